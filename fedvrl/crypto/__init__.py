@@ -1,0 +1,1 @@
+"""Randomness, sealing, identities and packed Paillier."""

@@ -1,0 +1,1 @@
+"""Hold-out, metrics, intervals and the verdict."""

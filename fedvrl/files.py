@@ -1,0 +1,64 @@
+"""Writing files so that a reader finds the old content or the new, never a part."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from fedvrl.errors import InputError
+
+
+@contextmanager
+def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
+    """Open a stream whose content becomes ``path`` if the block ends without an error.
+
+    A ``private`` file is readable by its owner alone from the moment that it exists.
+    """
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+        with os.fdopen(os.open(draft, flags, 0o600 if private else 0o666), "wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(path)
+        _sync_folder(path.parent)
+    except OSError as error:
+        raise _unwritable(path, error) from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def write_file(path: Path, content: str | bytes, *, private: bool = False) -> None:
+    """Write ``content`` atomically; text as UTF-8."""
+    with replacing(path, private=private) as stream:
+        stream.write(content.encode() if isinstance(content, str) else content)
+
+
+def make_folder(path: Path) -> Path:
+    """Create an output folder before long work starts, so that a bad path costs nothing."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise _unwritable(path, error) from error
+    return path
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a rename outlive a power cut, on systems that can open a folder."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _unwritable(path: Path, error: OSError) -> InputError:
+    return InputError(
+        f"Cannot write {path}: {error.strerror or error}. Choose another place for the output."
+    )

@@ -1,0 +1,1 @@
+"""The moments of a hidden join: one file an engine, each role's steps as plain functions."""

@@ -1,0 +1,1 @@
+"""From identifiers to keyed encodings to links."""

@@ -1,0 +1,1 @@
+"""Typed, versioned payloads between the roles."""

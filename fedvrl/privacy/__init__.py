@@ -1,0 +1,1 @@
+"""Differential privacy, the ledger, and who sees what."""

@@ -1,0 +1,1 @@
+"""Learning without linkage: blocks, label proportions and Rademacher observations."""

@@ -1,0 +1,3 @@
+from fedvrl.offline import stay_offline
+
+stay_offline()
