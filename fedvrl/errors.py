@@ -27,6 +27,12 @@ class Refusal(RunError):
     """A role declines a request. The text goes to the other roles, so it holds no cell value."""
 
 
+class PublicInputError(Refusal, InputError):
+    """Bad input whose text names only settings and columns, so that it may leave its party."""
+
+    exit_status = 2
+
+
 class MalformedMessage(Refusal):
     """A payload is cut short, too large, of the wrong shape or of another version."""
 

@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -25,3 +26,18 @@ def public_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("needs the public tables: set FEDVRL_DATA to their folder")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process: ``cli("compare", path).status``, ``.out``, ``.err``."""
+    from fedvrl.cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return SimpleNamespace(status=stop.value.code, out=printed.out, err=printed.err)
+
+    return run

@@ -1,0 +1,65 @@
+"""The ClientApp: the same one in process, under Ray and on a real node."""
+
+from collections.abc import Callable
+
+from flwr.app import Array, ArrayRecord, Context, Message, RecordDict
+from flwr.clientapp import ClientApp
+
+from clients.party import Party
+from clients.registry import load_handlers, serve
+from clients.session import Session
+from fedvrl.errors import InputError, Refusal
+from fedvrl.messages.payload import Payload, Request, decode, encode, kind_of
+from fedvrl.messages.run import MESSAGE_TYPE, Declined, Hello
+
+
+def party_app(party: Party | Callable[[Context], Party]) -> ClientApp:
+    """An app that answers for ``party``, or for the party that a node's context stands for."""
+    app = ClientApp()
+
+    @app.train(MESSAGE_TYPE.removeprefix("train."))
+    def step(message: Message, context: Context) -> Message:
+        load_handlers()
+        memory = context.state.array_records.get("session", ArrayRecord())
+        session = Session(party if isinstance(party, Party) else party(context), memory)
+        requests = message.content.array_records.get("payloads", ArrayRecord())
+        replies = ArrayRecord()
+        for index in map(str, range(len(requests))):
+            request = requests.pop(index, None)
+            kind, data = _answer(session, request.data if request else b"")
+            replies[index] = Array("uint8", (len(data),), "fedvrl", data)
+            if kind is Declined:
+                break
+        context.state["session"] = memory
+        return Message(RecordDict({"payloads": replies}), reply_to=message)
+
+    return app
+
+
+def _answer(session: Session, data: bytes) -> tuple[type[Payload], bytes]:
+    """The encoded reply. Any failure ends the run, and only a ``Refusal``'s text is sent."""
+    party = session.party
+    run_id = session.plan.run_id if session.has(Hello) else ""
+    try:
+        request = decode(data, Request)
+        run_id = request.run_id if isinstance(request, Hello) else run_id
+        reply = serve(session, request)
+        encoded = encode(reply)
+    except Exception as error:
+        session.end()
+        party.on_failure(error)
+        reply = Declined(
+            party=party.name, reason=_public_reason(error), bad_input=isinstance(error, InputError)
+        )
+        encoded = encode(reply)
+    if party.on_reply:
+        party.on_reply(run_id, kind_of(type(reply)), len(encoded))
+    return type(reply), encoded
+
+
+def _public_reason(error: Exception) -> str:
+    if isinstance(error, Refusal):
+        return str(error)[:20_000]
+    if isinstance(error, InputError):
+        return "Its own file or settings cannot be used. Its own screen says why."
+    return "It failed while answering. Its own screen says how."

@@ -1,0 +1,137 @@
+"""A party's side of one run. All of it lives in the node's Flower context."""
+
+import hashlib
+import secrets
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from fedvrl.tables.features import Features
+from fedvrl.tables.party import PartyTable
+from flwr.app import Array, ArrayRecord
+
+from clients.party import Party
+from fedvrl.crypto.randomness import derive_key
+from fedvrl.errors import Refusal
+from fedvrl.messages.payload import Key, P, Payload, decode, encode, kind_of
+from fedvrl.messages.run import Greeting, Hello
+
+_NONCE_BYTES = 12
+
+
+class OwnSecret(Payload):
+    """Known to this party alone."""
+
+    key: Key
+    nonce: Key
+
+
+class RunSecret(Payload):
+    """Known to every party, and not to the coordinator."""
+
+    key: Key
+
+
+class Roster(Payload):
+    greetings: tuple[Greeting, ...]
+
+
+class KeptFeatures(Payload):
+    features: str  # as JSON
+
+
+class Session:
+    """What a handler works with. ``keep`` and ``recall`` carry payloads from round to round."""
+
+    def __init__(self, party: Party, memory: ArrayRecord) -> None:
+        self.party = party
+        self.study = party.study
+        self.name = party.name
+        self.consent = party.consent
+        self._memory = memory
+
+    def keep(self, payload: Payload, slot: str = "") -> None:
+        data = encode(payload)
+        self._memory[_place(type(payload), slot)] = Array("uint8", (len(data),), "fedvrl", data)
+
+    def has(self, kind: type[Payload], slot: str = "") -> bool:
+        return _place(kind, slot) in self._memory
+
+    def recall(self, kind: type[P], slot: str = "") -> P:
+        if not self.has(kind, slot):
+            raise Refusal(f'A request came out of order: this run has no "{kind_of(kind)}" yet.')
+        return decode(self._memory[_place(kind, slot)].data, kind)
+
+    def forget(self, kind: type[Payload], slot: str = "") -> None:
+        self._memory.pop(_place(kind, slot), None)
+
+    def end(self) -> None:
+        """Forget the run, its secrets included. Only a new greeting is served after this."""
+        self._memory.clear()
+
+    @property
+    def plan(self) -> Hello:
+        return self.recall(Hello)
+
+    @property
+    def is_lead(self) -> bool:
+        return self.name == self.study.lead
+
+    @property
+    def table(self) -> PartyTable:
+        """The training rows, shuffled afresh for this run."""
+        return self.party.training_rows(self.own_key("shuffle"))
+
+    @property
+    def features(self) -> Features:
+        """The encoding that the model will use: fitted to the training rows, unless set."""
+        if not self.has(KeptFeatures):
+            self.features = Features.fit(self.table.features, self.study)
+        return Features.model_validate_json(self.recall(KeptFeatures).features)
+
+    @features.setter
+    def features(self, features: Features) -> None:
+        self.keep(KeptFeatures(features=features.model_dump_json()))
+
+    def own_key(self, purpose: str) -> bytes:
+        """A key for this run that no other role has. In a simulation it follows from the seed."""
+        return derive_key(self.recall(OwnSecret).key, purpose)
+
+    def key(self, purpose: str) -> bytes:
+        """A key for this run that every party has and the coordinator lacks."""
+        return derive_key(self.recall(RunSecret).key, purpose)
+
+    def seal_for(self, receiver: str, purpose: str, plaintext: bytes) -> bytes:
+        """Encrypt and sign for one other party, for this run and purpose."""
+        return self.party.identity.seal(plaintext, *self._channel(receiver, purpose))
+
+    def open_from(self, sender: str, purpose: str, sealed: bytes) -> bytes:
+        return self.party.identity.open(sealed, *self._channel(sender, purpose))
+
+    def seal_for_all(self, purpose: str, payload: Payload) -> bytes:
+        """Encrypt and authenticate for all the parties, under the run secret."""
+        nonce = secrets.token_bytes(_NONCE_BYTES)
+        return nonce + self._cipher(purpose).encrypt(nonce, encode(payload), None)
+
+    def open_for_all(self, purpose: str, sealed: bytes, kind: type[P]) -> P:
+        cipher = self._cipher(purpose)
+        try:
+            plaintext = cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
+        except (InvalidTag, ValueError):
+            raise Refusal(f'The sealed "{purpose}" was changed on its way.') from None
+        return decode(plaintext, kind)
+
+    def _cipher(self, purpose: str) -> AESGCM:
+        return AESGCM(self.key(f"sealed/{purpose}"))
+
+    def _channel(self, peer: str, purpose: str) -> tuple[bytes, bytes]:
+        """The peer's public key, and a context that binds the plan and everybody's nonces."""
+        roster = self.recall(Roster)
+        keys = {greeting.party: greeting.public_key for greeting in roster.greetings}
+        if peer not in keys:
+            raise Refusal("A request names a party that is not in the study.")
+        run = hashlib.sha256(encode(self.plan) + encode(roster)).digest()
+        return keys[peer], run + purpose.encode()
+
+
+def _place(kind: type[Payload], slot: str) -> str:
+    return f"{kind_of(kind)}/{slot}"

@@ -1,0 +1,6 @@
+"""``python -m fedvrl``."""
+
+from fedvrl.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+"""The terminal: results on standard output; progress, warnings and errors on standard error.
+
+Neither console reads markup, so a user's text is shown as it is. Style with ``rich.text.Text``.
+"""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    Progress,
+    SpinnerColumn,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
+from rich.text import Text
+
+from fedvrl import progress
+
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(text: str) -> str:
+    """Text without the control characters that a terminal would obey."""
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def tell(message: str, prefix: str = "", style: str = "") -> None:
+    """One unwrapped message on standard error."""
+    err.print(Text.assemble((prefix, style), plain(message)), soft_wrap=True)
+
+
+class _LogLines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.ERROR:
+            tell(record.getMessage(), "Error: ", "bold red")
+        elif record.levelno >= logging.WARNING:
+            tell(record.getMessage(), "Warning: ", "yellow")
+        else:
+            tell(record.getMessage())
+
+
+def show_log(level: int = logging.WARNING) -> None:
+    """Show what the ``fedvrl`` loggers say at ``level`` and above."""
+    logger = logging.getLogger("fedvrl")
+    logger.setLevel(level)
+    if not any(isinstance(handler, _LogLines) for handler in logger.handlers):
+        logger.addHandler(_LogLines())
+
+
+@contextmanager
+def progress_bars() -> Iterator[None]:
+    """Show the steps under way as bars; away from a terminal, the outermost ones as lines."""
+    bars = Progress(
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeElapsedColumn(),
+        TimeRemainingColumn(),
+        console=err,
+        transient=True,
+        redirect_stdout=False,
+        disable=not err.is_terminal,
+    )
+
+    @contextmanager
+    def display(description: str, total: int | None) -> Iterator[progress.Advance]:
+        depth = len(bars.tasks)
+        if depth == 0 and bars.disable:
+            tell(f"{description} ...")
+        task = bars.add_task("  " * depth + plain(description), total=total)
+        if depth == 0 and not bars.disable:
+            bars.start()
+        try:
+            yield lambda done: bars.advance(task, done)
+        finally:
+            bars.remove_task(task)
+            if depth == 0 and not bars.disable:
+                bars.stop()
+
+    with progress.shown_by(display):
+        yield

@@ -1,0 +1,66 @@
+"""The ``fedvrl`` program. Commands import what is heavy only when they run."""
+
+import importlib
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from fedvrl.cli import commands
+from fedvrl.cli.console import out, progress_bars, show_log, tell
+from fedvrl.errors import FedvrlError
+from fedvrl.offline import stay_offline
+
+_SECTIONS = {
+    "Decide": ("init", "check", "compare", "split"),
+    "Train and score in one process": ("link", "train", "predict"),
+    "Run on separate machines": ("keygen", "coordinator", "party", "rehearse"),
+    "Research": ("sweep", "reproduce"),
+}
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        out.print(f"fedvrl {version('fedvrl')}")
+        raise typer.Exit
+
+
+def _options(
+    _version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Learn one model from several organisations' columns, without showing each other a row."""
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,  # its tracebacks show variables, and so cells
+        rich_markup_mode="markdown",
+    )
+    app.callback()(_options)
+    present = {module.name for module in pkgutil.iter_modules(commands.__path__)}
+    for section, names in _SECTIONS.items():
+        for name in names:
+            if name in present:
+                module = importlib.import_module(f"{commands.__name__}.{name}")
+                app.command(name, rich_help_panel=section)(module.command)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exit with 0, with 2 for bad input, or with 1 for a failed run."""
+    stay_offline()
+    show_log()
+    try:
+        with progress_bars():
+            build_app()(arguments, prog_name="fedvrl")
+    except FedvrlError as error:
+        tell(str(error), "Error: ", "bold red")
+        sys.exit(error.exit_status)

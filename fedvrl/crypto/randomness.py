@@ -1,0 +1,43 @@
+"""Keys derived from a secret, and the streams, shuffles and generators that keys give."""
+
+import hashlib
+import secrets
+
+import numpy as np
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from numpy.typing import NDArray
+
+from fedvrl.arrays import Int64s
+
+
+def fresh_key() -> bytes:
+    """32 bytes from the operating system."""
+    return secrets.token_bytes(32)
+
+
+def seeded_key(seed: int, owner: str) -> bytes:
+    """A key that anyone with the seed can compute. For simulations, which must repeat."""
+    return hashlib.sha256(f"fedvrl simulation/{seed}/{owner}".encode()).digest()
+
+
+def derive_key(secret: bytes, purpose: str) -> bytes:
+    """An independent 32-byte key for each ``purpose`` (HKDF-SHA256)."""
+    return HKDF(hashes.SHA256(), 32, salt=None, info=f"fedvrl/{purpose}".encode()).derive(secret)
+
+
+def words(key: bytes, count: int) -> NDArray[np.uint64]:
+    """The first ``count`` 64-bit words of the key's AES-CTR stream."""
+    stream = Cipher(algorithms.AES(key), modes.CTR(bytes(16))).encryptor()
+    return np.frombuffer(stream.update(bytes(8 * count)), dtype="<u8")
+
+
+def permutation(key: bytes, count: int) -> Int64s:
+    """A shuffle of ``range(count)`` that cannot be predicted without the key."""
+    return np.argsort(words(key, count))
+
+
+def generator(key: bytes) -> np.random.Generator:
+    """A statistical generator, for choices that need to repeat but need not be secret."""
+    return np.random.default_rng(int.from_bytes(key, "little"))

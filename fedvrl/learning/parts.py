@@ -1,0 +1,132 @@
+"""What one party keeps of a model: its own coefficients, and the key that links new rows."""
+
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+from fedvrl.arrays import Floats
+from fedvrl.errors import InputError
+from fedvrl.learning.moments import Moments
+from fedvrl.learning.ridge import fit
+from fedvrl.stored import Stored
+from fedvrl.study import Study
+from fedvrl.tables.features import Features
+from fedvrl.tables.party import PartyTable
+
+PART_SUFFIX = ".part.json"
+_CHUNK_ROWS = 1 << 14
+
+
+class Coefficient(BaseModel):
+    """The log-odds that a term adds for each unit of its column, or when its level holds."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    term: str
+    value: float
+
+
+class Scorer(BaseModel):
+    """One party's share of the log-odds: ``intercept`` plus its terms times their coefficients."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    intercept: float
+    coefficients: tuple[Coefficient, ...]
+    features: Features
+
+    @model_validator(mode="after")
+    def _one_coefficient_a_term(self) -> Self:
+        if len(self.coefficients) != len(self.features.terms):
+            raise ValueError("needs one coefficient for each term")
+        return self
+
+    @classmethod
+    def from_weights(cls, features: Features, weights: Floats, intercept: float = 0.0) -> Self:
+        """From weights on the encoded integers."""
+        scale, offset = features.units()
+        values = weights / scale
+        return cls(
+            intercept=intercept - float(values @ offset),
+            coefficients=tuple(
+                Coefficient(term=term, value=value)
+                for term, value in zip(features.labels(), values.tolist(), strict=True)
+            ),
+            features=features,
+        )
+
+    @classmethod
+    def train(cls, table: PartyTable, study: Study) -> Self:
+        """The model that a party with labels gets from its own columns."""
+        assert table.labels is not None
+        features = Features.fit(table.features, study)
+        alone = fit(Moments.of(features.encode(table.features), table.labels), study.ridge)
+        return cls.from_weights(features, alone.weights, alone.intercept)
+
+    def score(self, frame: pd.DataFrame) -> Floats:
+        scale, offset = self.features.units()
+        values = np.array([coefficient.value for coefficient in self.coefficients])
+        encoded, weights = self.features.encode(frame), values * scale
+        scores = np.full(len(frame), self.intercept + float(values @ offset))
+        for start in range(0, len(frame), _CHUNK_ROWS):
+            # Not a matrix product, whose rounding depends on a row's position.
+            rows = slice(start, start + _CHUNK_ROWS)
+            scores[rows] += (np.ascontiguousarray(encoded[rows]) * weights).sum(axis=1)
+        return scores
+
+
+class ModelPart(Stored):
+    """``model`` names the run that made all the parts.
+
+    Only the lead's part has ``classes`` (negative, positive), and ``local``, its model for
+    people whom no partner knows.
+    """
+
+    what: ClassVar[str] = "model part"
+
+    model: str
+    method: str
+    party: str
+    parties: tuple[str, ...]
+    label: str
+    classes: tuple[str, str] | None = None
+    joint: Scorer
+    local: Scorer | None = None
+    linkage: dict[str, JsonValue] | None = None
+
+    def save(self, folder: Path) -> None:
+        self.write(folder / f"{self.party}{PART_SUFFIX}")
+
+    @classmethod
+    def load(cls, folder: Path, party: str) -> Self:
+        path = folder / f"{party}{PART_SUFFIX}"
+        if not path.is_file():
+            raise InputError(
+                f"{folder} has no model part for {party} ({path.name}). "
+                "Name the folder that training wrote, or copy that party's part into it."
+            )
+        return cls.read(path)
+
+
+class _EncodingKey(Stored):
+    what: ClassVar[str] = "encoding key"
+
+    model: str
+    key: str = Field(pattern=r"^[0-9a-f]{64}$", repr=False)
+
+
+def save_encoding_key(folder: Path, part: ModelPart, key: bytes) -> None:
+    """In a private file of its own: with it, whoever has the encodings can recover names."""
+    _EncodingKey(model=part.model, key=key.hex()).write(folder / f"{part.party}.key", private=True)
+
+
+def load_encoding_key(folder: Path, part: ModelPart) -> bytes:
+    stored = _EncodingKey.read(folder / f"{part.party}.key")
+    if stored.model != part.model:
+        raise InputError(
+            f"{part.party}.key in {folder} is from another training than its part. Train again."
+        )
+    return bytes.fromhex(stored.key)

@@ -1,0 +1,84 @@
+"""From moments to a calibrated linear model, with no pass over the rows."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from fedvrl.arrays import Floats
+from fedvrl.learning.moments import Moments
+
+RIDGES = np.logspace(-6, 2, 33)
+"""The ridges that generalised cross-validation chooses among."""
+
+_TINY = 1e-9
+_LEAST_WITHIN_CLASS_SHARE = 1e-3  # of the score's variance: keeps a perfect split's slope finite
+
+
+@dataclass(frozen=True)
+class LinearFit:
+    """The log-odds of the positive class are ``x @ weights + intercept``."""
+
+    weights: Floats
+    intercept: float
+    ridge: float = 0.0
+
+
+def fit(
+    moments: Moments, ridge: float | Literal["auto"] = "auto", *, floor: float = 0.0
+) -> LinearFit:
+    """Solve the ridge problem, then scale its score to log-odds."""
+    direction, chosen = solve(moments, ridge, floor=floor)
+    return replace(calibrated(direction, moments), ridge=chosen)
+
+
+def solve(
+    moments: Moments, ridge: float | Literal["auto"] = "auto", *, floor: float = 0.0
+) -> tuple[Floats, float]:
+    """Minimise mean (y - theta.x - b)^2 + ridge |theta|^2 over standardised columns.
+
+    Every Taylor loss has this minimiser up to a factor. It is scikit-learn's ``Ridge`` with
+    ``alpha = ridge * count``. Returns theta in the columns' given units, and the ridge used,
+    which is at least ``floor``. A constant column gets no weight.
+    """
+    spread = np.sqrt(np.maximum(np.diag(moments.covariance), 0.0))
+    varies = spread > _TINY * np.abs(moments.mean)
+    spread = spread[varies]
+    correlation = moments.covariance[np.ix_(varies, varies)] / np.outer(spread, spread)
+    values, vectors = np.linalg.eigh(correlation)
+    values, vectors = values[values > _TINY], vectors[:, values > _TINY]
+    along = (moments.label_covariance[varies] / spread) @ vectors
+    chosen = max(_cross_validated(values, along, moments) if ridge == "auto" else ridge, floor)
+    direction = np.zeros(len(varies))
+    direction[varies] = vectors @ (along / (values + chosen)) / spread
+    return direction, float(chosen)
+
+
+def calibrated(direction: Floats, moments: Moments) -> LinearFit:
+    """Turn the score ``x @ direction`` into log-odds, as linear discriminant analysis does.
+
+    The score's mean in each class and its pooled variance all follow from the moments.
+    The slope is kept positive, so that the order of the scores is the learner's own.
+    """
+    least = 0.5 / max(moments.count, 1.0)
+    share = min(max((1 + moments.label_mean) / 2, least), 1 - least)
+    prior = math.log(share / (1 - share))
+    variance = float(direction @ moments.covariance @ direction)
+    if variance <= 0:
+        return LinearFit(np.zeros_like(direction), prior)
+    gap = float(direction @ moments.label_covariance) / (2 * share * (1 - share))
+    gap = max(gap, 1e-3 * math.sqrt(variance))
+    within = max(variance - share * (1 - share) * gap**2, _LEAST_WITHIN_CLASS_SHARE * variance)
+    midpoint = float(direction @ moments.mean) + (0.5 - share) * gap
+    slope = gap / within
+    return LinearFit(slope * direction, prior - slope * midpoint)
+
+
+def _cross_validated(values: Floats, along: Floats, moments: Moments) -> float:
+    """The ridge with the least generalised cross-validation error (Golub, Heath, Wahba 1979)."""
+    shrunk = values + RIDGES[:, None]
+    explained = (along**2 * (2 * shrunk - values) / shrunk**2).sum(axis=1)
+    residual = np.maximum(1 - moments.label_mean**2 - explained, _TINY)
+    freedom = 1 - (1 + (values / shrunk).sum(axis=1)) / max(moments.count, 1.0)
+    return float(RIDGES[np.argmin(residual / np.maximum(freedom, _TINY) ** 2)])

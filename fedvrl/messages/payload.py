@@ -1,0 +1,197 @@
+"""The wire format: validated models as a JSON header followed by raw arrays.
+
+    b"FVRL" | version (2 bytes) | header length (4) | header | blobs, each aligned to 8 bytes
+
+Decoding runs no code from the sender and allocates no more than the message holds.
+"""
+
+import json
+import math
+import re
+import struct
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Generic, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, ValidationError
+from pydantic_core import core_schema
+
+from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.errors import MalformedMessage
+
+VERSION = 1
+MAX_HEADER_BYTES = 16 << 20
+MAX_BYTES = 16 << 30
+
+_MAGIC = b"FVRL"
+_PREFIX = struct.Struct("<4sHI")
+_BLOB = "\0"  # the key that marks a blob's place in the header
+_DTYPES = frozenset(["|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f4", "<f8"])
+
+
+@dataclass(frozen=True)
+class ArrayOf:
+    """Marks a field as an array of this NumPy scalar type and dimension. Floats must be finite."""
+
+    scalar: type[np.generic]
+    ndim: int
+
+    def __get_pydantic_core_schema__(
+        self, _source: object, _handler: GetCoreSchemaHandler
+    ) -> core_schema.CoreSchema:
+        return core_schema.no_info_plain_validator_function(self._check)
+
+    def _check(self, value: object) -> NDArray[Any]:
+        if not (
+            isinstance(value, np.ndarray)
+            and value.ndim == self.ndim
+            and np.issubdtype(value.dtype, self.scalar)
+        ):
+            raise ValueError(f"must be a {self.ndim}-dimensional array of {self.scalar.__name__}")
+        if value.dtype.kind == "f" and not np.isfinite(value).all():
+            raise ValueError("must be finite")
+        return value
+
+
+FloatVector = Annotated[Floats, ArrayOf(np.float64, 1)]
+FloatMatrix = Annotated[Floats, ArrayOf(np.float64, 2)]
+IntVector = Annotated[Int64s, ArrayOf(np.int64, 1)]
+IntMatrix = Annotated[Integers, ArrayOf(np.signedinteger, 2)]
+WordMatrix = Annotated[NDArray[np.uint64], ArrayOf(np.uint64, 2)]
+ByteMatrix = Annotated[NDArray[np.uint8], ArrayOf(np.uint8, 2)]
+Key = Annotated[bytes, Field(min_length=32, max_length=32)]
+
+
+def kind_of(payload_type: type["Payload"]) -> str:
+    """``SealSecret`` is of kind ``seal-secret``."""
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", payload_type.__name__).lower()
+
+
+class Record(BaseModel):
+    """A validated, immutable part of a payload. Arrays in a decoded one are read-only."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True
+    )
+
+    def __repr_args__(self) -> list[tuple[str | None, Any]]:
+        return []  # fields may hold secrets, and a repr ends up in logs
+
+
+class Payload(Record):
+    """What one role sends another, or keeps between rounds. Its class name is its kind."""
+
+    kinds: ClassVar[dict[str, type["Payload"]]] = {}
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        if cls.__name__.isidentifier():  # not a parametrised base such as Request[Done]
+            known = Payload.kinds.setdefault(kind_of(cls), cls)
+            if known.__module__ != cls.__module__:
+                raise TypeError(f"{known.__module__} already has a payload named {cls.__name__}")
+
+
+P = TypeVar("P", bound=Payload)
+
+
+class Request(Payload, Generic[P]):
+    """A payload from the coordinator, which a party answers with a ``P``."""
+
+    @classmethod
+    def reply_type(cls) -> type[P]:
+        for base in cls.__mro__:
+            generic = getattr(base, "__pydantic_generic_metadata__", {})
+            if generic.get("origin") is Request:
+                return cast(type[P], generic["args"][0])
+        raise TypeError(f"{cls.__name__} must derive from Request[its reply]")
+
+
+class Done(Payload):
+    """The reply to a request that asks for nothing back."""
+
+
+def encode(payload: Payload) -> bytes:
+    blobs: list[bytes | memoryview] = []
+    size = 0
+
+    def place(value: object) -> dict[str, object]:
+        nonlocal size
+        data: bytes | memoryview
+        if isinstance(value, np.ndarray):
+            array = np.ascontiguousarray(value, dtype=value.dtype.newbyteorder("<"))
+            dtype, shape = array.dtype.str, list(array.shape)
+            data = array.reshape(-1).view(np.uint8).data
+        elif isinstance(value, bytes):
+            dtype, shape, data = "bytes", [len(value)], value
+        else:
+            raise TypeError(f"a payload cannot hold a {type(value).__name__}")
+        offset, padding = size, bytes(-len(data) % 8)
+        blobs.extend([data, padding])
+        size += len(data) + len(padding)
+        return {_BLOB: [dtype, shape, offset]}
+
+    fields = json.dumps(payload.model_dump(), default=place, separators=(",", ":"))
+    header = f'{{"kind":"{kind_of(type(payload))}","size":{size},"fields":{fields}}}'.encode()
+    header += b" " * (-(_PREFIX.size + len(header)) % 8)
+    return b"".join([_PREFIX.pack(_MAGIC, VERSION, len(header)), header, *blobs])
+
+
+def decode(data: bytes, expected: type[P]) -> P:
+    """The payload in ``data``, which must be an ``expected``; else ``MalformedMessage``."""
+    kind, fields = _parse(data)
+    found = Payload.kinds.get(kind)
+    if found is None or not issubclass(found, expected):
+        raise MalformedMessage(
+            f'A message is not of the kind "{kind_of(expected)}" that was due. '
+            "Every role must run the same version of fedvrl."
+        )
+    try:
+        return found.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        field = next((name for name in found.model_fields if first["loc"][:1] == (name,)), None)
+        where = f' in "{field}"' if field else ""
+        raise MalformedMessage(
+            f'A "{kind}" message has the wrong shape{where}: {first["msg"][:200]}.'
+        ) from None
+
+
+def _parse(data: bytes) -> tuple[str, object]:
+    if len(data) < _PREFIX.size or data[:4] != _MAGIC:
+        raise MalformedMessage("A message is cut short, or is not from fedvrl.")
+    _, version, header_size = _PREFIX.unpack_from(data)
+    if version != VERSION:
+        raise MalformedMessage(
+            f"A message has version {version}, and this fedvrl speaks version {VERSION}. "
+            "Install the same release for every role."
+        )
+    if header_size > MAX_HEADER_BYTES or len(data) > MAX_BYTES:
+        raise MalformedMessage("A message is larger than any run needs.")
+    start = _PREFIX.size + header_size
+    body = memoryview(data)[start:]
+    used = 0
+
+    def fetch(node: dict[str, Any]) -> object:
+        nonlocal used
+        if _BLOB not in node:
+            return node
+        dtype, shape, offset = node[_BLOB]
+        if dtype != "bytes" and dtype not in _DTYPES:
+            raise ValueError
+        if len(shape) > 3 or not all(type(n) is int and 0 <= n < 1 << 40 for n in shape):
+            raise ValueError
+        size = math.prod(shape) * (1 if dtype == "bytes" else np.dtype(dtype).itemsize)
+        if offset != used or used + size > len(body):  # blobs follow each other, once each
+            raise ValueError
+        blob = body[used : used + size]
+        used += size + -size % 8
+        return bytes(blob) if dtype == "bytes" else np.frombuffer(blob, dtype).reshape(shape)
+
+    try:
+        header = json.loads(data[_PREFIX.size : start], object_hook=fetch)
+        if start <= len(data) and header["size"] == used == len(body):
+            return str(header["kind"]), header["fields"]
+    except (ValueError, TypeError, KeyError, IndexError, RecursionError):
+        pass
+    raise MalformedMessage("A message is damaged: it does not hold what its header announces.")

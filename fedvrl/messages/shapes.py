@@ -1,0 +1,50 @@
+"""What the coordinator knows of a party's matrix: its size and its columns' kinds, no values."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from fedvrl.messages.payload import IntMatrix, Payload, Record, Request
+
+TermKind = Literal["numeric", "level", "indicator", "label", "constant", "block"]
+
+
+class Term(Record):
+    """One column of an encoded matrix, whose integers lie within plus or minus ``bound``.
+
+    The ``level`` terms of one ``column`` are 0 or 1, disjoint and exhaustive.
+    """
+
+    column: str
+    kind: TermKind
+    bound: int = Field(ge=1, le=1 << 30)
+
+
+LABEL = Term(column="", kind="label", bound=1)
+CONSTANT = Term(column="", kind="constant", bound=1)
+
+
+class JoinShape(Payload):
+    rows: int = Field(ge=0)
+    terms: tuple[Term, ...] = Field(min_length=1)
+
+
+class JoinInput(Payload):
+    """A party's matrix for the hidden join. It is kept between rounds, not sent."""
+
+    matrix: IntMatrix
+    terms: tuple[Term, ...]
+
+    @model_validator(mode="after")
+    def _one_term_a_column(self) -> Self:
+        if self.matrix.shape[1] != len(self.terms):
+            raise ValueError("needs one term for each column")
+        return self
+
+    @property
+    def shape(self) -> JoinShape:
+        return JoinShape(rows=len(self.matrix), terms=self.terms)
+
+
+class PrepareRows(Request[JoinShape]):
+    """Encode the training rows as features, then the label at the lead, then a constant."""

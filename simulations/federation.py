@@ -1,0 +1,95 @@
+"""All the roles of a study in one process."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedvrl.study import Study
+from fedvrl.tables.party import PartyTable, load_party
+from flwr.app import Message
+
+from clients.app import party_app
+from clients.consent import Consent
+from clients.party import Party
+from fedvrl.crypto.identity import Identity
+from fedvrl.errors import Refusal
+from fedvrl.messages.payload import Payload, decode
+from fedvrl.messages.transcript import COORDINATOR
+from simulations.grid import InProcessGrid
+from strategies.base import Outcome, ProtocolStrategy
+from strategies.protocol import T
+
+_FIRST_NODE = 2  # node 1 is Flower's name for the server
+
+
+@dataclass(frozen=True)
+class Sent:
+    """A payload's bytes as they crossed the grid."""
+
+    sender: str
+    receiver: str
+    data: bytes
+
+    @property
+    def payload(self) -> Payload:
+        return decode(self.data, Payload)
+
+
+def load_tables(study: Study) -> dict[str, PartyTable]:
+    return {name: load_party(study, name) for name in study.names}
+
+
+def simulated_party(study: Study, table: PartyTable, model_dir: Path) -> Party:
+    """A party that consents to everything and takes its randomness from the study's seed."""
+    return Party(study, table, Identity.generate(), Consent.to_everything(), model_dir, study.seed)
+
+
+class Federation:
+    """Runs strategies against a study's parties, which write their parts to ``model_dir``.
+
+    ``tables`` stands in for the study's files. With ``record``, ``sent`` keeps every payload.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        model_dir: Path,
+        tables: Mapping[str, PartyTable] | None = None,
+        *,
+        record: bool = False,
+    ) -> None:
+        self.model_dir = model_dir
+        self.sent: list[Sent] = []
+        self.parties = {
+            name: simulated_party(study, table, model_dir)
+            for name, table in (tables or load_tables(study)).items()
+        }
+        self._names = dict(enumerate(self.parties, _FIRST_NODE))
+        self._failures: list[Exception] = []
+        for party in self.parties.values():
+            party.on_failure = self._failures.append
+        self.grid = InProcessGrid(
+            {node: party_app(self.parties[name]) for node, name in self._names.items()},
+            self._record if record else None,
+        )
+
+    def run(self, strategy: ProtocolStrategy[T]) -> Outcome[T]:
+        """One person plays every role here, so a party's failure is raised in full."""
+        self._failures.clear()
+        try:
+            return strategy.run(self.grid)
+        except Exception as error:
+            raise fullest_account(error, self._failures) from None
+
+    def _record(self, message: Message) -> None:
+        sender, receiver = (
+            self._names.get(node, COORDINATOR)
+            for node in (message.metadata.src_node_id, message.metadata.dst_node_id)
+        )
+        for record in message.content.array_records.values():
+            self.sent.extend(Sent(sender, receiver, array.data) for array in record.values())
+
+
+def fullest_account(at_coordinator: Exception, at_parties: list[Exception]) -> Exception:
+    """A refusal reaches the coordinator whole, with the party's name; other errors do not."""
+    return next((error for error in at_parties if not isinstance(error, Refusal)), at_coordinator)

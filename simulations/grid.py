@@ -1,0 +1,82 @@
+"""A Flower Grid whose nodes live in this process."""
+
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
+from itertools import count
+
+from flwr.app import Array, ArrayRecord, Context, Message, RecordDict
+from flwr.clientapp import ClientApp
+from flwr.serverapp import Grid
+from flwr.supercore.run import Run
+from flwr.supercore.task_identity import TaskIdentity
+
+Tap = Callable[[Message], None]
+
+
+class InProcessGrid(Grid):
+    """Each node has its own app and context, and only bytes cross between the roles.
+
+    ``tap`` sees every message as it crosses, in both directions.
+    """
+
+    def __init__(self, apps: Mapping[int, ClientApp], tap: Tap | None = None) -> None:
+        self._nodes = {
+            node: (app, Context(1, node, {}, RecordDict(), {})) for node, app in apps.items()
+        }
+        self._tap = tap
+        self._run = Run.create_empty(1)
+        self._ids = map(str, count(1))
+        self._replies: dict[str, Message] = {}
+        for name in "task_id", "run_id", "node_id":  # Message() reads these; a runtime sets them
+            try:
+                getattr(TaskIdentity, name)
+            except RuntimeError:
+                setattr(TaskIdentity, name, 1)
+
+    def set_run(self, run: Run) -> None:
+        self._run = run
+
+    @property
+    def run(self) -> Run:
+        return self._run
+
+    def create_message(
+        self,
+        content: RecordDict,
+        message_type: str,
+        dst_node_id: int,
+        group_id: str,
+        ttl: float | None = None,
+    ) -> Message:
+        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
+
+    def get_node_ids(self) -> list[int]:
+        return list(self._nodes)
+
+    def push_messages(self, messages: Iterable[Message]) -> list[str]:
+        ids = []
+        for message in messages:
+            app, context = self._nodes[message.metadata.dst_node_id]
+            ids.append(next(self._ids))
+            self._replies[ids[-1]] = self._cross(app(self._cross(message), context))
+        return ids
+
+    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
+        return [self._replies.pop(sent) for sent in message_ids if sent in self._replies]
+
+    def send_and_receive(
+        self, messages: Iterable[Message], *, timeout: float | None = None
+    ) -> list[Message]:
+        return self.pull_messages(self.push_messages(messages))
+
+    def _cross(self, message: Message) -> Message:
+        """A new message that shares nothing with the old but its immutable bytes."""
+        content = RecordDict()
+        for name, record in message.content.array_records.items():
+            content[name] = ArrayRecord(
+                {key: Array(a.dtype, a.shape, a.stype, bytes(a.data)) for key, a in record.items()}
+            )
+        crossed = Message(content=content, metadata=copy(message.metadata))  # type: ignore[call-overload]
+        if self._tap:
+            self._tap(crossed)
+        return crossed  # type: ignore[no-any-return]

@@ -1,0 +1,243 @@
+"""The Flower strategy that turns a protocol's yields into rounds."""
+
+import logging
+import secrets
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic
+
+from fedvrl.study import Study
+from flwr.app import (
+    Array,
+    ArrayRecord,
+    ConfigRecord,
+    Message,
+    MetricRecord,
+    RecordDict,
+)
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy import Result, Strategy
+from pydantic import JsonValue
+
+from fedvrl import progress
+from fedvrl.errors import MalformedMessage, PublicInputError, Refusal, RunError
+from fedvrl.messages.payload import Payload, Request, decode, encode, kind_of
+from fedvrl.messages.run import MESSAGE_TYPE, Declined, Greeting, Hello
+from fedvrl.messages.transcript import COORDINATOR, Entry
+from fedvrl.methods import ENGINES, choose
+from strategies.protocol import Protocol, Run, T
+
+log = logging.getLogger("fedvrl.coordinator")
+
+DEFAULT_TIMEOUT = 3600.0
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[T]):
+    """What a finished run leaves with the coordinator."""
+
+    run_id: str
+    value: T
+    facts: dict[str, JsonValue]
+    warnings: tuple[str, ...]
+    transcript: tuple[Entry, ...]
+    rounds: int
+    seconds: float
+
+    @property
+    def bytes(self) -> int:
+        return sum(entry.bytes for entry in self.transcript)
+
+
+class ProtocolStrategy(Strategy, Generic[T]):
+    """Asks the nodes who they are, then follows ``protocol``, checking every reply."""
+
+    def __init__(self, study: Study, method: str, engine: str = "paillier") -> None:
+        self.study = study
+        self.method = method
+        self.engine = choose(engine, ENGINES, "engine")
+        self.outcome: Outcome[T] | None = None
+        self.transcript: list[Entry] = []
+        self._nodes: dict[str, int] = {}
+        self._asked: list[tuple[int, Request[Any]]] = []
+        self._replies: list[Payload] = []
+
+    @abstractmethod
+    def protocol(self, run: Run) -> Protocol[T]:
+        """The rounds that follow the greeting."""
+
+    def run(
+        self,
+        grid: Grid,
+        *,
+        timeout: float = DEFAULT_TIMEOUT,
+        nodes: Mapping[str, int] | None = None,
+    ) -> Outcome[T]:
+        """Follow the protocol to its end, waiting up to ``timeout`` seconds in each round.
+
+        ``nodes`` gives each party's node where that is known; else all of the grid's are asked.
+        """
+        began = time.perf_counter()
+        self.outcome, self.transcript, self._nodes = None, [], dict(nodes or {})
+        hello = Hello(
+            run_id=secrets.token_hex(16),
+            study=self.study.digest(),
+            method=self.method,
+            engine=self.engine,
+        )
+        self._asked = [(node, hello) for node in self._nodes.values() or grid.get_node_ids()]
+        self._exchange(grid, 1, timeout)
+        run = Run(self.study, self.method, self.engine, self._roster())
+        steps, rounds = self.protocol(run), 1
+        try:
+            self._address(next(steps))
+            while True:
+                rounds += 1
+                self._exchange(grid, rounds, timeout)
+                self._address(steps.send(self._take_replies()))
+        except StopIteration as stop:
+            self.outcome = Outcome(
+                hello.run_id,
+                stop.value,
+                run.facts,
+                tuple(run.warnings),
+                tuple(self.transcript),
+                rounds,
+                time.perf_counter() - began,
+            )
+        return self.outcome
+
+    def start(
+        self,
+        grid: Grid,
+        initial_arrays: ArrayRecord | None = None,
+        num_rounds: int = 0,
+        timeout: float = DEFAULT_TIMEOUT,
+        train_config: ConfigRecord | None = None,
+        evaluate_config: ConfigRecord | None = None,
+        evaluate_fn: Callable[[int, ArrayRecord], MetricRecord | None] | None = None,
+    ) -> Result:
+        """Flower's entry point, which leaves ``outcome`` set.
+
+        The protocol fixes the rounds and needs no initial model, so only ``timeout`` is used.
+        """
+        self.summary()
+        outcome = self.run(grid, timeout=timeout)
+        cost = MetricRecord({"bytes": outcome.bytes, "seconds": outcome.seconds})
+        return Result(train_metrics_clientapp={outcome.rounds: cost})
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> list[Message]:
+        """One message for each party that has requests in this round."""
+        records: dict[int, ArrayRecord] = {}
+        for node, request in self._asked:
+            record, data = records.setdefault(node, ArrayRecord()), encode(request)
+            record[str(len(record))] = Array("uint8", (len(data),), "fedvrl", data)
+            self._note(server_round, COORDINATOR, self._name(node), request, data)
+        return [
+            Message(
+                RecordDict({"payloads": record}), node, MESSAGE_TYPE, group_id=str(server_round)
+            )
+            for node, record in records.items()
+        ]
+
+    def aggregate_train(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> tuple[ArrayRecord | None, MetricRecord | None]:
+        """Decode one reply for each request. A missing, refused or malformed one ends the run."""
+        answers = {
+            reply.metadata.src_node_id: reply.content.array_records.get("payloads", ArrayRecord())
+            for reply in replies
+            if not reply.has_error()
+        }
+        silent = {self._name(node) for node, _ in self._asked if node not in answers}
+        served = dict.fromkeys(answers, 0)
+        self._replies = []
+        for node, request in self._asked:
+            if node in answers:
+                array = answers[node].pop(str(served[node]), None)
+                served[node] += 1
+                self._replies.append(
+                    self._read(server_round, node, request, array.data if array else b"")
+                )
+        if silent:
+            raise RunError(
+                f"No answer from {' and '.join(sorted(silent))} in round {server_round}. "
+                "Check that every party is running and connected, then run again."
+            )
+        return None, None
+
+    def configure_evaluate(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> list[Message]:
+        """No party can evaluate a vertical model alone: scoring is a protocol of its own."""
+        return []
+
+    def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> None:
+        return None
+
+    def summary(self) -> None:
+        log.info("%s on the %s engine: %s", self.method, self.engine, ", ".join(self.study.names))
+
+    def _address(self, requests: Iterable[tuple[str, Request[Any]]]) -> None:
+        self._asked = [(self._nodes[name], request) for name, request in requests]
+
+    def _take_replies(self) -> list[Payload]:
+        replies, self._replies, self._asked = self._replies, [], []
+        return replies
+
+    def _exchange(self, grid: Grid, number: int, timeout: float) -> None:
+        kinds = ", ".join(dict.fromkeys(kind_of(type(request)) for _, request in self._asked))
+        log.info("%s, round %d: %s", self.method, number, kinds)
+        with progress.step(f"Round {number}: {kinds}"):
+            messages = self.configure_train(number, ArrayRecord(), ConfigRecord(), grid)
+            self.aggregate_train(number, grid.send_and_receive(messages, timeout=timeout))
+
+    def _read(self, number: int, node: int, request: Request[Any], data: bytes) -> Payload:
+        try:
+            reply = decode(data, Payload)
+        except MalformedMessage as error:
+            raise MalformedMessage(f"From {self._name(node)}: {error}") from None
+        self._note(number, self._name(node), COORDINATOR, reply, data)
+        if isinstance(reply, Declined):
+            who = self._name(node) if node in self._nodes.values() else reply.party
+            refusal = PublicInputError if reply.bad_input else Refusal
+            raise refusal(f"{who} declined: {reply.reason}")
+        if not isinstance(reply, request.reply_type()):
+            raise MalformedMessage(
+                f'{self._name(node)} answered "{kind_of(type(request))}" with the wrong kind of '
+                "message. Every role must run the same version of fedvrl."
+            )
+        return reply
+
+    def _roster(self) -> tuple[Greeting, ...]:
+        """Match nodes to parties by their greetings, and name them in the transcript."""
+        greetings: dict[str, Greeting] = {}
+        names = {}
+        for (node, _), reply in zip(self._asked, self._replies, strict=True):
+            assert isinstance(reply, Greeting)
+            names[self._name(node)] = reply.party
+            if self._nodes.setdefault(reply.party, node) != node:
+                raise RunError(f'More than one node says that it is "{reply.party}".')
+            greetings[reply.party] = reply
+        if set(greetings) != set(self.study.names):
+            raise RunError(
+                f"The study's parties are {', '.join(self.study.names)}, but those that answered "
+                f"are: {', '.join(greetings) or 'none'}. Start one node for each party."
+            )
+        self.transcript = [
+            Entry(
+                1, names.get(e.sender, e.sender), names.get(e.receiver, e.receiver), e.kind, e.bytes
+            )
+            for e in self.transcript
+        ]
+        return tuple(greetings[name] for name in self.study.names)
+
+    def _name(self, node: int) -> str:
+        return next((name for name, known in self._nodes.items() if known == node), f"node {node}")
+
+    def _note(self, number: int, sender: str, receiver: str, sent: Payload, data: bytes) -> None:
+        self.transcript.append(Entry(number, sender, receiver, kind_of(type(sent)), len(data)))

@@ -1,0 +1,100 @@
+"""Protocols as generators: each yields a round's requests and receives the replies.
+
+They read top to bottom and compose with ``yield from``, or side by side with ``together``.
+"""
+
+from collections.abc import Generator, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast, overload
+
+from fedvrl.study import Study
+from pydantic import JsonValue
+
+from fedvrl.messages.payload import P, Payload, Request
+from fedvrl.messages.run import Greeting
+
+T = TypeVar("T")
+U = TypeVar("U")
+V = TypeVar("V")
+
+Round = list[tuple[str, Request[Any]]]
+"""Requests with the names of their receivers. A party serves its own in the order given."""
+
+Protocol = Generator[Round, list[Payload], T]
+
+
+@dataclass
+class Run:
+    """The coordinator's view of one run.
+
+    ``facts`` and ``warnings`` go into the results, so they hold only what the coordinator
+    may know.
+    """
+
+    study: Study
+    method: str
+    engine: str
+    roster: tuple[Greeting, ...]
+    has_secret: bool = False
+    facts: dict[str, JsonValue] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The parties, the lead first."""
+        return self.study.names
+
+    @property
+    def lead(self) -> str:
+        return self.study.lead
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+
+def ask_each(requests: Iterable[tuple[str, Request[P]]]) -> Protocol[list[P]]:
+    """One round, with any number of requests for a party. Replies come in the same order."""
+    listed: Round = list(requests)
+    replies = (yield listed) if listed else []
+    return cast(list[P], replies)
+
+
+def ask(requests: Mapping[str, Request[P]]) -> Protocol[dict[str, P]]:
+    """One round, with one request for each party named."""
+    replies = yield from ask_each(requests.items())
+    return dict(zip(requests, replies, strict=True))
+
+
+def ask_one(party: str, request: Request[P]) -> Protocol[P]:
+    [reply] = yield from ask_each([(party, request)])
+    return reply
+
+
+def ask_all(run: Run, request: Request[P]) -> Protocol[dict[str, P]]:
+    """One round, with the same request for every party."""
+    return ask(dict.fromkeys(run.names, request))
+
+
+@overload
+def together(a: Protocol[T], b: Protocol[U], /) -> Protocol[tuple[T, U]]: ...
+@overload
+def together(a: Protocol[T], b: Protocol[U], c: Protocol[V], /) -> Protocol[tuple[T, U, V]]: ...
+@overload
+def together(*protocols: Protocol[T]) -> Protocol[tuple[T, ...]]: ...
+def together(*protocols: Protocol[Any]) -> Protocol[tuple[Any, ...]]:
+    """Run protocols in the same rounds. Within a round, an earlier one's requests come first."""
+    results: list[Any] = [None] * len(protocols)
+    due: dict[int, Any] = dict.fromkeys(range(len(protocols)))
+    while True:
+        asked: dict[int, Round] = {}
+        for index in list(due):
+            try:
+                asked[index] = protocols[index].send(due.pop(index))
+            except StopIteration as stop:
+                results[index] = stop.value
+        if not asked:
+            return tuple(results)
+        replies = yield [request for requests in asked.values() for request in requests]
+        for index, requests in asked.items():
+            due[index], replies = replies[: len(requests)], replies[len(requests) :]

@@ -1,0 +1,58 @@
+"""What all training strategies share: they end by giving each party its own weights."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import JsonValue
+
+from fedvrl.arrays import Floats
+from fedvrl.learning.ridge import LinearFit
+from fedvrl.messages.model import DeliverModel
+from strategies.base import ProtocolStrategy
+from strategies.opening import share_secret
+from strategies.protocol import Protocol, Run, ask
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A joint model as the coordinator has it: log-odds weights on each party's encoded terms.
+
+    ``linkage`` is what scoring needs in order to link new rows as training did.
+    """
+
+    weights: dict[str, Floats]
+    intercept: float
+    ridge: float = 0.0
+    linkage: dict[str, JsonValue] | None = None
+
+    @classmethod
+    def from_fit(cls, fit: LinearFit, widths: Mapping[str, int]) -> Self:
+        """Cut a fit's weights into the parties' runs of ``widths`` terms."""
+        ends: Sequence[int] = np.cumsum(list(widths.values())).tolist()
+        parts = np.split(fit.weights, ends[:-1])
+        return cls(dict(zip(widths, parts, strict=True)), fit.intercept, fit.ridge)
+
+
+class TrainingStrategy(ProtocolStrategy[Trained]):
+    @abstractmethod
+    def train(self, run: Run) -> Protocol[Trained]:
+        """The rounds from the greeting to the model."""
+
+    def protocol(self, run: Run) -> Protocol[Trained]:
+        trained = yield from self.train(run)
+        run.facts["ridge"] = trained.ridge
+        yield from share_secret(run)  # scoring links under a key that comes from it
+        yield from ask(
+            {
+                name: DeliverModel(
+                    weights=trained.weights[name],
+                    intercept=trained.intercept if name == run.lead else 0.0,
+                    linkage=trained.linkage,
+                )
+                for name in run.names
+            }
+        )
+        return trained
