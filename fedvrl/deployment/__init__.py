@@ -1,0 +1,1 @@
+"""What the coordinator's and the parties' hosts share: key files, status, processes."""

@@ -1,0 +1,58 @@
+"""Addresses, time-outs, and the status that the coordinator attaches to each heartbeat's answer."""
+
+import base64
+import re
+from typing import Literal, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from fedvrl.errors import InputError
+
+DEFAULT_PORT = 9443
+DEFAULT_TIMEOUT = 60.0
+"""Seconds of silence after which a role counts as missing. A busy role still sends heartbeats."""
+DEFAULT_WAIT = 3600.0
+"""Seconds that a role waits for the others to start."""
+
+STATUS_HEADER = "fedvrl-status"
+_MAX_STATUS_CHARACTERS = 4000
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        match = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9._-]+))(?::([0-9]{1,5}))?", text)
+        if not match or int(match[3] or 0) > 65535:
+            raise InputError(f'"{text}" is no address. Write HOST, HOST:PORT or [IPV6]:PORT.')
+        return cls(match[1] or match[2], int(match[3] or DEFAULT_PORT))
+
+    @property
+    def is_loopback(self) -> bool:
+        return self.host in ("localhost", "127.0.0.1", "::1")
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class Status(BaseModel):
+    """Only nodes that have signed in are told it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    phase: Literal["waiting", "running", "finished", "failed"]
+    text: str = ""
+
+    @property
+    def is_final(self) -> bool:
+        return self.phase in ("finished", "failed")
+
+    def to_header(self) -> bytes:
+        short = self.model_copy(update={"text": self.text[:_MAX_STATUS_CHARACTERS]})
+        return base64.b64encode(short.model_dump_json().encode())
+
+    @classmethod
+    def from_header(cls, value: str) -> Self:
+        return cls.model_validate_json(base64.b64decode(value))

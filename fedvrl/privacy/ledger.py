@@ -1,0 +1,114 @@
+"""A party's record, on disk, of every use of its rows, and the budget that it set itself.
+
+Differentially private releases compose by adding their epsilons and their deltas. That bound
+holds whatever the order, and however each study was chosen after seeing the last.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from fractions import Fraction
+from pathlib import Path
+from typing import ClassVar
+
+from filelock import FileLock
+from pydantic import BaseModel, ConfigDict, Field
+
+from fedvrl.errors import InputError, Refusal
+from fedvrl.files import make_folder
+from fedvrl.stored import Stored
+
+_LOCK_SECONDS = 30
+
+
+class Budget(BaseModel):
+    """The totals that a party will ever spend: on private releases, and on rows scored."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+
+    epsilon: float = Field(default=0.0, ge=0)
+    delta: float = Field(default=0.0, ge=0, lt=1)
+    scored_rows: int = Field(default=0, ge=0)
+
+
+class Use(BaseModel):
+    """One run's use of the rows. Without an ``epsilon`` it was not differentially private."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
+    run: str
+    study: str
+    method: str
+    epsilon: float | None = Field(default=None, gt=0)
+    delta: float = Field(default=0.0, ge=0)
+    scored_rows: int = Field(default=0, ge=0)
+
+
+class _LedgerFile(Stored):
+    what: ClassVar[str] = "privacy ledger"
+
+    uses: tuple[Use, ...]
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """Several processes may share one file. A damaged file is an error, never a fresh start."""
+
+    path: Path
+    budget: Budget
+
+    def uses(self) -> tuple[Use, ...]:
+        return _LedgerFile.read(self.path).uses if self.path.exists() else ()
+
+    def check(self, use: Use) -> None:
+        """Refuse a use that the budget cannot cover, and record nothing."""
+        self._afford(self.uses(), use)
+
+    def charge(self, use: Use) -> None:
+        """Refuse, or return once the use is on disk. There are no refunds."""
+        with self._locked():
+            earlier = self.uses()
+            self._afford(earlier, use)
+            _LedgerFile(uses=(*earlier, use)).write(self.path, private=True)
+
+    def summary(self) -> str:
+        uses, budget = self.uses(), self.budget
+        epsilon, delta = _total(u.epsilon for u in uses), _total(u.delta for u in uses)
+        text = (
+            f"Spent so far: epsilon {float(epsilon):g} of {budget.epsilon:g}, "
+            f"delta {float(delta):g} of {budget.delta:g}, "
+            f"{sum(use.scored_rows for use in uses):,} of {budget.scored_rows:,} scored rows."
+        )
+        if exact := sorted({use.method for use in uses if use.epsilon is None}):
+            text += (
+                f" These rows have also served {', '.join(exact)}, so no differential privacy "
+                "guarantee covers them."
+            )
+        return text
+
+    def _afford(self, earlier: tuple[Use, ...], use: Use) -> None:
+        for name in Budget.model_fields:
+            needed = _total([getattr(use, name)])
+            left = _total([getattr(self.budget, name)]) - _total(getattr(u, name) for u in earlier)
+            if needed > max(left, 0):
+                raise Refusal(
+                    f"Its budget is spent: this run needs {name} = {float(needed):.10g}, and "
+                    f"{float(max(left, 0)):.10g} is left. Only that party can raise {name}, "
+                    "under [budget] in its consent file."
+                )
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        make_folder(self.path.parent)
+        try:
+            with FileLock(f"{self.path.resolve()}.lock", timeout=_LOCK_SECONDS):
+                yield
+        except OSError as error:
+            raise InputError(f"Cannot lock the privacy ledger {self.path}: {error}") from None
+
+
+def _total(amounts: Iterable[float | None]) -> Fraction:
+    """The exact sum of the amounts as written, so that three times 0.1 fits in 0.3."""
+    return sum((Fraction(repr(amount)) for amount in amounts if amount), Fraction(0))
