@@ -1,3 +1,19 @@
+"""What needs everybody's data, or the truth."""
+
+from typing import TYPE_CHECKING
+
+from fedvrl.lazy import exports
 from fedvrl.offline import stay_offline
 
 stay_offline()
+
+if TYPE_CHECKING:
+    from simulations.comparison import compare
+    from simulations.splitting import split
+    from simulations.training import train
+else:
+    __getattr__ = exports(
+        __name__, {"compare": "comparison", "split": "splitting", "train": "training"}
+    )
+
+__all__ = ["compare", "split", "train"]

@@ -4,17 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable, load_party
 from flwr.app import Message
 
 from clients.app import party_app
 from clients.consent import Consent
 from clients.party import Party
+from fedvrl.arrays import Int64s
 from fedvrl.crypto.identity import Identity
+from fedvrl.crypto.randomness import derive_key, permutation, seeded_key
 from fedvrl.errors import Refusal
 from fedvrl.messages.payload import Payload, decode
 from fedvrl.messages.transcript import COORDINATOR
+from fedvrl.study import Study
 from simulations.grid import InProcessGrid
 from strategies.base import Outcome, ProtocolStrategy
 from strategies.protocol import T
@@ -41,7 +43,19 @@ def load_tables(study: Study) -> dict[str, PartyTable]:
 
 def simulated_party(study: Study, table: PartyTable, model_dir: Path) -> Party:
     """A party that consents to everything and takes its randomness from the study's seed."""
-    return Party(study, table, Identity.generate(), Consent.to_everything(), model_dir, study.seed)
+    keys = b"".join(seeded_key(study.seed, f"{table.name}/{use}") for use in ("seal", "sign"))
+    identity = Identity.from_private_bytes(keys)
+    return Party(study, table, identity, Consent.to_everything(), model_dir, study.seed)
+
+
+def simulated_order(study: Study, training: PartyTable) -> Int64s:
+    """The row at each position after a simulated party's shuffle, which the seed gives away."""
+    return permutation(derive_key(seeded_key(study.seed, training.name), "shuffle"), len(training))
+
+
+def simulated_encoding_key(study: Study) -> bytes:
+    """The key that a simulated run encodes identifiers with."""
+    return derive_key(derive_key(seeded_key(study.seed, study.lead), "run secret"), "encodings")
 
 
 class Federation:

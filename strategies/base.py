@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic
 
-from fedvrl.study import Study
 from flwr.app import (
     Array,
     ArrayRecord,
@@ -23,10 +22,13 @@ from pydantic import JsonValue
 
 from fedvrl import progress
 from fedvrl.errors import MalformedMessage, PublicInputError, Refusal, RunError
+from fedvrl.evaluation.quality import Quality
+from fedvrl.evaluation.results import MethodResult
 from fedvrl.messages.payload import Payload, Request, decode, encode, kind_of
 from fedvrl.messages.run import MESSAGE_TYPE, Declined, Greeting, Hello
 from fedvrl.messages.transcript import COORDINATOR, Entry
 from fedvrl.methods import ENGINES, choose
+from fedvrl.study import Study
 from strategies.protocol import Protocol, Run, T
 
 log = logging.getLogger("fedvrl.coordinator")
@@ -49,6 +51,21 @@ class Outcome(Generic[T]):
     @property
     def bytes(self) -> int:
         return sum(entry.bytes for entry in self.transcript)
+
+    def result(self, quality: Quality) -> MethodResult:
+        """This run's entry in the results, given how well its model scored."""
+        facts = dict(self.facts)
+        linkage = facts.pop("linkage", None)
+        return MethodResult(
+            **dict(quality),
+            seconds=self.seconds,
+            bytes=self.bytes,
+            rounds=self.rounds,
+            linkage=linkage if isinstance(linkage, dict) else None,
+            facts=facts,
+            warnings=self.warnings,
+            transcript=self.transcript,
+        )
 
 
 class ProtocolStrategy(Strategy, Generic[T]):

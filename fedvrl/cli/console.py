@@ -4,7 +4,6 @@ Neither console reads markup, so a user's text is shown as it is. Style with ``r
 """
 
 import logging
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -20,16 +19,12 @@ from rich.progress import (
 from rich.text import Text
 
 from fedvrl import progress
+from fedvrl.report.terminal import plain
+
+__all__ = ["err", "out", "plain", "progress_bars", "show_log", "tell"]
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def plain(text: str) -> str:
-    """Text without the control characters that a terminal would obey."""
-    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def tell(message: str, prefix: str = "", style: str = "") -> None:

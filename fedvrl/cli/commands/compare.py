@@ -1,0 +1,40 @@
+"""``fedvrl compare``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedvrl.cli import console
+from fedvrl.cli.options import AsJson, Engine
+from fedvrl.methods import COMPARED_BY_DEFAULT, METHODS
+
+
+def command(
+    study: Annotated[
+        Path | None,
+        typer.Argument(help="The study file. Without one, a synthetic bank and insurer."),
+    ] = None,
+    methods: Annotated[
+        str, typer.Option(metavar="A,B", help=f"Any of: {', '.join(METHODS)}.")
+    ] = ",".join(COMPARED_BY_DEFAULT),
+    engine: Engine = "paillier",
+    runtime: Annotated[
+        str, typer.Option(metavar="local|ray", help="In this process, or on Flower's Ray runtime.")
+    ] = "local",
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write results.json and report.html here.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train each method in a simulation, and say which is worth it."""
+    from fedvrl.report.terminal import render
+    from simulations import compare
+
+    results = compare(study, methods, engine=engine, runtime=runtime, out=out)
+    if as_json:
+        print(results.model_dump_json(indent=2))
+    else:
+        console.out.print(render(results))
+    if out is not None:
+        console.tell(f"Wrote {out / 'report.html'} and {out / 'results.json'}.")

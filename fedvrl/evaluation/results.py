@@ -1,0 +1,109 @@
+"""The outcome of a comparison or a rehearsal: what ``results.json`` holds."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
+
+from pydantic import JsonValue
+
+from fedvrl.evaluation.quality import Figures, Quality
+from fedvrl.evaluation.verdict import Verdict
+from fedvrl.messages.transcript import Entry
+from fedvrl.stored import Stored
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+RESULTS_FILE = "results.json"
+
+
+class MethodResult(Quality):
+    """A method's quality and its cost. ``facts`` are the method's own, such as its ridge."""
+
+    seconds: float = 0.0
+    bytes: int = 0
+    rounds: int = 0
+    linkage: dict[str, JsonValue] | None = None
+    facts: dict[str, JsonValue] = {}
+    warnings: tuple[str, ...] = ()
+    transcript: tuple[Entry, ...] = ()
+
+
+class PartySummary(Figures):
+    """``rows`` and ``columns`` are left out where whoever wrote the results did not see them."""
+
+    labels: bool
+    rows: int | None = None
+    columns: tuple[str, ...] = ()
+
+
+class Evaluation(Figures):
+    """The ``rows`` that every method was scored on, out of all that were ``held_out``."""
+
+    rows: int
+    positives: int
+    held_out: int
+    joined_by: Literal["truth", "linkage", "evaluation table", "nothing"]
+
+
+class Results(Stored):
+    """``parties`` lists the lead first, and ``study`` holds the settings that they agreed.
+
+    ``skipped`` says for each method that could not run what would let it.
+    """
+
+    what: ClassVar[str] = "results file"
+
+    verdict: Verdict
+    methods: dict[str, MethodResult]
+    skipped: dict[str, str] = {}
+    parties: dict[str, PartySummary]
+    evaluation: Evaluation | None
+    study: dict[str, JsonValue]
+    engine: str
+    runtime: Literal["local", "ray", "nodes"]
+    synthetic: bool = False
+    notes: tuple[str, ...] = ()
+
+    @property
+    def lead(self) -> str:
+        return next(iter(self.parties))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a results file, or the one in a folder."""
+        path = Path(path)
+        return cls.read(path / RESULTS_FILE if path.is_dir() else path)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write ``results.json`` into ``folder``."""
+        self.write(Path(folder) / RESULTS_FILE)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row for each method that ran."""
+        import pandas as pd
+
+        rows = {
+            name: {
+                "auc": result.auc,
+                "error": result.error,
+                "gain": result.gain.auc,
+                "gain_low": result.gain.low,
+                "gain_high": result.gain.high,
+                "auc_deployed": result.auc_deployed,
+                "links": (result.linkage or {}).get("links"),
+                "linkage_f1": (result.linkage or {}).get("f1"),
+                "seconds": result.seconds,
+                "bytes": result.bytes,
+                "rounds": result.rounds,
+            }
+            for name, result in self.methods.items()
+        }
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
+
+    def __repr__(self) -> str:
+        from fedvrl.report.terminal import as_text
+
+        return as_text(self)
+
+    __str__ = __repr__

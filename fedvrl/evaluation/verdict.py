@@ -1,0 +1,110 @@
+"""Is the partnership worth it, and by which method?"""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from fedvrl.evaluation.quality import Figures, Quality
+from fedvrl.methods import FEDERATED, LINKAGE_FREE
+
+WORTHWHILE_GAIN = 0.005
+"""The least gain in AUC that is called worth a partnership."""
+
+NEGLIGIBLE_GAIN = 0.01
+"""A partnership is called not worth it once a gain this large is ruled out."""
+
+LEAST_CASES = 20
+"""With fewer held-out rows of a class, the intervals' normal approximation is not trusted."""
+
+
+class Verdict(Figures):
+    """``method`` is the federated method that did best, if any ran."""
+
+    answer: Literal["worth it", "not worth it", "cannot tell"]
+    method: str | None
+    reason: str
+
+
+def decide(methods: Mapping[str, Quality], lead: str, rarer_class_rows: int) -> Verdict:
+    """Picking the best of k methods flatters it, so each interval is at level 1 - 0.05 / k."""
+    joint = {name: quality for name, quality in methods.items() if name in FEDERATED}
+    if not joint:
+        return Verdict(
+            answer="cannot tell",
+            method=None,
+            reason="No federated method was scored, so there is nothing to judge.",
+        )
+    level = 1 - 0.05 / len(joint)
+    proven = [name for name, quality in joint.items() if _proven(quality, lead, level)]
+    best = max(proven or joint, key=lambda name: joint[name].gain.auc)
+    gain = joint[best].gain
+    measured = (
+        f"{best} moves the AUC from {joint[best].auc - gain.auc:.3f} for {lead} alone to "
+        f"{joint[best].auc:.3f}, a gain of {gain.auc:+.3f} "
+        f"(95% interval {gain.low:+.3f} to {gain.high:+.3f})."
+    )
+    answer: Literal["worth it", "not worth it", "cannot tell"]
+    if rarer_class_rows < LEAST_CASES:
+        answer = "cannot tell"
+        why = f"Only {rarer_class_rows} scored rows are of the rarer class: too few to judge by."
+    elif proven:
+        answer, why = "worth it", _alternatives(joint, best, proven)
+    elif all(quality.gain.interval(level)[1] < NEGLIGIBLE_GAIN for quality in joint.values()):
+        answer = "not worth it"
+        why = f"A gain of {NEGLIGIBLE_GAIN} is ruled out for every federated method that ran."
+    else:
+        answer, why = "cannot tell", _doubt(joint[best], level)
+    reason = " ".join(
+        filter(None, [measured, why, _ceiling(methods, answer), _trees(methods, best, lead)])
+    )
+    return Verdict(answer=answer, method=best, reason=reason)
+
+
+def _proven(quality: Quality, lead: str, level: float) -> bool:
+    """A clear gain, which the partners' columns account for and deployment does not undo."""
+    partners = [lost for name, lost in quality.contributions.items() if name != lead]
+    return (
+        quality.gain.auc >= WORTHWHILE_GAIN
+        and quality.gain.interval(level)[0] > 0
+        and (not partners or max(partners) >= WORTHWHILE_GAIN / len(partners))
+        and (quality.gain_deployed is None or quality.gain_deployed.auc > 0)
+    )
+
+
+def _doubt(quality: Quality, level: float) -> str:
+    if quality.gain.auc < WORTHWHILE_GAIN or quality.gain.interval(level)[0] <= 0:
+        return (
+            "Allowing for the number of methods tried, the held-out rows neither show a "
+            "worthwhile gain nor rule one out. More rows would settle it."
+        )
+    if quality.gain_deployed and quality.gain_deployed.auc <= 0:
+        return "With the real linkage, over all the held-out rows, that gain disappears."
+    return "The partners' columns do not account for that gain."
+
+
+def _alternatives(joint: Mapping[str, Quality], best: str, proven: list[str]) -> str:
+    sentences = []
+    if deployed := joint[best].gain_deployed:
+        sentences.append(f"As deployed, counting the unlinked rows, it gains {deployed.auc:+.3f}.")
+    for name in proven:
+        if name != best and name in LINKAGE_FREE:
+            how = "with differential privacy" if name == "dp-rados" else "without linkage"
+            kept = joint[name].gain.auc / joint[best].gain.auc
+            sentences.append(f"Trained {how}, {name} keeps {kept:.0%} of the gain.")
+    return " ".join(sentences)
+
+
+def _ceiling(methods: Mapping[str, Quality], answer: str) -> str:
+    ideal = methods.get("ideal")
+    if answer == "worth it" or ideal is None or ideal.gain.low <= WORTHWHILE_GAIN:
+        return ""
+    return f"The columns do have value: the true join would gain {ideal.gain.auc:+.3f}."
+
+
+def _trees(methods: Mapping[str, Quality], best: str, lead: str) -> str:
+    trees = methods.get("local-trees")
+    if trees is None or trees.auc <= methods[best].auc:
+        return ""
+    return (
+        f"But {lead}'s own trees, with no partner, beat the joint model: they reach "
+        f"{trees.auc:.3f}."
+    )

@@ -1,0 +1,96 @@
+"""Results as a table and a verdict, for the terminal."""
+
+import re
+from io import StringIO
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from fedvrl.evaluation.results import MethodResult, Results
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_COLOURS = {"worth it": "bold green", "not worth it": "bold red", "cannot tell": "bold yellow"}
+
+
+def plain(text: str) -> str:
+    """Text without the control characters that a terminal would obey."""
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def byte_size(count: float) -> str:
+    for unit in "B", "kB", "MB":
+        if count < 999.5:
+            return f"{count:.0f} {unit}"
+        count /= 1000
+    return f"{count:.1f} GB"
+
+
+def render(results: "Results") -> RenderableType:
+    verdict = results.verdict
+    lines = [_line("", _heading(results)), _table(results)]
+    for name, result in results.methods.items():
+        if result.linkage:
+            lines.append(_line(f"{name}: ", linkage_sentence(result)))
+        lines += [_line(f"{name}: ", warning, "yellow") for warning in result.warnings]
+    lines += [_line(f"Skipped {name}: ", why, "yellow") for name, why in results.skipped.items()]
+    lines += [Text(plain(note), "dim") for note in results.notes]
+    lines += [
+        Text(),
+        _line(f"{verdict.answer.capitalize()}. ", verdict.reason, _COLOURS[verdict.answer]),
+    ]
+    return Group(*lines)
+
+
+def as_text(results: "Results") -> str:
+    text = StringIO()
+    Console(file=text, width=88, color_system=None, force_jupyter=False).print(render(results))
+    return text.getvalue().rstrip()
+
+
+def linkage_sentence(result: "MethodResult") -> str:
+    facts = result.linkage or {}
+    sentence = f"{facts['links']:,} training rows linked"
+    if facts.get("f1") is not None:
+        sentence += f", with precision {facts['precision']:.3f} and recall {facts['recall']:.3f}"
+    elif facts.get("estimated_precision") is not None:
+        sentence += f", with an estimated precision of {facts['estimated_precision']:.3f}"
+    return sentence + "."
+
+
+def _line(title: str, text: str, style: str = "bold") -> RenderableType:
+    return Text.assemble((title, style), plain(text))
+
+
+def _heading(results: "Results") -> str:
+    parties = ", ".join(
+        name if party.rows is None else f"{name} ({party.rows:,} rows)"
+        for name, party in results.parties.items()
+    )
+    heading = f'Predicting "{results.study["label"]}" from {parties}.'
+    if scored := results.evaluation:
+        heading += f" Scored on {scored.rows:,} held-out rows, {scored.positives:,} positive."
+    return f"Synthetic data. {heading}" if results.synthetic else heading
+
+
+def _table(results: "Results") -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 0, 0, 1))
+    table.add_column("Method", no_wrap=True)
+    for title in "AUC", "Gain (95% interval)", "Deployed", "Error", "Time", "Traffic":
+        table.add_column(title, justify="right", overflow="fold")
+    for name, result in results.methods.items():
+        gain = result.gain
+        table.add_row(
+            name,
+            f"{result.auc:.3f}",
+            "" if name == "local" else f"{gain.auc:+.3f} ({gain.low:+.3f}, {gain.high:+.3f})",
+            "" if result.auc_deployed is None else f"{result.auc_deployed:.3f}",
+            f"{result.error:.1%}",
+            f"{result.seconds:.1f} s",
+            byte_size(result.bytes) if result.bytes else "",
+            style="bold" if name == results.verdict.method else None,
+        )
+    return table

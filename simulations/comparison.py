@@ -1,0 +1,59 @@
+"""Which way of learning together is worth it?"""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from fedvrl.evaluation.results import Results
+from fedvrl.files import make_folder
+from fedvrl.methods import COMPARED_BY_DEFAULT, ENGINES, choose, choose_methods
+from fedvrl.study import Study
+from simulations.demo import demo_study
+from simulations.federation import Federation
+from simulations.referee import judge
+
+RUNTIMES = ("local", "ray")
+
+
+def compare(
+    study: Study | str | os.PathLike[str] | None = None,
+    methods: str | Iterable[str] | None = None,
+    *,
+    engine: str = "paillier",
+    runtime: str = "local",
+    out: str | os.PathLike[str] | None = None,
+) -> Results:
+    """Train each method in a simulation, and score them all on the same held-out rows.
+
+    ``study`` is a ``Study`` or a study file; with none, a synthetic bank and insurer stand in.
+    A method that cannot run is listed under ``skipped``. With ``out``, the results and the
+    report are written to that folder.
+    """
+    chosen = choose_methods(COMPARED_BY_DEFAULT if methods is None else methods)
+    choose(engine, ENGINES, "engine")
+    choose(runtime, RUNTIMES, "runtime")
+    agreed = open_study(study)
+    if out is not None:
+        make_folder(Path(out))
+    if runtime == "ray":
+        from simulations.on_ray import judge_on_ray
+
+        results = judge_on_ray(agreed, chosen, engine)
+    else:
+        results = judge(
+            agreed,
+            chosen,
+            engine,
+            lambda t, folder: Federation(agreed, folder, t.training),
+            "local",
+        )
+    results = results.model_copy(update={"synthetic": study is None})
+    if out is not None:
+        results.save(out)
+    return results
+
+
+def open_study(study: Study | str | os.PathLike[str] | None) -> Study:
+    if study is None:
+        return demo_study()
+    return study if isinstance(study, Study) else Study.load(study)

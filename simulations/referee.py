@@ -1,0 +1,158 @@
+"""Runs the real strategies on the training rows, and scores their models in the clear."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from fedvrl.linkage.links import Links
+from pydantic import JsonValue
+
+from fedvrl import progress
+from fedvrl.arrays import Floats
+from fedvrl.errors import InputError
+from fedvrl.evaluation.quality import Quality, assess
+from fedvrl.evaluation.results import MethodResult, PartySummary, Results
+from fedvrl.evaluation.verdict import decide
+from fedvrl.learning.model import Model
+from fedvrl.learning.parts import Scorer
+from fedvrl.methods import FEDERATED, LINKAGE_FREE
+from fedvrl.study import Study
+from simulations import baselines
+from simulations.federation import load_tables, simulated_order
+from simulations.trial import Joined, Trial
+from simulations.truth import has_truth, linkage_accuracy
+from strategies import LinkedStrategy, strategy_for
+from strategies.base import Outcome, ProtocolStrategy
+
+
+class Stage(Protocol):
+    """Parties that hold a trial's training rows, on some runtime."""
+
+    def run(self, strategy: ProtocolStrategy[Any]) -> Outcome[Any]: ...
+
+
+def judge(
+    study: Study,
+    methods: Sequence[str],
+    engine: str,
+    stage: Callable[[Trial, Path], Stage],
+    runtime: Literal["local", "ray"],
+) -> Results:
+    """``stage`` seats the parties, and has them write their model parts to the folder given."""
+    with progress.step("Reading the tables"):
+        tables = load_tables(study)
+    trial = Trial(study, tables)
+    ran: dict[str, MethodResult] = {}
+    skipped = {}
+    with TemporaryDirectory(prefix="fedvrl-") as folder:
+        referee = _Referee(trial, engine, stage(trial, Path(folder)), Path(folder))
+        for method in methods:
+            try:
+                with progress.step(f"Training {method}"):
+                    ran[method] = referee.result_of(method)
+            except InputError as error:
+                skipped[method] = str(error)
+    scored = trial.summary
+    return Results(
+        verdict=decide(ran, study.lead, min(scored.positives, scored.rows - scored.positives)),
+        methods=ran,
+        skipped=skipped,
+        parties={
+            name: PartySummary(
+                labels=table.labels is not None,
+                rows=len(table),
+                columns=tuple(map(str, table.features.columns)),
+            )
+            for name, table in tables.items()
+        },
+        evaluation=scored,
+        study=study.agreed(),
+        engine=engine,
+        runtime=runtime,
+        notes=_notes(trial, ran, engine),
+    )
+
+
+class _Referee:
+    def __init__(self, trial: Trial, engine: str, stage: Stage, model_dir: Path) -> None:
+        self.trial, self.study = trial, trial.study
+        self.engine, self.stage, self.model_dir = engine, stage, model_dir
+        began = time.perf_counter()
+        alone = Scorer.train(trial.training[self.study.lead], self.study)
+        self.local_seconds = time.perf_counter() - began
+        self.local = alone.score(trial.held_out.features)
+
+    def result_of(self, method: str) -> MethodResult:
+        trial, began = self.trial, time.perf_counter()
+        if method == "local":
+            return MethodResult(**dict(self._alone(self.local)), seconds=self.local_seconds)
+        if method == "local-trees":
+            lead = trial.training[self.study.lead]
+            quality = self._alone(baselines.local_trees(self.study, lead, trial.held_out))
+        elif trial.measured is None:
+            raise InputError(trial.obstacle)
+        elif method == "ideal":
+            quality = self._joint(baselines.ideal(self.study, trial.training), trial.measured)
+        else:
+            return self._federated(method)
+        return MethodResult(**dict(quality), seconds=time.perf_counter() - began)
+
+    def _federated(self, method: str) -> MethodResult:
+        strategy = strategy_for(self.study, method, self.engine)
+        outcome = self.stage.run(strategy)
+        scorers = {name: part.joint for name, part in Model.load(self.model_dir).parts.items()}
+        result = outcome.result(self._joint(scorers, self.trial.deployed))
+        if isinstance(strategy, LinkedStrategy) and strategy.links and has_truth(self.trial.tables):
+            checked = {**(result.linkage or {}), **self._against_truth(strategy.links)}
+            return result.model_copy(update={"linkage": checked})
+        return result
+
+    def _against_truth(self, links: Links) -> dict[str, JsonValue]:
+        training = self.trial.training
+        rows = {
+            name: simulated_order(self.study, table)[links.rows[name]]
+            for name, table in training.items()
+        }
+        return {**linkage_accuracy(training, rows)}
+
+    def _alone(self, scores: Floats) -> Quality:
+        scored = self.trial.scored
+        return assess(self.trial.labels, self.local, scored, scores[scored], deployed=scores)
+
+    def _joint(self, scorers: Mapping[str, Scorer], served: Joined | None) -> Quality:
+        def parts(joined: Joined) -> dict[str, Floats]:
+            return {name: scorer.score(joined.frames[name]) for name, scorer in scorers.items()}
+
+        assert self.trial.measured is not None
+        deployed = None
+        if served is not None:
+            deployed = self.local.copy()
+            deployed[served.found] = sum(parts(served).values())
+        measured = parts(self.trial.measured)
+        return assess(
+            self.trial.labels,
+            self.local,
+            self.trial.scored,
+            np.sum(list(measured.values()), axis=0),
+            deployed=deployed,
+            parts=measured,
+        )
+
+
+def _notes(trial: Trial, ran: Mapping[str, MethodResult], engine: str) -> tuple[str, ...]:
+    notes = [note for table in trial.tables.values() for note in table.notes]
+    if trial.summary.joined_by == "linkage":
+        notes.append("With no truth, the held-out rows were joined by the linkage, errors and all.")
+    if set(ran) & set(LINKAGE_FREE):
+        notes.append(
+            "A linkage-free model still needs a person's columns from every party to score them."
+        )
+    if engine == "clear" and set(ran) & set(FEDERATED):
+        notes.append("The clear engine encrypts nothing. The other engines give the same models.")
+    notes.append(
+        f"This is a simulation: its secrets, shuffles and noise follow from seed {trial.study.seed}."
+    )
+    return tuple(notes)

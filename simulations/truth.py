@@ -1,0 +1,46 @@
+"""The true join, which only a simulation knows."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from fedvrl.tables.party import PartyTable
+
+from fedvrl.arrays import Int64s
+
+Join = dict[str, Int64s]
+"""For each party, its row in each joined row."""
+
+
+def has_truth(tables: Mapping[str, PartyTable]) -> bool:
+    return all(table.truth is not None for table in tables.values())
+
+
+def people(tables: Mapping[str, PartyTable]) -> dict[str, Int64s]:
+    """A number for the person in each row, the same at every party; -1 where it is blank."""
+    truths = [pd.Series(table.truth, dtype="str") for table in tables.values()]
+    pooled = pd.concat(truths, ignore_index=True)
+    codes, _ = pd.factorize(pooled.mask(pooled == ""))
+    ends = np.cumsum([len(truth) for truth in truths])[:-1]
+    return dict(zip(tables, np.split(codes.astype(np.int64), ends), strict=True))
+
+
+def true_join(tables: Mapping[str, PartyTable]) -> Join:
+    """The people whom every party has, once each: where a party repeats one, its first row."""
+    firsts = {name: np.unique(who, return_index=True) for name, who in people(tables).items()}
+    common, *others = (known[known >= 0] for known, _ in firsts.values())
+    for known in others:
+        common = np.intersect1d(common, known, assume_unique=True)
+    return {name: rows[np.searchsorted(known, common)] for name, (known, rows) in firsts.items()}
+
+
+def linkage_accuracy(tables: Mapping[str, PartyTable], links: Join) -> dict[str, float]:
+    """Precision, recall and F1. A link is right if all of its rows are one person's."""
+    who = people(tables)
+    linked = np.array([who[name][links[name]] for name in tables])
+    right = linked[0, (linked == linked[0]).all(axis=0) & (linked[0] >= 0)]
+    possible = len(next(iter(true_join(tables).values())))
+    precision = len(right) / max(linked.shape[1], 1)
+    recall = len(np.unique(right)) / max(possible, 1)
+    f1 = 2 * precision * recall / (precision + recall) if len(right) else 0.0
+    return {"precision": precision, "recall": recall, "f1": f1}
