@@ -1,0 +1,134 @@
+"""A party's blocks: a tree of ever finer groups of its rows, none of them small.
+
+Parties pool different blocks, because their tables differ, and may not ask each other which.
+So each describes every node of its tree by how the node differs from its parent. A node that
+all parties have means the same to all of them, and one that some party lacks costs only its
+own detail: its rows still count in its ancestors.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedvrl.arrays import Bools, Floats, Int64s, Integers
+
+ROOT = 0
+
+
+@dataclass(frozen=True)
+class Split:
+    """One level of the tree. Row i has the value ``values[codes[i]]``, spelt alike everywhere."""
+
+    codes: Int64s
+    values: tuple[str, ...]
+
+    @classmethod
+    def of(cls, codes: Integers) -> "Split":
+        """A split by integers that mean the same at every party, such as labels or bins."""
+        values, inverse = np.unique(codes, return_inverse=True)
+        return cls(inverse.astype(np.int64), tuple(str(value) for value in values))
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """The nodes of a tree, each after its parent. Node 0 holds all rows and is its own parent.
+
+    ``names`` digest the values on the way to a node. They are not keyed: keep them at home.
+    ``pooled`` marks a node that gathers several small values. ``members`` is each row's leaf.
+    """
+
+    names: tuple[bytes, ...]
+    parents: Int64s
+    pooled: Bools
+    members: Int64s
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def leaves(self) -> Int64s:
+        return np.unique(self.members)
+
+    def totals(self, at_leaves: Floats) -> Floats:
+        """Add up the tree, from one value or row a node that is zero except at the leaves."""
+        totals = at_leaves.copy()
+        for node in range(len(self) - 1, ROOT, -1):
+            totals[self.parents[node]] += totals[node]
+        return totals
+
+    def shares(self) -> Floats:
+        """Each node's share of the rows."""
+        return self.totals(np.bincount(self.members, minlength=len(self)) / len(self.members))
+
+    def means(self, x: Floats | Integers) -> Floats:
+        """(nodes, columns): the mean of ``x`` (rows, columns) in each node."""
+        sums = np.zeros((len(self), x.shape[1]))
+        for column in range(x.shape[1]):
+            sums[:, column] = np.bincount(self.members, x[:, column], len(self))
+        return self.totals(sums) / (len(self.members) * self.shares()[:, None])
+
+    def rows(self, x: Floats | Integers) -> Floats:
+        """(nodes, columns): sqrt(share) (mean - the parent's mean).
+
+        R'R is the covariance between the leaves, so it never exceeds the covariance of ``x``.
+        """
+        means = self.means(x)
+        rows: Floats = np.sqrt(self.shares())[:, None] * (means - means[self.parents])
+        return rows
+
+
+def grow(splits: Sequence[Split], rows: int, smallest: int) -> Blocks:
+    """Split ``rows`` rows level by level, leaving no node with fewer than ``smallest``.
+
+    Within a node, the values that are too rare are pooled. The pool is named after the values
+    that it excludes, so it matches another party's pool only if that means the same. A pool
+    that is itself too small joins the commonest value: if it were dropped, the parent less its
+    children would give it back.
+    """
+    names, parents, pooled = [b""], [ROOT], [False]
+    members = np.zeros(rows, np.int64)
+    growing = [(ROOT, b"", np.arange(rows))]
+    for split in splits:
+        grown = []
+        for node, path, inside in growing:
+            children = _children(split, inside, smallest)
+            for values, is_pool, part in children:
+                name = hashlib.sha256(path + json.dumps([is_pool, values]).encode()).digest()
+                child = node
+                if len(children) > 1:
+                    child = len(names)
+                    names.append(name)
+                    parents.append(node)
+                    pooled.append(is_pool)
+                    members[part] = child
+                if len(part) >= 2 * smallest:
+                    grown.append((child, name, part))
+        growing = grown
+    return Blocks(tuple(names), np.array(parents, np.int64), np.array(pooled), members)
+
+
+def _children(split: Split, inside: Int64s, smallest: int) -> list[tuple[list[str], bool, Int64s]]:
+    """For each child: the values that name it, whether it is the pool, and its rows."""
+    codes, inverse, counts = np.unique(split.codes[inside], return_inverse=True, return_counts=True)
+    parts = np.split(inside[np.argsort(inverse, kind="stable")], np.cumsum(counts)[:-1])
+    kept = {split.values[codes[i]]: parts[i] for i in np.flatnonzero(counts >= smallest)}
+    rare = inside[counts[inverse] < smallest]
+    values = sorted(kept)
+    has_pool = len(rare) >= smallest or not kept
+    if len(rare) and not has_pool:
+        commonest = max(values, key=lambda value: len(kept[value]))
+        kept[commonest] = np.concatenate([kept[commonest], rare])
+    children = [([value], False, kept[value]) for value in values]
+    return [*children, (values, True, rare)] if has_pool else children
+
+
+def block_rows(shares: Floats, means: Floats) -> Floats:
+    """The rows sqrt(p_g) (m_g - mean) of flat blocks that all parties list alike.
+
+    ``shares`` is (blocks,) and sums to 1; ``means`` is (blocks, columns).
+    """
+    rows: Floats = np.sqrt(shares)[:, None] * (means - shares @ means)
+    return rows

@@ -1,0 +1,121 @@
+"""Completed moments: the joined table's moments, from parts that need no linkage.
+
+Each party knows its own covariance. Between two parties, the covariance of the block means
+stands in for that of the rows. This is exact when their columns are independent within a block.
+
+Throughout, ``between`` is R'R, where R has a row for each block (see ``blocks``) and the columns
+of all the margins side by side, labels included. The first margin is the lead's.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedvrl.arrays import Floats, Int64s
+from fedvrl.learning.moments import Moments
+
+
+@dataclass(frozen=True)
+class Margin:
+    """One party's own moments. If it is ``labelled``, its last column is the label, +-1."""
+
+    count: int
+    mean: Floats
+    covariance: Floats
+    labelled: bool
+
+    @classmethod
+    def of(cls, columns: Floats, *, labelled: bool) -> "Margin":
+        mean = columns.mean(axis=0)
+        centred = columns - mean
+        return cls(len(columns), mean, centred.T @ centred / len(columns), labelled)
+
+
+@dataclass(frozen=True)
+class Bags:
+    """What is known of the lead's columns (label last) and of one party's that has no labels.
+
+    ``lead`` and ``party`` are their covariances; the rest are covariances between the bags.
+    """
+
+    lead: Floats
+    party: Floats
+    between_lead: Floats
+    between_party: Floats
+    between_both: Floats
+    """(the lead's columns, the party's columns)"""
+
+
+Estimator = Callable[[int, Bags], Floats]
+"""From a margin's index and its bags: within a bag, the slope of that party's columns on y."""
+
+
+def complete_classes(margins: Sequence[Margin], between: Floats) -> Moments:
+    """The moments when every party has labels and no block mixes the classes.
+
+    Each party's class means and spread within the classes are its own, and the classes are
+    weighted as at the lead: a partner may have a far higher or lower share of positives.
+    """
+    spans = _spans(margins)
+    total = _with_own(margins, between)
+    slopes = np.zeros((len(total), len(margins)))
+    for party, span in enumerate(spans):
+        slopes[span, party] = between[span, span[-1]] / max(between[span[-1], span[-1]], 1e-12)
+    labels = [span[-1] for span in spans]
+    slope = slopes.sum(axis=1)
+    total -= slopes @ between[np.ix_(labels, labels)] @ slopes.T
+    total += between[labels[0], labels[0]] * np.outer(slope, slope)
+    mean = np.concatenate([margin.mean for margin in margins])
+    return _moments(margins, mean + slopes @ (mean[labels[0]] - mean[labels]), total)
+
+
+def complete_bags(margins: Sequence[Margin], between: Floats, estimator: Estimator) -> Moments:
+    """The moments when some party has no labels, so that the blocks are bags of both classes.
+
+    Within a bag the parties' columns are taken to covary through the label alone. A party with
+    labels knows how its columns follow the label there; for the others ``estimator`` says.
+    """
+    spans = _spans(margins)
+    lead, label = spans[0], spans[0][-1]
+    spread = np.sqrt(max(margins[0].covariance[-1, -1] - between[label, label], 0.0))
+    loadings = []
+    for party, (margin, span) in enumerate(zip(margins, spans, strict=True)):
+        own = between[np.ix_(span, span)]
+        if margin.labelled:
+            with_label = margin.covariance[-1] - own[-1]
+            loadings.append(with_label / np.sqrt(max(with_label[-1], 1e-12)))
+        else:
+            leads, both = between[np.ix_(lead, lead)], between[np.ix_(lead, span)]
+            bags = Bags(margins[0].covariance, margin.covariance, leads, own, both)
+            loadings.append(spread * estimator(party, bags))
+    loading = np.concatenate(loadings)
+    total = _with_own(margins, between + np.outer(loading, loading))
+    return _moments(margins, np.concatenate([margin.mean for margin in margins]), total)
+
+
+def _spans(margins: Sequence[Margin]) -> list[Int64s]:
+    ends = np.cumsum([len(margin.mean) for margin in margins])
+    return np.split(np.arange(ends[-1]), ends[:-1])
+
+
+def _with_own(margins: Sequence[Margin], between: Floats) -> Floats:
+    total = between.copy()
+    for margin, span in zip(margins, _spans(margins), strict=True):
+        total[np.ix_(span, span)] = margin.covariance
+    return total
+
+
+def _moments(margins: Sequence[Margin], mean: Floats, total: Floats) -> Moments:
+    spans = _spans(margins)
+    features = np.concatenate(
+        [span[:-1] if m.labelled else span for m, span in zip(margins, spans, strict=True)]
+    )
+    label = spans[0][-1]
+    return Moments(
+        margins[0].count,
+        mean[features],
+        total[np.ix_(features, features)],
+        float(mean[label]),
+        total[features, label],
+    )
