@@ -40,21 +40,22 @@ def _answer(session: Session, data: bytes) -> tuple[type[Payload], bytes]:
     """The encoded reply. Any failure ends the run, and only a ``Refusal``'s text is sent."""
     party = session.party
     run_id = session.plan.run_id if session.has(Hello) else ""
+
+    def send(reply: Payload) -> tuple[type[Payload], bytes]:
+        encoded = encode(reply)
+        if party.on_reply:  # it may still refuse
+            party.on_reply(run_id, kind_of(type(reply)), len(encoded))
+        return type(reply), encoded
+
     try:
         request = decode(data, Request)
         run_id = request.run_id if isinstance(request, Hello) else run_id
-        reply = serve(session, request)
-        encoded = encode(reply)
+        return send(serve(session, request))
     except Exception as error:
         session.end()
         party.on_failure(error)
-        reply = Declined(
-            party=party.name, reason=_public_reason(error), bad_input=isinstance(error, InputError)
-        )
-        encoded = encode(reply)
-    if party.on_reply:
-        party.on_reply(run_id, kind_of(type(reply)), len(encoded))
-    return type(reply), encoded
+        bad_input = isinstance(error, InputError)
+        return send(Declined(party=party.name, reason=_public_reason(error), bad_input=bad_input))
 
 
 def _public_reason(error: Exception) -> str:

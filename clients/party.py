@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
 from clients.consent import Consent
 from fedvrl.crypto.identity import Identity
 from fedvrl.crypto.randomness import permutation
 from fedvrl.errors import FedvrlError
+from fedvrl.messages.run import Hello
+from fedvrl.study import Study
 
 log = logging.getLogger("fedvrl.party")
 
@@ -39,6 +40,7 @@ class Party:
     seed: int | None = None
     on_failure: Callable[[Exception], None] = log_failure
     on_reply: Callable[[str, str, int], None] | None = None
+    on_run: Callable[[Hello], None] | None = None
     _shuffled: tuple[bytes, PartyTable] | None = field(default=None, init=False, repr=False)
 
     @property

@@ -27,6 +27,10 @@ class Joined:
     frames: dict[str, pd.DataFrame]
 
 
+def training_rows(table: PartyTable, kept: Int64s) -> PartyTable:
+    return replace(table.take(kept), held_out=np.zeros(len(kept), dtype=np.bool_))
+
+
 class Trial:
     """Splits a study's rows into those that train and those that score.
 
@@ -51,12 +55,7 @@ class Trial:
         self._check_held_out()
         if study.evaluation is None:
             self._withhold()
-        self.training = {
-            name: replace(
-                table.take(self.kept[name]), held_out=np.zeros(len(self.kept[name]), bool)
-            )
-            for name, table in tables.items()
-        }
+        self.training = {name: training_rows(t, self.kept[name]) for name, t in tables.items()}
 
     @property
     def labels(self) -> Integers:

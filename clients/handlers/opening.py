@@ -19,6 +19,8 @@ def greet(session: Session, request: Hello) -> Greeting:
             "Give every role the same study file."
         )
     session.consent.check_run(request)
+    if session.party.on_run:
+        session.party.on_run(request)
     seed = session.party.seed
     key = fresh_key() if seed is None else seeded_key(seed, session.name)
     session.keep(request)

@@ -1,8 +1,9 @@
 """Results as a table and a verdict, for the terminal."""
 
 import re
+from collections.abc import Mapping
 from io import StringIO
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -10,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from fedvrl.evaluation.results import MethodResult, Results
+    from fedvrl.evaluation.results import Results
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _COLOURS = {"worth it": "bold green", "not worth it": "bold red", "cannot tell": "bold yellow"}
@@ -34,7 +35,7 @@ def render(results: "Results") -> RenderableType:
     lines = [_line("", _heading(results)), _table(results)]
     for name, result in results.methods.items():
         if result.linkage:
-            lines.append(_line(f"{name}: ", linkage_sentence(result)))
+            lines.append(_line(f"{name}: ", linkage_sentence(result.linkage)))
         lines += [_line(f"{name}: ", warning, "yellow") for warning in result.warnings]
     lines += [_line(f"Skipped {name}: ", why, "yellow") for name, why in results.skipped.items()]
     lines += [Text(plain(note), "dim") for note in results.notes]
@@ -51,8 +52,7 @@ def as_text(results: "Results") -> str:
     return text.getvalue().rstrip()
 
 
-def linkage_sentence(result: "MethodResult") -> str:
-    facts = result.linkage or {}
+def linkage_sentence(facts: Mapping[str, Any]) -> str:
     sentence = f"{facts['links']:,} training rows linked"
     if facts.get("f1") is not None:
         sentence += f", with precision {facts['precision']:.3f} and recall {facts['recall']:.3f}"

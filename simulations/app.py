@@ -1,0 +1,67 @@
+"""The apps that ``flwr run .`` starts: the referee, and a party on each node."""
+
+import atexit
+import sys
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from flwr.app import Context
+from flwr.serverapp import Grid, ServerApp
+
+from clients.app import party_app
+from fedvrl.errors import FedvrlError
+from fedvrl.evaluation.results import RESULTS_FILE, Results
+from fedvrl.files import make_folder
+from fedvrl.methods import COMPARED_BY_DEFAULT, ENGINES, choose, choose_methods
+from fedvrl.study import Study
+from simulations.demo import demo_study
+from simulations.ray_home import inside_ray_home
+from simulations.referee import judge
+from simulations.saving import STUDY_FILE, save_study
+from simulations.seats import SeatedNodes, notes_folder, seated_party
+
+_HOME = Path.home()
+
+if Path(sys.argv[0]).stem == "flwr-simulation":
+    # Flower's simulation process loads this module, and then starts Ray.
+    _until_exit = ExitStack()
+    _until_exit.enter_context(inside_ray_home())
+    atexit.register(_until_exit.close)
+
+server_app = ServerApp()
+client_app = party_app(seated_party)
+
+
+@server_app.main()
+def referee(grid: Grid, context: Context) -> None:
+    """Flower exits with 0 whatever happens here, so a failed run leaves no results file."""
+    study, methods, engine, out = (
+        str(context.run_config.get(key, "")) for key in ("study", "methods", "engine", "out")
+    )
+    try:
+        folder = make_folder(_path(out or "fedvrl-results"))
+        if (earlier := folder / RESULTS_FILE).exists():
+            earlier.replace(earlier.with_suffix(".previous.json"))
+        chosen = choose_methods(methods or COMPARED_BY_DEFAULT)
+        engine = choose(engine or "paillier", ENGINES, "engine")
+        results = judge_on_grid(grid, context, _path(study) if study else None, chosen, engine)
+        results.save(folder)
+    except FedvrlError as error:
+        print(f"Error: {error}")
+    else:
+        print(f"{results}\nWrote {folder / RESULTS_FILE}.")
+
+
+def judge_on_grid(
+    grid: Grid, context: Context, study_file: Path | None, methods: tuple[str, ...], engine: str
+) -> Results:
+    with notes_folder(context) as notes:
+        study = Study.load(study_file) if study_file else save_study(demo_study(), notes)
+        stage = partial(SeatedNodes, grid, notes, study_file or notes / STUDY_FILE)
+        results = judge(study, methods, engine, stage, "ray")
+    return results.model_copy(update={"synthetic": study_file is None})
+
+
+def _path(text: str) -> Path:
+    return (_HOME / text[2:] if text.startswith("~/") else Path(text)).absolute()

@@ -1,0 +1,76 @@
+"""``--runtime ray``: the referee and the parties on Flower's simulation runtime.
+
+It runs in a child process, which keeps Ray's settings, output and workers away from the caller.
+"""
+
+import importlib.util
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from flwr.app import Context
+from flwr.serverapp import Grid, ServerApp
+
+from fedvrl import progress
+from fedvrl.errors import InputError, RunError
+from fedvrl.evaluation.results import RESULTS_FILE, Results
+from fedvrl.study import Study
+from simulations.app import client_app, judge_on_grid
+from simulations.ray_home import ray_home
+from simulations.saving import STUDY_FILE, save_study
+from simulations.seats import Failure
+
+_FAILURE_FILE = "failure.json"
+
+
+def judge_on_ray(study: Study, methods: tuple[str, ...], engine: str) -> Results:
+    if importlib.util.find_spec("ray") is None:
+        raise InputError(
+            'The ray runtime is not installed. Run pip install "flwr[simulation]~=1.42.0", '
+            "or use the local runtime."
+        )
+    with TemporaryDirectory(prefix="fedvrl-") as scratch, ray_home() as environment:
+        folder = Path(scratch).resolve()
+        save_study(study, folder)
+        command = [sys.executable, "-m", __name__, str(folder), engine, *methods]
+        with (
+            progress.step("Comparing on Ray"),
+            (folder / "log").open("wb") as log,
+            subprocess.Popen(command, env=environment, stdout=log, stderr=log) as child,
+        ):
+            try:
+                child.wait()
+            finally:
+                child.send_signal(signal.SIGTERM)
+        Failure.raise_if_left(folder / _FAILURE_FILE)
+        if not (folder / RESULTS_FILE).exists():
+            last = (folder / "log").read_text(errors="replace").strip().splitlines()[-1:]
+            raise RunError(f"Ray stopped early. {' '.join(last)} The local runtime needs no Ray.")
+        return Results.load(folder)
+
+
+def _simulate(folder: Path, engine: str, methods: tuple[str, ...]) -> None:
+    from flwr.simulation import run_simulation
+
+    server_app = ServerApp()
+
+    @server_app.main()
+    def referee(grid: Grid, context: Context) -> None:
+        try:
+            results = judge_on_grid(grid, context, folder / STUDY_FILE, methods, engine)
+            results.write(folder / RESULTS_FILE)
+        except Exception as error:
+            Failure.leave(error, folder / _FAILURE_FILE)
+
+    run_simulation(
+        server_app,
+        client_app,
+        len(Study.load(folder / STUDY_FILE).names),
+        backend_config={"client_resources": {"num_cpus": 1, "num_gpus": 0.0}},
+    )
+
+
+if __name__ == "__main__":
+    _simulate(Path(sys.argv[1]), sys.argv[2], tuple(sys.argv[3:]))

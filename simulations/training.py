@@ -1,0 +1,45 @@
+"""Train one model in this process, and keep each party's part."""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fedvrl import progress
+from fedvrl.files import make_folder
+from fedvrl.learning.model import Model
+from fedvrl.study import Study
+from simulations.comparison import open_study
+from simulations.federation import Federation
+from strategies import strategy_for
+from strategies.base import Outcome
+from strategies.training import Trained
+
+
+def train(
+    study: Study | str | os.PathLike[str],
+    method: str = "linked",
+    *,
+    engine: str = "paillier",
+    out: str | os.PathLike[str] | None = None,
+) -> Model:
+    """Run a federated method on the rows that the lead does not hold out.
+
+    With ``out``, the model's parts and keys are kept in that folder.
+    """
+    with TemporaryDirectory(prefix="fedvrl-") as scratch:
+        folder = Path(scratch if out is None else out)
+        train_into(open_study(study), method, engine, folder)
+        return Model.load(folder)
+
+
+def train_into(study: Study, method: str, engine: str, folder: Path) -> Outcome[Trained]:
+    """A model already in ``folder`` is replaced only once every party has its new part."""
+    strategy = strategy_for(study, method, engine)
+    with TemporaryDirectory(prefix=".training-", dir=make_folder(folder)) as draft:
+        with progress.step("Reading the tables"):
+            federation = Federation(study, Path(draft))
+        with progress.step(f"Training {method}"):
+            outcome = federation.run(strategy)
+        for path in Path(draft).iterdir():
+            path.replace(folder / path.name)
+    return outcome
