@@ -130,6 +130,17 @@ class Column(Section):
     bounds: tuple[Position, Position] | None = None
     cuts: tuple[Position, ...] | None = None
     categories: Annotated[tuple[Value, ...], AfterValidator(_distinct)] | None = None
+    dates: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _notice_dates(cls, keys: Any) -> Any:
+        if isinstance(keys, dict):
+            lists = [keys.get("bounds"), keys.get("cuts")]
+            given = [value for item in lists if isinstance(item, list | tuple) for value in item]
+            if any(isinstance(value, date) for value in given):
+                return {**keys, "dates": True}
+        return keys
 
     @property
     def numeric(self) -> bool:

@@ -57,7 +57,7 @@ class Study(Section):
     proportions: Literal["auto", "off", "mean-map", "laplacian", "alternating"] = "auto"
     linkage: Linkage = Linkage()
     privacy: Privacy = Privacy()
-    columns: dict[Name, Column] = {}
+    columns: dict[Name, Column] = Field(default_factory=dict)
     parties: dict[str, PartySpec]
 
     def __init__(self, /, **settings: Any) -> None:
@@ -144,7 +144,7 @@ class Study(Section):
             "study": own,
             "linkage": self.linkage.model_dump(exclude_defaults=True),
             "privacy": self.privacy.model_dump(exclude_defaults=True),
-            "columns": {k: v.model_dump(exclude_none=True) for k, v in self.columns.items()},
+            "columns": {k: v.model_dump(exclude_defaults=True) for k, v in self.columns.items()},
         }
         for name, party in self.parties.items():
             keys = party.model_dump(exclude_defaults=True, exclude={"data"})

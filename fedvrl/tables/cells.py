@@ -1,0 +1,139 @@
+"""Cells as text: trimmed, recognised as missing, and put in one spelling for comparing.
+
+Every function here treats each cell on its own, and does its work once for each distinct value.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fedvrl.arrays import Bools
+from fedvrl.tables.names import fold
+
+Text: TypeAlias = Any
+"""A pyarrow array of strings, in which null is a missing cell."""
+
+MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "null", "nil", "none", "missing", "nat", "<na>"}
+    | {"?", ".", "..", "...", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "\\n"}
+    | {"(null)", "<null>", "[null]", "(blank)", "(empty)", "(na)", "inf", "-inf"}
+    | {"#n/a", "#na", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
+)
+_PERSONAL_NAMES = ("Na", "Nan", "Nat", "Nil", "Null")
+_PADDING = " \t\r\n\x00\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)", re.ASCII)
+
+
+def holds_numbers(column: "pd.Series[Any]") -> bool:
+    """Whether the column is stored as numbers, so that there is nothing to parse."""
+    return column.dtype.kind in "iuf"
+
+
+def written(column: "pd.Series[Any]") -> Text:
+    """The cells as their file spells them, without padding or a spreadsheet's text guards."""
+    if isinstance(column.dtype, pd.StringDtype) or column.dtype.kind in "iu":
+        text = pa.array(column, from_pandas=True).cast(pa.large_string())
+        if isinstance(text, pa.ChunkedArray):
+            text = text.combine_chunks()
+    elif column.dtype == object:
+        text = pa.array([spell(cell) for cell in column.tolist()], pa.large_string())
+    else:
+        codes, values = pd.factorize(column)
+        cells = values.to_numpy() if column.dtype.kind == "f" else values
+        text = pa.array([spell(cell) for cell in cells], pa.large_string())
+        text = text.take(pa.array(codes, mask=codes < 0))
+    text = pc.utf8_trim(text, _PADDING)
+    if pc.any(pc.or_(pc.starts_with(text, "'"), pc.starts_with(text, '="'))).as_py():
+        text = pc.replace_substring_regex(text, r"""(?s)^'([-=+@].*|\d+)$|^="(.*)"$""", r"\1\2")
+    return text
+
+
+def spell(cell: Any) -> str | None:
+    """A typed cell as text: whole numbers without a point, dates as ISO 8601."""
+    if isinstance(cell, str):
+        return cell
+    if cell is None or (pd.api.types.is_scalar(cell) and pd.isna(cell)):
+        return None
+    if isinstance(cell, bool | np.bool_):
+        return "true" if cell else "false"
+    if isinstance(cell, float | np.floating | Decimal):
+        return number_text(float(str(cell)))
+    if isinstance(cell, datetime) and cell.time() == time(0):
+        return cell.date().isoformat()
+    if isinstance(cell, date):
+        return cell.isoformat()
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+
+
+def number_text(number: float) -> str:
+    """The one spelling of a number that is used as a code."""
+    return str(int(number)) if number.is_integer() else repr(number)
+
+
+def present(text: Text, keep: Iterable[str] = (), *, names: bool = False) -> Text:
+    """``text`` with the spellings of a missing value made null, except those in ``keep``.
+
+    Among ``names``, Nan and Null with a capital are people.
+    """
+    spellings = pa.array(sorted(MISSING - set(keep) | {""}), pa.large_string())
+    missing = pc.is_in(pc.ascii_lower(text), spellings)
+    if names:
+        missing = pc.and_not(missing, pc.is_in(text, pa.array(_PERSONAL_NAMES, pa.large_string())))
+    return pc.if_else(missing, None, text) if pc.any(missing).as_py() else text
+
+
+def canonical(value: str) -> str:
+    """A category in one spelling: folded, and 007, 7 and 7.0 all as 7."""
+    value = fold(value)
+    if _PLAIN_NUMBER.fullmatch(value):
+        whole, _, fraction = value.lstrip("+-").partition(".")
+        digits = f"{whole.lstrip('0') or 0}.{fraction.rstrip('0')}".rstrip(".")
+        return f"-{digits}" if value[0] == "-" and digits != "0" else digits
+    return value
+
+
+def canonical_text(text: Text) -> Text:
+    """``canonical`` of every cell."""
+
+    def convert(values: Text) -> Text:
+        lowered = pc.ascii_lower(values)
+        # Most values need no more than lowering, and are spared the trip through Python.
+        settled = pc.match_substring_regex(lowered, r"^([1-9]\d*|[a-z][!-~]*( [!-~]+)*)$")
+        rest = pc.invert(settled)
+        changed = [canonical(value) for value in values.filter(rest).to_pylist()]
+        return pc.replace_with_mask(lowered, rest, pa.array(changed, pa.large_string()))
+
+    return on_distinct(text, convert)
+
+
+def categories(column: "pd.Series[Any]", keep: Iterable[str] = ()) -> Text:
+    """A column of any type as canonical text. ``keep`` lists levels that only look missing."""
+    return canonical_text(present(written(column), keep))
+
+
+def on_distinct(text: Text, convert: Callable[[Text], Any]) -> Any:
+    """Apply ``convert`` to the distinct values, and spread its result over the rows."""
+    encoded = pc.dictionary_encode(text)
+    return pa.array(convert(encoded.dictionary)).take(encoded.indices)
+
+
+def matches(text: Text, pattern: str) -> Bools:
+    """Which cells hold the RE2 ``pattern``. A missing cell does not."""
+    return flags(pc.match_substring_regex(text, pattern))
+
+
+def flags(mask: Any) -> Bools:
+    """A pyarrow mask as NumPy's, with null as false."""
+    return np.array(pc.fill_null(mask, False), dtype=bool)
+
+
+def series(text: Text) -> "pd.Series[str]":
+    """Text as a pandas column, without a copy."""
+    return pd.Series(pd.array(text, dtype="str"))

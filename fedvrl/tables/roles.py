@@ -1,0 +1,127 @@
+"""Which of a table's columns plays which part in a study."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from fedvrl.errors import InputError
+from fedvrl.study import Study, toml_key, toml_value
+from fedvrl.tables.names import find, fold
+from fedvrl.tables.sheet import Sheet, listing, quote
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Each dict leads from a column's name in the study to its header in the table."""
+
+    label: str | None
+    id: str | None
+    truth: str | None
+    identifiers: dict[str, str]
+    shared: dict[str, str]
+    features: dict[str, str]
+
+
+def expected_headers(study: Study, party: str) -> list[str]:
+    """Names that the party's header row is likely to hold."""
+    spec = study.parties[party]
+    own = [spec.id, spec.truth, *spec.rename, *spec.ignore, *(spec.features or ())]
+    return [study.label, *study.shared, *study.linkage.identifiers, *filter(None, own)]
+
+
+def assign_roles(study: Study, party: str, sheet: Sheet, *, training: bool) -> Roles:
+    """Find the study's columns in a table.
+
+    Rows to be scored (not ``training``) may lack the label, the truth and ignored columns.
+    """
+    spec = study.parties[party]
+    headers = _Headers(study, party, sheet)
+    label = headers.need(study.label) if training and spec.labels else headers.get(study.label)
+    identifiers = {name: headers.need(name) for name in study.linkage.identifiers}
+    shared = {name: headers.need(name) for name in study.shared}
+    id_ = spec.id and headers.need(spec.id, "id")
+    truth = spec.truth and (
+        headers.need(spec.truth, "truth") if training else headers.get(spec.truth)
+    )
+    ignored = {headers.need(n, "ignore") if training else headers.get(n) for n in spec.ignore}
+    if spec.features is None:
+        taken = {label, id_, truth, *identifiers.values(), *shared.values(), *ignored}
+        if party == study.lead:  # held-out rows all lie beyond the training range of this column
+            taken |= {headers.get(name) for name in study.holdout_from or ()}
+        own = {name: header for name, header in headers.named.items() if header not in taken}
+    else:
+        own = {name: headers.need(name, "features") for name in spec.features}
+        for name, header in own.items():
+            if header == label or header == truth:
+                role = "label" if header == label else "truth"
+                raise InputError(
+                    f"{quote(name)} is the {role}, so it cannot be a feature. "
+                    f"Remove it from features under [parties.{party}]."
+                )
+        own = {name: header for name, header in own.items() if header not in shared.values()}
+    if label and training and not spec.labels:
+        sheet.note(f"{quote(label)} is not used, because [parties.{party}] lacks labels = true.")
+    features = {find(name, study.columns) or name: header for name, header in own.items()}
+    if party == study.lead:
+        features = {name: h for name, h in shared.items() if h not in ignored} | features
+    return Roles(label, id_, truth, identifiers, shared, features)
+
+
+def find_header(study: Study, party: str, sheet: Sheet, name: str, key: str) -> str:
+    """The header of the column that the study's ``key`` calls ``name``."""
+    return _Headers(study, party, sheet).need(name, key)
+
+
+class _Headers:
+    """A table's headers after the party's renaming. The old names are still understood."""
+
+    def __init__(self, study: Study, party: str, sheet: Sheet) -> None:
+        self._sheet, self._section = sheet, f"[parties.{party}]"
+        self._headers = [str(header) for header in sheet.frame.columns]
+        self._known = {fold(name) for name in expected_headers(study, party)}
+        renamed = {}
+        for old, new in study.parties[party].rename.items():
+            if header := find(old, self._headers):
+                renamed[header] = new
+            elif not find(new, self._headers):
+                raise self._lacks(old, "rename")
+        self.named: dict[str, str] = {}
+        for header in self._headers:
+            name = renamed.get(header, header)
+            clash = find(name, self.named) if renamed else None
+            if clash and {header, self.named[clash]} & set(renamed):
+                raise InputError(
+                    f"After rename under {self._section}, {sheet.name} has two columns called "
+                    f"{quote(name)}. Rename {quote(header)} or {quote(self.named[clash])} otherwise."
+                )
+            self.named[name] = header
+
+    def get(self, name: str) -> str | None:
+        found = find(name, self.named)
+        return self.named[found] if found else find(name, self._headers)
+
+    def need(self, name: str, key: str | None = None) -> str:
+        header = self.get(name)
+        if header is None:
+            raise self._lacks(name, key)
+        if header in self._sheet.repeated and key != "ignore":
+            raise InputError(
+                f"{self._sheet.name} has more than one column called {quote(header)}. "
+                "Give them different names in the file."
+            )
+        return header
+
+    def _lacks(self, name: str, key: str | None) -> InputError:
+        free = {fold(h): h for h in self._headers if fold(h) not in self._known}
+        initials = "".join(word[0] for word in fold(name).replace("_", " ").split())
+        close = get_close_matches(fold(name), free, n=1) or ([initials] if initials in free else [])
+        start = f"{self._sheet.name} has no column {quote(name)}"
+        columns = f"Its columns are {listing(self._headers, 12)}."
+        if key:
+            hint = f"Did you mean {quote(free[close[0]])}?" if close else columns
+            section = "[study]" if key == "holdout_from" else self._section
+            return InputError(f"{start}, which {key} under {section} names. {hint}")
+        old = free[close[0]] if close else "OTHER"
+        remedy = f"add rename = {{ {toml_key(old)} = {toml_value(name)} }} under {self._section}."
+        if close:
+            return InputError(f"{start}. If {quote(old)} is the same, {remedy}")
+        return InputError(f"{start}. {columns} If it has another name there, {remedy}")
