@@ -1,0 +1,96 @@
+"""One party's release as the study and its column names fix it, before any row is read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fedvrl.arrays import Bools, Floats
+from fedvrl.errors import InputError, PublicInputError
+from fedvrl.privacy.cells import Cells
+from fedvrl.privacy.embedding import Embedding
+from fedvrl.privacy.gaussian import add_noise
+from fedvrl.privacy.release import Layout, statistics
+from fedvrl.study import Study, toml_key
+from fedvrl.tables.features import Features
+from fedvrl.tables.names import find
+from fedvrl.tables.party import PartyTable
+
+_CHUNK_CELLS = 1 << 24
+
+
+@dataclass(frozen=True)
+class Design:
+    """The party and the coordinator each work this out for themselves, and get the same."""
+
+    study: Study
+    features: Features
+    cells: Cells
+    layout: Layout
+
+    @classmethod
+    def of(cls, study: Study, party: str, columns: Sequence[str]) -> Self:
+        require_public_knowledge(study, {party: columns})
+        features, cells = Features.public(columns, study), Cells.of(study)
+        classes = 2 if study.parties[party].labels else 1
+        layout = Layout(Embedding.of(features.terms), classes, len(cells))
+        return cls(study, features, cells, layout)
+
+    @property
+    def shared_coordinates(self) -> Bools:
+        """Which of the embedding's coordinates belong to a column that defines the cells."""
+        names = dict.fromkeys(term.column for term in self.features.terms)
+        defining = [find(name, self.cells.bins) is not None for name in names]
+        return np.array(defining, dtype=np.bool_)[self.layout.embedding.owners]
+
+    def exact(self, table: PartyTable) -> Floats:
+        """The sum over the rows, before noise. It must never leave the party."""
+        total = np.zeros(self.layout.size)
+        chunk = 1 + _CHUNK_CELLS // (1 + len(self.features.terms))
+        for start in range(0, len(table), chunk):
+            rows = table.take(np.arange(start, min(start + chunk, len(table))))
+            encoded = self.features.encode(rows.features)
+            total += statistics(self.layout, encoded, self.cells.locate(rows.shared), rows.labels)
+        return total
+
+    def release(self, table: PartyTable, seed: int | None = None) -> Floats:
+        """(epsilon, delta)-differentially private for ``table``, unless there is a ``seed``."""
+        privacy = self.study.privacy
+        return add_noise(self.exact(table), privacy.epsilon, privacy.delta, seed)
+
+
+def require_public_knowledge(study: Study, columns: Mapping[str, Sequence[str]]) -> None:
+    """Raise one error with a line for each of these parties' columns that ``[columns]`` lacks.
+
+    Whether an undeclared column holds numbers is itself a fact about the rows, so its line
+    offers both forms.
+    """
+    holders = dict.fromkeys(study.shared, "shared")
+    for party, names in columns.items():
+        holders |= {name: party for name in names if name not in holders}
+    lines = [
+        _line(study, name, holder)
+        for name, holder in holders.items()
+        if not _is_usable(study, name)
+    ]
+    if lines:
+        raise PublicInputError(
+            "dp-rados needs public bounds or categories for every feature and shared column. "
+            "Add these lines to the study, filled in from what is known without looking at the "
+            "data. For a column of categories, write "
+            '{ categories = ["a", "b"] } in place of its bounds.\n\n[columns]\n' + "\n".join(lines)
+        )
+
+
+def _is_usable(study: Study, name: str) -> bool:
+    try:
+        Features.public([name], study)
+    except InputError:
+        return False
+    return True
+
+
+def _line(study: Study, name: str, holder: str) -> str:
+    note = holder if study.column(name) is None else f"{holder}; add the bounds beside its cuts"
+    return f"{toml_key(name)} = {{ bounds = [LOW, HIGH] }}  # {note}"
