@@ -1,4 +1,4 @@
-"""Addresses, time-outs, and the status that the coordinator attaches to each heartbeat's answer."""
+"""Addresses, and the status that the coordinator attaches to each heartbeat's answer."""
 
 import base64
 import re
@@ -6,15 +6,12 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from fedvrl.deployment.defaults import DEFAULT_PORT
 from fedvrl.errors import InputError
 
-DEFAULT_PORT = 9443
-DEFAULT_TIMEOUT = 60.0
-"""Seconds of silence after which a role counts as missing. A busy role still sends heartbeats."""
-DEFAULT_WAIT = 3600.0
-"""Seconds that a role waits for the others to start."""
-
 STATUS_HEADER = "fedvrl-status"
+HEARD_HEADER = "fedvrl-heard"
+"""On a party's last heartbeat: it has heard how the run ended, and has kept what it should."""
 _MAX_STATUS_CHARACTERS = 4000
 
 

@@ -1,0 +1,1 @@
+"""Hosting a party: Flower's SuperNode, and a resident worker that runs only the installed code."""

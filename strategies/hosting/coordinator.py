@@ -1,0 +1,142 @@
+"""A coordinator that runs strategies against parties on other machines."""
+
+import logging
+import time
+from collections.abc import Iterator
+from concurrent.futures import wait as wait_for
+from contextlib import contextmanager
+from pathlib import Path
+
+from flwr.app import DEFAULT_TTL
+
+from fedvrl.deployment.defaults import DEFAULT_TIMEOUT, DEFAULT_WAIT
+from fedvrl.deployment.keys import load_node_key
+from fedvrl.deployment.network import Address, Status
+from fedvrl.deployment.processes import in_background
+from fedvrl.errors import FedvrlError, RunError
+from fedvrl.study import Study
+from strategies.base import Outcome, ProtocolStrategy
+from strategies.hosting.gate import Gate, Seat, listening
+from strategies.hosting.superlink import SuperLink
+from strategies.protocol import T
+
+log = logging.getLogger("fedvrl.coordinator")
+
+_TICK_SECONDS = 0.05
+_REJOIN_SECONDS = 10.0  # before a run, a party that is silent this long may sign in afresh
+_FAREWELL_SECONDS = {"failed": 10.0, "finished": DEFAULT_TIMEOUT}
+
+
+class PartyMissing(RunError):
+    """A party has left or fallen silent, so no further run can succeed."""
+
+
+class Coordinator:
+    """Made by ``coordinate``. ``address`` is where it listens."""
+
+    def __init__(self, link: SuperLink, gate: Gate, address: Address, timeout: float) -> None:
+        self.address = address
+        self._link, self._gate, self._timeout = link, gate, timeout
+
+    def wait_for_parties(self, seconds: float = DEFAULT_WAIT) -> None:
+        deadline, before = time.monotonic() + seconds, set[str]()
+        while True:
+            for seat in self._gate.seats:
+                if seat.heard_at and time.monotonic() - seat.heard_at > _REJOIN_SECONDS:
+                    seat.present, seat.heard_at = False, 0.0
+                    self._link.sign_out(seat.node)
+                if seat.present != (seat.name in before):
+                    before ^= {seat.name}
+                    log.info("%s %s.", seat.name, "is connected" if seat.present else "has left")
+            absent = [seat for seat in self._gate.seats if seat.name not in before]
+            if not absent:
+                return
+            self._gate.status = Status(phase="waiting", text=f"Waiting for {_names(absent)}.")
+            if time.monotonic() > deadline:
+                raise PartyMissing(
+                    f"{_names(absent)} did not connect within {seconds:g} seconds. "
+                    "Start every party, or allow longer with --wait."
+                )
+            time.sleep(_TICK_SECONDS)
+
+    def run(self, strategy: ProtocolStrategy[T]) -> Outcome[T]:
+        """Run a strategy to its end, watching the parties even while it computes."""
+        seats = self._gate.seats
+        self._gate.status = Status(phase="running", text=f"Connected: {_names(seats)}.")
+        nodes = {seat.name: seat.node for seat in seats}
+        # A party that is still computing sends heartbeats, so a round may be long.
+        running = in_background(
+            lambda: strategy.run(self._link.grid, timeout=DEFAULT_TTL, nodes=nodes)
+        )
+        while True:
+            tick = time.monotonic()
+            if wait_for([running], _TICK_SECONDS).done:
+                return running.result()
+            if (stall := time.monotonic() - tick) > 1:  # this process could hear nobody
+                for seat in seats:
+                    seat.heard_at += stall
+            for seat in seats:
+                if trouble := self._trouble(seat):
+                    number = max((entry.round for entry in strategy.transcript), default=1)
+                    raise PartyMissing(
+                        f"{seat.name} is missing: {trouble} in round {number} of "
+                        f"{strategy.method}. Start every role again."
+                    )
+
+    def _trouble(self, seat: Seat) -> str | None:
+        if not seat.present:
+            return "it left"
+        if time.monotonic() - seat.heard_at > self._timeout:
+            seat.present = False
+            return f"it was silent for {self._timeout:g} seconds"
+        if self._link.lost_mail(seat.node, seat.asked_at):
+            return "a message to or from it was lost"
+        return None
+
+    def _end(self, status: Status) -> None:
+        """Stay until the parties have heard how it ended."""
+        self._gate.status, seats = status, self._gate.seats
+        self._link.grid.closed = True
+        deadline = time.monotonic() + min(self._timeout, _FAREWELL_SECONDS[status.phase])
+        while time.monotonic() < deadline and any(s.present and not s.heard_the_end for s in seats):
+            time.sleep(_TICK_SECONDS)
+        if status.phase == "finished" and (unaware := [s for s in seats if not s.heard_the_end]):
+            raise PartyMissing(
+                f"{_names(unaware)} is missing: it did not confirm the end of the run, and may "
+                "not have kept its part of the model. Start every role again."
+            )
+
+
+@contextmanager
+def coordinate(
+    study: Study, keys: Path, listen: Address, *, timeout: float = DEFAULT_TIMEOUT
+) -> Iterator[Coordinator]:
+    """Listen for the study's parties. On leaving the block, tell them whether all went well.
+
+    ``keys`` is the folder with the coordinator's own two files and each party's ``.pub`` file.
+    A party counts as missing after ``timeout`` seconds of silence.
+    """
+    node_keys = {name: load_node_key(keys, name) for name in study.names}
+    link = SuperLink()
+    gate = Gate(link, node_keys)
+    with listening(gate, listen, keys) as address:
+        coordinator = Coordinator(link, gate, address, timeout)
+        log.info("Listening on %s for %s.", address, _names(gate.seats))
+        try:
+            yield coordinator
+        except BaseException as error:
+            coordinator._end(Status(phase="failed", text=_public_reason(error)))
+            raise
+        coordinator._end(Status(phase="finished"))
+
+
+def _public_reason(error: BaseException) -> str:
+    if isinstance(error, FedvrlError):
+        return str(error)
+    if isinstance(error, KeyboardInterrupt):
+        return "The coordinator is missing: it was stopped. Start every role again."
+    return "The coordinator failed. Its own screen says how."
+
+
+def _names(seats: list[Seat]) -> str:
+    return ", ".join(seat.name for seat in seats)
