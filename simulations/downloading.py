@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 PUBLISHER = "https://archive.ics.uci.edu"
 MOST_BYTES = 50_000_000
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("fedvrl.datasets")
 
 
 def cache_folder() -> Path:
@@ -58,9 +58,9 @@ def _rows(text: str, table: "PublicTable") -> list[list[str]]:
     """
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     separator = r"\s*[,;]\s*" if lines and re.search("[,;]", lines[0]) else r"\s+"
-    rows = [re.split(separator, line) for line in lines]
-    names = [name.strip('"') for name in rows.pop(0)] if table.header and rows else []
     width = len(table.columns)
+    rows = [re.split(separator, line)[:width] for line in lines]  # a remark may end a line
+    names = [name.strip('"') for name in rows.pop(0)] if table.header and rows else []
     if len(rows) != table.rows or any(len(row) != width for row in rows):
         raise ValueError(f"it is not {table.rows} rows of {width} columns")
     if sorted(names) == sorted(table.columns):

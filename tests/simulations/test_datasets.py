@@ -63,6 +63,7 @@ def test_each_published_layout_gives_the_same_table(public_data, publish, name, 
     table = public_table(name)
     lines = gzip.decompress(table.locate(public_data).read_bytes()).decode().splitlines()
     rows = [line.split(",")[:: -1 if reverse else 1] for line in lines[not table.header :]]
+    rows[7].append("a remark")
     publish(name, "\n".join(separator.join(row) for row in rows))
     pd.testing.assert_frame_equal(table.load(), table.load(public_data))
 
