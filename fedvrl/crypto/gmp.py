@@ -10,10 +10,11 @@ import sys
 from typing import TYPE_CHECKING
 
 import gmpy2
-import numba
 import numpy as np
 from llvmlite import binding
 from numba import types
+
+from fedvrl.crypto.compiling import compiled
 
 if TYPE_CHECKING:
     from fedvrl.arrays import Int64s
@@ -47,12 +48,7 @@ def compile_kernel() -> "Kernel | None":
         indices,
         types.uint64[::1],
     )
-    kernel: Kernel
-    try:
-        kernel = numba.njit(signature, nogil=True, cache=True)(_multiply_into)
-    except RuntimeError:  # no writable folder for the cache
-        kernel = numba.njit(signature, nogil=True)(_multiply_into)
-    return kernel
+    return compiled(_multiply_into, signature)
 
 
 def _multiply_into(

@@ -1,0 +1,96 @@
+"""A party's steps in every hidden join, and the clear engine."""
+
+from clients.registry import handles
+from clients.session import Session
+from fedvrl.arrays import Bools, Integers
+from fedvrl.errors import MalformedMessage, Refusal
+from fedvrl.join import small_groups
+from fedvrl.join.clear import check_bounds
+from fedvrl.messages.join import (
+    JOINING_METHODS,
+    AcceptPlan,
+    BeginJoin,
+    ClearMarks,
+    ClearRows,
+    JoinBegun,
+    Outline,
+    ShowMarks,
+    ShowRows,
+)
+from fedvrl.messages.payload import Done, Payload
+from fedvrl.messages.shapes import JoinInput
+from fedvrl.methods import LINKED
+
+
+class JoinChecks(Payload):
+    """Kept, never sent: the values are cell values."""
+
+    links: int
+    checks: tuple[small_groups.Check, ...]
+
+
+class JoinPlan(Payload):
+    groups: small_groups.Groups
+    outlines: tuple[Outline, ...]
+
+
+@handles(methods=JOINING_METHODS)
+def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
+    own, links, min_group = (
+        session.recall(JoinInput),
+        request.links,
+        session.study.privacy.min_group,
+    )
+    if links > len(own.matrix):
+        raise Refusal(f"It was told of {links} links, which is more than it has rows.")
+    if request.guard != (session.plan.method in LINKED):
+        raise Refusal("The small-group step belongs to every linked run, and to no other.")
+    check_bounds(own.matrix, own.terms)
+    checks: tuple[small_groups.Check, ...] = ()
+    if request.guard:
+        session.consent.check_links(links)
+        if links < 2 * min_group:
+            raise Refusal(f"{links} links are too few for min_group = {min_group}.")
+        checks = small_groups.needed_checks(own.matrix, own.terms, links, min_group)
+    session.keep(JoinChecks(links=links, checks=checks))
+    outline = Outline(links=links, rows=len(own.matrix), bounds=tuple(t.bound for t in own.terms))
+    return JoinBegun(
+        outline=session.seal_for_all(f"outline/{session.name}", outline),
+        checked=tuple(check.term for check in checks),
+    )
+
+
+@handles(methods=JOINING_METHODS)
+def accept_plan(session: Session, request: AcceptPlan) -> Done:
+    begun, names = session.recall(JoinChecks), session.study.names
+    checked = [check.term for check in begun.checks]
+    small_groups.check_groups(request.groups, session.recall(JoinInput).terms, checked)
+    if set(request.outlines) != set(names):
+        raise MalformedMessage("The plan of the join does not have one outline for each party.")
+    outlines = tuple(
+        session.open_for_all(f"outline/{name}", request.outlines[name], Outline) for name in names
+    )
+    if any(outline.links != begun.links for outline in outlines):
+        raise Refusal("The parties were told different numbers of links.")
+    session.keep(JoinPlan(groups=request.groups, outlines=outlines))
+    return Done()
+
+
+@handles(methods=LINKED, engines=["clear"])
+def show_marks(session: Session, request: ShowMarks) -> ClearMarks:
+    return ClearMarks(marks=own_marks(session))
+
+
+@handles(methods=JOINING_METHODS, engines=["clear"])
+def show_rows(session: Session, request: ShowRows) -> ClearRows:
+    return ClearRows(matrix=own_rows(session))
+
+
+def own_marks(session: Session) -> Bools:
+    """Shape (rows, checks): the rows that each small-group check counts."""
+    return small_groups.marks(session.recall(JoinInput).matrix, session.recall(JoinChecks).checks)
+
+
+def own_rows(session: Session) -> Integers:
+    """The matrix to join, once its small groups are merged."""
+    return small_groups.merge(session.recall(JoinInput).matrix, session.recall(JoinPlan).groups)

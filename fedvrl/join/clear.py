@@ -1,0 +1,41 @@
+"""The join with no protection: the oracle that the other engines must equal."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fedvrl.arrays import Int64s, Integers
+from fedvrl.messages.shapes import Term
+
+LARGEST_MOMENT = 2**63 - 1
+
+_ROWS_AT_ONCE = 4096
+_EXACT_IN_FLOATS = 2**53
+
+
+def joined_gram(matrices: Sequence[Integers], rows: Sequence[Int64s]) -> Int64s:
+    """Z'Z exactly, where row i of Z puts ``matrices[j][rows[j][i]]`` side by side."""
+    width = sum(matrix.shape[1] for matrix in matrices)
+    gram = np.zeros((width, width), np.int64)
+    for start in range(0, len(rows[0]), _ROWS_AT_ONCE):
+        span = slice(start, start + _ROWS_AT_ONCE)
+        z = np.hstack([m.take(r[span], axis=0) for m, r in zip(matrices, rows, strict=True)])
+        largest = max(-int(z.min()), int(z.max()))
+        exact = z.astype(np.float64 if len(z) * largest**2 < _EXACT_IN_FLOATS else np.int64)
+        gram += (exact.T @ exact).astype(np.int64)
+    return gram
+
+
+def check_bounds(matrix: Integers, terms: Sequence[Term]) -> None:
+    """Every engine relies on the terms' bounds, and on every moment fitting 64 bits.
+
+    By Cauchy-Schwarz, no moment exceeds the largest sum of squares of any party's column.
+    """
+    bounds = np.array([term.bound for term in terms])
+    low, high = matrix.min(axis=0, initial=0), matrix.max(axis=0, initial=0)
+    if (low < -bounds).any() or (high > bounds).any():
+        raise ValueError("a column of the matrix to join exceeds the bound of its term")
+    for column, term in zip(matrix.T, terms, strict=True):
+        doubtful = len(matrix) * term.bound**2 > LARGEST_MOMENT
+        if doubtful and sum(value * value for value in column.tolist()) > LARGEST_MOMENT:
+            raise ValueError("a column of the matrix to join has a sum of squares past 63 bits")

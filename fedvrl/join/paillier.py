@@ -1,0 +1,79 @@
+"""The hidden join under Paillier: each role's steps.
+
+1. A source encrypts its packed rows, under a key that neither multiplier nor coordinator holds.
+2. The coordinator lays them out in the multiplier's row order, with zeros at the unlinked rows.
+3. The multiplier raises them to each of its columns.
+4. The coordinator masks the results, the key's holder decrypts, and the coordinator unmasks.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedvrl.arrays import Int64s, Integers
+from fedvrl.crypto.keys import PrivateKey, PublicKey
+from fedvrl.crypto.modular import ones
+from fedvrl.crypto.multiexp import weighted_sums
+from fedvrl.crypto.packing import Packing
+from fedvrl.crypto.paillier import Ciphertexts, Encryptor, add
+from fedvrl.errors import MalformedMessage
+from fedvrl.join.clear import LARGEST_MOMENT
+from fedvrl.join.layout import Layout, Product
+
+
+def encrypt_rows(
+    key: PublicKey | PrivateKey, rows: NDArray[Any], packing: Packing, doing: str
+) -> Ciphertexts:
+    """Step 1: shape (rows, plaintexts, limbs). Empty if the packing has no slots."""
+    if not packing.slots:
+        return np.empty((len(rows), 0, 0), np.uint64)
+    return Encryptor(key, len(rows) * packing.plaintexts).encrypt_rows(rows, packing, doing)
+
+
+def lay_out(
+    key: PublicKey,
+    layout: Layout,
+    product: Product,
+    encrypted: Mapping[int, Ciphertexts],
+    rows: Sequence[Int64s],
+    doing: str,
+) -> Ciphertexts:
+    """Step 2, from each source's ciphertexts under ``key``: shape (rows, plaintexts, limbs).
+
+    Every row gets fresh randomness, linked or not, so the multiplier cannot tell which are zero,
+    nor recognise a ciphertext of its own.
+    """
+    count, plaintexts = layout.input_shape(product)
+    laid = ones(count * plaintexts, key.square)
+    laid = laid.reshape(count, plaintexts, laid.shape[1])
+    targets = rows[product.multiplier]
+    for source in product.sources:
+        used = encrypted[source].shape[1]
+        place = slice(used) if source == product.holder else slice(plaintexts - used, None)
+        laid[targets, place] = add(key, laid[targets, place], encrypted[source][rows[source]])
+    return Encryptor(key, count * plaintexts).rerandomise(laid, doing)
+
+
+def multiply(key: PublicKey, laid_out: Ciphertexts, matrix: Integers, doing: str) -> Ciphertexts:
+    """Step 3: shape (columns, plaintexts, limbs).
+
+    Without fresh randomness, the coordinator could test guesses of a column against the result.
+    """
+    sums = weighted_sums(key, laid_out, matrix, doing)
+    return Encryptor(key, sums.shape[0] * sums.shape[1]).rerandomise(sums)
+
+
+def assemble(layout: Layout, opened: Mapping[Product, Sequence[int]]) -> Int64s:
+    """Z'Z, from each product's signed plaintexts."""
+    width = sum(map(layout.width, range(len(layout.outlines))))
+    gram = np.zeros((width, width), np.int64)
+    for product, plaintexts in opened.items():
+        block = product.packing.unpack(plaintexts)
+        if (abs(block) > LARGEST_MOMENT).any():
+            raise MalformedMessage("A decrypted moment does not fit 64 bits.")
+        own, others = layout.terms_of([product.multiplier]), layout.terms_of(product.sources)
+        gram[np.ix_(others, own)] = block.T
+        gram[np.ix_(own, others)] = block
+    return gram

@@ -1,0 +1,173 @@
+"""Keep a category with few linked members out of the joined moments.
+
+The moments of a 0/1 column with one linked member hold that person's whole joined row. So before
+any moment is formed, the coordinator learns some counts over the linked rows, and tells each party
+which of its terms to merge or drop. This removes the common case. It is no guarantee.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedvrl.arrays import Bools, Integers
+from fedvrl.errors import InputError, MalformedMessage
+from fedvrl.messages.shapes import Term
+
+Groups = tuple[tuple[int, ...], ...]
+"""For each kept column, the terms summed into it. A dropped term is in none."""
+
+LINKS_PER_COLUMN = 2
+VALUES_PER_TERM = 8
+"""At most this many of a numeric term's commonest values are counted."""
+
+_MORE_LINKS = 'Check the identifiers and the overlap with "fedvrl link"'
+
+
+@dataclass(frozen=True)
+class Check:
+    """Count the linked rows whose ``term`` equals ``value``. The value stays with the party."""
+
+    term: int
+    value: int
+
+
+def needed_checks(
+    matrix: Integers, terms: Sequence[Term], links: int, min_group: int
+) -> tuple[Check, ...]:
+    """The counts that the number of links does not settle, in the order of their terms.
+
+    A value that at most ``links - min_group`` of the party's rows have leaves ``min_group`` linked
+    rows that differ from it, whichever rows were linked.
+    """
+    most = links - min_group
+    checks = []
+    for index, term in enumerate(terms):
+        if term.kind == "numeric":
+            values, counts = np.unique(matrix[:, index], return_counts=True)
+            common = np.flatnonzero(counts > most)
+            common = common[np.argsort(-counts[common], kind="stable")[:VALUES_PER_TERM]]
+            checks += [Check(index, int(value)) for value in values[common]]
+        elif term.kind in ("level", "indicator", "label"):
+            ones = np.count_nonzero(matrix[:, index] == 1)
+            if max(ones, len(matrix) - ones) > most:
+                checks.append(Check(index, 1))
+    unsettled = {check.term for check in checks}
+    for levels in _level_columns(terms):  # a merge needs the count of every level
+        if unsettled.intersection(levels):
+            checks += [Check(index, 1) for index in levels if index not in unsettled]
+    return tuple(sorted(checks, key=lambda check: check.term))
+
+
+def marks(matrix: Integers, checks: Sequence[Check]) -> Bools:
+    """Shape (rows, checks): the rows that each check counts."""
+    values = np.array([check.value for check in checks], matrix.dtype)
+    marked: Bools = matrix.take([check.term for check in checks], axis=1) == values
+    return marked
+
+
+def plan_groups(
+    terms: Sequence[Term], checked: Sequence[int], counts: Sequence[int], links: int, min_group: int
+) -> Groups:
+    """What to merge or drop, from the linked rows that each check counted."""
+    count_of: dict[int, int] = {}
+    for index, count in zip(checked, counts, strict=True):
+        if not (0 <= index < len(terms) and 0 <= count <= links):
+            raise MalformedMessage("A count of linked rows is outside what the links allow.")
+        count_of[index] = max(count, count_of.get(index, 0))
+    groups = {index: (index,) for index in range(len(terms))}
+    for index, count in count_of.items():
+        kind = terms[index].kind
+        fewest = links - count if kind == "numeric" else min(count, links - count)
+        if fewest < min_group and kind == "label":
+            raise InputError(
+                f"One class of the label has fewer than min_group = {min_group} of the {links} "
+                f"linked rows. {_MORE_LINKS}, or train with a linkage-free method such as rados."
+            )
+        if fewest < min_group and kind in ("numeric", "indicator"):
+            del groups[index]
+    merged: list[tuple[int, ...]] = []
+    for levels in _level_columns(terms):
+        if count_of.keys().isdisjoint(levels):
+            continue
+        if not count_of.keys() >= set(levels):
+            raise MalformedMessage("Only some of a column's levels were counted.")
+        merged += _merge_levels({index: count_of[index] for index in levels}, min_group)
+        for index in levels:
+            del groups[index]
+    return tuple(sorted([*groups.values(), *merged]))
+
+
+def _merge_levels(counts: dict[int, int], min_group: int) -> list[tuple[int, ...]]:
+    """Pool the small levels, with the smallest other level if the pool is still small.
+
+    Dropping them would not do: the constant less the other levels gives them back.
+    """
+    large = sorted((i for i in counts if counts[i] >= min_group), key=counts.__getitem__)
+    pool = [i for i in counts if counts[i] < min_group]
+    if pool and large and sum(counts[i] for i in pool) < min_group:
+        pool.append(large.pop(0))
+    groups: list[tuple[int, ...]] = [(i,) for i in large]
+    if pool:
+        groups.append(tuple(sorted(pool)))
+    return groups if len(groups) > 1 else []  # one group alone would repeat the constant
+
+
+def check_groups(groups: Groups, terms: Sequence[Term], checked: Sequence[int]) -> None:
+    """A party's test of the plan sent to it: only what :func:`plan_groups` could have made."""
+    listed = [index for group in groups for index in group]
+    kept = set(listed)
+    changeable = {i for i in checked if terms[i].kind != "label"}
+    columns = [set(levels) for levels in _level_columns(terms)]
+    fixed = {(index,) for index in range(len(terms)) if index not in changeable}
+    if not (
+        all(groups)
+        and len(kept) == len(listed)
+        and kept <= set(range(len(terms)))
+        and fixed <= set(groups)
+        and all(any(set(g) <= levels for levels in columns) for g in groups if len(g) > 1)
+        and all(levels <= kept or levels.isdisjoint(kept) for levels in columns)
+    ):
+        raise MalformedMessage("The plan merges or drops terms that no small group calls for.")
+
+
+def ungrouped(terms: Sequence[Term]) -> Groups:
+    return tuple((index,) for index in range(len(terms)))
+
+
+def merge(matrix: Integers, groups: Groups) -> Integers:
+    """Each group's sum in the place of its first term, and zeros elsewhere.
+
+    The shape stays the same, so that no message's size shows one party another's plan.
+    """
+    if len(groups) == matrix.shape[1]:
+        return matrix
+    merged = matrix.copy()
+    for group in groups:
+        if len(group) > 1:
+            merged[:, group[0]] = matrix[:, list(group)].sum(axis=1)
+    merged[:, sorted(set(range(matrix.shape[1])) - {group[0] for group in groups})] = 0
+    return merged
+
+
+def require_links(links: int, columns: int, min_group: int) -> None:
+    """With about as many moments as cells, the moments would determine the joined rows."""
+    needed = max(1, 2 * min_group, LINKS_PER_COLUMN * columns)
+    if links < needed:
+        few_columns = needed > max(1, 2 * min_group)
+        reason = f"its {columns} joined columns" if few_columns else f"min_group = {min_group}"
+        raise InputError(
+            f"Too few rows were linked ({links}): with {reason}, a linked run needs at least "
+            f"{needed}, or its moments could give rows away. {_MORE_LINKS}, "
+            + ('use fewer columns ("ignore" in the study), ' if few_columns else "")
+            + "or train with a linkage-free method such as rados."
+        )
+
+
+def _level_columns(terms: Sequence[Term]) -> list[list[int]]:
+    columns = defaultdict(list)
+    for index, term in enumerate(terms):
+        if term.kind == "level":
+            columns[term.column].append(index)
+    return list(columns.values())

@@ -1,0 +1,122 @@
+"""Run the real protocol and handlers on any matrices, reading or changing the messages."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+from flwr.app import ArrayRecord
+
+from clients.consent import Consent
+from clients.handlers.paillier_keys import private_key
+from clients.party import Party
+from clients.registry import load_handlers, serve
+from clients.session import Session
+from fedvrl.crypto.identity import Identity
+from fedvrl.messages.payload import Payload, decode, encode
+from fedvrl.messages.run import Hello
+from fedvrl.messages.shapes import JoinInput, Term
+from fedvrl.study import Study
+from strategies.joins import hidden_join
+from strategies.protocol import Run
+
+ENGINES = ["clear", "paillier", "shares"]
+NAMES = "abcd"
+
+
+@dataclass
+class Exchange:
+    party: str
+    request: Payload
+    reply: Payload
+
+
+class Join:
+    """``tamper(party, payload)`` may replace any request or reply on its way."""
+
+    def __init__(self, engine, inputs, rows, *, guard=False, key_bits=256, consent=None, **privacy):
+        load_handlers()
+        names = NAMES[: len(inputs)]
+        study = Study(
+            label="y",
+            privacy=privacy,
+            parties={name: {"data": f"{name}.csv", "labels": name == "a"} for name in names},
+        )
+        self.inputs = dict(zip(names, inputs, strict=True))
+        self.rows = {name: np.asarray(r, np.int64) for name, r in zip(names, rows, strict=True)}
+        self.guard, self.log, self.rounds = guard, [], 0
+        self.tamper = lambda party, payload: payload
+        method = "linked" if guard else "rados"
+        hello = Hello(run_id="0" * 32, study=study.digest(), method=method, engine=engine)
+        consent = consent or Consent.to_everything()
+        self.sessions = {
+            name: Session(
+                Party(study, SimpleNamespace(name=name), Identity.generate(), consent, Path()),
+                ArrayRecord(),
+            )
+            for name in names
+        }
+        roster = tuple(serve(session, hello) for session in self.sessions.values())
+        self.coordinator = Run(study, method, engine, roster)
+        self.coordinator.key_bits = key_bits
+        for name, session in self.sessions.items():
+            session.keep(self.inputs[name])
+
+    @property
+    def shapes(self):
+        return {name: own.shape for name, own in self.inputs.items()}
+
+    def run(self, tamper=None):
+        self.tamper = tamper or self.tamper
+        return self.follow(hidden_join(self.coordinator, self.shapes, self.rows, guard=self.guard))
+
+    def follow(self, protocol):
+        replies = None
+        try:
+            while True:
+                replies = [self.ask(*request) for request in protocol.send(replies)]
+                self.rounds += 1
+        except StopIteration as stop:
+            return stop.value
+
+    def ask(self, party, request):
+        request = decode(encode(self.tamper(party, request)), Payload)
+        reply = decode(encode(self.tamper(party, serve(self.sessions[party], request))), Payload)
+        self.log.append(Exchange(party, request, reply))
+        return reply
+
+    def exchanges(self, kind, party=None):
+        return [e for e in self.log if isinstance(e.request, kind) and party in (None, e.party)]
+
+    def key(self, party):
+        return private_key(self.sessions[party], "join")
+
+
+def changing(kind, party=None, **changes):
+    """A tamper that replaces fields of one kind of payload, each by a function of its value."""
+
+    def tamper(name, payload):
+        if isinstance(payload, kind) and party in (None, name):
+            fields = {field: change(getattr(payload, field)) for field, change in changes.items()}
+            return payload.model_copy(update=fields)
+        return payload
+
+    return tamper
+
+
+def numeric(matrix):
+    matrix = np.asarray(matrix, np.int16)
+    terms = (Term(column=f"x{i}", kind="numeric", bound=32767) for i in range(matrix.shape[1]))
+    return JoinInput(matrix=matrix, terms=tuple(terms))
+
+
+def random_case(sizes=(30, 36), width=3, links=20, seed=0):
+    rng = np.random.default_rng(seed)
+    inputs = [numeric(rng.integers(-32767, 32768, (size, width))) for size in sizes]
+    return inputs, [rng.permutation(size)[:links] for size in sizes]
+
+
+def oracle(inputs, rows):
+    """Z'Z in Python's own integers."""
+    z = np.hstack([own.matrix[np.asarray(r, int)] for own, r in zip(inputs, rows, strict=True)])
+    return (z.astype(object).T @ z.astype(object)).tolist()
