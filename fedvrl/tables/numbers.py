@@ -105,6 +105,7 @@ def _bare(text: Text) -> Text:
     """Without units, with a leading minus for a negative, and a space for any neutral group."""
     if not matches(text, r"[^\d.,+-]|-$").any():
         return text
+    text = pc.utf8_normalize(text, "NFKC")
     for pattern, replacement in (
         (rf"^([(+\x{{2212}}-]?){_SPACE}*(?:{_UNIT}){_SPACE}*", r"\1"),
         (rf"{_SPACE}*(?:{_UNIT})(\)?)$", r"\1"),
