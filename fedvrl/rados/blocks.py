@@ -61,14 +61,17 @@ class Blocks:
 
     def shares(self) -> Floats:
         """Each node's share of the rows."""
-        return self.totals(np.bincount(self.members, minlength=len(self)) / len(self.members))
+        counts = np.bincount(self.members, minlength=len(self)).astype(np.float64)
+        return self.totals(counts) / len(self.members)
 
     def means(self, x: Floats | Integers) -> Floats:
         """(nodes, columns): the mean of ``x`` (rows, columns) in each node."""
-        sums = np.zeros((len(self), x.shape[1]))
+        sums = np.ones((len(self), x.shape[1] + 1))
+        sums[:, -1] = np.bincount(self.members, minlength=len(self))
         for column in range(x.shape[1]):
             sums[:, column] = np.bincount(self.members, x[:, column], len(self))
-        return self.totals(sums) / (len(self.members) * self.shares()[:, None])
+        sums = self.totals(sums)
+        return sums[:, :-1] / sums[:, -1:]
 
     def rows(self, x: Floats | Integers) -> Floats:
         """(nodes, columns): sqrt(share) (mean - the parent's mean).
@@ -80,8 +83,8 @@ class Blocks:
         return rows
 
 
-def grow(splits: Sequence[Split], rows: int, smallest: int) -> Blocks:
-    """Split ``rows`` rows level by level, leaving no node with fewer than ``smallest``.
+def grow(splits: Sequence[Split], rows: int, smallest: int | Sequence[int]) -> Blocks:
+    """Split ``rows`` rows level by level, making no node with fewer than that level's ``smallest``.
 
     Within a node, the values that are too rare are pooled. The pool is named after the values
     that it excludes, so it matches another party's pool only if that means the same. A pool
@@ -91,10 +94,11 @@ def grow(splits: Sequence[Split], rows: int, smallest: int) -> Blocks:
     names, parents, pooled = [b""], [ROOT], [False]
     members = np.zeros(rows, np.int64)
     growing = [(ROOT, b"", np.arange(rows))]
-    for split in splits:
+    floors = np.broadcast_to(smallest, len(splits)).tolist()
+    for split, floor in zip(splits, floors, strict=True):
         grown = []
         for node, path, inside in growing:
-            children = _children(split, inside, smallest)
+            children = _children(split, inside, floor)
             for values, is_pool, part in children:
                 name = hashlib.sha256(path + json.dumps([is_pool, values]).encode()).digest()
                 child = node
@@ -104,7 +108,7 @@ def grow(splits: Sequence[Split], rows: int, smallest: int) -> Blocks:
                     parents.append(node)
                     pooled.append(is_pool)
                     members[part] = child
-                if len(part) >= 2 * smallest:
+                if len(part) >= 2 * floor:
                     grown.append((child, name, part))
         growing = grown
     return Blocks(tuple(names), np.array(parents, np.int64), np.array(pooled), members)
@@ -132,3 +136,8 @@ def block_rows(shares: Floats, means: Floats) -> Floats:
     """
     rows: Floats = np.sqrt(shares)[:, None] * (means - shares @ means)
     return rows
+
+
+def spread_of(variances: Floats) -> Floats:
+    """Standard deviations to divide by: 1 for a constant column."""
+    return np.sqrt(np.where(variances > 1e-18, variances, 1.0))

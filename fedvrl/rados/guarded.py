@@ -20,6 +20,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedvrl.arrays import Floats, Int64s
+from fedvrl.rados.blocks import spread_of
 from fedvrl.rados.completion import Bags
 
 EXPLAINED = 0.04
@@ -65,7 +66,7 @@ def guarded_slope(
     one entry, for each column. With nothing to go on the slope is zero.
     """
     label = len(bags.lead) - 1
-    lead_scale, scale = _scale(bags.lead), _scale(bags.party)
+    lead_scale, scale = spread_of(np.diag(bags.lead)), spread_of(np.diag(bags.party))
     lead_scale[label] = 1.0
     lead, between = (m / np.outer(lead_scale, lead_scale) for m in (bags.lead, bags.between_lead))
     known = np.array([*shared, label], np.int64)
@@ -81,11 +82,6 @@ def guarded_slope(
     )
     slope: Floats = _slopes(design, party) @ _trust(design, lead, between, known, rows) * scale
     return slope
-
-
-def _scale(covariance: Floats) -> Floats:
-    spread = np.sqrt(np.maximum(np.diag(covariance), 0.0))
-    return np.where(spread > _TINY, spread, 1.0)
 
 
 def _slopes(design: _Design, columns: _Columns) -> Floats:

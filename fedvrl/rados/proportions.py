@@ -7,10 +7,13 @@ weights need nothing from the party that has the b_g, so they can reach it encry
 
 import numpy as np
 
-from fedvrl.arrays import Floats, Int64s
+from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.rados.blocks import Blocks, spread_of
+from fedvrl.rados.completion import Bags
 
 SMOOTHING = 1.0
 RIDGE = 0.1
+_MOST_EXPLAINED = 0.9
 
 
 def mean_map_weights(shares: Floats, proportions: Floats) -> Floats:
@@ -67,6 +70,41 @@ def laplacian_mean_map(
     """The mean operator by Laplacian Mean Map. The bags lie at their ``means`` by default."""
     positions = means if positions is None else positions
     return laplacian_weights(shares, proportions, positions, smoothing) @ means
+
+
+def node_weights(bags: Blocks, x: Integers, y: Integers, estimator: str) -> Floats:
+    """The lead's weights for a tree of bags: mu = sum of weight * (a node's mean - its parent's).
+
+    Here the root's parent has the mean 0. A node that a partner lacks drops out of the sum, and
+    its rows count with its parent's mean. ``estimator`` is "mean-map", or else the Laplacian.
+    """
+    leaves = bags.leaves
+    shares, proportions = bags.shares()[leaves], (1 + bags.means(y[:, None])[leaves, 0]) / 2
+    weights = np.zeros(len(bags))
+    if estimator == "mean-map":
+        weights[leaves] = mean_map_weights(shares, proportions)
+    else:
+        positions = bags.means(x)[leaves] / spread_of(x.var(axis=0))
+        weights[leaves] = laplacian_weights(shares, proportions, positions)
+    return bags.totals(weights)
+
+
+def slope_from_operator(bags: Bags, operator: Floats) -> Floats:
+    """The within-bag slope on y that gives a party's centred columns this mean operator.
+
+    An estimate may ask more of the label than the party's variance allows. It is then scaled
+    down, so that the completed moments remain those of some table.
+    """
+    within_label = bags.lead[-1, -1] - bags.between_lead[-1, -1]
+    if within_label < 1e-9:
+        return np.zeros_like(operator)
+    scale = spread_of(np.diag(bags.party))
+    values, vectors = np.linalg.eigh((bags.party - bags.between_party) / np.outer(scale, scale))
+    values, vectors = values[values > 1e-6], vectors[:, values > 1e-6]
+    along = ((operator - bags.between_both[-1]) / (within_label * scale)) @ vectors
+    explained = within_label * float(along**2 @ (1 / values))
+    slope: Floats = vectors @ along * scale / max(1.0, explained / _MOST_EXPLAINED) ** 0.5
+    return slope
 
 
 def labels_from_operator(x: Floats, operator: Floats, positive: float) -> Int64s:

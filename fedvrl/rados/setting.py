@@ -1,0 +1,53 @@
+"""What a study's labels and ``proportions`` mean for a linkage-free run. Every role derives it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from fedvrl.messages.rados import PUBLISHED
+from fedvrl.study import Study
+
+SCALE = 1 << 28
+"""Block rows are within +-1, and are joined as multiples of 1 / SCALE."""
+MEAN_RANGE = 64
+"""A block's mean, in standard deviations, is divided by this to lie within +-1."""
+WEIGHT_RANGE = 1024
+"""Likewise for the lead's Laplacian Mean Map weights."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """``estimator`` is the study's ``proportions`` with "auto" resolved; "none" if not needed."""
+
+    method: str
+    unlabelled: tuple[str, ...]
+    estimator: str
+
+    @classmethod
+    def of(cls, study: Study, method: str) -> Self:
+        unlabelled = tuple(name for name in study.names if not study.parties[name].labels)
+        estimator: str = study.proportions if unlabelled else "none"
+        if estimator == "auto":
+            estimator = "laplacian" if method in PUBLISHED else "guarded"
+        return cls(method, unlabelled, estimator)
+
+    @property
+    def labels_rows(self) -> bool:
+        """Whether the parties without labels get a mean operator and label their own rows."""
+        if self.method in PUBLISHED:
+            return self.estimator not in ("none", "off")
+        return self.estimator == "alternating"
+
+    @property
+    def by_class(self) -> bool:
+        """Whether blocks split by label first. If not, they are bags."""
+        return self.method in PUBLISHED or self.estimator in ("none", "alternating")
+
+    @property
+    def refined(self) -> bool:
+        """Whether blocks go beyond the four bins a column of the published methods."""
+        return self.method not in PUBLISHED and self.estimator in ("none", "off", "guarded")
+
+    @property
+    def joins_weights(self) -> bool:
+        """Whether the lead's block rows end with a column of Laplacian Mean Map weights."""
+        return not self.by_class and self.estimator == "laplacian"
