@@ -5,8 +5,8 @@ import pandas as pd
 
 from fedvrl.arrays import Floats
 from fedvrl.study import Study
+from simulations.dealing import deal
 from simulations.people import IDENTIFIERS, invent
-from simulations.splitting import deal
 
 _PEOPLE = 6250  # at this overlap, 5,000 at each party
 _OVERLAP = 0.75

@@ -8,7 +8,6 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 from fedvrl.linkage.links import Links
-from pydantic import JsonValue
 
 from fedvrl import progress
 from fedvrl.arrays import Floats
@@ -22,6 +21,7 @@ from fedvrl.methods import FEDERATED, LINKAGE_FREE
 from fedvrl.study import Study
 from simulations import baselines
 from simulations.federation import load_tables, simulated_order
+from simulations.lab.diagnostics import diagnose_links
 from simulations.trial import Joined, Trial
 from simulations.truth import has_truth, linkage_accuracy
 from strategies import LinkedStrategy, strategy_for
@@ -57,7 +57,11 @@ def judge(
                 skipped[method] = str(error)
     scored = trial.summary
     return Results(
-        verdict=decide(ran, study.lead, min(scored.positives, scored.rows - scored.positives)),
+        verdict=decide(
+            {name: result.quality for name, result in ran.items()},
+            study.lead,
+            min(scored.positives, scored.rows - scored.positives),
+        ),
         methods=ran,
         skipped=skipped,
         parties={
@@ -106,17 +110,22 @@ class _Referee:
         scorers = {name: part.joint for name, part in Model.load(self.model_dir).parts.items()}
         result = outcome.result(self._joint(scorers, self.trial.deployed))
         if isinstance(strategy, LinkedStrategy) and strategy.links and has_truth(self.trial.tables):
-            checked = {**(result.linkage or {}), **self._against_truth(strategy.links)}
-            return result.model_copy(update={"linkage": checked})
+            return self._against_truth(result, strategy.links)
         return result
 
-    def _against_truth(self, links: Links) -> dict[str, JsonValue]:
+    def _against_truth(self, result: MethodResult, links: Links) -> MethodResult:
         training = self.trial.training
         rows = {
             name: simulated_order(self.study, table)[links.rows[name]]
             for name, table in training.items()
         }
-        return {**linkage_accuracy(training, rows)}
+        linkage, facts = (
+            {**(result.linkage or {}), **linkage_accuracy(training, rows)},
+            result.facts,
+        )
+        if diagnostics := diagnose_links(training, rows, self.study):
+            facts = {**facts, "diagnostics": diagnostics.model_dump(mode="json")}
+        return result.model_copy(update={"linkage": linkage, "facts": facts})
 
     def _alone(self, scores: Floats) -> Quality:
         scored = self.trial.scored

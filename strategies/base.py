@@ -52,12 +52,12 @@ class Outcome(Generic[T]):
     def bytes(self) -> int:
         return sum(entry.bytes for entry in self.transcript)
 
-    def result(self, quality: Quality) -> MethodResult:
+    def result(self, quality: Quality | None) -> MethodResult:
         """This run's entry in the results, given how well its model scored."""
         facts = dict(self.facts)
         linkage = facts.pop("linkage", None)
         return MethodResult(
-            **dict(quality),
+            **dict(quality or {}),
             seconds=self.seconds,
             bytes=self.bytes,
             rounds=self.rounds,
@@ -70,6 +70,9 @@ class Outcome(Generic[T]):
 
 class ProtocolStrategy(Strategy, Generic[T]):
     """Asks the nodes who they are, then follows ``protocol``, checking every reply."""
+
+    key_bits = 2048
+    """The size of Paillier keys. Real parties refuse smaller ones."""
 
     def __init__(self, study: Study, method: str, engine: str = "paillier") -> None:
         self.study = study
@@ -106,7 +109,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
         )
         self._asked = [(node, hello) for node in self._nodes.values() or grid.get_node_ids()]
         self._exchange(grid, 1, timeout)
-        run = Run(self.study, self.method, self.engine, self._roster())
+        run = Run(self.study, self.method, self.engine, self._roster(), self.key_bits)
         steps, rounds = self.protocol(run), 1
         try:
             self._address(next(steps))

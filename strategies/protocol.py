@@ -7,11 +7,11 @@ from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast, overload
 
-from fedvrl.study import Study
 from pydantic import JsonValue
 
 from fedvrl.messages.payload import P, Payload, Request
 from fedvrl.messages.run import Greeting
+from fedvrl.study import Study
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -35,6 +35,7 @@ class Run:
     method: str
     engine: str
     roster: tuple[Greeting, ...]
+    key_bits: int = 2048
     has_secret: bool = False
     facts: dict[str, JsonValue] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)

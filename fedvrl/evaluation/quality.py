@@ -38,8 +38,8 @@ class Gain(Figures):
         return Estimate(self.auc, self.standard_error).interval(level)
 
 
-class Quality(Figures):
-    """``auc`` to ``calibration`` are measured on the held-out rows that every party has.
+class Details(Figures):
+    """What may be known of a model's quality beyond its AUC.
 
     The deployed figures are on all the lead's held-out rows, with the local model serving
     those that the real linkage does not join. ``contributions`` is the AUC lost when a party's
@@ -47,15 +47,20 @@ class Quality(Figures):
     ``calibration`` holds (mean probability, positive share, rows) for bins of equal size.
     """
 
-    auc: float
-    error: float
     auc_deployed: float | None = None
-    gain: Gain
     gain_deployed: Gain | None = None
-    mean_probability: float
     contributions: dict[str, float] = {}
     roc: tuple[tuple[float, float], ...] = ()
     calibration: tuple[tuple[float, float, int], ...] = ()
+
+
+class Quality(Details):
+    """Measured on the held-out rows that every party has. ``gain`` is over the lead alone."""
+
+    auc: float
+    error: float
+    gain: Gain
+    mean_probability: float
 
 
 def can_be_scored(labels: Integers) -> bool:

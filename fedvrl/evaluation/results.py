@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from pydantic import JsonValue
 
-from fedvrl.evaluation.quality import Figures, Quality
+from fedvrl.evaluation.quality import Details, Figures, Gain, Quality
 from fedvrl.evaluation.verdict import Verdict
 from fedvrl.messages.transcript import Entry
 from fedvrl.stored import Stored
@@ -17,9 +17,13 @@ if TYPE_CHECKING:
 RESULTS_FILE = "results.json"
 
 
-class MethodResult(Quality):
-    """A method's quality and its cost. ``facts`` are the method's own, such as its ridge."""
+class MethodResult(Details):
+    """A method's ``Quality``, if it was scored, and its cost. ``facts`` are the method's own."""
 
+    auc: float | None = None
+    error: float | None = None
+    gain: Gain | None = None
+    mean_probability: float | None = None
     seconds: float = 0.0
     bytes: int = 0
     rounds: int = 0
@@ -27,6 +31,12 @@ class MethodResult(Quality):
     facts: dict[str, JsonValue] = {}
     warnings: tuple[str, ...] = ()
     transcript: tuple[Entry, ...] = ()
+
+    @property
+    def quality(self) -> Quality | None:
+        if self.auc is None:
+            return None
+        return Quality(**{name: getattr(self, name) for name in Quality.model_fields})
 
 
 class PartySummary(Figures):
@@ -87,9 +97,9 @@ class Results(Stored):
             name: {
                 "auc": result.auc,
                 "error": result.error,
-                "gain": result.gain.auc,
-                "gain_low": result.gain.low,
-                "gain_high": result.gain.high,
+                "gain": result.gain and result.gain.auc,
+                "gain_low": result.gain and result.gain.low,
+                "gain_high": result.gain and result.gain.high,
                 "auc_deployed": result.auc_deployed,
                 "links": (result.linkage or {}).get("links"),
                 "linkage_f1": (result.linkage or {}).get("f1"),

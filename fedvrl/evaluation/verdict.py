@@ -24,8 +24,9 @@ class Verdict(Figures):
     reason: str
 
 
-def decide(methods: Mapping[str, Quality], lead: str, rarer_class_rows: int) -> Verdict:
+def decide(qualities: Mapping[str, Quality | None], lead: str, rarer_class_rows: int) -> Verdict:
     """Picking the best of k methods flatters it, so each interval is at level 1 - 0.05 / k."""
+    methods = {name: quality for name, quality in qualities.items() if quality}
     joint = {name: quality for name, quality in methods.items() if name in FEDERATED}
     if not joint:
         return Verdict(

@@ -36,6 +36,7 @@ def render(results: "Results") -> RenderableType:
     for name, result in results.methods.items():
         if result.linkage:
             lines.append(_line(f"{name}: ", linkage_sentence(result.linkage)))
+        lines += [_line(f"{name}: ", statement) for statement in _guarantees(result.facts)]
         lines += [_line(f"{name}: ", warning, "yellow") for warning in result.warnings]
     lines += [_line(f"Skipped {name}: ", why, "yellow") for name, why in results.skipped.items()]
     lines += [Text(plain(note), "dim") for note in results.notes]
@@ -61,6 +62,10 @@ def linkage_sentence(facts: Mapping[str, Any]) -> str:
     return sentence + "."
 
 
+def _guarantees(facts: Mapping[str, Any]) -> list[str]:
+    return [str(party["statement"]) for party in facts.get("privacy", {}).values()]
+
+
 def _line(title: str, text: str, style: str = "bold") -> RenderableType:
     return Text.assemble((title, style), plain(text))
 
@@ -82,13 +87,13 @@ def _table(results: "Results") -> Table:
     for title in "AUC", "Gain (95% interval)", "Deployed", "Error", "Time", "Traffic":
         table.add_column(title, justify="right", overflow="fold")
     for name, result in results.methods.items():
-        gain = result.gain
+        gain = None if name == "local" else result.gain
         table.add_row(
             name,
-            f"{result.auc:.3f}",
-            "" if name == "local" else f"{gain.auc:+.3f} ({gain.low:+.3f}, {gain.high:+.3f})",
+            "" if result.auc is None else f"{result.auc:.3f}",
+            f"{gain.auc:+.3f} ({gain.low:+.3f}, {gain.high:+.3f})" if gain else "",
             "" if result.auc_deployed is None else f"{result.auc_deployed:.3f}",
-            f"{result.error:.1%}",
+            "" if result.error is None else f"{result.error:.1%}",
             f"{result.seconds:.1f} s",
             byte_size(result.bytes) if result.bytes else "",
             style="bold" if name == results.verdict.method else None,
