@@ -77,10 +77,6 @@ class Consent:
                 "such consent."
             )
 
-    def has_served_only_privately(self) -> bool:
-        """Whether every recorded use of the rows was differentially private."""
-        return self.ledger is None or all(use.epsilon for use in self.ledger.uses())
-
     def charge_scoring(self, plan: Hello, rows: int) -> None:
         """Count the lead's ``rows`` against the cap, before any part of a score leaves."""
         if self.ledger:

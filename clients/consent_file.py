@@ -18,7 +18,7 @@ REAL_ENGINES = ("paillier", "shares")
 TEMPLATE = """\
 # What this party agrees to. Whatever is not allowed here is refused.
 format = 1
-methods = []              # any of: "linked", "linked-labels", "rados", "dp-rados", "drl", "radoboost"
+methods = []              # "linked", "linked-labels", "rados", "dp-rados", "drl", "radoboost"
 engines = ["paillier"]    # add "shares" only if you trust its two helpers not to collude
 min_links = 100           # a linked run with fewer links is refused
 

@@ -6,14 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from fedvrl.tables.party import PartyTable
 
 from clients.consent import Consent
+from clients.desk import Desk, scoring_order
+from fedvrl.arrays import Int64s
 from fedvrl.crypto.identity import Identity
 from fedvrl.crypto.randomness import permutation
 from fedvrl.errors import FedvrlError
 from fedvrl.messages.run import Hello
 from fedvrl.study import Study
+from fedvrl.tables.party import PartyTable
 
 log = logging.getLogger("fedvrl.party")
 
@@ -30,6 +32,8 @@ class Party:
     ``seed`` makes secrets, shuffles and noise repeatable, and so worthless: it is for
     simulations. ``on_failure`` gets each error in full, which the coordinator does not.
     ``on_reply`` gets the run's id and the kind and size of each payload before it leaves.
+    Without a ``desk``, it scores from ``model_dir`` and ``table``, and brings no new rows.
+    Without a ``desk`` it scores only held-out rows, with the part in ``model_dir``.
     """
 
     study: Study
@@ -41,6 +45,9 @@ class Party:
     on_failure: Callable[[Exception], None] = log_failure
     on_reply: Callable[[str, str, int], None] | None = None
     on_run: Callable[[Hello], None] | None = None
+    desk: Desk | None = None
+    desk: Desk | None = None
+    _scoring: tuple[bytes, PartyTable, Int64s] | None = field(default=None, init=False, repr=False)
     _shuffled: tuple[bytes, PartyTable] | None = field(default=None, init=False, repr=False)
 
     @property
@@ -53,3 +60,21 @@ class Party:
             rows = np.flatnonzero(~self.table.held_out)
             self._shuffled = shuffle_key, self.table.take(rows[permutation(shuffle_key, len(rows))])
         return self._shuffled[1]
+
+    def folder_of(self, method: str) -> Path:
+        """Where its part of a trained model is."""
+        return self.desk.models(method) if self.desk else self.model_dir
+
+    def scoring_rows(
+        self, run: bytes, shuffle_key: bytes, *, new: bool
+    ) -> tuple[PartyTable, Int64s]:
+        """The rows of a scoring run, read once and shuffled, and each one's place before that."""
+        if self._scoring is None or self._scoring[0] != run:
+            table = self.table
+            if new and self.desk and self.desk.rows:
+                table = self.desk.rows()
+            elif self.name == self.study.lead:
+                table = table.take(table.held_out)
+            order = scoring_order(table, shuffle_key)
+            self._scoring = run, table.take(order), order
+        return self._scoring[1:]

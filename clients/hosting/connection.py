@@ -38,7 +38,7 @@ def reach(line: FleetLine, address: Address, seconds: float) -> None:
             if time.monotonic() > deadline:
                 raise RunError(
                     f"The coordinator is missing: nothing answered at {address} within "
-                    f"{seconds:g} seconds ({error}). Check the address, or allow longer with --wait."
+                    f"{seconds:g} seconds ({error}). Check the address, or raise --wait."
                 ) from None
             if not told:
                 told = True

@@ -15,13 +15,17 @@ from fedvrl.methods import FEDERATED
 if TYPE_CHECKING:
     from fedvrl.evaluation.results import Results
 
-DEPLOYED_METHODS = ("local", *FEDERATED)
+DEPLOYED_METHODS = ("local", "local-trees", *FEDERATED)
 
 Methods = Annotated[
     str, typer.Option(metavar="A,B", help=f"Any of: {', '.join(DEPLOYED_METHODS)}.")
 ]
 RealEngine = Annotated[
     str, typer.Option(metavar="E", help="How the join is hidden: paillier or shares.")
+]
+Score = Annotated[
+    str | None,
+    typer.Option(metavar="M", help="Score the lead's new rows with this method's model."),
 ]
 Keys = Annotated[Path, typer.Option(metavar="DIR", help="The folder with this role's key files.")]
 Timeout = Annotated[

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import wait as wait_for
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,9 +38,13 @@ class Coordinator:
         self.address = address
         self._link, self._gate, self._timeout = link, gate, timeout
 
-    def wait_for_parties(self, seconds: float = DEFAULT_WAIT) -> None:
+    def wait_for_parties(
+        self, seconds: float = DEFAULT_WAIT, check: Callable[[], None] = lambda: None
+    ) -> None:
+        """Return once all are connected. ``check`` may raise to end the wait."""
         deadline, before = time.monotonic() + seconds, set[str]()
         while True:
+            check()
             for seat in self._gate.seats:
                 if seat.heard_at and time.monotonic() - seat.heard_at > _REJOIN_SECONDS:
                     seat.present, seat.heard_at = False, 0.0

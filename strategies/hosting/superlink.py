@@ -140,7 +140,10 @@ class FleetGrid(InMemoryGrid):
         envelopes = []
         with no_object_id_recompute():
             for message in messages:
-                message.metadata.__dict__["_message_id"] = message.object_id
+                vars(message.metadata).update(
+                    _run_id=self.run.run_id, _src_node_id=self.node.node_id
+                )
+                vars(message.metadata).update(_message_id=message.object_id)
                 missing = self._store.preregister(self.run.run_id, get_object_tree(message))
                 objects = get_all_nested_objects(message)
                 for object_id in missing:

@@ -22,6 +22,10 @@ def command(
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="For its model parts and the log of what it sent.")
     ] = Path("out"),
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The lead's rows to score, or a partner's to look up."),
+    ] = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     wait: Wait = DEFAULT_WAIT,
 ) -> None:
@@ -36,6 +40,7 @@ def command(
             keys=keys,
             consent=consent,
             out=out,
+            data=data,
             timeout=timeout,
             wait=wait,
         )

@@ -1,0 +1,81 @@
+"""The resident worker: it answers every message with the installed ClientApp."""
+
+import logging
+
+from flwr.app import Context, Error, Message, RecordDict
+
+from clients.accounts import Accounts
+from clients.app import party_app
+from clients.consent import MIN_KEY_BITS
+from clients.hosting.models import Shelf
+from clients.party import Party, log_failure
+from clients.registry import load_handlers
+from fedvrl.errors import InputError, Refusal
+from fedvrl.messages.run import Hello
+
+log = logging.getLogger("fedvrl.party")
+
+
+class Worker:
+    """Keeps the party's books, and its models in a folder a method under ``party.model_dir``.
+
+    The context, with each run's secrets, stays here: the SuperNode never has it. ``bad_input``
+    is the error in the party's own files, if that is what ended the last run.
+    """
+
+    def __init__(self, party: Party) -> None:
+        _require_real(party)
+        assert party.consent.ledger
+        sent_log = party.model_dir / f"{party.name}.sent.log"
+        self.accounts = Accounts(party.study, party.consent.ledger, sent_log)
+        self.shelf = Shelf(party.model_dir, party.name)
+        self.bad_input: InputError | None = None
+        self._party, self._state, self._closed = party, RecordDict(), False
+        party.on_run, party.on_reply = self._open_run, self.accounts.sending
+        party.on_failure = self._note_failure
+        load_handlers()
+        self._app = party_app(party)
+
+    def answer(self, message: Message, context: Context) -> Message:
+        context.state = self._state
+        try:
+            return self._app(message, context)
+        except Exception as error:  # Flower would send the text, which may quote a cell
+            self._note_failure(error)
+            return Message(Error(0, "The party could not answer."), reply_to=message)
+        finally:
+            if self._closed:
+                self.shelf.discard()
+
+    def close(self) -> None:
+        """Drop any model part that was not kept, even one that is still being made."""
+        self._closed = True
+        self.shelf.discard()
+
+    def _open_run(self, plan: Hello) -> None:
+        self.shelf.keep()  # a coordinator goes on only if every party has its part
+        self.accounts.open_run(plan)
+        self.bad_input = None
+        self._party.model_dir = self.shelf.begin(plan.method)
+
+    def _note_failure(self, error: Exception) -> None:
+        if isinstance(error, Refusal):
+            log.warning("Declined a request. %s", error)
+        elif isinstance(error, InputError):
+            self.bad_input = error
+            log.warning("%s", error)
+        else:
+            log_failure(error)
+
+
+def _require_real(party: Party) -> None:
+    """Refuse to put a party on the network with any of a simulation's short cuts."""
+    consent = party.consent
+    if party.seed is not None:
+        raise Refusal("A real party takes no seed: anyone who knew it could remove the noise.")
+    if "clear" in consent.engines:
+        raise Refusal('The "clear" engine protects nothing, so no real party serves it.')
+    if consent.min_key_bits < MIN_KEY_BITS:
+        raise Refusal(f"A real party accepts no key under {MIN_KEY_BITS} bits.")
+    if consent.pinned is None or consent.ledger is None:
+        raise Refusal("A real party needs its peers' fingerprints and a ledger.")
