@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedvrl.arrays import Bools, Floats
@@ -47,7 +48,7 @@ class ColumnReader:
 
     def numeric(self, name: str, *, is_date: bool = False) -> Floats:
         """The column as numbers, whatever it looks like. Other cells are missing, with a note."""
-        values = self._numbers(name, must=True)
+        values = self._numbers(name, "any")
         assert values is not None
         if is_date:
             self.date_columns.add(name)
@@ -57,7 +58,7 @@ class ColumnReader:
 
     def inferred(self, name: str) -> Floats | None:
         """The column as numbers if that is what it holds, else None."""
-        values = self._numbers(name, must=False)
+        values = self._numbers(name, "most")
         if values is not None and 18e6 < np.fmax.reduce(values, initial=0) < 21e6:
             days = dates.from_digits(values)
             if (np.isnan(days) == np.isnan(values)).all() and len(np.unique(days)) > _MANY_VALUES:
@@ -65,27 +66,34 @@ class ColumnReader:
                 return days
         return values
 
-    def _numbers(self, name: str, *, must: bool) -> Floats | None:
+    def only_numbers(self, name: str) -> Floats | None:
+        """The column as numbers if every cell is a number or missing, else None."""
+        return self._numbers(name, "all")
+
+    def _numbers(self, name: str, need: Literal["any", "most", "all"]) -> Floats | None:
         column = self.sheet.frame[name]
         if cells.holds_numbers(column):
             return numbers.finite(column.to_numpy(dtype=np.float64, na_value=np.nan))
         text = cells.present(cells.written(column))
         mark = self.sheet.layout.decimal
-        if column.dtype == object and not any(isinstance(c, str) and "," in c for c in column):
-            mark = mark if pd.api.types.infer_dtype(column) == "string" else "."
+        if column.dtype == object:  # a stored 1.234 among text is no 1234: write it as 1.2340
+            stored = pa.array([not isinstance(cell, str) for cell in column], pa.bool_())
+            text = pc.if_else(stored, pc.replace_substring_regex(text, r"(\.\d{3})$", r"\10"), text)
         values = numbers.plain_numbers(text, mark or ("." if self.per_cell else None))
         if values is not None:
             return values
-        if not must and not cells.matches(_sample(text), r"\d").mean() > 0.5:
+        if need != "any" and not cells.matches(_sample(text), r"\d").mean() > 0.5:
             return None
         encoded = pc.dictionary_encode(text)
         distinct = encoded.dictionary
         codes = np.array(pc.fill_null(encoded.indices, len(distinct)))
         counts = np.bincount(codes, minlength=len(distinct) + 1)[:-1]
         as_numbers = numbers.Readings.of(distinct)
+        if need == "all" and not as_numbers.readable.all():
+            return None
         as_dates = dates.Readings.of(pc.if_else(as_numbers.readable, None, distinct))
         readable = as_numbers.readable | as_dates.readable
-        if not (must or readable.all() or _mostly(readable, counts)):
+        if not (need == "any" or readable.all() or _mostly(readable, counts)):
             return None
         found = _Found(name, distinct, codes, self.sheet.frame.index)
         values = as_numbers.values(mark or self._mark(found, as_numbers))

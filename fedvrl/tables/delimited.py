@@ -172,11 +172,11 @@ def _refuse_swallowed_rows(
 ) -> None:
     """A cell of several lines that has a whole row's separators began with a stray quote."""
     for cell in row:
-        lines = cell.split("\n")
-        inner = cell.count(dialect.separator)
-        if len(lines) > 1 and inner and inner >= (width - 1) * max(1, len(lines) - 2):
-            if width > 3 or len(row) < width or len(lines) > 3 or cell.endswith("\n"):
-                raise InputError(
-                    f"Row {number} of {sheet.name} opens a quotation that runs on into the next "
-                    "rows. Close it, or remove the quotation mark."
-                )
+        lines, separators = cell.count("\n") + 1, cell.count(dialect.separator)
+        holds_rows = lines > 1 and separators >= max(1, (width - 1) * max(1, lines - 2))
+        could_be_an_address = len(row) == width <= 4 and lines <= 3 and not cell.endswith("\n")
+        if holds_rows and not could_be_an_address:
+            raise InputError(
+                f"Row {number} of {sheet.name} opens a quotation that runs on into the next "
+                "rows. Close it, or remove the quotation mark."
+            )

@@ -19,7 +19,7 @@ _WORDS_OR_BLANKS = ("none", "nil", "-")
 
 @dataclass(frozen=True)
 class Labels:
-    """``signs`` is 0 where the label is blank. ``classes`` spells the negative, then the positive."""
+    """``signs`` is 0 for a blank label. ``classes`` spells the negative, then the positive."""
 
     signs: NDArray[np.int8]
     classes: tuple[str, str]
@@ -32,7 +32,7 @@ def read_labels(sheet: Sheet, name: str, positive: str | None, *, per_cell: bool
     codes = np.array(pc.fill_null(encoded.indices, len(spelled)))
     values = _canonical(spelled)
     wanted = None if positive is None else _canonical([positive])[0]
-    yes = YES if wanted is None or wanted in YES else NO if wanted in NO else {wanted}
+    yes = _spellings(wanted)
     blank = cells.MISSING - yes
     if wanted is not None and wanted not in YES | NO:
         blank -= set(_WORDS_OR_BLANKS)  # beside "severe" or "+", these are the other class
@@ -45,10 +45,6 @@ def read_labels(sheet: Sheet, name: str, positive: str | None, *, per_cell: bool
         if sign:
             counts[value] += int(count)
             shown.setdefault(value, text)
-    if wanted in YES | NO and {"0", "-1"} <= set(counts):  # three numeric classes, not synonyms
-        if not per_cell:
-            yes = {wanted} if wanted in counts else yes
-            sign_of = [s and (1 if v in yes else -1) for s, v in zip(sign_of, values, strict=True)]
     found = [value for value, _ in counts.most_common()]
     positives = [shown[value] for value in found if value in yes]
     negatives = [shown[value] for value in found if value not in yes]
@@ -60,6 +56,15 @@ def read_labels(sheet: Sheet, name: str, positive: str | None, *, per_cell: bool
     if len(others) > 1 and not others <= NO:
         sheet.note(f"in {quote(name)}, {listing(negatives)} all count as negative.")
     return Labels(np.array([*sign_of, 0], dtype=np.int8)[codes], (minus, plus))
+
+
+def _spellings(positive: str | None) -> frozenset[str]:
+    """What counts as positive: yes is also 1 and true. But 0 and -1 may be different classes."""
+    if positive is None or positive in YES:
+        return YES
+    if positive in NO:
+        return NO - ({"0", "-1"} - {positive} if positive in ("0", "-1") else set())
+    return frozenset({positive})
 
 
 def _canonical(spelled: list[str]) -> list[str]:

@@ -13,7 +13,6 @@ from fedvrl.errors import InputError, did_you_mean
 from fedvrl.settings import Layout
 from fedvrl.tables import cells
 from fedvrl.tables.columns import ColumnReader
-from fedvrl.tables.dates import iso
 from fedvrl.tables.decoding import too_large, unpacked
 from fedvrl.tables.delimited import read_delimited
 from fedvrl.tables.header import check_size, clean_names, name_columns
@@ -30,12 +29,11 @@ def read_table(
 ) -> pd.DataFrame:
     """A table with clean headers and typed columns, however it was saved.
 
-    Numbers are int64, or float64 with NaN. Dates become ISO text. Other text, and codes with
-    leading zeros, stay as written, with NA for a missing cell. ``expected`` column names help to
-    find the header row. What was skipped or assumed is appended to ``notes``.
+    A column of nothing but numbers is int64, or float64 with NaN. Any other, dates and codes with
+    leading zeros included, is text as written, with NA for a missing cell. ``expected`` column
+    names help to find the header row. What was skipped or assumed is appended to ``notes``.
     """
     sheet = read_sheet(source, expected=expected)
-    sheet.section = "the file's party in a study (or save the file without that doubt)"
     reader = ColumnReader(sheet)
     columns = {name: _tidied(reader, name) for name in sheet.frame.columns}
     if notes is not None:
@@ -121,13 +119,8 @@ def _tidied(reader: ColumnReader, name: str) -> Any:
     if isinstance(column.dtype, np.dtype) and cells.holds_numbers(column):
         return column.to_numpy()
     text = cells.present(cells.written(column), ("none", "nil", "-"), names=True)
-    values = None if cells.matches(text, _CODE).any() else reader.inferred(name)
+    values = None if cells.matches(text, _CODE).any() else reader.only_numbers(name)
     if values is None:
         return cells.series(text)
-    if name in reader.date_columns:
-        if not np.nansum(values % 1):
-            return pd.Series(values).map(iso, na_action="ignore").astype("str")
-        moments = pd.Series(pd.to_datetime(np.rint(values * 86400), unit="s"))
-        return cells.series(cells.written(moments))
     whole = (values % 1 == 0).all() and np.abs(values).max(initial=0) < 2**53
     return values.astype(np.int64) if whole else values

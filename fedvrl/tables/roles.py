@@ -51,7 +51,7 @@ def assign_roles(study: Study, party: str, sheet: Sheet, *, training: bool) -> R
     else:
         own = {name: headers.need(name, "features") for name in spec.features}
         for name, header in own.items():
-            if header == label or header == truth:
+            if header in (label, truth):
                 role = "label" if header == label else "truth"
                 raise InputError(
                     f"{quote(name)} is the {role}, so it cannot be a feature. "
@@ -91,7 +91,7 @@ class _Headers:
             if clash and {header, self.named[clash]} & set(renamed):
                 raise InputError(
                     f"After rename under {self._section}, {sheet.name} has two columns called "
-                    f"{quote(name)}. Rename {quote(header)} or {quote(self.named[clash])} otherwise."
+                    f"{quote(name)}. Rename {quote(header)} or {quote(self.named[clash])} too."
                 )
             self.named[name] = header
 
