@@ -5,15 +5,18 @@ import secrets
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from fedvrl.tables.features import Features
-from fedvrl.tables.party import PartyTable
 from flwr.app import Array, ArrayRecord
 
 from clients.party import Party
+from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import Refusal
 from fedvrl.messages.payload import Key, P, Payload, decode, encode, kind_of
 from fedvrl.messages.run import Greeting, Hello
+from fedvrl.messages.scoring import OpenScoring
+from fedvrl.methods import SCORING
+from fedvrl.tables.features import Features
+from fedvrl.tables.party import PartyTable
 
 _NONCE_BYTES = 12
 
@@ -78,8 +81,15 @@ class Session:
 
     @property
     def table(self) -> PartyTable:
-        """The training rows, shuffled afresh for this run."""
+        """The training rows, or in a scoring run the rows to score, shuffled afresh."""
+        if self.plan.method == SCORING:
+            return self._scoring_rows()[0]
         return self.party.training_rows(self.own_key("shuffle"))
+
+    @property
+    def scoring_order(self) -> Int64s:
+        """In a scoring run, the place that each row of ``table`` had before the shuffle."""
+        return self._scoring_rows()[1]
 
     @property
     def features(self) -> Features:
@@ -98,7 +108,13 @@ class Session:
 
     def key(self, purpose: str) -> bytes:
         """A key for this run that every party has and the coordinator lacks."""
+        if self.has(RunSecret, purpose):
+            return self.recall(RunSecret, purpose).key
         return derive_key(self.recall(RunSecret).key, purpose)
+
+    def use_key(self, purpose: str, key: bytes) -> None:
+        """Let a key that the parties kept from an earlier run serve for ``purpose``."""
+        self.keep(RunSecret(key=key), purpose)
 
     def seal_for(self, receiver: str, purpose: str, plaintext: bytes) -> bytes:
         """Encrypt and sign for one other party, for this run and purpose."""
@@ -119,6 +135,10 @@ class Session:
         except (InvalidTag, ValueError):
             raise Refusal(f'The sealed "{purpose}" was changed on its way.') from None
         return decode(plaintext, kind)
+
+    def _scoring_rows(self) -> tuple[PartyTable, Int64s]:
+        new, run = self.recall(OpenScoring).rows == "new", self.recall(OwnSecret).nonce
+        return self.party.scoring_rows(run, self.own_key("shuffle"), new=new)
 
     def _cipher(self, purpose: str) -> AESGCM:
         return AESGCM(self.key(f"sealed/{purpose}"))

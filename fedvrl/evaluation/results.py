@@ -59,7 +59,8 @@ class Evaluation(Figures):
 class Results(Stored):
     """``parties`` lists the lead first, and ``study`` holds the settings that they agreed.
 
-    ``skipped`` says for each method that could not run what would let it.
+    ``skipped`` says for each method that could not run what would let it. On real nodes,
+    ``scoring`` is the transcript of the evaluation on the held-out rows.
     """
 
     what: ClassVar[str] = "results file"
@@ -74,6 +75,7 @@ class Results(Stored):
     runtime: Literal["local", "ray", "nodes"]
     synthetic: bool = False
     notes: tuple[str, ...] = ()
+    scoring: tuple[Entry, ...] = ()
 
     @property
     def lead(self) -> str:

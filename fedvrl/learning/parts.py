@@ -97,6 +97,13 @@ class ModelPart(Stored):
     local: Scorer | None = None
     linkage: dict[str, JsonValue] | None = None
 
+    def check_fits(self, study: Study) -> None:
+        if self.parties != study.names:
+            raise InputError(
+                f"The model was trained by {', '.join(self.parties)}, but the study's parties are "
+                f"{', '.join(study.names)}. Use the study that it was trained with."
+            )
+
     def save(self, folder: Path) -> None:
         self.write(folder / f"{self.party}{PART_SUFFIX}")
 

@@ -1,0 +1,59 @@
+"""``fedvrl predict``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedvrl.cli import console
+from fedvrl.cli.options import StudyFile
+from fedvrl.errors import InputError
+from fedvrl.files import make_folder
+
+
+def command(
+    study: StudyFile,
+    model: Annotated[Path, typer.Option(metavar="DIR", help="The folder that train wrote.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where the scores go, as CSV.")],
+    data: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PARTY=FILE", help="Rows to use in place of a party's file. May be repeated."
+        ),
+    ] = None,
+) -> None:
+    """Score the lead's rows across the parties, in a simulation. No label is needed."""
+    from fedvrl.learning.masking import GRID
+    from fedvrl.study import Study
+    from fedvrl.tables.writing import write_csv
+    from simulations.prediction import predict
+
+    agreed, files = Study.load(study), _files(data or [])
+    inputs = [study, *files.values(), *(party.data for party in agreed.parties.values())]
+    if out.is_dir() or out.resolve() in [p.resolve() for p in inputs if isinstance(p, Path)]:
+        raise InputError(f"--out {out} is a folder or an input. Name a new file, as in scores.csv.")
+    make_folder(out.parent)
+    scores = predict(agreed, model, files)
+    write_csv(scores, out)
+    linked = int(scores["linked"].sum())
+    if not linked:
+        warning = f"No row was linked, so every score is from {agreed.lead}'s local model."
+        console.tell(warning, "Warning: ", "yellow")
+    summary = (
+        f"Wrote {out}. Rows scored: {len(scores):,}, of which {linked:,} by the joint model and "
+        f"{len(scores) - linked:,}, not linked, by {agreed.lead}'s local model.\n"
+        f"A score is log-odds. Each partner's part of it is rounded to a grid of {GRID}."
+    )
+    console.out.print(console.plain(summary), soft_wrap=True)
+
+
+def _files(pairs: list[str]) -> dict[str, Path]:
+    files = {}
+    for pair in pairs:
+        party, _, file = pair.partition("=")
+        if not (party and file):
+            raise InputError(f'--data takes PARTY=FILE, as in --data bank=new.csv, not "{pair}".')
+        if party in files:
+            raise InputError(f"--data names {party} twice. Give each party one file.")
+        files[party] = Path(file)
+    return files
