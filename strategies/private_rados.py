@@ -26,6 +26,10 @@ def private_rados(run: Run) -> Protocol[Trained]:
     named = yield from ask_all(run, NameColumns())
     require_public_knowledge(study, {party: reply.names for party, reply in named.items()})
     designs = {party: Design.of(study, party, reply.names) for party, reply in named.items()}
+    for party, design in designs.items():
+        for name in named[party].names:
+            if name not in design.features.columns:
+                run.warn(f'dp-rados leaves out {party}\'s "{name}": it has too many categories.')
 
     releases = yield from ask_all(run, ReleaseSums())
     scale = noise_scale(study.privacy.epsilon, study.privacy.delta)

@@ -13,13 +13,12 @@ import pandas as pd
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.privacy.gaussian import noise_scale
 from fedvrl.study import Column, Study
-from fedvrl.tables.features import Features
+from fedvrl.tables.cells import canonical
 
 MOST_CELLS = 64
 
 _CELLS_AT_UNIT_NOISE = 72
 _EVEN_BINS = 8
-_CHUNK_ROWS = 1 << 12
 
 
 def affordable_cells(epsilon: float, delta: float) -> int:
@@ -42,7 +41,7 @@ class Cells:
         for wanted in range(2, limit + 1):
             for name in bins:
                 fits = math.prod((bins | {name: wanted}).values()) <= limit
-                if fits and wanted <= _finest(_declared(study, name)):
+                if fits and wanted <= _finest(declared(study, name)):
                     bins[name] = wanted
         return cls(study, {name: count for name, count in bins.items() if count > 1})
 
@@ -53,27 +52,23 @@ class Cells:
         """Each row's cell. A missing or undeclared value falls in its column's last bin."""
         cells = np.zeros(len(shared), np.int64)
         for name, count in self.bins.items():
-            column = _declared(self.study, name)
+            column = declared(self.study, name)
             if column.numeric:
                 values = shared[name].to_numpy(np.float64, na_value=np.nan)
                 cells = cells * count + np.searchsorted(_cuts(column, count), values)
             else:
-                levels = self._levels(shared, name) * count // _finest(column)
-                cells = cells * count + np.minimum(levels, count - 1)
+                levels = [canonical(level) for level in column.categories or ()]
+                bins = {level: at * count // len(levels) for at, level in enumerate(levels)}
+                found = shared[name].map(bins).fillna(count - 1)
+                cells = cells * count + found.to_numpy(np.int64)
         return cells
 
-    def _levels(self, shared: pd.DataFrame, name: str) -> Int64s:
-        features, levels = Features.public([name], self.study), np.zeros(len(shared), np.int64)
-        for start in range(0, len(shared), _CHUNK_ROWS):
-            rows = slice(start, start + _CHUNK_ROWS)
-            levels[rows] = features.encode(shared.iloc[rows]).argmax(axis=1)
-        return levels
 
-
-def _declared(study: Study, name: str) -> Column:
+def declared(study: Study, name: str) -> Column:
+    """What ``[columns]`` says of a column that is known to be there."""
     column = study.column(name)
     if column is None:
-        raise ValueError("every shared column must be declared before cells are chosen")
+        raise ValueError("every column must be declared before a release is designed")
     return column
 
 

@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 
 from fedvrl.arrays import Bools, Floats
-from fedvrl.errors import InputError, PublicInputError
-from fedvrl.privacy.cells import Cells
+from fedvrl.errors import PublicInputError
+from fedvrl.privacy.cells import Cells, declared
 from fedvrl.privacy.embedding import Embedding
 from fedvrl.privacy.gaussian import add_noise
 from fedvrl.privacy.release import Layout, statistics
 from fedvrl.study import Study, toml_key
-from fedvrl.tables.features import Features
+from fedvrl.tables.features import MAX_TERMS, Features
 from fedvrl.tables.names import find
 from fedvrl.tables.party import PartyTable
 
@@ -32,7 +32,7 @@ class Design:
     @classmethod
     def of(cls, study: Study, party: str, columns: Sequence[str]) -> Self:
         require_public_knowledge(study, {party: columns})
-        features, cells = Features.public(columns, study), Cells.of(study)
+        features, cells = Features.public(_fitting(study, columns), study), Cells.of(study)
         classes = 2 if study.parties[party].labels else 1
         layout = Layout(Embedding.of(features.terms), classes, len(cells))
         return cls(study, features, cells, layout)
@@ -70,9 +70,9 @@ def require_public_knowledge(study: Study, columns: Mapping[str, Sequence[str]])
     for party, names in columns.items():
         holders |= {name: party for name in names if name not in holders}
     lines = [
-        _line(study, name, holder)
+        f"{toml_key(name)} = {{ bounds = [LOW, HIGH] }}  # {holder}"
         for name, holder in holders.items()
-        if not _is_usable(study, name)
+        if study.column(name) is None
     ]
     if lines:
         raise PublicInputError(
@@ -83,14 +83,10 @@ def require_public_knowledge(study: Study, columns: Mapping[str, Sequence[str]])
         )
 
 
-def _is_usable(study: Study, name: str) -> bool:
-    try:
-        Features.public([name], study)
-    except InputError:
-        return False
-    return True
-
-
-def _line(study: Study, name: str, holder: str) -> str:
-    note = holder if study.column(name) is None else f"{holder}; add the bounds beside its cuts"
-    return f"{toml_key(name)} = {{ bounds = [LOW, HIGH] }}  # {note}"
+def _fitting(study: Study, columns: Sequence[str]) -> list[str]:
+    """Without the widest categories, if a model could not hold a term for each of their levels."""
+    known = {name: declared(study, name) for name in columns}
+    sizes = {name: 2 + len(c.categories or c.cuts or ()) for name, c in known.items()}
+    while sum(sizes.values()) > MAX_TERMS:
+        del sizes[max(sizes, key=sizes.__getitem__)]
+    return list(sizes)
