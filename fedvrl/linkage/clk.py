@@ -1,0 +1,139 @@
+"""``clk``: link Bloom filters one to one, the most alike first.
+
+A pair's score is its Dice similarity, less the amount by which its two rows' neighbourhoods are
+more crowded than usual. So a common name needs more evidence than a rare one:
+
+    score(x, y) = dice(x, y) - (crowd(x) + crowd(y)) / 2 + usual crowd
+
+where crowd(x) is the mean similarity of x to its third to sixth nearest rows in the other file.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from fedvrl.arrays import Floats, Int64s
+from fedvrl.linkage import bloom, search
+from fedvrl.linkage.duplicates import find_people
+from fedvrl.linkage.encodings import WORDS, Codes, Encodings, Pairs
+from fedvrl.linkage.kernels import Singles
+from fedvrl.linkage.linker import Linker
+from fedvrl.linkage.normalise import Cells
+from fedvrl.linkage.settings import Identifier
+from fedvrl.linkage.threshold import ENOUGH_LINKS, Matching, choose
+
+_CROWD = slice(2, 6)  # past the row's own partner, and a duplicate of that
+_CANDIDATES = 4
+_LEAST_STRANGERS = 0.25
+"""New rows are linked as if at least this share of them were unknown to the partner."""
+
+
+class BloomLinker(Linker):
+    """``blocked`` forces blocking on or off. By default it is on for large files."""
+
+    words = WORDS
+
+    def __init__(self, *, blocked: bool | None = None) -> None:
+        self._blocked = blocked
+
+    def encode(
+        self, columns: Sequence[Cells], identifiers: Sequence[Identifier], key: bytes
+    ) -> Codes:
+        return bloom.combine(bloom.encode_columns(columns, identifiers, key))
+
+    def encode_people(
+        self, columns: Sequence[Cells], identifiers: Sequence[Identifier], key: bytes
+    ) -> Encodings:
+        encoded = bloom.encode_columns(columns, identifiers, key)
+        filters = bloom.combine(encoded)
+        return Encodings(filters, find_people(encoded, filters))
+
+    def match(self, lead: Encodings, partner: Encodings, threshold: float | None) -> Pairs:
+        split, rows = len(lead), len(lead) + len(partner)
+        blocked = search.needs_blocking(rows, rows) if self._blocked is None else self._blocked
+        found = search.pooled(np.concatenate([lead.codes, partner.codes]), split, blocked=blocked)
+        everyone, own = np.arange(rows), (np.arange(rows) >= split).astype(np.int64)
+        crowds = _crowd(found.dice)
+        abroad, at_home = crowds[everyone, 1 - own], crowds[everyone, own]
+        usual = float(abroad[:split].mean() + abroad[split:].mean()) / 2
+        # The larger file is the more crowded. A decoy must meet each file's crowd by half, too.
+        larger = sum(np.diff(part.mean(axis=0))[0] for part in np.split(crowds, [split])) / 2
+        at_home += larger * (0.5 - own)
+
+        people = np.concatenate([lead.people, -1 - partner.people])
+        cross = _matching(found, 1 - own, abroad - usual, people)
+        decoys = _matching(found, own, at_home - usual, people)
+        chosen, precision = choose(cross, decoys, (split, rows - split), threshold)
+        links = cross.above(chosen)
+        left, right = cross.left[:links], cross.right[:links]
+        return Pairs(
+            left,
+            right - split,
+            cross.scores[:links],
+            threshold=chosen if chosen <= 1 else None,
+            precision=precision,
+            rough=links < ENOUGH_LINKS,
+            calibration=_calibrate(found, split, left, right, threshold),
+            blocked=blocked,
+        )
+
+    def match_new(self, new: Encodings, partner: Encodings, trained: Mapping[str, float]) -> Pairs:
+        """Each new row on its own, so that it gets the same link in any batch.
+
+        Both crowds are measured in the partner's file, since there may be no other new row.
+        """
+        near = search.nearest(new.codes, partner.codes)
+        rows = np.flatnonzero(near.index[:, 0] >= 0)
+        best = near.index[rows, 0].astype(np.int64)
+        around = search.nearest(partner.codes[best], partner.codes)
+        crowd = (_crowd(near.dice[rows]) + _crowd(around.dice)) / 2
+        scores = _score(near.dice[rows, 0], crowd - trained.get("crowd", 0.0))
+        kept = scores >= trained["threshold"]
+        return Pairs(rows[kept], best[kept], scores[kept], threshold=trained["threshold"])
+
+
+def _crowd(dice: Singles) -> Floats:
+    return np.asarray(dice[..., _CROWD].mean(axis=-1, dtype=np.float64))
+
+
+def _score(dice: Singles, excess: Floats) -> Floats:
+    """Equal encodings score 1, however common they are."""
+    return np.where(dice >= 1, 1.0, np.clip(dice - excess, 0, 1))
+
+
+def _matching(found: search.Neighbours, side: Int64s, excess: Floats, people: Int64s) -> Matching:
+    """Match each row greedily among its neighbours in the file ``side``, but for its duplicates."""
+    everyone = np.arange(len(side))
+    index = found.index[everyone, side, :_CANDIDATES]
+    rows, ranks = np.nonzero((index >= 0) & (people[index] != people[:, None]))
+    others = index[rows, ranks].astype(np.int64)
+    dice, crowd = found.dice[rows, side[rows], ranks], (excess[rows] + excess[others]) / 2
+    scores = _score(dice, crowd)
+    order = np.argsort(np.where(scores < 1, -scores, -1 - dice), kind="stable")
+    order = order[search.greedy(rows[order], others[order], len(side))]
+    rows, others = rows[order], others[order]
+    return Matching(np.minimum(rows, others), np.maximum(rows, others), scores[order])
+
+
+def _calibrate(
+    found: search.Neighbours, split: int, left: Int64s, right: Int64s, given: float | None
+) -> dict[str, float]:
+    """The threshold at which ``match_new`` would best have repeated training's links.
+
+    Where nearly everybody was linked, training's own threshold is far too low for a newcomer. So
+    linked rows stand in for strangers, with the partner that they would have got without their own.
+    """
+    index, dice = found.index[:split, 1], found.dice[:split, 1]
+    at_home = found.dice[:, 1, _CROWD.start - 1 : _CROWD.stop - 1].mean(axis=1, dtype=np.float64)
+    crowds = (_crowd(dice)[:, None] + at_home[index[:, :2]]) / 2
+    usual = float(crowds[:, 0].mean())
+    best, second = _score(dice[:, :2], crowds - usual).T
+    gains = np.full(split, -1.0)
+    gains[left[index[left, 0] == right]] = 1
+    missing = max(0.0, len(left) / (1 - _LEAST_STRANGERS) - split) / max(1, len(left))
+    scores = np.concatenate([best, second[left]])
+    order = np.argsort(-scores, kind="stable")
+    total = np.cumsum(np.concatenate([gains, np.full(len(left), -missing)])[order])
+    cut, scores = int(total.argmax()), np.append(scores[order], 0)
+    threshold = float(scores[cut] + scores[cut + 1]) / 2 if total[cut] > 0 else 1.0
+    return {"threshold": threshold if given is None else given, "crowd": usual}

@@ -1,0 +1,74 @@
+"""What a party gives the coordinator to link on, and what a linker makes of two of them."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedvrl.arrays import Bools, Floats, Int64s
+
+BITS = 1024
+"""The length of a Bloom filter."""
+
+WORDS = BITS // 64
+
+Codes = NDArray[np.uint64]
+
+
+@dataclass(frozen=True)
+class Encodings:
+    """One entry for each of a party's rows.
+
+    ``codes`` is (rows, words); a row of zeros has nothing to link on. Rows that the party takes
+    for one person have the same number in ``people``.
+    """
+
+    codes: Codes
+    people: Int64s
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Row ``lead[i]`` of the lead is row ``partner[i]`` of one partner.
+
+    ``precision`` is an estimate made without the truth, and ``rough`` says that little is behind
+    it. ``calibration`` is handed back to the linker when it links new rows.
+    """
+
+    lead: Int64s
+    partner: Int64s
+    scores: Floats
+    threshold: float | None = None
+    precision: float | None = None
+    rough: bool = False
+    calibration: dict[str, float] = field(default_factory=dict)
+    blocked: bool = False
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+
+
+def byte_order(codes: Codes, ranks: Int64s | None = None) -> Int64s:
+    """An order of the rows that depends on their content alone; equal rows by their ``ranks``."""
+    order = np.argsort(codes[:, 0])
+    first = codes[order, 0]
+    tied = np.zeros(len(order) + 1, bool)
+    tied[1:-1] = first[1:] == first[:-1]
+    places = np.flatnonzero(tied[1:] | tied[:-1])
+    rows = order[places]
+    rows = np.sort(rows) if ranks is None else rows[np.argsort(ranks[rows], kind="stable")]
+    whole = np.ascontiguousarray(codes[rows], ">u8").view(f"V{8 * codes.shape[1]}").ravel()
+    order[places] = rows[np.argsort(whole, kind="stable")]
+    return order
+
+
+def repeats(ordered: Codes) -> Bools:
+    """Which rows equal the one before."""
+    same = np.zeros(len(ordered), bool)
+    same[1:] = (ordered[1:] == ordered[:-1]).all(axis=1)
+    return same

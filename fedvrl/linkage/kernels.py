@@ -1,0 +1,145 @@
+"""The compiled inner loops. They release the GIL, so threads run them on all cores."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from fedvrl.arrays import Bools, Int64s
+from fedvrl.linkage.encodings import WORDS, Codes
+
+TILE = 128
+"""Targets compared at a time: 16 KiB, which stays in the first-level cache."""
+
+Indices = NDArray[np.int32]
+Singles = NDArray[np.float32]
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def _compiled(function: _F) -> _F:
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    try:
+        return cast(_F, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # no folder to keep the compiled code in
+        return cast(_F, numba.njit(**options)(function))
+
+
+def _ctpop(_context: Any, _word: Any) -> Any:
+    return numba.int64(numba.uint64), lambda _c, builder, _s, words: builder.ctpop(words[0])
+
+
+_popcount: Callable[[np.uint64], int] = intrinsic(_ctpop)
+
+
+@_compiled
+def _offer(index: Indices, dice: Singles, row: int, candidate: int, similarity: np.float32) -> None:
+    """Put a candidate that beats the last of a row's list into it, unless it is there."""
+    place = index.shape[1] - 1
+    for rank in range(place):
+        if index[row, rank] == candidate:
+            return
+    while place > 0 and dice[row, place - 1] < similarity:
+        index[row, place], dice[row, place] = index[row, place - 1], dice[row, place - 1]
+        place -= 1
+    index[row, place], dice[row, place] = candidate, similarity
+
+
+@_compiled
+def scan(
+    queries: Codes,
+    sizes: Singles,
+    tiles: Codes,
+    tile_sizes: Singles,
+    own: int,
+    index: Indices,
+    dice: Singles,
+    scratch: Singles,
+) -> None:
+    """Offer every target to every query. Query ``i`` is itself target ``own + i``, and skips it.
+
+    ``tiles`` is (tiles, WORDS * TILE), word by word, so that one vector instruction serves
+    several targets. ``sizes`` count the bits that are set.
+    """
+    last = index.shape[1] - 1
+    for t in range(len(tiles)):
+        for row in range(len(queries)):
+            floor, size, hits = dice[row, last], sizes[row], 0
+            for j in range(TILE):
+                common = 0
+                for word in range(WORDS):
+                    common += _popcount(queries[row, word] & tiles[t, word * TILE + j])
+                similarity = np.float32(np.int32(2 * common)) / (size + tile_sizes[t, j])
+                scratch[j] = similarity
+                hits += similarity > floor
+            if hits:
+                for j in range(TILE):
+                    if scratch[j] > dice[row, last] and t * TILE + j != own + row:
+                        _offer(index, dice, row, t * TILE + j, scratch[j])
+
+
+@_compiled
+def sample_bits(filters: Codes, words: Int64s, shifts: Codes, keys: Codes) -> None:
+    """``keys[p, i]`` gains filter ``i``'s bits at the positions of pass ``p``, on its right."""
+    for row in range(len(filters)):
+        for p in range(len(words)):
+            key = np.uint64(0)
+            for j in range(words.shape[1]):
+                bit = (filters[row, np.uint64(words[p, j])] >> shifts[p, j]) & np.uint64(1)
+                key = (key << np.uint64(1)) | bit
+            keys[p, row] = key
+
+
+@_compiled
+def slide(
+    filters: Codes,
+    sizes: Singles,
+    rows: Int64s,
+    start: int,
+    stop: int,
+    window: int,
+    split: int,
+    index: Indices,
+    dice: Singles,
+    floors: Singles,
+) -> None:
+    """Offer each of ``rows[start:stop]`` those within ``window`` places of it.
+
+    ``filters``, ``sizes`` and ``floors`` (the last similarity of each list) are in the order of
+    ``rows``. Row ``r`` has list ``2r`` for candidates below ``split`` and ``2r + 1`` for the rest.
+    """
+    last = index.shape[1] - 1
+    for i in range(start, stop):
+        for j in range(max(i - window, 0), min(i + window + 1, len(rows))):
+            common = 0
+            for word in range(WORDS):
+                common += _popcount(filters[i, word] & filters[j, word])
+            similarity = np.float32(2 * common) / (sizes[i] + sizes[j])
+            side = np.int64(rows[j] >= split)
+            if similarity > floors[i, side] and i != j:
+                _offer(index, dice, 2 * rows[i] + side, rows[j], similarity)
+                floors[i, side] = dice[2 * rows[i] + side, last]
+
+
+@_compiled
+def claim(left: Int64s, right: Int64s, taken: Bools, kept: Bools) -> None:
+    """Keep each pair, in order, whose two rows are still free."""
+    for i in range(len(left)):
+        if not taken[left[i]] and not taken[right[i]]:
+            taken[left[i]] = taken[right[i]] = kept[i] = True
+
+
+@_compiled
+def set_bits(
+    owners: Int64s, starts: Int64s, counts: Int64s, positions: NDArray[np.uint16], filters: Codes
+) -> None:
+    """Token ``i`` sets ``counts[i]`` of the ``positions`` from ``starts[i]`` in ``owners[i]``."""
+    for i in range(len(owners)):
+        for j in range(starts[i], starts[i] + counts[i]):
+            position = np.uint64(positions[j])
+            filters[owners[i], position >> np.uint64(6)] |= np.uint64(1) << (
+                position & np.uint64(63)
+            )

@@ -1,0 +1,54 @@
+"""Linkage with every table at hand, for simulations. It gives the links that a run would."""
+
+from collections.abc import Mapping
+
+from fedvrl.linkage import cosine, steps
+from fedvrl.linkage.linker import COSINE
+from fedvrl.linkage.links import Links
+from fedvrl.linkage.settings import LinkSettings
+from fedvrl.study import Study
+from fedvrl.tables.party import PartyTable
+
+
+def link_tables(
+    tables: Mapping[str, PartyTable],
+    study: Study,
+    key: bytes,
+    *,
+    within_classes: bool = False,
+    settings: LinkSettings | None = None,
+) -> Links:
+    """Link all the rows given. With a training's ``settings``, the lead's rows are new ones."""
+    steps.check_study(study, within_classes=within_classes)
+    tables = {name: tables[name] for name in study.names}
+    if (settings or study.linkage).method == COSINE:
+        return _by_cosine(tables, study, key, within_classes, settings)
+    warnings: list[str] = []
+    if settings is None:
+        described = {name: steps.describe(table, study) for name, table in tables.items()}
+        settings, warnings = steps.agree(study, described)
+    files = {
+        name: steps.encode(table, settings, key, within_classes=within_classes)
+        for name, table in tables.items()
+    }
+    return steps.match(study, settings, files, warnings)
+
+
+def _by_cosine(
+    tables: Mapping[str, PartyTable],
+    study: Study,
+    key: bytes,
+    within_classes: bool,
+    settings: LinkSettings | None,
+) -> Links:
+    if settings is None:
+        settings = LinkSettings(
+            method=COSINE, scales=cosine.seal_scales(tables[study.lead], study, key)
+        )
+    vectors = {
+        name: cosine.vectors(table, study, settings.scales, key, within_classes=within_classes)
+        for name, table in tables.items()
+    }
+    ours = vectors[study.lead].distinct
+    products = {name: ours @ vectors[name].distinct.T for name in study.names[1:]}
+    return cosine.match(study, settings, {name: v.rows for name, v in vectors.items()}, products)

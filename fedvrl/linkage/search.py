@@ -1,0 +1,159 @@
+"""Each Bloom filter's nearest neighbours by Dice similarity, 2|a and b| / (|a| + |b|).
+
+Small files are compared in full. Large ones are blocked, by a method that needs only the filters:
+sort them by a sample of their bits, compare those that land close together, and repeat.
+Memory is a fixed multiple of the number of rows either way.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedvrl import progress
+from fedvrl.arrays import Bools, Int64s
+from fedvrl.linkage import kernels
+from fedvrl.linkage.encodings import BITS, WORDS, Codes
+from fedvrl.linkage.kernels import TILE, Indices, Singles
+
+NEIGHBOURS = 6
+MAX_COMPARISONS = 5_000_000_000
+"""Past this many, blocking is faster."""
+
+PASSES = 128
+_WINDOW = 16
+_KEY_BITS = 36
+_ROW_BITS = 64 - _KEY_BITS
+_PASSES_AT_ONCE = 8
+_QUERIES_AT_ONCE = 512
+_ROWS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """``index[i, r]`` is row ``i``'s ``r``-th nearest. Past the last found it is -1, at dice 0."""
+
+    index: Indices
+    dice: Singles
+
+
+def nearest(queries: Codes, targets: Codes | None = None) -> Neighbours:
+    """Compare all pairs; with no ``targets``, the queries with each other. Earlier rows win ties."""
+    among_themselves = targets is None
+    queries = np.require(queries, requirements="CW")
+    targets = queries if targets is None else targets
+    padded = np.zeros((-(-len(targets) // TILE) * TILE, WORDS), np.uint64)
+    padded[: len(targets)] = targets
+    tiles = padded.reshape(-1, TILE, WORDS).transpose(0, 2, 1).reshape(-1, WORDS * TILE)
+    sizes, tile_sizes = _sizes(queries), _sizes(padded).reshape(-1, TILE)
+    index, dice = _empty_lists(len(queries))
+
+    def compare(rows: slice) -> None:
+        own = rows.start if among_themselves else len(padded)
+        scratch = np.empty(TILE, np.float32)
+        kernels.scan(
+            queries[rows], sizes[rows], tiles, tile_sizes, own, index[rows], dice[rows], scratch
+        )
+
+    with _threads() as in_chunks:
+        in_chunks(compare, len(queries), _QUERIES_AT_ONCE)
+    return Neighbours(index, dice)
+
+
+def pooled(pool: Codes, split: int, *, blocked: bool, passes: int = PASSES) -> Neighbours:
+    """Two files as one pool, the second from row ``split`` on.
+
+    The lists are (rows, 2, NEIGHBOURS): each row's neighbours in the first file and in the second.
+    """
+    index, dice = _empty_lists(2 * len(pool))
+    found = Neighbours(index.reshape(-1, 2, NEIGHBOURS), dice.reshape(-1, 2, NEIGHBOURS))
+    if blocked:
+        _sorted_passes(pool, split, passes, index, dice)
+        return found
+    files = slice(0, split), slice(split, len(pool))
+    with progress.step("Comparing encodings", 4) as advance:
+        for rows in files:
+            for side, others in enumerate(files):
+                part = nearest(pool[rows], None if rows is others else pool[others])
+                found.index[rows, side] = np.where(part.index < 0, -1, part.index + others.start)
+                found.dice[rows, side] = part.dice
+                advance(1)
+    return found
+
+
+def needs_blocking(queries: int, targets: int) -> bool:
+    return queries * targets > MAX_COMPARISONS
+
+
+def greedy(left: Int64s, right: Int64s, rows: int) -> Bools:
+    """Which pairs a one-to-one matching keeps, taking them in order. Both sides count as one."""
+    kept = np.zeros(len(left), bool)
+    kernels.claim(left, right, np.zeros(rows, bool), kept)
+    return kept
+
+
+def _sorted_passes(pool: Codes, split: int, passes: int, index: Indices, dice: Singles) -> None:
+    count, sizes = len(pool), _sizes(pool)
+    # The key has already scattered the tokens, so a fixed choice of bits is a random one.
+    rng = np.random.default_rng(0)
+    bits = rng.permuted(np.tile(np.arange(BITS), (passes, 1)), axis=1)[:, :_KEY_BITS]
+    floors = np.zeros((count, 2), np.float32)
+
+    with _threads() as in_chunks, progress.step("Comparing encodings", passes) as advance:
+
+        def sort_by(chosen: Int64s) -> Codes:
+            orders = np.empty((len(chosen), count), np.uint64)
+            words, shifts = chosen >> 6, (chosen & 63).astype(np.uint64)
+
+            def label(rows: slice) -> None:
+                keys = np.empty((len(chosen), rows.stop - rows.start), np.uint64)
+                kernels.sample_bits(pool[rows], words, shifts, keys)
+                numbers = np.arange(rows.start, rows.stop, dtype=np.uint64)
+                orders[:, rows] = keys << _ROW_BITS | numbers
+
+            in_chunks(label, count, _ROWS_AT_ONCE)
+            in_chunks(lambda one: orders[one].sort(), len(chosen), 1)
+            orders &= (1 << _ROW_BITS) - 1
+            return orders
+
+        def compare_along(order: Int64s) -> None:
+            def compare(places: slice) -> None:
+                first = max(places.start - _WINDOW, 0)
+                rows = order[first : places.stop + _WINDOW]
+                start, stop = places.start - first, places.stop - first
+                near, lowest = pool.take(rows, axis=0), floors.take(rows, axis=0)
+                kernels.slide(
+                    near, sizes[rows], rows, start, stop, _WINDOW, split, index, dice, lowest
+                )
+                floors.view(np.uint64)[rows[start:stop], 0] = lowest.view(np.uint64)[start:stop, 0]
+
+            in_chunks(compare, count, _ROWS_AT_ONCE)
+
+        for first in range(0, passes, _PASSES_AT_ONCE):
+            for order in sort_by(bits[first : first + _PASSES_AT_ONCE]):
+                compare_along(order.view(np.int64))
+                advance(1)
+
+
+@contextmanager
+def _threads() -> Iterator[Callable[[Callable[[slice], None], int, int], None]]:
+    """Gives a function that does ``work`` on each slice of ``size`` out of ``count``."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with ThreadPoolExecutor(cores) as pool:
+
+        def in_chunks(work: Callable[[slice], None], count: int, size: int) -> None:
+            chunks = (slice(at, min(at + size, count)) for at in range(0, count, size))
+            list(pool.map(work, chunks))
+
+        yield in_chunks
+
+
+def _sizes(filters: Codes) -> Singles:
+    return np.asarray(np.bitwise_count(filters).sum(axis=1, dtype=np.uint16), np.float32)
+
+
+def _empty_lists(count: int) -> tuple[Indices, Singles]:
+    return np.full((count, NEIGHBOURS), -1, np.int32), np.zeros((count, NEIGHBOURS), np.float32)

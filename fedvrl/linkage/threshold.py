@@ -1,0 +1,107 @@
+"""The automatic threshold: how alike two rows must be before they are likelier one person than two.
+
+Pairs within a file are *decoys*: they show how alike strangers get. Among ``p`` pairs of rows that
+are still free within the files, a decoy at some score means that strangers reach that score at a
+rate of 1/p a pair. With ``a`` and ``b`` rows still unlinked in the two files, it therefore stands
+for ab/p false links (a Nelson-Aalen estimate). The threshold maximises true links less false ones.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from fedvrl.arrays import Bools, Floats, Int64s
+
+ENOUGH_LINKS = 100
+"""With fewer links than this, the estimate of precision is marked as rough."""
+
+_EDGES = np.linspace(-1, 2, 1501)
+_STEP = float(_EDGES[1] - _EDGES[0])
+_SMOOTHING = 0.015
+_BAND = 0.05
+_TOLERANCE = 1.5
+_PRIOR_DECOYS = 1.0
+_ROUNDS = 4
+_CLEAR_GAIN = 8
+_CLEAR_GAP = 0.1
+_BEYOND_DOUBT = 0.85
+_WITHOUT_DECOYS = 0.7
+
+
+@dataclass(frozen=True)
+class Matching:
+    """One-to-one pairs of rows of the pool, the best first."""
+
+    left: Int64s
+    right: Int64s
+    scores: Floats
+
+    def above(self, threshold: float) -> int:
+        """How many pairs reach the threshold."""
+        return int(np.sum(self.scores >= threshold))
+
+
+def choose(
+    cross: Matching, decoys: Matching, sizes: tuple[int, int], given: float | None = None
+) -> tuple[float, float | None]:
+    """The threshold, unless it is ``given``, and the estimated precision of the links above it.
+
+    The pool has the first file's rows and then the second's, of these ``sizes``.
+    """
+    plain = _false_links(cross, decoys, sizes)
+    false, (threshold, gain) = plain, _best_cut(cross, decoys, plain)
+    for _ in range(_ROUNDS):
+        false = plain * _shared_by_both_files(cross, decoys, sizes, threshold)
+        threshold, gain = _best_cut(cross, decoys, false)
+    if gain < _CLEAR_GAIN:  # so small a lead may be chance, and only pairs that stand out count
+        apart = decoys.scores[0] + _CLEAR_GAP if len(decoys.scores) else _WITHOUT_DECOYS
+        threshold = max(threshold, min(float(apart), _BEYOND_DOUBT))
+    threshold = threshold if given is None else given
+    links = cross.above(threshold)
+    wrong = float(false[: decoys.above(threshold)].sum())
+    return threshold, max(0.0, 1 - wrong / links) if links else None
+
+
+def _false_links(cross: Matching, decoys: Matching, sizes: tuple[int, int]) -> Floats:
+    """How many false links each decoy stands for."""
+    linked = np.searchsorted(-cross.scores, -decoys.scores)
+    pairs = np.zeros(len(linked))
+    for size, inside in zip(sizes, (decoys.left < sizes[0], decoys.left >= sizes[0]), strict=True):
+        free = size - 2 * (np.cumsum(inside) - inside)
+        pairs += free * (free - 1) / 2
+    return np.asarray((sizes[0] - linked) * (sizes[1] - linked) / pairs)
+
+
+def _shared_by_both_files(
+    cross: Matching, decoys: Matching, sizes: tuple[int, int], threshold: float
+) -> Floats:
+    """The share of the decoys, near each one's score, that have counterparts across the files.
+
+    Relatives or missed duplicates who are on one party's books only pass for decoys, and cannot
+    cause false links. They give themselves away: with a share f of a file linked, f^2 of true
+    decoys have both rows linked, and hardly any of these do.
+    """
+    links = cross.above(threshold)
+    linked: Bools = np.zeros(sum(sizes), bool)
+    linked[cross.left[:links]] = linked[cross.right[:links]] = True
+    shares = links / np.where(decoys.left < sizes[0], *sizes)
+    seen, expected = (
+        _density(decoys.scores, weights, _BAND) * np.sqrt(2 * np.pi) * _BAND / _STEP + _PRIOR_DECOYS
+        for weights in ((linked[decoys.left] & linked[decoys.right]).astype(float), shares**2)
+    )
+    return np.interp(decoys.scores, _EDGES[:-1], np.minimum(1, _TOLERANCE * seen / expected))
+
+
+def _best_cut(cross: Matching, decoys: Matching, false: Floats) -> tuple[float, float]:
+    """The threshold, and the true links less the false ones that it gives."""
+    links = _density(cross.scores, np.ones(len(cross.scores)), _SMOOTHING)
+    gains = np.cumsum((links - 2 * _density(decoys.scores, false, _SMOOTHING))[::-1])
+    if gains.max() <= 0:
+        return float(_EDGES[-1]), 0.0
+    return round(float(_EDGES[-2 - gains.argmax()]), 3), float(gains.max())
+
+
+def _density(scores: Floats, weights: Floats, width: float) -> Floats:
+    counts = np.histogram(scores, len(_EDGES) - 1, (_EDGES[0], _EDGES[-1]), weights=weights)[0]
+    return np.asarray(gaussian_filter1d(counts.astype(float), width / _STEP))

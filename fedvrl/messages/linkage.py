@@ -1,0 +1,87 @@
+"""The messages of linkage. None holds an identifier or any other value."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from fedvrl.linkage.settings import LinkSettings, Profile
+from fedvrl.messages.paillier import Decrypted, PublishedKey
+from fedvrl.messages.payload import IntVector, Payload, Request, WordMatrix
+
+
+class IdentifierProfiles(Payload):
+    profiles: tuple[Profile, ...]
+
+
+class DescribeIdentifiers(Request[IdentifierProfiles]):
+    """Say what kind of thing each of the study's identifiers is."""
+
+
+class EncodedRows(Payload):
+    """One entry for each row, in the party's shuffled order.
+
+    Duplicates have the same number in ``people``. ``ranks`` orders the rows whose ``codes`` are
+    equal. ``classes`` are the labels, sent in ``linked-labels`` alone.
+    """
+
+    codes: WordMatrix
+    people: IntVector
+    ranks: IntVector
+    classes: IntVector | None = None
+
+    @model_validator(mode="after")
+    def _one_entry_a_row(self) -> Self:
+        rows, words = self.codes.shape
+        for numbers in self.people, self.ranks:
+            if len(numbers) != rows or np.any((numbers < 0) | (numbers >= rows)):
+                raise ValueError("needs a row number for each encoding")
+        if self.classes is not None and (
+            len(self.classes) != rows or np.any(abs(self.classes) != 1)
+        ):
+            raise ValueError("needs a class of -1 or 1 for each encoding")
+        if not words:
+            raise ValueError("needs encodings of at least one word")
+        return self
+
+
+class EncodeIdentifiers(Request[EncodedRows]):
+    settings: LinkSettings
+
+
+class EncryptedVectors(Payload):
+    """The lead's distinct vectors, one coordinate of all of them after another."""
+
+    rows: EncodedRows
+    scales: str = Field(pattern=r"^([0-9a-f]{2})+$")
+    count: int = Field(ge=0)
+    ciphertexts: bytes
+
+
+class EncryptVectors(Request[EncryptedVectors]):
+    """To the lead. Scoring gives the ``scales`` of training."""
+
+    scales: str | None = None
+
+
+class EncryptedCosines(Payload):
+    """For each of a partner's ``count`` distinct vectors, its products with the lead's."""
+
+    rows: EncodedRows
+    count: int = Field(ge=0)
+    ciphertexts: bytes
+
+
+class MultiplyVectors(Request[EncryptedCosines]):
+    key: PublishedKey
+    scales: str
+    count: int = Field(ge=0)
+    ciphertexts: bytes
+
+
+class DecryptCosines(Request[Decrypted]):
+    """To the lead, once for each partner: these products, under the coordinator's masks."""
+
+    partner: str
+    count: int = Field(ge=0)
+    ciphertexts: bytes
