@@ -9,11 +9,18 @@ stay_offline()
 
 if TYPE_CHECKING:
     from simulations.comparison import compare
+    from simulations.prediction import predict
     from simulations.splitting import split
     from simulations.training import train
 else:
     __getattr__ = exports(
-        __name__, {"compare": "comparison", "split": "splitting", "train": "training"}
+        __name__,
+        {
+            "compare": "comparison",
+            "predict": "prediction",
+            "split": "splitting",
+            "train": "training",
+        },
     )
 
-__all__ = ["compare", "split", "train"]
+__all__ = ["compare", "predict", "split", "train"]

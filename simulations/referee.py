@@ -7,7 +7,6 @@ from tempfile import TemporaryDirectory
 from typing import Any, Literal, Protocol
 
 import numpy as np
-from fedvrl.linkage.links import Links
 
 from fedvrl import progress
 from fedvrl.arrays import Floats
@@ -17,10 +16,12 @@ from fedvrl.evaluation.results import MethodResult, PartySummary, Results
 from fedvrl.evaluation.verdict import decide
 from fedvrl.learning.model import Model
 from fedvrl.learning.parts import Scorer
+from fedvrl.learning.trees import local_trees
+from fedvrl.linkage.links import Links
 from fedvrl.methods import FEDERATED, LINKAGE_FREE
 from fedvrl.study import Study
-from simulations import baselines
 from simulations.federation import load_tables, simulated_order
+from simulations.ideal import ideal
 from simulations.lab.diagnostics import diagnose_links
 from simulations.trial import Joined, Trial
 from simulations.truth import has_truth, linkage_accuracy
@@ -95,11 +96,11 @@ class _Referee:
             return MethodResult(**dict(self._alone(self.local)), seconds=self.local_seconds)
         if method == "local-trees":
             lead = trial.training[self.study.lead]
-            quality = self._alone(baselines.local_trees(self.study, lead, trial.held_out))
+            quality = self._alone(local_trees(self.study, lead, trial.held_out))
         elif trial.measured is None:
             raise InputError(trial.obstacle)
         elif method == "ideal":
-            quality = self._joint(baselines.ideal(self.study, trial.training), trial.measured)
+            quality = self._joint(ideal(self.study, trial.training), trial.measured)
         else:
             return self._federated(method)
         return MethodResult(**dict(quality), seconds=time.perf_counter() - began)

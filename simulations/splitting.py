@@ -132,7 +132,13 @@ def _open(
             frame, label = read_table(public.locate(folder)), label or public.label
             ignore += [name for name in public.ignore if not find(name, [label])]
     else:
-        frame, title = read_table(table), Path(table).name
+        notes: list[str] = []
+        frame, title = (
+            read_table(table, expected=[label] if label else [], notes=notes),
+            Path(table).name,
+        )
+        for note in notes:
+            log.warning("%s", note)
     if label is None:
         raise InputError("Name the yes/no column to predict: add --label COLUMN.")
     return frame, title, _headers(frame, [label], "the label", title)[0], positive

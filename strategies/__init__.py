@@ -11,9 +11,23 @@ if TYPE_CHECKING:
     from strategies.choice import strategy_for
     from strategies.linked import LinkedStrategy
     from strategies.rado import RadoStrategy
+    from strategies.scoring import EvaluationStrategy, ScoringStrategy
 else:
     __getattr__ = exports(
-        __name__, {"LinkedStrategy": "linked", "RadoStrategy": "rado", "strategy_for": "choice"}
+        __name__,
+        {
+            "LinkedStrategy": "linked",
+            "RadoStrategy": "rado",
+            "strategy_for": "choice",
+            "ScoringStrategy": "scoring",
+            "EvaluationStrategy": "scoring",
+        },
     )
 
-__all__ = ["LinkedStrategy", "RadoStrategy", "strategy_for"]
+__all__ = [
+    "EvaluationStrategy",
+    "LinkedStrategy",
+    "RadoStrategy",
+    "ScoringStrategy",
+    "strategy_for",
+]

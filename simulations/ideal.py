@@ -1,23 +1,19 @@
-"""The models that need no protocol: the lead alone, and the true join."""
+"""The model that the true join would give."""
 
 from collections.abc import Mapping
 
 import numpy as np
-import pandas as pd
-from fedvrl.tables.features import Features
-from fedvrl.tables.party import PartyTable
 
-from fedvrl.arrays import Floats
 from fedvrl.errors import InputError
 from fedvrl.evaluation.quality import can_be_scored
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.parts import Scorer
 from fedvrl.learning.ridge import fit
 from fedvrl.study import Study
+from fedvrl.tables.features import Features
+from fedvrl.tables.party import PartyTable
 from simulations.truth import has_truth, true_join
 from strategies.training import Trained
-
-_MOST_TREE_LEVELS = 250
 
 
 def ideal(study: Study, training: Mapping[str, PartyTable]) -> dict[str, Scorer]:
@@ -44,33 +40,3 @@ def ideal(study: Study, training: Mapping[str, PartyTable]) -> dict[str, Scorer]
         name: Scorer.from_weights(features[name], weights, model.intercept * (name == study.lead))
         for name, weights in model.weights.items()
     }
-
-
-def local_trees(study: Study, training: PartyTable, held_out: PartyTable) -> Floats:
-    """Log-odds for the held-out rows from gradient boosting on the lead's own columns."""
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
-    assert training.labels is not None
-    known = training.features.loc[:, training.features.notna().any()]
-    if known.empty:
-        raise InputError(f"{study.lead} has no feature columns of its own for trees to use.")
-    levels = {
-        name: column.value_counts().index[:_MOST_TREE_LEVELS]
-        for name, column in known.items()
-        if not pd.api.types.is_numeric_dtype(column)
-    }
-
-    def numbers(frame: pd.DataFrame) -> Floats:
-        coded = frame[known.columns].copy()
-        for name, common in levels.items():
-            codes = pd.Index(common.astype(str)).get_indexer(pd.Index(frame[name].astype(str)))
-            coded[name] = np.where(codes < 0, np.nan, codes)
-        return coded.to_numpy(dtype=np.float64)
-
-    rarer = min((training.labels > 0).sum(), (training.labels < 0).sum())
-    trees = HistGradientBoostingClassifier(
-        categorical_features=[name in levels for name in known.columns],
-        early_stopping=bool(rarer >= 100),  # it sets a tenth of the rows aside to decide
-        random_state=study.seed % 2**32,
-    ).fit(numbers(known), training.labels)
-    return np.asarray(trees.decision_function(numbers(held_out.features)))
