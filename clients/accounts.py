@@ -10,13 +10,16 @@ from fedvrl.files import make_folder
 from fedvrl.messages.payload import Done, Payload, kind_of
 from fedvrl.messages.private import ColumnNames
 from fedvrl.messages.run import Declined, Greeting, Hello, SealedSecrets
+from fedvrl.messages.scoring import ScoringOffer
 from fedvrl.methods import SCORING
 from fedvrl.privacy.ledger import Ledger, Use
 from fedvrl.study import Study
 
 log = logging.getLogger("fedvrl.party")
 
-_WITHOUT_DATA = frozenset(map(kind_of, (Greeting, SealedSecrets, ColumnNames, Done, Declined)))
+_WITHOUT_DATA = frozenset(
+    map(kind_of, (Greeting, SealedSecrets, ColumnNames, ScoringOffer, Done, Declined))
+)
 _HEADING = (
     "# Everything that this party handed to its node for sending. fedvrl log format 1\n"
     f"# {'time (UTC)':<18} {'run':<8} {'method':<13} {'bytes':>13}  {'kind':<22} what it is\n"
@@ -53,7 +56,7 @@ class Accounts:
 
     def sending(self, run_id: str, kind: str, size: int) -> None:
         if self._due and kind not in _WITHOUT_DATA:
-            # Scoring has its own entry, with the rows, but none is needed twice.
+            # A partner's scoring is in the ledger already, with its number of rows.
             uses = self.ledger.uses()
             if not (self._due.method == SCORING and any(u.run == run_id for u in uses)):
                 self.ledger.charge(self._due)

@@ -1,0 +1,39 @@
+"""``fedvrl rehearse``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedvrl.cli.deployed import Methods, RealEngine, Score, attended, show
+from fedvrl.cli.options import AsJson, StudyFile
+from fedvrl.errors import InputError
+
+
+def command(
+    study: StudyFile,
+    methods: Methods = "local,linked",
+    engine: RealEngine = "paillier",
+    score: Score = None,
+    data: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PARTY=FILE", help="For `--score`, in place of the study's file."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Keep the results, the models and the parties' logs."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Try a real deployment on this machine: separate processes, TLS and throw-away keys."""
+    with attended():
+        from simulations.rehearsal import rehearse
+
+        results = rehearse(study, methods, engine, out, score, _files(data or []))
+    show(results, as_json)
+
+
+def _files(pairs: list[str]) -> dict[str, Path]:
+    if bad := [pair for pair in pairs if "=" not in pair]:
+        raise InputError(f'--data takes PARTY=FILE, not "{bad[0]}".')
+    return {party: Path(file) for party, file in (pair.split("=", 1) for pair in pairs)}

@@ -1,0 +1,113 @@
+"""A small study, and real parties' files for it."""
+
+import time
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import tomli_w
+
+from clients.consent_file import load_consent
+from clients.party import Party
+from fedvrl.deployment.keys import PartyKeys
+from fedvrl.study import Study
+from fedvrl.tables.party import load_party
+from simulations.rehearsal import set_the_stage
+
+STUDY = """
+[study]
+label = "default"
+shared = ["band"]
+holdout = {holdout}
+
+[linkage]
+method = "exact"
+identifiers = ["person"]
+
+[privacy]
+epsilon = 4
+
+[columns]
+band = {{ categories = ["low", "mid", "top"] }}
+income = {{ bounds = [-4, 4] }}
+claims = {{ bounds = [-4, 4] }}
+
+[parties.bank]
+data = "bank.csv"
+labels = true
+id = "person"
+
+[parties.insurer]
+data = "insurer.csv"
+labels = true
+"""
+
+
+def write_study(folder, rows=200, holdout=0):
+    """Returns the joined table. The bank lacks its first tenth, and the insurer its last."""
+    rng = np.random.default_rng(0)
+    income, claims = rng.normal(size=(2, rows)).round(3)
+    joined = pd.DataFrame(
+        {
+            "person": [f"P{row:06}" for row in range(rows)],
+            "band": rng.choice(["low", "mid", "top"], rows),
+            "default": (2 * claims - income + rng.logistic(size=rows) > 0).astype(int),
+            "income": income,
+            "claims": claims,
+        }
+    )
+    joined[rows // 10 :].drop(columns="claims").to_csv(folder / "bank.csv", index=False)
+    joined[: -rows // 10].drop(columns="income").to_csv(folder / "insurer.csv", index=False)
+    (folder / "study.toml").write_text(STUDY.format(holdout=holdout))
+    return joined
+
+
+def staged(folder, methods=("linked",), engine="shares", **study_options):
+    """The study, with a folder of keys and consent for each role."""
+    write_study(folder, **study_options)
+    study = Study.load(folder)
+    set_the_stage(study, folder, methods, engine)
+    return study
+
+
+def amend_consent(folder, name, **changes):
+    path = folder / name / f"{name}.consent.toml"
+    path.write_text(tomli_w.dumps(tomllib.loads(path.read_text()) | changes))
+    return path
+
+
+def real_party(study, folder, name):
+    consent = load_consent(folder / name / f"{name}.consent.toml", study, name)
+    identity = PartyKeys.load(folder / name, name).identity
+    return Party(study, load_party(study, name), identity, consent, folder / name / "out")
+
+
+def model_files(folder):
+    return sorted(
+        path.relative_to(folder).as_posix()
+        for path in folder.glob("*/out/**/*")
+        if path.is_file() and path.suffix != ".log"
+    )
+
+
+def descendants(pid):
+    found = []
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        for child in map(int, listing.read_text().split()):
+            found += [child, *descendants(child)]
+    return found
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def eventually(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)

@@ -1,0 +1,253 @@
+"""One real deployment, which must refuse each of these and go on serving."""
+
+import base64
+import ssl
+from contextlib import closing
+from types import SimpleNamespace
+
+import httpx
+import numpy as np
+import pytest
+from flwr.proto.runtime_pb2 import AcquireTaskRequest
+from flwr.supercore.runtime import RuntimeHttpClient
+
+from clients.hosting.connection import reach
+from clients.hosting.node import run_party
+from clients.hosting.supernode import FleetLine, SuperNode
+from clients.registry import handles
+from clients.session import Session
+from fedvrl.crypto.identity import Identity
+from fedvrl.deployment import keys
+from fedvrl.deployment.processes import in_background
+from fedvrl.errors import Refusal, RunError
+from fedvrl.messages.paillier import DecryptMoments, PublishKey
+from fedvrl.messages.payload import Payload, Request, WordMatrix
+from fedvrl.messages.run import AcceptSecret, SealSecret
+from simulations.rehearsal import LOOPBACK
+from strategies import strategy_for
+from strategies.base import ProtocolStrategy
+from strategies.hosting import superlink
+from strategies.hosting.coordinator import coordinate
+from strategies.linked import LinkedStrategy
+from strategies.opening import share_secret
+from strategies.protocol import ask_all, ask_one
+from tests.deployment.stage import amend_consent, staged
+
+
+class Echoed(Payload):
+    words: WordMatrix
+
+
+class Echo(Request[Echoed]):
+    words: WordMatrix
+
+
+class Stumble(Request[Echoed]):
+    pass
+
+
+class Scripted(ProtocolStrategy):
+    def __init__(self, study, script, method="linked", engine="paillier"):
+        super().__init__(study, method, engine)
+        self.script = script
+
+    def protocol(self, run):
+        return self.script(run)
+
+
+def echo(session: Session, request: Echo) -> Echoed:
+    return Echoed(words=request.words[::-1])
+
+
+def stumble(session: Session, request: Stumble) -> Echoed:
+    return float(session.table.identifiers.iloc[0, 0])
+
+
+@pytest.fixture(scope="module")
+def live(tmp_path_factory):
+    from clients import registry
+
+    root = tmp_path_factory.mktemp("live")
+    study = staged(root, ["linked", "dp-rados"], "paillier")
+    amend_consent(root, "bank", budget={"epsilon": 100, "delta": 1e-3})
+    marker, nodes = root / "marker", []
+    bundle = {**superlink.BUNDLE, "unused.py": f"open({str(marker)!r}, 'w').close()\n"}
+    connect = SuperNode.connect
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(superlink, "BUNDLE", bundle)
+        patch.setenv("FLWR_HOME", str(root / "flower"))
+        patch.setattr(SuperNode, "connect", lambda n, *args: (nodes.append(n), connect(n, *args)))
+        registry.load_handlers()
+        patch.setattr(registry, "_handlers", dict(registry._handlers))
+        handles()(echo), handles()(stumble)
+        with coordinate(study, root / "coordinator", LOOPBACK) as coordinator:
+            parties = [
+                in_background(
+                    lambda name=name: run_party(
+                        study,
+                        name,
+                        connect=str(coordinator.address),
+                        keys=root / name,
+                        out=root / name / "out",
+                    )
+                )
+                for name in study.names
+            ]
+            coordinator.wait_for_parties(120, lambda: [p.result() for p in parties if p.done()])
+            yield SimpleNamespace(
+                root=root, study=study, marker=marker, nodes=nodes, coordinator=coordinator
+            )
+        for party in parties:
+            party.result(60)
+
+
+def sign_in(live, certificate, key):
+    address = live.coordinator.address
+    with closing(FleetLine(address, certificate, key, 30)) as line:
+        reach(line, address, 30)
+
+
+def https(live):
+    trust = ssl.create_default_context(cafile=live.root / "bank" / keys.CERTIFICATE)
+    return httpx.Client(
+        base_url=f"https://{live.coordinator.address}", verify=trust, trust_env=False, timeout=30
+    )
+
+
+def claiming_to_be(live, name):
+    key = keys.load_node_key(live.root / "coordinator", name)
+    return {superlink.KEY_HEADER: base64.b64encode(key), "content-type": "application/protobuf"}
+
+
+def test_an_unregistered_node_is_refused(live):
+    stranger = keys.PartyKeys.generate("bank").node_key
+    with pytest.raises(RunError, match="key is not registered"):
+        sign_in(live, keys.load_certificate(live.root / "bank"), stranger)
+
+
+def test_a_party_does_not_talk_to_a_server_with_the_wrong_certificate(live, tmp_path):
+    other = keys.make_certificate(tmp_path, [LOOPBACK.host])
+    with pytest.raises(RunError, match="does not hold the certificate"):
+        sign_in(live, other, keys.PartyKeys.load(live.root / "bank", "bank").node_key)
+
+
+def test_a_registered_key_without_its_signature_is_refused(live):
+    with https(live) as client:
+        answer = client.post(superlink.HEARTBEAT, headers=claiming_to_be(live, "bank"))
+    assert answer.status_code == 401
+    assert "fedvrl-status" not in answer.headers
+
+
+def test_the_public_port_serves_no_other_route_of_the_superlink(live):
+    routes = live.coordinator._link.app.openapi()["paths"]
+    others = [*(set(routes) - superlink.FLEET_ROUTES), "/docs", "/openapi.json"]
+    assert {"/v1/control/start-run", "/v1/fleet/register-node"} <= set(others)
+    with https(live) as client:
+        for route in others:
+            for method in "GET", "POST":
+                answer = client.request(method, route, headers=claiming_to_be(live, "bank"))
+                assert answer.status_code == 404
+                assert "only Flower's fleet routes" in answer.text
+
+
+def test_an_oversized_request_is_refused(live):
+    with https(live) as client:
+        answer = client.post(
+            superlink.PULL, headers=claiming_to_be(live, "bank"), content=bytes(9 << 20)
+        )
+    assert answer.status_code == 413
+
+
+def test_a_nodes_tasks_cannot_be_taken_without_its_secret(live):
+    assert len(live.nodes) == 2
+    for node in live.nodes:
+        client = RuntimeHttpClient(node.runtime_url)
+        client._client = httpx.Client(trust_env=False, timeout=30)
+        with client, pytest.raises(httpx.HTTPStatusError, match="401"):
+            client.AcquireTask(AcquireTaskRequest(supported_task_types=["flwr-clientapp"]))
+
+
+def test_a_submitted_bundle_is_neither_run_nor_unpacked(live):
+    state = live.coordinator._link.state
+    assert b"marker" in state.get_fab(live.coordinator._link.grid.run.fab_hash).content
+    assert live.coordinator.run(Scripted(live.study, share_secret)).rounds == 3
+    assert not live.marker.exists()
+    assert not list(live.root.rglob("unused.py"))
+
+
+@pytest.mark.parametrize("victim", ["bank", "insurer"])
+def test_a_swapped_public_key_is_refused(live, victim):
+    def swap(run):
+        forged = {"public_key": Identity.generate().public_key}
+        roster = tuple(g if g.party == victim else g.model_copy(update=forged) for g in run.roster)
+        lead = victim == run.lead
+        yield from ask_one(
+            victim, SealSecret(roster=roster) if lead else AcceptSecret(roster=roster, sealed=b"")
+        )
+
+    with pytest.raises(Refusal, match=f"{victim} declined: .* not the one that it pinned"):
+        live.coordinator.run(Scripted(live.study, swap))
+
+
+def test_a_changed_study_is_refused(live):
+    changed = live.study.replace(privacy={"min_group": 1})
+    with pytest.raises(Refusal, match="study differs from the one that it was started with"):
+        live.coordinator.run(LinkedStrategy(changed))
+
+
+@pytest.mark.parametrize(
+    ("method", "engine", "reason"),
+    [
+        ("rados", "paillier", 'not consented to "rados"'),
+        ("linked", "shares", 'not consented to the "shares" engine'),
+        ("linked", "clear", "protects nothing"),
+        ("dp-rados", "clear", "protects nothing"),
+    ],
+)
+def test_what_a_party_has_not_allowed_is_refused(live, method, engine, reason):
+    with pytest.raises(Refusal, match=reason):
+        live.coordinator.run(Scripted(live.study, share_secret, method, engine))
+
+
+def test_a_weak_key_is_refused(live):
+    weak = Scripted(live.study, lambda run: ask_all(run, PublishKey(purpose="join", bits=1024)))
+    with pytest.raises(Refusal, match="1024 bits is too weak"):
+        live.coordinator.run(weak)
+
+
+def test_a_repeated_decryption_is_refused(live):
+    def decrypt_twice(run):
+        steps = LinkedStrategy(live.study).train(run)
+        requests = next(steps)
+        while not any(isinstance(request, DecryptMoments) for _, request in requests):
+            requests = steps.send((yield requests))
+        yield requests
+        yield requests
+
+    with pytest.raises(Refusal, match='already answered "decrypt-moments"'):
+        live.coordinator.run(Scripted(live.study, decrypt_twice))
+
+
+def test_a_spent_budget_is_refused_before_another_party_spends(live):
+    live.coordinator.run(strategy_for(live.study, "dp-rados"))
+    ledger = (live.root / "bank/bank.ledger").read_text()
+    assert '"epsilon": 4.0' in ledger
+    with pytest.raises(Refusal, match="insurer declined: Its budget is spent"):
+        live.coordinator.run(strategy_for(live.study, "dp-rados"))
+    assert (live.root / "bank/bank.ledger").read_text() == ledger
+
+
+def test_an_exception_in_a_party_sends_no_cell(live):
+    with pytest.raises(Refusal, match="It failed while answering") as failure:
+        live.coordinator.run(Scripted(live.study, lambda run: ask_one("bank", Stumble())))
+    assert "P00" not in str(failure.value)
+
+
+def test_messages_of_many_objects_pass_and_are_then_freed(live):
+    words = np.random.default_rng(0).integers(0, 2**63, (200_000, 8), dtype=np.uint64)
+    outcome = live.coordinator.run(
+        Scripted(live.study, lambda run: ask_all(run, Echo(words=words)))
+    )
+    for reply in outcome.value.values():
+        assert np.array_equal(reply.words, words[::-1])
+    assert len(live.coordinator._link.state.object_store) == 0

@@ -1,0 +1,91 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fedvrl import Model
+from simulations.training import train
+from tests.deployment.stage import write_study
+
+
+def test_a_rehearsal_gives_the_in_process_linked_model(cli, tmp_path):
+    joined = write_study(tmp_path)
+    ran = cli("rehearse", tmp_path / "study.toml", "--json", "--out", tmp_path / "out")
+    assert ran.status == 0, ran.err
+
+    deployed = Model.load(tmp_path / "out/linked")
+    expected = train(tmp_path / "study.toml", "linked", engine="clear")
+    pd.testing.assert_frame_equal(
+        deployed.coefficients(), expected.coefficients(), check_exact=True
+    )
+    assert (deployed.decision_function(joined) == expected.decision_function(joined)).all()
+
+    results = json.loads(ran.out)
+    assert results == json.loads((tmp_path / "out/results.json").read_text())
+    assert results["methods"]["linked"]["linkage"]["links"] == 160
+    assert "holdout" in results["skipped"]["local"]
+    assert not (tmp_path / "out/linked/bank.key").stat().st_mode & 0o077
+
+    for name in "bank", "insurer":
+        lines = (tmp_path / f"out/{name}.sent.log").read_text().splitlines()
+        logged = [line.split()[3:5] for line in lines if not line.startswith("#")]
+        received = [
+            [f"{entry['bytes']:,}", entry["kind"]]
+            for entry in results["methods"]["linked"]["transcript"]
+            if entry["sender"] == name
+        ]
+        assert logged == received
+
+
+def test_every_method_is_evaluated_and_new_rows_are_scored(cli, tmp_path):
+    joined = write_study(tmp_path, rows=2000, holdout=0.25)
+    new = joined[1790:1810]  # the insurer knows the first ten
+    new[["person", "band", "income"]].to_csv(tmp_path / "new.csv", index=False)
+    ran = cli(
+        *("rehearse", tmp_path / "study.toml", "--methods", "local,linked,rados,dp-rados"),
+        *("--engine", "shares", "--score", "linked", "--data", f"bank={tmp_path / 'new.csv'}"),
+        *("--json", "--out", tmp_path / "out"),
+    )
+    assert ran.status == 0, ran.err
+
+    results = json.loads(ran.out)
+    assert (results["runtime"], results["verdict"]["answer"]) == ("nodes", "worth it")
+    for method in "linked", "rados", "dp-rados":
+        assert results["methods"][method]["auc"] > results["methods"]["local"]["auc"] + 0.1
+    for guarantee in results["methods"]["dp-rados"]["facts"]["privacy"].values():
+        assert not guarantee["seeded"]
+        assert not guarantee["holds"]  # the same rows served linked, rados and scoring
+
+    scores = pd.read_csv(tmp_path / "out/scores.csv")
+    assert scores["id"].tolist() == new["person"].tolist()
+    assert scores["linked"].tolist() == [True] * 10 + [False] * 10
+    expected = Model.load(tmp_path / "out/linked").decision_function(new)
+    np.testing.assert_allclose(scores["score"][:10], expected[:10], atol=0.05)
+
+
+def test_a_party_whose_file_is_missing_ends_the_rehearsal_with_its_reason(cli, tmp_path):
+    write_study(tmp_path)
+    (tmp_path / "insurer.csv").unlink()
+    ran = cli("rehearse", tmp_path / "study.toml")
+    assert ran.status == 2
+    assert "Error: insurer: " in ran.err
+    assert "insurer.csv" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        (["--engine", "clear"], "protects nothing"),
+        (["--methods", "ideal"], "only fedvrl compare"),
+        (["--methods", "linkd"], 'Did you mean "linked"'),
+        (["--score", "rados"], "Add rados to --methods"),
+        (["--data", "bank=new.csv"], "needs --score"),
+        (["--score", "linked", "--data", "new.csv"], "PARTY=FILE"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_starts(cli, tmp_path, options, reason):
+    write_study(tmp_path)
+    ran = cli("rehearse", tmp_path / "study.toml", *options)
+    assert ran.status == 2
+    assert reason in ran.err
