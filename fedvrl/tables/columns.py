@@ -26,12 +26,11 @@ class ColumnReader:
     """Reads the columns of one sheet, and writes what it assumed in the sheet's notes.
 
     A cell such as 1.234 or 01/02/2024 is settled by the layout, else by the rest of its column,
-    else by the rest of the file, else refused. With ``per_cell``, as differential privacy needs,
-    no cell's value depends on another cell and no cell raises an error.
+    else by the rest of the file, else refused. A ``per_cell`` sheet has only the layout and the
+    defaults to go by, and is never refused.
     """
 
     sheet: Sheet
-    per_cell: bool = False
     date_columns: set[str] = field(default_factory=set)
 
     def typed(self, name: str, declared: Column | None = None) -> "pd.Series[Any]":
@@ -39,6 +38,8 @@ class ColumnReader:
         column = self.sheet.frame[name]
         if declared is None:
             values = self.inferred(name)
+            if values is not None and name not in self.date_columns:
+                self._note_codes(name)
         elif declared.numeric:
             values = self.numeric(name, is_date=declared.dates)
         else:
@@ -79,7 +80,7 @@ class ColumnReader:
         if column.dtype == object:  # a stored 1.234 among text is no 1234: write it as 1.2340
             stored = pa.array([not isinstance(cell, str) for cell in column], pa.bool_())
             text = pc.if_else(stored, pc.replace_substring_regex(text, r"(\.\d{3})$", r"\10"), text)
-        values = numbers.plain_numbers(text, mark or ("." if self.per_cell else None))
+        values = numbers.plain_numbers(text, mark or ("." if self.sheet.per_cell else None))
         if values is not None:
             return values
         if need != "any" and not cells.matches(_sample(text), r"\d").mean() > 0.5:
@@ -103,6 +104,14 @@ class ColumnReader:
             values = np.where(as_dates.readable, days, values)
         self._note_doubts(found, as_numbers, as_dates, counts)
         return np.append(values, np.nan)[codes]
+
+    def _note_codes(self, name: str) -> None:
+        head = self.sheet.frame[name].iloc[:_SAMPLE]
+        if not cells.holds_numbers(head) and cells.matches(cells.written(head), r"^0\d+$").any():
+            self.sheet.note(
+                f"{quote(name)} has leading zeros and is read as numbers. If they are codes, "
+                "declare its categories under [columns], or ignore it."
+            )
 
     def _note_doubts(
         self, found: "_Found", as_numbers: numbers.Readings, as_dates: dates.Readings, counts: Any
@@ -130,7 +139,7 @@ class ColumnReader:
         example = found.example(readings.ambiguous)
         marks = readings.marks() or self._marks_of_file
         remedy = self.sheet.setting('decimal = ","')
-        if self.per_cell:
+        if self.sheet.per_cell:
             if marks != {"."}:
                 self.sheet.note(f"{example} is read with a decimal point. If wrong, {remedy}.")
             return "."
@@ -152,7 +161,7 @@ class ColumnReader:
         example = found.example(readings.ambiguous)
         orders = readings.orders() or self._orders_of_file
         remedy = self.sheet.setting('dates = "month-first"')
-        if self.per_cell:
+        if self.sheet.per_cell:
             if orders != {"day-first"}:
                 self.sheet.note(f"{example} is read with the day first. If wrong, {remedy}.")
             return "day-first"

@@ -69,7 +69,8 @@ def find_header(rows: Sequence[Row], sheet: Sheet, expected: Collection[str]) ->
     if max(scores) > scores[at] and filled[best := scores.index(max(scores))] > min(1, widest - 1):
         at = best
     start = at + 1
-    if start < len(rows) and _is_second_header(rows[start], rows[start + 1 : start + 41]):
+    below = [] if sheet.per_cell else rows[start + 1 : start + 41]
+    if below and _is_second_header(rows[start], below):
         if not scores[at] and _is_better_header(rows[start], rows[at]):
             at = start
         else:
@@ -136,7 +137,8 @@ def tidy(sheet: Sheet, names: Sequence[str]) -> None:
         inside = mask[: np.flatnonzero(keep).max(initial=0)] if what == "empty row" else mask
         if inside.any():
             sheet.note(f"skipped {counted(int(inside.sum()), what)}.")
-    _drop_footer(sheet, keep, filled)
+    if not sheet.per_cell:  # a footer is known by the rows around it
+        _drop_footer(sheet, keep, filled)
     sheet.frame = frame if keep.all() else frame[keep]
     name_columns(sheet, names)
 

@@ -31,7 +31,8 @@ class PartyTable:
     A column of ``features`` or ``shared`` is float64 with NaN, or canonical text with NA; the
     lead's features include the shared columns. ``identifiers`` is text, with "" for a blank.
     ``ids`` are as the file spells them. ``truth`` is canonical, and a blank one equals no other.
-    ``labels`` are +-1, and ``classes`` spells the negative and the positive one.
+    ``labels`` are +-1, and ``classes`` spells the negative and the positive one. ``per_cell``
+    says that no row's reading depended on another row, as differential privacy needs.
     """
 
     name: str
@@ -44,6 +45,7 @@ class PartyTable:
     held_out: Bools = field(repr=False)
     notes: tuple[str, ...] = field(default=(), repr=False)
     classes: tuple[str, str] | None = field(default=None, repr=False)
+    per_cell: bool = field(default=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -80,18 +82,19 @@ def load_party(
     """
     spec = study.party(name)
     source = spec.data if data is None else data
-    sheet = read_sheet(source, spec, party=name, expected=expected_headers(study, name))
+    expected = expected_headers(study, name)
+    sheet = read_sheet(source, spec, party=name, expected=expected, per_cell=public)
     roles = assign_roles(study, name, sheet, training=need_label)
     if not len(sheet.frame) and not public:
         raise InputError(f"{sheet.name} has a header but no rows. Check how it was exported.")
-    reader = ColumnReader(sheet, per_cell=public)
+    reader = ColumnReader(sheet)
     table = _read_columns(study, name, reader, roles)
     if need_label and spec.labels:
         if name == study.lead:
             table = replace(table, held_out=_held_out(study, table, reader, roles))
         assert roles.label is not None
         table = _with_labels(study, table, reader, roles.label)
-    return replace(table, notes=tuple(sheet.notes))
+    return replace(table, notes=tuple(sheet.notes), per_cell=public)
 
 
 def load_evaluation(study: Study, tables: Mapping[str, PartyTable]) -> dict[str, PartyTable]:
@@ -216,7 +219,7 @@ def _note_rounded(sheet: Sheet, header: str, text: Text) -> None:
 
 def _with_labels(study: Study, table: PartyTable, reader: ColumnReader, header: str) -> PartyTable:
     sheet = reader.sheet
-    labels = read_labels(sheet, header, study.positive, per_cell=reader.per_cell)
+    labels = read_labels(sheet, header, study.positive, per_cell=sheet.per_cell)
     table = replace(table, labels=labels.signs, classes=labels.classes)
     blank = labels.signs == 0
     if not blank.any():
@@ -278,12 +281,12 @@ def _held_out_from(study: Study, reader: ColumnReader) -> Bools:
         raise InputError(f"holdout_from needs a date or a number, not {quote(start)}.")
     is_date = isinstance(start, date) or bool(given.date_columns)
     values = reader.numeric(header, is_date=is_date)
-    if header in reader.date_columns and not is_date and not reader.per_cell:
+    if header in reader.date_columns and not is_date and not sheet.per_cell:
         first = dates.from_digits(np.array([first]))[0]
     held = values >= first
     if blank := int(np.isnan(values).sum()):
         sheet.note(f"{counted(blank, 'row')} with no {quote(header)} kept for training.")
-    if not reader.per_cell and (held.all() or not held.any()):
+    if not sheet.per_cell and (held.all() or not held.any()):
         raise InputError(
             f"holdout_from holds out {'every' if held.any() else 'no'} row of {sheet.name}. Choose "
             f"a date or number within the range of {quote(header)}, in place of {start}."

@@ -47,12 +47,14 @@ def read_sheet(
     *,
     party: str | None = None,
     expected: Collection[str] = (),
+    per_cell: bool = False,
 ) -> Sheet:
     """The cells below the header, untyped. ``party`` is named in the remedies that are offered."""
     own = f"{party}'s table" if party else "The table"
     sheet = Sheet(
         own if isinstance(source, pd.DataFrame) else Path(source).name, layout or Layout()
     )
+    sheet.per_cell = per_cell
     if party:
         sheet.section = f"[parties.{party}]"
     if isinstance(source, pd.DataFrame):

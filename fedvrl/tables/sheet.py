@@ -17,12 +17,14 @@ class Sheet:
     """The cells under the header, indexed by their row as a spreadsheet would number it.
 
     ``name`` is what messages call the table, and ``section`` where its settings go. ``notes``
-    grows as the table is read; it may quote cells, so it is for the table's owner alone.
+    grows as the table is read; it may quote cells, so it is for the table's owner alone. With
+    ``per_cell``, as differential privacy needs, no cell's reading may depend on another row.
     """
 
     name: str
     layout: Layout = field(default_factory=Layout)
     section: str = "the file's party in the study"
+    per_cell: bool = False
     frame: pd.DataFrame = field(default_factory=pd.DataFrame)
     separator: str | None = None
     repeated: set[str] = field(default_factory=set)
