@@ -58,6 +58,19 @@ def read_labels(sheet: Sheet, name: str, positive: str | None, *, per_cell: bool
     return Labels(np.array([*sign_of, 0], dtype=np.int8)[codes], (minus, plus))
 
 
+def suggest_positive(sheet: Sheet, name: str) -> str | None:
+    """The rarer value of a label with two, unless they are spellings of yes and no."""
+    text = cells.present(cells.written(sheet.frame[name]), _WORDS_OR_BLANKS).drop_null()
+    tally = pc.value_counts(text).to_pylist()
+    spelled = [row["values"] for row in tally]
+    values, counts = _canonical(spelled), Counter[str]()
+    for value, row in zip(values, tally, strict=True):
+        counts[value] += row["counts"]
+    if len(counts) != 2 or set(counts) <= YES | NO:
+        return None
+    return str(spelled[values.index(counts.most_common()[-1][0])])
+
+
 def _spellings(positive: str | None) -> frozenset[str]:
     """What counts as positive: yes is also 1 and true. But 0 and -1 may be different classes."""
     if positive is None or positive in YES:

@@ -1,0 +1,118 @@
+"""A proposal as a commented study file. All parties read it, so it quotes no cell but the label's."""
+
+import os
+from pathlib import Path
+
+from fedvrl.advice.proposal import PartyProposal, Proposal
+from fedvrl.study import toml_key, toml_value
+from fedvrl.tables.sheet import counted
+
+
+def draft(proposal: Proposal, folder: Path) -> str:
+    """The text of a study file to be kept in ``folder``."""
+    sections = [
+        ["# Proposed by `fedvrl init`. Read it over, then run `fedvrl check` on it."],
+        _study(proposal),
+        _linkage(proposal),
+        *(_party(party, folder) for party in proposal.parties),
+        _privacy(proposal),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections) + "\n"
+
+
+def summary(proposal: Proposal) -> list[str]:
+    """The guesses in a few lines."""
+    lines = [
+        f"Identifiers: {', '.join(proposal.identifiers) or 'none found'}",
+        f"Shared columns: {', '.join(proposal.shared) or 'none found'}",
+    ]
+    for party in proposal.parties:
+        facts = [counted(len(party.sheet.frame), "row"), counted(len(party.features), "feature")]
+        facts += ["labels"] * (party.labels is not None) + [f"id {party.id}"] * bool(party.id)
+        lines.append(f"{party.name}: {', '.join(facts)}")
+        lines += [f"  renames {old} to {new}" for old, new in party.rename.items()]
+        lines += [f"  ignores {name} ({why})" for name, why in party.ignore.items()]
+    return lines
+
+
+def _study(proposal: Proposal) -> list[str]:
+    lines = ["[study]", f"label = {toml_value(proposal.label)}"]
+    if proposal.positive is not None:
+        lines.append(f"positive = {toml_value(proposal.positive)}  # the value that means yes")
+    lines += [
+        "# Facts that every party holds about a person, such as sex or age. The linkage-free",
+        "# methods group rows by them.",
+        f"shared = {toml_value(list(proposal.shared))}",
+    ]
+    if proposal.unshared:
+        lines += [
+            "# In every file too, but unlike each other or too fine to group by, so each party's",
+            f"# copy is a feature of its own: {toml_value(proposal.unshared)}",
+        ]
+    return [
+        *lines,
+        "# holdout = 0.25    # the share of the lead's rows that the models are scored on",
+        '# basis = "binned"  # fits curved effects of numbers; about 8 times as wide',
+    ]
+
+
+def _linkage(proposal: Proposal) -> list[str]:
+    lines = ["[linkage]"]
+    if proposal.exact:
+        lines += ['method = "exact"  # the files have an ID in common, and no names to go by']
+    elif proposal.identifiers:
+        lines += ["# What tells people apart. Only keyed encodings of these leave a party."]
+    else:
+        lines += [
+            "# No names or codes were found in every file. If there are some, list them here and",
+            "# give them one name with rename. Without any, only the linkage-free methods run.",
+        ]
+    return [*lines, f"identifiers = {toml_value(proposal.identifiers)}"]
+
+
+def _party(party: PartyProposal, folder: Path) -> list[str]:
+    path = Path(os.path.relpath(party.path.resolve(), folder.resolve()))
+    if path.parts[:3] == ("..",) * 3:
+        path = party.path.resolve()
+    lines = [f"[parties.{toml_key(party.name)}]", f"data = {toml_value(path.as_posix())}"]
+    if party.labels is not None:
+        lines.append("labels = true")
+    if party.id:
+        lines.append(f"id = {toml_value(party.id)}  # names rows in output files; never sent")
+    if party.truth:
+        lines += [
+            "# Equal values of this column seem to mean the same person in every file. Simulations",
+            "# use it to measure the linkage; no protocol reads it. Remove it if that is not so.",
+            f"truth = {toml_value(party.truth)}",
+        ]
+    if party.rename:
+        lines.append(f"rename = {toml_value(party.rename)}  # seems the same as the others' column")
+    if party.ignore or party.doubts:
+        lines.append("ignore = [")
+        lines += [f"    {toml_value(name)},  # {why}" for name, why in party.ignore.items()]
+        lines += [f"    # {toml_value(name)},  # {why}" for name, why in party.doubts.items()]
+        lines.append("]")
+    if unsettled := [c.header for c in party.features if c.header in party.unsettled]:
+        lines += [
+            f"# {toml_value(unsettled)} can be read in two ways. Say which with one of:",
+            '# decimal = ","        # or "."',
+            '# dates = "day-first"  # or "month-first"',
+        ]
+    return [*lines, f"# Every other column is a feature: {len(party.features)} of them."]
+
+
+def _privacy(proposal: Proposal) -> list[str]:
+    columns = dict(proposal.shared)
+    for party in proposal.parties:
+        columns |= {c.header: c for c in party.features if c.header not in columns}
+    lines = [
+        "# To run dp-rados too, fill in the lines below from what is known without the data, such",
+        "# as a form's limits. Ranges copied from the data would void its guarantee.",
+        "# [privacy]",
+        "# epsilon = 1.0",
+        "# [columns]",
+    ]
+    for name, column in columns.items():
+        form = "bounds = [LOW, HIGH]" if column.is_numeric else 'categories = ["A", "B"]'
+        lines.append(f"# {toml_key(name)} = {{ {form} }}")
+    return lines

@@ -1,0 +1,98 @@
+"""What ``fedvrl check`` finds: how the files were understood, and what can run on them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from fedvrl.advice import pitfalls
+from fedvrl.advice.costs import Cost, Size, linked_costs
+from fedvrl.errors import FedvrlError, InputError
+from fedvrl.join.small_groups import require_links
+from fedvrl.messages.shapes import CONSTANT, LABEL
+from fedvrl.privacy.design import Design
+from fedvrl.study import Study
+from fedvrl.tables.features import Features
+from fedvrl.tables.party import PartyTable, load_evaluation, load_party
+from fedvrl.tables.sheet import listing
+
+
+@dataclass(frozen=True)
+class Review:
+    """``obstacles`` says, for each method looked at, why it cannot run; None if it can."""
+
+    study: Study
+    tables: dict[str, PartyTable]
+    features: dict[str, Features]
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+    obstacles: dict[str, str | None]
+    costs: dict[str, Cost]
+
+
+def review(study: Study, party: str | None = None) -> Review:
+    """Check every party's file, or only ``party``'s. A file that cannot be used raises.
+
+    With one file, the costs assume that the other parties' tables are of its size.
+    """
+    tables = {name: load_party(study, name) for name in ([party] if party else study.names)}
+    training = {name: table.take(~table.held_out) for name, table in tables.items()}
+    features = {name: Features.fit(table.features, study) for name, table in training.items()}
+    notes = [note for table in tables.values() for note in table.notes]
+    warnings = [
+        w for n, table in tables.items() for w in pitfalls.of_party(study, table, features[n])
+    ]
+    if party is None:
+        warnings += pitfalls.of_parties(study, tables)
+        if study.evaluation is not None:
+            notes += load_evaluation(study, tables)[study.lead].notes
+    sizes = []
+    for name in study.names:
+        seen = party or name
+        label = (LABEL,) if name == study.lead else ()
+        sizes.append(Size(len(training[seen]), (*features[seen].terms, *label, CONSTANT)))
+    obstacles = {
+        "ideal": _against_ideal(study),
+        "linked": _against_linked(study, sizes),
+        "rados": _against_rados(study),
+        "dp-rados": _against_privacy(study, tables),
+    }
+    costs = {} if obstacles["linked"] else linked_costs(sizes, blind=study.privacy.blind_solve)
+    return Review(study, tables, features, tuple(notes), tuple(warnings), obstacles, costs)
+
+
+def _against_ideal(study: Study) -> str | None:
+    if lacking := [name for name in study.names if study.parties[name].truth is None]:
+        return f"it needs a truth column at {' and '.join(lacking)}, which only simulations have."
+    return None
+
+
+def _against_linked(study: Study, sizes: list[Size]) -> str | None:
+    if study.linkage.method == "cosine":
+        if not study.shared:
+            return "cosine linkage needs columns in shared under [study]."
+    elif not study.linkage.identifiers:
+        return "it needs identifiers under [linkage]."
+    rows, width = min(size.rows for size in sizes), sum(len(size.terms) for size in sizes)
+    try:
+        require_links(rows, width, study.privacy.min_group)
+    except InputError:
+        return f"{rows:,} rows are too few for {width:,} terms. Bring more rows or fewer columns."
+    return None
+
+
+def _against_rados(study: Study) -> str | None:
+    if not study.shared and not all(party.labels for party in study.parties.values()):
+        return "it needs columns in shared under [study], or labels at every party."
+    return None
+
+
+def _against_privacy(study: Study, tables: Mapping[str, PartyTable]) -> str | None:
+    columns = {name: [str(c) for c in table.features] for name, table in tables.items()}
+    used = dict.fromkeys([*study.shared, *(c for names in columns.values() for c in names)])
+    if lacking := [name for name in used if study.column(name) is None]:
+        return f"it needs public bounds or categories under [columns] for {listing(lacking, 4)}."
+    try:
+        for name, names in columns.items():
+            Design.of(study, name, names)
+    except FedvrlError as error:
+        return str(error)
+    return _against_rados(study)
