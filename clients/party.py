@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from clients.consent import Consent
-from clients.desk import Desk, scoring_order
+from clients.desk import Desk
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.identity import Identity
 from fedvrl.crypto.randomness import permutation
@@ -75,6 +75,6 @@ class Party:
                 table = self.desk.rows()
             elif self.name == self.study.lead:
                 table = table.take(table.held_out)
-            order = scoring_order(table, shuffle_key)
+            order = permutation(shuffle_key, len(table))
             self._scoring = run, table.take(order), order
         return self._scoring[1:]

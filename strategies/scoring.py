@@ -93,7 +93,7 @@ def _linked_sums(
     offer, partners = _agreed(offers, run.lead), run.names[1:]
     masked, links = yield from together(
         ask(dict.fromkeys(partners, MaskParts(ticket=offer.ticket))),
-        link(run, settings=_settings(offer), new_rows=True),
+        link(run, settings=_settings(offer)),
     )
     for name in partners:
         count, width = masked[name].words.shape

@@ -8,6 +8,7 @@ from pydantic import JsonValue
 
 from fedvrl.evaluation.quality import Details, Figures, Gain, Quality
 from fedvrl.evaluation.verdict import Verdict
+from fedvrl.files import write_file
 from fedvrl.messages.transcript import Entry
 from fedvrl.stored import Stored
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 RESULTS_FILE = "results.json"
+REPORT_FILE = "report.html"
 
 
 class MethodResult(Details):
@@ -60,7 +62,8 @@ class Results(Stored):
     """``parties`` lists the lead first, and ``study`` holds the settings that they agreed.
 
     ``skipped`` says for each method that could not run what would let it. On real nodes,
-    ``scoring`` is the transcript of the evaluation on the held-out rows.
+    ``scoring`` is the transcript of the evaluation on the held-out rows. ``reading_notes`` say
+    how a simulation read the files; they may quote a cell, so the report leaves them out.
     """
 
     what: ClassVar[str] = "results file"
@@ -75,6 +78,7 @@ class Results(Stored):
     runtime: Literal["local", "ray", "nodes"]
     synthetic: bool = False
     notes: tuple[str, ...] = ()
+    reading_notes: tuple[str, ...] = ()
     scoring: tuple[Entry, ...] = ()
 
     @property
@@ -88,8 +92,11 @@ class Results(Stored):
         return cls.read(path / RESULTS_FILE if path.is_dir() else path)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write ``results.json`` into ``folder``."""
+        """Write ``results.json`` and ``report.html`` into ``folder``."""
+        from fedvrl.report.page import report_page
+
         self.write(Path(folder) / RESULTS_FILE)
+        write_file(Path(folder) / REPORT_FILE, report_page(self))
 
     def to_frame(self) -> "pd.DataFrame":
         """One row for each method that ran."""
@@ -119,3 +126,8 @@ class Results(Stored):
         return as_text(self)
 
     __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        from fedvrl.report.page import notebook_summary
+
+        return notebook_summary(self)

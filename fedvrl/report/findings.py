@@ -1,0 +1,155 @@
+"""What the report says about a set of results, before any markup."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from fedvrl.evaluation.results import MethodResult, Results
+from fedvrl.methods import FEDERATED, LINKAGE_FREE
+from fedvrl.report.charts import Axis
+from fedvrl.report.terminal import byte_size
+from fedvrl.report.words import duration, listed, signed, title
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A headline figure."""
+
+    name: str
+    figure: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Caution:
+    heading: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    results: Results
+
+    @cached_property
+    def scored(self) -> dict[str, MethodResult]:
+        return {name: ran for name, ran in self.results.methods.items() if ran.quality}
+
+    @cached_property
+    def joint(self) -> dict[str, MethodResult]:
+        """The federated methods that ran, scored or not."""
+        return {name: ran for name, ran in self.results.methods.items() if name in FEDERATED}
+
+    @property
+    def best(self) -> MethodResult | None:
+        return self.scored.get(self.results.verdict.method or "")
+
+    @property
+    def question(self) -> str:
+        return f"Is a joint model worth it for {listed(list(self.results.parties))}?"
+
+    @property
+    def in_plain_words(self) -> str:
+        """What the AUC means, with the verdict's figures in it."""
+        best, lead = self.best and self.best.quality, self.results.lead
+        if best is None:
+            return "No joint model was scored, so this report cannot say what one would gain."
+        partners = listed(list(self.results.parties)[1:])
+        finding = {
+            "worth it": f"With the columns of {partners}, {lead} predicts clearly better.",
+            "not worth it": f"With these methods, the columns of {partners} add next to nothing.",
+            "cannot tell": f"These rows do not settle whether the columns of {partners} help.",
+        }[self.results.verdict.answer]
+        return (
+            f"{finding} Given one positive and one negative case, the joint model puts them in "
+            f"the right order {best.auc:.1%} of the time. With {lead}'s columns alone, the same "
+            f"learner does so {best.auc - best.gain.auc:.1%} of the time."
+        )
+
+    @property
+    def tiles(self) -> list[Tile]:
+        best, name = self.best, self.results.verdict.method
+        if best is None or best.gain is None or name is None:
+            return []
+        tiles = [Tile("Best joint method", title(name, self.results.lead), name)]
+        for label, gain in ("Gain in AUC", best.gain), ("Gain as deployed", best.gain_deployed):
+            if gain:
+                interval = f"95% interval {signed(gain.low)} to {signed(gain.high)}"
+                tiles.append(Tile(label, signed(gain.auc), interval))
+        cost = f"{byte_size(best.bytes)} in {best.rounds} rounds"
+        return [*tiles, Tile("Training took", duration(best.seconds), cost)]
+
+    @property
+    def cautions(self) -> list[Caution]:
+        """What a reader of the verdict alone must not miss."""
+        results, cautions = self.results, []
+        best, trees = self.best and self.best.quality, self.scored.get("local-trees")
+        if best and trees and trees.auc is not None and trees.auc > best.auc:
+            remedy = (
+                "Weigh that before sharing anything."
+                if results.study.get("basis") == "binned"
+                else 'The joint model is linear: try basis = "binned" in the study before deciding.'
+            )
+            cautions.append(
+                Caution(
+                    f"{results.lead}'s own trees beat the joint model.",
+                    f"With no partner, gradient boosting reaches an AUC of {trees.auc:.3f}, "
+                    f"against {best.auc:.3f}. {remedy}",
+                )
+            )
+        if best and results.verdict.method in LINKAGE_FREE:
+            cautions.append(
+                Caution(
+                    "Using this model still takes linkage.",
+                    "It was trained without matching anybody, but to score a person it needs that "
+                    "person's columns from every party.",
+                )
+            )
+        return cautions
+
+    @property
+    def gain_axis(self) -> Axis:
+        gains = [g for ran in self.scored.values() for g in (ran.gain, ran.gain_deployed) if g]
+        return Axis.over(end for gain in gains for end in (gain.low, gain.high))
+
+    @property
+    def curves(self) -> dict[str, MethodResult]:
+        return {name: ran for name, ran in self.scored.items() if ran.roc}
+
+    @property
+    def calibration_axis(self) -> Axis:
+        bins = [point for ran in self.curves.values() for point in ran.calibration]
+        return Axis.over([0.01, *(value for point in bins for value in point[:2])], most_steps=5)
+
+    @property
+    def linkages(self) -> dict[str, MethodResult]:
+        return {name: ran for name, ran in self.joint.items() if ran.linkage}
+
+    @property
+    def contributions(self) -> dict[str, float]:
+        """The AUC lost without each party's share. A real lead values its partners together."""
+        return self.best.contributions if self.best else {}
+
+    @property
+    def setting(self) -> str:
+        if self.results.runtime == "nodes":
+            return "Run on separate nodes"
+        return "Simulation on synthetic data" if self.results.synthetic else "Simulation"
+
+    @property
+    def settings(self) -> dict[str, object]:
+        """The agreed settings that differ from nothing, under their names in the study file."""
+        flat: dict[str, object] = {}
+        for key, value in self.results.study.items():
+            if key in ("linkage", "privacy") and isinstance(value, dict):
+                flat |= {f"{key}.{inner}": setting for inner, setting in value.items()}
+            elif key not in ("parties", "columns"):
+                flat[key] = value
+        flat["engine"] = self.results.engine
+        return {key: _shown(value) for key, value in flat.items() if value not in (None, [], {})}
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} = {_shown(inner)}" for key, inner in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(_shown, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)

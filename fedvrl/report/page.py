@@ -1,0 +1,72 @@
+"""Results as one HTML page that needs no other file, no script and no network."""
+
+from functools import cache
+
+from jinja2 import DictLoader, Environment, StrictUndefined
+from markupsafe import Markup
+
+from fedvrl.evaluation.results import Results
+from fedvrl.messages.transcript import COORDINATOR
+from fedvrl.privacy.exposure import Protection, describe
+from fedvrl.report import charts, words
+from fedvrl.report.findings import Findings
+from fedvrl.report.limits import limits
+from fedvrl.report.sheet import promises, run_sheets
+from fedvrl.report.templates import TEMPLATES
+from fedvrl.report.terminal import byte_size
+
+
+def report_page(results: Results) -> str:
+    sheets = run_sheets(results)
+    used = {describe(entry.kind).protection for sheet in sheets for entry in sheet.transcript}
+    return _render(
+        "page",
+        results,
+        sheets=sheets,
+        protections=[protection for protection in Protection if protection in used],
+        promises=promises(results),
+        limits=list(limits(results)),
+    )
+
+
+def notebook_summary(results: Results) -> str:
+    """The verdict and the gains, as a fragment whose styles reach nothing outside it."""
+    return _render("summary", results)
+
+
+def _render(template: str, results: Results, **more: object) -> str:
+    page = _environment().get_template(template)
+    return page.render(results=results, found=Findings(results), lead=results.lead, **more)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=DictLoader(TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_inert,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        signed=words.signed,
+        duration=words.duration,
+        listed=words.listed,
+        named=words.title,
+        meaning=words.meaning,
+        size=byte_size,
+        figure="{:.3f}".format,
+        percent="{:.1%}".format,
+        count="{:,}".format,
+        bar=charts.bar,
+        points=charts.points,
+    )
+    environment.globals.update(
+        COORDINATOR=COORDINATOR, PLOT=charts.PLOT, RATES=charts.Axis.over([1.0], most_steps=5)
+    )
+    return environment
+
+
+def _inert(value: object) -> object:
+    return words.inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -1,0 +1,139 @@
+"""The privacy officer's sheet: who received what, read off the runs' transcripts."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+from fedvrl.evaluation.results import Results
+from fedvrl.messages.transcript import COORDINATOR, Entry
+from fedvrl.methods import SCORING
+from fedvrl.privacy.exposure import Exposure, Protection, describe
+from fedvrl.privacy.knowledge import learned
+from fedvrl.report.words import listed
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """All the messages of one kind that a role received."""
+
+    kind: str
+    exposure: Exposure
+    senders: list[str]
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Inbox:
+    """``receipts`` has the most exposed first. Those with no personal data are ``routine``."""
+
+    role: str
+    learned: list[str]
+    receipts: list[Receipt]
+    routine: list[Receipt]
+
+
+@dataclass(frozen=True)
+class RunSheet:
+    method: str
+    inboxes: list[Inbox]
+    transcript: Sequence[Entry]
+
+    @property
+    def rounds(self) -> int:
+        return max(entry.round for entry in self.transcript)
+
+    @property
+    def bytes(self) -> int:
+        return sum(entry.bytes for entry in self.transcript)
+
+    @property
+    def knowledge(self) -> list[tuple[list[str], tuple[str, ...]]]:
+        """Roles that learned the same things, with those things."""
+        alike: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
+        for inbox in self.inboxes:
+            alike[tuple(inbox.learned)].append(inbox.role)
+        return [(roles, sentences) for sentences, roles in alike.items()]
+
+    def sent_by(self, role: str) -> int:
+        return sum(entry.bytes for entry in self.transcript if entry.sender == role)
+
+
+@dataclass(frozen=True)
+class Promise:
+    """What ``dp-rados`` promises one party, given everything else in these results."""
+
+    party: str
+    holds: bool
+    text: str
+
+
+def run_sheets(results: Results) -> list[RunSheet]:
+    """The verdict's method first, and scoring last."""
+    runs = {name: ran.transcript for name, ran in results.methods.items()}
+    order = sorted(runs, key=lambda name: name != results.verdict.method)
+    runs[SCORING] = results.scoring
+    roles = [COORDINATOR, *results.parties]
+    return [
+        RunSheet(name, [_inbox(role, name, runs[name]) for role in roles], runs[name])
+        for name in [*order, SCORING]
+        if runs[name]
+    ]
+
+
+def promises(results: Results) -> list[Promise]:
+    """A run cannot know what followed it, so its own statement is checked against the others."""
+    private = results.methods.get("dp-rados")
+    stated = cast(Mapping[str, Any], private.facts.get("privacy", {})) if private else {}
+    return [_promise(results, party, facts) for party, facts in stated.items()]
+
+
+def _promise(results: Results, party: str, facts: Mapping[str, Any]) -> Promise:
+    others = [
+        name
+        for name, ran in results.methods.items()
+        if name != "dp-rados" and _sent_data(party, ran.transcript)
+    ]
+    others += [SCORING] * _sent_data(party, results.scoring)
+    if facts["seeded"]:
+        proviso = " It would hold only while these rows serve nothing else"
+        here = f"; here they also served {listed(others)}." if others else ", scoring included."
+        return Promise(party, False, facts["statement"] + proviso + here)
+    if others:
+        text = (
+            f"The release had the noise for epsilon = {facts['epsilon']:g} and delta = "
+            f"{facts['delta']:g}, but {party}'s rows also served {listed(others)}, with no "
+            "differential privacy."
+        )
+        return Promise(party, False, text)
+    return Promise(party, bool(facts["holds"]), facts["statement"])
+
+
+def _sent_data(party: str, transcript: Sequence[Entry]) -> bool:
+    return any(
+        entry.sender == party and describe(entry.kind).protection is not Protection.NO_DATA
+        for entry in transcript
+    )
+
+
+def _inbox(role: str, method: str, transcript: Sequence[Entry]) -> Inbox:
+    by_kind: defaultdict[str, list[Entry]] = defaultdict(list)
+    for entry in transcript:
+        if entry.receiver == role:
+            by_kind[entry.kind].append(entry)
+    receipts = [
+        Receipt(
+            kind,
+            describe(kind),
+            list(dict.fromkeys(entry.sender for entry in entries)),
+            sum(entry.bytes for entry in entries),
+        )
+        for kind, entries in by_kind.items()
+    ]
+    receipts.sort(key=lambda receipt: list(Protection).index(receipt.exposure.protection))
+    return Inbox(
+        role,
+        learned(role, method, transcript),
+        [receipt for receipt in receipts if receipt.exposure.protection is not Protection.NO_DATA],
+        [receipt for receipt in receipts if receipt.exposure.protection is Protection.NO_DATA],
+    )

@@ -1,0 +1,67 @@
+"""The report's names for methods and runs, and its ways of writing numbers."""
+
+import re
+
+from fedvrl.methods import SCORING
+from fedvrl.report.terminal import plain
+
+_TITLES = {
+    "local": "{lead} alone",
+    "local-trees": "{lead} alone, with trees",
+    "ideal": "A perfect join",
+    "linked": "Private linkage",
+    "linked-labels": "Private linkage by class",
+    "rados": "Group sums",
+    "dp-rados": "Group sums with noise",
+    "drl": "Group sums, DRL",
+    "radoboost": "Group sums, RadoBoost",
+    SCORING: "Scoring the held-out rows",
+}
+
+_MEANINGS = {
+    "local": "The same learner on {lead}'s own columns. Every gain is measured from here.",
+    "local-trees": "Gradient boosting on {lead}'s own columns: what it can do with no partner.",
+    "ideal": "What the columns are worth if everyone is matched without error and without privacy.",
+    "linked": "People are matched on scrambled identifiers, and the model is learned from totals "
+    "over a joined table that nobody sees.",
+    "linked-labels": "The same, matching people only within each class.",
+    "rados": "Nobody is matched in training. The model is learned from sums over groups of people.",
+    "dp-rados": "Nobody is matched in training, and each party adds noise to all that it sends "
+    "(differential privacy).",
+    "drl": "A published learner on sums over groups, kept for comparison.",
+    "radoboost": "A published boosting method on sums over groups, kept for comparison.",
+    SCORING: "{lead}'s held-out rows were linked and scored, to measure the models.",
+}
+
+_REORDERING = re.compile(r"[\u202a-\u202e\u2066-\u2069]")
+
+
+def title(method: str, lead: str) -> str:
+    return _TITLES[method].format(lead=lead) if method in _TITLES else method
+
+
+def meaning(method: str, lead: str) -> str:
+    return _MEANINGS.get(method, "").format(lead=lead)
+
+
+def inert(text: str) -> str:
+    """Without the characters that would reverse the page's own text after it."""
+    return _REORDERING.sub("\N{REPLACEMENT CHARACTER}", plain(text))
+
+
+def listed(names: list[str]) -> str:
+    """ "a", "a and b", "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def signed(value: float, digits: int = 3) -> str:
+    text = f"{value:+.{digits}f}"
+    return text[1:] if float(text) == 0 else text.replace("-", "\N{MINUS SIGN}")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.05:
+        return "under 0.1 s"
+    if seconds < 100:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
