@@ -1,5 +1,8 @@
 """Keeping this party's part of a trained model."""
 
+from contextlib import suppress
+
+from clients.party import log
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.errors import MalformedMessage
@@ -8,6 +11,7 @@ from fedvrl.messages.model import DeliverModel
 from fedvrl.messages.payload import Done
 from fedvrl.messages.rados import Standardisation
 from fedvrl.methods import FEDERATED
+from fedvrl.tables.features import Features
 
 
 @handles(methods=FEDERATED)
@@ -26,10 +30,21 @@ def keep_model(session: Session, request: DeliverModel) -> Done:
         label=study.label,
         classes=session.table.classes if session.is_lead else None,
         joint=Scorer.from_weights(features, weights, intercept),
-        local=Scorer.train(session.table, study) if session.is_lead else None,
+        local=_local_model(session) if session.is_lead else None,
         linkage=request.linkage,
     )
     save_encoding_key(session.party.model_dir, part, session.key("encodings"))
     part.save(session.party.model_dir)
     session.end()
     return Done()
+
+
+def _local_model(session: Session) -> Scorer:
+    """In ``dp-rados`` a failure must not leave the party: it would tell of the rows."""
+    if session.plan.method != "dp-rados":
+        return Scorer.train(session.table, session.study)
+    if len(session.table):
+        with suppress(Exception):
+            return Scorer.train(session.table, session.study)
+    log.warning("No local model could be fitted, so people whom no partner knows all score alike.")
+    return Scorer(intercept=0.0, coefficients=(), features=Features(codings=()))

@@ -24,7 +24,7 @@ def release_sums(session: Session, request: ReleaseSums) -> NoisyRelease:
     return NoisyRelease(
         values=design.release(session.table, seed),
         seeded=seeded,
-        alone=_serves_nothing_else(session.consent),
+        alone=session.party.table.per_cell and _serves_nothing_else(session.consent),
     )
 
 

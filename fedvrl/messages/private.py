@@ -21,7 +21,7 @@ class NoisyRelease(Payload):
     """Its block counts, block sums and second moments, with differential privacy noise.
 
     ``seeded`` noise, as in a simulation, can be subtracted by anyone who has the study.
-    ``alone`` says that the party serves nothing but ``dp-rados`` on these rows.
+    ``alone`` says that the party serves nothing but ``dp-rados``, and so read each row on its own.
     """
 
     values: FloatVector

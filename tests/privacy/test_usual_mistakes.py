@@ -12,11 +12,14 @@ import pytest
 from clients.accounts import Accounts
 from clients.consent import Consent
 from fedvrl.errors import Refusal
+from fedvrl.learning.model import Model
+from fedvrl.learning.parts import Scorer
 from fedvrl.messages.private import NameColumns, ReleaseSums
 from fedvrl.privacy.design import Design
 from fedvrl.privacy.gaussian import noise_scale
 from fedvrl.privacy.ledger import Budget, Ledger
 from fedvrl.privacy.release import SENSITIVITY
+from fedvrl.tables.party import load_party
 from strategies.base import ProtocolStrategy
 from strategies.protocol import ask_all
 from tests.privacy.studies import federation_of, people, run, study_of, train
@@ -112,6 +115,15 @@ def test_types_missing_values_and_the_positive_class_do_not_depend_on_the_data(e
 )
 def test_no_error_depends_on_the_data(frame, tmp_path):
     assert_neighbours(lines_of(frame), "50,east,1,1,full,0,yes", tmp_path)
+
+
+def test_a_failure_of_the_leads_local_model_stays_with_the_lead(tmp_path, monkeypatch, caplog):
+    study = study_of(people(100))
+    usual = run(study, tmp_path)
+    monkeypatch.setattr(Scorer, "train", lambda *_: 1 / 0)
+    assert besides_the_release(run(study, tmp_path)) == besides_the_release(usual)
+    assert not Model.load(tmp_path).parts["bank"].local.score(people(3)).any()
+    assert "No local model" in caplog.text
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -213,3 +225,6 @@ def test_the_guarantee_is_claimed_only_where_it_holds(tmp_path):
     assert "(1, 1e-06)-differentially private" in stated["bank"]["statement"]
     assert not stated["insurer"]["holds"]
     assert "no guarantee" in stated["insurer"]["statement"]
+    bank = federation.parties["bank"]
+    bank.table = load_party(study, "bank")  # with guesses that look across its rows
+    assert not train(federation).outcome.facts["privacy"]["bank"]["holds"]
