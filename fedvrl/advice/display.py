@@ -23,9 +23,7 @@ def render(review: Review) -> RenderableType:
         parts += _section(f"{table.name}{lead}", list(_understood(review, table)))
     if review.notes:
         parts += _section("While reading", [("-", note) for note in review.notes])
-    methods = [
-        (name, f"cannot run: {why}" if why else "can run") for name, why in review.obstacles.items()
-    ]
+    methods = [(name, why or "can run") for name, why in review.obstacles.items()]
     parts += _section("Methods", methods)
     if review.costs:
         parts += _section("Rough time and traffic of linked, on this machine", list(_costs(review)))

@@ -1,4 +1,4 @@
-"""A proposal as a commented study file. All parties read it, so it quotes no cell but the label's."""
+"""A proposal as a commented study file. All parties read it, so it quotes no feature's cell."""
 
 import os
 from pathlib import Path

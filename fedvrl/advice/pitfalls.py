@@ -28,9 +28,9 @@ def of_party(study: Study, table: PartyTable, features: Features) -> Iterator[st
         subject = f"{table.name}: {quote(name)}"
         is_date = name in table.features.attrs.get("dates", ())
         if not is_date and signs.looks_like_an_id(name, column):
-            yield f"{subject} looks like an ID but is used as a feature. Make it the id, or {ignore}."
+            yield f"{subject} looks like an ID but is a feature. Make it the id, or {ignore}."
         elif signs.meaning(name) in signs.PERSONAL - {"date_of_birth", "postcode"}:
-            yield f"{subject} identifies people but is used as a feature. To leave it out, {ignore}."
+            yield f"{subject} identifies people but is a feature. To leave it out, {ignore}."
         else:
             yield from _pooled(subject, column, features, name)
     for name, column in dict(_columns(table.features) + _columns(table.shared)).items():

@@ -26,7 +26,7 @@ _LEAK_ROWS = 50_000
 
 @dataclass
 class PartyProposal:
-    """``ignore`` and ``doubts`` lead from a header to the reason; ignored or kept, in that order."""
+    """``ignore`` gives the reason for leaving a column out, and ``doubts`` one for a kept one."""
 
     name: str
     path: Path

@@ -7,6 +7,8 @@ from fedvrl.advice import pitfalls
 from fedvrl.advice.costs import Cost, Size, linked_costs
 from fedvrl.errors import FedvrlError, InputError
 from fedvrl.join.small_groups import require_links
+from fedvrl.linkage.linker import COSINE, find_linker
+from fedvrl.linkage.steps import check_study
 from fedvrl.messages.shapes import CONSTANT, LABEL
 from fedvrl.privacy.design import Design
 from fedvrl.study import Study
@@ -17,7 +19,7 @@ from fedvrl.tables.sheet import listing
 
 @dataclass(frozen=True)
 class Review:
-    """``obstacles`` says, for each method looked at, why it cannot run; None if it can."""
+    """``obstacles`` says, for each method looked at, what stands in its way; None if nothing."""
 
     study: Study
     tables: dict[str, PartyTable]
@@ -33,6 +35,8 @@ def review(study: Study, party: str | None = None) -> Review:
 
     With one file, the costs assume that the other parties' tables are of its size.
     """
+    if study.linkage.method != COSINE:
+        find_linker(study.linkage.method)
     tables = {name: load_party(study, name) for name in ([party] if party else study.names)}
     training = {name: table.take(~table.held_out) for name, table in tables.items()}
     features = {name: Features.fit(table.features, study) for name, table in training.items()}
@@ -61,27 +65,26 @@ def review(study: Study, party: str | None = None) -> Review:
 
 def _against_ideal(study: Study) -> str | None:
     if lacking := [name for name in study.names if study.parties[name].truth is None]:
-        return f"it needs a truth column at {' and '.join(lacking)}, which only simulations have."
+        return f"cannot run: {lacking[0]} has no truth column, which only simulations have."
     return None
 
 
 def _against_linked(study: Study, sizes: list[Size]) -> str | None:
-    if study.linkage.method == "cosine":
-        if not study.shared:
-            return "cosine linkage needs columns in shared under [study]."
-    elif not study.linkage.identifiers:
-        return "it needs identifiers under [linkage]."
+    try:
+        check_study(study)
+    except InputError as error:
+        return f"cannot run. {error}"
     rows, width = min(size.rows for size in sizes), sum(len(size.terms) for size in sizes)
     try:
         require_links(rows, width, study.privacy.min_group)
     except InputError:
-        return f"{rows:,} rows are too few for {width:,} terms. Bring more rows or fewer columns."
+        return f"cannot run: {rows:,} rows are too few for {width:,} terms. Use fewer columns."
     return None
 
 
 def _against_rados(study: Study) -> str | None:
     if not study.shared and not all(party.labels for party in study.parties.values()):
-        return "it needs columns in shared under [study], or labels at every party."
+        return "runs, but gains nothing without shared columns, or labels at every party."
     return None
 
 
@@ -89,10 +92,10 @@ def _against_privacy(study: Study, tables: Mapping[str, PartyTable]) -> str | No
     columns = {name: [str(c) for c in table.features] for name, table in tables.items()}
     used = dict.fromkeys([*study.shared, *(c for names in columns.values() for c in names)])
     if lacking := [name for name in used if study.column(name) is None]:
-        return f"it needs public bounds or categories under [columns] for {listing(lacking, 4)}."
+        return f"cannot run without bounds or categories in [columns] for {listing(lacking, 4)}."
     try:
         for name, names in columns.items():
             Design.of(study, name, names)
     except FedvrlError as error:
-        return str(error)
+        return f"cannot run. {error}"
     return _against_rados(study)

@@ -24,7 +24,7 @@ _MEANINGS = {
     "address": r"(street|home|postal)?addr(ess)?(line)?1?|street",
     "email": r"e?mail(addr(ess)?)?",
     "phone": r"(tele|mobile|cell)?phone(no|number)?|mobile(no|number)?|tel",
-    "national_id": r"ssn|socsec(id)?|socialsecurity(no|number)?|nationalid|nino|passport(no|number)?",
+    "national_id": r"ssn|nino|(socsec|socialsecurity|passport)(id|no|number)?|nationalid",
     "sex": r"sex|gender|geschlecht|sexe",
     "age": r"age(years|inyears)?",
     "city": r"city|town|suburb",

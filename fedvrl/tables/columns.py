@@ -1,5 +1,6 @@
 """Giving a column its type: numbers, dates or categories."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -19,6 +20,7 @@ from fedvrl.tables.sheet import Sheet, counted, quote
 _SAMPLE = 2000
 _MOSTLY = 0.9
 _MANY_VALUES = 12
+_DATE_NAME = re.compile(r"date|dob|birth|opened|closed|since|_(on|at)$", re.IGNORECASE)
 
 
 @dataclass
@@ -40,6 +42,7 @@ class ColumnReader:
             values = self.inferred(name)
             if values is not None and name not in self.date_columns:
                 self._note_codes(name)
+                self._note_serials(name, values)
         elif declared.numeric:
             values = self.numeric(name, is_date=declared.dates)
         else:
@@ -111,6 +114,14 @@ class ColumnReader:
             self.sheet.note(
                 f"{quote(name)} has leading zeros and is read as numbers. If they are codes, "
                 "declare its categories under [columns], or ignore it."
+            )
+
+    def _note_serials(self, name: str, values: Floats) -> None:
+        known = values[~np.isnan(values)]
+        if _DATE_NAME.search(name) and len(known) and 10_000 < known.min() <= known.max() < 60_000:
+            self.sheet.note(
+                f"{quote(name)} seems to hold a spreadsheet's day numbers, and is read as numbers. "
+                "Rows to score must hold the same. To have dates, format the column and save again."
             )
 
     def _note_doubts(

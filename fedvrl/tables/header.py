@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -125,40 +126,50 @@ def tidy(sheet: Sheet, names: Sequence[str]) -> None:
     frame = sheet.frame
     check_size(sheet, len(frame))
     names = clean_names([*names, *[""] * (frame.shape[1] - len(names))])
-    filled = np.zeros(len(frame), dtype=np.int32)
-    is_header = np.ones(len(frame), dtype=bool)
-    for position, name in enumerate(names):
-        text = cells.written(frame.iloc[:, position])
-        filled += cells.flags(pc.not_equal(text, ""))
-        if name and is_header.any():
-            is_header &= cells.flags(pc.equal(text, name))
-    keep = (filled > 0) & ~is_header
-    for mask, what in ((filled == 0, "empty row"), (is_header, "repeated header row")):
-        inside = mask[: np.flatnonzero(keep).max(initial=0)] if what == "empty row" else mask
-        if inside.any():
-            sheet.note(f"skipped {counted(int(inside.sum()), what)}.")
+    empty = _rows_where(frame, lambda _, text: cells.present(text).is_null())
+    headers = _rows_where(frame, lambda at, text: pc.equal(pc.fill_null(text, ""), names[at]))
+    keep = np.ones(len(frame), dtype=bool)
+    keep[empty] = keep[headers] = False
+    if inside := int((empty < np.flatnonzero(keep).max(initial=0)).sum()):
+        sheet.note(f"skipped {counted(inside, 'empty row')}.")
+    if repeated := len(np.setdiff1d(headers, empty)):
+        sheet.note(f"skipped {counted(repeated, 'repeated header row')}.")
     if not sheet.per_cell:  # a footer is known by the rows around it
-        _drop_footer(sheet, keep, filled)
+        keep[_footer(sheet, np.flatnonzero(keep)[-HEAD_ROWS:])] = False
     sheet.frame = frame if keep.all() else frame[keep]
     name_columns(sheet, names)
 
 
-def _drop_footer(sheet: Sheet, keep: Bools, filled: Integers) -> None:
-    """Clear ``keep`` for totals and remarks below the data."""
-    rows = np.flatnonzero(keep)
+def _rows_where(frame: pd.DataFrame, test: Callable[[int, cells.Text], Any]) -> Integers:
+    """The rows whose cells all pass. Few are left after the first columns, so this is quick."""
+    rows = np.arange(len(frame))
+    for position in range(frame.shape[1]):
+        if len(rows):
+            column = frame.iloc[:, position]
+            text = cells.written(column.take(rows) if position else column)
+            rows = rows[cells.flags(test(position, text))]
+    return rows
+
+
+def _footer(sheet: Sheet, rows: Integers) -> list[int]:
+    """The totals and remarks that end ``rows``, the last rows that are not empty."""
     if len(rows) < 2:
-        return
-    usual = np.median(filled[rows])
-    last_full = rows[filled[rows] > min(2, usual - 1)].max(initial=0)
-    for row in rows[:0:-1][:50]:
-        values = [(cells.spell(cell) or "").strip() for cell in sheet.frame.iloc[row]]
-        position, first = next((i, value) for i, value in enumerate(values) if value)
-        apart = row > last_full and not keep[last_full:row].all()
-        prose = filled[row] == 1 < usual and (_REMARK.match(first) or len(first.split()) > 3)
-        if not (apart or prose or _is_total(sheet, row, position, values)):
+        return []
+    tail = sheet.frame.take(rows).to_numpy(dtype=object)
+    spelled = [[(cells.spell(cell) or "").strip() for cell in row] for row in tail]
+    filled = np.array([sum(map(bool, values)) for values in spelled])
+    usual = np.median(filled)
+    last_full = int(np.flatnonzero(filled > min(2, usual - 1))[-1])
+    found = []
+    for at in range(len(rows) - 1, 0, -1):
+        position, first = next((i, value) for i, value in enumerate(spelled[at]) if value)
+        past_a_gap = at > last_full and rows[at] - rows[last_full] > at - last_full
+        prose = filled[at] == 1 < usual and (_REMARK.match(first) or len(first.split()) > 3)
+        if not (past_a_gap or prose or _is_total(sheet, rows[at], position, spelled[at])):
             break
-        keep[row] = False
-        sheet.note(f"skipped row {sheet.frame.index[row]}, {quote(first)}, below the data.")
+        found.append(int(rows[at]))
+        sheet.note(f"skipped row {sheet.frame.index[rows[at]]}, {quote(first)}, below the data.")
+    return found
 
 
 def _is_total(sheet: Sheet, row: int, position: int, values: list[str]) -> bool:

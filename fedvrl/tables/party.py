@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from fedvrl.arrays import Bools
 from fedvrl.errors import InputError
 from fedvrl.evaluation import holdout
+from fedvrl.linkage import normalise
 from fedvrl.study import Study
 from fedvrl.tables import cells, dates
 from fedvrl.tables.cells import Text
@@ -194,8 +195,10 @@ def _ids(sheet: Sheet, header: str | None) -> NDArray[Any]:
 def _key(sheet: Sheet, header: str) -> Text:
     """A code in one spelling, whatever a spreadsheet did to its zeros and separators."""
     text = cells.present(cells.written(sheet.frame[header]), names=True)
-    grouped = pc.match_substring_regex(text, r"^[1-9]\d{0,2}(,\d{3})+$")
-    return cells.canonical_text(pc.if_else(grouped, pc.replace_substring(text, ",", ""), text))
+    marked = pc.match_substring_regex(text, r"^[1-9]\d{0,2}([., \x{a0}\x{202f}]\d{3})+$|^\d+,00?$")
+    if pc.any(marked).as_py():
+        text = pc.if_else(marked, pc.replace_substring_regex(text, r",00?$|\D", ""), text)
+    return cells.canonical_text(text)
 
 
 def _truth(sheet: Sheet, header: str, party: str) -> NDArray[Any]:
@@ -260,8 +263,8 @@ def _hashes_of_values(table: PartyTable) -> holdout.Hashes:
 
 
 def _spelling_free(values: Text) -> Text:
-    """Identifiers without what saving may change: case, zeros, and the order within a date."""
-    text = np.array(cells.canonical_text(values), dtype=object)
+    """Identifiers without what saving may change: case, marks, zeros, the order in a date."""
+    text = np.array([normalise.code(value) for value in values.to_pylist()], dtype=object)
     readings = dates.Readings.of(values)
     for row in np.flatnonzero(readings.readable):
         day = np.fmin(readings.day_first[row], readings.month_first[row])
