@@ -7,11 +7,12 @@ from pathlib import Path
 
 from fedvrl.errors import InputError
 from fedvrl.files import make_folder
-from fedvrl.messages.payload import Done, Payload, kind_of
+from fedvrl.messages.payload import Done, kind_of
 from fedvrl.messages.private import ColumnNames
 from fedvrl.messages.run import Declined, Greeting, Hello, SealedSecrets
 from fedvrl.messages.scoring import ScoringOffer
 from fedvrl.methods import SCORING
+from fedvrl.privacy.exposure import describe
 from fedvrl.privacy.ledger import Ledger, Use
 from fedvrl.study import Study
 
@@ -62,10 +63,10 @@ class Accounts:
                 self.ledger.charge(self._due)
             self._due = None
         method = self._plan.method if self._plan and self._plan.run_id == run_id else "-"
-        meaning = " ".join((Payload.kinds[kind].__doc__ or "").split("\n\n")[0].split())
+        exposure = describe(kind)
         line = (
             f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {run_id[:8] or '-':<8} {method:<13} "
-            f"{size:>13,}  {kind:<22} {meaning.replace('``', '')}"
+            f"{size:>13,}  {kind:<22} {exposure.protection.title}: {exposure.content}"
         )
         self._append(line.rstrip() + "\n")
         log.info("Sending %s (%s bytes).", kind, f"{size:,}")

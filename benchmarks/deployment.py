@@ -1,0 +1,69 @@
+"""What real nodes add to linked training: python -m benchmarks.deployment
+
+For the largest rehearsal: --rows 1000000 --engine shares
+"""
+
+import argparse
+import time
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from fedvrl.report.terminal import byte_size
+from fedvrl.study import Study
+from simulations.rehearsal import rehearse
+from simulations.splitting import split
+from simulations.training import train_into
+
+TARGET_SECONDS = 45
+OVERLAP = 0.8
+
+
+def write_study(folder: Path, rows: int, columns: int) -> Path:
+    """Two parties with ``rows`` invented people and ``columns`` features each, none held out."""
+    rng, people = np.random.default_rng(0), round(rows * (2 - OVERLAP))
+    values = rng.normal(size=(people, 2 * columns)).round(3)
+    table = pd.DataFrame(values).add_prefix("x")
+    table["y"] = (values.mean(axis=1) * 4 + rng.logistic(size=people) > 0).astype(int)
+    split(table, "y", overlap=OVERLAP, out=folder)
+    path = folder / "study.toml"
+    path.write_text(Study.load(path).replace(holdout=0).to_toml(folder))
+    return path
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=5000, help="at each of two parties")
+    parser.add_argument("--columns", type=int, default=12, help="at each of two parties")
+    parser.add_argument("--engine", choices=["paillier", "shares"], default="paillier")
+    options = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        study_file = write_study(Path(scratch), options.rows, options.columns)
+        began = time.perf_counter()  # the rehearsal goes first, so it pays for any cold start
+        deployed = rehearse(study_file, "linked", options.engine).methods["linked"]
+        whole = time.perf_counter() - began
+        messages = Counter[tuple[int, str, str]]()
+        for entry in deployed.transcript:
+            messages[entry.round, entry.sender, entry.receiver] += entry.bytes
+        print(
+            f"{options.rows:,} rows and {options.columns} columns a party, {options.engine} engine\n"
+            f"  links            {(deployed.linkage or {})['links']:,}\n"
+            f"  traffic          {byte_size(deployed.bytes)} in {deployed.rounds} rounds; "
+            f"the largest message has {byte_size(max(messages.values()))}\n"
+            f"  whole rehearsal  {whole:.1f} s, with starting the nodes and reading the files\n"
+            f"  deployed         {deployed.seconds:.1f} s, from when the nodes are connected",
+            flush=True,
+        )
+        alone = train_into(Study.load(study_file), "linked", options.engine, Path(scratch, "model"))
+    print(
+        f"  in process       {alone.seconds:.1f} s\n"
+        f"  deployment adds  {deployed.seconds - alone.seconds:+.1f} s "
+        f"(target: at most {TARGET_SECONDS} s), a ratio of {deployed.seconds / alone.seconds:.2f}"
+    )
+
+
+if __name__ == "__main__":
+    main()
