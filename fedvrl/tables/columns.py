@@ -83,7 +83,8 @@ class ColumnReader:
         if column.dtype == object:  # a stored 1.234 among text is no 1234: write it as 1.2340
             stored = pa.array([not isinstance(cell, str) for cell in column], pa.bool_())
             text = pc.if_else(stored, pc.replace_substring_regex(text, r"(\.\d{3})$", r"\10"), text)
-        values = numbers.plain_numbers(text, mark or ("." if self.sheet.per_cell else None))
+        # The fast path takes a few more spellings, but only if all other cells allow it.
+        values = None if self.sheet.per_cell else numbers.plain_numbers(text, mark)
         if values is not None:
             return values
         if need != "any" and not cells.matches(_sample(text), r"\d").mean() > 0.5:
