@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from fedvrl.files import replacing
 
 COLOURS = (
-    "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8C6D31", "#777777", "#000000",
+    "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00",
+    "#56B4E9", "#8C6D31", "#777777", "#000000",
 )  # fmt: skip
 """Mostly Okabe and Ito's palette, which colour-blind readers can tell apart."""
 

@@ -180,8 +180,8 @@ def _sentences(found: Diagnostics) -> tuple[str, ...]:
     if trained.drift is not None:
         said.append(
             f"The errors moved the model's weights by {trained.drift:.2%}. Every row with a margin "
-            f"above {trained.immunity_margin:.3g} under the ideal model ({trained.immune_share:.0%} "
-            "of the rows) is still classed right."
+            f"above {trained.immunity_margin:.3g} under the ideal model "
+            f"({trained.immune_share:.0%} of the rows) is still classed right."
         )
     theorems = "The bounds of Nock et al. (2021)"
     if found.outside_links:

@@ -22,7 +22,8 @@ def draw(rows: Sequence[Row], folder: Path) -> list[Path]:
     noisiest = [row for row in rows if row.p == most]
     figures = {
         "margins": _by_domain(
-            noisiest, _margins, "margin under the ideal model, as a share of the largest",
+            noisiest, _margins,
+            "margin under the ideal model, as a share of the largest (a dot: no errors above it)",
             "share of the training errors at this margin or above",
         ),
         "swaps": _by_domain(
@@ -48,10 +49,12 @@ def _margins(axes: Axes, row: Row) -> None:
     """The paper's Figure 4. A dot marks the margin above which no fold has an error."""
     counts = np.array(row.rows_by_margin)
     axes.stairs(counts / counts.max(), MARGIN_EDGES, fill=True, color="0.85", label="all rows")
-    for (name, label), colour in zip(_CURVES.items(), COLOURS, strict=False):
+    widths = (3.6, 1.6, 1.6)  # the first two curves often coincide
+    for (name, label), colour, width in zip(_CURVES.items(), COLOURS, widths, strict=False):
         above = np.append(np.cumsum(row.errors_by_margin[name][::-1])[::-1], 0)
-        axes.plot(MARGIN_EDGES, above / max(above[0], 1), color=colour, label=label)
-        axes.plot(MARGIN_EDGES[np.argmax(above == 0)], 0, "o", color=colour, clip_on=False)
+        axes.plot(MARGIN_EDGES, above / max(above[0], 1), color=colour, lw=width, label=label)
+        immune = MARGIN_EDGES[np.argmax(above == 0)]
+        axes.plot(immune, 0, "o", color=colour, markersize=3 + 1.6 * width, clip_on=False)
     axes.axvline(0, color="0.5", linewidth=0.6)
     axes.set_xlim(MARGIN_EDGES[np.argmax(counts > 0)], 1)
 

@@ -1,18 +1,23 @@
 import json
 import math
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from simulations import split
+from simulations.federation import load_tables
 from simulations.lab import joins
-from simulations.lab.diagnostics import Diagnostics, diagnose
+from simulations.lab.diagnostics import Diagnostics, diagnose, diagnose_links
 from simulations.lab.joins import Side
 from simulations.lab.swaps import Swaps, boundedness, margin_bound
 from simulations.lab.taylor import LOGISTIC, SQUARE, TaylorLoss
+from simulations.truth import true_join
 
 
 def people(rng, rows, widths=(3, 2)):
@@ -154,3 +159,16 @@ def test_a_link_to_a_duplicate_of_the_right_person_is_right():
 def test_nothing_is_diagnosed_without_links():
     parts, y = people(np.random.default_rng(7), 20)
     assert diagnose(sides(parts, np.arange(0), np.arange(0)), y) is None
+
+
+def test_parties_tables_are_diagnosed_by_their_truth():
+    (a, b), y = people(np.random.default_rng(8), 120)
+    table = pd.DataFrame(np.hstack([a, b]), columns=list("vwxyz")).assign(label=y)
+    study = split(table, "label", overlap=1)
+    tables = load_tables(study)
+    rows = true_join(tables)
+    rows["b"][:3] = rows["b"][[1, 2, 0]]
+    found = diagnose_links(tables, rows, study)
+    assert (found.links, found.wrong_links, found.swaps) == (120, 3, 2)
+    assert 0 < found.if_calibrated.drift <= found.if_calibrated.drift_bound
+    assert diagnose_links(tables | {"b": replace(tables["b"], truth=None)}, rows, study) is None

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from fedvrl.cli import console
+from fedvrl.cli.options import AsJson, comma_list
 from fedvrl.errors import InputError
 from fedvrl.files import make_folder, write_file
 from fedvrl.methods import choose
@@ -31,7 +32,7 @@ def command(
     out: Annotated[
         Path | None, typer.Option(help="A folder for the results and their figures.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Repeat a published experiment on public tables.
 
@@ -75,7 +76,7 @@ def command(
 def _items(text: str | None, option: str) -> list[str] | None:
     if text is None:
         return None
-    if items := [item.strip() for item in text.split(",") if item.strip()]:
+    if items := comma_list(text):
         return items
     raise InputError(f"{option} is empty. List its values with commas between, or leave it out.")
 

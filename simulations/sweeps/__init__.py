@@ -1,0 +1,1 @@
+"""Comparisons over a grid of conditions. ``simulations.sweeps.running.sweep`` runs one."""

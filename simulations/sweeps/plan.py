@@ -1,0 +1,152 @@
+"""The sweep file: a table to split among parties, and the grid of conditions to try it under."""
+
+import math
+import os
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator
+
+from fedvrl.errors import InputError, did_you_mean
+from fedvrl.methods import ENGINES, choose, choose_methods
+from fedvrl.settings import Names, Number, Section, Value, Whole
+from fedvrl.study import MAX_PARTIES
+from simulations.datasets import is_public
+
+AXES = ("typos", "overlap", "shared_noise", "label_noise", "parties", "epsilon")
+STUDY_KEYS = ("holdout", "basis", "ridge", "proportions", "linkage", "privacy", "columns")
+MOST_RUNS = 1_000_000
+
+T = TypeVar("T")
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _once_each(values: tuple[T, ...]) -> tuple[T, ...]:
+    if not values:
+        raise ValueError("needs at least one value")
+    return tuple(dict.fromkeys(values))
+
+
+Values = Annotated[tuple[T, ...], BeforeValidator(_listed), AfterValidator(_once_each)]
+Share = Annotated[Number, Field(ge=0, le=1)]
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One way to split the table among parties."""
+
+    typos: float
+    overlap: float
+    shared_noise: float
+    label_noise: float
+    parties: int
+    seed: int
+
+
+class Setup(Section):
+    """``[sweep]``: the table and its roles, as for ``fedvrl split``."""
+
+    table: str
+    label: str | None = None
+    positive: Value | None = None
+    shared: Names | None = None
+    ignore: Names = ()
+    labels: Literal["lead", "all"] = "lead"
+    rows: Whole | None = Field(None, ge=1)
+    engine: str = "clear"
+
+
+class Grid(Section):
+    """``[grid]``: every combination is run. A single value may stand for a list of one."""
+
+    typos: Values[Share] = (0.1,)
+    overlap: Values[Share] = (1.0,)
+    shared_noise: Values[Share] = (0.0,)
+    label_noise: Values[Share] = (0.0,)
+    parties: Values[Annotated[Whole, Field(ge=2, le=MAX_PARTIES)]] = (2,)
+    epsilon: Values[Annotated[Number, Field(gt=0)]] = (1.0,)
+    methods: Values[str] = ("local", "ideal", "linked", "rados", "dp-rados")
+    seeds: Values[Annotated[Whole, Field(ge=0, lt=2**63)]] = (0, 1, 2, 3, 4)
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _a_number_counts_them(cls, seeds: Any) -> Any:
+        return list(range(min(seeds, MOST_RUNS + 1))) if type(seeds) is int else seeds
+
+    @field_validator("methods")
+    @classmethod
+    def _are_known(cls, methods: tuple[str, ...]) -> tuple[str, ...]:
+        return choose_methods(methods)
+
+    def conditions(self) -> Iterator[Condition]:
+        axes = (self.typos, self.overlap, self.shared_noise, self.label_noise, self.parties)
+        return (Condition(*values) for values in product(*axes, self.seeds))
+
+
+class Plan(Section):
+    """A validated sweep file. ``study`` holds settings for every study that the sweep makes."""
+
+    sweep: Setup
+    grid: Grid = Grid()
+    study: dict[str, Any] = {}
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a sweep file. A table that is not a public one is relative to its folder."""
+        path = Path(path)
+        try:
+            plan = cls(**tomllib.loads(path.read_text("utf-8-sig")))
+            plan._check()
+        except OSError as error:
+            raise InputError(f"Cannot read the sweep file {path}: {error.strerror}.") from None
+        except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+            raise InputError(f"{path} is not valid TOML: {error}.") from None
+        except ValidationError as error:
+            raise InputError(f"{path}: {_explain(error)}") from None
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        table = path.parent / Path(plan.sweep.table).expanduser()
+        if is_public(plan.sweep.table) and not table.is_file():
+            return plan
+        located = plan.sweep.model_copy(update={"table": str(table.absolute())})
+        return plan.model_copy(update={"sweep": located})
+
+    def _check(self) -> None:
+        grid = self.grid
+        choose(self.sweep.engine, ENGINES, "engine")
+        for key in self.study:
+            choose(key, STUDY_KEYS, "key of [study]")
+        if isinstance(self.study.get("privacy"), dict) and "epsilon" in self.study["privacy"]:
+            raise InputError("epsilon belongs under [grid].")
+        if self.sweep.labels == "lead" and (
+            any(grid.label_noise) or "linked-labels" in grid.methods
+        ):
+            raise InputError(
+                "label_noise and linked-labels are about the partners' labels. "
+                'Add labels = "all" under [sweep].'
+            )
+        if math.prod(len(values) for _, values in grid) > MOST_RUNS:
+            raise InputError(f"The grid has more than {MOST_RUNS:,} runs. Make it smaller.")
+
+
+def _explain(error: ValidationError) -> str:
+    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    section, key, *_ = [*map(str, fault["loc"]), "", ""]
+    homes = {"sweep": Setup.model_fields, "grid": Grid.model_fields, "study": STUDY_KEYS}
+    if fault["type"] == "extra_forbidden":
+        word, known = (key, homes[section]) if key else (section, homes)
+        home = next((name for name, keys in homes.items() if word in keys), None)
+        hint = f" It belongs under [{home}]." if home else did_you_mean(word, known)
+        place = f"under [{section}]" if key else "at the top"
+        return f'Unknown key "{word}" {place}.{hint or " Known: " + ", ".join(known) + "."}'
+    if fault["type"] == "missing":
+        return 'It needs a table. Add table = "NAME or FILE" under [sweep].'
+    problem = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    return f"{f'{key} under ' if key else ''}[{section}] {problem}."

@@ -1,0 +1,107 @@
+"""A sweep's figures: the gain along each axis, and the map of the best method."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from fedvrl.methods import LINKAGE_FREE
+from simulations.plotting import COLOURS, legend_below, panels, save
+from simulations.sweeps.plan import AXES
+from simulations.sweeps.summary import best_methods
+
+_TITLES = {
+    "typos": "typos: share of identifier cells with an error",
+    "overlap": "overlap: share of people in common",
+    "shared_noise": "noise on the partners' shared columns",
+    "label_noise": "noise on the partners' labels",
+    "parties": "parties",
+    "epsilon": "epsilon",
+}
+_BY_PROMINENCE = ("linked", "rados", "dp-rados", "linked-labels", "drl", "radoboost", "local-trees")
+_COLOUR = dict(zip((*_BY_PROMINENCE, "local", "ideal"), COLOURS, strict=True))
+_NOT_PRIVATE = tuple(method for method in LINKAGE_FREE if method != "dp-rados")
+
+
+def draw(table: pd.DataFrame, summary: pd.DataFrame, folder: Path) -> list[Path]:
+    """Write the figures as PNG files, and remove those of an earlier, different grid.
+
+    An axis that a figure does not show is held at its first value.
+    """
+    varied = [axis for axis in AXES if table[axis].nunique() > 1]
+    figures = {f"gain_by_{axis}": _gains(table, summary, axis, varied) for axis in varied}
+    figures["best_method"] = _map(table, varied)
+    for axis in set(AXES) - set(varied):
+        (folder / f"gain_by_{axis}.png").unlink(missing_ok=True)
+    return [save(figure, folder / f"{name}.png") for name, figure in figures.items()]
+
+
+def _held(
+    frame: pd.DataFrame, table: pd.DataFrame, axes: Sequence[str]
+) -> tuple[pd.DataFrame, str]:
+    """The rows at the first value of each of ``axes``, and words that say so."""
+    first = table.iloc[0][list(axes)]
+    words = ", ".join(f"{axis} = {value:g}" for axis, value in first.items())
+    return frame[frame[list(axes)].eq(first).all(axis=1)], words
+
+
+def _gains(table: pd.DataFrame, summary: pd.DataFrame, axis: str, varied: list[str]) -> Figure:
+    shown, held = _held(summary, table, [other for other in varied if other != axis])
+    figure, (axes,) = panels(1, across=1)
+    for method, rows in shown.sort_values(axis).groupby("method"):
+        colour, style = _COLOUR[str(method)], "--" if method == "ideal" else "o-"
+        axes.plot(rows[axis], rows["gain"], style, color=colour, markersize=4, label=method)
+        axes.fill_between(
+            rows[axis], rows["gain_low"], rows["gain_high"], color=colour, alpha=0.12, linewidth=0
+        )
+    if axis == "epsilon":
+        axes.set_xscale("log")
+        axes.minorticks_off()
+    values = table[axis].unique()
+    axes.set_xticks(values, [f"{value:g}" for value in values])
+    axes.set_title("Means with 95% intervals" + (f", at {held}" if held else ""), fontsize=10)
+    legend_below(figure, _TITLES[axis], "AUC gained over the lead alone")
+    return figure
+
+
+def _map(table: pd.DataFrame, varied: list[str]) -> Figure:
+    """Epsilon upward, and across it the first other axis that varies: typos, if they do."""
+    across, *others = [axis for axis in varied if axis != "epsilon"] or ["typos"]
+    shown, held = _held(table, table, others)
+    views = {"Best method": ("ideal",)}
+    if "dp-rados" in (methods := set(table["method"])) and methods & set(_NOT_PRIVATE):
+        views["If group sums need differential privacy"] = ("ideal", *_NOT_PRIVATE)
+    xs, ys = sorted(table[across].unique()), sorted(table["epsilon"].unique())
+    figure, places = panels(len(views), across=2)
+    figure.set_size_inches(max(7, len(views) * (0.85 * len(xs) + 0.8)), 2.2 + 0.6 * len(ys))
+    f1 = shown[shown["method"] == "linked"].groupby(across)["linkage_f1"].mean().dropna()
+    ticks = [f"{x:g}" + (f"\nF1 {f1[x]:.2f}" if x in f1.index else "") for x in xs]
+    for axes, (title, without) in zip(places, views.items(), strict=True):
+        for cell in best_methods(shown, without).to_dict("records"):
+            place = xs.index(cell[across]), ys.index(cell["epsilon"])
+            _tile(axes, place, cell["best"], cell["gain"], clear=cell["clear"])
+        axes.set(xlim=(-0.5, len(xs) - 0.5), ylim=(-0.5, len(ys) - 0.5))
+        axes.set_xticks(range(len(xs)), ticks)
+        axes.set_yticks(range(len(ys)), [f"{y:g}" for y in ys])
+        axes.set_title(title, fontsize=10)
+    figure.suptitle(held, fontsize=10)
+    figure.supylabel("epsilon", fontsize=10)
+    figure.supxlabel(
+        f"{_TITLES[across]}\n\nEach tile has the AUC gained over the lead alone.\n"
+        "Pale, with ?: the 95% interval of its lead over the next method is not above zero.",
+        fontsize=9,
+    )
+    return figure
+
+
+def _tile(axes: Axes, place: tuple[int, int], method: str, gain: float, *, clear: bool) -> None:
+    x, y = place
+    fill = to_rgba(_COLOUR[method], 0.65 if clear else 0.2)
+    axes.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=fill, edgecolor="white"))
+    axes.text(
+        x, y, f"{method}{'' if clear else '?'}\n{gain:+.3f}", ha="center", va="center", size=8
+    )

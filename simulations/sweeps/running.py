@@ -1,0 +1,117 @@
+"""Run a sweep, or what is left of one."""
+
+import logging
+import os
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import pandas as pd
+
+from fedvrl import progress
+from fedvrl.crypto.cores import core_count
+from fedvrl.errors import InputError
+from fedvrl.files import make_folder
+from fedvrl.tables.writing import write_csv
+from simulations.sweeps.plan import AXES, Condition, Plan
+from simulations.sweeps.plots import draw
+from simulations.sweeps.runs import Bench, Run, Score, measure
+from simulations.sweeps.summary import best_methods, summarise
+from simulations.sweeps.workers import on_ray, on_this_machine
+
+log = logging.getLogger("fedvrl.sweep")
+
+
+def sweep(
+    plan: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    data: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+) -> pd.DataFrame:
+    """Run the sweep file's grid, write its tables and plots to ``out``, and return the tidy table.
+
+    Each finished run is kept under ``out/runs``, named by all that it depends on. So an
+    interrupted or extended sweep does only what is missing, and a changed one reuses nothing stale.
+    ``ray`` is the address of a running cluster; without it, ``workers`` processes are used.
+    """
+    if ray is not None and workers is not None:
+        raise InputError("A Ray cluster decides its own workers. Give --ray or --workers.")
+    bench = Bench.of(Plan.load(plan), Path(data) if data else None)
+    grid = bench.plan.grid
+    _check(bench)
+    kept = make_folder(Path(out) / "runs")
+    cells = [(c, e, m) for c in grid.conditions() for e in grid.epsilon for m in grid.methods]
+    paths = {run: kept / f"{bench.name_of(run)}.json" for run in (_run(*cell) for cell in cells)}
+    scores = {}
+    for run, path in paths.items():
+        with suppress(InputError):  # missing or damaged: run it again
+            scores[run] = Score.read(path)
+
+    if tasks := _tasks([run for run in paths if run not in scores]):
+        done = (
+            on_this_machine(measure, bench, tasks, workers or core_count())
+            if ray is None
+            else on_ray(measure, bench, tasks, ray)
+        )
+        title = f"Running {len(paths) - len(scores):,} of {len(paths):,} runs"
+        with progress.step(title, len(paths) - len(scores)) as advance, closing(done):
+            for measured in done:
+                for run, score in measured.items():
+                    score.write(paths[run])
+                scores |= measured
+                advance(len(measured))
+
+    _report_skipped({run: scores[run] for run in paths})
+    table = _tidy(cells, scores)
+    summary = summarise(table)
+    write_csv(table, Path(out) / "results.csv")
+    write_csv(summary, Path(out) / "summary.csv")
+    write_csv(best_methods(table), Path(out) / "best.csv")
+    draw(table, summary, Path(out))
+    return table
+
+
+def _check(bench: Bench) -> None:
+    """Meet a bad column or setting now, and not once in every run."""
+    grid = bench.plan.grid
+    study = bench.study(replace(next(grid.conditions()), parties=max(grid.parties)))
+    if any(grid.shared_noise) and not study.shared:
+        raise InputError("shared_noise needs shared columns. List them as shared under [sweep].")
+
+
+def _run(condition: Condition, epsilon: float, method: str) -> Run:
+    return Run(condition, method, epsilon if method == "dp-rados" else None)
+
+
+def _tasks(runs: Sequence[Run]) -> list[list[Run]]:
+    """Runs that can share one split of the table go together."""
+    tasks = defaultdict(list)
+    for run in runs:
+        tasks[run.condition, run.epsilon].append(run)
+    return list(tasks.values())
+
+
+def _report_skipped(scores: Mapping[Run, Score]) -> None:
+    skipped = {run: score.skipped for run, score in scores.items() if score.skipped}
+    if len(skipped) == len(scores):
+        raise InputError(f"No run of the sweep could be made. {next(iter(skipped.values()))}")
+    for method, count in Counter(run.method for run in skipped).items():
+        reason = next(reason for run, reason in skipped.items() if run.method == method)
+        log.warning("%s was skipped in %d of its runs. The first reason: %s", method, count, reason)
+
+
+def _tidy(
+    cells: Sequence[tuple[Condition, float, str]], scores: Mapping[Run, Score]
+) -> pd.DataFrame:
+    table = pd.DataFrame(
+        {**asdict(condition), "epsilon": epsilon, "method": method}
+        | scores[_run(condition, epsilon, method)].model_dump(exclude={"format"})
+        for condition, epsilon, method in cells
+    )
+    figures = [name for name in Score.model_fields if name not in ("format", "skipped")]
+    types = dict.fromkeys(figures, "float64") | {"links": "Int64"}
+    return table[[*AXES, "seed", "method", *figures, "skipped"]].astype(types)

@@ -1,0 +1,198 @@
+"""One task of a sweep: split the table under one condition, and compare some methods on it."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from fedvrl.crypto.randomness import generator, seeded_key
+from fedvrl.errors import FedvrlError, InputError
+from fedvrl.evaluation.results import MethodResult
+from fedvrl.stored import Stored
+from fedvrl.study import Study
+from fedvrl.tables.labels import read_labels
+from fedvrl.tables.names import find
+from fedvrl.tables.reading import read_table
+from fedvrl.tables.sheet import Sheet
+from simulations.comparison import compare
+from simulations.datasets import public_table
+from simulations.lab.noise import label_exchanges, nearby_ranks
+from simulations.splitting import split
+from simulations.sweeps.plan import Condition, Plan, Setup
+
+
+@dataclass(frozen=True)
+class Run:
+    """One method under one condition. ``epsilon`` is None for a method that has no use for it."""
+
+    condition: Condition
+    method: str
+    epsilon: float | None
+
+
+class Score(Stored):
+    """What a run measured, or why it was ``skipped``. No time is kept: it would never repeat."""
+
+    what: ClassVar[str] = "run of a sweep"
+
+    auc: float | None = None
+    error: float | None = None
+    auc_deployed: float | None = None
+    gain: float | None = None
+    gain_low: float | None = None
+    gain_high: float | None = None
+    links: int | None = None
+    linkage_precision: float | None = None
+    linkage_recall: float | None = None
+    linkage_f1: float | None = None
+    skipped: str = ""
+
+
+@dataclass(frozen=True)
+class Bench:
+    """All that a worker needs. ``digest`` changes with whatever changes a run, but the grid."""
+
+    plan: Plan
+    setup: Setup
+    """The plan's, with a public table's defaults filled in."""
+    table: pd.DataFrame
+    digest: str
+
+    @classmethod
+    def of(cls, plan: Plan, data: Path | None) -> "Bench":
+        table, setup = _open(plan.sweep, data)
+        if setup.rows is not None and setup.rows < len(table):
+            kept = generator(seeded_key(0, "sweep rows")).permutation(len(table))[: setup.rows]
+            table = table.iloc[np.sort(kept)].reset_index(drop=True)
+        settings = [version("fedvrl"), setup.model_dump(exclude={"table"}), plan.study]
+        content = json.dumps(settings, sort_keys=True, default=str) + table.to_csv(index=False)
+        return cls(plan, setup, table, hashlib.sha256(content.encode()).hexdigest())
+
+    def name_of(self, run: Run) -> str:
+        return hashlib.sha256((self.digest + json.dumps(asdict(run))).encode()).hexdigest()[:32]
+
+    def study(self, condition: Condition) -> Study:
+        """The table as parties' files, with noise on the partners' copies of what they share."""
+        setup, changes = self.setup, dict(self.plan.study)
+        study = split(
+            self.table,
+            setup.label,
+            positive=setup.positive,
+            shared=setup.shared or (),
+            ignore=setup.ignore,
+            parties=condition.parties,
+            overlap=condition.overlap,
+            typos=condition.typos,
+            labels=setup.labels,
+            seed=condition.seed,
+        )
+        if isinstance(given := changes.get("columns"), dict):
+            assumed = {
+                name: known for name, known in study.columns.items() if not find(name, given)
+            }
+            changes["columns"] = assumed | given
+        parties = {
+            name: party.model_copy(update={"data": _noisy(study, name, condition)})
+            for name, party in study.parties.items()
+            if name != study.lead
+        }
+        return study.replace(parties=study.parties | parties, **changes)
+
+
+def measure(bench: Bench, runs: Sequence[Run]) -> dict[Run, Score]:
+    """Score runs that have one condition and one epsilon. One thread, so that sums repeat."""
+    with threadpool_limits(1), _quiet():
+        study = bench.study(runs[0].condition)
+        if runs[0].epsilon is not None:
+            study = study.replace(privacy={"epsilon": runs[0].epsilon})
+        scores = _scores(study, [run.method for run in runs], bench.setup.engine)
+    return {run: scores[run.method] for run in runs}
+
+
+def _scores(study: Study, methods: Sequence[str], engine: str) -> dict[str, Score]:
+    """A harsh condition may stop a method. That is a result, and must not stop the others."""
+    try:
+        results = compare(study, methods, engine=engine)
+    except FedvrlError as error:
+        if len(methods) == 1:
+            return {methods[0]: Score(skipped=str(error))}
+        return {method: _scores(study, [method], engine)[method] for method in methods}
+    skipped = {method: Score(skipped=reason) for method, reason in results.skipped.items()}
+    return skipped | {method: _score(result) for method, result in results.methods.items()}
+
+
+def _score(result: MethodResult) -> Score:
+    quality, linkage = result.quality, result.linkage or {}
+    assert quality is not None  # a simulation scores all that it trains
+    figures = {
+        "auc": quality.auc,
+        "error": quality.error,
+        "auc_deployed": quality.auc_deployed,
+        "gain": quality.gain.auc,
+        "gain_low": quality.gain.low,
+        "gain_high": quality.gain.high,
+        "links": linkage.get("links"),
+        **{f"linkage_{name}": linkage.get(name) for name in ("precision", "recall", "f1")},
+    }
+    return Score.model_validate(
+        {name: round(x, 6) for name, x in figures.items() if isinstance(x, int | float)}
+    )
+
+
+def _open(setup: Setup, data: Path | None) -> tuple[pd.DataFrame, Setup]:
+    if Path(setup.table).is_absolute():
+        if setup.label is None:
+            raise InputError('Name the yes/no column to predict: add label = "..." under [sweep].')
+        return read_table(setup.table), setup
+    public = public_table(setup.table)
+    logging.getLogger("fedvrl.sweep").info("%s", public.credit)
+    label = setup.label or public.label
+    if setup.positive is None and find(label, [public.label]):
+        table = public.load(data)
+        ignore = [name for name in setup.ignore if not find(name, public.ignore)]
+    else:
+        table = read_table(public.locate(data))
+        ignore = [*setup.ignore, *(name for name in public.ignore if not find(name, [label]))]
+    usual = tuple(name for name in public.shared if not find(name, [label, *ignore]))
+    shared = usual if setup.shared is None else setup.shared
+    return table, setup.model_copy(
+        update={"label": label, "ignore": tuple(ignore), "shared": shared}
+    )
+
+
+def _noisy(study: Study, party: str, condition: Condition) -> pd.DataFrame:
+    frame: pd.DataFrame = study.parties[party].data.copy()
+    rng = generator(seeded_key(condition.seed, f"shared noise {party}"))
+    for column in study.shared if condition.shared_noise else ():
+        ranks, values = pd.factorize(frame[column], sort=True)
+        present = ranks >= 0
+        moved = nearby_ranks(ranks[present], len(values), condition.shared_noise, rng)
+        frame.loc[present, column] = values.take(moved).array
+    if condition.label_noise:
+        signs = read_labels(Sheet(party, frame=frame), study.label, study.positive).signs
+        rng = generator(seeded_key(condition.seed, f"label noise {party}"))
+        source, known = np.arange(len(frame)), np.flatnonzero(signs)
+        source[known] = known[label_exchanges(signs[known], condition.label_noise, rng)]
+        frame[study.label] = frame[study.label].take(source).array
+    return frame
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hundreds of runs would repeat the same warnings."""
+    logger = logging.getLogger("fedvrl")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

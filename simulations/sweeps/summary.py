@@ -1,0 +1,54 @@
+"""From a sweep's runs to means over the seeds, their intervals, and the best method."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from simulations.sweeps.plan import AXES
+
+MEANS = ("auc", "error", "auc_deployed", "gain", "linkage_f1")
+
+
+def summarise(table: pd.DataFrame) -> pd.DataFrame:
+    """One row for each condition and method that ran, with 95% intervals for AUC and gain.
+
+    The intervals are Student's, over the seeds. With one seed, the gain keeps that run's own
+    paired interval over its held-out rows, and the AUC has none.
+    """
+    groups = table.dropna(subset="auc").groupby([*AXES, "method"], sort=False)
+    summary = groups[list(MEANS)].mean()
+    summary.insert(0, "seeds", groups.size())
+    for figure in ("auc", "gain"):
+        half = stats.t.ppf(0.975, summary["seeds"] - 1) * groups[figure].sem()
+        summary[f"{figure}_low"] = summary[figure] - half
+        summary[f"{figure}_high"] = summary[figure] + half
+    summary = summary.fillna(groups[["gain_low", "gain_high"]].first())
+    return summary.round(6).reset_index()
+
+
+def best_methods(table: pd.DataFrame, without: Collection[str] = ("ideal",)) -> pd.DataFrame:
+    """For each condition, the method with the largest mean gain, and its lead over the next.
+
+    Where a method could not run, the lead would have been left with its own model: a gain of 0.
+    The lead is ``clear`` if its 95% interval, paired by seed, is above zero.
+    """
+    rows = []
+    for condition, runs in table[~table["method"].isin(without)].groupby(list(AXES), sort=False):
+        gains = runs.pivot(index="seed", columns="method", values="gain")
+        gains = gains.dropna(axis=1, how="all").fillna(0.0)
+        if gains.empty:
+            continue
+        means = gains.mean().sort_values(ascending=False, kind="stable")
+        row = dict(zip(AXES, condition, strict=True))
+        row |= {"best": means.index[0], "gain": means.iloc[0], "next": ""}
+        if len(means) > 1:
+            lead = (gains[means.index[0]] - gains[means.index[1]]).to_numpy()
+            half = stats.t.ppf(0.975, len(lead) - 1) * stats.sem(lead) if len(lead) > 1 else np.nan
+            row |= {"next": means.index[1], "lead": lead.mean()}
+            row |= {"lead_low": lead.mean() - half, "lead_high": lead.mean() + half}
+        rows.append(row)
+    columns = [*AXES, "best", "gain", "next", "lead", "lead_low", "lead_high"]
+    best = pd.DataFrame(rows, columns=columns).round(6)
+    return best.assign(clear=best["lead_low"] > 0)

@@ -1,0 +1,101 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from simulations.sweeps.plan import AXES, Condition, Plan
+from simulations.sweeps.running import sweep
+from simulations.sweeps.runs import Bench
+from simulations.sweeps.summary import best_methods, summarise
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("[grid]\ntypo = [0]", 'Did you mean "typos"'),
+        ("seeds = 3", "belongs under [grid]"),
+        ("[grid]\ntypos = [0, 30]", "typos under [grid] should be less than or equal to 1"),
+        ("[grid]\nepsilon = []", "at least one value"),
+        ("[grid]\nepsilon = inf", "finite"),
+        ("[grid]\nmethods = ['rado']", 'Did you mean "rados"'),
+        ("[grid]\nlabel_noise = 0.1", 'labels = "all"'),
+        ("[grid]\nparties = [2, 9]", "fewer parties"),
+        ("[study]\nseed = 1", "key of [study]"),
+        ("[study]\nbasis = 'cubic'", "basis under [study]"),
+        ("[study.privacy]\nepsilon = 1", "under [grid]"),
+        ("ignore = ['height']", 'no column "height"'),
+        ("engine = 'fast'", "no engine"),
+        ("[grid", "not valid TOML"),
+    ],
+)
+def test_a_bad_sweep_file_is_refused_before_any_run(cli, write_plan, tmp_path, text, words):
+    done = cli("sweep", write_plan(text), "--out", tmp_path / "out")
+    assert done.status == 2
+    assert words in done.err
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_public_table_brings_its_label_and_shared_columns(public_data, tmp_path):
+    (tmp_path / "sweep.toml").write_text("[sweep]\ntable = 'adult'\nrows = 300")
+    bench = Bench.of(Plan.load(tmp_path / "sweep.toml"), public_data)
+    study = bench.study(next(bench.plan.grid.conditions()))
+    assert (study.label, study.shared, len(bench.table)) == ("income", ("age", "sex", "race"), 300)
+    assert "fnlwgt" not in study.columns
+
+
+def test_noise_touches_only_the_partners_copies(write_plan):
+    bench, calm = (
+        Bench.of(Plan.load(write_plan("labels = 'all'")), None),
+        Condition(0, 1, 0, 0, 3, 0),
+    )
+    before, after = (
+        bench.study(calm),
+        bench.study(replace(calm, shared_noise=0.3, label_noise=0.05)),
+    )
+    pd.testing.assert_frame_equal(before.parties["a"].data, after.parties["a"].data)
+    for name in "bc":
+        old, new = before.parties[name].data, after.parties[name].data
+        changed = (old.astype(str).fillna("") != new.astype(str).fillna("")).mean()
+        assert changed[changed > 0].to_dict() == pytest.approx(
+            {"age": 0.27, "town": 0.3, "sick": 0.1}, abs=0.07
+        )
+        assert old["age"].isna().equals(new["age"].isna())
+        assert sorted(old["sick"]) == sorted(new["sick"])
+
+
+def test_a_method_that_cannot_run_is_recorded_and_the_rest_go_on(write_plan, tmp_path, caplog):
+    plan = write_plan("[grid]\noverlap = 0\nseeds = 1\nmethods = ['ideal', 'linked', 'rados']")
+    table = sweep(plan, tmp_path, workers=1).set_index("method")
+    assert list(table["auc"].isna()) == list(table["skipped"] != "") == [True, True, False]
+    assert "linked was skipped in 1 of its runs" in caplog.text
+
+
+def runs(**gains):
+    figures = dict.fromkeys([*AXES, "auc", "error", "auc_deployed", "linkage_f1"], 0.5)
+    return pd.DataFrame(
+        figures | {"method": method, "seed": seed, "gain": gain, "gain_low": -1.0, "gain_high": 1.0}
+        for method, each in gains.items()
+        for seed, gain in enumerate(each)
+    )
+
+
+def test_intervals_are_students_over_the_seeds_or_else_the_one_runs():
+    gains = [0.1, 0.3, 0.25]
+    summary = summarise(runs(linked=gains, rados=[0.2]))[["gain_low", "gain_high"]].to_numpy()
+    expected = stats.ttest_1samp(gains, 0).confidence_interval()
+    assert summary == pytest.approx(np.array([expected, (-1, 1)]), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("rados", "best", "clear"),
+    [
+        ([0.11, 0.311, 0.51], "rados", True),  # a small lead, but at every seed
+        ([0.5, 0.3, 0.13], "rados", False),
+        ([np.nan, np.nan, 0.6], "linked", False),  # one good run does not make up for two failures
+    ],
+)
+def test_the_best_method_is_judged_seed_by_seed(rados, best, clear):
+    found = best_methods(runs(ideal=[0.9] * 3, linked=[0.1, 0.3, 0.5], rados=rados)).iloc[0]
+    assert (found["best"], found["clear"]) == (best, clear)
