@@ -4,9 +4,8 @@ It runs in a child process, which keeps Ray's settings, output and workers away 
 """
 
 import importlib.util
-import signal
-import subprocess
 import sys
+from collections import deque
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,11 +13,12 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from fedvrl import progress
+from fedvrl.deployment.processes import child
 from fedvrl.errors import InputError, RunError
 from fedvrl.evaluation.results import RESULTS_FILE, Results
 from fedvrl.study import Study
 from simulations.app import client_app, judge_on_grid
-from simulations.ray_home import ray_home
+from simulations.ray_home import inside_ray_home
 from simulations.saving import STUDY_FILE, save_study
 from simulations.seats import Failure
 
@@ -31,22 +31,16 @@ def judge_on_ray(study: Study, methods: tuple[str, ...], engine: str) -> Results
             'The ray runtime is not installed. Run pip install "flwr[simulation]~=1.42.0", '
             "or use the local runtime."
         )
-    with TemporaryDirectory(prefix="fedvrl-") as scratch, ray_home() as environment:
+    with TemporaryDirectory(prefix="fedvrl-") as scratch:
         folder = Path(scratch).resolve()
         save_study(study, folder)
-        command = [sys.executable, "-m", __name__, str(folder), engine, *methods]
         with (
             progress.step("Comparing on Ray"),
-            (folder / "log").open("wb") as log,
-            subprocess.Popen(command, env=environment, stdout=log, stderr=log) as child,
+            child(__name__, [str(folder), engine, *methods]) as (_, lines),
         ):
-            try:
-                child.wait()
-            finally:
-                child.send_signal(signal.SIGTERM)
+            last = deque(lines, maxlen=1)
         Failure.raise_if_left(folder / _FAILURE_FILE)
         if not (folder / RESULTS_FILE).exists():
-            last = (folder / "log").read_text(errors="replace").strip().splitlines()[-1:]
             raise RunError(f"Ray stopped early. {' '.join(last)} The local runtime needs no Ray.")
         return Results.load(folder)
 
@@ -73,4 +67,5 @@ def _simulate(folder: Path, engine: str, methods: tuple[str, ...]) -> None:
 
 
 if __name__ == "__main__":
-    _simulate(Path(sys.argv[1]), sys.argv[2], tuple(sys.argv[3:]))
+    with inside_ray_home():
+        _simulate(Path(sys.argv[1]), sys.argv[2], tuple(sys.argv[3:]))

@@ -163,6 +163,6 @@ def _notes(trial: Trial, ran: Mapping[str, MethodResult], engine: str) -> tuple[
     if engine == "clear" and set(ran) & set(FEDERATED):
         notes.append("The clear engine encrypts nothing. The other engines give the same models.")
     notes.append(
-        f"A simulation: its secrets, shuffles and noise follow from seed {trial.study.seed}."
+        f"A simulation protects nobody: its secrets and noise follow from seed {trial.study.seed}."
     )
     return tuple(notes)

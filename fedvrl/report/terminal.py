@@ -36,7 +36,10 @@ def render(results: "Results") -> RenderableType:
     for name, result in results.methods.items():
         if result.linkage:
             lines.append(_line(f"{name}: ", linkage_sentence(result.linkage)))
-        lines += [_line(f"{name}: ", statement) for statement in _guarantees(result.facts)]
+        lines += [
+            _line(f"{name}: ", statement)
+            for statement in _guarantees(result.facts, results.runtime != "nodes")
+        ]
         lines += [_line(f"{name}: ", warning, "yellow") for warning in result.warnings]
     lines += [_line(f"Skipped {name}: ", why, "yellow") for name, why in results.skipped.items()]
     lines += [Text(plain(note), "dim") for note in results.notes]
@@ -62,8 +65,14 @@ def linkage_sentence(facts: Mapping[str, Any]) -> str:
     return sentence + "."
 
 
-def _guarantees(facts: Mapping[str, Any]) -> list[str]:
-    return [str(party["statement"]) for party in facts.get("privacy", {}).values()]
+def _guarantees(facts: Mapping[str, Any], simulated: bool) -> list[str]:
+    """Each party's own statement; in a simulation, where none holds, just the budget."""
+    parties = list(facts.get("privacy", {}).values())
+    if simulated and parties:
+        return [
+            f"noise for epsilon {parties[0]['epsilon']:g}, delta {parties[0]['delta']:g} at each party."
+        ]
+    return [party["statement"] for party in parties]
 
 
 def _line(title: str, text: str, style: str = "bold") -> RenderableType:
