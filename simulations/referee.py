@@ -77,6 +77,7 @@ def judge(
         study=study.agreed(),
         engine=engine,
         runtime=runtime,
+        reading_notes=tuple(note for table in tables.values() for note in table.notes),
         notes=_notes(trial, ran, engine),
     )
 
@@ -153,7 +154,7 @@ class _Referee:
 
 
 def _notes(trial: Trial, ran: Mapping[str, MethodResult], engine: str) -> tuple[str, ...]:
-    notes = [note for table in trial.tables.values() for note in table.notes]
+    notes = []
     if trial.summary.joined_by == "linkage":
         notes.append("With no truth, the held-out rows were joined by the linkage, errors and all.")
     if set(ran) & set(LINKAGE_FREE):

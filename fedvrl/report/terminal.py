@@ -42,7 +42,7 @@ def render(results: "Results") -> RenderableType:
         ]
         lines += [_line(f"{name}: ", warning, "yellow") for warning in result.warnings]
     lines += [_line(f"Skipped {name}: ", why, "yellow") for name, why in results.skipped.items()]
-    lines += [Text(plain(note), "dim") for note in results.notes]
+    lines += [Text(plain(note), "dim") for note in (*results.reading_notes, *results.notes)]
     lines += [
         Text(),
         _line(f"{verdict.answer.capitalize()}. ", verdict.reason, _COLOURS[verdict.answer]),
@@ -70,7 +70,7 @@ def _guarantees(facts: Mapping[str, Any], simulated: bool) -> list[str]:
     parties = list(facts.get("privacy", {}).values())
     if simulated and parties:
         return [
-            f"noise for epsilon {parties[0]['epsilon']:g}, delta {parties[0]['delta']:g} at each party."
+            "noise for epsilon {epsilon:g}, delta {delta:g} at each party.".format(**parties[0])
         ]
     return [party["statement"] for party in parties]
 
