@@ -1,0 +1,90 @@
+"""From CSV files to a model with the ``shares`` engine: python -m benchmarks.scale
+
+Each figure is one ``fedvrl train`` in a process of its own, start-up and reading included.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from fedvrl.files import write_file
+from simulations import split
+
+TYPOS = {"exact": 0.0, "clk": 0.2}
+TARGET_SECONDS = {"exact": 90, "clk": 300}
+TARGET_GB = 8
+TARGET_GROWTH = 12
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    gigabytes: float
+    printed: str
+
+
+def write_study(folder: Path, rows: int, columns: int, linkage: str, basis: str) -> Path:
+    """Two parties with the same ``rows`` invented people, and ``columns`` numbers each."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(rows, 2 * columns)).round(4)).add_prefix("x")
+    table["y"] = (4 * table.mean(axis=1) + rng.logistic(size=rows) > 0).astype(int)
+    study = split(table, "y", overlap=1, typos=TYPOS[linkage], out=folder)
+    study = study.replace(holdout=0, columns={}, basis=basis, linkage={"method": linkage})
+    write_file(folder / "study.toml", study.to_toml(folder))
+    return folder / "study.toml"
+
+
+def measure(*arguments: object) -> Measured:
+    began = time.perf_counter()
+    command = [sys.executable, "-m", "fedvrl", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        assert process.stdout
+        printed = process.stdout.read().decode()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(printed)
+    return Measured(time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e9, printed)
+
+
+def train(rows: int, columns: int, linkage: str, basis: str = "linear") -> Measured:
+    with TemporaryDirectory() as scratch:
+        # In another process: a child's peak memory starts from its parent's.
+        with ProcessPoolExecutor(1) as pool:
+            study = pool.submit(write_study, Path(scratch), rows, columns, linkage, basis).result()
+        run = measure("train", study, "--engine", "shares", "--out", Path(scratch) / "model")
+    print(f"{linkage}, {rows:,} rows of {columns} + {columns} {basis} columns:", end=" ")
+    print(f"{run.seconds:.1f} s, {run.gigabytes:.1f} GB")
+    for line in run.printed.splitlines():
+        if "traffic" in line or "linked," in line:
+            print(f"  {line}", flush=True)
+    return run
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000, help="at each of two parties")
+    parser.add_argument("--only", choices=["exact", "clk", "wide"])
+    options = parser.parse_args()
+    if options.only in (None, "exact"):
+        train(2000, 12, "exact")  # compiles the kernels, which are then cached
+        small, large = (train(rows, 12, "exact") for rows in (options.rows // 10, options.rows))
+        growth = large.seconds / small.seconds
+        print(f"Ten times the rows: {growth:.1f} times the time (at most {TARGET_GROWTH})")
+    if options.only in (None, "clk"):
+        train(options.rows, 12, "clk")
+    if options.only in (None, "wide"):
+        train(options.rows // 10, 32, "exact", "binned")
+    print(f"Targets at a million rows: {TARGET_SECONDS} seconds, under {TARGET_GB} GB")
+
+
+if __name__ == "__main__":
+    main()
