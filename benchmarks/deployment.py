@@ -49,7 +49,7 @@ def main() -> None:
         for entry in deployed.transcript:
             messages[entry.round, entry.sender, entry.receiver] += entry.bytes
         print(
-            f"{options.rows:,} rows and {options.columns} columns a party, {options.engine} engine\n"
+            f"{options.rows:,} rows and {options.columns} columns a party, on {options.engine}\n"
             f"  links            {(deployed.linkage or {})['links']:,}\n"
             f"  traffic          {byte_size(deployed.bytes)} in {deployed.rounds} rounds; "
             f"the largest message has {byte_size(max(messages.values()))}\n"

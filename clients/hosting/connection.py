@@ -48,9 +48,9 @@ def reach(line: FleetLine, address: Address, seconds: float) -> None:
 
 def follow(line: FleetLine, worker: Future[None], timeout: float) -> Status:
     """Send heartbeats until the coordinator says how it ended, however busy ``worker`` is."""
-    shown, silent_since = "", None
+    shown, silent_since = None, None
     while True:
-        asked_at = time.monotonic()
+        asked_at, stopped = time.monotonic(), worker.done()
         try:
             status = line.heartbeat()
         except httpx.HTTPError as error:
@@ -70,10 +70,13 @@ def follow(line: FleetLine, worker: Future[None], timeout: float) -> Status:
         silent_since = None
         if status.is_final:
             return status
-        if status.text != shown:
-            log.info("%s", shown := status.text)
-        if wait([worker], min(_BEAT_SECONDS, timeout / 4)).done:
+        if stopped:  # and not because the coordinator has gone
             worker.result()
+        if shown is None:  # the first status is older than this party's arrival
+            shown = ""
+        elif status.text != shown:
+            log.info("%s", shown := status.text)
+        wait([worker], min(_BEAT_SECONDS, timeout / 4))
 
 
 def confirm_the_end(line: FleetLine) -> None:

@@ -62,7 +62,7 @@ def run_party(
     log.info("%s, with the key %s.", name, fingerprint(own.identity.public_key))
     log.info("It trusts the coordinator %s.", certificate_fingerprint(certificate))
     log.info("It allows: %s.", ", ".join(sorted(rules.methods)))
-    log.info("Ledger %s. %s", rules.ledger.path, rules.ledger.summary())
+    log.info("Its ledger is %s. %s", rules.ledger.path, rules.ledger.summary())
     folder, only_private = make_folder(Path(out)), rules.methods == {"dp-rados"}
 
     with supernode() as node:
@@ -74,8 +74,15 @@ def run_party(
         worker = Worker(Party(agreed, table, own.identity, rules, folder, desk=desk))
         with closing(FleetLine(address, certificate, own.node_key, timeout)) as line:
             with closing(worker):
+                node.wait_until_started()
                 reach(line, address, wait)
-                node.connect(address, certificate, own.node_key)
+                signing_in = in_background(lambda: node.connect(address, certificate, own.node_key))
+                try:
+                    signing_in.result(max(timeout, DEFAULT_TIMEOUT))
+                except TimeoutError:
+                    raise RunError(
+                        "The coordinator is missing: it has stopped answering."
+                    ) from None
                 log.info("Connected to the coordinator at %s.", address)
                 ending = follow(line, in_background(lambda: _serve(node, worker)), timeout)
                 if ending.phase == "finished":

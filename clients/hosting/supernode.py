@@ -15,7 +15,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 from typing import Any, TextIO, cast
 
@@ -116,6 +116,9 @@ class SuperNode:
         self._last_words = ""
         self.runtime_url = ""
 
+    def wait_until_started(self) -> None:
+        self.runtime_url = f"http://127.0.0.1:{self._await('port')}"
+
     def connect(
         self, address: Address, certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey
     ) -> None:
@@ -126,8 +129,8 @@ class SuperNode:
             "key": private_pem(key).decode(),
             "secret": self._secret.hex(),
         }
-        self.runtime_url = f"http://127.0.0.1:{self._await('port')}"
-        print(json.dumps(settings), file=self._to_child, flush=True)
+        with suppress(OSError):  # if it has died, its last words say why
+            print(json.dumps(settings), file=self._to_child, flush=True)
         self._await("connected")
 
     def answer_next(self, answer: Callable[[Message, Context], Message]) -> None:

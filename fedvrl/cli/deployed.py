@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedvrl.cli import console
-from fedvrl.errors import RunError
+from fedvrl.errors import FedvrlError, RunError
 from fedvrl.methods import FEDERATED
 
 if TYPE_CHECKING:
@@ -39,16 +39,21 @@ Wait = Annotated[
 @contextmanager
 def attended() -> Iterator[None]:
     """Say what is happening, and end with one message on Ctrl-C or SIGTERM."""
-    from fedvrl.deployment.processes import interruptible
+    from fedvrl.deployment.processes import exit_without_waiting, interruptible
 
     console.show_log(logging.INFO)
     try:
         with interruptible():
             yield
     except KeyboardInterrupt:
+        exit_without_waiting(RunError.exit_status)
         raise RunError("Stopped before the run had finished.") from None
+    except FedvrlError as error:
+        exit_without_waiting(error.exit_status)
+        raise
     finally:
         console.show_log()
+        console.err.show_cursor()  # an abandoned step leaves its progress bar open
 
 
 def show(results: "Results", as_json: bool) -> None:
@@ -56,5 +61,7 @@ def show(results: "Results", as_json: bool) -> None:
 
     if as_json:
         print(results.model_dump_json(indent=2))
-    else:
+    elif results.methods or results.skipped:
         console.out.print(render(results))
+    else:
+        console.out.print(console.plain("\n".join(results.notes)), soft_wrap=True)

@@ -11,13 +11,15 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from fedvrl.offline import SETTINGS
 
 T = TypeVar("T")
 
 GRACE_SECONDS = 3.0
+
+_unfinished: set[Future[Any]] = set()
 
 
 @contextmanager
@@ -62,6 +64,8 @@ def line_from_parent() -> str:
 def in_background(work: Callable[[], T]) -> Future[T]:
     """Start ``work`` on a thread that the program will not wait for when it ends."""
     future: Future[T] = Future()
+    _unfinished.add(future)
+    future.add_done_callback(_unfinished.discard)
 
     def run() -> None:
         try:
@@ -71,6 +75,22 @@ def in_background(work: Callable[[], T]) -> Future[T]:
 
     threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
     return future
+
+
+def exit_without_waiting(status: int) -> None:
+    """When the program ends, do so at once if background work is still going.
+
+    Python would first let that work's thread pools finish, which can take hours.
+    """
+
+    def leave() -> None:
+        if _unfinished:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+
+    if _unfinished:  # this hook runs before the pools' own; one from atexit would run after
+        threading._register_atexit(leave)  # type: ignore[attr-defined]
 
 
 @contextmanager

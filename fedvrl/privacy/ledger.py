@@ -74,16 +74,18 @@ class Ledger:
             _LedgerFile(uses=(*earlier, use)).write(self.path, private=True)
 
     def summary(self) -> str:
-        uses, budget = self.uses(), self.budget
-        epsilon, delta = _total(u.epsilon for u in uses), _total(u.delta for u in uses)
-        text = (
-            f"Spent so far: epsilon {float(epsilon):g} of {budget.epsilon:g}, "
-            f"delta {float(delta):g} of {budget.delta:g}, "
-            f"{sum(use.scored_rows for use in uses):,} of {budget.scored_rows:,} scored rows."
+        uses = self.uses()
+        spent = [
+            f"{name} {float(_total(getattr(use, name) for use in uses)):,.13g} of {limit:,.13g}"
+            for name, limit in self.budget
+            if limit
+        ]
+        text = f"Runs in the ledger: {len(uses)}." + (
+            f" Spent: {'; '.join(spent)}." if spent else ""
         )
         if exact := sorted({use.method for use in uses if use.epsilon is None}):
             text += (
-                f" These rows have also served {', '.join(exact)}, so no differential privacy "
+                f" These rows have served {', '.join(exact)}, so no differential privacy "
                 "guarantee covers them."
             )
         return text

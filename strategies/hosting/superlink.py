@@ -114,12 +114,13 @@ class SuperLink:
 
     def lost_mail(self, node: int, asked_at: float) -> bool:
         """Whether a node asked for more, at this Unix time, with a message still unanswered."""
-        return any(
-            datetime.fromisoformat(sent.metadata.delivered_at).timestamp() < asked_at
-            and not self.grid.has_whole_reply(sent.metadata.message_id)
-            for sent in self._sent_to(node)
-            if sent.metadata.delivered_at
-        )
+        with self.state.lock:
+            return any(
+                datetime.fromisoformat(sent.metadata.delivered_at).timestamp() < asked_at
+                and not self.grid.has_whole_reply(sent.metadata.message_id)
+                for sent in self._sent_to(node)
+                if sent.metadata.delivered_at
+            )
 
     def _sent_to(self, node: int) -> list[Message]:
         waiting = list(self.state.message_ins_store.values())

@@ -1,4 +1,4 @@
-"""Run the walk-through in docs/deployment.md as written: python -m tests.deployment.walkthrough
+"""Run the walk-through in docs/deployment.md as written: python tests/deployment/walkthrough.py
 
 Each role gets its own network namespace, and a mount namespace in which the other roles'
 folders do not exist. Each party has one link, to the coordinator, and nothing reaches the
