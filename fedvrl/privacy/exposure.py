@@ -7,6 +7,11 @@ coordinator sees it; ``fedvrl.privacy.knowledge`` has what each role can work ou
 from dataclasses import dataclass
 from enum import Enum
 
+from fedvrl.methods import LINKAGE_FREE
+
+ENCODINGS = ("encoded-rows", "encrypted-vectors", "encrypted-cosines")
+"""The kinds that the coordinator links rows by."""
+
 
 class Protection(Enum):
     """From the most exposed to the least. A value is a short name and its meaning."""
@@ -47,22 +52,26 @@ class Exposure:
     protection: Protection
 
 
-def describe(kind: str) -> Exposure:
-    """For a kind as a transcript names it. An unknown one is never called safe."""
+def describe(kind: str, method: str = "") -> Exposure:
+    """For a kind as a transcript names it, in a run of ``method``. An unknown one is not safe."""
+    if method == "linked-labels" and kind in ENCODINGS:
+        content = f"{describe(kind).content}. Beside each, its label in the clear"
+        return Exposure(content, Protection.NONE)
     for protection, kinds in _KINDS.items():
         if kind in kinds:
-            return Exposure(kinds[kind], protection)
+            rows = "groups' sums" if method in LINKAGE_FREE else "rows"
+            return Exposure(kinds[kind].format(rows=rows), protection)
     return Exposure(f'A message of the kind "{kind}"', Protection.UNKNOWN)
 
 
 _KINDS = {
     Protection.NONE: {
-        "clear-rows": "Its rows, without names; in a linkage-free method, its groups' sums",
+        "clear-rows": "Its {rows}, with no identifiers",
         "clear-marks": "For each of its rows, which categories it is in",
     },
     Protection.PSEUDONYMS: {
         "encoded-rows": "A scrambled code of each person's identifiers, in shuffled order, with "
-        "its duplicates marked; in linked-labels, also each one's class, readable",
+        "its duplicates marked",
         "encrypted-vectors": "Which of its rows have the same shared values, and those values "
         "encrypted",
         "encrypted-cosines": "Which of its rows have the same shared values, and, encrypted, how "
@@ -82,9 +91,9 @@ _KINDS = {
         "begin-join": "How many rows or groups were matched",
         "accept-plan": "Which of its own categories are too small and must be merged or dropped; "
         "the other parties' table sizes",
-        "decrypted": "Totals that it decrypted under a mask. The coordinator can take off a mask of "
-        "its own, and not a partner's",
-        "ring-share": "Its share of the totals over the joined table. The shares add up to the totals",
+        "decrypted": "Totals that it decrypted under a mask. The coordinator can take off "
+        "a mask of its own, and not a partner's",
+        "ring-share": "Its share of the totals over the joined table, to be added to the others",
         "own-moments": "The averages of its columns, and how they vary together",
         "locked-rados": "Its sums for each group. Only groups that every party has can be opened",
         "clear-weights": "Each group's share of positive labels",
@@ -105,15 +114,16 @@ _KINDS = {
         "decrypt-moments": "Totals over the joined table, for it to decrypt without seeing",
         "decrypt-operator": "A partner's class averages, for it to decrypt without seeing",
         "sum-marks": "Another party's shuffled category marks, and which to add up",
-        "select-rows": "Another party's shuffled rows, and which to keep",
+        "select-rows": "Another party's shuffled {rows}, and which to keep",
         "multiply-shares": "Its share of the joined table",
         "masked-parts": "Its share of the score for each of its rows",
     },
     Protection.ENCRYPTED: {
         "multiply-vectors": "The lead's distinct shared values",
         "encrypted-marks": "For each of its rows, which categories it is in",
-        "encrypted-rows": "Its rows, without names; in a linkage-free method, its groups' sums",
-        "multiply-rows": "Rows lined up with its own, with look-alike blanks where none matched",
+        "encrypted-rows": "Its {rows}, with no identifiers",
+        "multiply-rows": "The parties' {rows}, lined up with its own, with look-alike blanks where "
+        "none matched",
         "multiplied-rows": "Totals over the joined table",
         "encrypted-weights": "A weight for each group, made from its share of positive labels",
         "apply-weights": "The lead's weight for each group",
@@ -123,7 +133,7 @@ _KINDS = {
         "sealed-secrets": "The secret that the parties share for this run",
         "accept-secret": "The secret that the parties share for this run",
         "join-begun": "The size of its table, for the other parties",
-        "sealed-shares": "Shuffled and masked rows, for a party that helps with the sums",
+        "sealed-shares": "Shuffled and masked {rows}, for a party that helps with the sums",
         "sealed-rules": "How the shared columns are cut into groups",
         "form-blocks": "How the lead cuts the shared columns into groups",
         "form-bags": "How the lead cuts the shared columns into groups",
@@ -142,11 +152,11 @@ _KINDS = {
         "publish-key": "A request to make an encryption key",
         "published-key": "A public encryption key",
         "encrypt-marks": "A request to encrypt its category marks",
-        "encrypt-rows": "A request to encrypt its rows, and public keys",
+        "encrypt-rows": "A request to encrypt its {rows}, and public keys",
         "show-marks": "A request for its category marks",
-        "show-rows": "A request for its rows",
+        "show-rows": "A request for its {rows}",
         "deal-marks": "A request to mask its category marks, and a random seed",
-        "deal-rows": "A request to mask its rows, and a random seed",
+        "deal-rows": "A request to mask its {rows}, and a random seed",
         "name-columns": "A request for its column names",
         "release-sums": "A request for its noisy release",
         "choose-rules": "A request to choose the groups",

@@ -4,19 +4,24 @@ from collections.abc import Iterable
 
 from fedvrl.messages.transcript import COORDINATOR, Entry
 from fedvrl.methods import LINKED
+from fedvrl.privacy.exposure import ENCODINGS
 
 _SIZES = "Each party's number of rows, and its column names."
-_MOMENTS = (
-    "Totals over the {joined}: each column's average, and a two-way table for each pair of "
+_OF_PEOPLE = (
+    "Totals over the linked people: each column's average, and a two-way table for each pair of "
     "columns, the label included."
 )
+_OF_GROUPS = (
+    "Totals over the matched groups, which give the groups' own sums away up to a rotation."
+)
+_MOMENTS = "{moments}"
 _COUNTS = "How many linked people are in each category, the categories being unnamed."
 _GROUPS = "Which coded groups each party has, and which of them match."
 _LINKS = "The number of {matched}."
 
 _AT_THE_COORDINATOR = {
     "encoded-rows": "A scrambled code for each person at each party, and which codes match.",
-    "encrypted-cosines": "How alike every two rows are in the shared columns, and which rows match.",
+    "encrypted-cosines": "How alike every two rows are in the shared columns, and which match.",
     "join-shape": _SIZES,
     "formed-blocks": f"{_GROUPS} {_SIZES}",
     "column-names": "Each party's column names.",
@@ -56,14 +61,14 @@ def learned(role: str, method: str, transcript: Iterable[Entry]) -> list[str]:
     for entry in transcript:
         if role == COORDINATOR:
             sentences.append(_AT_THE_COORDINATOR.get(entry.kind))
-            if entry.kind in ("encoded-rows", "encrypted-cosines") and method == "linked-labels":
-                sentences.append("The label of each of those people.")
+            if entry.kind in ENCODINGS and method == "linked-labels":
+                sentences.append("The label of each row.")
         elif entry.receiver == role:
             sentences.append(_AT_THE_RECEIVER.get(entry.kind))
             if entry.kind == "accept-plan" and linked:
                 sentences.append("Which of its own categories have too few linked people.")
     words = {
-        "joined": "linked people" if linked else "matched groups",
+        "moments": _OF_PEOPLE if linked else _OF_GROUPS,
         "matched": "linked people, and not who they are" if linked else "matched groups",
     }
     return [sentence.format(**words) for sentence in dict.fromkeys(sentences) if sentence]

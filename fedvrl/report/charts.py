@@ -10,6 +10,8 @@ from fedvrl.report.words import signed
 PLOT = 300
 """The side of a curve's plotting area, in the units of its SVG."""
 
+_Z = 1.96
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -51,6 +53,14 @@ def points(curve: Iterable[tuple[float, ...]], axis: Axis) -> list[tuple[float, 
     return [
         (round(PLOT * axis.share(x), 1), round(PLOT * (1 - axis.share(y)), 1)) for x, y, *_ in curve
     ]
+
+
+def whisker(point: tuple[float, float, int]) -> list[tuple[float, float]]:
+    """The ends of the 95% interval (Wilson's) on a calibration bin's share of positives."""
+    predicted, share, rows = point
+    weight = _Z**2 / rows
+    reach = _Z * math.sqrt(share * (1 - share) / rows + weight / (4 * rows))
+    return [(predicted, (share + weight / 2 + side * reach) / (1 + weight)) for side in (-1, 1)]
 
 
 def bar(value: float, largest: float) -> str:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from fedvrl.evaluation.results import MethodResult, Results
 from fedvrl.methods import FEDERATED, LINKAGE_FREE
-from fedvrl.report.charts import Axis
+from fedvrl.report.charts import Axis, whisker
 from fedvrl.report.terminal import byte_size
 from fedvrl.report.words import duration, listed, signed, title
 
@@ -54,7 +54,7 @@ class Findings:
             return "No joint model was scored, so this report cannot say what one would gain."
         partners = listed(list(self.results.parties)[1:])
         finding = {
-            "worth it": f"With the columns of {partners}, {lead} predicts clearly better.",
+            "worth it": f"With the columns of {partners}, {lead} predicts better.",
             "not worth it": f"With these methods, the columns of {partners} add next to nothing.",
             "cannot tell": f"These rows do not settle whether the columns of {partners} help.",
         }[self.results.verdict.answer]
@@ -72,7 +72,7 @@ class Findings:
         tiles = [Tile("Best joint method", title(name, self.results.lead), name)]
         for label, gain in ("Gain in AUC", best.gain), ("Gain as deployed", best.gain_deployed):
             if gain:
-                interval = f"95% interval {signed(gain.low)} to {signed(gain.high)}"
+                interval = f"95%: {signed(gain.low)} to {signed(gain.high)}"
                 tiles.append(Tile(label, signed(gain.auc), interval))
         cost = f"{byte_size(best.bytes)} in {best.rounds} rounds"
         return [*tiles, Tile("Training took", duration(best.seconds), cost)]
@@ -115,9 +115,15 @@ class Findings:
         return {name: ran for name, ran in self.scored.items() if ran.roc}
 
     @property
+    def calibrated(self) -> str:
+        """The one method whose calibration is drawn: several such lines cannot be read."""
+        name = self.results.verdict.method
+        return name if name and name in self.curves else next(iter(self.curves))
+
+    @property
     def calibration_axis(self) -> Axis:
-        bins = [point for ran in self.curves.values() for point in ran.calibration]
-        return Axis.over([0.01, *(value for point in bins for value in point[:2])], most_steps=5)
+        ends = [end for point in self.curves[self.calibrated].calibration for end in whisker(point)]
+        return Axis.over([0.01, *(round(value, 6) for end in ends for value in end)], most_steps=5)
 
     @property
     def linkages(self) -> dict[str, MethodResult]:
@@ -136,7 +142,7 @@ class Findings:
 
     @property
     def settings(self) -> dict[str, object]:
-        """The agreed settings that differ from nothing, under their names in the study file."""
+        """The agreed settings that have a value, under their names in the study file."""
         flat: dict[str, object] = {}
         for key, value in self.results.study.items():
             if key in ("linkage", "privacy") and isinstance(value, dict):

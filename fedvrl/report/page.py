@@ -18,7 +18,7 @@ from fedvrl.report.terminal import byte_size
 
 def report_page(results: Results) -> str:
     sheets = run_sheets(results)
-    used = {describe(entry.kind).protection for sheet in sheets for entry in sheet.transcript}
+    used = {describe(sent.kind, run.method).protection for run in sheets for sent in run.transcript}
     return _render(
         "page",
         results,
@@ -57,10 +57,11 @@ def _environment() -> Environment:
         meaning=words.meaning,
         size=byte_size,
         figure="{:.3f}".format,
-        percent="{:.1%}".format,
+        percent=words.percent,
         count="{:,}".format,
         bar=charts.bar,
         points=charts.points,
+        whisker=charts.whisker,
     )
     environment.globals.update(
         COORDINATOR=COORDINATOR, PLOT=charts.PLOT, RATES=charts.Axis.over([1.0], most_steps=5)

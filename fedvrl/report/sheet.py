@@ -124,7 +124,7 @@ def _inbox(role: str, method: str, transcript: Sequence[Entry]) -> Inbox:
     receipts = [
         Receipt(
             kind,
-            describe(kind),
+            describe(kind, method),
             list(dict.fromkeys(entry.sender for entry in entries)),
             sum(entry.bytes for entry in entries),
         )

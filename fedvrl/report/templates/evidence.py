@@ -34,20 +34,19 @@ CURVES = """\
 the same false alarms. The diagonal is a coin toss.</figcaption>
 </figure>
 <figure>
-{% set axis = found.calibration_axis %}
+{% set axis, name = found.calibration_axis, found.calibrated %}
+{% set ran = found.curves[name] %}
 {% call plot(axis, "Predicted probability", "Share that were positive") %}
-  {% for name, ran in found.curves.items() %}
-    {{ line(name, ran.calibration | points(axis)) }}
-    {% if name == results.verdict.method %}
-      {% for x, y in ran.calibration | points(axis) %}
-        <circle class="m-{{ name }}" cx="{{ x }}" cy="{{ y }}" r="3"/>
-      {% endfor %}
-    {% endif %}
+  {% for point in ran.calibration %}
+    {% set x, y = [point] | points(axis) | first %}
+    <g class="whisker m-{{ name }}">{{ line(name, point | whisker | points(axis)) }}
+    <circle cx="{{ x }}" cy="{{ y }}" r="3.5"/></g>
   {% endfor %}
 {% endcall %}
-<figcaption><b>Calibration.</b> On the diagonal, a predicted 20% comes true one time in five.
-{% if found.best and results.evaluation %}
-On average {{ results.verdict.method }} predicts {{ found.best.mean_probability | percent }}, and
+<figcaption><b>Calibration of {{ name }}.</b> On the diagonal, a predicted 20% comes true one time
+in five. Lines are 95% intervals.
+{% if results.evaluation %}
+On average it predicts {{ ran.mean_probability | percent }}, and
 {{ (results.evaluation.positives / results.evaluation.rows) | percent }} were positive.
 {% endif %}
 </figcaption>
@@ -111,8 +110,8 @@ PARTIES = """\
 <section id="parties" class="together">
 <h2>What does each party add?</h2>
 {% if found.contributions %}
-<p>The AUC that {{ results.verdict.method }} loses when a party's share of the score is left out,
-without training again. Parties whose columns say the same thing each look small.
+<p>The AUC that {{ results.verdict.method }} loses when a party's share of the score is left out.
+The model is not trained again to make up for it, so this can exceed the gain.
 {% if found.contributions | length < results.parties | length %}
 {{ lead }} sees only the sum of its partners' shares, so they are valued together.
 {% endif %}
@@ -129,7 +128,7 @@ without training again. Parties whose columns say the same thing each look small
 {% for name, party in results.parties.items() %}
 <div>
   <h3>{{ name }}</h3>
-  <p class="small">{{ "The lead: it has the label, and gets the scores." if loop.first
+  <p class="small">{{ "The lead, which has the label." if loop.first
     else "It has the label too." if party.labels else "It has no label." }}
     {% if party.rows is not none %}{{ party.rows | count }} rows.{% endif %}</p>
   <p class="chips">
@@ -147,7 +146,8 @@ COST = """\
 <section id="cost" class="together">
 <h2>What does it cost?</h2>
 <p>{% if results.runtime == "nodes" %}Each run was timed at the coordinator, the network included.
-{% else %}Every role ran on one machine, so the times leave out the network.{% endif %}
+{% else %}Every role ran on one machine, so the times leave out the network.
+{% endif %}
 Traffic is all that went to and from the coordinator, on the {{ results.engine }} engine.</p>
 {% set longest = found.joint.values() | map(attribute="seconds") | max | default(0) %}
 {% set most = sheets | map(attribute="bytes") | max %}

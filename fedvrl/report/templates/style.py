@@ -97,6 +97,7 @@ STYLE = """\
 .fedvrl polyline { fill: none; stroke: var(--m); stroke-width: 1.3; stroke-linejoin: round;
   stroke-dasharray: var(--dash, none); }
 .fedvrl polyline.chosen { stroke-width: 2.4; }
+.fedvrl .whisker polyline { stroke-width: 1.2; stroke-dasharray: none; opacity: .6; }
 .fedvrl .curve circle { fill: var(--m); }
 .fedvrl .bar, .fedvrl .bar i { display: block; height: .65rem; border-radius: .15rem; }
 .fedvrl .bar i { background: var(--m); min-width: 1px; }

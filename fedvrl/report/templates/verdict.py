@@ -64,7 +64,8 @@ GAINS = """\
 {% for name, ran in found.scored.items() %}
 <tr{% if name == results.verdict.method %} class="chosen"{% endif %}>
   <th scope="row">{{ marks.method(name, lead) }}</th>
-  <td class="number">{{ ran.auc | figure }}</td>
+  <td class="number">{{ ran.auc | figure }}
+    {% if ran.auc_deployed %}<small>({{ ran.auc_deployed | figure }})</small>{% endif %}</td>
   <td class="number">{{ marks.gain(name != "local" and ran.gain) }}</td>
   <td class="number">{{ marks.gain(name != "local" and ran.gain_deployed) }}</td>
   <td class="plot m-{{ name }}"><svg height="52" aria-hidden="true">
@@ -93,6 +94,9 @@ GAINS = """\
 {% if joined_by in ("truth", "linkage") %}
 <i class="dot open"></i> <b>As deployed:</b> on all {{ results.evaluation.held_out | count }}
 held-out rows, joined by the real linkage, with {{ lead }}'s own model serving the rest.
+{% endif %}
+{% if found.scored.values() | selectattr("auc_deployed") | first %}
+An AUC in brackets is as deployed.
 {% endif %}
 Error is the share classed wrongly at a probability of one half.</p>
 {% endif %}

@@ -1,0 +1,60 @@
+"""Real results to make reports from, each computed once a session."""
+
+from functools import cache
+from html.parser import HTMLParser
+
+from simulations import compare
+from tests import studies
+
+SCRIPT = "<script>document.title='run'</script>"
+IMAGE = '"><img src=absent.png>'
+AWKWARD = [SCRIPT, IMAGE, "[red]x[/red]", "=1+1", "{{ 7 * 7 }}", "x" * 150]
+
+
+@cache
+def everything():
+    """Three parties and every method."""
+    study = studies.study(700, parties=3, labels="all")
+    methods = "local,local-trees,ideal,linked,linked-labels,rados,dp-rados,drl,radoboost"
+    return compare(study, methods, engine="shares")
+
+
+@cache
+def awkward_study():
+    """The label, and each party's columns, are named like markup and formulas."""
+    names = dict(zip(["outcome", "x0", "x1", "x2", "x3", "shade"], AWKWARD, strict=True))
+    return studies.split(
+        studies.table(500).rename(columns=names),
+        SCRIPT,
+        positive="insolvent",
+        shared=["zone"],
+        parties={"bank": AWKWARD[1:3], "insurer": AWKWARD[3:]},
+    )
+
+
+@cache
+def awkward():
+    """With no public bounds, dp-rados is skipped with a reason that quotes the columns."""
+    study = awkward_study().replace(columns={})
+    return compare(study, "local,linked,rados,dp-rados", engine="clear")
+
+
+class Page(HTMLParser):
+    """The tags of a page, and the text that a reader sees."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self._text = set(), [], []
+        self.feed(html)
+
+    @property
+    def text(self):
+        return " ".join("".join(self._text).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        if self.lasttag != "style" or not data.strip():
+            self._text.append(data)

@@ -1,0 +1,149 @@
+import csv
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import binomtest
+
+from fedvrl.evaluation.results import MethodResult, PartySummary, Results
+from fedvrl.evaluation.verdict import decide
+from fedvrl.report.charts import Axis, whisker
+from fedvrl.report.page import report_page
+from fedvrl.report.words import percent, signed
+from simulations import compare
+from simulations.saving import save_study
+from tests import studies
+from tests.report.examples import AWKWARD, SCRIPT, Page, awkward, awkward_study, everything
+
+
+def text_of(results, **changes):
+    return Page(report_page(results.model_copy(update=changes))).text
+
+
+def test_saved_results_give_the_same_report_again(tmp_path):
+    everything().save(tmp_path)
+    written = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert written == report_page(Results.load(tmp_path))
+
+
+def test_the_verdict_comes_first_and_every_figure_is_the_measured_one():
+    results = everything()
+    text = text_of(results)
+    headings = [results.verdict.answer.capitalize(), "How much better", "How does it rank"]
+    headings += ["How well were people matched"]
+    headings += ["What does each party add", "What does it cost", "Who received what"]
+    places = [text.index(heading) for heading in headings]
+    assert places == sorted(places)
+    assert results.verdict.reason in text
+    for name, ran in results.methods.items():
+        row = f"{name} {ran.auc:.3f} ({ran.auc_deployed:.3f})"
+        if name != "local":
+            for gain in ran.gain, ran.gain_deployed:
+                row += f" {signed(gain.auc)}{signed(gain.low)} to {signed(gain.high)}"
+        assert row in text
+    linked = results.methods["linked"]
+    assert f"Recall{percent(linked.linkage['recall'])}" in text
+    assert linked.facts["diagnostics"]["sentences"][0] in text
+    for party, lost in results.methods[results.verdict.method].contributions.items():
+        assert f"{party}{signed(lost)}" in text
+
+
+def test_it_says_when_the_leads_own_trees_win_and_only_then():
+    frame = studies.table(1200)
+    frame["outcome"] = ((frame["x0"] > 500) ^ (frame["x1"] > 500)).map(
+        dict(enumerate(studies.CLASSES)).get
+    )
+    results = compare(studies.study(frame=frame), "local,local-trees,rados", engine="clear")
+    assert (
+        "bank's own trees beat the joint model" in text_of(results).split(results.verdict.reason)[1]
+    )
+    assert "trees beat" not in text_of(everything())
+
+
+def test_a_skipped_method_is_shown_with_its_remedy():
+    results = awkward()
+    assert f"Skipped dp-rados. {' '.join(results.skipped['dp-rados'].split())}" in text_of(results)
+
+
+def test_baselines_alone_and_unscored_runs_still_make_a_report():
+    results = everything()
+    nothing = decide({}, "bank", 0)
+    alone = text_of(results, methods={"local": results.methods["local"]}, verdict=nothing)
+    assert "Cannot tell" in alone
+    assert "no message passed between the parties" in alone
+    unscored = text_of(
+        results,
+        methods={"linked": MethodResult(transcript=results.methods["linked"].transcript)},
+        verdict=nothing,
+        evaluation=None,
+        runtime="nodes",
+        parties={name: PartySummary(labels=True) for name in results.parties},
+    )
+    assert "linked ran, and was not scored" in unscored
+    assert "The coordinator received" in unscored
+    assert "This was a simulation" not in unscored
+
+
+def test_the_page_holds_no_cell_value():
+    html = report_page(everything().model_copy(update={"reading_notes": ('skipped "Jo Bloggs"',)}))
+    assert not [word for word in [*studies.LEVELS, "highlands", "Bloggs"] if word in html]
+
+
+@pytest.mark.parametrize("show", [report_page, Results._repr_html_])
+def test_awkward_names_stay_text_in_the_page_and_the_notebook(show):
+    page = Page(show(awkward()))
+    assert not page.tags & {"script", "img", "link", "iframe"}
+    assert all(value.startswith("#") for name, value in page.attributes if name in ("href", "src"))
+    assert SCRIPT in page.text
+    if show is report_page:
+        assert all(name in page.text for name in AWKWARD)
+
+
+def test_a_name_cannot_reverse_the_text_that_follows_it():
+    assert "\u202e" not in text_of(everything(), skipped={"drl": "the column \u202eabc"})
+
+
+def test_the_notebooks_styles_reach_nothing_outside_its_fragment():
+    [style] = re.findall(r"<style>(.*?)</style>", everything()._repr_html_(), re.DOTALL)
+    rules = re.findall(r"([^{}]+)\{", re.sub(r"\([^()]*\)", "", style))
+    selectors = [part.strip() for rule in rules for part in rule.split(",")]
+    assert len(selectors) > 50
+    assert all(selector.startswith((".fedvrl", "@media")) for selector in selectors)
+
+
+def test_awkward_names_stay_text_in_the_terminal_and_in_every_csv(cli, tmp_path):
+    save_study(awkward_study().replace(columns={}), tmp_path)
+    study, model = tmp_path / "study.toml", tmp_path / "model"
+    shown = cli("compare", study, "--methods", "local,dp-rados", "--engine", "clear").out
+    shown += cli("check", study).out
+    assert all(name in "".join(shown.split()) for name in [SCRIPT, "[red]x[/red]", "=1+1"])
+    assert cli("train", study, "--engine", "clear", "--out", model).status == 0
+    assert cli("predict", study, "--model", model, "--out", tmp_path / "scores.csv").status == 0
+    assert cli("link", study, "--out", tmp_path / "links.csv").status == 0
+    cells = {
+        cell
+        for path in tmp_path.glob("*.csv")
+        for row in csv.reader(path.read_text(encoding="utf-8").splitlines())
+        for cell in row
+    }
+    assert "'=1+1" in cells
+    assert not [cell for cell in cells if cell.startswith(("=", "@"))]
+
+
+@given(st.lists(st.floats(-1, 1), max_size=6))
+def test_an_axis_takes_in_zero_and_every_value_with_few_distinct_labels(values):
+    axis = Axis.over(values)
+    assert all(-1e-6 <= axis.share(value) <= 1 + 1e-6 for value in [0, *values])
+    assert 2 <= len({axis.label(tick) for tick in axis.ticks}) == len(axis.ticks) <= 6
+
+
+@pytest.mark.parametrize(("positives", "rows"), [(0, 10), (3, 40), (500, 500)])
+def test_calibration_intervals_are_wilsons(positives, rows):
+    ends = [end for _, end in whisker((0.5, positives / rows, rows))]
+    wilson = binomtest(positives, rows).proportion_ci(method="wilson")
+    assert ends == pytest.approx(tuple(wilson), abs=1e-4)
+
+
+def test_a_share_is_never_rounded_to_all_or_none():
+    assert [percent(share) for share in (0, 1e-5, 0.99999, 1)] == ["0%", "0.1%", "99.9%", "100%"]

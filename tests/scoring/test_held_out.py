@@ -1,0 +1,125 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clients.desk import Desk
+from fedvrl.evaluation.disclosure import coarsened
+from fedvrl.evaluation.metrics import auc
+from fedvrl.evaluation.quality import assess
+from fedvrl.messages.payload import kind_of
+from fedvrl.messages.scoring import HeldOutFigures
+from fedvrl.privacy.ledger import Budget, Ledger
+from simulations.federation import Federation
+from strategies.scoring import EvaluationStrategy
+from tests.scoring.trained import KNOWN, PEOPLE, sent, trained
+
+
+def seated(study, parties=2):
+    federation = Federation(study, trained().folder, record=True)
+    for party in federation.parties.values():
+        party.desk = Desk(lambda method: trained(method, "exact", parties).folder)
+    return federation
+
+
+def evaluate(study, methods, parties=2):
+    federation = seated(study, parties)
+    return federation.run(EvaluationStrategy(study, methods)).value, federation
+
+
+def test_every_method_is_measured_on_the_same_linked_rows_as_in_the_clear():
+    case = trained(parties=3)
+    figures, federation = evaluate(case.study, "local,local-trees,linked,rados", 3)
+    held = federation.parties["bank"].table.held_out
+    linked, labels = np.arange(PEOPLE) < KNOWN, np.where(case.joined["default"] == "yes", 1, -1)
+    both = held & linked
+    assert dict(figures.evaluation) == {
+        "rows": both.sum(),
+        "positives": (labels[both] > 0).sum(),
+        "held_out": held.sum(),
+        "joined_by": "linkage",
+    }
+    local = case.model.parts["bank"].local.score(case.joined)
+    assert figures.qualities["local"].auc == pytest.approx(auc(labels[both], local[both]))
+    assert figures.qualities["local-trees"].auc > 0.55
+    for method in "linked", "rados":
+        joint = trained(method, "exact", 3).model.decision_function(case.joined)
+        deployed, quality = np.where(linked, joint, local), figures.qualities[method]
+        assert quality.auc == pytest.approx(auc(labels[both], joint[both]), abs=0.001)
+        assert quality.auc_deployed == pytest.approx(auc(labels[held], deployed[held]), abs=0.001)
+        assert quality.gain.low > 0
+        assert list(quality.contributions) == ["bank", "insurer + telco"]
+
+
+def test_the_coordinator_gets_no_figure_for_fewer_than_min_group_rows():
+    _, federation = evaluate(trained().study, "local,linked")
+    [reply] = sent(federation, HeldOutFigures)
+    scored = reply.payload.evaluation
+    for quality in reply.payload.qualities.values():
+        steps = np.diff(quality.roc, axis=0) @ [scored.rows - scored.positives, scored.positives]
+        assert len(steps) > 5
+        assert steps.round().min() >= 10
+        assert min(rows for _, _, rows in quality.calibration) >= 10
+
+
+@given(st.integers(4, 400), st.integers(1, 30), st.integers(0, 3), st.integers(0, 99))
+def test_no_two_points_of_the_curves_differ_by_a_small_group(count, least, digits, seed):
+    rng = np.random.default_rng(seed)
+    labels = rng.permutation(np.resize([1, -1], count))
+    scores = (labels + rng.normal(size=count)).round(digits)
+    full = assess(labels, scores, np.ones(count, bool), scores)
+    coarse = coarsened(full, labels, scores, least)
+    if count < 2 * least:
+        assert coarse.roc == coarse.calibration == ()
+    if coarse.roc:
+        above = np.rint(np.array(coarse.roc) @ [(labels < 0).sum(), (labels > 0).sum()])
+        bins = np.cumsum([rows for _, _, rows in coarse.calibration])
+        assert (above[0], above[-1], bins[-1]) == (0, count, count)
+        assert np.diff(np.unique([*(count - above), *bins])).min() >= least
+        for (false, true), rows in zip(coarse.roc[1:], above[1:], strict=True):
+            flagged = scores >= np.sort(scores)[-int(rows)]
+            rates = flagged[labels < 0].mean(), flagged[labels > 0].mean()
+            assert (false, true) == pytest.approx(rates, abs=1e-4)
+
+
+def test_the_leads_own_models_take_nothing_from_a_partner():
+    figures, federation = evaluate(trained().study, "local")
+    assert figures.evaluation.joined_by == "nothing"
+    assert figures.evaluation.rows == figures.evaluation.held_out
+    kinds = [kind_of(type(m.payload)) for m in federation.sent if m.sender == "insurer"]
+    assert kinds == ["greeting"]
+
+
+def test_each_model_counts_against_the_cap(tmp_path):
+    study = trained().study
+    federation, ledger = seated(study), Ledger(tmp_path / "ledger", Budget(scored_rows=10_000))
+    insurer = federation.parties["insurer"]
+    insurer.consent = replace(insurer.consent, ledger=ledger)
+    figures = federation.run(EvaluationStrategy(study, "local,linked,rados")).value
+    assert [use.scored_rows for use in ledger.uses()] == [2 * figures.evaluation.held_out]
+
+
+@pytest.mark.parametrize(
+    ("changes", "measured", "why"),
+    [
+        ({"holdout": 0}, [], "No rows are held out"),
+        ({"holdout": 0.004}, [], "Too few rows are held out"),
+        ({"linkage": {"identifiers": []}}, ["local"], "no identifiers"),
+    ],
+)
+def test_what_cannot_be_measured_is_skipped_with_the_reason(changes, measured, why):
+    figures, _ = evaluate(trained().study.replace(**changes), "local,linked")
+    assert list(figures.qualities) == measured
+    assert why in figures.skipped["linked"]
+
+
+def test_too_few_linked_rows_give_no_figures_for_the_joint_model():
+    study = trained().study
+    federation = seated(study)
+    insurer = federation.parties["insurer"]
+    insurer.table = insurer.table.take(np.arange(12))
+    figures = federation.run(EvaluationStrategy(study, "local,linked")).value
+    assert list(figures.qualities) == ["local"]
+    assert "Too few of the held-out rows were linked" in figures.skipped["linked"]

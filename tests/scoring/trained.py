@@ -1,0 +1,98 @@
+"""Small trained studies, made once a session, and ways to watch them score."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from fedvrl import Model, Study
+from fedvrl.tables.party import load_party
+from simulations.federation import Federation
+from simulations.people import IDENTIFIERS, invent
+from simulations.prediction import scoring_federation
+from strategies import strategy_for
+from strategies.scoring import ScoringStrategy
+
+KEY_BITS = 256
+PEOPLE, KNOWN = 900, 700
+"""Every partner knows the first ``KNOWN`` of the lead's people, and no other."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    """``joined`` has every party's columns for each of the lead's rows, in its order."""
+
+    study: Study
+    joined: pd.DataFrame
+    scratch: TemporaryDirectory
+
+    @property
+    def folder(self):
+        return Path(self.scratch.name)
+
+    @property
+    def model(self):
+        return Model.load(self.folder)
+
+    def rows(self, party):
+        return self.study.parties[party].data.copy()
+
+    def federation(self, delivered, **data):
+        tables = {
+            name: load_party(self.study, name, data=data.get(name), need_label=False)
+            for name in self.study.names
+        }
+        return scoring_federation(self.study, self.folder, tables, delivered.append, record=True)
+
+    def watch(self, **data):
+        """The lead's scores, and the federation that recorded the run."""
+        delivered = []
+        federation = self.federation(delivered, **data)
+        federation.run(ScoringStrategy(self.study, self.model.method))
+        return delivered[0], federation
+
+
+@cache
+def trained(method="linked", linkage="exact", parties=2):
+    rng, people = np.random.default_rng(0), invent(PEOPLE + 100, 0)
+    size = len(people)
+    table = people.assign(
+        no=[f"c{index:04}" for index in range(size)],
+        region=rng.choice(["north", "south", "coast"], size),
+        age=rng.integers(20, 80, size),
+        income=rng.normal(size=size),
+        job=rng.choice(["clerk", "nurse", "smith"], size),
+        claims=rng.normal(size=size),
+        cover=rng.choice(["basic", "full", "fleet"], size),
+        calls=rng.normal(size=size),
+    )
+    risk = table["income"] + table["claims"] + table["calls"] + (table["cover"] == "full")
+    table["default"] = np.where(risk + rng.logistic(size=size) > 1, "yes", "no")
+    common = [*IDENTIFIERS, "region", "age"]
+    theirs = table.drop(index=range(KNOWN, PEOPLE))
+    frames = {
+        "bank": table.loc[: PEOPLE - 1, ["no", *common, "income", "job", "default"]],
+        "insurer": theirs[[*common, "claims", "cover", "default"]].sample(frac=1, random_state=1),
+        "telco": theirs[[*common, "calls", "default"]].sample(frac=1, random_state=2),
+    }
+    study = Study(
+        label="default",
+        shared=["region", "age"],
+        linkage={"method": linkage, "identifiers": IDENTIFIERS},
+        parties={
+            name: {"data": frames[name], "labels": True} | ({"id": "no"} if name == "bank" else {})
+            for name in list(frames)[:parties]
+        },
+    )
+    scratch = TemporaryDirectory(prefix="fedvrl-test-")
+    strategy = strategy_for(study, method, "clear")
+    strategy.key_bits = KEY_BITS
+    Federation(study, Path(scratch.name)).run(strategy)
+    return Trained(study, table.loc[: PEOPLE - 1], scratch)
+
+
+def sent(federation, kind):
+    return [message for message in federation.sent if isinstance(message.payload, kind)]
