@@ -25,6 +25,10 @@ class Mask:
     width: int
     word_bytes: int
 
+    @property
+    def dtype(self) -> np.dtype[np.unsignedinteger[Any]]:
+        return np.dtype(f"<u{self.word_bytes}")
+
     def span(self, rows: slice) -> Words:
         """Consecutive rows."""
         first = (rows.start * self._blocks).to_bytes(_BLOCK, "big")
@@ -45,5 +49,5 @@ class Mask:
         out = np.empty(blocks.nbytes + _BLOCK, np.uint8)
         encryptor = Cipher(algorithms.AES(self.key), mode).encryptor()
         encryptor.update_into(blocks.reshape(-1).view(np.uint8).data, out.data)
-        words = out[: blocks.nbytes].view(f"<u{self.word_bytes}")
+        words = out[: blocks.nbytes].view(self.dtype)
         return words.reshape(len(blocks), self._blocks * _BLOCK // self.word_bytes)[:, : self.width]

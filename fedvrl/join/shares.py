@@ -1,34 +1,35 @@
 """The hidden join on additive shares: each role's steps.
 
 After the private joins of Mohassel, Rindal and Rosulek (2020). The first two parties are the
-helpers. For each party's matrix X:
+helpers. They share a key, and from it a uniform matrix W of the joined table's shape.
 
-1. From the coordinator's seed the owner derives a permutation and a mask S, and seals its permuted
-   rows, less S, to a helper other than itself.
-2. That helper keeps the positions that the coordinator names, adds a mask r, and seals the result W
-   to the other helper. Now Z = W + R, and only the coordinator knows R = S[positions] - r.
+1. The owner of a matrix X sends the coordinator X - T. It seals the key of the mask T to a helper
+   other than itself, and uses T's rows in an order that only it and the coordinator know.
+2. The coordinator names the linked rows' positions in that order. The helper returns
+   T[positions] - W, so that the coordinator has R = Z - W, which is uniform to it.
 3. The coordinator splits R = R1 + R2. Helper i returns W'Ri + Ri'W, the first adds W'W, and a
-   sharing of zero hides each. The coordinator adds R'R.
+   sharing of zero hides each. The coordinator adds R'R, and has Z'Z.
 
 Everything works a piece of rows at a time, so memory is that of the messages.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from threading import Lock
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from fedvrl import progress
 from fedvrl.arrays import Bools, Int64s, Integers
-from fedvrl.crypto.box import for_each_piece
+from fedvrl.crypto.cores import on_all_cores
 from fedvrl.crypto.masks import Mask, Words
-from fedvrl.crypto.randomness import derive_key, permutation
+from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import MalformedMessage
 from fedvrl.join.ring import ring_product
 from fedvrl.messages.join import Outline
 
 COUNT_BYTES = 4
 """The word size for small-group counts."""
+
+PIECE_ROWS = 4096
 
 Pieces = Callable[[slice], Words]
 """A matrix, given a piece of its rows at a time."""
@@ -40,47 +41,33 @@ def word_bytes(outlines: Sequence[Outline]) -> int:
     return 4 if outlines[0].links * largest**2 < 2**31 else 8
 
 
-def selector(owner: int) -> int:
-    """The helper that receives an owner's rows."""
+def helper_of(owner: int) -> int:
+    """The helper that gets the key of an owner's masks."""
     return 1 if owner == 0 else 0
 
 
-@dataclass(frozen=True)
-class Deal:
-    """What the owner and the coordinator derive from one seed, for one matrix."""
+def helpers_masks(key: bytes, outlines: Sequence[Outline]) -> list[Mask]:
+    """W, as an independent block of columns for each owner."""
+    return [
+        Mask(derive_key(key, f"rows/{owner}"), len(outline.bounds), word_bytes(outlines))
+        for owner, outline in enumerate(outlines)
+    ]
 
-    seed: bytes = field(repr=False)
-    rows: int
-    width: int
-    word_bytes: int
 
-    @property
-    def mask(self) -> Mask:
-        return Mask(derive_key(self.seed, "mask"), self.width, self.word_bytes)
+def deal(matrix: Integers | Bools, mask: Mask, order: Int64s, doing: str) -> Words:
+    """Step 1, at the owner: row i less the mask's row ``order[i]``."""
+    dealt = np.empty(matrix.shape, mask.dtype)
 
-    def order(self) -> Int64s:
-        return permutation(derive_key(self.seed, "order"), self.rows)
+    def work(span: slice) -> Words:
+        dealt[span] = matrix[span]
+        return np.subtract(dealt[span], mask.take(order[span]), out=dealt[span])
 
-    def hide(self, matrix: Integers | Bools) -> Pieces:
-        """Step 1, at the owner: its permuted rows less S."""
-        order, mask = self.order(), self.mask
-
-        def piece(span: slice) -> Words:
-            words = matrix.take(order[span], axis=0).astype(f"<u{self.word_bytes}")
-            words -= mask.span(span)
-            return words
-
-        return piece
-
-    def positions(self, rows: Int64s) -> Int64s:
-        """At the coordinator: where the owner's ``rows`` lie among those that it dealt."""
-        place = np.empty(self.rows, np.int64)
-        place[self.order()] = np.arange(self.rows)
-        return place[rows]
+    list(_pieces(len(matrix), work, doing))
+    return dealt
 
 
 def check_positions(positions: Int64s, rows: int, links: int) -> None:
-    """A helper selects one distinct row for each link, so that no sum is over fewer."""
+    """A helper takes one distinct row for each link, so that no sum is over fewer."""
     if len(positions) == links and (not links or 0 <= positions.min() <= positions.max() < rows):
         used = np.zeros(rows, bool)
         used[positions] = True
@@ -89,60 +76,57 @@ def check_positions(positions: Int64s, rows: int, links: int) -> None:
     raise MalformedMessage("The positions to keep are not one distinct row for each link.")
 
 
-def select(dealt: Words, positions: Int64s, blind: Mask) -> Words:
-    """Step 2, at a helper: W, the linked rows in joined order, plus r."""
-    selected = np.empty((len(positions), dealt.shape[1]), dealt.dtype)
+def exchange_mask(old: Mask, positions: Int64s, new: Mask, doing: str) -> Words:
+    """Step 2, at a helper: T[positions] - W."""
+    change = np.empty((len(positions), old.width), old.dtype)
 
-    def work(span: slice) -> None:
-        np.add(dealt.take(positions[span], axis=0), blind.span(span), out=selected[span])
+    def work(span: slice) -> Words:
+        return np.subtract(old.take(positions[span]), new.span(span), out=change[span])
 
-    for_each_piece(len(positions), work, "Selecting the linked shares")
-    return selected
+    list(_pieces(len(positions), work, doing))
+    return change
 
 
 def split_rest(
-    masks: Sequence[Mask], positions: Sequence[Int64s], blinds: Sequence[Mask], first: Mask
+    dealt: Sequence[Words], rows: Sequence[Int64s], changes: Sequence[Words], first: Mask
 ) -> tuple[Words, Words]:
     """Step 3, at the coordinator: R2 = R - R1, and R'R. R1 is the mask ``first``."""
-    links = len(positions[0])
-    second = np.empty((links, first.width), f"<u{first.word_bytes}")
+    second = np.empty((len(rows[0]), first.width), first.dtype)
 
     def work(span: slice) -> Words:
-        parts = zip(masks, positions, blinds, strict=True)
-        rest = np.hstack([mask.take(at[span]) - blind.span(span) for mask, at, blind in parts])
+        parts = zip(dealt, rows, changes, strict=True)
+        rest = np.hstack([own.take(at[span], axis=0) + change[span] for own, at, change in parts])
         np.subtract(rest, first.span(span), out=second[span])
         return ring_product(rest, rest)
 
-    shape = first.width, first.width
-    return second, _sum(links, work, np.zeros(shape, second.dtype), "Splitting the masks")
+    products = _pieces(len(second), work, "The coordinator splits its share")
+    return second, sum(products, np.zeros((first.width, first.width), first.dtype))
 
 
-def helper_share(
-    helper: int, links: int, selected: Sequence[Pieces], rest: Pieces, zero: Mask
-) -> Words:
-    """Step 3, at helper 0 or 1: its share of Z'Z - R'R.
-
-    ``zero`` is known to both helpers and not to the coordinator. One adds it and one subtracts it.
-    """
+def helper_share(helper: int, key: bytes, outlines: Sequence[Outline], rest: Pieces) -> Words:
+    """Step 3, at helper 0 or 1: its share of Z'Z - R'R, from the helpers' ``key``."""
+    masks = helpers_masks(key, outlines)
+    width = sum(mask.width for mask in masks)
 
     def work(span: slice) -> Words:
-        joined = np.hstack([part(span) for part in selected])
-        cross = ring_product(joined, rest(span))
+        common = np.hstack([mask.span(span) for mask in masks])
+        cross = ring_product(common, rest(span))
         share: Words = cross + cross.T
-        return share if helper else share + ring_product(joined, joined)
+        return share if helper else share + ring_product(common, common)
 
-    hidden = zero.span(slice(0, zero.width))
-    return _sum(links, work, -hidden if helper else hidden.copy(), "Multiplying shares")
+    zero = Mask(derive_key(key, "zero"), width, word_bytes(outlines)).span(slice(0, width))
+    return sum(_pieces(outlines[0].links, work, "Multiplying shares"), -zero if helper else zero)
 
 
-def sum_rows(take: Callable[[Int64s], Words], positions: Int64s, width: int) -> Words:
-    """The sum of some rows of dealt marks, or of their mask: the two add up to the counts."""
+def sum_rows(take: Callable[[Int64s], Words], rows: Int64s, width: int) -> Words:
+    """Shape (1, width). The sums of dealt marks and of their mask add up to the counts."""
+    zeros = np.zeros((1, width), f"<u{COUNT_BYTES}")
 
     def work(span: slice) -> Words:
-        total: Words = take(positions[span]).sum(axis=0, dtype=f"<u{COUNT_BYTES}")
+        total: Words = take(rows[span]).sum(axis=0, dtype=zeros.dtype)
         return total
 
-    return _sum(len(positions), work, np.zeros(width, f"<u{COUNT_BYTES}"), "Counting small groups")
+    return sum(_pieces(len(rows), work, "Counting small groups"), zeros)
 
 
 def reveal(*shares: Words) -> Int64s:
@@ -152,13 +136,9 @@ def reveal(*shares: Words) -> Int64s:
     return values
 
 
-def _sum(rows: int, term: Pieces, total: Words, doing: str) -> Words:
-    lock = Lock()
-
-    def work(span: slice) -> None:
-        part = term(span)
-        with lock:
-            np.add(total, part, out=total)
-
-    for_each_piece(rows, work, doing)
-    return total
+def _pieces(rows: int, work: Pieces, doing: str) -> Iterator[Words]:
+    spans = [slice(at, min(at + PIECE_ROWS, rows)) for at in range(0, rows, PIECE_ROWS)]
+    with progress.step(doing, rows) as advance:
+        for span, result in zip(spans, on_all_cores(work, spans), strict=True):
+            yield result
+            advance(span.stop - span.start)

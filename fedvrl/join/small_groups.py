@@ -45,10 +45,10 @@ def needed_checks(
     checks = []
     for index, term in enumerate(terms):
         if term.kind == "numeric":
-            values, counts = np.unique(matrix[:, index], return_counts=True)
-            common = np.flatnonzero(counts > most)
+            counts = np.bincount(np.add(matrix[:, index], term.bound, dtype=np.intp))
+            common = np.flatnonzero(counts > max(most, 0))
             common = common[np.argsort(-counts[common], kind="stable")[:VALUES_PER_TERM]]
-            checks += [Check(index, int(value)) for value in values[common]]
+            checks += [Check(index, int(value) - term.bound) for value in common]
         elif term.kind in ("level", "indicator", "label"):
             ones = np.count_nonzero(matrix[:, index] == 1)
             if max(ones, len(matrix) - ones) > most:

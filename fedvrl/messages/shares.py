@@ -5,22 +5,22 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from fedvrl.crypto.box import Bytes
 from fedvrl.crypto.masks import Words
 from fedvrl.messages.payload import ArrayOf, IntVector, Key, Payload, Record, Request
 
 RingMatrix = Annotated[Words, ArrayOf(np.unsignedinteger, 2)]
+SealedKey = Annotated[bytes, Field(max_length=2000)]
 
 
 class SealedShares(Payload):
-    """A matrix that one helper alone can open. ``header`` seals its key and shape to it."""
+    """A matrix less a uniform mask, and that mask's key, sealed to one helper."""
 
-    header: bytes = Field(max_length=2000)
-    body: Annotated[Bytes, ArrayOf(np.uint8, 1)]
+    words: RingMatrix
+    key: SealedKey
 
 
 class DealMarks(Request[SealedShares]):
-    """Deal which rows each small-group check counts."""
+    """Deal which rows each small-group check counts. ``seed`` gives the order of the mask's rows."""
 
     seed: Key
 
@@ -34,18 +34,19 @@ class RingShare(Payload):
 
 
 class SumMarks(Request[RingShare]):
+    """Sum these rows of the mask on the owner's marks."""
+
     owner: str
-    dealt: SealedShares
+    key: SealedKey
     positions: IntVector
 
 
-class SelectRows(Request[SealedShares]):
-    """Keep these positions, add the mask that ``seed`` gives, and seal to the other helper."""
+class SelectRows(Request[RingShare]):
+    """Return these rows of the mask on the owner's matrix, less the helpers' own mask."""
 
     owner: str
-    dealt: SealedShares
+    key: SealedKey
     positions: IntVector
-    seed: Key
 
 
 class SeededShare(Record):
@@ -57,7 +58,6 @@ class ExplicitShare(Record):
 
 
 class MultiplyShares(Request[RingShare]):
-    """``selected`` has, by owner, what the other helper selected. ``rest`` is R1 or R2."""
+    """``rest`` is one of the two halves of the coordinator's share."""
 
-    selected: dict[str, SealedShares]
     rest: SeededShare | ExplicitShare

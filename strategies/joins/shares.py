@@ -1,11 +1,11 @@
-"""The shares engine. The coordinator supplies the masks, and relays what it cannot open."""
+"""The shares engine. The coordinator selects the linked rows while they are masked."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from fedvrl.arrays import Int64s
-from fedvrl.crypto.cores import on_all_cores
 from fedvrl.crypto.masks import Mask, Words
-from fedvrl.crypto.randomness import fresh_key
+from fedvrl.crypto.randomness import fresh_key, permutation
 from fedvrl.errors import MalformedMessage
 from fedvrl.join import shares as steps
 from fedvrl.messages.shares import (
@@ -13,7 +13,6 @@ from fedvrl.messages.shares import (
     DealRows,
     ExplicitShare,
     MultiplyShares,
-    RingShare,
     SeededShare,
     SelectRows,
     SumMarks,
@@ -23,66 +22,70 @@ from strategies.protocol import Protocol, ask, ask_each
 
 
 class SharesEngine(Engine):
-    """Every seed is fresh, for each matrix and each pass.
-
-    An r shared by two matrices would show an owner its linked rows, and an S used twice would show
-    a helper differences of rows.
-    """
-
     def begin(self, guard: bool) -> Protocol[None]:
         self._seeds = {name: fresh_key() for name in self.run.names if guard}
         self._marks = yield from ask({n: DealMarks(seed=seed) for n, seed in self._seeds.items()})
 
     def count(self, checks: Mapping[str, int]) -> Protocol[dict[str, list[int]]]:
-        requests, own = [], []
+        requests, sums = [], []
         for name, width in checks.items():
-            deal = steps.Deal(self._seeds[name], self.shapes[name].rows, width, steps.COUNT_BYTES)
-            positions = deal.positions(self.rows[name])
-            own.append(steps.sum_rows(deal.mask.take, positions, width)[None])
-            request = SumMarks(owner=name, dealt=self._marks.pop(name), positions=positions)
-            requests.append((self._selector(name), request))
-        replies = yield from ask_each(requests)
-        return {
-            name: steps.reveal(mine, _share(self._selector(name), reply, like=mine))[0].tolist()
-            for name, mine, reply in zip(checks, own, replies, strict=True)
-        }
+            dealt = self._marks.pop(name)
+            _expect(name, dealt.words, (self.shapes[name].rows, width), steps.COUNT_BYTES)
+            sums.append(steps.sum_rows(partial(dealt.words.take, axis=0), self.rows[name], width))
+            positions = self._positions(name, self._seeds[name])
+            request = SumMarks(owner=name, key=dealt.key, positions=positions)
+            requests.append((self._helper(name), request))
+        counts = {}
+        for name, own, reply in zip(checks, sums, (yield from ask_each(requests)), strict=True):
+            _expect(self._helper(name), reply.words, own.shape, steps.COUNT_BYTES)
+            counts[name] = steps.reveal(own, reply.words)[0].tolist()
+        return counts
 
     def moments(self) -> Protocol[Int64s]:
-        names, word_bytes = self.run.names, steps.word_bytes(self.outlines)
-        deals = {
-            name: steps.Deal(fresh_key(), shape.rows, len(shape.terms), word_bytes)
-            for name, shape in self.shapes.items()
-        }
-        dealt = yield from ask({name: DealRows(seed=deal.seed) for name, deal in deals.items()})
-
-        positions = list(on_all_cores(lambda name: deals[name].positions(self.rows[name]), names))
-        blinds = [Mask(fresh_key(), deal.width, word_bytes) for deal in deals.values()]
-        selected = yield from ask_each(
-            (self._selector(n), SelectRows(owner=n, dealt=dealt.pop(n), positions=at, seed=r.key))
-            for n, at, r in zip(names, positions, blinds, strict=True)
+        first = Mask(
+            fresh_key(),
+            sum(len(shape.terms) for shape in self.shapes.values()),
+            steps.word_bytes(self.outlines),
         )
-
-        first = Mask(fresh_key(), sum(deal.width for deal in deals.values()), word_bytes)
-        second, own = steps.split_rest([d.mask for d in deals.values()], positions, blinds, first)
+        second, own = yield from self._split_share(first)
         rests = SeededShare(seed=first.key), ExplicitShare(words=second)
-        relayed = dict(zip(names, selected, strict=True))
-        replies = yield from ask(
-            {
-                helper: MultiplyShares(
-                    selected={n: relayed[n] for n in names if self._selector(n) != helper},
-                    rest=rest,
-                )
-                for helper, rest in zip(names[:2], rests, strict=True)
-            }
+        helpers = zip(self.run.names[:2], rests, strict=True)
+        replies = yield from ask({name: MultiplyShares(rest=rest) for name, rest in helpers})
+        for name, reply in replies.items():
+            _expect(name, reply.words, own.shape, first.word_bytes)
+        return steps.reveal(own, *(reply.words for reply in replies.values()))
+
+    def _split_share(self, first: Mask) -> Protocol[tuple[Words, Words]]:
+        """Two rounds, for the coordinator's share R of the joined table: R - ``first``, and R'R."""
+        seeds = {name: fresh_key() for name in self.run.names}
+        dealt = yield from ask({name: DealRows(seed=seed) for name, seed in seeds.items()})
+        changes = yield from ask_each(
+            (
+                self._helper(n),
+                SelectRows(owner=n, key=dealt[n].key, positions=self._positions(n, s)),
+            )
+            for n, s in seeds.items()
         )
-        return steps.reveal(own, *(_share(n, reply, like=own) for n, reply in replies.items()))
+        for (name, shape), change in zip(self.shapes.items(), changes, strict=True):
+            _expect(name, dealt[name].words, (shape.rows, len(shape.terms)), first.word_bytes)
+            helper = self._helper(name)
+            _expect(helper, change.words, (self.links, len(shape.terms)), first.word_bytes)
+        return steps.split_rest(
+            [reply.words for reply in dealt.values()],
+            list(self.rows.values()),
+            [change.words for change in changes],
+            first,
+        )
 
-    def _selector(self, owner: str) -> str:
-        return self.run.names[steps.selector(self.run.names.index(owner))]
+    def _positions(self, owner: str, seed: bytes) -> Int64s:
+        """The rows of the owner's mask that hide its linked rows: uniform to its helper."""
+        return permutation(seed, self.shapes[owner].rows)[self.rows[owner]]
+
+    def _helper(self, owner: str) -> str:
+        return self.run.names[steps.helper_of(self.run.names.index(owner))]
 
 
-def _share(helper: str, reply: RingShare, like: Words) -> Words:
-    expect_shape(helper, reply.words.shape, like.shape)
-    if reply.words.dtype != like.dtype:
-        raise MalformedMessage(f"{helper} sent a share with words of the wrong size.")
-    return reply.words
+def _expect(sender: str, words: Words, shape: tuple[int, ...], word_bytes: int) -> None:
+    expect_shape(sender, words.shape, shape)
+    if words.itemsize != word_bytes:
+        raise MalformedMessage(f"{sender} sent a share with words of the wrong size.")

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from fedvrl.crypto.box import PIECE_ROWS
 from fedvrl.errors import MalformedMessage, Refusal, RunError
+from fedvrl.join.shares import PIECE_ROWS
 from fedvrl.messages.join import AcceptPlan, BeginJoin, ClearRows, ShowRows
 from fedvrl.messages.shapes import JoinInput, Term
 from tests.join.harness import ENGINES, Join, changing, numeric, oracle, random_case

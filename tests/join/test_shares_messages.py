@@ -6,12 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from clients.handlers.join_shares import BoxHeader
-from fedvrl.crypto.box import PIECE_ROWS, Box
+from clients.handlers.join_shares import DealtMask, HelpersKey
 from fedvrl.crypto.masks import Mask
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.join.ring import ring_product
-from fedvrl.join.shares import Deal, selector
 from fedvrl.messages.payload import decode, encode
 from fedvrl.messages.shares import (
     DealMarks,
@@ -23,7 +21,7 @@ from fedvrl.messages.shares import (
     SelectRows,
     SumMarks,
 )
-from tests.join.harness import NAMES, Join, changing, random_case
+from tests.join.harness import Join, changing, random_case
 
 KEY = bytes(range(32))
 
@@ -42,43 +40,54 @@ def join():
     return join
 
 
-def unseal(join, receiver, sender, purpose, sealed):
-    header = join.sessions[receiver].open_from(sender, purpose, sealed.header)
-    return decode(header, BoxHeader).box.open(sealed.body, "")
+def dealt_mask(join, exchange):
+    what = "marks" if isinstance(exchange.request, SumMarks) else "rows"
+    session, request = join.sessions[exchange.party], exchange.request
+    return decode(session.open_from(request.owner, f"mask/{what}", request.key), DealtMask).mask
 
 
 def looks_uniform(words):
-    return abs(np.unpackbits(words.copy().view(np.uint8)).mean() - 0.5) < 0.03 and (
-        len(np.unique(words >> 24)) == words.size
+    ones = np.unpackbits(words.copy().view(np.uint8))
+    return (
+        abs(ones.mean() - 0.5) < 3.5 / ones.size**0.5 and len(np.unique(words)) > 0.99 * words.size
     )
 
 
-def test_every_seed_is_fresh(join):
-    seeds = [e.request.seed for e in join.exchanges((DealMarks, DealRows, SelectRows))]
-    seeds.append(join.exchanges(MultiplyShares, "a")[0].request.rest.seed)
-    assert len(set(seeds)) == len(seeds) == 10
+def coordinators_share(join):
+    changes = {e.request.owner: e.reply.words for e in join.exchanges(SelectRows)}
+    dealt = {e.party: e.reply.words for e in join.exchanges(DealRows)}
+    return np.hstack([dealt[name][rows] + changes[name] for name, rows in join.rows.items()])
 
 
-def test_a_helper_opens_only_uniform_words(join):
-    for exchange in join.exchanges(SelectRows):
-        request, helper = exchange.request, exchange.party
-        assert helper != request.owner
-        assert looks_uniform(unseal(join, helper, request.owner, "dealt/rows", request.dealt))
-        other = "ab".replace(helper, "")
-        assert looks_uniform(
-            unseal(join, other, helper, f"selected/{request.owner}", exchange.reply)
-        )
-    assert looks_uniform(join.exchanges(MultiplyShares, "b")[0].request.rest.words)
+def joined_table(join):
+    return np.hstack([join.inputs[n].matrix[rows] for n, rows in join.rows.items()]).astype("u8")
 
 
-def test_an_owner_cannot_find_its_linked_rows_among_the_selected_ones(join):
-    """It knows what it dealt, and as the other helper it sees W and a share of R."""
-    exchange = next(e for e in join.exchanges(SelectRows) if e.request.owner == "b")
-    dealt = unseal(join, "a", "b", "dealt/rows", exchange.request.dealt)
-    selected = unseal(join, "b", "a", "selected/b", exchange.reply)
-    share = join.exchanges(MultiplyShares, "b")[0].request.rest.words[:, 6:12]
-    assert not np.isin(selected, dealt).any()
-    assert looks_uniform(selected + share)
+def test_every_seed_and_key_is_fresh(join):
+    keys = [e.request.seed for e in join.exchanges((DealMarks, DealRows))]
+    keys += [dealt_mask(join, e).key for e in join.exchanges((SumMarks, SelectRows))]
+    keys.append(join.exchanges(MultiplyShares, "a")[0].request.rest.seed)
+    assert len(set(keys)) == len(keys) == 13
+
+
+def test_the_coordinator_holds_only_uniform_words(join):
+    for exchange in join.exchanges((DealMarks, DealRows, SelectRows)):
+        assert looks_uniform(exchange.reply.words)
+    assert looks_uniform(coordinators_share(join))
+    assert looks_uniform(joined_table(join) - coordinators_share(join))  # W has no repeated block
+
+
+def test_a_helper_cannot_rebuild_the_joined_table(join):
+    """It knows W = Z - R, and is sent one half of R."""
+    first, second = (e.request.rest for e in join.exchanges(MultiplyShares))
+    halves = Mask(first.seed, 18, 8).span(slice(0, 45)), second.words
+    assert (sum(halves) == coordinators_share(join)).all()
+    for half in halves:
+        assert looks_uniform(joined_table(join) - coordinators_share(join) + half)
+
+
+def test_no_party_is_sent_positions_in_its_own_table(join):
+    assert all(e.party != e.request.owner for e in join.exchanges((SumMarks, SelectRows)))
 
 
 def test_positions_are_not_the_owners_row_numbers(join):
@@ -93,14 +102,14 @@ def test_each_helpers_answer_is_hidden_from_the_coordinator(join):
     assert (first + second == (first + second).T).all()
 
 
-def test_the_coordinator_cannot_take_its_mask_off_what_it_relays(join):
+def test_no_message_holds_a_row_or_the_key_of_a_mask(join):
     traffic = b"".join(encode(e.request) + encode(e.reply) for e in join.log)
-    for exchange in join.exchanges(DealRows):
-        matrix = join.inputs[exchange.party].matrix
-        dealt = Deal(exchange.request.seed, *matrix.shape, 8).hide(matrix)(slice(0, len(matrix)))
-        helper = NAMES[selector(NAMES.index(exchange.party))]
-        assert (unseal(join, helper, exchange.party, "dealt/rows", exchange.reply) == dealt).all()
-        assert not any(row.tobytes() in traffic for row in [*dealt, *matrix])
+    secrets = [dealt_mask(join, e).key for e in join.exchanges((SumMarks, SelectRows))]
+    secrets.append(join.sessions["b"].recall(HelpersKey).key)
+    for own in join.inputs.values():
+        secrets += [row.astype(dtype).tobytes() for row in own.matrix for dtype in ("i2", "i8")]
+    assert not any(secret in traffic for secret in secrets)
+    assert not join.sessions["c"].has(HelpersKey)
 
 
 def test_a_third_party_is_sent_nobody_elses_shares_and_can_open_none(join):
@@ -133,9 +142,8 @@ def shorter(rest):
 @pytest.mark.parametrize(
     ("tamper", "text"),
     [
-        (changing(SealedShares, body=lambda body: body ^ 1), "changed on its way"),
-        (changing(SealedShares, body=lambda body: body[:-1]), "not of the size"),
-        (changing(MultiplyShares, selected=lambda _: {}), "not those of the other helper"),
+        (changing(SealedShares, key=lambda key: key[::-1]), "changed on its way"),
+        (changing(SealedShares, words=lambda words: words[1:]), "shape"),
         (changing(MultiplyShares, "b", rest=shorter), "not of the size"),
         (changing(RingShare, words=lambda words: words[:, 1:]), "shape"),
         (changing(RingShare, words=lambda words: words.astype(np.uint16)), "wrong size"),
@@ -144,15 +152,6 @@ def shorter(rest):
 def test_damaged_shares_end_the_run(tamper, text):
     with pytest.raises(Refusal, match=text):
         guarded().run(tamper)
-
-
-def test_pieces_of_a_sealed_matrix_cannot_change_places():
-    box = Box(KEY, 2 * PIECE_ROWS, 1, 4)
-    words = np.arange(box.rows, dtype=np.uint32)[:, None]
-    sealed = box.seal(words.__getitem__, "")
-    assert (box.open(sealed, "") == words).all()
-    with pytest.raises(Refusal, match="changed"):
-        box.open(np.roll(sealed, len(sealed) // 2), "")
 
 
 @given(width=st.integers(1, 9), word_bytes=st.sampled_from([4, 8]), start=st.integers(0, 2**33))

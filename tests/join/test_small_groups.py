@@ -88,7 +88,7 @@ def test_the_commonest_linked_value_need_not_be_the_tables_commonest():
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_lone_members_row_never_leaves_its_party_as_a_moment(engine):
-    """With no protection, the level's moments with the partner's columns are that person's cells."""
+    """Unmerged, the level's moments with the partner's columns are that person's cells."""
     for min_group, exposed in (1, True), (10, False):
         join, result = joined(engine, *one_hot((1, 20, 39)), min_group=min_group)
         assert (join.inputs["b"].matrix[0].tolist() in result.gram[:, -2:].tolist()) == exposed

@@ -1,0 +1,96 @@
+"""What Paillier adds to linked training: python -m benchmarks.paillier
+
+Whole training runs through Flower's messages, so CPU time covers every role, each with its own keys
+and tables. The engine uses threads only, and child processes would be counted too.
+"""
+
+import argparse
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import phe
+
+from benchmarks.numeric_study import numeric_study
+from fedvrl.crypto.keys import KEY_BITS
+from fedvrl.study import Study
+from simulations.federation import Federation
+from strategies.base import Outcome
+from strategies.linked import LinkedStrategy
+from strategies.training import Trained
+
+TARGET_ENCRYPTIONS_A_ROW = 0.5
+TARGET_SPEED_UP = 1.6
+TARGET_ROUNDS = 10
+
+
+@dataclass(frozen=True)
+class Timed:
+    outcome: Outcome[Trained]
+    cpu: float
+
+
+def cpu_seconds() -> float:
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
+def train(study: Study, engine: str, cores: list[int]) -> Timed:
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        with TemporaryDirectory() as folder:
+            federation = Federation(study, Path(folder))
+            began = cpu_seconds()
+            outcome = federation.run(LinkedStrategy(study, engine=engine))
+            return Timed(outcome, cpu_seconds() - began)
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def phe_encryption_seconds(repeats: int = 100) -> float:
+    key, _ = phe.generate_paillier_keypair(n_length=KEY_BITS)
+    began = time.process_time()
+    for value in range(repeats):
+        key.encrypt(value)
+    return (time.process_time() - began) / repeats
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=10_000, help="at each of two parties")
+    parser.add_argument("--columns", type=int, default=12, help="at each of two parties")
+    parser.add_argument("--overlap", type=float, default=1.0, help="the share of rows linked")
+    options = parser.parse_args()
+    study, _ = numeric_study(options.rows, options.columns, options.overlap)
+    cores = sorted(os.sched_getaffinity(0))[:2]
+
+    train(study, "clear", cores)  # so that imports are not credited to the clear run
+    clear = train(study, "clear", cores)
+    two = train(study, "paillier", cores)  # first, so it also pays for loading the kernel
+    one = train(study, "paillier", cores[:1])
+    encryption = phe_encryption_seconds()
+
+    for name, weights in clear.outcome.value.weights.items():
+        if not np.array_equal(weights, two.outcome.value.weights[name]):
+            raise SystemExit("The engines gave different models.")
+    print(f"{options.rows:,} rows of {options.columns} + {options.columns} columns")
+    for name, run in ("clear", clear), ("paillier, one core", one), ("paillier, two cores", two):
+        print(
+            f"  {name:20} {run.cpu:7.2f} s CPU {run.outcome.seconds:7.2f} s wall"
+            f" {run.outcome.bytes / 1e6:7.1f} MB"
+        )
+    added = (two.cpu - clear.cpu) / options.rows
+    print(f"One phe encryption: {1e3 * encryption:.2f} ms; added for a row: {1e3 * added:.2f} ms")
+    print(f"Encryptions a row:  {added / encryption:.3f} (at most {TARGET_ENCRYPTIONS_A_ROW})")
+    if len(cores) == 2:
+        speed_up = one.outcome.seconds / two.outcome.seconds
+        print(f"Two cores over one: {speed_up:.2f} (at least {TARGET_SPEED_UP})")
+    print(f"Rounds:             {two.outcome.rounds} (at most {TARGET_ROUNDS})")
+
+
+if __name__ == "__main__":
+    main()
