@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fedvrl.errors import InputError
 from fedvrl.files import make_folder
-from fedvrl.messages.payload import Done, kind_of
+from fedvrl.messages.payload import Done, Payload, kind_of
 from fedvrl.messages.private import ColumnNames
 from fedvrl.messages.run import Declined, Greeting, Hello, SealedSecrets
 from fedvrl.messages.scoring import ScoringOffer
@@ -18,9 +18,8 @@ from fedvrl.study import Study
 
 log = logging.getLogger("fedvrl.party")
 
-_WITHOUT_DATA = frozenset(
-    map(kind_of, (Greeting, SealedSecrets, ColumnNames, ScoringOffer, Done, Declined))
-)
+_OPENING: list[type[Payload]] = [Greeting, SealedSecrets, ColumnNames, ScoringOffer]
+_WITHOUT_DATA = {kind_of(Done), kind_of(Declined), *map(kind_of, _OPENING)}
 _HEADING = (
     "# Everything that this party handed to its node for sending. fedvrl log format 1\n"
     f"# {'time (UTC)':<18} {'run':<8} {'method':<13} {'bytes':>13}  {'kind':<22} what it is\n"

@@ -46,7 +46,6 @@ class Party:
     on_reply: Callable[[str, str, int], None] | None = None
     on_run: Callable[[Hello], None] | None = None
     desk: Desk | None = None
-    desk: Desk | None = None
     _scoring: tuple[bytes, PartyTable, Int64s] | None = field(default=None, init=False, repr=False)
     _shuffled: tuple[bytes, PartyTable] | None = field(default=None, init=False, repr=False)
 

@@ -94,10 +94,10 @@ class Ledger:
         for name in Budget.model_fields:
             needed = _total([getattr(use, name)])
             left = _total([getattr(self.budget, name)]) - _total(getattr(u, name) for u in earlier)
-            if needed > max(left, 0):
+            if needed and needed > left:
                 raise Refusal(
                     f"Its budget is spent: this run needs {name} = {float(needed):.10g}, and "
-                    f"{float(max(left, 0)):.10g} is left. Only that party can raise {name}, "
+                    f"{max(float(left), 0):.10g} is left. Only that party can raise {name}, "
                     "under [budget] in its consent file."
                 )
 

@@ -80,7 +80,8 @@ def amend_consent(folder, name, **changes):
 def real_party(study, folder, name):
     consent = load_consent(folder / name / f"{name}.consent.toml", study, name)
     identity = PartyKeys.load(folder / name, name).identity
-    return Party(study, load_party(study, name), identity, consent, folder / name / "out")
+    table = load_party(study, name, public=consent.methods == {"dp-rados"})
+    return Party(study, table, identity, consent, folder / name / "out")
 
 
 def model_files(folder):

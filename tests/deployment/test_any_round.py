@@ -1,11 +1,14 @@
 """Real parties' workers, ledgers and model folders, on a grid that fails in a chosen round."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from clients.hosting.worker import Worker
-from fedvrl.errors import Refusal, RunError
+from fedvrl.errors import InputError, Refusal, RunError
 from simulations.grid import InProcessGrid
 from strategies import strategy_for
+from strategies.hosting.agenda import Agenda
 from tests.deployment.stage import amend_consent, model_files, real_party, staged
 
 
@@ -111,3 +114,33 @@ def test_too_few_links_are_refused(tmp_path):
     amend_consent(tmp_path, "insurer", min_links=161)
     with pytest.raises(Refusal, match="insurer declined: 160 links are too few"):
         FailingGrid(study, tmp_path).sit(strategy_for(study, "linked", "shares"))
+
+
+def follow_agenda(study, root, methods):
+    grid = FailingGrid(study, root)
+    coordinator = SimpleNamespace(run=lambda strategy: strategy.run(grid, nodes=grid.nodes))
+    return Agenda.of(study, methods, "shares").follow(coordinator)
+
+
+def test_parties_that_allow_only_dp_rados_get_a_guarantee_and_no_evaluation(tmp_path):
+    study = staged(tmp_path, ["dp-rados"], holdout=0.25)
+    for name in study.names:
+        amend_consent(tmp_path, name, budget={"epsilon": 4, "delta": 1e-6})
+    results = follow_agenda(study, tmp_path, "local,dp-rados")
+    assert results.methods["dp-rados"].auc is None
+    assert 'not consented to "scoring"' in results.verdict.reason
+    assert [party["holds"] for party in results.methods["dp-rados"].facts["privacy"].values()] == [
+        True,
+        True,
+    ]
+    assert len(model_files(tmp_path)) == 4
+    assert [use.method for use in uses(study, tmp_path, "bank")] == ["dp-rados"]
+
+
+def test_a_method_that_the_study_cannot_support_is_skipped_and_costs_nothing(tmp_path):
+    study = staged(tmp_path, ["linked", "dp-rados"]).replace(columns={})
+    with pytest.raises(InputError, match="columns"):
+        follow_agenda(study, tmp_path, "dp-rados")
+    results = follow_agenda(study, tmp_path, "linked,dp-rados")
+    assert (list(results.methods), list(results.skipped)) == (["linked"], ["dp-rados"])
+    assert [use.method for use in uses(study, tmp_path, "bank")] == ["linked"]
