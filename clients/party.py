@@ -33,7 +33,6 @@ class Party:
     simulations. ``on_failure`` gets each error in full, which the coordinator does not.
     ``on_reply`` gets the run's id and the kind and size of each payload before it leaves.
     Without a ``desk``, it scores from ``model_dir`` and ``table``, and brings no new rows.
-    Without a ``desk`` it scores only held-out rows, with the part in ``model_dir``.
     """
 
     study: Study

@@ -82,14 +82,15 @@ def exit_without_waiting(status: int) -> None:
 
     Python would first let that work's thread pools finish, which can take hours.
     """
+    abandoned = _unfinished.copy()
 
     def leave() -> None:
-        if _unfinished:
+        if abandoned & _unfinished:
             sys.stdout.flush()
             sys.stderr.flush()
             os._exit(status)
 
-    if _unfinished:  # this hook runs before the pools' own; one from atexit would run after
+    if abandoned:  # this hook runs before the pools' own; one from atexit would run after
         threading._register_atexit(leave)  # type: ignore[attr-defined]
 
 
