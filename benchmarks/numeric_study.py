@@ -7,7 +7,7 @@ from fedvrl.study import Study
 
 
 def numeric_study(rows: int, columns: int, overlap: float) -> tuple[Study, pd.DataFrame]:
-    """Two parties with ``rows`` rows of ``columns`` numbers and an exact ID; and their true join."""
+    """Two parties with ``rows`` rows of ``columns`` numbers and an ID; and their true join."""
     rng, common = np.random.default_rng(0), round(rows * overlap)
     people = 2 * rows - common
     values = rng.normal(size=(people, 2 * columns))

@@ -23,7 +23,7 @@ def random_digits(count: int, exponent_bits: int, window: int) -> Int64s:
     """Uniform exponents of at least ``exponent_bits``, as (count, windows) digits, lowest first."""
     windows = -(-exponent_bits // window)
     draws = np.frombuffer(os.urandom(2 * count * windows), np.uint16).reshape(count, windows)
-    return draws.astype(np.int64) & (2**window - 1)
+    return draws.astype(np.int64) & ((1 << window) - 1)
 
 
 class FixedBase:

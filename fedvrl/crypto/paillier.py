@@ -69,7 +69,7 @@ class Encryptor:
         def work(span: slice) -> int:
             bare = trivial(self.key, packing.pack(rows[span]).ravel().tolist())
             result[span] = self._refresh(bare).reshape(result[span].shape)
-            return span.stop - span.start
+            return int(span.stop - span.start)
 
         with progress.step(doing, len(rows)) as advance:
             for done in on_all_cores(work, spans(len(rows), -(-_BATCH // packing.plaintexts))):
@@ -83,7 +83,7 @@ class Encryptor:
 
         def work(span: slice) -> int:
             result[span] = self._refresh(flat[span])
-            return span.stop - span.start
+            return int(span.stop - span.start)
 
         with progress.step(doing, len(flat)) as advance:
             for done in on_all_cores(work, spans(len(flat), _BATCH)):

@@ -20,7 +20,7 @@ class SealedShares(Payload):
 
 
 class DealMarks(Request[SealedShares]):
-    """Deal which rows each small-group check counts. ``seed`` gives the order of the mask's rows."""
+    """Deal which rows each small-group check counts. ``seed`` orders the mask's rows."""
 
     seed: Key
 

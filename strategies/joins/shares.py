@@ -1,7 +1,6 @@
 """The shares engine. The coordinator selects the linked rows while they are masked."""
 
 from collections.abc import Mapping
-from functools import partial
 
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.masks import Mask, Words
@@ -31,7 +30,7 @@ class SharesEngine(Engine):
         for name, width in checks.items():
             dealt = self._marks.pop(name)
             _expect(name, dealt.words, (self.shapes[name].rows, width), steps.COUNT_BYTES)
-            sums.append(steps.sum_rows(partial(dealt.words.take, axis=0), self.rows[name], width))
+            sums.append(steps.sum_rows(dealt.words.__getitem__, self.rows[name], width))
             positions = self._positions(name, self._seeds[name])
             request = SumMarks(owner=name, key=dealt.key, positions=positions)
             requests.append((self._helper(name), request))
