@@ -23,37 +23,43 @@ from fedvrl.messages.linkage import (
     EncryptVectors,
     MultiplyVectors,
 )
-from fedvrl.messages.paillier import PublishKey
+from strategies.joins.keys import publish_keys
 from strategies.protocol import Protocol, Run, ask, ask_all, ask_one, together
 
 
 def link(
-    run: Run, *, within_classes: bool = False, settings: LinkSettings | None = None
+    run: Run,
+    *,
+    within_classes: bool = False,
+    settings: LinkSettings | None = None,
+    new_rows: bool = False,
 ) -> Protocol[Links]:
     """Two rounds, or three for ``cosine``. It may run ``together`` with ``share_secret``, after it.
 
-    With a training's ``settings`` the lead's rows are new ones, and it takes one round less on
-    identifiers: the parties must then have their keys before it starts.
+    With a training's ``settings``, or with ``new_rows``, each of the lead's rows is linked on its
+    own. ``settings`` save a round on identifiers, so the parties must have their keys beforehand.
     """
     steps.check_study(run.study, within_classes=within_classes)
     if run.study.linkage.method == COSINE:
-        return (yield from _by_cosine(run, within_classes, settings))
+        return (yield from _by_cosine(run, within_classes, settings, new_rows))
     warnings: list[str] = []
     if settings is None:
         described = yield from ask_all(run, DescribeIdentifiers())
-        settings, warnings = steps.agree(run.study, described)
+        settings, warnings = steps.agree(run.study, described, new_rows=new_rows)
     files = yield from ask_all(run, EncodeIdentifiers(settings=settings))
     _check_classes(files, within_classes)
     return steps.match(run.study, settings, files, warnings)
 
 
-def _by_cosine(run: Run, within_classes: bool, settings: LinkSettings | None) -> Protocol[Links]:
+def _by_cosine(
+    run: Run, within_classes: bool, settings: LinkSettings | None, new_rows: bool
+) -> Protocol[Links]:
     """The lead encrypts, each partner multiplies, and the lead decrypts under a mask."""
-    published, ours = yield from together(
-        ask_one(run.lead, PublishKey(purpose="cosine", bits=run.key_bits)),
+    keys, ours = yield from together(
+        publish_keys(run, "cosine", [run.lead]),
         ask_one(run.lead, EncryptVectors(scales=settings.scales if settings else None)),
     )
-    key = PublicKey.from_bytes(published.key, least_bits=run.key_bits)
+    key, published = keys.public[run.lead], keys.published[run.lead]
     _check_groups(run.lead, ours)
     request = MultiplyVectors(
         key=published, scales=ours.scales, count=ours.count, ciphertexts=ours.ciphertexts
@@ -62,7 +68,7 @@ def _by_cosine(run: Run, within_classes: bool, settings: LinkSettings | None) ->
     files = {run.lead: ours.rows} | {name: reply.rows for name, reply in theirs.items()}
     _check_classes(files, within_classes)
     opened = yield from together(*(_open(run, key, ours.count, *item) for item in theirs.items()))
-    settings = settings or LinkSettings(method=COSINE, scales=ours.scales)
+    settings = settings or cosine.settings_for(run.study, ours.scales, new_rows=new_rows)
     return cosine.match(run.study, settings, files, dict(zip(theirs, opened, strict=True)))
 
 

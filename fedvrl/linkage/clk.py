@@ -20,12 +20,15 @@ from fedvrl.linkage.kernels import Singles
 from fedvrl.linkage.linker import Linker
 from fedvrl.linkage.normalise import Cells
 from fedvrl.linkage.settings import Identifier
-from fedvrl.linkage.threshold import ENOUGH_LINKS, Matching, choose
+from fedvrl.linkage.threshold import BEYOND_DOUBT, ENOUGH_LINKS, WITHOUT_DECOYS, Matching, choose
 
 _CROWD = slice(2, 6)  # past the row's own partner, and a duplicate of that
 _CANDIDATES = 4
 _LEAST_STRANGERS = 0.25
 """New rows are linked as if at least this share of them were unknown to the partner."""
+
+_SAMPLE = 4000
+_STRANGERS_LINKED = 0.01
 
 
 class BloomLinker(Linker):
@@ -82,12 +85,13 @@ class BloomLinker(Linker):
 
         Both crowds are measured in the partner's file, since there may be no other new row.
         """
+        trained = {**_calibrate_alone(partner), **trained} if "crowd" not in trained else trained
         near = search.nearest(new.codes, partner.codes)
         rows = np.flatnonzero(near.index[:, 0] >= 0)
         best = near.index[rows, 0].astype(np.int64)
         around = search.nearest(partner.codes[best], partner.codes)
         crowd = (_crowd(near.dice[rows]) + _crowd(around.dice)) / 2
-        scores = _score(near.dice[rows, 0], crowd - trained.get("crowd", 0.0))
+        scores = _score(near.dice[rows, 0], crowd - trained["crowd"])
         kept = scores >= trained["threshold"]
         return Pairs(rows[kept], best[kept], scores[kept], threshold=trained["threshold"])
 
@@ -137,3 +141,15 @@ def _calibrate(
     cut, scores = int(total.argmax()), np.append(scores[order], 0)
     threshold = float(scores[cut] + scores[cut + 1]) / 2 if total[cut] > 0 else 1.0
     return {"threshold": threshold if given is None else given, "crowd": usual}
+
+
+def _calibrate_alone(partner: Encodings) -> dict[str, float]:
+    """With no training to go by: the score that few of the partner's rows reach with a stranger."""
+    rows = np.arange(0, len(partner), -(-len(partner) // _SAMPLE))
+    near = search.nearest(partner.codes[rows], partner.codes)
+    stranger = (near.index >= 0) & (partner.people[near.index] != partner.people[rows, None])
+    crowd, first = _crowd(near.dice), (np.arange(len(rows)), stranger.argmax(axis=1))
+    scores = _score(near.dice[first], crowd - crowd.mean())[stranger.any(axis=1)]
+    least = 0.0 if len(scores) * _STRANGERS_LINKED >= 5 else WITHOUT_DECOYS
+    reached = float(np.quantile(scores, 1 - _STRANGERS_LINKED)) if len(scores) else 0.0
+    return {"threshold": min(max(reached, least), BEYOND_DOUBT), "crowd": float(crowd.mean())}

@@ -19,9 +19,10 @@ from fedvrl.crypto.packing import Packing
 from fedvrl.crypto.randomness import derive_key, permutation
 from fedvrl.errors import PublicInputError, Refusal
 from fedvrl.linkage.encodings import Encodings, Pairs
+from fedvrl.linkage.linker import COSINE
 from fedvrl.linkage.links import Links, assemble
 from fedvrl.linkage.settings import LinkSettings
-from fedvrl.linkage.steps import for_sending, given_threshold
+from fedvrl.linkage.steps import for_new_rows, for_sending, given_threshold
 from fedvrl.messages.linkage import EncodedRows
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
@@ -82,6 +83,11 @@ def vectors(
     codes = (np.argsort(order)[groups.ravel()] + 1).astype(np.uint64)[:, None]
     encoded = Encodings(codes, np.arange(len(table)))
     return Vectors(distinct[order], for_sending(table, encoded, key, within_classes=within_classes))
+
+
+def settings_for(study: Study, scales: str, *, new_rows: bool) -> LinkSettings:
+    settings = LinkSettings(method=COSINE, scales=scales)
+    return for_new_rows(settings, study) if new_rows else settings
 
 
 def packing(count: int, key_bits: int) -> Packing:

@@ -17,7 +17,7 @@ from fedvrl.linkage.encodings import Codes, byte_order
 
 _CANDIDATES = 3
 _PASSES = 24
-_LEAST_DICE = 0.6
+_LEAST_DICE = 0.5
 _STRANGERS = 20_000
 _PAIRS_AT_ONCE = 1 << 16
 _CLOSE = 0.05
@@ -91,7 +91,7 @@ def _duplicates(evidence: Floats, unlike: Bools, rows: int) -> Bools:
     _, pattern, counts = np.unique(unlike[ample], axis=0, return_inverse=True, return_counts=True)
     seldom = np.zeros_like(ample)
     seldom[ample] = counts[pattern] <= 0.5 * np.sum(ample & (disagreements == 0))
-    return np.asarray(ample & (disagreements == 0) | seldom & (2 * disagreements <= agreements))
+    return np.asarray(ample & (disagreements == 0) | seldom & (disagreements <= agreements))
 
 
 def _dice(filters: Codes, left: Int64s, right: Int64s) -> Floats:

@@ -50,7 +50,7 @@ class Linker(ABC):
         """
 
     def match_new(self, new: Encodings, partner: Encodings, trained: Mapping[str, float]) -> Pairs:
-        """Pairs for scoring, given the ``calibration`` that training returned.
+        """Pairs for scoring, given the ``calibration`` from training, which may be empty.
 
         Several new rows may have one partner. By default they are matched as in training.
         """

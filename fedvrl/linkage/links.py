@@ -117,7 +117,7 @@ def _match_classes(
     name: str,
     match: Match,
 ) -> Pairs:
-    """The pairs of each class, or of all rows where there are none, by their places in the files."""
+    """The pairs of each class, or else of all rows, by their places in the files."""
 
     def members(party: str, label: int | None) -> tuple[Int64s, Encodings]:
         file, rows = files[party], orders[party]

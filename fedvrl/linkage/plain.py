@@ -17,16 +17,23 @@ def link_tables(
     *,
     within_classes: bool = False,
     settings: LinkSettings | None = None,
+    new_rows: bool = False,
 ) -> Links:
-    """Link all the rows given. With a training's ``settings``, the lead's rows are new ones."""
+    """Link all the rows given.
+
+    With a training's ``settings``, or with ``new_rows``, each of the lead's is linked on its own.
+    """
     steps.check_study(study, within_classes=within_classes)
     tables = {name: tables[name] for name in study.names}
     if (settings or study.linkage).method == COSINE:
+        if settings is None:
+            scales = cosine.seal_scales(tables[study.lead], study, key)
+            settings = cosine.settings_for(study, scales, new_rows=new_rows)
         return _by_cosine(tables, study, key, within_classes, settings)
     warnings: list[str] = []
     if settings is None:
         described = {name: steps.describe(table, study) for name, table in tables.items()}
-        settings, warnings = steps.agree(study, described)
+        settings, warnings = steps.agree(study, described, new_rows=new_rows)
     files = {
         name: steps.encode(table, settings, key, within_classes=within_classes)
         for name, table in tables.items()
@@ -39,12 +46,8 @@ def _by_cosine(
     study: Study,
     key: bytes,
     within_classes: bool,
-    settings: LinkSettings | None,
+    settings: LinkSettings,
 ) -> Links:
-    if settings is None:
-        settings = LinkSettings(
-            method=COSINE, scales=cosine.seal_scales(tables[study.lead], study, key)
-        )
     vectors = {
         name: cosine.vectors(table, study, settings.scales, key, within_classes=within_classes)
         for name, table in tables.items()

@@ -41,7 +41,7 @@ class Neighbours:
 
 
 def nearest(queries: Codes, targets: Codes | None = None) -> Neighbours:
-    """Compare all pairs; with no ``targets``, the queries with each other. Earlier rows win ties."""
+    """Compare all pairs; with no ``targets``, of the queries. Earlier rows win ties."""
     among_themselves = targets is None
     queries = np.require(queries, requirements="CW")
     targets = queries if targets is None else targets

@@ -1,4 +1,4 @@
-"""Linkage on identifiers as four plain functions, which the parties and the coordinator take in turn."""
+"""Linkage on identifiers as four plain functions: two for a party, two for the coordinator."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -57,15 +57,33 @@ def describe(table: PartyTable, study: Study) -> IdentifierProfiles:
 
 
 def agree(
-    study: Study, described: Mapping[str, IdentifierProfiles]
+    study: Study, described: Mapping[str, IdentifierProfiles], *, new_rows: bool = False
 ) -> tuple[LinkSettings, list[str]]:
-    """The coordinator's first step: the settings for all, and warnings."""
+    """The coordinator's first step: the settings for all, and warnings.
+
+    ``new_rows`` is for scoring with a model that was trained without linkage. The lead's rows may
+    then be very few, so they decide nothing but how its dates are read.
+    """
     columns = study.linkage.identifiers
     for name, reply in described.items():
         if len(reply.profiles) != len(columns):
             raise MalformedMessage(f"{name} did not describe each of the study's identifiers.")
-    identifiers, warnings = schema.agree(columns, {n: d.profiles for n, d in described.items()})
-    return LinkSettings(method=study.linkage.method, identifiers=identifiers), warnings
+    profiles = {name: reply.profiles for name, reply in described.items()}
+    if new_rows:
+        profiles[study.lead] = tuple(
+            theirs.model_copy(update={"orders": ours.orders, "century": ours.century})
+            for ours, theirs in zip(profiles[study.lead], profiles[study.names[1]], strict=True)
+        )
+    identifiers, warnings = schema.agree(columns, profiles)
+    settings = LinkSettings(method=study.linkage.method, identifiers=identifiers)
+    return (for_new_rows(settings, study) if new_rows else settings), warnings
+
+
+def for_new_rows(settings: LinkSettings, study: Study) -> LinkSettings:
+    """Settings that link each of the lead's rows on its own, with no training to go by."""
+    given = given_threshold(study)
+    calibration = {} if given is None else {"threshold": given}
+    return settings.model_copy(update={"calibrations": dict.fromkeys(study.names[1:], calibration)})
 
 
 def encode(
@@ -87,7 +105,8 @@ def encode(
             encoded = Encodings(
                 np.zeros((len(table), linker.words), np.uint64), np.arange(len(table))
             )
-        elif settings.calibrations:
+        elif settings.calibrations and settings.calibrations.get(table.name) != {}:
+            # Duplicates matter only where a threshold is still to be found.
             encoded = Encodings(linker.encode(columns, identifiers, key), np.arange(len(table)))
         else:
             encoded = linker.encode_people(columns, identifiers, key)

@@ -22,11 +22,12 @@ _SMOOTHING = 0.015
 _BAND = 0.05
 _TOLERANCE = 1.5
 _PRIOR_DECOYS = 1.0
-_ROUNDS = 4
+_ROUNDS = 6
+_HOPE = 0.25
 _CLEAR_GAIN = 8
 _CLEAR_GAP = 0.1
-_BEYOND_DOUBT = 0.85
-_WITHOUT_DECOYS = 0.7
+BEYOND_DOUBT = 0.85
+WITHOUT_DECOYS = 0.7
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,13 @@ def choose(
     The pool has the first file's rows and then the second's, of these ``sizes``.
     """
     plain = _false_links(cross, decoys, sizes)
-    false, (threshold, gain) = plain, _best_cut(cross, decoys, plain)
+    false, (threshold, gain) = plain, _best_cut(cross, decoys, _HOPE * plain)
     for _ in range(_ROUNDS):
         false = plain * _shared_by_both_files(cross, decoys, sizes, threshold)
         threshold, gain = _best_cut(cross, decoys, false)
     if gain < _CLEAR_GAIN:  # so small a lead may be chance, and only pairs that stand out count
-        apart = decoys.scores[0] + _CLEAR_GAP if len(decoys.scores) else _WITHOUT_DECOYS
-        threshold = max(threshold, min(float(apart), _BEYOND_DOUBT))
+        apart = decoys.scores[0] + _CLEAR_GAP if len(decoys.scores) else WITHOUT_DECOYS
+        threshold = max(threshold, min(float(apart), BEYOND_DOUBT))
     threshold = threshold if given is None else given
     links = cross.above(threshold)
     wrong = float(false[: decoys.above(threshold)].sum())
