@@ -1,6 +1,7 @@
 """One organisation as its node knows it: its rows, its keys and its rules."""
 
 import logging
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,8 +22,13 @@ log = logging.getLogger("fedvrl.party")
 
 
 def log_failure(error: Exception) -> None:
-    """Another library's error may quote a cell, so only its type is logged."""
-    log.error("%s", error if isinstance(error, FedvrlError) else type(error).__name__)
+    """Another library's error may quote a cell, so only its type and place are logged."""
+    if isinstance(error, FedvrlError):
+        log.error("%s", error)
+        return
+    frames = traceback.extract_tb(error.__traceback__)[-3:]
+    places = ", ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
+    log.error("%s at %s", type(error).__name__, places)
 
 
 @dataclass

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 import tomli_w
 
+from clients.hosting.models import is_private
 from fedvrl.deployment.keys import CERTIFICATE, PartyKeys, make_certificate
 from fedvrl.deployment.network import Address
 from fedvrl.deployment.processes import child, in_background
@@ -177,5 +178,5 @@ def _collect(folders: Iterable[Path], out: Path) -> None:
     for folder in folders:
         for file in folder.rglob("*"):
             if file.is_file():
-                private = not file.stat().st_mode & 0o077
+                private = is_private(file)
                 write_file(out / file.relative_to(folder), file.read_bytes(), private=private)

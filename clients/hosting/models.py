@@ -5,15 +5,14 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fedvrl.errors import InputError
-from fedvrl.files import make_folder
+from fedvrl.files import write_file
 
 log = logging.getLogger("fedvrl.party")
 
 
 @dataclass
 class Shelf:
-    """A run writes into a hidden folder. What it wrote moves to ``out/METHOD`` on ``keep``.
+    """What a run writes in ``draft`` waits in memory, and goes to ``out/METHOD`` on ``keep``.
 
     So a run that fails in its last round replaces no earlier model, and leaves no part of one.
     """
@@ -22,27 +21,35 @@ class Shelf:
     party: str
     kept: list[Path] = field(default_factory=list, init=False)
     _method: str = field(default="", init=False)
+    _held: dict[str, tuple[bytes, bool]] = field(default_factory=dict, init=False, repr=False)
 
     @property
-    def _draft(self) -> Path:
+    def draft(self) -> Path:
         return self.out / f".{self.party}.draft"
 
-    def begin(self, method: str) -> Path:
+    def begin(self, method: str) -> None:
         self.discard()
         self._method = method
-        return self._draft
+
+    def hold(self) -> None:
+        """Take the draft's files off the disk."""
+        for file in sorted(self.draft.glob("*")):
+            self._held[file.name] = file.read_bytes(), is_private(file)
+        shutil.rmtree(self.draft, ignore_errors=True)
 
     def keep(self) -> None:
-        if self._method and self._draft.is_dir():
-            folder = make_folder(self.out / self._method)
-            try:
-                for file in sorted(self._draft.iterdir()):
-                    file.replace(folder / file.name)
-            except OSError as error:
-                raise InputError(f"Cannot write in {folder}: {error.strerror}.") from None
+        folder = self.out / self._method
+        for name, (content, private) in self._held.items():
+            write_file(folder / name, content, private=private)
+        if self._held:
             self.kept.append(folder)
             log.info("Its part of the %s model is in %s.", self._method, folder)
         self.discard()
 
     def discard(self) -> None:
-        shutil.rmtree(self._draft, ignore_errors=True)
+        self._held = {}
+        shutil.rmtree(self.draft, ignore_errors=True)
+
+
+def is_private(file: Path) -> bool:
+    return not file.stat().st_mode & 0o077

@@ -30,7 +30,9 @@ class Worker:
         self.accounts = Accounts(party.study, party.consent.ledger, sent_log)
         self.shelf = Shelf(party.model_dir, party.name)
         self.bad_input: InputError | None = None
-        self._party, self._state, self._closed = party, RecordDict(), False
+        self._state = RecordDict()
+        self.shelf.discard()
+        party.model_dir = self.shelf.draft
         party.on_run, party.on_reply = self._open_run, self.accounts.sending
         party.on_failure = self._note_failure
         load_handlers()
@@ -44,19 +46,17 @@ class Worker:
             self._note_failure(error)
             return Message(Error(0, "The party could not answer."), reply_to=message)
         finally:
-            if self._closed:
-                self.shelf.discard()
+            self.shelf.hold()
 
     def close(self) -> None:
-        """Drop any model part that was not kept, even one that is still being made."""
-        self._closed = True
+        """Drop any model part that was not kept."""
         self.shelf.discard()
 
     def _open_run(self, plan: Hello) -> None:
         self.shelf.keep()  # a coordinator goes on only if every party has its part
         self.accounts.open_run(plan)
         self.bad_input = None
-        self._party.model_dir = self.shelf.begin(plan.method)
+        self.shelf.begin(plan.method)
 
     def _note_failure(self, error: Exception) -> None:
         if isinstance(error, Refusal):

@@ -35,14 +35,11 @@ class FailingGrid(InProcessGrid):
         return [r for r in replies if r.metadata.src_node_id != self.nodes[self.victim]]
 
     def sit(self, strategy):
-        try:
-            outcome = strategy.run(self, nodes=self.nodes)
-            for worker in self.workers.values():
-                worker.shelf.keep()
-            return outcome
-        finally:
-            for worker in self.workers.values():
-                worker.close()
+        """A failure gets no clean-up, as after SIGKILL."""
+        outcome = strategy.run(self, nodes=self.nodes)
+        for worker in self.workers.values():
+            worker.shelf.keep()
+        return outcome
 
 
 def uses(study, root, name):

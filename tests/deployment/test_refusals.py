@@ -237,10 +237,11 @@ def test_a_spent_budget_is_refused_before_another_party_spends(live):
     assert (live.root / "bank/bank.ledger").read_text() == ledger
 
 
-def test_an_exception_in_a_party_sends_no_cell(live):
+def test_an_exception_in_a_party_sends_no_cell(live, caplog):
     with pytest.raises(Refusal, match="It failed while answering") as failure:
         live.coordinator.run(Scripted(live.study, lambda run: ask_one("bank", Stumble())))
-    assert "P00" not in str(failure.value)
+    assert "P00" not in str(failure.value) + caplog.text
+    assert "ValueError at " in caplog.text
 
 
 def test_messages_of_many_objects_pass_and_are_then_freed(live):
