@@ -10,6 +10,7 @@ from math import ceil
 
 from fedvrl.crypto.cores import core_count
 from fedvrl.join.layout import Layout
+from fedvrl.join.shares import word_bytes
 from fedvrl.linkage.encodings import BITS
 from fedvrl.messages.join import Outline
 from fedvrl.messages.shapes import Term
@@ -54,12 +55,17 @@ def linked_costs(sizes: Sequence[Size], *, blind: bool = False) -> dict[str, Cos
     }
 
 
-def _paillier(sizes: Sequence[Size], blind: bool) -> Cost:
+def _outlines(sizes: Sequence[Size]) -> list[Outline]:
     links = max(1, min(size.rows for size in sizes))
-    outlines = [
+    return [
         Outline(links=links, rows=size.rows, bounds=tuple(term.bound for term in size.terms))
         for size in sizes
     ]
+
+
+def _paillier(sizes: Sequence[Size], blind: bool) -> Cost:
+    outlines = _outlines(sizes)
+    links = outlines[0].links
     layout = Layout.of(outlines, KEY_BITS, blind=blind)
     encrypted = opened = multiplications = 0
     for party, size in enumerate(sizes):
@@ -80,4 +86,5 @@ def _shares(sizes: Sequence[Size]) -> Cost:
     links, width = min(size.rows for size in sizes), sum(len(size.terms) for size in sizes)
     dealt = sum(size.rows * len(size.terms) for size in sizes)
     words = 2 * dealt + 3 * links * width + 2 * width**2  # what is sealed is relayed, so sent twice
-    return Cost(words * _SHARING_A_CELL + links * width**2 * _RING_PRODUCT, 8 * words)
+    seconds = words * _SHARING_A_CELL + links * width**2 * _RING_PRODUCT
+    return Cost(seconds, words * word_bytes(_outlines(sizes)))

@@ -48,11 +48,15 @@ def review(study: Study, party: str | None = None) -> Review:
         warnings += pitfalls.of_parties(study, tables)
         if study.evaluation is not None:
             notes += load_evaluation(study, tables)[study.lead].notes
+    # A comparison keeps held-out people out of every party's rows, and the lead's show how many.
+    share = 1 - (tables[study.lead].held_out.mean() if study.lead in tables else study.holdout)
     sizes = []
     for name in study.names:
         seen = party or name
         label = (LABEL,) if name == study.lead else ()
-        sizes.append(Size(len(training[seen]), (*features[seen].terms, *label, CONSTANT)))
+        sizes.append(
+            Size(round(share * len(tables[seen])), (*features[seen].terms, *label, CONSTANT))
+        )
     obstacles = {
         "ideal": _against_ideal(study),
         "linked": _against_linked(study, sizes),

@@ -4,6 +4,7 @@ Every function here treats each cell on its own, and does its work once for each
 """
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -15,7 +16,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedvrl.arrays import Bools
-from fedvrl.tables.names import fold
 
 Text: TypeAlias = Any
 """A pyarrow array of strings, in which null is a missing cell."""
@@ -91,7 +91,7 @@ def present(text: Text, keep: Iterable[str] = (), *, names: bool = False) -> Tex
 
 def canonical(value: str) -> str:
     """A category in one spelling: folded, and 007, 7 and 7.0 all as 7."""
-    value = fold(value)
+    value = " ".join(unicodedata.normalize("NFKC", value).casefold().split())
     if _PLAIN_NUMBER.fullmatch(value):
         whole, _, fraction = value.lstrip("+-").partition(".")
         digits = f"{whole.lstrip('0') or 0}.{fraction.rstrip('0')}".rstrip(".")

@@ -158,7 +158,11 @@ class ColumnReader:
         if len(marks) == 1:
             return next(iter(marks))
         commas = cells.matches(found.distinct, ",").any()
-        if marks or self.sheet.separator == ";" or (commas and self.sheet.separator != ","):
+        if (
+            marks
+            or self.sheet.separator == ";"
+            or (commas and self.sheet.separator not in (",", None))
+        ):
             raise InputError(
                 f"{self.sheet.name}: {example} can be read with a decimal point or a decimal "
                 f'comma, and the file does not settle which. To say so, {remedy}, or decimal = ".".'

@@ -77,16 +77,18 @@ def _sniff(head: bytes, separator: str | None) -> _Dialect:
 
     def fit(dialect: _Dialect) -> float:
         rows = [row for row in islice(dialect.records(head), HEAD_ROWS) if "".join(row).strip()]
-        widths = Counter(len(row) for row in rows)
-        split = [width for width in widths if width > 1]
-        if not split:
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        if not widths:
             return 0
-        even = max(widths[width] for width in split)
-        # The first row's own width tells the separator from a decimal comma in a ragged file.
-        return (even + sum(widths[width] for width in split)) / len(rows) + (len(rows[0]) > 1)
+        width, even = widths.most_common(1)[0]
+        body = rows[[len(row) for row in rows].index(width) :]
+        split, covered = sum(len(row) > 1 for row in body), len(body) / len(rows)
+        # Cut at its decimal commas, a table is even too, but starts with digits and not a header.
+        words = sum(not cell[:1].isdigit() for cell in body[0]) / width
+        return (even + split) / len(body) * min(1, 3 * covered) + words / 2 + covered / 10
 
     best = max(map(_Dialect, separator or _SEPARATORS), key=fit)
-    if not separator and fit(best) < 1 and fit(_Dialect(" ")) == 3:
+    if not separator and fit(best) < 1 and fit(_Dialect(" ")) > 2.5:
         best = _Dialect(" ")
     others = []
     if b'\\"' in head:

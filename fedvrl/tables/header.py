@@ -22,6 +22,7 @@ HEAD_ROWS = 200
 """How many of a file's first rows are searched for the header."""
 
 Row = Sequence[str]
+_TITLE_ROWS = 30
 _TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum|summe|gesamt|totale|totaal)\b.{0,20}", re.I)
 _REMARK = re.compile(r"[#*(`]|(notes?|sources?|end of|exported|generated|printed|page)\b|.*©", re.I)
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")
@@ -59,15 +60,9 @@ def find_header(rows: Sequence[Row], sheet: Sheet, expected: Collection[str]) ->
         if at >= len(rows) or not filled[at]:
             raise InputError(f"Row {at + 1} of {sheet.name} is empty. Correct header_row.")
         return Header(list(rows[at]), at + 1)
-    widest = float(np.percentile([count for count in filled if count], 75, method="higher"))
-    wide = [i for i, count in enumerate(filled) if count > widest / 2]
-    # A header names every column that has data, but for an index; the lines above it seldom do.
-    at = next((i for i in wide if filled[i] >= widest - (not rows[i][0].strip())), wide[0])
-    if at != wide[0] and not _holds_only_words(rows[at]):
-        at = max((i for i in wide if i < at and _holds_only_words(rows[i])), default=wide[0])
-        at = min(i for i in wide if filled[i] >= filled[at])
-    scores = [hits(row, expected) for row in rows[: at + 30]]
-    if max(scores) > scores[at] and filled[best := scores.index(max(scores))] > min(1, widest - 1):
+    at = _first_full_row(rows, filled)
+    scores = [hits(row, expected) for row in rows[: at + _TITLE_ROWS]]
+    if max(scores) > scores[at] and filled[best := scores.index(max(scores))] >= min(2, filled[at]):
         at = best
     start = at + 1
     below = [] if sheet.per_cell else rows[start + 1 : start + 41]
@@ -86,6 +81,22 @@ def find_header(rows: Sequence[Row], sheet: Sheet, expected: Collection[str]) ->
     if not scores[at] and _numeric(names).mean() > 0.5:
         sheet.note(f"row {at + 1} is taken for the header but looks like data. Add a header row.")
     return Header(names, start)
+
+
+def _first_full_row(rows: Sequence[Row], filled: Sequence[int]) -> int:
+    """A header names every column that has data, but for an index; the lines above seldom do."""
+    widest = int(np.percentile([count for count in filled if count], 75, method="higher"))
+    fullest = filled.index(max(filled))
+    if fullest < _TITLE_ROWS and _holds_only_words(rows[fullest]):
+        widest = filled[fullest]
+    wide = [i for i, count in enumerate(filled) if count > widest / 2]
+    wide = [i for i in wide if not rows[i][0].startswith("# ")] or wide
+    at = next((i for i in wide if filled[i] >= widest - (not rows[i][0].strip())), wide[0])
+    if _holds_only_words(rows[at]):
+        return at
+    # That row is data, or a header with years in it. Data may lie under a header with gaps.
+    above = [i for i in wide if i < at and filled[i] > 2 and _holds_only_words(rows[i])]
+    return max(above, key=filled.__getitem__, default=at)
 
 
 def _numeric(row: Row) -> Bools:
@@ -164,7 +175,7 @@ def _footer(sheet: Sheet, rows: Integers) -> list[int]:
     for at in range(len(rows) - 1, 0, -1):
         position, first = next((i, value) for i, value in enumerate(spelled[at]) if value)
         past_a_gap = at > last_full and rows[at] - rows[last_full] > at - last_full
-        prose = filled[at] == 1 < usual and (_REMARK.match(first) or len(first.split()) > 3)
+        prose = filled[at] == 1 < filled.max() and (_REMARK.match(first) or len(first.split()) > 3)
         if not (past_a_gap or prose or _is_total(sheet, rows[at], position, spelled[at])):
             break
         found.append(int(rows[at]))

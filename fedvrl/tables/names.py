@@ -3,13 +3,16 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 
+@lru_cache(maxsize=2**14)
 def fold(name: str) -> str:
     """``name`` without its letter case, padding and doubled spaces."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+@lru_cache(maxsize=2**14)
 def skeleton(name: str) -> str:
     """``name`` folded, and without the spaces, hyphens and underscores between its words."""
     return re.sub(r"(?<=[^\W_])[\s_-]+(?=[^\W_])", "", fold(name))

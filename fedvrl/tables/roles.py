@@ -84,16 +84,14 @@ class _Headers:
                 renamed[header] = new
             elif not find(new, self._headers):
                 raise self._lacks(old, "rename")
-        self.named: dict[str, str] = {}
-        for header in self._headers:
-            name = renamed.get(header, header)
-            clash = find(name, self.named) if renamed else None
-            if clash and {header, self.named[clash]} & set(renamed):
+        for header, name in renamed.items():
+            others = {renamed.get(h, h): h for h in self._headers if h != header}
+            if clash := find(name, others):
                 raise InputError(
                     f"After rename under {self._section}, {sheet.name} has two columns called "
-                    f"{quote(name)}. Rename {quote(header)} or {quote(self.named[clash])} too."
+                    f"{quote(name)}. Rename {quote(others[clash])} too."
                 )
-            self.named[name] = header
+        self.named = {renamed.get(header, header): header for header in self._headers}
 
     def get(self, name: str) -> str | None:
         found = find(name, self.named)

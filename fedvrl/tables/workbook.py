@@ -50,6 +50,11 @@ def read_workbook(content: bytes, sheet: Sheet, expected: Collection[str]) -> No
     index = pd.RangeIndex(header.start + 1, len(rows) + 1)
     sheet.frame = pd.DataFrame(body, index=index, columns=range(width), dtype=object)
     tidy(sheet, header.names)
+    if len(sheet.frame) and (blank := [n for n, c in sheet.frame.items() if c.isna().all()]):
+        sheet.note(
+            f"no values under {listing(blank)}. If there are formulas, open the workbook and "
+            "save it again, so that their results are stored."
+        )
 
 
 def _spelled(row: list[Any]) -> list[str]:

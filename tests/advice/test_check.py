@@ -1,0 +1,91 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from fedvrl.advice.costs import SLOW_SECONDS, Size, linked_costs
+from fedvrl.advice.review import review
+from fedvrl.messages.shapes import Term
+from fedvrl.study import Study
+from simulations import compare
+from simulations.people import invent
+
+ROWS = 1200
+RNG = np.random.default_rng(0)
+PEOPLE = invent(ROWS, 0).assign(sex=RNG.choice(["f", "m"], ROWS), age=RNG.integers(18, 90, ROWS))
+Y = RNG.random(ROWS) < 0.4
+BANK = PEOPLE.assign(y=Y, income=RNG.lognormal(10, 1, ROWS).round() * (1 + Y))
+INSURER = PEOPLE.assign(claims=RNG.poisson(1 + Y), town=[f"t{i % 90}" for i in range(ROWS)])
+
+
+def study_of(bank=BANK, insurer=INSURER, **settings):
+    parties = {"bank": {"data": bank, "labels": True}, "insurer": {"data": insurer}}
+    linkage = {"identifiers": ["given_name", "surname", "date_of_birth", "postcode"]}
+    return Study(label="y", shared=["sex", "age"], linkage=linkage, parties=parties, **settings)
+
+
+def test_sound_files_give_no_warning():
+    respelled = pd.to_datetime(INSURER["date_of_birth"]).dt.strftime("%d%m%Y")
+    found = review(study_of(insurer=INSURER.assign(date_of_birth=respelled)))
+    assert found.warnings == ()
+    assert found.obstacles["linked"] is None
+
+
+@pytest.mark.parametrize(
+    ("changes", "warning"),
+    [
+        ({"bank": BANK.assign(n=RNG.permutation(ROWS))}, '"n" looks like an ID'),
+        ({"insurer": INSURER.assign(p=[f"P{i}" for i in range(ROWS)])}, '"p" looks like an ID'),
+        ({"bank": BANK.assign(fee=Y + RNG.random(ROWS))}, '"fee" gives the label away'),
+        ({"bank": BANK.assign(closed=np.where(Y, RNG.random(ROWS), np.nan))}, '"closed" gives'),
+        ({"bank": BANK.assign(sued=Y & (RNG.random(ROWS) < 0.7))}, '"sued" gives the label away'),
+        ({"insurer": INSURER.assign(s=np.where(Y, "a", "b"))}, 'insurer: "s" gives the label'),
+        ({"insurer": INSURER.replace({"sex": {"f": "female"}})}, '"sex" is coded differently'),
+        ({"insurer": INSURER.assign(sex=RNG.integers(1, 3, ROWS))}, '"sex" is coded differently'),
+        ({"insurer": INSURER.assign(age=2024 - INSURER["age"])}, '"age" is coded differently'),
+        ({"bank": BANK.assign(y=np.arange(ROWS) % 40 == 0)}, "too few positives"),
+        ({"insurer": INSURER.assign(surname=range(ROWS))}, '"surname" has no value in common'),
+        ({"insurer": pd.concat([INSURER, INSURER])}, "same identifiers as another row"),
+        ({"columns": {"age": {"bounds": [0, 1]}}}, "outside its bounds"),
+        ({"columns": {"sex": {"categories": ["f"]}}}, 'not among its categories, such as "m"'),
+        ({"columns": {"incme": {"bounds": [0, 1]}}}, '"incme", which no party uses'),
+    ],
+)
+def test_a_pitfall_is_warned_of(changes, warning):
+    assert warning in "\n".join(review(study_of(**changes)).warnings)
+
+
+def test_check_says_whether_dp_rados_can_run():
+    columns = {name: {"bounds": [0, 100]} for name in ("age", "income", "claims")}
+    columns["sex"] = {"categories": ["f", "m"]}
+    assert '"town"' in review(study_of(columns=columns)).obstacles["dp-rados"]
+    columns["town"] = {"categories": ["t1", "t2"]}
+    assert review(study_of(columns=columns)).obstacles["dp-rados"] is None
+
+
+def test_one_party_needs_only_its_own_file(cli, tmp_path):
+    INSURER.to_csv(tmp_path / "insurer.csv", index=False)
+    study = study_of(tmp_path / "absent.csv", tmp_path / "insurer.csv")
+    (tmp_path / "study.toml").write_text(study.to_toml(tmp_path))
+    alone = cli("check", tmp_path / "study.toml", "--party", "insurer")
+    assert (alone.status, "town (90)" in alone.out, "paillier" in alone.out) == (0, True, True)
+    both = cli("check", tmp_path / "study.toml")
+    assert (both.status, "absent.csv" in both.err) == (2, True)
+    assert 'Did you mean "insurer"' in cli("check", tmp_path, "--party", "insurr").err
+
+
+def test_the_traffic_estimate_is_near_a_real_runs():
+    study = study_of()
+    sent = compare(study, ["linked"], engine="shares").methods["linked"].bytes
+    assert 0.6 < review(study).costs["shares"].bytes / sent < 1.6
+
+
+def test_shares_is_advised_when_paillier_would_be_slow(cli, tmp_path, monkeypatch):
+    terms = tuple(Term(column=str(i), kind="numeric", bound=32767) for i in range(12))
+    monkeypatch.setattr("fedvrl.advice.costs.core_count", lambda: 2)
+    small, large = (linked_costs([Size(rows, terms)] * 2) for rows in (10**4, 10**6))
+    assert small["paillier"].seconds < SLOW_SECONDS < large["paillier"].seconds
+    monkeypatch.setattr("fedvrl.advice.display.SLOW_SECONDS", 0)
+    BANK.to_csv(tmp_path / "bank.csv", index=False)
+    study = study_of(tmp_path / "bank.csv", tmp_path / "bank.csv")
+    (tmp_path / "study.toml").write_text(study.to_toml(tmp_path))
+    assert "Paillier would be slow" in cli("check", tmp_path).out

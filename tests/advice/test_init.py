@@ -1,0 +1,101 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from fedvrl.study import Study
+from simulations.people import invent, mistype
+
+
+@pytest.fixture
+def exports(tmp_path):
+    """Two files that name nothing alike, each with its own row numbers."""
+    rng, rows = np.random.default_rng(0), 600
+    people, sex = invent(rows, 0), rng.choice(["F", "M"], rows)
+    bad = rng.random(rows) < 0.3
+    bank = people.assign(
+        CustomerID=range(1, rows + 1),
+        sex=sex,
+        balance=rng.normal(0, 900, rows).round(2),
+        owner=rng.choice(["yes", "no"], rows),
+        remark=[f"rang about matter {i} today" for i in range(rows)],
+        recovered=np.where(bad, rng.gamma(2, 99, rows), 0).round(2),
+        status=np.where(bad, "Defaulted", "Paid"),
+    )
+    insurer = mistype(people, 0.1, 1).set_axis(["First Name", "Last Name", "DOB", "ZIP"], axis=1)
+    insurer = insurer.assign(
+        Gender=sex, balance=rng.gamma(2, 9000, rows), smoker=rng.choice(["yes", "no"], rows)
+    )
+    insurer = insurer.iloc[rng.permutation(rows)].assign(policy_no=range(1, rows + 1))
+    bank.to_csv(tmp_path / "Bank export (2).csv", index=False)
+    insurer.to_csv(tmp_path / "insurer.csv", index=False, sep=";", decimal=",")
+    return tmp_path / "insurer.csv", tmp_path / "Bank export (2).csv"
+
+
+def test_init_finds_each_columns_role(cli, exports, tmp_path):
+    assert cli("init", *exports, "--label", "STATUS", "--out", tmp_path).status == 0
+    study = Study.load(tmp_path / "study.toml")
+    bank, insurer = (study.parties[name] for name in ("bank_export_2", "insurer"))
+    assert (study.lead, study.label, study.positive) == ("bank_export_2", "status", "Defaulted")
+    assert study.linkage.identifiers == ("given_name", "surname", "date_of_birth", "postcode")
+    assert study.shared == ("sex",)
+    assert insurer.rename == {
+        "First Name": "given_name",
+        "Last Name": "surname",
+        "DOB": "date_of_birth",
+        "ZIP": "postcode",
+        "Gender": "sex",
+    }
+    assert (bank.id, insurer.id, bank.truth) == ("CustomerID", "policy_no", None)
+    assert (set(bank.ignore), insurer.ignore) == ({"remark", "recovered"}, ())
+    assert cli("check", tmp_path).status == 0
+
+
+def test_init_never_overwrites_unasked(cli, exports, tmp_path):
+    (out := tmp_path / "mine.toml").write_text("mine")
+    refused = cli("init", *exports, "--label", "status", "--out", out)
+    assert (refused.status, out.read_text()) == (2, "mine")
+    assert cli("init", *exports, "--label", "status", "--out", exports[0], "--force").status == 2
+    assert cli("init", *exports, "--label", "status", "--out", out, "--force").status == 0
+    assert Study.load(out).label == "status"
+
+
+def test_init_names_a_missing_label_and_a_missing_party(cli, exports, tmp_path):
+    assert (
+        'Did you mean "status"?' in cli("init", *exports, "--label", "stats", "--out", tmp_path).err
+    )
+    assert "fedvrl split" in cli("init", exports[1], "--label", "status", "--out", tmp_path).err
+
+
+def test_a_common_id_is_linked_on_when_there_are_no_names(cli, tmp_path):
+    rng = np.random.default_rng(0)
+    codes = rng.choice(10**6, 200, replace=False)
+    ours = {"account_no": [f"{code:07}" for code in codes], "=1+1": rng.integers(0, 2, 200)}
+    pd.DataFrame(ours).to_csv(tmp_path / "a.csv", index=False)
+    pd.DataFrame({"ref": codes[::-1], '[red]"x"': rng.random(200)}).to_csv(
+        tmp_path / "b.csv", index=False
+    )
+    cli("init", tmp_path / "a.csv", tmp_path / "b.csv", "--label", "=1+1", "--out", tmp_path)
+    study = Study.load(tmp_path)
+    assert (study.linkage.method, study.linkage.identifiers) == ("exact", ("ref",))
+    printed = cli("check", tmp_path).out
+    assert '[red]"x"' in printed
+    assert "=1+1" in printed
+
+
+def test_init_on_the_counties_is_one_edit_from_their_study(cli, public_data, tmp_path):
+    folder = public_data / "counties"
+    cli(
+        "init",
+        folder / "crime.csv",
+        folder / "labour.csv",
+        "--label",
+        "Metro_2013",
+        "--out",
+        tmp_path,
+    )
+    text = (tmp_path / "study.toml").read_text()
+    (tmp_path / "study.toml").write_text(text.replace("ignore = [", 'ignore = ["State",'))
+    ours, theirs = Study.load(tmp_path), Study.load(folder)
+    assert ours.agreed() == theirs.agreed()
+    for name, party in theirs.parties.items():
+        assert ours.parties[name].model_dump(exclude={"data"}) == party.model_dump(exclude={"data"})

@@ -1,0 +1,122 @@
+from datetime import date
+
+import pandas as pd
+import pytest
+
+from fedvrl.errors import InputError
+from fedvrl.study import Study
+
+PARTIES = """
+[parties.insurer]
+data = "insurer.csv"
+[parties.bank]
+data = "files/bank.csv"
+labels = true
+"""
+FULL = (
+    """
+[study]
+label = "default"
+positive = 4
+shared = ["sex", "age"]
+holdout_from = { opened = 2024-01-01 }
+evaluation = "test.csv"
+ridge = 0.5
+[linkage]
+identifiers = ["surname"]
+kinds = { surname = "name" }
+[privacy]
+epsilon = 2
+[columns]
+age = { bounds = [18, 95], cuts = [30, 45.5] }
+"opened on" = { bounds = [2020-01-01, 2025-01-01] }
+sex = { categories = [1, "m"] }
+"""
+    + PARTIES
+    + 'rename = { "D.O.B." = "born" }\nid = "no"\ndecimal = ","\n'
+)
+
+
+@pytest.fixture
+def load(tmp_path):
+    def read(text, encoding="utf-8"):
+        (tmp_path / "study.toml").write_text(text, encoding=encoding)
+        return Study.load(tmp_path / "study.toml")
+
+    return read
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_study_reads_its_keys(load, tmp_path, encoding):
+    study = load(FULL, encoding)
+    assert study.names == ("bank", "insurer")
+    assert study.parties["bank"].data == tmp_path / "files" / "bank.csv"
+    assert (study.positive, study.holdout_from) == ("4", {"opened": date(2024, 1, 1)})
+    assert study.column("SEX").categories == ("1", "m")
+    assert study.column("Opened_On").bounds == (18262, 20089)
+
+
+def test_a_study_survives_being_written(load, tmp_path):
+    study = load(FULL)
+    assert load(study.to_toml(tmp_path)) == study
+
+
+def test_the_digest_covers_what_is_agreed_and_nothing_private(load):
+    study = load(FULL)
+    private = FULL.replace("files/bank", "b").replace('"no"', '"n"').replace("D.O.B.", "dob")
+    assert load(private.replace('decimal = ","', 'truth = "t"')).digest() == study.digest()
+    assert study.replace(privacy={"delta": 1e-7}).digest() != study.digest()
+    assert load(FULL + 'ignore = ["notes"]').digest() != study.digest()
+
+
+def test_replace_merges_and_validates(load):
+    assert load(FULL).replace(privacy={"min_group": 5}).privacy.epsilon == 2
+    with pytest.raises(InputError, match=r"holdout under \[study\] should be less than 1"):
+        load(FULL).replace(holdout=25)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("label =", "lable =", 'Unknown key "lable" under [study]. Did you mean "label"?'),
+        ('label = "default"', "", '[study] needs the key "label"'),
+        ("ridge", "epsilon", "It belongs under [privacy]"),
+        ("[linkage]", "[linkeage]", 'Did you mean "linkage"?'),
+        ("labels =", "lables =", 'under [parties.bank]. Did you mean "labels"?'),
+        ("labels = true", "", "No party has labels"),
+        ('data = "insurer.csv"', "", '[parties.insurer] needs the key "data"'),
+        ('[parties.insurer]\ndata = "insurer.csv"', "", "2 to 16 parties"),
+        ("parties.insurer", 'parties."../x"', "cannot name a party"),
+        ("parties.insurer", "parties.Bank", "differ only in letter case"),
+        ("parties.insurer", "parties.coordinator", "reserved"),
+        ('["sex", "age"]', '"sex"', "shared under [study] should be a list"),
+        ('["sex", "age"]', '["sex", "SEX"]', 'lists "SEX" twice'),
+        ('["sex", "age"]', '["Default"]', "is also in shared"),
+        ("epsilon = 2", "epsilon = 0", "epsilon under [privacy] should be greater than 0"),
+        ("epsilon = 2", "epsilon = inf", "finite"),
+        ("ridge = 0.5", "ridge = -1", '"auto" or a number'),
+        ("ridge = 0.5", 'basis = "bins"', "'linear' or 'binned'"),
+        ("[18, 95]", "[95, 18]", "[columns.age] needs bounds = [low, high]"),
+        ("[18, 95]", "[18]", "two values"),
+        ("[30, 45.5]", "[45, 30]", "increasing order"),
+        ("{ surname =", "{ surnme =", 'Did you mean "surname"?'),
+        ('id = "no"', 'ignore = ["a"]\nfeatures = ["b"]', "both ignore and features"),
+        ('"test.csv"', "test.csv", "not valid TOML"),
+    ],
+)
+def test_a_bad_setting_gets_one_clear_message(load, old, new, message):
+    with pytest.raises(InputError) as error:
+        load(FULL.replace(old, new))
+    assert message in str(error.value)
+    assert "\n" not in str(error.value)
+
+
+def test_a_study_takes_dataframes_and_never_prints_them(tmp_path):
+    frame = pd.DataFrame({"y": ["secret"]})
+    study = Study(label="y", parties={"a": {"data": frame, "labels": True}, "b": {"data": frame}})
+    assert study.parties["a"].data is frame
+    assert "secret" not in repr(study) + str(study.agreed())
+    with pytest.raises(InputError, match="cannot hold a DataFrame"):
+        study.to_toml(tmp_path)
+    with pytest.raises(InputError, match="no study file"):
+        Study.load(tmp_path / "none.toml")
