@@ -171,7 +171,8 @@ def _cautions(links: Links, is_training: bool) -> list[str]:
         how_many = f"Only {len(links):,} of {smallest:,} rows" if len(links) else "No rows"
         said.append(
             f"{how_many} could be linked. The parties seem to have almost nobody in common; "
-            "otherwise check that the columns linked on mean the same at every party."
+            "otherwise check that the columns linked on mean the same at every party, or set "
+            "a threshold under [linkage]."
         )
     if (precision := links.estimated_precision) is not None:
         if links.rough:

@@ -24,6 +24,7 @@ _TOLERANCE = 1.5
 _PRIOR_DECOYS = 1.0
 _ROUNDS = 6
 _HOPE = 0.25
+_MOST_WRONG = 0.3
 _CLEAR_GAIN = 8
 _CLEAR_GAP = 0.1
 BEYOND_DOUBT = 0.85
@@ -50,11 +51,9 @@ def choose(
 
     The pool has the first file's rows and then the second's, of these ``sizes``.
     """
-    plain = _false_links(cross, decoys, sizes)
-    false, (threshold, gain) = plain, _best_cut(cross, decoys, _HOPE * plain)
-    for _ in range(_ROUNDS):
-        false = plain * _shared_by_both_files(cross, decoys, sizes, threshold)
-        threshold, gain = _best_cut(cross, decoys, false)
+    false = _false_links(cross, decoys, sizes)
+    false = _without_relatives(cross, decoys, sizes, false)
+    threshold, gain = _best_cut(cross, decoys, false)
     if gain < _CLEAR_GAIN:  # so small a lead may be chance, and only pairs that stand out count
         apart = decoys.scores[0] + _CLEAR_GAP if len(decoys.scores) else WITHOUT_DECOYS
         threshold = max(threshold, min(float(apart), BEYOND_DOUBT))
@@ -72,6 +71,24 @@ def _false_links(cross: Matching, decoys: Matching, sizes: tuple[int, int]) -> F
         free = size - 2 * (np.cumsum(inside) - inside)
         pairs += free * (free - 1) / 2
     return np.asarray((sizes[0] - linked) * (sizes[1] - linked) / pairs)
+
+
+def _without_relatives(
+    cross: Matching, decoys: Matching, sizes: tuple[int, int], false: Floats
+) -> Floats:
+    """``false``, discounted for the decoys that stand for nothing across the files.
+
+    The discount and the threshold depend on each other, so they are iterated from a hopeful
+    start. The discount is dropped unless the links that it adds are clearly more right than wrong.
+    """
+    wary, _ = _best_cut(cross, decoys, false)
+    threshold, _ = _best_cut(cross, decoys, _HOPE * false)
+    for _ in range(_ROUNDS):
+        discounted = false * _shared_by_both_files(cross, decoys, sizes, threshold)
+        threshold, _ = _best_cut(cross, decoys, discounted)
+    added = cross.above(threshold) - cross.above(wary)
+    wrong = discounted[decoys.above(wary) : decoys.above(threshold)].sum()
+    return discounted if wrong <= _MOST_WRONG * added else false
 
 
 def _shared_by_both_files(

@@ -1,0 +1,75 @@
+"""How well the default linkage does, with no truth and no tuning. About two minutes."""
+
+import argparse
+import os
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import linkage_cases as cases
+from benchmarks.linkage_cases import Files
+
+TARGETS = {"febrl-full": 0.998, "febrl-hard": 0.975, "three-party": 0.93, "historical": 0.845}
+OVERLAPS = (0.05, 0.1, 0.25, 0.5, 0.75, 1.0)
+ROWS = 1400
+
+
+def thresholds(name: str, files: Files, seeds: int) -> None:
+    losses, errors, strays = [], [], []
+    for seed in range(seeds):
+        strays.append(len(cases.link(cases.subsample(files, ROWS, 0, seed))) / ROWS)
+        for overlap in OVERLAPS:
+            sample = cases.subsample(files, ROWS, overlap, seed)
+            links = cases.link(sample)
+            precision, f1 = (curve[-1] for curve in cases.accuracy(sample, links))
+            losses.append(cases.accuracy(sample, cases.link(sample, threshold=0))[1].max() - f1)
+            if overlap >= 0.25:
+                errors.append(abs((links.estimated_precision or 0) - precision))
+    print(f"{name:26}{np.mean(losses):12.4f}{max(errors):18.4f}{max(strays):18.2%}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=os.environ.get("FEDVRL_DATA"))
+    parser.add_argument("--seeds", type=int, default=3, help="subsamples at each overlap")
+    options = parser.parse_args()
+    sets = {name: cases.public(options.data, name) for name in TARGETS if options.data}
+    if sets:
+        sets["febrl-hard, no postcode"] = tuple(
+            f.drop(columns="postcode") for f in sets["febrl-hard"]
+        )
+    else:
+        print("Without --data or FEDVRL_DATA, only generated people are linked.")
+    sets["generated"] = cases.generated(3000, typos=0.3)
+    sets["generated, no birth date"] = tuple(
+        f.drop(columns="date_of_birth") for f in sets["generated"]
+    )
+
+    print("F1, and its change. Targets: respelled within 0.01; duplicates, relatives within 0.05.")
+    print(f"{'':26}{'F1':>8}{'target':>8}{'respelled':>11}{'duplicates':>12}{'relatives':>11}")
+    for name, files in sets.items():
+        base = cases.f1(files)
+        spoilers = cases.respelled, cases.with_duplicates, cases.with_relatives
+        a, b, c = (cases.f1(spoil(files)) - base for spoil in spoilers)
+        print(
+            f"{name:26}{base:8.4f}{TARGETS.get(name, ''):8}{a:+11.4f}{b:+12.4f}{c:+11.4f}",
+            flush=True,
+        )
+    change = cases.f1(cases.generated(3000, typos=0.3, households=0.5)) - cases.f1(
+        sets["generated"]
+    )
+    print(f"Generated, with half the people in households that span the files: {change:+.4f}")
+    if options.data:
+        print(
+            f"three-party, all three: {cases.f1(cases.public(options.data, 'three-party', 'abc')):.4f}"
+        )
+
+    print(f"\nSubsamples of {ROWS} rows a side, at overlaps from 5% to 100%, and with none.")
+    print(f"{'':26}{'mean F1 lost':>12}{'precision off by':>18}{'linked of none':>18}")
+    print(f"{'target':26}{'0.02':>12}{'0.05':>18}{'1%':>18}")
+    for name, files in sets.items():
+        thresholds(name, files, options.seeds)
+
+
+if __name__ == "__main__":
+    main()
