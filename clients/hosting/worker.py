@@ -30,10 +30,10 @@ class Worker:
         self.accounts = Accounts(party.study, party.consent.ledger, sent_log)
         self.shelf = Shelf(party.model_dir, party.name)
         self.bad_input: InputError | None = None
-        self._state = RecordDict()
+        self._state, self._run_id = RecordDict(), ""
         self.shelf.discard()
         party.model_dir = self.shelf.draft
-        party.on_run, party.on_reply = self._open_run, self.accounts.sending
+        party.on_run, party.on_reply = self._open_run, self._sending
         party.on_failure = self._note_failure
         load_handlers()
         self._app = party_app(party)
@@ -57,6 +57,12 @@ class Worker:
         self.accounts.open_run(plan)
         self.bad_input = None
         self.shelf.begin(plan.method)
+
+    def _sending(self, run_id: str, kind: str, size: int) -> None:
+        if run_id not in ("", self._run_id):  # a next run that it declines ends the last one too
+            self._run_id = run_id
+            self.shelf.keep()
+        self.accounts.sending(run_id, kind, size)
 
     def _note_failure(self, error: Exception) -> None:
         if isinstance(error, Refusal):

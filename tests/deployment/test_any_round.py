@@ -141,3 +141,11 @@ def test_a_method_that_the_study_cannot_support_is_skipped_and_costs_nothing(tmp
     results = follow_agenda(study, tmp_path, "linked,dp-rados")
     assert (list(results.methods), list(results.skipped)) == (["linked"], ["dp-rados"])
     assert [use.method for use in uses(study, tmp_path, "bank")] == ["linked"]
+
+
+def test_a_party_that_declines_the_next_method_still_keeps_its_part_of_the_last(tmp_path):
+    study = staged(tmp_path, ["linked", "rados"])
+    amend_consent(tmp_path, "insurer", methods=["linked"])
+    with pytest.raises(Refusal, match='insurer declined: It has not consented to "rados"'):
+        follow_agenda(study, tmp_path, "linked,rados")
+    assert len(model_files(tmp_path)) == 4
