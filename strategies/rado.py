@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedvrl.arrays import Bools, Floats, Int64s
+from fedvrl.arrays import Floats, Int64s
 from fedvrl.errors import MalformedMessage
 from fedvrl.learning.boosting import radoboost
 from fedvrl.learning.moments import Moments
@@ -13,7 +13,8 @@ from fedvrl.learning.ridge import fit
 from fedvrl.messages.rados import TOKEN_BYTES, FormedBlocks, ShowOwnMoments, ShowRados
 from fedvrl.methods import LINKAGE_FREE, choose
 from fedvrl.rados.blocks import spread_of
-from fedvrl.rados.completion import Bags, Margin, complete_bags, complete_classes
+from fedvrl.rados.borrowing import Within, borrow
+from fedvrl.rados.completion import Bags, Margin, complete_bags, complete_classes, within_blocks
 from fedvrl.rados.drl import RadoMoments, drl
 from fedvrl.rados.guarded import guarded_slope
 from fedvrl.rados.matching import count_blocks, finest_partition, match, unlock
@@ -78,7 +79,11 @@ def completed_moments(run: Run, formed: Formed) -> Protocol[Moments]:
                 "The shared columns form no blocks that all parties have, so rados used the two "
                 "classes alone. Check that every party codes them alike."
             )
-        return complete_classes(margins, between)
+        parties = zip(within_blocks(margins, between), _columns(run, formed), strict=True)
+        moments, run.facts["borrowed"] = borrow(
+            complete_classes(margins, between), [Within(*party) for party in parties], count
+        )
+        return moments
 
     def estimate(party: int, bags: Bags) -> Floats:
         if count == 1:
@@ -86,7 +91,7 @@ def completed_moments(run: Run, formed: Formed) -> Protocol[Moments]:
         if setting.estimator == "off" or count == 1:
             return np.zeros(len(bags.party))
         if setting.estimator == "guarded":
-            shared = np.flatnonzero(_shared(run, formed)).tolist()
+            shared = np.flatnonzero(_columns(run, formed)[0] < 0).tolist()
             return guarded_slope(bags, shared, count=count, rows=margins[party].count)
         if setting.estimator == "mean-map":
             ratio = bags.lead[-1, -1] / max(bags.between_lead[-1, -1], 1e-12)
@@ -102,7 +107,7 @@ def _drl(run: Run, formed: Formed) -> Protocol[Trained]:
     moments = yield from rado_moments(run, formed)
     constant = _widths(formed)[run.lead]
     shared = np.zeros(len(moments.total), bool)
-    shared[: constant + 1] = [*_shared(run, formed), True]
+    shared[: constant + 1] = [*_columns(run, formed)[0] < 0, True]
     theta, gamma = drl(moments, shared, run.study.ridge)
     return _trained(run, formed, theta, moments.total, gamma)
 
@@ -170,7 +175,12 @@ def _widths(formed: Formed) -> dict[str, int]:
     return {name: sum(bool(t.column) for t in own.shape.terms) for name, own in formed.items()}
 
 
-def _shared(run: Run, formed: Formed) -> Bools:
-    """Which of the lead's feature terms come from shared columns."""
-    terms = formed[run.lead].shape.terms
-    return np.array([term.column in run.study.shared for term in terms if term.column], bool)
+def _columns(run: Run, formed: Formed) -> list[Int64s]:
+    """For each party, a number for the column of each feature term: -1 for a shared column."""
+    numbered = []
+    for own in formed.values():
+        names = [term.column for term in own.shape.terms if term.column]
+        numbers = {name: i for i, name in enumerate(dict.fromkeys(names))}
+        numbers |= dict.fromkeys(run.study.shared, -1)
+        numbered.append(np.array([numbers[name] for name in names], np.int64))
+    return numbered

@@ -26,7 +26,7 @@ from fedvrl.messages.rados import (
     Standardisation,
 )
 from fedvrl.messages.shapes import CONSTANT, JoinInput, Term
-from fedvrl.rados.blocks import Blocks, Split, grow, spread_of
+from fedvrl.rados.blocks import Blocks, Split, blur_strays, grow, spread_of
 from fedvrl.rados.matching import keyed, lock
 from fedvrl.rados.proportions import node_weights
 from fedvrl.rados.rules import apply_rules, choose_rules
@@ -158,15 +158,29 @@ def _completion_rows(
     if by_class and y is None:
         x, y, splits = _in_both_classes(x, splits)
     columns = x if y is None else np.column_stack([x, y.astype(x.dtype)])
-    own = Moments.of(columns, np.zeros(len(columns)))
-    session.keep(OwnMoments(mean=own.mean, covariance=own.covariance))
     blocks, tree = grow_keyed(session, splits, "blocks", y if by_class else None)
+    own = Moments.of(_without_strays(session, blocks, columns), np.zeros(len(columns)))
+    session.keep(OwnMoments(mean=own.mean, covariance=own.covariance))
     rows = blocks.rows(columns) / spread_of(np.diag(own.covariance))
     if session.is_lead and setting(session).joins_weights:
         assert y is not None
         weights = node_weights(blocks, x, y, "laplacian") / np.sqrt(blocks.shares())
         rows = np.column_stack([rows, weights / WEIGHT_RANGE])
     return tree, rows
+
+
+def _without_strays(session: Session, blocks: Blocks, columns: Integers) -> Floats | Integers:
+    """The lead's own moments hold the shared columns, and must not undo the pooling."""
+    result: Floats | Integers = columns
+    names = np.array([term.column for term in session.features.terms])
+    for name in session.study.shared:
+        if len(terms := np.flatnonzero(names == name)):
+            exact = columns[:, terms].astype(np.float64)
+            blurred = blur_strays(blocks, exact, session.study.privacy.min_group)
+            if (blurred != exact).any():
+                result = result.astype(np.float64, copy=False)
+                result[:, terms] = blurred
+    return result
 
 
 def _rado_rows(

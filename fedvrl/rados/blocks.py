@@ -129,6 +129,25 @@ def _children(split: Split, inside: Int64s, smallest: int) -> list[tuple[list[st
     return [*children, (values, True, rare)] if has_pool else children
 
 
+def blur_strays(blocks: Blocks, terms: Floats, smallest: int) -> Floats:
+    """One shared column's ``terms``, set to the leaf's mean in leaves that hold rare strays.
+
+    A stray is a row whose value differs from its leaf's, because its own block was pooled. The
+    covariance of a term with the other columns, less the part between the blocks, is a sum over
+    its strays. With a single stray, that is the row which pooling was meant to hide.
+    """
+    import pandas as pd
+
+    usual = pd.DataFrame(terms).groupby(blocks.members).transform("median").to_numpy()
+    strays, blurred = terms != usual, np.zeros(len(terms), bool)
+    while True:
+        left = strays & ~blurred[:, None]
+        exposed = left[:, left.sum(axis=0) < smallest].any(axis=1)
+        if not exposed.any():
+            return np.where(blurred[:, None], blocks.means(terms)[blocks.members], terms)
+        blurred |= np.isin(blocks.members, blocks.members[exposed])
+
+
 def block_rows(shares: Floats, means: Floats) -> Floats:
     """The rows sqrt(p_g) (m_g - mean) of flat blocks that all parties list alike.
 

@@ -94,6 +94,15 @@ def complete_bags(margins: Sequence[Margin], between: Floats, estimator: Estimat
     return _moments(margins, np.concatenate([margin.mean for margin in margins]), total)
 
 
+def within_blocks(margins: Sequence[Margin], between: Floats) -> list[Floats]:
+    """Each party's covariance within the blocks, without its label."""
+    within = []
+    for margin, span in zip(margins, _spans(margins), strict=True):
+        width = len(span) - margin.labelled
+        within.append((margin.covariance - between[np.ix_(span, span)])[:width, :width])
+    return within
+
+
 def _spans(margins: Sequence[Margin]) -> list[Int64s]:
     ends = np.cumsum([len(margin.mean) for margin in margins])
     return np.split(np.arange(ends[-1]), ends[:-1])
