@@ -107,7 +107,7 @@ class ColumnReader:
             days = as_dates.values(self._order(found, as_dates))
             values = np.where(as_dates.readable, days, values)
         self._note_doubts(found, as_numbers, as_dates, counts)
-        return np.append(values, np.nan)[codes]
+        return np.append(values, np.nan).take(codes)
 
     def _note_codes(self, name: str) -> None:
         head = self.sheet.frame[name].iloc[:_SAMPLE]

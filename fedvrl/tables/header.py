@@ -87,7 +87,8 @@ def _first_full_row(rows: Sequence[Row], filled: Sequence[int]) -> int:
     """A header names every column that has data, but for an index; the lines above seldom do."""
     widest = int(np.percentile([count for count in filled if count], 75, method="higher"))
     fullest = filled.index(max(filled))
-    if fullest < _TITLE_ROWS and _holds_only_words(rows[fullest]):
+    is_alone = sum(len(row) >= filled[fullest] for row in rows) == 1  # as with a stray separator
+    if fullest < _TITLE_ROWS and not is_alone and _holds_only_words(rows[fullest]):
         widest = filled[fullest]
     wide = [i for i, count in enumerate(filled) if count > widest / 2]
     wide = [i for i in wide if not rows[i][0].startswith("# ")] or wide
@@ -95,7 +96,8 @@ def _first_full_row(rows: Sequence[Row], filled: Sequence[int]) -> int:
     if _holds_only_words(rows[at]):
         return at
     # That row is data, or a header with years in it. Data may lie under a header with gaps.
-    above = [i for i in wide if i < at and filled[i] > 2 and _holds_only_words(rows[i])]
+    near = [i for i in wide if i < at and (filled[i] > 2 or all(filled[i:at]))]
+    above = [i for i in near if _holds_only_words(rows[i])]
     return max(above, key=filled.__getitem__, default=at)
 
 
@@ -105,7 +107,8 @@ def _numeric(row: Row) -> Bools:
 
 
 def _words(row: Row) -> Bools:
-    return ~_numeric(row) & np.array([c.strip().lower() not in cells.MISSING for c in row], bool)
+    missing: Bools = np.array([cell.strip().lower() in cells.MISSING for cell in row], dtype=bool)
+    return ~(_numeric(row) | missing)
 
 
 def _holds_only_words(row: Row) -> bool:

@@ -74,18 +74,20 @@ def load_party(
     data: Source | None = None,
     need_label: bool = True,
     public: bool = False,
+    use_truth: bool = True,
 ) -> PartyTable:
     """Read a party's table, or ``data`` in its place.
 
     Without ``need_label`` the rows are for linking or scoring: all are kept, none is held out
     and ``labels`` is None. With ``public`` each row is read on its own and no cell's value raises
-    an error, as differential privacy needs.
+    an error, as differential privacy needs. Without ``use_truth`` the truth column is not read,
+    and may be absent.
     """
     spec = study.party(name)
     source = spec.data if data is None else data
     expected = expected_headers(study, name)
     sheet = read_sheet(source, spec, party=name, expected=expected, per_cell=public)
-    roles = assign_roles(study, name, sheet, training=need_label)
+    roles = assign_roles(study, name, sheet, training=need_label, use_truth=use_truth)
     if not len(sheet.frame) and not public:
         raise InputError(f"{sheet.name} has a header but no rows. Check how it was exported.")
     reader = ColumnReader(sheet)
@@ -286,7 +288,7 @@ def _held_out_from(study: Study, reader: ColumnReader) -> Bools:
     values = reader.numeric(header, is_date=is_date)
     if header in reader.date_columns and not is_date and not sheet.per_cell:
         first = dates.from_digits(np.array([first]))[0]
-    held = values >= first
+    held: Bools = values >= first
     if blank := int(np.isnan(values).sum()):
         sheet.note(f"{counted(blank, 'row')} with no {quote(header)} kept for training.")
     if not sheet.per_cell and (held.all() or not held.any()):

@@ -28,7 +28,9 @@ def expected_headers(study: Study, party: str) -> list[str]:
     return [study.label, *study.shared, *study.linkage.identifiers, *filter(None, own)]
 
 
-def assign_roles(study: Study, party: str, sheet: Sheet, *, training: bool) -> Roles:
+def assign_roles(
+    study: Study, party: str, sheet: Sheet, *, training: bool, use_truth: bool
+) -> Roles:
     """Find the study's columns in a table.
 
     Rows to be scored (not ``training``) may lack the label, the truth and ignored columns.
@@ -40,7 +42,7 @@ def assign_roles(study: Study, party: str, sheet: Sheet, *, training: bool) -> R
     shared = {name: headers.need(name) for name in study.shared}
     id_ = spec.id and headers.need(spec.id, "id")
     truth = spec.truth and (
-        headers.need(spec.truth, "truth") if training else headers.get(spec.truth)
+        headers.need(spec.truth, "truth") if training and use_truth else headers.get(spec.truth)
     )
     ignored = {headers.need(n, "ignore") if training else headers.get(n) for n in spec.ignore}
     if spec.features is None:
@@ -63,7 +65,7 @@ def assign_roles(study: Study, party: str, sheet: Sheet, *, training: bool) -> R
     features = {find(name, study.columns) or name: header for name, header in own.items()}
     if party == study.lead:
         features = {name: h for name, h in shared.items() if h not in ignored} | features
-    return Roles(label, id_, truth, identifiers, shared, features)
+    return Roles(label, id_, truth if use_truth else None, identifiers, shared, features)
 
 
 def find_header(study: Study, party: str, sheet: Sheet, name: str, key: str) -> str:

@@ -14,7 +14,7 @@ RNG = np.random.default_rng(0)
 PEOPLE = invent(ROWS, 0).assign(sex=RNG.choice(["f", "m"], ROWS), age=RNG.integers(18, 90, ROWS))
 Y = RNG.random(ROWS) < 0.4
 BANK = PEOPLE.assign(y=Y, income=RNG.lognormal(10, 1, ROWS).round() * (1 + Y))
-INSURER = PEOPLE.assign(claims=RNG.poisson(1 + Y), town=[f"t{i % 90}" for i in range(ROWS)])
+INSURER = PEOPLE.assign(claims=RNG.poisson(1 + Y), town=[f"t{i % 30}" for i in range(ROWS)])
 
 
 def study_of(bank=BANK, insurer=INSURER, **settings):
@@ -67,7 +67,7 @@ def test_one_party_needs_only_its_own_file(cli, tmp_path):
     study = study_of(tmp_path / "absent.csv", tmp_path / "insurer.csv")
     (tmp_path / "study.toml").write_text(study.to_toml(tmp_path))
     alone = cli("check", tmp_path / "study.toml", "--party", "insurer")
-    assert (alone.status, "town (90)" in alone.out, "paillier" in alone.out) == (0, True, True)
+    assert (alone.status, "town (30)" in alone.out, "paillier" in alone.out) == (0, True, True)
     both = cli("check", tmp_path / "study.toml")
     assert (both.status, "absent.csv" in both.err) == (2, True)
     assert 'Did you mean "insurer"' in cli("check", tmp_path, "--party", "insurr").err

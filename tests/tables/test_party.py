@@ -84,6 +84,13 @@ def test_a_missing_column_names_the_remedy():
         load(pd.concat([FRAME, FRAME["default"]], axis=1))
 
 
+def test_a_real_node_neither_needs_nor_learns_from_the_truth():
+    for truth in "customer_no", "absent":
+        table = load_party(study_of(FRAME, bank={"truth": truth}), "bank", use_truth=False)
+        assert table.truth is None
+        assert truth not in table.features
+
+
 def test_a_blank_truth_matches_nobody():
     frame = pd.DataFrame({"default": [0, 1, 1], "who": ["007", None, ""]})
     assert len(set(truth := load(frame, {"truth": "who"}).truth)) == 3

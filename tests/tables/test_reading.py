@@ -38,6 +38,7 @@ def text(values):
     ("content", "message"),
     [
         ("", "is empty"),
+        ("a,b\np,q\nSmith, J,r\ns,t\nu,v\n", "Row 3 of t.csv has 3 cells"),
         ("a,b\n1,2\n1,2,3\n4,5\n", "Row 3 of t.csv has 3 cells"),
         ('a,b,c\n1,2,3\n4,5,"x\n6,7,8\n9,1,2\n', "Row 3 of t.csv opens a quotation"),
         ('a,b,c\n1,"x,3\n4,5,6\n7,8,9\n1,y",3\n2,2,2\n', "Row 2 of t.csv opens a quotation"),
@@ -174,7 +175,7 @@ def test_dates_agree_with_the_calendar(day):
     assert set(map(dates.iso, dates.Readings.of(spelled).values("day-first"))) == {day.isoformat()}
 
 
-@given(st.lists(st.text(" aAé0١1.-ßİ\t", max_size=5), max_size=10))
+@given(st.lists(st.text(" aAé0\u06611.-ßİ\t", max_size=5), max_size=10))
 def test_canonical_text_agrees_with_its_plain_twin(values):
     assert cells.canonical_text(text(values)).to_pylist() == list(map(cells.canonical, values))
 

@@ -85,7 +85,7 @@ FORMS = {
     "units below the header": lambda: HEADER + ",,,,,EUR,%,EUR,,,\n" + BODY,
     "dashes below the header": lambda: HEADER + ",,,,,-,-,-,,,\n" + BODY,
     "empty rows": lambda: HEADER + f"\n{COMMAS}\n".join(LINES) + "  \n\n",
-    "files joined end to end": lambda: HEADER + "".join(LINES[:9] + [HEADER] + LINES[9:]),
+    "files joined end to end": lambda: HEADER + "".join([*LINES[:9], HEADER, *LINES[9:]]),
     "total and source below": lambda: CLEAN + "Total,,,,,123,,456,,,\n\nSource: the bank\n",
     "saved index": lambda: FRAME.to_csv(),
     "padded capital headers": lambda: saved(FRAME.rename(columns=lambda n: f" {n.upper()} ")),
