@@ -35,7 +35,13 @@ def words(key: bytes, count: int) -> NDArray[np.uint64]:
 
 def permutation(key: bytes, count: int) -> Int64s:
     """A shuffle of ``range(count)`` that cannot be predicted without the key."""
-    return np.argsort(words(key, count))
+    draws = words(key, count)
+    # Sorting with each index in its draw's low bits is several times as fast as argsort.
+    low = np.uint64((1 << count.bit_length()) - 1)
+    tagged = np.sort(draws & ~low | np.arange(count, dtype=np.uint64))
+    if (tagged[1:] ^ tagged[:-1] <= low).any():  # the high bits leave a tie
+        return np.argsort(draws)
+    return (tagged & low).astype(np.int64)
 
 
 def generator(key: bytes) -> np.random.Generator:
