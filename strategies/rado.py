@@ -107,7 +107,7 @@ def _drl(run: Run, formed: Formed) -> Protocol[Trained]:
     moments = yield from rado_moments(run, formed)
     constant = _widths(formed)[run.lead]
     shared = np.zeros(len(moments.total), bool)
-    shared[: constant + 1] = [*_columns(run, formed)[0] < 0, True]
+    shared[: constant + 1] = np.append(_columns(run, formed)[0] < 0, True)
     theta, gamma = drl(moments, shared, run.study.ridge)
     return _trained(run, formed, theta, moments.total, gamma)
 
