@@ -27,6 +27,7 @@ _HOPE = 0.25
 _MOST_WRONG = 0.3
 _CLEAR_GAIN = 8
 _CLEAR_GAP = 0.1
+_WIDE_GAP = 0.2
 BEYOND_DOUBT = 0.85
 WITHOUT_DECOYS = 0.7
 
@@ -54,13 +55,19 @@ def choose(
     false = _false_links(cross, decoys, sizes)
     false = _without_relatives(cross, decoys, sizes, false)
     threshold, gain = _best_cut(cross, decoys, false)
-    if gain < _CLEAR_GAIN:  # so small a lead may be chance, and only pairs that stand out count
+    if gain < _CLEAR_GAIN or _ends_in_stragglers(cross.scores[: cross.above(threshold)]):
+        # So small a lead over the decoys may be chance: only pairs that stand out count.
         apart = decoys.scores[0] + _CLEAR_GAP if len(decoys.scores) else WITHOUT_DECOYS
         threshold = max(threshold, min(float(apart), BEYOND_DOUBT))
     threshold = threshold if given is None else given
     links = cross.above(threshold)
     wrong = float(false[: decoys.above(threshold)].sum())
     return threshold, max(0.0, 1 - wrong / links) if links else None
+
+
+def _ends_in_stragglers(scores: Floats) -> bool:
+    """Whether the last few links lie far below all the others, as strangers do in clean files."""
+    return bool(np.any(-np.diff(scores[-2 * _CLEAR_GAIN :]) > _WIDE_GAP))
 
 
 def _false_links(cross: Matching, decoys: Matching, sizes: tuple[int, int]) -> Floats:

@@ -1,0 +1,209 @@
+import hashlib
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks import linkage_cases as cases
+from fedvrl.errors import InputError, RunError
+from fedvrl.linkage import Linker, Pairs, cosine, register_linker
+from fedvrl.linkage.plain import link_tables
+from fedvrl.linkage.settings import LinkSettings
+from fedvrl.messages.linkage import DecryptCosines, EncodedRows, EncodeIdentifiers
+from fedvrl.messages.paillier import Decrypted
+from fedvrl.study import Study
+from simulations.federation import Federation, load_tables, simulated_encoding_key, simulated_order
+from strategies.base import ProtocolStrategy
+from strategies.linking import link
+from strategies.opening import share_secret
+from strategies.protocol import ask_one, together
+
+FILES = cases.generated(200)
+
+
+class Linking(ProtocolStrategy):
+    key_bits = 512
+
+    def __init__(self, study, method="linked", then=None):
+        super().__init__(study, method, "paillier")
+        self.then = then
+
+    def protocol(self, run):
+        if self.then:
+            yield from share_secret(run)
+            yield from ask_one(run.lead, self.then)
+        within_classes = run.method == "linked-labels"
+        _, self.links = yield from together(
+            share_secret(run), link(run, within_classes=within_classes)
+        )
+
+
+def run(study, folder, method="linked"):
+    """The links as rows of the unshuffled tables, which must be the plain twin's; and the traffic."""
+    tables = load_tables(study)
+    federation, strategy = Federation(study, folder, tables, record=True), Linking(study, method)
+    federation.run(strategy)
+    rows = {n: simulated_order(study, t)[strategy.links.rows[n]] for n, t in tables.items()}
+    key = simulated_encoding_key(study)
+    plain = link_tables(tables, study, key, within_classes=method == "linked-labels")
+    assert all(np.array_equal(rows[name], plain.rows[name]) for name in tables)
+    assert np.array_equal(strategy.links.scores, plain.scores)
+    assert strategy.links.settings == plain.settings
+    return rows, federation.sent
+
+
+def shared_study(parties=2, rows=60, ages=8, **changes):
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(
+        {
+            "age": 20.0 + rng.integers(0, ages, rows),
+            "town": rng.choice(["Aberdeen", "Bristol", None], rows),
+            "y": rng.integers(0, 2, rows),
+        }
+    )
+    frames = [
+        people.sample(frac=1, random_state=n).assign(**{f"x{n}": np.arange(rows) % 5})
+        for n in range(parties)
+    ]
+    return frames, Study(
+        label="y",
+        holdout=0,
+        shared=["age", "town"],
+        linkage={"method": "cosine"},
+        parties={
+            name: {"data": frame, "labels": True}
+            for name, frame in zip("abc", frames, strict=False)
+        },
+        **changes,
+    )
+
+
+@pytest.mark.parametrize("method", ["clk", "exact"])
+def test_a_run_gives_the_plain_links_and_sends_no_identifier(tmp_path, method):
+    rows, sent = run(cases.study_of(FILES, method=method), tmp_path)
+    assert len(rows["a"]) > 30
+    traffic = b"".join(message.data for message in sent).lower()
+    values = {
+        v for file in FILES for c in ("surname", "date_of_birth") for v in file[c] if len(v) > 6
+    }
+    assert not [
+        v for v in values for form in (v, v.replace("-", "")) if form.lower().encode() in traffic
+    ]
+    assert all(m.payload.classes is None for m in sent if isinstance(m.payload, EncodedRows))
+
+
+@pytest.mark.parametrize("method", ["clk", "exact"])
+def test_encodings_under_another_key_are_unrelated(tmp_path, method):
+    study = cases.study_of(FILES, method=method)
+    first, second = (
+        {
+            row.tobytes()
+            for m in run(study.replace(seed=seed), tmp_path)[1]
+            if isinstance(m.payload, EncodedRows)
+            for row in m.payload.codes
+            if row.any()
+        }
+        for seed in (0, 1)
+    )
+    assert len(first) > 300
+    assert first.isdisjoint(second)
+
+
+def test_linked_labels_links_only_within_a_class(tmp_path):
+    a, b = (f.assign(x=np.arange(200) % 3, y=f["entity"].astype(int) % 2) for f in FILES)
+    b.loc[:19, "y"] = 1 - b["y"][:20]
+    study = Study(
+        label="y",
+        holdout=0,
+        linkage={"identifiers": list(FILES[0].columns[1:])},
+        parties={
+            "a": {"data": a, "labels": True, "truth": "entity"},
+            "b": {"data": b.rename(columns={"x": "z"}), "labels": True, "truth": "entity"},
+        },
+    )
+    rows, _ = run(study, tmp_path, "linked-labels")
+    assert np.array_equal(a["y"][rows["a"]], b["y"][rows["b"]])
+    assert 76 <= len(rows["a"]) <= 82
+
+
+def test_linked_labels_needs_everybodys_labels(tmp_path):
+    with pytest.raises(InputError, match=r"b has none. Set labels = true"):
+        run(cases.study_of(FILES), tmp_path, "linked-labels")
+
+
+@pytest.mark.parametrize(
+    ("parties", "method"), [(2, "linked"), (3, "linked"), (2, "linked-labels")]
+)
+def test_encrypted_cosine_gives_its_plain_twins_links(tmp_path, parties, method):
+    frames, study = shared_study(parties)
+    rows, sent = run(study, tmp_path, method)
+    alike = ["age", "town", "y"] if method == "linked-labels" else ["age", "town"]
+    joined = [
+        f[alike].iloc[r].reset_index(drop=True) for f, r in zip(frames, rows.values(), strict=True)
+    ]
+    assert len(joined[0]) == 60
+    assert all(other.equals(joined[0]) for other in joined)
+    assert b"aberdeen" not in b"".join(message.data for message in sent).lower()
+
+
+def test_the_lead_decrypts_only_masked_cosines(tmp_path):
+    def opened():
+        return [
+            m.payload.residues
+            for m in run(shared_study(ages=1)[1], tmp_path)[1]
+            if isinstance(m.payload, Decrypted)
+        ]
+
+    [residues] = opened()
+    values = [
+        int.from_bytes(residues[at : at + 64], "little") for at in range(0, len(residues), 64)
+    ]
+    assert len(values) == 3
+    assert all(value.bit_length() > 400 for value in values)  # three bare products fill 96 bits
+    assert all(abs(a - b).bit_length() > 400 for a, b in zip(values, values[1:], strict=False))
+
+
+def test_cosine_refuses_too_many_vectors_before_encrypting_and_cuts_are_a_remedy(tmp_path):
+    size = {"rows": cosine.MAX_VECTORS + 500, "ages": 10**6}
+    _, study = shared_study(**size)
+    federation = Federation(study, tmp_path, record=True)
+    with pytest.raises(InputError, match=r"limit of 1,500.*clk.*rados.*cuts"):
+        federation.run(Linking(study))
+    assert max(len(message.data) for message in federation.sent) < 2000
+    _, study = shared_study(**size, columns={"age": {"cuts": [3e5, 6e5]}})
+    assert len(run(study, tmp_path)[0]["a"]) == size["rows"]
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        EncodeIdentifiers(settings=LinkSettings(method="clk")),
+        DecryptCosines(partner="b", count=1, ciphertexts=b""),
+    ],
+)
+def test_a_party_that_agreed_to_exact_serves_no_other_linkage(tmp_path, request_):
+    study = cases.study_of(FILES, method="exact")
+    with pytest.raises(RunError, match=r"no part of the linkage|out of order"):
+        Federation(study, tmp_path).run(Linking(study, then=request_))
+
+
+class Initials(Linker):
+    """The example in docs/linkage.md."""
+
+    words = 1
+
+    def encode(self, columns, identifiers, key):
+        rows = zip(*([cells.values[i][:3] for i in cells.index] for cells in columns), strict=True)
+        digests = (hashlib.blake2s("|".join(row).encode(), key=key, digest_size=8) for row in rows)
+        return np.frombuffer(b"".join(d.digest() for d in digests), np.uint64).reshape(-1, 1)
+
+    def match(self, lead, partner, threshold):
+        _, ours, theirs = np.intersect1d(lead.codes, partner.codes, return_indices=True)
+        return Pairs(ours, theirs, scores=np.ones(len(ours)))
+
+
+def test_a_researchers_linker_runs_in_the_protocol(tmp_path):
+    register_linker("initials", Initials())
+    rows, _ = run(cases.study_of(FILES, method="initials"), tmp_path)
+    assert len(rows["a"]) > len(cases.link(FILES, method="exact"))
+    assert list(FILES[0]["entity"][rows["a"]]) == list(FILES[1]["entity"][rows["b"]])
