@@ -38,8 +38,8 @@ def private_rados(run: Run) -> Protocol[Trained]:
         for party, design in designs.items()
     }
 
-    shared = np.flatnonzero(designs[run.lead].shared_coordinates[estimates[run.lead].kept])
-    moments = joined_moments(list(estimates.values()), shared.tolist(), study.proportions)
+    columns = [designs[party].columns[estimate.kept] for party, estimate in estimates.items()]
+    moments = joined_moments(list(estimates.values()), columns, study.proportions)
     solved = fit(moments, study.ridge)
     weights, start = {}, 0
     for party, estimate in estimates.items():

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from fedvrl.arrays import Bools, Floats
+from fedvrl.arrays import Floats, Int64s
 from fedvrl.errors import PublicInputError
 from fedvrl.privacy.cells import Cells, declared
 from fedvrl.privacy.embedding import Embedding
@@ -38,11 +38,11 @@ class Design:
         return cls(study, features, cells, layout)
 
     @property
-    def shared_coordinates(self) -> Bools:
-        """Which of the embedding's coordinates belong to a column that defines the cells."""
-        names = dict.fromkeys(term.column for term in self.features.terms)
-        defining = [find(name, self.cells.bins) is not None for name in names]
-        return np.array(defining, dtype=np.bool_)[self.layout.embedding.owners]
+    def columns(self) -> Int64s:
+        """A number for each coordinate's column: -1 if that column defines the cells."""
+        owners = self.layout.embedding.owners
+        defining = [find(name, self.cells.bins) is not None for name in self.features.columns]
+        return np.where(np.array(defining, dtype=np.bool_)[owners], -1, owners)
 
     def exact(self, table: PartyTable) -> Floats:
         """The sum over the rows, before noise. It must never leave the party."""

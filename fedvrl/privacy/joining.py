@@ -4,33 +4,37 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedvrl.arrays import Floats
+from fedvrl.arrays import Floats, Int64s
 from fedvrl.learning.moments import Moments
 from fedvrl.privacy.denoising import Estimate
-from fedvrl.rados.completion import Bags, complete_bags, complete_classes
+from fedvrl.rados.borrowing import Within, borrow
+from fedvrl.rados.completion import Bags, complete_bags, complete_classes, within_blocks
 from fedvrl.rados.guarded import guarded_slope
-from fedvrl.rados.proportions import laplacian_mean_map, mean_map
+from fedvrl.rados.proportions import laplacian_mean_map, mean_map, slope_from_operator
 
-_MOST_EXPLAINED = 0.9  # of the variance within bags, along the slope; more than 1 is impossible
 _ALTERNATIONS = 30
 _TINY = 1e-9
 
 
 def joined_moments(
-    estimates: Sequence[Estimate], shared: Sequence[int], proportions: str
+    estimates: Sequence[Estimate], columns: Sequence[Int64s], proportions: str
 ) -> Moments:
-    """The lead's estimate comes first, and ``shared`` indexes its shared columns.
+    """The lead's estimate comes first.
 
-    ``proportions`` names the estimator for the parties that have no labels.
+    ``columns`` numbers the column of each party's kept coordinates, with -1 for those that
+    define the cells. ``proportions`` names the estimator for the parties without labels.
     """
     margins = [estimate.margin for estimate in estimates]
+    shared, cells = np.flatnonzero(columns[0] < 0).tolist(), estimates[0].shares.shape[1]
     if all(margin.labelled for margin in margins):
         rows = np.hstack([estimate.block_rows() for estimate in estimates])
-        return complete_classes(margins, rows.T @ rows)
+        between = rows.T @ rows
+        within = zip(within_blocks(margins, between), columns, strict=True)
+        moments = complete_classes(margins, between)
+        return borrow(moments, [Within(*party) for party in within], 2 * cells)[0]
 
     def slope(index: int, bags: Bags) -> Floats:
         party = estimates[index]
-        cells = party.shares.shape[1]
         if proportions == "off" or cells == 1:
             return np.zeros(len(bags.party))
         if proportions == "auto":
@@ -55,11 +59,7 @@ def _published_slope(name: str, lead: Estimate, party: Estimate, bags: Bags) -> 
     within, between_bags = bags.party - bags.between_party, shares * (2 * positive - 1) @ means
     if name == "alternating":
         operator = _alternate(operator, between_bags, bags.party, within, shares, positive)
-    spread = max(float((bags.lead - bags.between_lead)[-1, -1]), _TINY)
-    slope = (operator - between_bags) / spread
-    explained = spread * float(slope @ np.linalg.solve(within, slope))
-    capped: Floats = slope * min(1.0, (_MOST_EXPLAINED / max(explained, _TINY)) ** 0.5)
-    return capped
+    return slope_from_operator(bags, operator)
 
 
 def _alternate(
