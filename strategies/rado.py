@@ -139,7 +139,7 @@ def _radoboost(run: Run, formed: Formed) -> Protocol[Trained]:
     # The blocks' order comes from the run secret, and must not change the model.
     block_rados = block_rados[np.lexsort(block_rados.T)]
     rng = np.random.default_rng(run.study.seed)
-    subsets = random_subsets(len(blocks), min(_MOST_RADOS, max(rows // 2, 1)), rng)
+    subsets = random_subsets(len(blocks), min(_MOST_RADOS, max(rows // 2, 20)), rng)
     ridge = 0.0 if run.study.ridge == "auto" else run.study.ridge
     theta = radoboost(subsets[subsets.any(axis=1)] @ block_rados, ridge=ridge)
     return _trained(run, formed, theta, block_rados.sum(axis=0), ridge)
