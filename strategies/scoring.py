@@ -68,7 +68,7 @@ class EvaluationStrategy(ProtocolStrategy[HeldOutFigures]):
 
     def protocol(self, run: Run) -> Protocol[HeldOutFigures]:
         joint = tuple(name for name in self.methods if name in FEDERATED)
-        own = tuple(name for name in self.methods if name in OWN_MODELS)
+        own = tuple(name for name in OWN_MODELS if name in self.methods)
         if not (run.study.holdout or run.study.holdout_from):
             why = "No rows are held out to score it on. Raise holdout under [study]."
             return HeldOutFigures(skipped=dict.fromkeys(self.methods, why))
@@ -93,7 +93,7 @@ def _linked_sums(
     offer, partners = _agreed(offers, run.lead), run.names[1:]
     masked, links = yield from together(
         ask(dict.fromkeys(partners, MaskParts(ticket=offer.ticket))),
-        link(run, settings=_settings(offer)),
+        link(run, settings=_settings(offer), new_rows=True),
     )
     for name in partners:
         count, width = masked[name].words.shape

@@ -9,7 +9,8 @@ from fedvrl.evaluation.results import Evaluation
 from fedvrl.messages.payload import Done, IntVector, Payload, Request, WordMatrix
 from fedvrl.methods import FEDERATED
 
-OWN_MODELS = ("local", "local-trees")
+OwnModel = Literal["local", "local-trees"]
+OWN_MODELS: tuple[OwnModel, ...] = ("local", "local-trees")
 """What the lead can evaluate with no partner."""
 
 _MOST_POSITIONS = 1 << 26
@@ -95,7 +96,7 @@ class AssessScores(Request[HeldOutFigures]):
     """To the lead: sum up the joint models, and those of its ``own`` that are named."""
 
     sums: LinkedSums | None
-    own: tuple[Literal["local", "local-trees"], ...]
+    own: tuple[OwnModel, ...]
 
 
 class CloseScoring(Request[Done]):

@@ -93,7 +93,6 @@ _KINDS = {
         "the other parties' table sizes",
         "decrypted": "Totals that it decrypted under a mask. The coordinator can take off "
         "a mask of its own, and not a partner's",
-        "ring-share": "Its share of the totals over the joined table, to be added to the others",
         "own-moments": "The averages of its columns, and how they vary together",
         "locked-rados": "Its sums for each group. Only groups that every party has can be opened",
         "clear-weights": "Each group's share of positive labels",
@@ -113,8 +112,12 @@ _KINDS = {
         "decrypt-counts": "Counts of linked rows by category, for it to decrypt without seeing",
         "decrypt-moments": "Totals over the joined table, for it to decrypt without seeing",
         "decrypt-operator": "A partner's class averages, for it to decrypt without seeing",
-        "sum-marks": "Another party's shuffled category marks, and which to add up",
-        "select-rows": "Another party's shuffled {rows}, and which to keep",
+        "sealed-shares": "Its shuffled {rows} or category marks, and the mask's key sealed for a "
+        "party that helps with the sums",
+        "sum-marks": "The key to another party's mask, and shuffled positions to add up",
+        "select-rows": "The key to another party's mask, and shuffled positions to keep",
+        "ring-share": "A share of the joined table, or of its totals. The coordinator can put "
+        "together only the totals",
         "multiply-shares": "Its share of the joined table",
         "masked-parts": "Its share of the score for each of its rows",
     },
@@ -133,7 +136,6 @@ _KINDS = {
         "sealed-secrets": "The secret that the parties share for this run",
         "accept-secret": "The secret that the parties share for this run",
         "join-begun": "The size of its table, for the other parties",
-        "sealed-shares": "Shuffled and masked {rows}, for a party that helps with the sums",
         "sealed-rules": "How the shared columns are cut into groups",
         "form-blocks": "How the lead cuts the shared columns into groups",
         "form-bags": "How the lead cuts the shared columns into groups",

@@ -11,7 +11,7 @@ from fedvrl.learning.masking import GRID
 from simulations import predict, train
 from simulations.saving import save_study
 from strategies.scoring import ScoringStrategy
-from tests.scoring.trained import KEY_BITS, KNOWN, PEOPLE, trained
+from tests.scoring.trained import KEY_BITS, KNOWN, trained
 
 
 @pytest.mark.parametrize(
@@ -30,11 +30,13 @@ def test_linked_rows_get_the_joint_model_and_the_rest_the_local_one(method, link
     scores = predict(case.study, case.folder, {"bank": case.rows("bank").drop(columns="default")})
     assert list(scores.columns) == ["id", "score", "probability", "linked"]
     assert scores["id"].tolist() == case.joined["no"].tolist()
-    assert scores["linked"].tolist() == [True] * KNOWN + [False] * (PEOPLE - KNOWN)
+    linked = scores["linked"].to_numpy()
+    assert linked[:KNOWN].all()
+    assert linked[KNOWN:].mean() <= (0.03 if linkage == "clk" else 0)  # clk may link a stranger
     gap = np.abs(scores["score"] - case.model.decision_function(case.joined))[:KNOWN]
     assert GRID / 4 < gap.max() <= (parties - 1) * GRID / 2 + 1e-9
-    local = case.model.parts["bank"].local.score(case.joined[KNOWN:])
-    np.testing.assert_allclose(scores["score"][KNOWN:], local)
+    local = case.model.parts["bank"].local.score(case.joined[~linked])
+    np.testing.assert_allclose(scores["score"][~linked], local)
     np.testing.assert_allclose(scores["probability"], 1 / (1 + np.exp(-scores["score"])))
 
 

@@ -62,7 +62,7 @@ def trained(method="linked", linkage="exact", parties=2):
     table = people.assign(
         no=[f"c{index:04}" for index in range(size)],
         region=rng.choice(["north", "south", "coast"], size),
-        age=rng.integers(20, 80, size),
+        age=10 * rng.integers(2, 8, size),
         income=rng.normal(size=size),
         job=rng.choice(["clerk", "nurse", "smith"], size),
         claims=rng.normal(size=size),
