@@ -7,13 +7,14 @@ from typing import Literal
 import numpy as np
 
 from fedvrl.arrays import Floats
+from fedvrl.learning.calibration import if_beta, if_normal
 from fedvrl.learning.moments import Moments
 
 RIDGES = np.logspace(-6, 2, 33)
 """The ridges that generalised cross-validation chooses among."""
 
 _TINY = 1e-9
-_LEAST_WITHIN_CLASS_SHARE = 1e-3  # of the score's variance: keeps a perfect split's slope finite
+_MOST_CORRELATION = 0.999  # keeps a perfect split's slope finite
 
 
 @dataclass(frozen=True)
@@ -56,23 +57,26 @@ def solve(
 
 
 def calibrated(direction: Floats, moments: Moments) -> LinearFit:
-    """Turn the score ``x @ direction`` into log-odds, as linear discriminant analysis does.
+    """Turn the score ``x @ direction`` into log-odds, from the moments alone.
 
-    The score's mean in each class and its pooled variance all follow from the moments.
-    The slope is kept positive, so that the order of the scores is the learner's own.
+    The result lies between the calibration for a normal score and that for a bounded, skewed
+    one, by the share of the score that comes from columns of 0 and 1. The slope is kept
+    positive, so that the order of the scores is the learner's own.
     """
     least = 0.5 / max(moments.count, 1.0)
     share = min(max((1 + moments.label_mean) / 2, least), 1 - least)
-    prior = math.log(share / (1 - share))
     variance = float(direction @ moments.covariance @ direction)
     if variance <= 0:
-        return LinearFit(np.zeros_like(direction), prior)
-    gap = float(direction @ moments.label_covariance) / (2 * share * (1 - share))
-    gap = max(gap, 1e-3 * math.sqrt(variance))
-    within = max(variance - share * (1 - share) * gap**2, _LEAST_WITHIN_CLASS_SHARE * variance)
-    midpoint = float(direction @ moments.mean) + (0.5 - share) * gap
-    slope = gap / within
-    return LinearFit(slope * direction, prior - slope * midpoint)
+        return LinearFit(np.zeros_like(direction), math.log(share / (1 - share)))
+    spread, label_spread = math.sqrt(variance), 2 * math.sqrt(share * (1 - share))
+    correlation = float(direction @ moments.label_covariance) / (spread * label_spread)
+    correlation = min(max(correlation, 5e-4 * label_spread), _MOST_CORRELATION)
+    line, variances = if_normal(share, correlation), np.diag(moments.covariance)
+    binary = np.isclose(variances, moments.mean * (1 - moments.mean))
+    if bounded := float(direction[binary] ** 2 @ variances[binary] / (direction**2 @ variances)):
+        line += bounded * (if_beta(share, correlation) - line)
+    weights = line[0] / spread * direction
+    return LinearFit(weights, float(line[1] - weights @ moments.mean))
 
 
 def _cross_validated(values: Floats, along: Floats, moments: Moments) -> float:

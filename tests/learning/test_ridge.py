@@ -74,3 +74,12 @@ def test_a_column_that_is_the_label_gives_finite_log_odds():
     model = fit(Moments.of(y[:, None], y))
     np.testing.assert_array_equal(np.sign(y * model.weights[0] + model.intercept), y)
     assert np.isfinite(model.weights).all()
+
+
+def test_a_skewed_sum_of_levels_gets_the_right_mean_probability():
+    rng = np.random.default_rng(0)
+    x = rng.random((50_000, 4)) < [0.08, 0.1, 0.3, 0.5]
+    y = np.where(rng.random(len(x)) < 0.04 + x @ [0.5, 0.3, 0.1, 0.05], 1, -1)
+    model, rate = fit(Moments.of(x, y)), (y > 0).mean()
+    assert probability(x @ model.weights + model.intercept).mean() == pytest.approx(rate, abs=0.005)
+    assert abs(LinearDiscriminantAnalysis().fit(x, y).predict_proba(x)[:, 1].mean() - rate) > 0.005
