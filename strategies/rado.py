@@ -157,10 +157,10 @@ def rado_partition(run: Run, formed: Formed) -> Int64s:
     return blocks
 
 
-def _join(run: Run, formed: Formed, blocks: Int64s) -> Protocol[Int64s]:
+def _join(run: Run, formed: Formed, blocks: Int64s) -> Protocol[Floats]:
     shapes = {name: own.shape for name, own in formed.items()}
     rows = dict(zip(formed, blocks.T, strict=True))
-    return (yield from hidden_join(run, shapes, rows, guard=False)).gram
+    return (yield from hidden_join(run, shapes, rows, guard=False)).gram.astype(np.float64)
 
 
 def _trained(run: Run, formed: Formed, theta: Floats, total: Floats, ridge: float) -> Trained:

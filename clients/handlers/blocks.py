@@ -100,6 +100,11 @@ def encoded(session: Session) -> Integers:
             f"It has fewer training rows than min_group = {smallest}, so it cannot form a block. "
             "Give it more rows, or lower min_group under [privacy]."
         )
+    if not session.features.terms and not session.is_lead:
+        raise PublicInputError(
+            "None of its own columns varies, so it has nothing to add. Check features and ignore "
+            "in its section of the study, or leave it out."
+        )
     return session.features.encode(session.table.features)
 
 

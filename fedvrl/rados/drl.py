@@ -38,8 +38,8 @@ def drl(
         penalty = moments.count * np.diag(np.where(shared, 1.0, tried))
         inverse = np.linalg.pinv(moments.gram + penalty, rcond=1e-15, hermitian=True)
         theta = inverse @ moments.total
-        residual = moments.count - 2 * theta @ moments.total + theta @ moments.gram @ theta
-        freedom = moments.count - np.sum(inverse * moments.gram)
+        residual = moments.count + float(theta @ (moments.gram @ theta - 2 * moments.total))
+        freedom = moments.count - float(np.sum(inverse * moments.gram))
         fits.append((max(residual, 0.0) / max(freedom, 1e-9) ** 2, theta, tried))
     _, theta, chosen = min(fits, key=lambda fit: fit[0])
     return theta, float(chosen)

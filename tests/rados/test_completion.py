@@ -38,7 +38,7 @@ def test_completion_is_exact_when_columns_are_independent_within_blocks(seed):
 
 
 def test_a_partner_with_another_share_of_positives_gives_the_same_moments():
-    left, right, y, block = crossed(0)
+    left, right, y, _ = crossed(0)
     margins, rows = [], []
     for x, take in (left, np.arange(120)), (right, np.r_[:120, :40, :40]):
         table = np.column_stack([x, y])[take]
@@ -76,7 +76,7 @@ def test_and_not_where_their_columns_are_independent():
 
 
 def estimates(effect, direct, seed=0):
-    """The guarded slope and Mean Map's, and the completed moments, where the truth is ``effect``."""
+    """The guarded slope, Mean Map's, and the moments; the true slope is ``effect``."""
     rng = np.random.default_rng(seed)
     bag = rng.integers(0, 30, 20_000)
     y = np.where(rng.random(20_000) < 0.2 + bag / 80 + rng.uniform(0, 0.3, 30)[bag], 1.0, -1.0)

@@ -219,3 +219,8 @@ def test_a_class_under_min_group_is_refused_with_the_remedy(train):
     insurer = people(300, 1).assign(y=[1] * 9 + [0] * 291)
     with pytest.raises(InputError, match=r"insurer.*min_group = 10"):
         train(study_of(tuple(OWN), frames={"insurer": insurer}))
+
+
+def test_a_partner_with_nothing_to_add_is_told_so(train):
+    with pytest.raises(InputError, match=r"insurer.*None of its own columns varies"):
+        train(study_of(frames={"insurer": people(300, 1).assign(i1=1, i2=2)}))
