@@ -29,6 +29,7 @@ def summary(proposal: Proposal) -> list[str]:
     for party in proposal.parties:
         facts = [counted(len(party.sheet.frame), "row"), counted(len(party.features), "feature")]
         facts += ["labels"] * (party.labels is not None) + [f"id {party.id}"] * bool(party.id)
+        facts += [f"truth {party.truth}"] * bool(party.truth)
         lines.append(f"{party.name}: {', '.join(facts)}")
         lines += [f"  renames {old} to {new}" for old, new in party.rename.items()]
         lines += [f"  ignores {name} ({why})" for name, why in party.ignore.items()]

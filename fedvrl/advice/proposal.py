@@ -185,12 +185,15 @@ def _can_be_shared(group: list[Seen]) -> bool:
 
 
 def _agree_on_name(proposal: Proposal, group: list[Seen]) -> str:
-    """The usual name if a party uses it, else the shortest that is free in every file."""
+    """The usual name if a party uses it, else the plainest that is free in every file."""
     headers = [column.header for column in group]
     if len(set(map(skeleton, headers))) == 1:
         return headers[0]
     meanings = {column.meaning for column in group}
-    options = sorted(headers, key=lambda header: (header not in meanings, len(header)))
+    options = sorted(
+        headers,
+        key=lambda h: (h not in meanings, not signs.meaning(h), h[-1].isdigit(), len(h)),
+    )
     others = [c.header for party in proposal.parties for c in party.columns if c not in group]
     name = next((o for o in options if not find(o, others)), f"{options[0]} (common)")
     for party, header in zip(proposal.parties, headers, strict=True):

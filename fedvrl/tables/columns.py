@@ -98,9 +98,14 @@ class ColumnReader:
             return None
         as_dates = dates.Readings.of(pc.if_else(as_numbers.readable, None, distinct))
         readable = as_numbers.readable | as_dates.readable
-        if not (need == "any" or readable.all() or _mostly(readable, counts)):
-            return None
         found = _Found(name, distinct, codes, self.sheet.frame.index)
+        if not (need == "any" or readable.all() or _mostly(readable, counts)):
+            if counts[readable].sum() > _MOSTLY * counts.sum():
+                self.sheet.note(
+                    f"{found.example(~readable)} is no number, so its column is read as "
+                    "categories. For numbers, declare its bounds under [columns]."
+                )
+            return None
         values = as_numbers.values(mark or self._mark(found, as_numbers))
         if as_dates.readable.any():
             self.date_columns.add(name)
@@ -163,10 +168,7 @@ class ColumnReader:
             or self.sheet.separator == ";"
             or (commas and self.sheet.separator not in (",", None))
         ):
-            raise InputError(
-                f"{self.sheet.name}: {example} can be read with a decimal point or a decimal "
-                f'comma, and the file does not settle which. To say so, {remedy}, or decimal = ".".'
-            )
+            raise self._unsettled(example, "a decimal point or comma", 'decimal = "," or "."')
         if commas:
             self.sheet.note(f"the comma of {example} is read as thousands. If wrong, {remedy}.")
         return "."
@@ -183,9 +185,14 @@ class ColumnReader:
             return "day-first"
         if len(orders) == 1:
             return next(iter(orders))
-        raise InputError(
-            f"{self.sheet.name}: {example} can be read with the day or the month first, and the "
-            f'file does not settle which. To say so, {remedy}, or dates = "day-first".'
+        choice = 'dates = "day-first" or "month-first"'
+        raise self._unsettled(example, "the day or the month first", choice)
+
+    def _unsettled(self, example: str, readings: str, choice: str) -> InputError:
+        return InputError(
+            f"{self.sheet.name}: {example} can be read with {readings}, and nothing settles which. "
+            "Write dates as 2024-01-31 and numbers without thousands marks, or "
+            f"{self.sheet.setting(choice)}."
         )
 
     @cached_property

@@ -46,6 +46,7 @@ class Features(BaseModel):
         No level, bin or flag covers fewer than ``min_group`` rows. A column that is left with
         one value gets no term.
         """
+        frame = frame.rename(columns=str)
         reader = ColumnReader(Sheet("The table", frame=frame))
         least = study.privacy.min_group
         codings: list[Coding] = []
@@ -131,9 +132,10 @@ class Features(BaseModel):
                 coding.encode(text, matrix[:, start:stop])
             else:
                 coding.encode(reader.numeric(header, is_date=coding.dates), matrix[:, start:stop])
+            if reader.sheet.notes:  # they quote cells, which a log must not
+                _log.warning("Some cells of %s are not plain numbers or dates.", quote(header))
+                reader.sheet.notes.clear()
             start = stop
-        if reader.sheet.notes:  # the notes quote cells, which a log must not
-            _log.warning("Some cells to score are not plain numbers or dates; check their columns.")
         return np.ascontiguousarray(matrix)
 
 

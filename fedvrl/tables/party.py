@@ -14,6 +14,7 @@ from fedvrl.arrays import Bools
 from fedvrl.errors import InputError
 from fedvrl.evaluation import holdout
 from fedvrl.linkage import normalise
+from fedvrl.settings import Layout
 from fedvrl.study import Study
 from fedvrl.tables import cells, dates
 from fedvrl.tables.cells import Text
@@ -107,7 +108,10 @@ def load_evaluation(study: Study, tables: Mapping[str, PartyTable]) -> dict[str,
     """
     if study.evaluation is None:
         raise InputError("The study has no evaluation table. Add evaluation under [study].")
-    sheet = read_sheet(study.evaluation, expected=[study.label, *study.shared])
+    lead = study.parties[study.lead]
+    layout = Layout(decimal=lead.decimal, dates=lead.dates)
+    sheet = read_sheet(study.evaluation, layout, expected=[study.label, *study.shared])
+    sheet.section = f"[parties.{study.lead}]"
     headers = [str(header) for header in sheet.frame.columns]
     reader, rows = ColumnReader(sheet), len(sheet.frame)
 
@@ -117,7 +121,7 @@ def load_evaluation(study: Study, tables: Mapping[str, PartyTable]) -> dict[str,
             if header := find(spelling, headers):
                 return header
         raise InputError(
-            f"The evaluation table {sheet.name} has no column "
+            "The evaluation table has no column "
             f"{quote(f'{party}.{column}' if own else column)}. It needs the label and every "
             "party's features; head a feature that two parties have as party.name."
         )

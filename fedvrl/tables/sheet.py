@@ -23,7 +23,7 @@ class Sheet:
 
     name: str
     layout: Layout = field(default_factory=Layout)
-    section: str = "the file's party in the study"
+    section: str = "its party in the study"
     per_cell: bool = False
     frame: pd.DataFrame = field(default_factory=pd.DataFrame)
     separator: str | None = None

@@ -1,4 +1,5 @@
 import gzip
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -108,7 +109,7 @@ def test_cells_are_settled_by_the_layout_the_column_or_the_file(file, content, l
 
 
 def test_dates_that_nothing_settles_are_refused(file):
-    with pytest.raises(InputError, match=r'dates = "month-first" under \[parties.bank\]'):
+    with pytest.raises(InputError, match=r'or "month-first" under \[parties.bank\]'):
         column(file("a,x\np,01/02/2024\nq,03/04/2024\n"))
 
 
@@ -116,6 +117,7 @@ def test_dates_that_nothing_settles_are_refused(file):
     ("values", "note"),
     [
         ([*map(str, range(30)), "about 3"], '"about 3" (column "x", row 32)'),
+        ([*"0123" * 9, "x"], "read as categories"),
         (["$5", "€6"], "mixes units"),
         (["0.5", "60%"], "mixes units"),
         (['"1,234"', '"5,678"'], "read as thousands"),
@@ -152,6 +154,14 @@ def test_read_table_loses_nothing(file):
     table = read_table(file("code,long,n,when,x,x\n007,12345678901234567890,1,31/13/1990,1,2\n"))
     assert table.iloc[0].tolist() == ["007", "12345678901234567890", 1, "31/13/1990", 1, 2]
     assert list(table)[-2:] == ["x", "x (2)"]
+
+
+def test_an_old_excel_file_reads_as_it_is_shown():
+    table = read_table(Path(__file__).with_name("customers.xls"))
+    assert table.fillna("").to_numpy().tolist() == [
+        ["00017", "2024-01-31", 12.5, "true", "Zoë"],
+        ["00230", "2023-05-02", 50, "false", ""],
+    ]
 
 
 def test_stored_numbers_among_text_are_not_reread():
