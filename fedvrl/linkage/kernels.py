@@ -14,6 +14,12 @@ from fedvrl.linkage.encodings import WORDS, Codes
 TILE = 128
 """Targets compared at a time: 16 KiB, which stays in the first-level cache."""
 
+WINDOW = 32
+"""In a sorted order, a row is compared with this many around it."""
+
+STRETCH = 4096 + 8
+"""Rows of a sorted order taken at a time. A power of two would crowd one set of the cache."""
+
 Indices = NDArray[np.int32]
 Singles = NDArray[np.float32]
 
@@ -21,7 +27,8 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def _compiled(function: _F) -> _F:
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    # The kernels allocate nothing. Without _nrt, threads would fight over reference counts.
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
     try:
         return cast(_F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no folder to keep the compiled code in
@@ -94,34 +101,52 @@ def sample_bits(filters: Codes, words: Int64s, shifts: Codes, keys: Codes) -> No
 
 
 @_compiled
+def gather(filters: Codes, columns: Codes, sizes: Singles) -> None:
+    """Size the filters, and lay them out word by word in ``columns``: flat (WORDS, STRETCH)."""
+    for i in range(len(filters)):
+        size = 0
+        for word in range(WORDS):
+            columns[word * STRETCH + i] = filters[i, word]
+            size += _popcount(filters[i, word])
+        sizes[i] = size
+
+
+@_compiled
 def slide(
-    filters: Codes,
-    sizes: Singles,
+    columns: Codes,
     rows: Int64s,
-    start: int,
-    stop: int,
-    window: int,
+    sizes: Singles,
     split: int,
     index: Indices,
     dice: Singles,
     floors: Singles,
+    scratch: Singles,
 ) -> None:
-    """Offer each of ``rows[start:stop]`` those within ``window`` places of it.
+    """Offer each of ``rows``, but for half a window at either end, the window around it.
 
-    ``filters``, ``sizes`` and ``floors`` (the last similarity of each list) are in the order of
-    ``rows``. Row ``r`` has list ``2r`` for candidates below ``split`` and ``2r + 1`` for the rest.
+    ``columns`` (from ``gather``), ``sizes`` and ``floors`` (the last similarity of each list) are
+    in the order of ``rows``. Row ``r`` has list ``2r`` for candidates below ``split``, and list
+    ``2r + 1`` for the rest.
     """
     last = index.shape[1] - 1
-    for i in range(start, stop):
-        for j in range(max(i - window, 0), min(i + window + 1, len(rows))):
-            common = 0
+    for first in range(len(rows) - WINDOW):
+        i = first + WINDOW // 2
+        size, below, above, hits = sizes[i], floors[i, 0], floors[i, 1], 0
+        for step in range(len(scratch)):
+            j, common = np.uint64(first + step), 0
             for word in range(WORDS):
-                common += _popcount(filters[i, word] & filters[j, word])
-            similarity = np.float32(2 * common) / (sizes[i] + sizes[j])
-            side = np.int64(rows[j] >= split)
-            if similarity > floors[i, side] and i != j:
-                _offer(index, dice, 2 * rows[i] + side, rows[j], similarity)
-                floors[i, side] = dice[2 * rows[i] + side, last]
+                at = np.uint64(word * STRETCH)
+                common += _popcount(columns[at + np.uint64(i)] & columns[at + j])
+            similarity = np.float32(np.int32(2 * common)) / (size + sizes[j])
+            scratch[step] = similarity
+            hits += similarity > (above if rows[j] >= split else below)
+        if hits > 1 or scratch[WINDOW // 2] <= (above if rows[i] >= split else below):
+            for step in range(WINDOW):
+                other = rows[first + step]
+                side = np.int64(other >= split)
+                if scratch[step] > floors[i, side] and other != rows[i]:
+                    _offer(index, dice, 2 * rows[i] + side, other, scratch[step])
+                    floors[i, side] = dice[2 * rows[i] + side, last]
 
 
 @_compiled

@@ -76,7 +76,7 @@ def assemble(
     orders, counts = {}, {}
     for name, file in files.items():
         order = byte_order(file.codes, file.ranks)
-        orders[name] = order = order[file.codes.any(axis=1)[order]]
+        orders[name] = order = order[np.asarray(file.codes.any(axis=1))[order]]
         counts[name] = FileCounts(
             rows=len(file.codes),
             blank=len(file.codes) - len(order),
@@ -90,7 +90,7 @@ def assemble(
     for place, pair in enumerate(pairs.values()):
         found[place, pair.lead] = pair.partner
         scores[pair.lead] = np.minimum(scores[pair.lead], pair.scores)
-    linked = orders[lead][(found >= 0).all(axis=0)[orders[lead]]]
+    linked = orders[lead][found.min(axis=0)[orders[lead]] >= 0]
     estimates = [p.precision for p in pairs.values() if p.precision is not None]
     is_training = not settings.calibrations
     if is_training:

@@ -17,14 +17,13 @@ from fedvrl import progress
 from fedvrl.arrays import Bools, Int64s
 from fedvrl.linkage import kernels
 from fedvrl.linkage.encodings import BITS, WORDS, Codes
-from fedvrl.linkage.kernels import TILE, Indices, Singles
+from fedvrl.linkage.kernels import STRETCH, TILE, WINDOW, Indices, Singles
 
 NEIGHBOURS = 6
 MAX_COMPARISONS = 5_000_000_000
 """Past this many, blocking is faster."""
 
 PASSES = 128
-_WINDOW = 16
 _KEY_BITS = 36
 _ROW_BITS = 64 - _KEY_BITS
 _PASSES_AT_ONCE = 8
@@ -43,7 +42,7 @@ class Neighbours:
 def nearest(queries: Codes, targets: Codes | None = None) -> Neighbours:
     """Compare all pairs; with no ``targets``, of the queries. Earlier rows win ties."""
     among_themselves = targets is None
-    queries = np.require(queries, requirements="CW")
+    queries = np.require(queries, requirements=["C", "W"])
     targets = queries if targets is None else targets
     padded = np.zeros((-(-len(targets) // TILE) * TILE, WORDS), np.uint64)
     padded[: len(targets)] = targets
@@ -96,11 +95,11 @@ def greedy(left: Int64s, right: Int64s, rows: int) -> Bools:
 
 
 def _sorted_passes(pool: Codes, split: int, passes: int, index: Indices, dice: Singles) -> None:
-    count, sizes = len(pool), _sizes(pool)
+    count = len(pool)
     # The key has already scattered the tokens, so a fixed choice of bits is a random one.
     rng = np.random.default_rng(0)
     bits = rng.permuted(np.tile(np.arange(BITS), (passes, 1)), axis=1)[:, :_KEY_BITS]
-    floors = np.zeros((count, 2), np.float32)
+    floors = np.zeros(count, np.uint64)  # each holds two float32, so that one copy moves both
 
     with _threads() as in_chunks, progress.step("Comparing encodings", passes) as advance:
 
@@ -120,17 +119,22 @@ def _sorted_passes(pool: Codes, split: int, passes: int, index: Indices, dice: S
             return orders
 
         def compare_along(order: Int64s) -> None:
-            def compare(places: slice) -> None:
-                first = max(places.start - _WINDOW, 0)
-                rows = order[first : places.stop + _WINDOW]
-                start, stop = places.start - first, places.stop - first
-                near, lowest = pool.take(rows, axis=0), floors.take(rows, axis=0)
-                kernels.slide(
-                    near, sizes[rows], rows, start, stop, _WINDOW, split, index, dice, lowest
-                )
-                floors.view(np.uint64)[rows[start:stop], 0] = lowest.view(np.uint64)[start:stop, 0]
+            padded = np.pad(order, WINDOW // 2, mode="edge")
 
-            in_chunks(compare, count, _ROWS_AT_ONCE)
+            def compare(places: slice) -> None:
+                rows = padded[places.start : places.stop + WINDOW]
+                columns, scratch = (
+                    np.empty(WORDS * STRETCH, np.uint64),
+                    np.empty(WINDOW, np.float32),
+                )
+                sizes = np.empty(len(rows), np.float32)
+                kernels.gather(pool.take(rows, axis=0), columns, sizes)
+                lowest = floors.take(rows)
+                pairs = lowest.view(np.float32).reshape(-1, 2)
+                kernels.slide(columns, rows, sizes, split, index, dice, pairs, scratch)
+                floors[order[places]] = lowest[WINDOW // 2 : -WINDOW // 2]
+
+            in_chunks(compare, count, STRETCH - WINDOW)
 
         for first in range(0, passes, _PASSES_AT_ONCE):
             for order in sort_by(bits[first : first + _PASSES_AT_ONCE]):

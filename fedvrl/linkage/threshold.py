@@ -20,11 +20,10 @@ _EDGES = np.linspace(-1, 2, 1501)
 _STEP = float(_EDGES[1] - _EDGES[0])
 _SMOOTHING = 0.015
 _BAND = 0.05
-_TOLERANCE = 1.5
+_TOLERANCE = 1.25
 _PRIOR_DECOYS = 1.0
-_ROUNDS = 6
-_HOPE = 0.25
-_MOST_WRONG = 0.3
+_WITNESSES = (1, 1.5, 2, 3)
+_MOST_WRONG = 0.4
 _CLEAR_GAIN = 8
 _CLEAR_GAP = 0.1
 _WIDE_GAP = 0.2
@@ -85,21 +84,24 @@ def _without_relatives(
 ) -> Floats:
     """``false``, discounted for the decoys that stand for nothing across the files.
 
-    The discount and the threshold depend on each other, so they are iterated from a hopeful
-    start. The discount is dropped unless the links that it adds are clearly more right than wrong.
+    Such decoys have raised the threshold, so several longer lists of links are tried as witnesses.
+    The discount is dropped unless it is large, and the links that it adds are mostly right.
     """
-    wary, _ = _best_cut(cross, decoys, false)
-    threshold, _ = _best_cut(cross, decoys, _HOPE * false)
-    for _ in range(_ROUNDS):
-        discounted = false * _shared_by_both_files(cross, decoys, sizes, threshold)
-        threshold, _ = _best_cut(cross, decoys, discounted)
-    added = cross.above(threshold) - cross.above(wary)
-    wrong = discounted[decoys.above(wary) : decoys.above(threshold)].sum()
-    return discounted if wrong <= _MOST_WRONG * added else false
+    wary, gain = _best_cut(cross, decoys, false)
+    if gain < _CLEAR_GAIN:
+        return false
+    lengths = [min(int(cross.above(wary) * times), len(cross.scores)) for times in _WITNESSES]
+    discounted = false * np.min(
+        [_shared_by_both_files(cross, decoys, sizes, n) for n in lengths], 0
+    )
+    threshold, _ = _best_cut(cross, decoys, discounted)
+    band = slice(decoys.above(wary), decoys.above(threshold))
+    added, wrong = cross.above(threshold) - cross.above(wary), discounted[band].sum()
+    return discounted if wrong <= min(_MOST_WRONG * added, false[band].sum() / 2) else false
 
 
 def _shared_by_both_files(
-    cross: Matching, decoys: Matching, sizes: tuple[int, int], threshold: float
+    cross: Matching, decoys: Matching, sizes: tuple[int, int], links: int
 ) -> Floats:
     """The share of the decoys, near each one's score, that have counterparts across the files.
 
@@ -107,7 +109,6 @@ def _shared_by_both_files(
     cause false links. They give themselves away: with a share f of a file linked, f^2 of true
     decoys have both rows linked, and hardly any of these do.
     """
-    links = cross.above(threshold)
     linked: Bools = np.zeros(sum(sizes), bool)
     linked[cross.left[:links]] = linked[cross.right[:links]] = True
     shares = links / np.where(decoys.left < sizes[0], *sizes)
@@ -115,7 +116,8 @@ def _shared_by_both_files(
         _density(decoys.scores, weights, _BAND) * np.sqrt(2 * np.pi) * _BAND / _STEP + _PRIOR_DECOYS
         for weights in ((linked[decoys.left] & linked[decoys.right]).astype(float), shares**2)
     )
-    return np.interp(decoys.scores, _EDGES[:-1], np.minimum(1, _TOLERANCE * seen / expected))
+    share = np.minimum(1, _TOLERANCE * seen / expected)
+    return np.asarray(np.interp(decoys.scores, _EDGES[:-1], share))
 
 
 def _best_cut(cross: Matching, decoys: Matching, false: Floats) -> tuple[float, float]:

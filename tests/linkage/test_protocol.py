@@ -1,4 +1,5 @@
 import hashlib
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -39,7 +40,7 @@ class Linking(ProtocolStrategy):
 
 
 def run(study, folder, method="linked"):
-    """The links as rows of the unshuffled tables, which must be the plain twin's; and the traffic."""
+    """The links in the unshuffled tables, which must be the plain twin's; and the traffic."""
     tables = load_tables(study)
     federation, strategy = Federation(study, folder, tables, record=True), Linking(study, method)
     federation.run(strategy)
@@ -160,7 +161,7 @@ def test_the_lead_decrypts_only_masked_cosines(tmp_path):
     ]
     assert len(values) == 3
     assert all(value.bit_length() > 400 for value in values)  # three bare products fill 96 bits
-    assert all(abs(a - b).bit_length() > 400 for a, b in zip(values, values[1:], strict=False))
+    assert all(abs(a - b).bit_length() > 400 for a, b in pairwise(values))
 
 
 def test_cosine_refuses_too_many_vectors_before_encrypting_and_cuts_are_a_remedy(tmp_path):

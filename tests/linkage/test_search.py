@@ -47,7 +47,7 @@ def test_no_row_is_its_own_neighbour_in_any_chunk():
     assert found.index[1100].tolist() == [j for j, _ in plain_nearest(pool[1100], pool, 1100)]
 
 
-@given(seed=st.integers(0, 2**32), rows=st.integers(1, 17), share=st.floats(0, 1))
+@given(seed=st.integers(0, 2**32), rows=st.integers(1, 16), share=st.floats(0, 1))
 def test_blocking_is_exact_where_one_window_holds_everything(seed, rows, share):
     pool, split = filters(np.random.default_rng(seed), rows, 0.3), int(rows * share)
     blocked = search.pooled(pool, split, blocked=True, passes=3)

@@ -27,7 +27,7 @@ def agreed(name, **columns):
         ("O'Brien-Núñez", " OBRIEN  NUNEZ"),
         ("Straße", "STRASSE"),
         ("Łukasz Sørensen", "lukasz sorensen"),
-        ("Işık", "ISIK"),
+        ("Iş\N{LATIN SMALL LETTER DOTLESS I}k", "ISIK"),
         ("Παπαδόπουλος", "ΠΑΠΑΔΟΠΟΥΛΟΣ"),
         ("Фёдоров", "ФЕДОРОВ"),
         ("مُحَمَّد", "محمد"),
