@@ -36,7 +36,7 @@ def unmask_sums(sums: Words, key: bytes, positions: Mapping[str, Int64s]) -> Flo
     """At the lead: the partners' rounded parts, added up, for each link."""
     for party, rows in positions.items():
         sums = sums - _masks(key, party, int(rows.max(initial=-1)) + 1, sums.shape[1])[rows]
-    return sums.view(np.int64) * GRID
+    return sums.view(np.int64).astype(np.float64) * GRID
 
 
 def _masks(key: bytes, party: str, rows: int, models: int) -> Words:

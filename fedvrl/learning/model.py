@@ -67,7 +67,7 @@ class Model:
         return np.column_stack([1 - positive, positive])
 
     def predict(self, joined: pd.DataFrame) -> NDArray[Any]:
-        return self.classes_[(self.decision_function(joined) > 0).astype(int)]
+        return self.classes_.take((self.decision_function(joined) > 0).astype(np.intp))
 
     def score(self, joined: pd.DataFrame, labels: ArrayLike) -> float:
         """The share of rows whose class is predicted right."""
@@ -86,6 +86,16 @@ class Model:
             for coefficient in part.joint.coefficients
         ]
         return pd.DataFrame(rows, columns=["party", "term", "coefficient"])
+
+    def __sklearn_tags__(self) -> Any:
+        """So that scikit-learn's scorers take it for a classifier."""
+        from sklearn.utils import ClassifierTags, Tags, TargetTags
+
+        return Tags(
+            "classifier",
+            TargetTags(required=True),
+            classifier_tags=ClassifierTags(multi_class=False),
+        )
 
     def __repr__(self) -> str:
         return f"<Model {self.method} of {self._lead.label!r}: {', '.join(self.parts)}>"

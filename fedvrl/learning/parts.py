@@ -97,11 +97,22 @@ class ModelPart(Stored):
     local: Scorer | None = None
     linkage: dict[str, JsonValue] | None = None
 
+    @model_validator(mode="after")
+    def _is_one_of_its_parties(self) -> Self:
+        if self.party not in self.parties or (self.party == self.parties[0] and not self.local):
+            raise ValueError("needs its party among the parties, and a local model at the lead")
+        return self
+
     def check_fits(self, study: Study) -> None:
         if self.parties != study.names:
             raise InputError(
                 f"The model was trained by {', '.join(self.parties)}, but the study's parties are "
                 f"{', '.join(study.names)}. Use the study that it was trained with."
+            )
+        if self.linkage and (linked_by := self.linkage.get("method")) != study.linkage.method:
+            raise InputError(
+                f'The model links rows by "{linked_by}", but the study has method = '
+                f'"{study.linkage.method}" under [linkage]. Set it back, or train again.'
             )
 
     def save(self, folder: Path) -> None:

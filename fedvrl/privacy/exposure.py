@@ -16,7 +16,7 @@ ENCODINGS = ("encoded-rows", "encrypted-vectors", "encrypted-cosines")
 class Protection(Enum):
     """From the most exposed to the least. A value is a short name and its meaning."""
 
-    NONE = ("Unprotected", "Figures about individual people, which the receiver can read.")
+    NONE = ("Unprotected", "The receiver can read it, row by row.")
     UNKNOWN = ("Not described", "This version of fedvrl does not know the message.")
     PSEUDONYMS = (
         "Pseudonymised",

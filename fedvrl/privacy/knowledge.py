@@ -12,7 +12,7 @@ _OF_PEOPLE = (
     "columns, the label included."
 )
 _OF_GROUPS = (
-    "Totals over the matched groups, which give the groups' own sums away up to a rotation."
+    "Totals over the matched groups, which show much of each group's own sums (all but a rotation)."
 )
 _MOMENTS = "{moments}"
 _COUNTS = "How many linked people are in each category, the categories being unnamed."

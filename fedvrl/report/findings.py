@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import MethodResult, Results
 from fedvrl.methods import FEDERATED, LINKAGE_FREE
 from fedvrl.report.charts import Axis, whisker
@@ -43,13 +44,17 @@ class Findings:
         return self.scored.get(self.results.verdict.method or "")
 
     @property
+    def _quality(self) -> Quality | None:
+        return self.best.quality if self.best else None
+
+    @property
     def question(self) -> str:
         return f"Is a joint model worth it for {listed(list(self.results.parties))}?"
 
     @property
     def in_plain_words(self) -> str:
         """What the AUC means, with the verdict's figures in it."""
-        best, lead = self.best and self.best.quality, self.results.lead
+        best, lead = self._quality, self.results.lead
         if best is None:
             return "No joint model was scored, so this report cannot say what one would gain."
         partners = listed(list(self.results.parties)[1:])
@@ -81,7 +86,7 @@ class Findings:
     def cautions(self) -> list[Caution]:
         """What a reader of the verdict alone must not miss."""
         results, cautions = self.results, []
-        best, trees = self.best and self.best.quality, self.scored.get("local-trees")
+        best, trees = self._quality, self.scored.get("local-trees")
         if best and trees and trees.auc is not None and trees.auc > best.auc:
             remedy = (
                 "Weigh that before sharing anything."

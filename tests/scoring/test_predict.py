@@ -132,6 +132,11 @@ def test_a_model_of_other_parties_is_refused():
         predict(trained().study, trained(parties=3).folder)
 
 
+def test_a_study_whose_linkage_changed_since_training_is_refused():
+    with pytest.raises(InputError, match='links rows by "exact"'):
+        predict(trained().study.replace(linkage={"method": "clk"}), trained().folder)
+
+
 @pytest.fixture
 def on_disk(tmp_path):
     save_study(trained().study, tmp_path)

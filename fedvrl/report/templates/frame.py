@@ -61,7 +61,6 @@ main.fedvrl { max-width: 62rem; margin: 2rem auto; padding: 3rem 3.5rem; box-siz
 {% if found.linkages %}{% include "linkage" %}{% endif %}
 {% include "parties" %}
 {% if sheets %}{% include "cost" %}{% endif %}
-{% include "officer" %}
 <section id="notes">
   <h2>Notes and settings</h2>
   <ul>
@@ -77,6 +76,7 @@ main.fedvrl { max-width: 62rem; margin: 2rem auto; padding: 3rem 3.5rem; box-siz
   {% endfor %}
   </dl>
 </section>
+{% include "officer" %}
 </main>
 </body>
 </html>

@@ -126,7 +126,7 @@ STYLE = """\
 .fedvrl .limits li { margin: .5rem 0; font-size: .93rem; }
 .fedvrl details { border-top: 1px solid var(--rule); }
 .fedvrl summary { padding: .7rem 0; font-weight: 600; cursor: pointer; }
-.fedvrl summary .small { margin-left: .5rem; }
+.fedvrl summary .small { margin-left: .5rem; white-space: nowrap; }
 .fedvrl .messages { margin-top: 0; font-size: .87rem; }
 .fedvrl .messages th { background: var(--wash); font-weight: 600; }
 .fedvrl .messages code { font-size: .7rem; margin-right: .3rem; }
@@ -153,7 +153,10 @@ STYLE = """\
   .fedvrl :is(.gains, .messages) tr { display: grid; align-items: center;
     border-bottom: 1px solid var(--rule); }
   .fedvrl table:is(.gains, .messages) :is(th, td) { border: 0; }
-  .fedvrl .gains tr { grid-template-columns: 1fr 3.2rem 6.6rem 6.6rem; }
+  .fedvrl .gains tr { grid-template-columns: 1fr 3.6rem 7.6rem 7.6rem; }
+  .fedvrl .gains thead th:first-child { visibility: hidden; overflow: hidden; white-space: nowrap;
+    padding: 0; }
+  .fedvrl table.gains thead .plot { border-top: 1px solid var(--rule); padding-top: .3rem; }
   .fedvrl table.gains :is(th, .number) { padding-inline: .2rem; }
   .fedvrl .gains tbody th { grid-column: 1 / -1; padding-block: .6rem .2rem; }
   .fedvrl .gains tbody th code { display: inline; }
