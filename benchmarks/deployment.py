@@ -1,6 +1,6 @@
 """What real nodes add to linked training: python -m benchmarks.deployment
 
-For the largest rehearsal: --rows 1000000 --engine shares
+For the largest rehearsal: --rows 1000000 --engine shares --deployed-only
 """
 
 import argparse
@@ -39,6 +39,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=5000, help="at each of two parties")
     parser.add_argument("--columns", type=int, default=12, help="at each of two parties")
     parser.add_argument("--engine", choices=["paillier", "shares"], default="paillier")
+    parser.add_argument("--deployed-only", action="store_true", help="skip the in-process run")
     options = parser.parse_args()
     with TemporaryDirectory() as scratch:
         study_file = write_study(Path(scratch), options.rows, options.columns)
@@ -57,6 +58,8 @@ def main() -> None:
             f"  deployed         {deployed.seconds:.1f} s, from when the nodes are connected",
             flush=True,
         )
+        if options.deployed_only:
+            return
         alone = train_into(Study.load(study_file), "linked", options.engine, Path(scratch, "model"))
     print(
         f"  in process       {alone.seconds:.1f} s\n"

@@ -3,7 +3,6 @@
 import logging
 import os
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 import httpx
@@ -67,7 +66,7 @@ def run_party(
 
     with supernode() as node:
         with progress.step("Reading the table"):
-            table = replace(load_party(agreed, name, public=only_private), truth=None)
+            table = load_party(agreed, name, public=only_private, use_truth=False)
         for note in table.notes:
             log.warning("%s", note)
         desk = _desk(agreed, name, folder, data)
@@ -110,7 +109,7 @@ def _desk(study: Study, name: str, out: Path, data: PathLike | pd.DataFrame | No
     if data is None:
         return Desk(out.joinpath)
     source = data if isinstance(data, pd.DataFrame) else Path(data)
-    rows = replace(load_party(study, name, data=source, need_label=False), truth=None)
+    rows = load_party(study, name, data=source, need_label=False, use_truth=False)
     for note in rows.notes:
         log.warning("%s", note)
     return Desk(out.joinpath, lambda: rows, deliver if name == study.lead else None)
