@@ -1,4 +1,8 @@
-"""Many powers of one base, from a table: a multiplication for each window of the exponent."""
+"""Many powers of one base modulo a square r^2, from a table with a row for each exponent window.
+
+An entry is stored as t (1 + r u), with t and u below r. The second factors multiply by adding their
+u, so each window costs a multiplication by a half-length t, about 0.6 of a whole one.
+"""
 
 import os
 
@@ -7,16 +11,16 @@ import numpy as np
 
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.cores import on_all_cores
-from fedvrl.crypto.modular import Limbs, multiply_into, ones, to_limbs
+from fedvrl.crypto.modular import Limbs, from_limbs, multiply_into, ones, to_limbs
 
 _WIDEST_WINDOW = 12  # a table of 180 MB for a 2048-bit key
+_BUILDING = 5  # what an entry costs to make, in uses of one
 
 
 def best_window(exponent_bits: int, uses: int) -> int:
     """The window that makes building the table and using it ``uses`` times cheapest together."""
-    return min(
-        range(1, _WIDEST_WINDOW + 1), key=lambda bits: -(-exponent_bits // bits) * (2**bits + uses)
-    )
+    windows = range(1, _WIDEST_WINDOW + 1)
+    return min(windows, key=lambda bits: -(-exponent_bits // bits) * ((_BUILDING << bits) + uses))
 
 
 def random_digits(count: int, exponent_bits: int, window: int) -> Int64s:
@@ -27,32 +31,46 @@ def random_digits(count: int, exponent_bits: int, window: int) -> Int64s:
 
 
 class FixedBase:
-    """The table of base^(d 2^(window i)) modulo ``modulus``, for each window i and digit d."""
+    """The table of base^(d 2^(window i)) modulo root^2, for each window i and digit d."""
 
-    def __init__(self, base: int, modulus: int, exponent_bits: int, window: int) -> None:
-        self._modulus = modulus
-        self._digits = 2**window
+    def __init__(self, base: int, root: int, exponent_bits: int, window: int) -> None:
+        self._root, self._square, self._digits = root, root * root, 1 << window
         windows = -(-exponent_bits // window)
-        steps = [base % modulus]
+        steps = [base % self._square]
         for _ in range(windows - 1):
-            steps.append(int(gmpy2.powmod(steps[-1], self._digits, modulus)))
-        self._table = ones(windows * self._digits, modulus)
+            steps.append(int(gmpy2.powmod(steps[-1], self._digits, self._square)))
+        self._t = ones(windows * self._digits, root)
+        self._u = np.empty_like(self._t)
+        divisor, each = gmpy2.mpz(root), np.arange(self._digits)
 
         def fill(i: int) -> None:
-            powers = self._table[i * self._digits : (i + 1) * self._digits]
-            powers[1:] = to_limbs([steps[i]], modulus)
-            digits = np.arange(2, self._digits)
-            multiply_into(powers, digits, powers, digits - 1, modulus)
+            whole = from_limbs(_first_powers(steps[i], self._digits, self._square))
+            inverses = _first_powers(int(gmpy2.invert(steps[i], root)), self._digits, root)
+            with gmpy2.context(allow_release_gil=False):  # too brief to be worth handing it over
+                high, low = zip(*(divmod(power, divisor) for power in whole), strict=True)
+            multiply_into(inverses, each, to_limbs(high, root), each, root)  # u = high / low
+            row = slice(i * self._digits, (i + 1) * self._digits)
+            self._t[row], self._u[row] = to_limbs(low, root), inverses
 
         list(on_all_cores(fill, range(windows)))
 
     def powers(self, digits: Int64s) -> Limbs:
         """The base to each exponent, given as (count, windows) digits. Runs on one core."""
-        count, windows = digits.shape
-        result = ones(count, self._modulus)
-        entries = (
-            digits + self._digits * np.arange(windows)
-        ).T  # a window at a time, for the cache
-        rows = np.tile(np.arange(count), windows)
-        multiply_into(result, rows, self._table, entries.ravel(), self._modulus)
+        (count, windows), each = digits.shape, np.arange(len(digits))
+        entries = (digits + self._digits * np.arange(windows)).T
+        # Add the u in half limbs, which leaves room for the carries.
+        halves = self._u.view("<u4")[entries].sum(axis=0, dtype=np.uint64)
+        sums = zip(from_limbs(halves[:, 0::2]), from_limbs(halves[:, 1::2]), strict=True)
+        root = gmpy2.mpz(self._root)
+        with gmpy2.context(allow_release_gil=False):
+            result = to_limbs((1 + (a + (b << 32)) % root * root for a, b in sums), self._square)
+        multiply_into(result, np.tile(each, windows), self._t, entries.ravel(), self._square)
         return result
+
+
+def _first_powers(base: int, count: int, modulus: int) -> Limbs:
+    powers = ones(count, modulus)
+    powers[1:] = to_limbs([base % modulus], modulus)
+    exponents = np.arange(2, count)
+    multiply_into(powers, exponents, powers, exponents - 1, modulus)
+    return powers

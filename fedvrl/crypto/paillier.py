@@ -39,10 +39,10 @@ class Encryptor:
 
     def __init__(self, key: PublicKey | PrivateKey, uses: int) -> None:
         self.key = key.public if isinstance(key, PrivateKey) else key
-        self._moduli = [key.p**2, key.q**2] if isinstance(key, PrivateKey) else [key.square]
+        self._roots = [key.p, key.q] if isinstance(key, PrivateKey) else [key.n]
         self._bits = self.key.bits // 2
         self._window = best_window(self._bits, uses)
-        self._tables = [FixedBase(self.key.base, m, self._bits, self._window) for m in self._moduli]
+        self._tables = [FixedBase(self.key.base, r, self._bits, self._window) for r in self._roots]
 
     def zeros(self, count: int) -> Ciphertexts:
         """Fresh encryptions of zero, shape (count, limbs). Runs on one core."""
@@ -50,7 +50,7 @@ class Encryptor:
         parts = [table.powers(digits) for table in self._tables]
         if len(parts) == 1:
             return parts[0]
-        p2, q2 = map(gmpy2.mpz, self._moduli)
+        p2, q2 = (gmpy2.mpz(root) ** 2 for root in self._roots)
         inverse = gmpy2.invert(p2, q2)
         with gmpy2.context(allow_release_gil=False):  # too brief to be worth handing it over
             pairs = zip(*map(from_limbs, parts), strict=True)

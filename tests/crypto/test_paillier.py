@@ -126,7 +126,7 @@ def test_a_table_gives_the_powers_of_its_base(key, window):
     digits = random_digits(5, 40, window)
     digits[0], digits[1] = 0, 2**window - 1
     exponents = [sum(d << window * i for i, d in enumerate(row)) for row in digits.tolist()]
-    powers = FixedBase(key.public.base, key.public.square, 40, window).powers(digits)
+    powers = FixedBase(key.public.base, key.public.n, 40, window).powers(digits)
     assert from_limbs(powers) == [pow(key.public.base, a, key.public.square) for a in exponents]
 
 
