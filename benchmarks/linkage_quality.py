@@ -60,9 +60,8 @@ def main() -> None:
     )
     print(f"Generated, with half the people in households that span the files: {change:+.4f}")
     if options.data:
-        print(
-            f"three-party, all three: {cases.f1(cases.public(options.data, 'three-party', 'abc')):.4f}"
-        )
+        three = cases.public(options.data, "three-party", "abc")
+        print(f"three-party, all three: {cases.f1(three):.4f}")
 
     print(f"\nSubsamples of {ROWS} rows a side, at overlaps from 5% to 100%, and with none.")
     print(f"{'':26}{'mean F1 lost':>12}{'precision off by':>18}{'linked of none':>18}")

@@ -55,7 +55,8 @@ def run_command(folder: Path, rows: int, method: str) -> float:
     links = pd.read_csv(folder / "links.csv")
     f1 = 2 * float((links["a"] == links["b"]).sum()) / (len(links) + round(rows / 2))
     print(
-        f"{method}, {rows:,} a side: {seconds:.1f} s ({usage.ru_utime + usage.ru_stime:.1f} s of CPU), "
+        f"{method}, {rows:,} a side: {seconds:.1f} s "
+        f"({usage.ru_utime + usage.ru_stime:.1f} s of CPU), "
         f"{usage.ru_maxrss * 1024 / 1e9:.2f} GB, F1 {f1:.4f}",
         flush=True,
     )

@@ -62,7 +62,8 @@ def main() -> None:
         ("compare", "anonlink", side**2, "pairs", 1.5),
     ):
         print(
-            f"{task}: fedvrl {count / ours[task]:,.0f} {unit}/s, {peer} {count / theirs[task]:,.0f}: "
+            f"{task}: fedvrl {count / ours[task]:,.0f} {unit}/s, "
+            f"{peer} {count / theirs[task]:,.0f}: "
             f"{theirs[task] / ours[task]:.1f} times (target {target})"
         )
 
