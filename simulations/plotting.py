@@ -42,7 +42,7 @@ def legend_below(figure: Figure, x: str, y: str) -> None:
         title=x + "\n",
         title_fontsize=10,
         loc="outside lower center",
-        ncols=4,
+        ncols=5,
         frameon=False,
         fontsize=9,
         borderpad=0,

@@ -128,9 +128,9 @@ def _match_groups(vectors: Floats, counts: Int64s) -> Int64s:
     live, size = np.empty((2, dimensions, groups)), np.zeros(2, dtype=np.int64)
     ids, place = np.empty((2, groups), dtype=np.int64), np.empty((2, groups), dtype=np.int64)
     for side in range(2):
-        for group in np.flatnonzero(counts[side]):
-            ids[side, size[side]], place[side, group] = group, size[side]
-            live[side, :, size[side]] = vectors[:, group]
+        for held in np.flatnonzero(counts[side]):
+            ids[side, size[side]], place[side, held] = held, size[side]
+            live[side, :, size[side]] = vectors[:, held]
             size[side] += 1
 
     chain, depth = np.empty(2 * groups + 1, dtype=np.int64), 0  # even places are of side 0

@@ -17,7 +17,7 @@ from fedvrl.settings import Names, Number, Section, Value, Whole
 from fedvrl.study import MAX_PARTIES
 from simulations.datasets import is_public
 
-AXES = ("typos", "overlap", "shared_noise", "label_noise", "parties", "epsilon")
+AXES = ("wrong_links", "typos", "overlap", "shared_noise", "label_noise", "parties", "epsilon")
 STUDY_KEYS = ("holdout", "basis", "ridge", "proportions", "linkage", "privacy", "columns")
 MOST_RUNS = 1_000_000
 
@@ -42,6 +42,7 @@ Share = Annotated[Number, Field(ge=0, le=1)]
 class Condition:
     """One way to split the table among parties."""
 
+    wrong_links: float
     typos: float
     overlap: float
     shared_noise: float
@@ -58,6 +59,8 @@ class Setup(Section):
     positive: Value | None = None
     shared: Names | None = None
     ignore: Names = ()
+    holds: dict[str, Names] | None = None
+    """Each party's own columns, the lead first. Without it, each seed deals them at random."""
     labels: Literal["lead", "all"] = "lead"
     rows: Whole | None = Field(None, ge=1)
     engine: str = "clear"
@@ -66,6 +69,7 @@ class Setup(Section):
 class Grid(Section):
     """``[grid]``: every combination is run. A single value may stand for a list of one."""
 
+    wrong_links: Values[Share] = (0.0,)
     typos: Values[Share] = (0.1,)
     overlap: Values[Share] = (1.0,)
     shared_noise: Values[Share] = (0.0,)
@@ -86,7 +90,7 @@ class Grid(Section):
         return choose_methods(methods)
 
     def conditions(self) -> Iterator[Condition]:
-        axes = (self.typos, self.overlap, self.shared_noise, self.label_noise, self.parties)
+        axes = (getattr(self, axis) for axis in AXES if axis != "epsilon")
         return (Condition(*values) for values in product(*axes, self.seeds))
 
 
@@ -112,6 +116,9 @@ class Plan(Section):
             raise InputError(f"{path}: {_explain(error)}") from None
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
+        if plan.sweep.holds is not None:
+            grid = plan.grid.model_copy(update={"parties": (len(plan.sweep.holds),)})
+            plan = plan.model_copy(update={"grid": grid})
         table = path.parent / Path(plan.sweep.table).expanduser()
         if is_public(plan.sweep.table) and not table.is_file():
             return plan
@@ -132,6 +139,8 @@ class Plan(Section):
                 "label_noise and linked-labels are about the partners' labels. "
                 'Add labels = "all" under [sweep].'
             )
+        if self.sweep.holds is not None and "parties" in grid.model_fields_set:
+            raise InputError("holds already fixes the parties. Remove it, or parties under [grid].")
         if math.prod(len(values) for _, values in grid) > MOST_RUNS:
             raise InputError(f"The grid has more than {MOST_RUNS:,} runs. Make it smaller.")
 

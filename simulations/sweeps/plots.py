@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from matplotlib.transforms import offset_copy
 
 from fedvrl.methods import LINKAGE_FREE
 from simulations.plotting import COLOURS, legend_below, panels, save
@@ -15,6 +17,7 @@ from simulations.sweeps.plan import AXES
 from simulations.sweeps.summary import best_methods
 
 _TITLES = {
+    "wrong_links": "wrong links: share of a partner's rows with somebody else's identifiers",
     "typos": "typos: share of identifier cells with an error",
     "overlap": "overlap: share of people in common",
     "shared_noise": "noise on the partners' shared columns",
@@ -52,15 +55,28 @@ def _held(
 def _gains(table: pd.DataFrame, summary: pd.DataFrame, axis: str, varied: list[str]) -> Figure:
     shown, held = _held(summary, table, [other for other in varied if other != axis])
     figure, (axes,) = panels(1, across=1)
-    for method, rows in shown.sort_values(axis).groupby("method"):
-        colour, style = _COLOUR[str(method)], "--" if method == "ideal" else "o-"
-        axes.plot(rows[axis], rows["gain"], style, color=colour, markersize=4, label=method)
-        axes.fill_between(
-            rows[axis], rows["gain_low"], rows["gain_high"], color=colour, alpha=0.12, linewidth=0
+    curves = shown.sort_values(axis).groupby("method")
+    for place, (method, rows) in enumerate(curves):
+        aside = (place - (len(curves) - 1) / 2) / 20  # inches, so that intervals do not overlap
+        gain = rows["gain"].to_numpy()
+        axes.update_datalim(rows[[axis, "gain_low"]].to_numpy())
+        axes.update_datalim(rows[[axis, "gain_high"]].to_numpy())
+        axes.errorbar(
+            rows[axis],
+            gain,
+            np.abs(rows[["gain_low", "gain_high"]].to_numpy().T - gain),
+            fmt="--" if method == "ideal" else "o-",
+            color=_COLOUR[str(method)],
+            markersize=4,
+            elinewidth=0.8,
+            label=str(method),
+            transform=offset_copy(axes.transData, figure, x=aside),
         )
     if axis == "epsilon":
         axes.set_xscale("log")
         axes.minorticks_off()
+    axes.margins(0.06)
+    axes.autoscale_view()
     values = table[axis].unique()
     axes.set_xticks(values, [f"{value:g}" for value in values])
     axes.set_title("Means with 95% intervals" + (f", at {held}" if held else ""), fontsize=10)
@@ -69,10 +85,10 @@ def _gains(table: pd.DataFrame, summary: pd.DataFrame, axis: str, varied: list[s
 
 
 def _map(table: pd.DataFrame, varied: list[str]) -> Figure:
-    """Epsilon upward, and across it the first other axis that varies: typos, if they do."""
+    """Epsilon upward, and across it the first other axis that varies: linkage error first."""
     across, *others = [axis for axis in varied if axis != "epsilon"] or ["typos"]
     shown, held = _held(table, table, others)
-    views = {"Best method": ("ideal",)}
+    views: dict[str, tuple[str, ...]] = {"Best method": ("ideal",)}
     if "dp-rados" in (methods := set(table["method"])) and methods & set(_NOT_PRIVATE):
         views["If group sums need differential privacy"] = ("ideal", *_NOT_PRIVATE)
     xs, ys = sorted(table[across].unique()), sorted(table["epsilon"].unique())

@@ -61,7 +61,8 @@ def sweep(
         with progress.step(title, len(paths) - len(scores)) as advance, closing(done):
             for measured in done:
                 for run, score in measured.items():
-                    score.write(paths[run])
+                    if not score.skipped:  # its cause may pass, as a full disk does
+                        score.write(paths[run])
                 scores |= measured
                 advance(len(measured))
 

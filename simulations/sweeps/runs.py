@@ -74,7 +74,7 @@ class Bench:
             kept = generator(seeded_key(0, "sweep rows")).permutation(len(table))[: setup.rows]
             table = table.iloc[np.sort(kept)].reset_index(drop=True)
         settings = [version("fedvrl"), setup.model_dump(exclude={"table"}), plan.study]
-        content = json.dumps(settings, sort_keys=True, default=str) + table.to_csv(index=False)
+        content = json.dumps(settings, default=str) + table.to_csv(index=False)
         return cls(plan, setup, table, hashlib.sha256(content.encode()).hexdigest())
 
     def name_of(self, run: Run) -> str:
@@ -89,7 +89,7 @@ class Bench:
             positive=setup.positive,
             shared=setup.shared or (),
             ignore=setup.ignore,
-            parties=condition.parties,
+            parties=condition.parties if setup.holds is None else setup.holds,
             overlap=condition.overlap,
             typos=condition.typos,
             labels=setup.labels,
@@ -171,6 +171,13 @@ def _open(setup: Setup, data: Path | None) -> tuple[pd.DataFrame, Setup]:
 
 def _noisy(study: Study, party: str, condition: Condition) -> pd.DataFrame:
     frame: pd.DataFrame = study.parties[party].data.copy()
+    if condition.wrong_links:  # rows pass their identifiers round, so that strangers match
+        rng = generator(seeded_key(condition.seed, f"wrong links {party}"))
+        mixed = rng.permutation(len(frame))[: round(condition.wrong_links * len(frame))]
+        source = np.arange(len(frame))
+        source[mixed] = np.roll(mixed, 1)
+        for column in study.linkage.identifiers:
+            frame[column] = frame[column].take(source).array
     rng = generator(seeded_key(condition.seed, f"shared noise {party}"))
     for column in study.shared if condition.shared_noise else ():
         ranks, values = pd.factorize(frame[column], sort=True)

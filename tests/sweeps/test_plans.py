@@ -22,6 +22,8 @@ from simulations.sweeps.summary import best_methods, summarise
         ("[grid]\nmethods = ['rado']", 'Did you mean "rados"'),
         ("[grid]\nlabel_noise = 0.1", 'labels = "all"'),
         ("[grid]\nparties = [2, 9]", "fewer parties"),
+        ("holds = { a = ['w'], b = ['x'] }\n[grid]\nparties = 3", "already fixes the parties"),
+        ("holds = { a = ['w'] }", "needs 2 to"),
         ("[study]\nseed = 1", "key of [study]"),
         ("[study]\nbasis = 'cubic'", "basis under [study]"),
         ("[study.privacy]\nepsilon = 1", "under [grid]"),
@@ -48,7 +50,7 @@ def test_a_public_table_brings_its_label_and_shared_columns(public_data, tmp_pat
 def test_noise_touches_only_the_partners_copies(write_plan):
     bench, calm = (
         Bench.of(Plan.load(write_plan("labels = 'all'")), None),
-        Condition(0, 1, 0, 0, 3, 0),
+        Condition(0, 0, 1, 0, 0, 3, 0),
     )
     before, after = (
         bench.study(calm),
@@ -70,6 +72,17 @@ def test_a_method_that_cannot_run_is_recorded_and_the_rest_go_on(write_plan, tmp
     table = sweep(plan, tmp_path, workers=1).set_index("method")
     assert list(table["auc"].isna()) == list(table["skipped"] != "") == [True, True, False]
     assert "linked was skipped in 1 of its runs" in caplog.text
+
+
+def test_wrong_links_set_the_precision_until_rados_overtake(write_plan, tmp_path):
+    plan = write_plan(
+        "labels = 'all'\nholds = { clinic = ['w'], lab = ['x', 'y', 'z'] }\n"
+        "[grid]\nwrong_links = [0.3, 0.95]\nseeds = 1\nmethods = ['linked', 'rados']"
+    )
+    table = sweep(plan, tmp_path, workers=1).set_index(["method", "wrong_links"])
+    assert list(table.loc["linked", "linkage_precision"]) == pytest.approx([0.7, 0.05], abs=0.06)
+    assert table.loc["rados", "auc"].nunique() == 1
+    assert table.loc[("linked", 0.95), "auc"] < table.loc[("rados", 0.95), "auc"] - 0.05
 
 
 def runs(**gains):

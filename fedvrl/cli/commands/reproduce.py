@@ -60,6 +60,8 @@ def command(
 
         weak = weak_labels.reproduce(data, domains=names, seed=seed)
         document, shown = weak.document(), weak.show()
+        if out:
+            weak.draw(out)
 
     text = json.dumps(document, allow_nan=False)
     if as_json:

@@ -26,7 +26,7 @@ def command(
         str | None, typer.Option(metavar="HOST:PORT", help="Run on this Ray cluster instead.")
     ] = None,
 ) -> None:
-    """Compare the methods over a grid of typos, overlap, noise, epsilon, parties and seeds.
+    """Compare the methods over a grid of linkage error, overlap, noise, epsilon and parties.
 
     After an interruption, the same command goes on where it stopped. A sweep file can be as
     short as this:
@@ -36,7 +36,7 @@ def command(
     table = "phishing"
 
     [grid]
-    typos = [0, 0.3, 0.6]
+    wrong_links = [0, 0.3, 0.6]
     epsilon = [0.1, 1]
     seeds = 5
     ```
