@@ -32,7 +32,8 @@ class Learner:
 
     @property
     def caption(self) -> str:
-        return f"{self.learner}, {self.columns}" + ", encrypted" * self.encrypted
+        columns = "" if self.columns == "unlinked" else f", {self.columns}"
+        return self.learner + columns + ", encrypted" * self.encrypted
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,12 @@ class WeakLabels:
         }
 
     def show(self) -> Group:
-        table = Table(title="Learning without linkage: test AUC", box=box.SIMPLE_HEAD)
+        table = Table(
+            title="Learning without linkage: test AUC",
+            box=box.SIMPLE_HEAD,
+            collapse_padding=True,
+            pad_edge=False,
+        )
         for header in "Learner", "From", "Columns", "Labels", "Encrypted":
             table.add_column(header)
         for domain in self.domains:
