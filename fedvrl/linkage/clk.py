@@ -24,6 +24,7 @@ from fedvrl.linkage.threshold import BEYOND_DOUBT, ENOUGH_LINKS, WITHOUT_DECOYS,
 
 _CROWD = slice(2, 6)  # past the row's own partner, and a duplicate of that
 _CANDIDATES = 4
+_ALMOST = 0.999
 _LEAST_STRANGERS = 0.25
 """New rows are linked as if at least this share of them were unknown to the partner."""
 
@@ -101,8 +102,8 @@ def _crowd(dice: Singles) -> Floats:
 
 
 def _score(dice: Singles, excess: Floats) -> Floats:
-    """Equal encodings score 1, however common they are."""
-    return np.where(dice >= 1, 1.0, np.clip(dice - excess, 0, 1))
+    """Equal encodings score 1, however common they are, and no others do."""
+    return np.where(dice >= 1, 1.0, np.clip(dice - excess, 0, _ALMOST))
 
 
 def _matching(found: search.Neighbours, side: Int64s, excess: Floats, people: Int64s) -> Matching:
@@ -113,7 +114,7 @@ def _matching(found: search.Neighbours, side: Int64s, excess: Floats, people: In
     others = index[rows, ranks].astype(np.int64)
     dice, crowd = found.dice[rows, side[rows], ranks], (excess[rows] + excess[others]) / 2
     scores = _score(dice, crowd)
-    order = np.argsort(np.where(scores < 1, -scores, -1 - dice), kind="stable")
+    order = np.argsort(np.where(scores < _ALMOST, -scores, -1 - dice), kind="stable")
     order = order[search.greedy(rows[order], others[order], len(side))]
     rows, others = rows[order], others[order]
     return Matching(np.minimum(rows, others), np.maximum(rows, others), scores[order])

@@ -108,7 +108,7 @@ def match(
         ours, theirs = (file.codes[:, 0].astype(np.int64) - 1 for file in (lead, partner))
         left, right = pair_up(ours, theirs, products[name])
         cosines = np.round(products[name][ours[left], theirs[right]] / UNIT**2, 4).clip(-1, 1)
-        threshold = given_threshold(study)
+        threshold = given_threshold(study, settings)
         kept = cosines >= (-1 if threshold is None else threshold)
         return Pairs(left[kept], right[kept], cosines[kept], threshold)
 

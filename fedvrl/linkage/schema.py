@@ -22,7 +22,7 @@ _ENOUGH_INFORMATION = 8
 _PERSONAL_SHARE = 0.5
 _NAME = re.compile(r"name|n[oa]a?m|apellido|given|first|last|family|maiden|имя|фамил|姓|名")
 _PLACE = re.compile(r"street|city|town|place|county|countr|state|suburb|addr|area|region|compan")
-_DATE = re.compile(r"date|dob|birth|born|geb|naiss|naci|nasc|fecha|datum|дата|日")
+_DATE = re.compile(r"(?<!candi)(?<!man)date|dob|birth|born|geb|naiss|naci|nasc|fecha|datum|дата|日")
 
 
 def describe(column: "pd.Series[str]", kind: Kind | None = None) -> Profile:
@@ -40,8 +40,11 @@ def describe(column: "pd.Series[str]", kind: Kind | None = None) -> Profile:
     ]
     header = normalise.text(str(column.name))
     if kind is None:
-        # Codes of six or eight digits are often possible dates, but seldom nearly all of them.
-        is_date = len(read) > len(sample) * (0.15 if _DATE.search(header) else 0.6)
+        # Serial numbers can pass for dates, so without a hint they need a century and many years.
+        years = {parts.year for parts in read if "1800" <= parts.year <= "2099"}
+        spelled_out = not any(value.isdigit() for value in sample)
+        evident = len(read) > 0.6 * len(sample) and (spelled_out or len(years) > 3)
+        is_date = evident or (len(read) > 0.15 * len(sample) and _DATE.search(header))
         kind = "date" if is_date else _kind_of_text(header, sample, information)
     return Profile(
         kind=kind,

@@ -42,8 +42,12 @@ def check_study(study: Study, *, within_classes: bool = False) -> None:
         )
 
 
-def given_threshold(study: Study) -> float | None:
-    return None if study.linkage.threshold == "auto" else float(study.linkage.threshold)
+def given_threshold(study: Study, settings: LinkSettings) -> float | None:
+    """None to find one. A lone code must be equal, since its neighbour is somebody else."""
+    if study.linkage.threshold != "auto":
+        return float(study.linkage.threshold)
+    kinds = [identifier.kind for identifier in settings.identifiers]
+    return 1.0 if settings.method == "clk" and kinds == ["code"] else None
 
 
 def describe(table: PartyTable, study: Study) -> IdentifierProfiles:
@@ -76,12 +80,17 @@ def agree(
         )
     identifiers, warnings = schema.agree(columns, profiles)
     settings = LinkSettings(method=study.linkage.method, identifiers=identifiers)
+    if study.linkage.threshold == "auto" and given_threshold(study, settings):
+        warnings.append(
+            f'"{identifiers[0].column}" is the only identifier and is a code, so only equal values '
+            'are linked. method = "exact" under [linkage] does that and discloses less.'
+        )
     return (for_new_rows(settings, study) if new_rows else settings), warnings
 
 
 def for_new_rows(settings: LinkSettings, study: Study) -> LinkSettings:
     """Settings that link each of the lead's rows on its own, with no training to go by."""
-    given = given_threshold(study)
+    given = given_threshold(study, settings)
     calibration = {} if given is None else {"threshold": given}
     return settings.model_copy(update={"calibrations": dict.fromkeys(study.names[1:], calibration)})
 
@@ -141,7 +150,7 @@ def match(
 
     def match_partner(name: str, lead: Encodings, partner: Encodings) -> Pairs:
         if not settings.calibrations:
-            return linker.match(lead, partner, given_threshold(study))
+            return linker.match(lead, partner, given_threshold(study, settings))
         if name not in settings.calibrations:
             raise PublicInputError(
                 f"The model was trained without {name}. Use the study that it was trained with."

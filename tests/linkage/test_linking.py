@@ -169,3 +169,13 @@ def test_an_unknown_method_and_no_identifiers_name_their_remedies():
         cases.link(CLEAN, method="exakt")
     with pytest.raises(InputError, match=r"nothing to link on.*cosine.*rados"):
         cases.link(CLEAN, identifiers=[])
+
+
+@pytest.mark.parametrize("first", [100_000, 101_000, 20_010_100])
+def test_serial_numbers_are_codes_and_their_neighbours_are_not_linked(first):
+    files = tuple(
+        f[["entity"]].assign(no=(f["entity"].astype(int) + first).astype(str)) for f in CLEAN
+    )
+    links = cases.link(files)
+    assert links.facts()["kinds"] == {"no": "code"}
+    assert cases.accuracy(files, links)[1][-1] == 1
