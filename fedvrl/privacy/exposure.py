@@ -25,7 +25,7 @@ class Protection(Enum):
     )
     FOR_THE_LEAD = (
         "For the lead only",
-        "About individual people. The lead can read it, and the coordinator cannot.",
+        "About individual people. The lead can read it; the coordinator cannot read the scores.",
     )
     TOTALS = ("Readable totals", "The receiver can read it. It describes groups or columns.")
     NOISE = (

@@ -54,6 +54,14 @@ _AT_THE_RECEIVER = {
 }
 
 
+def opens_moments(transcript: Iterable[Entry]) -> bool:
+    """Whether the coordinator of a run ended with the joined moments."""
+    return any(
+        entry.kind == "clear-rows" or _AT_THE_COORDINATOR.get(entry.kind) == _MOMENTS
+        for entry in transcript
+    )
+
+
 def learned(role: str, method: str, transcript: Iterable[Entry]) -> list[str]:
     """Plain sentences, in the order in which the role came to know them."""
     linked = method in LINKED

@@ -40,6 +40,10 @@ class Findings:
         return {name: ran for name, ran in self.results.methods.items() if name in FEDERATED}
 
     @property
+    def unfinished(self) -> list[str]:
+        return [name for name in self.results.skipped if name in FEDERATED]
+
+    @property
     def best(self) -> MethodResult | None:
         return self.scored.get(self.results.verdict.method or "")
 

@@ -6,6 +6,7 @@ from typing import Any, cast
 from fedvrl.evaluation.results import Results
 from fedvrl.learning.masking import GRID
 from fedvrl.methods import LINKED
+from fedvrl.privacy.knowledge import opens_moments
 from fedvrl.report.findings import Caution
 
 _ON_GROUPS = {"rados", "drl", "radoboost"}
@@ -83,13 +84,13 @@ _COLLUSION = {
 def limits(results: Results) -> Iterator[Caution]:
     ran = {name for name, result in results.methods.items() if result.transcript}
     study = cast(Mapping[str, Any], results.study)
-    blind = study.get("privacy", {}).get("blind_solve")
+    opened = {name for name in ran if opens_moments(results.methods[name].transcript)}
     yield _TRUST
     if identifiers := _IDENTIFIERS.get(study.get("linkage", {}).get("method")):
         yield identifiers  # whatever trained a model, scoring links
-    if ran & set(LINKED) and not blind:
+    if opened & set(LINKED):
         yield _LINKED
-    if blind:
+    if ran - opened - {"dp-rados", "radoboost"}:
         yield _BLIND
     if "linked-labels" in ran:
         yield _CLASSES

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, cast
 
 from fedvrl.evaluation.results import Results
@@ -41,7 +42,8 @@ class RunSheet:
 
     @property
     def rounds(self) -> int:
-        return max(entry.round for entry in self.transcript)
+        """Scoring may be several runs, each counted from 1."""
+        return len(list(groupby(entry.round for entry in self.transcript)))
 
     @property
     def bytes(self) -> int:

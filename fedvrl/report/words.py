@@ -15,7 +15,7 @@ _TITLES = {
     "dp-rados": "Group sums with noise",
     "drl": "Group sums, DRL",
     "radoboost": "Group sums, RadoBoost",
-    SCORING: "Scoring the held-out rows",
+    SCORING: "Scoring",
 }
 
 _MEANINGS = {
@@ -30,7 +30,7 @@ _MEANINGS = {
     "(differential privacy).",
     "drl": "A published learner on sums over groups, kept for comparison.",
     "radoboost": "A published boosting method on sums over groups, kept for comparison.",
-    SCORING: "{lead}'s held-out rows were linked and scored, to measure the models.",
+    SCORING: "Rows of {lead}'s were scored: held-out ones to measure the models, or new ones.",
 }
 
 _REORDERING = re.compile(r"[\u202a-\u202e\u2066-\u2069]")

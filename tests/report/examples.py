@@ -2,8 +2,13 @@
 
 from functools import cache
 from html.parser import HTMLParser
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from clients.desk import Desk
 from simulations import compare
+from simulations.federation import Federation
+from strategies.hosting.agenda import Agenda
 from tests import studies
 
 SCRIPT = "<script>document.title='run'</script>"
@@ -17,6 +22,20 @@ def everything():
     study = studies.study(700, parties=3, labels="all")
     methods = "local,local-trees,ideal,linked,linked-labels,rados,dp-rados,drl,radoboost"
     return compare(study, methods, engine="shares")
+
+
+@cache
+def as_on_nodes():
+    """A real coordinator's agenda, followed by unseeded parties in this process."""
+    study = studies.study(900, parties=3, labels="all")
+    with TemporaryDirectory() as scratch:
+        federation = Federation(study, Path(scratch))
+        for party in federation.parties.values():
+            party.seed, party.desk = None, Desk(Path(scratch).joinpath)
+            party.on_run = lambda plan, own=party: setattr(
+                own, "model_dir", Path(scratch, plan.method)
+            )
+        return Agenda.of(study, "local,local-trees,linked,dp-rados", "shares").follow(federation)
 
 
 @cache

@@ -14,7 +14,15 @@ from fedvrl.report.words import percent, signed
 from simulations import compare
 from simulations.saving import save_study
 from tests import studies
-from tests.report.examples import AWKWARD, SCRIPT, Page, awkward, awkward_study, everything
+from tests.report.examples import (
+    AWKWARD,
+    SCRIPT,
+    Page,
+    as_on_nodes,
+    awkward,
+    awkward_study,
+    everything,
+)
 
 
 def text_of(results, **changes):
@@ -63,6 +71,7 @@ def test_it_says_when_the_leads_own_trees_win_and_only_then():
 
 def test_a_skipped_method_is_shown_with_its_remedy():
     results = awkward()
+    assert "Skipped: dp-rados. A skipped method may have exchanged" in text_of(results)
     assert f"Skipped dp-rados. {' '.join(results.skipped['dp-rados'].split())}" in text_of(results)
 
 
@@ -71,7 +80,7 @@ def test_baselines_alone_and_unscored_runs_still_make_a_report():
     nothing = decide({}, "bank", 0)
     alone = text_of(results, methods={"local": results.methods["local"]}, verdict=nothing)
     assert "Cannot tell" in alone
-    assert "no message passed between the parties" in alone
+    assert "no record of messages" in alone
     unscored = text_of(
         results,
         methods={"linked": MethodResult(transcript=results.methods["linked"].transcript)},
@@ -83,6 +92,16 @@ def test_baselines_alone_and_unscored_runs_still_make_a_report():
     assert "linked ran, and was not scored" in unscored
     assert "The coordinator received" in unscored
     assert "This was a simulation" not in unscored
+
+
+def test_a_coordinators_results_show_the_scoring_and_claim_no_guarantee():
+    text = text_of(as_on_nodes())
+    assert "Run on separate nodes" in text
+    assert "insurer + telco" in text
+    assert "Which of its held-out people every partner knows" in text
+    assert "telco's rows also served linked and scoring" in text
+    assert "Guarantee holds" not in text
+    assert "This was a simulation" not in text
 
 
 def test_the_page_holds_no_cell_value():

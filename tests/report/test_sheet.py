@@ -93,6 +93,7 @@ def test_the_limits_are_those_of_the_methods_and_the_engine_that_ran():
 
     for words in "two-way tables", "Bloom filters", "cap on rows", "every party's joined rows":
         assert words in stated(everything())
+    assert "A blind solve" not in stated(everything())
     rados = {"rados": everything().methods["rados"]}
     fewer = stated(everything().model_copy(update={"methods": rados, "engine": "paillier"}))
     assert "two-way tables" not in fewer

@@ -7,7 +7,7 @@ OFFICER = """\
 <p class="eyebrow">For the privacy officer</p>
 <h2>Who received what?</h2>
 {% if not sheets %}
-<p>No federated method ran, so no message passed between the parties.</p>
+<p>No federated method ran to its end, so there is no record of messages to show.</p>
 {% else %}
 <p>{{ results.parties | list | listed }} each keep their own table. They send messages only to a
 <b>coordinator</b>, a separate organisation that passes some on and computes the model.
@@ -98,6 +98,11 @@ table. Epsilon and delta bound the difference: the smaller, the safer.</p>
 </table>
 </details>
 {% endfor %}
+{% endif %}
+{% if found.unfinished %}
+<p class="small">Skipped: {{ found.unfinished | listed }}. A skipped method may have exchanged its
+first messages before it stopped, and those are not shown here.
+{% if results.runtime == "nodes" %}Each party's own log lists all that it sent.{% endif %}</p>
 {% endif %}
 </section>
 """
