@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from simulations.comparison import compare
     from simulations.prediction import predict
     from simulations.splitting import split
+    from simulations.sweeps.running import sweep
     from simulations.training import train
 else:
     __getattr__ = exports(
@@ -19,8 +20,9 @@ else:
             "compare": "comparison",
             "predict": "prediction",
             "split": "splitting",
+            "sweep": "sweeps.running",
             "train": "training",
         },
     )
 
-__all__ = ["compare", "predict", "split", "train"]
+__all__ = ["compare", "predict", "split", "sweep", "train"]
