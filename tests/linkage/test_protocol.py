@@ -1,5 +1,5 @@
-import hashlib
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks import linkage_cases as cases
 from fedvrl.errors import InputError, RunError
-from fedvrl.linkage import Linker, Pairs, cosine, register_linker
+from fedvrl.linkage import cosine
 from fedvrl.linkage.plain import link_tables
 from fedvrl.linkage.settings import LinkSettings
 from fedvrl.messages.linkage import DecryptCosines, EncodedRows, EncodeIdentifiers
@@ -188,23 +188,9 @@ def test_a_party_that_agreed_to_exact_serves_no_other_linkage(tmp_path, request_
         Federation(study, tmp_path).run(Linking(study, then=request_))
 
 
-class Initials(Linker):
-    """The example in docs/linkage.md."""
-
-    words = 1
-
-    def encode(self, columns, identifiers, key):
-        rows = zip(*([cells.values[i][:3] for i in cells.index] for cells in columns), strict=True)
-        digests = (hashlib.blake2s("|".join(row).encode(), key=key, digest_size=8) for row in rows)
-        return np.frombuffer(b"".join(d.digest() for d in digests), np.uint64).reshape(-1, 1)
-
-    def match(self, lead, partner, threshold):
-        _, ours, theirs = np.intersect1d(lead.codes, partner.codes, return_indices=True)
-        return Pairs(ours, theirs, scores=np.ones(len(ours)))
-
-
-def test_a_researchers_linker_runs_in_the_protocol(tmp_path):
-    register_linker("initials", Initials())
+def test_the_manuals_own_linker_runs_in_the_protocol(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "linkage.md").read_text()
+    exec(manual.split("```python")[1].split("```")[0], {})
     rows, _ = run(cases.study_of(FILES, method="initials"), tmp_path)
     assert len(rows["a"]) > len(cases.link(FILES, method="exact"))
     assert list(FILES[0]["entity"][rows["a"]]) == list(FILES[1]["entity"][rows["b"]])
