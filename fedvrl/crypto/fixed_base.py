@@ -56,7 +56,7 @@ class FixedBase:
 
     def powers(self, digits: Int64s) -> Limbs:
         """The base to each exponent, given as (count, windows) digits. Runs on one core."""
-        (count, windows), each = digits.shape, np.arange(len(digits))
+        windows, each = digits.shape[1], np.arange(len(digits))
         entries = (digits + self._digits * np.arange(windows)).T
         # Add the u in half limbs, which leaves room for the carries.
         halves = self._u.view("<u4")[entries].sum(axis=0, dtype=np.uint64)
