@@ -1,15 +1,18 @@
 """Linked training: find out privately who is who, then learn from the hidden join."""
 
-import numpy as np
-from fedvrl.linkage.links import Links
+from collections.abc import Mapping
+from dataclasses import replace
 
+from fedvrl.arrays import Int64s
 from fedvrl.errors import InputError
 from fedvrl.learning.moments import Moments
-from fedvrl.learning.ridge import fit
-from fedvrl.messages.shapes import PrepareRows
+from fedvrl.learning.ridge import LinearFit, fit
+from fedvrl.linkage.links import Links
+from fedvrl.messages.shapes import JoinShape, PrepareRows
 from fedvrl.methods import LINKED, choose
 from fedvrl.study import Study
-from strategies.joins import hidden_join
+from strategies.blind import blind_linked
+from strategies.joins import hidden_join, merging
 from strategies.linking import link
 from strategies.opening import share_secret
 from strategies.protocol import Protocol, Run, ask_all, together
@@ -44,27 +47,21 @@ class LinkedStrategy(TrainingStrategy):
         for warning in links.warnings:
             run.warn(warning)
 
-        joined = yield from hidden_join(run, shapes, links.rows, guard=True)
+        learn = blind_linked if run.study.privacy.blind_solve else _from_moments
+        model = yield from learn(run, shapes, links.rows)
+        widths = {name: sum(bool(t.column) for t in shape.terms) for name, shape in shapes.items()}
+        trained = Trained.from_fit(model, widths)
+        return replace(trained, linkage=links.settings.model_dump(mode="json"))
 
-        columns = [
-            (name, group, shapes[name].terms[group[0]].kind)
-            for name in run.names
-            for group in joined.groups[name]
-        ]
-        kinds = [kind for _, _, kind in columns]
-        features = [i for i, kind in enumerate(kinds) if kind not in ("label", "constant")]
-        moments = Moments.from_gram(
-            joined.gram, features, label=kinds.index("label"), constant=kinds.index("constant")
-        )
-        model = fit(moments, run.study.ridge)
 
-        weights = {
-            name: np.zeros(sum(term.kind not in ("label", "constant") for term in shape.terms))
-            for name, shape in shapes.items()
-        }
-        for index, weight in zip(features, model.weights, strict=True):
-            name, group, _ = columns[index]
-            weights[name][list(group)] = weight
-        return Trained(
-            weights, model.intercept, model.ridge, links.settings.model_dump(mode="json")
-        )
+def _from_moments(
+    run: Run, shapes: Mapping[str, JoinShape], rows: Mapping[str, Int64s]
+) -> Protocol[LinearFit]:
+    joined = yield from hidden_join(run, shapes, rows, guard=True)
+    kinds = [shapes[n].terms[group[0]].kind for n in run.names for group in joined.groups[n]]
+    features = [i for i, kind in enumerate(kinds) if kind not in ("label", "constant")]
+    moments = Moments.from_gram(
+        joined.gram, features, label=kinds.index("label"), constant=kinds.index("constant")
+    )
+    model = fit(moments, run.study.ridge)
+    return replace(model, weights=model.weights @ merging(shapes, joined.groups))

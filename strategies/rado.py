@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedvrl.arrays import Floats, Int64s
+from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.errors import MalformedMessage
 from fedvrl.learning.boosting import radoboost
 from fedvrl.learning.moments import Moments
@@ -22,6 +22,7 @@ from fedvrl.rados.observations import calibrated_on_rados, random_subsets
 from fedvrl.rados.proportions import slope_from_operator
 from fedvrl.rados.setting import MEAN_RANGE, SCALE, WEIGHT_RANGE, Setting
 from fedvrl.study import Study
+from strategies.blind import blind_drl, blind_rados
 from strategies.joins import hidden_join
 from strategies.joins.engine import expect_shape
 from strategies.protocol import Protocol, Run, ask_all, together
@@ -45,6 +46,8 @@ class RadoStrategy(TrainingStrategy):
 
             return (yield from private_rados(run))
         formed = yield from form_blocks(run)
+        if run.study.privacy.blind_solve:
+            return (yield from _blind(run, formed))
         learn = {"rados": _completed, "drl": _drl, "radoboost": _radoboost}[run.method]
         return (yield from learn(run, formed))
 
@@ -105,11 +108,22 @@ def completed_moments(run: Run, formed: Formed) -> Protocol[Moments]:
 
 def _drl(run: Run, formed: Formed) -> Protocol[Trained]:
     moments = yield from rado_moments(run, formed)
-    constant = _widths(formed)[run.lead]
-    shared = np.zeros(len(moments.total), bool)
-    shared[: constant + 1] = np.append(_columns(run, formed)[0] < 0, True)
-    theta, gamma = drl(moments, shared, run.study.ridge)
+    theta, gamma = drl(moments, _shared(run, formed), run.study.ridge)
     return _trained(run, formed, theta, moments.total, gamma)
+
+
+def _blind(run: Run, formed: Formed) -> Protocol[Trained]:
+    shapes, count = {name: own.shape for name, own in formed.items()}, formed[run.lead].rows
+    if run.method == "drl":
+        rows = dict(zip(formed, rado_partition(run, formed).T, strict=True))
+        model = yield from blind_drl(run, shapes, rows, count, _shared(run, formed))
+    else:
+        matched = match([blocks.tree for blocks in formed.values()])
+        run.facts["blocks"] = count_blocks(formed[run.lead].tree, matched[:, 0])
+        model = yield from blind_rados(
+            run, shapes, dict(zip(formed, matched.T, strict=True)), count
+        )
+    return Trained.from_fit(model, _widths(formed))
 
 
 def rado_moments(run: Run, formed: Formed) -> Protocol[RadoMoments]:
@@ -168,6 +182,12 @@ def _trained(run: Run, formed: Formed, theta: Floats, total: Floats, ridge: floa
     widths = _widths(formed)
     model = calibrated_on_rados(theta, total, formed[run.lead].rows, constant=widths[run.lead])
     return Trained.from_fit(replace(model, ridge=ridge), widths)
+
+
+def _shared(run: Run, formed: Formed) -> Bools:
+    """Which columns of a rado are shared ones, or the constant that follows the lead's."""
+    leads, *others = (numbers < 0 for numbers in _columns(run, formed))
+    return np.concatenate([leads, [True], *others])
 
 
 def _widths(formed: Formed) -> dict[str, int]:

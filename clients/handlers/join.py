@@ -5,6 +5,7 @@ from clients.session import Session
 from fedvrl.arrays import Bools, Integers
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.join import small_groups
+from fedvrl.join.blind_rows import standardised, within_classes
 from fedvrl.join.clear import check_bounds
 from fedvrl.messages.join import (
     JOINING_METHODS,
@@ -92,5 +93,15 @@ def own_marks(session: Session) -> Bools:
 
 
 def own_rows(session: Session) -> Integers:
-    """The matrix to join, once its small groups are merged."""
-    return small_groups.merge(session.recall(JoinInput).matrix, session.recall(JoinPlan).groups)
+    """The matrix to join, once its small groups are merged; in a blind solve, as that needs it."""
+    matrix, groups = session.recall(JoinInput).matrix, session.recall(JoinPlan).groups
+    blind, method = session.study.privacy.blind_solve, session.plan.method
+    if blind and method in LINKED:
+        rows, scaling = standardised(matrix, groups, len(session.features.terms))
+        session.keep(scaling)
+        return rows
+    return (
+        within_classes(matrix)
+        if blind and method == "rados"
+        else small_groups.merge(matrix, groups)
+    )

@@ -4,8 +4,10 @@ from clients.registry import handles
 from clients.session import OwnSecret, Roster, RunSecret, Session
 from fedvrl.crypto.randomness import fresh_key, seeded_key
 from fedvrl.errors import Refusal
+from fedvrl.join.blind import require_supported
 from fedvrl.messages.payload import Done
 from fedvrl.messages.run import AcceptSecret, Greeting, Hello, SealedSecrets, SealSecret
+from fedvrl.methods import SCORING
 
 _PURPOSE = "run secret"
 
@@ -19,6 +21,8 @@ def greet(session: Session, request: Hello) -> Greeting:
             "Give every role the same study file."
         )
     session.consent.check_run(request)
+    if session.study.privacy.blind_solve and request.method != SCORING:
+        require_supported(session.study, request.method, request.engine)
     if session.party.on_run:
         session.party.on_run(request)
     seed = session.party.seed

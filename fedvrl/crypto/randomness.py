@@ -41,7 +41,7 @@ def permutation(key: bytes, count: int) -> Int64s:
     tagged = np.sort(draws & ~low | np.arange(count, dtype=np.uint64))
     if (tagged[1:] ^ tagged[:-1] <= low).any():  # the high bits leave a tie
         return np.argsort(draws)
-    return (tagged & low).astype(np.int64)
+    return np.asarray(tagged & low, dtype=np.int64)
 
 
 def generator(key: bytes) -> np.random.Generator:

@@ -41,10 +41,9 @@ class Layout:
     def of(cls, outlines: Sequence[Outline], key_bits: int, *, blind: bool = False) -> Self:
         parties = len(outlines)
         largest = max(max(outline.bounds) for outline in outlines) * max(1, outlines[0].links)
-        headroom = BLIND_HEADROOM if blind else 0
-        bounds = [
-            [min(b * largest, LARGEST_MOMENT) << headroom for b in o.bounds] for o in outlines
-        ]
+        bounds = [[min(b * largest, LARGEST_MOMENT) for b in o.bounds] for o in outlines]
+        if blind:  # the parties rescale their columns, so the terms' own bounds do not hold
+            bounds = [[LARGEST_MOMENT << BLIND_HEADROOM] * len(own) for own in bounds]
         sources: dict[tuple[int, int], tuple[int, ...]] = {}
         for pair in combinations(range(parties), 2):
             source, multiplier = sorted(pair, key=lambda p: outlines[p].rows * len(bounds[p]))

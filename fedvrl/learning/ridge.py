@@ -56,12 +56,12 @@ def solve(
     return direction, float(chosen)
 
 
-def calibrated(direction: Floats, moments: Moments) -> LinearFit:
+def calibrated(direction: Floats, moments: Moments, *, bounded: float | None = None) -> LinearFit:
     """Turn the score ``x @ direction`` into log-odds, from the moments alone.
 
     The result lies between the calibration for a normal score and that for a bounded, skewed
-    one, by the share of the score that comes from columns of 0 and 1. The slope is kept
-    positive, so that the order of the scores is the learner's own.
+    one, by the share of the score that is ``bounded``: by default, that from columns of 0 and
+    1. The slope is kept positive, so that the order of the scores is the learner's own.
     """
     least = 0.5 / max(moments.count, 1.0)
     share = min(max((1 + moments.label_mean) / 2, least), 1 - least)
@@ -72,8 +72,10 @@ def calibrated(direction: Floats, moments: Moments) -> LinearFit:
     correlation = float(direction @ moments.label_covariance) / (spread * label_spread)
     correlation = min(max(correlation, 5e-4 * label_spread), _MOST_CORRELATION)
     line, variances = if_normal(share, correlation), np.diag(moments.covariance)
-    binary = np.isclose(variances, moments.mean * (1 - moments.mean))
-    if bounded := float(direction[binary] ** 2 @ variances[binary] / (direction**2 @ variances)):
+    if bounded is None:
+        binary = np.isclose(variances, moments.mean * (1 - moments.mean))
+        bounded = float(direction[binary] ** 2 @ variances[binary] / (direction**2 @ variances))
+    if bounded:
         line += bounded * (if_beta(share, correlation) - line)
     weights = line[0] / spread * direction
     return LinearFit(weights, float(line[1] - weights @ moments.mean))

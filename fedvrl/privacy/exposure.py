@@ -93,6 +93,9 @@ _KINDS = {
         "the other parties' table sizes",
         "decrypted": "Totals that it decrypted under a mask. The coordinator can take off "
         "a mask of its own, and not a partner's",
+        "solve-rotated": "The totals over the joined table after a secret rotation, which it "
+        "decrypts",
+        "rotated-solution": "The model in rotated form, and how well it fits",
         "own-moments": "The averages of its columns, and how they vary together",
         "locked-rados": "Its sums for each group. Only groups that every party has can be opened",
         "clear-weights": "Each group's share of positive labels",
@@ -111,6 +114,8 @@ _KINDS = {
         "decrypt-cosines": "How alike the parties' rows are, for it to decrypt without seeing",
         "decrypt-counts": "Counts of linked rows by category, for it to decrypt without seeing",
         "decrypt-moments": "Totals over the joined table, for it to decrypt without seeing",
+        "rekey-moments": "Totals over the joined table, for it to encrypt again without seeing",
+        "transpose-system": "Rotated totals, for it to rearrange without seeing",
         "decrypt-operator": "A partner's class averages, for it to decrypt without seeing",
         "sealed-shares": "Its shuffled {rows} or category marks, and the mask's key sealed for a "
         "party that helps with the sums",
@@ -128,6 +133,9 @@ _KINDS = {
         "multiply-rows": "The parties' {rows}, lined up with its own, with look-alike blanks where "
         "none matched",
         "multiplied-rows": "Totals over the joined table",
+        "rekeyed-moments": "Totals over the joined table; the coordinator can read only the share "
+        "of positive labels",
+        "transposed-system": "Rotated totals over the joined table",
         "encrypted-weights": "A weight for each group, made from its share of positive labels",
         "apply-weights": "The lead's weight for each group",
         "masked-operator": "The estimated average of its columns in each class",

@@ -33,6 +33,7 @@ _AT_THE_COORDINATOR = {
     "own-moments": "The averages of each party's own columns, and how they vary together.",
     "locked-rados": "Every party's sums for each group that they all have.",
     "clear-weights": "The lead's share of positive labels in each group.",
+    "rotated-solution": "The share of positive labels, and how well the model fits.",
     "noisy-release": "Each party's noisy totals, and nothing else that depends on its rows.",
     "deliver-model": "The model's weights.",
     "held-out-figures": "How many rows were held out, and summary figures for each model.",
@@ -46,6 +47,8 @@ _AT_THE_RECEIVER = {
     "that gives away the lead's share of positive labels in each.",
     "accept-weights": "The lead's share of positive labels in each group.",
     "deliver-model": "The weights of its own columns.",
+    "solve-rotated": "The totals after a secret rotation: how much the joined columns vary, and "
+    "follow the label, along their main directions, but not what those directions are.",
     "mask-parts": "How many rows the lead scored, and not which.",
     "deliver-scores": "Which of its people every partner knows, and the sum of the partners' "
     "shares of each one's score.",

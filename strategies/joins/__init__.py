@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedvrl.arrays import Int64s
+from fedvrl.arrays import Floats, Int64s
 from fedvrl.errors import RunError
 from fedvrl.join.small_groups import Groups
 from fedvrl.messages.shapes import JoinShape
@@ -15,7 +15,7 @@ from strategies.joins.paillier import PaillierEngine
 from strategies.joins.shares import SharesEngine
 from strategies.protocol import Protocol, Run, together
 
-__all__ = ["Joined", "hidden_join"]
+__all__ = ["Joined", "hidden_join", "merging"]
 
 _ENGINES: dict[str, type[Engine]] = {
     "paillier": PaillierEngine,
@@ -54,3 +54,16 @@ def hidden_join(
         )
     kept = engine.kept(plan)
     return Joined(gram[np.ix_(kept, kept)], plan.groups)
+
+
+def merging(shapes: Mapping[str, JoinShape], groups: Mapping[str, Groups]) -> Floats:
+    """(kept feature columns, all feature terms): 1 where a term was summed into a column."""
+    members, start = [], 0
+    for name, shape in shapes.items():
+        width = sum(bool(term.column) for term in shape.terms)
+        members += [np.add(start, group) for group in groups[name] if group[0] < width]
+        start += width
+    matrix = np.zeros((len(members), start))
+    for column, terms in enumerate(members):
+        matrix[column, terms] = 1
+    return matrix
