@@ -19,7 +19,7 @@ KEY_BITS = 2048
 SLOW_SECONDS = 300
 
 _CIPHERTEXT_BYTES = 2 * KEY_BITS // 8
-_ENCRYPTION = 6e-4
+_ENCRYPTION = 4.5e-4
 _MULTIPLICATION = 5e-6
 _DECRYPTION = 0.016  # with its mask
 _KEY = 1.5
@@ -85,6 +85,6 @@ def _paillier(sizes: Sequence[Size], blind: bool) -> Cost:
 def _shares(sizes: Sequence[Size]) -> Cost:
     links, width = min(size.rows for size in sizes), sum(len(size.terms) for size in sizes)
     dealt = sum(size.rows * len(size.terms) for size in sizes)
-    words = 2 * dealt + 3 * links * width + 2 * width**2  # what is sealed is relayed, so sent twice
+    words = dealt + 2 * links * width + 2 * width**2
     seconds = words * _SHARING_A_CELL + links * width**2 * _RING_PRODUCT
     return Cost(seconds, words * word_bytes(_outlines(sizes)))
