@@ -64,9 +64,6 @@ class Session:
             raise Refusal(f'A request came out of order: this run has no "{kind_of(kind)}" yet.')
         return decode(self._memory[_place(kind, slot)].data, kind)
 
-    def forget(self, kind: type[Payload], slot: str = "") -> None:
-        self._memory.pop(_place(kind, slot), None)
-
     def end(self) -> None:
         """Forget the run, its secrets included. Only a new greeting is served after this."""
         self._memory.clear()

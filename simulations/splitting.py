@@ -66,7 +66,7 @@ def split(
     if seed < 0:
         raise InputError(f"The seed must be 0 or more, not {seed}.")
     frame, title, label, positive = _open(table, label, positive, data, ignore := list(ignore))
-    read_labels(Sheet(title, frame=frame), label, positive)  # refuse a bad label at once
+    read_labels(Sheet(title, frame=frame), label, None if positive is None else str(positive))
     common = _headers(frame, shared, "shared", title)
     unused = _headers(frame, ignore, "ignore", title)
     if clash := {label, *unused} & set(common):

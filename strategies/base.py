@@ -6,7 +6,7 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Any, Generic, cast
 
 from flwr.app import (
     Array,
@@ -231,7 +231,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
                 f'{self._name(node)} answered "{kind_of(type(request))}" with the wrong kind of '
                 "message. Every role must run the same version of fedvrl."
             )
-        return reply
+        return cast(Payload, reply)
 
     def _roster(self) -> tuple[Greeting, ...]:
         """Match nodes to parties by their greetings, and name them in the transcript."""

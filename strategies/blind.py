@@ -76,7 +76,7 @@ def blind_drl(
     theta, constant = solved.theta / unit, join.system.unknowns.index(join.system.constant)
     total, at_constant = theta.copy(), solved.label_sum * unit
     total[constant] = 0
-    total *= (solved.explained - theta[constant] * at_constant) / max(total @ total, 1e-300)
+    total *= (solved.explained - theta[constant] * at_constant) / max(float(total @ total), 1e-300)
     total[constant] = at_constant
     return replace(calibrated_on_rados(theta, total, count, constant=constant), ridge=gamma)
 
@@ -97,6 +97,6 @@ def _from_score(
     score = Moments(
         count, np.array([mean]), np.array([[variance]]), label_mean, np.array([with_label])
     )
-    bounded = float(theta[binary] @ theta[binary] / max(theta @ theta, 1e-300))
+    bounded = float(theta[binary] @ theta[binary] / max(float(theta @ theta), 1e-300))
     line = calibrated(np.ones(1), score, bounded=bounded)
     return LinearFit(line.weights[0] * theta, line.intercept)
