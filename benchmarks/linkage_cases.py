@@ -101,6 +101,26 @@ def with_relatives(files: Files, share: float = 0.15) -> Files:
     return tuple(grown)
 
 
+def with_households(files: Files, share: float = 0.15, *, scattered: bool = False) -> Files:
+    """A share of the people gain a relative, who is in the same files as they are.
+
+    If ``scattered``, the relative is in the same files as some other person.
+    """
+    everybody = pd.concat(files).drop_duplicates("entity").set_index("entity")
+    heads = everybody.sample(frac=share, random_state=0).index
+    models, likes = (everybody.sample(len(heads), random_state=seed).index for seed in (1, 2))
+    names = np.array([f"relative {number}" for number in range(len(heads))])
+    grown = []
+    for file in files:
+        known = file.drop_duplicates("entity").set_index("entity").combine_first(everybody)
+        kin = known.loc[heads].assign(entity=names)
+        for column in file.columns.intersection(list(_PERSONAL)):
+            kin[column] = np.roll(known.loc[models, column], file.columns.get_loc(column))
+        present = (likes if scattered else heads).isin(file["entity"])
+        grown.append(pd.concat([file, kin[present]], ignore_index=True))
+    return tuple(grown)
+
+
 def study_of(files: Files, **linkage: object) -> Study:
     """The smallest study that links these files. Labels alternate, and nothing is held out."""
     parties: dict[str, dict[str, object]] = {

@@ -87,11 +87,12 @@ class BloomLinker(Linker):
         Both crowds are measured in the partner's file, since there may be no other new row.
         """
         trained = {**_calibrate_alone(partner), **trained} if "crowd" not in trained else trained
-        near = search.nearest(new.codes, partner.codes)
+        near = search.look_up(new.codes, partner.codes)
         rows = np.flatnonzero(near.index[:, 0] >= 0)
         best = near.index[rows, 0].astype(np.int64)
-        around = search.nearest(partner.codes[best], partner.codes)
-        crowd = (_crowd(near.dice[rows]) + _crowd(around.dice)) / 2
+        distinct, which = np.unique(best, return_inverse=True)
+        around = search.look_up(partner.codes[distinct], partner.codes)
+        crowd = (_crowd(near.dice[rows]) + _crowd(around.dice)[which]) / 2
         scores = _score(near.dice[rows, 0], crowd - trained["crowd"])
         kept = scores >= trained["threshold"]
         return Pairs(rows[kept], best[kept], scores[kept], threshold=trained["threshold"])
@@ -147,7 +148,7 @@ def _calibrate(
 def _calibrate_alone(partner: Encodings) -> dict[str, float]:
     """With no training to go by: the score that few of the partner's rows reach with a stranger."""
     rows = np.arange(0, len(partner), -(-len(partner) // _SAMPLE))
-    near = search.nearest(partner.codes[rows], partner.codes)
+    near = search.look_up(partner.codes[rows], partner.codes)
     stranger = (near.index >= 0) & (partner.people[near.index] != partner.people[rows, None])
     crowd, first = _crowd(near.dice), (np.arange(len(rows)), stranger.argmax(axis=1))
     scores = _score(near.dice[first], crowd - crowd.mean())[stranger.any(axis=1)]

@@ -150,6 +150,30 @@ def slide(
 
 
 @_compiled
+def probe(
+    queries: Codes,
+    rows: Int64s,
+    starts: Int64s,
+    targets: Codes,
+    order: Int64s,
+    index: Indices,
+    dice: Singles,
+) -> None:
+    """Offer query ``rows[i]`` the window of the targets' ``order`` that begins at ``starts[i]``."""
+    last = index.shape[1] - 1
+    for i in range(len(rows)):
+        row = rows[i]
+        for place in range(starts[i], min(starts[i] + WINDOW, len(order))):
+            other, common, either = order[place], 0, 0
+            for word in range(WORDS):
+                common += _popcount(queries[row, word] & targets[other, word])
+                either += _popcount(queries[row, word] | targets[other, word])
+            similarity = np.float32(2 * common) / np.float32(common + either)
+            if similarity > dice[row, last]:
+                _offer(index, dice, row, other, similarity)
+
+
+@_compiled
 def claim(left: Int64s, right: Int64s, taken: Bools, kept: Bools) -> None:
     """Keep each pair, in order, whose two rows are still free."""
     for i in range(len(left)):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 
 import numpy as np
 
@@ -81,10 +81,23 @@ def find_linker(name: str) -> Linker:
         return _registered[name]
     installed = entry_points(group=ENTRY_POINTS)
     if name in installed.names:
-        linker: Linker = installed[name].load()()
-        return linker
+        return _load(installed[name])
     known = [*_BUILT_IN, *_registered, *sorted(installed.names)]
     raise PublicInputError(
         f'method under [linkage] is "{name}", which is not installed.{did_you_mean(name, known)} '
         f"Choose from: {', '.join(known)}."
     )
+
+
+def _load(entry: EntryPoint) -> Linker:
+    broken = PublicInputError(
+        f'The linkage method "{entry.name}" is declared as {entry.value}, which cannot be loaded '
+        "as a subclass of fedvrl.linkage.Linker. Mend or reinstall the package that declares it."
+    )
+    try:
+        linker = entry.load()()
+    except (ImportError, AttributeError, TypeError) as error:
+        raise broken from error
+    if not isinstance(linker, Linker):
+        raise broken
+    return linker

@@ -20,7 +20,7 @@ from fedvrl.linkage.encodings import BITS, WORDS, Codes
 from fedvrl.linkage.kernels import STRETCH, TILE, WINDOW, Indices, Singles
 
 NEIGHBOURS = 6
-MAX_COMPARISONS = 5_000_000_000
+MAX_COMPARISONS = 1_000_000_000
 """Past this many, blocking is faster."""
 
 PASSES = 128
@@ -29,6 +29,9 @@ _ROW_BITS = 64 - _KEY_BITS
 _PASSES_AT_ONCE = 8
 _QUERIES_AT_ONCE = 512
 _ROWS_AT_ONCE = 4096
+_ROW_MASK = (1 << _ROW_BITS) - 1
+
+_InChunks = Callable[[Callable[[slice], None], int, int], None]
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,36 @@ def pooled(pool: Codes, split: int, *, blocked: bool, passes: int = PASSES) -> N
     return found
 
 
+def look_up(queries: Codes, targets: Codes) -> Neighbours:
+    """``nearest``, blocked if the targets are many. No query affects another's neighbours.
+
+    So it is the targets alone that decide on blocking and are sorted. A query is compared with
+    those around the place where it would go.
+    """
+    if not needs_blocking(len(targets), len(targets)):
+        return nearest(queries, targets)
+    queries, targets = (np.require(c, requirements=["C", "W"]) for c in (queries, targets))
+    index, dice = _empty_lists(len(queries))
+
+    with _threads() as in_chunks, progress.step("Comparing encodings", PASSES) as advance:
+
+        def compare_along(ours: Codes, theirs: Codes) -> None:
+            rows, order = ((labels & _ROW_MASK).view(np.int64) for labels in (ours, theirs))
+            places = np.searchsorted(theirs, ours >> _ROW_BITS << _ROW_BITS)
+            starts = (places - WINDOW // 2).clip(0, max(0, len(order) - WINDOW))
+
+            def compare(part: slice) -> None:
+                kernels.probe(queries, rows[part], starts[part], targets, order, index, dice)
+
+            in_chunks(compare, len(rows), _ROWS_AT_ONCE)
+
+        sortings = (_sortings(filters, PASSES, in_chunks) for filters in (queries, targets))
+        for ours, theirs in zip(*sortings, strict=True):
+            compare_along(ours, theirs)
+            advance(1)
+    return Neighbours(index, dice)
+
+
 def needs_blocking(queries: int, targets: int) -> bool:
     return queries * targets > MAX_COMPARISONS
 
@@ -94,29 +127,34 @@ def greedy(left: Int64s, right: Int64s, rows: int) -> Bools:
     return kept
 
 
-def _sorted_passes(pool: Codes, split: int, passes: int, index: Indices, dice: Singles) -> None:
-    count = len(pool)
+def _sortings(filters: Codes, passes: int, in_chunks: _InChunks) -> Iterator[Codes]:
+    """For each pass, a word for each row, sorted: a sample of its bits, and then its number."""
     # The key has already scattered the tokens, so a fixed choice of bits is a random one.
     rng = np.random.default_rng(0)
     bits = rng.permuted(np.tile(np.arange(BITS), (passes, 1)), axis=1)[:, :_KEY_BITS]
+
+    def sort_by(chosen: Int64s) -> Codes:
+        labels = np.empty((len(chosen), len(filters)), np.uint64)
+        words, shifts = chosen >> 6, (chosen & 63).astype(np.uint64)
+
+        def label(rows: slice) -> None:
+            keys = np.empty((len(chosen), rows.stop - rows.start), np.uint64)
+            kernels.sample_bits(filters[rows], words, shifts, keys)
+            labels[:, rows] = keys << _ROW_BITS | np.arange(rows.start, rows.stop, dtype=np.uint64)
+
+        in_chunks(label, len(filters), _ROWS_AT_ONCE)
+        in_chunks(lambda one: labels[one].sort(), len(chosen), 1)
+        return labels
+
+    for first in range(0, passes, _PASSES_AT_ONCE):
+        yield from sort_by(bits[first : first + _PASSES_AT_ONCE])
+
+
+def _sorted_passes(pool: Codes, split: int, passes: int, index: Indices, dice: Singles) -> None:
+    count = len(pool)
     floors = np.zeros(count, np.uint64)  # each holds two float32, so that one copy moves both
 
     with _threads() as in_chunks, progress.step("Comparing encodings", passes) as advance:
-
-        def sort_by(chosen: Int64s) -> Codes:
-            orders = np.empty((len(chosen), count), np.uint64)
-            words, shifts = chosen >> 6, (chosen & 63).astype(np.uint64)
-
-            def label(rows: slice) -> None:
-                keys = np.empty((len(chosen), rows.stop - rows.start), np.uint64)
-                kernels.sample_bits(pool[rows], words, shifts, keys)
-                numbers = np.arange(rows.start, rows.stop, dtype=np.uint64)
-                orders[:, rows] = keys << _ROW_BITS | numbers
-
-            in_chunks(label, count, _ROWS_AT_ONCE)
-            in_chunks(lambda one: orders[one].sort(), len(chosen), 1)
-            orders &= (1 << _ROW_BITS) - 1
-            return orders
 
         def compare_along(order: Int64s) -> None:
             padded = np.pad(order, WINDOW // 2, mode="edge")
@@ -136,14 +174,13 @@ def _sorted_passes(pool: Codes, split: int, passes: int, index: Indices, dice: S
 
             in_chunks(compare, count, STRETCH - WINDOW)
 
-        for first in range(0, passes, _PASSES_AT_ONCE):
-            for order in sort_by(bits[first : first + _PASSES_AT_ONCE]):
-                compare_along(order.view(np.int64))
-                advance(1)
+        for labels in _sortings(pool, passes, in_chunks):
+            compare_along((labels & _ROW_MASK).view(np.int64))
+            advance(1)
 
 
 @contextmanager
-def _threads() -> Iterator[Callable[[Callable[[slice], None], int, int], None]]:
+def _threads() -> Iterator[_InChunks]:
     """Gives a function that does ``work`` on each slice of ``size`` out of ``count``."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with ThreadPoolExecutor(cores) as pool:

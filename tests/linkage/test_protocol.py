@@ -15,6 +15,7 @@ from fedvrl.messages.paillier import Decrypted
 from fedvrl.study import Study
 from simulations.federation import Federation, load_tables, simulated_encoding_key, simulated_order
 from strategies.base import ProtocolStrategy
+from strategies.linked import LinkedStrategy
 from strategies.linking import link
 from strategies.opening import share_secret
 from strategies.protocol import ask_one, together
@@ -194,3 +195,42 @@ def test_the_manuals_own_linker_runs_in_the_protocol(tmp_path):
     rows, _ = run(cases.study_of(FILES, method="initials"), tmp_path)
     assert len(rows["a"]) > len(cases.link(FILES, method="exact"))
     assert list(FILES[0]["entity"][rows["a"]]) == list(FILES[1]["entity"][rows["b"]])
+
+
+def test_an_installed_package_adds_a_linker_by_an_entry_point(tmp_path, monkeypatch):
+    (tmp_path / "even_linker.py").write_text(
+        "from fedvrl.linkage.exact import ExactLinker\n"
+        "class Even(ExactLinker):\n"
+        "    def encode(self, *arguments):\n"
+        "        codes = super().encode(*arguments)\n"
+        "        return codes * (codes[:, :1] % 2 == 0)\n"
+    )
+    (record := tmp_path / "even_linker-1.0.dist-info").mkdir()
+    (record / "METADATA").write_text("Metadata-Version: 2.1\nName: even-linker\nVersion: 1.0\n")
+    (record / "entry_points.txt").write_text(
+        "[fedvrl.linkers]\neven = even_linker:Even\ngone = even_linker:Gone\n"
+        "other = builtins:dict\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    rows, _ = run(cases.study_of(FILES, method="even"), tmp_path / "run")
+    assert 0 < len(rows["a"]) < len(cases.link(FILES, method="exact"))
+    assert list(FILES[0]["entity"][rows["a"]]) == list(FILES[1]["entity"][rows["b"]])
+    with pytest.raises(InputError, match='Did you mean "even"'):
+        cases.link(FILES, method="evem")
+    for broken in "gone", "other":
+        with pytest.raises(InputError, match=rf'"{broken}".*subclass of fedvrl.linkage.Linker'):
+            cases.link(FILES, method=broken)
+
+
+@pytest.mark.parametrize("parties", [2, 3])
+def test_training_with_cosine_takes_ten_rounds_even_with_small_groups_to_count(tmp_path, parties):
+    frames, study = shared_study(parties, rows=300)
+    frames[0] = frames[0].assign(kind=np.where(np.arange(300) < 40, "rare", "common"))
+    frames[1] = frames[1][:200]
+    specs = {name: {"data": f, "labels": True} for name, f in zip("abc", frames, strict=False)}
+    study = study.replace(parties=specs)
+    strategy = LinkedStrategy(study)
+    strategy.key_bits = 512
+    Federation(study, tmp_path).run(strategy)
+    assert "decrypt-counts" in {entry.kind for entry in strategy.outcome.transcript}
+    assert strategy.outcome.rounds <= 10

@@ -80,3 +80,23 @@ def test_byte_order_sorts_by_words_and_then_by_rank(seed, rows):
     ranks = rng.permutation(rows)
     expected = sorted(range(rows), key=lambda i: (codes[i].tolist(), ranks[i]))
     assert byte_order(codes, ranks).tolist() == expected
+
+
+def test_a_blocked_look_up_is_exact_where_one_window_holds_everything(monkeypatch):
+    monkeypatch.setattr(search, "MAX_COMPARISONS", 0)
+    rng = np.random.default_rng(0)
+    for count in 1, 7, 32:
+        queries, targets = filters(rng, 20, 0.3), filters(rng, count, 0.3)
+        found = search.look_up(queries, targets)
+        assert np.array_equal(found.dice, search.nearest(queries, targets).dice)
+
+
+def test_a_blocked_look_up_finds_near_copies_whatever_else_is_asked(monkeypatch):
+    monkeypatch.setattr(search, "MAX_COMPARISONS", 0)
+    rng = np.random.default_rng(0)
+    targets = np.packbits(rng.random((5000, BITS)) < 0.3, axis=1).view(np.uint64)
+    queries = targets ^ np.packbits(rng.random((5000, BITS)) < 0.08, axis=1).view(np.uint64)
+    batch = search.look_up(queries, targets)
+    assert np.array_equal(batch.index[:, 0], np.arange(5000))
+    for rows in [4999], [7, 3, 3], []:
+        assert np.array_equal(search.look_up(queries[rows], targets).index, batch.index[rows])
