@@ -71,7 +71,8 @@ class Ledger:
         with self._locked():
             earlier = self.uses()
             self._afford(earlier, use)
-            _LedgerFile(uses=(*earlier, use)).write(self.path, private=True)
+            # Writing replaces a file, and would replace a link to a shared ledger with a copy.
+            _LedgerFile(uses=(*earlier, use)).write(self.path.resolve(), private=True)
 
     def summary(self) -> str:
         uses = self.uses()

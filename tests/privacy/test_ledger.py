@@ -60,3 +60,12 @@ def test_a_damaged_ledger_is_no_fresh_budget(tmp_path, content):
     with pytest.raises(InputError, match="damaged"):
         reopened(tmp_path, epsilon=5).charge(use(epsilon=1))
     assert (tmp_path / "ledger").read_text() == content
+
+
+def test_a_ledger_shared_through_a_link_stays_shared(tmp_path):
+    shared = reopened(tmp_path, epsilon=2)
+    shared.charge(use(epsilon=1))
+    (tmp_path / "link").symlink_to(shared.path)
+    Ledger(tmp_path / "link", shared.budget).charge(use(epsilon=1))
+    with pytest.raises(Refusal, match="budget is spent"):
+        shared.charge(use(epsilon=1))
