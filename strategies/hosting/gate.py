@@ -66,7 +66,7 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
         seat = self._seats.get(headers.get(KEY_HEADER, b""))
-        length = headers.get(b"content-length", b"")
+        length = b"" if b"transfer-encoding" in headers else headers.get(b"content-length", b"")
         if scope["method"] != "POST" or scope["path"] not in FLEET_ROUTES:
             code, reason = 404, "This port serves only Flower's fleet routes."
         elif seat is None:
@@ -83,8 +83,9 @@ class Gate:
     async def _pass_on(self, seat: Seat, scope: Scope, receive: Receive, send: Send) -> None:
         route, came_at = scope["path"], time.time()
         # Flower decides what to authenticate from a URL that it rebuilds with the Host header.
-        headers = [(name, value) for name, value in scope["headers"] if name != b"host"]
-        scope = {**scope, "headers": [*headers, (b"host", b"superlink")]}
+        # Of a repeated header it reads the first, so it gets only the one that found the seat.
+        headers = {**dict(scope["headers"]), b"host": b"superlink"}
+        scope = {**scope, "headers": list(headers.items())}
         if route == PULL:
             deadline = time.monotonic() + _HOLD_SECONDS
             while not (self._link.has_mail(seat.node) or self._link.grid.closed):
@@ -101,7 +102,7 @@ class Gate:
                 if route in (HEARTBEAT, LEAVE):
                     seat.present = route == HEARTBEAT
                 if route == HEARTBEAT:
-                    seat.heard_the_end |= HEARD_HEADER.encode() in dict(headers)
+                    seat.heard_the_end |= HEARD_HEADER.encode() in headers
                     header = (STATUS_HEADER.encode(), self.status.to_header())
                     message["headers"] = [*message["headers"], header]
             await send(message)
