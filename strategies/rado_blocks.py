@@ -103,15 +103,7 @@ def _operators_under_paillier(
         }
     )
     decrypted = yield from ask_each(
-        (
-            run.lead,
-            DecryptOperator(
-                party=name,
-                bags=counts[name],
-                columns=bags[name].columns,
-                ciphertexts=reply.ciphertexts,
-            ),
-        )
+        (run.lead, DecryptOperator(party=name, bags=counts[name], sealed=reply.sealed))
         for name, reply in masked.items()
     )
     yield from ask(

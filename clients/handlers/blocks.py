@@ -105,7 +105,14 @@ def encoded(session: Session) -> Integers:
             "None of its own columns varies, so it has nothing to add. Check features and ignore "
             "in its section of the study, or leave it out."
         )
-    return session.features.encode(session.table.features)
+    x = session.features.encode(session.table.features)
+    for column, term in zip(x.T, session.features.terms, strict=True):
+        # Declared bounds keep a number that all but a few rows share, and its sums mark those.
+        if term.kind == "numeric":
+            counts = np.bincount(np.add(column, term.bound, dtype=np.intp))
+            if len(x) - counts.max() < smallest:
+                column[:] = 0
+    return x
 
 
 def true_labels(session: Session) -> Integers:

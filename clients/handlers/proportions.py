@@ -19,6 +19,7 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto import paillier
+from fedvrl.crypto.modular import limb_count
 from fedvrl.crypto.multiexp import weighted_sums
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.messages.paillier import Decrypted, PublishedKey
@@ -41,6 +42,8 @@ from fedvrl.messages.rados import (
 from fedvrl.rados.blocks import spread_of
 from fedvrl.rados.proportions import alternating_mean_map, labels_from_operator, node_weights
 from fedvrl.rados.setting import SCALE
+
+_OPERATOR = "mean operator"
 
 
 class LeadBags(Payload):
@@ -100,19 +103,19 @@ def apply_weights(session: Session, request: ApplyWeights) -> MaskedOperator:
     operator = weighted_sums(key, weights, steps, f"{session.name} weighs its bags")
     masked, masks = paillier.mask(key, operator)
     session.keep(OperatorMasks(key=request.key, masks=paillier.residues_to_bytes(key, masks)))
-    return MaskedOperator(ciphertexts=masked.tobytes())
+    return MaskedOperator(sealed=session.seal_for(session.study.lead, _OPERATOR, masked.tobytes()))
 
 
 @handles(methods=PUBLISHED, once_for=lambda request: request.party)
 def decrypt_operator(session: Session, request: DecryptOperator) -> Decrypted:
     if request.party not in setting(session).unlabelled:
         raise Refusal("Only a party without labels gets a mean operator.")
-    if min(request.bags, session.recall(LeadBags).count) <= request.columns + 1:
-        session.consent.check_proportions()
     key = private_key(session, "proportions")
-    masked = paillier.ciphertexts_from_bytes(
-        key.public, request.ciphertexts, (request.columns + 1,)
-    )
+    data = session.open_from(request.party, _OPERATOR, request.sealed)
+    sums = len(data) // (8 * limb_count(key.public.square))
+    if min(request.bags, session.recall(LeadBags).count) <= sums:
+        session.consent.check_proportions()
+    masked = paillier.ciphertexts_from_bytes(key.public, data, (sums,))
     return Decrypted(residues=paillier.residues_to_bytes(key.public, paillier.decrypt(key, masked)))
 
 

@@ -145,7 +145,9 @@ class EncryptWeights(Request[EncryptedWeights]):
 
 
 class MaskedOperator(Payload):
-    ciphertexts: bytes
+    """Ciphertexts, sealed for the lead so that it decrypts nothing else in their place."""
+
+    sealed: bytes
 
 
 class ApplyWeights(Request[MaskedOperator]):
@@ -160,8 +162,7 @@ class DecryptOperator(Request[Decrypted]):
 
     party: str = Field(max_length=200)
     bags: int = Field(ge=1)
-    columns: int = Field(ge=0)
-    ciphertexts: bytes
+    sealed: bytes
 
 
 class UnmaskOperator(Request[Done]):

@@ -160,6 +160,39 @@ def test_the_lead_decrypts_for_no_party_that_has_labels(train, monkeypatch):
         train(study_of(), "drl", "paillier")
 
 
+def test_the_lead_decrypts_only_what_the_partner_sealed(train, monkeypatch):
+    """In its place, the lead's own weights would open to the coordinator unmasked."""
+    weights, read = [], rado_blocks.ciphertexts_from_bytes
+
+    def swapped(**fields):
+        return DecryptOperator(**{**fields, "sealed": weights[0][:3].tobytes()})
+
+    monkeypatch.setattr(rado_blocks, "DecryptOperator", swapped)
+    monkeypatch.setattr(
+        rado_blocks, "ciphertexts_from_bytes", lambda *a: weights.append(read(*a)) or weights[0]
+    )
+    with pytest.raises(Refusal, match="bank declined: A sealed message was changed"):
+        train(study_of(), "drl", "paillier")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_bounded_column_that_marks_one_row_is_not_learnt_from(train, method):
+    """Its covariance with the other columns would be that row."""
+
+    def run(marked):
+        insurer = people(300, 1).assign(i2=np.arange(300) == marked).astype({"i2": float})
+        columns = {"i2": {"bounds": [0, 9]}}
+        return train(study_of(tuple(OWN), frames={"insurer": insurer}, columns=columns), method)
+
+    one, other = run(5), run(6)
+    fields = {"clear-rows": "matrix", "own-moments": "covariance", "locked-rados": "masked"}
+    for kind, field in fields.items():
+        for a, b in zip(one.sent(kind), other.sent(kind), strict=True):
+            np.testing.assert_array_equal(getattr(a, field), getattr(b, field))
+    assert one.model.parts["insurer"].joint.coefficients[-1].value == pytest.approx(0, abs=1e-9)
+    assert one.part_auc("insurer") > 0.7
+
+
 def test_alternating_is_refused_outside_the_clear_engine(train):
     with pytest.raises(InputError, match="only on the clear engine"):
         train(study_of(proportions="alternating"), "rados", "paillier")
