@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fedvrl.errors import InputError
+from fedvrl.errors import PublicInputError
 from fedvrl.evaluation.quality import can_be_scored
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.parts import Scorer
@@ -19,14 +19,14 @@ from strategies.training import Trained
 def ideal(study: Study, training: Mapping[str, PartyTable]) -> dict[str, Scorer]:
     """The same features and learner as ``linked``, on the true join and in the clear."""
     if not has_truth(training):
-        raise InputError(
+        raise PublicInputError(
             'It needs to know who is who. Add truth = "COLUMN" under every party, if the files '
             "have a column whose equal values mean the same person."
         )
     rows, labels = true_join(training), training[study.lead].labels
     assert labels is not None
     if not can_be_scored(labels[rows[study.lead]]):
-        raise InputError(
+        raise PublicInputError(
             f"The parties have {len(rows[study.lead])} training rows in common, too few of one "
             "class to learn from. The method rados needs nobody in common."
         )

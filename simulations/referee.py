@@ -10,7 +10,7 @@ import numpy as np
 
 from fedvrl import progress
 from fedvrl.arrays import Floats
-from fedvrl.errors import InputError
+from fedvrl.errors import InputError, PublicInputError
 from fedvrl.evaluation.quality import Quality, assess
 from fedvrl.evaluation.results import MethodResult, PartySummary, Results
 from fedvrl.evaluation.verdict import decide
@@ -47,7 +47,7 @@ def judge(
         tables = load_tables(study)
     trial = Trial(study, tables)
     ran: dict[str, MethodResult] = {}
-    skipped = {}
+    skipped: dict[str, InputError] = {}
     with TemporaryDirectory(prefix="fedvrl-") as folder:
         referee = _Referee(trial, engine, stage(trial, Path(folder)), Path(folder))
         for method in methods:
@@ -55,7 +55,7 @@ def judge(
                 with progress.step(f"Training {method}"):
                     ran[method] = referee.result_of(method)
             except InputError as error:
-                skipped[method] = str(error)
+                skipped[method] = error.with_traceback(None)
     scored = trial.summary
     return Results(
         verdict=decide(
@@ -64,7 +64,8 @@ def judge(
             min(scored.positives, scored.rows - scored.positives),
         ),
         methods=ran,
-        skipped=skipped,
+        skipped={method: str(error) for method, error in skipped.items()},
+        private_reasons=tuple(m for m, e in skipped.items() if not isinstance(e, PublicInputError)),
         parties={
             name: PartySummary(
                 labels=table.labels is not None,
@@ -99,7 +100,7 @@ class _Referee:
             lead = trial.training[self.study.lead]
             quality = self._alone(local_trees(self.study, lead, trial.held_out))
         elif trial.measured is None:
-            raise InputError(trial.obstacle)
+            raise PublicInputError(trial.obstacle)
         elif method == "ideal":
             quality = self._joint(ideal(self.study, trial.training), trial.measured)
         else:

@@ -21,7 +21,7 @@ from flwr.serverapp.strategy import Result, Strategy
 from pydantic import JsonValue
 
 from fedvrl import progress
-from fedvrl.errors import MalformedMessage, PublicInputError, Refusal, RunError
+from fedvrl.errors import InputError, MalformedMessage, PublicInputError, Refusal, RunError
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import MethodResult
 from fedvrl.messages.payload import Payload, Request, decode, encode, kind_of
@@ -117,6 +117,8 @@ class ProtocolStrategy(Strategy, Generic[T]):
                 rounds += 1
                 self._exchange(grid, rounds, timeout)
                 self._address(steps.send(self._take_replies()))
+        except InputError as error:  # raised by a role that has no cell to quote
+            raise PublicInputError(str(error)) from None
         except StopIteration as stop:
             self.outcome = Outcome(
                 hello.run_id,

@@ -64,6 +64,7 @@ class Results(Stored):
     ``skipped`` says for each method that could not run what would let it. On real nodes,
     ``scoring`` is the transcript of the evaluation on the held-out rows. ``reading_notes`` say
     how a simulation read the files; they may quote a cell, so the report leaves them out.
+    It does the same with the reasons of the skipped methods that ``private_reasons`` names.
     """
 
     what: ClassVar[str] = "results file"
@@ -71,6 +72,7 @@ class Results(Stored):
     verdict: Verdict
     methods: dict[str, MethodResult]
     skipped: dict[str, str] = {}
+    private_reasons: tuple[str, ...] = ()
     parties: dict[str, PartySummary]
     evaluation: Evaluation | None
     study: dict[str, JsonValue]

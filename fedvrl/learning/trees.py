@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.arrays import Floats
-from fedvrl.errors import InputError
+from fedvrl.errors import PublicInputError
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
@@ -18,7 +18,7 @@ def local_trees(study: Study, training: PartyTable, held_out: PartyTable) -> Flo
     assert training.labels is not None
     known = training.features.loc[:, training.features.notna().any()]
     if known.empty:
-        raise InputError(f"{study.lead} has no feature columns of its own for trees to use.")
+        raise PublicInputError(f"{study.lead} has no feature columns of its own for trees to use.")
     levels = {
         name: column.value_counts().index[:_MOST_TREE_LEVELS]
         for name, column in known.items()

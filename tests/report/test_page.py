@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
+from fedvrl.errors import InputError
 from fedvrl.evaluation.results import MethodResult, PartySummary, Results
 from fedvrl.evaluation.verdict import decide
 from fedvrl.report.charts import Axis, whisker
@@ -166,3 +167,17 @@ def test_calibration_intervals_are_wilsons(positives, rows):
 
 def test_a_share_is_never_rounded_to_all_or_none():
     assert [percent(share) for share in (0, 1e-5, 0.99999, 1)] == ["0%", "0.1%", "99.9%", "100%"]
+
+
+def test_a_skip_reason_that_may_quote_a_cell_stays_out_of_the_page(monkeypatch):
+    def stumble(session):
+        raise InputError('"Jo Bloggs" is no date.')
+
+    monkeypatch.setattr("clients.handlers.blocks.encoded", stumble)
+    study = studies.study().replace(privacy={"min_group": 150})
+    results = compare(study, "local,linked,rados", engine="clear")
+    assert "Jo Bloggs" in results.skipped["rados"]
+    html = report_page(results)
+    assert "Bloggs" not in html
+    assert "Skipped rados." in html
+    assert "linked run needs at least" in html or "One class of the label" in html

@@ -107,6 +107,12 @@ Error is the share classed wrongly at a probability of one half.</p>
 {% for warning in ran.warnings %}<p class="aside"><b>{{ name }}:</b> {{ warning }}</p>{% endfor %}
 {% endfor %}
 {% for name, why in results.skipped.items() %}
-<p class="aside"><b>Skipped {{ name }}.</b> {{ why }}</p>
+<p class="aside"><b>Skipped {{ name }}.</b>
+{% if name in results.private_reasons %}
+  The reason can quote a cell, so this page leaves it out. It is in results.json.
+{% else %}
+  {{ why }}
+{% endif %}
+</p>
 {% endfor %}
 """
