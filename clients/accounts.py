@@ -10,15 +10,14 @@ from fedvrl.files import make_folder
 from fedvrl.messages.payload import Done, Payload, kind_of
 from fedvrl.messages.private import ColumnNames
 from fedvrl.messages.run import Declined, Greeting, Hello, SealedSecrets
-from fedvrl.messages.scoring import ScoringOffer
-from fedvrl.methods import SCORING
+from fedvrl.messages.scoring import MaskedParts, ScoringOffer
 from fedvrl.privacy.exposure import describe
 from fedvrl.privacy.ledger import Ledger, Use
 from fedvrl.study import Study
 
 log = logging.getLogger("fedvrl.party")
 
-_OPENING: list[type[Payload]] = [Greeting, SealedSecrets, ColumnNames, ScoringOffer]
+_OPENING: list[type[Payload]] = [Greeting, SealedSecrets, ColumnNames]
 _WITHOUT_DATA = {kind_of(Done), kind_of(Declined), *map(kind_of, _OPENING)}
 _HEADING = (
     "# Everything that this party handed to its node for sending. fedvrl log format 1\n"
@@ -35,6 +34,7 @@ class Accounts:
     """
 
     study: Study
+    party: str
     ledger: Ledger
     sent_log: Path
     _plan: Hello | None = field(default=None, init=False)
@@ -55,10 +55,8 @@ class Accounts:
         log.info("Joining a run of %s.", plan.method)
 
     def sending(self, run_id: str, kind: str, size: int) -> None:
-        if self._due and kind not in _WITHOUT_DATA:
-            # A partner's scoring is in the ledger already, with its number of rows.
-            uses = self.ledger.uses()
-            if not (self._due.method == SCORING and any(u.run == run_id for u in uses)):
+        if self._due and self._depends_on_rows(kind):
+            if kind != kind_of(MaskedParts):  # just charged, with the number of rows scored
                 self.ledger.charge(self._due)
             self._due = None
         method = self._plan.method if self._plan and self._plan.run_id == run_id else "-"
@@ -69,6 +67,11 @@ class Accounts:
         )
         self._append(line.rstrip() + "\n")
         log.info("Sending %s (%s bytes).", kind, f"{size:,}")
+
+    def _depends_on_rows(self, kind: str) -> bool:
+        if kind == kind_of(ScoringOffer):  # only the lead's has a number of rows
+            return self.party == self.study.lead
+        return kind not in _WITHOUT_DATA
 
     def _append(self, line: str) -> None:
         make_folder(self.sent_log.parent)

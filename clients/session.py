@@ -13,7 +13,7 @@ from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import Refusal
 from fedvrl.messages.payload import Key, P, Payload, decode, encode, kind_of
 from fedvrl.messages.run import Greeting, Hello
-from fedvrl.messages.scoring import OpenScoring
+from fedvrl.messages.scoring import OpenScoring, ScoringTicket
 from fedvrl.methods import SCORING
 from fedvrl.tables.features import Features
 from fedvrl.tables.party import PartyTable
@@ -134,6 +134,8 @@ class Session:
         return decode(plaintext, kind)
 
     def _scoring_rows(self) -> tuple[PartyTable, Int64s]:
+        if not self.is_lead:  # nothing of a partner's leaves before its cap is charged
+            self.recall(ScoringTicket)
         new, run = self.recall(OpenScoring).rows == "new", self.recall(OwnSecret).nonce
         return self.party.scoring_rows(run, self.own_key("shuffle"), new=new)
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from clients.party import log
 from clients.registry import handles
-from clients.session import Session
+from clients.session import KeptFeatures, Session
 from fedvrl.errors import MalformedMessage
 from fedvrl.learning.parts import ModelPart, Scorer, save_encoding_key
 from fedvrl.messages.model import DeliverModel
@@ -16,6 +16,8 @@ from fedvrl.tables.features import Features
 
 @handles(methods=FEDERATED)
 def keep_model(session: Session, request: DeliverModel) -> Done:
+    """Only for terms that the run has used: to fit them now would test the rows, uncharged."""
+    session.recall(KeptFeatures)
     features, study, plan = session.features, session.study, session.plan
     if len(request.weights) != len(features.terms):
         raise MalformedMessage("The model does not have one weight for each of its terms.")
@@ -33,7 +35,8 @@ def keep_model(session: Session, request: DeliverModel) -> Done:
         local=_local_model(session) if session.is_lead else None,
         linkage=request.linkage,
     )
-    save_encoding_key(session.party.model_dir, part, session.key("encodings"))
+    seeded = session.party.seed is not None
+    save_encoding_key(session.party.model_dir, part, session.key("encodings"), seeded=seeded)
     part.save(session.party.model_dir)
     session.end()
     return Done()

@@ -8,6 +8,8 @@ from fedvrl.crypto.keys import PrivateKey, PublicKey, generate_key
 from fedvrl.errors import Refusal
 from fedvrl.messages.paillier import KeyPurpose, PublishedKey, PublishKey
 from fedvrl.messages.payload import Payload
+from fedvrl.messages.rados import BLOCK_METHODS
+from fedvrl.methods import LINKED, SCORING
 
 
 class KeptPrivateKey(Payload):
@@ -16,7 +18,7 @@ class KeptPrivateKey(Payload):
     key: bytes
 
 
-@handles(once_for=lambda request: request.purpose)
+@handles(methods=(*LINKED, *BLOCK_METHODS, SCORING), once_for=lambda request: request.purpose)
 def publish_key(session: Session, request: PublishKey) -> PublishedKey:
     session.consent.check_key(request.bits)
     key = generate_key(request.bits)

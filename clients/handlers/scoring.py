@@ -40,7 +40,8 @@ def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
     if not parts:
         return ScoringOffer(trainings=())
     first, trainings = parts[0], tuple(part.model for part in parts)
-    session.use_key("encodings", load_encoding_key(session.party.folder_of(first.method), first))
+    folder, simulated = session.party.folder_of(first.method), session.party.seed is not None
+    session.use_key("encodings", load_encoding_key(folder, first, allow_seeded=simulated))
     if not session.is_lead:
         return ScoringOffer(trainings=trainings)
     ticket = ScoringTicket(rows=len(session.table), trainings=trainings)
@@ -54,14 +55,18 @@ def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
 
 @handles(methods=[SCORING])
 def send_masked_parts(session: Session, request: MaskParts) -> MaskedParts:
-    """Each model's part of a row counts against the cap, since each tells the lead more."""
+    """Each model's part of a row counts against the cap, since each tells the lead more.
+
+    A run of no rows counts as one: the party's encodings leave in it all the same.
+    """
     if session.is_lead:
         raise Refusal("The lead's part of a score never leaves it.")
     ticket, parts = session.open_for_all(_TICKET, request.ticket, ScoringTicket), _parts(session)
     if ticket.trainings != tuple(part.model for part in parts):
         raise Refusal("Its model parts and the lead's are not from one training. Train again.")
+    session.keep(ticket)  # opens its rows; if the charge fails, the run ends
     scores = np.column_stack([part.joint.score(session.table.features) for part in parts])
-    session.consent.charge_scoring(session.plan, ticket.rows * len(parts))
+    session.consent.charge_scoring(session.plan, max(1, ticket.rows) * len(parts))
     return MaskedParts(words=mask_parts(scores, session.key(_MASKS), session.name))
 
 

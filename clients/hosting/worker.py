@@ -27,7 +27,7 @@ class Worker:
         _require_real(party)
         assert party.consent.ledger
         sent_log = party.model_dir / f"{party.name}.sent.log"
-        self.accounts = Accounts(party.study, party.consent.ledger, sent_log)
+        self.accounts = Accounts(party.study, party.name, party.consent.ledger, sent_log)
         self.shelf = Shelf(party.model_dir, party.name)
         self.bad_input: InputError | None = None
         self._state, self._run_id = RecordDict(), ""

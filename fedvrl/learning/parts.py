@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from fedvrl.arrays import Floats
-from fedvrl.errors import InputError
+from fedvrl.errors import InputError, PublicInputError
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import fit
 from fedvrl.stored import Stored
@@ -116,7 +116,8 @@ class ModelPart(Stored):
             )
 
     def save(self, folder: Path) -> None:
-        self.write(folder / f"{self.party}{PART_SUFFIX}")
+        """Privately: its levels, bounds and fills are cell values."""
+        self.write(folder / f"{self.party}{PART_SUFFIX}", private=True)
 
     @classmethod
     def load(cls, folder: Path, party: str) -> Self:
@@ -134,17 +135,25 @@ class _EncodingKey(Stored):
 
     model: str
     key: str = Field(pattern=r"^[0-9a-f]{64}$", repr=False)
+    seeded: bool
 
 
-def save_encoding_key(folder: Path, part: ModelPart, key: bytes) -> None:
+def save_encoding_key(folder: Path, part: ModelPart, key: bytes, *, seeded: bool) -> None:
     """In a private file of its own: with it, whoever has the encodings can recover names."""
-    _EncodingKey(model=part.model, key=key.hex()).write(folder / f"{part.party}.key", private=True)
+    stored = _EncodingKey(model=part.model, key=key.hex(), seeded=seeded)
+    stored.write(folder / f"{part.party}.key", private=True)
 
 
-def load_encoding_key(folder: Path, part: ModelPart) -> bytes:
+def load_encoding_key(folder: Path, part: ModelPart, *, allow_seeded: bool) -> bytes:
+    """A seeded key is a simulation's, and anyone who has the study can work it out."""
     stored = _EncodingKey.read(folder / f"{part.party}.key")
     if stored.model != part.model:
         raise InputError(
             f"{part.party}.key in {folder} is from another training than its part. Train again."
+        )
+    if stored.seeded and not allow_seeded:
+        raise PublicInputError(
+            f"{part.party}'s {part.method} model is from a simulation, so anyone who has the study "
+            "can work out the key that encodes its identifiers. Train it on the real nodes."
         )
     return bytes.fromhex(stored.key)

@@ -8,7 +8,7 @@ from pydantic import Field
 from fedvrl.arrays import Bools
 from fedvrl.messages.payload import ArrayOf, Done, IntMatrix, Payload, Request
 
-JOINING_METHODS = ("linked", "linked-labels", "rados", "drl", "radoboost")
+JOINING_METHODS = ("linked", "linked-labels", "rados", "drl")
 
 
 class Outline(Payload):

@@ -163,7 +163,7 @@ def real_nodes(study, folder, budget):
     federation = federation_of(study, folder)
     for name, party in federation.parties.items():
         ledger = Ledger(folder / f"{name}.ledger", Budget(epsilon=budget, delta=1e-4))
-        accounts = Accounts(study, ledger, folder / f"{name}.log")
+        accounts = Accounts(study, name, ledger, folder / f"{name}.log")
         party.seed, party.on_run, party.on_reply = None, accounts.open_run, accounts.sending
         party.consent = Consent(frozenset({"dp-rados"}), frozenset(), ledger=ledger)
     return federation

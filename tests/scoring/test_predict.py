@@ -57,9 +57,7 @@ def test_scores_repeat_under_fresh_secrets_though_a_partner_has_duplicates(linka
 
     def score():
         delivered = []
-        federation = case.federation(delivered, bank=bank, insurer=doubled)
-        for party in federation.parties.values():
-            party.seed = None
+        federation = case.unseeded(delivered, bank=bank, insurer=doubled)
         strategy = ScoringStrategy(case.study)
         strategy.key_bits = KEY_BITS
         federation.run(strategy)

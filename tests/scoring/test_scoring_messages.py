@@ -43,9 +43,7 @@ def test_unmasking_gives_the_sum_of_the_rounded_parts(parts, data):
 
 def real_run(case, **data):
     """With secrets from the operating system, as on real nodes."""
-    federation = case.federation([], **data)
-    for party in federation.parties.values():
-        party.seed = None
+    federation = case.unseeded([], **data)
     federation.run(ScoringStrategy(case.study))
     return federation
 

@@ -1,9 +1,10 @@
 """Small trained studies, made once a session, and ways to watch them score."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 import numpy as np
 import pandas as pd
@@ -46,6 +47,17 @@ class Trained:
             for name in self.study.names
         }
         return scoring_federation(self.study, self.folder, tables, delivered.append, record=True)
+
+    def unseeded(self, delivered, **data):
+        """With secrets from the operating system, and a key marked as a real training's."""
+        folder = Path(mkdtemp(dir=self.folder))
+        for file in self.folder.glob("*.*"):
+            real = {"seeded": False} if file.suffix == ".key" else {}
+            (folder / file.name).write_text(json.dumps(json.loads(file.read_text()) | real))
+        federation = self.federation(delivered, **data)
+        for party in federation.parties.values():
+            party.seed, party.desk = None, replace(party.desk, models=lambda _: folder)
+        return federation
 
     def watch(self, **data):
         """The lead's scores, and the federation that recorded the run."""

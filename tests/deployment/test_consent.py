@@ -1,0 +1,161 @@
+"""Real parties, asked for more than the run that they allowed."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from clients import registry
+from clients.desk import Desk
+from clients.hosting.worker import Worker
+from fedvrl.errors import InputError, Refusal
+from fedvrl.linkage.settings import LinkSettings
+from fedvrl.messages.join import BeginJoin
+from fedvrl.messages.linkage import DescribeIdentifiers, EncodeIdentifiers
+from fedvrl.messages.model import DeliverModel
+from fedvrl.messages.payload import kind_of
+from fedvrl.messages.scoring import MaskParts, OpenScoring
+from fedvrl.methods import SCORING
+from simulations import train
+from simulations.grid import InProcessGrid
+from strategies import strategy_for
+from strategies.base import ProtocolStrategy
+from strategies.opening import share_secret
+from strategies.protocol import ask_all, ask_one
+from strategies.rado_blocks import form_blocks
+from strategies.scoring import EvaluationStrategy
+from tests.deployment.stage import amend_consent, model_files, real_party, staged
+
+HELD_OUT = OpenScoring(models=("linked",), rows="held-out")
+
+
+class Nodes:
+    def __init__(self, root, methods=("linked",), holdout=0.25):
+        self.root, self.study = root, staged(root, methods, holdout=holdout)
+        self.parties, self.workers = {}, []
+        for name in self.study.names:
+            amend_consent(root, name, budget={"epsilon": 9, "delta": 1e-3, "scored_rows": 999})
+            party = self.parties[name] = real_party(self.study, root, name)
+            party.desk = Desk(party.model_dir.joinpath)
+            self.workers.append(Worker(party))
+        self.grid = InProcessGrid({n: w.answer for n, w in enumerate(self.workers, 2)})
+
+    def run(self, strategy):
+        outcome = strategy.run(self.grid)
+        for worker in self.workers:
+            worker.shelf.keep()
+        return outcome
+
+    def train(self, method="linked"):
+        return self.run(strategy_for(self.study, method, "shares"))
+
+    def follow(self, method, script):
+        class Scripted(ProtocolStrategy):
+            def protocol(self, run):
+                return script(run)
+
+        return self.run(Scripted(self.study, method, "shares"))
+
+    def uses(self, name):
+        return [(use.method, use.scored_rows) for use in self.parties[name].consent.ledger.uses()]
+
+
+def test_a_dp_rados_run_has_no_request_but_its_own():
+    registry.load_handlers()
+    served = {
+        kind_of(request)
+        for request, handler in registry._handlers.items()
+        if handler.methods is None or "dp-rados" in handler.methods
+    }
+    opening = {"hello", "seal-secret", "accept-secret"}
+    assert served == {*opening, "name-columns", "release-sums", "deliver-model"}
+
+
+@pytest.mark.parametrize("weights", [1, 2])
+def test_a_model_with_no_release_before_it_tests_nothing_about_the_rows(tmp_path, weights):
+    """How many terms the rows would give is a fact about them, and nothing is charged for it."""
+
+    def probe(run):
+        yield from share_secret(run)
+        yield from ask_one("insurer", DeliverModel(weights=np.zeros(weights), intercept=0.0))
+
+    with pytest.raises(Refusal, match="out of order"):
+        Nodes(tmp_path, ["dp-rados"]).follow("dp-rados", probe)
+
+
+def test_radoboost_serves_no_join(tmp_path):
+    """A join of one block would open a block that its lock keeps shut."""
+
+    def join(run):
+        yield from form_blocks(run)
+        yield from ask_all(run, BeginJoin(links=1, guard=False))
+
+    with pytest.raises(Refusal, match="no part of a radoboost run"):
+        Nodes(tmp_path, ["radoboost"]).follow("radoboost", join)
+
+
+@pytest.mark.parametrize("encodings", [False, True])
+def test_a_partners_rows_stay_shut_until_its_cap_is_charged(tmp_path, encodings):
+    nodes = Nodes(tmp_path)
+    settings = LinkSettings.model_validate(nodes.train().value.linkage)
+
+    def link_only(run):
+        yield from share_secret(run)
+        yield from ask_all(run, HELD_OUT)
+        request = EncodeIdentifiers(settings=settings) if encodings else DescribeIdentifiers()
+        yield from ask_one("insurer", request)
+
+    with pytest.raises(Refusal, match="out of order"):
+        nodes.follow(SCORING, link_only)
+
+
+def test_scoring_no_rows_is_not_free(tmp_path):
+    nodes = Nodes(tmp_path, holdout=0)
+    nodes.train()
+
+    def empty(run):
+        yield from share_secret(run)
+        offers = yield from ask_all(run, HELD_OUT)
+        yield from ask_one("insurer", MaskParts(ticket=offers["bank"].ticket))
+
+    nodes.follow(SCORING, empty)
+    assert nodes.uses("insurer")[1:] == [(SCORING, 1)]
+
+
+def test_scoring_under_an_old_id_is_recorded_once_at_each_party(tmp_path, monkeypatch):
+    monkeypatch.setattr("secrets.token_hex", lambda size: "ab" * size)
+    nodes = Nodes(tmp_path)
+    nodes.train()
+    held_out = nodes.run(EvaluationStrategy(nodes.study, "linked")).value.evaluation.held_out
+    assert nodes.uses("bank") == [("linked", 0), (SCORING, 0)]
+    assert nodes.uses("insurer") == [("linked", 0), (SCORING, held_out)]
+
+
+def test_the_leads_exact_row_count_is_a_use_of_its_rows(tmp_path):
+    nodes = Nodes(tmp_path, ["dp-rados"])
+    nodes.train("dp-rados")
+
+    def count(run):
+        yield from share_secret(run)
+        return (yield from ask_all(run, OpenScoring(models=("dp-rados",), rows="held-out")))
+
+    assert nodes.follow(SCORING, count).value["bank"].rows > 0
+    assert nodes.uses("bank") == [("dp-rados", 0), (SCORING, 0)]
+    assert nodes.uses("insurer") == [("dp-rados", 0)]
+
+
+def test_a_real_party_does_not_score_with_a_simulations_key(tmp_path):
+    nodes = Nodes(tmp_path)
+    train(nodes.study, "linked", engine="clear", out=tmp_path / "simulated")
+    for name in nodes.study.names:
+        shutil.copytree(tmp_path / "simulated", tmp_path / name / "out/linked")
+    strategy = EvaluationStrategy(nodes.study, "linked")
+    with pytest.raises(InputError, match="from a simulation"):
+        nodes.run(strategy)
+    assert "encoded-rows" not in {entry.kind for entry in strategy.transcript}
+
+
+def test_a_part_and_its_key_are_readable_by_their_owner_alone(tmp_path):
+    Nodes(tmp_path).train()
+    files = [tmp_path / file for file in model_files(tmp_path)]
+    assert [file.stat().st_mode & 0o077 for file in files] == [0] * 4
