@@ -2,7 +2,7 @@
 
 Bags differ in their share of positives, so the slope of a party's bag means on that share
 estimates the slope of its columns on the label. But the shared columns that define the bags may
-also move those means directly, and Mean Map credits all of that to the label. Four guards:
+also move those means directly, and Mean Map credits all of that to the label. Five guards:
 
 1. Two slopes are taken: Mean Map's, and one with the shared columns held fixed.
 2. Each is shrunk along the directions in which the bags vary for other reasons, and towards the
@@ -10,6 +10,7 @@ also move those means directly, and Mean Map credits all of that to the label. F
 3. A slope that sampling alone could give is shrunk to zero (James-Stein). The rest is capped.
 4. The lead knows the true slopes of its own columns. Both estimates are tried on those, and are
    weighted by how well they do.
+5. Both count for little if the bags are few, and Mean Map's if the proportions only follow a trend.
 
 All of it is a function of covariances that the coordinator already has.
 """
@@ -33,6 +34,8 @@ _DOUBT_SHARED = 1.5  # weights of the signs of a direct effect; see _doubt
 _DOUBT_COLUMN = 0.02
 _DOUBT_DIRECTION = 0.01
 _DOUBT_SIZE = 0.1
+_OFF_TREND = 0.3  # of the proportions' variance, for Mean Map to count in full
+_FEW_BAGS = 5
 _TINY = 1e-9
 
 
@@ -80,8 +83,29 @@ def guarded_slope(
         (bags.between_both / np.outer(lead_scale, scale))[known],
         within / rows + np.diag(noise / scale**2),
     )
-    slope: Floats = _slopes(design, party) @ _trust(design, lead, between, known, rows) * scale
+    weights = _supported(design, _trust(design, lead, between, known, rows))
+    slope: Floats = _slopes(design, party) @ weights * scale
     return slope
+
+
+def _supported(design: _Design, weights: Floats) -> Floats:
+    """The two slopes' ``weights``, cut where the bags cannot tell the label from a direct effect.
+
+    Proportions that merely follow a trend in the shared columns cannot, since almost any column
+    may follow that trend too: Mean Map then stands only if it excelled on the lead's own columns.
+    Nor can a few bags more than the trend has terms. If the shared columns have a term for every
+    bag, there is no trend to judge by.
+    """
+    shared, with_label = design.between[:-1, :-1], design.between[:-1, -1]
+    inverse = _inverse(shared)
+    spare = design.bags - 1 - round(float(np.sum(inverse * shared)))
+    if spare <= 0:
+        return weights
+    off_trend = 1 - with_label @ inverse @ with_label / design.between[-1, -1]
+    enough = spare**2 / (spare**2 + _FEW_BAGS**2)
+    mean_map = np.clip(max(off_trend / _OFF_TREND, weights[0] - 1), 0, 1)
+    supported: Floats = enough * weights * np.array([mean_map, 1.0])
+    return supported
 
 
 def _slopes(design: _Design, columns: _Columns) -> Floats:

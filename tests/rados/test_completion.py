@@ -112,3 +112,16 @@ def test_an_impossible_estimate_still_gives_the_moments_of_some_table():
     explained = m.label_covariance @ np.linalg.solve(m.covariance, m.label_covariance)
     assert np.linalg.eigvalsh(m.covariance).min() > 0
     assert 0.5 < explained / (1 - m.label_mean**2) < 1
+
+
+def test_proportions_that_only_follow_a_trend_over_a_few_bags_teach_almost_nothing():
+    rng = np.random.default_rng(0)
+    bag = rng.integers(0, 4, 20_000)
+    y = np.where(rng.random(20_000) < 0.2 + 0.2 * bag, 1.0, -1.0)
+    tables = [np.column_stack([bag, y]), rng.normal(size=(20_000, 2)) + 0.2 * bag[:, None]]
+    moments = complete_bags(
+        *summaries(tables, [bag], [True, False]),
+        lambda _, bags: guarded_slope(bags, [0], count=4, rows=20_000),
+    )
+    true = Moments.of(np.column_stack([bag, tables[1]]), y)
+    np.testing.assert_allclose(moments.label_covariance, true.label_covariance, atol=0.02)
