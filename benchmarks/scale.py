@@ -55,17 +55,25 @@ def measure(*arguments: object) -> Measured:
     return Measured(time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e9, printed)
 
 
-def train(rows: int, columns: int, linkage: str, basis: str = "linear") -> Measured:
+def train(
+    rows: int, columns: int, linkage: str, basis: str = "linear", *, with_link: bool = False
+) -> Measured:
     with TemporaryDirectory() as scratch:
         # In another process: a child's peak memory starts from its parent's.
         with ProcessPoolExecutor(1) as pool:
             study = pool.submit(write_study, Path(scratch), rows, columns, linkage, basis).result()
         run = measure("train", study, "--engine", "shares", "--out", Path(scratch) / "model")
+        linked = ""
+        if linkage == "clk" and with_link:
+            linked = measure("link", study, "--out", Path(scratch) / "links.csv").printed
     print(f"{linkage}, {rows:,} rows of {columns} + {columns} {basis} columns:", end=" ")
     print(f"{run.seconds:.1f} s, {run.gigabytes:.1f} GB")
     for line in run.printed.splitlines():
         if "traffic" in line or "linked," in line:
             print(f"  {line}", flush=True)
+    for line in linked.splitlines():
+        if "F1" in line:
+            print(f"  fedvrl link: {line.strip()}", flush=True)
     return run
 
 
@@ -73,6 +81,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000, help="at each of two parties")
     parser.add_argument("--only", choices=["exact", "clk", "wide"])
+    parser.add_argument("--link", action="store_true", help="also show the F1 of fedvrl link")
     options = parser.parse_args()
     if options.only in (None, "exact"):
         train(2000, 12, "exact")  # compiles the kernels, which are then cached
@@ -80,7 +89,7 @@ def main() -> None:
         growth = large.seconds / small.seconds
         print(f"Ten times the rows: {growth:.1f} times the time (at most {TARGET_GROWTH})")
     if options.only in (None, "clk"):
-        train(options.rows, 12, "clk")
+        train(options.rows, 12, "clk", with_link=options.link)
     if options.only in (None, "wide"):
         train(options.rows // 10, 32, "exact", "binned")
     print(f"Targets at a million rows: {TARGET_SECONDS} seconds, under {TARGET_GB} GB")

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedvrl.tables.party import PartyTable, load_party
 from flwr.app import Message
 
 from clients.app import party_app
@@ -14,9 +13,11 @@ from fedvrl.arrays import Int64s
 from fedvrl.crypto.identity import Identity
 from fedvrl.crypto.randomness import derive_key, permutation, seeded_key
 from fedvrl.errors import Refusal
+from fedvrl.linkage.links import Links
 from fedvrl.messages.payload import Payload, decode
 from fedvrl.messages.transcript import COORDINATOR
 from fedvrl.study import Study
+from fedvrl.tables.party import PartyTable, load_party
 from simulations.grid import InProcessGrid
 from strategies.base import Outcome, ProtocolStrategy
 from strategies.protocol import T
@@ -51,6 +52,11 @@ def simulated_party(study: Study, table: PartyTable, model_dir: Path) -> Party:
 def simulated_order(study: Study, training: PartyTable) -> Int64s:
     """The row at each position after a simulated party's shuffle, which the seed gives away."""
     return permutation(derive_key(seeded_key(study.seed, training.name), "shuffle"), len(training))
+
+
+def unshuffled(study: Study, training: Mapping[str, PartyTable], links: Links) -> dict[str, Int64s]:
+    """A simulated run's links, as rows of the parties' training tables."""
+    return {name: simulated_order(study, t)[links.rows[name]] for name, t in training.items()}
 
 
 def simulated_encoding_key(study: Study) -> bytes:

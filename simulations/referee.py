@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal, Protocol
@@ -9,18 +10,21 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from fedvrl import progress
+from fedvrl.advice import pitfalls
 from fedvrl.arrays import Floats
 from fedvrl.errors import InputError, PublicInputError
 from fedvrl.evaluation.quality import Quality, assess
 from fedvrl.evaluation.results import MethodResult, PartySummary, Results
-from fedvrl.evaluation.verdict import decide
+from fedvrl.evaluation.verdict import decide, with_leaks
 from fedvrl.learning.model import Model
 from fedvrl.learning.parts import Scorer
 from fedvrl.learning.trees import local_trees
 from fedvrl.linkage.links import Links
 from fedvrl.methods import FEDERATED, LINKAGE_FREE
 from fedvrl.study import Study
-from simulations.federation import load_tables, simulated_order
+from fedvrl.tables.features import Features
+from fedvrl.tables.sheet import counted, quote
+from simulations.federation import load_tables, unshuffled
 from simulations.ideal import ideal
 from simulations.lab.diagnostics import diagnose_links
 from simulations.trial import Joined, Trial
@@ -57,12 +61,16 @@ def judge(
             except InputError as error:
                 skipped[method] = error.with_traceback(None)
     scored = trial.summary
+    verdict = decide(
+        {name: result.quality for name, result in ran.items()},
+        study.lead,
+        min(scored.positives, scored.rows - scored.positives),
+    )
+    with progress.step("Looking for pitfalls"):
+        leaks = list(pitfalls.leaks(study, tables))
+        warnings = (*map(str, leaks), *_pitfalls(trial))
     return Results(
-        verdict=decide(
-            {name: result.quality for name, result in ran.items()},
-            study.lead,
-            min(scored.positives, scored.rows - scored.positives),
-        ),
+        verdict=with_leaks(verdict, [f"{quote(leak.column)} at {leak.party}" for leak in leaks]),
         methods=ran,
         skipped={method: str(error) for method, error in skipped.items()},
         private_reasons=tuple(m for m, e in skipped.items() if not isinstance(e, PublicInputError)),
@@ -79,7 +87,8 @@ def judge(
         engine=engine,
         runtime=runtime,
         reading_notes=tuple(note for table in tables.values() for note in table.notes),
-        notes=_notes(trial, ran, engine),
+        warnings=warnings,
+        notes=_notes(trial, ran, engine, len(warnings)),
     )
 
 
@@ -118,10 +127,7 @@ class _Referee:
 
     def _against_truth(self, result: MethodResult, links: Links) -> MethodResult:
         training = self.trial.training
-        rows = {
-            name: simulated_order(self.study, table)[links.rows[name]]
-            for name, table in training.items()
-        }
+        rows = unshuffled(self.study, training, links)
         linkage, facts = (
             {**(result.linkage or {}), **linkage_accuracy(training, rows)},
             result.facts,
@@ -154,8 +160,22 @@ class _Referee:
         )
 
 
-def _notes(trial: Trial, ran: Mapping[str, MethodResult], engine: str) -> tuple[str, ...]:
+def _pitfalls(trial: Trial) -> list[str]:
+    """What ``fedvrl check`` warns of, leaks aside."""
+    study, found = trial.study, list[str]()
+    for name, table in trial.tables.items():
+        with suppress(InputError):  # too wide to encode, as the skipped methods say
+            features = Features.fit(trial.training[name].features, study)
+            found += pitfalls.of_party(study, table, features)
+    return [*found, *pitfalls.of_parties(study, trial.tables)]
+
+
+def _notes(
+    trial: Trial, ran: Mapping[str, MethodResult], engine: str, warnings: int
+) -> tuple[str, ...]:
     notes = []
+    if warnings:
+        notes.append(f"`fedvrl check` has {counted(warnings, 'warning')} about these files.")
     if trial.summary.joined_by == "linkage":
         notes.append("With no truth, the held-out rows were joined by the linkage, errors and all.")
     if set(ran) & set(LINKAGE_FREE):

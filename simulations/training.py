@@ -9,8 +9,9 @@ from fedvrl.files import make_folder
 from fedvrl.learning.model import Model
 from fedvrl.study import Study
 from simulations.comparison import open_study
-from simulations.federation import Federation
-from strategies import strategy_for
+from simulations.federation import Federation, unshuffled
+from simulations.truth import has_truth, linkage_accuracy
+from strategies import LinkedStrategy, strategy_for
 from strategies.base import Outcome
 from strategies.training import Trained
 
@@ -42,4 +43,10 @@ def train_into(study: Study, method: str, engine: str, folder: Path) -> Outcome[
             outcome = federation.run(strategy)
         for path in Path(draft).iterdir():
             path.replace(folder / path.name)
+    tables = {name: party.table for name, party in federation.parties.items()}
+    linkage = outcome.facts.get("linkage")
+    if isinstance(strategy, LinkedStrategy) and strategy.links and has_truth(tables):
+        assert isinstance(linkage, dict)
+        training = {name: table.take(~table.held_out) for name, table in tables.items()}
+        linkage |= linkage_accuracy(training, unshuffled(study, training, strategy.links))
     return outcome

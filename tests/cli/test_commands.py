@@ -32,7 +32,8 @@ def test_from_one_table_to_a_model_and_a_comparison(cli, tmp_path):
     split += ["--party", "bank=x0,x1", "--party", "insurer=x2,x3,shade"]
     assert cli("split", table, "--label", "Outcome", *split).status == 0
 
-    assert cli("train", study, "--engine", "shares", "--out", tmp_path / "m").status == 0
+    trained = cli("train", study, "--engine", "shares", "--out", tmp_path / "m")
+    assert trained.status == 0
     unseen = studies.table(seed=1)
     assert Model.load(tmp_path / "m").score(unseen, unseen["outcome"]) > 0.7
 
@@ -45,6 +46,7 @@ def test_from_one_table_to_a_model_and_a_comparison(cli, tmp_path):
     assert {"auc", "error", "auc_deployed", "seconds", "bytes", "rounds"} <= set(linked)
     assert {"auc", "low", "high"} <= set(linked["gain"])
     assert {"links", "precision", "recall", "f1"} <= set(linked["linkage"])
+    assert f"recall {linked['linkage']['recall']:.3f}" in trained.out
     assert f"{linked['auc']:.3f}" in cli("compare", study, "--engine", "clear").out
 
 
