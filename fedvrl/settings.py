@@ -182,6 +182,7 @@ class PartySpec(Layout):
     id: Name | None = None
     truth: Name | None = None
     rename: dict[Name, Name] = {}
+    recode: dict[Name, dict[Value, Value]] = Field({}, repr=False)
     ignore: Names = ()
     features: Names | None = None
 

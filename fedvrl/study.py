@@ -180,6 +180,22 @@ class Study(Section):
         return self
 
     @model_validator(mode="after")
+    def _only_partners_recode_shared_columns(self) -> Self:
+        """The model then meets no recoded column, so scoring needs no map."""
+        for name, party in self.parties.items():
+            if party.recode and name == self.lead:
+                raise InputError(
+                    f"{name} is the lead, whose codes the others take. Move recode to a partner."
+                )
+            for column in party.recode:
+                if not find(column, self.shared):
+                    raise InputError(
+                        f'recode under [parties.{name}] names "{column}", which is not in shared.'
+                        + did_you_mean(column, self.shared)
+                    )
+        return self
+
+    @model_validator(mode="after")
     def _roles_do_not_clash(self) -> Self:
         for key, names in (("shared", self.shared), ("identifiers", self.linkage.identifiers)):
             if find(self.label, names):
@@ -296,6 +312,8 @@ def _explain(error: ValidationError) -> str:
         if key is None:
             return "The study has no parties. Add a [parties.NAME] section with data for each."
         return f'{section} needs the key "{key}". Add {key} = "..." under it.'
+    if fault["type"] == "model_type" and place[0] == "parties":
+        return f'{section} should be a table of keys; in Python, {{"data": table, ...}}.'
     problem = {
         "tuple_type": "should be a list, in square brackets",
         "missing": "should be two values, [low, high]",

@@ -32,6 +32,7 @@ def summary(proposal: Proposal) -> list[str]:
         facts += [f"truth {party.truth}"] * bool(party.truth)
         lines.append(f"{party.name}: {', '.join(facts)}")
         lines += [f"  renames {old} to {new}" for old, new in party.rename.items()]
+        lines += [f"  recodes {name} as the lead writes it" for name in party.recode]
         lines += [f"  ignores {name} ({why})" for name, why in party.ignore.items()]
     return lines
 
@@ -88,6 +89,8 @@ def _party(party: PartyProposal, folder: Path) -> list[str]:
         ]
     if party.rename:
         lines.append(f"rename = {toml_value(party.rename)}  # seems the same as the others' column")
+    if party.recode:
+        lines.append(f"recode = {toml_value(party.recode)}  # into the lead's codes")
     if party.ignore or party.doubts:
         lines.append("ignore = [")
         lines += [f"    {toml_value(name)},  # {why}" for name, why in party.ignore.items()]
@@ -115,5 +118,6 @@ def _privacy(proposal: Proposal) -> list[str]:
     ]
     for name, column in columns.items():
         form = "bounds = [LOW, HIGH]" if column.is_numeric else 'categories = ["A", "B"]'
+        form = "bounds = [YYYY-MM-DD, YYYY-MM-DD]" if column.is_date else form
         lines.append(f"# {toml_key(name)} = {{ {form} }}")
     return lines

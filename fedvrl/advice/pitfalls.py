@@ -1,6 +1,7 @@
 """What would spoil a study's result. Warnings may quote cells, so they stay with their reader."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from fedvrl.advice import signs
 from fedvrl.arrays import Int64s
 from fedvrl.linkage import normalise
-from fedvrl.study import Study
+from fedvrl.study import Study, toml_key
 from fedvrl.tables import cells
 from fedvrl.tables.codings import Levels
 from fedvrl.tables.features import Features
@@ -19,6 +20,32 @@ from fedvrl.tables.sheet import counted, listing, quote
 
 FEW_OF_A_CLASS = 50
 _SAMPLE = 50_000
+
+
+@dataclass(frozen=True)
+class Leak:
+    """A feature that gives the label away. Unlike other warnings, this quotes no cell."""
+
+    party: str
+    column: str
+    why: str
+
+    def __str__(self) -> str:
+        return (
+            f"{self.party}: {quote(self.column)} gives the label away: {self.why}. Unless it is "
+            f"known before the outcome, add it to ignore under [parties.{self.party}]."
+        )
+
+
+def leaks(study: Study, tables: Mapping[str, PartyTable]) -> Iterator[Leak]:
+    """Each party's leaks: by its own labels, or else by the lead's, if the lead's file is here."""
+    lead = tables.get(study.lead)
+    for table in tables.values():
+        if table.labels is not None:
+            yield from _leaks(table, np.arange(len(table)), table.labels)
+        elif lead is not None and lead.labels is not None:
+            rows, partners_rows = known_pairs(lead, table)
+            yield from _leaks(table, partners_rows, lead.labels[rows])
 
 
 def of_party(study: Study, table: PartyTable, features: Features) -> Iterator[str]:
@@ -36,7 +63,6 @@ def of_party(study: Study, table: PartyTable, features: Features) -> Iterator[st
     for name, column in dict(_columns(table.features) + _columns(table.shared)).items():
         yield from _undeclared_values(f"{table.name}: {quote(name)}", column, study, name)
     if table.labels is not None:
-        yield from _leaks(table, np.arange(len(table)), table.labels)
         yield from _few_of_a_class(study, table)
     if not features.terms and table.name != study.lead:
         yield f"{table.name} has no usable feature, so it can add nothing. Check its section."
@@ -60,10 +86,9 @@ def of_parties(study: Study, tables: Mapping[str, PartyTable]) -> Iterator[str]:
         if lead.truth is not None and partner.truth is not None and not len(rows):
             yield f"No truth value of {lead.name} occurs at {partner.name}. Check both truth keys."
         assert lead.labels is not None
-        if partner.labels is None:
-            yield from _leaks(partner, partners_rows, lead.labels[rows])
-        elif (
-            len(rows) > 20
+        if (
+            partner.labels is not None
+            and len(rows) > 20
             and (share := np.mean(lead.labels[rows] != partner.labels[partners_rows])) > 0.2
         ):
             yield (
@@ -107,7 +132,7 @@ def _vocabulary(column: "pd.Series[str]") -> set[str]:
     return found | years
 
 
-def _leaks(table: PartyTable, rows: Int64s, labels: Any) -> Iterator[str]:
+def _leaks(table: PartyTable, rows: Int64s, labels: Any) -> Iterator[Leak]:
     step = 1 + len(rows) // _SAMPLE
     for name, column in _columns(table.features.iloc[rows[::step]]):
         alone, one_sided = signs.leak(column, labels[::step])
@@ -115,10 +140,7 @@ def _leaks(table: PartyTable, rows: Int64s, labels: Any) -> Iterator[str]:
             why = f"on its own it has an AUC of {alone:.3f}"
             if alone < signs.LEAK_AUC:
                 why = "some of its values mark most of the rarer class, and nobody else"
-            yield (
-                f"{table.name}: {quote(name)} gives the label away: {why}. Unless it is known "
-                f"before the outcome, add it to ignore under [parties.{table.name}]."
-            )
+            yield Leak(table.name, name, why)
 
 
 def _few_of_a_class(study: Study, table: PartyTable) -> Iterator[str]:
@@ -193,10 +215,13 @@ def _coded_differently(name: str, lead: PartyTable, partner: PartyTable) -> Iter
         return
     found = f"{lead.name} has {_spread(ours, theirs)}; {partner.name} has {_spread(theirs, ours)}"
     how = "coded differently" if gap > 0.9 or (coded and foreign > 0.05) else "spread differently"
-    yield (
-        f"The shared column {quote(name)} is {how}: {found}. If the codes or units differ, "
-        "recode one file, or remove the column from shared."
-    )
+    remedy = "If the units differ, convert one file"
+    if coded:
+        remedy = (
+            f'If the codes differ, add recode = {{ {toml_key(name)} = {{ OLD = "NEW" }} }} under '
+            f"[parties.{partner.name}] to turn them into {lead.name}'s"
+        )
+    yield f"The shared column {quote(name)} is {how}: {found}. {remedy}, or remove it from shared."
 
 
 def _spread(column: "pd.Series[Any]", other: "pd.Series[Any]") -> str:

@@ -22,6 +22,10 @@ from fedvrl.tables.sheet import Sheet, listing, quote
 _CERTAIN_LEAK = 0.995
 _MOST_SHARED_VALUES = 120
 _LEAK_ROWS = 50_000
+_SEXES = (
+    {"f", "female", "w", "woman", "weiblich", "femme"},
+    {"m", "male", "man", "männlich", "homme"},
+)
 
 
 @dataclass
@@ -36,6 +40,7 @@ class PartyProposal:
     id: str | None = None
     truth: str | None = None
     rename: dict[str, str] = field(default_factory=dict)
+    recode: dict[str, dict[str, str]] = field(default_factory=dict)
     ignore: dict[str, str] = field(default_factory=dict)
     doubts: dict[str, str] = field(default_factory=dict)
     features: list[Seen] = field(default_factory=list)
@@ -145,7 +150,11 @@ def _place_common_columns(proposal: Proposal) -> set[Seen]:
         if _identifies(group):
             proposal.identifiers.append(_agree_on_name(proposal, group))
         elif _can_be_shared(group):
-            proposal.shared[_agree_on_name(proposal, group)] = group[0]
+            name = _agree_on_name(proposal, group)
+            proposal.shared[name] = group[0]
+            for party, column in zip(partners, group[1:], strict=True):
+                if codes_of_lead := _sex_codes(group[0], column):
+                    party.recode[name] = codes_of_lead
         else:
             proposal.unshared.append(group[0].header)
             continue
@@ -182,6 +191,17 @@ def _can_be_shared(group: list[Seen]) -> bool:
     limit = 0.15 if first.is_numeric else 0.5
     alike = all(signs.distance(first.values, other.values) < limit for other in group[1:])
     return alike and 1 < first.distinct <= _MOST_SHARED_VALUES
+
+
+def _sex_codes(ours: Seen, theirs: Seen) -> dict[str, str]:
+    """Their words for the sexes as ours. Only dictionary words are taken, and no number guessed."""
+    if "sex" not in (ours.meaning, theirs.meaning):
+        return {}
+    codes: dict[str, str] = {}
+    for words in _SEXES:
+        if len(own := words & ours.vocabulary) == 1:
+            codes |= dict.fromkeys(sorted(words & theirs.vocabulary - own), *own)
+    return codes
 
 
 def _agree_on_name(proposal: Proposal, group: list[Seen]) -> str:

@@ -41,7 +41,8 @@ def review(study: Study, party: str | None = None) -> Review:
     training = {name: table.take(~table.held_out) for name, table in tables.items()}
     features = {name: Features.fit(table.features, study) for name, table in training.items()}
     notes = [note for table in tables.values() for note in table.notes]
-    warnings = [
+    warnings = [str(leak) for leak in pitfalls.leaks(study, tables)]
+    warnings += [
         w for n, table in tables.items() for w in pitfalls.of_party(study, table, features[n])
     ]
     if party is None:

@@ -1,6 +1,7 @@
 """The outcome of a comparison or a rehearsal: what ``results.json`` holds."""
 
 import os
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
@@ -17,6 +18,14 @@ if TYPE_CHECKING:
 
 RESULTS_FILE = "results.json"
 REPORT_FILE = "report.html"
+_FRAME_TYPES = {
+    **dict.fromkeys(("auc", "error", "gain", "gain_low", "gain_high", "auc_deployed"), "float64"),
+    "links": "Int64",
+    "linkage_f1": "float64",
+    "seconds": "float64",
+    "bytes": "int64",
+    "rounds": "int64",
+}
 
 
 class MethodResult(Details):
@@ -63,7 +72,8 @@ class Results(Stored):
 
     ``skipped`` says for each method that could not run what would let it. On real nodes,
     ``scoring`` is the transcript of the evaluation on the held-out rows. ``reading_notes`` say
-    how a simulation read the files; they may quote a cell, so the report leaves them out.
+    how a simulation read the files, and ``warnings`` what in them may spoil the result. Both may
+    quote a cell, so the report leaves them out.
     It does the same with the reasons of the skipped methods that ``private_reasons`` names.
     """
 
@@ -81,6 +91,7 @@ class Results(Stored):
     synthetic: bool = False
     notes: tuple[str, ...] = ()
     reading_notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     scoring: tuple[Entry, ...] = ()
 
     @property
@@ -120,16 +131,18 @@ class Results(Stored):
             }
             for name, result in self.methods.items()
         }
-        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
+        frame = pd.DataFrame.from_dict(rows, orient="index").reindex(columns=list(_FRAME_TYPES))
+        return frame.astype(_FRAME_TYPES).rename_axis("method")
 
     def __repr__(self) -> str:
-        from fedvrl.report.terminal import as_text
+        from fedvrl.report.terminal import as_text, plain
 
-        return as_text(self)
+        return "".join(f"Warning: {plain(text)}\n" for text in self.warnings) + as_text(self)
 
     __str__ = __repr__
 
     def _repr_html_(self) -> str:
         from fedvrl.report.page import notebook_summary
 
-        return notebook_summary(self)
+        warnings = "".join(f"<p><b>Warning:</b> {escape(text)}</p>" for text in self.warnings)
+        return warnings + notebook_summary(self)

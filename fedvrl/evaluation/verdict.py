@@ -1,6 +1,6 @@
 """Is the partnership worth it, and by which method?"""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from fedvrl.evaluation.quality import Figures, Quality
@@ -58,6 +58,18 @@ def decide(qualities: Mapping[str, Quality | None], lead: str, rarer_class_rows:
         filter(None, [measured, why, _ceiling(methods, answer), _trees(methods, best, lead)])
     )
     return Verdict(answer=answer, method=best, reason=reason)
+
+
+def with_leaks(verdict: Verdict, columns: Sequence[str]) -> Verdict:
+    """Only the user knows whether such ``columns`` follow the outcome, so the answer stands."""
+    if not columns:
+        return verdict
+    more = f" and {len(columns) - 3} more" if len(columns) > 3 else ""
+    caution = (
+        f"Caution: the label is given away by {', '.join(columns[:3])}{more}. These figures "
+        "hold only if that is known before the outcome."
+    )
+    return verdict.model_copy(update={"reason": f"{verdict.reason} {caution}"})
 
 
 def _proven(quality: Quality, lead: str, level: float) -> bool:

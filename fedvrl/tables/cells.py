@@ -5,7 +5,7 @@ Every function here treats each cell on its own, and does its work once for each
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any, TypeAlias
@@ -116,6 +116,16 @@ def canonical_text(text: Text) -> Text:
 def categories(column: "pd.Series[Any]", keep: Iterable[str] = ()) -> Text:
     """A column of any type as canonical text. ``keep`` lists levels that only look missing."""
     return canonical_text(present(written(column), keep))
+
+
+def recoded(column: "pd.Series[Any]", codes: Mapping[str, str]) -> Text:
+    """The cells as written, with each key of ``codes``, in any spelling, replaced by its value."""
+    new = {canonical(old): code for old, code in codes.items()}
+
+    def convert(values: Text) -> Text:
+        return pa.array([new.get(canonical(v), v) for v in values.to_pylist()], pa.large_string())
+
+    return on_distinct(written(column), convert)
 
 
 def on_distinct(text: Text, convert: Callable[[Text], Any]) -> Any:

@@ -91,6 +91,11 @@ def load_party(
     roles = assign_roles(study, name, sheet, training=need_label, use_truth=use_truth)
     if not len(sheet.frame) and not public:
         raise InputError(f"{sheet.name} has a header but no rows. Check how it was exported.")
+    for column, header in roles.shared.items():
+        if listed := find(column, spec.recode):
+            recoded = cells.recoded(sheet.frame[header], spec.recode[listed])
+            sheet.frame = sheet.frame.copy(deep=False)
+            sheet.frame[header] = cells.series(recoded).array
     reader = ColumnReader(sheet)
     table = _read_columns(study, name, reader, roles)
     if need_label and spec.labels:

@@ -36,5 +36,7 @@ def command(
         print(results.model_dump_json(indent=2))
     else:
         console.out.print(render(results))
+    for warning in results.warnings:
+        console.tell(warning, "Warning: ", "yellow")
     if out is not None:
         console.tell(f"Wrote {out / 'report.html'} and {out / 'results.json'}.")
