@@ -3,7 +3,11 @@
 Neither console reads markup, so a user's text is shown as it is. Style with ``rich.text.Text``.
 """
 
+import codecs
+import io
+import json
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -21,7 +25,7 @@ from rich.text import Text
 from fedvrl import progress
 from fedvrl.report.terminal import plain
 
-__all__ = ["err", "out", "plain", "progress_bars", "show_log", "tell"]
+__all__ = ["err", "escape_unencodable", "out", "plain", "progress_bars", "show_log", "tell"]
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -30,6 +34,18 @@ err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 def tell(message: str, prefix: str = "", style: str = "") -> None:
     """One unwrapped message on standard error."""
     err.print(Text.assemble((prefix, style), plain(message)), soft_wrap=True)
+
+
+def escape_unencodable() -> None:
+    """Write what the output's encoding lacks as JSON escapes, which keep ``--json`` valid."""
+
+    def escape(error: UnicodeError) -> tuple[str, int]:
+        assert isinstance(error, UnicodeEncodeError)
+        return json.dumps(error.object[error.start : error.end])[1:-1], error.end
+
+    codecs.register_error("fedvrl-json", escape)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="fedvrl-json")
 
 
 class _LogLines(logging.Handler):

@@ -1,16 +1,18 @@
 """The ``fedvrl`` program. Commands import what is heavy only when they run."""
 
 import importlib
+import inspect
 import pkgutil
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, get_args
 
+import click
 import typer
 
 from fedvrl.cli import commands
-from fedvrl.cli.console import out, progress_bars, show_log, tell
+from fedvrl.cli.console import escape_unencodable, out, progress_bars, show_log, tell
 from fedvrl.errors import FedvrlError
 from fedvrl.offline import stay_offline
 
@@ -37,13 +39,14 @@ def _options(
     """Learn one model from several organisations' columns, without showing each other a row."""
 
 
-def build_app() -> typer.Typer:
+def build_app() -> click.Command:
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,  # its tracebacks show variables, and so cells
         rich_markup_mode="markdown",
     )
+    app.suggest_commands = False  # click suggests them itself
     app.callback()(_options)
     present = {module.name for module in pkgutil.iter_modules(commands.__path__)}
     for section, names in _SECTIONS.items():
@@ -51,16 +54,29 @@ def build_app() -> typer.Typer:
             if name in present:
                 module = importlib.import_module(f"{commands.__name__}.{name}")
                 app.command(name, rich_help_panel=section)(module.command)
-    return app
+    program = typer.main.get_group(app)
+    for command in program.commands.values():
+        _describe_arguments(command)
+    return program
+
+
+def _describe_arguments(command: click.Command) -> None:
+    """Put back the arguments' help, which click 8.5 erases under the typer that Flower allows."""
+    assert command.callback is not None
+    declared = inspect.signature(command.callback, eval_str=True).parameters
+    for parameter in command.params:
+        if isinstance(parameter, typer.core.TyperArgument) and parameter.name in declared:
+            parameter.help = get_args(declared[parameter.name].annotation)[1].help
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 0, with 2 for bad input, or with 1 for a failed run."""
     stay_offline()
+    escape_unencodable()
     show_log()
     try:
         with progress_bars():
-            build_app()(arguments, prog_name="fedvrl")
+            build_app().main(arguments, prog_name="fedvrl")
     except FedvrlError as error:
         tell(str(error), "Error: ", "bold red")
         sys.exit(error.exit_status)
