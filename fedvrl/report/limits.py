@@ -43,7 +43,7 @@ _LINKED = Caution(
 )
 _BLIND = Caution(
     "A blind solve hides the totals, and is not differentially private.",
-    "The coordinator still gets the model and the counts of small categories. The party that holds "
+    "The coordinator still gets the model, and in a linked run the counts of categories. The party that holds "
     "the key sees the totals after a secret rotation, which can give away a partner that has only "
     "one or two columns.",
 )
@@ -55,6 +55,11 @@ _GROUPS = Caution(
     "Group sums are exact.",
     "Outside dp-rados they carry no noise. Small groups are pooled, which is no guarantee: two "
     "runs that differ by one row give that row away.",
+)
+_OWN_TOTALS = Caution(
+    "In rados, each party shows exact totals over its own table.",
+    "They count the rows in every pair of its categories, however few. Less the totals of a linked "
+    "run, they describe the rows that were not linked.",
 )
 _SCORING = Caution(
     "Using a joint model reveals more than training it.",
@@ -96,6 +101,8 @@ def limits(results: Results) -> Iterator[Caution]:
         yield _CLASSES
     if ran & _ON_GROUPS:
         yield _GROUPS
+    if "rados" in opened:
+        yield _OWN_TOTALS
     if "dp-rados" in ran:
         yield _NOISE
     yield _SCORING

@@ -13,7 +13,7 @@ from fedvrl.report.findings import Findings
 from fedvrl.report.limits import limits
 from fedvrl.report.sheet import promises, run_sheets
 from fedvrl.report.templates import TEMPLATES
-from fedvrl.report.terminal import byte_size
+from fedvrl.report.terminal import byte_size, skip_reason
 
 
 def report_page(results: Results) -> str:
@@ -64,7 +64,10 @@ def _environment() -> Environment:
         whisker=charts.whisker,
     )
     environment.globals.update(
-        COORDINATOR=COORDINATOR, PLOT=charts.PLOT, RATES=charts.Axis.over([1.0], most_steps=5)
+        COORDINATOR=COORDINATOR,
+        skip_reason=skip_reason,
+        PLOT=charts.PLOT,
+        RATES=charts.Axis.over([1.0], most_steps=5),
     )
     return environment
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fedvrl.evaluation.results import Results
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_MOST_LINES = 8
 _COLOURS = {"worth it": "bold green", "not worth it": "bold red", "cannot tell": "bold yellow"}
 
 
@@ -30,9 +31,18 @@ def byte_size(count: float) -> str:
     return f"{count:.1f} GB"
 
 
+def skip_reason(method: str, why: str) -> str:
+    """As it reads after the method's name, and cut short if it has a line for every column."""
+    lines = re.sub(f"^{re.escape(method)} ", "It ", why).splitlines()
+    if len(lines) > _MOST_LINES + 1:
+        more = len(lines) - _MOST_LINES
+        lines[_MOST_LINES:] = [f"and {more} more lines: see results.json, or add --json."]
+    return "\n".join(lines)
+
+
 def render(results: "Results") -> RenderableType:
     verdict = results.verdict
-    lines = [_line("", _heading(results)), _table(results)]
+    lines = [_line("", _heading(results)), _table(results) if results.methods else Text()]
     for name, result in results.methods.items():
         if result.linkage:
             lines.append(_line(f"{name}: ", linkage_sentence(result.linkage)))
@@ -41,7 +51,10 @@ def render(results: "Results") -> RenderableType:
             for statement in _guarantees(result.facts, results.runtime != "nodes")
         ]
         lines += [_line(f"{name}: ", warning, "yellow") for warning in result.warnings]
-    lines += [_line(f"Skipped {name}: ", why, "yellow") for name, why in results.skipped.items()]
+    lines += [
+        _line(f"Skipped {name}: ", skip_reason(name, why), "yellow")
+        for name, why in results.skipped.items()
+    ]
     lines += [Text(plain(note), "dim") for note in (*results.reading_notes, *results.notes)]
     lines += [
         Text(),
@@ -100,7 +113,7 @@ def _table(results: "Results") -> Table:
         table.add_row(
             name,
             "" if result.auc is None else f"{result.auc:.3f}",
-            f"{gain.auc:+.3f} ({gain.low:+.3f}, {gain.high:+.3f})" if gain else "",
+            f"{gain.auc:+z.3f} ({gain.low:+z.3f}, {gain.high:+z.3f})" if gain else "",
             "" if result.auc_deployed is None else f"{result.auc_deployed:.3f}",
             "" if result.error is None else f"{result.error:.1%}",
             f"{result.seconds:.1f} s",

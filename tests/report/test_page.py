@@ -73,7 +73,17 @@ def test_it_says_when_the_leads_own_trees_win_and_only_then():
 def test_a_skipped_method_is_shown_with_its_remedy():
     results = awkward()
     assert "Skipped: dp-rados. A skipped method may have exchanged" in text_of(results)
-    assert f"Skipped dp-rados. {' '.join(results.skipped['dp-rados'].split())}" in text_of(results)
+    assert "Skipped dp-rados. It needs public bounds" in text_of(results)
+    assert " ".join(results.skipped["dp-rados"].splitlines()[3].split()) in text_of(results)
+
+
+@pytest.mark.parametrize("show", [report_page, str])
+def test_a_reason_with_a_line_for_every_column_is_cut_short(show):
+    why = "\n".join(f"column{number} = 1" for number in range(60))
+    shown = show(awkward().model_copy(update={"skipped": {"dp-rados": why}}))
+    assert "column7 " in shown
+    assert "column8 " not in shown
+    assert "and 52 more lines" in shown
 
 
 def test_baselines_alone_and_unscored_runs_still_make_a_report():

@@ -138,3 +138,11 @@ def test_scoring_ends_the_guarantee_of_each_party_that_served_it(private, method
     scored = private.model_copy(update={"scoring": transcript})
     assert holders(scored) == left
     assert "also served scoring" in promises(scored)[0].text
+
+
+def test_a_partys_own_totals_are_a_limit_only_where_they_were_sent():
+    results = everything()
+    without = {name: ran for name, ran in results.methods.items() if name != "rados"}
+    for methods, stated in (results.methods, True), (without, False):
+        cautions = limits(results.model_copy(update={"methods": methods}))
+        assert any("its own table" in caution.heading for caution in cautions) == stated

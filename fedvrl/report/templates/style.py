@@ -49,6 +49,7 @@ STYLE = """\
 .fedvrl :is(.caution, .aside) { padding: .7rem 1rem; border-radius: .4rem; font-size: .93rem; }
 .fedvrl .caution { background: #fcf6e7; border: 1px solid #ecd9a6; }
 .fedvrl .danger { background: #fbf0ee; border-color: #e9b8b1; }
+.fedvrl .lines { white-space: pre-line; }
 .fedvrl .aside { background: var(--wash); font-size: .85rem; padding-block: .5rem; }
 
 .fedvrl table { width: 100%; margin: 1rem 0; border-collapse: collapse; table-layout: auto;

@@ -111,7 +111,7 @@ Error is the share classed wrongly at a probability of one half.</p>
 {% if name in results.private_reasons %}
   The reason can quote a cell, so this page leaves it out. It is in results.json.
 {% else %}
-  {{ why }}
+  <span class="lines">{{ skip_reason(name, why) }}</span>
 {% endif %}
 </p>
 {% endfor %}
