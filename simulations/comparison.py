@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from fedvrl.errors import InputError
 from fedvrl.evaluation.results import Results
 from fedvrl.files import make_folder
 from fedvrl.methods import COMPARED_BY_DEFAULT, ENGINES, choose, choose_methods
@@ -56,4 +57,9 @@ def compare(
 def open_study(study: Study | str | os.PathLike[str] | None) -> Study:
     if study is None:
         return demo_study()
+    if not isinstance(study, Study | str | os.PathLike):
+        raise InputError(
+            f"Expected a Study or a study file's path, not a {type(study).__name__}. "
+            "Build one with Study(...), or from a single table with simulations.split."
+        )
     return study if isinstance(study, Study) else Study.load(study)

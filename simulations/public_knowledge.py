@@ -18,10 +18,16 @@ def assumed_public(column: pd.Series, *, shared: bool) -> Column | None:
     known = column.dropna()
     if known.empty:
         return Column(bounds=(0, 1))
+    if known.dtype.kind == "M":
+        days = (known - pd.Timestamp(0)) / pd.Timedelta(days=1)
+        return _numeric(days.to_numpy(dtype=np.float64), shared).model_copy(update={"dates": True})
     if not pd.api.types.is_numeric_dtype(known):
         common = known.value_counts().index[:_MOST_CATEGORIES]
         return Column(categories=tuple(sorted(map(str, common))))
-    values = known.to_numpy(dtype=np.float64)
+    return _numeric(known.to_numpy(dtype=np.float64), shared)
+
+
+def _numeric(values: Floats, shared: bool) -> Column:
     low, high = _round_bounds(values)
     if not shared:
         return Column(bounds=(low, high))

@@ -14,10 +14,12 @@ from fedvrl.crypto.randomness import generator, seeded_key
 from fedvrl.errors import InputError, did_you_mean
 from fedvrl.methods import choose
 from fedvrl.study import MAX_PARTIES, Study, check_party_name
+from fedvrl.tables import cells, dates
+from fedvrl.tables.columns import ColumnReader
 from fedvrl.tables.labels import read_labels
 from fedvrl.tables.names import find
 from fedvrl.tables.reading import read_table
-from fedvrl.tables.sheet import Sheet
+from fedvrl.tables.sheet import Sheet, counted
 from simulations.datasets import is_public, public_table
 from simulations.dealing import deal
 from simulations.people import IDENTIFIERS, invent
@@ -74,7 +76,7 @@ def split(
     free = [column for column in frame.columns if column not in {label, *common, *unused}]
     own = _own_columns(frame, free, parties, seed, title)
     features = [*common, *(column for columns in own.values() for column in columns)]
-    frame = _whole_numbers(frame[[*features, label]])
+    frame = _whole_numbers(_typed(frame[features], title)).assign(**_whole_numbers(frame[[label]]))
 
     evaluation = None
     if overlap == 0 or not identifiers:
@@ -121,7 +123,11 @@ def _open(
     """The table, its name for messages, its label's header and the positive class."""
     if isinstance(table, pd.DataFrame):
         frame, title = read_table(table), "The table"
-    elif not Path(table).is_file() and is_public(str(table)):
+    elif not isinstance(table, str | os.PathLike):
+        raise InputError(
+            f"Expected a DataFrame, a path or a public table's name, not a {type(table).__name__}."
+        )
+    elif _means_a_public_table(table):
         public, folder = public_table(str(table)), Path(data) if data else None
         log.info("%s", public.credit)
         title = public.name
@@ -142,6 +148,14 @@ def _open(
     if label is None:
         raise InputError("Name the yes/no column to predict: add --label COLUMN.")
     return frame, title, _headers(frame, [label], "the label", title)[0], positive
+
+
+def _means_a_public_table(table: str | os.PathLike[str]) -> bool:
+    """A bare word that is no file counts too, so that a misspelled name gets a suggestion."""
+    if Path(table).is_file():
+        return False
+    bare = isinstance(table, str) and table.isidentifier() and not Path(table).exists()
+    return bare or is_public(str(table))
 
 
 def _headers(frame: pd.DataFrame, names: Iterable[str], role: str, title: str) -> list[str]:
@@ -180,11 +194,14 @@ def _own_columns(
             log.warning("No party was given %s.", ", ".join(c for c in free if c in left))
         return own
     for column in [column for column in free if _is_row_id(frame[column])]:
-        log.warning('"%s" names rows, so it is left out. To keep it, give it to a party.', column)
+        log.warning(
+            '"%s" names rows or is free text, so it is left out. To keep it, give it to a party.',
+            column,
+        )
         free.remove(column)
     if len(free) < count:
         raise InputError(
-            f"{title} has {len(free)} columns to deal among {count} parties. "
+            f"{title} has {counted(len(free), 'column')} to deal among {count} parties. "
             "Use fewer parties, or share or ignore fewer columns."
         )
     hands = np.array_split(generator(seeded_key(seed, "columns")).permutation(len(free)), count)
@@ -195,11 +212,39 @@ def _own_columns(
 
 
 def _is_row_id(column: pd.Series) -> bool:
-    """Text that never repeats, or numbers that never repeat under a name such as "ID"."""
+    """What never repeats, and is text other than dates, or has a name such as "ID"."""
     if not column.is_unique or len(column) < 50:
         return False
     named = re.search(r"(^|[\W_])(id|no|nr|number|index|key)$", str(column.name), re.IGNORECASE)
-    return bool(named) or pd.api.types.is_string_dtype(column)
+    if named or not pd.api.types.is_string_dtype(column):
+        return bool(named)
+    return not dates.Readings.of(cells.written(column.dropna().head(100))).readable.all()
+
+
+def _typed(frame: pd.DataFrame, title: str) -> pd.DataFrame:
+    """Dates, and numbers among a few words, as a party would read them and not as categories.
+
+    Codes with leading zeros stay text.
+    """
+    sheet, typed = Sheet(title, frame=frame), frame.copy(deep=False)
+    reader = ColumnReader(sheet)
+    for name in frame.select_dtypes(exclude="number"):
+        if cells.matches(cells.written(frame[name]), r"^0\d+$").any():
+            continue
+        try:
+            values = reader.inferred(name)
+        except InputError:
+            raise InputError(
+                f'The cells of "{name}" in {title} can be read in two ways. Write dates as '
+                "2024-01-31 and numbers as 1234.5, or ignore the column."
+            ) from None
+        if values is not None and name in reader.date_columns:
+            typed[name] = np.round(values * 86400).astype("datetime64[s]")
+        elif values is not None:
+            typed[name] = values
+    for note in sheet.notes:
+        log.warning("%s", note)
+    return typed
 
 
 def _whole_numbers(frame: pd.DataFrame) -> pd.DataFrame:

@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from fedvrl.linkage.plain import link_tables
-from fedvrl.tables.party import PartyTable, load_evaluation
 
 from fedvrl import progress
 from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.errors import InputError
 from fedvrl.evaluation.quality import LEAST_OF_A_CLASS, can_be_scored
 from fedvrl.evaluation.results import Evaluation
+from fedvrl.linkage.plain import link_tables
 from fedvrl.study import Study
+from fedvrl.tables.party import PartyTable, load_evaluation
 from simulations.federation import simulated_encoding_key
 from simulations.truth import Join, has_truth, people, true_join
 
@@ -104,6 +104,8 @@ class Trial:
                 if self.study.evaluation is not None
                 else "Move holdout_from under [study]."
                 if self.study.holdout_from
+                else "Bring more rows: the lead has too few of one class."
+                if self._rarer_class() < 5 * LEAST_OF_A_CLASS
                 else "Raise holdout under [study]."
             )
             raise InputError(
@@ -111,6 +113,11 @@ class Trial:
                 f"has {(self.labels > 0).sum()} positive and {(self.labels < 0).sum()} negative. "
                 + remedy
             )
+
+    def _rarer_class(self) -> int:
+        labels = self.tables[self.study.lead].labels
+        assert labels is not None
+        return int(min((labels > 0).sum(), (labels < 0).sum()))
 
     def _withhold(self) -> None:
         lead, is_held = self.study.lead, self.tables[self.study.lead].held_out

@@ -14,6 +14,7 @@ from fedvrl.tables.sheet import Sheet, listing, quote
 
 YES = frozenset({"1", "yes", "y", "true", "t"})
 NO = frozenset({"0", "-1", "no", "n", "false", "f"})
+_MOST_CLASSES = 50
 _WORDS_OR_BLANKS = ("none", "nil", "-")
 
 
@@ -99,6 +100,11 @@ def _check(
     values = listing(positives + negatives)
     if not shown:
         raise InputError(f"{subject} is blank in every row. Check label under [study].")
+    if len(shown) > _MOST_CLASSES and positive is None:
+        raise InputError(
+            f"{subject} has {len(shown):,} different values, and fedvrl predicts yes or no. "
+            "Choose another column, or add one that says whether this one passes a threshold."
+        )
     if len(shown) > 1 and positive is None:
         if not set(shown) <= YES | NO or {"0", "-1"} <= set(shown):
             example = (positives or negatives)[-1]

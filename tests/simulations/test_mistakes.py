@@ -1,0 +1,97 @@
+"""Spoiled files and wrong arguments, as they reach the Python functions."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fedvrl import InputError, Study
+from fedvrl.report.page import report_page
+from fedvrl.tables.party import load_party
+from simulations import compare, split
+from tests import studies
+
+
+def with_partners(study, **columns):
+    spec = study.parties["insurer"]
+    insurer = {**dict(spec), "data": spec.data.assign(**columns)}
+    return study.replace(parties={"bank": study.parties["bank"], "insurer": insurer})
+
+
+def test_a_partners_leak_reaches_the_verdict_and_the_page():
+    study = studies.study(1500, overlap=1)
+    sound = compare(study, "local,linked", engine="clear")
+    assert sound.warnings == ()
+    assert "Caution" not in sound.verdict.reason
+
+    outcome = study.parties["bank"].data.set_index("entity")["outcome"]
+    leaky = with_partners(study, **{"<written off>": lambda rows: rows["entity"].map(outcome)})
+    results = compare(leaky, "local,linked", engine="clear")
+    assert 'given away by "<written off>" at insurer' in results.verdict.reason
+    assert "Caution: the label is given away" in report_page(results)
+    assert repr(results).startswith("Warning: insurer")
+    assert "<written off>" not in results._repr_html_()
+
+
+def test_warnings_that_quote_cells_stay_out_of_the_page():
+    study = with_partners(studies.study(1500, shared=["zone"]), zone="secret-level")
+    results = compare(study.replace(columns={}), "local")
+    assert "secret-level" in results.warnings[0]
+    assert "secret-level" not in report_page(results)
+    assert "1 warning about these files" in report_page(results)
+
+
+def test_the_frame_of_results_has_numbers_even_where_none_is_known():
+    frame = compare(studies.study(300), "local").to_frame()
+    assert all(pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes)
+
+
+def test_split_keeps_dates_that_never_repeat():
+    table = studies.table(100).assign(
+        opened=pd.date_range("2020", periods=100).strftime("%d/%m/%Y")
+    )
+    study = split(table.assign(ref=[f"r{i}" for i in range(100)]), "outcome", positive="insolvent")
+    assert study.column("opened").dates
+    assert study.column("ref") is None
+
+
+def test_split_writes_dates_and_nearly_all_numbers_as_such(tmp_path):
+    table = studies.table(400)
+    opened = pd.Series(pd.date_range("2020", periods=400)).mask(table.index == 7)
+    table["opened"] = opened.dt.strftime("%d/%m/%Y")
+    table["x0"] = table["x0"].astype(str).mask(table.index == 3, "refused")
+    table["x1"] = ["01", "02"] * 200
+    own = {"bank": ["x0", "x1", "opened"], "insurer": ["x2"]}
+    study = split(table, "outcome", positive="insolvent", parties=own, overlap=1, out=tmp_path)
+    bank = load_party(study, "bank")
+    read = bank.features.set_axis(bank.truth.astype(int)).sort_index()
+    np.testing.assert_array_equal(read["opened"], (opened - pd.Timestamp(0)).dt.days)
+    np.testing.assert_allclose(read["x0"], pd.to_numeric(table["x0"], errors="coerce"))
+    assert study.column("x1").categories == ("01", "02")
+
+
+def test_split_refuses_dates_that_read_in_two_ways():
+    table = studies.table(100).assign(x0=["01/02/2020", "03/04/2020"] * 50)
+    with pytest.raises(InputError, match="two ways"):
+        studies.study(frame=table)
+
+
+def test_a_rare_class_is_not_blamed_on_the_holdout():
+    table = studies.table(300).assign(outcome=np.arange(300) < 1)
+    with pytest.raises(InputError, match="Bring more rows"):
+        compare(split(table, "outcome", overlap=1), "local")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda table: compare(table), "Expected a Study"),
+        (lambda table: split(table.to_numpy(), "outcome"), "Expected a DataFrame"),
+        (lambda table: split("credit_defualt"), 'Did you mean "credit_default"'),
+        (lambda table: split("missing.csv", "y"), "no file missing.csv"),
+        (lambda table: split(table, "x0"), "predicts yes or no"),
+        (lambda table: Study(label="y", parties={"a": table, "b": table}), '{"data": table'),
+    ],
+)
+def test_a_wrong_argument_gets_its_remedy(call, message):
+    with pytest.raises(InputError, match=message):
+        call(studies.table(100))
