@@ -43,9 +43,9 @@ _LINKED = Caution(
 )
 _BLIND = Caution(
     "A blind solve hides the totals, and is not differentially private.",
-    "The coordinator still gets the model, and in a linked run the counts of categories. The party that holds "
-    "the key sees the totals after a secret rotation, which can give away a partner that has only "
-    "one or two columns.",
+    "The coordinator still gets the model, and in a linked run the counts of categories. The "
+    "party that holds the key sees the totals after a secret rotation, which can give away a "
+    "partner that has only one or two columns.",
 )
 _CLASSES = Caution(
     "Linking by class shows the labels.",
