@@ -83,7 +83,9 @@ def guarded_slope(
         (bags.between_both / np.outer(lead_scale, scale))[known],
         within / rows + np.diag(noise / scale**2),
     )
-    weights = _supported(design, _trust(design, lead, between, known, rows))
+    weights = _trust(design, lead, between, known, rows)
+    if not np.any(noise):  # under noise, a category's levels cannot be told from numbers
+        weights = _supported(design, weights)
     slope: Floats = _slopes(design, party) @ weights * scale
     return slope
 
@@ -91,17 +93,18 @@ def guarded_slope(
 def _supported(design: _Design, weights: Floats) -> Floats:
     """The two slopes' ``weights``, cut where the bags cannot tell the label from a direct effect.
 
-    Proportions that merely follow a trend in the shared columns cannot, since almost any column
+    Proportions that merely follow a trend in numeric shared columns cannot, since any column
     may follow that trend too: Mean Map then stands only if it excelled on the lead's own columns.
-    Nor can a few bags more than the trend has terms. If the shared columns have a term for every
-    bag, there is no trend to judge by.
+    Nor can a few bags more than the trend has terms. Categories have no trend to judge by.
     """
-    shared, with_label = design.between[:-1, :-1], design.between[:-1, -1]
-    inverse = _inverse(shared)
-    spare = design.bags - 1 - round(float(np.sum(inverse * shared)))
-    if spare <= 0:
+    shared = design.between[:-1, :-1]
+    # A category's levels add up to 1, so none of them is independent of the other terms.
+    trend = np.flatnonzero((_inverse(shared) * shared).sum(axis=1) > 1 - 1e-6)
+    if not 0 < len(trend) < design.bags - 1:
         return weights
-    off_trend = 1 - with_label @ inverse @ with_label / design.between[-1, -1]
+    with_label, spare = design.between[trend, -1], design.bags - 1 - len(trend)
+    on_trend = with_label @ _inverse(shared[np.ix_(trend, trend)]) @ with_label
+    off_trend = 1 - on_trend / design.between[-1, -1]
     enough = spare**2 / (spare**2 + _FEW_BAGS**2)
     mean_map = np.clip(max(off_trend / _OFF_TREND, weights[0] - 1), 0, 1)
     supported: Floats = enough * weights * np.array([mean_map, 1.0])
