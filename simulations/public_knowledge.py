@@ -19,8 +19,8 @@ def assumed_public(column: pd.Series, *, shared: bool) -> Column | None:
     if known.empty:
         return Column(bounds=(0, 1))
     if known.dtype.kind == "M":
-        days = (known - pd.Timestamp(0)) / pd.Timedelta(days=1)
-        return _numeric(days.to_numpy(dtype=np.float64), shared).model_copy(update={"dates": True})
+        days = known.to_numpy(dtype="datetime64[s]").astype(np.float64) / 86400
+        return _numeric(days, shared).model_copy(update={"dates": True})
     if not pd.api.types.is_numeric_dtype(known):
         common = known.value_counts().index[:_MOST_CATEGORIES]
         return Column(categories=tuple(sorted(map(str, common))))

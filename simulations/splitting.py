@@ -228,7 +228,7 @@ def _typed(frame: pd.DataFrame, title: str) -> pd.DataFrame:
     """
     sheet, typed = Sheet(title, frame=frame), frame.copy(deep=False)
     reader = ColumnReader(sheet)
-    for name in frame.select_dtypes(exclude="number"):
+    for name in map(str, frame.select_dtypes(exclude="number").columns):
         if cells.matches(cells.written(frame[name]), r"^0\d+$").any():
             continue
         try:

@@ -40,8 +40,8 @@ def decide(qualities: Mapping[str, Quality | None], lead: str, rarer_class_rows:
     gain = joint[best].gain
     measured = (
         f"{best} moves the AUC from {joint[best].auc - gain.auc:.3f} for {lead} alone to "
-        f"{joint[best].auc:.3f}, a gain of {gain.auc:+.3f} "
-        f"(95% interval {gain.low:+.3f} to {gain.high:+.3f})."
+        f"{joint[best].auc:.3f}, a gain of {gain.auc:+z.3f} "
+        f"(95% interval {gain.low:+z.3f} to {gain.high:+z.3f})."
     )
     answer: Literal["worth it", "not worth it", "cannot tell"]
     if rarer_class_rows < LEAST_CASES:
@@ -97,7 +97,7 @@ def _doubt(quality: Quality, level: float) -> str:
 def _alternatives(joint: Mapping[str, Quality], best: str, proven: list[str]) -> str:
     sentences = []
     if deployed := joint[best].gain_deployed:
-        sentences.append(f"As deployed, counting the unlinked rows, it gains {deployed.auc:+.3f}.")
+        sentences.append(f"As deployed, counting the unlinked rows, it gains {deployed.auc:+z.3f}.")
     for name in proven:
         if name != best and name in LINKAGE_FREE:
             how = "with differential privacy" if name == "dp-rados" else "without linkage"
@@ -110,7 +110,7 @@ def _ceiling(methods: Mapping[str, Quality], answer: str) -> str:
     ideal = methods.get("ideal")
     if answer == "worth it" or ideal is None or ideal.gain.low <= WORTHWHILE_GAIN:
         return ""
-    return f"The columns do have value: the true join would gain {ideal.gain.auc:+.3f}."
+    return f"The columns do have value: the true join would gain {ideal.gain.auc:+z.3f}."
 
 
 def _trees(methods: Mapping[str, Quality], best: str, lead: str) -> str:
