@@ -1,6 +1,7 @@
 """All the roles of a study in one process."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,6 +41,13 @@ class Sent:
 
 def load_tables(study: Study) -> dict[str, PartyTable]:
     return {name: load_party(study, name) for name in study.names}
+
+
+def log_notes(tables: Iterable[PartyTable]) -> None:
+    """Tell the user what reading skipped or assumed, where no results carry it."""
+    for table in tables:
+        for note in table.notes:
+            logging.getLogger("fedvrl.tables").warning("%s", note)
 
 
 def simulated_party(study: Study, table: PartyTable, model_dir: Path) -> Party:

@@ -1,19 +1,24 @@
 """Score new rows across the parties, in this process."""
 
+import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 
 from clients.desk import Desk
 from fedvrl import progress
+from fedvrl.errors import InputError
 from fedvrl.learning.model import Model
 from fedvrl.methods import choose
 from fedvrl.study import Study
+from fedvrl.tables.features import Features
 from fedvrl.tables.party import PartyTable, load_party
 from fedvrl.tables.reading import Source
-from simulations.federation import Federation
+from simulations.comparison import open_study
+from simulations.federation import Federation, log_notes
 from strategies.scoring import ScoringStrategy
 
 
@@ -28,7 +33,11 @@ def predict(
     columns are ``id``, ``score`` (log-odds), ``probability`` and ``linked``; a row that is not
     linked to every partner gets the lead's local model.
     """
-    agreed, folder = study if isinstance(study, Study) else Study.load(study), Path(model)
+    if not isinstance(model, str | os.PathLike):
+        raise InputError("Scoring needs the model's keys too. Give the folder of train(..., out=).")
+    if not isinstance(data, Mapping | None):
+        raise InputError('Say whose rows these are, as in data={"bank": rows}.')
+    agreed, folder = open_study(study), Path(model)
     given = {choose(name, agreed.names, "party"): rows for name, rows in (data or {}).items()}
     trained = Model.load(folder)
     for part in trained.parts.values():
@@ -39,11 +48,30 @@ def predict(
             name: load_party(agreed, name, data=given.get(name), need_label=False)
             for name in agreed.names
         }
+    log_notes(tables.values())
     delivered: list[pd.DataFrame] = []
     federation = scoring_federation(agreed, folder, tables, delivered.append)
-    with progress.step("Scoring"):
+    with progress.step("Scoring"), _each_warning_once():
         federation.run(strategy)
     return delivered[0]
+
+
+@contextmanager
+def _each_warning_once() -> Iterator[None]:
+    """The lead encodes its rows for the joint model and for its own, and would warn twice."""
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        known = len(seen)
+        seen.add(record.getMessage())
+        return len(seen) > known
+
+    logger = logging.getLogger(Features.__module__)
+    logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_new)
 
 
 def scoring_federation(

@@ -1,5 +1,6 @@
 """Train one model in this process, and keep each party's part."""
 
+import logging
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,11 +10,13 @@ from fedvrl.files import make_folder
 from fedvrl.learning.model import Model
 from fedvrl.study import Study
 from simulations.comparison import open_study
-from simulations.federation import Federation, unshuffled
+from simulations.federation import Federation, log_notes, unshuffled
 from simulations.truth import has_truth, linkage_accuracy
 from strategies import LinkedStrategy, strategy_for
 from strategies.base import Outcome
 from strategies.training import Trained
+
+log = logging.getLogger("fedvrl.train")
 
 
 def train(
@@ -39,11 +42,14 @@ def train_into(study: Study, method: str, engine: str, folder: Path) -> Outcome[
     with TemporaryDirectory(prefix=".training-", dir=make_folder(folder)) as draft:
         with progress.step("Reading the tables"):
             federation = Federation(study, Path(draft))
+        tables = {name: party.table for name, party in federation.parties.items()}
+        log_notes(tables.values())
         with progress.step(f"Training {method}"):
             outcome = federation.run(strategy)
         for path in Path(draft).iterdir():
             path.replace(folder / path.name)
-    tables = {name: party.table for name, party in federation.parties.items()}
+    for warning in outcome.warnings:
+        log.warning("%s", warning)
     linkage = outcome.facts.get("linkage")
     if isinstance(strategy, LinkedStrategy) and strategy.links and has_truth(tables):
         assert isinstance(linkage, dict)

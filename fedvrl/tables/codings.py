@@ -133,6 +133,13 @@ class Levels(_OneHot):
         named = [f"{name} is missing" if v is None else f"{name} = {v}" for v in self.levels]
         return named + [f"{name} is another value"] * (self.other == len(named))
 
+    def strangers(self, text: Text) -> int:
+        """How many cells hold an unknown value that, for want of a pool, passes for a level."""
+        if self.other == len(self.levels):
+            return 0
+        known = pc.is_in(text.drop_null(), pa.array(self.levels, pa.large_string()))
+        return len(known) - int(pc.sum(known).as_py() or 0)
+
     def encode(self, text: Text, out: Encoded) -> None:
         index = pc.index_in(text, pa.array(self.levels, pa.large_string()), skip_nulls=False)
         out[np.arange(len(out)), np.array(pc.fill_null(index, self.other))] = 1

@@ -23,10 +23,11 @@ from fedvrl.tables.binning import choose_cuts
 from fedvrl.tables.codings import Binned, Encoded, Levels, Scaled
 from fedvrl.tables.columns import ColumnReader
 from fedvrl.tables.names import find
-from fedvrl.tables.sheet import Sheet, listing, quote
+from fedvrl.tables.sheet import Sheet, counted, listing, quote
 
 MAX_LEVELS = 60
 MAX_TERMS = 4_000
+_FEW_STRANGERS = 0.05
 
 Coding = Scaled | Binned | Levels
 _log = logging.getLogger(__name__)
@@ -130,6 +131,13 @@ class Features(BaseModel):
             if isinstance(coding, Levels):
                 text = cells.categories(reader.sheet.frame[header], filter(None, coding.levels))
                 coding.encode(text, matrix[:, start:stop])
+                if (strangers := coding.strangers(text)) > _FEW_STRANGERS * len(frame):
+                    _log.warning(
+                        "%s has a value that the model does not know in %s. It counts as the "
+                        "commonest value: check that the column is coded as in training.",
+                        quote(header),
+                        counted(strangers, "row"),
+                    )
             else:
                 coding.encode(reader.numeric(header, is_date=coding.dates), matrix[:, start:stop])
             if reader.sheet.notes:  # they quote cells, which a log must not

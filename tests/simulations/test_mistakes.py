@@ -7,7 +7,7 @@ import pytest
 from fedvrl import InputError, Study
 from fedvrl.report.page import report_page
 from fedvrl.tables.party import load_party
-from simulations import compare, split
+from simulations import compare, predict, split, train
 from tests import studies
 
 
@@ -75,6 +75,27 @@ def test_split_refuses_dates_that_read_in_two_ways():
         studies.study(frame=table)
 
 
+def test_training_tells_of_dropped_rows_and_of_a_partner_that_adds_nothing(caplog):
+    table = studies.table(300)
+    table.loc[:9, "outcome"] = None
+    train(studies.study(frame=table, overlap=1, shared=[]), "rados", engine="clear")
+    assert "left out 10 rows" in caplog.text
+    assert "add nothing" in caplog.text
+
+
+def test_scoring_warns_once_of_a_column_that_is_coded_otherwise(tmp_path, caplog):
+    study = studies.study()
+    train(study, engine="clear", out=tmp_path)
+    rows = study.parties["bank"].data.head(20)
+    caplog.clear()
+    predict(study, tmp_path, {"bank": rows})
+    assert caplog.messages == []
+    predict(study, tmp_path, {"bank": rows.assign(zone="uplands", record="same")})
+    assert sum('"zone" has a value that the model does not know' in m for m in caplog.messages) == 1
+    assert "repeats an earlier one" in caplog.text
+    assert "uplands" not in caplog.text
+
+
 def test_a_rare_class_is_not_blamed_on_the_holdout():
     table = studies.table(300).assign(outcome=np.arange(300) < 1)
     with pytest.raises(InputError, match="Bring more rows"):
@@ -88,6 +109,8 @@ def test_a_rare_class_is_not_blamed_on_the_holdout():
         (lambda table: split(table.to_numpy(), "outcome"), "Expected a DataFrame"),
         (lambda table: split("credit_defualt"), 'Did you mean "credit_default"'),
         (lambda table: split("missing.csv", "y"), "no file missing.csv"),
+        (lambda table: predict(None, "model", table), "whose rows"),
+        (lambda table: predict(None, table), "Give the folder"),
         (lambda table: split(table, "x0"), "predicts yes or no"),
         (lambda table: Study(label="y", parties={"a": table, "b": table}), '{"data": table'),
     ],

@@ -25,8 +25,6 @@ def command(
 
     agreed = Study.load(study)
     outcome = train_into(agreed, method, engine, out)
-    for warning in outcome.warnings:
-        console.tell(warning, "Warning: ", "yellow")
     lines = [
         f"Trained {method} in {outcome.seconds:.1f} s, with {outcome.rounds} rounds and "
         f"{byte_size(outcome.bytes)} of traffic."
