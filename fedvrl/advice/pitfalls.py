@@ -75,6 +75,8 @@ def of_parties(study: Study, tables: Mapping[str, PartyTable]) -> Iterator[str]:
     for partner in partners:
         for name in study.shared:
             yield from _coded_differently(name, lead, partner)
+        if study.evaluation is not None and not len(known_pairs(lead, partner)[0]):
+            continue  # the study is meant for parties with nobody in common
         for name in study.linkage.identifiers:
             ours, theirs = (_vocabulary(table.identifiers[name]) for table in (lead, partner))
             if ours and theirs and not ours & theirs:

@@ -40,6 +40,10 @@ def test_warnings_that_quote_cells_stay_out_of_the_page():
     assert "1 warning about these files" in report_page(results)
 
 
+def test_parties_meant_to_have_nobody_in_common_get_no_warning():
+    assert compare(studies.study(1000, overlap=0), "local").warnings == ()
+
+
 def test_the_frame_of_results_has_numbers_even_where_none_is_known():
     frame = compare(studies.study(300), "local").to_frame()
     assert all(pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes)
