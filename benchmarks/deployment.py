@@ -9,29 +9,15 @@ from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-import pandas as pd
-
+from benchmarks.numeric_study import write_study
 from fedvrl.report.terminal import byte_size
 from fedvrl.study import Study
 from simulations.rehearsal import rehearse
-from simulations.splitting import split
 from simulations.training import train_into
 
 TARGET_SECONDS = 45
 OVERLAP = 0.8
-
-
-def write_study(folder: Path, rows: int, columns: int) -> Path:
-    """Two parties with ``rows`` invented people and ``columns`` features each, none held out."""
-    rng, people = np.random.default_rng(0), round(rows * (2 - OVERLAP))
-    values = rng.normal(size=(people, 2 * columns)).round(3)
-    table = pd.DataFrame(values).add_prefix("x")
-    table["y"] = (values.mean(axis=1) * 4 + rng.logistic(size=people) > 0).astype(int)
-    split(table, "y", overlap=OVERLAP, out=folder)
-    path = folder / "study.toml"
-    path.write_text(Study.load(path).replace(holdout=0).to_toml(folder))
-    return path
+TYPOS = 0.1
 
 
 def main() -> None:
@@ -42,7 +28,7 @@ def main() -> None:
     parser.add_argument("--deployed-only", action="store_true", help="skip the in-process run")
     options = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        study_file = write_study(Path(scratch), options.rows, options.columns)
+        study_file = write_study(Path(scratch), options.rows, options.columns, OVERLAP, TYPOS)
         began = time.perf_counter()  # the rehearsal goes first, so it pays for any cold start
         deployed = rehearse(study_file, "linked", options.engine).methods["linked"]
         whole = time.perf_counter() - began

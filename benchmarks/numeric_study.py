@@ -1,18 +1,38 @@
-"""The study that the join engines are measured on."""
+"""The generated tables and studies that training is timed on."""
+
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from fedvrl.study import Study
+from simulations import split
+from simulations.saving import STUDY_FILE, save_study
+
+
+def numeric_table(people: int, columns: int) -> pd.DataFrame:
+    """``columns`` normal numbers for each of two parties, and a label ``y`` that they predict."""
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(people, 2 * columns))
+    label = 4 * values.mean(axis=1) + rng.logistic(size=people) > 0
+    return pd.DataFrame(values).add_prefix("x").assign(y=label.astype(int))
+
+
+def write_study(
+    folder: Path, rows: int, columns: int, overlap: float, typos: float, **settings: object
+) -> Path:
+    """CSV files of two parties with ``rows`` invented people each, none held out."""
+    table = numeric_table(round(rows * (2 - overlap)), columns).round(4)
+    study = split(table, "y", overlap=overlap, typos=typos)
+    save_study(study.replace(holdout=0, columns={}, **settings), folder)
+    return folder / STUDY_FILE
 
 
 def numeric_study(rows: int, columns: int, overlap: float) -> tuple[Study, pd.DataFrame]:
     """Two parties with ``rows`` rows of ``columns`` numbers and an ID; and their true join."""
-    rng, common = np.random.default_rng(0), round(rows * overlap)
+    common = round(rows * overlap)
     people = 2 * rows - common
-    values = rng.normal(size=(people, 2 * columns))
-    table = pd.DataFrame(values).add_prefix("x")
-    table["y"] = (4 * values.mean(axis=1) + rng.logistic(size=people) > 0).astype(int)
+    table = numeric_table(people, columns)
     table["code"] = np.char.add("P", np.arange(people).astype(str))
     names = list(table.columns[: 2 * columns])
     study = Study(

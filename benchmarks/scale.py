@@ -13,11 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-import pandas as pd
-
-from fedvrl.files import write_file
-from simulations import split
+from benchmarks.numeric_study import write_study
 
 TYPOS = {"exact": 0.0, "clk": 0.2}
 TARGET_SECONDS = {"exact": 90, "clk": 300}
@@ -30,17 +26,6 @@ class Measured:
     seconds: float
     gigabytes: float
     printed: str
-
-
-def write_study(folder: Path, rows: int, columns: int, linkage: str, basis: str) -> Path:
-    """Two parties with the same ``rows`` invented people, and ``columns`` numbers each."""
-    rng = np.random.default_rng(0)
-    table = pd.DataFrame(rng.normal(size=(rows, 2 * columns)).round(4)).add_prefix("x")
-    table["y"] = (4 * table.mean(axis=1) + rng.logistic(size=rows) > 0).astype(int)
-    study = split(table, "y", overlap=1, typos=TYPOS[linkage], out=folder)
-    study = study.replace(holdout=0, columns={}, basis=basis, linkage={"method": linkage})
-    write_file(folder / "study.toml", study.to_toml(folder))
-    return folder / "study.toml"
 
 
 def measure(*arguments: object) -> Measured:
@@ -58,10 +43,13 @@ def measure(*arguments: object) -> Measured:
 def train(
     rows: int, columns: int, linkage: str, basis: str = "linear", *, with_link: bool = False
 ) -> Measured:
+    settings = {"basis": basis, "linkage": {"method": linkage}}
     with TemporaryDirectory() as scratch:
         # In another process: a child's peak memory starts from its parent's.
         with ProcessPoolExecutor(1) as pool:
-            study = pool.submit(write_study, Path(scratch), rows, columns, linkage, basis).result()
+            study = pool.submit(
+                write_study, Path(scratch), rows, columns, 1, TYPOS[linkage], **settings
+            ).result()
         run = measure("train", study, "--engine", "shares", "--out", Path(scratch) / "model")
         linked = ""
         if linkage == "clk" and with_link:

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from fedvrl.crypto.identity import fingerprint
+from fedvrl.crypto.keys import KEY_BITS
 from fedvrl.errors import Refusal
 from fedvrl.messages.run import Greeting, Hello
 from fedvrl.methods import ENGINES, FEDERATED, SCORING
 from fedvrl.privacy.ledger import Ledger, Use
-
-MIN_KEY_BITS = 2048
 
 _WITHOUT_JOIN = ("dp-rados", SCORING)
 
@@ -25,7 +24,7 @@ class Consent:
     methods: frozenset[str]
     engines: frozenset[str]
     pinned: Mapping[str, str] | None = None
-    min_key_bits: int = MIN_KEY_BITS
+    min_key_bits: int = KEY_BITS
     min_links: int = 0
     reveal_proportions: bool = False
     ledger: Ledger | None = None

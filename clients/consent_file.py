@@ -7,7 +7,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from clients.consent import MIN_KEY_BITS, Consent
+from clients.consent import Consent
+from fedvrl.crypto.keys import KEY_BITS
 from fedvrl.errors import InputError, did_you_mean
 from fedvrl.methods import FEDERATED, SCORING, choose
 from fedvrl.privacy.ledger import Budget, Ledger
@@ -39,7 +40,7 @@ class _ConsentFile(BaseModel):
     methods: list[str] = []
     engines: list[str] = ["paillier"]
     min_links: int = Field(default=100, ge=0)
-    min_key_bits: int = Field(default=MIN_KEY_BITS, ge=MIN_KEY_BITS)
+    min_key_bits: int = Field(default=KEY_BITS, ge=KEY_BITS)
     reveal_proportions: bool = False
     ledger: str | None = None
     budget: Budget = Budget()

@@ -6,10 +6,10 @@ from flwr.app import Context, Error, Message, RecordDict
 
 from clients.accounts import Accounts
 from clients.app import party_app
-from clients.consent import MIN_KEY_BITS
 from clients.hosting.models import Shelf
 from clients.party import Party, log_failure
 from clients.registry import load_handlers
+from fedvrl.crypto.keys import KEY_BITS
 from fedvrl.errors import InputError, Refusal
 from fedvrl.messages.run import Hello
 
@@ -81,7 +81,7 @@ def _require_real(party: Party) -> None:
         raise Refusal("A real party takes no seed: anyone who knew it could remove the noise.")
     if "clear" in consent.engines:
         raise Refusal('The "clear" engine protects nothing, so no real party serves it.')
-    if consent.min_key_bits < MIN_KEY_BITS:
-        raise Refusal(f"A real party accepts no key under {MIN_KEY_BITS} bits.")
+    if consent.min_key_bits < KEY_BITS:
+        raise Refusal(f"A real party accepts no key under {KEY_BITS} bits.")
     if consent.pinned is None or consent.ledger is None:
         raise Refusal("A real party needs its peers' fingerprints and a ledger.")

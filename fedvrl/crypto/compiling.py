@@ -8,9 +8,9 @@ import numba
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def compiled(function: F, *signature: object) -> F:
+def compiled(function: F, *signature: object, **options: object) -> F:
     """Cached on disk where a folder can be written, and compiled afresh elsewhere."""
     try:
-        return cast(F, numba.njit(*signature, nogil=True, cache=True)(function))
+        return cast(F, numba.njit(*signature, nogil=True, cache=True, **options)(function))
     except RuntimeError:
-        return cast(F, numba.njit(*signature, nogil=True)(function))
+        return cast(F, numba.njit(*signature, nogil=True, **options)(function))

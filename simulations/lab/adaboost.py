@@ -7,12 +7,13 @@ On the edges e_i = y_i x_i, with top_k = max_i |e_ik| and weights w_i ~ exp(-the
 """
 
 import math
+from functools import partial
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from fedvrl.arrays import Floats, Integers
+from fedvrl.crypto.compiling import compiled
 
 Singles = NDArray[np.float32]
 
@@ -36,7 +37,7 @@ def error_rate(theta: Floats, x: Floats, y: Integers) -> float:
     return float(np.mean(y * (x @ theta) <= 0))
 
 
-@njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@partial(compiled, fastmath=True)
 def _boost(edges: Singles, rounds: int) -> Floats:
     """Boost on (columns, rows) edges within +-1, in single precision so that they stay in cache.
 

@@ -8,10 +8,10 @@ which in a simulation is the truth.
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 from scipy.spatial import KDTree
 
 from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.crypto.compiling import compiled
 
 _COSINE_BITS = 34
 _ID_BITS = 28
@@ -100,7 +100,7 @@ def _pairs(a: Floats, b: Floats, rng: np.random.Generator) -> tuple[Int64s, Int6
     return ends[0], ends[1]
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled
 def _deal(wanted: Int64s, next_place: Int64s) -> Int64s:
     places = np.empty_like(wanted)
     for link, group in enumerate(wanted):
@@ -109,7 +109,7 @@ def _deal(wanted: Int64s, next_place: Int64s) -> Int64s:
     return places
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled
 def _match_groups(vectors: Floats, counts: Int64s) -> Int64s:
     """Match (dimensions, groups) vectors of which each side holds ``counts[side]`` copies.
 
@@ -156,7 +156,7 @@ def _match_groups(vectors: Floats, counts: Int64s) -> Int64s:
     return links
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled
 def _link(links: Int64s, made: int, counts: Int64s, left: int, right: int) -> int:
     number: int = min(counts[0, left], counts[1, right])
     for link in range(made, made + number):
@@ -166,7 +166,7 @@ def _link(links: Int64s, made: int, counts: Int64s, left: int, right: int) -> in
     return made + number
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled
 def _nearest(vector: Floats, live: Floats, ids: Int64s, cosines: Floats) -> int:
     """The live group with the largest (cosine, id): a strict order, so that no chain loops."""
     cosines[:] = 1.0
