@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,13 @@ from benchmarks.linkage_cases import Files
 TARGETS = {"febrl-full": 0.998, "febrl-hard": 0.975, "three-party": 0.93, "historical": 0.845}
 OVERLAPS = (0.05, 0.1, 0.25, 0.5, 0.75, 1.0)
 ROWS = 1400
+SPOILERS = (
+    cases.respelled,
+    cases.with_duplicates,
+    cases.with_relatives,
+    cases.with_households,
+    partial(cases.with_households, scattered=True),
+)
 
 
 def thresholds(name: str, files: Files, seeds: int) -> None:
@@ -45,14 +53,17 @@ def main() -> None:
         f.drop(columns="date_of_birth") for f in sets["generated"]
     )
 
-    print("F1, and its change. Targets: respelled within 0.01; duplicates, relatives within 0.05.")
-    print(f"{'':26}{'F1':>8}{'target':>8}{'respelled':>11}{'duplicates':>12}{'relatives':>11}")
+    print("F1, and its change. Targets: respelled within 0.01; the others within 0.05.")
+    print(
+        f"{'':26}{'F1':>8}{'target':>8}{'respelled':>11}{'duplicates':>12}{'relatives':>11}"
+        f"{'households':>12}{'scattered':>11}"
+    )
     for name, files in sets.items():
         base = cases.f1(files)
-        spoilers = cases.respelled, cases.with_duplicates, cases.with_relatives
-        a, b, c = (cases.f1(spoil(files)) - base for spoil in spoilers)
+        a, b, c, d, e = (cases.f1(spoil(files)) - base for spoil in SPOILERS)
         print(
-            f"{name:26}{base:8.4f}{TARGETS.get(name, ''):8}{a:+11.4f}{b:+12.4f}{c:+11.4f}",
+            f"{name:26}{base:8.4f}{TARGETS.get(name, ''):8}{a:+11.4f}{b:+12.4f}{c:+11.4f}"
+            f"{d:+12.4f}{e:+11.4f}",
             flush=True,
         )
     change = cases.f1(cases.generated(3000, typos=0.3, households=0.5)) - cases.f1(

@@ -67,7 +67,7 @@ class BloomLinker(Linker):
         people = np.concatenate([lead.people, -1 - partner.people])
         cross = _matching(found, 1 - own, abroad - usual, people)
         decoys = _matching(found, own, at_home - usual, people)
-        chosen, precision = choose(cross, decoys, (split, rows - split), threshold)
+        chosen, precision, doubtful = choose(cross, decoys, (split, rows - split), threshold)
         links = cross.above(chosen)
         left, right = cross.left[:links], cross.right[:links]
         return Pairs(
@@ -77,6 +77,7 @@ class BloomLinker(Linker):
             threshold=chosen if chosen <= 1 else None,
             precision=precision,
             rough=links < ENOUGH_LINKS,
+            doubtful=doubtful,
             calibration=_calibrate(found, split, left, right, threshold),
             blocked=blocked,
         )

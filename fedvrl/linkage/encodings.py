@@ -36,7 +36,8 @@ class Pairs:
     """Row ``lead[i]`` of the lead is row ``partner[i]`` of one partner.
 
     ``precision`` is an estimate made without the truth, and ``rough`` says that little is behind
-    it. ``calibration`` is handed back to the linker when it links new rows.
+    it. ``doubtful`` says that the automatic threshold may have cost many true links.
+    ``calibration`` is handed back to the linker when it links new rows.
     """
 
     lead: Int64s
@@ -47,6 +48,7 @@ class Pairs:
     rough: bool = False
     calibration: dict[str, float] = field(default_factory=dict)
     blocked: bool = False
+    doubtful: bool = False
 
     @classmethod
     def none(cls) -> Self:

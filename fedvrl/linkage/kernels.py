@@ -17,6 +17,9 @@ TILE = 128
 WINDOW = 32
 """In a sorted order, a row is compared with this many around it."""
 
+REACH = WINDOW // 2
+"""A new row is compared with this many: as many of the other file as a window holds in training."""
+
 STRETCH = 4096 + 8
 """Rows of a sorted order taken at a time. A power of two would crowd one set of the cache."""
 
@@ -153,24 +156,30 @@ def slide(
 def probe(
     queries: Codes,
     rows: Int64s,
+    floors: Singles,
     starts: Int64s,
     targets: Codes,
-    order: Int64s,
+    others: Int64s,
     index: Indices,
     dice: Singles,
 ) -> None:
-    """Offer query ``rows[i]`` the window of the targets' ``order`` that begins at ``starts[i]``."""
-    last = index.shape[1] - 1
+    """Offer query ``i`` the ``REACH`` targets from ``starts[i]`` on.
+
+    ``rows`` and ``others`` give the numbers that the queries and the targets have in the lists.
+    ``floors`` are the last similarities of the queries' lists.
+    """
     for i in range(len(rows)):
-        row = rows[i]
-        for place in range(starts[i], min(starts[i] + WINDOW, len(order))):
-            other, common, either = order[place], 0, 0
-            for word in range(WORDS):
-                common += _popcount(queries[row, word] & targets[other, word])
-                either += _popcount(queries[row, word] | targets[other, word])
-            similarity = np.float32(2 * common) / np.float32(common + either)
-            if similarity > dice[row, last]:
-                _offer(index, dice, row, other, similarity)
+        query, floor = queries[i], floors[i]
+        for place in range(starts[i], min(starts[i] + REACH, len(targets))):
+            target, both = targets[np.uint64(place)], 0
+            for word in range(WORDS):  # one sum holds the two counts
+                both += _popcount(query[word] & target[word]) << 32
+                both += _popcount(query[word] | target[word])
+            common = both >> 32
+            similarity = np.float32(2 * common) / np.float32(common + (both & 0xFFFFFFFF))
+            if similarity > floor:
+                _offer(index, dice, rows[i], others[place], similarity)
+                floor = dice[rows[i], index.shape[1] - 1]
 
 
 @_compiled

@@ -59,6 +59,7 @@ class Links:
             "links": len(self),
             "estimated_precision": self.estimated_precision,
             "estimate_is_rough": self.rough,
+            "doubtful": any(pair.doubtful for pair in self.pairs.values()),
             "kinds": {found.column: found.kind for found in self.settings.identifiers},
             "files": {name: dict(vars(counts)) for name, counts in self.counts.items()},
             "partners": {
@@ -136,6 +137,7 @@ def _match_classes(
     rated = [(part.precision, len(part.scores)) for part in parts if part.precision is not None]
     return replace(
         largest,
+        doubtful=any(part.doubtful for part in parts),
         lead=np.concatenate([part.lead for part in parts]),
         partner=np.concatenate([part.partner for part in parts]),
         scores=np.concatenate([part.scores for part in parts]),
@@ -166,6 +168,15 @@ def _cautions(links: Links, is_training: bool) -> list[str]:
             )
     if not by_identifiers:
         said.append("cosine pairs rows that look alike in the shared columns, not the same people.")
+    doubtful = [name for name, pair in links.pairs.items() if pair.doubtful]
+    if doubtful:
+        said.append(
+            f"The linkage with {' and '.join(doubtful)} is doubtful: rows within a file are more "
+            "alike than rows across the files, so the automatic threshold may have missed many "
+            "true links, and the estimate of precision may be too low. The usual causes are "
+            "households, and text that the parties write differently. Have both spell it the "
+            "same way, add an identifier, or set a threshold under [linkage]."
+        )
     smallest = min(counts.rows for counts in links.counts.values())
     if not len(links) or (is_training and len(links) < _HARDLY_ANY * smallest):
         how_many = f"Only {len(links):,} of {smallest:,} rows" if len(links) else "No rows"

@@ -17,7 +17,7 @@ from fedvrl import progress
 from fedvrl.arrays import Bools, Int64s
 from fedvrl.linkage import kernels
 from fedvrl.linkage.encodings import BITS, WORDS, Codes
-from fedvrl.linkage.kernels import STRETCH, TILE, WINDOW, Indices, Singles
+from fedvrl.linkage.kernels import REACH, STRETCH, TILE, WINDOW, Indices, Singles
 
 NEIGHBOURS = 6
 MAX_COMPARISONS = 1_000_000_000
@@ -92,7 +92,7 @@ def look_up(queries: Codes, targets: Codes) -> Neighbours:
     So it is the targets alone that decide on blocking and are sorted. A query is compared with
     those around the place where it would go.
     """
-    if not needs_blocking(len(targets), len(targets)):
+    if len(targets) ** 2 <= 4 * MAX_COMPARISONS:  # a pool has four pairs of files to compare
         return nearest(queries, targets)
     queries, targets = (np.require(c, requirements=["C", "W"]) for c in (queries, targets))
     index, dice = _empty_lists(len(queries))
@@ -102,10 +102,16 @@ def look_up(queries: Codes, targets: Codes) -> Neighbours:
         def compare_along(ours: Codes, theirs: Codes) -> None:
             rows, order = ((labels & _ROW_MASK).view(np.int64) for labels in (ours, theirs))
             places = np.searchsorted(theirs, ours >> _ROW_BITS << _ROW_BITS)
-            starts = (places - WINDOW // 2).clip(0, max(0, len(order) - WINDOW))
+            starts = (places - REACH // 2).clip(0, max(0, len(order) - REACH))
 
             def compare(part: slice) -> None:
-                kernels.probe(queries, rows[part], starts[part], targets, order, index, dice)
+                # Copying first what will be read spares the kernel its waits for memory.
+                own, first = rows[part], starts[part]
+                fresh = np.diff(first, append=len(order)).clip(max=REACH)
+                packed = np.cumsum(fresh) - fresh
+                others = order[np.repeat(first - packed, fresh) + np.arange(fresh.sum())]
+                asked, near = queries.take(own, axis=0), targets.take(others, axis=0)
+                kernels.probe(asked, own, dice[own, -1], packed, near, others, index, dice)
 
             in_chunks(compare, len(rows), _ROWS_AT_ONCE)
 

@@ -53,6 +53,34 @@ def test_other_spellings_duplicates_and_relatives_cost_little(spoil, cost):
     assert cases.f1(spoil(FILES)) > cases.f1(FILES) - cost > 0.94
 
 
+@pytest.mark.parametrize("spoil", [cases.with_relatives, cases.with_households])
+def test_households_that_cannot_cause_false_links_do_not_raise_the_threshold(spoil):
+    plain = cases.only(cases.generated(2000, 0.4, 0.45), ["given_name", "surname", "postcode"])
+    files = spoil(plain, 0.3)
+    assert cases.f1(files) > cases.accuracy(files, cases.link(files, threshold=0))[1].max() - 0.02
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scattered_households_are_not_explained_away_at_a_small_overlap(seed):
+    plain = cases.only(cases.generated(1400, 0.1, 0.3, seed), ["given_name", "surname", "postcode"])
+    files = cases.with_households(plain, 0.3, scattered=True)
+    links = cases.link(files)
+    precision = cases.accuracy(files, links)[0][-1]
+    assert precision > 0.75
+    assert links.estimated_precision < precision + 0.1
+
+
+def test_text_that_the_parties_abbreviate_differently_is_called_doubtful(public_data):
+    tables = cases.tables_of(Study.load(public_data / "counties" / "study.toml"))
+    files = tuple(table.identifiers.assign(entity=table.truth) for table in tables.values())
+    few = cases.subsample(files, 1400, 0.25, 0)
+    links = cases.link(few)
+    assert links.facts()["doubtful"]
+    assert any("The linkage with b is doubtful" in warning for warning in links.warnings)
+    for sound in cases.link(files), cases.link(FILES), cases.link(few, threshold=0.75):
+        assert not any("doubtful" in warning for warning in sound.warnings)
+
+
 def test_duplicates_are_counted_and_relatives_are_not():
     assert 130 <= cases.link(cases.with_duplicates(FILES)).counts["a"].duplicates <= 155
     assert cases.link(cases.with_relatives(FILES)).counts["a"].duplicates <= 3
@@ -143,8 +171,10 @@ def test_ties_do_not_leak_the_truth():
     assert not np.array_equal(links.rows["a"], links.rows["b"])
 
 
-@pytest.mark.parametrize("trained", [True, False])
-def test_a_new_row_gets_the_same_link_alone_as_in_a_batch(trained):
+@pytest.mark.parametrize(("trained", "blocked"), [(True, False), (False, False), (True, True)])
+def test_a_new_row_gets_the_same_link_alone_as_in_a_batch(monkeypatch, trained, blocked):
+    if blocked:
+        monkeypatch.setattr(search, "MAX_COMPARISONS", 100_000)
     study = cases.study_of(cases.respelled(FILES[::-1]))
     tables = cases.tables_of(study)
     stored = link_tables(tables, study, cases.KEY).settings.model_dump(mode="json")

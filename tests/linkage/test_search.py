@@ -85,7 +85,7 @@ def test_byte_order_sorts_by_words_and_then_by_rank(seed, rows):
 def test_a_blocked_look_up_is_exact_where_one_window_holds_everything(monkeypatch):
     monkeypatch.setattr(search, "MAX_COMPARISONS", 0)
     rng = np.random.default_rng(0)
-    for count in 1, 7, 32:
+    for count in 1, 7, 16:
         queries, targets = filters(rng, 20, 0.3), filters(rng, count, 0.3)
         found = search.look_up(queries, targets)
         assert np.array_equal(found.dice, search.nearest(queries, targets).dice)
