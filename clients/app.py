@@ -8,6 +8,7 @@ from flwr.clientapp import ClientApp
 from clients.party import Party
 from clients.registry import load_handlers, serve
 from clients.session import Session
+from fedvrl import progress
 from fedvrl.errors import InputError, Refusal
 from fedvrl.messages.payload import Payload, Request, decode, encode, kind_of
 from fedvrl.messages.run import MESSAGE_TYPE, Declined, Hello
@@ -24,12 +25,14 @@ def party_app(party: Party | Callable[[Context], Party]) -> ClientApp:
         session = Session(party if isinstance(party, Party) else party(context), memory)
         requests = message.content.array_records.get("payloads", ArrayRecord())
         replies = ArrayRecord()
-        for index in map(str, range(len(requests))):
-            request = requests.pop(index, None)
-            kind, data = _answer(session, request.data if request else b"")
-            replies[index] = Array("uint8", (len(data),), "fedvrl", data)
-            if kind is Declined:
-                break
+        with progress.step(f"{session.name} answers", len(requests)) as advance:
+            for index in map(str, range(len(requests))):
+                request = requests.pop(index, None)
+                kind, data = _answer(session, request.data if request else b"")
+                replies[index] = Array("uint8", (len(data),), "fedvrl", data)
+                if kind is Declined:
+                    break
+                advance(1)
         context.state["session"] = memory
         return Message(RecordDict({"payloads": replies}), reply_to=message)
 

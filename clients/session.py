@@ -64,6 +64,9 @@ class Session:
             raise Refusal(f'A request came out of order: this run has no "{kind_of(kind)}" yet.')
         return decode(self._memory[_place(kind, slot)].data, kind)
 
+    def forget(self, kind: type[Payload], slot: str = "") -> None:
+        del self._memory[_place(kind, slot)]
+
     def end(self) -> None:
         """Forget the run, its secrets included. Only a new greeting is served after this."""
         self._memory.clear()

@@ -29,7 +29,7 @@ from fedvrl.messages.run import MESSAGE_TYPE, Declined, Greeting, Hello
 from fedvrl.messages.transcript import COORDINATOR, Entry
 from fedvrl.methods import ENGINES, choose
 from fedvrl.study import Study
-from strategies.protocol import Protocol, Run, T
+from strategies.protocol import Protocol, Round, Run, T
 
 log = logging.getLogger("fedvrl.coordinator")
 
@@ -81,7 +81,8 @@ class ProtocolStrategy(Strategy, Generic[T]):
         self.outcome: Outcome[T] | None = None
         self.transcript: list[Entry] = []
         self._nodes: dict[str, int] = {}
-        self._asked: list[tuple[int, Request[Any]]] = []
+        self._unsent: list[tuple[int, Request[Any]]] = []
+        self._asked: list[tuple[int, type[Request[Any]]]] = []
         self._replies: list[Payload] = []
 
     @abstractmethod
@@ -107,7 +108,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
             method=self.method,
             engine=self.engine,
         )
-        self._asked = [(node, hello) for node in self._nodes.values() or grid.get_node_ids()]
+        self._unsent = [(node, hello) for node in self._nodes.values() or grid.get_node_ids()]
         self._exchange(grid, 1, timeout)
         run = Run(self.study, self.method, self.engine, self._roster(), self.key_bits)
         steps, rounds = self.protocol(run), 1
@@ -155,7 +156,9 @@ class ProtocolStrategy(Strategy, Generic[T]):
     ) -> list[Message]:
         """One message for each party that has requests in this round."""
         records: dict[int, ArrayRecord] = {}
-        for node, request in self._asked:
+        self._asked = [(node, type(request)) for node, request in self._unsent]
+        while self._unsent:  # each request is freed once it is encoded
+            node, request = self._unsent.pop(0)
             record, data = records.setdefault(node, ArrayRecord()), encode(request)
             record[str(len(record))] = Array("uint8", (len(data),), "fedvrl", data)
             self._note(server_round, COORDINATOR, self._name(node), request, data)
@@ -204,21 +207,22 @@ class ProtocolStrategy(Strategy, Generic[T]):
     def summary(self) -> None:
         log.info("%s on the %s engine: %s", self.method, self.engine, ", ".join(self.study.names))
 
-    def _address(self, requests: Iterable[tuple[str, Request[Any]]]) -> None:
-        self._asked = [(self._nodes[name], request) for name, request in requests]
+    def _address(self, requests: Round) -> None:
+        self._unsent = [(self._nodes[name], request) for name, request in requests]
+        requests.clear()
 
     def _take_replies(self) -> list[Payload]:
-        replies, self._replies, self._asked = self._replies, [], []
+        replies, self._replies = self._replies, []
         return replies
 
     def _exchange(self, grid: Grid, number: int, timeout: float) -> None:
-        kinds = ", ".join(dict.fromkeys(kind_of(type(request)) for _, request in self._asked))
+        kinds = ", ".join(dict.fromkeys(kind_of(type(request)) for _, request in self._unsent))
         log.info("%s, round %d: %s", self.method, number, kinds)
         with progress.step(f"Round {number}: {kinds}"):
             messages = self.configure_train(number, ArrayRecord(), ConfigRecord(), grid)
             self.aggregate_train(number, grid.send_and_receive(messages, timeout=timeout))
 
-    def _read(self, number: int, node: int, request: Request[Any], data: bytes) -> Payload:
+    def _read(self, number: int, node: int, request: type[Request[Any]], data: bytes) -> Payload:
         try:
             reply = decode(data, Payload)
         except MalformedMessage as error:
@@ -230,7 +234,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
             raise refusal(f"{who} declined: {reply.reason}")
         if not isinstance(reply, request.reply_type()):
             raise MalformedMessage(
-                f'{self._name(node)} answered "{kind_of(type(request))}" with the wrong kind of '
+                f'{self._name(node)} answered "{kind_of(request)}" with the wrong kind of '
                 "message. Every role must run the same version of fedvrl."
             )
         return cast(Payload, reply)

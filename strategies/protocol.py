@@ -18,7 +18,10 @@ U = TypeVar("U")
 V = TypeVar("V")
 
 Round = list[tuple[str, Request[Any]]]
-"""Requests with the names of their receivers. A party serves its own in the order given."""
+"""Requests with the names of their receivers. A party serves its own in the order given.
+
+Requests and replies may be large, so whoever is handed a list of them may empty it.
+"""
 
 Protocol = Generator[Round, list[Payload], T]
 
@@ -61,6 +64,18 @@ def ask_each(requests: Iterable[tuple[str, Request[P]]]) -> Protocol[list[P]]:
     return cast(list[P], replies)
 
 
+def ask_batches(batches: Iterable[tuple[str, Iterable[Request[P]]]]) -> Protocol[list[list[P]]]:
+    """One round, with a list of replies for each (party, requests)."""
+    listed: Round = []
+    sizes = []
+    for party, requests in batches:
+        before = len(listed)
+        listed.extend((party, request) for request in requests)
+        sizes.append(len(listed) - before)
+    replies = (yield listed) if listed else []
+    return [cast(list[P], _take(replies, size)) for size in sizes]
+
+
 def ask(requests: Mapping[str, Request[P]]) -> Protocol[dict[str, P]]:
     """One round, with one request for each party named."""
     replies = yield from ask_each(requests.items())
@@ -88,14 +103,24 @@ def together(*protocols: Protocol[Any]) -> Protocol[tuple[Any, ...]]:
     results: list[Any] = [None] * len(protocols)
     due: dict[int, Any] = dict.fromkeys(range(len(protocols)))
     while True:
-        asked: dict[int, Round] = {}
+        listed: Round = []
+        sizes = {}
         for index in list(due):
             try:
-                asked[index] = protocols[index].send(due.pop(index))
+                requests = protocols[index].send(due.pop(index))
             except StopIteration as stop:
                 results[index] = stop.value
-        if not asked:
+            else:
+                sizes[index] = len(requests)
+                listed += _take(requests, len(requests))
+        if not sizes:
             return tuple(results)
-        replies = yield [request for requests in asked.values() for request in requests]
-        for index, requests in asked.items():
-            due[index], replies = replies[: len(requests)], replies[len(requests) :]
+        replies = yield listed
+        due = {index: _take(replies, size) for index, size in sizes.items()}
+
+
+def _take(items: list[T], count: int) -> list[T]:
+    """Move the first items out, so that the list's other holders do not keep them alive."""
+    taken = items[:count]
+    del items[:count]
+    return taken

@@ -87,9 +87,10 @@ def show_rows(session: Session, request: ShowRows) -> ClearRows:
     return ClearRows(matrix=own_rows(session))
 
 
-def own_marks(session: Session) -> Bools:
+def own_marks(session: Session, rows: slice = slice(None)) -> Bools:
     """Shape (rows, checks): the rows that each small-group check counts."""
-    return small_groups.marks(session.recall(JoinInput).matrix, session.recall(JoinChecks).checks)
+    matrix = session.recall(JoinInput).matrix[rows]
+    return small_groups.marks(matrix, session.recall(JoinChecks).checks)
 
 
 def own_rows(session: Session) -> Integers:

@@ -10,35 +10,65 @@ helpers. They share a key, and from it a uniform matrix W of the joined table's 
 3. The coordinator splits R = R1 + R2. Helper i returns W'Ri + Ri'W, the first adds W'W, and a
    sharing of zero hides each. The coordinator adds R'R, and has Z'Z.
 
-Everything works a piece of rows at a time, so memory is that of the messages.
+Matrices travel in pieces of rows, of at most ``PIECE_BYTES`` each. Sums are never answered piece
+by piece, which would show the coordinator the moments or the counts of a part of the links.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from fedvrl import progress
 from fedvrl.arrays import Bools, Int64s, Integers
-from fedvrl.crypto.cores import on_all_cores
+from fedvrl.crypto.cores import on_all_cores, spans
 from fedvrl.crypto.masks import Mask, Words
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import MalformedMessage
 from fedvrl.join.ring import ring_product
+from fedvrl.join.small_groups import VALUES_PER_TERM
 from fedvrl.messages.join import Outline
+from fedvrl.messages.shapes import Term
 
 COUNT_BYTES = 4
 """The word size for small-group counts."""
 
-PIECE_ROWS = 4096
+PIECE_BYTES = 16 << 20
+"""The most that one payload holds of a matrix."""
 
-Pieces = Callable[[slice], Words]
-"""A matrix, given a piece of its rows at a time."""
+BATCH_ROWS = 4096
+"""The most rows that a core works on at once."""
+
+_ONE_CORE = 256  # rows too few to be worth threads
 
 
 def word_bytes(outlines: Sequence[Outline]) -> int:
     """4 where every moment fits 32 bits, as with binned columns; else 8."""
     largest = max(max(outline.bounds) for outline in outlines)
     return 4 if outlines[0].links * largest**2 < 2**31 else 8
+
+
+def cut(rows: int, row_bytes: int) -> list[slice]:
+    """The pieces of a matrix, of which even an empty one has one. Every role works these out."""
+    step = max(1, PIECE_BYTES // row_bytes)
+    return [slice(at, min(at + step, rows)) for at in range(0, max(1, rows), step)]
+
+
+def mark_pieces(rows: int, terms: Sequence[Term]) -> list[slice]:
+    """Cut for the most checks that the terms allow: the coordinator asks before it knows them."""
+    checks = sum(VALUES_PER_TERM if term.kind == "numeric" else 1 for term in terms)
+    return cut(rows, checks * COUNT_BYTES)
+
+
+def row_pieces(outlines: Sequence[Outline], owner: int) -> list[slice]:
+    return cut(outlines[owner].rows, len(outlines[owner].bounds) * word_bytes(outlines))
+
+
+def link_pieces(outlines: Sequence[Outline]) -> list[slice]:
+    """Of the joined table. Each owner's columns of it are cut at the same links."""
+    return cut(outlines[0].links, joined_width(outlines) * word_bytes(outlines))
+
+
+def joined_width(outlines: Sequence[Outline]) -> int:
+    return sum(len(outline.bounds) for outline in outlines)
 
 
 def helper_of(owner: int) -> int:
@@ -54,7 +84,7 @@ def helpers_masks(key: bytes, outlines: Sequence[Outline]) -> list[Mask]:
     ]
 
 
-def deal(matrix: Integers | Bools, mask: Mask, order: Int64s, doing: str) -> Words:
+def deal(matrix: Integers | Bools, mask: Mask, order: Int64s) -> Words:
     """Step 1, at the owner: row i less the mask's row ``order[i]``."""
     dealt = np.empty(matrix.shape, mask.dtype)
 
@@ -62,60 +92,79 @@ def deal(matrix: Integers | Bools, mask: Mask, order: Int64s, doing: str) -> Wor
         dealt[span] = matrix[span]
         return np.subtract(dealt[span], mask.take(order[span]), out=dealt[span])
 
-    list(_pieces(len(matrix), work, doing))
+    list(_batches(len(matrix), work))
     return dealt
 
 
-def check_positions(positions: Int64s, rows: int, links: int) -> None:
-    """A helper takes one distinct row for each link, so that no sum is over fewer."""
-    if len(positions) == links and (not links or 0 <= positions.min() <= positions.max() < rows):
-        used = np.zeros(rows, bool)
-        used[positions] = True
-        if np.count_nonzero(used) == links:
-            return
+def use_positions(used: Bools, positions: Int64s, links: int) -> Bools:
+    """``used`` and the positions: one new row for each link, so that no sum is over fewer."""
+    within = not len(positions) or 0 <= positions.min() <= positions.max() < len(used)
+    if len(positions) == links and within:
+        after = used.copy()
+        after[positions] = True
+        if np.count_nonzero(after) == np.count_nonzero(used) + links:
+            return after
     raise MalformedMessage("The positions to keep are not one distinct row for each link.")
 
 
-def exchange_mask(old: Mask, positions: Int64s, new: Mask, doing: str) -> Words:
-    """Step 2, at a helper: T[positions] - W."""
+def exchange_mask(old: Mask, positions: Int64s, new: Mask, piece: slice) -> Words:
+    """Step 2, at a helper: T[positions] - W, for one piece of the links."""
     change = np.empty((len(positions), old.width), old.dtype)
 
     def work(span: slice) -> Words:
-        return np.subtract(old.take(positions[span]), new.span(span), out=change[span])
+        common = new.span(_within(piece, span))
+        return np.subtract(old.take(positions[span]), common, out=change[span])
 
-    list(_pieces(len(positions), work, doing))
+    list(_batches(len(positions), work))
     return change
 
 
 def split_rest(
-    dealt: Sequence[Words], rows: Sequence[Int64s], changes: Sequence[Words], first: Mask
+    dealt: Sequence[Words],
+    rows: Sequence[Int64s],
+    changes: Sequence[Words],
+    first: Mask,
+    piece: slice,
 ) -> tuple[Words, Words]:
-    """Step 3, at the coordinator: R2 = R - R1, and R'R. R1 is the mask ``first``."""
-    second = np.empty((len(rows[0]), first.width), first.dtype)
+    """Step 3, at the coordinator: R2 = R - R1 and R'R, for one piece. R1 is the mask ``first``.
+
+    ``dealt`` and ``rows`` are whole, and ``changes`` are the piece's.
+    """
+    second = np.empty((piece.stop - piece.start, first.width), first.dtype)
 
     def work(span: slice) -> Words:
-        parts = zip(dealt, rows, changes, strict=True)
-        rest = np.hstack([own.take(at[span], axis=0) + change[span] for own, at, change in parts])
-        np.subtract(rest, first.span(span), out=second[span])
+        links, parts = _within(piece, span), zip(dealt, rows, changes, strict=True)
+        rest = np.hstack([own.take(at[links], axis=0) + change[span] for own, at, change in parts])
+        np.subtract(rest, first.span(links), out=second[span])
         return ring_product(rest, rest)
 
-    products = _pieces(len(second), work, "The coordinator splits its share")
-    return second, sum(products, np.zeros((first.width, first.width), first.dtype))
+    zeros = np.zeros((first.width, first.width), first.dtype)
+    return second, sum(_batches(len(second), work), zeros)
 
 
-def helper_share(helper: int, key: bytes, outlines: Sequence[Outline], rest: Pieces) -> Words:
-    """Step 3, at helper 0 or 1: its share of Z'Z - R'R, from the helpers' ``key``."""
-    masks = helpers_masks(key, outlines)
-    width = sum(mask.width for mask in masks)
+def zero_share(helper: int, key: bytes, outlines: Sequence[Outline]) -> Words:
+    """What helper 0 or 1 starts its sum from. The two add up to zero."""
+    width = joined_width(outlines)
+    zero = Mask(derive_key(key, "zero"), width, word_bytes(outlines)).span(slice(0, width))
+    return -zero if helper else zero
+
+
+def helper_share(
+    helper: int, masks: Sequence[Mask], rest: Words | Mask, piece: slice, total: Words
+) -> Words:
+    """Step 3, at helper 0 or 1: ``total`` plus its share of one piece's Z'Z - R'R.
+
+    ``rest`` is that piece of its half of R, or the mask that is the whole half.
+    """
 
     def work(span: slice) -> Words:
-        common = np.hstack([mask.span(span) for mask in masks])
-        cross = ring_product(common, rest(span))
+        links = _within(piece, span)
+        common = np.hstack([mask.span(links) for mask in masks])
+        cross = ring_product(common, rest.span(links) if isinstance(rest, Mask) else rest[span])
         share: Words = cross + cross.T
         return share if helper else share + ring_product(common, common)
 
-    zero = Mask(derive_key(key, "zero"), width, word_bytes(outlines)).span(slice(0, width))
-    return sum(_pieces(outlines[0].links, work, "Multiplying shares"), -zero if helper else zero)
+    return sum(_batches(piece.stop - piece.start, work), total)
 
 
 def sum_rows(take: Callable[[Int64s], Words], rows: Int64s, width: int) -> Words:
@@ -126,7 +175,7 @@ def sum_rows(take: Callable[[Int64s], Words], rows: Int64s, width: int) -> Words
         total: Words = take(rows[span]).sum(axis=0, dtype=zeros.dtype)
         return total
 
-    return sum(_pieces(len(rows), work, "Counting small groups"), zeros)
+    return sum(_batches(len(rows), work), zeros)
 
 
 def reveal(*shares: Words) -> Int64s:
@@ -136,9 +185,9 @@ def reveal(*shares: Words) -> Int64s:
     return values
 
 
-def _pieces(rows: int, work: Pieces, doing: str) -> Iterator[Words]:
-    spans = [slice(at, min(at + PIECE_ROWS, rows)) for at in range(0, rows, PIECE_ROWS)]
-    with progress.step(doing, rows) as advance:
-        for span, result in zip(spans, on_all_cores(work, spans), strict=True):
-            yield result
-            advance(span.stop - span.start)
+def _batches(rows: int, work: Callable[[slice], Words]) -> Iterator[Words]:
+    return on_all_cores(work, spans(rows, BATCH_ROWS) if rows > _ONE_CORE else [slice(0, rows)])
+
+
+def _within(piece: slice, span: slice) -> slice:
+    return slice(piece.start + span.start, piece.start + span.stop)

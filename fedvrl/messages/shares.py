@@ -1,4 +1,7 @@
-"""The messages of the ``shares`` engine."""
+"""The messages of the ``shares`` engine.
+
+A request with a ``piece`` is sent once for each piece of its matrix, in order and in one round.
+"""
 
 from typing import Annotated
 
@@ -10,10 +13,11 @@ from fedvrl.messages.payload import ArrayOf, IntVector, Key, Payload, Record, Re
 
 RingMatrix = Annotated[Words, ArrayOf(np.unsignedinteger, 2)]
 SealedKey = Annotated[bytes, Field(max_length=2000)]
+Piece = Annotated[int, Field(ge=0)]
 
 
 class SealedShares(Payload):
-    """A matrix less a uniform mask, and that mask's key, sealed to one helper."""
+    """A piece of a matrix less a uniform mask, and that mask's key, sealed to one helper."""
 
     words: RingMatrix
     key: SealedKey
@@ -23,10 +27,12 @@ class DealMarks(Request[SealedShares]):
     """Deal which rows each small-group check counts. ``seed`` orders the mask's rows."""
 
     seed: Key
+    piece: Piece
 
 
 class DealRows(Request[SealedShares]):
     seed: Key
+    piece: Piece
 
 
 class RingShare(Payload):
@@ -47,6 +53,7 @@ class SelectRows(Request[RingShare]):
     owner: str
     key: SealedKey
     positions: IntVector
+    piece: Piece
 
 
 class SeededShare(Record):
@@ -58,6 +65,10 @@ class ExplicitShare(Record):
 
 
 class MultiplyShares(Request[RingShare]):
-    """``rest`` is one of the two halves of the coordinator's share."""
+    """``rest`` is a piece of one half of the coordinator's share.
+
+    The answer to the last piece is for them all, and the others' are empty.
+    """
 
     rest: SeededShare | ExplicitShare
+    piece: Piece

@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from fedvrl.errors import MalformedMessage, Refusal, RunError
-from fedvrl.join.shares import PIECE_ROWS
+from fedvrl.join.shares import BATCH_ROWS
 from fedvrl.messages.join import AcceptPlan, BeginJoin, ClearRows, ShowRows
 from fedvrl.messages.shapes import JoinInput, Term
 from tests.join.harness import ENGINES, Join, changing, numeric, oracle, random_case
@@ -85,7 +83,7 @@ def test_moments_past_int64_or_values_past_their_bound_are_not_joined(engine):
 
 @pytest.mark.parametrize("engine", ["clear", "shares"])
 def test_tables_of_several_pieces_are_exact(engine):
-    case = random_case((2 * PIECE_ROWS + 5, 3 * PIECE_ROWS, 9000), links=2 * PIECE_ROWS + 1)
+    case = random_case((2 * BATCH_ROWS + 5, 3 * BATCH_ROWS, 9000), links=2 * BATCH_ROWS + 1)
     assert Join(engine, *case).run().gram.tolist() == oracle(*case)
 
 
@@ -99,19 +97,6 @@ def test_five_hundred_columns_are_exact(engine):
     inputs, rows = [binned(12, 250, 0), binned(14, 250, 1)], [range(10), range(2, 12)]
     z = np.hstack([inputs[0].matrix[:10], inputs[1].matrix[2:12]]).astype(np.int64)
     assert (Join(engine, inputs, rows).run().gram == z.T @ z).all()
-
-
-def test_a_wide_join_on_shares_needs_little_memory_beyond_its_messages():
-    size, width = 8 * PIECE_ROWS, 100
-    inputs, rows = [binned(size, width, seed) for seed in (0, 1)], [range(size)] * 2
-    Join("shares", [binned(2, 2, 0)] * 2, [[0]] * 2).run()  # compile first
-    join = Join("shares", inputs, rows)
-    join.log = type("Forgetful", (), {"append": lambda self, exchange: None})()
-    tracemalloc.start()
-    join.run()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 6 * size * 2 * width * 4  # a few copies of the joined table, in 32-bit words
 
 
 @pytest.mark.parametrize("engine", ENGINES)
