@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from fedvrl.evaluation.quality import Figures, Quality
-from fedvrl.methods import FEDERATED, LINKAGE_FREE
+from fedvrl.methods import FEDERATED, LINKAGE_FREE, LINKED
 
 WORTHWHILE_GAIN = 0.005
 """The least gain in AUC that is called worth a partnership."""
@@ -49,9 +49,14 @@ def decide(qualities: Mapping[str, Quality | None], lead: str, rarer_class_rows:
         why = f"Only {rarer_class_rows} scored rows are of the rarer class: too few to judge by."
     elif proven:
         answer, why = "worth it", _alternatives(joint, best, proven)
+    elif not set(joint) & set(LINKED) and all(_ignores_partners(q, lead) for q in joint.values()):
+        answer = "cannot tell"
+        why = "No method that ran could use the partners' columns. Try linked, or more shared ones."
     elif all(quality.gain.interval(level)[1] < NEGLIGIBLE_GAIN for quality in joint.values()):
         answer = "not worth it"
         why = f"A gain of {NEGLIGIBLE_GAIN} is ruled out for every federated method that ran."
+        if not set(joint) & set(LINKED):
+            why += " None of them links rows, and linking can find what they miss."
     else:
         answer, why = "cannot tell", _doubt(joint[best], level)
     reason = " ".join(
@@ -81,6 +86,11 @@ def _proven(quality: Quality, lead: str, level: float) -> bool:
         and (not partners or max(partners) >= WORTHWHILE_GAIN / len(partners))
         and (quality.gain_deployed is None or quality.gain_deployed.auc > 0)
     )
+
+
+def _ignores_partners(quality: Quality, lead: str) -> bool:
+    partners = [lost for name, lost in quality.contributions.items() if name != lead]
+    return bool(partners) and all(abs(lost) < 1e-9 for lost in partners)
 
 
 def _doubt(quality: Quality, level: float) -> str:

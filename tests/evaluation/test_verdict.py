@@ -41,6 +41,15 @@ def test_a_gain_that_deployment_undoes_or_that_no_partner_adds_is_not_credited()
     assert own.answer == "cannot tell"
 
 
+def test_a_partner_that_no_method_could_use_is_not_written_off():
+    unused = quality(0, 0.0001, contributions={"bank": 0.2, "insurer": 0.0})
+    assert answer(rados=unused).answer == "cannot tell"
+    assert answer(rados=unused, linked=unused).answer == "not worth it"
+    tried = answer(rados=quality(0, 0.001, contributions={"bank": 0.2, "insurer": 0.001}))
+    assert tried.answer == "not worth it"
+    assert "None of them links rows" in tried.reason
+
+
 def test_a_handful_of_cases_or_no_federated_method_cannot_tell():
     assert answer(rows=5, linked=quality(0.2)).answer == "cannot tell"
     assert answer(ideal=quality(0.2)).method is None
