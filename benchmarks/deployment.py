@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.numeric_study import write_study
-from fedvrl.report.terminal import byte_size
+from fedvrl.report.words import byte_size
 from fedvrl.study import Study
 from simulations.rehearsal import rehearse
 from simulations.training import train_into

@@ -14,6 +14,7 @@ import pandas as pd
 
 from fedvrl import progress
 from fedvrl.arrays import Floats
+from fedvrl.crypto.keys import KEY_BITS
 from fedvrl.learning.boosting import radoboost
 from fedvrl.learning.model import Model
 from fedvrl.methods import choose
@@ -79,7 +80,7 @@ def splice(data: Path | None, seed: int) -> Experiment:
     return Experiment("splice", frame.iloc[test:], frame.iloc[:test], names[:10], own)
 
 
-def run(experiment: Experiment, seed: int, key_bits: int = 2048) -> list[Curve]:
+def run(experiment: Experiment, seed: int, key_bits: int = KEY_BITS) -> list[Curve]:
     """Every learner's ROC curve. The distributed ones are the real strategies."""
     truth = np.where(experiment.test[LABEL] > 0, 1, -1)
     scored = [*_in_one_place(experiment, seed)]

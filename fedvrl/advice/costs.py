@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from math import ceil
 
 from fedvrl.crypto.cores import core_count
+from fedvrl.crypto.keys import KEY_BITS
 from fedvrl.join.layout import Layout
 from fedvrl.join.shares import word_bytes
 from fedvrl.linkage.encodings import BITS
 from fedvrl.messages.join import Outline
 from fedvrl.messages.shapes import Term
 
-KEY_BITS = 2048
 SLOW_SECONDS = 300
 
 _CIPHERTEXT_BYTES = 2 * KEY_BITS // 8

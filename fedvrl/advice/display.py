@@ -8,7 +8,7 @@ from rich.text import Text
 
 from fedvrl.advice.costs import SLOW_SECONDS
 from fedvrl.advice.review import Review
-from fedvrl.report.terminal import byte_size, plain
+from fedvrl.report.words import byte_size, plain
 from fedvrl.tables import cells
 from fedvrl.tables.party import PartyTable
 from fedvrl.tables.sheet import counted

@@ -23,7 +23,7 @@ from rich.progress import (
 from rich.text import Text
 
 from fedvrl import progress
-from fedvrl.report.terminal import plain
+from fedvrl.report.words import plain
 
 __all__ = ["err", "escape_unencodable", "out", "plain", "progress_bars", "show_log", "tell"]
 

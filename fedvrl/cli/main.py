@@ -2,7 +2,6 @@
 
 import importlib
 import inspect
-import pkgutil
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -11,7 +10,6 @@ from typing import Annotated, get_args
 import click
 import typer
 
-from fedvrl.cli import commands
 from fedvrl.cli.console import escape_unencodable, out, progress_bars, show_log, tell
 from fedvrl.errors import FedvrlError
 from fedvrl.offline import stay_offline
@@ -48,12 +46,10 @@ def build_app() -> click.Command:
     )
     app.suggest_commands = False  # click suggests them itself
     app.callback()(_options)
-    present = {module.name for module in pkgutil.iter_modules(commands.__path__)}
     for section, names in _SECTIONS.items():
         for name in names:
-            if name in present:
-                module = importlib.import_module(f"{commands.__name__}.{name}")
-                app.command(name, rich_help_panel=section)(module.command)
+            module = importlib.import_module(f"fedvrl.cli.commands.{name}")
+            app.command(name, rich_help_panel=section)(module.command)
     program = typer.main.get_group(app)
     for command in program.commands.values():
         _describe_arguments(command)

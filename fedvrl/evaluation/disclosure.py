@@ -9,10 +9,9 @@ import numpy as np
 
 from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.evaluation.metrics import probability
-from fedvrl.evaluation.quality import Quality
+from fedvrl.evaluation.quality import CALIBRATION_BINS, Quality
 
 _MOST_GROUPS = 50
-_CALIBRATION_BINS = 10
 
 
 def coarsened(quality: Quality, labels: Integers, scores: Floats, least: int) -> Quality:
@@ -26,7 +25,7 @@ def coarsened(quality: Quality, labels: Integers, scores: Floats, least: int) ->
     true = 1 - positives[edges] / positives[-1]
     false = 1 - (edges - positives[edges]) / (len(scores) - positives[-1])
     bins = edges[
-        np.unique(np.linspace(0, len(edges) - 1, _CALIBRATION_BINS + 1).round()).astype(int)
+        np.unique(np.linspace(0, len(edges) - 1, CALIBRATION_BINS + 1).round()).astype(int)
     ]
     rows = np.diff(bins)
     predicted, observed = (np.diff(total[bins]) / rows for total in (expected, positives))

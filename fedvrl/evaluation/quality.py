@@ -13,7 +13,7 @@ LEAST_OF_A_CLASS = 2
 """An AUC's variance needs this many rows of each class."""
 
 _ROC_POINTS = 100
-_CALIBRATION_BINS = 10
+CALIBRATION_BINS = 10
 
 
 class Figures(BaseModel):
@@ -110,7 +110,7 @@ def _sum_without(name: str, parts: Mapping[str, Floats]) -> Floats:
 
 
 def _calibration(labels: Integers, scores: Floats) -> tuple[tuple[float, float, int], ...]:
-    edges = np.quantile(scores, np.linspace(0, 1, _CALIBRATION_BINS + 1)[1:-1])
+    edges = np.quantile(scores, np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1])
     bins, predicted = np.searchsorted(edges, scores), probability(scores)
     return tuple(
         (

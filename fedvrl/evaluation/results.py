@@ -135,7 +135,8 @@ class Results(Stored):
         return frame.astype(_FRAME_TYPES).rename_axis("method")
 
     def __repr__(self) -> str:
-        from fedvrl.report.terminal import as_text, plain
+        from fedvrl.report.terminal import as_text
+        from fedvrl.report.words import plain
 
         return "".join(f"Warning: {plain(text)}\n" for text in self.warnings) + as_text(self)
 

@@ -7,8 +7,7 @@ from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import MethodResult, Results
 from fedvrl.methods import FEDERATED, LINKAGE_FREE
 from fedvrl.report.charts import Axis, whisker
-from fedvrl.report.terminal import byte_size
-from fedvrl.report.words import duration, listed, signed, title
+from fedvrl.report.words import byte_size, duration, listed, signed, title
 
 
 @dataclass(frozen=True)

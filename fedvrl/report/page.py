@@ -13,7 +13,7 @@ from fedvrl.report.findings import Findings
 from fedvrl.report.limits import limits
 from fedvrl.report.sheet import promises, run_sheets
 from fedvrl.report.templates import TEMPLATES
-from fedvrl.report.terminal import byte_size, skip_reason
+from fedvrl.report.words import byte_size, skip_reason
 
 
 def report_page(results: Results) -> str:

@@ -1,6 +1,5 @@
 """Results as a table and a verdict, for the terminal."""
 
-import re
 from collections.abc import Mapping
 from io import StringIO
 from typing import TYPE_CHECKING, Any
@@ -10,34 +9,12 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from fedvrl.report.words import byte_size, plain, skip_reason
+
 if TYPE_CHECKING:
     from fedvrl.evaluation.results import Results
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_MOST_LINES = 8
 _COLOURS = {"worth it": "bold green", "not worth it": "bold red", "cannot tell": "bold yellow"}
-
-
-def plain(text: str) -> str:
-    """Text without the control characters that a terminal would obey."""
-    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
-
-
-def byte_size(count: float) -> str:
-    for unit in "B", "kB", "MB":
-        if count < 999.5:
-            return f"{count:.0f} {unit}"
-        count /= 1000
-    return f"{count:.1f} GB"
-
-
-def skip_reason(method: str, why: str) -> str:
-    """As it reads after the method's name, and cut short if it has a line for every column."""
-    lines = re.sub(f"^{re.escape(method)} ", "It ", why).splitlines()
-    if len(lines) > _MOST_LINES + 1:
-        more = len(lines) - _MOST_LINES
-        lines[_MOST_LINES:] = [f"and {more} more lines: see results.json, or add --json."]
-    return "\n".join(lines)
 
 
 def render(results: "Results") -> RenderableType:

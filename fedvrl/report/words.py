@@ -1,9 +1,8 @@
-"""The report's names for methods and runs, and its ways of writing numbers."""
+"""Names for methods and runs, and ways of writing text and numbers, on the page and off it."""
 
 import re
 
 from fedvrl.methods import SCORING
-from fedvrl.report.terminal import plain
 
 _TITLES = {
     "local": "{lead} alone",
@@ -33,6 +32,8 @@ _MEANINGS = {
     SCORING: "Rows of {lead}'s were scored: held-out ones to measure the models, or new ones.",
 }
 
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_MOST_LINES = 8
 _REORDERING = re.compile(r"[\u202a-\u202e\u2066-\u2069]")
 
 
@@ -42,6 +43,20 @@ def title(method: str, lead: str) -> str:
 
 def meaning(method: str, lead: str) -> str:
     return _MEANINGS.get(method, "").format(lead=lead)
+
+
+def skip_reason(method: str, why: str) -> str:
+    """As it reads after the method's name, and cut short if it has a line for every column."""
+    lines = re.sub(f"^{re.escape(method)} ", "It ", why).splitlines()
+    if len(lines) > _MOST_LINES + 1:
+        more = len(lines) - _MOST_LINES
+        lines[_MOST_LINES:] = [f"and {more} more lines: see results.json, or add --json."]
+    return "\n".join(lines)
+
+
+def plain(text: str) -> str:
+    """Text without the control characters that a terminal would obey."""
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def inert(text: str) -> str:
@@ -62,6 +77,14 @@ def signed(value: float, digits: int = 3) -> str:
 def percent(share: float) -> str:
     """Only all is 100%, and only none is 0%."""
     return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
+
+
+def byte_size(count: float) -> str:
+    for unit in "B", "kB", "MB":
+        if count < 999.5:
+            return f"{count:.0f} {unit}"
+        count /= 1000
+    return f"{count:.1f} GB"
 
 
 def duration(seconds: float) -> str:

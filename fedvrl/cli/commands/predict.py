@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fedvrl.cli import console
-from fedvrl.cli.options import StudyFile
+from fedvrl.cli.options import StudyFile, party_files
 from fedvrl.errors import InputError
 from fedvrl.files import make_folder
 
@@ -28,7 +28,7 @@ def command(
     from fedvrl.tables.writing import write_csv
     from simulations.prediction import predict
 
-    agreed, files = Study.load(study), _files(data or [])
+    agreed, files = Study.load(study), party_files(data or [])
     inputs = [study, *files.values(), *(party.data for party in agreed.parties.values())]
     if out.is_dir() or out.resolve() in [p.resolve() for p in inputs if isinstance(p, Path)]:
         raise InputError(f"--out {out} is a folder or an input. Name a new file, as in scores.csv.")
@@ -45,15 +45,3 @@ def command(
         f"A score is log-odds. Each partner's part of it is rounded to a grid of {GRID}."
     )
     console.out.print(console.plain(summary), soft_wrap=True)
-
-
-def _files(pairs: list[str]) -> dict[str, Path]:
-    files = {}
-    for pair in pairs:
-        party, _, file = pair.partition("=")
-        if not (party and file):
-            raise InputError(f'--data takes PARTY=FILE, as in --data bank=new.csv, not "{pair}".')
-        if party in files:
-            raise InputError(f"--data names {party} twice. Give each party one file.")
-        files[party] = Path(file)
-    return files

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from fedvrl.cli.deployed import Methods, RealEngine, Score, attended, show
-from fedvrl.cli.options import AsJson, StudyFile
-from fedvrl.errors import InputError
+from fedvrl.cli.options import AsJson, StudyFile, party_files
 
 
 def command(
@@ -29,11 +28,5 @@ def command(
     with attended():
         from simulations.rehearsal import rehearse
 
-        results = rehearse(study, methods, engine, out, score, _files(data or []))
+        results = rehearse(study, methods, engine, out, score, party_files(data or []))
     show(results, as_json)
-
-
-def _files(pairs: list[str]) -> dict[str, Path]:
-    if bad := [pair for pair in pairs if "=" not in pair]:
-        raise InputError(f'--data takes PARTY=FILE, not "{bad[0]}".')
-    return {party: Path(file) for party, file in (pair.split("=", 1) for pair in pairs)}

@@ -19,7 +19,8 @@ def command(
     engine: Engine = "paillier",
 ) -> None:
     """Train one joint model in a simulation, and write each party's part of it."""
-    from fedvrl.report.terminal import byte_size, linkage_sentence
+    from fedvrl.report.terminal import linkage_sentence
+    from fedvrl.report.words import byte_size
     from fedvrl.study import Study
     from simulations.training import train_into
 
