@@ -103,7 +103,7 @@ def _serve(node: SuperNode, worker: Worker) -> None:
 
 def _desk(study: Study, name: str, out: Path, data: PathLike | pd.DataFrame | None) -> Desk:
     def deliver(scores: pd.DataFrame) -> None:
-        write_csv(scores, out / "scores.csv")
+        write_csv(scores, out / "scores.csv", private=True)
         log.info("The scores are in %s.", out / "scores.csv")
 
     if data is None:

@@ -12,7 +12,7 @@ _FORMULA = r"\s*[=+\-@]|[\t\r]"
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 
 
-def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str], *, private: bool = False) -> None:
     """Write UTF-8 CSV atomically, without the index; gzip it if the name ends in .gz.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe, in cells and in the
@@ -24,7 +24,7 @@ def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
         if dtype.kind in "OSU":
             safe.isetitem(position, _defused(frame.iloc[:, position]).array)
     header = _defused(pd.Series(frame.columns)).tolist()
-    with replacing(path) as stream:
+    with replacing(path, private=private) as stream:
         safe.to_csv(
             stream,
             index=False,

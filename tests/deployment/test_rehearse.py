@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from fedvrl import Model
+from fedvrl.learning.masking import GRID
 from simulations.training import train
 from tests.deployment.stage import write_study
 
@@ -57,11 +58,12 @@ def test_every_method_is_evaluated_and_new_rows_are_scored(cli, tmp_path):
         assert not guarantee["seeded"]
         assert not guarantee["holds"]  # the same rows served linked, rados and scoring
 
+    assert not (tmp_path / "out/scores.csv").stat().st_mode & 0o077
     scores = pd.read_csv(tmp_path / "out/scores.csv")
     assert scores["id"].tolist() == new["person"].tolist()
     assert scores["linked"].tolist() == [True] * 10 + [False] * 10
     expected = Model.load(tmp_path / "out/linked").decision_function(new)
-    np.testing.assert_allclose(scores["score"][:10], expected[:10], atol=0.05)
+    np.testing.assert_allclose(scores["score"][:10], expected[:10], rtol=0, atol=GRID / 2 + 1e-9)
 
 
 def test_a_party_whose_file_is_missing_ends_the_rehearsal_with_its_reason(cli, tmp_path):
