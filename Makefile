@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint wheel-check bench
 
 demo: $(VENV)/.installed
 	$(BIN)/fedvrl compare
@@ -17,6 +17,13 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The wheel alone, away from the checkout, must run a comparison and know the public tables.
+wheel-check: $(VENV)/.installed
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+	$(INSTALL) --no-deps --target "$$scratch" . && cd "$$scratch" && \
+	"$(CURDIR)/$(BIN)/python" -m fedvrl compare --methods local,rados --engine clear --out results && \
+	"$(CURDIR)/$(BIN)/python" -c 'from simulations.lab.domains import paper_domains; paper_domains()'
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -140,3 +140,10 @@ def test_linking_credit_default_comes_close_to_the_true_join(public_data):
     )
     area = compare(study, "local,ideal,linked", engine="shares").to_frame()["auc"]
     assert area["local"] < area["linked"] == pytest.approx(area["ideal"], abs=0.005)
+
+
+def test_adult_links_across_three_parties(public_data):
+    table = pd.read_csv(public_data / "uci" / "adult.csv.gz", nrows=6000)
+    study = split(table, "income", positive=">50K", shared=["sex"], parties=3, typos=0.2)
+    area = compare(study, "local,ideal,linked", engine="shares").to_frame()["auc"]
+    assert area["local"] < area["linked"] == pytest.approx(area["ideal"], abs=0.01)
