@@ -49,7 +49,7 @@ class LinkedStrategy(TrainingStrategy):
 
         learn = blind_linked if run.study.privacy.blind_solve else _from_moments
         model = yield from learn(run, shapes, links.rows)
-        widths = {name: sum(bool(t.column) for t in shape.terms) for name, shape in shapes.items()}
+        widths = {name: len(shape.feature_terms) for name, shape in shapes.items()}
         trained = Trained.from_fit(model, widths)
         return replace(trained, linkage=links.settings.model_dump(mode="json"))
 

@@ -191,15 +191,14 @@ def _shared(run: Run, formed: Formed) -> Bools:
 
 
 def _widths(formed: Formed) -> dict[str, int]:
-    """Each party's number of feature terms. Labels, constants and weights name no column."""
-    return {name: sum(bool(t.column) for t in own.shape.terms) for name, own in formed.items()}
+    return {name: len(own.shape.feature_terms) for name, own in formed.items()}
 
 
 def _columns(run: Run, formed: Formed) -> list[Int64s]:
     """For each party, a number for the column of each feature term: -1 for a shared column."""
     numbered = []
     for own in formed.values():
-        names = [term.column for term in own.shape.terms if term.column]
+        names = [term.column for term in own.shape.feature_terms]
         numbers = {name: i for i, name in enumerate(dict.fromkeys(names))}
         numbers |= dict.fromkeys(run.study.shared, -1)
         numbered.append(np.array([numbers[name] for name in names], np.int64))

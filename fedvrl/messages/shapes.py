@@ -28,6 +28,11 @@ class JoinShape(Payload):
     rows: int = Field(ge=0)
     terms: tuple[Term, ...] = Field(min_length=1)
 
+    @property
+    def feature_terms(self) -> tuple[Term, ...]:
+        """The terms that get a weight. Labels, constants and bag weights name no column."""
+        return tuple(term for term in self.terms if term.column)
+
 
 class JoinInput(Payload):
     """A party's matrix for the hidden join. It is kept between rounds, not sent."""
