@@ -30,7 +30,7 @@ PRIOR_WEIGHT = 10
 
 def blind_linked(run: Run, shapes: Shapes, links: Rows) -> Protocol[LinearFit]:
     join = yield from BlindJoin.of(run, shapes, links, guard=True)
-    count, terms = len(links[run.lead]), [t for s in shapes.values() for t in s.terms if t.column]
+    count, terms = len(links[run.lead]), [t for s in shapes.values() for t in s.feature_terms]
     constant = join.system.unknowns.index(join.system.constant)
     ridge, unit = _ridge(run, len(terms), count), count * STANDARD_UNIT**2
     solved = yield from join.solve(np.insert([ridge * unit] * len(terms), constant, 0).tolist())
