@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import pandas as pd
-from fedvrl.tables.writing import write_csv
 
 from fedvrl.files import write_file
 from fedvrl.study import Study
+from fedvrl.tables.writing import write_csv
 
 STUDY_FILE = "study.toml"
 

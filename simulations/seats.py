@@ -14,7 +14,6 @@ from tempfile import gettempdir
 from typing import Any, ClassVar
 
 import numpy as np
-from fedvrl.tables.party import load_party
 from flwr.app import Context
 from flwr.serverapp import Grid
 
@@ -22,6 +21,7 @@ from clients.party import Party
 from fedvrl.errors import FedvrlError, InputError, Refusal, RunError
 from fedvrl.stored import Stored
 from fedvrl.study import Study
+from fedvrl.tables.party import load_party
 from simulations.federation import simulated_party
 from simulations.trial import Trial, training_rows
 from strategies.base import Outcome, ProtocolStrategy

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from fedvrl.tables.party import PartyTable
 
 from fedvrl.arrays import Int64s
+from fedvrl.tables.party import PartyTable
 
 Join = dict[str, Int64s]
 """For each party, its row in each joined row."""
