@@ -1,4 +1,4 @@
-"""How well the default linkage does, with no truth and no tuning. About two minutes."""
+"""How well the default linkage does, with no truth and no tuning. About three minutes."""
 
 import argparse
 import os

@@ -1,7 +1,7 @@
 """The compiled inner loops. They release the GIL, so threads run them on all cores."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
@@ -9,6 +9,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from fedvrl.arrays import Bools, Int64s
+from fedvrl.crypto.compiling import compiled
 from fedvrl.linkage.encodings import WORDS, Codes
 
 TILE = 128
@@ -31,11 +32,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 def _compiled(function: _F) -> _F:
     # The kernels allocate nothing. Without _nrt, threads would fight over reference counts.
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-    try:
-        return cast(_F, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # no folder to keep the compiled code in
-        return cast(_F, numba.njit(**options)(function))
+    return compiled(function, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
 
 
 def _ctpop(_context: Any, _word: Any) -> Any:

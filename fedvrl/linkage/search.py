@@ -5,16 +5,14 @@ sort them by a sample of their bits, compare those that land close together, and
 Memory is a fixed multiple of the number of rows either way.
 """
 
-import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
 from fedvrl import progress
 from fedvrl.arrays import Bools, Int64s
+from fedvrl.crypto.cores import on_all_cores
 from fedvrl.linkage import kernels
 from fedvrl.linkage.encodings import BITS, WORDS, Codes
 from fedvrl.linkage.kernels import REACH, STRETCH, TILE, WINDOW, Indices, Singles
@@ -30,8 +28,6 @@ _PASSES_AT_ONCE = 8
 _QUERIES_AT_ONCE = 512
 _ROWS_AT_ONCE = 4096
 _ROW_MASK = (1 << _ROW_BITS) - 1
-
-_InChunks = Callable[[Callable[[slice], None], int, int], None]
 
 
 @dataclass(frozen=True)
@@ -60,8 +56,7 @@ def nearest(queries: Codes, targets: Codes | None = None) -> Neighbours:
             queries[rows], sizes[rows], tiles, tile_sizes, own, index[rows], dice[rows], scratch
         )
 
-    with _threads() as in_chunks:
-        in_chunks(compare, len(queries), _QUERIES_AT_ONCE)
+    _in_chunks(compare, len(queries), _QUERIES_AT_ONCE)
     return Neighbours(index, dice)
 
 
@@ -97,7 +92,7 @@ def look_up(queries: Codes, targets: Codes) -> Neighbours:
     queries, targets = (np.require(c, requirements=["C", "W"]) for c in (queries, targets))
     index, dice = _empty_lists(len(queries))
 
-    with _threads() as in_chunks, progress.step("Comparing encodings", PASSES) as advance:
+    with progress.step("Comparing encodings", PASSES) as advance:
 
         def compare_along(ours: Codes, theirs: Codes) -> None:
             rows, order = ((labels & _ROW_MASK).view(np.int64) for labels in (ours, theirs))
@@ -113,9 +108,9 @@ def look_up(queries: Codes, targets: Codes) -> Neighbours:
                 asked, near = queries.take(own, axis=0), targets.take(others, axis=0)
                 kernels.probe(asked, own, dice[own, -1], packed, near, others, index, dice)
 
-            in_chunks(compare, len(rows), _ROWS_AT_ONCE)
+            _in_chunks(compare, len(rows), _ROWS_AT_ONCE)
 
-        sortings = (_sortings(filters, PASSES, in_chunks) for filters in (queries, targets))
+        sortings = (_sortings(filters, PASSES) for filters in (queries, targets))
         for ours, theirs in zip(*sortings, strict=True):
             compare_along(ours, theirs)
             advance(1)
@@ -133,7 +128,7 @@ def greedy(left: Int64s, right: Int64s, rows: int) -> Bools:
     return kept
 
 
-def _sortings(filters: Codes, passes: int, in_chunks: _InChunks) -> Iterator[Codes]:
+def _sortings(filters: Codes, passes: int) -> Iterator[Codes]:
     """For each pass, a word for each row, sorted: a sample of its bits, and then its number."""
     # The key has already scattered the tokens, so a fixed choice of bits is a random one.
     rng = np.random.default_rng(0)
@@ -148,8 +143,8 @@ def _sortings(filters: Codes, passes: int, in_chunks: _InChunks) -> Iterator[Cod
             kernels.sample_bits(filters[rows], words, shifts, keys)
             labels[:, rows] = keys << _ROW_BITS | np.arange(rows.start, rows.stop, dtype=np.uint64)
 
-        in_chunks(label, len(filters), _ROWS_AT_ONCE)
-        in_chunks(lambda one: labels[one].sort(), len(chosen), 1)
+        _in_chunks(label, len(filters), _ROWS_AT_ONCE)
+        _in_chunks(lambda one: labels[one].sort(), len(chosen), 1)
         return labels
 
     for first in range(0, passes, _PASSES_AT_ONCE):
@@ -160,7 +155,7 @@ def _sorted_passes(pool: Codes, split: int, passes: int, index: Indices, dice: S
     count = len(pool)
     floors = np.zeros(count, np.uint64)  # each holds two float32, so that one copy moves both
 
-    with _threads() as in_chunks, progress.step("Comparing encodings", passes) as advance:
+    with progress.step("Comparing encodings", passes) as advance:
 
         def compare_along(order: Int64s) -> None:
             padded = np.pad(order, WINDOW // 2, mode="edge")
@@ -178,24 +173,16 @@ def _sorted_passes(pool: Codes, split: int, passes: int, index: Indices, dice: S
                 kernels.slide(columns, rows, sizes, split, index, dice, pairs, scratch)
                 floors[order[places]] = lowest[WINDOW // 2 : -WINDOW // 2]
 
-            in_chunks(compare, count, STRETCH - WINDOW)
+            _in_chunks(compare, count, STRETCH - WINDOW)
 
-        for labels in _sortings(pool, passes, in_chunks):
+        for labels in _sortings(pool, passes):
             compare_along((labels & _ROW_MASK).view(np.int64))
             advance(1)
 
 
-@contextmanager
-def _threads() -> Iterator[_InChunks]:
-    """Gives a function that does ``work`` on each slice of ``size`` out of ``count``."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(cores) as pool:
-
-        def in_chunks(work: Callable[[slice], None], count: int, size: int) -> None:
-            chunks = (slice(at, min(at + size, count)) for at in range(0, count, size))
-            list(pool.map(work, chunks))
-
-        yield in_chunks
+def _in_chunks(work: Callable[[slice], None], count: int, size: int) -> None:
+    """Do ``work`` on each slice of ``size`` out of ``count``, on all cores."""
+    list(on_all_cores(work, (slice(at, min(at + size, count)) for at in range(0, count, size))))
 
 
 def _sizes(filters: Codes) -> Singles:
