@@ -21,6 +21,7 @@ from flwr.serverapp.strategy import Result, Strategy
 from pydantic import JsonValue
 
 from fedvrl import progress
+from fedvrl.crypto.keys import KEY_BITS
 from fedvrl.errors import InputError, MalformedMessage, PublicInputError, Refusal, RunError
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import MethodResult
@@ -71,7 +72,7 @@ class Outcome(Generic[T]):
 class ProtocolStrategy(Strategy, Generic[T]):
     """Asks the nodes who they are, then follows ``protocol``, checking every reply."""
 
-    key_bits = 2048
+    key_bits = KEY_BITS
     """The size of Paillier keys. Real parties refuse smaller ones."""
 
     def __init__(self, study: Study, method: str, engine: str = "paillier") -> None:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast, overload
 
 from pydantic import JsonValue
 
+from fedvrl.crypto.keys import KEY_BITS
 from fedvrl.messages.payload import P, Payload, Request
 from fedvrl.messages.run import Greeting
 from fedvrl.study import Study
@@ -38,7 +39,7 @@ class Run:
     method: str
     engine: str
     roster: tuple[Greeting, ...]
-    key_bits: int = 2048
+    key_bits: int = KEY_BITS
     has_secret: bool = False
     facts: dict[str, JsonValue] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)

@@ -119,27 +119,27 @@ def exchange_mask(old: Mask, positions: Int64s, new: Mask, piece: slice) -> Word
     return change
 
 
-def split_rest(
-    dealt: Sequence[Words],
-    rows: Sequence[Int64s],
-    changes: Sequence[Words],
-    first: Mask,
-    piece: slice,
-) -> tuple[Words, Words]:
-    """Step 3, at the coordinator: R2 = R - R1 and R'R, for one piece. R1 is the mask ``first``.
+def place_rows(columns: Words, dealt: Words, links: Int64s) -> None:
+    """Step 2, at the coordinator: copy dealt row i to row ``links[i]``, unless that is -1."""
+    row = np.dtype((np.void, dealt.shape[1] * dealt.itemsize))  # moves a row as one item
+    target, source = columns.view(row)[:, 0], dealt.view(row)[:, 0]
+    linked = links >= 0
+    target[links[linked]] = source if linked.all() else source[linked]
 
-    ``dealt`` and ``rows`` are whole, and ``changes`` are the piece's.
+
+def split_rest(linked: Words, changes: Sequence[Words], first: Mask, piece: slice) -> Words:
+    """Step 3, at the coordinator: one piece's R'R, where R is ``linked`` plus the changes.
+
+    ``linked`` becomes R2 = R - R1, where R1 is the mask ``first``.
     """
-    second = np.empty((piece.stop - piece.start, first.width), first.dtype)
 
     def work(span: slice) -> Words:
-        links, parts = _within(piece, span), zip(dealt, rows, changes, strict=True)
-        rest = np.hstack([own.take(at[links], axis=0) + change[span] for own, at, change in parts])
-        np.subtract(rest, first.span(links), out=second[span])
+        rest = np.hstack([change[span] for change in changes])
+        rest += linked[span]
+        np.subtract(rest, first.span(_within(piece, span)), out=linked[span])
         return ring_product(rest, rest)
 
-    zeros = np.zeros((first.width, first.width), first.dtype)
-    return second, sum(_batches(len(second), work), zeros)
+    return sum(_batches(len(linked), work), np.zeros((first.width, first.width), first.dtype))
 
 
 def zero_share(helper: int, key: bytes, outlines: Sequence[Outline]) -> Words:

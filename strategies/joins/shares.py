@@ -1,10 +1,10 @@
 """The shares engine. The coordinator selects the linked rows while they are masked.
 
-It holds at most two matrices of the tables' size: the dealt rows, and the helpers' changes to them.
-Each piece of those is dropped as soon as it has been used.
+It holds at most two matrices of the tables' size: its share of the joined table, and one round's
+pieces. It drops each piece once it has used it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -67,30 +67,45 @@ class SharesEngine(Engine):
 
     def _split_share(self, first: Mask) -> Protocol[tuple[list[Words], Words]]:
         """Two rounds, for the coordinator's share R: the pieces of R - ``first``, and R'R."""
-        names, seeds = self.run.names, [fresh_key() for _ in self.run.names]
-        cuts = [steps.row_pieces(self.outlines, owner) for owner in range(len(names))]
-        replies = yield from ask_batches(
-            (name, [DealRows(seed=seed, piece=i) for i in range(len(pieces))])
-            for name, seed, pieces in zip(names, seeds, cuts, strict=True)
-        )
-        keys = [own[0].key for own in replies]
-        dealt = [self._whole(*own, first) for own in zip(names, replies, cuts, strict=True)]
+        seeds = {name: fresh_key() for name in self.run.names}
+        keys, share = yield from self._linked_rows(seeds, first)
         changes = yield from ask_batches(
-            (self._helper(name), self._selections(name, seed, key))
-            for name, seed, key in zip(names, seeds, keys, strict=True)
+            (self._helper(name), self._selections(name, seeds[name], keys[name])) for name in seeds
         )
-        second, product = [], np.zeros((first.width, first.width), first.dtype)
+        product = np.zeros((first.width, first.width), first.dtype)
         with progress.step("The coordinator splits its share", self.links) as advance:
-            for piece in steps.link_pieces(self.outlines):
+            for piece, linked in zip(steps.link_pieces(self.outlines), share, strict=True):
                 words = [
-                    _take(self._helper(name), own, piece, whole.shape[1], first.word_bytes)
-                    for name, own, whole in zip(names, changes, dealt, strict=True)
+                    _take(self._helper(name), own, piece, len(shape.terms), first.word_bytes)
+                    for (name, shape), own in zip(self.shapes.items(), changes, strict=True)
                 ]
-                half, part = steps.split_rest(dealt, list(self.rows.values()), words, first, piece)
-                second.append(half)
-                product += part
-                advance(len(half))
-        return second, product
+                product += steps.split_rest(linked, words, first, piece)
+                advance(len(linked))
+        return share, product
+
+    def _linked_rows(
+        self, seeds: Mapping[str, bytes], like: Mask
+    ) -> Protocol[tuple[dict[str, bytes], list[Words]]]:
+        """One round, for the masks' sealed keys, and the dealt rows in pieces of the links."""
+        cuts = [steps.row_pieces(self.outlines, owner) for owner in range(len(seeds))]
+        replies = yield from ask_batches(
+            (name, [DealRows(seed=seeds[name], piece=i) for i in range(len(pieces))])
+            for name, pieces in zip(seeds, cuts, strict=True)
+        )
+        keys = {name: own[0].key for name, own in zip(seeds, replies, strict=True)}
+        share, start = np.empty((self.links, like.width), like.dtype), 0
+        with progress.step("The coordinator picks the linked rows", sum(map(len, cuts))) as advance:
+            for (name, shape), dealt, pieces in zip(
+                self.shapes.items(), replies, cuts, strict=True
+            ):
+                width, link_of = len(shape.terms), np.full(shape.rows, -1)
+                link_of[self.rows[name]] = np.arange(self.links)
+                for piece in pieces:
+                    words = _take(name, dealt, piece, width, like.word_bytes)
+                    steps.place_rows(share[:, start : start + width], words, link_of[piece])
+                    advance(1)
+                start += width
+        return keys, [share[piece] for piece in steps.link_pieces(self.outlines)]
 
     def _mark_pieces(self, owner: str) -> list[slice]:
         return steps.mark_pieces(self.shapes[owner].rows, self.shapes[owner].terms)
@@ -103,16 +118,6 @@ class SharesEngine(Engine):
             words = _take(owner, dealt, piece, width, steps.COUNT_BYTES)
             total += steps.sum_rows(words.__getitem__, np.flatnonzero(linked[piece]), width)
         return total
-
-    def _whole(
-        self, owner: str, dealt: list[SealedShares], pieces: Sequence[slice], like: Mask
-    ) -> Words:
-        """An owner's dealt rows in one array, since the links take them in any order."""
-        shape = self.shapes[owner]
-        whole = np.empty((shape.rows, len(shape.terms)), like.dtype)
-        for piece in pieces:
-            whole[piece] = _take(owner, dealt, piece, len(shape.terms), like.word_bytes)
-        return whole
 
     def _selections(self, owner: str, seed: bytes, key: bytes) -> list[SelectRows]:
         positions = self._positions(owner, seed)
