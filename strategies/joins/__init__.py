@@ -60,7 +60,7 @@ def merging(shapes: Mapping[str, JoinShape], groups: Mapping[str, Groups]) -> Fl
     """(kept feature columns, all feature terms): 1 where a term was summed into a column."""
     members, start = [], 0
     for name, shape in shapes.items():
-        width = sum(bool(term.column) for term in shape.terms)
+        width = len(shape.feature_terms)
         members += [np.add(start, group) for group in groups[name] if group[0] < width]
         start += width
     matrix = np.zeros((len(members), start))

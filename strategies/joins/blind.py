@@ -41,7 +41,7 @@ class BlindJoin:
     def of(
         cls, run: Run, shapes: Mapping[str, JoinShape], rows: Mapping[str, Int64s], *, guard: bool
     ) -> Protocol[Self]:
-        columns = sum(bool(term.column) for shape in shapes.values() for term in shape.terms)
+        columns = sum(len(shape.feature_terms) for shape in shapes.values())
         if columns > steps.MOST_COLUMNS:
             raise InputError(
                 f"blind_solve handles up to {steps.MOST_COLUMNS} columns, counting each level "

@@ -143,7 +143,7 @@ def test_a_protected_run_never_shows_its_rows(engine):
 @pytest.mark.parametrize("engine", ["paillier", "shares"])
 def test_the_moments_are_not_opened_when_the_study_asks_for_a_blind_solve(engine):
     join = Join(engine, *random_case())
-    for session in join.sessions.values():  # after the greeting, which would refuse this run too
-        session.study = session.study.replace(privacy={"blind_solve": True})
+    for role in join.coordinator, *join.sessions.values():  # after the greeting, which refuses too
+        role.study = role.study.replace(privacy={"blind_solve": True})
     with pytest.raises(Refusal, match="blind solve"):
         join.run()

@@ -28,6 +28,7 @@ from fedvrl.messages.paillier import (
     PublishKey,
 )
 from fedvrl.messages.payload import encode
+from fedvrl.tables.features import Features
 from strategies.joins.paillier import PaillierEngine
 from strategies.protocol import together
 from tests.join.harness import NAMES, Join, changing, random_case
@@ -222,6 +223,8 @@ def test_damaged_ciphertexts_end_the_run(tamper):
 
 def test_the_moments_can_be_left_encrypted():
     join = guarded(blind_solve=True)
+    for session in join.sessions.values():  # the harness has matrices, and no table to fit these to
+        session.features = Features(codings=())
     engine = PaillierEngine(join.coordinator, join.shapes, join.rows)
     plan = join.follow(engine.plan(guard=True))
     _, encrypted = join.follow(together(plan.deliver(), engine.encrypted_moments()))

@@ -111,9 +111,8 @@ def test_a_run_in_one_process_holds_little_more_than_two_masked_tables(monkeypat
     strategy = Following(study, steps)
     strategy.engine = "shares"
     federation = Federation(study, tmp_path)
-    Join(
-        "shares", [own.model_copy(update={"matrix": own.matrix[:2]})] * 2, [[0]] * 2
-    ).run()  # compiles
+    tiny = JoinInput(matrix=own.matrix[:2], terms=terms)
+    Join("shares", [tiny, tiny], [[0], [0]]).run()  # compile first
     tracemalloc.start()
     try:
         federation.run(strategy)
