@@ -221,7 +221,7 @@ def test_a_repeated_decryption_is_refused(live):
         requests = next(steps)
         while not any(isinstance(request, DecryptMoments) for _, request in requests):
             requests = steps.send((yield requests))
-        yield requests
+        yield list(requests)  # the strategy empties the list that it is given
         yield requests
 
     with pytest.raises(Refusal, match='already answered "decrypt-moments"'):
