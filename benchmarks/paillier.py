@@ -7,6 +7,7 @@ and tables. The engine uses threads only, and child processes would be counted t
 import argparse
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -51,6 +52,10 @@ def train(study: Study, engine: str, cores: list[int]) -> Timed:
         os.sched_setaffinity(0, allowed)
 
 
+def median_run(runs: Sequence[Timed]) -> Timed:
+    return sorted(runs, key=lambda run: run.outcome.seconds)[len(runs) // 2]
+
+
 def phe_encryption_seconds(repeats: int = 100) -> float:
     key, _ = phe.generate_paillier_keypair(n_length=KEY_BITS)
     began = time.process_time()
@@ -64,14 +69,19 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=10_000, help="at each of two parties")
     parser.add_argument("--columns", type=int, default=12, help="at each of two parties")
     parser.add_argument("--overlap", type=float, default=1.0, help="the share of rows linked")
+    parser.add_argument("--repeats", type=int, default=3, help="the median run is reported")
     options = parser.parse_args()
     study, _ = numeric_study(options.rows, options.columns, options.overlap)
     cores = sorted(os.sched_getaffinity(0))[:2]
 
     train(study, "clear", cores)  # so that imports are not credited to the clear run
     clear = train(study, "clear", cores)
-    two = train(study, "paillier", cores)  # first, so it also pays for loading the kernel
-    one = train(study, "paillier", cores[:1])
+    # In turns, since a machine's speed drifts. Two cores go first, and pay for loading the kernel.
+    turns = [
+        [train(study, "paillier", used) for used in (cores, cores[:1])]
+        for _ in range(options.repeats)
+    ]
+    two, one = (median_run(runs) for runs in zip(*turns, strict=True))
     encryption = phe_encryption_seconds()
 
     for name, weights in clear.outcome.value.weights.items():
@@ -88,7 +98,8 @@ def main() -> None:
     print(f"Encryptions a row:  {added / encryption:.3f} (at most {TARGET_ENCRYPTIONS_A_ROW})")
     if len(cores) == 2:
         speed_up = one.outcome.seconds / two.outcome.seconds
-        print(f"Two cores over one: {speed_up:.2f} (at least {TARGET_SPEED_UP})")
+        each = ", ".join(f"{b.outcome.seconds / a.outcome.seconds:.2f}" for a, b in turns)
+        print(f"Two cores over one: {speed_up:.2f} (at least {TARGET_SPEED_UP}); by turn, {each}")
     print(f"Rounds:             {two.outcome.rounds} (at most {TARGET_ROUNDS})")
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.cores import on_all_cores
-from fedvrl.crypto.modular import Limbs, from_limbs, multiply_into, ones, to_limbs
+from fedvrl.crypto.modular import Limbs, divide, from_limbs, multiply_into, ones, to_limbs
 
 _WIDEST_WINDOW = 12  # a table of 180 MB for a 2048-bit key
 _BUILDING = 5  # what an entry costs to make, in uses of one
@@ -41,16 +41,14 @@ class FixedBase:
             steps.append(int(gmpy2.powmod(steps[-1], self._digits, self._square)))
         self._t = ones(windows * self._digits, root)
         self._u = np.empty_like(self._t)
-        divisor, each = gmpy2.mpz(root), np.arange(self._digits)
+        each, width = np.arange(self._digits), self._t.shape[1]
 
         def fill(i: int) -> None:
-            whole = from_limbs(_first_powers(steps[i], self._digits, self._square))
+            high, low = divide(_first_powers(steps[i], self._digits, self._square), root)
             inverses = _first_powers(int(gmpy2.invert(steps[i], root)), self._digits, root)
-            with gmpy2.context(allow_release_gil=False):  # too brief to be worth handing it over
-                high, low = zip(*(divmod(power, divisor) for power in whole), strict=True)
-            multiply_into(inverses, each, to_limbs(high, root), each, root)  # u = high / low
+            multiply_into(inverses, each, high[:, :width], each, root)  # u = high / low
             row = slice(i * self._digits, (i + 1) * self._digits)
-            self._t[row], self._u[row] = to_limbs(low, root), inverses
+            self._t[row], self._u[row] = low, inverses
 
         list(on_all_cores(fill, range(windows)))
 

@@ -1,24 +1,21 @@
-"""A compiled loop around GMP's multiply and divide, which runs without the interpreter lock.
+"""Compiled loops around GMP's multiply and divide, which run without the interpreter lock.
 
 gmpy2 can release the lock too, but only around each operation. At a few microseconds apiece,
-threads then spend their gain on handing the lock over. This loop calls the same GMP, the one that
+threads then spend their gain on handing the lock over. These loops call the same GMP, the one that
 gmpy2 loaded, through its documented ``mpn`` functions.
 """
 
 import ctypes
 import sys
-from typing import TYPE_CHECKING
 
 import gmpy2
 import numpy as np
 from llvmlite import binding
 from numba import types
 
+from fedvrl.arrays import Int64s
 from fedvrl.crypto.compiling import compiled
-
-if TYPE_CHECKING:
-    from fedvrl.arrays import Int64s
-    from fedvrl.crypto.modular import Kernel, Limbs
+from fedvrl.crypto.modular import Kernels, Limbs
 
 _POINTER, _SIZE = types.uintp, types.intp
 _mul = types.ExternalFunction(
@@ -29,8 +26,8 @@ _divide = types.ExternalFunction(
 )
 
 
-def compile_kernel() -> "Kernel | None":
-    """The kernel of ``modular.multiply_into``, or None where GMP's functions are out of reach."""
+def compile_kernels() -> Kernels | None:
+    """None where GMP's functions are out of reach."""
     if sys.byteorder != "little" or ctypes.sizeof(ctypes.c_long) != 8 or gmpy2.mp_limbsize() != 64:
         return None
     try:
@@ -41,18 +38,16 @@ def compile_kernel() -> "Kernel | None":
     except (OSError, AttributeError):
         return None
     indices = types.Array(types.int64, 1, "C", readonly=True)
-    signature = types.void(
-        types.uint64[:, ::1],
-        indices,
-        types.Array(types.uint64, 2, "C", readonly=True),
-        indices,
-        types.uint64[::1],
+    given = types.Array(types.uint64, 2, "C", readonly=True)
+    written, one = types.uint64[:, ::1], types.uint64[::1]
+    return Kernels(
+        compiled(_multiply_into, types.void(written, indices, given, indices, one)),
+        compiled(_divide_into, types.void(written, written, given, one)),
     )
-    return compiled(_multiply_into, signature)
 
 
 def _multiply_into(
-    products: "Limbs", targets: "Int64s", factors: "Limbs", sources: "Int64s", modulus: "Limbs"
+    products: Limbs, targets: Int64s, factors: Limbs, sources: Int64s, modulus: Limbs
 ) -> None:  # pragma: no cover (compiled)
     width = len(modulus)
     scratch = np.empty(3 * width + 1, np.uint64)
@@ -76,3 +71,18 @@ def _multiply_into(
             width,
         )
     scratch[0] = 0  # GMP holds only addresses: keep the buffer alive until here
+
+
+def _divide_into(
+    quotients: Limbs, remainders: Limbs, values: Limbs, divisor: Limbs
+) -> None:  # pragma: no cover (compiled)
+    for i in range(len(values)):
+        _divide(
+            quotients[i].ctypes.data,
+            remainders[i].ctypes.data,
+            0,
+            values[i].ctypes.data,
+            values.shape[1],
+            divisor.ctypes.data,
+            len(divisor),
+        )

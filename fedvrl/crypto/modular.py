@@ -1,10 +1,11 @@
-"""Arrays of large residues, and the one bulk operation that all our Paillier arithmetic reduces to.
+"""Arrays of large residues, and the bulk operations that all our Paillier arithmetic reduces to.
 
 A residue is a row of little-endian 64-bit limbs, which is GMP's own layout and ours on the wire.
 """
 
 from collections.abc import Callable, Iterable
 from functools import cache
+from typing import NamedTuple
 
 import gmpy2
 import numpy as np
@@ -15,7 +16,12 @@ from fedvrl.arrays import Int64s
 Limbs = NDArray[np.uint64]
 """Non-negative integers, shape (..., limbs)."""
 
-Kernel = Callable[[Limbs, Int64s, Limbs, Int64s, Limbs], None]
+
+class Kernels(NamedTuple):
+    """The loops of :func:`multiply_into` and :func:`divide`. They check nothing."""
+
+    multiply: Callable[[Limbs, Int64s, Limbs, Int64s, Limbs], None]
+    divide: Callable[[Limbs, Limbs, Limbs, Limbs], None]
 
 
 def limb_count(modulus: int) -> int:
@@ -57,7 +63,7 @@ def multiply_into(
     for indices, array in ((targets, products), (sources, factors)):
         if indices.size and not 0 <= indices.min() <= indices.max() < len(array):
             raise IndexError("an index lies outside its array")
-    _kernel()(
+    _kernels().multiply(
         products,
         np.ascontiguousarray(targets, np.int64).ravel(),
         np.ascontiguousarray(factors),
@@ -66,10 +72,21 @@ def multiply_into(
     )
 
 
+def divide(values: Limbs, divisor: int) -> tuple[Limbs, Limbs]:
+    """The quotients and remainders of (count, limbs) values, which have no fewer limbs."""
+    width = limb_count(divisor)
+    if values.ndim != 2 or not 0 < width <= values.shape[1]:
+        raise ValueError("values must be rows of at least as many limbs as a positive divisor")
+    quotients = np.empty((len(values), values.shape[1] - width + 1), np.uint64)
+    remainders = np.empty((len(values), width), np.uint64)
+    limbs = to_limbs([divisor], divisor)[0]
+    _kernels().divide(quotients, remainders, np.ascontiguousarray(values), limbs)
+    return quotients, remainders
+
+
 def multiply_slowly(
     products: Limbs, targets: Int64s, factors: Limbs, sources: Int64s, modulus: Limbs
 ) -> None:
-    """The kernel in plain gmpy2, on one core: its oracle, and its stand-in where it cannot load."""
     divisor = gmpy2.mpz.from_bytes(modulus.tobytes(), "little")
     for target, source in zip(targets.tolist(), sources.tolist(), strict=True):
         left = gmpy2.mpz.from_bytes(products[target].tobytes(), "little")
@@ -78,8 +95,19 @@ def multiply_slowly(
         products[target] = np.frombuffer(product, "<u8")
 
 
-@cache
-def _kernel() -> Kernel:
-    from fedvrl.crypto.gmp import compile_kernel
+def divide_slowly(quotients: Limbs, remainders: Limbs, values: Limbs, divisor: Limbs) -> None:
+    [by] = from_limbs(divisor)
+    for i, value in enumerate(from_limbs(values)):
+        for row, part in zip((quotients[i], remainders[i]), divmod(value, by), strict=True):
+            row[:] = np.frombuffer(part.to_bytes(row.nbytes, "little"), "<u8")
 
-    return compile_kernel() or multiply_slowly
+
+PLAIN = Kernels(multiply_slowly, divide_slowly)
+"""On one core: the compiled loops' oracle, and their stand-in where they cannot load."""
+
+
+@cache
+def _kernels() -> Kernels:
+    from fedvrl.crypto.gmp import compile_kernels
+
+    return compile_kernels() or PLAIN

@@ -142,6 +142,13 @@ def test_the_compiled_kernel_agrees_with_plain_gmpy2(modulus, rng):
     assert from_limbs(fast) == from_limbs(slow) == values
 
 
+@given(st.integers(1, 2**400), st.lists(st.integers(0, 2**800), min_size=1, max_size=4))
+def test_the_compiled_division_agrees_with_divmod(divisor, values):
+    limbs = to_limbs(values, max(divisor, *values))
+    quotients, remainders = map(from_limbs, modular.divide(limbs, divisor))
+    assert list(zip(quotients, remainders, strict=True)) == [divmod(v, divisor) for v in values]
+
+
 def test_the_kernel_is_never_given_an_index_or_shape_that_it_would_overrun():
     modulus, at = 2**200 + 1, np.array([0])
     for index in -1, 2:
@@ -152,10 +159,13 @@ def test_the_kernel_is_never_given_an_index_or_shape_that_it_would_overrun():
     for products, factors in (ones(2, 7), ones(2, 7)), (ones(2, modulus), ones(2, modulus**2)):
         with pytest.raises(ValueError, match="residues"):
             multiply_into(products, at, factors, at, modulus)
+    for divisor in 0, modulus:
+        with pytest.raises(ValueError, match="positive divisor"):
+            modular.divide(ones(2, 7), divisor)
 
 
 def test_encryption_works_where_gmp_cannot_be_called_directly(key, monkeypatch):
-    monkeypatch.setattr(modular, "_kernel", lambda: multiply_slowly)
+    monkeypatch.setattr(modular, "_kernels", lambda: modular.PLAIN)
     encrypted = Encryptor(key.public, 2).encrypt([5, -3])
     assert opened(key, weighted_sums(key.public, encrypted, np.array([[2], [-70]]))) == [220]
 
