@@ -128,6 +128,15 @@ def recoded(column: "pd.Series[Any]", codes: Mapping[str, str]) -> Text:
     return on_distinct(written(column), convert)
 
 
+def joined(texts: Iterable[Text]) -> Text:
+    """Each row's cells with a space between them. A missing cell is blank."""
+    parts = [pc.fill_null(text, "") for text in texts]
+    if len(parts) == 1:
+        return parts[0]
+    space = pa.scalar(" ", pa.large_string())
+    return pc.utf8_trim(pc.binary_join_element_wise(*parts, space), " ")
+
+
 def on_distinct(text: Text, convert: Callable[[Text], Any]) -> Any:
     """Apply ``convert`` to the distinct values, and spread its result over the rows."""
     encoded = pc.dictionary_encode(text)

@@ -93,7 +93,7 @@ class ColumnReader:
         distinct = encoded.dictionary
         codes = np.array(pc.fill_null(encoded.indices, len(distinct)))
         counts = np.bincount(codes, minlength=len(distinct) + 1)[:-1]
-        as_numbers = numbers.Readings.of(distinct)
+        as_numbers = numbers.Readings.of(distinct, durations=need != "all")
         if need == "all" and not as_numbers.readable.all():
             return None
         as_dates = dates.Readings.of(pc.if_else(as_numbers.readable, None, distinct))

@@ -141,7 +141,11 @@ class Features(BaseModel):
             else:
                 coding.encode(reader.numeric(header, is_date=coding.dates), matrix[:, start:stop])
             if reader.sheet.notes:  # they quote cells, which a log must not
-                _log.warning("Some cells of %s are not plain numbers or dates.", quote(header))
+                _log.warning(
+                    "Some cells of %s are not plain numbers or dates. Any that cannot be read "
+                    "count as missing: check that the column is written as in training.",
+                    quote(header),
+                )
                 reader.sheet.notes.clear()
             start = stop
         return np.ascontiguousarray(matrix)

@@ -12,8 +12,14 @@ from fedvrl.errors import InputError, did_you_mean
 from fedvrl.tables import cells, numbers
 from fedvrl.tables.sheet import Sheet, listing, quote
 
-YES = frozenset({"1", "yes", "y", "true", "t"})
-NO = frozenset({"0", "-1", "no", "n", "false", "f"})
+YES = frozenset(
+    {"1", "yes", "y", "true", "t", "ja", "j", "oui", "si", "sí", "sì", "sim"}
+    | {"wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar"}
+)
+NO = frozenset(
+    {"0", "-1", "no", "n", "false", "f", "nein", "nee", "nej", "nei", "non", "não", "nao"}
+    | {"falsch", "faux", "falso", "onwaar"}
+)
 _MOST_CLASSES = 50
 _WORDS_OR_BLANKS = ("none", "nil", "-")
 

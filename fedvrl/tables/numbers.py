@@ -1,4 +1,4 @@
-"""Numbers as people write them: either decimal mark, thousands marks, currencies, percentages."""
+"""Numbers as people write them: either decimal mark, thousands marks, currencies, durations."""
 
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -17,6 +17,11 @@ _UNIT = (
     r"|MXN|SGD|HKD|kr\b\.?|Rs\b\.?)|zł|Kč"
 )
 _SPACE = r"[ \x{a0}\x{2009}\x{202f}]"
+_DURATION = (
+    r"^(?:(?P<days>-?\d{1,6}) days?,? ?\+?)?"
+    r"(?:(?P<hours>\d{1,6}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?)?$"
+)
+_IN_A_DAY = {"days": 1, "hours": 24, "minutes": 1440, "seconds": 86400}
 _HEAD = 500
 
 
@@ -35,9 +40,12 @@ class Readings:
     bare: Text
 
     @classmethod
-    def of(cls, text: Text) -> Self:
+    def of(cls, text: Text, *, durations: bool = False) -> Self:
         bare = _bare(text)
-        return cls(_read(bare, ".", ","), _read(bare, ",", "."), bare)
+        point, comma = _read(bare, ".", ","), _read(bare, ",", ".")
+        if durations and (unread := np.isnan(point) & np.isnan(comma)).any():
+            point[unread] = comma[unread] = _days(text.filter(pa.array(unread)))
+        return cls(point, comma, bare)
 
     @property
     def readable(self) -> Bools:
@@ -124,6 +132,17 @@ def _read(bare: Text, decimal: str, group: str) -> Floats:
     values = np.full(len(bare), np.nan)
     values[valid] = _floats(digits)
     return values
+
+
+def _days(text: Text) -> Floats:
+    """Durations and times of day, such as 3 days 04:30:00 or 17:45, in days."""
+    valid = matches(text, _DURATION) & matches(text, r"\d")
+    parts = pc.extract_regex(text.filter(pa.array(valid)), _DURATION)
+    days = np.where(valid, 0.0, np.nan)
+    for unit, count in _IN_A_DAY.items():
+        digits = pc.replace_substring_regex(pc.struct_field(parts, unit), "^$", "0")
+        days[valid] += _floats(digits) / count
+    return days
 
 
 def _floats(text: Text) -> Floats:

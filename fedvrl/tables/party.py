@@ -171,8 +171,7 @@ def _read_columns(study: Study, name: str, reader: ColumnReader, roles: Roles) -
         return frame
 
     identifiers = {
-        key: cells.series(pc.fill_null(_identifier(sheet, header), ""))
-        for key, header in roles.identifiers.items()
+        key: cells.series(_identifier(sheet, parts)) for key, parts in roles.identifiers.items()
     }
     return PartyTable(
         name=name,
@@ -186,8 +185,8 @@ def _read_columns(study: Study, name: str, reader: ColumnReader, roles: Roles) -
     )
 
 
-def _identifier(sheet: Sheet, header: str) -> Text:
-    return cells.present(cells.written(sheet.frame[header]), names=True)
+def _identifier(sheet: Sheet, headers: list[str]) -> Text:
+    return cells.joined(cells.present(cells.written(sheet.frame[h]), names=True) for h in headers)
 
 
 def _ids(sheet: Sheet, header: str | None) -> NDArray[Any]:
@@ -268,12 +267,12 @@ def _held_out(study: Study, table: PartyTable, reader: ColumnReader, roles: Role
 def _hashes_of_values(table: PartyTable) -> holdout.Hashes:
     columns = {f"feature {skeleton(str(name))}": column for name, column in table.features.items()}
     for name, column in table.identifiers.items():
-        text = cells.on_distinct(cells.written(column), _spelling_free)
+        text = cells.on_distinct(cells.written(column), spelling_free)
         columns[f"identifier {skeleton(str(name))}"] = cells.series(text)
     return holdout.row_hashes(pd.DataFrame(columns, index=table.features.index, copy=False))
 
 
-def _spelling_free(values: Text) -> Text:
+def spelling_free(values: Text) -> Text:
     """Identifiers without what saving may change: case, marks, zeros, the order in a date."""
     text = np.array([normalise.code(value) for value in values.to_pylist()], dtype=object)
     readings = dates.Readings.of(values)

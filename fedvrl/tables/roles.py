@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import chain
 
 from fedvrl.errors import InputError
 from fedvrl.study import Study, toml_key, toml_value
@@ -11,12 +12,15 @@ from fedvrl.tables.sheet import Sheet, listing, quote
 
 @dataclass(frozen=True)
 class Roles:
-    """Each dict leads from a column's name in the study to its header in the table."""
+    """Each dict leads from a column's name in the study to its header in the table.
+
+    An identifier may be spread over several headers, as a full name is.
+    """
 
     label: str | None
     id: str | None
     truth: str | None
-    identifiers: dict[str, str]
+    identifiers: dict[str, list[str]]
     shared: dict[str, str]
     features: dict[str, str]
 
@@ -38,7 +42,7 @@ def assign_roles(
     spec = study.parties[party]
     headers = _Headers(study, party, sheet)
     label = headers.need(study.label) if training and spec.labels else headers.get(study.label)
-    identifiers = {name: headers.need(name) for name in study.linkage.identifiers}
+    identifiers = {name: headers.parts(name) for name in study.linkage.identifiers}
     shared = {name: headers.need(name) for name in study.shared}
     id_ = spec.id and headers.need(spec.id, "id")
     truth = spec.truth and (
@@ -46,7 +50,7 @@ def assign_roles(
     )
     ignored = {headers.need(n, "ignore") if training else headers.get(n) for n in spec.ignore}
     if spec.features is None:
-        taken = {label, id_, truth, *identifiers.values(), *shared.values(), *ignored}
+        taken = {label, id_, truth, *chain(*identifiers.values()), *shared.values(), *ignored}
         if party == study.lead:  # held-out rows all lie beyond the training range of this column
             taken |= {headers.get(name) for name in study.holdout_from or ()}
         own = {name: header for name, header in headers.named.items() if header not in taken}
@@ -86,8 +90,14 @@ class _Headers:
                 renamed[header] = new
             elif not find(new, self._headers):
                 raise self._lacks(old, "rename")
+        self._parts = {
+            name: [header for header, new in renamed.items() if find(new, [name])]
+            for name in study.linkage.identifiers
+            if not find(name, study.shared)
+        }
         for header, name in renamed.items():
-            others = {renamed.get(h, h): h for h in self._headers if h != header}
+            joined = self._parts.get(find(name, self._parts) or "") or [header]
+            others = {renamed.get(h, h): h for h in self._headers if h not in joined}
             if clash := find(name, others):
                 raise InputError(
                     f"After rename under {self._section}, {sheet.name} has two columns called "
@@ -103,6 +113,13 @@ class _Headers:
         header = self.get(name)
         if header is None:
             raise self._lacks(name, key)
+        return self._single(header, key)
+
+    def parts(self, identifier: str) -> list[str]:
+        """The headers that are renamed to an identifier, in the order of ``rename``."""
+        return [self._single(h) for h in self._parts.get(identifier, ())] or [self.need(identifier)]
+
+    def _single(self, header: str, key: str | None = None) -> str:
         if header in self._sheet.repeated and key != "ignore":
             raise InputError(
                 f"{self._sheet.name} has more than one column called {quote(header)}. "

@@ -121,3 +121,10 @@ def test_the_public_encoding_comes_from_the_study_alone():
     assert binned.encode(rows).tolist() == [[1, 0, 0], [0, 0, 1], [0, 1, 0]]
     with pytest.raises(InputError, match='public bounds or categories for "income"'):
         Features.public(["age", "income"], study)
+
+
+def test_unreadable_numbers_in_scoring_are_said_to_count_as_missing(caplog):
+    frame = pd.DataFrame({"default": [0, 1] * 20, "x": np.arange(40.0)})
+    features = Features.fit(frame[["x"]], study_of(frame))
+    features.encode(pd.DataFrame({"x": ["plenty"]}))
+    assert ("count as missing" in caplog.text, "plenty" in caplog.text) == (True, False)

@@ -1,10 +1,11 @@
-from datetime import date
+from datetime import date, time
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from fedvrl.errors import InputError
+from fedvrl.study import Study
 from fedvrl.tables.party import load_evaluation, load_party
 from tests.tables.customers import customers, load, load_customers, study_of
 
@@ -21,6 +22,9 @@ def labelled(values, **settings):
         ([0, 1], None, [-1, 1], ("0", "1")),
         ([1, -1], None, [1, -1], ("-1", "1")),
         (["Yes", "NO", "y"], None, [1, -1, 1], ("NO", "Yes")),
+        (["Sí", "No", "SI"], None, [1, -1, 1], ("No", "Sí")),
+        (["FALSCH", "WAHR"], None, [-1, 1], ("FALSCH", "WAHR")),
+        (["ja", "nein"], "nein", [-1, 1], ("ja", "nein")),
         ([True, False], "yes", [1, -1], ("false", "true")),
         (["2", "4,0"], 4, [-1, 1], ("2", "4,0")),
         (["Bad", "good", "fair"], "BAD", [1, -1, -1], ("not Bad", "Bad")),
@@ -156,3 +160,28 @@ def test_the_evaluation_table_is_cut_among_the_parties():
     assert parts["bank"].labels.tolist() == [-1, 1]
     with pytest.raises(InputError, match=r'no column "bank\.x"'):
         load_evaluation(study.replace(evaluation=bank), tables)
+
+
+@pytest.mark.parametrize(
+    ("values", "days"),
+    [
+        (pd.to_timedelta(["36h", "-6h", None]), [1.5, -0.25, np.nan]),
+        ([time(6), time(18), None], [0.25, 0.75, np.nan]),
+        (["2 days", "1 day, 12:00:00", "30:00"], [2, 1.5, 1.25]),
+    ],
+)
+def test_durations_and_times_of_day_are_numbers_of_days(values, days):
+    table = load(pd.DataFrame({"default": [0, 1, 0], "x": values}))
+    np.testing.assert_allclose(table.features["x"], days)
+
+
+def test_columns_renamed_to_one_identifier_are_joined():
+    frame = pd.DataFrame(
+        {"default": [0, 1], "last": ["Ng", "Roy"], "first": ["Al", None], "x": [1, 2]}
+    )
+    party = {"data": frame, "labels": True, "rename": {"first": "name", "last": "name"}}
+    study = Study(label="default", parties={"a": party, "b": {"data": frame}})
+    table = load_party(study.replace(linkage={"identifiers": ["name"]}), "a")
+    assert (table.identifiers["name"].tolist(), list(table.features)) == (["Al Ng", "Roy"], ["x"])
+    with pytest.raises(InputError, match='two columns called "name"'):
+        load_party(study, "a")
