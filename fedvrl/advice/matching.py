@@ -1,32 +1,52 @@
 """Finding the columns that two files have in common, by name and by what they hold."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fedvrl.advice import signs
+from fedvrl.arrays import Int64s
 from fedvrl.tables import cells
 from fedvrl.tables.names import skeleton
 
 _MOST_VALUES = 20_000
 _FEW_LEVELS = 60
+_FEW_CODES = 4
+_MOST_KEYS = 4
+_LEAST_PEOPLE, _MOST_PEOPLE = 30, 500
 
 
 @dataclass(eq=False)
 class Seen:
-    """One column of one file, typed."""
+    """One column of one file, typed; or the columns headed ``parts``, joined into a full name."""
 
     header: str
     values: "pd.Series[Any]"
     is_date: bool = False
+    parts: tuple[str, ...] = ()
 
     @cached_property
     def meaning(self) -> str | None:
+        known = self.values.dropna().head(100)
+        if not self.is_numeric and known.str.fullmatch(r"\S+@\S+\.\w+").sum() > 0.8 * len(known):
+            return "email"
         return signs.meaning(self.header)
+
+    @cached_property
+    def codes(self) -> "pd.Series[str]":
+        return signs.squeezed(self.values)
+
+    @cached_property
+    def words(self) -> float:
+        """The mean number of words in a cell."""
+        text = cells.series(cells.written(self.values.dropna().head(1000)))
+        return float(text.str.count(r"\S+").sum() / max(1, len(text)))
 
     @cached_property
     def distinct(self) -> int:
@@ -55,26 +75,114 @@ class Seen:
     @cached_property
     def vocabulary(self) -> set[Any]:
         """The distinct values, or for varied text their words."""
+        if self.is_id:
+            return set(self.codes.dropna())
         values = self.values.dropna().drop_duplicates()
-        if self.is_varied_text and not self.is_id:
+        if self.is_varied_text:
             return set(values.sort_values().head(_MOST_VALUES).str.findall(r"\w\w+").explode())
         return set(values)
 
 
-def match_columns(ours: list[Seen], theirs: list[Seen]) -> dict[Seen, Seen]:
-    """For each of our columns that has one, its counterpart. The likeliest pairs are made first."""
+@dataclass
+class Matching:
+    """``pairs`` gives our columns their counterparts.
+
+    ``rows`` are some of our rows and of theirs that seem to be the same people; maybe none.
+    """
+
+    pairs: dict[Seen, Seen]
+    rows: tuple[Int64s, Int64s]
+
+    def agreement(self, a: Seen, b: Seen) -> float:
+        return signs.agreement(a.values.iloc[self.rows[0]], b.values.iloc[self.rows[1]])
+
+    def differs(self, a: Seen) -> bool:
+        """Whether our column and its counterpart say different things of the same people."""
+        return self.agreement(a, self.pairs[a]) < signs.UNRELATED
+
+
+def match_columns(ours: list[Seen], theirs: list[Seen]) -> Matching:
+    """By name, then by the values that they hold, then by what they say of the same people."""
     by_name = {skeleton(column.header): column for column in theirs}
     pairs = {a: b for a in ours if (b := by_name.pop(skeleton(a.header), None))}
-    ours, theirs = (
-        [a for a in ours if a not in pairs],
-        [b for b in theirs if b not in pairs.values()],
-    )
-    candidates = [(a, b) for a in filter(_telling, ours) for b in filter(_telling, theirs)]
-    scored = [(_likeness(a, b), a, b) for a, b in candidates]
+    named = set(pairs)
+    left, right = (list(filter(_telling, side)) for side in _unpaired(ours, theirs, pairs))
+    _pair_off([(_likeness(a, b), a, b) for a in left for b in right], pairs)
+    found = Matching(pairs, _common_rows(pairs))
+    for a, b in list(pairs.items()):
+        guessed = a not in named and not (a.meaning and a.meaning == b.meaning)
+        if guessed and found.differs(a):
+            del pairs[a]
+    if len(found.rows[0]):
+        _pair_off(list(_equal_in_rows(*_unpaired(ours, theirs, pairs), found)), pairs)
+    return found
+
+
+def _unpaired(
+    ours: list[Seen], theirs: list[Seen], pairs: dict[Seen, Seen]
+) -> tuple[list[Seen], list[Seen]]:
+    taken = {*pairs, *pairs.values()}
+    return [a for a in ours if a not in taken], [b for b in theirs if b not in taken]
+
+
+def _pair_off(scored: list[tuple[float, Seen, Seen]], pairs: dict[Seen, Seen]) -> None:
+    """The likeliest pairs are made first."""
     for score, a, b in sorted(scored, key=lambda item: -item[0]):
         if score >= 0.5 and a not in pairs and b not in pairs.values():
             pairs[a] = b
-    return pairs
+
+
+def _common_rows(pairs: dict[Seen, Seen]) -> tuple[Int64s, Int64s]:
+    """Rows that alone in their files share as many as possible of the identifying columns."""
+    keys = [a for a in pairs if not a.is_id and (a.meaning in signs.PERSONAL or a.is_varied_text)]
+    keys = sorted(keys, key=lambda a: -a.distinct)[:_MOST_KEYS]
+    for size in range(len(keys), 0, -1):
+        for chosen in combinations(keys, size):
+            if size == 1 and (chosen[0].is_date or signs.uniqueness(chosen[0].values) < 0.9):
+                continue
+            ours, theirs = _key(chosen), _key([pairs[a] for a in chosen])
+            rows = _equal_rows(ours, theirs)
+            # Strangers in two files are namesakes about as often as strangers in one.
+            by_chance = min(
+                2 * one.duplicated().mean() * len(other)
+                for one, other in ((ours, theirs), (theirs, ours))
+            )
+            if len(rows[0]) >= max(_LEAST_PEOPLE, 3 * by_chance):
+                return _sample(rows)
+    return np.zeros(0, np.int64), np.zeros(0, np.int64)
+
+
+def _key(columns: Sequence[Seen]) -> pd.DataFrame:
+    return pd.DataFrame({at: column.codes for at, column in enumerate(columns)}).dropna()
+
+
+def _equal_rows(ours: pd.DataFrame, theirs: pd.DataFrame) -> tuple[Int64s, Int64s]:
+    left, right = (side.drop_duplicates(keep=False).reset_index() for side in (ours, theirs))
+    joined = left.merge(right, on=list(ours.columns))
+    return joined["index_x"].to_numpy(), joined["index_y"].to_numpy()
+
+
+def _sample(rows: tuple[Int64s, Int64s]) -> tuple[Int64s, Int64s]:
+    step = 1 + len(rows[0]) // _MOST_PEOPLE
+    return rows[0][::step], rows[1][::step]
+
+
+def _equal_in_rows(
+    ours: list[Seen], theirs: list[Seen], found: Matching
+) -> Iterator[tuple[float, Seen, Seen]]:
+    """Columns that are mostly equal for the same people, whatever they are called."""
+
+    def hashed(column: Seen, rows: Int64s) -> Any:
+        return pd.util.hash_array(signs.squeezed(column.values.iloc[rows]).to_numpy(object))
+
+    theirs = [b for b in theirs if b.distinct > _FEW_CODES]
+    others = np.array([hashed(b, found.rows[1]) for b in theirs])
+    for a in ours:
+        if theirs and a.distinct > _FEW_CODES:
+            equal = (others == hashed(a, found.rows[0])).mean(axis=1)
+            b = theirs[int(equal.argmax())]
+            if equal.max() > 0.7 and (score := found.agreement(a, b)) > 0.7:
+                yield score, a, b
 
 
 def _telling(column: Seen) -> bool:
@@ -85,7 +193,11 @@ def _telling(column: Seen) -> bool:
 def _likeness(a: Seen, b: Seen) -> float:
     if a.meaning and b.meaning:
         return 2.0 if a.meaning == b.meaning else 0.0
-    if a.is_numeric != b.is_numeric or a.is_date != b.is_date or a.is_id != b.is_id:
+    if (
+        a.is_id != b.is_id
+        or a.is_date != b.is_date
+        or (a.is_numeric != b.is_numeric and not a.is_id)
+    ):
         return 0.0
     common = len(a.vocabulary & b.vocabulary)
     overlap = common / max(1, min(len(a.vocabulary), len(b.vocabulary)))
@@ -111,32 +223,19 @@ def same_people(a: Seen, b: Seen, others: list[tuple[Seen, Seen]]) -> bool:
 
     Rows with equal codes must agree in the ``others``, the columns in common, well above chance.
     """
-    left, right = (
-        pd.DataFrame({"code": side.values, "row": np.arange(len(side.values))})
-        .dropna()
-        .drop_duplicates("code")
-        for side in (a, b)
-    )
-    if a.is_numeric != b.is_numeric:
+    left, right = (_key([side]).drop_duplicates() for side in (a, b))
+    rows, partners = _sample(_equal_rows(left, right))
+    if len(rows) < 5:
         return False
-    joined = left.merge(right, on="code").head(2000)
-    if len(joined) < 5:
-        return False
-    rows, partners = joined["row_x"].to_numpy(), joined["row_y"].to_numpy()
-    if not others:
-        return not a.is_numeric or float(np.ptp(left["code"].to_numpy())) > 1.5 * len(left)
-    shuffled = np.random.default_rng(0).permutation(partners)
-    for ours, theirs in others:
-        found, chance = (_agreement(ours, rows, theirs, other) for other in (partners, shuffled))
-        if found - chance > 0.4 * (1 - chance) and chance < 0.9:
-            return True
-    return False
+    found = [signs.agreement(x.values.iloc[rows], y.values.iloc[partners]) for x, y in others]
+    if not np.isnan(found).all():
+        return bool(np.nanmax(found) > 0.4)
+    return not a.is_numeric or float(a.values.max() - a.values.min()) > 1.5 * len(left)
 
 
-def _agreement(a: Seen, rows: Any, b: Seen, partners: Any) -> float:
-    """The share of pairs whose values begin alike."""
-    ours, theirs = (
-        cells.series(cells.written(side.values.iloc[at])).str[:8]
-        for side, at in ((a, rows), (b, partners))
+def spelled_alike(a: Seen, b: Seen) -> bool:
+    """Whether the codes that two ID columns have in common are written in the same way."""
+    as_written = set(cells.categories(a.values).to_pylist()) & set(
+        cells.categories(b.values).to_pylist()
     )
-    return float((ours == theirs).mean())
+    return len(as_written) >= 0.99 * len(a.vocabulary & b.vocabulary)

@@ -12,14 +12,16 @@ from fedvrl.arrays import Int64s
 from fedvrl.linkage import normalise
 from fedvrl.study import Study, toml_key
 from fedvrl.tables import cells
+from fedvrl.tables.cells import Text
 from fedvrl.tables.codings import Levels
 from fedvrl.tables.features import Features
 from fedvrl.tables.names import find
-from fedvrl.tables.party import PartyTable
+from fedvrl.tables.party import PartyTable, spelling_free
 from fedvrl.tables.sheet import counted, listing, quote
 
 FEW_OF_A_CLASS = 50
 _SAMPLE = 50_000
+_MORE_THAN_NAMESAKES = 0.1
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,12 @@ def of_party(study: Study, table: PartyTable, features: Features) -> Iterator[st
             yield f"{subject} looks like an ID but is a feature. Make it the id, or {ignore}."
         elif signs.meaning(name) in signs.PERSONAL - {"date_of_birth", "postcode"}:
             yield f"{subject} identifies people but is a feature. To leave it out, {ignore}."
+        elif not is_date and (code := signs.stand_in(column)) is not None:
+            yield (
+                f"{subject} is {cells.number_text(code)} in {(column == code).mean():.0%} of the "
+                "rows, far from its other values. If that means unknown, blank those cells, or "
+                'set basis = "binned" under [study].'
+            )
         else:
             yield from _pooled(subject, column, features, name)
     for name, column in dict(_columns(table.features) + _columns(table.shared)).items():
@@ -73,9 +81,21 @@ def of_parties(study: Study, tables: Mapping[str, PartyTable]) -> Iterator[str]:
     """The warnings that need every party's file."""
     lead, *partners = (tables[name] for name in study.names)
     for partner in partners:
+        rows, partners_rows = known_pairs(lead, partner)
+        overlap = len(rows) > _MORE_THAN_NAMESAKES * min(len(lead), len(partner))
         for name in study.shared:
-            yield from _coded_differently(name, lead, partner)
-        if study.evaluation is not None and not len(known_pairs(lead, partner)[0]):
+            ours_known = lead.shared[name].iloc[rows[:_SAMPLE]]
+            theirs_known = partner.shared[name].iloc[partners_rows[:_SAMPLE]]
+            if miscoded := list(_coded_differently(name, lead, partner)):
+                yield from miscoded
+            elif overlap and signs.agreement(ours_known, theirs_known) < signs.UNRELATED:
+                yield (
+                    f"The shared column {quote(name)} differs between {lead.name} and "
+                    f"{partner.name} for the people known to be in both files. If codes are "
+                    f"swapped, add recode under [parties.{partner.name}]. If they are two facts, "
+                    f"remove it from shared, so that the model can use {partner.name}'s too."
+                )
+        if study.evaluation is not None and not len(rows):
             continue  # the study is meant for parties with nobody in common
         for name in study.linkage.identifiers:
             ours, theirs = (_vocabulary(table.identifiers[name]) for table in (lead, partner))
@@ -84,7 +104,6 @@ def of_parties(study: Study, tables: Mapping[str, PartyTable]) -> Iterator[str]:
                     f"The identifier {quote(name)} has no value in common at {lead.name} and "
                     f"{partner.name}. Check that it is the same thing, written the same way."
                 )
-        rows, partners_rows = known_pairs(lead, partner)
         if lead.truth is not None and partner.truth is not None and not len(rows):
             yield f"No truth value of {lead.name} occurs at {partner.name}. Check both truth keys."
         assert lead.labels is not None
@@ -103,14 +122,40 @@ def of_parties(study: Study, tables: Mapping[str, PartyTable]) -> Iterator[str]:
 
 
 def known_pairs(lead: PartyTable, partner: PartyTable) -> tuple[Int64s, Int64s]:
-    """Rows that are the same person, by the truth, or else by identifiers equal as written."""
+    """Rows that are the same person, by the truth, or else by equal identifiers."""
     if lead.truth is not None and partner.truth is not None:
-        keys = [pd.Series(lead.truth), pd.Series(partner.truth)]
-    elif lead.identifiers.shape[1]:
-        keys = [_identity(table.identifiers) for table in (lead, partner)]
-    else:
+        return _equal(pd.Series(lead.truth), pd.Series(partner.truth))
+    if not lead.identifiers.shape[1]:
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    ours, theirs = (key.drop_duplicates() for key in keys)
+    as_written = _equal(_identity(lead.identifiers), _identity(partner.identifiers))
+    if len(as_written[0]) > _MORE_THAN_NAMESAKES * min(len(lead), len(partner)):
+        return as_written
+    ours, theirs = (table.identifiers.apply(_respelled) for table in (lead, partner))
+    usable = [name for name in ours if _distinct(ours[name]) & _distinct(theirs[name])]
+    if not usable or _identity(ours[usable]).duplicated(keep=False).mean() > 0.02:
+        return as_written
+    return _equal(_identity(ours[usable]), _identity(theirs[usable]))
+
+
+def _respelled(column: "pd.Series[str]") -> "pd.Series[str]":
+    """Identifiers in one spelling, and with a name's words in one order."""
+
+    def convert(values: Text) -> Text:
+        texts = [
+            "".join(sorted(words)) if "".join(words := normalise.words(value)).isalpha() else value
+            for value in values.to_pylist()
+        ]
+        return spelling_free(cells.written(pd.Series(texts, dtype="str")))
+
+    return cells.series(cells.on_distinct(cells.written(column), convert))
+
+
+def _distinct(column: "pd.Series[str]") -> set[str]:
+    return set(column.drop_duplicates().tolist()) - {""}
+
+
+def _equal(ours: "pd.Series[Any]", theirs: "pd.Series[Any]") -> tuple[Int64s, Int64s]:
+    ours, theirs = ours.drop_duplicates(), theirs.drop_duplicates()
     found = pd.Index(theirs).get_indexer(pd.Index(ours))
     return ours.index.to_numpy()[found >= 0], theirs.index.to_numpy()[found[found >= 0]]
 
@@ -127,11 +172,11 @@ def _columns(frame: pd.DataFrame) -> "list[tuple[str, pd.Series[Any]]]":
 def _vocabulary(column: "pd.Series[str]") -> set[str]:
     """The words of a column. Digits are kept apart from it in pairs, as dates are respelled."""
     values = column.drop_duplicates().sort_values().head(_SAMPLE)
-    found = {normalise.code(word) for value in values for word in normalise.words(value)}
+    found = {normalise.code(word) for value in values for word in (value, *normalise.words(value))}
     years = {
         part for word in found if len(word) == 8 and word.isdigit() for part in (word[:4], word[4:])
     }
-    return found | years
+    return (found | years) - {""}
 
 
 def _leaks(table: PartyTable, rows: Int64s, labels: Any) -> Iterator[Leak]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.advice import signs
-from fedvrl.advice.matching import Seen, match_columns, same_people
+from fedvrl.advice.matching import Seen, match_columns, same_people, spelled_alike
 from fedvrl.errors import InputError, did_you_mean
 from fedvrl.study import MAX_PARTIES, check_party_name
 from fedvrl.tables import cells
@@ -23,9 +23,10 @@ _CERTAIN_LEAK = 0.995
 _MOST_SHARED_VALUES = 120
 _LEAK_ROWS = 50_000
 _SEXES = (
-    {"f", "female", "w", "woman", "weiblich", "femme"},
-    {"m", "male", "man", "männlich", "homme"},
+    {"f", "female", "w", "woman", "weiblich", "femme", "mujer", "v", "vrouw"},
+    {"m", "male", "man", "männlich", "homme", "hombre"},
 )
+_EXPORT_STAMP = r"(?:[_-](?:export|extract|final|copy|v\d+|\d{4}(?:[_-]?\d\d){0,2}))+$"
 
 
 @dataclass
@@ -77,6 +78,7 @@ def propose(paths: Sequence[Path], label: str, positive: str | None = None) -> P
     proposal = _with_labels(parties, label, positive)
     for party in parties:
         _look_at_columns(party, proposal.label)
+    _join_names(parties)
     placed = _place_common_columns(proposal)
     for party in parties:
         _place_own_columns(party, placed)
@@ -88,9 +90,12 @@ def _party_names(paths: Sequence[Path]) -> list[str]:
     stems = [path.name.partition(".")[0] for path in paths]
     if len(set(map(fold, stems))) == 1:
         stems = [path.resolve().parent.name for path in paths]
+    stems = [re.sub(r"[^\w-]+", "_", fold(stem)).strip("_-") for stem in stems]
+    if len(set(bare := [re.sub(_EXPORT_STAMP, "", stem) for stem in stems])) == len(stems):
+        stems = bare
     names: list[str] = []
     for number, stem in enumerate(stems, 1):
-        name = re.sub(r"[^\w-]+", "_", fold(stem)).strip("_-")[:36]
+        name = stem[:36]
         try:
             check_party_name(name)
         except InputError:
@@ -135,17 +140,45 @@ def _look_at_columns(party: PartyProposal, label: str) -> None:
             layout_notes.append(str(error))
         party.columns.append(Seen(header, values, header in reader.date_columns))
     party.sheet.notes[:] = layout_notes
+    meanings = {column.meaning: column for column in party.columns}
+    name = meanings.get("name")
+    if name and name.words < 1.5 and "given_name" in meanings and "surname" not in meanings:
+        name.meaning = "surname"
+
+
+def _join_names(parties: list[PartyProposal]) -> None:
+    """If a file has only full names, the others' given names and surnames count as one column."""
+    named = [{column.meaning: column for column in party.columns} for party in parties]
+    split = [{"given_name", "surname"} <= set(columns) for columns in named]
+    whole = [columns.get("name") for columns, two in zip(named, split, strict=True) if not two]
+    if not whole or not all(name and name.words >= 1.5 for name in whole):
+        return
+    for party, columns in zip(parties, named, strict=True):
+        if "name" not in columns:
+            parts = columns["given_name"], columns["surname"]
+            values = cells.series(cells.joined(cells.written(part.values) for part in parts))
+            name = Seen("name", values, parts=(parts[0].header, parts[1].header))
+            party.columns = [
+                name if c is parts[0] else c for c in party.columns if c is not parts[1]
+            ]
 
 
 def _place_common_columns(proposal: Proposal) -> set[Seen]:
     """Identifiers, shared columns and a common ID: the columns that every file has."""
     lead, *partners = proposal.parties
     matches = [match_columns(lead.columns, partner.columns) for partner in partners]
-    common = [[a, *(m[a] for m in matches)] for a in lead.columns if all(a in m for m in matches)]
+    common = [
+        [a, *(match.pairs[a] for match in matches)]
+        for a in lead.columns
+        if a.distinct > 1 and all(a in match.pairs for match in matches)
+    ]
     codes = [group for group in common if all(column.is_id for column in group)]
     placed: set[Seen] = set()
     for group in common:
         if group in codes:
+            continue
+        if not any(c.meaning for c in group) and any(m.differs(group[0]) for m in matches):
+            proposal.unshared.append(group[0].header)
             continue
         if _identifies(group):
             proposal.identifiers.append(_agree_on_name(proposal, group))
@@ -165,10 +198,12 @@ def _place_common_columns(proposal: Proposal) -> set[Seen]:
             same_people(group[0], group[i], [(other[0], other[i]) for other in evidence])
             for i in range(1, len(group))
         ):
+            is_truth = all(spelled_alike(group[0], other) for other in group[1:])
             for party, column in zip(proposal.parties, group, strict=True):
-                party.truth = column.header
-            if not proposal.identifiers:
-                proposal.identifiers, proposal.exact = [_agree_on_name(proposal, group)], True
+                party.truth = column.header if is_truth else None
+            if not (is_truth and proposal.identifiers):
+                proposal.exact = not proposal.identifiers
+                proposal.identifiers.append(_agree_on_name(proposal, group))
             placed.update(group)
             break
     return placed
@@ -198,6 +233,8 @@ def _sex_codes(ours: Seen, theirs: Seen) -> dict[str, str]:
     if "sex" not in (ours.meaning, theirs.meaning):
         return {}
     codes: dict[str, str] = {}
+    if any({"h", "m"} <= column.vocabulary for column in (ours, theirs)):
+        return {}  # beside hombre, m is mujer
     for words in _SEXES:
         if len(own := words & ours.vocabulary) == 1:
             codes |= dict.fromkeys(sorted(words & theirs.vocabulary - own), *own)
@@ -207,7 +244,7 @@ def _sex_codes(ours: Seen, theirs: Seen) -> dict[str, str]:
 def _agree_on_name(proposal: Proposal, group: list[Seen]) -> str:
     """The usual name if a party uses it, else the plainest that is free in every file."""
     headers = [column.header for column in group]
-    if len(set(map(skeleton, headers))) == 1:
+    if len(set(map(skeleton, headers))) == 1 and not any(column.parts for column in group):
         return headers[0]
     meanings = {column.meaning for column in group}
     options = sorted(
@@ -216,9 +253,10 @@ def _agree_on_name(proposal: Proposal, group: list[Seen]) -> str:
     )
     others = [c.header for party in proposal.parties for c in party.columns if c not in group]
     name = next((o for o in options if not find(o, others)), f"{options[0]} (common)")
-    for party, header in zip(proposal.parties, headers, strict=True):
-        if not find(name, [header]):
-            party.rename[header] = name
+    for party, column in zip(proposal.parties, group, strict=True):
+        for header in column.parts or [column.header]:
+            if not find(name, [header]):
+                party.rename[header] = name
     return name
 
 
@@ -234,6 +272,8 @@ def _place_own_columns(party: PartyProposal, placed: set[Seen]) -> None:
             party.ignore[header] = "an ID"
         elif column.meaning in signs.PERSONAL - {"date_of_birth"}:
             party.ignore[header] = "identifies people, and not every party has it"
+        elif column.distinct <= 1 and column.values.count() in (0, len(column.values)):
+            party.ignore[header] = "the same in every row"
         elif header in party.unsettled:
             party.features.append(column)
         elif (

@@ -12,6 +12,7 @@ from fedvrl.linkage.steps import check_study
 from fedvrl.messages.shapes import CONSTANT, LABEL
 from fedvrl.privacy.design import Design
 from fedvrl.study import Study
+from fedvrl.tables.cells import holds_numbers
 from fedvrl.tables.features import Features
 from fedvrl.tables.party import PartyTable, load_evaluation, load_party
 from fedvrl.tables.sheet import listing
@@ -88,6 +89,12 @@ def _against_linked(study: Study, sizes: list[Size]) -> str | None:
 
 
 def _against_rados(study: Study) -> str | None:
+    joinable = study.linkage.identifiers or study.linkage.method == COSINE
+    if not joinable and study.evaluation is None and _against_ideal(study):
+        return (
+            "can train, but `fedvrl compare` cannot score it without identifiers, a truth or an "
+            "evaluation table."
+        )
     if not study.shared and not all(party.labels for party in study.parties.values()):
         return "runs, but gains nothing without shared columns, or labels at every party."
     return None
@@ -95,9 +102,13 @@ def _against_rados(study: Study) -> str | None:
 
 def _against_privacy(study: Study, tables: Mapping[str, PartyTable]) -> str | None:
     columns = {name: [str(c) for c in table.features] for name, table in tables.items()}
-    used = dict.fromkeys([*study.shared, *(c for names in columns.values() for c in names)])
-    if lacking := [name for name in used if study.column(name) is None]:
-        return f"cannot run without bounds or categories in [columns] for {listing(lacking, 4)}."
+    lacking: dict[str, dict[str, None]] = {"bounds": {}, "categories": {}}
+    for table in tables.values():
+        for name, column in (*table.shared.items(), *table.features.items()):
+            if study.column(str(name)) is None:
+                lacking["bounds" if holds_numbers(column) else "categories"][str(name)] = None
+    if needs := [f"{key} for {listing(names, 12)}" for key, names in lacking.items() if names]:
+        return f"cannot run until [columns] gives public {'; and '.join(needs)}."
     try:
         for name, names in columns.items():
             Design.of(study, name, names)

@@ -5,40 +5,52 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from fedvrl.arrays import Floats, Integers
 from fedvrl.evaluation.metrics import auc
+from fedvrl.linkage import normalise
 from fedvrl.tables import cells
 from fedvrl.tables.binning import choose_cuts
 
 LEAK_AUC = 0.98
+UNRELATED = 0.2
+"""Two columns whose ``agreement`` is under this are not the same fact."""
 _ENOUGH_ROWS = 20
 
 _MEANINGS = {
-    "given_name": r"(given|first|fore|christian|f)names?|first|vorname|prenom|nombre",
-    "surname": r"(sur|last|family|l)name|last|nachname|nom|apellidos?",
+    "given_name": r"(given|first|fore|christian|f)names?|first|vorname|prenom|nombre|voornaam",
+    "surname": r"(sur|last|family|l)name|last|(nach|familien)name|nom(defamille)?|apellidos?"
+    r"|achternaam|cognome|sobrenome",
     "middle_name": r"middle(names?|initial)",
-    "name": r"(full|legal)?name",
-    "date_of_birth": r"dob|(dateof)?birth(date|day|dt)?|born|geburtsdatum|datedenaissance",
-    "postcode": r"(post|postal|zip|pin)code|zip|plz|codepostal",
-    "address": r"(street|home|postal)?addr(ess)?(line)?1?|street",
-    "email": r"e?mail(addr(ess)?)?",
-    "phone": r"(tele|mobile|cell)?phone(no|number)?|mobile(no|number)?|tel",
+    "name": r"(full|legal)?name|naam|nome|nomcomplet|nombrecompleto",
+    "date_of_birth": r"dob|(dateof)?birth(date|day|dt)?|born|geb(urts|oorte)?dat(um)?"
+    r"|datedenaissance|fecha(de)?nacimiento|data(di|de)?nasc(ita|imento)",
+    "postcode": r"(post|postal|zip|pin)code|zip|plz|postleitzahl|cod(e|igo)postal",
+    "address": r"(street|home|postal)?addr(ess)?(line)?1?|street|strasse|adress?e?|anschrift"
+    r"|direccion|indirizzo",
+    "email": r"e?mail(add?r(esse?)?)?|courriel|correo(electronico)?",
+    "phone": r"(tele|mobile|cell)?phone(no|number)?|mobile(no|number)?|tel"
+    r"|telefon[eo]?|telefoo?nnummer|telefoon",
     "national_id": r"ssn|nino|(socsec|socialsecurity|passport)(id|no|number)?|nationalid",
-    "sex": r"sex|gender|geschlecht|sexe",
-    "age": r"age(years|inyears)?",
-    "city": r"city|town|suburb",
+    "sex": r"sex[eo]?|gender|geschlecht|genero|geslacht|sesso",
+    "age": r"age(years|inyears)?|alter|edad|idade|leeftijd",
+    "city": r"city|town|suburb|(wohn)?ort|ville|ciudad|woonplaats",
 }
 PERSONAL = frozenset(_MEANINGS) - {"sex", "age", "city"}
-_OWNER = r"(customer|cust|client|patient|member|policyholder|holder|applicant|person|user)?"
+_OWNER = (
+    r"(customer|cust|client|patient|pat|pt|member|mbr|policyholder|holder|applicant|person|user"
+    r"|employee|emp|student)?"
+)
+_SHORT = {"nm": "name", "dt": "date", "cd": "code", "nbr": "number", "num": "number"}
 _ID_WORDS = {"id", "uid", "uuid", "guid", "key", "no", "nr", "ref", "index", "entity", "fips"}
 _ID_ENDINGS = r"(row|record|account|customer|client|patient|member|policy|case|code)(id|number|num)"
 
 
 def meaning(header: str) -> str | None:
     """What a header commonly stands for, under the name that studies give it."""
-    letters = re.sub(r"[\W_]", "", header.casefold().replace("é", "e"))
-    found = (k for k, pattern in _MEANINGS.items() if re.fullmatch(f"{_OWNER}({pattern})", letters))
+    letters = normalise.text("".join(_SHORT.get(word, word) for word in words(header)))
+    found = (k for k, p in _MEANINGS.items() if re.fullmatch(f"{_OWNER}({p})(code)?", letters))
     return next(found, None)
 
 
@@ -109,6 +121,48 @@ def _rates(codes: Integers, positive: Any, rows: Any) -> Floats:
     hits = np.bincount(codes[rows], positive[rows], size) + positive.mean()
     rates: Floats = (hits / (np.bincount(codes[rows], minlength=size) + 1))[codes]
     return rates
+
+
+def stand_in(column: "pd.Series[Any]") -> float | None:
+    """A code such as -999 that is common and lies far from a column's other numbers."""
+    if not cells.holds_numbers(column):
+        return None
+    known = column.dropna()
+    for end in known.min(), known.max():
+        rest = known[known != end]
+        if not re.fullmatch(r"-?9{2,}", cells.number_text(float(end))) or rest.nunique() < 5:
+            continue
+        gap = (rest - end).abs().min()
+        if len(rest) <= 0.99 * len(known) and gap > 2 * (rest.max() - rest.min()):
+            return float(end)
+    return None
+
+
+def squeezed(column: "pd.Series[Any]") -> "pd.Series[str]":
+    """A typed column as text, without the marks and leading zeros that two copies may differ in."""
+    text = cells.written(column)
+    if not cells.holds_numbers(column):
+        text = pc.replace_substring_regex(text, r"^[0\pZ\pP]+|[\pZ\pP]", "")
+    return cells.series(text)
+
+
+def agreement(a: "pd.Series[Any]", b: "pd.Series[Any]") -> float:
+    """How far two typed columns agree row by row: 1 if always, 0 by chance, NaN if unknown.
+
+    Cohen's kappa, where text need only begin alike. For numbers, the cube of their rank
+    correlation if that is higher: ages taken a year apart are the same fact.
+    """
+    a, b = a.reset_index(drop=True), b.reset_index(drop=True)
+    known = a.notna() & b.notna()
+    a, b = a[known], b[known]
+    if len(a) < _ENOUGH_ROWS or min(a.nunique(), b.nunique()) < 2:
+        return np.nan
+    ours, theirs = (squeezed(side).str[:8] for side in (a, b))
+    chance = ours.value_counts(normalize=True).mul(theirs.value_counts(normalize=True)).sum()
+    kappa = float(((ours == theirs).mean() - chance) / (1 - chance)) if chance < 1 else np.nan
+    if cells.holds_numbers(a) and cells.holds_numbers(b):
+        return float(np.fmax(kappa, a.rank().corr(b.rank()) ** 3))
+    return kappa
 
 
 def distance(a: "pd.Series[Any]", b: "pd.Series[Any]") -> float:

@@ -25,7 +25,8 @@ def study_of(bank=BANK, insurer=INSURER, **settings):
 
 def test_sound_files_give_no_warning():
     respelled = pd.to_datetime(INSURER["date_of_birth"]).dt.strftime("%d%m%Y")
-    found = review(study_of(insurer=INSURER.assign(date_of_birth=respelled)))
+    later = INSURER.assign(date_of_birth=respelled, age=INSURER["age"] + 1)
+    found = review(study_of(BANK.assign(limit=(BANK["income"] // 10).clip(0, 9999)), later))
     assert found.warnings == ()
     assert found.obstacles["linked"] is None
 
@@ -42,6 +43,9 @@ def test_sound_files_give_no_warning():
         ({"insurer": INSURER.replace({"sex": {"f": "female"}})}, '"sex" is coded differently'),
         ({"insurer": INSURER.assign(sex=RNG.integers(1, 3, ROWS))}, '"sex" is coded differently'),
         ({"insurer": INSURER.assign(age=2024 - INSURER["age"])}, '"age" is coded differently'),
+        ({"insurer": INSURER.replace({"sex": {"f": "m", "m": "f"}})}, '"sex" differs between'),
+        ({"insurer": INSURER.assign(age=RNG.permutation(PEOPLE["age"]))}, '"age" differs between'),
+        ({"bank": BANK.assign(z=np.where(RNG.random(ROWS) < 0.1, -9999, PEOPLE["age"]))}, "-9999"),
         ({"bank": BANK.assign(y=np.arange(ROWS) % 40 == 0)}, "too few positives"),
         ({"insurer": INSURER.assign(surname=range(ROWS))}, '"surname" has no value in common'),
         ({"insurer": pd.concat([INSURER, INSURER])}, "same identifiers as another row"),
@@ -60,6 +64,16 @@ def test_check_says_whether_dp_rados_can_run():
     assert '"town"' in review(study_of(columns=columns)).obstacles["dp-rados"]
     columns["town"] = {"categories": ["t1", "t2"]}
     assert review(study_of(columns=columns)).obstacles["dp-rados"] is None
+
+
+def test_check_says_which_columns_need_bounds_and_which_categories():
+    needs = 'bounds for "age", "income", "claims"; and categories for "sex", "town".'
+    assert review(study_of()).obstacles["dp-rados"].endswith(needs)
+
+
+def test_check_foresees_that_rows_which_cannot_be_joined_cannot_be_scored():
+    study = study_of().replace(linkage={"identifiers": []})
+    assert "cannot score it" in review(study).obstacles["rados"]
 
 
 def test_one_party_needs_only_its_own_file(cli, tmp_path):
@@ -89,3 +103,20 @@ def test_shares_is_advised_when_paillier_would_be_slow(cli, tmp_path, monkeypatc
     study = study_of(tmp_path / "bank.csv", tmp_path / "bank.csv")
     (tmp_path / "study.toml").write_text(study.to_toml(tmp_path))
     assert "Paillier would be slow" in cli("check", tmp_path).out
+
+
+def test_a_partners_leak_is_found_however_it_spells_the_identifiers():
+    respelled = INSURER.assign(
+        date_of_birth=pd.to_datetime(INSURER["date_of_birth"]).dt.strftime("%d.%m.%Y"),
+        postcode=INSURER["postcode"].astype(str) + "-1234",
+        s=np.where(Y, "a", "b"),
+    )
+    assert '"s" gives the label away' in review(study_of(insurer=respelled)).warnings[0]
+
+
+def test_a_code_with_other_punctuation_has_values_in_common():
+    bank, insurer = (
+        frame.assign(postcode=[f"{1000 + i}{mark}AB" for i in range(ROWS)])
+        for frame, mark in ((BANK, ""), (INSURER, "-"))
+    )
+    assert review(study_of(bank, insurer)).warnings == ()

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from fedvrl.study import Study
+from simulations import compare
 from simulations.people import invent, mistype
 
 
@@ -99,3 +100,86 @@ def test_init_on_the_counties_is_one_edit_from_their_study(cli, public_data, tmp
     assert ours.agreed() == theirs.agreed()
     for name, party in theirs.parties.items():
         assert ours.parties[name].model_dump(exclude={"data"}) == party.model_dump(exclude={"data"})
+
+
+ROWS = 800
+RNG = np.random.default_rng(1)
+PEOPLE = invent(ROWS, 1)
+GIVEN, SURNAME, BORN = (PEOPLE[name] for name in ("given_name", "surname", "date_of_birth"))
+
+
+@pytest.fixture
+def init(cli, tmp_path):
+    """The study proposed for these columns of the same people, in different row orders."""
+
+    def run(ours, theirs, names=("a.csv", "b.csv")):
+        for seed, columns in enumerate([{**ours, "y": np.arange(ROWS) % 2}, theirs]):
+            frame = pd.DataFrame({**columns, f"x{seed}": RNG.normal(size=ROWS)})
+            frame.sample(frac=0.8, random_state=seed).to_csv(tmp_path / names[seed], index=False)
+        files = [tmp_path / name for name in names]
+        assert cli("init", *files, "--label", "y", "--out", tmp_path).status == 0
+        return Study.load(tmp_path)
+
+    return run
+
+
+def test_a_street_named_after_people_is_not_taken_for_the_surname(init):
+    street = [f"{name} Weg {number % 90}" for number, name in enumerate(SURNAME[::-1])]
+    ours = {"Vorname": GIVEN, "Name": SURNAME, "Lieferstelle": street, "Geb.-Datum": BORN}
+    study = init(ours, {"Vorname": GIVEN, "Nachname": SURNAME, "Geburtsdatum": BORN})
+    assert study.linkage.identifiers == ("Vorname", "Name", "Geb.-Datum")
+    assert study.parties["b"].rename == {"Nachname": "Name", "Geburtsdatum": "Geb.-Datum"}
+
+
+def test_a_full_name_is_linked_with_given_name_and_surname(init):
+    ours = {"Patient Name": SURNAME + ", " + GIVEN, "DOB": BORN}
+    study = init(ours, {"mbr_first_nm": GIVEN, "mbr_last_nm": SURNAME, "mbr_birth_dt": BORN})
+    assert study.linkage.identifiers == ("name", "DOB")
+    assert list(study.parties["b"].rename.values()) == ["name", "name", "DOB"]
+    linked = compare(study, ["linked"], engine="clear").methods["linked"]
+    assert linked.linkage["links"] > 0.9 * 0.75 * 0.64 * ROWS
+
+
+def test_columns_in_any_language_are_matched_by_what_they_say_of_the_same_people(init):
+    age = RNG.integers(18, 90, ROWS)
+    ours = {"imię": GIVEN, "nazwisko": SURNAME, "urodzony": BORN, "wiek": age}
+    study = init(ours, {"etunimi": GIVEN, "sukunimi": SURNAME, "syntynyt": BORN, "ikä": age})
+    assert (len(study.linkage.identifiers), study.shared) == (3, ("ikä",))
+
+
+def test_namesakes_that_are_different_facts_stay_each_partys_own(init):
+    def columns():
+        opened = pd.Timestamp("2020-01-01") + pd.to_timedelta(RNG.integers(0, 999, ROWS), "D")
+        own = {"rating": RNG.integers(1, 6, ROWS), "opened": opened, "exported": "2025-01-31"}
+        return {**PEOPLE, **own}
+
+    study = init(columns(), columns())
+    assert (study.linkage.identifiers, study.shared) == (tuple(PEOPLE), ())
+    assert study.parties["b"].ignore == ("exported",)
+
+
+def test_a_common_code_is_found_whatever_its_punctuation_and_is_then_no_truth(init):
+    digits = RNG.choice(10**8, ROWS, replace=False)
+    study = init({"DNI": [f"{n:08}Z" for n in digits]}, {"NIF": [f"{n}-Z" for n in digits]})
+    assert (study.linkage.method, study.linkage.identifiers) == ("exact", ("DNI",))
+    assert study.parties["a"].truth is None
+    assert compare(study, ["linked"], engine="clear").methods["linked"].linkage["links"] > 300
+
+
+def test_email_addresses_are_known_by_their_form(init):
+    mail = [f"user{number}@example.org" for number in range(ROWS)]
+    assert init({"login": mail}, {"email": mail}).linkage.identifiers == ("email",)
+
+
+def test_a_partys_name_drops_the_exports_stamp_unless_that_tells_files_apart(init, tmp_path):
+    assert init(PEOPLE, PEOPLE, ("Bank Export 2025-03.csv", "b_v2.csv")).names == ("bank", "b")
+    (tmp_path / "study.toml").unlink()
+    assert init(PEOPLE, PEOPLE, ("w_2024.csv", "w_2025.csv")).names == ("w_2024", "w_2025")
+
+
+def test_namesakes_in_files_with_nobody_in_common_are_no_evidence(init):
+    def strangers():
+        names = {n: RNG.choice(PEOPLE[n].unique()[:90], ROWS) for n in ("given_name", "surname")}
+        return {**names, "tier": RNG.choice(["gold", "silver", "bronze"], ROWS)}
+
+    assert init(strangers(), strangers()).shared == ("tier",)
