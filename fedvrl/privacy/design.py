@@ -64,13 +64,13 @@ def require_public_knowledge(study: Study, columns: Mapping[str, Sequence[str]])
     """Raise one error with a line for each of these parties' columns that ``[columns]`` lacks.
 
     Whether an undeclared column holds numbers is itself a fact about the rows, so its line
-    offers both forms.
+    leaves the form open.
     """
     holders = dict.fromkeys(study.shared, "shared")
     for party, names in columns.items():
         holders |= {name: party for name in names if name not in holders}
     lines = [
-        f"{toml_key(name)} = {{ bounds = [LOW, HIGH] }}  # {holder}"
+        f"{toml_key(name)} = {{ ... }}  # {holder}"
         for name, holder in holders.items()
         if study.column(name) is None
     ]
@@ -78,8 +78,8 @@ def require_public_knowledge(study: Study, columns: Mapping[str, Sequence[str]])
         raise PublicInputError(
             "dp-rados needs public bounds or categories for every feature and shared column. "
             "Add these lines to the study, filled in from what is known without looking at the "
-            "data. For a column of categories, write "
-            '{ categories = ["a", "b"] } in place of its bounds.\n\n[columns]\n' + "\n".join(lines)
+            'data: bounds = [LOW, HIGH] for numbers and dates, or else categories = ["A", "B"]. '
+            "`fedvrl check` shows which each column needs.\n\n[columns]\n" + "\n".join(lines)
         )
 
 

@@ -98,7 +98,9 @@ def test_missing_bounds_give_one_error_with_lines_that_mend_the_study(tmp_path):
     with pytest.raises(InputError) as raised:
         train(federation)
     assert not any(b"noisy-release" in sent.data for sent in federation.sent)
-    lines = str(raised.value).split("\n\n")[1].replace("LOW", "-3").replace("HIGH", "90")
+    lines = str(raised.value).split("\n\n")[1]
+    assert "bounds" not in lines  # the coordinator cannot know which columns hold numbers
+    lines = lines.replace("...", "bounds = [-3, 90]")
     added = tomllib.loads(lines)["columns"]
     assert list(added) == ["age", "income", "claims [paid]"]
     assert run(Study(**{**dict(study), "columns": known | added}), tmp_path).releases
