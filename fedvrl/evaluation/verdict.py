@@ -57,6 +57,8 @@ def decide(qualities: Mapping[str, Quality | None], lead: str, rarer_class_rows:
         why = f"A gain of {NEGLIGIBLE_GAIN} is ruled out for every federated method that ran."
         if not set(joint) & set(LINKED):
             why += " None of them links rows, and linking can find what they miss."
+            if _true_gain(methods):
+                answer = "cannot tell"
     else:
         answer, why = "cannot tell", _doubt(joint[best], level)
     reason = " ".join(
@@ -116,11 +118,17 @@ def _alternatives(joint: Mapping[str, Quality], best: str, proven: list[str]) ->
     return " ".join(sentences)
 
 
-def _ceiling(methods: Mapping[str, Quality], answer: str) -> str:
+def _true_gain(methods: Mapping[str, Quality]) -> float | None:
+    """The gain of the true join, if it is known and clearly worthwhile."""
     ideal = methods.get("ideal")
-    if answer == "worth it" or ideal is None or ideal.gain.low <= WORTHWHILE_GAIN:
+    return ideal.gain.auc if ideal and ideal.gain.low > WORTHWHILE_GAIN else None
+
+
+def _ceiling(methods: Mapping[str, Quality], answer: str) -> str:
+    gain = _true_gain(methods)
+    if answer == "worth it" or gain is None:
         return ""
-    return f"The columns do have value: the true join would gain {ideal.gain.auc:+z.3f}."
+    return f"The columns do have value: the true join would gain {gain:+z.3f}."
 
 
 def _trees(methods: Mapping[str, Quality], best: str, lead: str) -> str:

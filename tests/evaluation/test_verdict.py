@@ -58,3 +58,10 @@ def test_a_handful_of_cases_or_no_federated_method_cannot_tell():
 def test_it_says_when_the_leads_own_trees_win():
     assert "own trees" in answer(linked=quality(0.04), local_trees=quality(0.05)).reason
     assert "own trees" not in answer(linked=quality(0.04), local_trees=quality(0.03)).reason
+
+
+def test_columns_of_proven_value_are_not_written_off_before_linking_is_tried():
+    missed = quality(0, 0.001)
+    assert answer(ideal=quality(0.1), rados=missed).answer == "cannot tell"
+    assert answer(ideal=quality(0.1), linked=missed).answer == "not worth it"
+    assert answer(ideal=missed, rados=missed).answer == "not worth it"
