@@ -86,16 +86,21 @@ class Findings:
         return [*tiles, Tile("Training took", duration(best.seconds), cost)]
 
     @property
+    def if_trees_win(self) -> str | None:
+        """What to do next, if the lead's own trees beat the verdict's method."""
+        best, trees = self._quality, self.scored.get("local-trees")
+        if not best or not trees or trees.auc is None or trees.auc <= best.auc:
+            return None
+        if self.results.study.get("basis") == "binned":
+            return "Weigh that before sharing anything."
+        return 'The joint model is linear: try basis = "binned" in the study before deciding.'
+
+    @property
     def cautions(self) -> list[Caution]:
         """What a reader of the verdict alone must not miss."""
         results, cautions = self.results, []
         best, trees = self._quality, self.scored.get("local-trees")
-        if best and trees and trees.auc is not None and trees.auc > best.auc:
-            remedy = (
-                "Weigh that before sharing anything."
-                if results.study.get("basis") == "binned"
-                else 'The joint model is linear: try basis = "binned" in the study before deciding.'
-            )
+        if best and trees and (remedy := self.if_trees_win):
             cautions.append(
                 Caution(
                     f"{results.lead}'s own trees beat the joint model.",

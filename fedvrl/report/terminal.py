@@ -9,7 +9,8 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from fedvrl.report.words import byte_size, plain, skip_reason
+from fedvrl.report.findings import Findings
+from fedvrl.report.words import byte_size, listed, plain, skip_reason
 
 if TYPE_CHECKING:
     from fedvrl.evaluation.results import Results
@@ -28,15 +29,10 @@ def render(results: "Results") -> RenderableType:
             for statement in _guarantees(result.facts, results.runtime != "nodes")
         ]
         lines += [_line(f"{name}: ", warning, "yellow") for warning in result.warnings]
-    lines += [
-        _line(f"Skipped {name}: ", skip_reason(name, why), "yellow")
-        for name, why in results.skipped.items()
-    ]
+    lines += _skipped(results.skipped)
     lines += [Text(plain(note), "dim") for note in (*results.reading_notes, *results.notes)]
-    lines += [
-        Text(),
-        _line(f"{verdict.answer.capitalize()}. ", verdict.reason, _COLOURS[verdict.answer]),
-    ]
+    reason = " ".join(filter(None, [verdict.reason, Findings(results).if_trees_win]))
+    lines += [Text(), _line(f"{verdict.answer.capitalize()}. ", reason, _COLOURS[verdict.answer])]
     return Group(*lines)
 
 
@@ -63,6 +59,14 @@ def _guarantees(facts: Mapping[str, Any], simulated: bool) -> list[str]:
             "noise for epsilon {epsilon:g}, delta {delta:g} at each party.".format(**parties[0])
         ]
     return [party["statement"] for party in parties]
+
+
+def _skipped(reasons: Mapping[str, str]) -> list[RenderableType]:
+    """One line for each reason, however many methods it stopped."""
+    stopped: dict[str, list[str]] = {}
+    for name, why in reasons.items():
+        stopped.setdefault(skip_reason(name, why), []).append(name)
+    return [_line(f"Skipped {listed(names)}: ", why, "yellow") for why, names in stopped.items()]
 
 
 def _line(title: str, text: str, style: str = "bold") -> RenderableType:

@@ -68,6 +68,15 @@ def test_it_says_when_the_leads_own_trees_win_and_only_then():
         "bank's own trees beat the joint model" in text_of(results).split(results.verdict.reason)[1]
     )
     assert "trees beat" not in text_of(everything())
+    binned = results.model_copy(update={"study": {**results.study, "basis": "binned"}})
+    advised = ['"binned"' in str(printed) for printed in (results, binned, everything())]
+    assert advised == [True, False, False]
+
+
+def test_the_terminal_gives_a_reason_once_for_all_that_it_stopped():
+    skipped = {"ideal": "No rows.", "linked": "No rows.", "rados": "No blocks."}
+    printed = str(awkward().model_copy(update={"skipped": skipped}))
+    assert "Skipped ideal and linked: No rows.\nSkipped rados: No blocks." in printed
 
 
 def test_a_skipped_method_is_shown_with_its_remedy():

@@ -83,7 +83,7 @@ of missed matches is unknown.</p>
 <p>{{ ran.facts["diagnostics"].get("sentences", []) | join(" ") }}</p>
 {% endif %}
 {% if facts.get("files") %}
-<table>
+<table class="files">
 <thead><tr><th scope="col">Training rows of</th><th scope="col" class="number">Rows</th>
   <th scope="col" class="number">Linked</th><th scope="col" class="number">Blank</th>
   <th scope="col" class="number">Duplicates</th></tr></thead>

@@ -151,6 +151,7 @@ STYLE = """\
   .fedvrl .knows dt { padding-bottom: .1rem; }
   .fedvrl .wide { display: none; }
   .fedvrl .fill { width: 45%; }
+  .fedvrl table.files :is(th, td) { padding-inline: .25rem; }
   .fedvrl :is(.gains, .messages) tr { display: grid; align-items: center;
     border-bottom: 1px solid var(--rule); }
   .fedvrl table:is(.gains, .messages) :is(th, td) { border: 0; }
