@@ -21,6 +21,13 @@ def comma_list(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
+def csv_file(path: Path) -> Path:
+    """Refuse a name under which other programs would not open a CSV file."""
+    if path.suffix.lower() in (".xlsx", ".xls", ".parquet"):
+        raise InputError(f"--out is written as CSV. Name it {path.with_suffix('.csv')}.")
+    return path
+
+
 def party_files(pairs: list[str]) -> dict[str, Path]:
     files = {}
     for pair in pairs:

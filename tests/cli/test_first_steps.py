@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from fedvrl.cli.main import build_app, main
+from fedvrl.study import Study
 from tests import studies
 
 
@@ -47,3 +48,15 @@ def test_compare_warns_on_standard_error(cli, tmp_path):
     ran = cli("compare", tmp_path, "--methods", "local", "--json")
     assert json.loads(ran.out)["warnings"]
     assert "Warning: bank has too few" in ran.err
+
+
+@pytest.mark.parametrize("command", [["link"], ["predict", "--model", "model"]])
+def test_csv_is_not_written_under_a_workbooks_name(cli, tmp_path, command):
+    study = Study(
+        label="y",
+        linkage={"identifiers": ["name"]},
+        parties={"a": {"data": "a.csv", "labels": True}, "b": {"data": "b.csv"}},
+    )
+    (tmp_path / "study.toml").write_text(study.to_toml(tmp_path))
+    refused = cli(*command, tmp_path / "study.toml", "--out", tmp_path / "rows.xlsx")
+    assert (refused.status, "rows.csv" in refused.err) == (2, True)

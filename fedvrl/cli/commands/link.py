@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedvrl.cli import console
-from fedvrl.cli.options import StudyFile
+from fedvrl.cli.options import StudyFile, csv_file
 
 if TYPE_CHECKING:
     from fedvrl.linkage.links import Links
@@ -40,7 +40,7 @@ def command(
         raise InputError(
             f"{out} is a folder or one of the study's files. Name a new file as --out."
         )
-    make_folder(out.parent)
+    make_folder(csv_file(out).parent)
 
     tables = {name: load_party(agreed, name, need_label=False) for name in agreed.names}
     links = link_tables(tables, agreed, simulated_encoding_key(agreed))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fedvrl.cli import console
-from fedvrl.cli.options import StudyFile, party_files
+from fedvrl.cli.options import StudyFile, csv_file, party_files
 from fedvrl.errors import InputError
 from fedvrl.files import make_folder
 
@@ -32,7 +32,7 @@ def command(
     inputs = [study, *files.values(), *(party.data for party in agreed.parties.values())]
     if out.is_dir() or out.resolve() in [p.resolve() for p in inputs if isinstance(p, Path)]:
         raise InputError(f"--out {out} is a folder or an input. Name a new file, as in scores.csv.")
-    make_folder(out.parent)
+    make_folder(csv_file(out).parent)
     scores = predict(agreed, model, files)
     write_csv(scores, out)
     linked = int(scores["linked"].sum())
