@@ -11,7 +11,7 @@ from flwr.serverapp import Grid, ServerApp
 
 from clients.app import party_app
 from fedvrl.errors import FedvrlError
-from fedvrl.evaluation.results import RESULTS_FILE, Results
+from fedvrl.evaluation.results import REPORT_FILE, RESULTS_FILE, Results
 from fedvrl.files import make_folder
 from fedvrl.methods import COMPARED_BY_DEFAULT, ENGINES, choose, choose_methods
 from fedvrl.study import Study
@@ -35,14 +35,15 @@ client_app = party_app(seated_party)
 
 @server_app.main()
 def referee(grid: Grid, context: Context) -> None:
-    """Flower exits with 0 whatever happens here, so a failed run leaves no results file."""
+    """Flower exits with 0 whatever happens here, so a failed run leaves no results or report."""
     study, methods, engine, out = (
         str(context.run_config.get(key, "")) for key in ("study", "methods", "engine", "out")
     )
     try:
         folder = make_folder(_path(out or "fedvrl-results"))
-        if (earlier := folder / RESULTS_FILE).exists():
-            earlier.replace(earlier.with_suffix(".previous.json"))
+        for earlier in (folder / RESULTS_FILE, folder / REPORT_FILE):
+            if earlier.exists():
+                earlier.replace(earlier.with_stem(f"{earlier.stem}.previous"))
         chosen = choose_methods(methods or COMPARED_BY_DEFAULT)
         engine = choose(engine or "paillier", ENGINES, "engine")
         results = judge_on_grid(grid, context, _path(study) if study else None, chosen, engine)

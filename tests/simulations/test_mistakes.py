@@ -1,5 +1,7 @@
 """Spoiled files and wrong arguments, as they reach the Python functions."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from fedvrl import InputError, Study
 from fedvrl.report.page import report_page
 from fedvrl.tables.party import load_party
 from simulations import compare, predict, split, train
+from simulations.app import referee
 from tests import studies
 
 
@@ -122,3 +125,12 @@ def test_a_rare_class_is_not_blamed_on_the_holdout():
 def test_a_wrong_argument_gets_its_remedy(call, message):
     with pytest.raises(InputError, match=message):
         call(studies.table(100))
+
+
+def test_a_failed_flwr_run_leaves_no_earlier_report_to_pass_for_its_own(tmp_path, capsys):
+    for name in ("results.json", "report.html"):
+        (tmp_path / name).write_text("earlier")
+    referee(None, SimpleNamespace(run_config={"methods": "lnked", "out": str(tmp_path)}))
+    assert "Error:" in capsys.readouterr().out
+    left = {path.name for path in tmp_path.iterdir()}
+    assert left == {"results.previous.json", "report.previous.html"}
