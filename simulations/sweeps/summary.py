@@ -24,6 +24,7 @@ def summarise(table: pd.DataFrame) -> pd.DataFrame:
         half = stats.t.ppf(0.975, summary["seeds"] - 1) * groups[figure].sem()
         summary[f"{figure}_low"] = summary[figure] - half
         summary[f"{figure}_high"] = summary[figure] + half
+    summary[["auc_low", "auc_high"]] = summary[["auc_low", "auc_high"]].clip(0, 1)
     summary = summary.fillna(groups[["gain_low", "gain_high"]].first())
     return summary.round(6).reset_index()
 

@@ -101,6 +101,11 @@ def test_intervals_are_students_over_the_seeds_or_else_the_one_runs():
     assert summary == pytest.approx(np.array([expected, (-1, 1)]), abs=1e-6)
 
 
+def test_an_interval_for_the_auc_stays_between_zero_and_one():
+    summary = summarise(runs(linked=[0.1, 0.3]).assign(auc=[0.7, 0.99]))
+    assert summary[["auc_low", "auc_high"]].to_numpy().tolist() == [[0, 1]]
+
+
 @pytest.mark.parametrize(
     ("rados", "best", "clear"),
     [
