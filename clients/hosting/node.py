@@ -83,7 +83,8 @@ def run_party(
                         "The coordinator is missing: it has stopped answering."
                     ) from None
                 log.info("Connected to the coordinator at %s.", address)
-                ending = follow(line, in_background(lambda: _serve(node, worker)), timeout)
+                with progress.step("Taking part"):  # or a log gets a line for each round's step
+                    ending = follow(line, in_background(lambda: _serve(node, worker)), timeout)
                 if ending.phase == "finished":
                     worker.shelf.keep()
             confirm_the_end(line)

@@ -52,6 +52,7 @@ def sitting(root, victim=None, how=signal.SIGKILL):
         statuses = {name: process.wait(60) for name, process in processes.items()}
     eventually(lambda: not any(map(is_running, started)))
     assert not any("Traceback" in line for lines in said.values() for line in lines)
+    assert not any("answers ..." in line for lines in said.values() for line in lines)
     return statuses, {name: lines[-1] for name, lines in said.items() if lines}
 
 
