@@ -16,7 +16,7 @@ from fedvrl.evaluation.metrics import auc, error_rate
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 41) ** 2
 """Where each ROC curve is sampled: more densely where it is steep."""
 
-_NOTE = "The paper's curves are not in our copy, so no match with them is claimed."
+_NOTE = "These results have not been compared with the paper's curves, and claim no match."
 _PANELS = {"both": "labels at both", "A": "labels at A alone", "B": "labels at B alone"}
 
 
