@@ -62,3 +62,8 @@ def _unwritable(path: Path, error: OSError) -> InputError:
     return InputError(
         f"Cannot write {path}: {error.strerror or error}. Choose another place for the output."
     )
+
+
+def is_private(file: Path) -> bool:
+    """Whether only its owner may open it."""
+    return not file.stat().st_mode & 0o077

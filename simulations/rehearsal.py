@@ -12,13 +12,12 @@ from tempfile import TemporaryDirectory
 
 import tomli_w
 
-from clients.hosting.models import is_private
 from fedvrl.deployment.keys import CERTIFICATE, PartyKeys, make_certificate
 from fedvrl.deployment.network import Address
 from fedvrl.deployment.processes import child, in_background
 from fedvrl.errors import InputError, RunError
 from fedvrl.evaluation.results import Results
-from fedvrl.files import make_folder, write_file
+from fedvrl.files import is_private, make_folder, write_file
 from fedvrl.messages.transcript import COORDINATOR
 from fedvrl.methods import FEDERATED
 from fedvrl.study import Study

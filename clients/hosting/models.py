@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fedvrl.files import write_file
+from fedvrl.files import is_private, write_file
 
 log = logging.getLogger("fedvrl.party")
 
@@ -49,7 +49,3 @@ class Shelf:
     def discard(self) -> None:
         self._held = {}
         shutil.rmtree(self.draft, ignore_errors=True)
-
-
-def is_private(file: Path) -> bool:
-    return not file.stat().st_mode & 0o077

@@ -6,6 +6,7 @@ Flower would put in an app bundle.
 """
 
 import ipaddress
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,8 +22,10 @@ from pydantic import Field
 
 from fedvrl.crypto.identity import Identity, fingerprint
 from fedvrl.errors import InputError
-from fedvrl.files import write_file
+from fedvrl.files import is_private, write_file
 from fedvrl.stored import Stored
+
+log = logging.getLogger(__name__)
 
 CERTIFICATE = "coordinator.crt"
 COORDINATOR_SECRET = "coordinator.secret"
@@ -89,7 +92,14 @@ class PartyKeys:
             node_key = None
         if stored.party != name or not isinstance(node_key, ec.EllipticCurvePrivateKey):
             raise InputError(f"{path} does not hold {name}'s keys. Make new ones with keygen.")
+        warn_if_exposed(path)
         return cls(name, Identity.from_private_bytes(bytes.fromhex(stored.identity)), node_key)
+
+
+def warn_if_exposed(secret: Path) -> None:
+    """A copy, a backup or a mounted volume often loses the permissions that keygen gave."""
+    if not is_private(secret):
+        log.warning("Other users of this machine can open %s. Restrict it with chmod 600.", secret)
 
 
 def load_node_key(folder: Path, name: str) -> bytes:

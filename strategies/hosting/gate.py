@@ -15,7 +15,12 @@ import uvicorn
 from starlette.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
 
-from fedvrl.deployment.keys import CERTIFICATE, COORDINATOR_SECRET, load_certificate
+from fedvrl.deployment.keys import (
+    CERTIFICATE,
+    COORDINATOR_SECRET,
+    load_certificate,
+    warn_if_exposed,
+)
 from fedvrl.deployment.network import HEARD_HEADER, STATUS_HEADER, Address, Status
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import InputError
@@ -157,4 +162,5 @@ def _tls(keys: Path) -> ssl.SSLContext:
             f"{keys / COORDINATOR_SECRET} is missing, or is not the key of {CERTIFICATE}. "
             "Make both with: fedvrl keygen coordinator --host HOST"
         ) from None
+    warn_if_exposed(keys / COORDINATOR_SECRET)
     return context

@@ -30,6 +30,15 @@ def test_keygen_keeps_secrets_private_and_never_replaces_them(cli, tmp_path):
         assert secret.read_bytes() == before
 
 
+def test_a_secret_that_others_can_read_gets_a_warning(tmp_path, caplog):
+    secret, _ = PartyKeys.generate("bank").save(tmp_path)
+    PartyKeys.load(tmp_path, "bank")
+    assert not caplog.text
+    secret.chmod(0o644)
+    PartyKeys.load(tmp_path, "bank")
+    assert "chmod 600" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [
