@@ -28,6 +28,13 @@ def test_firmteacher_comes_within_a_point_of_the_paper(firmteacher):
         assert firmteacher.errors[linkage] == pytest.approx(firmteacher.published[linkage], abs=1)
 
 
+def test_phishing_comes_within_a_point_of_the_paper(public_data):
+    high, low = reproduce(public_data, domains=["phishingH", "phishingL"], noise=[0.3]).rows
+    for row in high, low:
+        for linkage in ("ideal", "true_labels"):
+            assert row.errors[linkage] == pytest.approx(row.published[linkage], abs=1)
+
+
 def test_on_firmteacher_known_labels_beat_greedy_and_large_margins_are_immune(firmteacher):
     assert firmteacher.errors["true_labels"] < firmteacher.errors["greedy"] - 3
     assert firmteacher.stars("true_labels")
