@@ -18,7 +18,7 @@ from fedvrl.errors import InputError, RunError
 from fedvrl.evaluation.results import RESULTS_FILE, Results
 from fedvrl.study import Study
 from simulations.app import client_app, judge_on_grid
-from simulations.ray_home import inside_ray_home
+from simulations.ray_home import INSTALL_RAY, inside_ray_home
 from simulations.saving import STUDY_FILE, save_study
 from simulations.seats import Failure
 
@@ -27,10 +27,7 @@ _FAILURE_FILE = "failure.json"
 
 def judge_on_ray(study: Study, methods: tuple[str, ...], engine: str) -> Results:
     if importlib.util.find_spec("ray") is None:
-        raise InputError(
-            'The ray runtime is not installed. Run pip install "flwr[simulation]~=1.42.0", '
-            "or use the local runtime."
-        )
+        raise InputError(f"The ray runtime is not installed. {INSTALL_RAY}, or use the local one.")
     with TemporaryDirectory(prefix="fedvrl-") as scratch:
         folder = Path(scratch).resolve()
         save_study(study, folder)

@@ -13,6 +13,8 @@ from tempfile import TemporaryDirectory
 
 from fedvrl.offline import SETTINGS
 
+INSTALL_RAY = 'Run pip install "flwr[simulation]~=1.42.0"'
+
 
 @contextmanager
 def ray_home() -> Iterator[dict[str, str]]:

@@ -12,6 +12,7 @@ from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.errors import InputError
 from fedvrl.evaluation.quality import LEAST_OF_A_CLASS, can_be_scored
 from fedvrl.evaluation.results import Evaluation
+from fedvrl.linkage.linker import COSINE
 from fedvrl.linkage.plain import link_tables
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable, load_evaluation
@@ -134,10 +135,19 @@ class Trial:
         self.kept |= {name: np.setdiff1d(self.kept[name], rows) for name, rows in withheld.items()}
         remedy = 'Add evaluation = "FILE" under [study]: a joined table to score on.'
         if isinstance(join, InputError):
-            self.obstacle = f"The held-out rows cannot be joined for scoring. {join} Or: {remedy}"
+            linkage = self.study.linkage
+            self.obstacle = (
+                f"The held-out rows cannot be joined for scoring. {join} Or: {remedy}"
+                if linkage.identifiers or linkage.method == COSINE
+                else "Any joint model is scored on joined rows, and there is nothing to link on. "
+                "Name the columns that tell people apart as identifiers = [...] under [linkage]. "
+                f"Or: {remedy}"
+            )
         elif can_be_scored(self.labels[(joined := self._join(join)).found]):
             self.measured = joined
         else:
+            if not has_truth(self.tables):
+                remedy = f'Check the identifiers with "fedvrl link". Or: {remedy}'
             self.obstacle = (
                 f"Only {joined.found.sum()} of the held-out rows are at every party: too few of a "
                 f"class to score a joint model on. {remedy}"

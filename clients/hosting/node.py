@@ -3,6 +3,7 @@
 import logging
 import os
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -58,10 +59,11 @@ def run_party(
     certificate = load_certificate(Path(keys))
     rules = load_consent(Path(consent or Path(keys) / f"{name}.consent.toml"), agreed, name)
     assert rules.ledger
+    summary = partial(rules.ledger.summary, of_lead=name == agreed.lead)
     log.info("%s, with the key %s.", name, fingerprint(own.identity.public_key))
     log.info("It trusts the coordinator %s.", certificate_fingerprint(certificate))
     log.info("It allows: %s.", ", ".join(sorted(rules.methods)))
-    log.info("Its ledger is %s. %s", rules.ledger.path, rules.ledger.summary())
+    log.info("Its ledger is %s. %s", rules.ledger.path, summary())
     folder, only_private = make_folder(Path(out)), rules.methods == {"dp-rados"}
 
     with supernode() as node:
@@ -88,7 +90,7 @@ def run_party(
                 if ending.phase == "finished":
                     worker.shelf.keep()
             confirm_the_end(line)
-    log.info("What it sent is listed in %s. %s", worker.accounts.sent_log, rules.ledger.summary())
+    log.info("What it sent is listed in %s. %s", worker.accounts.sent_log, summary())
     if ending.phase == "failed":
         raise worker.bad_input or RunError(f"The run failed. {ending.text}")
     return worker.shelf.kept

@@ -59,13 +59,13 @@ def _understood(review: Review, table: PartyTable) -> Iterator[tuple[str, str]]:
         "truth": [spec.truth] if spec.truth else [],
         "identifiers": list(study.linkage.identifiers),
         "shared": list(study.shared),
-        **{kind: [] for kind in ("numbers", "dates", "categories", "no variation")},
+        **{kind: [] for kind in ("numbers", "dates", "categories", "not usable")},
         "ignored": list(spec.ignore),
     }
     used = set(features.columns)
     for name, column in table.features.items():
         if name not in used:
-            kinds["no variation"].append(str(name))
+            kinds["not usable"].append(str(name))
         elif not cells.holds_numbers(column):
             kinds["categories"].append(f"{name} ({column.nunique():,})")
         else:

@@ -74,12 +74,13 @@ class Ledger:
             # Writing replaces a file, and would replace a link to a shared ledger with a copy.
             _LedgerFile(uses=(*earlier, use)).write(self.path.resolve(), private=True)
 
-    def summary(self) -> str:
+    def summary(self, *, of_lead: bool = False) -> str:
+        """The lead spends no ``scored_rows``: only its partners cap them."""
         uses = self.uses()
         spent = [
             f"{name} {float(_total(getattr(use, name) for use in uses)):,.13g} of {limit:,.13g}"
             for name, limit in self.budget
-            if limit
+            if limit and not (of_lead and name == "scored_rows")
         ]
         text = f"Runs in the ledger: {len(uses)}." + (
             f" Spent: {'; '.join(spent)}." if spent else ""

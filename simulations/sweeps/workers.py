@@ -15,7 +15,7 @@ from typing import TypeVar
 from urllib.parse import urlsplit
 
 from fedvrl.errors import InputError, RunError
-from simulations.ray_home import inside_ray_home
+from simulations.ray_home import INSTALL_RAY, inside_ray_home
 
 C = TypeVar("C")
 T = TypeVar("T")
@@ -51,7 +51,7 @@ def on_this_machine(
 def on_ray(work: Callable[[C, T], R], common: C, tasks: Sequence[T], address: str) -> Generator[R]:
     """Join the cluster at ``address``, and leave it running. ``common`` is sent to it once."""
     if find_spec("ray") is None:
-        raise InputError('--ray needs Ray. Install it with: pip install "fedvrl[simulation]"')
+        raise InputError(f"--ray needs Ray. {INSTALL_RAY}.")
     host = _answering_host(address)
     with inside_ray_home():
         if host != "localhost" and not host.startswith("127."):

@@ -69,3 +69,9 @@ def test_a_ledger_shared_through_a_link_stays_shared(tmp_path):
     Ledger(tmp_path / "link", shared.budget).charge(use(epsilon=1))
     with pytest.raises(Refusal, match="budget is spent"):
         shared.charge(use(epsilon=1))
+
+
+def test_the_lead_is_shown_no_cap_on_scored_rows(tmp_path):
+    ledger = reopened(tmp_path, scored_rows=10)
+    assert "scored_rows 0 of 10" in ledger.summary()
+    assert "scored_rows" not in ledger.summary(of_lead=True)

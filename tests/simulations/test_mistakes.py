@@ -134,3 +134,16 @@ def test_a_failed_flwr_run_leaves_no_earlier_report_to_pass_for_its_own(tmp_path
     assert "Error:" in capsys.readouterr().out
     left = {path.name for path in tmp_path.iterdir()}
     assert left == {"results.previous.json", "report.previous.html"}
+
+
+def test_rows_that_cannot_be_joined_for_scoring_get_a_remedy_that_helps():
+    def reason(study):
+        parties = {name: {**dict(spec), "truth": None} for name, spec in study.parties.items()}
+        for spec in parties.values():
+            spec["data"] = spec["data"].drop(columns="entity")
+        unjoined = study.replace(parties=parties, evaluation=None, holdout=0.25)
+        return compare(unjoined, "local,rados").skipped
+
+    nameless = reason(split(studies.table(400), "outcome", positive="insolvent", identifiers=False))
+    assert "nothing to link on" in nameless["rados"] and "method rados" not in nameless["rados"]
+    assert "Check the identifiers" in reason(studies.study(400, overlap=0))["rados"]
