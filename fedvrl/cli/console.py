@@ -10,6 +10,7 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import (
@@ -80,18 +81,22 @@ def progress_bars() -> Iterator[None]:
         redirect_stdout=False,
         disable=not err.is_terminal,
     )
+    # A thread's steps stay inner ones even if it outlives the step that started it.
+    inside = ContextVar("inside", default=0)
 
     @contextmanager
     def display(description: str, total: int | None) -> Iterator[progress.Advance]:
-        depth = len(bars.tasks)
+        depth = max(len(bars.tasks), inside.get())
         if depth == 0 and bars.disable:
             tell(f"{description} ...")
         task = bars.add_task("  " * depth + plain(description), total=total)
         if depth == 0 and not bars.disable:
             bars.start()
+        token = inside.set(depth + 1)
         try:
             yield lambda done: bars.advance(task, done)
         finally:
+            inside.reset(token)
             bars.remove_task(task)
             if depth == 0 and not bars.disable:
                 bars.stop()
