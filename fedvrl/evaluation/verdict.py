@@ -36,7 +36,8 @@ def decide(qualities: Mapping[str, Quality | None], lead: str, rarer_class_rows:
         )
     level = 1 - 0.05 / len(joint)
     proven = [name for name, quality in joint.items() if _proven(quality, lead, level)]
-    best = max(proven or joint, key=lambda name: joint[name].gain.auc)
+    truly_joint = [name for name, quality in joint.items() if not _ignores_partners(quality, lead)]
+    best = max(proven or truly_joint or joint, key=lambda name: joint[name].gain.auc)
     gain = joint[best].gain
     measured = (
         f"{best} moves the AUC from {joint[best].auc - gain.auc:.3f} for {lead} alone to "
@@ -49,7 +50,7 @@ def decide(qualities: Mapping[str, Quality | None], lead: str, rarer_class_rows:
         why = f"Only {rarer_class_rows} scored rows are of the rarer class: too few to judge by."
     elif proven:
         answer, why = "worth it", _alternatives(joint, best, proven)
-    elif not set(joint) & set(LINKED) and all(_ignores_partners(q, lead) for q in joint.values()):
+    elif not set(joint) & set(LINKED) and not truly_joint:
         answer = "cannot tell"
         why = "No method that ran could use the partners' columns. Try linked, or more shared ones."
     elif all(quality.gain.interval(level)[1] < NEGLIGIBLE_GAIN for quality in joint.values()):

@@ -65,3 +65,9 @@ def test_columns_of_proven_value_are_not_written_off_before_linking_is_tried():
     assert answer(ideal=quality(0.1), rados=missed).answer == "cannot tell"
     assert answer(ideal=quality(0.1), linked=missed).answer == "not worth it"
     assert answer(ideal=missed, rados=missed).answer == "not worth it"
+
+
+def test_a_method_that_ignored_the_partner_is_not_named_the_best_joint_one():
+    unused = quality(0, 0, contributions={"bank": 0.2, "insurer": 0.0})
+    used = quality(-0.002, contributions={"bank": 0.2, "insurer": 0.003})
+    assert answer(linked=used, rados=unused).method == "linked"
