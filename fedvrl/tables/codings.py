@@ -1,5 +1,6 @@
 """The three ways in which one column becomes integer terms."""
 
+from abc import abstractmethod
 from typing import Literal, Self
 
 import numpy as np
@@ -74,8 +75,9 @@ class Scaled(_Coding):
 
 
 class _OneHot(_Coding):
+    @abstractmethod
     def labels(self) -> list[str]:
-        raise NotImplementedError
+        """A name for each term."""
 
     def terms(self) -> list[Term]:
         return [Term(column=self.column, kind="level", bound=1)] * len(self.labels())
