@@ -1,11 +1,13 @@
 """Arguments that several commands take."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from fedvrl.errors import InputError
+from fedvrl.files import make_folder
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
 Engine = Annotated[
@@ -21,11 +23,13 @@ def comma_list(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
-def csv_file(path: Path) -> Path:
-    """Refuse a name under which other programs would not open a CSV file."""
-    if path.suffix.lower() in (".xlsx", ".xls", ".parquet"):
-        raise InputError(f"--out is written as CSV. Name it {path.with_suffix('.csv')}.")
-    return path
+def prepare_csv(out: Path, inputs: Iterable[object]) -> None:
+    """Make the folder of ``--out``, unless it would replace an input or not open as CSV."""
+    if out.is_dir() or out.resolve() in [p.resolve() for p in inputs if isinstance(p, Path)]:
+        raise InputError(f"--out {out} is a folder or an input. Name a new file.")
+    if out.suffix.lower() in (".xlsx", ".xls", ".parquet"):
+        raise InputError(f"--out is written as CSV. Name it {out.with_suffix('.csv')}.")
+    make_folder(out.parent)
 
 
 def party_files(pairs: list[str]) -> dict[str, Path]:

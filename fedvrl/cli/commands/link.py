@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedvrl.cli import console
-from fedvrl.cli.options import StudyFile, csv_file
+from fedvrl.cli.options import StudyFile, prepare_csv
 
 if TYPE_CHECKING:
     from fedvrl.linkage.links import Links
@@ -22,7 +22,6 @@ def command(
     import pandas as pd
 
     from fedvrl.errors import InputError
-    from fedvrl.files import make_folder
     from fedvrl.linkage.plain import link_tables
     from fedvrl.linkage.steps import check_study
     from fedvrl.study import Study
@@ -35,12 +34,7 @@ def command(
     check_study(agreed)
     if _SCORE in agreed.names:
         raise InputError(f'"{_SCORE}" heads a column of the links. Give that party another name.')
-    sources = [study, *(party.data for party in agreed.parties.values())]
-    if out.is_dir() or any(isinstance(s, Path) and s.resolve() == out.resolve() for s in sources):
-        raise InputError(
-            f"{out} is a folder or one of the study's files. Name a new file as --out."
-        )
-    make_folder(csv_file(out).parent)
+    prepare_csv(out, [study, *(party.data for party in agreed.parties.values())])
 
     tables = {name: load_party(agreed, name, need_label=False) for name in agreed.names}
     links = link_tables(tables, agreed, simulated_encoding_key(agreed))

@@ -6,9 +6,7 @@ from typing import Annotated
 import typer
 
 from fedvrl.cli import console
-from fedvrl.cli.options import StudyFile, csv_file, party_files
-from fedvrl.errors import InputError
-from fedvrl.files import make_folder
+from fedvrl.cli.options import StudyFile, party_files, prepare_csv
 
 
 def command(
@@ -29,10 +27,7 @@ def command(
     from simulations.prediction import predict
 
     agreed, files = Study.load(study), party_files(data or [])
-    inputs = [study, *files.values(), *(party.data for party in agreed.parties.values())]
-    if out.is_dir() or out.resolve() in [p.resolve() for p in inputs if isinstance(p, Path)]:
-        raise InputError(f"--out {out} is a folder or an input. Name a new file, as in scores.csv.")
-    make_folder(csv_file(out).parent)
+    prepare_csv(out, [study, *files.values(), *(party.data for party in agreed.parties.values())])
     scores = predict(agreed, model, files)
     write_csv(scores, out)
     linked = int(scores["linked"].sum())
