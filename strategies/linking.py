@@ -85,9 +85,7 @@ def _open(
     )
     with progress.step("Masking the cosines"):
         masked, masks = paillier.mask(key, products)
-    request = DecryptCosines(
-        partner=partner, count=reply.count, ciphertexts=paillier.ciphertexts_to_bytes(masked)
-    )
+    request = DecryptCosines(partner=partner, count=reply.count, ciphertexts=masked.tobytes())
     opened = yield from ask_one(run.lead, request)
     residues = paillier.residues_from_bytes(key, opened.residues, len(masks))
     return packing.unpack(paillier.unmask(key, residues, masks)).astype(np.int64).T

@@ -59,9 +59,7 @@ def encrypt_vectors(session: Session, request: EncryptVectors) -> EncryptedVecto
     ciphertexts = b""
     if count:
         encryptor = paillier.Encryptor(key, dimensions * packing.plaintexts)
-        ciphertexts = paillier.ciphertexts_to_bytes(
-            encryptor.encrypt_rows(vectors.distinct.T, packing)
-        )
+        ciphertexts = encryptor.encrypt_rows(vectors.distinct.T, packing).tobytes()
     return EncryptedVectors(rows=vectors.rows, scales=scales, count=count, ciphertexts=ciphertexts)
 
 
@@ -78,7 +76,7 @@ def multiply_vectors(session: Session, request: MultiplyVectors) -> EncryptedCos
         theirs = paillier.ciphertexts_from_bytes(key, request.ciphertexts, (dimensions, plaintexts))
         products = weighted_sums(key, theirs, vectors.distinct.T)
         fresh = paillier.Encryptor(key, count * plaintexts).rerandomise(products)
-        ciphertexts = paillier.ciphertexts_to_bytes(fresh)
+        ciphertexts = fresh.tobytes()
     return EncryptedCosines(rows=vectors.rows, count=count, ciphertexts=ciphertexts)
 
 

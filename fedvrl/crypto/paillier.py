@@ -145,10 +145,6 @@ def unmask(key: PublicKey, residues: Sequence[int], masks: Sequence[int]) -> lis
     return signed(key, [value - m for value, m in zip(residues, masks, strict=True)])
 
 
-def ciphertexts_to_bytes(ciphertexts: Ciphertexts) -> bytes:
-    return ciphertexts.tobytes()
-
-
 def ciphertexts_from_bytes(key: PublicKey, data: bytes, shape: tuple[int, ...]) -> Ciphertexts:
     """Another role's ciphertexts, as a read-only array of shape (*shape, limbs).
 
