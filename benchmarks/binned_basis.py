@@ -16,27 +16,27 @@ from fedvrl.evaluation.metrics import auc
 from fedvrl.study import Study
 from fedvrl.tables.party import load_party
 from simulations import compare, split
-from simulations.trial import Trial
-from simulations.truth import true_join
+from simulations.evaluation.holdout import HoldoutSplit
+from simulations.evaluation.truth import true_join
 
 SHARED = ["SEX", "EDUCATION", "MARRIAGE", "AGE"]
 
 
 def logistic_regression(study: Study) -> tuple[float, float]:
     """Its AUC on the rows that ``compare`` scores, and their true rate."""
-    trial = Trial(study, {name: load_party(study, name) for name in study.names})
-    assert trial.measured is not None
-    rows = true_join(trial.training)
-    train = [table.features.iloc[rows[name]] for name, table in trial.training.items()]
-    test = [trial.measured.frames[name] for name in trial.training]
+    split = HoldoutSplit(study, {name: load_party(study, name) for name in study.names})
+    assert split.measured is not None
+    rows = true_join(split.training)
+    train = [table.features.iloc[rows[name]] for name, table in split.training.items()]
+    test = [split.measured.frames[name] for name in split.training]
     x_train, x_test = (
         pd.get_dummies(pd.concat([frame.reset_index(drop=True) for frame in frames], axis=1))
         for frames in (train, test)
     )
-    labels = trial.training[study.lead].take(rows[study.lead]).labels
+    labels = split.training[study.lead].take(rows[study.lead]).labels
     model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)).fit(x_train, labels)
     scores = model.decision_function(x_test.reindex(columns=x_train.columns, fill_value=0))
-    truth = trial.labels[trial.scored]
+    truth = split.labels[split.scored]
     return auc(truth, scores), float(np.mean(truth > 0))
 
 

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.numeric_study import write_study
 from fedvrl.report.words import byte_size
 from fedvrl.study import Study
-from simulations.rehearsal import rehearse
+from simulations.runtimes.rehearsal import rehearse
 from simulations.training import train_into
 
 TARGET_SECONDS = 45

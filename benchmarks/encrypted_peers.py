@@ -15,10 +15,10 @@ from benchmarks.environments import Peer
 from benchmarks.numeric_study import numeric_study
 from benchmarks.paillier import train
 from fedvrl.arrays import Int64s
-from fedvrl.crypto.keys import KEY_BITS, generate_key
-from fedvrl.crypto.multiexp import weighted_sums
-from fedvrl.crypto.packing import Packing
-from fedvrl.crypto.paillier import Encryptor, decrypt, signed
+from fedvrl.crypto.paillier.arithmetic import Encryptor, decrypt, signed
+from fedvrl.crypto.paillier.keys import KEY_BITS, generate_key
+from fedvrl.crypto.paillier.multiexp import weighted_sums
+from fedvrl.crypto.paillier.packing import Packing
 
 SCRIPTS = Path(__file__).parent / "peers"
 HEU = Peer("heu", ("sf-heu==0.5.2b0", "numpy<2"))

@@ -13,7 +13,7 @@ from fedvrl.linkage.links import Links
 from fedvrl.linkage.plain import link_tables
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable, load_party
-from simulations.people import IDENTIFIERS, invent, mistype
+from simulations.data.people import IDENTIFIERS, invent, mistype
 
 Files = tuple[pd.DataFrame, ...]
 

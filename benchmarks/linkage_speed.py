@@ -17,7 +17,7 @@ from benchmarks.environments import Peer
 from fedvrl.linkage import schema, search
 from fedvrl.linkage.clk import BloomLinker
 from fedvrl.linkage.encodings import BITS, Codes
-from simulations.people import IDENTIFIERS
+from simulations.data.people import IDENTIFIERS
 
 ANONLINK = Peer("anonlink", ("anonlink==0.15.3", "clkhash==0.18.3"))
 REPEATS = 3

@@ -16,11 +16,11 @@ import numpy as np
 import phe
 
 from benchmarks.numeric_study import numeric_study
-from fedvrl.crypto.keys import KEY_BITS
+from fedvrl.crypto.paillier.keys import KEY_BITS
 from fedvrl.study import Study
 from simulations.federation import Federation
 from strategies.base import Outcome
-from strategies.linked import LinkedStrategy
+from strategies.methods.linked import LinkedStrategy
 from strategies.training import Trained
 
 TARGET_ENCRYPTIONS_A_ROW = 0.5

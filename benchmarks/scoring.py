@@ -13,8 +13,8 @@ from fedvrl.evaluation.metrics import auc
 from fedvrl.learning.masking import GRID
 from fedvrl.tables.party import load_party
 from simulations import predict, split, train
-from simulations.datasets import public_table
-from simulations.truth import true_join
+from simulations.data.datasets import public_table
+from simulations.evaluation.truth import true_join
 
 TABLES = "credit_default", "adult", "phishing"
 TARGET = 0.001

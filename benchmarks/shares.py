@@ -18,13 +18,13 @@ from benchmarks.numeric_study import numeric_study
 from fedvrl.arrays import Int64s
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import fit
-from fedvrl.messages.shapes import PrepareRows
+from fedvrl.messages.rows import PrepareRows
 from simulations.federation import Federation
 from strategies.base import ProtocolStrategy
-from strategies.joins import hidden_join
-from strategies.linking import link
-from strategies.opening import share_secret
-from strategies.protocol import Protocol, Run, ask_all, together
+from strategies.hidden_table import hidden_join
+from strategies.protocols.linkage import link
+from strategies.protocols.opening import share_secret
+from strategies.rounds import Protocol, Run, ask_all, together
 
 TARGET_RATIO = 10
 

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fedvrl.features.encoding import Features
 from fedvrl.study import Study
-from fedvrl.tables.features import Features
 from fedvrl.tables.party import load_party
-from simulations.people import invent
+from simulations.data.people import invent
 
 TARGET_SECONDS_A_MILLION = 10
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from fedvrl.study import Column, Study
 from simulations import compare, split
-from simulations.datasets import public_table
+from simulations.data.datasets import public_table
 
 TABLES = {
     "four": "phishing,credit_default,adult,firm_teacher_clave",

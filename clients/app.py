@@ -10,8 +10,8 @@ from clients.registry import load_handlers, serve
 from clients.session import Session
 from fedvrl import progress
 from fedvrl.errors import InputError, Refusal
+from fedvrl.messages.opening import MESSAGE_TYPE, Declined, Hello
 from fedvrl.messages.payload import Payload, Request, decode, encode, kind_of
-from fedvrl.messages.run import MESSAGE_TYPE, Declined, Hello
 
 
 def party_app(party: Party | Callable[[Context], Party]) -> ClientApp:

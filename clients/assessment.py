@@ -7,7 +7,7 @@ import numpy as np
 
 from fedvrl.arrays import Bools, Floats, Integers
 from fedvrl.errors import InputError
-from fedvrl.evaluation.disclosure import coarsened
+from fedvrl.evaluation.coarsening import coarsened
 from fedvrl.evaluation.quality import LEAST_OF_A_CLASS, Quality, assess, can_be_scored
 from fedvrl.evaluation.results import Evaluation
 from fedvrl.learning.parts import ModelPart, Scorer

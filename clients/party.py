@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from clients.consent import Consent
-from clients.desk import Desk
+from clients.policy.consent import Consent
+from clients.scoring_context import ScoringContext
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.identity import Identity
 from fedvrl.crypto.randomness import permutation
 from fedvrl.errors import FedvrlError
-from fedvrl.messages.run import Hello
+from fedvrl.messages.opening import Hello
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
@@ -38,7 +38,7 @@ class Party:
     ``seed`` makes secrets, shuffles and noise repeatable, and so worthless: it is for
     simulations. ``on_failure`` gets each error in full, which the coordinator does not.
     ``on_reply`` gets the run's id and the kind and size of each payload before it leaves.
-    Without a ``desk``, it scores from ``model_dir`` and ``table``, and brings no new rows.
+    Without a ``scoring``, it scores from ``model_dir`` and ``table``, and brings no new rows.
     """
 
     study: Study
@@ -50,7 +50,7 @@ class Party:
     on_failure: Callable[[Exception], None] = log_failure
     on_reply: Callable[[str, str, int], None] | None = None
     on_run: Callable[[Hello], None] | None = None
-    desk: Desk | None = None
+    scoring: ScoringContext | None = None
     _scoring: tuple[bytes, PartyTable, Int64s] | None = field(default=None, init=False, repr=False)
     _shuffled: tuple[bytes, PartyTable] | None = field(default=None, init=False, repr=False)
 
@@ -67,7 +67,7 @@ class Party:
 
     def folder_of(self, method: str) -> Path:
         """Where its part of a trained model is."""
-        return self.desk.models(method) if self.desk else self.model_dir
+        return self.scoring.models(method) if self.scoring else self.model_dir
 
     def scoring_rows(
         self, run: bytes, shuffle_key: bytes, *, new: bool
@@ -75,8 +75,8 @@ class Party:
         """The rows of a scoring run, read once and shuffled, and each one's place before that."""
         if self._scoring is None or self._scoring[0] != run:
             table = self.table
-            if new and self.desk and self.desk.rows:
-                table = self.desk.rows()
+            if new and self.scoring and self.scoring.rows:
+                table = self.scoring.rows()
             elif self.name == self.study.lead:
                 table = table.take(table.held_out)
             order = permutation(shuffle_key, len(table))

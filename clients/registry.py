@@ -9,8 +9,8 @@ from typing import Any, TypeVar, get_type_hints
 
 from clients.session import Session
 from fedvrl.errors import Refusal
+from fedvrl.messages.opening import Hello
 from fedvrl.messages.payload import Payload, Request, kind_of
-from fedvrl.messages.run import Hello
 
 Answer = TypeVar("Answer", bound=Callable[[Session, Any], Payload])
 
@@ -52,7 +52,7 @@ def handles(
 
 @cache
 def load_handlers() -> None:
-    package = importlib.import_module("clients.handlers")
+    package = importlib.import_module("clients.protocols")
     for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
         importlib.import_module(module.name)
 

@@ -11,11 +11,11 @@ from clients.party import Party
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import Refusal
+from fedvrl.features.encoding import Features
+from fedvrl.messages.opening import Greeting, Hello
 from fedvrl.messages.payload import Key, P, Payload, decode, encode, kind_of
-from fedvrl.messages.run import Greeting, Hello
 from fedvrl.messages.scoring import OpenScoring, ScoringTicket
 from fedvrl.methods import SCORING
-from fedvrl.tables.features import Features
 from fedvrl.tables.party import PartyTable
 
 _NONCE_BYTES = 12

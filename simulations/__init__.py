@@ -9,8 +9,8 @@ stay_offline()
 
 if TYPE_CHECKING:
     from simulations.comparison import compare
+    from simulations.data.splitting import split
     from simulations.prediction import predict
-    from simulations.splitting import split
     from simulations.sweeps.running import sweep
     from simulations.training import train
 else:
@@ -19,7 +19,7 @@ else:
         {
             "compare": "comparison",
             "predict": "prediction",
-            "split": "splitting",
+            "split": "data.splitting",
             "sweep": "sweeps.running",
             "train": "training",
         },

@@ -1,4 +1,4 @@
-"""The apps that ``flwr run .`` starts: the referee, and a party on each node."""
+"""The apps that ``flwr run .`` starts: the evaluator, and a party on each node."""
 
 import atexit
 import sys
@@ -15,11 +15,11 @@ from fedvrl.evaluation.results import REPORT_FILE, RESULTS_FILE, Results
 from fedvrl.files import make_folder
 from fedvrl.methods import COMPARED_BY_DEFAULT, ENGINES, choose, choose_methods
 from fedvrl.study import Study
-from simulations.demo import demo_study
-from simulations.ray_home import inside_ray_home
-from simulations.referee import judge
-from simulations.saving import STUDY_FILE, save_study
-from simulations.seats import SeatedNodes, notes_folder, seated_party
+from simulations.data.demo import demo_study
+from simulations.data.saving import STUDY_FILE, save_study
+from simulations.evaluation.evaluator import evaluate
+from simulations.runtimes.nodes import SimulatedNodes, assigned_party, notes_folder
+from simulations.runtimes.ray_home import inside_ray_home
 
 _HOME = Path.home()
 
@@ -30,11 +30,11 @@ if Path(sys.argv[0]).stem == "flwr-simulation":
     atexit.register(_until_exit.close)
 
 server_app = ServerApp()
-client_app = party_app(seated_party)
+client_app = party_app(assigned_party)
 
 
 @server_app.main()
-def referee(grid: Grid, context: Context) -> None:
+def evaluator(grid: Grid, context: Context) -> None:
     """Flower exits with 0 whatever happens here, so a failed run leaves no results or report."""
     study, methods, engine, out = (
         str(context.run_config.get(key, "")) for key in ("study", "methods", "engine", "out")
@@ -46,7 +46,7 @@ def referee(grid: Grid, context: Context) -> None:
                 earlier.replace(earlier.with_stem(f"{earlier.stem}.previous"))
         chosen = choose_methods(methods or COMPARED_BY_DEFAULT)
         engine = choose(engine or "paillier", ENGINES, "engine")
-        results = judge_on_grid(grid, context, _path(study) if study else None, chosen, engine)
+        results = evaluate_on_grid(grid, context, _path(study) if study else None, chosen, engine)
         results.save(folder)
     except FedvrlError as error:
         print(f"Error: {error}")
@@ -54,13 +54,13 @@ def referee(grid: Grid, context: Context) -> None:
         print(f"{results}\nWrote {folder / RESULTS_FILE}.")
 
 
-def judge_on_grid(
+def evaluate_on_grid(
     grid: Grid, context: Context, study_file: Path | None, methods: tuple[str, ...], engine: str
 ) -> Results:
     with notes_folder(context) as notes:
         study = Study.load(study_file) if study_file else save_study(demo_study(), notes)
-        stage = partial(SeatedNodes, grid, notes, study_file or notes / STUDY_FILE)
-        results = judge(study, methods, engine, stage, "ray")
+        stage = partial(SimulatedNodes, grid, notes, study_file or notes / STUDY_FILE)
+        results = evaluate(study, methods, engine, stage, "ray")
     return results.model_copy(update={"synthetic": study_file is None})
 
 

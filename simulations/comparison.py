@@ -9,9 +9,9 @@ from fedvrl.evaluation.results import Results
 from fedvrl.files import make_folder
 from fedvrl.methods import COMPARED_BY_DEFAULT, ENGINES, choose, choose_methods
 from fedvrl.study import Study
-from simulations.demo import demo_study
+from simulations.data.demo import demo_study
+from simulations.evaluation.evaluator import evaluate
 from simulations.federation import Federation
-from simulations.referee import judge
 
 RUNTIMES = ("local", "ray")
 
@@ -37,11 +37,11 @@ def compare(
     if out is not None:
         make_folder(Path(out))
     if runtime == "ray":
-        from simulations.on_ray import judge_on_ray
+        from simulations.runtimes.on_ray import evaluate_on_ray
 
-        results = judge_on_ray(agreed, chosen, engine)
+        results = evaluate_on_ray(agreed, chosen, engine)
     else:
-        results = judge(
+        results = evaluate(
             agreed,
             chosen,
             engine,

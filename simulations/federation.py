@@ -8,8 +8,8 @@ from pathlib import Path
 from flwr.app import Message
 
 from clients.app import party_app
-from clients.consent import Consent
 from clients.party import Party
+from clients.policy.consent import Consent
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.identity import Identity
 from fedvrl.crypto.randomness import derive_key, permutation, seeded_key
@@ -19,9 +19,9 @@ from fedvrl.messages.payload import Payload, decode
 from fedvrl.messages.transcript import COORDINATOR
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable, load_party
-from simulations.grid import InProcessGrid
+from simulations.runtimes.grid import InProcessGrid
 from strategies.base import Outcome, ProtocolStrategy
-from strategies.protocol import T
+from strategies.rounds import T
 
 _FIRST_NODE = 2  # node 1 is Flower's name for the server
 

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from clients.desk import Desk
+from clients.scoring_context import ScoringContext
 from fedvrl import progress
 from fedvrl.errors import InputError
+from fedvrl.features.encoding import Features
 from fedvrl.learning.model import Model
 from fedvrl.methods import choose
 from fedvrl.study import Study
-from fedvrl.tables.features import Features
+from fedvrl.tables.io.reading import Source
 from fedvrl.tables.party import PartyTable, load_party
-from fedvrl.tables.reading import Source
 from simulations.comparison import open_study
 from simulations.federation import Federation, log_notes
 from strategies.scoring import ScoringStrategy
@@ -85,9 +85,11 @@ def scoring_federation(
     """Parties that bring ``tables`` to a scoring, and have their model parts in ``folder``."""
     federation = Federation(study, folder, tables, record=record)
     for party in federation.parties.values():
-        party.desk = _desk(folder, party.table, deliver)
+        party.scoring = _context(folder, party.table, deliver)
     return federation
 
 
-def _desk(folder: Path, table: PartyTable, deliver: Callable[[pd.DataFrame], None]) -> Desk:
-    return Desk(lambda _: folder, lambda: table, deliver)
+def _context(
+    folder: Path, table: PartyTable, deliver: Callable[[pd.DataFrame], None]
+) -> ScoringContext:
+    return ScoringContext(lambda _: folder, lambda: table, deliver)

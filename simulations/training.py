@@ -10,8 +10,8 @@ from fedvrl.files import make_folder
 from fedvrl.learning.model import Model
 from fedvrl.study import Study
 from simulations.comparison import open_study
+from simulations.evaluation.truth import has_truth, linkage_accuracy
 from simulations.federation import Federation, log_notes, unshuffled
-from simulations.truth import has_truth, linkage_accuracy
 from strategies import LinkedStrategy, strategy_for
 from strategies.base import Outcome
 from strategies.training import Trained

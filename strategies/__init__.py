@@ -9,15 +9,15 @@ stay_offline()
 
 if TYPE_CHECKING:
     from strategies.choice import strategy_for
-    from strategies.linked import LinkedStrategy
-    from strategies.rado import RadoStrategy
+    from strategies.methods.linked import LinkedStrategy
+    from strategies.methods.rados import RadoStrategy
     from strategies.scoring import EvaluationStrategy, ScoringStrategy
 else:
     __getattr__ = exports(
         __name__,
         {
-            "LinkedStrategy": "linked",
-            "RadoStrategy": "rado",
+            "LinkedStrategy": "methods.linked",
+            "RadoStrategy": "methods.rados",
             "strategy_for": "choice",
             "ScoringStrategy": "scoring",
             "EvaluationStrategy": "scoring",

@@ -21,16 +21,16 @@ from flwr.serverapp.strategy import Result, Strategy
 from pydantic import JsonValue
 
 from fedvrl import progress
-from fedvrl.crypto.keys import KEY_BITS
+from fedvrl.crypto.paillier.keys import KEY_BITS
 from fedvrl.errors import InputError, MalformedMessage, PublicInputError, Refusal, RunError
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import MethodResult
+from fedvrl.messages.opening import MESSAGE_TYPE, Declined, Greeting, Hello
 from fedvrl.messages.payload import Payload, Request, decode, encode, kind_of
-from fedvrl.messages.run import MESSAGE_TYPE, Declined, Greeting, Hello
 from fedvrl.messages.transcript import COORDINATOR, Entry
 from fedvrl.methods import ENGINES, choose
 from fedvrl.study import Study
-from strategies.protocol import Protocol, Round, Run, T
+from strategies.rounds import Protocol, Round, Run, T
 
 log = logging.getLogger("fedvrl.coordinator")
 

@@ -27,9 +27,9 @@ from fedvrl.messages.scoring import (
 from fedvrl.methods import FEDERATED, SCORING, choose, choose_methods
 from fedvrl.study import Study
 from strategies.base import ProtocolStrategy
-from strategies.linking import link
-from strategies.opening import share_secret
-from strategies.protocol import Protocol, Run, ask, ask_all, ask_one, together
+from strategies.protocols.linkage import link
+from strategies.protocols.opening import share_secret
+from strategies.rounds import Protocol, Run, ask, ask_all, ask_one, together
 
 NO_IDENTIFIERS = (
     "To score a person, a joint model needs that person's columns from every party, however it "

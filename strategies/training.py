@@ -12,8 +12,8 @@ from fedvrl.arrays import Floats
 from fedvrl.learning.ridge import LinearFit
 from fedvrl.messages.model import DeliverModel
 from strategies.base import ProtocolStrategy
-from strategies.opening import share_secret
-from strategies.protocol import Protocol, Run, ask
+from strategies.protocols.opening import share_secret
+from strategies.rounds import Protocol, Run, ask
 
 
 @dataclass(frozen=True)

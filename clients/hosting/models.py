@@ -11,7 +11,7 @@ log = logging.getLogger("fedvrl.party")
 
 
 @dataclass
-class Shelf:
+class ModelStore:
     """What a run writes in ``draft`` waits in memory, and goes to ``out/METHOD`` on ``keep``.
 
     So a run that fails in its last round replaces no earlier model, and leaves no part of one.

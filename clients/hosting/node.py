@@ -9,12 +9,12 @@ from pathlib import Path
 import httpx
 import pandas as pd
 
-from clients.consent_file import load_consent
-from clients.desk import Desk
 from clients.hosting.connection import confirm_the_end, follow, reach
 from clients.hosting.supernode import FleetLine, SuperNode, supernode
 from clients.hosting.worker import Worker
 from clients.party import Party
+from clients.policy.consent_file import load_consent
+from clients.scoring_context import ScoringContext
 from fedvrl import progress
 from fedvrl.crypto.identity import fingerprint
 from fedvrl.deployment.defaults import DEFAULT_TIMEOUT, DEFAULT_WAIT
@@ -24,8 +24,8 @@ from fedvrl.deployment.processes import in_background
 from fedvrl.errors import RunError
 from fedvrl.files import make_folder
 from fedvrl.study import Study
+from fedvrl.tables.io.writing import write_csv
 from fedvrl.tables.party import load_party
-from fedvrl.tables.writing import write_csv
 
 log = logging.getLogger("fedvrl.party")
 
@@ -71,8 +71,8 @@ def run_party(
             table = load_party(agreed, name, public=only_private, use_truth=False)
         for note in table.notes:
             log.warning("%s", note)
-        desk = _desk(agreed, name, folder, data)
-        worker = Worker(Party(agreed, table, own.identity, rules, folder, desk=desk))
+        scoring = _context(agreed, name, folder, data)
+        worker = Worker(Party(agreed, table, own.identity, rules, folder, scoring=scoring))
         with closing(FleetLine(address, certificate, own.node_key, timeout)) as line:
             with closing(worker):
                 node.wait_until_started()
@@ -88,12 +88,12 @@ def run_party(
                 with progress.step("Taking part"):  # or a log gets a line for each round's step
                     ending = follow(line, in_background(lambda: _serve(node, worker)), timeout)
                 if ending.phase == "finished":
-                    worker.shelf.keep()
+                    worker.store.keep()
             confirm_the_end(line)
     log.info("What it sent is listed in %s. %s", worker.accounts.sent_log, summary())
     if ending.phase == "failed":
         raise worker.bad_input or RunError(f"The run failed. {ending.text}")
-    return worker.shelf.kept
+    return worker.store.kept
 
 
 def _serve(node: SuperNode, worker: Worker) -> None:
@@ -104,15 +104,17 @@ def _serve(node: SuperNode, worker: Worker) -> None:
         raise RunError("This party's SuperNode has stopped answering.") from None
 
 
-def _desk(study: Study, name: str, out: Path, data: PathLike | pd.DataFrame | None) -> Desk:
+def _context(
+    study: Study, name: str, out: Path, data: PathLike | pd.DataFrame | None
+) -> ScoringContext:
     def deliver(scores: pd.DataFrame) -> None:
         write_csv(scores, out / "scores.csv", private=True)
         log.info("The scores are in %s.", out / "scores.csv")
 
     if data is None:
-        return Desk(out.joinpath)
+        return ScoringContext(out.joinpath)
     source = data if isinstance(data, pd.DataFrame) else Path(data)
     rows = load_party(study, name, data=source, need_label=False, use_truth=False)
     for note in rows.notes:
         log.warning("%s", note)
-    return Desk(out.joinpath, lambda: rows, deliver if name == study.lead else None)
+    return ScoringContext(out.joinpath, lambda: rows, deliver if name == study.lead else None)

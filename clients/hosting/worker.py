@@ -4,14 +4,14 @@ import logging
 
 from flwr.app import Context, Error, Message, RecordDict
 
-from clients.accounts import Accounts
 from clients.app import party_app
-from clients.hosting.models import Shelf
+from clients.hosting.models import ModelStore
 from clients.party import Party, log_failure
+from clients.policy.accounts import Accounts
 from clients.registry import load_handlers
-from fedvrl.crypto.keys import KEY_BITS
+from fedvrl.crypto.paillier.keys import KEY_BITS
 from fedvrl.errors import InputError, Refusal
-from fedvrl.messages.run import Hello
+from fedvrl.messages.opening import Hello
 
 log = logging.getLogger("fedvrl.party")
 
@@ -28,11 +28,11 @@ class Worker:
         assert party.consent.ledger
         sent_log = party.model_dir / f"{party.name}.sent.log"
         self.accounts = Accounts(party.study, party.name, party.consent.ledger, sent_log)
-        self.shelf = Shelf(party.model_dir, party.name)
+        self.store = ModelStore(party.model_dir, party.name)
         self.bad_input: InputError | None = None
         self._state, self._run_id = RecordDict(), ""
-        self.shelf.discard()
-        party.model_dir = self.shelf.draft
+        self.store.discard()
+        party.model_dir = self.store.draft
         party.on_run, party.on_reply = self._open_run, self._sending
         party.on_failure = self._note_failure
         load_handlers()
@@ -46,22 +46,22 @@ class Worker:
             self._note_failure(error)
             return Message(Error(0, "The party could not answer."), reply_to=message)
         finally:
-            self.shelf.hold()
+            self.store.hold()
 
     def close(self) -> None:
         """Drop any model part that was not kept."""
-        self.shelf.discard()
+        self.store.discard()
 
     def _open_run(self, plan: Hello) -> None:
-        self.shelf.keep()  # a coordinator goes on only if every party has its part
+        self.store.keep()  # a coordinator goes on only if every party has its part
         self.accounts.open_run(plan)
         self.bad_input = None
-        self.shelf.begin(plan.method)
+        self.store.begin(plan.method)
 
     def _sending(self, run_id: str, kind: str, size: int) -> None:
         if run_id not in ("", self._run_id):  # a next run that it declines ends the last one too
             self._run_id = run_id
-            self.shelf.keep()
+            self.store.keep()
         self.accounts.sending(run_id, kind, size)
 
     def _note_failure(self, error: Exception) -> None:

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from math import ceil
 
 from fedvrl.crypto.cores import core_count
-from fedvrl.crypto.keys import KEY_BITS
+from fedvrl.crypto.paillier.keys import KEY_BITS
 from fedvrl.join.layout import Layout
 from fedvrl.join.shares import word_bytes
 from fedvrl.linkage.encodings import BITS
 from fedvrl.messages.join import Outline
-from fedvrl.messages.shapes import Term
+from fedvrl.messages.rows import Term
 
 SLOW_SECONDS = 300
 

@@ -9,9 +9,9 @@ from rich.text import Text
 from fedvrl.advice.costs import SLOW_SECONDS
 from fedvrl.advice.review import Review
 from fedvrl.report.words import byte_size, plain
-from fedvrl.tables import cells
+from fedvrl.tables.io.sheet import counted
+from fedvrl.tables.parsing import cells
 from fedvrl.tables.party import PartyTable
-from fedvrl.tables.sheet import counted
 
 _MOST_NAMES = 30
 

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from fedvrl.advice.proposal import PartyProposal, Proposal
-from fedvrl.study import toml_key, toml_value
-from fedvrl.tables.sheet import counted
+from fedvrl.study.definition import toml_key, toml_value
+from fedvrl.tables.io.sheet import counted
 
 
 def draft(proposal: Proposal, folder: Path) -> str:

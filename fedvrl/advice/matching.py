@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedvrl.advice import signs
+from fedvrl.advice import heuristics
 from fedvrl.arrays import Int64s
-from fedvrl.tables import cells
 from fedvrl.tables.names import skeleton
+from fedvrl.tables.parsing import cells
 
 _MOST_VALUES = 20_000
 _FEW_LEVELS = 60
@@ -36,11 +36,11 @@ class Seen:
         known = self.values.dropna().head(100)
         if not self.is_numeric and known.str.fullmatch(r"\S+@\S+\.\w+").sum() > 0.8 * len(known):
             return "email"
-        return signs.meaning(self.header)
+        return heuristics.meaning(self.header)
 
     @cached_property
     def codes(self) -> "pd.Series[str]":
-        return signs.squeezed(self.values)
+        return heuristics.squeezed(self.values)
 
     @cached_property
     def words(self) -> float:
@@ -55,11 +55,11 @@ class Seen:
     @cached_property
     def is_id(self) -> bool:
         """Whether it holds codes that name rows. Names and sentences are not codes."""
-        if self.is_date or self.meaning in signs.PERSONAL:
+        if self.is_date or self.meaning in heuristics.PERSONAL:
             return False
-        if not signs.looks_like_an_id(self.header, self.values):
+        if not heuristics.looks_like_an_id(self.header, self.values):
             return False
-        if self.is_numeric or signs.named_like_an_id(self.header):
+        if self.is_numeric or heuristics.named_like_an_id(self.header):
             return True
         return bool(self.values.dropna().head(1000).str.fullmatch(r"\S*\d\S*").mean() > 0.9)
 
@@ -84,7 +84,7 @@ class Seen:
 
 
 @dataclass
-class Matching:
+class ColumnMatching:
     """``pairs`` gives our columns their counterparts.
 
     ``rows`` are some of our rows and of theirs that seem to be the same people; maybe none.
@@ -94,21 +94,21 @@ class Matching:
     rows: tuple[Int64s, Int64s]
 
     def agreement(self, a: Seen, b: Seen) -> float:
-        return signs.agreement(a.values.iloc[self.rows[0]], b.values.iloc[self.rows[1]])
+        return heuristics.agreement(a.values.iloc[self.rows[0]], b.values.iloc[self.rows[1]])
 
     def differs(self, a: Seen) -> bool:
         """Whether our column and its counterpart say different things of the same people."""
-        return self.agreement(a, self.pairs[a]) < signs.UNRELATED
+        return self.agreement(a, self.pairs[a]) < heuristics.UNRELATED
 
 
-def match_columns(ours: list[Seen], theirs: list[Seen]) -> Matching:
+def match_columns(ours: list[Seen], theirs: list[Seen]) -> ColumnMatching:
     """By name, then by the values that they hold, then by what they say of the same people."""
     by_name = {skeleton(column.header): column for column in theirs}
     pairs = {a: b for a in ours if (b := by_name.pop(skeleton(a.header), None))}
     named = set(pairs)
     left, right = (list(filter(_telling, side)) for side in _unpaired(ours, theirs, pairs))
     _pair_off([(_likeness(a, b), a, b) for a in left for b in right], pairs)
-    found = Matching(pairs, _common_rows(pairs))
+    found = ColumnMatching(pairs, _common_rows(pairs))
     for a, b in list(pairs.items()):
         guessed = a not in named and not (a.meaning and a.meaning == b.meaning)
         if guessed and found.differs(a):
@@ -134,11 +134,13 @@ def _pair_off(scored: list[tuple[float, Seen, Seen]], pairs: dict[Seen, Seen]) -
 
 def _common_rows(pairs: dict[Seen, Seen]) -> tuple[Int64s, Int64s]:
     """Rows that alone in their files share as many as possible of the identifying columns."""
-    keys = [a for a in pairs if not a.is_id and (a.meaning in signs.PERSONAL or a.is_varied_text)]
+    keys = [
+        a for a in pairs if not a.is_id and (a.meaning in heuristics.PERSONAL or a.is_varied_text)
+    ]
     keys = sorted(keys, key=lambda a: -a.distinct)[:_MOST_KEYS]
     for size in range(len(keys), 0, -1):
         for chosen in combinations(keys, size):
-            if size == 1 and (chosen[0].is_date or signs.uniqueness(chosen[0].values) < 0.9):
+            if size == 1 and (chosen[0].is_date or heuristics.uniqueness(chosen[0].values) < 0.9):
                 continue
             ours, theirs = _key(chosen), _key([pairs[a] for a in chosen])
             rows = _equal_rows(ours, theirs)
@@ -168,12 +170,12 @@ def _sample(rows: tuple[Int64s, Int64s]) -> tuple[Int64s, Int64s]:
 
 
 def _equal_in_rows(
-    ours: list[Seen], theirs: list[Seen], found: Matching
+    ours: list[Seen], theirs: list[Seen], found: ColumnMatching
 ) -> Iterator[tuple[float, Seen, Seen]]:
     """Columns that are mostly equal for the same people, whatever they are called."""
 
     def hashed(column: Seen, rows: Int64s) -> Any:
-        return pd.util.hash_array(signs.squeezed(column.values.iloc[rows]).to_numpy(object))
+        return pd.util.hash_array(heuristics.squeezed(column.values.iloc[rows]).to_numpy(object))
 
     theirs = [b for b in theirs if b.distinct > _FEW_CODES]
     others = np.array([hashed(b, found.rows[1]) for b in theirs])
@@ -206,7 +208,8 @@ def _likeness(a: Seen, b: Seen) -> float:
         return 0.5 + overlap if overlap > 0.05 else 0.0
     if a.is_date:
         alike = (
-            "date_of_birth" in (a.meaning, b.meaning) and signs.distance(a.values, b.values) < 0.15
+            "date_of_birth" in (a.meaning, b.meaning)
+            and heuristics.distance(a.values, b.values) < 0.15
         )
         return 0.6 if alike else 0.0
     if a.is_numeric:
@@ -227,7 +230,7 @@ def same_people(a: Seen, b: Seen, others: list[tuple[Seen, Seen]]) -> bool:
     rows, partners = _sample(_equal_rows(left, right))
     if len(rows) < 5:
         return False
-    found = [signs.agreement(x.values.iloc[rows], y.values.iloc[partners]) for x, y in others]
+    found = [heuristics.agreement(x.values.iloc[rows], y.values.iloc[partners]) for x, y in others]
     if not np.isnan(found).all():
         return bool(np.nanmax(found) > 0.4)
     return not a.is_numeric or float(a.values.max() - a.values.min()) > 1.5 * len(left)

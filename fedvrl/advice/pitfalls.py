@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedvrl.advice import signs
+from fedvrl.advice import heuristics
 from fedvrl.arrays import Int64s
+from fedvrl.features.codings import Levels
+from fedvrl.features.encoding import Features
 from fedvrl.linkage import normalise
-from fedvrl.study import Study, toml_key
-from fedvrl.tables import cells
-from fedvrl.tables.cells import Text
-from fedvrl.tables.codings import Levels
-from fedvrl.tables.features import Features
+from fedvrl.study.definition import Study, toml_key
+from fedvrl.tables.io.sheet import counted, listing, quote
 from fedvrl.tables.names import find
+from fedvrl.tables.parsing import cells
+from fedvrl.tables.parsing.cells import Text
 from fedvrl.tables.party import PartyTable, spelling_free
-from fedvrl.tables.sheet import counted, listing, quote
 
 FEW_OF_A_CLASS = 50
 _SAMPLE = 50_000
@@ -56,11 +56,11 @@ def of_party(study: Study, table: PartyTable, features: Features) -> Iterator[st
     for name, column in _columns(table.features):
         subject = f"{table.name}: {quote(name)}"
         is_date = name in table.features.attrs.get("dates", ())
-        if not is_date and signs.looks_like_an_id(name, column):
+        if not is_date and heuristics.looks_like_an_id(name, column):
             yield f"{subject} looks like an ID but is a feature. Make it the id, or {ignore}."
-        elif signs.meaning(name) in signs.PERSONAL - {"date_of_birth", "postcode"}:
+        elif heuristics.meaning(name) in heuristics.PERSONAL - {"date_of_birth", "postcode"}:
             yield f"{subject} identifies people but is a feature. To leave it out, {ignore}."
-        elif not is_date and (code := signs.stand_in(column)) is not None:
+        elif not is_date and (code := heuristics.stand_in(column)) is not None:
             yield (
                 f"{subject} is {cells.number_text(code)} in {(column == code).mean():.0%} of the "
                 "rows, far from its other values. If that means unknown, blank those cells, or "
@@ -88,7 +88,7 @@ def of_parties(study: Study, tables: Mapping[str, PartyTable]) -> Iterator[str]:
             theirs_known = partner.shared[name].iloc[partners_rows[:_SAMPLE]]
             if miscoded := list(_coded_differently(name, lead, partner)):
                 yield from miscoded
-            elif overlap and signs.agreement(ours_known, theirs_known) < signs.UNRELATED:
+            elif overlap and heuristics.agreement(ours_known, theirs_known) < heuristics.UNRELATED:
                 yield (
                     f"The shared column {quote(name)} differs between {lead.name} and "
                     f"{partner.name} for the people known to be in both files. If codes are "
@@ -182,10 +182,10 @@ def _vocabulary(column: "pd.Series[str]") -> set[str]:
 def _leaks(table: PartyTable, rows: Int64s, labels: Any) -> Iterator[Leak]:
     step = 1 + len(rows) // _SAMPLE
     for name, column in _columns(table.features.iloc[rows[::step]]):
-        alone, one_sided = signs.leak(column, labels[::step])
-        if alone >= signs.LEAK_AUC or one_sided:
+        alone, one_sided = heuristics.leak(column, labels[::step])
+        if alone >= heuristics.LEAK_AUC or one_sided:
             why = f"on its own it has an AUC of {alone:.3f}"
-            if alone < signs.LEAK_AUC:
+            if alone < heuristics.LEAK_AUC:
                 why = "some of its values mark most of the rarer class, and nobody else"
             yield Leak(table.name, name, why)
 
@@ -255,7 +255,7 @@ def _weak_identifiers(table: PartyTable) -> Iterator[str]:
 
 def _coded_differently(name: str, lead: PartyTable, partner: PartyTable) -> Iterator[str]:
     ours, theirs = lead.shared[name].dropna(), partner.shared[name].dropna()
-    gap = signs.distance(ours, theirs)
+    gap = heuristics.distance(ours, theirs)
     coded = not cells.holds_numbers(ours) or max(ours.nunique(), theirs.nunique()) <= 20
     foreign = max((~ours.isin(theirs.unique())).mean(), (~theirs.isin(ours.unique())).mean())
     if gap <= 0.3 and not (coded and foreign > 0.05):

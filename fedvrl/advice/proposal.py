@@ -8,16 +8,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fedvrl.advice import signs
+from fedvrl.advice import heuristics
 from fedvrl.advice.matching import Seen, match_columns, same_people, spelled_alike
 from fedvrl.errors import InputError, did_you_mean
-from fedvrl.study import MAX_PARTIES, check_party_name
-from fedvrl.tables import cells
-from fedvrl.tables.columns import ColumnReader
-from fedvrl.tables.labels import Labels, read_labels, suggest_positive
+from fedvrl.study.definition import MAX_PARTIES, check_party_name
+from fedvrl.tables.io.reading import read_sheet
+from fedvrl.tables.io.sheet import Sheet, listing, quote
 from fedvrl.tables.names import find, fold, skeleton
-from fedvrl.tables.reading import read_sheet
-from fedvrl.tables.sheet import Sheet, listing, quote
+from fedvrl.tables.parsing import cells
+from fedvrl.tables.parsing.columns import ColumnReader
+from fedvrl.tables.parsing.labels import Labels, read_labels, suggest_positive
 
 _CERTAIN_LEAK = 0.995
 _MOST_SHARED_VALUES = 120
@@ -210,11 +210,11 @@ def _place_common_columns(proposal: Proposal) -> set[Seen]:
 
 
 def _identifies(group: list[Seen]) -> bool:
-    if any(column.meaning in signs.PERSONAL for column in group):
+    if any(column.meaning in heuristics.PERSONAL for column in group):
         return True
     first = group[0]
     if first.is_date:
-        return all(signs.distance(first.values, other.values) < 0.1 for other in group[1:])
+        return all(heuristics.distance(first.values, other.values) < 0.1 for other in group[1:])
     return all(c.is_varied_text and len(c.vocabulary & first.vocabulary) > 5 for c in group)
 
 
@@ -224,7 +224,7 @@ def _can_be_shared(group: list[Seen]) -> bool:
     if first.meaning in ("sex", "age"):
         return True
     limit = 0.15 if first.is_numeric else 0.5
-    alike = all(signs.distance(first.values, other.values) < limit for other in group[1:])
+    alike = all(heuristics.distance(first.values, other.values) < limit for other in group[1:])
     return alike and 1 < first.distinct <= _MOST_SHARED_VALUES
 
 
@@ -249,7 +249,7 @@ def _agree_on_name(proposal: Proposal, group: list[Seen]) -> str:
     meanings = {column.meaning for column in group}
     options = sorted(
         headers,
-        key=lambda h: (h not in meanings, not signs.meaning(h), h[-1].isdigit(), len(h)),
+        key=lambda h: (h not in meanings, not heuristics.meaning(h), h[-1].isdigit(), len(h)),
     )
     others = [c.header for party in proposal.parties for c in party.columns if c not in group]
     name = next((o for o in options if not find(o, others)), f"{options[0]} (common)")
@@ -262,7 +262,7 @@ def _agree_on_name(proposal: Proposal, group: list[Seen]) -> str:
 
 def _place_own_columns(party: PartyProposal, placed: set[Seen]) -> None:
     ids = [c for c in party.columns if c.is_id and c.distinct == len(c.values)]
-    ids.sort(key=lambda c: (c.header == party.truth, not signs.named_like_an_id(c.header)))
+    ids.sort(key=lambda c: (c.header == party.truth, not heuristics.named_like_an_id(c.header)))
     party.id = ids[0].header if ids else None
     for column in party.columns:
         header = column.header
@@ -270,7 +270,7 @@ def _place_own_columns(party: PartyProposal, placed: set[Seen]) -> None:
             continue
         if column.is_id:
             party.ignore[header] = "an ID"
-        elif column.meaning in signs.PERSONAL - {"date_of_birth"}:
+        elif column.meaning in heuristics.PERSONAL - {"date_of_birth"}:
             party.ignore[header] = "identifies people, and not every party has it"
         elif column.distinct <= 1 and column.values.count() in (0, len(column.values)):
             party.ignore[header] = "the same in every row"
@@ -278,7 +278,7 @@ def _place_own_columns(party: PartyProposal, placed: set[Seen]) -> None:
             party.features.append(column)
         elif (
             not column.is_numeric
-            and signs.uniqueness(column.values) > 0.5
+            and heuristics.uniqueness(column.values) > 0.5
             and column.is_varied_text
         ):
             party.ignore[header] = "free text or names"
@@ -292,10 +292,10 @@ def _place_by_leak(party: PartyProposal, column: Seen, labels: Labels) -> None:
     rows = np.flatnonzero(labels.signs)
     rows = rows[:: 1 + len(rows) // _LEAK_ROWS]
     values: pd.Series[float] = column.values.iloc[rows]
-    alone, one_sided = signs.leak(values, labels.signs[rows])
+    alone, one_sided = heuristics.leak(values, labels.signs[rows])
     if alone >= _CERTAIN_LEAK:
         party.ignore[column.header] = f"gives the label away: AUC {alone:.3f} on its own"
         return
     party.features.append(column)
-    if alone >= signs.LEAK_AUC or one_sided:
+    if alone >= heuristics.LEAK_AUC or one_sided:
         party.doubts[column.header] = f"may give the label away: AUC {alone:.3f} on its own"

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from fedvrl.advice import pitfalls
 from fedvrl.advice.costs import Cost, Size, linked_costs
 from fedvrl.errors import FedvrlError, InputError
+from fedvrl.features.encoding import Features
 from fedvrl.join.small_groups import require_links
 from fedvrl.linkage.linker import COSINE, find_linker
 from fedvrl.linkage.steps import check_study
-from fedvrl.messages.shapes import CONSTANT, LABEL
-from fedvrl.privacy.design import Design
+from fedvrl.messages.rows import CONSTANT, LABEL
+from fedvrl.rados.dp.design import Design
 from fedvrl.study import Study
-from fedvrl.tables.cells import holds_numbers
-from fedvrl.tables.features import Features
+from fedvrl.tables.io.sheet import listing
+from fedvrl.tables.parsing.cells import holds_numbers
 from fedvrl.tables.party import PartyTable, load_evaluation, load_party
-from fedvrl.tables.sheet import listing
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 Threads, not processes: they share the tables, need no main guard and leave nothing behind. The work
 must release the interpreter lock for long stretches, as NumPy, BLAS, ``gmpy2.powmod`` and the
-kernel in :mod:`fedvrl.crypto.modular` do.
+kernel in :mod:`fedvrl.crypto.paillier.modular` do.
 """
 
 import os

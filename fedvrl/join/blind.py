@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.cores import on_all_cores
-from fedvrl.crypto.keys import PrivateKey, PublicKey
-from fedvrl.crypto.modular import to_limbs
-from fedvrl.crypto.packing import Packing
-from fedvrl.crypto.paillier import Ciphertexts, add, decrypt, signed, trivial
+from fedvrl.crypto.paillier.arithmetic import Ciphertexts, add, decrypt, signed, trivial
+from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey
+from fedvrl.crypto.paillier.modular import to_limbs
+from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.crypto.randomness import fresh_key, words
 from fedvrl.errors import PublicInputError
 from fedvrl.join.layout import BLIND_HEADROOM, Layout, Product

@@ -4,7 +4,7 @@ import numpy as np
 
 from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.join.small_groups import Groups, merge
-from fedvrl.messages.rados import OwnMoments, Standardisation
+from fedvrl.messages.blocks import OwnMoments, Standardisation
 from fedvrl.rados.blocks import spread_of
 
 STANDARD_UNIT = 1 << 14

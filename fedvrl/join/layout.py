@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Self
 
-from fedvrl.crypto.packing import Packing
+from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.join.clear import LARGEST_MOMENT
 from fedvrl.messages.join import Outline
 

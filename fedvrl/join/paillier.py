@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedvrl.arrays import Int64s, Integers
-from fedvrl.crypto.keys import PrivateKey, PublicKey
-from fedvrl.crypto.modular import ones
-from fedvrl.crypto.multiexp import weighted_sums
-from fedvrl.crypto.packing import Packing
-from fedvrl.crypto.paillier import Ciphertexts, Encryptor, add
+from fedvrl.crypto.paillier.arithmetic import Ciphertexts, Encryptor, add
+from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey
+from fedvrl.crypto.paillier.modular import ones
+from fedvrl.crypto.paillier.multiexp import weighted_sums
+from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.errors import MalformedMessage
 from fedvrl.join.clear import LARGEST_MOMENT
 from fedvrl.join.layout import Layout, Product

@@ -22,11 +22,11 @@ from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.crypto.cores import on_all_cores, spans
 from fedvrl.crypto.masks import Mask, Words
 from fedvrl.crypto.randomness import derive_key
+from fedvrl.crypto.sharing.ring import ring_product
 from fedvrl.errors import MalformedMessage
-from fedvrl.join.ring import ring_product
 from fedvrl.join.small_groups import VALUES_PER_TERM
 from fedvrl.messages.join import Outline
-from fedvrl.messages.shapes import Term
+from fedvrl.messages.rows import Term
 
 COUNT_BYTES = 4
 """The word size for small-group counts."""

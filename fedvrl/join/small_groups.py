@@ -13,7 +13,7 @@ import numpy as np
 
 from fedvrl.arrays import Bools, Integers
 from fedvrl.errors import InputError, MalformedMessage
-from fedvrl.messages.shapes import Term
+from fedvrl.messages.rows import Term
 
 Groups = tuple[tuple[int, ...], ...]
 """For each kept column, the terms summed into it. A dropped term is in none."""

@@ -9,11 +9,11 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from fedvrl.arrays import Floats
 from fedvrl.errors import InputError, PublicInputError
+from fedvrl.features.encoding import Features
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import fit
 from fedvrl.stored import Stored
 from fedvrl.study import Study
-from fedvrl.tables.features import Features
 from fedvrl.tables.party import PartyTable
 
 PART_SUFFIX = ".part.json"

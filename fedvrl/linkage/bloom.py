@@ -18,7 +18,7 @@ from fedvrl.crypto.randomness import derive_key
 from fedvrl.linkage import kernels
 from fedvrl.linkage.dates import UNKNOWN
 from fedvrl.linkage.encodings import BITS, WORDS, Codes
-from fedvrl.linkage.normalise import Cells
+from fedvrl.linkage.normalise import CleanCells
 from fedvrl.linkage.settings import Identifier
 
 MAX_LENGTH = 200
@@ -34,12 +34,12 @@ _ROWS_AT_ONCE = 1 << 13
 class EncodedColumn:
     """Row ``i`` has the filter ``filters[cells.index[i]]``. It never leaves its party."""
 
-    cells: Cells
+    cells: CleanCells
     filters: Codes
 
 
 def encode_columns(
-    columns: Sequence[Cells], identifiers: Sequence[Identifier], key: bytes
+    columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
 ) -> list[EncodedColumn]:
     return [_encode_column(*pair, key) for pair in zip(columns, identifiers, strict=True)]
 
@@ -55,7 +55,7 @@ def combine(columns: Sequence[EncodedColumn]) -> Codes:
     return filters
 
 
-def _encode_column(cells: Cells, identifier: Identifier, key: bytes) -> EncodedColumn:
+def _encode_column(cells: CleanCells, identifier: Identifier, key: bytes) -> EncodedColumn:
     # All names hash alike, so that a given name in the surname's column still matches.
     domain = "names" if identifier.kind == "name" else f"column/{identifier.column}"
     key = derive_key(key, f"bloom/{domain}")

@@ -18,7 +18,7 @@ from fedvrl.linkage.duplicates import find_people
 from fedvrl.linkage.encodings import WORDS, Codes, Encodings, Pairs
 from fedvrl.linkage.kernels import Singles
 from fedvrl.linkage.linker import Linker
-from fedvrl.linkage.normalise import Cells
+from fedvrl.linkage.normalise import CleanCells
 from fedvrl.linkage.settings import Identifier
 from fedvrl.linkage.threshold import BEYOND_DOUBT, ENOUGH_LINKS, WITHOUT_DECOYS, Matching, choose
 
@@ -41,12 +41,12 @@ class BloomLinker(Linker):
         self._blocked = blocked
 
     def encode(
-        self, columns: Sequence[Cells], identifiers: Sequence[Identifier], key: bytes
+        self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
     ) -> Codes:
         return bloom.combine(bloom.encode_columns(columns, identifiers, key))
 
     def encode_people(
-        self, columns: Sequence[Cells], identifiers: Sequence[Identifier], key: bytes
+        self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
     ) -> Encodings:
         encoded = bloom.encode_columns(columns, identifiers, key)
         filters = bloom.combine(encoded)

@@ -15,7 +15,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 from fedvrl.arrays import Floats, Int64s
-from fedvrl.crypto.packing import Packing
+from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.crypto.randomness import derive_key, permutation
 from fedvrl.errors import PublicInputError, Refusal
 from fedvrl.linkage.encodings import Encodings, Pairs

@@ -36,7 +36,7 @@ _PIECE = re.compile(r"[0-9]+|[a-z]+")
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
 
 
-class Parts(NamedTuple):
+class DateParts(NamedTuple):
     year: str
     month: str
     day: str
@@ -50,17 +50,17 @@ class Parts(NamedTuple):
         )
 
 
-def parts(value: str, order: Order) -> Parts | None:
+def parts(value: str, order: Order) -> DateParts | None:
     """Year, month and day, by ``order`` where the value does not settle it; None if no date."""
     if iso := _ISO.fullmatch(value):
-        return Parts(*iso.groups())
+        return DateParts(*iso.groups())
     pieces = _PIECE.findall(" ".join(normalise.words(_TIME.sub("", value.strip()))))
     numbers = [piece for piece in pieces if piece.isdigit()]
     months = [month for piece in pieces if (month := _month(piece))]
     if months and len(numbers) == 2:
         year_first = len(numbers[0]) > 2 or (order == "ymd" and len(numbers[1]) <= 2)
         year, day = numbers if year_first else numbers[::-1]
-        return Parts(year, months[-1], day.zfill(2))
+        return DateParts(year, months[-1], day.zfill(2))
     if len(pieces) == len(numbers) == 1 and 6 <= len(pieces[0]) <= 8:
         run = pieces[0].zfill(8) if len(pieces[0]) == 7 else pieces[0]
         numbers = (
@@ -70,8 +70,8 @@ def parts(value: str, order: Order) -> Parts | None:
         return None
     first, second, third = (number.zfill(2) for number in numbers)
     if len(first) > 2 or (order == "ymd" and len(third) == 2):
-        return Parts(first, second, third)
-    return Parts(third, first, second) if order == "mdy" else Parts(third, second, first)
+        return DateParts(first, second, third)
+    return DateParts(third, first, second) if order == "mdy" else DateParts(third, second, first)
 
 
 def likely_orders(values: Sequence[str]) -> tuple[Order, ...]:
@@ -126,10 +126,10 @@ def _month(word: str) -> str | None:
     return _MONTHS.get(word[:4]) or _MONTHS.get(word[:3])
 
 
-def _lone_number(bare: str) -> Parts | None:
+def _lone_number(bare: str) -> DateParts | None:
     """A year, or a spreadsheet's count of days."""
     if not (bare.isascii() and bare.isdigit()) or len(bare) not in (4, 5):
         return None
     if len(bare) == 4:
-        return Parts(bare, 2 * UNKNOWN, 2 * UNKNOWN)
-    return Parts(*(_SPREADSHEET_EPOCH + timedelta(int(bare))).isoformat().split("-"))
+        return DateParts(bare, 2 * UNKNOWN, 2 * UNKNOWN)
+    return DateParts(*(_SPREADSHEET_EPOCH + timedelta(int(bare))).isoformat().split("-"))

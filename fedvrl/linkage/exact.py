@@ -8,7 +8,7 @@ import numpy as np
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs, byte_order, repeats
 from fedvrl.linkage.linker import Linker
-from fedvrl.linkage.normalise import Cells
+from fedvrl.linkage.normalise import CleanCells
 from fedvrl.linkage.settings import Identifier
 
 
@@ -18,7 +18,7 @@ class ExactLinker(Linker):
     words = 2
 
     def encode(
-        self, columns: Sequence[Cells], identifiers: Sequence[Identifier], key: bytes
+        self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
     ) -> Codes:
         keyed = hashlib.blake2s(key=derive_key(key, "exact"), digest_size=8 * self.words)
         texts = [np.array(cells.values, object)[cells.index].tolist() for cells in columns]

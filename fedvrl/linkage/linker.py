@@ -9,7 +9,7 @@ import numpy as np
 from fedvrl.arrays import Int64s
 from fedvrl.errors import PublicInputError, did_you_mean
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs
-from fedvrl.linkage.normalise import Cells
+from fedvrl.linkage.normalise import CleanCells
 from fedvrl.linkage.settings import Identifier
 
 COSINE = "cosine"
@@ -27,7 +27,7 @@ class Linker(ABC):
 
     @abstractmethod
     def encode(
-        self, columns: Sequence[Cells], identifiers: Sequence[Identifier], key: bytes
+        self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
     ) -> Codes:
         """(rows, words) from columns in the agreed spelling. Zeros mark a row not to be linked.
 
@@ -35,7 +35,7 @@ class Linker(ABC):
         """
 
     def encode_people(
-        self, columns: Sequence[Cells], identifiers: Sequence[Identifier], key: bytes
+        self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
     ) -> Encodings:
         """``encode``, with the duplicates found. By default no row is taken for one."""
         codes = self.encode(columns, identifiers, key)

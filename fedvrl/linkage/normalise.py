@@ -64,7 +64,7 @@ def code(value: str) -> str:
 
 
 @dataclass(frozen=True)
-class Cells:
+class CleanCells:
     """A column as its distinct values: row ``i`` holds ``values[index[i]]``. A blank is ``""``."""
 
     values: list[str]

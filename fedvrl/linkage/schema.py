@@ -11,7 +11,7 @@ import pandas as pd
 
 from fedvrl.linkage import dates, normalise
 from fedvrl.linkage.encodings import BITS
-from fedvrl.linkage.normalise import Cells
+from fedvrl.linkage.normalise import CleanCells
 from fedvrl.linkage.settings import Identifier, Kind, Profile, Script
 
 FILL = 0.4
@@ -90,9 +90,9 @@ def agree(
     return tuple(identifiers), warnings
 
 
-def standardise(column: "pd.Series[str]", identifier: Identifier, party: str) -> Cells:
+def standardise(column: "pd.Series[str]", identifier: Identifier, party: str) -> CleanCells:
     """A party's column in the agreed spelling."""
-    cells = Cells.of(column)
+    cells = CleanCells.of(column)
     if identifier.kind == "date":
         order = identifier.orders.get(party, "ymd")
         century, day_month = identifier.century, identifier.day_month

@@ -1,12 +1,10 @@
-"""The messages of the hidden join that every engine shares, and those of the clear engine."""
+"""The messages of the hidden join that every engine shares."""
 
 from typing import Annotated
 
-import numpy as np
 from pydantic import Field
 
-from fedvrl.arrays import Bools
-from fedvrl.messages.payload import ArrayOf, Done, IntMatrix, Payload, Request
+from fedvrl.messages.payload import Done, Payload, Request
 
 JOINING_METHODS = ("linked", "linked-labels", "rados", "drl")
 
@@ -42,19 +40,3 @@ class AcceptPlan(Request[Done]):
 
     groups: tuple[tuple[int, ...], ...]
     outlines: dict[str, bytes]
-
-
-class ClearMarks(Payload):
-    marks: Annotated[Bools, ArrayOf(np.bool_, 2)]
-
-
-class ShowMarks(Request[ClearMarks]):
-    """Clear engine: send, unprotected, which rows each small-group check counts."""
-
-
-class ClearRows(Payload):
-    matrix: IntMatrix
-
-
-class ShowRows(Request[ClearRows]):
-    """Clear engine: send the rows, unprotected."""

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from fedvrl.linkage.settings import LinkSettings, Profile
-from fedvrl.messages.paillier import Decrypted, PublishedKey
+from fedvrl.messages.paillier_keys import Decrypted, PublishedKey
 from fedvrl.messages.payload import IntVector, Payload, Request, WordMatrix
 
 

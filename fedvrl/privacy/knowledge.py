@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from fedvrl.messages.transcript import COORDINATOR, Entry
 from fedvrl.methods import LINKED
-from fedvrl.privacy.exposure import ENCODINGS
+from fedvrl.privacy.disclosure import ENCODINGS
 
 _SIZES = "Each party's number of rows, and its column names."
 _OF_PEOPLE = (

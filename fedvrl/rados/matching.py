@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import words
 from fedvrl.errors import MalformedMessage
-from fedvrl.messages.rados import TOKEN_BYTES, KeyedTree, LockedRados
+from fedvrl.messages.blocks import TOKEN_BYTES, KeyedTree, LockedRados
 from fedvrl.rados.blocks import ROOT, Blocks
 
 

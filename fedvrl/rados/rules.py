@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.arrays import Floats
-from fedvrl.messages.rados import Rule
+from fedvrl.messages.blocks import Rule
 from fedvrl.rados.blocks import Split
 from fedvrl.study import Study
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from fedvrl.messages.rados import PUBLISHED
+from fedvrl.messages.blocks import PUBLISHED
 from fedvrl.study import Study
 
 SCALE = 1 << 28

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from fedvrl.evaluation.results import Results
 from fedvrl.messages.transcript import COORDINATOR
-from fedvrl.privacy.exposure import Protection, describe
+from fedvrl.privacy.disclosure import Protection, describe
 from fedvrl.report import charts, words
 from fedvrl.report.findings import Findings
 from fedvrl.report.limits import limits

@@ -9,7 +9,7 @@ from typing import Any, cast
 from fedvrl.evaluation.results import Results
 from fedvrl.messages.transcript import COORDINATOR, Entry
 from fedvrl.methods import SCORING
-from fedvrl.privacy.exposure import Exposure, Protection, describe
+from fedvrl.privacy.disclosure import Exposure, Protection, describe
 from fedvrl.privacy.knowledge import learned
 from fedvrl.report.words import listed
 

@@ -14,16 +14,16 @@ from fedvrl.arrays import Bools
 from fedvrl.errors import InputError
 from fedvrl.evaluation import holdout
 from fedvrl.linkage import normalise
-from fedvrl.settings import Layout
 from fedvrl.study import Study
-from fedvrl.tables import cells, dates
-from fedvrl.tables.cells import Text
-from fedvrl.tables.columns import ColumnReader
-from fedvrl.tables.labels import read_labels
+from fedvrl.study.sections import FileLayout
+from fedvrl.tables.io.reading import Source, read_sheet
+from fedvrl.tables.io.sheet import Sheet, counted, quote
 from fedvrl.tables.names import find, skeleton
-from fedvrl.tables.reading import Source, read_sheet
+from fedvrl.tables.parsing import cells, dates
+from fedvrl.tables.parsing.cells import Text
+from fedvrl.tables.parsing.columns import ColumnReader
+from fedvrl.tables.parsing.labels import read_labels
 from fedvrl.tables.roles import Roles, assign_roles, expected_headers, find_header
-from fedvrl.tables.sheet import Sheet, counted, quote
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +114,7 @@ def load_evaluation(study: Study, tables: Mapping[str, PartyTable]) -> dict[str,
     if study.evaluation is None:
         raise InputError("The study has no evaluation table. Add evaluation under [study].")
     lead = study.parties[study.lead]
-    layout = Layout(decimal=lead.decimal, dates=lead.dates)
+    layout = FileLayout(decimal=lead.decimal, dates=lead.dates)
     sheet = read_sheet(study.evaluation, layout, expected=[study.label, *study.shared])
     sheet.section = f"[parties.{study.lead}]"
     headers = [str(header) for header in sheet.frame.columns]
@@ -275,7 +275,7 @@ def _hashes_of_values(table: PartyTable) -> holdout.Hashes:
 def spelling_free(values: Text) -> Text:
     """Identifiers without what saving may change: case, marks, zeros, the order in a date."""
     text = np.array([normalise.code(value) for value in values.to_pylist()], dtype=object)
-    readings = dates.Readings.of(values)
+    readings = dates.DateReadings.of(values)
     for row in np.flatnonzero(readings.readable):
         day = np.fmin(readings.day_first[row], readings.month_first[row])
         year, *rest = dates.iso(day).split("-")

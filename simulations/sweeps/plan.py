@@ -13,9 +13,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, fi
 
 from fedvrl.errors import InputError, did_you_mean
 from fedvrl.methods import ENGINES, choose, choose_methods
-from fedvrl.settings import Names, Number, Section, Value, Whole
-from fedvrl.study import MAX_PARTIES
-from simulations.datasets import is_public
+from fedvrl.study.definition import MAX_PARTIES
+from fedvrl.study.sections import Names, Number, Section, Value, Whole
+from simulations.data.datasets import is_public
 
 AXES = ("wrong_links", "typos", "overlap", "shared_noise", "label_noise", "parties", "epsilon")
 STUDY_KEYS = ("holdout", "basis", "ridge", "proportions", "linkage", "privacy", "columns")
@@ -94,7 +94,7 @@ class Grid(Section):
         return (Condition(*values) for values in product(*axes, self.seeds))
 
 
-class Plan(Section):
+class SweepPlan(Section):
     """A validated sweep file. ``study`` holds settings for every study that the sweep makes."""
 
     sweep: Setup

@@ -1,4 +1,4 @@
-"""Run a sweep, or what is left of one."""
+"""SweepRun a sweep, or what is left of one."""
 
 import logging
 import os
@@ -14,10 +14,10 @@ from fedvrl import progress
 from fedvrl.crypto.cores import core_count
 from fedvrl.errors import InputError
 from fedvrl.files import make_folder
-from fedvrl.tables.writing import write_csv
-from simulations.sweeps.plan import AXES, Condition, Plan
+from fedvrl.tables.io.writing import write_csv
+from simulations.sweeps.plan import AXES, Condition, SweepPlan
 from simulations.sweeps.plots import draw
-from simulations.sweeps.runs import Bench, Run, Score, measure
+from simulations.sweeps.runs import Bench, Score, SweepRun, measure
 from simulations.sweeps.summary import best_methods, summarise
 from simulations.sweeps.workers import on_ray, on_this_machine
 
@@ -32,7 +32,7 @@ def sweep(
     workers: int | None = None,
     ray: str | None = None,
 ) -> pd.DataFrame:
-    """Run the sweep file's grid, write its tables and plots to ``out``, and return the tidy table.
+    """SweepRun the sweep file's grid, write its tables and plots to ``out``, and return the tidy table.
 
     Each finished run is kept under ``out/runs``, named by all that it depends on. So an
     interrupted or extended sweep does only what is missing, and a changed one reuses nothing stale.
@@ -40,7 +40,7 @@ def sweep(
     """
     if ray is not None and workers is not None:
         raise InputError("A Ray cluster decides its own workers. Give --ray or --workers.")
-    bench = Bench.of(Plan.load(plan), Path(data) if data else None)
+    bench = Bench.of(SweepPlan.load(plan), Path(data) if data else None)
     grid = bench.plan.grid
     _check(bench)
     kept = make_folder(Path(out) / "runs")
@@ -84,11 +84,11 @@ def _check(bench: Bench) -> None:
         raise InputError("shared_noise needs shared columns. List them as shared under [sweep].")
 
 
-def _run(condition: Condition, epsilon: float, method: str) -> Run:
-    return Run(condition, method, epsilon if method == "dp-rados" else None)
+def _run(condition: Condition, epsilon: float, method: str) -> SweepRun:
+    return SweepRun(condition, method, epsilon if method == "dp-rados" else None)
 
 
-def _tasks(runs: Sequence[Run]) -> list[list[Run]]:
+def _tasks(runs: Sequence[SweepRun]) -> list[list[SweepRun]]:
     """Runs that can share one split of the table go together."""
     tasks = defaultdict(list)
     for run in runs:
@@ -96,7 +96,7 @@ def _tasks(runs: Sequence[Run]) -> list[list[Run]]:
     return list(tasks.values())
 
 
-def _report_skipped(scores: Mapping[Run, Score]) -> None:
+def _report_skipped(scores: Mapping[SweepRun, Score]) -> None:
     skipped = {run: score.skipped for run, score in scores.items() if score.skipped}
     if len(skipped) == len(scores):
         raise InputError(f"No run of the sweep could be made. {next(iter(skipped.values()))}")
@@ -106,7 +106,7 @@ def _report_skipped(scores: Mapping[Run, Score]) -> None:
 
 
 def _tidy(
-    cells: Sequence[tuple[Condition, float, str]], scores: Mapping[Run, Score]
+    cells: Sequence[tuple[Condition, float, str]], scores: Mapping[SweepRun, Score]
 ) -> pd.DataFrame:
     table = pd.DataFrame(
         {**asdict(condition), "epsilon": epsilon, "method": method}

@@ -19,19 +19,19 @@ from fedvrl.errors import FedvrlError, InputError
 from fedvrl.evaluation.results import MethodResult
 from fedvrl.stored import Stored
 from fedvrl.study import Study
-from fedvrl.tables.labels import read_labels
+from fedvrl.tables.io.reading import read_table
+from fedvrl.tables.io.sheet import Sheet
 from fedvrl.tables.names import find
-from fedvrl.tables.reading import read_table
-from fedvrl.tables.sheet import Sheet
+from fedvrl.tables.parsing.labels import read_labels
 from simulations.comparison import compare
-from simulations.datasets import public_table
-from simulations.lab.noise import label_exchanges, nearby_ranks
-from simulations.splitting import split
-from simulations.sweeps.plan import Condition, Plan, Setup
+from simulations.data.datasets import public_table
+from simulations.data.splitting import split
+from simulations.papers.linkage_impact.noise import label_exchanges, nearby_ranks
+from simulations.sweeps.plan import Condition, Setup, SweepPlan
 
 
 @dataclass(frozen=True)
-class Run:
+class SweepRun:
     """One method under one condition. ``epsilon`` is None for a method that has no use for it."""
 
     condition: Condition
@@ -61,14 +61,14 @@ class Score(Stored):
 class Bench:
     """All that a worker needs. ``digest`` changes with whatever changes a run, but the grid."""
 
-    plan: Plan
+    plan: SweepPlan
     setup: Setup
     """The plan's, with a public table's defaults filled in."""
     table: pd.DataFrame
     digest: str
 
     @classmethod
-    def of(cls, plan: Plan, data: Path | None) -> "Bench":
+    def of(cls, plan: SweepPlan, data: Path | None) -> "Bench":
         table, setup = _open(plan.sweep, data)
         if setup.rows is not None and setup.rows < len(table):
             kept = generator(seeded_key(0, "sweep rows")).permutation(len(table))[: setup.rows]
@@ -77,7 +77,7 @@ class Bench:
         content = json.dumps(settings, default=str) + table.to_csv(index=False)
         return cls(plan, setup, table, hashlib.sha256(content.encode()).hexdigest())
 
-    def name_of(self, run: Run) -> str:
+    def name_of(self, run: SweepRun) -> str:
         return hashlib.sha256((self.digest + json.dumps(asdict(run))).encode()).hexdigest()[:32]
 
     def study(self, condition: Condition) -> Study:
@@ -108,7 +108,7 @@ class Bench:
         return study.replace(parties=study.parties | parties, **changes)
 
 
-def measure(bench: Bench, runs: Sequence[Run]) -> dict[Run, Score]:
+def measure(bench: Bench, runs: Sequence[SweepRun]) -> dict[SweepRun, Score]:
     """Score runs that have one condition and one epsilon. One thread, so that sums repeat."""
     with threadpool_limits(1), _quiet():
         study = bench.study(runs[0].condition)

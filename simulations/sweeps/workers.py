@@ -15,7 +15,7 @@ from typing import TypeVar
 from urllib.parse import urlsplit
 
 from fedvrl.errors import InputError, RunError
-from simulations.ray_home import INSTALL_RAY, inside_ray_home
+from simulations.runtimes.ray_home import INSTALL_RAY, inside_ray_home
 
 C = TypeVar("C")
 T = TypeVar("T")

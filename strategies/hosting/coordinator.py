@@ -16,9 +16,9 @@ from fedvrl.deployment.processes import in_background
 from fedvrl.errors import FedvrlError, RunError
 from fedvrl.study import Study
 from strategies.base import Outcome, ProtocolStrategy
-from strategies.hosting.gate import Gate, Seat, listening
+from strategies.hosting.gate import Gate, Member, listening
 from strategies.hosting.superlink import SuperLink
-from strategies.protocol import T
+from strategies.rounds import T
 
 log = logging.getLogger("fedvrl.coordinator")
 
@@ -45,14 +45,16 @@ class Coordinator:
         deadline, before = time.monotonic() + seconds, set[str]()
         while True:
             check()
-            for seat in self._gate.seats:
-                if seat.heard_at and time.monotonic() - seat.heard_at > _REJOIN_SECONDS:
-                    seat.present, seat.heard_at = False, 0.0
-                    self._link.sign_out(seat.node)
-                if seat.present != (seat.name in before):
-                    before ^= {seat.name}
-                    log.info("%s %s.", seat.name, "is connected" if seat.present else "has left")
-            absent = [seat for seat in self._gate.seats if seat.name not in before]
+            for member in self._gate.members:
+                if member.heard_at and time.monotonic() - member.heard_at > _REJOIN_SECONDS:
+                    member.present, member.heard_at = False, 0.0
+                    self._link.sign_out(member.node)
+                if member.present != (member.name in before):
+                    before ^= {member.name}
+                    log.info(
+                        "%s %s.", member.name, "is connected" if member.present else "has left"
+                    )
+            absent = [member for member in self._gate.members if member.name not in before]
             if not absent:
                 return
             self._gate.status = Status(phase="waiting", text=f"Waiting for {_names(absent)}.")
@@ -65,9 +67,9 @@ class Coordinator:
 
     def run(self, strategy: ProtocolStrategy[T]) -> Outcome[T]:
         """Run a strategy to its end, watching the parties even while it computes."""
-        seats = self._gate.seats
-        self._gate.status = Status(phase="running", text=f"Connected: {_names(seats)}.")
-        nodes = {seat.name: seat.node for seat in seats}
+        members = self._gate.members
+        self._gate.status = Status(phase="running", text=f"Connected: {_names(members)}.")
+        nodes = {member.name: member.node for member in members}
         # A party that is still computing sends heartbeats, so a round may be long.
         running = in_background(
             lambda: strategy.run(self._link.grid, timeout=DEFAULT_TTL, nodes=nodes)
@@ -77,34 +79,36 @@ class Coordinator:
             if wait_for([running], _TICK_SECONDS).done:
                 return running.result()
             if (stall := time.monotonic() - tick) > 1:  # this process could hear nobody
-                for seat in seats:
-                    seat.heard_at += stall
-            for seat in seats:
-                if trouble := self._trouble(seat):
+                for member in members:
+                    member.heard_at += stall
+            for member in members:
+                if trouble := self._trouble(member):
                     number = max((entry.round for entry in strategy.transcript), default=1)
                     raise PartyMissing(
-                        f"{seat.name} is missing: {trouble} in round {number} of "
+                        f"{member.name} is missing: {trouble} in round {number} of "
                         f"{strategy.method}. Start every role again."
                     )
 
-    def _trouble(self, seat: Seat) -> str | None:
-        if not seat.present:
+    def _trouble(self, member: Member) -> str | None:
+        if not member.present:
             return "it left"
-        if time.monotonic() - seat.heard_at > self._timeout:
-            seat.present = False
+        if time.monotonic() - member.heard_at > self._timeout:
+            member.present = False
             return f"it was silent for {self._timeout:g} seconds"
-        if self._link.lost_mail(seat.node, seat.asked_at):
+        if self._link.lost_mail(member.node, member.asked_at):
             return "a message to or from it was lost"
         return None
 
     def _end(self, status: Status) -> None:
         """Stay until the parties have heard how it ended."""
-        self._gate.status, seats = status, self._gate.seats
+        self._gate.status, members = status, self._gate.members
         self._link.grid.closed = True
         deadline = time.monotonic() + min(self._timeout, _FAREWELL_SECONDS[status.phase])
-        while time.monotonic() < deadline and any(s.present and not s.heard_the_end for s in seats):
+        while time.monotonic() < deadline and any(
+            s.present and not s.heard_the_end for s in members
+        ):
             time.sleep(_TICK_SECONDS)
-        if status.phase == "finished" and (unaware := [s for s in seats if not s.heard_the_end]):
+        if status.phase == "finished" and (unaware := [s for s in members if not s.heard_the_end]):
             raise PartyMissing(
                 f"{_names(unaware)} is missing: it did not confirm the end of the run, and may "
                 "not have kept its part of the model. Start every role again."
@@ -125,7 +129,7 @@ def coordinate(
     gate = Gate(link, node_keys)
     with listening(gate, listen, keys) as address:
         coordinator = Coordinator(link, gate, address, timeout)
-        log.info("Listening on %s for %s.", address, _names(gate.seats))
+        log.info("Listening on %s for %s.", address, _names(gate.members))
         try:
             yield coordinator
         except BaseException as error:
@@ -142,5 +146,5 @@ def _public_reason(error: BaseException) -> str:
     return "The coordinator failed. Its own screen says how."
 
 
-def _names(seats: list[Seat]) -> str:
-    return ", ".join(seat.name for seat in seats)
+def _names(members: list[Member]) -> str:
+    return ", ".join(member.name for member in members)

@@ -40,7 +40,7 @@ _HOLD_SECONDS = 5.0
 
 
 @dataclass
-class Seat:
+class Member:
     """What the gate knows of one party, from requests that the SuperLink authenticated."""
 
     name: str
@@ -60,21 +60,22 @@ class Gate:
         self.status = Status(phase="waiting")
         self._link = link
         self._seats = {
-            base64.b64encode(key): Seat(name, link.register(key)) for name, key in node_keys.items()
+            base64.b64encode(key): Member(name, link.register(key))
+            for name, key in node_keys.items()
         }
         self._warned = False
 
     @property
-    def seats(self) -> list[Seat]:
+    def members(self) -> list[Member]:
         return list(self._seats.values())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
-        seat = self._seats.get(headers.get(KEY_HEADER, b""))
+        member = self._seats.get(headers.get(KEY_HEADER, b""))
         length = b"" if b"transfer-encoding" in headers else headers.get(b"content-length", b"")
         if scope["method"] != "POST" or scope["path"] not in FLEET_ROUTES:
             code, reason = 404, "This port serves only Flower's fleet routes."
-        elif seat is None:
+        elif member is None:
             code, reason = 403, "This node's key is not registered with the coordinator."
             if not self._warned:
                 self._warned = True
@@ -82,18 +83,18 @@ class Gate:
         elif not length.isdigit() or int(length) > MAX_REQUEST_BYTES:
             code, reason = 413, f"A request must state a length of {MAX_REQUEST_BYTES} or less."
         else:
-            return await self._pass_on(seat, scope, receive, send)
+            return await self._pass_on(member, scope, receive, send)
         return await JSONResponse({"detail": reason}, code)(scope, receive, send)
 
-    async def _pass_on(self, seat: Seat, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _pass_on(self, member: Member, scope: Scope, receive: Receive, send: Send) -> None:
         route, came_at = scope["path"], time.time()
         # Flower decides what to authenticate from a URL that it rebuilds with the Host header.
-        # Of a repeated header it reads the first, so it gets only the one that found the seat.
+        # Of a repeated header it reads the first, so it gets only the one that found the member.
         headers = {**dict(scope["headers"]), b"host": b"superlink"}
         scope = {**scope, "headers": list(headers.items())}
         if route == PULL:
             deadline = time.monotonic() + _HOLD_SECONDS
-            while not (self._link.has_mail(seat.node) or self._link.grid.closed):
+            while not (self._link.has_mail(member.node) or self._link.grid.closed):
                 if time.monotonic() > deadline:
                     break
                 await asyncio.sleep(0.02)  # answering late spares the node its polling interval
@@ -101,13 +102,13 @@ class Gate:
         async def note(message: Message) -> None:
             if message["type"] == "http.response.start" and message["status"] == 200:
                 if route == PULL:
-                    seat.asked_at = came_at  # a held request says nothing about the present
+                    member.asked_at = came_at  # a held request says nothing about the present
                 else:
-                    seat.heard_at = time.monotonic()
+                    member.heard_at = time.monotonic()
                 if route in (HEARTBEAT, LEAVE):
-                    seat.present = route == HEARTBEAT
+                    member.present = route == HEARTBEAT
                 if route == HEARTBEAT:
-                    seat.heard_the_end |= HEARD_HEADER.encode() in headers
+                    member.heard_the_end |= HEARD_HEADER.encode() in headers
                     header = (STATUS_HEADER.encode(), self.status.to_header())
                     message["headers"] = [*message["headers"], header]
             await send(message)

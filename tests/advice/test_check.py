@@ -4,10 +4,10 @@ import pytest
 
 from fedvrl.advice.costs import SLOW_SECONDS, Size, linked_costs
 from fedvrl.advice.review import review
-from fedvrl.messages.shapes import Term
+from fedvrl.messages.rows import Term
 from fedvrl.study import Study
 from simulations import compare
-from simulations.people import invent
+from simulations.data.people import invent
 
 ROWS = 1200
 RNG = np.random.default_rng(0)

@@ -4,7 +4,7 @@ import pytest
 
 from fedvrl.study import Study
 from simulations import compare
-from simulations.people import invent, mistype
+from simulations.data.people import invent, mistype
 
 
 @pytest.fixture

@@ -11,14 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from fedvrl.crypto import modular
 from fedvrl.crypto.cores import core_count, on_all_cores, spans
-from fedvrl.crypto.fixed_base import FixedBase, random_digits
-from fedvrl.crypto.keys import PrivateKey, PublicKey, generate_key
-from fedvrl.crypto.modular import from_limbs, multiply_into, multiply_slowly, ones, to_limbs
-from fedvrl.crypto.multiexp import weighted_sums
-from fedvrl.crypto.packing import Packing
-from fedvrl.crypto.paillier import (
+from fedvrl.crypto.paillier import modular
+from fedvrl.crypto.paillier.arithmetic import (
     Encryptor,
     add,
     ciphertexts_from_bytes,
@@ -30,6 +25,17 @@ from fedvrl.crypto.paillier import (
     total,
     unmask,
 )
+from fedvrl.crypto.paillier.fixed_base import FixedBase, random_digits
+from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey, generate_key
+from fedvrl.crypto.paillier.modular import (
+    from_limbs,
+    multiply_into,
+    multiply_slowly,
+    ones,
+    to_limbs,
+)
+from fedvrl.crypto.paillier.multiexp import weighted_sums
+from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.errors import MalformedMessage, Refusal, RunError
 
 
@@ -114,7 +120,7 @@ def test_randomness_is_the_base_to_an_exponent_half_as_long_as_n(key, holder, us
         exponents.extend(sum(d << window * i for i, d in enumerate(r)) for r in digits.tolist())
         return digits
 
-    monkeypatch.setattr("fedvrl.crypto.paillier.random_digits", watched)
+    monkeypatch.setattr("fedvrl.crypto.paillier.arithmetic.random_digits", watched)
     zeros = Encryptor(key if holder else key.public, uses).zeros(64)
     assert from_limbs(zeros) == [pow(key.public.base, a, key.public.square) for a in exponents]
     assert len(set(exponents)) == 64

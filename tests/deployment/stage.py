@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import tomli_w
 
-from clients.consent_file import load_consent
 from clients.party import Party
+from clients.policy.consent_file import load_consent
 from fedvrl.deployment.keys import PartyKeys
 from fedvrl.study import Study
 from fedvrl.tables.party import load_party
-from simulations.rehearsal import set_the_stage
+from simulations.runtimes.rehearsal import prepare_roles
 
 STUDY = """
 [study]
@@ -67,7 +67,7 @@ def staged(folder, methods=("linked",), engine="shares", **study_options):
     """The study, with a folder of keys and consent for each role."""
     write_study(folder, **study_options)
     study = Study.load(folder)
-    set_the_stage(study, folder, methods, engine)
+    prepare_roles(study, folder, methods, engine)
     return study
 
 

@@ -6,9 +6,9 @@ import pytest
 
 from clients.hosting.worker import Worker
 from fedvrl.errors import InputError, Refusal, RunError
-from simulations.grid import InProcessGrid
+from simulations.runtimes.grid import InProcessGrid
 from strategies import strategy_for
-from strategies.hosting.agenda import Agenda
+from strategies.hosting.run_plan import RunPlan
 from tests.deployment.stage import amend_consent, model_files, real_party, staged
 
 
@@ -38,7 +38,7 @@ class FailingGrid(InProcessGrid):
         """A failure gets no clean-up, as after SIGKILL."""
         outcome = strategy.run(self, nodes=self.nodes)
         for worker in self.workers.values():
-            worker.shelf.keep()
+            worker.store.keep()
         return outcome
 
 
@@ -116,7 +116,7 @@ def test_too_few_links_are_refused(tmp_path):
 def follow_agenda(study, root, methods):
     grid = FailingGrid(study, root)
     coordinator = SimpleNamespace(run=lambda strategy: strategy.run(grid, nodes=grid.nodes))
-    return Agenda.of(study, methods, "shares").follow(coordinator)
+    return RunPlan.of(study, methods, "shares").follow(coordinator)
 
 
 def test_parties_that_allow_only_dp_rados_get_a_guarantee_and_no_evaluation(tmp_path):

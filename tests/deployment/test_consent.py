@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from clients import registry
-from clients.desk import Desk
 from clients.hosting.worker import Worker
+from clients.scoring_context import ScoringContext
 from fedvrl.errors import InputError, Refusal
 from fedvrl.linkage.settings import LinkSettings
 from fedvrl.messages.join import BeginJoin
@@ -17,12 +17,12 @@ from fedvrl.messages.payload import kind_of
 from fedvrl.messages.scoring import MaskParts, OpenScoring
 from fedvrl.methods import SCORING
 from simulations import train
-from simulations.grid import InProcessGrid
+from simulations.runtimes.grid import InProcessGrid
 from strategies import strategy_for
 from strategies.base import ProtocolStrategy
-from strategies.opening import share_secret
-from strategies.protocol import ask_all, ask_one
-from strategies.rado_blocks import form_blocks
+from strategies.protocols.blocks import form_blocks
+from strategies.protocols.opening import share_secret
+from strategies.rounds import ask_all, ask_one
 from strategies.scoring import EvaluationStrategy
 from tests.deployment.stage import amend_consent, model_files, real_party, staged
 
@@ -36,14 +36,14 @@ class Nodes:
         for name in self.study.names:
             amend_consent(root, name, budget={"epsilon": 9, "delta": 1e-3, "scored_rows": 999})
             party = self.parties[name] = real_party(self.study, root, name)
-            party.desk = Desk(party.model_dir.joinpath)
+            party.scoring = ScoringContext(party.model_dir.joinpath)
             self.workers.append(Worker(party))
         self.grid = InProcessGrid({n: w.answer for n, w in enumerate(self.workers, 2)})
 
     def run(self, strategy):
         outcome = strategy.run(self.grid)
         for worker in self.workers:
-            worker.shelf.keep()
+            worker.store.keep()
         return outcome
 
     def train(self, method="linked"):

@@ -26,7 +26,7 @@ def post(*headers):
     headers = [(b"content-length", b"0"), *headers]
     scope = {"type": "http", "method": "POST", "path": HEARTBEAT, "headers": headers}
     asyncio.run(gate(scope, None, send))
-    return sent[0]["status"], [seat.name for seat in gate.seats if seat.present], passed
+    return sent[0]["status"], [member.name for member in gate.members if member.present], passed
 
 
 def key_of(name):

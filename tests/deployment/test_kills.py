@@ -10,7 +10,7 @@ import pytest
 
 from fedvrl.deployment.network import Address
 from fedvrl.deployment.processes import child
-from simulations.rehearsal import party_process
+from simulations.runtimes.rehearsal import party_process
 from tests.deployment.stage import descendants, eventually, is_running, model_files, staged
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds child processes in /proc")

@@ -20,17 +20,18 @@ from fedvrl.crypto.identity import Identity
 from fedvrl.deployment import keys
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import Refusal, RunError
-from fedvrl.messages.paillier import DecryptMoments, PublishKey
+from fedvrl.messages.join_paillier import DecryptMoments
+from fedvrl.messages.opening import AcceptSecret, SealSecret
+from fedvrl.messages.paillier_keys import PublishKey
 from fedvrl.messages.payload import Payload, Request, WordMatrix
-from fedvrl.messages.run import AcceptSecret, SealSecret
-from simulations.rehearsal import LOOPBACK
+from simulations.runtimes.rehearsal import LOOPBACK
 from strategies import strategy_for
 from strategies.base import ProtocolStrategy
 from strategies.hosting import superlink
 from strategies.hosting.coordinator import coordinate
-from strategies.linked import LinkedStrategy
-from strategies.opening import share_secret
-from strategies.protocol import ask_all, ask_one
+from strategies.methods.linked import LinkedStrategy
+from strategies.protocols.opening import share_secret
+from strategies.rounds import ask_all, ask_one
 from tests.deployment.stage import amend_consent, staged
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from clients.consent_file import load_consent
 from clients.hosting.worker import Worker
+from clients.policy.consent_file import load_consent
 from fedvrl.deployment.keys import PartyKeys, load_node_key, public_pem
 from fedvrl.deployment.network import Address
 from fedvrl.errors import InputError, Refusal
-from fedvrl.messages.run import Hello
+from fedvrl.messages.opening import Hello
 from tests.deployment.stage import amend_consent, real_party, staged
 
 

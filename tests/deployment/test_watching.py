@@ -13,7 +13,7 @@ from clients.hosting.supernode import FleetLine
 from fedvrl.deployment.keys import PartyKeys, load_certificate, make_certificate
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import RunError
-from simulations.rehearsal import LOOPBACK
+from simulations.runtimes.rehearsal import LOOPBACK
 from strategies import LinkedStrategy
 from strategies.hosting import coordinator as hosting
 from strategies.hosting import gate

@@ -1,4 +1,4 @@
-"""Run the walk-through in docs/deployment.md as written: python tests/deployment/walkthrough.py
+"""Run the walk-through in docs/guides/deployment.md as written: python tests/deployment/walkthrough.py
 
 Each role gets its own network namespace, and a mount namespace in which the other roles'
 folders do not exist. Each party has one link, to the coordinator, and nothing reaches the
@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-PAGE = Path(__file__).parents[2] / "docs/deployment.md"
+PAGE = Path(__file__).parents[2] / "docs/guides/deployment.md"
 ROLES = ("coordinator", "bank", "insurer")
 LINKS = {"bank": "192.0.2", "insurer": "198.51.100"}  # ranges reserved for documentation
 
@@ -61,7 +61,7 @@ def wire(machines):
 
 
 def write_tables(root, share):
-    from simulations.demo import demo_study
+    from simulations.data.demo import demo_study
 
     tables = {name: party.data for name, party in demo_study().parties.items()}
     people = tables["bank"]["entity"].drop_duplicates().sample(frac=share, random_state=0)

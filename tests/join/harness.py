@@ -7,18 +7,18 @@ from types import SimpleNamespace
 import numpy as np
 from flwr.app import ArrayRecord
 
-from clients.consent import Consent
-from clients.handlers.paillier_keys import private_key
 from clients.party import Party
+from clients.policy.consent import Consent
+from clients.protocols.paillier_keys import private_key
 from clients.registry import load_handlers, serve
 from clients.session import Session
 from fedvrl.crypto.identity import Identity
+from fedvrl.messages.opening import Hello
 from fedvrl.messages.payload import Payload, decode, encode
-from fedvrl.messages.run import Hello
-from fedvrl.messages.shapes import JoinInput, Term
+from fedvrl.messages.rows import JoinInput, Term
 from fedvrl.study import Study
-from strategies.joins import hidden_join
-from strategies.protocol import Run
+from strategies.hidden_table import hidden_join
+from strategies.rounds import Run
 
 ENGINES = ["clear", "paillier", "shares"]
 NAMES = "abcd"

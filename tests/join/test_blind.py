@@ -1,18 +1,18 @@
 import numpy as np
 import pytest
 
-from clients.handlers import blind as handlers
+from clients.protocols import blind_solve as handlers
 from fedvrl import InputError, Model
 from fedvrl.errors import Refusal
 from fedvrl.join import blind
 from fedvrl.join.blind_rows import STANDARD_UNIT
 from fedvrl.learning.calibration import if_normal
-from fedvrl.messages.blind import RekeyMoments
-from fedvrl.messages.paillier import DecryptMoments
+from fedvrl.messages.blind_solve import RekeyMoments
+from fedvrl.messages.join_paillier import DecryptMoments
 from simulations.federation import Federation
 from strategies import strategy_for
-from strategies.joins.blind import BlindJoin
-from strategies.protocol import ask_one
+from strategies.protocols.blind_solve import BlindJoin
+from strategies.rounds import ask_one
 from tests import studies
 from tests.privacy.leaks import Secrets, find_leaks
 
@@ -47,7 +47,7 @@ def test_the_blind_model_is_its_plain_twins_and_no_message_leaks(
 ):
     study = small(parties, labels)
     if method == "rados":  # two steps of the open method that need what a blind one hides
-        monkeypatch.setattr("strategies.rado.borrow", lambda moments, *_: (moments, 0.0))
+        monkeypatch.setattr("strategies.methods.rados.borrow", lambda moments, *_: (moments, 0.0))
         monkeypatch.setattr("fedvrl.learning.ridge.if_beta", if_normal)
     _, plain = train(study, method, tmp_path, "clear")
     secrets = Secrets(monkeypatch)

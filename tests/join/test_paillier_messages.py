@@ -8,29 +8,28 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clients.consent import Consent
-from fedvrl.crypto.keys import generate_key
-from fedvrl.crypto.modular import from_limbs
-from fedvrl.crypto.multiexp import weighted_sums
-from fedvrl.crypto.paillier import ciphertexts_from_bytes, decrypt
+from clients.policy.consent import Consent
+from fedvrl.crypto.paillier.arithmetic import ciphertexts_from_bytes, decrypt
+from fedvrl.crypto.paillier.keys import generate_key
+from fedvrl.crypto.paillier.modular import from_limbs
+from fedvrl.crypto.paillier.multiexp import weighted_sums
 from fedvrl.errors import MalformedMessage, Refusal, RunError
+from fedvrl.features.encoding import Features
 from fedvrl.join.layout import Layout
 from fedvrl.messages.join import Outline
-from fedvrl.messages.paillier import (
+from fedvrl.messages.join_paillier import (
     DecryptCounts,
-    Decrypted,
     DecryptMoments,
     EncryptedRows,
     EncryptMarks,
     EncryptRows,
     MultipliedRows,
     MultiplyRows,
-    PublishKey,
 )
+from fedvrl.messages.paillier_keys import Decrypted, PublishKey
 from fedvrl.messages.payload import encode
-from fedvrl.tables.features import Features
-from strategies.joins.paillier import PaillierEngine
-from strategies.protocol import together
+from strategies.protocols.join_paillier import PaillierEngine
+from strategies.rounds import together
 from tests.join.harness import NAMES, Join, changing, random_case
 
 

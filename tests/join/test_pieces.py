@@ -5,16 +5,16 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from clients.handlers import rows as rows_handler
+from clients.protocols import rows as rows_handler
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.join import shares
+from fedvrl.messages.join_shares import DealMarks, DealRows, MultiplyShares, SelectRows
 from fedvrl.messages.payload import encode
-from fedvrl.messages.shapes import JoinInput, PrepareRows, Term
-from fedvrl.messages.shares import DealMarks, DealRows, MultiplyShares, SelectRows
+from fedvrl.messages.rows import JoinInput, PrepareRows, Term
 from simulations.federation import Federation
 from strategies import strategy_for
-from strategies.joins import hidden_join
-from strategies.protocol import ask_all
+from strategies.hidden_table import hidden_join
+from strategies.rounds import ask_all
 from tests import studies
 from tests.join.harness import Join, changing, random_case
 from tests.strategies.test_base import Following

@@ -6,12 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from clients.handlers.join_shares import DealtMask, HelpersKey
+from clients.protocols.join_shares import DealtMask, HelpersKey
 from fedvrl.crypto.masks import Mask
+from fedvrl.crypto.sharing.ring import ring_product
 from fedvrl.errors import MalformedMessage, Refusal
-from fedvrl.join.ring import ring_product
-from fedvrl.messages.payload import decode, encode
-from fedvrl.messages.shares import (
+from fedvrl.messages.join_shares import (
     DealMarks,
     DealRows,
     ExplicitShare,
@@ -21,6 +20,7 @@ from fedvrl.messages.shares import (
     SelectRows,
     SumMarks,
 )
+from fedvrl.messages.payload import decode, encode
 from tests.join.harness import Join, changing, random_case
 
 KEY = bytes(range(32))

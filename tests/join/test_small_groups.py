@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clients.consent import Consent
+from clients.policy.consent import Consent
 from fedvrl.errors import InputError, MalformedMessage, Refusal
 from fedvrl.join.small_groups import check_groups, marks, merge, needed_checks, plan_groups
 from fedvrl.messages.join import AcceptPlan, BeginJoin, JoinBegun
-from fedvrl.messages.paillier import EncryptMarks
+from fedvrl.messages.join_paillier import EncryptMarks
 from fedvrl.messages.payload import encode
-from fedvrl.messages.shapes import CONSTANT, LABEL, JoinInput, Term
+from fedvrl.messages.rows import CONSTANT, LABEL, JoinInput, Term
 from tests.join.harness import ENGINES, Join, changing, numeric, random_case
 
 LINKS, ROWS = 60, 100

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from simulations.lab.adaboost import adaboost, error_rate
-from simulations.lab.greedy import greedy_rl, greedy_rl_by_class, learned_labels
-from simulations.lab.noise import label_exchanges, noisy_shared
-from simulations.lab.taylor import LOGISTIC, SQUARE
+from simulations.papers.linkage_impact.adaboost import adaboost, error_rate
+from simulations.papers.linkage_impact.greedy import greedy_rl, greedy_rl_by_class, learned_labels
+from simulations.papers.linkage_impact.noise import label_exchanges, noisy_shared
+from simulations.papers.linkage_impact.taylor import LOGISTIC, SQUARE
 
 seeds = st.integers(0, 2**32)
 

@@ -11,13 +11,13 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from simulations import split
+from simulations.evaluation.truth import true_join
 from simulations.federation import load_tables
-from simulations.lab import joins
-from simulations.lab.diagnostics import Diagnostics, diagnose, diagnose_links
-from simulations.lab.joins import Side
-from simulations.lab.swaps import Swaps, boundedness, margin_bound
-from simulations.lab.taylor import LOGISTIC, SQUARE, TaylorLoss
-from simulations.truth import true_join
+from simulations.papers.linkage_impact import joins
+from simulations.papers.linkage_impact.diagnostics import Diagnostics, diagnose, diagnose_links
+from simulations.papers.linkage_impact.joins import Side
+from simulations.papers.linkage_impact.swaps import Swaps, boundedness, margin_bound
+from simulations.papers.linkage_impact.taylor import LOGISTIC, SQUARE, TaylorLoss
 
 
 def people(rng, rows, widths=(3, 2)):

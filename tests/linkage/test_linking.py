@@ -8,8 +8,8 @@ from fedvrl.linkage import search
 from fedvrl.linkage.plain import link_tables
 from fedvrl.linkage.settings import LinkSettings
 from fedvrl.study import Study
-from simulations.people import mistype
-from simulations.truth import linkage_accuracy
+from simulations.data.people import mistype
+from simulations.evaluation.truth import linkage_accuracy
 
 FILES = cases.generated(1000, typos=0.3)
 CLEAN = cases.generated(300, typos=0)

@@ -11,14 +11,14 @@ from fedvrl.linkage import cosine
 from fedvrl.linkage.plain import link_tables
 from fedvrl.linkage.settings import LinkSettings
 from fedvrl.messages.linkage import DecryptCosines, EncodedRows, EncodeIdentifiers
-from fedvrl.messages.paillier import Decrypted
+from fedvrl.messages.paillier_keys import Decrypted
 from fedvrl.study import Study
 from simulations.federation import Federation, load_tables, simulated_encoding_key, simulated_order
 from strategies.base import ProtocolStrategy
-from strategies.linked import LinkedStrategy
-from strategies.linking import link
-from strategies.opening import share_secret
-from strategies.protocol import ask_one, together
+from strategies.methods.linked import LinkedStrategy
+from strategies.protocols.linkage import link
+from strategies.protocols.opening import share_secret
+from strategies.rounds import ask_one, together
 
 FILES = cases.generated(200)
 
@@ -190,7 +190,7 @@ def test_a_party_that_agreed_to_exact_serves_no_other_linkage(tmp_path, request_
 
 
 def test_the_manuals_own_linker_runs_in_the_protocol(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "linkage.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/guides/own-linker.md").read_text()
     exec(manual.split("```python")[1].split("```")[0], {})
     rows, _ = run(cases.study_of(FILES, method="initials"), tmp_path)
     assert len(rows["a"]) > len(cases.link(FILES, method="exact"))

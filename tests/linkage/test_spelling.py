@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedvrl.linkage import dates, normalise, schema
-from simulations.people import invent, mistype
+from simulations.data.people import invent, mistype
 
 BIRTHDAYS = pd.to_datetime(invent(200, 0)["date_of_birth"])
 EXPECTED = BIRTHDAYS.dt.strftime("%Y%m%d").tolist()

@@ -10,9 +10,9 @@ from hypothesis.extra import numpy as arrays
 from fedvrl.errors import MalformedMessage
 from fedvrl.messages import payload as wire
 from fedvrl.messages.model import DeliverModel
+from fedvrl.messages.opening import Greeting, SealedSecrets
 from fedvrl.messages.payload import Done, Payload, decode, encode
-from fedvrl.messages.run import Greeting, SealedSecrets
-from fedvrl.messages.shapes import LABEL, JoinInput
+from fedvrl.messages.rows import LABEL, JoinInput
 
 MATRIX = JoinInput(matrix=np.arange(12, dtype=np.int16).reshape(4, 3), terms=(LABEL,) * 3)
 SAMPLES = [

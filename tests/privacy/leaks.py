@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 
 from clients.session import Session
-from fedvrl.crypto.keys import PrivateKey
+from fedvrl.crypto.paillier.keys import PrivateKey
+from fedvrl.features.encoding import Features
 from fedvrl.messages.payload import kind_of
-from fedvrl.tables.features import Features
 from simulations.federation import simulated_order
 
 SAMPLED_ROWS = 12

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 
-from fedvrl.messages.private import NoisyRelease
+from fedvrl.messages.dp_rados import NoisyRelease
 from fedvrl.study import Study
 from fedvrl.tables.party import load_party
 from simulations.federation import Federation

@@ -5,7 +5,7 @@ import pytest
 
 from clients import app
 from fedvrl.errors import Refusal
-from fedvrl.messages.run import SealSecret
+from fedvrl.messages.opening import SealSecret
 from fedvrl.methods import FEDERATED
 from simulations.federation import Federation
 from strategies import strategy_for

@@ -6,12 +6,12 @@ import pytest
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.evaluation.metrics import auc
 from fedvrl.learning.model import Model
-from fedvrl.messages.private import ReleaseSums
-from fedvrl.privacy.cells import Cells
-from fedvrl.privacy.design import Design
+from fedvrl.messages.dp_rados import ReleaseSums
+from fedvrl.rados.dp.cells import BlockCells
+from fedvrl.rados.dp.design import Design
 from fedvrl.study import Study
 from strategies.base import ProtocolStrategy
-from strategies.protocol import ask_all
+from strategies.rounds import ask_all
 from tests.privacy.studies import COLUMNS, OWN, federation_of, people, run, study_of, train
 
 TRAIN, TEST = people(8000), people(6000, seed=1)
@@ -76,7 +76,7 @@ def test_a_swamped_release_and_a_loose_delta_are_warned_of(tmp_path):
 
 def test_a_smaller_budget_takes_fewer_cells():
     studies = (study_of(TRAIN, privacy={"epsilon": epsilon}) for epsilon in (0.1, 0.5, 10))
-    assert [Cells.of(study).bins for study in studies] == [
+    assert [BlockCells.of(study).bins for study in studies] == [
         {},
         {"age": 4, "region": 2},
         {"age": 4, "region": 4},
@@ -84,7 +84,7 @@ def test_a_smaller_budget_takes_fewer_cells():
 
 
 def test_a_value_on_a_cut_falls_in_the_lower_cell_and_a_blank_in_the_last():
-    cells = Cells.of(study_of(TRAIN))
+    cells = BlockCells.of(study_of(TRAIN))
     rows = TEST[:4].assign(age=[30, 31, np.nan, -5], region=["north", "south", "north", None])
     assert cells.locate(rows).tolist() == [0, 5, 12, 3]
 

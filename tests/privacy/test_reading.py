@@ -7,8 +7,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from fedvrl.privacy.design import Design
-from fedvrl.privacy.release import SENSITIVITY
+from fedvrl.rados.dp.design import Design
+from fedvrl.rados.dp.release import SENSITIVITY
 from fedvrl.study import Study
 from fedvrl.tables.party import load_party
 

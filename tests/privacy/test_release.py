@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import beta, norm
 
-from fedvrl.messages.shapes import Term
+from fedvrl.messages.rows import Term
 from fedvrl.privacy import gaussian
-from fedvrl.privacy.denoising import denoise
-from fedvrl.privacy.embedding import MOST_LEVELS, Embedding
 from fedvrl.privacy.gaussian import add_noise, exact_delta, noise_scale
-from fedvrl.privacy.release import SENSITIVITY, Layout, statistics
+from fedvrl.rados.dp.denoising import denoise
+from fedvrl.rados.dp.embedding import MOST_LEVELS, Embedding
+from fedvrl.rados.dp.release import SENSITIVITY, ReleaseLayout, statistics
 
 TOP = 32767
 NUMBER = 0  # in place of a column's count of levels
@@ -29,7 +29,7 @@ def terms_of(columns):
 
 
 def layout_of(columns, classes=2, cells=3):
-    return Layout(Embedding.of(terms_of(columns)), classes, cells)
+    return ReleaseLayout(Embedding.of(terms_of(columns)), classes, cells)
 
 
 def table_of(columns, layout, rows, rng, *, extreme=False, blanks=0.0):

@@ -9,19 +9,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from clients.accounts import Accounts
-from clients.consent import Consent
+from clients.policy.accounts import Accounts
+from clients.policy.consent import Consent
 from fedvrl.errors import Refusal
 from fedvrl.learning.model import Model
 from fedvrl.learning.parts import Scorer
-from fedvrl.messages.private import NameColumns, ReleaseSums
-from fedvrl.privacy.design import Design
+from fedvrl.messages.dp_rados import NameColumns, ReleaseSums
 from fedvrl.privacy.gaussian import noise_scale
 from fedvrl.privacy.ledger import Budget, Ledger
-from fedvrl.privacy.release import SENSITIVITY
+from fedvrl.rados.dp.design import Design
+from fedvrl.rados.dp.release import SENSITIVITY
 from fedvrl.tables.party import load_party
 from strategies.base import ProtocolStrategy
-from strategies.protocol import ask_all
+from strategies.rounds import ask_all
 from tests.privacy.studies import federation_of, people, run, study_of, train
 
 FINE = {"epsilon": 500}  # little noise, and so next to no rounding to hide behind

@@ -8,14 +8,20 @@ import pytest
 
 from clients.session import Session
 from fedvrl import Model, Study
-from fedvrl.crypto.keys import PrivateKey
-from fedvrl.crypto.paillier import ciphertexts_from_bytes, decrypt, residues_from_bytes, signed
+from fedvrl.crypto.paillier.arithmetic import (
+    ciphertexts_from_bytes,
+    decrypt,
+    residues_from_bytes,
+    signed,
+)
+from fedvrl.crypto.paillier.keys import PrivateKey
 from fedvrl.errors import InputError, Refusal
 from fedvrl.evaluation.metrics import auc
 from fedvrl.messages.payload import kind_of
-from fedvrl.messages.rados import DecryptOperator
+from fedvrl.messages.proportions import DecryptOperator
 from simulations.federation import Federation
-from strategies import RadoStrategy, rado_blocks
+from strategies import RadoStrategy
+from strategies.protocols import blocks as rado_blocks
 
 METHODS = ["rados", "drl", "radoboost"]
 OWN = {"bank": ["b1", "b2"], "insurer": ["i1", "i2"], "telco": ["t1"]}

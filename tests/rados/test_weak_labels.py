@@ -6,9 +6,10 @@ import pytest
 from rich.console import Console
 
 from fedvrl.errors import InputError
-from simulations import compare, split, weak_labels
-from simulations.datasets import public_table
-from simulations.weak_labels_report import Learner, WeakLabels
+from simulations import compare, split
+from simulations.data.datasets import public_table
+from simulations.papers import weak_labels
+from simulations.papers.weak_labels_report import Learner, WeakLabels
 
 
 def test_a_small_mixture_gives_curves_a_table_and_a_figure(tmp_path):

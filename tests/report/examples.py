@@ -5,10 +5,10 @@ from html.parser import HTMLParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from clients.desk import Desk
+from clients.scoring_context import ScoringContext
 from simulations import compare
 from simulations.federation import Federation
-from strategies.hosting.agenda import Agenda
+from strategies.hosting.run_plan import RunPlan
 from tests import studies
 
 SCRIPT = "<script>document.title='run'</script>"
@@ -26,16 +26,16 @@ def everything():
 
 @cache
 def as_on_nodes():
-    """A real coordinator's agenda, followed by unseeded parties in this process."""
+    """A real coordinator's plan, followed by unseeded parties in this process."""
     study = studies.study(900, parties=3, labels="all")
     with TemporaryDirectory() as scratch:
         federation = Federation(study, Path(scratch))
         for party in federation.parties.values():
-            party.seed, party.desk = None, Desk(Path(scratch).joinpath)
+            party.seed, party.scoring = None, ScoringContext(Path(scratch).joinpath)
             party.on_run = lambda plan, own=party: setattr(
                 own, "model_dir", Path(scratch, plan.method)
             )
-        return Agenda.of(study, "local,local-trees,linked,dp-rados", "shares").follow(federation)
+        return RunPlan.of(study, "local,local-trees,linked,dp-rados", "shares").follow(federation)
 
 
 @cache

@@ -13,7 +13,7 @@ from fedvrl.report.charts import Axis, whisker
 from fedvrl.report.page import report_page
 from fedvrl.report.words import percent, signed
 from simulations import compare
-from simulations.saving import save_study
+from simulations.data.saving import save_study
 from tests import studies
 from tests.report.examples import (
     AWKWARD,
@@ -192,7 +192,7 @@ def test_a_skip_reason_that_may_quote_a_cell_stays_out_of_the_page(monkeypatch):
     def stumble(session):
         raise InputError('"Jo Bloggs" is no date.')
 
-    monkeypatch.setattr("clients.handlers.blocks.encoded", stumble)
+    monkeypatch.setattr("clients.protocols.blocks.encoded", stumble)
     study = studies.study().replace(privacy={"min_group": 150})
     results = compare(study, "local,linked,rados", engine="clear")
     assert "Jo Bloggs" in results.skipped["rados"]

@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 import fedvrl.messages
-from clients.desk import Desk
+from clients.scoring_context import ScoringContext
+from fedvrl.messages.opening import Declined
 from fedvrl.messages.payload import Payload, Request, kind_of
-from fedvrl.messages.run import Declined
 from fedvrl.messages.transcript import COORDINATOR
 from fedvrl.privacy import knowledge
-from fedvrl.privacy.exposure import Protection, describe
+from fedvrl.privacy.disclosure import Protection, describe
 from fedvrl.report.limits import limits
 from fedvrl.report.page import report_page
 from fedvrl.report.sheet import promises, run_sheets
@@ -133,7 +133,7 @@ def test_scoring_ends_the_guarantee_of_each_party_that_served_it(private, method
     case = trained(parties=3)
     federation = Federation(case.study, case.folder)
     for party in federation.parties.values():
-        party.desk = Desk(lambda _: case.folder)
+        party.scoring = ScoringContext(lambda _: case.folder)
     transcript = federation.run(EvaluationStrategy(case.study, methods)).transcript
     scored = private.model_copy(update={"scoring": transcript})
     assert holders(scored) == left

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clients.desk import Desk
-from fedvrl.evaluation.disclosure import coarsened
+from clients.scoring_context import ScoringContext
+from fedvrl.evaluation.coarsening import coarsened
 from fedvrl.evaluation.metrics import auc
 from fedvrl.evaluation.quality import assess
 from fedvrl.messages.payload import kind_of
@@ -20,7 +20,7 @@ from tests.scoring.trained import KNOWN, PEOPLE, sent, trained
 def seated(study, parties=2):
     federation = Federation(study, trained().folder, record=True)
     for party in federation.parties.values():
-        party.desk = Desk(lambda method: trained(method, "exact", parties).folder)
+        party.scoring = ScoringContext(lambda method: trained(method, "exact", parties).folder)
     return federation
 
 

@@ -9,7 +9,7 @@ from fedvrl.errors import InputError
 from fedvrl.evaluation.metrics import auc
 from fedvrl.learning.masking import GRID
 from simulations import predict, train
-from simulations.saving import save_study
+from simulations.data.saving import save_study
 from strategies.scoring import ScoringStrategy
 from tests.scoring.trained import KEY_BITS, KNOWN, trained
 
@@ -113,8 +113,10 @@ def test_parts_of_two_trainings_are_refused(tmp_path):
     with pytest.raises(InputError, match="one training"):
         Model.load(tmp_path)
     federation = case.federation([])
-    desk = federation.parties["bank"].desk
-    federation.parties["bank"].desk = type(desk)(lambda _: tmp_path, desk.rows, desk.deliver)
+    scoring = federation.parties["bank"].scoring
+    federation.parties["bank"].scoring = type(scoring)(
+        lambda _: tmp_path, scoring.rows, scoring.deliver
+    )
     with pytest.raises(InputError, match="bank and insurer are not from one training"):
         federation.run(ScoringStrategy(case.study))
 

@@ -25,8 +25,8 @@ from fedvrl.methods import SCORING
 from fedvrl.privacy.ledger import Budget, Ledger
 from simulations.federation import Federation
 from strategies.base import ProtocolStrategy
-from strategies.opening import share_secret
-from strategies.protocol import ask_all, ask_one
+from strategies.protocols.opening import share_secret
+from strategies.rounds import ask_all, ask_one
 from strategies.scoring import ScoringStrategy
 from tests.scoring.trained import KNOWN, PEOPLE, sent, trained
 

@@ -11,8 +11,8 @@ import pandas as pd
 
 from fedvrl import Model, Study
 from fedvrl.tables.party import load_party
+from simulations.data.people import IDENTIFIERS, invent
 from simulations.federation import Federation
-from simulations.people import IDENTIFIERS, invent
 from simulations.prediction import scoring_federation
 from strategies import strategy_for
 from strategies.scoring import ScoringStrategy
@@ -56,7 +56,7 @@ class Trained:
             (folder / file.name).write_text(json.dumps(json.loads(file.read_text()) | real))
         federation = self.federation(delivered, **data)
         for party in federation.parties.values():
-            party.seed, party.desk = None, replace(party.desk, models=lambda _: folder)
+            party.seed, party.scoring = None, replace(party.scoring, models=lambda _: folder)
         return federation
 
     def watch(self, **data):

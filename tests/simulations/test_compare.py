@@ -8,10 +8,10 @@ from sklearn.preprocessing import StandardScaler
 from fedvrl import InputError, Model, Results
 from fedvrl.methods import COMPARED_BY_DEFAULT
 from simulations import compare, split, train
-from simulations.demo import demo_study
+from simulations.data.demo import demo_study
+from simulations.evaluation.holdout import HoldoutSplit
+from simulations.evaluation.ideal import ideal
 from simulations.federation import load_tables
-from simulations.ideal import ideal
-from simulations.trial import Trial
 from tests import studies
 
 
@@ -54,10 +54,10 @@ def test_held_out_people_train_at_no_party_even_where_they_are_repeated(study):
         for n, p in study.parties.items()
     }
     doubled = study.replace(parties=twice)
-    trial = Trial(doubled, load_tables(doubled))
-    for table in trial.training.values():
+    split = HoldoutSplit(doubled, load_tables(doubled))
+    for table in split.training.values():
         assert len(table) > 1000
-        assert not set(table.truth) & set(trial.held_out.truth)
+        assert not set(table.truth) & set(split.held_out.truth)
 
 
 def test_without_a_truth_the_linkage_joins_the_held_out_rows(study, results):

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from fedvrl.errors import InputError, RunError
-from simulations.datasets import catalogue, public_table
-from simulations.downloading import cache_folder
+from simulations.data.datasets import catalogue, public_table
+from simulations.data.downloading import cache_folder
 
 FERTILITY = "".join(f"{i},0,0,1,1,0,0.8,0,0.88,{'NO'[i % 2]}\r\n" for i in range(100))
 

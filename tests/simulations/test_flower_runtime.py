@@ -15,7 +15,7 @@ import pytest
 
 from fedvrl import Results
 from simulations import compare
-from simulations.ray_home import ray_home
+from simulations.runtimes.ray_home import ray_home
 from tests import studies
 
 pytest.importorskip("ray", reason="needs the extra: simulation")

@@ -1,7 +1,7 @@
 import pytest
 
 from fedvrl.errors import InputError
-from simulations.people import IDENTIFIERS, invent, mistype
+from simulations.data.people import IDENTIFIERS, invent, mistype
 
 
 def test_people_repeat_with_the_seed():

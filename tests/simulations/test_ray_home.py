@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from simulations.ray_home import inside_ray_home, ray_home
+from simulations.runtimes.ray_home import inside_ray_home, ray_home
 
 CHILD = """
 import os, pathlib

@@ -3,7 +3,7 @@ import pytest
 
 from fedvrl import InputError, Study
 from simulations import split
-from simulations.people import IDENTIFIERS
+from simulations.data.people import IDENTIFIERS
 from tests import studies
 
 

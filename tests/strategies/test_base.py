@@ -3,13 +3,13 @@ from flwr.serverapp.strategy import Strategy
 
 from clients import app
 from fedvrl.errors import MalformedMessage, Refusal, RunError
+from fedvrl.messages.opening import AcceptSecret, SealSecret
 from fedvrl.messages.payload import Done
-from fedvrl.messages.run import AcceptSecret, SealSecret
-from fedvrl.messages.shapes import PrepareRows
+from fedvrl.messages.rows import PrepareRows
 from simulations.federation import Federation
 from strategies.base import ProtocolStrategy
-from strategies.opening import share_secret
-from strategies.protocol import ask_all, ask_one, together
+from strategies.protocols.opening import share_secret
+from strategies.rounds import ask_all, ask_one, together
 from tests import studies
 
 

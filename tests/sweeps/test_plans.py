@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from simulations.sweeps.plan import AXES, Condition, Plan
+from simulations.sweeps.plan import AXES, Condition, SweepPlan
 from simulations.sweeps.running import sweep
 from simulations.sweeps.runs import Bench
 from simulations.sweeps.summary import best_methods, summarise
@@ -41,7 +41,7 @@ def test_a_bad_sweep_file_is_refused_before_any_run(cli, write_plan, tmp_path, t
 
 def test_a_public_table_brings_its_label_and_shared_columns(public_data, tmp_path):
     (tmp_path / "sweep.toml").write_text("[sweep]\ntable = 'adult'\nrows = 300")
-    bench = Bench.of(Plan.load(tmp_path / "sweep.toml"), public_data)
+    bench = Bench.of(SweepPlan.load(tmp_path / "sweep.toml"), public_data)
     study = bench.study(next(bench.plan.grid.conditions()))
     assert (study.label, study.shared, len(bench.table)) == ("income", ("age", "sex", "race"), 300)
     assert "fnlwgt" not in study.columns
@@ -49,7 +49,7 @@ def test_a_public_table_brings_its_label_and_shared_columns(public_data, tmp_pat
 
 def test_noise_touches_only_the_partners_copies(write_plan):
     bench, calm = (
-        Bench.of(Plan.load(write_plan("labels = 'all'")), None),
+        Bench.of(SweepPlan.load(write_plan("labels = 'all'")), None),
         Condition(0, 0, 1, 0, 0, 3, 0),
     )
     before, after = (

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from simulations import compare, split
-from simulations.ray_home import ray_home
+from simulations.runtimes.ray_home import ray_home
 from simulations.sweeps.running import sweep
 
 PLAN = """labels = "all"

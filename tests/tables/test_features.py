@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedvrl.errors import InputError
-from fedvrl.tables.binning import choose_cuts
-from fedvrl.tables.features import MAX_LEVELS, Features
+from fedvrl.features.binning import choose_cuts
+from fedvrl.features.encoding import MAX_LEVELS, Features
 from tests.tables.customers import customers, load_customers, study_of
 
 STUDY = study_of("unused.csv")

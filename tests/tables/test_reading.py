@@ -9,11 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedvrl.errors import InputError
-from fedvrl.settings import Layout
-from fedvrl.tables import cells, dates, decoding, header, numbers
-from fedvrl.tables.columns import ColumnReader
-from fedvrl.tables.reading import read_sheet, read_table
-from fedvrl.tables.writing import write_csv
+from fedvrl.study.sections import FileLayout
+from fedvrl.tables.io import decoding, header
+from fedvrl.tables.io.reading import read_sheet, read_table
+from fedvrl.tables.io.writing import write_csv
+from fedvrl.tables.parsing import cells, dates, numbers
+from fedvrl.tables.parsing.columns import ColumnReader
 
 
 @pytest.fixture
@@ -27,7 +28,7 @@ def file(tmp_path):
 
 
 def column(path, name="x", **layout):
-    sheet = read_sheet(path, Layout(**layout), party="bank")
+    sheet = read_sheet(path, FileLayout(**layout), party="bank")
     return ColumnReader(sheet).typed(name).tolist(), " ".join(sheet.notes)
 
 
@@ -176,13 +177,15 @@ def test_the_fast_and_the_general_number_paths_agree_with_python(values):
     grouped = [f"{value:,.2f}" for value in values]
     european = [value.translate(str.maketrans(",.", ".,")) for value in grouped]
     for spelled in grouped, european:
-        assert numbers.Readings.of(text(spelled)).values(".").tolist() == expected
+        assert numbers.NumberReadings.of(text(spelled)).values(".").tolist() == expected
 
 
 @given(st.dates().filter(lambda day: day.year >= 1000))
 def test_dates_agree_with_the_calendar(day):
     spelled = text([f"{day:%Y-%m-%d}", f"{day:%d/%m/%Y}", f"{day:%a, %d %b %Y}"])
-    assert set(map(dates.iso, dates.Readings.of(spelled).values("day-first"))) == {day.isoformat()}
+    assert set(map(dates.iso, dates.DateReadings.of(spelled).values("day-first"))) == {
+        day.isoformat()
+    }
 
 
 @given(st.lists(st.text(" aAé0\u06611.-ßİ\t", max_size=5), max_size=10))

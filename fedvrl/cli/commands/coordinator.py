@@ -32,17 +32,17 @@ def command(
         from fedvrl.deployment.network import Address
         from fedvrl.files import make_folder
         from fedvrl.study import Study
-        from strategies.hosting.agenda import Agenda
         from strategies.hosting.coordinator import coordinate
+        from strategies.hosting.run_plan import RunPlan
 
-        agenda = Agenda.of(
+        plan = RunPlan.of(
             Study.load(study), methods or ("" if score else "local,linked"), engine, score
         )
         if out is not None:
             make_folder(out)
-        with coordinate(agenda.study, keys, Address.parse(listen), timeout=timeout) as coordinator:
+        with coordinate(plan.study, keys, Address.parse(listen), timeout=timeout) as coordinator:
             coordinator.wait_for_parties(wait)
-            results = agenda.follow(coordinator)
+            results = plan.follow(coordinator)
         if out is not None:
             results.save(out)
     show(results, as_json)

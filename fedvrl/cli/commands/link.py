@@ -25,10 +25,10 @@ def command(
     from fedvrl.linkage.plain import link_tables
     from fedvrl.linkage.steps import check_study
     from fedvrl.study import Study
+    from fedvrl.tables.io.writing import write_csv
     from fedvrl.tables.party import load_party
-    from fedvrl.tables.writing import write_csv
+    from simulations.evaluation.truth import linkage_accuracy
     from simulations.federation import simulated_encoding_key
-    from simulations.truth import linkage_accuracy
 
     agreed = Study.load(study)
     check_study(agreed)

@@ -23,7 +23,7 @@ def command(
     """Score the lead's rows across the parties, in a simulation. No label is needed."""
     from fedvrl.learning.masking import GRID
     from fedvrl.study import Study
-    from fedvrl.tables.writing import write_csv
+    from fedvrl.tables.io.writing import write_csv
     from simulations.prediction import predict
 
     agreed, files = Study.load(study), party_files(data or [])

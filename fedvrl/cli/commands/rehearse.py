@@ -26,7 +26,7 @@ def command(
 ) -> None:
     """Try a real deployment on this machine: separate processes, TLS and throw-away keys."""
     with attended():
-        from simulations.rehearsal import rehearse
+        from simulations.runtimes.rehearsal import rehearse
 
         results = rehearse(study, methods, engine, out, score, party_files(data or []))
     show(results, as_json)

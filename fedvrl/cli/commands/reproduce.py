@@ -47,16 +47,16 @@ def command(
         make_folder(out)
 
     if name == "linkage-impact":
-        from simulations.lab import impact
+        from simulations.papers.linkage_impact import impact
 
         table = impact.reproduce(data, domains=names, noise=levels, seed=seed)
         document, shown = table.document(), table.show()
         if out:
-            from simulations.lab.figures import draw
+            from simulations.papers.linkage_impact.figures import draw
 
             draw(table.rows, out)
     else:
-        from simulations import weak_labels
+        from simulations.papers import weak_labels
 
         weak = weak_labels.reproduce(data, domains=names, seed=seed)
         document, shown = weak.document(), weak.show()

@@ -1,0 +1,1 @@
+"""What a party agrees to, and its account of what it has done."""

@@ -1,0 +1,82 @@
+"""A real party's books: the ledger's charges, and the readable log of what it sent."""
+
+import logging
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from fedvrl.errors import InputError
+from fedvrl.files import make_folder
+from fedvrl.messages.dp_rados import ColumnNames
+from fedvrl.messages.opening import Declined, Greeting, Hello, SealedSecrets
+from fedvrl.messages.payload import Done, Payload, kind_of
+from fedvrl.messages.scoring import MaskedParts, ScoringOffer
+from fedvrl.privacy.disclosure import describe
+from fedvrl.privacy.ledger import Ledger, Use
+from fedvrl.study import Study
+
+log = logging.getLogger("fedvrl.party")
+
+_OPENING: list[type[Payload]] = [Greeting, SealedSecrets, ColumnNames]
+_WITHOUT_DATA = {kind_of(Done), kind_of(Declined), *map(kind_of, _OPENING)}
+_HEADING = (
+    "# Everything that this party handed to its node for sending. fedvrl log format 1\n"
+    f"# {'time (UTC)':<18} {'run':<8} {'method':<13} {'bytes':>13}  {'kind':<22} what it is\n"
+)
+
+
+@dataclass
+class Accounts:
+    """Hooks for a ``Party``. If either book cannot be written, the reply does not leave.
+
+    The charge depends on no handler: it falls due with a run's first reply that could depend
+    on the rows. A repeated run is charged again, whatever id the coordinator gives it.
+    """
+
+    study: Study
+    party: str
+    ledger: Ledger
+    sent_log: Path
+    _plan: Hello | None = field(default=None, init=False)
+    _due: Use | None = field(default=None, init=False)
+
+    def open_run(self, plan: Hello) -> None:
+        """Refuse at the greeting what could not be paid, before other parties spend anything."""
+        private = plan.method == "dp-rados"
+        use = Use(
+            run=plan.run_id,
+            study=plan.study,
+            method=plan.method,
+            epsilon=self.study.privacy.epsilon if private else None,
+            delta=self.study.privacy.delta if private else 0.0,
+        )
+        self.ledger.check(use)
+        self._plan, self._due = plan, use
+        log.info("Joining a run of %s.", plan.method)
+
+    def sending(self, run_id: str, kind: str, size: int) -> None:
+        if self._due and self._depends_on_rows(kind):
+            if kind != kind_of(MaskedParts):  # just charged, with the number of rows scored
+                self.ledger.charge(self._due)
+            self._due = None
+        method = self._plan.method if self._plan and self._plan.run_id == run_id else "-"
+        exposure = describe(kind)
+        line = (
+            f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {run_id[:8] or '-':<8} {method:<13} "
+            f"{size:>13,}  {kind:<22} {exposure.protection.title}: {exposure.content}"
+        )
+        self._append(line.rstrip() + "\n")
+        log.info("Sending %s (%s bytes).", kind, f"{size:,}")
+
+    def _depends_on_rows(self, kind: str) -> bool:
+        if kind == kind_of(ScoringOffer):  # only the lead's has a number of rows
+            return self.party == self.study.lead
+        return kind not in _WITHOUT_DATA
+
+    def _append(self, line: str) -> None:
+        make_folder(self.sent_log.parent)
+        try:
+            with self.sent_log.open("a", encoding="utf-8") as stream:
+                stream.write(line if stream.tell() else _HEADING + line)
+        except OSError as error:
+            raise InputError(f"Cannot write {self.sent_log}: {error.strerror}.") from None

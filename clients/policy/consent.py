@@ -1,0 +1,88 @@
+"""What a party agrees to. Every check raises a ``Refusal`` that says why."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from fedvrl.crypto.identity import fingerprint
+from fedvrl.crypto.paillier.keys import KEY_BITS
+from fedvrl.errors import Refusal
+from fedvrl.messages.opening import Greeting, Hello
+from fedvrl.methods import ENGINES, FEDERATED, SCORING
+from fedvrl.privacy.ledger import Ledger, Use
+
+_WITHOUT_JOIN = ("dp-rados", SCORING)
+
+
+@dataclass(frozen=True)
+class Consent:
+    """``pinned`` maps each other party to its key's fingerprint.
+
+    A real node reads its consent from a file, and always has pins and a ledger.
+    """
+
+    methods: frozenset[str]
+    engines: frozenset[str]
+    pinned: Mapping[str, str] | None = None
+    min_key_bits: int = KEY_BITS
+    min_links: int = 0
+    reveal_proportions: bool = False
+    ledger: Ledger | None = None
+
+    @classmethod
+    def to_everything(cls) -> Self:
+        """For simulations, where one person holds all the data."""
+        methods = frozenset({*FEDERATED, SCORING})
+        return cls(methods, frozenset(ENGINES), min_key_bits=0, reveal_proportions=True)
+
+    def check_run(self, plan: Hello) -> None:
+        if plan.method not in self.methods:
+            raise Refusal(
+                f'It has not consented to "{plan.method}". It allows: {_listed(self.methods)}.'
+            )
+        if plan.engine in self.engines:
+            return
+        if plan.engine == "clear":
+            raise Refusal('The "clear" engine protects nothing, so no real party serves it.')
+        if plan.method not in _WITHOUT_JOIN:
+            raise Refusal(
+                f'It has not consented to the "{plan.engine}" engine. '
+                f"It allows: {_listed(self.engines)}."
+            )
+
+    def check_peer(self, peer: Greeting) -> None:
+        if self.pinned is not None and self.pinned.get(peer.party) != fingerprint(peer.public_key):
+            raise Refusal(
+                f"The public key given for {peer.party} is not the one that it pinned. Compare "
+                f"fingerprints with {peer.party} directly, not through the coordinator."
+            )
+
+    def check_key(self, bits: int) -> None:
+        if bits < self.min_key_bits:
+            raise Refusal(f"A key of {bits} bits is too weak: it needs {self.min_key_bits}.")
+
+    def check_links(self, links: int) -> None:
+        if links < self.min_links:
+            raise Refusal(
+                f"{links} links are too few: it needs {self.min_links} (min_links in its consent)."
+            )
+
+    def check_proportions(self) -> None:
+        """At the lead, before a partner gets what gives away its share of positives by block."""
+        if not self.reveal_proportions:
+            raise Refusal(
+                "This run would show a partner its share of positive labels in each block, and "
+                "its consent does not set reveal_proportions = true. The rados method needs no "
+                "such consent."
+            )
+
+    def charge_scoring(self, plan: Hello, rows: int) -> None:
+        """Count the lead's ``rows`` against the cap, before any part of a score leaves."""
+        if self.ledger:
+            self.ledger.charge(
+                Use(run=plan.run_id, study=plan.study, method=SCORING, scored_rows=rows)
+            )
+
+
+def _listed(names: Collection[str]) -> str:
+    return ", ".join(sorted(names)) or "none"

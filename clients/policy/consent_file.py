@@ -1,0 +1,105 @@
+"""The file in which a real party states its consent. It is its own, and is never sent."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from clients.policy.consent import Consent
+from fedvrl.crypto.paillier.keys import KEY_BITS
+from fedvrl.errors import InputError, did_you_mean
+from fedvrl.methods import FEDERATED, SCORING, choose
+from fedvrl.privacy.ledger import Budget, Ledger
+from fedvrl.study import Study
+
+REAL_ENGINES = ("paillier", "shares")
+
+TEMPLATE = """\
+# What this party agrees to. Whatever is not allowed here is refused.
+format = 1
+methods = []              # "linked", "linked-labels", "rados", "dp-rados", "drl", "radoboost"
+engines = ["paillier"]    # add "shares" only if you trust its two helpers not to collude
+min_links = 100           # a linked run with fewer links is refused
+
+[budget]                  # totals over all runs, kept in the ledger
+epsilon = 0               # for dp-rados
+delta = 0
+scored_rows = 0           # rows of the lead's that may be scored, held-out rows included
+
+[peers]                   # each other party's fingerprint, got from that party directly
+# insurer = "SHA256:..."
+"""
+
+
+class _ConsentFile(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    format: Literal[1] = 1
+    methods: list[str] = []
+    engines: list[str] = ["paillier"]
+    min_links: int = Field(default=100, ge=0)
+    min_key_bits: int = Field(default=KEY_BITS, ge=KEY_BITS)
+    reveal_proportions: bool = False
+    ledger: str | None = None
+    budget: Budget = Budget()
+    peers: dict[str, str] = {}
+
+
+def load_consent(path: Path, study: Study, name: str) -> Consent:
+    """Read party ``name``'s consent. Its ledger is ``NAME.ledger`` beside the file, unless set."""
+    study.party(name)
+    try:
+        stated = _parse(path)
+        if "clear" in stated.engines:
+            raise InputError('The "clear" engine protects nothing. Remove it from engines.')
+        if SCORING in stated.methods:
+            raise InputError("Scoring is no method. Allow it with scored_rows under [budget].")
+        methods = {choose(method, FEDERATED, "method") for method in stated.methods}
+        if stated.budget.scored_rows:
+            methods.add(SCORING)
+        if not methods:
+            raise InputError('It allows nothing yet. Name what you allow: methods = ["linked"].')
+        if "dp-rados" in methods and not (stated.budget.epsilon and stated.budget.delta):
+            raise InputError("dp-rados needs a total epsilon and delta under [budget].")
+        return Consent(
+            methods=frozenset(methods),
+            engines=frozenset(choose(engine, REAL_ENGINES, "engine") for engine in stated.engines),
+            pinned={peer: _pin(stated, peer) for peer in study.names if peer != name},
+            min_key_bits=stated.min_key_bits,
+            min_links=stated.min_links,
+            reveal_proportions=stated.reveal_proportions,
+            ledger=Ledger(path.parent / (stated.ledger or f"{name}.ledger"), stated.budget),
+        )
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _parse(path: Path) -> _ConsentFile:
+    try:
+        return _ConsentFile.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise InputError(
+            f"{error.strerror}. fedvrl keygen writes a consent file for you to fill in."
+        ) from None
+    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"It is not valid TOML: {error}.") from None
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(map(str, fault["loc"]))
+        if fault["type"] != "extra_forbidden":
+            raise InputError(f"{key} {fault['msg'].removeprefix('Input ')}.") from None
+        known = [*_ConsentFile.model_fields, *(f"budget.{key}" for key in Budget.model_fields)]
+        raise InputError(f'Unknown key "{key}".{did_you_mean(key, known)}') from None
+
+
+def _pin(stated: _ConsentFile, peer: str) -> str:
+    pin = stated.peers.get(peer, "")
+    if not re.fullmatch(r"SHA256:[0-9a-f]{64}", pin):
+        raise InputError(
+            f'It needs {peer} = "SHA256:..." under [peers], with all 64 digits. Get the '
+            f"fingerprint that fedvrl keygen printed from {peer} directly, not through the "
+            "coordinator."
+        )
+    return pin

@@ -1,0 +1,88 @@
+"""A party's steps in every hidden join."""
+
+from clients.registry import handles
+from clients.session import Session
+from fedvrl.arrays import Bools, Integers
+from fedvrl.errors import MalformedMessage, Refusal
+from fedvrl.join import small_groups
+from fedvrl.join.blind_rows import standardised, within_classes
+from fedvrl.join.clear import check_bounds
+from fedvrl.messages.join import JOINING_METHODS, AcceptPlan, BeginJoin, JoinBegun, Outline
+from fedvrl.messages.payload import Done, Payload
+from fedvrl.messages.rows import JoinInput
+from fedvrl.methods import LINKED
+
+
+class JoinChecks(Payload):
+    """Kept, never sent: the values are cell values."""
+
+    links: int
+    checks: tuple[small_groups.Check, ...]
+
+
+class JoinPlan(Payload):
+    groups: small_groups.Groups
+    outlines: tuple[Outline, ...]
+
+
+@handles(methods=JOINING_METHODS)
+def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
+    own, links, min_group = (
+        session.recall(JoinInput),
+        request.links,
+        session.study.privacy.min_group,
+    )
+    if links > len(own.matrix):
+        raise Refusal(f"It was told of {links} links, which is more than it has rows.")
+    if request.guard != (session.plan.method in LINKED):
+        raise Refusal("The small-group step belongs to every linked run, and to no other.")
+    check_bounds(own.matrix, own.terms)
+    checks: tuple[small_groups.Check, ...] = ()
+    if request.guard:
+        session.consent.check_links(links)
+        if links < 2 * min_group:
+            raise Refusal(f"{links} links are too few for min_group = {min_group}.")
+        checks = small_groups.needed_checks(own.matrix, own.terms, links, min_group)
+    session.keep(JoinChecks(links=links, checks=checks))
+    outline = Outline(links=links, rows=len(own.matrix), bounds=tuple(t.bound for t in own.terms))
+    return JoinBegun(
+        outline=session.seal_for_all(f"outline/{session.name}", outline),
+        checked=tuple(check.term for check in checks),
+    )
+
+
+@handles(methods=JOINING_METHODS)
+def accept_plan(session: Session, request: AcceptPlan) -> Done:
+    begun, names = session.recall(JoinChecks), session.study.names
+    checked = [check.term for check in begun.checks]
+    small_groups.check_groups(request.groups, session.recall(JoinInput).terms, checked)
+    if set(request.outlines) != set(names):
+        raise MalformedMessage("The plan of the join does not have one outline for each party.")
+    outlines = tuple(
+        session.open_for_all(f"outline/{name}", request.outlines[name], Outline) for name in names
+    )
+    if any(outline.links != begun.links for outline in outlines):
+        raise Refusal("The parties were told different numbers of links.")
+    session.keep(JoinPlan(groups=request.groups, outlines=outlines))
+    return Done()
+
+
+def own_marks(session: Session, rows: slice = slice(None)) -> Bools:
+    """Shape (rows, checks): the rows that each small-group check counts."""
+    matrix = session.recall(JoinInput).matrix[rows]
+    return small_groups.marks(matrix, session.recall(JoinChecks).checks)
+
+
+def own_rows(session: Session) -> Integers:
+    """The matrix to join, once its small groups are merged; in a blind solve, as that needs it."""
+    matrix, groups = session.recall(JoinInput).matrix, session.recall(JoinPlan).groups
+    blind, method = session.study.privacy.blind_solve, session.plan.method
+    if blind and method in LINKED:
+        rows, scaling = standardised(matrix, groups, len(session.features.terms))
+        session.keep(scaling)
+        return rows
+    return (
+        within_classes(matrix)
+        if blind and method == "rados"
+        else small_groups.merge(matrix, groups)
+    )

@@ -1,0 +1,193 @@
+"""A party's steps in the join on shares: as an owner, and as one of the two helpers.
+
+Every key is fresh, for each matrix and each pass: a mask used twice would show the coordinator
+differences of rows. For the same reason, all the pieces of a matrix use one order of its mask.
+"""
+
+from typing import Annotated
+
+import numpy as np
+
+from clients.protocols.join import JoinChecks, JoinPlan, own_marks
+from clients.registry import handles
+from clients.session import Session
+from fedvrl.arrays import Bools, Integers
+from fedvrl.crypto.masks import Mask, Words
+from fedvrl.crypto.randomness import fresh_key, permutation
+from fedvrl.errors import MalformedMessage, Refusal
+from fedvrl.join import shares as steps
+from fedvrl.join.small_groups import merge
+from fedvrl.messages.join import JOINING_METHODS
+from fedvrl.messages.join_shares import (
+    DealMarks,
+    DealRows,
+    MultiplyShares,
+    RingMatrix,
+    RingShare,
+    SealedShares,
+    SeededShare,
+    SelectRows,
+    SumMarks,
+)
+from fedvrl.messages.payload import ArrayOf, IntVector, Key, Payload, decode, encode
+from fedvrl.messages.rows import JoinInput
+from fedvrl.methods import LINKED
+
+_ENGINE = ["shares"]
+
+
+class HelpersKey(Payload):
+    """Known to the two helpers alone. The first draws it, and seals it with its own mask."""
+
+    key: Key
+
+
+class DealtMask(Payload):
+    """Travels only sealed to a helper."""
+
+    mask: Mask
+    rows: int
+    helpers: HelpersKey | None = None
+
+
+class Dealing(Payload):
+    """Kept by an owner from a matrix's first piece to its last."""
+
+    mask: Mask
+    seed: Key
+    order: IntVector
+    sealed: bytes
+
+
+class UsedPositions(Payload):
+    """Kept by a helper: the rows of an owner's mask that it has been asked for."""
+
+    used: Annotated[Bools, ArrayOf(np.bool_, 1)]
+
+
+class RunningShare(Payload):
+    """Kept by a helper: its answer, over the pieces so far."""
+
+    words: RingMatrix
+
+
+class PiecesServed(Payload):
+    count: int
+
+
+@handles(methods=LINKED, engines=_ENGINE, once_for=lambda request: request.piece)
+def deal_marks(session: Session, request: DealMarks) -> SealedShares:
+    own = session.recall(JoinInput)
+    pieces = steps.mark_pieces(len(own.matrix), own.terms)
+    piece = _next_piece(session, "marks", request.piece, pieces)
+    # The number of links may have settled every small-group check.
+    rows = len(own.matrix) if session.recall(JoinChecks).checks else 0
+    marks = own_marks(session, piece if rows else slice(0))
+    if not request.piece:
+        mask = Mask(fresh_key(), marks.shape[1], steps.COUNT_BYTES)
+        _begin_dealing(session, "marks", DealtMask(mask=mask, rows=rows), request.seed)
+    return _deal(session, "marks", marks, request.seed, piece, last=piece == pieces[-1])
+
+
+@handles(methods=LINKED, engines=_ENGINE, once_for=lambda request: request.owner)
+def sum_marks(session: Session, request: SumMarks) -> RingShare:
+    dealt, links = _open_mask(session, "marks", request), session.recall(JoinChecks).links
+    steps.use_positions(np.zeros(dealt.rows, bool), request.positions, links)
+    return RingShare(words=steps.sum_rows(dealt.mask.take, request.positions, dealt.mask.width))
+
+
+@handles(methods=JOINING_METHODS, engines=_ENGINE, once_for=lambda request: request.piece)
+def deal_rows(session: Session, request: DealRows) -> SealedShares:
+    if session.study.privacy.blind_solve:
+        raise Refusal('The study asks for a blind solve, which needs the "paillier" engine.')
+    plan = session.recall(JoinPlan)
+    pieces = steps.row_pieces(plan.outlines, session.study.names.index(session.name))
+    piece = _next_piece(session, "rows", request.piece, pieces)
+    matrix, last = session.recall(JoinInput).matrix, piece == pieces[-1]
+    if not request.piece:
+        helpers = HelpersKey(key=fresh_key()) if session.is_lead else None
+        if helpers:
+            session.keep(helpers)
+        mask = Mask(fresh_key(), matrix.shape[1], steps.word_bytes(plan.outlines))
+        dealt = DealtMask(mask=mask, rows=len(matrix), helpers=helpers)
+        _begin_dealing(session, "rows", dealt, request.seed)
+    if last:
+        session.forget(JoinInput)
+    return _deal(session, "rows", merge(matrix[piece], plan.groups), request.seed, piece, last=last)
+
+
+@handles(methods=JOINING_METHODS, engines=_ENGINE, once_for=lambda r: f"{r.piece}/{r.owner}")
+def select_rows(session: Session, request: SelectRows) -> RingShare:
+    dealt, owner = _open_mask(session, "rows", request), request.owner
+    outlines = session.recall(JoinPlan).outlines
+    piece = _next_piece(session, f"positions/{owner}", request.piece, steps.link_pieces(outlines))
+    used = (
+        session.recall(UsedPositions, owner).used if request.piece else np.zeros(dealt.rows, bool)
+    )
+    used = steps.use_positions(used, request.positions, piece.stop - piece.start)
+    session.keep(UsedPositions(used=used), owner)
+    if dealt.helpers and owner == session.study.lead:
+        session.keep(dealt.helpers)
+    masks = steps.helpers_masks(session.recall(HelpersKey).key, outlines)
+    new = masks[session.study.names.index(owner)]
+    return RingShare(words=steps.exchange_mask(dealt.mask, request.positions, new, piece))
+
+
+@handles(methods=JOINING_METHODS, engines=_ENGINE, once_for=lambda request: request.piece)
+def multiply_shares(session: Session, request: MultiplyShares) -> RingShare:
+    """A sum leaves only after the last piece: an earlier one would open the moments of a part."""
+    me, outlines = session.study.names.index(session.name), session.recall(JoinPlan).outlines
+    if me > 1:
+        raise Refusal("It is not one of the two helpers.")
+    key, pieces = session.recall(HelpersKey).key, steps.link_pieces(outlines)
+    piece = _next_piece(session, "share", request.piece, pieces)
+    width, word_bytes = steps.joined_width(outlines), steps.word_bytes(outlines)
+    rest: Words | Mask
+    if isinstance(request.rest, SeededShare):
+        rest = Mask(request.rest.seed, width, word_bytes)
+    else:
+        rest = request.rest.words
+        if (rest.shape, rest.itemsize) != ((piece.stop - piece.start, width), word_bytes):
+            raise MalformedMessage("The coordinator's share is not of the size that was due.")
+    total = (
+        session.recall(RunningShare).words if request.piece else steps.zero_share(me, key, outlines)
+    )
+    total = steps.helper_share(me, steps.helpers_masks(key, outlines), rest, piece, total)
+    if piece == pieces[-1]:
+        return RingShare(words=total)
+    session.keep(RunningShare(words=total))
+    return RingShare(words=total[:0])
+
+
+def _next_piece(session: Session, what: str, asked: int, pieces: list[slice]) -> slice:
+    """The rows of the piece asked for, which must be the next one."""
+    due = session.recall(PiecesServed, what).count if session.has(PiecesServed, what) else 0
+    if asked != due or asked >= len(pieces):
+        raise Refusal(f"It serves the {len(pieces)} pieces of this matrix in order, and no other.")
+    session.keep(PiecesServed(count=due + 1), what)
+    return pieces[asked]
+
+
+def _begin_dealing(session: Session, what: str, dealt: DealtMask, seed: bytes) -> None:
+    names = session.study.names
+    helper = names[steps.helper_of(names.index(session.name))]
+    sealed = session.seal_for(helper, f"mask/{what}", encode(dealt))
+    order = permutation(seed, dealt.rows)
+    session.keep(Dealing(mask=dealt.mask, seed=seed, order=order, sealed=sealed), what)
+
+
+def _deal(
+    session: Session, what: str, rows: Integers | Bools, seed: bytes, piece: slice, *, last: bool
+) -> SealedShares:
+    dealing = session.recall(Dealing, what)
+    if seed != dealing.seed:
+        raise Refusal("The pieces of one matrix were asked for with different seeds.")
+    if last:
+        session.forget(Dealing, what)
+    words = steps.deal(rows, dealing.mask, dealing.order[piece])
+    return SealedShares(words=words, key=dealing.sealed)
+
+
+def _open_mask(session: Session, what: str, request: SumMarks | SelectRows) -> DealtMask:
+    """Only the owner's helper can open it."""
+    return decode(session.open_from(request.owner, f"mask/{what}", request.key), DealtMask)

@@ -1,0 +1,53 @@
+"""Keeping this party's part of a trained model."""
+
+from contextlib import suppress
+
+from clients.party import log
+from clients.registry import handles
+from clients.session import KeptFeatures, Session
+from fedvrl.errors import MalformedMessage
+from fedvrl.features.encoding import Features
+from fedvrl.learning.parts import ModelPart, Scorer, save_encoding_key
+from fedvrl.messages.blocks import Standardisation
+from fedvrl.messages.model import DeliverModel
+from fedvrl.messages.payload import Done
+from fedvrl.methods import FEDERATED
+
+
+@handles(methods=FEDERATED)
+def keep_model(session: Session, request: DeliverModel) -> Done:
+    """Only for terms that the run has used: to fit them now would test the rows, uncharged."""
+    session.recall(KeptFeatures)
+    features, study, plan = session.features, session.study, session.plan
+    if len(request.weights) != len(features.terms):
+        raise MalformedMessage("The model does not have one weight for each of its terms.")
+    weights, intercept = request.weights, request.intercept
+    if session.has(Standardisation):
+        weights, intercept = session.recall(Standardisation).undo(weights, intercept)
+    part = ModelPart(
+        model=plan.run_id,
+        method=plan.method,
+        party=session.name,
+        parties=study.names,
+        label=study.label,
+        classes=session.table.classes if session.is_lead else None,
+        joint=Scorer.from_weights(features, weights, intercept),
+        local=_local_model(session) if session.is_lead else None,
+        linkage=request.linkage,
+    )
+    seeded = session.party.seed is not None
+    save_encoding_key(session.party.model_dir, part, session.key("encodings"), seeded=seeded)
+    part.save(session.party.model_dir)
+    session.end()
+    return Done()
+
+
+def _local_model(session: Session) -> Scorer:
+    """In ``dp-rados`` a failure must not leave the party: it would tell of the rows."""
+    if session.plan.method != "dp-rados":
+        return Scorer.train(session.table, session.study)
+    if len(session.table):
+        with suppress(Exception):
+            return Scorer.train(session.table, session.study)
+    log.warning("No local model could be fitted, so people whom no partner knows all score alike.")
+    return Scorer(intercept=0.0, coefficients=(), features=Features(codings=()))

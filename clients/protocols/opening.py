@@ -1,0 +1,72 @@
+"""Joining a run, and sharing its secret."""
+
+from clients.registry import handles
+from clients.session import OwnSecret, Roster, RunSecret, Session
+from fedvrl.crypto.randomness import fresh_key, seeded_key
+from fedvrl.errors import Refusal
+from fedvrl.join.blind import require_supported
+from fedvrl.messages.opening import AcceptSecret, Greeting, Hello, SealedSecrets, SealSecret
+from fedvrl.messages.payload import Done
+from fedvrl.methods import SCORING
+
+_PURPOSE = "run secret"
+
+
+@handles()
+def greet(session: Session, request: Hello) -> Greeting:
+    session.end()
+    if request.study != session.study.digest():
+        raise Refusal(
+            "The coordinator's study differs from the one that it was started with. "
+            "Give every role the same study file."
+        )
+    session.consent.check_run(request)
+    if session.study.privacy.blind_solve and request.method != SCORING:
+        require_supported(session.study, request.method, request.engine)
+    if session.party.on_run:
+        session.party.on_run(request)
+    seed = session.party.seed
+    key = fresh_key() if seed is None else seeded_key(seed, session.name)
+    session.keep(request)
+    session.keep(OwnSecret(key=key, nonce=fresh_key()))
+    return _own_greeting(session)
+
+
+@handles()
+def seal_secret(session: Session, request: SealSecret) -> SealedSecrets:
+    if not session.is_lead:
+        raise Refusal("Only the lead draws the run secret.")
+    _accept_roster(session, request.roster)
+    secret = session.own_key(_PURPOSE)
+    session.keep(RunSecret(key=secret))
+    return SealedSecrets(
+        sealed={name: session.seal_for(name, _PURPOSE, secret) for name in session.study.names[1:]}
+    )
+
+
+@handles()
+def accept_secret(session: Session, request: AcceptSecret) -> Done:
+    if session.is_lead:
+        raise Refusal("The lead draws the run secret, and accepts none.")
+    _accept_roster(session, request.roster)
+    session.keep(RunSecret(key=session.open_from(session.study.lead, _PURPOSE, request.sealed)))
+    return Done()
+
+
+def _own_greeting(session: Session) -> Greeting:
+    return Greeting(
+        party=session.name,
+        public_key=session.party.identity.public_key,
+        nonce=session.recall(OwnSecret).nonce,
+    )
+
+
+def _accept_roster(session: Session, roster: tuple[Greeting, ...]) -> None:
+    if tuple(greeting.party for greeting in roster) != session.study.names:
+        raise Refusal("The roster does not list the study's parties.")
+    if _own_greeting(session) not in roster:
+        raise Refusal("The roster has another key or nonce in its place.")
+    for greeting in roster:
+        if greeting.party != session.name:
+            session.consent.check_peer(greeting)
+    session.keep(Roster(greetings=roster))

@@ -1,0 +1,1 @@
+"""From a party's columns to the integers that are learned from."""

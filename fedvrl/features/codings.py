@@ -1,0 +1,147 @@
+"""The three ways in which one column becomes integer terms."""
+
+from abc import abstractmethod
+from typing import Literal, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from fedvrl.arrays import Floats
+from fedvrl.messages.rows import Term
+from fedvrl.tables.parsing.cells import Text
+from fedvrl.tables.parsing.dates import iso
+
+FULL_SCALE = 2**15 - 1
+Encoded = NDArray[np.int16]
+
+
+class _Coding(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    column: str
+
+
+class Scaled(_Coding):
+    """A number clipped to [low, high] and mapped to +-32767, or to 0 and 1 if ``two_valued``.
+
+    A missing cell takes the value ``fill``, and sets a term of its own if ``flag_missing``.
+    With low = high only that flag is left.
+    """
+
+    kind: Literal["scaled"] = "scaled"
+    low: float
+    high: float
+    fill: float
+    two_valued: bool = False
+    flag_missing: bool = False
+    dates: bool = False
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if not self.low <= self.fill <= self.high:
+            raise ValueError("needs low <= fill <= high")
+        return self
+
+    def terms(self) -> list[Term]:
+        flag = Term(column=self.column, kind="indicator", bound=1)
+        value = (
+            flag if self.two_valued else Term(column=self.column, kind="numeric", bound=FULL_SCALE)
+        )
+        return [value] * (self.low < self.high) + [flag] * self.flag_missing
+
+    def labels(self) -> list[str]:
+        missing = f"{self.column} is missing"
+        return [self.column] * (self.low < self.high) + [missing] * self.flag_missing
+
+    def units(self) -> list[tuple[float, float]]:
+        return [self._unit()] * (self.low < self.high) + [(1.0, 0.0)] * self.flag_missing
+
+    def _unit(self) -> tuple[float, float]:
+        if self.two_valued:
+            return self.high - self.low, self.low
+        return (self.high - self.low) / (2 * FULL_SCALE), (self.low + self.high) / 2
+
+    def encode(self, values: Floats, out: Encoded) -> None:
+        missing = np.isnan(values)
+        if self.low < self.high:
+            scale, offset = self._unit()
+            clipped = np.clip(np.where(missing, self.fill, values), self.low, self.high)
+            out[:, 0] = np.clip(np.rint((clipped - offset) / scale), -FULL_SCALE, FULL_SCALE)
+        if self.flag_missing:
+            out[:, -1] = missing
+
+
+class _OneHot(_Coding):
+    @abstractmethod
+    def labels(self) -> list[str]:
+        """A name for each term."""
+
+    def terms(self) -> list[Term]:
+        return [Term(column=self.column, kind="level", bound=1)] * len(self.labels())
+
+    def units(self) -> list[tuple[float, float]]:
+        return [(1.0, 0.0)] * len(self.labels())
+
+
+class Binned(_OneHot):
+    """A term for each bin (a, b]. A missing cell sets term ``missing``: a bin, or one more."""
+
+    kind: Literal["binned"] = "binned"
+    cuts: tuple[float, ...]
+    missing: int
+    dates: bool = False
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if list(self.cuts) != sorted(self.cuts) or not 0 <= self.missing <= len(self.cuts) + 1:
+            raise ValueError("needs increasing cuts, and a term for missing cells")
+        return self
+
+    def labels(self) -> list[str]:
+        name = self.column
+        cuts = [iso(cut) if self.dates else f"{cut:.10g}" for cut in self.cuts]
+        bins = [f"{name} is present"]
+        if cuts:
+            inner = [f"{cuts[i]} < {name} <= {cuts[i + 1]}" for i in range(len(cuts) - 1)]
+            bins = [f"{name} <= {cuts[0]}", *inner, f"{name} > {cuts[-1]}"]
+        return bins + [f"{name} is missing"] * (self.missing == len(bins))
+
+    def encode(self, values: Floats, out: Encoded) -> None:
+        index = np.where(np.isnan(values), self.missing, np.searchsorted(self.cuts, values))
+        out[np.arange(len(out)), index] = 1
+
+
+class Levels(_OneHot):
+    """A term for each of ``levels``, None being the missing cell.
+
+    Any other value sets term ``other``: one of the levels, or one more.
+    """
+
+    kind: Literal["levels"] = "levels"
+    levels: tuple[str | None, ...]
+    other: int
+
+    @model_validator(mode="after")
+    def _other_is_a_term(self) -> Self:
+        if not 0 <= self.other <= len(self.levels):
+            raise ValueError("needs a term for other values")
+        return self
+
+    def labels(self) -> list[str]:
+        name = self.column
+        named = [f"{name} is missing" if v is None else f"{name} = {v}" for v in self.levels]
+        return named + [f"{name} is another value"] * (self.other == len(named))
+
+    def strangers(self, text: Text) -> int:
+        """How many cells hold an unknown value that, for want of a pool, passes for a level."""
+        if self.other == len(self.levels):
+            return 0
+        known = pc.is_in(text.drop_null(), pa.array(self.levels, pa.large_string()))
+        return len(known) - int(pc.sum(known).as_py() or 0)
+
+    def encode(self, text: Text, out: Encoded) -> None:
+        index = pc.index_in(text, pa.array(self.levels, pa.large_string()), skip_nulls=False)
+        out[np.arange(len(out)), np.array(pc.fill_null(index, self.other))] = 1

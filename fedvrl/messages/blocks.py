@@ -1,0 +1,123 @@
+"""The messages of the linkage-free methods."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from fedvrl.arrays import Floats
+from fedvrl.messages.payload import (
+    ByteMatrix,
+    FloatMatrix,
+    FloatVector,
+    IntVector,
+    Payload,
+    Record,
+    Request,
+    WordMatrix,
+)
+from fedvrl.messages.rows import JoinShape
+
+PUBLISHED = ("drl", "radoboost")
+BLOCK_METHODS = ("rados", *PUBLISHED)
+TOKEN_BYTES = 16
+
+
+class Rule(Record):
+    """One level of the block tree: a shared column's bins, its prefixes, or else its values."""
+
+    column: str
+    cuts: tuple[float, ...] | None = None
+    prefix: int | None = Field(None, ge=1)
+
+
+class BlockRules(Payload):
+    """Travels only sealed under the run secret."""
+
+    rules: tuple[Rule, ...]
+
+
+class SealedRules(Payload):
+    sealed: bytes
+
+
+class ChooseRules(Request[SealedRules]):
+    """To the lead: choose how the shared columns define blocks, and seal that for the others."""
+
+
+class KeyedTree(Payload):
+    """A party's blocks, as a keyed token and a parent each. The root is first."""
+
+    tokens: ByteMatrix
+    parents: IntVector
+    pools: IntVector
+    """The blocks that gather several small values."""
+
+    @model_validator(mode="after")
+    def _is_a_tree(self) -> Self:
+        size = len(self.parents)
+        if not size or self.tokens.shape != (size, TOKEN_BYTES):
+            raise ValueError("needs one token for each block")
+        if self.parents.min() < 0 or (self.parents > np.maximum(np.arange(size) - 1, 0)).any():
+            raise ValueError("needs each block after its parent")
+        if len(np.unique(self.tokens, axis=0)) < size:
+            raise ValueError("needs tokens that differ")
+        return self
+
+
+class FormedBlocks(Payload):
+    """``shape`` is that of the block rows: one for each block of ``tree``, in its order."""
+
+    rows: int = Field(ge=1)
+    tree: KeyedTree
+    shape: JoinShape
+
+    @model_validator(mode="after")
+    def _one_row_a_block(self) -> Self:
+        if self.shape.rows != len(self.tree.parents):
+            raise ValueError("needs one row for each block")
+        return self
+
+
+class FormBlocks(Request[FormedBlocks]):
+    rules: bytes
+
+
+class OwnMoments(Payload):
+    """A party's mean and covariance, with its label last if it has one."""
+
+    mean: FloatVector
+    covariance: FloatMatrix
+
+    @model_validator(mode="after")
+    def _is_a_covariance(self) -> Self:
+        if self.covariance.shape != (len(self.mean),) * 2 or (np.diag(self.covariance) < 0).any():
+            raise ValueError("needs a covariance of the mean's size")
+        return self
+
+
+class ShowOwnMoments(Request[OwnMoments]):
+    """In ``rados``."""
+
+
+class LockedRados(Payload):
+    """Each block's row under a mask, and this party's share of the key to that mask."""
+
+    masked: WordMatrix
+    key_shares: ByteMatrix
+
+
+class ShowRados(Request[LockedRados]):
+    """In ``radoboost``. A block opens only with a key share from every party."""
+
+
+class Standardisation(Payload):
+    """Kept, never sent: the model is learnt on (encoded terms - mean) / spread."""
+
+    mean: FloatVector
+    spread: FloatVector
+
+    def undo(self, weights: Floats, intercept: float) -> tuple[Floats, float]:
+        """The same score, as weights and an intercept on the encoded terms."""
+        plain = weights / self.spread
+        return plain, intercept - float(plain @ self.mean)

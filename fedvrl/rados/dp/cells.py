@@ -1,0 +1,86 @@
+"""The cells of ``dp-rados``: combinations of the shared columns' bins, from public knowledge.
+
+Every cell is released, empty or not, and a row's cell depends on that row alone.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from fedvrl.arrays import Floats, Int64s
+from fedvrl.privacy.gaussian import noise_scale
+from fedvrl.study import Column, Study
+from fedvrl.tables.parsing.cells import canonical
+
+MOST_CELLS = 64
+
+_CELLS_AT_UNIT_NOISE = 72
+_EVEN_BINS = 8
+
+
+def affordable_cells(epsilon: float, delta: float) -> int:
+    """Each cell gets the same noise however few rows it has, so a small budget wants few."""
+    return min(max(int(_CELLS_AT_UNIT_NOISE / noise_scale(epsilon, delta)), 1), MOST_CELLS)
+
+
+@dataclass(frozen=True)
+class BlockCells:
+    """Into how many ``bins`` each shared column is cut. Columns left whole are not listed."""
+
+    study: Study
+    bins: dict[str, int]
+
+    @classmethod
+    def of(cls, study: Study) -> Self:
+        """The shared columns take turns, in the study's order, to gain a bin."""
+        limit = affordable_cells(study.privacy.epsilon, study.privacy.delta)
+        bins = dict.fromkeys(study.shared, 1)
+        for wanted in range(2, limit + 1):
+            for name in bins:
+                fits = math.prod((bins | {name: wanted}).values()) <= limit
+                if fits and wanted <= _finest(declared(study, name)):
+                    bins[name] = wanted
+        return cls(study, {name: count for name, count in bins.items() if count > 1})
+
+    def __len__(self) -> int:
+        return math.prod(self.bins.values())
+
+    def locate(self, shared: pd.DataFrame) -> Int64s:
+        """Each row's cell. A missing or undeclared value falls in its column's last bin."""
+        cells = np.zeros(len(shared), np.int64)
+        for name, count in self.bins.items():
+            column = declared(self.study, name)
+            if column.numeric:
+                values = shared[name].to_numpy(np.float64, na_value=np.nan)
+                cells = cells * count + np.searchsorted(_cuts(column, count), values)
+            else:
+                levels = [canonical(level) for level in column.categories or ()]
+                bins = {level: at * count // len(levels) for at, level in enumerate(levels)}
+                found = shared[name].map(bins).fillna(count - 1)
+                cells = cells * count + found.to_numpy(np.int64)
+        return cells
+
+
+def declared(study: Study, name: str) -> Column:
+    """What ``[columns]`` says of a column that is known to be there."""
+    column = study.column(name)
+    if column is None:
+        raise ValueError("every column must be declared before a release is designed")
+    return column
+
+
+def _finest(column: Column) -> int:
+    if column.categories is not None:
+        return len(column.categories)
+    return _EVEN_BINS if column.cuts is None else len(column.cuts) + 1
+
+
+def _cuts(column: Column, bins: int) -> Floats:
+    """Evenly spaced among the declared cuts, or else between the bounds."""
+    if column.cuts is not None:
+        return np.array(column.cuts)[np.arange(1, bins) * _finest(column) // bins - 1]
+    assert column.bounds is not None
+    return np.linspace(*column.bounds, bins + 1)[1:-1]

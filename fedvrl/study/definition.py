@@ -1,0 +1,323 @@
+"""The study: what the parties agree on, and where each one's table is."""
+
+import hashlib
+import json
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import tomli_w
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
+
+from fedvrl.errors import InputError, did_you_mean
+from fedvrl.study.sections import (
+    AutoOrNumber,
+    Column,
+    Linkage,
+    Name,
+    Names,
+    Number,
+    PartySpec,
+    Privacy,
+    Section,
+    Source,
+    Value,
+    Whole,
+)
+from fedvrl.tables.names import find, fold
+
+MAX_PARTIES = 16
+_SECTIONS = ("linkage", "privacy", "columns", "parties")
+_AGREED_OF_A_PARTY = {"labels", "ignore", "features"}
+_PARTY_NAME = re.compile(r"[^\W_][\w-]{0,39}")
+_RESERVED = re.compile(r"coordinator|score|con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
+
+
+class Study(Section):
+    """A validated study. The keys of ``[study]`` are its own fields; see docs/reference/study.md.
+
+    Bad settings raise ``InputError``. No data file is opened until a party's table is loaded.
+    """
+
+    label: Name
+    positive: Value | None = None
+    shared: Names = ()
+    holdout: Number = Field(0.25, ge=0, lt=1)
+    holdout_from: dict[Name, Any] | None = None
+    evaluation: Source | None = Field(None, repr=False)
+    seed: Whole = Field(0, ge=0, lt=2**63)
+    basis: Literal["linear", "binned"] = "linear"
+    ridge: AutoOrNumber = "auto"
+    proportions: Literal["auto", "off", "mean-map", "laplacian", "alternating"] = "auto"
+    linkage: Linkage = Linkage()
+    privacy: Privacy = Privacy()
+    columns: dict[Name, Column] = Field(default_factory=dict)
+    parties: dict[str, PartySpec]
+
+    def __init__(self, /, **settings: Any) -> None:
+        try:
+            super().__init__(**settings)
+        except ValidationError as error:
+            raise InputError(_explain(error)) from None
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a study file. The paths in it are relative to its folder."""
+        path = Path(path)
+        if path.is_dir():
+            path /= "study.toml"
+        settings = _flatten(_read_toml(path), path)
+        parties = settings.get("parties")
+        holders = [(settings, "evaluation")]
+        if isinstance(parties, dict):
+            holders += [(party, "data") for party in parties.values() if isinstance(party, dict)]
+        for holder, key in holders:
+            if isinstance(holder.get(key), str) and holder[key].strip():
+                holder[key] = path.parent.absolute() / os.path.expanduser(holder[key])  # noqa: PTH111
+        try:
+            return cls(**settings)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    @property
+    def lead(self) -> str:
+        """The first party with labels."""
+        return next(name for name, party in self.parties.items() if party.labels)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The parties, the lead first and the others in the file's order."""
+        return (self.lead, *(name for name in self.parties if name != self.lead))
+
+    def party(self, name: str) -> PartySpec:
+        """One party's section; an unknown name is an ``InputError``."""
+        if name not in self.parties:
+            raise InputError(
+                f'The study has no party "{name}", only {", ".join(self.names)}.'
+                + did_you_mean(name, self.names)
+            )
+        return self.parties[name]
+
+    def column(self, name: str) -> Column | None:
+        """What ``[columns]`` declares about a column, however its name is spelled."""
+        found = find(name, self.columns)
+        return None if found is None else self.columns[found]
+
+    def agreed(self) -> dict[str, Any]:
+        """What everybody must hold alike, as JSON values: no path, ``id``, truth or renaming."""
+        agreed = self.model_dump(mode="json", exclude={"evaluation", "parties"})
+        agreed["parties"] = [
+            {"name": name, **self.parties[name].model_dump(mode="json", include=_AGREED_OF_A_PARTY)}
+            for name in self.names
+        ]
+        return agreed
+
+    def digest(self) -> str:
+        """SHA-256 of ``agreed()``, in hexadecimal."""
+        return hashlib.sha256(json.dumps(self.agreed(), sort_keys=True).encode()).hexdigest()
+
+    def replace(self, **changes: Any) -> Self:
+        """A validated copy. A dict given for ``linkage`` or ``privacy`` changes only its keys."""
+        for section in ("linkage", "privacy"):
+            if isinstance(changes.get(section), Mapping):
+                changes[section] = {**dict(getattr(self, section)), **changes[section]}
+        return type(self)(**{**dict(self), **changes})
+
+    def to_toml(self, folder: str | os.PathLike[str]) -> str:
+        """The text of a study file to be kept in ``folder``. Defaults are left out."""
+
+        def relative(source: Any) -> str:
+            if not isinstance(source, Path):
+                raise InputError("A study file cannot hold a DataFrame. Save it and give its path.")
+            return Path(os.path.relpath(source, folder)).as_posix()
+
+        own = self.model_dump(exclude_defaults=True, exclude={"evaluation", *_SECTIONS})
+        if self.evaluation is not None:
+            own["evaluation"] = relative(self.evaluation)
+        sections = {
+            "study": own,
+            "linkage": self.linkage.model_dump(exclude_defaults=True),
+            "privacy": self.privacy.model_dump(exclude_defaults=True),
+            "columns": {k: v.model_dump(exclude_defaults=True) for k, v in self.columns.items()},
+        }
+        for name, party in self.parties.items():
+            keys = party.model_dump(exclude_defaults=True, exclude={"data"})
+            sections[f"parties.{toml_key(name)}"] = {"data": relative(party.data), **keys}
+        return "\n".join(
+            f"[{title}]\n" + "".join(f"{toml_key(k)} = {toml_value(v)}\n" for k, v in keys.items())
+            for title, keys in sections.items()
+            if keys
+        )
+
+    @field_validator("holdout_from")
+    @classmethod
+    def _one_column_and_value(cls, rule: dict[str, Any] | None) -> dict[str, Any] | None:
+        if rule and (len(rule) > 1 or not isinstance(*rule.values(), str | int | float | date)):  # type: ignore[call-arg]
+            raise ValueError("should be one column and a date or number: { opened = 2024-01-01 }")
+        return rule or None
+
+    @model_validator(mode="after")
+    def _parties_can_work_together(self) -> Self:
+        if not 2 <= len(self.parties) <= MAX_PARTIES:
+            raise InputError(
+                f"A study needs 2 to {MAX_PARTIES} parties, each a [parties.NAME] section "
+                f"with its data; this one has {len(self.parties)}."
+            )
+        for name in self.parties:
+            check_party_name(name)
+        if len({fold(name) for name in self.parties}) < len(self.parties):
+            raise InputError("Two parties' names differ only in letter case. Rename one.")
+        if not any(party.labels for party in self.parties.values()):
+            raise InputError(
+                f'No party has labels. Add labels = true under the one that holds "{self.label}".'
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _only_partners_recode_shared_columns(self) -> Self:
+        """The model then meets no recoded column, so scoring needs no map."""
+        for name, party in self.parties.items():
+            if party.recode and name == self.lead:
+                raise InputError(
+                    f"{name} is the lead, whose codes the others take. Move recode to a partner."
+                )
+            for column in party.recode:
+                if not find(column, self.shared):
+                    raise InputError(
+                        f'recode under [parties.{name}] names "{column}", which is not in shared.'
+                        + did_you_mean(column, self.shared)
+                    )
+        return self
+
+    @model_validator(mode="after")
+    def _roles_do_not_clash(self) -> Self:
+        for key, names in (("shared", self.shared), ("identifiers", self.linkage.identifiers)):
+            if find(self.label, names):
+                raise InputError(f'The label "{self.label}" is also in {key}. Remove it there.')
+        for name in self.linkage.kinds:
+            if name not in self.linkage.identifiers:
+                raise InputError(
+                    f'kinds under [linkage] names "{name}", which is not in identifiers.'
+                    + did_you_mean(name, self.linkage.identifiers)
+                )
+        if len({fold(name) for name in self.columns}) < len(self.columns):
+            raise InputError("[columns] has two names that differ only in case. Remove one.")
+        return self
+
+
+def check_party_name(name: str) -> None:
+    """Party names become file names and column headers, so few characters are allowed."""
+    if not _PARTY_NAME.fullmatch(name):
+        raise InputError(
+            f"{name!r} cannot name a party. Use up to 40 letters, digits, _ or -, "
+            "starting with a letter or digit."
+        )
+    if _RESERVED.fullmatch(name):
+        raise InputError(f'The name "{name}" is reserved. Give the party another.')
+
+
+def toml_key(name: str) -> str:
+    """``name`` as a TOML key, quoted where it must be."""
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else toml_value(name)
+
+
+def toml_value(value: Any) -> str:
+    """``value`` as TOML on one line."""
+    if isinstance(value, Mapping):
+        pairs = (f"{toml_key(key)} = {toml_value(item)}" for key, item in value.items())
+        return "{ " + ", ".join(pairs) + " }"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(toml_value, value)) + "]"
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        value = int(value)
+    return tomli_w.dumps({"v": value}).removeprefix("v = ").rstrip("\n")
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(2**24)
+        utf16 = content[:2] in (b"\xff\xfe", b"\xfe\xff")
+        return tomllib.loads(content.decode("utf-16" if utf16 else "utf-8-sig"))
+    except FileNotFoundError:
+        raise InputError(
+            f"There is no study file {path}. Check the path, or write one with `fedvrl init`."
+        ) from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        if path.suffix.lower() != ".toml":
+            raise InputError(
+                f"{path} is not a study file. `fedvrl init` writes one from the parties' tables, "
+                "and `fedvrl split` from a single table."
+            ) from None
+        if isinstance(error, UnicodeDecodeError):
+            raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Text needs quotes, and a path forward slashes."
+        ) from None
+
+
+def _flatten(document: dict[str, Any], path: Path) -> dict[str, Any]:
+    """The arguments of ``Study`` from a file's sections."""
+    for key in document:
+        if key not in ("study", *_SECTIONS):
+            hint = _home_of(key) or did_you_mean(key, ("study", *_SECTIONS))
+            raise InputError(f'{path}: unknown section or key "{key}".{hint}')
+    own = document.pop("study", {})
+    if not isinstance(own, dict):
+        raise InputError(f"{path}: study should be a section, [study].")
+    for key in set(own) & set(_SECTIONS):
+        raise InputError(f"{path}: {key} is a section of its own, [{key}], not a key of [study].")
+    return {**own, **document}
+
+
+_MODELS: dict[str, type[BaseModel]] = {
+    "study": Study,
+    "linkage": Linkage,
+    "privacy": Privacy,
+    "columns": Column,
+    "parties": PartySpec,
+}
+
+
+def _home_of(key: str) -> str:
+    titles = {"parties": "parties.NAME", "columns": "columns.NAME"}
+    for section, model in _MODELS.items():
+        if key in model.model_fields:
+            return f" It belongs under [{titles.get(section, section)}]."
+    return ""
+
+
+def _explain(error: ValidationError) -> str:
+    """The first fault, in the file's terms. A misspelled key comes before the one it left out."""
+    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    place = [str(part) for part in fault["loc"]]
+    if not place or place[0] not in _SECTIONS:
+        place.insert(0, "study")
+    depth = 2 if place[0] in ("parties", "columns") else 1
+    section = f"[{'.'.join(place[:depth])}]"
+    key = place[depth] if len(place) > depth else None
+    if fault["type"] == "extra_forbidden" and key:
+        known = _MODELS[place[0]].model_fields
+        hint = _home_of(key) or did_you_mean(key, known) or f" Known keys: {', '.join(known)}."
+        return f'Unknown key "{key}" under {section}.{hint}'
+    if fault["type"] == "missing" and len(place) <= depth + 1:
+        if key is None:
+            return "The study has no parties. Add a [parties.NAME] section with data for each."
+        return f'{section} needs the key "{key}". Add {key} = "..." under it.'
+    if fault["type"] == "model_type" and place[0] == "parties":
+        return f'{section} should be a table of keys; in Python, {{"data": table, ...}}.'
+    problem = {
+        "tuple_type": "should be a list, in square brackets",
+        "missing": "should be two values, [low, high]",
+        "too_long": "should be two values, [low, high]",
+        "model_type": "should be a table of keys",
+        "dict_type": "should be a table of keys, in curly brackets",
+        "string_type": "should be text, in quotes",
+    }.get(fault["type"]) or re.sub(r"^(Value error,|Input|String) ", "", fault["msg"])
+    return f"{f'{key} under ' if key else ''}{section} {problem}."

@@ -1,0 +1,233 @@
+"""Finding the table among a file's rows: its header, and the rows that are not data."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fedvrl.arrays import Bools, Integers
+from fedvrl.errors import InputError
+from fedvrl.tables.io.sheet import MAX_COLUMNS, MAX_ROWS, Sheet, counted, listing, quote
+from fedvrl.tables.names import skeleton
+from fedvrl.tables.parsing import cells, dates, numbers
+
+HEAD_ROWS = 200
+"""How many of a file's first rows are searched for the header."""
+
+Row = Sequence[str]
+_TITLE_ROWS = 30
+_TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum|summe|gesamt|totale|totaal)\b.{0,20}", re.I)
+_REMARK = re.compile(r"[#*(`]|(notes?|sources?|end of|exported|generated|printed|page)\b|.*©", re.I)
+_UNNAMED = re.compile(r"(Unnamed: \d+)?")
+
+
+@dataclass(frozen=True)
+class Header:
+    """The names, and the number of rows before the first row of data."""
+
+    names: list[str]
+    start: int
+
+
+def check_size(sheet: Sheet, rows: int = 0, columns: int = 0) -> None:
+    for count, limit, what in ((rows, MAX_ROWS, "rows"), (columns, MAX_COLUMNS, "columns")):
+        if count > limit:
+            raise InputError(
+                f"{sheet.name} has {count:,} {what}, and the limit is {limit:,}. Export fewer."
+            )
+
+
+def hits(row: Row, expected: Collection[str]) -> int:
+    """How many of the ``expected`` column names a row holds."""
+    return len(set(map(skeleton, row)) & set(map(skeleton, expected))) if expected else 0
+
+
+def find_header(rows: Sequence[Row], sheet: Sheet, expected: Collection[str]) -> Header:
+    """Pick the header among a file's first rows, past titles, group names and export details."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    if not any(filled):
+        raise InputError(f"{sheet.name} is empty. Check how it was exported.")
+    check_size(sheet, columns=max(filled))
+    if sheet.layout.header_row:
+        at = sheet.layout.header_row - 1
+        if at >= len(rows) or not filled[at]:
+            raise InputError(f"Row {at + 1} of {sheet.name} is empty. Correct header_row.")
+        return Header(list(rows[at]), at + 1)
+    at = _first_full_row(rows, filled)
+    scores = [hits(row, expected) for row in rows[: at + _TITLE_ROWS]]
+    if max(scores) > scores[at] and filled[best := scores.index(max(scores))] >= min(2, filled[at]):
+        at = best
+    start = at + 1
+    below = [] if sheet.per_cell else rows[start + 1 : start + 41]
+    if below and _is_second_header(rows[start], below):
+        if not scores[at] and _is_better_header(rows[start], rows[at]):
+            at = start
+        else:
+            sheet.note(f"skipped row {start + 1}, which has words where the others have numbers.")
+        start += 1
+    names = list(rows[at])
+    if at and filled[at - 1] > 1:  # a name may stand in the upper of two merged header cells
+        upper = rows[at - 1][: len(names)]
+        names = [b if b.strip() else a for a, b in zip_longest(upper, names, fillvalue="")]
+    if above := sum(map(bool, filled[:at])):
+        sheet.note(f"skipped {counted(above, 'row')} above the header, which is row {at + 1}.")
+    if not scores[at] and _numeric(names).mean() > 0.5:
+        sheet.note(f"row {at + 1} is taken for the header but looks like data. Add a header row.")
+    return Header(names, start)
+
+
+def _first_full_row(rows: Sequence[Row], filled: Sequence[int]) -> int:
+    """A header names every column that has data, but for an index; the lines above seldom do."""
+    widest = int(np.percentile([count for count in filled if count], 75, method="higher"))
+    fullest = filled.index(max(filled))
+    is_alone = sum(len(row) >= filled[fullest] for row in rows) == 1  # as with a stray separator
+    if fullest < _TITLE_ROWS and not is_alone and _holds_only_words(rows[fullest]):
+        widest = filled[fullest]
+    wide = [i for i, count in enumerate(filled) if count > widest / 2]
+    wide = [i for i in wide if not rows[i][0].startswith("# ")] or wide
+    at = next((i for i in wide if filled[i] >= widest - (not rows[i][0].strip())), wide[0])
+    if _holds_only_words(rows[at]):
+        return at
+    # That row is data, or a header with years in it. Data may lie under a header with gaps.
+    near = [i for i in wide if i < at and (filled[i] > 2 or all(filled[i:at]))]
+    above = [i for i in near if _holds_only_words(rows[i])]
+    return max(above, key=filled.__getitem__, default=at)
+
+
+def _numeric(row: Row) -> Bools:
+    text = pa.array([cell.strip() for cell in row], pa.large_string())
+    return numbers.NumberReadings.of(text).readable | dates.DateReadings.of(text).readable
+
+
+def _words(row: Row) -> Bools:
+    missing: Bools = np.array([cell.strip().lower() in cells.MISSING for cell in row], dtype=bool)
+    return ~(_numeric(row) | missing)
+
+
+def _holds_only_words(row: Row) -> bool:
+    return not _numeric(row).any()
+
+
+def _is_second_header(row: Row, below: Sequence[Row]) -> bool:
+    """Whether ``row`` has no number, and words above several columns of nothing but numbers."""
+    if not row or not _holds_only_words(row):
+        return False
+    flat = [cell for other in below for cell in [*other, *[""] * len(row)][: len(row)]]
+    numeric, words = (kind(flat).reshape(-1, len(row)) for kind in (_numeric, _words))
+    of_numbers = numeric.any(axis=0) & ~words.any(axis=0)
+    named = _words(row)
+    return int((of_numbers & named).sum()) >= (2 if (named & ~of_numbers).any() else 1)
+
+
+def _is_better_header(lower: Row, upper: Row) -> bool:
+    """Of two header rows, names differ from each other; units, groups and X1, X2 do not."""
+
+    def variety(row: Row) -> int:
+        return len({re.sub(r"\d+", "", cell).strip() for cell in row} - {""})
+
+    return variety(lower) > variety(upper)
+
+
+def tidy(sheet: Sheet, names: Sequence[str]) -> None:
+    """Name the columns of ``sheet.frame``, and take out the rows and columns that are not data."""
+    frame = sheet.frame
+    check_size(sheet, len(frame))
+    names = clean_names([*names, *[""] * (frame.shape[1] - len(names))])
+    empty = _rows_where(frame, lambda _, text: cells.present(text).is_null())
+    headers = _rows_where(frame, lambda at, text: pc.equal(pc.fill_null(text, ""), names[at]))
+    keep = np.ones(len(frame), dtype=bool)
+    keep[empty] = keep[headers] = False
+    if inside := int((empty < np.flatnonzero(keep).max(initial=0)).sum()):
+        sheet.note(f"skipped {counted(inside, 'empty row')}.")
+    if repeated := len(np.setdiff1d(headers, empty)):
+        sheet.note(f"skipped {counted(repeated, 'repeated header row')}.")
+    if not sheet.per_cell:  # a footer is known by the rows around it
+        keep[_footer(sheet, np.flatnonzero(keep)[-HEAD_ROWS:])] = False
+    sheet.frame = frame if keep.all() else frame[keep]
+    name_columns(sheet, names)
+
+
+def _rows_where(frame: pd.DataFrame, test: Callable[[int, cells.Text], Any]) -> Integers:
+    """The rows whose cells all pass. Few are left after the first columns, so this is quick."""
+    rows = np.arange(len(frame))
+    for position in range(frame.shape[1]):
+        if len(rows):
+            column = frame.iloc[:, position]
+            text = cells.written(column.take(rows) if position else column)
+            rows = rows[cells.flags(test(position, text))]
+    return rows
+
+
+def _footer(sheet: Sheet, rows: Integers) -> list[int]:
+    """The totals and remarks that end ``rows``, the last rows that are not empty."""
+    if len(rows) < 2:
+        return []
+    tail = sheet.frame.take(rows).to_numpy(dtype=object)
+    spelled = [[(cells.spell(cell) or "").strip() for cell in row] for row in tail]
+    filled = np.array([sum(map(bool, values)) for values in spelled])
+    usual = np.median(filled)
+    last_full = int(np.flatnonzero(filled > min(2, usual - 1))[-1])
+    found = []
+    for at in range(len(rows) - 1, 0, -1):
+        position, first = next((i, value) for i, value in enumerate(spelled[at]) if value)
+        past_a_gap = at > last_full and rows[at] - rows[last_full] > at - last_full
+        prose = filled[at] == 1 < filled.max() and (_REMARK.match(first) or len(first.split()) > 3)
+        if not (past_a_gap or prose or _is_total(sheet, rows[at], position, spelled[at])):
+            break
+        found.append(int(rows[at]))
+        sheet.note(f"skipped row {sheet.frame.index[rows[at]]}, {quote(first)}, below the data.")
+    return found
+
+
+def _is_total(sheet: Sheet, row: int, position: int, values: list[str]) -> bool:
+    """A row that says Total, holds nothing else but numbers, and is not one of many such."""
+    if not _TOTAL.fullmatch(values[position]) or _words(values[position + 1 :]).any():
+        return False
+    above = sheet.frame.iloc[:row, position]
+    return bool((above == sheet.frame.iloc[row, position]).sum() == 0)
+
+
+def clean_names(names: Sequence[object]) -> list[str]:
+    """Headers as text on one line, without padding; "" where there is none."""
+    text = cells.written(pd.Series(list(names), dtype=object)).to_pylist()
+    cleaned = [" ".join((name or "").split()) for name in text]
+    return ["" if _UNNAMED.fullmatch(name) else name for name in cleaned]
+
+
+def name_columns(sheet: Sheet, names: Sequence[str]) -> None:
+    """Give every column a name of its own. Nameless ones go if empty, or a saved row index."""
+    kept: dict[str, int] = {}
+    seen: Counter[str] = Counter()
+    for position, name in enumerate(names):
+        if not name:
+            text = cells.present(cells.written(sheet.frame.iloc[:, position]))
+            if text.null_count == len(text):
+                continue
+            if (
+                not position
+                and cells.matches(text, r"^\d+$").all()
+                and len(text.unique()) == len(text)
+            ):
+                sheet.note("skipped the first column, which has no name and numbers the rows.")
+                continue
+            name = f"column {position + 1}"
+            sheet.note(f"a column has no header, and is called {quote(name)}.")
+        seen[name] += 1
+        unique, number = name, 1
+        while unique in kept or (number > 1 and unique in names):
+            number += 1
+            unique = f"{name} ({number})"
+        kept[unique] = position
+    sheet.repeated = {name for name, count in seen.items() if count > 1}
+    if sheet.repeated:
+        sheet.note(
+            f"several columns are called {listing(sorted(sheet.repeated))}; the later get (2)."
+        )
+    sheet.frame = sheet.frame.iloc[:, list(kept.values())].set_axis(list(kept), axis=1)

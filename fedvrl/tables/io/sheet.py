@@ -1,0 +1,57 @@
+"""A table as it was found, before its columns have types."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from fedvrl.study.sections import FileLayout
+
+MAX_BYTES = 4 * 2**30
+MAX_ROWS = 20_000_000
+MAX_COLUMNS = 5_000
+
+
+@dataclass
+class Sheet:
+    """The cells under the header, indexed by their row as a spreadsheet would number it.
+
+    ``name`` is what messages call the table, and ``section`` where its settings go. ``notes``
+    grows as the table is read; it may quote cells, so it is for the table's owner alone. With
+    ``per_cell``, as differential privacy needs, no cell's reading may depend on another row.
+    """
+
+    name: str
+    layout: FileLayout = field(default_factory=FileLayout)
+    section: str = "its party in the study"
+    per_cell: bool = False
+    frame: pd.DataFrame = field(default_factory=pd.DataFrame)
+    separator: str | None = None
+    repeated: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if (line := f"{self.name}: {text}") not in self.notes:
+            self.notes.append(line)
+
+    def setting(self, line: str) -> str:
+        """The remedy of adding ``line`` to the study."""
+        return f"add {line} under {self.section}"
+
+
+def quote(value: Any) -> str:
+    """A cell or header for a message: in quotes, on one line, and short."""
+    text = " ".join(str(value).split())
+    return f'"{text}"' if len(text) <= 60 else f'"{text[:57]}..."'
+
+
+def listing(values: Any, most: int = 6) -> str:
+    """The first few of ``values``, quoted."""
+    values = list(values)
+    more = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(quote, values[:most])) + more
+
+
+def counted(count: int, noun: str) -> str:
+    """1 row, 2,000 rows."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,128 @@
+"""Reading Excel workbooks, with each cell as the spreadsheet shows it."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+import pandas as pd
+
+from fedvrl.errors import InputError, did_you_mean
+from fedvrl.tables.io.header import HEAD_ROWS, check_size, find_header, hits, tidy
+from fedvrl.tables.io.sheet import Sheet, listing, quote
+from fedvrl.tables.names import find
+from fedvrl.tables.parsing import cells
+
+MAX_CELLS = 50_000_000
+
+_Tabs = dict[str, Callable[[], Iterator[list[Any]]]]
+
+
+def read_workbook(content: bytes, sheet: Sheet, expected: Collection[str]) -> None:
+    """Fill ``sheet`` from an .xlsx or .xls file: from the tab named, or the likeliest one."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
+            tabs = _xlsx(content) if content.startswith(b"PK") else _xls(content)
+            rows, size = [], 0
+            for row in tabs[_choose(tabs, sheet, expected)]():
+                while row and row[-1] is None:
+                    row.pop()
+                rows.append(row)
+                check_size(sheet, len(rows), len(row))
+                if (size := size + len(row)) > MAX_CELLS:
+                    break
+    except InputError:
+        raise
+    except Exception:  # the parsers raise whatever their zip, XML or record reader met
+        raise InputError(
+            f"{sheet.name} cannot be read as an Excel workbook: it is damaged, locked with a "
+            "password or of another format. Save it again as .xlsx or CSV."
+        ) from None
+    width = max(map(len, rows), default=0)
+    if len(rows) * width > MAX_CELLS:
+        raise InputError(f"{sheet.name} has over {MAX_CELLS:,} cells. Save it as CSV or Parquet.")
+    head = rows[: HEAD_ROWS + (sheet.layout.header_row or 0)]
+    header = find_header([_spelled(row) for row in head], sheet, expected)
+    body = [row + [None] * (width - len(row)) for row in rows[header.start :]]
+    index = pd.RangeIndex(header.start + 1, len(rows) + 1)
+    sheet.frame = pd.DataFrame(body, index=index, columns=range(width), dtype=object)
+    tidy(sheet, header.names)
+    if len(sheet.frame) and (blank := [n for n, c in sheet.frame.items() if c.isna().all()]):
+        sheet.note(
+            f"no values under {listing(blank)}. If there are formulas, open the workbook and "
+            "save it again, so that their results are stored."
+        )
+
+
+def _spelled(row: list[Any]) -> list[str]:
+    return [cells.spell(cell) or "" for cell in row]
+
+
+def _choose(tabs: _Tabs, sheet: Sheet, expected: Collection[str]) -> str:
+    if wanted := sheet.layout.sheet:
+        if found := find(wanted, tabs):
+            return found
+        raise InputError(
+            f"{sheet.name} has no sheet {quote(wanted)}, only {listing(tabs)}."
+            + did_you_mean(wanted, tabs)
+        )
+    merit = {}
+    for name, rows in tabs.items():
+        head = [_spelled(row) for row in islice(rows(), 50)]
+        if filled := sum(map(bool, chain.from_iterable(head))):
+            is_table = filled >= 2 * len(head) and len(head) > 2
+            merit[name] = (max(hits(row, expected) for row in head), is_table, len(head))
+    chosen = max(merit, key=merit.__getitem__, default=next(iter(tabs)))
+    if len(merit) > 1:
+        sheet.note(
+            f"read the sheet {quote(chosen)} and not {listing(n for n in merit if n != chosen)}. "
+            f"For another, {sheet.setting('sheet = ' + quote('NAME'))}."
+        )
+    return chosen
+
+
+def _shown(value: Any, number_format: str | None) -> Any:
+    """Apply the two formats that change what a number says: padding zeros, and percent."""
+    if isinstance(value, bool) or not isinstance(value, int | float) or not number_format:
+        return value
+    if re.fullmatch(r"00+", number_format) and value >= 0 and value % 1 == 0:
+        return f"{int(value):0{len(number_format)}}"
+    return float(f"{value * 100:.15g}") if re.search(r"[0#] ?%", number_format) else value
+
+
+def _xlsx(content: bytes) -> _Tabs:
+    import openpyxl
+
+    book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+
+    def rows(tab: Any) -> Iterator[list[Any]]:
+        tab.reset_dimensions()  # some writers record a wrong size, which would cut rows off
+        for row in tab.iter_rows():
+            yield [_shown(cell.value, cell.number_format) for cell in row]
+
+    tabs = sorted(book.worksheets, key=lambda tab: tab.sheet_state != "visible")
+    return {tab.title: partial(rows, tab) for tab in tabs}
+
+
+def _xls(content: bytes) -> _Tabs:
+    import xlrd
+
+    book = xlrd.open_workbook(file_contents=content, formatting_info=True, logfile=io.StringIO())
+
+    def value(cell: Any) -> Any:
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            return xlrd.xldate_as_datetime(cell.value, book.datemode)
+        if cell.ctype == xlrd.XL_CELL_BOOLEAN:
+            return bool(cell.value)
+        if cell.ctype == xlrd.XL_CELL_NUMBER:
+            style = book.format_map.get(book.xf_list[cell.xf_index].format_key)
+            return _shown(cell.value, style and style.format_str)
+        return cell.value if cell.ctype == xlrd.XL_CELL_TEXT else None
+
+    def rows(tab: Any) -> Iterator[list[Any]]:
+        return ([value(cell) for cell in row] for row in tab.get_rows())
+
+    return {tab.name: partial(rows, tab) for tab in book.sheets()}

@@ -1,0 +1,150 @@
+"""Dates as people write them, read as days since 1970-01-01.
+
+A general parser guesses day and month for each cell by itself, and so misreads part of a column.
+Here both readings are kept, and the order is settled once for the column.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fedvrl.arrays import Bools, Floats
+from fedvrl.tables.parsing.cells import Text, flags, matches
+
+Order = Literal["day-first", "month-first"]
+
+FIRST_SHORT_YEAR = 1940
+"""A year of two digits is read within the hundred years from this one."""
+
+_MONTHS = (
+    {
+        spelling: float(number)
+        for number, name in enumerate(
+            "january february march april may june july august september october november december".split(),  # noqa: E501, SIM905
+            start=1,
+        )
+        for spelling in (name, name[:3])
+    }
+    | {"sept": 9.0}
+)
+_TIME = (
+    r"(?:(?:t|,? +|:)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zh>\d\d):?(?P<zm>\d\d)?)?)?$"
+)
+_WEEKDAY = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
+_YEAR, _DAY = r"(?P<y>\d{4}|\d\d)", r"(?P<d>\d{1,2})(?:st|nd|rd|th)?"
+_NAMED, _GAP = r"(?P<m>[a-z]{3,9})", r"[-/., ]{0,2}"
+_EITHER_ORDER = r"(?P<d>\d{1,2})[-/.] ?(?P<m>\d{1,2})[-/.] ?" + _YEAR
+_ONE_ORDER = (
+    r"(?P<y>\d{4})[-/.](?P<m>\d{1,2})[-/.](?P<d>\d{1,2})",
+    r"(?P<y>(?:1[89]|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)",
+    rf"{_DAY}(?: of)?{_GAP}{_NAMED}{_GAP}{_YEAR}",
+    rf"{_NAMED}{_GAP}{_DAY}[-/., ]{{1,2}}{_YEAR}",
+    rf"(?P<y>\d{{4}}){_GAP}{_NAMED}{_GAP}{_DAY}",
+    r"(?P<y>(?:19|20)\d\d)-(?P<m>\d\d)(?P<d>)",
+    rf"{_NAMED}[- ](?P<y>\d{{4}})(?P<d>)",
+)
+
+
+@dataclass(frozen=True)
+class DateReadings:
+    """Each cell's value if the day comes first, and if the month does; NaN for none."""
+
+    day_first: Floats
+    month_first: Floats
+    dotted: bool
+    short_years: bool
+
+    @classmethod
+    def of(cls, text: Text) -> Self:
+        text = pc.ascii_lower(text)
+        day_first, month_first = np.full((2, len(text)), np.nan)
+        left = np.flatnonzero(matches(text, r"\d\d"))
+        for form in (*_ONE_ORDER, _EITHER_ORDER):
+            if not len(left):
+                break
+            parts = pc.extract_regex(text.take(left), _WEEKDAY + form + _TIME)
+            found = flags(parts.is_valid())
+            rows, left, parts = left[found], left[~found], parts.filter(pa.array(found))
+            year, month, day = _field(parts, "y"), _month(parts), _field(parts, "d", 1)
+            short = FIRST_SHORT_YEAR + (year - FIRST_SHORT_YEAR) % 100
+            year, clock = np.where(year < 100, short, year), _clock(parts)
+            day_first[rows] = month_first[rows] = _days(year, month, day) + clock
+            if form is _EITHER_ORDER:
+                month_first[rows] = _days(year, day, month) + clock
+        return cls(
+            day_first,
+            month_first,
+            dotted=bool(matches(text, r"^\d{1,2}\. ?\d{1,2}\.").any()),
+            short_years=bool(matches(text, r"^\d{1,2}[-/. ]\w+[-/. ]\d\d($| )").any()),
+        )
+
+    @property
+    def readable(self) -> Bools:
+        return ~(np.isnan(self.day_first) & np.isnan(self.month_first))
+
+    @property
+    def ambiguous(self) -> Bools:
+        """Cells such as 01/02/2024."""
+        return np.abs(self.day_first - self.month_first) > 0
+
+    def orders(self) -> set[Order]:
+        """The orders that these cells prove to be in use. A few typing errors are outvoted."""
+        votes: dict[Order, int] = {
+            "day-first": int((np.isnan(self.month_first) & self.readable).sum()),
+            "month-first": int((np.isnan(self.day_first) & self.readable).sum()),
+        }
+        found = {order for order, count in votes.items() if count > max(votes.values()) / 20}
+        return {"day-first"} if self.dotted and not found else found
+
+    def values(self, order: Order) -> Floats:
+        """The days, with ``order`` deciding the cells that can be read both ways."""
+        first, second = self.day_first, self.month_first
+        if order == "month-first":
+            first, second = second, first
+        return np.where(np.isnan(first), second, first)
+
+
+def from_digits(numbers: Floats) -> Floats:
+    """Numbers such as 20240131 as days; NaN for any that is no such date."""
+    digits = np.where((numbers >= 18e6) & (numbers < 21e6) & (numbers % 1 == 0), numbers, 0)
+    return _days(digits // 10000, digits // 100 % 100, digits % 100)
+
+
+def iso(day: float) -> str:
+    """The date of a number of days, as 2024-01-31."""
+    return str(np.datetime64(int(np.floor(day)), "D"))
+
+
+def _field(parts: Text, name: str, default: float = 0) -> Floats:
+    digits = pc.struct_field(parts, name)
+    digits = pc.if_else(pc.match_substring_regex(digits, r"^\d"), digits, str(default))
+    return np.array(digits.cast(pa.float64()), dtype=np.float64)
+
+
+def _month(parts: Text) -> Floats:
+    index = pc.index_in(pc.struct_field(parts, "m"), pa.array(_MONTHS, pa.large_string()))
+    named = np.array(pc.fill_null(pa.array(_MONTHS.values()).take(index), 0.0), dtype=np.float64)
+    return named + _field(parts, "m")
+
+
+def _clock(parts: Text) -> Floats:
+    """The time of day in days, moved to UTC where a zone is given."""
+    half, hour = pc.struct_field(parts, "half"), _field(parts, "hour")
+    hour = np.where(matches(half, "m"), hour % 12 + 12 * matches(half, "p"), hour)
+    zone = _field(parts, "zh") + _field(parts, "zm") / 60
+    hour -= np.where(matches(pc.struct_field(parts, "sign"), "-"), -zone, zone)
+    return (3600 * hour + 60 * _field(parts, "minute") + _field(parts, "second")) / 86400
+
+
+def _days(year: Floats, month: Floats, day: Floats) -> Floats:
+    months = ((year - 1970) * 12 + month - 1).astype(np.int64)
+    start, end = (
+        (months + step).astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
+        for step in (0, 1)
+    )
+    valid = (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
+    return np.where(valid, start + day - 1, np.nan)

@@ -1,0 +1,1 @@
+"""Tables to simulate with: public ones, invented people, and splits among parties."""

@@ -1,0 +1,1 @@
+"""Scoring every method on the same held-out people."""

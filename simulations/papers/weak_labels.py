@@ -1,0 +1,137 @@
+"""The two experiments of Hardy, Henecka and Nock on learning with no linkage and few labels.
+
+The paper gives ROC curves that our copy lacks, and does not say how its mixture was drawn. So
+these are the same comparisons on the same kind of data, and no match with its figures is claimed.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from fedvrl import progress
+from fedvrl.arrays import Floats
+from fedvrl.crypto.paillier.keys import KEY_BITS
+from fedvrl.learning.boosting import radoboost
+from fedvrl.learning.model import Model
+from fedvrl.methods import choose
+from fedvrl.rados.observations import rados, random_subsets
+from fedvrl.study import Study
+from simulations.data.datasets import public_table
+from simulations.federation import Federation
+from simulations.papers.weak_labels_report import Curve, Learner, WeakLabels
+from strategies.methods.rados import RadoStrategy
+
+DOMAINS = ("gaussians", "splice")
+LABEL = "label"
+
+_RIDGE = 1e4  # RadoBoost's omega, against rados that sum thousands of rows
+_FEDERATED = (
+    ("drl", "auto", "DRL"),
+    ("radoboost", "auto", "RadoBoost"),
+    ("radoboost", _RIDGE, "RadoBoost, ridge"),
+    ("rados", "auto", "rados"),
+)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """JoinedRows tables with a ``LABEL`` of 0 or 1, and which columns parties A and B hold."""
+
+    name: str
+    train: pd.DataFrame
+    test: pd.DataFrame
+    shared: list[str]
+    own: dict[str, list[str]]
+
+
+def reproduce(
+    data: Path | None = None, *, domains: Sequence[str] | None = None, seed: int = 0
+) -> WeakLabels:
+    """Run the experiments named in ``domains``, or both. Only Splice needs ``data``."""
+    chosen = dict.fromkeys(choose(name, DOMAINS, "domain") for name in domains or DOMAINS)
+    made = [gaussians(seed) if name == "gaussians" else splice(data, seed) for name in chosen]
+    credits = (public_table("splice").credit,) if "splice" in chosen else ()
+    return WeakLabels(tuple(curve for one in made for curve in run(one, seed)), seed, credits)
+
+
+def gaussians(seed: int, train: int = 25_000, test: int = 75_000) -> Experiment:
+    """Two Gaussians in 83 columns with one covariance, so that the best classifier is linear."""
+    rng, rows, width = np.random.default_rng(seed), train + test, 83
+    gap, loadings = rng.normal(0, 0.13, width), rng.normal(0, 0.25, (4, width))
+    y = rng.integers(0, 2, rows)
+    x = rng.normal(size=(rows, width)) + rng.normal(size=(rows, 4)) @ loadings
+    names = [f"x{i + 1}" for i in range(width)]
+    frame = pd.DataFrame(x + np.outer(2 * y - 1, gap), columns=names).assign(**{LABEL: y})
+    own = {"A": names[3:43], "B": names[43:]}
+    return Experiment("gaussians", frame.iloc[:train], frame.iloc[train:], names[:3], own)
+
+
+def splice(data: Path | None, seed: int) -> Experiment:
+    """The first ten positions shared, the other fifty dealt evenly, a quarter of rows to test."""
+    table, rng = public_table("splice"), np.random.default_rng(seed)
+    frame = table.load(data).rename(columns={table.label: LABEL}).sample(frac=1, random_state=rng)
+    names = [name for name in frame.columns if name != LABEL]
+    rest, test = rng.permutation(names[10:]).tolist(), len(frame) // 4
+    own = {"A": rest[: len(rest) // 2], "B": rest[len(rest) // 2 :]}
+    return Experiment("splice", frame.iloc[test:], frame.iloc[:test], names[:10], own)
+
+
+def run(experiment: Experiment, seed: int, key_bits: int = KEY_BITS) -> list[Curve]:
+    """Every learner's ROC curve. The distributed ones are the real strategies."""
+    truth = np.where(experiment.test[LABEL] > 0, 1, -1)
+    scored = [*_in_one_place(experiment, seed)]
+    plans = [(*method, who, "clear") for who in ("AB", "A", "B") for method in _FEDERATED]
+    plans.append(("drl", "auto", "DRL", "A", "paillier"))
+    with progress.step(f"Learning {experiment.name} without linkage", len(plans)) as advance:
+        for method, ridge, name, who, engine in plans:
+            strategy = RadoStrategy(_study(experiment, who, ridge, seed), method, engine)
+            strategy.key_bits = key_bits
+            with TemporaryDirectory(prefix="fedvrl-") as folder:
+                Federation(strategy.study, Path(folder)).run(strategy)
+                scores = Model.load(folder).decision_function(experiment.test)
+            labels = "both" if who == "AB" else who
+            scored.append((Learner(name, "rados", "unlinked", labels, engine != "clear"), scores))
+            advance(1)
+    return [Curve.of(experiment.name, learner, truth, scores) for learner, scores in scored]
+
+
+def _study(experiment: Experiment, labelled: str, ridge: float | str, seed: int) -> Study:
+    parties = {
+        name: {
+            "data": experiment.train[[*experiment.shared, *own, *[LABEL] * (name in labelled)]],
+            "labels": name in labelled,
+        }
+        for name, own in experiment.own.items()
+    }
+    return Study(
+        label=LABEL, shared=experiment.shared, holdout=0, ridge=ridge, seed=seed, parties=parties
+    )
+
+
+def _in_one_place(experiment: Experiment, seed: int) -> Iterator[tuple[Learner, Floats]]:
+    """The learners that see whole rows: each party alone, and the joined table."""
+    from sklearn.linear_model import LogisticRegressionCV
+
+    y = np.where(experiment.train[LABEL] > 0, 1, -1)
+    views = {f"{name} alone": (name, own) for name, own in experiment.own.items()}
+    views["joined"] = "both", [name for own in experiment.own.values() for name in own]
+    for view, (labels, own) in views.items():
+        train, test = _standardised(experiment, [*experiment.shared, *own])
+        model = LogisticRegressionCV(Cs=[0.01, 0.1, 1], cv=3, max_iter=500).fit(train, y)
+        yield Learner("logistic", "examples", view, labels), model.decision_function(test)
+    subsets = random_subsets(len(y), min(1000, len(y) // 2), np.random.default_rng(seed))
+    sums = np.vstack([rados(train, y, some) for some in np.array_split(subsets, 10)])
+    for name, ridge in ("RadoBoost", 0.0), ("RadoBoost, ridge", _RIDGE):
+        yield Learner(name, "rados", "joined", "both"), test @ radoboost(sums, ridge=ridge)
+
+
+def _standardised(experiment: Experiment, columns: list[str]) -> tuple[Floats, Floats]:
+    train = pd.get_dummies(experiment.train[columns], dtype=np.float64)
+    test = pd.get_dummies(experiment.test[columns], dtype=np.float64)
+    mean, spread = train.mean(), train.std().replace(0, 1)
+    test = test.reindex(columns=train.columns, fill_value=0.0)
+    return ((train - mean) / spread).to_numpy(), ((test - mean) / spread).to_numpy()

@@ -1,0 +1,181 @@
+"""A whole deployment on one machine: this process coordinates, and each party is a child."""
+
+import logging
+import shutil
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import tomli_w
+
+from fedvrl.deployment.keys import CERTIFICATE, PartyKeys, make_certificate
+from fedvrl.deployment.network import Address
+from fedvrl.deployment.processes import child, in_background
+from fedvrl.errors import InputError, RunError
+from fedvrl.evaluation.results import Results
+from fedvrl.files import is_private, make_folder, write_file
+from fedvrl.messages.transcript import COORDINATOR
+from fedvrl.methods import FEDERATED
+from fedvrl.study import Study
+from strategies.hosting.coordinator import coordinate
+from strategies.hosting.run_plan import RunPlan
+
+log = logging.getLogger("fedvrl.rehearsal")
+
+LOOPBACK = Address("127.0.0.1", 0)
+
+_TIMEOUT = 300.0  # the roles compete for one machine, and a party that dies is seen to leave
+_ALL_ROWS = 10**12
+
+
+def rehearse(
+    study_file: Path,
+    methods: str | Iterable[str],
+    engine: str,
+    out: Path | None = None,
+    score: str | None = None,
+    data: Mapping[str, Path] | None = None,
+) -> Results:
+    """Run the real commands over TLS, with throw-away keys, consents and ledgers.
+
+    ``out`` gets the results, each party's log, and all the model parts in a folder a method.
+    With ``score``, that method's model then scores the lead's file, or its entry in ``data``.
+    """
+    plan = RunPlan.of(Study.load(study_file), methods, engine, score)
+    study, new_rows = plan.study, _new_rows(plan, data or {})
+    if out is not None:
+        make_folder(out)
+    with TemporaryDirectory(prefix="fedvrl-rehearsal-") as scratch, ExitStack() as children:
+        root = Path(scratch)
+        prepare_roles(study, root, plan.methods, engine)
+        with coordinate(study, root / COORDINATOR, LOOPBACK, timeout=_TIMEOUT) as coordinator:
+            parties = [
+                children.enter_context(
+                    party_process(
+                        study_file, name, root / name, coordinator.address, data=new_rows.get(name)
+                    )
+                )
+                for name in study.names
+            ]
+
+            def check() -> None:
+                for party in parties:
+                    party.raise_if_failed()
+
+            coordinator.wait_for_parties(check=check)
+            results = plan.follow(coordinator)
+        for party in parties:
+            party.process.wait()
+        check()
+        notes = [*results.notes, "This was a rehearsal: its keys and ledgers were thrown away."]
+        if study.evaluation is not None:
+            notes.append("The evaluation table is for simulations, and was not used.")
+        results = results.model_copy(update={"notes": tuple(notes)})
+        if out is not None:
+            _collect((root / name / "out" for name in study.names), out)
+            results.save(out)
+    return results
+
+
+def prepare_roles(study: Study, root: Path, methods: Iterable[str], engine: str) -> None:
+    """Give each role a folder of keys under ``root``, and each party a consent to this plan."""
+    make_certificate(root / COORDINATOR, [LOOPBACK.host])
+    keys = {name: PartyKeys.generate(name) for name in study.names}
+    for name, own in keys.items():
+        _, public = own.save(root / name)
+        shutil.copy(public, root / COORDINATOR)
+        shutil.copy(root / COORDINATOR / CERTIFICATE, root / name)
+        consent: Mapping[str, object] = {
+            "methods": [method for method in methods if method in FEDERATED],
+            "engines": [engine],
+            "min_links": 0,
+            "reveal_proportions": True,
+            "budget": {
+                "epsilon": study.privacy.epsilon,
+                "delta": study.privacy.delta,
+                "scored_rows": _ALL_ROWS,
+            },
+            "peers": {peer: theirs.fingerprint for peer, theirs in keys.items() if peer != name},
+        }
+        write_file(root / name / f"{name}.consent.toml", tomli_w.dumps(consent))
+
+
+@dataclass(frozen=True)
+class PartyProcess:
+    """``said`` gives all that the party printed, once it has ended."""
+
+    name: str
+    process: "subprocess.Popen[str]"
+    said: Future[list[str]]
+
+    def raise_if_failed(self) -> None:
+        if status := self.process.poll():
+            _, found, reason = "\n".join(self.said.result()).rpartition("Error: ")
+            failure = InputError if status == InputError.exit_status else RunError
+            raise failure(
+                f"{self.name}: {reason}" if found else f"{self.name} is missing: it died."
+            )
+
+
+@contextmanager
+def party_process(
+    study_file: Path,
+    name: str,
+    folder: Path,
+    address: Address,
+    *,
+    timeout: float = _TIMEOUT,
+    data: Path | None = None,
+) -> Iterator[PartyProcess]:
+    """``fedvrl party``, with its keys in ``folder`` and its output in ``folder/out``."""
+    options = {
+        "name": name,
+        "connect": address,
+        "keys": folder,
+        "out": folder / "out",
+        "timeout": timeout,
+        "data": data,
+    }
+    arguments = [f"--{option}={value}" for option, value in options.items() if value]
+    with child("fedvrl", ["party", *arguments, str(study_file.absolute())]) as (process, lines):
+        yield PartyProcess(name, process, in_background(lambda: _relay(name, lines)))
+
+
+def _new_rows(plan: RunPlan, data: Mapping[str, Path]) -> dict[str, Path]:
+    study = plan.study
+    if plan.score is None:
+        if data:
+            raise InputError("--data names rows to score, so it needs --score METHOD.")
+        return {}
+    if plan.score not in plan.methods:
+        raise InputError(
+            f"A rehearsal scores with a model that it trains. Add {plan.score} to --methods."
+        )
+    for name in data:
+        study.party(name)
+    own = study.parties[study.lead].data
+    assert isinstance(own, Path)
+    return {study.lead: own, **data}
+
+
+def _relay(name: str, lines: Iterable[str]) -> list[str]:
+    said = []
+    for line in lines:
+        said.append(line)
+        if line.startswith("Warning: "):
+            log.warning("%s: %s", name, line.removeprefix("Warning: "))
+        else:
+            log.debug("%s: %s", name, line)
+    return said
+
+
+def _collect(folders: Iterable[Path], out: Path) -> None:
+    for folder in folders:
+        for file in folder.rglob("*"):
+            if file.is_file():
+                private = is_private(file)
+                write_file(out / file.relative_to(folder), file.read_bytes(), private=private)

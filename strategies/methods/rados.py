@@ -1,0 +1,206 @@
+"""Linkage-free training: learn from sums over blocks of rows, and never match a person."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from fedvrl.arrays import Bools, Floats, Int64s
+from fedvrl.errors import MalformedMessage
+from fedvrl.learning.boosting import radoboost
+from fedvrl.learning.moments import Moments
+from fedvrl.learning.ridge import fit
+from fedvrl.messages.blocks import TOKEN_BYTES, FormedBlocks, ShowOwnMoments, ShowRados
+from fedvrl.methods import LINKAGE_FREE, choose
+from fedvrl.rados.blocks import spread_of
+from fedvrl.rados.borrowing import Within, borrow
+from fedvrl.rados.completion import Bags, Margin, complete_bags, complete_classes, within_blocks
+from fedvrl.rados.drl import RadoMoments, drl
+from fedvrl.rados.guarded import guarded_slope
+from fedvrl.rados.matching import count_blocks, finest_partition, match, unlock
+from fedvrl.rados.observations import calibrated_on_rados, random_subsets
+from fedvrl.rados.proportions import slope_from_operator
+from fedvrl.rados.setting import MEAN_RANGE, SCALE, WEIGHT_RANGE, Setting
+from fedvrl.study import Study
+from strategies.hidden_table import hidden_join
+from strategies.methods.blind import blind_drl, blind_rados
+from strategies.protocols.blocks import form_blocks
+from strategies.protocols.join import expect_shape
+from strategies.protocols.proportions import warn_of_one_bag
+from strategies.rounds import Protocol, Run, ask_all, together
+from strategies.training import Trained, TrainingStrategy
+
+Formed = Mapping[str, FormedBlocks]
+
+_MOST_RADOS = 1000
+
+
+class RadoStrategy(TrainingStrategy):
+    """``rados`` or ``dp-rados``; or the published learners, ``drl`` and ``radoboost``."""
+
+    def __init__(self, study: Study, method: str = "rados", engine: str = "paillier") -> None:
+        super().__init__(study, choose(method, LINKAGE_FREE, "linkage-free method"), engine)
+
+    def train(self, run: Run) -> Protocol[Trained]:
+        if run.method == "dp-rados":
+            from strategies.protocols.dp_rados import private_rados
+
+            return (yield from private_rados(run))
+        formed = yield from form_blocks(run)
+        if run.study.privacy.blind_solve:
+            return (yield from _blind(run, formed))
+        learn = {"rados": _completed, "drl": _drl, "radoboost": _radoboost}[run.method]
+        return (yield from learn(run, formed))
+
+
+def _completed(run: Run, formed: Formed) -> Protocol[Trained]:
+    moments = yield from completed_moments(run, formed)
+    return Trained.from_fit(fit(moments, run.study.ridge), _widths(formed))
+
+
+def completed_moments(run: Run, formed: Formed) -> Protocol[Moments]:
+    """Join the block rows, and complete their moments with each party's own."""
+    setting = Setting.of(run.study, run.method)
+    matched = match([blocks.tree for blocks in formed.values()])
+    count = run.facts["blocks"] = count_blocks(formed[run.lead].tree, matched[:, 0])
+    own, gram = yield from together(ask_all(run, ShowOwnMoments()), _join(run, formed, matched))
+
+    margins = []
+    for name, width in _widths(formed).items():
+        labelled = setting.by_class or name not in setting.unlabelled
+        joined = width + labelled + (name == run.lead and setting.joins_weights)
+        found = len(own[name].mean), len(formed[name].shape.terms)
+        expect_shape(name, found, (width + labelled, joined))
+        margins.append(Margin(formed[name].rows, own[name].mean, own[name].covariance, labelled))
+    spread = np.concatenate([spread_of(np.diag(margin.covariance)) for margin in margins])
+    columns, weights = np.arange(len(gram)), len(margins[0].mean)
+    if setting.joins_weights:
+        columns = np.delete(columns, weights)
+    between = gram[np.ix_(columns, columns)] / SCALE**2 * np.outer(spread, spread)
+    if setting.by_class:
+        if run.study.shared and count <= 2:
+            run.warn(
+                "The shared columns form no blocks that all parties have, so rados used the two "
+                "classes alone. Check that every party codes them alike."
+            )
+        parties = zip(within_blocks(margins, between), _columns(run, formed), strict=True)
+        moments, run.facts["borrowed"] = borrow(
+            complete_classes(margins, between), [Within(*party) for party in parties], count
+        )
+        return moments
+
+    def estimate(party: int, bags: Bags) -> Floats:
+        if count == 1:
+            warn_of_one_bag(run, run.names[party])
+        if setting.estimator == "off" or count == 1:
+            return np.zeros(len(bags.party))
+        if setting.estimator == "guarded":
+            shared = np.flatnonzero(_columns(run, formed)[0] < 0).tolist()
+            return guarded_slope(bags, shared, count=count, rows=margins[party].count)
+        if setting.estimator == "mean-map":
+            ratio = bags.lead[-1, -1] / max(bags.between_lead[-1, -1], 1e-12)
+            return slope_from_operator(bags, ratio * bags.between_both[-1])
+        operator = gram[weights, columns] / SCALE**2 * WEIGHT_RANGE * spread
+        start = sum(len(margin.mean) for margin in margins[:party])
+        return slope_from_operator(bags, operator[start : start + len(bags.party)])
+
+    return complete_bags(margins, between, estimate)
+
+
+def _drl(run: Run, formed: Formed) -> Protocol[Trained]:
+    moments = yield from rado_moments(run, formed)
+    theta, gamma = drl(moments, _shared(run, formed), run.study.ridge)
+    return _trained(run, formed, theta, moments.total, gamma)
+
+
+def _blind(run: Run, formed: Formed) -> Protocol[Trained]:
+    shapes, count = {name: own.shape for name, own in formed.items()}, formed[run.lead].rows
+    if run.method == "drl":
+        rows = dict(zip(formed, rado_partition(run, formed).T, strict=True))
+        model = yield from blind_drl(run, shapes, rows, count, _shared(run, formed))
+    else:
+        matched = match([blocks.tree for blocks in formed.values()])
+        run.facts["blocks"] = count_blocks(formed[run.lead].tree, matched[:, 0])
+        model = yield from blind_rados(
+            run, shapes, dict(zip(formed, matched.T, strict=True)), count
+        )
+    return Trained.from_fit(model, _widths(formed))
+
+
+def rado_moments(run: Run, formed: Formed) -> Protocol[RadoMoments]:
+    """B B' and B 1 of the block rados, at the lead's number of rows.
+
+    The columns are the lead's terms, a constant, then the other parties' terms.
+    """
+    blocks = rado_partition(run, formed)
+    gram = yield from _join(run, formed, blocks)
+    ones, unit = len(formed[run.lead].shape.terms) - 1, formed[run.lead].rows / SCALE
+    columns = np.delete(np.arange(len(gram)), ones)
+    return RadoMoments(
+        len(blocks), gram[np.ix_(columns, columns)] * unit**2, gram[ones, columns] * unit
+    )
+
+
+def _radoboost(run: Run, formed: Formed) -> Protocol[Trained]:
+    blocks = rado_partition(run, formed)
+    locked = yield from ask_all(run, ShowRados())
+    for name, reply in locked.items():
+        shape = formed[name].shape
+        expect_shape(name, reply.masked.shape, (shape.rows, len(shape.terms)))
+        expect_shape(name, reply.key_shares.shape, (shape.rows, TOKEN_BYTES))
+    leads, *others = (rows / SCALE for rows in unlock(list(locked.values()), blocks))
+    shares, rows = np.abs(leads[:, -1:]), formed[run.lead].rows
+    block_rados = rows * np.hstack([leads, *(shares * MEAN_RANGE * means for means in others)])
+    # The blocks' order comes from the run secret, and must not change the model.
+    block_rados = block_rados[np.lexsort(block_rados.T)]
+    rng = np.random.default_rng(run.study.seed)
+    subsets = random_subsets(len(blocks), min(_MOST_RADOS, max(rows // 2, 20)), rng)
+    ridge = 0.0 if run.study.ridge == "auto" else run.study.ridge
+    theta = radoboost(subsets[subsets.any(axis=1)] @ block_rados, ridge=ridge)
+    return _trained(run, formed, theta, block_rados.sum(axis=0), ridge)
+
+
+def rado_partition(run: Run, formed: Formed) -> Int64s:
+    """(blocks, parties): the blocks whose rados the published learners use."""
+    for name, width in _widths(formed).items():
+        extra = (name == run.lead) * (1 + (run.method == "drl"))
+        expect_shape(name, (len(formed[name].shape.terms),), (width + extra,))
+    blocks = finest_partition([own.tree for own in formed.values()])
+    if len(blocks) < 2:
+        raise MalformedMessage("The parties' blocks do not tell the two classes apart.")
+    run.facts["blocks"] = len(blocks)
+    return blocks
+
+
+def _join(run: Run, formed: Formed, blocks: Int64s) -> Protocol[Floats]:
+    shapes = {name: own.shape for name, own in formed.items()}
+    rows = dict(zip(formed, blocks.T, strict=True))
+    return (yield from hidden_join(run, shapes, rows, guard=False)).gram.astype(np.float64)
+
+
+def _trained(run: Run, formed: Formed, theta: Floats, total: Floats, ridge: float) -> Trained:
+    """The weights are on standardised columns: each party turns its own into its units."""
+    widths = _widths(formed)
+    model = calibrated_on_rados(theta, total, formed[run.lead].rows, constant=widths[run.lead])
+    return Trained.from_fit(replace(model, ridge=ridge), widths)
+
+
+def _shared(run: Run, formed: Formed) -> Bools:
+    """Which columns of a rado are shared ones, or the constant that follows the lead's."""
+    leads, *others = (numbers < 0 for numbers in _columns(run, formed))
+    return np.concatenate([leads, [True], *others])
+
+
+def _widths(formed: Formed) -> dict[str, int]:
+    return {name: len(own.shape.feature_terms) for name, own in formed.items()}
+
+
+def _columns(run: Run, formed: Formed) -> list[Int64s]:
+    """For each party, a number for the column of each feature term: -1 for a shared column."""
+    numbered = []
+    for own in formed.values():
+        names = [term.column for term in own.shape.feature_terms]
+        numbers = {name: i for i, name in enumerate(dict.fromkeys(names))}
+        numbers |= dict.fromkeys(run.study.shared, -1)
+        numbered.append(np.array([numbers[name] for name in names], np.int64))
+    return numbered

@@ -1,0 +1,1 @@
+"""The coordinator's side of each protocol. Its file has the same name at the parties."""

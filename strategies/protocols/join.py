@@ -1,0 +1,113 @@
+"""What the engines share: the coordinator's inputs, and the small-group step."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedvrl.arrays import Int64s
+from fedvrl.errors import MalformedMessage
+from fedvrl.join.small_groups import Groups, plan_groups, require_links, ungrouped
+from fedvrl.messages.join import AcceptPlan, BeginJoin, Outline
+from fedvrl.messages.rows import JoinShape
+from strategies.protocols.opening import share_secret
+from strategies.rounds import Protocol, Run, ask, ask_all, together
+
+
+@dataclass(frozen=True)
+class MergePlan:
+    """Each party's merges and drops, and the outlines that they sealed for each other."""
+
+    groups: dict[str, Groups]
+    outlines: dict[str, bytes]
+
+    def deliver(self) -> Protocol[None]:
+        """One round, which an engine's first requests for rows may share."""
+        yield from ask(
+            {
+                name: AcceptPlan(groups=groups, outlines=self.outlines)
+                for name, groups in self.groups.items()
+            }
+        )
+
+
+class Engine(ABC):
+    """The coordinator's side of one hidden join. ``rows[party][i]`` is its row in link i."""
+
+    def __init__(
+        self, run: Run, shapes: Mapping[str, JoinShape], rows: Mapping[str, Int64s]
+    ) -> None:
+        self.run = run
+        self.shapes = {name: shapes[name] for name in run.names}
+        self.rows = {name: rows[name] for name in run.names}
+        self.links = len(rows[run.lead])
+        for name, linked in self.rows.items():
+            _check_one_to_one(linked, self.links, shapes[name].rows)
+        self.outlines = tuple(
+            Outline(links=self.links, rows=shape.rows, bounds=tuple(t.bound for t in shape.terms))
+            for shape in self.shapes.values()
+        )
+
+    @abstractmethod
+    def begin(self, guard: bool) -> Protocol[None]:
+        """The engine's part of the first round. With ``guard``, it collects the parties' marks."""
+
+    @abstractmethod
+    def count(self, checks: Mapping[str, int]) -> Protocol[dict[str, list[int]]]:
+        """For each party named, the linked rows that each of its ``checks`` counts."""
+
+    @abstractmethod
+    def moments(self) -> Protocol[Int64s]:
+        """Z'Z over all terms, with zeros where a term was dropped or merged into another."""
+
+    def plan(self, guard: bool) -> Protocol[MergePlan]:
+        """One round, and a second where the number of links leaves a small group possible."""
+        run, min_group = self.run, self.run.study.privacy.min_group
+        if guard:
+            require_links(self.links, 0, min_group)
+        yield from share_secret(run)
+        begun, _ = yield from together(
+            ask_all(run, BeginJoin(links=self.links, guard=guard)), self.begin(guard)
+        )
+        groups = {name: ungrouped(shape.terms) for name, shape in self.shapes.items()}
+        if guard:
+            checks = {name: len(reply.checked) for name, reply in begun.items() if reply.checked}
+            for name, counts in (yield from self.count(checks)).items():
+                terms, checked = self.shapes[name].terms, begun[name].checked
+                groups[name] = plan_groups(terms, checked, counts, self.links, min_group)
+            columns = sum(
+                self.shapes[name].terms[group[0]].kind != "constant"
+                for name in groups
+                for group in groups[name]
+            )
+            require_links(self.links, columns, min_group)
+            self._report(groups)
+        return MergePlan(groups, {name: reply.outline for name, reply in begun.items()})
+
+    def kept(self, plan: MergePlan) -> Int64s:
+        """Where the kept columns lie among all the parties' terms."""
+        starts = np.cumsum([0, *(len(shape.terms) for shape in self.shapes.values())])
+        places = zip(starts, plan.groups.values(), strict=False)
+        return np.array([start + g[0] for start, groups in places for g in groups], np.int64)
+
+    def _report(self, groups: Mapping[str, Groups]) -> None:
+        """The results may be shown to every party, so they get totals and no party's plan."""
+        kept = [group for own in groups.values() for group in own]
+        merged = sum(len(group) for group in kept if len(group) > 1)
+        dropped = sum(len(shape.terms) for shape in self.shapes.values()) - sum(map(len, kept))
+        self.run.facts["small_groups"] = {"merged": merged, "dropped": dropped}
+
+
+def expect_shape(sender: str, found: tuple[int, ...], due: tuple[int, ...]) -> None:
+    if found != due:
+        raise MalformedMessage(f"{sender} sent an array of shape {found} where {due} was due.")
+
+
+def _check_one_to_one(linked: Int64s, links: int, rows: int) -> None:
+    if linked.shape != (links,) or (links and not 0 <= linked.min() <= linked.max() < rows):
+        raise ValueError("every link needs one row of each party")
+    used = np.zeros(rows, bool)
+    used[linked] = True
+    if np.count_nonzero(used) != links:
+        raise ValueError("a row may be in one link at most")

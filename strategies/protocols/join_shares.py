@@ -1,0 +1,153 @@
+"""The shares engine. The coordinator selects the linked rows while they are masked.
+
+It holds at most two matrices of the tables' size: its share of the joined table, and one round's
+pieces. It drops each piece once it has used it.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fedvrl import progress
+from fedvrl.arrays import Int64s
+from fedvrl.crypto.masks import Mask, Words
+from fedvrl.crypto.randomness import fresh_key, permutation
+from fedvrl.errors import MalformedMessage
+from fedvrl.join import shares as steps
+from fedvrl.messages.join_shares import (
+    DealMarks,
+    DealRows,
+    ExplicitShare,
+    MultiplyShares,
+    RingShare,
+    SealedShares,
+    SeededShare,
+    SelectRows,
+    SumMarks,
+)
+from strategies.protocols.join import Engine, expect_shape
+from strategies.rounds import Protocol, ask_batches, ask_each
+
+
+class SharesEngine(Engine):
+    def begin(self, guard: bool) -> Protocol[None]:
+        self._seeds = {name: fresh_key() for name in self.run.names if guard}
+        self._marks = yield from ask_batches(
+            (name, [DealMarks(seed=seed, piece=i) for i in range(len(self._mark_pieces(name)))])
+            for name, seed in self._seeds.items()
+        )
+
+    def count(self, checks: Mapping[str, int]) -> Protocol[dict[str, list[int]]]:
+        marks = dict(zip(self._seeds, self._marks, strict=True))
+        requests, sums = [], []
+        for name, width in checks.items():
+            positions = self._positions(name, self._seeds[name])
+            request = SumMarks(owner=name, key=marks[name][0].key, positions=positions)
+            requests.append((self._helper(name), request))
+            sums.append(self._sum_marks(name, marks[name], width))
+        counts = {}
+        for name, own, reply in zip(checks, sums, (yield from ask_each(requests)), strict=True):
+            _expect(self._helper(name), reply.words, own.shape, steps.COUNT_BYTES)
+            counts[name] = steps.reveal(own, reply.words)[0].tolist()
+        return counts
+
+    def moments(self) -> Protocol[Int64s]:
+        outlines, helpers = self.outlines, self.run.names[:2]
+        first = Mask(fresh_key(), steps.joined_width(outlines), steps.word_bytes(outlines))
+        second, own = yield from self._split_share(first)
+        pieces = range(len(second))
+        halves = (
+            (MultiplyShares(rest=SeededShare(seed=first.key), piece=i) for i in pieces),
+            (MultiplyShares(rest=ExplicitShare(words=second.pop(0)), piece=i) for i in pieces),
+        )
+        replies = yield from ask_batches(zip(helpers, halves, strict=True))
+        for name, answers in zip(helpers, replies, strict=True):
+            _expect(name, answers[-1].words, own.shape, first.word_bytes)
+        return steps.reveal(own, *(answers[-1].words for answers in replies))
+
+    def _split_share(self, first: Mask) -> Protocol[tuple[list[Words], Words]]:
+        """Two rounds, for the coordinator's share R: the pieces of R - ``first``, and R'R."""
+        seeds = {name: fresh_key() for name in self.run.names}
+        keys, share = yield from self._linked_rows(seeds, first)
+        changes = yield from ask_batches(
+            (self._helper(name), self._selections(name, seeds[name], keys[name])) for name in seeds
+        )
+        product = np.zeros((first.width, first.width), first.dtype)
+        with progress.step("The coordinator splits its share", self.links) as advance:
+            for piece, linked in zip(steps.link_pieces(self.outlines), share, strict=True):
+                words = [
+                    _take(self._helper(name), own, piece, len(shape.terms), first.word_bytes)
+                    for (name, shape), own in zip(self.shapes.items(), changes, strict=True)
+                ]
+                product += steps.split_rest(linked, words, first, piece)
+                advance(len(linked))
+        return share, product
+
+    def _linked_rows(
+        self, seeds: Mapping[str, bytes], like: Mask
+    ) -> Protocol[tuple[dict[str, bytes], list[Words]]]:
+        """One round, for the masks' sealed keys, and the dealt rows in pieces of the links."""
+        cuts = [steps.row_pieces(self.outlines, owner) for owner in range(len(seeds))]
+        replies = yield from ask_batches(
+            (name, [DealRows(seed=seeds[name], piece=i) for i in range(len(pieces))])
+            for name, pieces in zip(seeds, cuts, strict=True)
+        )
+        keys = {name: own[0].key for name, own in zip(seeds, replies, strict=True)}
+        share, start = np.empty((self.links, like.width), like.dtype), 0
+        with progress.step("The coordinator picks the linked rows", sum(map(len, cuts))) as advance:
+            for (name, shape), dealt, pieces in zip(
+                self.shapes.items(), replies, cuts, strict=True
+            ):
+                width, link_of = len(shape.terms), np.full(shape.rows, -1)
+                link_of[self.rows[name]] = np.arange(self.links)
+                for piece in pieces:
+                    words = _take(name, dealt, piece, width, like.word_bytes)
+                    steps.place_rows(share[:, start : start + width], words, link_of[piece])
+                    advance(1)
+                start += width
+        return keys, [share[piece] for piece in steps.link_pieces(self.outlines)]
+
+    def _mark_pieces(self, owner: str) -> list[slice]:
+        return steps.mark_pieces(self.shapes[owner].rows, self.shapes[owner].terms)
+
+    def _sum_marks(self, owner: str, dealt: list[SealedShares], width: int) -> Words:
+        linked = np.zeros(self.shapes[owner].rows, bool)
+        linked[self.rows[owner]] = True
+        total = np.zeros((1, width), f"<u{steps.COUNT_BYTES}")
+        for piece in self._mark_pieces(owner):
+            words = _take(owner, dealt, piece, width, steps.COUNT_BYTES)
+            total += steps.sum_rows(words.__getitem__, np.flatnonzero(linked[piece]), width)
+        return total
+
+    def _selections(self, owner: str, seed: bytes, key: bytes) -> list[SelectRows]:
+        positions = self._positions(owner, seed)
+        return [
+            SelectRows(owner=owner, key=key, positions=positions[piece], piece=index)
+            for index, piece in enumerate(steps.link_pieces(self.outlines))
+        ]
+
+    def _positions(self, owner: str, seed: bytes) -> Int64s:
+        """The rows of the owner's mask that hide its linked rows: uniform to its helper."""
+        return permutation(seed, self.shapes[owner].rows)[self.rows[owner]]
+
+    def _helper(self, owner: str) -> str:
+        return self.run.names[steps.helper_of(self.run.names.index(owner))]
+
+
+def _take(
+    sender: str,
+    replies: list[SealedShares] | list[RingShare],
+    piece: slice,
+    width: int,
+    word_bytes: int,
+) -> Words:
+    """The words of the first reply, checked. It leaves the list, so that it is freed after use."""
+    words = replies.pop(0).words
+    _expect(sender, words, (piece.stop - piece.start, width), word_bytes)
+    return words
+
+
+def _expect(sender: str, words: Words, shape: tuple[int, ...], word_bytes: int) -> None:
+    expect_shape(sender, words.shape, shape)
+    if words.itemsize != word_bytes:
+        raise MalformedMessage(f"{sender} sent a share with words of the wrong size.")
