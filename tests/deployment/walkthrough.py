@@ -1,4 +1,4 @@
-"""Run the walk-through in docs/guides/deployment.md as written: python tests/deployment/walkthrough.py
+"""Runs the commands of the deployment guide as they stand, on three hosts made of namespaces.
 
 Each role gets its own network namespace, and a mount namespace in which the other roles'
 folders do not exist. Each party has one link, to the coordinator, and nothing reaches the
