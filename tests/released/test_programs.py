@@ -1,0 +1,127 @@
+"""Programs as the released docs show them."""
+
+import hashlib
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fedvrl import Model, Results, Study
+from fedvrl.learning.boosting import radoboost
+from fedvrl.linkage import Linker, Pairs, register_linker
+from fedvrl.rados import mean_map, rado_loss, rados, random_subsets
+from simulations import compare, predict, split, train
+from simulations.federation import Federation
+from strategies import LinkedStrategy, RadoStrategy, strategy_for
+
+IDENTIFIERS = ["given_name", "surname", "born"]
+
+
+@pytest.fixture(scope="module")
+def study(golden):
+    bank = pd.read_csv(golden / "tables/bank.csv")[[*IDENTIFIERS, "region", "income", "default"]]
+    insurer = pd.read_csv(golden / "tables/insurer.csv")[[*IDENTIFIERS, "region", "claims"]]
+    parties = {"bank": {"data": bank, "labels": True}, "insurer": {"data": insurer}}
+    linkage = {"identifiers": IDENTIFIERS}
+    return Study(label="default", shared=["region"], linkage=linkage, parties=parties)
+
+
+def test_the_demo_has_the_released_aucs(golden):
+    released = json.loads((golden / "demo_aucs.json").read_text())
+    results = compare(None, list(released), engine="clear")
+    for name, aucs in released.items():
+        method = results.methods[name]
+        assert [method.auc, method.auc_deployed] == pytest.approx(aucs, abs=1e-4), name
+
+
+def test_compare_and_read_the_results(study, tmp_path):
+    binned = study.replace(basis="binned", privacy={"min_group": 20})
+    results = compare(binned, ["local", "linked", "rados"], engine="shares", runtime="local")
+    assert results.verdict.answer in ("worth it", "not worth it", "cannot tell")
+    linked = results.methods["linked"]
+    assert linked.gain.low < linked.gain.auc < linked.gain.high
+    assert linked.facts["ridge"] >= 0
+    assert results.to_frame().loc["linked", "links"] == linked.linkage.get("links") > 150
+    assert results.study["privacy"]["min_group"] == 20
+    assert results.verdict.answer in results._repr_html_().lower()
+    results.save(tmp_path)
+    assert Results.load(tmp_path).to_frame().equals(results.to_frame())
+
+
+def test_split_train_and_score(golden, tmp_path):
+    frame = pd.read_csv(golden / "tables/bank.csv")[["age", "income", "height", "job", "default"]]
+    study = split(frame, "default", shared=["age"], overlap=0.7)
+    model = train(study, "linked", engine="clear", out=tmp_path)
+    assert model.method == "linked"
+    assert Model.load(tmp_path).predict_proba(frame)[:, 1] == pytest.approx(
+        1 / (1 + np.exp(-model.decision_function(frame)))
+    )
+    assert model.score(frame, frame["default"]) == np.mean(model.predict(frame) == frame["default"])
+    assert list(model.coefficients().columns) == ["party", "term", "coefficient"]
+    applicants = study.parties[study.lead].data[:30]
+    scores = predict(study, tmp_path, {study.lead: applicants})
+    assert len(scores) == 30
+    assert scores["linked"].any()
+
+
+def test_strategies_run_on_a_federations_grid(study, tmp_path):
+    outcome = LinkedStrategy(study, engine="shares").run(Federation(study, tmp_path).grid)
+    assert outcome.rounds == max(entry.round for entry in outcome.transcript)
+    assert outcome.bytes == sum(entry.bytes for entry in outcome.transcript)
+    assert Model.load(tmp_path).method == "linked"
+
+    strategy = strategy_for(study, "rados", "clear")
+    assert isinstance(strategy, RadoStrategy)
+    Federation(study, tmp_path).run(strategy)
+    assert Model.load(tmp_path).method == "rados"
+
+
+def test_learning_from_rados():
+    rng = np.random.default_rng(0)
+    y = rng.choice([-1, 1], 500)
+    x = rng.normal(size=(500, 3)) + np.outer(y, [1.0, 0.5, 0.0])
+    sums = rados(x, y, random_subsets(500, 250, rng))
+    theta = radoboost(sums, ridge=100)
+    assert rado_loss(theta, sums, rows=500) < rado_loss(np.zeros(3), sums, rows=500)
+    bag_means, proportions = np.array([[-0.6], [0.6]]), np.array([0.2, 0.8])
+    assert mean_map(bag_means, np.full(2, 0.5), proportions) == pytest.approx([1.0])
+
+
+class Initials(Linker):
+    words = 1
+
+    def encode(self, columns, identifiers, key):
+        rows = zip(*([cells.values[i][:3] for i in cells.index] for cells in columns), strict=True)
+        digests = (hashlib.blake2s("|".join(row).encode(), key=key, digest_size=8) for row in rows)
+        return np.frombuffer(b"".join(d.digest() for d in digests), np.uint64).reshape(-1, 1)
+
+    def match(self, lead, partner, threshold):
+        _, ours, theirs = np.intersect1d(lead.codes, partner.codes, return_indices=True)
+        return Pairs(ours, theirs, scores=np.ones(len(ours)))
+
+
+def test_a_linker_of_ones_own_trains_and_scores(study, tmp_path):
+    register_linker("released-initials", Initials())
+    own = study.replace(linkage={"method": "released-initials"})
+    train(own, engine="clear", out=tmp_path)
+    assert predict(own, tmp_path)["linked"].mean() > 0.7
+
+
+def test_the_commands_lead_from_two_files_to_scores(golden, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = f"{golden}/tables/bank.csv", f"{golden}/tables/insurer.csv"
+    assert cli("init", *files, "--label", "default", "--positive", "yes", "--force").status == 0
+    for line in (
+        "link study.toml --out links.csv",
+        "train study.toml --method linked --engine clear --out model",
+        "predict study.toml --model model --out scores.csv",
+        "keygen bank --out keys",
+        "compare study.toml --methods local,linked --engine clear --runtime local --json",
+    ):
+        done = cli(*line.split())
+        assert done.status == 0, done.err
+    assert list(json.loads(done.out)["methods"]) == ["local", "linked"]
+    assert list(pd.read_csv("links.csv").columns) == ["bank", "insurer", "score"]
+    assert len(pd.read_csv("scores.csv")) == len(pd.read_csv(files[0]))
+    assert len(list(tmp_path.glob("keys/bank.*"))) == 3

@@ -1,0 +1,96 @@
+"""Every released name, argument, attribute and flag is still there. More may be added."""
+
+import importlib
+import json
+
+import pytest
+
+from tests.released import surface
+
+RELEASED = json.loads(surface.SNAPSHOT.read_text())
+
+
+def broken_calls(released, now):
+    """The ways in which a call that fitted the ``released`` parameters may fail or change."""
+    for place, (name, form) in enumerate(released.items()):
+        kind, default = form.split(" ", 1)
+        kind_now, default_now = now.get(name, "gone gone").split(" ", 1)
+        if kind_now != kind and (kind, kind_now) != ("KEYWORD_ONLY", "POSITIONAL_OR_KEYWORD"):
+            yield f"{name} was {kind}, and is {kind_now}"
+        elif kind.startswith("POSITIONAL") and list(now).index(name) != place:
+            yield f"{name} has moved"
+        elif default_now == "required" != default or default not in (
+            "required",
+            "set",
+            default_now,
+        ):
+            yield f"the default of {name} was {default}, and is {default_now}"
+    for name in now.keys() - released.keys():
+        if now[name].endswith(" required") and not now[name].startswith("VAR_"):
+            yield f"{name} is new and required"
+
+
+def losses(owner, name, released):
+    if not hasattr(owner, name):
+        yield f"{name} is gone"
+        return
+    thing = getattr(owner, name)
+    if "parameters" in released:
+        for fault in broken_calls(released["parameters"], surface.parameters(thing)):
+            yield f"{name}: {fault}"
+    for field in released.get("fields", ()):
+        if field not in surface.fields(thing) and not hasattr(thing, field):
+            yield f"{name}.{field} is gone"
+    for base in released.get("caught_as", ()):
+        if base not in [kind.__name__ for kind in thing.__mro__]:
+            yield f"{name} is no longer a {base}"
+    for member, described in released.get("members", {}).items():
+        yield from (f"{name}.{fault}" for fault in losses(thing, member, described))
+
+
+@pytest.mark.parametrize("path", RELEASED["modules"])
+def test_a_module_keeps_its_names_and_their_signatures(path):
+    module, names = importlib.import_module(path), RELEASED["modules"][path]
+    assert [fault for name in names for fault in losses(module, name, names[name])] == []
+
+
+def test_what_the_calls_return_keeps_its_attributes():
+    things = surface.returned()
+    missing = [
+        f"{path}.{name}"
+        for path, names in RELEASED["returned"].items()
+        for name in names
+        if not hasattr(things[path], name)
+    ]
+    assert missing == []
+
+
+def test_the_commands_keep_their_flags():
+    now = surface.flags()
+    for command, released in RELEASED["commands"].items():
+        for spelling, flag in released.items():
+            found, place = now[command].get(spelling), f"fedvrl {command} {spelling}"
+            assert found, place
+            assert found["takes_a_value"] == flag["takes_a_value"], place
+            assert found["repeats"] >= flag["repeats"], place
+            assert found["required"] <= flag["required"], place
+            assert flag["default"] in (None, found["default"]), place
+        assert not any(now[command][new]["required"] for new in now[command].keys() - released)
+
+
+@pytest.mark.parametrize(
+    ("now", "fits"),
+    [
+        (lambda a, b=1, *, c=2, d=3: 0, True),
+        (lambda a=0, b=1, c=2: 0, True),
+        (lambda b, a, *, c=2: 0, False),
+        (lambda a, *, b=1, c=2: 0, False),
+        (lambda a, b=5, *, c=2: 0, False),
+        (lambda a, b, *, c=2: 0, False),
+        (lambda a, b=1: 0, False),
+        (lambda a, b=1, *, c=2, d: 0, False),
+    ],
+)
+def test_the_comparison_tells_a_break_from_an_addition(now, fits):
+    released = surface.parameters(lambda a, b=1, *, c=2: 0)
+    assert (not list(broken_calls(released, surface.parameters(now)))) == fits
