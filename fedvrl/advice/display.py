@@ -14,6 +14,10 @@ from fedvrl.tables.parsing import cells
 from fedvrl.tables.party import PartyTable
 
 _MOST_NAMES = 30
+_TOO_SLOW = (
+    "Paillier would be slow here. --engine shares gives the same model, but its two "
+    "helper parties must not collude, and it has no blind solve."
+)
 
 
 def render(review: Review) -> RenderableType:
@@ -69,8 +73,7 @@ def _understood(review: Review, table: PartyTable) -> Iterator[tuple[str, str]]:
         elif not cells.holds_numbers(column):
             kinds["categories"].append(f"{name} ({column.nunique():,})")
         else:
-            is_date = name in table.features.attrs.get("dates", ())
-            kinds["dates" if is_date else "numbers"].append(str(name))
+            kinds["dates" if name in table.dates else "numbers"].append(str(name))
     for kind, names in kinds.items():
         if names:
             more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
@@ -84,13 +87,7 @@ def _costs(review: Review) -> Iterator[tuple[str, str]]:
     if len(review.tables) < len(review.study.parties):
         yield "assuming", "that the other parties' tables are about as large as this one"
     if review.costs["paillier"].seconds > SLOW_SECONDS:
-        yield (
-            "advice",
-            (
-                "Paillier would be slow here. --engine shares gives the same model, but its two "
-                "helper parties must not collude, and it has no blind solve."
-            ),
-        )
+        yield "advice", _TOO_SLOW
 
 
 def _duration(seconds: float) -> str:

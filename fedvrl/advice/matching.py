@@ -143,7 +143,7 @@ def _common_rows(pairs: dict[Seen, Seen]) -> tuple[Int64s, Int64s]:
             if size == 1 and (chosen[0].is_date or heuristics.uniqueness(chosen[0].values) < 0.9):
                 continue
             ours, theirs = _key(chosen), _key([pairs[a] for a in chosen])
-            rows = _equal_rows(ours, theirs)
+            rows = equal_rows(ours.drop_duplicates(keep=False), theirs.drop_duplicates(keep=False))
             # Strangers in two files are namesakes about as often as strangers in one.
             by_chance = min(
                 2 * one.duplicated().mean() * len(other)
@@ -154,14 +154,16 @@ def _common_rows(pairs: dict[Seen, Seen]) -> tuple[Int64s, Int64s]:
     return np.zeros(0, np.int64), np.zeros(0, np.int64)
 
 
-def _key(columns: Sequence[Seen]) -> pd.DataFrame:
-    return pd.DataFrame({at: column.codes for at, column in enumerate(columns)}).dropna()
+def _key(columns: Sequence[Seen]) -> "pd.Series[Any]":
+    codes = pd.DataFrame({at: column.codes for at, column in enumerate(columns)})
+    return pd.util.hash_pandas_object(codes.dropna(), index=False)
 
 
-def _equal_rows(ours: pd.DataFrame, theirs: pd.DataFrame) -> tuple[Int64s, Int64s]:
-    left, right = (side.drop_duplicates(keep=False).reset_index() for side in (ours, theirs))
-    joined = left.merge(right, on=list(ours.columns))
-    return joined["index_x"].to_numpy(), joined["index_y"].to_numpy()
+def equal_rows(ours: "pd.Series[Any]", theirs: "pd.Series[Any]") -> tuple[Int64s, Int64s]:
+    """For each key that both have, its first row on either side."""
+    ours, theirs = ours.drop_duplicates(), theirs.drop_duplicates()
+    found = pd.Index(theirs).get_indexer(pd.Index(ours))
+    return ours.index.to_numpy()[found >= 0], theirs.index.to_numpy()[found[found >= 0]]
 
 
 def _sample(rows: tuple[Int64s, Int64s]) -> tuple[Int64s, Int64s]:
@@ -195,11 +197,7 @@ def _telling(column: Seen) -> bool:
 def _likeness(a: Seen, b: Seen) -> float:
     if a.meaning and b.meaning:
         return 2.0 if a.meaning == b.meaning else 0.0
-    if (
-        a.is_id != b.is_id
-        or a.is_date != b.is_date
-        or (a.is_numeric != b.is_numeric and not a.is_id)
-    ):
+    if len({(c.is_id, c.is_date, c.is_numeric or c.is_id) for c in (a, b)}) > 1:
         return 0.0
     common = len(a.vocabulary & b.vocabulary)
     overlap = common / max(1, min(len(a.vocabulary), len(b.vocabulary)))
@@ -207,11 +205,8 @@ def _likeness(a: Seen, b: Seen) -> float:
     if a.is_id:
         return 0.5 + overlap if overlap > 0.05 else 0.0
     if a.is_date:
-        alike = (
-            "date_of_birth" in (a.meaning, b.meaning)
-            and heuristics.distance(a.values, b.values) < 0.15
-        )
-        return 0.6 if alike else 0.0
+        born = "date_of_birth" in (a.meaning, b.meaning)
+        return 0.6 if born and heuristics.distance(a.values, b.values) < 0.15 else 0.0
     if a.is_numeric:
         return 0.0
     if a.is_varied_text and b.is_varied_text:
@@ -226,19 +221,16 @@ def same_people(a: Seen, b: Seen, others: list[tuple[Seen, Seen]]) -> bool:
 
     Rows with equal codes must agree in the ``others``, the columns in common, well above chance.
     """
-    left, right = (_key([side]).drop_duplicates() for side in (a, b))
-    rows, partners = _sample(_equal_rows(left, right))
+    rows, partners = _sample(equal_rows(_key([a]), _key([b])))
     if len(rows) < 5:
         return False
     found = [heuristics.agreement(x.values.iloc[rows], y.values.iloc[partners]) for x, y in others]
     if not np.isnan(found).all():
         return bool(np.nanmax(found) > 0.4)
-    return not a.is_numeric or float(a.values.max() - a.values.min()) > 1.5 * len(left)
+    return not a.is_numeric or float(a.values.max() - a.values.min()) > 1.5 * a.distinct
 
 
 def spelled_alike(a: Seen, b: Seen) -> bool:
     """Whether the codes that two ID columns have in common are written in the same way."""
-    as_written = set(cells.categories(a.values).to_pylist()) & set(
-        cells.categories(b.values).to_pylist()
-    )
-    return len(as_written) >= 0.99 * len(a.vocabulary & b.vocabulary)
+    ours, theirs = (set(cells.categories(side.values).to_pylist()) for side in (a, b))
+    return len(ours & theirs) >= 0.99 * len(a.vocabulary & b.vocabulary)

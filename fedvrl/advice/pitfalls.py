@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.advice import heuristics
+from fedvrl.advice.matching import equal_rows
 from fedvrl.arrays import Int64s
 from fedvrl.features.codings import Levels
 from fedvrl.features.encoding import Features
@@ -55,7 +56,7 @@ def of_party(study: Study, table: PartyTable, features: Features) -> Iterator[st
     ignore = f"add it to ignore under [parties.{table.name}]"
     for name, column in _columns(table.features):
         subject = f"{table.name}: {quote(name)}"
-        is_date = name in table.features.attrs.get("dates", ())
+        is_date = name in table.dates
         if not is_date and heuristics.looks_like_an_id(name, column):
             yield f"{subject} looks like an ID but is a feature. Make it the id, or {ignore}."
         elif heuristics.meaning(name) in heuristics.PERSONAL - {"date_of_birth", "postcode"}:
@@ -124,17 +125,17 @@ def of_parties(study: Study, tables: Mapping[str, PartyTable]) -> Iterator[str]:
 def known_pairs(lead: PartyTable, partner: PartyTable) -> tuple[Int64s, Int64s]:
     """Rows that are the same person, by the truth, or else by equal identifiers."""
     if lead.truth is not None and partner.truth is not None:
-        return _equal(pd.Series(lead.truth), pd.Series(partner.truth))
+        return equal_rows(pd.Series(lead.truth), pd.Series(partner.truth))
     if not lead.identifiers.shape[1]:
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    as_written = _equal(_identity(lead.identifiers), _identity(partner.identifiers))
+    as_written = equal_rows(_identity(lead.identifiers), _identity(partner.identifiers))
     if len(as_written[0]) > _MORE_THAN_NAMESAKES * min(len(lead), len(partner)):
         return as_written
     ours, theirs = (table.identifiers.apply(_respelled) for table in (lead, partner))
     usable = [name for name in ours if _distinct(ours[name]) & _distinct(theirs[name])]
     if not usable or _identity(ours[usable]).duplicated(keep=False).mean() > 0.02:
         return as_written
-    return _equal(_identity(ours[usable]), _identity(theirs[usable]))
+    return equal_rows(_identity(ours[usable]), _identity(theirs[usable]))
 
 
 def _respelled(column: "pd.Series[str]") -> "pd.Series[str]":
@@ -152,12 +153,6 @@ def _respelled(column: "pd.Series[str]") -> "pd.Series[str]":
 
 def _distinct(column: "pd.Series[str]") -> set[str]:
     return set(column.drop_duplicates().tolist()) - {""}
-
-
-def _equal(ours: "pd.Series[Any]", theirs: "pd.Series[Any]") -> tuple[Int64s, Int64s]:
-    ours, theirs = ours.drop_duplicates(), theirs.drop_duplicates()
-    found = pd.Index(theirs).get_indexer(pd.Index(ours))
-    return ours.index.to_numpy()[found >= 0], theirs.index.to_numpy()[found[found >= 0]]
 
 
 def _identity(identifiers: pd.DataFrame) -> "pd.Series[Any]":

@@ -276,11 +276,7 @@ def _place_own_columns(party: PartyProposal, placed: set[Seen]) -> None:
             party.ignore[header] = "the same in every row"
         elif header in party.unsettled:
             party.features.append(column)
-        elif (
-            not column.is_numeric
-            and heuristics.uniqueness(column.values) > 0.5
-            and column.is_varied_text
-        ):
+        elif column.is_varied_text and heuristics.uniqueness(column.values) > 0.5:
             party.ignore[header] = "free text or names"
         elif party.labels is None:
             party.features.append(column)

@@ -6,7 +6,7 @@ part of the model: the same for every method, and applied again in scoring.
 """
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Annotated, Self
 
 import numpy as np
@@ -25,6 +25,7 @@ from fedvrl.tables.io.sheet import Sheet, counted, listing, quote
 from fedvrl.tables.names import find
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.columns import ColumnReader
+from fedvrl.tables.party import PartyTable
 
 MAX_LEVELS = 60
 MAX_TERMS = 4_000
@@ -42,13 +43,19 @@ class Features(BaseModel):
     codings: tuple[Annotated[Coding, Field(discriminator="kind")], ...]
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, study: Study) -> Self:
-        """Choose the encoding from training rows.
+    def of(cls, table: PartyTable, study: Study) -> Self:
+        """The encoding that suits a party's training rows."""
+        return cls.fit(table.features, study, table.dates)
+
+    @classmethod
+    def fit(cls, frame: pd.DataFrame, study: Study, dates: Collection[str] = ()) -> Self:
+        """Choose the encoding from training rows, whose columns ``dates`` hold days.
 
         No level, bin or flag covers fewer than ``min_group`` rows. A column that is left with
         one value gets no term.
         """
         frame = frame.rename(columns=str)
+        dates = {*dates, *frame.attrs.get("dates", ())}
         reader = ColumnReader(Sheet("The table", frame=frame))
         least = study.privacy.min_group
         codings: list[Coding] = []
@@ -57,15 +64,14 @@ class Features(BaseModel):
             column = reader.typed(name, declared)
             coding: Coding
             if cells.holds_numbers(column):
-                dates = name in reader.date_columns or name in frame.attrs.get("dates", ())
                 fit = _fit_bins if study.basis == "binned" else _fit_scale
                 coding = fit(name, column.to_numpy(), declared, least)
-                coding = coding.model_copy(update={"dates": dates})
+                coding = coding.model_copy(update={"dates": name in {*dates, *reader.date_columns}})
             else:
                 coding = _fit_levels(name, cells.written(column), declared, least)
             if len(coding.terms()) > (0 if isinstance(coding, Scaled) else 1):
                 codings.append(coding)
-        return cls._of(codings)
+        return cls._within_limit(codings)
 
     @classmethod
     def public(cls, column_names: Iterable[str], study: Study) -> Self:
@@ -82,10 +88,12 @@ class Features(BaseModel):
                 f"[columns], add {key} = {{ bounds = [LOW, HIGH] }} or {key} = "
                 "{ categories = [...] } for each, from what is known without the data."
             )
-        return cls._of([_public(n, c, study) for n, c in declared.items() if c is not None])
+        return cls._within_limit(
+            [_public(n, c, study) for n, c in declared.items() if c is not None]
+        )
 
     @classmethod
-    def _of(cls, codings: list[Coding]) -> Self:
+    def _within_limit(cls, codings: list[Coding]) -> Self:
         features = cls(codings=tuple(codings))
         if (width := len(features.terms)) > MAX_TERMS:
             raise InputError(

@@ -34,7 +34,8 @@ class PartyTable:
     lead's features include the shared columns. ``identifiers`` is text, with "" for a blank.
     ``ids`` are as the file spells them. ``truth`` is canonical, and a blank one equals no other.
     ``labels`` are +-1, and ``classes`` spells the negative and the positive one. ``per_cell``
-    says that no row's reading depended on another row, as differential privacy needs.
+    says that no row's reading depended on another row, as differential privacy needs. ``dates``
+    names the columns whose numbers are days since 1970.
     """
 
     name: str
@@ -48,6 +49,7 @@ class PartyTable:
     notes: tuple[str, ...] = field(default=(), repr=False)
     classes: tuple[str, str] | None = field(default=None, repr=False)
     per_cell: bool = field(default=False, repr=False)
+    dates: frozenset[str] = field(default=frozenset(), repr=False)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -140,8 +142,7 @@ def load_evaluation(study: Study, tables: Mapping[str, PartyTable]) -> dict[str,
             if declared:
                 columns[column] = reader.typed(header, declared)
             elif cells.holds_numbers(frame[column]):
-                is_date = column in frame.attrs.get("dates", ())
-                columns[column] = reader.numeric(header, is_date=is_date)
+                columns[column] = reader.numeric(header, is_date=column in tables[party].dates)
             else:
                 columns[column] = cells.series(cells.categories(sheet.frame[header]))
         return pd.DataFrame(columns, index=pd.RangeIndex(rows))
@@ -182,6 +183,7 @@ def _read_columns(study: Study, name: str, reader: ColumnReader, roles: Roles) -
         labels=None,
         truth=_truth(sheet, roles.truth, name) if roles.truth else None,
         held_out=np.zeros(len(index), dtype=bool),
+        dates=frozenset(key for key, header in headers.items() if header in reader.date_columns),
     )
 
 
@@ -232,7 +234,7 @@ def _note_rounded(sheet: Sheet, header: str, text: Text) -> None:
 
 def _with_labels(study: Study, table: PartyTable, reader: ColumnReader, header: str) -> PartyTable:
     sheet = reader.sheet
-    labels = read_labels(sheet, header, study.positive, per_cell=sheet.per_cell)
+    labels = read_labels(sheet, header, study.positive)
     table = replace(table, labels=labels.signs, classes=labels.classes)
     blank = labels.signs == 0
     if not blank.any():

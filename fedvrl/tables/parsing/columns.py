@@ -167,11 +167,8 @@ class ColumnReader:
         if len(marks) == 1:
             return next(iter(marks))
         commas = cells.matches(found.distinct, ",").any()
-        if (
-            marks
-            or self.sheet.separator == ";"
-            or (commas and self.sheet.separator not in (",", None))
-        ):
+        separator = self.sheet.separator
+        if marks or separator == ";" or (commas and separator not in (",", None)):
             raise self._unsettled(example, "a decimal point or comma", 'decimal = "," or "."')
         if commas:
             self.sheet.note(f"the comma of {example} is read as thousands. If wrong, {remedy}.")

@@ -19,17 +19,9 @@ Order = Literal["day-first", "month-first"]
 FIRST_SHORT_YEAR = 1940
 """A year of two digits is read within the hundred years from this one."""
 
-_MONTHS = (
-    {
-        spelling: float(number)
-        for number, name in enumerate(
-            "january february march april may june july august september october november december".split(),  # noqa: E501, SIM905
-            start=1,
-        )
-        for spelling in (name, name[:3])
-    }
-    | {"sept": 9.0}
-)
+_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:cut]: n + 1.0 for n, name in enumerate(_NAMES.split()) for cut in (3, None)}
+_MONTHS["sept"] = 9.0
 _TIME = (
     r"(?:(?:t|,? +|:)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zh>\d\d):?(?P<zm>\d\d)?)?)?$"

@@ -32,8 +32,8 @@ class Labels:
     classes: tuple[str, str]
 
 
-def read_labels(sheet: Sheet, name: str, positive: str | None, *, per_cell: bool = False) -> Labels:
-    """Read the label. With ``per_cell`` each cell is judged alone, and nothing is refused."""
+def read_labels(sheet: Sheet, name: str, positive: str | None) -> Labels:
+    """Read the label. In a ``per_cell`` sheet each cell is judged alone, and nothing is refused."""
     encoded = pc.dictionary_encode(cells.written(sheet.frame[name]))
     spelled = encoded.dictionary.to_pylist()
     codes = np.array(pc.fill_null(encoded.indices, len(spelled)))
@@ -44,7 +44,7 @@ def read_labels(sheet: Sheet, name: str, positive: str | None, *, per_cell: bool
     if wanted is not None and wanted not in YES | NO:
         blank -= set(_WORDS_OR_BLANKS)  # beside "severe" or "+", these are the other class
     sign_of = [0 if value in blank else 1 if value in yes else -1 for value in values]
-    if per_cell and wanted is None:
+    if sheet.per_cell and wanted is None:
         sign_of = [s if value in YES | NO else 0 for s, value in zip(sign_of, values, strict=True)]
     counts: Counter[str] = Counter()
     shown: dict[str, str] = {}
@@ -55,7 +55,7 @@ def read_labels(sheet: Sheet, name: str, positive: str | None, *, per_cell: bool
     found = [value for value, _ in counts.most_common()]
     positives = [shown[value] for value in found if value in yes]
     negatives = [shown[value] for value in found if value not in yes]
-    if not per_cell:
+    if not sheet.per_cell:
         _check(f"{sheet.name}: the label {quote(name)}", shown, positive, positives, negatives)
     plus = positives[0] if positives else positive or "1"
     others = {value for value in found if value not in yes}
