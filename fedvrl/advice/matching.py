@@ -12,7 +12,7 @@ import pandas as pd
 
 from fedvrl.advice import heuristics
 from fedvrl.arrays import Int64s
-from fedvrl.tables.names import skeleton
+from fedvrl.names import skeleton
 from fedvrl.tables.parsing import cells
 
 _MOST_VALUES = 20_000

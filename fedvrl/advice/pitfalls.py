@@ -13,9 +13,9 @@ from fedvrl.arrays import Int64s
 from fedvrl.features.codings import Levels
 from fedvrl.features.encoding import Features
 from fedvrl.linkage import normalise
+from fedvrl.names import find
 from fedvrl.study.definition import Study, toml_key
 from fedvrl.tables.io.sheet import counted, listing, quote
-from fedvrl.tables.names import find
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.cells import Text
 from fedvrl.tables.party import PartyTable, spelling_free

@@ -11,10 +11,10 @@ import pandas as pd
 from fedvrl.advice import heuristics
 from fedvrl.advice.matching import Seen, match_columns, same_people, spelled_alike
 from fedvrl.errors import InputError, did_you_mean
+from fedvrl.names import find, fold, skeleton
 from fedvrl.study.definition import MAX_PARTIES, check_party_name
 from fedvrl.tables.io.reading import read_sheet
 from fedvrl.tables.io.sheet import Sheet, listing, quote
-from fedvrl.tables.names import find, fold, skeleton
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.columns import ColumnReader
 from fedvrl.tables.parsing.labels import Labels, read_labels, suggest_positive

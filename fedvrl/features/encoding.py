@@ -19,10 +19,10 @@ from fedvrl.errors import InputError
 from fedvrl.features.binning import choose_cuts
 from fedvrl.features.codings import Binned, Encoded, Levels, Scaled
 from fedvrl.messages.rows import Term
+from fedvrl.names import find
 from fedvrl.study import Column, Study
 from fedvrl.study.definition import toml_key
 from fedvrl.tables.io.sheet import Sheet, counted, listing, quote
-from fedvrl.tables.names import find
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.columns import ColumnReader
 from fedvrl.tables.party import PartyTable

@@ -14,11 +14,11 @@ from fedvrl.arrays import Bools
 from fedvrl.errors import InputError
 from fedvrl.evaluation import holdout
 from fedvrl.linkage import normalise
+from fedvrl.names import find, skeleton
 from fedvrl.study import Study
 from fedvrl.study.sections import FileLayout
 from fedvrl.tables.io.reading import Source, read_sheet
 from fedvrl.tables.io.sheet import Sheet, counted, quote
-from fedvrl.tables.names import find, skeleton
 from fedvrl.tables.parsing import cells, dates
 from fedvrl.tables.parsing.cells import Text
 from fedvrl.tables.parsing.columns import ColumnReader

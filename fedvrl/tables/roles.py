@@ -5,9 +5,9 @@ from difflib import get_close_matches
 from itertools import chain
 
 from fedvrl.errors import InputError
+from fedvrl.names import find, fold
 from fedvrl.study.definition import Study, toml_key, toml_value
 from fedvrl.tables.io.sheet import Sheet, listing, quote
-from fedvrl.tables.names import find, fold
 
 
 @dataclass(frozen=True)
