@@ -1,7 +1,6 @@
 """The file in which a real party states its consent. It is its own, and is never sent."""
 
 import re
-import tomllib
 from pathlib import Path
 from typing import Literal
 
@@ -9,10 +8,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from clients.policy.consent import Consent
 from fedvrl.crypto.paillier.keys import KEY_BITS
-from fedvrl.errors import InputError, did_you_mean
+from fedvrl.errors import InputError
 from fedvrl.methods import FEDERATED, SCORING, choose
 from fedvrl.privacy.ledger import Budget, Ledger
 from fedvrl.study import Study
+from fedvrl.study.toml import explain, read_toml
 
 REAL_ENGINES = ("paillier", "shares")
 
@@ -50,8 +50,9 @@ class _ConsentFile(BaseModel):
 def load_consent(path: Path, study: Study, name: str) -> Consent:
     """Read party ``name``'s consent. Its ledger is ``NAME.ledger`` beside the file, unless set."""
     study.party(name)
+    text = read_toml(path, "consent file", "fedvrl keygen writes one for you to fill in.")
     try:
-        stated = _parse(path)
+        stated = _ConsentFile.model_validate(text)
         if "clear" in stated.engines:
             raise InputError('The "clear" engine protects nothing. Remove it from engines.')
         if SCORING in stated.methods:
@@ -72,26 +73,11 @@ def load_consent(path: Path, study: Study, name: str) -> Consent:
             reveal_proportions=stated.reveal_proportions,
             ledger=Ledger(path.parent / (stated.ledger or f"{name}.ledger"), stated.budget),
         )
+    except ValidationError as error:
+        sections = {"": _ConsentFile.model_fields, "budget": Budget.model_fields, "peers": {}}
+        raise InputError(f"{path}: {explain(error, sections)}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-
-
-def _parse(path: Path) -> _ConsentFile:
-    try:
-        return _ConsentFile.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except OSError as error:
-        raise InputError(
-            f"{error.strerror}. fedvrl keygen writes a consent file for you to fill in."
-        ) from None
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        raise InputError(f"It is not valid TOML: {error}.") from None
-    except ValidationError as error:
-        fault = error.errors()[0]
-        key = ".".join(map(str, fault["loc"]))
-        if fault["type"] != "extra_forbidden":
-            raise InputError(f"{key} {fault['msg'].removeprefix('Input ')}.") from None
-        known = [*_ConsentFile.model_fields, *(f"budget.{key}" for key in Budget.model_fields)]
-        raise InputError(f'Unknown key "{key}".{did_you_mean(key, known)}') from None
 
 
 def _pin(stated: _ConsentFile, peer: str) -> str:

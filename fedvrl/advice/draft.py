@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from fedvrl.advice.proposal import PartyProposal, Proposal
-from fedvrl.study.definition import toml_key, toml_value
+from fedvrl.study.toml import toml_key, toml_value
 from fedvrl.tables.io.sheet import counted
 
 

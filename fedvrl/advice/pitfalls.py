@@ -14,7 +14,8 @@ from fedvrl.features.codings import Levels
 from fedvrl.features.encoding import Features
 from fedvrl.linkage import normalise
 from fedvrl.names import find
-from fedvrl.study.definition import Study, toml_key
+from fedvrl.study import Study
+from fedvrl.study.toml import toml_key
 from fedvrl.tables.io.sheet import counted, listing, quote
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.cells import Text

@@ -21,7 +21,7 @@ from fedvrl.features.codings import Binned, Encoded, Levels, Scaled
 from fedvrl.messages.rows import Term
 from fedvrl.names import find
 from fedvrl.study import Column, Study
-from fedvrl.study.definition import toml_key
+from fedvrl.study.toml import toml_key
 from fedvrl.tables.io.sheet import Sheet, counted, listing, quote
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.columns import ColumnReader

@@ -4,14 +4,12 @@ import hashlib
 import json
 import os
 import re
-import tomllib
 from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import tomli_w
-from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from fedvrl.errors import InputError, did_you_mean
 from fedvrl.study.sections import (
@@ -28,11 +26,15 @@ from fedvrl.study.sections import (
     Value,
     Whole,
 )
+from fedvrl.study.toml import explain, home_of, read_toml, toml_key, toml_value
 from fedvrl.tables.names import find, fold
 
 MAX_PARTIES = 16
 _SECTIONS = ("linkage", "privacy", "columns", "parties")
 _AGREED_OF_A_PARTY = {"labels", "ignore", "features"}
+_HOW_TO_WRITE_ONE = (
+    "`fedvrl init` writes one from the parties' tables, and `fedvrl split` from a single table."
+)
 _PARTY_NAME = re.compile(r"[^\W_][\w-]{0,39}")
 _RESERVED = re.compile(r"coordinator|score|con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
@@ -62,7 +64,7 @@ class Study(Section):
         try:
             super().__init__(**settings)
         except ValidationError as error:
-            raise InputError(_explain(error)) from None
+            raise InputError(explain(error, _KEYS, "study")) from None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -70,7 +72,7 @@ class Study(Section):
         path = Path(path)
         if path.is_dir():
             path /= "study.toml"
-        settings = _flatten(_read_toml(path), path)
+        settings = _flatten(read_toml(path, "study file", _HOW_TO_WRITE_ONE), path)
         parties = settings.get("parties")
         holders = [(settings, "evaluation")]
         if isinstance(parties, dict):
@@ -220,53 +222,11 @@ def check_party_name(name: str) -> None:
         raise InputError(f'The name "{name}" is reserved. Give the party another.')
 
 
-def toml_key(name: str) -> str:
-    """``name`` as a TOML key, quoted where it must be."""
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else toml_value(name)
-
-
-def toml_value(value: Any) -> str:
-    """``value`` as TOML on one line."""
-    if isinstance(value, Mapping):
-        pairs = (f"{toml_key(key)} = {toml_value(item)}" for key, item in value.items())
-        return "{ " + ", ".join(pairs) + " }"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(toml_value, value)) + "]"
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
-        value = int(value)
-    return tomli_w.dumps({"v": value}).removeprefix("v = ").rstrip("\n")
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as stream:
-            content = stream.read(2**24)
-        utf16 = content[:2] in (b"\xff\xfe", b"\xfe\xff")
-        return tomllib.loads(content.decode("utf-16" if utf16 else "utf-8-sig"))
-    except FileNotFoundError:
-        raise InputError(
-            f"There is no study file {path}. Check the path, or write one with `fedvrl init`."
-        ) from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        if path.suffix.lower() != ".toml":
-            raise InputError(
-                f"{path} is not a study file. `fedvrl init` writes one from the parties' tables, "
-                "and `fedvrl split` from a single table."
-            ) from None
-        if isinstance(error, UnicodeDecodeError):
-            raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
-        raise InputError(
-            f"{path} is not valid TOML: {error}. Text needs quotes, and a path forward slashes."
-        ) from None
-
-
 def _flatten(document: dict[str, Any], path: Path) -> dict[str, Any]:
     """The arguments of ``Study`` from a file's sections."""
     for key in document:
         if key not in ("study", *_SECTIONS):
-            hint = _home_of(key) or did_you_mean(key, ("study", *_SECTIONS))
+            hint = home_of(key, _KEYS) or did_you_mean(key, ("study", *_SECTIONS))
             raise InputError(f'{path}: unknown section or key "{key}".{hint}')
     own = document.pop("study", {})
     if not isinstance(own, dict):
@@ -276,48 +236,10 @@ def _flatten(document: dict[str, Any], path: Path) -> dict[str, Any]:
     return {**own, **document}
 
 
-_MODELS: dict[str, type[BaseModel]] = {
-    "study": Study,
-    "linkage": Linkage,
-    "privacy": Privacy,
-    "columns": Column,
-    "parties": PartySpec,
+_KEYS = {
+    "study": Study.model_fields,
+    "linkage": Linkage.model_fields,
+    "privacy": Privacy.model_fields,
+    "columns.NAME": Column.model_fields,
+    "parties.NAME": PartySpec.model_fields,
 }
-
-
-def _home_of(key: str) -> str:
-    titles = {"parties": "parties.NAME", "columns": "columns.NAME"}
-    for section, model in _MODELS.items():
-        if key in model.model_fields:
-            return f" It belongs under [{titles.get(section, section)}]."
-    return ""
-
-
-def _explain(error: ValidationError) -> str:
-    """The first fault, in the file's terms. A misspelled key comes before the one it left out."""
-    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-    place = [str(part) for part in fault["loc"]]
-    if not place or place[0] not in _SECTIONS:
-        place.insert(0, "study")
-    depth = 2 if place[0] in ("parties", "columns") else 1
-    section = f"[{'.'.join(place[:depth])}]"
-    key = place[depth] if len(place) > depth else None
-    if fault["type"] == "extra_forbidden" and key:
-        known = _MODELS[place[0]].model_fields
-        hint = _home_of(key) or did_you_mean(key, known) or f" Known keys: {', '.join(known)}."
-        return f'Unknown key "{key}" under {section}.{hint}'
-    if fault["type"] == "missing" and len(place) <= depth + 1:
-        if key is None:
-            return "The study has no parties. Add a [parties.NAME] section with data for each."
-        return f'{section} needs the key "{key}". Add {key} = "..." under it.'
-    if fault["type"] == "model_type" and place[0] == "parties":
-        return f'{section} should be a table of keys; in Python, {{"data": table, ...}}.'
-    problem = {
-        "tuple_type": "should be a list, in square brackets",
-        "missing": "should be two values, [low, high]",
-        "too_long": "should be two values, [low, high]",
-        "model_type": "should be a table of keys",
-        "dict_type": "should be a table of keys, in curly brackets",
-        "string_type": "should be text, in quotes",
-    }.get(fault["type"]) or re.sub(r"^(Value error,|Input|String) ", "", fault["msg"])
-    return f"{f'{key} under ' if key else ''}{section} {problem}."

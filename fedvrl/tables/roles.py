@@ -6,7 +6,8 @@ from itertools import chain
 
 from fedvrl.errors import InputError
 from fedvrl.names import find, fold
-from fedvrl.study.definition import Study, toml_key, toml_value
+from fedvrl.study import Study
+from fedvrl.study.toml import toml_key, toml_value
 from fedvrl.tables.io.sheet import Sheet, listing, quote
 
 

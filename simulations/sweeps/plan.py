@@ -2,7 +2,6 @@
 
 import math
 import os
-import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -11,10 +10,11 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator
 
-from fedvrl.errors import InputError, did_you_mean
+from fedvrl.errors import InputError
 from fedvrl.methods import ENGINES, choose, choose_methods
 from fedvrl.study.definition import MAX_PARTIES
 from fedvrl.study.sections import Names, Number, Section, Value, Whole
+from fedvrl.study.toml import explain, read_toml
 from simulations.data.datasets import is_public
 
 AXES = ("wrong_links", "typos", "overlap", "shared_noise", "label_noise", "parties", "epsilon")
@@ -105,15 +105,13 @@ class SweepPlan(Section):
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a sweep file. A table that is not a public one is relative to its folder."""
         path = Path(path)
+        text = read_toml(path, "sweep file", "docs/guides/sweeps.md shows one.")
         try:
-            plan = cls(**tomllib.loads(path.read_text("utf-8-sig")))
+            plan = cls(**{"sweep": {}, **text})
             plan._check()
-        except OSError as error:
-            raise InputError(f"Cannot read the sweep file {path}: {error.strerror}.") from None
-        except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-            raise InputError(f"{path} is not valid TOML: {error}.") from None
         except ValidationError as error:
-            raise InputError(f"{path}: {_explain(error)}") from None
+            sections = {"sweep": Setup.model_fields, "grid": Grid.model_fields, "study": STUDY_KEYS}
+            raise InputError(f"{path}: {explain(error, sections)}") from None
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         if plan.sweep.holds is not None:
@@ -143,19 +141,3 @@ class SweepPlan(Section):
             raise InputError("holds already fixes the parties. Remove it, or parties under [grid].")
         if math.prod(len(values) for _, values in grid) > MOST_RUNS:
             raise InputError(f"The grid has more than {MOST_RUNS:,} runs. Make it smaller.")
-
-
-def _explain(error: ValidationError) -> str:
-    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-    section, key, *_ = [*map(str, fault["loc"]), "", ""]
-    homes = {"sweep": Setup.model_fields, "grid": Grid.model_fields, "study": STUDY_KEYS}
-    if fault["type"] == "extra_forbidden":
-        word, known = (key, homes[section]) if key else (section, homes)
-        home = next((name for name, keys in homes.items() if word in keys), None)
-        hint = f" It belongs under [{home}]." if home else did_you_mean(word, known)
-        place = f"under [{section}]" if key else "at the top"
-        return f'Unknown key "{word}" {place}.{hint or " Known: " + ", ".join(known) + "."}'
-    if fault["type"] == "missing":
-        return 'It needs a table. Add table = "NAME or FILE" under [sweep].'
-    problem = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    return f"{f'{key} under ' if key else ''}[{section}] {problem}."

@@ -1,4 +1,4 @@
-"""SweepRun a sweep, or what is left of one."""
+"""Run a sweep, or what is left of one."""
 
 import logging
 import os
@@ -32,7 +32,7 @@ def sweep(
     workers: int | None = None,
     ray: str | None = None,
 ) -> pd.DataFrame:
-    """SweepRun the sweep file's grid, write its tables and plots to ``out``, and return the tidy table.
+    """Run the sweep file's grid, write its tables and plots to ``out``, and return the tidy table.
 
     Each finished run is kept under ``out/runs``, named by all that it depends on. So an
     interrupted or extended sweep does only what is missing, and a changed one reuses nothing stale.

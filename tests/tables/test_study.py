@@ -120,3 +120,19 @@ def test_a_study_takes_dataframes_and_never_prints_them(tmp_path):
         study.to_toml(tmp_path)
     with pytest.raises(InputError, match="no study file"):
         Study.load(tmp_path / "none.toml")
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ('label\u00a0= "y"', "non-breaking space"),
+        ('\u00a0label = "y"', "non-breaking space"),
+        ('label = "y"\u00a0', "non-breaking space"),
+        ('label =\u202f"y"', "narrow non-breaking space"),
+        ("label = \u201cy\u201d", "left double quotation mark"),
+    ],
+)
+def test_a_look_alike_character_is_named(tmp_path, line, named):
+    (tmp_path / "study.toml").write_text(f"[study]\r\n{line}\r\n", encoding="utf-8")
+    with pytest.raises(InputError, match=f"line 2.*{named}"):
+        Study.load(tmp_path)

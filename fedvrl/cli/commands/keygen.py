@@ -40,7 +40,8 @@ def _for_party(folder: Path, name: str, hosts: list[str] | None) -> list[str]:
     from clients.policy.consent_file import TEMPLATE
     from fedvrl.deployment.keys import PartyKeys
     from fedvrl.files import write_file
-    from fedvrl.study.definition import check_party_name, toml_key
+    from fedvrl.study.definition import check_party_name
+    from fedvrl.study.toml import toml_key
 
     if hosts:
         raise InputError("Only the coordinator has a --host: nobody connects to a party.")

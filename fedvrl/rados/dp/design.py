@@ -13,7 +13,8 @@ from fedvrl.privacy.gaussian import add_noise
 from fedvrl.rados.dp.cells import BlockCells, declared
 from fedvrl.rados.dp.embedding import Embedding
 from fedvrl.rados.dp.release import ReleaseLayout, statistics
-from fedvrl.study.definition import Study, toml_key
+from fedvrl.study import Study
+from fedvrl.study.toml import toml_key
 from fedvrl.tables.names import find
 from fedvrl.tables.party import PartyTable
 
