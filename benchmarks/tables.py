@@ -44,7 +44,7 @@ def load_and_encode(path: Path, id_column: str | None) -> None:
         parties={"bank": bank, "insurer": {"data": path}},
     )
     table = load_party(study, "bank")
-    Features.fit(table.features, study).encode(table.features)
+    Features.of(table, study).encode(table.features)
 
 
 def cpu_seconds(work: Callable[..., object], *arguments: object, **options: object) -> float:

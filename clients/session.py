@@ -95,7 +95,7 @@ class Session:
     def features(self) -> Features:
         """The encoding that the model will use: fitted to the training rows, unless set."""
         if not self.has(KeptFeatures):
-            self.features = Features.fit(self.table.features, self.study)
+            self.features = Features.of(self.table, self.study)
         return Features.model_validate_json(self.recall(KeptFeatures).features)
 
     @features.setter

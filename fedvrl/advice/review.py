@@ -40,7 +40,7 @@ def review(study: Study, party: str | None = None) -> Review:
         find_linker(study.linkage.method)
     tables = {name: load_party(study, name) for name in ([party] if party else study.names)}
     training = {name: table.take(~table.held_out) for name, table in tables.items()}
-    features = {name: Features.fit(table.features, study) for name, table in training.items()}
+    features = {name: Features.of(table, study) for name, table in training.items()}
     notes = [note for table in tables.values() for note in table.notes]
     warnings = [str(leak) for leak in pitfalls.leaks(study, tables)]
     warnings += [

@@ -55,7 +55,6 @@ class Features(BaseModel):
         one value gets no term.
         """
         frame = frame.rename(columns=str)
-        dates = {*dates, *frame.attrs.get("dates", ())}
         reader = ColumnReader(Sheet("The table", frame=frame))
         least = study.privacy.min_group
         codings: list[Coding] = []

@@ -13,7 +13,7 @@ from fedvrl.arrays import Floats
 from fedvrl.errors import InputError
 from fedvrl.evaluation.metrics import probability
 from fedvrl.learning.parts import PART_SUFFIX, ModelPart
-from fedvrl.tables.names import fold
+from fedvrl.names import fold
 
 
 class Model:

@@ -62,7 +62,7 @@ class Scorer(BaseModel):
     def train(cls, table: PartyTable, study: Study) -> Self:
         """The model that a party with labels gets from its own columns."""
         assert table.labels is not None
-        features = Features.fit(table.features, study)
+        features = Features.of(table, study)
         alone = fit(Moments.of(features.encode(table.features), table.labels), study.ridge)
         return cls.from_weights(features, alone.weights, alone.intercept)
 

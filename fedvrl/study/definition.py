@@ -12,6 +12,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from fedvrl.errors import InputError, did_you_mean
+from fedvrl.names import find, fold
 from fedvrl.study.sections import (
     AutoOrNumber,
     Column,
@@ -27,7 +28,6 @@ from fedvrl.study.sections import (
     Whole,
 )
 from fedvrl.study.toml import explain, home_of, read_toml, toml_key, toml_value
-from fedvrl.tables.names import find, fold
 
 MAX_PARTIES = 16
 _SECTIONS = ("linkage", "privacy", "columns", "parties")

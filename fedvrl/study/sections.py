@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from fedvrl.tables.names import fold
+from fedvrl.names import fold
 
 
 def days(moment: date) -> float:

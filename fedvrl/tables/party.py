@@ -166,10 +166,7 @@ def _read_columns(study: Study, name: str, reader: ColumnReader, roles: Roles) -
     typed = {key: reader.typed(header, study.column(key)) for key, header in headers.items()}
 
     def frame_of(names: Mapping[str, str]) -> pd.DataFrame:
-        frame = pd.DataFrame({key: typed[key] for key in names}, index=index, copy=False)
-        if dated := [key for key, header in names.items() if header in reader.date_columns]:
-            frame.attrs["dates"] = dated
-        return frame
+        return pd.DataFrame({key: typed[key] for key in names}, index=index, copy=False)
 
     identifiers = {
         key: cells.series(_identifier(sheet, parts)) for key, parts in roles.identifiers.items()

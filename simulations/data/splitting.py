@@ -13,10 +13,10 @@ import pandas as pd
 from fedvrl.crypto.randomness import generator, seeded_key
 from fedvrl.errors import InputError, did_you_mean
 from fedvrl.methods import choose
+from fedvrl.names import find
 from fedvrl.study.definition import MAX_PARTIES, Study, check_party_name
 from fedvrl.tables.io.reading import read_table
 from fedvrl.tables.io.sheet import Sheet, counted
-from fedvrl.tables.names import find
 from fedvrl.tables.parsing import cells, dates
 from fedvrl.tables.parsing.columns import ColumnReader
 from fedvrl.tables.parsing.labels import read_labels

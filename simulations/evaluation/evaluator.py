@@ -165,7 +165,7 @@ def _pitfalls(split: HoldoutSplit) -> list[str]:
     study, found = split.study, list[str]()
     for name, table in split.tables.items():
         with suppress(InputError):  # too wide to encode, as the skipped methods say
-            features = Features.fit(split.training[name].features, study)
+            features = Features.of(split.training[name], study)
             found += pitfalls.of_party(study, table, features)
     return [*found, *pitfalls.of_parties(study, split.tables)]
 

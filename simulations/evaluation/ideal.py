@@ -30,7 +30,7 @@ def ideal(study: Study, training: Mapping[str, PartyTable]) -> dict[str, Scorer]
             f"The parties have {len(rows[study.lead])} training rows in common, too few of one "
             "class to learn from. The method rados needs nobody in common."
         )
-    features = {name: Features.fit(table.features, study) for name, table in training.items()}
+    features = {name: Features.of(table, study) for name, table in training.items()}
     joined = np.hstack([features[n].encode(training[n].features)[rows[n]] for n in study.names])
     model = Trained.from_fit(
         fit(Moments.of(joined, labels[rows[study.lead]]), study.ridge),

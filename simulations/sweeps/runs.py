@@ -17,11 +17,11 @@ from threadpoolctl import threadpool_limits
 from fedvrl.crypto.randomness import generator, seeded_key
 from fedvrl.errors import FedvrlError, InputError
 from fedvrl.evaluation.results import MethodResult
+from fedvrl.names import find
 from fedvrl.stored import Stored
 from fedvrl.study import Study
 from fedvrl.tables.io.reading import read_table
 from fedvrl.tables.io.sheet import Sheet
-from fedvrl.tables.names import find
 from fedvrl.tables.parsing.labels import read_labels
 from simulations.comparison import compare
 from simulations.data.datasets import public_table

@@ -90,7 +90,7 @@ def cell_needles(table):
 def shuffled(party):
     training = party.table.take(~party.table.held_out)
     training = training.take(simulated_order(party.study, training))
-    return training, Features.fit(training.features, party.study).encode(training.features)
+    return training, Features.of(training, party.study).encode(training.features)
 
 
 def sent_order_columns(party):

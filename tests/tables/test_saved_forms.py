@@ -10,7 +10,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from fedvrl.tables.names import skeleton
+from fedvrl.names import skeleton
 from tests.tables.customers import customers, load_customers
 
 FRAME = customers()

@@ -9,13 +9,13 @@ import numpy as np
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import MAX_TERMS, Features
+from fedvrl.names import find
 from fedvrl.privacy.gaussian import add_noise
 from fedvrl.rados.dp.cells import BlockCells, declared
 from fedvrl.rados.dp.embedding import Embedding
 from fedvrl.rados.dp.release import ReleaseLayout, statistics
 from fedvrl.study import Study
 from fedvrl.study.toml import toml_key
-from fedvrl.tables.names import find
 from fedvrl.tables.party import PartyTable
 
 _CHUNK_CELLS = 1 << 24

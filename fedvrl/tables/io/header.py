@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from fedvrl.arrays import Bools, Integers
 from fedvrl.errors import InputError
+from fedvrl.names import skeleton
 from fedvrl.tables.io.sheet import MAX_COLUMNS, MAX_ROWS, Sheet, counted, listing, quote
-from fedvrl.tables.names import skeleton
 from fedvrl.tables.parsing import cells, dates, numbers
 
 HEAD_ROWS = 200

@@ -11,9 +11,9 @@ from typing import Any
 import pandas as pd
 
 from fedvrl.errors import InputError, did_you_mean
+from fedvrl.names import find
 from fedvrl.tables.io.header import HEAD_ROWS, check_size, find_header, hits, tidy
 from fedvrl.tables.io.sheet import Sheet, listing, quote
-from fedvrl.tables.names import find
 from fedvrl.tables.parsing import cells
 
 MAX_CELLS = 50_000_000

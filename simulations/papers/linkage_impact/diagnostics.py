@@ -76,7 +76,7 @@ def diagnose_links(
         table = tables[name]
         if table.truth is None or labels is None:
             return None
-        matrix = Features.fit(table.features, study).encode(table.features)
+        matrix = Features.of(table, study).encode(table.features)
         sides.append(Side(matrix, table.truth, rows[name]))
     assert labels is not None
     return diagnose(sides, labels, ridge=None if study.ridge == "auto" else study.ridge)

@@ -1,5 +1,0 @@
-"""See ``fedvrl.names``."""
-
-from fedvrl.names import find, fold, skeleton
-
-__all__ = ["find", "fold", "skeleton"]
