@@ -1,4 +1,9 @@
+import bz2
 import gzip
+import io
+import lzma
+import tracemalloc
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -149,6 +154,47 @@ def test_windows_encodings_are_recognised(file, encoding, names):
     content = "name,x\n" + "".join(f"{name},1\n" for name in names * 5)
     assert read_table(file(content.encode(encoding)), notes=notes)["name"].tolist() == names * 5
     assert f"read as {encoding}" in notes[0]
+
+
+def test_an_accent_far_down_a_wide_table_is_found(file):
+    content = "name,x,y\n" + "Smith,0.125,technician\n" * 20_000 + "François Lefèvre,1,café\n"
+    for encoding in "cp1252", "utf-8", "utf-16-be":
+        assert read_table(file(content.encode(encoding)))["name"].iloc[-1] == "François Lefèvre"
+
+
+def test_a_stated_encoding_wins(file):
+    assert column(file("a,x\np,Genève\n".encode("cp1252")), encoding="cp1250") == (["genčve"], "")
+
+
+def zipped(content, name="t.csv"):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(name, content)
+    return packed.getvalue()
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [
+        gzip.compress,
+        lambda content: bz2.compress(content[: 2**20]) * 20,
+        lambda content: lzma.compress(content, preset=0),
+        zipped,
+        lambda content: zipped(content, "[Content_Types].xml"),
+        lambda content: gzip.compress(zipped(content, "[Content_Types].xml")),
+    ],
+    ids=["gzip", "bzip2", "xz", "zip", "workbook", "packed workbook"],
+)
+def test_an_archive_past_the_limit_is_refused_before_it_fills_memory(file, monkeypatch, pack):
+    path = file(pack(b"0" * 20 * 2**20))
+    monkeypatch.setattr(decoding, "MAX_BYTES", 16 * 2**20)
+    monkeypatch.setattr(decoding, "_CHUNK", 2**16)
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="limit for a table"):
+            read_table(path)
+        assert tracemalloc.get_traced_memory()[1] < 4 * 2**20
+    finally:
+        tracemalloc.stop()
 
 
 def test_read_table_loses_nothing(file):

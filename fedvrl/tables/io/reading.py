@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from fedvrl.errors import InputError, did_you_mean
 from fedvrl.study.sections import FileLayout
-from fedvrl.tables.io.decoding import too_large, unpacked
+from fedvrl.tables.io.decoding import unpacked
 from fedvrl.tables.io.delimited import read_delimited
 from fedvrl.tables.io.header import check_size, clean_names, name_columns
-from fedvrl.tables.io.sheet import MAX_BYTES, Sheet
+from fedvrl.tables.io.sheet import MAX_BYTES, Sheet, too_large
 from fedvrl.tables.io.workbook import read_workbook
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.columns import ColumnReader
@@ -94,7 +94,9 @@ def _parquet(content: bytes, sheet: Sheet) -> pd.DataFrame:
     try:
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
         check_size(sheet, file.metadata.num_rows, file.metadata.num_columns)
-        if file.metadata.num_rows * file.metadata.num_columns * 8 > 2 * MAX_BYTES:
+        about = file.metadata
+        size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+        if max(size, about.num_rows * about.num_columns * 4) > MAX_BYTES:
             raise too_large(sheet)
         # Whole numbers with gaps must not pass through floats, which would round long codes.
         whole = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}

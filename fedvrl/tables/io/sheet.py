@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from fedvrl.errors import InputError
 from fedvrl.study.sections import FileLayout
 
 MAX_BYTES = 4 * 2**30
@@ -37,6 +38,13 @@ class Sheet:
     def setting(self, line: str) -> str:
         """The remedy of adding ``line`` to the study."""
         return f"add {line} under {self.section}"
+
+
+def too_large(sheet: Sheet) -> InputError:
+    return InputError(
+        f"{sheet.name} holds more than {MAX_BYTES // 2**30} GiB, which is the limit for a table. "
+        "Export fewer columns or rows, or save it as Parquet."
+    )
 
 
 def quote(value: Any) -> str:
