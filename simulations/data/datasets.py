@@ -11,32 +11,18 @@ from pathlib import Path
 import pandas as pd
 
 from fedvrl.errors import InputError, did_you_mean
-from simulations.data.downloading import cache_folder, download
+from simulations.data.downloading import PublishedFile, cache_folder, download
 
 
-@dataclass(frozen=True)
-class PublicTable:
+@dataclass(frozen=True, kw_only=True)
+class PublicTable(PublishedFile):
     """What is known of a public table before it is read."""
 
-    name: str
-    authors: str
-    source: str
-    header: bool
-    rows: int
-    columns: tuple[str, ...]
-    label: str
-    positive: tuple[str, ...]
-    """The label's values that count as yes."""
     shared: tuple[str, ...]
     """Columns that all parties might plausibly hold."""
     ignore: tuple[str, ...] = ()
     """Columns that are no features: row numbers, weights, constants, other labels."""
     aliases: tuple[str, ...] = ()
-
-    @property
-    def credit(self) -> str:
-        """One line to show wherever the table is used."""
-        return f"{self.name}: {self.authors}, UCI Machine Learning Repository"
 
     def locate(self, data: Path | None = None) -> Path:
         """The table's CSV file, with all of its columns and its label as published.
