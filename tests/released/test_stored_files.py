@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from clients import run_party
+from clients.policy.consent_file import load_consent
 from fedvrl import InputError, Results, Study
 from simulations import sweep
 
@@ -90,6 +91,27 @@ def test_a_party_starts_with_its_keys_consent_and_ledger(golden, caplog, monkeyp
     prints = json.loads((keys / "fingerprints.json").read_text())
     for text in prints[party], prints["coordinator"], *told:
         assert text in caplog.text
+
+
+def test_a_consent_keeps_its_limits_and_allows_nothing_new(golden):
+    """Only a whole run would show these from outside, so this test reads the file directly."""
+    keys, study = golden / "deployment", Study.load(golden / "models/linked-clk/study.toml")
+    prints = json.loads((keys / "fingerprints.json").read_text())
+    for party, peer, engines, links, bits, reveals in (
+        ("bank", "insurer", {"paillier"}, 100, 2048, False),
+        ("insurer", "bank", {"paillier", "shares"}, 150, 3072, True),
+    ):
+        consent = load_consent(keys / f"{party}.consent.toml", study, party)
+        assert (consent.engines, consent.pinned) == (engines, {peer: prints[peer]})
+        assert (consent.min_links, consent.min_key_bits) == (links, bits)
+        assert consent.reveal_proportions is reveals
+
+
+def test_a_coordinator_listens_with_its_certificate_and_the_parties_public_keys(golden, cli):
+    study, keys = golden / "models/linked-clk/study.toml", golden / "deployment"
+    done = cli("coordinator", study, "--keys", keys, "--listen", "127.0.0.1:0", "--wait", "0")
+    assert done.status == 1
+    assert "did not connect" in " ".join(done.err.split())
 
 
 def test_a_half_finished_sweep_keeps_its_runs_and_does_the_rest(golden):
