@@ -4,13 +4,20 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint wheel-check bench
+.PHONY: demo test test-lowest lint wheel-check bench
 
 demo: $(VENV)/.installed
 	$(BIN)/fedvrl compare
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+# The oldest version of each dependency that pyproject.toml allows must pass the tests too.
+test-lowest: $(VENV)/.installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-lowest
+	$(BIN)/uv pip install --quiet --python $(VENV)-lowest --resolution lowest-direct -e '.[simulation]'
+	$(BIN)/uv pip install --quiet --python $(VENV)-lowest pytest pytest-xdist hypothesis
+	$(VENV)-lowest/bin/python -m pytest -q -n 2 --dist loadfile
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

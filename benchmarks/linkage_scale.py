@@ -14,8 +14,8 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks import linkage_cases as cases
+from fedvrl.linkage import register_linker
 from fedvrl.linkage.clk import BloomLinker
-from fedvrl.linkage.linker import register_linker
 
 STUDY = """
 [study]

@@ -35,14 +35,14 @@ class TimedJoin(ProtocolStrategy[Int64s]):
             share_secret(run), link(run), ask_all(run, PrepareRows())
         )
         wall, cpu, sent = time.perf_counter(), time.process_time(), len(self.transcript)
-        joined = yield from hidden_join(run, shapes, links.rows, guard=True)
+        table = yield from hidden_join(run, shapes, links.rows, guard=True)
         kinds = [shapes[n].terms[group[0]].kind for n in run.names for group in joined.groups[n]]
         features = [i for i, kind in enumerate(kinds) if kind == "numeric"]
         label, constant = kinds.index("label"), kinds.index("constant")
-        fit(Moments.from_gram(joined.gram, features, label=label, constant=constant))
+        fit(Moments.from_gram((yield from table.gram()), features, label=label, constant=constant))
         self.wall, self.cpu = time.perf_counter() - wall, time.process_time() - cpu
         self.traffic = sum(entry.bytes for entry in self.transcript[sent:])
-        return joined.gram
+        return (yield from table.gram())
 
 
 def main() -> None:

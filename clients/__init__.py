@@ -10,6 +10,6 @@ stay_offline()
 if TYPE_CHECKING:
     from clients.hosting.node import run_party
 else:
-    __getattr__ = exports(__name__, {"run_party": "hosting.node"})
+    __getattr__ = exports(__name__, {"run_party": "clients.hosting.node"})
 
 __all__ = ["run_party"]

@@ -11,7 +11,7 @@ from clients.session import Session
 from fedvrl import progress
 from fedvrl.errors import InputError, Refusal
 from fedvrl.messages.opening import MESSAGE_TYPE, Declined, Hello
-from fedvrl.messages.payload import Payload, Request, decode, encode, kind_of
+from fedvrl.messages.payload import Payload, Request, decode, encode
 
 
 def party_app(party: Party | Callable[[Context], Party]) -> ClientApp:
@@ -45,9 +45,10 @@ def _answer(session: Session, data: bytes) -> tuple[type[Payload], bytes]:
     run_id = session.plan.run_id if session.has(Hello) else ""
 
     def send(reply: Payload) -> tuple[type[Payload], bytes]:
+        assert isinstance(reply, Payload)  # nothing leaves without a disclosure
         encoded = encode(reply)
         if party.on_reply:  # it may still refuse
-            party.on_reply(run_id, kind_of(type(reply)), len(encoded))
+            party.on_reply(run_id, reply.kind, len(encoded))
         return type(reply), encoded
 
     try:

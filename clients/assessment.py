@@ -13,6 +13,7 @@ from fedvrl.evaluation.results import Evaluation
 from fedvrl.learning.parts import ModelPart, Scorer
 from fedvrl.learning.trees import local_trees
 from fedvrl.messages.scoring import HeldOutFigures
+from fedvrl.methods import method_named
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
@@ -59,12 +60,13 @@ def held_out_figures(
         full = assess(labels, local, scored, scores[scored], deployed=scores, parts=parts)
         return coarsened(full, labels[scored], scores[scored], least)
 
-    qualities = {"local": quality(local)} if "local" in own else {}
-    if "local-trees" in own:
+    qualities = {}
+    for name in own:
         try:
-            qualities["local-trees"] = quality(local_trees(study, training, held_out))
+            flexible = method_named(name).flexible
+            qualities[name] = quality(local_trees(study, training, held_out) if flexible else local)
         except InputError:
-            skipped["local-trees"] = f"{study.lead} has no feature columns for trees to use."
+            skipped[name] = f"{study.lead} has no feature columns for trees to use."
     for part, partners in zip(joint.parts, joint.partners.T, strict=True) if joint else ():
         lead = part.joint.score(held_out.features)
         shares = {study.lead: lead[scored], " + ".join(study.names[1:]): partners[scored]}

@@ -13,33 +13,33 @@ from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import Refusal
 from fedvrl.features.encoding import Features
 from fedvrl.messages.opening import Greeting, Hello
-from fedvrl.messages.payload import Key, P, Payload, decode, encode, kind_of
+from fedvrl.messages.payload import Key, S, State, decode, encode
 from fedvrl.messages.scoring import OpenScoring, ScoringTicket
-from fedvrl.methods import SCORING
+from fedvrl.methods import Method, Need, method_named
 from fedvrl.tables.party import PartyTable
 
 _NONCE_BYTES = 12
 
 
-class OwnSecret(Payload):
+class OwnSecret(State):
     """Known to this party alone."""
 
     key: Key
     nonce: Key
 
 
-class RunSecret(Payload):
+class RunSecret(State):
     """Known to every party, and not to the coordinator."""
 
     key: Key
 
 
-class Roster(Payload):
+class Roster(State):
     greetings: tuple[Greeting, ...]
 
 
-class KeptFeatures(Payload):
-    features: str  # as JSON
+class KeptFeatures(State):
+    features: Features
 
 
 class Session:
@@ -52,19 +52,19 @@ class Session:
         self.consent = party.consent
         self._memory = memory
 
-    def keep(self, payload: Payload, slot: str = "") -> None:
+    def keep(self, payload: State, slot: str = "") -> None:
         data = encode(payload)
         self._memory[_place(type(payload), slot)] = Array("uint8", (len(data),), "fedvrl", data)
 
-    def has(self, kind: type[Payload], slot: str = "") -> bool:
+    def has(self, kind: type[State], slot: str = "") -> bool:
         return _place(kind, slot) in self._memory
 
-    def recall(self, kind: type[P], slot: str = "") -> P:
+    def recall(self, kind: type[S], slot: str = "") -> S:
         if not self.has(kind, slot):
-            raise Refusal(f'A request came out of order: this run has no "{kind_of(kind)}" yet.')
+            raise Refusal(f'A request came out of order: this run has no "{kind.kind}" yet.')
         return decode(self._memory[_place(kind, slot)].data, kind)
 
-    def forget(self, kind: type[Payload], slot: str = "") -> None:
+    def forget(self, kind: type[State], slot: str = "") -> None:
         del self._memory[_place(kind, slot)]
 
     def end(self) -> None:
@@ -76,13 +76,17 @@ class Session:
         return self.recall(Hello)
 
     @property
+    def method(self) -> Method:
+        return method_named(self.plan.method)
+
+    @property
     def is_lead(self) -> bool:
         return self.name == self.study.lead
 
     @property
     def table(self) -> PartyTable:
         """The training rows, or in a scoring run the rows to score, shuffled afresh."""
-        if self.plan.method == SCORING:
+        if Need.SCORES in self.method.needs:
             return self._scoring_rows()[0]
         return self.party.training_rows(self.own_key("shuffle"))
 
@@ -96,11 +100,11 @@ class Session:
         """The encoding that the model will use: fitted to the training rows, unless set."""
         if not self.has(KeptFeatures):
             self.features = Features.of(self.table, self.study)
-        return Features.model_validate_json(self.recall(KeptFeatures).features)
+        return self.recall(KeptFeatures).features
 
     @features.setter
     def features(self, features: Features) -> None:
-        self.keep(KeptFeatures(features=features.model_dump_json()))
+        self.keep(KeptFeatures(features=features))
 
     def own_key(self, purpose: str) -> bytes:
         """A key for this run that no other role has. In a simulation it follows from the seed."""
@@ -123,12 +127,12 @@ class Session:
     def open_from(self, sender: str, purpose: str, sealed: bytes) -> bytes:
         return self.party.identity.open(sealed, *self._channel(sender, purpose))
 
-    def seal_for_all(self, purpose: str, payload: Payload) -> bytes:
+    def seal_for_all(self, purpose: str, payload: State) -> bytes:
         """Encrypt and authenticate for all the parties, under the run secret."""
         nonce = secrets.token_bytes(_NONCE_BYTES)
         return nonce + self._cipher(purpose).encrypt(nonce, encode(payload), None)
 
-    def open_for_all(self, purpose: str, sealed: bytes, kind: type[P]) -> P:
+    def open_for_all(self, purpose: str, sealed: bytes, kind: type[S]) -> S:
         cipher = self._cipher(purpose)
         try:
             plaintext = cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
@@ -155,5 +159,5 @@ class Session:
         return keys[peer], run + purpose.encode()
 
 
-def _place(kind: type[Payload], slot: str) -> str:
-    return f"{kind_of(kind)}/{slot}"
+def _place(kind: type[State], slot: str) -> str:
+    return f"{kind.kind}/{slot}"

@@ -1,25 +1,50 @@
-"""Privacy-preserving vertical federated learning: the mathematics and the files."""
+"""Privacy-preserving vertical federated learning. Each name is imported when it is first used."""
 
 from typing import TYPE_CHECKING
 
 from fedvrl.lazy import exports
 
 if TYPE_CHECKING:
+    from clients.hosting.node import run_party
     from fedvrl.errors import FedvrlError, InputError, RunError
-    from fedvrl.evaluation.results import Results
     from fedvrl.learning.model import Model
+    from fedvrl.results import Results
     from fedvrl.study import Study
+    from simulations.comparison import compare
+    from simulations.data.splitting import split
+    from simulations.prediction import predict
+    from simulations.sweeps.running import sweep
+    from simulations.training import train
 else:
     __getattr__ = exports(
         __name__,
         {
-            "FedvrlError": "errors",
-            "InputError": "errors",
-            "RunError": "errors",
-            "Model": "learning.model",
-            "Results": "evaluation.results",
-            "Study": "study",
+            "FedvrlError": "fedvrl.errors",
+            "InputError": "fedvrl.errors",
+            "RunError": "fedvrl.errors",
+            "Model": "fedvrl.learning.model",
+            "Results": "fedvrl.results",
+            "Study": "fedvrl.study",
+            "run_party": "clients.hosting.node",
+            "compare": "simulations.comparison",
+            "predict": "simulations.prediction",
+            "split": "simulations.data.splitting",
+            "sweep": "simulations.sweeps.running",
+            "train": "simulations.training",
         },
     )
 
-__all__ = ["FedvrlError", "InputError", "Model", "Results", "RunError", "Study"]
+__all__ = [
+    "FedvrlError",
+    "InputError",
+    "Model",
+    "Results",
+    "RunError",
+    "Study",
+    "compare",
+    "predict",
+    "run_party",
+    "split",
+    "sweep",
+    "train",
+]

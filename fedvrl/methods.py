@@ -1,20 +1,147 @@
-"""The names of the methods and engines."""
+"""What each method and engine needs, serves and spends. Code asks these records, never a name.
 
-from collections.abc import Iterable, Sequence
+No field has a default, so a new method cannot go uncharged or undeclared.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, Flag, auto
 
 from fedvrl.errors import InputError, did_you_mean
+from fedvrl.privacy import cautions
+from fedvrl.privacy.cautions import Caution
 
-BASELINES = ("local", "local-trees", "ideal")
-LINKED = ("linked", "linked-labels")
-LINKAGE_FREE = ("rados", "dp-rados", "drl", "radoboost")
-FEDERATED = LINKED + LINKAGE_FREE
-METHODS = BASELINES + FEDERATED
-COMPARED_BY_DEFAULT = (*BASELINES, "linked", "rados", "dp-rados")
 
-SCORING = "scoring"
-"""What a run that scores rows calls itself, where a training run names its method."""
+class Need(Flag):
+    """What a method's runs ask of a party, which serves no request beyond them."""
 
-ENGINES = ("paillier", "shares", "clear")
+    NOTHING = 0
+    TRUTH = auto()  # who is really who, which only a simulation knows
+    LINKS = auto()  # record linkage of the training rows
+    CLASSES = auto()  # labels at every party, shown beside the encodings
+    BLOCKS = auto()  # groups of rows, matched in place of people
+    JOIN = auto()  # a hidden table of the links or the blocks
+    MOMENTS = auto()  # that table's second moments, opened or solved blind
+    OWN_MOMENTS = auto()  # each party's moments over its own table
+    RADOS = auto()  # each block's signed sum, as in the published learners
+    OPEN_RADOS = auto()  # those sums, shown to the coordinator
+    PUBLIC_BOUNDS = auto()  # a [columns] section that covers every column
+    NOISY_SUMS = auto()  # one differentially private release of block sums
+    MODEL = auto()  # each party keeps a part of a joint model
+    SCORES = auto()  # the partners' shares of the scores of the lead's rows
+
+
+class Spends(Enum):
+    """What a run is entered as in a party's ledger."""
+
+    NOTHING = auto()  # nothing leaves a party
+    EPSILON = auto()  # the study's epsilon and delta: all that leaves is differentially private
+    GUARANTEE = auto()  # exact figures leave, which ends any guarantee for those rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Engine:
+    """How a join is hidden. One that ``encrypts`` can keep the moments shut for a blind solve."""
+
+    name: str
+    protects: bool
+    encrypts: bool
+    cautions: tuple[Caution, ...]
+
+
+PAILLIER = Engine(name="paillier", protects=True, encrypts=True, cautions=(cautions.TWO_PARTIES,))
+SHARES = Engine(name="shares", protects=True, encrypts=False, cautions=(cautions.TWO_HELPERS,))
+CLEAR = Engine(name="clear", protects=False, encrypts=False, cautions=())
+ENGINES = (PAILLIER, SHARES, CLEAR)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    """``title`` and ``meaning`` are for the report, and may name the ``{lead}``.
+
+    A ``flexible`` learner finds interactions. The first of the ``engines`` stands in for one that
+    is asked for and not listed; with none, the method joins nothing. ``cautions`` are its own
+    entries on the privacy sheet.
+    """
+
+    name: str
+    title: str
+    meaning: str
+    needs: Need
+    tasks: tuple[str, ...]
+    engines: tuple[Engine, ...]
+    spends: Spends
+    flexible: bool
+    by_default: bool
+    cautions: tuple[Caution, ...]
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[a-z-]{1,30}", self.name):
+            raise ValueError("a method's name has up to 30 small letters and hyphens")
+        if not isinstance(self.spends, Spends) or (
+            self.needs & ~Need.TRUTH and self.spends is Spends.NOTHING
+        ):
+            raise ValueError(f"{self.name} must declare what it spends of a party's budget")
+
+    @property
+    def alone(self) -> bool:
+        """Whether the lead runs it with no partner."""
+        return not self.needs
+
+    @property
+    def ideal(self) -> bool:
+        return Need.TRUTH in self.needs
+
+    @property
+    def federated(self) -> bool:
+        return Need.MODEL in self.needs
+
+    @property
+    def linked(self) -> bool:
+        return Need.LINKS in self.needs
+
+    @property
+    def linkage_free(self) -> bool:
+        return self.federated and not self.linked
+
+    @property
+    def private(self) -> bool:
+        """Whether it is differentially private."""
+        return self.spends is Spends.EPSILON
+
+    @property
+    def reference(self) -> bool:
+        """Whether ``gain`` is measured from it."""
+        return self.alone and not self.flexible
+
+    def engine_for(self, asked: Engine) -> Engine:
+        return asked if asked in self.engines or not self.engines else self.engines[0]
+
+
+_methods: dict[str, Method] = {}
+
+
+def register(method: Method) -> Method:
+    """Let this process's comparisons, consents and reports name ``method``."""
+    if _methods.setdefault(method.name, method) != method or method.name == SCORING.name:
+        raise ValueError(f'there is already a method named "{method.name}"')
+    return method
+
+
+def known(where: Callable[[Method], bool] = bool) -> tuple[Method, ...]:
+    """The registered methods for which ``where`` holds."""
+    return tuple(filter(where, _methods.values()))
+
+
+def names(where: Callable[[Method], bool] = bool) -> tuple[str, ...]:
+    return tuple(method.name for method in known(where))
+
+
+def method_named(name: str) -> Method:
+    """For a name in stored results or a run's plan. Of an unknown one the worst is assumed."""
+    unknown = replace(LINKED, name="unknown", title=name, meaning="", needs=Need.MODEL)
+    return {**_methods, SCORING.name: SCORING}.get(name, unknown)
 
 
 def choose(name: str, known: Sequence[str], what: str) -> str:
@@ -27,10 +154,95 @@ def choose(name: str, known: Sequence[str], what: str) -> str:
     return name
 
 
-def choose_methods(names: str | Iterable[str], known: Sequence[str] = METHODS) -> tuple[str, ...]:
-    """The methods in a list or in comma-separated text, once each, in the order of ``known``."""
-    given = names.split(",") if isinstance(names, str) else names
-    chosen = {choose(name.strip(), known, "method") for name in given if name.strip()}
+def choose_engine(name: str) -> Engine:
+    engines = {engine.name: engine for engine in ENGINES}
+    return engines[choose(name, list(engines), "engine")]
+
+
+def choose_federated(name: str) -> Method:
+    return _methods[choose(name, names(lambda method: method.federated), "federated method")]
+
+
+def choose_methods(
+    given: str | Iterable[str] | None, where: Callable[[Method], bool] = bool
+) -> tuple[Method, ...]:
+    """Those in a list or in comma-separated text, once each and in order. None is the default."""
+    if given is None:
+        return known(lambda method: method.by_default)
+    listed = given.split(",") if isinstance(given, str) else given
+    chosen = {choose(name.strip(), names(where), "method") for name in listed if name.strip()}
     if not chosen:
-        raise InputError(f"No method was named. Choose from: {', '.join(known)}.")
-    return tuple(name for name in known if name in chosen)
+        raise InputError(f"No method was named. Choose from: {', '.join(names(where))}.")
+    return known(lambda method: method.name in chosen)
+
+
+_LINKED = Need.LINKS | Need.JOIN | Need.MOMENTS | Need.MODEL
+_BLOCKS = Need.BLOCKS | Need.JOIN | Need.MOMENTS | Need.MODEL
+
+# fmt: off
+SCORING = Method(
+    name="scoring", title="Scoring",
+    meaning="Rows of {lead}'s were scored: held-out ones to measure the models, or new ones.",
+    needs=Need.SCORES, tasks=("binary",), engines=(), spends=Spends.GUARANTEE,
+    flexible=False, by_default=False, cautions=(),
+)
+"""What a run that scores rows calls itself, where a training run names its method."""
+
+LOCAL = register(Method(
+    name="local", title="{lead} alone",
+    meaning="The same learner on {lead}'s own columns. Every gain is measured from here.",
+    needs=Need.NOTHING, tasks=("binary",), engines=(), spends=Spends.NOTHING,
+    flexible=False, by_default=True, cautions=(),
+))
+LOCAL_TREES = register(Method(
+    name="local-trees", title="{lead} alone, with trees",
+    meaning="Gradient boosting on {lead}'s own columns: what it can do with no partner.",
+    needs=Need.NOTHING, tasks=("binary",), engines=(), spends=Spends.NOTHING,
+    flexible=True, by_default=True, cautions=(),
+))
+IDEAL = register(Method(
+    name="ideal", title="A perfect join",
+    meaning="What the columns are worth if everyone is matched without error and without privacy.",
+    needs=Need.TRUTH, tasks=("binary",), engines=(), spends=Spends.NOTHING,
+    flexible=False, by_default=True, cautions=(),
+))
+LINKED = register(Method(
+    name="linked", title="Private linkage",
+    meaning="People are matched on scrambled identifiers, and the model is learned from totals "
+    "over a joined table that nobody sees.",
+    needs=_LINKED, tasks=("binary",), engines=ENGINES, spends=Spends.GUARANTEE,
+    flexible=False, by_default=True, cautions=(),
+))
+LINKED_LABELS = register(Method(
+    name="linked-labels", title="Private linkage by class",
+    meaning="The same, matching people only within each class.",
+    needs=_LINKED | Need.CLASSES, tasks=("binary",), engines=ENGINES, spends=Spends.GUARANTEE,
+    flexible=False, by_default=False, cautions=(cautions.CLASSES,),
+))
+RADOS = register(Method(
+    name="rados", title="Group sums",
+    meaning="Nobody is matched in training. The model is learned from sums over groups of people.",
+    needs=_BLOCKS | Need.OWN_MOMENTS, tasks=("binary",), engines=ENGINES, spends=Spends.GUARANTEE,
+    flexible=False, by_default=True, cautions=(cautions.GROUPS,),
+))
+DP_RADOS = register(Method(
+    name="dp-rados", title="Group sums with noise",
+    meaning="Nobody is matched in training, and each party adds noise to all that it sends "
+    "(differential privacy).",
+    needs=Need.PUBLIC_BOUNDS | Need.NOISY_SUMS | Need.MODEL, tasks=("binary",), engines=(),
+    spends=Spends.EPSILON, flexible=False, by_default=True, cautions=(cautions.NOISE,),
+))
+DRL = register(Method(
+    name="drl", title="Group sums, DRL",
+    meaning="A published learner on sums over groups, kept for comparison.",
+    needs=_BLOCKS | Need.RADOS, tasks=("binary",), engines=ENGINES, spends=Spends.GUARANTEE,
+    flexible=False, by_default=False, cautions=(cautions.GROUPS,),
+))
+RADOBOOST = register(Method(
+    name="radoboost", title="Group sums, RadoBoost",
+    meaning="A published boosting method on sums over groups, kept for comparison.",
+    needs=Need.BLOCKS | Need.RADOS | Need.OPEN_RADOS | Need.MODEL, tasks=("binary",),
+    engines=ENGINES, spends=Spends.GUARANTEE, flexible=False, by_default=False,
+    cautions=(cautions.GROUPS,),
+))
+# fmt: on

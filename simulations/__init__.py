@@ -17,11 +17,11 @@ else:
     __getattr__ = exports(
         __name__,
         {
-            "compare": "comparison",
-            "predict": "prediction",
-            "split": "data.splitting",
-            "sweep": "sweeps.running",
-            "train": "training",
+            "compare": "simulations.comparison",
+            "predict": "simulations.prediction",
+            "split": "simulations.data.splitting",
+            "sweep": "simulations.sweeps.running",
+            "train": "simulations.training",
         },
     )
 

@@ -11,9 +11,10 @@ from flwr.serverapp import Grid, ServerApp
 
 from clients.app import party_app
 from fedvrl.errors import FedvrlError
-from fedvrl.evaluation.results import REPORT_FILE, RESULTS_FILE, Results
+from fedvrl.evaluation.results import REPORT_FILE, RESULTS_FILE
 from fedvrl.files import make_folder
-from fedvrl.methods import COMPARED_BY_DEFAULT, ENGINES, choose, choose_methods
+from fedvrl.methods import choose_engine, choose_methods
+from fedvrl.results import Results
 from fedvrl.study import Study
 from simulations.data.demo import demo_study
 from simulations.data.saving import STUDY_FILE, save_study
@@ -44,8 +45,8 @@ def evaluator(grid: Grid, context: Context) -> None:
         for earlier in (folder / RESULTS_FILE, folder / REPORT_FILE):
             if earlier.exists():
                 earlier.replace(earlier.with_stem(f"{earlier.stem}.previous"))
-        chosen = choose_methods(methods or COMPARED_BY_DEFAULT)
-        engine = choose(engine or "paillier", ENGINES, "engine")
+        chosen = tuple(method.name for method in choose_methods(methods or None))
+        engine = choose_engine(engine or "paillier").name
         results = evaluate_on_grid(grid, context, _path(study) if study else None, chosen, engine)
         results.save(folder)
     except FedvrlError as error:
@@ -59,8 +60,8 @@ def evaluate_on_grid(
 ) -> Results:
     with notes_folder(context) as notes:
         study = Study.load(study_file) if study_file else save_study(demo_study(), notes)
-        stage = partial(SimulatedNodes, grid, notes, study_file or notes / STUDY_FILE)
-        results = evaluate(study, methods, engine, stage, "ray")
+        nodes = partial(SimulatedNodes, grid, notes, study_file or notes / STUDY_FILE)
+        results = evaluate(study, methods, engine, nodes, "ray")
     return results.model_copy(update={"synthetic": study_file is None})
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fedvrl.errors import InputError
-from fedvrl.evaluation.results import Results
 from fedvrl.files import make_folder
-from fedvrl.methods import COMPARED_BY_DEFAULT, ENGINES, choose, choose_methods
+from fedvrl.methods import choose, choose_engine, choose_methods
+from fedvrl.results import Results
 from fedvrl.study import Study
 from simulations.data.demo import demo_study
 from simulations.evaluation.evaluator import evaluate
@@ -30,8 +30,8 @@ def compare(
     A method that cannot run is listed under ``skipped``. With ``out``, the results and the
     report are written to that folder.
     """
-    chosen = choose_methods(COMPARED_BY_DEFAULT if methods is None else methods)
-    choose(engine, ENGINES, "engine")
+    chosen = tuple(method.name for method in choose_methods(methods))
+    choose_engine(engine)
     choose(runtime, RUNTIMES, "runtime")
     agreed = open_study(study)
     if out is not None:

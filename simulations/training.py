@@ -14,7 +14,7 @@ from simulations.evaluation.truth import has_truth, linkage_accuracy
 from simulations.federation import Federation, log_notes, unshuffled
 from strategies import LinkedStrategy, strategy_for
 from strategies.base import Outcome
-from strategies.training import Trained
+from strategies.protocols.model import Trained
 
 log = logging.getLogger("fedvrl.train")
 
@@ -50,9 +50,14 @@ def train_into(study: Study, method: str, engine: str, folder: Path) -> Outcome[
             path.replace(folder / path.name)
     for warning in outcome.warnings:
         log.warning("%s", warning)
-    linkage = outcome.facts.get("linkage")
-    if isinstance(strategy, LinkedStrategy) and strategy.links and has_truth(tables):
-        assert isinstance(linkage, dict)
+    if (
+        outcome.linkage
+        and isinstance(strategy, LinkedStrategy)
+        and strategy.links
+        and has_truth(tables)
+    ):
         training = {name: table.take(~table.held_out) for name, table in tables.items()}
-        linkage |= linkage_accuracy(training, unshuffled(study, training, strategy.links))
+        outcome.linkage.update(
+            linkage_accuracy(training, unshuffled(study, training, strategy.links))
+        )
     return outcome

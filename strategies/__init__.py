@@ -8,19 +8,19 @@ from fedvrl.offline import stay_offline
 stay_offline()
 
 if TYPE_CHECKING:
-    from strategies.choice import strategy_for
     from strategies.methods.linked import LinkedStrategy
     from strategies.methods.rados import RadoStrategy
     from strategies.scoring import EvaluationStrategy, ScoringStrategy
+    from strategies.training import strategy_for
 else:
     __getattr__ = exports(
         __name__,
         {
-            "LinkedStrategy": "methods.linked",
-            "RadoStrategy": "methods.rados",
-            "strategy_for": "choice",
-            "ScoringStrategy": "scoring",
-            "EvaluationStrategy": "scoring",
+            "LinkedStrategy": "strategies.methods.linked",
+            "RadoStrategy": "strategies.methods.rados",
+            "strategy_for": "strategies.training",
+            "ScoringStrategy": "strategies.scoring",
+            "EvaluationStrategy": "strategies.scoring",
         },
     )
 

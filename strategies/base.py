@@ -18,17 +18,17 @@ from flwr.app import (
 )
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
-from pydantic import JsonValue
 
 from fedvrl import progress
 from fedvrl.crypto.paillier.keys import KEY_BITS
 from fedvrl.errors import InputError, MalformedMessage, PublicInputError, Refusal, RunError
+from fedvrl.evaluation.facts import LinkageFacts, RunFacts
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import MethodResult
 from fedvrl.messages.opening import MESSAGE_TYPE, Declined, Greeting, Hello
-from fedvrl.messages.payload import Payload, Request, decode, encode, kind_of
+from fedvrl.messages.payload import Payload, Request, decode, encode
 from fedvrl.messages.transcript import COORDINATOR, Entry
-from fedvrl.methods import ENGINES, choose
+from fedvrl.methods import choose_engine, method_named
 from fedvrl.study import Study
 from strategies.rounds import Protocol, Round, Run, T
 
@@ -43,7 +43,8 @@ class Outcome(Generic[T]):
 
     run_id: str
     value: T
-    facts: dict[str, JsonValue]
+    facts: RunFacts
+    linkage: LinkageFacts | None
     warnings: tuple[str, ...]
     transcript: tuple[Entry, ...]
     rounds: int
@@ -55,15 +56,13 @@ class Outcome(Generic[T]):
 
     def result(self, quality: Quality | None) -> MethodResult:
         """This run's entry in the results, given how well its model scored."""
-        facts = dict(self.facts)
-        linkage = facts.pop("linkage", None)
         return MethodResult(
             **dict(quality or {}),
             seconds=self.seconds,
             bytes=self.bytes,
             rounds=self.rounds,
-            linkage=linkage if isinstance(linkage, dict) else None,
-            facts=facts,
+            linkage=self.linkage,
+            facts=self.facts,
             warnings=self.warnings,
             transcript=self.transcript,
         )
@@ -78,7 +77,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
     def __init__(self, study: Study, method: str, engine: str = "paillier") -> None:
         self.study = study
         self.method = method
-        self.engine = choose(engine, ENGINES, "engine")
+        self.engine = method_named(method).engine_for(choose_engine(engine)).name
         self.outcome: Outcome[T] | None = None
         self.transcript: list[Entry] = []
         self._nodes: dict[str, int] = {}
@@ -111,7 +110,8 @@ class ProtocolStrategy(Strategy, Generic[T]):
         )
         self._unsent = [(node, hello) for node in self._nodes.values() or grid.get_node_ids()]
         self._exchange(grid, 1, timeout)
-        run = Run(self.study, self.method, self.engine, self._roster(), self.key_bits)
+        method, engine = method_named(self.method), choose_engine(self.engine)
+        run = Run(self.study, method, engine, self._roster(), self.key_bits)
         steps, rounds = self.protocol(run), 1
         try:
             self._address(next(steps))
@@ -126,6 +126,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
                 hello.run_id,
                 stop.value,
                 run.facts,
+                run.linkage,
                 tuple(run.warnings),
                 tuple(self.transcript),
                 rounds,
@@ -217,7 +218,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
         return replies
 
     def _exchange(self, grid: Grid, number: int, timeout: float) -> None:
-        kinds = ", ".join(dict.fromkeys(kind_of(type(request)) for _, request in self._unsent))
+        kinds = ", ".join(dict.fromkeys(request.kind for _, request in self._unsent))
         log.info("%s, round %d: %s", self.method, number, kinds)
         with progress.step(f"Round {number}: {kinds}"):
             messages = self.configure_train(number, ArrayRecord(), ConfigRecord(), grid)
@@ -235,7 +236,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
             raise refusal(f"{who} declined: {reply.reason}")
         if not isinstance(reply, request.reply_type()):
             raise MalformedMessage(
-                f'{self._name(node)} answered "{kind_of(request)}" with the wrong kind of '
+                f'{self._name(node)} answered "{request.kind}" with the wrong kind of '
                 "message. Every role must run the same version of fedvrl."
             )
         return cast(Payload, reply)
@@ -267,4 +268,4 @@ class ProtocolStrategy(Strategy, Generic[T]):
         return next((name for name, known in self._nodes.items() if known == node), f"node {node}")
 
     def _note(self, number: int, sender: str, receiver: str, sent: Payload, data: bytes) -> None:
-        self.transcript.append(Entry(number, sender, receiver, kind_of(type(sent)), len(data)))
+        self.transcript.append(Entry(number, sender, receiver, sent.kind, len(data)))

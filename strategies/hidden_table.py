@@ -1,4 +1,4 @@
-"""The hidden join: the moments of a joined table that nobody sees."""
+"""The joined table that nobody sees. A learner is written against it, under any engine."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,63 +7,80 @@ import numpy as np
 
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.errors import RunError
-from fedvrl.join.small_groups import Groups
+from fedvrl.join.blind import require_narrow
+from fedvrl.learning.moments import Moments
 from fedvrl.messages.rows import JoinShape
-from strategies.protocols.join import Engine
-from strategies.protocols.join_clear import ClearEngine
-from strategies.protocols.join_paillier import PaillierEngine
-from strategies.protocols.join_shares import SharesEngine
+from fedvrl.methods import CLEAR, PAILLIER, SHARES
+from strategies.protocols.join import Join, MergePlan
+from strategies.protocols.join_clear import ClearJoin
+from strategies.protocols.join_paillier import PaillierJoin
+from strategies.protocols.join_shares import SharesJoin
 from strategies.rounds import Protocol, Run, together
 
-__all__ = ["Joined", "hidden_join", "merging"]
-
-_ENGINES: dict[str, type[Engine]] = {
-    "paillier": PaillierEngine,
-    "shares": SharesEngine,
-    "clear": ClearEngine,
-}
+_JOINS: dict[object, type[Join]] = {PAILLIER: PaillierJoin, SHARES: SharesJoin, CLEAR: ClearJoin}
 
 
 @dataclass(frozen=True)
-class Joined:
-    """``gram`` is Z'Z over the kept columns, the parties in the study's order.
+class HiddenTable:
+    """Z: the parties' kept columns side by side, in the study's order, with a row for each link.
 
-    ``groups[party]`` has, for each of its kept columns, the terms that were summed into it.
+    ``plan.groups[party]`` has, for each of its kept columns, the terms that were summed into it.
+    A run may compute on the table once.
     """
 
-    gram: Int64s
-    groups: dict[str, Groups]
+    join: Join
+    plan: MergePlan
+
+    def gram(self) -> Protocol[Int64s]:
+        """Open Z'Z to the coordinator, in at most three rounds."""
+        join = self.join
+        _, gram = yield from together(self.plan.deliver(), join.moments())
+        bounds = np.array([bound for outline in join.outlines for bound in outline.bounds], object)
+        if (gram != gram.T).any() or (abs(gram) > join.links * np.outer(bounds, bounds)).any():
+            raise RunError(
+                "The joined moments are impossible: a role sent something other than the protocol "
+                "asks. Check that all roles run the same version, and run again."
+            )
+        kept = join.kept(self.plan)
+        return gram[np.ix_(kept, kept)]
+
+    def moments(self) -> Protocol[Moments]:
+        """Open the moments of the kept feature columns and the label."""
+        shapes = self.join.shapes
+        kinds = [
+            shapes[n].terms[g[0]].kind for n, groups in self.plan.groups.items() for g in groups
+        ]
+        features = [i for i, kind in enumerate(kinds) if kind not in ("label", "constant")]
+        gram, label, constant = (
+            (yield from self.gram()),
+            kinds.index("label"),
+            kinds.index("constant"),
+        )
+        return Moments.from_gram(gram, features, label=label, constant=constant)
+
+    @property
+    def merging(self) -> Floats:
+        """(kept feature columns, all feature terms): 1 where a term was summed into a column."""
+        members, start = [], 0
+        for name, shape in self.join.shapes.items():
+            width = len(shape.feature_terms)
+            members += [np.add(start, g) for g in self.plan.groups[name] if g[0] < width]
+            start += width
+        matrix = np.zeros((len(members), start))
+        for column, terms in enumerate(members):
+            matrix[column, terms] = 1
+        return matrix
 
 
 def hidden_join(
     run: Run, shapes: Mapping[str, JoinShape], rows: Mapping[str, Int64s], *, guard: bool
-) -> Protocol[Joined]:
+) -> Protocol[HiddenTable]:
     """Join the matrices that the parties keep, where ``rows[party][i]`` is its row in link i.
 
     ``guard`` adds the small-group step and refuses too few links: parties insist on it in linked
-    runs. Once the run secret is shared, this takes at most five rounds.
+    runs. Once the run secret is shared, this takes at most two rounds.
     """
-    engine = _ENGINES[run.engine](run, shapes, rows)
-    plan = yield from engine.plan(guard)
-    _, gram = yield from together(plan.deliver(), engine.moments())
-    bounds = np.array([bound for outline in engine.outlines for bound in outline.bounds], object)
-    if (gram != gram.T).any() or (abs(gram) > engine.links * np.outer(bounds, bounds)).any():
-        raise RunError(
-            "The joined moments are impossible: a role sent something other than the protocol "
-            "asks. Check that all roles run the same version, and run again."
-        )
-    kept = engine.kept(plan)
-    return Joined(gram[np.ix_(kept, kept)], plan.groups)
-
-
-def merging(shapes: Mapping[str, JoinShape], groups: Mapping[str, Groups]) -> Floats:
-    """(kept feature columns, all feature terms): 1 where a term was summed into a column."""
-    members, start = [], 0
-    for name, shape in shapes.items():
-        width = len(shape.feature_terms)
-        members += [np.add(start, group) for group in groups[name] if group[0] < width]
-        start += width
-    matrix = np.zeros((len(members), start))
-    for column, terms in enumerate(members):
-        matrix[column, terms] = 1
-    return matrix
+    if run.study.privacy.blind_solve:
+        require_narrow(sum(len(shape.feature_terms) for shape in shapes.values()))
+    join = _JOINS[run.engine](run, shapes, rows)
+    return HiddenTable(join, (yield from join.plan(guard)))

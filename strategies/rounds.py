@@ -7,11 +7,11 @@ from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast, overload
 
-from pydantic import JsonValue
-
 from fedvrl.crypto.paillier.keys import KEY_BITS
+from fedvrl.evaluation.facts import LinkageFacts, RunFacts
 from fedvrl.messages.opening import Greeting
 from fedvrl.messages.payload import P, Payload, Request
+from fedvrl.methods import Engine, Method
 from fedvrl.study import Study
 
 T = TypeVar("T")
@@ -31,17 +31,17 @@ Protocol = Generator[Round, list[Payload], T]
 class Run:
     """The coordinator's view of one run.
 
-    ``facts`` and ``warnings`` go into the results, so they hold only what the coordinator
-    may know.
+    ``facts``, ``linkage`` and ``warnings`` go into the results, which every party may see.
     """
 
     study: Study
-    method: str
-    engine: str
+    method: Method
+    engine: Engine
     roster: tuple[Greeting, ...]
     key_bits: int = KEY_BITS
     has_secret: bool = False
-    facts: dict[str, JsonValue] = field(default_factory=dict)
+    facts: RunFacts = field(default_factory=RunFacts)
+    linkage: LinkageFacts | None = None
     warnings: list[str] = field(default_factory=list)
 
     @property

@@ -1,58 +1,41 @@
-"""What all training strategies share: they end by giving each party its own weights."""
+"""What all training strategies share, and which of them trains each federated method."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar
 
-import numpy as np
-from pydantic import JsonValue
-
-from fedvrl.arrays import Floats
-from fedvrl.learning.ridge import LinearFit
-from fedvrl.messages.model import DeliverModel
+from fedvrl.lazy import load_all
+from fedvrl.methods import Method, choose, choose_federated, register
+from fedvrl.study import Study
 from strategies.base import ProtocolStrategy
-from strategies.protocols.opening import share_secret
-from strategies.rounds import Protocol, Run, ask
+from strategies.protocols.model import Trained, deliver_model
+from strategies.rounds import Protocol, Run
 
-
-@dataclass(frozen=True)
-class Trained:
-    """A joint model as the coordinator has it: log-odds weights on each party's encoded terms.
-
-    ``linkage`` is what scoring needs in order to link new rows as training did.
-    """
-
-    weights: dict[str, Floats]
-    intercept: float
-    ridge: float = 0.0
-    linkage: dict[str, JsonValue] | None = None
-
-    @classmethod
-    def from_fit(cls, fit: LinearFit, widths: Mapping[str, int]) -> Self:
-        """Cut a fit's weights into the parties' runs of ``widths`` terms."""
-        ends: Sequence[int] = np.cumsum(list(widths.values())).tolist()
-        parts = np.split(fit.weights, ends[:-1])
-        return cls(dict(zip(widths, parts, strict=True)), fit.intercept, fit.ridge)
+_strategies: dict[Method, type["TrainingStrategy"]] = {}
 
 
 class TrainingStrategy(ProtocolStrategy[Trained]):
+    """A subclass that lists ``methods`` registers them, and is from then on their strategy."""
+
+    methods: ClassVar[tuple[Method, ...]]
+
+    def __init_subclass__(cls) -> None:
+        _strategies.update((register(method), cls) for method in vars(cls).get("methods", ()))
+
+    def __init__(self, study: Study, method: str | None = None, engine: str = "paillier") -> None:
+        own = [known.name for known in self.methods]
+        super().__init__(study, choose(method or own[0], own, "method"), engine)
+
     @abstractmethod
     def train(self, run: Run) -> Protocol[Trained]:
         """The rounds from the greeting to the model."""
 
     def protocol(self, run: Run) -> Protocol[Trained]:
         trained = yield from self.train(run)
-        run.facts["ridge"] = trained.ridge
-        yield from share_secret(run)  # scoring links under a key that comes from it
-        yield from ask(
-            {
-                name: DeliverModel(
-                    weights=trained.weights[name],
-                    intercept=trained.intercept if name == run.lead else 0.0,
-                    linkage=trained.linkage,
-                )
-                for name in run.names
-            }
-        )
+        yield from deliver_model(run, trained)
         return trained
+
+
+def strategy_for(study: Study, method: str, engine: str = "paillier") -> TrainingStrategy:
+    """The strategy that trains a federated method."""
+    load_all("strategies.methods")
+    return _strategies[choose_federated(method)](study, method, engine)

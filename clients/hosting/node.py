@@ -64,11 +64,11 @@ def run_party(
     log.info("It trusts the coordinator %s.", certificate_fingerprint(certificate))
     log.info("It allows: %s.", ", ".join(sorted(rules.methods)))
     log.info("Its ledger is %s. %s", rules.ledger.path, summary())
-    folder, only_private = make_folder(Path(out)), rules.methods == {"dp-rados"}
+    folder = make_folder(Path(out))
 
     with supernode() as node:
         with progress.step("Reading the table"):
-            table = load_party(agreed, name, public=only_private, use_truth=False)
+            table = load_party(agreed, name, public=rules.only_private, use_truth=False)
         for note in table.notes:
             log.warning("%s", note)
         scoring = _context(agreed, name, folder, data)

@@ -8,10 +8,12 @@ from clients.app import party_app
 from clients.hosting.models import ModelStore
 from clients.party import Party, log_failure
 from clients.policy.accounts import Accounts
+from clients.policy.consent import UNPROTECTED
 from clients.registry import load_handlers
 from fedvrl.crypto.paillier.keys import KEY_BITS
 from fedvrl.errors import InputError, Refusal
 from fedvrl.messages.opening import Hello
+from fedvrl.methods import choose_engine
 
 log = logging.getLogger("fedvrl.party")
 
@@ -79,8 +81,9 @@ def _require_real(party: Party) -> None:
     consent = party.consent
     if party.seed is not None:
         raise Refusal("A real party takes no seed: anyone who knew it could remove the noise.")
-    if "clear" in consent.engines:
-        raise Refusal('The "clear" engine protects nothing, so no real party serves it.')
+    for engine in map(choose_engine, consent.engines):
+        if not engine.protects:
+            raise Refusal(UNPROTECTED.format(engine.name))
     if consent.min_key_bits < KEY_BITS:
         raise Refusal(f"A real party accepts no key under {KEY_BITS} bits.")
     if consent.pinned is None or consent.ledger is None:

@@ -9,16 +9,16 @@ from fedvrl.errors import InputError
 from fedvrl.files import make_folder
 from fedvrl.messages.dp_rados import ColumnNames
 from fedvrl.messages.opening import Declined, Greeting, Hello, SealedSecrets
-from fedvrl.messages.payload import Done, Payload, kind_of
+from fedvrl.messages.payload import Done
 from fedvrl.messages.scoring import MaskedParts, ScoringOffer
-from fedvrl.privacy.disclosure import describe
+from fedvrl.methods import method_named
+from fedvrl.privacy.knowledge import describe
 from fedvrl.privacy.ledger import Ledger, Use
 from fedvrl.study import Study
 
 log = logging.getLogger("fedvrl.party")
 
-_OPENING: list[type[Payload]] = [Greeting, SealedSecrets, ColumnNames]
-_WITHOUT_DATA = {kind_of(Done), kind_of(Declined), *map(kind_of, _OPENING)}
+_WITHOUT_DATA = {sent.kind for sent in (Done, Declined, Greeting, SealedSecrets, ColumnNames)}
 _HEADING = (
     "# Everything that this party handed to its node for sending. fedvrl log format 1\n"
     f"# {'time (UTC)':<18} {'run':<8} {'method':<13} {'bytes':>13}  {'kind':<22} what it is\n"
@@ -42,7 +42,7 @@ class Accounts:
 
     def open_run(self, plan: Hello) -> None:
         """Refuse at the greeting what could not be paid, before other parties spend anything."""
-        private = plan.method == "dp-rados"
+        private = method_named(plan.method).private
         use = Use(
             run=plan.run_id,
             study=plan.study,
@@ -56,11 +56,11 @@ class Accounts:
 
     def sending(self, run_id: str, kind: str, size: int) -> None:
         if self._due and self._depends_on_rows(kind):
-            if kind != kind_of(MaskedParts):  # just charged, with the number of rows scored
+            if kind != MaskedParts.kind:  # just charged, with the number of rows scored
                 self.ledger.charge(self._due)
             self._due = None
         method = self._plan.method if self._plan and self._plan.run_id == run_id else "-"
-        exposure = describe(kind)
+        exposure = describe(kind, method)
         line = (
             f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {run_id[:8] or '-':<8} {method:<13} "
             f"{size:>13,}  {kind:<22} {exposure.protection.title}: {exposure.content}"
@@ -69,7 +69,7 @@ class Accounts:
         log.info("Sending %s (%s bytes).", kind, f"{size:,}")
 
     def _depends_on_rows(self, kind: str) -> bool:
-        if kind == kind_of(ScoringOffer):  # only the lead's has a number of rows
+        if kind == ScoringOffer.kind:  # only the lead's has a number of rows
             return self.party == self.study.lead
         return kind not in _WITHOUT_DATA
 

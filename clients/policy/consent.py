@@ -8,10 +8,10 @@ from fedvrl.crypto.identity import fingerprint
 from fedvrl.crypto.paillier.keys import KEY_BITS
 from fedvrl.errors import Refusal
 from fedvrl.messages.opening import Greeting, Hello
-from fedvrl.methods import ENGINES, FEDERATED, SCORING
+from fedvrl.methods import ENGINES, SCORING, choose_engine, method_named, names
 from fedvrl.privacy.ledger import Ledger, Use
 
-_WITHOUT_JOIN = ("dp-rados", SCORING)
+UNPROTECTED = 'The "{}" engine protects nothing, so no real party serves it.'
 
 
 @dataclass(frozen=True)
@@ -32,19 +32,33 @@ class Consent:
     @classmethod
     def to_everything(cls) -> Self:
         """For simulations, where one person holds all the data."""
-        methods = frozenset({*FEDERATED, SCORING})
-        return cls(methods, frozenset(ENGINES), min_key_bits=0, reveal_proportions=True)
+        methods = frozenset({*names(lambda method: method.federated), SCORING.name})
+        engines = frozenset(engine.name for engine in ENGINES)
+        return cls(methods, engines, min_key_bits=0, reveal_proportions=True)
+
+    @property
+    def only_private(self) -> bool:
+        """Whether all that it allows is differentially private."""
+        return all(method_named(name).private for name in self.methods)
+
+    def serves_only_privately(self) -> bool:
+        """Whether its rows never have served anything else, either."""
+        past = self.ledger.uses() if self.ledger else ()
+        return self.only_private and all(use.epsilon is not None for use in past)
 
     def check_run(self, plan: Hello) -> None:
         if plan.method not in self.methods:
             raise Refusal(
                 f'It has not consented to "{plan.method}". It allows: {_listed(self.methods)}.'
             )
-        if plan.engine in self.engines:
+        engine, engines = choose_engine(plan.engine), method_named(plan.method).engines
+        if engines and engine not in engines:
+            raise Refusal(f'{plan.method} does not run on the "{engine.name}" engine.')
+        if engine.name in self.engines:
             return
-        if plan.engine == "clear":
-            raise Refusal('The "clear" engine protects nothing, so no real party serves it.')
-        if plan.method not in _WITHOUT_JOIN:
+        if not engine.protects:
+            raise Refusal(UNPROTECTED.format(engine.name))
+        if engines:
             raise Refusal(
                 f'It has not consented to the "{plan.engine}" engine. '
                 f"It allows: {_listed(self.engines)}."
@@ -80,7 +94,7 @@ class Consent:
         """Count the lead's ``rows`` against the cap, before any part of a score leaves."""
         if self.ledger:
             self.ledger.charge(
-                Use(run=plan.run_id, study=plan.study, method=SCORING, scored_rows=rows)
+                Use(run=plan.run_id, study=plan.study, method=SCORING.name, scored_rows=rows)
             )
 
 

@@ -9,12 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from clients.policy.consent import Consent
 from fedvrl.crypto.paillier.keys import KEY_BITS
 from fedvrl.errors import InputError
-from fedvrl.methods import FEDERATED, SCORING, choose
+from fedvrl.methods import SCORING, choose_engine, choose_federated
 from fedvrl.privacy.ledger import Budget, Ledger
 from fedvrl.study import Study
 from fedvrl.study.toml import explain, read_toml
-
-REAL_ENGINES = ("paillier", "shares")
 
 TEMPLATE = """\
 # What this party agrees to. Whatever is not allowed here is refused.
@@ -53,20 +51,24 @@ def load_consent(path: Path, study: Study, name: str) -> Consent:
     text = read_toml(path, "consent file", "fedvrl keygen writes one for you to fill in.")
     try:
         stated = _ConsentFile.model_validate(text)
-        if "clear" in stated.engines:
-            raise InputError('The "clear" engine protects nothing. Remove it from engines.')
-        if SCORING in stated.methods:
+        for engine in map(choose_engine, stated.engines):
+            if not engine.protects:
+                raise InputError(
+                    f'The "{engine.name}" engine protects nothing. Remove it from engines.'
+                )
+        if SCORING.name in stated.methods:
             raise InputError("Scoring is no method. Allow it with scored_rows under [budget].")
-        methods = {choose(method, FEDERATED, "method") for method in stated.methods}
+        methods = {choose_federated(method) for method in stated.methods}
         if stated.budget.scored_rows:
             methods.add(SCORING)
         if not methods:
             raise InputError('It allows nothing yet. Name what you allow: methods = ["linked"].')
-        if "dp-rados" in methods and not (stated.budget.epsilon and stated.budget.delta):
-            raise InputError("dp-rados needs a total epsilon and delta under [budget].")
+        for method in methods:
+            if method.private and not (stated.budget.epsilon and stated.budget.delta):
+                raise InputError(f"{method.name} needs a total epsilon and delta under [budget].")
         return Consent(
-            methods=frozenset(methods),
-            engines=frozenset(choose(engine, REAL_ENGINES, "engine") for engine in stated.engines),
+            methods=frozenset(method.name for method in methods),
+            engines=frozenset(stated.engines),
             pinned={peer: _pin(stated, peer) for peer in study.names if peer != name},
             min_key_bits=stated.min_key_bits,
             min_links=stated.min_links,

@@ -22,13 +22,13 @@ from fedvrl.messages.blind_solve import (
     TransposeSystem,
 )
 from fedvrl.messages.blocks import OwnMoments
-from fedvrl.messages.join import JOINING_METHODS
+from fedvrl.methods import PAILLIER, Need
 from fedvrl.rados.setting import SCALE
 
 _whole = np.frompyfunc(round, 1, 1)
 
 
-@handles(methods=JOINING_METHODS, engines=["paillier"])
+@handles(Need.MOMENTS, engine=PAILLIER)
 def rekey_moments(session: Session, request: RekeyMoments) -> RekeyedMoments:
     system, me = _system(session)
     key, held = private_key(session, "join"), system.layout.held_by(me)
@@ -56,7 +56,7 @@ def rekey_moments(session: Session, request: RekeyMoments) -> RekeyedMoments:
     )
 
 
-@handles(methods=JOINING_METHODS, engines=["paillier"])
+@handles(Need.MOMENTS, engine=PAILLIER)
 def transpose_system(session: Session, request: TransposeSystem) -> TransposedSystem:
     system, key = _system_at_lead(session)
     masked = _read(key, request.ciphertexts, len(system.unknowns), system.packing(key.public))
@@ -65,7 +65,7 @@ def transpose_system(session: Session, request: TransposeSystem) -> TransposedSy
     return TransposedSystem(ciphertexts=encrypted.tobytes())
 
 
-@handles(methods=JOINING_METHODS, engines=["paillier"])
+@handles(Need.MOMENTS, engine=PAILLIER)
 def solve_system(session: Session, request: SolveRotated) -> RotatedSolution:
     system, key = _system_at_lead(session)
     packing = system.packing(key.public, transposed=True)
@@ -79,7 +79,7 @@ def _system(session: Session) -> tuple[System, int]:
     if not session.study.privacy.blind_solve:
         raise Refusal("The study asks for no blind solve, so it needs none of its decryptions.")
     layout, me = join_layout(session)
-    return System.of(layout, session.plan.method), me
+    return System.of(layout, session.method), me
 
 
 def _system_at_lead(session: Session) -> tuple[System, PrivateKey]:

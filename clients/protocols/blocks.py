@@ -10,8 +10,6 @@ from fedvrl.arrays import Floats, Integers
 from fedvrl.errors import PublicInputError, Refusal
 from fedvrl.learning.moments import Moments
 from fedvrl.messages.blocks import (
-    BLOCK_METHODS,
-    PUBLISHED,
     BlockRules,
     ChooseRules,
     FormBlocks,
@@ -24,8 +22,9 @@ from fedvrl.messages.blocks import (
     ShowRados,
     Standardisation,
 )
-from fedvrl.messages.payload import IntVector, Payload
+from fedvrl.messages.payload import IntVector, State
 from fedvrl.messages.rows import CONSTANT, JoinInput, Term
+from fedvrl.methods import Need
 from fedvrl.rados.blocks import Blocks, Split, blur_strays, grow, spread_of
 from fedvrl.rados.matching import keyed, lock
 from fedvrl.rados.proportions import node_weights
@@ -35,13 +34,13 @@ from fedvrl.rados.setting import MEAN_RANGE, SCALE, WEIGHT_RANGE, Setting
 _MOST_BLOCKS = 2000  # bounds the cost of the join, however large the table
 
 
-class EstimatedLabels(Payload):
-    """Kept, never sent. Empty if the proportions said nothing."""
+class EstimatedLabels(State):
+    """Empty if the proportions said nothing."""
 
     labels: IntVector
 
 
-@handles(methods=BLOCK_METHODS)
+@handles(Need.BLOCKS)
 def seal_rules(session: Session, request: ChooseRules) -> SealedRules:
     if not session.is_lead:
         raise Refusal("Only the lead chooses the blocks' rules.")
@@ -49,17 +48,17 @@ def seal_rules(session: Session, request: ChooseRules) -> SealedRules:
     return SealedRules(sealed=session.seal_for_all("block rules", BlockRules(rules=rules)))
 
 
-@handles(methods=BLOCK_METHODS)
+@handles(Need.BLOCKS)
 def form_blocks(session: Session, request: FormBlocks) -> FormedBlocks:
     x, y = encoded(session), _labels(session)
     splits = open_splits(session, request.rules)
     names = [term.column for term in session.features.terms]
-    form = _rado_rows if session.plan.method in PUBLISHED else _completion_rows
+    form = _rado_rows if setting(session).published else _completion_rows
     tree, rows = form(session, x, y, splits)
     names += [""] * (rows.shape[1] - len(names))
     terms = [Term(column=name, kind="block", bound=SCALE) for name in names]
     matrix = np.rint(np.clip(rows, -1, 1) * SCALE).astype(np.int64)
-    if session.plan.method == "drl" and session.is_lead:  # joins to B 1
+    if Need.RADOS | Need.JOIN in session.method.needs and session.is_lead:  # joins to B 1
         matrix, terms = (
             np.column_stack([matrix, np.ones(len(matrix), np.int64)]),
             [*terms, CONSTANT],
@@ -69,13 +68,13 @@ def form_blocks(session: Session, request: FormBlocks) -> FormedBlocks:
     return FormedBlocks(rows=len(x), tree=tree, shape=prepared.shape)
 
 
-@handles(methods=["rados"])
+@handles(Need.OWN_MOMENTS)
 def show_own_moments(session: Session, request: ShowOwnMoments) -> OwnMoments:
     _refuse_if_blind(session)
     return session.recall(OwnMoments)
 
 
-@handles(methods=["radoboost"])
+@handles(Need.OPEN_RADOS)
 def show_rados(session: Session, request: ShowRados) -> LockedRados:
     _refuse_if_blind(session)
     names = session.study.names
@@ -84,12 +83,12 @@ def show_rados(session: Session, request: ShowRados) -> LockedRados:
     return lock(rows, session.recall(_BlockNames).names, keys, names.index(session.name))
 
 
-class _BlockNames(Payload):
+class _BlockNames(State):
     names: tuple[bytes, ...]
 
 
 def setting(session: Session) -> Setting:
-    return Setting.of(session.study, session.plan.method)
+    return Setting.of(session.study, session.method)
 
 
 def encoded(session: Session) -> Integers:
@@ -214,7 +213,7 @@ def _rado_rows(
     edges = signs * (blocks.means(x) - scaling.mean) / scaling.spread
     if session.is_lead:
         return tree, blocks.shares()[:, None] * np.hstack([edges, signs])
-    if session.plan.method == "radoboost":
+    if Need.OPEN_RADOS in session.method.needs:
         return tree, edges / MEAN_RANGE
     return tree, blocks.shares()[:, None] * edges
 

@@ -1,20 +1,18 @@
 """A party's side of ``dp-rados``: the names of its columns, then one noisy release."""
 
-from clients.policy.consent import Consent
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.messages.dp_rados import ColumnNames, NameColumns, NoisyRelease, ReleaseSums
+from fedvrl.methods import Need
 from fedvrl.rados.dp.design import Design
 
-_METHOD = "dp-rados"
 
-
-@handles(methods=[_METHOD])
+@handles(Need.NOISY_SUMS)
 def name_columns(session: Session, request: NameColumns) -> ColumnNames:
     return ColumnNames(names=_columns(session))
 
 
-@handles(methods=[_METHOD])
+@handles(Need.NOISY_SUMS)
 def release_sums(session: Session, request: ReleaseSums) -> NoisyRelease:
     """Served once a run. On a real node ``clients.policy.accounts`` charges it before it leaves."""
     design = Design.of(session.study, session.name, _columns(session))
@@ -24,14 +22,9 @@ def release_sums(session: Session, request: ReleaseSums) -> NoisyRelease:
     return NoisyRelease(
         values=design.release(session.table, seed),
         seeded=seeded,
-        alone=session.party.table.per_cell and _serves_nothing_else(session.consent),
+        alone=session.party.table.per_cell and session.consent.serves_only_privately(),
     )
 
 
 def _columns(session: Session) -> tuple[str, ...]:
     return tuple(session.party.table.features.columns)
-
-
-def _serves_nothing_else(consent: Consent) -> bool:
-    past = consent.ledger.uses() if consent.ledger else ()
-    return consent.methods == {_METHOD} and all(use.epsilon is not None for use in past)

@@ -7,25 +7,25 @@ from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.join import small_groups
 from fedvrl.join.blind_rows import standardised, within_classes
 from fedvrl.join.clear import check_bounds
-from fedvrl.messages.join import JOINING_METHODS, AcceptPlan, BeginJoin, JoinBegun, Outline
-from fedvrl.messages.payload import Done, Payload
+from fedvrl.messages.join import AcceptPlan, BeginJoin, JoinBegun, Outline
+from fedvrl.messages.payload import Done, State
 from fedvrl.messages.rows import JoinInput
-from fedvrl.methods import LINKED
+from fedvrl.methods import Need
 
 
-class JoinChecks(Payload):
-    """Kept, never sent: the values are cell values."""
+class JoinChecks(State):
+    """The values are cell values."""
 
     links: int
     checks: tuple[small_groups.Check, ...]
 
 
-class JoinPlan(Payload):
+class JoinPlan(State):
     groups: small_groups.Groups
     outlines: tuple[Outline, ...]
 
 
-@handles(methods=JOINING_METHODS)
+@handles(Need.JOIN)
 def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
     own, links, min_group = (
         session.recall(JoinInput),
@@ -34,7 +34,7 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
     )
     if links > len(own.matrix):
         raise Refusal(f"It was told of {links} links, which is more than it has rows.")
-    if request.guard != (session.plan.method in LINKED):
+    if request.guard != session.method.linked:
         raise Refusal("The small-group step belongs to every linked run, and to no other.")
     check_bounds(own.matrix, own.terms)
     checks: tuple[small_groups.Check, ...] = ()
@@ -51,7 +51,7 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
     )
 
 
-@handles(methods=JOINING_METHODS)
+@handles(Need.JOIN)
 def accept_plan(session: Session, request: AcceptPlan) -> Done:
     begun, names = session.recall(JoinChecks), session.study.names
     checked = [check.term for check in begun.checks]
@@ -76,13 +76,13 @@ def own_marks(session: Session, rows: slice = slice(None)) -> Bools:
 def own_rows(session: Session) -> Integers:
     """The matrix to join, once its small groups are merged; in a blind solve, as that needs it."""
     matrix, groups = session.recall(JoinInput).matrix, session.recall(JoinPlan).groups
-    blind, method = session.study.privacy.blind_solve, session.plan.method
-    if blind and method in LINKED:
+    blind, method = session.study.privacy.blind_solve, session.method
+    if blind and method.linked:
         rows, scaling = standardised(matrix, groups, len(session.features.terms))
         session.keep(scaling)
         return rows
     return (
         within_classes(matrix)
-        if blind and method == "rados"
+        if blind and Need.OWN_MOMENTS in method.needs
         else small_groups.merge(matrix, groups)
     )

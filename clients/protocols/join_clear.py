@@ -3,16 +3,15 @@
 from clients.protocols.join import own_marks, own_rows
 from clients.registry import handles
 from clients.session import Session
-from fedvrl.messages.join import JOINING_METHODS
 from fedvrl.messages.join_clear import ClearMarks, ClearRows, ShowMarks, ShowRows
-from fedvrl.methods import LINKED
+from fedvrl.methods import CLEAR, Need
 
 
-@handles(methods=LINKED, engines=["clear"])
+@handles(Need.LINKS, engine=CLEAR)
 def show_marks(session: Session, request: ShowMarks) -> ClearMarks:
     return ClearMarks(marks=own_marks(session))
 
 
-@handles(methods=JOINING_METHODS, engines=["clear"])
+@handles(Need.MOMENTS, engine=CLEAR)
 def show_rows(session: Session, request: ShowRows) -> ClearRows:
     return ClearRows(matrix=own_rows(session))

@@ -9,7 +9,6 @@ from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.join import paillier as steps
 from fedvrl.join.layout import Layout, count_packing
-from fedvrl.messages.join import JOINING_METHODS
 from fedvrl.messages.join_paillier import (
     DecryptCounts,
     DecryptMoments,
@@ -21,12 +20,10 @@ from fedvrl.messages.join_paillier import (
     MultiplyRows,
 )
 from fedvrl.messages.paillier_keys import Decrypted
-from fedvrl.methods import LINKED
-
-_ENGINE = ["paillier"]
+from fedvrl.methods import PAILLIER, Need
 
 
-@handles(methods=LINKED, engines=_ENGINE)
+@handles(Need.LINKS, engine=PAILLIER)
 def encrypt_marks(session: Session, request: EncryptMarks) -> EncryptedMarks:
     key, begun = private_key(session, "join"), session.recall(JoinChecks)
     packing = count_packing(len(begun.checks), begun.links, key.public.bits)
@@ -35,14 +32,14 @@ def encrypt_marks(session: Session, request: EncryptMarks) -> EncryptedMarks:
     return EncryptedMarks(ciphertexts=encrypted.tobytes())
 
 
-@handles(methods=LINKED, engines=_ENGINE)
+@handles(Need.LINKS, engine=PAILLIER)
 def decrypt_counts(session: Session, request: DecryptCounts) -> Decrypted:
     key, begun = private_key(session, "join"), session.recall(JoinChecks)
     due = count_packing(len(begun.checks), begun.links, key.public.bits).plaintexts
     return _decrypt_exactly(key, request.ciphertexts, due)
 
 
-@handles(methods=JOINING_METHODS, engines=_ENGINE)
+@handles(Need.MOMENTS, engine=PAILLIER)
 def encrypt_rows(session: Session, request: EncryptRows) -> EncryptedRows:
     session.keep(request)
     keys, (layout, me), rows = join_keys(session), join_layout(session), own_rows(session)
@@ -54,7 +51,7 @@ def encrypt_rows(session: Session, request: EncryptRows) -> EncryptedRows:
     )
 
 
-@handles(methods=JOINING_METHODS, engines=_ENGINE)
+@handles(Need.MOMENTS, engine=PAILLIER)
 def multiply_rows(session: Session, request: MultiplyRows) -> MultipliedRows:
     keys, (layout, me), rows = join_keys(session), join_layout(session), own_rows(session)
     products = layout.multiplied_by(me)
@@ -69,7 +66,7 @@ def multiply_rows(session: Session, request: MultiplyRows) -> MultipliedRows:
     return MultipliedRows(ciphertexts=tuple(results))
 
 
-@handles(methods=JOINING_METHODS, engines=_ENGINE)
+@handles(Need.MOMENTS, engine=PAILLIER)
 def decrypt_moments(session: Session, request: DecryptMoments) -> Decrypted:
     if session.study.privacy.blind_solve:
         raise Refusal("The study asks for a blind solve, so the moments are not opened.")

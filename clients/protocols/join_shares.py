@@ -17,7 +17,6 @@ from fedvrl.crypto.randomness import fresh_key, permutation
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.join import shares as steps
 from fedvrl.join.small_groups import merge
-from fedvrl.messages.join import JOINING_METHODS
 from fedvrl.messages.join_shares import (
     DealMarks,
     DealRows,
@@ -29,20 +28,18 @@ from fedvrl.messages.join_shares import (
     SelectRows,
     SumMarks,
 )
-from fedvrl.messages.payload import ArrayOf, IntVector, Key, Payload, decode, encode
+from fedvrl.messages.payload import ArrayOf, IntVector, Key, State, decode, encode
 from fedvrl.messages.rows import JoinInput
-from fedvrl.methods import LINKED
-
-_ENGINE = ["shares"]
+from fedvrl.methods import SHARES, Need
 
 
-class HelpersKey(Payload):
+class HelpersKey(State):
     """Known to the two helpers alone. The first draws it, and seals it with its own mask."""
 
     key: Key
 
 
-class DealtMask(Payload):
+class DealtMask(State):
     """Travels only sealed to a helper."""
 
     mask: Mask
@@ -50,7 +47,7 @@ class DealtMask(Payload):
     helpers: HelpersKey | None = None
 
 
-class Dealing(Payload):
+class Dealing(State):
     """Kept by an owner from a matrix's first piece to its last."""
 
     mask: Mask
@@ -59,23 +56,23 @@ class Dealing(Payload):
     sealed: bytes
 
 
-class UsedPositions(Payload):
+class UsedPositions(State):
     """Kept by a helper: the rows of an owner's mask that it has been asked for."""
 
     used: Annotated[Bools, ArrayOf(np.bool_, 1)]
 
 
-class RunningShare(Payload):
+class RunningShare(State):
     """Kept by a helper: its answer, over the pieces so far."""
 
     words: RingMatrix
 
 
-class PiecesServed(Payload):
+class PiecesServed(State):
     count: int
 
 
-@handles(methods=LINKED, engines=_ENGINE, once_for=lambda request: request.piece)
+@handles(Need.LINKS, engine=SHARES, once_for=lambda request: request.piece)
 def deal_marks(session: Session, request: DealMarks) -> SealedShares:
     own = session.recall(JoinInput)
     pieces = steps.mark_pieces(len(own.matrix), own.terms)
@@ -89,14 +86,14 @@ def deal_marks(session: Session, request: DealMarks) -> SealedShares:
     return _deal(session, "marks", marks, request.seed, piece, last=piece == pieces[-1])
 
 
-@handles(methods=LINKED, engines=_ENGINE, once_for=lambda request: request.owner)
+@handles(Need.LINKS, engine=SHARES, once_for=lambda request: request.owner)
 def sum_marks(session: Session, request: SumMarks) -> RingShare:
     dealt, links = _open_mask(session, "marks", request), session.recall(JoinChecks).links
     steps.use_positions(np.zeros(dealt.rows, bool), request.positions, links)
     return RingShare(words=steps.sum_rows(dealt.mask.take, request.positions, dealt.mask.width))
 
 
-@handles(methods=JOINING_METHODS, engines=_ENGINE, once_for=lambda request: request.piece)
+@handles(Need.JOIN, engine=SHARES, once_for=lambda request: request.piece)
 def deal_rows(session: Session, request: DealRows) -> SealedShares:
     if session.study.privacy.blind_solve:
         raise Refusal('The study asks for a blind solve, which needs the "paillier" engine.')
@@ -116,7 +113,7 @@ def deal_rows(session: Session, request: DealRows) -> SealedShares:
     return _deal(session, "rows", merge(matrix[piece], plan.groups), request.seed, piece, last=last)
 
 
-@handles(methods=JOINING_METHODS, engines=_ENGINE, once_for=lambda r: f"{r.piece}/{r.owner}")
+@handles(Need.JOIN, engine=SHARES, once_for=lambda r: f"{r.piece}/{r.owner}")
 def select_rows(session: Session, request: SelectRows) -> RingShare:
     dealt, owner = _open_mask(session, "rows", request), request.owner
     outlines = session.recall(JoinPlan).outlines
@@ -133,7 +130,7 @@ def select_rows(session: Session, request: SelectRows) -> RingShare:
     return RingShare(words=steps.exchange_mask(dealt.mask, request.positions, new, piece))
 
 
-@handles(methods=JOINING_METHODS, engines=_ENGINE, once_for=lambda request: request.piece)
+@handles(Need.MOMENTS, engine=SHARES, once_for=lambda request: request.piece)
 def multiply_shares(session: Session, request: MultiplyShares) -> RingShare:
     """A sum leaves only after the last piece: an earlier one would open the moments of a part."""
     me, outlines = session.study.names.index(session.name), session.recall(JoinPlan).outlines

@@ -20,23 +20,21 @@ from fedvrl.messages.linkage import (
     MultiplyVectors,
 )
 from fedvrl.messages.paillier_keys import Decrypted
-from fedvrl.messages.payload import Payload
-from fedvrl.methods import LINKED, SCORING
-
-_METHODS = (*LINKED, SCORING)
+from fedvrl.messages.payload import State
+from fedvrl.methods import Need
 
 
-class KeptVectorCount(Payload):
+class KeptVectorCount(State):
     count: int
 
 
-@handles(methods=_METHODS)
+@handles(Need.LINKS | Need.SCORES)
 def describe_identifiers(session: Session, request: DescribeIdentifiers) -> IdentifierProfiles:
     _expect(session.study.linkage.method != COSINE)
     return steps.describe(session.table, session.study)
 
 
-@handles(methods=_METHODS)
+@handles(Need.LINKS | Need.SCORES)
 def encode_identifiers(session: Session, request: EncodeIdentifiers) -> EncodedRows:
     settings, agreed = request.settings, session.study.linkage
     _expect(settings.method == agreed.method != COSINE)
@@ -46,7 +44,7 @@ def encode_identifiers(session: Session, request: EncodeIdentifiers) -> EncodedR
     return steps.encode(session.table, settings, key, within_classes=_within_classes(session))
 
 
-@handles(methods=_METHODS)
+@handles(Need.LINKS | Need.SCORES)
 def encrypt_vectors(session: Session, request: EncryptVectors) -> EncryptedVectors:
     _expect(session.study.linkage.method == COSINE and session.is_lead)
     scales = request.scales or cosine.seal_scales(
@@ -63,7 +61,7 @@ def encrypt_vectors(session: Session, request: EncryptVectors) -> EncryptedVecto
     return EncryptedVectors(rows=vectors.rows, scales=scales, count=count, ciphertexts=ciphertexts)
 
 
-@handles(methods=_METHODS)
+@handles(Need.LINKS | Need.SCORES)
 def multiply_vectors(session: Session, request: MultiplyVectors) -> EncryptedCosines:
     _expect(session.study.linkage.method == COSINE and not session.is_lead)
     _expect(request.count <= cosine.MAX_VECTORS)
@@ -80,7 +78,7 @@ def multiply_vectors(session: Session, request: MultiplyVectors) -> EncryptedCos
     return EncryptedCosines(rows=vectors.rows, count=count, ciphertexts=ciphertexts)
 
 
-@handles(methods=_METHODS, once_for=lambda request: request.partner)
+@handles(Need.LINKS | Need.SCORES, once_for=lambda request: request.partner)
 def decrypt_cosines(session: Session, request: DecryptCosines) -> Decrypted:
     _expect(request.partner in session.study.names[1:] and request.count <= cosine.MAX_VECTORS)
     own, key = session.recall(KeptVectorCount).count, private_key(session, "cosine")
@@ -96,7 +94,7 @@ def _vectors(session: Session, scales: str) -> cosine.Vectors:
 
 def _within_classes(session: Session) -> bool:
     """From the method that the party consented to, never from a request."""
-    return session.plan.method == "linked-labels"
+    return Need.CLASSES in session.method.needs
 
 
 def _expect(as_agreed: bool) -> None:

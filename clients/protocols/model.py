@@ -11,10 +11,10 @@ from fedvrl.learning.parts import ModelPart, Scorer, save_encoding_key
 from fedvrl.messages.blocks import Standardisation
 from fedvrl.messages.model import DeliverModel
 from fedvrl.messages.payload import Done
-from fedvrl.methods import FEDERATED
+from fedvrl.methods import Need
 
 
-@handles(methods=FEDERATED)
+@handles(Need.MODEL)
 def keep_model(session: Session, request: DeliverModel) -> Done:
     """Only for terms that the run has used: to fit them now would test the rows, uncharged."""
     session.recall(KeptFeatures)
@@ -43,8 +43,8 @@ def keep_model(session: Session, request: DeliverModel) -> Done:
 
 
 def _local_model(session: Session) -> Scorer:
-    """In ``dp-rados`` a failure must not leave the party: it would tell of the rows."""
-    if session.plan.method != "dp-rados":
+    """In a private run a failure must not leave the party: it would tell of the rows."""
+    if not session.method.private:
         return Scorer.train(session.table, session.study)
     if len(session.table):
         with suppress(Exception):

@@ -7,12 +7,12 @@ from fedvrl.errors import Refusal
 from fedvrl.join.blind import require_supported
 from fedvrl.messages.opening import AcceptSecret, Greeting, Hello, SealedSecrets, SealSecret
 from fedvrl.messages.payload import Done
-from fedvrl.methods import SCORING
+from fedvrl.methods import choose_engine, method_named
 
 _PURPOSE = "run secret"
 
 
-@handles()
+@handles(None)
 def greet(session: Session, request: Hello) -> Greeting:
     session.end()
     if request.study != session.study.digest():
@@ -21,8 +21,8 @@ def greet(session: Session, request: Hello) -> Greeting:
             "Give every role the same study file."
         )
     session.consent.check_run(request)
-    if session.study.privacy.blind_solve and request.method != SCORING:
-        require_supported(session.study, request.method, request.engine)
+    if session.study.privacy.blind_solve and (method := method_named(request.method)).federated:
+        require_supported(session.study, method, choose_engine(request.engine))
     if session.party.on_run:
         session.party.on_run(request)
     seed = session.party.seed
@@ -32,7 +32,7 @@ def greet(session: Session, request: Hello) -> Greeting:
     return _own_greeting(session)
 
 
-@handles()
+@handles(None)
 def seal_secret(session: Session, request: SealSecret) -> SealedSecrets:
     if not session.is_lead:
         raise Refusal("Only the lead draws the run secret.")
@@ -44,7 +44,7 @@ def seal_secret(session: Session, request: SealSecret) -> SealedSecrets:
     )
 
 
-@handles()
+@handles(None)
 def accept_secret(session: Session, request: AcceptSecret) -> Done:
     if session.is_lead:
         raise Refusal("The lead draws the run secret, and accepts none.")

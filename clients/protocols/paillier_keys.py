@@ -6,19 +6,16 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey, generate_key
 from fedvrl.errors import Refusal
-from fedvrl.messages.blocks import BLOCK_METHODS
 from fedvrl.messages.paillier_keys import KeyPurpose, PublishedKey, PublishKey
-from fedvrl.messages.payload import Payload
-from fedvrl.methods import LINKED, SCORING
+from fedvrl.messages.payload import State
+from fedvrl.methods import Need
 
 
-class KeptPrivateKey(Payload):
-    """Kept, never sent."""
-
+class KeptPrivateKey(State):
     key: bytes
 
 
-@handles(methods=(*LINKED, *BLOCK_METHODS, SCORING), once_for=lambda request: request.purpose)
+@handles(Need.LINKS | Need.BLOCKS | Need.SCORES, once_for=lambda request: request.purpose)
 def publish_key(session: Session, request: PublishKey) -> PublishedKey:
     session.consent.check_key(request.bits)
     key = generate_key(request.bits)

@@ -22,9 +22,8 @@ from fedvrl.crypto.paillier import arithmetic as paillier
 from fedvrl.crypto.paillier.modular import limb_count
 from fedvrl.crypto.paillier.multiexp import weighted_sums
 from fedvrl.errors import MalformedMessage, Refusal
-from fedvrl.messages.blocks import BLOCK_METHODS, PUBLISHED
 from fedvrl.messages.paillier_keys import Decrypted, PublishedKey
-from fedvrl.messages.payload import Done, FloatVector, IntMatrix, IntVector, Payload
+from fedvrl.messages.payload import Done, FloatVector, IntMatrix, IntVector, State
 from fedvrl.messages.proportions import (
     AcceptWeights,
     ApplyWeights,
@@ -38,6 +37,7 @@ from fedvrl.messages.proportions import (
     ShowWeights,
     UnmaskOperator,
 )
+from fedvrl.methods import CLEAR, Need
 from fedvrl.rados.blocks import spread_of
 from fedvrl.rados.proportions import alternating_mean_map, labels_from_operator, node_weights
 from fedvrl.rados.setting import SCALE
@@ -45,7 +45,7 @@ from fedvrl.rados.setting import SCALE
 _OPERATOR = "mean operator"
 
 
-class LeadBags(Payload):
+class LeadBags(State):
     """Kept; it leaves the lead as it is only on the clear engine."""
 
     weights: IntVector
@@ -53,22 +53,20 @@ class LeadBags(Payload):
     count: int
 
 
-class OwnBags(Payload):
-    """Kept, never sent. ``steps`` are the bag means less their parents', then a 1 at the root."""
+class OwnBags(State):
+    """``steps`` are the bag means less their parents', then a 1 at the root."""
 
     steps: IntMatrix
     parents: IntVector
     members: IntVector
 
 
-class OperatorMasks(Payload):
-    """Kept, never sent."""
-
+class OperatorMasks(State):
     key: PublishedKey
     masks: bytes
 
 
-@handles(methods=BLOCK_METHODS)
+@handles(Need.BLOCKS)
 def form_bags(session: Session, request: FormBags) -> FormedBags:
     own = setting(session)
     if not own.labels_rows or not (session.is_lead or session.name in own.unlabelled):
@@ -87,14 +85,14 @@ def form_bags(session: Session, request: FormBags) -> FormedBags:
     return FormedBags(tree=tree, columns=x.shape[1])
 
 
-@handles(methods=PUBLISHED)
+@handles(Need.RADOS)
 def encrypt_weights(session: Session, request: EncryptWeights) -> EncryptedWeights:
     weights = session.recall(LeadBags).weights
     encryptor = paillier.Encryptor(private_key(session, "proportions"), len(weights))
     return EncryptedWeights(ciphertexts=encryptor.encrypt(weights.tolist()).tobytes())
 
 
-@handles(methods=PUBLISHED)
+@handles(Need.RADOS)
 def apply_weights(session: Session, request: ApplyWeights) -> MaskedOperator:
     steps = session.recall(OwnBags).steps
     key = relayed_key(session, "proportions", session.study.lead, request.key)
@@ -105,7 +103,7 @@ def apply_weights(session: Session, request: ApplyWeights) -> MaskedOperator:
     return MaskedOperator(sealed=session.seal_for(session.study.lead, _OPERATOR, masked.tobytes()))
 
 
-@handles(methods=PUBLISHED, once_for=lambda request: request.party)
+@handles(Need.RADOS, once_for=lambda request: request.party)
 def decrypt_operator(session: Session, request: DecryptOperator) -> Decrypted:
     if request.party not in setting(session).unlabelled:
         raise Refusal("Only a party without labels gets a mean operator.")
@@ -118,7 +116,7 @@ def decrypt_operator(session: Session, request: DecryptOperator) -> Decrypted:
     return Decrypted(residues=paillier.residues_to_bytes(key.public, paillier.decrypt(key, masked)))
 
 
-@handles(methods=PUBLISHED)
+@handles(Need.RADOS)
 def unmask_operator(session: Session, request: UnmaskOperator) -> Done:
     kept, count = session.recall(OperatorMasks), session.recall(OwnBags).steps.shape[1]
     key = relayed_key(session, "proportions", session.study.lead, kept.key)
@@ -128,14 +126,14 @@ def unmask_operator(session: Session, request: UnmaskOperator) -> Done:
     return _label_rows(session, paillier.unmask(key, residues, masks))
 
 
-@handles(methods=BLOCK_METHODS, engines=["clear"])
+@handles(Need.BLOCKS, engine=CLEAR)
 def show_weights(session: Session, request: ShowWeights) -> ClearWeights:
     session.consent.check_proportions()
     bags = session.recall(LeadBags)
     return ClearWeights(weights=bags.weights, proportions=bags.proportions)
 
 
-@handles(methods=BLOCK_METHODS, engines=["clear"])
+@handles(Need.BLOCKS, engine=CLEAR)
 def accept_weights(session: Session, request: AcceptWeights) -> Done:
     steps = session.recall(OwnBags).steps
     if not len(request.weights) == len(request.proportions) == len(steps):

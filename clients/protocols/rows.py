@@ -6,12 +6,12 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl import progress
 from fedvrl.messages.rows import CONSTANT, LABEL, JoinInput, JoinShape, PrepareRows
-from fedvrl.methods import LINKED
+from fedvrl.methods import Need
 
 _CELLS_AT_ONCE = 1 << 23
 
 
-@handles(methods=LINKED)
+@handles(Need.LINKS)
 def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
     table, features = session.table, session.features
     width = len(features.terms)

@@ -8,9 +8,9 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Bools, Floats
 from fedvrl.errors import InputError, MalformedMessage, Refusal
-from fedvrl.evaluation.metrics import probability
 from fedvrl.learning.masking import mask_parts, unmask_sums
 from fedvrl.learning.parts import ModelPart, load_encoding_key
+from fedvrl.learning.tasks import BINARY
 from fedvrl.messages.payload import Done
 from fedvrl.messages.scoring import (
     AssessScores,
@@ -24,13 +24,13 @@ from fedvrl.messages.scoring import (
     ScoringOffer,
     ScoringTicket,
 )
-from fedvrl.methods import SCORING
+from fedvrl.methods import Need, choose_federated
 
 _TICKET = "scoring ticket"
 _MASKS = "score masks"
 
 
-@handles(methods=[SCORING])
+@handles(Need.SCORES)
 def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
     scoring = session.party.scoring
     if (
@@ -57,7 +57,7 @@ def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
     )
 
 
-@handles(methods=[SCORING])
+@handles(Need.SCORES)
 def send_masked_parts(session: Session, request: MaskParts) -> MaskedParts:
     """Each model's part of a row counts against the cap, since each tells the lead more.
 
@@ -74,7 +74,7 @@ def send_masked_parts(session: Session, request: MaskParts) -> MaskedParts:
     return MaskedParts(words=mask_parts(scores, session.key(_MASKS), session.name))
 
 
-@handles(methods=[SCORING])
+@handles(Need.SCORES)
 def keep_scores(session: Session, request: DeliverScores) -> Done:
     _expect_lead(session, "new")
     [part], table, scoring = _parts(session), session.table, session.party.scoring
@@ -84,14 +84,14 @@ def keep_scores(session: Session, request: DeliverScores) -> Done:
         linked, part.joint.score(table.features) + partners[:, 0], part.local.score(table.features)
     )
     frame = pd.DataFrame(
-        {"id": table.ids, "score": scores, "probability": probability(scores), "linked": linked}
+        {"id": table.ids, "score": scores, "probability": BINARY.expected(scores), "linked": linked}
     )
     scoring.deliver(frame.take(np.argsort(session.scoring_order)).reset_index(drop=True))
     session.end()
     return Done()
 
 
-@handles(methods=[SCORING])
+@handles(Need.SCORES)
 def assess_scores(session: Session, request: AssessScores) -> HeldOutFigures:
     _expect_lead(session, "held-out")
     joint = Joint(_parts(session), *_unmask(session, request.sums)) if request.sums else None
@@ -103,7 +103,7 @@ def assess_scores(session: Session, request: AssessScores) -> HeldOutFigures:
     return figures
 
 
-@handles(methods=[SCORING])
+@handles(Need.SCORES)
 def close_scoring(session: Session, request: CloseScoring) -> Done:
     session.end()
     return Done()
@@ -112,7 +112,7 @@ def close_scoring(session: Session, request: CloseScoring) -> Done:
 def _parts(session: Session) -> list[ModelPart]:
     parts = []
     for method in session.recall(OpenScoring).models:
-        folder = session.party.folder_of(method)
+        folder = session.party.folder_of(choose_federated(method).name)
         part = ModelPart.load(folder, session.name)
         if part.method != method:
             raise InputError(f"{folder} holds a {part.method} model, where {method} was asked for.")

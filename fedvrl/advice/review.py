@@ -8,9 +8,11 @@ from fedvrl.advice.costs import Cost, Size, linked_costs
 from fedvrl.errors import FedvrlError, InputError
 from fedvrl.features.encoding import Features
 from fedvrl.join.small_groups import require_links
-from fedvrl.linkage.linker import COSINE, find_linker
+from fedvrl.linkage.linker import COSINE, can_link
+from fedvrl.linkage.registry import find_linker
 from fedvrl.linkage.steps import check_study
 from fedvrl.messages.rows import CONSTANT, LABEL
+from fedvrl.methods import DP_RADOS, IDEAL, LINKED, RADOS
 from fedvrl.rados.dp.design import Design
 from fedvrl.study import Study
 from fedvrl.tables.io.sheet import listing
@@ -60,12 +62,13 @@ def review(study: Study, party: str | None = None) -> Review:
             Size(round(share * len(tables[seen])), (*features[seen].terms, *label, CONSTANT))
         )
     obstacles = {
-        "ideal": _against_ideal(study),
-        "linked": _against_linked(study, sizes),
-        "rados": _against_rados(study),
-        "dp-rados": _against_privacy(study, tables),
+        IDEAL.name: _against_ideal(study),
+        LINKED.name: _against_linked(study, sizes),
+        RADOS.name: _against_rados(study),
+        DP_RADOS.name: _against_privacy(study, tables),
     }
-    costs = {} if obstacles["linked"] else linked_costs(sizes, blind=study.privacy.blind_solve)
+    blind = study.privacy.blind_solve
+    costs = {} if obstacles[LINKED.name] else linked_costs(sizes, blind=blind)
     return Review(study, tables, features, tuple(notes), tuple(warnings), obstacles, costs)
 
 
@@ -89,8 +92,7 @@ def _against_linked(study: Study, sizes: list[Size]) -> str | None:
 
 
 def _against_rados(study: Study) -> str | None:
-    joinable = study.linkage.identifiers or study.linkage.method == COSINE
-    if not joinable and study.evaluation is None and _against_ideal(study):
+    if not can_link(study) and study.evaluation is None and _against_ideal(study):
         return (
             "can train, but `fedvrl compare` cannot score it without identifiers, a truth or an "
             "evaluation table."

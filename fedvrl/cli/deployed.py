@@ -10,12 +10,12 @@ import typer
 
 from fedvrl.cli import console
 from fedvrl.errors import FedvrlError, RunError
-from fedvrl.methods import FEDERATED
+from fedvrl.methods import names
 
 if TYPE_CHECKING:
-    from fedvrl.evaluation.results import Results
+    from fedvrl.results import Results
 
-DEPLOYED_METHODS = ("local", "local-trees", *FEDERATED)
+DEPLOYED_METHODS = names(lambda method: not method.ideal)
 
 Methods = Annotated[
     str, typer.Option(metavar="A,B", help=f"Any of: {', '.join(DEPLOYED_METHODS)}.")

@@ -12,6 +12,7 @@ import typer
 
 from fedvrl.cli.console import escape_unencodable, out, progress_bars, show_log, tell
 from fedvrl.errors import FedvrlError
+from fedvrl.lazy import ROLES, require_unshadowed
 from fedvrl.offline import stay_offline
 
 _SECTIONS = {
@@ -72,7 +73,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     show_log()
     try:
         with progress_bars():
-            build_app().main(arguments, prog_name="fedvrl")
+            try:
+                build_app().main(arguments, prog_name="fedvrl")
+            except ImportError:
+                require_unshadowed(*ROLES)
+                raise
     except FedvrlError as error:
         tell(str(error), "Error: ", "bold red")
         sys.exit(error.exit_status)

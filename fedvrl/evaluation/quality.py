@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from fedvrl.arrays import Bools, Floats, Integers
-from fedvrl.evaluation.metrics import Estimate, auc, auc_gain, error_rate, probability
+from fedvrl.evaluation.metrics import Estimate, error_rate
+from fedvrl.learning.tasks import BINARY
 
 LEAST_OF_A_CLASS = 2
 """An AUC's variance needs this many rows of each class."""
@@ -30,7 +31,7 @@ class Gain(Figures):
 
     @classmethod
     def between(cls, labels: Integers, scores: Floats, baseline: Floats) -> Self:
-        gain = auc_gain(labels, scores, baseline)
+        gain = BINARY.gain(labels, scores, baseline)
         low, high = gain.interval()
         return cls(auc=gain.value, low=low, high=high, standard_error=gain.standard_error)
 
@@ -79,16 +80,17 @@ def assess(
     """``labels``, ``local`` and ``deployed`` cover all the held-out rows; ``scores`` and
     ``parts`` cover those marked ``scored``. All scores are log-odds.
     """
-    truth, area = labels[scored], auc(labels[scored], scores)
+    truth, area = labels[scored], BINARY.headline(labels[scored], scores)
     return Quality(
         auc=area,
         error=error_rate(truth, scores),
-        auc_deployed=None if deployed is None else auc(labels, deployed),
+        auc_deployed=None if deployed is None else BINARY.headline(labels, deployed),
         gain=Gain.between(truth, scores, local[scored]),
         gain_deployed=None if deployed is None else Gain.between(labels, deployed, local),
-        mean_probability=float(probability(scores).mean()),
+        mean_probability=float(BINARY.expected(scores).mean()),
         contributions={
-            name: area - auc(truth, _sum_without(name, parts or {})) for name in parts or {}
+            name: area - BINARY.headline(truth, _sum_without(name, parts or {}))
+            for name in parts or {}
         },
         roc=roc_curve(truth, scores),
         calibration=_calibration(truth, scores),
@@ -111,7 +113,7 @@ def _sum_without(name: str, parts: Mapping[str, Floats]) -> Floats:
 
 def _calibration(labels: Integers, scores: Floats) -> tuple[tuple[float, float, int], ...]:
     edges = np.quantile(scores, np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1])
-    bins, predicted = np.searchsorted(edges, scores), probability(scores)
+    bins, predicted = np.searchsorted(edges, scores), BINARY.expected(scores)
     return tuple(
         (
             round(float(predicted[rows].mean()), 4),

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from fedvrl.evaluation.quality import Figures, Quality
-from fedvrl.methods import FEDERATED, LINKAGE_FREE, LINKED
+from fedvrl.methods import IDEAL, LOCAL_TREES, method_named
 
 WORTHWHILE_GAIN = 0.005
 """The least gain in AUC that is called worth a partnership."""
@@ -27,13 +27,14 @@ class Verdict(Figures):
 def decide(qualities: Mapping[str, Quality | None], lead: str, rarer_class_rows: int) -> Verdict:
     """Picking the best of k methods flatters it, so each interval is at level 1 - 0.05 / k."""
     methods = {name: quality for name, quality in qualities.items() if quality}
-    joint = {name: quality for name, quality in methods.items() if name in FEDERATED}
+    joint = {name: quality for name, quality in methods.items() if method_named(name).federated}
     if not joint:
         return Verdict(
             answer="cannot tell",
             method=None,
             reason="No federated method was scored, so there is nothing to judge.",
         )
+    linked = any(method_named(name).linked for name in joint)
     level = 1 - 0.05 / len(joint)
     proven = [name for name, quality in joint.items() if _proven(quality, lead, level)]
     truly_joint = [name for name, quality in joint.items() if not _ignores_partners(quality, lead)]
@@ -50,13 +51,13 @@ def decide(qualities: Mapping[str, Quality | None], lead: str, rarer_class_rows:
         why = f"Only {rarer_class_rows} scored rows are of the rarer class: too few to judge by."
     elif proven:
         answer, why = "worth it", _alternatives(joint, best, proven)
-    elif not set(joint) & set(LINKED) and not truly_joint:
+    elif not linked and not truly_joint:
         answer = "cannot tell"
         why = "No method that ran could use the partners' columns. Try linked, or more shared ones."
     elif all(quality.gain.interval(level)[1] < NEGLIGIBLE_GAIN for quality in joint.values()):
         answer = "not worth it"
         why = f"A gain of {NEGLIGIBLE_GAIN} is ruled out for every federated method that ran."
-        if not set(joint) & set(LINKED):
+        if not linked:
             why += " None of them links rows, and linking can find what they miss."
             if _true_gain(methods):
                 answer = "cannot tell"
@@ -112,8 +113,8 @@ def _alternatives(joint: Mapping[str, Quality], best: str, proven: list[str]) ->
     if deployed := joint[best].gain_deployed:
         sentences.append(f"As deployed, counting the unlinked rows, it gains {deployed.auc:+z.3f}.")
     for name in proven:
-        if name != best and name in LINKAGE_FREE:
-            how = "with differential privacy" if name == "dp-rados" else "without linkage"
+        if name != best and method_named(name).linkage_free:
+            how = "with differential privacy" if method_named(name).private else "without linkage"
             kept = joint[name].gain.auc / joint[best].gain.auc
             sentences.append(f"Trained {how}, {name} keeps {kept:.0%} of the gain.")
     return " ".join(sentences)
@@ -121,7 +122,7 @@ def _alternatives(joint: Mapping[str, Quality], best: str, proven: list[str]) ->
 
 def _true_gain(methods: Mapping[str, Quality]) -> float | None:
     """The gain of the true join, if it is known and clearly worthwhile."""
-    ideal = methods.get("ideal")
+    ideal = methods.get(IDEAL.name)
     return ideal.gain.auc if ideal and ideal.gain.low > WORTHWHILE_GAIN else None
 
 
@@ -133,7 +134,7 @@ def _ceiling(methods: Mapping[str, Quality], answer: str) -> str:
 
 
 def _trees(methods: Mapping[str, Quality], best: str, lead: str) -> str:
-    trees = methods.get("local-trees")
+    trees = methods.get(LOCAL_TREES.name)
     if trees is None or trees.auc <= methods[best].auc:
         return ""
     return (

@@ -24,7 +24,7 @@ from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.crypto.randomness import fresh_key, words
 from fedvrl.errors import PublicInputError
 from fedvrl.join.layout import BLIND_HEADROOM, Layout, Product
-from fedvrl.methods import LINKED
+from fedvrl.methods import Engine, Method, Need
 from fedvrl.study import Study
 
 Whole = NDArray[np.object_]
@@ -36,19 +36,27 @@ ROTATION_UNIT = 1 << 30
 _LARGEST_SLOT = (LARGEST_RIDGE * ROTATION_UNIT << 6) << BLIND_HEADROOM
 
 
-def require_supported(study: Study, method: str, engine: str) -> None:
+def require_supported(study: Study, method: Method, engine: Engine) -> None:
     """A study that asks for a blind solve is never trained without one."""
-    if engine != "paillier":
+    if not engine.encrypts:
         why = "needs the paillier engine. Use that"
-    elif method == "rados" and not all(party.labels for party in study.parties.values()):
+    elif Need.OWN_MOMENTS in method.needs and not all(p.labels for p in study.parties.values()):
         why = "serves rados only where every party has labels: the estimate of a party's class "
         why += "means needs the moments. Use drl or linked"
-    elif method not in (*LINKED, "drl", "rados"):
-        why = f"cannot serve {method}, whose learner reads the sums themselves. "
+    elif Need.MOMENTS not in method.needs:
+        why = f"cannot serve {method.name}, whose learner reads the sums themselves. "
         why += "Use linked, drl or rados"
     else:
         return
     raise PublicInputError(f"blind_solve {why}, or set blind_solve = false under [privacy].")
+
+
+def require_narrow(columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise PublicInputError(
+            f"blind_solve handles up to {MOST_COLUMNS} columns, counting each level and bin, and "
+            f"this study has {columns}. Ignore some, or turn it off."
+        )
 
 
 @dataclass(frozen=True)
@@ -67,13 +75,13 @@ class System:
     """Whether each party puts its own moments in place of its block with itself."""
 
     @classmethod
-    def of(cls, layout: Layout, method: str) -> Self:
+    def of(cls, layout: Layout, method: Method) -> Self:
         lead, *others = (layout.terms_of([party]) for party in range(len(layout.outlines)))
-        if method == "drl":  # the lead's terms end with a constant's edge and a column of ones
+        if Need.RADOS in method.needs:  # the lead's end with a constant's edge, then with ones
             rest = [term for terms in others for term in terms]
             return cls(layout, (*lead[:-1], *rest), lead[-1], lead[-2], False)
         rest = [term for terms in others for term in terms[:-1]]
-        if method == "rados":  # each party's end with its label
+        if Need.OWN_MOMENTS in method.needs:  # each party's end with its label
             return cls(layout, (*lead[:-1], *rest), lead[-1], lead[-1], True)
         return cls(layout, (*lead[:-2], lead[-1], *rest), lead[-2], lead[-1], False)
 

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from fedvrl.arrays import Floats
 from fedvrl.errors import InputError
-from fedvrl.evaluation.metrics import probability
 from fedvrl.learning.parts import PART_SUFFIX, ModelPart
+from fedvrl.learning.tasks import BINARY
 from fedvrl.names import fold
 
 
@@ -63,7 +63,7 @@ class Model:
 
     def predict_proba(self, joined: pd.DataFrame) -> Floats:
         """One column for each of ``classes_``."""
-        positive = probability(self.decision_function(joined))
+        positive = BINARY.expected(self.decision_function(joined))
         return np.column_stack([1 - positive, positive])
 
     def predict(self, joined: pd.DataFrame) -> NDArray[Any]:

@@ -5,13 +5,14 @@ from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fedvrl.arrays import Floats
 from fedvrl.errors import InputError, PublicInputError
 from fedvrl.features.encoding import Features
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import fit
+from fedvrl.linkage.settings import LinkSettings
 from fedvrl.stored import Stored
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
@@ -95,7 +96,7 @@ class ModelPart(Stored):
     classes: tuple[str, str] | None = None
     joint: Scorer
     local: Scorer | None = None
-    linkage: dict[str, JsonValue] | None = None
+    linkage: LinkSettings | None = None
 
     @model_validator(mode="after")
     def _is_one_of_its_parties(self) -> Self:
@@ -109,7 +110,7 @@ class ModelPart(Stored):
                 f"The model was trained by {', '.join(self.parties)}, but the study's parties are "
                 f"{', '.join(study.names)}. Use the study that it was trained with."
             )
-        if self.linkage and (linked_by := self.linkage.get("method")) != study.linkage.method:
+        if self.linkage and (linked_by := self.linkage.method) != study.linkage.method:
             raise InputError(
                 f'The model links rows by "{linked_by}", but the study has method = '
                 f'"{study.linkage.method}" under [linkage]. Set it back, or train again.'

@@ -1,22 +1,18 @@
-"""The interface of a linkage method, and how a study's ``method`` finds one."""
+"""The interface of a linkage method."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from importlib.metadata import EntryPoint, entry_points
 
 import numpy as np
 
 from fedvrl.arrays import Int64s
-from fedvrl.errors import PublicInputError, did_you_mean
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs
 from fedvrl.linkage.normalise import CleanCells
 from fedvrl.linkage.settings import Identifier
+from fedvrl.study import Study
 
 COSINE = "cosine"
 """The one method that links on shared columns. It has a protocol of its own."""
-
-ENTRY_POINTS = "fedvrl.linkers"
-_BUILT_IN = ("clk", "exact", COSINE)
 
 
 class Linker(ABC):
@@ -57,47 +53,6 @@ class Linker(ABC):
         return self.match(new, partner, trained.get("threshold"))
 
 
-_registered: dict[str, Linker] = {}
-
-
-def register_linker(name: str, linker: Linker) -> None:
-    """Let studies in this process name ``linker`` as their ``method``."""
-    if name in _BUILT_IN:
-        raise ValueError(f'"{name}" is the name of a built-in linkage method')
-    _registered[name] = linker
-
-
-def find_linker(name: str) -> Linker:
-    """A built-in linker, a registered one, or one that an installed package declares."""
-    if name == "clk":
-        from fedvrl.linkage.clk import BloomLinker
-
-        return BloomLinker()
-    if name == "exact":
-        from fedvrl.linkage.exact import ExactLinker
-
-        return ExactLinker()
-    if name in _registered:
-        return _registered[name]
-    installed = entry_points(group=ENTRY_POINTS)
-    if name in installed.names:
-        return _load(installed[name])
-    known = [*_BUILT_IN, *_registered, *sorted(installed.names)]
-    raise PublicInputError(
-        f'method under [linkage] is "{name}", which is not installed.{did_you_mean(name, known)} '
-        f"Choose from: {', '.join(known)}."
-    )
-
-
-def _load(entry: EntryPoint) -> Linker:
-    broken = PublicInputError(
-        f'The linkage method "{entry.name}" is declared as {entry.value}, which cannot be loaded '
-        "as a subclass of fedvrl.linkage.Linker. Mend or reinstall the package that declares it."
-    )
-    try:
-        linker = entry.load()()
-    except (ImportError, AttributeError, TypeError) as error:
-        raise broken from error
-    if not isinstance(linker, Linker):
-        raise broken
-    return linker
+def can_link(study: Study) -> bool:
+    """Whether the study names anything to link on: for ``cosine``, the shared columns."""
+    return bool(study.shared if study.linkage.method == COSINE else study.linkage.identifiers)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from math import prod
 
 import numpy as np
-from pydantic import JsonValue
 
 from fedvrl.arrays import Floats, Int64s
+from fedvrl.evaluation.facts import FileFacts, LinkageFacts
 from fedvrl.linkage.encodings import Encodings, Pairs, byte_order, repeats
 from fedvrl.linkage.linker import COSINE
 from fedvrl.linkage.settings import LinkSettings
@@ -52,7 +52,7 @@ class Links:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def facts(self) -> dict[str, JsonValue]:
+    def facts(self) -> LinkageFacts:
         """For the results. It holds only what the coordinator knows."""
         return {
             "method": self.settings.method,
@@ -61,7 +61,7 @@ class Links:
             "estimate_is_rough": self.rough,
             "doubtful": any(pair.doubtful for pair in self.pairs.values()),
             "kinds": {found.column: found.kind for found in self.settings.identifiers},
-            "files": {name: dict(vars(counts)) for name, counts in self.counts.items()},
+            "files": {name: FileFacts(**vars(counts)) for name, counts in self.counts.items()},
             "partners": {
                 name: {"links": len(p.scores), "threshold": p.threshold, "blocking": p.blocked}
                 for name, p in self.pairs.items()

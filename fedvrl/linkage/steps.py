@@ -11,8 +11,9 @@ from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import MalformedMessage, PublicInputError
 from fedvrl.linkage import schema
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs, byte_order, repeats
-from fedvrl.linkage.linker import COSINE, find_linker
+from fedvrl.linkage.linker import COSINE
 from fedvrl.linkage.links import Links, assemble
+from fedvrl.linkage.registry import find_linker
 from fedvrl.linkage.settings import LinkSettings
 from fedvrl.messages.linkage import EncodedRows, IdentifierProfiles
 from fedvrl.study import Study

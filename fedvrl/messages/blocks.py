@@ -14,12 +14,12 @@ from fedvrl.messages.payload import (
     Payload,
     Record,
     Request,
+    State,
     WordMatrix,
 )
 from fedvrl.messages.rows import JoinShape
+from fedvrl.privacy.disclosure import Disclosure, Protection
 
-PUBLISHED = ("drl", "radoboost")
-BLOCK_METHODS = ("rados", *PUBLISHED)
 TOKEN_BYTES = 16
 
 
@@ -31,21 +31,26 @@ class Rule(Record):
     prefix: int | None = Field(None, ge=1)
 
 
-class BlockRules(Payload):
+class BlockRules(State):
     """Travels only sealed under the run secret."""
 
     rules: tuple[Rule, ...]
 
 
 class SealedRules(Payload):
+    disclosure = Disclosure(
+        "sealed-rules", Protection.SEALED, "How the shared columns are cut into groups"
+    )
     sealed: bytes
 
 
 class ChooseRules(Request[SealedRules]):
     """To the lead: choose how the shared columns define blocks, and seal that for the others."""
 
+    disclosure = Disclosure("choose-rules", Protection.NO_DATA, "A request to choose the groups")
 
-class KeyedTree(Payload):
+
+class KeyedTree(State):
     """A party's blocks, as a keyed token and a parent each. The root is first."""
 
     tokens: ByteMatrix
@@ -68,6 +73,15 @@ class KeyedTree(Payload):
 class FormedBlocks(Payload):
     """``shape`` is that of the block rows: one for each block of ``tree``, in its order."""
 
+    disclosure = Disclosure(
+        "formed-blocks",
+        Protection.PSEUDONYMS,
+        "A code for each group of people with the same shared values; its number of rows and its "
+        "column names",
+        coordinator="Which coded groups each party has, and which of them match. Each party's "
+        "number of rows, and its column names.",
+    )
+
     rows: int = Field(ge=1)
     tree: KeyedTree
     shape: JoinShape
@@ -80,11 +94,24 @@ class FormedBlocks(Payload):
 
 
 class FormBlocks(Request[FormedBlocks]):
+    disclosure = Disclosure(
+        "form-blocks",
+        Protection.SEALED,
+        "How the lead cuts the shared columns into groups",
+        receiver="Where the lead cuts the shared columns into groups.",
+    )
     rules: bytes
 
 
 class OwnMoments(Payload):
     """A party's mean and covariance, with its label last if it has one."""
+
+    disclosure = Disclosure(
+        "own-moments",
+        Protection.TOTALS,
+        "The averages of its columns, and how they vary together",
+        coordinator="The averages of each party's own columns, and how they vary together.",
+    )
 
     mean: FloatVector
     covariance: FloatMatrix
@@ -99,9 +126,20 @@ class OwnMoments(Payload):
 class ShowOwnMoments(Request[OwnMoments]):
     """In ``rados``."""
 
+    disclosure = Disclosure(
+        "show-own-moments", Protection.NO_DATA, "A request for its columns' averages"
+    )
+
 
 class LockedRados(Payload):
     """Each block's row under a mask, and this party's share of the key to that mask."""
+
+    disclosure = Disclosure(
+        "locked-rados",
+        Protection.TOTALS,
+        "Its sums for each group. Only groups that every party has can be opened",
+        coordinator="Every party's sums for each group that they all have.",
+    )
 
     masked: WordMatrix
     key_shares: ByteMatrix
@@ -110,9 +148,11 @@ class LockedRados(Payload):
 class ShowRados(Request[LockedRados]):
     """In ``radoboost``. A block opens only with a key share from every party."""
 
+    disclosure = Disclosure("show-rados", Protection.NO_DATA, "A request for its groups' sums")
 
-class Standardisation(Payload):
-    """Kept, never sent: the model is learnt on (encoded terms - mean) / spread."""
+
+class Standardisation(State):
+    """The model is learnt on (encoded terms - mean) / spread."""
 
     mean: FloatVector
     spread: FloatVector

@@ -5,16 +5,24 @@ from typing import Annotated
 from pydantic import Field
 
 from fedvrl.messages.payload import FloatVector, Payload, Request
+from fedvrl.privacy.disclosure import Disclosure, Protection
 
 
 class ColumnNames(Payload):
     """The names of its feature columns, and nothing about their values."""
 
+    disclosure = Disclosure(
+        "column-names",
+        Protection.TOTALS,
+        "Its column names",
+        coordinator="Each party's column names.",
+    )
+
     names: tuple[Annotated[str, Field(min_length=1, max_length=1000)], ...]
 
 
 class NameColumns(Request[ColumnNames]):
-    """Name the feature columns. This costs no privacy budget."""
+    disclosure = Disclosure("name-columns", Protection.NO_DATA, "A request for its column names")
 
 
 class NoisyRelease(Payload):
@@ -24,6 +32,13 @@ class NoisyRelease(Payload):
     ``alone`` says that the party serves nothing but ``dp-rados``, and so read each row on its own.
     """
 
+    disclosure = Disclosure(
+        "noisy-release",
+        Protection.NOISE,
+        "Counts and sums for each group, and how its columns vary together",
+        coordinator="Each party's noisy totals, and nothing else that depends on its rows.",
+    )
+
     values: FloatVector
     seeded: bool
     alone: bool
@@ -31,3 +46,5 @@ class NoisyRelease(Payload):
 
 class ReleaseSums(Request[NoisyRelease]):
     """It has no fields: the agreed study fixes the budget, the blocks and the bounds."""
+
+    disclosure = Disclosure("release-sums", Protection.NO_DATA, "A request for its noisy release")

@@ -4,12 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fedvrl.messages.payload import Done, Payload, Request
+from fedvrl.messages.payload import Done, Payload, Request, State
+from fedvrl.privacy.disclosure import Disclosure, Protection
 
-JOINING_METHODS = ("linked", "linked-labels", "rados", "drl")
 
-
-class Outline(Payload):
+class Outline(State):
     """All that the other parties learn of a party's matrix: its size and its columns' bounds.
 
     It travels sealed under the run secret, so that the coordinator cannot change it. From the
@@ -24,6 +23,10 @@ class Outline(Payload):
 class JoinBegun(Payload):
     """``checked`` has the term of each small-group count that the party needs."""
 
+    disclosure = Disclosure(
+        "join-begun", Protection.SEALED, "The size of its table, for the other parties"
+    )
+
     outline: bytes
     checked: tuple[int, ...]
 
@@ -31,12 +34,27 @@ class JoinBegun(Payload):
 class BeginJoin(Request[JoinBegun]):
     """``guard`` asks for the small-group step."""
 
+    disclosure = Disclosure(
+        "begin-join",
+        Protection.TOTALS,
+        "How many rows or groups were matched",
+        receiver="The number of {matched}.",
+    )
+
     links: int = Field(ge=0)
     guard: bool
 
 
 class AcceptPlan(Request[Done]):
     """The receiver's own merges and drops, and every party's sealed outline."""
+
+    disclosure = Disclosure(
+        "accept-plan",
+        Protection.TOTALS,
+        "Which of its own categories are too small and must be merged or dropped; the other "
+        "parties' table sizes",
+        receiver="The other parties' table sizes.\n{small_groups}",
+    )
 
     groups: tuple[tuple[int, ...], ...]
     outlines: dict[str, bytes]

@@ -6,19 +6,30 @@ import numpy as np
 
 from fedvrl.arrays import Bools
 from fedvrl.messages.payload import ArrayOf, IntMatrix, Payload, Request
+from fedvrl.privacy.disclosure import Disclosure, Protection
 
 
 class ClearMarks(Payload):
+    disclosure = Disclosure(
+        "clear-marks", Protection.NONE, "For each of its rows, which categories it is in"
+    )
     marks: Annotated[Bools, ArrayOf(np.bool_, 2)]
 
 
 class ShowMarks(Request[ClearMarks]):
-    """Clear engine: send, unprotected, which rows each small-group check counts."""
+    disclosure = Disclosure("show-marks", Protection.NO_DATA, "A request for its category marks")
 
 
 class ClearRows(Payload):
+    disclosure = Disclosure(
+        "clear-rows",
+        Protection.NONE,
+        "Its {rows}, with no identifiers",
+        coordinator="Everything that the model is learned from, with no encryption.",
+        opens_moments=True,
+    )
     matrix: IntMatrix
 
 
 class ShowRows(Request[ClearRows]):
-    """Clear engine: send the rows, unprotected."""
+    disclosure = Disclosure("show-rows", Protection.NO_DATA, "A request for its {rows}")

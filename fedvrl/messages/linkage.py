@@ -8,14 +8,22 @@ from pydantic import Field, model_validator
 from fedvrl.linkage.settings import LinkSettings, Profile
 from fedvrl.messages.paillier_keys import Decrypted, PublishedKey
 from fedvrl.messages.payload import IntVector, Payload, Request, WordMatrix
+from fedvrl.privacy.disclosure import Disclosure, Protection
 
 
 class IdentifierProfiles(Payload):
+    disclosure = Disclosure(
+        "identifier-profiles",
+        Protection.TOTALS,
+        "What kind of thing each identifier is, and how much it varies",
+    )
     profiles: tuple[Profile, ...]
 
 
 class DescribeIdentifiers(Request[IdentifierProfiles]):
-    """Say what kind of thing each of the study's identifiers is."""
+    disclosure = Disclosure(
+        "describe-identifiers", Protection.NO_DATA, "A request to describe its identifiers"
+    )
 
 
 class EncodedRows(Payload):
@@ -24,6 +32,14 @@ class EncodedRows(Payload):
     Duplicates have the same number in ``people``. ``ranks`` orders the rows whose ``codes`` are
     equal. ``classes`` are the labels, sent in ``linked-labels`` alone.
     """
+
+    disclosure = Disclosure(
+        "encoded-rows",
+        Protection.PSEUDONYMS,
+        "A scrambled code of each person's identifiers, in shuffled order, with its duplicates "
+        "marked",
+        coordinator="A scrambled code for each person at each party, and which codes match.",
+    )
 
     codes: WordMatrix
     people: IntVector
@@ -46,11 +62,20 @@ class EncodedRows(Payload):
 
 
 class EncodeIdentifiers(Request[EncodedRows]):
+    disclosure = Disclosure(
+        "encode-identifiers", Protection.NO_DATA, "How to scramble its identifiers"
+    )
     settings: LinkSettings
 
 
 class EncryptedVectors(Payload):
     """The lead's distinct vectors, one coordinate of all of them after another."""
+
+    disclosure = Disclosure(
+        "encrypted-vectors",
+        Protection.PSEUDONYMS,
+        "Which of its rows have the same shared values, and those values encrypted",
+    )
 
     rows: EncodedRows
     scales: str = Field(pattern=r"^([0-9a-f]{2})+$")
@@ -61,11 +86,23 @@ class EncryptedVectors(Payload):
 class EncryptVectors(Request[EncryptedVectors]):
     """To the lead. Scoring gives the ``scales`` of training."""
 
+    disclosure = Disclosure(
+        "encrypt-vectors", Protection.NO_DATA, "A request to encrypt its shared values"
+    )
+
     scales: str | None = None
 
 
 class EncryptedCosines(Payload):
     """For each of a partner's ``count`` distinct vectors, its products with the lead's."""
+
+    disclosure = Disclosure(
+        "encrypted-cosines",
+        Protection.PSEUDONYMS,
+        "Which of its rows have the same shared values, and, encrypted, how alike each is to the "
+        "lead's",
+        coordinator="How alike every two rows are in the shared columns, and which match.",
+    )
 
     rows: EncodedRows
     count: int = Field(ge=0)
@@ -73,6 +110,9 @@ class EncryptedCosines(Payload):
 
 
 class MultiplyVectors(Request[EncryptedCosines]):
+    disclosure = Disclosure(
+        "multiply-vectors", Protection.ENCRYPTED, "The lead's distinct shared values"
+    )
     key: PublishedKey
     scales: str
     count: int = Field(ge=0)
@@ -81,6 +121,12 @@ class MultiplyVectors(Request[EncryptedCosines]):
 
 class DecryptCosines(Request[Decrypted]):
     """To the lead, once for each partner: these products, under the coordinator's masks."""
+
+    disclosure = Disclosure(
+        "decrypt-cosines",
+        Protection.MASKED,
+        "How alike the parties' rows are, for it to decrypt without seeing",
+    )
 
     partner: str
     count: int = Field(ge=0)

@@ -1,13 +1,21 @@
 """The message that ends training."""
 
-from pydantic import JsonValue
-
+from fedvrl.linkage.settings import LinkSettings
 from fedvrl.messages.payload import Done, FloatVector, Request
+from fedvrl.privacy.disclosure import Disclosure, Protection
 
 
 class DeliverModel(Request[Done]):
     """A party's own weights, one for each of its terms. Only the lead gets the intercept."""
 
+    disclosure = Disclosure(
+        "deliver-model",
+        Protection.TOTALS,
+        "The model's weights for its own columns",
+        coordinator="The model's weights.",
+        receiver="The weights of its own columns.",
+    )
+
     weights: FloatVector
     intercept: float = 0.0
-    linkage: dict[str, JsonValue] | None = None
+    linkage: LinkSettings | None = None

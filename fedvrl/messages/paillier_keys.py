@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from fedvrl.messages.payload import Key, Payload, Request
+from fedvrl.privacy.disclosure import Disclosure, Protection
 
 KeyPurpose = Literal["join", "cosine", "proportions"]
 """Each protocol has keys of its own, so that a decryption served for one opens nothing else."""
@@ -13,6 +14,8 @@ KeyPurpose = Literal["join", "cosine", "proportions"]
 class PublishedKey(Payload):
     """A public key, with a tag under the run secret that the coordinator cannot forge."""
 
+    disclosure = Disclosure("published-key", Protection.NO_DATA, "A public encryption key")
+
     key: bytes = Field(max_length=3072)
     tag: Key
 
@@ -20,11 +23,22 @@ class PublishedKey(Payload):
 class PublishKey(Request[PublishedKey]):
     """Draw a key for this run. A real party's consent refuses fewer than 2048 bits."""
 
+    disclosure = Disclosure(
+        "publish-key", Protection.NO_DATA, "A request to make an encryption key"
+    )
+
     purpose: KeyPurpose
     bits: int = Field(ge=256, le=8192, multiple_of=128)
 
 
 class Decrypted(Payload):
     """Plaintexts that the coordinator's masks still hide."""
+
+    disclosure = Disclosure(
+        "decrypted",
+        Protection.TOTALS,
+        "Totals that it decrypted under a mask. The coordinator can take off a mask of its own, "
+        "and not a partner's",
+    )
 
     residues: bytes

@@ -7,7 +7,6 @@ Decoding runs no code from the sender and allocates no more than the message hol
 
 import json
 import math
-import re
 import struct
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Generic, TypeVar, cast
@@ -19,6 +18,7 @@ from pydantic_core import core_schema
 
 from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.errors import MalformedMessage
+from fedvrl.privacy.disclosure import Disclosure, Protection
 
 VERSION = 1
 MAX_HEADER_BYTES = 16 << 20
@@ -63,11 +63,6 @@ ByteMatrix = Annotated[NDArray[np.uint8], ArrayOf(np.uint8, 2)]
 Key = Annotated[bytes, Field(min_length=32, max_length=32)]
 
 
-def kind_of(payload_type: type["Payload"]) -> str:
-    """``SealSecret`` is of kind ``seal-secret``."""
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", payload_type.__name__).lower()
-
-
 class Record(BaseModel):
     """A validated, immutable part of a payload. Arrays in a decoded one are read-only."""
 
@@ -79,24 +74,46 @@ class Record(BaseModel):
         return []  # fields may hold secrets, and a repr ends up in logs
 
 
-class Payload(Record):
-    """What one role sends another, or keeps between rounds. Its class name is its kind."""
+class State(Record):
+    """What a party keeps between rounds, or seals for another party. It is never sent as it is."""
 
-    kinds: ClassVar[dict[str, type["Payload"]]] = {}
+    kind: ClassVar[str]
+    kinds: ClassVar[dict[str, type["State"]]] = {}
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         if cls.__name__.isidentifier():  # not a parametrised base such as Request[Done]
-            known = Payload.kinds.setdefault(kind_of(cls), cls)
-            if known.__module__ != cls.__module__:
-                raise TypeError(f"{known.__module__} already has a payload named {cls.__name__}")
+            cls.kind = cls._wire_name()
+            known = State.kinds.setdefault(cls.kind, cls)
+            if (known.__module__, known.__name__) != (cls.__module__, cls.__name__):
+                raise TypeError(f'{known.__module__} already has a message of kind "{cls.kind}"')
+            State.kinds[cls.kind] = cls
+
+    @classmethod
+    def _wire_name(cls) -> str:
+        return cls.__name__
 
 
+class Payload(State):
+    """What one role sends another. It cannot be defined without its ``disclosure``."""
+
+    disclosure: ClassVar[Disclosure] = Disclosure("message", Protection.UNKNOWN, "Any message")
+
+    @classmethod
+    def _wire_name(cls) -> str:
+        if not isinstance(vars(cls).get("disclosure"), Disclosure):
+            raise TypeError(f"{cls.__name__} must declare what it reveals: disclosure = ...")
+        return cls.disclosure.kind
+
+
+S = TypeVar("S", bound=State)
 P = TypeVar("P", bound=Payload)
 
 
 class Request(Payload, Generic[P]):
     """A payload from the coordinator, which a party answers with a ``P``."""
+
+    disclosure = Disclosure("request", Protection.UNKNOWN, "Any request")
 
     @classmethod
     def reply_type(cls) -> type[P]:
@@ -108,10 +125,10 @@ class Request(Payload, Generic[P]):
 
 
 class Done(Payload):
-    """The reply to a request that asks for nothing back."""
+    disclosure = Disclosure("done", Protection.NO_DATA, "An acknowledgement")
 
 
-def encode(payload: Payload) -> bytes:
+def encode(payload: State) -> bytes:
     blobs: list[bytes | memoryview] = []
     size = 0
 
@@ -132,18 +149,18 @@ def encode(payload: Payload) -> bytes:
         return {_BLOB: [dtype, shape, offset]}
 
     fields = json.dumps(payload.model_dump(), default=place, separators=(",", ":"))
-    header = f'{{"kind":"{kind_of(type(payload))}","size":{size},"fields":{fields}}}'.encode()
+    header = f'{{"kind":"{payload.kind}","size":{size},"fields":{fields}}}'.encode()
     header += b" " * (-(_PREFIX.size + len(header)) % 8)
     return b"".join([_PREFIX.pack(_MAGIC, VERSION, len(header)), header, *blobs])
 
 
-def decode(data: bytes, expected: type[P]) -> P:
+def decode(data: bytes, expected: type[S]) -> S:
     """The payload in ``data``, which must be an ``expected``; else ``MalformedMessage``."""
     kind, fields = _parse(data)
-    found = Payload.kinds.get(kind)
+    found = State.kinds.get(kind)
     if found is None or not issubclass(found, expected):
         raise MalformedMessage(
-            f'A message is not of the kind "{kind_of(expected)}" that was due. '
+            f'A message is not of the kind "{expected.kind}" that was due. '
             "Every role must run the same version of fedvrl."
         )
     try:

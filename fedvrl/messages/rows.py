@@ -4,7 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from fedvrl.messages.payload import IntMatrix, Payload, Record, Request
+from fedvrl.messages.payload import IntMatrix, Payload, Record, Request, State
+from fedvrl.privacy.disclosure import Disclosure, Protection
 
 TermKind = Literal["numeric", "level", "indicator", "label", "constant", "block"]
 
@@ -25,6 +26,12 @@ CONSTANT = Term(column="", kind="constant", bound=1)
 
 
 class JoinShape(Payload):
+    disclosure = Disclosure(
+        "join-shape",
+        Protection.TOTALS,
+        "Its number of rows, its column names and how many categories each has",
+        coordinator="Each party's number of rows, and its column names.",
+    )
     rows: int = Field(ge=0)
     terms: tuple[Term, ...] = Field(min_length=1)
 
@@ -34,7 +41,7 @@ class JoinShape(Payload):
         return tuple(term for term in self.terms if term.column)
 
 
-class JoinInput(Payload):
+class JoinInput(State):
     """A party's matrix for the hidden join. It is kept between rounds, not sent."""
 
     matrix: IntMatrix
@@ -53,3 +60,7 @@ class JoinInput(Payload):
 
 class PrepareRows(Request[JoinShape]):
     """Encode the training rows as features, then the label at the lead, then a constant."""
+
+    disclosure = Disclosure(
+        "prepare-rows", Protection.NO_DATA, "A request to turn its columns into numbers"
+    )

@@ -2,24 +2,21 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import Field, model_validator
 
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import Evaluation
-from fedvrl.messages.payload import Done, IntVector, Payload, Request, WordMatrix
-from fedvrl.methods import FEDERATED
-
-OwnModel = Literal["local", "local-trees"]
-OWN_MODELS: tuple[OwnModel, ...] = ("local", "local-trees")
-"""What the lead can evaluate with no partner."""
+from fedvrl.linkage.settings import LinkSettings
+from fedvrl.messages.opening import MethodName
+from fedvrl.messages.payload import Done, IntVector, Payload, Record, Request, State, WordMatrix
+from fedvrl.privacy.disclosure import Disclosure, Protection
 
 _MOST_POSITIONS = 1 << 26
 
-Method = Annotated[str, Field(pattern=f"^({'|'.join(FEDERATED)})$")]
 RunId = Annotated[str, Field(max_length=200)]
 
 
-class ScoringTicket(Payload):
+class ScoringTicket(State):
     """From the lead to the partners, sealed: how many rows it scores, and with which models."""
 
     rows: int = Field(ge=0)
@@ -32,8 +29,15 @@ class ScoringOffer(Payload):
     The lead adds the number of its ``rows``, and its sealed ``ticket``.
     """
 
+    disclosure = Disclosure(
+        "scoring-offer",
+        Protection.TOTALS,
+        "Which training its model is from; from the lead, also how many rows it brings and how "
+        "they are to be linked",
+    )
+
     trainings: tuple[RunId, ...]
-    linkage: dict[str, JsonValue] | None = None
+    linkage: LinkSettings | None = None
     rows: int = Field(default=0, ge=0)
     ticket: bytes = Field(default=b"", max_length=10_000)
 
@@ -41,7 +45,9 @@ class ScoringOffer(Payload):
 class OpenScoring(Request[ScoringOffer]):
     """The methods whose models to use. Rows are linked as the first one's training did."""
 
-    models: tuple[Method, ...] = Field(max_length=len(FEDERATED))
+    disclosure = Disclosure("open-scoring", Protection.NO_DATA, "Which models to score with")
+
+    models: tuple[MethodName, ...] = Field(max_length=100)
     rows: Literal["new", "held-out"]
 
     @model_validator(mode="after")
@@ -54,14 +60,24 @@ class OpenScoring(Request[ScoringOffer]):
 class MaskedParts(Payload):
     """A partner's rounded part of each of its rows' scores, under masks. (rows, models)."""
 
+    disclosure = Disclosure(
+        "masked-parts", Protection.MASKED, "Its share of the score for each of its rows"
+    )
+
     words: WordMatrix
 
 
 class MaskParts(Request[MaskedParts]):
+    disclosure = Disclosure(
+        "mask-parts",
+        Protection.SEALED,
+        "How many rows the lead brings, and which models it uses",
+        receiver="How many rows the lead scored, and not which.",
+    )
     ticket: bytes = Field(max_length=10_000)
 
 
-class LinkedSums(Payload):
+class LinkedSums(Record):
     """For each link: the partners' masked parts added up, and every party's shuffled position."""
 
     words: WordMatrix
@@ -78,6 +94,14 @@ class LinkedSums(Payload):
 class DeliverScores(Request[Done]):
     """To the lead, which keeps the scores."""
 
+    disclosure = Disclosure(
+        "deliver-scores",
+        Protection.FOR_THE_LEAD,
+        "Which of its rows were linked, and the partners' share of each score",
+        receiver="Which of its people every partner knows, and the sum of the partners' shares of "
+        "each one's score.",
+    )
+
     sums: LinkedSums
 
 
@@ -87,6 +111,13 @@ class HeldOutFigures(Payload):
     ``skipped`` says why a method has none. With too few rows there is no ``evaluation``.
     """
 
+    disclosure = Disclosure(
+        "held-out-figures",
+        Protection.TOTALS,
+        "How well each model did on the held-out rows, as summary figures",
+        coordinator="How many rows were held out, and summary figures for each model.",
+    )
+
     qualities: dict[str, Quality] = {}
     evaluation: Evaluation | None = None
     skipped: dict[str, str] = {}
@@ -95,9 +126,19 @@ class HeldOutFigures(Payload):
 class AssessScores(Request[HeldOutFigures]):
     """To the lead: sum up the joint models, and those of its ``own`` that are named."""
 
+    disclosure = Disclosure(
+        "assess-scores",
+        Protection.FOR_THE_LEAD,
+        "Which held-out rows were linked, and the partners' share of each score",
+        receiver="Which of its held-out people every partner knows, and the sum of the partners' "
+        "shares of each one's score.",
+    )
+
     sums: LinkedSums | None
-    own: tuple[OwnModel, ...]
+    own: tuple[MethodName, ...]
 
 
 class CloseScoring(Request[Done]):
-    """To a partner: forget the run's secrets."""
+    disclosure = Disclosure(
+        "close-scoring", Protection.NO_DATA, "A request to forget the run's secrets"
+    )

@@ -1,8 +1,9 @@
 """What a ``dp-rados`` run promises one party, as data and in words."""
 
 from dataclasses import asdict, dataclass
+from typing import cast
 
-from pydantic import JsonValue
+from fedvrl.evaluation.facts import PrivacyFacts
 
 UNIT = "one row added to or removed from this party's table"
 
@@ -48,6 +49,7 @@ class Guarantee:
             "own epsilon and delta."
         )
 
-    def facts(self) -> dict[str, JsonValue]:
-        facts = {name: value for name, value in asdict(self).items() if name != "party"}
-        return {**facts, "unit": UNIT, "holds": self.holds, "statement": self.statement}
+    def facts(self) -> PrivacyFacts:
+        own = {name: value for name, value in asdict(self).items() if name != "party"}
+        stated = {"unit": UNIT, "holds": self.holds, "statement": self.statement}
+        return cast(PrivacyFacts, own | stated)

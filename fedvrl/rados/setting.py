@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from fedvrl.messages.blocks import PUBLISHED
+from fedvrl.methods import Method, Need
 from fedvrl.study import Study
 
 SCALE = 1 << 28
@@ -18,34 +18,35 @@ WEIGHT_RANGE = 1024
 class Setting:
     """``estimator`` is the study's ``proportions`` with "auto" resolved; "none" if not needed."""
 
-    method: str
+    published: bool
     unlabelled: tuple[str, ...]
     estimator: str
 
     @classmethod
-    def of(cls, study: Study, method: str) -> Self:
+    def of(cls, study: Study, method: Method) -> Self:
         unlabelled = tuple(name for name in study.names if not study.parties[name].labels)
         estimator: str = study.proportions if unlabelled else "none"
+        published = Need.RADOS in method.needs
         if estimator == "auto":
-            estimator = "laplacian" if method in PUBLISHED else "guarded"
-        return cls(method, unlabelled, estimator)
+            estimator = "laplacian" if published else "guarded"
+        return cls(published, unlabelled, estimator)
 
     @property
     def labels_rows(self) -> bool:
         """Whether the parties without labels get a mean operator and label their own rows."""
-        if self.method in PUBLISHED:
+        if self.published:
             return self.estimator not in ("none", "off")
         return self.estimator == "alternating"
 
     @property
     def by_class(self) -> bool:
         """Whether blocks split by label first. If not, they are bags."""
-        return self.method in PUBLISHED or self.estimator in ("none", "alternating")
+        return self.published or self.estimator in ("none", "alternating")
 
     @property
     def refined(self) -> bool:
         """Whether blocks go beyond the four bins a column of the published methods."""
-        return self.method not in PUBLISHED and self.estimator in ("none", "off", "guarded")
+        return not self.published and self.estimator in ("none", "off", "guarded")
 
     @property
     def joins_weights(self) -> bool:

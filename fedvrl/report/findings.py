@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from fedvrl.evaluation.quality import Quality
-from fedvrl.evaluation.results import MethodResult, Results
-from fedvrl.methods import FEDERATED, LINKAGE_FREE
+from fedvrl.evaluation.results import MethodResult, StoredResults
+from fedvrl.methods import LOCAL_TREES, choose_engine, method_named
+from fedvrl.privacy.cautions import Caution
 from fedvrl.report.charts import Axis, whisker
 from fedvrl.report.words import byte_size, duration, listed, signed, title
 
@@ -20,14 +21,8 @@ class Tile:
 
 
 @dataclass(frozen=True)
-class Caution:
-    heading: str
-    text: str
-
-
-@dataclass(frozen=True)
 class Findings:
-    results: Results
+    results: StoredResults
 
     @cached_property
     def scored(self) -> dict[str, MethodResult]:
@@ -36,11 +31,18 @@ class Findings:
     @cached_property
     def joint(self) -> dict[str, MethodResult]:
         """The federated methods that ran, scored or not."""
-        return {name: ran for name, ran in self.results.methods.items() if name in FEDERATED}
+        return {
+            name: ran for name, ran in self.results.methods.items() if method_named(name).federated
+        }
+
+    @property
+    def in_the_clear(self) -> bool:
+        joins = any(method_named(name).engines for name in self.joint)
+        return joins and not choose_engine(self.results.engine).protects
 
     @property
     def unfinished(self) -> list[str]:
-        return [name for name in self.results.skipped if name in FEDERATED]
+        return [name for name in self.results.skipped if method_named(name).federated]
 
     @property
     def best(self) -> MethodResult | None:
@@ -88,7 +90,7 @@ class Findings:
     @property
     def if_trees_win(self) -> str | None:
         """What to do next, if the lead's own trees beat the verdict's method."""
-        best, trees = self._quality, self.scored.get("local-trees")
+        best, trees = self._quality, self.scored.get(LOCAL_TREES.name)
         if not best or not trees or trees.auc is None or trees.auc <= best.auc:
             return None
         if self.results.study.get("basis") == "binned":
@@ -99,7 +101,7 @@ class Findings:
     def cautions(self) -> list[Caution]:
         """What a reader of the verdict alone must not miss."""
         results, cautions = self.results, []
-        best, trees = self._quality, self.scored.get("local-trees")
+        best, trees = self._quality, self.scored.get(LOCAL_TREES.name)
         if best and trees and (remedy := self.if_trees_win):
             cautions.append(
                 Caution(
@@ -108,7 +110,7 @@ class Findings:
                     f"against {best.auc:.3f}. {remedy}",
                 )
             )
-        if best and results.verdict.method in LINKAGE_FREE:
+        if best and method_named(results.verdict.method or "").linkage_free:
             cautions.append(
                 Caution(
                     "Using this model still takes linkage.",

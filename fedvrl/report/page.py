@@ -2,21 +2,22 @@
 
 from functools import cache
 
-from jinja2 import DictLoader, Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fedvrl.evaluation.results import Results
+from fedvrl.evaluation.results import StoredResults
 from fedvrl.messages.transcript import COORDINATOR
-from fedvrl.privacy.disclosure import Protection, describe
+from fedvrl.methods import method_named
+from fedvrl.privacy.disclosure import Protection
+from fedvrl.privacy.knowledge import describe
 from fedvrl.report import charts, words
 from fedvrl.report.findings import Findings
 from fedvrl.report.limits import limits
 from fedvrl.report.sheet import promises, run_sheets
-from fedvrl.report.templates import TEMPLATES
 from fedvrl.report.words import byte_size, skip_reason
 
 
-def report_page(results: Results) -> str:
+def report_page(results: StoredResults) -> str:
     sheets = run_sheets(results)
     used = {describe(sent.kind, run.method).protection for run in sheets for sent in run.transcript}
     return _render(
@@ -25,24 +26,24 @@ def report_page(results: Results) -> str:
         sheets=sheets,
         protections=[protection for protection in Protection if protection in used],
         promises=promises(results),
-        limits=list(limits(results)),
+        limits=limits(results),
     )
 
 
-def notebook_summary(results: Results) -> str:
+def notebook_summary(results: StoredResults) -> str:
     """The verdict and the gains, as a fragment whose styles reach nothing outside it."""
     return _render("summary", results)
 
 
-def _render(template: str, results: Results, **more: object) -> str:
-    page = _environment().get_template(template)
+def _render(template: str, results: StoredResults, **more: object) -> str:
+    page = _environment().get_template(f"{template}.j2")
     return page.render(results=results, found=Findings(results), lead=results.lead, **more)
 
 
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=DictLoader(TEMPLATES),
+        loader=PackageLoader("fedvrl.report"),
         autoescape=True,
         undefined=StrictUndefined,
         finalize=_inert,
@@ -50,6 +51,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
+        method=method_named,
         signed=words.signed,
         duration=words.duration,
         listed=words.listed,

@@ -1,16 +1,16 @@
 """The privacy officer's sheet: who received what, read off the runs' transcripts."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, cast
 
-from fedvrl.evaluation.results import Results
+from fedvrl.evaluation.facts import PrivacyFacts
+from fedvrl.evaluation.results import StoredResults
 from fedvrl.messages.transcript import COORDINATOR, Entry
 from fedvrl.methods import SCORING
-from fedvrl.privacy.disclosure import Exposure, Protection, describe
-from fedvrl.privacy.knowledge import learned
+from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.privacy.knowledge import describe, learned
 from fedvrl.report.words import listed
 
 
@@ -19,7 +19,7 @@ class Receipt:
     """All the messages of one kind that a role received."""
 
     kind: str
-    exposure: Exposure
+    exposure: Disclosure
     senders: list[str]
     bytes: int
 
@@ -63,40 +63,42 @@ class RunSheet:
 
 @dataclass(frozen=True)
 class Promise:
-    """What ``dp-rados`` promises one party, given everything else in these results."""
+    """What a private method promises one party, given everything else in these results."""
 
     party: str
     holds: bool
     text: str
 
 
-def run_sheets(results: Results) -> list[RunSheet]:
+def run_sheets(results: StoredResults) -> list[RunSheet]:
     """The verdict's method first, and scoring last."""
     runs = {name: ran.transcript for name, ran in results.methods.items()}
     order = sorted(runs, key=lambda name: name != results.verdict.method)
-    runs[SCORING] = results.scoring
+    runs[SCORING.name] = results.scoring
     roles = [COORDINATOR, *results.parties]
     return [
         RunSheet(name, [_inbox(role, name, runs[name]) for role in roles], runs[name])
-        for name in [*order, SCORING]
+        for name in [*order, SCORING.name]
         if runs[name]
     ]
 
 
-def promises(results: Results) -> list[Promise]:
+def promises(results: StoredResults) -> list[Promise]:
     """A run cannot know what followed it, so its own statement is checked against the others."""
-    private = results.methods.get("dp-rados")
-    stated = cast(Mapping[str, Any], private.facts.get("privacy", {})) if private else {}
-    return [_promise(results, party, facts) for party, facts in stated.items()]
+    return [
+        _promise(results, method, party, facts)
+        for method, ran in results.methods.items()
+        for party, facts in ran.facts.get("privacy", {}).items()
+    ]
 
 
-def _promise(results: Results, party: str, facts: Mapping[str, Any]) -> Promise:
+def _promise(results: StoredResults, method: str, party: str, facts: PrivacyFacts) -> Promise:
     others = [
         name
         for name, ran in results.methods.items()
-        if name != "dp-rados" and _sent_data(party, ran.transcript)
+        if name != method and _sent_data(party, ran.transcript)
     ]
-    others += [SCORING] * _sent_data(party, results.scoring)
+    others += [SCORING.name] * _sent_data(party, results.scoring)
     if facts["seeded"]:
         proviso = " It would hold only while these rows serve nothing else"
         here = f"; here they also served {listed(others)}." if others else ", scoring included."
@@ -108,7 +110,7 @@ def _promise(results: Results, party: str, facts: Mapping[str, Any]) -> Promise:
             "differential privacy."
         )
         return Promise(party, False, text)
-    return Promise(party, bool(facts["holds"]), facts["statement"])
+    return Promise(party, facts["holds"], facts["statement"])
 
 
 def _sent_data(party: str, transcript: Sequence[Entry]) -> bool:

@@ -2,23 +2,22 @@
 
 from collections.abc import Mapping
 from io import StringIO
-from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from fedvrl.evaluation.facts import LinkageFacts, RunFacts
+from fedvrl.evaluation.results import StoredResults
+from fedvrl.methods import method_named
 from fedvrl.report.findings import Findings
 from fedvrl.report.words import byte_size, listed, plain, skip_reason
-
-if TYPE_CHECKING:
-    from fedvrl.evaluation.results import Results
 
 _COLOURS = {"worth it": "bold green", "not worth it": "bold red", "cannot tell": "bold yellow"}
 
 
-def render(results: "Results") -> RenderableType:
+def render(results: StoredResults) -> RenderableType:
     verdict = results.verdict
     lines = [_line("", _heading(results)), _table(results) if results.methods else Text()]
     for name, result in results.methods.items():
@@ -36,13 +35,13 @@ def render(results: "Results") -> RenderableType:
     return Group(*lines)
 
 
-def as_text(results: "Results") -> str:
+def as_text(results: StoredResults) -> str:
     text = StringIO()
     Console(file=text, width=88, color_system=None, force_jupyter=False).print(render(results))
     return text.getvalue().rstrip()
 
 
-def linkage_sentence(facts: Mapping[str, Any]) -> str:
+def linkage_sentence(facts: LinkageFacts) -> str:
     sentence = f"{facts['links']:,} training rows linked"
     if facts.get("f1") is not None:
         sentence += f", with precision {facts['precision']:.3f} and recall {facts['recall']:.3f}"
@@ -51,7 +50,7 @@ def linkage_sentence(facts: Mapping[str, Any]) -> str:
     return sentence + "."
 
 
-def _guarantees(facts: Mapping[str, Any], simulated: bool) -> list[str]:
+def _guarantees(facts: RunFacts, simulated: bool) -> list[str]:
     """Each party's own statement; in a simulation, where none holds, just the budget."""
     parties = list(facts.get("privacy", {}).values())
     if simulated and parties:
@@ -73,7 +72,7 @@ def _line(title: str, text: str, style: str = "bold") -> RenderableType:
     return Text.assemble((title, style), plain(text))
 
 
-def _heading(results: "Results") -> str:
+def _heading(results: StoredResults) -> str:
     parties = ", ".join(
         name if party.rows is None else f"{name} ({party.rows:,} rows)"
         for name, party in results.parties.items()
@@ -84,13 +83,13 @@ def _heading(results: "Results") -> str:
     return f"Synthetic data. {heading}" if results.synthetic else heading
 
 
-def _table(results: "Results") -> Table:
+def _table(results: StoredResults) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 0, 0, 1))
     table.add_column("Method", no_wrap=True)
     for title in "AUC", "Gain (95% interval)", "Deployed", "Error", "Time", "Traffic":
         table.add_column(title, justify="right", overflow="fold")
     for name, result in results.methods.items():
-        gain = None if name == "local" else result.gain
+        gain = None if method_named(name).reference else result.gain
         table.add_row(
             name,
             "" if result.auc is None else f"{result.auc:.3f}",

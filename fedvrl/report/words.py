@@ -2,35 +2,7 @@
 
 import re
 
-from fedvrl.methods import SCORING
-
-_TITLES = {
-    "local": "{lead} alone",
-    "local-trees": "{lead} alone, with trees",
-    "ideal": "A perfect join",
-    "linked": "Private linkage",
-    "linked-labels": "Private linkage by class",
-    "rados": "Group sums",
-    "dp-rados": "Group sums with noise",
-    "drl": "Group sums, DRL",
-    "radoboost": "Group sums, RadoBoost",
-    SCORING: "Scoring",
-}
-
-_MEANINGS = {
-    "local": "The same learner on {lead}'s own columns. Every gain is measured from here.",
-    "local-trees": "Gradient boosting on {lead}'s own columns: what it can do with no partner.",
-    "ideal": "What the columns are worth if everyone is matched without error and without privacy.",
-    "linked": "People are matched on scrambled identifiers, and the model is learned from totals "
-    "over a joined table that nobody sees.",
-    "linked-labels": "The same, matching people only within each class.",
-    "rados": "Nobody is matched in training. The model is learned from sums over groups of people.",
-    "dp-rados": "Nobody is matched in training, and each party adds noise to all that it sends "
-    "(differential privacy).",
-    "drl": "A published learner on sums over groups, kept for comparison.",
-    "radoboost": "A published boosting method on sums over groups, kept for comparison.",
-    SCORING: "Rows of {lead}'s were scored: held-out ones to measure the models, or new ones.",
-}
+from fedvrl.methods import method_named
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _MOST_LINES = 8
@@ -38,11 +10,11 @@ _REORDERING = re.compile(r"[\u202a-\u202e\u2066-\u2069]")
 
 
 def title(method: str, lead: str) -> str:
-    return _TITLES[method].format(lead=lead) if method in _TITLES else method
+    return method_named(method).title.replace("{lead}", lead)
 
 
 def meaning(method: str, lead: str) -> str:
-    return _MEANINGS.get(method, "").format(lead=lead)
+    return method_named(method).meaning.replace("{lead}", lead)
 
 
 def skip_reason(method: str, why: str) -> str:

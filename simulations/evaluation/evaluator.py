@@ -14,14 +14,15 @@ from fedvrl.advice import pitfalls
 from fedvrl.arrays import Floats
 from fedvrl.errors import InputError, PublicInputError
 from fedvrl.evaluation.quality import Quality, assess
-from fedvrl.evaluation.results import MethodResult, PartySummary, Results
-from fedvrl.evaluation.verdict import decide, with_leaks
+from fedvrl.evaluation.results import MethodResult, PartySummary
+from fedvrl.evaluation.verdict import with_leaks
 from fedvrl.features.encoding import Features
 from fedvrl.learning.model import Model
 from fedvrl.learning.parts import Scorer
 from fedvrl.learning.trees import local_trees
 from fedvrl.linkage.links import Links
-from fedvrl.methods import FEDERATED, LINKAGE_FREE
+from fedvrl.methods import Method, choose_engine, method_named
+from fedvrl.results import Results
 from fedvrl.study import Study
 from fedvrl.tables.io.sheet import counted, quote
 from simulations.evaluation.holdout import HoldoutSplit, JoinedRows
@@ -43,35 +44,31 @@ def evaluate(
     study: Study,
     methods: Sequence[str],
     engine: str,
-    stage: Callable[[HoldoutSplit, Path], Runtime],
+    runtime_for: Callable[[HoldoutSplit, Path], Runtime],
     runtime: Literal["local", "ray"],
 ) -> Results:
-    """``stage`` seats the parties, and has them write their model parts to the folder given."""
+    """``runtime_for`` starts the parties, which write their model parts to the folder given."""
     with progress.step("Reading the tables"):
         tables = load_tables(study)
     split = HoldoutSplit(study, tables)
     ran: dict[str, MethodResult] = {}
     skipped: dict[str, InputError] = {}
     with TemporaryDirectory(prefix="fedvrl-") as folder:
-        evaluator = _Evaluator(split, engine, stage(split, Path(folder)), Path(folder))
+        evaluator = _Evaluator(split, engine, runtime_for(split, Path(folder)), Path(folder))
         for method in methods:
             try:
                 with progress.step(f"Training {method}"):
-                    ran[method] = evaluator.result_of(method)
+                    ran[method] = evaluator.result_of(method_named(method))
             except InputError as error:
                 skipped[method] = error.with_traceback(None)
-    scored = split.summary
-    verdict = decide(
-        {name: result.quality for name, result in ran.items()},
-        study.lead,
-        min(scored.positives, scored.rows - scored.positives),
-    )
     with progress.step("Looking for pitfalls"):
         leaks = list(pitfalls.leaks(study, tables))
         warnings = (*map(str, leaks), *_pitfalls(split))
-    return Results(
-        verdict=with_leaks(verdict, [f"{quote(leak.column)} at {leak.party}" for leak in leaks]),
-        methods=ran,
+    results = Results.assemble(
+        study,
+        ran,
+        split.summary,
+        _notes(study, ran, engine, len(warnings)),
         skipped={method: str(error) for method, error in skipped.items()},
         private_reasons=tuple(m for m, e in skipped.items() if not isinstance(e, PublicInputError)),
         parties={
@@ -82,43 +79,42 @@ def evaluate(
             )
             for name, table in tables.items()
         },
-        evaluation=scored,
-        study=study.agreed(),
         engine=engine,
         runtime=runtime,
         reading_notes=tuple(note for table in tables.values() for note in table.notes),
         warnings=warnings,
-        notes=_notes(split, ran, engine, len(warnings)),
     )
+    leaking = [f"{quote(leak.column)} at {leak.party}" for leak in leaks]
+    return results.model_copy(update={"verdict": with_leaks(results.verdict, leaking)})
 
 
 class _Evaluator:
-    def __init__(self, split: HoldoutSplit, engine: str, stage: Runtime, model_dir: Path) -> None:
+    def __init__(self, split: HoldoutSplit, engine: str, runtime: Runtime, model_dir: Path) -> None:
         self.split, self.study = split, split.study
-        self.engine, self.stage, self.model_dir = engine, stage, model_dir
+        self.engine, self.runtime, self.model_dir = engine, runtime, model_dir
         began = time.perf_counter()
         alone = Scorer.train(split.training[self.study.lead], self.study)
         self.local_seconds = time.perf_counter() - began
         self.local = alone.score(split.held_out.features)
 
-    def result_of(self, method: str) -> MethodResult:
+    def result_of(self, method: Method) -> MethodResult:
         split, began = self.split, time.perf_counter()
-        if method == "local":
+        if method.reference:
             return MethodResult(**dict(self._alone(self.local)), seconds=self.local_seconds)
-        if method == "local-trees":
+        if method.alone:
             lead = split.training[self.study.lead]
             quality = self._alone(local_trees(self.study, lead, split.held_out))
         elif split.measured is None:
             raise PublicInputError(split.obstacle)
-        elif method == "ideal":
+        elif method.ideal:
             quality = self._joint(ideal(self.study, split.training), split.measured)
         else:
-            return self._federated(method)
+            return self._federated(method.name)
         return MethodResult(**dict(quality), seconds=time.perf_counter() - began)
 
     def _federated(self, method: str) -> MethodResult:
         strategy = strategy_for(self.study, method, self.engine)
-        outcome = self.stage.run(strategy)
+        outcome = self.runtime.run(strategy)
         scorers = {name: part.joint for name, part in Model.load(self.model_dir).parts.items()}
         result = outcome.result(self._joint(scorers, self.split.deployed))
         if isinstance(strategy, LinkedStrategy) and strategy.links and has_truth(self.split.tables):
@@ -128,12 +124,9 @@ class _Evaluator:
     def _against_truth(self, result: MethodResult, links: Links) -> MethodResult:
         training = self.split.training
         rows = unshuffled(self.study, training, links)
-        linkage, facts = (
-            {**(result.linkage or {}), **linkage_accuracy(training, rows)},
-            result.facts,
-        )
+        linkage, facts = links.facts() | linkage_accuracy(training, rows), result.facts.copy()
         if diagnostics := diagnose_links(training, rows, self.study):
-            facts = {**facts, "diagnostics": diagnostics.model_dump(mode="json")}
+            facts["diagnostics"] = diagnostics.model_dump(mode="json")
         return result.model_copy(update={"linkage": linkage, "facts": facts})
 
     def _alone(self, scores: Floats) -> Quality:
@@ -171,20 +164,14 @@ def _pitfalls(split: HoldoutSplit) -> list[str]:
 
 
 def _notes(
-    split: HoldoutSplit, ran: Mapping[str, MethodResult], engine: str, warnings: int
+    study: Study, ran: Mapping[str, MethodResult], engine: str, warnings: int
 ) -> tuple[str, ...]:
     notes = []
     if warnings:
         notes.append(f"`fedvrl check` has {counted(warnings, 'warning')} about these files.")
-    if split.summary.joined_by == "linkage":
-        notes.append("With no truth, the held-out rows were joined by the linkage, errors and all.")
-    if set(ran) & set(LINKAGE_FREE):
-        notes.append(
-            "A linkage-free model still needs a person's columns from every party to score them."
-        )
-    if engine == "clear" and set(ran) & set(FEDERATED):
+    if not choose_engine(engine).protects and any(method_named(name).federated for name in ran):
         notes.append("The clear engine encrypts nothing. The other engines give the same models.")
     notes.append(
-        f"A simulation protects nobody: its secrets and noise follow from seed {split.study.seed}."
+        f"A simulation protects nobody: its secrets and noise follow from seed {study.seed}."
     )
     return tuple(notes)

@@ -12,7 +12,7 @@ from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.errors import InputError
 from fedvrl.evaluation.quality import LEAST_OF_A_CLASS, can_be_scored
 from fedvrl.evaluation.results import Evaluation
-from fedvrl.linkage.linker import COSINE
+from fedvrl.linkage.linker import can_link
 from fedvrl.linkage.plain import link_tables
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable, load_evaluation
@@ -135,10 +135,9 @@ class HoldoutSplit:
         self.kept |= {name: np.setdiff1d(self.kept[name], rows) for name, rows in withheld.items()}
         remedy = 'Add evaluation = "FILE" under [study]: a joined table to score on.'
         if isinstance(join, InputError):
-            linkage = self.study.linkage
             self.obstacle = (
                 f"The held-out rows cannot be joined for scoring. {join} Or: {remedy}"
-                if linkage.identifiers or linkage.method == COSINE
+                if can_link(self.study)
                 else "Any joint model is scored on joined rows, and there is nothing to link on. "
                 "Name the columns that tell people apart as identifiers = [...] under [linkage]. "
                 f"Or: {remedy}"

@@ -13,7 +13,7 @@ from fedvrl.learning.ridge import fit
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 from simulations.evaluation.truth import has_truth, true_join
-from strategies.training import Trained
+from strategies.protocols.model import Trained
 
 
 def ideal(study: Study, training: Mapping[str, PartyTable]) -> dict[str, Scorer]:

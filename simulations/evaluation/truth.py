@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.arrays import Int64s
+from fedvrl.evaluation.facts import LinkageFacts
 from fedvrl.tables.party import PartyTable
 
 Join = dict[str, Int64s]
@@ -34,7 +35,7 @@ def true_join(tables: Mapping[str, PartyTable]) -> Join:
     return {name: rows[np.searchsorted(known, common)] for name, (known, rows) in firsts.items()}
 
 
-def linkage_accuracy(tables: Mapping[str, PartyTable], links: Join) -> dict[str, float]:
+def linkage_accuracy(tables: Mapping[str, PartyTable], links: Join) -> LinkageFacts:
     """Precision, recall and F1. A link is right if all of its rows are one person's."""
     who = people(tables)
     linked = np.array([who[name][links[name]] for name in tables])

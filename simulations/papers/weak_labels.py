@@ -17,7 +17,7 @@ from fedvrl.arrays import Floats
 from fedvrl.crypto.paillier.keys import KEY_BITS
 from fedvrl.learning.boosting import radoboost
 from fedvrl.learning.model import Model
-from fedvrl.methods import choose
+from fedvrl.methods import choose, choose_engine
 from fedvrl.rados.observations import rados, random_subsets
 from fedvrl.study import Study
 from simulations.data.datasets import public_table
@@ -94,7 +94,9 @@ def run(experiment: Experiment, seed: int, key_bits: int = KEY_BITS) -> list[Cur
                 Federation(strategy.study, Path(folder)).run(strategy)
                 scores = Model.load(folder).decision_function(experiment.test)
             labels = "both" if who == "AB" else who
-            scored.append((Learner(name, "rados", "unlinked", labels, engine != "clear"), scores))
+            scored.append(
+                (Learner(name, "rados", "unlinked", labels, choose_engine(engine).protects), scores)
+            )
             advance(1)
     return [Curve.of(experiment.name, learner, truth, scores) for learner, scores in scored]
 

@@ -1,4 +1,4 @@
-"""Seating a split's parties on the nodes of Flower's simulation runtime.
+"""Placing a study's parties on the nodes of Flower's simulation runtime.
 
 Those nodes share this machine's files and know only their own ids. So the evaluator leaves each a
 note that names its party and the rows that it trains on, and the node reads its own table.
@@ -60,7 +60,7 @@ class Failure(Stored):
 
 
 class SimulatedNodes:
-    """The stage for a split on a simulation runtime's grid."""
+    """The parties of a comparison on a simulation runtime's grid."""
 
     def __init__(
         self, grid: Grid, notes: Path, study_file: Path, split: HoldoutSplit, model_dir: Path

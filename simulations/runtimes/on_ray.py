@@ -15,7 +15,8 @@ from flwr.serverapp import Grid, ServerApp
 from fedvrl import progress
 from fedvrl.deployment.processes import child
 from fedvrl.errors import InputError, RunError
-from fedvrl.evaluation.results import RESULTS_FILE, Results
+from fedvrl.evaluation.results import RESULTS_FILE
+from fedvrl.results import Results
 from fedvrl.study import Study
 from simulations.app import client_app, evaluate_on_grid
 from simulations.data.saving import STUDY_FILE, save_study

@@ -16,10 +16,10 @@ from fedvrl.deployment.keys import CERTIFICATE, PartyKeys, make_certificate
 from fedvrl.deployment.network import Address
 from fedvrl.deployment.processes import child, in_background
 from fedvrl.errors import InputError, RunError
-from fedvrl.evaluation.results import Results
 from fedvrl.files import is_private, make_folder, write_file
 from fedvrl.messages.transcript import COORDINATOR
-from fedvrl.methods import FEDERATED
+from fedvrl.methods import method_named
+from fedvrl.results import Results
 from fedvrl.study import Study
 from strategies.hosting.coordinator import coordinate
 from strategies.hosting.run_plan import RunPlan
@@ -90,7 +90,7 @@ def prepare_roles(study: Study, root: Path, methods: Iterable[str], engine: str)
         shutil.copy(public, root / COORDINATOR)
         shutil.copy(root / COORDINATOR / CERTIFICATE, root / name)
         consent: Mapping[str, object] = {
-            "methods": [method for method in methods if method in FEDERATED],
+            "methods": [method for method in methods if method_named(method).federated],
             "engines": [engine],
             "min_links": 0,
             "reveal_proportions": True,

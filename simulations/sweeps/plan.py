@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator
 
 from fedvrl.errors import InputError
-from fedvrl.methods import ENGINES, choose, choose_methods
+from fedvrl.methods import Need, choose, choose_engine, choose_methods, method_named
 from fedvrl.study.definition import MAX_PARTIES
 from fedvrl.study.sections import Names, Number, Section, Value, Whole
 from fedvrl.study.toml import explain, read_toml
@@ -87,7 +87,7 @@ class Grid(Section):
     @field_validator("methods")
     @classmethod
     def _are_known(cls, methods: tuple[str, ...]) -> tuple[str, ...]:
-        return choose_methods(methods)
+        return tuple(method.name for method in choose_methods(methods))
 
     def conditions(self) -> Iterator[Condition]:
         axes = (getattr(self, axis) for axis in AXES if axis != "epsilon")
@@ -125,13 +125,14 @@ class SweepPlan(Section):
 
     def _check(self) -> None:
         grid = self.grid
-        choose(self.sweep.engine, ENGINES, "engine")
+        choose_engine(self.sweep.engine)
         for key in self.study:
             choose(key, STUDY_KEYS, "key of [study]")
         if isinstance(self.study.get("privacy"), dict) and "epsilon" in self.study["privacy"]:
             raise InputError("epsilon belongs under [grid].")
         if self.sweep.labels == "lead" and (
-            any(grid.label_noise) or "linked-labels" in grid.methods
+            any(grid.label_noise)
+            or any(Need.CLASSES in method_named(m).needs for m in grid.methods)
         ):
             raise InputError(
                 "label_noise and linked-labels are about the partners' labels. "

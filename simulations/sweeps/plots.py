@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.transforms import offset_copy
 
-from fedvrl.methods import LINKAGE_FREE
+from fedvrl.methods import LINKED, known, method_named
 from simulations.plotting import COLOURS, legend_below, panels, save
 from simulations.sweeps.plan import AXES
 from simulations.sweeps.summary import best_methods
@@ -25,9 +25,6 @@ _TITLES = {
     "parties": "parties",
     "epsilon": "epsilon",
 }
-_BY_PROMINENCE = ("linked", "rados", "dp-rados", "linked-labels", "drl", "radoboost", "local-trees")
-_COLOUR = dict(zip((*_BY_PROMINENCE, "local", "ideal"), COLOURS, strict=True))
-_NOT_PRIVATE = tuple(method for method in LINKAGE_FREE if method != "dp-rados")
 
 
 def draw(table: pd.DataFrame, summary: pd.DataFrame, folder: Path) -> list[Path]:
@@ -65,8 +62,8 @@ def _gains(table: pd.DataFrame, summary: pd.DataFrame, axis: str, varied: list[s
             rows[axis],
             gain,
             np.abs(rows[["gain_low", "gain_high"]].to_numpy().T - gain),
-            fmt="--" if method == "ideal" else "o-",
-            color=_COLOUR[str(method)],
+            fmt="--" if method_named(str(method)).ideal else "o-",
+            color=_colour(str(method)),
             markersize=4,
             elinewidth=0.8,
             label=str(method),
@@ -88,13 +85,15 @@ def _map(table: pd.DataFrame, varied: list[str]) -> Figure:
     """Epsilon upward, and across it the first other axis that varies: linkage error first."""
     across, *others = [axis for axis in varied if axis != "epsilon"] or ["typos"]
     shown, held = _held(table, table, others)
-    views: dict[str, tuple[str, ...]] = {"Best method": ("ideal",)}
-    if "dp-rados" in (methods := set(table["method"])) and methods & set(_NOT_PRIVATE):
-        views["If group sums need differential privacy"] = ("ideal", *_NOT_PRIVATE)
+    views: dict[str, list[str]] = {"Best method": []}
+    ran = [method_named(name) for name in table["method"].unique()]
+    exact = [method.name for method in ran if method.linkage_free and not method.private]
+    if exact and any(method.private for method in ran):
+        views["If group sums need differential privacy"] = exact
     xs, ys = sorted(table[across].unique()), sorted(table["epsilon"].unique())
     figure, places = panels(len(views), across=2)
     figure.set_size_inches(max(7, len(views) * (0.85 * len(xs) + 0.8)), 2.2 + 0.6 * len(ys))
-    f1 = shown[shown["method"] == "linked"].groupby(across)["linkage_f1"].mean().dropna()
+    f1 = shown[shown["method"] == LINKED.name].groupby(across)["linkage_f1"].mean().dropna()
     ticks = [f"{x:g}" + (f"\nF1 {f1[x]:.2f}" if x in f1.index else "") for x in xs]
     for axes, (title, without) in zip(places, views.items(), strict=True):
         for cell in best_methods(shown, without).to_dict("records"):
@@ -116,8 +115,14 @@ def _map(table: pd.DataFrame, varied: list[str]) -> Figure:
 
 def _tile(axes: Axes, place: tuple[int, int], method: str, gain: float, *, clear: bool) -> None:
     x, y = place
-    fill = to_rgba(_COLOUR[method], 0.65 if clear else 0.2)
+    fill = to_rgba(_colour(method), 0.65 if clear else 0.2)
     axes.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=fill, edgecolor="white"))
     axes.text(
         x, y, f"{method}{'' if clear else '?'}\n{gain:+.3f}", ha="center", va="center", size=8
     )
+
+
+def _colour(method: str) -> str:
+    """The default methods that train jointly get the palette's clearest colours."""
+    order = sorted(known(), key=lambda known: (not known.federated, not known.by_default))
+    return COLOURS[order.index(method_named(method)) % len(COLOURS)]

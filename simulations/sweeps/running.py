@@ -14,6 +14,7 @@ from fedvrl import progress
 from fedvrl.crypto.cores import core_count
 from fedvrl.errors import InputError
 from fedvrl.files import make_folder
+from fedvrl.methods import method_named
 from fedvrl.tables.io.writing import write_csv
 from simulations.sweeps.plan import AXES, Condition, SweepPlan
 from simulations.sweeps.plots import draw
@@ -85,7 +86,7 @@ def _check(bench: Bench) -> None:
 
 
 def _run(condition: Condition, epsilon: float, method: str) -> SweepRun:
-    return SweepRun(condition, method, epsilon if method == "dp-rados" else None)
+    return SweepRun(condition, method, epsilon if method_named(method).private else None)
 
 
 def _tasks(runs: Sequence[SweepRun]) -> list[list[SweepRun]]:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from fedvrl.methods import names
 from simulations.sweeps.plan import AXES
 
 MEANS = ("auc", "error", "auc_deployed", "gain", "linkage_f1")
@@ -29,13 +30,13 @@ def summarise(table: pd.DataFrame) -> pd.DataFrame:
     return summary.round(6).reset_index()
 
 
-def best_methods(table: pd.DataFrame, without: Collection[str] = ("ideal",)) -> pd.DataFrame:
+def best_methods(table: pd.DataFrame, without: Collection[str] = ()) -> pd.DataFrame:
     """For each condition, the method with the largest mean gain, and its lead over the next.
 
     Where a method could not run, the lead would have been left with its own model: a gain of 0.
     The lead is ``clear`` if its 95% interval, paired by seed, is above zero.
     """
-    rows = []
+    rows, without = [], [*without, *names(lambda method: method.ideal)]
     for condition, runs in table[~table["method"].isin(without)].groupby(list(AXES), sort=False):
         gains = runs.pivot(index="seed", columns="method", values="gain")
         gains = gains.dropna(axis=1, how="all").fillna(0.0)

@@ -1,23 +1,23 @@
-"""What one sitting of the coordinator does: train some methods, evaluate them, score new rows."""
+"""What one run of the coordinator does: train some methods, evaluate them, score new rows."""
 
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from fedvrl import progress
 from fedvrl.errors import InputError, Refusal
-from fedvrl.evaluation.results import MethodResult, PartySummary, Results
-from fedvrl.evaluation.verdict import Verdict, decide
+from fedvrl.evaluation.results import MethodResult
 from fedvrl.messages.model import DeliverModel
-from fedvrl.messages.payload import kind_of
-from fedvrl.methods import ENGINES, FEDERATED, LINKAGE_FREE, METHODS, choose, choose_methods
+from fedvrl.messages.scoring import HeldOutFigures
+from fedvrl.methods import choose_engine, choose_methods, method_named
+from fedvrl.results import Results
 from fedvrl.study import Study
 from strategies.base import Outcome
-from strategies.choice import strategy_for
 from strategies.hosting.coordinator import Coordinator
+from strategies.protocols.model import Trained
 from strategies.scoring import EvaluationStrategy, ScoringStrategy
-from strategies.training import Trained
+from strategies.training import strategy_for
 
 log = logging.getLogger("fedvrl.coordinator")
 
@@ -36,48 +36,41 @@ class RunPlan:
         cls, study: Study, methods: str | Iterable[str], engine: str, score: str | None = None
     ) -> Self:
         """Check the choices, before anyone is kept waiting."""
-        chosen = choose_methods(methods, METHODS) if methods or not score else ()
-        if "ideal" in chosen:
-            raise InputError("ideal needs everybody's rows, so only fedvrl compare can run it.")
-        if choose(engine, ENGINES, "engine") == "clear":
+        chosen = choose_methods(methods) if methods or not score else ()
+        for method in chosen:
+            if method.ideal:
+                raise InputError(
+                    f"{method.name} needs everybody's rows, so only fedvrl compare can run it."
+                )
+        if not choose_engine(engine).protects:
             raise InputError(
-                'The "clear" engine protects nothing, so real parties refuse it. '
+                f'The "{engine}" engine protects nothing, so real parties refuse it. '
                 "Use paillier or shares."
             )
         if score:
             ScoringStrategy(study, score)  # refuses a study whose rows cannot be linked
-        return cls(study, chosen, engine, score)
+        return cls(study, tuple(method.name for method in chosen), engine, score)
 
     def follow(self, coordinator: Coordinator) -> Results:
-        """A method that the study cannot support is skipped. A party's refusal ends the sitting."""
+        """A method that the study cannot support is skipped. A party's refusal ends the run."""
         trained, skipped = self._train(coordinator)
-        results = Results(
-            verdict=Verdict(answer="cannot tell", method=None, reason="Nothing was trained."),
-            methods={name: outcome.result(None) for name, outcome in trained.items()},
-            skipped=skipped,
-            parties={
-                name: PartySummary(labels=self.study.parties[name].labels)
-                for name in self.study.names
-            },
-            evaluation=None,
-            study=self.study.agreed(),
-            engine=self.engine,
-            runtime="nodes",
-        )
-        if self.methods:
-            results = self._evaluate(coordinator, results)
+        results = self._evaluate(coordinator, trained, skipped)
         if self.score:
             with progress.step(f"Scoring with the {self.score} model"):
                 scored = coordinator.run(ScoringStrategy(self.study, model=self.score))
             note = f"{self.study.lead} has its scores; {scored.value:,} of its rows were linked."
-            results = _after_scoring(results, scored, note)
+            changes = {
+                "scoring": (*results.scoring, *scored.transcript),
+                "notes": (*results.notes, note, *scored.warnings),
+            }
+            results = results.model_copy(update=changes)
         return results
 
     def _train(
         self, coordinator: Coordinator
     ) -> tuple[dict[str, Outcome[Trained]], dict[str, str]]:
         trained, skipped = {}, {}
-        federated = [method for method in self.methods if method in FEDERATED]
+        federated = [method for method in self.methods if method_named(method).federated]
         for method in federated:
             strategy = None
             try:
@@ -88,64 +81,50 @@ class RunPlan:
                 skipped[method] = str(error)
                 # Going on would tell the parties that they all have their parts.
                 sent = {entry.kind for entry in strategy.transcript} if strategy else set()
-                if len(skipped) == len(federated) or kind_of(DeliverModel) in sent:
+                if len(skipped) == len(federated) or DeliverModel.kind in sent:
                     raise
                 log.warning("Skipped %s: %s", method, error)
         return trained, skipped
 
-    def _evaluate(self, coordinator: Coordinator, results: Results) -> Results:
+    def _evaluate(
+        self,
+        coordinator: Coordinator,
+        trained: dict[str, Outcome[Trained]],
+        skipped: dict[str, str],
+    ) -> Results:
         """Parties may refuse this, and their models are no worse for it."""
-        wanted = [method for method in self.methods if method not in results.skipped]
-        if not (self.study.holdout or self.study.holdout_from):
-            return _unevaluated(results, wanted, "No rows are held out: set holdout in the study.")
-        try:
-            with progress.step("Scoring the held-out rows"):
-                outcome = coordinator.run(EvaluationStrategy(self.study, wanted))
-        except (Refusal, InputError) as error:
-            log.warning("The models were not evaluated. %s", error)
-            return _unevaluated(results, wanted, str(error))
-        found, scored = outcome.value.qualities, outcome.value.evaluation
-        if scored is None:
-            why = " ".join(dict.fromkeys(outcome.value.skipped.values()))
-            return _after_scoring(_unevaluated(results, wanted, why), outcome)
+        wanted, outcome = [method for method in self.methods if method not in skipped], None
+        why = "No rows are held out: set holdout in the study."
+        if wanted and (self.study.holdout or self.study.holdout_from):
+            try:
+                with progress.step("Scoring the held-out rows"):
+                    outcome = coordinator.run(EvaluationStrategy(self.study, wanted))
+            except (Refusal, InputError) as error:
+                log.warning("The models were not evaluated. %s", why := str(error))
+        figures = outcome.value if outcome else HeldOutFigures(skipped=dict.fromkeys(wanted, why))
+        found, unscored = figures.qualities, figures.skipped
         methods = {
-            name: MethodResult(
-                **{**dict(results.methods.get(name) or {}), **dict(found.get(name) or {})}
-            )
+            name: trained[name].result(found.get(name))
+            if name in trained
+            else MethodResult(**dict(found[name]))
             for name in wanted
-            if name in found or name in results.methods
+            if name in found or name in trained
         }
-        rarer = min(scored.positives, scored.rows - scored.positives)
-        unscored = outcome.value.skipped
+        why = " ".join(["Nothing was evaluated.", *dict.fromkeys(unscored.values())])
         notes = [
-            f"{name} was not evaluated. {unscored[name]}" for name in unscored if name in methods
+            f"{n} was not evaluated. {unscored[n]}" for n in trained if found and n in unscored
         ]
-        if scored.joined_by == "linkage":
-            notes.append("The held-out rows were joined by the linkage, errors and all.")
-        if set(found) & set(LINKAGE_FREE):
-            notes += [
-                "A linkage-free model needs a person's columns from every party to score them.",
-                "Only the lead withheld held-out people, which flatters the rado methods a little.",
-            ]
-        changes = {
-            "verdict": decide(found, self.study.lead, rarer),
-            "methods": methods,
-            "skipped": results.skipped
-            | {k: why for k, why in unscored.items() if k not in methods},
-            "evaluation": scored,
-        }
-        return _after_scoring(results.model_copy(update=changes), outcome, *notes)
-
-
-def _unevaluated(results: Results, wanted: list[str], why: str) -> Results:
-    verdict = Verdict(answer="cannot tell", method=None, reason=f"Nothing was evaluated. {why}")
-    baselines = {name: why for name in wanted if name not in FEDERATED}
-    return results.model_copy(update={"verdict": verdict, "skipped": results.skipped | baselines})
-
-
-def _after_scoring(results: Results, outcome: Outcome[Any], *notes: str) -> Results:
-    changes = {
-        "scoring": (*results.scoring, *outcome.transcript),
-        "notes": (*results.notes, *notes, *outcome.warnings),
-    }
-    return results.model_copy(update=changes)
+        if any(method_named(name).linkage_free for name in found):
+            notes.append(
+                "Only the lead withheld held-out people, which flatters the rado methods a little."
+            )
+        return Results.assemble(
+            self.study,
+            methods,
+            figures.evaluation or (why if wanted else "Nothing was trained."),
+            (*notes, *(outcome.warnings if outcome else ())),
+            skipped=skipped | {name: why for name, why in unscored.items() if name not in methods},
+            engine=self.engine,
+            runtime="nodes",
+            scoring=outcome.transcript if outcome else (),
+        )

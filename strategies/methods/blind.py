@@ -5,32 +5,30 @@ Probabilities need only the score's mean, its variance and its covariance with t
 the normal equations give those from theta . b and the share of positives.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from fedvrl.arrays import Bools, Floats, Int64s
+from fedvrl.arrays import Bools, Floats
 from fedvrl.join.blind_rows import STANDARD_UNIT
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import LinearFit, calibrated
-from fedvrl.messages.rows import JoinShape
 from fedvrl.rados.observations import calibrated_on_rados
 from fedvrl.rados.setting import SCALE
-from strategies.hidden_table import merging
+from strategies.hidden_table import HiddenTable
 from strategies.protocols.blind_solve import BlindJoin
 from strategies.rounds import Protocol, Run
-
-Shapes = Mapping[str, JoinShape]
-Rows = Mapping[str, Int64s]
 
 PRIOR_WEIGHT = 10
 """The default ridge is this times columns / rows: best if the columns explain about a tenth."""
 
 
-def blind_linked(run: Run, shapes: Shapes, links: Rows) -> Protocol[LinearFit]:
-    join = yield from BlindJoin.of(run, shapes, links, guard=True)
-    count, terms = len(links[run.lead]), [t for s in shapes.values() for t in s.feature_terms]
+def blind_linked(run: Run, table: HiddenTable) -> Protocol[LinearFit]:
+    join = yield from BlindJoin.of(table)
+    count, terms = (
+        table.join.links,
+        [t for s in table.join.shapes.values() for t in s.feature_terms],
+    )
     constant = join.system.unknowns.index(join.system.constant)
     ridge, unit = _ridge(run, len(terms), count), count * STANDARD_UNIT**2
     solved = yield from join.solve(np.insert([ridge * unit] * len(terms), constant, 0).tolist())
@@ -42,16 +40,16 @@ def blind_linked(run: Run, shapes: Shapes, links: Rows) -> Protocol[LinearFit]:
     model = _from_score(
         theta, count, label_mean - solved.theta[constant], variance, label_mean, with_label, binary
     )
-    merged = merging(shapes, join.groups)  # a merged column lies at its first term
-    return LinearFit(model.weights[merged.argmax(axis=1)] @ merged, model.intercept, ridge)
+    firsts = table.merging.argmax(axis=1)  # a merged column lies at its first term
+    return LinearFit(model.weights[firsts], model.intercept, ridge)
 
 
-def blind_rados(run: Run, shapes: Shapes, blocks: Rows, count: int) -> Protocol[LinearFit]:
+def blind_rados(run: Run, table: HiddenTable, count: int) -> Protocol[LinearFit]:
     """(covariance within the classes + ridge) theta = half the difference of the class means.
 
     That is the direction of the ridge solution, and it is linear in what the parties hold.
     """
-    join = yield from BlindJoin.of(run, shapes, blocks, guard=False)
+    join = yield from BlindJoin.of(table)
     size = len(join.system.unknowns)
     ridge = _ridge(run, size, count)
     solved = yield from join.solve([ridge * SCALE**2] * size)
@@ -64,12 +62,10 @@ def blind_rados(run: Run, shapes: Shapes, blocks: Rows, count: int) -> Protocol[
     return replace(model, ridge=ridge)
 
 
-def blind_drl(
-    run: Run, shapes: Shapes, blocks: Rows, count: int, shared: Bools
-) -> Protocol[LinearFit]:
-    join = yield from BlindJoin.of(run, shapes, blocks, guard=False)
+def blind_drl(run: Run, table: HiddenTable, count: int, shared: Bools) -> Protocol[LinearFit]:
+    join = yield from BlindJoin.of(table)
     gamma, unit = 1.0 if run.study.ridge == "auto" else run.study.ridge, count / SCALE
-    penalty = len(blocks[run.lead]) * np.where(shared, 1.0, gamma)
+    penalty = table.join.links * np.where(shared, 1.0, gamma)
     solved = yield from join.solve((penalty / unit**2).tolist())
 
     # Calibration reads the rado of all rows only at the constant and along theta.

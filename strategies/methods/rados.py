@@ -11,7 +11,7 @@ from fedvrl.learning.boosting import radoboost
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import fit
 from fedvrl.messages.blocks import TOKEN_BYTES, FormedBlocks, ShowOwnMoments, ShowRados
-from fedvrl.methods import LINKAGE_FREE, choose
+from fedvrl.methods import DP_RADOS, DRL, RADOBOOST, RADOS, Need
 from fedvrl.rados.blocks import spread_of
 from fedvrl.rados.borrowing import Within, borrow
 from fedvrl.rados.completion import Bags, Margin, complete_bags, complete_classes, within_blocks
@@ -22,13 +22,15 @@ from fedvrl.rados.observations import calibrated_on_rados, random_subsets
 from fedvrl.rados.proportions import slope_from_operator
 from fedvrl.rados.setting import MEAN_RANGE, SCALE, WEIGHT_RANGE, Setting
 from fedvrl.study import Study
-from strategies.hidden_table import hidden_join
+from strategies.hidden_table import HiddenTable, hidden_join
 from strategies.methods.blind import blind_drl, blind_rados
 from strategies.protocols.blocks import form_blocks
+from strategies.protocols.dp_rados import private_rados
 from strategies.protocols.join import expect_shape
+from strategies.protocols.model import Trained
 from strategies.protocols.proportions import warn_of_one_bag
 from strategies.rounds import Protocol, Run, ask_all, together
-from strategies.training import Trained, TrainingStrategy
+from strategies.training import TrainingStrategy
 
 Formed = Mapping[str, FormedBlocks]
 
@@ -38,19 +40,20 @@ _MOST_RADOS = 1000
 class RadoStrategy(TrainingStrategy):
     """``rados`` or ``dp-rados``; or the published learners, ``drl`` and ``radoboost``."""
 
+    methods = (RADOS, DP_RADOS, DRL, RADOBOOST)
+
     def __init__(self, study: Study, method: str = "rados", engine: str = "paillier") -> None:
-        super().__init__(study, choose(method, LINKAGE_FREE, "linkage-free method"), engine)
+        super().__init__(study, method, engine)
 
     def train(self, run: Run) -> Protocol[Trained]:
-        if run.method == "dp-rados":
-            from strategies.protocols.dp_rados import private_rados
-
+        if Need.NOISY_SUMS in run.method.needs:
             return (yield from private_rados(run))
         formed = yield from form_blocks(run)
         if run.study.privacy.blind_solve:
             return (yield from _blind(run, formed))
-        learn = {"rados": _completed, "drl": _drl, "radoboost": _radoboost}[run.method]
-        return (yield from learn(run, formed))
+        if Need.OWN_MOMENTS in run.method.needs:
+            return (yield from _completed(run, formed))
+        return (yield from (_drl if Need.JOIN in run.method.needs else _radoboost)(run, formed))
 
 
 def _completed(run: Run, formed: Formed) -> Protocol[Trained]:
@@ -114,16 +117,14 @@ def _drl(run: Run, formed: Formed) -> Protocol[Trained]:
 
 
 def _blind(run: Run, formed: Formed) -> Protocol[Trained]:
-    shapes, count = {name: own.shape for name, own in formed.items()}, formed[run.lead].rows
-    if run.method == "drl":
-        rows = dict(zip(formed, rado_partition(run, formed).T, strict=True))
-        model = yield from blind_drl(run, shapes, rows, count, _shared(run, formed))
+    count = formed[run.lead].rows
+    if Need.RADOS in run.method.needs:
+        table = yield from _table(run, formed, rado_partition(run, formed))
+        model = yield from blind_drl(run, table, count, _shared(run, formed))
     else:
         matched = match([blocks.tree for blocks in formed.values()])
         run.facts["blocks"] = count_blocks(formed[run.lead].tree, matched[:, 0])
-        model = yield from blind_rados(
-            run, shapes, dict(zip(formed, matched.T, strict=True)), count
-        )
+        model = yield from blind_rados(run, (yield from _table(run, formed, matched)), count)
     return Trained.from_fit(model, _widths(formed))
 
 
@@ -163,7 +164,7 @@ def _radoboost(run: Run, formed: Formed) -> Protocol[Trained]:
 def rado_partition(run: Run, formed: Formed) -> Int64s:
     """(blocks, parties): the blocks whose rados the published learners use."""
     for name, width in _widths(formed).items():
-        extra = (name == run.lead) * (1 + (run.method == "drl"))
+        extra = (name == run.lead) * (1 + (Need.JOIN in run.method.needs))
         expect_shape(name, (len(formed[name].shape.terms),), (width + extra,))
     blocks = finest_partition([own.tree for own in formed.values()])
     if len(blocks) < 2:
@@ -172,10 +173,14 @@ def rado_partition(run: Run, formed: Formed) -> Int64s:
     return blocks
 
 
-def _join(run: Run, formed: Formed, blocks: Int64s) -> Protocol[Floats]:
+def _table(run: Run, formed: Formed, blocks: Int64s) -> Protocol[HiddenTable]:
     shapes = {name: own.shape for name, own in formed.items()}
-    rows = dict(zip(formed, blocks.T, strict=True))
-    return (yield from hidden_join(run, shapes, rows, guard=False)).gram.astype(np.float64)
+    return hidden_join(run, shapes, dict(zip(formed, blocks.T, strict=True)), guard=False)
+
+
+def _join(run: Run, formed: Formed, blocks: Int64s) -> Protocol[Floats]:
+    table = yield from _table(run, formed, blocks)
+    return (yield from table.gram()).astype(np.float64)
 
 
 def _trained(run: Run, formed: Formed, theta: Floats, total: Floats, ridge: float) -> Trained:

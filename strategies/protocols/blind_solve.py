@@ -1,22 +1,20 @@
 """The coordinator's side of the blind solve, which takes the place of opening the moments."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Self
 
-from fedvrl.arrays import Floats, Int64s
+from fedvrl.arrays import Floats
 from fedvrl.crypto.paillier.arithmetic import Ciphertexts, add, ciphertexts_from_bytes
 from fedvrl.crypto.paillier.multiexp import weighted_sums
-from fedvrl.errors import InputError
 from fedvrl.join import blind as steps
 from fedvrl.join.layout import Product
-from fedvrl.join.small_groups import Groups
 from fedvrl.messages.blind_solve import RekeyMoments, SolveRotated, TransposeSystem
-from fedvrl.messages.rows import JoinShape
+from strategies.hidden_table import HiddenTable
 from strategies.protocols.join import expect_shape
-from strategies.protocols.join_paillier import PaillierEngine
-from strategies.rounds import Protocol, Run, ask, ask_one, together
+from strategies.protocols.join_paillier import PaillierJoin
+from strategies.rounds import Protocol, ask, ask_one, together
 
 
 @dataclass(frozen=True)
@@ -32,25 +30,16 @@ class Solved:
 class BlindJoin:
     """A hidden join whose moments are still encrypted."""
 
-    engine: PaillierEngine
+    engine: PaillierJoin
     system: steps.System
-    groups: dict[str, Groups]
     encrypted: dict[Product, Ciphertexts]
 
     @classmethod
-    def of(
-        cls, run: Run, shapes: Mapping[str, JoinShape], rows: Mapping[str, Int64s], *, guard: bool
-    ) -> Protocol[Self]:
-        columns = sum(len(shape.feature_terms) for shape in shapes.values())
-        if columns > steps.MOST_COLUMNS:
-            raise InputError(
-                f"blind_solve handles up to {steps.MOST_COLUMNS} columns, counting each level "
-                f"and bin, and this study has {columns}. Ignore some, or turn it off."
-            )
-        engine = PaillierEngine(run, shapes, rows)
-        plan = yield from engine.plan(guard)
-        _, encrypted = yield from together(plan.deliver(), engine.encrypted_moments())
-        return cls(engine, steps.System.of(engine.layout, run.method), plan.groups, encrypted)
+    def of(cls, table: HiddenTable) -> Protocol[Self]:
+        join = table.join
+        assert isinstance(join, PaillierJoin)  # the parties refuse a blind solve on any other
+        _, encrypted = yield from together(table.plan.deliver(), join.encrypted_moments())
+        return cls(join, steps.System.of(join.layout, join.run.method), encrypted)
 
     def solve(self, ridges: Sequence[float]) -> Protocol[Solved]:
         """Three rounds, for (A + diag(ridges)) theta = b."""

@@ -14,7 +14,7 @@ def form_blocks(run: Run) -> Protocol[dict[str, FormedBlocks]]:
     Afterwards each party keeps its block rows, ready for a hidden join.
     """
     setting = Setting.of(run.study, run.method)
-    if setting.estimator == "alternating" and run.engine != "clear":
+    if setting.estimator == "alternating" and run.engine.protects:
         raise InputError(
             'proportions = "alternating" shows a partner the lead\'s label proportions, so it '
             'runs only on the clear engine. Choose "auto", or add --engine clear in a simulation.'

@@ -13,8 +13,8 @@ from fedvrl.rados.dp.denoising import Denoised, denoise
 from fedvrl.rados.dp.design import Design, require_public_knowledge
 from fedvrl.rados.dp.joining import joined_moments
 from fedvrl.rados.dp.release import SENSITIVITY
+from strategies.protocols.model import Trained
 from strategies.rounds import Protocol, Run, ask_all
-from strategies.training import Trained
 
 _LARGEST_SUM = 1e15
 _SWAMPED = 0.5  # a noise ridge this large, beside variances of at most 1, deserves a warning

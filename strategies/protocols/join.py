@@ -32,7 +32,7 @@ class MergePlan:
         )
 
 
-class Engine(ABC):
+class Join(ABC):
     """The coordinator's side of one hidden join. ``rows[party][i]`` is its row in link i."""
 
     def __init__(

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from fedvrl.arrays import Int64s
 from fedvrl.join.clear import joined_gram
 from fedvrl.messages.join_clear import ShowMarks, ShowRows
-from strategies.protocols.join import Engine, expect_shape
+from strategies.protocols.join import Join, expect_shape
 from strategies.rounds import Protocol, ask, ask_all
 
 
-class ClearEngine(Engine):
+class ClearJoin(Join):
     def begin(self, guard: bool) -> Protocol[None]:
         yield from ()
 

@@ -29,12 +29,12 @@ from fedvrl.messages.join_paillier import (
 )
 from fedvrl.messages.paillier_keys import Decrypted
 from fedvrl.messages.payload import Request
-from strategies.protocols.join import Engine, expect_shape
+from strategies.protocols.join import Join, expect_shape
 from strategies.protocols.paillier_keys import publish_keys
 from strategies.rounds import Protocol, ask, ask_all, together
 
 
-class PaillierEngine(Engine):
+class PaillierJoin(Join):
     """``moments`` is ``encrypted_moments`` and then ``open``. A blind solve stops in between."""
 
     @cached_property

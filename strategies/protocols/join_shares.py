@@ -25,11 +25,11 @@ from fedvrl.messages.join_shares import (
     SelectRows,
     SumMarks,
 )
-from strategies.protocols.join import Engine, expect_shape
+from strategies.protocols.join import Join, expect_shape
 from strategies.rounds import Protocol, ask_batches, ask_each
 
 
-class SharesEngine(Engine):
+class SharesJoin(Join):
     def begin(self, guard: bool) -> Protocol[None]:
         self._seeds = {name: fresh_key() for name in self.run.names if guard}
         self._marks = yield from ask_batches(

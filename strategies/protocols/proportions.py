@@ -37,11 +37,11 @@ def share_proportions(run: Run, setting: Setting, rules: bytes) -> Protocol[None
             warn_of_one_bag(run, name)
         elif count <= bags[name].columns + 1 or setting.estimator == "alternating":
             run.warn(
-                f"In {run.method}, {name} can work out {run.lead}'s share of positives in "
+                f"In {run.method.name}, {name} can work out {run.lead}'s share of positives in "
                 f"each of {count} bags. A real lead must consent with reveal_proportions; "
                 'rados with proportions = "auto" shows them to no party.'
             )
-    if run.engine == "clear":
+    if not run.engine.protects:
         yield from _operators_in_clear(run, bags, pairs)
     else:
         yield from _operators_under_paillier(run, bags, pairs, counts)

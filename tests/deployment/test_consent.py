@@ -13,9 +13,8 @@ from fedvrl.linkage.settings import LinkSettings
 from fedvrl.messages.join import BeginJoin
 from fedvrl.messages.linkage import DescribeIdentifiers, EncodeIdentifiers
 from fedvrl.messages.model import DeliverModel
-from fedvrl.messages.payload import kind_of
 from fedvrl.messages.scoring import MaskParts, OpenScoring
-from fedvrl.methods import SCORING
+from fedvrl.methods import DP_RADOS, SCORING
 from simulations import train
 from simulations.runtimes.grid import InProcessGrid
 from strategies import strategy_for
@@ -63,9 +62,7 @@ class Nodes:
 def test_a_dp_rados_run_has_no_request_but_its_own():
     registry.load_handlers()
     served = {
-        kind_of(request)
-        for request, handler in registry._handlers.items()
-        if handler.methods is None or "dp-rados" in handler.methods
+        request.kind for request, handler in registry._handlers.items() if handler.serves(DP_RADOS)
     }
     opening = {"hello", "seal-secret", "accept-secret"}
     assert served == {*opening, "name-columns", "release-sums", "deliver-model"}
@@ -106,7 +103,7 @@ def test_a_partners_rows_stay_shut_until_its_cap_is_charged(tmp_path, encodings)
         yield from ask_one("insurer", request)
 
     with pytest.raises(Refusal, match="out of order"):
-        nodes.follow(SCORING, link_only)
+        nodes.follow(SCORING.name, link_only)
 
 
 def test_scoring_no_rows_is_not_free(tmp_path):
@@ -118,8 +115,8 @@ def test_scoring_no_rows_is_not_free(tmp_path):
         offers = yield from ask_all(run, HELD_OUT)
         yield from ask_one("insurer", MaskParts(ticket=offers["bank"].ticket))
 
-    nodes.follow(SCORING, empty)
-    assert nodes.uses("insurer")[1:] == [(SCORING, 1)]
+    nodes.follow(SCORING.name, empty)
+    assert nodes.uses("insurer")[1:] == [(SCORING.name, 1)]
 
 
 def test_scoring_under_an_old_id_is_recorded_once_at_each_party(tmp_path, monkeypatch):
@@ -127,8 +124,8 @@ def test_scoring_under_an_old_id_is_recorded_once_at_each_party(tmp_path, monkey
     nodes = Nodes(tmp_path)
     nodes.train()
     held_out = nodes.run(EvaluationStrategy(nodes.study, "linked")).value.evaluation.held_out
-    assert nodes.uses("bank") == [("linked", 0), (SCORING, 0)]
-    assert nodes.uses("insurer") == [("linked", 0), (SCORING, held_out)]
+    assert nodes.uses("bank") == [("linked", 0), (SCORING.name, 0)]
+    assert nodes.uses("insurer") == [("linked", 0), (SCORING.name, held_out)]
 
 
 def test_the_leads_exact_row_count_is_a_use_of_its_rows(tmp_path):
@@ -139,8 +136,8 @@ def test_the_leads_exact_row_count_is_a_use_of_its_rows(tmp_path):
         yield from share_secret(run)
         return (yield from ask_all(run, OpenScoring(models=("dp-rados",), rows="held-out")))
 
-    assert nodes.follow(SCORING, count).value["bank"].rows > 0
-    assert nodes.uses("bank") == [("dp-rados", 0), (SCORING, 0)]
+    assert nodes.follow(SCORING.name, count).value["bank"].rows > 0
+    assert nodes.uses("bank") == [("dp-rados", 0), (SCORING.name, 0)]
     assert nodes.uses("insurer") == [("dp-rados", 0)]
 
 

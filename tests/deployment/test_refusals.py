@@ -80,7 +80,7 @@ def live(tmp_path_factory):
         patch.setattr(SuperNode, "connect", lambda n, *args: (nodes.append(n), connect(n, *args)))
         registry.load_handlers()
         patch.setattr(registry, "_handlers", dict(registry._handlers))
-        handles()(echo), handles()(stumble)
+        handles(None)(echo), handles(None)(stumble)
         with coordinate(study, root / "coordinator", LOOPBACK) as coordinator:
             parties = [
                 in_background(

@@ -16,6 +16,7 @@ from fedvrl.crypto.identity import Identity
 from fedvrl.messages.opening import Hello
 from fedvrl.messages.payload import Payload, decode, encode
 from fedvrl.messages.rows import JoinInput, Term
+from fedvrl.methods import choose_engine, method_named
 from fedvrl.study import Study
 from strategies.hidden_table import hidden_join
 from strategies.rounds import Run
@@ -57,7 +58,7 @@ class Join:
             for name in names
         }
         roster = tuple(serve(session, hello) for session in self.sessions.values())
-        self.coordinator = Run(study, method, engine, roster)
+        self.coordinator = Run(study, method_named(method), choose_engine(engine), roster)
         self.coordinator.key_bits = key_bits
         for name, session in self.sessions.items():
             session.keep(self.inputs[name])
@@ -68,7 +69,11 @@ class Join:
 
     def run(self, tamper=None):
         self.tamper = tamper or self.tamper
-        return self.follow(hidden_join(self.coordinator, self.shapes, self.rows, guard=self.guard))
+        return self.follow(self.opened())
+
+    def opened(self):
+        table = yield from hidden_join(self.coordinator, self.shapes, self.rows, guard=self.guard)
+        return SimpleNamespace(gram=(yield from table.gram()), groups=table.plan.groups)
 
     def follow(self, protocol):
         replies = None

@@ -28,7 +28,7 @@ from fedvrl.messages.join_paillier import (
 )
 from fedvrl.messages.paillier_keys import Decrypted, PublishKey
 from fedvrl.messages.payload import encode
-from strategies.protocols.join_paillier import PaillierEngine
+from strategies.protocols.join_paillier import PaillierJoin
 from strategies.rounds import together
 from tests.join.harness import NAMES, Join, changing, random_case
 
@@ -44,7 +44,7 @@ def guarded(sizes=(60, 64), width=2, **options):
 @pytest.fixture(scope="module", params=[(60, 64), (90, 70, 80)], ids=["two", "three"])
 def join(request):
     join = guarded(request.param, width=7)
-    join.layout = PaillierEngine(join.coordinator, join.shapes, join.rows).layout
+    join.layout = PaillierJoin(join.coordinator, join.shapes, join.rows).layout
     join.run()
     return join
 
@@ -224,7 +224,7 @@ def test_the_moments_can_be_left_encrypted():
     join = guarded(blind_solve=True)
     for session in join.sessions.values():  # the harness has matrices, and no table to fit these to
         session.features = Features(codings=())
-    engine = PaillierEngine(join.coordinator, join.shapes, join.rows)
+    engine = PaillierJoin(join.coordinator, join.shapes, join.rows)
     plan = join.follow(engine.plan(guard=True))
     _, encrypted = join.follow(together(plan.deliver(), engine.encrypted_moments()))
     assert set(encrypted) == set(engine.layout.products)

@@ -104,7 +104,8 @@ def test_a_run_in_one_process_holds_little_more_than_two_masked_tables(monkeypat
     def steps(run):
         shapes = yield from ask_all(run, PrepareRows())
         return (
-            yield from hidden_join(run, shapes, dict.fromkeys(shapes, np.arange(size)), guard=True)
+            table = yield from hidden_join(run, shapes, dict.fromkeys(shapes, np.arange(size)), guard=True)
+            yield from table.gram()
         )
 
     study = studies.study(200)

@@ -7,7 +7,6 @@ import numpy as np
 from clients.session import Session
 from fedvrl.crypto.paillier.keys import PrivateKey
 from fedvrl.features.encoding import Features
-from fedvrl.messages.payload import kind_of
 from simulations.federation import simulated_order
 
 SAMPLED_ROWS = 12
@@ -21,7 +20,7 @@ class Secrets:
         keep = Session.keep
 
         def spy_on_keep(session, payload, slot=""):
-            kind = kind_of(type(payload))
+            kind = payload.kind
             if kind in ("own-secret", "run-secret"):
                 self.keys.add(payload.key)
             elif kind == "kept-private-key":
@@ -66,7 +65,7 @@ def find_leaks(federation, secrets):
         found = {what for needle, what in needles.items() if needle in sent.data}
         for values in columns_in(payload.model_dump()):
             found |= {what for what, column in columns if follows(values, column)}
-        leaks |= {(what, kind_of(type(payload))) for what in found}
+        leaks |= {(what, payload.kind) for what in found}
     return leaks
 
 

@@ -6,7 +6,7 @@ import pytest
 from clients import app
 from fedvrl.errors import Refusal
 from fedvrl.messages.opening import SealSecret
-from fedvrl.methods import FEDERATED
+from fedvrl.methods import names
 from simulations.federation import Federation
 from strategies import strategy_for
 from tests import studies
@@ -24,7 +24,9 @@ def leaks_of(monkeypatch, tmp_path, study, method, engine):
 
 @pytest.mark.parametrize("engine", ["paillier", "shares"])
 @pytest.mark.parametrize(("labels", "parties"), [("lead", 2), ("all", 3)])
-@pytest.mark.parametrize("method", [name for name in FEDERATED if name != "linked-labels"])
+@pytest.mark.parametrize(
+    "method", [name for name in names(lambda method: method.federated) if name != "linked-labels"]
+)
 def test_no_message_holds_an_identifier_cell_label_or_key(
     monkeypatch, tmp_path, method, labels, parties, engine
 ):

@@ -17,7 +17,6 @@ from fedvrl.crypto.paillier.arithmetic import (
 from fedvrl.crypto.paillier.keys import PrivateKey
 from fedvrl.errors import InputError, Refusal
 from fedvrl.evaluation.metrics import auc
-from fedvrl.messages.payload import kind_of
 from fedvrl.messages.proportions import DecryptOperator
 from simulations.federation import Federation
 from strategies import RadoStrategy
@@ -62,7 +61,7 @@ class Trained:
         self.auc = auc(2 * TEST["y"] - 1, self.scores)
 
     def sent(self, kind):
-        return [s.payload for s in self.federation.sent if kind_of(type(s.payload)) == kind]
+        return [s.payload for s in self.federation.sent if s.payload.kind == kind]
 
     def part_auc(self, name):
         return auc(2 * TEST["y"] - 1, self.model.parts[name].joint.score(TEST))
@@ -130,7 +129,7 @@ def test_weights_travel_encrypted_and_the_lead_decrypts_only_masked_values(train
     kept, keep = {}, Session.keep
 
     def spy(session, payload, slot=""):
-        kept[kind_of(type(payload)), slot] = payload
+        kept[payload.kind, slot] = payload
         keep(session, payload, slot)
 
     monkeypatch.setattr(Session, "keep", spy)

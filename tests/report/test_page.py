@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from fedvrl.errors import InputError
-from fedvrl.evaluation.results import MethodResult, PartySummary, Results
+from fedvrl.evaluation.results import MethodResult, PartySummary
 from fedvrl.evaluation.verdict import decide
 from fedvrl.report.charts import Axis, whisker
 from fedvrl.report.page import report_page
 from fedvrl.report.words import percent, signed
+from fedvrl.results import Results
 from simulations import compare
 from simulations.data.saving import save_study
 from tests import studies

@@ -7,10 +7,11 @@ import pytest
 import fedvrl.messages
 from clients.scoring_context import ScoringContext
 from fedvrl.messages.opening import Declined
-from fedvrl.messages.payload import Payload, Request, kind_of
+from fedvrl.messages.payload import Payload, Request
 from fedvrl.messages.transcript import COORDINATOR
 from fedvrl.privacy import knowledge
-from fedvrl.privacy.disclosure import Protection, describe
+from fedvrl.privacy.disclosure import Protection
+from fedvrl.privacy.knowledge import describe
 from fedvrl.report.limits import limits
 from fedvrl.report.page import report_page
 from fedvrl.report.sheet import promises, run_sheets
@@ -30,7 +31,7 @@ def sendable_kinds():
         if issubclass(kind, Request) and kind is not Request
         if kind.__module__.startswith(("fedvrl.", "clients.", "strategies."))
     ]
-    return {kind_of(kind) for kind in [Declined, *requests, *(r.reply_type() for r in requests)]}
+    return {kind.kind for kind in [Declined, *requests, *(r.reply_type() for r in requests)]}
 
 
 def test_every_kind_that_can_be_sent_has_a_description():

@@ -9,7 +9,6 @@ from clients.scoring_context import ScoringContext
 from fedvrl.evaluation.coarsening import coarsened
 from fedvrl.evaluation.metrics import auc
 from fedvrl.evaluation.quality import assess
-from fedvrl.messages.payload import kind_of
 from fedvrl.messages.scoring import HeldOutFigures
 from fedvrl.privacy.ledger import Budget, Ledger
 from simulations.federation import Federation
@@ -88,7 +87,7 @@ def test_the_leads_own_models_take_nothing_from_a_partner():
     figures, federation = evaluate(trained().study, "local")
     assert figures.evaluation.joined_by == "nothing"
     assert figures.evaluation.rows == figures.evaluation.held_out
-    kinds = [kind_of(type(m.payload)) for m in federation.sent if m.sender == "insurer"]
+    kinds = [m.payload.kind for m in federation.sent if m.sender == "insurer"]
     assert kinds == ["greeting"]
 
 

@@ -13,7 +13,6 @@ from scipy.stats import chisquare
 from fedvrl.errors import Refusal
 from fedvrl.learning.masking import GRID, add_linked, mask_parts, unmask_sums
 from fedvrl.messages.linkage import EncodedRows
-from fedvrl.messages.payload import kind_of
 from fedvrl.messages.scoring import (
     DeliverScores,
     LinkedSums,
@@ -80,7 +79,7 @@ def test_a_partner_is_sent_the_same_whoever_is_scored_and_whether_they_link():
     def inbox(row):
         _, federation = case.watch(bank=case.rows("bank").iloc[[row]])
         got = [message for message in federation.sent if message.receiver == "insurer"]
-        return [(kind_of(type(message.payload)), len(message.data)) for message in got]
+        return [(message.payload.kind, len(message.data)) for message in got]
 
     assert inbox(0) == inbox(KNOWN)
     assert [kind for kind, _ in inbox(0)] == [
@@ -123,7 +122,7 @@ def test_the_cap_counts_the_leads_rows_and_stops_parts_and_encodings(tmp_path):
     federation.sent.clear()
     with pytest.raises(Refusal, match="insurer declined: Its budget is spent"):
         federation.run(ScoringStrategy(case.study))
-    kinds = {kind_of(type(m.payload)) for m in federation.sent if m.sender == "insurer"}
+    kinds = {m.payload.kind for m in federation.sent if m.sender == "insurer"}
     assert kinds == {"greeting", "scoring-offer", "done", "declined"}
     assert len(delivered) == 1
 
@@ -162,4 +161,4 @@ def test_requests_beyond_the_protocol_are_refused(requests, reason):
 
     case = trained()
     with pytest.raises(Refusal, match=reason):
-        case.federation([]).run(Straying(case.study, SCORING))
+        case.federation([]).run(Straying(case.study, SCORING.name))

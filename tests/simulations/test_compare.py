@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
 from fedvrl import InputError, Model, Results
-from fedvrl.methods import COMPARED_BY_DEFAULT
+from fedvrl.methods import names
 from simulations import compare, split, train
 from simulations.data.demo import demo_study
 from simulations.evaluation.holdout import HoldoutSplit
@@ -31,7 +31,7 @@ def results(study):
 
 def test_a_partner_with_signal_is_worth_it(results):
     linked = results.methods["linked"]
-    assert tuple(results.methods) == COMPARED_BY_DEFAULT
+    assert tuple(results.methods) == names(lambda method: method.by_default)
     assert (results.verdict.answer, results.verdict.method) == ("worth it", "linked")
     assert linked.auc == pytest.approx(results.methods["ideal"].auc, abs=0.005)
     assert linked.gain.auc == pytest.approx(linked.auc - results.methods["local"].auc)

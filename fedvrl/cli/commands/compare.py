@@ -7,7 +7,7 @@ import typer
 
 from fedvrl.cli import console
 from fedvrl.cli.options import AsJson, Engine
-from fedvrl.methods import COMPARED_BY_DEFAULT, METHODS
+from fedvrl.methods import names
 
 
 def command(
@@ -16,8 +16,8 @@ def command(
         typer.Argument(help="The study file. Without one, a synthetic bank and insurer."),
     ] = None,
     methods: Annotated[
-        str, typer.Option(metavar="A,B", help=f"Any of: {', '.join(METHODS)}.")
-    ] = ",".join(COMPARED_BY_DEFAULT),
+        str, typer.Option(metavar="A,B", help=f"Any of: {', '.join(names())}.")
+    ] = ",".join(names(lambda method: method.by_default)),
     engine: Engine = "paillier",
     runtime: Annotated[
         str, typer.Option(metavar="local|ray", help="In this process, or on Flower's Ray runtime.")

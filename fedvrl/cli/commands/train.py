@@ -7,14 +7,14 @@ import typer
 
 from fedvrl.cli import console
 from fedvrl.cli.options import Engine, StudyFile
-from fedvrl.methods import FEDERATED
+from fedvrl.methods import names
 
 
 def command(
     study: StudyFile,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the model's parts go.")],
     method: Annotated[
-        str, typer.Option(metavar="M", help=f"One of: {', '.join(FEDERATED)}.")
+        str, typer.Option(metavar="M", help=f"One of: {', '.join(names(lambda m: m.federated))}.")
     ] = "linked",
     engine: Engine = "paillier",
 ) -> None:
@@ -30,8 +30,8 @@ def command(
         f"Trained {method} in {outcome.seconds:.1f} s, with {outcome.rounds} rounds and "
         f"{byte_size(outcome.bytes)} of traffic."
     ]
-    if isinstance(linkage := outcome.facts.get("linkage"), dict):
-        lines.append(linkage_sentence(linkage))
+    if outcome.linkage:
+        lines.append(linkage_sentence(outcome.linkage))
     if agreed.holdout or agreed.holdout_from:
         lines.append(f"{agreed.lead}'s held-out rows were not used. To use all, set holdout = 0.")
     lines += [

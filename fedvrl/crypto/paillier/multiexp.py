@@ -15,8 +15,9 @@ from fedvrl import progress
 from fedvrl.arrays import Int64s, Integers
 from fedvrl.crypto.cores import on_all_cores
 from fedvrl.crypto.paillier.arithmetic import Ciphertexts
+from fedvrl.crypto.paillier.kernels import Limbs
 from fedvrl.crypto.paillier.keys import PublicKey
-from fedvrl.crypto.paillier.modular import Limbs, from_limbs, multiply_into, ones, to_limbs
+from fedvrl.crypto.paillier.modular import from_limbs, multiply_into, ones, to_limbs
 
 _WEIGHT_LIMIT = 2**62
 _WIDEST_DIGIT = 16

@@ -1,0 +1,74 @@
+"""What the protocols leave unprotected, in the words of the privacy sheet."""
+
+from typing import NamedTuple
+
+
+class Caution(NamedTuple):
+    heading: str
+    text: str
+
+
+TRUST = Caution(
+    "Everyone is trusted to follow the rules.",
+    "The protection is against roles that run the protocol as written and study what they see. "
+    "The coordinator must be none of the parties, and must share what it knows with none of them.",
+)
+IDENTIFIERS = {
+    "clk": Caution(
+        "Scrambled identifiers are still personal data.",
+        "They are Bloom filters, and there are published attacks by which whoever holds such "
+        "filters re-identifies people. The coordinator can also recognise a person across a "
+        "model's training and its scorings.",
+    ),
+    "exact": Caution(
+        "Scrambled identifiers are still personal data.",
+        "The coordinator sees which are equal, and can recognise a person across a model's "
+        "training and its scorings. Whoever also has the key can test a guessed name.",
+    ),
+    "cosine": Caution(
+        "Linking on the shared columns shows their pattern.",
+        "The coordinator sees how alike every two rows are, which gives the shared columns' "
+        "values away up to a linear map.",
+    ),
+}
+MOMENTS = Caution(
+    "Linked training is encrypted, and not differentially private.",
+    "The totals that the coordinator ends with hold two-way tables, small cells included. Two "
+    "columns that differ in a single linked row give that joined row away, and so do two runs that "
+    "differ by one row. Merging small categories removes the common case and is no guarantee. "
+    "blind_solve = true is the remedy.",
+)
+BLIND = Caution(
+    "A blind solve hides the totals, and is not differentially private.",
+    "The coordinator still gets the model, and in a linked run the counts of categories. The "
+    "party that holds the key sees the totals after a secret rotation, which can give away a "
+    "partner that has only one or two columns.",
+)
+CLASSES = Caution(
+    "Linking by class shows the labels.",
+    "In linked-labels, the coordinator learns the class of each scrambled identifier.",
+)
+GROUPS = Caution(
+    "Group sums are exact.",
+    "Outside dp-rados they carry no noise. Small groups are pooled, which is no guarantee: two "
+    "runs that differ by one row give that row away.",
+)
+OWN_TOTALS = Caution(
+    "In rados, each party shows exact totals over its own table.",
+    "They count the rows in every pair of its categories, however few. Less the totals of a linked "
+    "run, they describe the rows that were not linked.",
+)
+NOISE = Caution(
+    "Differential privacy covers one row of one party's table.",
+    "It is lost once those rows serve another method or scoring; a party may allow dp-rados alone. "
+    "Each run spends budget. A label or shared column that several parties hold is released once "
+    "by each.",
+)
+TWO_PARTIES = Caution(
+    "If two parties collude,", "they learn which of their rows were linked to each other."
+)
+TWO_HELPERS = Caution(
+    "If the first two parties collude,",
+    "they learn every party's joined rows, because the shares engine uses them as its helpers. "
+    "Any further party must consent to that engine.",
+)

@@ -1,0 +1,112 @@
+"""The results as users get them: assembled in one way, printed, and saved with their report."""
+
+import os
+from collections.abc import Mapping, Sequence
+from html import escape
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from fedvrl.evaluation.results import (
+    REPORT_FILE,
+    RESULTS_FILE,
+    Evaluation,
+    MethodResult,
+    PartySummary,
+    StoredResults,
+)
+from fedvrl.evaluation.verdict import Verdict, decide
+from fedvrl.files import write_file
+from fedvrl.methods import method_named
+from fedvrl.report.page import notebook_summary, report_page
+from fedvrl.report.terminal import as_text
+from fedvrl.report.words import plain
+from fedvrl.study import Study
+
+_FRAME_TYPES = {
+    **dict.fromkeys(("auc", "error", "gain", "gain_low", "gain_high", "auc_deployed"), "float64"),
+    "links": "Int64",
+    "linkage_f1": "float64",
+    "seconds": "float64",
+    "bytes": "int64",
+    "rounds": "int64",
+}
+
+
+class Results(StoredResults):
+    """The outcome of a comparison or a run on real nodes: what ``results.json`` holds."""
+
+    @classmethod
+    def assemble(
+        cls,
+        study: Study,
+        methods: Mapping[str, MethodResult],
+        evaluation: Evaluation | str,
+        notes: Sequence[str] = (),
+        **fields: Any,
+    ) -> Self:
+        """Add the verdict and its notes. A text for ``evaluation`` says why there was none."""
+        scored = {name: result.quality for name, result in methods.items() if result.quality}
+        if isinstance(evaluation, str):
+            verdict, said = Verdict(answer="cannot tell", method=None, reason=evaluation), []
+        else:
+            rarer = min(evaluation.positives, evaluation.rows - evaluation.positives)
+            verdict = decide(scored, study.lead, rarer)
+            by_linkage = "The held-out rows were joined by the linkage, errors and all."
+            said = [by_linkage] * (evaluation.joined_by == "linkage")
+        if any(method_named(name).linkage_free for name in scored):
+            said.append(
+                "A linkage-free model still needs a person's columns from every party to score "
+                "them."
+            )
+        parties = {name: PartySummary(labels=study.parties[name].labels) for name in study.names}
+        return cls(
+            verdict=verdict,
+            methods=dict(methods),
+            evaluation=None if isinstance(evaluation, str) else evaluation,
+            study=study.agreed(),
+            notes=(*said, *notes),
+            **{"parties": parties, **fields},
+        )
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a results file, or the one in a folder."""
+        path = Path(path)
+        return cls.read(path / RESULTS_FILE if path.is_dir() else path)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write ``results.json`` and ``report.html`` into ``folder``."""
+        self.write(Path(folder) / RESULTS_FILE)
+        write_file(Path(folder) / REPORT_FILE, report_page(self))
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each method that ran."""
+        rows = {
+            name: {
+                "auc": result.auc,
+                "error": result.error,
+                "gain": result.gain and result.gain.auc,
+                "gain_low": result.gain and result.gain.low,
+                "gain_high": result.gain and result.gain.high,
+                "auc_deployed": result.auc_deployed,
+                "links": (result.linkage or {}).get("links"),
+                "linkage_f1": (result.linkage or {}).get("f1"),
+                "seconds": result.seconds,
+                "bytes": result.bytes,
+                "rounds": result.rounds,
+            }
+            for name, result in self.methods.items()
+        }
+        frame = pd.DataFrame.from_dict(rows, orient="index").reindex(columns=list(_FRAME_TYPES))
+        return frame.astype(_FRAME_TYPES).rename_axis("method")
+
+    def __repr__(self) -> str:
+        return "".join(f"Warning: {plain(text)}\n" for text in self.warnings) + as_text(self)
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        warnings = "".join(f"<p><b>Warning:</b> {escape(text)}</p>" for text in self.warnings)
+        return warnings + notebook_summary(self)

@@ -1,0 +1,49 @@
+"""Training ends with each party getting its own weights."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fedvrl.arrays import Floats
+from fedvrl.learning.ridge import LinearFit
+from fedvrl.linkage.settings import LinkSettings
+from fedvrl.messages.model import DeliverModel
+from strategies.protocols.opening import share_secret
+from strategies.rounds import Protocol, Run, ask
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A joint model as the coordinator has it: log-odds weights on each party's encoded terms.
+
+    ``linkage`` is what scoring needs in order to link new rows as training did.
+    """
+
+    weights: dict[str, Floats]
+    intercept: float
+    ridge: float = 0.0
+    linkage: LinkSettings | None = None
+
+    @classmethod
+    def from_fit(cls, fit: LinearFit, widths: Mapping[str, int]) -> Self:
+        """Cut a fit's weights into the parties' runs of ``widths`` terms."""
+        ends: Sequence[int] = np.cumsum(list(widths.values())).tolist()
+        parts = np.split(fit.weights, ends[:-1])
+        return cls(dict(zip(widths, parts, strict=True)), fit.intercept, fit.ridge)
+
+
+def deliver_model(run: Run, trained: Trained) -> Protocol[None]:
+    run.facts["ridge"] = trained.ridge
+    yield from share_secret(run)  # scoring links under a key that comes from it
+    yield from ask(
+        {
+            name: DeliverModel(
+                weights=trained.weights[name],
+                intercept=trained.intercept if name == run.lead else 0.0,
+                linkage=trained.linkage,
+            )
+            for name in run.names
+        }
+    )
