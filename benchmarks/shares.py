@@ -36,13 +36,16 @@ class TimedJoin(ProtocolStrategy[Int64s]):
         )
         wall, cpu, sent = time.perf_counter(), time.process_time(), len(self.transcript)
         table = yield from hidden_join(run, shapes, links.rows, guard=True)
-        kinds = [shapes[n].terms[group[0]].kind for n in run.names for group in joined.groups[n]]
+        kinds = [
+            shapes[n].terms[group[0]].kind for n in run.names for group in table.plan.groups[n]
+        ]
         features = [i for i, kind in enumerate(kinds) if kind == "numeric"]
         label, constant = kinds.index("label"), kinds.index("constant")
-        fit(Moments.from_gram((yield from table.gram()), features, label=label, constant=constant))
+        gram = yield from table.gram()
+        fit(Moments.from_gram(gram, features, label=label, constant=constant))
         self.wall, self.cpu = time.perf_counter() - wall, time.process_time() - cpu
         self.traffic = sum(entry.bytes for entry in self.transcript[sent:])
-        return (yield from table.gram())
+        return gram
 
 
 def main() -> None:

@@ -36,9 +36,15 @@ class Binary(Task):
     """Labels are -1 and 1, and scores are log-odds."""
 
     name = "binary"
-    expected = staticmethod(metrics.probability)
-    headline = staticmethod(metrics.auc)
-    gain = staticmethod(metrics.auc_gain)
+
+    def expected(self, scores: Floats) -> Floats:
+        return metrics.probability(scores)
+
+    def headline(self, labels: Integers, scores: Floats) -> float:
+        return metrics.auc(labels, scores)
+
+    def gain(self, labels: Integers, scores: Floats, baseline: Floats) -> Estimate:
+        return metrics.auc_gain(labels, scores, baseline)
 
     def loss(self, labels: Integers, scores: Floats) -> Floats:
         return np.logaddexp(0.0, -labels * scores)

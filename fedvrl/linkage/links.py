@@ -1,8 +1,9 @@
 """The result of linkage: who is who across all the parties, and how far to trust it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from math import prod
+from typing import cast
 
 import numpy as np
 
@@ -61,7 +62,9 @@ class Links:
             "estimate_is_rough": self.rough,
             "doubtful": any(pair.doubtful for pair in self.pairs.values()),
             "kinds": {found.column: found.kind for found in self.settings.identifiers},
-            "files": {name: FileFacts(**vars(counts)) for name, counts in self.counts.items()},
+            "files": {
+                name: cast(FileFacts, asdict(counts)) for name, counts in self.counts.items()
+            },
             "partners": {
                 name: {"links": len(p.scores), "threshold": p.threshold, "blocking": p.blocked}
                 for name, p in self.pairs.items()

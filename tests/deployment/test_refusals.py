@@ -24,6 +24,7 @@ from fedvrl.messages.join_paillier import DecryptMoments
 from fedvrl.messages.opening import AcceptSecret, SealSecret
 from fedvrl.messages.paillier_keys import PublishKey
 from fedvrl.messages.payload import Payload, Request, WordMatrix
+from fedvrl.privacy.disclosure import Disclosure, Protection
 from simulations.runtimes.rehearsal import LOOPBACK
 from strategies import strategy_for
 from strategies.base import ProtocolStrategy
@@ -36,15 +37,17 @@ from tests.deployment.stage import amend_consent, staged
 
 
 class Echoed(Payload):
+    disclosure = Disclosure("echoed", Protection.NO_DATA, "What it was sent")
     words: WordMatrix
 
 
 class Echo(Request[Echoed]):
+    disclosure = Disclosure("echo", Protection.NO_DATA, "Words to send back")
     words: WordMatrix
 
 
 class Stumble(Request[Echoed]):
-    pass
+    disclosure = Disclosure("stumble", Protection.NO_DATA, "A request that fails")
 
 
 class Scripted(ProtocolStrategy):

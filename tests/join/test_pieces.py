@@ -1,6 +1,7 @@
 """The shares engine's matrices travel in pieces, which must show no more than the whole did."""
 
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -103,10 +104,10 @@ def test_a_run_in_one_process_holds_little_more_than_two_masked_tables(monkeypat
 
     def steps(run):
         shapes = yield from ask_all(run, PrepareRows())
-        return (
-            table = yield from hidden_join(run, shapes, dict.fromkeys(shapes, np.arange(size)), guard=True)
-            yield from table.gram()
+        table = yield from hidden_join(
+            run, shapes, dict.fromkeys(shapes, np.arange(size)), guard=True
         )
+        return SimpleNamespace(gram=(yield from table.gram()))
 
     study = studies.study(200)
     strategy = Following(study, steps)

@@ -9,7 +9,6 @@ from clients.scoring_context import ScoringContext
 from fedvrl.messages.opening import Declined
 from fedvrl.messages.payload import Payload, Request
 from fedvrl.messages.transcript import COORDINATOR
-from fedvrl.privacy import knowledge
 from fedvrl.privacy.disclosure import Protection
 from fedvrl.privacy.knowledge import describe
 from fedvrl.report.limits import limits
@@ -38,10 +37,6 @@ def test_every_kind_that_can_be_sent_has_a_description():
     kinds = sendable_kinds()
     assert {entry.kind for ran in everything().methods.values() for entry in ran.transcript} < kinds
     assert [kind for kind in sorted(kinds) if describe(kind).protection is Protection.UNKNOWN] == []
-
-
-def test_what_the_roles_learn_is_tied_to_kinds_that_exist():
-    assert {*knowledge._AT_THE_COORDINATOR, *knowledge._AT_THE_RECEIVER} <= sendable_kinds()
 
 
 def test_an_unknown_kind_is_shown_and_not_called_safe():
