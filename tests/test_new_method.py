@@ -54,6 +54,8 @@ def test_it_is_compared_and_reported(tmp_path, monkeypatch):
 
 
 def test_it_needs_consent_and_enters_the_ledger(tmp_path):
+    for folder in "allowed", "refused":
+        (tmp_path / folder).mkdir()
     nodes = Nodes(tmp_path / "allowed", ["linked-shrunk"])
     nodes.train("linked-shrunk")
     assert nodes.uses("insurer") == [("linked-shrunk", 0)]
@@ -67,7 +69,8 @@ def test_a_method_that_declares_epsilon_needs_a_budget_and_is_charged(tmp_path):
 
     nodes = Nodes(tmp_path, ["charged"])
     nodes.train("charged")
-    assert [use.epsilon for use in nodes.parties["insurer"].consent.ledger.uses()] == [1.0]
+    [use] = nodes.parties["insurer"].consent.ledger.uses()
+    assert use.epsilon == nodes.study.privacy.epsilon
     amend_consent(tmp_path, "insurer", budget={"scored_rows": 1})
     with pytest.raises(InputError, match="charged needs a total epsilon"):
         real_party(nodes.study, tmp_path, "insurer")

@@ -20,7 +20,7 @@ from fedvrl.evaluation.metrics import auc
 from fedvrl.messages.proportions import DecryptOperator
 from simulations.federation import Federation
 from strategies import RadoStrategy
-from strategies.protocols import blocks as rado_blocks
+from strategies.protocols import proportions as coordinator
 
 METHODS = ["rados", "drl", "radoboost"]
 OWN = {"bank": ["b1", "b2"], "insurer": ["i1", "i2"], "telco": ["t1"]}
@@ -134,7 +134,7 @@ def test_weights_travel_encrypted_and_the_lead_decrypts_only_masked_values(train
 
     monkeypatch.setattr(Session, "keep", spy)
     run = train(study_of(), "radoboost", "paillier")
-    key = PrivateKey.from_bytes(kept["kept-private-key", "proportions"].key)
+    key = PrivateKey.from_bytes(kept["KeptPrivateKey", "proportions"].key)
     weights = kept["lead-bags", ""].weights.tolist()
     sent, relayed = (
         ciphertexts_from_bytes(key.public, run.sent(kind)[0].ciphertexts, (len(weights),))
@@ -159,7 +159,7 @@ def test_few_bags_warn_and_need_the_leads_consent(train):
 
 def test_the_lead_decrypts_for_no_party_that_has_labels(train, monkeypatch):
     monkeypatch.setattr(
-        rado_blocks, "DecryptOperator", lambda **f: DecryptOperator(**{**f, "party": "bank"})
+        coordinator, "DecryptOperator", lambda **f: DecryptOperator(**{**f, "party": "bank"})
     )
     with pytest.raises(Refusal, match="Only a party without labels"):
         train(study_of(), "drl", "paillier")
@@ -167,14 +167,14 @@ def test_the_lead_decrypts_for_no_party_that_has_labels(train, monkeypatch):
 
 def test_the_lead_decrypts_only_what_the_partner_sealed(train, monkeypatch):
     """In its place, the lead's own weights would open to the coordinator unmasked."""
-    weights, read = [], rado_blocks.ciphertexts_from_bytes
+    weights, read = [], coordinator.ciphertexts_from_bytes
 
     def swapped(**fields):
         return DecryptOperator(**{**fields, "sealed": weights[0][:3].tobytes()})
 
-    monkeypatch.setattr(rado_blocks, "DecryptOperator", swapped)
+    monkeypatch.setattr(coordinator, "DecryptOperator", swapped)
     monkeypatch.setattr(
-        rado_blocks, "ciphertexts_from_bytes", lambda *a: weights.append(read(*a)) or weights[0]
+        coordinator, "ciphertexts_from_bytes", lambda *a: weights.append(read(*a)) or weights[0]
     )
     with pytest.raises(Refusal, match="bank declined: A sealed message was changed"):
         train(study_of(), "drl", "paillier")
