@@ -18,7 +18,7 @@ from fedvrl.messages.payload import (
     WordMatrix,
 )
 from fedvrl.messages.rows import JoinShape
-from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
 TOKEN_BYTES = 16
 
@@ -47,7 +47,7 @@ class SealedRules(Payload):
 class ChooseRules(Request[SealedRules]):
     """To the lead: choose how the shared columns define blocks, and seal that for the others."""
 
-    disclosure = Disclosure("choose-rules", Protection.NO_DATA, "A request to choose the groups")
+    disclosure = routine("choose-rules", "A request to choose the groups")
 
 
 class KeyedTree(State):
@@ -126,9 +126,7 @@ class OwnMoments(Payload):
 class ShowOwnMoments(Request[OwnMoments]):
     """In ``rados``."""
 
-    disclosure = Disclosure(
-        "show-own-moments", Protection.NO_DATA, "A request for its columns' averages"
-    )
+    disclosure = routine("show-own-moments", "A request for its columns' averages")
 
 
 class LockedRados(Payload):
@@ -148,7 +146,7 @@ class LockedRados(Payload):
 class ShowRados(Request[LockedRados]):
     """In ``radoboost``. A block opens only with a key share from every party."""
 
-    disclosure = Disclosure("show-rados", Protection.NO_DATA, "A request for its groups' sums")
+    disclosure = routine("show-rados", "A request for its groups' sums")
 
 
 class Standardisation(State):

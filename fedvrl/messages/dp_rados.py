@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from fedvrl.messages.payload import FloatVector, Payload, Request
-from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
 
 class ColumnNames(Payload):
@@ -22,7 +22,7 @@ class ColumnNames(Payload):
 
 
 class NameColumns(Request[ColumnNames]):
-    disclosure = Disclosure("name-columns", Protection.NO_DATA, "A request for its column names")
+    disclosure = routine("name-columns", "A request for its column names")
 
 
 class NoisyRelease(Payload):
@@ -47,4 +47,4 @@ class NoisyRelease(Payload):
 class ReleaseSums(Request[NoisyRelease]):
     """It has no fields: the agreed study fixes the budget, the blocks and the bounds."""
 
-    disclosure = Disclosure("release-sums", Protection.NO_DATA, "A request for its noisy release")
+    disclosure = routine("release-sums", "A request for its noisy release")

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedvrl.arrays import Bools
 from fedvrl.messages.payload import ArrayOf, IntMatrix, Payload, Request
-from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
 
 class ClearMarks(Payload):
@@ -17,7 +17,7 @@ class ClearMarks(Payload):
 
 
 class ShowMarks(Request[ClearMarks]):
-    disclosure = Disclosure("show-marks", Protection.NO_DATA, "A request for its category marks")
+    disclosure = routine("show-marks", "A request for its category marks")
 
 
 class ClearRows(Payload):
@@ -32,4 +32,4 @@ class ClearRows(Payload):
 
 
 class ShowRows(Request[ClearRows]):
-    disclosure = Disclosure("show-rows", Protection.NO_DATA, "A request for its {rows}")
+    disclosure = routine("show-rows", "A request for its {rows}")

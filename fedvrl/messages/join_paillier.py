@@ -2,7 +2,7 @@
 
 from fedvrl.messages.paillier_keys import Decrypted, PublishedKey
 from fedvrl.messages.payload import Payload, Request
-from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
 
 class EncryptedMarks(Payload):
@@ -13,9 +13,7 @@ class EncryptedMarks(Payload):
 
 
 class EncryptMarks(Request[EncryptedMarks]):
-    disclosure = Disclosure(
-        "encrypt-marks", Protection.NO_DATA, "A request to encrypt its category marks"
-    )
+    disclosure = routine("encrypt-marks", "A request to encrypt its category marks")
 
 
 class DecryptCounts(Request[Decrypted]):
@@ -40,9 +38,7 @@ class EncryptedRows(Payload):
 
 
 class EncryptRows(Request[EncryptedRows]):
-    disclosure = Disclosure(
-        "encrypt-rows", Protection.NO_DATA, "A request to encrypt its {rows}, and public keys"
-    )
+    disclosure = routine("encrypt-rows", "A request to encrypt its {rows}, and public keys")
     keys: dict[str, PublishedKey]
 
 

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from fedvrl.crypto.masks import Words
 from fedvrl.messages.payload import ArrayOf, IntVector, Key, Payload, Record, Request
-from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
 RingMatrix = Annotated[Words, ArrayOf(np.unsignedinteger, 2)]
 SealedKey = Annotated[bytes, Field(max_length=2000)]
@@ -34,18 +34,14 @@ class SealedShares(Payload):
 class DealMarks(Request[SealedShares]):
     """Deal which rows each small-group check counts. ``seed`` orders the mask's rows."""
 
-    disclosure = Disclosure(
-        "deal-marks", Protection.NO_DATA, "A request to mask its category marks, and a random seed"
-    )
+    disclosure = routine("deal-marks", "A request to mask its category marks, and a random seed")
 
     seed: Key
     piece: Piece
 
 
 class DealRows(Request[SealedShares]):
-    disclosure = Disclosure(
-        "deal-rows", Protection.NO_DATA, "A request to mask its {rows}, and a random seed"
-    )
+    disclosure = routine("deal-rows", "A request to mask its {rows}, and a random seed")
     seed: Key
     piece: Piece
 

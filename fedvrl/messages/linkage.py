@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from fedvrl.linkage.settings import LinkSettings, Profile
 from fedvrl.messages.paillier_keys import Decrypted, PublishedKey
 from fedvrl.messages.payload import IntVector, Payload, Request, WordMatrix
-from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
 
 class IdentifierProfiles(Payload):
@@ -21,9 +21,7 @@ class IdentifierProfiles(Payload):
 
 
 class DescribeIdentifiers(Request[IdentifierProfiles]):
-    disclosure = Disclosure(
-        "describe-identifiers", Protection.NO_DATA, "A request to describe its identifiers"
-    )
+    disclosure = routine("describe-identifiers", "A request to describe its identifiers")
 
 
 class EncodedRows(Payload):
@@ -62,9 +60,7 @@ class EncodedRows(Payload):
 
 
 class EncodeIdentifiers(Request[EncodedRows]):
-    disclosure = Disclosure(
-        "encode-identifiers", Protection.NO_DATA, "How to scramble its identifiers"
-    )
+    disclosure = routine("encode-identifiers", "How to scramble its identifiers")
     settings: LinkSettings
 
 
@@ -86,9 +82,7 @@ class EncryptedVectors(Payload):
 class EncryptVectors(Request[EncryptedVectors]):
     """To the lead. Scoring gives the ``scales`` of training."""
 
-    disclosure = Disclosure(
-        "encrypt-vectors", Protection.NO_DATA, "A request to encrypt its shared values"
-    )
+    disclosure = routine("encrypt-vectors", "A request to encrypt its shared values")
 
     scales: str | None = None
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from fedvrl.messages.payload import Done, Key, Payload, Request
-from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
 MESSAGE_TYPE = "train.step"
 """Flower's type for every message. It carries one or more payloads, served in order."""
@@ -16,7 +16,7 @@ MethodName = Annotated[str, Field(pattern=r"^[a-z-]{1,30}$")]
 class Greeting(Payload):
     """A party's name, its public keys, and a nonce that ties signatures to this run."""
 
-    disclosure = Disclosure("greeting", Protection.NO_DATA, "Its name and public keys")
+    disclosure = routine("greeting", "Its name and public keys")
 
     party: str = Field(max_length=200)
     public_key: bytes = Field(min_length=64, max_length=64)
@@ -26,7 +26,7 @@ class Greeting(Payload):
 class Hello(Request[Greeting]):
     """The plan of a run. ``study`` is the digest of what the parties agreed."""
 
-    disclosure = Disclosure("hello", Protection.NO_DATA, "The plan of the run")
+    disclosure = routine("hello", "The plan of the run")
 
     run_id: str = Field(pattern=r"^[0-9a-f]{32}$")
     study: str = Field(max_length=200)
@@ -37,7 +37,7 @@ class Hello(Request[Greeting]):
 class Declined(Payload):
     """Stands in for any reply. The reason holds no cell value."""
 
-    disclosure = Disclosure("declined", Protection.NO_DATA, "A refusal, and its reason")
+    disclosure = routine("declined", "A refusal, and its reason")
 
     party: str = Field(max_length=200)
     reason: str = Field(max_length=20_000)
@@ -54,7 +54,7 @@ class SealedSecrets(Payload):
 class SealSecret(Request[SealedSecrets]):
     """To the lead: draw the run secret, and seal and sign it for each party on the roster."""
 
-    disclosure = Disclosure("seal-secret", Protection.NO_DATA, "A request to draw the run's secret")
+    disclosure = routine("seal-secret", "A request to draw the run's secret")
 
     roster: tuple[Greeting, ...]
 

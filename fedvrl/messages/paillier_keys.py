@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from fedvrl.messages.payload import Key, Payload, Request
-from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
 KeyPurpose = Literal["join", "cosine", "proportions"]
 """Each protocol has keys of its own, so that a decryption served for one opens nothing else."""
@@ -14,7 +14,7 @@ KeyPurpose = Literal["join", "cosine", "proportions"]
 class PublishedKey(Payload):
     """A public key, with a tag under the run secret that the coordinator cannot forge."""
 
-    disclosure = Disclosure("published-key", Protection.NO_DATA, "A public encryption key")
+    disclosure = routine("published-key", "A public encryption key")
 
     key: bytes = Field(max_length=3072)
     tag: Key
@@ -23,9 +23,7 @@ class PublishedKey(Payload):
 class PublishKey(Request[PublishedKey]):
     """Draw a key for this run. A real party's consent refuses fewer than 2048 bits."""
 
-    disclosure = Disclosure(
-        "publish-key", Protection.NO_DATA, "A request to make an encryption key"
-    )
+    disclosure = routine("publish-key", "A request to make an encryption key")
 
     purpose: KeyPurpose
     bits: int = Field(ge=256, le=8192, multiple_of=128)

@@ -7,6 +7,7 @@ Decoding runs no code from the sender and allocates no more than the message hol
 
 import json
 import math
+import re
 import struct
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Generic, TypeVar, cast
@@ -18,7 +19,7 @@ from pydantic_core import core_schema
 
 from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.errors import MalformedMessage
-from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
 VERSION = 1
 MAX_HEADER_BYTES = 16 << 20
@@ -91,7 +92,7 @@ class State(Record):
 
     @classmethod
     def _wire_name(cls) -> str:
-        return cls.__name__
+        return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
 
 
 class Payload(State):
@@ -125,7 +126,7 @@ class Request(Payload, Generic[P]):
 
 
 class Done(Payload):
-    disclosure = Disclosure("done", Protection.NO_DATA, "An acknowledgement")
+    disclosure = routine("done", "An acknowledgement")
 
 
 def encode(payload: State) -> bytes:

@@ -11,7 +11,7 @@ from fedvrl.messages.payload import (
     Payload,
     Request,
 )
-from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
 
 class FormedBags(Payload):
@@ -46,9 +46,7 @@ class EncryptedWeights(Payload):
 class EncryptWeights(Request[EncryptedWeights]):
     """To the lead: each bag's weight in the mean operator, under its own Paillier key."""
 
-    disclosure = Disclosure(
-        "encrypt-weights", Protection.NO_DATA, "A request to encrypt its groups' weights"
-    )
+    disclosure = routine("encrypt-weights", "A request to encrypt its groups' weights")
 
 
 class MaskedOperator(Payload):
@@ -115,7 +113,7 @@ class ClearWeights(Payload):
 
 
 class ShowWeights(Request[ClearWeights]):
-    disclosure = Disclosure("show-weights", Protection.NO_DATA, "A request for its groups' weights")
+    disclosure = routine("show-weights", "A request for its groups' weights")
 
 
 class AcceptWeights(Request[Done]):

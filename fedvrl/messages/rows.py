@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from fedvrl.messages.payload import IntMatrix, Payload, Record, Request, State
-from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
 TermKind = Literal["numeric", "level", "indicator", "label", "constant", "block"]
 
@@ -61,6 +61,4 @@ class JoinInput(State):
 class PrepareRows(Request[JoinShape]):
     """Encode the training rows as features, then the label at the lead, then a constant."""
 
-    disclosure = Disclosure(
-        "prepare-rows", Protection.NO_DATA, "A request to turn its columns into numbers"
-    )
+    disclosure = routine("prepare-rows", "A request to turn its columns into numbers")

@@ -9,7 +9,7 @@ from fedvrl.evaluation.results import Evaluation
 from fedvrl.linkage.settings import LinkSettings
 from fedvrl.messages.opening import MethodName
 from fedvrl.messages.payload import Done, IntVector, Payload, Record, Request, State, WordMatrix
-from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
 _MOST_POSITIONS = 1 << 26
 
@@ -45,7 +45,7 @@ class ScoringOffer(Payload):
 class OpenScoring(Request[ScoringOffer]):
     """The methods whose models to use. Rows are linked as the first one's training did."""
 
-    disclosure = Disclosure("open-scoring", Protection.NO_DATA, "Which models to score with")
+    disclosure = routine("open-scoring", "Which models to score with")
 
     models: tuple[MethodName, ...] = Field(max_length=100)
     rows: Literal["new", "held-out"]
@@ -139,6 +139,4 @@ class AssessScores(Request[HeldOutFigures]):
 
 
 class CloseScoring(Request[Done]):
-    disclosure = Disclosure(
-        "close-scoring", Protection.NO_DATA, "A request to forget the run's secrets"
-    )
+    disclosure = routine("close-scoring", "A request to forget the run's secrets")

@@ -57,3 +57,8 @@ class Disclosure:
     coordinator: str = ""
     receiver: str = ""
     opens_moments: bool = False
+
+
+def routine(kind: str, content: str) -> Disclosure:
+    """For an instruction, a setting or a public key."""
+    return Disclosure(kind, Protection.NO_DATA, content)

@@ -134,7 +134,7 @@ def test_weights_travel_encrypted_and_the_lead_decrypts_only_masked_values(train
 
     monkeypatch.setattr(Session, "keep", spy)
     run = train(study_of(), "radoboost", "paillier")
-    key = PrivateKey.from_bytes(kept["KeptPrivateKey", "proportions"].key)
+    key = PrivateKey.from_bytes(kept["kept-private-key", "proportions"].key)
     weights = kept["lead-bags", ""].weights.tolist()
     sent, relayed = (
         ciphertexts_from_bytes(key.public, run.sent(kind)[0].ciphertexts, (len(weights),))

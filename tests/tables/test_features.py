@@ -83,11 +83,11 @@ def test_bins_are_quantiles_without_ties_and_are_not_wasted_on_ties():
 @pytest.mark.parametrize("basis", ["linear", "binned"])
 def test_raw_rows_are_encoded_as_the_loaded_ones(basis):
     raw = customers(400).assign(grade=np.tile(["1", "2", "3", "x"], 100))
-    loaded = load_customers(raw, id="customer_no").features
+    loaded = load_customers(raw, id="customer_no")
     features = Features.model_validate_json(
-        Features.fit(loaded, STUDY.replace(basis=basis)).model_dump_json()
+        Features.of(loaded, STUDY.replace(basis=basis)).model_dump_json()
     )
-    expected = features.encode(loaded)
+    expected = features.encode(loaded.features)
     assert (features.encode(raw.rename(columns=str.upper)) == expected).all()
     row = raw.iloc[[1]].assign(
         grade=2.0, income=f"${raw['income'][1]:,}", sex=raw["sex"][1].upper()
