@@ -17,9 +17,10 @@ from fedvrl.names import find
 from fedvrl.study import Study
 from fedvrl.study.toml import toml_key
 from fedvrl.tables.io.sheet import counted, listing, quote
+from fedvrl.tables.keys import spelling_free
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.cells import Text
-from fedvrl.tables.party import PartyTable, spelling_free
+from fedvrl.tables.party import PartyTable
 
 FEW_OF_A_CLASS = 50
 _SAMPLE = 50_000

@@ -5,33 +5,31 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from datetime import date
+from itertools import combinations
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from fedvrl.errors import InputError, did_you_mean
 from fedvrl.names import find, fold
-from fedvrl.study.sections import (
+from fedvrl.study.sections import Column, Linkage, PartySpec, Privacy, Section, TreeSettings
+from fedvrl.study.toml import explain, home_of, read_toml, toml_key, toml_value
+from fedvrl.study.values import (
     AutoOrNumber,
-    Column,
-    Linkage,
+    Cutoff,
     Name,
     Names,
     Number,
-    PartySpec,
-    Privacy,
-    Section,
     Source,
+    TaskName,
     Value,
     Whole,
 )
-from fedvrl.study.toml import explain, home_of, read_toml, toml_key, toml_value
 
 MAX_PARTIES = 16
-_SECTIONS = ("linkage", "privacy", "columns", "parties")
-_AGREED_OF_A_PARTY = {"labels", "ignore", "features"}
+_SECTIONS = ("linkage", "privacy", "trees", "columns", "parties")
+_AGREED_OF_A_PARTY = {"labels", "ignore", "features", "aggregate", "until"}
 _HOW_TO_WRITE_ONE = (
     "`fedvrl init` writes one from the parties' tables, and `fedvrl split` from a single table."
 )
@@ -45,16 +43,24 @@ class Study(Section):
     Bad settings raise ``InputError``. No data file is opened until a party's table is loaded.
     """
 
-    label: Name
+    dumped_if_set = ("task", "weight", "baseline", "min_gain", "coordinator", "trees")
+
+    label: Name = ""
+    task: TaskName = "binary"
     positive: Value | None = None
     shared: Names = ()
     holdout: Number = Field(0.25, ge=0, lt=1)
-    holdout_from: dict[Name, Any] | None = None
+    holdout_from: Cutoff = None
     evaluation: Source | None = Field(None, repr=False)
     seed: Whole = Field(0, ge=0, lt=2**63)
     basis: Literal["linear", "binned"] = "linear"
     ridge: AutoOrNumber = "auto"
     proportions: Literal["auto", "off", "mean-map", "laplacian", "alternating"] = "auto"
+    weight: Name | None = None
+    baseline: Name | None = None
+    min_gain: Number = Field(0.01, ge=0, lt=1)
+    coordinator: str | None = None
+    trees: TreeSettings = TreeSettings()
     linkage: Linkage = Linkage()
     privacy: Privacy = Privacy()
     columns: dict[Name, Column] = Field(default_factory=dict)
@@ -87,8 +93,16 @@ class Study(Section):
 
     @property
     def lead(self) -> str:
-        """The first party with labels."""
-        return next(name for name, party in self.parties.items() if party.labels)
+        """The first party with labels; in a study for linkage alone, the first party."""
+        return max(self.parties, key=lambda name: self.parties[name].labels)
+
+    def require_label(self) -> None:
+        """Only linking can do without one."""
+        if not self.label:
+            raise InputError(
+                '[study] needs the key "label" for anything but `fedvrl link`. Add label = "..." '
+                "under it, and labels = true under the party that holds that column."
+            )
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -105,9 +119,17 @@ class Study(Section):
         return self.parties[name]
 
     def column(self, name: str) -> Column | None:
-        """What ``[columns]`` declares about a column, however its name is spelled."""
-        found = find(name, self.columns)
-        return None if found is None else self.columns[found]
+        """A column's bounds, cuts or categories under ``[columns]``, however it is spelled."""
+        return next((entry for entry in self._entries(name) if entry.has_type), None)
+
+    def missing(self, name: str) -> tuple[str, ...]:
+        """The stand-ins for "unknown" that ``[columns]`` lists for a column."""
+        return next((entry.missing for entry in self._entries(name) if entry.missing), ())
+
+    def _entries(self, name: str) -> list[Column]:
+        """A column's own entry, then that of the column which it is aggregated from."""
+        names = filter(None, [name, *(party.source_of(name) for party in self.parties.values())])
+        return [self.columns[found] for each in names if (found := find(each, self.columns))]
 
     def agreed(self) -> dict[str, Any]:
         """What everybody must hold alike, as JSON values: no path, ``id``, truth or renaming."""
@@ -123,11 +145,13 @@ class Study(Section):
         return hashlib.sha256(json.dumps(self.agreed(), sort_keys=True).encode()).hexdigest()
 
     def replace(self, **changes: Any) -> Self:
-        """A validated copy. A dict given for ``linkage`` or ``privacy`` changes only its keys."""
-        for section in ("linkage", "privacy"):
+        """A validated copy. A dict for ``linkage``, ``privacy`` or ``trees`` keeps the others."""
+        for section in ("linkage", "privacy", "trees"):
             if isinstance(changes.get(section), Mapping):
                 changes[section] = {**dict(getattr(self, section)), **changes[section]}
-        return type(self)(**{**dict(self), **changes})
+        return type(self)(
+            **{key: value for key, value in self if key != "label" or value} | changes
+        )
 
     def to_toml(self, folder: str | os.PathLike[str]) -> str:
         """The text of a study file to be kept in ``folder``. Defaults are left out."""
@@ -144,6 +168,7 @@ class Study(Section):
             "study": own,
             "linkage": self.linkage.model_dump(exclude_defaults=True),
             "privacy": self.privacy.model_dump(exclude_defaults=True),
+            "trees": self.trees.model_dump(exclude_defaults=True),
             "columns": {k: v.model_dump(exclude_defaults=True) for k, v in self.columns.items()},
         }
         for name, party in self.parties.items():
@@ -154,13 +179,6 @@ class Study(Section):
             for title, keys in sections.items()
             if keys
         )
-
-    @field_validator("holdout_from")
-    @classmethod
-    def _one_column_and_value(cls, rule: dict[str, Any] | None) -> dict[str, Any] | None:
-        if rule and (len(rule) > 1 or not isinstance(*rule.values(), str | int | float | date)):  # type: ignore[call-arg]
-            raise ValueError("should be one column and a date or number: { opened = 2024-01-01 }")
-        return rule or None
 
     @model_validator(mode="after")
     def _parties_can_work_together(self) -> Self:
@@ -173,10 +191,43 @@ class Study(Section):
             check_party_name(name)
         if len({fold(name) for name in self.parties}) < len(self.parties):
             raise InputError("Two parties' names differ only in letter case. Rename one.")
-        if not any(party.labels for party in self.parties.values()):
+        holders = [name for name, party in self.parties.items() if party.labels]
+        if self.label and not holders:
             raise InputError(
                 f'No party has labels. Add labels = true under the one that holds "{self.label}".'
             )
+        if holders:
+            self.require_label()
+        if self.parties[self.lead].aggregate:
+            raise InputError(
+                f"{self.lead} is the lead, which keeps all its rows. Move aggregate to a partner."
+            )
+        if self.coordinator not in (None, self.lead):
+            raise InputError(
+                f'coordinator under [study] is "{self.coordinator}", but only the lead can host a '
+                f'run. Write coordinator = "{self.lead}", or remove it to use a third organisation.'
+            )
+        if self.coordinator and len(self.parties) > 2:
+            raise InputError(
+                "coordinator under [study] is for two parties, and this study has "
+                f"{len(self.parties)}. Remove it, and let a third organisation coordinate."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _keys_suit_the_task(self) -> Self:
+        if self.positive is not None and self.task != "binary":
+            raise InputError(f'positive is for yes/no labels, not task = "{self.task}". Remove it.')
+        if self.baseline and self.task == "multiclass":
+            raise InputError("baseline is one score, and cannot rank several classes. Remove it.")
+        named = {"label": self.label, "weight": self.weight, "baseline": self.baseline}
+        for (key, name), (other, same) in combinations(named.items(), 2):
+            if name and same and find(name, [same]):
+                raise InputError(f'"{name}" is both {key} and {other} under [study]. Change one.')
+        for key, name in named.items():
+            for role, names in (("shared", self.shared), ("identifiers", self.linkage.identifiers)):
+                if name and find(name, names):
+                    raise InputError(f'The {key} "{name}" is also in {role}. Remove it there.')
         return self
 
     @model_validator(mode="after")
@@ -197,9 +248,6 @@ class Study(Section):
 
     @model_validator(mode="after")
     def _roles_do_not_clash(self) -> Self:
-        for key, names in (("shared", self.shared), ("identifiers", self.linkage.identifiers)):
-            if find(self.label, names):
-                raise InputError(f'The label "{self.label}" is also in {key}. Remove it there.')
         for name in self.linkage.kinds:
             if name not in self.linkage.identifiers:
                 raise InputError(
@@ -240,6 +288,7 @@ _KEYS = {
     "study": Study.model_fields,
     "linkage": Linkage.model_fields,
     "privacy": Privacy.model_fields,
+    "trees": TreeSettings.model_fields,
     "columns.NAME": Column.model_fields,
     "parties.NAME": PartySpec.model_fields,
 }

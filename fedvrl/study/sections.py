@@ -1,112 +1,88 @@
 """The sections of a study file, as validated types. ``fedvrl.study`` puts them together."""
 
-import sys
-from datetime import date, datetime
+from datetime import date
 from itertools import pairwise
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
-    PlainValidator,
+    SerializerFunctionWrapHandler,
+    ValidationInfo,
+    field_validator,
+    model_serializer,
     model_validator,
 )
 
-from fedvrl.names import fold
-
-
-def days(moment: date) -> float:
-    """A date as a number: days since 1970-01-01."""
-    if isinstance(moment, datetime):
-        return (moment.replace(tzinfo=None) - datetime(1970, 1, 1)).total_seconds() / 86400
-    return float((moment - date(1970, 1, 1)).days)
-
-
-def _plain(value: Any) -> Any:
-    """A NumPy scalar as the Python value that it holds."""
-    return value.item() if type(value).__module__ == "numpy" and value.ndim == 0 else value
-
-
-def _number(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("should be a number")
-    return value
-
-
-def _position(value: Any) -> Any:
-    return days(value) if isinstance(value, date) else _number(value)
-
-
-def _value(value: Any) -> str:
-    value = _plain(value)
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, str | int | float | date):
-        return str(value)
-    raise ValueError("should be one value, as the files spell it")
-
-
-def _auto_or_number(value: Any) -> float | Literal["auto"]:
-    value = _plain(value)
-    if value == "auto":
-        return "auto"
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 1e300:
-        raise ValueError('should be "auto" or a number that is not negative')
-    return float(value)
-
-
-def _source(value: Any) -> Any:
-    if isinstance(value, Path) or (isinstance(value, str) and value.strip()):
-        return Path(value)
-    pandas = sys.modules.get("pandas")
-    if pandas is not None and isinstance(value, pandas.DataFrame):
-        return value
-    raise ValueError("should be a file's path, or in Python a pandas DataFrame")
-
-
-def _name(name: str) -> str:
-    if not name.strip():
-        raise ValueError("should name a column")
-    return name.strip()
-
-
-def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
-    seen: set[str] = set()
-    for name in names:
-        if fold(name) in seen:
-            raise ValueError(f'lists "{name}" twice')
-        seen.add(fold(name))
-    return names
-
-
-Name = Annotated[str, AfterValidator(_name)]
-Names = Annotated[tuple[Name, ...], AfterValidator(_distinct)]
-Number = Annotated[float, BeforeValidator(_number)]
-Whole = Annotated[int, BeforeValidator(_number)]
-Position = Annotated[float, BeforeValidator(_position)]
-Value = Annotated[str, BeforeValidator(_value)]
-AutoOrNumber = Annotated[float | Literal["auto"], BeforeValidator(_auto_or_number)]
-Source = Annotated[Any, PlainValidator(_source)]
-"""A ``Path`` or a pandas ``DataFrame``."""
+from fedvrl.names import find
+from fedvrl.study.values import (
+    ONE_OR_MORE,
+    AutoOrNumber,
+    Cutoff,
+    IdentifierKind,
+    Name,
+    Names,
+    Number,
+    Position,
+    Source,
+    Statistic,
+    Value,
+    Values,
+    Whole,
+)
 
 
 class Section(BaseModel):
-    """Frozen, and with no key but the known ones."""
+    """Frozen, and with no key but the known ones.
+
+    A dump holds a key of ``dumped_if_set`` only where it is not at its default. List each new key
+    there: ledgers and parties know a study by the digest of its dump, which must not change.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    dumped_if_set: ClassVar[tuple[str, ...]] = ()
+
+    @model_serializer(mode="wrap")
+    def _dump(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        fields = type(self).model_fields
+        unset = {key for key in self.dumped_if_set if getattr(self, key) == fields[key].default}
+        return {key: value for key, value in dump(self).items() if key not in unset}
 
 
 class Linkage(Section):
     """``[linkage]``: how rows are matched across the parties."""
 
+    dumped_if_set = ("must_agree", "any_of")
+
     method: str = "clk"
     identifiers: Names = ()
     threshold: AutoOrNumber = "auto"
-    kinds: dict[Name, Literal["name", "date", "code", "text"]] = {}
+    kinds: dict[Name, IdentifierKind] = {}
+    must_agree: Names = ()
+    any_of: tuple[Names, ...] = ()
+
+    @field_validator("must_agree", "any_of")
+    @classmethod
+    def _in_the_identifiers_spelling(cls, given: Any, info: ValidationInfo) -> Any:
+        known = info.data.get("identifiers", ())
+
+        def spelled(item: Any) -> Any:
+            if isinstance(item, tuple):
+                return tuple(map(spelled, item))
+            if found := find(item, known):
+                return found
+            raise ValueError(f'names "{item}", which is not in identifiers. Add it there')
+
+        return spelled(given)
+
+    @model_validator(mode="after")
+    def _any_of_has_lists_for_exact(self) -> Self:
+        if self.any_of and self.method != "exact":
+            raise ValueError('has any_of, which needs method = "exact"')
+        if not all(self.any_of):
+            raise ValueError("has an empty list in any_of")
+        return self
 
     @model_validator(mode="after")
     def _threshold_is_a_similarity(self) -> Self:
@@ -124,13 +100,27 @@ class Privacy(Section):
     blind_solve: bool = False
 
 
+class TreeSettings(Section):
+    """``[trees]``: the size of ``linked-trees``. Linked rows past ``max_rows`` are sampled."""
+
+    count: Whole = Field(80, ge=1, le=2000)
+    depth: Whole = Field(4, ge=1, le=8)
+    max_rows: Whole = Field(200_000, ge=100)
+
+
 class Column(Section):
-    """One entry of ``[columns]``: public knowledge. Dates are held as days since 1970."""
+    """One entry of ``[columns]``: public knowledge. Dates are held as days since 1970.
+
+    ``missing`` lists stand-ins for "unknown". It is the one key that may stand alone.
+    """
+
+    dumped_if_set = ("missing",)
 
     bounds: tuple[Position, Position] | None = None
     cuts: tuple[Position, ...] | None = None
-    categories: Annotated[tuple[Value, ...], AfterValidator(_distinct)] | None = None
+    categories: Values | None = None
     dates: bool = False
+    missing: Annotated[Values, ONE_OR_MORE] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -147,9 +137,15 @@ class Column(Section):
         """Whether the column holds numbers (or dates) and not categories."""
         return self.categories is None
 
+    @property
+    def has_type(self) -> bool:
+        """Whether it says what the column holds, and not only its stand-ins."""
+        return (self.bounds, self.cuts, self.categories) != (None, None, None)
+
     @model_validator(mode="after")
     def _is_of_one_type(self) -> Self:
-        if (self.bounds is None and self.cuts is None) == (self.categories is None):
+        unbounded = self.bounds is None and self.cuts is None
+        if unbounded == (self.categories is None) and (self.has_type or not self.missing):
             raise ValueError("needs either categories, or bounds or cuts")
         if self.categories == ():
             raise ValueError("needs at least one category")
@@ -177,6 +173,8 @@ class FileLayout(Section):
 class PartySpec(FileLayout):
     """``[parties.NAME]``: one party's table and the roles of its columns."""
 
+    dumped_if_set = ("person", "aggregate", "until")
+
     data: Source = Field(repr=False)
     labels: bool = False
     id: Name | None = None
@@ -185,9 +183,23 @@ class PartySpec(FileLayout):
     recode: dict[Name, dict[Value, Value]] = Field({}, repr=False)
     ignore: Names = ()
     features: Names | None = None
+    person: Name | None = None
+    aggregate: dict[Name, Annotated[tuple[Statistic, ...], ONE_OR_MORE]] = {}
+    until: Cutoff = None
+
+    def source_of(self, feature: str) -> str | None:
+        """The column that ``aggregate`` makes this feature from, if it keeps that one's range."""
+        for column, statistics in self.aggregate.items():
+            if find(feature, [f"{column}_{s}" for s in statistics if s not in ("sum", "count")]):
+                return column
+        return None
 
     @model_validator(mode="after")
     def _chooses_features_one_way(self) -> Self:
         if self.ignore and self.features is not None:
             raise ValueError("has both ignore and features; keep one of them")
+        for column, statistics in self.aggregate.items():
+            if not statistics or find(column, self.ignore):
+                why = "which is in ignore too" if statistics else "with an empty list"
+                raise ValueError(f'has "{column}" in aggregate, {why}')
         return self

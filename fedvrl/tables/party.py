@@ -2,28 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from datetime import date
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fedvrl.arrays import Bools
+from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.errors import InputError
-from fedvrl.evaluation import holdout
-from fedvrl.linkage import normalise
-from fedvrl.names import find, skeleton
+from fedvrl.names import find
 from fedvrl.study import Study
 from fedvrl.study.sections import FileLayout
+from fedvrl.tables import choosing, keys
 from fedvrl.tables.io.reading import Source, read_sheet
-from fedvrl.tables.io.sheet import Sheet, counted, quote
-from fedvrl.tables.parsing import cells, dates
-from fedvrl.tables.parsing.cells import Text
+from fedvrl.tables.io.sheet import quote
+from fedvrl.tables.outcomes import Outcomes, read_outcomes
+from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.columns import ColumnReader
-from fedvrl.tables.parsing.labels import read_labels
-from fedvrl.tables.roles import Roles, assign_roles, expected_headers, find_header
+from fedvrl.tables.roles import Roles, assign_roles, expected_headers
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +29,12 @@ class PartyTable:
     A column of ``features`` or ``shared`` is float64 with NaN, or canonical text with NA; the
     lead's features include the shared columns. ``identifiers`` is text, with "" for a blank.
     ``ids`` are as the file spells them. ``truth`` is canonical, and a blank one equals no other.
-    ``labels`` are +-1, and ``classes`` spells the negative and the positive one. ``per_cell``
-    says that no row's reading depended on another row, as differential privacy needs. ``dates``
-    names the columns whose numbers are days since 1970.
+
+    ``labels`` are +-1 for a yes/no task, where ``classes`` spells the negative and the positive
+    one; float64 for regression; and places in ``classes`` for multiclass. Only the lead has
+    ``weights`` (positive) and ``baseline`` (finite), if the study names them. Rows of one person
+    have one number in ``people``. ``per_cell`` says that no row's reading depended on another
+    row, as differential privacy needs. ``dates`` names the columns that hold days since 1970.
     """
 
     name: str
@@ -43,13 +42,20 @@ class PartyTable:
     features: pd.DataFrame = field(repr=False)
     shared: pd.DataFrame = field(repr=False)
     identifiers: pd.DataFrame = field(repr=False)
-    labels: NDArray[np.int8] | None = field(repr=False)
+    labels: NDArray[Any] | None = field(repr=False)
     truth: NDArray[Any] | None = field(repr=False)
     held_out: Bools = field(repr=False)
     notes: tuple[str, ...] = field(default=(), repr=False)
-    classes: tuple[str, str] | None = field(default=None, repr=False)
+    classes: tuple[str, ...] | None = field(default=None, repr=False)
     per_cell: bool = field(default=False, repr=False)
     dates: frozenset[str] = field(default=frozenset(), repr=False)
+    weights: Floats | None = field(default=None, repr=False)
+    baseline: Floats | None = field(default=None, repr=False)
+    people: Int64s = field(default_factory=lambda: np.zeros(0, np.int64), repr=False)
+
+    def __post_init__(self) -> None:
+        if not len(self.people):
+            object.__setattr__(self, "people", np.arange(len(self.ids)))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -67,6 +73,9 @@ class PartyTable:
             labels=None if self.labels is None else self.labels[rows],
             truth=None if self.truth is None else self.truth[rows],
             held_out=self.held_out[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            baseline=None if self.baseline is None else self.baseline[rows],
+            people=self.people[rows],
         )
 
 
@@ -87,6 +96,8 @@ def load_party(
     and may be absent.
     """
     spec = study.party(name)
+    if need_label:
+        study.require_label()
     source = spec.data if data is None else data
     expected = expected_headers(study, name)
     sheet = read_sheet(source, spec, party=name, expected=expected, per_cell=public)
@@ -104,7 +115,8 @@ def load_party(
         if name == study.lead:
             table = replace(table, held_out=_held_out(study, table, reader, roles))
         assert roles.label is not None
-        table = _with_labels(study, table, reader, roles.label)
+        found = read_outcomes(study, reader, roles.label, roles.weight, roles.baseline)
+        table = _with_outcomes(table, found)
     return replace(table, notes=tuple(sheet.notes), per_cell=public)
 
 
@@ -139,15 +151,22 @@ def load_evaluation(study: Study, tables: Mapping[str, PartyTable]) -> dict[str,
             holders = sum(bool(find(column, other.features)) for other in tables.values())  # type: ignore[arg-type]
             header = header_of(party, column, own=holders > 1)
             declared = study.column(column)
+            missing = study.missing(column)
             if declared:
-                columns[column] = reader.typed(header, declared)
+                columns[column] = reader.typed(header, declared, missing)
             elif cells.holds_numbers(frame[column]):
-                columns[column] = reader.numeric(header, is_date=column in tables[party].dates)
+                columns[column] = reader.numeric(
+                    header, missing, is_date=column in tables[party].dates
+                )
             else:
-                columns[column] = cells.series(cells.categories(sheet.frame[header]))
+                columns[column] = cells.series(cells.categories(sheet.frame[header], missing))
         return pd.DataFrame(columns, index=pd.RangeIndex(rows))
 
     label = header_of(study.lead, study.label)
+    weight, baseline = (
+        name and header_of(study.lead, name) for name in (study.weight, study.baseline)
+    )
+    found = read_outcomes(study, reader, label, weight, baseline, tables[study.lead].classes)
     ids = np.arange(1, rows + 1).astype(str).astype(object)
     shared = like(study.lead, tables[study.lead].shared)
     nothing = pd.DataFrame(index=pd.RangeIndex(rows))
@@ -155,7 +174,7 @@ def load_evaluation(study: Study, tables: Mapping[str, PartyTable]) -> dict[str,
     for name, table in tables.items():
         features = like(name, table.features)
         part = PartyTable(name, ids, features, shared, nothing, None, ids, np.ones(rows, bool))
-        parts[name] = _with_labels(study, part, reader, label)
+        parts[name] = _with_outcomes(part, found)
     return {name: replace(part, notes=tuple(sheet.notes)) for name, part in parts.items()}
 
 
@@ -163,144 +182,38 @@ def _read_columns(study: Study, name: str, reader: ColumnReader, roles: Roles) -
     sheet = reader.sheet
     index = pd.RangeIndex(len(sheet.frame))
     headers = roles.features | roles.shared
-    typed = {key: reader.typed(header, study.column(key)) for key, header in headers.items()}
-
-    def frame_of(names: Mapping[str, str]) -> pd.DataFrame:
-        return pd.DataFrame({key: typed[key] for key in names}, index=index, copy=False)
-
+    typed = {k: reader.typed(h, study.column(k), study.missing(k)) for k, h in headers.items()}
     identifiers = {
-        key: cells.series(_identifier(sheet, parts)) for key, parts in roles.identifiers.items()
+        key: cells.series(keys.identifier(sheet, parts, study.missing(key)))
+        for key, parts in roles.identifiers.items()
     }
-    return PartyTable(
+    table = PartyTable(
         name=name,
-        ids=_ids(sheet, roles.id),
-        features=frame_of(roles.features),
-        shared=frame_of(roles.shared),
+        ids=keys.ids(sheet, roles.id),
+        features=pd.DataFrame({key: typed[key] for key in roles.features}, index=index, copy=False),
+        shared=pd.DataFrame({key: typed[key] for key in roles.shared}, index=index, copy=False),
         identifiers=pd.DataFrame(identifiers, index=index),
         labels=None,
-        truth=_truth(sheet, roles.truth, name) if roles.truth else None,
+        truth=keys.truth(sheet, roles.truth, name) if roles.truth else None,
         held_out=np.zeros(len(index), dtype=bool),
         dates=frozenset(key for key, header in headers.items() if header in reader.date_columns),
     )
-
-
-def _identifier(sheet: Sheet, headers: list[str]) -> Text:
-    return cells.joined(cells.present(cells.written(sheet.frame[h]), names=True) for h in headers)
-
-
-def _ids(sheet: Sheet, header: str | None) -> NDArray[Any]:
-    if header is None:
-        text = cells.written(pd.Series(np.arange(1, len(sheet.frame) + 1)))
-    else:
-        text = pc.fill_null(cells.written(sheet.frame[header]), "")
-        if repeats := len(text) - len(pc.unique(text)):
-            sheet.note(
-                f"the id {quote(header)} repeats an earlier one in {counted(repeats, 'row')}."
-            )
-        _note_rounded(sheet, header, text)
-    return np.array(text, dtype=object)
-
-
-def _key(sheet: Sheet, header: str) -> Text:
-    """A code in one spelling, whatever a spreadsheet did to its zeros and separators."""
-    text = cells.present(cells.written(sheet.frame[header]), names=True)
-    marked = pc.match_substring_regex(text, r"^[1-9]\d{0,2}([., \x{a0}\x{202f}]\d{3})+$|^\d+,00?$")
-    if pc.any(marked).as_py():
-        text = pc.if_else(marked, pc.replace_substring_regex(text, r",00?$|\D", ""), text)
-    return cells.canonical_text(text)
-
-
-def _truth(sheet: Sheet, header: str, party: str) -> NDArray[Any]:
-    key = _key(sheet, header)
-    _note_rounded(sheet, header, key)
-    truth = np.array(key, dtype=object)
-    blank = np.flatnonzero(cells.flags(key.is_null()))
-    truth[blank] = [f"Unknown {party} {row}" for row in blank]  # canonical text has no capital
-    if len(blank):
-        sheet.note(f"the truth {quote(header)} is blank in {counted(len(blank), 'row')}.")
-    return truth
-
-
-def _note_rounded(sheet: Sheet, header: str, text: Text) -> None:
-    if cells.matches(text, r"^\d[.,]\d+[eE]\+\d\d$").any():
-        sheet.note(
-            f"{quote(header)} has codes that a spreadsheet rounded, as in 1.23E+15. "
-            "Their digits are lost: export the column again as text."
-        )
-
-
-def _with_labels(study: Study, table: PartyTable, reader: ColumnReader, header: str) -> PartyTable:
-    sheet = reader.sheet
-    labels = read_labels(sheet, header, study.positive)
-    table = replace(table, labels=labels.signs, classes=labels.classes)
-    blank = labels.signs == 0
-    if not blank.any():
-        return table
-    sheet.note(
-        f"left out {counted(int(blank.sum()), 'row')} with no label in {quote(header)} "
-        f"(the first is row {sheet.frame.index[blank][0]})."
-    )
-    return table.take(~blank)
+    if roles.person:
+        return replace(table, people=keys.people(sheet, roles.person, study.missing(roles.person)))
+    return table
 
 
 def _held_out(study: Study, table: PartyTable, reader: ColumnReader, roles: Roles) -> Bools:
-    if study.holdout_from:
-        return _held_out_from(study, reader)
+    if roles.holdout_from:
+        return choosing.held_out_from(study, reader, roles.holdout_from)
     if study.holdout == 0:
         return table.held_out
-    if roles.id is None:
-        hashes = _hashes_of_values(table)
-    else:
-        key = _key(reader.sheet, roles.id)
-        hashes = holdout.row_hashes(pd.DataFrame({"id": cells.series(key)}))
-        if key.null_count:
-            hashes = np.where(cells.flags(key.is_null()), _hashes_of_values(table), hashes)
-    if (kinds := len(pd.unique(hashes))) < min(len(table) / 10, 500):
-        reader.sheet.note(
-            f"equal rows are held out together, and only {kinds:,} differ, so the held-out rows "
-            f"may be a poor sample. To mend that, {reader.sheet.setting('an id for each row')}."
-        )
-    return holdout.held_out(hashes, study.holdout, study.seed)
+    values = table.features, table.identifiers
+    return choosing.held_out_at_random(study, reader.sheet, roles, values, table.people)
 
 
-def _hashes_of_values(table: PartyTable) -> holdout.Hashes:
-    columns = {f"feature {skeleton(str(name))}": column for name, column in table.features.items()}
-    for name, column in table.identifiers.items():
-        text = cells.on_distinct(cells.written(column), spelling_free)
-        columns[f"identifier {skeleton(str(name))}"] = cells.series(text)
-    return holdout.row_hashes(pd.DataFrame(columns, index=table.features.index, copy=False))
-
-
-def spelling_free(values: Text) -> Text:
-    """Identifiers without what saving may change: case, marks, zeros, the order in a date."""
-    text = np.array([normalise.code(value) for value in values.to_pylist()], dtype=object)
-    readings = dates.DateReadings.of(values)
-    for row in np.flatnonzero(readings.readable):
-        day = np.fmin(readings.day_first[row], readings.month_first[row])
-        year, *rest = dates.iso(day).split("-")
-        text[row] = " ".join([year[-2:], *sorted(rest)])
-    return cells.written(pd.Series(text, dtype="str"))
-
-
-def _held_out_from(study: Study, reader: ColumnReader) -> Bools:
-    sheet = reader.sheet
-    ((name, start),) = (study.holdout_from or {}).items()
-    header = find_header(study, study.lead, sheet, name, "holdout_from")
-    given = ColumnReader(Sheet("holdout_from", sheet.layout, sheet.section))
-    given.sheet.frame = pd.DataFrame({name: pd.Series([start], dtype=object)})
-    first = given.numeric(name)[0]
-    if np.isnan(first):
-        raise InputError(f"holdout_from needs a date or a number, not {quote(start)}.")
-    is_date = isinstance(start, date) or bool(given.date_columns)
-    values = reader.numeric(header, is_date=is_date)
-    if header in reader.date_columns and not is_date and not sheet.per_cell:
-        first = dates.from_digits(np.array([first]))[0]
-    held: Bools = values >= first
-    if blank := int(np.isnan(values).sum()):
-        sheet.note(f"{counted(blank, 'row')} with no {quote(header)} kept for training.")
-    if not sheet.per_cell and (held.all() or not held.any()):
-        raise InputError(
-            f"holdout_from holds out {'every' if held.any() else 'no'} row of {sheet.name}. Choose "
-            f"a date or number within the range of {quote(header)}, in place of {start}."
-        )
-    return held
+def _with_outcomes(table: PartyTable, found: Outcomes) -> PartyTable:
+    labels, weights, baseline = found.labels, found.weights, found.baseline
+    table = replace(table, labels=labels.values, classes=labels.classes)
+    table = replace(table, weights=weights, baseline=baseline)
+    return table if found.usable.all() else table.take(found.usable)

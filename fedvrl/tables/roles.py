@@ -1,5 +1,6 @@
 """Which of a table's columns plays which part in a study."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import chain
@@ -9,6 +10,8 @@ from fedvrl.names import find, fold
 from fedvrl.study import Study
 from fedvrl.study.toml import toml_key, toml_value
 from fedvrl.tables.io.sheet import Sheet, listing, quote
+
+_OF_THE_STUDY = ("holdout_from", "weight", "baseline")
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,19 @@ class Roles:
     identifiers: dict[str, list[str]]
     shared: dict[str, str]
     features: dict[str, str]
+    person: str | None
+    until: str | None
+    holdout_from: str | None
+    weight: str | None
+    baseline: str | None
 
 
 def expected_headers(study: Study, party: str) -> list[str]:
     """Names that the party's header row is likely to hold."""
     spec = study.parties[party]
-    own = [spec.id, spec.truth, *spec.rename, *spec.ignore, *(spec.features or ())]
-    return [study.label, *study.shared, *study.linkage.identifiers, *filter(None, own)]
+    own = [spec.id, spec.truth, spec.person, *spec.rename, *spec.ignore, *(spec.features or ())]
+    own += [study.label, *spec.aggregate, *(spec.until or ())]
+    return [*study.shared, *study.linkage.identifiers, *filter(None, own)]
 
 
 def assign_roles(
@@ -38,44 +47,60 @@ def assign_roles(
 ) -> Roles:
     """Find the study's columns in a table.
 
-    Rows to be scored (not ``training``) may lack the label, the truth and ignored columns.
+    Rows that are not for ``training`` may lack the columns that only training reads.
     """
-    spec = study.parties[party]
+    spec, is_lead = study.parties[party], party == study.lead
     headers = _Headers(study, party, sheet)
-    label = headers.need(study.label) if training and spec.labels else headers.get(study.label)
+
+    def header(name: str | None, key: str | None, *, needed: bool = training) -> str | None:
+        return None if not name else headers.need(name, key) if needed else headers.get(name)
+
+    def first(rule: Mapping[str, object] | None) -> str | None:
+        return next(iter(rule or ()), None)
+
+    label = header(study.label, None, needed=training and spec.labels)
     identifiers = {name: headers.parts(name) for name in study.linkage.identifiers}
     shared = {name: headers.need(name) for name in study.shared}
-    id_ = spec.id and headers.need(spec.id, "id")
-    truth = spec.truth and (
-        headers.need(spec.truth, "truth") if training and use_truth else headers.get(spec.truth)
+    id_ = header(spec.id, "id", needed=True)
+    truth = header(spec.truth, "truth", needed=training and use_truth)
+    person = header(spec.person, "person", needed=training or not is_lead)
+    until = header(first(spec.until), "until", needed=training or not is_lead)
+    start, weight, baseline = (
+        header(name if is_lead else None, key)
+        for key, name in zip(
+            _OF_THE_STUDY, (first(study.holdout_from), study.weight, study.baseline), strict=True
+        )
     )
-    ignored = {headers.need(n, "ignore") if training else headers.get(n) for n in spec.ignore}
+    ignored = {header(name, "ignore") for name in spec.ignore}
+    barred = {label: "label", truth: "truth", weight: "weight", baseline: "baseline"}
     if spec.features is None:
-        taken = {label, id_, truth, *chain(*identifiers.values()), *shared.values(), *ignored}
-        if party == study.lead:  # held-out rows all lie beyond the training range of this column
-            taken |= {headers.get(name) for name in study.holdout_from or ()}
+        # Rows to come all lie beyond the training range of holdout_from and until.
+        taken = {*barred, id_, person, until, start, *chain(*identifiers.values()), *ignored}
         own = {name: header for name, header in headers.named.items() if header not in taken}
     else:
         own = {name: headers.need(name, "features") for name in spec.features}
-        for name, header in own.items():
-            if header in (label, truth):
-                role = "label" if header == label else "truth"
-                raise InputError(
-                    f"{quote(name)} is the {role}, so it cannot be a feature. "
-                    f"Remove it from features under [parties.{party}]."
-                )
-        own = {name: header for name, header in own.items() if header not in shared.values()}
+    for name in spec.aggregate:
+        if (found := headers.need(name, "aggregate")) in shared.values():
+            raise InputError(
+                f"{quote(name)} is shared, so it has one value a person. "
+                f"Remove it from aggregate under [parties.{party}]."
+            )
+        own = {key: header for key, header in own.items() if header != found} | {name: found}
+    for name, found in own.items():
+        if found in barred:
+            raise InputError(
+                f"{quote(name)} is the {barred[found]}, so it cannot be a feature. Remove it from "
+                f"{'aggregate' if name in spec.aggregate else 'features'} under [parties.{party}]."
+            )
     if label and training and not spec.labels:
         sheet.note(f"{quote(label)} is not used, because [parties.{party}] lacks labels = true.")
-    features = {find(name, study.columns) or name: header for name, header in own.items()}
-    if party == study.lead:
+    features = {find(n, study.columns) or n: h for n, h in own.items() if h not in shared.values()}
+    if is_lead:
         features = {name: h for name, h in shared.items() if h not in ignored} | features
-    return Roles(label, id_, truth if use_truth else None, identifiers, shared, features)
-
-
-def find_header(study: Study, party: str, sheet: Sheet, name: str, key: str) -> str:
-    """The header of the column that the study's ``key`` calls ``name``."""
-    return _Headers(study, party, sheet).need(name, key)
+    truth = truth if use_truth else None
+    return Roles(
+        label, id_, truth, identifiers, shared, features, person, until, start, weight, baseline
+    )
 
 
 class _Headers:
@@ -136,7 +161,7 @@ class _Headers:
         columns = f"Its columns are {listing(self._headers, 12)}."
         if key:
             hint = f"Did you mean {quote(free[close[0]])}?" if close else columns
-            section = "[study]" if key == "holdout_from" else self._section
+            section = "[study]" if key in _OF_THE_STUDY else self._section
             return InputError(f"{start}, which {key} under {section} names. {hint}")
         old = free[close[0]] if close else "OTHER"
         remedy = f"add rename = {{ {toml_key(old)} = {toml_value(name)} }} under {self._section}."

@@ -136,3 +136,82 @@ def test_a_look_alike_character_is_named(tmp_path, line, named):
     (tmp_path / "study.toml").write_text(f"[study]\r\n{line}\r\n", encoding="utf-8")
     with pytest.raises(InputError, match=f"line 2.*{named}"):
         Study.load(tmp_path)
+
+
+NEWER = """
+[study]
+label = "claims"
+task = "regression"
+weight = "w"
+baseline = "score"
+min_gain = 0.02
+coordinator = "bank"
+[trees]
+depth = 3
+[linkage]
+method = "exact"
+identifiers = ["Phone", "mail"]
+kinds = { mail = "email" }
+must_agree = ["phone"]
+any_of = [["PHONE"], ["mail"]]
+[columns]
+months = { missing = [-7, "refused", 1900-01-01] }
+balance = { bounds = [0, 9], missing = -1 }
+[parties.bank]
+data = "bank.csv"
+labels = true
+[parties.insurer]
+data = "insurer.csv"
+person = "customer"
+aggregate = { balance = ["max", "sum"], claim = "count" }
+until = { month = 2024-01-01 }
+"""
+
+
+def test_the_optional_keys_are_read_written_and_agreed(load, tmp_path):
+    study = load(NEWER)
+    assert load(study.to_toml(tmp_path)) == study
+    assert (study.trees.count, study.trees.depth) == (80, 3)
+    assert (study.linkage.must_agree, study.linkage.any_of) == (("Phone",), (("Phone",), ("mail",)))
+    assert study.missing("Months") == ("-7", "refused", "1900-01-01")
+    assert study.column("months") is None
+    assert (study.column("balance_max").bounds, study.missing("balance_max")) == ((0, 9), ("-1",))
+    assert study.column("balance_sum") is None
+    for old, new in [("0.02", "0.03"), ("depth = 3", "depth = 2"), ("-7", "-8"), ("2024", "2023")]:
+        assert load(NEWER.replace(old, new)).digest() != study.digest()
+
+
+def test_optional_keys_at_their_defaults_leave_the_digest_alone(load):
+    study = load(FULL)
+    assert not {"task", "trees", "min_gain"} & set(study.agreed())
+    assert study.replace(task="binary", min_gain=0.01, trees={}).digest() == study.digest()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('coordinator = "bank"', 'coordinator = "insurer"', "only the lead can host"),
+        ('weight = "w"', 'weight = "Score"', "both weight and baseline"),
+        ('weight = "w"', "positive = 1", "positive is for yes/no labels"),
+        ("regression", "multiclass", "baseline is one score"),
+        ("regression", "ranking", r"task under \[study\] should be"),
+        ('["phone"]', '["dob"]', 'must_agree under .linkage. names "dob", which is not in'),
+        ('"exact"', '"clk"', 'any_of, which needs method = "exact"'),
+        ('"sum"', '"median"', r"aggregate under \[parties.insurer\] should be 'mean'"),
+        ("labels = true", 'labels = true\naggregate = { a = "max" }', "keeps all its rows"),
+        ("month = 2024-01-01", "a = 1, b = 2", "until .* should be one column"),
+        ("depth = 3", "deep = 3", r'Unknown key "deep" under \[trees\]'),
+        ('label = "claims"', "", 'needs the key "label"'),
+    ],
+)
+def test_a_wrong_optional_key_is_explained(load, old, new, message):
+    with pytest.raises(InputError, match=message):
+        load(NEWER.replace(old, new))
+
+
+def test_a_study_for_linkage_alone_is_led_by_its_first_party(load, tmp_path):
+    study = load(PARTIES.replace("labels = true", ""))
+    assert study.names == ("insurer", "bank")
+    assert load(study.replace(seed=0).to_toml(tmp_path)) == study
+    with pytest.raises(InputError, match="for anything but `fedvrl link`"):
+        study.require_label()

@@ -115,7 +115,7 @@ def canonical_text(text: Text) -> Text:
 
 def categories(column: "pd.Series[Any]", keep: Iterable[str] = ()) -> Text:
     """A column of any type as canonical text. ``keep`` lists levels that only look missing."""
-    return canonical_text(present(written(column), keep))
+    return canonical_text(present(written(column), map(canonical, keep)))
 
 
 def recoded(column: "pd.Series[Any]", codes: Mapping[str, str]) -> Text:

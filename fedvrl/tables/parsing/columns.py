@@ -1,6 +1,7 @@
 """Giving a column its type: numbers, dates or categories."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -14,7 +15,7 @@ from fedvrl.arrays import Bools, Floats
 from fedvrl.errors import InputError
 from fedvrl.study.sections import Column
 from fedvrl.tables.io.sheet import Sheet, counted, quote
-from fedvrl.tables.parsing import cells, dates, numbers
+from fedvrl.tables.parsing import cells, dates, numbers, stand_ins
 from fedvrl.tables.parsing.cells import Text
 
 _SAMPLE = 2000
@@ -35,30 +36,61 @@ class ColumnReader:
     sheet: Sheet
     date_columns: set[str] = field(default_factory=set)
 
-    def typed(self, name: str, declared: Column | None = None) -> "pd.Series[Any]":
-        """The column as float64 with NaN, or as canonical text with NA."""
-        column = self.sheet.frame[name]
+    def typed(
+        self, name: str, declared: Column | None = None, missing: Sequence[str] = ()
+    ) -> "pd.Series[Any]":
+        """The column as float64 with NaN, or as canonical text with NA.
+
+        The stand-ins in ``missing`` have no say in its type. Among numbers they are numbers.
+        """
+        values, keep = None, [*missing, *((declared and declared.categories) or ())]
         if declared is None:
-            values = self.inferred(name)
+            values = self._around(name, missing, self.inferred)
             if values is not None and name not in self.date_columns:
                 self._note_codes(name)
                 self._note_serials(name, values)
         elif declared.numeric:
-            values = self.numeric(name, is_date=declared.dates)
-        else:
-            keep = [cells.canonical(level) for level in declared.categories or ()]
-            return cells.series(cells.categories(column, keep))
-        return cells.series(cells.categories(column)) if values is None else pd.Series(values)
+            values = self.numeric(name, missing, is_date=declared.dates)
+        if values is None:
+            return cells.series(cells.categories(self.sheet.frame[name], keep))
+        return pd.Series(values)
 
-    def numeric(self, name: str, *, is_date: bool = False) -> Floats:
+    def numeric(self, name: str, missing: Sequence[str] = (), *, is_date: bool = False) -> Floats:
         """The column as numbers, whatever it looks like. Other cells are missing, with a note."""
-        values = self._numbers(name, "any")
+
+        def read(name: str) -> Floats | None:
+            values = self._numbers(name, "any")
+            if is_date and values is not None:
+                self.date_columns.add(name)
+                days = dates.from_digits(values)
+                return np.where(np.isnan(days), values, days)
+            return values
+
+        values = self._around(name, missing, read)
         assert values is not None
-        if is_date:
-            self.date_columns.add(name)
-            days = dates.from_digits(values)
-            values = np.where(np.isnan(days), values, days)
         return values
+
+    def known(self, name: str, missing: Sequence[str], *, is_date: bool = False) -> Floats:
+        """As ``numeric``, with NaN for a stand-in."""
+        values = self.numeric(name, missing, is_date=is_date)
+        return np.where(np.isin(values, stand_ins.numbers_of(missing)), np.nan, values)
+
+    def _around(
+        self, name: str, missing: Sequence[str], read: Callable[[str], Floats | None]
+    ) -> Floats | None:
+        """Read the column with its stand-ins blank, and then put their numbers in."""
+        if not missing:
+            return read(name)
+        frame = self.sheet.frame
+        places = stand_ins.places(frame[name], missing)
+        self.sheet.frame = frame.copy(deep=False)
+        self.sheet.frame[name] = frame[name].mask(places >= 0)
+        try:
+            values = read(name)
+        finally:
+            self.sheet.frame = frame
+        codes = stand_ins.numbers_of(missing)[places]
+        return None if values is None else np.where(places >= 0, codes, values)
 
     def inferred(self, name: str) -> Floats | None:
         """The column as numbers if that is what it holds, else None."""

@@ -1,16 +1,21 @@
-"""A label column as +1 and -1."""
+"""A label column as +1 and -1, as numbers, or as classes."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fedvrl.arrays import Bools, Floats
 from fedvrl.errors import InputError, did_you_mean
+from fedvrl.study.values import TaskName
 from fedvrl.tables.io.sheet import Sheet, listing, quote
-from fedvrl.tables.parsing import cells, numbers
+from fedvrl.tables.parsing import cells, numbers, stand_ins
+from fedvrl.tables.parsing.columns import ColumnReader
 
 YES = frozenset(
     {"1", "yes", "y", "true", "t", "ja", "j", "oui", "si", "sí", "sì", "sim"}
@@ -20,23 +25,30 @@ NO = frozenset(
     {"0", "-1", "no", "n", "false", "f", "nein", "nee", "nej", "nei", "non", "não", "nao"}
     | {"falsch", "faux", "falso", "onwaar"}
 )
-_MOST_CLASSES = 50
+MOST_CLASSES = 50
+_FEW_CODES = 10
 _WORDS_OR_BLANKS = ("none", "nil", "-")
 
 
 @dataclass(frozen=True)
 class Labels:
-    """``signs`` is 0 for a blank label. ``classes`` spells the negative, then the positive."""
+    """``values`` and ``classes`` are as in ``PartyTable``, in the rows that are ``known``."""
 
-    signs: NDArray[np.int8]
-    classes: tuple[str, str]
+    values: NDArray[Any]
+    known: Bools
+    classes: tuple[str, ...] | None
+
+    @property
+    def signs(self) -> NDArray[np.int8]:
+        """A yes/no label, with 0 for a blank."""
+        return self.values
 
 
-def read_labels(sheet: Sheet, name: str, positive: str | None) -> Labels:
-    """Read the label. In a ``per_cell`` sheet each cell is judged alone, and nothing is refused."""
-    encoded = pc.dictionary_encode(cells.written(sheet.frame[name]))
-    spelled = encoded.dictionary.to_pylist()
-    codes = np.array(pc.fill_null(encoded.indices, len(spelled)))
+def read_labels(
+    sheet: Sheet, name: str, positive: str | None, missing: Sequence[str] = ()
+) -> Labels:
+    """Read a yes/no label. A ``per_cell`` sheet is judged cell by cell, and never refused."""
+    spelled, codes = _distinct(stand_ins.blanked(cells.written(sheet.frame[name]), missing))
     values = _canonical(spelled)
     wanted = None if positive is None else _canonical([positive])[0]
     yes = _spellings(wanted)
@@ -62,7 +74,76 @@ def read_labels(sheet: Sheet, name: str, positive: str | None) -> Labels:
     minus = negatives[0] if len(others) == 1 or (others and others <= NO) else f"not {plus}"
     if len(others) > 1 and not others <= NO:
         sheet.note(f"in {quote(name)}, {listing(negatives)} all count as negative.")
-    return Labels(np.array([*sign_of, 0], dtype=np.int8)[codes], (minus, plus))
+    signs = np.array([*sign_of, 0], dtype=np.int8)[codes]
+    return Labels(signs, signs != 0, (minus, plus))
+
+
+def read_amounts(reader: ColumnReader, name: str, missing: Sequence[str] = ()) -> Labels:
+    """Read a label for regression."""
+    sheet, values = reader.sheet, reader.known(name, missing)
+    known = ~np.isnan(values)
+    if not sheet.per_cell:
+        subject = f"{sheet.name}: the label {quote(name)}"
+        filled = cells.present(stand_ins.blanked(cells.written(sheet.frame[name]), missing))
+        if name in reader.date_columns or 2 * known.sum() <= len(filled) - filled.null_count:
+            raise InputError(
+                f'{subject} does not hold numbers, which task = "regression" needs. '
+                "Correct label or task under [study]."
+            )
+        if np.ptp(values[known]) == 0:
+            raise InputError(f"{subject} is the same in every row. Check label under [study].")
+    return Labels(values, known, None)
+
+
+def read_classes(
+    sheet: Sheet, name: str, missing: Sequence[str] = (), classes: Sequence[str] | None = None
+) -> Labels:
+    """Read a multiclass label. A value that is not among the ``classes``, if given, is blank."""
+    text = cells.present(
+        cells.written(sheet.frame[name]), [*_WORDS_OR_BLANKS[:2], *_canonical(list(classes or ()))]
+    )
+    spelled, codes = _distinct(stand_ins.blanked(text, missing))
+    values, subject = _canonical(spelled), f"{sheet.name}: the label {quote(name)}"
+    if classes is None:
+        if sheet.per_cell:
+            raise InputError(f"{subject} needs its categories under [columns] in a private run.")
+        shown = dict(sorted(zip(values, spelled, strict=True), reverse=True))
+        order = np.nan_to_num(_numbers(list(shown)), nan=np.inf).tolist()
+        classes = [shown[value] for _, value in sorted(zip(order, shown, strict=True))]
+        if not 2 <= len(classes) <= MOST_CLASSES:
+            raise InputError(
+                f'{subject} has {len(classes):,} different values, and task = "multiclass" takes 2 '
+                f'to {MOST_CLASSES}. Check label under [study]; for an amount, use "regression".'
+            )
+    place = {value: at for at, value in enumerate(_canonical(list(classes)))}
+    if strange := [text for text, value in zip(spelled, values, strict=True) if value not in place]:
+        sheet.note(f"in {quote(name)}, {listing(strange)} count as blank, being no known class.")
+    places = np.array([*(place.get(value, -1) for value in values), -1], dtype=np.int64)[codes]
+    return Labels(places, places >= 0, tuple(classes))
+
+
+def suggest_task(sheet: Sheet, name: str) -> TaskName:
+    """Two values are yes/no. More are classes, unless they are fractions or many numbers."""
+    text = cells.present(cells.written(sheet.frame[name]), _WORDS_OR_BLANKS[:2])
+    spelled, codes = _distinct(text.drop_null())
+    values, amounts = set(_canonical(spelled)), _numbers(spelled)
+    if len(values - set(_WORDS_OR_BLANKS)) <= 2 and (len(values) <= 2 or values & YES):
+        return "binary"
+    if values <= YES | NO and not {"0", "-1"} <= values:
+        return "binary"
+    many = len(values) > _FEW_CODES or bool((amounts % 1 > 0).any())
+    return "regression" if many and np.isfinite(amounts[codes]).mean() > 0.9 else "multiclass"
+
+
+def _distinct(text: cells.Text) -> tuple[list[str], NDArray[Any]]:
+    """The values, and each cell's place among them: one past the last for a blank."""
+    encoded = pc.dictionary_encode(text)
+    spelled = encoded.dictionary.to_pylist()
+    return spelled, np.array(pc.fill_null(encoded.indices, len(spelled)))
+
+
+def _numbers(spelled: list[str]) -> Floats:
+    return numbers.NumberReadings.of(pa.array(spelled, pa.large_string())).values(".")
 
 
 def suggest_positive(sheet: Sheet, name: str) -> str | None:
@@ -89,10 +170,9 @@ def _spellings(positive: str | None) -> frozenset[str]:
 
 def _canonical(spelled: list[str]) -> list[str]:
     """Canonical text, with 1,0 and 1.00 as 1."""
-    readings = numbers.NumberReadings.of(pa.array(spelled, pa.large_string()))
     return [
         cells.canonical(text) if np.isnan(number) else cells.number_text(float(number))
-        for text, number in zip(spelled, readings.values("."), strict=True)
+        for text, number in zip(spelled, _numbers(spelled), strict=True)
     ]
 
 
@@ -106,10 +186,10 @@ def _check(
     values = listing(positives + negatives)
     if not shown:
         raise InputError(f"{subject} is blank in every row. Check label under [study].")
-    if len(shown) > _MOST_CLASSES and positive is None:
+    if len(shown) > MOST_CLASSES and positive is None:
         raise InputError(
-            f"{subject} has {len(shown):,} different values, and fedvrl predicts yes or no. "
-            "Choose another column, or add one that says whether this one passes a threshold."
+            f"{subject} has {len(shown):,} different values, which is no yes or no. "
+            'For an amount, add task = "regression" under [study]. Else choose another column.'
         )
     if len(shown) > 1 and positive is None:
         if not set(shown) <= YES | NO or {"0", "-1"} <= set(shown):
@@ -117,6 +197,8 @@ def _check(
             raise InputError(
                 f"{subject} has the values {values}. Say which one is positive: add, for example, "
                 f"positive = {quote(example)} under [study], or pass --positive to init or split."
+                + ' To predict each of them, add task = "multiclass".'
+                * (len(shown) > 2)
             )
     elif len(shown) > 1 and not positives:
         raise InputError(
