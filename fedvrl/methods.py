@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, Flag, auto
 
-from fedvrl.errors import InputError, did_you_mean
+from fedvrl.errors import InputError, PublicInputError, did_you_mean
 from fedvrl.privacy import cautions
 from fedvrl.privacy.cautions import Caution
 
@@ -23,6 +23,8 @@ class Need(Flag):
     BLOCKS = auto()  # groups of rows, matched in place of people
     JOIN = auto()  # a hidden table of the links or the blocks
     MOMENTS = auto()  # that table's second moments, opened or solved blind
+    NOISY_MOMENTS = auto()  # those moments, opened only under the parties' noise
+    CIRCUIT = auto()  # arithmetic on that table's shares, by the installed learner
     OWN_MOMENTS = auto()  # each party's moments over its own table
     RADOS = auto()  # each block's signed sum, as in the published learners
     OPEN_RADOS = auto()  # those sums, shown to the coordinator
@@ -115,6 +117,13 @@ class Method:
         """Whether ``gain`` is measured from it."""
         return self.alone and not self.flexible
 
+    def check_serves(self, task: str) -> None:
+        if task not in self.tasks:
+            able = names(lambda method: method.federated and task in method.tasks)
+            raise PublicInputError(
+                f'{self.name} cannot serve task = "{task}". These can: {", ".join(able)}.'
+            )
+
     def engine_for(self, asked: Engine) -> Engine:
         return asked if asked in self.engines or not self.engines else self.engines[0]
 
@@ -176,14 +185,16 @@ def choose_methods(
     return known(lambda method: method.name in chosen)
 
 
+_ANY_TASK = ("binary", "regression", "multiclass")
 _LINKED = Need.LINKS | Need.JOIN | Need.MOMENTS | Need.MODEL
+_ON_SHARES = Need.LINKS | Need.JOIN | Need.CIRCUIT | Need.MODEL
 _BLOCKS = Need.BLOCKS | Need.JOIN | Need.MOMENTS | Need.MODEL
 
 # fmt: off
 SCORING = Method(
     name="scoring", title="Scoring",
     meaning="Rows of {lead}'s were scored: held-out ones to measure the models, or new ones.",
-    needs=Need.SCORES, tasks=("binary",), engines=(), spends=Spends.GUARANTEE,
+    needs=Need.SCORES, tasks=_ANY_TASK, engines=(), spends=Spends.GUARANTEE,
     flexible=False, by_default=False, cautions=(),
 )
 """What a run that scores rows calls itself, where a training run names its method."""
@@ -191,28 +202,54 @@ SCORING = Method(
 LOCAL = register(Method(
     name="local", title="{lead} alone",
     meaning="The same learner on {lead}'s own columns. Every gain is measured from here.",
-    needs=Need.NOTHING, tasks=("binary",), engines=(), spends=Spends.NOTHING,
+    needs=Need.NOTHING, tasks=_ANY_TASK, engines=(), spends=Spends.NOTHING,
     flexible=False, by_default=True, cautions=(),
 ))
 LOCAL_TREES = register(Method(
     name="local-trees", title="{lead} alone, with trees",
     meaning="Gradient boosting on {lead}'s own columns: what it can do with no partner.",
-    needs=Need.NOTHING, tasks=("binary",), engines=(), spends=Spends.NOTHING,
+    needs=Need.NOTHING, tasks=_ANY_TASK, engines=(), spends=Spends.NOTHING,
     flexible=True, by_default=True, cautions=(),
 ))
 IDEAL = register(Method(
     name="ideal", title="A perfect join",
     meaning="What the columns are worth if everyone is matched without error and without privacy.",
-    needs=Need.TRUTH, tasks=("binary",), engines=(), spends=Spends.NOTHING,
+    needs=Need.TRUTH, tasks=_ANY_TASK, engines=(), spends=Spends.NOTHING,
     flexible=False, by_default=True, cautions=(),
 ))
+IDEAL_TREES = Method(
+    name="ideal-trees", title="A perfect join, with trees",
+    meaning="Gradient boosting on everyone's columns, matched without error and without privacy.",
+    needs=Need.TRUTH, tasks=_ANY_TASK, engines=(), spends=Spends.NOTHING,
+    flexible=True, by_default=True, cautions=(),
+)
 LINKED = register(Method(
     name="linked", title="Private linkage",
     meaning="People are matched on scrambled identifiers, and the model is learned from totals "
     "over a joined table that nobody sees.",
-    needs=_LINKED, tasks=("binary",), engines=ENGINES, spends=Spends.GUARANTEE,
+    needs=_LINKED, tasks=_ANY_TASK, engines=ENGINES, spends=Spends.GUARANTEE,
     flexible=False, by_default=True, cautions=(),
 ))
+LINKED_TREES = Method(
+    name="linked-trees", title="Private linkage, with trees",
+    meaning="Gradient boosting that starts from {lead}'s own trees, and goes on over a joined "
+    "table that nobody sees.",
+    needs=_ON_SHARES, tasks=_ANY_TASK, engines=(SHARES, CLEAR), spends=Spends.GUARANTEE,
+    flexible=True, by_default=True, cautions=(),
+)
+LINKED_LOGISTIC = Method(
+    name="linked-logistic", title="Private linkage, with standard errors",
+    meaning="Logistic regression (least squares for a number) on a joined table that nobody sees.",
+    needs=_ON_SHARES, tasks=("binary", "regression"), engines=(SHARES, CLEAR),
+    spends=Spends.GUARANTEE, flexible=False, by_default=False, cautions=(),
+)
+DP_LINKED = Method(
+    name="dp-linked", title="Private linkage with noise",
+    meaning="As linked, but the parties add noise to the totals (differential privacy).",
+    needs=Need.LINKS | Need.JOIN | Need.NOISY_MOMENTS | Need.PUBLIC_BOUNDS | Need.MODEL,
+    tasks=("binary", "regression"), engines=ENGINES, spends=Spends.EPSILON,
+    flexible=False, by_default=True, cautions=(),
+)
 LINKED_LABELS = register(Method(
     name="linked-labels", title="Private linkage by class",
     meaning="The same, matching people only within each class.",

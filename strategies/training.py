@@ -24,6 +24,8 @@ class TrainingStrategy(ProtocolStrategy[Trained]):
     def __init__(self, study: Study, method: str | None = None, engine: str = "paillier") -> None:
         own = [known.name for known in self.methods]
         super().__init__(study, choose(method or own[0], own, "method"), engine)
+        study.require_label()
+        choose_federated(self.method).check_serves(study.task)
 
     @abstractmethod
     def train(self, run: Run) -> Protocol[Trained]:

@@ -21,7 +21,8 @@ def greet(session: Session, request: Hello) -> Greeting:
             "Give every role the same study file."
         )
     session.consent.check_run(request)
-    if session.study.privacy.blind_solve and (method := method_named(request.method)).federated:
+    (method := method_named(request.method)).check_serves(session.study.task)
+    if session.study.privacy.blind_solve and method.federated:
         require_supported(session.study, method, choose_engine(request.engine))
     if session.party.on_run:
         session.party.on_run(request)
