@@ -1,7 +1,7 @@
 """The three ways in which one column becomes integer terms."""
 
 from abc import abstractmethod
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +9,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from fedvrl.arrays import Floats
+from fedvrl.arrays import Floats, Integers
 from fedvrl.messages.rows import Term
 from fedvrl.tables.parsing.cells import Text
+from fedvrl.tables.parsing.conventions import Form
 from fedvrl.tables.parsing.dates import iso
+from fedvrl.tables.parsing.stand_ins import numbers_of
 
 FULL_SCALE = 2**15 - 1
 Encoded = NDArray[np.int16]
@@ -22,9 +24,30 @@ class _Coding(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     column: str
+    stand_ins: tuple[str, ...] = ()
 
 
-class Scaled(_Coding):
+class _OfNumbers(_Coding):
+    """Each ``marked`` stand-in has a term of its own, after the rest. The others are missing."""
+
+    dates: bool = False
+    marked: tuple[str, ...] = ()
+    form: Form | None = None
+
+    def _marked_labels(self) -> list[str]:
+        return [f"{self.column} = {stand_in}" for stand_in in self.marked]
+
+    def _apart(self, values: Floats) -> tuple[Floats, Integers]:
+        """The values with NaN for any stand-in, and each one's place in ``marked``, or -1."""
+        places = np.full(len(values), -1, dtype=np.int16)
+        for stand_in, number in zip(self.stand_ins, numbers_of(self.stand_ins), strict=True):
+            if stand_in in self.marked:
+                places[values == number] = self.marked.index(stand_in)
+            values = np.where(values == number, np.nan, values)
+        return values, places
+
+
+class Scaled(_OfNumbers):
     """A number clipped to [low, high] and mapped to +-32767, or to 0 and 1 if ``two_valued``.
 
     A missing cell takes the value ``fill``, and sets a term of its own if ``flag_missing``.
@@ -37,7 +60,6 @@ class Scaled(_Coding):
     fill: float
     two_valued: bool = False
     flag_missing: bool = False
-    dates: bool = False
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -50,14 +72,15 @@ class Scaled(_Coding):
         value = (
             flag if self.two_valued else Term(column=self.column, kind="numeric", bound=FULL_SCALE)
         )
-        return [value] * (self.low < self.high) + [flag] * self.flag_missing
+        return [value] * (self.low < self.high) + [flag] * (self.flag_missing + len(self.marked))
 
     def labels(self) -> list[str]:
-        missing = f"{self.column} is missing"
-        return [self.column] * (self.low < self.high) + [missing] * self.flag_missing
+        flags = [f"{self.column} is missing"] * self.flag_missing + self._marked_labels()
+        return [self.column] * (self.low < self.high) + flags
 
     def units(self) -> list[tuple[float, float]]:
-        return [self._unit()] * (self.low < self.high) + [(1.0, 0.0)] * self.flag_missing
+        flags = [(1.0, 0.0)] * (self.flag_missing + len(self.marked))
+        return [self._unit()] * (self.low < self.high) + flags
 
     def _unit(self) -> tuple[float, float]:
         if self.two_valued:
@@ -65,19 +88,28 @@ class Scaled(_Coding):
         return (self.high - self.low) / (2 * FULL_SCALE), (self.low + self.high) / 2
 
     def encode(self, values: Floats, out: Encoded) -> None:
-        missing = np.isnan(values)
+        values, places = self._apart(values)
+        missing, first = np.isnan(values), out.shape[1] - len(self.marked)
         if self.low < self.high:
             scale, offset = self._unit()
             clipped = np.clip(np.where(missing, self.fill, values), self.low, self.high)
             out[:, 0] = np.clip(np.rint((clipped - offset) / scale), -FULL_SCALE, FULL_SCALE)
         if self.flag_missing:
-            out[:, -1] = missing
+            out[:, first - 1] = missing & (places < 0)
+        out[:, first:] = places[:, None] == np.arange(len(self.marked))
 
 
 class _OneHot(_Coding):
     @abstractmethod
     def labels(self) -> list[str]:
         """A name for each term."""
+
+    @abstractmethod
+    def codes(self, values: Any) -> Integers:
+        """The term that each cell sets."""
+
+    def encode(self, values: Any, out: Encoded) -> None:
+        out[np.arange(len(out)), self.codes(values)] = 1
 
     def terms(self) -> list[Term]:
         return [Term(column=self.column, kind="level", bound=1)] * len(self.labels())
@@ -86,13 +118,12 @@ class _OneHot(_Coding):
         return [(1.0, 0.0)] * len(self.labels())
 
 
-class Binned(_OneHot):
+class Binned(_OneHot, _OfNumbers):
     """A term for each bin (a, b]. A missing cell sets term ``missing``: a bin, or one more."""
 
     kind: Literal["binned"] = "binned"
     cuts: tuple[float, ...]
     missing: int
-    dates: bool = False
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -107,11 +138,12 @@ class Binned(_OneHot):
         if cuts:
             inner = [f"{cuts[i]} < {name} <= {cuts[i + 1]}" for i in range(len(cuts) - 1)]
             bins = [f"{name} <= {cuts[0]}", *inner, f"{name} > {cuts[-1]}"]
-        return bins + [f"{name} is missing"] * (self.missing == len(bins))
+        return bins + [f"{name} is missing"] * (self.missing == len(bins)) + self._marked_labels()
 
-    def encode(self, values: Floats, out: Encoded) -> None:
+    def codes(self, values: Floats) -> Integers:
+        values, places = self._apart(values)
         index = np.where(np.isnan(values), self.missing, np.searchsorted(self.cuts, values))
-        out[np.arange(len(out)), index] = 1
+        return np.where(places < 0, index, max(len(self.cuts), self.missing) + 1 + places)
 
 
 class Levels(_OneHot):
@@ -142,6 +174,6 @@ class Levels(_OneHot):
         known = pc.is_in(text.drop_null(), pa.array(self.levels, pa.large_string()))
         return len(known) - int(pc.sum(known).as_py() or 0)
 
-    def encode(self, text: Text, out: Encoded) -> None:
-        index = pc.index_in(text, pa.array(self.levels, pa.large_string()), skip_nulls=False)
-        out[np.arange(len(out)), np.array(pc.fill_null(index, self.other))] = 1
+    def codes(self, values: Text) -> Integers:
+        index = pc.index_in(values, pa.array(self.levels, pa.large_string()), skip_nulls=False)
+        return np.array(pc.fill_null(index, self.other))

@@ -13,7 +13,15 @@ from pydantic import Field, ValidationError, model_validator
 
 from fedvrl.errors import InputError, did_you_mean
 from fedvrl.names import find, fold
-from fedvrl.study.sections import Column, Linkage, PartySpec, Privacy, Section, TreeSettings
+from fedvrl.study.sections import (
+    PERSON_ROWS,
+    Column,
+    Linkage,
+    PartySpec,
+    Privacy,
+    Section,
+    TreeSettings,
+)
 from fedvrl.study.toml import explain, home_of, read_toml, toml_key, toml_value
 from fedvrl.study.values import (
     AutoOrNumber,
@@ -120,7 +128,8 @@ class Study(Section):
 
     def column(self, name: str) -> Column | None:
         """A column's bounds, cuts or categories under ``[columns]``, however it is spelled."""
-        return next((entry for entry in self._entries(name) if entry.has_type), None)
+        usual = Column(cuts=(1, 2, 4, 8, 16)) if name == PERSON_ROWS else None
+        return next((entry for entry in self._entries(name) if entry.has_type), usual)
 
     def missing(self, name: str) -> tuple[str, ...]:
         """The stand-ins for "unknown" that ``[columns]`` lists for a column."""

@@ -32,6 +32,9 @@ from fedvrl.study.values import (
     Whole,
 )
 
+PERSON_ROWS = "person_rows"
+"""The feature that counts the rows which a partner has of a person."""
+
 
 class Section(BaseModel):
     """Frozen, and with no key but the known ones.

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from fedvrl.tables.io.sheet import quote
 from fedvrl.tables.outcomes import Outcomes, read_outcomes
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.columns import ColumnReader
+from fedvrl.tables.parsing.conventions import Form
 from fedvrl.tables.roles import Roles, assign_roles, expected_headers
 
 
@@ -34,7 +36,7 @@ class PartyTable:
     one; float64 for regression; and places in ``classes`` for multiclass. Only the lead has
     ``weights`` (positive) and ``baseline`` (finite), if the study names them. Rows of one person
     have one number in ``people``. ``per_cell`` says that no row's reading depended on another
-    row, as differential privacy needs. ``dates`` names the columns that hold days since 1970.
+    row, as differential privacy needs. ``forms`` says how the file wrote each column.
     """
 
     name: str
@@ -48,7 +50,7 @@ class PartyTable:
     notes: tuple[str, ...] = field(default=(), repr=False)
     classes: tuple[str, ...] | None = field(default=None, repr=False)
     per_cell: bool = field(default=False, repr=False)
-    dates: frozenset[str] = field(default=frozenset(), repr=False)
+    forms: Mapping[str, Form] = field(default_factory=dict, repr=False)
     weights: Floats | None = field(default=None, repr=False)
     baseline: Floats | None = field(default=None, repr=False)
     people: Int64s = field(default_factory=lambda: np.zeros(0, np.int64), repr=False)
@@ -59,6 +61,11 @@ class PartyTable:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @cached_property
+    def dates(self) -> frozenset[str]:
+        """The columns whose numbers are days since 1970."""
+        return frozenset(name for name, form in self.forms.items() if form.kind == "date")
 
     def take(self, rows: NDArray[Any]) -> Self:
         """The table of the given positions, in their order, or of a mask's rows."""
@@ -196,7 +203,7 @@ def _read_columns(study: Study, name: str, reader: ColumnReader, roles: Roles) -
         labels=None,
         truth=keys.truth(sheet, roles.truth, name) if roles.truth else None,
         held_out=np.zeros(len(index), dtype=bool),
-        dates=frozenset(key for key, header in headers.items() if header in reader.date_columns),
+        forms={key: reader.forms[header] for key, header in headers.items()},
     )
     if roles.person:
         return replace(table, people=keys.people(sheet, roles.person, study.missing(roles.person)))

@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 
 from fedvrl.errors import InputError
 from fedvrl.features.binning import choose_cuts
-from fedvrl.features.encoding import MAX_LEVELS, Features
+from fedvrl.features.encoding import Features
+from fedvrl.features.fitting import MAX_LEVELS
+from fedvrl.tables.party import load_party
 from tests.tables.customers import customers, load_customers, study_of
 
 STUDY = study_of("unused.csv")
@@ -128,3 +130,46 @@ def test_unreadable_numbers_in_scoring_are_said_to_count_as_missing(caplog):
     features = Features.fit(frame[["x"]], study_of(frame))
     features.encode(pd.DataFrame({"x": ["plenty"]}))
     assert ("count as missing" in caplog.text, "plenty" in caplog.text) == (True, False)
+
+
+@pytest.mark.parametrize("basis", ["linear", "binned"])
+@pytest.mark.parametrize(
+    ("known", "codes", "respelled"),
+    [
+        (np.arange(100), [-7, 999999999, -9], ["-7.0", "999,999,999", "-09"]),
+        (np.arange(100), ["refused", "n/a", "other"], ["Refused", "N/A", "OTHER"]),
+        (
+            pd.date_range("2020-01-01", periods=100).strftime("%Y-%m-%d"),
+            ["1900-01-01", 99991231, 0],
+            ["1 Jan 1900", "99991231", "0"],
+        ),
+    ],
+)
+def test_a_common_stand_in_is_a_level_and_a_rare_one_is_missing(basis, known, codes, respelled):
+    cells = [*known, *[codes[0]] * 30, *[codes[1]] * 10, *[codes[2]] * 3, *[None] * 12]
+    frame = pd.DataFrame({"x": pd.Series(cells, dtype=object), "default": np.arange(155) % 2})
+    study = study_of(frame, basis=basis, columns={"x": {"missing": codes}})
+    table = load_party(study, "bank")
+    features = Features.model_validate_json(Features.of(table, study).model_dump_json())
+    encoded = features.encode(table.features)
+    assert features.labels()[-3:] == ("x is missing", f"x = {codes[0]}", f"x = {codes[1]}")
+    assert encoded[:, -3:].sum(axis=0).tolist() == [15, 30, 10]
+    clean = Features.fit(frame.iloc[:100, :1], study_of(frame, basis=basis))
+    assert (encoded[:100, :-3] == clean.encode(frame.iloc[:100])).all()
+    assert (features.encode(pd.DataFrame({"x": respelled})) == encoded[[100, 130, 140]]).all()
+    assert not table.notes[1:]
+
+
+def test_a_stand_in_is_missing_in_the_public_encoding():
+    study = STUDY.replace(columns={"age": {"bounds": [0, 100], "missing": [-9]}})
+    encoded = Features.public(["age"], study).encode(pd.DataFrame({"age": [-9, None, -8]}))
+    assert encoded.tolist() == [[0, 1], [0, 1], [-32767, 0]]
+
+
+def test_codes_for_trees_are_the_places_of_the_terms():
+    table = load_customers(customers(400), id="customer_no")
+    features = Features.for_trees(table, STUDY, cuts=lambda v, _: (np.median(v),), levels=2)
+    starts = np.cumsum([0, *(len(coding.terms()) for coding in features.codings)])[:-1]
+    ones = np.nonzero(features.encode(table.features))[1].reshape(400, -1)
+    assert (features.codes(table.features) + starts == ones).all()
+    assert len(features.codings[-1].levels) == 2

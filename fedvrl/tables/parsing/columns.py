@@ -1,8 +1,8 @@
 """Giving a column its type: numbers, dates or categories."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -12,14 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedvrl.arrays import Bools, Floats
-from fedvrl.errors import InputError
 from fedvrl.study.sections import Column
 from fedvrl.tables.io.sheet import Sheet, counted, quote
 from fedvrl.tables.parsing import cells, dates, numbers, stand_ins
-from fedvrl.tables.parsing.cells import Text
+from fedvrl.tables.parsing.conventions import MOSTLY, SAMPLE, Conventions, Distinct, Form, sample
 
-_SAMPLE = 2000
-_MOSTLY = 0.9
 _MANY_VALUES = 12
 _DATE_NAME = re.compile(r"date|dob|birth|opened|closed|since|_(on|at)$", re.IGNORECASE)
 
@@ -28,13 +25,23 @@ _DATE_NAME = re.compile(r"date|dob|birth|opened|closed|since|_(on|at)$", re.IGNO
 class ColumnReader:
     """Reads the columns of one sheet, and writes what it assumed in the sheet's notes.
 
-    A cell such as 1.234 or 01/02/2024 is settled by the layout, else by the rest of its column,
-    else by the rest of the file, else refused. A ``per_cell`` sheet has only the layout and the
-    defaults to go by, and is never refused.
+    ``trained`` has the form that a column had in training, and ``forms`` gets the one found here.
     """
 
     sheet: Sheet
-    date_columns: set[str] = field(default_factory=set)
+    trained: Mapping[str, Form] = field(default_factory=dict)
+    forms: dict[str, Form] = field(default_factory=dict, init=False)
+
+    @property
+    def date_columns(self) -> set[str]:
+        return {name for name, form in self.forms.items() if form.kind == "date"}
+
+    @cached_property
+    def _conventions(self) -> Conventions:
+        return Conventions(self.sheet, self.trained)
+
+    def _found(self, name: str, **facts: Any) -> None:
+        self.forms[name] = replace(self.forms.get(name, Form("number")), **facts)
 
     def typed(
         self, name: str, declared: Column | None = None, missing: Sequence[str] = ()
@@ -44,14 +51,18 @@ class ColumnReader:
         The stand-ins in ``missing`` have no say in its type. Among numbers they are numbers.
         """
         values, keep = None, [*missing, *((declared and declared.categories) or ())]
-        if declared is None:
+        if declared is None and (form := self.trained.get(name)):
+            if form.kind != "category":
+                values = self.numeric(name, missing, is_date=form.kind == "date")
+        elif declared is None:
             values = self._around(name, missing, self.inferred)
-            if values is not None and name not in self.date_columns:
+            if values is not None and self.forms[name].kind != "date":
                 self._note_codes(name)
                 self._note_serials(name, values)
         elif declared.numeric:
             values = self.numeric(name, missing, is_date=declared.dates)
         if values is None:
+            self.forms[name] = Form("category")
             return cells.series(cells.categories(self.sheet.frame[name], keep))
         return pd.Series(values)
 
@@ -61,7 +72,7 @@ class ColumnReader:
         def read(name: str) -> Floats | None:
             values = self._numbers(name, "any")
             if is_date and values is not None:
-                self.date_columns.add(name)
+                self._found(name, kind="date")
                 days = dates.from_digits(values)
                 return np.where(np.isnan(days), values, days)
             return values
@@ -98,7 +109,7 @@ class ColumnReader:
         if values is not None and 18e6 < np.fmax.reduce(values, initial=0) < 21e6:
             days = dates.from_digits(values)
             if (np.isnan(days) == np.isnan(values)).all() and len(np.unique(days)) > _MANY_VALUES:
-                self.date_columns.add(name)
+                self._found(name, kind="date")
                 return days
         return values
 
@@ -107,19 +118,20 @@ class ColumnReader:
         return self._numbers(name, "all")
 
     def _numbers(self, name: str, need: Literal["any", "most", "all"]) -> Floats | None:
-        column = self.sheet.frame[name]
+        column, mark = self.sheet.frame[name], self.sheet.layout.decimal
+        self._found(name, decimal=mark, order=self.sheet.layout.dates)
         if cells.holds_numbers(column):
             return numbers.finite(column.to_numpy(dtype=np.float64, na_value=np.nan))
         text = cells.present(cells.written(column))
-        mark = self.sheet.layout.decimal
         if column.dtype == object:  # a stored 1.234 among text is no 1234: write it as 1.2340
             stored = pa.array([not isinstance(cell, str) for cell in column], pa.bool_())
             text = pc.if_else(stored, pc.replace_substring_regex(text, r"(\.\d{3})$", r"\10"), text)
         # The fast path takes a few more spellings, but only if all other cells allow it.
         values = None if self.sheet.per_cell else numbers.plain_numbers(text, mark)
         if values is not None:
+            self._found(name, decimal=mark or numbers.mark_in(sample(text)))
             return values
-        if need != "any" and not cells.matches(_sample(text), r"\d").mean() > 0.5:
+        if need != "any" and not cells.matches(sample(text), r"\d").mean() > 0.5:
             return None
         encoded = pc.dictionary_encode(text)
         distinct = encoded.dictionary
@@ -130,24 +142,26 @@ class ColumnReader:
             return None
         as_dates = dates.DateReadings.of(pc.if_else(as_numbers.readable, None, distinct))
         readable = as_numbers.readable | as_dates.readable
-        found = _Found(name, distinct, codes, self.sheet.frame.index)
+        found = Distinct(name, distinct, codes, self.sheet.frame.index)
         if not (need == "any" or readable.all() or _mostly(readable, counts)):
-            if counts[readable].sum() > _MOSTLY * counts.sum():
+            if counts[readable].sum() > MOSTLY * counts.sum():
                 self.sheet.note(
                     f"{found.example(~readable)} is no number, so its column is read as "
                     "categories. For numbers, declare its bounds under [columns]."
                 )
             return None
-        values = as_numbers.values(mark or self._mark(found, as_numbers))
+        mark = mark or self._conventions.mark(found, as_numbers)
+        self._found(name, decimal=mark)
+        values = as_numbers.values(mark or ".")
         if as_dates.readable.any():
-            self.date_columns.add(name)
-            days = as_dates.values(self._order(found, as_dates))
-            values = np.where(as_dates.readable, days, values)
+            order = self.sheet.layout.dates or self._conventions.order(found, as_dates)
+            self._found(name, kind="date", order=order)
+            values = np.where(as_dates.readable, as_dates.values(order or "day-first"), values)
         self._note_doubts(found, as_numbers, as_dates, counts)
         return np.append(values, np.nan).take(codes)
 
     def _note_codes(self, name: str) -> None:
-        head = self.sheet.frame[name].iloc[:_SAMPLE]
+        head = self.sheet.frame[name].iloc[:SAMPLE]
         if not cells.holds_numbers(head) and cells.matches(cells.written(head), r"^0\d+$").any():
             self.sheet.note(
                 f"{quote(name)} has leading zeros and is read as numbers. If they are codes, "
@@ -164,7 +178,7 @@ class ColumnReader:
 
     def _note_doubts(
         self,
-        found: "_Found",
+        found: Distinct,
         as_numbers: numbers.NumberReadings,
         as_dates: dates.DateReadings,
         counts: Any,
@@ -186,89 +200,10 @@ class ColumnReader:
             first = dates.FIRST_SHORT_YEAR
             note(f"the two-digit years of {name} are read as {first} to {first + 99}.")
 
-    def _mark(self, found: "_Found", readings: numbers.NumberReadings) -> numbers.Mark:
-        if not readings.ambiguous.any():
-            return "."
-        example = found.example(readings.ambiguous)
-        marks = readings.marks() or self._marks_of_file
-        remedy = self.sheet.setting('decimal = ","')
-        if self.sheet.per_cell:
-            if marks != {"."}:
-                self.sheet.note(f"{example} is read with a decimal point. If wrong, {remedy}.")
-            return "."
-        if len(marks) == 1:
-            return next(iter(marks))
-        commas = cells.matches(found.distinct, ",").any()
-        separator = self.sheet.separator
-        if marks or separator == ";" or (commas and separator not in (",", None)):
-            raise self._unsettled(example, "a decimal point or comma", 'decimal = "," or "."')
-        if commas:
-            self.sheet.note(f"the comma of {example} is read as thousands. If wrong, {remedy}.")
-        return "."
-
-    def _order(self, found: "_Found", readings: dates.DateReadings) -> dates.Order:
-        if self.sheet.layout.dates or not readings.ambiguous.any():
-            return self.sheet.layout.dates or "day-first"
-        example = found.example(readings.ambiguous)
-        orders = readings.orders() or self._orders_of_file
-        remedy = self.sheet.setting('dates = "month-first"')
-        if self.sheet.per_cell:
-            if orders != {"day-first"}:
-                self.sheet.note(f"{example} is read with the day first. If wrong, {remedy}.")
-            return "day-first"
-        if len(orders) == 1:
-            return next(iter(orders))
-        choice = 'dates = "day-first" or "month-first"'
-        raise self._unsettled(example, "the day or the month first", choice)
-
-    def _unsettled(self, example: str, readings: str, choice: str) -> InputError:
-        return InputError(
-            f"{self.sheet.name}: {example} can be read with {readings}, and nothing settles which. "
-            "Write dates as 2024-01-31 and numbers without thousands marks, or "
-            f"{self.sheet.setting(choice)}."
-        )
-
-    @cached_property
-    def _samples(self) -> list[Text]:
-        columns = (column for _, column in self.sheet.frame.items() if column.dtype.kind == "O")
-        samples = (_sample(cells.present(cells.written(column))) for column in columns)
-        return [sample for sample in samples if len(sample)]
-
-    @cached_property
-    def _marks_of_file(self) -> set[numbers.Mark]:
-        readings = map(numbers.NumberReadings.of, self._samples)
-        return {mark for r in readings if r.readable.mean() > _MOSTLY for mark in r.marks()}
-
-    @cached_property
-    def _orders_of_file(self) -> set[dates.Order]:
-        readings = map(dates.DateReadings.of, self._samples)
-        return {order for r in readings if r.readable.mean() > 0.5 for order in r.orders()}
-
-
-@dataclass(frozen=True)
-class _Found:
-    """A column's distinct values, and the way back to their rows."""
-
-    name: str
-    distinct: Text
-    codes: Any
-    rows: "pd.Index[Any]"
-
-    def example(self, among: Bools) -> str:
-        first = int(among.argmax())
-        row = self.rows[int((self.codes == first).argmax())]
-        return f"{quote(self.distinct[first].as_py())} (column {quote(self.name)}, row {row})"
-
-
-def _sample(text: Text) -> Text:
-    """Cells from all through the column, none of them missing."""
-    text = text.drop_null()
-    return text[:: max(1, len(text) // _SAMPLE)]
-
 
 def _mostly(readable: Bools, counts: Any) -> bool:
     """Numbers with some words among them, as against a few codes such as 1, 2, 3 and 4+."""
     if readable.sum() <= _MANY_VALUES:
         return False
     share = counts[readable].sum() / counts.sum()
-    return bool(share >= _MOSTLY or (share > 0.5 and (~readable).sum() <= 2))
+    return bool(share >= MOSTLY or (share > 0.5 and (~readable).sum() <= 2))

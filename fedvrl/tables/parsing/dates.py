@@ -83,14 +83,14 @@ class DateReadings:
         """Cells such as 01/02/2024."""
         return np.abs(self.day_first - self.month_first) > 0
 
-    def orders(self) -> set[Order]:
+    def orders(self, *, guess: bool = True) -> set[Order]:
         """The orders that these cells prove to be in use. A few typing errors are outvoted."""
         votes: dict[Order, int] = {
             "day-first": int((np.isnan(self.month_first) & self.readable).sum()),
             "month-first": int((np.isnan(self.day_first) & self.readable).sum()),
         }
         found = {order for order, count in votes.items() if count > max(votes.values()) / 20}
-        return {"day-first"} if self.dotted and not found else found
+        return {"day-first"} if guess and self.dotted and not found else found
 
     def values(self, order: Order) -> Floats:
         """The days, with ``order`` deciding the cells that can be read both ways."""

@@ -56,14 +56,14 @@ class NumberReadings:
         """Cells such as 1.234, which the two marks read differently."""
         return np.abs(self.point - self.comma) > 0
 
-    def marks(self) -> set[Mark]:
-        """The decimal marks that these cells prove to be in use."""
+    def marks(self, *, guess: bool = True) -> set[Mark]:
+        """The decimal marks that these cells prove to be in use, or else suggest."""
         found: set[Mark] = set()
         if (np.isnan(self.comma) & self.readable).any():
             found.add(".")
         if (np.isnan(self.point) & self.readable).any():
             found.add(",")
-        if not found and matches(self.bare, r"^[+-]?[1-9]\d{0,2}$").any():
+        if guess and not found and matches(self.bare, r"^[+-]?[1-9]\d{0,2}$").any():
             # Whoever writes 75 and not 75.000 would not write 1.230 for 1.23: it is 1230.
             if matches(self.bare, r"^[+-]?\d+\.\d\d0$").any():
                 found.add(",")
@@ -97,6 +97,11 @@ def plain_numbers(text: Text, mark: Mark | None) -> Floats | None:
         return _floats(text)
     except pa.ArrowInvalid:
         return None
+
+
+def mark_in(plain: Text) -> Mark | None:
+    """The decimal mark of cells that ``plain_numbers`` read, if any has one."""
+    return "," if _holds(plain, ",") else "." if _holds(plain, ".") else None
 
 
 def units(text: Text) -> set[str]:

@@ -19,6 +19,8 @@ _WORD = -1e30
 
 def numbers_of(missing: Sequence[str]) -> Floats:
     """What each stand-in is in a numeric column. A word gets a number that no cell will hold."""
+    if not missing:
+        return np.zeros(0)
     text = pa.array(missing, pa.large_string())
     values = NumberReadings.of(text).values(".")
     values = np.where(np.isnan(values), DateReadings.of(text).values("day-first"), values)
