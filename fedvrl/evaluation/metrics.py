@@ -1,59 +1,136 @@
-"""How well scores separate labels of +-1, and how sure a difference is."""
+"""How well scores predict labels, and how sure a difference is. Yes/no labels are +-1.
+
+An *influence* is a row's first-order share in a metric's sampling error. Those of two models on
+the same rows subtract, and those of one person's rows add, which gives a paired, clustered
+interval for any metric.
+"""
 
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedvrl.arrays import Floats
+from fedvrl.arrays import Floats, Integers
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value that is close to normal over samples."""
+    """A value that is close to normal over samples.
+
+    ``effective`` is the number of equally influential people that would make the standard error
+    as steady (Satterthwaite 1946). It is small where a few people decide the value.
+    """
 
     value: float
     standard_error: float
+    effective: float = 0.0
+
+    @classmethod
+    def of(cls, value: float, influences: Floats, people: Integers | None = None) -> Self:
+        """With the cluster-robust (sandwich) standard error: a person's rows count as one draw."""
+        if people is not None:
+            influences = np.bincount(np.unique(people, return_inverse=True)[1], influences)
+        variance = float(influences @ influences)
+        if variance < 1e-24:
+            return cls(value, 0.0)
+        return cls(value, variance**0.5, float(1 / np.sum((influences**2 / variance) ** 2)))
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         reach = NormalDist().inv_cdf((1 + level) / 2) * self.standard_error
         return self.value - reach, self.value + reach
 
 
-def auc(labels: ArrayLike, scores: ArrayLike) -> float:
+def auc(labels: ArrayLike, scores: ArrayLike, weights: Floats | None = None) -> float:
     """The chance that a positive outscores a negative. A tie counts half."""
-    return float(_placements(labels, scores)[0].mean())
+    return auc_influences(labels, scores, weights)[0]
+
+
+def auc_influences(
+    labels: ArrayLike, scores: ArrayLike, weights: Floats | None = None
+) -> tuple[float, Floats]:
+    """The AUC and its influences (DeLong et al. 1988; for clusters, Obuchowski 1997)."""
+    positive = np.asarray(labels) > 0
+    places, shares, (high, low) = _by_score(positive, scores, weights)
+    below, above = np.cumsum(low) - low / 2, 1 - np.cumsum(high) + high / 2
+    area = float(high @ below)
+    rows = np.where(positive, positive.sum(), (~positive).sum())
+    placements = np.where(positive, below[places], above[places])
+    return area, shares * (placements - area) * np.sqrt(rows / np.maximum(rows - 1, 1))
 
 
 def auc_gain(labels: ArrayLike, scores: ArrayLike, baseline: ArrayLike) -> Estimate:
-    """The AUC of ``scores`` less that of ``baseline`` on the same rows (DeLong et al. 1988)."""
-    positives, negatives = (
-        ours - theirs
-        for ours, theirs in zip(
-            _placements(labels, scores), _placements(labels, baseline), strict=True
-        )
-    )
-    variance = sum(side.var(ddof=1) / len(side) for side in (positives, negatives))
-    return Estimate(float(positives.mean()), float(np.sqrt(variance)))
+    """The AUC of ``scores`` less that of ``baseline`` on the same rows."""
+    ours, theirs = auc_influences(labels, scores), auc_influences(labels, baseline)
+    return Estimate.of(ours[0] - theirs[0], ours[1] - theirs[1])
 
 
-def error_rate(labels: ArrayLike, log_odds: ArrayLike) -> float:
-    return float(np.mean((np.asarray(log_odds) > 0) != (np.asarray(labels) > 0)))
+def ks(labels: ArrayLike, scores: ArrayLike, weights: Floats | None = None) -> float:
+    """The Kolmogorov-Smirnov distance between the two classes' scores."""
+    high, low = _by_score(np.asarray(labels) > 0, scores, weights)[2]
+    return float(np.abs(np.cumsum(high - low)).max())
+
+
+def average_precision(labels: ArrayLike, scores: ArrayLike, weights: Floats | None = None) -> float:
+    """The area under the precision-recall curve, taken in steps."""
+    rows, found = _from_the_top(labels, scores, weights)
+    return float(np.diff(found) @ (found[1:] / rows[1:]) / found[-1])
+
+
+def lift(
+    labels: ArrayLike, scores: ArrayLike, share: float, weights: Floats | None = None
+) -> float:
+    """The positive rate in the top ``share`` over that in all. A tie at the cut is shared out."""
+    rows, found = _from_the_top(labels, scores, weights)
+    return float(np.interp(share * rows[-1], rows, found) / found[-1] / share)
+
+
+def r2_influences(
+    labels: Floats, scores: Floats, weights: Floats | None = None
+) -> tuple[float, Floats]:
+    """R² and its influences, by the delta method on the ratio of two sums of squares."""
+    weights = or_ones(weights, len(labels))
+    errors = weights * (labels - scores) ** 2
+    spread = weights * (labels - np.average(labels, weights=weights)) ** 2
+    left = float(errors.sum() / spread.sum())
+    unbiased = np.sqrt(len(labels) / max(len(labels) - 1, 1))
+    return 1 - left, unbiased * (left * spread - errors) / spread.sum()
+
+
+def error_rate(labels: ArrayLike, log_odds: ArrayLike, weights: Floats | None = None) -> float:
+    wrong = (np.asarray(log_odds) > 0) != (np.asarray(labels) > 0)
+    return float(np.average(wrong, weights=weights))
 
 
 def probability(log_odds: ArrayLike) -> Floats:
     return np.exp(-np.logaddexp(0.0, -np.asarray(log_odds, dtype=np.float64)))
 
 
-def _placements(labels: ArrayLike, scores: ArrayLike) -> tuple[Floats, Floats]:
-    """For each positive the share of negatives below it; for each negative, of positives above."""
-    positive, values = np.asarray(labels) > 0, np.asarray(scores, dtype=np.float64)
-    high, low = values[positive], values[~positive]
-    return _share_below(high, low), 1 - _share_below(low, high)
+def or_ones(weights: Floats | None, rows: int) -> Floats:
+    return np.ones(rows) if weights is None else weights
 
 
-def _share_below(values: Floats, others: Floats) -> Floats:
-    ordered = np.sort(others)
-    ranks = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
-    return ranks / (2 * len(ordered))
+def _by_score(
+    positive: ArrayLike, scores: ArrayLike, weights: Floats | None
+) -> tuple[Integers, Floats, list[Floats]]:
+    """Each row's place among the distinct scores, and its share of its class's weight; then the
+    positives' and the negatives' shares at each place.
+    """
+    places = np.unique(np.asarray(scores, dtype=np.float64), return_inverse=True)[1]
+    weights, side = or_ones(weights, len(places)), np.asarray(positive)
+    shares = weights / np.where(side, weights[side].sum(), weights[~side].sum())
+    return places, shares, [np.bincount(places, shares * s).astype(float) for s in (side, ~side)]
+
+
+def _from_the_top(
+    labels: ArrayLike, scores: ArrayLike, weights: Floats | None
+) -> tuple[Floats, Floats]:
+    """The weight of all rows, and of the positives, down to each distinct score; from zero."""
+    places = np.unique(-np.asarray(scores, dtype=np.float64), return_inverse=True)[1]
+    weights = or_ones(weights, len(places))
+    rows, found = (
+        np.append(0.0, np.cumsum(np.bincount(places, counted)))
+        for counted in (weights, weights * (np.asarray(labels) > 0))
+    )
+    return rows, found

@@ -1,35 +1,70 @@
 """The label as a type: what its scores mean, what a learner minimises, and how it is measured."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedvrl.arrays import Floats, Integers
 from fedvrl.evaluation import metrics
 from fedvrl.evaluation.metrics import Estimate
 
+Labels = NDArray[Any]
+"""Int8 of +-1 for yes/no, float64 for a number, and int64 places in a list of classes."""
+
+LEAST_OF_A_CLASS = 2
+"""An AUC's variance needs this many rows of each class."""
+
 
 class Task(ABC):
-    """``name`` is the one that a method's record lists under ``tasks``."""
+    """``name`` is the study's ``task``. ``metric`` is the key in ``metrics`` of the headline
+    figure, on which the verdict rests, and ``metric_title`` is how it is printed.
+    """
 
     name: ClassVar[str]
+    metric: ClassVar[str] = "auc"
+    metric_title: ClassVar[str] = "AUC"
 
     @abstractmethod
     def expected(self, scores: Floats) -> Floats:
         """The inverse link: from scores to probabilities, or to the label's own units."""
 
     @abstractmethod
-    def loss(self, labels: Integers, scores: Floats) -> Floats:
+    def loss(self, labels: Labels, scores: Floats) -> Floats:
         """Each row's loss."""
 
     @abstractmethod
-    def headline(self, labels: Integers, scores: Floats) -> float:
-        """The metric that the verdict rests on. Larger is better."""
+    def influences(
+        self, labels: Labels, scores: Floats, weights: Floats | None = None
+    ) -> tuple[float, Floats]:
+        """The headline figure, and each row's share in its sampling error."""
 
     @abstractmethod
-    def gain(self, labels: Integers, scores: Floats, baseline: Floats) -> Estimate:
-        """The headline metric of ``scores`` less that of ``baseline``, on the same rows."""
+    def metrics(
+        self, labels: Labels, scores: Floats, weights: Floats | None = None
+    ) -> dict[str, float]:
+        """Every figure that is reported for this kind of label."""
+
+    def can_be_scored(self, labels: Labels) -> bool:
+        """Whether the labels differ enough for the headline figure to have a variance."""
+        return bool((np.unique(labels, return_counts=True)[1] >= LEAST_OF_A_CLASS).sum() >= 2)
+
+    def headline(self, labels: Labels, scores: Floats, weights: Floats | None = None) -> float:
+        """Larger is better."""
+        return self.influences(labels, scores, weights)[0]
+
+    def gain(
+        self,
+        labels: Labels,
+        scores: Floats,
+        baseline: Floats,
+        weights: Floats | None = None,
+        people: Integers | None = None,
+    ) -> Estimate:
+        """The headline figure of ``scores`` less that of ``baseline``, on the same rows."""
+        ours, theirs = (self.influences(labels, side, weights) for side in (scores, baseline))
+        return Estimate.of(ours[0] - theirs[0], ours[1] - theirs[1], people)
 
 
 class Binary(Task):
@@ -40,14 +75,108 @@ class Binary(Task):
     def expected(self, scores: Floats) -> Floats:
         return metrics.probability(scores)
 
-    def headline(self, labels: Integers, scores: Floats) -> float:
-        return metrics.auc(labels, scores)
+    def loss(self, labels: Labels, scores: Floats) -> Floats:
+        return np.asarray(np.logaddexp(0.0, -labels * scores))
 
-    def gain(self, labels: Integers, scores: Floats, baseline: Floats) -> Estimate:
-        return metrics.auc_gain(labels, scores, baseline)
+    def influences(
+        self, labels: Labels, scores: Floats, weights: Floats | None = None
+    ) -> tuple[float, Floats]:
+        return metrics.auc_influences(labels, scores, weights)
 
-    def loss(self, labels: Integers, scores: Floats) -> Floats:
-        return np.logaddexp(0.0, -labels * scores)
+    def metrics(
+        self, labels: Labels, scores: Floats, weights: Floats | None = None
+    ) -> dict[str, float]:
+        area = self.headline(labels, scores, weights)
+        return {
+            "auc": area,
+            "gini": 2 * area - 1,
+            "ks": metrics.ks(labels, scores, weights),
+            "pr_auc": metrics.average_precision(labels, scores, weights),
+            "brier": _mean((self.expected(scores) - (labels > 0)) ** 2, weights),
+            "log_loss": _mean(self.loss(labels, scores), weights),
+            "lift_10": metrics.lift(labels, scores, 0.1, weights),
+        }
 
 
-BINARY = Binary()
+class Regression(Task):
+    """Labels are numbers, and scores are in their units."""
+
+    name = "regression"
+    metric = "r2"
+    metric_title = "R²"
+
+    def expected(self, scores: Floats) -> Floats:
+        return scores
+
+    def loss(self, labels: Labels, scores: Floats) -> Floats:
+        return np.asarray((labels - scores) ** 2)
+
+    def can_be_scored(self, labels: Labels) -> bool:
+        return len(labels) >= 2 * LEAST_OF_A_CLASS and bool(np.ptp(labels) > 0)
+
+    def influences(
+        self, labels: Labels, scores: Floats, weights: Floats | None = None
+    ) -> tuple[float, Floats]:
+        return metrics.r2_influences(labels, scores, weights)
+
+    def metrics(
+        self, labels: Labels, scores: Floats, weights: Floats | None = None
+    ) -> dict[str, float]:
+        return {
+            "r2": self.headline(labels, scores, weights),
+            "rmse": _mean(self.loss(labels, scores), weights) ** 0.5,
+            "mae": _mean(np.abs(labels - scores), weights),
+        }
+
+
+class Multiclass(Task):
+    """Labels are places in a list of classes. Scores are (rows, classes) logits.
+
+    The AUC is each class's against the rest, averaged over the classes that the rows have.
+    """
+
+    name = "multiclass"
+    metric_title = "macro AUC"
+
+    def expected(self, scores: Floats) -> Floats:
+        return np.exp(_log_softmax(scores))
+
+    def loss(self, labels: Labels, scores: Floats) -> Floats:
+        return np.asarray(-_log_softmax(scores)[np.arange(len(labels)), labels])
+
+    def influences(
+        self, labels: Labels, scores: Floats, weights: Floats | None = None
+    ) -> tuple[float, Floats]:
+        chances, present = self.expected(scores), np.unique(labels)
+        area, total = 0.0, np.zeros(len(labels))
+        for code in present:
+            one, influences = metrics.auc_influences(labels == code, chances[:, code], weights)
+            area, total = area + one, total + influences
+        return area / len(present), total / len(present)
+
+    def metrics(
+        self, labels: Labels, scores: Floats, weights: Floats | None = None
+    ) -> dict[str, float]:
+        return {
+            "auc": self.headline(labels, scores, weights),
+            "log_loss": _mean(self.loss(labels, scores), weights),
+            "accuracy": _mean(scores.argmax(axis=1) == labels, weights),
+        }
+
+
+BINARY, REGRESSION, MULTICLASS = Binary(), Regression(), Multiclass()
+TASKS = {task.name: task for task in (BINARY, REGRESSION, MULTICLASS)}
+
+
+def task_named(name: str) -> Task:
+    """The type of the label of a study or a model whose ``task`` is ``name``."""
+    return TASKS[name]
+
+
+def _mean(values: NDArray[Any], weights: Floats | None) -> float:
+    return float(np.average(values, weights=weights))
+
+
+def _log_softmax(scores: Floats) -> Floats:
+    shifted = scores - scores.max(axis=1, keepdims=True)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
