@@ -22,6 +22,9 @@ _ENCODINGS = [
     *(f"cp{page}" for page in (*range(1250, 1258), 850, 932, 949)),
 ]
 _STREAMS = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY&SY": bz2.open, rb"\xfd7zXZ": lzma.open}
+_MARKS = {"\ufeff".encode(f"utf-{n}-{end}"): f"utf-{n}" for n in (32, 16) for end in ("le", "be")}
+_WESTERN = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
+_SETTING = 'encoding = "cp1250" (or the right one)'
 _CHUNK = 2**22
 
 
@@ -68,30 +71,61 @@ def _opened(content: bytes, sheet: Sheet) -> IO[bytes] | None:
 
 def as_utf8(content: bytes, sheet: Sheet) -> bytes:
     """The text as UTF-8, without a byte-order mark and with line feeds for line ends."""
-    encoding = sheet.layout.encoding or _detected(content, sheet)
-    remedy = sheet.setting('encoding = "cp1250" (or the right one)')
+    encoding = sheet.layout.encoding or (_announced if sheet.per_cell else _detected)(content)
+    if encoding is None:
+        raise InputError(f"{sheet.name} is not a table. Save it as CSV, Excel or Parquet.")
     try:
-        if sheet.layout.encoding or encoding.startswith("utf"):
-            text = content.decode(encoding)
-        else:  # lines in UTF-8 stay so, since exports of two systems get joined end to end
-            lines = content.splitlines(keepends=True)
-            joined = sum(not line.isascii() and _is_utf8(line) for line in lines)
-            mixed = 3 * joined > sum(not _is_utf8(line) for line in lines)
-            text = "".join(x.decode("utf-8" if mixed and _is_utf8(x) else encoding) for x in lines)
-            words = islice(re.finditer(r"\w{0,20}[^\x00-\x7f]\w{0,20}", text), 100)
-            shown = listing(dict.fromkeys(word[0] for word in words))
-            sheet.note(f"read as {encoding}, which gives {shown}. If that is wrong, {remedy}.")
+        text = (_decoded_by_line if sheet.per_cell else _decoded)(content, encoding, sheet)
     except (LookupError, UnicodeError):
         raise InputError(
-            f"{sheet.name} cannot be read as {encoding} text. Save it again as UTF-8, or {remedy}."
+            f"{sheet.name} cannot be read as {encoding} text. Save it again as UTF-8, or "
+            f"{sheet.setting(_SETTING)}."
         ) from None
-    content = text.encode().replace(codecs.BOM_UTF8, b"")
+    content = text.encode(errors="replace").replace(codecs.BOM_UTF8, b"")
     if b"\r" in content:
         content = content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return content.rstrip(b"\x00\x1a")
 
 
-def _detected(content: bytes, sheet: Sheet) -> str:
+def _decoded(content: bytes, encoding: str, sheet: Sheet) -> str:
+    if not sheet.layout.encoding and encoding != _announced(content):
+        sheet.pinned["encoding"] = encoding
+    if sheet.layout.encoding or encoding.startswith("utf"):
+        return content.decode(encoding)
+    # Exports of two systems get joined end to end. Then the lines in UTF-8 stay so.
+    lines = content.splitlines(keepends=True)
+    joined = sum(not line.isascii() and _is_utf8(line) for line in lines)
+    mixed = 3 * joined > sum(not _is_utf8(line) for line in lines)
+    text = "".join(x.decode("utf-8" if mixed and _is_utf8(x) else encoding) for x in lines)
+    words = islice(re.finditer(r"\w{0,20}[^\x00-\x7f]\w{0,20}", text), 100)
+    shown = listing(dict.fromkeys(word[0] for word in words))
+    sheet.note(f"read as {encoding}, which gives {shown}. If wrong, {sheet.setting(_SETTING)}.")
+    return text
+
+
+def _decoded_by_line(content: bytes, encoding: str, sheet: Sheet) -> str:
+    """No byte stops the reading or reaches another line. By default, a stray one is Western."""
+    is_wide = len("\n\n".encode(encoding)) - len("\n".encode(encoding)) > 1
+    lines = [content] if is_wide else content.splitlines(keepends=True)
+    errors = "replace" if is_wide or sheet.layout.encoding else "surrogateescape"
+    text = "".join(line.decode(encoding, errors) for line in lines)
+    if not text.isascii() and re.search("[\udc80-\udcff\ufffd]", text):
+        how = "marked as unreadable" if errors == "replace" else "read as cp1252"
+        sheet.note(
+            f"some characters are not {encoding}, and are {how}. For differential privacy the "
+            f"encoding is not guessed from the rows, so {sheet.setting(_SETTING)}."
+        )
+        text = text.translate(_WESTERN)
+    return text
+
+
+def _announced(content: bytes) -> str:
+    """What a byte-order mark or the first letter shows, or else the default."""
+    unmarked = {0: "utf-16-be", 1: "utf-16-le"}.get(content.find(0, 0, 2), "utf-8")
+    return next((name for mark, name in _MARKS.items() if content.startswith(mark)), unmarked)
+
+
+def _detected(content: bytes) -> str | None:
     """chardet knows prose and weighs 16 kB of it, so it gets the table's words, each once."""
     sample = content[:4096]
     if b"\x00" not in sample.rstrip(b"\x00"):  # UTF-16 and UTF-32 cannot be cut into words
@@ -104,8 +138,6 @@ def _detected(content: bytes, sheet: Sheet) -> str:
     ranked = chardet.detect_all(sample, True, include_encodings=_ENCODINGS, compat_names=False)
     # A few accents fit several code pages alike. The commonest wins such a tie.
     found = max(ranked, key=lambda r: r["confidence"] + (r["encoding"] == "cp1252") / 300)
-    if found["encoding"] is None:
-        raise InputError(f"{sheet.name} is not a table. Save it as CSV, Excel or Parquet.")
     if found["encoding"] in ("utf-16-le", "utf-16-be"):  # it takes digits, reversed, for Chinese
         return "utf-16-be" if sample[::2].count(0) > sample[1::2].count(0) else "utf-16-le"
     return found["encoding"]

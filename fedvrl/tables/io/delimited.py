@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -14,7 +14,15 @@ import pyarrow.csv
 
 from fedvrl.errors import InputError
 from fedvrl.tables.io.decoding import as_utf8
-from fedvrl.tables.io.header import HEAD_ROWS, Header, check_size, find_header, tidy
+from fedvrl.tables.io.header import (
+    HEAD_ROWS,
+    Header,
+    check_size,
+    find_header,
+    fixed_header,
+    hits,
+    tidy,
+)
 from fedvrl.tables.io.sheet import Sheet, counted
 from fedvrl.tables.parsing import cells
 
@@ -26,13 +34,34 @@ _CHUNK_ROWS = 50_000
 
 @dataclass(frozen=True)
 class _Dialect:
+    """With ``apart``, each record is cut off before it is parsed, so none can spoil the next."""
+
     separator: str
     quote: str = '"'
     escape: str | None = None
+    apart: bool = False
 
     def records(self, content: bytes) -> Iterator[list[str]]:
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+        if self.apart:
+            return map(self._cells, self._cut(content))
         lines = io.TextIOWrapper(io.BytesIO(content), "utf-8", errors="replace", newline="\n")
+        return self._reader(lines)
+
+    def _cut(self, content: bytes) -> Iterator[str]:
+        """A record that is quoted as RFC 4180 says may span lines. Any other ends with its line."""
+        q, s = self.quote, re.escape(self.separator)
+        cell = rf"(?: *+{q}(?:[^{q}]++|{q}{q})*+{q} *?|[^{q}{s}\n]*+)"
+        record = rf"(?!\Z)([^{q}\n]*+|{cell}(?:{s}{cell})*|.*)(?:\n|\Z)"
+        return (found[1].decode() for found in re.finditer(record.encode(), content))
+
+    def _cells(self, record: str) -> list[str]:
+        try:
+            return next(self._reader([record]), [])
+        except csv.Error:  # a cell past the limit: the row is read up to there
+            return next(self._reader([record[:_LONGEST_CELL]]), [])
+
+    def _reader(self, lines: Iterable[str]) -> Iterator[list[str]]:
         return csv.reader(
             lines,
             delimiter=self.separator,
@@ -55,11 +84,15 @@ def read_delimited(content: bytes, sheet: Sheet, expected: Collection[str]) -> N
     check_size(sheet, rows=content.count(b"\n") - 1)
     try:
         head = content[: content.find(b"\n", _HEAD_BYTES) + 1 or None]
-        dialect = _sniff(head, separator)
+        dialect = fixed = _of_header(head, separator, sheet, expected)
+        if not sheet.per_cell and (dialect := _sniff(head, separator)).separator != fixed.separator:
+            sheet.pinned["separator"] = dialect.separator
         sheet.separator = dialect.separator
         rows = list(islice(dialect.records(head), HEAD_ROWS + (sheet.layout.header_row or 0)))
         header = find_header(rows, sheet, expected)
-        table = _read_regular(content, dialect, header, rows)
+        # pyarrow reads odd quotes in its own way, and one row could decide whether it is used.
+        quick = not (dialect.apart and dialect.quote.encode() in content)
+        table = _read_regular(content, dialect, header, rows) if quick else None
         if table is None:
             table = _read_irregular(content, dialect, header, sheet)
     except csv.Error:
@@ -70,6 +103,22 @@ def read_delimited(content: bytes, sheet: Sheet, expected: Collection[str]) -> N
     frame = pd.DataFrame({i: cells.series(c) for i, c in enumerate(table.columns)}, copy=False)
     sheet.frame = frame.set_axis(pd.RangeIndex(len(frame)) + header.start + 1)
     tidy(sheet, header.names)
+
+
+def _of_header(
+    head: bytes, separator: str | None, sheet: Sheet, expected: Collection[str]
+) -> _Dialect:
+    """The dialect that the header alone shows: the earliest, with most known names and cells."""
+
+    def merit(dialect: _Dialect) -> tuple[bool, int, int, int]:
+        rows = list(islice(dialect.records(head), sheet.layout.header_row or HEAD_ROWS))
+        at = fixed_header(rows, sheet, expected)
+        names = rows[at] if at < len(rows) else []
+        known = hits(names, expected)
+        return bool(known), -at, known, len(names)
+
+    quote = "'" if re.match(rb"\s*'[^\n]*'\n", head) else '"'
+    return max((_Dialect(s, quote, apart=True) for s in separator or _SEPARATORS), key=merit)
 
 
 def _sniff(head: bytes, separator: str | None) -> _Dialect:
@@ -131,18 +180,31 @@ def _read_regular(
 
 
 def _read_irregular(content: bytes, dialect: _Dialect, header: Header, sheet: Sheet) -> "pa.Table":
-    """Short rows are filled with blanks. Long rows, and rows lost in a quotation, are refused."""
+    """Short rows are filled with blanks. Long rows, and rows lost in a quotation, are refused.
+
+    A private read refuses no row: its party gets the first such fault as a note.
+    """
     width = len(header.names)
     records = enumerate(islice(dialect.records(content), header.start, None), header.start + 1)
     chunks: list[list[cells.Text]] = [[] for _ in range(width)]
     short: list[int] = []
+    faults: list[str] = []
+
+    def fault(text: str) -> None:
+        if not sheet.per_cell:
+            raise InputError(text)
+        faults.append(text)
+
     number = 0
     while chunk := list(islice(records, _CHUNK_ROWS)):
         for number, row in chunk:
-            if "\n" in "".join(row):
-                _refuse_swallowed_rows(row, number, width, dialect, sheet)
+            if "\n" in "".join(row) and _swallows_rows(row, width, dialect):
+                fault(
+                    f"Row {number} of {sheet.name} opens a quotation that runs on into the next "
+                    "rows. Close it, or remove the quotation mark."
+                )
             if len(row) > width and "".join(row[width:]).strip():
-                raise InputError(
+                fault(
                     f"Row {number} of {sheet.name} has {len(row)} cells, but the header (row "
                     f"{header.start}) has {width}. Put quotes around cells that hold "
                     f"{dialect.separator!r}; if the header is another row, "
@@ -156,10 +218,11 @@ def _read_irregular(content: bytes, dialect: _Dialect, header: Header, sheet: Sh
         ):
             column.append(pa.array(values, pa.large_string()))
     if short == [number] and not content.endswith(b"\n") and sum(map(bool, row)) > 1:
-        raise InputError(
+        fault(
             f"{sheet.name} ends in the middle of row {number}, so it may be cut short. "
             "Copy it again, or complete or remove that row."
         )
+    sheet.notes += faults[:1]
     if short:
         sheet.note(
             f"{counted(len(short), 'row')} with fewer cells than the header (the first is row "
@@ -169,16 +232,12 @@ def _read_irregular(content: bytes, dialect: _Dialect, header: Header, sheet: Sh
     return pa.table(columns, names=[str(position) for position in range(width)])
 
 
-def _refuse_swallowed_rows(
-    row: list[str], number: int, width: int, dialect: _Dialect, sheet: Sheet
-) -> None:
+def _swallows_rows(row: list[str], width: int, dialect: _Dialect) -> bool:
     """A cell of several lines that has a whole row's separators began with a stray quote."""
     for cell in row:
         lines, separators = cell.count("\n") + 1, cell.count(dialect.separator)
         holds_rows = lines > 1 and separators >= max(1, (width - 1) * max(1, lines - 2))
         could_be_an_address = len(row) == width <= 4 and lines <= 3 and not cell.endswith("\n")
         if holds_rows and not could_be_an_address:
-            raise InputError(
-                f"Row {number} of {sheet.name} opens a quotation that runs on into the next "
-                "rows. Close it, or remove the quotation mark."
-            )
+            return True
+    return False

@@ -54,18 +54,19 @@ def find_header(rows: Sequence[Row], sheet: Sheet, expected: Collection[str]) ->
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     if not any(filled):
         raise InputError(f"{sheet.name} is empty. Check how it was exported.")
-    check_size(sheet, columns=max(filled))
-    if sheet.layout.header_row:
-        at = sheet.layout.header_row - 1
+    if sheet.layout.header_row or sheet.per_cell:
+        at = fixed_header(rows, sheet, expected)
         if at >= len(rows) or not filled[at]:
             raise InputError(f"Row {at + 1} of {sheet.name} is empty. Correct header_row.")
+        check_size(sheet, columns=filled[at])
         return Header(list(rows[at]), at + 1)
+    check_size(sheet, columns=max(filled))
     at = _first_full_row(rows, filled)
     scores = [hits(row, expected) for row in rows[: at + _TITLE_ROWS]]
     if max(scores) > scores[at] and filled[best := scores.index(max(scores))] >= min(2, filled[at]):
         at = best
     start = at + 1
-    below = [] if sheet.per_cell else rows[start + 1 : start + 41]
+    below = rows[start + 1 : start + 41]
     if below and _is_second_header(rows[start], below):
         if not scores[at] and _is_better_header(rows[start], rows[at]):
             at = start
@@ -80,7 +81,22 @@ def find_header(rows: Sequence[Row], sheet: Sheet, expected: Collection[str]) ->
         sheet.note(f"skipped {counted(above, 'row')} above the header, which is row {at + 1}.")
     if not scores[at] and _numeric(names).mean() > 0.5:
         sheet.note(f"row {at + 1} is taken for the header but looks like data. Add a header row.")
+    if at != fixed_header(rows, sheet, expected) or (at and not expected):
+        sheet.pinned["header_row"] = at + 1
     return Header(names, start)
+
+
+def names_columns(row: Row, expected: Collection[str]) -> bool:
+    """Whether a row, judged on its own, is a header: a title has one cell, or no known name."""
+    return bool(hits(row, expected)) and (len(row) == 1 or sum(map(bool, row)) > 1)
+
+
+def fixed_header(rows: Sequence[Row], sheet: Sheet, expected: Collection[str]) -> int:
+    """The header's place by a rule that looks at no row below it, as a private read must."""
+    if sheet.layout.header_row:
+        return sheet.layout.header_row - 1
+    first = next((at for at, row in enumerate(rows) if "".join(row).strip()), 0)
+    return next((at for at, row in enumerate(rows) if names_columns(row, expected)), first)
 
 
 def _first_full_row(rows: Sequence[Row], filled: Sequence[int]) -> int:
@@ -148,8 +164,14 @@ def tidy(sheet: Sheet, names: Sequence[str]) -> None:
         sheet.note(f"skipped {counted(inside, 'empty row')}.")
     if repeated := len(np.setdiff1d(headers, empty)):
         sheet.note(f"skipped {counted(repeated, 'repeated header row')}.")
-    if not sheet.per_cell:  # a footer is known by the rows around it
-        keep[_footer(sheet, np.flatnonzero(keep)[-HEAD_ROWS:])] = False
+    for row, first in _footer(sheet, np.flatnonzero(keep)[-HEAD_ROWS:]):
+        keep[row] = sheet.per_cell  # a footer is known by the rows around it
+        place = f"row {frame.index[row]}, {quote(first)},"
+        sheet.note(
+            f"{place} is read as data. If it is a total, remove it: it is not one person's."
+            if sheet.per_cell
+            else f"skipped {place} below the data."
+        )
     sheet.frame = frame if keep.all() else frame[keep]
     name_columns(sheet, names)
 
@@ -165,7 +187,7 @@ def _rows_where(frame: pd.DataFrame, test: Callable[[int, cells.Text], Any]) -> 
     return rows
 
 
-def _footer(sheet: Sheet, rows: Integers) -> list[int]:
+def _footer(sheet: Sheet, rows: Integers) -> list[tuple[int, str]]:
     """The totals and remarks that end ``rows``, the last rows that are not empty."""
     if len(rows) < 2:
         return []
@@ -173,16 +195,15 @@ def _footer(sheet: Sheet, rows: Integers) -> list[int]:
     spelled = [[(cells.spell(cell) or "").strip() for cell in row] for row in tail]
     filled = np.array([sum(map(bool, values)) for values in spelled])
     usual = np.median(filled)
-    last_full = int(np.flatnonzero(filled > min(2, usual - 1))[-1])
+    last_full = int(np.flatnonzero(filled > min(2, usual - 1)).max(initial=0))
     found = []
     for at in range(len(rows) - 1, 0, -1):
-        position, first = next((i, value) for i, value in enumerate(spelled[at]) if value)
+        position, first = next(((i, v) for i, v in enumerate(spelled[at]) if v), (0, ""))
         past_a_gap = at > last_full and rows[at] - rows[last_full] > at - last_full
         prose = filled[at] == 1 < filled.max() and (_REMARK.match(first) or len(first.split()) > 3)
         if not (past_a_gap or prose or _is_total(sheet, rows[at], position, spelled[at])):
             break
-        found.append(int(rows[at]))
-        sheet.note(f"skipped row {sheet.frame.index[rows[at]]}, {quote(first)}, below the data.")
+        found.append((int(rows[at]), first))
     return found
 
 
@@ -202,13 +223,19 @@ def clean_names(names: Sequence[object]) -> list[str]:
 
 
 def name_columns(sheet: Sheet, names: Sequence[str]) -> None:
-    """Give every column a name of its own. Nameless ones go if empty, or a saved row index."""
+    """Give every column a name of its own. Nameless ones go if empty, or a saved row index.
+
+    In a private read they always go, or one cell could add a column.
+    """
     kept: dict[str, int] = {}
     seen: Counter[str] = Counter()
     for position, name in enumerate(names):
         if not name:
             text = cells.present(cells.written(sheet.frame.iloc[:, position]))
             if text.null_count == len(text):
+                continue
+            if sheet.per_cell:
+                sheet.note(f"column {position + 1} has no header, and is left out. Give it one.")
                 continue
             if (
                 not position

@@ -20,6 +20,7 @@ class Sheet:
     ``name`` is what messages call the table, and ``section`` where its settings go. ``notes``
     grows as the table is read; it may quote cells, so it is for the table's owner alone. With
     ``per_cell``, as differential privacy needs, no cell's reading may depend on another row.
+    Without it, ``pinned`` gathers the settings that such a read would need in the study.
     """
 
     name: str
@@ -30,6 +31,7 @@ class Sheet:
     separator: str | None = None
     repeated: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
+    pinned: dict[str, str | int] = field(default_factory=dict)
 
     def note(self, text: str) -> None:
         if (line := f"{self.name}: {text}") not in self.notes:

@@ -4,6 +4,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 from typing import Any
@@ -12,7 +13,7 @@ import pandas as pd
 
 from fedvrl.errors import InputError, did_you_mean
 from fedvrl.names import find
-from fedvrl.tables.io.header import HEAD_ROWS, check_size, find_header, hits, tidy
+from fedvrl.tables.io.header import HEAD_ROWS, check_size, find_header, hits, names_columns, tidy
 from fedvrl.tables.io.sheet import Sheet, listing, quote
 from fedvrl.tables.parsing import cells
 
@@ -26,8 +27,10 @@ def read_workbook(content: bytes, sheet: Sheet, expected: Collection[str]) -> No
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
             tabs = _xlsx(content) if content.startswith(b"PK") else _xls(content)
-            rows, size = [], 0
-            for row in tabs[_choose(tabs, sheet, expected)]():
+            tab, rows, size = tabs[_choose(tabs, sheet, expected)], [], 0
+            last = _header_width(tab(), sheet, expected) if sheet.per_cell else None
+            for cells_of_row in tab():
+                row = cells_of_row[:last]
                 while row and row[-1] is None:
                     row.pop()
                 rows.append(row)
@@ -44,8 +47,7 @@ def read_workbook(content: bytes, sheet: Sheet, expected: Collection[str]) -> No
     width = max(map(len, rows), default=0)
     if len(rows) * width > MAX_CELLS:
         raise InputError(f"{sheet.name} has over {MAX_CELLS:,} cells. Save it as CSV or Parquet.")
-    head = rows[: HEAD_ROWS + (sheet.layout.header_row or 0)]
-    header = find_header([_spelled(row) for row in head], sheet, expected)
+    header = find_header(list(_head(iter(rows), sheet.layout.header_row or 0)), sheet, expected)
     body = [row + [None] * (width - len(row)) for row in rows[header.start :]]
     index = pd.RangeIndex(header.start + 1, len(rows) + 1)
     sheet.frame = pd.DataFrame(body, index=index, columns=range(width), dtype=object)
@@ -61,6 +63,17 @@ def _spelled(row: list[Any]) -> list[str]:
     return [cells.spell(cell) or "" for cell in row]
 
 
+def _head(rows: Iterator[list[Any]], more: int = 0) -> Iterator[list[str]]:
+    return map(_spelled, islice(rows, HEAD_ROWS + more))
+
+
+def _header_width(rows: Iterator[list[Any]], sheet: Sheet, expected: Collection[str]) -> int:
+    """A private read ends there, so that a cell far to the right cannot break a limit."""
+    head = list(_head(rows, sheet.layout.header_row or 0))
+    names = find_header(head, sheet, expected).names
+    return max(at + 1 for at, name in enumerate(names) if name)
+
+
 def _choose(tabs: _Tabs, sheet: Sheet, expected: Collection[str]) -> str:
     if wanted := sheet.layout.sheet:
         if found := find(wanted, tabs):
@@ -69,14 +82,19 @@ def _choose(tabs: _Tabs, sheet: Sheet, expected: Collection[str]) -> str:
             f"{sheet.name} has no sheet {quote(wanted)}, only {listing(tabs)}."
             + did_you_mean(wanted, tabs)
         )
+    named = (
+        n for n, rows in tabs.items() if any(names_columns(r, expected) for r in _head(rows()))
+    )
+    fixed = next(named, next(iter(tabs)))
     merit = {}
     for name, rows in tabs.items():
         head = [_spelled(row) for row in islice(rows(), 50)]
         if filled := sum(map(bool, chain.from_iterable(head))):
             is_table = filled >= 2 * len(head) and len(head) > 2
             merit[name] = (max(hits(row, expected) for row in head), is_table, len(head))
-    chosen = max(merit, key=merit.__getitem__, default=next(iter(tabs)))
+    chosen = fixed if sheet.per_cell else max(merit, key=merit.__getitem__, default=fixed)
     if len(merit) > 1:
+        sheet.pinned["sheet"] = chosen
         sheet.note(
             f"read the sheet {quote(chosen)} and not {listing(n for n in merit if n != chosen)}. "
             f"For another, {sheet.setting('sheet = ' + quote('NAME'))}."
@@ -114,7 +132,8 @@ def _xls(content: bytes) -> _Tabs:
 
     def value(cell: Any) -> Any:
         if cell.ctype == xlrd.XL_CELL_DATE:
-            return xlrd.xldate_as_datetime(cell.value, book.datemode)
+            with suppress(OverflowError):
+                return xlrd.xldate_as_datetime(cell.value, book.datemode)
         if cell.ctype == xlrd.XL_CELL_BOOLEAN:
             return bool(cell.value)
         if cell.ctype == xlrd.XL_CELL_NUMBER:
