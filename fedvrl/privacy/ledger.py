@@ -105,7 +105,7 @@ class Ledger:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        make_folder(self.path.parent)
+        make_folder(self.path.resolve().parent)
         try:
             with FileLock(f"{self.path.resolve()}.lock", timeout=_LOCK_SECONDS):
                 yield
