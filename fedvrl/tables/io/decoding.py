@@ -136,11 +136,14 @@ def _detected(content: bytes) -> str | None:
         text = b" ".join([*telling, *filter(bytes.isascii, lines[:1000])])
         sample = b",".join([*dict.fromkeys(re.findall(rb"[\x40-\xff]+", text)), b""])
     ranked = chardet.detect_all(sample, True, include_encodings=_ENCODINGS, compat_names=False)
-    # A few accents fit several code pages alike. The commonest wins such a tie.
-    found = max(ranked, key=lambda r: r["confidence"] + (r["encoding"] == "cp1252") / 300)
-    if found["encoding"] in ("utf-16-le", "utf-16-be"):  # it takes digits, reversed, for Chinese
+    # A few accents fit several code pages alike. The commonest wins a tie, or a faint lead.
+    fits = {result["encoding"]: result["confidence"] for result in ranked}
+    found = ranked[0]["encoding"]
+    if "cp1252" in fits and fits[found] < max(fits["cp1252"] + 0.001, 0.04):
+        return "cp1252"
+    if found in ("utf-16-le", "utf-16-be"):  # it takes digits, reversed, for Chinese
         return "utf-16-be" if sample[::2].count(0) > sample[1::2].count(0) else "utf-16-le"
-    return found["encoding"]
+    return found
 
 
 def _is_utf8(text: bytes) -> bool:
