@@ -1,1 +1,1 @@
-"""Hosting a party: Flower's SuperNode, and a resident worker that runs only the installed code."""
+"""Hosting a party: its connection, and a worker that runs only the installed ClientApp."""

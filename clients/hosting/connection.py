@@ -1,101 +1,194 @@
-"""Reaching the coordinator, and knowing when it has finished, failed or gone."""
+"""A party's connection to the coordinator, which outlasts outages, and how it ends."""
 
 import logging
+import ssl
+import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
+from http import HTTPStatus
 
 import httpx
+from cryptography import x509
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
-from clients.hosting.supernode import FleetLine
+from fedvrl.deployment import network
+from fedvrl.deployment.channel import Channel, Objects
+from fedvrl.deployment.credentials import sign_in
+from fedvrl.deployment.farewell import farewell
 from fedvrl.deployment.network import Address, Status
 from fedvrl.errors import RunError
 
 log = logging.getLogger("fedvrl.party")
 
 _BEAT_SECONDS = 1.0
+_RETRY_SECONDS = 0.25
+_ANSWER_SECONDS = 5.0  # after which a silent connection is given up for a new one
 _KEY_IN_USE_SECONDS = 20.0  # longer than the coordinator takes to forget a vanished node
+_WRITE_BYTES = 1 << 17  # httpx copies all that is left of a body after each TLS record
 
 
-def reach(line: FleetLine, address: Address, seconds: float) -> None:
-    """Wait until the coordinator is there and accepts this party, or say why it never will."""
-    deadline, in_use_since, told = time.monotonic() + seconds, None, False
-    while True:
-        try:
-            return line.try_signing_in()
-        except httpx.HTTPStatusError as error:
-            if "activat" not in error.response.text.lower():
-                raise RunError(_why_refused(error.response, address)) from None
-            in_use_since = in_use_since or time.monotonic()
-            if time.monotonic() - in_use_since > _KEY_IN_USE_SECONDS:
-                raise RunError(
-                    "The coordinator already has a node with this party's key. Stop the other "
-                    "fedvrl party, or wait until its run has ended."
-                ) from None
-        except httpx.TransportError as error:
-            if "certificate" in str(error).lower():
-                raise RunError(_why_untrusted(str(error), address)) from None
-            if time.monotonic() > deadline:
-                raise RunError(
-                    f"The coordinator is missing: nothing answered at {address} within "
-                    f"{seconds:g} seconds ({error}). Check the address, or raise --wait."
-                ) from None
-            if not told:
-                told = True
-                log.info("Waiting for the coordinator at %s.", address)
-        time.sleep(_BEAT_SECONDS / 2)
+class Outage(Exception):
+    """A request or its answer did not get through. Every request is safe to send again."""
 
 
-def follow(line: FleetLine, worker: Future[None], timeout: float) -> Status:
-    """Send heartbeats until the coordinator says how it ended, however busy ``worker`` is."""
-    shown, silent_since = None, None
-    while True:
-        asked_at, stopped = time.monotonic(), worker.done()
-        try:
-            status = line.heartbeat()
-        except httpx.HTTPError as error:
-            if isinstance(error, httpx.HTTPStatusError) and error.response.status_code < 500:
-                raise RunError(
-                    "The coordinator is missing: the one that answers now does not know this "
-                    "node. Start every role again."
-                ) from None
-            silent_since = silent_since or asked_at
-            if time.monotonic() - silent_since >= timeout:
-                raise RunError(
-                    f"The coordinator is missing: it was silent for {timeout:g} seconds. "
-                    "Start every role again."
-                ) from None
+class Connection:
+    """``timeout`` is the longest outage that it waits out, once it has signed in."""
+
+    def __init__(
+        self,
+        address: Address,
+        certificate: x509.Certificate,
+        key: ec.EllipticCurvePrivateKey,
+        timeout: float,
+    ) -> None:
+        self.address, self.timeout = address, timeout
+        self._certificate, self._key, self._credential = certificate, key, ""
+        self._trusted = certificate.public_bytes(serialization.Encoding.PEM).decode()
+        trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        trust.load_verify_locations(cadata=self._trusted)
+        self._client = httpx.Client(
+            base_url=f"https://{address}", verify=trust, trust_env=not address.is_loopback
+        )
+        self._closed = threading.Event()
+
+    def reach(self, seconds: float) -> None:
+        """Wait until the coordinator is there and accepts this party, or say why it never will."""
+        deadline, in_use_since, told, challenge = time.monotonic() + seconds, None, False, ""
+        while True:
+            try:
+                answer = self._post(network.HEARTBEAT)
+            except Outage as outage:
+                if "CERTIFICATE_VERIFY_FAILED" in str(outage):
+                    raise RunError(_why_untrusted(str(outage), self.address)) from None
+                if time.monotonic() > deadline:
+                    raise RunError(
+                        f"The coordinator is missing: nothing answered at {self.address} within "
+                        f"{seconds:g} seconds ({outage}). Check the address, or raise --wait."
+                    ) from None
+                if not told:
+                    told = True
+                    log.info("Waiting for the coordinator at %s.", self.address)
+            else:
+                if answer.is_success and network.STATUS_HEADER in answer.headers:
+                    return
+                if (asked := answer.headers.get(network.CHALLENGE_HEADER, challenge)) != challenge:
+                    challenge, in_use_since = asked, None
+                    self._credential = sign_in(self._key, self._certificate, challenge)
+                    continue
+                in_use_since = in_use_since or time.monotonic()
+                if (
+                    answer.status_code != HTTPStatus.CONFLICT
+                    or time.monotonic() - in_use_since >= _KEY_IN_USE_SECONDS
+                ):
+                    raise RunError(_why_refused(answer.status_code, self.address))
             time.sleep(_BEAT_SECONDS / 2)
-            continue
-        silent_since = None
-        if status.is_final:
-            return status
-        if stopped:  # and not because the coordinator has gone
-            worker.result()
-        if shown is None:  # the first status is older than this party's arrival
-            shown = ""
-        elif status.text != shown:
-            log.info("%s", shown := status.text)
-        wait([worker], min(_BEAT_SECONDS, timeout / 4))
+
+    def leaving_afterwards(self) -> AbstractContextManager[None]:
+        """Tell the coordinator when the block ends, or this process does."""
+        return farewell(f"https://{self.address}{network.LEAVE}", self._credential, self._trusted)
+
+    def serve(self, answer: Callable[[Objects], Objects]) -> None:
+        """Answer each message once, until the run is over. ``follow`` judges the outages."""
+        channel, patience = Channel(), network.HOLD_SECONDS + 2 * _ANSWER_SECONDS
+        while not self._closed.is_set():
+            try:
+                response = self._post(network.EXCHANGE, channel.packet(), patience)
+            except Outage:
+                time.sleep(_RETRY_SECONDS)
+                continue
+            if _status(response).is_final:
+                return
+            if (message := channel.accept(response.content)) is not None:
+                channel.post(answer(message))
+
+    def follow(self, serving: Future[None]) -> Status:
+        """Send heartbeats until the coordinator says how it ended, however long an answer takes."""
+        shown, silent_since = None, None
+        while True:
+            asked_at, stopped = time.monotonic(), serving.done()
+            try:
+                status = self.heartbeat()
+            except Outage:
+                if silent_since is None:
+                    silent_since = time.monotonic()
+                    log.info("Lost the coordinator. Trying again for %g seconds.", self.timeout)
+                elif asked_at - silent_since > self.timeout:
+                    raise RunError(
+                        f"The coordinator is missing: it was silent for {self.timeout:g} seconds. "
+                        "Start every role again."
+                    ) from None
+                time.sleep(_RETRY_SECONDS)
+                continue
+            if silent_since is not None:
+                silent_since = None
+                log.info("The coordinator is back.")
+            if status.is_final:
+                return status
+            if stopped:  # and not because the coordinator has gone
+                serving.result()
+            if shown is None:  # the first status is older than this party's arrival
+                shown = ""
+            elif status.text != shown:
+                log.info("%s", shown := status.text)
+            wait([serving], min(_BEAT_SECONDS, self.timeout / 4))
+
+    def heartbeat(self) -> Status:
+        return _status(self._post(network.HEARTBEAT))
+
+    def confirm_the_end(self) -> None:
+        """Once only: a coordinator that has heard it may be gone before its answer arrives."""
+        with suppress(Outage):
+            self._post(network.CONFIRM)
+
+    def close(self) -> None:
+        self._closed.set()
+        self._client.close()
+
+    def _post(
+        self, route: str, body: bytes = b"", patience: float = _ANSWER_SECONDS
+    ) -> httpx.Response:
+        try:
+            response = self._client.post(
+                route,
+                content=(body[at : at + _WRITE_BYTES] for at in range(0, len(body), _WRITE_BYTES)),
+                headers={"authorization": self._credential, "content-length": str(len(body))},
+                timeout=httpx.Timeout(patience, connect=_ANSWER_SECONDS),
+            )
+        except httpx.TransportError as error:
+            raise Outage(str(error)) from None
+        if response.is_server_error:
+            raise Outage(f"HTTP {response.status_code}")
+        return response
 
 
-def confirm_the_end(line: FleetLine) -> None:
-    with suppress(httpx.HTTPError):
-        line.heartbeat(heard_the_end=True)
+def _status(response: httpx.Response) -> Status:
+    try:
+        return Status.from_header(response.headers[network.STATUS_HEADER])
+    except (KeyError, ValueError):
+        raise RunError(
+            "The coordinator is missing: the one that answers now does not know this node. "
+            "Start every role again."
+        ) from None
 
 
-def _why_refused(response: httpx.Response, address: Address) -> str:
-    if response.status_code == httpx.codes.FORBIDDEN:
+def _why_refused(code: int, address: Address) -> str:
+    if code == HTTPStatus.FORBIDDEN:
         return (
             "This party's key is not registered with the coordinator. Send it the .pub file "
             "that was made with this party's .secret file."
         )
-    if response.status_code == httpx.codes.UNAUTHORIZED:
+    if code == HTTPStatus.CONFLICT:
         return (
-            "The coordinator rejected this party's signature. Check both machines' clocks: "
-            "Flower allows a node to be 5 seconds ahead at most."
+            "The coordinator already has a node with this party's key. Stop the other "
+            "fedvrl party, or wait until its run has ended."
         )
-    return f"{address} is no fedvrl coordinator: it answered with HTTP {response.status_code}."
+    return (
+        f"{address} is no coordinator of this release of fedvrl: it answered with HTTP {code}. "
+        "Check the address, and give every role the same release."
+    )
 
 
 def _why_untrusted(reason: str, address: Address) -> str:

@@ -6,11 +6,10 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-import httpx
 import pandas as pd
 
-from clients.hosting.connection import confirm_the_end, follow, reach
-from clients.hosting.supernode import FleetLine, SuperNode, supernode
+from clients.hosting.connection import Connection
+from clients.hosting.flower import ResidentNode
 from clients.hosting.worker import Worker
 from clients.party import Party
 from clients.policy.consent_file import load_consent
@@ -66,42 +65,26 @@ def run_party(
     log.info("Its ledger is %s. %s", rules.ledger.path, summary())
     folder = make_folder(Path(out))
 
-    with supernode() as node:
-        with progress.step("Reading the table"):
-            table = load_party(agreed, name, public=rules.only_private, use_truth=False)
-        for note in table.notes:
-            log.warning("%s", note)
-        scoring = _context(agreed, name, folder, data)
-        worker = Worker(Party(agreed, table, own.identity, rules, folder, scoring=scoring))
-        with closing(FleetLine(address, certificate, own.node_key, timeout)) as line:
-            with closing(worker):
-                node.wait_until_started()
-                reach(line, address, wait)
-                signing_in = in_background(lambda: node.connect(address, certificate, own.node_key))
-                try:
-                    signing_in.result(max(timeout, DEFAULT_TIMEOUT))
-                except TimeoutError:
-                    raise RunError(
-                        "The coordinator is missing: it has stopped answering."
-                    ) from None
-                log.info("Connected to the coordinator at %s.", address)
-                with progress.step("Taking part"):  # or a log gets a line for each round's step
-                    ending = follow(line, in_background(lambda: _serve(node, worker)), timeout)
-                if ending.phase == "finished":
-                    worker.store.keep()
-            confirm_the_end(line)
+    with progress.step("Reading the table"):
+        table = load_party(agreed, name, public=rules.only_private, use_truth=False)
+    for note in table.notes:
+        log.warning("%s", note)
+    scoring = _context(agreed, name, folder, data)
+    worker = Worker(Party(agreed, table, own.identity, rules, folder, scoring=scoring))
+    with closing(Connection(address, certificate, own.node_key, timeout)) as connection:
+        connection.reach(wait)
+        log.info("Connected to the coordinator at %s.", address)
+        with connection.leaving_afterwards(), closing(worker):
+            with progress.step("Taking part"):  # or a log gets a line for each round's step
+                node = ResidentNode(worker.answer)
+                ending = connection.follow(in_background(lambda: connection.serve(node.answer)))
+            if ending.phase == "finished":
+                worker.store.keep()
+            connection.confirm_the_end()
     log.info("What it sent is listed in %s. %s", worker.accounts.sent_log, summary())
     if ending.phase == "failed":
         raise worker.bad_input or RunError(f"The run failed. {ending.text}")
     return worker.store.kept
-
-
-def _serve(node: SuperNode, worker: Worker) -> None:
-    try:
-        while True:
-            node.answer_next(worker.answer)
-    except httpx.HTTPError:
-        raise RunError("This party's SuperNode has stopped answering.") from None
 
 
 def _context(

@@ -1,4 +1,4 @@
-"""Addresses, and the status that the coordinator attaches to each heartbeat's answer."""
+"""Addresses, the coordinator's routes, and the status that it attaches to each answer."""
 
 import base64
 import re
@@ -9,9 +9,17 @@ from pydantic import BaseModel, ConfigDict
 from fedvrl.deployment.defaults import DEFAULT_PORT
 from fedvrl.errors import InputError
 
+EXCHANGE = "/fedvrl/1/exchange"
+"""Takes the party's packet and gives the coordinator's, held back while there is nothing in it."""
+HEARTBEAT = "/fedvrl/1/heartbeat"
+CONFIRM = "/fedvrl/1/confirm"
+"""A party's last heartbeat: it has heard how the run ended."""
+LEAVE = "/fedvrl/1/leave"
+ROUTES = (EXCHANGE, HEARTBEAT, CONFIRM, LEAVE)
+
+HOLD_SECONDS = 10.0
 STATUS_HEADER = "fedvrl-status"
-HEARD_HEADER = "fedvrl-heard"
-"""On a party's last heartbeat: it has heard how the run ended, and has kept what it should."""
+CHALLENGE_HEADER = "fedvrl-challenge"
 _MAX_STATUS_CHARACTERS = 4000
 
 
@@ -46,9 +54,9 @@ class Status(BaseModel):
     def is_final(self) -> bool:
         return self.phase in ("finished", "failed")
 
-    def to_header(self) -> bytes:
+    def to_header(self) -> str:
         short = self.model_copy(update={"text": self.text[:_MAX_STATUS_CHARACTERS]})
-        return base64.b64encode(short.model_dump_json().encode())
+        return base64.b64encode(short.model_dump_json().encode()).decode()
 
     @classmethod
     def from_header(cls, value: str) -> Self:

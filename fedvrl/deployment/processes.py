@@ -61,6 +61,11 @@ def line_from_parent() -> str:
     return line
 
 
+def wait_for_parent() -> None:
+    """In a child: wait until its parent has ended, or has let go of it."""
+    sys.modules["__main__"]._orphaned.wait()
+
+
 def in_background(work: Callable[[], T]) -> Future[T]:
     """Start ``work`` on a thread that the program will not wait for when it ends."""
     future: Future[T] = Future()
@@ -121,6 +126,7 @@ def _follow_parent() -> None:
         received += data
         if received.endswith(b"\n") and not _first_line.done():
             _first_line.set_result(received.decode())
+    _orphaned.set()
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(GRACE_SECONDS)
     os._exit(1)
@@ -128,6 +134,7 @@ def _follow_parent() -> None:
 
 if __name__ == "__main__":
     _first_line: Future[str] = Future()
+    _orphaned = threading.Event()
     threading.Thread(target=_follow_parent, daemon=True).start()
     del sys.argv[0]
     runpy.run_module(sys.argv[0], run_name="__main__")

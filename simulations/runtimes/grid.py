@@ -6,49 +6,26 @@ from itertools import count
 
 from flwr.app import Array, ArrayRecord, Context, Message, RecordDict
 from flwr.clientapp import ClientApp
-from flwr.serverapp import Grid
-from flwr.supercore.run import Run
-from flwr.supercore.task_identity import TaskIdentity
+
+from strategies.hosting.flower import StandaloneGrid
 
 Tap = Callable[[Message], None]
 
 
-class InProcessGrid(Grid):
+class InProcessGrid(StandaloneGrid):
     """Each node has its own app and context, and only bytes cross between the roles.
 
     ``tap`` sees every message as it crosses, in both directions.
     """
 
     def __init__(self, apps: Mapping[int, ClientApp], tap: Tap | None = None) -> None:
+        super().__init__()
         self._nodes = {
             node: (app, Context(1, node, {}, RecordDict(), {})) for node, app in apps.items()
         }
         self._tap = tap
-        self._run = Run.create_empty(1)
         self._ids = map(str, count(1))
         self._replies: dict[str, Message] = {}
-        for name in "task_id", "run_id", "node_id":  # Message() reads these; a runtime sets them
-            try:
-                getattr(TaskIdentity, name)
-            except RuntimeError:
-                setattr(TaskIdentity, name, 1)
-
-    def set_run(self, run: Run) -> None:
-        self._run = run
-
-    @property
-    def run(self) -> Run:
-        return self._run
-
-    def create_message(
-        self,
-        content: RecordDict,
-        message_type: str,
-        dst_node_id: int,
-        group_id: str,
-        ttl: float | None = None,
-    ) -> Message:
-        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
 
     def get_node_ids(self) -> list[int]:
         return list(self._nodes)
@@ -63,11 +40,6 @@ class InProcessGrid(Grid):
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         return [self._replies.pop(sent) for sent in message_ids if sent in self._replies]
-
-    def send_and_receive(
-        self, messages: Iterable[Message], *, timeout: float | None = None
-    ) -> list[Message]:
-        return self.pull_messages(self.push_messages(messages))
 
     def _cross(self, message: Message) -> Message:
         """A new message that shares nothing with the old but its immutable bytes."""

@@ -1,1 +1,1 @@
-"""Hosting the coordinator: Flower's SuperLink behind a port that serves only the fleet routes."""
+"""Hosting the coordinator: a Flower Grid behind one port, and what a sitting runs on it."""

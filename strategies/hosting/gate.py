@@ -1,119 +1,150 @@
-"""The coordinator's one open port: TLS 1.3, fleet routes only, registered keys only."""
+"""The coordinator's one open port: TLS 1.3, four routes, registered keys only."""
 
 import asyncio
-import base64
 import logging
+import secrets
 import socket
 import ssl
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from http import HTTPStatus
 from pathlib import Path
 
 import uvicorn
-from starlette.responses import JSONResponse
-from starlette.types import Message, Receive, Scope, Send
+from cryptography import x509
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
-from fedvrl.deployment.keys import (
-    CERTIFICATE,
-    COORDINATOR_SECRET,
-    load_certificate,
-    warn_if_exposed,
-)
-from fedvrl.deployment.network import HEARD_HEADER, STATUS_HEADER, Address, Status
+from fedvrl.deployment import network
+from fedvrl.deployment.channel import MAX_PACKET_BYTES
+from fedvrl.deployment.credentials import claimed_key_id, is_genuine, key_id
+from fedvrl.deployment.keys import CERTIFICATE, COORDINATOR_SECRET, warn_if_exposed
+from fedvrl.deployment.network import Address, Status
 from fedvrl.deployment.processes import in_background
-from fedvrl.errors import InputError
-from strategies.hosting.superlink import (
-    FLEET_ROUTES,
-    HEARTBEAT,
-    KEY_HEADER,
-    LEAVE,
-    PULL,
-    SuperLink,
-)
+from fedvrl.errors import InputError, MalformedMessage
+from strategies.hosting.grid import NetworkGrid
 
 log = logging.getLogger("fedvrl.coordinator")
 
-MAX_REQUEST_BYTES = 8 << 20  # Flower cuts a message of any size into objects of 5 MiB
-_HOLD_SECONDS = 5.0
+REJOIN_SECONDS = 10.0
+"""After this much silence, another process with the party's key may sign in."""
 
 
 @dataclass
 class Member:
-    """What the gate knows of one party, from requests that the SuperLink authenticated."""
+    """What the gate knows of one party, from the requests that it authenticated."""
 
     name: str
     node: int
-    present: bool = False
+    public_key: bytes
+    credential: str = field(default="", repr=False)
     heard_at: float = 0.0  # monotonic
-    asked_at: float = 0.0  # Unix time at which its last answered request for a message came
+    gone: str = ""  # how it went, if it has
     heard_the_end: bool = False
+
+    @property
+    def silence(self) -> float:
+        return time.monotonic() - self.heard_at
+
+    @property
+    def present(self) -> bool:
+        return bool(self.credential) and not self.gone and self.silence <= REJOIN_SECONDS
 
 
 class Gate:
-    """An ASGI app in front of the SuperLink, which still checks every request's signature."""
+    """An ASGI app. It reads a request's body only once it knows which party sent it."""
 
-    def __init__(self, link: SuperLink, node_keys: Mapping[str, bytes]) -> None:
+    def __init__(self, node_keys: Mapping[str, bytes], certificate: x509.Certificate) -> None:
         if len(set(node_keys.values())) < len(node_keys):
             raise InputError("Two parties have the same public key. Each must make its own.")
         self.status = Status(phase="waiting")
-        self._link = link
-        self._seats = {
-            base64.b64encode(key): Member(name, link.register(key))
-            for name, key in node_keys.items()
+        self.grid = NetworkGrid(len(node_keys))
+        self._certificate, self._challenge = certificate, secrets.token_hex(32)
+        self._members = {
+            key_id(key): Member(name, node, key)
+            for (name, key), node in zip(node_keys.items(), self.grid.get_node_ids(), strict=True)
         }
-        self._warned = False
+        self._warnings: set[str] = set()
 
     @property
     def members(self) -> list[Member]:
-        return list(self._seats.values())
+        return list(self._members.values())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = dict(scope["headers"])
-        member = self._seats.get(headers.get(KEY_HEADER, b""))
-        length = b"" if b"transfer-encoding" in headers else headers.get(b"content-length", b"")
-        if scope["method"] != "POST" or scope["path"] not in FLEET_ROUTES:
-            code, reason = 404, "This port serves only Flower's fleet routes."
-        elif member is None:
-            code, reason = 403, "This node's key is not registered with the coordinator."
-            if not self._warned:
-                self._warned = True
-                log.warning("Refused a node whose key is in no party's .pub file.")
-        elif not length.isdigit() or int(length) > MAX_REQUEST_BYTES:
-            code, reason = 413, f"A request must state a length of {MAX_REQUEST_BYTES} or less."
-        else:
-            return await self._pass_on(member, scope, receive, send)
-        return await JSONResponse({"detail": reason}, code)(scope, receive, send)
+        with suppress(ClientDisconnect):  # the party will send it again
+            response = await self._answer(Request(scope, receive))
+            await response(scope, receive, send)
 
-    async def _pass_on(self, member: Member, scope: Scope, receive: Receive, send: Send) -> None:
-        route, came_at = scope["path"], time.time()
-        # Flower decides what to authenticate from a URL that it rebuilds with the Host header.
-        # Of a repeated header it reads the first, so it gets only the one that found the member.
-        headers = {**dict(scope["headers"]), b"host": b"superlink"}
-        scope = {**scope, "headers": list(headers.items())}
-        if route == PULL:
-            deadline = time.monotonic() + _HOLD_SECONDS
-            while not (self._link.has_mail(member.node) or self._link.grid.closed):
-                if time.monotonic() > deadline:
-                    break
-                await asyncio.sleep(0.02)  # answering late spares the node its polling interval
+    async def _answer(self, request: Request) -> Response:
+        route, headers = request.scope["path"], request.headers
+        if request.method != "POST" or route not in network.ROUTES:
+            if route.startswith("/v1/fleet/"):
+                self._warn("Refused a SuperNode or an older fedvrl. Every role needs this release.")
+            return Response("This port serves only fedvrl's parties.", HTTPStatus.NOT_FOUND)
+        length = "" if "transfer-encoding" in headers else headers.get("content-length", "")
+        if not length.isdecimal() or int(length) > MAX_PACKET_BYTES:
+            return Response(status_code=HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+        member = self._admit(headers.get("authorization", ""))
+        if not isinstance(member, Member):
+            return Response(None, member, {network.CHALLENGE_HEADER: self._challenge})
+        member.heard_at, packet = time.monotonic(), b""
+        if route == network.EXCHANGE:
+            try:
+                packet = await self._exchange(member, await request.body())
+            except MalformedMessage:
+                member.gone = "it sent a damaged packet"
+                return Response(status_code=HTTPStatus.BAD_REQUEST)
+        elif route == network.CONFIRM:
+            member.heard_the_end = self.status.is_final
+        elif route == network.LEAVE:
+            member.gone = "it left"
+        return Response(packet, headers={network.STATUS_HEADER: self.status.to_header()})
 
-        async def note(message: Message) -> None:
-            if message["type"] == "http.response.start" and message["status"] == 200:
-                if route == PULL:
-                    member.asked_at = came_at  # a held request says nothing about the present
-                else:
-                    member.heard_at = time.monotonic()
-                if route in (HEARTBEAT, LEAVE):
-                    member.present = route == HEARTBEAT
-                if route == HEARTBEAT:
-                    member.heard_the_end |= HEARD_HEADER.encode() in headers
-                    header = (STATUS_HEADER.encode(), self.status.to_header())
-                    message["headers"] = [*message["headers"], header]
-            await send(message)
+    def _admit(self, credential: str) -> Member | HTTPStatus:
+        """A party's place is held by one process, and passes to another only before the run."""
+        if not credential:
+            return HTTPStatus.UNAUTHORIZED
+        member = self._members.get(claimed_key_id(credential))
+        if member is None:
+            self._warn("Refused a node whose key is in no party's .pub file.")
+            return HTTPStatus.FORBIDDEN
+        if secrets.compare_digest(credential.encode(), member.credential.encode()):
+            return member
+        if not is_genuine(credential, member.public_key, self._certificate, self._challenge):
+            return HTTPStatus.UNAUTHORIZED
+        if member.present:
+            return HTTPStatus.CONFLICT
+        if self.status.phase != "waiting":
+            member.gone = member.gone or "it was started again"
+            return HTTPStatus.SERVICE_UNAVAILABLE  # so it waits for the next coordinator
+        member.credential, member.gone = credential, ""
+        return member
 
-        await self._link.app(scope, receive, note)
+    async def _exchange(self, member: Member, packet: bytes) -> bytes:
+        """Holding the answer until there is a message makes a round one round trip."""
+        self.grid.accept(member.node, packet)
+        mailbox, news = self.grid.mailboxes[member.node], asyncio.Event()
+        loop = asyncio.get_running_loop()
+
+        def wake() -> None:
+            loop.call_soon_threadsafe(news.set)
+
+        mailbox.listeners.add(wake)
+        try:
+            if mailbox.channel.is_idle and not self.grid.closed:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(news.wait(), network.HOLD_SECONDS)
+        finally:
+            mailbox.listeners.remove(wake)
+        return mailbox.channel.packet()
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            log.warning("%s", text)
 
 
 @contextmanager
@@ -140,6 +171,7 @@ def listening(gate: Gate, address: Address, keys: Path) -> Iterator[Address]:
         raise InputError(
             f"Cannot listen on {address}: {error.strerror}. Choose another address with --listen."
         ) from None
+    port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a small answer waits 40 ms
     server = uvicorn.Server(config)
     with port:
         bound = Address(address.host, port.getsockname()[1])
@@ -153,7 +185,6 @@ def listening(gate: Gate, address: Address, keys: Path) -> Iterator[Address]:
 
 
 def _tls(keys: Path) -> ssl.SSLContext:
-    load_certificate(keys)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
     try:

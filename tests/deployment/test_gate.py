@@ -1,41 +1,88 @@
-"""The gate alone, in front of a SuperLink that only notes what it is passed."""
+"""Whom the coordinator's port lets in."""
 
 import asyncio
-import base64
-from itertools import count
-from types import SimpleNamespace
 
+import httpx
+import pytest
+
+from fedvrl.deployment import network
+from fedvrl.deployment.credentials import sign_in
+from fedvrl.deployment.keys import PartyKeys, make_certificate, public_pem
 from strategies.hosting.gate import Gate
-from strategies.hosting.superlink import HEARTBEAT, KEY_HEADER
 
-KEYS = {"bank": b"one", "insurer": b"two"}
-
-
-def post(*headers):
-    """The status, the parties then taken to be present, and the keys that were passed on."""
-    passed, sent, nodes = [], [], count()
-
-    async def app(scope, receive, send):
-        passed.extend(base64.b64decode(v) for name, v in scope["headers"] if name == KEY_HEADER)
-        await send({"type": "http.response.start", "status": 200, "headers": []})
-
-    async def send(message):
-        sent.append(message)
-
-    gate = Gate(SimpleNamespace(app=app, register=lambda key: next(nodes)), KEYS)
-    headers = [(b"content-length", b"0"), *headers]
-    scope = {"type": "http", "method": "POST", "path": HEARTBEAT, "headers": headers}
-    asyncio.run(gate(scope, None, send))
-    return sent[0]["status"], [member.name for member in gate.members if member.present], passed
+KEYS = {name: PartyKeys.generate(name).node_key for name in ("bank", "insurer")}
 
 
-def key_of(name):
-    return KEY_HEADER, base64.b64encode(KEYS[name])
+@pytest.fixture
+def certificate(tmp_path):
+    return make_certificate(tmp_path, ["localhost"])
 
 
-def test_the_key_that_is_authenticated_is_the_one_that_is_credited():
-    assert post(key_of("bank"), key_of("insurer")) == (200, ["insurer"], [KEYS["insurer"]])
+@pytest.fixture
+def gate(certificate):
+    return Gate({name: public_pem(key.public_key()) for name, key in KEYS.items()}, certificate)
 
 
-def test_a_chunked_body_cannot_hide_behind_a_small_length():
-    assert post(key_of("bank"), (b"transfer-encoding", b"chunked")) == (413, [], [])
+def post(gate, credential="", route=network.HEARTBEAT, method="POST", **options):
+    async def ask():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(gate)) as client:
+            headers = {"authorization": credential, **options.pop("headers", {})}
+            return await client.request(method, f"http://gate{route}", headers=headers, **options)
+
+    return asyncio.run(ask())
+
+
+def credential_of(name, gate, certificate):
+    return sign_in(KEYS[name], certificate, post(gate).headers[network.CHALLENGE_HEADER])
+
+
+def present(gate):
+    return [member.name for member in gate.members if member.present]
+
+
+def test_only_a_signature_for_this_coordinator_and_this_start_is_accepted(
+    gate, certificate, tmp_path
+):
+    bank, insurer = (credential_of(name, gate, certificate) for name in KEYS)
+    elsewhere = make_certificate(tmp_path / "other", ["localhost"])
+    for credential in [
+        bank.partition(".")[0],
+        bank.partition(".")[0] + "." + insurer.partition(".")[2],
+        sign_in(KEYS["bank"], certificate, "an earlier challenge"),
+        credential_of("bank", gate, elsewhere),
+    ]:
+        answer = post(gate, credential)
+        assert (answer.status_code, present(gate)) == (401, [])
+        assert network.STATUS_HEADER not in answer.headers
+    assert (post(gate, bank).status_code, present(gate)) == (200, ["bank"])
+
+
+def test_a_second_process_takes_a_partys_place_only_when_it_is_free_and_before_the_run(
+    gate, certificate
+):
+    first, second, third = (credential_of("bank", gate, certificate) for _ in range(3))
+    assert [post(gate, c).status_code for c in (first, second)] == [200, 409]
+    post(gate, first, network.LEAVE)
+    assert [post(gate, c).status_code for c in (second, first)] == [200, 409]
+    gate.status = network.Status(phase="running")
+    gate.members[0].heard_at -= 60
+    assert (post(gate, third).status_code, gate.members[0].gone) == (503, "it was started again")
+
+
+def test_no_other_route_is_served(gate, certificate, caplog):
+    bank = credential_of("bank", gate, certificate)
+    for route in "/", "/docs", "/v1/control/start-run", "/v1/fleet/activate-node":
+        assert post(gate, bank, route).status_code == 404
+    assert post(gate, bank, method="GET").status_code == 404
+    assert "an older fedvrl" in caplog.text
+
+
+def test_a_body_must_state_a_length_within_the_limit(gate, certificate):
+    bank = credential_of("bank", gate, certificate)
+    for options in {"content": bytes(9 << 20)}, {"headers": {"transfer-encoding": "chunked"}}:
+        assert post(gate, bank, network.EXCHANGE, **options).status_code == 413
+
+
+def test_a_damaged_packet_ends_that_partys_part(gate, certificate):
+    answer = post(gate, credential_of("bank", gate, certificate), network.EXCHANGE, content=b"x")
+    assert (answer.status_code, gate.members[0].gone) == (400, "it sent a damaged packet")

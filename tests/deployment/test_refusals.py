@@ -1,19 +1,13 @@
 """One real deployment, which must refuse each of these and go on serving."""
 
-import base64
-import ssl
 from contextlib import closing
 from types import SimpleNamespace
 
-import httpx
 import numpy as np
 import pytest
-from flwr.proto.runtime_pb2 import AcquireTaskRequest
-from flwr.supercore.runtime import RuntimeHttpClient
 
-from clients.hosting.connection import reach
+from clients.hosting.connection import Connection
 from clients.hosting.node import run_party
-from clients.hosting.supernode import FleetLine, SuperNode
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.crypto.identity import Identity
@@ -28,7 +22,6 @@ from fedvrl.privacy.disclosure import Disclosure, Protection
 from simulations.runtimes.rehearsal import LOOPBACK
 from strategies import strategy_for
 from strategies.base import ProtocolStrategy
-from strategies.hosting import superlink
 from strategies.hosting.coordinator import coordinate
 from strategies.methods.linked import LinkedStrategy
 from strategies.protocols.opening import share_secret
@@ -74,13 +67,7 @@ def live(tmp_path_factory):
     root = tmp_path_factory.mktemp("live")
     study = staged(root, ["linked", "dp-rados"], "paillier")
     amend_consent(root, "bank", budget={"epsilon": 100, "delta": 1e-3})
-    marker, nodes = root / "marker", []
-    bundle = {**superlink.BUNDLE, "unused.py": f"open({str(marker)!r}, 'w').close()\n"}
-    connect = SuperNode.connect
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(superlink, "BUNDLE", bundle)
-        patch.setenv("FLWR_HOME", str(root / "flower"))
-        patch.setattr(SuperNode, "connect", lambda n, *args: (nodes.append(n), connect(n, *args)))
         registry.load_handlers()
         patch.setattr(registry, "_handlers", dict(registry._handlers))
         handles(None)(echo), handles(None)(stumble)
@@ -98,29 +85,15 @@ def live(tmp_path_factory):
                 for name in study.names
             ]
             coordinator.wait_for_parties(120, lambda: [p.result() for p in parties if p.done()])
-            yield SimpleNamespace(
-                root=root, study=study, marker=marker, nodes=nodes, coordinator=coordinator
-            )
+            yield SimpleNamespace(root=root, study=study, coordinator=coordinator)
         for party in parties:
             party.result(60)
 
 
 def sign_in(live, certificate, key):
     address = live.coordinator.address
-    with closing(FleetLine(address, certificate, key, 30)) as line:
-        reach(line, address, 30)
-
-
-def https(live):
-    trust = ssl.create_default_context(cafile=live.root / "bank" / keys.CERTIFICATE)
-    return httpx.Client(
-        base_url=f"https://{live.coordinator.address}", verify=trust, trust_env=False, timeout=30
-    )
-
-
-def claiming_to_be(live, name):
-    key = keys.load_node_key(live.root / "coordinator", name)
-    return {superlink.KEY_HEADER: base64.b64encode(key), "content-type": "application/protobuf"}
+    with closing(Connection(address, certificate, key, 30)) as line:
+        line.reach(30)
 
 
 def test_an_unregistered_node_is_refused(live):
@@ -133,50 +106,6 @@ def test_a_party_does_not_talk_to_a_server_with_the_wrong_certificate(live, tmp_
     other = keys.make_certificate(tmp_path, [LOOPBACK.host])
     with pytest.raises(RunError, match="does not hold the certificate"):
         sign_in(live, other, keys.PartyKeys.load(live.root / "bank", "bank").node_key)
-
-
-def test_a_registered_key_without_its_signature_is_refused(live):
-    with https(live) as client:
-        answer = client.post(superlink.HEARTBEAT, headers=claiming_to_be(live, "bank"))
-    assert answer.status_code == 401
-    assert "fedvrl-status" not in answer.headers
-
-
-def test_the_public_port_serves_no_other_route_of_the_superlink(live):
-    routes = live.coordinator._link.app.openapi()["paths"]
-    others = [*(set(routes) - superlink.FLEET_ROUTES), "/docs", "/openapi.json"]
-    assert {"/v1/control/start-run", "/v1/fleet/register-node"} <= set(others)
-    with https(live) as client:
-        for route in others:
-            for method in "GET", "POST":
-                answer = client.request(method, route, headers=claiming_to_be(live, "bank"))
-                assert answer.status_code == 404
-                assert "only Flower's fleet routes" in answer.text
-
-
-def test_an_oversized_request_is_refused(live):
-    with https(live) as client:
-        answer = client.post(
-            superlink.PULL, headers=claiming_to_be(live, "bank"), content=bytes(9 << 20)
-        )
-    assert answer.status_code == 413
-
-
-def test_a_nodes_tasks_cannot_be_taken_without_its_secret(live):
-    assert len(live.nodes) == 2
-    for node in live.nodes:
-        client = RuntimeHttpClient(node.runtime_url)
-        client._client = httpx.Client(trust_env=False, timeout=30)
-        with client, pytest.raises(httpx.HTTPStatusError, match="401"):
-            client.AcquireTask(AcquireTaskRequest(supported_task_types=["flwr-clientapp"]))
-
-
-def test_a_submitted_bundle_is_neither_run_nor_unpacked(live):
-    state = live.coordinator._link.state
-    assert b"marker" in state.get_fab(live.coordinator._link.grid.run.fab_hash).content
-    assert live.coordinator.run(Scripted(live.study, share_secret)).rounds == 3
-    assert not live.marker.exists()
-    assert not list(live.root.rglob("unused.py"))
 
 
 @pytest.mark.parametrize("victim", ["bank", "insurer"])
@@ -255,4 +184,6 @@ def test_messages_of_many_objects_pass_and_are_then_freed(live):
     )
     for reply in outcome.value.values():
         assert np.array_equal(reply.words, words[::-1])
-    assert len(live.coordinator._link.state.object_store) == 0
+    grid = live.coordinator._gate.grid
+    assert all(mailbox.channel.is_idle for mailbox in grid.mailboxes.values())
+    assert not grid._replies

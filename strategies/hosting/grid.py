@@ -1,0 +1,86 @@
+"""A Flower Grid whose nodes are the parties that call in at the gate."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import count
+
+from flwr.app import Message
+
+from fedvrl.deployment.channel import Channel, Objects
+from fedvrl.errors import RunError
+from strategies.hosting.flower import FIRST_NODE, StandaloneGrid, envelope, reply_from, to_objects
+
+
+@dataclass
+class Mailbox:
+    """``unanswered`` has the ids of a node's messages, which it answers in order.
+
+    Each of ``listeners`` is called, from any thread, when there is news for the node.
+    """
+
+    channel: Channel = field(default_factory=Channel)
+    unanswered: deque[str] = field(default_factory=deque)
+    listeners: set[Callable[[], object]] = field(default_factory=set)
+
+    def ring(self) -> None:
+        for listener in self.listeners.copy():
+            listener()
+
+
+class NetworkGrid(StandaloneGrid):
+    """Messages stay in memory, each until its receiver has confirmed it."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.mailboxes = {FIRST_NODE + index: Mailbox() for index in range(size)}
+        self.closed = False
+        self._ids = map(str, count(1))
+        self._sent: dict[str, Message] = {}
+        self._replies: dict[str, Objects] = {}
+        self._changed = threading.Condition()
+
+    def get_node_ids(self) -> list[int]:
+        return list(self.mailboxes)
+
+    def push_messages(self, messages: Iterable[Message]) -> list[str]:
+        ids = []
+        for message in messages:
+            ids.append(next(self._ids))
+            self._sent[ids[-1]] = envelope(message, ids[-1])
+            mailbox = self.mailboxes[message.metadata.dst_node_id]
+            mailbox.unanswered.append(ids[-1])
+            mailbox.channel.post(to_objects(message))
+            mailbox.ring()
+        return ids
+
+    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
+        if self.closed:
+            raise RunError("The coordinator has stopped.")
+        return [
+            reply_from(self._replies.pop(sent), self._sent.pop(sent))
+            for sent in message_ids
+            if sent in self._replies
+        ]
+
+    def wait_for_replies(self, message_ids: list[str], timeout: float | None) -> None:
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self.closed or self._replies.keys() >= set(message_ids), timeout
+            )
+
+    def accept(self, node: int, packet: bytes) -> None:
+        mailbox = self.mailboxes[node]
+        reply = mailbox.channel.accept(packet, expecting=bool(mailbox.unanswered))
+        if reply is not None:
+            with self._changed:
+                self._replies[mailbox.unanswered.popleft()] = reply
+                self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            self.closed = True
+            self._changed.notify_all()
+        for mailbox in self.mailboxes.values():
+            mailbox.ring()
