@@ -1,13 +1,34 @@
 """Writing files so that a reader finds the old content or the new, never a part."""
 
+import errno
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from tempfile import TemporaryFile
+from typing import Any, BinaryIO
 
 from fedvrl.errors import InputError
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class UnsavedResult(InputError):
+    """The work is done, but could not be written. ``result`` is what would have been returned."""
+
+    def __init__(self, message: str, result: Any) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+@contextmanager
+def saving(result: object) -> Iterator[None]:
+    """If the block cannot write ``result``, hand it on with the error, to be printed."""
+    try:
+        yield
+    except InputError as error:
+        raise UnsavedResult(str(error), result) from None
 
 
 @contextmanager
@@ -40,9 +61,11 @@ def write_file(path: Path, content: str | bytes, *, private: bool = False) -> No
 
 
 def make_folder(path: Path) -> Path:
-    """Create an output folder before long work starts, so that a bad path costs nothing."""
+    """Create an output folder and try it before long work starts, so a bad one costs nothing."""
     try:
         path.mkdir(parents=True, exist_ok=True)
+        with TemporaryFile(dir=path, buffering=0) as probe:
+            probe.write(bytes(1))
     except OSError as error:
         raise _unwritable(path, error) from error
     return path
@@ -59,8 +82,9 @@ def _sync_folder(folder: Path) -> None:
 
 
 def _unwritable(path: Path, error: OSError) -> InputError:
+    remedy = "Free some space, or choose" if error.errno in DISK_FULL else "Choose"
     return InputError(
-        f"Cannot write {path}: {error.strerror or error}. Choose another place for the output."
+        f"Cannot write {path}: {error.strerror or error}. {remedy} another place for the output."
     )
 
 
