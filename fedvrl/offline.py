@@ -1,6 +1,7 @@
 """Flower and Ray report to outside hosts unless told not to. This tells them."""
 
 import os
+import sys
 
 SETTINGS = {
     "FLWR_TELEMETRY_ENABLED": "0",
@@ -12,5 +13,7 @@ SETTINGS = {
 
 
 def stay_offline() -> None:
-    """Apply the settings to this process and its children. Call it before importing Flower."""
+    """Apply the settings to this process and its children. Flower may be imported already."""
     os.environ.update(SETTINGS)
+    if telemetry := sys.modules.get("flwr.supercore.telemetry"):  # it reads its setting only once
+        vars(telemetry)["FLWR_TELEMETRY_ENABLED"] = SETTINGS["FLWR_TELEMETRY_ENABLED"]
