@@ -197,6 +197,8 @@ def _why_untrusted(reason: str, address: Address) -> str:
             f'The coordinator\'s certificate was not made for "{address.host}". Connect to a host '
             "that it gave to fedvrl keygen coordinator --host."
         )
+    if "not yet valid" in reason.lower():
+        return "The coordinator's certificate is not valid yet. Check both machines' dates."
     return (
         f"The server at {address} does not hold the certificate in coordinator.crt, so nothing "
         "was sent to it. Check the address, and the certificate's fingerprint with the coordinator."

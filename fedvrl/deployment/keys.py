@@ -31,6 +31,7 @@ CERTIFICATE = "coordinator.crt"
 COORDINATOR_SECRET = "coordinator.secret"
 
 _CERTIFICATE_DAYS = 730
+_WARNING_DAYS = 60
 _PEM = serialization.Encoding.PEM
 
 
@@ -52,7 +53,7 @@ class _PublicFile(Stored):
 
 @dataclass(frozen=True, repr=False)
 class PartyKeys:
-    """``identity`` is for the other parties; ``node_key`` (ECDSA P-384) is for the SuperLink."""
+    """``identity`` is for the other parties; ``node_key`` (ECDSA P-384) is for the coordinator."""
 
     name: str
     identity: Identity
@@ -103,7 +104,7 @@ def warn_if_exposed(secret: Path) -> None:
 
 
 def load_node_key(folder: Path, name: str) -> bytes:
-    """The public key that a party's node signs in with, in the form that Flower compares."""
+    """The public key that a party's node signs in with, as PEM."""
     remedy = f"Ask {name} for the file that its fedvrl keygen wrote, and put it there."
     path = _existing(folder / f"{name}.pub", remedy)
     stored = _PublicFile.read(path)
@@ -149,8 +150,17 @@ def load_certificate(folder: Path) -> x509.Certificate:
         certificate = x509.load_pem_x509_certificate(path.read_bytes())
     except (OSError, ValueError):
         raise InputError(f"{path} cannot be read as a certificate. {remedy}") from None
-    if certificate.not_valid_after_utc < datetime.now(UTC):
-        raise InputError(f"{path} expired on {certificate.not_valid_after_utc:%Y-%m-%d}. {remedy}")
+    expiry, now = certificate.not_valid_after_utc, datetime.now(UTC)
+    renewal = (
+        f"The coordinator moves {COORDINATOR_SECRET} away, runs fedvrl keygen coordinator again, "
+        f"and gives each party the new {CERTIFICATE}."
+    )
+    if expiry < now:
+        raise InputError(f"{path} expired on {expiry:%Y-%m-%d}. {renewal}")
+    if expiry < now + timedelta(days=_WARNING_DAYS):
+        log.warning(
+            "%s expires on %s, and no run starts after that. %s", path, expiry.date(), renewal
+        )
     return certificate
 
 
