@@ -47,7 +47,9 @@ def evaluator(grid: Grid, context: Context) -> None:
                 earlier.replace(earlier.with_stem(f"{earlier.stem}.previous"))
         chosen = tuple(method.name for method in choose_methods(methods or None))
         engine = choose_engine(engine or "paillier").name
-        results = evaluate_on_grid(grid, context, _path(study) if study else None, chosen, engine)
+        results = evaluate_on_grid(
+            grid, context.run_id, _path(study) if study else None, chosen, engine
+        )
         results.save(folder)
     except FedvrlError as error:
         print(f"Error: {error}")
@@ -56,9 +58,9 @@ def evaluator(grid: Grid, context: Context) -> None:
 
 
 def evaluate_on_grid(
-    grid: Grid, context: Context, study_file: Path | None, methods: tuple[str, ...], engine: str
+    grid: Grid, run_id: int, study_file: Path | None, methods: tuple[str, ...], engine: str
 ) -> Results:
-    with notes_folder(context) as notes:
+    with notes_folder(run_id) as notes:
         study = Study.load(study_file) if study_file else save_study(demo_study(), notes)
         nodes = partial(SimulatedNodes, grid, notes, study_file or notes / STUDY_FILE)
         results = evaluate(study, methods, engine, nodes, "ray")

@@ -16,13 +16,17 @@ from fedvrl.errors import MalformedMessage
 class ResidentNode:
     """Runs one installed ClientApp for as long as it lives. It takes no bundle, and so no code."""
 
-    def __init__(self, app: Callable[[Message, Context], Message]) -> None:
-        self._app, self._context = app, Context(1, 0, {}, RecordDict(), {})
+    def __init__(
+        self, app: Callable[[Message, Context], Message], context: Context | None = None
+    ) -> None:
+        self._app, self._context = app, context or Context(1, 0, {}, RecordDict(), {})
 
     def answer(self, objects: Objects) -> Objects:
         """In both directions the message itself is the last of its objects."""
         try:
             message = inflate_object_from_contents(next(reversed(objects)), objects)
+        except MemoryError:
+            raise
         except Exception:
             message = None
         if not isinstance(message, Message):

@@ -1,4 +1,4 @@
-"""Placing a study's parties on the nodes of Flower's simulation runtime.
+"""Placing a study's parties on the nodes of a simulation on Ray.
 
 Those nodes share this machine's files and know only their own ids. So the evaluator leaves each a
 note that names its party and the rows that it trains on, and the node reads its own table.
@@ -77,16 +77,17 @@ class SimulatedNodes:
 
     def run(self, strategy: ProtocolStrategy[Any]) -> Outcome[Any]:
         try:
-            return strategy.run(self._grid, nodes=self._nodes)
+            # The runtime reports a node that dies, so one that is working may take its time.
+            return strategy.run(self._grid, timeout=None, nodes=self._nodes)
         except FedvrlError:
             Failure.raise_if_left(self._notes / "failure.json")
             raise
 
 
 @contextmanager
-def notes_folder(context: Context) -> Iterator[Path]:
+def notes_folder(run_id: int) -> Iterator[Path]:
     """A private folder that the run's nodes can find."""
-    folder = _folder_of(context.run_id)
+    folder = _folder_of(run_id)
     folder.mkdir(mode=0o700)
     try:
         yield folder

@@ -1,16 +1,15 @@
-"""``--runtime ray``: the evaluator and the parties on Flower's simulation runtime.
+"""``--runtime ray``: the evaluator's Flower strategies, and each party on a Ray actor.
 
 It runs in a child process, which keeps Ray's settings, output and workers away from the caller.
 """
 
 import importlib.util
+import logging
+import secrets
 import sys
 from collections import deque
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-from flwr.app import Context
-from flwr.serverapp import Grid, ServerApp
 
 from fedvrl import progress
 from fedvrl.deployment.processes import child
@@ -18,7 +17,7 @@ from fedvrl.errors import InputError, RunError
 from fedvrl.evaluation.results import RESULTS_FILE
 from fedvrl.results import Results
 from fedvrl.study import Study
-from simulations.app import client_app, evaluate_on_grid
+from simulations.app import evaluate_on_grid
 from simulations.data.saving import STUDY_FILE, save_study
 from simulations.runtimes.nodes import Failure
 from simulations.runtimes.ray_home import INSTALL_RAY, inside_ray_home
@@ -44,24 +43,19 @@ def evaluate_on_ray(study: Study, methods: tuple[str, ...], engine: str) -> Resu
 
 
 def _simulate(folder: Path, engine: str, methods: tuple[str, ...]) -> None:
-    from flwr.simulation import run_simulation
+    import ray
 
-    server_app = ServerApp()
+    from simulations.runtimes.ray_grid import RayGrid
 
-    @server_app.main()
-    def evaluator(grid: Grid, context: Context) -> None:
-        try:
-            results = evaluate_on_grid(grid, context, folder / STUDY_FILE, methods, engine)
-            results.write(folder / RESULTS_FILE)
-        except Exception as error:
-            Failure.leave(error, folder / _FAILURE_FILE)
-
-    run_simulation(
-        server_app,
-        client_app,
-        len(Study.load(folder / STUDY_FILE).names),
-        backend_config={"client_resources": {"num_cpus": 1, "num_gpus": 0.0}},
-    )
+    study_file, run_id = folder / STUDY_FILE, secrets.randbits(63)
+    try:
+        ray.init("local", include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
+        grid = RayGrid(run_id, len(Study.load(study_file).names))
+        evaluate_on_grid(grid, run_id, study_file, methods, engine).write(folder / RESULTS_FILE)
+    except Exception as error:
+        Failure.leave(error, folder / _FAILURE_FILE)
+    finally:
+        ray.shutdown()
 
 
 if __name__ == "__main__":

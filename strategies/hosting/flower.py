@@ -71,6 +71,8 @@ def reply_from(objects: Objects, to: Message) -> Message:
         if reply.has_error():
             return Message(reply.error, reply_to=to)
         return Message(reply.content, reply_to=to)
+    except MemoryError:
+        raise
     except Exception:
         raise MalformedMessage("A party's reply is no Flower message.") from None
 
