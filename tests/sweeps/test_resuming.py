@@ -110,25 +110,40 @@ def test_only_damaged_new_or_changed_runs_are_made_again(whole, write_plan, cli,
 
 
 @posix
-def test_a_ray_cluster_gives_the_same_table(plan, whole, tmp_path):
+def test_a_ray_cluster_gives_the_same_table_joined_or_through_its_client(plan, whole, tmp_path):
     pytest.importorskip("ray")
-    cluster = (
-        "import ray, sys\n"
-        "cluster = ray.init('local', num_cpus=1, include_dashboard=False,"
-        " object_store_memory=100_000_000)\n"
-        "print(cluster.address_info['gcs_address'], flush=True)\n"
-        "sys.stdin.read()\n"
-        "ray.shutdown()\n"
-    )
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with ray_home() as environment, started("-c", cluster, env=environment, **pipes) as head:
-        address = head.stdout.readline().strip()
-        assert address.startswith("127.0.0.1:")
-        with started("-m", "fedvrl", "sweep", plan, "--out", tmp_path, "--ray", address) as driver:
-            assert driver.wait(timeout=600) == 0
+    with (
+        socket.create_server(("127.0.0.1", 0)) as one,
+        socket.create_server(("127.0.0.1", 0)) as two,
+    ):
+        port, client_port = one.getsockname()[1], two.getsockname()[1]
+    cluster = [
+        *("-m", "ray.scripts.scripts", "start", "--head", "--block", "--include-dashboard=false"),
+        *(
+            "--node-ip-address=127.0.0.1",
+            f"--port={port}",
+            f"--ray-client-server-port={client_port}",
+        ),
+        *("--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"),
+        *("--num-cpus=1", "--object-store-memory=100000000"),
+    ]
+    shutil.copytree(whole / "runs", tmp_path / "runs")
+    with ray_home() as environment, started(*cluster, env=environment) as head:
+        for _ in range(3000):
+            assert head.poll() is None
+            with suppress(OSError), socket.create_connection(("127.0.0.1", client_port)):
+                break
+            time.sleep(0.1)
+        for address in f"127.0.0.1:{port}", f"ray://127.0.0.1:{client_port}":
+            for run in sorted((tmp_path / "runs").iterdir())[::3]:
+                run.unlink()
+            with started("-m", "fedvrl", "sweep", plan, "--out", tmp_path, "--ray", address) as ran:
+                assert ran.wait(timeout=600) == 0
+            assert len(list((tmp_path / "runs").iterdir())) == RUNS
+            assert tables(tmp_path) == tables(whole)
         assert head.poll() is None
-        head.communicate(timeout=120)
-    assert tables(tmp_path) == tables(whole)
+        head.terminate()
+        head.wait(120)
 
 
 def test_a_cluster_that_does_not_answer_is_reported_at_once(plan, cli, tmp_path):
