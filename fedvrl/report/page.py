@@ -18,11 +18,21 @@ from fedvrl.report.words import byte_size, skip_reason
 
 
 def report_page(results: StoredResults) -> str:
-    sheets = run_sheets(results)
+    return _with_sheets("page", results)
+
+
+def party_sheet(results: StoredResults, party: str) -> str:
+    """The privacy officer's section alone, with only the messages of ``party`` in its tables."""
+    return _with_sheets("party", results, party)
+
+
+def _with_sheets(template: str, results: StoredResults, party: str | None = None) -> str:
+    sheets = run_sheets(results, party)
     used = {describe(sent.kind, run.method).protection for run in sheets for sent in run.transcript}
     return _render(
-        "page",
+        template,
         results,
+        party=party,
         sheets=sheets,
         protections=[protection for protection in Protection if protection in used],
         promises=promises(results),

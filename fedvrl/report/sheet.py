@@ -70,14 +70,17 @@ class Promise:
     text: str
 
 
-def run_sheets(results: StoredResults) -> list[RunSheet]:
-    """The verdict's method first, and scoring last."""
+def run_sheets(results: StoredResults, party: str | None = None) -> list[RunSheet]:
+    """The verdict's method first, and scoring last. For a ``party``, only its messages count."""
     runs = {name: ran.transcript for name, ran in results.methods.items()}
     order = sorted(runs, key=lambda name: name != results.verdict.method)
     runs[SCORING.name] = results.scoring
     roles = [COORDINATOR, *results.parties]
+    shown = {
+        n: [e for e in run if party in (None, e.sender, e.receiver)] for n, run in runs.items()
+    }
     return [
-        RunSheet(name, [_inbox(role, name, runs[name]) for role in roles], runs[name])
+        RunSheet(name, [_inbox(r, name, runs[name], shown[name]) for r in roles], shown[name])
         for name in [*order, SCORING.name]
         if runs[name]
     ]
@@ -120,9 +123,9 @@ def _sent_data(party: str, transcript: Sequence[Entry]) -> bool:
     )
 
 
-def _inbox(role: str, method: str, transcript: Sequence[Entry]) -> Inbox:
+def _inbox(role: str, method: str, transcript: Sequence[Entry], shown: Sequence[Entry]) -> Inbox:
     by_kind: defaultdict[str, list[Entry]] = defaultdict(list)
-    for entry in transcript:
+    for entry in shown:
         if entry.receiver == role:
             by_kind[entry.kind].append(entry)
     receipts = [
