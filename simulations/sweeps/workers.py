@@ -22,6 +22,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+_VERSIONS = "Each of its machines needs this version of Python, Ray and fedvrl."
+_FORKING = "Its head can fail so at random unless it is started with GRPC_ENABLE_FORK_SUPPORT=0."
 _RESUME = "Finished runs are kept: give the same command again to go on."
 
 
@@ -69,9 +71,9 @@ def on_ray(work: Callable[[C, T], R], common: C, tasks: Sequence[T], address: st
                 yield ray.get(done[0])
         except (ray.exceptions.RayError, ConnectionError, RuntimeError) as error:
             cause = (str(error).strip().splitlines() or [type(error).__name__])[-1]
+            remedy = _FORKING if "client server failed" in cause else _VERSIONS
             raise RunError(
-                f"The Ray cluster at {address} failed: {cause} Each of its machines needs this "
-                f"version of Python, Ray and fedvrl. {_RESUME}"
+                f"The Ray cluster at {address} failed: {cause} {remedy} {_RESUME}"
             ) from error
         finally:
             ray.shutdown()

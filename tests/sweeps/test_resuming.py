@@ -128,7 +128,8 @@ def test_a_ray_cluster_gives_the_same_table_joined_or_through_its_client(plan, w
         *("--num-cpus=1", "--object-store-memory=100000000"),
     ]
     shutil.copytree(whole / "runs", tmp_path / "runs")
-    with ray_home() as environment, started(*cluster, env=environment) as head:
+    forking = {"GRPC_ENABLE_FORK_SUPPORT": "0"}
+    with ray_home() as environment, started(*cluster, env=environment | forking) as head:
         for _ in range(3000):
             assert head.poll() is None
             with suppress(OSError), socket.create_connection(("127.0.0.1", client_port)):
