@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fedvrl.errors import InputError
-from fedvrl.files import make_folder
+from fedvrl.files import make_folder, saving
 from fedvrl.methods import choose, choose_engine, choose_methods
 from fedvrl.results import Results
 from fedvrl.study import Study
@@ -50,7 +50,8 @@ def compare(
         )
     results = results.model_copy(update={"synthetic": study is None})
     if out is not None:
-        results.save(out)
+        with saving(results):
+            results.save(out)
     return results
 
 

@@ -2,6 +2,8 @@
 
 import logging
 import os
+import secrets
+import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -39,15 +41,19 @@ def train(
 def train_into(study: Study, method: str, engine: str, folder: Path) -> Outcome[Trained]:
     """A model already in ``folder`` is replaced only once every party has its new part."""
     strategy = strategy_for(study, method, engine)
-    with TemporaryDirectory(prefix=".training-", dir=make_folder(folder)) as draft:
+    # Its first file makes it, in the last round, so a run that is killed earlier leaves nothing.
+    draft = make_folder(folder) / f".training-{secrets.token_hex(4)}"
+    try:
         with progress.step("Reading the tables"):
-            federation = Federation(study, Path(draft))
+            federation = Federation(study, draft)
         tables = {name: party.table for name, party in federation.parties.items()}
         log_notes(tables.values())
         with progress.step(f"Training {method}"):
             outcome = federation.run(strategy)
-        for path in Path(draft).iterdir():
+        for path in draft.iterdir():
             path.replace(folder / path.name)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
     for warning in outcome.warnings:
         log.warning("%s", warning)
     if (

@@ -7,6 +7,7 @@ import codecs
 import io
 import json
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +27,16 @@ from rich.text import Text
 from fedvrl import progress
 from fedvrl.report.words import plain
 
-__all__ = ["err", "escape_unencodable", "out", "plain", "progress_bars", "show_log", "tell"]
+__all__ = [
+    "err",
+    "escape_unencodable",
+    "flush_output",
+    "out",
+    "plain",
+    "progress_bars",
+    "show_log",
+    "tell",
+]
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -35,6 +45,16 @@ err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 def tell(message: str, prefix: str = "", style: str = "") -> None:
     """One unwrapped message on standard error."""
     err.print(Text.assemble((prefix, style), plain(message)), soft_wrap=True)
+
+
+def flush_output() -> None:
+    """Meet a full disk here, and not again when Python exits, which would add its own message."""
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise
 
 
 def escape_unencodable() -> None:

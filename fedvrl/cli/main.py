@@ -10,10 +10,11 @@ from typing import Annotated, get_args
 import click
 import typer
 
-from fedvrl.cli.console import escape_unencodable, out, progress_bars, show_log, tell
+from fedvrl.cli.console import escape_unencodable, flush_output, out, progress_bars, show_log, tell
 from fedvrl.errors import FedvrlError
 from fedvrl.lazy import ROLES, require_unshadowed
 from fedvrl.offline import stay_offline
+from fedvrl.resources import shortage, unwinding_on_sigterm
 
 _SECTIONS = {
     "Decide": ("init", "check", "compare", "split"),
@@ -72,12 +73,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
     escape_unencodable()
     show_log()
     try:
-        with progress_bars():
+        with progress_bars(), unwinding_on_sigterm():
             try:
                 build_app().main(arguments, prog_name="fedvrl")
             except ImportError:
                 require_unshadowed(*ROLES)
                 raise
-    except FedvrlError as error:
-        tell(str(error), "Error: ", "bold red")
-        sys.exit(error.exit_status)
+            finally:
+                flush_output()
+    except Exception as error:
+        if (known := error if isinstance(error, FedvrlError) else shortage(error)) is None:
+            raise
+        tell(str(known), "Error: ", "bold red")
+        sys.exit(known.exit_status)

@@ -19,6 +19,7 @@ from flwr.serverapp import Grid
 
 from clients.party import Party
 from fedvrl.errors import FedvrlError, InputError, Refusal, RunError
+from fedvrl.resources import shortage
 from fedvrl.stored import Stored
 from fedvrl.study import Study
 from fedvrl.tables.party import load_party
@@ -48,6 +49,7 @@ class Failure(Stored):
 
     @classmethod
     def leave(cls, error: Exception, path: Path) -> None:
+        error = shortage(error) or error
         message = str(error) if isinstance(error, FedvrlError) else repr(error)
         cls(message=message, bad_input=isinstance(error, InputError)).write(path, private=True)
 

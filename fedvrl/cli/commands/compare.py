@@ -7,6 +7,7 @@ import typer
 
 from fedvrl.cli import console
 from fedvrl.cli.options import AsJson, Engine
+from fedvrl.files import UnsavedResult
 from fedvrl.methods import names
 
 
@@ -31,12 +32,18 @@ def command(
     from fedvrl.report.terminal import render
     from simulations import compare
 
-    results = compare(study, methods, engine=engine, runtime=runtime, out=out)
+    unsaved = None
+    try:
+        results = compare(study, methods, engine=engine, runtime=runtime, out=out)
+    except UnsavedResult as error:
+        results, unsaved = error.result, error
     if as_json:
         print(results.model_dump_json(indent=2))
     else:
         console.out.print(render(results))
     for warning in results.warnings:
         console.tell(warning, "Warning: ", "yellow")
+    if unsaved:
+        raise unsaved
     if out is not None:
         console.tell(f"Wrote {out / 'report.html'} and {out / 'results.json'}.")
