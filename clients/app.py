@@ -10,15 +10,25 @@ from clients.registry import load_handlers, serve
 from clients.session import Session
 from fedvrl import progress
 from fedvrl.errors import InputError, Refusal
+from fedvrl.messages.housekeeping import Holdings, Housekeeping, RollCall
 from fedvrl.messages.opening import MESSAGE_TYPE, Declined, Hello
-from fedvrl.messages.payload import Payload, Request, decode, encode
+from fedvrl.messages.payload import Done, Payload, Request, decode, encode
+
+STEP = MESSAGE_TYPE.removeprefix("train.")
+
+Housekeep = Callable[[Housekeeping], Payload]
 
 
-def party_app(party: Party | Callable[[Context], Party]) -> ClientApp:
-    """An app that answers for ``party``, or for the party that a node's context stands for."""
+def party_app(
+    party: Party | Callable[[Context], Party], housekeep: Housekeep | None = None
+) -> ClientApp:
+    """An app that answers for ``party``, or for the party that a node's context stands for.
+
+    Without ``housekeep``, the party puts each model part straight into use, as in a simulation.
+    """
     app = ClientApp()
 
-    @app.train(MESSAGE_TYPE.removeprefix("train."))
+    @app.train(STEP)
     def step(message: Message, context: Context) -> Message:
         load_handlers()
         memory = context.state.array_records.get("session", ArrayRecord())
@@ -28,7 +38,7 @@ def party_app(party: Party | Callable[[Context], Party]) -> ClientApp:
         with progress.step(f"{session.name} answers", len(requests)) as advance:
             for index in map(str, range(len(requests))):
                 request = requests.pop(index, None)
-                kind, data = _answer(session, request.data if request else b"")
+                kind, data = _answer(session, request.data if request else b"", housekeep)
                 replies[index] = Array("uint8", (len(data),), "fedvrl", data)
                 if kind is Declined:
                     break
@@ -39,7 +49,16 @@ def party_app(party: Party | Callable[[Context], Party]) -> ClientApp:
     return app
 
 
-def _answer(session: Session, data: bytes) -> tuple[type[Payload], bytes]:
+def declining(message: Message, party: str, error: Exception) -> Message:
+    """The reply of a party that could not even be set up."""
+    data = encode(_declined(party, error))
+    replies = ArrayRecord({"0": Array("uint8", (len(data),), "fedvrl", data)})
+    return Message(RecordDict({"payloads": replies}), reply_to=message)
+
+
+def _answer(
+    session: Session, data: bytes, housekeep: Housekeep | None
+) -> tuple[type[Payload], bytes]:
     """The encoded reply. Any failure ends the run, and only a ``Refusal``'s text is sent."""
     party = session.party
     run_id = session.plan.run_id if session.has(Hello) else ""
@@ -53,13 +72,25 @@ def _answer(session: Session, data: bytes) -> tuple[type[Payload], bytes]:
 
     try:
         request = decode(data, Request)
+        if isinstance(request, Housekeeping):
+            session.end()
+            run_id = ""
+            return send(housekeep(request) if housekeep else _without_a_store(party, request))
         run_id = request.run_id if isinstance(request, Hello) else run_id
         return send(serve(session, request))
     except Exception as error:
         session.end()
         party.on_failure(error)
-        bad_input = isinstance(error, InputError)
-        return send(Declined(party=party.name, reason=_public_reason(error), bad_input=bad_input))
+        return send(_declined(party.name, error))
+
+
+def _without_a_store(party: Party, request: Housekeeping) -> Payload:
+    return Holdings(party=party.name) if isinstance(request, RollCall) else Done()
+
+
+def _declined(party: str, error: Exception) -> Declined:
+    bad_input = isinstance(error, InputError)
+    return Declined(party=party, reason=_public_reason(error), bad_input=bad_input)
 
 
 def _public_reason(error: Exception) -> str:

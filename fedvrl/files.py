@@ -5,6 +5,8 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, BinaryIO
@@ -58,6 +60,18 @@ def write_file(path: Path, content: str | bytes, *, private: bool = False) -> No
     """Write ``content`` atomically; text as UTF-8."""
     with replacing(path, private=private) as stream:
         stream.write(content.encode() if isinstance(content, str) else content)
+
+
+def set_aside(path: Path) -> Path | None:
+    """Make way for a new ``path``: an earlier one gets its time (UTC) put into its name."""
+    try:
+        written = f"{datetime.fromtimestamp(path.stat().st_mtime, UTC):%Y%m%dT%H%M%SZ}"
+        names = (path.with_stem(f"{path.stem}.{written}{f'-{n}' * (n > 1)}") for n in count(1))
+        return path.rename(next(name for name in names if not name.exists()))
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise _unwritable(path, error) from error
 
 
 def make_folder(path: Path) -> Path:

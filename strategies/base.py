@@ -5,7 +5,6 @@ import secrets
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, Generic, cast
 
 from flwr.app import (
@@ -17,55 +16,27 @@ from flwr.app import (
     RecordDict,
 )
 from flwr.serverapp import Grid
-from flwr.serverapp.strategy import Result, Strategy
+from flwr.serverapp.strategy import Strategy
 
 from fedvrl import progress
 from fedvrl.crypto.paillier.keys import KEY_BITS
 from fedvrl.errors import InputError, MalformedMessage, PublicInputError, Refusal, RunError
-from fedvrl.evaluation.facts import LinkageFacts, RunFacts
-from fedvrl.evaluation.quality import Quality
-from fedvrl.evaluation.results import MethodResult
+from fedvrl.messages.housekeeping import KeepModels
 from fedvrl.messages.opening import MESSAGE_TYPE, Declined, Greeting, Hello
 from fedvrl.messages.payload import Payload, Request, decode, encode
 from fedvrl.messages.transcript import COORDINATOR, Entry
 from fedvrl.methods import choose_engine, method_named
 from fedvrl.study import Study
+from strategies.hosting.flower import StandaloneGrid
+from strategies.outcome import Outcome, ProtocolResult
+from strategies.protocols.housekeeping import ask_nodes, find_parties, unfinished_changes
 from strategies.rounds import Protocol, Round, Run, T
 
 log = logging.getLogger("fedvrl.coordinator")
 
+__all__ = ["Outcome", "ProtocolStrategy"]
+
 DEFAULT_TIMEOUT = 3600.0
-
-
-@dataclass(frozen=True)
-class Outcome(Generic[T]):
-    """What a finished run leaves with the coordinator."""
-
-    run_id: str
-    value: T
-    facts: RunFacts
-    linkage: LinkageFacts | None
-    warnings: tuple[str, ...]
-    transcript: tuple[Entry, ...]
-    rounds: int
-    seconds: float
-
-    @property
-    def bytes(self) -> int:
-        return sum(entry.bytes for entry in self.transcript)
-
-    def result(self, quality: Quality | None) -> MethodResult:
-        """This run's entry in the results, given how well its model scored."""
-        return MethodResult(
-            **dict(quality or {}),
-            seconds=self.seconds,
-            bytes=self.bytes,
-            rounds=self.rounds,
-            linkage=self.linkage,
-            facts=self.facts,
-            warnings=self.warnings,
-            transcript=self.transcript,
-        )
 
 
 class ProtocolStrategy(Strategy, Generic[T]):
@@ -93,7 +64,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
         self,
         grid: Grid,
         *,
-        timeout: float = DEFAULT_TIMEOUT,
+        timeout: float | None = DEFAULT_TIMEOUT,
         nodes: Mapping[str, int] | None = None,
     ) -> Outcome[T]:
         """Follow the protocol to its end, waiting up to ``timeout`` seconds in each round.
@@ -131,6 +102,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
                 tuple(self.transcript),
                 rounds,
                 time.perf_counter() - began,
+                self.study.coordinator,
             )
         return self.outcome
 
@@ -143,15 +115,27 @@ class ProtocolStrategy(Strategy, Generic[T]):
         train_config: ConfigRecord | None = None,
         evaluate_config: ConfigRecord | None = None,
         evaluate_fn: Callable[[int, ArrayRecord], MetricRecord | None] | None = None,
-    ) -> Result:
-        """Flower's entry point, which leaves ``outcome`` set.
+    ) -> ProtocolResult[T]:
+        """Flower's entry point: wait for the parties' nodes, run, and have them keep the model.
 
-        The protocol fixes the rounds and needs no initial model, so only ``timeout`` is used.
+        The protocol fixes the rounds and needs no initial model, so only ``timeout`` is used: for
+        the wait, and for each round.
         """
         self.summary()
-        outcome = self.run(grid, timeout=timeout)
-        cost = MetricRecord({"bytes": outcome.bytes, "seconds": outcome.seconds})
-        return Result(train_metrics_clientapp={outcome.rounds: cost})
+        if isinstance(grid, StandaloneGrid):  # it has its nodes, and its maker keeps the models
+            return ProtocolResult.of(self.run(grid, timeout=timeout))
+        nodes, holdings = find_parties(grid, self.study, timeout)
+
+        def keep(runs: dict[str, str]) -> None:
+            request = KeepModels(study=self.study.digest(), runs=runs)
+            ask_nodes(grid, nodes, dict.fromkeys(nodes, request), timeout)
+
+        if unfinished := unfinished_changes(holdings):
+            keep(unfinished)
+        outcome = self.run(grid, timeout=timeout, nodes=nodes)
+        if method_named(self.method).federated:
+            keep({self.method: outcome.run_id})
+        return ProtocolResult.of(outcome)
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -217,7 +201,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
         replies, self._replies = self._replies, []
         return replies
 
-    def _exchange(self, grid: Grid, number: int, timeout: float) -> None:
+    def _exchange(self, grid: Grid, number: int, timeout: float | None) -> None:
         kinds = ", ".join(dict.fromkeys(request.kind for _, request in self._unsent))
         log.info("%s, round %d: %s", self.method, number, kinds)
         with progress.step(f"Round {number}: {kinds}"):

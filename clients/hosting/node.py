@@ -1,9 +1,9 @@
 """A party on its own machine."""
 
+import hashlib
 import logging
 import os
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -21,8 +21,9 @@ from fedvrl.deployment.keys import PartyKeys, certificate_fingerprint, load_cert
 from fedvrl.deployment.network import Address
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import RunError
-from fedvrl.files import make_folder
+from fedvrl.files import make_folder, set_aside
 from fedvrl.study import Study
+from fedvrl.study.sections import PartySpec
 from fedvrl.tables.io.writing import write_csv
 from fedvrl.tables.party import load_party
 
@@ -48,49 +49,90 @@ def run_party(
     ``keys`` is the folder with ``NAME.secret`` and ``coordinator.crt``, and by default the
     consent file ``NAME.consent.toml``. The result lists the folders, one for each method
     trained, that now hold this party's part of a model. A run that fails raises ``RunError``.
+    ``out`` also gets the party's privacy sheet, and at the lead the results and the report.
 
-    In a scoring run the lead scores the rows of ``data``, and writes ``out/scores.csv``. A
-    partner looks them up in its ``data``, or else in the study's file.
+    In a scoring run the lead scores the rows of ``data``, and writes ``out/scores.csv``, after
+    renaming any earlier one. A partner looks them up in its ``data``, or else in the study's file.
     """
     agreed = study if isinstance(study, Study) else Study.load(study)
-    agreed.party(name)
-    address, own = Address.parse(connect), PartyKeys.load(Path(keys), name)
-    certificate = load_certificate(Path(keys))
-    rules = load_consent(Path(consent or Path(keys) / f"{name}.consent.toml"), agreed, name)
-    assert rules.ledger
-    summary = partial(rules.ledger.summary, of_lead=name == agreed.lead)
-    log.info("%s, with the key %s.", name, fingerprint(own.identity.public_key))
-    log.info("It trusts the coordinator %s.", certificate_fingerprint(certificate))
-    log.info("It allows: %s.", ", ".join(sorted(rules.methods)))
-    log.info("Its ledger is %s. %s", rules.ledger.path, summary())
-    folder = make_folder(Path(out))
+    with closing(connection_of(agreed, name, Path(keys), connect, timeout)) as connection:
+        worker = open_worker(agreed, name, keys, consent, out, data)
+        take_part(worker, connection, wait)
+    return worker.store.kept
 
+
+def connection_of(study: Study, name: str, keys: Path, address: str, timeout: float) -> Connection:
+    """Not yet open, but its address and keys are checked before a large table is read."""
+    study.party(name)
+    parsed, own = Address.parse(address), PartyKeys.load(keys, name, warn=False)
+    certificate = load_certificate(keys)
+    log.info("%s trusts the coordinator %s.", name, certificate_fingerprint(certificate))
+    return Connection(parsed, certificate, own.node_key, timeout)
+
+
+def open_worker(
+    study: Study,
+    name: str,
+    keys: PathLike = ".",
+    consent: PathLike | None = None,
+    out: PathLike = "out",
+    data: PathLike | pd.DataFrame | None = None,
+) -> Worker:
+    """Read the party's identity, consent and table, whatever will carry its messages."""
+    spec, identity = study.party(name), PartyKeys.load(Path(keys), name).identity
+    rules = load_consent(Path(consent or Path(keys) / f"{name}.consent.toml"), study, name)
+    assert rules.ledger
+    log.info("%s, with the key %s.", name, fingerprint(identity.public_key))
+    log.info("It allows: %s.", ", ".join(sorted(rules.methods)))
+    spent = rules.ledger.summary(of_lead=name == study.lead)
+    log.info("Its ledger is %s. %s", rules.ledger.path, spent)
+    folder = make_folder(Path(out))
     with progress.step("Reading the table"):
-        table = load_party(agreed, name, public=rules.only_private, use_truth=False)
+        table = load_party(study, name, public=rules.only_private, use_truth=False)
     for note in table.notes:
         log.warning("%s", note)
-    scoring = _context(agreed, name, folder, data)
-    worker = Worker(Party(agreed, table, own.identity, rules, folder, scoring=scoring))
-    with closing(Connection(address, certificate, own.node_key, timeout)) as connection:
-        connection.reach(wait)
-        log.info("Connected to the coordinator at %s.", address)
-        with connection.leaving_afterwards(), closing(worker):
-            with progress.step("Taking part"):  # or a log gets a line for each round's step
-                node = ResidentNode(worker.answer)
-                ending = connection.follow(in_background(lambda: connection.serve(node.answer)))
-            if ending.phase == "finished":
-                worker.store.keep()
-            connection.confirm_the_end()
-    log.info("What it sent is listed in %s. %s", worker.accounts.sent_log, summary())
+    scoring = _context(study, name, folder, data)
+    return Worker(Party(study, table, identity, rules, folder, scoring=scoring), _digest(spec))
+
+
+def take_part(worker: Worker, connection: Connection, wait: float) -> None:
+    connection.reach(wait)
+    log.info("Connected to the coordinator at %s.", connection.address)
+    with connection.leaving_afterwards():
+        with progress.step("Taking part"):  # or a log gets a line for each round's step
+            node = ResidentNode(worker.answer)
+            ending = connection.follow(in_background(lambda: connection.serve(node.answer)))
+        connection.confirm_the_end()
+    close_the_books(worker)
     if ending.phase == "failed":
-        raise worker.bad_input or RunError(f"The run failed. {ending.text}")
-    return worker.store.kept
+        raise worker.own_error or RunError(f"The run failed. {ending.text}")
+    if worker.housekeeper.unsaved:
+        raise worker.housekeeper.unsaved
+
+
+def close_the_books(worker: Worker) -> None:
+    books = worker.accounts
+    spent = books.ledger.summary(of_lead=books.party == books.study.lead)
+    log.info("What it sent is listed in %s. %s", books.sent_log, spent)
+
+
+def _digest(spec: PartySpec) -> str:
+    """Of all that a party's table depends on, besides the agreed study."""
+    digest = hashlib.sha256(spec.model_dump_json(exclude={"data"}).encode())
+    if isinstance(spec.data, Path):
+        with spec.data.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    else:
+        digest.update(spec.data.to_csv().encode(errors="replace"))
+    return digest.hexdigest()
 
 
 def _context(
     study: Study, name: str, out: Path, data: PathLike | pd.DataFrame | None
 ) -> ScoringContext:
     def deliver(scores: pd.DataFrame) -> None:
+        if earlier := set_aside(out / "scores.csv"):
+            log.info("The earlier scores are now in %s.", earlier)
         write_csv(scores, out / "scores.csv", private=True)
         log.info("The scores are in %s.", out / "scores.csv")
 

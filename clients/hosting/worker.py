@@ -1,19 +1,24 @@
 """The resident worker: it answers every message with the installed ClientApp."""
 
 import logging
+from typing import cast
 
-from flwr.app import Context, Error, Message, RecordDict
+from flwr.app import ConfigRecord, Context, Error, Message
 
 from clients.app import party_app
 from clients.hosting.models import ModelStore
 from clients.party import Party, log_failure
 from clients.policy.accounts import Accounts
 from clients.policy.consent import UNPROTECTED
+from clients.protocols.housekeeping import Housekeeper
 from clients.registry import load_handlers
 from fedvrl.crypto.paillier.keys import KEY_BITS
-from fedvrl.errors import InputError, Refusal
-from fedvrl.messages.opening import Hello
+from fedvrl.errors import FedvrlError, InputError, Refusal
+from fedvrl.messages.housekeeping import Housekeeping
+from fedvrl.messages.opening import Declined, Hello
+from fedvrl.messages.payload import Payload
 from fedvrl.methods import choose_engine
+from fedvrl.resources import shortage
 
 log = logging.getLogger("fedvrl.party")
 
@@ -21,59 +26,70 @@ log = logging.getLogger("fedvrl.party")
 class Worker:
     """Keeps the party's books, and its models in a folder a method under ``party.model_dir``.
 
-    The context, with each run's secrets, stays here: the SuperNode never has it. ``bad_input``
-    is the error in the party's own files, if that is what ended the last run.
+    All that it must remember between messages is in the node's context or on disk, so each
+    message may come to a new Worker. ``source`` is a digest of what the table was read from.
+    ``own_error`` is the trouble with the party's own files or machine that ended the last run.
     """
 
-    def __init__(self, party: Party) -> None:
+    def __init__(self, party: Party, source: str = "") -> None:
         _require_real(party)
         assert party.consent.ledger
         sent_log = party.model_dir / f"{party.name}.sent.log"
         self.accounts = Accounts(party.study, party.name, party.consent.ledger, sent_log)
-        self.store = ModelStore(party.model_dir, party.name)
-        self.bad_input: InputError | None = None
-        self._state, self._run_id = RecordDict(), ""
-        self.store.discard()
+        self.store = ModelStore(party.model_dir, party.name, source)
+        self.housekeeper = Housekeeper(party.study, self.store)
+        self.own_error: FedvrlError | None = None
+        self._run = ConfigRecord()
         party.model_dir = self.store.draft
         party.on_run, party.on_reply = self._open_run, self._sending
         party.on_failure = self._note_failure
         load_handlers()
-        self._app = party_app(party)
+        self._app = party_app(party, self._housekeep)
 
     def answer(self, message: Message, context: Context) -> Message:
-        context.state = self._state
+        self._run = context.state.config_records.get("run", ConfigRecord())
+        self.accounts.restore(cast(bytes | None, self._run.get("accounts")))
         try:
             return self._app(message, context)
         except Exception as error:  # Flower would send the text, which may quote a cell
             self._note_failure(error)
             return Message(Error(0, "The party could not answer."), reply_to=message)
         finally:
-            self.store.hold()
-
-    def close(self) -> None:
-        """Drop any model part that was not kept."""
-        self.store.discard()
+            self._run["accounts"] = self.accounts.snapshot()
+            context.state["run"] = self._run
+            self.store.discard_draft()
 
     def _open_run(self, plan: Hello) -> None:
-        self.store.keep()  # a coordinator goes on only if every party has its part
         self.accounts.open_run(plan)
-        self.bad_input = None
+        self.own_error = None
+        self._run = ConfigRecord({"method": plan.method, "source": self.store.source})
         self.store.begin(plan.method)
 
+    def _housekeep(self, request: Housekeeping) -> Payload:
+        self.accounts.restore(None)
+        return self.housekeeper.answer(request)
+
     def _sending(self, run_id: str, kind: str, size: int) -> None:
-        if run_id not in ("", self._run_id):  # a next run that it declines ends the last one too
-            self._run_id = run_id
-            self.store.keep()
+        if run_id and kind != Declined.kind:
+            if self._run["source"] != self.store.source:
+                raise Refusal("Its file changed in the middle of the run. Run again.")
+            self.store.prepare(str(self._run["method"]), run_id)
         self.accounts.sending(run_id, kind, size)
 
     def _note_failure(self, error: Exception) -> None:
-        if isinstance(error, Refusal):
-            log.warning("Declined a request. %s", error)
-        elif isinstance(error, InputError):
-            self.bad_input = error
-            log.warning("%s", error)
-        else:
-            log_failure(error)
+        self.own_error = note_failure(error) or self.own_error
+
+
+def note_failure(error: Exception) -> FedvrlError | None:
+    """Log it, without any cell. The result is an error that this party alone can mend."""
+    if isinstance(error, Refusal):
+        log.warning("Declined a request. %s", error)
+    elif own := error if isinstance(error, InputError) else shortage(error):
+        log.warning("%s", own)
+        return own
+    else:
+        log_failure(error)
+    return None
 
 
 def _require_real(party: Party) -> None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from fedvrl.errors import InputError
 from fedvrl.files import make_folder
 from fedvrl.messages.dp_rados import ColumnNames
@@ -19,6 +21,7 @@ from fedvrl.study import Study
 log = logging.getLogger("fedvrl.party")
 
 _WITHOUT_DATA = {sent.kind for sent in (Done, Declined, Greeting, SealedSecrets, ColumnNames)}
+_OPEN_RUN = TypeAdapter(tuple[Hello | None, Use | None])
 _HEADING = (
     "# Everything that this party handed to its node for sending. fedvrl log format 1\n"
     f"# {'time (UTC)':<18} {'run':<8} {'method':<13} {'bytes':>13}  {'kind':<22} what it is\n"
@@ -67,6 +70,14 @@ class Accounts:
         )
         self._append(line.rstrip() + "\n")
         log.info("Sending %s (%s bytes).", kind, f"{size:,}")
+
+    def snapshot(self) -> bytes:
+        """The open run, for a runtime that starts a process for each message."""
+        return _OPEN_RUN.dump_json((self._plan, self._due))
+
+    def restore(self, snapshot: bytes | None) -> None:
+        """With None, no run is open."""
+        self._plan, self._due = _OPEN_RUN.validate_json(snapshot) if snapshot else (None, None)
 
     def _depends_on_rows(self, kind: str) -> bool:
         if kind == ScoringOffer.kind:  # only the lead's has a number of rows

@@ -11,6 +11,7 @@ import typer
 from fedvrl.cli import console
 from fedvrl.errors import FedvrlError, RunError
 from fedvrl.methods import names
+from fedvrl.resources import shortage
 
 if TYPE_CHECKING:
     from fedvrl.results import Results
@@ -48,8 +49,9 @@ def attended() -> Iterator[None]:
     except KeyboardInterrupt:
         exit_without_waiting(RunError.exit_status)
         raise RunError("Stopped before the run had finished.") from None
-    except FedvrlError as error:
-        exit_without_waiting(error.exit_status)
+    except Exception as error:
+        known = error if isinstance(error, FedvrlError) else shortage(error)
+        exit_without_waiting((known or RunError).exit_status)
         raise
     finally:
         console.show_log()

@@ -1,5 +1,6 @@
 """Defaults that the commands' help shows. Importing them costs nothing."""
 
+DEFAULT_METHODS = "local,linked"
 DEFAULT_PORT = 9443
 DEFAULT_TIMEOUT = 60.0
 """Seconds of silence after which a role counts as missing. A busy role still sends heartbeats."""

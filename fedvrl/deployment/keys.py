@@ -84,7 +84,7 @@ class PartyKeys:
         return secret, public
 
     @classmethod
-    def load(cls, folder: Path, name: str) -> Self:
+    def load(cls, folder: Path, name: str, *, warn: bool = True) -> Self:
         path = _existing(folder / f"{name}.secret", f"Make it with: fedvrl keygen {name}")
         stored = _SecretFile.read(path)
         try:
@@ -93,7 +93,8 @@ class PartyKeys:
             node_key = None
         if stored.party != name or not isinstance(node_key, ec.EllipticCurvePrivateKey):
             raise InputError(f"{path} does not hold {name}'s keys. Make new ones with keygen.")
-        warn_if_exposed(path)
+        if warn:
+            warn_if_exposed(path)
         return cls(name, Identity.from_private_bytes(bytes.fromhex(stored.identity)), node_key)
 
 

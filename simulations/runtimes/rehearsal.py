@@ -16,12 +16,13 @@ from fedvrl.deployment.keys import CERTIFICATE, PartyKeys, make_certificate
 from fedvrl.deployment.network import Address
 from fedvrl.deployment.processes import child, in_background
 from fedvrl.errors import InputError, RunError
-from fedvrl.files import is_private, make_folder, write_file
+from fedvrl.files import is_private, make_folder, saving, write_file
 from fedvrl.messages.transcript import COORDINATOR
 from fedvrl.methods import method_named
 from fedvrl.results import Results
 from fedvrl.study import Study
 from strategies.hosting.coordinator import coordinate
+from strategies.hosting.reporting import share_results
 from strategies.hosting.run_plan import RunPlan
 
 log = logging.getLogger("fedvrl.rehearsal")
@@ -42,8 +43,9 @@ def rehearse(
 ) -> Results:
     """Run the real commands over TLS, with throw-away keys, consents and ledgers.
 
-    ``out`` gets the results, each party's log, and all the model parts in a folder a method.
-    With ``score``, that method's model then scores the lead's file, or its entry in ``data``.
+    ``out`` gets the results, each party's log and privacy sheet, and all the model parts in a
+    folder a method. With ``score``, that method's model then scores the lead's file, or its entry
+    in ``data``.
     """
     plan = RunPlan.of(Study.load(study_file), methods, engine, score)
     study, new_rows = plan.study, _new_rows(plan, data or {})
@@ -68,6 +70,7 @@ def rehearse(
 
             coordinator.wait_for_parties(check=check)
             results = plan.follow(coordinator)
+            share_results(coordinator, study, results)
         for party in parties:
             party.process.wait()
         check()
@@ -76,8 +79,9 @@ def rehearse(
             notes.append("The evaluation table is for simulations, and was not used.")
         results = results.model_copy(update={"notes": tuple(notes)})
         if out is not None:
-            _collect((root / name / "out" for name in study.names), out)
-            results.save(out)
+            with saving(results):
+                _collect((root / name / "out" for name in study.names), out)
+                results.save(out)
     return results
 
 
@@ -176,6 +180,6 @@ def _relay(name: str, lines: Iterable[str]) -> list[str]:
 def _collect(folders: Iterable[Path], out: Path) -> None:
     for folder in folders:
         for file in folder.rglob("*"):
-            if file.is_file():
+            if file.is_file() and not file.relative_to(folder).parts[0].startswith("."):
                 private = is_private(file)
                 write_file(out / file.relative_to(folder), file.read_bytes(), private=private)

@@ -2,21 +2,26 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from concurrent.futures import wait as wait_for
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-from flwr.app import DEFAULT_TTL
-
+from fedvrl import progress
+from fedvrl.deployment.channel import Objects
 from fedvrl.deployment.defaults import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from fedvrl.deployment.keys import load_certificate, load_node_key
 from fedvrl.deployment.network import Address, Status
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import FedvrlError, RunError
+from fedvrl.messages.payload import P, Request
 from fedvrl.study import Study
 from strategies.base import Outcome, ProtocolStrategy
 from strategies.hosting.gate import Gate, Member, listening
+from strategies.hosting.grid import NetworkGrid
+from strategies.hosting.parties import Parties
 from strategies.rounds import T
 
 log = logging.getLogger("fedvrl.coordinator")
@@ -30,14 +35,23 @@ class PartyMissing(RunError):
     """A party has left or fallen silent, so no further run can succeed."""
 
 
-class Coordinator:
+class Coordinator(Parties):
     """Made by ``coordinate``. ``address`` is where it listens."""
 
-    def __init__(self, gate: Gate, address: Address, timeout: float) -> None:
+    def __init__(
+        self, gate: Gate, nodes: Mapping[str, int], address: Address, timeout: float
+    ) -> None:
+        super().__init__(gate.grid, nodes)
         self.address = address
+        self._hosted: Future[None] | None = None
         self._gate, self._timeout = gate, timeout
         # A party is last heard a moment before an outage, and calls again a moment after it.
         self._patience = timeout + min(timeout, _SLACK_SECONDS)
+
+    def host(self, party: str, answer: Callable[[Objects], Objects]) -> None:
+        """Serve the party that ``coordinate`` was told is ``here``, on a thread of this process."""
+        with progress.step("Taking part"):  # so that its own steps are inner ones
+            self._hosted = in_background(lambda: self._gate.grid.serve(self.nodes[party], answer))
 
     def wait_for_parties(
         self, seconds: float = DEFAULT_WAIT, check: Callable[[], None] = lambda: None
@@ -63,17 +77,24 @@ class Coordinator:
             time.sleep(_TICK_SECONDS)
 
     def run(self, strategy: ProtocolStrategy[T]) -> Outcome[T]:
-        """Run a strategy to its end, watching the parties even while it computes."""
-        members, quiet = self._gate.members, set[str]()
-        nodes = {member.name: member.node for member in members}
-        # A party that is still computing sends heartbeats, so a round may be long.
-        running = in_background(
-            lambda: strategy.run(self._gate.grid, timeout=DEFAULT_TTL, nodes=nodes)
-        )
+        def when() -> str:
+            number = max((entry.round for entry in strategy.transcript), default=1)
+            return f"in round {number} of {strategy.method}"
+
+        return self._watching(partial(super().run, strategy), when)
+
+    def ask(self, requests: Mapping[str, Request[P]]) -> dict[str, P]:
+        return self._watching(partial(super().ask, requests), lambda: "between runs")
+
+    def _watching(self, work: Callable[[], T], when: Callable[[], str]) -> T:
+        """A party that is computing still sends heartbeats, which are watched meanwhile."""
+        members, quiet, running = self._gate.members, set[str](), in_background(work)
         while True:
             tick = time.monotonic()
             if wait_for([running], _TICK_SECONDS).done:
                 return running.result()
+            if self._hosted and self._hosted.done():
+                self._hosted.result()
             if (stall := time.monotonic() - tick) > 1:  # this process could hear nobody
                 for member in members:
                     member.heard_at = min(member.heard_at + stall, time.monotonic())
@@ -81,10 +102,8 @@ class Coordinator:
                 if member.silence > self._patience and not member.gone:
                     member.gone = f"it was silent for {self._timeout:g} seconds"
                 if member.gone:
-                    number = max((entry.round for entry in strategy.transcript), default=1)
                     raise PartyMissing(
-                        f"{member.name} is missing: {member.gone} in round {number} of "
-                        f"{strategy.method}. Start every role again."
+                        f"{member.name} is missing: {member.gone} {when()}. Start every role again."
                     )
                 if member.present == (member.name in quiet):
                     quiet ^= {member.name}
@@ -93,7 +112,8 @@ class Coordinator:
 
     def finish(self) -> None:
         """Tell the parties that all went well, as leaving ``coordinate`` does."""
-        self._end(Status(phase="finished"))
+        if not self._gate.status.is_final:
+            self._end(Status(phase="finished"))
 
     def _end(self, status: Status) -> None:
         """Stay until the parties have heard how it ended."""
@@ -106,25 +126,33 @@ class Coordinator:
         ):
             time.sleep(_TICK_SECONDS)
         if finished and (unaware := [member for member in members if not member.heard_the_end]):
-            raise PartyMissing(
-                f"{_names(unaware)} is missing: it did not confirm the end of the run, and may "
-                "not have kept its part of the model. Start every role again."
+            log.warning(
+                "%s did not confirm the end of the run, and may report a failure. Nothing is lost.",
+                _names(unaware),
             )
 
 
 @contextmanager
 def coordinate(
-    study: Study, keys: Path, listen: Address, *, timeout: float = DEFAULT_TIMEOUT
+    study: Study,
+    keys: Path,
+    listen: Address,
+    *,
+    timeout: float = DEFAULT_TIMEOUT,
+    here: str | None = None,
 ) -> Iterator[Coordinator]:
     """Listen for the study's parties. On leaving the block, tell them whether all went well.
 
     ``keys`` is the folder with the coordinator's own two files and each party's ``.pub`` file.
-    A party counts as missing after ``timeout`` seconds of silence.
+    A party counts as missing after ``timeout`` seconds of silence. The party that is
+    ``here`` does not connect: ``Coordinator.host`` serves it.
     """
-    node_keys = {name: load_node_key(keys, name) for name in study.names}
-    gate = Gate(node_keys, load_certificate(keys))
+    grid = NetworkGrid(len(study.names))
+    nodes = dict(zip(study.names, grid.get_node_ids(), strict=True))
+    members = [Member(n, node, load_node_key(keys, n)) for n, node in nodes.items() if n != here]
+    gate = Gate(grid, members, load_certificate(keys))
     with listening(gate, listen, keys) as address:
-        coordinator = Coordinator(gate, address, timeout)
+        coordinator = Coordinator(gate, nodes, address, timeout)
         log.info("Listening on %s for %s.", address, _names(gate.members))
         try:
             yield coordinator

@@ -6,7 +6,7 @@ import secrets
 import socket
 import ssl
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -57,21 +57,15 @@ class Member:
 class Gate:
     """An ASGI app. It reads a request's body only once it knows which party sent it."""
 
-    def __init__(self, node_keys: Mapping[str, bytes], certificate: x509.Certificate) -> None:
-        if len(set(node_keys.values())) < len(node_keys):
-            raise InputError("Two parties have the same public key. Each must make its own.")
-        self.status = Status(phase="waiting")
-        self.grid = NetworkGrid(len(node_keys))
+    def __init__(
+        self, grid: NetworkGrid, members: list[Member], certificate: x509.Certificate
+    ) -> None:
+        self.grid, self.members, self.status = grid, members, Status(phase="waiting")
         self._certificate, self._challenge = certificate, secrets.token_hex(32)
-        self._members = {
-            key_id(key): Member(name, node, key)
-            for (name, key), node in zip(node_keys.items(), self.grid.get_node_ids(), strict=True)
-        }
+        self._by_key = {key_id(member.public_key): member for member in members}
+        if len(self._by_key) < len(members):
+            raise InputError("Two parties have the same public key. Each must make its own.")
         self._warnings: set[str] = set()
-
-    @property
-    def members(self) -> list[Member]:
-        return list(self._members.values())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with suppress(ClientDisconnect):  # the party will send it again
@@ -107,7 +101,7 @@ class Gate:
         """A party's place is held by one process, and passes to another only before the run."""
         if not credential:
             return HTTPStatus.UNAUTHORIZED
-        member = self._members.get(claimed_key_id(credential))
+        member = self._by_key.get(claimed_key_id(credential))
         if member is None:
             self._warn("Refused a node whose key is in no party's .pub file.")
             return HTTPStatus.FORBIDDEN

@@ -78,6 +78,18 @@ class NetworkGrid(StandaloneGrid):
                 self._replies[mailbox.unanswered.popleft()] = reply
                 self._changed.notify_all()
 
+    def serve(self, node: int, answer: Callable[[Objects], Objects]) -> None:
+        """Be that node in this process, until the grid is closed."""
+        mailbox, own, news = self.mailboxes[node], Channel(), threading.Event()
+        mailbox.listeners.add(news.set)
+        while not self.closed:
+            self.accept(node, own.packet())
+            if (message := own.accept(mailbox.channel.packet())) is not None:
+                own.post(answer(message))
+            elif own.is_idle and mailbox.channel.is_idle:
+                news.wait()
+                news.clear()
+
     def close(self) -> None:
         with self._changed:
             self.closed = True

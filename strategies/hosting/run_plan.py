@@ -1,21 +1,23 @@
 """What one run of the coordinator does: train some methods, evaluate them, score new rows."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from fedvrl import progress
+from fedvrl.deployment.defaults import DEFAULT_METHODS
 from fedvrl.errors import InputError, Refusal
 from fedvrl.evaluation.results import MethodResult
-from fedvrl.messages.model import DeliverModel
+from fedvrl.messages.housekeeping import Holdings, KeepModels, RollCall
 from fedvrl.messages.scoring import HeldOutFigures
 from fedvrl.methods import choose_engine, choose_methods, method_named
 from fedvrl.results import Results
 from fedvrl.study import Study
-from strategies.base import Outcome
-from strategies.hosting.coordinator import Coordinator
-from strategies.protocols.model import Trained
+from strategies.hosting.journal import Finished, Journal
+from strategies.hosting.parties import Parties
+from strategies.protocols.housekeeping import unfinished_changes
 from strategies.scoring import EvaluationStrategy, ScoringStrategy
 from strategies.training import strategy_for
 
@@ -36,6 +38,7 @@ class RunPlan:
         cls, study: Study, methods: str | Iterable[str], engine: str, score: str | None = None
     ) -> Self:
         """Check the choices, before anyone is kept waiting."""
+        study.require_label()
         chosen = choose_methods(methods) if methods or not score else ()
         for method in chosen:
             if method.ideal:
@@ -51,13 +54,40 @@ class RunPlan:
             ScoringStrategy(study, score)  # refuses a study whose rows cannot be linked
         return cls(study, tuple(method.name for method in chosen), engine, score)
 
-    def follow(self, coordinator: Coordinator) -> Results:
+    @classmethod
+    def asked(
+        cls, study: Study, methods: str | None, engine: str | None, score: str | None
+    ) -> Self:
+        """With the defaults of a coordinator's options."""
+        methods = methods or ("" if score else DEFAULT_METHODS)
+        return cls.of(study, methods, engine or cls.engine, score)
+
+    def journal(self, folder: Path | None) -> Journal:
+        return Journal(folder, self.study.digest(), self.engine, self.methods)
+
+    def follow(
+        self,
+        parties: Parties,
+        journal: Journal | None = None,
+        holdings: Mapping[str, Holdings] | None = None,
+    ) -> Results:
         """A method that the study cannot support is skipped. A party's refusal ends the run."""
-        trained, skipped = self._train(coordinator)
-        results = self._evaluate(coordinator, trained, skipped)
+        journal = journal or self.journal(None)
+        holdings = holdings or parties.ask_all(RollCall(study=self.study.digest()))
+        journal.resume(holdings)
+        resumed = {name: done.run for name, done in journal.finished.items()}
+        if resumed or any(party.pending for party in holdings.values()):
+            self._keep(parties, unfinished_changes(holdings) | resumed)
+        if (results := journal.evaluated) is None:
+            skipped = self._train(parties, journal)
+            trained = {name: done.result for name, done in journal.finished.items()}
+            results = self._evaluate(parties, trained, skipped)
+            if results.evaluation:  # which the partners have paid for
+                journal.evaluated = results
+                journal.write()
         if self.score:
             with progress.step(f"Scoring with the {self.score} model"):
-                scored = coordinator.run(ScoringStrategy(self.study, model=self.score))
+                scored = parties.run(ScoringStrategy(self.study, model=self.score))
             note = f"{self.study.lead} has its scores; {scored.value:,} of its rows were linked."
             changes = {
                 "scoring": (*results.scoring, *scored.transcript),
@@ -66,31 +96,31 @@ class RunPlan:
             results = results.model_copy(update=changes)
         return results
 
-    def _train(
-        self, coordinator: Coordinator
-    ) -> tuple[dict[str, Outcome[Trained]], dict[str, str]]:
-        trained, skipped = {}, {}
+    def _train(self, parties: Parties, journal: Journal) -> dict[str, str]:
+        """The result says why each skipped method was."""
+        skipped = {}
         federated = [method for method in self.methods if method_named(method).federated]
-        for method in federated:
-            strategy = None
+        for method in [method for method in federated if method not in journal.finished]:
             try:
                 strategy = strategy_for(self.study, method, self.engine)
                 with progress.step(f"Training {method}"):
-                    trained[method] = coordinator.run(strategy)
+                    outcome = parties.run(strategy)
             except InputError as error:
                 skipped[method] = str(error)
-                # Going on would tell the parties that they all have their parts.
-                sent = {entry.kind for entry in strategy.transcript} if strategy else set()
-                if len(skipped) == len(federated) or DeliverModel.kind in sent:
+                if len(skipped) == len(federated):
                     raise
                 log.warning("Skipped %s: %s", method, error)
-        return trained, skipped
+            else:
+                journal.finished[method] = Finished(run=outcome.run_id, result=outcome.result(None))
+                journal.write()
+                self._keep(parties, {method: outcome.run_id})
+        return skipped
+
+    def _keep(self, parties: Parties, runs: dict[str, str]) -> None:
+        parties.ask_all(KeepModels(study=self.study.digest(), runs=runs))
 
     def _evaluate(
-        self,
-        coordinator: Coordinator,
-        trained: dict[str, Outcome[Trained]],
-        skipped: dict[str, str],
+        self, parties: Parties, trained: dict[str, MethodResult], skipped: dict[str, str]
     ) -> Results:
         """Parties may refuse this, and their models are no worse for it."""
         wanted, outcome = [method for method in self.methods if method not in skipped], None
@@ -98,15 +128,13 @@ class RunPlan:
         if wanted and (self.study.holdout or self.study.holdout_from):
             try:
                 with progress.step("Scoring the held-out rows"):
-                    outcome = coordinator.run(EvaluationStrategy(self.study, wanted))
+                    outcome = parties.run(EvaluationStrategy(self.study, wanted))
             except (Refusal, InputError) as error:
                 log.warning("The models were not evaluated. %s", why := str(error))
         figures = outcome.value if outcome else HeldOutFigures(skipped=dict.fromkeys(wanted, why))
         found, unscored = figures.qualities, figures.skipped
         methods = {
-            name: trained[name].result(found.get(name))
-            if name in trained
-            else MethodResult(**dict(found[name]))
+            name: MethodResult(**dict(trained.get(name, ())) | dict(found.get(name, ())))
             for name in wanted
             if name in found or name in trained
         }

@@ -1,7 +1,9 @@
 """A small study, and real parties' files for it."""
 
+import socket
 import time
 import tomllib
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import tomli_w
 
 from clients.party import Party
 from clients.policy.consent_file import load_consent
+from clients.scoring_context import ScoringContext
 from fedvrl.deployment.keys import PartyKeys
 from fedvrl.study import Study
 from fedvrl.tables.party import load_party
@@ -81,14 +84,15 @@ def real_party(study, folder, name):
     consent = load_consent(folder / name / f"{name}.consent.toml", study, name)
     identity = PartyKeys.load(folder / name, name).identity
     table = load_party(study, name, public=consent.methods == {"dp-rados"})
-    return Party(study, table, identity, consent, folder / name / "out")
+    out = folder / name / "out"
+    return Party(study, table, identity, consent, out, scoring=ScoringContext(out.joinpath))
 
 
 def model_files(folder):
     return sorted(
         path.relative_to(folder).as_posix()
         for path in folder.glob("*/out/**/*")
-        if path.is_file() and path.suffix != ".log"
+        if path.is_file() and path.parent.parent.name == "out" and path.parent.name[0] != "."
     )
 
 
@@ -105,6 +109,12 @@ def is_running(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except OSError:
         return False
+
+
+def free_ports(count):
+    with ExitStack() as held:
+        ports = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [port.getsockname()[1] for port in ports]
 
 
 def eventually(condition, seconds=120):

@@ -8,7 +8,8 @@ import pytest
 from fedvrl.deployment import network
 from fedvrl.deployment.credentials import sign_in
 from fedvrl.deployment.keys import PartyKeys, make_certificate, public_pem
-from strategies.hosting.gate import Gate
+from strategies.hosting.gate import Gate, Member
+from strategies.hosting.grid import NetworkGrid
 
 KEYS = {name: PartyKeys.generate(name).node_key for name in ("bank", "insurer")}
 
@@ -20,7 +21,10 @@ def certificate(tmp_path):
 
 @pytest.fixture
 def gate(certificate):
-    return Gate({name: public_pem(key.public_key()) for name, key in KEYS.items()}, certificate)
+    grid = NetworkGrid(2)
+    seats = zip(KEYS.items(), grid.get_node_ids(), strict=True)
+    members = [Member(name, node, public_pem(key.public_key())) for (name, key), node in seats]
+    return Gate(grid, members, certificate)
 
 
 def post(gate, credential="", route=network.HEARTBEAT, method="POST", **options):

@@ -20,7 +20,7 @@ from strategies.hosting.run_plan import RunPlan
 from tests.deployment.stage import real_party, staged
 
 
-def test_a_sitting_outlasts_its_outages_and_each_use_is_charged_once(tmp_path, monkeypatch):
+def test_a_run_outlasts_its_outages_and_each_use_is_charged_once(tmp_path, monkeypatch):
     monkeypatch.setattr(connection, "_RETRY_SECONDS", 0.01)
     monkeypatch.setattr(connection, "_BEAT_SECONDS", 0.2)
     monkeypatch.setattr(network, "HOLD_SECONDS", 0.5)
@@ -60,7 +60,8 @@ def test_a_sitting_outlasts_its_outages_and_each_use_is_charged_once(tmp_path, m
         lines = (tmp_path / f"{name}/out/{name}.sent.log").read_text().splitlines()[2:]
         sent = Counter(line.split()[4] for line in lines)
         received = Counter(e.kind for e in [*entries, *results.scoring] if e.sender == name)
-        assert {kind: sent[kind] for kind in received} == received
+        between_runs = Counter(holdings=1, done=2)
+        assert sent == received + between_runs
     expected = train(study, "linked", engine="clear")
     for file in (tmp_path / "insurer/out/linked").iterdir():
         file.rename(tmp_path / "bank/out/linked" / file.name)

@@ -36,7 +36,10 @@ def test_a_rehearsal_gives_the_in_process_linked_model(cli, tmp_path):
             for entry in results["methods"]["linked"]["transcript"]
             if entry["sender"] == name
         ]
-        assert logged == received
+        assert [line for line in logged if line[1] != "holdings"][:-2] == received
+        assert [kind for _, kind in logged[-2:]] == ["done", "done"]  # its part kept, its sheet
+        assert f"Privacy sheet for {name}" in (tmp_path / f"out/{name}.privacy.html").read_text()
+    assert not list((tmp_path / "out").glob(".*"))
 
 
 def test_every_method_is_evaluated_and_new_rows_are_scored(cli, tmp_path):

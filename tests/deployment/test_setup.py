@@ -8,6 +8,7 @@ import pytest
 
 from clients.hosting.worker import Worker
 from clients.policy.consent_file import load_consent
+from fedvrl.deployment import keys
 from fedvrl.deployment.keys import PartyKeys, load_node_key, public_pem
 from fedvrl.deployment.network import Address
 from fedvrl.errors import InputError, Refusal
@@ -17,10 +18,10 @@ from tests.deployment.stage import amend_consent, real_party, staged
 
 def test_keygen_keeps_secrets_private_and_never_replaces_them(cli, tmp_path):
     made = cli("keygen", "bank", "--out", tmp_path)
-    keys = PartyKeys.load(tmp_path, "bank")
-    assert f'bank = "{keys.fingerprint}"' in made.out
-    assert load_node_key(tmp_path, "bank") == public_pem(keys.node_key.public_key())
-    assert keys.identity.private_bytes().hex() not in made.out + (tmp_path / "bank.pub").read_text()
+    own = PartyKeys.load(tmp_path, "bank")
+    assert f'bank = "{own.fingerprint}"' in made.out
+    assert load_node_key(tmp_path, "bank") == public_pem(own.node_key.public_key())
+    assert own.identity.private_bytes().hex() not in made.out + (tmp_path / "bank.pub").read_text()
     assert cli("keygen", "coordinator", "--host", "::1", "--out", tmp_path).status == 0
     for name, options in ("bank", []), ("coordinator", ["--host", "localhost"]):
         secret = tmp_path / f"{name}.secret"
@@ -37,6 +38,19 @@ def test_a_secret_that_others_can_read_gets_a_warning(tmp_path, caplog):
     secret.chmod(0o644)
     PartyKeys.load(tmp_path, "bank")
     assert "chmod 600" in caplog.text
+
+
+@pytest.mark.parametrize(("days", "said"), [(730, ""), (59, "expires on"), (-0.5, "expired on")])
+def test_a_certificate_warns_ahead_of_its_expiry(tmp_path, monkeypatch, caplog, days, said):
+    monkeypatch.setattr(keys, "_CERTIFICATE_DAYS", days)
+    keys.make_certificate(tmp_path, ["localhost"])
+    try:
+        keys.load_certificate(tmp_path)
+        text = caplog.text
+    except InputError as error:
+        text = f"Refused: {error}"
+    assert said in text and ("keygen coordinator again" in text) == bool(said)
+    assert text.startswith("Refused") == (days < 0)
 
 
 @pytest.mark.parametrize(
@@ -68,10 +82,10 @@ def test_the_consent_that_keygen_writes_allows_nothing(cli, tmp_path):
         ({"min_key_bits": 1024}, "min_key_bits should be greater than or equal to 2048"),
         ({"methods": ["rado"]}, 'Did you mean "rados"'),
         ({"methods": ["scoring"]}, "scored_rows"),
-        ({"method": ["linked"]}, 'Unknown key "method". Did you mean "methods"'),
-        ({"epsilon": 1}, 'Did you mean "budget.epsilon"'),
+        ({"method": ["linked"]}, 'Unknown key "method" at the top. Did you mean "methods"'),
+        ({"epsilon": 1}, r"It belongs under \[budget\]"),
         ({"methods": ["dp-rados"], "budget": {}}, "needs a total epsilon and delta"),
-        ({"budget": {"epsilon": float("inf")}}, "budget.epsilon should be a finite number"),
+        ({"budget": {"epsilon": float("inf")}}, r"\[budget\] should be a finite number"),
         ({"peers": {}}, 'needs insurer = "SHA256'),
         ({"peers": {"insurer": "SHA256:abc"}}, "all 64 digits"),
         ({"format": 2}, "format should be 1"),

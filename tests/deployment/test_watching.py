@@ -46,10 +46,10 @@ def test_a_silent_party_is_named(tmp_path):
         coordinator.run(run)
 
 
-def test_a_party_that_does_not_confirm_the_end_fails_the_sitting(tmp_path):
-    reason = "^insurer is missing: it did not confirm"
-    with pytest.raises(RunError, match=reason), signed_in(tmp_path, 0.2) as (coordinator, _, _):
+def test_a_party_that_does_not_confirm_the_end_is_named_and_spoils_nothing(tmp_path, caplog):
+    with signed_in(tmp_path, 0.2) as (coordinator, _, _):
         coordinator._gate.members[0].heard_the_end = True
+    assert caplog.messages[-1].startswith("insurer did not confirm")
 
 
 def test_a_second_process_with_a_partys_key_is_told_so(tmp_path, monkeypatch):

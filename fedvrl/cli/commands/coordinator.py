@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fedvrl.cli.deployed import Keys, Methods, RealEngine, Score, Timeout, Wait, attended, show
+from fedvrl.cli.deployed import Keys, Methods, RealEngine, Score, Timeout, Wait, attended
 from fedvrl.cli.options import AsJson, StudyFile
 from fedvrl.deployment.defaults import DEFAULT_PORT, DEFAULT_TIMEOUT, DEFAULT_WAIT
 
@@ -26,23 +26,13 @@ def command(
 ) -> None:
     """Coordinate a study between parties on other machines. Reads no data file.
 
-    With neither `--methods` nor `--score`, it runs local and linked.
+    With neither `--methods` nor `--score`, it runs local and linked. After a failure, the same
+    command goes on from the methods that had finished.
     """
     with attended():
-        from fedvrl.deployment.network import Address
-        from fedvrl.files import make_folder
+        from fedvrl.cli.hosting import coordinate_plan
         from fedvrl.study import Study
-        from strategies.hosting.coordinator import coordinate
         from strategies.hosting.run_plan import RunPlan
 
-        plan = RunPlan.of(
-            Study.load(study), methods or ("" if score else "local,linked"), engine, score
-        )
-        if out is not None:
-            make_folder(out)
-        with coordinate(plan.study, keys, Address.parse(listen), timeout=timeout) as coordinator:
-            coordinator.wait_for_parties(wait)
-            results = plan.follow(coordinator)
-        if out is not None:
-            results.save(out)
-    show(results, as_json)
+        plan = RunPlan.asked(Study.load(study), methods, engine, score)
+        coordinate_plan(plan, keys, listen, timeout, wait, out, as_json)

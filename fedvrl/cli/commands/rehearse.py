@@ -7,11 +7,13 @@ import typer
 
 from fedvrl.cli.deployed import Methods, RealEngine, Score, attended, show
 from fedvrl.cli.options import AsJson, StudyFile, party_files
+from fedvrl.deployment.defaults import DEFAULT_METHODS
+from fedvrl.files import UnsavedResult
 
 
 def command(
     study: StudyFile,
-    methods: Methods = "local,linked",
+    methods: Methods = DEFAULT_METHODS,
     engine: RealEngine = "paillier",
     score: Score = None,
     data: Annotated[
@@ -28,5 +30,9 @@ def command(
     with attended():
         from simulations.runtimes.rehearsal import rehearse
 
-        results = rehearse(study, methods, engine, out, score, party_files(data or []))
+        try:
+            results = rehearse(study, methods, engine, out, score, party_files(data or []))
+        except UnsavedResult as error:
+            show(error.result, as_json)
+            raise
     show(results, as_json)

@@ -1,0 +1,92 @@
+"""The coordinator's note of what has finished, so that starting again does not repeat it."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import ClassVar
+
+from pydantic import BaseModel
+
+from fedvrl.errors import InputError
+from fedvrl.evaluation.results import MethodResult
+from fedvrl.messages.housekeeping import Holdings
+from fedvrl.methods import method_named
+from fedvrl.results import Results
+from fedvrl.stored import Stored
+from strategies.protocols.housekeeping import held_by_all
+
+log = logging.getLogger("fedvrl.coordinator")
+
+JOURNAL_FILE = "unfinished.json"
+
+
+class Finished(BaseModel):
+    run: str
+    result: MethodResult
+
+
+class _JournalFile(Stored):
+    what: ClassVar[str] = "note of an unfinished run"
+
+    study: str
+    engine: str
+    methods: tuple[str, ...]
+    finished: dict[str, Finished]
+    evaluated: Results | None
+
+
+class Journal:
+    """``study`` is its digest. With no ``folder``, nothing is noted and nothing is resumed."""
+
+    def __init__(
+        self, folder: Path | None, study: str, engine: str, methods: tuple[str, ...]
+    ) -> None:
+        self._path = folder / JOURNAL_FILE if folder and methods else None
+        self._study, self._engine, self._methods = study, engine, methods
+        self.finished: dict[str, Finished] = {}
+        self.evaluated: Results | None = None
+
+    def resume(self, holdings: Mapping[str, Holdings]) -> None:
+        """Take over each method whose part every party still has, from its file as it is now."""
+        if not (self._path and self._path.exists()):
+            return
+        try:
+            earlier = _JournalFile.read(self._path)
+        except InputError:
+            log.warning("%s cannot be read, so every method is trained again.", self._path)
+            return
+        if (earlier.study, earlier.engine) != (self._study, self._engine):
+            return
+        # A guarantee is checked against the runs in the results, so none may be left out of them.
+        dropped = set(earlier.methods) - set(self._methods)
+        for name, done in earlier.finished.items():
+            if (
+                name in self._methods
+                and held_by_all(holdings, name, done.run)
+                and all(done.run in party.current for party in holdings.values())
+                and not (dropped and method_named(name).private)
+            ):
+                self.finished[name] = done
+                log.info("%s had finished, as %s notes, and is not repeated.", name, self._path)
+        if earlier.methods == self._methods and self.finished and self.finished == earlier.finished:
+            self.evaluated = earlier.evaluated
+
+    def write(self) -> None:
+        if self._path is None:
+            return
+        try:
+            _JournalFile(
+                study=self._study,
+                engine=self._engine,
+                methods=self._methods,
+                finished=self.finished,
+                evaluated=self.evaluated,
+            ).write(self._path)
+        except InputError as error:
+            log.warning("If this run fails, it will have to start from the beginning. %s", error)
+
+    def remove(self) -> None:
+        with suppress(OSError):
+            if self._path:
+                self._path.unlink()

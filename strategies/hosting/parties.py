@@ -1,0 +1,26 @@
+"""A study's parties, each on a known node of some Grid."""
+
+from collections.abc import Mapping
+
+from flwr.serverapp import Grid
+
+from fedvrl.messages.payload import P, Request
+from strategies.base import Outcome, ProtocolStrategy
+from strategies.protocols.housekeeping import ask_nodes
+from strategies.rounds import T
+
+
+class Parties:
+    """The grid is trusted to notice a node that has gone, so a round may take any time."""
+
+    def __init__(self, grid: Grid, nodes: Mapping[str, int]) -> None:
+        self.grid, self.nodes = grid, nodes
+
+    def run(self, strategy: ProtocolStrategy[T]) -> Outcome[T]:
+        return strategy.run(self.grid, timeout=None, nodes=self.nodes)
+
+    def ask(self, requests: Mapping[str, Request[P]]) -> dict[str, P]:
+        return ask_nodes(self.grid, self.nodes, requests, None)
+
+    def ask_all(self, request: Request[P]) -> dict[str, P]:
+        return self.ask(dict.fromkeys(self.nodes, request))

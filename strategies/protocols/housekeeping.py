@@ -1,0 +1,112 @@
+"""Between runs: finding the parties, and seeing that they all use parts of the same models.
+
+A party stores its new part beside the one in use before it says that it has it, and changes over
+only when told that every party has done so: a two-phase commit. Whoever dies in the middle, a
+part that any party has changed over to is still at all the others, for ``unfinished_changes``.
+"""
+
+import time
+from collections.abc import Mapping
+
+from flwr.app import Array, ArrayRecord, Message, RecordDict
+from flwr.serverapp import Grid
+
+from fedvrl.errors import MalformedMessage, PublicInputError, Refusal, RunError
+from fedvrl.messages.housekeeping import Holdings, RollCall
+from fedvrl.messages.opening import MESSAGE_TYPE, Declined
+from fedvrl.messages.payload import P, Payload, Request, decode, encode
+from fedvrl.study import Study
+
+_POLL_SECONDS = 0.5
+
+
+def find_parties(
+    grid: Grid, study: Study, seconds: float
+) -> tuple[dict[str, int], dict[str, Holdings]]:
+    """Ask each node who it is as it connects, until every party has answered.
+
+    Nodes that serve no party of the study are left alone.
+    """
+    deadline, call = time.monotonic() + seconds, RollCall(study=study.digest())
+    asked, due = set[int](), set[str]()
+    nodes: dict[str, int] = {}
+    holdings: dict[str, Holdings] = {}
+    while True:
+        if new := set(grid.get_node_ids()) - asked:
+            asked |= new
+            due.update(grid.push_messages([_message(node, call) for node in new]))
+        for reply in grid.pull_messages(list(due)) if due else ():
+            due.discard(reply.metadata.reply_to_message_id)
+            said, node = _payload(reply), reply.metadata.src_node_id
+            if isinstance(said, Holdings | Declined) and said.party in study.names:
+                holdings[said.party] = _checked(said.party, call, said)
+                if nodes.setdefault(said.party, node) != node:
+                    raise RunError(f'More than one node says that it is "{said.party}".')
+        if not (absent := [name for name in study.names if name not in nodes]):
+            return {name: nodes[name] for name in study.names}, holdings
+        if time.monotonic() > deadline:
+            raise RunError(
+                f"No node answered for {', '.join(absent)} within {seconds:g} seconds. Start a "
+                "SuperNode for each party, with its study and party in the node config."
+            )
+        time.sleep(_POLL_SECONDS)
+
+
+def ask_nodes(
+    grid: Grid,
+    nodes: Mapping[str, int],
+    requests: Mapping[str, Request[P]],
+    timeout: float | None,
+) -> dict[str, P]:
+    """One round, with one request for each party named."""
+    messages = [_message(nodes[name], request) for name, request in requests.items()]
+    replies = {
+        reply.metadata.src_node_id: _payload(reply)
+        for reply in grid.send_and_receive(messages, timeout=timeout)
+    }
+    return {name: _checked(name, sent, replies.get(nodes[name])) for name, sent in requests.items()}
+
+
+def unfinished_changes(holdings: Mapping[str, Holdings]) -> dict[str, str]:
+    """For each method, the run whose part some parties use while it still waits at the others."""
+    return {
+        method: run
+        for party in holdings.values()
+        for method, run in party.pending.items()
+        if held_by_all(holdings, method, run)
+        and any(other.kept.get(method) == run for other in holdings.values())
+    }
+
+
+def held_by_all(holdings: Mapping[str, Holdings], method: str, run: str) -> bool:
+    return all(run in (p.kept.get(method), p.pending.get(method)) for p in holdings.values())
+
+
+def _message(node: int, request: Request[P]) -> Message:
+    data = encode(request)
+    payloads = ArrayRecord({"0": Array("uint8", (len(data),), "fedvrl", data)})
+    return Message(RecordDict({"payloads": payloads}), node, MESSAGE_TYPE)
+
+
+def _payload(reply: Message) -> Payload | None:
+    if reply.has_error():
+        return None
+    array = reply.content.array_records.get("payloads", ArrayRecord()).get("0")
+    return decode(array.data if array else b"", Payload)
+
+
+def _checked(party: str, request: Request[P], reply: Payload | None) -> P:
+    if reply is None:
+        raise RunError(
+            f'No answer from {party} to "{request.kind}". Check that every party is running and '
+            "connected, then run again."
+        )
+    if isinstance(reply, Declined):
+        refusal = PublicInputError if reply.bad_input else Refusal
+        raise refusal(f"{party} declined: {reply.reason}")
+    if not isinstance(reply, request.reply_type()):
+        raise MalformedMessage(
+            f'{party} answered "{request.kind}" with the wrong kind of message. Every role must '
+            "run the same version of fedvrl."
+        )
+    return reply

@@ -1,0 +1,158 @@
+"""fedvrl's apps on a Flower federation that fedvrl did not start."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import sysconfig
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+
+from clients.hosting.stock import client_app
+from fedvrl import Model, Results
+from fedvrl.errors import InputError, Refusal, RunError
+from fedvrl.learning.parts import ModelPart
+from simulations.runtimes.grid import InProcessGrid
+from simulations.runtimes.ray_home import ray_home
+from simulations.training import train
+from strategies import LinkedStrategy, strategy_for
+from strategies.protocols import housekeeping
+from tests.deployment.stage import amend_consent, eventually, free_ports, real_party, staged
+
+PROJECT = Path(__file__).parents[2]
+
+
+def node_config(root, name):
+    folder = root / name
+    return {"study": root / "study.toml", "party": name, "keys": folder, "out": folder / "out"}
+
+
+def assert_in_process_model(root, study):
+    parts = {name: ModelPart.load(root / name / "out/linked", name) for name in study.names}
+    expected = train(study, "linked", engine="clear")
+    pd.testing.assert_frame_equal(Model(parts.values()).coefficients(), expected.coefficients())
+    for name in study.names:
+        [use] = real_party(study, root, name).consent.ledger.uses()
+        assert (use.method, use.run) == ("linked", parts[name].model)
+
+
+@pytest.fixture
+def federation(tmp_path, monkeypatch):
+    """Nodes that connect one at a time, of which the first has nothing to do with fedvrl."""
+    monkeypatch.setattr(housekeeping, "_POLL_SECONDS", 0)
+    study = staged(tmp_path, ["linked", "dp-rados"])
+    grid, connected = InProcessGrid(dict.fromkeys([2, 3, 4], client_app)), []
+    configs = {name: node_config(tmp_path, name) for name in study.names}
+    for node, config in zip([3, 4], configs.values(), strict=True):
+        grid._nodes[node][1].node_config = config
+    monkeypatch.setattr(grid, "_cross", lambda message: message)
+
+    def get_node_ids():
+        connected.extend(grid.get_node_ids()[len(connected) :][:1])
+        return connected
+
+    calls = {n: getattr(grid, n) for n in ("push_messages", "pull_messages", "send_and_receive")}
+    return study, SimpleNamespace(get_node_ids=get_node_ids, **calls), configs
+
+
+def test_start_waits_for_its_nodes_and_returns_the_model_and_its_cost(federation, tmp_path):
+    study, grid, _ = federation
+    result = LinkedStrategy(study, engine="shares").start(grid)
+    assert_in_process_model(tmp_path, study)
+    outcome, metrics = result.outcome, result.train_metrics_clientapp
+    assert (result.arrays["weights/insurer"].numpy() == outcome.value.weights["insurer"]).all()
+    assert sum(m["round-bytes"] for m in metrics.values()) == metrics[outcome.rounds]["bytes"]
+    assert metrics[outcome.rounds]["links"] == 160
+
+
+def test_a_stock_node_obeys_its_own_consent_and_ledger(federation, tmp_path):
+    study, grid, _ = federation
+    with pytest.raises(Refusal, match='not consented to "rados"'):
+        strategy_for(study, "rados", "shares").start(grid)
+    strategy_for(study, "dp-rados").start(grid)
+    with pytest.raises(Refusal, match="budget is spent"):
+        strategy_for(study, "dp-rados").start(grid)
+
+
+def test_a_node_that_is_absent_or_badly_set_up_is_named(federation, tmp_path, caplog):
+    study, grid, configs = federation
+    amend_consent(tmp_path, "insurer", methods=["Alice Smith"])
+    with pytest.raises(InputError, match="insurer declined: Its own file or settings") as failure:
+        LinkedStrategy(study).start(grid)
+    assert "Alice" in caplog.text and "Alice" not in str(failure.value)
+    del configs["insurer"]["party"]
+    with pytest.raises(RunError, match="No node answered for insurer within 0 seconds"):
+        LinkedStrategy(study).start(grid, timeout=0)
+
+
+def test_a_file_that_changes_between_two_messages_ends_the_run(federation, tmp_path):
+    study, grid, _ = federation
+    strategy, file = LinkedStrategy(study, engine="shares"), tmp_path / "insurer.csv"
+    protocol = strategy.protocol
+
+    def after_a_new_export(run):
+        pd.read_csv(file)[::-1].to_csv(file, index=False)
+        return protocol(run)
+
+    strategy.protocol = after_a_new_export
+    with pytest.raises(Refusal, match="insurer declined: Its file changed"):
+        strategy.start(grid)
+
+
+def test_flowers_telemetry_is_off_even_if_flower_was_imported_first():
+    program = (
+        "from flwr.supercore import telemetry; before = telemetry.FLWR_TELEMETRY_ENABLED\n"
+        "import clients; print(before, telemetry.FLWR_TELEMETRY_ENABLED)"
+    )
+    environment = {k: v for k, v in os.environ.items() if k != "FLWR_TELEMETRY_ENABLED"}
+    said = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert said.split() == ["1", "0"]
+
+
+def is_listening(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+        return True
+
+
+@contextmanager
+def running(environment, program, port, *options):
+    command = [program, "--insecure", "--host", "127.0.0.1", "--port", str(port), *options]
+    with subprocess.Popen(command, env=environment, start_new_session=True) as process:
+        try:
+            yield
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def as_option(config):
+    return " ".join(f"{key}='{value}'" for key, value in config.items())
+
+
+@pytest.mark.skipif(os.name != "posix", reason="uses process groups")
+def test_a_stock_superlink_and_supernodes_train_the_in_process_model(tmp_path):
+    study, (link, *nodes) = staged(tmp_path), free_ports(3)
+    with ray_home() as environment, ExitStack() as stack:
+        environment["PATH"] = sysconfig.get_path("scripts") + os.pathsep + environment["PATH"]
+        environment["no_proxy"] = "*"
+        (home := Path(environment["FLWR_HOME"])).mkdir()
+        (home / "config.toml").write_text(
+            f'[superlink.test]\naddress = "127.0.0.1:{link}"\ninsecure = true\n'
+        )
+        offline = "--disable-runtime-dependency-installation"
+        stack.enter_context(running(environment, "flower-superlink", link, offline))
+        for name, port in zip(study.names, nodes, strict=True):
+            options = ["--superlink", f"127.0.0.1:{link}"]
+            options += ["--node-config", as_option(node_config(tmp_path, name))]
+            stack.enter_context(running(environment, "flower-supernode", port, *options))
+        eventually(lambda: is_listening(link))
+        config = {"study": tmp_path / "study.toml", "out": tmp_path / "out", "engine": "shares"}
+        command = ["flwr", "run", PROJECT / "examples/flower-app", "test", "--stream"]
+        command += ["--run-config", as_option(config)]
+        subprocess.run(command, env=environment, check=True, timeout=900)
+    assert Results.load(tmp_path / "out") == Results.load(tmp_path / "bank/out")
+    assert_in_process_model(tmp_path, study)
