@@ -4,6 +4,7 @@ A file is a table of text: ``entity``, equal for the same person, and the identi
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 
 from fedvrl.linkage.links import Links
 from fedvrl.linkage.plain import link_tables
+from fedvrl.linkage.settings import LinkSettings
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable, load_party
 from simulations.data.people import IDENTIFIERS, invent, mistype
@@ -30,6 +32,11 @@ def public(data: Path, name: str, parties: str = "ab") -> Files:
     ]
     common = [column for column in files[0] if all(column in file for file in files)]
     return tuple(file[common] for file in files)
+
+
+def counties(data: Path) -> Files:
+    tables = tables_of(Study.load(data / "counties" / "study.toml")).values()
+    return tuple(t.identifiers.assign(entity=t.truth)[["entity", "county"]] for t in tables)
 
 
 def generated(
@@ -89,6 +96,17 @@ def with_duplicates(files: Files, share: float = 0.15) -> Files:
     return tuple(grown)
 
 
+def repeated(files: Files, typos: float = 0.2, most: int = 5) -> Files:
+    """Each row one to ``most`` times, and each copy with fresh errors in a share of its cells."""
+    grown = []
+    for seed, file in enumerate(files, 7):
+        times = np.random.default_rng(seed).integers(1, most + 1, len(file))
+        rows = file.iloc[np.repeat(np.arange(len(file)), times)].reset_index(drop=True)
+        copies = mistype(rows.drop(columns="entity"), typos, seed)
+        grown.append(copies.assign(entity=rows["entity"])[file.columns])
+    return tuple(grown)
+
+
 def with_relatives(files: Files, share: float = 0.15) -> Files:
     """Each file with new people who differ from somebody in it only by given name and birthday."""
     grown = []
@@ -139,9 +157,13 @@ def tables_of(study: Study) -> dict[str, PartyTable]:
     return {name: load_party(study, name, need_label=False) for name in study.names}
 
 
-def link(files: Files, **linkage: object) -> Links:
+def link(files: Files, settings: LinkSettings | None = None, **linkage: object) -> Links:
+    """The links by their rows in ``files``. One row stands for a person whom a partner repeats."""
     study = study_of(files, **linkage)
-    return link_tables(tables_of(study), study, KEY)
+    tables = tables_of(study)
+    links = link_tables(tables, study, KEY, settings=settings)
+    rows = {n: tables[n].ids[rows].astype(np.int64) - 1 for n, rows in links.rows.items()}
+    return replace(links, rows=rows)
 
 
 def accuracy(files: Files, links: Links) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ from benchmarks import linkage_cases as cases
 from benchmarks.linkage_cases import Files
 
 TARGETS = {"febrl-full": 0.998, "febrl-hard": 0.975, "three-party": 0.93, "historical": 0.845}
+FREE_TEXT = {"abt-buy": 0.88}
 OVERLAPS = (0.05, 0.1, 0.25, 0.5, 0.75, 1.0)
 ROWS = 1400
 SPOILERS = (
@@ -34,6 +35,31 @@ def thresholds(name: str, files: Files, seeds: int) -> None:
             if overlap >= 0.25:
                 errors.append(abs((links.estimated_precision or 0) - precision))
     print(f"{name:26}{np.mean(losses):12.4f}{max(errors):18.4f}{max(strays):18.2%}", flush=True)
+
+
+def show(name: str, files: Files) -> None:
+    links = cases.link(files)
+    precision, f1 = (curve[-1] for curve in cases.accuracy(files, links))
+    known = files[0]["entity"].isin(files[1]["entity"]).sum()
+    print(
+        f"{name:26}F1 {f1:.4f}, precision {precision:.3f} (estimated "
+        f"{links.estimated_precision or 0:.3f}), {len(links):,} links for {known:,} rows",
+        flush=True,
+    )
+
+
+def free_text(sets: dict[str, Files]) -> None:
+    print(f"\nOne column of free text. Targets: {FREE_TEXT}.")
+    for name, files in sets.items():
+        show(name, files)
+        for overlap in 0.75, 0.5, 0.25, 0:
+            show(f"  overlap {overlap:.0%}", cases.subsample(files, 500, overlap, 0))
+
+
+def repeats(files: Files) -> None:
+    print("\nfebrl-hard, each row 1 to 5 times. Targets: F1 0.96, the estimate within 0.03.")
+    for typos in 0.1, 0.2, 0.3:
+        show(f"  errors in {typos:.0%} of cells", cases.repeated(files, typos))
 
 
 def main() -> None:
@@ -73,6 +99,10 @@ def main() -> None:
     if options.data:
         three = cases.public(options.data, "three-party", "abc")
         print(f"three-party, all three: {cases.f1(three):.4f}")
+
+        texts = {name: cases.public(options.data, name) for name in FREE_TEXT}
+        free_text(texts | {"counties": cases.counties(options.data)})
+        repeats(sets["febrl-hard"])
 
     print(f"\nSubsamples of {ROWS} rows a side, at overlaps from 5% to 100%, and with none.")
     print(f"{'':26}{'mean F1 lost':>12}{'precision off by':>18}{'linked of none':>18}")

@@ -6,7 +6,7 @@ from clients.session import Session
 from fedvrl.crypto.paillier import arithmetic as paillier
 from fedvrl.crypto.paillier.multiexp import weighted_sums
 from fedvrl.errors import Refusal
-from fedvrl.linkage import cosine, steps
+from fedvrl.linkage import cosine, rules, steps
 from fedvrl.linkage.linker import COSINE
 from fedvrl.messages.linkage import (
     DecryptCosines,
@@ -31,7 +31,7 @@ class KeptVectorCount(State):
 @handles(Need.LINKS | Need.SCORES)
 def describe_identifiers(session: Session, request: DescribeIdentifiers) -> IdentifierProfiles:
     _expect(session.study.linkage.method != COSINE)
-    return steps.describe(session.table, session.study)
+    return steps.describe(session.table, session.study, request.format)
 
 
 @handles(Need.LINKS | Need.SCORES)
@@ -40,6 +40,7 @@ def encode_identifiers(session: Session, request: EncodeIdentifiers) -> EncodedR
     _expect(settings.method == agreed.method != COSINE)
     columns = [identifier.column for identifier in settings.identifiers]
     _expect(len(set(columns)) == len(columns))
+    _expect(rules.within(settings.identifiers, agreed))
     key = session.key("encodings")
     return steps.encode(session.table, settings, key, within_classes=_within_classes(session))
 

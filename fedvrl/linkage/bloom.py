@@ -5,6 +5,7 @@ are the start of an AES stream that depends on the key and the token. Each disti
 encoded once, and a row's filter is the union of its values' filters.
 """
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import derive_key
-from fedvrl.linkage import kernels
+from fedvrl.linkage import kernels, normalise
 from fedvrl.linkage.dates import UNKNOWN
 from fedvrl.linkage.encodings import BITS, WORDS, Codes
 from fedvrl.linkage.normalise import CleanCells
@@ -24,6 +25,7 @@ from fedvrl.linkage.settings import Identifier
 MAX_LENGTH = 200
 """Characters of a value past this many are ignored."""
 
+_WHOLE_EMAIL = 0.4
 _CHAR_BITS = 21
 _POSITIONS_A_BLOCK = 8
 _VALUES_AT_ONCE = 1 << 16
@@ -62,16 +64,35 @@ def _encode_column(cells: CleanCells, identifier: Identifier, key: bytes) -> Enc
     filters = np.zeros((len(cells.values), WORDS), np.uint64)
     for start in range(0, len(filters), _VALUES_AT_ONCE):
         chunk = slice(start, start + _VALUES_AT_ONCE)
-        owners, tokens = _tokens([value[:MAX_LENGTH] for value in cells.values[chunk]], identifier)
-        counts = np.maximum(1, np.rint(identifier.bits / np.bincount(owners)[owners])).astype(
-            np.int64
-        )
+        owners, tokens, counts = _shares(cells.values[chunk], identifier)
         which, distinct = pd.factorize(tokens)
         longest = np.zeros(len(distinct), np.int64)
         np.maximum.at(longest, which, counts)
         starts, positions = _streams(distinct, longest, key)
         kernels.set_bits(owners, starts[which], counts, positions, filters[chunk])
     return EncodedColumn(cells, filters)
+
+
+def _shares(values: list[str], identifier: Identifier) -> tuple[Int64s, Int64s, Int64s]:
+    """The tokens, which value each is from, and how many positions it sets.
+
+    Strangers' e-mail addresses have a domain in common, and often a name. So the whole address
+    gets a share of its own, and only the part before the @ is cut up.
+    """
+    whole = 1.0 if identifier.whole else _WHOLE_EMAIL if identifier.kind == "email" else 0.0
+    parts = []
+    if whole:
+        owners = np.flatnonzero([bool(value) for value in values])
+        digests = (hashlib.blake2s(value.encode(), digest_size=8) for value in values if value)
+        tokens = np.frombuffer(b"".join(digest.digest() for digest in digests), "<i8")
+        parts.append((owners, tokens, np.full(len(owners), whole * identifier.bits)))
+    if whole < 1:
+        if identifier.kind in ("email", "organisation", "address"):
+            values = [normalise.text(value.partition("@")[0]) for value in values]
+        owners, tokens = _tokens([value[:MAX_LENGTH] for value in values], identifier)
+        parts.append((owners, tokens, (1 - whole) * identifier.bits / np.bincount(owners)[owners]))
+    owners, tokens, shares = map(np.concatenate, zip(*parts, strict=True))
+    return owners, tokens, np.maximum(1, np.rint(shares)).astype(np.int64)
 
 
 def _tokens(values: list[str], identifier: Identifier) -> tuple[Int64s, Int64s]:
@@ -85,12 +106,12 @@ def _tokens(values: list[str], identifier: Identifier) -> tuple[Int64s, Int64s]:
     chars = np.frombuffer(joined.encode("utf-32-le"), "<u4").astype(np.int64)
     left, right = chars[:-1], chars[1:]
     owners, pairs = np.cumsum(left == 0) - 1, left << _CHAR_BITS | right
-    if identifier.kind in ("name", "text"):
+    if identifier.kind not in ("date", "code", "phone"):
         return owners[pairs != 0], pairs[pairs != 0]
     places = (np.flatnonzero(right == 0)[owners] - np.arange(len(right))) << 2 * _CHAR_BITS
     known = (chars != 0) & (chars != ord(UNKNOWN))
     inner = known[:-1] & known[1:]
-    single = known[1:] & (identifier.kind == "code")
+    single = known[1:] & (identifier.kind != "date")
     return (
         np.concatenate([owners[inner], owners[single]]),
         np.concatenate([(places | pairs)[inner], (places | right)[single]]),

@@ -8,14 +8,15 @@ more crowded than usual. So a common name needs more evidence than a rare one:
 where crowd(x) is the mean similarity of x to its third to sixth nearest rows in the other file.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from fedvrl.arrays import Floats, Int64s
-from fedvrl.linkage import bloom, search
-from fedvrl.linkage.duplicates import find_people
-from fedvrl.linkage.encodings import WORDS, Codes, Encodings, Pairs
+from fedvrl.linkage import bloom, free_text, search
+from fedvrl.linkage.duplicates import find_duplicates
+from fedvrl.linkage.encodings import WORDS, Codes, Encodings, Pairs, may_link
 from fedvrl.linkage.kernels import Singles
 from fedvrl.linkage.linker import Linker
 from fedvrl.linkage.normalise import CleanCells
@@ -28,6 +29,7 @@ _ALMOST = 0.999
 _LEAST_STRANGERS = 0.25
 """New rows are linked as if at least this share of them were unknown to the partner."""
 
+_FEW_TEXTS = 0.25
 _SAMPLE = 4000
 _STRANGERS_LINKED = 0.01
 
@@ -40,6 +42,9 @@ class BloomLinker(Linker):
     def __init__(self, *, blocked: bool | None = None) -> None:
         self._blocked = blocked
 
+    def fitted(self, identifiers: Sequence[Identifier]) -> Linker:
+        return FreeTextLinker() if any(i.free_text for i in identifiers) else self
+
     def encode(
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
     ) -> Codes:
@@ -50,12 +55,11 @@ class BloomLinker(Linker):
     ) -> Encodings:
         encoded = bloom.encode_columns(columns, identifiers, key)
         filters = bloom.combine(encoded)
-        return Encodings(filters, find_people(encoded, filters))
+        return Encodings(filters, find_duplicates(encoded, filters))
 
     def match(self, lead: Encodings, partner: Encodings, threshold: float | None) -> Pairs:
         split, rows = len(lead), len(lead) + len(partner)
-        blocked = search.needs_blocking(rows, rows) if self._blocked is None else self._blocked
-        found = search.pooled(np.concatenate([lead.codes, partner.codes]), split, blocked=blocked)
+        found, blocked = self._pooled(np.concatenate([lead.codes, partner.codes]), split)
         everyone, own = np.arange(rows), (np.arange(rows) >= split).astype(np.int64)
         crowds = _crowd(found.dice)
         abroad, at_home = crowds[everyone, 1 - own], crowds[everyone, own]
@@ -65,8 +69,9 @@ class BloomLinker(Linker):
         at_home += larger * (0.5 - own)
 
         people = np.concatenate([lead.people, -1 - partner.people])
-        cross = _matching(found, 1 - own, abroad - usual, people)
-        decoys = _matching(found, own, at_home - usual, people)
+        guards = np.concatenate([_guards(lead), _guards(partner)])
+        cross = _matching(found, 1 - own, abroad - usual, people, guards)
+        decoys = _matching(found, own, at_home - usual, people, guards)
         chosen, precision, doubtful = choose(cross, decoys, (split, rows - split), threshold)
         links = cross.above(chosen)
         left, right = cross.left[:links], cross.right[:links]
@@ -78,7 +83,9 @@ class BloomLinker(Linker):
             precision=precision,
             rough=links < ENOUGH_LINKS,
             doubtful=doubtful,
-            calibration=_calibrate(found, split, left, right, threshold),
+            calibration=_calibrate(
+                self._as_in_scoring(found, lead, partner), split, left, right, threshold
+            ),
             blocked=blocked,
         )
 
@@ -87,16 +94,75 @@ class BloomLinker(Linker):
 
         Both crowds are measured in the partner's file, since there may be no other new row.
         """
-        trained = {**_calibrate_alone(partner), **trained} if "crowd" not in trained else trained
-        near = search.look_up(new.codes, partner.codes)
+        if "crowd" not in trained:
+            trained = {**_calibrate_alone(partner, self._look_up), **trained}
+        near = self._look_up(new.codes, partner.codes)
         rows = np.flatnonzero(near.index[:, 0] >= 0)
         best = near.index[rows, 0].astype(np.int64)
         distinct, which = np.unique(best, return_inverse=True)
-        around = search.look_up(partner.codes[distinct], partner.codes)
+        around = self._look_up(partner.codes[distinct], partner.codes)
         crowd = (_crowd(near.dice[rows]) + _crowd(around.dice)[which]) / 2
         scores = _score(near.dice[rows, 0], crowd - trained["crowd"])
         kept = scores >= trained["threshold"]
         return Pairs(rows[kept], best[kept], scores[kept], threshold=trained["threshold"])
+
+    def _pooled(self, pool: Codes, split: int) -> tuple[search.Neighbours, bool]:
+        """Each row's neighbours in both files, and whether blocking found them."""
+        large = search.needs_blocking(len(pool), len(pool))
+        blocked = large if self._blocked is None else self._blocked
+        return search.pooled(pool, split, blocked=blocked), blocked
+
+    def _look_up(self, queries: Codes, targets: Codes) -> search.Neighbours:
+        return search.look_up(queries, targets)
+
+    def _as_in_scoring(
+        self, found: search.Neighbours, lead: Encodings, partner: Encodings
+    ) -> search.Neighbours:
+        """The pool's neighbours in the partner's file, as ``match_new`` would measure them."""
+        return search.Neighbours(found.index[:, 1], found.dice[:, 1])
+
+
+class FreeTextLinker(BloomLinker):
+    """``clk`` on one column of free text: the same decisions, on another similarity."""
+
+    words = free_text.WORDS
+
+    def encode(
+        self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
+    ) -> Codes:
+        return free_text.encode(columns[0], key)
+
+    def encode_people(
+        self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
+    ) -> Encodings:
+        """One column cannot tell a duplicate from the next model in a range."""
+        return Linker.encode_people(self, columns, identifiers, key)
+
+    def match(self, lead: Encodings, partner: Encodings, threshold: float | None) -> Pairs:
+        """One source's texts resemble each other, which can hide a modest overlap altogether."""
+        pairs = super().match(lead, partner, threshold)
+        few = len(pairs.scores) < _FEW_TEXTS * min(len(lead), len(partner))
+        mostly_equal = 2 * np.sum(pairs.scores >= 1) > len(pairs.scores)
+        doubtful = threshold is None and not mostly_equal and (few or pairs.doubtful)
+        return replace(pairs, doubtful=doubtful)
+
+    def _pooled(self, pool: Codes, split: int) -> tuple[search.Neighbours, bool]:
+        return free_text.pooled(pool, split), len(pool) > free_text.ALL_PAIRS_UP_TO
+
+    def _look_up(self, queries: Codes, targets: Codes) -> search.Neighbours:
+        return free_text.look_up(queries, targets)
+
+    def _as_in_scoring(
+        self, found: search.Neighbours, lead: Encodings, partner: Encodings
+    ) -> search.Neighbours:
+        near = self._look_up(np.concatenate([lead.codes, partner.codes]), partner.codes)
+        index = np.where(near.index < 0, -1, near.index + len(lead)).astype(np.int32)
+        near.dice[len(lead) :] = np.roll(near.dice[len(lead) :], -1, axis=1)  # less the row itself
+        return search.Neighbours(index, near.dice)
+
+
+def _guards(file: Encodings) -> Codes:
+    return np.empty((len(file), 0), np.uint64) if file.guards is None else file.guards
 
 
 def _crowd(dice: Singles) -> Floats:
@@ -108,12 +174,16 @@ def _score(dice: Singles, excess: Floats) -> Floats:
     return np.where(dice >= 1, 1.0, np.clip(dice - excess, 0, _ALMOST))
 
 
-def _matching(found: search.Neighbours, side: Int64s, excess: Floats, people: Int64s) -> Matching:
+def _matching(
+    found: search.Neighbours, side: Int64s, excess: Floats, people: Int64s, guards: Codes
+) -> Matching:
     """Match each row greedily among its neighbours in the file ``side``, but for its duplicates."""
     everyone = np.arange(len(side))
     index = found.index[everyone, side, :_CANDIDATES]
     rows, ranks = np.nonzero((index >= 0) & (people[index] != people[:, None]))
     others = index[rows, ranks].astype(np.int64)
+    allowed = may_link(guards[rows], guards[others])
+    rows, ranks, others = rows[allowed], ranks[allowed], others[allowed]
     dice, crowd = found.dice[rows, side[rows], ranks], (excess[rows] + excess[others]) / 2
     scores = _score(dice, crowd)
     order = np.argsort(np.where(scores < _ALMOST, -scores, -1 - dice), kind="stable")
@@ -130,8 +200,8 @@ def _calibrate(
     Where nearly everybody was linked, training's own threshold is far too low for a newcomer. So
     linked rows stand in for strangers, with the partner that they would have got without their own.
     """
-    index, dice = found.index[:split, 1], found.dice[:split, 1]
-    at_home = found.dice[:, 1, _CROWD.start - 1 : _CROWD.stop - 1].mean(axis=1, dtype=np.float64)
+    index, dice = found.index[:split], found.dice[:split]
+    at_home = found.dice[:, _CROWD.start - 1 : _CROWD.stop - 1].mean(axis=1, dtype=np.float64)
     crowds = (_crowd(dice)[:, None] + at_home[index[:, :2]]) / 2
     usual = float(crowds[:, 0].mean())
     best, second = _score(dice[:, :2], crowds - usual).T
@@ -146,10 +216,12 @@ def _calibrate(
     return {"threshold": threshold if given is None else given, "crowd": usual}
 
 
-def _calibrate_alone(partner: Encodings) -> dict[str, float]:
+def _calibrate_alone(
+    partner: Encodings, look_up: Callable[[Codes, Codes], search.Neighbours]
+) -> dict[str, float]:
     """With no training to go by: the score that few of the partner's rows reach with a stranger."""
     rows = np.arange(0, len(partner), -(-len(partner) // _SAMPLE))
-    near = search.look_up(partner.codes[rows], partner.codes)
+    near = look_up(partner.codes[rows], partner.codes)
     stranger = (near.index >= 0) & (partner.people[near.index] != partner.people[rows, None])
     crowd, first = _crowd(near.dice), (np.arange(len(rows)), stranger.argmax(axis=1))
     scores = _score(near.dice[first], crowd - crowd.mean())[stranger.any(axis=1)]

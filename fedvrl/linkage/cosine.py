@@ -18,9 +18,10 @@ from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.crypto.randomness import derive_key, permutation
 from fedvrl.errors import PublicInputError, Refusal
+from fedvrl.linkage.assembly import assemble
 from fedvrl.linkage.encodings import Encodings, Pairs
 from fedvrl.linkage.linker import COSINE
-from fedvrl.linkage.links import Links, assemble
+from fedvrl.linkage.links import Links
 from fedvrl.linkage.settings import LinkSettings
 from fedvrl.linkage.steps import for_new_rows, for_sending, given_threshold
 from fedvrl.messages.linkage import EncodedRows
@@ -82,7 +83,9 @@ def vectors(
     order = permutation(derive_key(key, f"vectors/{table.name}"), len(distinct))
     codes = (np.argsort(order)[groups.ravel()] + 1).astype(np.uint64)[:, None]
     encoded = Encodings(codes, np.arange(len(table)))
-    return Vectors(distinct[order], for_sending(table, encoded, key, within_classes=within_classes))
+    owners = pd.factorize(table.people)[0].astype(np.int64)
+    rows = for_sending(table, encoded, key, within_classes=within_classes, owners=owners)
+    return Vectors(distinct[order], rows)
 
 
 def settings_for(study: Study, scales: str, *, new_rows: bool) -> LinkSettings:

@@ -32,6 +32,7 @@ _MONTH_STEMS = (
 _MONTHS = {stem: f"{n:02}" for n, stems in enumerate(_MONTH_STEMS, 1) for stem in stems.split()}
 _ISO = re.compile(r"([0-9]{4})-([0-9]{2})-([0-9]{2})")
 _TIME = re.compile(r"[T\s,]+\d{1,2}:\d\d.*$|(?<=^\d{5})\.0$|(?<=^\d{8})\.0$")
+_DIGIT = re.compile(r"[0-9]")
 _PIECE = re.compile(r"[0-9]+|[a-z]+")
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
 
@@ -54,6 +55,8 @@ def parts(value: str, order: Order) -> DateParts | None:
     """Year, month and day, by ``order`` where the value does not settle it; None if no date."""
     if iso := _ISO.fullmatch(value):
         return DateParts(*iso.groups())
+    if value.isascii() and not _DIGIT.search(value):
+        return None
     pieces = _PIECE.findall(" ".join(normalise.words(_TIME.sub("", value.strip()))))
     numbers = [piece for piece in pieces if piece.isdigit()]
     months = [month for piece in pieces if (month := _month(piece))]

@@ -5,99 +5,149 @@ which of those are not strangers. Only the party can say, because it sees the co
 duplicate is close in every column, where a relative is equal in some and unlike in others.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import gammaincc
 
 from fedvrl.arrays import Bools, Floats, Int64s
-from fedvrl.linkage import search
+from fedvrl.linkage import kernels, search
 from fedvrl.linkage.bloom import EncodedColumn
 from fedvrl.linkage.encodings import Codes, byte_order
 
+PASSES = 24
 _CANDIDATES = 3
-_PASSES = 24
 _LEAST_DICE = 0.5
 _STRANGERS = 20_000
-_PAIRS_AT_ONCE = 1 << 16
 _CLOSE = 0.05
 """Two values are close if at most this share of strangers' values are as alike."""
 
 _FALSE_SHARE = 0.1
-"""The share of the duplicates found that may be strangers."""
+"""The share of the probable duplicates that may be strangers."""
 
 
-def find_people(columns: list[EncodedColumn], filters: Codes) -> Int64s:
-    """A number for each row, the same for rows of one person. Row order plays no part."""
-    order = byte_order(filters)
-    left, right = (order[rows] for rows in _candidates(filters[order]))
-    if len(left):
-        strangers = order[np.random.default_rng(0).integers(0, len(order), (2, _STRANGERS))]
-        strangers = strangers[:, strangers[0] != strangers[1]]
-        judged = [_judge(column, left, right, strangers) for column in columns]
-        evidence, unlike = (np.column_stack(part) for part in zip(*judged, strict=True))
-        same = _duplicates(evidence, unlike, len(filters))
-        left, right = left[same], right[same]
-    graph = coo_array((np.ones(len(left), bool), (left, right)), shape=(len(filters),) * 2)
+@dataclass(frozen=True)
+class Candidates:
+    """Pairs among ``rows`` rows. The other two are (pairs, columns), and a blank is in neither.
+
+    ``evidence`` is -log of the chance that strangers are as close, and ``unlike`` marks the values
+    that are not close.
+    """
+
+    rows: int
+    left: Int64s
+    right: Int64s
+    evidence: Floats
+    unlike: Bools
+
+    @property
+    def agreements(self) -> Int64s:
+        return np.asarray((self.evidence > 0).sum(axis=1))
+
+    @property
+    def disagreements(self) -> Int64s:
+        return np.asarray(self.unlike.sum(axis=1))
+
+    def ample(self, false_share: float, found: int = 0) -> Bools:
+        """The pairs that are too alike for strangers, with so many ``found`` before.
+
+        The columns' evidence is combined by Fisher's method, and cut off by the rule of Benjamini
+        and Hochberg over all pairs of rows.
+        """
+        compared = np.maximum(1, self.agreements + self.disagreements)
+        expected = gammaincc(compared, self.evidence.sum(axis=1)) * self.rows * (self.rows - 1) / 2
+        ranked = np.sort(expected)
+        passing = ranked[ranked <= false_share * (found + np.arange(1, len(ranked) + 1))]
+        return np.asarray(expected <= passing.max(initial=-1))
+
+    def mistaken(self, ample: Bools, found: int = 0) -> Bools:
+        """Of the ``ample`` pairs, those that disagree nowhere, or only as seldom as mistakes would.
+
+        Where many pairs disagree in the same columns, they are relatives.
+        """
+        clean = ample & (self.disagreements == 0)
+        _, pattern, counts = np.unique(
+            self.unlike[ample], axis=0, return_inverse=True, return_counts=True
+        )
+        seldom = np.zeros_like(ample)
+        seldom[ample] = counts[pattern] <= 0.5 * (found + clean.sum())
+        return np.asarray(clean | seldom & (self.disagreements <= self.agreements))
+
+
+def find_duplicates(columns: list[EncodedColumn], filters: Codes) -> Int64s:
+    """A number for each row, the same for rows that are probably one person's."""
+    pairs = candidates(columns, filters)
+    same = pairs.mistaken(pairs.ample(_FALSE_SHARE))
+    return groups(pairs.left[same], pairs.right[same], len(filters))
+
+
+def groups(left: Int64s, right: Int64s, rows: int) -> Int64s:
+    """A number for each row, the same for rows that these pairs connect."""
+    graph = coo_array((np.ones(len(left), bool), (left, right)), shape=(rows, rows))
     return np.asarray(connected_components(graph, directed=False)[1], np.int64)
 
 
-def _candidates(filters: Codes) -> tuple[Int64s, Int64s]:
+def candidates(
+    columns: list[EncodedColumn], filters: Codes, passes: int = PASSES, names: Sequence[int] = ()
+) -> Candidates:
+    """Each row with its nearest few, in so many ``passes`` if the file is large.
+
+    The first two columns of ``names`` may have been swapped. Row order plays no part.
+    """
+    order = byte_order(filters)
+    left, right = (order[rows] for rows in _nearest(filters[order], passes))
+    strangers = order[np.random.default_rng(0).integers(0, len(order), (2, _STRANGERS))]
+    strangers = strangers[:, strangers[0] != strangers[1]] if len(left) else strangers[:, :0]
+    judged = [_judge(column, column, left, right, strangers) for column in columns]
+    evidence, unlike = (np.column_stack(part) for part in zip(*judged, strict=True))
+    if len(names) > 1:
+        both, one, other = np.array(names[:2]), columns[names[0]], columns[names[1]]
+        rows = np.flatnonzero(unlike[:, both].any(axis=1) & ~evidence[:, both].any(axis=1))
+        crossed = [
+            _judge(*sides, left[rows], right[rows], strangers)
+            for sides in ((one, other), (other, one))
+        ]
+        close, apart = (np.column_stack(part) for part in zip(*crossed, strict=True))
+        swapped = close.any(axis=1) & ~apart.any(axis=1)
+        cells = np.ix_(rows[swapped], both)
+        evidence[cells], unlike[cells] = close[swapped], False
+    return Candidates(len(filters), left, right, evidence, unlike)
+
+
+def _nearest(filters: Codes, passes: int) -> tuple[Int64s, Int64s]:
     if search.needs_blocking(len(filters), 4 * len(filters)):
-        both = search.pooled(filters, len(filters), blocked=True, passes=_PASSES)
+        both = search.pooled(filters, len(filters), blocked=True, passes=passes)
         found = search.Neighbours(both.index[:, 0], both.dice[:, 0])
     else:
         found = search.nearest(filters)
     left, rank = np.nonzero(found.dice[:, :_CANDIDATES] >= _LEAST_DICE)
-    right = found.index[left, rank]
+    right = found.index[left, rank].astype(np.int64)
     return np.divmod(np.unique(np.minimum(left, right) << 32 | np.maximum(left, right)), 1 << 32)
 
 
 def _judge(
-    column: EncodedColumn, left: Int64s, right: Int64s, strangers: Int64s
+    one: EncodedColumn, other: EncodedColumn, left: Int64s, right: Int64s, strangers: Int64s
 ) -> tuple[Floats, Bools]:
-    """For each pair: -log of the chance that strangers are as alike, and whether it disagrees.
-
-    A blank is no evidence either way.
-    """
-    cells = column.cells
-    ours, theirs = cells.index[left], cells.index[right]
-    filled = cells.lengths > 0
-    by_chance = _dice(column.filters, *cells.index[strangers])
-    by_chance = np.sort(by_chance[filled[cells.index[strangers]].all(axis=0)])
-    as_alike = len(by_chance) - np.searchsorted(by_chance, _dice(column.filters, ours, theirs))
-    chance = (as_alike + 1) / (len(by_chance) + 1)
-    compared = filled[ours] & filled[theirs]
-    close = compared & ((chance <= _CLOSE) | (ours == theirs))
-    counts = cells.counts
-    commonness = (np.maximum(counts[ours], counts[theirs]) - 1).clip(1) / len(cells.index)
-    chance = np.where(ours == theirs, commonness, np.maximum(chance, commonness))
+    """The evidence and the disagreement between ``one`` at ``left`` and ``other`` at ``right``."""
+    ours, theirs = one.cells.index[left], other.cells.index[right]
+    our_filled, their_filled = one.cells.filled, other.cells.filled
+    first, second = strangers[:, our_filled[strangers[0]] & their_filled[strangers[1]]]
+    by_chance = np.sort(_dice(one, other, one.cells.index[first], other.cells.index[second]))
+    dice = _dice(one, other, ours, theirs)
+    chance = (len(by_chance) - np.searchsorted(by_chance, dice) + 1) / (len(by_chance) + 1)
+    compared = our_filled[left] & their_filled[right]
+    equal = ours == theirs if one is other else dice == 1
+    close = compared & ((chance <= _CLOSE) | equal)
+    holders = np.maximum(one.cells.counts[ours], other.cells.counts[theirs])
+    commonness = (holders - 1).clip(1) / len(our_filled)
+    chance = np.where(equal, commonness, np.maximum(chance, commonness))
     return np.where(close, -np.log(chance), 0.0), compared & ~close
 
 
-def _duplicates(evidence: Floats, unlike: Bools, rows: int) -> Bools:
-    """Pairs too alike for strangers that disagree nowhere, or only as seldom as mistakes would.
-
-    The columns' evidence is combined by Fisher's method, and cut off by the rule of Benjamini and
-    Hochberg over all pairs of rows. Where many pairs disagree in the same columns, they are
-    relatives.
-    """
-    agreements, disagreements = (evidence > 0).sum(axis=1), unlike.sum(axis=1)
-    chance = gammaincc(np.maximum(1, agreements + disagreements), evidence.sum(axis=1))
-    expected = chance * rows * (rows - 1) / 2
-    ranked = np.sort(expected)
-    passing = ranked[ranked <= _FALSE_SHARE * np.arange(1, len(ranked) + 1)]
-    ample = expected <= passing.max(initial=-1)
-    _, pattern, counts = np.unique(unlike[ample], axis=0, return_inverse=True, return_counts=True)
-    seldom = np.zeros_like(ample)
-    seldom[ample] = counts[pattern] <= 0.5 * np.sum(ample & (disagreements == 0))
-    return np.asarray(ample & (disagreements == 0) | seldom & (disagreements <= agreements))
-
-
-def _dice(filters: Codes, left: Int64s, right: Int64s) -> Floats:
-    sizes = np.bitwise_count(filters).sum(axis=1)
-    common = np.empty(len(left))
-    for start in range(0, len(left), _PAIRS_AT_ONCE):
-        chunk = slice(start, start + _PAIRS_AT_ONCE)
-        common[chunk] = np.bitwise_count(filters[left[chunk]] & filters[right[chunk]]).sum(axis=1)
-    return np.asarray(2 * common / np.maximum(1, sizes[left] + sizes[right]))
+def _dice(one: EncodedColumn, other: EncodedColumn, left: Int64s, right: Int64s) -> Floats:
+    dice = np.empty(len(left))
+    kernels.compare(one.filters, other.filters, left, right, dice)
+    return dice

@@ -21,11 +21,15 @@ class Encodings:
     """One entry for each of a party's rows.
 
     ``codes`` is (rows, words); a row of zeros has nothing to link on. Rows that the party takes
-    for one person have the same number in ``people``.
+    for one person have the same number in ``people``. ``strangers[c]`` counts the pairs of the
+    file that share ``c`` match keys. ``guards`` is (rows, columns that must agree): a keyed hash of
+    each value, or 0 for a blank.
     """
 
     codes: Codes
     people: Int64s
+    strangers: tuple[int, ...] = ()
+    guards: Codes | None = None
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -53,6 +57,11 @@ class Pairs:
     @classmethod
     def none(cls) -> Self:
         return cls(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+
+
+def may_link(ours: Codes, theirs: Codes) -> Bools:
+    """For pairs of rows of ``guards``: whether no column that must agree differs."""
+    return np.asarray(((ours == theirs) | (ours == 0) | (theirs == 0)).all(axis=1))
 
 
 def byte_order(codes: Codes, ranks: Int64s | None = None) -> Int64s:

@@ -1,34 +1,37 @@
-"""``exact``: one keyed hash of all of a row's identifiers, which matches only its equal."""
+"""``exact``: a keyed hash of a row's identifiers, which matches only its equal."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 
 from fedvrl.crypto.randomness import derive_key
+from fedvrl.linkage import phrases
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs, byte_order, repeats
 from fedvrl.linkage.linker import Linker
 from fedvrl.linkage.normalise import CleanCells
 from fedvrl.linkage.settings import Identifier
+
+_HOUSEHOLD = 20
+"""A hash that more of a partner's people have is no evidence, and would multiply the pairs."""
 
 
 class ExactLinker(Linker):
     """A blank equals only a blank, and a row that is half blank or more is not linked."""
 
     words = 2
+    checks_agreement = True
+
+    def fitted(self, identifiers: Sequence[Identifier]) -> Linker:
+        lists = {place for identifier in identifiers for place in identifier.lists}
+        return AnyOfLinker(max(lists) + 1) if lists else self
 
     def encode(
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
     ) -> Codes:
-        keyed = hashlib.blake2s(key=derive_key(key, "exact"), digest_size=8 * self.words)
-        texts = [np.array(cells.values, object)[cells.index].tolist() for cells in columns]
-        digests = bytearray()
-        for row in map("\0".join, zip(*texts, strict=True)):
-            digest = keyed.copy()
-            digest.update(row.encode())
-            digests += digest.digest()
-        codes = np.frombuffer(digests, "<u8").reshape(-1, self.words)
-        filled = np.sum([cells.lengths[cells.index] > 0 for cells in columns], axis=0)
+        codes = hashes(columns, identifiers, derive_key(key, "exact"), self.words)
+        filled = np.sum([cells.filled for cells in columns], axis=0)
         codes[2 * filled <= len(columns)] = 0
         return codes
 
@@ -45,3 +48,76 @@ class ExactLinker(Linker):
         first_equal = order[starts][np.cumsum(starts) - 1]
         found = (order >= len(partner)) & (first_equal < len(partner))
         return Pairs(order[found] - len(partner), first_equal[found], np.ones(found.sum()))
+
+
+class AnyOfLinker(Linker):
+    """One hash for each list of ``any_of``, if the row has all of that list's columns.
+
+    A row gets the partner's row with which it has the most hashes in common. If several have as
+    many, as a household with one phone may, it gets none.
+    """
+
+    checks_agreement = True
+
+    def __init__(self, lists: int) -> None:
+        self.words = 2 * lists
+
+    def encode(
+        self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
+    ) -> Codes:
+        parts = []
+        for place in range(self.words // 2):
+            used = [n for n, i in enumerate(identifiers) if place in i.lists or i.must_agree]
+            part = hashes(
+                [columns[n] for n in used],
+                [identifiers[n] for n in used],
+                derive_key(key, f"exact/{place}"),
+                2,
+            )
+            listed = [columns[n].filled for n in used if place in identifiers[n].lists]
+            parts.append(part * np.all(listed, axis=0)[..., None])
+        return np.hstack(parts)
+
+    def match(self, lead: Encodings, partner: Encodings, threshold: float | None) -> Pairs:
+        """Of the lead's people, too, only one gets a partner's row."""
+        return self._best(lead, partner, ("lead", "partner"))
+
+    def match_new(self, new: Encodings, partner: Encodings, trained: Mapping[str, float]) -> Pairs:
+        return self._best(new, partner, ("lead",))
+
+    def _best(self, lead: Encodings, partner: Encodings, sides: Sequence[str]) -> Pairs:
+        def of(file: Encodings, side: str, word: int) -> pd.DataFrame:
+            table = pd.DataFrame(file.codes[:, word : word + 2], columns=["high", "low"])
+            table = table[table.any(axis=1)].reset_index(names=side)
+            if side == "lead":
+                return table
+            return table[table.groupby(["high", "low"])[side].transform("size") <= _HOUSEHOLD]
+
+        agreeing = pd.concat(
+            of(lead, "lead", word).merge(of(partner, "partner", word))
+            for word in range(0, self.words, 2)
+        )
+        pairs = agreeing.groupby(["lead", "partner"]).size().reset_index(name="lists")
+        for side in sides:
+            pairs = pairs[pairs["lists"] == pairs.groupby(side)["lists"].transform("max")]
+            pairs = pairs.drop_duplicates(side, keep=False)
+        ours, theirs = pairs[["lead", "partner"]].to_numpy(np.int64).T
+        return Pairs(ours, theirs, np.ones(len(ours)))
+
+
+def hashes(
+    columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes, words: int
+) -> Codes:
+    """(rows, words): a keyed hash of each row's values."""
+    keyed = hashlib.blake2s(key=key, digest_size=8 * words)
+    texts = []
+    for cells, identifier in zip(columns, identifiers, strict=True):
+        spaced = identifier.free_text or identifier.kind in ("organisation", "address")
+        values = list(map(phrases.closed_up, cells.values)) if spaced else cells.values
+        texts.append(np.array(values, object)[cells.index].tolist())
+    digests = bytearray()
+    for row in map("\0".join, zip(*texts, strict=True)):
+        digest = keyed.copy()
+        digest.update(row.encode())
+        digests += digest.digest()
+    return np.frombuffer(digests, "<u8").reshape(-1, words)

@@ -8,7 +8,7 @@ import numpy as np
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from fedvrl.arrays import Bools, Int64s
+from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.crypto.compiling import compiled
 from fedvrl.linkage.encodings import WORDS, Codes
 
@@ -180,6 +180,17 @@ def probe(
 
 
 @_compiled
+def compare(ours: Codes, theirs: Codes, left: Int64s, right: Int64s, dice: Floats) -> None:
+    """The Dice similarity of each ``ours[left[i]]`` and ``theirs[right[i]]``."""
+    for i in range(len(left)):
+        common, either = 0, 0
+        for word in range(WORDS):
+            common += _popcount(ours[left[i], word] & theirs[right[i], word])
+            either += _popcount(ours[left[i], word] | theirs[right[i], word])
+        dice[i] = 2 * common / max(1, common + either)
+
+
+@_compiled
 def claim(left: Int64s, right: Int64s, taken: Bools, kept: Bools) -> None:
     """Keep each pair, in order, whose two rows are still free."""
     for i in range(len(left)):
@@ -198,3 +209,61 @@ def set_bits(
             filters[owners[i], position >> np.uint64(6)] |= np.uint64(1) << (
                 position & np.uint64(63)
             )
+
+
+@_compiled
+def rarest_first(
+    starts: Int64s,
+    tokens: Indices,
+    sizes: Singles,
+    target_starts: Int64s,
+    target_tokens: Indices,
+    target_sizes: Singles,
+    posting_starts: Int64s,
+    postings: Indices,
+    weights: Singles,
+    budget: int,
+    own: int,
+    index: Indices,
+    cosines: Singles,
+    shortlist: Indices,
+    promise: Singles,
+    sums: Singles,
+    seen: Indices,
+    marks: Singles,
+) -> None:
+    """Each query's nearest targets by weighted cosine. Query ``i`` skips target ``own + i``.
+
+    Query ``i`` has ``tokens[starts[i]:starts[i + 1]]``, the rarest first, and ``postings`` lists
+    the targets that have each token. They are read until ``budget`` is spent, and the most
+    promising targets are then compared in full. ``sums`` and ``marks`` are zero before and after.
+    """
+    last = shortlist.shape[1] - 1
+    for row in range(len(sizes)):
+        spent, count = 0, 0
+        for token in tokens[starts[row] : starts[row + 1]]:
+            marks[token] = weights[token]
+            first = posting_starts[token]
+            end = min(posting_starts[token + 1], first + budget - spent)
+            spent += end - first
+            for target in postings[first:end]:
+                if sums[target] == 0:
+                    seen[count] = target
+                    count += 1
+                sums[target] += weights[token]
+        for rank in range(last + 1):
+            shortlist[0, rank], promise[0, rank] = -1, 0
+        for target in seen[:count]:
+            partial, sums[target] = sums[target] / target_sizes[target], 0
+            if partial > promise[0, last] and target != own + row:
+                _offer(shortlist, promise, 0, target, partial)
+        for target in shortlist[0]:
+            if target >= 0:
+                common = 0.0
+                for token in target_tokens[target_starts[target] : target_starts[target + 1]]:
+                    common += marks[token]
+                cosine = np.float32(round(common / sizes[row] / target_sizes[target], 5))
+                if cosine > cosines[row, index.shape[1] - 1]:
+                    _offer(index, cosines, row, target, cosine)
+        for token in tokens[starts[row] : starts[row + 1]]:
+            marks[token] = 0

@@ -21,13 +21,27 @@ class Linker(ABC):
     words: int
     """The length of an encoding, in 64-bit words."""
 
+    checks_agreement: bool = False
+    """Whether its encodings see to ``must_agree``. If not, hashes of those columns are sent too."""
+
+    encodes_whole_files: bool = False
+    """Whether a partner needs ``encode_people`` in scoring as well."""
+
+    def planned(self, identifiers: Sequence[Identifier]) -> tuple[Identifier, ...]:
+        """The identifiers with whatever the linker decides once, and the model then keeps."""
+        return tuple(identifiers)
+
+    def fitted(self, identifiers: Sequence[Identifier]) -> "Linker":
+        """The linker to use for these identifiers, if its encodings depend on them."""
+        return self
+
     @abstractmethod
     def encode(
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
     ) -> Codes:
         """(rows, words) from columns in the agreed spelling. Zeros mark a row not to be linked.
 
-        The coordinator sees the result, and does not have the ``key``.
+        A row is a person. The coordinator sees the result, and does not have the ``key``.
         """
 
     def encode_people(

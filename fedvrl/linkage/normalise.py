@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from fedvrl.arrays import Int64s
+from fedvrl.arrays import Bools, Int64s
 
 _LETTERS = {"æ": "ae", "œ": "oe", "ø": "o", "đ": "d", "ð": "d", "þ": "th", "ł": "l", "ħ": "h"} | {
     "\N{LATIN SMALL LETTER DOTLESS I}": "i",
@@ -56,6 +57,11 @@ def text(value: str) -> str:
     return value.lower() if value.isascii() and value.isalnum() else "".join(words(value))
 
 
+def phrase(value: str) -> str:
+    """As ``text``, but with a space where the value has any: ``F3H-982 Cable`` is two words."""
+    return " ".join(filter(None, map(text, value.split())))
+
+
 def code(value: str) -> str:
     """As ``text``, less what a spreadsheet drops or adds: leading zeros, and a final ``.0``."""
     whole = _WHOLE_FLOAT.fullmatch(value) if "." in value else None
@@ -80,6 +86,25 @@ class CleanCells:
         index, distinct = pd.factorize(np.array(values, dtype=object))
         return type(self)(distinct.tolist(), index[self.index])
 
+    def without(self, values: Bools) -> Self:
+        """The column with the marked ones of its values blank."""
+        if not values.any():
+            return self
+        return self.respelled(np.where(values, "", np.array(self.values, object)).tolist())
+
+    def take(self, rows: Int64s) -> Self:
+        """The column of these rows. Row -1 is a blank."""
+        index, used = pd.factorize(np.where(rows < 0, len(self.values), self.index[rows]))
+        values = np.array([*self.values, ""], object)[used].tolist()
+        taken = type(self)(values, index.astype(np.int64, copy=False))
+        return taken.respelled(values) if values.count("") > 1 else taken
+
+    @property
+    def filled(self) -> Bools:
+        """Which rows are not blank."""
+        blank = self.values.index("") if "" in self.values else -1
+        return np.asarray(self.index != blank)
+
     @property
     def counts(self) -> Int64s:
         return np.bincount(self.index, minlength=len(self.values))
@@ -87,3 +112,11 @@ class CleanCells:
     @property
     def lengths(self) -> Int64s:
         return np.fromiter(map(len, self.values), np.int64, len(self.values))
+
+
+def combinations(numbers: Sequence[Int64s]) -> Int64s:
+    """For columns of numbers from 0 up: a number for each row, equal where all of them are."""
+    combined = np.zeros(len(numbers[0]), np.int64)
+    for column in numbers:
+        combined = pd.factorize(combined * (column.max(initial=0) + 1) + column)[0]
+    return combined.astype(np.int64, copy=False)

@@ -1,6 +1,5 @@
 """From column names to an agreed encoding, with no schema from the user and no value sent."""
 
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,49 +8,38 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from fedvrl.linkage import dates, normalise
+from fedvrl.linkage import codes, dates, kinds, normalise, phones, phrases
 from fedvrl.linkage.encodings import BITS
 from fedvrl.linkage.normalise import CleanCells
-from fedvrl.linkage.settings import Identifier, Kind, Profile, Script
+from fedvrl.linkage.settings import FORMAT, Format, Identifier, Kind, Profile, Script
 
 FILL = 0.4
 """Positions set for a complete row, as a share of the filter's length."""
 
-_SAMPLE = 1000
 _ENOUGH_INFORMATION = 8
 _PERSONAL_SHARE = 0.5
-_NAME = re.compile(r"name|n[oa]a?m|apellido|given|first|last|family|maiden|имя|фамил|姓|名")
-_PLACE = re.compile(r"street|city|town|place|county|countr|state|suburb|addr|area|region|compan")
-_DATE = re.compile(r"(?<!candi)(?<!man)date|dob|birth|born|geb|naiss|naci|nasc|fecha|datum|дата|日")
+_IN_WORDS = ("name", "text", "organisation", "address")
+_OUTRANKING: tuple[Kind, ...] = ("date", "email", "phone", "organisation", "address")
+"""One party may write these so that they pass for plain codes or text. If any sees one, it is."""
 
 
-def describe(column: "pd.Series[str]", kind: Kind | None = None) -> Profile:
+def describe(
+    column: "pd.Series[str]", kind: Kind | None = None, format: Format = FORMAT
+) -> Profile:
     """A party's account of one column. It does not depend on the order of the rows."""
-    counts = column[column != ""].value_counts(sort=False)
-    spread = np.argsort(pd.util.hash_array(counts.index.to_numpy(object), categorize=False))
-    sample = [value for value in counts.index[spread[:_SAMPLE]] if normalise.text(value)]
-    if not sample:
+    sample = kinds.ColumnSample.of(column)
+    if not sample.values:
         return Profile(kind=None)
-    sizes = counts.to_numpy(float)
-    information = round(np.log2(sizes.sum() ** 2 / (1 + sizes @ (sizes - 1))))
-    orders = dates.likely_orders(sample)
-    read = [
-        parts for value in sample if (parts := dates.parts(value, orders[0])) and parts.plausible
-    ]
-    header = normalise.text(str(column.name))
-    if kind is None:
-        # Serial numbers can pass for dates, so without a hint they need a century and many years.
-        years = {parts.year for parts in read if "1800" <= parts.year <= "2099"}
-        spelled_out = not any(value.isdigit() for value in sample)
-        evident = len(read) > 0.6 * len(sample) and (spelled_out or len(years) > 3)
-        is_date = evident or (len(read) > 0.15 * len(sample) and _DATE.search(header))
-        kind = "date" if is_date else _kind_of_text(header, sample, information)
+    kind = kind or (kinds.plain_kind if format == 1 else kinds.kind_of_sample)(sample)
+    is_number = format > 1 and kind in ("code", "phone")
     return Profile(
         kind=kind,
-        information=information,
-        script=_script(sample) if kind in ("name", "text") else None,
-        orders=orders if read else (),
-        century=2 * sum(len(parts.year) == 2 for parts in read) <= len(read),
+        information=sample.information,
+        script=_script(sample.values) if kind in _IN_WORDS else None,
+        orders=sample.orders if sample.days else (),
+        century=2 * sum(len(parts.year) == 2 for parts in sample.days) <= len(sample.days),
+        country=phones.country(sample.values[:200]) if kind == "phone" else None,
+        rounded=is_number and 2 * sum(codes.restored(sample.values)[1]) > len(sample.values),
     )
 
 
@@ -69,14 +57,19 @@ def agree(
             )
         else:
             usable[column] = seen
-    kinds = {column: _common_kind(seen) for column, seen in usable.items()}
-    budgets = _budgets(
-        list(kinds.values()),
-        [min(p.information for p in seen.values()) for seen in usable.values()],
-    )
+    agreed = {column: _common_kind(seen) for column, seen in usable.items()}
+    least = {column: min(p.information for p in seen.values()) for column, seen in usable.items()}
+    budgets = _budgets(list(agreed.values()), list(least.values()))
     identifiers = []
     for (column, seen), bits in zip(usable.items(), budgets, strict=True):
-        identifier = Identifier(column=column, kind=kinds[column], bits=bits)
+        identifier = Identifier(
+            column=column,
+            kind=agreed[column],
+            bits=bits,
+            information=least[column],
+            size=max(profile.size for profile in seen.values()),
+            country=next((profile.country for profile in seen.values() if profile.country), None),
+        )
         if identifier.kind == "date":
             identifier = _with_date_layout(identifier, seen, warnings)
         scripts = {party: profile.script for party, profile in seen.items() if profile.script}
@@ -90,33 +83,39 @@ def agree(
     return tuple(identifiers), warnings
 
 
-def standardise(column: "pd.Series[str]", identifier: Identifier, party: str) -> CleanCells:
+def standardise(
+    column: "pd.Series[str]", identifier: Identifier, party: str, format: Format = FORMAT
+) -> CleanCells:
     """A party's column in the agreed spelling."""
     cells = CleanCells.of(column)
-    if identifier.kind == "date":
-        order = identifier.orders.get(party, "ymd")
-        century, day_month = identifier.century, identifier.day_month
-        return cells.respelled(
-            dates.canonical(cells.values, order, century=century, day_month=day_month)
-        )
-    spell = normalise.code if identifier.kind == "code" else normalise.text
-    return cells.respelled([spell(value) for value in cells.values])
-
-
-def _kind_of_text(header: str, sample: Sequence[str], information: int) -> Kind:
-    split = [normalise.words(value) for value in sample]
-    letters = "".join(word for words in split for word in words)
-    digits = sum(map(str.isdigit, letters)) / len(letters)
-    if digits > 0.3:
-        return "code"
-    single_words = np.mean([len(words) for words in split]) < 1.3 and information >= 5
-    is_name = digits < 0.05 and (_NAME.search(header) or single_words)
-    return "name" if is_name and not _PLACE.search(header) else "text"
+    values, spell = cells.values, normalise.text
+    match identifier.kind:
+        case "date":
+            order = identifier.orders.get(party, "ymd")
+            century, day_month = identifier.century, identifier.day_month
+            return cells.respelled(
+                dates.canonical(values, order, century=century, day_month=day_month)
+            )
+        case "phone":
+            return cells.respelled(phones.spell(values, identifier.country))
+        case "code" if format == 1:
+            spell = normalise.code
+        case kind if kind == "code" or identifier.kept is not None:
+            return cells.respelled(codes.spell(values, identifier.kept))
+        case "email":
+            spell = phrases.email
+        case "organisation":
+            spell = phrases.organisation
+        case "address":
+            spell = phrases.address
+        case _ if identifier.free_text:
+            spell = normalise.phrase
+    return cells.respelled([spell(value) for value in values])
 
 
 def _script(sample: Sequence[str]) -> Script | None:
     """The script of nearly all the letters, if there is one."""
-    letters = Counter(char for value in sample for char in normalise.text(value) if char.isalpha())
+    letters = Counter(filter(str.isalpha, normalise.text(" ".join(sample))))
     scripts: Counter[str] = Counter()
     for char, count in letters.items():
         scripts[unicodedata.name(char, "").partition(" ")[0].lower()] += count
@@ -127,22 +126,22 @@ def _script(sample: Sequence[str]) -> Script | None:
 
 
 def _common_kind(seen: Mapping[str, Profile]) -> Kind:
-    kinds = {profile.kind for profile in seen.values()}
-    if "date" in kinds:
-        return "date"
-    if kinds == {"code"}:
+    found = {profile.kind for profile in seen.values()}
+    if special := [kind for kind in _OUTRANKING if kind in found]:
+        return special[0]
+    if found == {"code"}:
         return "code"
-    return "name" if "name" in kinds and "code" not in kinds else "text"
+    return "name" if "name" in found and "code" not in found else "text"
 
 
-def _budgets(kinds: Sequence[Kind], information: Sequence[int]) -> list[int]:
+def _budgets(agreed: Sequence[Kind], information: Sequence[int]) -> list[int]:
     """Equal shares, but less for a column that tells few people apart.
 
     Names and dates together get at least half: the rest is mostly an address, which a whole
     household has in common however many columns it fills.
     """
     weights = np.clip(information, 1, _ENOUGH_INFORMATION).astype(float)
-    personal = np.isin(kinds, ("name", "date"))
+    personal = np.isin(agreed, ("name", "date"))
     if personal.sum() >= 2 and not personal.all():
         least = _PERSONAL_SHARE / (1 - _PERSONAL_SHARE) * weights[~personal].sum()
         weights[personal] *= max(1, least / weights[personal].sum())

@@ -47,7 +47,7 @@ def nearest(queries: Codes, targets: Codes | None = None) -> Neighbours:
     padded[: len(targets)] = targets
     tiles = padded.reshape(-1, TILE, WORDS).transpose(0, 2, 1).reshape(-1, WORDS * TILE)
     sizes, tile_sizes = _sizes(queries), _sizes(padded).reshape(-1, TILE)
-    index, dice = _empty_lists(len(queries))
+    index, dice = empty_lists(len(queries))
 
     def compare(rows: slice) -> None:
         own = rows.start if among_themselves else len(padded)
@@ -56,7 +56,7 @@ def nearest(queries: Codes, targets: Codes | None = None) -> Neighbours:
             queries[rows], sizes[rows], tiles, tile_sizes, own, index[rows], dice[rows], scratch
         )
 
-    _in_chunks(compare, len(queries), _QUERIES_AT_ONCE)
+    in_chunks(compare, len(queries), _QUERIES_AT_ONCE)
     return Neighbours(index, dice)
 
 
@@ -65,7 +65,7 @@ def pooled(pool: Codes, split: int, *, blocked: bool, passes: int = PASSES) -> N
 
     The lists are (rows, 2, NEIGHBOURS): each row's neighbours in the first file and in the second.
     """
-    index, dice = _empty_lists(2 * len(pool))
+    index, dice = empty_lists(2 * len(pool))
     found = Neighbours(index.reshape(-1, 2, NEIGHBOURS), dice.reshape(-1, 2, NEIGHBOURS))
     if blocked:
         _sorted_passes(pool, split, passes, index, dice)
@@ -90,7 +90,7 @@ def look_up(queries: Codes, targets: Codes) -> Neighbours:
     if len(targets) ** 2 <= 4 * MAX_COMPARISONS:  # a pool has four pairs of files to compare
         return nearest(queries, targets)
     queries, targets = (np.require(c, requirements=["C", "W"]) for c in (queries, targets))
-    index, dice = _empty_lists(len(queries))
+    index, dice = empty_lists(len(queries))
 
     with progress.step("Comparing encodings", PASSES) as advance:
 
@@ -108,7 +108,7 @@ def look_up(queries: Codes, targets: Codes) -> Neighbours:
                 asked, near = queries.take(own, axis=0), targets.take(others, axis=0)
                 kernels.probe(asked, own, dice[own, -1], packed, near, others, index, dice)
 
-            _in_chunks(compare, len(rows), _ROWS_AT_ONCE)
+            in_chunks(compare, len(rows), _ROWS_AT_ONCE)
 
         sortings = (_sortings(filters, PASSES) for filters in (queries, targets))
         for ours, theirs in zip(*sortings, strict=True):
@@ -143,8 +143,8 @@ def _sortings(filters: Codes, passes: int) -> Iterator[Codes]:
             kernels.sample_bits(filters[rows], words, shifts, keys)
             labels[:, rows] = keys << _ROW_BITS | np.arange(rows.start, rows.stop, dtype=np.uint64)
 
-        _in_chunks(label, len(filters), _ROWS_AT_ONCE)
-        _in_chunks(lambda one: labels[one].sort(), len(chosen), 1)
+        in_chunks(label, len(filters), _ROWS_AT_ONCE)
+        in_chunks(lambda one: labels[one].sort(), len(chosen), 1)
         return labels
 
     for first in range(0, passes, _PASSES_AT_ONCE):
@@ -173,14 +173,14 @@ def _sorted_passes(pool: Codes, split: int, passes: int, index: Indices, dice: S
                 kernels.slide(columns, rows, sizes, split, index, dice, pairs, scratch)
                 floors[order[places]] = lowest[WINDOW // 2 : -WINDOW // 2]
 
-            _in_chunks(compare, count, STRETCH - WINDOW)
+            in_chunks(compare, count, STRETCH - WINDOW)
 
         for labels in _sortings(pool, passes):
             compare_along((labels & _ROW_MASK).view(np.int64))
             advance(1)
 
 
-def _in_chunks(work: Callable[[slice], None], count: int, size: int) -> None:
+def in_chunks(work: Callable[[slice], None], count: int, size: int) -> None:
     """Do ``work`` on each slice of ``size`` out of ``count``, on all cores."""
     list(on_all_cores(work, (slice(at, min(at + size, count)) for at in range(0, count, size))))
 
@@ -189,5 +189,5 @@ def _sizes(filters: Codes) -> Singles:
     return np.asarray(np.bitwise_count(filters).sum(axis=1, dtype=np.uint16), np.float32)
 
 
-def _empty_lists(count: int) -> tuple[Indices, Singles]:
+def empty_lists(count: int) -> tuple[Indices, Singles]:
     return np.full((count, NEIGHBOURS), -1, np.int32), np.zeros((count, NEIGHBOURS), np.float32)

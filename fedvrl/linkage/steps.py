@@ -2,19 +2,25 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from fedvrl import progress
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import MalformedMessage, PublicInputError
-from fedvrl.linkage import schema
+from fedvrl.linkage import rules, schema
+from fedvrl.linkage.assembly import assemble
+from fedvrl.linkage.cleaning import clean
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs, byte_order, repeats
-from fedvrl.linkage.linker import COSINE
-from fedvrl.linkage.links import Links, assemble
+from fedvrl.linkage.exact import hashes
+from fedvrl.linkage.linker import COSINE, Linker
+from fedvrl.linkage.links import Links
+from fedvrl.linkage.normalise import CleanCells, combinations
 from fedvrl.linkage.registry import find_linker
-from fedvrl.linkage.settings import LinkSettings
+from fedvrl.linkage.settings import FORMAT, Format, LinkSettings
 from fedvrl.messages.linkage import EncodedRows, IdentifierProfiles
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
@@ -48,21 +54,25 @@ def given_threshold(study: Study, settings: LinkSettings) -> float | None:
     if study.linkage.threshold != "auto":
         return float(study.linkage.threshold)
     kinds = [identifier.kind for identifier in settings.identifiers]
-    return 1.0 if settings.method == "clk" and kinds == ["code"] else None
+    return 1.0 if settings.method == "clk" and kinds in (["code"], ["phone"], ["email"]) else None
 
 
-def describe(table: PartyTable, study: Study) -> IdentifierProfiles:
+def describe(table: PartyTable, study: Study, format: Format = FORMAT) -> IdentifierProfiles:
     """A party's first step."""
-    return IdentifierProfiles(
-        profiles=tuple(
-            schema.describe(table.identifiers[column], study.linkage.kinds.get(column))
-            for column in study.linkage.identifiers
-        )
-    )
+    linkage, frame = study.linkage, table.identifiers
+    if format == 1:
+        profiles = [schema.describe(frame[c], linkage.kinds.get(c), 1) for c in linkage.identifiers]
+    else:
+        profiles = rules.describe(frame, linkage, table.people)
+    return IdentifierProfiles(profiles=tuple(profiles))
 
 
 def agree(
-    study: Study, described: Mapping[str, IdentifierProfiles], *, new_rows: bool = False
+    study: Study,
+    described: Mapping[str, IdentifierProfiles],
+    *,
+    new_rows: bool = False,
+    format: Format = FORMAT,
 ) -> tuple[LinkSettings, list[str]]:
     """The coordinator's first step: the settings for all, and warnings.
 
@@ -79,12 +89,18 @@ def agree(
             theirs.model_copy(update={"orders": ours.orders, "century": ours.century})
             for ours, theirs in zip(profiles[study.lead], profiles[study.names[1]], strict=True)
         )
-    identifiers, warnings = schema.agree(columns, profiles)
-    settings = LinkSettings(method=study.linkage.method, identifiers=identifiers)
+    if format == 1:
+        identifiers, warnings = schema.agree(columns, profiles)
+    else:
+        identifiers, warnings = rules.agree(study.linkage, profiles)
+    if identifiers:
+        identifiers = find_linker(study.linkage.method).planned(identifiers)
+    settings = LinkSettings(format=format, method=study.linkage.method, identifiers=identifiers)
     if study.linkage.threshold == "auto" and given_threshold(study, settings):
         warnings.append(
-            f'"{identifiers[0].column}" is the only identifier and is a code, so only equal values '
-            'are linked. method = "exact" under [linkage] does that and discloses less.'
+            f'"{identifiers[0].column}" is the only identifier, and one that is nearly the same is '
+            'somebody else\'s, so only equal values are linked. method = "exact" under [linkage] '
+            "does that and discloses less."
         )
     return (for_new_rows(settings, study) if new_rows else settings), warnings
 
@@ -96,35 +112,95 @@ def for_new_rows(settings: LinkSettings, study: Study) -> LinkSettings:
     return settings.model_copy(update={"calibrations": dict.fromkeys(study.names[1:], calibration)})
 
 
-def encode(
-    table: PartyTable, settings: LinkSettings, key: bytes, *, within_classes: bool
-) -> EncodedRows:
-    """A party's second step."""
-    linker, identifiers = find_linker(settings.method), settings.identifiers
+@dataclass(frozen=True)
+class Prepared:
+    """A party's identifiers as a linker gets them: row ``p`` of ``columns`` is person ``p``.
+
+    ``people`` has the person of each of the table's rows. ``thin`` and ``placeholders`` count rows.
+    """
+
+    columns: list[CleanCells]
+    people: Int64s
+    thin: int = 0
+    placeholders: int = 0
+
+
+def prepare(table: PartyTable, settings: LinkSettings) -> Prepared:
+    """Spell the identifiers as agreed, and blank the placeholders and the rows too thin to link.
+
+    Format 1 only counts those, for a warning.
+    """
+    identifiers, people = settings.identifiers, people_of(table, settings)
     for identifier in identifiers:
         if identifier.column not in table.identifiers:
             raise PublicInputError(
                 f'The model links on "{identifier.column}", which is not among the identifiers '
                 "under [linkage]. Use the study that it was trained with."
             )
-    with progress.step(f"Encoding {table.name}'s identifiers"):
+    if not (identifiers and len(table)):
+        return Prepared([CleanCells([], np.empty(0, np.int64)) for _ in identifiers], people)
+    alone = settings.format == 1 or _are_new(table, settings)
+    cleaned = clean(table.identifiers, identifiers, table.name, None if alone else people)
+    records = cleaned.by_person(people)
+    enough = records.enough
+    if settings.format == 1:
         columns = [
-            schema.standardise(table.identifiers[i.column], i, table.name) for i in identifiers
+            schema.standardise(table.identifiers[i.column], i, table.name, 1) for i in identifiers
         ]
-        if not (identifiers and len(table)):
-            encoded = Encodings(
-                np.zeros((len(table), linker.words), np.uint64), np.arange(len(table))
-            )
-        elif settings.calibrations and settings.calibrations.get(table.name) != {}:
+    elif enough.all():
+        columns = records.columns
+    else:
+        kept = np.where(enough, np.arange(len(enough)), -1)
+        columns = [cells.take(kept) for cells in records.columns]
+    thin = int(np.sum((~enough & ~records.blank)[people]))
+    return Prepared(columns, people, thin, int(cleaned.placeholders.any(axis=0).sum()))
+
+
+def people_of(table: PartyTable, settings: LinkSettings) -> Int64s:
+    """Numbered as they come, so that a number says nothing. Each new row stands alone."""
+    if settings.format == 1 or _are_new(table, settings):
+        return np.arange(len(table))
+    return combinations([pd.factorize(table.people)[0]])
+
+
+def encode(
+    table: PartyTable, settings: LinkSettings, key: bytes, *, within_classes: bool
+) -> EncodedRows:
+    """A party's second step. All the rows of a person get one encoding."""
+    linker, identifiers = linker_for(settings), settings.identifiers
+    with progress.step(f"Encoding {table.name}'s identifiers"):
+        prepared = prepare(table, settings)
+        columns, people = prepared.columns, prepared.people
+        count, trained = people.max(initial=-1) + 1, settings.calibrations.get(table.name)
+        if not (identifiers and count):
+            encoded = Encodings(np.zeros((count, linker.words), np.uint64), np.arange(count))
+        elif _are_new(table, settings) or (trained and not linker.encodes_whole_files):
             # Duplicates matter only where a threshold is still to be found.
-            encoded = Encodings(linker.encode(columns, identifiers, key), np.arange(len(table)))
+            encoded = Encodings(linker.encode(columns, identifiers, key), np.arange(count))
         else:
             encoded = linker.encode_people(columns, identifiers, key)
-    return for_sending(table, encoded, key, within_classes=within_classes)
+        codes, guards = encoded.codes, _guards(columns, settings, key)
+        if identifiers and settings.format > 1:  # a plug-in may well encode a row of blanks
+            filled = np.any([cells.filled for cells in columns], axis=0)
+            codes = codes if filled.all() else codes * filled[:, None]
+        rows = slice(None) if count == len(table) else people
+        guards = None if guards is None else guards[rows]
+        encoded = Encodings(codes[rows], encoded.people[rows], encoded.strangers, guards)
+    sent = for_sending(table, encoded, key, within_classes=within_classes, owners=people)
+    return sent.model_copy(update={"thin": prepared.thin, "placeholders": prepared.placeholders})
+
+
+def linker_for(settings: LinkSettings) -> Linker:
+    return find_linker(settings.method).fitted(settings.identifiers)
 
 
 def for_sending(
-    table: PartyTable, encoded: Encodings, key: bytes, *, within_classes: bool
+    table: PartyTable,
+    encoded: Encodings,
+    key: bytes,
+    *,
+    within_classes: bool,
+    owners: Int64s | None = None,
 ) -> EncodedRows:
     """Add what the coordinator needs to break ties, and the labels if it links within classes."""
     if within_classes and table.labels is None:
@@ -134,6 +210,9 @@ def for_sending(
         people=encoded.people,
         ranks=_ranks(table, encoded.codes, key),
         classes=np.asarray(table.labels, np.int64) if within_classes else None,
+        owners=None if owners is None or owners.max(initial=-1) + 1 == len(owners) else owners,
+        guards=encoded.guards,
+        strangers=encoded.strangers,
     )
 
 
@@ -144,9 +223,10 @@ def match(
     warnings: Sequence[str] = (),
 ) -> Links:
     """The coordinator's second step. With a training's ``settings`` it links new rows."""
-    linker = find_linker(settings.method)
+    linker = linker_for(settings)
     for name, file in files.items():
-        if file.codes.shape[1] != linker.words:
+        guards = 0 if file.guards is None else file.guards.shape[1]
+        if (file.codes.shape[1], guards) != (linker.words, len(_guarded(settings))):
             raise MalformedMessage(f"{name} sent encodings of the wrong length.")
 
     def match_partner(name: str, lead: Encodings, partner: Encodings) -> Pairs:
@@ -160,6 +240,27 @@ def match(
 
     with progress.step("Linking"):
         return assemble(files, match_partner, settings, warnings)
+
+
+def _are_new(table: PartyTable, settings: LinkSettings) -> bool:
+    """Whether these are the lead's rows in a scoring."""
+    return bool(settings.calibrations) and table.name not in settings.calibrations
+
+
+def _guarded(settings: LinkSettings) -> list[int]:
+    """The places of the columns that must agree, unless the linker sees to that."""
+    if linker_for(settings).checks_agreement:
+        return []
+    return [place for place, found in enumerate(settings.identifiers) if found.must_agree]
+
+
+def _guards(columns: Sequence[CleanCells], settings: LinkSettings, key: bytes) -> Codes | None:
+    guards = [
+        hashes([columns[n]], [settings.identifiers[n]], derive_key(key, f"must agree/{n}"), 1)
+        * columns[n].filled[:, None]
+        for n in _guarded(settings)
+    ]
+    return np.hstack(guards) if guards else None
 
 
 def _ranks(table: PartyTable, codes: Codes, key: bytes) -> Int64s:

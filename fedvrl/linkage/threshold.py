@@ -85,7 +85,7 @@ def _misled(
     impossible = _falls_short(pairs, predicted, pairs + predicted, _DOUBTFUL_DEVIATIONS)
     believed = _near(decoys, decoys, discounted) > _FAR_SHORT * pairs
     links = cross.above(threshold)
-    crowded = links - cross.above(threshold + _CLEAR_GAP) >= _AT_STAKE * links
+    crowded = links - cross.above(min(1, threshold + _CLEAR_GAP)) >= _AT_STAKE * links
     return crowded and bool(np.any(impossible & believed & (decoys.scores < threshold)))
 
 

@@ -3,9 +3,9 @@
 from typing import Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
-from fedvrl.linkage.settings import LinkSettings, Profile
+from fedvrl.linkage.settings import FORMAT, Format, LinkSettings, Profile
 from fedvrl.messages.paillier_keys import Decrypted, PublishedKey
 from fedvrl.messages.payload import IntVector, Payload, Request, WordMatrix
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
@@ -23,37 +23,52 @@ class IdentifierProfiles(Payload):
 class DescribeIdentifiers(Request[IdentifierProfiles]):
     disclosure = routine("describe-identifiers", "A request to describe its identifiers")
 
+    format: Format = FORMAT
+
 
 class EncodedRows(Payload):
     """One entry for each row, in the party's shuffled order.
 
     Duplicates have the same number in ``people``. ``ranks`` orders the rows whose ``codes`` are
-    equal. ``classes`` are the labels, sent in ``linked-labels`` alone.
+    equal. ``classes`` are the labels, sent in ``linked-labels`` alone. Rows with one number in
+    ``owners`` are surely one person's, and share a link. ``guards`` and ``strangers`` are those of
+    ``Encodings``. ``placeholders`` counts the rows that have one, and ``thin`` those with too
+    little to link on.
     """
 
     disclosure = Disclosure(
         "encoded-rows",
         Protection.PSEUDONYMS,
         "A scrambled code of each person's identifiers, in shuffled order, with its duplicates "
-        "marked",
-        coordinator="A scrambled code for each person at each party, and which codes match.",
+        "marked, a keyed hash of any column that must agree, and how many rows have a placeholder",
+        coordinator="A scrambled code for each person at each party, how many rows they have, and "
+        "which codes match.",
     )
 
     codes: WordMatrix
     people: IntVector
     ranks: IntVector
     classes: IntVector | None = None
+    owners: IntVector | None = None
+    guards: WordMatrix | None = None
+    strangers: tuple[NonNegativeInt, ...] = Field(default=(), max_length=65)
+    placeholders: NonNegativeInt = 0
+    thin: NonNegativeInt = 0
 
     @model_validator(mode="after")
     def _one_entry_a_row(self) -> Self:
         rows, words = self.codes.shape
-        for numbers in self.people, self.ranks:
+        for numbers in self.people, self.ranks, self.people if self.owners is None else self.owners:
             if len(numbers) != rows or np.any((numbers < 0) | (numbers >= rows)):
                 raise ValueError("needs a row number for each encoding")
         if self.classes is not None and (
             len(self.classes) != rows or np.any(abs(self.classes) != 1)
         ):
             raise ValueError("needs a class of -1 or 1 for each encoding")
+        if self.guards is not None and len(self.guards) != rows:
+            raise ValueError("needs guards for each encoding")
+        if max(self.placeholders, self.thin) > rows:
+            raise ValueError("counts more rows than it has")
         if not words:
             raise ValueError("needs encodings of at least one word")
         return self

@@ -12,7 +12,7 @@ from fedvrl.errors import MalformedMessage
 from fedvrl.linkage import cosine, steps
 from fedvrl.linkage.linker import COSINE
 from fedvrl.linkage.links import Links
-from fedvrl.linkage.settings import LinkSettings
+from fedvrl.linkage.settings import FORMAT, Format, LinkSettings
 from fedvrl.messages.linkage import (
     DecryptCosines,
     DescribeIdentifiers,
@@ -33,19 +33,22 @@ def link(
     within_classes: bool = False,
     settings: LinkSettings | None = None,
     new_rows: bool = False,
+    format: Format | None = None,
 ) -> Protocol[Links]:
     """Two rounds, or three for ``cosine``. It may run ``together`` with ``share_secret``, after it.
 
     With a training's ``settings``, or with ``new_rows``, each of the lead's rows is linked on its
     own. ``settings`` save a round on identifiers, so the parties must have their keys beforehand.
+    Without them, new rows are linked in the model's ``format``, which is 1 unless it says more.
     """
     steps.check_study(run.study, within_classes=within_classes)
     if run.study.linkage.method == COSINE:
         return (yield from _by_cosine(run, within_classes, settings, new_rows))
     warnings: list[str] = []
     if settings is None:
-        described = yield from ask_all(run, DescribeIdentifiers())
-        settings, warnings = steps.agree(run.study, described, new_rows=new_rows)
+        format = format or (1 if new_rows else FORMAT)
+        described = yield from ask_all(run, DescribeIdentifiers(format=format))
+        settings, warnings = steps.agree(run.study, described, new_rows=new_rows, format=format)
     files = yield from ask_all(run, EncodeIdentifiers(settings=settings))
     _check_classes(files, within_classes)
     return steps.match(run.study, settings, files, warnings)

@@ -70,10 +70,9 @@ def test_scattered_households_are_not_explained_away_at_a_small_overlap(seed):
     assert links.estimated_precision < precision + 0.1
 
 
-def test_text_that_the_parties_abbreviate_differently_is_called_doubtful(public_data):
-    tables = cases.tables_of(Study.load(public_data / "counties" / "study.toml"))
-    files = tuple(table.identifiers.assign(entity=table.truth) for table in tables.values())
-    few = cases.subsample(files, 1400, 0.25, 0)
+def test_text_that_the_parties_write_differently_is_called_doubtful(public_data):
+    files = cases.public(public_data, "abt-buy")
+    few = cases.subsample(files, 500, 0.25, 0)
     links = cases.link(few)
     assert links.facts()["doubtful"]
     assert any("The linkage with b is doubtful" in warning for warning in links.warnings)

@@ -99,7 +99,7 @@ def test_kinds_are_found_without_help_from_the_header():
     people["address"] = people["postcode"].str[:2] + " " + people["surname"] + " Street"
     people["number"] = [str(10_000_000 + 7919 * i) for i in range(500)]
     kinds = [schema.describe(people[column].rename("x")).kind for column in people]
-    assert kinds == ["name", "name", "date", "code", "text", "code"]
+    assert kinds == ["name", "name", "date", "code", "address", "code"]
 
 
 def test_a_column_that_tells_few_people_apart_gets_few_bits():

@@ -45,6 +45,8 @@ def command(
     for note in (*(note for table in tables.values() for note in table.notes), *links.warnings):
         console.tell(note, "Warning: ", "yellow")
     lines = _account(links)
+    if links.caveat:
+        lines.append(links.caveat)
     if len(links) and all(table.truth is not None for table in tables.values()):
         truth = "Against the truth: precision {precision:.3f}, recall {recall:.3f}, F1 {f1:.3f}."
         lines.append(truth.format(**linkage_accuracy(tables, links.rows)))
@@ -62,14 +64,16 @@ def _account(links: "Links") -> list[str]:
         line = f"{name}: {counts.rows:,} rows"
         if by_identifiers:
             line += f", {counts.blank:,} blank, {counts.identical:,} identical to another"
-        if links.settings.method == "clk":
             line += f", {counts.duplicates:,} duplicates"
+            line += f", {counts.thin:,} with too little to link on" if counts.thin else ""
         if (pairs := links.pairs.get(name)) is not None:
             line += f"; {len(pairs.scores):,} matched"
             line += "" if pairs.threshold is None else f" at a score of {pairs.threshold:g} or more"
             line += ", with blocking" if pairs.blocked else ""
         lines.append(f"{line}.")
     total = f"{len(links):,} links" + (" across all parties" if len(links.rows) > 2 else "")
+    if links.person_count < len(links):
+        total += f", of {links.person_count:,} people"
     if links.estimated_precision is not None:
         rough = " (rough)" if links.rough else ""
         total += f", with an estimated precision of {links.estimated_precision:.3f}{rough}"

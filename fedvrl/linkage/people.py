@@ -1,0 +1,164 @@
+"""Which rows of one file are one person's. It runs at the party, on identifiers alone.
+
+Rows are merged only where that is sure: a partner's merged rows mix their features, and the lead's
+get one link. Pairs that are merely probable stay apart, and ``duplicates`` tells the coordinator
+not to take them for strangers.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from fedvrl.arrays import Bools, Int64s
+from fedvrl.linkage import bloom, codes, duplicates, rules
+from fedvrl.linkage.cleaning import Cleaned, clean
+from fedvrl.linkage.normalise import CleanCells, combinations
+from fedvrl.study.sections import Linkage
+
+_KEY = bytes(32)  # these filters never leave the party
+_FALSE_SHARE = 0.02
+_ROUNDS = 3
+_FIRST_PASSES = 2
+_WORTH_A_ROUND = 0.005
+"""The share of a file that a round must merge for another to follow."""
+
+_LIKELIER_TWO = 0.5
+_NAMED = 3
+
+
+def find_people(identifiers: pd.DataFrame, linkage: Linkage) -> Int64s:
+    """A number from 0 up for each row, the same for one person's. Row order plays no part.
+
+    A row with too little to tell it from strangers is a person of its own.
+    """
+    cleaned = _clean_alone(identifiers, linkage, None)
+    if cleaned is None:
+        return np.arange(len(identifiers))
+    forgiving = linkage.method != "exact" and not cleaned.identifiers[0].whole
+    people = combinations([cells.index for cells in cleaned.columns])
+    apart = ~cleaned.enough
+    if forgiving and any(identifier.kind == "name" for identifier in cleaned.identifiers):
+        apart |= _equal_by_chance(cleaned.columns, people)
+    people = combinations([people, np.where(apart, np.arange(len(apart)) + 1, 0)])
+    if len(cleaned.columns) == 1:
+        return people
+    if not forgiving:
+        return _joined_by_keys(cleaned.by_person(people))[people]
+    found = 0
+    for round_ in range(_ROUNDS):
+        passes = duplicates.PASSES if round_ else _FIRST_PASSES
+        merged = _joined_by_likeness(cleaned.by_person(people), passes, found)
+        people, fewer = merged[people], int(len(merged) - merged.max() - 1)
+        found += fewer
+        if fewer <= _WORTH_A_ROUND * len(merged):
+            break
+    return people
+
+
+def one_row_each(identifiers: pd.DataFrame, people: Int64s, linkage: Linkage) -> pd.DataFrame:
+    """Row ``p`` has person ``p``'s commonest real value of each column, as the file spells it."""
+    if len(people) == people.max(initial=-1) + 1 or not len(identifiers.columns):
+        return identifiers.take(np.unique(people, return_index=True)[1]).reset_index(drop=True)
+    order = np.argsort(pd.util.hash_pandas_object(identifiers, index=False).to_numpy())
+    identifiers, people = identifiers.take(order), people[order]
+    first = np.unique(people, return_index=True)[1]
+    chosen = dict.fromkeys(identifiers.columns, first)
+    spellings = combinations([people, *(pd.factorize(c)[0] + 1 for _, c in identifiers.items())])
+    if spellings.max() >= len(first) and (cleaned := _clean_alone(identifiers, linkage, people)):
+        for identifier, rows in zip(cleaned.identifiers, cleaned.sources(people), strict=True):
+            chosen[identifier.column] = np.where(rows < 0, first, rows)
+    return pd.DataFrame({name: identifiers[name].array.take(rows) for name, rows in chosen.items()})
+
+
+def identifier_notes(
+    identifiers: pd.DataFrame, linkage: Linkage, people: Int64s | None = None
+) -> list[str]:
+    """What the linkage will leave out of this file. They quote cells, so they stay at the party."""
+    cleaned = _clean_alone(identifiers, linkage, people)
+    if cleaned is None:
+        return []
+    notes = []
+    for identifier, marked in zip(cleaned.identifiers, cleaned.placeholders, strict=True):
+        name, column = identifier.column, identifiers[identifier.column]
+        if marked.any():
+            values = ", ".join(f'"{v[:40]}"' for v in column[marked].value_counts().index[:_NAMED])
+            notes.append(
+                f'"{name}" has a placeholder in {marked.sum():,} of its rows ({values}), which the '
+                "linkage takes for a blank. If that is one real person, name the column that says "
+                "so as person."
+            )
+        if identifier.kind in ("code", "phone"):
+            cells = CleanCells.of(column)
+            if lost := cells.counts[codes.restored(cells.values)[1]].sum():
+                notes.append(rules.lost_digits(f'"{name}"', f"{lost:,} of its numbers"))
+    if thin := int(np.sum(~cleaned.enough & ~cleaned.blank)):
+        notes.append(
+            f"{thin:,} of its rows have too little in their identifiers to tell them from "
+            "strangers, and will not be linked."
+        )
+    return notes
+
+
+def _clean_alone(frame: pd.DataFrame, linkage: Linkage, people: Int64s | None) -> Cleaned | None:
+    """The file under the rules that it would agree on with itself, which refuse nothing."""
+    profiles = [
+        p.model_copy(update={"rounded": False}) for p in rules.describe(frame, linkage, people)
+    ]
+    identifiers, _ = rules.agree(linkage, {"": profiles})
+    return clean(frame, identifiers, "", people) if identifiers else None
+
+
+def _equal_by_chance(columns: Sequence[CleanCells], alike: Int64s) -> Bools:
+    """Rows whose values are all so common that strangers are likely to have them too."""
+    once = np.unique(alike, return_index=True)[1]
+    expected = np.full(len(alike), float(len(once)))
+    for cells in columns:
+        others = np.bincount(cells.index[once], minlength=len(cells.values)) - 1
+        expected *= np.where(cells.filled, others[cells.index] / len(once), 1)
+    return expected > _LIKELIER_TWO
+
+
+def _joined_by_likeness(records: Cleaned, passes: int, found: int) -> Int64s:
+    """Join records that differ by mistakes. The more were ``found`` before, the likelier those are.
+
+    Relatives differ in a name and a date, so two of those are never taken for mistakes.
+    """
+    enough = records.enough
+    rows = np.flatnonzero(enough)
+    if len(rows) < 2:
+        return np.arange(len(enough))
+    columns = [cells.take(rows) for cells in records.columns]
+    encoded = bloom.encode_columns(columns, records.identifiers, _KEY)
+    kinds = np.array([identifier.kind for identifier in records.identifiers])
+    names = np.flatnonzero(kinds == "name").tolist()
+    pairs = duplicates.candidates(encoded, bloom.combine(encoded), passes, names)
+    left, right = pairs.left, pairs.right
+    differ = np.any([cells.index[left] != cells.index[right] for cells in columns], axis=0)
+    sure = pairs.mistaken(pairs.ample(_FALSE_SHARE, found) & differ, found)
+    sure &= pairs.agreements > np.maximum(1, pairs.disagreements)
+    sure &= pairs.unlike[:, np.isin(kinds, ("name", "date"))].sum(axis=1) <= 1
+    for cells, identifier in zip(columns, records.identifiers, strict=True):
+        if identifier.must_agree:
+            sure &= cells.index[left] == cells.index[right]
+    return duplicates.groups(rows[left[sure]], rows[right[sure]], len(enough))
+
+
+def _joined_by_keys(records: Cleaned) -> Int64s:
+    """Join records that one key would link, such as a phone number, if they differ in nothing."""
+    pairs = list(zip(records.columns, records.identifiers, strict=True))
+    lists = [[cells for cells, i in pairs if place in i.lists] for place in range(len(pairs) ** 2)]
+    if not any(lists):
+        lists = [[cells] for cells, i in pairs if i.whole and i.information > i.size]
+    count = len(records.enough)
+    left, right = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    for columns in filter(None, lists):
+        rows = np.flatnonzero(np.all([cells.filled for cells in columns], axis=0))
+        keys = combinations([cells.index[rows] for cells in columns])
+        left.append(rows)
+        right.append(rows[np.unique(keys, return_index=True)[1]][keys])
+    joined = duplicates.groups(np.concatenate(left), np.concatenate(right), count)
+    mixed = np.zeros(count, bool)
+    for cells, rows in zip(records.columns, records.sources(joined), strict=True):
+        mixed[joined[cells.filled & (cells.index != cells.index[rows[joined]])]] = True
+    return combinations([joined, np.cumsum(mixed[joined]) * mixed[joined]])
