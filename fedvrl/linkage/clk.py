@@ -29,6 +29,7 @@ _ALMOST = 0.999
 _LEAST_STRANGERS = 0.25
 """New rows are linked as if at least this share of them were unknown to the partner."""
 
+_SOME_TEXTS = 0.02
 _FEW_TEXTS = 0.25
 _SAMPLE = 4000
 _STRANGERS_LINKED = 0.01
@@ -141,9 +142,10 @@ class FreeTextLinker(BloomLinker):
     def match(self, lead: Encodings, partner: Encodings, threshold: float | None) -> Pairs:
         """One source's texts resemble each other, which can hide a modest overlap altogether."""
         pairs = super().match(lead, partner, threshold)
-        few = len(pairs.scores) < _FEW_TEXTS * min(len(lead), len(partner))
-        mostly_equal = 2 * np.sum(pairs.scores >= 1) > len(pairs.scores)
-        doubtful = threshold is None and not mostly_equal and (few or pairs.doubtful)
+        links, most = len(pairs.scores), min(len(lead), len(partner))
+        written_alike = np.sum(pairs.scores >= 1) > max(links / 2, _SOME_TEXTS * most)
+        few = links < _FEW_TEXTS * most
+        doubtful = threshold is None and not written_alike and (few or pairs.doubtful)
         return replace(pairs, doubtful=doubtful)
 
     def _pooled(self, pool: Codes, split: int) -> tuple[search.Neighbours, bool]:

@@ -27,20 +27,23 @@ def people(tables: Mapping[str, PartyTable]) -> dict[str, Int64s]:
 
 
 def true_join(tables: Mapping[str, PartyTable]) -> Join:
-    """The people whom every party has, once each: where a party repeats one, its first row."""
-    firsts = {name: np.unique(who, return_index=True) for name, who in people(tables).items()}
-    common, *others = (known[known >= 0] for known, _ in firsts.values())
-    for known in others:
-        common = np.intersect1d(common, known, assume_unique=True)
-    return {name: rows[np.searchsorted(known, common)] for name, (known, rows) in firsts.items()}
+    """Each of the lead's rows whose person every party has, with each partner's first row of it."""
+    (lead, who), *others = people(tables).items()
+    firsts = {name: np.unique(theirs, return_index=True) for name, theirs in others}
+    rows = np.flatnonzero(who >= 0)
+    for known, _ in firsts.values():
+        rows = rows[np.isin(who[rows], known)]
+    found = {name: at[np.searchsorted(known, who[rows])] for name, (known, at) in firsts.items()}
+    return {lead: rows, **found}
 
 
 def linkage_accuracy(tables: Mapping[str, PartyTable], links: Join) -> LinkageFacts:
-    """Precision, recall and F1. A link is right if all of its rows are one person's."""
+    """Precision over links, recall over people, and F1. A right link has one person's rows."""
     who = people(tables)
     linked = np.array([who[name][links[name]] for name in tables])
     right = linked[0, (linked == linked[0]).all(axis=0) & (linked[0] >= 0)]
-    possible = len(next(iter(true_join(tables).values())))
+    lead = next(iter(tables))
+    possible = len(np.unique(who[lead][true_join(tables)[lead]]))
     precision = len(right) / max(linked.shape[1], 1)
     recall = len(np.unique(right)) / max(possible, 1)
     f1 = 2 * precision * recall / (precision + recall) if len(right) else 0.0
