@@ -1,0 +1,134 @@
+"""The loops that a circuit spends its time in. All of them wrap around, as the dtype says."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedvrl.arrays import Int64s
+from fedvrl.crypto.masks import Words
+
+Bytes = NDArray[np.uint8]
+
+_IN_CACHE = 1024  # words of each row that are worked on at once
+_LONG = 16  # an axis that is worth vector instructions
+
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+_SPREAD = (_BITS * np.uint8(255)).view(np.uint64)[:, 0]  # each bit of a byte, as a byte of its own
+
+
+def matmul(left: Words, right: Words, rows: Int64s | None = None) -> Words:
+    """``left @ right[rows]``."""
+    if right.shape[1] < _LONG <= left.shape[1] or (rows is None and not _by_rows(right)):
+        return inner(left, (right if rows is None else right[rows]).T)
+    out = np.zeros((len(left), right.shape[1]), left.dtype)
+    _compiled(_add_combinations)(_frozen(left), _frozen(right), _chosen(right, rows), out)
+    return out
+
+
+def inner(left: Words, right: Words, rows: Int64s | None = None) -> Words:
+    """``left @ right[rows].T``."""
+    chosen = _chosen(right, rows)
+    out = np.zeros((len(left) + 1, len(chosen) + 3), left.dtype)
+    _compiled(_add_inner_products)(_frozen(left), _frozen(right), chosen, out)
+    return out[:-1, :-3].copy()
+
+
+def retrieve(table: Words, turns: Words, masks: Words, queries: Bytes) -> Words:
+    """A server's answers in two-server private information retrieval (Chor et al., 1995).
+
+    For output o of entry e: the XOR, over the bits i set in ``queries[e]``, of
+    ``table[o, i + turns[e]] - masks[o, e]``. The table's rows wrap around.
+    """
+    out = np.empty(masks.shape, masks.dtype)
+    twice = np.concatenate([table, table], axis=1)
+    _compiled(_retrieve)(twice, _frozen(turns), _frozen(masks), _frozen(queries), _SPREAD, out)
+    return out
+
+
+def _by_rows(words: Words) -> bool:
+    return words.strides[1] <= words.strides[0]
+
+
+def _chosen(words: Words, rows: Int64s | None) -> Int64s:
+    return np.arange(len(words)) if rows is None else rows
+
+
+def _frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """Contiguous and read-only, so that one compiled version serves every caller."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+@cache
+def _compiled(loop: Callable[..., None]) -> Callable[..., None]:
+    from fedvrl.crypto.compiling import compiled
+
+    return compiled(loop)
+
+
+def _add_inner_products(
+    left: Words, right: Words, rows: Int64s, out: Words
+) -> None:  # pragma: no cover (compiled)
+    """Tiles of 2 x 4 sums stay in registers. ``out`` has room for the tiles that overhang."""
+    word, last = out.dtype.type, len(rows) - 1
+    for start in range(0, left.shape[1], _IN_CACHE):
+        stop = start + _IN_CACHE
+        for j in range(0, len(rows), 4):
+            b0, b1 = right[rows[j], start:stop], right[rows[min(j + 1, last)], start:stop]
+            b2 = right[rows[min(j + 2, last)], start:stop]
+            b3 = right[rows[min(j + 3, last)], start:stop]
+            for i in range(0, len(left), 2):
+                a0, a1 = left[i, start:stop], left[min(i + 1, len(left) - 1), start:stop]
+                s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = word(0)
+                for k in range(len(a0)):
+                    s0, t0 = word(s0 + a0[k] * b0[k]), word(t0 + a1[k] * b0[k])
+                    s1, t1 = word(s1 + a0[k] * b1[k]), word(t1 + a1[k] * b1[k])
+                    s2, t2 = word(s2 + a0[k] * b2[k]), word(t2 + a1[k] * b2[k])
+                    s3, t3 = word(s3 + a0[k] * b3[k]), word(t3 + a1[k] * b3[k])
+                for k, (s, t) in enumerate(((s0, t0), (s1, t1), (s2, t2), (s3, t3))):
+                    out[i, j + k] += s
+                    out[i + 1, j + k] += t
+
+
+def _add_combinations(
+    left: Words, right: Words, rows: Int64s, out: Words
+) -> None:  # pragma: no cover (compiled)
+    """Four rows of ``right`` at a time go into each row of ``out``."""
+    word, whole = out.dtype.type, len(rows) - len(rows) % 4
+    for start in range(0, out.shape[1], _IN_CACHE):
+        stop = start + _IN_CACHE
+        for j in range(0, whole, 4):
+            b0, b1 = right[rows[j], start:stop], right[rows[j + 1], start:stop]
+            b2, b3 = right[rows[j + 2], start:stop], right[rows[j + 3], start:stop]
+            for i in range(len(left)):
+                a0, a1, a2, a3 = left[i, j], left[i, j + 1], left[i, j + 2], left[i, j + 3]
+                sums = out[i, start:stop]
+                for k in range(len(sums)):
+                    sums[k] = word(sums[k] + a0 * b0[k] + a1 * b1[k] + a2 * b2[k] + a3 * b3[k])
+        for j in range(whole, len(rows)):
+            b0 = right[rows[j], start:stop]
+            for i in range(len(left)):
+                a0, sums = left[i, j], out[i, start:stop]
+                for k in range(len(sums)):
+                    sums[k] = word(sums[k] + a0 * b0[k])
+
+
+def _retrieve(
+    twice: Words, turns: Words, masks: Words, queries: Bytes, spread: Words, out: Words
+) -> None:  # pragma: no cover (compiled)
+    word, size = out.dtype.type, 8 * queries.shape[1]
+    wide = np.empty(queries.shape[1], np.uint64)
+    asked = wide.view(np.int8)
+    for entry in range(len(queries)):
+        query, turn = queries[entry], np.int64(turns[entry])
+        for i in range(len(query)):
+            wide[i] = spread[query[i]]
+        for output in range(len(twice)):
+            turned, mask, total = twice[output, turn : turn + size], masks[output, entry], word(0)
+            for i in range(size):
+                total = word(total ^ (word(turned[i] - mask) & word(asked[i])))
+            out[output, entry] = total

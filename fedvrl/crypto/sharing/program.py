@@ -1,0 +1,162 @@
+"""A circuit laid out in rounds: what each role computes, sends and forgets in each.
+
+A value is x = w + r. Both helpers hold w, and the coordinator holds r. Where a product needs it,
+the coordinator also deals r = r0 + r1, one half to each helper.
+"""
+
+import hashlib
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+
+from fedvrl.crypto.sharing.circuit import Circuit
+from fedvrl.crypto.sharing.steps import Operation, Output, Step
+
+
+class Lane(IntEnum):
+    """What a role may hold of a value. A linear step works on each alike."""
+
+    PART = 0  # w at a helper, r at the coordinator, and x itself in the twin
+    HALF = 1  # a helper's half of r
+    MASK = 2  # w in the twin, which needs it to round as the roles do
+
+
+Slot = tuple[int, Lane]
+
+
+@dataclass(slots=True)
+class Instruction:
+    """Work out one lane of a step, and then forget the slots that nothing later reads."""
+
+    step: Step
+    lane: Lane
+    forget: list[Slot] = field(default_factory=list)
+
+    @property
+    def deals(self) -> bool:
+        return self.lane is Lane.HALF and self.step.operation not in _WORKED_OUT
+
+    @property
+    def asks(self) -> bool:
+        return self.lane is Lane.PART and self.step.operation.takes_a_round
+
+    def reads(self) -> list[tuple[Step, Lane]]:
+        step, lane = self.step, self.lane
+        if self.deals:
+            return [(step, Lane.PART)]
+        if lane is Lane.MASK and step.operation.takes_a_round:
+            return []
+        lanes = {lane}
+        if step.operation is Operation.PRODUCT:
+            lanes.add(Lane.HALF)
+        if step.shift:
+            lanes.add(Lane.MASK)
+        return [(operand, each) for each in sorted(lanes) for operand in step.operands]
+
+
+_WORKED_OUT = (Operation.LINEAR, Operation.CONSTANT)
+
+
+class Program:
+    """Each product and look-up runs as early as it can, and all else as late as it can.
+
+    The last of the ``rounds`` asks for nothing: it only makes the outputs ready.
+    """
+
+    def __init__(self, circuit: Circuit) -> None:
+        self.dtype, self.outputs = circuit.dtype, tuple(circuit.outputs)
+        self.steps = _needed_for(self.outputs)
+        due: dict[int, list[tuple[Step, Lane]]] = defaultdict(list)
+        for step in self.steps:
+            if step.operation.takes_a_round:
+                due[step.ready - 1].append((step, Lane.PART))
+        given = [(output.step, Lane.PART) for output in self.outputs]
+        given += [(output.step, Lane.HALF) for output in self.outputs if output.to is None]
+        done: set[Slot] = set()
+        last_read: dict[Slot, Instruction] = {}
+        wanted = [*(due[number] for number in sorted(due)), given]
+        self.rounds = [_instructions(each, done, last_read) for each in wanted]
+        for step, lane in given:
+            last_read.pop((step.number, lane), None)
+        for slot, instruction in last_read.items():
+            instruction.forget.append(slot)
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Equal for two roles only if they would take the same steps and open the same values."""
+        digest, seen = hashlib.sha256(self.dtype.str.encode()), dict[int, bytes]()
+        for step in self.steps:
+            operands = [operand.number for operand in step.operands]
+            shape = [int(size) for size in step.shape]
+            facts = step.number, step.operation.value, step.name, shape, operands, int(step.shift)
+            digest.update(repr((*facts, step.ready)).encode())
+            if step.public is not None:
+                if id(step.public) not in seen:
+                    seen[id(step.public)] = hashlib.sha256(step.public.tobytes()).digest()
+                digest.update(seen[id(step.public)])
+        digest.update(repr([(o.name, o.step.number, o.to) for o in self.outputs]).encode())
+        return digest.digest()
+
+    def opened_to(self, role: str) -> list[Output]:
+        return [output for output in self.outputs if output.to == role]
+
+    def bytes_down(self, number: int) -> list[int]:
+        """The size of each array that the second helper gets in a round. The first gets none."""
+        sizes = []
+        for instruction in self.rounds[number]:
+            step = instruction.step
+            if instruction.deals:
+                sizes.append(self.bytes_of(step))
+            elif instruction.asks and step.operation is Operation.LOOKUP:
+                assert step.public is not None
+                sizes.append(math.prod(step.operands[0].shape) * step.public.shape[-1] // 8)
+        return sizes
+
+    def bytes_up(self, number: int) -> list[int]:
+        """The size of each array that either helper returns in a round."""
+        return [self.bytes_of(each.step) for each in self.rounds[number] if each.asks]
+
+    def bytes_of(self, step: Step) -> int:
+        return math.prod(step.shape) * self.dtype.itemsize
+
+    @property
+    def traffic(self) -> int:
+        """The bytes of all the rounds' arrays."""
+        numbers = range(len(self.rounds))
+        return sum(sum(self.bytes_down(n)) + 2 * sum(self.bytes_up(n)) for n in numbers)
+
+
+def _needed_for(outputs: tuple[Output, ...]) -> list[Step]:
+    found: dict[int, Step] = {}
+    waiting = [output.step for output in outputs]
+    while waiting:
+        step = waiting.pop()
+        if step.number not in found:
+            found[step.number] = step
+            waiting += step.operands
+    return [found[number] for number in sorted(found)]
+
+
+def _instructions(
+    wanted: list[tuple[Step, Lane]], done: set[Slot], last_read: dict[Slot, Instruction]
+) -> list[Instruction]:
+    """What is wanted, each after whatever it reads that is not yet ``done``."""
+    listed = []
+    waiting = [Instruction(step, lane) for step, lane in reversed(wanted)]
+    while waiting:
+        instruction = waiting[-1]
+        slot = instruction.step.number, instruction.lane
+        if slot in done:
+            waiting.pop()
+            continue
+        reads = instruction.reads()
+        if lacking := [Instruction(s, lane) for s, lane in reads if (s.number, lane) not in done]:
+            waiting += reversed(lacking)
+            continue
+        done.add(slot)
+        listed.append(waiting.pop())
+        for step, lane in reads:
+            last_read[step.number, lane] = instruction
+    return listed

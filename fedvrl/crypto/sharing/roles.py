@@ -1,0 +1,227 @@
+"""What the coordinator and the two helpers each do in a round of a program.
+
+This is replicated secret sharing (Araki, Furukawa, Lindell, Nof and Ohara, 2016) laid out as a
+star. The helpers have a key that the coordinator lacks, and the coordinator has one with the first
+helper. All that a role receives is masked by a stream of the key that it lacks, each used once:
+
+- the first helper receives nothing;
+- the second receives r - r0, and queries that differ in one bit from the first helper's;
+- the coordinator receives two answers under a pad, which combine to the result less a new w.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedvrl.arrays import Int64s
+from fedvrl.crypto.masks import Words
+from fedvrl.crypto.sharing import kernels
+from fedvrl.crypto.sharing.kernels import Bytes
+from fedvrl.crypto.sharing.program import Instruction, Lane, Program, Slot
+from fedvrl.crypto.sharing.steps import Operation, Output, Step
+from fedvrl.crypto.sharing.streams import Streams, Use
+from fedvrl.errors import MalformedMessage
+
+_AWAY_FROM_ZERO = 0x9E3779B97F4A7C15
+
+
+class Evaluator:
+    """The values that one role holds. It takes its ``inputs`` out of the dictionary."""
+
+    def __init__(self, program: Program, inputs: dict[str, Words]) -> None:
+        self.program, self.dtype = program, program.dtype
+        self.values: dict[Slot, Words] = {}
+        self.inputs = inputs
+        self.round = 0
+
+    def part(self, step: Step, lane: Lane = Lane.PART) -> Words:
+        return self.values[step.number, lane]
+
+    def _instructions(self) -> Iterator[Instruction]:
+        with np.errstate(over="ignore"):
+            for instruction in self.program.rounds[self.round]:
+                yield instruction
+                for slot in instruction.forget:
+                    self.values.pop(slot, None)
+        self.round += 1
+
+    def _set(self, step: Step, lane: Lane, words: Words) -> None:
+        self.values[step.number, lane] = np.asarray(words)
+
+    def _local(self, step: Step, lane: Lane, *, has_constants: bool) -> Words:
+        if step.operation is Operation.CONSTANT:
+            assert step.public is not None
+            return step.public if has_constants else np.zeros(step.shape, self.dtype)
+        if step.operation is Operation.LINEAR:
+            return self._apply(step, *(self.part(operand, lane) for operand in step.operands))
+        words = self.inputs.pop(step.name)
+        if (words.shape, words.dtype) != (step.shape, self.dtype):
+            raise MalformedMessage(f'The shares of "{step.name}" are not of the size that was due.')
+        return words
+
+    def _apply(self, step: Step, *operands: Words) -> Words:
+        assert step.function is not None
+        return np.asarray(step.function(*operands))
+
+    def _offset(self, step: Step) -> Words:
+        """Moves a w that is not uniform, as a constant's, away from where a rescale wraps."""
+        spare = 64 - 8 * self.dtype.itemsize
+        return np.array(_AWAY_FROM_ZERO >> spare + step.shift << step.shift, self.dtype)
+
+    def _rescaled_mask(self, step: Step, mask: Words) -> Words:
+        """With the coordinator's (r + offset) >> f, this adds up to (x + (-w mod 2^f)) >> f."""
+        return np.negative((self._offset(step) - mask) >> step.shift)
+
+    def _query(self, streams: Streams, step: Step) -> Bytes:
+        shape = math.prod(step.operands[0].shape), table_of(step).shape[1] // 8
+        return streams.draw(step, Use.QUERY, shape, np.dtype(np.uint8))
+
+    def _draw(self, streams: Streams, step: Step, use: Use) -> Words:
+        return streams.draw(step, use, step.shape, self.dtype)
+
+
+class CoordinatorEvaluator(Evaluator):
+    """``key`` is the one that it shares with the first helper."""
+
+    def __init__(self, program: Program, inputs: dict[str, Words], key: bytes) -> None:
+        super().__init__(program, inputs)
+        self._with_first = Streams(key)
+        self._asked: list[tuple[Step, Words | None]] = []
+
+    def request(self) -> list[Bytes]:
+        """What the second helper needs for the next round."""
+        sent = []
+        for instruction in self._instructions():
+            step = instruction.step
+            if instruction.deals:
+                half = self._draw(self._with_first, step, Use.HALF)
+                sent.append(as_bytes(np.subtract(self.part(step), half, out=half)))
+            elif instruction.asks:
+                own = None
+                if step.operation is Operation.PRODUCT:
+                    own = self._apply(step, *map(self.part, step.operands))
+                elif step.operation is Operation.LOOKUP:
+                    sent.append(as_bytes(self._second_query(step)))
+                self._asked.append((step, own))
+            elif instruction.lane is Lane.PART and step.operation is Operation.RESCALE:
+                self._set(step, Lane.PART, self._rescaled(step))
+            elif instruction.lane is Lane.PART:
+                self._set(step, Lane.PART, self._local(step, Lane.PART, has_constants=False))
+        return sent
+
+    def receive(self, first: Sequence[Bytes], second: Sequence[Bytes]) -> None:
+        for answers in first, second:
+            expect_sizes(answers, self.program.bytes_up(self.round - 1))
+        for (step, own), *answers in zip(self._asked, first, second, strict=True):
+            a, b = (answer.view(self.dtype).reshape(step.shape) for answer in answers)
+            if own is None:
+                own = np.bitwise_xor(a, b) if step.operation is Operation.LOOKUP else np.add(a, b)
+            else:
+                own += a
+                own += b
+            self._set(step, Lane.PART, own)
+        self._asked = []
+
+    def _rescaled(self, step: Step) -> Words:
+        part = self.part(step.operands[0])
+        return (part + self._offset(step)) >> step.shift if step.shift else part
+
+    def _second_query(self, step: Step) -> Bytes:
+        query = self._query(self._with_first, step)
+        place = (self._rescaled(step).reshape(-1) & (8 * query.shape[1] - 1)).astype(np.intp)
+        query[np.arange(len(query)), place >> 3] ^= (1 << (place & 7)).astype(np.uint8)
+        return query
+
+
+class HelperEvaluator(Evaluator):
+    """``key`` is the helpers'. Only the first helper has one ``with_coordinator``."""
+
+    def __init__(
+        self, program: Program, inputs: dict[str, Words], key: bytes, with_coordinator: bytes | None
+    ) -> None:
+        super().__init__(program, inputs)
+        self._common = Streams(key)
+        self._with_coordinator = Streams(with_coordinator) if with_coordinator else None
+
+    def answer(self, received: Sequence[Bytes]) -> list[Bytes]:
+        """Its answers in the next round."""
+        own = self._with_coordinator
+        expect_sizes(received, [] if own else self.program.bytes_down(self.round))
+        arrays, answers = iter(received), []
+        for instruction in self._instructions():
+            step, lane = instruction.step, instruction.lane
+            if instruction.deals:
+                half = self._draw(own, step, Use.HALF) if own else next(arrays).view(self.dtype)
+                self._set(step, lane, half.reshape(step.shape))
+            elif instruction.asks:
+                mask, pad = (self._draw(self._common, step, use) for use in (Use.MASK, Use.PAD))
+                if step.operation is Operation.LOOKUP:
+                    query = self._query(own, step) if own else next(arrays)
+                    pad ^= self._retrieved(step, mask, query)
+                elif own:
+                    pad += self._share(step)
+                    pad -= mask
+                else:
+                    np.subtract(self._share(step), pad, out=pad)
+                answers.append(as_bytes(pad))
+                self._set(step, lane, mask)
+            elif lane is Lane.PART and step.operation is Operation.RESCALE:
+                self._set(step, lane, self._rescaled_mask(step, self.part(step.operands[0])))
+            elif lane is not Lane.MASK:
+                self._set(step, lane, self._local(step, lane, has_constants=lane is Lane.PART))
+        return answers
+
+    def kept(self, output: Output) -> Words:
+        """Its share of a value that the circuit keeps."""
+        step = output.step
+        half, fresh = self.part(step, Lane.HALF), self._draw(self._common, step, Use.KEPT)
+        if self._with_coordinator:
+            return np.asarray(np.add(np.add(self.part(step), half), fresh))
+        return np.asarray(np.subtract(half, fresh))
+
+    def _share(self, step: Step) -> Words:
+        """The two helpers' shares add up to x y - rx ry, or to a stored value."""
+        if step.operation is Operation.STORED:
+            return self._local(step, Lane.PART, has_constants=False)
+        wx, wy = map(self.part, step.operands)
+        rx, ry = (self.part(operand, Lane.HALF) for operand in step.operands)
+        share = self._apply(step, wx, ry)
+        share += self._apply(step, rx + wx if self._with_coordinator else rx, wy)
+        return share
+
+    def _retrieved(self, step: Step, mask: Words, query: Bytes) -> Words:
+        table, part = table_of(step), self.part(step.operands[0])
+        outputs, size = table.shape
+        turns = (self._rescaled_mask(step, part) if step.shift else part).reshape(-1) & (size - 1)
+        masks, queries = mask.reshape(outputs, len(turns)), query.reshape(len(turns), size // 8)
+        return kernels.retrieve(table, turns, masks, queries).reshape(step.shape)
+
+
+def table_of(step: Step) -> Words:
+    """A look-up's table, as (outputs, entries)."""
+    assert step.public is not None
+    return step.public.reshape(-1, step.public.shape[-1])
+
+
+def as_bytes(array: NDArray[Any]) -> Bytes:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def signed(*shares: Words) -> Int64s:
+    """The integers that the shares add up to."""
+    total = np.asarray(np.sum(shares, axis=0, dtype=shares[0].dtype))
+    return total.view(f"<i{total.itemsize}").astype(np.int64)
+
+
+def expect_sizes(arrays: Sequence[Bytes], sizes: Sequence[int]) -> None:
+    if [array.size for array in arrays] != list(sizes):
+        raise MalformedMessage(
+            "A message does not hold the arrays that this step of the run needs."
+        )
+
+
+def residues(values: Mapping[str, NDArray[Any]], program: Program) -> dict[str, Words]:
+    return {name: np.asarray(value).astype(program.dtype) for name, value in values.items()}

@@ -1,0 +1,138 @@
+"""Each operation on shares gives what the twin gives, and the twin what NumPy gives."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fedvrl.crypto.sharing.circuit import Circuit, concatenate, stack
+from fedvrl.crypto.sharing.functions import first_largest, is_negative, round_down, tabulate, where
+from fedvrl.crypto.sharing.program import Program
+from fedvrl.crypto.sharing.twin import run_in_clear
+from tests.sharing.three_roles import run_on_shares
+
+KEY = bytes(range(32))
+SQUARES = tabulate(lambda x: np.stack([x * x, -x]), 6)
+ROWS = np.array([0, -1, 0, 0, -1])
+
+
+def computed(function, word_bytes=4, **inputs):
+    circuit = Circuit(word_bytes)
+    result = function(*(circuit.input(name, x.shape) for name, x in inputs.items()))
+    circuit.open("opened", result, to="bank")
+    circuit.keep("kept", result)
+    program = Program(circuit)
+    plain, (shared, sent) = run_in_clear(program, inputs, KEY), run_on_shares(program, inputs, KEY)
+    assert plain["opened"].shape == result.shape
+    assert sent == program.traffic
+    for name in plain:
+        np.testing.assert_array_equal(shared[name], plain["opened"])
+    return plain["opened"]
+
+
+def same(function):
+    return function, function
+
+
+OPERATIONS = {
+    "linear": same(lambda x, y: 3 - (x << 2) + -y * np.arange(x.shape[1]) - 7),
+    "index": same(lambda x, y: x[ROWS][1:, None, ::2].T.reshape(-1, 2).sum(0) + y.sum()),
+    "product": same(lambda x, y: (x + 1) * y[0] * (x - y)),
+    "scalars": same(lambda x, y: x[0, 0] * y[0, 0] * x[0, 0]),
+    "inner": same(lambda x, y: x @ y.T),
+    "chosen rows": same(lambda x, y: (x @ y[ROWS].T) @ x[ROWS]),
+    "tall": same(lambda x, y: x.T @ y),
+    "vectors": same(lambda x, y: (x @ y[0]) @ y + x[0] @ y[0]),
+    "public matrices": same(lambda x, y: np.ones((2, len(x)), int) @ x @ np.arange(x.shape[1])),
+    "dot": (lambda x, y: x.dot(y, 0), lambda x, y: (x * y).sum(0)),
+    "joins": (
+        lambda x, y: stack([concatenate([x, y], 1)] * 2),
+        lambda x, y: np.stack([np.hstack([x, y])] * 2),
+    ),
+    "lookup": (lambda x, y: x.lookup(SQUARES) * y, lambda x, y: SQUARES[:, x % 64] * y),
+    "short table": (lambda x, y: x.lookup([5, -9]), lambda x, y: np.where(x % 2, -9, 5)),
+    "round down": (lambda x, y: round_down(x * y, 11), lambda x, y: x * y >> 11 << 11),
+    "comparison": (
+        lambda x, y: where(is_negative(x * y - x, 20), x, y),
+        lambda x, y: np.where(x * y < x, x, y),
+    ),
+    "largest": (
+        lambda x, y: first_largest(x, 10),
+        lambda x, y: np.arange(len(x))[:, None] == x.argmax(0),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+@settings(max_examples=12, deadline=None, derandomize=True, database=None)
+@given(
+    shape=st.tuples(st.integers(1, 7), st.sampled_from([1, 3, 40])),
+    size=st.sampled_from([1, 200]),
+    word_bytes=st.sampled_from([4, 8]),
+    seed=st.integers(0, 99),
+)
+def test_an_exact_operation_agrees_with_numpy(name, shape, size, word_bytes, seed):
+    x, y = np.random.default_rng(seed).integers(-size, size + 1, (2, *shape))
+    secret, plain = OPERATIONS[name]
+    expected = np.asarray(plain(x, y)).astype(f"i{word_bytes}")
+    np.testing.assert_array_equal(computed(secret, word_bytes, x=x, y=y), expected)
+
+
+def test_long_products_wrap_around():
+    x, y = np.random.default_rng(0).integers(-(2**31), 2**31, (2, 5, 2500))
+    result = computed(lambda x, y: (x @ y.T) @ y, x=x, y=y)
+    np.testing.assert_array_equal(result, ((x @ y.T) @ y).astype(np.int32))
+
+
+def test_a_rescale_is_off_by_less_than_one_and_unbiased():
+    x = np.random.default_rng(0).integers(-(2**30), 2**30, 20_000)
+    error = computed(lambda x: ((x >> 5) >> 7) * x.circuit.constant(1), 8, x=x) - x / 2**12
+    assert abs(error).max() < 1 and abs(error.mean()) < 0.01
+
+
+@pytest.mark.parametrize("value", [-4096, 0, 4096])
+def test_a_constant_is_rescaled_too(value):
+    assert computed(lambda x: x.circuit.constant(value) >> 4, 8, x=np.zeros(1, int)) == value >> 4
+
+
+def test_a_shifted_lookup_never_goes_wrong_however_full_the_word():
+    x = np.random.default_rng(0).integers(-(2**31), 2**31 - 2**24, 20_000)
+    error = computed(lambda x: x.lookup(tabulate(lambda v: v, 8), 24), x=x) - x / 2**24
+    assert abs(error).max() < 1 and abs(error.mean()) < 0.01
+
+
+def test_what_one_circuit_keeps_the_next_can_use():
+    circuit, x = Circuit(4), np.arange(-3, 3)
+    circuit.open("square", (held := circuit.stored("x", x.shape)) * held, to="bank")
+    outputs, _ = run_on_shares(Program(circuit), {"x": x}, KEY)
+    np.testing.assert_array_equal(outputs["square"], x * x)
+
+
+def rounds_of(function):
+    circuit = Circuit(4)
+    circuit.keep("result", function(circuit.input("x", (3,))))
+    return len(Program(circuit).rounds) - 1
+
+
+def test_independent_steps_share_a_round():
+    assert rounds_of(lambda x: x * x + x.lookup(SQUARES[0]) + x @ x) == 1
+    assert rounds_of(lambda x: ((x * x) >> 3) * x) == 2
+    assert rounds_of(lambda x: (first := x * x) + x.after(first) * x) == 2
+
+
+def test_the_digest_tells_steps_tables_and_openings_apart():
+    def digest(table=SQUARES, row=0, to="bank"):
+        circuit = Circuit(4)
+        circuit.open("y", circuit.input("x", (3,)).lookup(table)[row], to=to)
+        return Program(circuit).digest
+
+    assert digest() == digest()
+    assert len({digest(), digest(SQUARES + 1), digest(row=1), digest(to="coordinator")}) == 4
+
+
+def test_nothing_branches_on_a_secret_or_takes_a_fraction():
+    x = Circuit(4).input("x", (3,))
+    with pytest.raises(TypeError, match="branch"):
+        bool(x)
+    with pytest.raises(TypeError, match="integers"):
+        x * 0.5
