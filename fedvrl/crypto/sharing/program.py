@@ -73,7 +73,7 @@ class Program:
             if step.operation.takes_a_round:
                 due[step.ready - 1].append((step, Lane.PART))
         given = [(output.step, Lane.PART) for output in self.outputs]
-        given += [(output.step, Lane.HALF) for output in self.outputs if output.to is None]
+        given += [(output.step, Lane.HALF) for output in self.kept]
         done: set[Slot] = set()
         last_read: dict[Slot, Instruction] = {}
         wanted = [*(due[number] for number in sorted(due)), given]
@@ -101,6 +101,21 @@ class Program:
 
     def opened_to(self, role: str) -> list[Output]:
         return [output for output in self.outputs if output.to == role]
+
+    @property
+    def kept(self) -> list[Output]:
+        return [output for output in self.outputs if output.to is None]
+
+    @cached_property
+    def last_input(self) -> int:
+        """The last round in which a role reads an input or a stored array."""
+        given = Operation.INPUT, Operation.STORED
+        reading = (
+            number
+            for number, instructions in enumerate(self.rounds)
+            if any(each.lane is Lane.PART and each.step.operation in given for each in instructions)
+        )
+        return max(reading, default=0)
 
     def bytes_down(self, number: int) -> list[int]:
         """The size of each array that the second helper gets in a round. The first gets none."""

@@ -223,5 +223,14 @@ def expect_sizes(arrays: Sequence[Bytes], sizes: Sequence[int]) -> None:
         )
 
 
+def words_of(arrays: Sequence[Bytes], outputs: Sequence[Output], program: Program) -> list[Words]:
+    """A received array for each output, checked."""
+    expect_sizes(arrays, [program.bytes_of(output.step) for output in outputs])
+    pairs = zip(arrays, outputs, strict=True)
+    return [array.view(program.dtype).reshape(output.step.shape) for array, output in pairs]
+
+
 def residues(values: Mapping[str, NDArray[Any]], program: Program) -> dict[str, Words]:
-    return {name: np.asarray(value).astype(program.dtype) for name, value in values.items()}
+    return {
+        name: np.asarray(value).astype(program.dtype, copy=False) for name, value in values.items()
+    }
