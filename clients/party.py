@@ -39,6 +39,8 @@ class Party:
     simulations. ``on_failure`` gets each error in full, which the coordinator does not.
     ``on_reply`` gets the run's id and the kind and size of each payload before it leaves.
     Without a ``scoring``, it scores from ``model_dir`` and ``table``, and brings no new rows.
+    ``workspace`` holds a run's large values between rounds. It is None where the process that
+    answers may change from round to round.
     """
 
     study: Study
@@ -51,6 +53,7 @@ class Party:
     on_reply: Callable[[str, str, int], None] | None = None
     on_run: Callable[[Hello], None] | None = None
     scoring: ScoringContext | None = None
+    workspace: dict[str, object] | None = field(default_factory=dict, repr=False)
     _scoring: tuple[bytes, PartyTable, Int64s] | None = field(default=None, init=False, repr=False)
     _shuffled: tuple[bytes, PartyTable] | None = field(default=None, init=False, repr=False)
 

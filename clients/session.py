@@ -1,4 +1,4 @@
-"""A party's side of one run. All of it lives in the node's Flower context."""
+"""A party's side of one run. It lives in the node's Flower context, and its workspace."""
 
 import hashlib
 import secrets
@@ -70,6 +70,8 @@ class Session:
     def end(self) -> None:
         """Forget the run, its secrets included. Only a new greeting is served after this."""
         self._memory.clear()
+        if self.party.workspace:
+            self.party.workspace.clear()
 
     @property
     def plan(self) -> Hello:

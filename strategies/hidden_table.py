@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedvrl.arrays import Floats, Int64s
+from fedvrl.crypto.masks import Words
 from fedvrl.errors import RunError
 from fedvrl.join.blind import require_narrow
 from fedvrl.learning.moments import Moments
 from fedvrl.messages.rows import JoinShape
-from fedvrl.methods import CLEAR, PAILLIER, SHARES
+from fedvrl.methods import CLEAR, PAILLIER, SHARES, Need
 from strategies.protocols.join import Join, MergePlan
 from strategies.protocols.join_clear import ClearJoin
 from strategies.protocols.join_paillier import PaillierJoin
@@ -43,6 +44,14 @@ class HiddenTable:
             )
         kept = join.kept(self.plan)
         return gram[np.ix_(kept, kept)]
+
+    def part(self) -> Protocol[Words]:
+        """The coordinator's part of a circuit's input ``TABLE``, in at most two rounds.
+
+        It is (terms, links) over all the terms, with zeros where one was dropped or merged.
+        """
+        _, part = yield from together(self.plan.deliver(), self.join.part())
+        return part
 
     def moments(self) -> Protocol[Moments]:
         """Open the moments of the kept feature columns and the label."""
@@ -80,7 +89,7 @@ def hidden_join(
     ``guard`` adds the small-group step and refuses too few links: parties insist on it in linked
     runs. Once the run secret is shared, this takes at most two rounds.
     """
-    if run.study.privacy.blind_solve:
+    if run.study.privacy.blind_solve and Need.MOMENTS in run.method.needs:
         require_narrow(sum(len(shape.feature_terms) for shape in shapes.values()))
     join = _JOINS[run.engine](run, shapes, rows)
     return HiddenTable(join, (yield from join.plan(guard)))

@@ -28,12 +28,15 @@ from fedvrl.messages.circuits import (
     StepAnswers,
     TakeStep,
 )
-from fedvrl.messages.payload import Done, Key, Payload, decode, encode
+from fedvrl.messages.payload import Done, Key, State, decode, encode
 from fedvrl.messages.transcript import COORDINATOR
+from fedvrl.methods import Need, choose_engine
+
+_IN_CIRCUITS = Need.CIRCUIT | Need.SCORES
 
 
 @dataclass(frozen=True)
-class Learner:
+class CircuitLearner:
     """``program`` raises a ``Refusal`` unless the run is one for this learner, and has come so far.
 
     ``inputs`` gives a helper's part of each input, and its share of each stored array.
@@ -60,22 +63,22 @@ class Learner:
         return {output.name: each for output, each in zip(outputs, words, strict=True)}
 
 
-_installed: dict[str, Learner] = {}
+_installed: dict[str, CircuitLearner] = {}
 
 
-def install(learner: Learner) -> Learner:
+def install(learner: CircuitLearner) -> CircuitLearner:
     _installed[learner.name] = learner
     return learner
 
 
-class CircuitKeys(Payload):
+class CircuitKeys(State):
     """Kept from the beginning of a circuit. Only a helper on shares has any key."""
 
     helpers: Key | None = None
     with_coordinator: Key | None = None
 
 
-class Checkpoint(Payload):
+class Checkpoint(State):
     """A helper's values between two rounds, where its process does not stay."""
 
     round: int
@@ -83,24 +86,23 @@ class Checkpoint(Payload):
     arrays: tuple[RawWords, ...]
 
 
-@handles(once_for=lambda request: request.learner)
+@handles(_IN_CIRCUITS, once_for=lambda request: request.learner)
 def draw_circuit_key(session: Session, request: DrawCircuitKey) -> CircuitKey:
-    _program(session, request.learner)
+    purpose = _purpose(session, request.learner)
     if not session.is_lead:
         raise Refusal("Only the lead draws the helpers' key.")
-    purpose = f"circuit/{request.learner}"
     key, second = session.own_key(purpose), session.study.names[1]
     return CircuitKey(key=key if _in_clear(session) else session.seal_for(second, purpose, key))
 
 
-@handles(once_for=lambda request: request.learner)
+@handles(_IN_CIRCUITS, once_for=lambda request: request.learner)
 def begin_circuit(session: Session, request: BeginCircuit) -> Done:
     if request.digest != _program(session, request.learner).digest:
         raise Refusal(
             f"The coordinator's steps for {request.learner} are not those of its own learner. "
             "Install the same releases of fedvrl and NumPy for every role."
         )
-    keys, purpose = CircuitKeys(), f"circuit/{request.learner}"
+    keys, purpose = CircuitKeys(), _purpose(session, request.learner)
     if session.is_lead and not _in_clear(session):
         if len(request.key) != 32:
             raise MalformedMessage("The coordinator's key is not of 32 bytes.")
@@ -111,7 +113,7 @@ def begin_circuit(session: Session, request: BeginCircuit) -> Done:
     return Done()
 
 
-@handles(once_for=lambda request: f"{request.number}/{request.learner}")
+@handles(_IN_CIRCUITS, once_for=lambda request: f"{request.number}/{request.learner}")
 def take_step(session: Session, request: TakeStep) -> StepAnswers:
     helper = _resume(session, request.learner)
     if not request.number == helper.round < len(helper.program.rounds):
@@ -124,7 +126,7 @@ def take_step(session: Session, request: TakeStep) -> StepAnswers:
     return StepAnswers(arrays=tuple(answers))
 
 
-@handles(once_for=lambda request: f"{request.learner}/{request.to}")
+@handles(_IN_CIRCUITS, once_for=lambda request: f"{request.learner}/{request.to}")
 def release_masks(session: Session, request: ReleaseMasks) -> ReleasedMasks:
     helper = _finished(session, request.learner)
     outputs = helper.program.opened_to(request.to)
@@ -136,7 +138,7 @@ def release_masks(session: Session, request: ReleaseMasks) -> ReleasedMasks:
     return ReleasedMasks(masks=masks)
 
 
-@handles(once_for=lambda request: request.learner)
+@handles(_IN_CIRCUITS, once_for=lambda request: request.learner)
 def finish_circuit(session: Session, request: FinishCircuit) -> Done:
     name = request.learner
     session.recall(CircuitKeys, name)
@@ -162,7 +164,14 @@ def finish_circuit(session: Session, request: FinishCircuit) -> Done:
 def _program(session: Session, learner: str) -> Program:
     if learner not in _installed:
         raise Refusal("It has no such learner installed.")
+    if session.study.coordinator:
+        raise Refusal("A learner on shares needs a coordinator that is none of the parties.")
     return _installed[learner].program(session)
+
+
+def _purpose(session: Session, learner: str) -> str:
+    """The helpers' key is bound to the steps, so the second can open it only for the same ones."""
+    return f"circuit/{learner}/{_program(session, learner).digest.hex()}"
 
 
 def _resume(session: Session, learner: str) -> HelperEvaluator:
@@ -198,4 +207,4 @@ def _is_helper(session: Session) -> bool:
 
 
 def _in_clear(session: Session) -> bool:
-    return session.plan.engine == "clear"
+    return not choose_engine(session.plan.engine).protects

@@ -25,7 +25,7 @@ class JoinPlan(State):
     outlines: tuple[Outline, ...]
 
 
-@handles(Need.JOIN)
+@handles(Need.JOIN | Need.SCORES)
 def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
     own, links, min_group = (
         session.recall(JoinInput),
@@ -34,24 +34,26 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
     )
     if links > len(own.matrix):
         raise Refusal(f"It was told of {links} links, which is more than it has rows.")
-    if request.guard != session.method.linked:
+    if request.guard != (session.method.linked and not own.shut):
         raise Refusal("The small-group step belongs to every linked run, and to no other.")
     check_bounds(own.matrix, own.terms)
     checks: tuple[small_groups.Check, ...] = ()
-    if request.guard:
+    if session.method.linked:
         session.consent.check_links(links)
         if links < 2 * min_group:
             raise Refusal(f"{links} links are too few for min_group = {min_group}.")
+    if request.guard:
         checks = small_groups.needed_checks(own.matrix, own.terms, links, min_group)
     session.keep(JoinChecks(links=links, checks=checks))
-    outline = Outline(links=links, rows=len(own.matrix), bounds=tuple(t.bound for t in own.terms))
+    bounds = tuple(term.bound for term in own.terms)
+    outline = Outline(links=links, rows=len(own.matrix), bounds=bounds, word_bytes=own.word_bytes)
     return JoinBegun(
         outline=session.seal_for_all(f"outline/{session.name}", outline),
         checked=tuple(check.term for check in checks),
     )
 
 
-@handles(Need.JOIN)
+@handles(Need.JOIN | Need.SCORES)
 def accept_plan(session: Session, request: AcceptPlan) -> Done:
     begun, names = session.recall(JoinChecks), session.study.names
     checked = [check.term for check in begun.checks]
@@ -77,7 +79,7 @@ def own_rows(session: Session) -> Integers:
     """The matrix to join, once its small groups are merged; in a blind solve, as that needs it."""
     matrix, groups = session.recall(JoinInput).matrix, session.recall(JoinPlan).groups
     blind, method = session.study.privacy.blind_solve, session.method
-    if blind and method.linked:
+    if blind and method.linked and Need.MOMENTS in method.needs:
         rows, scaling = standardised(matrix, groups, len(session.features.terms))
         session.keep(scaling)
         return rows

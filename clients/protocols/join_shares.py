@@ -14,6 +14,7 @@ from clients.session import Session
 from fedvrl.arrays import Bools, Integers
 from fedvrl.crypto.masks import Mask, Words
 from fedvrl.crypto.randomness import fresh_key, permutation
+from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.join import shares as steps
 from fedvrl.join.small_groups import merge
@@ -93,9 +94,9 @@ def sum_marks(session: Session, request: SumMarks) -> RingShare:
     return RingShare(words=steps.sum_rows(dealt.mask.take, request.positions, dealt.mask.width))
 
 
-@handles(Need.JOIN, engine=SHARES, once_for=lambda request: request.piece)
+@handles(Need.JOIN | Need.SCORES, engine=SHARES, once_for=lambda request: request.piece)
 def deal_rows(session: Session, request: DealRows) -> SealedShares:
-    if session.study.privacy.blind_solve:
+    if session.study.privacy.blind_solve and Need.MOMENTS in session.method.needs:
         raise Refusal('The study asks for a blind solve, which needs the "paillier" engine.')
     plan = session.recall(JoinPlan)
     pieces = steps.row_pieces(plan.outlines, session.study.names.index(session.name))
@@ -113,7 +114,7 @@ def deal_rows(session: Session, request: DealRows) -> SealedShares:
     return _deal(session, "rows", merge(matrix[piece], plan.groups), request.seed, piece, last=last)
 
 
-@handles(Need.JOIN, engine=SHARES, once_for=lambda r: f"{r.piece}/{r.owner}")
+@handles(Need.JOIN | Need.SCORES, engine=SHARES, once_for=lambda r: f"{r.piece}/{r.owner}")
 def select_rows(session: Session, request: SelectRows) -> RingShare:
     dealt, owner = _open_mask(session, "rows", request), request.owner
     outlines = session.recall(JoinPlan).outlines
@@ -154,6 +155,12 @@ def multiply_shares(session: Session, request: MultiplyShares) -> RingShare:
         return RingShare(words=total)
     session.keep(RunningShare(words=total))
     return RingShare(words=total[:0])
+
+
+def table_inputs(session: Session) -> dict[str, Words]:
+    """A helper's part of the joined table, as the input ``TABLE`` of a circuit."""
+    key, outlines = session.recall(HelpersKey).key, session.recall(JoinPlan).outlines
+    return {TABLE: steps.common_part(key, outlines)}
 
 
 def _next_piece(session: Session, what: str, asked: int, pieces: list[slice]) -> slice:

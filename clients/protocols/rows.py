@@ -5,7 +5,7 @@ import numpy as np
 from clients.registry import handles
 from clients.session import Session
 from fedvrl import progress
-from fedvrl.messages.rows import CONSTANT, LABEL, JoinInput, JoinShape, PrepareRows
+from fedvrl.messages.rows import CONSTANT, LABEL, JoinInput, JoinShape, PrepareRows, WordBytes
 from fedvrl.methods import Need
 
 _CELLS_AT_ONCE = 1 << 23
@@ -27,6 +27,7 @@ def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
     if session.is_lead:
         assert table.labels is not None
         matrix[:, width] = table.labels
-    prepared = JoinInput(matrix=matrix, terms=terms)
+    word_bytes: WordBytes = 8 if Need.CIRCUIT in session.method.needs else None
+    prepared = JoinInput(matrix=matrix, terms=terms, word_bytes=word_bytes)
     session.keep(prepared)
     return prepared.shape

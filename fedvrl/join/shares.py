@@ -41,7 +41,9 @@ _ONE_CORE = 256  # rows too few to be worth threads
 
 
 def word_bytes(outlines: Sequence[Outline]) -> int:
-    """4 where every moment fits 32 bits, as with binned columns; else 8."""
+    """4 where every moment fits 32 bits, as with binned columns; else 8. A circuit sets its own."""
+    if outlines[0].word_bytes:
+        return outlines[0].word_bytes
     largest = max(max(outline.bounds) for outline in outlines)
     return 4 if outlines[0].links * largest**2 < 2**31 else 8
 
@@ -82,6 +84,21 @@ def helpers_masks(key: bytes, outlines: Sequence[Outline]) -> list[Mask]:
         Mask(derive_key(key, f"rows/{owner}"), len(outline.bounds), word_bytes(outlines))
         for owner, outline in enumerate(outlines)
     ]
+
+
+def common_part(key: bytes, outlines: Sequence[Outline]) -> Words:
+    """W', as a circuit takes it: (terms, links)."""
+    masks = helpers_masks(key, outlines)
+    part = np.empty((joined_width(outlines), outlines[0].links), masks[0].dtype)
+    for span in spans(outlines[0].links, _ONE_CORE):
+        part[:, span] = np.hstack([mask.span(span) for mask in masks]).T
+    return part
+
+
+def own_part(linked: Words, changes: Sequence[Words], part: Words) -> None:
+    """At the coordinator: write one piece of R', where R is ``linked`` plus the changes."""
+    for span in spans(len(linked), _ONE_CORE):
+        part[:, span] = (np.hstack([change[span] for change in changes]) + linked[span]).T
 
 
 def deal(matrix: Integers | Bools, mask: Mask, order: Int64s) -> Words:

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from fedvrl.messages.payload import Done, Payload, Request, State
+from fedvrl.messages.rows import WordBytes
 from fedvrl.privacy.disclosure import Disclosure, Protection
 
 
@@ -18,6 +19,7 @@ class Outline(State):
     links: int = Field(ge=0)
     rows: int = Field(ge=0)
     bounds: tuple[Annotated[int, Field(ge=1, le=1 << 30)], ...] = Field(min_length=1)
+    word_bytes: WordBytes = None
 
 
 class JoinBegun(Payload):

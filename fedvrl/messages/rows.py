@@ -8,6 +8,8 @@ from fedvrl.messages.payload import IntMatrix, Payload, Record, Request, State
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
 TermKind = Literal["numeric", "level", "indicator", "label", "constant", "block"]
+WordBytes = Literal[4, 8] | None
+"""The size of a share, where a circuit sets it. With None, the moments do."""
 
 
 class Term(Record):
@@ -34,6 +36,7 @@ class JoinShape(Payload):
     )
     rows: int = Field(ge=0)
     terms: tuple[Term, ...] = Field(min_length=1)
+    word_bytes: WordBytes = None
 
     @property
     def feature_terms(self) -> tuple[Term, ...]:
@@ -42,10 +45,15 @@ class JoinShape(Payload):
 
 
 class JoinInput(State):
-    """A party's matrix for the hidden join. It is kept between rounds, not sent."""
+    """A party's matrix for the hidden join. It is kept between rounds, not sent.
+
+    ``shut`` says that no total over it is opened, so that it has no small-group step.
+    """
 
     matrix: IntMatrix
     terms: tuple[Term, ...]
+    word_bytes: WordBytes = None
+    shut: bool = False
 
     @model_validator(mode="after")
     def _one_term_a_column(self) -> Self:
@@ -55,7 +63,7 @@ class JoinInput(State):
 
     @property
     def shape(self) -> JoinShape:
-        return JoinShape(rows=len(self.matrix), terms=self.terms)
+        return JoinShape(rows=len(self.matrix), terms=self.terms, word_bytes=self.word_bytes)
 
 
 class PrepareRows(Request[JoinShape]):

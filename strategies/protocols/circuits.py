@@ -39,7 +39,7 @@ def run_circuit(
     begin = ask(
         {n: BeginCircuit(learner=learner, digest=program.digest, key=keys[n]) for n in run.names}
     )
-    if run.engine == "clear":
+    if not run.engine.protects:
         with progress.step(doing):
             values = run_in_clear(program, inputs, drawn.key)
         yield from together(begin, _deliver_in_clear(run, learner, program, values))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedvrl.arrays import Int64s
+from fedvrl.crypto.masks import Words
 from fedvrl.errors import MalformedMessage
 from fedvrl.join.small_groups import Groups, plan_groups, require_links, ungrouped
 from fedvrl.messages.join import AcceptPlan, BeginJoin, Outline
@@ -45,7 +46,12 @@ class Join(ABC):
         for name, linked in self.rows.items():
             _check_one_to_one(linked, self.links, shapes[name].rows)
         self.outlines = tuple(
-            Outline(links=self.links, rows=shape.rows, bounds=tuple(t.bound for t in shape.terms))
+            Outline(
+                links=self.links,
+                rows=shape.rows,
+                bounds=tuple(t.bound for t in shape.terms),
+                word_bytes=shape.word_bytes,
+            )
             for shape in self.shapes.values()
         )
 
@@ -60,6 +66,10 @@ class Join(ABC):
     @abstractmethod
     def moments(self) -> Protocol[Int64s]:
         """Z'Z over all terms, with zeros where a term was dropped or merged into another."""
+
+    def part(self) -> Protocol[Words]:
+        """The coordinator's part of Z', for a circuit: (terms, links), with the same zeros."""
+        raise NotImplementedError("this engine does not end in shares")
 
     def plan(self, guard: bool) -> Protocol[MergePlan]:
         """One round, and a second where the number of links leaves a small group possible."""

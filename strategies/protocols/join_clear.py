@@ -2,8 +2,12 @@
 
 from collections.abc import Mapping
 
-from fedvrl.arrays import Int64s
+import numpy as np
+
+from fedvrl.arrays import Int64s, Integers
+from fedvrl.crypto.masks import Words
 from fedvrl.join.clear import joined_gram
+from fedvrl.join.shares import word_bytes
 from fedvrl.messages.join_clear import ShowMarks, ShowRows
 from strategies.protocols.join import Join, expect_shape
 from strategies.rounds import Protocol, ask, ask_all
@@ -20,7 +24,15 @@ class ClearJoin(Join):
         return {name: shown[name].marks[self.rows[name]].sum(axis=0).tolist() for name in checks}
 
     def moments(self) -> Protocol[Int64s]:
+        return joined_gram((yield from self._matrices()), list(self.rows.values()))
+
+    def part(self) -> Protocol[Words]:
+        linked = zip((yield from self._matrices()), self.rows.values(), strict=True)
+        joined = np.hstack([matrix[rows] for matrix, rows in linked])
+        return joined.T.astype(f"<u{word_bytes(self.outlines)}", order="C")
+
+    def _matrices(self) -> Protocol[list[Integers]]:
         shown = yield from ask_all(self.run, ShowRows())
         for name, shape in self.shapes.items():
             expect_shape(name, shown[name].matrix.shape, (shape.rows, len(shape.terms)))
-        return joined_gram([reply.matrix for reply in shown.values()], list(self.rows.values()))
+        return [reply.matrix for reply in shown.values()]

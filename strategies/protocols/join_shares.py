@@ -4,7 +4,7 @@ It holds at most two matrices of the tables' size: its share of the joined table
 pieces. It drops each piece once it has used it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -65,23 +65,41 @@ class SharesJoin(Join):
             _expect(name, answers[-1].words, own.shape, first.word_bytes)
         return steps.reveal(own, *(answers[-1].words for answers in replies))
 
+    def part(self) -> Protocol[Words]:
+        like = Mask(b"", steps.joined_width(self.outlines), steps.word_bytes(self.outlines))
+        pieces = yield from self._selected(like)
+        part = np.empty((like.width, self.links), like.dtype)
+        for piece, linked, changes in pieces:
+            steps.own_part(linked, changes, part[:, piece])
+        return part
+
     def _split_share(self, first: Mask) -> Protocol[tuple[list[Words], Words]]:
         """Two rounds, for the coordinator's share R: the pieces of R - ``first``, and R'R."""
+        pieces = yield from self._selected(first)
+        share, product = [], np.zeros((first.width, first.width), first.dtype)
+        with progress.step("The coordinator splits its share", self.links) as advance:
+            for piece, linked, changes in pieces:
+                product += steps.split_rest(linked, changes, first, piece)
+                share.append(linked)
+                advance(len(linked))
+        return share, product
+
+    def _selected(self, like: Mask) -> Protocol[Iterator[tuple[slice, Words, list[Words]]]]:
+        """Two rounds, for each piece of the links: its dealt rows, and each owner's changes."""
         seeds = {name: fresh_key() for name in self.run.names}
-        keys, share = yield from self._linked_rows(seeds, first)
+        keys, share = yield from self._linked_rows(seeds, like)
         changes = yield from ask_batches(
             (self._helper(name), self._selections(name, seeds[name], keys[name])) for name in seeds
         )
-        product = np.zeros((first.width, first.width), first.dtype)
-        with progress.step("The coordinator splits its share", self.links) as advance:
-            for piece, linked in zip(steps.link_pieces(self.outlines), share, strict=True):
-                words = [
-                    _take(self._helper(name), own, piece, len(shape.terms), first.word_bytes)
-                    for (name, shape), own in zip(self.shapes.items(), changes, strict=True)
-                ]
-                product += steps.split_rest(linked, words, first, piece)
-                advance(len(linked))
-        return share, product
+
+        def taken(piece: slice) -> list[Words]:
+            return [
+                _take(self._helper(name), own, piece, len(shape.terms), like.word_bytes)
+                for (name, shape), own in zip(self.shapes.items(), changes, strict=True)
+            ]
+
+        pieces = zip(steps.link_pieces(self.outlines), share, strict=True)
+        return ((piece, linked, taken(piece)) for piece, linked in pieces)
 
     def _linked_rows(
         self, seeds: Mapping[str, bytes], like: Mask

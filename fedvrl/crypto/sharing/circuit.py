@@ -20,6 +20,9 @@ from fedvrl.crypto.masks import Words
 from fedvrl.crypto.sharing import kernels
 from fedvrl.crypto.sharing.steps import Operation, Output, Shape, Step
 
+TABLE = "table"
+"""The name of the input that a hidden join ends in: (terms, links)."""
+
 LEAST_TABLE = 8
 """Shorter tables are repeated, so that a query is whole bytes."""
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.sharing.circuit import Secret, concatenate
@@ -11,12 +12,12 @@ from fedvrl.crypto.sharing.circuit import Secret, concatenate
 _DIGIT = 8
 
 
-def tabulate(function: Callable[[Floats], Floats], bits: int, *, signed: bool = True) -> Int64s:
+def tabulate(function: Callable[[Floats], ArrayLike], bits: int, *, signed: bool = True) -> Int64s:
     """A table for ``Secret.lookup``: the function, rounded, at each integer of ``bits`` bits."""
     points = np.arange(1 << bits, dtype=np.float64)
     if signed:
         points[len(points) // 2 :] -= len(points)
-    return np.rint(function(points)).astype(np.int64)
+    return np.rint(np.asarray(function(points), np.float64)).astype(np.int64)
 
 
 def round_down(x: Secret, bits: int) -> Secret:
@@ -53,7 +54,7 @@ def first_largest(scores: Secret, bits: int) -> Secret:
 
 @cache
 def _signs(bits: int) -> Int64s:
-    return tabulate(lambda x: 1.0 * (x < 0), bits)
+    return tabulate(lambda x: x < 0, bits)
 
 
 @cache
@@ -61,5 +62,5 @@ def _pairs(count: int) -> tuple[Int64s, Int64s, Int64s, Int64s]:
     """Each pair's members; where each member's losses lie among the outcomes; a test for none."""
     earlier, later = np.triu_indices(count, 1)
     games = np.argsort(np.concatenate([earlier, later]), kind="stable").reshape(count, -1).T
-    alone = tabulate(lambda x: 1.0 * (x == 0), (count - 1).bit_length(), signed=False)
+    alone = tabulate(lambda x: x == 0, (count - 1).bit_length(), signed=False)
     return earlier, later, games, alone

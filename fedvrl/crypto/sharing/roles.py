@@ -22,7 +22,7 @@ from fedvrl.crypto.sharing import kernels
 from fedvrl.crypto.sharing.kernels import Bytes
 from fedvrl.crypto.sharing.program import Instruction, Lane, Program, Slot
 from fedvrl.crypto.sharing.steps import Operation, Output, Step
-from fedvrl.crypto.sharing.streams import Streams, Use
+from fedvrl.crypto.sharing.streams import Purpose, Streams
 from fedvrl.errors import MalformedMessage
 
 _AWAY_FROM_ZERO = 0x9E3779B97F4A7C15
@@ -73,13 +73,13 @@ class Evaluator:
 
     def _rescaled_mask(self, step: Step, mask: Words) -> Words:
         """With the coordinator's (r + offset) >> f, this adds up to (x + (-w mod 2^f)) >> f."""
-        return np.negative((self._offset(step) - mask) >> step.shift)
+        return np.asarray(np.negative((self._offset(step) - mask) >> step.shift))
 
     def _query(self, streams: Streams, step: Step) -> Bytes:
         shape = math.prod(step.operands[0].shape), table_of(step).shape[1] // 8
-        return streams.draw(step, Use.QUERY, shape, np.dtype(np.uint8))
+        return streams.draw(step, Purpose.QUERY, shape, np.dtype(np.uint8))
 
-    def _draw(self, streams: Streams, step: Step, use: Use) -> Words:
+    def _draw(self, streams: Streams, step: Step, use: Purpose) -> Words:
         return streams.draw(step, use, step.shape, self.dtype)
 
 
@@ -97,7 +97,7 @@ class CoordinatorEvaluator(Evaluator):
         for instruction in self._instructions():
             step = instruction.step
             if instruction.deals:
-                half = self._draw(self._with_first, step, Use.HALF)
+                half = self._draw(self._with_first, step, Purpose.HALF)
                 sent.append(as_bytes(np.subtract(self.part(step), half, out=half)))
             elif instruction.asks:
                 own = None
@@ -127,7 +127,7 @@ class CoordinatorEvaluator(Evaluator):
 
     def _rescaled(self, step: Step) -> Words:
         part = self.part(step.operands[0])
-        return (part + self._offset(step)) >> step.shift if step.shift else part
+        return np.asarray((part + self._offset(step)) >> step.shift) if step.shift else part
 
     def _second_query(self, step: Step) -> Bytes:
         query = self._query(self._with_first, step)
@@ -154,10 +154,12 @@ class HelperEvaluator(Evaluator):
         for instruction in self._instructions():
             step, lane = instruction.step, instruction.lane
             if instruction.deals:
-                half = self._draw(own, step, Use.HALF) if own else next(arrays).view(self.dtype)
+                half = self._draw(own, step, Purpose.HALF) if own else next(arrays).view(self.dtype)
                 self._set(step, lane, half.reshape(step.shape))
             elif instruction.asks:
-                mask, pad = (self._draw(self._common, step, use) for use in (Use.MASK, Use.PAD))
+                mask, pad = (
+                    self._draw(self._common, step, use) for use in (Purpose.MASK, Purpose.PAD)
+                )
                 if step.operation is Operation.LOOKUP:
                     query = self._query(own, step) if own else next(arrays)
                     pad ^= self._retrieved(step, mask, query)
@@ -177,7 +179,7 @@ class HelperEvaluator(Evaluator):
     def kept(self, output: Output) -> Words:
         """Its share of a value that the circuit keeps."""
         step = output.step
-        half, fresh = self.part(step, Lane.HALF), self._draw(self._common, step, Use.KEPT)
+        half, fresh = self.part(step, Lane.HALF), self._draw(self._common, step, Purpose.KEPT)
         if self._with_coordinator:
             return np.asarray(np.add(np.add(self.part(step), half), fresh))
         return np.asarray(np.subtract(half, fresh))

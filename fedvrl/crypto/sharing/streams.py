@@ -14,7 +14,7 @@ _BLOCK = 16
 _ZEROS = memoryview(bytes(1 << 17))
 
 
-class Use(IntEnum):
+class Purpose(IntEnum):
     MASK = 0  # the helpers' new w
     PAD = 1  # hides each helper's answer, and cancels between the two
     KEPT = 2  # makes what the helpers keep independent of all that the coordinator saw
@@ -28,7 +28,7 @@ class Streams:
     def __init__(self, key: bytes) -> None:
         self._cipher = Cipher(algorithms.AES(key), modes.CTR(bytes(_BLOCK))).encryptor()
 
-    def draw(self, step: Step, use: Use, shape: Shape, dtype: np.dtype[Any]) -> NDArray[Any]:
+    def draw(self, step: Step, use: Purpose, shape: Shape, dtype: np.dtype[Any]) -> NDArray[Any]:
         size = math.prod(shape) * dtype.itemsize
         out = np.empty(size + _BLOCK, np.uint8)
         self._cipher.reset_nonce(((step.number << 8 | use) << 64).to_bytes(_BLOCK, "big"))

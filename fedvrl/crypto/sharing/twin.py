@@ -11,7 +11,7 @@ from fedvrl.crypto.masks import Words
 from fedvrl.crypto.sharing.program import Lane, Program
 from fedvrl.crypto.sharing.roles import Evaluator, residues, signed
 from fedvrl.crypto.sharing.steps import Operation, Step
-from fedvrl.crypto.sharing.streams import Streams, Use
+from fedvrl.crypto.sharing.streams import Purpose, Streams
 
 
 def run_in_clear(
@@ -46,7 +46,8 @@ class _Twin(Evaluator):
             return self._rounded(step).astype(self.dtype)
         if step.operation is Operation.LOOKUP:
             assert step.public is not None
-            return step.public.take(self._rounded(step) & (step.public.shape[-1] - 1), axis=-1)
+            places = self._rounded(step) & (step.public.shape[-1] - 1)
+            return np.asarray(step.public.take(places, axis=-1))
         return self._local(step, Lane.PART, has_constants=True)
 
     def _rounded(self, step: Step) -> Int64s:
@@ -59,7 +60,7 @@ class _Twin(Evaluator):
 
     def _mask(self, step: Step) -> Words:
         if step.operation.takes_a_round:
-            return self._draw(self._streams, step, Use.MASK)
+            return self._draw(self._streams, step, Purpose.MASK)
         if step.operation is Operation.RESCALE:
             return self._rescaled_mask(step, self.part(step.operands[0], Lane.MASK))
         return self._local(step, Lane.MASK, has_constants=True)
