@@ -3,6 +3,8 @@
 These are typed dictionaries, because programs read them from ``Results`` by key.
 """
 
+from typing import NotRequired
+
 from pydantic import JsonValue
 from typing_extensions import TypedDict
 
@@ -12,6 +14,9 @@ class FileFacts(TypedDict):
     blank: int
     identical: int
     duplicates: int
+    people: NotRequired[int]
+    thin: NotRequired[int]
+    placeholders: NotRequired[int]
 
 
 class PartnerFacts(TypedDict):
@@ -26,7 +31,9 @@ class LinkageFacts(TypedDict, total=False):
     method: str
     links: int
     estimated_precision: float | None
+    people: int
     estimate_is_rough: bool
+    caveat: str
     doubtful: bool
     kinds: dict[str, str]
     files: dict[str, FileFacts]

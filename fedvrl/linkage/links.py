@@ -1,6 +1,7 @@
 """The result of linkage: who is who across all the parties, and how far to trust it."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from typing import cast
 
 import numpy as np
 
@@ -81,16 +82,13 @@ class Links:
         return {
             "method": self.settings.method,
             "links": len(self),
+            "people": self.person_count,
+            "caveat": self.caveat,
             "estimated_precision": self.estimated_precision,
             "estimate_is_rough": self.rough,
             "doubtful": any(pair.doubtful for pair in self.pairs.values()),
             "kinds": {found.column: found.kind for found in self.settings.identifiers},
-            "files": {
-                name: FileFacts(
-                    rows=c.rows, blank=c.blank, identical=c.identical, duplicates=c.duplicates
-                )
-                for name, c in self.counts.items()
-            },
+            "files": {name: cast(FileFacts, asdict(c)) for name, c in self.counts.items()},
             "partners": {
                 name: {"links": len(p.scores), "threshold": p.threshold, "blocking": p.blocked}
                 for name, p in self.pairs.items()

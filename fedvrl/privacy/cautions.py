@@ -17,7 +17,9 @@ IDENTIFIERS = {
     "clk": Caution(
         "Scrambled identifiers are still personal data.",
         "They are Bloom filters, and there are published attacks by which whoever holds such "
-        "filters re-identifies people. The coordinator can also recognise a person across a "
+        "filters re-identifies people. They are easier on a lone column of free text, and on a "
+        "column that must agree, since the coordinator sees how often each piece or value occurs. "
+        "The coordinator can also recognise a person across a "
         "model's training and its scorings.",
     ),
     "exact": Caution(
