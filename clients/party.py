@@ -14,6 +14,7 @@ from fedvrl.arrays import Int64s
 from fedvrl.crypto.identity import Identity
 from fedvrl.crypto.randomness import permutation
 from fedvrl.errors import FedvrlError
+from fedvrl.join.dp.rows import one_row_a_person
 from fedvrl.messages.opening import Hello
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
@@ -56,6 +57,7 @@ class Party:
     workspace: dict[str, object] | None = field(default_factory=dict, repr=False)
     _scoring: tuple[bytes, PartyTable, Int64s] | None = field(default=None, init=False, repr=False)
     _shuffled: tuple[bytes, PartyTable] | None = field(default=None, init=False, repr=False)
+    _people: tuple[bytes, PartyTable] | None = field(default=None, init=False, repr=False)
 
     @property
     def name(self) -> str:
@@ -67,6 +69,12 @@ class Party:
             rows = np.flatnonzero(~self.table.held_out)
             self._shuffled = shuffle_key, self.table.take(rows[permutation(shuffle_key, len(rows))])
         return self._shuffled[1]
+
+    def training_people(self, shuffle_key: bytes) -> PartyTable:
+        """For a private linked run: a row for each person, whatever their features and label."""
+        if self._people is None or self._people[0] != shuffle_key:
+            self._people = shuffle_key, one_row_a_person(self.study, self.table, shuffle_key)
+        return self._people[1]
 
     def folder_of(self, method: str) -> Path:
         """Where its part of a trained model is."""

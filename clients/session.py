@@ -90,6 +90,8 @@ class Session:
         """The training rows, or in a scoring run the rows to score, shuffled afresh."""
         if Need.SCORES in self.method.needs:
             return self._scoring_rows()[0]
+        if Need.NOISY_MOMENTS in self.method.needs:
+            return self.party.training_people(self.own_key("shuffle"))
         return self.party.training_rows(self.own_key("shuffle"))
 
     @property

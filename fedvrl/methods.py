@@ -243,13 +243,13 @@ LINKED_LOGISTIC = Method(
     needs=_ON_SHARES, tasks=("binary", "regression"), engines=(SHARES, CLEAR),
     spends=Spends.GUARANTEE, flexible=False, by_default=False, cautions=(),
 )
-DP_LINKED = Method(
+DP_LINKED = register(Method(
     name="dp-linked", title="Private linkage with noise",
     meaning="As linked, but the parties add noise to the totals (differential privacy).",
     needs=Need.LINKS | Need.JOIN | Need.NOISY_MOMENTS | Need.PUBLIC_BOUNDS | Need.MODEL,
     tasks=("binary", "regression"), engines=ENGINES, spends=Spends.EPSILON,
-    flexible=False, by_default=True, cautions=(),
-)
+    flexible=False, by_default=True, cautions=(cautions.LINKED_NOISE,),
+))
 LINKED_LABELS = register(Method(
     name="linked-labels", title="Private linkage by class",
     meaning="The same, matching people only within each class.",

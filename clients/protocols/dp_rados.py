@@ -1,30 +1,45 @@
 """A party's side of ``dp-rados``: the names of its columns, then one noisy release."""
 
+from clients.party import log
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.messages.dp_rados import ColumnNames, NameColumns, NoisyRelease, ReleaseSums
-from fedvrl.methods import Need
+from fedvrl.methods import Need, method_named
 from fedvrl.rados.dp.design import Design
 
 
-@handles(Need.NOISY_SUMS)
+@handles(Need.PUBLIC_BOUNDS)
 def name_columns(session: Session, request: NameColumns) -> ColumnNames:
-    return ColumnNames(names=_columns(session))
+    return ColumnNames(names=own_columns(session))
 
 
 @handles(Need.NOISY_SUMS)
 def release_sums(session: Session, request: ReleaseSums) -> NoisyRelease:
     """Served once a run. On a real node ``clients.policy.accounts`` charges it before it leaves."""
-    design = Design.of(session.study, session.name, _columns(session))
+    design = Design.of(session.study, session.name, own_columns(session))
     session.features = design.features
-    seeded = session.party.seed is not None
+    seeded, alone = standing(session)
     seed = int.from_bytes(session.own_key("noise")[:4], "little") if seeded else None
-    return NoisyRelease(
-        values=design.release(session.table, seed),
-        seeded=seeded,
-        alone=session.party.table.per_cell and session.consent.serves_only_privately(),
-    )
+    return NoisyRelease(values=design.release(session.table, seed), seeded=seeded, alone=alone)
 
 
-def _columns(session: Session) -> tuple[str, ...]:
+def own_columns(session: Session) -> tuple[str, ...]:
     return tuple(session.party.table.features.columns)
+
+
+def standing(session: Session) -> tuple[bool, bool]:
+    """Whether its noise is seeded, and whether nothing else that it serves voids the guarantee.
+
+    Linkage shows who is in a file, so it voids a guarantee for a row's presence, noise or not.
+    """
+    consent, seeded = session.consent, session.party.seed is not None
+    past = [use.method for use in consent.ledger.uses()] if consent.ledger else []
+    links = any(method_named(name).linked for name in (*consent.methods, *past))
+    alone = session.party.table.per_cell and consent.serves_only_privately()
+    alone = alone and (session.method.linked or not links)
+    if not (alone or seeded):
+        log.warning(
+            "This run adds noise, but the rows have no guarantee: this party has served, or "
+            "allows, another method or scoring."
+        )
+    return seeded, alone

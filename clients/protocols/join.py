@@ -34,13 +34,14 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
     )
     if links > len(own.matrix):
         raise Refusal(f"It was told of {links} links, which is more than it has rows.")
-    if request.guard != (session.method.linked and not own.shut):
-        raise Refusal("The small-group step belongs to every linked run, and to no other.")
+    exact = session.method.linked and not session.method.private
+    if request.guard != (exact and not own.shut):
+        raise Refusal("The small-group step belongs to linked runs without noise, and no other.")
     check_bounds(own.matrix, own.terms)
     checks: tuple[small_groups.Check, ...] = ()
     if session.method.linked:
         session.consent.check_links(links)
-        if links < 2 * min_group:
+        if exact and links < 2 * min_group:
             raise Refusal(f"{links} links are too few for min_group = {min_group}.")
     if request.guard:
         checks = small_groups.needed_checks(own.matrix, own.terms, links, min_group)

@@ -12,6 +12,6 @@ def show_marks(session: Session, request: ShowMarks) -> ClearMarks:
     return ClearMarks(marks=own_marks(session))
 
 
-@handles(Need.MOMENTS | Need.CIRCUIT, engine=CLEAR)
+@handles(Need.MOMENTS | Need.NOISY_MOMENTS | Need.CIRCUIT, engine=CLEAR)
 def show_rows(session: Session, request: ShowRows) -> ClearRows:
     return ClearRows(matrix=own_rows(session))

@@ -1,5 +1,8 @@
 """A party's steps in the Paillier join: as source, as multiplier and as a key's holder."""
 
+from collections.abc import Sequence
+
+from clients.protocols.dp_linked import moment_noise
 from clients.protocols.join import JoinChecks, JoinPlan, own_marks, own_rows
 from clients.protocols.paillier_keys import private_key, relayed_key
 from clients.registry import handles
@@ -39,7 +42,7 @@ def decrypt_counts(session: Session, request: DecryptCounts) -> Decrypted:
     return _decrypt_exactly(key, request.ciphertexts, due)
 
 
-@handles(Need.MOMENTS, engine=PAILLIER)
+@handles(Need.MOMENTS | Need.NOISY_MOMENTS, engine=PAILLIER)
 def encrypt_rows(session: Session, request: EncryptRows) -> EncryptedRows:
     session.keep(request)
     keys, (layout, me), rows = join_keys(session), join_layout(session), own_rows(session)
@@ -51,28 +54,31 @@ def encrypt_rows(session: Session, request: EncryptRows) -> EncryptedRows:
     )
 
 
-@handles(Need.MOMENTS, engine=PAILLIER)
+@handles(Need.MOMENTS | Need.NOISY_MOMENTS, engine=PAILLIER)
 def multiply_rows(session: Session, request: MultiplyRows) -> MultipliedRows:
     keys, (layout, me), rows = join_keys(session), join_layout(session), own_rows(session)
     products = layout.multiplied_by(me)
     if len(request.ciphertexts) != len(products):
         raise MalformedMessage(f"It has {len(products)} products to form in this join, no other.")
-    results = []
+    results, noise = [], moment_noise(session, 0)
     for product, data in zip(products, request.ciphertexts, strict=True):
         key = keys[product.holder]
         laid_out = ciphertexts_from_bytes(key, data, layout.input_shape(product))
         doing = f"{session.name} multiplies under encryption"
-        results.append(steps.multiply(key, laid_out, rows, doing).tobytes())
+        added = [] if noise is None else steps.packed(layout, product, noise)
+        results.append(steps.multiply(key, laid_out, rows, doing, added).tobytes())
     return MultipliedRows(ciphertexts=tuple(results))
 
 
-@handles(Need.MOMENTS, engine=PAILLIER)
+@handles(Need.MOMENTS | Need.NOISY_MOMENTS, engine=PAILLIER)
 def decrypt_moments(session: Session, request: DecryptMoments) -> Decrypted:
     if session.study.privacy.blind_solve:
         raise Refusal("The study asks for a blind solve, so the moments are not opened.")
     layout, me = join_layout(session)
     key = private_key(session, "join")
-    return _decrypt_exactly(key, request.ciphertexts, layout.decryptions(me))
+    noise, held = moment_noise(session, 1), layout.held_by(me)
+    added = [] if noise is None else [x for p in held for x in steps.packed(layout, p, noise)]
+    return _decrypt_exactly(key, request.ciphertexts, layout.decryptions(me), added)
 
 
 def join_layout(session: Session) -> tuple[Layout, int]:
@@ -93,6 +99,11 @@ def join_keys(session: Session) -> list[PublicKey]:
     return keys
 
 
-def _decrypt_exactly(key: PrivateKey, data: bytes, due: int) -> Decrypted:
+def _decrypt_exactly(
+    key: PrivateKey, data: bytes, due: int, added: Sequence[int] = ()
+) -> Decrypted:
     ciphertexts = ciphertexts_from_bytes(key.public, data, (due,))
-    return Decrypted(residues=residues_to_bytes(key.public, decrypt(key, ciphertexts)))
+    residues = decrypt(key, ciphertexts)
+    if added:
+        residues = [(r + x) % key.public.n for r, x in zip(residues, added, strict=True)]
+    return Decrypted(residues=residues_to_bytes(key.public, residues))

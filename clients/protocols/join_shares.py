@@ -8,6 +8,7 @@ from typing import Annotated
 
 import numpy as np
 
+from clients.protocols.dp_linked import moment_noise
 from clients.protocols.join import JoinChecks, JoinPlan, own_marks
 from clients.registry import handles
 from clients.session import Session
@@ -131,7 +132,7 @@ def select_rows(session: Session, request: SelectRows) -> RingShare:
     return RingShare(words=steps.exchange_mask(dealt.mask, request.positions, new, piece))
 
 
-@handles(Need.MOMENTS, engine=SHARES, once_for=lambda request: request.piece)
+@handles(Need.MOMENTS | Need.NOISY_MOMENTS, engine=SHARES, once_for=lambda request: request.piece)
 def multiply_shares(session: Session, request: MultiplyShares) -> RingShare:
     """A sum leaves only after the last piece: an earlier one would open the moments of a part."""
     me, outlines = session.study.names.index(session.name), session.recall(JoinPlan).outlines
@@ -152,7 +153,8 @@ def multiply_shares(session: Session, request: MultiplyShares) -> RingShare:
     )
     total = steps.helper_share(me, steps.helpers_masks(key, outlines), rest, piece, total)
     if piece == pieces[-1]:
-        return RingShare(words=total)
+        noise = moment_noise(session, me)
+        return RingShare(words=total if noise is None else total + noise.astype(total.dtype))
     session.keep(RunningShare(words=total))
     return RingShare(words=total[:0])
 

@@ -46,8 +46,8 @@ def _local_model(session: Session) -> Scorer:
     """In a private run a failure must not leave the party: it would tell of the rows."""
     if not session.method.private:
         return Scorer.train(session.table, session.study)
-    if len(session.table):
+    if len(table := session.party.training_rows(session.own_key("shuffle"))):
         with suppress(Exception):
-            return Scorer.train(session.table, session.study)
+            return Scorer.train(table, session.study)
     log.warning("No local model could be fitted, so people whom no partner knows all score alike.")
     return Scorer(intercept=0.0, coefficients=(), features=Features(codings=()))

@@ -5,6 +5,7 @@ import numpy as np
 from clients.registry import handles
 from clients.session import Session
 from fedvrl import progress
+from fedvrl.errors import Refusal
 from fedvrl.messages.rows import CONSTANT, LABEL, JoinInput, JoinShape, PrepareRows, WordBytes
 from fedvrl.methods import Need
 
@@ -13,6 +14,8 @@ _CELLS_AT_ONCE = 1 << 23
 
 @handles(Need.LINKS)
 def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
+    if session.method.private:
+        raise Refusal("A private run joins clipped rows, and no others.")
     table, features = session.table, session.features
     width = len(features.terms)
     terms = (*features.terms, *([LABEL] if session.is_lead else []), CONSTANT)

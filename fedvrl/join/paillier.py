@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedvrl.arrays import Int64s, Integers
-from fedvrl.crypto.paillier.arithmetic import Ciphertexts, Encryptor, add
+from fedvrl.crypto.paillier.arithmetic import Ciphertexts, Encryptor, add, trivial
 from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey
 from fedvrl.crypto.paillier.modular import ones
 from fedvrl.crypto.paillier.multiexp import weighted_sums
@@ -56,13 +56,23 @@ def lay_out(
     return Encryptor(key, count * plaintexts).rerandomise(laid, doing)
 
 
-def multiply(key: PublicKey, laid_out: Ciphertexts, matrix: Integers, doing: str) -> Ciphertexts:
-    """Step 3: shape (columns, plaintexts, limbs).
+def multiply(
+    key: PublicKey, laid_out: Ciphertexts, matrix: Integers, doing: str, added: Sequence[int] = ()
+) -> Ciphertexts:
+    """Step 3: shape (columns, plaintexts, limbs), with the plaintexts ``added`` if there are any.
 
     Without fresh randomness, the coordinator could test guesses of a column against the result.
     """
     sums = weighted_sums(key, laid_out, matrix, doing)
+    if added:
+        sums = add(key, sums, trivial(key, added).reshape(sums.shape))
     return Encryptor(key, sums.shape[0] * sums.shape[1]).rerandomise(sums)
+
+
+def packed(layout: Layout, product: Product, matrix: Int64s) -> list[int]:
+    """The product's block of a matrix shaped like Z'Z, as the plaintexts of its result."""
+    block = np.ix_(layout.terms_of([product.multiplier]), layout.terms_of(product.sources))
+    return list(product.packing.pack(matrix[block]).ravel())
 
 
 def assemble(layout: Layout, opened: Mapping[Product, Sequence[int]]) -> Int64s:

@@ -7,6 +7,8 @@ from pydantic import Field
 from fedvrl.messages.payload import FloatVector, Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
+ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
+
 
 class ColumnNames(Payload):
     """The names of its feature columns, and nothing about their values."""
@@ -18,7 +20,7 @@ class ColumnNames(Payload):
         coordinator="Each party's column names.",
     )
 
-    names: tuple[Annotated[str, Field(min_length=1, max_length=1000)], ...]
+    names: tuple[ColumnName, ...]
 
 
 class NameColumns(Request[ColumnNames]):
@@ -29,7 +31,7 @@ class NoisyRelease(Payload):
     """Its block counts, block sums and second moments, with differential privacy noise.
 
     ``seeded`` noise, as in a simulation, can be subtracted by anyone who has the study.
-    ``alone`` says that the party serves nothing but ``dp-rados``, and so read each row on its own.
+    ``alone`` says that the party serves only private methods, and read each row on its own.
     """
 
     disclosure = Disclosure(

@@ -66,6 +66,13 @@ NOISE = Caution(
     "Each run spends budget. A label or shared column that several parties hold is released once "
     "by each.",
 )
+LINKED_NOISE = Caution(
+    "In dp-linked, differential privacy covers what is said about a person, not who is there.",
+    "It hides one person's features and label, at every party at once. The identifiers, the sizes "
+    "of the files and the links have no noise. Two parties add the noise, so it holds against any "
+    "one role and not against two together. Each run spends budget, and the guarantee is lost once "
+    "those rows serve scoring or a method without noise.",
+)
 TWO_PARTIES = Caution(
     "If two parties collude,", "they learn which of their rows were linked to each other."
 )

@@ -47,6 +47,13 @@ def add_noise(exact: Floats, epsilon: float, delta: float, seed: int | None = No
     return rounded
 
 
+def gaussian_noise(count: int, seed: int | None = None) -> Floats:
+    """Standard normal draws from the same sampler, for a caller that scales and rounds them."""
+    mechanism = _mechanism(1.0, 1e-6, seed)
+    draws = np.fromiter((mechanism.randomise(0.0) for _ in range(count)), np.float64, count)
+    return draws / noise_scale(1.0, 1e-6)
+
+
 def _mechanism(epsilon: float, delta: float, seed: int | None) -> Any:
     from diffprivlib.mechanisms import GaussianAnalytic
 

@@ -1,4 +1,4 @@
-"""What a ``dp-rados`` run promises one party, as data and in words."""
+"""What a differentially private run promises one party, as data and in words."""
 
 from dataclasses import asdict, dataclass
 from typing import cast
@@ -6,6 +6,12 @@ from typing import cast
 from fedvrl.evaluation.facts import PrivacyFacts
 
 UNIT = "one row added to or removed from this party's table"
+LINKED_UNIT = "one person's features and label, replaced at every party at once"
+_LINKED_TERMS = (
+    " That holds against the coordinator and against each other party, if all follow the protocol "
+    "and no two of them collude. It does not cover who is in a file or who is linked: the "
+    "identifiers are taken as fixed."
+)
 
 
 @dataclass(frozen=True)
@@ -13,7 +19,8 @@ class Guarantee:
     """``noise`` is the standard deviation on each of ``released`` numbers, at ``sensitivity``.
 
     ``seeded`` noise came from the study's seed. ``alone`` means that the party serves nothing
-    else on these rows. The guarantee holds only without the first and with the second.
+    else on these rows. The guarantee holds only without the first and with the second. A ``linked``
+    run has another unit, and its ``noisy_rows`` are the links, which are counted exactly.
     """
 
     party: str
@@ -25,6 +32,11 @@ class Guarantee:
     noisy_rows: int
     seeded: bool
     alone: bool
+    linked: bool = False
+
+    @property
+    def unit(self) -> str:
+        return LINKED_UNIT if self.linked else UNIT
 
     @property
     def holds(self) -> bool:
@@ -32,7 +44,7 @@ class Guarantee:
 
     @property
     def statement(self) -> str:
-        private = f"({self.epsilon:g}, {self.delta:g})-differentially private for {UNIT}"
+        private = f"({self.epsilon:g}, {self.delta:g})-differentially private for {self.unit}"
         if self.seeded:
             return (
                 f"On a real node, {self.party}'s release would be {private}. This simulation "
@@ -41,15 +53,19 @@ class Guarantee:
         if not self.alone:
             return (
                 f"{self.party}'s rows have no guarantee: it has served, or allows, a method or "
-                "scoring that is not differentially private. This run's release had the noise "
+                "scoring that shows what it would hide. This run's release had the noise "
                 f"for epsilon = {self.epsilon:g} and delta = {self.delta:g}."
             )
+        terms = _LINKED_TERMS if self.linked else ""
+        what = "this run shows of {}'s features and label" if self.linked else "{} sent in this run"
         return (
-            f"All that {self.party} sent in this run is {private}. Each further run adds its "
+            f"All that {what.format(self.party)} is {private}.{terms} Each further run adds its "
             "own epsilon and delta."
         )
 
     def facts(self) -> PrivacyFacts:
-        own = {name: value for name, value in asdict(self).items() if name != "party"}
-        stated = {"unit": UNIT, "holds": self.holds, "statement": self.statement}
+        own = {
+            name: value for name, value in asdict(self).items() if name not in ("party", "linked")
+        }
+        stated = {"unit": self.unit, "holds": self.holds, "statement": self.statement}
         return cast(PrivacyFacts, own | stated)

@@ -1,16 +1,18 @@
 """``dp-rados``: each party sends one noisy release, and the rest is post-processing of those."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from fedvrl.errors import MalformedMessage
+from fedvrl.features.encoding import Features
 from fedvrl.learning.ridge import fit
 from fedvrl.messages.dp_rados import NameColumns, NoisyRelease, ReleaseSums
 from fedvrl.privacy.gaussian import noise_scale
 from fedvrl.privacy.guarantee import Guarantee
+from fedvrl.privacy.public_columns import require_public_knowledge
 from fedvrl.rados.dp.denoising import Denoised, denoise
-from fedvrl.rados.dp.design import Design, require_public_knowledge
+from fedvrl.rados.dp.design import Design
 from fedvrl.rados.dp.joining import joined_moments
 from fedvrl.rados.dp.release import SENSITIVITY
 from strategies.protocols.model import Trained
@@ -23,13 +25,10 @@ _SWAMPED = 0.5  # a noise ridge this large, beside variances of at most 1, deser
 def private_rados(run: Run) -> Protocol[Trained]:
     """Two rounds. The first is free, so a study that cannot run spends nobody's budget."""
     study = run.study
-    named = yield from ask_all(run, NameColumns())
-    require_public_knowledge(study, {party: reply.names for party, reply in named.items()})
-    designs = {party: Design.of(study, party, reply.names) for party, reply in named.items()}
-    for party, design in designs.items():
-        for name in named[party].names:
-            if name not in design.features.columns:
-                run.warn(f'dp-rados leaves out {party}\'s "{name}": it has too many categories.')
+    columns_of = yield from name_columns(run)
+    require_public_knowledge(study, columns_of)
+    designs = {party: Design.of(study, party, names) for party, names in columns_of.items()}
+    warn_of_left_out(run, columns_of, {party: d.features for party, d in designs.items()})
 
     releases = yield from ask_all(run, ReleaseSums())
     scale = noise_scale(study.privacy.epsilon, study.privacy.delta)
@@ -50,6 +49,23 @@ def private_rados(run: Run) -> Protocol[Trained]:
     _state_guarantees(run, releases, estimates, scale)
     _describe(run, designs[run.lead], estimates)
     return Trained(weights, solved.intercept, solved.ridge)
+
+
+def name_columns(run: Run) -> Protocol[dict[str, tuple[str, ...]]]:
+    """One round, which spends no budget."""
+    named = yield from ask_all(run, NameColumns())
+    return {party: reply.names for party, reply in named.items()}
+
+
+def warn_of_left_out(
+    run: Run, columns: Mapping[str, Sequence[str]], features: Mapping[str, Features]
+) -> None:
+    for party, names in columns.items():
+        for name in names:
+            if name not in features[party].columns:
+                run.warn(
+                    f'{run.method.name} leaves out {party}\'s "{name}": it has too many categories.'
+                )
 
 
 def _checked(party: str, release: NoisyRelease, design: Design) -> NoisyRelease:
@@ -76,6 +92,7 @@ def _state_guarantees(
             estimates[party].margin.count,
             release.seeded,
             release.alone,
+            linked=False,
         ).facts()
         for party, release in releases.items()
     }

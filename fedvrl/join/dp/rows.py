@@ -1,0 +1,172 @@
+"""A party's rows for ``dp-linked``: one a person, centred, scaled, and clipped to a length.
+
+The noise is the same on every moment, so a column that fills little of its public bounds would
+drown. Each party therefore first takes noisy means and variances of its own columns.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from fedvrl.arrays import Bools, Floats, Integers
+from fedvrl.crypto.randomness import permutation
+from fedvrl.features.encoding import Features
+from fedvrl.join.dp.plan import (
+    CONSTANT_SHARE,
+    LABEL_SHARE,
+    LENGTH,
+    NoisePlan,
+    require_private_study,
+)
+from fedvrl.privacy.gaussian import gaussian_noise
+from fedvrl.study import Study
+from fedvrl.tables.party import PartyTable
+
+_CELLS_AT_ONCE = 1 << 22
+_CLIP = 1.2  # the squared length at which a row is clipped, beside that of the average row
+_LABEL_DEVIATIONS = 2.5
+_LEAST_VARIANCE = 0.25  # of 0/1 terms: a rare level is not blown up
+
+
+@dataclass(frozen=True)
+class LabelScale:
+    """The joined label is (label - centre) / spread, and 0 where it is blank."""
+
+    centre: float
+    spread: float
+    labelled: float
+
+
+@dataclass(frozen=True)
+class RowScaling:
+    """A row's features are (encoded terms - mean) / spread. All of it has noise."""
+
+    mean: Floats
+    spread: Floats
+    label: LabelScale | None
+
+    @classmethod
+    def of(cls, plan: NoisePlan, table: PartyTable, seed: int | None = None) -> Self:
+        features, rows = plan.features[table.name], max(len(table), 1)
+        exact, sensitivity = own_sums(plan, table)
+        noise = plan.scaling_deviation * sensitivity
+        step = 2.0 ** math.floor(math.log2(noise / 64)) if noise else 1.0  # hides the low bits
+        sums = np.rint((exact + noise * gaussian_noise(len(exact), seed)) / step) * step
+        width, numeric = len(features.terms), _numeric(features)
+        means, squares, of_label = np.split(sums / rows, [width, width + numeric.sum()])
+        mean = np.clip(means, -1.0 * numeric, 1)
+        mean[~numeric & (mean < 2 * noise / rows)] = 0
+        variance = mean * (1 - mean)
+        variance[numeric] = np.clip(squares - mean[numeric] ** 2, min(2 * noise / rows, 1), 1)
+        column = pd.factorize(np.array([term.column for term in features.terms], object))[0]
+        of_levels = np.bincount(column, variance * ~numeric)[column]
+        spread = np.sqrt(np.where(numeric, variance, np.maximum(of_levels, _LEAST_VARIANCE)))
+        if width:
+            usual = max(float((variance / spread**2).sum()), 1.0)
+            spread *= math.sqrt(_CLIP * usual) / _radius(plan, table.name)
+        label = _label_scale(plan.study, of_label, noise / rows) if len(of_label) else None
+        return cls(mean * _bounds(features), spread * _bounds(features), label)
+
+    def matrix(self, plan: NoisePlan, table: PartyTable) -> Integers:
+        """(rows, terms). Whatever the cells and the scales, no row is longer than its share."""
+        features = plan.features[table.name]
+        width, radius = len(features.terms), _radius(plan, table.name)
+        matrix = np.zeros((len(table), len(plan.terms(table.name))), np.int16)
+        for rows, encoded in _encoded(features, table):
+            scaled = (encoded - self.mean) / self.spread
+            lengths = np.linalg.norm(scaled, axis=1, keepdims=True)
+            matrix[rows, :width] = np.rint(scaled * (radius / np.maximum(lengths, radius)))
+        if self.label:
+            scaled = (_labels(plan.study, table) - self.label.centre) / self.label.spread
+            matrix[:, width] = np.rint(np.clip(np.nan_to_num(scaled), -_LABEL, _LABEL))
+            matrix[:, width + 1] = CONSTANT
+        return matrix
+
+
+_LABEL = math.floor(LENGTH * math.sqrt(LABEL_SHARE))
+CONSTANT = math.floor(LENGTH * math.sqrt(CONSTANT_SHARE))
+
+
+def one_row_a_person(study: Study, table: PartyTable, key: bytes) -> PartyTable:
+    """The rows to link, in the key's order. No feature or label decides which they are.
+
+    A partner's rows of one person are merged, and of the lead's one is drawn at random.
+    """
+    require_private_study(study)
+    rows = table.take(np.flatnonzero(~table.held_out))
+    order = permutation(key, len(rows))
+    return rows.take(order[np.sort(np.unique(rows.people[order], return_index=True)[1])])
+
+
+def own_sums(plan: NoisePlan, table: PartyTable) -> tuple[Floats, float]:
+    """The sums that the scales come from, and how far replacing one row can move them.
+
+    A number x in [-1, 1] adds x and x^2, or 1 if it is blank, and so moves them by 2 at most. A
+    category moves them by sqrt 2. The lead's label counts as a number.
+    """
+    features = plan.features[table.name]
+    numeric, bounds = _numeric(features), _bounds(features)
+    sums = np.zeros(len(numeric) + numeric.sum())
+    for _, encoded in _encoded(features, table):
+        values = encoded / bounds
+        sums += np.append(values.sum(axis=0), (values[:, numeric] ** 2).sum(axis=0))
+    squared = 2 * len(features.columns) + 2 * int(numeric.sum())
+    if table.name == plan.study.lead:
+        middle, half = _label_range(plan.study)
+        y = (_labels(plan.study, table) - middle) / half
+        sums = np.append(sums, [np.nansum(y), np.nansum(y**2), np.isnan(y).sum()])
+        squared += 4
+    return sums, math.sqrt(squared)
+
+
+def _label_scale(study: Study, means: Floats, noise: float) -> LabelScale:
+    """A number is clipped a few deviations from its mean. Yes and no are never clipped."""
+    labelled = float(np.clip(1 - means[2], 0.01, 1)) if means[2] > 3 * noise else 1.0
+    mean = float(np.clip(means[0] / labelled, -1, 1))
+    reach = 1 + abs(mean)
+    if study.task == "regression":
+        variance = max(means[1] / labelled - mean**2, 2 * noise / labelled)
+        reach = min(reach, _LABEL_DEVIATIONS * math.sqrt(variance))
+    middle, half = _label_range(study)
+    return LabelScale(middle + half * mean, half * reach / _LABEL, labelled)
+
+
+def _label_range(study: Study) -> tuple[float, float]:
+    """The middle of the label's public bounds, and half their width."""
+    column = study.column(study.label) if study.task == "regression" else None
+    low, high = (column and column.bounds) or (-1.0, 1.0)
+    return (low + high) / 2, (high - low) / 2
+
+
+def _labels(study: Study, table: PartyTable) -> Floats:
+    """Within the public bounds, and NaN where blank."""
+    assert table.labels is not None
+    labels, (middle, half) = table.labels.astype(np.float64), _label_range(study)
+    if study.task != "regression":
+        labels[labels == 0] = np.nan
+    return np.clip(labels, middle - half, middle + half)
+
+
+def _radius(plan: NoisePlan, party: str) -> float:
+    """Less what rounding each term to a whole number can add."""
+    width = len(plan.features[party].terms)
+    return max(LENGTH * math.sqrt(plan.feature_share(party)) - math.sqrt(width) / 2 - 0.01, 0.01)
+
+
+def _encoded(features: Features, table: PartyTable) -> Iterator[tuple[slice, Integers]]:
+    step = _CELLS_AT_ONCE // (1 + len(features.terms))
+    for start in range(0, len(table), step):
+        rows = slice(start, start + step)
+        yield rows, features.encode(table.features.iloc[rows])
+
+
+def _numeric(features: Features) -> Bools:
+    return np.array([term.kind == "numeric" for term in features.terms], dtype=np.bool_)
+
+
+def _bounds(features: Features) -> Floats:
+    return np.array([term.bound for term in features.terms], dtype=np.float64)
