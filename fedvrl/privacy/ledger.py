@@ -4,6 +4,7 @@ Differentially private releases compose by adding their epsilons and their delta
 holds whatever the order, and however each study was chosen after seeing the last.
 """
 
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -73,6 +74,11 @@ class Ledger:
             self._afford(earlier, use)
             # Writing replaces a file, and would replace a link to a shared ledger with a copy.
             _LedgerFile(uses=(*earlier, use)).write(self.path.resolve(), private=True)
+        if earlier and use.epsilon is None and all(before.epsilon for before in earlier):
+            logging.getLogger("fedvrl.party").warning(
+                "These rows now serve %s, which ends their differential privacy guarantee.",
+                use.method,
+            )
 
     def summary(self, *, of_lead: bool = False) -> str:
         """The lead spends no ``scored_rows``: only its partners cap them."""

@@ -10,7 +10,7 @@ from fedvrl.join.dp.solving import swamping
 from fedvrl.names import find
 from fedvrl.study import Study
 
-_SWAMPED = 0.5
+_SWAMPED = 1.0  # a ridge as large as a column's variance
 
 
 def too_few_rows(study: Study, columns: Mapping[str, Sequence[str]], rows: int) -> list[str]:

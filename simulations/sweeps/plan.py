@@ -77,7 +77,7 @@ class Grid(Section):
     label_noise: Values[Share] = (0.0,)
     parties: Values[Annotated[Whole, Field(ge=2, le=MAX_PARTIES)]] = (2,)
     epsilon: Values[Annotated[Number, Field(gt=0)]] = (1.0,)
-    methods: Values[str] = ("local", "ideal", "linked", "rados", "dp-rados")
+    methods: Values[str] = ("local", "ideal", "linked", "dp-linked", "rados", "dp-rados")
     seeds: Values[Annotated[Whole, Field(ge=0, lt=2**63)]] = (0, 1, 2, 3, 4)
 
     @field_validator("seeds", mode="before")

@@ -87,9 +87,12 @@ def _map(table: pd.DataFrame, varied: list[str]) -> Figure:
     shown, held = _held(table, table, others)
     views: dict[str, list[str]] = {"Best method": []}
     ran = [method_named(name) for name in table["method"].unique()]
-    exact = [method.name for method in ran if method.linkage_free and not method.private]
-    if exact and any(method.private for method in ran):
-        views["If group sums need differential privacy"] = exact
+    exact = [method for method in ran if method.federated and not method.private]
+    sums = [method.name for method in exact if method.linkage_free]
+    if exact and any(method.private and method.linked for method in ran):
+        views["If differential privacy is needed"] = [method.name for method in exact]
+    elif sums and any(method.private for method in ran):
+        views["If group sums need differential privacy"] = sums
     xs, ys = sorted(table[across].unique()), sorted(table["epsilon"].unique())
     figure, places = panels(len(views), across=2)
     figure.set_size_inches(max(7, len(views) * (0.85 * len(xs) + 0.8)), 2.2 + 0.6 * len(ys))

@@ -34,7 +34,7 @@ LENGTH = 2**11
 SCALING_SHARE = 0.1
 """Of the Gaussian mechanism's 1 / noise^2, what the parties together spend on their scales."""
 
-LABEL_SHARE, CONSTANT_SHARE = 0.2, 0.04
+LABEL_SHARE, CONSTANT_SHARE = 0.3, 0.04
 """Of a joined row's squared length. The features have the rest."""
 
 MOST_TERMS = 500

@@ -10,7 +10,7 @@ from fedvrl.join.dp.rows import CONSTANT, LabelScale
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import LinearFit, calibrated
 
-_RIDGE = 2.0  # times noise x sqrt(terms), which is half the noise's largest eigenvalue
+_RIDGE = 3.0  # times noise x sqrt(terms); the noise's own eigenvalues reach 2 of these
 _USUAL_SHIFT = 0.1  # of the linked people's mean from their table's, in standard deviations
 
 
