@@ -1,45 +1,70 @@
-"""Keeping this party's part of a trained model."""
+"""Keeping this party's part of a trained model, and finding it again."""
 
 from contextlib import suppress
 
 from clients.party import log
 from clients.registry import handles
 from clients.session import KeptFeatures, Session
-from fedvrl.errors import MalformedMessage
+from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.features.encoding import Features
 from fedvrl.learning.parts import ModelPart, Scorer, save_encoding_key
+from fedvrl.linkage.settings import LinkSettings
 from fedvrl.messages.blocks import Standardisation
 from fedvrl.messages.model import DeliverModel
 from fedvrl.messages.payload import Done
-from fedvrl.methods import Need
+from fedvrl.messages.scoring import OpenScoring
+from fedvrl.methods import Need, choose_federated
 
 
 @handles(Need.MODEL)
 def keep_model(session: Session, request: DeliverModel) -> Done:
     """Only for terms that the run has used: to fit them now would test the rows, uncharged."""
     session.recall(KeptFeatures)
-    features, study, plan = session.features, session.study, session.plan
+    features = session.features
     if len(request.weights) != len(features.terms):
         raise MalformedMessage("The model does not have one weight for each of its terms.")
     weights, intercept = request.weights, request.intercept
     if session.has(Standardisation):
         weights, intercept = session.recall(Standardisation).undo(weights, intercept)
+    save_part(session, Scorer.from_weights(features, weights, intercept), request.linkage)
+    return Done()
+
+
+def save_part(session: Session, joint: Scorer, linkage: LinkSettings | None) -> None:
+    """Write this party's part and its key, and end the run.
+
+    Beside a linear model, the lead keeps its own for people whom no partner knows.
+    """
+    study, plan = session.study, session.plan
     part = ModelPart(
         model=plan.run_id,
         method=plan.method,
         party=session.name,
         parties=study.names,
         label=study.label,
+        task=study.task,
         classes=session.table.classes if session.is_lead else None,
-        joint=Scorer.from_weights(features, weights, intercept),
-        local=_local_model(session) if session.is_lead else None,
-        linkage=request.linkage,
+        joint=joint,
+        local=_local_model(session) if session.is_lead and isinstance(joint, Scorer) else None,
+        linkage=linkage,
     )
     seeded = session.party.seed is not None
     save_encoding_key(session.party.model_dir, part, session.key("encodings"), seeded=seeded)
     part.save(session.party.model_dir)
     session.end()
-    return Done()
+
+
+def scored_parts(session: Session) -> list[ModelPart]:
+    """In a scoring run: this party's part of each model that is scored with."""
+    parts = []
+    for method in session.recall(OpenScoring).models:
+        folder = session.party.folder_of(choose_federated(method).name)
+        part = ModelPart.load(folder, session.name)
+        if part.method != method:
+            raise InputError(f"{folder} holds a {part.method} model, where {method} was asked for.")
+        part.check_fits(session.study)
+        parts.append(part)
+    return parts
 
 
 def _local_model(session: Session) -> Scorer:

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 from clients.assessment import Joint, held_out_figures
+from clients.protocols.model import scored_parts
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Bools, Floats
-from fedvrl.errors import InputError, MalformedMessage, Refusal
+from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.learning.masking import mask_parts, unmask_sums
-from fedvrl.learning.parts import ModelPart, load_encoding_key
+from fedvrl.learning.parts import load_encoding_key
 from fedvrl.learning.tasks import BINARY
 from fedvrl.messages.payload import Done
 from fedvrl.messages.scoring import (
@@ -24,7 +25,7 @@ from fedvrl.messages.scoring import (
     ScoringOffer,
     ScoringTicket,
 )
-from fedvrl.methods import Need, choose_federated
+from fedvrl.methods import Need
 
 _TICKET = "scoring ticket"
 _MASKS = "score masks"
@@ -40,7 +41,7 @@ def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
     ):
         raise Refusal("It was not started with rows to score and a file for their scores.")
     session.keep(request)
-    parts = _parts(session)
+    parts = scored_parts(session)
     if not parts:
         return ScoringOffer(trainings=())
     first, trainings = parts[0], tuple(part.model for part in parts)
@@ -65,7 +66,10 @@ def send_masked_parts(session: Session, request: MaskParts) -> MaskedParts:
     """
     if session.is_lead:
         raise Refusal("The lead's part of a score never leaves it.")
-    ticket, parts = session.open_for_all(_TICKET, request.ticket, ScoringTicket), _parts(session)
+    ticket, parts = (
+        session.open_for_all(_TICKET, request.ticket, ScoringTicket),
+        scored_parts(session),
+    )
     if ticket.trainings != tuple(part.model for part in parts):
         raise Refusal("Its model parts and the lead's are not from one training. Train again.")
     session.keep(ticket)  # opens its rows; if the charge fails, the run ends
@@ -77,7 +81,7 @@ def send_masked_parts(session: Session, request: MaskParts) -> MaskedParts:
 @handles(Need.SCORES)
 def keep_scores(session: Session, request: DeliverScores) -> Done:
     _expect_lead(session, "new")
-    [part], table, scoring = _parts(session), session.table, session.party.scoring
+    [part], table, scoring = scored_parts(session), session.table, session.party.scoring
     linked, partners = _unmask(session, request.sums)
     assert part.local and scoring and scoring.deliver
     scores = np.where(
@@ -94,7 +98,7 @@ def keep_scores(session: Session, request: DeliverScores) -> Done:
 @handles(Need.SCORES)
 def assess_scores(session: Session, request: AssessScores) -> HeldOutFigures:
     _expect_lead(session, "held-out")
-    joint = Joint(_parts(session), *_unmask(session, request.sums)) if request.sums else None
+    joint = Joint(scored_parts(session), *_unmask(session, request.sums)) if request.sums else None
     known = session.party.table
     figures = held_out_figures(
         session.study, known.take(~known.held_out), session.table, request.own, joint
@@ -107,18 +111,6 @@ def assess_scores(session: Session, request: AssessScores) -> HeldOutFigures:
 def close_scoring(session: Session, request: CloseScoring) -> Done:
     session.end()
     return Done()
-
-
-def _parts(session: Session) -> list[ModelPart]:
-    parts = []
-    for method in session.recall(OpenScoring).models:
-        folder = session.party.folder_of(choose_federated(method).name)
-        part = ModelPart.load(folder, session.name)
-        if part.method != method:
-            raise InputError(f"{folder} holds a {part.method} model, where {method} was asked for.")
-        part.check_fits(session.study)
-        parts.append(part)
-    return parts
 
 
 def _expect_lead(session: Session, rows: str) -> None:

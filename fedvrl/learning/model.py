@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 from fedvrl.arrays import Floats
 from fedvrl.errors import InputError
 from fedvrl.learning.parts import PART_SUFFIX, ModelPart
-from fedvrl.learning.tasks import BINARY
+from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, Task, task_named
 from fedvrl.names import fold
 
 
 class Model:
-    """Scores a joined DataFrame as a fitted scikit-learn classifier would.
+    """Scores a joined DataFrame as a fitted scikit-learn classifier or regressor would.
 
     Columns go by their names in the study. Where two parties have a feature of the same name,
     name the columns ``PARTY.COLUMN``; a party that finds no such column takes the plain one.
@@ -41,13 +41,24 @@ class Model:
         newest = ModelPart.read(max(paths, key=lambda path: path.stat().st_mtime_ns))
         return cls(ModelPart.load(folder, party) for party in newest.parties)
 
+    @staticmethod
+    def load_part(folder: str | os.PathLike[str], party: str) -> ModelPart:
+        """One party's part alone, as it has it after a real run. It has a ``summary()`` too."""
+        return ModelPart.load(Path(folder), party)
+
     @property
     def method(self) -> str:
         return self._lead.method
 
     @property
+    def task(self) -> Task:
+        return task_named(self._lead.task)
+
+    @property
     def classes_(self) -> NDArray[Any]:
-        """The negative and the positive label; as numbers or booleans if they are such."""
+        """The labels, as numbers or booleans if they are such. Of two, the negative is first."""
+        if self.task is REGRESSION:
+            raise AttributeError("A regression model has no classes.")
         classes = self._lead.classes or ("0", "1")
         if {name.lower() for name in classes} == {"false", "true"}:
             return np.array([name.lower() == "true" for name in classes])
@@ -57,45 +68,89 @@ class Model:
             return np.array(classes, dtype=object)
 
     def decision_function(self, joined: pd.DataFrame) -> Floats:
-        """The log-odds of the positive class."""
-        frames = {name: _own_columns(joined, name) for name in self.parts}
-        return np.asarray(sum(self.part_scores(frames).values()))
+        """The log-odds of the positive class, the predicted number, or a logit for each class."""
+        return self.joint_scores({name: _own_columns(joined, name) for name in self.parts})
 
     def predict_proba(self, joined: pd.DataFrame) -> Floats:
         """One column for each of ``classes_``."""
-        positive = BINARY.expected(self.decision_function(joined))
-        return np.column_stack([1 - positive, positive])
+        if self.task is REGRESSION:
+            raise InputError("A regression model gives no probabilities. Use predict.")
+        chances = self.task.expected(self.decision_function(joined))
+        return np.column_stack([1 - chances, chances]) if self.task is BINARY else chances
 
     def predict(self, joined: pd.DataFrame) -> NDArray[Any]:
-        return self.classes_.take((self.decision_function(joined) > 0).astype(np.intp))
+        """The likeliest class, or the predicted number."""
+        if self.task is REGRESSION:
+            return self.decision_function(joined)
+        return self.classes_.take(self._likeliest(joined))
 
-    def score(self, joined: pd.DataFrame, labels: ArrayLike) -> float:
-        """The share of rows whose class is predicted right."""
-        positive = np.asarray(labels) == self.classes_[1]
-        return float(np.mean((self.decision_function(joined) > 0) == positive))
+    def score(
+        self, joined: pd.DataFrame, labels: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """The share of rows whose class is predicted right; for a number, R²."""
+        truth = np.asarray(labels)
+        weights = None if sample_weight is None else np.asarray(sample_weight, np.float64)
+        if self.task is REGRESSION:
+            return self.task.headline(truth.astype(np.float64), self.predict(joined), weights)
+        if self.task is BINARY:  # any label but the positive one is negative, as in training
+            right = self._likeliest(joined) == (truth == self.classes_[1])
+        else:
+            right = self.predict(joined) == truth
+        return float(np.average(right, weights=weights))
+
+    def joint_scores(self, frames: Mapping[str, pd.DataFrame]) -> Floats:
+        """The whole score of joined rows, from each party's own columns of them."""
+        return np.asarray(sum(self.part_scores(frames).values()))
+
+    def unlinked_scores(self, lead_frame: pd.DataFrame) -> Floats:
+        """What ``predict`` across the parties gives a row that is not linked."""
+        return self._lead.unlinked_scores(lead_frame)
 
     def part_scores(self, frames: Mapping[str, pd.DataFrame]) -> dict[str, Floats]:
-        """Each party's share of the log-odds, from its own columns."""
-        return {name: part.joint.score(frames[name]) for name, part in self.parts.items()}
+        """Each party's share of the score. Empty, if the score is no sum over the parties."""
+        if not self._lead.additive:
+            return {}
+        return {name: part.linear.score(frames[name]) for name, part in self.parts.items()}
 
     def coefficients(self) -> pd.DataFrame:
-        """Party, term and coefficient: log-odds for each of the column's own units."""
-        rows = [
-            (name, coefficient.term, coefficient.value)
-            for name, part in self.parts.items()
-            for coefficient in part.joint.coefficients
-        ]
-        return pd.DataFrame(rows, columns=["party", "term", "coefficient"])
+        """Party, term and coefficient: the score for each of the column's own units."""
+        return self.summary().loc[:, :"coefficient"]  # type: ignore[misc]
+
+    def summary(self) -> pd.DataFrame:
+        """The coefficients with ``standard_error`` and a 95% interval, ``low`` to ``high``.
+
+        For yes/no, also ``odds_ratio`` and its interval. Only ``linked-logistic`` estimates the
+        errors: those of any other method are NaN, and its coefficients are not for inference.
+        """
+        named = {"classes": self._lead.classes}
+        tables = [part.model_copy(update=named).summary() for part in self.parts.values()]
+        return pd.concat([each for each in tables if len(each)] or tables, ignore_index=True)
+
+    def fit(self, joined: pd.DataFrame, labels: ArrayLike) -> Self:
+        """Refuses. It is there because scikit-learn's tools look for it."""
+        raise InputError(
+            "A Model is trained across the parties, by fedvrl.train. For a tool that would fit "
+            "it again, wrap it in sklearn.frozen.FrozenEstimator."
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
 
     def __sklearn_tags__(self) -> Any:
-        """So that scikit-learn's scorers take it for a classifier."""
-        from sklearn.utils import ClassifierTags, Tags, TargetTags
+        from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
 
-        return Tags(
-            "classifier",
-            TargetTags(required=True),
-            classifier_tags=ClassifierTags(multi_class=False),
-        )
+        tags = Tags(None, TargetTags(required=True))
+        tags.input_tags = InputTags(categorical=True, string=True, allow_nan=True)
+        if self.task is REGRESSION:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        else:
+            tags.estimator_type = "classifier"
+            tags.classifier_tags = ClassifierTags(multi_class=self.task is MULTICLASS)
+        return tags
+
+    def _likeliest(self, joined: pd.DataFrame) -> NDArray[np.intp]:
+        scores = self.decision_function(joined)
+        return (scores > 0).astype(np.intp) if self.task is BINARY else scores.argmax(axis=1)
 
     def __repr__(self) -> str:
         return f"<Model {self.method} of {self._lead.label!r}: {', '.join(self.parts)}>"

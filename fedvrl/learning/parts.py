@@ -1,7 +1,7 @@
 """What one party keeps of a model: its own coefficients, and the key that links new rows."""
 
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from fedvrl.errors import InputError, PublicInputError
 from fedvrl.features.encoding import Features
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import fit
+from fedvrl.learning.tasks import BINARY, MULTICLASS, task_named
 from fedvrl.linkage.settings import LinkSettings
 from fedvrl.stored import Stored
 from fedvrl.study import Study
@@ -19,42 +20,63 @@ from fedvrl.tables.party import PartyTable
 
 PART_SUFFIX = ".part.json"
 _CHUNK_ROWS = 1 << 14
+_Z_95 = 1.959963984540054
 
 
 class Coefficient(BaseModel):
-    """The log-odds that a term adds for each unit of its column, or when its level holds."""
+    """What a term adds to the score for each unit of its column, or when its level holds.
+
+    A multiclass model has a ``value`` for each class. Only maximum likelihood gives a
+    ``standard_error``, and not for a reference level or a dropped term.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     term: str
-    value: float
+    value: float | tuple[float, ...]
+    standard_error: float | None = Field(default=None, ge=0)
 
 
 class Scorer(BaseModel):
-    """One party's share of the log-odds: ``intercept`` plus its terms times their coefficients."""
+    """One party's share of a linear score: ``intercept`` plus its terms times their coefficients.
+
+    Scores are (rows,), or (rows, classes) where there is an intercept for each class.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    intercept: float
+    intercept: float | tuple[float, ...]
     coefficients: tuple[Coefficient, ...]
     features: Features
 
     @model_validator(mode="after")
     def _one_coefficient_a_term(self) -> Self:
-        if len(self.coefficients) != len(self.features.terms):
-            raise ValueError("needs one coefficient for each term")
+        if len(self.coefficients) != len(self.features.terms) or any(
+            np.shape(each.value) != np.shape(self.intercept) for each in self.coefficients
+        ):
+            raise ValueError("needs one coefficient for each term and class")
         return self
 
     @classmethod
-    def from_weights(cls, features: Features, weights: Floats, intercept: float = 0.0) -> Self:
-        """From weights on the encoded integers."""
+    def from_weights(
+        cls,
+        features: Features,
+        weights: Floats,
+        intercept: float | Floats = 0.0,
+        errors: Floats | None = None,
+    ) -> Self:
+        """From weights on the encoded integers: (terms,), or (terms, classes).
+
+        ``errors`` are their standard errors, with NaN for a term that has none.
+        """
         scale, offset = features.units()
-        values = weights / scale
+        values = (weights.T / scale).T
+        spreads = np.full(len(scale), np.nan) if errors is None else errors / scale
         return cls(
-            intercept=intercept - float(values @ offset),
+            intercept=np.asarray(intercept - offset @ values).tolist(),
             coefficients=tuple(
-                Coefficient(term=term, value=value)
-                for term, value in zip(features.labels(), values.tolist(), strict=True)
+                Coefficient(term=term, value=value, standard_error=None if np.isnan(e) else e)
+                for term, value, e in zip(features.labels(), values.tolist(), spreads, strict=True)
             ),
             features=features,
         )
@@ -67,33 +89,46 @@ class Scorer(BaseModel):
         alone = fit(Moments.of(features.encode(table.features), table.labels), study.ridge)
         return cls.from_weights(features, alone.weights, alone.intercept)
 
-    def score(self, frame: pd.DataFrame) -> Floats:
-        scale, offset = self.features.units()
+    @property
+    def values(self) -> Floats:
+        """The coefficients: (terms,), or (terms, classes)."""
         values = np.array([coefficient.value for coefficient in self.coefficients])
-        encoded, weights = self.features.encode(frame), values * scale
-        scores = np.full(len(frame), self.intercept + float(values @ offset))
+        return values.reshape(len(values), *np.shape(self.intercept))
+
+    @property
+    def weights(self) -> Floats:
+        """The coefficients on the encoded integers."""
+        return (self.values.T * self.features.units()[0]).T
+
+    def score(self, frame: pd.DataFrame) -> Floats:
+        encoded, weights = self.features.encode(frame), np.atleast_2d(self.weights.T)
+        intercept = np.asarray(self.intercept) + self.features.units()[1] @ self.values
+        scores = np.full((len(frame), len(weights)), intercept)
         for start in range(0, len(frame), _CHUNK_ROWS):
-            # Not a matrix product, whose rounding depends on a row's position.
             rows = slice(start, start + _CHUNK_ROWS)
-            scores[rows] += (np.ascontiguousarray(encoded[rows]) * weights).sum(axis=1)
-        return scores
+            for column, own in enumerate(weights):
+                # Not a matrix product, whose rounding depends on a row's position.
+                scores[rows, column] += (np.ascontiguousarray(encoded[rows]) * own).sum(axis=1)
+        return scores.reshape(len(frame), *intercept.shape)
 
 
 class ModelPart(Stored):
     """``model`` names the run that made all the parts.
 
-    Only the lead's part has ``classes`` (negative, positive), and ``local``, its model for
-    people whom no partner knows.
+    Only the lead's part has ``classes`` (negative and positive, or all of a multiclass label), and
+    ``local``, its model for people whom no partner knows. Format 1 had only yes/no labels.
     """
 
     what: ClassVar[str] = "model part"
 
+    format: int = 2
     model: str
     method: str
     party: str
     parties: tuple[str, ...]
     label: str
-    classes: tuple[str, str] | None = None
+    task: Literal["binary", "regression", "multiclass"] = "binary"
+    classes: tuple[str, ...] | None = None
     joint: Scorer
     local: Scorer | None = None
     linkage: LinkSettings | None = None
@@ -104,11 +139,52 @@ class ModelPart(Stored):
             raise ValueError("needs its party among the parties, and a local model at the lead")
         return self
 
+    @property
+    def additive(self) -> bool:
+        """Whether the score is a sum of one share from each party."""
+        return isinstance(self.joint, Scorer)
+
+    @property
+    def linear(self) -> Scorer:
+        """This party's share of an additive model."""
+        if not isinstance(self.joint, Scorer):
+            raise InputError(f"A {self.method} model has no coefficients. Use linked-logistic.")
+        return self.joint
+
+    def unlinked_scores(self, frame: pd.DataFrame) -> Floats:
+        """At the lead: the scores of people whom some partner does not know."""
+        assert self.local
+        return self.local.score(frame)
+
+    def summary(self) -> pd.DataFrame:
+        """This party's rows of :meth:`fedvrl.Model.summary`."""
+        found = self.linear.coefficients
+        table = pd.DataFrame({"party": self.party, "term": [each.term for each in found]})
+        if task_named(self.task) is MULTICLASS:
+            values = self.linear.values
+            classes = self.classes or range(values.shape[1])
+            table = table.merge(pd.DataFrame({"class": classes}), how="cross")
+        value = self.linear.values.ravel()
+        errors = np.array([each.standard_error for each in found], np.float64)
+        error = np.repeat(errors, np.size(self.linear.intercept))
+        low, high = value - _Z_95 * error, value + _Z_95 * error
+        table = table.assign(coefficient=value, standard_error=error, low=low, high=high)
+        if task_named(self.task) is not BINARY:
+            return table
+        with np.errstate(over="ignore"):
+            odds = np.exp([value, low, high])
+        return table.assign(odds_ratio=odds[0], odds_ratio_low=odds[1], odds_ratio_high=odds[2])
+
     def check_fits(self, study: Study) -> None:
         if self.parties != study.names:
             raise InputError(
                 f"The model was trained by {', '.join(self.parties)}, but the study's parties are "
                 f"{', '.join(study.names)}. Use the study that it was trained with."
+            )
+        if self.task != study.task:
+            raise InputError(
+                f'The model is for task = "{self.task}", but the study has "{study.task}". '
+                "Use the study that it was trained with."
             )
         if self.linkage and (linked_by := self.linkage.method) != study.linkage.method:
             raise InputError(
