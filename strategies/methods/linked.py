@@ -14,8 +14,31 @@ from strategies.protocols.linkage import link
 from strategies.protocols.model import Trained
 from strategies.protocols.opening import share_secret
 from strategies.protocols.rows import prepare_rows
-from strategies.rounds import Protocol, Run, together
+from strategies.rounds import Protocol, Run, T, together
 from strategies.training import TrainingStrategy
+
+
+def link_and_prepare(
+    run: Run, prepare: Protocol[T], instead: str = "rados"
+) -> Protocol[tuple[Links, T]]:
+    """How every linked method begins: link the rows, while the parties ``prepare`` theirs.
+
+    ``instead`` is the method to suggest if nobody is in common.
+    """
+    _, links, prepared = yield from together(
+        share_secret(run), link(run, within_classes=Need.CLASSES in run.method.needs), prepare
+    )
+    run.linkage = links.facts()
+    if not len(links):
+        advice = (
+            "No rows could be linked, so there is nothing to train on. Check that the "
+            "identifiers under [linkage] mean the same at every party; or, if the parties "
+            f"have nobody in common, use the method {instead}."
+        )
+        raise InputError(" ".join([advice, *links.warnings]))
+    for warning in links.warnings:
+        run.warn(warning)
+    return links, prepared
 
 
 class LinkedStrategy(TrainingStrategy):
@@ -31,21 +54,8 @@ class LinkedStrategy(TrainingStrategy):
         self.links: Links | None = None
 
     def train(self, run: Run) -> Protocol[Trained]:
-        _, links, shapes = yield from together(
-            share_secret(run),
-            link(run, within_classes=Need.CLASSES in run.method.needs),
-            prepare_rows(run),
-        )
-        self.links, run.linkage = links, links.facts()
-        if not len(links.rows[run.lead]):
-            raise InputError(
-                "No rows could be linked, so there is nothing to train on. Check that the "
-                "identifiers under [linkage] mean the same at every party; or, if the parties "
-                "have nobody in common, use the method rados."
-            )
-        for warning in links.warnings:
-            run.warn(warning)
-
+        links, shapes = yield from link_and_prepare(run, prepare_rows(run))
+        self.links = links
         table = yield from hidden_join(run, shapes, links.rows, guard=True)
         model = yield from self.learn(run, table)
         widths = {name: len(shape.feature_terms) for name, shape in shapes.items()}

@@ -27,6 +27,11 @@ class Trained:
     linkage: LinkSettings | None = None
 
     @classmethod
+    def already_kept(cls) -> Self:
+        """For a method whose own last step has each party save its part."""
+        return cls({}, 0.0)
+
+    @classmethod
     def from_fit(cls, fit: LinearFit, widths: Mapping[str, int]) -> Self:
         """Cut a fit's weights into the parties' runs of ``widths`` terms."""
         ends: Sequence[int] = np.cumsum(list(widths.values())).tolist()
@@ -35,6 +40,8 @@ class Trained:
 
 
 def deliver_model(run: Run, trained: Trained) -> Protocol[None]:
+    if not trained.weights:
+        return
     run.facts["ridge"] = trained.ridge
     yield from share_secret(run)  # scoring links under a key that comes from it
     yield from ask(
