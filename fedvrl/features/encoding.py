@@ -44,8 +44,8 @@ class Features(BaseModel):
 
     @classmethod
     def of(cls, table: PartyTable, study: Study) -> Self:
-        """The encoding that suits a party's training rows."""
-        return cls.fit(table.features, study, table.forms)
+        """The encoding that suits a party's training rows. ``min_group`` counts people."""
+        return cls.fit(_one_row_each(table), study, table.forms)
 
     @classmethod
     def fit(cls, frame: pd.DataFrame, study: Study, forms: Mapping[str, Form] = {}) -> Self:
@@ -60,7 +60,7 @@ class Features(BaseModel):
     @classmethod
     def for_trees(cls, table: PartyTable, study: Study, *, cuts: Cutter, levels: int) -> Self:
         """Bins and at most ``levels`` levels, whatever the basis, and of any width."""
-        return cls(codings=tuple(_fitted(table.features, study, table.forms, cuts, levels)))
+        return cls(codings=tuple(_fitted(_one_row_each(table), study, table.forms, cuts, levels)))
 
     @classmethod
     def public(cls, column_names: Iterable[str], study: Study) -> Self:
@@ -73,8 +73,8 @@ class Features(BaseModel):
         if lacking := [name for name, column in declared.items() if column is None]:
             key = toml_key(lacking[0])
             raise InputError(
-                f"dp-rados needs public bounds or categories for {listing(lacking)}. Under "
-                f"[columns], add {key} = {{ bounds = [LOW, HIGH] }} or {key} = "
+                f"Differential privacy needs public bounds or categories for {listing(lacking)}. "
+                f"Under [columns], add {key} = {{ bounds = [LOW, HIGH] }} or {key} = "
                 "{ categories = [...] } for each, from what is known without the data."
             )
         return cls._within_limit(
@@ -170,6 +170,15 @@ class Features(BaseModel):
             yield coding, values
 
 
+def _one_row_each(table: PartyTable) -> pd.DataFrame:
+    """One row of each person, whatever the rows' order."""
+    if pd.Index(table.people).is_unique or table.features.empty:
+        return table.features
+    hashes = pd.util.hash_pandas_object(table.features, index=False).to_numpy()
+    order = np.argsort(hashes)
+    return table.features.take(order[np.unique(table.people[order], return_index=True)[1]])
+
+
 def _fitted(
     frame: pd.DataFrame,
     study: Study,
@@ -177,7 +186,7 @@ def _fitted(
     cutter: Cutter | None,
     levels: int | None = None,
 ) -> Iterator[Coding]:
-    reader = ColumnReader(Sheet("The table", frame=frame.rename(columns=str)))
+    reader = ColumnReader(Sheet("The table", frame=frame.rename(columns=str)), forms)
     for name in reader.sheet.frame.columns:
         column = reader.typed(name, study.column(name), study.missing(name))
         coding: Coding

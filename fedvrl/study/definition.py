@@ -175,7 +175,8 @@ class Study(Section):
             own["evaluation"] = relative(self.evaluation)
         sections = {
             "study": own,
-            "linkage": self.linkage.model_dump(exclude_defaults=True),
+            "linkage": self.linkage.model_dump(exclude_defaults=True)
+            | ({"method": self.linkage.method} if self.coordinator else {}),
             "privacy": self.privacy.model_dump(exclude_defaults=True),
             "trees": self.trees.model_dump(exclude_defaults=True),
             "columns": {k: v.model_dump(exclude_defaults=True) for k, v in self.columns.items()},
@@ -188,6 +189,17 @@ class Study(Section):
             for title, keys in sections.items()
             if keys
         )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _two_parties_link_by_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        """No other linker can do without a third organisation."""
+        linkage = keys.get("linkage", {})
+        if isinstance(linkage, Linkage):
+            linkage = linkage.model_dump(exclude_unset=True)
+        if keys.get("coordinator") and isinstance(linkage, dict):
+            return {**keys, "linkage": {"method": "keys", **linkage}}
+        return keys
 
     @model_validator(mode="after")
     def _parties_can_work_together(self) -> Self:

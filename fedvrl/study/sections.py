@@ -107,7 +107,7 @@ class TreeSettings(Section):
     """``[trees]``: the size of ``linked-trees``. Linked rows past ``max_rows`` are sampled."""
 
     count: Whole = Field(80, ge=1, le=2000)
-    depth: Whole = Field(4, ge=1, le=8)
+    depth: Whole = Field(4, ge=1, le=6)
     max_rows: Whole = Field(200_000, ge=100)
 
 

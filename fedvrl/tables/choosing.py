@@ -31,6 +31,8 @@ def held_out_at_random(
     A person with several rows goes by the least of their hashes. In a ``per_cell`` sheet, where no
     row's fate may depend on another, only ``person`` keeps rows together.
     """
+    if sheet.per_cell and roles.identifiers:  # which rows train must not show their features
+        values = values[0][[]], values[1]
     if header := roles.person or roles.id:
         key = keys.code(sheet, header, study.missing(header))
         hashes = holdout.row_hashes(pd.DataFrame({"id": cells.series(key)}))
@@ -71,8 +73,8 @@ def held_out_from(study: Study, reader: ColumnReader, header: str) -> Bools:
     return held
 
 
-def times_before(study: Study, party: str, reader: ColumnReader, header: str) -> Floats:
-    """The party's ``until`` column, with NaN for each row that is not known to come before."""
+def rows_before(study: Study, party: str, reader: ColumnReader, header: str) -> Int64s:
+    """The rows that are known to come before ``until``: a partner's in the order of time."""
     sheet, rule = reader.sheet, study.parties[party].until or {}
     times, end = _against(study, reader, header, rule, "until")
     if not sheet.per_cell and not (times < end).any():
@@ -83,7 +85,8 @@ def times_before(study: Study, party: str, reader: ColumnReader, header: str) ->
     for rows, why in ((times >= end, f"from {_value(rule)} on in"), (np.isnan(times), "with no")):
         if rows.any():
             sheet.note(f"until leaves out {counted(int(rows.sum()), 'row')} {why} {quote(header)}.")
-    return np.where(times < end, times, np.nan)
+    kept = np.flatnonzero(times < end)
+    return kept if party == study.lead else kept[np.argsort(times[kept], kind="stable")]
 
 
 def _value(rule: Mapping[str, Any]) -> Any:
@@ -104,7 +107,13 @@ def _against(
     times = reader.known(header, study.missing(name), is_date=is_date)
     if header in reader.date_columns and not is_date and not sheet.per_cell:
         limit = dates.from_digits(np.array([limit]))[0]
-    if is_date:  # months written as 202401
-        first_days = dates.from_digits(times * 100 + 1)
-        times = np.where(np.isnan(first_days), times, first_days)
+    if is_date:  # 2024 and 202401 are a year and a month, and no other short number is a date
+        plain = cells.matches(cells.written(sheet.frame[header]), r"^-?\d{1,7}([.,]\d*)?$")
+        periods = np.fmin(dates.from_digits(times * 100 + 1), dates.from_digits(times * 1e4 + 101))
+        times = np.where(plain, periods, times)
+        if not sheet.per_cell and np.isnan(times).all():
+            raise InputError(
+                f"{key} has a date, but {quote(header)} in {sheet.name} holds no dates. Give it a "
+                "number, or write the column as 2024-01-31."
+            )
     return times, float(limit)

@@ -9,7 +9,7 @@ from fedvrl.errors import InputError
 from fedvrl.study import Study
 from fedvrl.tables.io.sheet import Sheet, counted, quote
 from fedvrl.tables.parsing.columns import ColumnReader
-from fedvrl.tables.parsing.labels import Labels, read_amounts, read_classes, read_labels
+from fedvrl.tables.parsing.labels import Labels, read_label
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,11 @@ def read_outcomes(
     classes: tuple[str, ...] | None = None,
 ) -> Outcomes:
     """Read the columns with these headers. ``classes`` are those of the rows that trained."""
-    sheet, missing = reader.sheet, study.missing(study.label)
-    if study.task == "binary":
-        labels = read_labels(sheet, label, study.positive, missing)
-    elif study.task == "regression":
-        labels = read_amounts(reader, label, missing)
-    else:
-        declared = study.column(study.label)
-        labels = read_classes(sheet, label, missing, classes or (declared and declared.categories))
+    sheet, declared = reader.sheet, study.column(study.label)
+    classes = classes or (declared.categories if declared else None)
+    labels = read_label(
+        reader, label, study.task, study.positive, study.missing(study.label), classes
+    )
     usable, weights, scores = labels.known, None, None
     _note_left_out(sheet, ~usable, f"label in {quote(label)}")
     if weight:

@@ -4,7 +4,7 @@ import pytest
 
 from fedvrl.errors import InputError
 from fedvrl.tables.io.sheet import Sheet
-from fedvrl.tables.parsing.labels import suggest_task
+from fedvrl.tables.parsing.labels import choose_task
 from fedvrl.tables.party import load_evaluation, load_party
 from tests.tables.customers import load, study_of
 
@@ -75,4 +75,4 @@ def test_an_unusable_column_is_explained(settings, message):
     ],
 )
 def test_the_task_is_told_from_the_values(values, task):
-    assert suggest_task(Sheet("t", frame=frame(y=values)), "y") == task
+    assert choose_task(Sheet("t", frame=frame(y=values)), "y") == task

@@ -215,3 +215,10 @@ def test_a_study_for_linkage_alone_is_led_by_its_first_party(load, tmp_path):
     assert load(study.replace(seed=0).to_toml(tmp_path)) == study
     with pytest.raises(InputError, match="for anything but `fedvrl link`"):
         study.require_label()
+
+
+def test_a_lead_that_hosts_links_by_keys_unless_told_otherwise(load, tmp_path):
+    study = load(FULL).replace(coordinator="bank")
+    assert (study.linkage.method, study.linkage.identifiers) == ("keys", ("surname",))
+    other = study.replace(linkage={"method": "clk"})
+    assert load(other.to_toml(tmp_path)).linkage.method == "clk"

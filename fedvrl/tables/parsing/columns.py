@@ -1,7 +1,7 @@
 """Giving a column its type: numbers, dates or categories."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -35,6 +35,16 @@ class ColumnReader:
     @property
     def date_columns(self) -> set[str]:
         return {name for name, form in self.forms.items() if form.kind == "date"}
+
+    def pinned(self, names: Iterable[str]) -> dict[str, str | int]:
+        """The settings that a ``per_cell`` read needs, to read the file and these columns alike."""
+        forms, layout = [self.forms[n] for n in names if n in self.forms], self.sheet.layout
+        pinned = dict(self.sheet.pinned)
+        if not layout.decimal and {form.decimal for form in forms} - {None} == {","}:
+            pinned["decimal"] = ","
+        if not layout.dates and {form.order for form in forms} - {None} == {"month-first"}:
+            pinned["dates"] = "month-first"
+        return pinned
 
     @cached_property
     def _conventions(self) -> Conventions:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -44,6 +44,22 @@ class Labels:
         return self.values
 
 
+def read_label(
+    reader: ColumnReader,
+    name: str,
+    task: TaskName,
+    positive: str | None,
+    missing: Sequence[str] = (),
+    classes: Sequence[str] | None = None,
+) -> Labels:
+    """Read the label of any task. A class that is not among ``classes``, if given, is blank."""
+    if task == "binary":
+        return read_labels(reader.sheet, name, positive, missing)
+    if task == "regression":
+        return _amounts(reader, name, missing)
+    return _classes(reader.sheet, name, missing, classes)
+
+
 def read_labels(
     sheet: Sheet, name: str, positive: str | None, missing: Sequence[str] = ()
 ) -> Labels:
@@ -78,8 +94,7 @@ def read_labels(
     return Labels(signs, signs != 0, (minus, plus))
 
 
-def read_amounts(reader: ColumnReader, name: str, missing: Sequence[str] = ()) -> Labels:
-    """Read a label for regression."""
+def _amounts(reader: ColumnReader, name: str, missing: Sequence[str]) -> Labels:
     sheet, values = reader.sheet, reader.known(name, missing)
     known = ~np.isnan(values)
     if not sheet.per_cell:
@@ -95,10 +110,9 @@ def read_amounts(reader: ColumnReader, name: str, missing: Sequence[str] = ()) -
     return Labels(values, known, None)
 
 
-def read_classes(
-    sheet: Sheet, name: str, missing: Sequence[str] = (), classes: Sequence[str] | None = None
+def _classes(
+    sheet: Sheet, name: str, missing: Sequence[str], classes: Sequence[str] | None
 ) -> Labels:
-    """Read a multiclass label. A value that is not among the ``classes``, if given, is blank."""
     text = cells.present(
         cells.written(sheet.frame[name]), [*_WORDS_OR_BLANKS[:2], *_canonical(list(classes or ()))]
     )
@@ -122,8 +136,17 @@ def read_classes(
     return Labels(places, places >= 0, tuple(classes))
 
 
-def suggest_task(sheet: Sheet, name: str) -> TaskName:
-    """Two values are yes/no. More are classes, unless they are fractions or many numbers."""
+def choose_task(
+    sheet: Sheet, name: str, positive: object = None, asked: str | None = None
+) -> TaskName:
+    """Unless told: two values are yes/no, a few are classes, and many numbers are regression."""
+    known: tuple[TaskName, ...] = get_args(TaskName)
+    if asked not in (None, *known):
+        raise InputError(f'There is no task "{asked}". Choose from: {", ".join(known)}.')
+    if positive is not None and asked not in (None, "binary"):
+        raise InputError(f"positive is for yes/no labels, not for {asked}. Leave one of them out.")
+    if asked or positive is not None:
+        return known[known.index(asked or "binary")]
     text = cells.present(cells.written(sheet.frame[name]), _WORDS_OR_BLANKS[:2])
     spelled, codes = _distinct(text.drop_null())
     values, amounts = set(_canonical(spelled)), _numbers(spelled)
