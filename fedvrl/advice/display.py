@@ -1,7 +1,10 @@
 """A review as lines for the terminal."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
@@ -9,7 +12,9 @@ from rich.text import Text
 from fedvrl.advice.costs import SLOW_SECONDS
 from fedvrl.advice.review import Review
 from fedvrl.report.words import byte_size, plain
-from fedvrl.tables.io.sheet import counted
+from fedvrl.study import Study
+from fedvrl.study.toml import toml_value
+from fedvrl.tables.io.sheet import counted, quote
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.party import PartyTable
 
@@ -27,6 +32,8 @@ def render(review: Review) -> RenderableType:
         parts += _section(f"{table.name}{lead}", list(_understood(review, table)))
     if review.notes:
         parts += _section("While reading", [("-", note) for note in review.notes])
+    if pinned := list(_pinned(review)):
+        parts += _section("For differential privacy, add", pinned)
     methods = [(name, why or "can run") for name, why in review.obstacles.items()]
     parts += _section("Methods", methods)
     if review.costs:
@@ -53,14 +60,15 @@ def _understood(review: Review, table: PartyTable) -> Iterator[tuple[str, str]]:
     spec = study.parties[table.name]
     held = int(table.held_out.sum())
     yield "rows", f"{len(table):,}" + (f", of which {held:,} are held out" if held else "")
-    if table.labels is not None and table.classes:
-        positives = int((table.labels > 0).sum())
-        negative, positive = table.classes
-        share = f"{positives:,} positive ({positives / len(table):.1%})"
-        yield "label", f'{study.label}: {share}; "{positive}" is positive, "{negative}" negative'
+    if spec.person or study.linkage.identifiers:
+        yield "a person", _people(study, table)
+    if table.labels is not None:
+        yield "label", f"{study.label}: {_label(study, table, table.labels)}"
     kinds: dict[str, list[str]] = {
         "id": [spec.id or "the row number"],
         "truth": [spec.truth] if spec.truth else [],
+        "weight": [study.weight] if study.weight and table.weights is not None else [],
+        "baseline": [study.baseline] if study.baseline and table.baseline is not None else [],
         "identifiers": list(study.linkage.identifiers),
         "shared": list(study.shared),
         **{kind: [] for kind in ("numbers", "dates", "categories", "not usable")},
@@ -78,7 +86,36 @@ def _understood(review: Review, table: PartyTable) -> Iterator[tuple[str, str]]:
         if names:
             more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
             yield kind, ", ".join(names[:_MOST_NAMES]) + more
-    yield "model", f"{counted(len(features.terms), 'term')} from {counted(len(used), 'column')}"
+    if study.label:
+        terms, columns = counted(len(features.terms), "term"), counted(len(used), "column")
+        yield "model", f"{terms} from {columns}"
+
+
+def _people(study: Study, table: PartyTable) -> str:
+    person, rows = study.parties[table.name].person, len(table.file_features)
+    rule = f"rows with the same {person or 'identifiers'}"
+    if (people := len(np.unique(table.people))) == rows:
+        return f"{rule}; nobody has several"
+    fate = "made one row each" if table.merged else "all kept, and linked and held out together"
+    return f"{rule}: {people:,} people in {rows:,} rows, {fate}"
+
+
+def _label(study: Study, table: PartyTable, labels: NDArray[Any]) -> str:
+    if table.classes is None:
+        return f"a number from {labels.min():g} to {labels.max():g}, mean {labels.mean():.4g}"
+    if study.task == "multiclass":
+        shares = np.bincount(labels, minlength=len(table.classes)) / len(labels)
+        return ", ".join(f"{quote(c)} {s:.1%}" for c, s in zip(table.classes, shares, strict=True))
+    negative, positive = table.classes
+    share = f"{(labels > 0).sum():,} positive ({np.mean(labels > 0):.1%})"
+    return f'{share}; "{positive}" is positive, "{negative}" negative'
+
+
+def _pinned(review: Review) -> Iterator[tuple[str, str]]:
+    """A private read guesses nothing from the rows, so the study must say how a file is saved."""
+    for name, table in review.tables.items():
+        for key, value in table.pinned.items():
+            yield f"under [parties.{name}]", f"{key} = {toml_value(value)}"
 
 
 def _costs(review: Review) -> Iterator[tuple[str, str]]:

@@ -1,9 +1,10 @@
-"""A proposal as a commented study file. All parties read it, so it quotes no feature's cell."""
+"""A proposal as a commented study file. All parties read it, so it quotes only stand-ins."""
 
 import os
 from pathlib import Path
 
 from fedvrl.advice.proposal import PartyProposal, Proposal
+from fedvrl.names import find
 from fedvrl.study.toml import toml_key, toml_value
 from fedvrl.tables.io.sheet import counted
 
@@ -15,7 +16,7 @@ def draft(proposal: Proposal, folder: Path) -> str:
         _study(proposal),
         _linkage(proposal),
         *(_party(party, folder) for party in proposal.parties),
-        _privacy(proposal),
+        *([_columns(proposal)] if proposal.label else []),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections) + "\n"
 
@@ -26,10 +27,16 @@ def summary(proposal: Proposal) -> list[str]:
         f"Identifiers: {', '.join(proposal.identifiers) or 'none found'}",
         f"Shared columns: {', '.join(proposal.shared) or 'none found'}",
     ]
+    if proposal.task != "binary":
+        lines.insert(0, f"Task: {proposal.task}")
+    lines += [
+        f"Stand-ins in {name}: {', '.join(codes)}" for name, codes in proposal.missing.items()
+    ]
     for party in proposal.parties:
         facts = [counted(len(party.sheet.frame), "row"), counted(len(party.features), "feature")]
         facts += ["labels"] * (party.labels is not None) + [f"id {party.id}"] * bool(party.id)
         facts += [f"truth {party.truth}"] * bool(party.truth)
+        facts += [f"person {party.person}"] * bool(party.person)
         lines.append(f"{party.name}: {', '.join(facts)}")
         lines += [f"  renames {old} to {new}" for old, new in party.rename.items()]
         lines += [f"  recodes {name} as the lead writes it" for name in party.recode]
@@ -39,6 +46,11 @@ def summary(proposal: Proposal) -> list[str]:
 
 def _study(proposal: Proposal) -> list[str]:
     lines = ["[study]", f"label = {toml_value(proposal.label)}"]
+    if not proposal.label:
+        lines[1] = '# label = "COLUMN"  # to do more than link; and labels = true under its party'
+    if proposal.task != "binary":
+        other = "multiclass" if proposal.task == "regression" else "regression"
+        lines.append(f'task = "{proposal.task}"  # or "{other}"; for yes/no, give positive instead')
     if proposal.positive is not None:
         lines.append(f"positive = {toml_value(proposal.positive)}  # the value that means yes")
     lines += [
@@ -53,8 +65,8 @@ def _study(proposal: Proposal) -> list[str]:
         ]
     return [
         *lines,
-        "# holdout = 0.25    # the share of the lead's rows that the models are scored on",
-        '# basis = "binned"  # fits curved effects of numbers; about 8 times as wide',
+        'basis = "binned"  # for curved effects and wild values; "linear" is about 8 times smaller',
+        "# holdout = 0.25  # the share of the lead's people that the models are scored on",
     ]
 
 
@@ -77,10 +89,15 @@ def _party(party: PartyProposal, folder: Path) -> list[str]:
     if path.parts[:3] == ("..",) * 3:
         path = party.path.resolve()
     lines = [f"[parties.{toml_key(party.name)}]", f"data = {toml_value(path.as_posix())}"]
+    if pinned := party.reader.pinned(column.header for column in party.features):
+        lines.append("# How the file is saved. A differentially private run does not guess that.")
+        lines += [f"{key} = {toml_value(value)}" for key, value in pinned.items()]
     if party.labels is not None:
         lines.append("labels = true")
     if party.id:
         lines.append(f"id = {toml_value(party.id)}  # names rows in output files; never sent")
+    if party.person:
+        lines.append(f"person = {toml_value(party.person)}  # rows with one value are one person")
     if party.truth:
         lines += [
             "# Equal values of this column seem to mean the same person in every file. Simulations",
@@ -105,19 +122,26 @@ def _party(party: PartyProposal, folder: Path) -> list[str]:
     return [*lines, f"# Every other column is a feature: {len(party.features)} of them."]
 
 
-def _privacy(proposal: Proposal) -> list[str]:
+def _columns(proposal: Proposal) -> list[str]:
     columns = dict(proposal.shared)
     for party in proposal.parties:
         columns |= {c.header: c for c in party.features if c.header not in columns}
-    lines = [
-        "# To run dp-rados too, fill in the lines below from what is known without the data, such",
-        "# as a form's limits. Ranges copied from the data would void its guarantee.",
-        "# [privacy]",
-        "# epsilon = 1.0",
-        "# [columns]",
+    lines = ["[columns]"]
+    if proposal.missing:
+        lines.append('# These values seem to stand for "unknown". Remove any that is a real one.')
+    for name, codes in proposal.missing.items():
+        lines.append(f"{toml_key(name)} = {{ missing = [{', '.join(codes)}] }}")
+    lines += [
+        "# For differential privacy, fill in the lines below from what is known without the data,",
+        "# such as a form's limits. Ranges copied from the data would void its guarantee.",
     ]
+    if proposal.task == "regression":
+        lines.append(f"# {toml_key(proposal.label)} = {{ bounds = [LOW, HIGH] }}")
     for name, column in columns.items():
         form = "bounds = [LOW, HIGH]" if column.is_numeric else 'categories = ["A", "B"]'
         form = "bounds = [YYYY-MM-DD, YYYY-MM-DD]" if column.is_date else form
-        lines.append(f"# {toml_key(name)} = {{ {form} }}")
-    return lines
+        above = find(name, proposal.missing)
+        lines.append(
+            f"# Add {form} to {above} above." if above else f"# {toml_key(name)} = {{ {form} }}"
+        )
+    return [*lines, "", "# [privacy]", "# epsilon = 1.0"]

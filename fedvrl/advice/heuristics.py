@@ -11,12 +11,14 @@ from fedvrl.arrays import Floats, Integers
 from fedvrl.evaluation.metrics import auc
 from fedvrl.features.binning import choose_cuts
 from fedvrl.linkage import normalise
+from fedvrl.study.values import TaskName
 from fedvrl.tables.parsing import cells
 
 LEAK_AUC = 0.98
 UNRELATED = 0.2
 """Two columns whose ``agreement`` is under this are not the same fact."""
 _ENOUGH_ROWS = 20
+_MOST_CLASSES = 5
 
 _MEANINGS = {
     "given_name": r"(given|first|fore|christian|f)names?|first|vorname|prenom|nombre|voornaam",
@@ -37,7 +39,7 @@ _MEANINGS = {
     "age": r"age(years|inyears)?|alter|edad|idade|leeftijd",
     "city": r"city|town|suburb|(wohn)?ort|ville|ciudad|woonplaats",
 }
-PERSONAL = frozenset(_MEANINGS) - {"sex", "age", "city"}
+PERSONAL = frozenset({*_MEANINGS, "organisation"}) - {"sex", "age", "city"}
 _OWNER = (
     r"(customer|cust|client|patient|pat|pt|member|mbr|policyholder|holder|applicant|person|user"
     r"|employee|emp|student)?"
@@ -52,6 +54,12 @@ def meaning(header: str) -> str | None:
     letters = normalise.text("".join(_SHORT.get(word, word) for word in words(header)))
     found = (k for k, p in _MEANINGS.items() if re.fullmatch(f"{_OWNER}({p})(code)?", letters))
     return next(found, None)
+
+
+def ending_meaning(header: str) -> str | None:
+    """What the last words of a header stand for, as in ``subscriber_last_name``."""
+    parts = words(header)
+    return next(filter(None, (meaning(" ".join(parts[at:])) for at in range(1, len(parts)))), None)
 
 
 def words(header: str) -> list[str]:
@@ -88,10 +96,27 @@ def looks_like_an_id(header: str, column: "pd.Series[Any]") -> bool:
     )
 
 
-def leak(column: "pd.Series[Any]", labels: Integers) -> tuple[float, bool]:
+def leak(column: "pd.Series[Any]", labels: Any, task: TaskName) -> tuple[float, bool]:
     """The AUC of this column alone, and whether one value marks much of the rarer class only.
 
-    Each half of the rows is scored with the other half's label rates by level or bin, so that
+    A number is cut at its quartiles, and each class is set against the rest; the AUC is the mean.
+    """
+    if task == "binary":
+        return _leak(column, labels)
+    if task == "regression":
+        sides = (
+            [labels > cut for cut in np.quantile(labels, [0.25, 0.5, 0.75])] if len(labels) else []
+        )
+    else:
+        sides = [
+            labels == label for label in pd.Series(labels).value_counts().index[:_MOST_CLASSES]
+        ]
+    sides = [side for side in sides if min(side.sum(), (~side).sum()) >= _ENOUGH_ROWS]
+    return float(np.mean([_leak(column, 2 * side - 1)[0] for side in sides] or 0.5)), False
+
+
+def _leak(column: "pd.Series[Any]", labels: Integers) -> tuple[float, bool]:
+    """Each half of the rows is scored with the other half's label rates by level or bin, so that
     many levels do not pass for a leak.
     """
     positive = labels > 0
@@ -121,21 +146,6 @@ def _rates(codes: Integers, positive: Any, rows: Any) -> Floats:
     hits = np.bincount(codes[rows], positive[rows], size) + positive.mean()
     rates: Floats = (hits / (np.bincount(codes[rows], minlength=size) + 1))[codes]
     return rates
-
-
-def stand_in(column: "pd.Series[Any]") -> float | None:
-    """A code such as -999 that is common and lies far from a column's other numbers."""
-    if not cells.holds_numbers(column):
-        return None
-    known = column.dropna()
-    for end in known.min(), known.max():
-        rest = known[known != end]
-        if not re.fullmatch(r"-?9{2,}", cells.number_text(float(end))) or rest.nunique() < 5:
-            continue
-        gap = (rest - end).abs().min()
-        if len(rest) <= 0.99 * len(known) and gap > 2 * (rest.max() - rest.min()):
-            return float(end)
-    return None
 
 
 def squeezed(column: "pd.Series[Any]") -> "pd.Series[str]":

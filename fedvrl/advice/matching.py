@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -11,76 +10,14 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.advice import heuristics
+from fedvrl.advice.seen import Seen
 from fedvrl.arrays import Int64s
 from fedvrl.names import skeleton
 from fedvrl.tables.parsing import cells
 
-_MOST_VALUES = 20_000
-_FEW_LEVELS = 60
 _FEW_CODES = 4
 _MOST_KEYS = 4
 _LEAST_PEOPLE, _MOST_PEOPLE = 30, 500
-
-
-@dataclass(eq=False)
-class Seen:
-    """One column of one file, typed; or the columns headed ``parts``, joined into a full name."""
-
-    header: str
-    values: "pd.Series[Any]"
-    is_date: bool = False
-    parts: tuple[str, ...] = ()
-
-    @cached_property
-    def meaning(self) -> str | None:
-        known = self.values.dropna().head(100)
-        if not self.is_numeric and known.str.fullmatch(r"\S+@\S+\.\w+").sum() > 0.8 * len(known):
-            return "email"
-        return heuristics.meaning(self.header)
-
-    @cached_property
-    def codes(self) -> "pd.Series[str]":
-        return heuristics.squeezed(self.values)
-
-    @cached_property
-    def words(self) -> float:
-        """The mean number of words in a cell."""
-        text = cells.series(cells.written(self.values.dropna().head(1000)))
-        return float(text.str.count(r"\S+").sum() / max(1, len(text)))
-
-    @cached_property
-    def distinct(self) -> int:
-        return self.values.nunique()
-
-    @cached_property
-    def is_id(self) -> bool:
-        """Whether it holds codes that name rows. Names and sentences are not codes."""
-        if self.is_date or self.meaning in heuristics.PERSONAL:
-            return False
-        if not heuristics.looks_like_an_id(self.header, self.values):
-            return False
-        if self.is_numeric or heuristics.named_like_an_id(self.header):
-            return True
-        return bool(self.values.dropna().head(1000).str.fullmatch(r"\S*\d\S*").mean() > 0.9)
-
-    @property
-    def is_numeric(self) -> bool:
-        return cells.holds_numbers(self.values)
-
-    @property
-    def is_varied_text(self) -> bool:
-        many = self.distinct > min(_FEW_LEVELS, max(10, self.values.count() / 2))
-        return many and not self.is_numeric
-
-    @cached_property
-    def vocabulary(self) -> set[Any]:
-        """The distinct values, or for varied text their words."""
-        if self.is_id:
-            return set(self.codes.dropna())
-        values = self.values.dropna().drop_duplicates()
-        if self.is_varied_text:
-            return set(values.sort_values().head(_MOST_VALUES).str.findall(r"\w\w+").explode())
-        return set(values)
 
 
 @dataclass
@@ -110,7 +47,10 @@ def match_columns(ours: list[Seen], theirs: list[Seen]) -> ColumnMatching:
     _pair_off([(_likeness(a, b), a, b) for a in left for b in right], pairs)
     found = ColumnMatching(pairs, _common_rows(pairs))
     for a, b in list(pairs.items()):
-        guessed = a not in named and not (a.meaning and a.meaning == b.meaning)
+        usual = heuristics.meaning(a.header) and heuristics.meaning(b.header)
+        # A name or a number may be written in another order or form, and so seem to differ.
+        sure = a.meaning == b.meaning and (usual or a.meaning in ("name", "email"))
+        guessed = a not in named and not sure and "phone" not in (a.meaning, b.meaning)
         if guessed and found.differs(a):
             del pairs[a]
     if len(found.rows[0]):
@@ -135,14 +75,20 @@ def _pair_off(scored: list[tuple[float, Seen, Seen]], pairs: dict[Seen, Seen]) -
 def _common_rows(pairs: dict[Seen, Seen]) -> tuple[Int64s, Int64s]:
     """Rows that alone in their files share as many as possible of the identifying columns."""
     keys = [
-        a for a in pairs if not a.is_id and (a.meaning in heuristics.PERSONAL or a.is_varied_text)
+        a for a in pairs if not a.is_key and (a.meaning in heuristics.PERSONAL or a.is_varied_text)
     ]
     keys = sorted(keys, key=lambda a: -a.distinct)[:_MOST_KEYS]
+    # Rows that are equal in several such columns are one person's, and no namesakes.
+    sides = (keys, [pairs[a] for a in keys]) if len(keys) > 2 else ()
+    again = [whole.index[whole.duplicated()].tolist() for whole in map(_key, sides)] or [[], []]
     for size in range(len(keys), 0, -1):
         for chosen in combinations(keys, size):
             if size == 1 and (chosen[0].is_date or heuristics.uniqueness(chosen[0].values) < 0.9):
                 continue
-            ours, theirs = _key(chosen), _key([pairs[a] for a in chosen])
+            ours, theirs = (
+                _key(chosen).drop(again[0]),
+                _key([pairs[a] for a in chosen]).drop(again[1]),
+            )
             rows = equal_rows(ours.drop_duplicates(keep=False), theirs.drop_duplicates(keep=False))
             # Strangers in two files are namesakes about as often as strangers in one.
             by_chance = min(
@@ -191,18 +137,28 @@ def _equal_in_rows(
 
 def _telling(column: Seen) -> bool:
     """Measurements look too much alike to be matched by their values."""
-    return bool(column.meaning) or column.is_id or column.is_date or not column.is_numeric
+    return (
+        bool(column.meaning or column.kind)
+        or column.is_key
+        or column.is_date
+        or not column.is_numeric
+    )
 
 
 def _likeness(a: Seen, b: Seen) -> float:
     if a.meaning and b.meaning:
-        return 2.0 if a.meaning == b.meaning else 0.0
-    if len({(c.is_id, c.is_date, c.is_numeric or c.is_id) for c in (a, b)}) > 1:
+        if a.meaning != b.meaning:
+            return 0.0
+        usual = sum(bool(heuristics.meaning(column.header)) for column in (a, b))
+        return 2 + usual + len(a.vocabulary & b.vocabulary) / max(1, len(a.vocabulary))
+    if "phone" in (a.meaning, b.meaning):
+        return float(len(a.endings & b.endings) > 0.05 * min(len(a.endings), len(b.endings)))
+    if len({(c.is_key, c.is_date, c.is_numeric or c.is_key) for c in (a, b)}) > 1:
         return 0.0
     common = len(a.vocabulary & b.vocabulary)
     overlap = common / max(1, min(len(a.vocabulary), len(b.vocabulary)))
     spelling = SequenceMatcher(None, skeleton(a.header), skeleton(b.header)).ratio()
-    if a.is_id:
+    if a.is_key:
         return 0.5 + overlap if overlap > 0.05 else 0.0
     if a.is_date:
         born = "date_of_birth" in (a.meaning, b.meaning)

@@ -1,18 +1,20 @@
 """What ``fedvrl check`` finds: how the files were understood, and what can run on them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from fedvrl.advice import pitfalls
 from fedvrl.advice.costs import Cost, Size, linked_costs
 from fedvrl.errors import FedvrlError, InputError
 from fedvrl.features.encoding import Features
+from fedvrl.join.dp.plan import NoisePlan
 from fedvrl.join.small_groups import require_links
 from fedvrl.linkage.linker import COSINE, can_link
 from fedvrl.linkage.registry import find_linker
 from fedvrl.linkage.steps import check_study
 from fedvrl.messages.rows import CONSTANT, LABEL
-from fedvrl.methods import DP_RADOS, IDEAL, LINKED, RADOS
+from fedvrl.methods import LINKED, Method, Need, known
+from fedvrl.privacy.sizing import too_few_rows
 from fedvrl.rados.dp.design import Design
 from fedvrl.study import Study
 from fedvrl.tables.io.sheet import listing
@@ -40,7 +42,10 @@ def review(study: Study, party: str | None = None) -> Review:
     """
     if study.linkage.method != COSINE:
         find_linker(study.linkage.method)
-    tables = {name: load_party(study, name) for name in ([party] if party else study.names)}
+    tables = {
+        n: load_party(study, n, need_label=bool(study.label))
+        for n in ([party] if party else study.names)
+    }
     training = {name: table.take(~table.held_out) for name, table in tables.items()}
     features = {name: Features.of(table, study) for name, table in training.items()}
     notes = [note for table in tables.values() for note in table.notes]
@@ -50,8 +55,11 @@ def review(study: Study, party: str | None = None) -> Review:
     ]
     if party is None:
         warnings += pitfalls.of_parties(study, tables)
-        if study.evaluation is not None:
+        if study.evaluation is not None and study.label:
             notes += load_evaluation(study, tables)[study.lead].notes
+    if not study.label:
+        obstacles = {"link": _against_linking(study), "all others": "cannot run without a label."}
+        return Review(study, tables, features, tuple(notes), tuple(warnings), obstacles, {})
     # A comparison keeps held-out people out of every party's rows, and the lead's show how many.
     share = 1 - (tables[study.lead].held_out.mean() if study.lead in tables else study.holdout)
     sizes = []
@@ -61,15 +69,40 @@ def review(study: Study, party: str | None = None) -> Review:
         sizes.append(
             Size(round(share * len(tables[seen])), (*features[seen].terms, *label, CONSTANT))
         )
-    obstacles = {
-        IDEAL.name: _against_ideal(study),
-        LINKED.name: _against_linked(study, sizes),
-        RADOS.name: _against_rados(study),
-        DP_RADOS.name: _against_privacy(study, tables),
-    }
+    methods = known(lambda method: method.by_default and not method.alone)
+    obstacles = {method.name: _against(method, study, tables, sizes) for method in methods}
+    if any(m.private and m.linked and not obstacles[m.name] for m in methods):
+        people = round(share * min(len(set(table.people)) for table in tables.values()))
+        warnings += too_few_rows(study, _columns(tables), people)
     blind = study.privacy.blind_solve
     costs = {} if obstacles[LINKED.name] else linked_costs(sizes, blind=blind)
     return Review(study, tables, features, tuple(notes), tuple(warnings), obstacles, costs)
+
+
+def _against(
+    method: Method, study: Study, tables: Mapping[str, PartyTable], sizes: list[Size]
+) -> str | None:
+    """The first of the method's needs that the study does not meet."""
+    needs = method.needs
+    return (
+        _refusal(lambda: method.check_serves(study.task))
+        or (method.ideal and _against_ideal(study))
+        or (method.linked and _against_linking(study))
+        or (Need.LINKS | Need.MOMENTS in needs and _against_moments(study, sizes))
+        or (Need.PUBLIC_BOUNDS in needs and _against_privacy(study, tables))
+        or (Need.NOISY_SUMS in needs and _against_noisy_sums(study, tables))
+        or (Need.NOISY_MOMENTS in needs and _against_noisy_moments(study, tables))
+        or (method.linkage_free and _against_rados(study))
+        or None
+    )
+
+
+def _refusal(check: Callable[[], object]) -> str | None:
+    try:
+        check()
+    except FedvrlError as error:
+        return f"cannot run. {error}"
+    return None
 
 
 def _against_ideal(study: Study) -> str | None:
@@ -78,11 +111,11 @@ def _against_ideal(study: Study) -> str | None:
     return None
 
 
-def _against_linked(study: Study, sizes: list[Size]) -> str | None:
-    try:
-        check_study(study)
-    except InputError as error:
-        return f"cannot run. {error}"
+def _against_linking(study: Study) -> str | None:
+    return _refusal(lambda: check_study(study))
+
+
+def _against_moments(study: Study, sizes: list[Size]) -> str | None:
     rows, width = min(size.rows for size in sizes), sum(len(size.terms) for size in sizes)
     try:
         require_links(rows, width, study.privacy.min_group)
@@ -103,17 +136,27 @@ def _against_rados(study: Study) -> str | None:
 
 
 def _against_privacy(study: Study, tables: Mapping[str, PartyTable]) -> str | None:
-    columns = {name: [str(c) for c in table.features] for name, table in tables.items()}
     lacking: dict[str, dict[str, None]] = {"bounds": {}, "categories": {}}
     for table in tables.values():
         for name, column in (*table.shared.items(), *table.features.items()):
             if study.column(str(name)) is None:
                 lacking["bounds" if holds_numbers(column) else "categories"][str(name)] = None
+    if study.task == "regression" and study.column(study.label) is None:
+        lacking["bounds"][study.label] = None
     if needs := [f"{key} for {listing(names, 12)}" for key, names in lacking.items() if names]:
         return f"cannot run until [columns] gives public {'; and '.join(needs)}."
-    try:
-        for name, names in columns.items():
-            Design.of(study, name, names)
-    except FedvrlError as error:
-        return f"cannot run. {error}"
-    return _against_rados(study)
+    return None
+
+
+def _against_noisy_sums(study: Study, tables: Mapping[str, PartyTable]) -> str | None:
+    return _refusal(lambda: [Design.of(study, *party) for party in _columns(tables).items()])
+
+
+def _against_noisy_moments(study: Study, tables: Mapping[str, PartyTable]) -> str | None:
+    """With one party's file alone, the others' columns are not known."""
+    whole = len(tables) == len(study.parties)
+    return _refusal(lambda: NoisePlan.of(study, _columns(tables))) if whole else None
+
+
+def _columns(tables: Mapping[str, PartyTable]) -> dict[str, list[str]]:
+    return {name: list(map(str, table.features)) for name, table in tables.items()}

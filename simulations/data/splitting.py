@@ -19,7 +19,7 @@ from fedvrl.tables.io.reading import read_table
 from fedvrl.tables.io.sheet import Sheet, counted
 from fedvrl.tables.parsing import cells, dates
 from fedvrl.tables.parsing.columns import ColumnReader
-from fedvrl.tables.parsing.labels import read_labels
+from fedvrl.tables.parsing.labels import choose_task, read_label
 from simulations.data.datasets import is_public, public_table
 from simulations.data.dealing import deal
 from simulations.data.people import IDENTIFIERS, invent
@@ -42,6 +42,7 @@ def split(
     label: str | None = None,
     *,
     positive: str | float | None = None,
+    task: str | None = None,
     shared: Iterable[str] = (),
     ignore: Iterable[str] = (),
     parties: int | Mapping[str, Iterable[str]] = 2,
@@ -55,6 +56,7 @@ def split(
 ) -> Study:
     """Split a DataFrame, a file, or a public table by name (looked for in ``data``).
 
+    The ``task`` is told from the label's values, unless it or ``positive`` is given.
     ``parties`` is a number, for columns dealt at random, or each party's columns; the first is
     the lead. ``overlap`` is the share of each party's rows that all the others have too.
     ``typos`` is the share of identifier cells with an error, at every party but the lead.
@@ -67,8 +69,16 @@ def split(
             raise InputError(f"{name} is a share from 0 to 1, not {share}. For 70%, give 0.7.")
     if seed < 0:
         raise InputError(f"The seed must be 0 or more, not {seed}.")
-    frame, title, label, positive = _open(table, label, positive, data, ignore := list(ignore))
-    read_labels(Sheet(title, frame=frame), label, None if positive is None else str(positive))
+    frame, title, label, positive = _open(
+        table, label, positive, task, data, ignore := list(ignore)
+    )
+    sheet = Sheet(title, frame=frame)
+    task = choose_task(sheet, label, positive, task)
+    found = read_label(
+        ColumnReader(sheet), label, task, None if positive is None else str(positive)
+    )
+    if task != "binary":
+        log.info('"%s" is taken for %s. For yes or no, name the positive value.', label, task)
     common = _headers(frame, shared, "shared", title)
     unused = _headers(frame, ignore, "ignore", title)
     if clash := {label, *unused} & set(common):
@@ -96,15 +106,19 @@ def split(
         id_column=keys["id"],
         truth_column=keys["truth"],
     )
+    public = {name: assumed_public(frame[name], shared=name in common) for name in features}
+    if task == "regression":
+        public[label] = assumed_public(pd.Series(found.values), shared=False)
     study = Study(
         label=label,
+        task=task,
         positive=positive,
         shared=common,
         evaluation=evaluation,
         holdout=0.25 if evaluation is None else 0,
         seed=seed,
         linkage={"identifiers": list(people.columns)},
-        columns={name: assumed_public(frame[name], shared=name in common) for name in features},
+        columns=public,
         parties={n: {"data": f, "labels": n in labelled, **keys} for n, f in frames.items()},
     )
     if out is None:
@@ -117,6 +131,7 @@ def _open(
     table: pd.DataFrame | str | os.PathLike[str],
     label: str | None,
     positive: str | float | None,
+    task: str | None,
     data: str | os.PathLike[str] | None,
     ignore: list[str],
 ) -> tuple[pd.DataFrame, str, str, str | float | None]:
@@ -131,7 +146,8 @@ def _open(
         public, folder = public_table(str(table)), Path(data) if data else None
         log.info("%s", public.credit)
         title = public.name
-        if positive is None and (label is None or find(label, [public.label])):
+        usual = positive is None and task in (None, "binary")
+        if usual and (label is None or find(label, [public.label])):
             frame, label = read_table(public.load(folder)), public.label
             ignore[:] = [name for name in ignore if not find(name, public.ignore)]
         else:
@@ -146,7 +162,7 @@ def _open(
         for note in notes:
             log.warning("%s", note)
     if label is None:
-        raise InputError("Name the yes/no column to predict: add --label COLUMN.")
+        raise InputError("Name the column to predict: add --label COLUMN.")
     return frame, title, _headers(frame, [label], "the label", title)[0], positive
 
 

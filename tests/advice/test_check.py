@@ -48,7 +48,21 @@ def test_sound_files_give_no_warning():
         ({"bank": BANK.assign(z=np.where(RNG.random(ROWS) < 0.1, -9999, PEOPLE["age"]))}, "-9999"),
         ({"bank": BANK.assign(y=np.arange(ROWS) % 40 == 0)}, "too few positives"),
         ({"insurer": INSURER.assign(surname=range(ROWS))}, '"surname" has no value in common'),
-        ({"insurer": pd.concat([INSURER, INSURER])}, "same identifiers as another row"),
+        (
+            {
+                "bank": BANK.assign(y=np.arange(ROWS), z=np.arange(ROWS) ** 0.5),
+                "task": "regression",
+            },
+            '"z" gives',
+        ),
+        (
+            {
+                "bank": BANK.assign(y=np.arange(ROWS) % 3, z=np.arange(ROWS) % 3),
+                "task": "multiclass",
+            },
+            '"z" gives',
+        ),
+        ({"bank": BANK.assign(y=np.arange(ROWS) // 590), "task": "multiclass"}, 'too few of "2"'),
         ({"columns": {"age": {"bounds": [0, 1]}}}, "outside its bounds"),
         ({"columns": {"sex": {"categories": ["f"]}}}, 'not among its categories, such as "m"'),
         ({"columns": {"incme": {"bounds": [0, 1]}}}, '"incme", which no party uses'),
@@ -64,6 +78,8 @@ def test_check_says_whether_dp_rados_can_run():
     assert '"town"' in review(study_of(columns=columns)).obstacles["dp-rados"]
     columns["town"] = {"categories": ["t1", "t2"]}
     assert review(study_of(columns=columns)).obstacles["dp-rados"] is None
+    noisy = review(study_of(columns=columns, privacy={"epsilon": 0.1}))
+    assert "too few for epsilon = 0.1" in noisy.warnings[-1]
 
 
 def test_check_says_which_columns_need_bounds_and_which_categories():

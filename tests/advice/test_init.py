@@ -2,7 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fedvrl.advice.review import review
 from fedvrl.study import Study
+from fedvrl.study.sections import FileLayout
+from fedvrl.tables.party import load_party
 from simulations import compare
 from simulations.data.people import invent, mistype
 
@@ -48,7 +51,11 @@ def test_init_finds_each_columns_role(cli, exports, tmp_path):
     }
     assert (bank.id, insurer.id, bank.truth) == ("CustomerID", "policy_no", None)
     assert (set(bank.ignore), insurer.ignore) == ({"remark", "recovered"}, ())
-    assert cli("check", tmp_path).status == 0
+    assert (insurer.decimal, bank.decimal) == (",", None)
+    assert "For differential privacy, add" not in cli("check", tmp_path).out
+    written = tmp_path / "study.toml"
+    written.write_text(written.read_text().replace('decimal = ","', ""))
+    assert 'under [parties.insurer] decimal = ","' in cli("check", tmp_path).out
 
 
 def test_init_never_overwrites_unasked(cli, exports, tmp_path):
@@ -97,9 +104,10 @@ def test_init_on_the_counties_is_one_edit_from_their_study(cli, public_data, tmp
     text = (tmp_path / "study.toml").read_text()
     (tmp_path / "study.toml").write_text(text.replace("ignore = [", 'ignore = ["State",'))
     ours, theirs = Study.load(tmp_path), Study.load(folder)
-    assert ours.agreed() == theirs.agreed()
+    assert ours.agreed() == theirs.replace(basis="binned").agreed()
     for name, party in theirs.parties.items():
-        assert ours.parties[name].model_dump(exclude={"data"}) == party.model_dump(exclude={"data"})
+        saved = {"data", *FileLayout.model_fields}
+        assert ours.parties[name].model_dump(exclude=saved) == party.model_dump(exclude=saved)
 
 
 ROWS = 800
@@ -112,12 +120,13 @@ GIVEN, SURNAME, BORN = (PEOPLE[name] for name in ("given_name", "surname", "date
 def init(cli, tmp_path):
     """The study proposed for these columns of the same people, in different row orders."""
 
-    def run(ours, theirs, names=("a.csv", "b.csv")):
-        for seed, columns in enumerate([{**ours, "y": np.arange(ROWS) % 2}, theirs]):
+    def run(ours, theirs, names=("a.csv", "b.csv"), label=("--label", "y"), repeats=(1, 1)):
+        for seed, columns in enumerate([{"y": np.arange(ROWS) % 2, **ours}, theirs]):
             frame = pd.DataFrame({**columns, f"x{seed}": RNG.normal(size=ROWS)})
-            frame.sample(frac=0.8, random_state=seed).to_csv(tmp_path / names[seed], index=False)
+            frame = frame.sample(frac=0.8, random_state=seed)
+            pd.concat([frame] * repeats[seed]).to_csv(tmp_path / names[seed], index=False)
         files = [tmp_path / name for name in names]
-        assert cli("init", *files, "--label", "y", "--out", tmp_path).status == 0
+        assert cli("init", *files, *label, "--out", tmp_path).status == 0
         return Study.load(tmp_path)
 
     return run
@@ -183,3 +192,61 @@ def test_namesakes_in_files_with_nobody_in_common_are_no_evidence(init):
         return {**names, "tier": RNG.choice(["gold", "silver", "bronze"], ROWS)}
 
     assert init(strangers(), strangers()).shared == ("tier",)
+
+
+def test_linking_needs_no_label(init, cli, tmp_path):
+    study = init(PEOPLE, {**PEOPLE, "opened": ["01/02/2024", "02/01/2024"] * (ROWS // 2)}, label=())
+    assert (study.label, study.lead, study.linkage.identifiers) == ("", "a", tuple(PEOPLE))
+    assert "cannot run without a label" in cli("check", tmp_path).out
+    assert cli("link", tmp_path, "--out", tmp_path / "links.csv").status == 0
+    assert len(pd.read_csv(tmp_path / "links.csv")) > 0.6 * ROWS
+    assert 'needs the key "label"' in cli("compare", tmp_path).err
+
+
+MOBILES = RNG.choice(10**8, ROWS, replace=False) % 10**7 + 7_400_000_000
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "count"),
+    [
+        ({"subscriber_name": GIVEN + " " + SURNAME}, {"first": GIVEN, "last": SURNAME}, 1),
+        ({"c1": SURNAME + ", " + GIVEN}, {"insured_fname": GIVEN, "insured_last_nm": SURNAME}, 1),
+        ({"c1": GIVEN + " " + SURNAME, "c2": BORN}, {"k": GIVEN + " " + SURNAME, "j": BORN}, 2),
+        ({"reach": [f"0{n}" for n in MOBILES]}, {"line": [f"+44 {n}" for n in MOBILES]}, 1),
+        (
+            {"debtor": SURNAME + " " + GIVEN + " Ltd"},
+            {"name": SURNAME + " " + GIVEN + " Limited"},
+            1,
+        ),
+    ],
+)
+def test_identifiers_are_known_by_their_values_under_any_header(init, ours, theirs, count):
+    study = init(ours, theirs)
+    assert len(study.linkage.identifiers) == count
+    assert [list(load_party(study, name).features) for name in "ab"] == [["x0"], ["x1"]]
+
+
+@pytest.mark.parametrize("repeats", [(1, 12), (3, 4)])
+def test_a_common_code_is_found_though_it_repeats(init, repeats):
+    codes = [f"C{n}" for n in MOBILES]
+    study = init({"account": codes}, {"client": codes}, repeats=repeats)
+    assert (study.linkage.method, study.linkage.identifiers) == ("exact", ("client",))
+
+
+def test_a_partys_own_number_for_a_person_is_proposed_and_a_households_is_not(init):
+    own = {"home_no": np.arange(ROWS) // 3, "member_no": np.arange(ROWS)}
+    insurer = init(PEOPLE, {**own, **PEOPLE}, repeats=(1, 2)).parties["b"]
+    assert (insurer.person, insurer.id) == ("member_no", None)
+
+
+@pytest.mark.parametrize(
+    ("y", "task"),
+    [(RNG.gamma(2, 90, ROWS), "regression"), (RNG.choice([*"abc"], ROWS), "multiclass")],
+)
+def test_init_tells_the_task_and_proposes_stand_ins_and_bins(init, y, task):
+    months = np.where(np.arange(ROWS) % 9, RNG.integers(0, 99, ROWS), RNG.choice([-8, -9], ROWS))
+    opened = BORN.mask(np.arange(ROWS) % 20 == 0, "9999-12-31").sample(frac=1, random_state=0)
+    study = init({**PEOPLE, "y": y}, {**PEOPLE, "months": months, "ends": opened.to_numpy()})
+    assert (study.task, study.basis) == (task, "binned")
+    assert (study.missing("months"), study.missing("ends")) == (("-9", "-8"), ("9999-12-31",))
+    assert not [warning for warning in review(study).warnings if "stand-in" in warning]

@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -76,3 +77,18 @@ def test_only_an_earlier_split_is_overwritten(tmp_path):
 def test_bad_settings_name_their_remedy(settings, message):
     with pytest.raises(InputError, match=message):
         split(studies.table(), "outcome", **{"positive": "insolvent", **settings})
+
+
+@pytest.mark.parametrize(
+    ("label", "options", "task"),
+    [
+        (np.arange(90) * 1.5, {}, "regression"),
+        (np.arange(90) % 3, {}, "multiclass"),
+        (np.arange(90) % 3, {"task": "regression"}, "regression"),
+        (np.arange(90) % 3, {"positive": 2}, "binary"),
+    ],
+)
+def test_the_task_is_told_from_the_label(label, options, task):
+    study = split(pd.DataFrame({"u": range(90), "v": 1.5, "y": label}), "y", **options)
+    assert study.task == task
+    assert (study.column("y") is not None) == (task == "regression")

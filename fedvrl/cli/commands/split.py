@@ -15,11 +15,15 @@ from fedvrl.errors import InputError
 def command(
     table: Annotated[str, typer.Argument(help="A table's file, or a public table's name.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files and the study go.")],
-    label: Annotated[
-        str | None, typer.Option(metavar="COL", help="The yes/no column to predict.")
-    ] = None,
+    label: Annotated[str | None, typer.Option(metavar="COL", help="The column to predict.")] = None,
     positive: Annotated[
         str | None, typer.Option(metavar="V", help="The label's value that means yes.")
+    ] = None,
+    task: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KIND", help="binary, regression or multiclass. Default: by the label."
+        ),
     ] = None,
     shared: Annotated[str, typer.Option(metavar="A,B", help="Columns for every party.")] = "",
     ignore: Annotated[str, typer.Option(metavar="A,B", help="Columns for no party.")] = "",
@@ -60,6 +64,7 @@ def command(
         table,
         label,
         positive=positive,
+        task=task,
         shared=comma_list(shared),
         ignore=comma_list(ignore),
         parties=_named(party) if party else 2 if parties is None else parties,

@@ -1,0 +1,201 @@
+"""A first study, proposed from the parties' files."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fedvrl.advice import heuristics, wild_values
+from fedvrl.advice.common_columns import join_names, place_common_columns
+from fedvrl.advice.proposal import PartyProposal, Proposal
+from fedvrl.advice.seen import Seen
+from fedvrl.errors import InputError, did_you_mean
+from fedvrl.names import find, fold
+from fedvrl.study.definition import MAX_PARTIES, check_party_name
+from fedvrl.study.values import TaskName
+from fedvrl.tables import keys
+from fedvrl.tables.io.reading import read_sheet
+from fedvrl.tables.io.sheet import listing, quote
+from fedvrl.tables.parsing import cells
+from fedvrl.tables.parsing.columns import ColumnReader
+from fedvrl.tables.parsing.labels import Labels, choose_task, read_label, suggest_positive
+
+_CERTAIN_LEAK = 0.995
+_REPEATED = 0.02
+_LEAK_ROWS = 50_000
+_EXPORT_STAMP = r"(?:[_-](?:export|extract|final|copy|v\d+|\d{4}(?:[_-]?\d\d){0,2}))+$"
+
+
+def propose(
+    paths: Sequence[Path], label: str | None, positive: str | None = None, task: str | None = None
+) -> Proposal:
+    """Guess each column's role from its name and its values. With no ``label``, for linking."""
+    if not 2 <= len(paths) <= MAX_PARTIES:
+        raise InputError(
+            f"Give one file for each party, 2 to {MAX_PARTIES} of them. "
+            "To try fedvrl on a single table, use `fedvrl split`."
+        )
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError("The same file is given twice. Give one file for each party.")
+    parties = [
+        PartyProposal(
+            name,
+            path,
+            ColumnReader(read_sheet(path, party=name, expected=[label] if label else [])),
+        )
+        for name, path in zip(_party_names(paths), paths, strict=True)
+    ]
+    proposal = (
+        _with_labels(parties, label, positive, task) if label else Proposal("", None, parties)
+    )
+    for party in parties:
+        _look_at_columns(party, proposal.label)
+    join_names(parties)
+    placed = place_common_columns(proposal)
+    for party in parties:
+        _place_own_columns(proposal, party, placed)
+        _find_stand_ins(proposal, party)
+        proposal.notes += party.sheet.notes
+    return proposal
+
+
+def _party_names(paths: Sequence[Path]) -> list[str]:
+    stems = [path.name.partition(".")[0] for path in paths]
+    if len(set(map(fold, stems))) == 1:
+        stems = [path.resolve().parent.name for path in paths]
+    stems = [re.sub(r"[^\w-]+", "_", fold(stem)).strip("_-") for stem in stems]
+    if len(set(bare := [re.sub(_EXPORT_STAMP, "", stem) for stem in stems])) == len(stems):
+        stems = bare
+    names: list[str] = []
+    for number, stem in enumerate(stems, 1):
+        name = stem[:36]
+        try:
+            check_party_name(name)
+        except InputError:
+            name = f"party{number}"
+        names.append(f"{name}_{number}" if name in names else name)
+    return names
+
+
+def _with_labels(
+    parties: list[PartyProposal], label: str, positive: str | None, task: str | None
+) -> Proposal:
+    headers = {party.name: find(label, party.sheet.frame.columns) for party in parties}
+    holders = [party for party in parties if headers[party.name]]
+    if not holders:
+        known = [header for party in parties for header in party.sheet.frame.columns]
+        hint = did_you_mean(label, known) or f" Their columns are {listing(known, 20)}."
+        raise InputError(f"None of the files has a column {quote(label)}.{hint}")
+    lead, label = holders[0], headers[holders[0].name] or label
+    proposal = Proposal(label, positive, [lead, *(party for party in parties if party is not lead)])
+    proposal.task = choose_task(lead.sheet, label, positive, task)
+    if (
+        positive is None
+        and proposal.task == "binary"
+        and (rarer := suggest_positive(lead.sheet, label))
+    ):
+        proposal.positive = rarer
+        proposal.notes.append(f"The rarer label, {quote(rarer)}, is taken for the positive one.")
+    for party in holders:
+        try:
+            party.labels = read_label(
+                party.reader,
+                headers[party.name] or "",
+                proposal.task,
+                proposal.positive,
+            )
+        except InputError as error:
+            if party is lead:
+                raise
+            proposal.notes.append(f"{party.name} is given no labels. {error}")
+    return proposal
+
+
+def _look_at_columns(party: PartyProposal, label: str) -> None:
+    reader, frame = party.reader, party.sheet.frame
+    layout_notes, label_header = list(party.sheet.notes), find(label, frame.columns)
+    for header in frame.columns:
+        if header == label_header:
+            continue
+        try:
+            values = reader.typed(header)
+        except InputError as error:  # it matters only if the column ends up a feature
+            values = cells.series(cells.categories(frame[header]))
+            party.unsettled.add(header)
+            layout_notes.append(str(error))
+        text = cells.series(keys.identifier(party.sheet, [header], ()))
+        party.columns.append(Seen(header, values, text, header in reader.date_columns))
+    party.sheet.notes[:] = layout_notes
+    meanings = {column.meaning: column for column in party.columns}
+    name = meanings.get("name")
+    if name and name.words < 1.5 and "given_name" in meanings and "surname" not in meanings:
+        name.meaning = "surname"
+
+
+def _place_own_columns(proposal: Proposal, party: PartyProposal, placed: set[Seen]) -> None:
+    ids = [c for c in party.columns if c.is_id and c.distinct == len(c.values)]
+    ids.sort(key=lambda c: (c.header == party.truth, not heuristics.named_like_an_id(c.header)))
+    party.id = ids[0].header if ids else None
+    party.person = _person(proposal, party, placed)
+    for column in party.columns:
+        header = column.header
+        if column in placed or header in (party.id, party.person):
+            continue
+        if column.is_id:
+            party.ignore[header] = "an ID"
+        elif column.meaning in heuristics.PERSONAL - {"date_of_birth"}:
+            party.ignore[header] = "identifies people, and not every party has it"
+        elif column.distinct <= 1 and column.values.count() in (0, len(column.values)):
+            party.ignore[header] = "the same in every row"
+        elif header in party.unsettled:
+            party.features.append(column)
+        elif column.is_varied_text and heuristics.uniqueness(column.values) > 0.5:
+            party.ignore[header] = "free text or names"
+        elif party.labels is None:
+            party.features.append(column)
+        else:
+            _place_by_leak(party, column, party.labels, proposal.task)
+
+
+def _place_by_leak(party: PartyProposal, column: Seen, labels: Labels, task: TaskName) -> None:
+    rows = np.flatnonzero(labels.known)
+    rows = rows[:: 1 + len(rows) // _LEAK_ROWS]
+    values: pd.Series[float] = column.values.iloc[rows]
+    alone, one_sided = heuristics.leak(values, labels.values[rows], task)
+    if alone >= _CERTAIN_LEAK:
+        party.ignore[column.header] = f"gives the label away: AUC {alone:.3f} on its own"
+        return
+    party.features.append(column)
+    if alone >= heuristics.LEAK_AUC or one_sided:
+        party.doubts[column.header] = f"may give the label away: AUC {alone:.3f} on its own"
+
+
+def _person(proposal: Proposal, party: PartyProposal, placed: set[Seen]) -> str | None:
+    """A code of the party's own that repeats, and whose rows mostly have the same identifiers."""
+    named = [
+        c for c in party.columns if find(party.rename.get(c.header, c.header), proposal.identifiers)
+    ]
+    for column in party.columns:
+        if column in placed or not (named and column.is_key):
+            continue
+        again = column.values.duplicated() & column.values.notna()
+        if again.mean() > _REPEATED:
+            firsts = (c.text.groupby(column.values, dropna=False).transform("first") for c in named)
+            if all(
+                (c.text == first)[again].mean() > 0.6
+                for c, first in zip(named, firsts, strict=True)
+            ):
+                return column.header
+    return None
+
+
+def _find_stand_ins(proposal: Proposal, party: PartyProposal) -> None:
+    for column in party.columns:
+        name = party.rename.get(column.header, column.header)
+        if column.is_numeric and (column in party.features or find(name, proposal.shared)):
+            codes = wild_values.stand_ins(column.values.to_numpy(), is_date=column.is_date)
+            for code in (wild_values.spelled(code, column.is_date) for code in codes):
+                listed = proposal.missing.setdefault(find(name, proposal.missing) or name, [])
+                listed += [code] * (code not in listed)
