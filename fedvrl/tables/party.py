@@ -54,8 +54,7 @@ def load_party(
         assert roles.label is not None
         found = read_outcomes(study, reader, roles.label, roles.weight, roles.baseline)
         table = _with_outcomes(table, found)
-    table = replace(table, notes=tuple(sheet.notes), pinned=reader.pinned(reader.forms))
-    return table
+    return replace(table, notes=tuple(sheet.notes), pinned=reader.pinned(reader.forms))
 
 
 def read_party(
