@@ -6,9 +6,10 @@ duplicate is close in every column, where a relative is equal in some and unlike
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import gammaincc
@@ -17,8 +18,12 @@ from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.linkage import kernels, search
 from fedvrl.linkage.bloom import EncodedColumn
 from fedvrl.linkage.encodings import Codes, byte_order
+from fedvrl.linkage.normalise import CleanCells
 
-PASSES = 24
+_PASSES = 24
+_TRIAL_ROWS = 15_000
+_LEAST_PARTS = 4
+_SOME = 3
 _CANDIDATES = 3
 _LEAST_DICE = 0.5
 _STRANGERS = 20_000
@@ -79,9 +84,32 @@ class Candidates:
 
 def find_duplicates(columns: list[EncodedColumn], filters: Codes) -> Int64s:
     """A number for each row, the same for rows that are probably one person's."""
+    if (rows := trial_rows([column.cells for column in columns])) is not None:
+        some = [replace(c, cells=replace(c.cells, index=c.cells.index[rows])) for c in columns]
+        if len(_probable(some, filters[rows])[0]) < _SOME:
+            return np.arange(len(filters))
+    return groups(*_probable(columns, filters), len(filters))
+
+
+def trial_rows(columns: Sequence[CleanCells]) -> Int64s | None:
+    """Of a large file, a part that shows whether it is worth searching for duplicates.
+
+    The part has all the rows with some of the values of the most varied column. So unlike a
+    sample of rows, it has about the same share of duplicates as the whole.
+    """
+    cells = max(columns, key=lambda cells: len(cells.values))
+    parts = len(cells.index) // _TRIAL_ROWS
+    if parts < _LEAST_PARTS:
+        return None
+    chosen = pd.util.hash_array(np.array(cells.values, object), categorize=False) % parts == 0
+    rows = np.flatnonzero(chosen[cells.index] & cells.filled)
+    return rows if len(rows) > _TRIAL_ROWS / 2 else None
+
+
+def _probable(columns: list[EncodedColumn], filters: Codes) -> tuple[Int64s, Int64s]:
     pairs = candidates(columns, filters)
     same = pairs.mistaken(pairs.ample(_FALSE_SHARE))
-    return groups(pairs.left[same], pairs.right[same], len(filters))
+    return pairs.left[same], pairs.right[same]
 
 
 def groups(left: Int64s, right: Int64s, rows: int) -> Int64s:
@@ -91,14 +119,14 @@ def groups(left: Int64s, right: Int64s, rows: int) -> Int64s:
 
 
 def candidates(
-    columns: list[EncodedColumn], filters: Codes, passes: int = PASSES, names: Sequence[int] = ()
+    columns: list[EncodedColumn], filters: Codes, names: Sequence[int] = ()
 ) -> Candidates:
-    """Each row with its nearest few, in so many ``passes`` if the file is large.
+    """Each row with its nearest few.
 
     The first two columns of ``names`` may have been swapped. Row order plays no part.
     """
     order = byte_order(filters)
-    left, right = (order[rows] for rows in _nearest(filters[order], passes))
+    left, right = (order[rows] for rows in _nearest(filters[order]))
     strangers = order[np.random.default_rng(0).integers(0, len(order), (2, _STRANGERS))]
     strangers = strangers[:, strangers[0] != strangers[1]] if len(left) else strangers[:, :0]
     judged = [_judge(column, column, left, right, strangers) for column in columns]
@@ -117,9 +145,9 @@ def candidates(
     return Candidates(len(filters), left, right, evidence, unlike)
 
 
-def _nearest(filters: Codes, passes: int) -> tuple[Int64s, Int64s]:
+def _nearest(filters: Codes) -> tuple[Int64s, Int64s]:
     if search.needs_blocking(len(filters), 4 * len(filters)):
-        both = search.pooled(filters, len(filters), blocked=True, passes=passes)
+        both = search.pooled(filters, len(filters), blocked=True, passes=_PASSES)
         found = search.Neighbours(both.index[:, 0], both.dice[:, 0])
     else:
         found = search.nearest(filters)

@@ -18,6 +18,7 @@ _NAME = re.compile(r"name|n[oa]a?m|apellido|given|first|last|family|maiden|им�
 _PLACE = re.compile(r"street|city|town|place|county|countr|state|suburb|addr|area|region|compan")
 _DATE = re.compile(r"(?<!candi)(?<!man)date|dob|birth|born|geb|naiss|naci|nasc|fecha|datum|дата|日")
 _PHONE = re.compile(r"phone|mobil|^tel|^cell|msisdn|handy|celular|movil|телефон|電話|电话")
+_DIALLED = re.compile(r"[\d\W]{7}")
 _ORGANISATION = re.compile(r"compan|organi[sz]ation|employer|business|firm|supplier|vendor")
 _ADDRESS = re.compile(r"addr|adres|street|strasse|direccion")
 
@@ -69,7 +70,8 @@ def kind_of_sample(sample: ColumnSample) -> Kind:
     plain = "code" if sample.share(codes.SCIENTIFIC.fullmatch) > 0.1 else plain_kind(sample)
     if plain == "date":
         return plain
-    if plain == "code" and (_PHONE.search(sample.header) or phones.look_like(sample.values)):
+    hinted = _PHONE.search(sample.header) and sample.share(_DIALLED.match) > 0.7
+    if plain == "code" and (hinted or phones.look_like(sample.values)):
         return "phone"
     if sample.share(lambda value: len(value.split()) > 1) < 0.3:
         return "code" if sample.share(_is_token) > 0.5 else plain

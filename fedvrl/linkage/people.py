@@ -19,7 +19,7 @@ from fedvrl.study.sections import Linkage
 _KEY = bytes(32)  # these filters never leave the party
 _FALSE_SHARE = 0.02
 _ROUNDS = 3
-_FIRST_PASSES = 2
+_WORTH_A_SEARCH = 0.001
 _WORTH_A_ROUND = 0.005
 """The share of a file that a round must merge for another to follow."""
 
@@ -46,9 +46,8 @@ def find_people(identifiers: pd.DataFrame, linkage: Linkage) -> Int64s:
     if not forgiving:
         return _joined_by_keys(cleaned.by_person(people))[people]
     found = 0
-    for round_ in range(_ROUNDS):
-        passes = duplicates.PASSES if round_ else _FIRST_PASSES
-        merged = _joined_by_likeness(cleaned.by_person(people), passes, found)
+    for _ in range(_ROUNDS):
+        merged = _joined_by_likeness(cleaned.by_person(people), found)
         people, fewer = merged[people], int(len(merged) - merged.max() - 1)
         found += fewer
         if fewer <= _WORTH_A_ROUND * len(merged):
@@ -119,20 +118,26 @@ def _equal_by_chance(columns: Sequence[CleanCells], alike: Int64s) -> Bools:
     return expected > _LIKELIER_TWO
 
 
-def _joined_by_likeness(records: Cleaned, passes: int, found: int) -> Int64s:
-    """Join records that differ by mistakes. The more were ``found`` before, the likelier those are.
-
-    Relatives differ in a name and a date, so two of those are never taken for mistakes.
-    """
+def _joined_by_likeness(records: Cleaned, found: int) -> Int64s:
+    """Join records that differ by mistakes, which are likelier the more were ``found`` before."""
     enough = records.enough
-    rows = np.flatnonzero(enough)
+    trial = None if found else duplicates.trial_rows(records.columns)
+    if trial is not None:
+        seen, _ = _sure_pairs(records, trial[enough[trial]], 0)
+        if len(seen) <= _WORTH_A_SEARCH * len(trial):
+            return np.arange(len(enough))
+    return duplicates.groups(*_sure_pairs(records, np.flatnonzero(enough), found), len(enough))
+
+
+def _sure_pairs(records: Cleaned, rows: Int64s, found: int) -> tuple[Int64s, Int64s]:
+    """Relatives differ in a name and a date, so two of those are never taken for mistakes."""
     if len(rows) < 2:
-        return np.arange(len(enough))
+        return rows[:0], rows[:0]
     columns = [cells.take(rows) for cells in records.columns]
     encoded = bloom.encode_columns(columns, records.identifiers, _KEY)
     kinds = np.array([identifier.kind for identifier in records.identifiers])
     names = np.flatnonzero(kinds == "name").tolist()
-    pairs = duplicates.candidates(encoded, bloom.combine(encoded), passes, names)
+    pairs = duplicates.candidates(encoded, bloom.combine(encoded), names)
     left, right = pairs.left, pairs.right
     differ = np.any([cells.index[left] != cells.index[right] for cells in columns], axis=0)
     sure = pairs.mistaken(pairs.ample(_FALSE_SHARE, found) & differ, found)
@@ -141,7 +146,7 @@ def _joined_by_likeness(records: Cleaned, passes: int, found: int) -> Int64s:
     for cells, identifier in zip(columns, records.identifiers, strict=True):
         if identifier.must_agree:
             sure &= cells.index[left] == cells.index[right]
-    return duplicates.groups(rows[left[sure]], rows[right[sure]], len(enough))
+    return rows[left[sure]], rows[right[sure]]
 
 
 def _joined_by_keys(records: Cleaned) -> Int64s:

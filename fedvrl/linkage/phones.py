@@ -30,20 +30,22 @@ def look_like(sample: Sequence[str]) -> bool:
 
 
 def country(sample: Sequence[str]) -> int | None:
-    """The commonest calling code of the numbers in international form, if there are any.
+    """The calling code under which most of the numbers are read, if some of them show it.
 
-    A spreadsheet drops the plus, so long numbers also count if most are valid in one country.
+    A few with a plus may be the foreigners in a national file, and a spreadsheet drops the plus.
+    So unless most have one, most must be valid in that country.
     """
     dialled = [_dialled(value) for value in codes.restored(sample)[0]]
-    marked = [_parse(number, None) for number in dialled if number.startswith("+")]
-    found = Counter(n.country_code for n in marked if n and phonenumbers.is_possible_number(n))
-    least = 0.0
-    if not found:
-        bare = (_parse(f"+{n}", None) for n in dialled if len(n) >= _LONGER_THAN_NATIONAL)
-        found = Counter(n.country_code for n in bare if n and phonenumbers.is_possible_number(n))
-        least = 0.8 * len(sample)
-    code, count = max(found.items(), key=lambda item: item[::-1], default=(None, 0))
-    return code if count > least else None
+    marked = [number for number in dialled if number.startswith("+")]
+    showing = marked or [f"+{n}" for n in dialled if len(n) >= _LONGER_THAN_NATIONAL]
+    found = Counter(parsed.country_code for n in showing if (parsed := _parse(n, None)))
+    code = max(sorted(found), key=found.__getitem__, default=None)
+    if code is None or 2 * len(marked) > len(dialled):
+        return code
+    region = phonenumbers.region_code_for_country_code(code)
+    rest = [_parse(number, region) for number in dialled if not number.startswith("+")]
+    valid = sum(bool(parsed and phonenumbers.is_valid_number(parsed)) for parsed in rest)
+    return code if valid > 0.8 * len(rest) else None
 
 
 def spell(values: Sequence[str], home: int | None) -> list[str]:
@@ -56,7 +58,7 @@ def spell(values: Sequence[str], home: int | None) -> list[str]:
         parsed = _parse(number, region) if readable else None
         if parsed is None:
             return number.lstrip("+0")
-        abroad = "" if parsed.country_code == home else f"00{parsed.country_code}"
+        abroad = "" if home in (None, parsed.country_code) else f"00{parsed.country_code}"
         return abroad + str(parsed.national_number)
 
     def quickly(number: str) -> str:

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from statistics import mode
 from typing import get_args
 
 import numpy as np
@@ -68,7 +69,7 @@ def agree(
             bits=bits,
             information=least[column],
             size=max(profile.size for profile in seen.values()),
-            country=next((profile.country for profile in seen.values() if profile.country), None),
+            country=mode([p.country for p in seen.values() if p.country] or [None]),
         )
         if identifier.kind == "date":
             identifier = _with_date_layout(identifier, seen, warnings)

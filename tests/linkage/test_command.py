@@ -22,6 +22,15 @@ def test_link_writes_each_partys_id_and_a_score(cli, tmp_path):
     assert "a: 400 rows, 0 blank, 0 identical to another, 0 duplicates" in done.out
 
 
+def test_link_needs_no_label_and_no_feature(cli, tmp_path):
+    for name, file in zip("ab", cases.generated(100, typos=0), strict=True):
+        file.to_csv(tmp_path / f"{name}.csv", index=False)
+    study = STUDY.format(method="clk").replace('[study]\nlabel = "y"', "")
+    (tmp_path / "study.toml").write_text(study.replace("labels = true", ""))
+    done = cli("link", tmp_path / "study.toml", "--out", tmp_path / "links.csv")
+    assert (done.status, len(pd.read_csv(tmp_path / "links.csv"))) == (0, 50)
+
+
 def test_with_no_links_it_warns_and_writes_the_header(cli, tmp_path):
     study = write_study(tmp_path, cases.generated(200, overlap=0))
     done = cli("link", study, "--out", tmp_path / "links.csv")

@@ -135,6 +135,12 @@ def test_phone_numbers_match_in_national_and_international_form(country, start, 
     assert cases.accuracy(files, links)[1][-1] == 1
 
 
+def test_a_few_foreign_numbers_do_not_set_the_country():
+    ours = [f"+1 202 5{n}" if n % 10 == 0 else f"07400 {n}" for n in SERIALS]
+    theirs = [number.replace("07400", "+447400") for number in ours]
+    assert cases.f1(files_of(phone=(ours, theirs)), method="exact") == 1
+
+
 def test_the_same_digits_in_another_country_are_somebody_else():
     ours, theirs = phones.spell(["07400 123456", "+49 7400 123456"], 44)
     assert ours == phones.spell(["+44 7400 123456"], 44)[0] != theirs
