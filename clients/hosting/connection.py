@@ -25,7 +25,7 @@ log = logging.getLogger("fedvrl.party")
 
 _BEAT_SECONDS = 1.0
 _RETRY_SECONDS = 0.25
-_ANSWER_SECONDS = 5.0  # after which a silent connection is given up for a new one
+_ANSWER_SECONDS = 4.0  # after which a silent connection is given up for a new one
 _KEY_IN_USE_SECONDS = 20.0  # longer than the coordinator takes to forget a vanished node
 _WRITE_BYTES = 1 << 17  # httpx copies all that is left of a body after each TLS record
 
@@ -52,7 +52,7 @@ class Connection:
         self._client = httpx.Client(
             base_url=f"https://{address}", verify=trust, trust_env=not address.is_loopback
         )
-        self._closed = threading.Event()
+        self._closed, self._answered_at = threading.Event(), 0.0
 
     def reach(self, seconds: float) -> None:
         """Wait until the coordinator is there and accepts this party, or say why it never will."""
@@ -92,7 +92,7 @@ class Connection:
 
     def serve(self, answer: Callable[[Objects], Objects]) -> None:
         """Answer each message once, until the run is over. ``follow`` judges the outages."""
-        channel, patience = Channel(), network.HOLD_SECONDS + 2 * _ANSWER_SECONDS
+        channel, patience = Channel(), network.HOLD_SECONDS + 3 * _ANSWER_SECONDS
         while not self._closed.is_set():
             try:
                 response = self._post(network.EXCHANGE, channel.packet(), patience)
@@ -115,7 +115,7 @@ class Connection:
                 if silent_since is None:
                     silent_since = time.monotonic()
                     log.info("Lost the coordinator. Trying again for %g seconds.", self.timeout)
-                elif asked_at - silent_since > self.timeout:
+                elif asked_at - max(silent_since, self._answered_at) > self.timeout:
                     raise RunError(
                         f"The coordinator is missing: it was silent for {self.timeout:g} seconds. "
                         "Start every role again."
@@ -136,7 +136,9 @@ class Connection:
             wait([serving], min(_BEAT_SECONDS, self.timeout / 4))
 
     def heartbeat(self) -> Status:
-        return _status(self._post(network.HEARTBEAT))
+        """It gives a dead connection up soon enough for the next one to arrive in time."""
+        patience = min(_ANSWER_SECONDS, max(self.timeout / 3, 1))
+        return _status(self._post(network.HEARTBEAT, patience=patience))
 
     def confirm_the_end(self) -> None:
         """Once only: a coordinator that has heard it may be gone before its answer arrives."""
@@ -155,12 +157,13 @@ class Connection:
                 route,
                 content=(body[at : at + _WRITE_BYTES] for at in range(0, len(body), _WRITE_BYTES)),
                 headers={"authorization": self._credential, "content-length": str(len(body))},
-                timeout=httpx.Timeout(patience, connect=_ANSWER_SECONDS),
+                timeout=httpx.Timeout(patience, connect=min(patience, _ANSWER_SECONDS)),
             )
         except httpx.TransportError as error:
             raise Outage(str(error)) from None
         if response.is_server_error:
             raise Outage(f"HTTP {response.status_code}")
+        self._answered_at = time.monotonic()  # a large upload may crowd the heartbeats out
         return response
 
 

@@ -63,9 +63,9 @@ class DeliverReport(Request[Done]):
         "deliver-report",
         Protection.TOTALS,
         "The verdict and the report",
-        receiver="All that the report says: each method's quality, the counts and estimated "
-        "precision of the linkage, and every message's size, which shows roughly how many rows "
-        "and columns each party has.",
+        receiver="All that the report says: each method's quality; each party's counts of rows, "
+        "blank identifiers and duplicates; the names of columns that a warning is about; and every "
+        "message's size, which shows roughly how many columns each party has.",
     )
 
     study: StudyDigest

@@ -23,7 +23,9 @@ server_app = ServerApp()
 @server_app.main()
 def coordinator(grid: Grid, context: Context) -> None:
     try:
-        _coordinate(grid, {key: str(value) for key, value in context.run_config.items() if value})
+        _coordinate(
+            grid, {key: str(value) for key, value in context.run_config.items() if value != ""}
+        )
     except FedvrlError as error:
         print(f"Error: {error}")
         raise error from None  # so that Flower lists the run as failed

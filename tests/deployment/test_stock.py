@@ -1,6 +1,7 @@
 """fedvrl's apps on a Flower federation that fedvrl did not start."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -156,3 +157,15 @@ def test_a_stock_superlink_and_supernodes_train_the_in_process_model(tmp_path):
         subprocess.run(command, env=environment, check=True, timeout=900)
     assert Results.load(tmp_path / "out") == Results.load(tmp_path / "bank/out")
     assert_in_process_model(tmp_path, study)
+
+
+def test_flowers_internals_are_only_in_the_files_that_the_docs_name():
+    public = r"flwr\.(app|clientapp|serverapp|serverapp\.strategy) import"
+    users = {
+        file.relative_to(PROJECT).as_posix()
+        for package in ("fedvrl", "strategies", "clients", "simulations")
+        for file in (PROJECT / package).rglob("*.py")
+        if re.search(r"flwr\.\w", re.sub(public, "", file.read_text("utf-8")))
+    }
+    section = (PROJECT / "docs/how-it-works/hosting.md").read_text().split("internals\n")[1]
+    assert users == set(re.findall(r"`(\S+\.py)`", section))

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
+from benchmarks.relay import Cut, Relay, relaying
 from clients.hosting import connection
 from fedvrl.deployment.keys import PartyKeys, load_certificate, make_certificate
 from fedvrl.deployment.processes import in_background
@@ -50,6 +51,24 @@ def test_a_party_that_does_not_confirm_the_end_is_named_and_spoils_nothing(tmp_p
     with signed_in(tmp_path, 0.2) as (coordinator, _, _):
         coordinator._gate.members[0].heard_the_end = True
     assert caplog.messages[-1].startswith("insurer did not confirm")
+
+
+@pytest.mark.parametrize("silent", [False, True])
+def test_a_party_hears_the_end_through_an_outage(tmp_path, caplog, monkeypatch, silent):
+    study = staged(tmp_path)
+    with (
+        hosting.coordinate(study, tmp_path / "coordinator", LOOPBACK, here="bank") as coordinator,
+        relaying(Relay(coordinator.address)) as relay,
+        closing(line_for(tmp_path, "insurer", relay.address)) as line,
+    ):
+        line.reach(30)
+        monkeypatch.setattr(connection, "_ANSWER_SECONDS", 2)
+        relay.cuts = {relay.moment + 2: Cut(0.3, silent)}
+        ending = in_background(coordinator.finish)
+        assert line.follow(in_background(lambda: None)).phase == "finished"
+        line.confirm_the_end()
+        ending.result(60)
+    assert (len(relay.made), "did not confirm" in caplog.text) == (1, False)
 
 
 def test_a_second_process_with_a_partys_key_is_told_so(tmp_path, monkeypatch):

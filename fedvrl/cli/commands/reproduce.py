@@ -1,6 +1,8 @@
 """``fedvrl reproduce``."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -48,20 +50,17 @@ def command(
 
     if name == "linkage-impact":
         from simulations.papers.linkage_impact import impact
+        from simulations.papers.linkage_impact.figures import draw
 
         table = impact.reproduce(data, domains=names, noise=levels, seed=seed)
         document, shown = table.document(), table.show()
-        if out:
-            from simulations.papers.linkage_impact.figures import draw
-
-            draw(table.rows, out)
+        draw_figures: Callable[[Path], object] = partial(draw, table.rows)
     else:
         from simulations.papers import weak_labels
 
         weak = weak_labels.reproduce(data, domains=names, seed=seed)
         document, shown = weak.document(), weak.show()
-        if out:
-            weak.draw(out)
+        draw_figures = weak.draw
 
     text = json.dumps(document, allow_nan=False)
     if as_json:
@@ -70,6 +69,7 @@ def command(
         console.out.print(shown)
     if out:
         write_file(out / f"{name}.json", text + "\n")
+        draw_figures(out)
         console.tell(f"Wrote the results to {out}.")
     elif name == "linkage-impact" and not as_json:
         console.tell("Add --out FOLDER for the figures of margins and immunity.")
