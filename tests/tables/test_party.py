@@ -185,3 +185,9 @@ def test_columns_renamed_to_one_identifier_are_joined():
     assert (table.identifiers["name"].tolist(), list(table.features)) == (["Al Ng", "Roy"], ["x"])
     with pytest.raises(InputError, match='two columns called "name"'):
         load_party(study, "a")
+
+
+def test_a_spreadsheets_day_numbers_among_declared_dates_leave_a_note():
+    rows = pd.DataFrame({"start": [31452, 45000], "default": [0, 1]})
+    table = load(rows, columns={"start": {"bounds": [0, 20000], "dates": True}})
+    assert "spreadsheet's day numbers" in table.notes[0]

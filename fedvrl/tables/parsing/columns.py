@@ -18,7 +18,7 @@ from fedvrl.tables.parsing import cells, dates, numbers, stand_ins
 from fedvrl.tables.parsing.conventions import MOSTLY, SAMPLE, Conventions, Distinct, Form, sample
 
 _MANY_VALUES = 12
-_DATE_NAME = re.compile(r"date|dob|birth|opened|closed|since|_(on|at)$", re.IGNORECASE)
+_DATE_NAME = re.compile(r"date|dob|birth|born|opened|closed|since|_(on|at)$", re.IGNORECASE)
 
 
 @dataclass
@@ -71,6 +71,8 @@ class ColumnReader:
                 self._note_serials(name, values)
         elif declared.numeric:
             values = self.numeric(name, missing, is_date=declared.dates)
+            if declared.dates:
+                self._note_day_numbers(name)
         if values is None:
             self.forms[name] = Form("category")
             return cells.series(cells.categories(self.sheet.frame[name], keep))
@@ -141,7 +143,7 @@ class ColumnReader:
         if values is not None:
             self._found(name, decimal=mark or numbers.mark_in(sample(text)))
             return values
-        if need != "any" and not cells.matches(sample(text), r"\d").mean() > 0.5:
+        if need != "any" and 2 * cells.matches(some := sample(text), r"\d").sum() <= len(some):
             return None
         encoded = pc.dictionary_encode(text)
         distinct = encoded.dictionary
@@ -184,6 +186,14 @@ class ColumnReader:
             self.sheet.note(
                 f"{quote(name)} seems to hold a spreadsheet's day numbers, and is read as numbers. "
                 "Rows to score must hold the same. To have dates, format the column and save again."
+            )
+
+    def _note_day_numbers(self, name: str) -> None:
+        head = cells.written(self.sheet.frame[name].iloc[:SAMPLE])
+        if cells.matches(head, r"^(2[5-9]|[3-5]\d)\d{3}([.,]\d+)?$").any():
+            self.sheet.note(
+                f"{quote(name)} is declared as dates, so its plain numbers count as days since "
+                "1970. If they are a spreadsheet's day numbers, format the column and save again."
             )
 
     def _note_doubts(
