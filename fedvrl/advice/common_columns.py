@@ -63,7 +63,9 @@ def place_common_columns(proposal: Proposal) -> set[Seen]:
             continue
         placed.update(group)
     if key:
-        is_truth = any(c.is_id for c in key) and all(spelled_alike(key[0], c) for c in key[1:])
+        # A placeholder, or codes that differ only in case, would make strangers one person.
+        unique = any(column.distinct == column.values.count() for column in key)
+        is_truth = unique and all(spelled_alike(key[0], c) for c in key[1:])
         for party, column in zip(proposal.parties, key, strict=True):
             party.truth = column.header if is_truth else None
         if not (is_truth and proposal.identifiers):

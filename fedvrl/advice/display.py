@@ -13,6 +13,7 @@ from fedvrl.advice.costs import SLOW_SECONDS
 from fedvrl.advice.review import Review
 from fedvrl.report.words import byte_size, plain
 from fedvrl.study import Study
+from fedvrl.study.sections import PERSON_ROWS
 from fedvrl.study.toml import toml_value
 from fedvrl.tables.io.sheet import counted, quote
 from fedvrl.tables.parsing import cells
@@ -77,7 +78,7 @@ def _understood(review: Review, table: PartyTable) -> Iterator[tuple[str, str]]:
     used = set(features.columns)
     for name, column in table.features.items():
         if name not in used:
-            kinds["not usable"].append(str(name))
+            kinds["not usable"] += [str(name)] * (name != PERSON_ROWS)
         elif not cells.holds_numbers(column):
             kinds["categories"].append(f"{name} ({column.nunique():,})")
         else:

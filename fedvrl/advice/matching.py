@@ -188,5 +188,5 @@ def same_people(a: Seen, b: Seen, others: list[tuple[Seen, Seen]]) -> bool:
 
 def spelled_alike(a: Seen, b: Seen) -> bool:
     """Whether the codes that two ID columns have in common are written in the same way."""
-    ours, theirs = (set(cells.categories(side.values).to_pylist()) for side in (a, b))
+    ours, theirs = (set(cells.categories(side.text).to_pylist()) for side in (a, b))
     return len(ours & theirs) >= 0.99 * len(a.vocabulary & b.vocabulary)

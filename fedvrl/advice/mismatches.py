@@ -9,7 +9,7 @@ import pandas as pd
 from fedvrl.advice import heuristics
 from fedvrl.advice.matching import equal_rows
 from fedvrl.arrays import Int64s
-from fedvrl.linkage import normalise
+from fedvrl.linkage import codes, normalise
 from fedvrl.names import find
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS
@@ -113,7 +113,7 @@ def _identity(identifiers: pd.DataFrame) -> "pd.Series[Any]":
 
 def _vocabulary(column: "pd.Series[str]") -> set[str]:
     """The words of a column. Digits are kept apart from it in pairs, as dates are respelled."""
-    values = column.drop_duplicates().sort_values().head(_SAMPLE)
+    values = codes.restored(column.drop_duplicates().sort_values().head(_SAMPLE).tolist())[0]
     found = {normalise.code(word) for value in values for word in (value, *normalise.words(value))}
     years = {
         part for word in found if len(word) == 8 and word.isdigit() for part in (word[:4], word[4:])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fedvrl.advice import heuristics
@@ -97,7 +98,16 @@ class Seen:
         """Whether it holds codes that may name people, who may have many rows each."""
         if self.is_id or self.is_date or self.meaning in heuristics.PERSONAL:
             return self.is_id
-        return self.distinct >= max(100, len(self.values) / 100) and self._holds_codes()
+        many = self.distinct >= max(100, len(self.values) / 100)
+        return many and (self._holds_codes() or (self.is_numeric and self._of_one_length()))
+
+    def _of_one_length(self) -> bool:
+        """Whole numbers of seven digits or more, nearly all of one length, are no amounts."""
+        values = self.values[self.values >= 1e6]
+        lengths = np.floor(np.log10(values[values % 1 == 0]))
+        return bool(
+            np.bincount(lengths.astype(int), minlength=1).max() > 0.85 * self.values.count()
+        )
 
     def _holds_codes(self) -> bool:
         if (named := heuristics.named_like_an_id(self.header)) or self.is_numeric:

@@ -250,3 +250,16 @@ def test_init_tells_the_task_and_proposes_stand_ins_and_bins(init, y, task):
     assert (study.task, study.basis) == (task, "binned")
     assert (study.missing("months"), study.missing("ends")) == (("-9", "-8"), ("9999-12-31",))
     assert not [warning for warning in review(study).warnings if "stand-in" in warning]
+
+
+def test_a_long_number_is_a_code_however_a_tool_wrote_it(init):
+    numbers = RNG.integers(10**9, 4 * 10**9, ROWS)
+    study = init({"account": numbers}, {"account": [f"{n:.9E}" for n in numbers]})
+    assert (study.linkage.method, study.linkage.identifiers) == ("exact", ("account",))
+    assert not [warning for warning in review(study).warnings if "in common" in warning]
+
+
+def test_a_code_with_a_placeholder_is_no_truth(init):
+    codes = [f"T{n}" if row % 12 else "T999999999" for row, n in enumerate(MOBILES)]
+    study = init({"tax_id": codes}, {"tax_id": codes})
+    assert (study.linkage.identifiers, study.parties["a"].truth) == (("tax_id",), None)
