@@ -1,30 +1,38 @@
 """The lead's summary of how each model did on its held-out rows."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from fedvrl.arrays import Bools, Floats, Integers
-from fedvrl.errors import InputError
-from fedvrl.evaluation.coarsening import coarsened
-from fedvrl.evaluation.quality import LEAST_OF_A_CLASS, Quality, assess, can_be_scored
-from fedvrl.evaluation.results import Evaluation
-from fedvrl.learning.parts import ModelPart, Scorer
-from fedvrl.learning.trees import local_trees
+from fedvrl.arrays import Bools, Floats
+from fedvrl.evaluation.assessor import Assessor, own_models
+from fedvrl.evaluation.sample import Sample
+from fedvrl.learning.tasks import LEAST_OF_A_CLASS, REGRESSION, task_named
 from fedvrl.messages.scoring import HeldOutFigures
-from fedvrl.methods import method_named
+from fedvrl.methods import BASELINE, method_named
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
 
 @dataclass(frozen=True)
 class Joint:
-    """The lead's part of each model, and the ``partners``' share of the scores: (rows, models)."""
+    """Each method's ``deployed`` scores of all the held-out rows, as scoring gives them.
 
-    parts: Sequence[ModelPart]
+    ``partners`` has the partners' share of those, for the models that are a sum over parties.
+    """
+
     linked: Bools
-    partners: Floats
+    deployed: Mapping[str, Floats]
+    partners: Mapping[str, Floats]
+
+    def take(self, rows: Bools) -> Self:
+        deployed, partners = (
+            {name: scores[rows] for name, scores in by_method.items()}
+            for by_method in (self.deployed, self.partners)
+        )
+        return type(self)(self.linked[rows], deployed, partners)
 
 
 def held_out_figures(
@@ -36,49 +44,49 @@ def held_out_figures(
 ) -> HeldOutFigures:
     """Every method is measured on the linked rows, and as deployed on all of them.
 
-    No figure is given for fewer than ``min_group`` rows. The lead has only the sum of its
-    partners' parts, so it can value them only together.
+    No figure is given for fewer than ``min_group`` people. So if fewer are unlinked they are left
+    out: the deployed figures less the linked ones would describe them. So are those whom
+    ``holdout_from`` left a row in training. The lead has only the sum of its partners' parts, so
+    it can value them only together.
     """
-    labels, least = held_out.labels, study.privacy.min_group
-    assert labels is not None
-    methods = [part.method for part in joint.parts] if joint else []
-    enough = f"{least} rows, with {LEAST_OF_A_CLASS} of each class"
-    if not _is_enough(labels, least):
-        why = f"Too few rows are held out: it takes {enough}. Hold out more under [study]."
+    unseen = ~np.isin(held_out.people, training.people)
+    held_out, joint = held_out.take(unseen), joint.take(unseen) if joint else None
+    task, least = task_named(study.task), study.privacy.min_group
+    sample, methods = Sample.of(task, held_out), list(joint.deployed) if joint else []
+    varied = "labels that differ" if task is REGRESSION else f"{LEAST_OF_A_CLASS} of each class"
+    enough = f"{least} people, with {varied}"
+    if not _is_enough(sample, least):
+        new = "" if unseen.all() else " of people who have no training row"
+        why = f"Too few rows are held out{new}: it takes {enough}. Hold out more under [study]."
         return HeldOutFigures(skipped=dict.fromkeys([*own, *methods], why))
     skipped = {}
-    if joint and not _is_enough(labels[joint.linked], least):
+    if joint and not _is_enough(sample.take(joint.linked), least):
         why = (
             f"Too few of the held-out rows were linked to score it on: it takes {enough}. "
             "Check the identifiers under [linkage], or hold out more."
         )
         skipped, joint = dict.fromkeys(methods, why), None
-    scored = joint.linked if joint else np.ones(len(labels), dtype=np.bool_)
-    local = Scorer.train(training, study).score(held_out.features)
+    if joint and sample.take(~joint.linked).head_count < least:
+        held_out, sample = held_out.take(joint.linked), sample.take(joint.linked)
+        joint = joint.take(joint.linked)
 
-    def quality(scores: Floats, parts: dict[str, Floats] | None = None) -> Quality:
-        full = assess(labels, local, scored, scores[scored], deployed=scores, parts=parts)
-        return coarsened(full, labels[scored], scores[scored], least)
-
-    qualities = {}
+    alone = own_models(study, training, held_out, [*map(method_named, [*own, *methods])])
+    scored = joint.linked if joint else np.ones(len(sample), dtype=np.bool_)
+    assessor = Assessor(sample, alone, scored, joint.linked if joint else None, least)
+    qualities = {n: assessor.alone(n) for n in (*own, BASELINE.name) if n in alone.scores}
     for name in own:
-        try:
-            flexible = method_named(name).flexible
-            qualities[name] = quality(local_trees(study, training, held_out) if flexible else local)
-        except InputError:
+        if name in alone.failures:
             skipped[name] = f"{study.lead} has no feature columns for trees to use."
-    for part, partners in zip(joint.parts, joint.partners.T, strict=True) if joint else ():
-        lead = part.joint.score(held_out.features)
-        shares = {study.lead: lead[scored], " + ".join(study.names[1:]): partners[scored]}
-        qualities[part.method] = quality(np.where(scored, lead + partners, local), shares)
-    evaluation = Evaluation(
-        rows=int(scored.sum()),
-        positives=int((labels[scored] > 0).sum()),
-        held_out=len(labels),
-        joined_by="linkage" if joint else "nothing",
-    )
+    if joint:
+        for name, deployed in joint.deployed.items():
+            shares = {}
+            if (partners := joint.partners.get(name)) is not None:
+                shares[study.lead] = (deployed - partners)[scored]
+                shares[" + ".join(study.names[1:])] = partners[scored]
+            qualities[name] = assessor.joint(deployed[scored], deployed, shares)
+    evaluation = assessor.evaluation("linkage" if joint else "nothing")
     return HeldOutFigures(qualities=qualities, evaluation=evaluation, skipped=skipped)
 
 
-def _is_enough(labels: Integers, least: int) -> bool:
-    return len(labels) >= least and can_be_scored(labels)
+def _is_enough(sample: Sample, least: int) -> bool:
+    return sample.head_count >= least and sample.task.can_be_scored(sample.labels)

@@ -112,11 +112,6 @@ class Method:
         """Whether it is differentially private."""
         return self.spends is Spends.EPSILON
 
-    @property
-    def reference(self) -> bool:
-        """Whether ``gain`` is measured from it."""
-        return self.alone and not self.flexible
-
     def check_serves(self, task: str) -> None:
         if task not in self.tasks:
             able = names(lambda method: method.federated and task in method.tasks)
@@ -133,7 +128,8 @@ _methods: dict[str, Method] = {}
 
 def register(method: Method) -> Method:
     """Let this process's comparisons, consents and reports name ``method``."""
-    if _methods.setdefault(method.name, method) != method or method.name == SCORING.name:
+    reserved = method.name in (SCORING.name, BASELINE.name)
+    if reserved or _methods.setdefault(method.name, method) != method:
         raise ValueError(f'there is already a method named "{method.name}"')
     return method
 
@@ -150,7 +146,7 @@ def names(where: Callable[[Method], bool] = bool) -> tuple[str, ...]:
 def method_named(name: str) -> Method:
     """For a name in stored results or a run's plan. Of an unknown one the worst is assumed."""
     unknown = replace(LINKED, name="unknown", title=name, meaning="", needs=Need.MODEL)
-    return {**_methods, SCORING.name: SCORING}.get(name, unknown)
+    return {**_methods, SCORING.name: SCORING, BASELINE.name: BASELINE}.get(name, unknown)
 
 
 def choose(name: str, known: Sequence[str], what: str) -> str:
@@ -199,9 +195,17 @@ SCORING = Method(
 )
 """What a run that scores rows calls itself, where a training run names its method."""
 
+BASELINE = Method(
+    name="baseline", title="{lead}'s current score",
+    meaning="The score that {lead} uses today, put on the label's scale with the training rows.",
+    needs=Need.NOTHING, tasks=("binary", "regression"), engines=(), spends=Spends.NOTHING,
+    flexible=False, by_default=False, cautions=(),
+)
+"""Scored whenever the study names a ``baseline`` column, so nobody asks for it."""
+
 LOCAL = register(Method(
     name="local", title="{lead} alone",
-    meaning="The same learner on {lead}'s own columns. Every gain is measured from here.",
+    meaning="The linear learner on {lead}'s own columns.",
     needs=Need.NOTHING, tasks=_ANY_TASK, engines=(), spends=Spends.NOTHING,
     flexible=False, by_default=True, cautions=(),
 ))
@@ -217,12 +221,12 @@ IDEAL = register(Method(
     needs=Need.TRUTH, tasks=_ANY_TASK, engines=(), spends=Spends.NOTHING,
     flexible=False, by_default=True, cautions=(),
 ))
-IDEAL_TREES = Method(
+IDEAL_TREES = register(Method(
     name="ideal-trees", title="A perfect join, with trees",
     meaning="Gradient boosting on everyone's columns, matched without error and without privacy.",
     needs=Need.TRUTH, tasks=_ANY_TASK, engines=(), spends=Spends.NOTHING,
     flexible=True, by_default=True, cautions=(),
-)
+))
 LINKED = register(Method(
     name="linked", title="Private linkage",
     meaning="People are matched on scrambled identifiers, and the model is learned from totals "

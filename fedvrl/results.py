@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from fedvrl.evaluation.decision import decide
 from fedvrl.evaluation.results import (
     REPORT_FILE,
     RESULTS_FILE,
@@ -16,8 +17,9 @@ from fedvrl.evaluation.results import (
     PartySummary,
     StoredResults,
 )
-from fedvrl.evaluation.verdict import Verdict, decide
+from fedvrl.evaluation.verdict import Verdict
 from fedvrl.files import write_file
+from fedvrl.learning.tasks import BINARY
 from fedvrl.methods import method_named
 from fedvrl.report.page import notebook_summary, report_page
 from fedvrl.report.terminal import as_text
@@ -47,12 +49,11 @@ class Results(StoredResults):
         **fields: Any,
     ) -> Self:
         """Add the verdict and its notes. A text for ``evaluation`` says why there was none."""
-        scored = {name: result.quality for name, result in methods.items() if result.quality}
+        scored = [name for name, result in methods.items() if result.gain]
         if isinstance(evaluation, str):
             verdict, said = Verdict(answer="cannot tell", method=None, reason=evaluation), []
         else:
-            rarer = min(evaluation.positives, evaluation.rows - evaluation.positives)
-            verdict = decide(scored, study.lead, rarer)
+            verdict = decide(methods, evaluation, study)
             by_linkage = "The held-out rows were joined by the linkage, errors and all."
             said = [by_linkage] * (evaluation.joined_by == "linkage")
         if any(method_named(name).linkage_free for name in scored):
@@ -82,12 +83,12 @@ class Results(StoredResults):
         write_file(Path(folder) / REPORT_FILE, report_page(self))
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each method that ran."""
+        """One row for each method that ran. Regression and multiclass add their ``metrics``."""
         rows = {
             name: {
                 "auc": result.auc,
                 "error": result.error,
-                "gain": result.gain and result.gain.auc,
+                "gain": result.gain and result.gain.value,
                 "gain_low": result.gain and result.gain.low,
                 "gain_high": result.gain and result.gain.high,
                 "auc_deployed": result.auc_deployed,
@@ -96,11 +97,14 @@ class Results(StoredResults):
                 "seconds": result.seconds,
                 "bytes": result.bytes,
                 "rounds": result.rounds,
+                **result.metrics,
             }
             for name, result in self.methods.items()
         }
-        frame = pd.DataFrame.from_dict(rows, orient="index").reindex(columns=list(_FRAME_TYPES))
-        return frame.astype(_FRAME_TYPES).rename_axis("method")
+        more = [key for ran in self.methods.values() for key in ran.metrics]
+        types = _FRAME_TYPES | dict.fromkeys([] if self.task is BINARY else more, "float64")
+        frame = pd.DataFrame.from_dict(rows, orient="index").reindex(columns=list(types))
+        return frame.astype(types).rename_axis("method")
 
     def __repr__(self) -> str:
         return "".join(f"Warning: {plain(text)}\n" for text in self.warnings) + as_text(self)

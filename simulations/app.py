@@ -2,10 +2,12 @@
 
 import atexit
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
@@ -58,12 +60,17 @@ def evaluator(grid: Grid, context: Context) -> None:
 
 
 def evaluate_on_grid(
-    grid: Grid, run_id: int, study_file: Path | None, methods: tuple[str, ...], engine: str
+    grid: Grid,
+    run_id: int,
+    study_file: Path | None,
+    methods: tuple[str, ...],
+    engine: str,
+    keep_scores: Callable[[pd.DataFrame], object] | None = None,
 ) -> Results:
     with notes_folder(run_id) as notes:
         study = Study.load(study_file) if study_file else save_study(demo_study(), notes)
         nodes = partial(SimulatedNodes, grid, notes, study_file or notes / STUDY_FILE)
-        results = evaluate(study, methods, engine, nodes, "ray")
+        results = evaluate(study, methods, engine, nodes, "ray", keep_scores)
     return results.model_copy(update={"synthetic": study_file is None})
 
 

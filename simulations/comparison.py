@@ -4,21 +4,27 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+import pandas as pd
+
 from fedvrl.errors import InputError
+from fedvrl.evaluation.results import SCORES_FILE
 from fedvrl.files import make_folder, saving
 from fedvrl.methods import choose, choose_engine, choose_methods
 from fedvrl.results import Results
 from fedvrl.study import Study
+from fedvrl.tables.io.writing import write_csv
 from simulations.data.demo import demo_study
 from simulations.evaluation.evaluator import evaluate
+from simulations.evaluation.own_strategy import name_of
 from simulations.federation import Federation
+from strategies.training import TrainingStrategy
 
 RUNTIMES = ("local", "ray")
 
 
 def compare(
     study: Study | str | os.PathLike[str] | None = None,
-    methods: str | Iterable[str] | None = None,
+    methods: str | Iterable[str | type[TrainingStrategy]] | None = None,
     *,
     engine: str = "paillier",
     runtime: str = "local",
@@ -27,19 +33,28 @@ def compare(
     """Train each method in a simulation, and score them all on the same held-out rows.
 
     ``study`` is a ``Study`` or a study file; with none, a synthetic bank and insurer stand in.
-    A method that cannot run is listed under ``skipped``. With ``out``, the results and the
-    report are written to that folder.
+    ``methods`` are names, or strategy classes of your own. One that cannot run is listed under
+    ``skipped``. With ``out``, the results, the report and the held-out scores are written to that
+    folder.
     """
-    chosen = tuple(method.name for method in choose_methods(methods))
+    if not (methods is None or isinstance(methods, str)):
+        given = [methods] if isinstance(methods, type) else list(methods)
+        if runtime == "ray" and not all(isinstance(method, str) for method in given):
+            raise InputError('A strategy class runs in this process only. Use runtime="local".')
+        listed: str | list[str] | None = [m if isinstance(m, str) else name_of(m) for m in given]
+    else:
+        listed = methods
+    chosen = tuple(method.name for method in choose_methods(listed))
     choose_engine(engine)
     choose(runtime, RUNTIMES, "runtime")
     agreed = open_study(study)
     if out is not None:
         make_folder(Path(out))
+    scores: list[pd.DataFrame] = []
     if runtime == "ray":
         from simulations.runtimes.on_ray import evaluate_on_ray
 
-        results = evaluate_on_ray(agreed, chosen, engine)
+        results = evaluate_on_ray(agreed, chosen, engine, scores.append)
     else:
         results = evaluate(
             agreed,
@@ -47,11 +62,13 @@ def compare(
             engine,
             lambda t, folder: Federation(agreed, folder, t.training),
             "local",
+            None if out is None else scores.append,
         )
     results = results.model_copy(update={"synthetic": study is None})
     if out is not None:
         with saving(results):
             results.save(out)
+            write_csv(scores[0], Path(out) / SCORES_FILE, private=True)
     return results
 
 

@@ -31,7 +31,8 @@ class Estimate:
     def of(cls, value: float, influences: Floats, people: Integers | None = None) -> Self:
         """With the cluster-robust (sandwich) standard error: a person's rows count as one draw."""
         if people is not None:
-            influences = np.bincount(np.unique(people, return_inverse=True)[1], influences)
+            person = np.unique(people, return_inverse=True)[1]
+            influences = np.bincount(person, influences).astype(np.float64)
         variance = float(influences @ influences)
         if variance < 1e-24:
             return cls(value, 0.0)
@@ -57,7 +58,8 @@ def auc_influences(
     area = float(high @ below)
     rows = np.where(positive, positive.sum(), (~positive).sum())
     placements = np.where(positive, below[places], above[places])
-    return area, shares * (placements - area) * np.sqrt(rows / np.maximum(rows - 1, 1))
+    centre = np.where(rows > 1, area, 0.5)  # a class of one row would seem to have no variance
+    return area, shares * (placements - centre) * np.sqrt(rows / np.maximum(rows - 1, 1))
 
 
 def auc_gain(labels: ArrayLike, scores: ArrayLike, baseline: ArrayLike) -> Estimate:

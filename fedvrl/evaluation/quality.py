@@ -1,20 +1,11 @@
-"""One method's scores on the held-out rows, summed up."""
+"""The figures that sum up one method's scores on the held-out rows."""
 
-from collections.abc import Mapping
-from typing import Self
+from typing import Any, Self
 
-import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
-from fedvrl.arrays import Bools, Floats, Integers
-from fedvrl.evaluation.metrics import Estimate, error_rate
-from fedvrl.learning.tasks import BINARY
-
-LEAST_OF_A_CLASS = 2
-"""An AUC's variance needs this many rows of each class."""
-
-_ROC_POINTS = 100
-CALIBRATION_BINS = 10
+from fedvrl.evaluation.metrics import Estimate
+from fedvrl.learning.tasks import REGRESSION, Task
 
 
 class Figures(BaseModel):
@@ -22,103 +13,110 @@ class Figures(BaseModel):
 
 
 class Gain(Figures):
-    """A difference in AUC on the same rows, with its 95% interval."""
+    """A difference in AUC, or in R² for regression, on the same rows, with its 95% interval.
 
-    auc: float
+    ``auc`` repeats ``value`` where that is an AUC. ``effective_people`` is how many people of
+    equal influence the interval rests on.
+    """
+
+    value: float
+    auc: float | None = None
     low: float
     high: float
     standard_error: float
+    effective_people: float | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _value_from_auc(cls, given: Any) -> Any:
+        """Stored files may have ``auc`` alone."""
+        return {"value": given.get("auc"), **given} if isinstance(given, dict) else given
 
     @classmethod
-    def between(cls, labels: Integers, scores: Floats, baseline: Floats) -> Self:
-        gain = BINARY.gain(labels, scores, baseline)
+    def of(cls, gain: Estimate, task: Task) -> Self:
         low, high = gain.interval()
-        return cls(auc=gain.value, low=low, high=high, standard_error=gain.standard_error)
+        return cls(
+            value=gain.value,
+            auc=None if task is REGRESSION else gain.value,
+            low=low,
+            high=high,
+            standard_error=gain.standard_error,
+            effective_people=round(gain.effective, 1),
+        )
 
     def interval(self, level: float) -> tuple[float, float]:
-        return Estimate(self.auc, self.standard_error).interval(level)
+        return Estimate(self.value, self.standard_error).interval(level)
+
+
+class Group(Figures):
+    """Some held-out rows: their ``share`` of the weight, and their mean prediction and outcome.
+
+    For multiclass those are the chance given to the likeliest class, and how often it was right.
+    """
+
+    rows: int
+    effective_people: float
+    share: float
+    predicted: float
+    observed: float
+
+
+class Decile(Group):
+    """For yes/no labels, ``lift`` is its positive rate over that of all rows, and ``captured``
+    the share of all positives that are in it or above it.
+    """
+
+    lift: float | None = None
+    captured: float | None = None
+
+
+class Segment(Group):
+    """``metrics`` is empty where the labels differ too little to measure any."""
+
+    metrics: dict[str, float] = {}
 
 
 class Details(Figures):
-    """What may be known of a model's quality beyond its AUC.
+    """A method's figures. Those that its task lacks are None or empty.
 
-    The deployed figures are on all the lead's held-out rows, with the local model serving
-    those that the real linkage does not join. ``contributions`` is the AUC lost when a party's
-    share of the score is left out. ``roc`` holds (false, true) positive rates, and
-    ``calibration`` holds (mean probability, positive share, rows) for bins of equal size.
+    The measured figures are on the held-out rows that every party has. The deployed ones are on
+    all the lead's held-out rows, as scoring would serve them; ``segments`` has those for the
+    "linked" and the "unlinked" rows apart. ``gain`` and ``gain_deployed`` are over ``local``;
+    ``gains`` and ``gains_deployed`` are over each of the lead's own models. ``added`` is what the
+    deployed scores add to the best blend of those.
+
+    ``contributions`` is what the headline figure loses when a party's share of the score is left
+    out. ``roc`` holds (false, true) positive rates. ``deciles`` starts at the highest scores, and
+    ``calibration`` holds their (mean probability, positive share, rows), from the lowest.
     """
 
+    auc: float | None = None
+    error: float | None = None
+    mean_probability: float | None = None
     auc_deployed: float | None = None
     gain_deployed: Gain | None = None
+    metrics: dict[str, float] = {}
+    metrics_deployed: dict[str, float] = {}
+    gains: dict[str, Gain] = {}
+    gains_deployed: dict[str, Gain] = {}
+    added: Gain | None = None
+    segments: dict[str, Segment] = {}
     contributions: dict[str, float] = {}
+    deciles: tuple[Decile, ...] = ()
     roc: tuple[tuple[float, float], ...] = ()
     calibration: tuple[tuple[float, float, int], ...] = ()
 
+    @property
+    def headline(self) -> float | None:
+        """The AUC, or R² for regression."""
+        return self.metrics.get(REGRESSION.metric, self.auc)
+
+    @property
+    def headline_deployed(self) -> float | None:
+        return self.metrics_deployed.get(REGRESSION.metric, self.auc_deployed)
+
 
 class Quality(Details):
-    """Measured on the held-out rows that every party has. ``gain`` is over the lead alone."""
+    """The figures of a method that was scored."""
 
-    auc: float
-    error: float
     gain: Gain
-    mean_probability: float
-
-
-def can_be_scored(labels: Integers) -> bool:
-    return bool(min((labels > 0).sum(), (labels < 0).sum()) >= LEAST_OF_A_CLASS)
-
-
-def assess(
-    labels: Integers,
-    local: Floats,
-    scored: Bools,
-    scores: Floats,
-    *,
-    deployed: Floats | None = None,
-    parts: Mapping[str, Floats] | None = None,
-) -> Quality:
-    """``labels``, ``local`` and ``deployed`` cover all the held-out rows; ``scores`` and
-    ``parts`` cover those marked ``scored``. All scores are log-odds.
-    """
-    truth, area = labels[scored], BINARY.headline(labels[scored], scores)
-    return Quality(
-        auc=area,
-        error=error_rate(truth, scores),
-        auc_deployed=None if deployed is None else BINARY.headline(labels, deployed),
-        gain=Gain.between(truth, scores, local[scored]),
-        gain_deployed=None if deployed is None else Gain.between(labels, deployed, local),
-        mean_probability=float(BINARY.expected(scores).mean()),
-        contributions={
-            name: area - BINARY.headline(truth, _sum_without(name, parts or {}))
-            for name in parts or {}
-        },
-        roc=roc_curve(truth, scores),
-        calibration=_calibration(truth, scores),
-    )
-
-
-def roc_curve(labels: Integers, scores: Floats) -> tuple[tuple[float, float], ...]:
-    """(false, true) positive rates at about a hundred evenly spaced ranks."""
-    cuts = np.unique(np.quantile(scores, np.linspace(0, 1, _ROC_POINTS + 1), method="lower"))[::-1]
-    false, true = (
-        np.round(1 - np.searchsorted(np.sort(side), cuts) / len(side), 4).tolist()
-        for side in (scores[labels < 0], scores[labels > 0])
-    )
-    return ((0.0, 0.0), *zip(false, true, strict=True))
-
-
-def _sum_without(name: str, parts: Mapping[str, Floats]) -> Floats:
-    return np.asarray(np.sum([part for other, part in parts.items() if other != name], axis=0))
-
-
-def _calibration(labels: Integers, scores: Floats) -> tuple[tuple[float, float, int], ...]:
-    edges = np.quantile(scores, np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1])
-    bins, predicted = np.searchsorted(edges, scores), BINARY.expected(scores)
-    return tuple(
-        (
-            round(float(predicted[rows].mean()), 4),
-            round(float((labels[rows] > 0).mean()), 4),
-            int(rows.sum()),
-        )
-        for rows in (bins == index for index in np.unique(bins))
-    )

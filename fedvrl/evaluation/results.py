@@ -7,20 +7,21 @@ from pydantic import JsonValue
 from fedvrl.evaluation.facts import LinkageFacts, RunFacts
 from fedvrl.evaluation.quality import Details, Figures, Gain, Quality
 from fedvrl.evaluation.verdict import Verdict
+from fedvrl.learning.tasks import BINARY, Task, task_named
 from fedvrl.messages.transcript import Entry
 from fedvrl.stored import Stored
 
 RESULTS_FILE = "results.json"
 REPORT_FILE = "report.html"
+SCORES_FILE = "scores.csv"
+
+JoinedBy = Literal["truth", "linkage", "evaluation table", "nothing"]
 
 
 class MethodResult(Details):
     """A method's ``Quality``, if it was scored, and its cost. ``facts`` are the method's own."""
 
-    auc: float | None = None
-    error: float | None = None
     gain: Gain | None = None
-    mean_probability: float | None = None
     seconds: float = 0.0
     bytes: int = 0
     rounds: int = 0
@@ -31,7 +32,7 @@ class MethodResult(Details):
 
     @property
     def quality(self) -> Quality | None:
-        if self.auc is None:
+        if self.gain is None:
             return None
         return Quality(**{name: getattr(self, name) for name in Quality.model_fields})
 
@@ -45,12 +46,24 @@ class PartySummary(Figures):
 
 
 class Evaluation(Figures):
-    """The ``rows`` that every method was scored on, out of all that were ``held_out``."""
+    """The ``rows`` that every method was scored on, out of all that were ``held_out``.
+
+    Those rows are of so many ``people``, and have the share ``overlap`` of the held-out weight.
+    ``coverage`` is the share that the real linkage joins. A *case* is a person whose label is not
+    the commonest one: ``cases`` counts the linked ones and ``held_out_cases`` all, allowing for
+    unequal weights, and ``case_coverage`` is the linked share of their weight.
+    """
 
     rows: int
-    positives: int
+    positives: int | None
     held_out: int
-    joined_by: Literal["truth", "linkage", "evaluation table", "nothing"]
+    joined_by: JoinedBy
+    people: int | None = None
+    overlap: float | None = None
+    coverage: float | None = None
+    cases: int | None = None
+    held_out_cases: int | None = None
+    case_coverage: float | None = None
 
 
 class StoredResults(Stored):
@@ -83,3 +96,7 @@ class StoredResults(Stored):
     @property
     def lead(self) -> str:
         return next(iter(self.parties))
+
+    @property
+    def task(self) -> Task:
+        return task_named(str(self.study.get("task", BINARY.name)))

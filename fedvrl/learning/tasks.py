@@ -35,6 +35,14 @@ class Task(ABC):
         """Each row's loss."""
 
     @abstractmethod
+    def slope(self, labels: Labels, scores: Floats) -> Floats:
+        """The derivative of the loss by each score."""
+
+    @abstractmethod
+    def reliability(self, labels: Labels, scores: Floats) -> tuple[Floats, Floats]:
+        """For each row, one number that is predicted and what it came out as."""
+
+    @abstractmethod
     def influences(
         self, labels: Labels, scores: Floats, weights: Floats | None = None
     ) -> tuple[float, Floats]:
@@ -78,6 +86,12 @@ class Binary(Task):
     def loss(self, labels: Labels, scores: Floats) -> Floats:
         return np.asarray(np.logaddexp(0.0, -labels * scores))
 
+    def slope(self, labels: Labels, scores: Floats) -> Floats:
+        return self.expected(scores) - (labels > 0)
+
+    def reliability(self, labels: Labels, scores: Floats) -> tuple[Floats, Floats]:
+        return self.expected(scores), (labels > 0).astype(np.float64)
+
     def influences(
         self, labels: Labels, scores: Floats, weights: Floats | None = None
     ) -> tuple[float, Floats]:
@@ -111,6 +125,12 @@ class Regression(Task):
     def loss(self, labels: Labels, scores: Floats) -> Floats:
         return np.asarray((labels - scores) ** 2)
 
+    def slope(self, labels: Labels, scores: Floats) -> Floats:
+        return np.asarray(2 * (scores - labels))
+
+    def reliability(self, labels: Labels, scores: Floats) -> tuple[Floats, Floats]:
+        return scores, labels
+
     def can_be_scored(self, labels: Labels) -> bool:
         return len(labels) >= 2 * LEAST_OF_A_CLASS and bool(np.ptp(labels) > 0)
 
@@ -143,6 +163,13 @@ class Multiclass(Task):
 
     def loss(self, labels: Labels, scores: Floats) -> Floats:
         return np.asarray(-_log_softmax(scores)[np.arange(len(labels)), labels])
+
+    def slope(self, labels: Labels, scores: Floats) -> Floats:
+        return np.asarray(self.expected(scores) - (labels[:, None] == np.arange(scores.shape[1])))
+
+    def reliability(self, labels: Labels, scores: Floats) -> tuple[Floats, Floats]:
+        """The chance given to the likeliest class, and whether that class was right."""
+        return self.expected(scores).max(axis=1), (scores.argmax(axis=1) == labels) * 1.0
 
     def influences(
         self, labels: Labels, scores: Floats, weights: Floats | None = None

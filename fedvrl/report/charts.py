@@ -55,7 +55,7 @@ def points(curve: Iterable[tuple[float, ...]], axis: Axis) -> list[tuple[float, 
     ]
 
 
-def whisker(point: tuple[float, float, int]) -> list[tuple[float, float]]:
+def whisker(point: tuple[float, float, float]) -> list[tuple[float, float]]:
     """The ends of the 95% interval (Wilson's) on a calibration bin's share of positives."""
     predicted, share, rows = point
     weight = _Z**2 / rows

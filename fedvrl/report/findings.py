@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from fedvrl.evaluation.quality import Quality
+from fedvrl.evaluation.quality import Gain
 from fedvrl.evaluation.results import MethodResult, StoredResults
-from fedvrl.methods import LOCAL_TREES, choose_engine, method_named
-from fedvrl.privacy.cautions import Caution
+from fedvrl.methods import LINKED, LOCAL, choose_engine, method_named
 from fedvrl.report.charts import Axis, whisker
-from fedvrl.report.words import byte_size, duration, listed, signed, title
+from fedvrl.report.words import listed, percent, signed, title
 
 
 @dataclass(frozen=True)
@@ -21,12 +20,22 @@ class Tile:
 
 
 @dataclass(frozen=True)
+class Trade:
+    """What a method's privacy costs: ``kept`` is its share of the gain that has no noise."""
+
+    method: str
+    epsilon: float | None
+    gain: Gain
+    kept: float | None
+
+
+@dataclass(frozen=True)
 class Findings:
     results: StoredResults
 
     @cached_property
     def scored(self) -> dict[str, MethodResult]:
-        return {name: ran for name, ran in self.results.methods.items() if ran.quality}
+        return {name: ran for name, ran in self.results.methods.items() if ran.gain}
 
     @cached_property
     def joint(self) -> dict[str, MethodResult]:
@@ -49,81 +58,141 @@ class Findings:
         return self.scored.get(self.results.verdict.method or "")
 
     @property
-    def _quality(self) -> Quality | None:
-        return self.best.quality if self.best else None
-
-    @property
     def question(self) -> str:
         return f"Is a joint model worth it for {listed(list(self.results.parties))}?"
 
     @property
+    def metric(self) -> str:
+        return self.results.task.metric_title
+
+    @property
+    def baseline(self) -> str:
+        """What the shown gains are over. Stored results may have them over ``local`` alone."""
+        return self.results.verdict.baseline or LOCAL.name
+
+    def gains(self, name: str) -> tuple[Gain | None, Gain | None]:
+        """A method's measured and deployed gain over the baseline, unless it is the baseline."""
+        ran = self.results.methods[name]
+        if name == self.baseline:
+            return None, None
+        if not ran.gains:
+            return ran.gain, ran.gain_deployed
+        return ran.gains[self.baseline], ran.gains_deployed.get(self.baseline)
+
+    @property
     def in_plain_words(self) -> str:
-        """What the AUC means, with the verdict's figures in it."""
-        best, lead = self._quality, self.results.lead
-        if best is None:
+        results, lead = self.results, self.results.lead
+        if self.best is None:
             return "No joint model was scored, so this report cannot say what one would gain."
-        partners = listed(list(self.results.parties)[1:])
-        finding = {
-            "worth it": f"With the columns of {partners}, {lead} predicts better.",
-            "not worth it": f"With these methods, the columns of {partners} add next to nothing.",
-            "cannot tell": f"These rows do not settle whether the columns of {partners} help.",
-        }[self.results.verdict.answer]
-        return (
-            f"{finding} Given one positive and one negative case, the joint model puts them in "
-            f"the right order {best.auc:.1%} of the time. With {lead}'s columns alone, the same "
-            f"learner does so {best.auc - best.gain.auc:.1%} of the time."
-        )
+        partners, verdict = listed(list(results.parties)[1:]), results.verdict
+        if verdict.answer == "worth it":
+            return f"With the columns of {partners}, {lead} predicts better than it does alone."
+        if verdict.answer == "cannot tell":
+            return f"This run does not settle whether the columns of {partners} help enough."
+        if verdict.shortfall in ("coverage", "linkage"):
+            return f"Too few of {lead}'s people are linked to {partners} to make a difference."
+        return f"The columns of {partners} add too little to what {lead} can do alone."
 
     @property
     def tiles(self) -> list[Tile]:
-        best, name = self.best, self.results.verdict.method
-        if best is None or best.gain is None or name is None:
+        verdict, best, lead = self.results.verdict, self.best, self.results.lead
+        if best is None or verdict.method is None:
             return []
-        tiles = [Tile("Best joint method", title(name, self.results.lead), name)]
-        for label, gain in ("Gain in AUC", best.gain), ("Gain as deployed", best.gain_deployed):
-            if gain:
-                interval = f"95%: {signed(gain.low)} to {signed(gain.high)}"
-                tiles.append(Tile(label, signed(gain.auc), interval))
-        cost = f"{byte_size(best.bytes)} in {best.rounds} rounds"
-        return [*tiles, Tile("Training took", duration(best.seconds), cost)]
+        measured, deployed = self.gains(verdict.method)
+        gain, reached = (
+            (deployed, best.headline_deployed) if deployed else (measured, best.headline)
+        )
+        assert gain is not None and reached is not None
+        alone = f"{self.metric} {reached - gain.value:.3f}"
+        interval = f"95%: {signed(gain.low)} to {signed(gain.high)}"
+        tiles = [
+            Tile("Baseline", alone, f"{title(self.baseline, lead)} ({self.baseline})"),
+            Tile(
+                "Joint model",
+                f"{self.metric} {reached:.3f}",
+                f"{title(verdict.method, lead)} ({verdict.method})",
+            ),
+            Tile("Gain as deployed" if deployed else "Gain", signed(gain.value), interval),
+        ]
+        evaluation = self.results.evaluation
+        if verdict.without_linkage is not None:
+            tiles.append(Tile("Without linkage", f"{verdict.without_linkage:.0%}", "of that gain"))
+        if evaluation and evaluation.coverage is not None and self._by_linkage:
+            tiles.append(Tile("Coverage", percent(evaluation.coverage), "of held-out rows linked"))
+        return tiles
 
     @property
-    def if_trees_win(self) -> str | None:
-        """What to do next, if the lead's own trees beat the verdict's method."""
-        best, trees = self._quality, self.scored.get(LOCAL_TREES.name)
-        if not best or not trees or trees.auc is None or trees.auc <= best.auc:
-            return None
-        if self.results.study.get("basis") == "binned":
-            return "Weigh that before sharing anything."
-        return 'The joint model is linear: try basis = "binned" in the study before deciding.'
+    def _by_linkage(self) -> bool:
+        evaluation = self.results.evaluation
+        return evaluation is not None and evaluation.joined_by in ("truth", "linkage")
 
     @property
-    def cautions(self) -> list[Caution]:
-        """What a reader of the verdict alone must not miss."""
-        results, cautions = self.results, []
-        best, trees = self._quality, self.scored.get(LOCAL_TREES.name)
-        if best and trees and (remedy := self.if_trees_win):
-            cautions.append(
-                Caution(
-                    f"{results.lead}'s own trees beat the joint model.",
-                    f"With no partner, gradient boosting reaches an AUC of {trees.auc:.3f}, "
-                    f"against {best.auc:.3f}. {remedy}",
-                )
+    def caveats(self) -> list[str]:
+        """What a reader of the verdict alone must not miss, gravest first."""
+        results, caveats = self.results, list(self.results.verdict.caveats)
+        if self.best is None:
+            return caveats
+        if results.synthetic:
+            caveats.insert(0, "The data is synthetic, so this says nothing about real partners.")
+        if results.warnings:
+            caveats.append(
+                "The files drew warnings, which may change the answer. They can quote cells, so "
+                "read them in results.json or with fedvrl check."
             )
-        if best and method_named(results.verdict.method or "").linkage_free:
-            cautions.append(
-                Caution(
-                    "Using this model still takes linkage.",
-                    "It was trained without matching anybody, but to score a person it needs that "
-                    "person's columns from every party.",
-                )
+        if method_named(results.verdict.method or "").linkage_free:
+            caveats.append(
+                "Using this model still takes linkage. It was trained without matching anybody, "
+                "but to score a person it needs that person's columns from every party."
             )
-        return cautions
+        return caveats or [
+            "This is one test on one later period, and holds while people and columns stay alike."
+            if results.study.get("holdout_from")
+            else "The held-out rows are not set apart in time, so this does not show that the "
+            "result lasts. For out-of-time validation, set holdout_from in the study."
+        ]
+
+    @property
+    def held_out(self) -> str:
+        """How the rows that were scored had been set aside."""
+        results = self.results
+        if results.evaluation and results.evaluation.joined_by == "evaluation table":
+            return "the study's evaluation table"
+        if isinstance(rule := results.study.get("holdout_from"), dict) and rule:
+            return " ".join(f"rows with {key} from {value} on" for key, value in rule.items())
+        return f"{float(str(results.study.get('holdout', 0))):.0%} of people, at random"
 
     @property
     def gain_axis(self) -> Axis:
-        gains = [g for ran in self.scored.values() for g in (ran.gain, ran.gain_deployed) if g]
+        gains = [gain for name in self.scored for gain in self.gains(name) if gain]
         return Axis.over(end for gain in gains for end in (gain.low, gain.high))
+
+    @property
+    def examined(self) -> dict[str, MethodResult]:
+        """The baseline and the verdict's method, where they are listed."""
+        names = (self.baseline, self.results.verdict.method)
+        return {name: self.scored[name] for name in names if name and name in self.scored}
+
+    @property
+    def ranked(self) -> str | None:
+        """The method whose deciles are shown."""
+        able = (name for name in (*reversed(self.examined), *self.scored))
+        return next((name for name in able if self.scored[name].deciles), None)
+
+    @property
+    def trade(self) -> list[Trade]:
+        """The private methods beside the same kind of learner without noise."""
+        plain = self.scored.get(LINKED.name)
+        private = [name for name in self.scored if method_named(name).private]
+        if not private or plain is None or plain.gain is None:
+            return []
+        whole, trades = plain.gain.value if plain.gain.low > 0 else None, []
+        for name in (LINKED.name, *private):
+            ran = self.scored[name]
+            spent = [party["epsilon"] for party in ran.facts.get("privacy", {}).values()]
+            assert ran.gain is not None
+            kept = whole and max(ran.gain.value, 0.0) / whole
+            trades.append(Trade(name, max(spent, default=None), ran.gain, kept))
+        return trades
 
     @property
     def curves(self) -> dict[str, MethodResult]:
@@ -136,18 +205,38 @@ class Findings:
         return name if name and name in self.curves else next(iter(self.curves))
 
     @property
+    def calibration(self) -> list[tuple[float, float, float]]:
+        """(predicted, observed, people): weights and repeated rows count for less."""
+        ran = self.curves[self.calibrated]
+        points = [(d.predicted, d.observed, d.effective_people) for d in ran.deciles]
+        return points or list(ran.calibration)
+
+    @property
     def calibration_axis(self) -> Axis:
-        ends = [end for point in self.curves[self.calibrated].calibration for end in whisker(point)]
+        ends = [end for point in self.calibration for end in whisker(point)]
         return Axis.over([0.01, *(round(value, 6) for end in ends for value in end)], most_steps=5)
 
     @property
-    def linkages(self) -> dict[str, MethodResult]:
-        return {name: ran for name, ran in self.joint.items() if ran.linkage}
+    def linkages(self) -> list[tuple[list[str], MethodResult]]:
+        """Methods that made the same links, with the first one's result."""
+        alike: dict[str, list[str]] = {}
+        for name, ran in self.joint.items():
+            if ran.linkage:
+                alike.setdefault(repr(ran.linkage), []).append(name)
+        return [(names, self.joint[names[0]]) for names in alike.values()]
+
+    @property
+    def valued(self) -> str | None:
+        """The method whose parties are valued: trees are no sum of shares, so another may serve."""
+        able = [name for name in self.joint if self.joint[name].contributions]
+        if self.results.verdict.method in able:
+            return self.results.verdict.method
+        return max(able, key=lambda name: self.joint[name].headline or 0.0, default=None)
 
     @property
     def contributions(self) -> dict[str, float]:
-        """The AUC lost without each party's share. A real lead values its partners together."""
-        return self.best.contributions if self.best else {}
+        """What is lost without each party's share. A real lead values its partners together."""
+        return self.joint[self.valued].contributions if self.valued else {}
 
     @property
     def setting(self) -> str:
@@ -162,8 +251,9 @@ class Findings:
         for key, value in self.results.study.items():
             if key in ("linkage", "privacy") and isinstance(value, dict):
                 flat |= {f"{key}.{inner}": setting for inner, setting in value.items()}
-            elif key not in ("parties", "columns"):
-                flat[key] = value
+            elif key not in ("parties", "columns", "holdout_from"):
+                flat[key] = self.held_out if key == "holdout" else value
+        flat["min_gain"] = self.results.verdict.min_gain
         flat["engine"] = self.results.engine
         return {key: _shown(value) for key, value in flat.items() if value not in (None, [], {})}
 

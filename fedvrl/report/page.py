@@ -70,6 +70,7 @@ def _environment() -> Environment:
         size=byte_size,
         figure="{:.3f}".format,
         percent=words.percent,
+        amount=words.amount,
         count="{:,}".format,
         bar=charts.bar,
         points=charts.points,
@@ -78,6 +79,7 @@ def _environment() -> Environment:
     environment.globals.update(
         COORDINATOR=COORDINATOR,
         skip_reason=skip_reason,
+        METRICS=words.METRICS,
         PLOT=charts.PLOT,
         RATES=charts.Axis.over([1.0], most_steps=5),
     )

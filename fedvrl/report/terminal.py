@@ -10,9 +10,10 @@ from rich.text import Text
 
 from fedvrl.evaluation.facts import LinkageFacts, RunFacts
 from fedvrl.evaluation.results import StoredResults
+from fedvrl.learning.tasks import REGRESSION
 from fedvrl.methods import method_named
 from fedvrl.report.findings import Findings
-from fedvrl.report.words import byte_size, listed, plain, skip_reason
+from fedvrl.report.words import amount, byte_size, listed, plain, skip_reason
 
 _COLOURS = {"worth it": "bold green", "not worth it": "bold red", "cannot tell": "bold yellow"}
 
@@ -20,18 +21,23 @@ _COLOURS = {"worth it": "bold green", "not worth it": "bold red", "cannot tell":
 def render(results: StoredResults) -> RenderableType:
     verdict = results.verdict
     lines = [_line("", _heading(results)), _table(results) if results.methods else Text()]
+    if results.verdict.gain:
+        lines.append(Text(f"Gains are as deployed, over {verdict.baseline}.", "dim"))
+    linking: dict[str, list[str]] = {}
     for name, result in results.methods.items():
         if result.linkage:
-            lines.append(_line(f"{name}: ", linkage_sentence(result.linkage)))
+            linking.setdefault(linkage_sentence(result.linkage), []).append(name)
+    lines += [_line(f"{listed(names)}: ", sentence) for sentence, names in linking.items()]
+    for name, result in results.methods.items():
         lines += [
             _line(f"{name}: ", statement)
-            for statement in _guarantees(result.facts, results.runtime != "nodes")
+            for statement in _guarantees(name, result.facts, results.runtime != "nodes")
         ]
         lines += [_line(f"{name}: ", warning, "yellow") for warning in result.warnings]
     lines += _skipped(results.skipped)
     lines += [Text(plain(note), "dim") for note in (*results.reading_notes, *results.notes)]
-    reason = " ".join(filter(None, [verdict.reason, Findings(results).if_trees_win]))
-    lines += [Text(), _line(f"{verdict.answer.capitalize()}. ", reason, _COLOURS[verdict.answer])]
+    answer = _line(f"{verdict.answer.capitalize()}. ", verdict.reason, _COLOURS[verdict.answer])
+    lines += [Text(), answer]
     return Group(*lines)
 
 
@@ -47,16 +53,16 @@ def linkage_sentence(facts: LinkageFacts) -> str:
         sentence += f", with precision {facts['precision']:.3f} and recall {facts['recall']:.3f}"
     elif facts.get("estimated_precision") is not None:
         sentence += f", with an estimated precision of {facts['estimated_precision']:.3f}"
+        return f"{sentence}. {facts.get('caveat') or ''}".rstrip()
     return sentence + "."
 
 
-def _guarantees(facts: RunFacts, simulated: bool) -> list[str]:
+def _guarantees(method: str, facts: RunFacts, simulated: bool) -> list[str]:
     """Each party's own statement; in a simulation, where none holds, just the budget."""
     parties = list(facts.get("privacy", {}).values())
     if simulated and parties:
-        return [
-            "noise for epsilon {epsilon:g}, delta {delta:g} at each party.".format(**parties[0])
-        ]
+        where = "in all" if method_named(method).linked else "at each party"
+        return ["noise for epsilon {epsilon:g}, delta {delta:g} {}.".format(where, **parties[0])]
     return [party["statement"] for party in parties]
 
 
@@ -79,23 +85,30 @@ def _heading(results: StoredResults) -> str:
     )
     heading = f'Predicting "{results.study["label"]}" from {parties}.'
     if scored := results.evaluation:
-        heading += f" Scored on {scored.rows:,} held-out rows, {scored.positives:,} positive."
+        positive = "" if scored.positives is None else f", {scored.positives:,} positive"
+        heading += f" Scored on {scored.rows:,} held-out rows{positive}."
     return f"Synthetic data. {heading}" if results.synthetic else heading
 
 
 def _table(results: StoredResults) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 0, 0, 1))
     table.add_column("Method", no_wrap=True)
-    for title in "AUC", "Gain (95% interval)", "Deployed", "Error", "Time", "Traffic":
+    found, numeric = Findings(results), results.task is REGRESSION
+    titles = ["R²" if numeric else "AUC", "Deployed", "Gain (95% interval)"]
+    for title in *titles, "RMSE" if numeric else "Error", "Time", "Traffic":
         table.add_column(title, justify="right", overflow="fold")
     for name, result in results.methods.items():
-        gain = None if method_named(name).reference else result.gain
+        measured, deployed = found.gains(name)
+        gain = deployed if results.verdict.gain else measured
+        error = "" if result.error is None else f"{result.error:.1%}"
         table.add_row(
             name,
-            "" if result.auc is None else f"{result.auc:.3f}",
-            f"{gain.auc:+z.3f} ({gain.low:+z.3f}, {gain.high:+z.3f})" if gain else "",
-            "" if result.auc_deployed is None else f"{result.auc_deployed:.3f}",
-            "" if result.error is None else f"{result.error:.1%}",
+            *(
+                "" if x is None else f"{x:z.3f}"
+                for x in (result.headline, result.headline_deployed)
+            ),
+            f"{gain.value:+z.3f} ({gain.low:+z.3f}, {gain.high:+z.3f})" if gain else "",
+            amount(result.metrics["rmse"]) if "rmse" in result.metrics else error,
             f"{result.seconds:.1f} s",
             byte_size(result.bytes) if result.bytes else "",
             style="bold" if name == results.verdict.method else None,

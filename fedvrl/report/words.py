@@ -8,6 +8,20 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _MOST_LINES = 8
 _REORDERING = re.compile(r"[\u202a-\u202e\u2066-\u2069]")
 
+METRICS = {
+    "auc": "AUC",
+    "gini": "Gini",
+    "ks": "KS",
+    "pr_auc": "PR AUC",
+    "brier": "Brier",
+    "log_loss": "Log loss",
+    "lift_10": "Lift, top 10%",
+    "accuracy": "Accuracy",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+}
+
 
 def title(method: str, lead: str) -> str:
     return method_named(method).title.replace("{lead}", lead)
@@ -49,6 +63,13 @@ def signed(value: float, digits: int = 3) -> str:
 def percent(share: float) -> str:
     """Only all is 100%, and only none is 0%."""
     return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
+
+
+def amount(value: float) -> str:
+    """A number of any size, to three decimals or about four significant digits."""
+    if 0 < abs(value) < 0.001:
+        return f"{value:.2e}"
+    return f"{value:z,.{3 if abs(value) < 10 else 2 if abs(value) < 1000 else 0}f}"
 
 
 def byte_size(count: float) -> str:

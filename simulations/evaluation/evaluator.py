@@ -8,29 +8,32 @@ from tempfile import TemporaryDirectory
 from typing import Any, Literal, Protocol
 
 import numpy as np
+import pandas as pd
 
 from fedvrl import progress
 from fedvrl.advice import pitfalls
 from fedvrl.arrays import Floats
 from fedvrl.errors import InputError, PublicInputError
-from fedvrl.evaluation.quality import Quality, assess
+from fedvrl.evaluation.assessor import Assessor, own_models
+from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import MethodResult, PartySummary
+from fedvrl.evaluation.sample import Sample
 from fedvrl.evaluation.verdict import with_leaks
 from fedvrl.features.encoding import Features
 from fedvrl.learning.model import Model
-from fedvrl.learning.parts import Scorer
-from fedvrl.learning.trees import local_trees
 from fedvrl.linkage.links import Links
-from fedvrl.methods import Method, choose_engine, method_named
+from fedvrl.methods import BASELINE, LOCAL, LOCAL_TREES, Method, choose_engine, method_named
 from fedvrl.results import Results
 from fedvrl.study import Study
 from fedvrl.tables.io.sheet import counted, quote
 from simulations.evaluation.holdout import HoldoutSplit, JoinedRows
 from simulations.evaluation.ideal import ideal
+from simulations.evaluation.ideal_trees import ideal_trees
+from simulations.evaluation.score_table import score_table
 from simulations.evaluation.truth import has_truth, linkage_accuracy
 from simulations.federation import load_tables, unshuffled
 from simulations.papers.linkage_impact.diagnostics import diagnose_links
-from strategies import LinkedStrategy, strategy_for
+from strategies import strategy_for
 from strategies.base import Outcome, ProtocolStrategy
 
 
@@ -46,29 +49,37 @@ def evaluate(
     engine: str,
     runtime_for: Callable[[HoldoutSplit, Path], Runtime],
     runtime: Literal["local", "ray"],
+    keep_scores: Callable[[pd.DataFrame], object] | None = None,
 ) -> Results:
-    """``runtime_for`` starts the parties, which write their model parts to the folder given."""
+    """``runtime_for`` starts the parties, which write their model parts to the folder given.
+
+    ``keep_scores`` is handed each held-out row's id, label and scores.
+    """
+    study.require_label()
     with progress.step("Reading the tables"):
         tables = load_tables(study)
     split = HoldoutSplit(study, tables)
     ran: dict[str, MethodResult] = {}
     skipped: dict[str, InputError] = {}
     with TemporaryDirectory(prefix="fedvrl-") as folder:
-        evaluator = _Evaluator(split, engine, runtime_for(split, Path(folder)), Path(folder))
-        for method in methods:
+        chosen = [*map(method_named, methods), *[BASELINE] * bool(study.baseline)]
+        parties = runtime_for(split, Path(folder))
+        evaluator = _Evaluator(split, chosen, engine, parties, Path(folder))
+        for method in sorted(chosen, key=lambda method: not method.alone):
             try:
-                with progress.step(f"Training {method}"):
-                    ran[method] = evaluator.result_of(method_named(method))
+                ran[method.name] = evaluator.result_of(method)
             except InputError as error:
-                skipped[method] = error.with_traceback(None)
+                skipped[method.name] = error.with_traceback(None)
+    if keep_scores:
+        keep_scores(score_table(split, evaluator.assessor.linked, evaluator.scores))
     with progress.step("Looking for pitfalls"):
         leaks = list(pitfalls.leaks(study, tables))
         warnings = (*map(str, leaks), *_pitfalls(split))
     results = Results.assemble(
         study,
         ran,
-        split.summary,
-        _notes(study, ran, engine, len(warnings)),
+        evaluator.assessor.evaluation(split.joined_by),
+        _notes(split, ran, engine, len(warnings)),
         skipped={method: str(error) for method, error in skipped.items()},
         private_reasons=tuple(m for m, e in skipped.items() if not isinstance(e, PublicInputError)),
         parties={
@@ -89,37 +100,70 @@ def evaluate(
 
 
 class _Evaluator:
-    def __init__(self, split: HoldoutSplit, engine: str, runtime: Runtime, model_dir: Path) -> None:
+    """``scores`` has each method's scores of all the held-out rows, as deployed."""
+
+    def __init__(
+        self,
+        split: HoldoutSplit,
+        methods: Sequence[Method],
+        engine: str,
+        runtime: Runtime,
+        model_dir: Path,
+    ) -> None:
         self.split, self.study = split, split.study
         self.engine, self.runtime, self.model_dir = engine, runtime, model_dir
-        began = time.perf_counter()
-        alone = Scorer.train(split.training[self.study.lead], self.study)
-        self.local_seconds = time.perf_counter() - began
-        self.local = alone.score(split.held_out.features)
+        self.own = own_models(self.study, split.training[self.study.lead], split.held_out, methods)
+        served = split.deployed if split.measured and any(m.federated for m in methods) else None
+        sample = Sample.of(split.task, split.held_out)
+        self.assessor = Assessor(sample, self.own, split.scored, served.found if served else None)
+        self.scores: dict[str, Floats] = {}
 
     def result_of(self, method: Method) -> MethodResult:
-        split, began = self.split, time.perf_counter()
-        if method.reference:
-            return MethodResult(**dict(self._alone(self.local)), seconds=self.local_seconds)
+        split, name, began = self.split, method.name, time.perf_counter()
+        method.check_serves(self.study.task)
         if method.alone:
-            lead = split.training[self.study.lead]
-            quality = self._alone(local_trees(self.study, lead, split.held_out))
-        elif split.measured is None:
+            if name in self.own.failures:
+                raise self.own.failures[name]
+            self.scores[name] = self.own.scores[name]
+            return MethodResult(**dict(self.assessor.alone(name)), seconds=self.own.seconds[name])
+        if split.measured is None:
             raise PublicInputError(split.obstacle)
-        elif method.ideal:
-            quality = self._joint(ideal(self.study, split.training), split.measured)
-        else:
-            return self._federated(method.name)
-        return MethodResult(**dict(quality), seconds=time.perf_counter() - began)
+        with progress.step(f"Training {name}"):
+            if method.ideal:
+                quality = self._ideal(method, split.measured)
+                return MethodResult(**dict(quality), seconds=time.perf_counter() - began)
+            strategy = strategy_for(self.study, name, self.engine)
+            outcome = self.runtime.run(strategy)
+            result = outcome.result(self._trained(name, split.measured))
+            links = getattr(strategy, "links", None)
+            return (
+                self._against_truth(result, links) if links and has_truth(split.tables) else result
+            )
 
-    def _federated(self, method: str) -> MethodResult:
-        strategy = strategy_for(self.study, method, self.engine)
-        outcome = self.runtime.run(strategy)
-        scorers = {name: part.joint for name, part in Model.load(self.model_dir).parts.items()}
-        result = outcome.result(self._joint(scorers, self.split.deployed))
-        if isinstance(strategy, LinkedStrategy) and strategy.links and has_truth(self.split.tables):
-            return self._against_truth(result, strategy.links)
-        return result
+    def _ideal(self, method: Method, joined: JoinedRows) -> Quality:
+        """The lead's model of the same kind serves those whom the true join leaves out."""
+        rest, shares = self.own.scores[LOCAL.name], {}
+        if method.flexible:
+            rest = self.own.scores.get(LOCAL_TREES.name, rest)
+            measured = ideal_trees(self.split, joined)
+        else:
+            scorers = ideal(self.study, self.split.training)
+            shares = {name: scorer.score(joined.frames[name]) for name, scorer in scorers.items()}
+            measured = np.sum(list(shares.values()), axis=0)
+        deployed = self.scores[method.name] = rest.copy()
+        deployed[joined.found] = measured
+        return self.assessor.joint(measured, deployed, shares)
+
+    def _trained(self, name: str, joined: JoinedRows) -> Quality:
+        model, served = Model.load(self.model_dir), self.split.deployed
+        measured = model.joint_scores(joined.frames)
+        scores = self.scores[name] = np.array(model.unlinked_scores(self.split.held_out.features))
+        if served is None:
+            scores[joined.found] = measured
+        elif served.found.any():
+            scores[served.found] = model.joint_scores(served.frames)
+        deployed = scores if served else None
+        return self.assessor.joint(measured, deployed, model.part_scores(joined.frames))
 
     def _against_truth(self, result: MethodResult, links: Links) -> MethodResult:
         training = self.split.training
@@ -128,29 +172,6 @@ class _Evaluator:
         if diagnostics := diagnose_links(training, rows, self.study):
             facts["diagnostics"] = diagnostics.model_dump(mode="json")
         return result.model_copy(update={"linkage": linkage, "facts": facts})
-
-    def _alone(self, scores: Floats) -> Quality:
-        scored = self.split.scored
-        return assess(self.split.labels, self.local, scored, scores[scored], deployed=scores)
-
-    def _joint(self, scorers: Mapping[str, Scorer], served: JoinedRows | None) -> Quality:
-        def parts(joined: JoinedRows) -> dict[str, Floats]:
-            return {name: scorer.score(joined.frames[name]) for name, scorer in scorers.items()}
-
-        assert self.split.measured is not None
-        deployed = None
-        if served is not None:
-            deployed = self.local.copy()
-            deployed[served.found] = sum(parts(served).values())
-        measured = parts(self.split.measured)
-        return assess(
-            self.split.labels,
-            self.local,
-            self.split.scored,
-            np.sum(list(measured.values()), axis=0),
-            deployed=deployed,
-            parts=measured,
-        )
 
 
 def _pitfalls(split: HoldoutSplit) -> list[str]:
@@ -164,12 +185,20 @@ def _pitfalls(split: HoldoutSplit) -> list[str]:
 
 
 def _notes(
-    study: Study, ran: Mapping[str, MethodResult], engine: str, warnings: int
+    split: HoldoutSplit, ran: Mapping[str, MethodResult], engine: str, warnings: int
 ) -> tuple[str, ...]:
-    notes = []
+    study, notes, asked = split.study, [], choose_engine(engine)
+    if split.returning:
+        notes.append(
+            f"Training left out {counted(split.returning, 'more row')} of {study.lead}'s held-out "
+            "people, so that no model has seen anyone whom it is judged on."
+        )
+    for name in ran:
+        if (used := method_named(name).engine_for(asked)) is not asked:
+            notes.append(f"{name} ran on the {used.name} engine: {engine} cannot serve it.")
     if warnings:
         notes.append(f"`fedvrl check` has {counted(warnings, 'warning')} about these files.")
-    if not choose_engine(engine).protects and any(method_named(name).federated for name in ran):
+    if not asked.protects and any(method_named(name).federated for name in ran):
         notes.append("The clear engine encrypts nothing. The other engines give the same models.")
     notes.append(
         f"A simulation protects nobody: its secrets and noise follow from seed {study.seed}."

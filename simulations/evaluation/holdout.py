@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from fedvrl import progress
-from fedvrl.arrays import Bools, Int64s, Integers
+from fedvrl.arrays import Bools, Int64s
 from fedvrl.errors import InputError
-from fedvrl.evaluation.quality import LEAST_OF_A_CLASS, can_be_scored
-from fedvrl.evaluation.results import Evaluation
+from fedvrl.evaluation.results import JoinedBy
+from fedvrl.learning.tasks import BINARY, LEAST_OF_A_CLASS, Labels, task_named
 from fedvrl.linkage.linker import can_link
 from fedvrl.linkage.plain import link_tables
 from fedvrl.study import Study
@@ -37,14 +37,15 @@ class HoldoutSplit:
 
     ``kept`` has each party's training rows: no held-out person is among them. ``measured``
     joins the lead's ``held_out`` rows by the truth, or else by the linkage; it is None, and
-    ``obstacle`` says why, if too few can be joined.
+    ``obstacle`` says why, if too few can be joined. ``returning`` counts the lead's rows that
+    neither train nor score, since another row of their person is held out.
     """
 
     def __init__(self, study: Study, tables: Mapping[str, PartyTable]) -> None:
         self.study, self.tables = study, tables
         self.kept = {name: np.arange(len(table)) for name, table in tables.items()}
         self.measured: JoinedRows | None = None
-        self.obstacle = ""
+        self.task, self.obstacle, self.returning = task_named(study.task), "", 0
         if study.evaluation is not None:
             apart = load_evaluation(study, tables)
             self.held_out = apart[study.lead]
@@ -59,7 +60,7 @@ class HoldoutSplit:
         self.training = {name: training_rows(t, self.kept[name]) for name, t in tables.items()}
 
     @property
-    def labels(self) -> Integers:
+    def labels(self) -> Labels:
         assert self.held_out.labels is not None
         return self.held_out.labels
 
@@ -69,19 +70,12 @@ class HoldoutSplit:
         return self.measured.found if self.measured else np.ones(len(self.labels), dtype=np.bool_)
 
     @property
-    def summary(self) -> Evaluation:
-        return Evaluation(
-            rows=int(self.scored.sum()),
-            positives=int((self.labels[self.scored] > 0).sum()),
-            held_out=len(self.labels),
-            joined_by="nothing"
-            if self.measured is None
-            else "evaluation table"
-            if self.study.evaluation is not None
-            else "truth"
-            if has_truth(self.tables)
-            else "linkage",
-        )
+    def joined_by(self) -> JoinedBy:
+        if self.measured is None:
+            return "nothing"
+        if self.study.evaluation is not None:
+            return "evaluation table"
+        return "truth" if has_truth(self.tables) else "linkage"
 
     @cached_property
     def deployed(self) -> JoinedRows | None:
@@ -99,40 +93,49 @@ class HoldoutSplit:
             return error
 
     def _check_held_out(self) -> None:
-        if not can_be_scored(self.labels):
-            remedy = (
-                "Give an evaluation table with more rows."
-                if self.study.evaluation is not None
-                else "Move holdout_from under [study]."
-                if self.study.holdout_from
-                else "Bring more rows: the lead has too few of one class."
-                if self._rarer_class() < 5 * LEAST_OF_A_CLASS
-                else "Raise holdout under [study]."
-            )
-            raise InputError(
-                f"A comparison needs at least {LEAST_OF_A_CLASS} held-out rows of each class, and "
-                f"has {(self.labels > 0).sum()} positive and {(self.labels < 0).sum()} negative. "
-                + remedy
-            )
+        if self.task.can_be_scored(self.labels):
+            return
+        remedy = (
+            "Give an evaluation table with more rows."
+            if self.study.evaluation is not None
+            else "Move holdout_from under [study]."
+            if self.study.holdout_from
+            else "Bring more rows: the lead has too few of one class."
+            if self._cases() < 5 * LEAST_OF_A_CLASS
+            else "Raise holdout under [study]."
+        )
+        needs = (
+            f"at least {LEAST_OF_A_CLASS} held-out rows of each class, and has "
+            f"{(self.labels > 0).sum()} positive and {(self.labels < 0).sum()} negative"
+            if self.task is BINARY
+            else f"more held-out rows whose labels differ, and has {len(self.labels)} in all"
+        )
+        raise InputError(f"A comparison needs {needs}. {remedy}")
 
-    def _rarer_class(self) -> int:
+    def _cases(self) -> int:
         labels = self.tables[self.study.lead].labels
         assert labels is not None
-        return int(min((labels > 0).sum(), (labels < 0).sum()))
+        return len(labels) - int(np.unique(labels, return_counts=True)[1].max())
 
     def _withhold(self) -> None:
-        lead, is_held = self.study.lead, self.tables[self.study.lead].held_out
-        withheld: dict[str, Int64s] = {lead: self._held}
-        if has_truth(self.tables):
-            who = people(self.tables)
-            unseen = np.setdiff1d(who[lead][self._held], [-1])
-            for name in self.tables:
-                also = np.flatnonzero(np.isin(who[name], unseen))
-                withheld[name] = np.union1d(withheld.get(name, also), also)
-            join: Join | InputError = true_join(self.tables)
-        elif not isinstance(join := self._links, InputError):
-            withheld |= {name: join[name][is_held[join[lead]]] for name in self.study.names[1:]}
-        self.kept |= {name: np.setdiff1d(self.kept[name], rows) for name, rows in withheld.items()}
+        """One person's rows go together, whether the lead's file or the join says so."""
+        lead = self.study.lead
+        join = true_join(self.tables) if has_truth(self.tables) else self._links
+        known = _identities(self.tables, join)
+        person = _components(self.tables[lead].people, known[lead])
+        self.held_out = replace(self.held_out, people=person[self._held])
+        unseen = np.isin(person, person[self._held])
+        theirs = np.setdiff1d(known[lead][unseen], [-1])
+        self.kept = {name: np.flatnonzero(~np.isin(known[name], theirs)) for name in self.tables}
+        self.kept[lead] = np.flatnonzero(~unseen)
+        self.returning = int(unseen.sum()) - len(self._held)
+        labels = self.tables[lead].labels
+        if self.returning and labels is not None and not self.task.can_be_scored(labels[~unseen]):
+            raise InputError(
+                f"Nearly all of {lead}'s people have a held-out row, so too few are left to train "
+                "on: a model must be judged on people whom it has not seen. Hold out people at "
+                "random, with holdout in place of holdout_from under [study]."
+            )
         remedy = 'Add evaluation = "FILE" under [study]: a joined table to score on.'
         if isinstance(join, InputError):
             self.obstacle = (
@@ -142,7 +145,7 @@ class HoldoutSplit:
                 "Name the columns that tell people apart as identifiers = [...] under [linkage]. "
                 f"Or: {remedy}"
             )
-        elif can_be_scored(self.labels[(joined := self._join(join)).found]):
+        elif self.task.can_be_scored(self.labels[(joined := self._join(join)).found]):
             self.measured = joined
         else:
             if not has_truth(self.tables):
@@ -161,3 +164,29 @@ class HoldoutSplit:
             links >= 0,
             {n: t.features.iloc[join[n][links[links >= 0]]] for n, t in self.tables.items()},
         )
+
+
+def _identities(tables: Mapping[str, PartyTable], join: Join | InputError) -> dict[str, Int64s]:
+    """A number for each row's person, by the truth or else by the links; -1 where unknown."""
+    if has_truth(tables):
+        return people(tables)
+    known = {name: np.full(len(table), -1) for name, table in tables.items()}
+    if not isinstance(join, InputError):
+        person = _components(*join.values())
+        for name, rows in join.items():
+            known[name][rows] = person
+    return known
+
+
+def _components(*keys: Int64s) -> Int64s:
+    """One number for all the rows that a chain of equal keys connects. A key of -1 is unknown."""
+    from scipy.sparse import coo_array, csgraph
+
+    count, rows, firsts = len(keys[0]), [], []
+    for key in keys:
+        _, first, place = np.unique(key, return_index=True, return_inverse=True)
+        rows.append(np.flatnonzero(key >= 0))
+        firsts.append(first[place][key >= 0])
+    ends = np.concatenate(rows), np.concatenate(firsts)
+    graph = coo_array((np.ones(len(ends[0])), ends), shape=(count, count))
+    return np.asarray(csgraph.connected_components(graph, directed=False)[1], dtype=np.int64)

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from fedvrl.errors import PublicInputError
-from fedvrl.evaluation.quality import can_be_scored
 from fedvrl.features.encoding import Features
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.parts import Scorer
 from fedvrl.learning.ridge import fit
+from fedvrl.learning.tasks import task_named
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 from simulations.evaluation.truth import has_truth, true_join
@@ -25,7 +25,7 @@ def ideal(study: Study, training: Mapping[str, PartyTable]) -> dict[str, Scorer]
         )
     rows, labels = true_join(training), training[study.lead].labels
     assert labels is not None
-    if not can_be_scored(labels[rows[study.lead]]):
+    if not task_named(study.task).can_be_scored(labels[rows[study.lead]]):
         raise PublicInputError(
             f"The parties have {len(rows[study.lead])} training rows in common, too few of one "
             "class to learn from. The method rados needs nobody in common."

@@ -8,13 +8,17 @@ import logging
 import secrets
 import sys
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import pandas as pd
 
 from fedvrl import progress
 from fedvrl.deployment.processes import child
 from fedvrl.errors import InputError, RunError
-from fedvrl.evaluation.results import RESULTS_FILE
+from fedvrl.evaluation.results import RESULTS_FILE, SCORES_FILE
 from fedvrl.results import Results
 from fedvrl.study import Study
 from simulations.app import evaluate_on_grid
@@ -25,7 +29,12 @@ from simulations.runtimes.ray_home import INSTALL_RAY, inside_ray_home
 _FAILURE_FILE = "failure.json"
 
 
-def evaluate_on_ray(study: Study, methods: tuple[str, ...], engine: str) -> Results:
+def evaluate_on_ray(
+    study: Study,
+    methods: tuple[str, ...],
+    engine: str,
+    keep_scores: Callable[[pd.DataFrame], object],
+) -> Results:
     if importlib.util.find_spec("ray") is None:
         raise InputError(f"The ray runtime is not installed. {INSTALL_RAY}, or use the local one.")
     with TemporaryDirectory(prefix="fedvrl-") as scratch:
@@ -39,6 +48,7 @@ def evaluate_on_ray(study: Study, methods: tuple[str, ...], engine: str) -> Resu
         Failure.raise_if_left(folder / _FAILURE_FILE)
         if not (folder / RESULTS_FILE).exists():
             raise RunError(f"Ray stopped early. {' '.join(last)} The local runtime needs no Ray.")
+        keep_scores(pd.read_csv(folder / SCORES_FILE, dtype=str, keep_default_na=False))
         return Results.load(folder)
 
 
@@ -51,7 +61,10 @@ def _simulate(folder: Path, engine: str, methods: tuple[str, ...]) -> None:
     try:
         ray.init("local", include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
         grid = RayGrid(run_id, len(Study.load(study_file).names))
-        evaluate_on_grid(grid, run_id, study_file, methods, engine).write(folder / RESULTS_FILE)
+        keep = partial(pd.DataFrame.to_csv, path_or_buf=folder / SCORES_FILE, index=False)
+        evaluate_on_grid(grid, run_id, study_file, methods, engine, keep).write(
+            folder / RESULTS_FILE
+        )
     except Exception as error:
         Failure.leave(error, folder / _FAILURE_FILE)
     finally:

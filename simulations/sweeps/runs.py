@@ -137,7 +137,7 @@ def _score(result: MethodResult) -> Score:
         "auc": quality.auc,
         "error": quality.error,
         "auc_deployed": quality.auc_deployed,
-        "gain": quality.gain.auc,
+        "gain": quality.gain.value,
         "gain_low": quality.gain.low,
         "gain_high": quality.gain.high,
         "links": linkage.get("links"),

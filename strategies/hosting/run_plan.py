@@ -135,7 +135,7 @@ class RunPlan:
         found, unscored = figures.qualities, figures.skipped
         methods = {
             name: MethodResult(**dict(trained.get(name, ())) | dict(found.get(name, ())))
-            for name in wanted
+            for name in dict.fromkeys([*wanted, *found])
             if name in found or name in trained
         }
         why = " ".join(["Nothing was evaluated.", *dict.fromkeys(unscored.values())])

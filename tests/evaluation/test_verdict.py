@@ -1,73 +1,142 @@
-from fedvrl.evaluation.quality import Gain, Quality
-from fedvrl.evaluation.verdict import decide
+import pytest
+
+from fedvrl import Study, methods
+from fedvrl.evaluation.decision import decide
+from fedvrl.evaluation.quality import Gain
+from fedvrl.evaluation.results import Evaluation, MethodResult
+
+STUDY = Study(label="y", parties={"bank": {"data": "a", "labels": True}, "insurer": {"data": "b"}})
+ROWS = {"rows": 1600, "positives": 400, "held_out": 2000, "joined_by": "truth", "overlap": 0.8}
+ROWS |= {"coverage": 0.8, "case_coverage": 0.8, "cases": 400, "held_out_cases": 500}
+RIVALS = {"local": 0.0, "local-trees": 0.02}
 
 
-def gain(value, error):
-    return Gain(
-        auc=value, low=value - 1.96 * error, high=value + 1.96 * error, standard_error=error
+@pytest.fixture(autouse=True)
+def trees_are_known(monkeypatch):
+    monkeypatch.setitem(methods._methods, "linked-trees", methods.LINKED_TREES)
+
+
+def gain(value, error=0.003, people=300):
+    ends = {"low": value - 1.96 * error, "high": value + 1.96 * error}
+    return Gain(auc=value, standard_error=error, effective_people=people, **ends)
+
+
+def ran(value, error=0.003, *, linked_rows=None, rivals=RIVALS, people=300, **more):
+    """``value`` is the deployed gain over the best of ``rivals``, which are given over local."""
+    top = max(rivals.values())
+    deployed, measured = (
+        {name: gain(own + top - rival, error, people) for name, rival in rivals.items()}
+        for own in (value, value if linked_rows is None else linked_rows)
     )
+    figures = {"gain": measured["local"], "gains": measured, "gains_deployed": deployed}
+    return MethodResult(auc_deployed=0.7 + top + value, **figures | more)
 
 
-def quality(value, error=0.003, **more):
-    return Quality(
-        auc=0.7 + value, error=0.2, gain=gain(value, error), mean_probability=0.2, **more
+def judge(rows=(), study=STUDY, **methods):
+    named = {name.replace("_", "-"): result for name, result in methods.items()}
+    return decide(named, Evaluation(**ROWS | dict(rows)), study)
+
+
+def test_a_clear_gain_over_the_best_rival_is_worth_it_and_says_what_needs_no_linkage():
+    verdict = judge(linked=ran(0.04), rados=ran(0.01), dp_linked=ran(0.041))
+    assert (verdict.answer, verdict.method, verdict.baseline) == (
+        "worth it",
+        "linked",
+        "local-trees",
     )
+    assert dict(verdict.gain) == pytest.approx({"value": 0.04, "low": 0.03412, "high": 0.04588})
+    assert verdict.without_linkage == pytest.approx(0.25)
+    assert "from 0.720 for bank's own trees (local-trees) to 0.760" in verdict.reason
+    assert "without linkage, rados keeps 25%" in verdict.reason
+    assert "with differential privacy, dp-linked keeps" in verdict.reason
 
 
-def answer(rows=500, **methods):
-    return decide({name.replace("_", "-"): q for name, q in methods.items()}, "bank", rows)
+def test_beating_local_is_not_enough():
+    beaten = ran(-0.01)
+    assert beaten.gain.low > 0
+    verdict = judge(linked=beaten)
+    assert verdict.answer == "cannot tell"
+    assert "beaten by bank's own trees" in verdict.caveats[0]
 
 
-def test_the_best_clear_gain_is_worth_it_and_the_more_private_runner_up_is_named():
-    verdict = answer(ideal=quality(0.06), linked=quality(0.04), dp_rados=quality(0.03))
-    assert (verdict.answer, verdict.method) == ("worth it", "linked")
-    assert "dp-rados keeps 75%" in verdict.reason
+def test_local_alone_is_called_a_weak_rival():
+    verdict = judge(linked=ran(0.04, rivals={"local": 0}))
+    assert (verdict.answer, verdict.baseline) == ("worth it", "local")
+    assert verdict.reason == f"{verdict.grounds} {verdict.caveats[0]}"
+    assert "weak rival" in verdict.caveats[0]
+    assert not judge(linked=ran(0.04)).caveats
 
 
-def test_a_gain_that_is_ruled_out_is_not_worth_it_and_a_wide_interval_cannot_tell():
-    assert answer(linked=quality(0.001, 0.002)).answer == "not worth it"
-    assert answer(linked=quality(0.001, 0.02)).answer == "cannot tell"
+def test_the_study_sets_the_bar():
+    assert judge(linked_trees=ran(0.02)).answer == "worth it"
+    demanding = STUDY.replace(min_gain=0.03)
+    assert judge(study=demanding, linked_trees=ran(0.02)).answer == "not worth it"
 
 
-def test_trying_more_methods_asks_for_more_evidence():
-    marginal = quality(0.021, 0.01)
-    assert answer(linked=marginal).answer == "worth it"
-    assert answer(linked=marginal, rados=quality(0), drl=quality(0)).answer == "cannot tell"
+def test_only_a_flexible_linked_learner_can_write_a_partner_off():
+    for methods in {"rados": ran(0)}, {"rados": ran(0), "linked": ran(0)}:
+        verdict = judge(**methods)
+        assert (verdict.answer, verdict.shortfall) == ("cannot tell", None)
+        assert "Run linked-trees" in verdict.reason
+    verdict = judge(rados=ran(0.002, 0.02), linked=ran(0.001), linked_trees=ran(0))
+    assert (verdict.answer, verdict.method) == ("not worth it", "linked-trees")
+    assert verdict.shortfall == "columns"
 
 
-def test_a_gain_that_deployment_undoes_or_that_no_partner_adds_is_not_credited():
-    assert "disappears" in answer(linked=quality(0.04, gain_deployed=gain(-0.01, 0.01))).reason
-    own = answer(rados=quality(0.04, contributions={"bank": 0.2, "insurer": 0.0}))
-    assert own.answer == "cannot tell"
+@pytest.mark.parametrize(
+    ("others", "why"),
+    [
+        ({"linked": ran(0.005)}, "nor rule one out for linked."),
+        ({"rados": ran(0.02, 0.02)}, "may be chance"),
+        ({"ideal_trees": ran(0.05)}, "the true join would gain +0.050"),
+        ({"linked": ran(0, added=gain(0.03))}, "add +0.030 when a joint model is blended"),
+        ({"linked_trees": ran(0, linkage={"doubtful": True})}, "links are doubtful"),
+    ],
+)
+def test_other_signs_of_a_gain_keep_the_question_open(others, why):
+    verdict = judge(**{"linked_trees": ran(0), **others})
+    assert verdict.answer == "cannot tell"
+    assert why in verdict.reason
 
 
-def test_a_partner_that_no_method_could_use_is_not_written_off():
-    unused = quality(0, 0.0001, contributions={"bank": 0.2, "insurer": 0.0})
-    assert answer(rados=unused).answer == "cannot tell"
-    assert answer(rados=unused, linked=unused).answer == "not worth it"
-    tried = answer(rados=quality(0, 0.001, contributions={"bank": 0.2, "insurer": 0.001}))
-    assert tried.answer == "not worth it"
-    assert "None of them links rows" in tried.reason
+def test_the_rows_that_it_asks_for_would_settle_it():
+    assert "about 8,900 held-out rows" in judge(linked_trees=ran(0.003, 0.0075)).reason
+    error = 0.0075 * (2000 / 8900) ** 0.5
+    assert judge(linked_trees=ran(0.003, error)).answer == "not worth it"
+    assert "no likely number of rows" in judge(linked_trees=ran(0.0099)).reason
 
 
-def test_a_handful_of_cases_or_no_federated_method_cannot_tell():
-    assert answer(rows=5, linked=quality(0.2)).answer == "cannot tell"
-    assert answer(ideal=quality(0.2)).method is None
+def test_more_methods_or_fewer_deciding_people_ask_for_more_evidence():
+    assert judge(linked=ran(0.021, 0.01)).answer == "worth it"
+    assert judge(linked=ran(0.021, 0.01), rados=ran(0), drl=ran(0)).answer == "cannot tell"
+    assert judge(linked=ran(0.021, 0.01, people=5)).answer == "cannot tell"
 
 
-def test_it_says_when_the_leads_own_trees_win():
-    assert "own trees" in answer(linked=quality(0.04), local_trees=quality(0.05)).reason
-    assert "own trees" not in answer(linked=quality(0.04), local_trees=quality(0.03)).reason
+def test_a_gain_that_the_lead_could_have_alone_is_not_credited():
+    unused = ran(0.04, contributions={"bank": 0.2, "insurer": 0.0})
+    for methods in {"rados": unused}, {"linked_trees": ran(0.04, added=gain(0.001))}:
+        verdict = judge(**methods)
+        assert verdict.answer == "cannot tell"
+        assert "do not account for that gain" in verdict.reason
+    used = ran(-0.002, contributions={"bank": 0.2, "insurer": 0.003})
+    unused = ran(0, 0, contributions={"bank": 0.2, "insurer": 0.0})
+    assert judge(linked=used, rados=unused).method == "linked"
 
 
-def test_columns_of_proven_value_are_not_written_off_before_linking_is_tried():
-    missed = quality(0, 0.001)
-    assert answer(ideal=quality(0.1), rados=missed).answer == "cannot tell"
-    assert answer(ideal=quality(0.1), linked=missed).answer == "not worth it"
-    assert answer(ideal=missed, rados=missed).answer == "not worth it"
+def test_coverage_and_linkage_are_told_apart():
+    few = {"coverage": 0.002, "case_coverage": 0.002, "cases": 3}
+    trees = ran(0.0002, 0.0001, linked_rows=0.1)
+    verdict = judge(few | {"overlap": 0.002}, linked_trees=trees)
+    assert (verdict.answer, verdict.shortfall) == ("not worth it", "coverage")
+    verdict = judge(few, linked_trees=trees, ideal_trees=ran(0.08))
+    assert (verdict.answer, verdict.shortfall) == ("cannot tell", "linkage")
 
 
-def test_a_method_that_ignored_the_partner_is_not_named_the_best_joint_one():
-    unused = quality(0, 0, contributions={"bank": 0.2, "insurer": 0.0})
-    used = quality(-0.002, contributions={"bank": 0.2, "insurer": 0.003})
-    assert answer(linked=used, rados=unused).method == "linked"
+def test_a_handful_of_cases_no_linkage_or_no_federated_method_cannot_tell():
+    for value in 0.2, 0:
+        verdict = judge({"cases": 5}, linked_trees=ran(value))
+        assert verdict.answer == "cannot tell"
+        assert "at least 8,000 held-out rows" in verdict.reason
+    undeployed = judge(rados=ran(0.2, gains_deployed={}))
+    assert (undeployed.answer, undeployed.gain) == ("cannot tell", None)
+    assert judge(ideal=ran(0.2)).method is None

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from clients.scoring_context import ScoringContext
 from simulations import compare
 from simulations.federation import Federation
+from strategies.hosting.parties import Parties
 from strategies.hosting.run_plan import RunPlan
 from tests import studies
 
@@ -35,7 +36,10 @@ def as_on_nodes():
             party.on_run = lambda plan, own=party: setattr(
                 own, "model_dir", Path(scratch, plan.method)
             )
-        return RunPlan.of(study, "local,local-trees,linked,dp-rados", "shares").follow(federation)
+        parties = Parties(
+            federation.grid, dict(zip(study.names, federation.grid.get_node_ids(), strict=True))
+        )
+        return RunPlan.of(study, "local,local-trees,linked,dp-rados", "shares").follow(parties)
 
 
 @cache

@@ -6,7 +6,7 @@ import pytest
 from tests.report.browser import browsing
 from tests.report.examples import AWKWARD, awkward, everything
 
-BEYOND_THE_EDGE = """[...document.querySelectorAll('main *')]
+BEYOND_THE_EDGE = """[...document.querySelectorAll('main *:not(.scrolls *)')]
     .filter(e => e.getBoundingClientRect().right > document.documentElement.clientWidth)
     .map(e => e.outerHTML.slice(0, 80))"""
 SIZES_OF = """[...document.querySelectorAll('{}')]
@@ -33,6 +33,8 @@ def test_the_report_opens_offline_asks_for_nothing_and_fits(tab, tmp_path, resul
     assert tab.value("navigator.onLine") is False
     assert tab.value("document.querySelector('h2').innerText").lower() == results().verdict.answer
     assert tab.value("document.querySelector('h2').getBoundingClientRect().bottom") < 800
+    if width > 360:
+        assert tab.value("document.querySelector('#caveat').getBoundingClientRect().bottom") < 800
     tab.value("document.querySelectorAll('details').forEach(part => part.open = true)")
     assert tab.value(BEYOND_THE_EDGE) == []
     curves = tab.value(SIZES_OF.format("#curves figure:first-child polyline"))
@@ -45,7 +47,8 @@ def test_each_gain_is_drawn_in_its_place(tab, tmp_path):
     tab.open(tmp_path / "report.html", 1280)
     zero, _ = tab.value(SIZES_OF.format(".zero"))[0]
     drawn = [x - zero for x, _ in tab.value(SIZES_OF.format(".measured circle"))]
-    gains = [ran.gain.auc for ran in everything().methods.values()]
+    baseline, methods = everything().verdict.baseline, everything().methods
+    gains = [ran.gains[baseline].value for name, ran in methods.items() if name != baseline]
     assert max(drawn) > 20
     assert drawn == pytest.approx([gain * max(drawn) / max(gains) for gain in gains], abs=0.5)
 

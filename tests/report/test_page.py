@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 
 from fedvrl.errors import InputError
 from fedvrl.evaluation.results import MethodResult, PartySummary
-from fedvrl.evaluation.verdict import decide
+from fedvrl.evaluation.verdict import Verdict
 from fedvrl.report.charts import Axis, whisker
 from fedvrl.report.page import report_page
 from fedvrl.report.words import percent, signed
@@ -45,13 +45,16 @@ def test_the_verdict_comes_first_and_every_figure_is_the_measured_one():
     headings += ["What does each party add", "What does it cost", "Who received what"]
     places = [text.index(heading) for heading in headings]
     assert places == sorted(places)
-    assert results.verdict.reason in text
+    assert all(part in text for part in (results.verdict.grounds, *results.verdict.caveats))
     for name, ran in results.methods.items():
         row = f"{name} {ran.auc:.3f} ({ran.auc_deployed:.3f})"
-        if name != "local":
-            for gain in ran.gain, ran.gain_deployed:
+        if name != (baseline := results.verdict.baseline):
+            for gain in ran.gains[baseline], ran.gains_deployed[baseline]:
                 row += f" {signed(gain.auc)}{signed(gain.low)} to {signed(gain.high)}"
         assert row in text
+        assert name + " ".join(["", *(f"{x:.3f}" for x in ran.metrics.values())]) in text.replace(
+            f"{name}0", f"{name} 0"
+        )
     linked = results.methods["linked"]
     assert f"Recall{percent(linked.linkage['recall'])}" in text
     assert linked.facts["diagnostics"]["sentences"][0] in text
@@ -65,13 +68,17 @@ def test_it_says_when_the_leads_own_trees_win_and_only_then():
         dict(enumerate(studies.CLASSES)).get
     )
     results = compare(studies.study(frame=frame), "local,local-trees,rados", engine="clear")
-    assert (
-        "bank's own trees beat the joint model" in text_of(results).split(results.verdict.reason)[1]
-    )
-    assert "trees beat" not in text_of(everything())
-    binned = results.model_copy(update={"study": {**results.study, "basis": "binned"}})
-    advised = ['"binned"' in str(printed) for printed in (results, binned, everything())]
-    assert advised == [True, False, False]
+    assert "Main caveat. The joint model is beaten by bank's own trees" in text_of(results)
+    assert "beaten by" not in text_of(everything())
+
+
+def test_it_shows_the_hold_out_that_was_used():
+    results = everything()
+    assert "25% of people, at random" in text_of(results)
+    later = text_of(results, study={**results.study, "holdout_from": {"month": "2024-01-01"}})
+    assert "holdoutrows with month from 2024-01-01 on" in later
+    table = results.evaluation.model_copy(update={"joined_by": "evaluation table"})
+    assert not any("25% of" in text for text in (later, text_of(results, evaluation=table)))
 
 
 def test_the_terminal_gives_a_reason_once_for_all_that_it_stopped():
@@ -83,7 +90,7 @@ def test_the_terminal_gives_a_reason_once_for_all_that_it_stopped():
 def test_a_skipped_method_is_shown_with_its_remedy():
     results = awkward()
     assert "Skipped: dp-rados. A skipped method may have exchanged" in text_of(results)
-    assert "Skipped dp-rados. It needs public bounds" in text_of(results)
+    assert "Skipped dp-rados. Differential privacy needs public bounds" in text_of(results)
     assert " ".join(results.skipped["dp-rados"].splitlines()[3].split()) in text_of(results)
 
 
@@ -98,7 +105,7 @@ def test_a_reason_with_a_line_for_every_column_is_cut_short(show):
 
 def test_baselines_alone_and_unscored_runs_still_make_a_report():
     results = everything()
-    nothing = decide({}, "bank", 0)
+    nothing = Verdict(answer="cannot tell", method=None, reason="Nothing ran.")
     alone = text_of(results, methods={"local": results.methods["local"]}, verdict=nothing)
     assert "Cannot tell" in alone
     assert "no record of messages" in alone

@@ -5,12 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from clients.assessment import Joint, held_out_figures
 from clients.scoring_context import ScoringContext
-from fedvrl.evaluation.coarsening import coarsened
+from fedvrl.evaluation.assessor import Assessor, OwnModels
 from fedvrl.evaluation.metrics import auc
-from fedvrl.evaluation.quality import assess
+from fedvrl.evaluation.sample import Sample
+from fedvrl.learning.tasks import BINARY
 from fedvrl.messages.scoring import HeldOutFigures
 from fedvrl.privacy.ledger import Budget, Ledger
+from fedvrl.tables.party import load_party
 from simulations.federation import Federation
 from strategies.scoring import EvaluationStrategy
 from tests.scoring.trained import KNOWN, PEOPLE, sent, trained
@@ -34,12 +37,15 @@ def test_every_method_is_measured_on_the_same_linked_rows_as_in_the_clear():
     held = federation.parties["bank"].table.held_out
     linked, labels = np.arange(PEOPLE) < KNOWN, np.where(case.joined["default"] == "yes", 1, -1)
     both = held & linked
-    assert dict(figures.evaluation) == {
-        "rows": both.sum(),
-        "positives": (labels[both] > 0).sum(),
-        "held_out": held.sum(),
-        "joined_by": "linkage",
-    }
+    assert (
+        dict(figures.evaluation).items()
+        >= {
+            "rows": both.sum(),
+            "positives": (labels[both] > 0).sum(),
+            "held_out": held.sum(),
+            "joined_by": "linkage",
+        }.items()
+    )
     local = case.model.parts["bank"].local.score(case.joined)
     assert figures.qualities["local"].auc == pytest.approx(auc(labels[both], local[both]))
     assert figures.qualities["local-trees"].auc > 0.55
@@ -63,24 +69,50 @@ def test_the_coordinator_gets_no_figure_for_fewer_than_min_group_rows():
         assert min(rows for _, _, rows in quality.calibration) >= 10
 
 
-@given(st.integers(4, 400), st.integers(1, 30), st.integers(0, 3), st.integers(0, 99))
-def test_no_two_points_of_the_curves_differ_by_a_small_group(count, least, digits, seed):
+@given(
+    st.integers(4, 400),
+    st.integers(2, 30),
+    st.integers(0, 3),
+    st.integers(1, 5),
+    st.integers(0, 99),
+)
+def test_no_two_points_of_the_curves_differ_by_a_small_group(count, least, digits, each, seed):
     rng = np.random.default_rng(seed)
-    labels = rng.permutation(np.resize([1, -1], count))
-    scores = (labels + rng.normal(size=count)).round(digits)
-    full = assess(labels, scores, np.ones(count, bool), scores)
-    coarse = coarsened(full, labels, scores, least)
+    labels, people = rng.permutation(np.resize([1, -1], count)), np.arange(count) // each
+    scores = (labels + rng.normal(size=count)[people]).round(digits)
+    own = OwnModels({"local": scores}, rivals=["local"])
+    sample = Sample(BINARY, labels, np.ones(count), people)
+    coarse = Assessor(sample, own, np.ones(count, bool), None, least).alone("local")
+    assert "lift_10" not in coarse.metrics_deployed
     if count < 2 * least:
-        assert coarse.roc == coarse.calibration == ()
+        assert coarse.roc == coarse.calibration == coarse.deciles == ()
+        assert "lift_10" not in coarse.metrics
     if coarse.roc:
         above = np.rint(np.array(coarse.roc) @ [(labels < 0).sum(), (labels > 0).sum()])
-        bins = np.cumsum([rows for _, _, rows in coarse.calibration])
+        bins = np.cumsum([decile.rows for decile in coarse.deciles])
         assert (above[0], above[-1], bins[-1]) == (0, count, count)
-        assert np.diff(np.unique([*(count - above), *bins])).min() >= least
+        cuts = np.unique([*above, *bins]).astype(int)[1:-1]
+        between = np.split(people[np.argsort(-scores)], cuts)
+        assert min(len(set(group)) for group in between) >= least
         for (false, true), rows in zip(coarse.roc[1:], above[1:], strict=True):
             flagged = scores >= np.sort(scores)[-int(rows)]
             rates = flagged[labels < 0].mean(), flagged[labels > 0].mean()
             assert (false, true) == pytest.approx(rates, abs=1e-4)
+
+
+def test_a_few_unlinked_or_returning_people_move_no_figure():
+    study = trained().study
+    table = load_party(study, "bank")
+    training, held = table.take(~table.held_out), table.take(table.held_out)
+    unlinked, returning = slice(0, 9), slice(9, 12)
+    held.people[returning] = training.people[0]
+    linked, scores = np.arange(len(held)) >= 9, np.random.default_rng(0).normal(size=len(held))
+    joint = Joint(linked, {"linked": scores}, {})
+    before = held_out_figures(study, training, held, ["local"], joint)
+    held.labels[unlinked] *= -1
+    held.labels[returning] *= -1
+    assert held_out_figures(study, training, held, ["local"], joint) == before
+    assert before.evaluation.rows == len(held) - 12
 
 
 def test_the_leads_own_models_take_nothing_from_a_partner():

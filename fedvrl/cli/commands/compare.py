@@ -24,7 +24,8 @@ def command(
         str, typer.Option(metavar="local|ray", help="In this process, or on Flower's Ray runtime.")
     ] = "local",
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write results.json and report.html here.")
+        Path | None,
+        typer.Option(metavar="DIR", help="Write results.json, report.html and scores.csv here."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -46,4 +47,6 @@ def command(
     if unsaved:
         raise unsaved
     if out is not None:
-        console.tell(f"Wrote {out / 'report.html'} and {out / 'results.json'}.")
+        console.tell(
+            f"Wrote {out / 'report.html'}, {out / 'results.json'} and {out / 'scores.csv'}."
+        )

@@ -40,7 +40,9 @@ def main() -> None:
                 rows, "y", shared=["region"], parties=parties, overlap=1, typos=0, seed=seed
             )
             study = study.replace(linkage={"method": "exact"})
-            answers[compare(study, "linked,rados,dp-rados", engine="clear").verdict.answer] += 1
+            answers[
+                compare(study, "local-trees,linked,rados,dp-rados", engine="clear").verdict.answer
+            ] += 1
         print(f"True gain {gain}: {dict(answers)}. Target for 'worth it': {target}.")
 
 

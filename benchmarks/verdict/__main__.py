@@ -1,0 +1,84 @@
+"""The verdict beside scikit-learn's trees on the true join: python -m benchmarks.verdict
+
+Each case's figures are kept in --cache, and the verdict is drawn from them anew at each run. So a
+run can be resumed, and a change in the rule needs no training. Empty it when a learner changes.
+"""
+
+import argparse
+import itertools
+import os
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from benchmarks.verdict.cases import KINDS, TABLES, make_case
+from fedvrl.evaluation.decision import decide
+from fedvrl.evaluation.results import Evaluation, MethodResult
+from fedvrl.stored import Stored
+from simulations import compare
+
+METHODS = "local,local-trees,linked,linked-trees,rados"
+
+
+class JudgedCase(Stored):
+    what: ClassVar[str] = "benchmark case"
+
+    true_gain: float
+    evaluation: Evaluation
+    methods: dict[str, MethodResult]
+
+
+def judged(data: Path, cache: Path, table: str, kind: str, seed: int) -> dict[str, Any]:
+    case, path = make_case(data, table, kind, seed), cache / f"{table}-{kind}-{seed}.json"
+    study = case.study(seed)
+    if not path.exists():
+        results = compare(study, METHODS, engine="clear")
+        assert results.evaluation is not None
+        lean = {n: ran.model_copy(update={"transcript": ()}) for n, ran in results.methods.items()}
+        JudgedCase(true_gain=case.true_gain(), evaluation=results.evaluation, methods=lean).write(
+            path
+        )
+    found = JudgedCase.read(path)
+    verdict, worthwhile = decide(found.methods, found.evaluation, study), study.min_gain
+    return {
+        "case": path.stem,
+        "kind": kind,
+        "answer": verdict.answer,
+        "method": verdict.method,
+        "baseline": verdict.baseline,
+        "gain": verdict.gain and verdict.gain.value,
+        "true_gain": found.true_gain,
+        "wrong": verdict.answer
+        == ("not worth it" if found.true_gain >= worthwhile else "worth it"),
+        "plain": found.true_gain > 3 * worthwhile and found.evaluation.rows >= 2000,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=os.environ.get("FEDVRL_DATA"))
+    parser.add_argument("--cache", type=Path, default=Path(".verdict-cases"))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3])
+    options = parser.parse_args()
+    if options.data is None:
+        parser.error("name the folder that has uci/ with --data, or in FEDVRL_DATA")
+    cases = pd.DataFrame(
+        judged(options.data, options.cache, table, kind, seed)
+        for seed, table, kind in itertools.product(options.seeds, TABLES, KINDS)
+    )
+    counts = pd.crosstab(cases["kind"], cases["answer"])
+    print(counts.assign(wrong=cases.groupby("kind")["wrong"].sum()).loc[list(KINDS)])
+    wrong, plain = cases[cases["wrong"]], cases[cases["plain"]]
+    unsure = plain[plain["answer"] == "cannot tell"]
+    print(f"\nWrong: {len(wrong)} of {len(cases)}. Target: at most 2%.")
+    print(
+        "Cannot tell, where the true gain is over three times min_gain and 2,000 rows are scored: "
+        f"{len(unsure)} of {len(plain)}. Target: at most 10%."
+    )
+    if len(missed := pd.concat([wrong, unsure])):
+        print(missed.drop(columns=["kind", "wrong", "plain"]).round(4).to_string(index=False))
+
+
+if __name__ == "__main__":
+    main()

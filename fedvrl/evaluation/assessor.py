@@ -1,0 +1,200 @@
+"""From scores to figures. A simulation and a real lead both measure through this."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fedvrl import progress
+from fedvrl.arrays import Bools, Floats
+from fedvrl.errors import InputError
+from fedvrl.evaluation import curves, metrics
+from fedvrl.evaluation.metrics import Estimate
+from fedvrl.evaluation.quality import Gain, Quality, Segment
+from fedvrl.evaluation.results import Evaluation, JoinedBy
+from fedvrl.evaluation.sample import Sample
+from fedvrl.evaluation.stacking import blend, current_scores
+from fedvrl.learning.parts import Scorer
+from fedvrl.learning.tasks import BINARY, task_named
+from fedvrl.learning.trees import local_trees
+from fedvrl.methods import BASELINE, LOCAL, LOCAL_TREES, Method
+from fedvrl.study import Study
+from fedvrl.tables.party import PartyTable
+
+
+@dataclass
+class OwnModels:
+    """The held-out ``scores`` of what the lead can do alone, by method.
+
+    ``rivals`` are those that the verdict names: ``local``, and what the user asked for. The
+    lead's trees are trained for any flexible method, lest their gain be credited to a partner.
+    """
+
+    scores: dict[str, Floats] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+    failures: dict[str, InputError] = field(default_factory=dict)
+    rivals: list[str] = field(default_factory=list)
+
+
+def own_models(
+    study: Study, training: PartyTable, held_out: PartyTable, methods: Sequence[Method]
+) -> OwnModels:
+    own = OwnModels()
+
+    def train(method: Method, scores: Callable[[], Floats]) -> None:
+        began = time.perf_counter()
+        with progress.step(f"Training {method.name}"):
+            own.scores[method.name] = scores()
+        own.seconds[method.name] = time.perf_counter() - began
+
+    train(LOCAL, lambda: Scorer.train(training, study).score(held_out.features))
+    if any(method.flexible for method in methods):
+        try:
+            train(LOCAL_TREES, lambda: local_trees(study, training, held_out))
+        except InputError as error:
+            own.failures[LOCAL_TREES.name] = error.with_traceback(None)
+    known, wanted = training.baseline, held_out.baseline
+    if known is not None and wanted is not None:
+        sample = Sample.of(task_named(study.task), training)
+        train(BASELINE, lambda: current_scores(sample, known, wanted))
+    own.rivals = [m.name for m in (LOCAL, *methods, BASELINE) if m.name in own.scores]
+    return own
+
+
+@dataclass(frozen=True, eq=False)
+class Assessor:
+    """Measures every method on the same rows.
+
+    ``scored`` marks those of the ``held_out`` rows that every party has, and ``linked`` those that
+    the real linkage joins, if that is known. Each decile and each step of a curve has at least
+    ``least`` people.
+    """
+
+    held_out: Sample
+    own: OwnModels
+    scored: Bools
+    linked: Bools | None
+    least: int = 1
+
+    def evaluation(self, joined_by: JoinedBy) -> Evaluation:
+        everyone, joined, cases = self.held_out, self._joined, self.held_out.cases
+        known = self.linked is not None
+        linked = self.scored if self.linked is None else self.linked
+        return Evaluation(
+            rows=len(joined),
+            positives=int((joined.labels > 0).sum()) if everyone.task is BINARY else None,
+            held_out=len(everyone),
+            joined_by=joined_by,
+            people=joined.head_count,
+            cases=round(everyone.take(cases & linked).effective_size),
+            held_out_cases=round(everyone.take(cases).effective_size),
+            overlap=everyone.mean(self.scored),
+            coverage=everyone.mean(linked) if known else None,
+            case_coverage=everyone.take(cases).mean(linked[cases]) if known else None,
+        )
+
+    def alone(self, name: str) -> Quality:
+        """One of the lead's own models."""
+        return self.quality(self.own.scores[name][self.scored], self.own.scores[name])
+
+    def joint(
+        self, measured: Floats, deployed: Floats | None, shares: Mapping[str, Floats]
+    ) -> Quality:
+        """A federated model. ``shares`` are the parties' terms of ``measured``, if it is a sum."""
+        joined, added = self._joined, None
+        if deployed is not None:
+            together = blend(self.held_out, [*self.own.scores.values(), deployed])
+            added = Gain.of(self.held_out.gain(together, self._own_blend), joined.task)
+        whole = joined.headline(measured)
+        lost = {name: whole - joined.headline(_without(name, shares, joined)) for name in shares}
+        found = self.quality(measured, deployed)
+        return found.model_copy(update={"added": added, "contributions": lost})
+
+    def quality(self, measured: Floats, deployed: Floats | None) -> Quality:
+        """``measured`` covers the ``scored`` rows, and ``deployed`` all the held-out ones."""
+        gains = _gains(self._joined, measured, self._rivals_measured)
+        figures = self._measured(measured) | {"gains": gains, "gain": gains[LOCAL.name]}
+        if deployed is not None:
+            gains = _gains(self.held_out, deployed, self._rivals_deployed)
+            overall = self._overall(self.held_out, deployed)
+            figures |= {
+                "auc_deployed": overall.get("auc"),
+                "gain_deployed": gains[LOCAL.name],
+                "gains_deployed": gains,
+                "metrics_deployed": overall,
+                "segments": self._segments(deployed),
+            }
+        return Quality(**figures)
+
+    def _measured(self, scores: Floats) -> dict[str, Any]:
+        joined = self._joined
+        found, band = joined.metrics(scores), curves.bands(joined, scores, self.least)
+        deciles = curves.deciles(joined, scores, band)
+        figures = {"metrics": found, "auc": found.get("auc"), "deciles": deciles}
+        if joined.task is not BINARY:
+            return figures | {"error": 1 - found["accuracy"] if "accuracy" in found else None}
+        if self.least > 1:  # the exact top tenth may differ from a decile by a few people
+            found["lift_10"] = metrics.lift(joined.labels, -band, 0.1, joined.weights)
+            if not deciles:
+                del found["lift_10"]
+        return figures | {
+            "error": metrics.error_rate(joined.labels, scores, joined.weights),
+            "mean_probability": joined.mean(BINARY.expected(scores)),
+            "roc": curves.roc_curve(joined, band),
+            "calibration": [
+                (round(d.predicted, 4), round(d.observed, 4), d.rows) for d in deciles[::-1]
+            ],
+        }
+
+    def _segments(self, deployed: Floats) -> dict[str, Segment]:
+        if self.linked is None or self.linked.all() or not self.linked.any():
+            return {}
+        segments = {}
+        for name, rows in ("linked", self.linked), ("unlinked", ~self.linked):
+            part = self.held_out.take(rows)
+            segments[name] = Segment(
+                **curves.group_figures(self.held_out, deployed, rows),
+                metrics=self._overall(part, deployed[rows]),
+            )
+        return segments
+
+    def _overall(self, sample: Sample, scores: Floats) -> dict[str, float]:
+        """The metrics that describe all of ``sample``, where a part of it must not be described."""
+        found = sample.metrics(scores) if sample.task.can_be_scored(sample.labels) else {}
+        return {key: value for key, value in found.items() if self.least == 1 or key != "lift_10"}
+
+    @cached_property
+    def _joined(self) -> Sample:
+        return self.held_out.take(self.scored)
+
+    @cached_property
+    def _own_blend(self) -> Floats:
+        return blend(self.held_out, list(self.own.scores.values()))
+
+    @cached_property
+    def _rivals_measured(self) -> dict[str, tuple[float, Floats]]:
+        scores = self.own.scores
+        return {n: self._joined.influences(scores[n][self.scored]) for n in self.own.rivals}
+
+    @cached_property
+    def _rivals_deployed(self) -> dict[str, tuple[float, Floats]]:
+        return {name: self.held_out.influences(self.own.scores[name]) for name in self.own.rivals}
+
+
+def _gains(
+    sample: Sample, scores: Floats, rivals: Mapping[str, tuple[float, Floats]]
+) -> dict[str, Gain]:
+    ours, influences = sample.influences(scores)
+    return {
+        name: Gain.of(Estimate.of(ours - theirs, influences - others, sample.people), sample.task)
+        for name, (theirs, others) in rivals.items()
+    }
+
+
+def _without(name: str, shares: Mapping[str, Floats], sample: Sample) -> Floats:
+    """The scores with one party's share held at its mean."""
+    rest = sum(share for other, share in shares.items() if other != name)
+    return np.asarray(rest + np.average(shares[name], axis=0, weights=sample.weights))

@@ -1,0 +1,273 @@
+"""The rule that turns the methods' figures into a verdict, and the reason that it gives."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+
+from fedvrl.evaluation.evidence import LEAST_CASES, Evidence, reach
+from fedvrl.evaluation.quality import Gain
+from fedvrl.evaluation.results import Evaluation, MethodResult
+from fedvrl.evaluation.verdict import Answer, Margin, Shortfall, Verdict
+from fedvrl.learning.tasks import BINARY, task_named
+from fedvrl.methods import BASELINE, LINKED_TREES, LOCAL, LOCAL_TREES, Method, method_named
+from fedvrl.study import Study
+
+_MOST_GROWTH = 100
+_MOST_OF_THE_OVERLAP = 0.8
+
+
+def decide(methods: Mapping[str, MethodResult], evaluation: Evaluation, study: Study) -> Verdict:
+    """Judge the federated methods, as deployed, against the best that the lead can do alone."""
+    scored = {name: result for name, result in methods.items() if result.gains}
+    evidence = Evidence(scored, evaluation, study.lead, study.min_gain)
+    if not evidence.joint:
+        return Verdict(
+            answer="cannot tell",
+            method=None,
+            reason="No federated method was scored, so there is nothing to judge.",
+            baseline=evidence.baseline if scored else None,
+            min_gain=study.min_gain,
+        )
+    return _Judge(evidence, study).verdict()
+
+
+class _Judge:
+    def __init__(self, evidence: Evidence, study: Study) -> None:
+        self.evidence, self.study, self.task = evidence, study, task_named(study.task)
+        self.evaluation, self.bar = evidence.evaluation, f"min_gain ({study.min_gain:g})"
+        gains = evidence.deployed or {name: evidence.measured(name) for name in evidence.joint}
+        using = [name for name in gains if not evidence.ignores_partners(name)]
+        self.best = max(using or gains, key=lambda name: gains[name].value)
+        if evidence.proven:  # noise can put a private method ahead only by chance
+            self.best = max(
+                evidence.proven,
+                key=lambda name: (
+                    gains[name].low if method_named(name).private else gains[name].value
+                ),
+            )
+
+    def verdict(self) -> Verdict:
+        evidence = self.evidence
+        if not evidence.deployed:
+            return self._undeployed()
+        answer, why = self._answer()
+        if answer == "not worth it":
+            self.best = max(evidence.searching, key=lambda name: evidence.deployed[name].value)
+        gain, alone = evidence.deployed[self.best], evidence.alone(self.best)
+        measured = (
+            f"As deployed, {self.best} moves the {self.task.metric_title} from {alone:.3f} for "
+            f"{self._baseline()} to {alone + gain.value:.3f}, a gain of {_with_interval(gain)}."
+        )
+        shortfall, lacking = self._shortfall() if gain.value < evidence.min_gain else (None, "")
+        kept, linkage_free, private = None, "", ""
+        if answer == "worth it":
+            kept, linkage_free = self._share_kept("without linkage", lambda m: m.linkage_free)
+            linkage_free = linkage_free or "No linkage-free method was scored to set beside it."
+            private = self._share_kept("with differential privacy", lambda m: m.private)[1]
+        return Verdict(
+            answer=answer,
+            method=self.best,
+            reason=" ".join(filter(None, [measured, why, lacking, linkage_free, private])),
+            baseline=evidence.baseline,
+            gain=Margin(value=gain.value, low=gain.low, high=gain.high),
+            min_gain=evidence.min_gain,
+            shortfall=shortfall,
+            without_linkage=kept,
+        ).with_caveats(list(self._caveats(answer)))
+
+    def _answer(self) -> tuple[Answer, str]:
+        evidence, evaluation = self.evidence, self.evaluation
+        hopeless = evidence.too_few_linked and not evidence.proven
+        cases = (evaluation.held_out_cases if hopeless else evaluation.cases) or 0
+        if cases < LEAST_CASES:
+            return "cannot tell", self._too_few(
+                cases, "held-out" if hopeless else "linked held-out"
+            )
+        if evidence.proven:
+            return "worth it", f"That reaches {self.bar}, and chance does not explain it."
+        if doubt := self._doubt():
+            return "cannot tell", doubt
+        return "not worth it", f"That rules out a gain of {self.bar}."
+
+    def _doubt(self) -> str:
+        """Why a gain that is not proven is not ruled out either."""
+        evidence, lead = self.evidence, self.study.lead
+        gain = evidence.deployed[self.best]
+        if gain.value >= evidence.min_gain:
+            if not evidence.is_clear(self.best):
+                rivals = evidence.methods[self.best].gains_deployed.values()
+                tries = len(evidence.deployed)
+                rows = self._rows(max(_growth(reach(g, tries), g.value) for g in rivals))
+                return f"Allowing for the methods tried, that may be chance. {rows}"
+            remedy = "" if LOCAL_TREES.name in evidence.methods else f" Run {LOCAL_TREES.name}."
+            return (
+                f"The partners' columns do not account for that gain: {lead} can get most of it "
+                f"from its own.{remedy or ' Try a blend of its own models first.'}"
+            )
+        if not evidence.searching:
+            ceiling = f" {self._ceiling(evidence.true_join)}" if evidence.true_join else ""
+            return self._no_flexible_learner() + ceiling
+        if evidence.undecided:
+            gains = (evidence.deployed[name] for name in evidence.undecided)
+            growth = max(_growth(reach(g), evidence.min_gain - g.value) for g in gains)
+            return (
+                f"The rows neither show a gain of {self.bar} nor rule one out for "
+                f"{' or '.join(evidence.undecided)}. {self._rows(growth)}"
+            )
+        if evidence.true_join:
+            return f"{self._ceiling(evidence.true_join)} The methods that ran do not reach it."
+        if evidence.on_top:
+            remedy = (
+                f"Give {lead} a copy of that column as a feature, and compare again."
+                if evidence.baseline == BASELINE.name
+                else 'Try basis = "binned", or bring more linked rows.'
+            )
+            return (
+                f"Yet the partners' columns add {evidence.on_top.value:+z.3f} when a joint model "
+                f"is blended with {self._baseline()}. {remedy}"
+            )
+        if any((evidence.methods[n].linkage or {}).get("doubtful") for n in evidence.searching):
+            return 'But the links are doubtful. Check the identifiers with "fedvrl link".'
+        return ""
+
+    def _no_flexible_learner(self) -> str:
+        linked = any(method_named(name).linked for name in self.evidence.joint)
+        missed = (
+            "No method that ran can find curves or interactions on linked rows"
+            if linked
+            else "No method that ran links rows, and linking can find what they miss"
+        )
+        where = (
+            ", which needs a third organisation as coordinator" if self.study.coordinator else ""
+        )
+        return f"{missed}, so a gain is not ruled out. Run {LINKED_TREES.name}{where}."
+
+    def _ceiling(self, gain: Gain) -> str:
+        return f"The columns do have value: the true join would gain {gain.value:+z.3f}."
+
+    def _too_few(self, cases: int, which: str) -> str:
+        kind = (
+            "are of the rarer class" if self.task is BINARY else "differ from the commonest label"
+        )
+        weighted = ", allowing for weights" if self.study.weight else ""
+        rows = _rounded(self.evaluation.held_out * LEAST_CASES / max(cases, 1))
+        return (
+            f"Only {cases} {which} people {kind}{weighted}: too few to judge by. It takes "
+            f"{LEAST_CASES}, or at least {rows} held-out rows like these."
+        )
+
+    def _rows(self, growth: float) -> str:
+        if growth > _MOST_GROWTH:
+            return "The gain is so near that bound that no likely number of rows would settle it."
+        rows = self.evaluation.held_out
+        return (
+            f"If the gain stays as it is, about {_rounded(rows * max(growth, 1.1))} held-out rows "
+            f"would settle it, where there are {rows:,}."
+        )
+
+    def _shortfall(self) -> tuple[Shortfall | None, str]:
+        evidence, evaluation = self.evidence, self.evaluation
+        coverage, overlap = evaluation.coverage or 0.0, evaluation.overlap or 0.0
+        gains = [evidence.measured(name) for name in evidence.exact or evidence.joint]
+        gain = max(gains, key=lambda gain: gain.value)
+        reached = f"{coverage:.1%} of the held-out rows were linked"
+        valuable = evidence.is_worthwhile(gain) and (evaluation.cases or 0) >= LEAST_CASES
+        there = f" Where every party has the person, the gain is {gain.value:+z.3f}." * valuable
+        if coverage < _MOST_OF_THE_OVERLAP * overlap and (valuable or evidence.true_join):
+            return "linkage", (
+                f"The linkage falls short: {reached}, though partners have {overlap:.1%}.{there}"
+            )
+        if evidence.too_few_linked or (valuable and coverage < 1):
+            return "coverage", f"The partners' coverage falls short: {reached}.{there}"
+        if evidence.searching and not (evidence.true_join or evidence.on_top):
+            if all(each.value + reach(each) < evidence.min_gain for each in gains):
+                return "columns", (
+                    "The partners' columns fall short: even where every party has the person, the "
+                    f"gain is {gain.value:+z.3f}."
+                )
+            if not evidence.undecided:
+                return None, (
+                    f"The rows do not show whether columns or coverage fall short: {reached}, and "
+                    f"where every party has the person the gain is {_with_interval(gain)}."
+                )
+        return None, ""
+
+    def _share_kept(self, how: str, able: Callable[[Method], bool]) -> tuple[float | None, str]:
+        """The best such method's share of the largest gain."""
+        gains = self.evidence.deployed
+        names = [name for name in gains if able(method_named(name))]
+        if not names:
+            return None, ""
+        name, top = (max(among, key=lambda n: gains[n].value) for among in (names, gains))
+        whole = top if self.best in names else self.best
+        share = max(gains[name].value, 0.0) / gains[whole].value
+        if name == whole:
+            return share, f"It is trained {how}."
+        if share < 0.005:
+            return share, f"Trained {how}, {name} keeps none of the gain."
+        of = "the gain" if whole == self.best else f"the larger but less certain gain of {whole}"
+        unsure = ", which may be chance" if gains[name].low <= 0 else ""
+        return share, f"Trained {how}, {name} keeps {share:.0%} of {of}{unsure}."
+
+    def _caveats(self, answer: Answer) -> Iterator[str]:
+        evidence, evaluation, lead = self.evidence, self.evaluation, self.study.lead
+        result, gain = evidence.methods[self.best], evidence.deployed[self.best]
+        if list(result.gains) == [LOCAL.name]:
+            yield (
+                f"{LOCAL.name} is a weak rival: a linear model, which {lead}'s trees or current "
+                f"score may beat with no partner. Run {LOCAL_TREES.name}, or name that score as "
+                "baseline under [study]."
+            )
+        if evidence.baseline != LOCAL.name and gain.high < 0:
+            yield f"The joint model is beaten by {self._baseline()}, with no partner."
+        if answer == "worth it":
+            if evaluation.joined_by == "evaluation table":
+                yield (
+                    "The evaluation table has every party's columns for everyone. The gain shrinks "
+                    "with each person whom a partner does not know, or whom linkage misses."
+                )
+            elif evidence.measured(self.best).high < gain.value / 2:
+                yield (
+                    "Most of the gain comes from knowing whom the partners have, and not from "
+                    "their columns. It lasts only while they cover the same kind of people."
+                )
+            if gain.low < evidence.min_gain:
+                yield f"The true gain may be as low as {gain.low:+z.3f}, under {self.bar}."
+        elif evaluation.joined_by == "linkage" and (evaluation.coverage or 0.0) < 0.5:
+            yield (
+                "People whom the linkage missed look like people whom the partners do not know. If "
+                'you expected more in common, check the identifiers with "fedvrl link".'
+            )
+
+    def _undeployed(self) -> Verdict:
+        evidence = self.evidence
+        return Verdict(
+            answer="cannot tell",
+            method=self.best,
+            reason=f"Where every party has the person, {self.best} gains "
+            f"{_with_interval(evidence.measured(self.best))} in {self.task.metric_title} over "
+            f"{self._baseline()}. But a joint model scores only people who can be linked, and "
+            "these rows could not be. Name identifiers under [linkage], or give a joined table "
+            "as evaluation under [study].",
+            baseline=evidence.baseline,
+            min_gain=evidence.min_gain,
+        )
+
+    def _baseline(self) -> str:
+        lead, name = self.study.lead, self.evidence.baseline
+        kinds = {LOCAL_TREES.name: "own trees", BASELINE.name: "current score"}
+        return f"{lead}'s {kinds.get(name, 'own linear model')} ({name})"
+
+
+def _with_interval(gain: Gain) -> str:
+    return f"{gain.value:+z.3f} (95% interval {gain.low:+z.3f} to {gain.high:+z.3f})"
+
+
+def _growth(half_width: float, distance: float) -> float:
+    """How many times the rows bring an interval's half-width down to ``distance``."""
+    return (half_width / distance) ** 2 if distance > 1e-9 else math.inf
+
+
+def _rounded(rows: float) -> str:
+    """Up, to two significant digits."""
+    unit = 10 ** max(0, math.floor(math.log10(rows)) - 1)
+    return f"{math.ceil(rows / unit) * unit:,}"

@@ -1,0 +1,135 @@
+"""The statistical questions that the verdict asks of the methods' figures."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from fedvrl.evaluation.quality import Gain
+from fedvrl.evaluation.results import Evaluation, MethodResult
+from fedvrl.methods import method_named
+
+LEAST_CASES = 20
+"""With fewer held-out people outside the commonest label, no interval is trusted."""
+
+
+def reach(gain: Gain, tries: int = 1) -> float:
+    """Half the width of a 95% interval that holds for the best of ``tries`` (Bonferroni).
+
+    Student's t widens it where a few people decide the gain: rare labels, wild values or weights.
+    """
+    from scipy.special import stdtrit
+
+    freedom = max(gain.effective_people or 1e9, 1.0)
+    return float(stdtrit(freedom, 1 - 0.025 / tries)) * gain.standard_error
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """``methods`` were all scored. Every gain here is over ``baseline``."""
+
+    methods: Mapping[str, MethodResult]
+    evaluation: Evaluation
+    lead: str
+    min_gain: float
+
+    @cached_property
+    def baseline(self) -> str:
+        """The lead's best model on all the held-out rows: the one that is hardest to gain on."""
+        results = list(self.methods.values())
+        gains = next((r.gains_deployed for r in results if r.gains_deployed), results[0].gains)
+        return min(gains, key=lambda name: gains[name].value)
+
+    @cached_property
+    def joint(self) -> list[str]:
+        return [name for name in self.methods if method_named(name).federated]
+
+    @cached_property
+    def deployed(self) -> dict[str, Gain]:
+        """The federated methods' gains on all the held-out rows."""
+        found = {name: self.methods[name].gains_deployed for name in self.joint}
+        return {name: gains[self.baseline] for name, gains in found.items() if gains}
+
+    def measured(self, name: str) -> Gain:
+        """A method's gain on the rows that every party has."""
+        return self.methods[name].gains[self.baseline]
+
+    @cached_property
+    def proven(self) -> list[str]:
+        """The methods that clearly beat every model of the lead's, thanks to a partner."""
+        return [
+            name
+            for name, gain in self.deployed.items()
+            if gain.value >= self.min_gain and self.is_clear(name) and self.is_the_partners(name)
+        ]
+
+    def is_clear(self, name: str) -> bool:
+        """Beating all the rivals needs no allowance for their number; picking a method does."""
+        gains = self.methods[name].gains_deployed.values()
+        return all(gain.value > reach(gain, len(self.deployed)) for gain in gains)
+
+    def is_the_partners(self, name: str) -> bool:
+        """Whether the gain is more than a better use of the lead's own columns."""
+        result, least = self.methods[name], self.min_gain / 2
+        partners = [lost for party, lost in result.contributions.items() if party != self.lead]
+        if method_named(name).linkage_free and partners and max(partners) * len(partners) <= least:
+            return False
+        return result.added is None or result.added.value > least
+
+    def ignores_partners(self, name: str) -> bool:
+        shares = self.methods[name].contributions
+        partners = [lost for party, lost in shares.items() if party != self.lead]
+        return bool(partners) and all(abs(lost) < 1e-9 for lost in partners)
+
+    @cached_property
+    def searching(self) -> list[str]:
+        """The flexible linked methods: only they can show that there is nothing to find."""
+        return [n for n in self.deployed if method_named(n).linked and method_named(n).flexible]
+
+    @cached_property
+    def exact(self) -> list[str]:
+        """The linked methods that add no noise."""
+        return [n for n in self.deployed if method_named(n).linked and not method_named(n).private]
+
+    @cached_property
+    def undecided(self) -> list[str]:
+        """The methods that leave a worthwhile gain open.
+
+        An exact linked method must rule it out. A weaker one, noisy or unlinked, must not show it.
+        """
+        return [
+            name
+            for name, gain in self.deployed.items()
+            if gain.value + reach(gain) * (name in self.exact) >= self.min_gain
+        ]
+
+    def is_worthwhile(self, gain: Gain | None) -> bool:
+        return gain is not None and gain.value >= self.min_gain and gain.value > reach(gain)
+
+    @cached_property
+    def true_join(self) -> Gain | None:
+        """The best deployed gain of a perfect join, if it is clearly worthwhile."""
+        ideal = (result for name, result in self.methods.items() if method_named(name).ideal)
+        gains = (result.gains_deployed[self.baseline] for result in ideal)
+        return max(filter(self.is_worthwhile, gains), key=lambda gain: gain.value, default=None)
+
+    @cached_property
+    def on_top(self) -> Gain | None:
+        """The most that a joint model adds to a blend of the lead's own, if clearly worthwhile."""
+        gains = (self.methods[name].added for name in self.deployed)
+        worthwhile = (gain for gain in gains if gain and self.is_worthwhile(gain))
+        return max(worthwhile, key=lambda gain: gain.value, default=None)
+
+    def alone(self, name: str) -> float:
+        """The baseline's deployed figure, worked back from the method ``name``."""
+        return (self.methods[name].headline_deployed or 0.0) - self.deployed[name].value
+
+    @cached_property
+    def too_few_linked(self) -> bool:
+        """Whether even perfect scores for the linked rows would fall short of ``min_gain``.
+
+        They mend at most the wrongly ordered pairs that have a linked row in them.
+        """
+        touched = (self.evaluation.coverage or 0.0) + (self.evaluation.case_coverage or 0.0)
+        return (
+            touched < 0.2 and touched * (1 - self.alone(next(iter(self.deployed)))) < self.min_gain
+        )
