@@ -33,7 +33,7 @@ class HiddenTable:
     plan: MergePlan
 
     def gram(self) -> Protocol[Int64s]:
-        """Open Z'Z to the coordinator, in at most three rounds."""
+        """Open Z'Z to the coordinator, in at most four rounds."""
         join = self.join
         _, gram = yield from together(self.plan.deliver(), join.moments())
         bounds = np.array([bound for outline in join.outlines for bound in outline.bounds], object)
@@ -46,7 +46,7 @@ class HiddenTable:
         return gram[np.ix_(kept, kept)]
 
     def part(self) -> Protocol[Words]:
-        """The coordinator's part of a circuit's input ``TABLE``, in at most two rounds.
+        """The coordinator's part of a circuit's input ``TABLE``, in at most three rounds.
 
         It is (terms, links) over all the terms, with zeros where one was dropped or merged.
         """
@@ -86,6 +86,7 @@ def hidden_join(
 ) -> Protocol[HiddenTable]:
     """Join the matrices that the parties keep, where ``rows[party][i]`` is its row in link i.
 
+    A partner's row may be in several links, in any order; the lead's in one.
     ``guard`` adds the small-group step and refuses too few links: parties insist on it in linked
     runs. Once the run secret is shared, this takes at most two rounds.
     """

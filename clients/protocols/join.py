@@ -14,9 +14,9 @@ from fedvrl.methods import Need
 
 
 class JoinChecks(State):
-    """The values are cell values."""
+    """Each count is over one row of each of ``people``. The checks' values are cell values."""
 
-    links: int
+    people: int
     checks: tuple[small_groups.Check, ...]
 
 
@@ -32,22 +32,32 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
         request.links,
         session.study.privacy.min_group,
     )
-    if links > len(own.matrix):
+    people = links if request.people is None else request.people
+    if not people <= links or (links if session.is_lead else people) > len(own.matrix):
         raise Refusal(f"It was told of {links} links, which is more than it has rows.")
     exact = session.method.linked and not session.method.private
     if request.guard != (exact and not own.shut):
         raise Refusal("The small-group step belongs to linked runs without noise, and no other.")
+    if request.people is not None and not (exact or Need.SCORES in session.method.needs):
+        raise Refusal("In this run a row may be in one link at most.")
     check_bounds(own.matrix, own.terms)
     checks: tuple[small_groups.Check, ...] = ()
     if session.method.linked:
-        session.consent.check_links(links)
-        if exact and links < 2 * min_group:
-            raise Refusal(f"{links} links are too few for min_group = {min_group}.")
+        session.consent.check_links(people)
+        if exact and people < 2 * min_group:
+            raise Refusal(f"{people} links are too few for min_group = {min_group}.")
     if request.guard:
-        checks = small_groups.needed_checks(own.matrix, own.terms, links, min_group)
-    session.keep(JoinChecks(links=links, checks=checks))
+        checks = small_groups.needed_checks(own.matrix, own.terms, people, min_group)
+    session.keep(JoinChecks(people=people, checks=checks))
+    session.keep(request)
     bounds = tuple(term.bound for term in own.terms)
-    outline = Outline(links=links, rows=len(own.matrix), bounds=bounds, word_bytes=own.word_bytes)
+    outline = Outline(
+        links=links,
+        rows=len(own.matrix),
+        bounds=bounds,
+        word_bytes=own.word_bytes,
+        people=request.people,
+    )
     return JoinBegun(
         outline=session.seal_for_all(f"outline/{session.name}", outline),
         checked=tuple(check.term for check in checks),
@@ -64,7 +74,8 @@ def accept_plan(session: Session, request: AcceptPlan) -> Done:
     outlines = tuple(
         session.open_for_all(f"outline/{name}", request.outlines[name], Outline) for name in names
     )
-    if any(outline.links != begun.links for outline in outlines):
+    told = session.recall(BeginJoin)
+    if any((outline.links, outline.people) != (told.links, told.people) for outline in outlines):
         raise Refusal("The parties were told different numbers of links.")
     session.keep(JoinPlan(groups=request.groups, outlines=outlines))
     return Done()
@@ -72,8 +83,10 @@ def accept_plan(session: Session, request: AcceptPlan) -> Done:
 
 def own_marks(session: Session, rows: slice = slice(None)) -> Bools:
     """Shape (rows, checks): the rows that each small-group check counts."""
-    matrix = session.recall(JoinInput).matrix[rows]
-    return small_groups.marks(matrix, session.recall(JoinChecks).checks)
+    own, checks = session.recall(JoinInput), session.recall(JoinChecks).checks
+    if own.people is None or session.recall(BeginJoin).people is None:
+        return small_groups.marks(own.matrix[rows], checks)
+    return small_groups.marks_by_person(own.matrix, own.terms, checks, own.people)[rows]
 
 
 def own_rows(session: Session) -> Integers:

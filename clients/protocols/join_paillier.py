@@ -29,7 +29,7 @@ from fedvrl.methods import PAILLIER, Need
 @handles(Need.LINKS, engine=PAILLIER)
 def encrypt_marks(session: Session, request: EncryptMarks) -> EncryptedMarks:
     key, begun = private_key(session, "join"), session.recall(JoinChecks)
-    packing = count_packing(len(begun.checks), begun.links, key.public.bits)
+    packing = count_packing(len(begun.checks), begun.people, key.public.bits)
     doing = f"{session.name} encrypts its small-group marks"
     encrypted = steps.encrypt_rows(key, own_marks(session), packing, doing)
     return EncryptedMarks(ciphertexts=encrypted.tobytes())
@@ -38,7 +38,7 @@ def encrypt_marks(session: Session, request: EncryptMarks) -> EncryptedMarks:
 @handles(Need.LINKS, engine=PAILLIER)
 def decrypt_counts(session: Session, request: DecryptCounts) -> Decrypted:
     key, begun = private_key(session, "join"), session.recall(JoinChecks)
-    due = count_packing(len(begun.checks), begun.links, key.public.bits).plaintexts
+    due = count_packing(len(begun.checks), begun.people, key.public.bits).plaintexts
     return _decrypt_exactly(key, request.ciphertexts, due)
 
 

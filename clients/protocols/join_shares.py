@@ -4,6 +4,7 @@ Every key is fresh, for each matrix and each pass: a mask used twice would show 
 differences of rows. For the same reason, all the pieces of a matrix use one order of its mask.
 """
 
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -12,14 +13,16 @@ from clients.protocols.dp_linked import moment_noise
 from clients.protocols.join import JoinChecks, JoinPlan, own_marks
 from clients.registry import handles
 from clients.session import Session
-from fedvrl.arrays import Bools, Integers
+from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.crypto.masks import Mask, Words
 from fedvrl.crypto.randomness import fresh_key, permutation
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.join import shares as steps
+from fedvrl.join.copies import differences
 from fedvrl.join.small_groups import merge
 from fedvrl.messages.join_shares import (
+    CopyRows,
     DealMarks,
     DealRows,
     MultiplyShares,
@@ -65,7 +68,7 @@ class UsedPositions(State):
 
 
 class RunningShare(State):
-    """Kept by a helper: its answer, over the pieces so far."""
+    """Kept by a helper: its sum, over the pieces so far."""
 
     words: RingMatrix
 
@@ -90,8 +93,9 @@ def deal_marks(session: Session, request: DealMarks) -> SealedShares:
 
 @handles(Need.LINKS, engine=SHARES, once_for=lambda request: request.owner)
 def sum_marks(session: Session, request: SumMarks) -> RingShare:
-    dealt, links = _open_mask(session, "marks", request), session.recall(JoinChecks).links
-    steps.use_positions(np.zeros(dealt.rows, bool), request.positions, links)
+    dealt = _open_mask(session, request.owner, "marks", request.key)
+    people = session.recall(JoinChecks).people
+    steps.use_positions(np.zeros(dealt.rows, bool), request.positions, people)
     return RingShare(words=steps.sum_rows(dealt.mask.take, request.positions, dealt.mask.width))
 
 
@@ -99,8 +103,8 @@ def sum_marks(session: Session, request: SumMarks) -> RingShare:
 def deal_rows(session: Session, request: DealRows) -> SealedShares:
     if session.study.privacy.blind_solve and Need.MOMENTS in session.method.needs:
         raise Refusal('The study asks for a blind solve, which needs the "paillier" engine.')
-    plan = session.recall(JoinPlan)
-    pieces = steps.row_pieces(plan.outlines, session.study.names.index(session.name))
+    plan, me = session.recall(JoinPlan), session.study.names.index(session.name)
+    pieces = steps.row_pieces(plan.outlines, me)
     piece = _next_piece(session, "rows", request.piece, pieces)
     matrix, last = session.recall(JoinInput).matrix, piece == pieces[-1]
     if not request.piece:
@@ -108,27 +112,48 @@ def deal_rows(session: Session, request: DealRows) -> SealedShares:
         if helpers:
             session.keep(helpers)
         mask = Mask(fresh_key(), matrix.shape[1], steps.word_bytes(plan.outlines))
-        dealt = DealtMask(mask=mask, rows=len(matrix), helpers=helpers)
+        dealt = DealtMask(mask=mask, rows=pieces[-1].stop, helpers=helpers)
         _begin_dealing(session, "rows", dealt, request.seed)
     if last:
         session.forget(JoinInput)
-    return _deal(session, "rows", merge(matrix[piece], plan.groups), request.seed, piece, last=last)
+    copied = steps.is_copied(plan.outlines, me)
+    rows = differences(matrix, plan.groups, piece) if copied else merge(matrix[piece], plan.groups)
+    return _deal(session, "rows", rows, request.seed, piece, last=last)
+
+
+@handles(Need.JOIN | Need.SCORES, engine=SHARES, once_for=lambda r: f"{r.piece}/{r.owner}")
+def copy_rows(session: Session, request: CopyRows) -> SealedShares:
+    """The sums leave under a new mask, whose key goes to the other helper."""
+    dealt = _open_mask(session, request.owner, "rows", request.key)
+    outlines, owner = session.recall(JoinPlan).outlines, session.study.names.index(request.owner)
+    if not steps.is_copied(outlines, owner):
+        raise Refusal("In this join no row is in more than one link.")
+    what, pieces = f"copies/{request.owner}", steps.row_pieces(outlines, owner)
+    piece = _next_piece(session, what, request.piece, pieces)
+    _use_positions(session, what, dealt, request.positions, piece)
+    sums = np.cumsum(dealt.mask.take(request.positions), axis=0, dtype=dealt.mask.dtype)
+    if request.piece:
+        sums += session.recall(RunningShare, what).words
+    else:
+        mask = replace(dealt.mask, key=fresh_key())
+        _begin_dealing(session, what, DealtMask(mask=mask, rows=dealt.rows), request.seed)
+    session.keep(RunningShare(words=sums[-1:]), what)
+    return _deal(session, what, sums, request.seed, piece, last=piece == pieces[-1])
 
 
 @handles(Need.JOIN | Need.SCORES, engine=SHARES, once_for=lambda r: f"{r.piece}/{r.owner}")
 def select_rows(session: Session, request: SelectRows) -> RingShare:
-    dealt, owner = _open_mask(session, "rows", request), request.owner
-    outlines = session.recall(JoinPlan).outlines
+    outlines, owner, names = session.recall(JoinPlan).outlines, request.owner, session.study.names
+    if owner in names and steps.is_copied(outlines, names.index(owner)):
+        dealt = _open_mask(session, session.study.lead, f"copies/{owner}", request.key)
+    else:
+        dealt = _open_mask(session, owner, "rows", request.key)
     piece = _next_piece(session, f"positions/{owner}", request.piece, steps.link_pieces(outlines))
-    used = (
-        session.recall(UsedPositions, owner).used if request.piece else np.zeros(dealt.rows, bool)
-    )
-    used = steps.use_positions(used, request.positions, piece.stop - piece.start)
-    session.keep(UsedPositions(used=used), owner)
+    _use_positions(session, owner, dealt, request.positions, piece)
     if dealt.helpers and owner == session.study.lead:
         session.keep(dealt.helpers)
     masks = steps.helpers_masks(session.recall(HelpersKey).key, outlines)
-    new = masks[session.study.names.index(owner)]
+    new = masks[names.index(owner)]
     return RingShare(words=steps.exchange_mask(dealt.mask, request.positions, new, piece))
 
 
@@ -183,7 +208,13 @@ def _begin_dealing(session: Session, what: str, dealt: DealtMask, seed: bytes) -
 
 
 def _deal(
-    session: Session, what: str, rows: Integers | Bools, seed: bytes, piece: slice, *, last: bool
+    session: Session,
+    what: str,
+    rows: Integers | Bools | Words,
+    seed: bytes,
+    piece: slice,
+    *,
+    last: bool,
 ) -> SealedShares:
     dealing = session.recall(Dealing, what)
     if seed != dealing.seed:
@@ -194,6 +225,14 @@ def _deal(
     return SealedShares(words=words, key=dealing.sealed)
 
 
-def _open_mask(session: Session, what: str, request: SumMarks | SelectRows) -> DealtMask:
-    """Only the owner's helper can open it."""
-    return decode(session.open_from(request.owner, f"mask/{what}", request.key), DealtMask)
+def _use_positions(
+    session: Session, what: str, dealt: DealtMask, positions: Int64s, piece: slice
+) -> None:
+    used = session.recall(UsedPositions, what).used if piece.start else np.zeros(dealt.rows, bool)
+    used = steps.use_positions(used, positions, piece.stop - piece.start)
+    session.keep(UsedPositions(used=used), what)
+
+
+def _open_mask(session: Session, dealer: str, what: str, sealed: bytes) -> DealtMask:
+    """Only the dealer's helper can open it."""
+    return decode(session.open_from(dealer, f"mask/{what}", sealed), DealtMask)

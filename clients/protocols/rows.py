@@ -31,6 +31,11 @@ def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
         assert table.labels is not None
         matrix[:, width] = table.labels
     word_bytes: WordBytes = 8 if Need.CIRCUIT in session.method.needs else None
-    prepared = JoinInput(matrix=matrix, terms=terms, word_bytes=word_bytes)
+    prepared = JoinInput(
+        matrix=matrix,
+        terms=terms,
+        word_bytes=word_bytes,
+        people=table.people if session.is_lead else None,
+    )
     session.keep(prepared)
     return prepared.shape

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from fedvrl.arrays import Int64s, Integers
 from fedvrl.crypto.paillier.arithmetic import Ciphertexts, Encryptor, add, trivial
 from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey
-from fedvrl.crypto.paillier.modular import ones
+from fedvrl.crypto.paillier.modular import multiply_into, ones
 from fedvrl.crypto.paillier.multiexp import weighted_sums
 from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.errors import MalformedMessage
@@ -42,17 +42,20 @@ def lay_out(
 ) -> Ciphertexts:
     """Step 2, from each source's ciphertexts under ``key``: shape (rows, plaintexts, limbs).
 
-    Every row gets fresh randomness, linked or not, so the multiplier cannot tell which are zero,
-    nor recognise a ciphertext of its own.
+    A row in several links gets their sum. Every row gets fresh randomness, linked or not, so the
+    multiplier cannot tell which are zero or copies, nor recognise a ciphertext of its own.
     """
     count, plaintexts = layout.input_shape(product)
     laid = ones(count * plaintexts, key.square)
-    laid = laid.reshape(count, plaintexts, laid.shape[1])
     targets = rows[product.multiplier]
     for source in product.sources:
         used = encrypted[source].shape[1]
         place = slice(used) if source == product.holder else slice(plaintexts - used, None)
-        laid[targets, place] = add(key, laid[targets, place], encrypted[source][rows[source]])
+        cells = targets[:, None] * plaintexts + np.arange(plaintexts)[place]
+        taken = rows[source][:, None] * used + np.arange(used)
+        flat = np.ascontiguousarray(encrypted[source]).reshape(-1, laid.shape[1])
+        multiply_into(laid, cells.ravel(), flat, taken.ravel(), key.square)
+    laid = laid.reshape(count, plaintexts, laid.shape[1])
     return Encryptor(key, count * plaintexts).rerandomise(laid, doing)
 
 

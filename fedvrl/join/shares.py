@@ -61,7 +61,18 @@ def mark_pieces(rows: int, terms: Sequence[Term]) -> list[slice]:
 
 
 def row_pieces(outlines: Sequence[Outline], owner: int) -> list[slice]:
-    return cut(outlines[owner].rows, len(outlines[owner].bounds) * word_bytes(outlines))
+    return cut(dealt_rows(outlines, owner), len(outlines[owner].bounds) * word_bytes(outlines))
+
+
+def is_copied(outlines: Sequence[Outline], owner: int) -> bool:
+    """Whether the owner's rows go through the network of :mod:`fedvrl.join.copies`."""
+    return owner > 0 and outlines[owner].people is not None
+
+
+def dealt_rows(outlines: Sequence[Outline], owner: int) -> int:
+    """The owner's rows, and a spare one for each copy that there may be."""
+    own = outlines[owner]
+    return own.rows + (own.links - (own.people or 0) if is_copied(outlines, owner) else 0)
 
 
 def link_pieces(outlines: Sequence[Outline]) -> list[slice]:
@@ -101,7 +112,7 @@ def own_part(linked: Words, changes: Sequence[Words], part: Words) -> None:
         part[:, span] = (np.hstack([change[span] for change in changes]) + linked[span]).T
 
 
-def deal(matrix: Integers | Bools, mask: Mask, order: Int64s) -> Words:
+def deal(matrix: Integers | Bools | Words, mask: Mask, order: Int64s) -> Words:
     """Step 1, at the owner: row i less the mask's row ``order[i]``."""
     dealt = np.empty(matrix.shape, mask.dtype)
 

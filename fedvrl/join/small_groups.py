@@ -3,6 +3,8 @@
 The moments of a 0/1 column with one linked member hold that person's whole joined row. So before
 any moment is formed, the coordinator learns some counts over the linked rows, and tells each party
 which of its terms to merge or drop. This removes the common case. It is no guarantee.
+
+Counts are of people: here ``links`` and the linked rows are one for each person.
 """
 
 from collections import defaultdict
@@ -11,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedvrl.arrays import Bools, Integers
+from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.messages.rows import Term
 
@@ -22,6 +24,7 @@ LINKS_PER_COLUMN = 2
 VALUES_PER_TERM = 8
 """At most this many of a numeric term's commonest values are counted."""
 
+_ONE_HOT = ("level", "label")
 _MORE_LINKS = 'Check the identifiers and the overlap with "fedvrl link"'
 
 
@@ -67,6 +70,26 @@ def marks(matrix: Integers, checks: Sequence[Check]) -> Bools:
     return marked
 
 
+def marks_by_person(
+    matrix: Integers, terms: Sequence[Term], checks: Sequence[Check], people: Int64s
+) -> Bools:
+    """:func:`marks`, with each person's rarest value of a column in all of that person's rows.
+
+    The coordinator counts one row a person, and a value that few have is thus not missed.
+    """
+    marked, person = marks(matrix, checks), np.unique(people, return_inverse=True)[1]
+    together = defaultdict(list)
+    for at, check in enumerate(checks):
+        term = terms[check.term]
+        together[(term.kind, term.column) if term.kind in _ONE_HOT else check.term].append(at)
+    for places in together.values():
+        values = np.where(marked[:, places].any(axis=1), marked[:, places].argmax(axis=1) + 1, 0)
+        order = np.lexsort((values, np.bincount(values)[values], person))
+        rarest = order[np.unique(person[order], return_index=True)[1]]
+        marked[:, places] = marked[np.ix_(rarest[person], places)]
+    return marked
+
+
 def plan_groups(
     terms: Sequence[Term], checked: Sequence[int], counts: Sequence[int], links: int, min_group: int
 ) -> Groups:
@@ -83,7 +106,7 @@ def plan_groups(
         if fewest < min_group and kind == "label":
             raise InputError(
                 f"One class of the label has fewer than min_group = {min_group} of the {links} "
-                f"linked rows. {_MORE_LINKS}, or train with a linkage-free method such as rados."
+                f"linked people. {_MORE_LINKS}, or train with a linkage-free method such as rados."
             )
         if fewest < min_group and kind in ("numeric", "indicator"):
             del groups[index]
@@ -159,7 +182,7 @@ def require_links(links: int, columns: int, min_group: int) -> None:
         reason = f"its {columns} joined columns" if few_columns else f"min_group = {min_group}"
         raise InputError(
             f"Too few rows were linked ({links}): with {reason}, a linked run needs at least "
-            f"{needed}, or its moments could give rows away. {_MORE_LINKS}, "
+            f"{needed} people, or its moments could give rows away. {_MORE_LINKS}, "
             + ('use fewer columns ("ignore" in the study), ' if few_columns else "")
             + "or train with a linkage-free method such as rados."
         )

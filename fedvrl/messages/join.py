@@ -20,6 +20,7 @@ class Outline(State):
     rows: int = Field(ge=0)
     bounds: tuple[Annotated[int, Field(ge=1, le=1 << 30)], ...] = Field(min_length=1)
     word_bytes: WordBytes = None
+    people: int | None = Field(default=None, ge=0)
 
 
 class JoinBegun(Payload):
@@ -34,17 +35,23 @@ class JoinBegun(Payload):
 
 
 class BeginJoin(Request[JoinBegun]):
-    """``guard`` asks for the small-group step."""
+    """``guard`` asks for the small-group step.
+
+    ``people`` says that a partner's row may be in several links, and that the links are of at
+    least so many people.
+    """
 
     disclosure = Disclosure(
         "begin-join",
         Protection.TOTALS,
         "How many rows or groups were matched",
-        receiver="The number of {matched}.",
+        receiver="The number of {matched}; where the lead has several rows a person, also the "
+        "number of people, rounded down.",
     )
 
     links: int = Field(ge=0)
     guard: bool
+    people: int | None = Field(default=None, ge=0)
 
 
 class AcceptPlan(Request[Done]):

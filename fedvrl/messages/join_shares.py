@@ -71,6 +71,22 @@ class SumMarks(Request[RingShare]):
     positions: IntVector
 
 
+class CopyRows(Request[SealedShares]):
+    """To the lead: deal the running sums of these rows of the mask on a partner's matrix."""
+
+    disclosure = Disclosure(
+        "copy-rows",
+        Protection.MASKED,
+        "The key to another party's mask, shuffled positions to add up, and a random seed",
+    )
+
+    owner: str
+    key: SealedKey
+    positions: IntVector
+    seed: Key
+    piece: Piece
+
+
 class SelectRows(Request[RingShare]):
     """Return these rows of the mask on the owner's matrix, less the helpers' own mask."""
 

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from fedvrl.messages.payload import IntMatrix, Payload, Record, Request, State
+from fedvrl.messages.payload import IntMatrix, IntVector, Payload, Record, Request, State
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
 TermKind = Literal["numeric", "level", "indicator", "label", "constant", "block"]
@@ -47,13 +47,15 @@ class JoinShape(Payload):
 class JoinInput(State):
     """A party's matrix for the hidden join. It is kept between rounds, not sent.
 
-    ``shut`` says that no total over it is opened, so that it has no small-group step.
+    ``shut`` says that no total over it is opened, so that it has no small-group step. With
+    ``people``, that step counts each person for the rarest value in any of their rows.
     """
 
     matrix: IntMatrix
     terms: tuple[Term, ...]
     word_bytes: WordBytes = None
     shut: bool = False
+    people: IntVector | None = None
 
     @model_validator(mode="after")
     def _one_term_a_column(self) -> Self:

@@ -9,6 +9,7 @@ import numpy as np
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.masks import Words
 from fedvrl.errors import MalformedMessage
+from fedvrl.join.copies import one_link_a_person, people_to_tell
 from fedvrl.join.small_groups import Groups, plan_groups, require_links, ungrouped
 from fedvrl.messages.join import AcceptPlan, BeginJoin, Outline
 from fedvrl.messages.rows import JoinShape
@@ -34,7 +35,11 @@ class MergePlan:
 
 
 class Join(ABC):
-    """The coordinator's side of one hidden join. ``rows[party][i]`` is its row in link i."""
+    """The coordinator's side of one hidden join. ``rows[party][i]`` is its row in link i.
+
+    A partner's row may be in several links. ``counted`` has each party's rows in the links that
+    the small-group step counts: one for each of the people that the parties are told of.
+    """
 
     def __init__(
         self, run: Run, shapes: Mapping[str, JoinShape], rows: Mapping[str, Int64s]
@@ -44,13 +49,19 @@ class Join(ABC):
         self.rows = {name: rows[name] for name in run.names}
         self.links = len(rows[run.lead])
         for name, linked in self.rows.items():
-            _check_one_to_one(linked, self.links, shapes[name].rows)
+            _check_rows(linked, self.links, shapes[name].rows, once=name == run.lead)
+        distinct = one_link_a_person(self.rows.values())
+        self.people, told = len(distinct), None
+        if self.people < self.links or _may_repeat(run):
+            told = people_to_tell(self.people, run.study.privacy.min_group)
+        self.counted = {name: linked[distinct[:told]] for name, linked in self.rows.items()}
         self.outlines = tuple(
             Outline(
                 links=self.links,
                 rows=shape.rows,
                 bounds=tuple(t.bound for t in shape.terms),
                 word_bytes=shape.word_bytes,
+                people=told,
             )
             for shape in self.shapes.values()
         )
@@ -61,7 +72,7 @@ class Join(ABC):
 
     @abstractmethod
     def count(self, checks: Mapping[str, int]) -> Protocol[dict[str, list[int]]]:
-        """For each party named, the linked rows that each of its ``checks`` counts."""
+        """For each party named, the ``counted`` rows that each of its ``checks`` counts."""
 
     @abstractmethod
     def moments(self) -> Protocol[Int64s]:
@@ -75,23 +86,24 @@ class Join(ABC):
         """One round, and a second where the number of links leaves a small group possible."""
         run, min_group = self.run, self.run.study.privacy.min_group
         if guard:
-            require_links(self.links, 0, min_group)
+            require_links(self.people, 0, min_group)
         yield from share_secret(run)
-        begun, _ = yield from together(
-            ask_all(run, BeginJoin(links=self.links, guard=guard)), self.begin(guard)
-        )
+        request = BeginJoin(links=self.links, guard=guard, people=self.outlines[0].people)
+        begun, _ = yield from together(ask_all(run, request), self.begin(guard))
         groups = {name: ungrouped(shape.terms) for name, shape in self.shapes.items()}
         if guard:
             checks = {name: len(reply.checked) for name, reply in begun.items() if reply.checked}
             for name, counts in (yield from self.count(checks)).items():
                 terms, checked = self.shapes[name].terms, begun[name].checked
-                groups[name] = plan_groups(terms, checked, counts, self.links, min_group)
+                groups[name] = plan_groups(
+                    terms, checked, counts, len(self.counted[name]), min_group
+                )
             columns = sum(
                 self.shapes[name].terms[group[0]].kind != "constant"
                 for name in groups
                 for group in groups[name]
             )
-            require_links(self.links, columns, min_group)
+            require_links(self.people, columns, min_group)
             self._report(groups)
         return MergePlan(groups, {name: reply.outline for name, reply in begun.items()})
 
@@ -114,10 +126,19 @@ def expect_shape(sender: str, found: tuple[int, ...], due: tuple[int, ...]) -> N
         raise MalformedMessage(f"{sender} sent an array of shape {found} where {due} was due.")
 
 
-def _check_one_to_one(linked: Int64s, links: int, rows: int) -> None:
+def _may_repeat(run: Run) -> bool:
+    """Whether the lead's file has anybody twice, linked or not.
+
+    Were rows copied only when a link needs it, the lead would learn that such a person is linked.
+    """
+    own = (run.linkage or {}).get("files", {}).get(run.lead)
+    if not own or run.method.private:
+        return False
+    return own["people"] < own["rows"] - own["blank"] - own["thin"]
+
+
+def _check_rows(linked: Int64s, links: int, rows: int, *, once: bool) -> None:
     if linked.shape != (links,) or (links and not 0 <= linked.min() <= linked.max() < rows):
         raise ValueError("every link needs one row of each party")
-    used = np.zeros(rows, bool)
-    used[linked] = True
-    if np.count_nonzero(used) != links:
-        raise ValueError("a row may be in one link at most")
+    if once and np.bincount(linked).max(initial=0) > 1:
+        raise ValueError("a row of the lead may be in one link at most")

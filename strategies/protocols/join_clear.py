@@ -21,7 +21,7 @@ class ClearJoin(Join):
         shown = yield from ask(dict.fromkeys(checks, ShowMarks()))
         for name, reply in shown.items():
             expect_shape(name, reply.marks.shape, (self.shapes[name].rows, checks[name]))
-        return {name: shown[name].marks[self.rows[name]].sum(axis=0).tolist() for name in checks}
+        return {name: shown[name].marks[self.counted[name]].sum(axis=0).tolist() for name in checks}
 
     def moments(self) -> Protocol[Int64s]:
         return joined_gram((yield from self._matrices()), list(self.rows.values()))

@@ -51,12 +51,13 @@ class PaillierJoin(Join):
         )
 
     def count(self, checks: Mapping[str, int]) -> Protocol[dict[str, list[int]]]:
-        packings = {n: count_packing(c, self.links, self.run.key_bits) for n, c in checks.items()}
+        people, bits = len(self.counted[self.run.lead]), self.run.key_bits
+        packings = {name: count_packing(count, people, bits) for name, count in checks.items()}
         sums = {}
         for name, packing in packings.items():
             key, shape = self.keys.public[name], (self.shapes[name].rows, packing.plaintexts)
             marks = ciphertexts_from_bytes(key, self._marks.pop(name).ciphertexts, shape)
-            sums[name] = total(key, marks[self.rows[name]])
+            sums[name] = total(key, marks[self.counted[name]])
         opened = yield from self._open_masked(sums, lambda data: DecryptCounts(ciphertexts=data))
         return {name: packings[name].unpack(opened[name])[0].tolist() for name in checks}
 

@@ -14,7 +14,9 @@ from fedvrl.crypto.masks import Mask, Words
 from fedvrl.crypto.randomness import fresh_key, permutation
 from fedvrl.errors import MalformedMessage
 from fedvrl.join import shares as steps
+from fedvrl.join.copies import Slots
 from fedvrl.messages.join_shares import (
+    CopyRows,
     DealMarks,
     DealRows,
     ExplicitShare,
@@ -26,7 +28,7 @@ from fedvrl.messages.join_shares import (
     SumMarks,
 )
 from strategies.protocols.join import Join, expect_shape
-from strategies.rounds import Protocol, ask_batches, ask_each
+from strategies.rounds import Protocol, ask_batches, ask_each, together
 
 
 class SharesJoin(Join):
@@ -41,7 +43,7 @@ class SharesJoin(Join):
         marks = dict(zip(self._seeds, self._marks, strict=True))
         requests, sums = [], []
         for name, width in checks.items():
-            positions = self._positions(name, self._seeds[name])
+            positions = permutation(self._seeds[name], self.shapes[name].rows)[self.counted[name]]
             request = SumMarks(owner=name, key=marks[name][0].key, positions=positions)
             requests.append((self._helper(name), request))
             sums.append(self._sum_marks(name, marks[name], width))
@@ -85,68 +87,75 @@ class SharesJoin(Join):
         return share, product
 
     def _selected(self, like: Mask) -> Protocol[Iterator[tuple[slice, Words, list[Words]]]]:
-        """Two rounds, for each piece of the links: its dealt rows, and each owner's changes."""
-        seeds = {name: fresh_key() for name in self.run.names}
-        keys, share = yield from self._linked_rows(seeds, like)
-        changes = yield from ask_batches(
-            (self._helper(name), self._selections(name, seeds[name], keys[name])) for name in seeds
-        )
+        """For each piece of the links: its dealt rows, and each owner's changes.
+
+        Two rounds, or three where rows are copied.
+        """
+        share = np.empty((self.links, like.width), like.dtype)
+        ends = np.cumsum([len(outline.bounds) for outline in self.outlines])
+        blocks = enumerate(np.split(share, ends[:-1], axis=1))
+        chosen = yield from together(*(self._linked_rows(*block) for block in blocks))
+        changes = yield from ask_batches(chosen)
 
         def taken(piece: slice) -> list[Words]:
             return [
-                _take(self._helper(name), own, piece, len(shape.terms), like.word_bytes)
-                for (name, shape), own in zip(self.shapes.items(), changes, strict=True)
+                _take(helper, own, piece, len(outline.bounds), like.word_bytes)
+                for (helper, _), outline, own in zip(chosen, self.outlines, changes, strict=True)
             ]
 
-        pieces = zip(steps.link_pieces(self.outlines), share, strict=True)
-        return ((piece, linked, taken(piece)) for piece, linked in pieces)
+        return ((piece, share[piece], taken(piece)) for piece in steps.link_pieces(self.outlines))
 
-    def _linked_rows(
-        self, seeds: Mapping[str, bytes], like: Mask
-    ) -> Protocol[tuple[dict[str, bytes], list[Words]]]:
-        """One round, for the masks' sealed keys, and the dealt rows in pieces of the links."""
-        cuts = [steps.row_pieces(self.outlines, owner) for owner in range(len(seeds))]
-        replies = yield from ask_batches(
-            (name, [DealRows(seed=seeds[name], piece=i) for i in range(len(pieces))])
-            for name, pieces in zip(seeds, cuts, strict=True)
+    def _linked_rows(self, owner: int, block: Words) -> Protocol[tuple[str, list[SelectRows]]]:
+        """Fill ``block`` with the owner's dealt rows, and say what to ask of which helper.
+
+        The positions of the mask's rows that hide them are uniform to that helper.
+        """
+        name, seed = self.run.names[owner], fresh_key()
+        pieces, count = (
+            steps.row_pieces(self.outlines, owner),
+            steps.dealt_rows(self.outlines, owner),
         )
-        keys = {name: own[0].key for name, own in zip(seeds, replies, strict=True)}
-        share, start = np.empty((self.links, like.width), like.dtype), 0
-        with progress.step("The coordinator picks the linked rows", sum(map(len, cuts))) as advance:
-            for (name, shape), dealt, pieces in zip(
-                self.shapes.items(), replies, cuts, strict=True
-            ):
-                width, link_of = len(shape.terms), np.full(shape.rows, -1)
-                link_of[self.rows[name]] = np.arange(self.links)
-                for piece in pieces:
-                    words = _take(name, dealt, piece, width, like.word_bytes)
-                    steps.place_rows(share[:, start : start + width], words, link_of[piece])
-                    advance(1)
-                start += width
-        return keys, [share[piece] for piece in steps.link_pieces(self.outlines)]
+        [dealt] = yield from ask_batches(
+            [(name, [DealRows(seed=seed, piece=i) for i in range(len(pieces))])]
+        )
+        dealer, key, linked = name, dealt[0].key, self.rows[name]
+        rows = (_take(name, dealt, piece, block.shape[1], block.itemsize) for piece in pieces)
+        if steps.is_copied(self.outlines, owner):
+            slots = Slots.of(linked, self.shapes[name].rows, count - self.shapes[name].rows)
+            sums = np.concatenate(list(rows))[slots.sources]
+            np.cumsum(sums, axis=0, out=sums)
+            positions = permutation(seed, count)[slots.sources]
+            dealer, seed, linked = self.run.lead, fresh_key(), slots.of_links
+            requests = (
+                CopyRows(owner=name, key=key, positions=positions[piece], seed=seed, piece=i)
+                for i, piece in enumerate(pieces)
+            )
+            [copied] = yield from ask_batches([(dealer, requests)])
+            key = copied[0].key
+            rows = (
+                sums[p] + _take(dealer, copied, p, block.shape[1], block.itemsize) for p in pieces
+            )
+        link_of = np.full(count, -1)
+        link_of[linked] = np.arange(self.links)
+        for piece, words in zip(pieces, rows, strict=True):
+            steps.place_rows(block, words, link_of[piece])
+        positions = permutation(seed, count)[linked]
+        return self._helper(dealer), [
+            SelectRows(owner=name, key=key, positions=positions[piece], piece=index)
+            for index, piece in enumerate(steps.link_pieces(self.outlines))
+        ]
 
     def _mark_pieces(self, owner: str) -> list[slice]:
         return steps.mark_pieces(self.shapes[owner].rows, self.shapes[owner].terms)
 
     def _sum_marks(self, owner: str, dealt: list[SealedShares], width: int) -> Words:
         linked = np.zeros(self.shapes[owner].rows, bool)
-        linked[self.rows[owner]] = True
+        linked[self.counted[owner]] = True
         total = np.zeros((1, width), f"<u{steps.COUNT_BYTES}")
         for piece in self._mark_pieces(owner):
             words = _take(owner, dealt, piece, width, steps.COUNT_BYTES)
             total += steps.sum_rows(words.__getitem__, np.flatnonzero(linked[piece]), width)
         return total
-
-    def _selections(self, owner: str, seed: bytes, key: bytes) -> list[SelectRows]:
-        positions = self._positions(owner, seed)
-        return [
-            SelectRows(owner=owner, key=key, positions=positions[piece], piece=index)
-            for index, piece in enumerate(steps.link_pieces(self.outlines))
-        ]
-
-    def _positions(self, owner: str, seed: bytes) -> Int64s:
-        """The rows of the owner's mask that hide its linked rows: uniform to its helper."""
-        return permutation(seed, self.shapes[owner].rows)[self.rows[owner]]
 
     def _helper(self, owner: str) -> str:
         return self.run.names[steps.helper_of(self.run.names.index(owner))]
