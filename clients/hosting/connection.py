@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from fedvrl.deployment import network
-from fedvrl.deployment.channel import Channel, Objects
+from fedvrl.deployment.channel import MAX_PACKET_BYTES, Channel, Objects
 from fedvrl.deployment.credentials import sign_in
 from fedvrl.deployment.farewell import farewell
 from fedvrl.deployment.network import Address, Status
@@ -93,12 +93,20 @@ class Connection:
     def serve(self, answer: Callable[[Objects], Objects]) -> None:
         """Answer each message once, until the run is over. ``follow`` judges the outages."""
         channel, patience = Channel(), network.HOLD_SECONDS + 3 * _ANSWER_SECONDS
+        failing_since = None
         while not self._closed.is_set():
             try:
                 response = self._post(network.EXCHANGE, channel.packet(), patience)
-            except Outage:
+            except Outage as outage:
+                failing_since = failing_since or time.monotonic()
+                if time.monotonic() - failing_since > 2 * (self.timeout + patience):
+                    raise RunError(
+                        f"Heartbeats reach the coordinator, but a message does not ({outage}). "
+                        f"A proxy or firewall must let {MAX_PACKET_BYTES >> 20} MiB through."
+                    ) from None
                 time.sleep(_RETRY_SECONDS)
                 continue
+            failing_since = None
             if _status(response).is_final:
                 return
             if (message := channel.accept(response.content)) is not None:

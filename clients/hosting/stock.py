@@ -1,7 +1,5 @@
 """A party as a ClientApp for a stock SuperNode, set up by that node's own config."""
 
-import logging
-
 from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 
@@ -10,8 +8,6 @@ from clients.hosting.node import open_worker
 from clients.hosting.worker import note_failure
 from fedvrl.errors import InputError
 from fedvrl.study import Study
-
-log = logging.getLogger("fedvrl.party")
 
 client_app = ClientApp()
 """Its node config has ``study`` and ``party``, and may have ``keys``, ``consent``, ``out`` and
@@ -32,4 +28,7 @@ def step(message: Message, context: Context) -> Message:
     except Exception as error:  # Flower would send the text, which may quote a cell
         note_failure(error)
         return declining(message, config["party"], error)
-    return worker.answer(message, context)
+    reply = worker.answer(message, context)
+    if worker.housekeeper.unsaved:
+        note_failure(worker.housekeeper.unsaved)
+    return reply

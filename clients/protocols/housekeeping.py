@@ -56,7 +56,6 @@ class Housekeeper:
                 raise Refusal(f'It does not answer "{request.kind}".')
         except InputError as error:
             self.unsaved = error
-            log.warning("%s", error)
         return Done()
 
     def _keep_sheet(self, results: Results) -> None:

@@ -93,6 +93,8 @@ class Coordinator(Parties):
             tick = time.monotonic()
             if wait_for([running], _TICK_SECONDS).done:
                 return running.result()
+            if self._gate.failure:
+                raise self._gate.failure
             if self._hosted and self._hosted.done():
                 self._hosted.result()
             if (stall := time.monotonic() - tick) > 1:  # this process could hear nobody

@@ -65,12 +65,17 @@ class Gate:
         self._by_key = {key_id(member.public_key): member for member in members}
         if len(self._by_key) < len(members):
             raise InputError("Two parties have the same public key. Each must make its own.")
+        self.failure: MemoryError | None = None
         self._warnings: set[str] = set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with suppress(ClientDisconnect):  # the party will send it again
+        try:
             response = await self._answer(Request(scope, receive))
             await response(scope, receive, send)
+        except ClientDisconnect:
+            pass  # the party will send it again
+        except MemoryError as error:  # which the party would meet again and again
+            self.failure = error
 
     async def _answer(self, request: Request) -> Response:
         route, headers = request.scope["path"], request.headers

@@ -71,6 +71,18 @@ def test_a_party_hears_the_end_through_an_outage(tmp_path, caplog, monkeypatch, 
     assert (len(relay.made), "did not confirm" in caplog.text) == (1, False)
 
 
+def test_a_message_that_never_gets_through_ends_the_run_though_heartbeats_do(tmp_path, monkeypatch):
+    def no_memory(node, packet):
+        raise MemoryError
+
+    with pytest.raises(MemoryError), signed_in(tmp_path) as (coordinator, linked, lines):
+        monkeypatch.setattr(coordinator.grid, "accept", no_memory)
+        lines["bank"].timeout = -float("inf")  # its patience is over
+        with pytest.raises(RunError, match="but a message does not"):
+            lines["bank"].serve(dict)
+        coordinator.run(linked)
+
+
 def test_a_second_process_with_a_partys_key_is_told_so(tmp_path, monkeypatch):
     monkeypatch.setattr(connection, "_KEY_IN_USE_SECONDS", 0)
     with (
