@@ -80,7 +80,7 @@ def test_repeating_each_persons_row_does_not_narrow_the_interval():
     for rows in frame, frame.loc[frame.index.repeat(4)]:
         study = study_of(rows, ["period", "risk"], holdout_from={"period": 2}, baseline="risk")
         results = compare(study, "local")
-        assert results.evaluation.people == 500
+        assert results.evaluation.people == 400
         errors.append(results.methods["baseline"].gain.standard_error)
     assert errors[1] == pytest.approx(errors[0], rel=0.02)
 

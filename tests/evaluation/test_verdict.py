@@ -32,8 +32,8 @@ def ran(value, error=0.003, *, linked_rows=None, rivals=RIVALS, people=300, **mo
     return MethodResult(auc_deployed=0.7 + top + value, **figures | more)
 
 
-def judge(rows=(), study=STUDY, **methods):
-    named = {name.replace("_", "-"): result for name, result in methods.items()}
+def judge(rows=(), study=STUDY, **tried):
+    named = {name.replace("_", "-"): result for name, result in tried.items()}
     return decide(named, Evaluation(**ROWS | dict(rows)), study)
 
 
@@ -74,8 +74,8 @@ def test_the_study_sets_the_bar():
 
 
 def test_only_a_flexible_linked_learner_can_write_a_partner_off():
-    for methods in {"rados": ran(0)}, {"rados": ran(0), "linked": ran(0)}:
-        verdict = judge(**methods)
+    for tried in {"rados": ran(0)}, {"rados": ran(0), "linked": ran(0)}:
+        verdict = judge(**tried)
         assert (verdict.answer, verdict.shortfall) == ("cannot tell", None)
         assert "Run linked-trees" in verdict.reason
     verdict = judge(rados=ran(0.002, 0.02), linked=ran(0.001), linked_trees=ran(0))
@@ -114,8 +114,8 @@ def test_more_methods_or_fewer_deciding_people_ask_for_more_evidence():
 
 def test_a_gain_that_the_lead_could_have_alone_is_not_credited():
     unused = ran(0.04, contributions={"bank": 0.2, "insurer": 0.0})
-    for methods in {"rados": unused}, {"linked_trees": ran(0.04, added=gain(0.001))}:
-        verdict = judge(**methods)
+    for tried in {"rados": unused}, {"linked_trees": ran(0.04, added=gain(0.001))}:
+        verdict = judge(**tried)
         assert verdict.answer == "cannot tell"
         assert "do not account for that gain" in verdict.reason
     used = ran(-0.002, contributions={"bank": 0.2, "insurer": 0.003})
