@@ -146,7 +146,7 @@ class Secret:
         """
         if not bits:
             return self
-        operands = [self._keyed()]
+        operands = [self.refreshed()]
         return self.circuit.record(Operation.RESCALE, "rescale", self.shape, operands, shift=bits)
 
     def __matmul__(self, other: "Operand") -> "Secret":
@@ -194,7 +194,7 @@ class Secret:
             raise ValueError("needs a table of 2^b entries, with b + shift within the word")
         if size < LEAST_TABLE:
             words = np.tile(words, LEAST_TABLE // size)
-        operands, shape = [self._keyed() if shift else self], (*words.shape[:-1], *self.shape)
+        operands, shape = [self.refreshed() if shift else self], (*words.shape[:-1], *self.shape)
         return self.circuit.record(Operation.LOOKUP, "lookup", shape, operands, None, words, shift)
 
     def __getitem__(self, index: Any) -> "Secret":
@@ -232,8 +232,11 @@ class Secret:
         """The same value, held back until ``other`` exists: that bounds a round's memory."""
         return Secret(self.circuit, self.step, max(self.ready, other.ready))
 
-    def _keyed(self) -> "Secret":
-        """An input is masked afresh before it is rounded, so that a seeded run repeats."""
+    def refreshed(self) -> "Secret":
+        """Under a mask from the helpers' key, which decides how it rounds: so a seeded run repeats.
+
+        It takes a round for an input or its sums. Rounding one asks for it each time.
+        """
         return self if self.step.keyed else self * self.circuit.constant(1)
 
     def _elementwise(self, name: str, function: np.ufunc, other: "Operand") -> "Secret":

@@ -41,13 +41,13 @@ def where(condition: Secret, a: Secret, b: Secret) -> Secret:
 def first_largest(scores: Secret, bits: int) -> Secret:
     """One-hot along the first axis, for scores that differ by less than 2^(bits-1).
 
-    All pairs are compared at once, so it takes a round more than one comparison does.
+    All pairs are compared at once, each by a table of 2^bits entries. It takes two rounds.
     """
     count = len(scores)
     if count == 1:
         return scores.circuit.constant(np.ones(scores.shape, np.int64))
     earlier, later, games, alone = _pairs(count)
-    later_wins = is_negative(scores[earlier] - scores[later], bits)
+    later_wins = (scores[earlier] - scores[later]).lookup(_signs(bits))
     losses = concatenate([later_wins, 1 - later_wins])[games].sum(axis=0)
     return losses.lookup(alone)
 

@@ -1,0 +1,100 @@
+"""All that is public about a run of ``linked-trees``. Each role derives the same steps from it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from fedvrl.arrays import Int64s
+from fedvrl.crypto.randomness import seeded_key, words
+from fedvrl.learning.masking import GRID
+
+GRID_BITS = 6
+SCORE_UNIT = round(2**GRID_BITS / GRID)
+"""The integer for one unit of log-odds, or for the spread of the start's errors in regression."""
+
+START_BITS = 3
+"""The start is joined with this many bits fewer, so that it fits 16."""
+
+WEIGHT_UNIT, MOST_WEIGHT = 16, 512
+
+_WIDE = 40  # columns, past which a level draws twice the candidates
+_CANDIDATES = 16
+
+
+@dataclass(frozen=True)
+class TreeDesign:
+    """``widths[party][column]`` is that column's cuts. Of the ``links``, ``rows`` are joined.
+
+    The joined table has first the lead's start, its targets and any weights; and then the cuts.
+    """
+
+    rows: int
+    links: int
+    lead_rows: int
+    widths: tuple[tuple[int, ...], ...]
+    outputs: int
+    classifies: bool
+    weighted: bool
+    count: int
+    depth: int
+    seed: int
+
+    @property
+    def first_cut(self) -> int:
+        return 2 * self.outputs + self.weighted
+
+    @property
+    def cuts(self) -> int:
+        return sum(map(sum, self.widths))
+
+    @property
+    def word_bytes(self) -> Literal[4, 8]:
+        return word_bytes(weighted=self.weighted)
+
+    @property
+    def span(self) -> int:
+        """The gradients of all the rows add up to at most 2^span, at the unit weight."""
+        return 40 if self.weighted else 30
+
+    @property
+    def headroom(self) -> int:
+        """The bits by which weights can raise that."""
+        return int(math.log2(MOST_WEIGHT / WEIGHT_UNIT)) if self.weighted else 0
+
+    @property
+    def row_unit(self) -> int:
+        """The integer for the largest gradient of a row, before it is weighted."""
+        return (1 << self.span) // (self.rows * (WEIGHT_UNIT if self.weighted else 1))
+
+    @property
+    def unit(self) -> int:
+        """The same, at the unit weight."""
+        return self.row_unit * (WEIGHT_UNIT if self.weighted else 1)
+
+    @property
+    def reach(self) -> int:
+        """The largest gradient. In regression it is a residual, in spreads of the start's."""
+        return 1 if self.classifies else 8
+
+    @cached_property
+    def candidates(self) -> Int64s:
+        """(trees, depth, candidates): the cuts that each level chooses from, drawn in public.
+
+        A column's chance grows as the root of its cuts, and a party's as the root of its columns'.
+        So neither a yes/no column nor a small partner is crowded out.
+        """
+        chances = []
+        for widths in map(np.array, self.widths):
+            chances.append(np.repeat(widths**-0.5, widths) / np.sqrt(np.sqrt(widths).sum()))
+        wide = sum(map(len, self.widths)) > _WIDE
+        drawn = min(self.cuts, _CANDIDATES * (1 + wide))
+        draws = words(seeded_key(self.seed, "candidate cuts"), self.count * self.depth * self.cuts)
+        waits = -np.log((draws + 0.5) / 2.0**64).reshape(self.count, self.depth, self.cuts)
+        return np.argsort(waits / np.concatenate(chances), kind="stable")[..., :drawn].copy()
+
+
+def word_bytes(*, weighted: bool) -> Literal[4, 8]:
+    return 8 if weighted else 4

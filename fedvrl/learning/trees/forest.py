@@ -1,0 +1,152 @@
+"""Boosted trees as plain numbers, which JSON holds and which score without scikit-learn."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from fedvrl.arrays import Floats, Int64s, Integers
+
+LEAF = -1
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class TreeInput(_Frozen):
+    """A number that trees split on: ``values[code]``, for the code of a cell in ``column``."""
+
+    column: int
+    values: tuple[float, ...]
+
+
+class Tree(_Frozen):
+    """Nodes in preorder. A row goes to the next node if its input is at most the threshold.
+
+    Else it goes to node ``right``. A leaf adds its value to score ``output``. An inner node's
+    value is the mean of its leaves over the training rows.
+    """
+
+    output: int
+    inputs: tuple[int, ...]
+    thresholds: tuple[float, ...]
+    right: tuple[int, ...]
+    values: tuple[float, ...]
+
+    @model_validator(mode="after")
+    def _every_path_ends(self) -> Self:
+        size = len(self.inputs)
+        if not size or {len(self.thresholds), len(self.right), len(self.values)} != {size}:
+            raise ValueError("needs an input, a threshold, a child and a value for each node")
+        for node, (split, right) in enumerate(zip(self.inputs, self.right, strict=True)):
+            if split != LEAF and not (split >= 0 and node + 1 < right < size):
+                raise ValueError("needs each node's children after it")
+        return self
+
+
+class Forest(_Frozen):
+    """A score for each of ``base``: that number, plus the leaves that a row reaches."""
+
+    inputs: tuple[TreeInput, ...]
+    base: tuple[float, ...]
+    trees: tuple[Tree, ...]
+
+    @model_validator(mode="after")
+    def _trees_fit(self) -> Self:
+        for tree in self.trees:
+            if max(tree.inputs) >= len(self.inputs) or not 0 <= tree.output < len(self.base):
+                raise ValueError("needs trees on its own inputs and scores")
+        return self
+
+    def score(self, codes: Integers) -> Floats:
+        """(rows, scores), from each column's codes."""
+        scores = np.tile(np.array(self.base), (len(codes), 1))
+        add_leaves(self.trees, input_matrix(self.inputs, codes), scores)
+        return scores
+
+    def contributions(self, codes: Integers) -> Floats:
+        """(rows, scores, columns): how far the splits on each column moved a score on its path."""
+        moved = np.zeros((len(codes), len(self.base), codes.shape[1]))
+        matrix = input_matrix(self.inputs, codes)
+        columns = np.array([each.column for each in self.inputs], np.int64)
+        for tree in self.trees:
+            _compiled(_add_moves)(*_arrays(tree), matrix, tree.output, columns, moved)
+        return moved
+
+
+def input_matrix(inputs: Sequence[TreeInput], codes: Integers) -> Floats:
+    matrix = np.empty((len(codes), len(inputs)))
+    for place, each in enumerate(inputs):
+        matrix[:, place] = np.array(each.values)[codes[:, each.column]]
+    return matrix
+
+
+def add_leaves(trees: Sequence[Tree], matrix: Floats, scores: Floats) -> None:
+    for tree in trees:
+        _compiled(_add_leaves)(*_arrays(tree), matrix, tree.output, scores)
+
+
+def tree_of(nodes: NDArray[Any], output: int) -> Tree:
+    """From the nodes of one of scikit-learn's histogram trees, which are in preorder."""
+    leaves = nodes["is_leaf"].astype(bool)
+    values, counts, right = (nodes[field].tolist() for field in ("value", "count", "right"))
+    for node in np.flatnonzero(~leaves)[::-1].tolist():
+        children = node + 1, right[node]
+        values[node] = sum(values[child] * counts[child] for child in children) / counts[node]
+    return Tree(
+        output=output,
+        inputs=tuple(np.where(leaves, LEAF, nodes["feature_idx"]).tolist()),
+        thresholds=tuple(nodes["num_threshold"].tolist()),
+        right=tuple(right),
+        values=tuple(values),
+    )
+
+
+def _arrays(tree: Tree) -> tuple[Int64s, Floats, Int64s, Floats]:
+    inputs, right = np.array(tree.inputs, np.int64), np.array(tree.right, np.int64)
+    return inputs, np.array(tree.thresholds), right, np.array(tree.values)
+
+
+@cache
+def _compiled(loop: Callable[..., None]) -> Callable[..., None]:
+    from fedvrl.crypto.compiling import compiled
+
+    return compiled(loop)
+
+
+def _add_leaves(
+    inputs: Int64s,
+    thresholds: Floats,
+    right: Int64s,
+    values: Floats,
+    matrix: Floats,
+    output: int,
+    scores: Floats,
+) -> None:  # pragma: no cover (compiled)
+    for row in range(len(matrix)):
+        node = 0
+        while inputs[node] != LEAF:
+            node = node + 1 if matrix[row, inputs[node]] <= thresholds[node] else right[node]
+        scores[row, output] += values[node]
+
+
+def _add_moves(
+    inputs: Int64s,
+    thresholds: Floats,
+    right: Int64s,
+    values: Floats,
+    matrix: Floats,
+    output: int,
+    columns: Int64s,
+    moved: Floats,
+) -> None:  # pragma: no cover (compiled)
+    for row in range(len(matrix)):
+        node = 0
+        while inputs[node] != LEAF:
+            child = node + 1 if matrix[row, inputs[node]] <= thresholds[node] else right[node]
+            moved[row, output, columns[inputs[node]]] += values[child] - values[node]
+            node = child

@@ -1,0 +1,124 @@
+"""Newton leaves on shares, shrunk so that a partner who adds nothing spoils nothing.
+
+A leaf is STEP s G / (H + ridge), for its sums G of gradients and H of Hessians. Its z^2 is
+G^2 / (H + ridge). The shrinkage s is the larger of two: one from the leaf's own z^2, and one from
+the mean z^2 of all the leaves so far. Choosing among candidates raises that mean even in noise, and
+s is zero until it is higher than noise would make it. No role learns s.
+
+Quotients are differences of logarithms, each a look-up, so nothing is rescaled.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fedvrl.arrays import Floats
+from fedvrl.crypto.sharing.circuit import Circuit, Secret
+from fedvrl.crypto.sharing.functions import tabulate
+from fedvrl.learning.trees.design import SCORE_UNIT, TreeDesign
+from fedvrl.learning.trees.splits import signed_powers
+
+STEP = 0.27
+
+_STEPS = 16  # of a logarithm, to an octave
+_NEGATIVE = 2048
+_BITS, _APART = 12, 7  # of each table of a wide look-up, and between one and the next
+_FRACTION = 16  # the integer for a z^2 of one, and for one whole leaf
+_MOST_Z2, _OWN_Z2 = 64, 12
+_LEVELS = 8  # of the common shrinkage
+_COARSE, _COARSE_BITS = 3, 8  # a leaf's own z^2 is read to half an octave
+
+
+class WideTable:
+    """A function of integers within +-2^span, read to about a sixteenth of their size.
+
+    A coarse table says where its entry is too near zero to tell, and there a finer one answers.
+    """
+
+    def __init__(
+        self, circuit: Circuit, function: Callable[[Floats], ArrayLike], span: int, tables: int
+    ) -> None:
+        self.shifts = [max(0, span + 1 - _BITS - _APART * place) for place in range(tables)]
+        near_zero = tabulate(lambda x: abs(x) < (1 << _BITS - _APART - 1) - 1, _BITS)
+        points = tabulate(lambda x: x, _BITS).astype(np.float64)
+        points[len(points) // 2] *= -1  # the bound itself is positive
+        self.tables = []
+        for place, shift in enumerate(self.shifts, 1):
+            values = np.rint(function(points * 2.0**shift)).astype(np.int64)
+            coarse = np.vstack([values * (1 - near_zero), near_zero])
+            self.tables.append(circuit.words(values if place == tables else coarse))
+
+    def __call__(self, x: Secret) -> Secret:
+        *coarse, value = (x.lookup(*each) for each in zip(self.tables, self.shifts, strict=True))
+        for answer in reversed(coarse):
+            value = answer[:-1] + answer[-1] * value
+        return value
+
+
+class LeafSolver:
+    """It remembers the evidence of the trees that it has solved."""
+
+    def __init__(self, circuit: Circuit, design: TreeDesign) -> None:
+        unit, ridge = design.unit, 5.0 if design.classifies else 20.0
+        span, tables = design.span + design.headroom, 2 + design.weighted
+        least = 2.0 ** (span - _BITS - _APART * (tables - 1)) / unit / 2
+
+        def of_gradient(total: Floats) -> ArrayLike:
+            log = np.rint(_STEPS * np.log2(np.maximum(abs(total) / unit, least) * design.reach))
+            return [log, log + _NEGATIVE * (total < 0)]
+
+        def of_hessian(total: Floats) -> ArrayLike:
+            size = abs(total) / unit
+            return [_STEPS * np.log2(size + ridge), _FRACTION * size / (size + ridge)]
+
+        self._of_gradient = WideTable(circuit, of_gradient, span, tables)
+        self._of_hessian = WideTable(circuit, of_hessian, span, tables)
+        most = (design.count << design.depth) * _MOST_Z2 * _FRACTION
+        self._log = WideTable(
+            circuit,
+            lambda x: [_STEPS * np.log2(abs(x) + 1)],
+            most.bit_length(),
+            2 + (most >= 2**22),
+        )
+        self._z2 = circuit.words(
+            tabulate(lambda log: _FRACTION * np.minimum(2 ** (log / _STEPS), _MOST_Z2), 11)
+        )
+        noise = noise_level(design.candidates.shape[2])
+        self._level = circuit.words(
+            tabulate(lambda log: (_LEVELS - 1) * _shrinkage(2 ** (log / _STEPS), noise, 4), 10)
+        )
+        z2 = 2 ** ((np.arange(1 << _COARSE_BITS) - (1 << _COARSE_BITS - 1)) * 2**_COARSE / _STEPS)
+        both = np.maximum(np.linspace(0, 1, _LEVELS)[:, None], _shrinkage(z2, _OWN_Z2, 2))
+        logs = np.rint(_STEPS * np.log2(np.maximum(both, 2.0**-16)))
+        self._log_shrinkage = circuit.words(logs.astype(np.int64).ravel())
+        most_leaf = SCORE_UNIT * (1 if design.classifies else 2)
+        self._leaf = circuit.words(signed_powers(_NEGATIVE, _STEPS, STEP * SCORE_UNIT, most_leaf))
+        self._evidence: tuple[Secret, Secret] | None = None
+
+    def solve(self, gradients: Secret, hessians: Secret, grown_for: list[int]) -> Secret:
+        """The leaves' values, from their sums: all (trees, outputs, leaves).
+
+        A tree's evidence is that of the output which it was ``grown_for``.
+        """
+        of_gradient, of_hessian = self._of_gradient(gradients), self._of_hessian(hessians)
+        log_z2 = 2 * of_gradient[0] - of_hessian[0]
+        own = np.arange(len(grown_for)) * gradients.shape[1] + grown_for
+        z2 = log_z2.reshape(-1, gradients.shape[2])[own].lookup(self._z2).sum()
+        size = of_hessian[1].reshape(-1, gradients.shape[2])[own].sum()
+        known = self._evidence or (z2, size)  # not this tree's, which would cost rounds
+        self._evidence = (known[0] + z2, known[1] + size) if self._evidence else known
+        level = (self._log(known[0]) - self._log(known[1])).lookup(self._level)
+        both = log_z2 + (1 << _COARSE_BITS + _COARSE - 1) + (level << _COARSE_BITS + _COARSE)
+        log_shrinkage = both.lookup(self._log_shrinkage, _COARSE)
+        return (of_gradient[1] - of_hessian[0] + log_shrinkage).lookup(self._leaf)
+
+
+def noise_level(candidates: int) -> float:
+    """About the mean z^2 of a tree's leaves in noise: the best of K cuts grows as log K."""
+    return 1 + 0.6 * math.log(candidates)
+
+
+def _shrinkage(z2: Floats, threshold: float, sharpness: int) -> Floats:
+    return np.asarray(1 - (threshold / np.maximum(z2, threshold)) ** sharpness)

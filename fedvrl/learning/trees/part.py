@@ -1,0 +1,140 @@
+"""What a party keeps of ``linked-trees``, and the scores that all the parts give together."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.crypto.masks import Words
+from fedvrl.crypto.sharing.roles import signed
+from fedvrl.errors import InputError
+from fedvrl.features.encoding import Features
+from fedvrl.learning.trees.boosting import LEAVES, SPLITS
+from fedvrl.learning.trees.cuts import cut_matrix
+from fedvrl.learning.trees.design import GRID_BITS, SCORE_UNIT, TreeDesign
+from fedvrl.learning.trees.start import Start
+
+_ROWS_AT_ONCE = 1 << 14
+
+
+class TreeLayout(BaseModel):
+    """What is public of the trees. ``candidates`` is in base64, as little-endian 32-bit words."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    count: int = Field(ge=1)
+    depth: int = Field(ge=1, le=16)
+    outputs: int = Field(ge=1)
+    cuts: int = Field(ge=1)
+    word_bytes: Literal[4, 8]
+    candidates: str
+
+    @model_validator(mode="after")
+    def _candidates_are_cuts(self) -> Self:
+        if not 0 <= self.drawn.max() < self.cuts:
+            raise ValueError("needs candidates among its cuts")
+        return self
+
+    @classmethod
+    def of(cls, design: TreeDesign) -> Self:
+        return cls(
+            count=design.count,
+            depth=design.depth,
+            outputs=design.outputs,
+            cuts=design.cuts,
+            word_bytes=design.word_bytes,
+            candidates=_packed(design.candidates.astype("<u4")),
+        )
+
+    @property
+    def drawn(self) -> Int64s:
+        """(trees, depth, candidates)."""
+        return _unpacked(self.candidates, 4, (self.count, self.depth, -1)).astype(np.int64)
+
+
+class TreePart(BaseModel):
+    """``features`` gives the party's own cuts. Only the lead has the ``start``.
+
+    Each of the two helpers has ``shares`` of the splits and the leaves, in base64. One helper's
+    are uniform words; added to the other's they are the model.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: Literal["trees"] = "trees"
+    features: Features
+    layout: TreeLayout
+    shares: dict[str, str] = Field(repr=False)
+    start: Start | None = None
+
+    @model_validator(mode="after")
+    def _shares_fit(self) -> Self:
+        if self.shares and set(self.shares) != {SPLITS, LEAVES}:
+            raise ValueError("needs shares of the splits and the leaves")
+        self.words()
+        return self
+
+    @classmethod
+    def of(
+        cls, features: Features, design: TreeDesign, kept: Mapping[str, Words], start: Start | None
+    ) -> Self:
+        shares = {name: _packed(words) for name, words in kept.items()}
+        return cls(features=features, layout=TreeLayout.of(design), shares=shares, start=start)
+
+    def words(self) -> dict[str, Words]:
+        layout = self.layout
+        shapes = {
+            SPLITS: (layout.count, 2**layout.depth - 1),
+            LEAVES: (layout.count, layout.outputs, 2**layout.depth),
+        }
+        return {n: _unpacked(text, layout.word_bytes, shapes[n]) for n, text in self.shares.items()}
+
+    def unlinked_scores(self, frame: pd.DataFrame) -> Floats:
+        """At the lead, for people whom no partner knows."""
+        assert self.start is not None
+        return self.start.unlinked_scores(self.start.trees.score(frame))
+
+
+def tree_scores(parts: Sequence[TreePart], frames: Sequence[pd.DataFrame]) -> Floats:
+    """For whoever has every part, the lead's first, and each party's columns of the same rows."""
+    lead, layout = parts[0], parts[0].layout
+    if not (lead.start and lead.shares and parts[1].shares and parts[1].layout == layout):
+        raise InputError("The model's parts are damaged. Restore them from a copy, or train again.")
+    first, second = lead.words(), parts[1].words()
+    splits, leaves = (signed(first[name], second[name]) for name in (SPLITS, LEAVES))
+    cuts = np.hstack([cut_matrix(p.features, f) for p, f in zip(parts, frames, strict=True)])
+    if (
+        cuts.shape[1] != layout.cuts
+        or not 0 <= splits.min() <= splits.max() < layout.drawn.shape[2]
+    ):
+        raise InputError("The model's parts are damaged. Restore them from a copy, or train again.")
+    sums = tree_sums(layout.drawn, splits, leaves, cuts)
+    rounded = (sums + (1 << GRID_BITS - 1)) >> GRID_BITS << GRID_BITS
+    return lead.start.linked_scores(lead.start.trees.score(frames[0]), rounded / SCORE_UNIT)
+
+
+def tree_sums(candidates: Int64s, splits: Int64s, leaves: Int64s, cuts: Integers) -> Int64s:
+    """(rows, outputs): the leaves that each row of ``cuts`` reaches, added up."""
+    sums = np.zeros((len(cuts), leaves.shape[1]), np.int64)
+    for start in range(0, len(cuts), _ROWS_AT_ONCE):
+        some = cuts[start : start + _ROWS_AT_ONCE]
+        rows = np.arange(len(some))
+        for levels, places, values in zip(candidates, splits, leaves, strict=True):
+            node = np.zeros(len(some), np.int64)
+            for level, drawn in enumerate(levels):
+                chosen = drawn[places[2**level - 1 : 2 ** (level + 1) - 1]]
+                node += (some[rows, chosen[node]] == 0) << level
+            sums[start : start + _ROWS_AT_ONCE] += values.T[node]
+    return sums
+
+
+def _packed(words: Words) -> str:
+    return base64.b64encode(words.tobytes()).decode()
+
+
+def _unpacked(text: str, word_bytes: int, shape: tuple[int, ...]) -> Words:
+    return np.frombuffer(base64.b64decode(text, validate=True), f"<u{word_bytes}").reshape(shape)

@@ -1,0 +1,117 @@
+"""The lead's columns in the hidden join: its trees' out-of-fold scores, its labels, its weights."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+
+from fedvrl.arrays import Floats, Int64s
+from fedvrl.evaluation.metrics import probability
+from fedvrl.learning.trees.boosting import link_table, residual_bits
+from fedvrl.learning.trees.design import (
+    MOST_WEIGHT,
+    SCORE_UNIT,
+    START_BITS,
+    WEIGHT_UNIT,
+    TreeDesign,
+)
+from fedvrl.learning.trees.local import LocalTrees, squeezed
+from fedvrl.study import Study
+from fedvrl.tables.party import PartyTable
+
+MOST_START = 12
+START_BOUND = MOST_START * SCORE_UNIT >> START_BITS
+
+
+class Start(BaseModel):
+    """``spread`` is the label's units for one of the joint trees': 1, unless it is a number.
+
+    ``unlinked`` is added to the scores of people whom no partner knows.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    trees: LocalTrees
+    spread: float = Field(gt=0)
+    unlinked: tuple[float, ...]
+
+    @classmethod
+    def train(cls, table: PartyTable, study: Study) -> tuple[Self, NDArray[np.int16]]:
+        """The start, and its columns of the joined table: (rows, ``TreeDesign.first_cut``)."""
+        assert table.labels is not None
+        trees, scores = LocalTrees.train(table, study)
+        scores, spread = against_the_rest(scores), 1.0
+        if table.classes is None:
+            scores, targets = scores - table.labels[:, None], np.zeros(scores.shape)
+            spread = float(np.sqrt(np.average(scores[:, 0] ** 2, weights=table.weights))) or 1.0
+        elif len(table.classes) == 2:
+            targets = 1.0 * (table.labels[:, None] > 0)
+        else:
+            targets = np.eye(len(table.classes))[table.labels]
+        columns = [np.clip(scores / spread / MOST_START, -1, 1) * START_BOUND, targets]
+        if table.weights is not None:
+            columns.append(_whole_weights(table.weights, study.seed)[:, None])
+        start = cls(trees=trees, spread=spread, unlinked=(0.0,) * scores.shape[1])
+        return start, np.rint(np.hstack(columns)).astype(np.int16)
+
+    def linked_scores(self, own: Floats, added: Floats) -> Floats:
+        """From its trees' scores, and what the joint trees add: (rows, outputs)."""
+        scores = against_the_rest(own) + self.spread * added
+        return squeezed(scores) if own.ndim == 1 else -np.logaddexp(0, -scores)
+
+    def unlinked_scores(self, own: Floats) -> Floats:
+        return self.linked_scores(own, np.array(self.unlinked))
+
+    def calibrated(self, columns: NDArray[np.int16], design: TreeDesign, opened: Int64s) -> Self:
+        """Shift the unlinked rows' scores by their mean residual, as far as that is not chance.
+
+        Their total is that of all the rows less the linked rows', which was ``opened``.
+        """
+        outputs, scale = design.outputs, design.links / design.rows
+        scores = columns[:, :outputs] * 2.0**START_BITS
+        weights = columns[:, -1:] / WEIGHT_UNIT if design.weighted else np.ones((len(columns), 1))
+        link, shift = link_table(design)
+        entry, past = np.divmod(scores / 2**shift, 1)
+        low, high = (link[0, entry.astype(np.int64) + up] / design.row_unit for up in (0, 1))
+        residuals = weights * (columns[:, outputs : 2 * outputs] - low - past * (high - low))
+        total = residuals.sum(axis=0) - scale * opened / design.unit
+        unlinked = design.lead_rows - design.links
+        variance = (
+            (residuals**2).mean(axis=0) * (unlinked + design.links * (scale - 1))
+            + (past * (1 - past) * (weights * (high - low)) ** 2).mean(axis=0)
+            * design.links
+            * scale
+            + (scale * 2 ** residual_bits(design) / design.unit) ** 2 / 12
+        )
+        believed = np.maximum(0, 1 - 4 * variance / np.maximum(total**2, 1e-300))
+        mass = max(weights.mean(), 1 / WEIGHT_UNIT) * unlinked
+        mean = believed * total / mass * design.reach
+        if design.classifies:
+            mean = np.array(
+                [_offset(s, m) for s, m in zip(scores.T / SCORE_UNIT, mean, strict=True)]
+            )
+        return self.model_copy(update={"unlinked": tuple(mean.tolist())})
+
+
+def against_the_rest(scores: Floats) -> Floats:
+    """(rows, outputs). A softmax's logits become each class's log-odds against all the others."""
+    if scores.ndim == 1:
+        return scores[:, None]
+    rest = [np.logaddexp.reduce(np.delete(scores, k, 1), axis=1) for k in range(scores.shape[1])]
+    return np.asarray(scores - np.column_stack(rest))
+
+
+def _whole_weights(weights: Floats, seed: int) -> Floats:
+    """Scaled so that a weighted sum's variance is its size, as a count's is; rounded at random."""
+    weights = weights / weights.max()
+    scaled = WEIGHT_UNIT * weights * weights.sum() / (weights**2).sum()
+    rounded = np.floor(scaled + np.random.default_rng(seed).random(len(weights)))
+    return np.asarray(np.minimum(rounded, MOST_WEIGHT))
+
+
+def _offset(log_odds: Floats, rise: float) -> float:
+    """What must be added to these log-odds to raise their mean chance by ``rise``."""
+    some, offsets = log_odds[:: len(log_odds) // 2000 + 1], np.linspace(-4, 4, 161)
+    chances = probability(some + offsets[:, None]).mean(axis=1)
+    return float(np.interp(rise, chances - chances[len(offsets) // 2], offsets))
