@@ -8,6 +8,7 @@ from clients.session import KeptFeatures, Session
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.features.encoding import Features
 from fedvrl.learning.parts import ModelPart, Scorer, save_encoding_key
+from fedvrl.learning.trees.part import TreePart
 from fedvrl.linkage.settings import LinkSettings
 from fedvrl.messages.blocks import Standardisation
 from fedvrl.messages.model import DeliverModel
@@ -30,7 +31,7 @@ def keep_model(session: Session, request: DeliverModel) -> Done:
     return Done()
 
 
-def save_part(session: Session, joint: Scorer, linkage: LinkSettings | None) -> None:
+def save_part(session: Session, joint: Scorer | TreePart, linkage: LinkSettings | None) -> None:
     """Write this party's part and its key, and end the run.
 
     Beside a linear model, the lead keeps its own for people whom no partner knows.

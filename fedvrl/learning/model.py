@@ -13,6 +13,7 @@ from fedvrl.arrays import Floats
 from fedvrl.errors import InputError
 from fedvrl.learning.parts import PART_SUFFIX, ModelPart
 from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, Task, task_named
+from fedvrl.learning.trees.part import TreePart, tree_scores
 from fedvrl.names import fold
 
 
@@ -100,6 +101,9 @@ class Model:
 
     def joint_scores(self, frames: Mapping[str, pd.DataFrame]) -> Floats:
         """The whole score of joined rows, from each party's own columns of them."""
+        trees = [part.joint for part in self.parts.values() if isinstance(part.joint, TreePart)]
+        if trees:
+            return tree_scores(trees, [frames[name] for name in self.parts])
         return np.asarray(sum(self.part_scores(frames).values()))
 
     def unlinked_scores(self, lead_frame: pd.DataFrame) -> Floats:

@@ -13,6 +13,7 @@ from fedvrl.features.encoding import Features
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import fit
 from fedvrl.learning.tasks import BINARY, MULTICLASS, task_named
+from fedvrl.learning.trees.part import TreePart
 from fedvrl.linkage.settings import LinkSettings
 from fedvrl.stored import Stored
 from fedvrl.study import Study
@@ -129,13 +130,14 @@ class ModelPart(Stored):
     label: str
     task: Literal["binary", "regression", "multiclass"] = "binary"
     classes: tuple[str, ...] | None = None
-    joint: Scorer
+    joint: Scorer | TreePart
     local: Scorer | None = None
     linkage: LinkSettings | None = None
 
     @model_validator(mode="after")
     def _is_one_of_its_parties(self) -> Self:
-        if self.party not in self.parties or (self.party == self.parties[0] and not self.local):
+        own = self.joint.start if isinstance(self.joint, TreePart) else self.local
+        if self.party not in self.parties or (self.party == self.parties[0] and not own):
             raise ValueError("needs its party among the parties, and a local model at the lead")
         return self
 
@@ -153,6 +155,8 @@ class ModelPart(Stored):
 
     def unlinked_scores(self, frame: pd.DataFrame) -> Floats:
         """At the lead: the scores of people whom some partner does not know."""
+        if isinstance(self.joint, TreePart):
+            return self.joint.unlinked_scores(frame)
         assert self.local
         return self.local.score(frame)
 

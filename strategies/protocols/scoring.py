@@ -1,6 +1,6 @@
 """The coordinator's side of scoring: it adds up the partners' masked parts for the linked rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from fedvrl.errors import InputError, MalformedMessage
@@ -13,6 +13,8 @@ from fedvrl.messages.scoring import (
     ScoringOffer,
 )
 from strategies.protocols.linkage import link
+from fedvrl.methods import LINKED_TREES, method_named
+from strategies.protocols.trees import score_on_shares
 from strategies.rounds import Protocol, Run, ask, ask_all, together
 
 
@@ -32,7 +34,14 @@ def linked_sums(
             raise MalformedMessage(f"{name} did not send a part for each of its rows and models.")
     run.facts["rows"] = {run.lead: offer.rows}
     words = add_linked((masked[name].words, links.rows[name]) for name in partners)
+    if on_shares(models):
+        yield from score_on_shares(run, links.rows)
     return LinkedSums(words=words, positions=dict(links.rows))
+
+
+def on_shares(models: Iterable[str]) -> bool:
+    """Whether any of these models is no sum over the parties, and stays in shares."""
+    return any(method_named(name) is LINKED_TREES for name in models)
 
 
 def dismiss_partners(run: Run) -> Protocol[object]:

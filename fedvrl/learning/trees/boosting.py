@@ -16,7 +16,7 @@ from fedvrl.crypto.sharing.circuit import TABLE, Circuit, Secret, concatenate, s
 from fedvrl.crypto.sharing.functions import round_down, tabulate
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.evaluation.metrics import probability
-from fedvrl.learning.trees.design import GRID_BITS, SCORE_UNIT, START_BITS, TreeDesign
+from fedvrl.learning.trees.design import GRID_BITS, SCORE_UNIT, START_BITS, TreeDesign, TreeLayout
 from fedvrl.learning.trees.leaves import LeafSolver
 from fedvrl.learning.trees.splits import Splitter, children
 
@@ -64,19 +64,18 @@ def training_program(design: TreeDesign, lead: str) -> Program:
     return Program(circuit)
 
 
-def scoring_program(
-    candidates: Int64s, outputs: int, word_bytes: int, shape: tuple[int, int], lead: str
-) -> Program:
+@lru_cache(maxsize=2)
+def scoring_program(layout: TreeLayout, links: int, lead: str) -> Program:
     """The lead gets ``STEPS``, (outputs, links): the trees' sum, rounded to the grid."""
+    circuit, candidates = Circuit(layout.word_bytes), layout.drawn
     count, depth, drawn = candidates.shape
-    circuit = Circuit(word_bytes)
-    table = circuit.input(TABLE, shape)
+    table = circuit.input(TABLE, (layout.cuts, links))
     one_hot = np.eye(drawn, 1 << (drawn - 1).bit_length(), dtype=np.int64)
     splits = circuit.stored(SPLITS, (count, 2**depth - 1)).lookup(one_hot)
-    leaves = circuit.stored(LEAVES, (count, outputs, 2**depth))
+    leaves = circuit.stored(LEAVES, (count, layout.outputs, 2**depth))
     total = waited = circuit.constant(1 << GRID_BITS - 1)
     for tree in range(count):
-        if tree % max(1, _SCORED_AT_ONCE // max(1, shape[1])) == 0:
+        if tree % max(1, _SCORED_AT_ONCE // links) == 0:
             waited = total
         passes = [
             splits[:, tree, 2**level - 1 : 2 ** (level + 1) - 1].T.after(waited) @ table[cuts]

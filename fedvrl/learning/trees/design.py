@@ -1,15 +1,20 @@
 """All that is public about a run of ``linked-trees``. Each role derives the same steps from it."""
 
+import base64
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import seeded_key, words
 from fedvrl.learning.masking import GRID
+from fedvrl.crypto.masks import Words
+from fedvrl.learning.tasks import REGRESSION, task_named
+from fedvrl.study import Study
 
 GRID_BITS = 6
 SCORE_UNIT = round(2**GRID_BITS / GRID)
@@ -22,6 +27,8 @@ WEIGHT_UNIT, MOST_WEIGHT = 16, 512
 
 _WIDE = 40  # columns, past which a level draws twice the candidates
 _CANDIDATES = 16
+_MOST_CELLS = 120_000_000  # of the joined table, at four bytes each
+_ROWS_A_TREE, _FEWEST_TREES = 10, 6
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,32 @@ class TreeDesign:
     count: int
     depth: int
     seed: int
+
+    @classmethod
+    def of(
+        cls,
+        study: Study,
+        links: int,
+        lead_rows: int,
+        widths: tuple[tuple[int, ...], ...],
+        outputs: int,
+    ) -> Self:
+        """A very wide table is sampled further than ``max_rows``. A small one gets fewer trees."""
+        settings, weighted = study.trees, bool(study.weight)
+        cells = _MOST_CELLS * 4 // word_bytes(weighted=weighted) * max(1, settings.max_rows / 2e5)
+        rows = min(links, settings.max_rows, int(cells / max(1, sum(map(sum, widths)))))
+        return cls(
+            rows=rows,
+            links=links,
+            lead_rows=lead_rows,
+            widths=widths,
+            outputs=outputs,
+            classifies=task_named(study.task) is not REGRESSION,
+            weighted=weighted,
+            count=min(settings.count, max(_FEWEST_TREES, rows // _ROWS_A_TREE)),
+            depth=settings.depth,
+            seed=study.seed,
+        )
 
     @property
     def first_cut(self) -> int:
@@ -96,5 +129,48 @@ class TreeDesign:
         return np.argsort(waits / np.concatenate(chances), kind="stable")[..., :drawn].copy()
 
 
+class TreeLayout(BaseModel):
+    """What is public of the trees. ``candidates`` is in base64, as little-endian 32-bit words."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    count: int = Field(ge=1)
+    depth: int = Field(ge=1, le=16)
+    outputs: int = Field(ge=1)
+    cuts: int = Field(ge=1)
+    word_bytes: Literal[4, 8]
+    candidates: str
+
+    @model_validator(mode="after")
+    def _candidates_are_cuts(self) -> Self:
+        if not 0 <= self.drawn.max() < self.cuts:
+            raise ValueError("needs candidates among its cuts")
+        return self
+
+    @classmethod
+    def of(cls, design: TreeDesign) -> Self:
+        return cls(
+            count=design.count,
+            depth=design.depth,
+            outputs=design.outputs,
+            cuts=design.cuts,
+            word_bytes=design.word_bytes,
+            candidates=packed(design.candidates.astype("<u4")),
+        )
+
+    @property
+    def drawn(self) -> Int64s:
+        """(trees, depth, candidates)."""
+        return unpacked(self.candidates, 4, (self.count, self.depth, -1)).astype(np.int64)
+
+
 def word_bytes(*, weighted: bool) -> Literal[4, 8]:
     return 8 if weighted else 4
+
+
+def packed(words: Words) -> str:
+    return base64.b64encode(words.tobytes()).decode()
+
+
+def unpacked(text: str, word_bytes: int, shape: tuple[int, ...]) -> Words:
+    return np.frombuffer(base64.b64decode(text, validate=True), f"<u{word_bytes}").reshape(shape)

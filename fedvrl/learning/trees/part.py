@@ -15,45 +15,10 @@ from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
 from fedvrl.learning.trees.boosting import LEAVES, SPLITS
 from fedvrl.learning.trees.cuts import cut_matrix
-from fedvrl.learning.trees.design import GRID_BITS, SCORE_UNIT, TreeDesign
+from fedvrl.learning.trees.design import GRID_BITS, SCORE_UNIT, TreeDesign, TreeLayout, packed, unpacked
 from fedvrl.learning.trees.start import Start
 
 _ROWS_AT_ONCE = 1 << 14
-
-
-class TreeLayout(BaseModel):
-    """What is public of the trees. ``candidates`` is in base64, as little-endian 32-bit words."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    count: int = Field(ge=1)
-    depth: int = Field(ge=1, le=16)
-    outputs: int = Field(ge=1)
-    cuts: int = Field(ge=1)
-    word_bytes: Literal[4, 8]
-    candidates: str
-
-    @model_validator(mode="after")
-    def _candidates_are_cuts(self) -> Self:
-        if not 0 <= self.drawn.max() < self.cuts:
-            raise ValueError("needs candidates among its cuts")
-        return self
-
-    @classmethod
-    def of(cls, design: TreeDesign) -> Self:
-        return cls(
-            count=design.count,
-            depth=design.depth,
-            outputs=design.outputs,
-            cuts=design.cuts,
-            word_bytes=design.word_bytes,
-            candidates=_packed(design.candidates.astype("<u4")),
-        )
-
-    @property
-    def drawn(self) -> Int64s:
-        """(trees, depth, candidates)."""
-        return _unpacked(self.candidates, 4, (self.count, self.depth, -1)).astype(np.int64)
 
 
 class TreePart(BaseModel):
@@ -82,7 +47,7 @@ class TreePart(BaseModel):
     def of(
         cls, features: Features, design: TreeDesign, kept: Mapping[str, Words], start: Start | None
     ) -> Self:
-        shares = {name: _packed(words) for name, words in kept.items()}
+        shares = {name: packed(words) for name, words in kept.items()}
         return cls(features=features, layout=TreeLayout.of(design), shares=shares, start=start)
 
     def words(self) -> dict[str, Words]:
@@ -91,7 +56,7 @@ class TreePart(BaseModel):
             SPLITS: (layout.count, 2**layout.depth - 1),
             LEAVES: (layout.count, layout.outputs, 2**layout.depth),
         }
-        return {n: _unpacked(text, layout.word_bytes, shapes[n]) for n, text in self.shares.items()}
+        return {n: unpacked(text, layout.word_bytes, shapes[n]) for n, text in self.shares.items()}
 
     def unlinked_scores(self, frame: pd.DataFrame) -> Floats:
         """At the lead, for people whom no partner knows."""
@@ -132,9 +97,3 @@ def tree_sums(candidates: Int64s, splits: Int64s, leaves: Int64s, cuts: Integers
     return sums
 
 
-def _packed(words: Words) -> str:
-    return base64.b64encode(words.tobytes()).decode()
-
-
-def _unpacked(text: str, word_bytes: int, shape: tuple[int, ...]) -> Words:
-    return np.frombuffer(base64.b64decode(text, validate=True), f"<u{word_bytes}").reshape(shape)

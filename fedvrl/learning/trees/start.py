@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from fedvrl.arrays import Floats, Int64s
+from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.evaluation.metrics import probability
 from fedvrl.learning.trees.boosting import link_table, residual_bits
 from fedvrl.learning.trees.design import (
@@ -63,7 +63,7 @@ class Start(BaseModel):
     def unlinked_scores(self, own: Floats) -> Floats:
         return self.linked_scores(own, np.array(self.unlinked))
 
-    def calibrated(self, columns: NDArray[np.int16], design: TreeDesign, opened: Int64s) -> Self:
+    def calibrated(self, columns: Integers, design: TreeDesign, opened: Int64s) -> Self:
         """Shift the unlinked rows' scores by their mean residual, as far as that is not chance.
 
         Their total is that of all the rows less the linked rows', which was ``opened``.

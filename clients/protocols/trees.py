@@ -1,0 +1,168 @@
+"""A party's side of trees on shares: its cuts, the two installed learners, and its part."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clients.protocols.circuits import CircuitLearner, install
+from clients.protocols.join import JoinPlan
+from clients.protocols.join_shares import table_inputs
+from clients.protocols.model import save_part, scored_parts
+from clients.registry import handles
+from clients.session import Session
+from fedvrl import progress
+from fedvrl.arrays import Bools, Floats, Int64s
+from fedvrl.crypto.masks import Words
+from fedvrl.crypto.sharing.program import Program
+from fedvrl.errors import MalformedMessage, Refusal
+from fedvrl.features.encoding import Features
+from fedvrl.learning.trees.boosting import RESIDUAL, STEPS, scoring_program, training_program
+from fedvrl.learning.trees.cuts import coarse_features, cut_matrix, cut_widths
+from fedvrl.learning.trees.design import MOST_WEIGHT, SCORE_UNIT, TreeDesign, TreeLayout, word_bytes
+from fedvrl.learning.trees.part import TreePart
+from fedvrl.learning.trees.start import START_BOUND, Start
+from fedvrl.messages.payload import Done, IntMatrix, State
+from fedvrl.messages.rows import LABEL, JoinInput, JoinShape, Term
+from fedvrl.messages.trees import (
+    SCORING_TREES,
+    TRAINING,
+    KeepTrees,
+    PlanTrees,
+    PrepareCuts,
+    PrepareScoredCuts,
+    ScoredCuts,
+)
+from fedvrl.methods import LINKED_TREES, SHARES, Need
+
+
+class OwnCuts(State):
+    """Apart from the session's features, so that no linear model can be delivered on them."""
+
+    features: Features
+
+
+class OwnStart(State):
+    """The lead's trees, as JSON, and its first columns of the joined table."""
+
+    start: bytes
+    columns: IntMatrix
+
+
+class AgreedDesign(State):
+    design: TreeDesign
+
+
+class ScoredLayout(State):
+    layout: TreeLayout
+
+
+@handles(LINKED_TREES)
+def prepare_cuts(session: Session, request: PrepareCuts) -> JoinShape:
+    table, study = session.table, session.study
+    features = coarse_features(table, study)
+    session.keep(OwnCuts(features=features))
+    matrix: NDArray[np.int8 | np.int16] = cut_matrix(features, table.features)
+    terms = _terms(features)
+    if session.is_lead:
+        with progress.step(f"{session.name} trains its own trees"):
+            start, columns = Start.train(table, study)
+        session.keep(OwnStart(start=start.model_dump_json().encode(), columns=columns))
+        outputs, weights = len(start.unlinked), [_numbers(MOST_WEIGHT)] * bool(study.weight)
+        terms = (*[_numbers(START_BOUND)] * outputs, *[LABEL] * outputs, *weights, *terms)
+        matrix = np.hstack([columns, matrix])
+    size = word_bytes(weighted=bool(study.weight))
+    session.keep(prepared := JoinInput(matrix=matrix, terms=terms, word_bytes=size, shut=True))
+    return prepared.shape
+
+
+@handles(LINKED_TREES)
+def plan_trees(session: Session, request: PlanTrees) -> Done:
+    """The plan must agree with the outlines, which the parties sealed for each other."""
+    outlines, study = session.recall(JoinPlan).outlines, session.study
+    design = TreeDesign.of(study, request.links, outlines[0].rows, request.widths, request.outputs)
+    terms = [sum(own) + design.first_cut * (not place) for place, own in enumerate(request.widths)]
+    if (
+        terms != [len(outline.bounds) for outline in outlines]
+        or not design.rows == outlines[0].links <= design.links <= design.lead_rows
+        or request.widths[study.names.index(session.name)]
+        != cut_widths(session.recall(OwnCuts).features)
+    ):
+        raise Refusal("The plan of the trees is not that of the table which was joined.")
+    session.keep(AgreedDesign(design=design))
+    return Done()
+
+
+@handles(LINKED_TREES)
+def keep_trees(session: Session, request: KeepTrees) -> Done:
+    design, opened, start = session.recall(AgreedDesign).design, GROWING.opened(session), None
+    if session.is_lead:
+        own = session.recall(OwnStart)
+        start = Start.model_validate_json(own.start)
+        if RESIDUAL in opened:
+            start = start.calibrated(own.columns, design, opened[RESIDUAL])
+    part = TreePart.of(session.recall(OwnCuts).features, design, GROWING.kept(session), start)
+    save_part(session, part, request.linkage)
+    return Done()
+
+
+@handles(Need.SCORES, engine=SHARES)
+def prepare_scored_cuts(session: Session, request: PrepareScoredCuts) -> ScoredCuts:
+    """A partner's rows open only once its cap on scored rows has been charged."""
+    if SHARES.name not in session.consent.engines:
+        raise Refusal(f'Scoring with trees needs its consent to the "{SHARES.name}" engine.')
+    part = _scored_part(session)
+    prepared = JoinInput(
+        matrix=cut_matrix(part.features, session.table.features),
+        terms=_terms(part.features),
+        word_bytes=part.layout.word_bytes,
+        shut=True,
+    )
+    session.keep(prepared)
+    session.keep(ScoredLayout(layout=part.layout))
+    return ScoredCuts(shape=prepared.shape, layout=part.layout)
+
+
+def scores_with_trees(session: Session, part: TreePart, positions: Int64s) -> tuple[Floats, Floats]:
+    """At the lead, whose row in each link is given: all its rows' scores, and its start's."""
+    assert part.start is not None
+    own = part.start.trees.score(session.table.features)
+    scores, added = part.start.unlinked_scores(own), np.zeros((len(own), part.layout.outputs))
+    alone = part.start.linked_scores(own, added)
+    if len(positions):
+        steps = SCORING.opened(session)[STEPS]
+        if steps.shape[1] != len(positions):
+            raise MalformedMessage("The trees did not score one row for each link.")
+        scores[positions] = part.start.linked_scores(own[positions], steps.T / SCORE_UNIT)
+    return scores, alone
+
+
+def _training_program(session: Session) -> Program:
+    return training_program(session.recall(AgreedDesign).design, session.study.lead)
+
+
+def _scoring_program(session: Session) -> Program:
+    links = session.recall(JoinPlan).outlines[0].links
+    return scoring_program(session.recall(ScoredLayout).layout, links, session.study.lead)
+
+
+def _scoring_inputs(session: Session) -> dict[str, Words]:
+    return table_inputs(session) | _scored_part(session).words()
+
+
+GROWING = install(CircuitLearner(TRAINING, _training_program, table_inputs))
+SCORING = install(CircuitLearner(SCORING_TREES, _scoring_program, _scoring_inputs))
+
+
+def _scored_part(session: Session) -> TreePart:
+    found = [part.joint for part in scored_parts(session) if isinstance(part.joint, TreePart)]
+    if len(found) != 1:
+        raise Refusal("This run does not score with one model of trees.")
+    return found[0]
+
+
+def _terms(features: Features) -> tuple[Term, ...]:
+    widths = zip(features.columns or ("",), cut_widths(features), strict=True)
+    return sum(((Term(column=name, kind="indicator", bound=1),) * n for name, n in widths), ())
+
+
+def _numbers(bound: int) -> Term:
+    return Term(column="", kind="numeric", bound=bound)
