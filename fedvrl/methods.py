@@ -234,13 +234,13 @@ LINKED = register(Method(
     needs=_LINKED, tasks=_ANY_TASK, engines=ENGINES, spends=Spends.GUARANTEE,
     flexible=False, by_default=True, cautions=(),
 ))
-LINKED_TREES = Method(
+LINKED_TREES = register(Method(
     name="linked-trees", title="Private linkage, with trees",
     meaning="Gradient boosting that starts from {lead}'s own trees, and goes on over a joined "
     "table that nobody sees.",
     needs=_ON_SHARES, tasks=_ANY_TASK, engines=(SHARES, CLEAR), spends=Spends.GUARANTEE,
-    flexible=True, by_default=True, cautions=(),
-)
+    flexible=True, by_default=True, cautions=(cautions.TREES,),
+))
 LINKED_LOGISTIC = Method(
     name="linked-logistic", title="Private linkage, with standard errors",
     meaning="Logistic regression (least squares for a number) on a joined table that nobody sees.",

@@ -15,11 +15,11 @@ from fedvrl.messages.scoring import (
     HeldOutFigures,
     OpenScoring,
 )
-from fedvrl.methods import SCORING, choose_federated, choose_methods, method_named
+from fedvrl.methods import PAILLIER, SCORING, SHARES, choose_federated, choose_methods, method_named
 from fedvrl.study import Study
 from strategies.base import ProtocolStrategy
 from strategies.protocols.opening import share_secret
-from strategies.protocols.scoring import dismiss_partners, linked_sums
+from strategies.protocols.scoring import dismiss_partners, linked_sums, on_shares
 from strategies.rounds import Protocol, Run, ask_one, together
 
 NO_IDENTIFIERS = (
@@ -36,8 +36,8 @@ class ScoringStrategy(ProtocolStrategy[int]):
     """
 
     def __init__(self, study: Study, model: str = "linked") -> None:
-        super().__init__(study, SCORING.name)
         self.model = choose_federated(model).name
+        super().__init__(study, SCORING.name, _engine([self.model]))
         if not can_link(study):
             raise InputError(NO_IDENTIFIERS)
 
@@ -54,8 +54,8 @@ class EvaluationStrategy(ProtocolStrategy[HeldOutFigures]):
     """
 
     def __init__(self, study: Study, methods: str | Iterable[str]) -> None:
-        super().__init__(study, SCORING.name)
         self.methods = tuple(m.name for m in choose_methods(methods, lambda m: not m.ideal))
+        super().__init__(study, SCORING.name, _engine(self.methods))
 
     def protocol(self, run: Run) -> Protocol[HeldOutFigures]:
         joint = tuple(name for name in self.methods if method_named(name).federated)
@@ -74,3 +74,8 @@ class EvaluationStrategy(ProtocolStrategy[HeldOutFigures]):
         )
         skipped = figures.skipped | dict.fromkeys(joint, NO_IDENTIFIERS)
         return figures.model_copy(update={"skipped": skipped})
+
+
+def _engine(models: Iterable[str]) -> str:
+    """Adding up the parts of a score needs none, and names the default."""
+    return (SHARES if on_shares(models) else PAILLIER).name

@@ -5,6 +5,7 @@ import pandas as pd
 
 from clients.assessment import Joint, held_out_figures
 from clients.protocols.model import scored_parts
+from clients.protocols.trees import scores_with_trees
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Bools, Floats
@@ -12,6 +13,7 @@ from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.learning.masking import mask_parts, unmask_sums
 from fedvrl.learning.parts import load_encoding_key
 from fedvrl.learning.tasks import BINARY
+from fedvrl.learning.trees.part import TreePart
 from fedvrl.messages.payload import Done
 from fedvrl.messages.scoring import (
     AssessScores,
@@ -73,7 +75,10 @@ def send_masked_parts(session: Session, request: MaskParts) -> MaskedParts:
     if ticket.trainings != tuple(part.model for part in parts):
         raise Refusal("Its model parts and the lead's are not from one training. Train again.")
     session.keep(ticket)  # opens its rows; if the charge fails, the run ends
-    scores = np.column_stack([part.joint.score(session.table.features) for part in parts])
+    rows = session.table.features
+    scores = np.column_stack(
+        [p.linear.score(rows) if p.additive else np.zeros(len(rows)) for p in parts]
+    )
     session.consent.charge_scoring(session.plan, max(1, ticket.rows) * len(parts))
     return MaskedParts(words=mask_parts(scores, session.key(_MASKS), session.name))
 
@@ -81,12 +86,10 @@ def send_masked_parts(session: Session, request: MaskParts) -> MaskedParts:
 @handles(Need.SCORES)
 def keep_scores(session: Session, request: DeliverScores) -> Done:
     _expect_lead(session, "new")
-    [part], table, scoring = scored_parts(session), session.table, session.party.scoring
-    linked, partners = _unmask(session, request.sums)
-    assert part.local and scoring and scoring.deliver
-    scores = np.where(
-        linked, part.joint.score(table.features) + partners[:, 0], part.local.score(table.features)
-    )
+    table, scoring = session.table, session.party.scoring
+    linked, deployed, _ = _deployed(session, request.sums)
+    [scores] = deployed.values()
+    assert scoring and scoring.deliver
     frame = pd.DataFrame(
         {"id": table.ids, "score": scores, "probability": BINARY.expected(scores), "linked": linked}
     )
@@ -127,6 +130,26 @@ def close_scoring(session: Session, request: CloseScoring) -> Done:
 def _expect_lead(session: Session, rows: str) -> None:
     if not session.is_lead or session.recall(OpenScoring).rows != rows:
         raise Refusal(f"Only the lead takes scores, and only in a run opened for {rows} rows.")
+
+
+def _deployed(
+    session: Session, sums: LinkedSums
+) -> tuple[Bools, dict[str, Floats], dict[str, Floats]]:
+    """Which rows are linked; and by method, every row's score and the partners' share of it.
+
+    Of trees, that share is all that the joint trees add to the lead's own.
+    """
+    (linked, added), rows = _unmask(session, sums), session.table.features
+    deployed, partners = {}, {}
+    for index, part in enumerate(scored_parts(session)):
+        if isinstance(part.joint, TreePart):
+            scores, alone = scores_with_trees(session, part.joint, sums.positions[session.name])
+            deployed[part.method], partners[part.method] = scores, scores - alone
+        else:
+            partners[part.method] = added[:, index]
+            joint = part.joint.score(rows) + added[:, index]
+            deployed[part.method] = np.where(linked, joint, part.unlinked_scores(rows))
+    return linked, deployed, partners
 
 
 def _unmask(session: Session, sums: LinkedSums) -> tuple[Bools, Floats]:

@@ -10,7 +10,7 @@ from clients.protocols.model import save_part, scored_parts
 from clients.registry import handles
 from clients.session import Session
 from fedvrl import progress
-from fedvrl.arrays import Bools, Floats, Int64s
+from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.masks import Words
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.errors import MalformedMessage, Refusal

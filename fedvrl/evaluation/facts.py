@@ -64,12 +64,21 @@ class SmallGroups(TypedDict):
     dropped: int
 
 
+class TreeFacts(TypedDict):
+    """The joint trees that were grown, and on how many linked rows."""
+
+    count: int
+    depth: int
+    rows: int
+
+
 class RunFacts(TypedDict, total=False):
     """``diagnostics`` is ``simulations.papers.linkage_impact.diagnostics.Diagnostics``."""
 
     rows: dict[str, int]
     ridge: float
     small_groups: SmallGroups
+    trees: TreeFacts
     blocks: int
     borrowed: float
     proportions: str

@@ -37,7 +37,12 @@ class PlanTrees(Request[Done]):
 
 
 class KeepTrees(Request[Done]):
-    disclosure = routine("keep-trees", "A request to store its part of the trees")
+    disclosure = Disclosure(
+        "keep-trees",
+        Protection.NO_DATA,
+        "A request to store its part of the trees",
+        receiver="As one of the first two parties, a share of the trees, which alone is random.",
+    )
 
     linkage: LinkSettings
 
@@ -57,8 +62,7 @@ class ScoredCuts(Payload):
 
 
 class PrepareScoredCuts(Request[ScoredCuts]):
-    disclosure = Disclosure(
+    disclosure = routine(
         "prepare-scored-cuts",
-        Protection.NO_DATA,
         "A request to turn the rows to score into the model's yes/no cuts",
     )

@@ -46,6 +46,14 @@ BLIND = Caution(
     "party that holds the key sees the totals after a secret rotation, which can give away a "
     "partner that has only one or two columns.",
 )
+TREES = Caution(
+    "Joint trees stay hidden, and are not differentially private.",
+    "No role sees a split or a leaf, but the first two parties' model parts together are the whole "
+    "model. The lead learns each score, which depends on the partners' columns, and it can learn "
+    "more of a person by scoring them again with other values of its own. If at least 100 of its "
+    "training rows were not linked, it also learns one rounded total of the linked rows' errors "
+    "for each class.",
+)
 CLASSES = Caution(
     "Linking by class shows the labels.",
     "In linked-labels, the coordinator learns the class of each scrambled identifier.",

@@ -12,8 +12,8 @@ from fedvrl.messages.scoring import (
     OpenScoring,
     ScoringOffer,
 )
-from strategies.protocols.linkage import link
 from fedvrl.methods import LINKED_TREES, method_named
+from strategies.protocols.linkage import link
 from strategies.protocols.trees import score_on_shares
 from strategies.rounds import Protocol, Run, ask, ask_all, together
 

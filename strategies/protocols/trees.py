@@ -35,7 +35,9 @@ def grow_on_shares(
 ) -> Protocol[None]:
     """The helpers end with shares of the trees, and the coordinator with nothing."""
     sample = np.sort(permutation(seeded_key(run.study.seed, "links"), design.links)[: design.rows])
-    table = yield from hidden_join(run, shapes, {n: r[sample] for n, r in rows.items()}, guard=False)
+    table = yield from hidden_join(
+        run, shapes, {n: r[sample] for n, r in rows.items()}, guard=False
+    )
     plan = PlanTrees(links=design.links, widths=design.widths, outputs=design.outputs)
     inputs = {TABLE: (yield from together(table.part(), ask_all(run, plan)))[0]}
     program = training_program(design, run.lead)

@@ -1,7 +1,7 @@
 """``linked-trees``: gradient boosting on the hidden join, from the lead's out-of-fold scores.
 
-Trees are pipelined. Their cuts are chosen on gradients that are a few trees old, so that twelve grow
-at once. Their leaves are always fitted to the current gradients, three trees at a time.
+Trees are pipelined. Their cuts are chosen on gradients that are a few trees old, so that twelve
+grow at once. Their leaves are always fitted to the current gradients, three trees at a time.
 With several classes, each is boosted against the rest: the classes take turns to choose a tree's
 cuts, and every tree has a leaf for each.
 """
@@ -53,7 +53,9 @@ def training_program(design: TreeDesign, lead: str) -> Program:
         chosen, grown = splitter.grow([stale[turn] for turn in turns], design.candidates[trees])
         sums = stack([slopes @ rows.T for rows in grown])
         values = solver.solve(sums[:, :outputs], sums[:, outputs:], turns)
-        scores = scores + concatenate([values[t] for t in range(len(trees))], 1) @ concatenate(grown)
+        scores = scores + concatenate([values[t] for t in range(len(trees))], 1) @ concatenate(
+            grown
+        )
         splits.append(chosen)
         leaves.append(values)
     circuit.keep(SPLITS, concatenate(splits))

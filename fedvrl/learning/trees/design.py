@@ -10,9 +10,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fedvrl.arrays import Int64s
+from fedvrl.crypto.masks import Words
 from fedvrl.crypto.randomness import seeded_key, words
 from fedvrl.learning.masking import GRID
-from fedvrl.crypto.masks import Words
 from fedvrl.learning.tasks import REGRESSION, task_named
 from fedvrl.study import Study
 

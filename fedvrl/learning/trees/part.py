@@ -1,6 +1,5 @@
 """What a party keeps of ``linked-trees``, and the scores that all the parts give together."""
 
-import base64
 from collections.abc import Mapping, Sequence
 from typing import Literal, Self
 
@@ -15,7 +14,14 @@ from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
 from fedvrl.learning.trees.boosting import LEAVES, SPLITS
 from fedvrl.learning.trees.cuts import cut_matrix
-from fedvrl.learning.trees.design import GRID_BITS, SCORE_UNIT, TreeDesign, TreeLayout, packed, unpacked
+from fedvrl.learning.trees.design import (
+    GRID_BITS,
+    SCORE_UNIT,
+    TreeDesign,
+    TreeLayout,
+    packed,
+    unpacked,
+)
 from fedvrl.learning.trees.start import Start
 
 _ROWS_AT_ONCE = 1 << 14
@@ -95,5 +101,3 @@ def tree_sums(candidates: Int64s, splits: Int64s, leaves: Int64s, cuts: Integers
                 node += (some[rows, chosen[node]] == 0) << level
             sums[start : start + _ROWS_AT_ONCE] += values.T[node]
     return sums
-
-
