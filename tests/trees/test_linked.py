@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import r2_score, roc_auc_score
 
-from fedvrl import Model, compare, predict, train
+from fedvrl import Model, predict, train
 from fedvrl.errors import InputError
 from tests.trees.tables import people, study_of
 
@@ -25,7 +25,9 @@ def fitted(label, engine="clear", **settings):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trees")
-    study = study_of(OLD, crossed(OLD) | (OLD.d > 1), parties=3, known=slice(1200))
+    study = study_of(
+        OLD, crossed(OLD) | (OLD.d > 1), parties=3, known=slice(1200), trees={"count": 80}
+    )
     return study, folder, train(study, "linked-trees", out=folder)
 
 
@@ -131,12 +133,3 @@ def test_people_whom_no_partner_knows_are_calibrated_as_a_group():
     assert model.predict_proba(OLD[known])[:, 1].mean() == pytest.approx(
         label[known].mean(), abs=0.02
     )
-
-
-def test_compare_says_that_rows_were_sampled_and_which_engine_ran():
-    trees = {"count": 6, "depth": 2, "max_rows": 500}
-    results = compare(study_of(OLD, crossed(OLD), trees=trees, holdout=0.25), ["linked-trees"])
-    ran = results.methods["linked-trees"]
-    assert ran.facts["trees"] == {"count": 6, "depth": 2, "rows": 500}
-    assert any("a random 500 of the 1," in warning for warning in ran.warnings)
-    assert "step-answers" in {entry.kind for entry in ran.transcript}

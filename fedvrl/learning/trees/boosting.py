@@ -36,8 +36,8 @@ def training_program(design: TreeDesign, lead: str) -> Program:
     circuit, outputs = Circuit(design.word_bytes), design.outputs
     table = circuit.input(TABLE, (design.first_cut + design.cuts, design.rows))
     splitter, solver = Splitter(circuit, design, table), LeafSolver(circuit, design)
-    link, shift = link_table(design)
-    link = circuit.words(link)
+    curves, shift = link_table(design)
+    link = circuit.words(curves)
     start = table[: 2 * outputs].refreshed()
     scores, targets = start[:outputs] << START_BITS, start[outputs:] * design.row_unit
     gradients: list[Secret] = []

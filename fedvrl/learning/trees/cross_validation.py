@@ -51,7 +51,7 @@ class Examples:
     def targets(self) -> Floats:
         """(rows, outputs): the number, or 1 and 0 for each class that has a score."""
         if self.classes > 2:
-            return np.eye(self.classes)[self.labels]
+            return np.asarray(np.eye(self.classes)[self.labels])
         return self.labels[:, None].astype(np.float64)
 
 
