@@ -16,6 +16,11 @@ _OF_PEOPLE = {
     "each pair of columns, the label included.",
     "small_groups": "Which of its own categories have too few linked people.",
 }
+_WITH_NOISE = {
+    "moments": "Totals over the linked people, under differential privacy noise that two parties "
+    "added.",
+    "small_groups": "",
+}
 _OF_GROUPS = {
     "rows": "groups' sums",
     "matched": "matched groups",
@@ -45,6 +50,8 @@ def describe(kind: str, method: str = "") -> Disclosure:
             coordinator=f"{found.coordinator}\nThe label of each row.",
         )
     words = _OF_GROUPS if Need.BLOCKS in needs else _OF_PEOPLE
+    if Need.NOISY_MOMENTS in needs:
+        words = words | _WITH_NOISE
     return replace(
         found,
         content=found.content.format(**words),

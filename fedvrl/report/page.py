@@ -33,6 +33,7 @@ def _with_sheets(template: str, results: StoredResults, party: str | None = None
         template,
         results,
         party=party,
+        report_shows=describe("deliver-report").receiver,
         sheets=sheets,
         protections=[protection for protection in Protection if protection in used],
         promises=promises(results),

@@ -8,7 +8,7 @@ from itertools import groupby
 from fedvrl.evaluation.facts import PrivacyFacts
 from fedvrl.evaluation.results import StoredResults
 from fedvrl.messages.transcript import COORDINATOR, Entry
-from fedvrl.methods import SCORING
+from fedvrl.methods import SCORING, method_named
 from fedvrl.privacy.disclosure import Disclosure, Protection
 from fedvrl.privacy.knowledge import describe, learned
 from fedvrl.report.words import listed
@@ -66,6 +66,7 @@ class Promise:
     """What a private method promises one party, given everything else in these results."""
 
     party: str
+    method: str
     holds: bool
     text: str
 
@@ -105,15 +106,19 @@ def _promise(results: StoredResults, method: str, party: str, facts: PrivacyFact
     if facts["seeded"]:
         proviso = " It would hold only while these rows serve nothing else"
         here = f"; here they also served {listed(others)}." if others else ", scoring included."
-        return Promise(party, False, facts["statement"] + proviso + here)
+        return Promise(party, method, False, facts["statement"] + proviso + here)
     if others:
+        effect = (
+            ": the budgets add up, and linkage shows who is in the file"
+            if all(method_named(name).private for name in others)
+            else ", and not all of that is differentially private"
+        )
         text = (
             f"The release had the noise for epsilon = {facts['epsilon']:g} and delta = "
-            f"{facts['delta']:g}, but {party}'s rows also served {listed(others)}, with no "
-            "differential privacy."
+            f"{facts['delta']:g}, but {party}'s rows also served {listed(others)}{effect}."
         )
-        return Promise(party, False, text)
-    return Promise(party, facts["holds"], facts["statement"])
+        return Promise(party, method, False, text)
+    return Promise(party, method, facts["holds"], facts["statement"])
 
 
 def _sent_data(party: str, transcript: Sequence[Entry]) -> bool:
