@@ -24,7 +24,7 @@ def release_sums(session: Session, request: ReleaseSums) -> NoisyRelease:
 
 
 def own_columns(session: Session) -> tuple[str, ...]:
-    return tuple(session.party.table.features.columns)
+    return tuple(session.table.features.columns)
 
 
 def standing(session: Session) -> tuple[bool, bool]:

@@ -13,7 +13,7 @@ import pandas as pd
 from fedvrl import progress
 from fedvrl.crypto.cores import core_count
 from fedvrl.errors import InputError
-from fedvrl.files import make_folder
+from fedvrl.files import make_folder, saving
 from fedvrl.methods import method_named
 from fedvrl.tables.io.writing import write_csv
 from simulations.sweeps.plan import AXES, Condition, SweepPlan
@@ -70,10 +70,11 @@ def sweep(
     _report_skipped({run: scores[run] for run in paths})
     table = _tidy(cells, scores)
     summary = summarise(table)
-    write_csv(table, Path(out) / "results.csv")
-    write_csv(summary, Path(out) / "summary.csv")
-    write_csv(best_methods(table), Path(out) / "best.csv")
-    draw(table, summary, Path(out))
+    with saving(table):
+        write_csv(table, Path(out) / "results.csv")
+        write_csv(summary, Path(out) / "summary.csv")
+        write_csv(best_methods(table), Path(out) / "best.csv")
+        draw(table, summary, Path(out))
     return table
 
 

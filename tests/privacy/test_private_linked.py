@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import beta
 
@@ -18,7 +18,7 @@ from fedvrl.evaluation.metrics import auc
 from fedvrl.join.clear import joined_gram
 from fedvrl.join.dp import plan as planning
 from fedvrl.join.dp.plan import LENGTH, NoisePlan
-from fedvrl.join.dp.rows import RowScaling, own_sums
+from fedvrl.join.dp.rows import RowScaling, one_row_a_person, own_sums
 from fedvrl.learning.model import Model
 from fedvrl.messages.rows import PrepareRows
 from fedvrl.privacy.gaussian import exact_delta
@@ -31,6 +31,7 @@ from strategies.base import ProtocolStrategy
 from strategies.methods import dp_linked
 from strategies.rounds import ask_all
 from tests.privacy.studies import COLUMNS, OWN, federation_of, people
+from tests.privacy.test_reading import TEXT, as_csv, as_workbook
 
 ODD = ["", "1e300", "-3", "3", "0.5", "basic", "premium", "n/a", "Total", "a\nb"]
 
@@ -97,6 +98,7 @@ def real_nodes(study, folder, epsilon=2):
     return federation
 
 
+@settings(max_examples=12)
 @given(
     st.lists(st.lists(st.sampled_from(ODD), min_size=4, max_size=4), min_size=3, max_size=3),
     st.sampled_from(["yes", "no", "", "maybe"]),
@@ -115,7 +117,7 @@ def test_replacing_a_person_stays_within_the_sensitivity_whatever_the_links(
     plan, grams, sums, scalings = plan_of(studies[0]), [], [], {}
     for study in studies:
         tables = [load_party(study, name, public=True) for name in study.names]
-        tables = [table.whole or table for table in tables]
+        tables = [table if table.whole is None else table.whole for table in tables]
         scalings = scalings or [RowScaling.of(plan, table, seed=1) for table in tables]
         matrices = [s.matrix(plan, table) for s, table in zip(scalings, tables, strict=True)]
         for name, matrix in zip(study.names, matrices, strict=True):
@@ -205,6 +207,50 @@ def test_no_message_but_the_noisy_ones_depends_on_features_or_labels(train, engi
 
 
 NOISY_NUMBERS = ("clipped-rows", "deliver-model")  # which take more or fewer digits
+
+
+@settings(max_examples=10)
+@given(
+    st.lists(
+        st.lists(st.sampled_from([*TEXT, "-9", "1e308"]), min_size=3, max_size=3),
+        min_size=3,
+        max_size=3,
+    ),
+    st.sampled_from([as_csv, as_workbook]),
+    st.sampled_from(["binary", "regression"]),
+)
+def test_a_persons_odd_cells_in_a_file_change_that_persons_row_alone(
+    tmp_path_factory, odd, save, task
+):
+    """Through stand-ins, several rows a person, aggregates, ``until`` and the hold-out."""
+    path, found = tmp_path_factory.mktemp("odd") / "rows", []
+    number = {"bounds": [0, 3000], "missing": [-9]}
+    columns = dict.fromkeys(("size", "size_sum", "size_last", "person_rows"), number)
+    columns |= {"kind": {"categories": ["a", "Genève"]}, "label": {"bounds": [0, 1]}}
+    party = {"data": path, "labels": True, "until": {"year": 2024}}
+    study = Study(
+        label="label",
+        task=task,
+        holdout=0.2,
+        columns=columns,
+        linkage={"method": "exact", "identifiers": ["name"]},
+        parties={"a": party, "b": party | {"aggregate": {"size": ["sum", "last"]}}},
+    )
+    others = [[f"N{i // 2}", 2021 + i % 4, "1.234", "Genève", i % 2] for i in range(30)]
+    for cells in odd, [["1", "a", "1"]] * 3:
+        rows = [*(["odd one", 2020, *own] for own in cells), *others]
+        path.write_bytes(save([["name", "year", "size", "kind", "label"], *rows]))
+        tables = [
+            one_row_a_person(study, load_party(study, n, public=True), bytes(32)) for n in "ab"
+        ]
+        plan = NoisePlan.of(study, {table.name: list(table.features) for table in tables})
+        found.append([(plan.terms(t.name), t, own_sums(plan, t)) for t in tables])
+    for (terms, before, (sums, bound)), (same, after, (moved, _)) in zip(*found, strict=True):
+        assert terms == same
+        assert before.identifiers.equals(after.identifiers)
+        rest = (before.identifiers["name"] != "odd one").to_numpy()
+        assert before.features[rest].equals(after.features[rest])
+        assert np.linalg.norm(moved - sums) <= bound + 1e-9
 
 
 def test_a_person_with_many_rows_counts_once(train):

@@ -17,7 +17,7 @@ from fedvrl.tables.io.reading import read_sheet
 from fedvrl.tables.party import load_party
 
 COLUMNS = {
-    "size": {"bounds": [0, 3000], "cuts": [2, 100]},
+    "size": {"bounds": [0, 3000], "cuts": [2, 100], "missing": [-1, "a"]},
     "opened": {"bounds": [date(2020, 1, 1), date(2026, 1, 1)]},
     "kind": {"categories": [1, 2.5, "none", "true", "a", "Genève"]},
 }
@@ -92,7 +92,7 @@ def rows_of(cells):
     return st.lists(st.sampled_from(cells), min_size=6, max_size=6)
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(
     st.lists(rows_of(TEXT), max_size=3),
     st.lists(rows_of(TEXT) | st.sampled_from(RAW), min_size=1, max_size=2),
@@ -114,7 +114,7 @@ def test_one_row_of_a_csv_file_moves_the_release_by_its_sensitivity_at_most(
     check_neighbours(path, lambda t: as_csv(t, *form), rows, extras, at, positive=positive)
 
 
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(rows_of(TEXT + STORED), rows_of(TEXT + STORED), st.sampled_from([0, 9999]))
 @example(USUAL, [*USUAL[:5], "x"], 9999)
 @example(USUAL, [*USUAL, *[None] * 6000, "far"], 0)

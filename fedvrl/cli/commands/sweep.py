@@ -8,6 +8,7 @@ from rich import box
 from rich.table import Table
 
 from fedvrl.cli import console
+from fedvrl.files import UnsavedResult
 
 _MOST_LINES = 40
 
@@ -45,7 +46,12 @@ def command(
     from simulations.sweeps.running import sweep
     from simulations.sweeps.summary import best_methods
 
-    best = best_methods(sweep(plan, out, data=data, workers=workers, ray=ray))
+    unsaved = None
+    try:
+        runs = sweep(plan, out, data=data, workers=workers, ray=ray)
+    except UnsavedResult as error:
+        runs, unsaved = error.result, error
+    best = best_methods(runs)
     varied = [axis for axis in AXES if best[axis].nunique() > 1]
     table = Table(*varied, "best", "AUC gained", "next", box=box.SIMPLE_HEAD)
     for row in best.head(_MOST_LINES).to_dict("records"):
@@ -54,4 +60,6 @@ def command(
     if len(best) > _MOST_LINES:
         table.caption = f"{len(best) - _MOST_LINES} more lines are in best.csv"
     console.out.print(table)
+    if unsaved:
+        raise unsaved
     console.tell(f"Wrote results.csv, summary.csv, best.csv and the plots to {out}.")

@@ -24,7 +24,7 @@ from fedvrl.join.dp.plan import (
 )
 from fedvrl.privacy.gaussian import gaussian_noise
 from fedvrl.study import Study
-from fedvrl.tables.party import PartyTable
+from fedvrl.tables.party import PartyTable, by_person
 
 _CELLS_AT_ONCE = 1 << 22
 _CLIP = 1.2  # the squared length at which a row is clipped, beside that of the average row
@@ -97,7 +97,8 @@ def one_row_a_person(study: Study, table: PartyTable, key: bytes) -> PartyTable:
     A partner's rows of one person are merged, and of the lead's one is drawn at random.
     """
     require_private_study(study)
-    rows = table.take(np.flatnonzero(~table.held_out))
+    table = table if table.whole is None else table.whole
+    rows = by_person(study, table.take(~table.held_out))
     order = permutation(key, len(rows))
     return rows.take(order[np.sort(np.unique(rows.people[order], return_index=True)[1])])
 
