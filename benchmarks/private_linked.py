@@ -3,7 +3,8 @@
 python -m benchmarks.private_linked [--tables large|small|a,b] [--splits N] [--epsilons 0.5,1,3]
 
 A table's share is (method - local) / (linked - local) in AUC, each averaged over random column
-splits. The last line sums the gains over the tables before it divides.
+splits. The last line sums the gains over the tables before it divides. The parties have 80% of
+their people in common, and link them exactly.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import argparse
 import numpy as np
 
 from benchmarks.weak_labels import TABLES, mean_aucs
+from fedvrl.study import Study
 from simulations import split
 from simulations.data.datasets import public_table
 
@@ -20,6 +22,11 @@ SIZES = {
 }
 PRIVATE = ("dp-linked", "dp-rados")
 TARGET = 0.9
+
+
+def set_up(table: str, seed: int, basis: str) -> Study:
+    study = split(table, shared=public_table(table).shared, typos=0, seed=seed)
+    return study.replace(basis=basis, linkage={"method": "exact"})
 
 
 def main() -> None:
@@ -33,10 +40,7 @@ def main() -> None:
     print(f"{'AUC':24}{'local':>7}{'linked':>7}", *(f"{f'{n} {e:g}':>16}" for n, e in cases))
     total = np.zeros(1 + len(cases))
     for table in SIZES.get(given.tables, given.tables).split(","):
-        studies = [
-            split(table, shared=public_table(table).shared, seed=seed).replace(basis=given.basis)
-            for seed in range(given.splits)
-        ]
+        studies = [set_up(table, seed, given.basis) for seed in range(given.splits)]
         aucs = {}
         for epsilon in dict.fromkeys(epsilon for _, epsilon in cases):
             private = [study.replace(privacy={"epsilon": epsilon}) for study in studies]

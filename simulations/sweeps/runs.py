@@ -87,6 +87,7 @@ class Bench:
             self.table,
             setup.label,
             positive=setup.positive,
+            task="binary",
             shared=setup.shared or (),
             ignore=setup.ignore,
             parties=condition.parties if setup.holds is None else setup.holds,
