@@ -70,10 +70,13 @@ class BloomLinker(Linker):
         at_home += larger * (0.5 - own)
 
         people = np.concatenate([lead.people, -1 - partner.people])
-        guards = np.concatenate([_guards(lead), _guards(partner)])
-        cross = _matching(found, 1 - own, abroad - usual, people, guards)
-        decoys = _matching(found, own, at_home - usual, people, guards)
+        cross = _matching(found, 1 - own, abroad - usual, people)
+        decoys = _matching(found, own, at_home - usual, people)
         chosen, precision, doubtful = choose(cross, decoys, (split, rows - split), threshold)
+        if lead.guards is not None and partner.guards is not None:
+            # Only now, since so few strangers agree in such a column that no decoy would be left.
+            guards = np.concatenate([lead.guards, partner.guards])
+            cross = _matching(found, 1 - own, abroad - usual, people, guards)
         links = cross.above(chosen)
         left, right = cross.left[:links], cross.right[:links]
         return Pairs(
@@ -163,10 +166,6 @@ class FreeTextLinker(BloomLinker):
         return search.Neighbours(index, near.dice)
 
 
-def _guards(file: Encodings) -> Codes:
-    return np.empty((len(file), 0), np.uint64) if file.guards is None else file.guards
-
-
 def _crowd(dice: Singles) -> Floats:
     return np.asarray(dice[..., _CROWD].mean(axis=-1, dtype=np.float64))
 
@@ -177,15 +176,20 @@ def _score(dice: Singles, excess: Floats) -> Floats:
 
 
 def _matching(
-    found: search.Neighbours, side: Int64s, excess: Floats, people: Int64s, guards: Codes
+    found: search.Neighbours,
+    side: Int64s,
+    excess: Floats,
+    people: Int64s,
+    guards: Codes | None = None,
 ) -> Matching:
     """Match each row greedily among its neighbours in the file ``side``, but for its duplicates."""
     everyone = np.arange(len(side))
     index = found.index[everyone, side, :_CANDIDATES]
     rows, ranks = np.nonzero((index >= 0) & (people[index] != people[:, None]))
     others = index[rows, ranks].astype(np.int64)
-    allowed = may_link(guards[rows], guards[others])
-    rows, ranks, others = rows[allowed], ranks[allowed], others[allowed]
+    if guards is not None:
+        allowed = may_link(guards[rows], guards[others])
+        rows, ranks, others = rows[allowed], ranks[allowed], others[allowed]
     dice, crowd = found.dice[rows, side[rows], ranks], (excess[rows] + excess[others]) / 2
     scores = _score(dice, crowd)
     order = np.argsort(np.where(scores < _ALMOST, -scores, -1 - dice), kind="stable")

@@ -33,10 +33,17 @@ _CLOSE = 0.05
 _FALSE_SHARE = 0.1
 """The share of the probable duplicates that may be strangers."""
 
+_STILL_MISSED = 0.2
+_TYPO = 0.5
+_EQUAL_IF_SAME = 0.7
+_TYPO_IF_SAME = 0.15
+_UNLIKE_IF_SAME = 0.08
+_ODDS = 20
+
 
 @dataclass(frozen=True)
 class Candidates:
-    """Pairs among ``rows`` rows. The other two are (pairs, columns), and a blank is in neither.
+    """Pairs among ``rows`` rows. The other arrays are (pairs, columns), and 0 for a blank.
 
     ``evidence`` is -log of the chance that strangers are as close, and ``unlike`` marks the values
     that are not close.
@@ -47,6 +54,7 @@ class Candidates:
     right: Int64s
     evidence: Floats
     unlike: Bools
+    dice: Floats
 
     @property
     def agreements(self) -> Int64s:
@@ -56,8 +64,20 @@ class Candidates:
     def disagreements(self) -> Int64s:
         return np.asarray(self.unlike.sum(axis=1))
 
-    def ample(self, false_share: float, found: int = 0) -> Bools:
-        """The pairs that are too alike for strangers, with so many ``found`` before.
+    def likely(self, found: int) -> Bools:
+        """The pairs that are far likelier one person than two, where so many were ``found``.
+
+        These are the odds of Fellegi and Sunter. They take a prior, and so a file known to have
+        duplicates, but then need less evidence than ``ample``.
+        """
+        prior = _STILL_MISSED * found / (self.rows * (self.rows - 1) / 2)
+        if_same = np.where(self.dice == 1, _EQUAL_IF_SAME, _TYPO_IF_SAME)
+        ratios = np.where(self.dice >= _TYPO, if_same * np.exp(self.evidence), 1)
+        ratios[self.unlike] = _UNLIKE_IF_SAME
+        return np.asarray(prior * ratios.prod(axis=1) > _ODDS)
+
+    def ample(self, false_share: float) -> Bools:
+        """The pairs that are too alike for strangers.
 
         The columns' evidence is combined by Fisher's method, and cut off by the rule of Benjamini
         and Hochberg over all pairs of rows.
@@ -65,7 +85,7 @@ class Candidates:
         compared = np.maximum(1, self.agreements + self.disagreements)
         expected = gammaincc(compared, self.evidence.sum(axis=1)) * self.rows * (self.rows - 1) / 2
         ranked = np.sort(expected)
-        passing = ranked[ranked <= false_share * (found + np.arange(1, len(ranked) + 1))]
+        passing = ranked[ranked <= false_share * np.arange(1, len(ranked) + 1)]
         return np.asarray(expected <= passing.max(initial=-1))
 
     def mistaken(self, ample: Bools, found: int = 0) -> Bools:
@@ -130,7 +150,7 @@ def candidates(
     strangers = order[np.random.default_rng(0).integers(0, len(order), (2, _STRANGERS))]
     strangers = strangers[:, strangers[0] != strangers[1]] if len(left) else strangers[:, :0]
     judged = [_judge(column, column, left, right, strangers) for column in columns]
-    evidence, unlike = (np.column_stack(part) for part in zip(*judged, strict=True))
+    evidence, unlike, dice = (np.column_stack(part) for part in zip(*judged, strict=True))
     if len(names) > 1:
         both, one, other = np.array(names[:2]), columns[names[0]], columns[names[1]]
         rows = np.flatnonzero(unlike[:, both].any(axis=1) & ~evidence[:, both].any(axis=1))
@@ -138,11 +158,11 @@ def candidates(
             _judge(*sides, left[rows], right[rows], strangers)
             for sides in ((one, other), (other, one))
         ]
-        close, apart = (np.column_stack(part) for part in zip(*crossed, strict=True))
+        close, apart, alike = (np.column_stack(part) for part in zip(*crossed, strict=True))
         swapped = close.any(axis=1) & ~apart.any(axis=1)
         cells = np.ix_(rows[swapped], both)
-        evidence[cells], unlike[cells] = close[swapped], False
-    return Candidates(len(filters), left, right, evidence, unlike)
+        evidence[cells], unlike[cells], dice[cells] = close[swapped], False, alike[swapped]
+    return Candidates(len(filters), left, right, evidence, unlike, dice)
 
 
 def _nearest(filters: Codes) -> tuple[Int64s, Int64s]:
@@ -158,8 +178,8 @@ def _nearest(filters: Codes) -> tuple[Int64s, Int64s]:
 
 def _judge(
     one: EncodedColumn, other: EncodedColumn, left: Int64s, right: Int64s, strangers: Int64s
-) -> tuple[Floats, Bools]:
-    """The evidence and the disagreement between ``one`` at ``left`` and ``other`` at ``right``."""
+) -> tuple[Floats, Bools, Floats]:
+    """Evidence, unlikeness and Dice of ``one`` at ``left`` and ``other`` at ``right``."""
     ours, theirs = one.cells.index[left], other.cells.index[right]
     our_filled, their_filled = one.cells.filled, other.cells.filled
     first, second = strangers[:, our_filled[strangers[0]] & their_filled[strangers[1]]]
@@ -172,7 +192,7 @@ def _judge(
     holders = np.maximum(one.cells.counts[ours], other.cells.counts[theirs])
     commonness = (holders - 1).clip(1) / len(our_filled)
     chance = np.where(equal, commonness, np.maximum(chance, commonness))
-    return np.where(close, -np.log(chance), 0.0), compared & ~close
+    return np.where(close, -np.log(chance), 0.0), compared & ~close, dice
 
 
 def _dice(one: EncodedColumn, other: EncodedColumn, left: Int64s, right: Int64s) -> Floats:

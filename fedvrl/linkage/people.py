@@ -140,7 +140,7 @@ def _sure_pairs(records: Cleaned, rows: Int64s, found: int) -> tuple[Int64s, Int
     pairs = duplicates.candidates(encoded, bloom.combine(encoded), names)
     left, right = pairs.left, pairs.right
     differ = np.any([cells.index[left] != cells.index[right] for cells in columns], axis=0)
-    sure = pairs.mistaken(pairs.ample(_FALSE_SHARE, found) & differ, found)
+    sure = pairs.mistaken((pairs.ample(_FALSE_SHARE) | pairs.likely(found)) & differ, found)
     sure &= pairs.agreements > np.maximum(1, pairs.disagreements)
     sure &= pairs.unlike[:, np.isin(kinds, ("name", "date"))].sum(axis=1) <= 1
     for cells, identifier in zip(columns, records.identifiers, strict=True):
