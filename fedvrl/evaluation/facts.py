@@ -31,7 +31,6 @@ class LinkageFacts(TypedDict, total=False):
     method: str
     links: int
     estimated_precision: float | None
-    people: int
     estimate_is_rough: bool
     caveat: str
     doubtful: bool

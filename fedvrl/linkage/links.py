@@ -82,7 +82,6 @@ class Links:
         return {
             "method": self.settings.method,
             "links": len(self),
-            "people": self.person_count,
             "caveat": self.caveat,
             "estimated_precision": self.estimated_precision,
             "estimate_is_rough": self.rough,
