@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from fedvrl.arrays import Int64s
-from fedvrl.errors import InputError
 from fedvrl.join.dp.plan import NoisePlan, require_private_study
 from fedvrl.join.dp.rows import LabelScale
 from fedvrl.join.dp.solving import solve_noisy
@@ -14,12 +13,11 @@ from fedvrl.messages.dp_linked import ClippedRows
 from fedvrl.methods import DP_LINKED
 from fedvrl.privacy.guarantee import Guarantee
 from fedvrl.privacy.sizing import linked_warnings
+from strategies.methods.linked import link_and_prepare
 from strategies.protocols.dp_linked import clip_rows, noisy_gram
 from strategies.protocols.dp_rados import name_columns, warn_of_left_out
-from strategies.protocols.linkage import link
 from strategies.protocols.model import Trained
-from strategies.protocols.opening import share_secret
-from strategies.rounds import Protocol, Run, together
+from strategies.rounds import Protocol, Run
 from strategies.training import TrainingStrategy
 
 
@@ -35,17 +33,10 @@ class PrivateLinkedStrategy(TrainingStrategy):
         plan = NoisePlan.of(run.study, columns)
         warn_of_left_out(run, columns, plan.features)
 
-        _, links, clipped = yield from together(
-            share_secret(run), link(run), clip_rows(run, columns)
-        )
-        run.linkage, rows = links.facts(), _one_to_one(links.rows)
-        if not (count := len(rows[run.lead])):
-            raise InputError(
-                "No rows could be linked, so there is nothing to train on. Check that the "
-                "identifiers under [linkage] mean the same at every party; or, if the parties "
-                "have nobody in common, use the method dp-rados."
-            )
-        for warning in (*links.warnings, *linked_warnings(plan, count)):
+        links, clipped = yield from link_and_prepare(run, clip_rows(run, columns), "dp-rados")
+        rows = _one_to_one(links.rows)
+        count = len(rows[run.lead])
+        for warning in linked_warnings(plan, count):
             run.warn(warning)
 
         gram = yield from noisy_gram(run, plan, run.facts["rows"], rows)
