@@ -14,6 +14,9 @@ from fedvrl.study import Study
 COSINE = "cosine"
 """The one method that links on shared columns. It has a protocol of its own."""
 
+KEYS = "keys"
+"""The one method that two parties can use with no third."""
+
 
 class Linker(ABC):
     """``encode`` runs at each party, and ``match`` at the coordinator for each partner."""
@@ -27,7 +30,18 @@ class Linker(ABC):
     encodes_whole_files: bool = False
     """Whether a partner needs ``encode_people`` in scoring as well."""
 
-    def planned(self, identifiers: Sequence[Identifier]) -> tuple[Identifier, ...]:
+    proposes: bool = False
+    """Whether it has a ``propose``, which the first partner calls on its own file."""
+
+    def propose(
+        self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier]
+    ) -> list[tuple[str, ...]]:
+        """The ``parts`` of each identifier, which the coordinator sees."""
+        return [() for _ in identifiers]
+
+    def planned(
+        self, identifiers: Sequence[Identifier], proposed: Mapping[str, tuple[str, ...]]
+    ) -> tuple[Identifier, ...]:
         """The identifiers with whatever the linker decides once, and the model then keeps."""
         return tuple(identifiers)
 

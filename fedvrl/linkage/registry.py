@@ -3,11 +3,11 @@
 from importlib.metadata import EntryPoint, entry_points
 
 from fedvrl.errors import PublicInputError, did_you_mean
-from fedvrl.linkage.linker import COSINE, Linker
+from fedvrl.linkage.linker import COSINE, KEYS, Linker
 
 ENTRY_POINTS = "fedvrl.linkers"
 
-_BUILT_IN = ("clk", "exact", COSINE)
+_BUILT_IN = ("clk", "exact", KEYS, COSINE)
 _registered: dict[str, Linker] = {}
 
 
@@ -20,9 +20,10 @@ def register_linker(name: str, linker: Linker) -> None:
 
 def find_linker(name: str) -> Linker:
     """A built-in linker, a registered one, or one that an installed package declares."""
-    from fedvrl.linkage import clk, exact  # numba is slow to import
+    from fedvrl.linkage import clk, exact, keys  # numba is slow to import
 
-    if found := (_registered | {"clk": clk.BloomLinker(), "exact": exact.ExactLinker()}).get(name):
+    built_in = {"clk": clk.BloomLinker(), "exact": exact.ExactLinker(), KEYS: keys.KeyLinker()}
+    if found := (_registered | built_in).get(name):
         return found
     installed = entry_points(group=ENTRY_POINTS)
     if name in installed.names:

@@ -20,6 +20,9 @@ Kind = Literal["name", "date", "code", "text", "phone", "email", "organisation",
 Detail = Literal["case", "punctuation", "zeros"]
 """What is folded away in a key, unless it tells two keys apart."""
 
+Parts = Annotated[tuple[Annotated[str, Field(max_length=16)], ...], Field(max_length=64)]
+"""For ``keys``: the part of a column that each match key takes, or "" for none."""
+
 Script = Literal[
     "latin", "cyrillic", "greek", "arabic", "hebrew", "devanagari", "thai", "cjk", "hangul", "other"
 ]
@@ -45,6 +48,7 @@ class Profile(Record):
     used: tuple[Detail, ...] = Field(default=(), max_length=3)
     needed: tuple[Detail, ...] = Field(default=(), max_length=3)
     rounded: bool = False
+    parts: Parts = ()
 
 
 class Identifier(Record):
@@ -56,8 +60,7 @@ class Identifier(Record):
 
     ``information`` is the least of the parties', and ``size`` the greatest. Of a ``whole`` value
     only equality counts. ``free_text`` is the only identifier, and keeps its spaces. ``lists``
-    numbers the lists of ``any_of`` that hold the column. ``parts`` is for ``keys``: the part of
-    the column that each match key takes.
+    numbers the lists of ``any_of`` that hold the column.
     """
 
     column: str
@@ -74,7 +77,7 @@ class Identifier(Record):
     free_text: bool = False
     must_agree: bool = False
     lists: tuple[Annotated[int, Field(ge=0, lt=64)], ...] = ()
-    parts: tuple[Annotated[str, Field(max_length=16)], ...] = Field(default=(), max_length=64)
+    parts: Parts = ()
 
 
 class LinkSettings(Record):

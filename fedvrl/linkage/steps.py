@@ -64,6 +64,15 @@ def describe(table: PartyTable, study: Study, format: Format = FORMAT) -> Identi
         profiles = [schema.describe(frame[c], linkage.kinds.get(c), 1) for c in linkage.identifiers]
     else:
         profiles = rules.describe(frame, linkage, table.people)
+    linker = find_linker(linkage.method)
+    if linker.proposes and table.name == study.names[1] and len(table):
+        own = rules.agree(linkage, {table.name: profiles})[0]
+        columns = prepare(table, LinkSettings(method=linkage.method, identifiers=own)).columns
+        parts = dict(zip([i.column for i in own], linker.propose(columns, own), strict=True))
+        profiles = [
+            profile.model_copy(update={"parts": parts.get(column, ())})
+            for column, profile in zip(linkage.identifiers, profiles, strict=True)
+        ]
     return IdentifierProfiles(profiles=tuple(profiles))
 
 
@@ -94,7 +103,8 @@ def agree(
     else:
         identifiers, warnings = rules.agree(study.linkage, profiles)
     if identifiers:
-        identifiers = find_linker(study.linkage.method).planned(identifiers)
+        proposed = {c: p.parts for c, p in zip(columns, profiles[study.names[1]], strict=True)}
+        identifiers = find_linker(study.linkage.method).planned(identifiers, proposed)
     settings = LinkSettings(format=format, method=study.linkage.method, identifiers=identifiers)
     if study.linkage.threshold == "auto" and given_threshold(study, settings):
         warnings.append(
