@@ -4,12 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_type_hints
 
+from clients.policy import two_party
 from clients.session import Session
 from fedvrl.errors import Refusal
 from fedvrl.lazy import load_all
 from fedvrl.messages.opening import Hello
 from fedvrl.messages.payload import Payload, Request, State
 from fedvrl.methods import Engine, Method, Need, choose_engine
+from fedvrl.two_party.rules import between_two
 
 Answer = TypeVar("Answer", bound=Callable[[Session, Any], Payload])
 
@@ -69,6 +71,12 @@ def serve(session: Session, request: Request[Any]) -> Payload:
             choose_engine(plan.engine),
         ):
             raise Refusal(f'"{kind}" is no part of a {plan.method} run on {plan.engine}.')
+        two_party.check_request(
+            request,
+            oblivious=handler.needed_for is Need.OBLIVIOUS,
+            between_two=between_two(session.study, choose_engine(plan.engine)),
+            at_lead=session.is_lead,
+        )
         slot = f"{kind}/{handler.once_for(request) if handler.once_for else ''}"
         if session.has(Served, slot):
             raise Refusal(f'It has already answered "{kind}" in this run, and does so only once.')

@@ -31,6 +31,7 @@ class Need(Flag):
     PUBLIC_BOUNDS = auto()  # a [columns] section that covers every column
     NOISY_SUMS = auto()  # one differentially private release of block sums
     MODEL = auto()  # each party keeps a part of a joint model
+    OBLIVIOUS = auto()  # the two-party protocols, which replace the rest where the lead coordinates
     SCORES = auto()  # the partners' shares of the scores of the lead's rows
 
 
@@ -190,7 +191,7 @@ _BLOCKS = Need.BLOCKS | Need.JOIN | Need.MOMENTS | Need.MODEL
 SCORING = Method(
     name="scoring", title="Scoring",
     meaning="Rows of {lead}'s were scored: held-out ones to measure the models, or new ones.",
-    needs=Need.SCORES, tasks=_ANY_TASK, engines=(), spends=Spends.GUARANTEE,
+    needs=Need.SCORES | Need.OBLIVIOUS, tasks=_ANY_TASK, engines=(), spends=Spends.GUARANTEE,
     flexible=False, by_default=False, cautions=(),
 )
 """What a run that scores rows calls itself, where a training run names its method."""
@@ -231,7 +232,8 @@ LINKED = register(Method(
     name="linked", title="Private linkage",
     meaning="People are matched on scrambled identifiers, and the model is learned from totals "
     "over a joined table that nobody sees.",
-    needs=_LINKED, tasks=_ANY_TASK, engines=ENGINES, spends=Spends.GUARANTEE,
+    needs=_LINKED | Need.OBLIVIOUS,
+    tasks=_ANY_TASK, engines=ENGINES, spends=Spends.GUARANTEE,
     flexible=False, by_default=True, cautions=(),
 ))
 LINKED_TREES = register(Method(

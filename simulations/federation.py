@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from flwr.app import Message
 
 from clients.app import party_app
@@ -15,12 +16,15 @@ from fedvrl.crypto.identity import Identity
 from fedvrl.crypto.randomness import derive_key, permutation, seeded_key
 from fedvrl.errors import Refusal
 from fedvrl.linkage.links import Links
+from fedvrl.linkage.steps import people_of
 from fedvrl.messages.payload import Payload, decode
 from fedvrl.messages.transcript import COORDINATOR
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable, load_party
+from fedvrl.two_party.alignment import SHUFFLE
 from simulations.runtimes.grid import InProcessGrid
 from strategies.base import Outcome, ProtocolStrategy
+from strategies.methods.two_party import AnonymousLinks
 from strategies.rounds import T
 
 _FIRST_NODE = 2  # node 1 is Flower's name for the server
@@ -64,7 +68,17 @@ def simulated_order(study: Study, training: PartyTable) -> Int64s:
 
 def unshuffled(study: Study, training: Mapping[str, PartyTable], links: Links) -> dict[str, Int64s]:
     """A simulated run's links, as rows of the parties' training tables."""
-    return {name: simulated_order(study, t)[links.rows[name]] for name, t in training.items()}
+    orders = {name: simulated_order(study, table) for name, table in training.items()}
+    if not isinstance(links, AnonymousLinks):
+        return {name: order[links.rows[name]] for name, order in orders.items()}
+    lead, partner = study.names
+    untrained = links.settings.model_copy(update={"calibrations": {}})
+    ours, theirs = (people_of(training[n].take(orders[n]), untrained) for n in study.names)
+    shuffle = permutation(derive_key(seeded_key(study.seed, partner), SHUFFLE), int(ours.max()) + 1)
+    known = np.full(len(shuffle), -1)
+    known[shuffle[links.rows[lead]]] = np.unique(theirs, return_index=True)[1][links.rows[partner]]
+    linked = known[ours] >= 0
+    return {lead: orders[lead][linked], partner: orders[partner][known[ours][linked]]}
 
 
 def simulated_encoding_key(study: Study) -> bytes:

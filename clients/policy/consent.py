@@ -28,13 +28,14 @@ class Consent:
     min_links: int = 0
     reveal_proportions: bool = False
     ledger: Ledger | None = None
+    two_party: bool = False
 
     @classmethod
     def to_everything(cls) -> Self:
         """For simulations, where one person holds all the data."""
         methods = frozenset({*names(lambda method: method.federated), SCORING.name})
         engines = frozenset(engine.name for engine in ENGINES)
-        return cls(methods, engines, min_key_bits=0, reveal_proportions=True)
+        return cls(methods, engines, min_key_bits=0, reveal_proportions=True, two_party=True)
 
     @property
     def only_private(self) -> bool:
@@ -62,6 +63,13 @@ class Consent:
             raise Refusal(
                 f'It has not consented to the "{plan.engine}" engine. '
                 f"It allows: {_listed(self.engines)}."
+            )
+
+    def check_two_party(self, lead: str) -> None:
+        if not self.two_party:
+            raise Refusal(
+                f"In this study {lead} is the coordinator too, and its consent does not set "
+                "two_party = true."
             )
 
     def check_peer(self, peer: Greeting) -> None:

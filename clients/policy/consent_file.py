@@ -20,6 +20,7 @@ format = 1
 methods = []              # "linked", "linked-labels", "rados", "dp-rados", "drl", "radoboost"
 engines = ["paillier"]    # add "shares" only if you trust its two helpers not to collude
 min_links = 100           # a linked run with fewer links is refused
+two_party = false         # true lets the lead be the coordinator too, with no third organisation
 
 [budget]                  # totals over all runs, kept in the ledger
 epsilon = 0               # for dp-rados
@@ -40,6 +41,7 @@ class _ConsentFile(BaseModel):
     min_links: int = Field(default=100, ge=0)
     min_key_bits: int = Field(default=KEY_BITS, ge=KEY_BITS)
     reveal_proportions: bool = False
+    two_party: bool = False
     ledger: str | None = None
     budget: Budget = Budget()
     peers: dict[str, str] = {}
@@ -73,6 +75,7 @@ def load_consent(path: Path, study: Study, name: str) -> Consent:
             min_key_bits=stated.min_key_bits,
             min_links=stated.min_links,
             reveal_proportions=stated.reveal_proportions,
+            two_party=stated.two_party,
             ledger=Ledger(path.parent / (stated.ledger or f"{name}.ledger"), stated.budget),
         )
     except ValidationError as error:

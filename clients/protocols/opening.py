@@ -8,6 +8,7 @@ from fedvrl.join.blind import require_supported
 from fedvrl.messages.opening import AcceptSecret, Greeting, Hello, SealedSecrets, SealSecret
 from fedvrl.messages.payload import Done
 from fedvrl.methods import choose_engine, method_named
+from fedvrl.two_party.rules import require_allowed
 
 _PURPOSE = "run secret"
 
@@ -21,6 +22,9 @@ def greet(session: Session, request: Hello) -> Greeting:
             "Give every role the same study file."
         )
     session.consent.check_run(request)
+    if session.study.coordinator and not session.is_lead:
+        session.consent.check_two_party(session.study.lead)
+        require_allowed(session.study, method_named(request.method), choose_engine(request.engine))
     (method := method_named(request.method)).check_serves(session.study.task)
     if session.study.privacy.blind_solve and method.federated:
         require_supported(session.study, method, choose_engine(request.engine))

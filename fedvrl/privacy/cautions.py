@@ -13,7 +13,32 @@ TRUST = Caution(
     "The protection is against roles that run the protocol as written and study what they see. "
     "The coordinator must be none of the parties, and must share what it knows with none of them.",
 )
+TRUST_BETWEEN_TWO = Caution(
+    "Both parties are trusted to follow the rules.",
+    "The protection is against a party that runs the protocol as written and studies what it sees. "
+    "The lead is the coordinator too. One that changes its software, or invents rows, can find out "
+    "whom its partner knows and read some of its values, and the partner cannot tell.",
+)
+BETWEEN_TWO = (
+    Caution(
+        "A party's own coefficients hint at which of its rows were linked.",
+        "No message says who is linked, and the model is not differentially private. The hint is "
+        "slight with many rows to a column. It is strong where nearly all of a party's rows link, "
+        "and two runs that differ by one row show whether that row was linked.",
+    ),
+    Caution(
+        "The lead sees how well anonymous rows match.",
+        "It learns how many match keys each pair of rows shares, and neither whose rows they are "
+        "nor which keys.",
+    ),
+)
 IDENTIFIERS = {
+    "keys": Caution(
+        "Scrambled identifiers are still personal data.",
+        "They are keyed hashes of match keys, and none repeats within a training file. The "
+        "coordinator sees how many a pair of rows shares, and can recognise a person across a "
+        "model's training and its scorings. Whoever also has the key can test a guessed name.",
+    ),
     "clk": Caution(
         "Scrambled identifiers are still personal data.",
         "They are Bloom filters, and there are published attacks by which whoever holds such "

@@ -23,6 +23,10 @@ class Protection(Enum):
         "About individual people. The lead can read it; the coordinator cannot read the scores.",
     )
     TOTALS = ("Readable totals", "The receiver can read it. It describes groups or columns.")
+    ANONYMOUS = (
+        "Anonymous rows",
+        "About individual rows, shuffled and blinded so that the receiver cannot tell whose.",
+    )
     NOISE = (
         "Noise added",
         "Totals with random noise, which limits what they can show about any one row.",

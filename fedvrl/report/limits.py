@@ -26,6 +26,12 @@ def limits(results: StoredResults) -> list[Caution]:
 def _limits(results: StoredResults) -> Iterator[Caution]:
     runs = [(method_named(name), ran) for name, ran in results.methods.items() if ran.transcript]
     linkage = cast(Mapping[str, Any], results.study).get("linkage", {})
+    if results.study.get("coordinator"):
+        yield cautions.TRUST_BETWEEN_TWO
+        for method, _ in runs:
+            yield from cautions.BETWEEN_TWO if method.linked else method.cautions
+        yield _SCORING
+        return
     yield cautions.TRUST
     if identifiers := cautions.IDENTIFIERS.get(linkage.get("method")):
         yield identifiers  # whatever trained a model, scoring links

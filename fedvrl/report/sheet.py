@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import cast
 
 from fedvrl.evaluation.facts import PrivacyFacts
 from fedvrl.evaluation.results import StoredResults
@@ -76,14 +77,30 @@ def run_sheets(results: StoredResults, party: str | None = None) -> list[RunShee
     runs = {name: ran.transcript for name, ran in results.methods.items()}
     order = sorted(runs, key=lambda name: name != results.verdict.method)
     runs[SCORING.name] = results.scoring
-    roles = [COORDINATOR, *results.parties]
-    shown = {
-        n: [e for e in run if party in (None, e.sender, e.receiver)] for n, run in runs.items()
-    }
+    host = host_of(results)
+    roles = [COORDINATOR] * (host is None) + list(results.parties)
+    sheets = []
+    for name in filter(runs.__getitem__, [*order, SCORING.name]):
+        sent = runs[name] if host is None else _between_two(runs[name], host)
+        shown = [entry for entry in sent if party in (None, entry.sender, entry.receiver)]
+        inboxes = [_inbox(role, name, runs[name], shown, role == host) for role in roles]
+        sheets.append(RunSheet(name, inboxes, shown))
+    return sheets
+
+
+def host_of(results: StoredResults) -> str | None:
+    """The lead, if it was the coordinator too. The sheet then treats the two as one."""
+    return cast(str | None, results.study.get("coordinator"))
+
+
+def _between_two(transcript: Sequence[Entry], host: str) -> list[Entry]:
+    """The messages that passed between the two organisations."""
     return [
-        RunSheet(name, [_inbox(r, name, runs[name], shown[name]) for r in roles], shown[name])
-        for name in [*order, SCORING.name]
-        if runs[name]
+        replace(entry, sender=host)
+        if entry.sender == COORDINATOR
+        else replace(entry, receiver=host)
+        for entry in transcript
+        if host not in (entry.sender, entry.receiver)
     ]
 
 
@@ -128,7 +145,10 @@ def _sent_data(party: str, transcript: Sequence[Entry]) -> bool:
     )
 
 
-def _inbox(role: str, method: str, transcript: Sequence[Entry], shown: Sequence[Entry]) -> Inbox:
+def _inbox(
+    role: str, method: str, transcript: Sequence[Entry], shown: Sequence[Entry], hosts: bool
+) -> Inbox:
+    as_host = learned(COORDINATOR, method, transcript) if hosts else []
     by_kind: defaultdict[str, list[Entry]] = defaultdict(list)
     for entry in shown:
         if entry.receiver == role:
@@ -145,7 +165,7 @@ def _inbox(role: str, method: str, transcript: Sequence[Entry], shown: Sequence[
     receipts.sort(key=lambda receipt: list(Protection).index(receipt.exposure.protection))
     return Inbox(
         role,
-        learned(role, method, transcript),
+        list(dict.fromkeys([*as_host, *learned(role, method, transcript)])),
         [receipt for receipt in receipts if receipt.exposure.protection is not Protection.NO_DATA],
         [receipt for receipt in receipts if receipt.exposure.protection is Protection.NO_DATA],
     )

@@ -98,6 +98,7 @@ def prepare_roles(study: Study, root: Path, methods: Iterable[str], engine: str)
             "engines": [engine],
             "min_links": 0,
             "reveal_proportions": True,
+            "two_party": study.coordinator is not None,
             "budget": {
                 "epsilon": study.privacy.epsilon,
                 "delta": study.privacy.delta,

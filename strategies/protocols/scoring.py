@@ -13,8 +13,10 @@ from fedvrl.messages.scoring import (
     ScoringOffer,
 )
 from fedvrl.methods import LINKED_TREES, method_named
+from fedvrl.two_party.rules import between_two
 from strategies.protocols.linkage import link
 from strategies.protocols.trees import score_on_shares
+from strategies.protocols.two_party_scoring import looked_up
 from strategies.rounds import Protocol, Run, ask, ask_all, together
 
 
@@ -24,6 +26,11 @@ def linked_sums(
     """Each partner is asked for its parts first, so a spent cap stops its encodings too."""
     offers = yield from ask_all(run, OpenScoring(models=models, rows=rows))
     offer, partners = _agreed(offers, run.lead), run.names[1:]
+    if between_two(run.study, run.engine):
+        run.facts["rows"] = {run.lead: offer.rows}
+        return (
+            yield from looked_up(run, MaskParts(ticket=offer.ticket), offer.linkage, offer.rows)
+        )
     masked, links = yield from together(
         ask(dict.fromkeys(partners, MaskParts(ticket=offer.ticket))),
         link(run, settings=offer.linkage, new_rows=True),

@@ -1,0 +1,124 @@
+"""A party's rows as the integers of a two-party training.
+
+Nobody learns how many linked rows a level has. So a party merges beforehand the levels that are
+likely to have too few, going by its own table and the number of links.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.join.blind_rows import STANDARD_UNIT, standardised
+from fedvrl.join.small_groups import Groups, merge, plan_groups
+from fedvrl.messages.blocks import Standardisation
+from fedvrl.messages.rows import Term
+
+CHECKS_A_TERM = 2
+WEIGHT_UNIT = 1 << 10
+"""The mean of a lead's row weights, as an integer."""
+
+_RISK = 1e-3
+"""The chance that a level which is kept has too few linked members, if links fall at random."""
+
+
+@dataclass(frozen=True)
+class ScaledRows:
+    """``matrix`` is (rows, terms), merged and scaled as for any blind solve.
+
+    ``marks`` is (people, checks): the groups that must each have ``min_group`` linked members.
+    """
+
+    matrix: Int64s
+    scaling: Standardisation
+    groups: Groups
+    marks: Int64s
+
+    @classmethod
+    def of(
+        cls, encoded: Integers, terms: Sequence[Term], firsts: Int64s, links: int, min_group: int
+    ) -> Self:
+        """``firsts`` has one row of each person."""
+        groups = likely_groups(encoded[firsts], terms, links, min_group)
+        matrix, scaling = standardised(encoded, groups, len(terms))
+        # Less its median a column of levels is mostly zeros, which cost nothing to multiply by.
+        middle = np.sort(matrix, axis=0)[len(matrix) // 2]
+        mean = scaling.mean + middle * scaling.spread / STANDARD_UNIT
+        marks = np.ones((len(firsts), len(terms), CHECKS_A_TERM), np.int64)
+        merged = merge(encoded[firsts], groups)
+        for first, *_ in groups:
+            marks[:, first] = differing(merged[:, first])
+        return cls(
+            matrix - middle,
+            Standardisation(mean=mean, spread=scaling.spread),
+            groups,
+            marks.reshape(len(firsts), -1),
+        )
+
+
+@dataclass(frozen=True)
+class LeadRows:
+    """The lead's ``ScaledRows`` with a constant and the standardised label after them."""
+
+    matrix: Int64s
+    marks: Int64s
+    label_mean: float
+    label_spread: float
+
+    @classmethod
+    def of(
+        cls, matrix: Integers, marks: Integers, labels: Integers | Floats, firsts: Int64s
+    ) -> Self:
+        mean, spread = float(labels.mean()), float(labels.std()) or 1.0
+        label = np.rint((labels - mean) / spread * STANDARD_UNIT).astype(np.int64)
+        return cls(
+            np.column_stack([matrix, np.full(len(label), STANDARD_UNIT), label]),
+            np.column_stack([marks, differing(label[firsts])]),
+            mean,
+            spread,
+        )
+
+
+def likely_groups(encoded: Integers, terms: Sequence[Term], links: int, min_group: int) -> Groups:
+    from scipy.stats import hypergeom
+
+    people = len(encoded)
+    needed = bisect_left(
+        range(people), True, key=lambda n: hypergeom.cdf(min_group - 1, people, n, links) <= _RISK
+    )
+    counts = [
+        int(np.unique(column, return_counts=True)[1].max())
+        if term.kind == "numeric"
+        else int(np.count_nonzero(column))
+        for term, column in zip(terms, encoded.T, strict=True)
+    ]
+    return plan_groups(terms, range(len(terms)), counts, people, needed)
+
+
+def differing(column: Integers | Floats) -> Int64s:
+    """(rows, 2): who lacks the commonest value, and who the next. For 0 and 1, the two groups."""
+    values, counts = np.unique(column, return_counts=True)
+    commonest = np.resize(values[np.argsort(-counts, kind="stable")], CHECKS_A_TERM)
+    return np.asarray(column[:, None] != commonest, np.int64)
+
+
+def free_terms(terms: Sequence[Term], groups: Groups) -> int:
+    """How many of the kept terms can vary apart. A column's last level follows from the others."""
+    return len(groups) - len({terms[g[0]].column for g in groups if terms[g[0]].kind == "level"})
+
+
+def whole_weights(weights: Floats | None, rows: int) -> Int64s:
+    if weights is None:
+        return np.ones(rows, np.int64)
+    return np.asarray(np.rint(weights / weights.mean() * WEIGHT_UNIT).clip(1), np.int64)
+
+
+def for_each_term(weights: Floats, groups: Groups) -> Floats:
+    """A merged column's weight lies at its first term. Give it to all of them."""
+    spread = np.zeros_like(weights)
+    for group in groups:
+        spread[list(group)] = weights[group[0]]
+    return spread

@@ -1,0 +1,90 @@
+"""``linked`` between two parties, of which the lead is the coordinator."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from fedvrl.join.small_groups import require_links
+from fedvrl.learning.moments import Moments
+from fedvrl.learning.ridge import calibrated
+from fedvrl.linkage.links import Links
+from fedvrl.messages.two_party_solve import KeepCoefficients
+from fedvrl.methods import LINKED, Method
+from fedvrl.study import Study
+from fedvrl.two_party import rules
+from fedvrl.two_party.moments import LEAST_RIDGE, PRIOR_WEIGHT, Sizes
+from fedvrl.two_party.solve import calibrates
+from strategies.methods.linked import LinkedStrategy
+from strategies.protocols.model import Trained
+from strategies.protocols.opening import share_secret
+from strategies.protocols.two_party_linkage import align, match_blindly
+from strategies.protocols.two_party_solve import OwnSolution, solve_between_two
+from strategies.rounds import Protocol, Run, ask, together
+
+
+class AnonymousLinks(Links):
+    """Between places in two lists of people, of which the partner has shuffled the lead's."""
+
+
+class TwoPartyStrategy(LinkedStrategy):
+    """Ten rounds. The outcome holds the lead's weights alone, before its merges are undone."""
+
+    methods: ClassVar[tuple[Method, ...]] = (LINKED,)
+    between_two = True
+
+    def protocol(self, run: Run) -> Protocol[Trained]:
+        return self.train(run)
+
+    def train(self, run: Run) -> Protocol[Trained]:
+        _, matched = yield from together(share_secret(run), match_blindly(run))
+        (lead, partner), links, sizes = run.names, matched.links, matched.sizes
+        self.links, run.linkage = AnonymousLinks(**vars(links)), links.facts()
+        run.facts["rows"] = {lead: sizes.lead.rows, partner: sizes.partner.rows}
+        for warning in links.warnings:
+            run.warn(warning)
+        rules.require_narrow(sizes)
+        require_links(sizes.links, sizes.unknowns + 1, run.study.privacy.min_group)
+
+        aligned = yield from align(run, matched)
+        solved = yield from solve_between_two(run, matched, aligned)
+
+        run.facts["ridge"] = ridge = _ridge(run.study, sizes, solved)
+        scale, intercept = _line(run.study, sizes, solved, ridge)
+        own, settings = solved.coefficients.own[:-1], links.settings
+        yield from ask(
+            {
+                lead: KeepCoefficients(
+                    own=tuple(own.tolist()), scale=scale, intercept=intercept, linkage=settings
+                ),
+                partner: KeepCoefficients(masked=solved.for_partner, scale=scale, linkage=settings),
+            }
+        )
+        return Trained({lead: scale * own}, intercept, ridge, settings)
+
+
+def _ridge(study: Study, sizes: Sizes, solved: OwnSolution) -> float:
+    if study.ridge == "auto":
+        return PRIOR_WEIGHT * (sizes.unknowns - 1) / solved.weight
+    return max(study.ridge, LEAST_RIDGE)
+
+
+def _line(study: Study, sizes: Sizes, solved: OwnSolution, ridge: float) -> tuple[float, float]:
+    """The slope and intercept from theta . x to the label's units, or to log-odds.
+
+    The normal equations give that score's mean, variance and covariance with the label.
+    """
+    theta, constant = solved.coefficients.own[:-1], float(solved.coefficients.own[-1])
+    spread, mean = solved.label_spread, solved.label_sum / solved.weight
+    if not calibrates(study):
+        return spread, solved.label_mean + spread * constant
+    squares = solved.coefficients.squares + np.bincount(sizes.lead.binary, theta**2, minlength=2)
+    with_label = solved.explained / solved.weight - mean**2
+    score = Moments(
+        round(solved.weight),
+        np.array([mean - constant]),
+        np.array([[with_label - ridge * squares.sum()]]),
+        solved.label_mean + spread * mean,
+        np.array([spread * with_label]),
+    )
+    line = calibrated(np.ones(1), score, bounded=float(squares[1] / max(squares.sum(), 1e-300)))
+    return float(line.weights[0]), line.intercept

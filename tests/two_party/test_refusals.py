@@ -1,0 +1,123 @@
+"""The partner refuses what is unsafe between two parties, whatever the lead's software asks."""
+
+from dataclasses import replace
+
+import pytest
+
+from clients import registry
+from clients.policy.consent_file import load_consent
+from fedvrl import InputError, methods
+from fedvrl.errors import Refusal
+from fedvrl.linkage.settings import LinkSettings
+from fedvrl.messages.linkage import DescribeIdentifiers, EncodeIdentifiers
+from fedvrl.messages.rows import PrepareRows
+from fedvrl.messages.scoring import MaskParts
+from fedvrl.messages.two_party_linkage import BlindKeys, ProposeKeys
+from fedvrl.messages.two_party_solve import UnmixSolution
+from simulations.federation import Federation
+from strategies import strategy_for
+from strategies.base import ProtocolStrategy
+from strategies.protocols.two_party_linkage import agree_on_keys
+from strategies.rounds import ask_one
+from tests.two_party import pair
+
+STUDY = pair.study()
+
+
+def ask(folder, steps, method="linked", engine="paillier", study=STUDY, **consent):
+    """A lead that checks nothing itself."""
+
+    class Asking(ProtocolStrategy):
+        def protocol(self, run):
+            return steps(run) if callable(steps) else ask_one("insurer", steps)
+
+    federation = Federation(study, folder)
+    partner = federation.parties["insurer"]
+    partner.consent = replace(partner.consent, **consent)
+    return federation.run(Asking(study, method, engine))
+
+
+def test_the_partner_must_allow_the_mode_by_name(tmp_path):
+    with pytest.raises(Refusal, match=r"insurer declined: .*two_party = true"):
+        ask(tmp_path, ProposeKeys(), two_party=False)
+    path = tmp_path / "consent.toml"
+    for line, allowed in ("", False), ("two_party = true", True):
+        path.write_text(f'methods = ["linked"]\n{line}\n[peers]\nbank = "SHA256:{"0" * 64}"')
+        assert load_consent(path, STUDY, "insurer").two_party is allowed
+
+
+def test_every_other_method_is_refused_with_a_remedy(tmp_path):
+    others = set(methods.names(lambda method: method.federated)) - {"linked", "dp-rados"}
+    assert {"rados", "drl", "radoboost", "linked-labels", "dp-linked"} <= others
+    for name in others:
+        engine = methods.method_named(name).engine_for(methods.PAILLIER).name
+        with pytest.raises(Refusal, match=r"insurer declined: .*Use linked or dp-rados; or remove"):
+            ask(tmp_path, ProposeKeys(), name, engine)
+
+
+@pytest.mark.parametrize(
+    ("changes", "method", "engine", "reason"),
+    [
+        ({}, "linked", "shares", "open every share"),
+        ({"linkage": {"method": "clk"}}, "linked", "paillier", 'Set method = "keys"'),
+        ({"linkage": {"method": "exact"}}, "scoring", "paillier", 'Set method = "keys"'),
+        ({"ridge": 1e6}, "linked", "paillier", "nearly exact sums"),
+    ],
+)
+def test_unsafe_settings_are_refused(changes, method, engine, reason, tmp_path):
+    with pytest.raises(Refusal, match=f"insurer declined: .*{reason}"):
+        ask(tmp_path, ProposeKeys(), method, engine, STUDY.replace(**changes))
+
+
+@pytest.mark.parametrize(
+    ("method", "request_"),
+    [
+        ("linked", DescribeIdentifiers()),
+        ("linked", EncodeIdentifiers(settings=LinkSettings(method="keys"))),
+        ("linked", PrepareRows()),
+        ("scoring", EncodeIdentifiers(settings=LinkSettings(method="keys"))),
+        ("scoring", MaskParts(ticket=b"")),
+    ],
+)
+def test_requests_that_count_on_a_third_organisation_are_refused(method, request_, tmp_path):
+    with pytest.raises(Refusal, match="counts on a coordinator that is not a party"):
+        ask(tmp_path, request_, method)
+
+
+def test_a_study_with_a_third_organisation_serves_no_two_party_request(tmp_path):
+    registry.load_handlers()
+    with pytest.raises(Refusal, match="only for a study whose lead is the coordinator"):
+        ask(tmp_path, ProposeKeys(), study=pair.with_a_third(STUDY))
+
+
+def test_steps_out_of_order_and_keys_that_it_did_not_propose_are_refused(tmp_path):
+    def other_keys(run):
+        settings = yield from agree_on_keys(run)
+        weak = settings.identifiers[0].model_copy(update={"parts": ("first-1",)})
+        settings = settings.model_copy(update={"identifiers": (weak,)})
+        yield from ask_one("insurer", BlindKeys(settings=settings, key_bits=512))
+
+    with pytest.raises(Refusal, match="no part of the two-party protocol"):
+        ask(tmp_path, other_keys)
+    with pytest.raises(Refusal, match="out of order"):
+        ask(tmp_path, UnmixSolution(ciphertexts=b""))
+
+
+@pytest.mark.parametrize(
+    ("consent", "reason"), [({"min_links": 121}, "120 links"), ({"min_key_bits": 2048}, "too weak")]
+)
+def test_its_limits_on_links_and_keys_hold(consent, reason, tmp_path):
+    def train(run):
+        run.key_bits = pair.KEY_BITS
+        return strategy_for(STUDY, "linked").train(run)
+
+    with pytest.raises(Refusal, match=f"insurer declined: .*{reason}"):
+        ask(tmp_path, train, **consent)
+
+
+@pytest.mark.parametrize("columns", [["x2", "x3"], ["shade"]])
+def test_a_partner_with_too_few_columns_is_refused(columns, tmp_path):
+    own = STUDY.parties["insurer"].data[["customer", *columns]]
+    bank = {"data": STUDY.parties["bank"].data, "labels": True}
+    with pytest.raises(InputError, match=r"insurer declined: .*fewer than 3 columns"):
+        pair.train(STUDY.replace(parties={"bank": bank, "insurer": {"data": own}}), tmp_path)

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+from clients.protocols import two_party_scoring as handlers
+from clients.scoring_context import ScoringContext
+from fedvrl import Model, compare
+from fedvrl.learning.masking import GRID
+from fedvrl.messages.transcript import COORDINATOR
+from fedvrl.report.limits import limits
+from fedvrl.report.sheet import run_sheets
+from fedvrl.tables.party import load_party
+from fedvrl.two_party import pads
+from simulations.federation import Federation
+from strategies.base import ProtocolStrategy
+from strategies.scoring import EvaluationStrategy, ScoringStrategy
+from tests.two_party import pair
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    study, folder = pair.study(300, 220, holdout=0.3), tmp_path_factory.mktemp("model")
+    pair.train(study, folder)
+    return study, folder
+
+
+def score(study, folder, rows):
+    federation, delivered = Federation(study, folder, record=True), []
+    table = load_party(study, "bank", data=rows, need_label=False)
+    federation.parties["bank"].scoring = ScoringContext(
+        lambda _: folder, lambda: table, delivered.append
+    )
+    federation.run(ScoringStrategy(study))
+    return delivered[0], {sent.payload.kind: sent.payload for sent in federation.sent}
+
+
+def test_scores_are_the_joined_models_and_the_partner_sees_no_repeat(trained):
+    study, folder = trained
+    rows = study.parties["bank"].data.iloc[[*range(60, 100), 90, 90]].reset_index(drop=True)
+    scores, sent = score(study, folder, rows)
+    joined = rows.merge(study.parties["insurer"].data, on="customer")
+    assert scores["linked"].tolist() == [False] * 20 + [True] * 22
+    expected = Model.load(folder).decision_function(joined)
+    np.testing.assert_allclose(scores["score"][20:], expected, atol=GRID / 2 + 1e-9)
+    for kind in "answer-queries", "open-pads":
+        points = np.frombuffer(sent[kind].points, "V32")
+        assert len(np.unique(points)) == len(points) == 42
+
+
+@pytest.mark.parametrize("padded", [True, False])
+def test_the_run_secret_opens_no_other_rows_part(trained, padded, monkeypatch):
+    study, folder = trained
+    seen, plain = [], handlers.send_masked_parts
+    monkeypatch.setattr(handlers, "send_masked_parts", lambda *a: seen.append(plain(*a)) or seen[0])
+    if not padded:
+        monkeypatch.setattr(pads, "of_all", lambda *shape: np.zeros(shape[:2], np.uint64))
+    _, sent = score(study, folder, study.parties["bank"].data.iloc[:5])
+    readable = sent["masked-parts"].words == seen[0].words
+    assert readable.mean() == (0 if padded else 1)
+
+
+def test_held_out_rows_are_evaluated(trained):
+    figures = Federation(*trained).run(EvaluationStrategy(trained[0], "local,linked")).value
+    assert figures.evaluation.joined_by == "linkage"
+    assert figures.qualities["linked"].auc > figures.qualities["local"].auc
+
+
+def test_compare_treats_the_lead_and_the_coordinator_as_one(monkeypatch, tmp_path):
+    monkeypatch.setattr(ProtocolStrategy, "key_bits", pair.KEY_BITS)
+    study = pair.study(300, 220, holdout=0.3, lead_rows=pair.repeated)
+    parties = {
+        name: {"data": party.data.assign(who=party.data["customer"]), "truth": "who"}
+        | {"labels": party.labels, "person": party.person}
+        for name, party in study.parties.items()
+    }
+    results = compare(study.replace(parties=parties), "local,linked,rados", out=tmp_path)
+    assert results.methods["linked"].linkage["f1"] == 1
+    assert "third organisation" in results.skipped["rados"]
+    [sheet] = run_sheets(results)
+    assert [inbox.role for inbox in sheet.inboxes] == ["bank", "insurer"]
+    assert COORDINATOR not in {entry.sender for entry in sheet.transcript}
+    assert sheet.bytes == results.methods["linked"].bytes
+    assert any("anonymous rows" in line for line in sheet.inboxes[0].learned)
+    assert not any("none of the parties" in limit.text for limit in limits(results))
+    assert "There is no third organisation" in (tmp_path / "report.html").read_text()

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+
+from fedvrl import InputError, Model
+from tests import studies
+from tests.privacy.leaks import Secrets, find_leaks
+from tests.two_party import pair
+
+UNSEEN = studies.table(200, seed=1)
+
+
+def scores(folder):
+    return Model.load(folder).decision_function(UNSEEN)
+
+
+@pytest.mark.parametrize("ridge", ["auto", 0.05, 0])
+def test_the_model_is_the_blind_solves_with_a_third_organisation(ridge, tmp_path, monkeypatch):
+    study = pair.study(ridge=ridge)
+    pair.train(pair.with_a_third(study), tmp_path)
+    expected, secrets = scores(tmp_path), Secrets(monkeypatch)
+    run = pair.train(study, tmp_path)
+    np.testing.assert_allclose(scores(tmp_path), expected, atol=1e-3 if ridge else 0.02)
+    assert expected.std() > 0.5
+    assert (run.outcome.rounds, len(run.strategy.links)) == (10, 120)
+    assert find_leaks(run.federation, secrets) == set()
+
+
+def test_a_number_with_weights_and_repeated_people_is_fitted_as_in_the_clear(tmp_path):
+    frame = studies.table(360)
+    rng = np.random.default_rng(0)
+    frame["outcome"] = 40 + 0.03 * frame["x0"] - 0.02 * frame["x2"] + rng.normal(size=360)
+    frame["w"] = rng.uniform(0.5, 3, 360)
+    study = pair.study(frame=frame, lead_rows=pair.repeated, task="regression", weight="w", ridge=0)
+    run = pair.train(study, tmp_path)
+    joined = study.parties["bank"].data.merge(study.parties["insurer"].data, on="customer")
+    assert len(joined) > len(run.strategy.links) == 120
+
+    model = Model.load(tmp_path)
+    encoded = np.hstack([part.joint.features.encode(joined) for part in model.parts.values()])
+    encoded = encoded / encoded.std(axis=0)
+    plain = Ridge(1e-6).fit(encoded, joined["outcome"], joined["w"]).predict(encoded)
+    fitted = sum(part.joint.score(joined) for part in model.parts.values())
+    np.testing.assert_allclose(fitted, plain, atol=5e-3)
+
+
+def test_a_level_that_is_likely_to_be_small_is_merged_beforehand(tmp_path):
+    frame = studies.table(360)
+    frame.loc[120::20, "shade"] = "ultramarine"  # 12 at the partner, of whom 6 are linked
+    pair.train(pair.study(frame=frame), tmp_path)
+    partner = Model.load(tmp_path).parts["insurer"].joint
+    shades = [c.value for c in partner.coefficients if c.term.startswith("shade")]
+    assert (len(shades), len(set(shades))) == (4, 3)
+
+
+@pytest.mark.parametrize(
+    ("column", "rows", "value"),
+    [
+        ("shade", slice(237, 330), "ultramarine"),
+        ("zone", slice(30, 122), "tundra"),
+        ("outcome", slice(123, 240), "flourishing"),
+        ("x1", slice(123, 240), 500.0),
+    ],
+)
+def test_a_small_group_on_either_side_opens_nothing(column, rows, value, tmp_path):
+    frame = studies.table(360)
+    frame.loc[rows, column] = value
+    with pytest.raises(InputError, match="Nobody can see which"):
+        pair.train(pair.study(frame=frame), tmp_path)
+    assert not list(tmp_path.iterdir())
