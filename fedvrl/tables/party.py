@@ -37,7 +37,7 @@ def load_party(
 ) -> PartyTable:
     """Read a party's table, or ``data`` in its place.
 
-    Without ``need_label`` the rows are for linking: none
+    A partner's rows become one a person. Without ``need_label`` the rows are for linking: none
     is held out and ``labels`` is None. With ``public`` each row is read on its own, none is merged
     and no cell's value raises an error, as differential privacy needs. Without ``use_truth`` the
     truth column is not read, and may be absent.
@@ -48,13 +48,16 @@ def load_party(
     if not study.label:  # nothing is learned, so a feature that is hard to read is no obstacle
         roles = replace(roles, features={})
     table, sheet = _read_columns(study, name, reader, roles), reader.sheet
+    if name == study.lead and not public:
+        table = by_person(study, table)
     if need_label and study.parties[name].labels:
         if name == study.lead:
             table = replace(table, held_out=_held_out(study, table, reader, roles))
         assert roles.label is not None
         found = read_outcomes(study, reader, roles.label, roles.weight, roles.baseline)
         table = _with_outcomes(table, found)
-    return replace(table, notes=tuple(sheet.notes), pinned=reader.pinned(reader.forms))
+    table = replace(table, notes=tuple(sheet.notes), pinned=reader.pinned(reader.forms))
+    return table if public or name == study.lead else by_person(study, table)
 
 
 def read_party(

@@ -136,3 +136,14 @@ def test_a_code_with_other_punctuation_has_values_in_common():
         for frame, mark in ((BANK, ""), (INSURER, "-"))
     )
     assert review(study_of(bank, insurer)).warnings == ()
+
+
+def test_check_says_what_it_took_for_a_person(cli, tmp_path):
+    BANK.iloc[[*range(ROWS), 0]].to_csv(tmp_path / "bank.csv", index=False)
+    pd.concat([INSURER, INSURER]).to_csv(tmp_path / "insurer.csv", index=False)
+    study = study_of(tmp_path / "bank.csv", tmp_path / "insurer.csv", task="multiclass")
+    (tmp_path / "study.toml").write_text(study.to_toml(tmp_path))
+    printed = " ".join(cli("check", tmp_path).out.split())
+    assert "same identifiers: 1,200 people in 1,201 rows, all kept" in printed
+    assert "1,200 people in 2,400 rows, made one row each" in printed
+    assert 'rados cannot serve task = "multiclass"' in printed
