@@ -15,6 +15,7 @@ from fedvrl.crypto.identity import Identity
 from fedvrl.crypto.randomness import permutation
 from fedvrl.errors import FedvrlError
 from fedvrl.join.dp.rows import one_row_a_person
+from fedvrl.learning.parts import ModelPart
 from fedvrl.messages.opening import Hello
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
@@ -81,13 +82,16 @@ class Party:
         return self.scoring.models(method) if self.scoring else self.model_dir
 
     def scoring_rows(
-        self, run: bytes, shuffle_key: bytes, *, new: bool
+        self, run: bytes, shuffle_key: bytes, *, model: str | None
     ) -> tuple[PartyTable, Int64s]:
-        """The rows of a scoring run, read once and shuffled, and each one's place before that."""
+        """The rows of a scoring run, read once and shuffled, and each one's place before that.
+
+        They are new rows for the method ``model``, or without one the held-out rows.
+        """
         if self._scoring is None or self._scoring[0] != run:
             table = self.table
-            if new and self.scoring and self.scoring.rows:
-                table = self.scoring.rows()
+            if model and self.scoring and self.scoring.rows:
+                table = self.scoring.rows(ModelPart.load(self.folder_of(model), self.name).profile)
             elif self.name == self.study.lead:
                 table = table.take(table.held_out)
             order = permutation(shuffle_key, len(table))

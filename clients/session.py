@@ -15,7 +15,7 @@ from fedvrl.features.encoding import Features
 from fedvrl.messages.opening import Greeting, Hello
 from fedvrl.messages.payload import Key, S, State, decode, encode
 from fedvrl.messages.scoring import OpenScoring, ScoringTicket
-from fedvrl.methods import Method, Need, method_named
+from fedvrl.methods import Method, Need, choose_federated, method_named
 from fedvrl.tables.party import PartyTable
 
 _NONCE_BYTES = 12
@@ -147,8 +147,10 @@ class Session:
     def _scoring_rows(self) -> tuple[PartyTable, Int64s]:
         if not self.is_lead:  # nothing of a partner's leaves before its cap is charged
             self.recall(ScoringTicket)
-        new, run = self.recall(OpenScoring).rows == "new", self.recall(OwnSecret).nonce
-        return self.party.scoring_rows(run, self.own_key("shuffle"), new=new)
+        opened, run = self.recall(OpenScoring), self.recall(OwnSecret).nonce
+        new = opened.models if opened.rows == "new" else ()
+        model = choose_federated(new[0]).name if new else None
+        return self.party.scoring_rows(run, self.own_key("shuffle"), model=model)
 
     def _cipher(self, purpose: str) -> AESGCM:
         return AESGCM(self.key(f"sealed/{purpose}"))

@@ -16,7 +16,8 @@ from fedvrl.learning.model import Model
 from fedvrl.methods import choose
 from fedvrl.study import Study
 from fedvrl.tables.io.reading import Source
-from fedvrl.tables.party import PartyTable, load_party
+from fedvrl.tables.party import PartyTable
+from fedvrl.tables.profile import load_for_scoring
 from simulations.comparison import open_study
 from simulations.federation import Federation, log_notes
 from strategies.scoring import ScoringStrategy
@@ -45,7 +46,7 @@ def predict(
     strategy = ScoringStrategy(agreed, trained.method)
     with progress.step("Reading the tables"):
         tables = {
-            name: load_party(agreed, name, data=given.get(name), need_label=False)
+            name: load_for_scoring(agreed, name, trained.parts[name].profile, given.get(name))
             for name in agreed.names
         }
     log_notes(tables.values())
@@ -92,4 +93,4 @@ def scoring_federation(
 def _context(
     folder: Path, table: PartyTable, deliver: Callable[[pd.DataFrame], None]
 ) -> ScoringContext:
-    return ScoringContext(lambda _: folder, lambda: table, deliver)
+    return ScoringContext(lambda _: folder, lambda _: table, deliver)

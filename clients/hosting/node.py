@@ -25,7 +25,8 @@ from fedvrl.files import make_folder, set_aside
 from fedvrl.study import Study
 from fedvrl.study.sections import PartySpec
 from fedvrl.tables.io.writing import write_csv
-from fedvrl.tables.party import load_party
+from fedvrl.tables.party import PartyTable, load_party
+from fedvrl.tables.profile import TableProfile, open_for_scoring
 
 log = logging.getLogger("fedvrl.party")
 
@@ -136,10 +137,11 @@ def _context(
         write_csv(scores, out / "scores.csv", private=True)
         log.info("The scores are in %s.", out / "scores.csv")
 
-    if data is None:
-        return ScoringContext(out.joinpath)
-    source = data if isinstance(data, pd.DataFrame) else Path(data)
-    rows = load_party(study, name, data=source, need_label=False, use_truth=False)
-    for note in rows.notes:
-        log.warning("%s", note)
-    return ScoringContext(out.joinpath, lambda: rows, deliver if name == study.lead else None)
+    def rows(profile: TableProfile | None) -> PartyTable:
+        table = (opened or open_for_scoring(study, name))(profile)
+        for note in table.notes:
+            log.warning("%s", note)
+        return table
+
+    opened = None if data is None else open_for_scoring(study, name, data)
+    return ScoringContext(out.joinpath, rows, deliver if opened and name == study.lead else None)

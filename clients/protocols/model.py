@@ -15,6 +15,7 @@ from fedvrl.messages.model import DeliverModel
 from fedvrl.messages.payload import Done
 from fedvrl.messages.scoring import OpenScoring
 from fedvrl.methods import Need, choose_federated
+from fedvrl.tables.profile import TableProfile
 
 
 @handles(Need.MODEL)
@@ -48,6 +49,7 @@ def save_part(session: Session, joint: Scorer | TreePart, linkage: LinkSettings 
         joint=joint,
         local=_local_model(session) if session.is_lead and isinstance(joint, Scorer) else None,
         linkage=linkage,
+        profile=TableProfile.of(session.table, private=session.method.private),
     )
     seeded = session.party.seed is not None
     save_encoding_key(session.party.model_dir, part, session.key("encodings"), seeded=seeded)

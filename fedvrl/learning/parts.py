@@ -18,6 +18,7 @@ from fedvrl.linkage.settings import LinkSettings
 from fedvrl.stored import Stored
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
+from fedvrl.tables.profile import TableProfile
 
 PART_SUFFIX = ".part.json"
 _CHUNK_ROWS = 1 << 14
@@ -117,7 +118,8 @@ class ModelPart(Stored):
     """``model`` names the run that made all the parts.
 
     Only the lead's part has ``classes`` (negative and positive, or all of a multiclass label), and
-    ``local``, its model for people whom no partner knows. Format 1 had only yes/no labels.
+    ``local``, its model for people whom no partner knows. Format 1 had only yes/no labels,
+    and no ``profile``.
     """
 
     what: ClassVar[str] = "model part"
@@ -133,6 +135,7 @@ class ModelPart(Stored):
     joint: Scorer | TreePart
     local: Scorer | None = None
     linkage: LinkSettings | None = None
+    profile: TableProfile | None = None
 
     @model_validator(mode="after")
     def _is_one_of_its_parties(self) -> Self:

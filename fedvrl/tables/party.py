@@ -1,6 +1,6 @@
 """Reading a party's file into its table."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -23,7 +23,7 @@ from fedvrl.tables.parsing.conventions import Form
 from fedvrl.tables.roles import Roles, assign_roles, expected_headers
 from fedvrl.tables.table import PartyTable
 
-__all__ = ["PartyTable", "by_person", "load_evaluation", "load_party", "read_party"]
+__all__ = ["PartyTable", "by_person", "load_evaluation", "load_party", "open_party"]
 
 
 def load_party(
@@ -60,20 +60,28 @@ def load_party(
     return table if public or name == study.lead else by_person(study, table)
 
 
-def read_party(
-    study: Study, name: str, data: Source | None, trained: Mapping[str, Form]
-) -> PartyTable:
-    """Rows to score, as they stand. If a model was ``trained`` on some columns, only those."""
-    reader, roles = _open(study, name, data, training=False, use_truth=False)
-    if trained:
-        known = {find(key, trained): header for key, header in roles.features.items()}
-        roles = replace(roles, features={key: header for key, header in known.items() if key})
-        headers = roles.features | roles.shared
-        headers |= dict.fromkeys(study.parties[name].until or (), roles.until or "")
-        reader.trained = {h: trained[key] for key, h in headers.items() if key in trained}
+def open_party(
+    study: Study, name: str, data: Source | None
+) -> Callable[[Mapping[str, Form]], PartyTable]:
+    """Read the cells of rows to score now, and type them later, by their forms in training.
+
+    The rows stay as they stand. If there are any forms, only those columns are read.
+    """
+    opened, found = _open(study, name, data, training=False, use_truth=False)
     if name == study.lead:
-        roles = replace(roles, until=None, person=None)
-    return replace(_read_columns(study, name, reader, roles), notes=tuple(reader.sheet.notes))
+        found = replace(found, until=None, person=None)
+
+    def typed(trained: Mapping[str, Form]) -> PartyTable:
+        reader, roles = ColumnReader(replace(opened.sheet, notes=[*opened.sheet.notes])), found
+        if trained:
+            known = {find(key, trained): header for key, header in roles.features.items()}
+            roles = replace(roles, features={key: header for key, header in known.items() if key})
+            headers = roles.features | roles.shared
+            headers |= dict.fromkeys(study.parties[name].until or (), roles.until or "")
+            reader.trained = {h: trained[key] for key, h in headers.items() if key in trained}
+        return replace(_read_columns(study, name, reader, roles), notes=tuple(reader.sheet.notes))
+
+    return typed
 
 
 def load_evaluation(study: Study, tables: Mapping[str, PartyTable]) -> dict[str, PartyTable]:

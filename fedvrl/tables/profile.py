@@ -1,6 +1,6 @@
 """What a model remembers of a party's table, so that scoring notices a changed export."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -17,7 +17,7 @@ from fedvrl.tables.io.reading import Source
 from fedvrl.tables.io.sheet import quote
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.conventions import Form
-from fedvrl.tables.party import PartyTable, by_person, read_party
+from fedvrl.tables.party import PartyTable, by_person, open_party
 
 _QUANTILES = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]
 _MOST_LEVELS = 12
@@ -100,15 +100,16 @@ class TableProfile(BaseModel):
     identifiers: dict[str, ColumnProfile] = {}
 
     @classmethod
-    def of(cls, table: PartyTable) -> Self:
-        """From the rows that trained."""
+    def of(cls, table: PartyTable, *, private: bool = False) -> Self:
+        """From the rows that trained. For a ``private`` model, no column is profiled."""
         counted = PERSON_ROWS in table.features
-        if table.per_cell:
-            return cls(merged=table.merged, counted=counted)
+        forms = {} if table.per_cell else dict(table.forms)
+        if private or table.per_cell:
+            return cls(merged=table.merged, counted=counted, forms=forms)
         return cls(
             merged=table.merged,
             counted=counted,
-            forms=dict(table.forms),
+            forms=forms,
             features={str(name): ColumnProfile.of(c) for name, c in table.features.items()},
             identifiers={
                 str(name): ColumnProfile.of(_shapes(c)).model_copy(update={"commonest": _top(c)})
@@ -142,20 +143,31 @@ class TableProfile(BaseModel):
                 yield f"the identifier {quote(name)} {found}. Fewer may link: check the export."
 
 
+def open_for_scoring(
+    study: Study, party: str, data: Source | None = None
+) -> Callable[[TableProfile | None], PartyTable]:
+    """Open the party's table, or ``data``, to be read as a model's training rows were.
+
+    The table's ``notes`` name each column that has changed. A model with no profile was trained
+    on rows as they stood, so a partner's are not merged for it.
+    """
+    typed = open_party(study, party, data)
+
+    def read(profile: TableProfile | None) -> PartyTable:
+        table = typed(profile.forms if profile else {})
+        if profile and profile.merged:
+            table = by_person(study, table, count=profile.counted)
+        changes = profile.changes(table) if profile and profile.features else _blank_columns(table)
+        return replace(table, notes=(*table.notes, *(f"{party}: {line}" for line in changes)))
+
+    return read
+
+
 def load_for_scoring(
     study: Study, party: str, profile: TableProfile | None, data: Source | None = None
 ) -> PartyTable:
-    """The party's table, or ``data``, read as the model's training rows were.
-
-    Its ``notes`` name each column that has changed. A model with no ``profile`` was trained on
-    rows as they stood, so a partner's are not merged for it.
-    """
-    trained = profile.forms if profile else {}
-    table = read_party(study, party, data, trained=trained)
-    if profile and profile.merged:
-        table = by_person(study, table, count=profile.counted)
-    changes = profile.changes(table) if profile and profile.features else _blank_columns(table)
-    return replace(table, notes=(*table.notes, *(f"{party}: {line}" for line in changes)))
+    """Open and read in one step, where the model is already known."""
+    return open_for_scoring(study, party, data)(profile)
 
 
 def _blank_columns(table: PartyTable) -> Iterator[str]:

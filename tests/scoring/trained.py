@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl import Model, Study
-from fedvrl.tables.party import load_party
+from fedvrl.tables.profile import load_for_scoring
 from simulations.data.people import IDENTIFIERS, invent
 from simulations.federation import Federation
 from simulations.prediction import scoring_federation
@@ -43,8 +43,8 @@ class Trained:
 
     def federation(self, delivered, **data):
         tables = {
-            name: load_party(self.study, name, data=data.get(name), need_label=False)
-            for name in self.study.names
+            name: load_for_scoring(self.study, name, part.profile, data.get(name))
+            for name, part in self.model.parts.items()
         }
         return scoring_federation(self.study, self.folder, tables, delivered.append, record=True)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fedvrl import predict, train
 from fedvrl.features.encoding import Features
 from fedvrl.tables.party import load_party
 from fedvrl.tables.profile import TableProfile, load_for_scoring
@@ -91,3 +92,22 @@ def test_a_partner_is_merged_for_scoring_only_if_it_was_for_training():
         table = load_for_scoring(study, "insurer", profile, rows.assign(spend=np.nan))
         assert len(table) == len(rows)
         assert table.notes == ('insurer: "spend" is blank in every row. Check the export.',)
+
+
+def test_a_stored_model_scores_with_its_profile(tmp_path, caplog):
+    partner = monthly(1).drop(columns=["row", "y"])
+    rng, keys = np.random.default_rng(0), partner["key"].unique()
+    income = rng.integers(100, 2000, len(keys)) * 1000 + 1
+    lead = pd.DataFrame({"key": keys, "y": income > rng.normal(1e6, 3e5, len(keys))})
+    lead["income"] = [f"{number:,}".replace(",", ".") for number in income]
+    study = study_by_key(partner, lead, insurer={"aggregate": {"spend": "max"}})
+    model = train(study, engine="clear", out=tmp_path)
+    small = lead[income < 1e6].iloc[:8]
+    scores = predict(study, tmp_path, {"bank": small})
+    joined = small.assign(spend_max=small["key"].map(partner.groupby("key")["spend"].max()))
+    joined["person_rows"] = small["key"].map(partner["key"].value_counts())
+    plain = joined.assign(income=income[small.index])
+    np.testing.assert_allclose(scores["score"], model.decision_function(plain), atol=0.01)
+    assert (model.decision_function(joined) == model.decision_function(plain)).all()
+    predict(study, tmp_path, {"bank": lead.assign(income="")})
+    assert 'bank: "income" is blank in 100% of the rows' in caplog.text
