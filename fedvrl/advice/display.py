@@ -11,6 +11,7 @@ from rich.text import Text
 
 from fedvrl.advice.costs import SLOW_SECONDS
 from fedvrl.advice.review import Review
+from fedvrl.methods import PAILLIER
 from fedvrl.report.words import byte_size, plain
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS
@@ -124,7 +125,7 @@ def _costs(review: Review) -> Iterator[tuple[str, str]]:
         yield engine, f"about {_duration(cost.seconds)}, {byte_size(cost.bytes)}"
     if len(review.tables) < len(review.study.parties):
         yield "assuming", "that the other parties' tables are about as large as this one"
-    if review.costs["paillier"].seconds > SLOW_SECONDS:
+    if review.costs[PAILLIER.name].seconds > SLOW_SECONDS:
         yield "advice", _TOO_SLOW
 
 
