@@ -101,18 +101,7 @@ def keep_scores(session: Session, request: DeliverScores) -> Done:
 @handles(Need.SCORES)
 def assess_scores(session: Session, request: AssessScores) -> HeldOutFigures:
     _expect_lead(session, "held-out")
-    joint = None
-    if request.sums:
-        (linked, sums), rows = _unmask(session, request.sums), session.table.features
-        parts = scored_parts(session)
-        partners = {part.method: sums[:, index] for index, part in enumerate(parts)}
-        deployed = {
-            p.method: np.where(
-                linked, p.linear.score(rows) + partners[p.method], p.unlinked_scores(rows)
-            )
-            for p in parts
-        }
-        joint = Joint(linked, deployed, partners)
+    joint = Joint(*_deployed(session, request.sums)) if request.sums else None
     known = session.party.table
     figures = held_out_figures(
         session.study, known.take(~known.held_out), session.table, request.own, joint

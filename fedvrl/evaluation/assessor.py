@@ -101,15 +101,23 @@ class Assessor:
         return self.quality(self.own.scores[name][self.scored], self.own.scores[name])
 
     def joint(
-        self, measured: Floats, deployed: Floats | None, shares: Mapping[str, Floats]
+        self,
+        measured: Floats,
+        deployed: Floats | None,
+        shares: Mapping[str, Floats],
+        shuffled: Mapping[str, Floats] | None = None,
     ) -> Quality:
-        """A federated model. ``shares`` are the parties' terms of ``measured``, if it is a sum."""
+        """A joint model. ``shares`` are the parties' terms of ``measured``, if it is a sum.
+
+        If it is not, ``shuffled`` may give it again with each party's rows shuffled in turn.
+        """
         joined, added = self._joined, None
         if deployed is not None:
             together = blend(self.held_out, [*self.own.scores.values(), deployed])
             added = Gain.of(self.held_out.gain(together, self._own_blend), joined.task)
         whole = joined.headline(measured)
-        lost = {name: whole - joined.headline(_without(name, shares, joined)) for name in shares}
+        without = shuffled or {name: _without(name, shares, joined) for name in shares}
+        lost = {name: whole - joined.headline(scores) for name, scores in without.items()}
         found = self.quality(measured, deployed)
         return found.model_copy(update={"added": added, "contributions": lost})
 

@@ -226,17 +226,9 @@ class Findings:
         return [(names, self.joint[names[0]]) for names in alike.values()]
 
     @property
-    def valued(self) -> str | None:
-        """The method whose parties are valued: trees are no sum of shares, so another may serve."""
-        able = [name for name in self.joint if self.joint[name].contributions]
-        if self.results.verdict.method in able:
-            return self.results.verdict.method
-        return max(able, key=lambda name: self.joint[name].headline or 0.0, default=None)
-
-    @property
     def contributions(self) -> dict[str, float]:
-        """What is lost without each party's share. A real lead values its partners together."""
-        return self.joint[self.valued].contributions if self.valued else {}
+        """What is lost without each party. A real lead values its partners together."""
+        return self.best.contributions if self.best else {}
 
     @property
     def setting(self) -> str:

@@ -163,7 +163,11 @@ class _Evaluator:
         elif served.found.any():
             scores[served.found] = model.joint_scores(served.frames)
         deployed = scores if served else None
-        return self.assessor.joint(measured, deployed, model.part_scores(joined.frames))
+        shares, shuffled = model.part_scores(joined.frames), {}
+        order = np.random.default_rng(self.study.seed).permutation(len(measured))
+        for party, frame in ({} if shares else joined.frames).items():
+            shuffled[party] = model.joint_scores(joined.frames | {party: frame.iloc[order]})
+        return self.assessor.joint(measured, deployed, shares, shuffled)
 
     def _against_truth(self, result: MethodResult, links: Links) -> MethodResult:
         training = self.split.training

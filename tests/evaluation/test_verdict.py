@@ -1,6 +1,6 @@
 import pytest
 
-from fedvrl import Study, methods
+from fedvrl import Study
 from fedvrl.evaluation.decision import decide
 from fedvrl.evaluation.quality import Gain
 from fedvrl.evaluation.results import Evaluation, MethodResult
@@ -9,11 +9,6 @@ STUDY = Study(label="y", parties={"bank": {"data": "a", "labels": True}, "insure
 ROWS = {"rows": 1600, "positives": 400, "held_out": 2000, "joined_by": "truth", "overlap": 0.8}
 ROWS |= {"coverage": 0.8, "case_coverage": 0.8, "cases": 400, "held_out_cases": 500}
 RIVALS = {"local": 0.0, "local-trees": 0.02}
-
-
-@pytest.fixture(autouse=True)
-def trees_are_known(monkeypatch):
-    monkeypatch.setitem(methods._methods, "linked-trees", methods.LINKED_TREES)
 
 
 def gain(value, error=0.003, people=300):

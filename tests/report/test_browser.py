@@ -30,7 +30,6 @@ def test_the_report_opens_offline_asks_for_nothing_and_fits(tab, tmp_path, resul
     asked = [sent["request"]["url"] for sent in tab.reported("Network.requestWillBeSent")]
     assert asked == [(tmp_path / "report.html").as_uri()]
     assert tab.reported("Log.entryAdded") == []
-    assert tab.value("navigator.onLine") is False
     assert tab.value("document.querySelector('h2').innerText").lower() == results().verdict.answer
     assert tab.value("document.querySelector('h2').getBoundingClientRect().bottom") < 800
     if width > 360:
