@@ -9,13 +9,18 @@ import itertools
 import os
 from pathlib import Path
 from typing import Any, ClassVar
+from unittest.mock import patch
 
 import pandas as pd
 
 from benchmarks.verdict.cases import KINDS, TABLES, make_case
+from fedvrl.arrays import Floats
 from fedvrl.evaluation.decision import decide
 from fedvrl.evaluation.results import Evaluation, MethodResult
+from fedvrl.learning.trees.local import LocalTrees
 from fedvrl.stored import Stored
+from fedvrl.study import Study
+from fedvrl.tables.party import PartyTable
 from simulations import compare
 
 METHODS = "local,local-trees,linked,linked-trees,rados"
@@ -27,6 +32,20 @@ class JudgedCase(Stored):
     true_gain: float
     evaluation: Evaluation
     methods: dict[str, MethodResult]
+
+
+def train_each_lead_once() -> None:
+    """Cases share their lead, whose trees take most of the time and depend on nothing else."""
+    train, known = LocalTrees.train, dict[tuple[int, bytes], tuple[LocalTrees, Floats]]()
+
+    def remembered(table: PartyTable, study: Study) -> tuple[LocalTrees, Floats]:
+        rows = table.features.assign(label=table.labels, person=table.people)
+        key = study.seed, pd.util.hash_pandas_object(rows).to_numpy().tobytes()
+        if key not in known:
+            known[key] = train(table, study)
+        return known[key]
+
+    patch.object(LocalTrees, "train", remembered).start()
 
 
 def judged(data: Path, cache: Path, table: str, kind: str, seed: int) -> dict[str, Any]:
@@ -63,6 +82,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.data is None:
         parser.error("name the folder that has uci/ with --data, or in FEDVRL_DATA")
+    train_each_lead_once()
     cases = pd.DataFrame(
         judged(options.data, options.cache, table, kind, seed)
         for seed, table, kind in itertools.product(options.seeds, TABLES, KINDS)

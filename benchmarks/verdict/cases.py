@@ -26,7 +26,7 @@ KINDS = ("useful", "partial", "noise", "copies", "functions", "tiny", "rare", "d
 
 _OVERLAP = {"partial": 0.35, "tiny": 0.02}
 _USUAL_OVERLAP = 0.85
-_MOST_ROWS, _MOST_COLUMNS, _HELD_OUT, _RARE = 6500, 14, 0.4, 0.02
+_MOST_ROWS, _MOST_COLUMNS, _HELD_OUT, _RARE = 5200, 12, 0.48, 0.02
 
 
 @dataclass(frozen=True)
@@ -78,12 +78,12 @@ class Case:
 
 
 def make_case(folder: Path, table: str, kind: str, seed: int) -> Case:
-    rng = np.random.default_rng([zlib.crc32(f"{table} {kind}".encode()), seed])
+    """The lead's table follows from the seed alone, but for rare labels; its partner varies."""
+    rng = np.random.default_rng([zlib.crc32(table.encode()), seed])
     features, labels = _table(folder, table)
     columns = list(rng.permutation(features.columns)[:_MOST_COLUMNS])
     cut = rng.integers(len(columns) // 3, 2 * len(columns) // 3 + 1)
     lead = features[columns[:cut]]
-    partner = _partner(kind, lead, features[columns[cut:]], rng).add_prefix("their ")
     chance = (
         np.where(labels, _RARE * (~labels).sum() / labels.sum(), 1.0) if kind == "rare" else 1.0
     )
@@ -91,6 +91,7 @@ def make_case(folder: Path, table: str, kind: str, seed: int) -> Case:
     brought = np.isin(np.arange(len(labels)), able[: min(_MOST_ROWS, int(0.7 * len(able)))])
     known = rng.random(len(labels)) < _OVERLAP.get(kind, _USUAL_OVERLAP)
     training = brought & (rng.random(len(labels)) >= _HELD_OUT)
+    partner = _partner(kind, lead, features[columns[cut:]], rng).add_prefix("their ")
     return Case(lead, partner, labels, known, brought, training)
 
 
