@@ -8,7 +8,7 @@ import numpy as np
 
 from fedvrl.arrays import Bools, Floats
 from fedvrl.evaluation.assessor import Assessor, own_models
-from fedvrl.evaluation.sample import Sample
+from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.tasks import LEAST_OF_A_CLASS, REGRESSION, task_named
 from fedvrl.messages.scoring import HeldOutFigures
 from fedvrl.methods import BASELINE, method_named
@@ -52,7 +52,7 @@ def held_out_figures(
     unseen = ~np.isin(held_out.people, training.people)
     held_out, joint = held_out.take(unseen), joint.take(unseen) if joint else None
     task, least = task_named(study.task), study.privacy.min_group
-    sample, methods = Sample.of(task, held_out), list(joint.deployed) if joint else []
+    sample, methods = LabelledRows.of(task, held_out), list(joint.deployed) if joint else []
     varied = "labels that differ" if task is REGRESSION else f"{LEAST_OF_A_CLASS} of each class"
     enough = f"{least} people, with {varied}"
     if not _is_enough(sample, least):
@@ -88,5 +88,5 @@ def held_out_figures(
     return HeldOutFigures(qualities=qualities, evaluation=evaluation, skipped=skipped)
 
 
-def _is_enough(sample: Sample, least: int) -> bool:
+def _is_enough(sample: LabelledRows, least: int) -> bool:
     return sample.head_count >= least and sample.task.can_be_scored(sample.labels)

@@ -15,7 +15,7 @@ from fedvrl.evaluation import curves, metrics
 from fedvrl.evaluation.metrics import Estimate
 from fedvrl.evaluation.quality import Gain, Quality, Segment
 from fedvrl.evaluation.results import Evaluation, JoinedBy
-from fedvrl.evaluation.sample import Sample
+from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.evaluation.stacking import blend, current_scores
 from fedvrl.learning.parts import Scorer
 from fedvrl.learning.tasks import BINARY, task_named
@@ -58,7 +58,7 @@ def own_models(
             own.failures[LOCAL_TREES.name] = error.with_traceback(None)
     known, wanted = training.baseline, held_out.baseline
     if known is not None and wanted is not None:
-        sample = Sample.of(task_named(study.task), training)
+        sample = LabelledRows.of(task_named(study.task), training)
         train(BASELINE, lambda: current_scores(sample, known, wanted))
     own.rivals = [m.name for m in (LOCAL, *methods, BASELINE) if m.name in own.scores]
     return own
@@ -73,7 +73,7 @@ class Assessor:
     ``least`` people.
     """
 
-    held_out: Sample
+    held_out: LabelledRows
     own: OwnModels
     scored: Bools
     linked: Bools | None
@@ -169,13 +169,13 @@ class Assessor:
             )
         return segments
 
-    def _overall(self, sample: Sample, scores: Floats) -> dict[str, float]:
+    def _overall(self, sample: LabelledRows, scores: Floats) -> dict[str, float]:
         """The metrics that describe all of ``sample``, where a part of it must not be described."""
         found = sample.metrics(scores) if sample.task.can_be_scored(sample.labels) else {}
         return {key: value for key, value in found.items() if self.least == 1 or key != "lift_10"}
 
     @cached_property
-    def _joined(self) -> Sample:
+    def _joined(self) -> LabelledRows:
         return self.held_out.take(self.scored)
 
     @cached_property
@@ -193,7 +193,7 @@ class Assessor:
 
 
 def _gains(
-    sample: Sample, scores: Floats, rivals: Mapping[str, tuple[float, Floats]]
+    sample: LabelledRows, scores: Floats, rivals: Mapping[str, tuple[float, Floats]]
 ) -> dict[str, Gain]:
     ours, influences = sample.influences(scores)
     return {
@@ -202,7 +202,7 @@ def _gains(
     }
 
 
-def _without(name: str, shares: Mapping[str, Floats], sample: Sample) -> Floats:
+def _without(name: str, shares: Mapping[str, Floats], sample: LabelledRows) -> Floats:
     """The scores with one party's share held at its mean."""
     rest = sum(share for other, share in shares.items() if other != name)
     return np.asarray(rest + np.average(shares[name], axis=0, weights=sample.weights))

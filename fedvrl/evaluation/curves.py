@@ -11,13 +11,13 @@ import numpy as np
 
 from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.evaluation.quality import Decile
-from fedvrl.evaluation.sample import Sample
+from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.tasks import BINARY
 
 _MOST_BANDS = 100
 
 
-def bands(sample: Sample, scores: Floats, least: int) -> Int64s:
+def bands(sample: LabelledRows, scores: Floats, least: int) -> Int64s:
     """Each row's band, from 0 for the highest predictions. Equal ones stay in one band."""
     predicted = sample.task.reliability(sample.labels, scores)[0]
     order = np.argsort(-predicted, kind="stable")
@@ -33,7 +33,7 @@ def bands(sample: Sample, scores: Floats, least: int) -> Int64s:
     return band
 
 
-def deciles(sample: Sample, scores: Floats, band: Int64s) -> tuple[Decile, ...]:
+def deciles(sample: LabelledRows, scores: Floats, band: Int64s) -> tuple[Decile, ...]:
     """Whole bands, as near to tenths of the weight as they come. None if there is one band."""
     if not band.any():
         return ()
@@ -50,7 +50,7 @@ def deciles(sample: Sample, scores: Floats, band: Int64s) -> tuple[Decile, ...]:
     return tuple(found)
 
 
-def group_figures(sample: Sample, scores: Floats, rows: Bools) -> dict[str, Any]:
+def group_figures(sample: LabelledRows, scores: Floats, rows: Bools) -> dict[str, Any]:
     """The fields of a ``Group``."""
     group = sample.take(rows)
     predicted, observed = sample.task.reliability(group.labels, scores[rows])
@@ -63,7 +63,7 @@ def group_figures(sample: Sample, scores: Floats, rows: Bools) -> dict[str, Any]
     }
 
 
-def roc_curve(sample: Sample, band: Int64s) -> tuple[tuple[float, float], ...]:
+def roc_curve(sample: LabelledRows, band: Int64s) -> tuple[tuple[float, float], ...]:
     """(false, true) positive rates at the end of each band."""
     if not band.any():
         return ()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from fedvrl.evaluation.evidence import LEAST_CASES, Evidence, reach
 from fedvrl.evaluation.quality import Gain
 from fedvrl.evaluation.results import Evaluation, MethodResult
-from fedvrl.evaluation.verdict import Answer, Margin, Shortfall, Verdict
+from fedvrl.evaluation.verdict import Answer, DeployedGain, Shortfall, Verdict
 from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.methods import BASELINE, LINKED_TREES, LOCAL, LOCAL_TREES, Method, method_named
 from fedvrl.study import Study
@@ -68,7 +68,7 @@ class _Judge:
             method=self.best,
             reason=" ".join(filter(None, [measured, why, lacking, linkage_free, private])),
             baseline=evidence.baseline,
-            gain=Margin(value=gain.value, low=gain.low, high=gain.high),
+            gain=DeployedGain(value=gain.value, low=gain.low, high=gain.high),
             min_gain=evidence.min_gain,
             shortfall=shortfall,
             without_linkage=kept,

@@ -12,7 +12,7 @@ from fedvrl.tables.party import PartyTable
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class LabelledRows:
     """Every figure is weighted, and every interval takes one person's rows as one draw."""
 
     task: Task

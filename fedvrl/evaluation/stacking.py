@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedvrl.arrays import Floats
-from fedvrl.evaluation.sample import Sample
+from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.tasks import BINARY, REGRESSION
 
 _RIDGE = 1e-6  # keeps the weights finite where the scores separate the classes
 
 
 def blend(
-    sample: Sample, scores: Sequence[Floats], others: Sequence[Floats] | None = None
+    sample: LabelledRows, scores: Sequence[Floats], others: Sequence[Floats] | None = None
 ) -> Floats:
     """An intercept and a weight for each of ``scores``, fitted to ``sample`` (stacking).
 
@@ -46,7 +46,7 @@ def blend(
     return offset + unit * blended(best, wanted)
 
 
-def current_scores(training: Sample, known: Floats, wanted: Floats) -> Floats:
+def current_scores(training: LabelledRows, known: Floats, wanted: Floats) -> Floats:
     """Values of the study's ``baseline`` column as scores, on any scale and in either direction.
 
     ``known`` are the training rows' values, which fix the scale. The order of the ``wanted``

@@ -9,7 +9,7 @@ Answer = Literal["worth it", "not worth it", "cannot tell"]
 Shortfall = Literal["columns", "coverage", "linkage"]
 
 
-class Margin(Figures):
+class DeployedGain(Figures):
     """A deployed gain over the verdict's baseline, with its 95% interval."""
 
     value: float
@@ -29,7 +29,7 @@ class Verdict(Figures):
     method: str | None
     reason: str
     baseline: str | None = None
-    gain: Margin | None = None
+    gain: DeployedGain | None = None
     min_gain: float | None = None
     shortfall: Shortfall | None = None
     without_linkage: float | None = None

@@ -17,7 +17,7 @@ from fedvrl.errors import InputError, PublicInputError
 from fedvrl.evaluation.assessor import Assessor, own_models
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import MethodResult, PartySummary
-from fedvrl.evaluation.sample import Sample
+from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.evaluation.verdict import with_leaks
 from fedvrl.features.encoding import Features
 from fedvrl.learning.model import Model
@@ -114,7 +114,7 @@ class _Evaluator:
         self.engine, self.runtime, self.model_dir = engine, runtime, model_dir
         self.own = own_models(self.study, split.training[self.study.lead], split.held_out, methods)
         served = split.deployed if split.measured and any(m.federated for m in methods) else None
-        sample = Sample.of(split.task, split.held_out)
+        sample = LabelledRows.of(split.task, split.held_out)
         self.assessor = Assessor(sample, self.own, split.scored, served.found if served else None)
         self.scores: dict[str, Floats] = {}
 

@@ -5,7 +5,7 @@ from sklearn.metrics import roc_auc_score
 
 from fedvrl.evaluation.curves import bands, roc_curve
 from fedvrl.evaluation.metrics import auc, auc_gain
-from fedvrl.evaluation.sample import Sample
+from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.tasks import BINARY
 
 
@@ -30,6 +30,6 @@ def test_the_paired_interval_covers_the_true_gain_95_times_in_100():
 
 def test_the_area_under_the_stored_curve_is_the_auc():
     labels, scores, _ = scored(np.random.default_rng(2), 3000)
-    sample = Sample(BINARY, labels, np.exp(labels * scores / 4), np.arange(3000))
+    sample = LabelledRows(BINARY, labels, np.exp(labels * scores / 4), np.arange(3000))
     false, true = np.transpose(roc_curve(sample, bands(sample, scores, 1)))
     assert np.trapezoid(true, false) == pytest.approx(sample.headline(scores), abs=0.002)

@@ -22,12 +22,12 @@ def people(count=1500, seed=0):
 
 def study_of(frame, columns=(), known=slice(0, 1200), **settings):
     partner = frame[["key", "theirs"]].drop_duplicates("key")[known]
-    lead = frame[["key", "own", "y", *columns]].assign(customer=frame["key"])
+    lead = frame[["key", "own", "y", *columns]]
     return Study(
         label="y",
         linkage={"method": "exact", "identifiers": ["key"]},
         parties={
-            "bank": {"data": lead, "labels": True, "person": "customer"},
+            "bank": {"data": lead, "labels": True},
             "insurer": {"data": partner},
         },
         **({} if "task" in settings else {"positive": "bad"}) | settings,

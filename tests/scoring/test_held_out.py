@@ -9,7 +9,7 @@ from clients.assessment import Joint, held_out_figures
 from clients.scoring_context import ScoringContext
 from fedvrl.evaluation.assessor import Assessor, OwnModels
 from fedvrl.evaluation.metrics import auc
-from fedvrl.evaluation.sample import Sample
+from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.tasks import BINARY
 from fedvrl.messages.scoring import HeldOutFigures
 from fedvrl.privacy.ledger import Budget, Ledger
@@ -81,7 +81,7 @@ def test_no_two_points_of_the_curves_differ_by_a_small_group(count, least, digit
     labels, people = rng.permutation(np.resize([1, -1], count)), np.arange(count) // each
     scores = (labels + rng.normal(size=count)[people]).round(digits)
     own = OwnModels({"local": scores}, rivals=["local"])
-    sample = Sample(BINARY, labels, np.ones(count), people)
+    sample = LabelledRows(BINARY, labels, np.ones(count), people)
     coarse = Assessor(sample, own, np.ones(count, bool), None, least).alone("local")
     assert "lift_10" not in coarse.metrics_deployed
     if count < 2 * least:

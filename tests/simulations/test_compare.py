@@ -14,6 +14,8 @@ from simulations.evaluation.ideal import ideal
 from simulations.federation import load_tables
 from tests import studies
 
+FEW_TREES = {"count": 6, "depth": 2}
+
 
 def figures(results):
     return results.to_frame().drop(columns=["seconds", "bytes", "rounds"])
@@ -21,7 +23,7 @@ def figures(results):
 
 @pytest.fixture(scope="module")
 def study():
-    return studies.study(2000)
+    return studies.study(2000).replace(trees=FEW_TREES)
 
 
 @pytest.fixture(scope="module")
@@ -70,10 +72,13 @@ def test_without_a_truth_the_linkage_joins_the_held_out_rows(study, results):
 
 @pytest.mark.parametrize("apart", [{"overlap": 0}, {"identifiers": False}])
 def test_parties_that_cannot_be_linked_are_scored_on_the_evaluation_table(apart, tmp_path):
-    found = compare(studies.study(2000, labels="all", out=tmp_path, **apart), engine="clear")
+    study = studies.study(2000, labels="all", out=tmp_path, **apart)
+    found = compare(study, "local,linked,rados", engine="clear")
     assert found.evaluation.joined_by == "evaluation table"
     assert "linked" in found.skipped
     assert found.methods["rados"].gain.low > 0
+    assert found.verdict.answer == "worth it"
+    assert any("every party's columns for everyone" in text for text in found.verdict.caveats)
 
 
 def test_with_nobody_to_score_jointly_the_lead_alone_still_runs():
