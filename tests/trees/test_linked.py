@@ -133,3 +133,12 @@ def test_people_whom_no_partner_knows_are_calibrated_as_a_group():
     assert model.predict_proba(OLD[known])[:, 1].mean() == pytest.approx(
         label[known].mean(), abs=0.02
     )
+
+
+def test_compare_says_that_rows_were_sampled_and_which_engine_ran():
+    trees = {"count": 6, "depth": 2, "max_rows": 500}
+    results = compare(study_of(OLD, crossed(OLD), trees=trees, holdout=0.25), ["linked-trees"])
+    ran = results.methods["linked-trees"]
+    assert ran.facts["trees"] == {"count": 6, "depth": 2, "rows": 500}
+    assert any("a random 500 of the 1," in warning for warning in ran.warnings)
+    assert "step-answers" in {entry.kind for entry in ran.transcript}
