@@ -16,7 +16,7 @@ test: $(VENV)/.installed-dev
 test-lowest: $(VENV)/.installed
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-lowest
 	$(BIN)/uv pip install --quiet --python $(VENV)-lowest --resolution lowest-direct -e '.[simulation]'
-	$(BIN)/uv pip install --quiet --python $(VENV)-lowest pytest pytest-xdist hypothesis
+	$(BIN)/uv pip install --quiet --python $(VENV)-lowest pytest pytest-xdist hypothesis statsmodels
 	$(VENV)-lowest/bin/python -m pytest -q -n 2 --dist loadfile
 
 lint: $(VENV)/.installed-dev

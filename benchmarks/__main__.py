@@ -14,6 +14,7 @@ SPEED = (
     "encrypted_peers",
     "shares",
     "blind_solve",
+    "logistic",
     "linkage_speed",
     "linkage_scale",
     "scale",

@@ -243,12 +243,12 @@ LINKED_TREES = register(Method(
     needs=_ON_SHARES, tasks=_ANY_TASK, engines=(SHARES, CLEAR), spends=Spends.GUARANTEE,
     flexible=True, by_default=False, cautions=(cautions.TREES,),
 ))
-LINKED_LOGISTIC = Method(
+LINKED_LOGISTIC = register(Method(
     name="linked-logistic", title="Private linkage, with standard errors",
     meaning="Logistic regression (least squares for a number) on a joined table that nobody sees.",
     needs=_ON_SHARES, tasks=("binary", "regression"), engines=(SHARES, CLEAR),
     spends=Spends.GUARANTEE, flexible=False, by_default=False, cautions=(),
-)
+))
 DP_LINKED = register(Method(
     name="dp-linked", title="Private linkage with noise",
     meaning="As linked, but the parties add noise to the totals (differential privacy).",

@@ -1,0 +1,109 @@
+"""A party's side of ``linked-logistic``: its design matrix, and then its own estimates."""
+
+import numpy as np
+
+from clients.party import log
+from clients.protocols.circuits import CircuitLearner, install
+from clients.protocols.join import JoinPlan
+from clients.protocols.join_shares import table_inputs
+from clients.protocols.model import save_part
+from clients.registry import handles
+from clients.session import Session
+from fedvrl.errors import Refusal
+from fedvrl.join.small_groups import ungrouped
+from fedvrl.learning import design
+from fedvrl.learning.design import DesignScaling
+from fedvrl.learning.logistic import Estimates, Problem, program
+from fedvrl.learning.parts import Scorer
+from fedvrl.messages.logistic import (
+    DesignShape,
+    EstimatesKept,
+    KeepEstimates,
+    LabelUnit,
+    PrepareDesign,
+    StandardiseDesign,
+)
+from fedvrl.messages.payload import Done
+from fedvrl.messages.rows import CONSTANT, LABEL, JoinInput, Term
+from fedvrl.methods import LINKED_LOGISTIC
+from fedvrl.tables.io.sheet import listing
+
+_UNIT = "label unit"
+_UNCOUNTED = Term(column="", kind="block", bound=1)
+_LARGEST_COEFFICIENT = 1e4  # in standard units; one rescale that went wrong gives far more
+
+
+def _problem(session: Session) -> Problem:
+    depth = session.recall(StandardiseDesign).depth
+    return Problem.of(session.study, session.recall(JoinPlan).outlines, depth)
+
+
+LEARNER = install(
+    CircuitLearner(LINKED_LOGISTIC.name, lambda session: program(_problem(session)), table_inputs)
+)
+
+
+@handles(LINKED_LOGISTIC)
+def prepare_design(session: Session, request: PrepareDesign) -> DesignShape:
+    """What the small-group step counts. The other columns are zeros until it is done."""
+    table, binary = session.table, session.study.task == "binary"
+    features = session.features = design.unclipped(session.features, table, session.study)
+    terms = [*features.terms, CONSTANT]
+    if session.is_lead:
+        _, _, *more = design.lead_columns(table, binary=binary)
+        terms += [LABEL if binary else _UNCOUNTED, *[_UNCOUNTED] * len(more)]
+    matrix = np.zeros((len(table), len(terms)), np.int16)
+    matrix[:, : len(features.terms)] = features.encode(table.features)
+    if LABEL in terms and table.labels is not None:
+        matrix[:, terms.index(LABEL)] = table.labels
+    people = table.people if session.is_lead else None
+    session.keep(
+        prepared := JoinInput(matrix=matrix, terms=tuple(terms), word_bytes=8, people=people)
+    )
+    if not session.is_lead:
+        return DesignShape(shape=prepared.shape)
+    unit = LabelUnit(value=design.label_scale(table, binary=binary)[1])
+    sealed = session.seal_for_all(_UNIT, unit)
+    return DesignShape(shape=prepared.shape, depth=design.person_depth(table), label_unit=sealed)
+
+
+@handles(LINKED_LOGISTIC)
+def standardise_design(session: Session, request: StandardiseDesign) -> Done:
+    own, plan, table = session.recall(JoinInput), session.recall(JoinPlan), session.table
+    if session.is_lead and request.depth != design.person_depth(table):
+        raise Refusal("The rows of a person are not counted as it said.")
+    width = len(session.features.terms)
+    groups = tuple(group for group in plan.groups if group[0] < width)
+    terms, scaling = design.standardised_design(own.matrix[:, :width], own.terms[:width], groups)
+    rest = [np.zeros(len(table), np.int64)]  # only the lead's constant is used
+    if session.is_lead:
+        rest = design.lead_columns(table, binary=session.study.task == "binary")
+    session.keep(own.model_copy(update={"matrix": np.column_stack([terms, *rest])}))
+    session.keep(plan.model_copy(update={"groups": ungrouped(own.terms)}))
+    session.keep(scaling)
+    session.keep(request)
+    return Done()
+
+
+@handles(LINKED_LOGISTIC)
+def keep_estimates(session: Session, request: KeepEstimates) -> EstimatesKept:
+    problem, scaling, features = _problem(session), session.recall(DesignScaling), session.features
+    opened = LEARNER.opened(session)[session.name].astype(np.float64)
+    found = Estimates.read(opened, problem, np.append(scaling.spans, 0))
+    if np.abs(found.coefficients).max() > _LARGEST_COEFFICIENT:
+        raise Refusal("The arithmetic on shares went wrong, which is rare and random. Run again.")
+    weights = scaling.on_terms(found.coefficients[:-1], 0)
+    errors = scaling.on_terms(found.standard_errors[:-1], np.nan)
+    intercept = found.coefficients[-1] - found.coefficients[:-1] @ (scaling.mean / scaling.spread)
+    if not problem.binary:
+        unit = session.open_for_all(_UNIT, request.label_unit, LabelUnit).value
+        centre = design.label_scale(session.table, binary=False)[0] if session.is_lead else 0.0
+        weights, errors, intercept = weights * unit, errors * unit, intercept * unit + centre
+    doubtful = found.doubtful[scaling.columns] & (scaling.columns >= 0)
+    if doubtful.any():  # a term's name may quote a cell, so only the columns are named
+        columns = dict.fromkeys(features.terms[i].column for i in np.flatnonzero(doubtful))
+        log.warning(
+            "%s: the data do not fix the coefficients of %s.", session.name, listing(columns)
+        )
+    save_part(session, Scorer.from_weights(features, weights, intercept, errors), request.linkage)
+    return EstimatesKept(doubtful=bool(doubtful.any() or (session.is_lead and found.doubtful[-1])))
