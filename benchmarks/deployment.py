@@ -5,6 +5,7 @@ For the largest rehearsal: --rows 1000000 --engine shares --deployed-only
 """
 
 import argparse
+import os
 import time
 from collections import Counter
 from pathlib import Path
@@ -26,6 +27,11 @@ TARGET_ROUND_SECONDS = 0.2
 DELAY_SECONDS = 0.03
 OVERLAP = 0.8
 TYPOS = 0.1
+
+
+def cpu_seconds() -> float:
+    """Of this process and of the children that have ended."""
+    return sum(os.times()[:4])
 
 
 def through_a_relay(study_file: Path, plan: RunPlan, delayed: bool) -> None:
@@ -54,9 +60,10 @@ def main() -> None:
     options = parser.parse_args()
     with TemporaryDirectory() as scratch:
         study_file = write_study(Path(scratch), options.rows, options.columns, OVERLAP, TYPOS)
-        began = time.perf_counter()  # the rehearsal goes first, so it pays for any cold start
+        # The rehearsal goes first, so it pays for any cold start.
+        began, cpu = time.perf_counter(), cpu_seconds()
         deployed = rehearse(study_file, options.method, options.engine).methods[options.method]
-        whole = time.perf_counter() - began
+        whole, cpu = time.perf_counter() - began, cpu_seconds() - cpu
         messages = Counter[tuple[int, str, str]]()
         for entry in deployed.transcript:
             messages[entry.round, entry.sender, entry.receiver] += entry.bytes
@@ -65,7 +72,7 @@ def main() -> None:
             f"  links            {(deployed.linkage or {})['links']:,}\n"
             f"  traffic          {byte_size(deployed.bytes)} in {deployed.rounds} rounds; "
             f"the largest message has {byte_size(max(messages.values()))}\n"
-            f"  whole rehearsal  {whole:.1f} s, with starting the nodes and reading the files\n"
+            f"  whole rehearsal  {whole:.1f} s and {cpu:.0f} CPU s, with starting and reading\n"
             f"  deployed         {deployed.seconds:.1f} s, from when the nodes are connected",
             flush=True,
         )
@@ -75,9 +82,10 @@ def main() -> None:
         through_a_relay(
             study_file, RunPlan.of(study, options.method, options.engine), options.delayed
         )
+        cpu = cpu_seconds()
         alone = train_into(study, options.method, options.engine, Path(scratch, "model"))
     print(
-        f"  in process       {alone.seconds:.1f} s\n"
+        f"  in process       {alone.seconds:.1f} s, and {cpu_seconds() - cpu:.0f} CPU s\n"
         f"  deployment adds  {deployed.seconds - alone.seconds:+.1f} s "
         f"(target: at most {TARGET_SECONDS[options.method]} s), "
         f"a ratio of {deployed.seconds / alone.seconds:.2f}"
