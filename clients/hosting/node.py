@@ -78,8 +78,10 @@ def open_worker(
     consent: PathLike | None = None,
     out: PathLike = "out",
     data: PathLike | pd.DataFrame | None = None,
+    *,
+    resident: bool = True,
 ) -> Worker:
-    """Read the party's identity, consent and table, whatever will carry its messages."""
+    """Read the party's identity, consent and table. A ``resident`` one gets all of a run."""
     spec, identity = study.party(name), PartyKeys.load(Path(keys), name).identity
     rules = load_consent(Path(consent or Path(keys) / f"{name}.consent.toml"), study, name)
     assert rules.ledger
@@ -93,7 +95,9 @@ def open_worker(
     for note in table.notes:
         log.warning("%s", note)
     scoring = _context(study, name, folder, data)
-    return Worker(Party(study, table, identity, rules, folder, scoring=scoring), _digest(spec))
+    party = Party(study, table, identity, rules, folder, scoring=scoring)
+    party.workspace = {} if resident else None
+    return Worker(party, _digest(spec))
 
 
 def take_part(worker: Worker, connection: Connection, wait: float) -> None:

@@ -24,7 +24,7 @@ def step(message: Message, context: Context) -> Message:
         if "study" not in config:
             raise InputError('The node config needs study="PATH", beside party.')
         given = {key: config[key] for key in ("keys", "consent", "out", "data") if key in config}
-        worker = open_worker(Study.load(config["study"]), config["party"], **given)
+        worker = open_worker(Study.load(config["study"]), config["party"], **given, resident=False)
     except Exception as error:  # Flower would send the text, which may quote a cell
         note_failure(error)
         return declining(message, config["party"], error)

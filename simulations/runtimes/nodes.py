@@ -98,6 +98,13 @@ def notes_folder(run_id: int) -> Iterator[Path]:
 
 
 def assigned_party(context: Context) -> Party:
+    """For a node whose next message may come to another process."""
+    party = resident_party(context)
+    party.workspace = None
+    return party
+
+
+def resident_party(context: Context) -> Party:
     return _assigned(context.run_id, context.node_id)
 
 

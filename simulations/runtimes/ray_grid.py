@@ -10,14 +10,14 @@ from flwr.app import Context, Message, RecordDict
 from clients.app import party_app
 from clients.hosting.flower import ResidentNode
 from fedvrl.errors import RunError
-from simulations.runtimes.nodes import assigned_party
+from simulations.runtimes.nodes import resident_party
 from strategies.hosting.flower import FIRST_NODE, StandaloneGrid, envelope, reply_from, to_objects
 
 
 class RayNode(ResidentNode):
     def __init__(self, run_id: int, node_id: int) -> None:
         context = Context(run_id, node_id, {}, RecordDict(), {})
-        super().__init__(party_app(assigned_party), context)
+        super().__init__(party_app(resident_party), context)
 
 
 class RayGrid(StandaloneGrid):

@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 
 from clients.hosting.stock import client_app
-from fedvrl import Model, Results
+from fedvrl import Model, Results, Study
 from fedvrl.errors import InputError, Refusal, RunError
 from fedvrl.learning.parts import ModelPart
 from simulations.runtimes.grid import InProcessGrid
@@ -69,6 +69,22 @@ def test_start_waits_for_its_nodes_and_returns_the_model_and_its_cost(federation
     assert (result.arrays["weights/insurer"].numpy() == outcome.value.weights["insurer"]).all()
     assert sum(m["round-bytes"] for m in metrics.values()) == metrics[outcome.rounds]["bytes"]
     assert metrics[outcome.rounds]["links"] == 160
+
+
+def test_a_circuit_goes_on_from_the_context_when_each_message_has_a_new_worker(
+    federation, tmp_path
+):
+    _, grid, _ = federation
+    with (tmp_path / "study.toml").open("a") as file:
+        file.write("[trees]\ncount = 1\ndepth = 1\n")
+    study = Study.load(tmp_path)
+    for name in study.names:
+        amend_consent(tmp_path, name, methods=["linked-trees"])
+    strategy_for(study, "linked-trees").start(grid)
+    model = Model(ModelPart.load(tmp_path / n / "out/linked-trees", n) for n in study.names)
+    joined = pd.read_csv(tmp_path / "bank.csv").merge(pd.read_csv(tmp_path / "insurer.csv"))
+    expected = train(study, "linked-trees", engine="clear").decision_function(joined)
+    assert model.decision_function(joined) == pytest.approx(expected, abs=0.01)
 
 
 def test_a_stock_node_obeys_its_own_consent_and_ledger(federation, tmp_path):
