@@ -65,7 +65,7 @@ class Guarantee:
 
     def facts(self) -> PrivacyFacts:
         own = {
-            name: value for name, value in asdict(self).items() if name not in ("party", "linked")
+            key: value for key, value in asdict(self).items() if key in PrivacyFacts.__annotations__
         }
         stated = {"unit": self.unit, "holds": self.holds, "statement": self.statement}
         return cast(PrivacyFacts, own | stated)
