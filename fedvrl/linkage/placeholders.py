@@ -31,6 +31,10 @@ _SELDOM_REAL = re.compile(
 _LEAST_VALUES = 20
 _LEAST_PEOPLE = 10
 _FAR_ABOVE = 4
+_REPEATS_ARE_USUAL = 0.2
+_LARGE_CUSTOMER = 10
+"""Where many people have several rows, one may well have far more than the others."""
+
 _SERIAL_DIGITS = 7
 
 
@@ -55,7 +59,8 @@ def find(
     repeats = people_with(alike, np.arange(len(alike)) if people is None else people)
     filled = np.sum([cells.filled for cells in columns], axis=0)
     repeats[alike[filled < min(2, len(columns))]] = 0
-    nobody = (repeats > _most_expected(repeats, _FAR_ABOVE))[alike]
+    usual = np.sum(repeats > 1) > _REPEATS_ARE_USUAL * np.sum(repeats > 0)
+    nobody = (repeats > _most_expected(repeats, _LARGE_CUSTOMER if usual else _FAR_ABOVE))[alike]
     found = []
     for cells, kind in zip(columns, kinds, strict=True):
         real = cells.lengths > 0

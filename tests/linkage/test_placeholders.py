@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks import linkage_cases as cases
 from fedvrl.linkage.people import identifier_notes
+from fedvrl.linkage.settings import Identifier
 from fedvrl.study.sections import Linkage
 
 PEOPLE = cases.only(cases.generated(600, typos=0), ["given_name", "surname", "date_of_birth"])
@@ -64,6 +65,14 @@ def test_several_placeholders_in_one_column_are_all_found():
     assert len(linked(files, cases.link(files, method="exact"))) == 300 - 135
 
 
+def test_among_loans_a_large_customer_is_linked_and_a_placeholder_is_not():
+    (lead, partner), whole = spoiled(KEYED, 0.06, no="480019273")
+    times = np.random.default_rng(0).integers(1, 8, 600)
+    times[int(min(whole))] = 50
+    files = lead.iloc[np.repeat(np.arange(600), times)], partner
+    assert linked(files, cases.link(files, method="exact")) == whole
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_the_customers_with_the_most_rows_are_no_placeholder(seed):
     times = np.ceil(np.random.default_rng(seed).lognormal(1, 1.2, 600)).astype(int)
@@ -91,6 +100,16 @@ def test_rows_with_too_little_left_are_counted_and_spoil_nothing(share, values):
     assert (trained.counts["a"].thin, trained.counts["a"].blank) == (thin, 0)
     assert any(f"{thin} of a's 600 rows cannot be linked" in said for said in trained.warnings)
     assert not [v for v in values.values() if v and v in " ".join(trained.warnings)]
+
+
+def test_a_model_of_format_1_links_a_placeholder_as_it_did_and_says_so():
+    files, _ = spoiled(KEYED, 0.05, no="480019273")
+    trained = cases.link(files, method="exact").settings
+    identifiers = (Identifier(column="no", kind="code", bits=410),)
+    old = trained.model_copy(update={"format": 1, "identifiers": identifiers})
+    links = cases.link(files, old, method="exact")
+    assert len(links) == files[0]["no"].isin(files[1]["no"]).sum()
+    assert "A model from an earlier fedvrl links them as it always did" in links.warnings[0]
 
 
 def test_a_row_with_enough_beside_its_placeholder_is_linked():
