@@ -43,13 +43,16 @@ def splink_f1(files: Files, ours: Links) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=os.environ.get("FEDVRL_DATA"))
-    data = parser.parse_args().data
+    parser.add_argument("names", nargs="*", help="the sets to link; by default all")
+    options = parser.parse_args()
+    data = options.data
     sets = {"generated": cases.generated(3000, typos=0.3)}
     if data:
         sets |= {name: cases.public(data, name) for name in TARGETS | FREE_TEXT}
         sets["counties"] = cases.counties(data)
     print(f"{'':14}{'fedvrl':>8}{'Splink':>8}{'at best':>9}{'gap':>8}{'to best':>9}")
-    for name, files in sets.items():
+    for name in options.names or sets:
+        files = sets[name]
         links = cases.link(files)
         ours, (plain, best) = cases.accuracy(files, links)[1][-1], splink_f1(files, links)
         print(

@@ -26,6 +26,15 @@ def comparison(column, kind):
     return made.configure(term_frequency_adjustments=True)
 
 
+def loose(columns):
+    """Blocks on the ends of two columns, for pairs that have a typo in every one."""
+    return [
+        block_on(*(f"{end}({column}, 2)" for column in two))
+        for two in combinations(columns[:4], 2)
+        for end in ("left", "right")
+    ]
+
+
 def for_columns(files, kinds):
     varied = [column for column in kinds if files[0][column].nunique() > VARIED]
     sure = [block_on(*three) for three in combinations(varied[:6], 3)]
@@ -60,7 +69,7 @@ if __name__ == "__main__":
     settings = SettingsCreator(
         link_type="link_only",
         comparisons=comparisons,
-        blocking_rules_to_generate_predictions=[block_on(column) for column in blocks],
+        blocking_rules_to_generate_predictions=[*map(block_on, blocks), *loose(blocks)],
         probability_two_random_records_match=1 / len(files[0]),
     )
     database = DuckDBAPI()

@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from string import ascii_lowercase
 
 import phonenumbers
 
 from fedvrl.linkage import codes, normalise
 
 _EXTENSION = re.compile(r"(?i)([\s,;]*(ext|#)|\sx|(?<=\d{4})x)\D{0,8}\d{1,6}\s*$")
+_LABEL = re.compile(r"^[a-z]{2,}|[a-z]{3,}$")
 _WRITTEN = re.compile(r"(?i)(tel:)?\s*\(?[+0]\(?[\d ()./-]{7,22}|\(\d{2,4}\)[\d .-]{6,12}")
 _HEAD = 7
 """Digits that decide how a number is read: an exit code, a country's code and a trunk prefix."""
@@ -84,7 +84,7 @@ def _dialled(value: str) -> str:
     """
     if not (value.isascii() and value.isdigit()):
         value = _EXTENSION.sub("", value)
-    digits = normalise.text(value).strip(ascii_lowercase)
+    digits = _LABEL.sub("", normalise.text(value))
     if re.match(r"\D*\+", value):
         return f"+{digits}"
     return f"+{digits[2:]}" if re.match(r"00[1-9]\d{8}", digits) else digits
