@@ -42,7 +42,9 @@ class ColumnSample:
         counts = column[column != ""].value_counts(sort=False)
         spread = np.argsort(pd.util.hash_array(counts.index.to_numpy(object), categorize=False))
         values = [value for value in counts.index[spread[:size]].tolist() if normalise.text(value)]
-        return cls(normalise.text(str(column.name)), values, information(counts.to_numpy(np.int64)))
+        return cls(
+            normalise.text(str(column.name)), values, information(np.asarray(counts, np.int64))
+        )
 
     @cached_property
     def orders(self) -> tuple[dates.Order, ...]:

@@ -38,7 +38,7 @@ def country(sample: Sequence[str]) -> int | None:
     dialled = [_dialled(value) for value in codes.restored(sample)[0]]
     marked = [number for number in dialled if number.startswith("+")]
     showing = marked or [f"+{n}" for n in dialled if len(n) >= _LONGER_THAN_NATIONAL]
-    found = Counter(parsed.country_code for n in showing if (parsed := _parse(n, None)))
+    found = Counter(p.country_code for n in showing if (p := _parse(n, None)) and p.country_code)
     code = max(sorted(found), key=found.__getitem__, default=None)
     if code is None or 2 * len(marked) > len(dialled):
         return code
