@@ -49,6 +49,7 @@ OPERATIONS = {
         lambda x, y: stack([concatenate([x, y], 1)] * 2),
         lambda x, y: np.stack([np.hstack([x, y])] * 2),
     ),
+    "divided": (lambda x, y: x.divided(y, 1), lambda x, y: np.hstack([y, x - y])),
     "lookup": (lambda x, y: x.lookup(SQUARES) * y, lambda x, y: SQUARES[:, x % 64] * y),
     "short table": (lambda x, y: x.lookup([5, -9]), lambda x, y: np.where(x % 2, -9, 5)),
     "round down": (lambda x, y: round_down(x * y, 11), lambda x, y: x * y >> 11 << 11),
@@ -79,9 +80,9 @@ def test_an_exact_operation_agrees_with_numpy(name, shape, size, word_bytes, see
 
 
 def test_long_products_wrap_around():
-    x, y = np.random.default_rng(0).integers(-(2**31), 2**31, (2, 5, 2500))
-    result = computed(lambda x, y: (x @ y.T) @ y, x=x, y=y)
-    np.testing.assert_array_equal(result, ((x @ y.T) @ y).astype(np.int32))
+    x, y = np.random.default_rng(0).integers(-(2**31), 2**31, (2, 5, 25_000))
+    result = computed(lambda x, y: (x @ y.T) @ y + x * y[0], x=x, y=y)
+    np.testing.assert_array_equal(result, ((x @ y.T) @ y + x * y[0]).astype(np.int32))
 
 
 def test_a_rescale_is_off_by_less_than_one_and_unbiased():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import r2_score, roc_auc_score
 
-from fedvrl import Model, predict, train
+from fedvrl import Model, compare, predict, train
 from fedvrl.errors import InputError
 from tests.trees.tables import people, study_of
 

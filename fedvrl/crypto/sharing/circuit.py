@@ -69,7 +69,7 @@ class Circuit:
         name: str,
         shape: Shape,
         operands: Sequence["Secret"] = (),
-        function: Callable[..., Words] | None = None,
+        function: Callable[..., Any] | None = None,
         public: NDArray[Any] | None = None,
         shift: int = 0,
     ) -> "Secret":
@@ -128,7 +128,7 @@ class Secret:
     def __mul__(self, other: "Operand") -> "Secret":
         if isinstance(other, Secret):
             shape = np.broadcast_shapes(self.shape, other.shape)
-            return self._product("multiply", shape, other, np.multiply)
+            return self._product("multiply", shape, other, kernels.add_multiple)
         factor = self.circuit.words(other)
         shape = np.broadcast_shapes(self.shape, factor.shape)
         return self._linear("scale", shape, partial(np.multiply, factor), factor)
@@ -160,9 +160,9 @@ class Secret:
         if not isinstance(right, Secret):
             return self._linear("times", shape, lambda x: kernels.matmul(x, right), right)
         # Neither a transpose nor a choice of rows is copied: the kernels read through them.
-        step, kernel, rows = right.step, kernels.matmul, None
+        step, kernel, rows = right.step, kernels.add_matmul, None
         if step.name == "transpose":
-            step, kernel = step.operands[0], kernels.inner
+            step, kernel = step.operands[0], kernels.add_inner
         if step.name == "take":
             step, rows = step.operands[0], step.public
         base = Secret(self.circuit, step, right.ready)
@@ -180,7 +180,28 @@ class Secret:
     def dot(self, other: "Secret", axis: int) -> "Secret":
         """``(self * other).sum(axis)``, at the cost of the sums alone."""
         shape = _without(np.broadcast_shapes(self.shape, other.shape), axis)
-        return self._product(f"dot {axis}", shape, other, lambda x, y: _sum(x * y, axis))
+
+        def add(x: Words, y: Words, out: Words) -> None:
+            out += _sum(x * y, axis)
+
+        return self._product(f"dot {axis}", shape, other, add)
+
+    def divided(self, part: "Secret", axis: int) -> "Secret":
+        """``concatenate([part, self - part], axis)``, with one copy fewer."""
+        if part.shape != self.shape:
+            raise ValueError(f"{part.shape} is no part of {self.shape}")
+        shape = list(self.shape)
+        shape[axis] *= 2
+
+        def divide(whole: Words, first: Words) -> Words:
+            both = np.empty(shape, whole.dtype)
+            halves = np.split(both, 2, axis)
+            halves[0][...] = first
+            np.subtract(whole, first, out=halves[1])
+            return both
+
+        name = f"divide {axis}"
+        return self.circuit.record(Operation.LINEAR, name, tuple(shape), [self, part], divide)
 
     def lookup(self, table: ArrayLike, shift: int = 0) -> "Secret":
         """``table[..., (self >> shift) % size]``, for a public table whose size is a power of 2.
@@ -258,7 +279,7 @@ class Secret:
         name: str,
         shape: Shape,
         other: "Secret",
-        function: Callable[..., Words],
+        function: Callable[..., None],
         public: NDArray[Any] | None = None,
     ) -> "Secret":
         return self.circuit.record(Operation.PRODUCT, name, shape, [self, other], function, public)

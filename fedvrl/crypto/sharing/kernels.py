@@ -19,21 +19,41 @@ _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder=
 _SPREAD = (_BITS * np.uint8(255)).view(np.uint64)[:, 0]  # each bit of a byte, as a byte of its own
 
 
-def matmul(left: Words, right: Words, rows: Int64s | None = None) -> Words:
-    """``left @ right[rows]``."""
-    if right.shape[1] < _LONG <= left.shape[1] or (rows is None and not _by_rows(right)):
-        return inner(left, (right if rows is None else right[rows]).T)
+def matmul(left: Words, right: Words) -> Words:
     out = np.zeros((len(left), right.shape[1]), left.dtype)
-    _compiled(_add_combinations)(_frozen(left), _frozen(right), _chosen(right, rows), out)
+    add_matmul(left, right, out)
     return out
 
 
-def inner(left: Words, right: Words, rows: Int64s | None = None) -> Words:
-    """``left @ right[rows].T``."""
+def add_matmul(left: Words, right: Words, out: Words, rows: Int64s | None = None) -> None:
+    """``out += left @ right[rows]``."""
+    if right.shape[1] < _LONG <= left.shape[1] or (rows is None and not _by_rows(right)):
+        add_inner(left, (right if rows is None else right[rows]).T, out)
+    else:
+        _compiled(_add_combinations)(_frozen(left), _frozen(right), _chosen(right, rows), out)
+
+
+def add_inner(left: Words, right: Words, out: Words, rows: Int64s | None = None) -> None:
+    """``out += left @ right[rows].T``."""
     chosen = _chosen(right, rows)
-    out = np.zeros((len(left) + 1, len(chosen) + 3), left.dtype)
-    _compiled(_add_inner_products)(_frozen(left), _frozen(right), chosen, out)
-    return out[:-1, :-3].copy()
+    sums = np.zeros((len(left) + 1, len(chosen) + 3), left.dtype)
+    _compiled(_add_inner_products)(_frozen(left), _frozen(right), chosen, sums)
+    out += sums[:-1, :-3]
+
+
+def add_multiple(left: Words, right: Words, out: Words) -> None:
+    """``out += left * right``, with no array in between where ``right`` only repeats."""
+    if (
+        right.size > _IN_CACHE
+        and left.shape == out.shape
+        and right.shape == out.shape[-right.ndim :]
+    ):
+        flat = (-1, right.size)
+        _compiled(_add_multiples)(
+            _frozen(left).reshape(flat), _frozen(right).ravel(), out.reshape(flat)
+        )
+    else:
+        out += left * right
 
 
 def retrieve(table: Words, turns: Words, masks: Words, queries: Bytes) -> Words:
@@ -115,6 +135,14 @@ def _add_combinations(
                 a0, sums = left[i, j], out[i, start:stop]
                 for k in range(len(sums)):
                     sums[k] = word(sums[k] + a0 * b0[k])
+
+
+def _add_multiples(left: Words, right: Words, out: Words) -> None:  # pragma: no cover (compiled)
+    word = out.dtype.type
+    for i in range(len(out)):
+        factors, sums = left[i], out[i]
+        for k in range(len(sums)):
+            sums[k] = word(sums[k] + factors[k] * right[k])
 
 
 def _retrieve(

@@ -10,13 +10,15 @@ helper. All that a role receives is masked by a stream of the key that it lacks,
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedvrl.arrays import Int64s
+from fedvrl.crypto.cores import on_all_cores
 from fedvrl.crypto.masks import Words
 from fedvrl.crypto.sharing import kernels
 from fedvrl.crypto.sharing.kernels import Bytes
@@ -25,7 +27,10 @@ from fedvrl.crypto.sharing.steps import Operation, Output, Step
 from fedvrl.crypto.sharing.streams import Purpose, Streams
 from fedvrl.errors import MalformedMessage
 
+T = TypeVar("T")
+
 _AWAY_FROM_ZERO = 0x9E3779B97F4A7C15
+_WORTH_THREADS = 200_000  # words
 
 
 class Evaluator:
@@ -56,15 +61,28 @@ class Evaluator:
             assert step.public is not None
             return step.public if has_constants else np.zeros(step.shape, self.dtype)
         if step.operation is Operation.LINEAR:
-            return self._apply(step, *(self.part(operand, lane) for operand in step.operands))
+            assert step.function is not None
+            return np.asarray(step.function(*(self.part(each, lane) for each in step.operands)))
         words = self.inputs.pop(step.name)
         if (words.shape, words.dtype) != (step.shape, self.dtype):
             raise MalformedMessage(f'The shares of "{step.name}" are not of the size that was due.')
         return words
 
-    def _apply(self, step: Step, *operands: Words) -> Words:
+    def _product(self, step: Step, x: Words, y: Words, onto: Words | None = None) -> Words:
         assert step.function is not None
-        return np.asarray(step.function(*operands))
+        onto = np.zeros(step.shape, self.dtype) if onto is None else onto
+        step.function(x, y, onto)
+        return onto
+
+    def _all_of(self, tasks: list[Callable[[], T]], steps: list[Step]) -> list[T]:
+        """A round's products and look-ups, on all cores if they are large."""
+
+        def do(task: Callable[[], T]) -> T:
+            with np.errstate(over="ignore"):
+                return task()
+
+        size = sum(math.prod(each.shape) for step in steps for each in (step, *step.operands[:1]))
+        return list(on_all_cores(do, tasks) if size > _WORTH_THREADS else map(do, tasks))
 
     def _offset(self, step: Step) -> Words:
         """Moves a w that is not uniform, as a constant's, away from where a rescale wraps."""
@@ -89,7 +107,7 @@ class CoordinatorEvaluator(Evaluator):
     def __init__(self, program: Program, inputs: dict[str, Words], key: bytes) -> None:
         super().__init__(program, inputs)
         self._with_first = Streams(key)
-        self._asked: list[tuple[Step, Words | None]] = []
+        self._asked: list[tuple[Step, list[Words]]] = []
 
     def request(self) -> list[Bytes]:
         """What the second helper needs for the next round."""
@@ -100,12 +118,9 @@ class CoordinatorEvaluator(Evaluator):
                 half = self._draw(self._with_first, step, Purpose.HALF)
                 sent.append(as_bytes(np.subtract(self.part(step), half, out=half)))
             elif instruction.asks:
-                own = None
-                if step.operation is Operation.PRODUCT:
-                    own = self._apply(step, *map(self.part, step.operands))
-                elif step.operation is Operation.LOOKUP:
+                if step.operation is Operation.LOOKUP:
                     sent.append(as_bytes(self._second_query(step)))
-                self._asked.append((step, own))
+                self._asked.append((step, [self.part(operand) for operand in step.operands]))
             elif instruction.lane is Lane.PART and step.operation is Operation.RESCALE:
                 self._set(step, Lane.PART, self._rescaled(step))
             elif instruction.lane is Lane.PART:
@@ -115,15 +130,18 @@ class CoordinatorEvaluator(Evaluator):
     def receive(self, first: Sequence[Bytes], second: Sequence[Bytes]) -> None:
         for answers in first, second:
             expect_sizes(answers, self.program.bytes_up(self.round - 1))
-        for (step, own), *answers in zip(self._asked, first, second, strict=True):
-            a, b = (answer.view(self.dtype).reshape(step.shape) for answer in answers)
-            if own is None:
-                own = np.bitwise_xor(a, b) if step.operation is Operation.LOOKUP else np.add(a, b)
-            else:
-                own += a
-                own += b
-            self._set(step, Lane.PART, own)
-        self._asked = []
+        asked, self._asked = self._asked, []
+        steps, answered = [step for step, _ in asked], zip(asked, first, second, strict=True)
+        parts = self._all_of([partial(self._combined, *own, a, b) for own, a, b in answered], steps)
+        for step, part in zip(steps, parts, strict=True):
+            self._set(step, Lane.PART, part)
+
+    def _combined(self, step: Step, operands: list[Words], *answers: Bytes) -> Words:
+        a, b = (answer.view(self.dtype).reshape(step.shape) for answer in answers)
+        part = np.asarray(a ^ b if step.operation is Operation.LOOKUP else a + b)
+        if step.operation is Operation.PRODUCT:
+            self._product(step, operands[0], operands[1], part)
+        return part
 
     def _rescaled(self, step: Step) -> Words:
         part = self.part(step.operands[0])
@@ -150,31 +168,23 @@ class HelperEvaluator(Evaluator):
         """Its answers in the next round."""
         own = self._with_coordinator
         expect_sizes(received, [] if own else self.program.bytes_down(self.round))
-        arrays, answers = iter(received), []
+        arrays, steps, tasks = iter(received), [], []
         for instruction in self._instructions():
             step, lane = instruction.step, instruction.lane
             if instruction.deals:
                 half = self._draw(own, step, Purpose.HALF) if own else next(arrays).view(self.dtype)
                 self._set(step, lane, half.reshape(step.shape))
             elif instruction.asks:
-                mask, pad = (
-                    self._draw(self._common, step, use) for use in (Purpose.MASK, Purpose.PAD)
-                )
-                if step.operation is Operation.LOOKUP:
-                    query = self._query(own, step) if own else next(arrays)
-                    pad ^= self._retrieved(step, mask, query)
-                elif own:
-                    pad += self._share(step)
-                    pad -= mask
-                else:
-                    np.subtract(self._share(step), pad, out=pad)
-                answers.append(as_bytes(pad))
-                self._set(step, lane, mask)
+                steps.append(step)
+                tasks.append(self._task(step, arrays))
             elif lane is Lane.PART and step.operation is Operation.RESCALE:
                 self._set(step, lane, self._rescaled_mask(step, self.part(step.operands[0])))
             elif lane is not Lane.MASK:
                 self._set(step, lane, self._local(step, lane, has_constants=lane is Lane.PART))
-        return answers
+        done = self._all_of(tasks, steps)
+        for step, (mask, _) in zip(steps, done, strict=True):
+            self._set(step, Lane.PART, mask)
+        return [as_bytes(answer) for _, answer in done]
 
     def kept(self, output: Output) -> Words:
         """Its share of a value that the circuit keeps."""
@@ -184,22 +194,48 @@ class HelperEvaluator(Evaluator):
             return np.asarray(np.add(np.add(self.part(step), half), fresh))
         return np.asarray(np.subtract(half, fresh))
 
-    def _share(self, step: Step) -> Words:
-        """The two helpers' shares add up to x y - rx ry, or to a stored value."""
+    def _task(self, step: Step, received: Iterator[Bytes]) -> Callable[[], tuple[Words, Words]]:
+        """The work that gives a step's new w, and this helper's answer."""
         if step.operation is Operation.STORED:
-            return self._local(step, Lane.PART, has_constants=False)
-        wx, wy = map(self.part, step.operands)
-        rx, ry = (self.part(operand, Lane.HALF) for operand in step.operands)
-        share = self._apply(step, wx, ry)
-        share += self._apply(step, rx + wx if self._with_coordinator else rx, wy)
-        return share
+            return partial(self._shared, step, [self._local(step, Lane.PART, has_constants=False)])
+        parts = [self.part(operand) for operand in step.operands]
+        if step.operation is Operation.PRODUCT:
+            halves = [self.part(operand, Lane.HALF) for operand in step.operands]
+            return partial(self._shared, step, parts + halves)
+        query = None if self._with_coordinator else next(received)
+        return partial(self._retrieved, step, parts[0], query)
 
-    def _retrieved(self, step: Step, mask: Words, query: Bytes) -> Words:
-        table, part = table_of(step), self.part(step.operands[0])
-        outputs, size = table.shape
+    def _mask_and_pad(self, step: Step) -> tuple[Words, Words]:
+        mask = self._draw(self._common, step, Purpose.MASK)
+        return mask, self._draw(self._common, step, Purpose.PAD)
+
+    def _shared(self, step: Step, held: list[Words]) -> tuple[Words, Words]:
+        """The two answers add up to x y - rx ry, or to a stored value, less the new w."""
+        (mask, answer), first = self._mask_and_pad(step), self._with_coordinator is not None
+        if first:
+            answer -= mask
+        else:
+            np.negative(answer, out=answer)
+        if step.operation is Operation.STORED:
+            return mask, np.add(answer, held[0], out=answer)
+        wx, wy, rx, ry = held
+        if first and wx.size < wy.size:  # it adds wx wy, by way of the smaller operand
+            rx = rx + wx
+        elif first:
+            ry = ry + wy
+        return mask, self._product(step, rx, wy, self._product(step, wx, ry, answer))
+
+    def _retrieved(self, step: Step, part: Words, query: Bytes | None) -> tuple[Words, Words]:
+        """The two answers' XOR is the entry of the table less the new w."""
+        mask, answer = self._mask_and_pad(step)
+        if query is None:
+            assert self._with_coordinator is not None
+            query = self._query(self._with_coordinator, step)
+        outputs, size = (table := table_of(step)).shape
         turns = (self._rescaled_mask(step, part) if step.shift else part).reshape(-1) & (size - 1)
         masks, queries = mask.reshape(outputs, len(turns)), query.reshape(len(turns), size // 8)
-        return kernels.retrieve(table, turns, masks, queries).reshape(step.shape)
+        answer ^= kernels.retrieve(table, turns, masks, queries).reshape(step.shape)
+        return mask, answer
 
 
 def table_of(step: Step) -> Words:

@@ -7,8 +7,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from fedvrl.crypto.masks import Words
-
 Shape = tuple[int, ...]
 
 
@@ -30,9 +28,10 @@ class Operation(Enum):
 class Step:
     """One array of a circuit, and how it follows from ``operands``. It holds no secret.
 
-    ``function`` is the linear map, or the product's bilinear one. ``public`` is a constant, a
-    look-up's table, or what the function closes over. ``ready`` is the round after which the
-    value exists. ``keyed`` says that the helpers' part of it follows from their key alone.
+    ``function`` is the linear map; or, for a product, it adds that of two arrays into a third.
+    ``public`` is a constant, a look-up's table, or what the function closes over. ``ready`` is the
+    round after which the value exists. ``keyed`` says that the helpers' part of it follows from
+    their key alone.
     """
 
     number: int
@@ -42,7 +41,7 @@ class Step:
     operands: tuple["Step", ...]
     ready: int
     keyed: bool
-    function: Callable[..., Words] | None = field(default=None, repr=False)
+    function: Callable[..., Any] | None = field(default=None, repr=False)
     public: NDArray[Any] | None = field(default=None, repr=False)
     shift: int = 0
 

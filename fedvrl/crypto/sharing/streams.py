@@ -1,6 +1,7 @@
 """Uniform arrays that two roles draw alike from a key: one for each step and purpose."""
 
 import math
+import threading
 from enum import IntEnum
 from typing import Any
 
@@ -26,12 +27,16 @@ class Streams:
     """AES-CTR, with the step and the use in the counter's upper half. A key serves one circuit."""
 
     def __init__(self, key: bytes) -> None:
-        self._cipher = Cipher(algorithms.AES(key), modes.CTR(bytes(_BLOCK))).encryptor()
+        self._cipher = Cipher(algorithms.AES(key), modes.CTR(bytes(_BLOCK)))
+        self._thread = threading.local()
 
     def draw(self, step: Step, use: Purpose, shape: Shape, dtype: np.dtype[Any]) -> NDArray[Any]:
         size = math.prod(shape) * dtype.itemsize
         out = np.empty(size + _BLOCK, np.uint8)
-        self._cipher.reset_nonce(((step.number << 8 | use) << 64).to_bytes(_BLOCK, "big"))
+        if not hasattr(self._thread, "stream"):
+            self._thread.stream = self._cipher.encryptor()
+        stream = self._thread.stream
+        stream.reset_nonce(((step.number << 8 | use) << 64).to_bytes(_BLOCK, "big"))
         for start in range(0, size, len(_ZEROS)):
-            self._cipher.update_into(_ZEROS[: size - start], out.data[start:])
+            stream.update_into(_ZEROS[: size - start], out.data[start:])
         return out[:size].view(dtype).reshape(shape)

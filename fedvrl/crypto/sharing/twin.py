@@ -41,7 +41,7 @@ class _Twin(Evaluator):
 
     def _value(self, step: Step) -> Words:
         if step.operation is Operation.PRODUCT:
-            return self._apply(step, *map(self.part, step.operands))
+            return self._product(step, *map(self.part, step.operands))
         if step.operation is Operation.RESCALE:
             return self._rounded(step).astype(self.dtype)
         if step.operation is Operation.LOOKUP:

@@ -18,7 +18,7 @@ from fedvrl.crypto.sharing.program import Program
 from fedvrl.evaluation.metrics import probability
 from fedvrl.learning.trees.design import GRID_BITS, SCORE_UNIT, START_BITS, TreeDesign, TreeLayout
 from fedvrl.learning.trees.leaves import LeafSolver
-from fedvrl.learning.trees.splits import Splitter, children
+from fedvrl.learning.trees.splits import Splitter
 
 SPLITS, LEAVES, RESIDUAL, STEPS = "splits", "leaves", "residual", "steps"
 
@@ -51,11 +51,10 @@ def training_program(design: TreeDesign, lead: str) -> Program:
         trees = range(first, min(first + _TOGETHER, design.count))
         turns = [tree % outputs for tree in trees]
         chosen, grown = splitter.grow([stale[turn] for turn in turns], design.candidates[trees])
-        sums = stack([slopes @ rows.T for rows in grown])
+        sums = stack([rows.sums(slopes) for rows in grown])
         values = solver.solve(sums[:, :outputs], sums[:, outputs:], turns)
-        scores = scores + concatenate([values[t] for t in range(len(trees))], 1) @ concatenate(
-            grown
-        )
+        for place, rows in enumerate(grown):
+            scores = scores + rows.spread(values[place])
         splits.append(chosen)
         leaves.append(values)
     circuit.keep(SPLITS, concatenate(splits))
@@ -85,7 +84,7 @@ def scoring_program(layout: TreeLayout, links: int, lead: str) -> Program:
         ]
         rows = concatenate([passes[0], 1 - passes[0]])
         for level in passes[1:]:
-            rows = children(rows, level)
+            rows = rows.divided(rows * level, axis=0)
         total = total + leaves[tree] @ rows
     circuit.open(STEPS, round_down(total, GRID_BITS), to=lead)
     return Program(circuit)

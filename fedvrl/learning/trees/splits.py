@@ -4,6 +4,8 @@ A node is a vector of 1 and 0 over the rows. The children of a level's m nodes a
 parts that pass their cuts, and then the m that do not.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from fedvrl.arrays import Floats, Int64s
@@ -15,6 +17,28 @@ _GAIN_BITS, _GAIN_STEPS = 9, 6  # two gains' logarithms differ by under 2^8, at 
 _COUNT_BITS = 10
 _MEAN_STEPS, _MEAN_BITS = 64, 3
 _NEGATIVE = 2048  # added to a logarithm, to carry its number's sign
+
+
+@dataclass(frozen=True)
+class LeafRows:
+    """The rows of a tree's leaves, as those of its last m nodes and the part of each that passes.
+
+    Writing out all 2m leaves would take as long as using them.
+    """
+
+    nodes: Secret
+    passed: Secret
+
+    def sums(self, values: Secret) -> Secret:
+        """From (columns, rows) to (columns, leaves)."""
+        return (values @ self.nodes.T).divided(values @ self.passed.T, axis=1)
+
+    def spread(self, leaves: Secret) -> Secret:
+        """From (columns, leaves) to (columns, rows)."""
+        passing, failing = leaves[:, : len(self.nodes)], leaves[:, len(self.nodes) :]
+        if len(leaves) > 1:  # each column of each product is sent
+            return leaves @ self.nodes.divided(self.passed, axis=0)
+        return (passing - failing) @ self.passed + failing @ self.nodes
 
 
 class Splitter:
@@ -51,11 +75,11 @@ class Splitter:
         most = design.unit << _MEAN_BITS + design.headroom
         self.mean = circuit.words(signed_powers(_NEGATIVE, _MEAN_STEPS, scale, most))
 
-    def grow(self, gradients: list[Secret], candidates: Int64s) -> tuple[Secret, list[Secret]]:
+    def grow(self, gradients: list[Secret], candidates: Int64s) -> tuple[Secret, list[LeafRows]]:
         """Several trees side by side, from (trees, depth, candidates).
 
         The results are each inner node's place among its level's candidates, (trees, nodes); and
-        each tree's leaves, (leaves, rows).
+        each tree's leaves.
         """
         count, depth, drawn = candidates.shape
         trees = [stack([gradient, self.everyone])[:, None] for gradient in gradients]
@@ -69,13 +93,10 @@ class Splitter:
             best = first_largest(gains.T, _GAIN_BITS).T
             places.append((best @ np.arange(drawn)).reshape(count, -1))
             passed = passing.dot(best, axis=2).reshape(2, count, -1)
-            totals = concatenate([passed, totals - passed], axis=2)
-            best = best.reshape(count, -1, drawn)
-            trees = [
-                children(nodes if level + 1 < depth else nodes[1], best[tree] @ cuts[tree])
-                for tree, nodes in enumerate(trees)
-            ]
-        return concatenate(places, axis=1), trees
+            totals, best = totals.divided(passed, axis=2), best.reshape(count, -1, drawn)
+            routes = [(nodes, best[tree] @ cuts[tree]) for tree, nodes in enumerate(trees)]
+            trees = [nodes.divided(nodes * passes, axis=1) for nodes, passes in routes]
+        return concatenate(places, 1), [LeafRows(n[1], n[1] * passes) for n, passes in routes]
 
     def _gains(self, passing: Secret, totals: Secret) -> Secret:
         """(nodes, candidates), each up to a constant of its node."""
@@ -85,12 +106,6 @@ class Splitter:
         sides = stack([passing[1], totals[1, :, None] - passing[1]])
         log_sides = sides.lookup(self.log_side, self.side_shift).sum(axis=0)
         return excess.lookup(self.log_excess, self.excess_shift) - log_sides
-
-
-def children(nodes: Secret, passes: Secret) -> Secret:
-    """From (..., m, rows), and whether each row passes each node's cut, to (..., 2m, rows)."""
-    passed = nodes * passes
-    return concatenate([passed, nodes - passed], axis=-2)
 
 
 def signed_powers(negative: int, steps: int, scale: float, most: float) -> Int64s:
