@@ -107,7 +107,7 @@ def keep_trees(session: Session, request: KeepTrees) -> Done:
 @handles(Need.SCORES, engine=SHARES)
 def prepare_scored_cuts(session: Session, request: PrepareScoredCuts) -> ScoredCuts:
     """A partner's rows open only once its cap on scored rows has been charged."""
-    if SHARES.name not in session.consent.engines:
+    if session.plan.engine not in session.consent.engines:
         raise Refusal(f'Scoring with trees needs its consent to the "{SHARES.name}" engine.')
     part = _scored_part(session)
     prepared = JoinInput(
