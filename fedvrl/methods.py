@@ -120,7 +120,15 @@ class Method:
                 f'{self.name} cannot serve task = "{task}". These can: {", ".join(able)}.'
             )
 
-    def engine_for(self, asked: Engine) -> Engine:
+    @property
+    def weighs_on_shares(self) -> bool:
+        """Whether its moments are weighted by a circuit, if the study has a weight."""
+        return self.linked and Need.MOMENTS in self.needs
+
+    def engine_for(self, asked: Engine, *, weighted: bool = False) -> Engine:
+        """``weighted`` is for a study with a weight and a coordinator of its own."""
+        if weighted and self.weighs_on_shares and asked.encrypts:
+            return SHARES
         return asked if asked in self.engines or not self.engines else self.engines[0]
 
 

@@ -27,12 +27,15 @@ def predict(
     study: Study | str | os.PathLike[str],
     model: str | os.PathLike[str],
     data: Mapping[str, Source] | None = None,
+    *,
+    reasons: int = 0,
 ) -> pd.DataFrame:
     """Score each of the lead's rows by the scoring protocol, with the parts in folder ``model``.
 
     ``data`` gives a party a file or DataFrame in place of the study's. No label is needed. The
     columns are ``id``, ``score`` (log-odds), ``probability`` and ``linked``; a row that is not
-    linked to every partner gets the lead's local model.
+    linked to every partner gets the lead's local model. A number or a class is in ``prediction``.
+    ``reasons`` adds ``reason_1`` and so on: the lead's column or the partner that raised it most.
     """
     if not isinstance(model, str | os.PathLike):
         raise InputError("Scoring needs the model's keys too. Give the folder of train(..., out=).")
@@ -51,9 +54,11 @@ def predict(
         }
     log_notes(tables.values())
     delivered: list[pd.DataFrame] = []
-    federation = scoring_federation(agreed, folder, tables, delivered.append)
+    federation = scoring_federation(agreed, folder, tables, delivered.append, reasons=reasons)
     with progress.step("Scoring"), _each_warning_once():
-        federation.run(strategy)
+        outcome = federation.run(strategy)
+    for warning in outcome.warnings:
+        logging.getLogger("fedvrl.predict").warning("%s", warning)
     return delivered[0]
 
 
@@ -82,15 +87,16 @@ def scoring_federation(
     deliver: Callable[[pd.DataFrame], None],
     *,
     record: bool = False,
+    reasons: int = 0,
 ) -> Federation:
     """Parties that bring ``tables`` to a scoring, and have their model parts in ``folder``."""
     federation = Federation(study, folder, tables, record=record)
     for party in federation.parties.values():
-        party.scoring = _context(folder, party.table, deliver)
+        party.scoring = _context(folder, party.table, deliver, reasons)
     return federation
 
 
 def _context(
-    folder: Path, table: PartyTable, deliver: Callable[[pd.DataFrame], None]
+    folder: Path, table: PartyTable, deliver: Callable[[pd.DataFrame], None], reasons: int
 ) -> ScoringContext:
-    return ScoringContext(lambda _: folder, lambda _: table, deliver)
+    return ScoringContext(lambda _: folder, lambda _: table, deliver, reasons)

@@ -48,7 +48,8 @@ class ProtocolStrategy(Strategy, Generic[T]):
     def __init__(self, study: Study, method: str, engine: str = "paillier") -> None:
         self.study = study
         self.method = method
-        self.engine = method_named(method).engine_for(choose_engine(engine)).name
+        weighted = bool(study.weight and not study.coordinator)
+        self.engine = method_named(method).engine_for(choose_engine(engine), weighted=weighted).name
         self.outcome: Outcome[T] | None = None
         self.transcript: list[Entry] = []
         self._nodes: dict[str, int] = {}

@@ -1,21 +1,22 @@
 """The joined table that nobody sees. A learner is written against it, under any engine."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.masks import Words
-from fedvrl.errors import RunError
+from fedvrl.errors import InputError, RunError
 from fedvrl.join.blind import require_narrow
 from fedvrl.learning.moments import Moments
-from fedvrl.messages.rows import JoinShape
+from fedvrl.messages.rows import AMOUNT, CLASS, CONSTANT, LABEL, WEIGHT, JoinShape
 from fedvrl.methods import CLEAR, PAILLIER, SHARES, Need
 from strategies.protocols.join import Join, MergePlan
 from strategies.protocols.join_clear import ClearJoin
 from strategies.protocols.join_paillier import PaillierJoin
 from strategies.protocols.join_shares import SharesJoin
+from strategies.protocols.join_weighted import weighted_gram
 from strategies.rounds import Protocol, Run, together
 
 _JOINS: dict[object, type[Join]] = {PAILLIER: PaillierJoin, SHARES: SharesJoin, CLEAR: ClearJoin}
@@ -54,18 +55,40 @@ class HiddenTable:
         return part
 
     def moments(self) -> Protocol[Moments]:
-        """Open the moments of the kept feature columns and the label."""
-        shapes = self.join.shapes
-        kinds = [
-            shapes[n].terms[g[0]].kind for n, groups in self.plan.groups.items() for g in groups
-        ]
-        features = [i for i, kind in enumerate(kinds) if kind not in ("label", "constant")]
-        gram, label, constant = (
-            (yield from self.gram()),
-            kinds.index("label"),
-            kinds.index("constant"),
-        )
-        return Moments.from_gram(gram, features, label=label, constant=constant)
+        """Open the moments of the kept feature columns and a yes/no or numeric label."""
+        [moments] = yield from self.moments_by_label()
+        return moments
+
+    def moments_by_label(self) -> Protocol[list[Moments]]:
+        """Those moments, under any weights, for the label or for each of ``classes``."""
+        shapes, groups = self.join.shapes, self.plan.groups
+        terms = [shapes[name].terms[group[0]] for name in groups for group in groups[name]]
+        features = [at for at, term in enumerate(terms) if term.column]
+        labels = [at for at, term in enumerate(terms) if term in (LABEL, AMOUNT, CLASS)]
+        constant, count = terms.index(CONSTANT), float(self.join.links)
+        if not labels:
+            raise InputError(
+                "Fewer than two classes of the label have min_group linked people, even with the "
+                'small ones pooled. Check the identifiers and the overlap with "fedvrl link".'
+            )
+        if WEIGHT in terms:
+            gram, squares = yield from weighted_gram(self.join, self.plan)
+            kept = self.join.kept(self.plan)
+            gram = gram[np.ix_(kept, kept)]
+            count = int(gram[constant, constant]) ** 2 / squares
+        else:
+            gram = yield from self.gram()
+        units = shapes[self.join.run.lead].label_units
+        each = (Moments.from_gram(gram, features, label=at, constant=constant) for at in labels)
+        return [replace(moments, count=count).in_units(units) for moments in each]
+
+    @property
+    def classes(self) -> list[int]:
+        """For each class of a multiclass label, its place once the small ones are pooled."""
+        lead = self.join.run.lead
+        pools = [g for g in self.plan.groups[lead] if self.join.shapes[lead].terms[g[0]] == CLASS]
+        places = {term: place for place, pool in enumerate(pools) for term in pool}
+        return [places[term] for term in sorted(places)]
 
     @property
     def merging(self) -> Floats:

@@ -72,7 +72,7 @@ class ProtocolResult(Result, Generic[T]):
             metrics[outcome.rounds]["links"] = outcome.linkage["links"]
         arrays, model = ArrayRecord(), outcome.value
         if isinstance(model, Trained) and any(weights.any() for weights in model.weights.values()):
-            arrays["intercept"] = Array(np.array([model.intercept]))
+            arrays["intercept"] = Array(np.atleast_1d(model.intercept))
             for party, weights in model.weights.items():
                 arrays[f"weights/{party}"] = Array(weights)
         return cls(arrays=arrays, train_metrics_clientapp=metrics, outcome=outcome)

@@ -29,6 +29,7 @@ class Consent:
     reveal_proportions: bool = False
     ledger: Ledger | None = None
     two_party: bool = False
+    reveal_reasons: bool = False
 
     @classmethod
     def to_everything(cls) -> Self:

@@ -42,6 +42,7 @@ class _ConsentFile(BaseModel):
     min_key_bits: int = Field(default=KEY_BITS, ge=KEY_BITS)
     reveal_proportions: bool = False
     two_party: bool = False
+    reveal_reasons: bool = False
     ledger: str | None = None
     budget: Budget = Budget()
     peers: dict[str, str] = {}
@@ -76,6 +77,7 @@ def load_consent(path: Path, study: Study, name: str) -> Consent:
             min_links=stated.min_links,
             reveal_proportions=stated.reveal_proportions,
             two_party=stated.two_party,
+            reveal_reasons=stated.reveal_reasons,
             ledger=Ledger(path.parent / (stated.ledger or f"{name}.ledger"), stated.budget),
         )
     except ValidationError as error:

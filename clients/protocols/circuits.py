@@ -32,7 +32,7 @@ from fedvrl.messages.payload import Done, Key, State, decode, encode
 from fedvrl.messages.transcript import COORDINATOR
 from fedvrl.methods import Need, choose_engine
 
-_IN_CIRCUITS = Need.CIRCUIT | Need.SCORES
+_IN_CIRCUITS = Need.CIRCUIT | Need.SCORES | Need.MOMENTS  # weighted moments are a circuit
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from fedvrl.join.blind_rows import standardised, within_classes
 from fedvrl.join.clear import check_bounds
 from fedvrl.messages.join import AcceptPlan, BeginJoin, JoinBegun, Outline
 from fedvrl.messages.payload import Done, State
-from fedvrl.messages.rows import JoinInput
+from fedvrl.messages.rows import AMOUNT, JoinInput
 from fedvrl.methods import Need
 
 
@@ -91,10 +91,12 @@ def own_marks(session: Session, rows: slice = slice(None)) -> Bools:
 
 def own_rows(session: Session) -> Integers:
     """The matrix to join, once its small groups are merged; in a blind solve, as that needs it."""
-    matrix, groups = session.recall(JoinInput).matrix, session.recall(JoinPlan).groups
+    own = session.recall(JoinInput)
+    matrix, groups = own.matrix, session.recall(JoinPlan).groups
     blind, method = session.study.privacy.blind_solve, session.method
     if blind and method.linked and Need.MOMENTS in method.needs:
-        rows, scaling = standardised(matrix, groups, len(session.features.terms))
+        amounts = [at for at, term in enumerate(own.terms) if term == AMOUNT]
+        rows, scaling = standardised(matrix, groups, len(session.features.terms), amounts)
         session.keep(scaling)
         return rows
     return (

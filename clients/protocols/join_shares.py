@@ -163,6 +163,8 @@ def multiply_shares(session: Session, request: MultiplyShares) -> RingShare:
     me, outlines = session.study.names.index(session.name), session.recall(JoinPlan).outlines
     if me > 1:
         raise Refusal("It is not one of the two helpers.")
+    if session.study.weight and session.method.weighs_on_shares:
+        raise Refusal("The study has a weight, so only the weighted moments are opened.")
     key, pieces = session.recall(HelpersKey).key, steps.link_pieces(outlines)
     piece = _next_piece(session, "share", request.piece, pieces)
     width, word_bytes = steps.joined_width(outlines), steps.word_bytes(outlines)

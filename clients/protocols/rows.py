@@ -6,8 +6,16 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl import progress
 from fedvrl.errors import Refusal
-from fedvrl.messages.rows import CONSTANT, LABEL, JoinInput, JoinShape, PrepareRows, WordBytes
-from fedvrl.methods import Need
+from fedvrl.learning.targets import Targets, whole_weights
+from fedvrl.messages.rows import (
+    CONSTANT,
+    WEIGHT,
+    JoinInput,
+    JoinShape,
+    PrepareRows,
+    WordBytes,
+)
+from fedvrl.methods import Need, choose_engine
 
 _CELLS_AT_ONCE = 1 << 23
 
@@ -16,9 +24,14 @@ _CELLS_AT_ONCE = 1 << 23
 def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
     if session.method.private:
         raise Refusal("A private run joins clipped rows, and no others.")
-    table, features = session.table, session.features
+    table, features, study = session.table, session.features, session.study
     width = len(features.terms)
-    terms = (*features.terms, *([LABEL] if session.is_lead else []), CONSTANT)
+    targets = Targets.of(table, study) if session.is_lead else None
+    weighted = bool(study.weight and session.method.weighs_on_shares)
+    if weighted and choose_engine(session.plan.engine).encrypts:
+        raise Refusal('A study with a weight needs the "shares" engine.')
+    leads = (*targets.terms, *[WEIGHT] * weighted) if targets else ()
+    terms = (*features.terms, *leads, CONSTANT)
     narrow = all(term.bound == 1 for term in terms)
     matrix = np.ones((len(table), len(terms)), np.int8 if narrow else np.int16)
     step = _CELLS_AT_ONCE // len(terms)
@@ -27,10 +40,11 @@ def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
             rows = table.features.iloc[start : start + step]
             matrix[start : start + step, :width] = features.encode(rows)
             advance(len(rows))
-    if session.is_lead:
-        assert table.labels is not None
-        matrix[:, width] = table.labels
-    word_bytes: WordBytes = 8 if Need.CIRCUIT in session.method.needs else None
+    if targets:
+        matrix[:, width : width + len(targets.terms)] = targets.matrix
+    if WEIGHT in terms and table.weights is not None:
+        matrix[:, -2] = whole_weights(table.weights, study.privacy.min_group)
+    word_bytes: WordBytes = 8 if weighted or Need.CIRCUIT in session.method.needs else None
     prepared = JoinInput(
         matrix=matrix,
         terms=terms,
@@ -38,4 +52,4 @@ def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
         people=table.people if session.is_lead else None,
     )
     session.keep(prepared)
-    return prepared.shape
+    return prepared.shape.model_copy(update={"label_units": targets and targets.units})

@@ -1,19 +1,28 @@
 """A party's steps in a scoring run. The linkage's own handlers encode its rows."""
 
 import numpy as np
-import pandas as pd
 
 from clients.assessment import Joint, held_out_figures
 from clients.protocols.model import scored_parts
 from clients.protocols.trees import scores_with_trees
 from clients.registry import handles
 from clients.session import Session
-from fedvrl.arrays import Bools, Floats
+from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.errors import MalformedMessage, Refusal
-from fedvrl.learning.masking import mask_parts, unmask_sums
-from fedvrl.learning.parts import load_encoding_key
-from fedvrl.learning.tasks import BINARY
+from fedvrl.learning.masking import GRID, in_steps, mask_parts, unmask_sums
+from fedvrl.learning.model import score_table
+from fedvrl.learning.parts import ModelPart, load_encoding_key
+from fedvrl.learning.reasons import (
+    Cause,
+    contributions,
+    joint_cause,
+    largest,
+    own_causes,
+    reason_columns,
+)
+from fedvrl.learning.tasks import REGRESSION, task_named
 from fedvrl.learning.trees.part import TreePart
+from fedvrl.linkage.settings import FORMAT
 from fedvrl.messages.payload import Done
 from fedvrl.messages.scoring import (
     AssessScores,
@@ -31,6 +40,7 @@ from fedvrl.methods import Need
 
 _TICKET = "scoring ticket"
 _MASKS = "score masks"
+_FINEST = 2.0**-15  # of the furthest that a partner can move a predicted number
 
 
 @handles(Need.SCORES)
@@ -50,11 +60,18 @@ def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
     folder, simulated = session.party.folder_of(first.method), session.party.seed is not None
     session.use_key("encodings", load_encoding_key(folder, first, allow_seeded=simulated))
     if not session.is_lead:
-        return ScoringOffer(trainings=trainings)
-    ticket = ScoringTicket(rows=len(session.table), trainings=trainings)
+        return ScoringOffer(trainings=trainings, columns=_named_columns(session, first))
+    ticket = ScoringTicket(
+        rows=len(session.table),
+        trainings=trainings,
+        steps=tuple(part.step for part in parts),
+        reasons=scoring.reasons if scoring and request.rows == "new" else 0,
+    )
+    session.keep(ticket)
     return ScoringOffer(
         trainings=trainings,
         linkage=first.linkage,
+        link_format=FORMAT if first.format > 1 else 1,
         rows=ticket.rows,
         ticket=session.seal_for_all(_TICKET, ticket),
     )
@@ -75,24 +92,27 @@ def send_masked_parts(session: Session, request: MaskParts) -> MaskedParts:
     if ticket.trainings != tuple(part.model for part in parts):
         raise Refusal("Its model parts and the lead's are not from one training. Train again.")
     session.keep(ticket)  # opens its rows; if the charge fails, the run ends
-    rows = session.table.features
-    scores = np.column_stack(
-        [p.linear.score(rows) if p.additive else np.zeros(len(rows)) for p in parts]
-    )
+    steps = [_own_steps(session, *each) for each in zip(parts, ticket.steps, strict=True)]
     session.consent.charge_scoring(session.plan, max(1, ticket.rows) * len(parts))
-    return MaskedParts(words=mask_parts(scores, session.key(_MASKS), session.name))
+    return MaskedParts(words=mask_parts(np.hstack(steps), session.key(_MASKS), session.name))
 
 
 @handles(Need.SCORES)
 def keep_scores(session: Session, request: DeliverScores) -> Done:
     _expect_lead(session, "new")
-    table, scoring = session.table, session.party.scoring
-    linked, deployed, _ = _deployed(session, request.sums)
-    [scores] = deployed.values()
+    [part], table, scoring = scored_parts(session), session.table, session.party.scoring
     assert scoring and scoring.deliver
-    frame = pd.DataFrame(
-        {"id": table.ids, "score": scores, "probability": BINARY.expected(scores), "linked": linked}
-    )
+    linked, [steps] = _unmask(session, request.sums)
+    scores, added = _deployed(session, part, request.sums, steps)
+    frame = score_table(part, table.ids, scores, linked)
+    if scoring.reasons:
+        causes = own_causes(part, table.features, np.flatnonzero(linked))
+        if part.additive:
+            causes += _partners_causes(session, part, request.sums, steps)
+        else:
+            together = " + ".join(session.study.names[1:])
+            causes.append(joint_cause(added, linked, together))
+        frame = frame.join(reason_columns(causes, scores, scoring.reasons))
     scoring.deliver(frame.take(np.argsort(session.scoring_order)).reset_index(drop=True))
     session.end()
     return Done()
@@ -101,7 +121,14 @@ def keep_scores(session: Session, request: DeliverScores) -> Done:
 @handles(Need.SCORES)
 def assess_scores(session: Session, request: AssessScores) -> HeldOutFigures:
     _expect_lead(session, "held-out")
-    joint = Joint(*_deployed(session, request.sums)) if request.sums else None
+    joint = None
+    if request.sums:
+        (linked, sums), deployed, partners = _unmask(session, request.sums), {}, {}
+        for part, steps in zip(scored_parts(session), sums, strict=True):
+            deployed[part.method], partners[part.method] = _deployed(
+                session, part, request.sums, steps
+            )
+        joint = Joint(linked, deployed, partners)
     known = session.party.table
     figures = held_out_figures(
         session.study, known.take(~known.held_out), session.table, request.own, joint
@@ -121,35 +148,79 @@ def _expect_lead(session: Session, rows: str) -> None:
         raise Refusal(f"Only the lead takes scores, and only in a run opened for {rows} rows.")
 
 
+def _named_columns(session: Session, part: ModelPart) -> tuple[str, ...]:
+    return part.linear.features.columns if part.additive and session.consent.reveal_reasons else ()
+
+
+def _width(session: Session, part: ModelPart) -> int:
+    """A model's words in a row: its scores, and then each partner's reasons and their codes."""
+    if not part.additive:
+        return 1
+    places = len(session.study.names[1:]) * 2 * session.recall(ScoringTicket).reasons
+    return np.size(part.linear.intercept) * (1 + places)
+
+
+def _own_steps(session: Session, part: ModelPart, step: float) -> Int64s:
+    """At a partner: (rows, width). It takes no finer step from the lead than its own part needs."""
+    rows, count = session.table.features, session.recall(ScoringTicket).reasons
+    steps = np.zeros((len(rows), _width(session, part)), np.int64)
+    if not part.additive:
+        return steps
+    scorer, finest = part.linear, GRID
+    if task_named(part.task) is REGRESSION:
+        finest = float(abs(scorer.weights) @ [t.bound for t in scorer.features.terms]) * _FINEST
+    outputs = np.size(scorer.intercept)
+    steps[:, :outputs] = in_steps(scorer.score(rows), step, finest).reshape(len(rows), outputs)
+    if count:
+        moved, _ = contributions(part, rows)
+        sizes, codes = largest(moved, count, by_column=session.consent.reveal_reasons)
+        own = np.stack([in_steps(sizes, step, finest), codes], axis=1)
+        size, place = 2 * outputs * count, session.study.names.index(session.name) - 1
+        steps[:, outputs:][:, place * size : (place + 1) * size] = own.reshape(len(rows), size)
+    return steps
+
+
+def _partners_causes(
+    session: Session, part: ModelPart, sums: LinkedSums, steps: Int64s
+) -> list[Cause]:
+    partners, outputs = session.study.names[1:], np.size(part.linear.intercept)
+    shape = len(steps), len(partners), 2, outputs, session.recall(ScoringTicket).reasons
+    causes: list[Cause] = []
+    for name, told in zip(partners, steps[:, outputs:].reshape(shape).swapaxes(0, 1), strict=True):
+        names = [name, *(f"{name}.{column}" for column in sums.columns.get(name, ()))]
+        if ((told[:, 1] < 0) | (told[:, 1] >= len(names))).any():
+            raise MalformedMessage(f"{name} gave a reason that is none of its columns.")
+        causes.append((told[:, 0].astype(np.float64) * part.step, told[:, 1], names))
+    return causes
+
+
 def _deployed(
-    session: Session, sums: LinkedSums
-) -> tuple[Bools, dict[str, Floats], dict[str, Floats]]:
-    """Which rows are linked; and by method, every row's score and the partners' share of it.
+    session: Session, part: ModelPart, sums: LinkedSums, steps: Int64s
+) -> tuple[Floats, Floats]:
+    """Every row's score, and the partners' share of it.
 
     Of trees, that share is all that the joint trees add to the lead's own.
     """
-    (linked, added), rows = _unmask(session, sums), session.table.features
-    deployed, partners = {}, {}
-    for index, part in enumerate(scored_parts(session)):
-        if isinstance(part.joint, TreePart):
-            scores, alone = scores_with_trees(session, part.joint, sums.positions[session.name])
-            deployed[part.method], partners[part.method] = scores, scores - alone
-        else:
-            partners[part.method] = added[:, index]
-            joint = part.joint.score(rows) + added[:, index]
-            deployed[part.method] = np.where(linked, joint, part.unlinked_scores(rows))
-    return linked, deployed, partners
+    rows, linked = session.table.features, sums.positions[session.name]
+    if isinstance(part.joint, TreePart):
+        scores, alone = scores_with_trees(session, part.joint, linked)
+        return scores, scores - alone
+    scores, own = part.unlinked_scores(rows), part.joint.score(rows)
+    added = steps[:, : np.size(part.joint.intercept)].astype(np.float64).reshape(own.shape)
+    added *= part.step
+    scores[linked] = (own + added)[linked]
+    return scores, added
 
 
-def _unmask(session: Session, sums: LinkedSums) -> tuple[Bools, Floats]:
-    """Which rows are linked, and the partners' share of each score: (rows, models)."""
-    count, models = len(session.table), len(session.recall(OpenScoring).models)
+def _unmask(session: Session, sums: LinkedSums) -> tuple[Bools, list[Int64s]]:
+    """Which rows are linked; and for each model the partners' words added up, or zeros."""
+    count, widths = len(session.table), [_width(session, part) for part in scored_parts(session)]
     positions = dict(sums.positions)
-    if set(positions) != set(session.study.names) or sums.words.shape[1] != models:
+    if set(positions) != set(session.study.names) or sums.words.shape[1] != sum(widths):
         raise MalformedMessage("The sums are not those of this run's parties and models.")
     own = positions.pop(session.name)
     if own.max(initial=-1) >= count or len(np.unique(own)) != len(own):
         raise MalformedMessage("The sums name a row twice, or one that it did not bring.")
-    linked, partners = np.zeros(count, dtype=np.bool_), np.zeros((count, models))
+    linked, partners = np.zeros(count, dtype=np.bool_), np.zeros((count, sum(widths)), np.int64)
     linked[own], partners[own] = True, unmask_sums(sums.words, session.key(_MASKS), positions)
-    return linked, partners
+    return linked, np.split(partners, np.cumsum(widths)[:-1], axis=1)

@@ -24,6 +24,7 @@ from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.crypto.randomness import fresh_key, words
 from fedvrl.errors import PublicInputError
 from fedvrl.join.layout import BLIND_HEADROOM, Layout, Product
+from fedvrl.learning.tasks import MULTICLASS, task_named
 from fedvrl.methods import Engine, Method, Need
 from fedvrl.study import Study
 
@@ -38,7 +39,12 @@ _LARGEST_SLOT = (LARGEST_RIDGE * ROTATION_UNIT << 6) << BLIND_HEADROOM
 
 def require_supported(study: Study, method: Method, engine: Engine) -> None:
     """A study that asks for a blind solve is never trained without one."""
-    if not engine.encrypts:
+    if study.weight and method.weighs_on_shares:
+        why = "cannot serve a study with a weight, which needs the shares engine. Leave that out"
+    elif task_named(study.task) is MULTICLASS:
+        why = "solves for one label column, and a multiclass label has several. Train a yes/no "
+        why += "model for each class"
+    elif not engine.encrypts:
         why = "needs the paillier engine. Use that"
     elif Need.OWN_MOMENTS in method.needs and not all(p.labels for p in study.parties.values()):
         why = "serves rados only where every party has labels: the estimate of a party's class "

@@ -1,5 +1,7 @@
 """With the moments hidden, only a party can scale its columns. It does so before the join."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fedvrl.arrays import Floats, Int64s, Integers
@@ -11,8 +13,14 @@ STANDARD_UNIT = 1 << 14
 """A standard deviation, in the integers of a blind linked run."""
 
 
-def standardised(matrix: Integers, groups: Groups, features: int) -> tuple[Int64s, Standardisation]:
-    """The merged rows, with the first ``features`` columns scaled by the party's own table."""
+def standardised(
+    matrix: Integers, groups: Groups, features: int, amounts: Sequence[int] = ()
+) -> tuple[Int64s, Standardisation]:
+    """The merged rows, with the first ``features`` columns scaled by the party's own table.
+
+    The columns ``amounts``, a numeric label's, keep their integers: they count in
+    steps of ``STANDARD_UNIT``.
+    """
     merged = merge(matrix, groups).astype(np.float64)
     spread = spread_of(merged[:, :features].var(axis=0))
     merged[:, :features] = (merged[:, :features] - merged[:, :features].mean(axis=0)) / spread
@@ -20,6 +28,7 @@ def standardised(matrix: Integers, groups: Groups, features: int) -> tuple[Int64
         if group[0] < features:
             spread[list(group)] = spread[group[0]]
     scaling = Standardisation(mean=matrix[:, :features].mean(axis=0), spread=spread)
+    merged[:, list(amounts)] /= STANDARD_UNIT
     return np.rint(merged * STANDARD_UNIT).astype(np.int64), scaling
 
 

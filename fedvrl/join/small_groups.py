@@ -24,6 +24,7 @@ LINKS_PER_COLUMN = 2
 VALUES_PER_TERM = 8
 """At most this many of a numeric term's commonest values are counted."""
 
+_NUMBERS = ("numeric", "amount")
 _ONE_HOT = ("level", "label")
 _MORE_LINKS = 'Check the identifiers and the overlap with "fedvrl link"'
 
@@ -47,7 +48,7 @@ def needed_checks(
     most = links - min_group
     checks = []
     for index, term in enumerate(terms):
-        if term.kind == "numeric":
+        if term.kind in _NUMBERS:
             counts = np.bincount(np.add(matrix[:, index], term.bound, dtype=np.intp))
             common = np.flatnonzero(counts > max(most, 0))
             common = common[np.argsort(-counts[common], kind="stable")[:VALUES_PER_TERM]]
@@ -86,7 +87,7 @@ def marks_by_person(
         values = np.where(marked[:, places].any(axis=1), marked[:, places].argmax(axis=1) + 1, 0)
         order = np.lexsort((values, np.bincount(values)[values], person))
         rarest = order[np.unique(person[order], return_index=True)[1]]
-        marked[:, places] = marked[np.ix_(rarest[person], places)]
+        marked[:, places] = marked[:, places][rarest[person]]
     return marked
 
 
@@ -102,11 +103,16 @@ def plan_groups(
     groups = {index: (index,) for index in range(len(terms))}
     for index, count in count_of.items():
         kind = terms[index].kind
-        fewest = links - count if kind == "numeric" else min(count, links - count)
+        fewest = links - count if kind in _NUMBERS else min(count, links - count)
         if fewest < min_group and kind == "label":
             raise InputError(
                 f"One class of the label has fewer than min_group = {min_group} of the {links} "
                 f"linked people. {_MORE_LINKS}, or train with a linkage-free method such as rados."
+            )
+        if fewest < min_group and kind == "amount":
+            raise InputError(
+                f"The label differs from its commonest value for fewer than min_group = "
+                f"{min_group} of the {links} linked people. {_MORE_LINKS}."
             )
         if fewest < min_group and kind in ("numeric", "indicator"):
             del groups[index]
@@ -141,7 +147,7 @@ def check_groups(groups: Groups, terms: Sequence[Term], checked: Sequence[int]) 
     """A party's test of the plan sent to it: only what :func:`plan_groups` could have made."""
     listed = [index for group in groups for index in group]
     kept = set(listed)
-    changeable = {i for i in checked if terms[i].kind != "label"}
+    changeable = {i for i in checked if terms[i].kind not in ("label", "amount")}
     columns = [set(levels) for levels in _level_columns(terms)]
     fixed = {(index,) for index in range(len(terms)) if index not in changeable}
     if not (

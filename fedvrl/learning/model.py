@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from fedvrl.arrays import Floats
+from fedvrl.arrays import Bools, Floats
 from fedvrl.errors import InputError
 from fedvrl.learning.parts import PART_SUFFIX, ModelPart
 from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, Task, task_named
@@ -118,7 +118,7 @@ class Model:
 
     def coefficients(self) -> pd.DataFrame:
         """Party, term and coefficient: the score for each of the column's own units."""
-        return self.summary().loc[:, :"coefficient"]  # type: ignore[misc]
+        return self.summary().loc[:, :"coefficient"]
 
     def summary(self) -> pd.DataFrame:
         """The coefficients with ``standard_error`` and a 95% interval, ``low`` to ``high``.
@@ -158,6 +158,22 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {self.method} of {self._lead.label!r}: {', '.join(self.parts)}>"
+
+
+def score_table(lead: ModelPart, ids: NDArray[Any], scores: Floats, linked: Bools) -> pd.DataFrame:
+    """What ``predict`` across the parties gives for each row."""
+    task = task_named(lead.task)
+    expected = task.expected(scores)
+    if task is MULTICLASS:
+        classes = np.array(lead.classes, object)
+        columns = {
+            "prediction": classes[scores.argmax(axis=1)],
+            "probability": expected.max(axis=1),
+        }
+        columns |= {f"probability_{name}": expected[:, at] for at, name in enumerate(classes)}
+    else:
+        columns = {"score": scores, "probability" if task is BINARY else "prediction": expected}
+    return pd.DataFrame({"id": ids, **columns, "linked": linked})
 
 
 def _own_columns(joined: pd.DataFrame, party: str) -> pd.DataFrame:

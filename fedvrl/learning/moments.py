@@ -1,40 +1,61 @@
 """All that a ridge-regularised Taylor loss needs to know about a table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fedvrl.arrays import Floats, Int64s
+from fedvrl.messages.rows import LabelUnits
 
 _CHUNK_CELLS = 1 << 22
 
 
 @dataclass(frozen=True)
 class Moments:
-    """Means and covariances of d features and a label of +-1, divided by ``count``."""
+    """Means and covariances of d features and a label, divided by ``count``.
+
+    The label is +-1 unless its variance is given. With weights, ``count`` is the effective one.
+    """
 
     count: float
     mean: Floats  # (d,)
     covariance: Floats  # (d, d)
     label_mean: float
     label_covariance: Floats  # (d,)
+    label_variance: float | None = None
 
     @classmethod
     def of(cls, x: ArrayLike, y: ArrayLike) -> Self:
-        """From rows (m, d) and labels (m,), a chunk at a time."""
+        """From rows (m, d) and labels (m,)."""
+        return cls.of_each(x, np.asarray(y)[:, None])[0]
+
+    @classmethod
+    def of_each(cls, x: ArrayLike, y: ArrayLike, weights: Int64s | None = None) -> list[Self]:
+        """For each column of labels (m, k), a chunk of rows at a time."""
         rows, labels = np.asarray(x), np.asarray(y, dtype=np.float64)
         count, width = rows.shape
-        mean, label_mean = rows.mean(axis=0, dtype=np.float64), float(labels.mean())
-        covariance, label_covariance = np.zeros((width, width)), np.zeros(width)
-        chunk = _CHUNK_CELLS // max(width, 1)
-        for start in range(0, count, chunk):
-            centred = rows[start : start + chunk] - mean
+        size = max(1, _CHUNK_CELLS // max(width, 1))
+        chunks = [slice(start, start + size) for start in range(0, count, size)]
+        mean, label_mean = rows.mean(axis=0, dtype=np.float64), np.average(labels, 0, weights)
+        labels, total, effective = labels - label_mean, float(count), float(count)
+        if weights is not None:
+            total = float(weights.sum())
+            mean = sum(weights[chunk] @ rows[chunk] for chunk in chunks) / total
+            effective = total**2 / float(weights @ weights)
+            labels *= np.sqrt(weights)[:, None]
+        covariance, with_labels = np.zeros((width, width)), np.zeros((labels.shape[1], width))
+        for chunk in chunks:
+            centred = rows[chunk] - mean
+            if weights is not None:
+                centred *= np.sqrt(weights[chunk])[:, None]
             covariance += centred.T @ centred
-            label_covariance += (labels[start : start + chunk] - label_mean) @ centred
-        return cls(count, mean, covariance / count, label_mean, label_covariance / count)
+            with_labels += labels[chunk].T @ centred
+        covariance /= total
+        each = zip(label_mean, with_labels / total, (labels**2).sum(axis=0) / total, strict=True)
+        return [cls(effective, mean, covariance, float(m), c, float(v)) for m, c, v in each]
 
     @classmethod
     def from_gram(cls, gram: Int64s, features: Sequence[int], *, label: int, constant: int) -> Self:
@@ -48,4 +69,22 @@ class Moments:
         centred = gram[np.ix_(order, order)].astype(object) * count - np.outer(sums, sums)
         mean = sums.astype(np.float64) / count
         covariance = centred.astype(np.float64) / count**2
-        return cls(count, mean[:-1], covariance[:-1, :-1], float(mean[-1]), covariance[:-1, -1])
+        return cls(
+            count,
+            mean[:-1],
+            covariance[:-1, :-1],
+            float(mean[-1]),
+            covariance[:-1, -1],
+            float(covariance[-1, -1]),
+        )
+
+    def in_units(self, units: LabelUnits | None) -> Self:
+        """From a label's integers to its own units."""
+        if units is None or self.label_variance is None:
+            return self
+        return replace(
+            self,
+            label_mean=units.centre + units.unit * self.label_mean,
+            label_covariance=units.unit * self.label_covariance,
+            label_variance=units.unit**2 * self.label_variance,
+        )

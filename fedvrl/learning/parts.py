@@ -5,113 +5,21 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from fedvrl.arrays import Floats
 from fedvrl.errors import InputError, PublicInputError
-from fedvrl.features.encoding import Features
-from fedvrl.learning.moments import Moments
-from fedvrl.learning.ridge import fit
+from fedvrl.learning.masking import GRID
+from fedvrl.learning.scorer import Scorer as Scorer
 from fedvrl.learning.tasks import BINARY, MULTICLASS, task_named
 from fedvrl.learning.trees.part import TreePart
 from fedvrl.linkage.settings import LinkSettings
 from fedvrl.stored import Stored
 from fedvrl.study import Study
-from fedvrl.tables.party import PartyTable
 from fedvrl.tables.profile import TableProfile
 
 PART_SUFFIX = ".part.json"
-_CHUNK_ROWS = 1 << 14
 _Z_95 = 1.959963984540054
-
-
-class Coefficient(BaseModel):
-    """What a term adds to the score for each unit of its column, or when its level holds.
-
-    A multiclass model has a ``value`` for each class. Only maximum likelihood gives a
-    ``standard_error``, and not for a reference level or a dropped term.
-    """
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    term: str
-    value: float | tuple[float, ...]
-    standard_error: float | None = Field(default=None, ge=0)
-
-
-class Scorer(BaseModel):
-    """One party's share of a linear score: ``intercept`` plus its terms times their coefficients.
-
-    Scores are (rows,), or (rows, classes) where there is an intercept for each class.
-    """
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    intercept: float | tuple[float, ...]
-    coefficients: tuple[Coefficient, ...]
-    features: Features
-
-    @model_validator(mode="after")
-    def _one_coefficient_a_term(self) -> Self:
-        if len(self.coefficients) != len(self.features.terms) or any(
-            np.shape(each.value) != np.shape(self.intercept) for each in self.coefficients
-        ):
-            raise ValueError("needs one coefficient for each term and class")
-        return self
-
-    @classmethod
-    def from_weights(
-        cls,
-        features: Features,
-        weights: Floats,
-        intercept: float | Floats = 0.0,
-        errors: Floats | None = None,
-    ) -> Self:
-        """From weights on the encoded integers: (terms,), or (terms, classes).
-
-        ``errors`` are their standard errors, with NaN for a term that has none.
-        """
-        scale, offset = features.units()
-        values = (weights.T / scale).T
-        spreads = np.full(len(scale), np.nan) if errors is None else errors / scale
-        return cls(
-            intercept=np.asarray(intercept - offset @ values).tolist(),
-            coefficients=tuple(
-                Coefficient(term=term, value=value, standard_error=None if np.isnan(e) else e)
-                for term, value, e in zip(features.labels(), values.tolist(), spreads, strict=True)
-            ),
-            features=features,
-        )
-
-    @classmethod
-    def train(cls, table: PartyTable, study: Study) -> Self:
-        """The model that a party with labels gets from its own columns."""
-        assert table.labels is not None
-        features = Features.of(table, study)
-        alone = fit(Moments.of(features.encode(table.features), table.labels), study.ridge)
-        return cls.from_weights(features, alone.weights, alone.intercept)
-
-    @property
-    def values(self) -> Floats:
-        """The coefficients: (terms,), or (terms, classes)."""
-        values = np.array([coefficient.value for coefficient in self.coefficients])
-        return values.reshape(len(values), *np.shape(self.intercept))
-
-    @property
-    def weights(self) -> Floats:
-        """The coefficients on the encoded integers."""
-        return (self.values.T * self.features.units()[0]).T
-
-    def score(self, frame: pd.DataFrame) -> Floats:
-        encoded, weights = self.features.encode(frame), np.atleast_2d(self.weights.T)
-        intercept = np.asarray(self.intercept) + self.features.units()[1] @ self.values
-        scores = np.full((len(frame), len(weights)), intercept)
-        for start in range(0, len(frame), _CHUNK_ROWS):
-            rows = slice(start, start + _CHUNK_ROWS)
-            for column, own in enumerate(weights):
-                # Not a matrix product, whose rounding depends on a row's position.
-                scores[rows, column] += (np.ascontiguousarray(encoded[rows]) * own).sum(axis=1)
-        return scores.reshape(len(frame), *intercept.shape)
 
 
 class ModelPart(Stored):
@@ -119,7 +27,7 @@ class ModelPart(Stored):
 
     Only the lead's part has ``classes`` (negative and positive, or all of a multiclass label), and
     ``local``, its model for people whom no partner knows. Format 1 had only yes/no labels,
-    and no ``profile``.
+    and no ``profile``. In scoring, partners round their shares to the lead's ``step``.
     """
 
     what: ClassVar[str] = "model part"
@@ -136,6 +44,7 @@ class ModelPart(Stored):
     local: Scorer | None = None
     linkage: LinkSettings | None = None
     profile: TableProfile | None = None
+    step: float = Field(default=GRID, gt=0, allow_inf_nan=False)
 
     @model_validator(mode="after")
     def _is_one_of_its_parties(self) -> Self:

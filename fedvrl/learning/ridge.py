@@ -1,6 +1,7 @@
 """From moments to a calibrated linear model, with no pass over the rows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -19,7 +20,7 @@ _MOST_CORRELATION = 0.999  # keeps a perfect split's slope finite
 
 @dataclass(frozen=True)
 class LinearFit:
-    """The log-odds of the positive class are ``x @ weights + intercept``."""
+    """A score, such as the log-odds of the positive class, is ``x @ weights + intercept``."""
 
     weights: Floats
     intercept: float
@@ -43,17 +44,26 @@ def solve(
     ``alpha = ridge * count``. Returns theta in the columns' given units, and the ridge used,
     which is at least ``floor``. A constant column gets no weight.
     """
+    directions, chosen = solve_together([moments], ridge, floor=floor)
+    return directions[:, 0], chosen
+
+
+def solve_together(
+    labels: Sequence[Moments], ridge: float | Literal["auto"] = "auto", *, floor: float = 0.0
+) -> tuple[Floats, float]:
+    """:func:`solve` for several labels on the same rows, with one ridge: (columns, labels)."""
+    moments = labels[0]
     spread = np.sqrt(np.maximum(np.diag(moments.covariance), 0.0))
     varies = spread > _TINY * np.abs(moments.mean)
     spread = spread[varies]
     correlation = moments.covariance[np.ix_(varies, varies)] / np.outer(spread, spread)
     values, vectors = np.linalg.eigh(correlation)
     values, vectors = values[values > _TINY], vectors[:, values > _TINY]
-    along = (moments.label_covariance[varies] / spread) @ vectors
-    chosen = max(_cross_validated(values, along, moments) if ridge == "auto" else ridge, floor)
-    direction = np.zeros(len(varies))
-    direction[varies] = vectors @ (along / (values + chosen)) / spread
-    return direction, float(chosen)
+    along = np.array([each.label_covariance[varies] / spread for each in labels]) @ vectors
+    chosen = max(_cross_validated(values, along, labels) if ridge == "auto" else ridge, floor)
+    directions = np.zeros((len(varies), len(labels)))
+    directions[varies] = vectors @ (along / (values + chosen)).T / spread[:, None]
+    return directions, float(chosen)
 
 
 def calibrated(direction: Floats, moments: Moments, *, bounded: float | None = None) -> LinearFit:
@@ -81,10 +91,14 @@ def calibrated(direction: Floats, moments: Moments, *, bounded: float | None = N
     return LinearFit(weights, float(line[1] - weights @ moments.mean))
 
 
-def _cross_validated(values: Floats, along: Floats, moments: Moments) -> float:
+def _cross_validated(values: Floats, along: Floats, labels: Sequence[Moments]) -> float:
     """The ridge with the least generalised cross-validation error (Golub, Heath, Wahba 1979)."""
     shrunk = values + RIDGES[:, None]
-    explained = (along**2 * (2 * shrunk - values) / shrunk**2).sum(axis=1)
-    residual = np.maximum(1 - moments.label_mean**2 - explained, _TINY)
-    freedom = 1 - (1 + (values / shrunk).sum(axis=1)) / max(moments.count, 1.0)
+    explained = ((along**2).sum(axis=0) * (2 * shrunk - values) / shrunk**2).sum(axis=1)
+    variance = sum(
+        1 - each.label_mean**2 if each.label_variance is None else each.label_variance
+        for each in labels
+    )
+    residual = np.maximum(variance - explained, _TINY * variance)
+    freedom = 1 - (1 + (values / shrunk).sum(axis=1)) / max(labels[0].count, 1.0)
     return float(RIDGES[np.argmin(residual / np.maximum(freedom, _TINY) ** 2)])

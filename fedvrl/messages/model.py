@@ -6,7 +6,10 @@ from fedvrl.privacy.disclosure import Disclosure, Protection
 
 
 class DeliverModel(Request[Done]):
-    """A party's own weights, one for each of its terms. Only the lead gets the intercept."""
+    """A party's own weights, one for each of its terms. Only the lead gets the intercept.
+
+    A multiclass model has an intercept for each class, and so many weights for each term in turn.
+    """
 
     disclosure = Disclosure(
         "deliver-model",
@@ -17,5 +20,5 @@ class DeliverModel(Request[Done]):
     )
 
     weights: FloatVector
-    intercept: float = 0.0
+    intercept: float | tuple[float, ...] = 0.0
     linkage: LinkSettings | None = None

@@ -7,7 +7,9 @@ from pydantic import Field, model_validator
 from fedvrl.messages.payload import IntMatrix, IntVector, Payload, Record, Request, State
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
-TermKind = Literal["numeric", "level", "indicator", "label", "constant", "block"]
+TermKind = Literal[
+    "numeric", "level", "indicator", "label", "amount", "weight", "constant", "block"
+]
 WordBytes = Literal[4, 8] | None
 """The size of a share, where a circuit sets it. With None, the moments do."""
 
@@ -24,19 +26,31 @@ class Term(Record):
 
 
 LABEL = Term(column="", kind="label", bound=1)
+AMOUNT = Term(column="", kind="amount", bound=2**15 - 1)
+CLASS = Term(column="", kind="level", bound=1)
+WEIGHT = Term(column="", kind="weight", bound=2**15 - 1)
 CONSTANT = Term(column="", kind="constant", bound=1)
+
+
+class LabelUnits(Record):
+    """A numeric label is ``centre`` plus ``unit`` times the integer in its ``AMOUNT`` term."""
+
+    centre: float
+    unit: float = Field(gt=0)
 
 
 class JoinShape(Payload):
     disclosure = Disclosure(
         "join-shape",
         Protection.TOTALS,
-        "Its number of rows, its column names and how many categories each has",
+        "Its number of rows, its column names and how many categories each has; for a "
+        "numeric label, its rough range",
         coordinator="Each party's number of rows, and its column names.",
     )
     rows: int = Field(ge=0)
     terms: tuple[Term, ...] = Field(min_length=1)
     word_bytes: WordBytes = None
+    label_units: LabelUnits | None = None
 
     @property
     def feature_terms(self) -> tuple[Term, ...]:

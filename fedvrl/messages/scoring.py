@@ -6,38 +6,47 @@ from pydantic import Field, model_validator
 
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import Evaluation
-from fedvrl.linkage.settings import LinkSettings
+from fedvrl.linkage.settings import Format, LinkSettings
 from fedvrl.messages.opening import MethodName
 from fedvrl.messages.payload import Done, IntVector, Payload, Record, Request, State, WordMatrix
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
+MOST_REASONS = 10
 _MOST_POSITIONS = 1 << 26
 
 RunId = Annotated[str, Field(max_length=200)]
 
 
 class ScoringTicket(State):
-    """From the lead to the partners, sealed: how many rows it scores, and with which models."""
+    """From the lead to the partners, sealed: how many rows it scores, and with which models.
+
+    Each model has a step to round to. ``reasons`` is how many the lead wants for each score.
+    """
 
     rows: int = Field(ge=0)
     trainings: tuple[RunId, ...]
+    steps: tuple[Annotated[float, Field(gt=0)], ...] = ()
+    reasons: int = Field(default=0, ge=0, le=MOST_REASONS)
 
 
 class ScoringOffer(Payload):
     """Which training each of a party's model parts is from, and how that training linked rows.
 
-    The lead adds the number of its ``rows``, and its sealed ``ticket``.
+    The lead adds the number of its ``rows``, and its sealed ``ticket``. A partner that lets
+    reasons name its ``columns`` lists them.
     """
 
     disclosure = Disclosure(
         "scoring-offer",
         Protection.TOTALS,
         "Which training its model is from; from the lead, also how many rows it brings and how "
-        "they are to be linked",
+        "they are to be linked; from a partner that consents to reasons, its column names",
     )
 
     trainings: tuple[RunId, ...]
     linkage: LinkSettings | None = None
+    link_format: Format = 1
+    columns: tuple[str, ...] = ()
     rows: int = Field(default=0, ge=0)
     ticket: bytes = Field(default=b"", max_length=10_000)
 
@@ -58,7 +67,10 @@ class OpenScoring(Request[ScoringOffer]):
 
 
 class MaskedParts(Payload):
-    """A partner's rounded part of each of its rows' scores, under masks. (rows, models)."""
+    """A partner's rounded part of each of its rows' scores, under masks.
+
+    A row has each model's scores, and then any reasons, in a place for each partner.
+    """
 
     disclosure = Disclosure(
         "masked-parts", Protection.MASKED, "Its share of the score for each of its rows"
@@ -82,6 +94,7 @@ class LinkedSums(Record):
 
     words: WordMatrix
     positions: dict[str, IntVector]
+    columns: dict[str, tuple[str, ...]] = {}
 
     @model_validator(mode="after")
     def _one_position_a_link(self) -> Self:
@@ -99,7 +112,8 @@ class DeliverScores(Request[Done]):
         Protection.FOR_THE_LEAD,
         "Which of its rows were linked, and the partners' share of each score",
         receiver="Which of its people every partner knows, and the sum of the partners' shares of "
-        "each one's score.",
+        "each one's score.\nIf it asked for reasons: each partner's share on its own; or, from "
+        "a partner that consents, the columns that raised the score most, and by how much.",
     )
 
     sums: LinkedSums

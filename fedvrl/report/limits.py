@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from fedvrl.evaluation.results import StoredResults
 from fedvrl.learning.masking import GRID
+from fedvrl.messages.join_weighted import WeighMoments
 from fedvrl.methods import Need, choose_engine, method_named
 from fedvrl.privacy import cautions
 from fedvrl.privacy.cautions import Caution
@@ -44,6 +45,7 @@ def _limits(results: StoredResults) -> Iterator[Caution]:
         elif method.linked and not method.private:
             yield cautions.MOMENTS
     yield _SCORING
-    for method, _ in runs:
+    for method, ran in runs:
         if method.engines:
-            yield from method.engine_for(choose_engine(results.engine)).cautions
+            weighted = any(entry.kind == WeighMoments.kind for entry in ran.transcript)
+            yield from method.engine_for(choose_engine(results.engine), weighted=weighted).cautions

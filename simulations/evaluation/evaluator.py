@@ -198,7 +198,8 @@ def _notes(
             "people, so that no model has seen anyone whom it is judged on."
         )
     for name in ran:
-        if (used := method_named(name).engine_for(asked)) is not asked:
+        weighted = bool(study.weight and not study.coordinator)
+        if (used := method_named(name).engine_for(asked, weighted=weighted)) is not asked:
             notes.append(f"{name} ran on the {used.name} engine: {engine} cannot serve it.")
     if warnings:
         notes.append(f"`fedvrl check` has {counted(warnings, 'warning')} about these files.")

@@ -6,9 +6,8 @@ import numpy as np
 
 from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
-from fedvrl.learning.moments import Moments
+from fedvrl.learning.linear import fit_rows
 from fedvrl.learning.parts import Scorer
-from fedvrl.learning.ridge import fit
 from fedvrl.learning.tasks import task_named
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
@@ -28,12 +27,12 @@ def ideal(study: Study, training: Mapping[str, PartyTable]) -> dict[str, Scorer]
     if not task_named(study.task).can_be_scored(labels[rows[study.lead]]):
         raise PublicInputError(
             f"The parties have {len(rows[study.lead])} training rows in common, too few of one "
-            "class to learn from. The method rados needs nobody in common."
+            "class or value to learn from. The method rados needs nobody in common."
         )
     features = {name: Features.of(table, study) for name, table in training.items()}
     joined = np.hstack([features[n].encode(training[n].features)[rows[n]] for n in study.names])
-    model = Trained.from_fit(
-        fit(Moments.of(joined, labels[rows[study.lead]]), study.ridge),
+    model = Trained.from_fits(
+        fit_rows(joined, training[study.lead], study, rows[study.lead]),
         {name: len(features[name].terms) for name in study.names},
     )
     return {

@@ -34,13 +34,16 @@ def blind_linked(run: Run, table: HiddenTable) -> Protocol[LinearFit]:
     solved = yield from join.solve(np.insert([ridge * unit] * len(terms), constant, 0).tolist())
 
     theta, label_mean = np.delete(solved.theta, constant), solved.label_sum / unit
+    firsts = table.merging.argmax(axis=1)  # a merged column lies at its first term
+    if units := table.join.shapes[run.lead].label_units:
+        step = units.unit * STANDARD_UNIT
+        return LinearFit(step * theta[firsts], units.centre + step * solved.theta[constant], ridge)
     with_label = solved.explained / unit - label_mean**2
     variance = with_label - ridge * float(theta @ theta)
     binary = np.array([term.kind != "numeric" for term in terms], np.bool_)
     model = _from_score(
         theta, count, label_mean - solved.theta[constant], variance, label_mean, with_label, binary
     )
-    firsts = table.merging.argmax(axis=1)  # a merged column lies at its first term
     return LinearFit(model.weights[firsts], model.intercept, ridge)
 
 

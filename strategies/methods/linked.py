@@ -4,8 +4,10 @@ from dataclasses import replace
 from typing import ClassVar
 
 from fedvrl.errors import InputError
-from fedvrl.learning.ridge import LinearFit, fit
+from fedvrl.learning.linear import fit_task
+from fedvrl.learning.ridge import LinearFit
 from fedvrl.linkage.links import Links
+from fedvrl.messages.rows import JoinShape
 from fedvrl.methods import LINKED, LINKED_LABELS, Method, Need
 from fedvrl.study import Study
 from strategies.hidden_table import HiddenTable, hidden_join
@@ -14,6 +16,7 @@ from strategies.protocols.linkage import link
 from strategies.protocols.model import Trained
 from strategies.protocols.opening import share_secret
 from strategies.protocols.rows import prepare_rows
+from strategies.protocols.unlinked import calibrate_unlinked
 from strategies.rounds import Protocol, Run, T, together
 from strategies.training import TrainingStrategy
 
@@ -52,18 +55,28 @@ class LinkedStrategy(TrainingStrategy):
     def __init__(self, study: Study, method: str = "linked", engine: str = "paillier") -> None:
         super().__init__(study, method, engine)
         self.links: Links | None = None
+        self._asked_engine = engine
 
     def train(self, run: Run) -> Protocol[Trained]:
         links, shapes = yield from link_and_prepare(run, prepare_rows(run))
         self.links = links
-        table = yield from hidden_join(run, shapes, links.rows, guard=True)
-        model = yield from self.learn(run, table)
+        if run.study.weight and self.engine != self._asked_engine:
+            run.warn(f"With a weight, {self.method} runs on the {self.engine} engine.")
+        fits, _ = yield from together(self._fit(run, shapes, links), calibrate_unlinked(run, links))
         widths = {name: len(shape.feature_terms) for name, shape in shapes.items()}
-        trained = Trained.from_fit(replace(model, weights=model.weights @ table.merging), widths)
-        return replace(trained, linkage=links.settings)
+        return replace(Trained.from_fits(fits, widths), linkage=links.settings)
 
-    def learn(self, run: Run, table: HiddenTable) -> Protocol[LinearFit]:
-        """Log-odds weights on the table's kept feature columns."""
+    def learn(self, run: Run, table: HiddenTable) -> Protocol[LinearFit | list[LinearFit]]:
+        """Weights on the table's kept feature columns; for a multiclass label, for each class."""
         if run.study.privacy.blind_solve:
             return (yield from blind_linked(run, table))
-        return fit((yield from table.moments()), run.study.ridge)
+        fits = fit_task((yield from table.moments_by_label()), run.study)
+        return [fits[place] for place in table.classes] or fits
+
+    def _fit(
+        self, run: Run, shapes: dict[str, JoinShape], links: Links
+    ) -> Protocol[list[LinearFit]]:
+        table = yield from hidden_join(run, shapes, links.rows, guard=True)
+        learnt = yield from self.learn(run, table)
+        fits = learnt if isinstance(learnt, list) else [learnt]
+        return [replace(each, weights=each.weights @ table.merging) for each in fits]

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from fedvrl.arrays import Floats
+from fedvrl.learning.linear import stacked
 from fedvrl.learning.ridge import LinearFit
 from fedvrl.linkage.settings import LinkSettings
 from fedvrl.messages.model import DeliverModel
@@ -16,13 +17,14 @@ from strategies.rounds import Protocol, Run, ask
 
 @dataclass(frozen=True)
 class Trained:
-    """A joint model as the coordinator has it: log-odds weights on each party's encoded terms.
+    """A joint model as the coordinator has it: weights on each party's encoded terms.
 
+    For a multiclass label they are (terms, classes), with an intercept for each class.
     ``linkage`` is what scoring needs in order to link new rows as training did.
     """
 
     weights: dict[str, Floats]
-    intercept: float
+    intercept: float | Floats
     ridge: float = 0.0
     linkage: LinkSettings | None = None
 
@@ -34,9 +36,15 @@ class Trained:
     @classmethod
     def from_fit(cls, fit: LinearFit, widths: Mapping[str, int]) -> Self:
         """Cut a fit's weights into the parties' runs of ``widths`` terms."""
+        return cls.from_fits([fit], widths)
+
+    @classmethod
+    def from_fits(cls, fits: Sequence[LinearFit], widths: Mapping[str, int]) -> Self:
+        """From one fit, or from one for each class."""
+        weights, intercept = stacked(fits)
         ends: Sequence[int] = np.cumsum(list(widths.values())).tolist()
-        parts = np.split(fit.weights, ends[:-1])
-        return cls(dict(zip(widths, parts, strict=True)), fit.intercept, fit.ridge)
+        parts = np.split(weights, ends[:-1])
+        return cls(dict(zip(widths, parts, strict=True)), intercept, fits[0].ridge)
 
 
 def deliver_model(run: Run, trained: Trained) -> Protocol[None]:
@@ -47,8 +55,8 @@ def deliver_model(run: Run, trained: Trained) -> Protocol[None]:
     yield from ask(
         {
             name: DeliverModel(
-                weights=trained.weights[name],
-                intercept=trained.intercept if name == run.lead else 0.0,
+                weights=trained.weights[name].ravel(),
+                intercept=np.where(name == run.lead, trained.intercept, 0.0).tolist(),
                 linkage=trained.linkage,
             )
             for name in run.names

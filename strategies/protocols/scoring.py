@@ -26,24 +26,26 @@ def linked_sums(
     """Each partner is asked for its parts first, so a spent cap stops its encodings too."""
     offers = yield from ask_all(run, OpenScoring(models=models, rows=rows))
     offer, partners = _agreed(offers, run.lead), run.names[1:]
+    columns = {name: offers[name].columns for name in partners}
     if between_two(run.study, run.engine):
         run.facts["rows"] = {run.lead: offer.rows}
-        return (
-            yield from looked_up(run, MaskParts(ticket=offer.ticket), offer.linkage, offer.rows)
-        )
+        sums = yield from looked_up(run, MaskParts(ticket=offer.ticket), offer.linkage, offer.rows)
+        return sums.model_copy(update={"columns": columns})
     masked, links = yield from together(
         ask(dict.fromkeys(partners, MaskParts(ticket=offer.ticket))),
-        link(run, settings=offer.linkage, new_rows=True),
+        link(run, settings=offer.linkage, new_rows=True, format=offer.link_format),
     )
+    for warning in links.warnings:
+        run.warn(warning)
     for name in partners:
         count, width = masked[name].words.shape
-        if width != len(models) or links.rows[name].max(initial=-1) >= count:
+        if width != masked[partners[0]].words.shape[1] or links.rows[name].max(initial=-1) >= count:
             raise MalformedMessage(f"{name} did not send a part for each of its rows and models.")
     run.facts["rows"] = {run.lead: offer.rows}
     words = add_linked((masked[name].words, links.rows[name]) for name in partners)
     if on_shares(models):
         yield from score_on_shares(run, links.rows)
-    return LinkedSums(words=words, positions=dict(links.rows))
+    return LinkedSums(words=words, positions=dict(links.rows), columns=columns)
 
 
 def on_shares(models: Iterable[str]) -> bool:

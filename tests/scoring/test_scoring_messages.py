@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.stats import chisquare
 
 from fedvrl.errors import Refusal
-from fedvrl.learning.masking import GRID, add_linked, mask_parts, unmask_sums
+from fedvrl.learning.masking import GRID, add_linked, in_steps, mask_parts, unmask_sums
 from fedvrl.messages.linkage import EncodedRows
 from fedvrl.messages.scoring import (
     DeliverScores,
@@ -35,9 +35,12 @@ def test_unmasking_gives_the_sum_of_the_rounded_parts(parts, data):
     key, names = bytes(32), ["a", "b", "c"]
     links = data.draw(st.integers(0, 8))
     at = {name: data.draw(arrays(np.int64, links, elements=st.integers(0, 5))) for name in names}
-    masked = [(mask_parts(part, key, n), at[n]) for n, part in zip(names, parts, strict=True)]
+    masked = [
+        (mask_parts(in_steps(part, GRID), key, n), at[n])
+        for n, part in zip(names, parts, strict=True)
+    ]
     plain = sum(np.round(part[at[n]] / GRID) * GRID for n, part in zip(names, parts, strict=True))
-    np.testing.assert_allclose(unmask_sums(add_linked(masked), key, at), plain, atol=1e-8)
+    np.testing.assert_allclose(unmask_sums(add_linked(masked), key, at) * GRID, plain, atol=1e-8)
 
 
 def real_run(case, **data):

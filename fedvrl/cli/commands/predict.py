@@ -8,6 +8,12 @@ import typer
 from fedvrl.cli import console
 from fedvrl.cli.options import StudyFile, party_files, prepare_csv
 
+_MEANINGS = {
+    "binary": "A score is log-odds.",
+    "regression": "A score is the predicted number.",
+    "multiclass": "The probabilities come from a logit for each class.",
+}
+
 
 def command(
     study: StudyFile,
@@ -19,24 +25,28 @@ def command(
             metavar="PARTY=FILE", help="Rows to use in place of a party's file. May be repeated."
         ),
     ] = None,
+    reasons: Annotated[
+        int, typer.Option(metavar="N", help="Add N columns that name what raised each score most.")
+    ] = 0,
 ) -> None:
     """Score the lead's rows across the parties, in a simulation. No label is needed."""
-    from fedvrl.learning.masking import GRID
+    from fedvrl.learning.parts import ModelPart
     from fedvrl.study import Study
     from fedvrl.tables.io.writing import write_csv
     from simulations.prediction import predict
 
     agreed, files = Study.load(study), party_files(data or [])
     prepare_csv(out, [study, *files.values(), *(party.data for party in agreed.parties.values())])
-    scores = predict(agreed, model, files)
+    scores = predict(agreed, model, files, reasons=reasons)
     write_csv(scores, out)
     linked = int(scores["linked"].sum())
     if not linked:
         warning = f"No row was linked, so every score is from {agreed.lead}'s local model."
         console.tell(warning, "Warning: ", "yellow")
+    step = ModelPart.load(model, agreed.lead).step
     summary = (
         f"Wrote {out}. Rows scored: {len(scores):,}, of which {linked:,} by the joint model and "
         f"{len(scores) - linked:,}, not linked, by {agreed.lead}'s local model.\n"
-        f"A score is log-odds. Each partner's part of it is rounded to a grid of {GRID}."
+        f"{_MEANINGS[agreed.task]} Each partner's part of it is rounded to a grid of {step:g}."
     )
     console.out.print(console.plain(summary), soft_wrap=True)

@@ -1,0 +1,81 @@
+"""Calibrating the lead's own model for the people whom the partners do not know.
+
+They often differ from the others. The lead works out each row's residual at several shifts of its
+score. The coordinator gets those summed over the unlinked rows, and finds the shift at which they
+add up to zero. The lead gets only that shift, rounded, and zero if it could be chance.
+"""
+
+import numpy as np
+
+from fedvrl.arrays import Floats, Int64s
+from fedvrl.learning.targets import tamed, whole_weights
+from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, task_named
+from fedvrl.study import Study
+from fedvrl.tables.party import PartyTable
+
+SHIFTS = np.array([-4.0, -2.0, -1.0, 0.0, 1.0, 2.0, 4.0])
+"""In log-odds; for a number, in the label's standard deviations."""
+
+COLUMNS = len(SHIFTS) + 1
+"""For each score: a residual at each shift, and a share of their sum's variance."""
+
+STEP = 0.02
+_STANDARD_ERRORS = 2.5
+_FIXED_POINT = 2.0**24
+_MOST_CELLS = 1 << 21
+
+
+def rows_used(outputs: int) -> slice:
+    """Of the lead's shuffled rows, so that one small message holds their residuals."""
+    return slice(_MOST_CELLS // (COLUMNS * outputs))
+
+
+def residuals(table: PartyTable, scores: Floats, study: Study) -> Int64s:
+    """At the lead: (rows used, outputs times ``COLUMNS``). Each class is set against the rest."""
+    from scipy.special import expit, logit
+
+    task, labels, least = task_named(study.task), table.labels, study.privacy.min_group
+    assert labels is not None
+    used = rows_used(scores.shape[1] if task is MULTICLASS else 1)
+    if task is REGRESSION:
+        errors = ((tamed(labels, least) - scores) / units(table, study))[used, None, None] - SHIFTS
+    elif task is BINARY:
+        errors = (labels > 0)[used, None, None] - expit(scores[used, None, None] + SHIFTS)
+    else:
+        odds = logit(task.expected(scores[used]))
+        errors = np.eye(odds.shape[1])[labels[used], :, None] - expit(odds[:, :, None] + SHIFTS)
+    if table.weights is not None:
+        weights = whole_weights(table.weights, least)
+        errors *= (weights / weights.mean())[used, None, None]
+    plain, person = errors[:, :, len(SHIFTS) // 2], table.people[used]
+    totals = np.zeros((person.max(initial=0) + 1, plain.shape[1]))
+    np.add.at(totals, person, plain)  # a person's rows are not independent
+    columns = np.concatenate([errors, (plain * totals[person])[:, :, None]], axis=2)
+    return np.asarray(np.rint(columns * _FIXED_POINT), np.int64).reshape(len(columns), -1)
+
+
+def shifts_from(sums: Int64s) -> Floats:
+    """At the coordinator: a shift for each output, from the sums of :func:`residuals`."""
+    from scipy.interpolate import PchipInterpolator
+
+    tried, found = np.linspace(SHIFTS[0], SHIFTS[-1], 2001), []
+    for *totals, variance in sums.reshape(-1, COLUMNS) / _FIXED_POINT:
+        excess = totals[len(SHIFTS) // 2] ** 2
+        if excess <= _STANDARD_ERRORS**2 * max(variance, 0):
+            found.append(0.0)
+            continue
+        root = tried[np.abs(PchipInterpolator(SHIFTS, totals)(tried)).argmin()]
+        found.append(root * (1 - max(variance, 0) / excess))  # empirical Bayes
+    return np.asarray(np.rint(np.array(found) / STEP) * STEP)
+
+
+def units(table: PartyTable, study: Study) -> float | Floats:
+    """What a shift of 1 adds to a score. A class's rivals shift too, and give it the rest."""
+    task, labels = task_named(study.task), table.labels
+    assert labels is not None
+    if task is REGRESSION:
+        return float(tamed(labels, study.privacy.min_group).std()) or 1.0
+    if task is MULTICLASS:
+        counts = np.bincount(labels, table.weights, len(table.classes or ()))
+        return np.asarray(1 - counts / counts.sum())
+    return 1.0

@@ -1,0 +1,60 @@
+"""People whom the partner does not know are calibrated as a group, and nobody is shown who."""
+
+import numpy as np
+import pytest
+
+from fedvrl import predict
+from fedvrl.learning.parts import Scorer
+from fedvrl.learning.unlinked import STEP
+from fedvrl.messages.unlinked import MaskedResiduals, ShiftUnlinked, SumMask
+from fedvrl.tables.party import load_party
+from tests.join.test_shares_messages import looks_uniform
+from tests.learning.studies import fitted, people, study_of
+from tests.scoring.trained import sent
+
+
+@pytest.mark.parametrize(("strangers", "risk"), [(0.25, 1.5), (0.6, -2.0), (0.1, 4.0)])
+def test_the_unlinked_are_given_their_own_rate(tmp_path, strangers, risk):
+    table = people(rows=4000, strangers=strangers, risk=risk)
+    study, rate = study_of(table), table.y[~table.known].mean()
+    fitted(study, tmp_path)
+    scores = predict(study, tmp_path)
+    assert abs(rate - table.y.mean()) > 0.05
+    assert scores.probability[~scores.linked].mean() == pytest.approx(rate, abs=0.01)
+    assert scores.probability[scores.linked].mean() == pytest.approx(
+        table.y[table.known].mean(), abs=0.02
+    )
+
+
+def test_so_are_their_number_and_their_classes(tmp_path):
+    table = people("regression", 2000, risk=3, scale=1000)
+    model, _ = fitted(study_of(table, "regression"), tmp_path / "number")
+    strangers = table[~table.known]
+    assert model.unlinked_scores(strangers).mean() == pytest.approx(strangers.y.mean(), abs=60)
+    table = people("multiclass", 2000, risk=2)
+    model, _ = fitted(study_of(table, "multiclass"), tmp_path / "classes")
+    chances = model.task.expected(model.unlinked_scores(strangers)).mean(axis=0)
+    shares = table.y[~table.known].value_counts(normalize=True)[model.classes_]
+    np.testing.assert_allclose(chances, shares, atol=0.03)
+
+
+@pytest.mark.parametrize(("strangers", "risk", "asked"), [(0.25, 0, True), (0.02, 9, False)])
+def test_a_group_like_the_rest_or_too_small_keeps_the_leads_model(tmp_path, strangers, risk, asked):
+    table = people(strangers=strangers, risk=risk)
+    study = study_of(table)
+    model, federation = fitted(study, tmp_path)
+    alone = Scorer.train(load_party(study, "bank"), study)
+    np.testing.assert_allclose(model.unlinked_scores(table), alone.score(table), atol=1e-9)
+    assert bool(sent(federation, MaskedResiduals)) == asked
+
+
+def test_the_lead_gets_one_rounded_number_and_the_others_no_row(tmp_path):
+    _, federation = fitted(study_of(people(risk=2)), tmp_path, "shares")
+    [dealt], [summing], [shift] = (
+        sent(federation, kind) for kind in (MaskedResiduals, SumMask, ShiftUnlinked)
+    )
+    assert looks_uniform(dealt.payload.words) and summing.receiver == "insurer"
+    [steps] = shift.payload.shifts / STEP
+    assert steps > 0 and steps == pytest.approx(round(steps))
+    _, again = fitted(study_of(people(risk=2)), tmp_path, "shares")  # the same seed and shuffles
+    assert set(sent(again, SumMask)[0].payload.positions) != set(summing.payload.positions)

@@ -1,0 +1,93 @@
+"""What raised each score most, and how little of a partner that shows."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fedvrl import predict
+from fedvrl.errors import InputError
+from fedvrl.learning.masking import unmask_sums
+from fedvrl.messages.payload import encode
+from fedvrl.tables.profile import load_for_scoring
+from simulations.prediction import scoring_federation
+from strategies.scoring import ScoringStrategy
+from tests.learning.studies import fitted, people, study_of
+
+TWO = {"insurer": ["claims"], "telco": ["calls"]}
+REASONS = ["reason_1", "reason_2"]
+
+
+def raised_most(model, table, causes):
+    """The plain reference: set each cause's columns to those of the average row, and see."""
+    scores, drops = model.decision_function(table), {}
+    for name, columns in causes.items():
+        if columns == ["job"]:
+            shares = table.job.value_counts(normalize=True)
+            others = sum(
+                model.decision_function(table.assign(job=j)) * s for j, s in shares.items()
+            )
+        else:
+            others = model.decision_function(table.assign(**table[table.known][columns].mean()))
+        drop = scores - others
+        if drop.ndim == 2:
+            drop = (drop - drop.mean(axis=1)[:, None])[np.arange(len(drop)), scores.argmax(axis=1)]
+        drops[name] = drop
+    drops = pd.DataFrame({"": 0.0, "none": 0.0} | drops)
+    return drops.columns.str.replace("none", "").to_numpy()[np.argsort(-drops.to_numpy())[:, :2]]
+
+
+@pytest.mark.parametrize("task", ["binary", "regression", "multiclass"])
+def test_a_reason_is_a_column_of_the_lead_or_a_partner_as_a_whole(tmp_path, task):
+    table = people(task)
+    study = study_of(table, task, TWO)
+    model, _ = fitted(study, tmp_path)
+    scores = predict(study, tmp_path, reasons=2)
+    due = raised_most(model, table, {"income": ["income"], "job": ["job"]} | TWO)
+    assert (scores[REASONS].to_numpy() == due)[table.known].mean() > 0.95
+    assert set(scores[REASONS][~table.known].to_numpy().ravel()) == {"income", "job", ""}
+    assert scores.drop(columns=REASONS).equals(predict(study, tmp_path))
+
+
+@pytest.mark.parametrize("consents", [False, True])
+def test_only_a_partner_that_consents_tells_of_its_columns(tmp_path, monkeypatch, consents):
+    table = people()
+    study, delivered, opened = study_of(table), [], []
+    model, _ = fitted(study, tmp_path)
+    tables = {
+        name: load_for_scoring(study, name, part.profile) for name, part in model.parts.items()
+    }
+    federation = scoring_federation(
+        study, tmp_path, tables, delivered.append, record=True, reasons=2
+    )
+    insurer = federation.parties["insurer"]
+    insurer.consent = replace(insurer.consent, reveal_reasons=consents)
+    monkeypatch.setattr(
+        "clients.protocols.scoring.unmask_sums",
+        lambda *given: opened.append(unmask_sums(*given)) or opened[0],
+    )
+    federation.run(ScoringStrategy(study))
+    named = {f"insurer.{column}": [column] for column in ("claims", "calls")}
+    theirs = named if consents else {"insurer": ["claims", "calls"]}
+    due = raised_most(model, table, {"income": ["income"], "job": ["job"]} | theirs)
+    assert (delivered[0][REASONS].to_numpy() == due)[table.known].mean() > 0.95
+    share, first, *more = opened[0].T
+    nothing_new = np.ptp(share - first) <= 1 and not np.any(more)
+    assert nothing_new != consents
+    assert any(b"claims" in encode(message.payload) for message in federation.sent) == consents
+
+
+def test_one_row_has_the_reasons_that_it_has_among_many_and_trees_have_reasons_too(tmp_path):
+    table = people()
+    study = study_of(table, trees={"count": 6, "depth": 2})
+    for method in "linked", "linked-trees":
+        fitted(study, tmp_path / method, method=method)
+        many = predict(study, tmp_path / method, reasons=2)
+        row = table.income.idxmax()
+        one = predict(study, tmp_path / method, {"bank": table.loc[[row]]}, reasons=2)
+        assert one[REASONS].to_numpy().tolist() == many.loc[[row], REASONS].to_numpy().tolist()
+        assert "income" in one[REASONS].to_numpy()
+        assert "insurer" in set(many.reason_1[table.known]) - set(many.reason_1[~table.known])
+    with pytest.raises(InputError, match="up to 10"):
+        predict(study, tmp_path / "linked", reasons=11)
