@@ -13,6 +13,7 @@ from fedvrl.crypto.paillier.keys import KEY_BITS
 from fedvrl.join.layout import Layout
 from fedvrl.join.shares import word_bytes
 from fedvrl.linkage.encodings import BITS
+from fedvrl.linkage.keys import MOST_KEYS
 from fedvrl.messages.join import Outline
 from fedvrl.messages.rows import Term
 
@@ -26,6 +27,8 @@ _KEY = 1.5
 _LINKING_A_ROW = 1e-4
 _SHARING_A_CELL = 1e-7
 _RING_PRODUCT = 3e-9
+_BLINDING_A_KEY = 1.9e-4
+_TWO_PARTY_ROW = 4e-3
 
 
 @dataclass(frozen=True)
@@ -38,21 +41,29 @@ class Size:
 
 @dataclass(frozen=True)
 class Cost:
-    """Seconds with all roles on this machine's cores, and bytes over all messages."""
+    """Seconds with all roles on this machine's cores, and bytes over all messages if known."""
 
     seconds: float
-    bytes: int
+    bytes: int | None
 
 
 def linked_costs(sizes: Sequence[Size], *, blind: bool = False) -> dict[str, Cost]:
     """The cost under each engine, if the smallest party's rows are all linked."""
-    rows = sum(size.rows for size in sizes)
-    linking = Cost(1 + rows * _LINKING_A_ROW, rows * BITS // 8)
     joins = {"paillier": _paillier(sizes, blind), "shares": _shares(sizes)}
-    return {
-        engine: Cost((linking.seconds + join.seconds) / core_count(), linking.bytes + join.bytes)
-        for engine, join in joins.items()
-    }
+    return {engine: with_linkage(join, sizes) for engine, join in joins.items()}
+
+
+def with_linkage(work: Cost, sizes: Sequence[Size]) -> Cost:
+    """The whole run, from the CPU time and traffic of what follows the linkage."""
+    rows = sum(size.rows for size in sizes)
+    seconds = (1 + rows * _LINKING_A_ROW + work.seconds) / core_count()
+    return Cost(seconds, rows * BITS // 8 + (work.bytes or 0))
+
+
+def two_party_cost(sizes: Sequence[Size], identifiers: int) -> Cost:
+    """A lone identifier makes one match key."""
+    each_row = _TWO_PARTY_ROW + _BLINDING_A_KEY * (1 if identifiers == 1 else MOST_KEYS)
+    return Cost((_KEY + each_row * sum(size.rows for size in sizes)) / core_count(), None)
 
 
 def _outlines(sizes: Sequence[Size]) -> list[Outline]:

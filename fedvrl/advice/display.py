@@ -19,6 +19,7 @@ from fedvrl.study.toml import toml_value
 from fedvrl.tables.io.sheet import counted, quote
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.party import PartyTable
+from fedvrl.two_party.rules import mode_lines
 
 _MOST_NAMES = 30
 _TOO_SLOW = (
@@ -38,8 +39,10 @@ def render(review: Review) -> RenderableType:
         parts += _section("For differential privacy, add", pinned)
     methods = [(name, why or "can run") for name, why in review.obstacles.items()]
     parts += _section("Methods", methods)
+    if review.study.label:
+        parts += _section("Who coordinates", [("-", line) for line in mode_lines(review.study)])
     if review.costs:
-        parts += _section("Rough time and traffic of linked, on this machine", list(_costs(review)))
+        parts += _section("Rough time and traffic, on this machine", list(_costs(review)))
     if not review.warnings:
         return Group(*parts, Text("No warnings.", "bold green"))
     warnings = [("-", warning) for warning in review.warnings]
@@ -121,11 +124,13 @@ def _pinned(review: Review) -> Iterator[tuple[str, str]]:
 
 
 def _costs(review: Review) -> Iterator[tuple[str, str]]:
-    for engine, cost in review.costs.items():
-        yield engine, f"about {_duration(cost.seconds)}, {byte_size(cost.bytes)}"
+    for name, cost in review.costs.items():
+        traffic = f", {byte_size(cost.bytes)}" if cost.bytes else ""
+        run = name if name in review.obstacles else f"linked, {name}"
+        yield run, f"about {_duration(cost.seconds)}{traffic}"
     if len(review.tables) < len(review.study.parties):
         yield "assuming", "that the other parties' tables are about as large as this one"
-    if review.costs[PAILLIER.name].seconds > SLOW_SECONDS:
+    if (paillier := review.costs.get(PAILLIER.name)) and paillier.seconds > SLOW_SECONDS:
         yield "advice", _TOO_SLOW
 
 

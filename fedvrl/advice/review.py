@@ -4,22 +4,24 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from fedvrl.advice import pitfalls
-from fedvrl.advice.costs import Cost, Size, linked_costs
+from fedvrl.advice.costs import Cost, Size, linked_costs, two_party_cost, with_linkage
 from fedvrl.errors import FedvrlError, InputError
 from fedvrl.features.encoding import Features
 from fedvrl.join.dp.plan import NoisePlan
 from fedvrl.join.small_groups import require_links
+from fedvrl.learning.trees.cost import trees_cost
 from fedvrl.linkage.linker import COSINE, can_link
 from fedvrl.linkage.registry import find_linker
 from fedvrl.linkage.steps import check_study
 from fedvrl.messages.rows import CONSTANT, LABEL
-from fedvrl.methods import LINKED, Method, Need, known
+from fedvrl.methods import LINKED, LINKED_TREES, PAILLIER, Method, Need, known
 from fedvrl.privacy.sizing import too_few_rows
 from fedvrl.rados.dp.design import Design
 from fedvrl.study import Study
 from fedvrl.tables.io.sheet import listing
 from fedvrl.tables.parsing.cells import holds_numbers
 from fedvrl.tables.party import PartyTable, load_evaluation, load_party
+from fedvrl.two_party import rules
 
 
 @dataclass(frozen=True)
@@ -69,13 +71,20 @@ def review(study: Study, party: str | None = None) -> Review:
         sizes.append(
             Size(round(share * len(tables[seen])), (*features[seen].terms, *label, CONSTANT))
         )
-    methods = known(lambda method: method.by_default and not method.alone)
+    methods = known(lambda method: (method.by_default or method.flexible) and not method.alone)
     obstacles = {method.name: _against(method, study, tables, sizes) for method in methods}
     if any(m.private and m.linked and not obstacles[m.name] for m in methods):
         people = round(share * min(len(set(table.people)) for table in tables.values()))
         warnings += too_few_rows(study, _columns(tables), people)
-    blind = study.privacy.blind_solve
-    costs = {} if obstacles[LINKED.name] else linked_costs(sizes, blind=blind)
+    costs: dict[str, Cost] = {}
+    if not obstacles[LINKED.name] and study.coordinator:
+        costs["two parties"] = two_party_cost(sizes, len(study.linkage.identifiers))
+    elif not obstacles[LINKED.name]:
+        costs |= linked_costs(sizes, blind=study.privacy.blind_solve)
+    if not obstacles[LINKED_TREES.name]:
+        alike = {name: training[party or name] for name in study.names}
+        trees = trees_cost(study, alike, min(size.rows for size in sizes))
+        costs[LINKED_TREES.name] = with_linkage(Cost(trees.seconds, trees.bytes), sizes)
     return Review(study, tables, features, tuple(notes), tuple(warnings), obstacles, costs)
 
 
@@ -86,6 +95,7 @@ def _against(
     needs = method.needs
     return (
         _refusal(lambda: method.check_serves(study.task))
+        or _refusal(lambda: rules.require_allowed(study, method, PAILLIER))
         or (method.ideal and _against_ideal(study))
         or (method.linked and _against_linking(study))
         or (Need.LINKS | Need.MOMENTS in needs and _against_moments(study, sizes))

@@ -147,3 +147,10 @@ def test_check_says_what_it_took_for_a_person(cli, tmp_path):
     assert "same identifiers: 1,200 people in 1,201 rows, all kept" in printed
     assert "1,200 people in 2,400 rows, made one row each" in printed
     assert 'rados cannot serve task = "multiclass"' in printed
+
+
+def test_check_knows_what_two_parties_alone_can_run():
+    assert review(study_of(), "insurer").costs["linked-trees"].bytes > 10**6
+    alone = review(study_of(coordinator="bank"))
+    assert (alone.obstacles["linked"], list(alone.costs)) == (None, ["two parties"])
+    assert "let a third organisation coordinate" in alone.obstacles["linked-trees"]

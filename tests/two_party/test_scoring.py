@@ -27,7 +27,7 @@ def score(study, folder, rows):
     federation, delivered = Federation(study, folder, record=True), []
     table = load_party(study, "bank", data=rows, need_label=False)
     federation.parties["bank"].scoring = ScoringContext(
-        lambda _: folder, lambda: table, delivered.append
+        lambda _: folder, lambda _: table, delivered.append
     )
     federation.run(ScoringStrategy(study))
     return delivered[0], {sent.payload.kind: sent.payload for sent in federation.sent}
