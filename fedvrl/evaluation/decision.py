@@ -98,7 +98,8 @@ class _Judge:
                 tries = len(evidence.deployed)
                 rows = self._rows(max(_growth(reach(g, tries), g.value) for g in rivals))
                 return f"Allowing for the methods tried, that may be chance. {rows}"
-            remedy = "" if LOCAL_TREES.name in evidence.methods else f" Run {LOCAL_TREES.name}."
+            rivals = map(method_named, evidence.methods[self.best].gains)
+            remedy = "" if any(rival.flexible for rival in rivals) else f" Run {LOCAL_TREES.name}."
             return (
                 f"The partners' columns do not account for that gain: {lead} can get most of it "
                 f"from its own.{remedy or ' Try a blend of its own models first.'}"
@@ -117,13 +118,13 @@ class _Judge:
             return f"{self._ceiling(evidence.true_join)} The methods that ran do not reach it."
         if evidence.on_top:
             remedy = (
-                f"Give {lead} a copy of that column as a feature, and compare again."
-                if evidence.baseline == BASELINE.name
+                f"Give {lead} a copy of its current score as a feature, and compare again."
+                if self.study.baseline
                 else 'Try basis = "binned", or bring more linked rows.'
             )
             return (
                 f"Yet the partners' columns add {evidence.on_top.value:+z.3f} when a joint model "
-                f"is blended with {self._baseline()}. {remedy}"
+                f"is blended with {lead}'s own. {remedy}"
             )
         if any((evidence.methods[n].linkage or {}).get("doubtful") for n in evidence.searching):
             return 'But the links are doubtful. Check the identifiers with "fedvrl link".'
@@ -211,13 +212,13 @@ class _Judge:
     def _caveats(self, answer: Answer) -> Iterator[str]:
         evidence, evaluation, lead = self.evidence, self.evaluation, self.study.lead
         result, gain = evidence.methods[self.best], evidence.deployed[self.best]
-        if list(result.gains) == [LOCAL.name]:
+        if len(result.gains) == 1:
             yield (
                 f"{LOCAL.name} is a weak rival: a linear model, which {lead}'s trees or current "
                 f"score may beat with no partner. Run {LOCAL_TREES.name}, or name that score as "
                 "baseline under [study]."
             )
-        if evidence.baseline != LOCAL.name and gain.high < 0:
+        if gain.high < 0:
             yield f"The joint model is beaten by {self._baseline()}, with no partner."
         if answer == "worth it":
             if evaluation.joined_by == "evaluation table":
