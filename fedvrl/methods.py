@@ -249,7 +249,7 @@ LINKED_TREES = register(Method(
     meaning="Gradient boosting that starts from {lead}'s own trees, and goes on over a joined "
     "table that nobody sees.",
     needs=_ON_SHARES, tasks=_ANY_TASK, engines=(SHARES, CLEAR), spends=Spends.GUARANTEE,
-    flexible=True, by_default=False, cautions=(cautions.TREES,),
+    flexible=True, by_default=True, cautions=(cautions.TREES,),
 ))
 LINKED_LOGISTIC = register(Method(
     name="linked-logistic", title="Private linkage, with standard errors",
