@@ -8,7 +8,8 @@ from strategies.hidden_table import hidden_join
 from strategies.methods.linked import LinkedStrategy, link_and_prepare
 from strategies.protocols.logistic import fit_on_shares, keep_estimates, prepare_design
 from strategies.protocols.model import Trained
-from strategies.rounds import Protocol, Run
+from strategies.protocols.unlinked import calibrate_unlinked
+from strategies.rounds import Protocol, Run, together
 
 
 class LogisticStrategy(LinkedStrategy):
@@ -27,7 +28,8 @@ class LogisticStrategy(LinkedStrategy):
         by_person = np.argsort(links.people, kind="stable")
         rows = {name: linked[by_person] for name, linked in links.rows.items()}
         shapes = {name: design.shape for name, design in designs.items()}
-        table = yield from hidden_join(run, shapes, rows, guard=True)
+        joining = hidden_join(run, shapes, rows, guard=True)
+        table, _ = yield from together(joining, calibrate_unlinked(run, links))
         yield from fit_on_shares(run, table, designs[run.lead].depth)
         yield from keep_estimates(run, links.settings, designs[run.lead])
         return Trained.already_kept()

@@ -6,6 +6,7 @@ import pytest
 from fedvrl import predict
 from fedvrl.learning.parts import Scorer
 from fedvrl.learning.unlinked import STEP
+from fedvrl.messages.join import BeginJoin
 from fedvrl.messages.unlinked import MaskedResiduals, ShiftUnlinked, SumMask
 from fedvrl.tables.party import load_party
 from tests.join.test_shares_messages import looks_uniform
@@ -13,11 +14,14 @@ from tests.learning.studies import fitted, people, study_of
 from tests.scoring.trained import sent
 
 
-@pytest.mark.parametrize(("strangers", "risk"), [(0.25, 1.5), (0.6, -2.0), (0.1, 4.0)])
-def test_the_unlinked_are_given_their_own_rate(tmp_path, strangers, risk):
+@pytest.mark.parametrize(
+    ("method", "strangers", "risk"),
+    [("linked", 0.25, 1.5), ("linked-logistic", 0.6, -2.0), ("linked", 0.1, 4.0)],
+)
+def test_the_unlinked_are_given_their_own_rate(tmp_path, method, strangers, risk):
     table = people(rows=4000, strangers=strangers, risk=risk)
     study, rate = study_of(table), table.y[~table.known].mean()
-    fitted(study, tmp_path)
+    fitted(study, tmp_path, method=method)
     scores = predict(study, tmp_path)
     assert abs(rate - table.y.mean()) > 0.05
     assert scores.probability[~scores.linked].mean() == pytest.approx(rate, abs=0.01)
@@ -58,3 +62,17 @@ def test_the_lead_gets_one_rounded_number_and_the_others_no_row(tmp_path):
     assert steps > 0 and steps == pytest.approx(round(steps))
     _, again = fitted(study_of(people(risk=2)), tmp_path, "shares")  # the same seed and shuffles
     assert set(sent(again, SumMask)[0].payload.positions) != set(summing.payload.positions)
+
+
+@pytest.mark.parametrize("engine", ["shares", "clear"])
+def test_every_loan_of_a_known_person_trains_and_is_scored_with_that_persons_data(tmp_path, engine):
+    customers, rng = people(rows=200), np.random.default_rng(1)
+    loans = customers.loc[rng.permutation(customers.index.repeat(rng.integers(1, 8, 200)))]
+    loans = loans.assign(income=rng.normal(size=len(loans))).reset_index(drop=True)
+    study = study_of(loans)
+    model, federation = fitted(study, tmp_path, engine)
+    assert {message.payload.links for message in sent(federation, BeginJoin)} == {loans.known.sum()}
+    scores = predict(study, tmp_path)
+    assert (scores.linked == loans.known).all()
+    due = np.where(loans.known, model.decision_function(loans), model.unlinked_scores(loans))
+    np.testing.assert_allclose(scores.score, due, atol=0.0051)
