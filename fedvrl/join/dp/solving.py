@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fedvrl.arrays import Floats, Int64s
+from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.join.dp.plan import LENGTH, NoisePlan
 from fedvrl.join.dp.rows import CONSTANT, LabelScale
 from fedvrl.learning.moments import Moments
@@ -39,7 +39,7 @@ def solve_noisy(plan: NoisePlan, gram: Int64s, links: int, label: LabelScale) ->
     features, at = np.flatnonzero(kinds == "numeric"), int(np.argmax(kinds == "label"))
     second, noise = gram / links, plan.deviation / links  # two shares of deviation / sqrt 2
 
-    kept = np.diag(second)[features] > 2.5 * math.sqrt(2) * noise  # others may be all noise
+    kept = _worth_keeping(plan, np.diag(second)[features], math.sqrt(2) * noise)
     used = np.append(features[kept], at)
     shift = _USUAL_SHIFT**2 * np.maximum(np.diag(second)[used], 0)
     mean = second[at + 1, used] / CONSTANT * shift / (shift + (noise / CONSTANT) ** 2)
@@ -74,6 +74,16 @@ def solve_noisy(plan: NoisePlan, gram: Int64s, links: int, label: LabelScale) ->
     weights = np.zeros(len(features))
     weights[kept] = fit.weights
     return LinearFit(weights, fit.intercept, ridge / _usual_variance(plan))
+
+
+def _worth_keeping(plan: NoisePlan, variances: Floats, noise: float) -> Bools:
+    """Terms that clearly vary, and those that might: but a column is seldom blank."""
+    sizes = [len(c.terms()) for features in plan.features.values() for c in features.codings]
+    usual = np.array([_usual_variance(plan) / max(n - 1, 1) for n in sizes for _ in range(n)])
+    might = variances + 2 * noise > usual / 2
+    might[np.cumsum(sizes, dtype=np.intp) - 1] = False
+    kept: Bools = might | (variances > 2.5 * noise)
+    return kept
 
 
 def _least_squares(direction: Floats, moments: Moments) -> LinearFit:
