@@ -11,14 +11,16 @@ import argparse
 
 import numpy as np
 
-from benchmarks.weak_labels import TABLES, mean_aucs
+from benchmarks.weak_labels import LEAST_GAIN, TABLES, mean_aucs
 from fedvrl.study import Study
 from simulations import split
 from simulations.data.datasets import public_table
 
 SIZES = {
     "large": f"{TABLES['four']},magic_gamma",
-    "small": TABLES["others"].removeprefix("magic_gamma,"),
+    "small": TABLES["others"]
+    .removeprefix("magic_gamma,")
+    .removesuffix(",sonar"),  # too few to link
 }
 PRIVATE = ("dp-linked", "dp-rados")
 TARGET = 0.9
@@ -49,7 +51,8 @@ def main() -> None:
         local, linked = aucs["local", 0], aucs["linked", 0]
         gains = np.array([linked, *(aucs[case] for case in cases)]) - local
         total += gains
-        cells = (f"{local + gain:8.3f} ({gain / gains[0]:5.0%})" for gain in gains[1:])
+        kept = [f"({gain / gains[0]:5.0%})" * (linked - local >= LEAST_GAIN) for gain in gains[1:]]
+        cells = (f"{aucs[case]:8.3f} {share:7}" for case, share in zip(cases, kept, strict=True))
         print(f"{table:24}{local:7.3f}{linked:7.3f}", *cells, flush=True)
     print(f"{'share':38}", *(f"{gain / total[0]:16.0%}" for gain in total[1:]))
     if given.tables == "large":
