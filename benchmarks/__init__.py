@@ -1,0 +1,1 @@
+"""Measurements beside a reference. Tests import their generators and the relay."""
