@@ -15,6 +15,7 @@ import pytest
 
 from fedvrl import Results
 from simulations import compare
+from simulations.data.saving import save_study
 from simulations.runtimes.ray_home import ray_home
 from tests import studies
 
@@ -49,7 +50,7 @@ def hosts_contacted(tmp_path, monkeypatch):
     log = tmp_path / "hosts"
     (tmp_path / "site").mkdir()
     (tmp_path / "site" / "sitecustomize.py").write_text(WATCH.format(log=str(log), own=OWN))
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
     monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"])
     return lambda: set(log.read_text().split()) if log.exists() else set()
@@ -102,13 +103,14 @@ def assert_same_figures(ours, theirs):
 
 
 def test_flwr_run_writes_the_in_process_results(tmp_path, hosts_contacted):
-    study = studies.study(out=tmp_path)
+    study = save_study(studies.study().replace(trees={"count": 2, "depth": 2}), tmp_path)
     config = f"study='{tmp_path / 'study.toml'}' out='{tmp_path / 'out'}'"
     with ray_home() as environment, superlink(environment):
         command = ["flwr", "run", ".", "--stream", "--run-config", config]
         subprocess.run(command, cwd=PROJECT, env=environment, check=True, timeout=400)
     found = Results.load(tmp_path / "out")
-    assert (found.runtime, found.engine, len(found.methods)) == ("ray", "paillier", 6)
+    assert (found.runtime, found.engine, found.skipped) == ("ray", "paillier", {})
+    assert "linked-trees" in found.methods
     assert_same_figures(found, compare(study))
     assert "127.0.0.1" in hosts_contacted()
     assert hosts_contacted() <= OWN
