@@ -20,7 +20,7 @@ from fedvrl.deployment.defaults import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from fedvrl.deployment.keys import PartyKeys, certificate_fingerprint, load_certificate
 from fedvrl.deployment.network import Address
 from fedvrl.deployment.processes import in_background
-from fedvrl.errors import RunError
+from fedvrl.errors import InputError, RunError
 from fedvrl.files import make_folder, set_aside
 from fedvrl.study import Study
 from fedvrl.study.sections import PartySpec
@@ -44,6 +44,7 @@ def run_party(
     data: PathLike | pd.DataFrame | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     wait: float = DEFAULT_WAIT,
+    reasons: int = 0,
 ) -> list[Path]:
     """Serve the study as party ``name`` until the coordinator at ``connect`` has finished.
 
@@ -54,10 +55,11 @@ def run_party(
 
     In a scoring run the lead scores the rows of ``data``, and writes ``out/scores.csv``, after
     renaming any earlier one. A partner looks them up in its ``data``, or else in the study's file.
+    ``reasons`` adds that many to each of the lead's scores, as in ``predict``.
     """
     agreed = study if isinstance(study, Study) else Study.load(study)
     with closing(connection_of(agreed, name, Path(keys), connect, timeout)) as connection:
-        worker = open_worker(agreed, name, keys, consent, out, data)
+        worker = open_worker(agreed, name, keys, consent, out, data, reasons=reasons)
         take_part(worker, connection, wait)
     return worker.store.kept
 
@@ -79,6 +81,7 @@ def open_worker(
     out: PathLike = "out",
     data: PathLike | pd.DataFrame | None = None,
     *,
+    reasons: int = 0,
     resident: bool = True,
 ) -> Worker:
     """Read the party's identity, consent and table. A ``resident`` one gets all of a run."""
@@ -94,7 +97,7 @@ def open_worker(
         table = load_party(study, name, public=rules.only_private, use_truth=False)
     for note in table.notes:
         log.warning("%s", note)
-    scoring = _context(study, name, folder, data)
+    scoring = _context(study, name, folder, data, reasons)
     party = Party(study, table, identity, rules, folder, scoring=scoring)
     party.workspace = {} if resident else None
     return Worker(party, _digest(spec))
@@ -133,7 +136,7 @@ def _digest(spec: PartySpec) -> str:
 
 
 def _context(
-    study: Study, name: str, out: Path, data: PathLike | pd.DataFrame | None
+    study: Study, name: str, out: Path, data: PathLike | pd.DataFrame | None, reasons: int
 ) -> ScoringContext:
     def deliver(scores: pd.DataFrame) -> None:
         if earlier := set_aside(out / "scores.csv"):
@@ -148,4 +151,7 @@ def _context(
         return table
 
     opened = None if data is None else open_for_scoring(study, name, data)
-    return ScoringContext(out.joinpath, rows, deliver if opened and name == study.lead else None)
+    gets_scores = opened is not None and name == study.lead
+    if reasons and not gets_scores:
+        raise InputError("Only the lead asks for reasons, and with the rows to score in --data.")
+    return ScoringContext(out.joinpath, rows, deliver if gets_scores else None, reasons)

@@ -10,8 +10,8 @@ from fedvrl.errors import InputError
 from fedvrl.study import Study
 
 client_app = ClientApp()
-"""Its node config has ``study`` and ``party``, and may have ``keys``, ``consent``, ``out`` and
-``data``. They mean what they do for ``fedvrl party``. The run config is never read."""
+"""Its node config has ``study`` and ``party``, and may have ``keys``, ``consent``, ``out``,
+``data`` and ``reasons``, as for ``fedvrl party``. The run config is never read."""
 
 
 @client_app.train(STEP)
@@ -24,7 +24,8 @@ def step(message: Message, context: Context) -> Message:
         if "study" not in config:
             raise InputError('The node config needs study="PATH", beside party.')
         given = {key: config[key] for key in ("keys", "consent", "out", "data") if key in config}
-        worker = open_worker(Study.load(config["study"]), config["party"], **given, resident=False)
+        study, reasons = Study.load(config["study"]), int(config.get("reasons", 0))
+        worker = open_worker(study, config["party"], **given, reasons=reasons, resident=False)
     except Exception as error:  # Flower would send the text, which may quote a cell
         note_failure(error)
         return declining(message, config["party"], error)

@@ -18,7 +18,7 @@ from fedvrl.deployment.processes import child, in_background
 from fedvrl.errors import InputError, RunError
 from fedvrl.files import is_private, make_folder, saving, write_file
 from fedvrl.messages.transcript import COORDINATOR
-from fedvrl.methods import method_named
+from fedvrl.methods import choose_engine, method_named
 from fedvrl.results import Results
 from fedvrl.study import Study
 from strategies.hosting.coordinator import coordinate
@@ -89,13 +89,16 @@ def prepare_roles(study: Study, root: Path, methods: Iterable[str], engine: str)
     """Give each role a folder of keys under ``root``, and each party a consent to this plan."""
     make_certificate(root / COORDINATOR, [LOOPBACK.host])
     keys = {name: PartyKeys.generate(name) for name in study.names}
+    records, asked = [method_named(method) for method in methods], choose_engine(engine)
+    weighted = bool(study.weight and not study.coordinator)
+    engines = {engine, *(method.engine_for(asked, weighted=weighted).name for method in records)}
     for name, own in keys.items():
         _, public = own.save(root / name)
         shutil.copy(public, root / COORDINATOR)
         shutil.copy(root / COORDINATOR / CERTIFICATE, root / name)
         consent: Mapping[str, object] = {
-            "methods": [method for method in methods if method_named(method).federated],
-            "engines": [engine],
+            "methods": [method.name for method in records if method.federated],
+            "engines": sorted(engines),
             "min_links": 0,
             "reveal_proportions": True,
             "two_party": study.coordinator is not None,

@@ -18,11 +18,11 @@ from strategies.hosting.run_plan import RunPlan
 from tests.deployment.stage import staged
 
 
-def connected(study, root, data=None, tap=None):
+def connected(study, root, tap=None, **at_the_lead):
     nodes = {name: node for node, name in enumerate(study.names, 2)}
     apps = {
         node: open_worker(
-            study, name, root / name, out=root / name / "out", data=data if node == 2 else None
+            study, name, root / name, out=root / name / "out", **at_the_lead if node == 2 else {}
         ).answer
         for name, node in nodes.items()
     }
@@ -82,7 +82,7 @@ def test_scoring_again_keeps_every_earlier_file_of_scores_and_the_report(trained
     root, study, results, _ = trained
     people, out = pd.read_csv(root / "bank.csv"), root / "bank/out"
     for count in 5, 6, 7:
-        parties = connected(study, root, people[:count])
+        parties = connected(study, root, data=people[:count], reasons=1)
         share_results(parties, study, RunPlan.of(study, "", "shares", "linked").follow(parties))
         os.utime(out / "scores.csv", (0, 0))  # all in the same second
     assert {file.name: len(pd.read_csv(file)) for file in out.glob("scores*")} == {
@@ -91,5 +91,6 @@ def test_scoring_again_keeps_every_earlier_file_of_scores_and_the_report(trained
         "scores.csv": 7,
     }
     assert not any(file.stat().st_mode & 0o077 for file in out.glob("scores*"))
+    assert "reason_1" in pd.read_csv(out / "scores.csv")
     assert Results.load(out) == results
     assert len(list(out.glob("bank.privacy*.html"))) == 4

@@ -109,6 +109,11 @@ def test_scoring_is_a_consent_of_its_own_with_a_cap_over_all_runs(tmp_path):
         load_consent(path, study, "bank").charge_scoring(plan, 60)
 
 
+def test_a_rehearsal_consents_to_the_engine_that_a_method_really_runs_on(tmp_path):
+    study = staged(tmp_path, ["linked", "linked-trees"], "paillier")
+    assert real_party(study, tmp_path, "bank").consent.engines == {"paillier", "shares"}
+
+
 def test_no_short_cut_of_a_simulation_reaches_the_network(tmp_path):
     party = real_party(staged(tmp_path), tmp_path, "bank")
     with pytest.raises(Refusal, match="takes no seed"):

@@ -33,6 +33,9 @@ def command(
     ] = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     wait: Wait = DEFAULT_WAIT,
+    reasons: Annotated[
+        int, typer.Option(min=0, metavar="N", help="At the lead: add what raised each score most.")
+    ] = 0,
     as_json: AsJson = False,
     listen: Annotated[
         str | None,
@@ -56,7 +59,7 @@ def command(
         from fedvrl.study import Study
 
         agreed = Study.load(study)
-        opening = partial(open_worker, agreed, name, keys, consent, out, data)
+        opening = partial(open_worker, agreed, name, keys, consent, out, data, reasons=reasons)
         if connect is None:
             from fedvrl.cli.hosting import host_as_lead
             from strategies.hosting.run_plan import RunPlan
