@@ -64,6 +64,11 @@ class Candidates:
     def disagreements(self) -> Int64s:
         return np.asarray(self.unlike.sum(axis=1))
 
+    @property
+    def beyond_a_typo(self) -> Bools:
+        """``unlike``, and the values that are close only as one stranger's in twenty is."""
+        return np.asarray(self.unlike | (self.evidence > 0) & (self.dice < _TYPO))
+
     def likely(self, found: int) -> Bools:
         """The pairs that are far likelier one person than two, where so many were ``found``.
 

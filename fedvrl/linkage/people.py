@@ -142,7 +142,7 @@ def _sure_pairs(records: Cleaned, rows: Int64s, found: int) -> tuple[Int64s, Int
     differ = np.any([cells.index[left] != cells.index[right] for cells in columns], axis=0)
     sure = pairs.mistaken((pairs.ample(_FALSE_SHARE) | pairs.likely(found)) & differ, found)
     sure &= pairs.agreements > np.maximum(1, pairs.disagreements)
-    sure &= pairs.unlike[:, np.isin(kinds, ("name", "date"))].sum(axis=1) <= 1
+    sure &= pairs.beyond_a_typo[:, np.isin(kinds, ("name", "date"))].sum(axis=1) <= 1
     for cells, identifier in zip(columns, records.identifiers, strict=True):
         if identifier.must_agree:
             sure &= cells.index[left] == cells.index[right]
