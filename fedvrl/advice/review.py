@@ -9,6 +9,7 @@ from fedvrl.errors import FedvrlError, InputError
 from fedvrl.features.encoding import Features
 from fedvrl.join.dp.plan import NoisePlan
 from fedvrl.join.small_groups import require_links
+from fedvrl.learning.targets import Targets
 from fedvrl.learning.trees.cost import trees_cost
 from fedvrl.linkage.linker import COSINE, can_link
 from fedvrl.linkage.registry import find_linker
@@ -64,10 +65,11 @@ def review(study: Study, party: str | None = None) -> Review:
         return Review(study, tables, features, tuple(notes), tuple(warnings), obstacles, {})
     # A comparison keeps held-out people out of every party's rows, and the lead's show how many.
     share = 1 - (tables[study.lead].held_out.mean() if study.lead in tables else study.holdout)
-    sizes = []
+    lead = training.get(study.lead)
+    sizes, labels = [], (LABEL,) if lead is None else Targets.of(lead, study).terms
     for name in study.names:
         seen = party or name
-        label = (LABEL,) if name == study.lead else ()
+        label = labels if name == study.lead else ()
         sizes.append(
             Size(round(share * len(tables[seen])), (*features[seen].terms, *label, CONSTANT))
         )
@@ -81,6 +83,8 @@ def review(study: Study, party: str | None = None) -> Review:
         costs["two parties"] = two_party_cost(sizes, len(study.linkage.identifiers))
     elif not obstacles[LINKED.name]:
         costs |= linked_costs(sizes, blind=study.privacy.blind_solve)
+    if study.weight and not study.coordinator:  # weighted sums are a circuit on shares
+        costs.pop(PAILLIER.name, None)
     if not obstacles[LINKED_TREES.name]:
         alike = {name: training[party or name] for name in study.names}
         trees = trees_cost(study, alike, min(size.rows for size in sizes))
