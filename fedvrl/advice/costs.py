@@ -13,7 +13,7 @@ from fedvrl.crypto.paillier.keys import KEY_BITS
 from fedvrl.join.layout import Layout
 from fedvrl.join.shares import word_bytes
 from fedvrl.linkage.encodings import BITS
-from fedvrl.linkage.keys import MOST_KEYS
+from fedvrl.linkage.key_plan import MOST_KEYS
 from fedvrl.messages.join import Outline
 from fedvrl.messages.rows import Term
 
