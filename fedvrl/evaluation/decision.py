@@ -12,7 +12,8 @@ from fedvrl.methods import BASELINE, LINKED_TREES, LOCAL, LOCAL_TREES, Method, m
 from fedvrl.study import Study
 
 _MOST_GROWTH = 100
-_MOST_OF_THE_OVERLAP = 0.8
+_MOST = 0.8
+"""With this share linked, what is missing is not blamed on the people who are not."""
 
 
 def decide(methods: Mapping[str, MethodResult], evaluation: Evaluation, study: Study) -> Verdict:
@@ -173,14 +174,15 @@ class _Judge:
         reached = f"{coverage:.1%} of the held-out rows were linked"
         valuable = evidence.is_worthwhile(gain) and (evaluation.cases or 0) >= LEAST_CASES
         there = f" Where every party has the person, the gain is {gain.value:+z.3f}." * valuable
-        if coverage < _MOST_OF_THE_OVERLAP * overlap and (valuable or evidence.true_join):
+        if coverage < _MOST * overlap and (valuable or evidence.true_join):
             return "linkage", (
                 f"The linkage falls short: {reached}, though partners have {overlap:.1%}.{there}"
             )
-        if evidence.too_few_linked or (valuable and coverage < 1):
+        if evidence.too_few_linked or (valuable and coverage < _MOST):
             return "coverage", f"The partners' coverage falls short: {reached}.{there}"
         if evidence.searching and not (evidence.true_join or evidence.on_top):
-            if all(each.value + reach(each) < evidence.min_gain for each in gains):
+            ruled_out = all(each.value + reach(each) < evidence.min_gain for each in gains)
+            if ruled_out or (coverage >= _MOST and not evidence.undecided):
                 return "columns", (
                     "The partners' columns fall short: even where every party has the person, the "
                     f"gain is {gain.value:+z.3f}."

@@ -129,3 +129,46 @@ def test_a_strategy_class_is_scored_like_the_others(monkeypatch, tmp_path):
             compare(study, [wrong])
     with pytest.raises(InputError, match="in this process only"):
         compare(study, [HeavyRidge], runtime="ray")
+
+
+@pytest.mark.parametrize("task", ["regression", "multiclass"])
+def test_other_tasks_get_a_verdict_a_report_and_scores(task, tmp_path):
+    frame = people(900)
+    noisy = 1000 * (frame["risk"] + np.random.default_rng(1).normal(size=900))
+    classes = pd.cut(noisy, [-np.inf, -1000, 1000, np.inf], labels=["low", "mid", "high"])
+    frame["y"] = noisy if task == "regression" else classes.astype(str)
+    study = study_of(frame, known=slice(0, 800), task=task, trees={"count": 8, "depth": 2})
+    results = compare(study, "local,linked,linked-trees,rados", engine="clear", out=tmp_path)
+    assert f'cannot serve task = "{task}"' in results.skipped["rados"]
+    assert results.verdict.answer == "worth it"
+    assert Results.load(tmp_path) == results
+    scores, page = pd.read_csv(tmp_path / "scores.csv"), (tmp_path / "report.html").read_text()
+    for name in "linked", "linked-trees":
+        ran = results.methods[name]
+        if task == "regression":
+            true = metrics.r2_score(scores["label"], scores[name])
+            assert (ran.auc, ran.error, ran.auc_deployed, ran.gain.auc) == (None,) * 4
+        else:
+            chances = scores[[f"{name}:{level}" for level in ("high", "low", "mid")]]
+            true = metrics.roc_auc_score(scores["label"], chances, multi_class="ovr")
+        assert ran.headline_deployed == pytest.approx(true)
+        assert ran.contributions["insurer"] > 0.02
+        assert f"{true:.3f}" in page
+        assert f"{true:.3f}" in str(results)
+        assert results.to_frame().loc[name, "gain"] == ran.gain.value
+
+
+def test_trees_that_only_outdo_the_linear_model_are_not_credited_to_the_partner():
+    frame = people()
+    frame["y"] = np.where(
+        frame["own"].abs() + frame["risk"].sample(frac=1, random_state=0).to_numpy() / 5 > 0.8,
+        "bad",
+        "good",
+    )
+    study = study_of(frame, trees={"count": 8, "depth": 2})
+    results = compare(study, "local,linked-trees", engine="clear")
+    assert results.verdict.gain.low > 0.2
+    assert results.verdict.answer == "cannot tell"
+    assert "Run local-trees" in results.verdict.reason
+    verdict = compare(study, "local-trees,linked-trees", engine="clear").verdict
+    assert (verdict.answer, verdict.shortfall) == ("not worth it", "columns")
