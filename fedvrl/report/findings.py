@@ -103,13 +103,15 @@ class Findings:
             (deployed, best.headline_deployed) if deployed else (measured, best.headline)
         )
         assert gain is not None and reached is not None
-        alone = f"{self.metric} {reached - gain.value:.3f}"
+        alone = f"{reached - gain.value:z.3f}"
         interval = f"95%: {signed(gain.low)} to {signed(gain.high)}"
         tiles = [
-            Tile("Baseline", alone, f"{title(self.baseline, lead)} ({self.baseline})"),
             Tile(
-                "Joint model",
-                f"{self.metric} {reached:.3f}",
+                f"Baseline {self.metric}", alone, f"{title(self.baseline, lead)} ({self.baseline})"
+            ),
+            Tile(
+                f"Joint {self.metric}",
+                f"{reached:z.3f}",
                 f"{title(verdict.method, lead)} ({verdict.method})",
             ),
             Tile("Gain as deployed" if deployed else "Gain", signed(gain.value), interval),

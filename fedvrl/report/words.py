@@ -66,10 +66,10 @@ def percent(share: float) -> str:
 
 
 def amount(value: float) -> str:
-    """A number of any size, to three decimals or about four significant digits."""
+    """A number of any size, to three decimals or about three significant digits."""
     if 0 < abs(value) < 0.001:
         return f"{value:.2e}"
-    return f"{value:z,.{3 if abs(value) < 10 else 2 if abs(value) < 1000 else 0}f}"
+    return f"{value:z,.{3 if abs(value) < 10 else 1 if abs(value) < 100 else 0}f}"
 
 
 def byte_size(count: float) -> str:
