@@ -6,6 +6,7 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl import progress
 from fedvrl.errors import Refusal
+from fedvrl.learning.linear import sharpness
 from fedvrl.learning.targets import Targets, whole_weights
 from fedvrl.messages.rows import (
     CONSTANT,
@@ -52,4 +53,7 @@ def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
         people=table.people if session.is_lead else None,
     )
     session.keep(prepared)
-    return prepared.shape.model_copy(update={"label_units": targets and targets.units})
+    if not targets:
+        return prepared.shape
+    of_label = {"label_units": targets.units, "sharpness": sharpness(table, study)}
+    return prepared.shape.model_copy(update=of_label)

@@ -7,14 +7,17 @@ from typing import Literal
 import numpy as np
 
 from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.features.encoding import Features
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import LinearFit, fit, solve_together
 from fedvrl.learning.targets import Targets, whole_weights
-from fedvrl.learning.tasks import BINARY, REGRESSION, task_named
+from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, task_named
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
 _LEAST_WITHIN = 0.002  # of a score's variance; keeps a perfect split's slope finite
+_SAMPLE = 50_000
+_CLEARLY = 0.98
 
 
 def fit_task(moments: Sequence[Moments], study: Study) -> list[LinearFit]:
@@ -35,6 +38,28 @@ def fit_rows(
     weights = None if lead.weights is None else whole_weights(lead.weights, least)[rows]
     moments = Moments.of_each(encoded, targets.matrix[rows], weights)
     return fit_task([each.in_units(targets.units) for each in moments], study)
+
+
+def sharpness(lead: PartyTable, study: Study) -> float:
+    """The factor on a multiclass model's logits, in tenths: temperature scaling.
+
+    Discriminant analysis is too sure of itself on skewed columns, and moments cannot show that.
+    So the lead measures it on its own model. It is 1 unless that clearly does better.
+    """
+    if task_named(study.task) is not MULTICLASS:
+        return 1.0
+    sample = lead.take(np.arange(min(len(lead), _SAMPLE)) * len(lead) // min(len(lead), _SAMPLE))
+    encoded = Features.of(sample, study).encode(sample.features)
+    weights, intercept = stacked(fit_rows(encoded, sample, study))
+    assert sample.labels is not None
+    logits, factors = encoded @ weights + intercept, np.arange(10, 0, -1) / 10
+    each = (MULTICLASS.loss(sample.labels, factor * logits) for factor in factors)
+    losses = np.array([np.average(loss, weights=sample.weights) for loss in each])
+    return float(factors[losses.argmin()]) if losses.min() < _CLEARLY * losses[0] else 1.0
+
+
+def scaled(fits: Sequence[LinearFit], factor: float) -> list[LinearFit]:
+    return [LinearFit(factor * f.weights, factor * f.intercept, f.ridge) for f in fits]
 
 
 def stacked(fits: Sequence[LinearFit]) -> tuple[Floats, float | Floats]:

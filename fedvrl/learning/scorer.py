@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fedvrl.arrays import Floats
 from fedvrl.features.encoding import Features
-from fedvrl.learning.linear import fit_rows, stacked
+from fedvrl.learning.linear import fit_rows, scaled, sharpness, stacked
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
@@ -82,7 +82,7 @@ class Scorer(BaseModel):
         """The model that a party with labels gets from its own columns."""
         features = Features.of(table, study)
         fits = fit_rows(features.encode(table.features), table, study)
-        return cls.from_weights(features, *stacked(fits))
+        return cls.from_weights(features, *stacked(scaled(fits, sharpness(table, study))))
 
     def shifted(self, by: float | Floats) -> Self:
         """With ``by`` added to every score."""

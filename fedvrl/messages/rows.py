@@ -44,13 +44,14 @@ class JoinShape(Payload):
         "join-shape",
         Protection.TOTALS,
         "Its number of rows, its column names and how many categories each has; for a "
-        "numeric label, its rough range",
+        "numeric label, its rough range; for classes, a factor that tempers the logits",
         coordinator="Each party's number of rows, and its column names.",
     )
     rows: int = Field(ge=0)
     terms: tuple[Term, ...] = Field(min_length=1)
     word_bytes: WordBytes = None
     label_units: LabelUnits | None = None
+    sharpness: float = Field(default=1.0, gt=0, le=1)
 
     @property
     def feature_terms(self) -> tuple[Term, ...]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
-from fedvrl.learning.linear import fit_rows
+from fedvrl.learning.linear import fit_rows, scaled, sharpness
 from fedvrl.learning.parts import Scorer
 from fedvrl.learning.tasks import task_named
 from fedvrl.study import Study
@@ -31,8 +31,9 @@ def ideal(study: Study, training: Mapping[str, PartyTable]) -> dict[str, Scorer]
         )
     features = {name: Features.of(table, study) for name, table in training.items()}
     joined = np.hstack([features[n].encode(training[n].features)[rows[n]] for n in study.names])
+    lead = training[study.lead]
     model = Trained.from_fits(
-        fit_rows(joined, training[study.lead], study, rows[study.lead]),
+        scaled(fit_rows(joined, lead, study, rows[study.lead]), sharpness(lead, study)),
         {name: len(features[name].terms) for name in study.names},
     )
     return {

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from fedvrl.errors import InputError
-from fedvrl.learning.linear import fit_task
+from fedvrl.learning.linear import fit_task, scaled
 from fedvrl.learning.ridge import LinearFit
 from fedvrl.linkage.links import Links
 from fedvrl.messages.rows import JoinShape
@@ -71,6 +71,7 @@ class LinkedStrategy(TrainingStrategy):
         if run.study.privacy.blind_solve:
             return (yield from blind_linked(run, table))
         fits = fit_task((yield from table.moments_by_label()), run.study)
+        fits = scaled(fits, table.join.shapes[run.lead].sharpness)
         return [fits[place] for place in table.classes] or fits
 
     def _fit(

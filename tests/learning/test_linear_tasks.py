@@ -13,10 +13,12 @@ from sklearn.metrics import get_scorer
 from fedvrl import Model, predict
 from fedvrl.errors import InputError, Refusal
 from fedvrl.learning.targets import tamed
+from fedvrl.messages.rows import JoinShape
 from fedvrl.tables.party import load_party
 from simulations.evaluation.ideal import ideal
 from strategies.scoring import EvaluationStrategy
-from tests.learning.studies import fitted, people, study_of
+from tests.learning.studies import CLASSES, fitted, people, study_of
+from tests.scoring.trained import sent
 
 PLAIN = {"ridge": 0, "privacy": {"min_group": 1}}
 TASKS = ["binary", "regression", "multiclass"]
@@ -51,6 +53,18 @@ def test_classes_are_those_of_linear_discriminant_analysis(tmp_path):
     np.testing.assert_allclose(chances, due, atol=0.005)
     assert (scores.prediction == model.predict(known)).mean() > 0.99
     assert set(model.summary()["class"]) == set(model.classes_)
+
+
+def test_logits_are_tempered_on_skewed_columns(tmp_path):
+    table, rng = people("multiclass", 1500, strangers=0), np.random.default_rng(0)
+    codes = rng.choice(3, len(table), p=[0.9, 0.05, 0.05])
+    income, claims = (np.exp(rng.normal(2.0 * (codes == code), 1.3)) for code in (1, 2))
+    table = table.assign(y=CLASSES[codes], income=income, claims=claims)
+    model, federation = fitted(study_of(table, "multiclass"), tmp_path)
+    factor = sent(federation, JoinShape)[0].payload.sharpness
+    logits = model.decision_function(table)
+    tempered, plain = (model.task.loss(codes, logits / by).mean() for by in (1, factor))
+    assert tempered < 0.95 * plain
 
 
 def test_a_class_of_few_linked_people_is_pooled_and_keeps_its_share(tmp_path):
