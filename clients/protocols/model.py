@@ -59,6 +59,8 @@ def save_part(session: Session, joint: Scorer | TreePart, linkage: LinkSettings 
         joint, local = joint.centred_on(table.features), local and local.centred_on(table.features)
     if session.is_lead and task_named(study.task) is REGRESSION and table.labels is not None:
         known = tamed(table.labels[np.isfinite(table.labels)], study.privacy.min_group)
+        if session.method.private and (label := study.column(study.label)) and label.bounds:
+            known = np.linspace(*label.bounds)  # a wild label must not end the run
         step = step_for(float(known.std()) if len(known) else 0.0)
     part = ModelPart(
         model=plan.run_id,

@@ -286,6 +286,14 @@ def test_it_learns_a_number_in_its_own_units(train, tmp_path):
     assert np.mean((found - frame["default"]) ** 2) < 0.05 * frame["default"].var()
 
 
+@pytest.mark.parametrize("label", [1e300, "", "x", 7])
+def test_no_numeric_label_ends_a_run(train, label):
+    frame = people(6).assign(default=[label, 7, label, 7, 7, 7])
+    columns = COLUMNS | {"default": {"bounds": [0, 10]}}
+    result = train(study_of(frame, task="regression", columns=columns))
+    assert result.outcome.facts["rows"] == {"bank": 6, "insurer": 6}
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
