@@ -15,6 +15,7 @@ SPEED = (
     "shares",
     "blind_solve",
     "logistic",
+    "two_party",
     "linkage_speed",
     "linkage_scale",
     "scale",

@@ -18,7 +18,7 @@ from fedvrl.arrays import Int64s
 from fedvrl.crypto import curve
 from fedvrl.crypto.paillier import arithmetic as paillier
 from fedvrl.crypto.paillier.keys import PublicKey
-from fedvrl.errors import MalformedMessage
+from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.join.blind import add_known, read
 from fedvrl.join.paillier import encrypt_rows
 from fedvrl.messages.model import DeliverModel
@@ -69,6 +69,11 @@ def multiply_aligned(session: Session, request: MultiplyAligned) -> LeadMoments:
     assert table.labels is not None
     lead = LeadRows.of(kept.matrix, kept.marks, table.labels, first_rows(own.people))
     weights = whole_weights(table.weights, len(table))
+    if int(np.abs(lead.matrix).max()) ** 2 * sizes.lead.heaviest >> 62:
+        raise InputError(
+            f"A row of {session.name}'s has too extreme a label or weight to multiply. "
+            "Cap the largest labels and weights."
+        )
 
     across, flat = sizes.packing(sizes.partner.terms, theirs), sizes.own_sums(theirs)
     marks = paillier.ciphertexts_from_bytes(theirs, request.marks, (count,))

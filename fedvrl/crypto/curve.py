@@ -36,13 +36,16 @@ def hash_to_curve(values: NDArray[np.uint64], domain: bytes) -> Points:
     libsodium gives the point in Edwards form, and u = (1 + y) / (1 - y).
     """
 
-    def point(value: bytes, _: int) -> bytes:
-        edwards = crypto_core_ed25519_from_uniform(hashlib.sha256(domain + value).digest())
-        y = int.from_bytes(edwards, "little") & (2**255 - 1)
-        with gmpy2.context(allow_release_gil=False):  # too brief to be worth handing it over
-            return int((1 + y) * gmpy2.invert(1 - y, _PRIME) % _PRIME).to_bytes(32, "little")
+    def mapped(value: bytes, _: int) -> bytes:
+        return crypto_core_ed25519_from_uniform(hashlib.sha256(domain + value).digest())
 
-    return _each(point, values.astype("<u8").tobytes(), 8, values.shape, "Hashing to the curve")
+    edwards = _each(mapped, values.astype("<u8").tobytes(), 8, values.shape, "Hashing to the curve")
+    edwards[..., -1] &= 0x7F  # the sign of x
+    data, points = edwards.tobytes(), bytearray()
+    for at in range(0, len(data), POINT_BYTES):
+        y = int.from_bytes(data[at : at + POINT_BYTES], "little")
+        points += int((1 + y) * gmpy2.invert(1 - y, _PRIME) % _PRIME).to_bytes(32, "little")
+    return np.frombuffer(points, np.uint8).reshape(edwards.shape)
 
 
 def blind(points: Points, secret: bytes | Sequence[bytes], doing: str = "Blinding") -> Points:

@@ -29,7 +29,8 @@ BETWEEN_TWO = (
     Caution(
         "The lead sees how well anonymous rows match.",
         "It learns how many match keys each pair of rows shares, and neither whose rows they are "
-        "nor which keys.",
+        "nor which keys. In files with no typos, a count can still point to one of its rows that "
+        "has unusually many blank identifiers.",
     ),
 )
 IDENTIFIERS = {

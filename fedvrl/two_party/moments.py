@@ -165,14 +165,23 @@ def own_block(
     key: PublicKey, marks: Ciphertexts, matrix: Int64s, people: Int64s, weights: Int64s
 ) -> Ciphertexts:
     """The upper triangle of X' diag(marks) X, from the other side's mark for each person."""
-    rows = []
+    rows, step = [], STANDARD_UNIT * int(weights.min())
     with progress.step("Multiplying its own columns", matrix.shape[1]) as advance:
         for first, column in enumerate(matrix.T):
             used = np.flatnonzero(column)
             products = (weights * column)[used, None] * matrix[used, first:]
-            rows.append(sums(key, marks[people[used]], products))
+            rows.append(sums(key, marks[people[used]], _shortened(products, step)))
             advance(1)
     return np.concatenate(rows)
+
+
+def _shortened(products: Int64s, step: int) -> Int64s:
+    """Rounded to half their digits, which halves the work and errs no more than the cells do.
+
+    A product of two levels is left exact: it is short already, but for its common factor.
+    """
+    factors = np.gcd.reduce(products, axis=0)
+    return np.where(factors < step, (products + step // 2) // step * step, products)
 
 
 def sums(key: PublicKey, ciphertexts: Ciphertexts, weights: Int64s) -> Ciphertexts:

@@ -66,7 +66,7 @@ def mode_lines(study: Study) -> list[str]:
     if len(study.names) == 2:
         lines.append(
             f'With coordinator = "{study.lead}" under [study] none is needed. Only {allowed} could '
-            "then run, with no trees. Linking is by match keys, which find a few less of the "
+            "then run, with no trees. Linking is by match keys, which find a few fewer of the "
             "mistyped people, and take about 6 ms of CPU for each row of either file."
         )
     return lines

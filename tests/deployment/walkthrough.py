@@ -1,7 +1,7 @@
-"""Runs the commands of the deployment guide as they stand, on three hosts made of namespaces.
+"""Runs the commands of a deployment guide as they stand, on hosts made of namespaces.
 
 Each role gets its own network namespace, and a mount namespace in which the other roles'
-folders do not exist. Each party has one link, to the coordinator, and nothing reaches the
+folders do not exist. Each party has one link, to the host, and nothing reaches the
 machine's own network. Needs Linux, unshare, nsenter and ip.
 """
 
@@ -14,18 +14,20 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-PAGE = Path(__file__).parents[2] / "docs/guides/deployment.md"
-ROLES = ("coordinator", "bank", "insurer")
+GUIDES = Path(__file__).parents[2] / "docs/guides"
+TWO_PARTIES = "--two-parties" in sys.argv
+PAGE = GUIDES / ("two-parties.md" if TWO_PARTIES else "deployment.md")
+ROLES = ("bank", "insurer") if TWO_PARTIES else ("coordinator", "bank", "insurer")
+HOST = ROLES[0]
 LINKS = {"bank": "192.0.2", "insurer": "198.51.100"}  # ranges reserved for documentation
+LINKS.pop(HOST, None)
 
 
 class Machine:
     def __init__(self, role, root):
         self.role, self.folder, self.root = role, root / role, root
         hosts = root / f"{role}.hosts"
-        hosts.write_text(
-            f"127.0.0.1 localhost\n{LINKS.get(role, '127.0.0')}.1 coordinator.example\n"
-        )
+        hosts.write_text(f"127.0.0.1 localhost\n{LINKS.get(role, '127.0.0')}.1 {HOST}.example\n")
         set_up = (
             f"ip link set lo up && mount --bind {hosts} /etc/hosts && "
             f"mount --bind {self.folder} {root} && echo ready && exec sleep infinity"
@@ -51,7 +53,7 @@ class Machine:
 
 
 def wire(machines):
-    hub = machines["coordinator"]
+    hub = machines[HOST]
     for party, network in LINKS.items():
         hub.run(
             f"ip link add name {party} type veth peer name up0 netns {machines[party].holder.pid}"
@@ -123,6 +125,7 @@ def walk(share):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--share", type=float, default=1.0, help="of the bank's 5,000 rows")
+    parser.add_argument("--two-parties", action="store_true", help="the guide with no third")
     share = parser.parse_args().share
     if os.getpid() == 1:
         return walk(share)

@@ -20,9 +20,7 @@ def study(rows=240, common=120, *, frame=None, lead_rows=None, seed=0, **setting
     extra = [settings["weight"]] if "weight" in settings else []
     bank = people.iloc[:rows][["customer", "zone", "x0", "x1", "outcome", *extra]]
     insurer = people.iloc[rows - common :][["customer", "x2", "x3", "shade"]]
-    lead = {"data": bank, "labels": True}
-    if lead_rows:
-        lead |= {"data": lead_rows(bank), "person": "customer"}
+    lead = {"data": lead_rows(bank) if lead_rows else bank, "labels": True}
     defaults = {"holdout": 0, "coordinator": "bank", "seed": seed}
     if "task" not in settings:
         defaults["positive"] = "insolvent"

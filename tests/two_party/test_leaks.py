@@ -23,7 +23,7 @@ from fedvrl.two_party import alignment, guard, moments, solve
 from simulations.federation import simulated_order
 from tests.two_party import pair
 
-ROWS, COMMON, COLUMNS = 120, 60, 14
+ROWS, COMMON, COLUMNS = 120, 60, 16
 CHANCE = 0.24
 """An AUC is this close to a half but once in 200,000 times."""
 

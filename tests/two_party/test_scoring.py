@@ -69,7 +69,7 @@ def test_compare_treats_the_lead_and_the_coordinator_as_one(monkeypatch, tmp_pat
     study = pair.study(300, 220, holdout=0.3, lead_rows=pair.repeated)
     parties = {
         name: {"data": party.data.assign(who=party.data["customer"]), "truth": "who"}
-        | {"labels": party.labels, "person": party.person}
+        | {"labels": party.labels}
         for name, party in study.parties.items()
     }
     results = compare(study.replace(parties=parties), "local,linked,rados", out=tmp_path)
