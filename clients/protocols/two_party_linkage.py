@@ -29,7 +29,7 @@ from fedvrl.messages.two_party_linkage import (
 from fedvrl.methods import Need
 from fedvrl.two_party import alignment, rules
 from fedvrl.two_party.moments import Sizes, TableSummary, by_person, laid_out
-from fedvrl.two_party.table import WEIGHT_UNIT, ScaledRows, free_terms, whole_weights
+from fedvrl.two_party.table import WEIGHT_UNIT, ScaledRows, free_terms, row_weights
 
 _KEYS = "match keys"
 _PUBLIC = bytes(32)  # the blinding hides the keys, so their hash needs no secret
@@ -170,7 +170,7 @@ def _side(session: Session, people: Int64s) -> TableSummary:
     side = TableSummary(rows=len(table), people=int(people.max(initial=-1)) + 1, binary=binary)
     if not (session.is_lead and len(table)):
         return side
-    heaviest = int(by_person(whole_weights(table.weights, len(table)), people).max())
+    heaviest = int(by_person(row_weights(table, session.study.privacy.min_group), people).max())
     unit = 1 if table.weights is None else WEIGHT_UNIT
     return side.model_copy(update={"unit": unit, "heaviest": 1 << (heaviest - 1).bit_length()})
 

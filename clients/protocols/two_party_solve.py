@@ -21,6 +21,7 @@ from fedvrl.crypto.paillier.keys import PublicKey
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.join.blind import add_known, read
 from fedvrl.join.paillier import encrypt_rows
+from fedvrl.learning.targets import tamed
 from fedvrl.messages.model import DeliverModel
 from fedvrl.messages.payload import Done, State, encode
 from fedvrl.messages.two_party_solve import (
@@ -38,7 +39,7 @@ from fedvrl.messages.two_party_solve import (
 from fedvrl.methods import Need
 from fedvrl.two_party import guard, moments, solve
 from fedvrl.two_party.moments import Share, by_person, into_shares, packed, sums
-from fedvrl.two_party.table import LeadRows, for_each_term, whole_weights
+from fedvrl.two_party.table import LeadRows, for_each_term, row_weights
 
 _GUARD = "small groups"
 
@@ -67,8 +68,10 @@ def multiply_aligned(session: Session, request: MultiplyAligned) -> LeadMoments:
     ours, theirs = _key(session, request.own_key), _key(session, request.partner_key)
     kept, count = keep_rows(session, sizes, request.slots), sizes.lead.people
     assert table.labels is not None
-    lead = LeadRows.of(kept.matrix, kept.marks, table.labels, first_rows(own.people))
-    weights = whole_weights(table.weights, len(table))
+    least = session.study.privacy.min_group
+    labels = table.labels if _calibrates(session) else tamed(table.labels, least)
+    lead = LeadRows.of(kept.matrix, kept.marks, labels, first_rows(own.people))
+    weights = row_weights(table, least)
     if int(np.abs(lead.matrix).max()) ** 2 * sizes.lead.heaviest >> 62:
         raise InputError(
             f"A row of {session.name}'s has too extreme a label or weight to multiply. "

@@ -14,8 +14,10 @@ import numpy as np
 from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.join.blind_rows import STANDARD_UNIT, standardised
 from fedvrl.join.small_groups import Groups, merge, plan_groups
+from fedvrl.learning.targets import whole_weights
 from fedvrl.messages.blocks import Standardisation
 from fedvrl.messages.rows import Term
+from fedvrl.tables.party import PartyTable
 
 CHECKS_A_TERM = 2
 WEIGHT_UNIT = 1 << 10
@@ -110,10 +112,12 @@ def free_terms(terms: Sequence[Term], groups: Groups) -> int:
     return len(groups) - len({terms[g[0]].column for g in groups if terms[g[0]].kind == "level"})
 
 
-def whole_weights(weights: Floats | None, rows: int) -> Int64s:
-    if weights is None:
-        return np.ones(rows, np.int64)
-    return np.asarray(np.rint(weights / weights.mean() * WEIGHT_UNIT).clip(1), np.int64)
+def row_weights(table: PartyTable, min_group: int) -> Int64s:
+    """Capped as in any linked run, with ``WEIGHT_UNIT`` for their mean; or all 1."""
+    if table.weights is None:
+        return np.ones(len(table), np.int64)
+    capped = whole_weights(table.weights, min_group)
+    return np.asarray(np.rint(capped / capped.mean() * WEIGHT_UNIT).clip(1), np.int64)
 
 
 def for_each_term(weights: Floats, groups: Groups) -> Floats:

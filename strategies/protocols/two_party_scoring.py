@@ -31,6 +31,8 @@ def looked_up(
     ours = yield from ask_one(lead, unblinding)
     files = {lead: (ours.words, ()), partner: (answers.words, answers.strangers)}
     links = match_words(run, settings, files)
+    for warning in links.warnings:
+        run.warn(warning)
 
     choice = PadChoice.of(links.rows[partner], rows)
     opened = yield from ask_one(partner, OpenPads(points=choice.asked.tobytes()))

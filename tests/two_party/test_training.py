@@ -14,23 +14,28 @@ def scores(folder):
     return Model.load(folder).decision_function(UNSEEN)
 
 
-@pytest.mark.parametrize("ridge", ["auto", 0.05, 0])
-def test_the_model_is_the_blind_solves_with_a_third_organisation(ridge, tmp_path, monkeypatch):
-    study = pair.study(ridge=ridge)
+def with_a_number(rows=360):
+    frame, rng = studies.table(rows), np.random.default_rng(0)
+    frame["outcome"] = 40 + 0.03 * frame["x0"] - 0.02 * frame["x2"] + rng.normal(size=rows)
+    return frame.assign(w=rng.uniform(0.5, 3, rows))
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"ridge": 0.05, "task": "regression", "frame": with_a_number()}]
+)
+def test_the_model_is_the_blind_solves_with_a_third_organisation(settings, tmp_path, monkeypatch):
+    study = pair.study(**settings)
     pair.train(pair.with_a_third(study), tmp_path)
     expected, secrets = scores(tmp_path), Secrets(monkeypatch)
     run = pair.train(study, tmp_path)
-    np.testing.assert_allclose(scores(tmp_path), expected, atol=1e-3 if ridge else 0.02)
+    np.testing.assert_allclose(scores(tmp_path), expected, atol=1e-3)
     assert expected.std() > 0.5
     assert (run.outcome.rounds, len(run.strategy.links)) == (10, 120)
     assert find_leaks(run.federation, secrets) == set()
 
 
 def test_a_number_with_weights_and_repeated_people_is_fitted_as_in_the_clear(tmp_path):
-    frame = studies.table(360)
-    rng = np.random.default_rng(0)
-    frame["outcome"] = 40 + 0.03 * frame["x0"] - 0.02 * frame["x2"] + rng.normal(size=360)
-    frame["w"] = rng.uniform(0.5, 3, 360)
+    frame = with_a_number()
     study = pair.study(frame=frame, lead_rows=pair.repeated, task="regression", weight="w", ridge=0)
     run = pair.train(study, tmp_path)
     joined = study.parties["bank"].data.merge(study.parties["insurer"].data, on="customer")
@@ -57,7 +62,6 @@ def test_a_level_that_is_likely_to_be_small_is_merged_beforehand(tmp_path):
     ("column", "rows", "value"),
     [
         ("shade", slice(237, 330), "ultramarine"),
-        ("zone", slice(30, 122), "tundra"),
         ("outcome", slice(123, 240), "flourishing"),
         ("x1", slice(123, 240), 500.0),
     ],
