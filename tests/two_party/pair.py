@@ -32,12 +32,17 @@ def study(rows=240, common=120, *, frame=None, lead_rows=None, seed=0, **setting
     )
 
 
-def train(study, folder, method="linked", engine="paillier"):
+def ready(study, folder):
     federation = Federation(study, folder, record=True)
-    strategy = strategy_for(study, method, engine)
+    strategy = strategy_for(study, "linked")
     strategy.key_bits = KEY_BITS
-    outcome = federation.run(strategy)
-    return SimpleNamespace(federation=federation, strategy=strategy, outcome=outcome)
+    return SimpleNamespace(federation=federation, strategy=strategy)
+
+
+def train(study, folder):
+    run = ready(study, folder)
+    run.outcome = run.federation.run(run.strategy)
+    return run
 
 
 def with_a_third(study):

@@ -5,6 +5,7 @@ a shuffle or a mask taken out, where it must succeed. What a party's own coeffic
 fault of the protocol, and benchmarks/two_party_tracing.py measures that.
 """
 
+from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -45,6 +46,14 @@ def wide_study(seed):
     )
 
 
+class Stopped(Exception):
+    pass
+
+
+def stop(*_):
+    raise Stopped
+
+
 def watch(folder, weaken=None, seed=0):
     """A run's messages, what each node kept, and all that either side decrypted."""
     study, kept, read = wide_study(seed), {}, {"bank": [], "insurer": []}
@@ -63,7 +72,11 @@ def watch(folder, weaken=None, seed=0):
         patch.setattr(solving, "read", reading("insurer"))
         if weaken:
             weaken(patch)
-        run = pair.train(study, folder)
+        if weaken not in (None, no_mixing):  # the other attacks have all that they use by then
+            patch.setattr(solve.MixedSystem, "with_partner_block", stop)
+        run = pair.ready(study, folder)
+        with suppress(Stopped):
+            run.federation.run(run.strategy)
     ids = {name: party.data["customer"] for name, party in study.parties.items()}
     linked = {
         name: ids[name].isin(ids[other]).to_numpy()[simulated_order(study, party.table)]
