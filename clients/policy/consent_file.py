@@ -17,13 +17,13 @@ from fedvrl.study.toml import explain, read_toml
 TEMPLATE = """\
 # What this party agrees to. Whatever is not allowed here is refused.
 format = 1
-methods = []              # "linked", "linked-labels", "rados", "dp-rados", "drl", "radoboost"
+methods = []              # such as "linked", "linked-trees", "dp-linked", "rados" or "dp-rados"
 engines = ["paillier"]    # add "shares" only if you trust its two helpers not to collude
 min_links = 100           # a linked run with fewer links is refused
 two_party = false         # true lets the lead be the coordinator too, with no third organisation
 
 [budget]                  # totals over all runs, kept in the ledger
-epsilon = 0               # for dp-rados
+epsilon = 0               # for dp-linked and dp-rados
 delta = 0
 scored_rows = 0           # rows of the lead's that may be scored, held-out rows included
 
