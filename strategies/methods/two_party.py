@@ -77,7 +77,8 @@ def _line(study: Study, sizes: Sizes, solved: OwnSolution, ridge: float) -> tupl
     spread, mean = solved.label_spread, solved.label_sum / solved.weight
     if not calibrates(study):
         return spread, solved.label_mean + spread * constant
-    squares = solved.coefficients.squares + np.bincount(sizes.lead.binary, theta**2, minlength=2)
+    kinds = np.array(sizes.lead.binary, np.int64)
+    squares = solved.coefficients.squares + np.bincount(kinds, theta**2, minlength=2)
     with_label = solved.explained / solved.weight - mean**2
     score = Moments(
         round(solved.weight),

@@ -11,6 +11,7 @@ from fedvrl.report.sheet import run_sheets
 from fedvrl.tables.party import load_party
 from fedvrl.two_party import pads
 from simulations.federation import Federation
+from strategies import strategy_for
 from strategies.base import ProtocolStrategy
 from strategies.scoring import EvaluationStrategy, ScoringStrategy
 from tests.two_party import pair
@@ -23,13 +24,13 @@ def trained(tmp_path_factory):
     return study, folder
 
 
-def score(study, folder, rows):
+def score(study, folder, rows, model="linked"):
     federation, delivered = Federation(study, folder, record=True), []
     table = load_party(study, "bank", data=rows, need_label=False)
     federation.parties["bank"].scoring = ScoringContext(
         lambda _: folder, lambda _: table, delivered.append
     )
-    federation.run(ScoringStrategy(study))
+    federation.run(ScoringStrategy(study, model))
     return delivered[0], {sent.payload.kind: sent.payload for sent in federation.sent}
 
 
@@ -82,3 +83,21 @@ def test_compare_treats_the_lead_and_the_coordinator_as_one(monkeypatch, tmp_pat
     assert any("anonymous rows" in line for line in sheet.inboxes[0].learned)
     assert not any("none of the parties" in limit.text for limit in limits(results))
     assert "There is no third organisation" in (tmp_path / "report.html").read_text()
+
+
+def test_a_lone_stranger_gets_the_leads_own_score(trained):
+    scores, _ = score(*trained, trained[0].parties["bank"].data.iloc[:1])
+    assert scores["linked"].tolist() == [False]
+
+
+def test_a_model_that_was_trained_without_linkage_is_scored_too(tmp_path):
+    columns = {name: {"bounds": [0, 1000]} for name in ("x0", "x1", "x2", "x3")}
+    columns |= {"zone": {"categories": ["lowlands"]}, "shade": {"categories": ["cerulean"]}}
+    study = pair.study(columns=columns)
+    insurer = study.parties["insurer"].data.assign(outcome=["insolvent", "flourishing"] * 120)
+    bank = study.parties["bank"].data
+    parties = {"bank": {"data": bank, "labels": True}, "insurer": {"data": insurer, "labels": True}}
+    study = study.replace(parties=parties)
+    Federation(study, tmp_path).run(strategy_for(study, "dp-rados"))
+    scores, _ = score(study, tmp_path, bank.iloc[118:122], "dp-rados")
+    assert scores["linked"].tolist() == [False, False, True, True]

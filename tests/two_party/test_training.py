@@ -72,3 +72,8 @@ def test_a_small_group_on_either_side_opens_nothing(column, rows, value, tmp_pat
     with pytest.raises(InputError, match="Nobody can see which"):
         pair.train(pair.study(frame=frame), tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_lead_may_have_nothing_but_the_label(tmp_path):
+    pair.train(pair.study(lead_rows=lambda bank: bank[["customer", "outcome"]]), tmp_path)
+    assert np.corrcoef(scores(tmp_path), UNSEEN["x2"])[0, 1] > 0.6
