@@ -75,6 +75,13 @@ def standardise_design(session: Session, request: StandardiseDesign) -> Done:
     width = len(session.features.terms)
     groups = tuple(group for group in plan.groups if group[0] < width)
     terms, scaling = design.standardised_design(own.matrix[:, :width], own.terms[:width], groups)
+    if wild := [own.terms[i].column for i in np.flatnonzero(design.dominated(terms))]:
+        log.warning(
+            "%s: one row has most of the variance of %s. If it is linked it decides the estimate, "
+            "which then tells of that person. Give the column bounds under [columns].",
+            session.name,
+            listing(wild),
+        )
     rest = [np.zeros(len(table), np.int64)]  # only the lead's constant is used
     if session.is_lead:
         rest = design.lead_columns(table, binary=session.study.task == "binary")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.arrays import Bools, Floats, Int64s, Integers
 from fedvrl.features.codings import Scaled
 from fedvrl.features.encoding import Features
 from fedvrl.join.small_groups import Groups, merge
@@ -81,6 +81,12 @@ def standardised_design(
     table = np.rint((merged - mean) * (used * UNIT / spread)).astype(np.int64)
     spans = np.ptp(table, axis=0) / UNIT
     return table, DesignScaling(columns=columns, mean=mean, spread=spread, spans=spans)
+
+
+def dominated(table: Int64s) -> Bools:
+    """The columns in which one row has most of the sum of squares, and so decides the estimate."""
+    squares = table.astype(np.float64) ** 2
+    return np.asarray(2 * squares.max(axis=0) > squares.sum(axis=0))
 
 
 def label_scale(table: PartyTable, *, binary: bool) -> tuple[float, float]:

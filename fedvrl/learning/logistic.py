@@ -169,7 +169,8 @@ def _fit(problem: Problem, x: Secret, extras: Secret) -> Secret:
         factor = np.rint(2.0 ** (problem.count_bits + BITS) / np.maximum(spare, 1)).astype(np.int64)
         noise = times(mean(errors @ errors.T, 2 * _ROW_BITS)[0], unused.sum().lookup(factor), mul)
         variance = times(variance, noise, mul)
-    return stack([beta, step, variance, unsolved])
+    # The variance of an unused term would be that of the residuals.
+    return stack([beta, step, variance, unsolved]) * (1 - unused)
 
 
 def _penalty(problem: Problem, bound: Secret) -> Secret:

@@ -63,7 +63,8 @@ class KeepEstimates(Request[EstimatesKept]):
         Protection.SEALED,
         "How rows were linked, and the size of a numeric label's spread to a factor of 2",
         receiver="The coefficients of its own columns, their standard errors, and how far each "
-        "still moved in the last step or rests on the penalty.",
+        "still moved in the last step or rests on the penalty.\nWhere one of its rows has a "
+        "wild value, those show whether that person was linked, and roughly their label.",
     )
     linkage: LinkSettings
     label_unit: bytes

@@ -13,6 +13,7 @@ from fedvrl.crypto.sharing import matrices
 from fedvrl.crypto.sharing.circuit import Circuit
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.crypto.sharing.twin import run_in_clear
+from fedvrl.learning.logistic import Estimates
 from fedvrl.messages.transcript import COORDINATOR
 from simulations.federation import Federation
 from simulations.training import train_into
@@ -130,6 +131,25 @@ def test_each_party_is_opened_its_own_estimates_and_the_coordinator_nothing(tmp_
     finishing = [sent for sent in federation.sent if sent.payload.kind == "finish-circuit"]
     words = {sent.receiver: sum(map(len, sent.payload.arrays)) // 8 for sent in finishing}
     assert words == {"a": 4 * 2, "b": 4 * 6} and COORDINATOR not in words
+
+
+def test_an_unused_term_is_opened_as_zeros(tmp_path, monkeypatch):
+    """Its variance would give a partner the joint model's residual variance."""
+    opened, read = [], Estimates.read
+    monkeypatch.setattr(Estimates, "read", lambda *a: opened.append(a[0]) or read(*a))
+    train(
+        study_of(people(300).assign(y=lambda t: t.risk + t.noise), task="regression"),
+        METHOD,
+        engine="clear",
+    )
+    assert [bool(term.any()) for term in opened[1].T] == [True, True, False, True, True, False]
+
+
+def test_a_row_that_decides_a_column_is_warned_of(caplog):
+    table = people(300)
+    table.loc[0, "debt"] = 1e6
+    train(study_of(table), METHOD, engine="clear")
+    assert 'b: one row has most of the variance of "debt"' in caplog.text
 
 
 def test_too_many_terms_are_refused():
