@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 
-from fedvrl.evaluation.evidence import LEAST_CASES, Evidence, reach
+from fedvrl.evaluation.evidence import LEAST_CASES, LEAST_TRAINING_CASES, Evidence, reach
 from fedvrl.evaluation.quality import Gain
 from fedvrl.evaluation.results import Evaluation, MethodResult
 from fedvrl.evaluation.verdict import Answer, DeployedGain, Shortfall, Verdict
@@ -129,6 +129,12 @@ class _Judge:
             )
         if any((evidence.methods[n].linkage or {}).get("doubtful") for n in evidence.searching):
             return 'But the links are doubtful. Check the identifiers with "fedvrl link".'
+        if evidence.training_cases < LEAST_TRAINING_CASES and not evidence.too_few_linked:
+            return (
+                f"But of the linked people in training only about {evidence.training_cases:.0f} "
+                f"{self._kind}: too few to find a gain that is there. It takes "
+                f"{LEAST_TRAINING_CASES}."
+            )
         return ""
 
     def _no_flexible_learner(self) -> str:
@@ -146,14 +152,15 @@ class _Judge:
     def _ceiling(self, gain: Gain) -> str:
         return f"The columns do have value: the true join would gain {gain.value:+z.3f}."
 
+    @property
+    def _kind(self) -> str:
+        return "are of the rarer class" if self.task is BINARY else "differ from the usual label"
+
     def _too_few(self, cases: int, which: str) -> str:
-        kind = (
-            "are of the rarer class" if self.task is BINARY else "differ from the commonest label"
-        )
         weighted = ", allowing for weights" if self.study.weight else ""
         rows = _rounded(self.evaluation.held_out * LEAST_CASES / max(cases, 1))
         return (
-            f"Only {cases} {which} people {kind}{weighted}: too few to judge by. It takes "
+            f"Only {cases} {which} people {self._kind}{weighted}: too few to judge by. It takes "
             f"{LEAST_CASES}, or at least {rows} held-out rows like these."
         )
 
@@ -180,7 +187,8 @@ class _Judge:
             )
         if evidence.too_few_linked or (valuable and coverage < _MOST):
             return "coverage", f"The partners' coverage falls short: {reached}.{there}"
-        if evidence.searching and not (evidence.true_join or evidence.on_top):
+        learned = evidence.searching and evidence.training_cases >= LEAST_TRAINING_CASES
+        if learned and not (evidence.true_join or evidence.on_top):
             ruled_out = all(each.value + reach(each) < evidence.min_gain for each in gains)
             if ruled_out or (coverage >= _MOST and not evidence.undecided):
                 return "columns", (
@@ -228,7 +236,7 @@ class _Judge:
                     "The evaluation table has every party's columns for everyone. The gain shrinks "
                     "with each person whom a partner does not know, or whom linkage misses."
                 )
-            elif evidence.measured(self.best).high < gain.value / 2:
+            elif evidence.measured(self.best).value < gain.value / 2:
                 yield (
                     "Most of the gain comes from knowing whom the partners have, and not from "
                     "their columns. It lasts only while they cover the same kind of people."

@@ -11,6 +11,9 @@ from fedvrl.methods import method_named
 LEAST_CASES = 20
 """With fewer held-out people outside the commonest label, no interval is trusted."""
 
+LEAST_TRAINING_CASES = 100
+"""A learner that had fewer linked ones may have missed a gain for want of them."""
+
 
 def reach(gain: Gain, tries: int = 1) -> float:
     """Half the width of a 95% interval that holds for the best of ``tries`` (Bonferroni).
@@ -118,6 +121,13 @@ class Evidence:
         gains = (self.methods[name].added for name in self.deployed)
         worthwhile = (gain for gain in gains if gain and self.is_worthwhile(gain))
         return max(worthwhile, key=lambda gain: gain.value, default=None)
+
+    @cached_property
+    def training_cases(self) -> float:
+        """About how many the flexible learner had, if they are as common as among the held-out."""
+        links = max((self.methods[name].linkage or {}).get("links", 0) for name in self.searching)
+        linked = self.evaluation.held_out * (self.evaluation.coverage or 0.0)
+        return links * (self.evaluation.cases or 0) / max(linked, 1.0)
 
     def alone(self, name: str) -> float:
         """The baseline's deployed figure, worked back from the method ``name``."""

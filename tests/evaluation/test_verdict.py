@@ -24,6 +24,7 @@ def ran(value, error=0.003, *, linked_rows=None, rivals=RIVALS, people=300, **mo
         for own in (value, value if linked_rows is None else linked_rows)
     )
     figures = {"gain": measured["local"], "gains": measured, "gains_deployed": deployed}
+    figures["linkage"] = {"links": 4800}
     return MethodResult(auc_deployed=0.7 + top + value, **figures | more)
 
 
@@ -86,6 +87,7 @@ def test_only_a_flexible_linked_learner_can_write_a_partner_off():
         ({"ideal_trees": ran(0.05)}, "the true join would gain +0.050"),
         ({"linked": ran(0, added=gain(0.03))}, "add +0.030 when a joint model is blended"),
         ({"linked_trees": ran(0, linkage={"doubtful": True})}, "links are doubtful"),
+        ({"linked_trees": ran(0, linkage={"links": 60})}, "in training only about 15"),
     ],
 )
 def test_other_signs_of_a_gain_keep_the_question_open(others, why):
