@@ -29,6 +29,7 @@ _SHARING_A_CELL = 1e-7
 _RING_PRODUCT = 3e-9
 _BLINDING_A_KEY = 1.9e-4
 _TWO_PARTY_ROW = 4e-3
+_TWO_PARTY_SOLVE = 10.0
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,9 @@ def with_linkage(work: Cost, sizes: Sequence[Size]) -> Cost:
 def two_party_cost(sizes: Sequence[Size], identifiers: int) -> Cost:
     """A lone identifier makes one match key."""
     each_row = _TWO_PARTY_ROW + _BLINDING_A_KEY * (1 if identifiers == 1 else MOST_KEYS)
-    return Cost((_KEY + each_row * sum(size.rows for size in sizes)) / core_count(), None)
+    return Cost(
+        (_TWO_PARTY_SOLVE + each_row * sum(size.rows for size in sizes)) / core_count(), None
+    )
 
 
 def _outlines(sizes: Sequence[Size]) -> list[Outline]:

@@ -28,7 +28,7 @@ def obstacle(study: Study, method: Method, engine: Engine = PAILLIER) -> str | N
         shown = "who is linked to whom" if method.linked else "exact sums over small groups"
         return (
             f"{method.name} shows its coordinator {shown}, and here that is {lead}, which could "
-            f"read its partner's rows from it. Use {' or '.join(_allowed())}; or {_THIRD}."
+            f"read its partner's rows from it. Use {' or '.join(_allowed(study))}; or {_THIRD}."
         )
     if method.engines and engine.protects and not engine.encrypts:
         return (
@@ -53,7 +53,7 @@ def obstacle(study: Study, method: Method, engine: Engine = PAILLIER) -> str | N
 
 def mode_lines(study: Study) -> list[str]:
     """Which mode the study is in, and what the other would cost and allow."""
-    allowed = " and ".join(_allowed())
+    allowed = " and ".join(_allowed(study))
     if study.coordinator:
         return [
             f"Two parties alone: {study.lead} hosts the run, and {study.names[1]} must set "
@@ -66,7 +66,7 @@ def mode_lines(study: Study) -> list[str]:
     if len(study.names) == 2:
         lines.append(
             f'With coordinator = "{study.lead}" under [study] none is needed. Only {allowed} could '
-            "then run, with no trees. Linking is by match keys, which find a few fewer of the "
+            "then run, with no trees. Linking is by match keys, which find slightly fewer of the "
             "mistyped people, and take about 6 ms of CPU for each row of either file."
         )
     return lines
@@ -104,8 +104,13 @@ def small_group(study: Study) -> PublicInputError:
     )
 
 
-def _allowed() -> tuple[str, ...]:
-    return names(lambda method: Need.OBLIVIOUS in method.needs or _trusts_nobody(method))
+def _allowed(study: Study) -> tuple[str, ...]:
+    return names(
+        lambda method: (
+            Need.OBLIVIOUS in method.needs
+            or (_trusts_nobody(method) and study.task in method.tasks)
+        )
+    )
 
 
 def _trusts_nobody(method: Method) -> bool:
