@@ -25,6 +25,7 @@ class Need(Flag):
     MOMENTS = auto()  # that table's second moments, opened or solved blind
     NOISY_MOMENTS = auto()  # those moments, opened only under the parties' noise
     CIRCUIT = auto()  # arithmetic on that table's shares, by the installed learner
+    UNLINKED = auto()  # totals of the lead's own errors over its unlinked rows, to calibrate them
     OWN_MOMENTS = auto()  # each party's moments over its own table
     RADOS = auto()  # each block's signed sum, as in the published learners
     OPEN_RADOS = auto()  # those sums, shown to the coordinator
@@ -191,7 +192,7 @@ def choose_methods(
 
 
 _ANY_TASK = ("binary", "regression", "multiclass")
-_LINKED = Need.LINKS | Need.JOIN | Need.MOMENTS | Need.MODEL
+_LINKED = Need.LINKS | Need.JOIN | Need.MOMENTS | Need.UNLINKED | Need.MODEL
 _ON_SHARES = Need.LINKS | Need.JOIN | Need.CIRCUIT | Need.MODEL
 _BLOCKS = Need.BLOCKS | Need.JOIN | Need.MOMENTS | Need.MODEL
 
@@ -254,7 +255,7 @@ LINKED_TREES = register(Method(
 LINKED_LOGISTIC = register(Method(
     name="linked-logistic", title="Private linkage, with standard errors",
     meaning="Logistic regression (least squares for a number) on a joined table that nobody sees.",
-    needs=_ON_SHARES, tasks=("binary", "regression"), engines=(SHARES, CLEAR),
+    needs=_ON_SHARES | Need.UNLINKED, tasks=("binary", "regression"), engines=(SHARES, CLEAR),
     spends=Spends.GUARANTEE, flexible=False, by_default=False, cautions=(),
 ))
 DP_LINKED = register(Method(

@@ -11,7 +11,7 @@ from clients.protocols.unlinked import LocalModel
 from clients.registry import handles
 from clients.session import KeptFeatures, Session
 from fedvrl.arrays import Floats
-from fedvrl.errors import InputError, MalformedMessage
+from fedvrl.errors import InputError, MalformedMessage, Refusal
 from fedvrl.features.encoding import Features
 from fedvrl.learning.masking import GRID, step_for
 from fedvrl.learning.parts import ModelPart, Scorer, save_encoding_key
@@ -31,6 +31,8 @@ from fedvrl.tables.profile import TableProfile
 def keep_model(session: Session, request: DeliverModel) -> Done:
     """Only for terms that the run has used: to fit them now would test the rows, uncharged."""
     session.recall(KeptFeatures)
+    if Need.CIRCUIT in session.method.needs and Need.MOMENTS not in session.method.needs:
+        raise Refusal("In this method it keeps what the circuit gave it, and no other model.")
     features = session.features
     shape = len(features.terms), *np.shape(request.intercept)
     several = task_named(session.study.task) is MULTICLASS

@@ -25,6 +25,8 @@ _CELLS_AT_ONCE = 1 << 23
 def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
     if session.method.private:
         raise Refusal("A private run joins clipped rows, and no others.")
+    if Need.MOMENTS not in session.method.needs:
+        raise Refusal("This method prepares its own table, and no other is joined in it.")
     table, features, study = session.table, session.features, session.study
     width = len(features.terms)
     targets = Targets.of(table, study) if session.is_lead else None

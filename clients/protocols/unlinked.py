@@ -37,7 +37,7 @@ class ResidualsMask(State):
     rows: int
 
 
-@handles(Need.LINKS)
+@handles(Need.UNLINKED)
 def mask_residuals(session: Session, request: MaskResiduals) -> MaskedResiduals:
     _expect(session, 0)
     table, study = session.table, session.study
@@ -51,7 +51,7 @@ def mask_residuals(session: Session, request: MaskResiduals) -> MaskedResiduals:
     )
 
 
-@handles(Need.LINKS)
+@handles(Need.UNLINKED)
 def sum_mask(session: Session, request: SumMask) -> SummedMask:
     _expect(session, 1)
     dealt = decode(session.open_from(session.study.lead, _PURPOSE, request.key), ResidualsMask)
@@ -62,7 +62,7 @@ def sum_mask(session: Session, request: SumMask) -> SummedMask:
     return SummedMask(words=dealt.mask.take(request.positions).sum(axis=0, keepdims=True))
 
 
-@handles(Need.LINKS)
+@handles(Need.UNLINKED)
 def shift_unlinked(session: Session, request: ShiftUnlinked) -> Done:
     local = session.recall(LocalModel).scorer
     if len(request.shifts) != np.size(local.intercept):

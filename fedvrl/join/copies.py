@@ -1,4 +1,4 @@
-"""Several of the lead's rows linked to one row of a partner, with nobody shown which.
+"""Several of the lead's rows linked to one row of a partner, by steps that show nobody which.
 
 On shares, a position named twice would tell a helper how often, and a lead with one customer of
 seven loans would learn that this customer is linked. So rows are copied by a switching network
@@ -10,7 +10,8 @@ which each holder of a share does alone:
    one for each further link to it. Both take running sums, and now share a slot for each copy.
 3. The lead deals its share under a new mask, and the join goes on as if that were the partner's.
 
-Each helper sees distinct positions, in an order of the mask that it does not know.
+Each helper sees distinct positions, in an order of the mask that it does not know. The
+numbers of links and of people, which the parties are told, are not hidden by this.
 """
 
 from collections.abc import Iterable
@@ -64,6 +65,6 @@ def one_link_a_person(rows: Iterable[Int64s]) -> Int64s:
 
 
 def people_to_tell(people: int, min_group: int) -> int:
-    """Rounded down to tens and to two digits, since links less people could single somebody out."""
+    """Rounded down to tens and to two digits, which blurs what links less people shows."""
     step: int = 10 ** max(1, len(str(people)) - 2)
     return max(people // step * step, min(people, max(1, 2 * min_group)))

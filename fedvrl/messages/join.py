@@ -46,7 +46,8 @@ class BeginJoin(Request[JoinBegun]):
         Protection.TOTALS,
         "How many rows or groups were matched",
         receiver="The number of {matched}; where the lead has several rows a person, also the "
-        "number of people, rounded down.",
+        "number of people, rounded down. From those the lead may work out whether somebody with "
+        "unusually many rows is linked.",
     )
 
     links: int = Field(ge=0)

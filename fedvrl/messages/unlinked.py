@@ -32,8 +32,9 @@ class SummedMask(Payload):
         "summed-mask",
         Protection.TOTALS,
         "The mask on the total of the lead's errors over its unlinked rows",
-        coordinator="The total error of the lead's own model over the rows that were not linked, "
-        "which gives that group's mean label.",
+        coordinator="Over the lead's rows that were not linked, its own model's total error at "
+        "seven shifts, and its squared errors. They give that group's mean label, or nearly the "
+        "size of each class however small; its weight; and the rough shape of its scores.",
     )
 
     words: WordMatrix

@@ -8,12 +8,15 @@ from fedvrl.join.shares import reveal
 from fedvrl.learning.unlinked import COLUMNS, shifts_from
 from fedvrl.linkage.links import Links
 from fedvrl.messages.unlinked import MaskResiduals, ShiftUnlinked, SumMask
+from fedvrl.methods import Need
 from strategies.protocols.join import expect_shape
 from strategies.rounds import Protocol, Run, ask_one
 
 
 def calibrate_unlinked(run: Run, links: Links) -> Protocol[None]:
     """Three rounds, or none where few are unlinked. Run it ``together`` with the join, last."""
+    if Need.UNLINKED not in run.method.needs:
+        return
     lead, helper = run.names[:2]
     least, own = max(1, 2 * run.study.privacy.min_group), links.counts.get(lead)
     if own and own.people + own.blank + own.thin - links.person_count < least:

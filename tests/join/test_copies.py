@@ -1,4 +1,4 @@
-"""A partner's row in several links: the moments are exact, and no party sees whose or how often."""
+"""A partner's row in several links: the moments are exact, and the copying shows no party whose."""
 
 from dataclasses import replace
 
@@ -77,7 +77,7 @@ def view(join):
 
 
 @pytest.mark.parametrize("engine", ["paillier", "shares"])
-def test_the_parties_see_the_same_whether_or_not_the_customer_with_seven_loans_is_linked(engine):
+def test_beyond_the_two_counts_the_parties_see_nothing_of_who_is_copied(engine):
     assert view(ran(engine, SEVEN)) == view(ran(engine, PAIRS))
 
 

@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 
 from fedvrl import predict
+from fedvrl.errors import Refusal
 from fedvrl.learning.parts import Scorer
 from fedvrl.learning.unlinked import STEP
 from fedvrl.messages.join import BeginJoin
+from fedvrl.messages.model import DeliverModel
 from fedvrl.messages.unlinked import MaskedResiduals, ShiftUnlinked, SumMask
 from fedvrl.tables.party import load_party
+from strategies.rounds import ask_one
 from tests.join.test_shares_messages import looks_uniform
 from tests.learning.studies import fitted, people, study_of
 from tests.scoring.trained import sent
@@ -76,3 +79,12 @@ def test_every_loan_of_a_known_person_trains_and_is_scored_with_that_persons_dat
     assert (scores.linked == loans.known).all()
     due = np.where(loans.known, model.decision_function(loans), model.unlinked_scores(loans))
     np.testing.assert_allclose(scores.score, due, atol=0.0051)
+
+
+def test_linked_logistic_takes_no_model_from_the_coordinator(tmp_path, monkeypatch):
+    def deliver(run, *_):
+        yield from ask_one("insurer", DeliverModel(weights=np.zeros(2)))
+
+    monkeypatch.setattr("strategies.methods.linked_logistic.fit_on_shares", deliver)
+    with pytest.raises(Refusal, match="no other model"):
+        fitted(study_of(people()), tmp_path, method="linked-logistic")

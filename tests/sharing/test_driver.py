@@ -29,7 +29,12 @@ from strategies.protocols.rows import prepare_rows
 from strategies.rounds import ask_all, together
 
 NAMES = ("bank", "insurer", "shop")
-METHOD = replace(methods.LINKED_LOGISTIC, name="cubes")
+METHOD = replace(
+    methods.LINKED,
+    name="cubes",
+    needs=methods.LINKED_LOGISTIC.needs | methods.Need.MOMENTS,
+    engines=methods.LINKED_LOGISTIC.engines,
+)
 ROWS = 200
 
 

@@ -17,8 +17,10 @@ from fedvrl.messages.circuits import DrawCircuitKey, FinishCircuit, StepAnswers,
 from fedvrl.messages.join_clear import ShowRows
 from fedvrl.messages.join_shares import MultiplyShares, SeededShare
 from fedvrl.messages.model import DeliverModel
+from fedvrl.messages.rows import PrepareRows
 from fedvrl.messages.transcript import COORDINATOR
 from fedvrl.messages.trees import KeepTrees, PlanTrees
+from fedvrl.messages.unlinked import MaskResiduals
 from simulations.federation import Federation, load_tables
 from simulations.prediction import scoring_federation
 from strategies.methods.trees import TreesStrategy
@@ -158,6 +160,8 @@ def replacing(kind, instead):
     [
         (DrawCircuitKey, MultiplyShares(rest=SeededShare(seed=bytes(32)), piece=0), "no part of"),
         (DrawCircuitKey, ShowRows(), "no part of"),
+        (DrawCircuitKey, PrepareRows(), "prepares its own table"),
+        (DrawCircuitKey, MaskResiduals(seed=bytes(32)), "no part of"),
         (DrawCircuitKey, DrawCircuitKey(learner="scoring with trees"), "out of order"),
         (KeepTrees, DeliverModel(weights=np.zeros(3)), "out of order"),
         (PlanTrees, PlanTrees(links=280, widths=((3,), (3,), (3,)), outputs=1), "not that of"),
