@@ -38,7 +38,7 @@ def table_for(task: str, name: str) -> tuple[pd.DataFrame, pd.Series]:
 
 
 def measure(task: str, name: str, seed: int, noise: int, useless: bool) -> list[float]:
-    """The figures of scikit-learn on the lead's columns and on all, local-trees and linked-trees."""
+    """Of scikit-learn on the lead's columns and on all, of local-trees, and of linked-trees."""
     frame, label = table_for(task, name)
     rng = np.random.default_rng(seed)
     order = list(rng.permutation(frame.columns))

@@ -1,7 +1,8 @@
 """``linked-trees``: gradient boosting on the hidden join, from the lead's out-of-fold scores.
 
-Trees are pipelined. Their cuts are chosen on gradients that are a few trees old, so that twelve
-grow at once. Their leaves are always fitted to the current gradients, three trees at a time.
+Trees are pipelined. Their cuts are chosen on gradients that are three updates old, so that four
+groups of trees grow at once. Each group's leaves are fitted to the current gradients.
+
 With several classes, each is boosted against the rest: the classes take turns to choose a tree's
 cuts, and every tree has a leaf for each.
 """
@@ -25,7 +26,7 @@ SPLITS, LEAVES, RESIDUAL, STEPS = "splits", "leaves", "residual", "steps"
 LEAST_UNLINKED = 100
 """With fewer unlinked rows than this, they are not calibrated and nothing at all is opened."""
 
-_TOGETHER, _STALE = 3, 3
+_STALE = 3
 _LINK_BITS = 8
 _SCORED_AT_ONCE = 500_000  # rows times trees
 
@@ -42,17 +43,19 @@ def training_program(design: TreeDesign, lead: str) -> Program:
     scores, targets = start[:outputs] << START_BITS, start[outputs:] * design.row_unit
     gradients: list[Secret] = []
     splits, leaves = [], []
-    for first in range(0, design.count, _TOGETHER):
+    for first in range(0, design.count, design.together):
         fitted = scores.lookup(link, shift)
-        slopes = concatenate([targets - fitted[0], fitted[1]])  # gradients, then Hessians
+        slopes = concatenate([targets - fitted[0], fitted[1:].reshape(-1, design.rows)])
         slopes = slopes * table[2 * outputs] if design.weighted else slopes
         gradients.append(slopes[:outputs])
         stale = gradients[max(0, len(gradients) - 1 - _STALE)]
-        trees = range(first, min(first + _TOGETHER, design.count))
+        trees = range(first, min(first + design.together, design.count))
         turns = [tree % outputs for tree in trees]
         chosen, grown = splitter.grow([stale[turn] for turn in turns], design.candidates[trees])
-        sums = stack([rows.sums(slopes) for rows in grown])
-        values = solver.solve(sums[:, :outputs], sums[:, outputs:], turns)
+        sums = stack([rows.sums(slopes[: 2 * outputs]) for rows in grown])
+        totals = None if design.classifies else slopes.sum(axis=1)
+        spread = 0 if totals is None else solver.log_variance(totals[2], totals[1])
+        values = solver.solve(sums[:, :outputs], sums[:, outputs:], turns, spread)
         for place, rows in enumerate(grown):
             scores = scores + rows.spread(values[place])
         splits.append(chosen)
@@ -91,7 +94,8 @@ def scoring_program(layout: TreeLayout, links: int, lead: str) -> Program:
 
 
 def link_table(design: TreeDesign) -> tuple[Int64s, int]:
-    """The fitted value and the Hessian at each score, and the shift from a score to its entry.
+    """At each score the fitted value, the Hessian and in regression the gradient's square; and
+    the shift from a score to its entry.
 
     Scores wrap around past 41 log-odds, or 20 spreads. Boosting does not get there: the start is
     clipped far below, and gradients vanish or turn.
@@ -100,9 +104,10 @@ def link_table(design: TreeDesign) -> tuple[Int64s, int]:
     score = tabulate(lambda x: x, _LINK_BITS) * 2**shift / SCORE_UNIT
     if design.classifies:
         fitted = probability(score)
-        curves = fitted, fitted * (1 - fitted)
+        curves = [fitted, fitted * (1 - fitted)]
     else:
-        curves = np.clip(score / design.reach, -1, 1), np.ones(len(score))
+        fitted = np.clip(score / design.reach, -1, 1)
+        curves = [fitted, np.ones(len(score)), fitted**2]
     return np.rint(np.array(curves) * design.row_unit).astype(np.int64), shift
 
 

@@ -13,7 +13,7 @@ from fedvrl.arrays import Int64s
 from fedvrl.crypto.masks import Words
 from fedvrl.crypto.randomness import seeded_key, words
 from fedvrl.learning.masking import GRID
-from fedvrl.learning.tasks import REGRESSION, task_named
+from fedvrl.learning.tasks import BINARY, REGRESSION, task_named
 from fedvrl.study import Study
 
 GRID_BITS = 6
@@ -58,8 +58,11 @@ class TreeDesign:
         widths: tuple[tuple[int, ...], ...],
         outputs: int,
     ) -> Self:
-        """A very wide table is sampled further than ``max_rows``. A small one gets fewer trees."""
-        settings, weighted = study.trees, bool(study.weight)
+        """A very wide table is sampled further than ``max_rows``. A small one gets fewer trees.
+
+        A number or several classes hold more to learn than yes and no, and get twice the trees.
+        """
+        settings, weighted, task = study.trees, bool(study.weight), task_named(study.task)
         cells = _MOST_CELLS * 4 // word_bytes(weighted=weighted) * max(1, settings.max_rows / 2e5)
         rows = min(links, settings.max_rows, int(cells / max(1, sum(map(sum, widths)))))
         return cls(
@@ -68,12 +71,25 @@ class TreeDesign:
             lead_rows=lead_rows,
             widths=widths,
             outputs=outputs,
-            classifies=task_named(study.task) is not REGRESSION,
+            classifies=task is not REGRESSION,
             weighted=weighted,
-            count=min(settings.count, max(_FEWEST_TREES, rows // _ROWS_A_TREE)),
+            count=min(
+                settings.count * (1 if task is BINARY else 2),
+                max(_FEWEST_TREES, rows // _ROWS_A_TREE),
+            ),
             depth=settings.depth,
             seed=study.seed,
         )
+
+    @property
+    def together(self) -> int:
+        """How many trees get their leaves at once. Every task takes about as many rounds."""
+        return 3 if self.classifies and self.outputs == 1 else 6
+
+    @property
+    def step(self) -> float:
+        """The share of a Newton step that each of those takes."""
+        return 0.27 if self.together == 3 else 0.2
 
     @property
     def first_cut(self) -> int:

@@ -1,32 +1,34 @@
 """Newton leaves on shares, shrunk so that a partner who adds nothing spoils nothing.
 
-A leaf is STEP s G / (H + ridge), for its sums G of gradients and H of Hessians. Its z^2 is
-G^2 / (H + ridge). The shrinkage s is the larger of two: one from the leaf's own z^2, and one from
-the mean z^2 of all the leaves so far. Choosing among candidates raises that mean even in noise, and
-s is zero until it is higher than noise would make it. No role learns s.
+A leaf is step s G / (H + ridge), for its sums G of gradients and H of Hessians. Its z^2 is
+G^2 / (H + ridge), and in regression that over the residuals' variance. The shrinkage s is the
+larger of one from the leaf's own z^2 and a common one, which has two factors:
 
-Quotients are differences of logarithms, each a look-up, so nothing is rescaled.
+- from the mean z^2 of all the leaves so far. Choosing among candidates raises that even in noise,
+  and the factor is zero until it is higher than noise would make it;
+- from that of the latest trees. It falls to zero, and stops the boosting, when little is left.
+
+No role learns s. Quotients are differences of logarithms, each a look-up, so nothing is rescaled.
 """
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fedvrl.arrays import Floats
-from fedvrl.crypto.sharing.circuit import Circuit, Secret
+from fedvrl.crypto.sharing.circuit import Circuit, Operand, Secret, stack
 from fedvrl.crypto.sharing.functions import tabulate
 from fedvrl.learning.trees.design import SCORE_UNIT, TreeDesign
 from fedvrl.learning.trees.splits import signed_powers
-
-STEP = 0.27
 
 _STEPS = 16  # of a logarithm, to an octave
 _NEGATIVE = 2048
 _BITS, _APART = 12, 7  # of each table of a wide look-up, and between one and the next
 _FRACTION = 16  # the integer for a z^2 of one, and for one whole leaf
-_MOST_Z2, _OWN_Z2 = 64, 12
+_MOST_Z2, _OWN_Z2, _LATEST_Z2 = 64, 12, 1.5
 _LEVELS = 8  # of the common shrinkage
 _COARSE, _COARSE_BITS = 3, 8  # a leaf's own z^2 is read to half an octave
 
@@ -86,30 +88,49 @@ class LeafSolver:
             tabulate(lambda log: _FRACTION * np.minimum(2 ** (log / _STEPS), _MOST_Z2), 11)
         )
         noise = noise_level(design.candidates.shape[2])
-        self._level = circuit.words(
-            tabulate(lambda log: (_LEVELS - 1) * _shrinkage(2 ** (log / _STEPS), noise, 4), 10)
+        self._factors = [
+            circuit.words(tabulate(partial(_factor, threshold, sharpness), 10))
+            for threshold, sharpness in ((noise, 8), (_LATEST_Z2, 2))
+        ]
+        levels = np.arange(_LEVELS)
+        self._level = np.rint(np.outer(levels, levels) / (_LEVELS - 1)).astype(np.int64).ravel()
+        self._log_sum = WideTable(
+            circuit, lambda x: [_STEPS * np.log2(abs(x) / unit + 2 * least)], span, tables
         )
+        self._log_reach = round(2 * _STEPS * math.log2(design.reach))
         z2 = 2 ** ((np.arange(1 << _COARSE_BITS) - (1 << _COARSE_BITS - 1)) * 2**_COARSE / _STEPS)
         both = np.maximum(np.linspace(0, 1, _LEVELS)[:, None], _shrinkage(z2, _OWN_Z2, 2))
         logs = np.rint(_STEPS * np.log2(np.maximum(both, 2.0**-16)))
         self._log_shrinkage = circuit.words(logs.astype(np.int64).ravel())
         most_leaf = SCORE_UNIT * (1 if design.classifies else 2)
-        self._leaf = circuit.words(signed_powers(_NEGATIVE, _STEPS, STEP * SCORE_UNIT, most_leaf))
-        self._evidence: tuple[Secret, Secret] | None = None
+        self._leaf = circuit.words(
+            signed_powers(_NEGATIVE, _STEPS, design.step * SCORE_UNIT, most_leaf)
+        )
+        self._evidence: Secret | None = None  # sums of z^2 and of leaves: so far, and latest
 
-    def solve(self, gradients: Secret, hessians: Secret, grown_for: list[int]) -> Secret:
+    def log_variance(self, squares: Secret, hessians: Secret) -> Secret:
+        """Of the residuals in regression, from the totals of the gradients' squares and of H."""
+        logs = self._log_sum(stack([squares, hessians]))[0]
+        return logs[0] - logs[1] + self._log_reach
+
+    def solve(
+        self, gradients: Secret, hessians: Secret, grown_for: list[int], log_variance: Operand
+    ) -> Secret:
         """The leaves' values, from their sums: all (trees, outputs, leaves).
 
         A tree's evidence is that of the output which it was ``grown_for``.
         """
         of_gradient, of_hessian = self._of_gradient(gradients), self._of_hessian(hessians)
-        log_z2 = 2 * of_gradient[0] - of_hessian[0]
+        log_z2 = 2 * of_gradient[0] - of_hessian[0] - log_variance
         own = np.arange(len(grown_for)) * gradients.shape[1] + grown_for
         z2 = log_z2.reshape(-1, gradients.shape[2])[own].lookup(self._z2).sum()
-        size = of_hessian[1].reshape(-1, gradients.shape[2])[own].sum()
-        known = self._evidence or (z2, size)  # not this tree's, which would cost rounds
-        self._evidence = (known[0] + z2, known[1] + size) if self._evidence else known
-        level = (self._log(known[0]) - self._log(known[1])).lookup(self._level)
+        latest = stack([z2, of_hessian[1].reshape(-1, gradients.shape[2])[own].sum()])
+        earlier = self._evidence
+        self._evidence = stack([latest if earlier is None else earlier[0] + latest, latest])
+        # Only the first trees wait for their own evidence, which costs rounds.
+        logs = self._log(self._evidence if earlier is None else earlier)[0]
+        so_far, lately = ((logs[k, 0] - logs[k, 1]).lookup(self._factors[k]) for k in (0, 1))
+        level = (so_far * _LEVELS + lately).lookup(self._level)
         both = log_z2 + (1 << _COARSE_BITS + _COARSE - 1) + (level << _COARSE_BITS + _COARSE)
         log_shrinkage = both.lookup(self._log_shrinkage, _COARSE)
         return (of_gradient[1] - of_hessian[0] + log_shrinkage).lookup(self._leaf)
@@ -118,6 +139,10 @@ class LeafSolver:
 def noise_level(candidates: int) -> float:
     """About the mean z^2 of a tree's leaves in noise: the best of K cuts grows as log K."""
     return 1 + 0.6 * math.log(candidates)
+
+
+def _factor(threshold: float, sharpness: int, log_z2: Floats) -> Floats:
+    return (_LEVELS - 1) * _shrinkage(2 ** (log_z2 / _STEPS), threshold, sharpness)
 
 
 def _shrinkage(z2: Floats, threshold: float, sharpness: int) -> Floats:
