@@ -119,6 +119,40 @@ def test_a_mask_that_is_left_out_or_used_twice_is_found(tmp_path, worked_out, mo
     assert leaks(trained(tmp_path), worked_out)
 
 
+@pytest.mark.parametrize("left_out", [False, True])
+def test_what_a_helper_keeps_is_nothing_that_the_coordinator_sent(tmp_path, monkeypatch, left_out):
+    draw = Streams.draw
+
+    def faulty(self, step, purpose, shape, dtype):
+        return draw(self, step, purpose, shape, dtype) * dtype.type(purpose is not Purpose.KEPT)
+
+    if left_out:
+        monkeypatch.setattr(Streams, "draw", faulty)
+    sent = b"".join(each.data for each in after_the_join(trained(tmp_path)))
+    leaves = Model.load(tmp_path).parts["insurer"].joint.words()["leaves"]
+    assert (leaves.ravel()[:4].tobytes() in sent) == left_out
+
+
+def test_real_parties_mask_each_scoring_afresh(tmp_path, monkeypatch):
+    keys, begin = [], HelperEvaluator.__init__
+
+    def noting(self, program, inputs, key, with_coordinator):
+        keys.append(key)
+        begin(self, program, inputs, key, with_coordinator)
+
+    def unseed(federation):
+        for party in federation.parties.values():
+            party.seed = None
+
+    federation = Federation(study := small_study(), tmp_path)
+    unseed(federation)
+    monkeypatch.setattr(HelperEvaluator, "__init__", noting)
+    federation.run(TreesStrategy(study))
+    for _ in range(2):
+        scored(tmp_path, unseed)
+    assert keys[::2] == keys[1::2] and len(set(keys)) == 3
+
+
 def opened(federation):
     """The bytes that each party gets at the end, and the kinds of message since the join."""
     sent = after_the_join(federation)
