@@ -79,13 +79,14 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=os.environ.get("FEDVRL_DATA"))
     parser.add_argument("--cache", type=Path, default=Path(".verdict-cases"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3])
+    parser.add_argument("--tables", nargs="+", choices=list(TABLES), default=list(TABLES))
     options = parser.parse_args()
     if options.data is None:
         parser.error("name the folder that has uci/ with --data, or in FEDVRL_DATA")
     train_each_lead_once()
     cases = pd.DataFrame(
         judged(options.data, options.cache, table, kind, seed)
-        for seed, table, kind in itertools.product(options.seeds, TABLES, KINDS)
+        for seed, table, kind in itertools.product(options.seeds, options.tables, KINDS)
     )
     counts = pd.crosstab(cases["kind"], cases["answer"])
     print(counts.assign(wrong=cases.groupby("kind")["wrong"].sum()).loc[list(KINDS)])
