@@ -99,8 +99,8 @@ class _Judge:
                 tries = len(evidence.deployed)
                 rows = self._rows(max(_growth(reach(g, tries), g.value) for g in rivals))
                 return f"Allowing for the methods tried, that may be chance. {rows}"
-            rivals = map(method_named, evidence.methods[self.best].gains)
-            remedy = "" if any(rival.flexible for rival in rivals) else f" Run {LOCAL_TREES.name}."
+            own = map(method_named, evidence.methods[self.best].gains)
+            remedy = "" if any(rival.flexible for rival in own) else f" Run {LOCAL_TREES.name}."
             return (
                 f"The partners' columns do not account for that gain: {lead} can get most of it "
                 f"from its own.{remedy or ' Try a blend of its own models first.'}"
@@ -200,6 +200,8 @@ class _Judge:
                     f"The rows do not show whether columns or coverage fall short: {reached}, and "
                     f"where every party has the person the gain is {_with_interval(gain)}."
                 )
+        if coverage < 1 - _MOST and (evaluation.cases or 0) < LEAST_CASES:
+            return "coverage", f"The partners' coverage falls short: {reached}."
         return None, ""
 
     def _share_kept(self, how: str, able: Callable[[Method], bool]) -> tuple[float | None, str]:
