@@ -77,10 +77,12 @@ def _negative(distinct: Floats, counts: Int64s) -> list[float]:
     """A few whole numbers below zero that are no tail: they stand apart, or are too common."""
     size = int((distinct < 0).sum())
     codes, rest = distinct[:size], distinct[size:]
-    if not 0 < size <= 2 * _MOST_CODES or len(rest) < _MANY_VALUES or (codes % 1).any():
+    if not 0 < size <= 2 * _MOST_CODES or len(rest) < 2 or (codes % 1).any():
         return []
     apart = rest[0] - codes[-1] > 3 * np.median(np.diff(rest[: _FEW + 1]))
     common = counts[:size].max() > _FEW + 3 * counts[size + 1 :][:_FEW].mean()
+    if len(rest) < _MANY_VALUES:  # a rating scale may be lopsided, or mirrored about 0
+        apart, common = apart and not np.array_equal(-codes[::-1], rest), False
     return codes.tolist() if np.median(counts[:size]) >= _FEW and (apart or common) else []
 
 

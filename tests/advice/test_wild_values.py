@@ -18,6 +18,9 @@ CLEAN = {
     "capped": lambda rng: rng.gamma(2, 3000, ROWS).round().clip(0, 9999),
     "mostly zero": lambda rng: rng.normal(1900, 90, ROWS).round() * (rng.random(ROWS) < 0.1),
     "status": lambda rng: rng.integers(-2, 9, ROWS),
+    "rating": lambda rng: rng.integers(1, 11, ROWS),
+    "flag": lambda rng: rng.integers(0, 2, ROWS),
+    "for or against": lambda rng: rng.choice([-10, -9, 9, 10], ROWS),
     "share": lambda rng: rng.beta(0.5, 2, ROWS).round(4),
 }
 
@@ -55,6 +58,8 @@ def test_an_ordinary_column_has_no_wild_values(kind):
         ("age", 0.1, [-1]),
         ("age", 0.03, [997, 998, 999]),
         ("count", 0.02, [99]),
+        ("rating", 0.07, [-9]),
+        ("flag", 0.05, [-9, -8]),
         ("normal", 0.01, [-999.9]),
         ("normal", 0.01, [-9999, 32767]),
     ],
