@@ -28,7 +28,7 @@ _STEPS = 16  # of a logarithm, to an octave
 _NEGATIVE = 2048
 _BITS, _APART = 12, 7  # of each table of a wide look-up, and between one and the next
 _FRACTION = 16  # the integer for a z^2 of one, and for one whole leaf
-_MOST_Z2, _OWN_Z2, _LATEST_Z2 = 64, 12, 1.5
+_MOST_Z2, _OWN_Z2 = 64, 12
 _LEVELS = 8  # of the common shrinkage
 _COARSE, _COARSE_BITS = 3, 8  # a leaf's own z^2 is read to half an octave
 
@@ -88,9 +88,10 @@ class LeafSolver:
             tabulate(lambda log: _FRACTION * np.minimum(2 ** (log / _STEPS), _MOST_Z2), 11)
         )
         noise = noise_level(design.candidates.shape[2])
+        latest = (1.5, 2) if design.classifies else (1.3, 6)
         self._factors = [
             circuit.words(tabulate(partial(_factor, threshold, sharpness), 10))
-            for threshold, sharpness in ((noise, 8), (_LATEST_Z2, 2))
+            for threshold, sharpness in ((noise, 8), latest)
         ]
         levels = np.arange(_LEVELS)
         self._level = np.rint(np.outer(levels, levels) / (_LEVELS - 1)).astype(np.int64).ravel()
