@@ -152,6 +152,7 @@ def listening(gate: Gate, address: Address, keys: Path) -> Iterator[Address]:
     config = uvicorn.Config(
         gate,
         interface="asgi3",
+        http="h11",  # httptools would keep headers of any size, from anybody
         lifespan="off",
         ws="none",
         log_config=None,

@@ -1,6 +1,7 @@
 """Whom the coordinator's port lets in."""
 
 import asyncio
+import ssl
 
 import httpx
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from fedvrl.deployment import network
 from fedvrl.deployment.credentials import sign_in
 from fedvrl.deployment.keys import PartyKeys, make_certificate, public_pem
-from strategies.hosting.gate import Gate, Member
+from strategies.hosting.gate import Gate, Member, listening
 from strategies.hosting.grid import NetworkGrid
 
 KEYS = {name: PartyKeys.generate(name).node_key for name in ("bank", "insurer")}
@@ -85,6 +86,23 @@ def test_a_body_must_state_a_length_within_the_limit(gate, certificate):
     bank = credential_of("bank", gate, certificate)
     for options in {"content": bytes(9 << 20)}, {"headers": {"transfer-encoding": "chunked"}}:
         assert post(gate, bank, network.EXCHANGE, **options).status_code == 413
+
+
+def test_headers_past_the_limit_are_not_taken_in(gate, tmp_path):
+    trust = ssl.create_default_context(cafile=tmp_path / "coordinator.crt")
+    with (
+        listening(gate, network.Address("127.0.0.1", 0), tmp_path) as address,
+        httpx.Client(verify=trust, trust_env=False, timeout=60) as client,
+    ):
+
+        def is_challenged(size):
+            url = f"https://localhost:{address.port}{network.HEARTBEAT}"
+            try:
+                return client.post(url, headers={"padding": "x" * size}).status_code == 401
+            except (httpx.NetworkError, httpx.RemoteProtocolError):
+                return False
+
+        assert (is_challenged(1000), is_challenged(2 << 20)) == (True, False)
 
 
 def test_a_damaged_packet_ends_that_partys_part(gate, certificate):
