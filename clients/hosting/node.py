@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -23,7 +23,6 @@ from fedvrl.deployment.processes import in_background
 from fedvrl.errors import InputError, RunError
 from fedvrl.files import make_folder, set_aside
 from fedvrl.study import Study
-from fedvrl.study.sections import PartySpec
 from fedvrl.tables.io.writing import write_csv
 from fedvrl.tables.party import PartyTable, load_party
 from fedvrl.tables.profile import TableProfile, open_for_scoring
@@ -85,7 +84,8 @@ def open_worker(
     resident: bool = True,
 ) -> Worker:
     """Read the party's identity, consent and table. A ``resident`` one gets all of a run."""
-    spec, identity = study.party(name), PartyKeys.load(Path(keys), name).identity
+    study.party(name)
+    identity = PartyKeys.load(Path(keys), name).identity
     rules = load_consent(Path(consent or Path(keys) / f"{name}.consent.toml"), study, name)
     assert rules.ledger
     log.info("%s, with the key %s.", name, fingerprint(identity.public_key))
@@ -94,13 +94,16 @@ def open_worker(
     log.info("Its ledger is %s. %s", rules.ledger.path, spent)
     folder = make_folder(Path(out))
     with progress.step("Reading the table"):
+        source = _digest(study, name, public=rules.only_private)
         table = load_party(study, name, public=rules.only_private, use_truth=False)
+        if source != _digest(study, name, public=rules.only_private):
+            raise InputError(f"{name}'s file changed while it was read. Start again.")
     for note in table.notes:
         log.warning("%s", note)
     scoring = _context(study, name, folder, data, reasons)
     party = Party(study, table, identity, rules, folder, scoring=scoring)
     party.workspace = {} if resident else None
-    return Worker(party, _digest(spec))
+    return Worker(party, source)
 
 
 def take_part(worker: Worker, connection: Connection, wait: float) -> None:
@@ -124,11 +127,13 @@ def close_the_books(worker: Worker) -> None:
     log.info("What it sent is listed in %s. %s", books.sent_log, spent)
 
 
-def _digest(spec: PartySpec) -> str:
-    """Of all that a party's table depends on, besides the agreed study."""
-    digest = hashlib.sha256(spec.model_dump_json(exclude={"data"}).encode())
+def _digest(study: Study, name: str, *, public: bool) -> str:
+    """Of all that a party's table depends on. ``load_party`` explains an unreadable file."""
+    spec = study.party(name)
+    settings = f"{study.digest()} {public} {spec.model_dump_json(exclude={'data'})}"
+    digest = hashlib.sha256(settings.encode())
     if isinstance(spec.data, Path):
-        with spec.data.open("rb") as file:
+        with suppress(OSError), spec.data.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     else:
         digest.update(spec.data.to_csv().encode(errors="replace"))

@@ -72,7 +72,7 @@ class Worker:
     def _sending(self, run_id: str, kind: str, size: int) -> None:
         if run_id and kind != Declined.kind:
             if self._run["source"] != self.store.source:
-                raise Refusal("Its file changed in the middle of the run. Run again.")
+                raise Refusal("Its file changed during the run, or its settings did. Run again.")
             self.store.prepare(str(self._run["method"]), run_id)
         self.accounts.sending(run_id, kind, size)
 

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
+from clients.hosting import node as own_node
 from clients.hosting.stock import client_app
 from fedvrl import Model, Results, Study
 from fedvrl.errors import InputError, Refusal, RunError
@@ -107,18 +108,40 @@ def test_a_node_that_is_absent_or_badly_set_up_is_named(federation, tmp_path, ca
         LinkedStrategy(study).start(grid, timeout=0)
 
 
-def test_a_file_that_changes_between_two_messages_ends_the_run(federation, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "old", "new", "party"),
+    [
+        ("insurer.csv", "P000001", "P999999", "insurer"),
+        ("study.toml", "epsilon = 4", "epsilon = 3", "bank"),
+    ],
+)
+def test_a_file_that_changes_between_two_messages_ends_the_run(
+    federation, tmp_path, name, old, new, party
+):
     study, grid, _ = federation
-    strategy, file = LinkedStrategy(study, engine="shares"), tmp_path / "insurer.csv"
+    strategy, file = LinkedStrategy(study, engine="shares"), tmp_path / name
     protocol = strategy.protocol
 
-    def after_a_new_export(run):
-        pd.read_csv(file)[::-1].to_csv(file, index=False)
+    def after_a_change(run):
+        file.write_text(file.read_text().replace(old, new))
         return protocol(run)
 
-    strategy.protocol = after_a_new_export
-    with pytest.raises(Refusal, match="insurer declined: Its file changed"):
+    strategy.protocol = after_a_change
+    with pytest.raises(Refusal, match=f"{party} declined: Its file changed"):
         strategy.start(grid)
+
+
+def test_a_file_that_changes_while_it_is_read_is_not_trained_on(tmp_path, monkeypatch):
+    study, load = staged(tmp_path), own_node.load_party
+
+    def overtaken(*arguments, **options):
+        table = load(*arguments, **options)
+        (tmp_path / "bank.csv").write_text("a new export")
+        return table
+
+    monkeypatch.setattr(own_node, "load_party", overtaken)
+    with pytest.raises(InputError, match="changed while it was read"):
+        own_node.open_worker(study, "bank", tmp_path / "bank", out=tmp_path / "out")
 
 
 def test_flowers_telemetry_is_off_even_if_flower_was_imported_first():
