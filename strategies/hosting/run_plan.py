@@ -12,11 +12,13 @@ from fedvrl.errors import InputError, Refusal
 from fedvrl.evaluation.results import MethodResult
 from fedvrl.messages.housekeeping import Holdings, KeepModels, RollCall
 from fedvrl.messages.scoring import HeldOutFigures
-from fedvrl.methods import choose_engine, choose_methods, method_named
+from fedvrl.messages.transcript import Entry
+from fedvrl.methods import SCORING, choose_engine, choose_methods, method_named
 from fedvrl.results import Results
 from fedvrl.study import Study
 from strategies.hosting.journal import Finished, Journal
 from strategies.hosting.parties import Parties
+from strategies.hosting.stopped import Stopped, in_view_of, may_have_sent_data
 from strategies.protocols.housekeeping import unfinished_changes
 from strategies.scoring import EvaluationStrategy, ScoringStrategy
 from strategies.training import strategy_for
@@ -79,9 +81,9 @@ class RunPlan:
         if resumed or any(party.pending for party in holdings.values()):
             self._keep(parties, unfinished_changes(holdings) | resumed)
         if (results := journal.evaluated) is None:
-            skipped = self._train(parties, journal)
+            skipped, stopped = self._train(parties, journal)
             trained = {name: done.result for name, done in journal.finished.items()}
-            results = self._evaluate(parties, trained, skipped)
+            results = self._evaluate(parties, trained, skipped, stopped)
             if results.evaluation:  # which the partners have paid for
                 journal.evaluated = results
                 journal.write()
@@ -96,17 +98,19 @@ class RunPlan:
             results = results.model_copy(update=changes)
         return results
 
-    def _train(self, parties: Parties, journal: Journal) -> dict[str, str]:
-        """The result says why each skipped method was."""
-        skipped = {}
+    def _train(self, parties: Parties, journal: Journal) -> tuple[dict[str, str], Stopped]:
+        """The result says why each skipped method was, and what it had sent."""
+        skipped, stopped = {}, Stopped()
         federated = [method for method in self.methods if method_named(method).federated]
         for method in [method for method in federated if method not in journal.finished]:
+            strategy = None
             try:
                 strategy = strategy_for(self.study, method, self.engine)
                 with progress.step(f"Training {method}"):
                     outcome = parties.run(strategy)
             except InputError as error:
                 skipped[method] = str(error)
+                stopped[method] = strategy.transcript if strategy else ()
                 if len(skipped) == len(federated):
                     raise
                 log.warning("Skipped %s: %s", method, error)
@@ -114,23 +118,34 @@ class RunPlan:
                 journal.finished[method] = Finished(run=outcome.run_id, result=outcome.result(None))
                 journal.write()
                 self._keep(parties, {method: outcome.run_id})
-        return skipped
+        return skipped, stopped
 
     def _keep(self, parties: Parties, runs: dict[str, str]) -> None:
         parties.ask_all(KeepModels(study=self.study.digest(), runs=runs))
 
     def _evaluate(
-        self, parties: Parties, trained: dict[str, MethodResult], skipped: dict[str, str]
+        self,
+        parties: Parties,
+        trained: dict[str, MethodResult],
+        skipped: dict[str, str],
+        stopped: Stopped,
     ) -> Results:
         """Parties may refuse this, and their models are no worse for it."""
         wanted, outcome = [method for method in self.methods if method not in skipped], None
         why = "No rows are held out: set holdout in the study."
+        scoring: tuple[Entry, ...] = ()
         if wanted and (self.study.holdout or self.study.holdout_from):
+            strategy = EvaluationStrategy(self.study, wanted)
             try:
                 with progress.step("Scoring the held-out rows"):
-                    outcome = parties.run(EvaluationStrategy(self.study, wanted))
+                    outcome = parties.run(strategy)
+                scoring = outcome.transcript
             except (Refusal, InputError) as error:
                 log.warning("The models were not evaluated. %s", why := str(error))
+                if any(may_have_sent_data(name, strategy.transcript) for name in self.study.names):
+                    scoring = tuple(strategy.transcript)
+                    stopped = stopped | {SCORING.name: scoring}
+        trained = {name: in_view_of(stopped, result) for name, result in trained.items()}
         figures = outcome.value if outcome else HeldOutFigures(skipped=dict.fromkeys(wanted, why))
         found, unscored = figures.qualities, figures.skipped
         methods = {
@@ -154,5 +169,5 @@ class RunPlan:
             skipped=skipped | {name: why for name, why in unscored.items() if name not in methods},
             engine=self.engine,
             runtime="nodes",
-            scoring=outcome.transcript if outcome else (),
+            scoring=scoring,
         )

@@ -1,5 +1,6 @@
 """Real parties' workers, ledgers and model folders, on a grid that fails in a chosen round."""
 
+import pandas as pd
 import pytest
 
 from clients.hosting import models
@@ -7,9 +8,12 @@ from clients.hosting.worker import Worker
 from fedvrl.errors import InputError, Refusal, RunError
 from fedvrl.learning.parts import ModelPart
 from fedvrl.messages.housekeeping import RollCall
+from fedvrl.report.page import party_sheet
+from fedvrl.report.sheet import promises, run_sheets
 from simulations.runtimes.grid import InProcessGrid
 from strategies import strategy_for
 from strategies.hosting.parties import Parties
+from strategies.hosting.reporting import for_sheet
 from strategies.hosting.run_plan import RunPlan
 from tests.deployment.stage import amend_consent, model_files, real_party, staged
 
@@ -223,6 +227,29 @@ def test_parties_that_allow_only_dp_rados_get_a_guarantee_and_no_evaluation(tmp_
     ]
     assert len(model_files(tmp_path)) == 4
     assert [use.method for use in uses(study, tmp_path, "bank")] == ["dp-rados"]
+
+
+def test_no_guarantee_is_claimed_for_rows_that_served_a_method_which_was_then_skipped(tmp_path):
+    study = staged(tmp_path, ["linked", "dp-rados"])
+    table = pd.read_csv(tmp_path / "insurer.csv")
+    table.assign(person="Q" + table["person"]).to_csv(tmp_path / "insurer.csv", index=False)
+    results = follow_plan(study, tmp_path, "dp-rados,linked")
+    assert "No rows could be linked" in results.skipped["linked"]
+    assert [use.method for use in uses(study, tmp_path, "insurer")] == ["dp-rados", "linked"]
+    assert [promise.holds for promise in promises(results)] == [False, False]
+    [own] = promises(for_sheet(study, results, "insurer"))
+    assert not own.holds and "also have served linked" in own.text
+
+
+def test_an_evaluation_that_is_refused_part_way_is_on_the_privacy_sheet(tmp_path):
+    study = staged(tmp_path, ["dp-rados"], rows=600, holdout=0.25)
+    amend_consent(tmp_path, "insurer", budget={"epsilon": 4, "delta": 1e-6, "scored_rows": 1})
+    results = follow_plan(study, tmp_path, "local,dp-rados")
+    assert results.evaluation is None
+    assert [use.method for use in uses(study, tmp_path, "bank")] == ["dp-rados", "scoring"]
+    assert [sheet.method for sheet in run_sheets(results)] == ["dp-rados", "scoring"]
+    assert not promises(results)[0].holds
+    assert "Guarantee holds" not in party_sheet(for_sheet(study, results, "bank"), "bank")
 
 
 def test_a_method_that_the_study_cannot_support_is_skipped_and_costs_nothing(tmp_path):
