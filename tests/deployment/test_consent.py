@@ -42,7 +42,7 @@ class Nodes:
     def run(self, strategy):
         outcome = strategy.run(self.grid)
         for worker in self.workers:
-            worker.store.keep()
+            worker.store.keep(worker.store.holdings().pending)
         return outcome
 
     def train(self, method="linked"):
