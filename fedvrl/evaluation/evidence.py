@@ -22,7 +22,7 @@ def reach(gain: Gain, tries: int = 1) -> float:
     """
     from scipy.special import stdtrit
 
-    freedom = max(gain.effective_people or 1e9, 1.0)
+    freedom = 2 * (gain.effective_people or 1e9)  # Satterthwaite's 2 V^2 / Var(V)
     return float(stdtrit(freedom, 1 - 0.025 / tries)) * gain.standard_error
 
 

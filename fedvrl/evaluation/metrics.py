@@ -54,8 +54,9 @@ def auc_influences(
     """The AUC and its influences (DeLong et al. 1988; for clusters, Obuchowski 1997)."""
     positive = np.asarray(labels) > 0
     places, shares, (high, low) = _by_score(positive, scores, weights)
-    below, above = np.cumsum(low) - low / 2, 1 - np.cumsum(high) + high / 2
-    area = float(high @ below)
+    lower = np.cumsum(low) - low / 2
+    area = float(np.minimum(high @ lower / (high.sum() * low.sum()), 1.0))  # one rounding
+    below, above = lower / low.sum(), 1 - (np.cumsum(high) - high / 2) / high.sum()
     rows = np.where(positive, positive.sum(), (~positive).sum())
     placements = np.where(positive, below[places], above[places])
     centre = np.where(rows > 1, area, 0.5)  # a class of one row would seem to have no variance
@@ -71,7 +72,7 @@ def auc_gain(labels: ArrayLike, scores: ArrayLike, baseline: ArrayLike) -> Estim
 def ks(labels: ArrayLike, scores: ArrayLike, weights: Floats | None = None) -> float:
     """The Kolmogorov-Smirnov distance between the two classes' scores."""
     high, low = _by_score(np.asarray(labels) > 0, scores, weights)[2]
-    return float(np.abs(np.cumsum(high - low)).max())
+    return float(np.abs(np.cumsum(high / high.sum() - low / low.sum())).max())
 
 
 def average_precision(labels: ArrayLike, scores: ArrayLike, weights: Floats | None = None) -> float:
@@ -117,12 +118,12 @@ def _by_score(
     positive: ArrayLike, scores: ArrayLike, weights: Floats | None
 ) -> tuple[Integers, Floats, list[Floats]]:
     """Each row's place among the distinct scores, and its share of its class's weight; then the
-    positives' and the negatives' shares at each place.
+    positives' and the negatives' weight at each place.
     """
     places = np.unique(np.asarray(scores, dtype=np.float64), return_inverse=True)[1]
     weights, side = or_ones(weights, len(places)), np.asarray(positive)
     shares = weights / np.where(side, weights[side].sum(), weights[~side].sum())
-    return places, shares, [np.bincount(places, shares * s).astype(float) for s in (side, ~side)]
+    return places, shares, [np.bincount(places, weights * s).astype(float) for s in (side, ~side)]
 
 
 def _from_the_top(

@@ -128,7 +128,7 @@ class _Evaluator:
             return MethodResult(**dict(self.assessor.alone(name)), seconds=self.own.seconds[name])
         if split.measured is None:
             raise PublicInputError(split.obstacle)
-        with progress.step(f"Training {name}"):
+        with progress.step(f"Trying {name}"):  # it may yet be skipped
             if method.ideal:
                 quality = self._ideal(method, split.measured)
                 return MethodResult(**dict(quality), seconds=time.perf_counter() - began)

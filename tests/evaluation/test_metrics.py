@@ -21,6 +21,12 @@ def test_auc_is_scikit_learns_also_with_ties():
         assert auc(labels, values) == pytest.approx(roc_auc_score(labels, values))
 
 
+def test_ties_give_exactly_a_half_and_a_perfect_order_exactly_one():
+    labels = scored(np.random.default_rng(0), 777)[0]
+    assert auc(labels, np.zeros(777)) == 0.5
+    assert auc(labels, labels * np.arange(1, 778)) == 1
+
+
 def test_the_paired_interval_covers_the_true_gain_95_times_in_100():
     rng = np.random.default_rng(1)
     true = norm.cdf(1.2 / 2) - norm.cdf(0.6 / np.sqrt(2))
