@@ -123,7 +123,8 @@ def test_scoring_under_an_old_id_is_recorded_once_at_each_party(tmp_path, monkey
     monkeypatch.setattr("secrets.token_hex", lambda size: "ab" * size)
     nodes = Nodes(tmp_path)
     nodes.train()
-    held_out = nodes.run(EvaluationStrategy(nodes.study, "linked")).value.evaluation.held_out
+    nodes.run(EvaluationStrategy(nodes.study, "linked"))
+    held_out = nodes.parties["bank"].table.held_out.sum()
     assert nodes.uses("bank") == [("linked", 0), (SCORING.name, 0)]
     assert nodes.uses("insurer") == [("linked", 0), (SCORING.name, held_out)]
 
