@@ -73,6 +73,7 @@ def serve(session: Session, request: Request[Any]) -> Payload:
             raise Refusal(f'"{kind}" is no part of a {plan.method} run on {plan.engine}.')
         two_party.check_request(
             request,
+            session.method,
             oblivious=handler.needed_for is Need.OBLIVIOUS,
             between_two=between_two(session.study, choose_engine(plan.engine)),
             at_lead=session.is_lead,

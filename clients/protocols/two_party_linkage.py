@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from clients.party import log
 from clients.protocols.paillier_keys import KeptPrivateKey, private_key
 from clients.registry import handles
 from clients.session import Session
@@ -13,7 +14,7 @@ from fedvrl.crypto.randomness import permutation
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.join.small_groups import require_links
 from fedvrl.linkage import steps
-from fedvrl.linkage.keys import KeyLinker, MatchKeys
+from fedvrl.linkage.keys import KeyLinker, MatchKeys, usable_keys
 from fedvrl.linkage.settings import LinkSettings
 from fedvrl.messages.payload import IntMatrix, IntVector, State
 from fedvrl.messages.two_party_linkage import (
@@ -68,6 +69,7 @@ def propose_keys(session: Session, request: ProposeKeys) -> KeyProposal:
 def blind_keys(session: Session, request: BlindKeys) -> BlindedKeys:
     expect(session.method.federated and not request.settings.calibrations)
     keys, people = match_keys(session, request.settings)
+    session.keep(request)
     keys = keys.without_repeats()
     side, key = _side(session, people), b""
     session.keep(KeptPeople(people=people, keys=keys.words.shape[1], side=side))
@@ -127,6 +129,9 @@ def match_keys(session: Session, settings: LinkSettings) -> tuple[MatchKeys, Int
         columns = session.study.linkage.identifiers
         proposed = {c: profile.parts for c, profile in zip(columns, profiles, strict=True)}
         expect(settings.identifiers == KeyLinker().planned(settings.identifiers, proposed))
+        if not usable_keys(settings.identifiers, proposed):  # one key of whole values stands in
+            named = {identifier.column for identifier in settings.identifiers}
+            expect(all(column in named for column, parts in proposed.items() if any(parts)))
     elif not session.is_lead:
         expect(bool(settings.calibrations))
     prepared = steps.prepare(session.table, settings)
@@ -141,6 +146,8 @@ def check_sizes(session: Session, sizes: Sizes, other: TableSummary) -> None:
     session.consent.check_links(sizes.links)
     rules.require_narrow(sizes)
     require_links(sizes.links, sizes.unknowns + 1, session.study.privacy.min_group)
+    for hint in () if session.is_lead else rules.hints(session.study, sizes):
+        log.warning("%s", hint)
 
 
 def keep_rows(session: Session, sizes: Sizes, slots: Int64s) -> KeptRows:

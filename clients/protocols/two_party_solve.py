@@ -24,6 +24,7 @@ from fedvrl.join.paillier import encrypt_rows
 from fedvrl.learning.targets import tamed
 from fedvrl.messages.model import DeliverModel
 from fedvrl.messages.payload import Done, State, encode
+from fedvrl.messages.two_party_linkage import BlindKeys
 from fedvrl.messages.two_party_solve import (
     KeepCoefficients,
     LeadMoments,
@@ -40,6 +41,7 @@ from fedvrl.methods import Need
 from fedvrl.two_party import guard, moments, solve
 from fedvrl.two_party.moments import Share, by_person, into_shares, packed, sums
 from fedvrl.two_party.table import LeadRows, for_each_term, row_weights
+from fedvrl.two_party.totals import blurred
 
 _GUARD = "small groups"
 
@@ -128,8 +130,7 @@ def mix_rows(session: Session, request: MixRows) -> MixedRows:
     counts = packed(theirs, sums(theirs, marks[:, -1], kept.marks.astype(np.int64))[None], counting)
     their_counts, own_counts = into_shares(theirs, counts, counting)
     shares = [*share.counts(sizes), *own_counts[0]]
-    weight, labels = moments.totals(system, sizes)
-    totals = weight + moments.blur(sizes), labels + moments.blur(sizes)
+    totals = blurred(moments.totals(system, sizes), sizes)
     session.keep(KeptMixing(key=key, masks=masks.tolist(), totals=totals))
     prefixes = guard.ask(shares, sizes.links, session.own_key(_GUARD))
     return MixedRows(rows=masked, counts=their_counts, prefixes=prefixes.tobytes())
@@ -168,6 +169,10 @@ def unmix_solution(session: Session, request: UnmixSolution) -> UnmixedSolution:
 @handles(Need.OBLIVIOUS)
 def keep_coefficients(session: Session, request: KeepCoefficients) -> Done:
     kept, weights = session.recall(KeptRows), np.array(request.own)
+    expect(
+        request.linkage.model_copy(update={"calibrations": {}})
+        == session.recall(BlindKeys).settings
+    )
     if not session.is_lead:
         masks, key = session.recall(KeptCoefficientMasks).masks, _mixing(session)[1].key
         masked = paillier.residues_from_bytes(key, request.masked, len(masks))

@@ -102,20 +102,11 @@ class KeyLinker(Linker):
     def planned(
         self, identifiers: Sequence[Identifier], proposed: Mapping[str, tuple[str, ...]]
     ) -> tuple[Identifier, ...]:
-        """The keys proposed, but for those that need a column which not all can link on."""
-        usable = {identifier.column: identifier for identifier in identifiers}
-        keys = [
-            {column: part for column, part in zip(proposed, key, strict=True) if part}
-            for key in zip_longest(*proposed.values(), fillvalue="")
-        ]
-        keys = [
-            key
-            for key in keys
-            if key and all(c in usable and (key[c] == WHOLE or not usable[c].whole) for c in key)
-        ] or [dict.fromkeys(usable, WHOLE)]
+        """With no usable key, one of all the whole values."""
+        keys = usable_keys(identifiers, proposed) or [{i.column: WHOLE for i in identifiers}]
         return tuple(
-            identifier.model_copy(update={"parts": tuple(key.get(column, "") for key in keys)})
-            for column, identifier in usable.items()
+            i.model_copy(update={"parts": tuple(key.get(i.column, "") for key in keys)})
+            for i in identifiers
         )
 
     def fitted(self, identifiers: Sequence[Identifier]) -> Self:
@@ -182,6 +173,22 @@ class KeyLinker(Linker):
         """The count that hardly any newcomer reaches with a stranger in the partner's file."""
         reached = 2 * np.cumsum(self._histogram(partner)[::-1])[::-1] / len(partner)
         return min(self.words, 1 + int(np.sum(reached[1:] > _MOST_STRANGERS_LINKED)))
+
+
+def usable_keys(
+    identifiers: Sequence[Identifier], proposed: Mapping[str, tuple[str, ...]]
+) -> list[dict[str, str]]:
+    """The keys proposed, but for those that need a column or a part which not all can link on."""
+    whole = {identifier.column: identifier.whole for identifier in identifiers}
+    keys = [
+        {column: part for column, part in zip(proposed, key, strict=True) if part}
+        for key in zip_longest(*proposed.values(), fillvalue="")
+    ]
+    return [
+        key
+        for key in keys
+        if key and all(c in whole and (key[c] == WHOLE or not whole[c]) for c in key)
+    ]
 
 
 def shared_keys(left: Codes, right: Codes) -> tuple[Int64s, Int64s, Int64s]:

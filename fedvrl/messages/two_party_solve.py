@@ -115,7 +115,8 @@ class UnmixedSolution(Payload):
         "unmixed-solution",
         Protection.TOTALS,
         "The lead's coefficients, and the partner's under masks",
-        coordinator="Its own coefficients, which say a little about which of its rows shaped them."
+        coordinator="Its own coefficients, which hint at who was linked, and can name the "
+        "unlinked where they are few."
         "\nFor a yes/no label, the sums of squares of the partner's standardised coefficients.",
     )
 
@@ -135,7 +136,8 @@ class KeepCoefficients(Request[Done]):
         "keep-coefficients",
         Protection.TOTALS,
         "Its own coefficients, and the one factor that turns them into scores",
-        receiver="Its own coefficients, which say a little about which of its rows shaped them.",
+        receiver="Its own coefficients, which hint at who was linked, and can name the "
+        "unlinked where they are few.",
     )
 
     own: tuple[float, ...] = ()

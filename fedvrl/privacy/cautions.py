@@ -23,8 +23,9 @@ BETWEEN_TWO = (
     Caution(
         "A party's own coefficients hint at which of its rows were linked.",
         "No message says who is linked, and the model is not differentially private. The hint is "
-        "slight with many rows to a column. It is strong where nearly all of a party's rows link, "
-        "and two runs that differ by one row show whether that row was linked.",
+        "slight with many rows to a column. Where a party has fewer unlinked people than "
+        "columns it may be able to name them, and two "
+        "runs that differ by one row show whether that row was linked.",
     ),
     Caution(
         "The lead sees how well anonymous rows match.",

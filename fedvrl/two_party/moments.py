@@ -7,7 +7,6 @@ them by its own plain columns. A lead's rows of one person add up, so a holds th
 The lead's columns are its terms, a constant, and the label.
 """
 
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -220,13 +219,3 @@ def into_shares(key: PublicKey, ciphertexts: Ciphertexts, packing: Packing) -> t
     """The key holder's share, under fresh randomness of full length; and this side's."""
     masks = masks_for(packing, len(ciphertexts))
     return add_afresh(key, ciphertexts, packing, masks), -masks
-
-
-def blur(sizes: Sizes) -> int:
-    """Noise for a total that is opened to a lead whose people differ in weight.
-
-    The exact total would be a subset sum of those weights. It is off by at most half a percent.
-    """
-    lead = sizes.lead
-    most = min(2 * lead.heaviest, sizes.links * lead.unit // 200) * STANDARD_UNIT**2
-    return secrets.randbelow(2 * most + 1) - most if lead.heaviest > 1 else 0

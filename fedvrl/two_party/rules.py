@@ -95,6 +95,22 @@ def require_partner_terms(study: Study, terms: int) -> None:
         )
 
 
+def hints(study: Study, sizes: Sizes) -> list[str]:
+    """Warnings, where a party can tell more than usual about which of its people were linked."""
+    said = [
+        f"Only {side.people - sizes.links:,} of {name}'s people were not linked, which is fewer "
+        f"than its {side.terms} terms. From its own coefficients it may be able to name them."
+        for name, side in zip(study.names, (sizes.lead, sizes.partner), strict=True)
+        if 0 < side.people - sizes.links < side.terms
+    ]
+    if study.holdout_from:
+        said.append(
+            f"With holdout_from a person can have both training and held-out rows. Evaluating "
+            f"across the parties shows {study.lead} whether such a person was linked."
+        )
+    return said
+
+
 def small_group(study: Study) -> PublicInputError:
     return PublicInputError(
         f"A class of the label, or a category at one of the parties, has fewer than min_group = "

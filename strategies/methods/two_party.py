@@ -40,13 +40,19 @@ class TwoPartyStrategy(LinkedStrategy):
         (lead, partner), links, sizes = run.names, matched.links, matched.sizes
         self.links, run.linkage = AnonymousLinks(**vars(links)), links.facts()
         run.facts["rows"] = {lead: sizes.lead.rows, partner: sizes.partner.rows}
-        for warning in links.warnings:
+        for warning in (*links.warnings, *rules.hints(run.study, sizes)):
             run.warn(warning)
         rules.require_narrow(sizes)
         require_links(sizes.links, sizes.unknowns + 1, run.study.privacy.min_group)
 
         aligned = yield from align(run, matched)
         solved = yield from solve_between_two(run, matched, aligned)
+        if solved.totals.rough:
+            run.warn(
+                f"Some of {lead}'s people weigh so much that the totals over the linked rows were "
+                "blurred to hide them. The probabilities are only roughly calibrated; the order of "
+                "the linked people's scores is not affected."
+            )
 
         run.facts["ridge"] = ridge = _ridge(run.study, sizes, solved)
         scale, intercept = _line(run.study, sizes, solved, ridge)
@@ -64,7 +70,7 @@ class TwoPartyStrategy(LinkedStrategy):
 
 def _ridge(study: Study, sizes: Sizes, solved: OwnSolution) -> float:
     if study.ridge == "auto":
-        return PRIOR_WEIGHT * (sizes.unknowns - 1) / solved.weight
+        return PRIOR_WEIGHT * (sizes.unknowns - 1) / solved.totals.weight
     return max(study.ridge, LEAST_RIDGE)
 
 
@@ -74,14 +80,14 @@ def _line(study: Study, sizes: Sizes, solved: OwnSolution, ridge: float) -> tupl
     The normal equations give that score's mean, variance and covariance with the label.
     """
     theta, constant = solved.coefficients.own[:-1], float(solved.coefficients.own[-1])
-    spread, mean = solved.label_spread, solved.label_sum / solved.weight
+    spread, mean = solved.label_spread, solved.totals.mean
     if not calibrates(study):
         return spread, solved.label_mean + spread * constant
     kinds = np.array(sizes.lead.binary, np.int64)
     squares = solved.coefficients.squares + np.bincount(kinds, theta**2, minlength=2)
-    with_label = solved.explained / solved.weight - mean**2
+    with_label = solved.explained / solved.totals.weight - mean**2
     score = Moments(
-        round(solved.weight),
+        round(solved.totals.weight),
         np.array([mean - constant]),
         np.array([[with_label - ridge * squares.sum()]]),
         solved.label_mean + spread * mean,

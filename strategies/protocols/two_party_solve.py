@@ -20,22 +20,19 @@ from fedvrl.messages.two_party_solve import (
 from fedvrl.two_party import guard, rules
 from fedvrl.two_party.moments import Sizes
 from fedvrl.two_party.solve import Coefficients, MixedSystem, calibrates
+from fedvrl.two_party.totals import LinkedTotals
 from strategies.protocols.two_party_linkage import AlignedTables, Matched
 from strategies.rounds import Protocol, Run, ask_one
 
 
 @dataclass(frozen=True)
 class OwnSolution:
-    """All that the lead has of the model. The label is standardised, and totals are in rows.
-
-    ``weight`` and ``label_sum`` are over the linked rows, and opened only for calibration.
-    """
+    """All that the lead has of the model. ``explained`` is theta . b, in rows."""
 
     coefficients: Coefficients
     for_partner: bytes
     explained: float
-    weight: float
-    label_sum: float
+    totals: LinkedTotals
     label_mean: float
     label_spread: float
 
@@ -75,13 +72,12 @@ def solve_between_two(run: Run, matched: Matched, aligned: AlignedTables) -> Pro
     answer = yield from ask_one(partner, UnmixSolution(ciphertexts=solution))
     squares, unit = calibrates(run.study), sizes.lead.unit * STANDARD_UNIT**2
     coefficients = Coefficients.read(sizes, key, answer.ciphertexts, squares=squares)
-    weight, label_sum = ((a + b) / unit for a, b in zip(ours.totals, opened.totals, strict=True))
+    totals = ours.totals[0] + opened.totals[0], ours.totals[1] + opened.totals[1]
     return OwnSolution(
         coefficients,
         residues_to_bytes(key.public, coefficients.masked),
         explained / unit,
-        weight if squares else sizes.links,
-        label_sum if squares else 0.0,
+        LinkedTotals.estimated(totals, sizes) if squares else LinkedTotals.expected(sizes),
         ours.label_mean,
         ours.label_spread,
     )

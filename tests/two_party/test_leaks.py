@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import phe
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -20,7 +21,8 @@ from fedvrl import Study
 from fedvrl.crypto import curve
 from fedvrl.crypto.paillier.arithmetic import Encryptor
 from fedvrl.join.blind_rows import STANDARD_UNIT
-from fedvrl.two_party import alignment, guard, moments, solve
+from fedvrl.two_party import alignment, guard, moments, solve, totals
+from fedvrl.two_party.moments import Sizes, TableSummary
 from simulations.federation import simulated_order
 from tests.two_party import pair
 
@@ -41,6 +43,7 @@ def wide_study(seed):
         label="y",
         holdout=0,
         coordinator="bank",
+        seed=seed,
         linkage={"identifiers": ["customer"], "method": "keys"},
         parties={"bank": {"data": bank, "labels": True}, "insurer": {"data": insurer}},
     )
@@ -60,6 +63,12 @@ def watch(folder, weaken=None, seed=0):
     with pytest.MonkeyPatch.context() as patch:
         keep, decrypt = Session.keep, solve.read
 
+        encrypt, fresh = phe.PaillierPublicKey.raw_encrypt, []
+
+        def refreshing(key, plaintext):
+            fresh.append(plaintext)
+            return encrypt(key, plaintext)
+
         def keeping(session, state, *slot):
             kept[session.name, type(state).__name__] = state
             keep(session, state, *slot)
@@ -70,6 +79,7 @@ def watch(folder, weaken=None, seed=0):
         patch.setattr(Session, "keep", keeping)
         patch.setattr(solve, "read", reading("bank"))
         patch.setattr(solving, "read", reading("insurer"))
+        patch.setattr(phe.PaillierPublicKey, "raw_encrypt", refreshing)
         if weaken:
             weaken(patch)
         if weaken not in (None, no_mixing):  # the other attacks have all that they use by then
@@ -83,7 +93,9 @@ def watch(folder, weaken=None, seed=0):
         for (name, party), other in zip(run.federation.parties.items(), reversed(ids), strict=True)
     }
     sent = {(s.sender, s.receiver, s.payload.kind): s for s in run.federation.sent}
-    return SimpleNamespace(kept=kept, read=read, sent=sent, linked=linked, links=run.strategy.links)
+    return SimpleNamespace(
+        kept=kept, read=read, fresh=fresh, sent=sent, linked=linked, links=run.strategy.links
+    )
 
 
 def to_partner(view, kind):
@@ -238,9 +250,56 @@ def test_an_attack_fails_until_its_protection_is_taken_out(attack, views):
     assert weak > 0.95
 
 
-def test_no_size_depends_on_who_is_linked(views, tmp_path):
+@pytest.fixture(scope="module")
+def other(tmp_path_factory):
+    return watch(tmp_path_factory.mktemp("model"), seed=1)
+
+
+def test_whatever_is_decrypted_under_a_mask_is_as_long_as_the_mask(views):
+    view = views(None)
+    bound = view.kept["bank", "KeptRows"].sizes.bound
+    own, cross = view.read["insurer"]
+    assert min(own.min(), cross.min()) > bound << 8
+    assert view.read["bank"][0].min() > bound * solve.MIXING_UNIT << 16
+    theirs = items(to_partner(view, "keep-coefficients").masked, pair.KEY_BITS // 8)
+    assert len(theirs) == 3
+    assert all(len(set(value.tobytes()[16:-1])) > 20 for value in theirs)
+
+
+def test_whatever_returns_to_a_keys_holder_has_fresh_randomness_of_full_length(views):
+    view = views(None)
+    shares, mixed = to_partner(view, "mix-rows"), from_partner(view, "mixed-rows")
+    returned = [shares.own, shares.cross, mixed.rows, mixed.counts]
+    returned += [to_partner(view, "mix-columns").columns]  # as long as the locked system
+    returned += [from_partner(view, "unmixed-solution").ciphertexts]
+    assert len(view.fresh) == sum(map(len, returned)) / (pair.KEY_BITS // 4)
+
+
+def test_the_mixing_follows_from_the_partners_secret(views, other):
+    """The same tables give nearly the same A, so under one S the systems would be alike."""
+    one, two = (view.read["bank"][-1][:-1].astype(float) for view in (views(None), other))
+    above = np.triu_indices(len(one), 1)
+    assert abs(np.corrcoef(one[above], two[above])[0, 1]) < 0.4
+
+
+@pytest.mark.parametrize("rows", [2, 30])
+def test_the_totals_do_not_show_whether_a_heavy_person_was_linked(rows):
+    lead = TableSummary(
+        rows=299 + rows, people=300, binary=(), heaviest=1 << (rows - 1).bit_length()
+    )
+    sizes, unit = Sizes(lead=lead, partner=lead, links=150), STANDARD_UNIT**2
+    opened = np.array(
+        [totals.blurred((extra * unit, extra * unit), sizes) for extra in [0, rows - 1] * 500]
+    )
+    for total in opened.T:
+        assert roc_auc_score([0, 1] * 500, total) < 0.72
+    weights = [totals.LinkedTotals.estimated((150 * unit + w, y), sizes).weight for w, y in opened]
+    assert np.median(np.abs(np.log(np.divide(weights, 150)))) < 0.2
+
+
+def test_no_size_depends_on_who_is_linked(views, other):
     """But for the digits of a few random numbers, written in a header."""
-    one, other = views(None), watch(tmp_path, seed=1)
+    one = views(None)
     assert (one.linked["bank"] != other.linked["bank"]).any()
     assert list(one.sent) == list(other.sent)
     for place, sent in one.sent.items():

@@ -2,22 +2,27 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from benchmarks import linkage_cases as cases
 from clients import registry
 from clients.policy.consent_file import load_consent
-from fedvrl import InputError, methods
+from fedvrl import InputError, Study, methods
 from fedvrl.errors import Refusal
 from fedvrl.linkage.settings import LinkSettings
 from fedvrl.messages.linkage import DescribeIdentifiers, EncodeIdentifiers
+from fedvrl.messages.model import DeliverModel
 from fedvrl.messages.rows import PrepareRows
 from fedvrl.messages.scoring import MaskParts
 from fedvrl.messages.two_party_linkage import BlindKeys, ProposeKeys
-from fedvrl.messages.two_party_solve import UnmixSolution
+from fedvrl.messages.two_party_solve import KeepCoefficients, UnmixSolution
+from fedvrl.two_party import rules
+from fedvrl.two_party.moments import Sizes, TableSummary
 from simulations.federation import Federation
 from strategies import strategy_for
 from strategies.base import ProtocolStrategy
-from strategies.protocols.two_party_linkage import agree_on_keys
+from strategies.protocols.two_party_linkage import agree_on_keys, align, match_blindly
 from strategies.rounds import ask_one
 from tests.two_party import pair
 
@@ -75,6 +80,8 @@ def test_unsafe_settings_are_refused(changes, method, engine, reason, tmp_path):
         ("linked", DescribeIdentifiers()),
         ("linked", EncodeIdentifiers(settings=LinkSettings(method="keys"))),
         ("linked", PrepareRows()),
+        ("linked", DeliverModel(weights=np.ones(5))),
+        ("dp-rados", DeliverModel(weights=np.ones(5), linkage=LinkSettings(method="keys"))),
         ("scoring", EncodeIdentifiers(settings=LinkSettings(method="keys"))),
         ("scoring", MaskParts(ticket=b"")),
     ],
@@ -121,3 +128,37 @@ def test_a_partner_with_too_few_columns_is_refused(columns, tmp_path):
     bank = {"data": STUDY.parties["bank"].data, "labels": True}
     with pytest.raises(InputError, match=r"insurer declined: .*fewer than 3 columns"):
         pair.train(STUDY.replace(parties={"bank": bank, "insurer": {"data": own}}), tmp_path)
+
+
+def test_a_lead_cannot_cut_the_keys_down_to_one_column(tmp_path):
+    def one_column(run):
+        settings = yield from agree_on_keys(run)
+        alone = settings.identifiers[0].model_copy(update={"parts": ("whole",)})
+        settings = settings.model_copy(update={"identifiers": (alone,)})
+        yield from ask_one("insurer", BlindKeys(settings=settings, key_bits=512))
+
+    study = cases.study_of(cases.only(cases.generated(60), ["surname", "postcode"]), method="keys")
+    parties = dict(zip(["bank", "insurer"], study.parties.values(), strict=True))
+    study = Study(label="y", coordinator="bank", linkage=study.linkage, parties=parties)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fedvrl.linkage.keys.plan_keys", lambda *_: [("first-3",), ("whole",)])
+        with pytest.raises(Refusal, match="no part of the two-party protocol"):
+            ask(tmp_path, one_column, study=study)
+
+
+def test_the_partner_keeps_no_model_with_other_keys_than_it_trained_with(tmp_path):
+    def other_keys(run):
+        run.key_bits = pair.KEY_BITS
+        matched = yield from match_blindly(run)
+        yield from align(run, matched)
+        linkage = LinkSettings(method="keys")
+        yield from ask_one("insurer", KeepCoefficients(scale=1, linkage=linkage))
+
+    with pytest.raises(Refusal, match="no part of the two-party protocol"):
+        ask(tmp_path, other_keys)
+
+
+def test_a_party_with_few_unlinked_people_is_warned_of():
+    lead, partner = (TableSummary(rows=n, people=n, binary=(False,) * 9) for n in (108, 109))
+    [warning] = rules.hints(STUDY, Sizes(lead=lead, partner=partner, links=100))
+    assert "Only 8 of bank's people" in warning
