@@ -96,7 +96,7 @@ class _Judge:
         if gain.value >= evidence.min_gain:
             if not evidence.is_clear(self.best):
                 rivals = evidence.methods[self.best].gains_deployed.values()
-                tries = len(evidence.deployed)
+                tries = evidence.tries(self.best)
                 rows = self._rows(max(_growth(reach(g, tries), g.value) for g in rivals))
                 return f"Allowing for the methods tried, that may be chance. {rows}"
             own = map(method_named, evidence.methods[self.best].gains)

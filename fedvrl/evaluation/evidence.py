@@ -16,14 +16,16 @@ LEAST_TRAINING_CASES = 100
 
 
 def reach(gain: Gain, tries: int = 1) -> float:
-    """Half the width of a 95% interval that holds for the best of ``tries`` (Bonferroni).
+    """Half the width of a 95% interval; more, if the best of ``tries`` would pass that by chance.
+
+    A claim of a gain is one-sided, so each try gets 0.05 / tries (Bonferroni), and at most 0.025.
 
     Student's t widens it where a few people decide the gain: rare labels, wild values or weights.
     """
     from scipy.special import stdtrit
 
     freedom = 2 * (gain.effective_people or 1e9)  # Satterthwaite's 2 V^2 / Var(V)
-    return float(stdtrit(freedom, 1 - 0.025 / tries)) * gain.standard_error
+    return float(stdtrit(freedom, 1 - 0.05 / max(tries, 2))) * gain.standard_error
 
 
 @dataclass(frozen=True)
@@ -65,10 +67,15 @@ class Evidence:
             if gain.value >= self.min_gain and self.is_clear(name) and self.is_the_partners(name)
         ]
 
+    def tries(self, name: str) -> int:
+        """A private method is another's noisy copy, so it is no further try for an exact one."""
+        private = method_named(name).private
+        return sum(private or not method_named(other).private for other in self.deployed)
+
     def is_clear(self, name: str) -> bool:
         """Beating all the rivals needs no allowance for their number; picking a method does."""
         gains = self.methods[name].gains_deployed.values()
-        return all(gain.value > reach(gain, len(self.deployed)) for gain in gains)
+        return all(gain.value > reach(gain, self.tries(name)) for gain in gains)
 
     def is_the_partners(self, name: str) -> bool:
         """Whether the gain is more than a better use of the lead's own columns."""

@@ -7,6 +7,7 @@ cut up by the column's layout and never checked against a calendar, as a date pa
 import re
 from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
+from functools import lru_cache
 from typing import Literal, NamedTuple, get_args
 
 from fedvrl.linkage import normalise
@@ -51,6 +52,7 @@ class DateParts(NamedTuple):
         )
 
 
+@lru_cache(maxsize=1 << 14)  # a column's sample is read again at each step of a run
 def parts(value: str, order: Order) -> DateParts | None:
     """Year, month and day, by ``order`` where the value does not settle it; None if no date."""
     if iso := _ISO.fullmatch(value):
