@@ -103,14 +103,14 @@ def test_tiny_files_link(rows):
 
 
 @pytest.mark.parametrize("method", ["clk", "exact"])
-def test_blank_rows_are_never_linked_and_identical_ones_once(method):
+def test_blank_rows_are_never_linked_and_identical_ones_share_a_partner(method):
     a, b = (file.copy() for file in CLEAN)
     a.iloc[:5, 1:] = b.iloc[-3:, 1:] = ""
     a.iloc[5] = a.iloc[200]
     links = cases.link((a, b), method=method)
     files = links.facts()["files"]
     assert (files["a"]["blank"], files["b"]["blank"], files["a"]["identical"]) == (5, 3, 1)
-    assert len(links) == len(set(links.rows["b"])) == 150
+    assert (len(links), len(set(links.rows["b"]))) == (151, 150)
     assert cases.accuracy((a, b), links)[0][-1] == 1
 
 
