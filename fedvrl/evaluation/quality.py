@@ -4,8 +4,9 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from fedvrl.evaluation.metrics import Estimate
-from fedvrl.learning.tasks import REGRESSION, Task
+from fedvrl.arrays import Floats, Integers
+from fedvrl.evaluation.metrics import Estimate, auc_gain
+from fedvrl.learning.tasks import BINARY, REGRESSION, Task
 
 
 class Figures(BaseModel):
@@ -43,6 +44,11 @@ class Gain(Figures):
             standard_error=gain.standard_error,
             effective_people=round(gain.effective, 1),
         )
+
+    @classmethod
+    def between(cls, labels: Integers, scores: Floats, baseline: Floats) -> Self:
+        """In AUC, for labels of +-1."""
+        return cls.of(auc_gain(labels, scores, baseline), BINARY)
 
     def interval(self, level: float) -> tuple[float, float]:
         return Estimate(self.value, self.standard_error).interval(level)

@@ -41,7 +41,7 @@ def test_from_one_table_to_a_model_and_a_comparison(cli, tmp_path):
     printed = json.loads(ran.out)
     assert printed == json.loads((tmp_path / "r" / "results.json").read_text())
     assert (printed["format"], printed["skipped"]) == (1, {})
-    assert set(printed["verdict"]) == {"answer", "method", "reason"}
+    assert set(printed["verdict"]) >= {"answer", "method", "reason", "baseline", "gain"}
     linked = printed["methods"]["linked"]
     assert {"auc", "error", "auc_deployed", "seconds", "bytes", "rounds"} <= set(linked)
     assert {"auc", "low", "high"} <= set(linked["gain"])
