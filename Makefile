@@ -3,21 +3,27 @@ PYTHON ?= $(shell command -v python3.11 || command -v python3)
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PYTEST := -m pytest -q -n 2 --dist loadfile
+# Two workers that each start a thread for every core slow each other down.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test test-lowest lint wheel-check bench
+.PHONY: demo test test-all test-lowest lint wheel-check bench
 
 demo: $(VENV)/.installed
 	$(BIN)/fedvrl compare
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+	$(ONE_THREAD) $(BIN)/python $(PYTEST) -m "not slow"
+
+test-all: $(VENV)/.installed-dev
+	$(ONE_THREAD) $(BIN)/python $(PYTEST)
 
 # The oldest version of each dependency that pyproject.toml allows must pass the tests too.
 test-lowest: $(VENV)/.installed
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-lowest
 	$(BIN)/uv pip install --quiet --python $(VENV)-lowest --resolution lowest-direct -e '.[simulation]'
 	$(BIN)/uv pip install --quiet --python $(VENV)-lowest pytest pytest-xdist hypothesis statsmodels
-	$(VENV)-lowest/bin/python -m pytest -q -n 2 --dist loadfile
+	$(ONE_THREAD) $(VENV)-lowest/bin/python $(PYTEST)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

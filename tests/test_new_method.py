@@ -8,9 +8,9 @@ from fedvrl import InputError, Results, compare, methods
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.learning.ridge import fit
 from fedvrl.messages.payload import Done, Payload, Request, State, decode, encode
-from fedvrl.methods import ENGINES, Method, Need, Spends
+from fedvrl.methods import DP_RADOS, ENGINES, Method, Need, Spends
 from fedvrl.privacy.cautions import Caution
-from strategies import LinkedStrategy, strategy_for, training
+from strategies import LinkedStrategy, RadoStrategy, strategy_for, training
 from tests import studies
 from tests.deployment.stage import amend_consent, real_party
 from tests.deployment.test_consent import Nodes
@@ -64,8 +64,8 @@ def test_it_needs_consent_and_enters_the_ledger(tmp_path):
 
 
 def test_a_method_that_declares_epsilon_needs_a_budget_and_is_charged(tmp_path):
-    class Charged(LinkedStrategy):
-        methods = (replace(SHRUNK, name="charged", spends=Spends.EPSILON),)
+    class Charged(RadoStrategy):
+        methods = (replace(DP_RADOS, name="charged"),)
 
     nodes = Nodes(tmp_path, ["charged"])
     nodes.train("charged")

@@ -82,7 +82,7 @@ def test_dp_rados_without_bounds_is_refused_in_train_and_skipped_in_compare(cli,
         cli("train", study_file, "--method", "dp-rados", "--out", out), "x2", "bounds"
     )
     printed = json.loads(cli("compare", study_file, "--engine", "clear", "--json").out)
-    assert list(printed["skipped"]) == ["dp-rados"]
+    assert list(printed["skipped"]) == ["dp-linked", "dp-rados"]
     assert "bounds" in printed["skipped"]["dp-rados"]
     assert len(printed["methods"]) == 5
 

@@ -62,6 +62,7 @@ def run_roles(root, victim=None, how=signal.SIGKILL):
     return statuses, said
 
 
+@pytest.mark.slow
 def test_after_a_role_is_killed_the_others_say_who_and_running_again_goes_on(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
     staged(tmp_path, ["linked", "rados"], rows=600)

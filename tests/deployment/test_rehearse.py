@@ -10,6 +10,7 @@ from simulations.training import train
 from tests.deployment.stage import write_study
 
 
+@pytest.mark.slow
 def test_a_rehearsal_gives_the_in_process_linked_model(cli, tmp_path):
     joined = write_study(tmp_path)
     ran = cli("rehearse", tmp_path / "study.toml", "--json", "--out", tmp_path / "out")

@@ -174,6 +174,7 @@ def as_option(config):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="uses process groups")
+@pytest.mark.slow
 def test_a_stock_superlink_and_supernodes_train_the_in_process_model(tmp_path):
     study, (link, *nodes) = staged(tmp_path), free_ports(3)
     with ray_home() as environment, ExitStack() as stack:

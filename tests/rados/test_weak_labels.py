@@ -12,6 +12,7 @@ from simulations.papers import weak_labels
 from simulations.papers.weak_labels_report import Learner, WeakLabels
 
 
+@pytest.mark.slow
 def test_a_small_mixture_gives_curves_a_table_and_a_figure(tmp_path):
     curves = weak_labels.run(weak_labels.gaussians(0, train=1200, test=1500), 0, key_bits=512)
     aucs = {curve.learner: curve.auc for curve in curves}

@@ -117,6 +117,7 @@ def test_flwr_run_writes_the_in_process_results(tmp_path, hosts_contacted):
     assert survivors(tmp_path) == []
 
 
+@pytest.mark.slow
 def test_the_ray_runtime_takes_three_parties_dataframes(tmp_path, hosts_contacted):
     study = studies.study(parties=3).replace(columns={})
     methods = "linked,dp-rados"

@@ -82,6 +82,7 @@ def test_the_table_holds_what_compare_gives(whole, table_file):
 
 
 @posix
+@pytest.mark.slow
 def test_a_killed_sweep_leaves_no_worker_and_resumes_to_the_same_table(plan, whole, tmp_path):
     command = ("-m", "fedvrl", "sweep", plan, "--out", tmp_path, "--workers", "2")
     with started(*command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
@@ -110,6 +111,7 @@ def test_only_damaged_new_or_changed_runs_are_made_again(whole, write_plan, cli,
 
 
 @posix
+@pytest.mark.slow
 def test_a_ray_cluster_gives_the_same_table_joined_or_through_its_client(plan, whole, tmp_path):
     pytest.importorskip("ray")
     with (

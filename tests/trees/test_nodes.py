@@ -4,12 +4,14 @@ import json
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from fedvrl import Model
 from simulations.data.saving import STUDY_FILE, save_study
 from tests.trees.tables import people, study_of
 
 
+@pytest.mark.slow
 def test_a_rehearsal_of_three_parties_trains_evaluates_and_scores(cli, tmp_path):
     frame = people(1200)
     label = 2 * frame.c - 2 * frame.d + frame.noise > 0
