@@ -104,14 +104,15 @@ def assert_same_figures(ours, theirs):
 
 def test_flwr_run_writes_the_in_process_results(tmp_path, hosts_contacted):
     study = save_study(studies.study().replace(trees={"count": 2, "depth": 2}), tmp_path)
-    config = f"study='{tmp_path / 'study.toml'}' out='{tmp_path / 'out'}'"
+    methods = "local,linked,linked-trees,dp-rados"
+    config = f"study='{tmp_path / 'study.toml'}' out='{tmp_path / 'out'}' methods='{methods}'"
     with ray_home() as environment, superlink(environment):
         command = ["flwr", "run", ".", "--stream", "--run-config", config]
         subprocess.run(command, cwd=PROJECT, env=environment, check=True, timeout=400)
     found = Results.load(tmp_path / "out")
     assert (found.runtime, found.engine, found.skipped) == ("ray", "paillier", {})
     assert "linked-trees" in found.methods
-    assert_same_figures(found, compare(study))
+    assert_same_figures(found, compare(study, methods))
     assert "127.0.0.1" in hosts_contacted()
     assert hosts_contacted() <= OWN
     assert survivors(tmp_path) == []
