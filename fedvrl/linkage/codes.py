@@ -29,6 +29,8 @@ def restored(values: Sequence[str]) -> tuple[list[str], list[bool]]:
     zero. Where most need zeros to fill them up, the tool has rounded.
     """
     plain, lost = list(values), [False] * len(values)
+    if "".join(plain).isdigit() and max(map(len, plain)) <= _EXACT_DIGITS:
+        return plain, lost
     zeros: dict[int, int] = {}
     long = []
     for place, value in enumerate(values):
@@ -61,7 +63,7 @@ def spell(values: Sequence[str], kept: Collection[Detail] | None) -> list[str]:
     """
     plain, lost = restored(values)
     plain = ["" if gone else value for value, gone in zip(plain, lost, strict=True)]
-    folded = [_fold(value, kept or ()) for value in plain]
+    folded = _fold_all(plain, kept or ())
     if kept is None or len(set(folded)) == len(folded):
         return folded
     spellings = {(key, _fold(value, _DETAILS)) for key, value in zip(folded, plain, strict=True)}
@@ -71,7 +73,7 @@ def spell(values: Sequence[str], kept: Collection[Detail] | None) -> list[str]:
 
 def details(values: Sequence[str]) -> tuple[tuple[Detail, ...], tuple[Detail, ...]]:
     """The details that these keys are written with, and those that it takes to tell them apart."""
-    plain = list({_fold(value, _DETAILS) for value in restored(values)[0]} - {""})
+    plain = list(set(_fold_all(restored(values)[0], _DETAILS)) - {""})
     joined = "".join(plain)
     uses = {
         "case": joined.lower() != joined != joined.upper(),
@@ -82,9 +84,17 @@ def details(values: Sequence[str]) -> tuple[tuple[Detail, ...], tuple[Detail, ..
     needed = list(used)
     for detail in reversed(used):
         rest = [other for other in needed if other != detail]
-        if len({_fold(value, rest) for value in plain}) == len(plain):
+        if len(set(_fold_all(plain, rest))) == len(plain):
             needed = rest
     return used, tuple(needed)
+
+
+def _fold_all(values: list[str], kept: Collection[Detail]) -> list[str]:
+    """``_fold`` of each. A column of plain letters and digits needs no look at each value."""
+    if not ((joined := "".join(values)).isascii() and joined.isalnum()):
+        return [_fold(value, kept) for value in values]
+    values = values if "case" in kept else list(map(str.lower, values))
+    return values if "zeros" in kept else [value.lstrip("0") or value[:1] for value in values]
 
 
 def _fold(value: str, kept: Collection[Detail]) -> str:

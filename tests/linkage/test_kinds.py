@@ -273,3 +273,11 @@ def test_the_search_of_free_text_finds_the_plain_tf_idf_cosines():
     )
     expected = -np.sort(-ours @ theirs.T, axis=1)[:, :6]
     assert free_text.look_up(lead, partner).dice == pytest.approx(expected, abs=1e-4)
+
+
+@given(
+    st.lists(st.text("00129aAZ", max_size=4)),
+    st.sets(st.sampled_from(["case", "punctuation", "zeros"])),
+)
+def test_a_column_of_plain_codes_folds_as_each_of_them_does(values, kept):
+    assert codes._fold_all(values, kept) == [codes._fold(value, kept) for value in values]
