@@ -20,7 +20,7 @@ _PROBLEMS = {
     "tuple_type": "should be a list, in square brackets",
     "missing": "should be two values, [low, high]",
     "too_long": "should be two values, [low, high]",
-    "model_type": "should be a table of keys (in Python, a dict)",
+    "model_type": "should be a table of keys",
     "dict_type": "should be a table of keys, in curly brackets",
     "string_type": "should be text, in quotes",
 }
@@ -86,6 +86,8 @@ def explain(error: ValidationError, sections: Sections, top: str = "") -> str:
         if not key:
             return f"It has no {section}. Add a [{title}] section."
         return f'[{section}] needs the key "{key}". Add {key} = "..." under it.'
+    if fault["type"] == "model_type" and place[0] == "parties":
+        return f'[{section}] should be a table of keys; in Python, {{"data": table, ...}}.'
     problem = _PROBLEMS.get(fault["type"]) or re.sub(
         r"^(Value error,|Input|String) ", "", fault["msg"]
     )

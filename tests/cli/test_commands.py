@@ -84,7 +84,7 @@ def test_dp_rados_without_bounds_is_refused_in_train_and_skipped_in_compare(cli,
     printed = json.loads(cli("compare", study_file, "--engine", "clear", "--json").out)
     assert list(printed["skipped"]) == ["dp-linked", "dp-rados"]
     assert "bounds" in printed["skipped"]["dp-rados"]
-    assert len(printed["methods"]) == 5
+    assert len(printed["methods"]) == 7
 
 
 @pytest.mark.parametrize(

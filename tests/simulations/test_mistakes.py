@@ -118,7 +118,7 @@ def test_a_rare_class_is_not_blamed_on_the_holdout():
         (lambda table: split("missing.csv", "y"), "no file missing.csv"),
         (lambda table: predict(None, "model", table), "whose rows"),
         (lambda table: predict(None, table), "Give the folder"),
-        (lambda table: split(table, "x0"), "predicts yes or no"),
+        (lambda table: split(table, "x0", task="binary"), "yes or no"),
         (lambda table: Study(label="y", parties={"a": table, "b": table}), '{"data": table'),
     ],
 )
