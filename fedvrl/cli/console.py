@@ -8,12 +8,14 @@ import io
 import json
 import logging
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.progress import (
     BarColumn,
     Progress,
@@ -40,6 +42,10 @@ __all__ = [
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+_FREE_REPEATS = 3
+_REPEAT_SECONDS = 30
+_BRIEF_SECONDS = 1
 
 
 def tell(message: str, prefix: str = "", style: str = "") -> None:
@@ -70,27 +76,57 @@ def escape_unencodable() -> None:
 
 
 class _LogLines(logging.Handler):
+    """News that repeats but for its numbers, as in hundreds of like rounds, is thinned out."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._counts: Counter[str] = Counter()
+        self._shown_at: dict[str, float] = {}
+
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.ERROR:
             tell(record.getMessage(), "Error: ", "bold red")
         elif record.levelno >= logging.WARNING:
             tell(record.getMessage(), "Warning: ", "yellow")
-        else:
+        elif self._is_due(record):
             tell(record.getMessage())
+
+    def _is_due(self, record: logging.LogRecord) -> bool:
+        words, numbers = re.subn(r"(?<=[ (])\d[\d,]*", "", record.getMessage())
+        self._counts[words] += bool(numbers)
+        if (
+            self._counts[words] > _FREE_REPEATS
+            and record.created < self._shown_at[words] + _REPEAT_SECONDS
+        ):
+            return False
+        self._shown_at[words] = record.created
+        return True
 
 
 def show_log(level: int = logging.WARNING) -> None:
     """Show what the ``fedvrl`` loggers say at ``level`` and above."""
     logger = logging.getLogger("fedvrl")
     logger.setLevel(level)
-    if not any(isinstance(handler, _LogLines) for handler in logger.handlers):
-        logger.addHandler(_LogLines())
+    others = [handler for handler in logger.handlers if not isinstance(handler, _LogLines)]
+    logger.handlers = [*others, _LogLines()]
+
+
+class _Bars(Progress):
+    """Inner steps appear only once they have lasted a while, so brief ones cause no flicker."""
+
+    def get_renderables(self) -> Iterable[RenderableType]:
+        tasks = self.tasks
+        lasting = [task for task in tasks[1:] if (task.elapsed or 0) >= _BRIEF_SECONDS]
+        yield self.make_tasks_table([*tasks[:1], *lasting])
+
+    def refresh(self) -> None:
+        """Left to the timer. Rich would draw again for every new step."""
 
 
 @contextmanager
 def progress_bars() -> Iterator[None]:
     """Show the steps under way as bars; away from a terminal, the outermost ones as lines."""
-    bars = Progress(
+    bars = _Bars(
         SpinnerColumn(),
         TextColumn("{task.description}", markup=False),
         BarColumn(),

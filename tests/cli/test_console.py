@@ -1,7 +1,13 @@
+import io
+import logging
+import time
 from contextvars import copy_context
 
+from rich.console import Console
+
 from fedvrl import progress
-from fedvrl.cli.console import progress_bars
+from fedvrl.cli import console
+from fedvrl.cli.console import progress_bars, show_log
 
 
 def test_a_log_gets_only_outermost_steps_even_from_work_that_outlives_its_step(capsys):
@@ -16,3 +22,37 @@ def test_a_log_gets_only_outermost_steps_even_from_work_that_outlives_its_step(c
         background.run(take, "Late")
         take("Next")
     assert capsys.readouterr().err.splitlines() == ["Outer ...", "Next ..."]
+
+
+def test_a_terminal_shows_a_lasting_step_with_its_time_left_and_no_brief_one(monkeypatch):
+    screen, clock = io.StringIO(), [0.0]
+    terminal = Console(file=screen, force_terminal=True, width=100, get_time=lambda: clock[0])
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(console, "err", terminal)
+    with progress_bars(), progress.step("Training"), progress.step("Growing", 600) as advance:
+        for _ in range(200):
+            with progress.step("Round"):
+                clock[0] += 0.125
+            advance(1)
+        with progress.step("Round"):
+            deadline = time.monotonic() + 30
+            while "0:00:50" not in screen.getvalue() and time.monotonic() < deadline:
+                time.sleep(0.02)
+    assert "Growing" in screen.getvalue() and "0:00:50" in screen.getvalue()
+    assert "Round" not in screen.getvalue()
+
+
+def test_a_log_gets_a_few_lines_for_many_like_rounds_and_every_other_line(capsys):
+    def say(text, second, level=logging.INFO):
+        record = logging.makeLogRecord({"msg": text, "levelno": level, "created": second})
+        logging.getLogger("fedvrl").handle(record)
+
+    show_log()
+    for number in range(280):
+        say(f"round {number}: take-step", number / 4)
+    for number in range(5):
+        say(f"clinic-{number} is connected.", 70)
+        say(f"row {number} is odd", 70, logging.WARNING)
+    lines = capsys.readouterr().err.splitlines()
+    assert lines[:5] == [f"round {number}: take-step" for number in (0, 1, 2, 122, 242)]
+    assert len(lines) == 5 + 10
