@@ -19,6 +19,12 @@ Cause = tuple[Floats, Int64s, Sequence[str]]
 WHOLE = 0
 """The code of a partner as a whole. Its columns are numbered from 1."""
 
+LEAST_STEPS = 10
+"""A reason raises a score by more than this many of the model's rounding steps.
+
+That is 0.1 in log-odds, or 5 to 10% of a numeric label's standard deviation.
+"""
+
 
 def contributions(part: ModelPart, frame: pd.DataFrame) -> tuple[Floats, tuple[str, ...]]:
     """Of each of the party's columns to the joint model, and their names.
@@ -50,26 +56,31 @@ def largest(moved: Floats, count: int, *, by_column: bool) -> tuple[Floats, Int6
 
 
 def reason_columns(causes: Sequence[Cause], scores: Floats, count: int) -> pd.DataFrame:
-    """``reason_1`` and so on.
+    """``reason_1`` and so on. For classes, they are those of the likeliest.
 
-    For classes, the reasons are those of the likeliest. One is blank where nothing more raised it.
+    The first cause is the blank one of :func:`own_causes`, which may fill any number of places.
     """
     rows = np.arange(len(scores))
     chosen = scores.argmax(axis=1) if scores.ndim == 2 else np.zeros(len(rows), np.intp)
-    names, sizes, codes = [""], [np.zeros((len(rows), count))], [np.zeros((len(rows), count), int)]
-    for moved, numbered, named in causes:
+    names: list[str] = []
+    sizes, codes = [], []
+    for moved, numbered, named in [*[causes[0]] * count, *causes[1:]]:
         sizes.append(moved[rows, chosen])
         codes.append(np.broadcast_to(numbered, moved.shape)[rows, chosen] + len(names))
         names += named
-    top = np.argsort(-np.hstack(sizes), axis=1, kind="stable")[:, :count]  # a blank wins a tie at 0
+    top = np.argsort(-np.hstack(sizes), axis=1, kind="stable")[:, :count]  # a blank wins a tie
     told = np.array(names, object)[np.take_along_axis(np.hstack(codes), top, axis=1)]
     return pd.DataFrame(told, columns=[f"reason_{place + 1}" for place in range(count)])
 
 
 def own_causes(part: ModelPart, frame: pd.DataFrame, linked: Int64s) -> list[Cause]:
-    """The lead's columns, in the model that scored each row. ``linked`` lists the joint one's."""
+    """A blank that any reason must beat; then the lead's columns, in each row's own model.
+
+    ``linked`` lists the rows that the joint model scored.
+    """
     moved, names = contributions(part, frame)
-    causes: list[Cause] = [(moved, np.arange(len(names)), names)]
+    least = np.full((*moved.shape[:2], 1), LEAST_STEPS * part.step)
+    causes: list[Cause] = [(least, np.array([WHOLE]), [""]), (moved, np.arange(len(names)), names)]
     if part.local:
         alone, names = _relative(part.local.contributions(frame)), part.local.features.columns
         moved[np.setdiff1d(np.arange(len(frame)), linked)], alone[linked] = 0, 0

@@ -34,7 +34,8 @@ def raised_most(model, table, causes):
         if drop.ndim == 2:
             drop = (drop - drop.mean(axis=1)[:, None])[np.arange(len(drop)), scores.argmax(axis=1)]
         drops[name] = drop
-    drops = pd.DataFrame({"": 0.0, "none": 0.0} | drops)
+    least = 10 * model.parts["bank"].step
+    drops = pd.DataFrame({"": least, "none": least} | drops)
     return drops.columns.str.replace("none", "").to_numpy()[np.argsort(-drops.to_numpy())[:, :2]]
 
 
@@ -48,6 +49,17 @@ def test_a_reason_is_a_column_of_the_lead_or_a_partner_as_a_whole(tmp_path, task
     assert (scores[REASONS].to_numpy() == due)[table.known].mean() > 0.95
     assert set(scores[REASONS][~table.known].to_numpy().ravel()) == {"income", "job", ""}
     assert scores.drop(columns=REASONS).equals(predict(study, tmp_path))
+
+
+@pytest.mark.parametrize(("task", "scale"), [("binary", 1), ("regression", 1e-4)])
+def test_a_column_or_a_partner_that_hardly_moves_the_score_is_no_reason(tmp_path, task, scale):
+    table, rng = people(task, 6000, scale=scale), np.random.default_rng(1)
+    table = table.assign(job=rng.normal(size=6000), calls=rng.normal(size=6000))
+    study = study_of(table, task, TWO)
+    fitted(study, tmp_path)
+    given = predict(study, tmp_path, reasons=2)[REASONS].to_numpy()
+    assert np.isin(given, ["job", "telco"]).any(axis=1).mean() < 0.03
+    assert (given == "income").any(axis=1)[table.income > 0.5].all()
 
 
 @pytest.mark.parametrize("consents", [False, True])
