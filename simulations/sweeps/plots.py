@@ -1,6 +1,7 @@
 """A sweep's figures: the gain along each axis, and the map of the best method."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.transforms import offset_copy
 
-from fedvrl.methods import LINKED, known, method_named
+from fedvrl.methods import LINKED, method_named
 from simulations.plotting import COLOURS, legend_below, panels, save
 from simulations.sweeps.plan import AXES
 from simulations.sweeps.summary import best_methods
@@ -52,7 +53,7 @@ def _held(
 def _gains(table: pd.DataFrame, summary: pd.DataFrame, axis: str, varied: list[str]) -> Figure:
     shown, held = _held(summary, table, [other for other in varied if other != axis])
     figure, (axes,) = panels(1, across=1)
-    curves = shown.sort_values(axis).groupby("method")
+    curves, colours = shown.sort_values(axis).groupby("method"), _colours(table)
     for place, (method, rows) in enumerate(curves):
         aside = (place - (len(curves) - 1) / 2) / 20  # inches, so that intervals do not overlap
         gain = rows["gain"].to_numpy()
@@ -63,7 +64,7 @@ def _gains(table: pd.DataFrame, summary: pd.DataFrame, axis: str, varied: list[s
             gain,
             np.abs(rows[["gain_low", "gain_high"]].to_numpy().T - gain),
             fmt="--" if method_named(str(method)).ideal else "o-",
-            color=_colour(str(method)),
+            color=colours[str(method)],
             markersize=4,
             elinewidth=0.8,
             label=str(method),
@@ -94,6 +95,7 @@ def _map(table: pd.DataFrame, varied: list[str]) -> Figure:
     elif sums and any(method.private for method in ran):
         views["If group sums need differential privacy"] = sums
     xs, ys = sorted(table[across].unique()), sorted(table["epsilon"].unique())
+    colours = _colours(table)
     figure, places = panels(len(views), across=2)
     figure.set_size_inches(max(7, len(views) * (0.85 * len(xs) + 0.8)), 2.2 + 0.6 * len(ys))
     f1 = shown[shown["method"] == LINKED.name].groupby(across)["linkage_f1"].mean().dropna()
@@ -101,7 +103,8 @@ def _map(table: pd.DataFrame, varied: list[str]) -> Figure:
     for axes, (title, without) in zip(places, views.items(), strict=True):
         for cell in best_methods(shown, without).to_dict("records"):
             place = xs.index(cell[across]), ys.index(cell["epsilon"])
-            _tile(axes, place, cell["best"], cell["gain"], clear=cell["clear"])
+            best = cell["best"]
+            _tile(axes, place, best, colours[best], cell["gain"], clear=cell["clear"])
         axes.set(xlim=(-0.5, len(xs) - 0.5), ylim=(-0.5, len(ys) - 0.5))
         axes.set_xticks(range(len(xs)), ticks)
         axes.set_yticks(range(len(ys)), [f"{y:g}" for y in ys])
@@ -116,16 +119,18 @@ def _map(table: pd.DataFrame, varied: list[str]) -> Figure:
     return figure
 
 
-def _tile(axes: Axes, place: tuple[int, int], method: str, gain: float, *, clear: bool) -> None:
+def _tile(
+    axes: Axes, place: tuple[int, int], method: str, colour: str, gain: float, *, clear: bool
+) -> None:
     x, y = place
-    fill = to_rgba(_colour(method), 0.65 if clear else 0.2)
+    fill = to_rgba(colour, 0.65 if clear else 0.2)
     axes.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=fill, edgecolor="white"))
     axes.text(
         x, y, f"{method}{'' if clear else '?'}\n{gain:+.3f}", ha="center", va="center", size=8
     )
 
 
-def _colour(method: str) -> str:
-    """The default methods that train jointly get the palette's clearest colours."""
-    order = sorted(known(), key=lambda known: (not known.federated, not known.by_default))
-    return COLOURS[order.index(method_named(method)) % len(COLOURS)]
+def _colours(table: pd.DataFrame) -> dict[str, str]:
+    """The methods that train jointly get the palette's clearest colours."""
+    order = sorted(table["method"].unique(), key=lambda name: not method_named(name).federated)
+    return dict(zip(order, cycle(COLOURS)))

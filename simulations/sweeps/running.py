@@ -4,7 +4,7 @@ import logging
 import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -13,12 +13,12 @@ import pandas as pd
 from fedvrl import progress
 from fedvrl.crypto.cores import core_count
 from fedvrl.errors import InputError
-from fedvrl.files import make_folder, saving
+from fedvrl.files import make_folder, saving, set_aside
 from fedvrl.methods import method_named
 from fedvrl.tables.io.writing import write_csv
 from simulations.sweeps.plan import AXES, Condition, SweepPlan
 from simulations.sweeps.plots import draw
-from simulations.sweeps.runs import Bench, Score, SweepRun, measure
+from simulations.sweeps.runs import Bench, Score, SweepRun, measure, this_code
 from simulations.sweeps.summary import best_methods, summarise
 from simulations.sweeps.workers import on_ray, on_this_machine
 
@@ -35,8 +35,8 @@ def sweep(
 ) -> pd.DataFrame:
     """Run the sweep file's grid, write its tables and plots to ``out``, and return the tidy table.
 
-    Each finished run is kept under ``out/runs``, named by all that it depends on. So an
-    interrupted or extended sweep does only what is missing, and a changed one reuses nothing stale.
+    Each finished run is kept under ``out/runs``, named by its table and settings. So an interrupted
+    or extended sweep does only what is missing. Runs of other code are kept too, with a warning.
     ``ray`` is the address of a running cluster; without it, ``workers`` processes are used.
     """
     if ray is not None and workers is not None:
@@ -47,10 +47,7 @@ def sweep(
     kept = make_folder(Path(out) / "runs")
     cells = [(c, e, m) for c in grid.conditions() for e in grid.epsilon for m in grid.methods]
     paths = {run: kept / f"{bench.name_of(run)}.json" for run in (_run(*cell) for cell in cells)}
-    scores = {}
-    for run, path in paths.items():
-        with suppress(InputError):  # missing or damaged: run it again
-            scores[run] = Score.read(path)
+    scores = _finished(paths)
 
     if tasks := _tasks([run for run in paths if run not in scores]):
         done = (
@@ -86,6 +83,34 @@ def _check(bench: Bench) -> None:
         raise InputError("shared_noise needs shared columns. List them as shared under [sweep].")
 
 
+def _finished(paths: Mapping[SweepRun, Path]) -> dict[SweepRun, Score]:
+    """Said before any work starts: which runs are from other code, and which cannot be read."""
+    scores, faults = {}, []
+    for run, path in paths.items():
+        try:
+            scores[run] = Score.read(path)
+        except InputError as error:
+            if set_aside(path):
+                faults.append(str(error))
+    if faults:
+        log.warning(
+            "Unreadable runs are set aside, and made again: %d. The first reason: %s",
+            len(faults),
+            faults[0],
+        )
+    if others := [score.made_by for score in scores.values() if score.made_by != this_code()]:
+        log.warning(
+            "%d of the %d runs were made by other code (fedvrl %s; this is %s), which may give "
+            "other figures. They are kept, and made_by in results.csv marks them. To make them all "
+            "with this code, give another --out.",
+            len(others),
+            len(paths),
+            ", ".join(sorted(set(others))),
+            this_code(),
+        )
+    return scores
+
+
 def _run(condition: Condition, epsilon: float, method: str) -> SweepRun:
     return SweepRun(condition, method, epsilon if method_named(method).private else None)
 
@@ -115,6 +140,7 @@ def _tidy(
         | scores[_run(condition, epsilon, method)].model_dump(exclude={"format"})
         for condition, epsilon, method in cells
     )
-    figures = [name for name in Score.model_fields if name not in ("format", "skipped")]
+    texts = ["skipped", "made_by"]
+    figures = [name for name in Score.model_fields if name not in ("format", *texts)]
     types = dict.fromkeys(figures, "float64") | {"links": "Int64"}
-    return table[[*AXES, "seed", "method", *figures, "skipped"]].astype(types)
+    return table[[*AXES, "seed", "method", *figures, *texts]].astype(types)

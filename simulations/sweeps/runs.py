@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import ClassVar
@@ -17,6 +18,7 @@ from threadpoolctl import threadpool_limits
 from fedvrl.crypto.randomness import generator, seeded_key
 from fedvrl.errors import FedvrlError, InputError
 from fedvrl.evaluation.results import MethodResult
+from fedvrl.lazy import ROLES
 from fedvrl.names import find
 from fedvrl.stored import Stored
 from fedvrl.study import Study
@@ -29,6 +31,19 @@ from simulations.data.splitting import split
 from simulations.papers.linkage_impact.noise import label_exchanges, nearby_ranks
 from simulations.sweeps.plan import Condition, Setup, SweepPlan
 
+_NAMING = "0.1.0"
+"""Hashed into every run's name since that release. Another value would orphan all stored runs."""
+
+
+@cache
+def this_code() -> str:
+    """The version, and a hash of the source: a clone can change while its version does not."""
+    root, source = Path(__file__).parents[2], hashlib.sha256()
+    for package in "fedvrl", *ROLES:
+        for path in sorted((root / package).rglob("*.py")):
+            source.update(path.read_bytes())
+    return f"{version('fedvrl')}+{source.hexdigest()[:8]}"
+
 
 @dataclass(frozen=True)
 class SweepRun:
@@ -40,10 +55,14 @@ class SweepRun:
 
 
 class Score(Stored):
-    """What a run measured, or why it was ``skipped``. No time is kept: it would never repeat."""
+    """What a run measured, or why it was ``skipped``. No time is kept: it would never repeat.
+
+    ``made_by`` is :func:`this_code`. Format 1 lacks it, and only release 0.1.0 wrote that.
+    """
 
     what: ClassVar[str] = "run of a sweep"
 
+    format: int = 2
     auc: float | None = None
     error: float | None = None
     auc_deployed: float | None = None
@@ -55,11 +74,12 @@ class Score(Stored):
     linkage_recall: float | None = None
     linkage_f1: float | None = None
     skipped: str = ""
+    made_by: str = "0.1.0"
 
 
 @dataclass(frozen=True)
 class Bench:
-    """All that a worker needs. ``digest`` changes with whatever changes a run, but the grid."""
+    """All that a worker needs. ``digest`` changes with the table and the settings."""
 
     plan: SweepPlan
     setup: Setup
@@ -73,7 +93,7 @@ class Bench:
         if setup.rows is not None and setup.rows < len(table):
             kept = generator(seeded_key(0, "sweep rows")).permutation(len(table))[: setup.rows]
             table = table.iloc[np.sort(kept)].reset_index(drop=True)
-        settings = [version("fedvrl"), setup.model_dump(exclude={"table"}), plan.study]
+        settings = [_NAMING, setup.model_dump(exclude={"table"}), plan.study]
         content = json.dumps(settings, default=str) + table.to_csv(index=False)
         return cls(plan, setup, table, hashlib.sha256(content.encode()).hexdigest())
 
@@ -116,7 +136,7 @@ def measure(bench: Bench, runs: Sequence[SweepRun]) -> dict[SweepRun, Score]:
         if runs[0].epsilon is not None:
             study = study.replace(privacy={"epsilon": runs[0].epsilon})
         scores = _scores(study, [run.method for run in runs], bench.setup.engine)
-    return {run: scores[run.method] for run in runs}
+    return {run: scores[run.method].model_copy(update={"made_by": this_code()}) for run in runs}
 
 
 def _scores(study: Study, methods: Sequence[str], engine: str) -> dict[str, Score]:

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from simulations.sweeps.plan import AXES, Condition, SweepPlan
+from simulations.sweeps import plots
+from simulations.sweeps.plan import AXES, Condition, Grid, SweepPlan
 from simulations.sweeps.running import sweep
 from simulations.sweeps.runs import Bench
 from simulations.sweeps.summary import best_methods, summarise
@@ -99,6 +100,11 @@ def test_intervals_are_students_over_the_seeds_or_else_the_one_runs():
     summary = summarise(runs(linked=gains, rados=[0.2]))[["gain_low", "gain_high"]].to_numpy()
     expected = stats.ttest_1samp(gains, 0).confidence_interval()
     assert summary == pytest.approx(np.array([expected, (-1, 1)]), abs=1e-6)
+
+
+def test_each_method_of_a_default_sweep_has_a_colour_of_its_own():
+    table = runs(**dict.fromkeys(Grid().methods, (0.1,)))
+    assert len(set(plots._colours(table).values())) == len(Grid().methods)
 
 
 def test_an_interval_for_the_auc_stays_between_zero_and_one():

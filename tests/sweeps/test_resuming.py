@@ -14,6 +14,7 @@ import pytest
 
 from simulations import compare, split
 from simulations.runtimes.ray_home import ray_home
+from simulations.sweeps import running, runs
 from simulations.sweeps.running import sweep
 
 PLAN = """labels = "all"
@@ -103,11 +104,27 @@ def test_only_damaged_new_or_changed_runs_are_made_again(whole, write_plan, cli,
     def run(text):
         return cli("sweep", write_plan(text), "--out", tmp_path, "--workers", 1).err
 
-    assert f"Running 1 of {RUNS} runs" in run(PLAN)
+    said = run(PLAN)
+    assert f"Running 1 of {RUNS} runs" in said and "is damaged" in said and "other code" not in said
+    assert len(kept(tmp_path)) == RUNS + 1
     assert tables(tmp_path) == tables(whole)
     one = "labels = 'all'\n[grid]\ntypos = 0\nseeds = 1\nmethods = ['ideal', 'local']\n"
     assert "Running 1 of 2 runs" in run(one)
     assert "Running 2 of 2 runs" in run(one + "[study]\nbasis = 'binned'")
+
+
+def test_an_upgrade_keeps_the_finished_runs_and_marks_them(
+    whole, write_plan, tmp_path, monkeypatch, caplog
+):
+    shutil.copytree(whole / "runs", tmp_path / "runs")
+    plan = write_plan("labels = 'all'\n[grid]\ntypos = 0\nseeds = 1\nmethods = ['local', 'ideal']")
+    earlier, uncached = runs.this_code(), runs.this_code.__wrapped__
+    monkeypatch.setattr(runs, "version", lambda _: "9.0")
+    for module in runs, running:
+        monkeypatch.setattr(module, "this_code", uncached)
+    new, old = sweep(plan, tmp_path, workers=1)["made_by"]
+    assert (new[:4], old) == ("9.0+", earlier)
+    assert f"1 of the 2 runs were made by other code (fedvrl {earlier};" in caplog.text
 
 
 @posix
