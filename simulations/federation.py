@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from flwr.app import Message
@@ -16,6 +17,7 @@ from fedvrl.crypto.identity import Identity
 from fedvrl.crypto.randomness import derive_key, permutation, seeded_key
 from fedvrl.errors import Refusal
 from fedvrl.linkage.links import Links
+from fedvrl.linkage.plain import link_tables
 from fedvrl.linkage.steps import people_of
 from fedvrl.messages.payload import Payload, decode
 from fedvrl.messages.transcript import COORDINATOR
@@ -64,6 +66,20 @@ def simulated_party(study: Study, table: PartyTable, model_dir: Path) -> Party:
 def simulated_order(study: Study, training: PartyTable) -> Int64s:
     """The row at each position after a simulated party's shuffle, which the seed gives away."""
     return permutation(derive_key(seeded_key(study.seed, training.name), "shuffle"), len(training))
+
+
+def linked_rows(
+    study: Study, training: Mapping[str, PartyTable], strategy: ProtocolStrategy[Any]
+) -> dict[str, Int64s] | None:
+    """The links of a simulated run that has ended, as rows of the parties' training tables.
+
+    Those of a strategy that does not keep its ``links`` are made again, from the seed. None if
+    those are not the links that the run reported.
+    """
+    if links := getattr(strategy, "links", None):
+        return unshuffled(study, training, links)
+    links = link_tables(training, study, simulated_encoding_key(study))
+    return links.rows if strategy.outcome and strategy.outcome.linkage == links.facts() else None
 
 
 def unshuffled(study: Study, training: Mapping[str, PartyTable], links: Links) -> dict[str, Int64s]:

@@ -13,8 +13,8 @@ from fedvrl.learning.model import Model
 from fedvrl.study import Study
 from simulations.comparison import open_study
 from simulations.evaluation.truth import has_truth, linkage_accuracy
-from simulations.federation import Federation, log_notes, unshuffled
-from strategies import LinkedStrategy, strategy_for
+from simulations.federation import Federation, linked_rows, log_notes
+from strategies import strategy_for
 from strategies.base import Outcome
 from strategies.protocols.model import Trained
 
@@ -56,14 +56,8 @@ def train_into(study: Study, method: str, engine: str, folder: Path) -> Outcome[
         shutil.rmtree(draft, ignore_errors=True)
     for warning in outcome.warnings:
         log.warning("%s", warning)
-    if (
-        outcome.linkage
-        and isinstance(strategy, LinkedStrategy)
-        and strategy.links
-        and has_truth(tables)
-    ):
+    if outcome.linkage and has_truth(tables):
         training = {name: table.take(~table.held_out) for name, table in tables.items()}
-        outcome.linkage.update(
-            linkage_accuracy(training, unshuffled(study, training, strategy.links))
-        )
+        if rows := linked_rows(study, training, strategy):
+            outcome.linkage.update(linkage_accuracy(training, rows))
     return outcome

@@ -15,23 +15,22 @@ from fedvrl.advice import pitfalls
 from fedvrl.arrays import Floats
 from fedvrl.errors import InputError, PublicInputError
 from fedvrl.evaluation.assessor import Assessor, own_models
+from fedvrl.evaluation.facts import LinkageFacts, RunFacts
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import MethodResult, PartySummary
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.evaluation.verdict import with_leaks
 from fedvrl.features.encoding import Features
 from fedvrl.learning.model import Model
-from fedvrl.linkage.links import Links
-from fedvrl.methods import BASELINE, LOCAL, LOCAL_TREES, Method, choose_engine, method_named
+from fedvrl.methods import BASELINE, LOCAL, LOCAL_TREES, Method, Need, choose_engine, method_named
 from fedvrl.results import Results
 from fedvrl.study import Study
 from fedvrl.tables.io.sheet import counted, quote
 from simulations.evaluation.holdout import HoldoutSplit, JoinedRows
-from simulations.evaluation.ideal import ideal
-from simulations.evaluation.ideal_trees import ideal_trees
+from simulations.evaluation.ideal import ideal, ideal_trees
 from simulations.evaluation.score_table import score_table
 from simulations.evaluation.truth import has_truth, linkage_accuracy
-from simulations.federation import load_tables, unshuffled
+from simulations.federation import linked_rows, load_tables
 from simulations.papers.linkage_impact.diagnostics import diagnose_links
 from strategies import strategy_for
 from strategies.base import Outcome, ProtocolStrategy
@@ -117,6 +116,7 @@ class _Evaluator:
         sample = LabelledRows.of(split.task, split.held_out)
         self.assessor = Assessor(sample, self.own, split.scored, served.found if served else None)
         self.scores: dict[str, Floats] = {}
+        self._checked: dict[tuple[bool, str], tuple[LinkageFacts, RunFacts]] = {}
 
     def result_of(self, method: Method) -> MethodResult:
         split, name, began = self.split, method.name, time.perf_counter()
@@ -135,9 +135,14 @@ class _Evaluator:
             strategy = strategy_for(self.study, name, self.engine)
             outcome = self.runtime.run(strategy)
             result = outcome.result(self._trained(name, split.measured))
-            links = getattr(strategy, "links", None)
-            return (
-                self._against_truth(result, links) if links and has_truth(split.tables) else result
+            if not (result.linkage and has_truth(split.tables)):
+                return result
+            same_links = Need.CLASSES in method.needs, repr(result.linkage)
+            if same_links not in self._checked:
+                self._checked[same_links] = self._against_truth(strategy)
+            accuracy, facts = self._checked[same_links]
+            return result.model_copy(
+                update={"linkage": result.linkage | accuracy, "facts": result.facts | facts}
             )
 
     def _ideal(self, method: Method, joined: JoinedRows) -> Quality:
@@ -169,13 +174,13 @@ class _Evaluator:
             shuffled[party] = model.joint_scores(joined.frames | {party: frame.iloc[order]})
         return self.assessor.joint(measured, deployed, shares, shuffled)
 
-    def _against_truth(self, result: MethodResult, links: Links) -> MethodResult:
-        training = self.split.training
-        rows = unshuffled(self.study, training, links)
-        linkage, facts = links.facts() | linkage_accuracy(training, rows), result.facts.copy()
+    def _against_truth(self, strategy: ProtocolStrategy[Any]) -> tuple[LinkageFacts, RunFacts]:
+        training, facts = self.split.training, RunFacts()
+        if (rows := linked_rows(self.study, training, strategy)) is None:
+            return {}, facts
         if diagnostics := diagnose_links(training, rows, self.study):
             facts["diagnostics"] = diagnostics.model_dump(mode="json")
-        return result.model_copy(update={"linkage": linkage, "facts": facts})
+        return linkage_accuracy(training, rows), facts
 
 
 def _pitfalls(split: HoldoutSplit) -> list[str]:

@@ -1,22 +1,59 @@
-"""The model that the true join would give."""
+"""The models that the true join would give."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
+from fedvrl.arrays import Floats
 from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
 from fedvrl.learning.linear import fit_rows, scaled, sharpness
-from fedvrl.learning.parts import Scorer
+from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.tasks import task_named
+from fedvrl.learning.trees import local_trees
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
-from simulations.evaluation.truth import has_truth, true_join
+from simulations.evaluation.holdout import HoldoutSplit, JoinedRows
+from simulations.evaluation.truth import Join, has_truth, true_join
 from strategies.protocols.model import Trained
 
 
 def ideal(study: Study, training: Mapping[str, PartyTable]) -> dict[str, Scorer]:
     """The same features and learner as ``linked``, on the true join and in the clear."""
+    rows = _in_common(study, training)
+    features = {name: Features.of(table, study) for name, table in training.items()}
+    joined = np.hstack([features[n].encode(training[n].features)[rows[n]] for n in study.names])
+    lead = training[study.lead]
+    model = Trained.from_fits(
+        scaled(fit_rows(joined, lead, study, rows[study.lead]), sharpness(lead, study)),
+        {name: len(features[name].terms) for name in study.names},
+    )
+    return {
+        name: Scorer.from_weights(features[name], weights, model.intercept * (name == study.lead))
+        for name, weights in model.weights.items()
+    }
+
+
+def ideal_trees(split: HoldoutSplit, joined: JoinedRows) -> Floats:
+    """The ``joined`` rows' scores from the learner of ``local-trees``, given everyone's columns."""
+    rows, lead = _in_common(split.study, split.training), split.study.lead
+    common = split.training[lead].take(rows[lead])
+    frames = {name: table.features.iloc[rows[name]] for name, table in split.training.items()}
+    return local_trees(
+        split.study,
+        replace(common, features=_side_by_side(frames)),
+        replace(split.held_out.take(joined.found), features=_side_by_side(joined.frames)),
+    )
+
+
+def _side_by_side(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    named = (frame.add_prefix(f"{party}.") for party, frame in frames.items())
+    return pd.concat([frame.reset_index(drop=True) for frame in named], axis=1)
+
+
+def _in_common(study: Study, training: Mapping[str, PartyTable]) -> Join:
     if not has_truth(training):
         raise PublicInputError(
             'It needs to know who is who. Add truth = "COLUMN" under every party, if the files '
@@ -29,14 +66,4 @@ def ideal(study: Study, training: Mapping[str, PartyTable]) -> dict[str, Scorer]
             f"The parties have {len(rows[study.lead])} training rows in common, too few of one "
             "class or value to learn from. The method rados needs nobody in common."
         )
-    features = {name: Features.of(table, study) for name, table in training.items()}
-    joined = np.hstack([features[n].encode(training[n].features)[rows[n]] for n in study.names])
-    lead = training[study.lead]
-    model = Trained.from_fits(
-        scaled(fit_rows(joined, lead, study, rows[study.lead]), sharpness(lead, study)),
-        {name: len(features[name].terms) for name in study.names},
-    )
-    return {
-        name: Scorer.from_weights(features[name], weights, model.intercept * (name == study.lead))
-        for name, weights in model.weights.items()
-    }
+    return rows

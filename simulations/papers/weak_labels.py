@@ -39,7 +39,7 @@ _FEDERATED = (
 
 @dataclass(frozen=True)
 class Experiment:
-    """JoinedRows tables with a ``LABEL`` of 0 or 1, and which columns parties A and B hold."""
+    """Joined tables with a ``LABEL`` of 0 or 1, and which columns parties A and B hold."""
 
     name: str
     train: pd.DataFrame

@@ -172,3 +172,4 @@ def test_parties_tables_are_diagnosed_by_their_truth():
     assert (found.links, found.wrong_links, found.swaps) == (120, 3, 2)
     assert 0 < found.if_calibrated.drift <= found.if_calibrated.drift_bound
     assert diagnose_links(tables | {"b": replace(tables["b"], truth=None)}, rows, study) is None
+    assert diagnose_links(tables, rows, study.replace(task="regression")) is None

@@ -45,6 +45,12 @@ def test_a_simulation_repeats_and_every_engine_gives_its_figures(study, results)
     pd.testing.assert_frame_equal(figures(compare(study, engine="shares")), figures(results))
 
 
+def test_dp_linked_has_the_true_precision_of_its_links_even_alone(study, results):
+    due = results.methods["linked"].linkage
+    assert results.methods["dp-linked"].linkage == due
+    assert compare(study, "dp-linked", engine="clear").methods["dp-linked"].linkage == due
+
+
 def test_results_open_as_they_were_saved(results, tmp_path):
     results.save(tmp_path)
     assert Results.load(tmp_path) == results

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from fedvrl.arrays import Int64s, Integers
 from fedvrl.features.encoding import Features
+from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 from simulations.papers.linkage_impact.joins import Joins, Side
@@ -69,8 +70,11 @@ def diagnose_links(
 ) -> Diagnostics | None:
     """Diagnose a simulated linkage, in which link i joins ``rows[party][i]`` of each table.
 
-    Returns None if a party has no truth, or if too few of the linked people are at every party.
+    Returns None if the label is not yes/no, as the theory's margins need; if a party has no
+    truth; or if too few of the linked people are at every party.
     """
+    if task_named(study.task) is not BINARY:
+        return None
     sides, labels = [], tables[study.lead].labels
     for name in study.names:
         table = tables[name]
