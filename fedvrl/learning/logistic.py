@@ -30,6 +30,7 @@ from fedvrl.crypto.sharing.matrices import (
 )
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.errors import PublicInputError
+from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.messages.join import Outline
 from fedvrl.study import Study
 
@@ -85,7 +86,7 @@ class Problem:
                 'Ignore some columns, use basis = "linear", or choose linked.'
             )
         ridge = None if study.ridge == "auto" else study.ridge
-        binary = study.task == "binary"
+        binary = task_named(study.task) is BINARY
         return cls(study.names, terms, tuple(rows), links, binary, weighted, depth, ridge)
 
     @property

@@ -15,8 +15,9 @@ _SCORING = Caution(
     "Using a joint model reveals more than training it.",
     "Scoring a person tells the lead whether the partners know them, and a partner's share of a "
     "score can identify its row to someone who has its weights. So shares are rounded to "
-    f"{GRID}, and a real party consents to scoring separately, with a cap on rows. Scoring and "
-    "held-out evaluation are not differentially private.",
+    f"{GRID} in log-odds, or at most that share of a numeric label's standard deviation, and a "
+    "real party consents to scoring separately, with a cap on rows. Scoring and held-out "
+    "evaluation are not differentially private.",
 )
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 
 from fedvrl.crypto.randomness import generator, seeded_key
 from fedvrl.errors import InputError, did_you_mean
+from fedvrl.learning.tasks import BINARY, REGRESSION, task_named
 from fedvrl.methods import choose
 from fedvrl.names import find
 from fedvrl.study.definition import MAX_PARTIES, Study, check_party_name
@@ -69,15 +70,15 @@ def split(
             raise InputError(f"{name} is a share from 0 to 1, not {share}. For 70%, give 0.7.")
     if seed < 0:
         raise InputError(f"The seed must be 0 or more, not {seed}.")
-    frame, title, label, positive = _open(
-        table, label, positive, task, data, ignore := list(ignore)
-    )
+    ignore = [ignore] if isinstance(ignore, str) else list(ignore)
+    frame, title, label = _open(table, label, positive, task, data, ignore)
     sheet = Sheet(title, frame=frame)
     task = choose_task(sheet, label, positive, task)
     found = read_label(
         ColumnReader(sheet), label, task, None if positive is None else str(positive)
     )
-    if task != "binary":
+    label_type = task_named(task)
+    if label_type is not BINARY:
         log.info('"%s" is taken for %s. For yes or no, name the positive value.', label, task)
     common = _headers(frame, shared, "shared", title)
     unused = _headers(frame, ignore, "ignore", title)
@@ -107,7 +108,7 @@ def split(
         truth_column=keys["truth"],
     )
     public = {name: assumed_public(frame[name], shared=name in common) for name in features}
-    if task == "regression":
+    if label_type is REGRESSION:
         public[label] = assumed_public(pd.Series(found.values), shared=False)
     study = Study(
         label=label,
@@ -134,8 +135,8 @@ def _open(
     task: str | None,
     data: str | os.PathLike[str] | None,
     ignore: list[str],
-) -> tuple[pd.DataFrame, str, str, str | float | None]:
-    """The table, its name for messages, its label's header and the positive class."""
+) -> tuple[pd.DataFrame, str, str]:
+    """The table, its name for messages and its label's header. A public table amends ``ignore``."""
     if isinstance(table, pd.DataFrame):
         frame, title = read_table(table), "The table"
     elif not isinstance(table, str | os.PathLike):
@@ -163,7 +164,7 @@ def _open(
             log.warning("%s", note)
     if label is None:
         raise InputError("Name the column to predict: add --label COLUMN.")
-    return frame, title, _headers(frame, [label], "the label", title)[0], positive
+    return frame, title, _headers(frame, [label], "the label", title)[0]
 
 
 def _means_a_public_table(table: str | os.PathLike[str]) -> bool:

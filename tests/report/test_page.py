@@ -72,6 +72,15 @@ def test_it_says_when_the_leads_own_trees_win_and_only_then():
     assert "beaten by" not in text_of(everything())
 
 
+def test_the_leads_repeated_people_do_not_pass_for_a_partners_linked_rows():
+    linked = everything().methods["linked"]
+    once = {"rows": 100, "people": 100, "blank": 0, "identical": 0, "duplicates": 0}
+    for people, shown in (200, "insurer100 60.0%"), (50, "insurer100 at most 60.0%"):
+        files = {"bank": once | {"rows": 200, "people": people}, "insurer": once}
+        ran = linked.model_copy(update={"linkage": linked.linkage | {"links": 60, "files": files}})
+        assert shown in text_of(everything(), methods=everything().methods | {"linked": ran})
+
+
 def test_it_shows_the_hold_out_that_was_used():
     results = everything()
     assert "25% of people, at random" in text_of(results)

@@ -53,6 +53,13 @@ def test_a_row_number_is_no_feature_and_invented_columns_never_replace_the_table
     assert "invented_postcode" in study.linkage.identifiers
 
 
+def test_one_column_may_be_named_without_a_list():
+    study = split(
+        studies.table(100), "outcome", positive="insolvent", shared="zone", ignore="shade"
+    )
+    assert (study.shared, study.column("shade")) == (("zone",), None)
+
+
 def test_only_an_earlier_split_is_overwritten(tmp_path):
     studies.study(out=tmp_path)
     studies.study(out=tmp_path, seed=1)

@@ -43,10 +43,11 @@ def command(
     if not linked:
         warning = f"No row was linked, so every score is from {agreed.lead}'s local model."
         console.tell(warning, "Warning: ", "yellow")
-    step = ModelPart.load(model, agreed.lead).step
+    part = ModelPart.load(model, agreed.lead)
+    rounding = f" Each partner's part of it is rounded to a grid of {part.step:g}." * part.additive
     summary = (
         f"Wrote {out}. Rows scored: {len(scores):,}, of which {linked:,} by the joint model and "
         f"{len(scores) - linked:,}, not linked, by {agreed.lead}'s local model.\n"
-        f"{_MEANINGS[agreed.task]} Each partner's part of it is rounded to a grid of {step:g}."
+        f"{_MEANINGS[agreed.task]}{rounding}"
     )
     console.out.print(console.plain(summary), soft_wrap=True)

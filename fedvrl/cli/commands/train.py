@@ -7,7 +7,7 @@ import typer
 
 from fedvrl.cli import console
 from fedvrl.cli.options import Engine, StudyFile
-from fedvrl.methods import names
+from fedvrl.methods import choose_engine, method_named, names
 
 
 def command(
@@ -30,6 +30,8 @@ def command(
         f"Trained {method} in {outcome.seconds:.1f} s, with {outcome.rounds} rounds and "
         f"{byte_size(outcome.bytes)} of traffic."
     ]
+    if (used := method_named(method).engine_for(choose_engine(engine)).name) != engine:
+        lines.append(f"It ran on the {used} engine: {engine} cannot serve it.")
     if outcome.linkage:
         lines.append(linkage_sentence(outcome.linkage))
     if agreed.holdout or agreed.holdout_from:
