@@ -69,3 +69,16 @@ def test_cuts_leave_no_small_bin_and_waste_none_on_a_common_value(zeros):
     values = np.r_[np.zeros(zeros), np.random.default_rng(0).lognormal(size=400)]
     counts = np.bincount(np.searchsorted(quantile_cuts(values, 10, 16), values))
     assert len(counts) == 16 and counts.min() >= 10 and counts[0] == (zeros or 25)
+
+
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_a_smooth_slope_is_followed_as_well_as_by_a_line_whatever_the_wild_values(task):
+    frame = people(7000)
+    slope, old, new = 0.6 * frame.a, frame[:2000], frame[2000:]
+    label = frame.noise + slope > 0 if task == "binary" else frame.noise + slope
+    wild = old.assign(a=old.a.mask(old.a > 2.5, 1e9))
+    trees = trained(wild, label[:2000], task=task)[0]
+    scores = trees.score(new)
+    assert np.corrcoef(scores, new.a)[0, 1] > 0.985
+    moved = trees.contributions(new).sum(axis=1)
+    np.testing.assert_allclose(moved - moved[0], scores - scores[0], atol=1e-9)

@@ -1,8 +1,8 @@
 """Gradient boosting whose size is chosen by cross-validation.
 
 scikit-learn's histogram trees are fitted to each of four folds' complements. The folds choose the
-leaves of a tree and the number of trees, and the model is the mean of the four. So it costs no
-refit, and every training row has a score from trees that never saw it.
+leaves of a tree, the number of trees and the share of a smooth trend, and the model is the mean of
+the four. So it costs no refit, and every training row has a score from trees that never saw it.
 """
 
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from fedvrl.arrays import Bools, Floats, Int64s, Integers
 from fedvrl.learning.trees.forest import Forest, Tree, TreeInput, add_leaves, input_matrix, tree_of
+from fedvrl.learning.trees.trend import fit_trend
 
 FOLDS = 4
 LEAVES = (6, 31)
@@ -68,11 +69,23 @@ def cross_validated(examples: Examples, seed: int) -> tuple[tuple[Forest, ...], 
     first = min((_Fit(folds[0], leaves) for leaves in sizes), key=lambda fit: _grow([fit]).min())
     fits = [first, *(_Fit(fold, first.leaves) for fold in folds[1:])]
     rounds = int(_grow(fits).argmin())
-    forests = tuple(fit.forest(rounds) for fit in fits)
+    forests = _with_trend(folds, [fit.forest(rounds) for fit in fits])
     scores = np.empty((len(order), examples.outputs))
     for fold, forest in zip(folds, forests, strict=True):
         scores[fold.tested] = forest.score(examples.codes[fold.tested])
     return forests, scores
+
+
+def _with_trend(folds: Sequence["_Fold"], forests: Sequence[Forest]) -> tuple[Forest, ...]:
+    if not forests[0].inputs:
+        return tuple(forests)
+    shares, trends = np.linspace(0, 1, 11), [fold.trend() for fold in folds]
+    losses = np.zeros(len(shares))
+    for fold, *both in zip(folds, forests, trends, strict=True):
+        trees, trend = (each.score(fold.examples.codes[fold.tested]) for each in both)
+        losses += [fold.loss(trees + share * (trend - trees)) for share in shares]
+    share = float(shares[losses.argmin()])
+    return tuple(own.blended(trend, share) for own, trend in zip(forests, trends, strict=True))
 
 
 def _folds(people: Int64s, labels: NDArray[Any], seed: int) -> Int64s:
@@ -111,6 +124,10 @@ class _Fold:
         self.labels = np.append(labels, absent)
         weighted = examples.weights is not None or len(absent)
         self.weights = np.append(weights, np.full(len(absent), 0.5)) if weighted else None
+
+    def trend(self) -> Forest:
+        classifies = self.examples.classes > 0
+        return fit_trend(self.inputs, self.matrix, self.labels, self.weights, classifies=classifies)
 
     def loss(self, scores: Floats) -> float:
         targets, classes = self.tested_targets, self.examples.classes

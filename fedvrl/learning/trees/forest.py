@@ -49,33 +49,57 @@ class Tree(_Frozen):
 
 
 class Forest(_Frozen):
-    """A score for each of ``base``: that number, plus the leaves that a row reaches."""
+    """A score for each of ``base``: that number, plus the leaves that a row reaches.
+
+    If there is a trend, each input adds ``trend[input][code][score]`` too.
+    """
 
     inputs: tuple[TreeInput, ...]
     base: tuple[float, ...]
     trees: tuple[Tree, ...]
+    trend: tuple[tuple[tuple[float, ...], ...], ...] = ()
 
     @model_validator(mode="after")
-    def _trees_fit(self) -> Self:
+    def _fits_its_inputs(self) -> Self:
         for tree in self.trees:
             if max(tree.inputs) >= len(self.inputs) or not 0 <= tree.output < len(self.base):
                 raise ValueError("needs trees on its own inputs and scores")
+        shapes = [(len(each.values), {len(self.base)}) for each in self.inputs]
+        if self.trend and [(len(adds), set(map(len, adds))) for adds in self.trend] != shapes:
+            raise ValueError("needs a trend for each code of each input, and for each score")
         return self
 
     def score(self, codes: Integers) -> Floats:
         """(rows, scores), from each column's codes."""
         scores = np.tile(np.array(self.base), (len(codes), 1))
         add_leaves(self.trees, input_matrix(self.inputs, codes), scores)
+        for each, adds in zip(self.inputs, self.trend, strict=False):
+            scores += np.array(adds)[codes[:, each.column]]
         return scores
 
     def contributions(self, codes: Integers) -> Floats:
-        """(rows, scores, columns): how far the splits on each column moved a score on its path."""
+        """(rows, scores, columns): how far each column's trend and splits moved a score."""
         moved = np.zeros((len(codes), len(self.base), codes.shape[1]))
         matrix = input_matrix(self.inputs, codes)
         columns = np.array([each.column for each in self.inputs], np.int64)
         for tree in self.trees:
-            _compiled(_add_moves)(*_arrays(tree), matrix, tree.output, columns, moved)
+            _compiled(_add_moves)(*_arrays(tree), matrix, columns, moved[:, tree.output])
+        for each, adds in zip(self.inputs, self.trend, strict=False):
+            moved[:, :, each.column] += np.array(adds)[codes[:, each.column]]
         return moved
+
+    def blended(self, trend: Self, share: float) -> Self:
+        """These trees with ``share`` of a trend on the same inputs."""
+        rest = 1 - share
+        return type(self)(
+            inputs=self.inputs,
+            base=tuple(rest * a + share * b for a, b in zip(self.base, trend.base, strict=True)),
+            trees=tuple(
+                tree.model_copy(update={"values": tuple(rest * value for value in tree.values)})
+                for tree in (self.trees if rest else ())
+            ),
+            trend=tuple((share * np.array(adds)).tolist() for adds in trend.trend if share),
+        )
 
 
 def input_matrix(inputs: Sequence[TreeInput], codes: Integers) -> Floats:
@@ -86,8 +110,12 @@ def input_matrix(inputs: Sequence[TreeInput], codes: Integers) -> Floats:
 
 
 def add_leaves(trees: Sequence[Tree], matrix: Floats, scores: Floats) -> None:
+    """The moves along a row's path add up to its leaf less the root."""
+    one_column = np.zeros(matrix.shape[1], np.int64)
     for tree in trees:
-        _compiled(_add_leaves)(*_arrays(tree), matrix, tree.output, scores)
+        score = scores[:, tree.output : tree.output + 1]
+        score += tree.values[0]
+        _compiled(_add_moves)(*_arrays(tree), matrix, one_column, score)
 
 
 def tree_of(nodes: NDArray[Any], output: int) -> Tree:
@@ -118,29 +146,12 @@ def _compiled(loop: Callable[..., None]) -> Callable[..., None]:
     return compiled(loop)
 
 
-def _add_leaves(
-    inputs: Int64s,
-    thresholds: Floats,
-    right: Int64s,
-    values: Floats,
-    matrix: Floats,
-    output: int,
-    scores: Floats,
-) -> None:  # pragma: no cover (compiled)
-    for row in range(len(matrix)):
-        node = 0
-        while inputs[node] != LEAF:
-            node = node + 1 if matrix[row, inputs[node]] <= thresholds[node] else right[node]
-        scores[row, output] += values[node]
-
-
 def _add_moves(
     inputs: Int64s,
     thresholds: Floats,
     right: Int64s,
     values: Floats,
     matrix: Floats,
-    output: int,
     columns: Int64s,
     moved: Floats,
 ) -> None:  # pragma: no cover (compiled)
@@ -148,5 +159,5 @@ def _add_moves(
         node = 0
         while inputs[node] != LEAF:
             child = node + 1 if matrix[row, inputs[node]] <= thresholds[node] else right[node]
-            moved[row, output, columns[inputs[node]]] += values[child] - values[node]
+            moved[row, columns[inputs[node]]] += values[child] - values[node]
             node = child
