@@ -6,6 +6,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import roc_auc_score
 
 from fedvrl.learning.trees import LocalTrees
+from fedvrl.learning.trees.cross_validation import CodedColumn, _inputs
 from fedvrl.learning.trees.cuts import quantile_cuts
 from fedvrl.learning.trees.forest import Forest, TreeInput, tree_of
 from fedvrl.tables.party import load_party
@@ -82,3 +83,17 @@ def test_a_smooth_slope_is_followed_as_well_as_by_a_line_whatever_the_wild_value
     assert np.corrcoef(scores, new.a)[0, 1] > 0.985
     moved = trees.contributions(new).sum(axis=1)
     np.testing.assert_allclose(moved - moved[0], scores - scores[0], atol=1e-9)
+
+
+def test_a_large_level_has_one_value_and_a_small_one_hides_each_rows_own_label():
+    rng = np.random.default_rng(0)
+    code = np.r_[np.repeat(np.arange(5), 300), np.repeat(np.arange(5, 30), 20)]
+    target, part = code % 3 + rng.normal(size=len(code)), np.arange(len(code)) % 4
+
+    def coded(target):
+        return _inputs([CodedColumn(30, 0)], code[:, None], target[:, None], part)
+
+    [known], values = coded(target)
+    np.testing.assert_array_equal(values[:1500, 0], np.array(known.values)[code[:1500]])
+    target[-1] += 1
+    assert coded(target)[1][-1] == values[-1]

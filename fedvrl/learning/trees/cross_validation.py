@@ -24,6 +24,7 @@ _FIRST_ROUNDS = 30
 _PATIENCE = 10
 _ROWS_FOR_LARGE_TREES = 1000
 _FEW_LEVELS = 12
+_LARGE_LEVEL, _MOST_LARGE_LEVELS = 50, 100
 
 
 @dataclass(frozen=True)
@@ -184,8 +185,9 @@ def _inputs(
 ) -> tuple[tuple[TreeInput, ...], Floats]:
     """A number gives its bin, and a flag for each kind of missing; a category, its label's mean.
 
-    With many levels, a training row gets the mean over the other ``part``s, so that no tree can
-    read its label back. With few, the levels are ranked; or, for several classes, flagged.
+    With many levels, a training row of a small one gets the mean over the other ``part``s, so that
+    no tree can read its label back. A large level keeps one value, which trees can single out.
+    With few, the levels are ranked; or, for several classes, flagged.
     """
     inputs: list[TreeInput] = []
     trained: list[Floats] = []
@@ -201,11 +203,14 @@ def _inputs(
             for flagged in every[column.ordered :] if column.codes > 2 else ():
                 add(place, 1.0 * (every == flagged))
         elif column.codes > _FEW_LEVELS:
+            small = np.bincount(code)[code] < max(_LARGE_LEVEL, len(code) / _MOST_LARGE_LEVELS)
             for target in targets.T:
-                own = np.empty(len(code))
-                for rows in (part == k for k in range(FOLDS)):
-                    own[rows] = _level_means(code, target, ~rows, column.codes)[code[rows]]
-                add(place, _level_means(code, target, part >= 0, column.codes), own)
+                means = _level_means(code, target, part >= 0, column.codes)
+                own = means[code]
+                for k in range(FOLDS):
+                    rows = small & (part == k)
+                    own[rows] = _level_means(code, target, part != k, column.codes)[code[rows]]
+                add(place, means, own)
         elif targets.shape[1] > 1:
             for flagged in every:
                 add(place, 1.0 * (every == flagged))

@@ -26,7 +26,7 @@ def quantile_cuts(values: Floats, min_group: int, bins: int) -> tuple[float, ...
     """
     distinct, counts = np.unique(values, return_counts=True)
     share = counts.astype(np.float64)
-    for _ in range(bins):
+    for _ in range(bins if counts.max() * bins > len(values) else 0):
         share = np.minimum(counts, share.sum() / bins)
     below, rank = np.cumsum(counts), np.cumsum(share)
     if len(distinct) <= bins:
