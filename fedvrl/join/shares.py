@@ -22,7 +22,7 @@ from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.crypto.cores import on_all_cores, spans
 from fedvrl.crypto.masks import Mask, Words
 from fedvrl.crypto.randomness import derive_key
-from fedvrl.crypto.sharing.ring import ring_product
+from fedvrl.crypto.sharing.ring import ring_gram, ring_product
 from fedvrl.errors import MalformedMessage
 from fedvrl.join.small_groups import VALUES_PER_TERM
 from fedvrl.messages.join import Outline
@@ -165,7 +165,7 @@ def split_rest(linked: Words, changes: Sequence[Words], first: Mask, piece: slic
         rest = np.hstack([change[span] for change in changes])
         rest += linked[span]
         np.subtract(rest, first.span(_within(piece, span)), out=linked[span])
-        return ring_product(rest, rest)
+        return ring_gram(rest)
 
     return sum(_batches(len(linked), work), np.zeros((first.width, first.width), first.dtype))
 
@@ -190,7 +190,7 @@ def helper_share(
         common = np.hstack([mask.span(links) for mask in masks])
         cross = ring_product(common, rest.span(links) if isinstance(rest, Mask) else rest[span])
         share: Words = cross + cross.T
-        return share if helper else share + ring_product(common, common)
+        return share if helper else share + ring_gram(common)
 
     return sum(_batches(piece.stop - piece.start, work), total)
 

@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 
 from clients.protocols.join_shares import DealtMask, HelpersKey
 from fedvrl.crypto.masks import Mask
-from fedvrl.crypto.sharing.ring import ring_product
+from fedvrl.crypto.sharing.ring import ring_gram, ring_product
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.messages.join_shares import (
     DealMarks,
@@ -166,3 +166,10 @@ def test_a_masks_rows_are_the_same_however_they_are_asked_for(width, word_bytes,
 def test_the_ring_product_wraps_around_as_numpys_does(data, dtype, rows):
     left, right = (data.draw(arrays(dtype, (rows, data.draw(st.integers(1, 5))))) for _ in "lr")
     assert (ring_product(left, right) == left.T @ right).all()
+
+
+@pytest.mark.parametrize("dtype", [np.uint32, np.uint64])
+@pytest.mark.parametrize("shape", [(0, 3), (1, 1), (1100, 33), (9, 70)])
+def test_the_upper_triangle_gives_the_whole_gram_matrix(dtype, shape):
+    words = np.random.default_rng(0).integers(np.iinfo(dtype).max, size=shape, dtype=dtype)
+    assert (ring_gram(words) == words.T @ words).all()
