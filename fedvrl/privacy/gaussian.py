@@ -12,6 +12,7 @@ import numpy as np
 
 from fedvrl.arrays import Floats
 
+SENSITIVITY = 1.0
 _LARGEST_EPSILON = 500.0  # exp(epsilon) must stay finite; a larger budget is left unspent
 _STEPS_A_DEVIATION = 64
 

@@ -11,7 +11,7 @@ from fedvrl.join.dp.solving import solve_noisy
 from fedvrl.linkage.steps import check_study
 from fedvrl.messages.dp_linked import ClippedRows
 from fedvrl.methods import DP_LINKED
-from fedvrl.privacy.guarantee import Guarantee
+from fedvrl.privacy.guarantee import PERSON, guarantee
 from fedvrl.privacy.sizing import linked_warnings
 from strategies.methods.linked import link_and_prepare
 from strategies.protocols.dp_linked import clip_rows, noisy_gram
@@ -60,19 +60,16 @@ def _state_guarantees(
     run: Run, plan: NoisePlan, clipped: dict[str, ClippedRows], width: int, links: int
 ) -> None:
     """One party's seeded noise may be another's protection, so it voids every guarantee."""
-    privacy, sensitivity = run.study.privacy, plan.sensitivity(run.names)
     run.facts["privacy"] = {
-        party: Guarantee(
+        party: guarantee(
+            run.study,
             party,
-            privacy.epsilon,
-            privacy.delta,
-            sensitivity=1.0,
-            noise=float(np.sqrt(2) * plan.deviation / sensitivity),
+            PERSON,
+            noise=float(np.sqrt(2) * plan.deviation / plan.sensitivity(run.names)),
             released=width * (width + 1) // 2,
             noisy_rows=links,
             seeded=any(other.seeded for other in clipped.values()),
             alone=reply.alone,
-            linked=True,
-        ).facts()
+        )
         for party, reply in clipped.items()
     }

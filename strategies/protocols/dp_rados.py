@@ -9,12 +9,11 @@ from fedvrl.features.encoding import Features
 from fedvrl.learning.ridge import fit
 from fedvrl.messages.dp_rados import NameColumns, NoisyRelease, ReleaseSums
 from fedvrl.privacy.gaussian import noise_scale
-from fedvrl.privacy.guarantee import Guarantee
+from fedvrl.privacy.guarantee import ROW, guarantee
 from fedvrl.privacy.public_columns import require_public_knowledge
 from fedvrl.rados.dp.denoising import Denoised, denoise
 from fedvrl.rados.dp.design import Design
 from fedvrl.rados.dp.joining import joined_moments
-from fedvrl.rados.dp.release import SENSITIVITY
 from strategies.protocols.model import Trained
 from strategies.rounds import Protocol, Run, ask_all
 
@@ -82,18 +81,16 @@ def _state_guarantees(
 ) -> None:
     privacy = run.study.privacy
     run.facts["privacy"] = {
-        party: Guarantee(
+        party: guarantee(
+            run.study,
             party,
-            privacy.epsilon,
-            privacy.delta,
-            SENSITIVITY,
-            scale,
-            len(release.values),
-            estimates[party].margin.count,
-            release.seeded,
-            release.alone,
-            linked=False,
-        ).facts()
+            ROW,
+            noise=scale,
+            released=len(release.values),
+            noisy_rows=estimates[party].margin.count,
+            seeded=release.seeded,
+            alone=release.alone,
+        )
         for party, release in releases.items()
     }
     for party, estimate in estimates.items():

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from fedvrl.privacy.gaussian import SENSITIVITY
 from fedvrl.rados.dp.design import Design
-from fedvrl.rados.dp.release import SENSITIVITY
 from fedvrl.study import Study
 from fedvrl.tables.io.reading import read_sheet
 from fedvrl.tables.party import load_party

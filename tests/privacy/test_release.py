@@ -8,10 +8,10 @@ from scipy.stats import beta, norm
 
 from fedvrl.messages.rows import Term
 from fedvrl.privacy import gaussian
-from fedvrl.privacy.gaussian import add_noise, exact_delta, noise_scale
+from fedvrl.privacy.gaussian import SENSITIVITY, add_noise, exact_delta, noise_scale
 from fedvrl.rados.dp.denoising import denoise
 from fedvrl.rados.dp.embedding import MOST_LEVELS, Embedding
-from fedvrl.rados.dp.release import SENSITIVITY, ReleaseLayout, statistics
+from fedvrl.rados.dp.release import ReleaseLayout, statistics
 
 TOP = 32767
 NUMBER = 0  # in place of a column's count of levels

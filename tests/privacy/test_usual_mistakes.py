@@ -15,10 +15,9 @@ from fedvrl.errors import Refusal
 from fedvrl.learning.model import Model
 from fedvrl.learning.parts import Scorer
 from fedvrl.messages.dp_rados import NameColumns, ReleaseSums
-from fedvrl.privacy.gaussian import noise_scale
+from fedvrl.privacy.gaussian import SENSITIVITY, noise_scale
 from fedvrl.privacy.ledger import Budget, Ledger
 from fedvrl.rados.dp.design import Design
-from fedvrl.rados.dp.release import SENSITIVITY
 from fedvrl.tables.party import load_party
 from strategies.base import ProtocolStrategy
 from strategies.rounds import ask_all

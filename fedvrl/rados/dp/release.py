@@ -20,8 +20,6 @@ import numpy as np
 from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.rados.dp.embedding import Embedding
 
-SENSITIVITY = 1.0
-
 _CHUNK_CELLS = 1 << 21
 
 T = TypeVar("T")
@@ -97,7 +95,7 @@ class ReleaseLayout:
 def statistics(
     layout: ReleaseLayout, encoded: Integers, cells: Int64s, labels: Integers | None
 ) -> Floats:
-    """The release before noise, of sensitivity ``SENSITIVITY``. It must never leave the party.
+    """The release before noise, of sensitivity 1. It must never leave the party.
 
     ``encoded`` is (rows, terms), ``cells`` is each row's cell, and ``labels`` are +-1.
     """
