@@ -12,7 +12,7 @@ from fedvrl.join.blind import require_narrow
 from fedvrl.learning.moments import Moments
 from fedvrl.messages.rows import AMOUNT, CLASS, CONSTANT, LABEL, WEIGHT, JoinShape
 from fedvrl.methods import CLEAR, PAILLIER, SHARES, Need
-from strategies.protocols.join import Join, MergePlan
+from strategies.protocols.join import CircuitJoin, Join, MergePlan
 from strategies.protocols.join_clear import ClearJoin
 from strategies.protocols.join_paillier import PaillierJoin
 from strategies.protocols.join_shares import SharesJoin
@@ -46,12 +46,19 @@ class HiddenTable:
         kept = join.kept(self.plan)
         return gram[np.ix_(kept, kept)]
 
-    def part(self) -> Protocol[Words]:
+    def part(self, *planned: Protocol[object]) -> Protocol[Words]:
         """The coordinator's part of a circuit's input ``TABLE``, in at most three rounds.
 
-        It is (terms, links) over all the terms, with zeros where one was dropped or merged.
+        It is (terms, links) over all the terms, with zeros where one was dropped or merged. A party
+        serves the first requests of ``planned`` once it has the plan, and before it deals its rows.
         """
-        _, part = yield from together(self.plan.deliver(), self.join.part())
+        join = self.join
+        if not isinstance(join, CircuitJoin):
+            raise TypeError(
+                f"{join.run.method.name} runs a circuit, which the {join.run.engine.name} engine "
+                "cannot. Give its record engines=(SHARES, CLEAR)."
+            )
+        _, _, part = yield from together(self.plan.deliver(), together(*planned), join.part())
         return part
 
     def moments(self) -> Protocol[Moments]:
@@ -72,7 +79,7 @@ class HiddenTable:
                 'small ones pooled. Check the identifiers and the overlap with "fedvrl link".'
             )
         if WEIGHT in terms:
-            gram, squares = yield from weighted_gram(self.join, self.plan)
+            gram, squares = yield from weighted_gram(self.join, self.part())
             kept = self.join.kept(self.plan)
             gram = gram[np.ix_(kept, kept)]
             count = int(gram[constant, constant]) ** 2 / squares

@@ -78,10 +78,6 @@ class Join(ABC):
     def moments(self) -> Protocol[Int64s]:
         """Z'Z over all terms, with zeros where a term was dropped or merged into another."""
 
-    def part(self) -> Protocol[Words]:
-        """The coordinator's part of Z', for a circuit: (terms, links), with the same zeros."""
-        raise NotImplementedError("this engine does not end in shares")
-
     def plan(self, guard: bool) -> Protocol[MergePlan]:
         """One round, and a second where the number of links leaves a small group possible."""
         run, min_group = self.run, self.run.study.privacy.min_group
@@ -119,6 +115,14 @@ class Join(ABC):
         merged = sum(len(group) for group in kept if len(group) > 1)
         dropped = sum(len(shape.terms) for shape in self.shapes.values()) - sum(map(len, kept))
         self.run.facts["small_groups"] = {"merged": merged, "dropped": dropped}
+
+
+class CircuitJoin(Join):
+    """A join that can end in shares of Z, on which a circuit then computes."""
+
+    @abstractmethod
+    def part(self) -> Protocol[Words]:
+        """The coordinator's part of Z': (terms, links), with the same zeros as the moments."""
 
 
 def expect_shape(sender: str, found: tuple[int, ...], due: tuple[int, ...]) -> None:

@@ -9,11 +9,11 @@ from fedvrl.crypto.masks import Words
 from fedvrl.join.clear import joined_gram
 from fedvrl.join.shares import word_bytes
 from fedvrl.messages.join_clear import ShowMarks, ShowRows
-from strategies.protocols.join import Join, expect_shape
+from strategies.protocols.join import CircuitJoin, expect_shape
 from strategies.rounds import Protocol, ask, ask_all
 
 
-class ClearJoin(Join):
+class ClearJoin(CircuitJoin):
     def begin(self, guard: bool) -> Protocol[None]:
         yield from ()
 

@@ -27,11 +27,11 @@ from fedvrl.messages.join_shares import (
     SelectRows,
     SumMarks,
 )
-from strategies.protocols.join import Join, expect_shape
+from strategies.protocols.join import CircuitJoin, expect_shape
 from strategies.rounds import Protocol, ask_batches, ask_each, together
 
 
-class SharesJoin(Join):
+class SharesJoin(CircuitJoin):
     def begin(self, guard: bool) -> Protocol[None]:
         self._seeds = {name: fresh_key() for name in self.run.names if guard}
         self._marks = yield from ask_batches(

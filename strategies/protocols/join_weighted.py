@@ -3,17 +3,18 @@
 import numpy as np
 
 from fedvrl.arrays import Int64s
+from fedvrl.crypto.masks import Words
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.join.weighted import GRAM, LEARNER, SQUARES, weight_place, weighted_moments
 from fedvrl.messages.join_weighted import WeighMoments
 from strategies.protocols.circuits import run_circuit
-from strategies.protocols.join import Join, MergePlan
+from strategies.protocols.join import Join
 from strategies.rounds import Protocol, ask_all, together
 
 
-def weighted_gram(join: Join, plan: MergePlan) -> Protocol[tuple[Int64s, int]]:
+def weighted_gram(join: Join, sharing: Protocol[Words]) -> Protocol[tuple[Int64s, int]]:
     """Z'WZ over all terms, with zeros at the weight's own; and the sum of the weights' squares."""
-    _, _, part = yield from together(plan.deliver(), ask_all(join.run, WeighMoments()), join.part())
+    _, part = yield from together(ask_all(join.run, WeighMoments()), sharing)
     program, place = weighted_moments(join.outlines), weight_place(join.outlines)
     opened = yield from run_circuit(join.run, LEARNER, program, {TABLE: part}, doing="Weighing")
     gram = np.insert(np.insert(opened[GRAM], place, 0, axis=0), place, 0, axis=1)

@@ -6,7 +6,7 @@ from fedvrl.linkage.settings import LinkSettings
 from fedvrl.messages.logistic import DesignShape, KeepEstimates, PrepareDesign, StandardiseDesign
 from strategies.hidden_table import HiddenTable
 from strategies.protocols.circuits import run_circuit
-from strategies.rounds import Protocol, Run, ask_all, together
+from strategies.rounds import Protocol, Run, ask_all
 
 
 def prepare_design(run: Run) -> Protocol[dict[str, DesignShape]]:
@@ -17,8 +17,7 @@ def prepare_design(run: Run) -> Protocol[dict[str, DesignShape]]:
 
 def fit_on_shares(run: Run, table: HiddenTable, depth: int) -> Protocol[None]:
     steps = program(Problem.of(run.study, table.join.outlines, depth))
-    standardising = ask_all(run, StandardiseDesign(depth=depth))
-    _, _, part = yield from together(table.plan.deliver(), standardising, table.join.part())
+    part = yield from table.part(ask_all(run, StandardiseDesign(depth=depth)))
     yield from run_circuit(run, run.method.name, steps, {TABLE: part}, doing="Fitting on shares")
 
 
