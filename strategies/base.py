@@ -20,7 +20,7 @@ from flwr.serverapp.strategy import Strategy
 
 from fedvrl import progress
 from fedvrl.crypto.paillier.keys import KEY_BITS
-from fedvrl.errors import InputError, MalformedMessage, PublicInputError, Refusal, RunError
+from fedvrl.errors import InputError, MalformedMessage, PublicInputError, RunError
 from fedvrl.messages.housekeeping import KeepModels
 from fedvrl.messages.opening import MESSAGE_TYPE, Declined, Greeting, Hello
 from fedvrl.messages.payload import Payload, Request, decode, encode
@@ -29,7 +29,12 @@ from fedvrl.methods import choose_engine, method_named
 from fedvrl.study import Study
 from strategies.hosting.flower import StandaloneGrid
 from strategies.outcome import Outcome, ProtocolResult
-from strategies.protocols.housekeeping import ask_nodes, find_parties, unfinished_changes
+from strategies.protocols.housekeeping import (
+    ask_nodes,
+    checked_reply,
+    find_parties,
+    unfinished_changes,
+)
 from strategies.rounds import Protocol, Round, Run, T
 
 log = logging.getLogger("fedvrl.coordinator")
@@ -215,16 +220,10 @@ class ProtocolStrategy(Strategy, Generic[T]):
         except MalformedMessage as error:
             raise MalformedMessage(f"From {self._name(node)}: {error}") from None
         self._note(number, self._name(node), COORDINATOR, reply, data)
-        if isinstance(reply, Declined):
-            who = self._name(node) if node in self._nodes.values() else reply.party
-            refusal = PublicInputError if reply.bad_input else Refusal
-            raise refusal(f"{who} declined: {reply.reason}")
-        if not isinstance(reply, request.reply_type()):
-            raise MalformedMessage(
-                f'{self._name(node)} answered "{request.kind}" with the wrong kind of '
-                "message. Every role must run the same version of fedvrl."
-            )
-        return cast(Payload, reply)
+        who = self._name(node)
+        if isinstance(reply, Declined) and node not in self._nodes.values():
+            who = reply.party
+        return cast(Payload, checked_reply(who, request, reply))
 
     def _roster(self) -> tuple[Greeting, ...]:
         """Match nodes to parties by their greetings, and name them in the transcript."""

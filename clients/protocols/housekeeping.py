@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from clients.hosting.models import ModelStore
+from clients.protocols.opening import require_same_study
 from fedvrl.errors import InputError, MalformedMessage, Refusal
 from fedvrl.evaluation.results import REPORT_FILE, RESULTS_FILE
 from fedvrl.files import set_aside, write_file
@@ -37,11 +38,7 @@ class Housekeeper:
     unsaved: InputError | None = None
 
     def answer(self, request: Housekeeping) -> Payload:
-        if request.study != self.study.digest():
-            raise Refusal(
-                "The coordinator's study differs from the one that it was started with. "
-                "Give every role the same study file."
-            )
+        require_same_study(self.study, request.study)
         if isinstance(request, RollCall):
             return self.store.holdings()
         if isinstance(request, KeepModels):

@@ -15,6 +15,7 @@ from fedvrl.learning import design
 from fedvrl.learning.design import DesignScaling
 from fedvrl.learning.logistic import Estimates, Problem, program
 from fedvrl.learning.parts import Scorer
+from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.messages.logistic import (
     DesignShape,
     EstimatesKept,
@@ -46,7 +47,7 @@ LEARNER = install(
 @handles(LINKED_LOGISTIC)
 def prepare_design(session: Session, request: PrepareDesign) -> DesignShape:
     """What the small-group step counts. The other columns are zeros until it is done."""
-    table, binary = session.table, session.study.task == "binary"
+    table, binary = session.table, task_named(session.study.task) is BINARY
     features = session.features = design.unclipped(session.features, table, session.study)
     terms = [*features.terms, CONSTANT]
     if session.is_lead:
@@ -84,7 +85,7 @@ def standardise_design(session: Session, request: StandardiseDesign) -> Done:
         )
     rest = [np.zeros(len(table), np.int64)]  # only the lead's constant is used
     if session.is_lead:
-        rest = design.lead_columns(table, binary=session.study.task == "binary")
+        rest = design.lead_columns(table, binary=task_named(session.study.task) is BINARY)
     session.keep(own.model_copy(update={"matrix": np.column_stack([terms, *rest])}))
     session.keep(plan.model_copy(update={"groups": ungrouped(own.terms)}))
     session.keep(scaling)

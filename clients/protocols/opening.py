@@ -8,6 +8,7 @@ from fedvrl.join.blind import require_supported
 from fedvrl.messages.opening import AcceptSecret, Greeting, Hello, SealedSecrets, SealSecret
 from fedvrl.messages.payload import Done
 from fedvrl.methods import choose_engine, method_named
+from fedvrl.study import Study
 from fedvrl.two_party.rules import require_allowed
 
 _PURPOSE = "run secret"
@@ -16,11 +17,7 @@ _PURPOSE = "run secret"
 @handles(None)
 def greet(session: Session, request: Hello) -> Greeting:
     session.end()
-    if request.study != session.study.digest():
-        raise Refusal(
-            "The coordinator's study differs from the one that it was started with. "
-            "Give every role the same study file."
-        )
+    require_same_study(session.study, request.study)
     session.consent.check_run(request)
     if session.study.coordinator and not session.is_lead:
         session.consent.check_two_party(session.study.lead)
@@ -56,6 +53,14 @@ def accept_secret(session: Session, request: AcceptSecret) -> Done:
     _accept_roster(session, request.roster)
     session.keep(RunSecret(key=session.open_from(session.study.lead, _PURPOSE, request.sealed)))
     return Done()
+
+
+def require_same_study(own: Study, digest: str) -> None:
+    if digest != own.digest():
+        raise Refusal(
+            "The coordinator's study differs from the one that it was started with. "
+            "Give every role the same study file."
+        )
 
 
 def _own_greeting(session: Session) -> Greeting:

@@ -1,1 +1,1 @@
-"""Randomness, sealing, identities and packed Paillier."""
+"""Randomness, identities, masks, the curve, packed Paillier and secret sharing."""

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from numpy.typing import NDArray
 
-from fedvrl.arrays import Int64s
+from fedvrl.arrays import Floats, Int64s
 
 
 def fresh_key() -> bytes:
@@ -31,6 +31,14 @@ def words(key: bytes, count: int) -> NDArray[np.uint64]:
     """The first ``count`` 64-bit words of the key's AES-CTR stream."""
     stream = Cipher(algorithms.AES(key), modes.CTR(bytes(16))).encryptor()
     return np.frombuffer(stream.update(bytes(8 * count)), dtype="<u8")
+
+
+def normal_matrix(key: bytes, size: int) -> Floats:
+    """(size, size) standard normal draws that cannot be predicted without the key."""
+    from scipy.special import ndtri
+
+    uniform = ((words(key, size * size) >> np.uint64(12)) + 0.5) / 2**52
+    return np.asarray(ndtri(uniform)).reshape(size, size)
 
 
 def permutation(key: bytes, count: int) -> Int64s:

@@ -16,22 +16,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedvrl.arrays import Floats, Int64s
-from fedvrl.crypto.cores import on_all_cores
-from fedvrl.crypto.paillier.arithmetic import Ciphertexts, add, decrypt, signed, trivial
+from fedvrl.crypto.paillier.arithmetic import Ciphertexts, add, add_hiding, decrypt, signed, trivial
 from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey
-from fedvrl.crypto.paillier.modular import to_limbs
 from fedvrl.crypto.paillier.packing import Packing
-from fedvrl.crypto.randomness import fresh_key, words
+from fedvrl.crypto.randomness import fresh_key, normal_matrix
 from fedvrl.errors import PublicInputError
 from fedvrl.join.layout import BLIND_HEADROOM, Layout, Product
 from fedvrl.learning.tasks import MULTICLASS, task_named
-from fedvrl.methods import Engine, Method, Need
+from fedvrl.methods import Engine, Method, Need, names
 from fedvrl.study import Study
 
 Whole = NDArray[np.object_]
 """Python integers of any size."""
 
 MOST_COLUMNS = 250
+PRIOR_WEIGHT = 10
+"""The default ridge is this times columns / rows: best if the columns explain about a tenth."""
 LARGEST_RIDGE = 1 << 79
 ROTATION_UNIT = 1 << 30
 _LARGEST_SLOT = (LARGEST_RIDGE * ROTATION_UNIT << 6) << BLIND_HEADROOM
@@ -39,7 +39,11 @@ _LARGEST_SLOT = (LARGEST_RIDGE * ROTATION_UNIT << 6) << BLIND_HEADROOM
 
 def require_supported(study: Study, method: Method, engine: Engine) -> None:
     """A study that asks for a blind solve is never trained without one."""
-    if study.weight and method.weighs_on_shares:
+    if Need.MOMENTS not in method.needs:
+        able = names(lambda other: Need.MOMENTS in other.needs)
+        why = f"cannot serve {method.name}, which solves no system in exact joined moments. "
+        why += f"Use one of {', '.join(able)}"
+    elif study.weight and method.weighs_on_shares:
         why = "cannot serve a study with a weight, which needs the shares engine. Leave that out"
     elif task_named(study.task) is MULTICLASS:
         why = "solves for one label column, and a multiclass label has several. Train a yes/no "
@@ -49,9 +53,6 @@ def require_supported(study: Study, method: Method, engine: Engine) -> None:
     elif Need.OWN_MOMENTS in method.needs and not all(p.labels for p in study.parties.values()):
         why = "serves rados only where every party has labels: the estimate of a party's class "
         why += "means needs the moments. Use drl or linked"
-    elif Need.MOMENTS not in method.needs:
-        why = f"cannot serve {method.name}, whose learner reads the sums themselves. "
-        why += "Use linked, drl or rados"
     else:
         return
     raise PublicInputError(f"blind_solve {why}, or set blind_solve = false under [privacy].")
@@ -123,13 +124,8 @@ def masks_for(packing: Packing, rows: int) -> Whole:
 
 
 def add_afresh(key: PublicKey, ciphertexts: Ciphertexts, packing: Packing, values: Whole) -> bytes:
-    """Add ``values`` under full-length randomness, before the key's holder gets the result.
-
-    A holder can recover a ciphertext's randomness, which would otherwise betray the rotation.
-    """
-    plaintexts = [int(value) % key.n for value in packing.pack(values).ravel()]
-    fresh = to_limbs(on_all_cores(key.phe.raw_encrypt, plaintexts), key.square)
-    return add(key, ciphertexts, fresh.reshape(ciphertexts.shape)).tobytes()
+    """Add ``values`` under full-length randomness, before the key's holder gets the result."""
+    return add_hiding(key, ciphertexts, packing.pack(values).ravel()).tobytes()
 
 
 def add_known(
@@ -145,10 +141,7 @@ def read(key: PrivateKey, ciphertexts: Ciphertexts, packing: Packing) -> Whole:
 
 def rotation(size: int) -> Int64s:
     """A uniformly random orthogonal matrix (Mezzadri 2007), in multiples of 1 / ROTATION_UNIT."""
-    from scipy.special import ndtri
-
-    uniform = ((words(fresh_key(), size * size) >> np.uint64(12)) + 0.5) / 2**52
-    q, r = np.linalg.qr(ndtri(uniform).reshape(size, size))
+    q, r = np.linalg.qr(normal_matrix(fresh_key(), size))
     rounded: Int64s = np.rint(q * np.sign(np.diag(r)) * ROTATION_UNIT).astype(np.int64)
     return rounded
 

@@ -1,15 +1,10 @@
 """The messages between runs: which models a party has, keeping a new one, and the results."""
 
-from typing import Annotated
-
 from pydantic import Field
 
+from fedvrl.messages.opening import MethodName, RunId, StudyDigest
 from fedvrl.messages.payload import Done, Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
-
-RunId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
-MethodName = Annotated[str, Field(pattern=r"^[a-z-]{1,30}$")]
-StudyDigest = Annotated[str, Field(max_length=200)]
 
 
 class Holdings(Payload):

@@ -11,6 +11,8 @@ MESSAGE_TYPE = "train.step"
 """Flower's type for every message. It carries one or more payloads, served in order."""
 
 MethodName = Annotated[str, Field(pattern=r"^[a-z-]{1,30}$")]
+RunId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+StudyDigest = Annotated[str, Field(max_length=200)]
 
 
 class Greeting(Payload):
@@ -28,8 +30,8 @@ class Hello(Request[Greeting]):
 
     disclosure = routine("hello", "The plan of the run")
 
-    run_id: str = Field(pattern=r"^[0-9a-f]{32}$")
-    study: str = Field(max_length=200)
+    run_id: RunId
+    study: StudyDigest
     method: MethodName
     engine: MethodName
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from fedvrl.crypto.paillier.keys import LARGEST_KEY_BITS, SMALLEST_KEY_BITS
 from fedvrl.messages.payload import Key, Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
@@ -26,7 +27,7 @@ class PublishKey(Request[PublishedKey]):
     disclosure = routine("publish-key", "A request to make an encryption key")
 
     purpose: KeyPurpose
-    bits: int = Field(ge=256, le=8192, multiple_of=128)
+    bits: int = Field(ge=SMALLEST_KEY_BITS, le=LARGEST_KEY_BITS, multiple_of=128)
 
 
 class Decrypted(Payload):

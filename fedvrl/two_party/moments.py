@@ -25,16 +25,13 @@ from fedvrl.crypto.paillier.keys import PublicKey
 from fedvrl.crypto.paillier.modular import from_limbs, to_limbs
 from fedvrl.crypto.paillier.multiexp import weighted_sums
 from fedvrl.crypto.paillier.packing import Packing
-from fedvrl.join.blind import Whole, add_afresh, masks_for
+from fedvrl.join.blind import PRIOR_WEIGHT, Whole, add_afresh, masks_for
 from fedvrl.join.blind_rows import STANDARD_UNIT
 from fedvrl.join.layout import BLIND_HEADROOM
 from fedvrl.messages.payload import Record
 from fedvrl.two_party.table import CHECKS_A_TERM
 
 Ridge = float | Literal["auto"]
-
-PRIOR_WEIGHT = 10
-"""The default ridge is this times columns / rows, as in every blind solve."""
 
 LEAST_RIDGE = 1e-6
 """Levels add up to the constant, so with no ridge at all the system is singular."""

@@ -19,10 +19,11 @@ from fedvrl.crypto.paillier.arithmetic import Ciphertexts
 from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey
 from fedvrl.crypto.paillier.multiexp import weighted_sums
 from fedvrl.crypto.paillier.packing import Packing
-from fedvrl.crypto.randomness import derive_key, words
+from fedvrl.crypto.randomness import derive_key, normal_matrix
 from fedvrl.join.blind import Whole, add_afresh, add_known, masks_for, read
 from fedvrl.join.layout import BLIND_HEADROOM
 from fedvrl.join.paillier import encrypt_rows
+from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.study import Study
 from fedvrl.two_party.moments import Sizes, packed, raised, symmetric
 
@@ -38,15 +39,13 @@ _LEAST_STRETCH = 0.2
 
 def calibrates(study: Study) -> bool:
     """Whether the score must be turned into log-odds, for which the lead is shown more."""
-    return study.task == "binary"
+    return task_named(study.task) is BINARY
 
 
 def mixing(key: bytes, size: int) -> Int64s:
     """S, in multiples of 1 / MIXING_UNIT. One that is nearly singular is drawn again."""
-    from scipy.special import ndtri
-
     while True:
-        drawn = ndtri(((words(key, size * size) >> np.uint64(12)) + 0.5) / 2**52).reshape(size, -1)
+        drawn = normal_matrix(key, size)
         if np.linalg.svd(drawn, compute_uv=False)[-1] > _LEAST_STRETCH / size**0.5:
             return np.asarray(np.rint(drawn * MIXING_UNIT), np.int64)
         key = derive_key(key, "again")
@@ -126,13 +125,13 @@ class MixedSystem:
         theta = weighted_sums(key, solution, mixer.T, "Unmixing the solution")
         theta = paillier.add(key, theta, paillier.trivial(key, noise))
         own, masks = paillier.mask(key, theta[split:])
-        parts = [_afresh(key, theta[:split], [0] * split), own]
+        parts = [paillier.add_hiding(key, theta[:split], [0] * split), own]
         if squares:
             doubled = raised(key, theta[split:], [2 * mask for mask in masks])
             kinds = _kinds(self.sizes)
             known = np.array([mask**2 for mask in masks], object) @ kinds.astype(object)
             blurred = [total + _noise(_THETA_UNIT**2 >> _THETA_BITS) for total in known]
-            parts.append(_afresh(key, weighted_sums(key, doubled, kinds), blurred))
+            parts.append(paillier.add_hiding(key, weighted_sums(key, doubled, kinds), blurred))
         return np.concatenate(parts).tobytes(), masks
 
     @property
@@ -171,13 +170,6 @@ def unmasked(key: PublicKey, masked: Sequence[int], masks: Sequence[int]) -> Flo
 
 def _kinds(sizes: Sizes) -> Int64s:
     return np.eye(2, dtype=np.int64)[np.array(sizes.partner.binary, np.int64)]
-
-
-def _afresh(key: PublicKey, ciphertexts: Ciphertexts, values: Sequence[int]) -> Ciphertexts:
-    """Add ``values``, under randomness of full length."""
-    hidden, masks = paillier.mask(key, ciphertexts)
-    known = [value - mask for value, mask in zip(values, masks, strict=True)]
-    return paillier.add(key, hidden, paillier.trivial(key, known))
 
 
 def _noise(most: int) -> int:

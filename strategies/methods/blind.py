@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from fedvrl.arrays import Bools, Floats
+from fedvrl.join.blind import PRIOR_WEIGHT
 from fedvrl.join.blind_rows import STANDARD_UNIT
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import LinearFit, calibrated
@@ -18,9 +19,6 @@ from fedvrl.rados.setting import SCALE
 from strategies.hidden_table import HiddenTable
 from strategies.protocols.blind_solve import BlindJoin
 from strategies.rounds import Protocol, Run
-
-PRIOR_WEIGHT = 10
-"""The default ridge is this times columns / rows: best if the columns explain about a tenth."""
 
 
 def blind_linked(run: Run, table: HiddenTable) -> Protocol[LinearFit]:

@@ -39,7 +39,7 @@ def find_parties(
             due.discard(reply.metadata.reply_to_message_id)
             said, node = _payload(reply), reply.metadata.src_node_id
             if isinstance(said, Holdings | Declined) and said.party in study.names:
-                holdings[said.party] = _checked(said.party, call, said)
+                holdings[said.party] = checked_reply(said.party, RollCall, said)
                 if nodes.setdefault(said.party, node) != node:
                     raise RunError(f'More than one node says that it is "{said.party}".')
         if not (absent := [name for name in study.names if name not in nodes]):
@@ -64,7 +64,10 @@ def ask_nodes(
         reply.metadata.src_node_id: _payload(reply)
         for reply in grid.send_and_receive(messages, timeout=timeout)
     }
-    return {name: _checked(name, sent, replies.get(nodes[name])) for name, sent in requests.items()}
+    return {
+        name: checked_reply(name, type(sent), replies.get(nodes[name]))
+        for name, sent in requests.items()
+    }
 
 
 def unfinished_changes(holdings: Mapping[str, Holdings]) -> dict[str, str]:
@@ -95,7 +98,8 @@ def _payload(reply: Message) -> Payload | None:
     return decode(array.data if array else b"", Payload)
 
 
-def _checked(party: str, request: Request[P], reply: Payload | None) -> P:
+def checked_reply(party: str, request: type[Request[P]], reply: Payload | None) -> P:
+    """Raise for a missing reply, a refusal, or one of another kind than was due."""
     if reply is None:
         raise RunError(
             f'No answer from {party} to "{request.kind}". Check that every party is running and '

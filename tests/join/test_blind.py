@@ -91,6 +91,7 @@ def test_what_the_parties_decrypt_holds_the_spectrum_and_no_moment(tmp_path, mon
         ("linked", "shares", "all", "paillier"),
         ("linked", "clear", "all", "paillier"),
         ("rados", "paillier", "lead", "every party has labels"),
+        ("linked-trees", "paillier", "all", "cannot serve linked-trees"),
         ("radoboost", "paillier", "all", "cannot serve radoboost"),
         ("dp-rados", "paillier", "all", "cannot serve dp-rados"),
     ],

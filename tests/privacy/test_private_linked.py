@@ -298,14 +298,14 @@ def test_no_numeric_label_ends_a_run(train, label):
     ("settings", "message"),
     [
         ({"task": "regression"}, "public bounds for a numeric label"),
-        ({"privacy": {"blind_solve": True}}, "no blind solve"),
+        ({"privacy": {"blind_solve": True}}, "blind_solve cannot serve dp-linked"),
         ({"columns": {}}, "needs public bounds or categories"),
     ],
 )
 def test_a_study_that_cannot_be_private_spends_nothing(train, tmp_path, settings, message):
     study = study_of(people(20).assign(default=[0, 1] * 10), **settings)
     federation = real_nodes(study, tmp_path)
-    with pytest.raises((InputError, Refusal), match=f"{message}|blind_solve"):
+    with pytest.raises((InputError, Refusal), match=message):
         train(study, "paillier", federation)
     assert not any(party.consent.ledger.uses() for party in federation.parties.values())
 

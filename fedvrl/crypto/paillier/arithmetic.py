@@ -4,12 +4,12 @@ A ciphertext of m is (1 + mn) base^a mod n^2, with a fresh exponent a half as lo
 ``phe`` decrypts it. Arrays of ciphertexts have shape (..., limbs): index them as any NumPy array.
 Plaintexts are Python integers, signed, within +-n/2.
 
-Everything here that adds randomness uses the key's one base, except :func:`mask`. Randomness of
-another kind would show in the Jacobi symbol, and so mark the ciphertexts that had it.
+Everything here that adds randomness uses the key's one base, except :func:`add_hiding`.
+Randomness of another kind would show in the Jacobi symbol, and so mark the ciphertexts that had it.
 """
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
 from typing import Any
 
@@ -136,15 +136,20 @@ def signed(key: PublicKey, residues: Sequence[int]) -> list[int]:
     return [(value + half) % key.n - half for value in residues]
 
 
-def mask(key: PublicKey, ciphertexts: Ciphertexts) -> tuple[Ciphertexts, list[int]]:
-    """Add a uniform mask modulo n to each plaintext, for the key's holder to decrypt blindly.
+def add_hiding(key: PublicKey, ciphertexts: Ciphertexts, values: Iterable[int]) -> Ciphertexts:
+    """Add a value to each plaintext by a full ``raw_encrypt``, for the key's holder to decrypt.
 
-    Each mask is a full ``raw_encrypt``. The holder can recover a ciphertext's randomness, and with
-    a short exponent it could test guesses of which of its own ciphertexts had been summed.
+    The holder can recover a ciphertext's randomness. With a short exponent it could test guesses
+    of which of its own ciphertexts had been summed, and with which weights.
     """
+    fresh = on_all_cores(key.phe.raw_encrypt, (int(value) % key.n for value in values))
+    return add(key, ciphertexts, to_limbs(fresh, key.square).reshape(ciphertexts.shape))
+
+
+def mask(key: PublicKey, ciphertexts: Ciphertexts) -> tuple[Ciphertexts, list[int]]:
+    """Add a uniform mask modulo n to each plaintext, for the key's holder to decrypt blindly."""
     masks = [secrets.randbelow(key.n) for _ in range(len(_flat(ciphertexts)))]
-    hidden = to_limbs(on_all_cores(key.phe.raw_encrypt, masks), key.square)
-    return add(key, ciphertexts, hidden.reshape(ciphertexts.shape)), masks
+    return add_hiding(key, ciphertexts, masks), masks
 
 
 def unmask(key: PublicKey, residues: Sequence[int], masks: Sequence[int]) -> list[int]:

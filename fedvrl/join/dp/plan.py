@@ -21,6 +21,7 @@ import numpy as np
 from fedvrl.arrays import Int64s
 from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
+from fedvrl.learning.tasks import REGRESSION, task_named
 from fedvrl.linkage.linker import COSINE
 from fedvrl.messages.rows import Term
 from fedvrl.privacy.gaussian import gaussian_noise, noise_scale
@@ -134,7 +135,7 @@ def require_private_study(study: Study) -> None:
             "dp-linked hides the moments under noise, and has no blind solve. "
             "Set blind_solve = false under [privacy]."
         )
-    if study.task == "regression" and not (label and label.bounds):
+    if task_named(study.task) is REGRESSION and not (label and label.bounds):
         raise PublicInputError(
             "dp-linked needs public bounds for a numeric label. Under [columns], add "
             f"{toml_key(study.label)} = {{ bounds = [LOW, HIGH] }}, from what is known without "

@@ -22,6 +22,7 @@ from fedvrl.join.dp.plan import (
     NoisePlan,
     require_private_study,
 )
+from fedvrl.learning.tasks import REGRESSION, task_named
 from fedvrl.privacy.gaussian import gaussian_noise
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable, by_person
@@ -129,7 +130,7 @@ def _label_scale(study: Study, means: Floats, noise: float) -> LabelScale:
     labelled = float(np.clip(1 - means[2], 0.01, 1)) if means[2] > 3 * noise else 1.0
     mean = float(np.clip(means[0] / labelled, -1, 1))
     reach = 1 + abs(mean)
-    if study.task == "regression":
+    if task_named(study.task) is REGRESSION:
         variance = max(means[1] / labelled - mean**2, 2 * noise / labelled)
         reach = min(reach, _LABEL_DEVIATIONS * math.sqrt(variance))
     middle, half = _label_range(study)
@@ -138,7 +139,7 @@ def _label_scale(study: Study, means: Floats, noise: float) -> LabelScale:
 
 def _label_range(study: Study) -> tuple[float, float]:
     """The middle of the label's public bounds, and half their width."""
-    column = study.column(study.label) if study.task == "regression" else None
+    column = study.column(study.label) if task_named(study.task) is REGRESSION else None
     low, high = (column and column.bounds) or (-1.0, 1.0)
     return (low + high) / 2, (high - low) / 2
 
@@ -147,7 +148,7 @@ def _labels(study: Study, table: PartyTable) -> Floats:
     """Within the public bounds, and NaN where blank."""
     assert table.labels is not None
     labels, (middle, half) = table.labels.astype(np.float64), _label_range(study)
-    if study.task != "regression":
+    if task_named(study.task) is not REGRESSION:
         labels[labels == 0] = np.nan
     return np.clip(labels, middle - half, middle + half)
 

@@ -9,6 +9,7 @@ from fedvrl.join.dp.plan import LENGTH, NoisePlan
 from fedvrl.join.dp.rows import CONSTANT, LabelScale
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import LinearFit, calibrated
+from fedvrl.learning.tasks import REGRESSION, task_named
 
 _RIDGE = 3.0  # times noise x sqrt(terms); the noise's own eigenvalues reach 2 of these
 _USUAL_SHIFT = 0.1  # of the linked people's mean from their table's, in standard deviations
@@ -65,7 +66,7 @@ def solve_noisy(plan: NoisePlan, gram: Int64s, links: int, label: LabelScale) ->
         label.centre + label.spread * mean[-1] / label.labelled,
         label.spread * honest * joint[-1, :-1],
     )
-    if study.task == "regression":
+    if task_named(study.task) is REGRESSION:
         fit = _least_squares(direction, moments)
     else:
         parts = direction**2 * np.diag(moments.covariance)
