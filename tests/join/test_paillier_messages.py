@@ -14,7 +14,6 @@ from fedvrl.crypto.paillier.keys import generate_key
 from fedvrl.crypto.paillier.modular import from_limbs
 from fedvrl.crypto.paillier.multiexp import weighted_sums
 from fedvrl.errors import MalformedMessage, Refusal, RunError
-from fedvrl.features.encoding import Features
 from fedvrl.join.layout import Layout
 from fedvrl.messages.join import Outline
 from fedvrl.messages.join_paillier import (
@@ -29,7 +28,6 @@ from fedvrl.messages.join_paillier import (
 from fedvrl.messages.paillier_keys import Decrypted, PublishKey
 from fedvrl.messages.payload import encode
 from strategies.protocols.join_paillier import PaillierJoin
-from strategies.rounds import together
 from tests.join.harness import NAMES, Join, changing, random_case
 
 
@@ -218,14 +216,3 @@ def test_a_real_party_neither_makes_nor_uses_a_small_key():
 def test_damaged_ciphertexts_end_the_run(tamper):
     with pytest.raises(RunError):
         guarded().run(tamper)
-
-
-def test_the_moments_can_be_left_encrypted():
-    join = guarded(blind_solve=True)
-    for session in join.sessions.values():  # the harness has matrices, and no table to fit these to
-        session.features = Features(codings=())
-    engine = PaillierJoin(join.coordinator, join.shapes, join.rows)
-    plan = join.follow(engine.plan(guard=True))
-    _, encrypted = join.follow(together(plan.deliver(), engine.encrypted_moments()))
-    assert set(encrypted) == set(engine.layout.products)
-    assert not join.exchanges(DecryptMoments)

@@ -97,7 +97,8 @@ def sent_order_columns(party):
     yield from (("cell", column) for column in encoded.T if column.std())
     if training.labels is not None:
         yield "label", training.labels
-        yield "label", training.labels > 0
+        if (positive := training.labels > 0).std():
+            yield "label", positive
 
 
 def column_needles(column):

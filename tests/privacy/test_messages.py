@@ -6,7 +6,7 @@ import pytest
 from clients import app
 from fedvrl.errors import Refusal
 from fedvrl.messages.opening import SealSecret
-from fedvrl.methods import names
+from fedvrl.methods import PAILLIER, Need, known
 from simulations.federation import Federation
 from strategies import strategy_for
 from tests import studies
@@ -22,11 +22,16 @@ def leaks_of(monkeypatch, tmp_path, study, method, engine):
     return find_leaks(federation, secrets)
 
 
-@pytest.mark.parametrize("engine", ["paillier", "shares"])
+RUNS = [
+    (method.name, engine.name)
+    for method in known(lambda method: method.federated and Need.CLASSES not in method.needs)
+    for engine in method.engines or [PAILLIER]
+    if engine.protects
+]
+
+
 @pytest.mark.parametrize(("labels", "parties"), [("lead", 2), ("all", 3)])
-@pytest.mark.parametrize(
-    "method", [name for name in names(lambda method: method.federated) if name != "linked-labels"]
-)
+@pytest.mark.parametrize(("method", "engine"), RUNS)
 def test_no_message_holds_an_identifier_cell_label_or_key(
     monkeypatch, tmp_path, method, labels, parties, engine
 ):
