@@ -87,6 +87,11 @@ def blind_keys(session: Session, request: BlindKeys) -> BlindedKeys:
 @handles(Need.OBLIVIOUS)
 def reblind_keys(session: Session, request: ReblindKeys) -> ReblindedKeys:
     points = curve.points_from_bytes(request.points, -1, session.recall(KeptPeople).keys)
+    if len(points) < session.consent.min_links:  # the count of links would tell of each of them
+        raise Refusal(
+            f"The other party has {len(points)} people to train on, and it needs "
+            f"{session.consent.min_links} links (min_links in its consent)."
+        )
     session.keep(KeptOtherSide(people=len(points)))
     if not session.is_lead:
         points = points[_shuffle(session, len(points))]

@@ -137,7 +137,7 @@ class KeepCoefficients(Request[Done]):
         Protection.TOTALS,
         "Its own coefficients, and the one factor that turns them into scores",
         receiver="Its own coefficients, which hint at who was linked, and can name the "
-        "unlinked where they are few.",
+        "unlinked where they are few.\nFor a numeric label, its standard deviation at the lead.",
     )
 
     own: tuple[float, ...] = ()

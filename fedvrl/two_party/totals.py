@@ -15,10 +15,10 @@ from fedvrl.two_party.moments import Sizes
 _NOISE = 2, 8
 """Standard deviations, in heaviest people. A standardised label can be several times 1."""
 
-_DOUBT = 0.2, 0.3
-"""How far the linked rows may be from the whole table: in weight, and in the label's deviations."""
-
-_ROUGH = 0.05
+_DOUBT = 0.2, 0.6
+"""How far the linked rows may be from the whole table: in weight, and in the label's log-odds."""
+_ROUGH = 0.1
+"""The noise on those log-odds from which a run warns."""
 
 
 def deviations(sizes: Sizes) -> tuple[float, float]:
@@ -48,12 +48,15 @@ class LinkedTotals:
         return cls(sizes.links * sizes.lead.rows / sizes.lead.people, 0.0)
 
     @classmethod
-    def estimated(cls, opened: tuple[int, int], sizes: Sizes) -> Self:
-        """The posterior means, which with no noise are the totals themselves."""
+    def estimated(cls, opened: tuple[int, int], sizes: Sizes, label_spread: float) -> Self:
+        """The posterior means, which with no noise are the totals themselves.
+
+        A label of +-1 has the spread 2 sqrt(p (1 - p)), and a unit of log-odds moves its
+        standardised mean by half of that. So the same noise does more harm to a rare label.
+        """
         weight, labels = (total / (sizes.lead.unit * STANDARD_UNIT**2) for total in opened)
-        prior, noise = cls.expected(sizes).weight, deviations(sizes)
-        trust = [
-            1 / (1 + (sd / (doubt * prior)) ** 2) for sd, doubt in zip(noise, _DOUBT, strict=True)
-        ]
+        prior, noise, logit = cls.expected(sizes).weight, deviations(sizes), label_spread / 2
+        doubts = _DOUBT[0] * prior, _DOUBT[1] * logit * prior
+        trust = [1 / (1 + (sd / doubt) ** 2) for sd, doubt in zip(noise, doubts, strict=True)]
         weight = prior + trust[0] * (weight - prior)
-        return cls(weight, trust[1] * labels / weight, noise[1] > _ROUGH * weight)
+        return cls(weight, trust[1] * labels / weight, noise[1] > _ROUGH * logit * weight)

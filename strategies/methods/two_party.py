@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from fedvrl.join.blind import PRIOR_WEIGHT
 from fedvrl.join.small_groups import require_links
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import calibrated
@@ -12,14 +13,18 @@ from fedvrl.messages.two_party_solve import KeepCoefficients
 from fedvrl.methods import LINKED, Method
 from fedvrl.study import Study
 from fedvrl.two_party import rules
-from fedvrl.two_party.moments import LEAST_RIDGE, PRIOR_WEIGHT, Sizes
+from fedvrl.two_party.moments import LEAST_RIDGE, Sizes
 from fedvrl.two_party.solve import calibrates
+from fedvrl.two_party.totals import deviations
 from strategies.methods.linked import LinkedStrategy
 from strategies.protocols.model import Trained
 from strategies.protocols.opening import share_secret
 from strategies.protocols.two_party_linkage import align, match_blindly
 from strategies.protocols.two_party_solve import OwnSolution, solve_between_two
 from strategies.rounds import Protocol, Run, ask, together
+
+_LEAST_VARIANCE = 0.5
+"""Of the score's variance if the columns are uncorrelated and the linked labels are as usual."""
 
 
 class AnonymousLinks(Links):
@@ -85,13 +90,16 @@ def _line(study: Study, sizes: Sizes, solved: OwnSolution, ridge: float) -> tupl
         return spread, solved.label_mean + spread * constant
     kinds = np.array(sizes.lead.binary, np.int64)
     squares = solved.coefficients.squares + np.bincount(kinds, theta**2, minlength=2)
-    with_label = solved.explained / solved.totals.weight - mean**2
+    explained, penalty = solved.explained / solved.totals.weight, ridge * squares.sum()
+    variance = explained - mean**2 - penalty
+    if any(deviations(sizes)):  # a blurred mean can leave none, and every score would be the same
+        variance = max(variance, _LEAST_VARIANCE * explained / (1 + ridge))
     score = Moments(
         round(solved.totals.weight),
         np.array([mean - constant]),
-        np.array([[with_label - ridge * squares.sum()]]),
+        np.array([[variance]]),
         solved.label_mean + spread * mean,
-        np.array([spread * with_label]),
+        np.array([spread * (variance + penalty)]),
     )
     line = calibrated(np.ones(1), score, bounded=float(squares[1] / max(squares.sum(), 1e-300)))
     return float(line.weights[0]), line.intercept

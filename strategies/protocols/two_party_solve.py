@@ -77,7 +77,9 @@ def solve_between_two(run: Run, matched: Matched, aligned: AlignedTables) -> Pro
         coefficients,
         residues_to_bytes(key.public, coefficients.masked),
         explained / unit,
-        LinkedTotals.estimated(totals, sizes) if squares else LinkedTotals.expected(sizes),
+        LinkedTotals.estimated(totals, sizes, ours.label_spread)
+        if squares
+        else LinkedTotals.expected(sizes),
         ours.label_mean,
         ours.label_spread,
     )

@@ -293,7 +293,8 @@ def test_the_totals_do_not_show_whether_a_heavy_person_was_linked(rows):
     )
     for total in opened.T:
         assert roc_auc_score([0, 1] * 500, total) < 0.72
-    weights = [totals.LinkedTotals.estimated((150 * unit + w, y), sizes).weight for w, y in opened]
+    estimated = totals.LinkedTotals.estimated
+    weights = [estimated((150 * unit + w, y), sizes, 1.0).weight for w, y in opened]
     assert np.median(np.abs(np.log(np.divide(weights, 150)))) < 0.2
 
 

@@ -122,6 +122,16 @@ def test_its_limits_on_links_and_keys_hold(consent, reason, tmp_path):
         ask(tmp_path, train, **consent)
 
 
+@pytest.mark.parametrize("name", ["bank", "insurer"])
+def test_a_file_too_short_for_min_links_is_not_matched_at_all(name, tmp_path):
+    run = pair.ready(STUDY, tmp_path)
+    party = run.federation.parties[name]
+    party.consent = replace(party.consent, min_links=241)
+    with pytest.raises(Refusal, match=f"{name} declined: The other party has 240 people"):
+        run.federation.run(run.strategy)
+    assert (name, "reblinded-keys") not in {(s.sender, s.payload.kind) for s in run.federation.sent}
+
+
 @pytest.mark.parametrize("columns", [["x2", "x3"], ["shade"]])
 def test_a_partner_with_too_few_columns_is_refused(columns, tmp_path):
     own = STUDY.parties["insurer"].data[["customer", *columns]]

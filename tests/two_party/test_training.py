@@ -1,8 +1,14 @@
 import numpy as np
 import pytest
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from fedvrl import InputError, Model
+from fedvrl.join.blind_rows import STANDARD_UNIT
+from fedvrl.two_party.moments import Sizes, TableSummary
+from fedvrl.two_party.solve import Coefficients
+from fedvrl.two_party.totals import LinkedTotals, deviations
+from strategies.methods.two_party import _line
+from strategies.protocols.two_party_solve import OwnSolution
 from tests import studies
 from tests.privacy.leaks import Secrets, find_leaks
 from tests.two_party import pair
@@ -47,6 +53,31 @@ def test_a_number_with_weights_and_repeated_people_is_fitted_as_in_the_clear(tmp
     plain = Ridge(1e-6).fit(encoded, joined["outcome"], joined["w"]).predict(encoded)
     fitted = sum(part.joint.score(joined) for part in model.parts.values())
     np.testing.assert_allclose(fitted, plain, atol=5e-3)
+
+
+@pytest.mark.parametrize("noise", [-2, 2])
+@pytest.mark.parametrize(("intercept", "slope"), [(0, 0.3), (-3.5, 0.7)])
+def test_blurred_totals_leave_a_weak_model_roughly_calibrated(intercept, slope, noise):
+    """One person has 32 rows, and the total of the labels is off by ``noise`` deviations."""
+    rng, links, ridge, study = np.random.default_rng(0), 1000, 0.03, pair.study()
+    x = rng.normal(size=(links, 3))
+    y = np.sign(intercept + slope * x[:, 0] + rng.logistic(size=links))
+    z = np.column_stack([x, np.ones(links)])
+    target = z.T @ (y - y.mean()) / y.std()
+    *theta, constant = np.linalg.solve(z.T @ z + links * ridge * np.diag([1, 1, 1, 0]), target)
+    side = TableSummary(rows=links, people=links, binary=(), heaviest=32)
+    sizes, unit = Sizes(lead=side, partner=side, links=links), STANDARD_UNIT**2
+    opened = links * unit, round(noise * deviations(sizes)[1] * unit)
+    totals = LinkedTotals.estimated(opened, sizes, y.std())
+    own = Coefficients(np.array([constant]), [], np.array([np.dot(theta, theta), 0]))
+    solved = OwnSolution(own, b"", target @ [*theta, constant], totals, y.mean(), y.std())
+
+    scale, shift = _line(study, sizes, solved, ridge)
+    score = (x @ theta)[:, None]
+    best = LogisticRegression(C=1e6).fit(score, y)
+    assert 0.5 < scale / best.coef_[0, 0] < 2
+    assert shift == pytest.approx(best.intercept_[0], abs=np.log(2))
+    assert totals.rough
 
 
 def test_a_level_that_is_likely_to_be_small_is_merged_beforehand(tmp_path):
