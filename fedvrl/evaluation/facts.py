@@ -43,7 +43,7 @@ class LinkageFacts(TypedDict, total=False):
 
 
 class PrivacyFacts(TypedDict):
-    """One party's ``fedvrl.privacy.guarantee.Guarantee``."""
+    """One party's ``fedvrl.privacy.guarantee.guarantee``."""
 
     epsilon: float
     delta: float

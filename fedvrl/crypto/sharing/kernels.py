@@ -1,13 +1,12 @@
 """The loops that a circuit spends its time in. All of them wrap around, as the dtype says."""
 
-from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedvrl.arrays import Int64s
+from fedvrl.crypto.compiling import compiled
 from fedvrl.crypto.masks import Words
 
 Bytes = NDArray[np.uint8]
@@ -30,14 +29,14 @@ def add_matmul(left: Words, right: Words, out: Words, rows: Int64s | None = None
     if right.shape[1] < _LONG <= left.shape[1] or (rows is None and not _by_rows(right)):
         add_inner(left, (right if rows is None else right[rows]).T, out)
     else:
-        _compiled(_add_combinations)(_frozen(left), _frozen(right), _chosen(right, rows), out)
+        compiled(_add_combinations)(_frozen(left), _frozen(right), _chosen(right, rows), out)
 
 
 def add_inner(left: Words, right: Words, out: Words, rows: Int64s | None = None) -> None:
     """``out += left @ right[rows].T``."""
     chosen = _chosen(right, rows)
     sums = np.zeros((len(left) + 1, len(chosen) + 3), left.dtype)
-    _compiled(_add_inner_products)(_frozen(left), _frozen(right), chosen, sums)
+    compiled(_add_inner_products)(_frozen(left), _frozen(right), chosen, sums)
     out += sums[:-1, :-3]
 
 
@@ -49,7 +48,7 @@ def add_multiple(left: Words, right: Words, out: Words) -> None:
         and right.shape == out.shape[-right.ndim :]
     ):
         flat = (-1, right.size)
-        _compiled(_add_multiples)(
+        compiled(_add_multiples)(
             _frozen(left).reshape(flat), _frozen(right).ravel(), out.reshape(flat)
         )
     else:
@@ -64,7 +63,7 @@ def retrieve(table: Words, turns: Words, masks: Words, queries: Bytes) -> Words:
     """
     out = np.empty(masks.shape, masks.dtype)
     twice = np.concatenate([table, table], axis=1)
-    _compiled(_retrieve)(twice, _frozen(turns), _frozen(masks), _frozen(queries), _SPREAD, out)
+    compiled(_retrieve)(twice, _frozen(turns), _frozen(masks), _frozen(queries), _SPREAD, out)
     return out
 
 
@@ -81,13 +80,6 @@ def _frozen(array: NDArray[Any]) -> NDArray[Any]:
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
-
-
-@cache
-def _compiled(loop: Callable[..., None]) -> Callable[..., None]:
-    from fedvrl.crypto.compiling import compiled
-
-    return compiled(loop)
 
 
 def _add_inner_products(

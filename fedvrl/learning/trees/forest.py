@@ -1,7 +1,6 @@
 """Boosted trees as plain numbers, which JSON holds and which score without scikit-learn."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.crypto.compiling import compiled
 
 LEAF = -1
 
@@ -83,7 +83,7 @@ class Forest(_Frozen):
         matrix = input_matrix(self.inputs, codes)
         columns = np.array([each.column for each in self.inputs], np.int64)
         for tree in self.trees:
-            _compiled(_add_moves)(*_arrays(tree), matrix, columns, moved[:, tree.output])
+            compiled(_add_moves)(*_arrays(tree), matrix, columns, moved[:, tree.output])
         for each, adds in zip(self.inputs, self.trend, strict=False):
             moved[:, :, each.column] += np.array(adds)[codes[:, each.column]]
         return moved
@@ -115,7 +115,7 @@ def add_leaves(trees: Sequence[Tree], matrix: Floats, scores: Floats) -> None:
     for tree in trees:
         score = scores[:, tree.output : tree.output + 1]
         score += tree.values[0]
-        _compiled(_add_moves)(*_arrays(tree), matrix, one_column, score)
+        compiled(_add_moves)(*_arrays(tree), matrix, one_column, score)
 
 
 def tree_of(nodes: NDArray[Any], output: int) -> Tree:
@@ -137,13 +137,6 @@ def tree_of(nodes: NDArray[Any], output: int) -> Tree:
 def _arrays(tree: Tree) -> tuple[Int64s, Floats, Int64s, Floats]:
     inputs, right = np.array(tree.inputs, np.int64), np.array(tree.right, np.int64)
     return inputs, np.array(tree.thresholds), right, np.array(tree.values)
-
-
-@cache
-def _compiled(loop: Callable[..., None]) -> Callable[..., None]:
-    from fedvrl.crypto.compiling import compiled
-
-    return compiled(loop)
 
 
 def _add_moves(
