@@ -162,6 +162,12 @@ def test_an_accent_far_down_a_wide_table_is_found(file):
         assert read_table(file(content.encode(encoding)))["name"].iloc[-1] == "François Lefèvre"
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_table_of_digits_in_utf16_needs_no_mark(file, encoding):
+    content = "имя,x\n" + "12,345\n" * 900
+    assert read_table(file(content.encode(encoding)))["имя"].tolist() == [12] * 900
+
+
 def test_a_stated_encoding_wins(file):
     assert column(file("a,x\np,Genève\n".encode("cp1252")), encoding="cp1250") == (["genčve"], "")
 
