@@ -29,7 +29,7 @@ def restored(values: Sequence[str]) -> tuple[list[str], list[bool]]:
     zero. Where most need zeros to fill them up, the tool has rounded.
     """
     plain, lost = list(values), [False] * len(values)
-    if "".join(plain).isdigit() and max(map(len, plain)) <= _EXACT_DIGITS:
+    if "".join(plain).isalnum() and max(map(len, plain)) <= _EXACT_DIGITS:
         return plain, lost
     zeros: dict[int, int] = {}
     long = []
@@ -37,6 +37,8 @@ def restored(values: Sequence[str]) -> tuple[list[str], list[bool]]:
         if value.isdigit():
             if len(value.lstrip("0")) > _EXACT_DIGITS:
                 long.append(place)
+        elif value.isalnum() or not value.lstrip()[:1].isdigit():
+            continue  # a rewritten number starts with a digit, and has a mark
         elif SCIENTIFIC.fullmatch(value := value.strip()):
             number = Decimal(value.replace(",", ".")).normalize()
             if (exponent := int(number.as_tuple().exponent)) >= 0:
@@ -62,7 +64,8 @@ def spell(values: Sequence[str], kept: Collection[Detail] | None) -> list[str]:
     still merge are blank, since nobody can say which of them another party means.
     """
     plain, lost = restored(values)
-    plain = ["" if gone else value for value, gone in zip(plain, lost, strict=True)]
+    if any(lost):
+        plain = ["" if gone else value for value, gone in zip(plain, lost, strict=True)]
     folded = _fold_all(plain, kept or ())
     if kept is None or len(set(folded)) == len(folded):
         return folded

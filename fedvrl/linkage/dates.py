@@ -7,7 +7,6 @@ cut up by the column's layout and never checked against a calendar, as a date pa
 import re
 from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
-from functools import lru_cache
 from typing import Literal, NamedTuple, get_args
 
 from fedvrl.linkage import normalise
@@ -52,7 +51,6 @@ class DateParts(NamedTuple):
         )
 
 
-@lru_cache(maxsize=1 << 14)  # a column's sample is read again at each step of a run
 def parts(value: str, order: Order) -> DateParts | None:
     """Year, month and day, by ``order`` where the value does not settle it; None if no date."""
     if iso := _ISO.fullmatch(value):
@@ -79,8 +77,8 @@ def parts(value: str, order: Order) -> DateParts | None:
     return DateParts(third, first, second) if order == "mdy" else DateParts(third, second, first)
 
 
-def likely_orders(values: Sequence[str]) -> tuple[Order, ...]:
-    """The orders that explain the values about as well as the best does, the best first.
+def likely_readings(values: Sequence[str]) -> dict[Order, list[DateParts | None]]:
+    """The values in each order that explains them about as well as the best does, the best first.
 
     Orders that read every value alike count as one. So more than one means real doubt.
     """
@@ -97,7 +95,7 @@ def likely_orders(values: Sequence[str]) -> tuple[Order, ...]:
         # In a true order more than half of all dates have a day past the 12th. Typos give a few.
         if lead < 0.1 * disputed and all(readings[order] != readings[o] for o in likely):
             likely.append(order)
-    return tuple(likely)
+    return {order: readings[order] for order in likely}
 
 
 def canonical(

@@ -34,26 +34,26 @@ class ColumnSample:
     """Some of a column's distinct ``values``, chosen without regard to the order of its rows."""
 
     header: str
-    values: list[str]
+    values: tuple[str, ...]
     information: int
 
     @classmethod
-    def of(cls, column: "pd.Series[str]", size: int = _SAMPLE) -> "ColumnSample":
+    def of(cls, column: "pd.Series[str]") -> "ColumnSample":
         counts = column[column != ""].value_counts(sort=False)
         spread = np.argsort(pd.util.hash_array(counts.index.to_numpy(object), categorize=False))
-        values = [value for value in counts.index[spread[:size]].tolist() if normalise.text(value)]
+        values = tuple(filter(normalise.text, counts.index[spread[:_SAMPLE]].tolist()))
         return cls(
             normalise.text(str(column.name)), values, information(np.asarray(counts, np.int64))
         )
 
     @cached_property
-    def orders(self) -> tuple[dates.Order, ...]:
-        return dates.likely_orders(self.values)
+    def as_dates(self) -> dict[dates.Order, list[dates.DateParts | None]]:
+        return dates.likely_readings(self.values)
 
     @cached_property
     def days(self) -> list[dates.DateParts]:
         """The values that read as dates."""
-        read = (dates.parts(value, self.orders[0]) for value in self.values)
+        read = next(iter(self.as_dates.values()))
         return [parts for parts in read if parts and parts.plausible]
 
     def share(self, test: Callable[[str], object]) -> float:

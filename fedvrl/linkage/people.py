@@ -152,12 +152,13 @@ def _sure_pairs(records: Cleaned, rows: Int64s, found: int) -> tuple[Int64s, Int
 def _joined_by_keys(records: Cleaned) -> Int64s:
     """Join records that one key would link, such as a phone number, if they differ in nothing."""
     pairs = list(zip(records.columns, records.identifiers, strict=True))
-    lists = [[cells for cells, i in pairs if place in i.lists] for place in range(len(pairs) ** 2)]
-    if not any(lists):
+    places = {place for identifier in records.identifiers for place in identifier.lists}
+    lists = [[cells for cells, i in pairs if place in i.lists] for place in places]
+    if not lists:
         lists = [[cells] for cells, i in pairs if i.whole and i.information > i.size]
     count = len(records.enough)
     left, right = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-    for columns in filter(None, lists):
+    for columns in lists:
         rows = np.flatnonzero(np.all([cells.filled for cells in columns], axis=0))
         keys = combinations([cells.index[rows] for cells in columns])
         left.append(rows)

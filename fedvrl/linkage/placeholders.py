@@ -22,8 +22,7 @@ _NEVER_REAL = re.compile(
     r"|unbekannt|inconnue?|desconocid[oa]|onbekend|sconosciuto|x{3,})(@.*)?"
     r"|(\d)\5{7,}|123456789[0]?|987654321[0]?|99991231"
     # MD5, SHA-1 and SHA-256 of nothing
-    r"|(d41d8cd98f00b204|da39a3ee5e6b4b0d|e3b0c44298fc1c14)[0-9a-f]+",
-    re.IGNORECASE,
+    r"|(d41d8cd98f00b204|da39a3ee5e6b4b0d|e3b0c44298fc1c14)[0-9a-f]+"
 )
 _SELDOM_REAL = re.compile(
     r"0|(.)\1{2,}|1234(5(6(78?)?)?)?|test(@.*)?|(0001|1753|1800|1900|1901|1970)0101|1899123[01]"
@@ -71,7 +70,7 @@ def find(
         )
         rows = cells.counts
         placeholder = (common & personal) | (2 * np.bincount(cells.index, nobody, len(real)) > rows)
-        placeholder |= np.fromiter(map(bool, map(_NEVER_REAL.fullmatch, cells.values)), bool)
+        placeholder |= np.fromiter(map(_NEVER_REAL.fullmatch, map(str.lower, cells.values)), bool)
         if "0" in cells.values and np.median(cells.lengths) > _SERIAL_DIGITS:
             placeholder[cells.values.index("0")] = True  # a code of zeros, once they are dropped
         seen = rows if len(columns) == 1 and people is None else counts

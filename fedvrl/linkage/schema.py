@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from statistics import mode
 from typing import get_args
 
@@ -28,7 +29,12 @@ def describe(
     column: "pd.Series[str]", kind: Kind | None = None, format: Format = FORMAT
 ) -> Profile:
     """A party's account of one column. It does not depend on the order of the rows."""
-    sample = kinds.ColumnSample.of(column)
+    return _profile(kinds.ColumnSample.of(column), kind, format)
+
+
+@lru_cache(maxsize=64)
+def _profile(sample: kinds.ColumnSample, kind: Kind | None, format: Format) -> Profile:
+    """Once for a set of rows, in any order. A file's training rows may show less than it does."""
     if not sample.values:
         return Profile(kind=None)
     kind = kind or (kinds.plain_kind if format == 1 else kinds.kind_of_sample)(sample)
@@ -37,7 +43,7 @@ def describe(
         kind=kind,
         information=sample.information,
         script=_script(sample.values) if kind in _IN_WORDS else None,
-        orders=sample.orders if sample.days else (),
+        orders=tuple(sample.as_dates) if sample.days else (),
         century=2 * sum(len(parts.year) == 2 for parts in sample.days) <= len(sample.days),
         country=phones.country(sample.values[:200]) if kind == "phone" else None,
         rounded=is_number and 2 * sum(codes.restored(sample.values)[1]) > len(sample.values),

@@ -7,6 +7,7 @@ from pydantic import Field
 from fedvrl.linkage.dates import Order
 from fedvrl.linkage.encodings import BITS
 from fedvrl.messages.payload import Record
+from fedvrl.study.values import IdentifierKind
 
 Format = Literal[1, 2]
 """The version of the encoding. A stored model links by its own for good.
@@ -16,7 +17,7 @@ Format 1 has four kinds, takes each row for a person, and knows no placeholders.
 
 FORMAT: Format = 2
 
-Kind = Literal["name", "date", "code", "text", "phone", "email", "organisation", "address"]
+Kind = IdentifierKind
 Detail = Literal["case", "punctuation", "zeros"]
 """What is folded away in a key, unless it tells two keys apart."""
 

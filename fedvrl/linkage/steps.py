@@ -16,7 +16,7 @@ from fedvrl.linkage.assembly import assemble
 from fedvrl.linkage.cleaning import clean
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs, byte_order, repeats
 from fedvrl.linkage.exact import hashes
-from fedvrl.linkage.linker import COSINE, Linker
+from fedvrl.linkage.linker import COSINE, Linker, can_link
 from fedvrl.linkage.links import Links
 from fedvrl.linkage.normalise import CleanCells, combinations
 from fedvrl.linkage.registry import find_linker
@@ -28,18 +28,16 @@ from fedvrl.tables.party import PartyTable
 
 def check_study(study: Study, *, within_classes: bool = False) -> None:
     """Raise an ``InputError`` if the study lacks what its linkage needs."""
-    if study.linkage.method != COSINE:
+    if not (by_cosine := study.linkage.method == COSINE):
         find_linker(study.linkage.method)
-        if not study.linkage.identifiers:
-            raise PublicInputError(
-                "There is nothing to link on. Name the columns that tell people apart as "
-                'identifiers = [...] under [linkage]. If there are none, set method = "cosine" '
-                "there to link on the shared columns, or train with the method rados."
-            )
-    elif not study.shared:
+    if not can_link(study):
         raise PublicInputError(
             "cosine links on the shared columns, and there are none. Name them as shared = [...] "
             "under [study]."
+            if by_cosine
+            else "There is nothing to link on. Name the columns that tell people apart as "
+            'identifiers = [...] under [linkage]. If there are none, set method = "cosine" '
+            "there to link on the shared columns, or train with the method rados."
         )
     without = [name for name in study.names if not study.parties[name].labels]
     if within_classes and without:

@@ -4,6 +4,7 @@ A general parser guesses day and month for each cell by itself, and so misreads 
 Here both readings are kept, and the order is settled once for the column.
 """
 
+import re
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -39,6 +40,9 @@ _ONE_ORDER = (
     r"(?P<y>(?:19|20)\d\d)-(?P<m>\d\d)(?P<d>)",
     rf"{_NAMED}[- ](?P<y>\d{{4}})(?P<d>)",
 )
+_ANY_FORM = re.sub(
+    r"\?P<\w+>", "?:", f"{_WEEKDAY}(?:{'|'.join(_ONE_ORDER)}|{_EITHER_ORDER}){_TIME}"
+)
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class DateReadings:
     def of(cls, text: Text) -> Self:
         text = pc.ascii_lower(text)
         day_first, month_first = np.full((2, len(text)), np.nan)
-        left = np.flatnonzero(matches(text, r"\d\d"))
+        left = np.flatnonzero(matches(text, _ANY_FORM))
         for form in (*_ONE_ORDER, _EITHER_ORDER):
             if not len(left):
                 break
