@@ -101,7 +101,8 @@ def _people(study: Study, table: PartyTable) -> str:
     rule = f"rows with the same {person or 'identifiers'}"
     if (people := len(np.unique(table.people))) == rows:
         return f"{rule}; nobody has several"
-    fate = "made one row each" if table.merged else "all kept, and linked and held out together"
+    together = "linked" if study.holdout_from else "linked and held out"
+    fate = "made one row each" if table.merged else f"all kept, and {together} together"
     return f"{rule}: {people:,} people in {rows:,} rows, {fate}"
 
 

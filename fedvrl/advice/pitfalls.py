@@ -89,7 +89,7 @@ def _leaks(study: Study, table: PartyTable, rows: Int64s, labels: Any) -> Iterat
 
 def _few_of_a_class(study: Study, table: PartyTable) -> Iterator[str]:
     assert table.labels is not None
-    parts = {"training": ~table.held_out}
+    parts = {"training": ~np.isin(table.people, table.people[table.held_out])}
     if table.name == study.lead and study.evaluation is None:
         parts["held-out"] = table.held_out
         if not study.holdout and not study.holdout_from:

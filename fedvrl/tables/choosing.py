@@ -73,6 +73,19 @@ def held_out_from(study: Study, reader: ColumnReader, header: str) -> Bools:
     return held
 
 
+def note_both_sides(sheet: Sheet, people: Int64s, held: Bools) -> None:
+    """A person's rows are alike, so a model is never judged on somebody whom it was trained on."""
+    both = np.isin(people, np.intersect1d(people[held], people[~held]))
+    if both.any():
+        sheet.note(
+            f"holdout_from puts {len(np.unique(people[both])):,} of the "
+            f"{len(np.unique(people[held])):,} held-out people on both sides. Models are judged "
+            "only on people who are new to them, so `fedvrl compare` trains without their "
+            f"{counted(int((both & ~held).sum()), 'earlier row')}, and real parties evaluate "
+            f"without their {counted(int((both & held).sum()), 'later row')}."
+        )
+
+
 def rows_before(study: Study, party: str, reader: ColumnReader, header: str) -> Int64s:
     """The rows that are known to come before ``until``: a partner's in the order of time."""
     sheet, rule = reader.sheet, study.parties[party].until or {}

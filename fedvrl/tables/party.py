@@ -56,6 +56,8 @@ def load_party(
         assert roles.label is not None
         found = read_outcomes(study, reader, roles.label, roles.weight, roles.baseline)
         table = _with_outcomes(table, found)
+        if roles.holdout_from:
+            choosing.note_both_sides(sheet, table.people, table.held_out)
     table = replace(table, notes=tuple(sheet.notes), pinned=reader.pinned(reader.forms))
     return table if public or name == study.lead else by_person(study, table)
 

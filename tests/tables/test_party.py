@@ -121,6 +121,16 @@ def test_holdout_from_keeps_the_later_rows(start, form):
     assert "opened" not in table.features
 
 
+def test_the_people_on_both_sides_of_holdout_from_are_counted():
+    rows = {"who": [*"aaaabbcde"], "year": [1, 1, 1, 2, 1, 2, 2, 1, 1], "default": [0, 1, 1] * 3}
+    frame = pd.DataFrame(rows)
+    (note,) = load(frame, {"person": "who"}, holdout_from={"year": 2}).notes
+    assert "2 of the 3 held-out people" in note
+    assert "their 4 earlier rows" in note
+    assert "their 2 later rows" in note
+    assert not load(frame[6:], {"person": "who"}, holdout_from={"year": 2}).notes
+
+
 def test_holdout_from_must_split_the_rows():
     assert (
         load(FRAME, holdout_from={"income": 50000}).held_out == (FRAME["income"] >= 50000)
