@@ -40,6 +40,7 @@ def summary(proposal: Proposal) -> list[str]:
         lines.append(f"{party.name}: {', '.join(facts)}")
         lines += [f"  renames {old} to {new}" for old, new in party.rename.items()]
         lines += [f"  recodes {name} as the lead writes it" for name in party.recode]
+        lines += [f"  may need until: {party.as_of} dates a person's rows"] * bool(party.as_of)
         lines += [f"  ignores {name} ({why})" for name, why in party.ignore.items()]
     return lines
 
@@ -98,6 +99,12 @@ def _party(party: PartyProposal, folder: Path) -> list[str]:
         lines.append(f"id = {toml_value(party.id)}  # names rows in output files; never sent")
     if party.person:
         lines.append(f"person = {toml_value(party.person)}  # rows with one value are one person")
+    if party.as_of:
+        lines += [
+            "# A person has rows of several dates, and those from after the outcome would leak it.",
+            "# Give the day on which the prediction would be made, to use only earlier rows.",
+            f"# until = {{ {toml_key(party.as_of)} = YYYY-MM-DD }}",
+        ]
     if party.truth:
         lines += [
             "# Equal values of this column seem to mean the same person in every file. Simulations",

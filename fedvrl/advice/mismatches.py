@@ -29,7 +29,8 @@ def of_parties(study: Study, tables: Mapping[str, PartyTable]) -> Iterator[str]:
     lead, *partners = (tables[name] for name in study.names)
     for partner in partners:
         rows, partners_rows = known_pairs(lead, partner)
-        overlap = len(rows) > _MORE_THAN_NAMESAKES * min(len(lead), len(partner))
+        by_truth = lead.truth is not None and partner.truth is not None
+        overlap = by_truth or len(rows) > _MORE_THAN_NAMESAKES * min(len(lead), len(partner))
         for name in study.shared:
             ours_known = lead.shared[name].iloc[rows[:_SAMPLE]]
             theirs_known = partner.shared[name].iloc[partners_rows[:_SAMPLE]]
@@ -51,12 +52,13 @@ def of_parties(study: Study, tables: Mapping[str, PartyTable]) -> Iterator[str]:
                     f"The identifier {quote(name)} has no value in common at {lead.name} and "
                     f"{partner.name}. Check that it is the same thing, written the same way."
                 )
-        if lead.truth is not None and partner.truth is not None and not len(rows):
+        if by_truth and not len(rows):
             yield f"No truth value of {lead.name} occurs at {partner.name}. Check both truth keys."
         if (
             study.task == "binary"
             and lead.labels is not None
             and partner.labels is not None
+            and overlap
             and len(rows) > 20
             and (share := np.mean(lead.labels[rows] != partner.labels[partners_rows])) > 0.2
         ):
@@ -108,7 +110,7 @@ def _distinct(column: "pd.Series[str]") -> set[str]:
 
 def _identity(identifiers: pd.DataFrame) -> "pd.Series[Any]":
     folded = {name: cells.series(cells.categories(column)) for name, column in identifiers.items()}
-    return pd.util.hash_pandas_object(pd.DataFrame(folded), index=False)
+    return pd.util.hash_pandas_object(pd.DataFrame(folded).dropna(how="all"), index=False)
 
 
 def _vocabulary(column: "pd.Series[str]") -> set[str]:

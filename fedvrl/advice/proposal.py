@@ -12,7 +12,10 @@ from fedvrl.tables.parsing.labels import Labels
 
 @dataclass
 class PartyProposal:
-    """``ignore`` gives the reason for leaving a column out, and ``doubts`` one for a kept one."""
+    """``ignore`` gives the reason for leaving a column out, and ``doubts`` one for a kept one.
+
+    ``as_of`` is the feature that seems to date a person's rows.
+    """
 
     name: str
     path: Path
@@ -22,6 +25,7 @@ class PartyProposal:
     id: str | None = None
     truth: str | None = None
     person: str | None = None
+    as_of: str | None = None
     rename: dict[str, str] = field(default_factory=dict)
     recode: dict[str, dict[str, str]] = field(default_factory=dict)
     ignore: dict[str, str] = field(default_factory=dict)

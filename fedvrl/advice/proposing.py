@@ -58,6 +58,8 @@ def propose(
         _place_own_columns(proposal, party, placed)
         _find_stand_ins(proposal, party)
         proposal.notes += party.sheet.notes
+    for party in proposal.parties[1:] if label else ():
+        party.as_of = _as_of(proposal, party)
     return proposal
 
 
@@ -172,11 +174,25 @@ def _place_by_leak(party: PartyProposal, column: Seen, labels: Labels, task: Tas
         party.doubts[column.header] = f"may give the label away: AUC {alone:.3f} on its own"
 
 
-def _person(proposal: Proposal, party: PartyProposal, placed: set[Seen]) -> str | None:
-    """A code of the party's own that repeats, and whose rows mostly have the same identifiers."""
-    named = [
+def _identifiers(proposal: Proposal, party: PartyProposal) -> list[Seen]:
+    return [
         c for c in party.columns if find(party.rename.get(c.header, c.header), proposal.identifiers)
     ]
+
+
+def _as_of(proposal: Proposal, party: PartyProposal) -> str | None:
+    """The date that differs most among the rows of one person, if any does."""
+    named = [c for c in party.columns if c.header == party.person] or _identifiers(proposal, party)
+    days = {c.header: c.values for c in party.features if c.is_date and not c.meaning}
+    if not (named and days):
+        return None
+    further = (pd.DataFrame(days).groupby([c.values for c in named]).nunique() - 1).clip(0).sum()
+    return str(further.idxmax()) if further.max() > _REPEATED * len(party.sheet.frame) else None
+
+
+def _person(proposal: Proposal, party: PartyProposal, placed: set[Seen]) -> str | None:
+    """A code of the party's own that repeats, and whose rows mostly have the same identifiers."""
+    named = _identifiers(proposal, party)
     for column in party.columns:
         if column in placed or not (named and column.is_key):
             continue

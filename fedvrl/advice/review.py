@@ -9,13 +9,14 @@ from fedvrl.errors import FedvrlError, InputError
 from fedvrl.features.encoding import Features
 from fedvrl.join.dp.plan import NoisePlan
 from fedvrl.join.small_groups import require_links
+from fedvrl.learning.logistic import MOST_ROWS, MOST_TERMS
 from fedvrl.learning.targets import Targets
 from fedvrl.learning.trees.cost import trees_cost
 from fedvrl.linkage.linker import COSINE, can_link
 from fedvrl.linkage.registry import find_linker
 from fedvrl.linkage.steps import check_study
 from fedvrl.messages.rows import CONSTANT, LABEL
-from fedvrl.methods import LINKED, LINKED_TREES, PAILLIER, Method, Need, known
+from fedvrl.methods import LINKED, LINKED_LOGISTIC, LINKED_TREES, PAILLIER, Method, Need, known
 from fedvrl.privacy.sizing import too_few_rows
 from fedvrl.rados.dp.design import Design
 from fedvrl.study import Study
@@ -73,8 +74,9 @@ def review(study: Study, party: str | None = None) -> Review:
         sizes.append(
             Size(round(share * len(tables[seen])), (*features[seen].terms, *label, CONSTANT))
         )
-    methods = known(lambda method: (method.by_default or method.flexible) and not method.alone)
-    obstacles = {method.name: _against(method, study, tables, sizes) for method in methods}
+    methods = known(lambda m: (m.by_default or Need.CIRCUIT in m.needs) and not m.alone)
+    terms = sum(len(size.terms) for size in sizes) - len(labels)
+    obstacles = {method.name: _against(method, study, tables, sizes, terms) for method in methods}
     if any(m.private and m.linked and not obstacles[m.name] for m in methods):
         people = round(share * min(len(set(table.people)) for table in tables.values()))
         warnings += too_few_rows(study, _columns(tables), people)
@@ -93,9 +95,9 @@ def review(study: Study, party: str | None = None) -> Review:
 
 
 def _against(
-    method: Method, study: Study, tables: Mapping[str, PartyTable], sizes: list[Size]
+    method: Method, study: Study, tables: Mapping[str, PartyTable], sizes: list[Size], terms: int
 ) -> str | None:
-    """The first of the method's needs that the study does not meet."""
+    """The first of the method's needs that the study does not meet. ``terms`` are the model's."""
     needs = method.needs
     return (
         _refusal(lambda: method.check_serves(study.task))
@@ -103,6 +105,7 @@ def _against(
         or (method.ideal and _against_ideal(study))
         or (method.linked and _against_linking(study))
         or (Need.LINKS | Need.MOMENTS in needs and _against_moments(study, sizes))
+        or (method is LINKED_LOGISTIC and _against_logistic(sizes, terms))
         or (Need.PUBLIC_BOUNDS in needs and _against_privacy(study, tables))
         or (Need.NOISY_SUMS in needs and _against_noisy_sums(study, tables))
         or (Need.NOISY_MOMENTS in needs and _against_noisy_moments(study, tables))
@@ -135,6 +138,17 @@ def _against_moments(study: Study, sizes: list[Size]) -> str | None:
         require_links(rows, width, study.privacy.min_group)
     except InputError:
         return f"cannot run: {rows:,} rows are too few for {width:,} terms. Use fewer columns."
+    return None
+
+
+def _against_logistic(sizes: list[Size], terms: int) -> str | None:
+    if terms > MOST_TERMS:
+        return (
+            f"cannot run: it handles {MOST_TERMS} terms, and this study has {terms:,}. "
+            'Ignore some columns, or use basis = "linear".'
+        )
+    if max(size.rows for size in sizes) > MOST_ROWS:
+        return f"cannot run: it handles {MOST_ROWS:,} rows a party."
     return None
 
 

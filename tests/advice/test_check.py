@@ -1,9 +1,13 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from fedvrl import train
 from fedvrl.advice.costs import SLOW_SECONDS, Size, linked_costs
 from fedvrl.advice.review import review
+from fedvrl.errors import InputError
 from fedvrl.messages.rows import Term
 from fedvrl.study import Study
 from simulations import compare
@@ -28,7 +32,7 @@ def test_sound_files_give_no_warning():
     later = INSURER.assign(date_of_birth=respelled, age=INSURER["age"] + 1)
     found = review(study_of(BANK.assign(limit=(BANK["income"] // 10).clip(0, 9999)), later))
     assert found.warnings == ()
-    assert found.obstacles["linked"] is None
+    assert found.obstacles["linked"] is found.obstacles["linked-logistic"] is None
 
 
 @pytest.mark.parametrize(
@@ -154,3 +158,22 @@ def test_check_knows_what_two_parties_alone_can_run():
     alone = review(study_of(coordinator="bank"))
     assert (alone.obstacles["linked"], list(alone.costs)) == (None, ["two parties"])
     assert "let a third organisation coordinate" in alone.obstacles["linked-trees"]
+
+
+def test_check_foresees_too_many_terms_for_linked_logistic():
+    wide = INSURER.assign(**{f"c{i}": [f"v{n % 40}" for n in range(ROWS)] for i in range(5)})
+    study = study_of(BANK[:600], wide[:600])
+    with pytest.raises(InputError, match="handles 200 terms") as refused:
+        train(study, method="linked-logistic", engine="clear")
+    terms = re.search(r"this study has \d+", str(refused.value))[0]
+    assert terms in review(study).obstacles["linked-logistic"]
+
+
+def test_a_few_namesakes_are_no_evidence_that_labels_disagree():
+    strangers = invent(ROWS, 1).assign(sex=PEOPLE["sex"], age=PEOPLE["age"], y=~Y, claims=Y + 1)
+    names = ["given_name", "surname", "date_of_birth", "postcode"]
+    strangers.loc[:30, names] = PEOPLE.loc[:30, names]
+    study = study_of().replace(
+        parties={"bank": {"data": BANK, "labels": True}, "b": {"data": strangers, "labels": True}}
+    )
+    assert "different labels" not in " ".join(review(study).warnings)

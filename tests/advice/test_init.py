@@ -1,3 +1,5 @@
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -263,3 +265,19 @@ def test_a_code_with_a_placeholder_is_no_truth(init):
     codes = [f"T{n}" if row % 12 else "T999999999" for row, n in enumerate(MOBILES)]
     study = init({"tax_id": codes}, {"tax_id": codes})
     assert (study.linkage.identifiers, study.parties["a"].truth) == (("tax_id",), None)
+
+
+def test_until_is_offered_for_the_date_that_tells_a_persons_rows_apart(init, tmp_path):
+    theirs = PEOPLE.assign(joined=RNG.choice(["2019-03-01", "2020-07-15"], ROWS))
+    months = [theirs[: ROWS // 2].assign(**{"as of": f"2024-0{month}-01"}) for month in (1, 2)]
+    init(PEOPLE, pd.concat(months, ignore_index=True))
+    path = tmp_path / "study.toml"
+    path.write_text(
+        path.read_text().replace(
+            '# until = { "as of" = YYYY-MM-DD', 'until = { "as of" = 2024-02-01'
+        )
+    )
+    assert Study.load(path).parties["b"].until == {"as of": date(2024, 2, 1)}
+    path.unlink()
+    init(PEOPLE, theirs, repeats=(1, 2))
+    assert "until" not in path.read_text()
