@@ -17,7 +17,7 @@ from scipy.special import expit
 
 from fedvrl.arrays import Bools, Floats
 from fedvrl.crypto.sharing.circuit import TABLE, Circuit, Secret, concatenate, stack
-from fedvrl.crypto.sharing.functions import is_negative, tabulate
+from fedvrl.crypto.sharing.functions import is_negative, tabulate, where
 from fedvrl.crypto.sharing.matrices import (
     BITS,
     diagonal,
@@ -160,16 +160,23 @@ def _fit(problem: Problem, x: Secret, extras: Secret) -> Secret:
     inverse = solved[:, 1:]
     variance = diagonal(inverse)
     unsolved = fixed(1) - diagonal(unit) + times(penalty, variance, mul)
-    if problem.weighted or problem.depth:  # the sandwich estimate
+
+    def sandwich() -> Secret:
         totals = _by_person((x * residual) >> TERM_BITS, extras[-1], problem.depth)
         meat = mean(totals @ totals.T, 2 * _ROW_BITS)
-        variance = diagonal(times(times(inverse, meat), inverse))
+        return diagonal(times(times(inverse, meat), inverse))
+
+    if problem.weighted or problem.depth:
+        variance = sandwich()
     elif not problem.binary:
+        # The classical estimate is too small where the label's spread grows with a column, as a
+        # cost's does, and the sandwich is too small for a rare level. So take the larger.
         errors = residual[None]
         spare = problem.links - size + np.arange(1 << size.bit_length())
         factor = np.rint(2.0 ** (problem.count_bits + BITS) / np.maximum(spare, 1)).astype(np.int64)
         noise = times(mean(errors @ errors.T, 2 * _ROW_BITS)[0], unused.sum().lookup(factor), mul)
-        variance = times(variance, noise, mul)
+        classical, robust = times(variance, noise, mul), sandwich()
+        variance = where(is_negative((classical - robust) >> 8, 40), robust, classical)
     # The variance of an unused term would be that of the residuals.
     return stack([beta, step, variance, unsolved]) * (1 - unused)
 

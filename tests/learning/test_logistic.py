@@ -48,9 +48,10 @@ def study_of(table, lead=("age",), partners=(("debt", "smoker", "plan"),), **set
     return Study(label="y", holdout=0, linkage=linkage, parties=parties, **settings)
 
 
-def assert_agrees(model, fitted):
+def assert_agrees(model, fitted, errors=None):
     ours = model.summary().dropna(subset="standard_error").set_index("term")
-    theirs = pd.DataFrame({"value": fitted.params, "error": fitted.bse}).drop("Intercept")
+    errors = fitted.bse if errors is None else errors
+    theirs = pd.DataFrame({"value": fitted.params, "error": errors}).drop("Intercept")
     theirs.index = theirs.index.str.replace(r"\[T\.(\w+)\]", r" = \1", regex=True)
     assert set(ours.index) == set(theirs.index)
     assert ((ours.coefficient - theirs.value).abs() / theirs.error).max() < 0.05
@@ -73,11 +74,13 @@ def test_it_is_maximum_likelihood_on_shares_and_in_the_clear(tmp_path):
     np.testing.assert_allclose(scores.score, model.decision_function(table), atol=0.02)
 
 
-def test_a_number_gets_least_squares():
-    table = people(400).assign(y=lambda t: 5e4 + 3000 * (t.risk + t.noise))
+def test_a_number_gets_least_squares_and_the_larger_of_two_standard_errors():
+    table = people(400).assign(y=lambda t: 5e4 + 3000 * (t.risk + t.noise * (1 + 2 * t.smoker)))
     model = train(study_of(table, task="regression"), METHOD, engine="clear")
     fitted = smf.ols(FORMULA, table).fit()
-    assert_agrees(model, fitted)
+    ratio = fitted.HC0_se / fitted.bse
+    assert ratio["smoker"] > 1.5 and ratio.min() < 0.95
+    assert_agrees(model, fitted, np.maximum(fitted.bse, fitted.HC0_se))
     np.testing.assert_allclose(model.predict(table), fitted.predict(table), rtol=1e-3)
 
 
