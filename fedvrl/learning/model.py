@@ -1,6 +1,7 @@
 """A whole model, for whoever has every party's part and a joined table."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -68,6 +69,12 @@ class Model:
         except ValueError:
             return np.array(classes, dtype=object)
 
+    def numbered(self) -> Self:
+        """The same model with classes 0, 1, ... in the order of ``classes_``, for scikit-learn."""
+        numbers = tuple(map(str, range(len(self.classes_))))
+        lead = self._lead.model_copy(update={"classes": numbers})
+        return type(self)({**self.parts, lead.party: lead}.values())
+
     def decision_function(self, joined: pd.DataFrame) -> Floats:
         """The log-odds of the positive class, the predicted number, or a logit for each class."""
         return self.joint_scores({name: _own_columns(joined, name) for name in self.parts})
@@ -93,6 +100,13 @@ class Model:
         weights = None if sample_weight is None else np.asarray(sample_weight, np.float64)
         if self.task is REGRESSION:
             return self.task.headline(truth.astype(np.float64), self.predict(joined), weights)
+        classes = self.classes_.tolist()
+        open_ended = classes[0] == f"not {classes[1]}" and truth.dtype.kind in "OUT"
+        if not open_ended and set(classes).isdisjoint(truth.tolist()):
+            raise InputError(
+                f"None of these labels is among the model's classes, {classes}. Spell them as in "
+                "training, or for labels of 0, 1, ... use model.numbered()."
+            )
         if self.task is BINARY:  # any label but the positive one is negative, as in training
             right = self._likeliest(joined) == (truth == self.classes_[1])
         else:
@@ -150,6 +164,13 @@ class Model:
         else:
             tags.estimator_type = "classifier"
             tags.classifier_tags = ClassifierTags(multi_class=self.task is MULTICLASS)
+            if (classes := self.classes_.tolist()) != sorted(classes):
+                warnings.warn(
+                    f"scikit-learn takes classes to be in sorted order, and {classes} are not, so "
+                    "its AUC, log loss and calibration will be wrong. Give it model.numbered(), "
+                    "and the labels as 0, 1, ... in that order.",
+                    stacklevel=1,
+                )
         return tags
 
     def _likeliest(self, joined: pd.DataFrame) -> NDArray[np.intp]:
