@@ -107,9 +107,11 @@ def _few_of_a_class(study: Study, table: PartyTable) -> Iterator[str]:
             effect = (
                 "the model will be noisy" if part == "training" else "only a large gain can show"
             )
+            people = len(pd.unique(table.people[rows]))
+            unit = "rows" if people == rows.sum() else "people"
             yield (
-                f"{table.name} has too few {kind}: {count} among its {rows.sum():,} {part} rows, "
-                f"so {effect}. Bring more rows, for at least {FEW_OF_A_CLASS} {kind} there."
+                f"{table.name} has too few {kind}: {count} among its {people:,} {part} {unit}, "
+                f"so {effect}. Bring more {unit}, for at least {FEW_OF_A_CLASS} {kind} there."
             )
 
 

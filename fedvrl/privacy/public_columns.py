@@ -27,9 +27,9 @@ def require_public_knowledge(
     if lines:
         raise PublicInputError(
             "Differential privacy needs public bounds or categories for every feature and shared "
-            "column. Add these lines to the study, filled in from what is known without looking at "
-            "the data: bounds = [LOW, HIGH] for numbers and dates, or else categories = "
-            '["A", "B"]. `fedvrl check` shows which each column needs.\n\n[columns]\n'
+            "column. Merge these lines into the study's [columns], filled in from what is known "
+            "without looking at the data: bounds = [LOW, HIGH] for numbers and dates, or else "
+            'categories = ["A", "B"]. `fedvrl check` shows which each column needs.\n\n[columns]\n'
             + "\n".join(lines)
         )
 
