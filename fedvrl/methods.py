@@ -126,6 +126,11 @@ class Method:
         """Whether its moments are weighted by a circuit, if the study has a weight."""
         return self.linked and Need.MOMENTS in self.needs
 
+    @property
+    def weighs(self) -> bool:
+        """Whether it trains with the study's weight."""
+        return not (self.linkage_free or self.private)
+
     def engine_for(self, asked: Engine, *, weighted: bool = False) -> Engine:
         """``weighted`` is for a study with a weight and a coordinator of its own."""
         if weighted and self.weighs_on_shares and asked.encrypts:

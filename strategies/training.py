@@ -37,6 +37,12 @@ class TrainingStrategy(ProtocolStrategy[Trained]):
         """The rounds from the greeting to the model."""
 
     def protocol(self, run: Run) -> Protocol[Trained]:
+        if run.study.weight and not run.method.weighs:
+            run.warn(
+                f'{run.method.name} trains without "{run.study.weight}". Its scores describe the '
+                "rows as sampled, and can be far too high or low for the population, and beside "
+                "those of the unlinked rows. Recalibrate them, or choose linked or linked-trees."
+            )
         trained = yield from self.train(run)
         yield from deliver_model(run, trained)
         return trained

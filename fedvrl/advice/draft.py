@@ -29,6 +29,7 @@ def summary(proposal: Proposal) -> list[str]:
     ]
     if proposal.task != "binary":
         lines.insert(0, f"Task: {proposal.task}")
+    lines += [f"Sampling weight: {proposal.weight}"] * bool(proposal.weight)
     lines += [
         f"Stand-ins in {name}: {', '.join(codes)}" for name, codes in proposal.missing.items()
     ]
@@ -54,6 +55,8 @@ def _study(proposal: Proposal) -> list[str]:
         lines.append(f'task = "{proposal.task}"  # or "{other}"; for yes/no, give positive instead')
     if proposal.positive is not None:
         lines.append(f"positive = {toml_value(proposal.positive)}  # the value that means yes")
+    if proposal.weight:
+        lines.append(f"weight = {toml_value(proposal.weight)}  # seems to be a sampling weight")
     lines += [
         "# Facts that every party holds about a person, such as sex or age. The linkage-free",
         "# methods group rows by them.",

@@ -47,6 +47,7 @@ class Proposal:
     parties: list[PartyProposal]
     task: TaskName = "binary"
     missing: dict[str, list[str]] = field(default_factory=dict)
+    weight: str | None = None
     identifiers: list[str] = field(default_factory=list)
     exact: bool = False
     shared: dict[str, Seen] = field(default_factory=dict)

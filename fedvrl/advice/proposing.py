@@ -25,6 +25,7 @@ from fedvrl.tables.parsing.labels import Labels, choose_task, read_label, sugges
 _CERTAIN_LEAK = 0.995
 _REPEATED = 0.02
 _LEAK_ROWS = 50_000
+_SAMPLING_WEIGHT = r"(?:samp|sample|sampling|survey|design)(?:weight|wgt|wt)s?"
 _EXPORT_STAMP = r"(?:[_-](?:export|extract|final|copy|v\d+|\d{4}(?:[_-]?\d\d){0,2}))+$"
 
 
@@ -145,7 +146,9 @@ def _place_own_columns(proposal: Proposal, party: PartyProposal, placed: set[See
         header = column.header
         if column in placed or header in (party.id, party.person):
             continue
-        if column.is_id:
+        if party is proposal.parties[0] and not proposal.weight and _weighs(party, column):
+            proposal.weight = header
+        elif column.is_id:
             party.ignore[header] = "an ID"
         elif column.meaning in heuristics.PERSONAL - {"date_of_birth"}:
             party.ignore[header] = "identifies people, and not every party has it"
@@ -161,13 +164,24 @@ def _place_own_columns(proposal: Proposal, party: PartyProposal, placed: set[See
             _place_by_leak(party, column, party.labels, proposal.task)
 
 
+def _weighs(party: PartyProposal, column: Seen) -> bool:
+    """Whether it is named as a sampling weight. A bare "weight" may be a body's or a parcel's."""
+    named = re.fullmatch(_SAMPLING_WEIGHT, "".join(heuristics.words(column.header)))
+    return bool(
+        named and party.labels is not None and column.is_numeric and column.values.min() >= 0
+    )
+
+
 def _place_by_leak(party: PartyProposal, column: Seen, labels: Labels, task: TaskName) -> None:
     rows = np.flatnonzero(labels.known)
     rows = rows[:: 1 + len(rows) // _LEAK_ROWS]
     values: pd.Series[float] = column.values.iloc[rows]
     alone, one_sided = heuristics.leak(values, labels.values[rows], task)
     if alone >= _CERTAIN_LEAK:
-        party.ignore[column.header] = f"gives the label away: AUC {alone:.3f} on its own"
+        why = f"gives the label away: AUC {alone:.3f} on its own"
+        if {"weight", "wgt", "wt", "w"} & set(heuristics.words(column.header)):
+            why += "; if it is a sampling weight, name it as weight under [study] instead"
+        party.ignore[column.header] = why
         return
     party.features.append(column)
     if alone >= heuristics.LEAK_AUC or one_sided:

@@ -80,6 +80,7 @@ def review(study: Study, party: str | None = None) -> Review:
     if any(m.private and m.linked and not obstacles[m.name] for m in methods):
         people = round(share * min(len(set(table.people)) for table in tables.values()))
         warnings += too_few_rows(study, _columns(tables), people)
+        warnings += [f'dp-linked trains without "{study.weight}".'] * bool(study.weight)
     costs: dict[str, Cost] = {}
     if not obstacles[LINKED.name] and study.coordinator:
         costs["two parties"] = two_party_cost(sizes, len(study.linkage.identifiers))

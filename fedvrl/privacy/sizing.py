@@ -45,6 +45,4 @@ def linked_warnings(plan: NoisePlan, links: int) -> list[str]:
         for name in study.linkage.identifiers
         if find(name, used)
     ]
-    if study.weight:
-        found.append(f'dp-linked counts every person once, and trains without "{study.weight}".')
     return found

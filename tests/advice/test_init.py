@@ -281,3 +281,11 @@ def test_until_is_offered_for_the_date_that_tells_a_persons_rows_apart(init, tmp
     path.unlink()
     init(PEOPLE, theirs, repeats=(1, 2))
     assert "until" not in path.read_text()
+
+
+def test_a_sampling_weight_is_not_dropped_as_a_leak_and_a_bodys_weight_is_a_feature(init, tmp_path):
+    by_class = np.where(np.arange(ROWS) % 2, 1, 6.5)
+    ours = {**PEOPLE, "Weight": RNG.normal(80, 9, ROWS), "Sample Weight": by_class, "wt": by_class}
+    study = init(ours, PEOPLE)
+    assert study.weight == "Sample Weight" and list(study.parties["a"].ignore) == ["wt"]
+    assert "name it as weight" in (tmp_path / "study.toml").read_text()

@@ -8,9 +8,9 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.frozen import FrozenEstimator
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LinearRegression
-from sklearn.metrics import get_scorer
+from sklearn.metrics import get_scorer, roc_auc_score
 
-from fedvrl import Model, predict
+from fedvrl import Model, predict, train
 from fedvrl.errors import InputError, Refusal
 from fedvrl.learning.targets import tamed
 from fedvrl.messages.rows import JoinShape
@@ -128,6 +128,29 @@ def test_weights_undo_a_case_control_sample(tmp_path):
     model, _ = fitted(study_of(sample.assign(w=5 - 4 * sample.y), weight="w"), tmp_path)
     for scores in model.decision_function(everybody), model.unlinked_scores(everybody):
         assert model.task.expected(scores).mean() == pytest.approx(everybody.y.mean(), abs=0.02)
+
+
+def test_a_method_that_cannot_weigh_says_so(caplog):
+    study = study_of(people(rows=200).assign(w=2), weight="w")
+    train(study, "linked", engine="clear")
+    assert "trains without" not in caplog.text
+    train(study, "rados", engine="clear")
+    assert 'rados trains without "w"' in caplog.text
+
+
+def test_classes_out_of_sorted_order_are_warned_of_and_can_be_numbered(tmp_path):
+    table = people()
+    words = table.assign(y=np.where(table.y, "bad", "good"))
+    model, _ = fitted(study_of(words, positive="bad"), tmp_path)
+    with pytest.warns(UserWarning, match="numbered"):
+        get_scorer("roc_auc")(model, words, words.y)
+    with pytest.raises(InputError, match="numbered"):
+        model.score(table, table.y)
+    area, numbered = roc_auc_score(table.y, model.predict_proba(table)[:, 1]), model.numbered()
+    assert get_scorer("roc_auc")(numbered, table, table.y) == pytest.approx(area) and area > 0.8
+    assert numbered.score(table, table.y) == model.score(words, words.y)
+    recalibrated = CalibratedClassifierCV(FrozenEstimator(numbered)).fit(table, table.y)
+    assert recalibrated.predict_proba(table)[:, 1].mean() == pytest.approx(table.y.mean(), abs=0.01)
 
 
 def test_only_a_wild_label_is_clipped():
