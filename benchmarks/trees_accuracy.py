@@ -37,13 +37,16 @@ def table_for(task: str, name: str) -> tuple[pd.DataFrame, pd.Series]:
     return frame, label
 
 
-def measure(task: str, name: str, seed: int, noise: int, useless: bool) -> list[float]:
+def measure(name: str, seed: int, options: argparse.Namespace) -> list[float]:
     """Of scikit-learn on the lead's columns and on all, of local-trees, and of linked-trees."""
+    task, noise = options.task, options.noise
     frame, label = table_for(task, name)
+    if options.distinct:
+        frame, label = (each[~frame.duplicated()].reset_index(drop=True) for each in (frame, label))
     rng = np.random.default_rng(seed)
     order = list(rng.permutation(frame.columns))
     own, theirs = order[: len(order) // 2], order[len(order) // 2 :]
-    if useless:
+    if options.useless:
         frame[theirs] = frame[theirs].take(rng.permutation(len(frame))).reset_index(drop=True)
     for columns in own, theirs:
         fakes = {f"{c} noise {k}": rng.permutation(frame[c]) for c in columns for k in range(noise)}
@@ -87,12 +90,14 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=5)
     parser.add_argument("--noise", type=int, default=0, help="noise columns for each real one")
     parser.add_argument("--useless", action="store_true", help="shuffle the partner's rows")
+    parser.add_argument("--distinct", action="store_true", help="drop rows that repeat another")
+    parser.add_argument("--tables", nargs="+", help="in place of the task's own")
     options = parser.parse_args()
     names = {"binary": LARGE, "regression": AMOUNTS, "multiclass": CLASSES}[options.task]
     found = []
     for seed in range(options.splits):
-        for name in names:
-            found.append([name, *measure(options.task, name, seed, options.noise, options.useless)])
+        for name in options.tables or names:
+            found.append([name, *measure(name, seed, options)])
             print(f"{name:20}", *(f"{figure:.4f}" for figure in found[-1][1:]), flush=True)
     figures = pd.DataFrame(
         found, columns=["table", "lead", "joined", "local-trees", "linked-trees"]
