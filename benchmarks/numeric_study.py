@@ -10,11 +10,15 @@ from simulations import split
 from simulations.data.saving import STUDY_FILE, save_study
 
 
-def numeric_table(people: int, columns: int) -> pd.DataFrame:
-    """``columns`` normal numbers for each of two parties, and a label ``y`` that they predict."""
+def numeric_table(people: int, columns: int, *, curved: bool = False) -> pd.DataFrame:
+    """``columns`` normal numbers for each of two parties, and a label ``y`` that they predict.
+
+    ``curved`` adds what only trees can find: a curve, and an interaction between the parties.
+    """
     rng = np.random.default_rng(0)
     values = rng.normal(size=(people, 2 * columns))
-    label = 4 * values.mean(axis=1) + rng.logistic(size=people) > 0
+    curves = abs(values[:, -1]) - 1 + (values[:, 0] > 0) * values[:, -2] if curved else 0
+    label = 4 * values.mean(axis=1) + curves + rng.logistic(size=people) > 0
     return pd.DataFrame(values).add_prefix("x").assign(y=label.astype(int))
 
 
@@ -28,11 +32,13 @@ def write_study(
     return folder / STUDY_FILE
 
 
-def numeric_study(rows: int, columns: int, overlap: float) -> tuple[Study, pd.DataFrame]:
+def numeric_study(
+    rows: int, columns: int, overlap: float, *, curved: bool = False
+) -> tuple[Study, pd.DataFrame]:
     """Two parties with ``rows`` rows of ``columns`` numbers and an ID; and their true join."""
     common = round(rows * overlap)
     people = 2 * rows - common
-    table = numeric_table(people, columns)
+    table = numeric_table(people, columns, curved=curved)
     table["code"] = np.char.add("P", np.arange(people).astype(str))
     names = list(table.columns[: 2 * columns])
     study = Study(

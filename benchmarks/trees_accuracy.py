@@ -15,6 +15,7 @@ from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 from fedvrl import Study, train
 from simulations.data.datasets import catalogue
 
+# Those of which FEDVRL_DATA has a copy.
 LARGE = [n for n, table in catalogue().items() if table.rows > 3000 and n != "eeg_eye_state"]
 AMOUNTS = {
     "wine_quality_white": "quality",

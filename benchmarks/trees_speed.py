@@ -58,8 +58,8 @@ def main() -> None:
     parser.add_argument("--secureboost", type=int, metavar="TREES", help="run FATE with so many")
     options = parser.parse_args()
     rows, columns = options.rows, options.columns
-    study, joined = numeric_study(rows, columns, 1.0)
-    tested = numeric_table(rows + TESTED, columns)[rows:]
+    study, joined = numeric_study(rows, columns, 1.0, curved=True)
+    tested = numeric_table(rows + TESTED, columns, curved=True)[rows:]
     trained(numeric_study(200, 2, 1.0)[0])  # loads the compiled kernels
 
     runs, plain = [], []

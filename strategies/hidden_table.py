@@ -79,7 +79,7 @@ class HiddenTable:
                 'small ones pooled. Check the identifiers and the overlap with "fedvrl link".'
             )
         if WEIGHT in terms:
-            gram, squares = yield from weighted_gram(self.join, self.part())
+            gram, squares = yield from weighted_gram(self.join, self.part)
             kept = self.join.kept(self.plan)
             gram = gram[np.ix_(kept, kept)]
             count = int(gram[constant, constant]) ** 2 / squares

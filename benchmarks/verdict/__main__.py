@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 import pandas as pd
 
-from benchmarks.verdict.cases import KINDS, TABLES, make_case
+from benchmarks.verdict.cases import KINDS, METHODS, TABLES, make_case
 from fedvrl.arrays import Floats
 from fedvrl.evaluation.decision import decide
 from fedvrl.evaluation.results import Evaluation, MethodResult
@@ -22,8 +22,6 @@ from fedvrl.stored import Stored
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 from simulations import compare
-
-METHODS = "local,local-trees,linked,linked-trees,rados"
 
 
 class JudgedCase(Stored):
@@ -70,7 +68,8 @@ def judged(data: Path, cache: Path, table: str, kind: str, seed: int) -> dict[st
         "true_gain": found.true_gain,
         "wrong": verdict.answer
         == ("not worth it" if found.true_gain >= worthwhile else "worth it"),
-        "plain": found.true_gain > 3 * worthwhile and found.evaluation.rows >= 2000,
+        "large": found.true_gain > 3 * worthwhile,
+        "rows": found.evaluation.rows,
     }
 
 
@@ -90,15 +89,16 @@ def main() -> None:
     )
     counts = pd.crosstab(cases["kind"], cases["answer"])
     print(counts.assign(wrong=cases.groupby("kind")["wrong"].sum()).loc[list(KINDS)])
-    wrong, plain = cases[cases["wrong"]], cases[cases["plain"]]
-    unsure = plain[plain["answer"] == "cannot tell"]
-    print(f"\nWrong: {len(wrong)} of {len(cases)}. Target: at most 2%.")
-    print(
-        "Cannot tell, where the true gain is over three times min_gain and 2,000 rows are scored: "
-        f"{len(unsure)} of {len(plain)}. Target: at most 10%."
-    )
-    if len(missed := pd.concat([wrong, unsure])):
-        print(missed.drop(columns=["kind", "wrong", "plain"]).round(4).to_string(index=False))
+    print(f"\nWrong: {cases['wrong'].sum()} of {len(cases)}. Target: at most 2%.")
+    unsure, large = cases["answer"] == "cannot tell", cases["large"]
+    for where, among in {
+        "the true gain is over three times min_gain": large,
+        "that holds and 2,000 rows are scored (at most 10%)": large & (cases["rows"] >= 2000),
+        "the partner knows nothing new": cases["kind"].isin(["noise", "copies", "functions"]),
+    }.items():
+        print(f"Cannot tell, where {where}: {(unsure & among).sum()} of {among.sum()}.")
+    if len(missed := cases[cases["wrong"] | (unsure & large)]):
+        print(missed.drop(columns=["kind", "wrong", "large"]).round(4).to_string(index=False))
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ TABLES = {  # the label, its positive values, and the columns that are no featur
     "page_blocks": ("class", [2, 3, 4, 5], []),
     "wine_quality_white": ("quality", [7, 8, 9], []),
 }
+METHODS = "local,local-trees,linked,linked-trees,rados"  # the default, without truth or bounds
 KINDS = ("useful", "partial", "noise", "copies", "functions", "tiny", "rare", "dirty")
 
 _OVERLAP = {"partial": 0.35, "tiny": 0.02}

@@ -7,6 +7,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
+from benchmarks.verdict.cases import METHODS
 from simulations import compare, split
 
 LOCAL_AUC = 0.70
@@ -40,9 +41,7 @@ def main() -> None:
                 rows, "y", shared=["region"], parties=parties, overlap=1, typos=0, seed=seed
             )
             study = study.replace(linkage={"method": "exact"})
-            answers[
-                compare(study, "local-trees,linked,rados,dp-rados", engine="clear").verdict.answer
-            ] += 1
+            answers[compare(study, METHODS, engine="clear").verdict.answer] += 1
         print(f"True gain {gain}: {dict(answers)}. Target for 'worth it': {target}.")
 
 

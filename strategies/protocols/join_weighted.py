@@ -1,5 +1,7 @@
 """The coordinator's side of the weighted moments."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fedvrl.arrays import Int64s
@@ -9,12 +11,14 @@ from fedvrl.join.weighted import GRAM, LEARNER, SQUARES, weight_place, weighted_
 from fedvrl.messages.join_weighted import WeighMoments
 from strategies.protocols.circuits import run_circuit
 from strategies.protocols.join import Join
-from strategies.rounds import Protocol, ask_all, together
+from strategies.rounds import Protocol, ask_all
 
 
-def weighted_gram(join: Join, sharing: Protocol[Words]) -> Protocol[tuple[Int64s, int]]:
+def weighted_gram(
+    join: Join, sharing: Callable[[Protocol[object]], Protocol[Words]]
+) -> Protocol[tuple[Int64s, int]]:
     """Z'WZ over all terms, with zeros at the weight's own; and the sum of the weights' squares."""
-    _, part = yield from together(ask_all(join.run, WeighMoments()), sharing)
+    part = yield from sharing(ask_all(join.run, WeighMoments()))
     program, place = weighted_moments(join.outlines), weight_place(join.outlines)
     opened = yield from run_circuit(join.run, LEARNER, program, {TABLE: part}, doing="Weighing")
     gram = np.insert(np.insert(opened[GRAM], place, 0, axis=0), place, 0, axis=1)

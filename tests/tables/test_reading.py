@@ -168,6 +168,15 @@ def test_a_table_of_digits_in_utf16_needs_no_mark(file, encoding):
     assert read_table(file(content.encode(encoding)))["имя"].tolist() == [12] * 900
 
 
+@pytest.mark.parametrize(
+    ("encoding", "name"), [("cp1252", "José Lefèvre"), ("cp1251", "Иван Петров")]
+)
+def test_the_exports_of_two_systems_end_to_end_keep_their_accents(file, encoding, name):
+    rows = f"{name},1\n"
+    content = b"name,x\n" + (rows * 2400).encode(encoding) + (rows * 3000).encode()
+    assert set(read_table(file(content))["name"]) == {name}
+
+
 def test_a_stated_encoding_wins(file):
     assert column(file("a,x\np,Genève\n".encode("cp1252")), encoding="cp1250") == (["genčve"], "")
 

@@ -100,11 +100,12 @@ def test_missing_and_wild_values_tell_what_they_tell():
     assert roc_auc_score(label(NEW), model.decision_function(spoiled(NEW))) > 0.97
 
 
-def test_regression_is_in_the_labels_units():
+def test_regression_is_in_the_labels_units_and_one_wild_label_does_not_spoil_it():
     def amount(frame):
         return 5000 + 300 * (frame.a + 2 * abs(frame.c) + 0.1 * frame.noise)
 
-    assert r2_score(amount(NEW), fitted(amount, task="regression").predict(NEW)) > 0.88
+    model = fitted(lambda frame: amount(frame).mask(frame.index == 7, 1e9), task="regression")
+    assert r2_score(amount(NEW), model.predict(NEW)) > 0.88
 
 
 def test_each_class_gets_its_own_leaves():

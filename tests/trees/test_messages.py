@@ -13,6 +13,7 @@ from fedvrl.crypto.sharing.roles import CoordinatorEvaluator, HelperEvaluator
 from fedvrl.crypto.sharing.steps import Operation
 from fedvrl.crypto.sharing.streams import Purpose, Streams
 from fedvrl.errors import Refusal
+from fedvrl.learning.trees import cross_validation
 from fedvrl.messages.circuits import DrawCircuitKey, FinishCircuit, StepAnswers, TakeStep
 from fedvrl.messages.join_clear import ShowRows
 from fedvrl.messages.join_shares import MultiplyShares, SeededShare
@@ -28,6 +29,13 @@ from strategies.scoring import ScoringStrategy
 from tests.trees.tables import people, study_of
 
 FRAME = people(400)
+
+
+@pytest.fixture(autouse=True)
+def brief_start(monkeypatch):
+    """The lead's own trees are in no message's size."""
+    monkeypatch.setattr(cross_validation, "_FIRST_ROUNDS", 1)
+    monkeypatch.setattr(cross_validation, "MOST_ROUNDS", 1)
 
 
 def small_study(label=FRAME.a + FRAME.c + FRAME.noise > 0, known=280):

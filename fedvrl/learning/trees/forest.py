@@ -51,30 +51,31 @@ class Tree(_Frozen):
 class Forest(_Frozen):
     """A score for each of ``base``: that number, plus the leaves that a row reaches.
 
-    If there is a trend, each input adds ``trend[input][code][score]`` too.
+    A column that has a trend adds ``trend[column][code][score]`` too.
     """
 
     inputs: tuple[TreeInput, ...]
     base: tuple[float, ...]
     trees: tuple[Tree, ...]
-    trend: tuple[tuple[tuple[float, ...], ...], ...] = ()
+    trend: dict[int, tuple[tuple[float, ...], ...]] = {}
 
     @model_validator(mode="after")
     def _fits_its_inputs(self) -> Self:
         for tree in self.trees:
             if max(tree.inputs) >= len(self.inputs) or not 0 <= tree.output < len(self.base):
                 raise ValueError("needs trees on its own inputs and scores")
-        shapes = [(len(each.values), {len(self.base)}) for each in self.inputs]
-        if self.trend and [(len(adds), set(map(len, adds))) for adds in self.trend] != shapes:
-            raise ValueError("needs a trend for each code of each input, and for each score")
+        codes = {each.column: len(each.values) for each in self.inputs}
+        for column, adds in self.trend.items():
+            if (len(adds), set(map(len, adds))) != (codes.get(column), {len(self.base)}):
+                raise ValueError("needs a trend on its own columns' codes, for each score")
         return self
 
     def score(self, codes: Integers) -> Floats:
         """(rows, scores), from each column's codes."""
         scores = np.tile(np.array(self.base), (len(codes), 1))
         add_leaves(self.trees, input_matrix(self.inputs, codes), scores)
-        for each, adds in zip(self.inputs, self.trend, strict=False):
-            scores += np.array(adds)[codes[:, each.column]]
+        for column, adds in self.trend.items():
+            scores += np.array(adds)[codes[:, column]]
         return scores
 
     def contributions(self, codes: Integers) -> Floats:
@@ -84,8 +85,8 @@ class Forest(_Frozen):
         columns = np.array([each.column for each in self.inputs], np.int64)
         for tree in self.trees:
             compiled(_add_moves)(*_arrays(tree), matrix, columns, moved[:, tree.output])
-        for each, adds in zip(self.inputs, self.trend, strict=False):
-            moved[:, :, each.column] += np.array(adds)[codes[:, each.column]]
+        for column, adds in self.trend.items():
+            moved[:, :, column] += np.array(adds)[codes[:, column]]
         return moved
 
     def blended(self, trend: Self, share: float) -> Self:
@@ -98,7 +99,9 @@ class Forest(_Frozen):
                 tree.model_copy(update={"values": tuple(rest * value for value in tree.values)})
                 for tree in (self.trees if rest else ())
             ),
-            trend=tuple((share * np.array(adds)).tolist() for adds in trend.trend if share),
+            trend={
+                c: (share * np.array(adds)).tolist() for c, adds in trend.trend.items() if share
+            },
         )
 
 

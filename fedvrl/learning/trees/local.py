@@ -10,6 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from fedvrl.arrays import Floats
 from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
+from fedvrl.learning.targets import tamed
+from fedvrl.learning.tasks import Labels
 from fedvrl.learning.trees.cross_validation import CodedColumn, Examples, cross_validated
 from fedvrl.learning.trees.cuts import ordered_terms, quantile_cuts
 from fedvrl.learning.trees.forest import Forest
@@ -41,8 +43,16 @@ class LocalTrees(BaseModel):
     @classmethod
     def train(cls, table: PartyTable, study: Study) -> tuple[Self, Floats]:
         """The trees, and each row's score from those that did not see it."""
-        features = fine_features(table, study)
-        examples = examples_of([(features, table.features)], table)
+        cuts = partial(quantile_cuts, bins=BINS)
+        features = Features.for_trees(table, study, cuts=cuts, levels=LEVELS)
+        examples = Examples(
+            codes=features.codes(table.features),
+            columns=[CodedColumn(len(c.terms()), ordered_terms(c)) for c in features.codings],
+            labels=fitted_labels(table, study),
+            classes=len(table.classes or ()),
+            weights=table.weights,
+            people=table.people,
+        )
         forests, out_of_fold = cross_validated(examples, study.seed)
         return cls(features=features, forests=forests), squeezed(out_of_fold)
 
@@ -64,26 +74,12 @@ def local_trees(study: Study, training: PartyTable, held_out: PartyTable) -> Flo
     return LocalTrees.train(training, study)[0].score(held_out.features)
 
 
-def fine_features(table: PartyTable, study: Study) -> Features:
-    return Features.for_trees(table, study, cuts=partial(quantile_cuts, bins=BINS), levels=LEVELS)
-
-
-def examples_of(columns: list[tuple[Features, pd.DataFrame]], lead: PartyTable) -> Examples:
-    """From row-aligned frames, with the labels, weights and people of ``lead``."""
-    assert lead.labels is not None
-    classes = len(lead.classes or ())
-    return Examples(
-        codes=np.hstack([features.codes(frame) for features, frame in columns]),
-        columns=[
-            CodedColumn(len(coding.terms()), ordered_terms(coding))
-            for features, _ in columns
-            for coding in features.codings
-        ],
-        labels=(lead.labels > 0).astype(np.int64) if classes == 2 else lead.labels,
-        classes=classes,
-        weights=lead.weights,
-        people=lead.people,
-    )
+def fitted_labels(table: PartyTable, study: Study) -> Labels:
+    """Places among the classes; or numbers, of which a few wild ones are clipped."""
+    assert table.labels is not None
+    if table.classes is None:
+        return tamed(table.labels, study.privacy.min_group)
+    return (table.labels > 0).astype(np.int64) if len(table.classes) == 2 else table.labels
 
 
 def squeezed(scores: Floats | float) -> Floats:

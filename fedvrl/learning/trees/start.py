@@ -16,7 +16,7 @@ from fedvrl.learning.trees.design import (
     WEIGHT_UNIT,
     TreeDesign,
 )
-from fedvrl.learning.trees.local import LocalTrees, squeezed
+from fedvrl.learning.trees.local import LocalTrees, fitted_labels, squeezed
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
@@ -39,16 +39,13 @@ class Start(BaseModel):
     @classmethod
     def train(cls, table: PartyTable, study: Study) -> tuple[Self, NDArray[np.int16]]:
         """The start, and its columns of the joined table: (rows, ``TreeDesign.first_cut``)."""
-        assert table.labels is not None
         trees, scores = LocalTrees.train(table, study)
-        scores, spread = against_the_rest(scores), 1.0
+        scores, labels, spread = against_the_rest(scores), fitted_labels(table, study), 1.0
         if table.classes is None:
-            scores, targets = scores - table.labels[:, None], np.zeros(scores.shape)
+            scores, targets = scores - labels[:, None], np.zeros(scores.shape)
             spread = float(np.sqrt(np.average(scores[:, 0] ** 2, weights=table.weights))) or 1.0
-        elif len(table.classes) == 2:
-            targets = 1.0 * (table.labels[:, None] > 0)
         else:
-            targets = np.eye(len(table.classes))[table.labels]
+            targets = np.eye(len(table.classes))[labels, -scores.shape[1] :]
         columns = [np.clip(scores / spread / MOST_START, -1, 1) * START_BOUND, targets]
         if table.weights is not None:
             columns.append(_whole_weights(table.weights, study.seed)[:, None])

@@ -35,12 +35,14 @@ def fit_trend(
     with warnings.catch_warnings():  # a poor fit gets no share of the blend
         warnings.simplefilter("ignore", ConvergenceWarning)
         model.fit(terms.reshape(len(terms), -1), labels, weights)
-    slopes = model.coef_.reshape(-1, len(inputs), 2)
+    slopes, adds = model.coef_.reshape(-1, len(inputs), 2), dict[int, Any]()
+    for place, (each, table) in enumerate(zip(inputs, tables, strict=True)):
+        adds[each.column] = adds.get(each.column, 0) + table @ slopes[:, place].T
     return Forest(
         inputs=tuple(inputs),
         base=tuple(np.ravel(model.intercept_).tolist()),
         trees=(),
-        trend=tuple((table @ slopes[:, place].T).tolist() for place, table in enumerate(tables)),
+        trend={column: table.tolist() for column, table in adds.items()},
     )
 
 

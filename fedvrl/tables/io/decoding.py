@@ -16,21 +16,16 @@ import chardet
 from fedvrl.errors import InputError
 from fedvrl.tables.io.sheet import MAX_BYTES, Sheet, listing, too_large
 
-_CODE_PAGES = [
-    "gb18030",
-    "big5",
-    "mac_roman",
-    *(f"cp{n}" for n in (*range(1250, 1258), 850, 932, 949)),
+_ENCODINGS = [
+    *("utf-8", "utf-8-sig", "gb18030", "big5", "mac_roman"),
+    *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
+    *(f"cp{page}" for page in (*range(1250, 1258), 850, 932, 949)),
 ]
-_LEAST_CONFIDENCE = 0.06
-"""A few accents fit several code pages alike, and are then taken for the commonest."""
-
 _STREAMS = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY&SY": bz2.open, rb"\xfd7zXZ": lzma.open}
 _MARKS = {"\ufeff".encode(f"utf-{n}-{end}"): f"utf-{n}" for n in (32, 16) for end in ("le", "be")}
 _WESTERN = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
 _SETTING = 'encoding = "cp1250" (or the right one)'
 _CHUNK = 2**22
-_HEAD = 4096
 
 
 def unpacked(content: bytes, sheet: Sheet) -> bytes:
@@ -76,46 +71,36 @@ def _opened(content: bytes, sheet: Sheet) -> IO[bytes] | None:
 
 def as_utf8(content: bytes, sheet: Sheet) -> bytes:
     """The text as UTF-8, without a byte-order mark and with line feeds for line ends."""
-    stated, fixed = sheet.layout.encoding, _announced(content, 2)  # no row has a say in these
-    encoding = stated or (fixed if sheet.per_cell else _announced(content, _HEAD))
+    encoding = sheet.layout.encoding or (_announced if sheet.per_cell else _detected)(content)
+    if encoding is None:
+        raise InputError(f"{sheet.name} is not a table. Save it as CSV, Excel or Parquet.")
     try:
-        if sheet.per_cell:
-            text = _decoded_by_line(content, encoding, sheet)
-        elif stated or encoding != "utf-8":
-            text = content.decode(encoding)
-        else:
-            encoding, text = _unannounced(content, sheet)
+        text = (_decoded_by_line if sheet.per_cell else _decoded)(content, encoding, sheet)
     except (LookupError, UnicodeError):
         raise InputError(
             f"{sheet.name} cannot be read as {encoding} text. Save it again as UTF-8, or "
             f"{sheet.setting(_SETTING)}."
         ) from None
-    if not stated and encoding != fixed:
-        sheet.pinned["encoding"] = encoding
     content = text.encode(errors="replace").replace(codecs.BOM_UTF8, b"")
     if b"\r" in content:
         content = content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return content.rstrip(b"\x00\x1a")
 
 
-def _unannounced(content: bytes, sheet: Sheet) -> tuple[str, str]:
-    """The encoding and the text of a file that may be in UTF-8 or in a code page."""
-    if len(re.findall(rb"[\x00-\x08\x0e-\x19]", head := content[:_HEAD])) > max(8, len(head) / 20):
-        raise InputError(f"{sheet.name} is not a table. Save it as CSV, Excel or Parquet.")
-    if _is_utf8(content):
-        return "utf-8", content.decode()
-    lines = list(islice((line for line in content.splitlines() if not line.isascii()), 2000))
-    if sum(map(_is_utf8, lines)) > len(lines) / 4:  # the exports of two systems, end to end
-        sheet.note("the file mixes UTF-8 with another encoding, which is read as cp1252.")
-        return "utf-8", content.decode(errors="surrogateescape").translate(_WESTERN)
-    # chardet knows prose and weighs 16 kB of it, so it gets the table's words, each once.
-    words = b",".join([*dict.fromkeys(re.findall(rb"[\x40-\xff]+", b" ".join(lines))), b""])
-    found = chardet.detect(words, include_encodings=_CODE_PAGES, compat_names=False)
-    encoding = (found["confidence"] >= _LEAST_CONFIDENCE and found["encoding"]) or "cp1252"
-    first = b" ".join(lines[:20]).decode(encoding, "ignore")
-    shown = listing([*dict.fromkeys(re.findall(r"\w{0,20}[^\x00-\x7f]\w{0,20}", first))][:6])
+def _decoded(content: bytes, encoding: str, sheet: Sheet) -> str:
+    if not sheet.layout.encoding and encoding != _announced(content):
+        sheet.pinned["encoding"] = encoding
+    if sheet.layout.encoding or encoding.startswith("utf"):
+        return content.decode(encoding)
+    # Exports of two systems get joined end to end. Then the lines in UTF-8 stay so.
+    lines = content.splitlines(keepends=True)
+    joined = sum(not line.isascii() and _is_utf8(line) for line in lines)
+    mixed = 3 * joined > sum(not _is_utf8(line) for line in lines)
+    text = "".join(x.decode("utf-8" if mixed and _is_utf8(x) else encoding) for x in lines)
+    words = islice(re.finditer(r"\w{0,20}[^\x00-\x7f]\w{0,20}", text), 100)
+    shown = listing(dict.fromkeys(word[0] for word in words))
     sheet.note(f"read as {encoding}, which gives {shown}. If wrong, {sheet.setting(_SETTING)}.")
-    return encoding, content.decode(encoding, "replace")
+    return text
 
 
 def _decoded_by_line(content: bytes, encoding: str, sheet: Sheet) -> str:
@@ -134,13 +119,33 @@ def _decoded_by_line(content: bytes, encoding: str, sheet: Sheet) -> str:
     return text
 
 
-def _announced(content: bytes, span: int) -> str:
-    """What a byte-order mark shows, or the zeros among the first ``span`` bytes; else UTF-8."""
-    head = content[:span]
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    is_wide = max(even, odd) > max(min(len(head) / 6, 16), 10 * min(even, odd))
-    unmarked = ("utf-16-be" if even > odd else "utf-16-le") if is_wide else "utf-8"
+def _announced(content: bytes) -> str:
+    """What a byte-order mark or the first letter shows, or else the default."""
+    unmarked = {0: "utf-16-be", 1: "utf-16-le"}.get(content.find(0, 0, 2), "utf-8")
     return next((name for mark, name in _MARKS.items() if content.startswith(mark)), unmarked)
+
+
+def _detected(content: bytes) -> str | None:
+    """chardet knows prose and weighs 16 kB of it, so it gets the table's words, each once."""
+    sample = content[:4096]
+    if b"\x00" not in sample.rstrip(b"\x00"):  # UTF-16 and UTF-32 cannot be cut into words
+        if _is_utf8(content):
+            return "utf-8"
+        lines = content.splitlines()
+        telling = islice((line for line in lines if not _is_utf8(line)), 2000)
+        text = b" ".join([*telling, *filter(bytes.isascii, lines[:1000])])
+        sample = b",".join([*dict.fromkeys(re.findall(rb"[\x40-\xff]+", text)), b""])
+    ranked = chardet.detect_all(sample, True, include_encodings=_ENCODINGS, compat_names=False)
+    # A few accents fit several code pages alike. The commonest wins a tie, or a faint lead.
+    fits = {result["encoding"]: result["confidence"] for result in ranked}
+    found = ranked[0]["encoding"]
+    if "cp1252" in fits and fits[found] < max(fits["cp1252"] + 0.001, 0.04):
+        return "cp1252"
+    # It takes digits in UTF-16 for no text, or reversed for Chinese. Their zeros tell.
+    even, odd = sample[::2].count(0), sample[1::2].count(0)
+    if found in ("utf-16-le", "utf-16-be") or (not found and abs(even - odd) > len(sample) / 6):
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return found
 
 
 def _is_utf8(text: bytes) -> bool:
