@@ -19,7 +19,7 @@ from fedvrl.learning.trees.boosting import RESIDUAL, STEPS, scoring_program, tra
 from fedvrl.learning.trees.cuts import coarse_features, cut_matrix, cut_widths
 from fedvrl.learning.trees.design import MOST_WEIGHT, SCORE_UNIT, TreeDesign, TreeLayout, word_bytes
 from fedvrl.learning.trees.part import TreePart
-from fedvrl.learning.trees.start import START_BOUND, Start
+from fedvrl.learning.trees.start import REPEATS_BOUND, START_BOUND, Start
 from fedvrl.messages.payload import Done, IntMatrix, State
 from fedvrl.messages.rows import LABEL, JoinInput, JoinShape, Term
 from fedvrl.messages.trees import (
@@ -67,7 +67,8 @@ def prepare_cuts(session: Session, request: PrepareCuts) -> JoinShape:
             start, columns = Start.train(table, study)
         session.keep(OwnStart(start=start.model_dump_json().encode(), columns=columns))
         outputs, weights = len(start.unlinked), [_numbers(MOST_WEIGHT)] * bool(study.weight)
-        terms = (*[_numbers(START_BOUND)] * outputs, *[LABEL] * outputs, *weights, *terms)
+        own = [_numbers(START_BOUND)] * outputs + [LABEL] * outputs + [_numbers(REPEATS_BOUND)]
+        terms = (*own, *weights, *terms)
         matrix = np.hstack([columns, matrix])
     size = word_bytes(weighted=bool(study.weight))
     session.keep(prepared := JoinInput(matrix=matrix, terms=terms, word_bytes=size, shut=True))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 
-from fedvrl.evaluation.evidence import LEAST_CASES, LEAST_TRAINING_CASES, Evidence, reach
+from fedvrl.evaluation.evidence import FLATTERY, LEAST_CASES, LEAST_TRAINING_CASES, Evidence, reach
 from fedvrl.evaluation.quality import Gain
 from fedvrl.evaluation.results import Evaluation, MethodResult
 from fedvrl.evaluation.verdict import Answer, DeployedGain, Shortfall, Verdict
@@ -99,6 +99,9 @@ class _Judge:
                 tries = evidence.tries(self.best)
                 rows = self._rows(max(_growth(reach(g, tries), g.value) for g in rivals))
                 return f"Allowing for the methods tried, that may be chance. {rows}"
+            if evidence.is_the_partners(self.best):
+                growth = _growth(FLATTERY * gain.standard_error, gain.value - evidence.min_gain)
+                return f"The gain is real, but too near {self.bar} to call. {self._rows(growth)}"
             own = map(method_named, evidence.methods[self.best].gains)
             remedy = "" if any(rival.flexible for rival in own) else f" Run {LOCAL_TREES.name}."
             return (
@@ -109,11 +112,12 @@ class _Judge:
             ceiling = f" {self._ceiling(evidence.true_join)}" if evidence.true_join else ""
             return self._no_flexible_learner() + ceiling
         if evidence.undecided:
-            gains = (evidence.deployed[name] for name in evidence.undecided)
+            gains = [evidence.deployed[name] for name in evidence.undecided]
             growth = max(_growth(reach(g), evidence.min_gain - g.value) for g in gains)
             return (
                 f"The rows neither show a gain of {self.bar} nor rule one out for "
-                f"{' or '.join(evidence.undecided)}. {self._rows(growth)}"
+                f"{' or '.join(evidence.undecided)}, where it may be up to "
+                f"{max(g.value + reach(g) for g in gains):+.3f}. {self._rows(growth)}"
             )
         if evidence.true_join:
             return f"{self._ceiling(evidence.true_join)} The methods that ran do not reach it."
@@ -216,7 +220,10 @@ class _Judge:
         if name == whole:
             return share, f"It is trained {how}."
         if share < 0.005:
-            return share, f"Trained {how}, {name} keeps none of the gain."
+            labelled = all(party.labels for party in self.study.parties.values())
+            blind = method_named(name).linkage_free and not (self.study.shared or labelled)
+            why = ": it needs shared columns, or labels at every party" * blind
+            return share, f"Trained {how}, {name} keeps none of the gain{why}."
         of = "the gain" if whole == self.best else f"the larger but less certain gain of {whole}"
         unsure = ", which may be chance" if gains[name].low <= 0 else ""
         return share, f"Trained {how}, {name} keeps {share:.0%} of {of}{unsure}."

@@ -15,6 +15,10 @@ LEAST_TRAINING_CASES = 100
 """A learner that had fewer linked ones may have missed a gain for want of them."""
 
 
+FLATTERY = 0.5
+"""Standard errors: about how far the best of two or three like methods is too high, on average."""
+
+
 def reach(gain: Gain, tries: int = 1) -> float:
     """Half the width of a 95% interval; more, if the best of ``tries`` would pass that by chance.
 
@@ -64,7 +68,9 @@ class Evidence:
         return [
             name
             for name, gain in self.deployed.items()
-            if gain.value >= self.min_gain and self.is_clear(name) and self.is_the_partners(name)
+            if gain.value - FLATTERY * gain.standard_error >= self.min_gain
+            and self.is_clear(name)
+            and self.is_the_partners(name)
         ]
 
     def tries(self, name: str) -> int:

@@ -69,6 +69,13 @@ def test_the_study_sets_the_bar():
     assert judge(study=demanding, linked_trees=ran(0.02)).answer == "not worth it"
 
 
+def test_a_real_gain_within_half_an_error_of_the_bar_is_too_near_to_call():
+    verdict = judge(linked_trees=ran(0.011))
+    assert verdict.answer == "cannot tell"
+    assert "too near min_gain (0.01) to call" in verdict.reason and "4,600 held" in verdict.reason
+    assert judge(linked_trees=ran(0.012)).answer == "worth it"
+
+
 def test_only_a_flexible_linked_learner_can_write_a_partner_off():
     for tried in {"rados": ran(0)}, {"rados": ran(0), "linked": ran(0)}:
         verdict = judge(**tried)
@@ -82,7 +89,7 @@ def test_only_a_flexible_linked_learner_can_write_a_partner_off():
 @pytest.mark.parametrize(
     ("others", "why"),
     [
-        ({"linked": ran(0.005)}, "nor rule one out for linked."),
+        ({"linked": ran(0.005)}, "nor rule one out for linked, where it may be up to +0.011."),
         ({"rados": ran(0.02, 0.02)}, "may be chance"),
         ({"ideal_trees": ran(0.05)}, "the true join would gain +0.050"),
         ({"linked": ran(0, added=gain(0.03))}, "add +0.030 when a joint model is blended"),

@@ -108,6 +108,15 @@ def test_regression_is_in_the_labels_units_and_one_wild_label_does_not_spoil_it(
     assert r2_score(amount(NEW), model.predict(NEW)) > 0.88
 
 
+def test_copies_of_a_persons_row_are_no_evidence_for_a_partner_that_knows_nothing():
+    frame = OLD[:500].assign(y=OLD.a + OLD.noise > 0)
+    study = study_of(frame, frame.y, trees={"count": 18})
+    copies = study.parties["bank"].data.loc[frame.index.repeat(4)]
+    parties = {"bank": {"data": copies, "labels": True}, "insurer": study.parties["insurer"]}
+    model = train(study.replace(parties=parties), "linked-trees", engine="clear")
+    assert (model.decision_function(NEW) - model.unlinked_scores(NEW)).std() < 0.1
+
+
 def test_each_class_gets_its_own_leaves():
     def kind(frame):
         return np.where(frame.a > 0.7, "high", frame.shade)

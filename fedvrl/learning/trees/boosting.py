@@ -41,12 +41,13 @@ def training_program(design: TreeDesign, lead: str) -> Program:
     link = circuit.words(curves)
     start = table[: 2 * outputs].refreshed()
     scores, targets = start[:outputs] << START_BITS, start[outputs:] * design.row_unit
+    repeats = table[2 * outputs, 0].refreshed()
     gradients: list[Secret] = []
     splits, leaves = [], []
     for first in range(0, design.count, design.together):
         fitted = scores.lookup(link, shift)
         slopes = concatenate([targets - fitted[0], fitted[1:].reshape(-1, design.rows)])
-        slopes = slopes * table[2 * outputs] if design.weighted else slopes
+        slopes = slopes * table[design.first_cut - 1] if design.weighted else slopes
         gradients.append(slopes[:outputs])
         stale = gradients[max(0, len(gradients) - 1 - _STALE)]
         trees = range(first, min(first + design.together, design.count))
@@ -54,7 +55,7 @@ def training_program(design: TreeDesign, lead: str) -> Program:
         chosen, grown = splitter.grow([stale[turn] for turn in turns], design.candidates[trees])
         sums = stack([rows.sums(slopes[: 2 * outputs]) for rows in grown])
         totals = None if design.classifies else slopes.sum(axis=1)
-        spread = 0 if totals is None else solver.log_variance(totals[2], totals[1])
+        spread = repeats if totals is None else repeats + solver.log_variance(totals[2], totals[1])
         values = solver.solve(sums[:, :outputs], sums[:, outputs:], turns, spread)
         for place, rows in enumerate(grown):
             scores = scores + rows.spread(values[place])

@@ -35,7 +35,8 @@ _ROWS_A_TREE, _FEWEST_TREES = 10, 6
 class TreeDesign:
     """``widths[party][column]`` is that column's cuts. Of the ``links``, ``rows`` are joined.
 
-    The joined table has first the lead's start, its targets and any weights; and then the cuts.
+    The joined table has first the lead's start, its targets, the logarithm of its design effect
+    (the same in every row) and any weights; and then the cuts.
     """
 
     rows: int
@@ -93,7 +94,7 @@ class TreeDesign:
 
     @property
     def first_cut(self) -> int:
-        return 2 * self.outputs + self.weighted
+        return 2 * self.outputs + 1 + self.weighted
 
     @property
     def cuts(self) -> int:

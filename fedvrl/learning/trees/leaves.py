@@ -1,8 +1,9 @@
 """Newton leaves on shares, shrunk so that a partner who adds nothing spoils nothing.
 
 A leaf is step s G / (H + ridge), for its sums G of gradients and H of Hessians. Its z^2 is
-G^2 / (H + ridge), and in regression that over the residuals' variance. The shrinkage s is the
-larger of one from the leaf's own z^2 and a common one, which has two factors:
+G^2 / (H + ridge) over the design effect of people's repeated rows, and in regression over the
+residuals' variance too. The shrinkage s is the larger of one from the leaf's own z^2 and a common
+one, which has two factors:
 
 - from the mean z^2 of all the leaves so far. Choosing among candidates raises that even in noise,
   and the factor is zero until it is higher than noise would make it;
@@ -19,12 +20,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fedvrl.arrays import Floats
-from fedvrl.crypto.sharing.circuit import Circuit, Operand, Secret, stack
+from fedvrl.crypto.sharing.circuit import Circuit, Secret, stack
 from fedvrl.crypto.sharing.functions import tabulate
 from fedvrl.learning.trees.design import SCORE_UNIT, TreeDesign
 from fedvrl.learning.trees.splits import signed_powers
 
-_STEPS = 16  # of a logarithm, to an octave
+LOG_STEPS = 16  # of a logarithm, to an octave
 _NEGATIVE = 2048
 _BITS, _APART = 12, 7  # of each table of a wide look-up, and between one and the next
 _FRACTION = 16  # the integer for a z^2 of one, and for one whole leaf
@@ -68,24 +69,24 @@ class LeafSolver:
         least = 2.0 ** (span - _BITS - _APART * (tables - 1)) / unit / 2
 
         def of_gradient(total: Floats) -> ArrayLike:
-            log = np.rint(_STEPS * np.log2(np.maximum(abs(total) / unit, least) * design.reach))
+            log = np.rint(LOG_STEPS * np.log2(np.maximum(abs(total) / unit, least) * design.reach))
             return [log, log + _NEGATIVE * (total < 0)]
 
         def of_hessian(total: Floats) -> ArrayLike:
             size = abs(total) / unit
-            return [_STEPS * np.log2(size + ridge), _FRACTION * size / (size + ridge)]
+            return [LOG_STEPS * np.log2(size + ridge), _FRACTION * size / (size + ridge)]
 
         self._of_gradient = WideTable(circuit, of_gradient, span, tables)
         self._of_hessian = WideTable(circuit, of_hessian, span, tables)
         most = (design.count << design.depth) * _MOST_Z2 * _FRACTION
         self._log = WideTable(
             circuit,
-            lambda x: [_STEPS * np.log2(abs(x) + 1)],
+            lambda x: [LOG_STEPS * np.log2(abs(x) + 1)],
             most.bit_length(),
             2 + (most >= 2**22),
         )
         self._z2 = circuit.words(
-            tabulate(lambda log: _FRACTION * np.minimum(2 ** (log / _STEPS), _MOST_Z2), 11)
+            tabulate(lambda log: _FRACTION * np.minimum(2 ** (log / LOG_STEPS), _MOST_Z2), 11)
         )
         noise = noise_level(design.candidates.shape[2])
         latest = (1.5, 2) if design.classifies else (1.3, 6)
@@ -96,16 +97,18 @@ class LeafSolver:
         levels = np.arange(_LEVELS)
         self._level = np.rint(np.outer(levels, levels) / (_LEVELS - 1)).astype(np.int64).ravel()
         self._log_sum = WideTable(
-            circuit, lambda x: [_STEPS * np.log2(abs(x) / unit + 2 * least)], span, tables
+            circuit, lambda x: [LOG_STEPS * np.log2(abs(x) / unit + 2 * least)], span, tables
         )
-        self._log_reach = round(2 * _STEPS * math.log2(design.reach))
-        z2 = 2 ** ((np.arange(1 << _COARSE_BITS) - (1 << _COARSE_BITS - 1)) * 2**_COARSE / _STEPS)
+        self._log_reach = round(2 * LOG_STEPS * math.log2(design.reach))
+        z2 = 2 ** (
+            (np.arange(1 << _COARSE_BITS) - (1 << _COARSE_BITS - 1)) * 2**_COARSE / LOG_STEPS
+        )
         both = np.maximum(np.linspace(0, 1, _LEVELS)[:, None], _shrinkage(z2, _OWN_Z2, 2))
-        logs = np.rint(_STEPS * np.log2(np.maximum(both, 2.0**-16)))
+        logs = np.rint(LOG_STEPS * np.log2(np.maximum(both, 2.0**-16)))
         self._log_shrinkage = circuit.words(logs.astype(np.int64).ravel())
         most_leaf = SCORE_UNIT * (1 if design.classifies else 2)
         self._leaf = circuit.words(
-            signed_powers(_NEGATIVE, _STEPS, design.step * SCORE_UNIT, most_leaf)
+            signed_powers(_NEGATIVE, LOG_STEPS, design.step * SCORE_UNIT, most_leaf)
         )
         self._evidence: Secret | None = None  # sums of z^2 and of leaves: so far, and latest
 
@@ -115,7 +118,7 @@ class LeafSolver:
         return logs[0] - logs[1] + self._log_reach
 
     def solve(
-        self, gradients: Secret, hessians: Secret, grown_for: list[int], log_variance: Operand
+        self, gradients: Secret, hessians: Secret, grown_for: list[int], log_variance: Secret
     ) -> Secret:
         """The leaves' values, from their sums: all (trees, outputs, leaves).
 
@@ -143,7 +146,7 @@ def noise_level(candidates: int) -> float:
 
 
 def _factor(threshold: float, sharpness: int, log_z2: Floats) -> Floats:
-    return (_LEVELS - 1) * _shrinkage(2 ** (log_z2 / _STEPS), threshold, sharpness)
+    return (_LEVELS - 1) * _shrinkage(2 ** (log_z2 / LOG_STEPS), threshold, sharpness)
 
 
 def _shrinkage(z2: Floats, threshold: float, sharpness: int) -> Floats:

@@ -16,12 +16,14 @@ from fedvrl.learning.trees.design import (
     WEIGHT_UNIT,
     TreeDesign,
 )
+from fedvrl.learning.trees.leaves import LOG_STEPS
 from fedvrl.learning.trees.local import LocalTrees, fitted_labels, squeezed
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
 MOST_START = 12
 START_BOUND = MOST_START * SCORE_UNIT >> START_BITS
+REPEATS_BOUND = 10 * LOG_STEPS
 
 
 class Start(BaseModel):
@@ -47,6 +49,9 @@ class Start(BaseModel):
         else:
             targets = np.eye(len(table.classes))[labels, -scores.shape[1] :]
         columns = [np.clip(scores / spread / MOST_START, -1, 1) * START_BOUND, targets]
+        fitted = scores if table.classes is None else probability(scores)
+        effect = np.log2(_design_effect(targets - fitted, table))
+        columns.append(np.full((len(table), 1), min(LOG_STEPS * effect, REPEATS_BOUND)))
         if table.weights is not None:
             columns.append(_whole_weights(table.weights, study.seed)[:, None])
         start = cls(trees=trees, spread=spread, unlinked=(0.0,) * scores.shape[1])
@@ -74,8 +79,9 @@ class Start(BaseModel):
         residuals = weights * (columns[:, outputs : 2 * outputs] - low - past * (high - low))
         total = residuals.sum(axis=0) - scale * opened / design.unit
         unlinked = design.lead_rows - design.links
+        effect = 2 ** (columns[0, 2 * outputs] / LOG_STEPS)
         variance = (
-            (residuals**2).mean(axis=0) * (unlinked + design.links * (scale - 1))
+            (residuals**2).mean(axis=0) * effect * (unlinked + design.links * (scale - 1))
             + (past * (1 - past) * (weights * (high - low)) ** 2).mean(axis=0)
             * design.links
             * scale
@@ -97,6 +103,18 @@ def against_the_rest(scores: Floats) -> Floats:
         return scores[:, None]
     rest = [np.logaddexp.reduce(np.delete(scores, k, 1), axis=1) for k in range(scores.shape[1])]
     return np.asarray(scores - np.column_stack(rest))
+
+
+def _design_effect(residuals: Floats, table: PartyTable) -> float:
+    """How many times the variance of a sum of residuals grows because people have several rows.
+
+    This is Kish's, as a ratio of the cluster-robust variance to that of independent rows.
+    """
+    if table.weights is not None:
+        residuals = residuals * (table.weights / table.weights.max())[:, None]
+    person = np.unique(table.people, return_inverse=True)[1]
+    together = sum((np.bincount(person, column) ** 2).sum() for column in residuals.T)
+    return max(1.0, float(together / ((residuals**2).sum() or 1)))
 
 
 def _whole_weights(weights: Floats, seed: int) -> Floats:
