@@ -42,7 +42,13 @@ class PrivateLinkedStrategy(TrainingStrategy):
         gram = yield from noisy_gram(run, plan, run.facts["rows"], rows)
         label = clipped[run.lead].label
         assert label is not None
-        fit = solve_noisy(plan, gram, count, LabelScale(**dict(label)))
+        scale = LabelScale(**dict(label))
+        if scale.cuts_a_tail(run.study):
+            run.warn(
+                f'"{run.study.label}" seems to have a long tail, which dp-linked clips at any '
+                "epsilon. Rank by its predictions, but do not add them up: their mean is off."
+            )
+        fit = solve_noisy(plan, gram, count, scale)
         _state_guarantees(run, plan, clipped, len(gram), count)
         widths = {name: len(features.terms) for name, features in plan.features.items()}
         return replace(Trained.from_fit(fit, widths), linkage=links.settings)

@@ -280,10 +280,18 @@ def test_it_learns_a_number_in_its_own_units(train, tmp_path):
     frame = people(4000)
     frame["default"] = 500 + 40 * frame["claims"] - 20 * frame["income"]
     columns = COLUMNS | {"default": {"bounds": [0, 1000]}}
-    train(study_of(frame, task="regression", columns=columns, privacy={"epsilon": 3}))
+    result = train(study_of(frame, task="regression", columns=columns, privacy={"epsilon": 3}))
+    assert "long tail" not in " ".join(result.outcome.warnings)
     parts = Model.load(tmp_path).parts.values()
     found = sum(part.joint.score(frame) for part in parts)
     assert np.mean((found - frame["default"]) ** 2) < 0.05 * frame["default"].var()
+
+
+def test_it_warns_that_it_clips_a_labels_long_tail(train):
+    frame = people(2000).assign(default=np.random.default_rng(0).lognormal(3, 1.3, 2000))
+    columns = COLUMNS | {"default": {"bounds": [0, 1000]}}
+    result = train(study_of(frame, task="regression", columns=columns, privacy={"epsilon": 20}))
+    assert "long tail" in " ".join(result.outcome.warnings)
 
 
 @pytest.mark.parametrize("label", [1e300, "", "x", 7])

@@ -41,6 +41,17 @@ class LabelScale:
     spread: float
     labelled: float
 
+    def cuts_a_tail(self, study: Study) -> bool:
+        """Whether the clip is within the bounds on one side, and the other side shows a skew.
+
+        A number that varies by more than its mean's distance from a bound has a long tail.
+        """
+        (middle, half), reach = _label_range(study), self.spread * _LABEL
+        near, far = half - abs(self.centre - middle), half + abs(self.centre - middle)
+        return (
+            task_named(study.task) is REGRESSION and _LABEL_DEVIATIONS * near < reach < 0.99 * far
+        )
+
 
 @dataclass(frozen=True)
 class RowScaling:

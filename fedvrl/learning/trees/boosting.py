@@ -36,12 +36,12 @@ def training_program(design: TreeDesign, lead: str) -> Program:
     """The helpers keep ``SPLITS`` and ``LEAVES``. The lead may get one ``RESIDUAL`` an output."""
     circuit, outputs = Circuit(design.word_bytes), design.outputs
     table = circuit.input(TABLE, (design.first_cut + design.cuts, design.rows))
-    splitter, solver = Splitter(circuit, design, table), LeafSolver(circuit, design)
+    splitter = Splitter(circuit, design, table)
+    solver = LeafSolver(circuit, design, repeats=table[2 * outputs, 0].refreshed())
     curves, shift = link_table(design)
     link = circuit.words(curves)
     start = table[: 2 * outputs].refreshed()
     scores, targets = start[:outputs] << START_BITS, start[outputs:] * design.row_unit
-    repeats = table[2 * outputs, 0].refreshed()
     gradients: list[Secret] = []
     splits, leaves = [], []
     for first in range(0, design.count, design.together):
@@ -55,7 +55,7 @@ def training_program(design: TreeDesign, lead: str) -> Program:
         chosen, grown = splitter.grow([stale[turn] for turn in turns], design.candidates[trees])
         sums = stack([rows.sums(slopes[: 2 * outputs]) for rows in grown])
         totals = None if design.classifies else slopes.sum(axis=1)
-        spread = repeats if totals is None else repeats + solver.log_variance(totals[2], totals[1])
+        spread = 0 if totals is None else solver.log_variance(totals[2], totals[1])
         values = solver.solve(sums[:, :outputs], sums[:, outputs:], turns, spread)
         for place, rows in enumerate(grown):
             scores = scores + rows.spread(values[place])

@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fedvrl.arrays import Floats
-from fedvrl.crypto.sharing.circuit import Circuit, Secret, stack
+from fedvrl.crypto.sharing.circuit import Circuit, Operand, Secret, stack
 from fedvrl.crypto.sharing.functions import tabulate
 from fedvrl.learning.trees.design import SCORE_UNIT, TreeDesign
 from fedvrl.learning.trees.splits import signed_powers
@@ -61,9 +61,12 @@ class WideTable:
 
 
 class LeafSolver:
-    """It remembers the evidence of the trees that it has solved."""
+    """It remembers the evidence of the trees that it has solved.
 
-    def __init__(self, circuit: Circuit, design: TreeDesign) -> None:
+    ``repeats`` is the logarithm of the design effect, which multiplies the ridge.
+    """
+
+    def __init__(self, circuit: Circuit, design: TreeDesign, repeats: Secret) -> None:
         unit, ridge = design.unit, 5.0 if design.classifies else 20.0
         span, tables = design.span + design.headroom, 2 + design.weighted
         least = 2.0 ** (span - _BITS - _APART * (tables - 1)) / unit / 2
@@ -73,9 +76,18 @@ class LeafSolver:
             return [log, log + _NEGATIVE * (total < 0)]
 
         def of_hessian(total: Floats) -> ArrayLike:
-            size = abs(total) / unit
-            return [LOG_STEPS * np.log2(size + ridge), _FRACTION * size / (size + ridge)]
+            return [LOG_STEPS * np.log2(abs(total) / unit + ridge)]
 
+        def whole(log: Floats) -> ArrayLike:
+            """What a leaf counts for, H / (H + ridge), from the logarithm of that divisor."""
+            return _FRACTION * np.maximum(0, 1 - ridge / 2 ** (log / LOG_STEPS))
+
+        def further_ridge(log: Floats) -> ArrayLike:
+            return np.minimum((2 ** (log / LOG_STEPS) - 1) * ridge * unit, 2 ** (span - 1))
+
+        self._repeats = repeats
+        self._further_ridge = repeats.lookup(tabulate(further_ridge, 8, signed=False))
+        self._whole = circuit.words(tabulate(whole, 10))
         self._of_gradient = WideTable(circuit, of_gradient, span, tables)
         self._of_hessian = WideTable(circuit, of_hessian, span, tables)
         most = (design.count << design.depth) * _MOST_Z2 * _FRACTION
@@ -118,17 +130,19 @@ class LeafSolver:
         return logs[0] - logs[1] + self._log_reach
 
     def solve(
-        self, gradients: Secret, hessians: Secret, grown_for: list[int], log_variance: Secret
+        self, gradients: Secret, hessians: Secret, grown_for: list[int], log_variance: Operand
     ) -> Secret:
         """The leaves' values, from their sums: all (trees, outputs, leaves).
 
         A tree's evidence is that of the output which it was ``grown_for``.
         """
-        of_gradient, of_hessian = self._of_gradient(gradients), self._of_hessian(hessians)
-        log_z2 = 2 * of_gradient[0] - of_hessian[0] - log_variance
+        of_gradient = self._of_gradient(gradients)
+        log_hessian = self._of_hessian(hessians + self._further_ridge)[0]
+        log_z2 = 2 * of_gradient[0] - log_hessian - (self._repeats + log_variance)
         own = np.arange(len(grown_for)) * gradients.shape[1] + grown_for
         z2 = log_z2.reshape(-1, gradients.shape[2])[own].lookup(self._z2).sum()
-        latest = stack([z2, of_hessian[1].reshape(-1, gradients.shape[2])[own].sum()])
+        sizes = (log_hessian - self._repeats).reshape(-1, gradients.shape[2])[own]
+        latest = stack([z2, sizes.lookup(self._whole).sum()])
         earlier = self._evidence
         self._evidence = stack([latest if earlier is None else earlier[0] + latest, latest])
         # Only the first trees wait for their own evidence, which costs rounds.
@@ -137,7 +151,7 @@ class LeafSolver:
         level = (so_far * _LEVELS + lately).lookup(self._level)
         both = log_z2 + (1 << _COARSE_BITS + _COARSE - 1) + (level << _COARSE_BITS + _COARSE)
         log_shrinkage = both.lookup(self._log_shrinkage, _COARSE)
-        return (of_gradient[1] - of_hessian[0] + log_shrinkage).lookup(self._leaf)
+        return (of_gradient[1] - log_hessian + log_shrinkage).lookup(self._leaf)
 
 
 def noise_level(candidates: int) -> float:
