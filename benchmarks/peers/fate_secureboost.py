@@ -10,12 +10,14 @@ import os
 import signal
 import sys
 import tempfile
+import traceback
 from multiprocessing.connection import wait
 from pathlib import Path
 
 import pandas as pd
 from fate.arch import Context
 from fate.arch.computing.backends.standalone import CSession
+from fate.arch.config import cfg
 from fate.arch.dataframe import PandasReader
 from fate.arch.federation import FederationBuilder
 from fate.ml.ensemble import HeteroSecureBoostGuest, HeteroSecureBoostHost
@@ -51,10 +53,19 @@ def play(party, table, training, cipher, trees, folder):
     os._exit(0)
 
 
+def play_or_fail(*arguments):
+    try:
+        with cfg.temp_override({"safety.phe.mock.allow": True}):  # the table is synthetic
+            play(*arguments)
+    except Exception:  # an orderly exit would wait for FATE's workers for ever
+        traceback.print_exc()
+        os._exit(1)
+
+
 def main(path, training, cipher, trees):
     with tempfile.TemporaryDirectory() as folder:
         settings = pd.read_csv(path), int(training), cipher, int(trees), folder
-        roles = [multiprocessing.Process(target=play, args=(p, *settings)) for p in PARTIES]
+        roles = [multiprocessing.Process(target=play_or_fail, args=(p, *settings)) for p in PARTIES]
         for role in roles:
             role.start()
         while running := [role.sentinel for role in roles if role.is_alive()]:

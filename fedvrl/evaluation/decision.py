@@ -112,12 +112,13 @@ class _Judge:
             ceiling = f" {self._ceiling(evidence.true_join)}" if evidence.true_join else ""
             return self._no_flexible_learner() + ceiling
         if evidence.undecided:
-            gains = [evidence.deployed[name] for name in evidence.undecided]
-            growth = max(_growth(reach(g), evidence.min_gain - g.value) for g in gains)
+            gains = {name: evidence.deployed[name] for name in evidence.undecided}
+            growth = max(_growth(reach(g), evidence.bar(n) - g.value) for n, g in gains.items())
+            most = max((g.value + reach(g)) / evidence.bar(n) for n, g in gains.items())
             return (
                 f"The rows neither show a gain of {self.bar} nor rule one out for "
-                f"{' or '.join(evidence.undecided)}, where it may be up to "
-                f"{max(g.value + reach(g) for g in gains):+.3f}. {self._rows(growth)}"
+                f"{' or '.join(gains)}: there may be up to {most * evidence.min_gain:+.3f} to "
+                f"be had. {self._rows(growth)}"
             )
         if evidence.true_join:
             return f"{self._ceiling(evidence.true_join)} The methods that ran do not reach it."

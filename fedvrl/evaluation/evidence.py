@@ -19,6 +19,10 @@ FLATTERY = 0.5
 """Standard errors: about how far the best of two or three like methods is too high, on average."""
 
 
+LEAST_KEPT = 0.85
+"""Of what trees on the true join would gain, a flexible learner is trusted to find this share."""
+
+
 def reach(gain: Gain, tries: int = 1) -> float:
     """Half the width of a 95% interval; more, if the best of ``tries`` would pass that by chance.
 
@@ -115,8 +119,12 @@ class Evidence:
         return [
             name
             for name, gain in self.deployed.items()
-            if gain.value + reach(gain) * (name in self.exact) >= self.min_gain
+            if gain.value + reach(gain) * (name in self.exact) >= self.bar(name)
         ]
+
+    def bar(self, name: str) -> float:
+        """What a method's gain must be under, for ``min_gain`` to be ruled out."""
+        return self.min_gain * (LEAST_KEPT if name in self.searching else 1)
 
     def is_worthwhile(self, gain: Gain | None) -> bool:
         return gain is not None and gain.value >= self.min_gain and gain.value > reach(gain)

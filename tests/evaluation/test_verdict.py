@@ -65,7 +65,7 @@ def test_local_alone_is_called_a_weak_rival():
 
 def test_the_study_sets_the_bar():
     assert judge(linked_trees=ran(0.02)).answer == "worth it"
-    demanding = STUDY.replace(min_gain=0.03)
+    demanding = STUDY.replace(min_gain=0.04)
     assert judge(study=demanding, linked_trees=ran(0.02)).answer == "not worth it"
 
 
@@ -89,7 +89,11 @@ def test_only_a_flexible_linked_learner_can_write_a_partner_off():
 @pytest.mark.parametrize(
     ("others", "why"),
     [
-        ({"linked": ran(0.005)}, "nor rule one out for linked, where it may be up to +0.011."),
+        (
+            {"linked": ran(0.005)},
+            "nor rule one out for linked: there may be up to +0.011 to be had.",
+        ),
+        ({"linked_trees": ran(0.003)}, "for linked-trees: there may be up to +0.010"),
         ({"rados": ran(0.02, 0.02)}, "may be chance"),
         ({"ideal_trees": ran(0.05)}, "the true join would gain +0.050"),
         ({"linked": ran(0, added=gain(0.03))}, "add +0.030 when a joint model is blended"),
@@ -104,10 +108,10 @@ def test_other_signs_of_a_gain_keep_the_question_open(others, why):
 
 
 def test_the_rows_that_it_asks_for_would_settle_it():
-    assert "about 8,900 held-out rows" in judge(linked_trees=ran(0.003, 0.0075)).reason
-    error = 0.0075 * (2000 / 8900) ** 0.5
+    assert "about 15,000 held-out rows" in judge(linked_trees=ran(0.003, 0.0075)).reason
+    error = 0.0075 * (2000 / 15_000) ** 0.5
     assert judge(linked_trees=ran(0.003, error)).answer == "not worth it"
-    assert "no likely number of rows" in judge(linked_trees=ran(0.0099)).reason
+    assert "no likely number of rows" in judge(linked_trees=ran(0.0084)).reason
 
 
 def test_more_methods_or_fewer_deciding_people_ask_for_more_evidence():
