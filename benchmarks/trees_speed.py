@@ -37,8 +37,24 @@ def trained(study):
         return Model.load(folder), outcome, *times
 
 
+def like_secureboost(table, rows, trees):
+    """The AUC of plaintext trees with SecureBoost's settings: its protocol loses nothing."""
+    peer = HistGradientBoostingClassifier(
+        max_iter=trees,
+        learning_rate=0.3,
+        max_depth=4,
+        max_bins=32,
+        l2_regularization=0.1,
+        min_samples_leaf=1,
+        early_stopping=False,
+    )
+    features = table.drop(columns="y")
+    peer.fit(features[:rows], table.y[:rows])
+    return roc_auc_score(table.y[rows:], peer.decision_function(features[rows:]))
+
+
 def secureboost(table, rows, trees, ours, our_auc):
-    """Its trees all cost the same, so a few are timed. The cipher does not change the model."""
+    """A tree takes minutes under any cipher, so three are grown. They all cost the same."""
     with TemporaryDirectory() as folder:
         table.to_csv(path := Path(folder, "joined.csv"), index=False)
         script = SCRIPTS / "fate_secureboost.py"
@@ -46,8 +62,10 @@ def secureboost(table, rows, trees, ours, our_auc):
         whole = one + (trees - 1) * (three - one) / 2
         print(f"  SecureBoost, CPU: {one:.0f} s for one tree and {three:.0f} s for three")
         print(f"  So {whole:.0f} s for {trees}: {whole / ours:.0f} times ours (at least 20)")
-        auc = roc_auc_score(table.y[rows:], FATE.run(script, path, rows, "mock", trees)["scores"])
-    print(f"  AUC with {trees} trees: {auc:.4f}, and ours {our_auc:.4f} (within 0.005 or better)")
+        auc = roc_auc_score(table.y[rows:], FATE.run(script, path, rows, "mock", 3)["scores"])
+    few, many = (like_secureboost(table, rows, count) for count in (3, trees))
+    print(f"  AUC of three trees: {auc:.4f}, and {few:.4f} by scikit-learn with its settings")
+    print(f"  Of {trees} such trees: {many:.4f}, and ours {our_auc:.4f} (within 0.005 or better)")
 
 
 def main() -> None:

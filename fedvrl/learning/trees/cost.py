@@ -9,7 +9,8 @@ from fedvrl.learning.trees.design import TreeDesign
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
-_SECONDS_A_BYTE, _SECONDS_A_STEP, _SECONDS_A_CELL = 6e-9, 2e-4, 4e-6
+_SECONDS_A_BYTE, _SECONDS_A_STEP, _SECONDS_A_CELL = 8e-9, 4e-4, 1.5e-5
+_SECONDS_AT_LEAST = 2  # of the lead's own trees
 
 
 class TreesCost(NamedTuple):
@@ -28,6 +29,6 @@ def trees_cost(study: Study, training: Mapping[str, PartyTable], links: int) -> 
     program = training_program(design, study.lead)
     dealt = sum(len(table) * sum(own) for table, own in zip(tables, widths, strict=True))
     traffic = program.traffic + (dealt + design.rows * design.cuts) * design.word_bytes
-    own_trees = _SECONDS_A_CELL * lead.features.size * design.outputs
+    own_trees = (_SECONDS_AT_LEAST + _SECONDS_A_CELL * lead.features.size) * design.outputs
     seconds = own_trees + _SECONDS_A_BYTE * traffic + _SECONDS_A_STEP * len(program.steps)
     return TreesCost(seconds, traffic, len(program.rounds))
