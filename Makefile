@@ -49,6 +49,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e .
 	@touch $@
 
+# Compiling every module of every dependency takes longer than the installation itself.
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e '.[simulation,dev]'
+	$(INSTALL) --no-compile -e '.[simulation,dev]'
 	@touch $@ $(VENV)/.installed

@@ -83,7 +83,8 @@ class LeafSolver:
             return _FRACTION * np.maximum(0, 1 - ridge / 2 ** (log / LOG_STEPS))
 
         def further_ridge(log: Floats) -> ArrayLike:
-            return np.minimum((2 ** (log / LOG_STEPS) - 1) * ridge * unit, 2 ** (span - 1))
+            further: Floats = (2 ** (log / LOG_STEPS) - 1) * ridge * unit
+            return further.clip(max=2 ** (span - 1))
 
         self._repeats = repeats
         self._further_ridge = repeats.lookup(tabulate(further_ridge, 8, signed=False))
