@@ -6,6 +6,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 PYTEST := -m pytest -q -n 2 --dist loadfile
 # Two workers that each start a thread for every core slow each other down.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+# The dev install compiles no module ahead, which is slow, so those in use must be kept compiled.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all test-lowest lint wheel-check bench
 
@@ -49,7 +51,6 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e .
 	@touch $@
 
-# Compiling every module of every dependency takes longer than the installation itself.
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --no-compile -e '.[simulation,dev]'
 	@touch $@ $(VENV)/.installed

@@ -132,7 +132,8 @@ def test_what_a_helper_keeps_is_nothing_that_the_coordinator_sent(tmp_path, monk
     draw = Streams.draw
 
     def faulty(self, step, purpose, shape, dtype):
-        return draw(self, step, purpose, shape, dtype) * dtype.type(purpose is not Purpose.KEPT)
+        kept = purpose is Purpose.KEPT
+        return np.zeros(shape, dtype) if kept else draw(self, step, purpose, shape, dtype)
 
     if left_out:
         monkeypatch.setattr(Streams, "draw", faulty)
