@@ -9,7 +9,7 @@ from fedvrl.errors import FedvrlError, InputError
 from fedvrl.features.encoding import Features
 from fedvrl.join.dp.plan import NoisePlan
 from fedvrl.join.small_groups import require_links
-from fedvrl.learning.logistic import MOST_ROWS, MOST_TERMS
+from fedvrl.learning.logistic import require_size
 from fedvrl.learning.targets import Targets
 from fedvrl.learning.trees.cost import trees_cost
 from fedvrl.linkage.linker import COSINE, can_link
@@ -99,14 +99,14 @@ def _against(
     method: Method, study: Study, tables: Mapping[str, PartyTable], sizes: list[Size], terms: int
 ) -> str | None:
     """The first of the method's needs that the study does not meet. ``terms`` are the model's."""
-    needs = method.needs
+    needs, most_rows = method.needs, max(size.rows for size in sizes)
     return (
         _refusal(lambda: method.check_serves(study.task))
         or _refusal(lambda: rules.require_allowed(study, method, PAILLIER))
         or (method.ideal and _against_ideal(study))
         or (method.linked and _against_linking(study))
         or (Need.LINKS | Need.MOMENTS in needs and _against_moments(study, sizes))
-        or (method is LINKED_LOGISTIC and _against_logistic(sizes, terms))
+        or (method is LINKED_LOGISTIC and _refusal(lambda: require_size(terms, most_rows)))
         or (Need.PUBLIC_BOUNDS in needs and _against_privacy(study, tables))
         or (Need.NOISY_SUMS in needs and _against_noisy_sums(study, tables))
         or (Need.NOISY_MOMENTS in needs and _against_noisy_moments(study, tables))
@@ -139,17 +139,6 @@ def _against_moments(study: Study, sizes: list[Size]) -> str | None:
         require_links(rows, width, study.privacy.min_group)
     except InputError:
         return f"cannot run: {rows:,} rows are too few for {width:,} terms. Use fewer columns."
-    return None
-
-
-def _against_logistic(sizes: list[Size], terms: int) -> str | None:
-    if terms > MOST_TERMS:
-        return (
-            f"cannot run: it handles {MOST_TERMS} terms, and this study has {terms:,}. "
-            'Ignore some columns, or use basis = "linear".'
-        )
-    if max(size.rows for size in sizes) > MOST_ROWS:
-        return f"cannot run: it handles {MOST_ROWS:,} rows a party."
     return None
 
 

@@ -79,12 +79,7 @@ class Problem:
         links, weighted = outlines[0].links, study.weight is not None
         lead, *others = (len(outline.bounds) for outline in outlines)
         terms, rows = (lead - 1 - weighted - bool(depth), *others), [o.rows for o in outlines]
-        if sum(terms) > MOST_TERMS or max(rows) > MOST_ROWS:
-            raise PublicInputError(
-                f"linked-logistic handles {MOST_TERMS} terms, counting each level and bin, and "
-                f"{MOST_ROWS:,} rows a party; this study has {sum(terms):,} and {max(rows):,}. "
-                'Ignore some columns, use basis = "linear", or choose linked.'
-            )
+        require_size(sum(terms), max(rows))
         ridge = None if study.ridge == "auto" else study.ridge
         binary = task_named(study.task) is BINARY
         return cls(study.names, terms, tuple(rows), links, binary, weighted, depth, ridge)
@@ -98,6 +93,16 @@ class Problem:
     def count_bits(self) -> int:
         """Sums over the rows are divided by 2^count_bits."""
         return (self.links - 1).bit_length()
+
+
+def require_size(terms: int, rows: int) -> None:
+    """``terms`` are of all the parties, and ``rows`` of the largest."""
+    if terms > MOST_TERMS or rows > MOST_ROWS:
+        raise PublicInputError(
+            f"linked-logistic handles {MOST_TERMS} terms, counting each level and bin, and "
+            f"{MOST_ROWS:,} rows a party; this study has {terms:,} and {rows:,}. "
+            'Ignore some columns, use basis = "linear", or choose linked.'
+        )
 
 
 @lru_cache(maxsize=2)
