@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import nnls
 from sklearn.metrics import roc_auc_score
 
-from fedvrl.two_party.moments import PRIOR_WEIGHT
+from fedvrl.join.blind import PRIOR_WEIGHT
 from fedvrl.two_party.rules import LEAST_PARTNER_TERMS
 
 CASES = (

@@ -14,7 +14,7 @@ from fedvrl.join.small_groups import ungrouped
 from fedvrl.learning import design
 from fedvrl.learning.design import DesignScaling
 from fedvrl.learning.logistic import Estimates, Problem, program
-from fedvrl.learning.parts import Scorer
+from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.messages.logistic import (
     DesignShape,

@@ -14,7 +14,8 @@ from fedvrl.arrays import Floats
 from fedvrl.errors import InputError, MalformedMessage, Refusal
 from fedvrl.features.encoding import Features
 from fedvrl.learning.masking import GRID, step_for
-from fedvrl.learning.parts import ModelPart, Scorer, save_encoding_key
+from fedvrl.learning.parts import ModelPart, save_encoding_key
+from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.targets import tamed
 from fedvrl.learning.tasks import MULTICLASS, REGRESSION, task_named
 from fedvrl.learning.trees.part import TreePart

@@ -9,7 +9,7 @@ from fedvrl.crypto.masks import Mask
 from fedvrl.crypto.randomness import fresh_key, permutation
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.join.shares import deal, use_positions
-from fedvrl.learning.parts import Scorer
+from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.unlinked import residuals, units
 from fedvrl.messages.payload import Done, State, decode, encode
 from fedvrl.messages.unlinked import (

@@ -17,7 +17,7 @@ from fedvrl.evaluation.quality import Gain, Quality, Segment
 from fedvrl.evaluation.results import Evaluation, JoinedBy
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.evaluation.stacking import blend, current_scores
-from fedvrl.learning.parts import Scorer
+from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.learning.trees import local_trees
 from fedvrl.methods import BASELINE, LOCAL, LOCAL_TREES, Method

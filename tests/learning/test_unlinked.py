@@ -5,7 +5,7 @@ import pytest
 
 from fedvrl import predict
 from fedvrl.errors import Refusal
-from fedvrl.learning.parts import Scorer
+from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.unlinked import STEP
 from fedvrl.messages.join import BeginJoin
 from fedvrl.messages.model import DeliverModel

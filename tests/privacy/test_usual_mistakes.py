@@ -13,7 +13,7 @@ from clients.policy.accounts import Accounts
 from clients.policy.consent import Consent
 from fedvrl.errors import Refusal
 from fedvrl.learning.model import Model
-from fedvrl.learning.parts import Scorer
+from fedvrl.learning.scorer import Scorer
 from fedvrl.messages.dp_rados import NameColumns, ReleaseSums
 from fedvrl.privacy.gaussian import SENSITIVITY, noise_scale
 from fedvrl.privacy.ledger import Budget, Ledger
