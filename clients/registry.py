@@ -9,14 +9,15 @@ from clients.session import Session
 from fedvrl.errors import Refusal
 from fedvrl.lazy import load_all
 from fedvrl.messages.opening import Hello
-from fedvrl.messages.payload import Payload, Request, State
+from fedvrl.messages.payload import Payload, Request
 from fedvrl.methods import Engine, Method, Need, choose_engine
+from fedvrl.records import Record
 from fedvrl.two_party.rules import between_two
 
 Answer = TypeVar("Answer", bound=Callable[[Session, Any], Payload])
 
 
-class Served(State):
+class Served(Record):
     """Marks a kind of request as answered in this run."""
 
 

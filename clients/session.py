@@ -13,32 +13,33 @@ from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import Refusal
 from fedvrl.features.encoding import Features
 from fedvrl.messages.opening import Greeting, Hello
-from fedvrl.messages.payload import Key, S, State, decode, encode
+from fedvrl.messages.payload import S, decode, encode, wire_name
 from fedvrl.messages.scoring import OpenScoring, ScoringTicket
 from fedvrl.methods import Method, Need, choose_federated, method_named
+from fedvrl.records import Key, Record
 from fedvrl.tables.party import PartyTable
 
 _NONCE_BYTES = 12
 
 
-class OwnSecret(State):
+class OwnSecret(Record):
     """Known to this party alone."""
 
     key: Key
     nonce: Key
 
 
-class RunSecret(State):
+class RunSecret(Record):
     """Known to every party, and not to the coordinator."""
 
     key: Key
 
 
-class Roster(State):
+class Roster(Record):
     greetings: tuple[Greeting, ...]
 
 
-class KeptFeatures(State):
+class KeptFeatures(Record):
     features: Features
 
 
@@ -52,19 +53,19 @@ class Session:
         self.consent = party.consent
         self._memory = memory
 
-    def keep(self, payload: State, slot: str = "") -> None:
+    def keep(self, payload: Record, slot: str = "") -> None:
         data = encode(payload)
         self._memory[_place(type(payload), slot)] = Array("uint8", (len(data),), "fedvrl", data)
 
-    def has(self, kind: type[State], slot: str = "") -> bool:
+    def has(self, kind: type[Record], slot: str = "") -> bool:
         return _place(kind, slot) in self._memory
 
     def recall(self, kind: type[S], slot: str = "") -> S:
         if not self.has(kind, slot):
-            raise Refusal(f'A request came out of order: this run has no "{kind.kind}" yet.')
+            raise Refusal(f'A request came out of order: this run has no "{wire_name(kind)}" yet.')
         return decode(self._memory[_place(kind, slot)].data, kind)
 
-    def forget(self, kind: type[State], slot: str = "") -> None:
+    def forget(self, kind: type[Record], slot: str = "") -> None:
         del self._memory[_place(kind, slot)]
 
     def end(self) -> None:
@@ -131,7 +132,7 @@ class Session:
     def open_from(self, sender: str, purpose: str, sealed: bytes) -> bytes:
         return self.party.identity.open(sealed, *self._channel(sender, purpose))
 
-    def seal_for_all(self, purpose: str, payload: State) -> bytes:
+    def seal_for_all(self, purpose: str, payload: Record) -> bytes:
         """Encrypt and authenticate for all the parties, under the run secret."""
         nonce = secrets.token_bytes(_NONCE_BYTES)
         return nonce + self._cipher(purpose).encrypt(nonce, encode(payload), None)
@@ -165,5 +166,5 @@ class Session:
         return keys[peer], run + purpose.encode()
 
 
-def _place(kind: type[State], slot: str) -> str:
-    return f"{kind.kind}/{slot}"
+def _place(kind: type[Record], slot: str) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}/{slot}"

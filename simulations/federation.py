@@ -20,7 +20,7 @@ from fedvrl.linkage.links import Links
 from fedvrl.linkage.plain import link_tables
 from fedvrl.linkage.steps import people_of
 from fedvrl.messages.payload import Payload, decode
-from fedvrl.messages.transcript import COORDINATOR
+from fedvrl.privacy.transcript import COORDINATOR
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable, load_party
 from fedvrl.two_party.alignment import SHUFFLE

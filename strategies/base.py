@@ -24,8 +24,8 @@ from fedvrl.errors import InputError, MalformedMessage, PublicInputError, RunErr
 from fedvrl.messages.housekeeping import KeepModels
 from fedvrl.messages.opening import MESSAGE_TYPE, Declined, Greeting, Hello
 from fedvrl.messages.payload import Payload, Request, decode, encode
-from fedvrl.messages.transcript import COORDINATOR, Entry
 from fedvrl.methods import choose_engine, method_named
+from fedvrl.privacy.transcript import COORDINATOR, Entry
 from fedvrl.study import Study
 from strategies.hosting.flower import StandaloneGrid
 from strategies.outcome import Outcome, ProtocolResult

@@ -8,9 +8,10 @@ import numpy as np
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.masks import Words
 from fedvrl.errors import InputError, RunError
+from fedvrl.features.terms import AMOUNT, CLASS, CONSTANT, LABEL, WEIGHT
 from fedvrl.join.blind import require_narrow
 from fedvrl.learning.moments import Moments
-from fedvrl.messages.rows import AMOUNT, CLASS, CONSTANT, LABEL, WEIGHT, JoinShape
+from fedvrl.messages.rows import JoinShape
 from fedvrl.methods import CLEAR, PAILLIER, SHARES, Need
 from strategies.protocols.join import CircuitJoin, Join, MergePlan
 from strategies.protocols.join_clear import ClearJoin

@@ -8,10 +8,11 @@ import numpy as np
 from flwr.app import Array, ArrayRecord, MetricRecord
 from flwr.serverapp.strategy import Result
 
-from fedvrl.evaluation.facts import LinkageFacts, RunFacts
+from fedvrl.evaluation.facts import RunFacts
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import MethodResult
-from fedvrl.messages.transcript import Entry
+from fedvrl.linkage.links import LinkageFacts
+from fedvrl.privacy.transcript import Entry
 from strategies.protocols.model import Trained
 from strategies.rounds import T
 

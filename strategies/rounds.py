@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast, overload
 
 from fedvrl.crypto.paillier.keys import KEY_BITS
-from fedvrl.evaluation.facts import LinkageFacts, RunFacts
+from fedvrl.evaluation.facts import RunFacts
+from fedvrl.linkage.links import LinkageFacts
 from fedvrl.messages.opening import Greeting
 from fedvrl.messages.payload import P, Payload, Request
 from fedvrl.methods import Engine, Method

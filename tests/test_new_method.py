@@ -7,9 +7,10 @@ import pytest
 from fedvrl import InputError, Results, compare, methods
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.learning.ridge import fit
-from fedvrl.messages.payload import Done, Payload, Request, State, decode, encode
+from fedvrl.messages.payload import Done, Payload, Request, decode, encode
 from fedvrl.methods import DP_RADOS, ENGINES, Method, Need, Spends
 from fedvrl.privacy.cautions import Caution
+from fedvrl.records import Record
 from strategies import LinkedStrategy, RadoStrategy, strategy_for, training
 from tests import studies
 from tests.deployment.stage import amend_consent, real_party
@@ -97,7 +98,7 @@ def test_a_message_cannot_be_defined_without_its_disclosure(base):
 
 
 def test_kept_state_is_no_message():
-    class Jotting(State):
+    class Jotting(Record):
         text: str
 
     with pytest.raises(MalformedMessage):

@@ -7,10 +7,10 @@ import re
 from pathlib import Path
 
 from fedvrl.lazy import load_all
-from fedvrl.messages.payload import Payload, Request, State
+from fedvrl.messages.knowledge import describe
+from fedvrl.messages.payload import Payload, Request
 from fedvrl.methods import LINKED, RADOS
 from fedvrl.privacy.disclosure import Protection
-from fedvrl.privacy.knowledge import describe
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference" / "messages.md"
 
@@ -30,7 +30,7 @@ linkage-free method joins, "rows" are the sums of its groups. The
 def page() -> str:
     load_all("fedvrl.messages")
     protocols: dict[str, list[type[Payload]]] = {}
-    for sent in State.kinds.values():
+    for sent in Payload.kinds.values():
         home = re.fullmatch(r"fedvrl\.messages\.(\w+)", sent.__module__)
         if home and issubclass(sent, Payload):
             protocols.setdefault(home[1], []).append(sent)

@@ -10,11 +10,11 @@ from pydantic import TypeAdapter
 from fedvrl.errors import InputError
 from fedvrl.files import make_folder
 from fedvrl.messages.dp_rados import ColumnNames
+from fedvrl.messages.knowledge import describe
 from fedvrl.messages.opening import Declined, Greeting, Hello, SealedSecrets
 from fedvrl.messages.payload import Done
 from fedvrl.messages.scoring import MaskedParts, ScoringOffer
 from fedvrl.methods import method_named
-from fedvrl.privacy.knowledge import describe
 from fedvrl.privacy.ledger import Ledger, Use
 from fedvrl.study import Study
 

@@ -8,6 +8,7 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Floats, Integers
 from fedvrl.errors import PublicInputError, Refusal
+from fedvrl.features.terms import CONSTANT, Standardisation, Term
 from fedvrl.learning.moments import Moments
 from fedvrl.messages.blocks import (
     BlockRules,
@@ -20,21 +21,20 @@ from fedvrl.messages.blocks import (
     SealedRules,
     ShowOwnMoments,
     ShowRados,
-    Standardisation,
 )
-from fedvrl.messages.payload import IntVector, State
-from fedvrl.messages.rows import CONSTANT, JoinInput, Term
+from fedvrl.messages.rows import JoinInput
 from fedvrl.methods import Need
 from fedvrl.rados.blocks import Blocks, Split, blur_strays, grow, spread_of
 from fedvrl.rados.matching import keyed, lock
 from fedvrl.rados.proportions import node_weights
 from fedvrl.rados.rules import apply_rules, choose_rules
 from fedvrl.rados.setting import MEAN_RANGE, SCALE, WEIGHT_RANGE, Setting
+from fedvrl.records import IntVector, Record
 
 _MOST_BLOCKS = 2000  # bounds the cost of the join, however large the table
 
 
-class EstimatedLabels(State):
+class EstimatedLabels(Record):
     """Empty if the proportions said nothing."""
 
     labels: IntVector
@@ -83,7 +83,7 @@ def show_rados(session: Session, request: ShowRados) -> LockedRados:
     return lock(rows, session.recall(_BlockNames).names, keys, names.index(session.name))
 
 
-class _BlockNames(State):
+class _BlockNames(Record):
     names: tuple[bytes, ...]
 
 

@@ -28,9 +28,10 @@ from fedvrl.messages.circuits import (
     StepAnswers,
     TakeStep,
 )
-from fedvrl.messages.payload import Done, Key, State, decode, encode
-from fedvrl.messages.transcript import COORDINATOR
+from fedvrl.messages.payload import Done, decode, encode
 from fedvrl.methods import Need, choose_engine
+from fedvrl.privacy.transcript import COORDINATOR
+from fedvrl.records import Key, Record
 
 _IN_CIRCUITS = Need.CIRCUIT | Need.SCORES | Need.MOMENTS  # weighted moments are a circuit
 
@@ -71,14 +72,14 @@ def install(learner: CircuitLearner) -> CircuitLearner:
     return learner
 
 
-class CircuitKeys(State):
+class CircuitKeys(Record):
     """Kept from the beginning of a circuit. Only a helper on shares has any key."""
 
     helpers: Key | None = None
     with_coordinator: Key | None = None
 
 
-class Checkpoint(State):
+class Checkpoint(Record):
     """A helper's values between two rounds, where its process does not stay."""
 
     round: int

@@ -7,9 +7,9 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Int64s
 from fedvrl.errors import Refusal
+from fedvrl.features.terms import Standardisation
 from fedvrl.join.dp.plan import NoisePlan
 from fedvrl.join.dp.rows import RowScaling
-from fedvrl.messages.blocks import Standardisation
 from fedvrl.messages.dp_linked import ClearNoise, ClippedRows, ClipRows, NoisyLabel, ShowNoise
 from fedvrl.messages.rows import JoinInput
 from fedvrl.methods import CLEAR, Need

@@ -4,25 +4,27 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Bools, Integers
 from fedvrl.errors import MalformedMessage, Refusal
+from fedvrl.features.terms import AMOUNT, JoinDimensions
 from fedvrl.join import small_groups
 from fedvrl.join.blind_rows import standardised, within_classes
 from fedvrl.join.clear import check_bounds
-from fedvrl.messages.join import AcceptPlan, BeginJoin, JoinBegun, Outline
-from fedvrl.messages.payload import Done, State
-from fedvrl.messages.rows import AMOUNT, JoinInput
+from fedvrl.messages.join import AcceptPlan, BeginJoin, JoinBegun
+from fedvrl.messages.payload import Done
+from fedvrl.messages.rows import JoinInput
 from fedvrl.methods import Need
+from fedvrl.records import Record
 
 
-class JoinChecks(State):
+class JoinChecks(Record):
     """Each count is over one row of each of ``people``. The checks' values are cell values."""
 
     people: int
     checks: tuple[small_groups.Check, ...]
 
 
-class JoinPlan(State):
+class JoinPlan(Record):
     groups: small_groups.Groups
-    outlines: tuple[Outline, ...]
+    outlines: tuple[JoinDimensions, ...]
 
 
 @handles(Need.JOIN | Need.SCORES)
@@ -51,7 +53,7 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
     session.keep(JoinChecks(people=people, checks=checks))
     session.keep(request)
     bounds = tuple(term.bound for term in own.terms)
-    outline = Outline(
+    outline = JoinDimensions(
         links=links,
         rows=len(own.matrix),
         bounds=bounds,
@@ -72,7 +74,8 @@ def accept_plan(session: Session, request: AcceptPlan) -> Done:
     if set(request.outlines) != set(names):
         raise MalformedMessage("The plan of the join does not have one outline for each party.")
     outlines = tuple(
-        session.open_for_all(f"outline/{name}", request.outlines[name], Outline) for name in names
+        session.open_for_all(f"outline/{name}", request.outlines[name], JoinDimensions)
+        for name in names
     )
     told = session.recall(BeginJoin)
     if any((outline.links, outline.people) != (told.links, told.people) for outline in outlines):

@@ -18,9 +18,9 @@ from fedvrl.crypto.masks import Mask, Words
 from fedvrl.crypto.randomness import fresh_key, permutation
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import MalformedMessage, Refusal
+from fedvrl.features.terms import merge
 from fedvrl.join import shares as steps
 from fedvrl.join.copies import differences
-from fedvrl.join.small_groups import merge
 from fedvrl.messages.join_shares import (
     CopyRows,
     DealMarks,
@@ -33,18 +33,19 @@ from fedvrl.messages.join_shares import (
     SelectRows,
     SumMarks,
 )
-from fedvrl.messages.payload import ArrayOf, IntVector, Key, State, decode, encode
+from fedvrl.messages.payload import decode, encode
 from fedvrl.messages.rows import JoinInput
 from fedvrl.methods import SHARES, Need
+from fedvrl.records import ArrayOf, IntVector, Key, Record
 
 
-class HelpersKey(State):
+class HelpersKey(Record):
     """Known to the two helpers alone. The first draws it, and seals it with its own mask."""
 
     key: Key
 
 
-class DealtMask(State):
+class DealtMask(Record):
     """Travels only sealed to a helper."""
 
     mask: Mask
@@ -52,7 +53,7 @@ class DealtMask(State):
     helpers: HelpersKey | None = None
 
 
-class Dealing(State):
+class Dealing(Record):
     """Kept by an owner from a matrix's first piece to its last."""
 
     mask: Mask
@@ -61,19 +62,19 @@ class Dealing(State):
     sealed: bytes
 
 
-class UsedPositions(State):
+class UsedPositions(Record):
     """Kept by a helper: the rows of an owner's mask that it has been asked for."""
 
     used: Annotated[Bools, ArrayOf(np.bool_, 1)]
 
 
-class RunningShare(State):
+class RunningShare(Record):
     """Kept by a helper: its sum, over the pieces so far."""
 
     words: RingMatrix
 
 
-class PiecesServed(State):
+class PiecesServed(Record):
     count: int
 
 

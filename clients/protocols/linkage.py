@@ -20,11 +20,11 @@ from fedvrl.messages.linkage import (
     MultiplyVectors,
 )
 from fedvrl.messages.paillier_keys import Decrypted
-from fedvrl.messages.payload import State
 from fedvrl.methods import Need
+from fedvrl.records import Record
 
 
-class KeptVectorCount(State):
+class KeptVectorCount(Record):
     count: int
 
 

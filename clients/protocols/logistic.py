@@ -10,7 +10,7 @@ from clients.protocols.model import save_part
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.errors import Refusal
-from fedvrl.join.small_groups import ungrouped
+from fedvrl.features.terms import CONSTANT, LABEL, Term, ungrouped
 from fedvrl.learning import design
 from fedvrl.learning.design import DesignScaling
 from fedvrl.learning.logistic import Estimates, Problem, program
@@ -25,7 +25,7 @@ from fedvrl.messages.logistic import (
     StandardiseDesign,
 )
 from fedvrl.messages.payload import Done
-from fedvrl.messages.rows import CONSTANT, LABEL, JoinInput, Term
+from fedvrl.messages.rows import JoinInput
 from fedvrl.methods import LINKED_LOGISTIC
 from fedvrl.tables.io.sheet import listing
 

@@ -13,6 +13,7 @@ from clients.session import KeptFeatures, Session
 from fedvrl.arrays import Floats
 from fedvrl.errors import InputError, MalformedMessage, Refusal
 from fedvrl.features.encoding import Features
+from fedvrl.features.terms import Standardisation
 from fedvrl.learning.masking import GRID, step_for
 from fedvrl.learning.parts import ModelPart, save_encoding_key
 from fedvrl.learning.scorer import Scorer
@@ -20,7 +21,6 @@ from fedvrl.learning.targets import tamed
 from fedvrl.learning.tasks import MULTICLASS, REGRESSION, task_named
 from fedvrl.learning.trees.part import TreePart
 from fedvrl.linkage.settings import LinkSettings
-from fedvrl.messages.blocks import Standardisation
 from fedvrl.messages.model import DeliverModel
 from fedvrl.messages.payload import Done
 from fedvrl.messages.scoring import OpenScoring

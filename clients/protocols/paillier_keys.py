@@ -7,11 +7,11 @@ from clients.session import Session
 from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey, generate_key
 from fedvrl.errors import Refusal
 from fedvrl.messages.paillier_keys import KeyPurpose, PublishedKey, PublishKey
-from fedvrl.messages.payload import State
 from fedvrl.methods import Need
+from fedvrl.records import Record
 
 
-class KeptPrivateKey(State):
+class KeptPrivateKey(Record):
     key: bytes
 
 

@@ -23,7 +23,7 @@ from fedvrl.crypto.paillier.modular import limb_count
 from fedvrl.crypto.paillier.multiexp import weighted_sums
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.messages.paillier_keys import Decrypted, PublishedKey
-from fedvrl.messages.payload import Done, FloatVector, IntMatrix, IntVector, State
+from fedvrl.messages.payload import Done
 from fedvrl.messages.proportions import (
     AcceptWeights,
     ApplyWeights,
@@ -41,11 +41,12 @@ from fedvrl.methods import CLEAR, Need
 from fedvrl.rados.blocks import spread_of
 from fedvrl.rados.proportions import alternating_mean_map, labels_from_operator, node_weights
 from fedvrl.rados.setting import SCALE
+from fedvrl.records import FloatVector, IntMatrix, IntVector, Record
 
 _OPERATOR = "mean operator"
 
 
-class LeadBags(State):
+class LeadBags(Record):
     """Kept; it leaves the lead as it is only on the clear engine."""
 
     weights: IntVector
@@ -53,7 +54,7 @@ class LeadBags(State):
     count: int
 
 
-class OwnBags(State):
+class OwnBags(Record):
     """``steps`` are the bag means less their parents', then a 1 at the root."""
 
     steps: IntMatrix
@@ -61,7 +62,7 @@ class OwnBags(State):
     members: IntVector
 
 
-class OperatorMasks(State):
+class OperatorMasks(Record):
     key: PublishedKey
     masks: bytes
 

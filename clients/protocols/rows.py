@@ -6,16 +6,10 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl import progress
 from fedvrl.errors import Refusal
+from fedvrl.features.terms import CONSTANT, WEIGHT, WordBytes
 from fedvrl.learning.linear import sharpness
 from fedvrl.learning.targets import Targets, whole_weights
-from fedvrl.messages.rows import (
-    CONSTANT,
-    WEIGHT,
-    JoinInput,
-    JoinShape,
-    PrepareRows,
-    WordBytes,
-)
+from fedvrl.messages.rows import JoinInput, JoinShape, PrepareRows
 from fedvrl.methods import Need, choose_engine
 
 _CELLS_AT_ONCE = 1 << 23

@@ -15,13 +15,14 @@ from fedvrl.crypto.masks import Words
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.features.encoding import Features
+from fedvrl.features.terms import LABEL, Term
 from fedvrl.learning.trees.boosting import RESIDUAL, STEPS, scoring_program, training_program
 from fedvrl.learning.trees.cuts import coarse_features, cut_matrix, cut_widths
 from fedvrl.learning.trees.design import MOST_WEIGHT, SCORE_UNIT, TreeDesign, TreeLayout, word_bytes
 from fedvrl.learning.trees.part import TreePart
 from fedvrl.learning.trees.start import REPEATS_BOUND, START_BOUND, Start
-from fedvrl.messages.payload import Done, IntMatrix, State
-from fedvrl.messages.rows import LABEL, JoinInput, JoinShape, Term
+from fedvrl.messages.payload import Done
+from fedvrl.messages.rows import JoinInput, JoinShape
 from fedvrl.messages.trees import (
     SCORING_TREES,
     TRAINING,
@@ -32,26 +33,27 @@ from fedvrl.messages.trees import (
     ScoredCuts,
 )
 from fedvrl.methods import LINKED_TREES, SHARES, Need
+from fedvrl.records import IntMatrix, Record
 
 
-class OwnCuts(State):
+class OwnCuts(Record):
     """Apart from the session's features, so that no linear model can be delivered on them."""
 
     features: Features
 
 
-class OwnStart(State):
+class OwnStart(Record):
     """The lead's trees, as JSON, and its first columns of the joined table."""
 
     start: bytes
     columns: IntMatrix
 
 
-class AgreedDesign(State):
+class AgreedDesign(Record):
     design: TreeDesign
 
 
-class ScoredLayout(State):
+class ScoredLayout(Record):
     layout: TreeLayout
 
 

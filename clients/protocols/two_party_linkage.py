@@ -16,7 +16,6 @@ from fedvrl.join.small_groups import require_links
 from fedvrl.linkage import steps
 from fedvrl.linkage.keys import KeyLinker, MatchKeys, usable_keys
 from fedvrl.linkage.settings import LinkSettings
-from fedvrl.messages.payload import IntMatrix, IntVector, State
 from fedvrl.messages.two_party_linkage import (
     AlignedRows,
     AlignRows,
@@ -28,6 +27,7 @@ from fedvrl.messages.two_party_linkage import (
     ReblindKeys,
 )
 from fedvrl.methods import Need
+from fedvrl.records import IntMatrix, IntVector, Record
 from fedvrl.two_party import alignment, rules
 from fedvrl.two_party.moments import Sizes, TableSummary, by_person, laid_out
 from fedvrl.two_party.table import WEIGHT_UNIT, ScaledRows, free_terms, row_weights
@@ -36,7 +36,7 @@ _KEYS = "match keys"
 _PUBLIC = bytes(32)  # the blinding hides the keys, so their hash needs no secret
 
 
-class KeptPeople(State):
+class KeptPeople(Record):
     """The person of each row, and how many keys a person has."""
 
     people: IntVector
@@ -44,11 +44,11 @@ class KeptPeople(State):
     side: TableSummary
 
 
-class KeptOtherSide(State):
+class KeptOtherSide(Record):
     people: int
 
 
-class KeptRows(State):
+class KeptRows(Record):
     """A party's ``ScaledRows``, and the slot of each of its people."""
 
     sizes: Sizes

@@ -23,7 +23,7 @@ from fedvrl.join.blind import add_known, read
 from fedvrl.join.paillier import encrypt_rows
 from fedvrl.learning.targets import tamed
 from fedvrl.messages.model import DeliverModel
-from fedvrl.messages.payload import Done, State, encode
+from fedvrl.messages.payload import Done, encode
 from fedvrl.messages.two_party_linkage import BlindKeys
 from fedvrl.messages.two_party_solve import (
     KeepCoefficients,
@@ -38,6 +38,7 @@ from fedvrl.messages.two_party_solve import (
     UnmixSolution,
 )
 from fedvrl.methods import Need
+from fedvrl.records import Record
 from fedvrl.two_party import guard, moments, solve
 from fedvrl.two_party.moments import Share, by_person, into_shares, packed, sums
 from fedvrl.two_party.table import LeadRows, for_each_term, row_weights
@@ -46,7 +47,7 @@ from fedvrl.two_party.totals import blurred
 _GUARD = "small groups"
 
 
-class KeptMixing(State):
+class KeptMixing(Record):
     """The lead's key, the masks on the mixed rows, and the partner's share of the totals."""
 
     key: bytes
@@ -54,11 +55,11 @@ class KeptMixing(State):
     totals: tuple[int, int]
 
 
-class KeptUnlocked(State):
+class KeptUnlocked(Record):
     """The mixed system has been sent."""
 
 
-class KeptCoefficientMasks(State):
+class KeptCoefficientMasks(Record):
     masks: tuple[int, ...]
 
 

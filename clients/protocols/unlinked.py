@@ -11,7 +11,7 @@ from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.join.shares import deal, use_positions
 from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.unlinked import residuals, units
-from fedvrl.messages.payload import Done, State, decode, encode
+from fedvrl.messages.payload import Done, decode, encode
 from fedvrl.messages.unlinked import (
     MaskedResiduals,
     MaskResiduals,
@@ -20,17 +20,18 @@ from fedvrl.messages.unlinked import (
     SummedMask,
 )
 from fedvrl.methods import Need
+from fedvrl.records import Record
 
 _PURPOSE = "mask/residuals"
 
 
-class LocalModel(State):
+class LocalModel(Record):
     """Kept by the lead: its model for the people whom no partner knows."""
 
     scorer: Scorer
 
 
-class ResidualsMask(State):
+class ResidualsMask(Record):
     """Travels only sealed to the first partner."""
 
     mask: Mask

@@ -10,12 +10,11 @@ from math import ceil
 
 from fedvrl.crypto.cores import core_count
 from fedvrl.crypto.paillier.keys import KEY_BITS
+from fedvrl.features.terms import JoinDimensions, Term
 from fedvrl.join.layout import Layout
 from fedvrl.join.shares import word_bytes
 from fedvrl.linkage.encodings import BITS
 from fedvrl.linkage.key_plan import MOST_KEYS
-from fedvrl.messages.join import Outline
-from fedvrl.messages.rows import Term
 
 SLOW_SECONDS = 300
 
@@ -69,10 +68,10 @@ def two_party_cost(sizes: Sequence[Size], identifiers: int) -> Cost:
     )
 
 
-def _outlines(sizes: Sequence[Size]) -> list[Outline]:
+def _outlines(sizes: Sequence[Size]) -> list[JoinDimensions]:
     links = max(1, min(size.rows for size in sizes))
     return [
-        Outline(links=links, rows=size.rows, bounds=tuple(term.bound for term in size.terms))
+        JoinDimensions(links=links, rows=size.rows, bounds=tuple(term.bound for term in size.terms))
         for size in sizes
     ]
 

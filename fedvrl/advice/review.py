@@ -7,6 +7,7 @@ from fedvrl.advice import pitfalls
 from fedvrl.advice.costs import Cost, Size, linked_costs, two_party_cost, with_linkage
 from fedvrl.errors import FedvrlError, InputError
 from fedvrl.features.encoding import Features
+from fedvrl.features.terms import CONSTANT, LABEL
 from fedvrl.join.dp.plan import NoisePlan
 from fedvrl.join.small_groups import require_links
 from fedvrl.learning.logistic import require_size
@@ -15,7 +16,6 @@ from fedvrl.learning.trees.cost import trees_cost
 from fedvrl.linkage.linker import COSINE, can_link
 from fedvrl.linkage.registry import find_linker
 from fedvrl.linkage.steps import check_study
-from fedvrl.messages.rows import CONSTANT, LABEL
 from fedvrl.methods import LINKED, LINKED_LOGISTIC, LINKED_TREES, PAILLIER, Method, Need, known
 from fedvrl.privacy.sizing import too_few_rows
 from fedvrl.rados.dp.design import Design

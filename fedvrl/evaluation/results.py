@@ -4,11 +4,12 @@ from typing import ClassVar, Literal
 
 from pydantic import JsonValue
 
-from fedvrl.evaluation.facts import LinkageFacts, RunFacts
+from fedvrl.evaluation.facts import RunFacts
 from fedvrl.evaluation.quality import Details, Figures, Gain, Quality
 from fedvrl.evaluation.verdict import Verdict
 from fedvrl.learning.tasks import BINARY, Task, task_named
-from fedvrl.messages.transcript import Entry
+from fedvrl.linkage.links import LinkageFacts
+from fedvrl.privacy.transcript import Entry
 from fedvrl.stored import Stored
 
 RESULTS_FILE = "results.json"

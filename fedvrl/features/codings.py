@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from fedvrl.arrays import Floats, Integers
-from fedvrl.messages.rows import Term
+from fedvrl.features.terms import Term
 from fedvrl.tables.parsing.cells import Text
 from fedvrl.tables.parsing.conventions import Form
 from fedvrl.tables.parsing.dates import iso

@@ -18,7 +18,7 @@ from fedvrl.errors import InputError
 from fedvrl.features.binning import choose_cuts
 from fedvrl.features.codings import Encoded, Levels, Scaled
 from fedvrl.features.fitting import Coding, Cutter, fit_levels, fit_numbers, public_coding
-from fedvrl.messages.rows import Term
+from fedvrl.features.terms import Term
 from fedvrl.names import find
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedvrl.arrays import Floats, Int64s, Integers
-from fedvrl.join.small_groups import Groups, merge
-from fedvrl.messages.blocks import OwnMoments, Standardisation
+from fedvrl.features.terms import Groups, Standardisation, merge
+from fedvrl.messages.blocks import OwnMoments
 from fedvrl.rados.blocks import spread_of
 
 STANDARD_UNIT = 1 << 14

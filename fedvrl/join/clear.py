@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedvrl.arrays import Int64s, Integers
-from fedvrl.messages.rows import Term
+from fedvrl.features.terms import Term
 
 LARGEST_MOMENT = 2**63 - 1
 

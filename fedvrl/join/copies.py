@@ -21,7 +21,7 @@ from typing import Self
 import numpy as np
 
 from fedvrl.arrays import Int64s, Integers
-from fedvrl.join.small_groups import Groups, merge
+from fedvrl.features.terms import Groups, merge
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from itertools import combinations
 from typing import Self
 
 from fedvrl.crypto.paillier.packing import Packing
+from fedvrl.features.terms import JoinDimensions
 from fedvrl.join.clear import LARGEST_MOMENT
-from fedvrl.messages.join import Outline
 
 BLIND_HEADROOM = 41
 """Spare bits in each slot for a blind solve, which masks slot by slot with 40 bits more."""
@@ -34,11 +34,11 @@ class Product:
 
 @dataclass(frozen=True)
 class Layout:
-    outlines: tuple[Outline, ...]
+    outlines: tuple[JoinDimensions, ...]
     products: tuple[Product, ...]
 
     @classmethod
-    def of(cls, outlines: Sequence[Outline], key_bits: int, *, blind: bool = False) -> Self:
+    def of(cls, outlines: Sequence[JoinDimensions], key_bits: int, *, blind: bool = False) -> Self:
         parties = len(outlines)
         largest = max(max(outline.bounds) for outline in outlines) * max(1, outlines[0].links)
         bounds = [[min(b * largest, LARGEST_MOMENT) for b in o.bounds] for o in outlines]

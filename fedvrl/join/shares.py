@@ -24,9 +24,8 @@ from fedvrl.crypto.masks import Mask, Words
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.crypto.sharing.ring import ring_gram, ring_product
 from fedvrl.errors import MalformedMessage
+from fedvrl.features.terms import JoinDimensions, Term
 from fedvrl.join.small_groups import VALUES_PER_TERM
-from fedvrl.messages.join import Outline
-from fedvrl.messages.rows import Term
 
 COUNT_BYTES = 4
 """The word size for small-group counts."""
@@ -40,7 +39,7 @@ BATCH_ROWS = 4096
 _ONE_CORE = 256  # rows too few to be worth threads
 
 
-def word_bytes(outlines: Sequence[Outline]) -> int:
+def word_bytes(outlines: Sequence[JoinDimensions]) -> int:
     """4 where every moment fits 32 bits, as with binned columns; else 8. A circuit sets its own."""
     if outlines[0].word_bytes:
         return outlines[0].word_bytes
@@ -60,27 +59,27 @@ def mark_pieces(rows: int, terms: Sequence[Term]) -> list[slice]:
     return cut(rows, checks * COUNT_BYTES)
 
 
-def row_pieces(outlines: Sequence[Outline], owner: int) -> list[slice]:
+def row_pieces(outlines: Sequence[JoinDimensions], owner: int) -> list[slice]:
     return cut(dealt_rows(outlines, owner), len(outlines[owner].bounds) * word_bytes(outlines))
 
 
-def is_copied(outlines: Sequence[Outline], owner: int) -> bool:
+def is_copied(outlines: Sequence[JoinDimensions], owner: int) -> bool:
     """Whether the owner's rows go through the network of :mod:`fedvrl.join.copies`."""
     return owner > 0 and outlines[owner].people is not None
 
 
-def dealt_rows(outlines: Sequence[Outline], owner: int) -> int:
+def dealt_rows(outlines: Sequence[JoinDimensions], owner: int) -> int:
     """The owner's rows, and a spare one for each copy that there may be."""
     own = outlines[owner]
     return own.rows + (own.links - (own.people or 0) if is_copied(outlines, owner) else 0)
 
 
-def link_pieces(outlines: Sequence[Outline]) -> list[slice]:
+def link_pieces(outlines: Sequence[JoinDimensions]) -> list[slice]:
     """Of the joined table. Each owner's columns of it are cut at the same links."""
     return cut(outlines[0].links, joined_width(outlines) * word_bytes(outlines))
 
 
-def joined_width(outlines: Sequence[Outline]) -> int:
+def joined_width(outlines: Sequence[JoinDimensions]) -> int:
     return sum(len(outline.bounds) for outline in outlines)
 
 
@@ -89,7 +88,7 @@ def helper_of(owner: int) -> int:
     return 1 if owner == 0 else 0
 
 
-def helpers_masks(key: bytes, outlines: Sequence[Outline]) -> list[Mask]:
+def helpers_masks(key: bytes, outlines: Sequence[JoinDimensions]) -> list[Mask]:
     """W, as an independent block of columns for each owner."""
     return [
         Mask(derive_key(key, f"rows/{owner}"), len(outline.bounds), word_bytes(outlines))
@@ -97,7 +96,7 @@ def helpers_masks(key: bytes, outlines: Sequence[Outline]) -> list[Mask]:
     ]
 
 
-def common_part(key: bytes, outlines: Sequence[Outline]) -> Words:
+def common_part(key: bytes, outlines: Sequence[JoinDimensions]) -> Words:
     """W', as a circuit takes it: (terms, links)."""
     masks = helpers_masks(key, outlines)
     part = np.empty((joined_width(outlines), outlines[0].links), masks[0].dtype)
@@ -170,7 +169,7 @@ def split_rest(linked: Words, changes: Sequence[Words], first: Mask, piece: slic
     return sum(_batches(len(linked), work), np.zeros((first.width, first.width), first.dtype))
 
 
-def zero_share(helper: int, key: bytes, outlines: Sequence[Outline]) -> Words:
+def zero_share(helper: int, key: bytes, outlines: Sequence[JoinDimensions]) -> Words:
     """What helper 0 or 1 starts its sum from. The two add up to zero."""
     width = joined_width(outlines)
     zero = Mask(derive_key(key, "zero"), width, word_bytes(outlines)).span(slice(0, width))

@@ -15,10 +15,7 @@ import numpy as np
 
 from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.errors import InputError, MalformedMessage
-from fedvrl.messages.rows import Term
-
-Groups = tuple[tuple[int, ...], ...]
-"""For each kept column, the terms summed into it. A dropped term is in none."""
+from fedvrl.features.terms import Groups, Term
 
 LINKS_PER_COLUMN = 2
 VALUES_PER_TERM = 8
@@ -159,25 +156,6 @@ def check_groups(groups: Groups, terms: Sequence[Term], checked: Sequence[int]) 
         and all(levels <= kept or levels.isdisjoint(kept) for levels in columns)
     ):
         raise MalformedMessage("The plan merges or drops terms that no small group calls for.")
-
-
-def ungrouped(terms: Sequence[Term]) -> Groups:
-    return tuple((index,) for index in range(len(terms)))
-
-
-def merge(matrix: Integers, groups: Groups) -> Integers:
-    """Each group's sum in the place of its first term, and zeros elsewhere.
-
-    The shape stays the same, so that no message's size shows one party another's plan.
-    """
-    if len(groups) == matrix.shape[1]:
-        return matrix
-    merged = matrix.copy()
-    for group in groups:
-        if len(group) > 1:
-            merged[:, group[0]] = matrix[:, list(group)].sum(axis=1)
-    merged[:, sorted(set(range(matrix.shape[1])) - {group[0] for group in groups})] = 0
-    return merged
 
 
 def require_links(links: int, columns: int, min_group: int) -> None:

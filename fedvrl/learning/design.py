@@ -7,10 +7,9 @@ import numpy as np
 from fedvrl.arrays import Bools, Floats, Int64s, Integers
 from fedvrl.features.codings import Scaled
 from fedvrl.features.encoding import Features
-from fedvrl.join.small_groups import Groups, merge
+from fedvrl.features.terms import Groups, Term, merge
 from fedvrl.learning.logistic import TERM_BITS, WEIGHT_BITS
-from fedvrl.messages.payload import FloatVector, IntVector, State
-from fedvrl.messages.rows import Term
+from fedvrl.records import FloatVector, IntVector, Record
 from fedvrl.study import Study
 from fedvrl.tables.parsing.stand_ins import numbers_of
 from fedvrl.tables.party import PartyTable
@@ -18,7 +17,7 @@ from fedvrl.tables.party import PartyTable
 UNIT = 1 << TERM_BITS
 
 
-class DesignScaling(State):
+class DesignScaling(Record):
     """Term ``i`` enters the table in column ``columns[i]``, as (term - mean) / spread; -1 if not.
 
     Merged levels share a column. ``spans`` are the columns' ranges, in deviations.

@@ -30,8 +30,8 @@ from fedvrl.crypto.sharing.matrices import (
 )
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.errors import PublicInputError
+from fedvrl.features.terms import JoinDimensions
 from fedvrl.learning.tasks import BINARY, task_named
-from fedvrl.messages.join import Outline
 from fedvrl.study import Study
 
 TERM_BITS = 10
@@ -75,7 +75,7 @@ class Problem:
     ridge: float | None
 
     @classmethod
-    def of(cls, study: Study, outlines: Sequence[Outline], depth: int) -> Self:
+    def of(cls, study: Study, outlines: Sequence[JoinDimensions], depth: int) -> Self:
         links, weighted = outlines[0].links, study.weight is not None
         lead, *others = (len(outline.bounds) for outline in outlines)
         terms, rows = (lead - 1 - weighted - bool(depth), *others), [o.rows for o in outlines]

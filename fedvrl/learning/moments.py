@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fedvrl.arrays import Floats, Int64s
-from fedvrl.messages.rows import LabelUnits
+from fedvrl.features.terms import LabelUnits
 
 _CHUNK_CELLS = 1 << 22
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.features.codings import FULL_SCALE
+from fedvrl.features.terms import AMOUNT, CLASS, LABEL, LabelUnits, Term
 from fedvrl.learning.tasks import BINARY, MULTICLASS, task_named
-from fedvrl.messages.rows import AMOUNT, CLASS, LABEL, LabelUnits, Term
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 

@@ -1,15 +1,48 @@
 """The result of linkage: who is who across all the parties, and how far to trust it."""
 
 from dataclasses import asdict, dataclass, field
-from typing import cast
+from typing import NotRequired, cast
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from fedvrl.arrays import Floats, Int64s
-from fedvrl.evaluation.facts import FileFacts, LinkageFacts
 from fedvrl.linkage.encodings import Pairs
 from fedvrl.linkage.normalise import combinations
 from fedvrl.linkage.settings import LinkSettings
+
+
+class FileFacts(TypedDict):
+    rows: int
+    blank: int
+    identical: int
+    duplicates: int
+    people: NotRequired[int]
+    thin: NotRequired[int]
+    placeholders: NotRequired[int]
+
+
+class PartnerFacts(TypedDict):
+    links: int
+    threshold: float | None
+    blocking: bool
+
+
+class LinkageFacts(TypedDict, total=False):
+    """Only a simulation with a truth has ``precision``, ``recall`` and ``f1``."""
+
+    method: str
+    links: int
+    estimated_precision: float | None
+    estimate_is_rough: bool
+    caveat: str
+    doubtful: bool
+    kinds: dict[str, str]
+    files: dict[str, FileFacts]
+    partners: dict[str, PartnerFacts]
+    precision: float
+    recall: float
+    f1: float
 
 
 @dataclass(frozen=True)

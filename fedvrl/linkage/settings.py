@@ -6,7 +6,7 @@ from pydantic import Field
 
 from fedvrl.linkage.dates import Order
 from fedvrl.linkage.encodings import BITS
-from fedvrl.messages.payload import Record
+from fedvrl.records import Record
 from fedvrl.study.values import IdentifierKind
 
 Format = Literal[1, 2]

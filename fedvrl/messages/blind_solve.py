@@ -1,7 +1,8 @@
 """The messages of the blind solve."""
 
-from fedvrl.messages.payload import FloatVector, Payload, Request
+from fedvrl.messages.payload import Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.records import FloatVector
 
 
 class RekeyedMoments(Payload):

@@ -5,20 +5,10 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from fedvrl.arrays import Floats
-from fedvrl.messages.payload import (
-    ByteMatrix,
-    FloatMatrix,
-    FloatVector,
-    IntVector,
-    Payload,
-    Record,
-    Request,
-    State,
-    WordMatrix,
-)
+from fedvrl.messages.payload import Payload, Request
 from fedvrl.messages.rows import JoinShape
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
+from fedvrl.records import ByteMatrix, FloatMatrix, FloatVector, IntVector, Record, WordMatrix
 
 TOKEN_BYTES = 16
 
@@ -31,7 +21,7 @@ class Rule(Record):
     prefix: int | None = Field(None, ge=1)
 
 
-class BlockRules(State):
+class BlockRules(Record):
     """Travels only sealed under the run secret."""
 
     rules: tuple[Rule, ...]
@@ -50,7 +40,7 @@ class ChooseRules(Request[SealedRules]):
     disclosure = routine("choose-rules", "A request to choose the groups")
 
 
-class KeyedTree(State):
+class KeyedTree(Record):
     """A party's blocks, as a keyed token and a parent each. The root is first."""
 
     tokens: ByteMatrix
@@ -147,15 +137,3 @@ class ShowRados(Request[LockedRados]):
     """In ``radoboost``. A block opens only with a key share from every party."""
 
     disclosure = routine("show-rados", "A request for its groups' sums")
-
-
-class Standardisation(State):
-    """The model is learnt on (encoded terms - mean) / spread."""
-
-    mean: FloatVector
-    spread: FloatVector
-
-    def undo(self, weights: Floats, intercept: float) -> tuple[Floats, float]:
-        """The same score, as weights and an intercept on the encoded terms."""
-        plain = weights / self.spread
-        return plain, intercept - float(plain @ self.mean)

@@ -9,8 +9,9 @@ import numpy as np
 from pydantic import Field
 
 from fedvrl.crypto.sharing.kernels import Bytes
-from fedvrl.messages.payload import ArrayOf, Done, Key, Payload, Request, State
+from fedvrl.messages.payload import Done, Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
+from fedvrl.records import ArrayOf, Key, Record
 
 RawWords = Annotated[Bytes, ArrayOf(np.uint8, 1)]
 LearnerName = Annotated[str, Field(max_length=100)]
@@ -110,7 +111,7 @@ class FinishCircuit(Request[Done]):
     masks: bytes = b""
 
 
-class OutputWords(State):
+class OutputWords(Record):
     """An array for each of a role's outputs, in the circuit's order."""
 
     arrays: tuple[RawWords, ...]

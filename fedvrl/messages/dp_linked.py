@@ -3,8 +3,9 @@
 from pydantic import Field
 
 from fedvrl.messages.dp_rados import ColumnName
-from fedvrl.messages.payload import IntMatrix, Payload, Record, Request
+from fedvrl.messages.payload import Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
+from fedvrl.records import IntMatrix, Record
 
 
 class NoisyLabel(Record):

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fedvrl.messages.payload import FloatVector, Payload, Request
+from fedvrl.messages.payload import Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
+from fedvrl.records import FloatVector
 
 ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
 

@@ -1,26 +1,9 @@
 """The messages of the hidden join that every engine shares."""
 
-from typing import Annotated
-
 from pydantic import Field
 
-from fedvrl.messages.payload import Done, Payload, Request, State
-from fedvrl.messages.rows import WordBytes
+from fedvrl.messages.payload import Done, Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection
-
-
-class Outline(State):
-    """All that the other parties learn of a party's matrix: its size and its columns' bounds.
-
-    It travels sealed under the run secret, so that the coordinator cannot change it. From the
-    outlines, each party works out the size of every message that it is asked to serve.
-    """
-
-    links: int = Field(ge=0)
-    rows: int = Field(ge=0)
-    bounds: tuple[Annotated[int, Field(ge=1, le=1 << 30)], ...] = Field(min_length=1)
-    word_bytes: WordBytes = None
-    people: int | None = Field(default=None, ge=0)
 
 
 class JoinBegun(Payload):

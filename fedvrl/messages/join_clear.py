@@ -5,8 +5,9 @@ from typing import Annotated
 import numpy as np
 
 from fedvrl.arrays import Bools
-from fedvrl.messages.payload import ArrayOf, IntMatrix, Payload, Request
+from fedvrl.messages.payload import Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
+from fedvrl.records import ArrayOf, IntMatrix
 
 
 class ClearMarks(Payload):

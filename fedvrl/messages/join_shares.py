@@ -9,8 +9,9 @@ import numpy as np
 from pydantic import Field
 
 from fedvrl.crypto.masks import Words
-from fedvrl.messages.payload import ArrayOf, IntVector, Key, Payload, Record, Request
+from fedvrl.messages.payload import Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
+from fedvrl.records import ArrayOf, IntVector, Key, Record
 
 RingMatrix = Annotated[Words, ArrayOf(np.unsignedinteger, 2)]
 SealedKey = Annotated[bytes, Field(max_length=2000)]

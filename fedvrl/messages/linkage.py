@@ -7,8 +7,9 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from fedvrl.linkage.settings import FORMAT, Format, LinkSettings, Profile
 from fedvrl.messages.paillier_keys import Decrypted, PublishedKey
-from fedvrl.messages.payload import IntVector, Payload, Request, WordMatrix
+from fedvrl.messages.payload import Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
+from fedvrl.records import IntVector, WordMatrix
 
 
 class IdentifierProfiles(Payload):

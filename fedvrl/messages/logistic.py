@@ -5,15 +5,16 @@ from typing import Annotated
 from pydantic import Field
 
 from fedvrl.linkage.settings import LinkSettings
-from fedvrl.messages.payload import Done, Payload, Request, State
+from fedvrl.messages.payload import Done, Payload, Request
 from fedvrl.messages.rows import JoinShape
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
+from fedvrl.records import Record
 
 Depth = Annotated[int, Field(ge=0, le=23)]
 """No person has more than 2^depth of the lead's rows."""
 
 
-class LabelUnit(State):
+class LabelUnit(Record):
     """From the lead to its partners, sealed: it puts their coefficients in the label's units."""
 
     value: float = Field(gt=0)

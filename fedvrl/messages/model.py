@@ -1,8 +1,9 @@
 """The message that ends training."""
 
 from fedvrl.linkage.settings import LinkSettings
-from fedvrl.messages.payload import Done, FloatVector, Request
+from fedvrl.messages.payload import Done, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.records import FloatVector
 
 
 class DeliverModel(Request[Done]):

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fedvrl.messages.payload import Done, Key, Payload, Request
+from fedvrl.messages.payload import Done, Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
+from fedvrl.records import Key
 
 MESSAGE_TYPE = "train.step"
 """Flower's type for every message. It carries one or more payloads, served in order."""

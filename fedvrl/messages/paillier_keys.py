@@ -5,8 +5,9 @@ from typing import Literal
 from pydantic import Field
 
 from fedvrl.crypto.paillier.keys import LARGEST_KEY_BITS, SMALLEST_KEY_BITS
-from fedvrl.messages.payload import Key, Payload, Request
+from fedvrl.messages.payload import Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
+from fedvrl.records import Key
 
 KeyPurpose = Literal["join", "cosine", "proportions"]
 """Each protocol has keys of its own, so that a decryption served for one opens nothing else."""

@@ -9,17 +9,14 @@ import json
 import math
 import re
 import struct
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Generic, TypeVar, cast
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, ValidationError
-from pydantic_core import core_schema
+from pydantic import ValidationError
 
-from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.errors import MalformedMessage
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
+from fedvrl.records import Record
 
 VERSION = 1
 MAX_HEADER_BYTES = 16 << 20
@@ -31,83 +28,33 @@ _BLOB = "\0"  # the key that marks a blob's place in the header
 _DTYPES = frozenset(["|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f4", "<f8"])
 
 
-@dataclass(frozen=True)
-class ArrayOf:
-    """Marks a field as an array of this NumPy scalar type and dimension. Floats must be finite."""
+class Payload(Record):
+    """What one role sends another. It cannot be defined without its ``disclosure``."""
 
-    scalar: type[np.generic]
-    ndim: int
-
-    def __get_pydantic_core_schema__(
-        self, _source: object, _handler: GetCoreSchemaHandler
-    ) -> core_schema.CoreSchema:
-        return core_schema.no_info_plain_validator_function(self._check)
-
-    def _check(self, value: object) -> NDArray[Any]:
-        if not (
-            isinstance(value, np.ndarray)
-            and value.ndim == self.ndim
-            and np.issubdtype(value.dtype, self.scalar)
-        ):
-            raise ValueError(f"must be a {self.ndim}-dimensional array of {self.scalar.__name__}")
-        if value.dtype.kind == "f" and not np.isfinite(value).all():
-            raise ValueError("must be finite")
-        return value
-
-
-FloatVector = Annotated[Floats, ArrayOf(np.float64, 1)]
-FloatMatrix = Annotated[Floats, ArrayOf(np.float64, 2)]
-IntVector = Annotated[Int64s, ArrayOf(np.int64, 1)]
-IntMatrix = Annotated[Integers, ArrayOf(np.signedinteger, 2)]
-WordMatrix = Annotated[NDArray[np.uint64], ArrayOf(np.uint64, 2)]
-ByteMatrix = Annotated[NDArray[np.uint8], ArrayOf(np.uint8, 2)]
-Key = Annotated[bytes, Field(min_length=32, max_length=32)]
-
-
-class Record(BaseModel):
-    """A validated, immutable part of a payload. Arrays in a decoded one are read-only."""
-
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True
-    )
-
-    def __repr_args__(self) -> list[tuple[str | None, Any]]:
-        return []  # fields may hold secrets, and a repr ends up in logs
-
-
-class State(Record):
-    """What a party keeps between rounds, or seals for another party. It is never sent as it is."""
-
-    kind: ClassVar[str]
-    kinds: ClassVar[dict[str, type["State"]]] = {}
+    disclosure: ClassVar[Disclosure] = Disclosure("message", Protection.UNKNOWN, "Any message")
+    kind: ClassVar[str] = "message"
+    kinds: ClassVar[dict[str, type["Payload"]]] = {}
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         if cls.__name__.isidentifier():  # not a parametrised base such as Request[Done]
-            cls.kind = cls._wire_name()
-            known = State.kinds.setdefault(cls.kind, cls)
+            if not isinstance(vars(cls).get("disclosure"), Disclosure):
+                raise TypeError(f"{cls.__name__} must declare what it reveals: disclosure = ...")
+            cls.kind = cls.disclosure.kind
+            known = Payload.kinds.setdefault(cls.kind, cls)
             if (known.__module__, known.__name__) != (cls.__module__, cls.__name__):
                 raise TypeError(f'{known.__module__} already has a message of kind "{cls.kind}"')
-            State.kinds[cls.kind] = cls
-
-    @classmethod
-    def _wire_name(cls) -> str:
-        return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
+            Payload.kinds[cls.kind] = cls
 
 
-class Payload(State):
-    """What one role sends another. It cannot be defined without its ``disclosure``."""
-
-    disclosure: ClassVar[Disclosure] = Disclosure("message", Protection.UNKNOWN, "Any message")
-
-    @classmethod
-    def _wire_name(cls) -> str:
-        if not isinstance(vars(cls).get("disclosure"), Disclosure):
-            raise TypeError(f"{cls.__name__} must declare what it reveals: disclosure = ...")
-        return cls.disclosure.kind
+def wire_name(record: type[Record]) -> str:
+    """A message's wire name. A record that is only kept or sealed goes by its class's name."""
+    if issubclass(record, Payload):
+        return record.kind
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", record.__name__).lower()
 
 
-S = TypeVar("S", bound=State)
+S = TypeVar("S", bound=Record)
 P = TypeVar("P", bound=Payload)
 
 
@@ -129,7 +76,7 @@ class Done(Payload):
     disclosure = routine("done", "An acknowledgement")
 
 
-def encode(payload: State) -> bytes:
+def encode(payload: Record) -> bytes:
     blobs: list[bytes | memoryview] = []
     size = 0
 
@@ -150,7 +97,7 @@ def encode(payload: State) -> bytes:
         return {_BLOB: [dtype, shape, offset]}
 
     fields = json.dumps(payload.model_dump(), default=place, separators=(",", ":"))
-    header = f'{{"kind":"{payload.kind}","size":{size},"fields":{fields}}}'.encode()
+    header = f'{{"kind":"{wire_name(type(payload))}","size":{size},"fields":{fields}}}'.encode()
     header += b" " * (-(_PREFIX.size + len(header)) % 8)
     return b"".join([_PREFIX.pack(_MAGIC, VERSION, len(header)), header, *blobs])
 
@@ -158,10 +105,10 @@ def encode(payload: State) -> bytes:
 def decode(data: bytes, expected: type[S]) -> S:
     """The payload in ``data``, which must be an ``expected``; else ``MalformedMessage``."""
     kind, fields = _parse(data)
-    found = State.kinds.get(kind)
+    found = expected if kind == wire_name(expected) else Payload.kinds.get(kind)
     if found is None or not issubclass(found, expected):
         raise MalformedMessage(
-            f'A message is not of the kind "{expected.kind}" that was due. '
+            f'A message is not of the kind "{wire_name(expected)}" that was due. '
             "Every role must run the same version of fedvrl."
         )
     try:

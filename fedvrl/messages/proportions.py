@@ -4,14 +4,9 @@ from pydantic import Field
 
 from fedvrl.messages.blocks import KeyedTree
 from fedvrl.messages.paillier_keys import Decrypted, PublishedKey
-from fedvrl.messages.payload import (
-    Done,
-    FloatVector,
-    IntVector,
-    Payload,
-    Request,
-)
+from fedvrl.messages.payload import Done, Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
+from fedvrl.records import FloatVector, IntVector
 
 
 class FormedBags(Payload):

@@ -1,42 +1,13 @@
 """What the coordinator knows of a party's matrix: its size and its columns' kinds, no values."""
 
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
-from fedvrl.messages.payload import IntMatrix, IntVector, Payload, Record, Request, State
+from fedvrl.features.terms import LabelUnits, Term, WordBytes
+from fedvrl.messages.payload import Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
-
-TermKind = Literal[
-    "numeric", "level", "indicator", "label", "amount", "weight", "constant", "block"
-]
-WordBytes = Literal[4, 8] | None
-"""The size of a share, where a circuit sets it. With None, the moments do."""
-
-
-class Term(Record):
-    """One column of an encoded matrix, whose integers lie within plus or minus ``bound``.
-
-    The ``level`` terms of one ``column`` are 0 or 1, disjoint and exhaustive.
-    """
-
-    column: str
-    kind: TermKind
-    bound: int = Field(ge=1, le=1 << 30)
-
-
-LABEL = Term(column="", kind="label", bound=1)
-AMOUNT = Term(column="", kind="amount", bound=2**15 - 1)
-CLASS = Term(column="", kind="level", bound=1)
-WEIGHT = Term(column="", kind="weight", bound=2**15 - 1)
-CONSTANT = Term(column="", kind="constant", bound=1)
-
-
-class LabelUnits(Record):
-    """A numeric label is ``centre`` plus ``unit`` times the integer in its ``AMOUNT`` term."""
-
-    centre: float
-    unit: float = Field(gt=0)
+from fedvrl.records import IntMatrix, IntVector, Record
 
 
 class JoinShape(Payload):
@@ -59,7 +30,7 @@ class JoinShape(Payload):
         return tuple(term for term in self.terms if term.column)
 
 
-class JoinInput(State):
+class JoinInput(Record):
     """A party's matrix for the hidden join. It is kept between rounds, not sent.
 
     ``shut`` says that no total over it is opened, so that it has no small-group step. With

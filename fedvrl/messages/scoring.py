@@ -8,8 +8,9 @@ from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import Evaluation
 from fedvrl.linkage.settings import Format, LinkSettings
 from fedvrl.messages.opening import MethodName
-from fedvrl.messages.payload import Done, IntVector, Payload, Record, Request, State, WordMatrix
+from fedvrl.messages.payload import Done, Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
+from fedvrl.records import IntVector, Record, WordMatrix
 
 MOST_REASONS = 10
 _MOST_POSITIONS = 1 << 26
@@ -17,7 +18,7 @@ _MOST_POSITIONS = 1 << 26
 RunId = Annotated[str, Field(max_length=200)]
 
 
-class ScoringTicket(State):
+class ScoringTicket(Record):
     """From the lead to the partners, sealed: how many rows it scores, and with which models.
 
     Each model has a step to round to. ``reasons`` is how many the lead wants for each score.

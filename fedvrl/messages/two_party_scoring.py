@@ -3,9 +3,10 @@
 from pydantic import Field, NonNegativeInt
 
 from fedvrl.linkage.settings import LinkSettings
-from fedvrl.messages.payload import Payload, Request, WordMatrix
+from fedvrl.messages.payload import Payload, Request
 from fedvrl.messages.scoring import MaskedParts, MaskParts
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
+from fedvrl.records import WordMatrix
 
 
 class PadParts(Request[MaskedParts]):

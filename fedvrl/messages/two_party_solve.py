@@ -1,8 +1,9 @@
 """The messages by which two parties get from aligned rows to their own coefficients."""
 
 from fedvrl.linkage.settings import LinkSettings
-from fedvrl.messages.payload import Done, IntVector, Payload, Request, State, WordMatrix
+from fedvrl.messages.payload import Done, Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.records import IntVector, Record, WordMatrix
 from fedvrl.two_party.moments import Sizes
 
 
@@ -72,7 +73,7 @@ class MixRows(Request[MixedRows]):
     marks: bytes
 
 
-class MixedTotals(State):
+class MixedTotals(Record):
     """S'AS and S'b under the lead's key, and the partner's share of the totals that are opened."""
 
     system: bytes

@@ -2,8 +2,9 @@
 
 from pydantic import Field
 
-from fedvrl.messages.payload import Done, FloatVector, IntVector, Key, Payload, Request, WordMatrix
+from fedvrl.messages.payload import Done, Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
+from fedvrl.records import FloatVector, IntVector, Key, WordMatrix
 
 
 class MaskedResiduals(Payload):

@@ -51,7 +51,7 @@ class Disclosure:
 
     Every message goes to or from the coordinator, and one that it only relays is described as it
     sees it. ``coordinator`` and ``receiver`` are what those know afterwards, a sentence a line.
-    The texts may use the words in braces that ``fedvrl.privacy.knowledge`` fills in.
+    The texts may use the words in braces that ``fedvrl.messages.knowledge`` fills in.
     """
 
     kind: str

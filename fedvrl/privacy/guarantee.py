@@ -2,9 +2,26 @@
 
 from dataclasses import dataclass
 
-from fedvrl.evaluation.facts import PrivacyFacts
+from typing_extensions import TypedDict
+
 from fedvrl.privacy.gaussian import SENSITIVITY
 from fedvrl.study import Study
+
+
+class PrivacyFacts(TypedDict):
+    """One party's ``guarantee``, as the results hold it."""
+
+    epsilon: float
+    delta: float
+    sensitivity: float
+    noise: float
+    released: int
+    noisy_rows: int
+    seeded: bool
+    alone: bool
+    unit: str
+    holds: bool
+    statement: str
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import Any, cast
 from fedvrl.evaluation.results import StoredResults
 from fedvrl.learning.masking import GRID
 from fedvrl.messages.join_weighted import WeighMoments
+from fedvrl.messages.knowledge import opens_moments
 from fedvrl.methods import Need, choose_engine, method_named
 from fedvrl.privacy import cautions
 from fedvrl.privacy.cautions import Caution
-from fedvrl.privacy.knowledge import opens_moments
 
 _SCORING = Caution(
     "Using a joint model reveals more than training it.",

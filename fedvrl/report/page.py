@@ -6,10 +6,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from fedvrl.evaluation.results import StoredResults
-from fedvrl.messages.transcript import COORDINATOR
+from fedvrl.messages.knowledge import describe
 from fedvrl.methods import method_named
 from fedvrl.privacy.disclosure import Protection
-from fedvrl.privacy.knowledge import describe
+from fedvrl.privacy.transcript import COORDINATOR
 from fedvrl.report import charts, words
 from fedvrl.report.findings import Findings
 from fedvrl.report.limits import limits

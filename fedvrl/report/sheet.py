@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import cast
 
-from fedvrl.evaluation.facts import PrivacyFacts
 from fedvrl.evaluation.results import StoredResults
-from fedvrl.messages.transcript import COORDINATOR, Entry
+from fedvrl.messages.knowledge import describe, learned
 from fedvrl.methods import SCORING, method_named
 from fedvrl.privacy.disclosure import Disclosure, Protection
-from fedvrl.privacy.knowledge import describe, learned
+from fedvrl.privacy.guarantee import PrivacyFacts
+from fedvrl.privacy.transcript import COORDINATOR, Entry
 from fedvrl.report.words import listed
 
 

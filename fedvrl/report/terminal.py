@@ -8,9 +8,10 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from fedvrl.evaluation.facts import LinkageFacts, RunFacts
+from fedvrl.evaluation.facts import RunFacts
 from fedvrl.evaluation.results import StoredResults
 from fedvrl.learning.tasks import REGRESSION
+from fedvrl.linkage.links import LinkageFacts
 from fedvrl.methods import method_named
 from fedvrl.report.findings import Findings
 from fedvrl.report.words import amount, byte_size, listed, plain, skip_reason

@@ -28,7 +28,7 @@ from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.join.blind import PRIOR_WEIGHT, Whole, add_afresh, masks_for
 from fedvrl.join.blind_rows import STANDARD_UNIT
 from fedvrl.join.layout import BLIND_HEADROOM
-from fedvrl.messages.payload import Record
+from fedvrl.records import Record
 from fedvrl.two_party.table import CHECKS_A_TERM
 
 Ridge = float | Literal["auto"]

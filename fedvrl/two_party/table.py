@@ -12,11 +12,10 @@ from typing import Self
 import numpy as np
 
 from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.features.terms import Groups, Standardisation, Term, merge
 from fedvrl.join.blind_rows import STANDARD_UNIT, standardised
-from fedvrl.join.small_groups import Groups, merge, plan_groups
+from fedvrl.join.small_groups import plan_groups
 from fedvrl.learning.targets import whole_weights
-from fedvrl.messages.blocks import Standardisation
-from fedvrl.messages.rows import Term
 from fedvrl.tables.party import PartyTable
 
 CHECKS_A_TERM = 2

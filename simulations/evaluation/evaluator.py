@@ -15,13 +15,14 @@ from fedvrl.advice import pitfalls
 from fedvrl.arrays import Floats
 from fedvrl.errors import InputError, PublicInputError
 from fedvrl.evaluation.assessor import Assessor, own_models
-from fedvrl.evaluation.facts import LinkageFacts, RunFacts
+from fedvrl.evaluation.facts import RunFacts
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import MethodResult, PartySummary
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.evaluation.verdict import with_leaks
 from fedvrl.features.encoding import Features
 from fedvrl.learning.model import Model
+from fedvrl.linkage.links import LinkageFacts
 from fedvrl.methods import BASELINE, LOCAL, LOCAL_TREES, Method, Need, choose_engine, method_named
 from fedvrl.results import Results
 from fedvrl.study import Study

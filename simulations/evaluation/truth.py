@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.arrays import Int64s
-from fedvrl.evaluation.facts import LinkageFacts
+from fedvrl.linkage.links import LinkageFacts
 from fedvrl.tables.party import PartyTable
 
 Join = dict[str, Int64s]

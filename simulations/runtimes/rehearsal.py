@@ -17,8 +17,8 @@ from fedvrl.deployment.network import Address
 from fedvrl.deployment.processes import child, in_background
 from fedvrl.errors import InputError, RunError
 from fedvrl.files import is_private, make_folder, saving, write_file
-from fedvrl.messages.transcript import COORDINATOR
 from fedvrl.methods import choose_engine, method_named
+from fedvrl.privacy.transcript import COORDINATOR
 from fedvrl.results import Results
 from fedvrl.study import Study
 from strategies.hosting.coordinator import coordinate

@@ -7,7 +7,7 @@ from fedvrl.evaluation.facts import RunFacts
 from fedvrl.evaluation.results import MethodResult
 from fedvrl.messages.housekeeping import DeliverReport, DeliverSheet
 from fedvrl.messages.payload import Done, Request
-from fedvrl.messages.transcript import Entry
+from fedvrl.privacy.transcript import Entry
 from fedvrl.results import Results
 from fedvrl.study import Study
 from strategies.hosting.parties import Parties

@@ -12,8 +12,8 @@ from fedvrl.errors import InputError, Refusal
 from fedvrl.evaluation.results import MethodResult
 from fedvrl.messages.housekeeping import Holdings, KeepModels, RollCall
 from fedvrl.messages.scoring import HeldOutFigures
-from fedvrl.messages.transcript import Entry
 from fedvrl.methods import SCORING, choose_engine, choose_methods, method_named
+from fedvrl.privacy.transcript import Entry
 from fedvrl.results import Results
 from fedvrl.study import Study
 from strategies.hosting.journal import Finished, Journal

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from fedvrl.evaluation.facts import PrivacyFacts, RunFacts
+from fedvrl.evaluation.facts import RunFacts
 from fedvrl.evaluation.results import MethodResult
-from fedvrl.messages.transcript import Entry
+from fedvrl.messages.knowledge import describe
 from fedvrl.privacy.disclosure import Protection
-from fedvrl.privacy.knowledge import describe
+from fedvrl.privacy.guarantee import PrivacyFacts
+from fedvrl.privacy.transcript import Entry
 from fedvrl.report.words import listed
 
 Stopped = dict[str, Sequence[Entry]]

@@ -21,7 +21,7 @@ from fedvrl.messages.circuits import (
     TakeStep,
 )
 from fedvrl.messages.payload import decode
-from fedvrl.messages.transcript import COORDINATOR
+from fedvrl.privacy.transcript import COORDINATOR
 from strategies.rounds import Protocol, Run, ask, ask_each, ask_one, together
 
 

@@ -9,9 +9,10 @@ import numpy as np
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.masks import Words
 from fedvrl.errors import MalformedMessage
+from fedvrl.features.terms import Groups, JoinDimensions, ungrouped
 from fedvrl.join.copies import one_link_a_person, people_to_tell
-from fedvrl.join.small_groups import Groups, plan_groups, require_links, ungrouped
-from fedvrl.messages.join import AcceptPlan, BeginJoin, Outline
+from fedvrl.join.small_groups import plan_groups, require_links
+from fedvrl.messages.join import AcceptPlan, BeginJoin
 from fedvrl.messages.rows import JoinShape
 from strategies.protocols.opening import share_secret
 from strategies.rounds import Protocol, Run, ask, ask_all, together
@@ -56,7 +57,7 @@ class Join(ABC):
             told = people_to_tell(self.people, run.study.privacy.min_group)
         self.counted = {name: linked[distinct[:told]] for name, linked in self.rows.items()}
         self.outlines = tuple(
-            Outline(
+            JoinDimensions(
                 links=self.links,
                 rows=shape.rows,
                 bounds=tuple(t.bound for t in shape.terms),

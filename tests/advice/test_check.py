@@ -8,7 +8,7 @@ from fedvrl import train
 from fedvrl.advice.costs import SLOW_SECONDS, Size, linked_costs
 from fedvrl.advice.review import review
 from fedvrl.errors import InputError
-from fedvrl.messages.rows import Term
+from fedvrl.features.terms import Term
 from fedvrl.study import Study
 from simulations import compare
 from simulations.data.people import invent

@@ -17,8 +17,9 @@ from fedvrl.errors import Refusal, RunError
 from fedvrl.messages.join_paillier import DecryptMoments
 from fedvrl.messages.opening import AcceptSecret, SealSecret
 from fedvrl.messages.paillier_keys import PublishKey
-from fedvrl.messages.payload import Payload, Request, WordMatrix
+from fedvrl.messages.payload import Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.records import WordMatrix
 from simulations.runtimes.rehearsal import LOOPBACK
 from strategies import strategy_for
 from strategies.base import ProtocolStrategy

@@ -13,9 +13,10 @@ from clients.protocols.paillier_keys import private_key
 from clients.registry import load_handlers, serve
 from clients.session import Session
 from fedvrl.crypto.identity import Identity
+from fedvrl.features.terms import Term
 from fedvrl.messages.opening import Hello
 from fedvrl.messages.payload import Payload, decode, encode
-from fedvrl.messages.rows import JoinInput, Term
+from fedvrl.messages.rows import JoinInput
 from fedvrl.methods import choose_engine, method_named
 from fedvrl.study import Study
 from strategies.hidden_table import hidden_join

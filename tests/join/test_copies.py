@@ -9,13 +9,14 @@ from clients.policy.consent import Consent
 from clients.protocols.join_shares import DealtMask, table_inputs
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import InputError, MalformedMessage, Refusal
+from fedvrl.features.terms import LABEL, Term
 from fedvrl.join import paillier, shares
 from fedvrl.join.copies import people_to_tell
 from fedvrl.messages.join import BeginJoin
 from fedvrl.messages.join_paillier import MultiplyRows
 from fedvrl.messages.join_shares import CopyRows, DealRows, SelectRows, SumMarks
 from fedvrl.messages.payload import decode, encode
-from fedvrl.messages.rows import LABEL, JoinInput, Term
+from fedvrl.messages.rows import JoinInput
 from strategies.hidden_table import hidden_join
 from tests.join.harness import ENGINES, Join, changing, numeric, oracle
 from tests.join.test_shares_messages import looks_uniform

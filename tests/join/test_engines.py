@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from fedvrl.errors import MalformedMessage, Refusal, RunError
+from fedvrl.features.terms import Term
 from fedvrl.join.shares import BATCH_ROWS
 from fedvrl.messages.join import AcceptPlan, BeginJoin
 from fedvrl.messages.join_clear import ClearRows, ShowRows
-from fedvrl.messages.rows import JoinInput, Term
+from fedvrl.messages.rows import JoinInput
 from tests.join.harness import ENGINES, Join, changing, numeric, oracle, random_case
 
 BOUNDS = {"numeric": 32767, "indicator": 1, "label": 1}

@@ -14,8 +14,8 @@ from fedvrl.crypto.paillier.keys import generate_key
 from fedvrl.crypto.paillier.modular import from_limbs
 from fedvrl.crypto.paillier.multiexp import weighted_sums
 from fedvrl.errors import MalformedMessage, Refusal, RunError
+from fedvrl.features.terms import JoinDimensions
 from fedvrl.join.layout import Layout
-from fedvrl.messages.join import Outline
 from fedvrl.messages.join_paillier import (
     DecryptCounts,
     DecryptMoments,
@@ -133,7 +133,7 @@ def test_no_message_holds_a_row_or_a_prime(join):
 
 
 outlines = st.builds(
-    Outline,
+    JoinDimensions,
     links=st.just(5),
     rows=st.integers(5, 99),
     bounds=st.lists(st.sampled_from([1, 32767]), min_size=1, max_size=9).map(tuple),
@@ -152,7 +152,7 @@ def test_each_block_is_formed_once_and_never_under_the_multipliers_key(outlines)
 
 def test_slots_are_as_wide_as_their_terms_need():
     def widths(*bounds, **options):
-        outline = Outline(links=10_000, rows=10_000, bounds=bounds)
+        outline = JoinDimensions(links=10_000, rows=10_000, bounds=bounds)
         return [s.width for s in Layout.of([outline] * 2, 2048, **options).for_itself(0).slots]
 
     assert widths(32767, 1) == [14 + 31, 14 + 16]

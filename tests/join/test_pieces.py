@@ -8,10 +8,11 @@ import pytest
 
 from clients.protocols import rows as rows_handler
 from fedvrl.errors import MalformedMessage, Refusal
+from fedvrl.features.terms import Term
 from fedvrl.join import shares
 from fedvrl.messages.join_shares import DealMarks, DealRows, MultiplyShares, SelectRows
 from fedvrl.messages.payload import encode
-from fedvrl.messages.rows import JoinInput, PrepareRows, Term
+from fedvrl.messages.rows import JoinInput, PrepareRows
 from simulations.federation import Federation
 from strategies import strategy_for
 from strategies.hidden_table import hidden_join

@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 
 from clients.policy.consent import Consent
 from fedvrl.errors import InputError, MalformedMessage, Refusal
-from fedvrl.join.small_groups import check_groups, marks, merge, needed_checks, plan_groups
+from fedvrl.features.terms import CONSTANT, LABEL, Term, merge
+from fedvrl.join.small_groups import check_groups, marks, needed_checks, plan_groups
 from fedvrl.messages.join import AcceptPlan, BeginJoin, JoinBegun
 from fedvrl.messages.join_paillier import EncryptMarks
 from fedvrl.messages.payload import encode
-from fedvrl.messages.rows import CONSTANT, LABEL, JoinInput, Term
+from fedvrl.messages.rows import JoinInput
 from tests.join.harness import ENGINES, Join, changing, numeric, random_case
 
 LINKS, ROWS = 60, 100

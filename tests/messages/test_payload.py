@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from fedvrl.errors import MalformedMessage
+from fedvrl.features.terms import LABEL
 from fedvrl.messages import payload as wire
 from fedvrl.messages.model import DeliverModel
 from fedvrl.messages.opening import Greeting, SealedSecrets
-from fedvrl.messages.payload import Done, Payload, State, decode, encode
-from fedvrl.messages.rows import LABEL, JoinInput
+from fedvrl.messages.payload import Done, Payload, decode, encode
+from fedvrl.messages.rows import JoinInput
 
 MATRIX = JoinInput(matrix=np.arange(12, dtype=np.int16).reshape(4, 3), terms=(LABEL,) * 3)
 SAMPLES = [
@@ -50,7 +51,7 @@ def test_text_and_bytes_survive(sealed):
 def test_every_truncation_and_any_extension_is_refused(data):
     for damaged in [data[:end] for end in range(len(data))] + [data + b"\0", data + bytes(8)]:
         with pytest.raises(MalformedMessage):
-            decode(damaged, State)
+            decode(damaged, Payload)
 
 
 @settings(max_examples=400)
@@ -59,7 +60,7 @@ def test_a_changed_byte_gives_a_payload_or_a_refusal_and_nothing_else(data, draw
     damaged = bytearray(data)
     damaged[draws.draw(st.integers(0, len(data) - 1))] = draws.draw(st.integers(0, 255))
     try:
-        assert isinstance(decode(bytes(damaged), Payload), State)
+        assert isinstance(decode(bytes(damaged), Payload), Payload)
     except MalformedMessage as refusal:
         assert str(refusal).endswith(".")
 
@@ -97,9 +98,9 @@ def test_one_blob_cannot_stand_for_many():
 
 def test_an_oversized_or_bottomless_header_is_refused():
     with pytest.raises(MalformedMessage, match="larger"):
-        decode(framed(b" " * (wire.MAX_HEADER_BYTES + 1)), State)
+        decode(framed(b" " * (wire.MAX_HEADER_BYTES + 1)), Payload)
     with pytest.raises(MalformedMessage, match="damaged"):
-        decode(framed(b"[" * 1_000_000), State)
+        decode(framed(b"[" * 1_000_000), Payload)
 
 
 def test_another_kind_than_the_one_due_is_refused():

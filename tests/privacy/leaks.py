@@ -7,6 +7,7 @@ import numpy as np
 from clients.session import Session
 from fedvrl.crypto.paillier.keys import PrivateKey
 from fedvrl.features.encoding import Features
+from fedvrl.messages.payload import wire_name
 from simulations.federation import simulated_order
 
 SAMPLED_ROWS = 12
@@ -20,7 +21,7 @@ class Secrets:
         keep = Session.keep
 
         def spy_on_keep(session, payload, slot=""):
-            kind = payload.kind
+            kind = wire_name(type(payload))
             if kind in ("own-secret", "run-secret"):
                 self.keys.add(payload.key)
             elif kind == "kept-private-key":

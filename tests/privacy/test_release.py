@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import beta, norm
 
-from fedvrl.messages.rows import Term
+from fedvrl.features.terms import Term
 from fedvrl.privacy import gaussian
 from fedvrl.privacy.gaussian import SENSITIVITY, add_noise, exact_delta, noise_scale
 from fedvrl.rados.dp.denoising import denoise

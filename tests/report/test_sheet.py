@@ -6,11 +6,11 @@ import pytest
 
 import fedvrl.messages
 from clients.scoring_context import ScoringContext
+from fedvrl.messages.knowledge import describe
 from fedvrl.messages.opening import Declined
 from fedvrl.messages.payload import Payload, Request
-from fedvrl.messages.transcript import COORDINATOR
 from fedvrl.privacy.disclosure import Protection
-from fedvrl.privacy.knowledge import describe
+from fedvrl.privacy.transcript import COORDINATOR
 from fedvrl.report.limits import limits
 from fedvrl.report.page import report_page
 from fedvrl.report.sheet import promises, run_sheets

@@ -16,8 +16,8 @@ from fedvrl.crypto.sharing.program import Program
 from fedvrl.errors import Refusal
 from fedvrl.messages.circuits import BeginCircuit, FinishCircuit, ReleaseMasks, TakeStep
 from fedvrl.messages.payload import Done, Request
-from fedvrl.messages.transcript import COORDINATOR
 from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.privacy.transcript import COORDINATOR
 from fedvrl.study import Study
 from simulations.federation import Federation
 from strategies.base import ProtocolStrategy

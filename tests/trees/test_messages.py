@@ -19,9 +19,9 @@ from fedvrl.messages.join_clear import ShowRows
 from fedvrl.messages.join_shares import MultiplyShares, SeededShare
 from fedvrl.messages.model import DeliverModel
 from fedvrl.messages.rows import PrepareRows
-from fedvrl.messages.transcript import COORDINATOR
 from fedvrl.messages.trees import KeepTrees, PlanTrees
 from fedvrl.messages.unlinked import MaskResiduals
+from fedvrl.privacy.transcript import COORDINATOR
 from simulations.federation import Federation, load_tables
 from simulations.prediction import scoring_federation
 from strategies.methods.trees import TreesStrategy

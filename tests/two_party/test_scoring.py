@@ -5,7 +5,7 @@ from clients.protocols import two_party_scoring as handlers
 from clients.scoring_context import ScoringContext
 from fedvrl import Model, compare
 from fedvrl.learning.masking import GRID
-from fedvrl.messages.transcript import COORDINATOR
+from fedvrl.privacy.transcript import COORDINATOR
 from fedvrl.report.limits import limits
 from fedvrl.report.sheet import run_sheets
 from fedvrl.tables.party import load_party

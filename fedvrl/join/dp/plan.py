@@ -21,9 +21,9 @@ import numpy as np
 from fedvrl.arrays import Int64s
 from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
+from fedvrl.features.terms import Term
 from fedvrl.learning.tasks import REGRESSION, task_named
 from fedvrl.linkage.linker import COSINE
-from fedvrl.messages.rows import Term
 from fedvrl.privacy.gaussian import gaussian_noise, noise_scale
 from fedvrl.privacy.public_columns import public_features, require_public_knowledge
 from fedvrl.study import Study

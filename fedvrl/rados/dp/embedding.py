@@ -16,7 +16,7 @@ from typing import Self
 import numpy as np
 
 from fedvrl.arrays import Bools, Floats, Int64s, Integers
-from fedvrl.messages.rows import Term
+from fedvrl.features.terms import Term
 
 MOST_LEVELS = 64
 """Beyond this many, levels that are declared next to each other share a corner."""

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from fedvrl.lazy import load_all
-from fedvrl.messages.payload import Payload, State
-from fedvrl.messages.transcript import COORDINATOR, Entry
+from fedvrl.messages.payload import Payload
 from fedvrl.methods import Need, method_named
 from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.privacy.transcript import COORDINATOR, Entry
 
 _OF_PEOPLE = {
     "rows": "rows",
@@ -33,7 +33,7 @@ _OF_GROUPS = {
 def disclosures() -> dict[str, Disclosure]:
     """Every kind of message that this process knows."""
     load_all("fedvrl.messages")
-    sent = (kind for kind in State.kinds.values() if issubclass(kind, Payload))
+    sent = Payload.kinds.values()
     return {m.kind: m.disclosure for m in sent if m.disclosure.protection is not Protection.UNKNOWN}
 
 
