@@ -5,22 +5,28 @@ must release the interpreter lock for long stretches, as NumPy, BLAS, ``gmpy2.po
 kernel in :mod:`fedvrl.crypto.paillier.modular` do.
 """
 
-import os
+import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
 import gmpy2
+import joblib
+from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+_lock = threading.Lock()
+_blocks: list[ThreadpoolController] = []  # the OpenMP of each open ``without_native_threads``
+_blas_limit = ExitStack()
+
 
 def core_count() -> int:
-    """The cores that this process may run on, honouring its CPU affinity."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The cores that this process may use, honouring its CPU affinity and a container's quota."""
+    return int(joblib.cpu_count())
 
 
 def spans(count: int, most: int) -> list[slice]:
@@ -31,18 +37,70 @@ def spans(count: int, most: int) -> list[slice]:
 
 
 def on_all_cores(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """``map(work, items)``, in order. An error or an interrupt cancels what has not started."""
+    """``map(work, items)``, in order. An error or an interrupt cancels what has not started.
+
+    The threads are daemons. Those of a ``ThreadPoolExecutor`` would keep a program that has failed
+    from ending until all their work was done, which can take hours.
+    """
     tasks = list(items)
-    threads = min(core_count(), len(tasks))
-    if threads <= 1:
+    count = min(core_count(), len(tasks))
+    if count <= 1:
         yield from map(work, tasks)
         return
-    pool = ThreadPoolExecutor(threads, "fedvrl", _let_gmpy2_release_the_lock)
+    results = deque(Future[R]() for _ in tasks)
+    waiting = deque(zip(tasks, results, strict=True))
+    threads = [
+        threading.Thread(target=_serve, args=(work, waiting), name=f"fedvrl_{k}", daemon=True)
+        for k in range(count)
+    ]
     try:
-        yield from pool.map(work, tasks)
+        for thread in threads:
+            thread.start()
+        while results:
+            yield results.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        waiting.clear()
+        for thread in filter(threading.Thread.is_alive, threads):
+            thread.join()
 
 
-def _let_gmpy2_release_the_lock() -> None:
+def _serve(work: Callable[[T], R], waiting: deque[tuple[T, Future[R]]]) -> None:
     gmpy2.set_context(gmpy2.context(allow_release_gil=True))
+    for openmp in _blocks[-1:]:
+        openmp.limit(limits=1)  # for this thread alone
+    while True:
+        try:
+            task, result = waiting.popleft()
+        except IndexError:
+            return
+        try:
+            result.set_result(work(task))
+        except BaseException as error:
+            result.set_exception(error)
+
+
+@contextmanager
+def without_native_threads() -> Iterator[None]:
+    """Keep OpenMP and BLAS to one thread in the block, for work of many short parallel steps.
+
+    Their threads spin while they wait for each other after every step. On a busy machine the one
+    that they wait for is often not running, and the work takes ten times as long. Spread such
+    work with :func:`on_all_cores` instead, which passes the limit on to its threads. Only the
+    libraries that are already imported are limited.
+
+    OpenMP's limit is a thread's own. That of BLAS is the process's, so where blocks overlap in
+    several threads, the first sets it and the last restores it.
+    """
+    pools = ThreadpoolController()
+    with _lock:
+        if not _blocks:
+            _blas_limit.enter_context(pools.select(user_api="blas").limit(limits=1))
+        _blocks.append(openmp := pools.select(user_api="openmp"))
+    try:
+        with openmp.limit(limits=1):
+            yield
+    finally:
+        with _lock:
+            _blocks.remove(openmp)
+            if not _blocks:
+                _blas_limit.close()

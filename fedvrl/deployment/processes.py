@@ -1,5 +1,6 @@
 """Children that never outlive their parent, and work that does not keep its host from watching."""
 
+import atexit
 import contextvars
 import os
 import runpy
@@ -85,7 +86,7 @@ def in_background(work: Callable[[], T]) -> Future[T]:
 def exit_without_waiting(status: int) -> None:
     """When the program ends, do so at once if background work is still going.
 
-    Python would first let that work's thread pools finish, which can take hours.
+    That work may be inside compiled code, which is not safe while Python shuts down around it.
     """
     abandoned = _unfinished.copy()
 
@@ -95,8 +96,8 @@ def exit_without_waiting(status: int) -> None:
             sys.stderr.flush()
             os._exit(status)
 
-    if abandoned:  # this hook runs before the pools' own; one from atexit would run after
-        threading._register_atexit(leave)  # type: ignore[attr-defined]
+    if abandoned:
+        atexit.register(leave)
 
 
 @contextmanager

@@ -127,10 +127,11 @@ def test_a_certificate_for_another_host_is_explained(tmp_path):
 def test_a_failed_command_does_not_wait_for_its_thread_pools():
     program = """
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from fedvrl.crypto.cores import on_all_cores
 from fedvrl.deployment.processes import exit_without_waiting, in_background
-for_ever = ThreadPoolExecutor(1).submit(threading.Event().wait)
-in_background(for_ever.result)
+started = threading.Event()
+in_background(lambda: list(on_all_cores(lambda _: started.set() or threading.Event().wait(), "ab")))
+started.wait()
 exit_without_waiting(7)
 """
     assert subprocess.run([sys.executable, "-c", program], timeout=60).returncode == 7

@@ -5,14 +5,17 @@ leaves of a tree, the number of trees and the share of a smooth trend, and the m
 the four. So it costs no refit, and every training row has a score from trees that never saw it.
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedvrl.arrays import Bools, Floats, Int64s, Integers
+from fedvrl.crypto.cores import on_all_cores, without_native_threads
 from fedvrl.learning.trees.forest import Forest, Tree, TreeInput, add_leaves, input_matrix, tree_of
 from fedvrl.learning.trees.trend import fit_trend
 
@@ -62,15 +65,20 @@ def cross_validated(examples: Examples, seed: int) -> tuple[tuple[Forest, ...], 
 
     A person's rows are in one fold. The order of the rows makes no difference.
     """
+    from sklearn.exceptions import ConvergenceWarning
+
     order = np.lexsort((examples.labels, *examples.codes.T, examples.people))
     fold_of = _folds(examples.people[order], examples.labels[order], seed)
     folds = [_Fold(examples, order[fold_of != k], order[fold_of == k], seed) for k in range(FOLDS)]
     folds = [fold for fold in folds if len(fold.tested)]
     sizes = LEAVES if len(order) >= _ROWS_FOR_LARGE_TREES else LEAVES[:1]
-    first = min((_Fit(folds[0], leaves) for leaves in sizes), key=lambda fit: _grow([fit]).min())
-    fits = [first, *(_Fit(fold, first.leaves) for fold in folds[1:])]
-    rounds = int(_grow(fits).argmin())
-    forests = _with_trend(folds, [fit.forest(rounds) for fit in fits])
+    trials = [_Fit(folds[0], leaves) for leaves in sizes]
+    with without_native_threads(), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # a poor trend gets no share
+        first = trials[np.argmin(list(on_all_cores(lambda fit: _grow([fit]).min(), trials)))]
+        fits = [first, *(_Fit(fold, first.leaves) for fold in folds[1:])]
+        rounds = int(_grow(fits).argmin())
+        forests = _with_trend(folds, [fit.forest(rounds) for fit in fits])
     scores = np.empty((len(order), examples.outputs))
     for fold, forest in zip(folds, forests, strict=True):
         scores[fold.tested] = forest.score(examples.codes[fold.tested])
@@ -80,7 +88,7 @@ def cross_validated(examples: Examples, seed: int) -> tuple[tuple[Forest, ...], 
 def _with_trend(folds: Sequence["_Fold"], forests: Sequence[Forest]) -> tuple[Forest, ...]:
     if not forests[0].inputs:
         return tuple(forests)
-    shares, trends = np.linspace(0, 1, 11), [fold.trend() for fold in folds]
+    shares, trends = np.linspace(0, 1, 11), list(on_all_cores(_Fold.trend, folds))
     losses = np.zeros(len(shares))
     for fold, *both in zip(folds, forests, trends, strict=True):
         trees, trend = (each.score(fold.examples.codes[fold.tested]) for each in both)
@@ -100,7 +108,7 @@ def _grow(fits: Sequence["_Fit"]) -> Floats:
     """The held-out loss after each round, from none, until more rounds have stopped helping."""
     rounds = max(_FIRST_ROUNDS, *(len(fit.losses) - 1 for fit in fits))
     while True:
-        losses: Floats = np.sum([fit.extend(rounds) for fit in fits], axis=0)
+        losses: Floats = np.sum(list(on_all_cores(partial(_Fit.extend, rounds=rounds), fits)), 0)
         if rounds >= MOST_ROUNDS or losses[:-_PATIENCE].min() <= losses.min() * 1.001:
             return losses
         rounds = min(MOST_ROUNDS, rounds * 3 // 2 + _PATIENCE)

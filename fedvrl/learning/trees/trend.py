@@ -1,6 +1,5 @@
 """A linear model on ranks, to blend with trees: they follow a smooth slope only in noisy steps."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,7 +23,6 @@ def fit_trend(
     """A forest with no trees. Each input, a column of ``matrix``, enters by its rank and by its
     normal score, so a wild value does no harm.
     """
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression, Ridge
 
     terms, tables = np.empty((len(matrix), matrix.shape[1], 2)), []
@@ -32,9 +30,7 @@ def fit_trend(
         terms[:, place], table = _rank_terms(matrix[:, place], np.array(each.values))
         tables.append(table)
     model = LogisticRegression(C=1 / _RIDGE) if classifies else Ridge(alpha=_RIDGE)
-    with warnings.catch_warnings():  # a poor fit gets no share of the blend
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        model.fit(terms.reshape(len(terms), -1), labels, weights)
+    model.fit(terms.reshape(len(terms), -1), labels, weights)
     slopes, adds = model.coef_.reshape(-1, len(inputs), 2), dict[int, Any]()
     for place, (each, table) in enumerate(zip(inputs, tables, strict=True)):
         adds[each.column] = adds.get(each.column, 0) + table @ slopes[:, place].T
