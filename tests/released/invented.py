@@ -45,6 +45,35 @@ def tables():
     return made
 
 
+def later_tables():
+    """For the second release: the bank with more labels and a weight, and monthly statements."""
+    made, rng = tables(), np.random.default_rng(2)
+    claims = _people(CUSTOMERS + APPLICANTS).set_index("no")["claims"].fillna(0)
+    bank = made["bank"]
+    risk = bank["income"].fillna(0) + claims[bank["no"].str[:5]].to_numpy()
+    risk += rng.normal(scale=0.5, size=len(bank))
+    later = {
+        "bank": bank.assign(
+            spend=(200 + 30 * risk).round(),
+            plan=pd.cut(risk, [-np.inf, -0.7, 0.7, np.inf], labels=["small", "medium", "large"]),
+            exposure=rng.integers(1, 5, len(bank)) / 4,
+        ),
+        "bank_new": made["bank_new"],
+    }
+    for name in "insurer", "insurer_new":
+        rows = made[name][["no", *IDENTIFIERS, "region", "age", *_OWN["insurer"]]]
+        rows = pd.concat([rows.assign(month=1), *(_a_month_later(rows, m, rng) for m in (2, 4))])
+        later[name.replace("insurer", "statements")] = rows.rename(columns={"no": "customer"})
+    return later
+
+
+def _a_month_later(rows, month, rng):
+    again = rows.sample(frac=0.3, random_state=month)
+    return again.assign(
+        month=month, claims=(again["claims"] + rng.normal(size=len(again))).round(2)
+    )
+
+
 def _people(count):
     fake, rng = Faker("en_GB"), np.random.default_rng(0)
     fake.seed_instance(0)

@@ -1,20 +1,27 @@
-"""Write ``golden/`` with the released fedvrl, commit 84c2cc9. See README.md beside this file."""
+"""Write ``golden/RELEASE`` with that release's fedvrl. See README.md beside this file."""
 
+import importlib
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pandas as pd
-from invented import CONTACTS, IDENTIFIERS, tables
+from invented import CONTACTS, IDENTIFIERS, later_tables, tables
+from observed import joined_outputs, new_rows, run_roles, sheet_entries
 
-from fedvrl import Model, Study
+from fedvrl import Model, Results, Study
 from fedvrl.cli.main import main
-from fedvrl.deployment import keys
-from fedvrl.privacy.ledger import Budget, Ledger, Use
 from simulations import compare, predict, split, sweep, train
 
+# By name, since these are where the releases had them, and today's code need not.
+keys = importlib.import_module("fedvrl.deployment.keys")
+ledgers = importlib.import_module("fedvrl.privacy.ledger")
+keys._CERTIFICATE_DAYS = 36_500  # or the tests would fail when it expires
+
 GOLDEN = Path(__file__).resolve().parent / "golden"
+FIRST, SECOND = "84c2cc9", "3e56b28"
 COLUMNS = {
     "region": {"categories": ["north", "south", "coast"]},
     "age": {"bounds": [18, 95], "cuts": [35, 55]},
@@ -36,7 +43,8 @@ def linking(method, identifiers):
     return {"linkage": {"method": method, "identifiers": identifiers}}
 
 
-MODELS = {
+# Each model's method, engine, and arguments of ``study_of``.
+FIRST_MODELS = {
     "linked-clk": ("linked", "paillier", {}),
     "linked-clk-contacts": ("linked", "clear", linking("clk", CONTACTS)),
     "linked-clk-binned": ("linked", "clear", {"basis": "binned"}),
@@ -61,6 +69,69 @@ MODELS = {
     "dp-rados": ("dp-rados", "clear", {"columns": COLUMNS, "privacy": {"epsilon": 20}}),
     "drl": ("drl", "clear", {"labels": True, **linking("exact", ["member_no"])}),
     "radoboost": ("radoboost", "clear", {"labels": True, **linking("exact", ["email"])}),
+}
+
+NUMBER = {"label": "spend", "task": "regression"}
+CLASSES = {"label": "plan", "task": "multiclass"}
+WEIGHTED = {"weight": "exposure"}
+FEW_TREES = {"trees": {"count": 4, "depth": 2}}
+PRIVATE = {"columns": COLUMNS | {"spend": {"bounds": [0, 400]}}, "privacy": {"epsilon": 20}}
+BLIND = {"privacy": {"blind_solve": True}}
+MEAN_MAP = {"proportions": "mean-map"}
+TWO_PARTY = {"coordinator": "bank", **linking("keys", IDENTIFIERS)}
+STATEMENTS = {
+    "insurer": {
+        "data": "tables/statements.csv",
+        "person": "customer",
+        "aggregate": {"claims": ["mean", "max"], "cover": ["last"]},
+        "until": {"month": 4},
+    }
+}
+ANY_CONTACT = {
+    "method": "exact",
+    "identifiers": ["phone", "email"],
+    "any_of": [["phone"], ["email"]],
+}
+TWINS_APART = {"identifiers": IDENTIFIERS, "must_agree": ["given_name"]}
+COSINE = {**linking("cosine", []), "shared": ["region", "age", "height", "weight"]}
+STAND_INS = {"basis": "binned", "columns": {"months": {"missing": [-9]}}}
+SECOND_MODELS = {
+    "trees": ("linked-trees", "shares", FEW_TREES),
+    "trees-number": ("linked-trees", "shares", FEW_TREES | NUMBER | WEIGHTED),
+    "trees-classes": ("linked-trees", "shares", FEW_TREES | CLASSES),
+    "trees-three-parties": ("linked-trees", "shares", FEW_TREES | {"parties": 3}),
+    "logistic": ("linked-logistic", "shares", {}),
+    "logistic-number": ("linked-logistic", "shares", NUMBER),
+    "dp-linked": ("dp-linked", "shares", PRIVATE),
+    "dp-linked-number": ("dp-linked", "clear", PRIVATE | NUMBER),
+    "dp-rados": ("dp-rados", "clear", PRIVATE | {"labels": True}),
+    "two-party": ("linked", "paillier", TWO_PARTY),
+    "two-party-number": ("linked", "paillier", TWO_PARTY | NUMBER | linking("keys", ["email"])),
+    "two-party-dp-rados": ("dp-rados", "paillier", TWO_PARTY | PRIVATE),
+    "weighted": ("linked", "shares", WEIGHTED),
+    "classes": ("linked", "clear", CLASSES | {"parties": 3}),
+    "clk-contacts": ("linked", "clear", linking("clk", CONTACTS) | STAND_INS),
+    "clk-free-text": ("linked", "clear", linking("clk", ["address"])),
+    "clk-must-agree": ("linked", "clear", {"linkage": TWINS_APART}),
+    "keys": ("linked", "clear", linking("keys", IDENTIFIERS)),
+    "keys-contacts": ("linked", "clear", linking("keys", CONTACTS)),
+    "exact-any-of": ("linked", "clear", {"linkage": ANY_CONTACT}),
+    "exact-number": ("linked", "clear", linking("exact", ["member_no"])),
+    "cosine": ("linked", "clear", COSINE),
+    "repeated-people": ("linked", "clear", {"sections": STATEMENTS}),
+    "rados": ("rados", "clear", {}),
+}
+# Each comparison's methods, engine and study. Between them they send most kinds of message.
+SECOND_RESULTS = {
+    "paillier": ("linked,dp-linked,dp-rados,rados", "paillier", PRIVATE),
+    "shares": ("local-trees,linked-trees,linked-logistic", "shares", FEW_TREES | {"parties": 3}),
+    "labels": ("linked-labels,rados,drl,radoboost", "shares", {"labels": True}),
+    "mean-map": ("rados", "paillier", MEAN_MAP),
+    "clear": ("dp-linked,rados", "clear", PRIVATE | MEAN_MAP),
+    "classes": ("local,linked", "clear", CLASSES),
+    "blind-cosine": ("linked", "paillier", BLIND | COSINE),
+    "weighted-number": ("linked", "shares", WEIGHTED | NUMBER),
+    "two-party": ("local,linked", "paillier", TWO_PARTY),
 }
 
 EVERY_KEY = """\
@@ -129,6 +200,19 @@ scored_rows = 1000
 [peers]
 bank = "{}"
 """
+RUN_CONSENT = """\
+methods = {}
+engines = ["shares"]
+reveal_proportions = true
+
+[budget]
+epsilon = 20
+delta = 1e-6
+scored_rows = 10000
+
+[peers]
+{} = "{}"
+"""
 SWEEP = """\
 [sweep]
 table = "../tables/bank.csv"
@@ -143,40 +227,64 @@ seeds = 1
 """
 
 
-def command(*arguments):
+def command_status(*arguments):
     try:
-        main(arguments)
+        main([str(argument) for argument in arguments])
     except SystemExit as stop:
-        if stop.code:
-            raise
+        return stop.code
+
+
+def command(*arguments):
+    assert not command_status(*arguments)
 
 
 def write_json(path, content):
     Path(path).write_text(json.dumps(content, indent=1, default=str) + "\n")
 
 
-def study_of(parties=2, labels=False, **settings):
-    specs = {
-        name: {"data": f"tables/{name}.csv", "labels": labels, "features": FEATURES[name]}
-        for name in list(FEATURES)[:parties]
-    }
+def study_of(parties=2, labels=False, sections=None, **settings):
+    """A party's table is this release's own, or else the first release's."""
+    specs = {}
+    for name in list(FEATURES)[:parties]:
+        own = Path(f"tables/{name}.csv")
+        data = own if own.exists() else Path("..", FIRST, own)
+        specs[name] = {"data": data, "labels": labels, "features": FEATURES[name]}
+        specs[name] |= (sections or {}).get(name, {})
     specs["bank"] |= {"labels": True, "id": "no"}
-    usual = {"shared": ["region", "age"], **linking("clk", IDENTIFIERS)}
-    return Study(label="default", parties=specs, **usual | settings)
+    usual = {"label": "default", "shared": ["region", "age"], **linking("clk", IDENTIFIERS)}
+    return Study(parties=specs, **usual | settings)
 
 
-def make_models():
-    joined = pd.read_csv("tables/joined.csv")
-    for name, (method, engine, settings) in MODELS.items():
+def write_tables(made):
+    Path("tables").mkdir()
+    for name, table in made.items():
+        table.to_csv(f"tables/{name}.csv", index=False)
+
+
+def write_study(study, folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "study.toml").write_text(study.to_toml(folder))
+    return folder / "study.toml"
+
+
+def write_figures(table, path):
+    table.to_csv(path, index=False, float_format="%.10f")
+
+
+def make_models(models):
+    joined = pd.read_csv(GOLDEN / FIRST / "tables/joined.csv")
+    for name, (method, engine, settings) in models.items():
         folder, study = Path("models", name), study_of(**settings)
-        train(study, method, engine=engine, out=folder)
-        (folder / "study.toml").write_text(study.to_toml(folder))
-        new = {party: f"tables/{party}_new.csv" for party in study.names}
-        scores = predict(folder / "study.toml", folder, new)
-        scores.to_csv(folder / "scores.csv", index=False, float_format="%.10f")
-        on_joined = pd.DataFrame({"score": Model.load(folder).decision_function(joined)})
-        on_joined.to_csv(folder / "joined_scores.csv", index=False, float_format="%.10f")
+        model = train(study, method, engine=engine, out=folder)
+        scores = predict(write_study(study, folder), folder, new_rows(study))
+        write_figures(scores, folder / "scores.csv")
+        write_figures(joined_outputs(Model.load(folder), joined), folder / "joined_scores.csv")
         print(name, "links", scores["linked"].sum(), "of", len(scores))
+        if models is SECOND_MODELS:  # the first release gave no reasons
+            reasons = predict(study, folder, new_rows(study), reasons=2).filter(like="reason")
+            write_figures(reasons, folder / "reasons.csv")
+            if method == "linked-logistic":
+                write_figures(model.summary(), folder / "summary.csv")
 
 
 def make_studies():
@@ -195,14 +303,19 @@ def make_studies():
     write_json("studies/settings.json", settings)
 
 
-def make_deployment():
-    keys._CERTIFICATE_DAYS = 36_500  # or the tests would fail when it expires
-    command("keygen", "coordinator", "--host", "127.0.0.1", "--out", "deployment")
-    folder = Path("deployment")
+def make_keys(folder):
+    """Returns each role's fingerprint."""
+    command("keygen", "coordinator", "--host", "127.0.0.1", "--out", folder)
     prints = {"coordinator": keys.certificate_fingerprint(keys.load_certificate(folder))}
     for party in "bank", "insurer":
-        command("keygen", party, "--out", "deployment")
+        command("keygen", party, "--out", folder)
         prints[party] = keys.PartyKeys.load(folder, party).fingerprint
+    return prints
+
+
+def make_deployment():
+    folder = Path("deployment")
+    prints = make_keys(folder)
     write_json(folder / "fingerprints.json", prints)
 
     template = (folder / "bank.consent.toml").read_text()
@@ -211,6 +324,7 @@ def make_deployment():
     (folder / "bank.consent.toml").write_text(f'{filled}insurer = "{prints["insurer"]}"\n')
     (folder / "insurer.consent.toml").write_text(CONSENT.format(prints["bank"]))
 
+    Budget, Ledger, Use = ledgers.Budget, ledgers.Ledger, ledgers.Use
     study, budget = study_of().digest(), Budget(epsilon=3.0, delta=1e-5, scored_rows=1000)
     Ledger(folder / "bank.ledger", budget).charge(Use(run="0" * 32, study=study, method="linked"))
     uses = [
@@ -224,7 +338,18 @@ def make_deployment():
         ledger.charge(Use(run=str(run) * 32, study=study, **use))
 
 
-def make_results():
+def make_unfinished_run(folder, allowed):
+    """Real nodes whose run fails at the first method, or scoring, that is not ``allowed``."""
+    prints = make_keys(folder)
+    write_study(study_of(**PRIVATE), folder)
+    for party, peer in ("bank", "insurer"), ("insurer", "bank"):
+        consent = RUN_CONSENT.format(json.dumps(allowed), peer, prints[peer])
+        (folder / f"{party}.consent.toml").write_text(consent)
+    assert run_roles(folder, command_status) == 1
+    assert (folder / "unfinished.json").exists()
+
+
+def make_first_results():
     everything = "local,local-trees,ideal,linked,linked-labels,rados,dp-rados,drl,radoboost"
     table = pd.read_csv("tables/bank.csv")[["region", "height", "income", "job", "default"]]
     study = split(table, "default", shared=["region"], labels="all")
@@ -233,11 +358,39 @@ def make_results():
     compare(blind, "local,ideal,linked,dp-rados", out="results/blind-with-skips")
     compare(study_of(parties=3), "local,linked", engine="shares", out="results/shares")
     command("rehearse", "studies/split/study.toml", "--out", "results/nodes")
-    for folder in Path("results").iterdir():
-        for path in folder.iterdir():
-            if path.name != "results.json":
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
-    demo = compare(None, everything.replace("local-trees,", ""), engine="clear")
+    keep_only_results_files()
+
+
+def make_second_results():
+    for name, (methods, engine, settings) in SECOND_RESULTS.items():
+        compare(study_of(**settings), methods, engine=engine, out=f"results/{name}")
+    for name, model, method in (
+        ("nodes-trees", "trees", "linked-trees"),
+        ("nodes-linear", "keys", "linked"),
+        ("nodes-two-party", "two-party", "linked"),
+    ):
+        engine = SECOND_MODELS[model][1].replace("clear", "shares")
+        options = "--methods", method, "--score", method, "--engine", engine
+        command("rehearse", f"models/{model}/study.toml", *options, "--out", f"results/{name}")
+    keep_only_results_files()
+    # The sheets of both releases' results, as the second release words them.
+    entries = {}
+    for path in sorted(GOLDEN.glob("*/results/*")):
+        name = f"{path.parents[1].name}/{path.name}"
+        for role, entry in sheet_entries(Results.load(path)):
+            entries.setdefault(entry, {}).setdefault(name, []).append(role)
+    lines = (f"{json.dumps(entry)}: {json.dumps(places)}" for entry, places in entries.items())
+    Path("sheet_entries.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def keep_only_results_files():
+    for path in Path("results").glob("*/*"):
+        if path.name != "results.json":
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def make_demo(methods):
+    demo = compare(None, methods, engine="clear")
     aucs = {name: [result.auc, result.auc_deployed] for name, result in demo.methods.items()}
     write_json("demo_aucs.json", aucs)
 
@@ -263,14 +416,30 @@ def mark_keys():
         path.unlink()
 
 
-if __name__ == "__main__":
-    (GOLDEN / "tables").mkdir(parents=True)
-    os.chdir(GOLDEN)
-    for name, table in tables().items():
-        table.to_csv(f"tables/{name}.csv", index=False)
+def make_first_release():
+    write_tables(tables())
     make_studies()
     make_deployment()
     make_sweep()
-    make_models()
-    make_results()
+    make_models(FIRST_MODELS)
+    make_first_results()
+    make_demo("local,ideal,linked,linked-labels,rados,dp-rados,drl,radoboost")
+
+
+def make_second_release():
+    write_tables(later_tables())
+    make_sweep()
+    make_models(SECOND_MODELS)
+    make_second_results()
+    make_unfinished_run(Path("unfinished/in-training"), ["linked", "dp-linked"])
+    make_unfinished_run(Path("unfinished/in-scoring"), ["linked", "dp-linked", "rados"])
+    make_demo(None)
+
+
+if __name__ == "__main__":
+    release = sys.argv[1]
+    make = {FIRST: make_first_release, SECOND: make_second_release}[release]
+    (GOLDEN / release).mkdir(parents=True)
+    os.chdir(GOLDEN / release)
+    make()
     mark_keys()

@@ -1,29 +1,32 @@
-"""Describe the public surface. As a script, write it to ``surface.json``; see README.md."""
+"""Describe what the user docs show. As a script, write it to ``surface.json``; see README.md."""
 
-import dataclasses
 import importlib
 import inspect
 import json
-import tempfile
+import re
+from operator import attrgetter
 from pathlib import Path
 
-from pydantic import BaseModel
-
+import fedvrl
 from fedvrl.cli.main import build_app
 
 SNAPSHOT = Path(__file__).with_name("surface.json")
-PACKAGES = ("fedvrl", "strategies", "clients", "simulations")
-MODULES = (
-    *PACKAGES,
-    "fedvrl.errors",
-    "fedvrl.learning.boosting",
-    "fedvrl.learning.ridge",
-    "fedvrl.linkage",
-    "fedvrl.rados",
-    "fedvrl.rados.drl",
-    "fedvrl.study",
-    "simulations.federation",
-)
+ELSEWHERE = {
+    "clients.hosting.stock": ["client_app"],
+    "fedvrl.crypto.sharing.circuit": ["Circuit", "Circuit.input", "Circuit.open"],
+    "fedvrl.crypto.sharing.functions": ["is_negative"],
+    "fedvrl.crypto.sharing.program": ["Program"],
+    "fedvrl.crypto.sharing.twin": ["run_in_clear"],
+    "fedvrl.errors": ["RunError"],
+    "fedvrl.learning.boosting": ["radoboost"],
+    "fedvrl.learning.ridge": ["fit"],
+    "fedvrl.methods": ["LINKED"],
+    "fedvrl.rados.drl": ["drl"],
+    "simulations.federation": ["Federation"],
+    "strategies.hosting.stock": ["server_app"],
+}
+"""Names that the docs show outside the API page. They show a call or two and no signature, so
+only the names are pinned here, and test_programs.py makes those calls."""
 
 
 def parameters(function):
@@ -62,83 +65,31 @@ def flags():
     return described
 
 
-def returned():
-    """Objects that the public calls hand back, whose classes a program need not name."""
-    from fedvrl import Model, Results, Study
-    from simulations.federation import Federation
-    from strategies import LinkedStrategy
-
-    golden = Path(__file__).with_name("golden")
-    study = Study.load(golden / "models/linked-exact/study.toml")
-    results = Results.load(golden / "results/every-method")
-    with tempfile.TemporaryDirectory() as folder:
-        federation, strategy = (
-            Federation(study, Path(folder)),
-            LinkedStrategy(study, engine="clear"),
-        )
-        outcome = strategy.run(federation.grid)
-    model, method = Model.load(golden / "models/linked-exact"), results.methods["linked"]
-    return {
-        "federation": federation,
-        "strategy": strategy,
-        "outcome": outcome,
-        "outcome.transcript[0]": outcome.transcript[0],
-        "model": model,
-        "model.parts[party]": model.parts["bank"],
-        "results.verdict": results.verdict,
-        "results.evaluation": results.evaluation,
-        "results.parties[party]": results.parties[results.lead],
-        "results.methods[method]": method,
-        "results.methods[method].gain": method.gain,
-    }
+def find(module, name):
+    return attrgetter(name)(importlib.import_module(module))
 
 
-def _is_ours(thing):
-    return getattr(thing, "__module__", "").partition(".")[0] in PACKAGES
+def _signature(thing):
+    is_error = inspect.isclass(thing) and issubclass(thing, Exception)
+    return parameters(thing) if callable(thing) and not is_error else None
 
 
-def fields(kind):
-    if issubclass(kind, BaseModel):
-        return list(kind.model_fields)
-    return (
-        [each.name for each in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
-    )
-
-
-def _members(kind):
-    ours = [base for base in kind.__mro__ if _is_ours(base)]
-    names = {name for base in ours for name in vars(base)} - set(fields(kind))
-    return sorted(name for name in names if not name.startswith(("_", "model_config")))
-
-
-def _describe(thing):
-    if not inspect.isclass(thing):
-        return {"parameters": parameters(thing)} if callable(thing) else {}
-    described = {"members": {name: _describe(getattr(thing, name)) for name in _members(thing)}}
-    if issubclass(thing, Exception):
-        return described | {"caught_as": [base.__name__ for base in thing.__mro__[1:-2]]}
-    return described | {"parameters": parameters(thing), "fields": fields(thing)}
-
-
-def _names(module):
-    own = [
-        name
-        for name, thing in vars(module).items()
-        if getattr(thing, "__module__", None) == module.__name__ and not name.startswith("_")
-    ]
-    return getattr(module, "__all__", own)
+def _api_names(page):
+    """The names of each package on the API page, and ``Class.member`` for those under a class."""
+    for section in page.split("## Package `")[1:]:
+        package = section.partition("`")[0]
+        yield from ((package, name) for name in re.findall(r"\[`(\w+)`\]\(#", section))
+        for entry in section.split("### `")[1:]:
+            name = entry.partition("`")[0]
+            yield package, name
+            yield from ((package, f"{name}.{m}") for m in re.findall(r"(?m)^- `(\w+)", entry))
 
 
 if __name__ == "__main__":
-    snapshot = {
-        "modules": {
-            module.__name__: {name: _describe(getattr(module, name)) for name in _names(module)}
-            for module in map(importlib.import_module, MODULES)
-        },
-        "returned": {
-            path: sorted({*_members(type(thing)), *(n for n in vars(thing) if n[0] != "_")})
-            for path, thing in returned().items()
-        },
-        "commands": flags(),
+    api_page = Path(fedvrl.__file__).parents[1] / "docs/reference/api.md"
+    names = {
+        f"{module}:{name}": _signature(find(module, name))
+        for module, name in _api_names(api_page.read_text())
     }
-    SNAPSHOT.write_text(json.dumps(snapshot, indent=1) + "\n")
+    names |= {f"{module}:{name}": None for module, shown in ELSEWHERE.items() for name in shown}
+    SNAPSHOT.write_text(json.dumps({"names": names, "commands": flags()}, indent=1) + "\n")

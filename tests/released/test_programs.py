@@ -2,36 +2,52 @@
 
 import hashlib
 import json
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from fedvrl import Model, Results, Study
+from fedvrl.crypto.sharing.circuit import Circuit
+from fedvrl.crypto.sharing.functions import is_negative
+from fedvrl.crypto.sharing.program import Program
+from fedvrl.crypto.sharing.twin import run_in_clear
 from fedvrl.learning.boosting import radoboost
+from fedvrl.learning.ridge import fit
 from fedvrl.linkage import Linker, Pairs, register_linker
+from fedvrl.methods import LINKED
 from fedvrl.rados import mean_map, rado_loss, rados, random_subsets
 from simulations import compare, predict, split, train
 from simulations.federation import Federation
 from strategies import LinkedStrategy, RadoStrategy, strategy_for
 
 IDENTIFIERS = ["given_name", "surname", "born"]
+DEMO_AUCS = {
+    path.parent.name: json.loads(path.read_text())
+    for path in sorted(Path(__file__).parent.glob("golden/*/demo_aucs.json"))
+}
 
 
 @pytest.fixture(scope="module")
-def study(golden):
-    bank = pd.read_csv(golden / "tables/bank.csv")[[*IDENTIFIERS, "region", "income", "default"]]
-    insurer = pd.read_csv(golden / "tables/insurer.csv")[[*IDENTIFIERS, "region", "claims"]]
+def study(first):
+    bank = pd.read_csv(first / "tables/bank.csv")[[*IDENTIFIERS, "region", "income", "default"]]
+    insurer = pd.read_csv(first / "tables/insurer.csv")[[*IDENTIFIERS, "region", "claims"]]
     parties = {"bank": {"data": bank, "labels": True}, "insurer": {"data": insurer}}
     linkage = {"identifiers": IDENTIFIERS}
     return Study(label="default", shared=["region"], linkage=linkage, parties=parties)
 
 
-def test_the_demo_has_the_released_aucs(golden):
-    released = json.loads((golden / "demo_aucs.json").read_text())
-    results = compare(None, list(released), engine="clear")
-    for name, aucs in released.items():
-        method = results.methods[name]
+@pytest.fixture(scope="module")
+def demo():
+    return compare(None, [*DEMO_AUCS["3e56b28"], "drl", "radoboost"], engine="clear")
+
+
+@pytest.mark.parametrize("release", DEMO_AUCS)
+def test_the_demo_has_the_released_aucs(demo, release):
+    for name, aucs in DEMO_AUCS[release].items():
+        method = demo.methods[name]
         assert [method.auc, method.auc_deployed] == pytest.approx(aucs, abs=1e-4), name
 
 
@@ -49,8 +65,8 @@ def test_compare_and_read_the_results(study, tmp_path):
     assert Results.load(tmp_path).to_frame().equals(results.to_frame())
 
 
-def test_split_train_and_score(golden, tmp_path):
-    frame = pd.read_csv(golden / "tables/bank.csv")[["age", "income", "height", "job", "default"]]
+def test_split_train_and_score(first, tmp_path):
+    frame = pd.read_csv(first / "tables/bank.csv")[["age", "income", "height", "job", "default"]]
     study = split(frame, "default", shared=["age"], overlap=0.7)
     model = train(study, "linked", engine="clear", out=tmp_path)
     assert model.method == "linked"
@@ -67,14 +83,48 @@ def test_split_train_and_score(golden, tmp_path):
 
 def test_strategies_run_on_a_federations_grid(study, tmp_path):
     outcome = LinkedStrategy(study, engine="shares").run(Federation(study, tmp_path).grid)
+    assert outcome.linkage["links"] > 150
     assert outcome.rounds == max(entry.round for entry in outcome.transcript)
     assert outcome.bytes == sum(entry.bytes for entry in outcome.transcript)
     assert Model.load(tmp_path).method == "linked"
 
     strategy = strategy_for(study, "rados", "clear")
     assert isinstance(strategy, RadoStrategy)
-    Federation(study, tmp_path).run(strategy)
+    strategy.run(Federation(study, tmp_path).grid)
     assert Model.load(tmp_path).method == "rados"
+
+
+def test_a_strategy_of_ones_own_is_compared(study):
+    class ReleasedRidge(LinkedStrategy):
+        def learn(self, run, table):
+            run.warn(f"A heavy ridge for {run.study.label}.")
+            moments = yield from table.moments()
+            return fit(moments, ridge=5.0)
+
+    class ReleasedShrunk(ReleasedRidge):
+        methods = (
+            replace(
+                LINKED,
+                name="released-shrunk",
+                title="Shrunk hard",
+                tasks=("binary",),
+                by_default=False,
+                flexible=False,
+            ),
+        )
+
+    results = compare(study, ["local", "linked", ReleasedRidge, ReleasedShrunk], engine="shares")
+    aucs = results.to_frame()["auc"]
+    assert aucs["released-ridge"] == aucs["released-shrunk"] > aucs["local"]
+    assert "A heavy ridge for default." in str(results)
+
+
+def test_a_circuit_runs_in_the_clear():
+    circuit = Circuit(word_bytes=4)
+    income, debt = circuit.input("income", (3,)), circuit.input("debt", (3,))
+    circuit.open("at risk", is_negative(income - debt, bits=8) @ debt, to="bank")
+    inputs = {"income": np.array([5, 2, 1]), "debt": np.array([1, 3, 9])}
+    assert run_in_clear(Program(circuit), inputs) == {"at risk": 12}
 
 
 def test_learning_from_rados():
@@ -108,9 +158,9 @@ def test_a_linker_of_ones_own_trains_and_scores(study, tmp_path):
     assert predict(own, tmp_path)["linked"].mean() > 0.7
 
 
-def test_the_commands_lead_from_two_files_to_scores(golden, cli, tmp_path, monkeypatch):
+def test_the_commands_lead_from_two_files_to_scores(first, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    files = f"{golden}/tables/bank.csv", f"{golden}/tables/insurer.csv"
+    files = f"{first}/tables/bank.csv", f"{first}/tables/insurer.csv"
     assert cli("init", *files, "--label", "default", "--positive", "yes", "--force").status == 0
     for line in (
         "link study.toml --out links.csv",

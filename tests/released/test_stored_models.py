@@ -1,48 +1,59 @@
-"""A model stored by the release keeps its scores and its links."""
+"""A model stored by a release keeps its scores, its links and its reasons."""
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 
 from fedvrl import Model, Study
 from simulations import predict
+from tests.released.observed import joined_outputs, new_rows
 
-MODELS = sorted(path.name for path in (Path(__file__).parent / "golden/models").iterdir())
-
-
-def assert_same_scores(scores, folder):
-    released = pd.read_csv(folder / "scores.csv")
-    assert released["linked"].any()
-    assert list(scores.columns[:4]) == list(released.columns)
-    for column in "id", "linked":
-        assert scores[column].tolist() == released[column].tolist()
-    for column in "score", "probability":
-        np.testing.assert_allclose(scores[column], released[column], rtol=0, atol=1e-8)
+GOLDEN = Path(__file__).with_name("golden")
+MODELS = [path.relative_to(GOLDEN).as_posix() for path in sorted(GOLDEN.glob("*/models/*"))]
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_new_rows_get_the_released_links_and_scores(golden, name):
-    folder = golden / "models" / name
-    study = Study.load(folder / "study.toml")
-    new = {party: golden / f"tables/{party}_new.csv" for party in study.names}
-    assert_same_scores(predict(study, folder, new), folder)
+def assert_same(table, file):
+    """``table`` starts with the file's columns, and may have more."""
+    released = pd.read_csv(file)
+    found = table.iloc[:, : released.shape[1]].reset_index(drop=True)
+    pd.testing.assert_frame_equal(found, released, check_dtype=False, rtol=0, atol=1e-8)
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_a_joined_table_gets_the_released_scores(golden, name):
-    folder = golden / "models" / name
-    model = Model.load(folder)
-    scores = model.decision_function(pd.read_csv(golden / "tables/joined.csv"))
-    released = pd.read_csv(folder / "joined_scores.csv")["score"]
-    np.testing.assert_allclose(scores, released, rtol=0, atol=1e-8)
-    assert list(model.classes_) == ["no", "yes"]
+def test_new_rows_get_the_released_links_scores_and_reasons(golden, name):
+    folder = golden / name
+    study, has_reasons = Study.load(folder / "study.toml"), (folder / "reasons.csv").exists()
+    scores = predict(study, folder, new_rows(study), reasons=2 if has_reasons else 0)
+    assert scores["linked"].any()
+    assert_same(scores, folder / "scores.csv")
+    if has_reasons:
+        released = pd.read_csv(folder / "reasons.csv", dtype=str).fillna("")
+        assert scores[released.columns].fillna("").to_dict("list") == released.to_dict("list")
 
 
-def test_the_command_writes_the_released_scores(golden, cli, tmp_path):
-    folder, out = golden / "models/linked-clk-contacts", tmp_path / "scores.csv"
-    data = [f"--data={party}={golden}/tables/{party}_new.csv" for party in ("bank", "insurer")]
+@pytest.mark.parametrize("name", MODELS)
+def test_a_joined_table_gets_the_released_scores(golden, first, name):
+    model, study = Model.load(golden / name), Study.load(golden / name / "study.toml")
+    joined = pd.read_csv(first / "tables/joined.csv")
+    assert_same(joined_outputs(model, joined), golden / name / "joined_scores.csv")
+    if study.task == "binary":
+        assert list(model.classes_) == ["no", "yes"]
+
+
+@pytest.mark.parametrize("name", ["logistic", "logistic-number"])
+def test_a_logistic_model_keeps_its_estimates_and_their_errors(golden, name):
+    folder = golden / "3e56b28/models" / name
+    assert_same(Model.load(folder).summary(), folder / "summary.csv")
+
+
+@pytest.mark.parametrize(
+    "name", ["84c2cc9/models/linked-clk-contacts", "3e56b28/models/trees-classes"]
+)
+def test_the_command_writes_the_released_scores(golden, cli, tmp_path, name):
+    folder, out = golden / name, tmp_path / "scores.csv"
+    files = new_rows(Study.load(folder / "study.toml"))
+    data = [f"--data={party}={file}" for party, file in files.items()]
     done = cli("predict", folder / "study.toml", "--model", folder, *data, "--out", out)
     assert done.status == 0, done.err
-    assert_same_scores(pd.read_csv(out), folder)
+    assert_same(pd.read_csv(out), folder / "scores.csv")

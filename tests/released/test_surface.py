@@ -1,10 +1,10 @@
-"""Every released name, argument, attribute and flag is still there. More may be added."""
+"""Every name, argument and flag that the released docs show is still there. More may be added."""
 
-import importlib
 import json
 
 import pytest
 
+from fedvrl import FedvrlError, InputError, RunError
 from tests.released import surface
 
 RELEASED = json.loads(surface.SNAPSHOT.read_text())
@@ -30,39 +30,22 @@ def broken_calls(released, now):
             yield f"{name} is new and required"
 
 
-def losses(owner, name, released):
-    if not hasattr(owner, name):
-        yield f"{name} is gone"
-        return
-    thing = getattr(owner, name)
-    if "parameters" in released:
-        for fault in broken_calls(released["parameters"], surface.parameters(thing)):
-            yield f"{name}: {fault}"
-    for field in released.get("fields", ()):
-        if field not in surface.fields(thing) and not hasattr(thing, field):
-            yield f"{name}.{field} is gone"
-    for base in released.get("caught_as", ()):
-        if base not in [kind.__name__ for kind in thing.__mro__]:
-            yield f"{name} is no longer a {base}"
-    for member, described in released.get("members", {}).items():
-        yield from (f"{name}.{fault}" for fault in losses(thing, member, described))
+def test_each_documented_name_is_there_and_takes_the_same_calls():
+    faults = []
+    for path, released in RELEASED["names"].items():
+        try:
+            thing = surface.find(*path.split(":"))
+        except (ImportError, AttributeError):
+            faults.append(f"{path} is gone")
+            continue
+        if released is not None:
+            faults += [f"{path}: {f}" for f in broken_calls(released, surface.parameters(thing))]
+    assert faults == []
 
 
-@pytest.mark.parametrize("path", RELEASED["modules"])
-def test_a_module_keeps_its_names_and_their_signatures(path):
-    module, names = importlib.import_module(path), RELEASED["modules"][path]
-    assert [fault for name in names for fault in losses(module, name, names[name])] == []
-
-
-def test_what_the_calls_return_keeps_its_attributes():
-    things = surface.returned()
-    missing = [
-        f"{path}.{name}"
-        for path, names in RELEASED["returned"].items()
-        for name in names
-        if not hasattr(things[path], name)
-    ]
-    assert missing == []
+def test_one_except_clause_catches_every_error():
+    assert issubclass(InputError, FedvrlError)
+    assert issubclass(RunError, FedvrlError)
 
 
 def test_the_commands_keep_their_flags():
