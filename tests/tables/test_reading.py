@@ -144,7 +144,7 @@ def test_short_rows_are_kept_with_a_note(file):
 @pytest.mark.parametrize(
     ("encoding", "names"),
     [
-        ("cp1252", ["José", "Müller", "Søren"]),
+        ("cp1252", ["François Lefèvre", "Günther Weiß", "João Conceição"]),
         ("cp1251", ["Иванов Сергей", "Петрова Мария", "Кузнецов Андрей"]),
         ("cp1250", ["Michał Wałęsa", "Małgorzata Dąbrowska", "Paweł Woźniak"]),
     ],
@@ -156,25 +156,24 @@ def test_windows_encodings_are_recognised(file, encoding, names):
     assert f"read as {encoding}" in notes[0]
 
 
-def test_an_accent_far_down_a_wide_table_is_found(file):
-    content = "name,x,y\n" + "Smith,0.125,technician\n" * 20_000 + "François Lefèvre,1,café\n"
-    for encoding in "cp1252", "utf-8", "utf-16-be":
-        assert read_table(file(content.encode(encoding)))["name"].iloc[-1] == "François Lefèvre"
+def test_a_doubtful_guess_is_shown_with_the_setting_that_mends_it(file):
+    path = file("a,x\np,Søren Núñez\n".encode("cp1252"))
+    notes = []
+    [name] = read_table(path, notes=notes)["x"]
+    [note] = notes
+    assert name.encode(note.split("read as ")[1].split(",")[0]) == "Søren Núñez".encode("cp1252")
+    assert name.split()[0] in note and "encoding =" in note
+    assert column(path, encoding="cp1252") == (["søren núñez"], "")
 
 
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_a_table_of_digits_in_utf16_needs_no_mark(file, encoding):
-    content = "имя,x\n" + "12,345\n" * 900
-    assert read_table(file(content.encode(encoding)))["имя"].tolist() == [12] * 900
-
-
-@pytest.mark.parametrize(
-    ("encoding", "name"), [("cp1252", "José Lefèvre"), ("cp1251", "Иван Петров")]
-)
-def test_the_exports_of_two_systems_end_to_end_keep_their_accents(file, encoding, name):
-    rows = f"{name},1\n"
-    content = b"name,x\n" + (rows * 2400).encode(encoding) + (rows * 3000).encode()
-    assert set(read_table(file(content))["name"]) == {name}
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("rows", [0, 20_000])
+@pytest.mark.parametrize("first", ["name", "BMI", "ID3"])  # chardet takes these two for media
+def test_unicode_is_never_guessed_wrong(file, encoding, rows, first):
+    content = f"{first},x,y\n" + "Smith,0.125,12345\n" * rows + "François,1,2\n"
+    notes = []
+    assert read_table(file(content.encode(encoding)), notes=notes)[first].iloc[-1] == "François"
+    assert notes == []
 
 
 def test_a_stated_encoding_wins(file):

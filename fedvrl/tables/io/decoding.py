@@ -16,10 +16,10 @@ import chardet
 from fedvrl.errors import InputError
 from fedvrl.tables.io.sheet import MAX_BYTES, Sheet, listing, too_large
 
-_ENCODINGS = [
-    *("utf-8", "utf-8-sig", "gb18030", "big5", "mac_roman"),
-    *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
-    *(f"cp{page}" for page in (*range(1250, 1258), 850, 932, 949)),
+# cp850 is left out, since chardet prefers it to cp1252 for real Western files.
+_CANDIDATES = [
+    *("ascii", "utf-8", "utf-8-sig", "utf-32-le", "utf-32-be", "gb18030", "big5", "mac_roman"),
+    *(f"cp{page}" for page in (*range(1250, 1258), 932, 949)),
 ]
 _STREAMS = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY&SY": bz2.open, rb"\xfd7zXZ": lzma.open}
 _MARKS = {"\ufeff".encode(f"utf-{n}-{end}"): f"utf-{n}" for n in (32, 16) for end in ("le", "be")}
@@ -71,15 +71,13 @@ def _opened(content: bytes, sheet: Sheet) -> IO[bytes] | None:
 
 def as_utf8(content: bytes, sheet: Sheet) -> bytes:
     """The text as UTF-8, without a byte-order mark and with line feeds for line ends."""
-    encoding = sheet.layout.encoding or (_announced if sheet.per_cell else _detected)(content)
-    if encoding is None:
-        raise InputError(f"{sheet.name} is not a table. Save it as CSV, Excel or Parquet.")
+    encoding = sheet.layout.encoding or (_announced if sheet.per_cell else _guessed)(content)
     try:
         text = (_decoded_by_line if sheet.per_cell else _decoded)(content, encoding, sheet)
     except (LookupError, UnicodeError):
         raise InputError(
-            f"{sheet.name} cannot be read as {encoding} text. Save it again as UTF-8, or "
-            f"{sheet.setting(_SETTING)}."
+            f"{sheet.name} cannot be read as {encoding} text, or is not a table. Save it as CSV in "
+            f"UTF-8, or {sheet.setting(_SETTING)}."
         ) from None
     content = text.encode(errors="replace").replace(codecs.BOM_UTF8, b"")
     if b"\r" in content:
@@ -88,18 +86,13 @@ def as_utf8(content: bytes, sheet: Sheet) -> bytes:
 
 
 def _decoded(content: bytes, encoding: str, sheet: Sheet) -> str:
-    if not sheet.layout.encoding and encoding != _announced(content):
+    """The text, with a note that shows some of its words if the encoding is a guess."""
+    text = content.decode(encoding)
+    if not (sheet.layout.encoding or encoding.startswith("utf") or content.isascii()):
         sheet.pinned["encoding"] = encoding
-    if sheet.layout.encoding or encoding.startswith("utf"):
-        return content.decode(encoding)
-    # Exports of two systems get joined end to end. Then the lines in UTF-8 stay so.
-    lines = content.splitlines(keepends=True)
-    joined = sum(not line.isascii() and _is_utf8(line) for line in lines)
-    mixed = 3 * joined > sum(not _is_utf8(line) for line in lines)
-    text = "".join(x.decode("utf-8" if mixed and _is_utf8(x) else encoding) for x in lines)
-    words = islice(re.finditer(r"\w{0,20}[^\x00-\x7f]\w{0,20}", text), 100)
-    shown = listing(dict.fromkeys(word[0] for word in words))
-    sheet.note(f"read as {encoding}, which gives {shown}. If wrong, {sheet.setting(_SETTING)}.")
+        words = islice(re.finditer(r"\w{0,20}[^\x00-\x7f]\w{0,20}", text), 100)
+        shown = listing(dict.fromkeys(word[0] for word in words))
+        sheet.note(f"read as {encoding}, which gives {shown}. If wrong, {sheet.setting(_SETTING)}.")
     return text
 
 
@@ -125,28 +118,16 @@ def _announced(content: bytes) -> str:
     return next((name for mark, name in _MARKS.items() if content.startswith(mark)), unmarked)
 
 
-def _detected(content: bytes) -> str | None:
-    """chardet knows prose and weighs 16 kB of it, so it gets the table's words, each once."""
-    sample = content[:4096]
-    if b"\x00" not in sample.rstrip(b"\x00"):  # UTF-16 and UTF-32 cannot be cut into words
-        if _is_utf8(content):
-            return "utf-8"
-        lines = content.splitlines()
-        telling = islice((line for line in lines if not _is_utf8(line)), 2000)
-        text = b" ".join([*telling, *filter(bytes.isascii, lines[:1000])])
-        sample = b",".join([*dict.fromkeys(re.findall(rb"[\x40-\xff]+", text)), b""])
-    ranked = chardet.detect_all(sample, True, include_encodings=_ENCODINGS, compat_names=False)
-    # A few accents fit several code pages alike. The commonest wins a tie, or a faint lead.
-    fits = {result["encoding"]: result["confidence"] for result in ranked}
-    found = ranked[0]["encoding"]
-    if "cp1252" in fits and fits[found] < max(fits["cp1252"] + 0.001, 0.04):
-        return "cp1252"
-    # It takes digits in UTF-16 for no text, or reversed for Chinese. Their zeros tell.
-    even, odd = sample[::2].count(0), sample[1::2].count(0)
-    if found in ("utf-16-le", "utf-16-be") or (not found and abs(even - odd) > len(sample) / 6):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return found
+def _guessed(content: bytes) -> str:
+    """chardet's guess. It checks every byte, so a late accent in UTF-8 is not missed.
 
-
-def _is_utf8(text: bytes) -> bool:
-    return text.isascii() or text.decode(errors="ignore").encode() == text
+    It names no encoding for what it takes for no text, such as a table that starts with ``BMI``.
+    """
+    default = _announced(content)
+    guess = chardet.detect(
+        content,
+        max_bytes=len(content) + 1,
+        include_encodings=[default, *_CANDIDATES],
+        compat_names=False,
+    )
+    return guess["encoding"] or default
