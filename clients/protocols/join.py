@@ -4,7 +4,7 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Bools, Integers
 from fedvrl.errors import MalformedMessage, Refusal
-from fedvrl.features.terms import AMOUNT, JoinDimensions
+from fedvrl.features.terms import AMOUNT, Groups, JoinDimensions, merge
 from fedvrl.join import small_groups
 from fedvrl.join.blind_rows import standardised, within_classes
 from fedvrl.join.clear import check_bounds
@@ -23,7 +23,7 @@ class JoinChecks(Record):
 
 
 class JoinPlan(Record):
-    groups: small_groups.Groups
+    groups: Groups
     outlines: tuple[JoinDimensions, ...]
 
 
@@ -105,5 +105,5 @@ def own_rows(session: Session) -> Integers:
     return (
         within_classes(matrix)
         if blind and Need.OWN_MOMENTS in method.needs
-        else small_groups.merge(matrix, groups)
+        else merge(matrix, groups)
     )
