@@ -38,7 +38,7 @@ wheel-check: $(VENV)/.installed
 	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
 	$(INSTALL) --no-deps --target "$$scratch" . && cd "$$scratch" && \
 	"$(CURDIR)/$(BIN)/python" -m fedvrl compare --methods local,rados --engine clear --out results && \
-	"$(CURDIR)/$(BIN)/python" -c 'from simulations.papers.linkage_impact.domains import paper_domains; paper_domains()'
+	"$(CURDIR)/$(BIN)/python" -c 'from simulations.papers.linkage_impact.experiment import paper_domains; paper_domains()'
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 
 from fedvrl.crypto.cores import core_count
-from simulations.papers.linkage_impact.impact import reproduce
+from simulations.papers.linkage_impact.reproduction import reproduce
 
 SLOWEST = "magic"
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fedvrl.study import Study
 from simulations import split
-from simulations.data.saving import STUDY_FILE, save_study
+from simulations.data.splitting import STUDY_FILE, save_study
 
 
 def numeric_table(people: int, columns: int, *, curved: bool = False) -> pd.DataFrame:

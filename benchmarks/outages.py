@@ -25,7 +25,7 @@ from fedvrl.learning.model import Model
 from fedvrl.learning.parts import ModelPart
 from fedvrl.study import Study
 from simulations import split
-from simulations.data.saving import STUDY_FILE, save_study
+from simulations.data.splitting import STUDY_FILE, save_study
 from strategies.hosting.run_plan import RunPlan
 
 OUTAGES = {"linked": 8, "linked-trees": 8, "dp-rados": 7, "scoring": 7}

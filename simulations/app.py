@@ -19,7 +19,7 @@ from fedvrl.methods import choose_engine, choose_methods
 from fedvrl.results import Results
 from fedvrl.study import Study
 from simulations.data.demo import demo_study
-from simulations.data.saving import STUDY_FILE, save_study
+from simulations.data.splitting import STUDY_FILE, save_study
 from simulations.evaluation.evaluator import evaluate
 from simulations.runtimes.nodes import SimulatedNodes, assigned_party, notes_folder
 from simulations.runtimes.ray_home import inside_ray_home

@@ -16,8 +16,8 @@ from clients.policy.consent_file import load_consent
 from clients.scoring_context import ScoringContext
 from fedvrl import progress
 from fedvrl.crypto.identity import fingerprint
+from fedvrl.deployment.credentials import PartyKeys, certificate_fingerprint, load_certificate
 from fedvrl.deployment.defaults import DEFAULT_TIMEOUT, DEFAULT_WAIT
-from fedvrl.deployment.keys import PartyKeys, certificate_fingerprint, load_certificate
 from fedvrl.deployment.network import Address
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import InputError, RunError

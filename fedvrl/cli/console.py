@@ -11,9 +11,10 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TYPE_CHECKING, TypeVar
 
 from rich.console import Console, RenderableType
 from rich.progress import (
@@ -27,18 +28,13 @@ from rich.progress import (
 from rich.text import Text
 
 from fedvrl import progress
+from fedvrl.files import UnsavedResult
 from fedvrl.report.words import plain
 
-__all__ = [
-    "err",
-    "escape_unencodable",
-    "flush_output",
-    "out",
-    "plain",
-    "progress_bars",
-    "show_log",
-    "tell",
-]
+if TYPE_CHECKING:
+    from fedvrl.results import Results
+
+T = TypeVar("T")
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -48,13 +44,46 @@ _REPEAT_SECONDS = 30
 _BRIEF_SECONDS = 1
 
 
+def say(*lines: str) -> None:
+    """Print a command's result on standard output, unwrapped."""
+    out.print(plain("\n".join(lines)), soft_wrap=True)
+
+
 def tell(message: str, prefix: str = "", style: str = "") -> None:
-    """One unwrapped message on standard error."""
+    """Print one message on standard error, unwrapped."""
     err.print(Text.assemble((prefix, style), plain(message)), soft_wrap=True)
 
 
+def warn(message: str) -> None:
+    tell(message, "Warning: ", "yellow")
+
+
+def show_results(results: "Results", as_json: bool) -> None:
+    """Print the table and the verdict. A run that only scored rows has just its notes."""
+    from fedvrl.report.terminal import render
+
+    if as_json:
+        print(results.model_dump_json(indent=2))
+    elif results.methods or results.skipped:
+        out.print(render(results))
+    else:
+        say(*results.notes)
+    for warning in results.warnings:
+        warn(warning)
+
+
+def run_and_show(work: Callable[[], T], show: Callable[[T], None]) -> None:
+    """Show what ``work`` gives, even if it then fails to write that to disk."""
+    try:
+        result = work()
+    except UnsavedResult as error:
+        show(error.result)
+        raise
+    show(result)
+
+
 def flush_output() -> None:
-    """Meet a full disk here, and not again when Python exits, which would add its own message."""
+    """Flush standard output, so that a full disk is reported once and not again at the exit."""
     try:
         sys.stdout.flush()
     except OSError as error:
@@ -76,7 +105,7 @@ def escape_unencodable() -> None:
 
 
 class _LogLines(logging.Handler):
-    """News that repeats but for its numbers, as in hundreds of like rounds, is thinned out."""
+    """Prints log records, and thins out those that differ only in their numbers, as rounds do."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -87,7 +116,7 @@ class _LogLines(logging.Handler):
         if record.levelno >= logging.ERROR:
             tell(record.getMessage(), "Error: ", "bold red")
         elif record.levelno >= logging.WARNING:
-            tell(record.getMessage(), "Warning: ", "yellow")
+            warn(record.getMessage())
         elif self._is_due(record):
             tell(record.getMessage())
 
@@ -120,7 +149,7 @@ class _Bars(Progress):
         yield self.make_tasks_table([*tasks[:1], *lasting])
 
     def refresh(self) -> None:
-        """Left to the timer. Rich would draw again for every new step."""
+        """Do nothing, and leave drawing to the timer. Rich would draw for every new step."""
 
 
 @contextmanager

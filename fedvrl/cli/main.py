@@ -1,9 +1,8 @@
 """The ``fedvrl`` program. Commands import what is heavy only when they run."""
 
-import importlib
 import inspect
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import Annotated, get_args
 
@@ -11,16 +10,25 @@ import click
 import typer
 
 from fedvrl.cli.console import escape_unencodable, flush_output, out, progress_bars, show_log, tell
+from fedvrl.cli.deciding import check_command, compare_command, init_command, split_command
+from fedvrl.cli.models import link_command, predict_command, train_command
+from fedvrl.cli.nodes import coordinator_command, keygen_command, party_command, rehearse_command
+from fedvrl.cli.research import reproduce_command, sweep_command
 from fedvrl.errors import FedvrlError
 from fedvrl.lazy import ROLES, require_unshadowed
 from fedvrl.offline import stay_offline
 from fedvrl.resources import shortage, unwinding_on_sigterm
 
-_SECTIONS = {
-    "Decide": ("init", "check", "compare", "split"),
-    "Train and score in one process": ("link", "train", "predict"),
-    "Run on separate machines": ("keygen", "coordinator", "party", "rehearse"),
-    "Research": ("sweep", "reproduce"),
+_SECTIONS: dict[str, list[Callable[..., None]]] = {
+    "Decide": [init_command, check_command, compare_command, split_command],
+    "Train and score in one process": [link_command, train_command, predict_command],
+    "Run on separate machines": [
+        keygen_command,
+        coordinator_command,
+        party_command,
+        rehearse_command,
+    ],
+    "Research": [sweep_command, reproduce_command],
 }
 
 
@@ -48,10 +56,10 @@ def build_app() -> click.Command:
     )
     app.suggest_commands = False  # click suggests them itself
     app.callback()(_options)
-    for section, names in _SECTIONS.items():
-        for name in names:
-            module = importlib.import_module(f"fedvrl.cli.commands.{name}")
-            app.command(name, rich_help_panel=section)(module.command)
+    for section, commands in _SECTIONS.items():
+        for function in commands:
+            name = function.__name__.removesuffix("_command")
+            app.command(name, rich_help_panel=section)(function)
     program = typer.main.get_group(app)
     for command in program.commands.values():
         _describe_arguments(command)
@@ -68,7 +76,7 @@ def _describe_arguments(command: click.Command) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Exit with 0, with 2 for bad input, or with 1 for a failed run."""
+    """Run a command. Exit with 0, with 2 for bad input, or with 1 for a failed run."""
     stay_offline()
     escape_unencodable()
     show_log()

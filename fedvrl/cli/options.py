@@ -1,4 +1,4 @@
-"""Arguments that several commands take."""
+"""Arguments and options that several commands take."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,6 +17,17 @@ Engine = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Positive = Annotated[
+    str | None, typer.Option(metavar="V", help="The label's value that means yes.")
+]
+TaskName = Annotated[
+    str | None,
+    typer.Option(metavar="KIND", help="binary, regression or multiclass. Default: by the label."),
+]
+PublicTables = Annotated[
+    Path | None,
+    typer.Option(help="The folder of public tables. Default: FEDVRL_DATA, else download them."),
+]
 
 
 def comma_list(text: str) -> list[str]:
@@ -33,6 +44,7 @@ def prepare_csv(out: Path, inputs: Iterable[object]) -> None:
 
 
 def party_files(pairs: list[str]) -> dict[str, Path]:
+    """Parse the values of ``--data PARTY=FILE``."""
     files = {}
     for pair in pairs:
         party, _, file = pair.partition("=")

@@ -23,7 +23,7 @@ class TreeFacts(TypedDict):
 
 
 class RunFacts(TypedDict, total=False):
-    """``diagnostics`` is ``simulations.papers.linkage_impact.diagnostics.Diagnostics``."""
+    """``diagnostics`` is ``simulations.diagnostics.wrong_links.Diagnostics``."""
 
     rows: dict[str, int]
     ridge: float

@@ -1,28 +1,58 @@
 """Public tables by name: from a folder, from ``FEDVRL_DATA``, or downloaded once and cached."""
 
+import hashlib
+import logging
 import os
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from http.client import HTTPException
 from importlib.resources import files
 from pathlib import Path
+from typing import Literal
+from urllib.request import urlopen
 
 import pandas as pd
 
-from fedvrl.errors import InputError, did_you_mean
-from simulations.data.downloading import PublishedFile, cache_folder, download
+from fedvrl.errors import InputError, RunError, did_you_mean
+from fedvrl.files import write_file
+from fedvrl.names import find
+from fedvrl.tables.io.reading import read_table
+
+PUBLISHER = "https://archive.ics.uci.edu"
+MOST_BYTES = 50_000_000
+
+log = logging.getLogger("fedvrl.datasets")
 
 
-@dataclass(frozen=True, kw_only=True)
-class PublicTable(PublishedFile):
-    """What is known of a public table before it is read."""
+@dataclass(frozen=True)
+class PublicTable:
+    """What is known of a public table before it is read: where it is published, and its shape."""
 
+    name: str
+    authors: str
+    source: str
+    header: bool
+    rows: int
+    columns: tuple[str, ...]
+    label: str
+    positive: tuple[str, ...]
+    """The label's values that count as yes."""
     shared: tuple[str, ...]
     """Columns that all parties might plausibly hold."""
+    sha256: str
+    sha256_of: Literal["cells", "file"] = "cells"
+    """What was hashed: the cells, by ``checksum``, or the file's bytes."""
     ignore: tuple[str, ...] = ()
     """Columns that are no features: row numbers, weights, constants, other labels."""
     aliases: tuple[str, ...] = ()
+
+    @property
+    def credit(self) -> str:
+        """One line to show wherever the table is used."""
+        return f"{self.name}: {self.authors}, UCI Machine Learning Repository"
 
     def locate(self, data: Path | None = None) -> Path:
         """The table's CSV file, with all of its columns and its label as published.
@@ -65,6 +95,19 @@ class PublicTable(PublishedFile):
             raise InputError(f'{path} has only one class in "{self.label}". Replace or delete it.')
         return frame[wanted].assign(**{self.label: positive.astype("int8")})
 
+    def open_for(
+        self, label: str, ignore: Sequence[str], data: Path | None, *, as_published: bool
+    ) -> tuple[pd.DataFrame, list[str]]:
+        """The table for predicting ``label``, and which of its columns are still to be ignored.
+
+        Its usual label becomes 0 or 1, as in ``load``, unless it is wanted ``as_published``.
+        """
+        log.info("%s", self.credit)
+        if find(label, [self.label]) and not as_published:
+            return self.load(data), [name for name in ignore if not find(name, self.ignore)]
+        unusable = [name for name in self.ignore if not find(name, [label])]
+        return read_table(self.locate(data)), [*ignore, *unusable]
+
 
 @cache
 def catalogue() -> Mapping[str, PublicTable]:
@@ -105,3 +148,79 @@ def data_folder(data: Path | None = None) -> Path | None:
 
 def _by_any_name() -> dict[str, PublicTable]:
     return {name: table for table in catalogue().values() for name in (table.name, *table.aliases)}
+
+
+def cache_folder() -> Path:
+    """Where downloaded tables are kept. The last part is the version of the layout."""
+    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(base) / "fedvrl" / "tables-1"
+
+
+def download(table: PublicTable) -> Path:
+    """Fetch a table into the cache, from ``FEDVRL_DATA_URL`` if that names a mirror.
+
+    Nothing is cached unless it has the table's known shape and checksum.
+    """
+    base = os.environ.get("FEDVRL_DATA_URL") or PUBLISHER
+    if not base.startswith(("https://", "http://")):
+        raise InputError("FEDVRL_DATA_URL must start with https:// or http://.")
+    address = f"{base.rstrip('/')}/{table.source}"
+    log.warning("Downloading %s. Please credit %s.", address, table.credit)
+    try:
+        with urlopen(address, timeout=60) as reply:
+            content = reply.read(MOST_BYTES)
+        rows = _rows(content.decode("utf-8-sig"), table)
+        found = (
+            checksum(rows) if table.sha256_of == "cells" else hashlib.sha256(content).hexdigest()
+        )
+        if found != table.sha256:
+            raise ValueError(f"its checksum is {found}, not {table.sha256}, so it has been changed")
+    except (OSError, HTTPException, ValueError) as error:
+        raise RunError(
+            f"Could not get the table from {address}: {error}. Try again, or save a trusted copy "
+            f"as {table.name}.csv in a folder and name that folder with --data or FEDVRL_DATA."
+        ) from error
+    path = cache_folder() / f"{table.name}.csv"
+    write_file(path, "".join(",".join(row) + "\n" for row in [list(table.columns), *rows]))
+    return path
+
+
+def checksum(rows: Iterable[Iterable[str]]) -> str:
+    """SHA-256 of the cells' values, in order.
+
+    The publisher serves one table in several spellings, so ``.40`` counts as ``0.4``, and every
+    missing value alike.
+    """
+
+    @cache
+    def value(cell: str) -> str:
+        try:
+            return repr(float("nan" if cell in ("", "?") else cell) + 0.0)  # and -0 as 0
+        except ValueError:
+            return cell
+
+    text = "".join(",".join(map(value, row)) + "\n" for row in rows)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _rows(text: str, table: PublicTable) -> list[list[str]]:
+    """The cells of a published file, in the order of ``table.columns``.
+
+    The files part their cells by commas, semicolons or spaces, and quote nothing but names.
+    A header may spell the names otherwise, so it is trusted only if it is a reordering of ours.
+    Lines that start with @ are an ARFF file's header.
+    """
+    lines = [line.strip() for line in text.splitlines() if line.strip() and line[0] != "@"]
+    separator = r"\s*[,;]\s*" if lines and re.search("[,;]", lines[0]) else r"\s+"
+    width = len(table.columns)
+    rows = [re.split(separator, line)[:width] for line in lines]  # a remark may end a line
+    names = [name.strip('"') for name in rows.pop(0)] if table.header and rows else []
+    if len(rows) != table.rows or any(len(row) != width for row in rows):
+        raise ValueError(f"it is not {table.rows} rows of {width} columns")
+    if sorted(names) == sorted(table.columns):
+        order = [names.index(column) for column in table.columns]
+        rows = [[row[place] for place in order] for row in rows]
+    label = table.columns.index(table.label)
+    for row in rows:
+        row[label] = row[label].removesuffix(".")  # as in adult's test rows
+    return rows

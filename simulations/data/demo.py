@@ -5,8 +5,7 @@ import pandas as pd
 
 from fedvrl.arrays import Floats
 from fedvrl.study import Study
-from simulations.data.dealing import deal
-from simulations.data.people import IDENTIFIERS, invent
+from simulations.data.people import IDENTIFIERS, deal, invent
 
 _PEOPLE = 6250  # at this overlap, 5,000 at each party
 _OVERLAP = 0.75

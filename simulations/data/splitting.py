@@ -1,6 +1,7 @@
 """Turn one table into a study: several parties, invented people, typos and partial overlap."""
 
 import logging
+import math
 import os
 import re
 import string
@@ -10,26 +11,32 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fedvrl.arrays import Floats
 from fedvrl.crypto.randomness import generator, seeded_key
 from fedvrl.errors import InputError, did_you_mean
+from fedvrl.files import write_file
 from fedvrl.learning.tasks import BINARY, REGRESSION, task_named
 from fedvrl.methods import choose
 from fedvrl.names import find
-from fedvrl.study.definition import MAX_PARTIES, Study, check_party_name
+from fedvrl.study import Column, Study
+from fedvrl.study.definition import MAX_PARTIES, check_party_name
 from fedvrl.tables.io.reading import read_table
 from fedvrl.tables.io.sheet import Sheet, counted
+from fedvrl.tables.io.writing import write_csv
 from fedvrl.tables.parsing import cells, dates
 from fedvrl.tables.parsing.columns import ColumnReader
 from fedvrl.tables.parsing.labels import choose_task, read_label
 from simulations.data.datasets import is_public, public_table
-from simulations.data.dealing import deal
-from simulations.data.people import IDENTIFIERS, invent
-from simulations.data.public_knowledge import assumed_public
-from simulations.data.saving import STUDY_FILE, save_study
+from simulations.data.people import IDENTIFIERS, deal, invent
 
 log = logging.getLogger("fedvrl.split")
 
+STUDY_FILE = "study.toml"
+
 _EVALUATION_SHARE = 0.25
+_TAIL = 0.005
+_BLOCK_BINS = 4
+_MOST_CATEGORIES = 50
 _HEADING = """\
 # Written by `fedvrl split`. The people are invented; only the other columns are the table's.
 # [columns] stands in for public knowledge, but was taken from the table. Before you claim
@@ -288,3 +295,64 @@ def _refuse_to_overwrite(folder: Path, study: Study, source: object) -> None:
         )
         if path.exists() and (is_source or not ours):
             raise InputError(f"{path} would be overwritten. Choose another folder for the output.")
+
+
+def assumed_public(column: pd.Series, *, shared: bool) -> Column | None:
+    """Round bounds that hold 99% of a column, with cuts if it is shared; or its categories."""
+    known = column.dropna()
+    if known.empty:
+        return Column(bounds=(0, 1))
+    if known.dtype.kind == "M":
+        days = known.to_numpy(dtype="datetime64[s]").astype(np.float64) / 86400
+        return _numeric(days, shared).model_copy(update={"dates": True})
+    if not pd.api.types.is_numeric_dtype(known):
+        common = known.value_counts().index[:_MOST_CATEGORIES]
+        return Column(categories=tuple(sorted(map(str, common))))
+    return _numeric(known.to_numpy(dtype=np.float64), shared)
+
+
+def _numeric(values: Floats, shared: bool) -> Column:
+    low, high = _round_bounds(values)
+    if not shared:
+        return Column(bounds=(low, high))
+    distinct = np.unique(values)
+    if len(distinct) > _BLOCK_BINS:
+        distinct = np.quantile(values, np.arange(1, _BLOCK_BINS) / _BLOCK_BINS, method="lower")
+    cuts = sorted({cut for cut in distinct.tolist() if low <= cut < min(high, values.max())})
+    return Column(bounds=(low, high), cuts=tuple(cuts) or None)
+
+
+def _round_bounds(values: Floats) -> tuple[float, float]:
+    low = float(np.quantile(values, _TAIL, method="lower"))
+    high = float(np.quantile(values, 1 - _TAIL, method="higher"))
+    if low == high:
+        low, high = float(values.min()), float(values.max())
+    if low == high:
+        return low, low + max(1.0, abs(low))
+    digits = 1 - math.floor(math.log10(high - low))
+    unit = 10.0**-digits
+    return (
+        round(math.floor(low / unit + 1e-9) * unit, digits),
+        round(math.ceil(high / unit - 1e-9) * unit, digits),
+    )
+
+
+def save_study(study: Study, folder: Path, heading: str = "") -> Study:
+    """Write ``study.toml`` last, so that it never names a file that is not there."""
+
+    def on_disk(source: object, name: str) -> object:
+        if not isinstance(source, pd.DataFrame):
+            return source
+        write_csv(source, folder / f"{name}.csv")
+        return folder.absolute() / f"{name}.csv"
+
+    apart = "evaluation.joined" if "evaluation" in map(str.lower, study.names) else "evaluation"
+    saved = study.replace(
+        evaluation=on_disk(study.evaluation, apart),
+        parties={
+            name: {**dict(party), "data": on_disk(party.data, name)}
+            for name, party in study.parties.items()
+        },
+    )
+    write_file(folder / STUDY_FILE, heading + saved.to_toml(folder))
+    return Study.load(folder / STUDY_FILE)

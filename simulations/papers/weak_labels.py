@@ -5,16 +5,24 @@ these are the same comparisons on the same kind of data, and no match with its f
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from rich import box
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+from sklearn.linear_model import LogisticRegressionCV
+from sklearn.metrics import roc_curve
 
 from fedvrl import progress
-from fedvrl.arrays import Floats
+from fedvrl.arrays import Floats, Integers
 from fedvrl.crypto.paillier.keys import KEY_BITS
+from fedvrl.evaluation.metrics import auc, error_rate
 from fedvrl.learning.boosting import radoboost
 from fedvrl.learning.model import Model
 from fedvrl.methods import choose, choose_engine
@@ -22,7 +30,7 @@ from fedvrl.rados.observations import rados, random_subsets
 from fedvrl.study import Study
 from simulations.data.datasets import public_table
 from simulations.federation import Federation
-from simulations.papers.weak_labels_report import Curve, Learner, WeakLabels
+from simulations.plotting import COLOURS, legend_below, panels, save
 from strategies.methods.rados import RadoStrategy
 
 DOMAINS = ("gaussians", "splice")
@@ -35,6 +43,110 @@ _FEDERATED = (
     ("radoboost", _RIDGE, "RadoBoost, ridge"),
     ("rados", "auto", "rados"),
 )
+
+
+FALSE_POSITIVE_RATES = np.linspace(0, 1, 41) ** 2
+"""Where each ROC curve is sampled: more densely where it is steep."""
+
+_NOTE = "These results have not been compared with the paper's curves, and claim no match."
+_PANELS = {"both": "labels at both", "A": "labels at A alone", "B": "labels at B alone"}
+
+
+@dataclass(frozen=True)
+class Learner:
+    """``input`` is "examples" or "rados". ``columns`` is "joined", "unlinked" or "A alone"."""
+
+    learner: str
+    input: str
+    columns: str
+    labels: str
+    encrypted: bool = False
+
+    @property
+    def caption(self) -> str:
+        columns = "" if self.columns == "unlinked" else f", {self.columns}"
+        return self.learner + columns + ", encrypted" * self.encrypted
+
+
+@dataclass(frozen=True)
+class Curve:
+    domain: str
+    learner: Learner
+    auc: float
+    error: float
+    true_positive_rates: tuple[float, ...]
+
+    @classmethod
+    def of(cls, domain: str, learner: Learner, labels: Integers, scores: Floats) -> Self:
+        rates = np.interp(FALSE_POSITIVE_RATES, *roc_curve(labels, scores)[:2]).round(4)
+        quality = auc(labels, scores), error_rate(labels, scores)
+        return cls(domain, learner, *quality, tuple(rates.tolist()))
+
+
+@dataclass(frozen=True)
+class WeakLabels:
+    curves: tuple[Curve, ...]
+    seed: int
+    credits: tuple[str, ...] = ()
+
+    @property
+    def domains(self) -> list[str]:
+        return list(dict.fromkeys(curve.domain for curve in self.curves))
+
+    def document(self) -> dict[str, Any]:
+        rows = [{**asdict(curve), **asdict(curve.learner)} for curve in self.curves]
+        return {
+            "format": 1,
+            "experiment": "weak-labels",
+            "seed": self.seed,
+            "false_positive_rates": FALSE_POSITIVE_RATES.round(6).tolist(),
+            "rows": rows,
+            "notes": [_NOTE, *self.credits],
+        }
+
+    def show(self) -> Group:
+        table = Table(
+            title="Learning without linkage: test AUC",
+            box=box.SIMPLE_HEAD,
+            collapse_padding=True,
+            pad_edge=False,
+        )
+        for header in "Learner", "From", "Columns", "Labels", "Encrypted":
+            table.add_column(header)
+        for domain in self.domains:
+            table.add_column(domain, justify="right")
+        aucs = {(curve.learner, curve.domain): curve.auc for curve in self.curves}
+        for one in dict.fromkeys(curve.learner for curve in self.curves):
+            cells = one.learner, one.input, one.columns, one.labels, "yes" * one.encrypted
+            table.add_row(*cells, *(f"{aucs[one, domain]:.3f}" for domain in self.domains))
+        return Group(table, *(Text(note, style="dim") for note in (_NOTE, *self.credits)))
+
+    def draw(self, folder: Path) -> Path:
+        """One panel for each experiment and holder of the labels, in ``weak-labels-roc.png``."""
+        figure, places = panels(len(self.domains) * len(_PANELS), len(_PANELS))
+        names = list(dict.fromkeys(curve.learner.learner for curve in self.curves))
+        styles = {"joined": "--", "unlinked": "-", "A alone": ":", "B alone": "-."}
+        wanted = [(domain, labels) for domain in self.domains for labels in _PANELS]
+        for axes, (domain, labels) in zip(places, wanted, strict=True):
+            axes.plot([0, 1], [0, 1], color="lightgrey", linewidth=0.5)
+            axes.set_title(f"{domain}: {_PANELS[labels]}", fontsize=10)
+            for curve in self.curves:
+                one = curve.learner
+                is_ceiling = one.input == "examples" and one.columns == "joined"
+                if curve.domain == domain and (one.labels == labels or is_ceiling):
+                    axes.plot(
+                        FALSE_POSITIVE_RATES,
+                        curve.true_positive_rates,
+                        "x" if one.encrypted else styles[one.columns],
+                        color="black"
+                        if one.input == "examples"
+                        else COLOURS[names.index(one.learner)],
+                        linewidth=1.1,
+                        markersize=3,
+                        label=one.caption,
+                    )
+        legend_below(figure, "false positive rate", "true positive rate")
+        return save(figure, folder / "weak-labels-roc.png")
 
 
 @dataclass(frozen=True)
@@ -116,8 +228,6 @@ def _study(experiment: Experiment, labelled: str, ridge: float | str, seed: int)
 
 def _in_one_place(experiment: Experiment, seed: int) -> Iterator[tuple[Learner, Floats]]:
     """The learners that see whole rows: each party alone, and the joined table."""
-    from sklearn.linear_model import LogisticRegressionCV
-
     y = np.where(experiment.train[LABEL] > 0, 1, -1)
     views = {f"{name} alone": (name, own) for name, own in experiment.own.items()}
     views["joined"] = "both", [name for own in experiment.own.values() for name in own]

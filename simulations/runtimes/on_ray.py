@@ -1,6 +1,7 @@
 """``--runtime ray``: the evaluator's Flower strategies, and each party on a Ray actor.
 
 It runs in a child process, which keeps Ray's settings, output and workers away from the caller.
+Ray is imported only there, inside ``ray_home``.
 """
 
 import importlib.util
@@ -8,13 +9,18 @@ import logging
 import secrets
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import pandas as pd
+from flwr.app import Context, Message, RecordDict
 
+from clients.app import party_app
+from clients.hosting.flower import ResidentNode
 from fedvrl import progress
 from fedvrl.deployment.processes import child
 from fedvrl.errors import InputError, RunError
@@ -22,9 +28,10 @@ from fedvrl.evaluation.results import RESULTS_FILE, SCORES_FILE
 from fedvrl.results import Results
 from fedvrl.study import Study
 from simulations.app import evaluate_on_grid
-from simulations.data.saving import STUDY_FILE, save_study
-from simulations.runtimes.nodes import Failure
+from simulations.data.splitting import STUDY_FILE, save_study
+from simulations.runtimes.nodes import Failure, resident_party
 from simulations.runtimes.ray_home import INSTALL_RAY, inside_ray_home
+from strategies.hosting.flower import FIRST_NODE, StandaloneGrid, envelope, reply_from, to_objects
 
 _FAILURE_FILE = "failure.json"
 
@@ -52,10 +59,51 @@ def evaluate_on_ray(
         return Results.load(folder)
 
 
+class RayNode(ResidentNode):
+    def __init__(self, run_id: int, node_id: int) -> None:
+        context = Context(run_id, node_id, {}, RecordDict(), {})
+        super().__init__(party_app(resident_party), context)
+
+
+class RayGrid(StandaloneGrid):
+    """A Flower Grid with one Ray actor for each node, which has its process to itself."""
+
+    def __init__(self, run_id: int, size: int) -> None:
+        import ray
+
+        super().__init__()
+        actor = ray.remote(num_cpus=0)(RayNode)  # there may be more parties than cores
+        self._actors = {n: actor.remote(run_id, n) for n in range(FIRST_NODE, FIRST_NODE + size)}
+        self._ids = map(str, count(1))
+        self._due: dict[str, tuple[Any, Message]] = {}
+
+    def get_node_ids(self) -> list[int]:
+        return list(self._actors)
+
+    def push_messages(self, messages: Iterable[Message]) -> list[str]:
+        ids = []
+        for message in messages:
+            ids.append(next(self._ids))
+            reply = self._actors[message.metadata.dst_node_id].answer.remote(to_objects(message))
+            self._due[ids[-1]] = reply, envelope(message, ids[-1])
+        return ids
+
+    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
+        """Waits for them all, since Ray reports a node that has died."""
+        import ray
+
+        due = [self._due.pop(sent) for sent in message_ids]
+        try:
+            return [reply_from(ray.get(reply), sent) for reply, sent in due]
+        except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError):
+            raise RunError(
+                "A party's process on Ray was killed, perhaps for want of memory. "
+                "The local runtime needs less."
+            ) from None
+
+
 def _simulate(folder: Path, engine: str, methods: tuple[str, ...]) -> None:
     import ray
-
-    from simulations.runtimes.ray_grid import RayGrid
 
     study_file, run_id = folder / STUDY_FILE, secrets.randbits(63)
     try:

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import tomli_w
 
-from fedvrl.deployment.keys import CERTIFICATE, PartyKeys, make_certificate
+from fedvrl.deployment.credentials import CERTIFICATE, PartyKeys, make_certificate
 from fedvrl.deployment.network import Address
 from fedvrl.deployment.processes import child, in_background
 from fedvrl.errors import InputError, RunError

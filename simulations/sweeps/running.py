@@ -17,9 +17,8 @@ from fedvrl.files import make_folder, saving, set_aside
 from fedvrl.methods import method_named
 from fedvrl.tables.io.writing import write_csv
 from simulations.sweeps.plan import AXES, Condition, SweepPlan
-from simulations.sweeps.plots import draw
-from simulations.sweeps.runs import Bench, Score, SweepRun, measure, this_code
-from simulations.sweeps.summary import best_methods, summarise
+from simulations.sweeps.runs import PreparedSweep, RunFigures, SweepRun, measure, this_code
+from simulations.sweeps.summary import best_methods, draw, summarise
 from simulations.sweeps.workers import on_ray, on_this_machine
 
 log = logging.getLogger("fedvrl.sweep")
@@ -41,19 +40,19 @@ def sweep(
     """
     if ray is not None and workers is not None:
         raise InputError("A Ray cluster decides its own workers. Give --ray or --workers.")
-    bench = Bench.of(SweepPlan.load(plan), Path(data) if data else None)
-    grid = bench.plan.grid
-    _check(bench)
+    prepared = PreparedSweep.of(SweepPlan.load(plan), Path(data) if data else None)
+    grid = prepared.plan.grid
+    _check(prepared)
     kept = make_folder(Path(out) / "runs")
     cells = [(c, e, m) for c in grid.conditions() for e in grid.epsilon for m in grid.methods]
-    paths = {run: kept / f"{bench.name_of(run)}.json" for run in (_run(*cell) for cell in cells)}
+    paths = {run: kept / f"{prepared.name_of(run)}.json" for run in (_run(*cell) for cell in cells)}
     scores = _finished(paths)
 
     if tasks := _tasks([run for run in paths if run not in scores]):
         done = (
-            on_this_machine(measure, bench, tasks, workers or core_count())
+            on_this_machine(measure, prepared, tasks, workers or core_count())
             if ray is None
-            else on_ray(measure, bench, tasks, ray)
+            else on_ray(measure, prepared, tasks, ray)
         )
         title = f"Running {len(paths) - len(scores):,} of {len(paths):,} runs"
         with progress.step(title, len(paths) - len(scores)) as advance, closing(done):
@@ -75,20 +74,20 @@ def sweep(
     return table
 
 
-def _check(bench: Bench) -> None:
-    """Meet a bad column or setting now, and not once in every run."""
-    grid = bench.plan.grid
-    study = bench.study(replace(next(grid.conditions()), parties=max(grid.parties)))
+def _check(prepared: PreparedSweep) -> None:
+    """Build one study, so that a bad column or setting is reported once and not in every run."""
+    grid = prepared.plan.grid
+    study = prepared.study(replace(next(grid.conditions()), parties=max(grid.parties)))
     if any(grid.shared_noise) and not study.shared:
         raise InputError("shared_noise needs shared columns. List them as shared under [sweep].")
 
 
-def _finished(paths: Mapping[SweepRun, Path]) -> dict[SweepRun, Score]:
-    """Said before any work starts: which runs are from other code, and which cannot be read."""
+def _finished(paths: Mapping[SweepRun, Path]) -> dict[SweepRun, RunFigures]:
+    """Read the stored runs, and warn of those that are unreadable or were made by other code."""
     scores, faults = {}, []
     for run, path in paths.items():
         try:
-            scores[run] = Score.read(path)
+            scores[run] = RunFigures.read(path)
         except InputError as error:
             if set_aside(path):
                 faults.append(str(error))
@@ -123,7 +122,7 @@ def _tasks(runs: Sequence[SweepRun]) -> list[list[SweepRun]]:
     return list(tasks.values())
 
 
-def _report_skipped(scores: Mapping[SweepRun, Score]) -> None:
+def _report_skipped(scores: Mapping[SweepRun, RunFigures]) -> None:
     skipped = {run: score.skipped for run, score in scores.items() if score.skipped}
     if len(skipped) == len(scores):
         raise InputError(f"No run of the sweep could be made. {next(iter(skipped.values()))}")
@@ -133,7 +132,7 @@ def _report_skipped(scores: Mapping[SweepRun, Score]) -> None:
 
 
 def _tidy(
-    cells: Sequence[tuple[Condition, float, str]], scores: Mapping[SweepRun, Score]
+    cells: Sequence[tuple[Condition, float, str]], scores: Mapping[SweepRun, RunFigures]
 ) -> pd.DataFrame:
     table = pd.DataFrame(
         {**asdict(condition), "epsilon": epsilon, "method": method}
@@ -141,6 +140,6 @@ def _tidy(
         for condition, epsilon, method in cells
     )
     texts = ["skipped", "made_by"]
-    figures = [name for name in Score.model_fields if name not in ("format", *texts)]
+    figures = [name for name in RunFigures.model_fields if name not in ("format", *texts)]
     types = dict.fromkeys(figures, "float64") | {"links": "Int64"}
     return table[[*AXES, "seed", "method", *figures, *texts]].astype(types)

@@ -27,8 +27,8 @@ from fedvrl.tables.io.sheet import Sheet
 from fedvrl.tables.parsing.labels import read_labels
 from simulations.comparison import compare
 from simulations.data.datasets import public_table
+from simulations.data.noise import label_exchanges, nearby_ranks
 from simulations.data.splitting import split
-from simulations.papers.linkage_impact.noise import label_exchanges, nearby_ranks
 from simulations.sweeps.plan import Condition, Setup, SweepPlan
 
 _NAMING = "0.1.0"
@@ -54,7 +54,7 @@ class SweepRun:
     epsilon: float | None
 
 
-class Score(Stored):
+class RunFigures(Stored):
     """What a run measured, or why it was ``skipped``. No time is kept: it would never repeat.
 
     ``made_by`` is :func:`this_code`. Format 1 lacks it, and only release 0.1.0 wrote that.
@@ -78,8 +78,11 @@ class Score(Stored):
 
 
 @dataclass(frozen=True)
-class Bench:
-    """All that a worker needs. ``digest`` changes with the table and the settings."""
+class PreparedSweep:
+    """A sweep with its table read: all that a worker needs.
+
+    ``digest`` changes with the table and the settings, and goes into each run's name.
+    """
 
     plan: SweepPlan
     setup: Setup
@@ -88,7 +91,7 @@ class Bench:
     digest: str
 
     @classmethod
-    def of(cls, plan: SweepPlan, data: Path | None) -> "Bench":
+    def of(cls, plan: SweepPlan, data: Path | None) -> "PreparedSweep":
         table, setup = _open(plan.sweep, data)
         if setup.rows is not None and setup.rows < len(table):
             kept = generator(seeded_key(0, "sweep rows")).permutation(len(table))[: setup.rows]
@@ -129,42 +132,42 @@ class Bench:
         return study.replace(parties=study.parties | parties, **changes)
 
 
-def measure(bench: Bench, runs: Sequence[SweepRun]) -> dict[SweepRun, Score]:
+def measure(prepared: PreparedSweep, runs: Sequence[SweepRun]) -> dict[SweepRun, RunFigures]:
     """Score runs that have one condition and one epsilon. One thread, so that sums repeat."""
     with threadpool_limits(1), _quiet():
-        study = bench.study(runs[0].condition)
+        study = prepared.study(runs[0].condition)
         if runs[0].epsilon is not None:
             study = study.replace(privacy={"epsilon": runs[0].epsilon})
-        scores = _scores(study, [run.method for run in runs], bench.setup.engine)
+        scores = _scores(study, [run.method for run in runs], prepared.setup.engine)
     return {run: scores[run.method].model_copy(update={"made_by": this_code()}) for run in runs}
 
 
-def _scores(study: Study, methods: Sequence[str], engine: str) -> dict[str, Score]:
-    """A harsh condition may stop a method. That is a result, and must not stop the others."""
+def _scores(study: Study, methods: Sequence[str], engine: str) -> dict[str, RunFigures]:
+    """Compare the methods. One that a harsh condition stops is skipped, and the others go on."""
     try:
         results = compare(study, methods, engine=engine)
     except FedvrlError as error:
         if len(methods) == 1:
-            return {methods[0]: Score(skipped=str(error))}
+            return {methods[0]: RunFigures(skipped=str(error))}
         return {method: _scores(study, [method], engine)[method] for method in methods}
-    skipped = {method: Score(skipped=reason) for method, reason in results.skipped.items()}
+    skipped = {method: RunFigures(skipped=reason) for method, reason in results.skipped.items()}
     return skipped | {method: _score(result) for method, result in results.methods.items()}
 
 
-def _score(result: MethodResult) -> Score:
-    quality, linkage = result.quality, result.linkage or {}
-    assert quality is not None  # a simulation scores all that it trains
+def _score(result: MethodResult) -> RunFigures:
+    gain, linkage = result.gain, result.linkage or {}
+    assert gain is not None  # a simulation scores all that it trains
     figures = {
-        "auc": quality.auc,
-        "error": quality.error,
-        "auc_deployed": quality.auc_deployed,
-        "gain": quality.gain.value,
-        "gain_low": quality.gain.low,
-        "gain_high": quality.gain.high,
+        "auc": result.auc,
+        "error": result.error,
+        "auc_deployed": result.auc_deployed,
+        "gain": gain.value,
+        "gain_low": gain.low,
+        "gain_high": gain.high,
         "links": linkage.get("links"),
         **{f"linkage_{name}": linkage.get(name) for name in ("precision", "recall", "f1")},
     }
-    return Score.model_validate(
+    return RunFigures.model_validate(
         {name: round(x, 6) for name, x in figures.items() if isinstance(x, int | float)}
     )
 
@@ -175,14 +178,10 @@ def _open(setup: Setup, data: Path | None) -> tuple[pd.DataFrame, Setup]:
             raise InputError('Name the yes/no column to predict: add label = "..." under [sweep].')
         return read_table(setup.table), setup
     public = public_table(setup.table)
-    logging.getLogger("fedvrl.sweep").info("%s", public.credit)
     label = setup.label or public.label
-    if setup.positive is None and find(label, [public.label]):
-        table = public.load(data)
-        ignore = [name for name in setup.ignore if not find(name, public.ignore)]
-    else:
-        table = read_table(public.locate(data))
-        ignore = [*setup.ignore, *(name for name in public.ignore if not find(name, [label]))]
+    table, ignore = public.open_for(
+        label, setup.ignore, data, as_published=setup.positive is not None
+    )
     usual = tuple(name for name in public.shared if not find(name, [label, *ignore]))
     shared = usual if setup.shared is None else setup.shared
     return table, setup.model_copy(
@@ -191,6 +190,7 @@ def _open(setup: Setup, data: Path | None) -> tuple[pd.DataFrame, Setup]:
 
 
 def _noisy(study: Study, party: str, condition: Condition) -> pd.DataFrame:
+    """A partner's table with the condition's wrong links, shared noise and label noise."""
     frame: pd.DataFrame = study.parties[party].data.copy()
     if condition.wrong_links:  # rows pass their identifiers round, so that strangers match
         rng = generator(seeded_key(condition.seed, f"wrong links {party}"))
@@ -216,7 +216,7 @@ def _noisy(study: Study, party: str, condition: Condition) -> pd.DataFrame:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Hundreds of runs would repeat the same warnings."""
+    """Hide warnings, since hundreds of runs would repeat the same ones."""
     logger = logging.getLogger("fedvrl")
     level = logger.level
     logger.setLevel(logging.ERROR)

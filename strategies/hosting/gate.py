@@ -20,8 +20,14 @@ from starlette.types import Receive, Scope, Send
 
 from fedvrl.deployment import network
 from fedvrl.deployment.channel import MAX_PACKET_BYTES
-from fedvrl.deployment.credentials import claimed_key_id, is_genuine, key_id
-from fedvrl.deployment.keys import CERTIFICATE, COORDINATOR_SECRET, warn_if_exposed
+from fedvrl.deployment.credentials import (
+    CERTIFICATE,
+    COORDINATOR_SECRET,
+    claimed_key_id,
+    is_genuine,
+    key_id,
+    warn_if_exposed,
+)
 from fedvrl.deployment.network import Address, Status
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import InputError, MalformedMessage

@@ -98,5 +98,5 @@ def test_a_misspelled_choice_gets_a_suggestion(cli, flag, value, meant):
 def test_help_imports_nothing_heavy():
     script = "import sys; from fedvrl.cli.main import build_app; build_app(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "fedvrl.cli.commands.compare" in loaded
+    assert "fedvrl.cli.deciding" in loaded
     assert not {"flwr", "pandas", "numpy", "sklearn", "numba", "matplotlib"} & set(loaded)

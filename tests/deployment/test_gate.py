@@ -7,8 +7,7 @@ import httpx
 import pytest
 
 from fedvrl.deployment import network
-from fedvrl.deployment.credentials import sign_in
-from fedvrl.deployment.keys import PartyKeys, make_certificate, public_pem
+from fedvrl.deployment.credentials import PartyKeys, make_certificate, public_pem, sign_in
 from strategies.hosting.gate import Gate, Member, listening
 from strategies.hosting.grid import NetworkGrid
 

@@ -11,7 +11,7 @@ from clients.hosting.node import run_party
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.crypto.identity import Identity
-from fedvrl.deployment import keys
+from fedvrl.deployment import credentials
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import Refusal, RunError
 from fedvrl.messages.join_paillier import DecryptMoments
@@ -98,15 +98,15 @@ def sign_in(live, certificate, key):
 
 
 def test_an_unregistered_node_is_refused(live):
-    stranger = keys.PartyKeys.generate("bank").node_key
+    stranger = credentials.PartyKeys.generate("bank").node_key
     with pytest.raises(RunError, match="key is not registered"):
-        sign_in(live, keys.load_certificate(live.root / "bank"), stranger)
+        sign_in(live, credentials.load_certificate(live.root / "bank"), stranger)
 
 
 def test_a_party_does_not_talk_to_a_server_with_the_wrong_certificate(live, tmp_path):
-    other = keys.make_certificate(tmp_path, [LOOPBACK.host])
+    other = credentials.make_certificate(tmp_path, [LOOPBACK.host])
     with pytest.raises(RunError, match="does not hold the certificate"):
-        sign_in(live, other, keys.PartyKeys.load(live.root / "bank", "bank").node_key)
+        sign_in(live, other, credentials.PartyKeys.load(live.root / "bank", "bank").node_key)
 
 
 @pytest.mark.parametrize("victim", ["bank", "insurer"])

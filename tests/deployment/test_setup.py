@@ -8,8 +8,8 @@ import pytest
 
 from clients.hosting.worker import Worker
 from clients.policy.consent_file import load_consent
-from fedvrl.deployment import keys
-from fedvrl.deployment.keys import PartyKeys, load_node_key, public_pem
+from fedvrl.deployment import credentials
+from fedvrl.deployment.credentials import PartyKeys, load_node_key, public_pem
 from fedvrl.deployment.network import Address
 from fedvrl.errors import InputError, Refusal
 from fedvrl.messages.opening import Hello
@@ -42,10 +42,10 @@ def test_a_secret_that_others_can_read_gets_a_warning(tmp_path, caplog):
 
 @pytest.mark.parametrize(("days", "said"), [(730, ""), (59, "expires on"), (-0.5, "expired on")])
 def test_a_certificate_warns_ahead_of_its_expiry(tmp_path, monkeypatch, caplog, days, said):
-    monkeypatch.setattr(keys, "_CERTIFICATE_DAYS", days)
-    keys.make_certificate(tmp_path, ["localhost"])
+    monkeypatch.setattr(credentials, "_CERTIFICATE_DAYS", days)
+    credentials.make_certificate(tmp_path, ["localhost"])
     try:
-        keys.load_certificate(tmp_path)
+        credentials.load_certificate(tmp_path)
         text = caplog.text
     except InputError as error:
         text = f"Refused: {error}"

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.relay import Cut, Relay, relaying
 from clients.hosting import connection
-from fedvrl.deployment.keys import PartyKeys, load_certificate, make_certificate
+from fedvrl.deployment.credentials import PartyKeys, load_certificate, make_certificate
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import RunError
 from simulations.runtimes.rehearsal import LOOPBACK

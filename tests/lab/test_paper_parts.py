@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
+from simulations.data.noise import label_exchanges, noisy_shared
+from simulations.diagnostics.theory import LOGISTIC, TaylorLoss
 from simulations.papers.linkage_impact.adaboost import adaboost, error_rate
 from simulations.papers.linkage_impact.greedy import greedy_rl, greedy_rl_by_class, learned_labels
-from simulations.papers.linkage_impact.noise import label_exchanges, noisy_shared
-from simulations.papers.linkage_impact.taylor import LOGISTIC, SQUARE
 
 seeds = st.integers(0, 2**32)
 
@@ -119,8 +119,13 @@ def test_label_noise_keeps_the_sizes_of_the_classes():
     assert 180 <= np.sum(noisy != y) <= 200
 
 
-@pytest.mark.parametrize("loss", [LOGISTIC, SQUARE])
+@pytest.mark.parametrize("loss", [LOGISTIC, TaylorLoss(1, -2, 1)])
 def test_the_closed_form_minimises_the_taylor_loss(loss):
     x, y = problem(np.random.default_rng(2))
-    searched = minimize(loss.value, np.zeros(5), args=(x, y, 0.3)).x
+
+    def value(theta):
+        z = y * (x @ theta)
+        return np.mean(loss.a + loss.b * z + loss.c * z**2) + 0.3 * theta @ theta
+
+    searched = minimize(value, np.zeros(5)).x
     assert loss.minimiser(x.T @ x / 300, y @ x / 300, 0.3) == pytest.approx(searched, abs=1e-4)

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from simulations.papers.linkage_impact.domains import paper_domains
+from simulations.papers.linkage_impact.experiment import paper_domains
 from simulations.papers.linkage_impact.findings import findings, paired_p
-from simulations.papers.linkage_impact.impact import Reproduction, reproduce
+from simulations.papers.linkage_impact.reproduction import Reproduction, reproduce
 
 
 @pytest.fixture(scope="module")

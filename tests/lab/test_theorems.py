@@ -11,13 +11,14 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from simulations import split
+from simulations.diagnostics import joins
+from simulations.diagnostics.joins import Side
+from simulations.diagnostics.theory import LOGISTIC, Swaps, TaylorLoss, boundedness, margin_bound
 from simulations.evaluation.truth import true_join
 from simulations.federation import load_tables
-from simulations.papers.linkage_impact import joins
 from simulations.papers.linkage_impact.diagnostics import Diagnostics, diagnose, diagnose_links
-from simulations.papers.linkage_impact.joins import Side
-from simulations.papers.linkage_impact.swaps import Swaps, boundedness, margin_bound
-from simulations.papers.linkage_impact.taylor import LOGISTIC, SQUARE, TaylorLoss
+
+LOSSES = LOGISTIC, TaylorLoss(1, -2, 1), TaylorLoss(0, -9, 0.5)
 
 
 def people(rng, rows, widths=(3, 2)):
@@ -70,7 +71,7 @@ def test_the_bounds_hold_wherever_their_assumptions_do():
     closeness, between, within, immune = [], 0, 0, 0
     for seed in range(600):
         rng = np.random.default_rng(seed)
-        rows, loss = int(rng.integers(5, 400)), [LOGISTIC, SQUARE, TaylorLoss(0, -9, 0.5)][seed % 3]
+        rows, loss = int(rng.integers(5, 400)), LOSSES[seed % 3]
         parts, y = people(rng, rows, rng.integers(1, 4, size=2))
         partner = shuffled(rng, rows, rng.choice([1, 1, 2, 5, 20]))
         ridge = rng.choice([0.0, 0.0, 1e3, 1e5])

@@ -9,7 +9,7 @@ from fedvrl.errors import InputError
 from simulations import compare, split
 from simulations.data.datasets import public_table
 from simulations.papers import weak_labels
-from simulations.papers.weak_labels_report import Learner, WeakLabels
+from simulations.papers.weak_labels import Learner, WeakLabels
 
 
 @pytest.mark.slow

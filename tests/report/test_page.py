@@ -14,7 +14,7 @@ from fedvrl.report.page import report_page
 from fedvrl.report.words import percent, signed
 from fedvrl.results import Results
 from simulations import compare
-from simulations.data.saving import save_study
+from simulations.data.splitting import save_study
 from tests import studies
 from tests.report.examples import (
     AWKWARD,

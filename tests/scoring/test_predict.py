@@ -9,7 +9,7 @@ from fedvrl.errors import InputError
 from fedvrl.evaluation.metrics import auc
 from fedvrl.learning.masking import GRID
 from simulations import predict, train
-from simulations.data.saving import save_study
+from simulations.data.splitting import save_study
 from strategies.scoring import ScoringStrategy
 from tests.scoring.trained import KEY_BITS, KNOWN, trained
 

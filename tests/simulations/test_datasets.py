@@ -10,8 +10,7 @@ import pandas as pd
 import pytest
 
 from fedvrl.errors import InputError, RunError
-from simulations.data.datasets import catalogue, public_table
-from simulations.data.downloading import cache_folder, checksum
+from simulations.data.datasets import cache_folder, catalogue, checksum, public_table
 
 FERTILITY = "".join(f"{i},0,0,1,1,0,0.8,0,0.88,{'NO'[i % 2]}\r\n" for i in range(100))
 HEADER = "a,b,c,d,e,f,g,h,i,j\n"

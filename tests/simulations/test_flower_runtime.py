@@ -15,7 +15,7 @@ import pytest
 
 from fedvrl import Results
 from simulations import compare
-from simulations.data.saving import save_study
+from simulations.data.splitting import save_study
 from simulations.runtimes.ray_home import ray_home
 from tests import studies
 

@@ -5,11 +5,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from simulations.sweeps import plots
 from simulations.sweeps.plan import AXES, Condition, Grid, SweepPlan
 from simulations.sweeps.running import sweep
-from simulations.sweeps.runs import Bench
-from simulations.sweeps.summary import best_methods, summarise
+from simulations.sweeps.runs import PreparedSweep
+from simulations.sweeps.summary import _colours, best_methods, summarise
 
 
 @pytest.mark.parametrize(
@@ -42,20 +41,24 @@ def test_a_bad_sweep_file_is_refused_before_any_run(cli, write_plan, tmp_path, t
 
 def test_a_public_table_brings_its_label_and_shared_columns(public_data, tmp_path):
     (tmp_path / "sweep.toml").write_text("[sweep]\ntable = 'adult'\nrows = 300")
-    bench = Bench.of(SweepPlan.load(tmp_path / "sweep.toml"), public_data)
-    study = bench.study(next(bench.plan.grid.conditions()))
-    assert (study.label, study.shared, len(bench.table)) == ("income", ("age", "sex", "race"), 300)
+    prepared = PreparedSweep.of(SweepPlan.load(tmp_path / "sweep.toml"), public_data)
+    study = prepared.study(next(prepared.plan.grid.conditions()))
+    assert (study.label, study.shared, len(prepared.table)) == (
+        "income",
+        ("age", "sex", "race"),
+        300,
+    )
     assert "fnlwgt" not in study.columns
 
 
 def test_noise_touches_only_the_partners_copies(write_plan):
-    bench, calm = (
-        Bench.of(SweepPlan.load(write_plan("labels = 'all'")), None),
+    prepared, calm = (
+        PreparedSweep.of(SweepPlan.load(write_plan("labels = 'all'")), None),
         Condition(0, 0, 1, 0, 0, 3, 0),
     )
     before, after = (
-        bench.study(calm),
-        bench.study(replace(calm, shared_noise=0.3, label_noise=0.05)),
+        prepared.study(calm),
+        prepared.study(replace(calm, shared_noise=0.3, label_noise=0.05)),
     )
     pd.testing.assert_frame_equal(before.parties["a"].data, after.parties["a"].data)
     for name in "bc":
@@ -104,7 +107,7 @@ def test_intervals_are_students_over_the_seeds_or_else_the_one_runs():
 
 def test_each_method_of_a_default_sweep_has_a_colour_of_its_own():
     table = runs(**dict.fromkeys(Grid().methods, (0.1,)))
-    assert len(set(plots._colours(table).values())) == len(Grid().methods)
+    assert len(set(_colours(table).values())) == len(Grid().methods)
 
 
 def test_an_interval_for_the_auc_stays_between_zero_and_one():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from fedvrl import Model
-from simulations.data.saving import STUDY_FILE, save_study
+from simulations.data.splitting import STUDY_FILE, save_study
 from tests.trees.tables import people, study_of
 
 

@@ -14,10 +14,8 @@ from fedvrl.features.encoding import Features
 from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
-from simulations.papers.linkage_impact.joins import Joins, Side
-from simulations.papers.linkage_impact.sample import Sample
-from simulations.papers.linkage_impact.swaps import Swaps, boundedness, margin_bound
-from simulations.papers.linkage_impact.taylor import LOGISTIC, TaylorLoss
+from simulations.diagnostics.joins import JoinMoments, Joins, Side
+from simulations.diagnostics.theory import LOGISTIC, Swaps, TaylorLoss, boundedness, margin_bound
 
 
 class Effect(BaseModel):
@@ -101,7 +99,7 @@ def diagnose(
     joins, y = Joins.of(sides), labels[sides[0].linked]
     if len(np.unique(y[joins.complete])) < 2:
         return None
-    sample = Sample.of(joins, y)
+    sample = JoinMoments.of(joins, y)
     swaps, between, widest, outside, permutation = _errors(sample)
     size, rho, xi = sample.rows, between / max(swaps, 1), widest / sample.max_norm
     least = loss.calibrating_gamma(sample.max_norm, float(np.trace(sample.gram))) / loss.c
@@ -145,7 +143,7 @@ def diagnose(
     return found.model_copy(update={"sentences": _sentences(found)})
 
 
-def _errors(sample: Sample) -> tuple[int, int, float, int, bool]:
+def _errors(sample: JoinMoments) -> tuple[int, int, float, int, bool]:
     """T, T+, the widest swap, the links outside any permutation, and whether it is just one.
 
     Partners whose rows went wrong in the same way count as one side.

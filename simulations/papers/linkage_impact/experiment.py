@@ -1,22 +1,81 @@
-"""The paper's experiment on one fold: split the columns, add noise, link in every way, boost."""
+"""The paper's experiment: its domains with their published errors, and one fold of one domain.
 
+A fold splits the columns between two parties, adds noise, links in every way, and boosts.
+"""
+
+import tomllib
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 
 from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.errors import InputError
+from simulations.data.datasets import PublicTable, public_table
+from simulations.data.noise import label_exchanges, noisy_shared
+from simulations.diagnostics.theory import Swaps
 from simulations.papers.linkage_impact.adaboost import adaboost, error_rate
-from simulations.papers.linkage_impact.domains import LABEL_NOISE, NEIGHBOURS, Domain
 from simulations.papers.linkage_impact.greedy import greedy_rl, greedy_rl_by_class, learned_labels
-from simulations.papers.linkage_impact.noise import label_exchanges, noisy_shared
-from simulations.papers.linkage_impact.swaps import Swaps
 
+CREDIT = (
+    'Published errors: Nock et al., "The Impact of Record Linkage on Learning from Feature '
+    'Partitioned Data", ICML 2021, Table A2 of the supplement'
+)
+NOISE_LEVELS = (0.05, 0.1, 0.3)
+NEIGHBOURS = {f"knn{k}": k for k in (1, 2, 5, 10)}
+LABEL_NOISE = {"true_labels": 0.0} | {f"n.{n:02}": n / 100 for n in (1, 2, 3, 4, 5, 10, 15, 20)}
+LINKAGES = ("ideal", "greedy", *NEIGHBOURS, *LABEL_NOISE)
 FOLDS = 10
 ROUNDS = 1000
 MARGIN_EDGES = np.linspace(-1, 1, 81)
 """Bins of margins, in units of a fold's largest margin."""
+
+
+@dataclass(frozen=True)
+class Domain:
+    """A public table, and which of its features both parties hold."""
+
+    name: str
+    table: PublicTable
+    shared: tuple[int, ...]
+    rows: int | None
+    """Only the table's first rows are used, where the paper used fewer than there are."""
+    published: Mapping[float, Mapping[str, float]]
+    """For each noise level and linkage, the test error in percent."""
+
+    def load(self, data: Path | None = None) -> tuple[Floats, Integers]:
+        """Features (rows, columns), with a missing value at its column's median, and labels +-1."""
+        frame = self.table.load(data).iloc[: self.rows]
+        y = 2 * frame.pop(self.table.label).to_numpy(np.int64) - 1
+        try:
+            frame = frame.astype(float)
+        except ValueError as error:
+            raise InputError(
+                f"{self.table.locate(data)} should hold only numbers: {error}. Replace it."
+            ) from error
+        return frame.fillna(frame.median()).fillna(0.0).to_numpy(), y
+
+
+@cache
+def paper_domains() -> Mapping[str, Domain]:
+    """Every domain, in the paper's order."""
+    entries = tomllib.loads(
+        files("simulations.papers.linkage_impact").joinpath("domains.toml").read_text("utf-8")
+    )
+    return {
+        name: Domain(
+            name,
+            public_table(entry["table"]),
+            tuple(entry["shared"]),
+            entry.get("rows"),
+            {float(p): dict(zip(LINKAGES, row, strict=True)) for p, row in entry["errors"].items()},
+        )
+        for name, entry in entries.items()
+    }
 
 
 @dataclass(frozen=True)

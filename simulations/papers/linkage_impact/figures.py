@@ -8,8 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from simulations.papers.linkage_impact.domains import LABEL_NOISE
-from simulations.papers.linkage_impact.experiment import MARGIN_EDGES
+from simulations.papers.linkage_impact.experiment import LABEL_NOISE, MARGIN_EDGES
 from simulations.papers.linkage_impact.findings import Row
 from simulations.plotting import COLOURS, legend_below, panels, save
 

@@ -7,8 +7,14 @@ from pydantic import BaseModel, ConfigDict
 from scipy import stats
 
 from fedvrl.arrays import Floats
-from simulations.papers.linkage_impact.domains import LINKAGES, NEIGHBOURS, Domain
-from simulations.papers.linkage_impact.experiment import FOLDS, Fold, FoldOutcome
+from simulations.papers.linkage_impact.experiment import (
+    FOLDS,
+    LINKAGES,
+    NEIGHBOURS,
+    Domain,
+    Fold,
+    FoldOutcome,
+)
 
 SIGNIFICANT = 1e-2
 HIGHLY_SIGNIFICANT = 1e-6

@@ -1,4 +1,6 @@
-"""A wrong linkage as a product of swaps, and the bounds that the paper draws from them."""
+"""The theory of Nock et al., "The Impact of Record Linkage on Learning from Feature Partitioned
+Data" (ICML 2021): Taylor losses, a wrong linkage as a product of swaps, and the bounds that follow.
+"""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +8,37 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedvrl.arrays import Floats, Int64s, Integers
-from simulations.papers.linkage_impact.taylor import TaylorLoss
+
+
+@dataclass(frozen=True)
+class TaylorLoss:
+    """The loss mean F(y theta . x) + gamma |theta|^2, with F(z) = a + bz + cz^2.
+
+    The paper's matrix Gamma is here always gamma times the identity.
+    """
+
+    a: float
+    b: float
+    c: float
+
+    def minimiser(self, gram: Floats, mean_operator: Floats, gamma: float) -> Floats:
+        """The best theta: -b (2c G + 2 gamma I)^-1 mu, with G = mean x x' and mu = mean y x."""
+        curvature = 2 * self.c * gram + 2 * gamma * np.eye(len(gram))
+        return np.asarray(np.linalg.lstsq(curvature, -self.b * mean_operator)[0], np.float64)
+
+    def calibrating_gamma(self, max_norm: float, mean_square_norm: float) -> float:
+        """The least gamma that meets the paper's Assumption 2(a):
+
+        0 <= X*^2 / (c mean|x|^2 + gamma) <= min(1/|b|, 1/(4|c|)) / 2
+        """
+        return 2 * max(abs(self.b), 4 * abs(self.c)) * max_norm**2 - self.c * mean_square_norm
+
+    def least_rows(self, xi: float) -> float:
+        """The least number of rows that meets Assumption 2(b)."""
+        return 4 * max(1.0, xi * max(1.0, 2 * abs(self.c / self.b)))
+
+
+LOGISTIC = TaylorLoss(math.log(2), -1 / 2, 1 / 8)
 
 
 @dataclass(frozen=True)

@@ -16,14 +16,16 @@ from fedvrl.errors import InputError
 from fedvrl.methods import choose
 from fedvrl.stored import Stored
 from simulations.data.datasets import data_folder
-from simulations.papers.linkage_impact.domains import (
+from simulations.papers.linkage_impact import figures
+from simulations.papers.linkage_impact.experiment import (
     CREDIT,
+    FOLDS,
     LINKAGES,
     NOISE_LEVELS,
     Domain,
     paper_domains,
+    run_fold,
 )
-from simulations.papers.linkage_impact.experiment import FOLDS, run_fold
 from simulations.papers.linkage_impact.findings import Row, findings
 
 _TABLES = {
@@ -58,6 +60,9 @@ class Reproduction(Stored):
             *(Text(f"- {line}") for line in [*self.findings.values(), *left_out]),
             Text("\n" + "\n".join(self.credits), "dim"),
         )
+
+    def draw(self, folder: Path) -> list[Path]:
+        return figures.draw(self.rows, folder)
 
     def _table(self, title: str, linkages: Sequence[str]) -> Table:
         heads = (name.replace("true_labels", "known").replace("n.", "0.") for name in linkages)

@@ -1,4 +1,4 @@
-"""The paper's two kinds of noise, both applied to the second party's copy."""
+"""Noise on a partner's shared columns and labels, as in Nock et al. (2021)."""
 
 import numpy as np
 

@@ -1,0 +1,168 @@
+"""The commands that lead to a verdict: ``init``, ``check``, ``compare`` and ``split``."""
+
+import logging
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedvrl.cli import console
+from fedvrl.cli.options import AsJson, Engine, Positive, StudyFile, TaskName, comma_list
+from fedvrl.errors import InputError
+from fedvrl.files import write_file
+from fedvrl.methods import names
+
+
+def init_command(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="One table a party.")],
+    label: Annotated[
+        str | None, typer.Option(metavar="COL", help="The column to predict. Linking needs none.")
+    ] = None,
+    positive: Positive = None,
+    task: TaskName = None,
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="The study file to write, or its folder.")
+    ] = Path("study.toml"),
+    force: Annotated[bool, typer.Option("--force", help="Replace the study file.")] = False,
+) -> None:
+    """Look at the parties' files and write a commented study."""
+    from fedvrl.advice.draft import draft, summary
+    from fedvrl.advice.proposing import propose
+
+    if out.is_dir() or not out.suffix:
+        out /= "study.toml"
+    if out.resolve() in {file.resolve() for file in files}:
+        raise InputError(f"{out} is one of the tables. Give --out the name of a .toml file.")
+    if out.exists() and not force:
+        raise InputError(f"{out} exists. Choose another with --out, or replace it with --force.")
+    if not label and (positive or task):
+        raise InputError("--positive and --task describe a label. Name it with --label.")
+    proposal = propose(files, label, positive, task)
+    write_file(out, draft(proposal, out.parent))
+    for note in proposal.notes:
+        console.tell(note, "Note: ", "yellow")
+    console.say(
+        *summary(proposal),
+        f"Wrote {out}. Read it over, then run: fedvrl check {shlex.quote(str(out))}",
+    )
+
+
+def check_command(
+    study: StudyFile,
+    party: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Read only this party's file.")
+    ] = None,
+) -> None:
+    """Say how the files are understood, what would spoil the result, and what a run will cost."""
+    from fedvrl.advice.display import render
+    from fedvrl.advice.review import review
+    from fedvrl.study import Study
+
+    console.out.print(render(review(Study.load(study), party)))
+
+
+def compare_command(
+    study: Annotated[
+        Path | None,
+        typer.Argument(help="The study file. Without one, a synthetic bank and insurer."),
+    ] = None,
+    methods: Annotated[
+        str, typer.Option(metavar="A,B", help=f"Any of: {', '.join(names())}.")
+    ] = ",".join(names(lambda method: method.by_default)),
+    engine: Engine = "paillier",
+    runtime: Annotated[
+        str, typer.Option(metavar="local|ray", help="In this process, or on Flower's Ray runtime.")
+    ] = "local",
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write results.json, report.html and scores.csv here."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train each method in a simulation, and say which is worth it."""
+    from simulations import compare
+
+    console.run_and_show(
+        lambda: compare(study, methods, engine=engine, runtime=runtime, out=out),
+        lambda results: console.show_results(results, as_json),
+    )
+    if out is not None:
+        console.tell(
+            f"Wrote {out / 'report.html'}, {out / 'results.json'} and {out / 'scores.csv'}."
+        )
+
+
+def split_command(
+    table: Annotated[str, typer.Argument(help="A table's file, or a public table's name.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files and the study go.")],
+    label: Annotated[str | None, typer.Option(metavar="COL", help="The column to predict.")] = None,
+    positive: Positive = None,
+    task: TaskName = None,
+    shared: Annotated[str, typer.Option(metavar="A,B", help="Columns for every party.")] = "",
+    ignore: Annotated[str, typer.Option(metavar="A,B", help="Columns for no party.")] = "",
+    parties: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="Deal the other columns at random to N parties (default 2)."
+        ),
+    ] = None,
+    party: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=A,B", help="Or name each party and its columns, the lead first."
+        ),
+    ] = None,
+    overlap: Annotated[
+        float, typer.Option(metavar="F", help="The share of a party's rows that all parties have.")
+    ] = 0.8,
+    typos: Annotated[
+        float, typer.Option(metavar="F", help="The share of a partner's identifier cells in error.")
+    ] = 0.1,
+    labels: Annotated[str, typer.Option(metavar="lead|all", help="Who has the label.")] = "lead",
+    identifiers: Annotated[
+        bool, typer.Option(help="Invent names, birth dates and postcodes to link on.")
+    ] = True,
+    seed: Annotated[int, typer.Option(metavar="N", help="Fixes every random choice.")] = 0,
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A folder that holds the public tables.")
+    ] = None,
+) -> None:
+    """Split one table among parties, with invented people, and write their study."""
+    from simulations import split
+
+    if party and parties is not None:
+        raise InputError("--parties and --party both choose the parties. Give only one of them.")
+    console.show_log(logging.INFO)
+    study = split(
+        table,
+        label,
+        positive=positive,
+        task=task,
+        shared=comma_list(shared),
+        ignore=comma_list(ignore),
+        parties=_columns_by_party(party) if party else 2 if parties is None else parties,
+        overlap=overlap,
+        typos=typos,
+        labels=labels,
+        identifiers=identifiers,
+        seed=seed,
+        data=data,
+        out=out,
+    )
+    written = shlex.quote(str(out / "study.toml"))
+    console.say(
+        f"Wrote a file for each of {', '.join(study.names)}. Next: fedvrl compare {written}"
+    )
+
+
+def _columns_by_party(arguments: list[str]) -> dict[str, list[str]]:
+    parties = {}
+    for argument in arguments:
+        name, equals, columns = argument.partition("=")
+        if not equals or name.strip() in parties:
+            raise InputError(
+                f'Cannot use --party "{argument}". Give each party once, as NAME=COLUMN,COLUMN.'
+            )
+        parties[name.strip()] = comma_list(columns)
+    return parties

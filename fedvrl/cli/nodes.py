@@ -1,0 +1,282 @@
+"""The commands for real nodes: ``keygen``, ``coordinator``, ``party`` and ``rehearse``."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fedvrl.cli import console
+from fedvrl.cli.options import AsJson, StudyFile, party_files
+from fedvrl.deployment.defaults import DEFAULT_METHODS, DEFAULT_PORT, DEFAULT_TIMEOUT, DEFAULT_WAIT
+from fedvrl.errors import FedvrlError, InputError, RunError
+from fedvrl.files import make_folder, write_file
+from fedvrl.methods import names
+from fedvrl.resources import shortage
+
+if TYPE_CHECKING:
+    from clients.hosting.worker import Worker
+    from fedvrl.deployment.network import Address
+    from strategies.hosting.run_plan import RunPlan
+
+DEPLOYED_METHODS = names(lambda method: not method.ideal)
+
+Methods = Annotated[
+    str, typer.Option(metavar="A,B", help=f"Any of: {', '.join(DEPLOYED_METHODS)}.")
+]
+RealEngine = Annotated[
+    str, typer.Option(metavar="E", help="How the join is hidden: paillier or shares.")
+]
+Score = Annotated[
+    str | None,
+    typer.Option(metavar="M", help="Score the lead's new rows with this method's model."),
+]
+Keys = Annotated[Path, typer.Option(metavar="DIR", help="The folder with this role's key files.")]
+Timeout = Annotated[
+    float, typer.Option(min=1, metavar="SECONDS", help="The silence after which a role is missing.")
+]
+Wait = Annotated[
+    float, typer.Option(min=0, metavar="SECONDS", help="How long to wait for the others to start.")
+]
+
+
+@contextmanager
+def _running_a_node() -> Iterator[None]:
+    """Log each step of the block, and end it with one message on Ctrl-C or SIGTERM."""
+    from fedvrl.deployment.processes import exit_without_waiting, interruptible
+
+    console.show_log(logging.INFO)
+    try:
+        with interruptible():
+            yield
+    except KeyboardInterrupt:
+        exit_without_waiting(RunError.exit_status)
+        raise RunError("Stopped before the run had finished.") from None
+    except Exception as error:
+        known = error if isinstance(error, FedvrlError) else shortage(error)
+        exit_without_waiting((known or RunError).exit_status)
+        raise
+    finally:
+        console.show_log()
+        console.err.show_cursor()  # an abandoned step leaves its progress bar open
+
+
+def keygen_command(
+    name: Annotated[str, typer.Argument(help="A party's name in the study, or `coordinator`.")],
+    host: Annotated[
+        list[str] | None,
+        typer.Option(help="For the coordinator: a name or address that parties will connect to."),
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the files.")] = Path(),
+) -> None:
+    """Make one role's keys, on its own machine."""
+    if name == "coordinator":
+        _make_coordinator_keys(out, host)
+    else:
+        _make_party_keys(out, name, host)
+
+
+def _make_coordinator_keys(folder: Path, hosts: list[str] | None) -> None:
+    from fedvrl.deployment import credentials
+
+    if not hosts:
+        raise InputError("Say what the parties will connect to: --host NAME_OR_ADDRESS.")
+    certificate = credentials.make_certificate(folder, hosts)
+    console.say(
+        f"Keep {folder / credentials.COORDINATOR_SECRET} on this machine.",
+        f"Give {folder / credentials.CERTIFICATE} to each party. Its fingerprint is:",
+        credentials.certificate_fingerprint(certificate),
+    )
+
+
+def _make_party_keys(folder: Path, name: str, hosts: list[str] | None) -> None:
+    from clients.policy.consent_file import TEMPLATE
+    from fedvrl.deployment.credentials import PartyKeys
+    from fedvrl.study.definition import check_party_name
+    from fedvrl.study.toml import toml_key
+
+    if hosts:
+        raise InputError("Only the coordinator has a --host: nobody connects to a party.")
+    check_party_name(name)
+    keys = PartyKeys.generate(name)
+    secret, public = keys.save(folder)
+    consent = folder / f"{name}.consent.toml"
+    if not consent.exists():
+        write_file(consent, TEMPLATE)
+    console.say(
+        f"Keep {secret} on this machine.",
+        f"Give {public} to the coordinator.",
+        f"Say what {name} allows in {consent}.",
+        "Give each other party this line for its [peers], directly and not via the coordinator:",
+        f'{toml_key(name)} = "{keys.fingerprint}"',
+    )
+
+
+def coordinator_command(
+    study: StudyFile,
+    methods: Methods = "",
+    engine: RealEngine = "paillier",
+    score: Score = None,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST[:PORT]", help="Where the parties connect.")
+    ] = f"0.0.0.0:{DEFAULT_PORT}",
+    keys: Keys = Path(),
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the results here.")] = None,
+    as_json: AsJson = False,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    wait: Wait = DEFAULT_WAIT,
+) -> None:
+    """Coordinate a study between parties on other machines. Reads no data file.
+
+    With neither `--methods` nor `--score`, it runs local and linked. After a failure, the same
+    command goes on from the methods that had finished.
+    """
+    with _running_a_node():
+        from fedvrl.deployment.network import Address
+        from fedvrl.study import Study
+        from strategies.hosting.run_plan import RunPlan
+
+        plan = RunPlan.asked(Study.load(study), methods, engine, score)
+        if out is not None:
+            make_folder(out)
+        _coordinate(plan, keys, Address.parse(listen), timeout, wait, out, as_json)
+
+
+def party_command(
+    study: StudyFile,
+    name: Annotated[str, typer.Option(metavar="PARTY", help="This party's name in the study.")],
+    connect: Annotated[
+        str | None, typer.Option(metavar="HOST[:PORT]", help="The coordinator.")
+    ] = None,
+    keys: Keys = Path(),
+    consent: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="By default NAME.consent.toml, beside the keys."),
+    ] = None,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="For its model parts, its log and its reports.")
+    ] = Path("out"),
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The lead's rows to score, or a partner's to look up."),
+    ] = None,
+    timeout: Timeout = DEFAULT_TIMEOUT,
+    wait: Wait = DEFAULT_WAIT,
+    reasons: Annotated[
+        int, typer.Option(min=0, metavar="N", help="At the lead: add what raised each score most.")
+    ] = 0,
+    as_json: AsJson = False,
+    listen: Annotated[
+        str | None,
+        typer.Option(metavar="HOST[:PORT]", help="Host the run: where the partner connects."),
+    ] = None,
+    methods: Methods = "",
+    engine: RealEngine = "",
+    score: Score = None,
+) -> None:
+    """Take part in a study, beside your own file. Needs only an outgoing connection.
+
+    A lead that the study names as its `coordinator` gives `--listen` in place of `--connect`,
+    and chooses what to run as `fedvrl coordinator` does.
+    """
+    if (connect is None) == (listen is None):
+        raise InputError("Give --connect HOST, the coordinator; or, to host the run, --listen.")
+    if connect and (methods or engine or score):
+        raise InputError("Only the coordinator chooses --methods, --engine and --score.")
+    with _running_a_node():
+        from clients.hosting.node import connection_of, open_worker, take_part
+        from fedvrl.study import Study
+
+        agreed = Study.load(study)
+        opening = partial(open_worker, agreed, name, keys, consent, out, data, reasons=reasons)
+        if connect is None:
+            from fedvrl.deployment.network import Address
+            from strategies.hosting.run_plan import RunPlan
+
+            plan, address = (
+                RunPlan.asked(agreed, methods, engine, score),
+                Address.parse(str(listen)),
+            )
+            if agreed.coordinator != name:
+                raise InputError(
+                    f"The study does not name {name} as its coordinator, so it needs --connect. "
+                    f'With no third organisation, both parties set coordinator = "{agreed.lead}" '
+                    "under [study]."
+                )
+            # The file is read before anybody can connect, since an error in it may quote a cell.
+            _coordinate(plan, keys, address, timeout, wait, out, as_json, lead=opening())
+            return
+        with closing(connection_of(agreed, name, keys, connect, timeout)) as connection:
+            worker = opening()
+            try:
+                take_part(worker, connection, wait)
+            finally:
+                if worker.housekeeper.results:
+                    console.show_results(worker.housekeeper.results, as_json)
+
+
+def _coordinate(
+    plan: "RunPlan",
+    keys: Path,
+    listen: "Address",
+    timeout: float,
+    wait: float,
+    out: Path | None,
+    as_json: bool,
+    lead: "Worker | None" = None,
+) -> None:
+    """Run the plan. Once there are results they are printed and saved, whatever else fails.
+
+    If the ``lead`` hosts the run, its node is served in this process, and saves the results.
+    """
+    from clients.hosting.flower import ResidentNode
+    from clients.hosting.node import close_the_books
+    from strategies.hosting.coordinator import coordinate
+    from strategies.hosting.reporting import share_results
+
+    study, journal = plan.study, plan.journal(out or keys)
+    here = study.lead if lead else None
+    with (
+        ExitStack() as afterwards,
+        coordinate(study, keys, listen, timeout=timeout, here=here) as coordinator,
+    ):
+        if lead:
+            afterwards.callback(close_the_books, lead)
+            coordinator.host(study.lead, ResidentNode(lead.answer).answer)
+        coordinator.wait_for_parties(wait)
+        results = plan.follow(coordinator, journal)
+        afterwards.callback(console.show_results, results, as_json)
+        if out and not lead:
+            afterwards.callback(results.save, out)
+        share_results(coordinator, study, results)
+    if lead and lead.housekeeper.unsaved:
+        raise lead.housekeeper.unsaved
+    journal.remove()
+
+
+def rehearse_command(
+    study: StudyFile,
+    methods: Methods = DEFAULT_METHODS,
+    engine: RealEngine = "paillier",
+    score: Score = None,
+    data: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PARTY=FILE", help="For `--score`, in place of the study's file."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Keep the results, the models and the parties' logs."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Try a real deployment on this machine: separate processes, TLS and throw-away keys."""
+    with _running_a_node():
+        from simulations.runtimes.rehearsal import rehearse
+
+        console.run_and_show(
+            lambda: rehearse(study, methods, engine, out, score, party_files(data or [])),
+            lambda results: console.show_results(results, as_json),
+        )
