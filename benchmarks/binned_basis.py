@@ -13,8 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fedvrl.evaluation.metrics import auc
+from fedvrl.linkage.loading import load_party
 from fedvrl.study import Study
-from fedvrl.tables.party import load_party
 from simulations import compare, split
 from simulations.evaluation.holdout import HoldoutSplit
 from simulations.evaluation.truth import true_join

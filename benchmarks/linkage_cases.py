@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.links import Links
+from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.plain import link_tables
-from fedvrl.linkage.settings import LinkSettings
 from fedvrl.study import Study
-from fedvrl.tables.party import PartyTable, load_party
+from fedvrl.tables.party import PartyTable
 from simulations.data.people import IDENTIFIERS, invent, mistype
 
 Files = tuple[pd.DataFrame, ...]

@@ -11,7 +11,7 @@ import numpy as np
 
 from fedvrl.evaluation.metrics import auc
 from fedvrl.learning.masking import GRID
-from fedvrl.tables.party import load_party
+from fedvrl.linkage.loading import load_party
 from simulations import predict, split, train
 from simulations.data.datasets import public_table
 from simulations.evaluation.truth import true_join

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.features.encoding import Features
+from fedvrl.linkage.loading import load_party
 from fedvrl.study import Study
-from fedvrl.tables.party import load_party
 from simulations.data.people import invent
 
 TARGET_SECONDS_A_MILLION = 10

@@ -17,12 +17,13 @@ from fedvrl.crypto.identity import Identity
 from fedvrl.crypto.randomness import derive_key, permutation, seeded_key
 from fedvrl.errors import Refusal
 from fedvrl.linkage.links import Links
+from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.plain import link_tables
 from fedvrl.linkage.steps import people_of
 from fedvrl.messages.payload import Payload, decode
 from fedvrl.privacy.transcript import COORDINATOR
 from fedvrl.study import Study
-from fedvrl.tables.party import PartyTable, load_party
+from fedvrl.tables.party import PartyTable
 from fedvrl.two_party.alignment import SHUFFLE
 from simulations.runtimes.grid import InProcessGrid
 from strategies.base import Outcome, ProtocolStrategy

@@ -13,11 +13,11 @@ from fedvrl import progress
 from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
 from fedvrl.learning.model import Model
+from fedvrl.linkage.loading import load_for_scoring
 from fedvrl.methods import choose
 from fedvrl.study import Study
 from fedvrl.tables.io.reading import Source
 from fedvrl.tables.party import PartyTable
-from fedvrl.tables.profile import load_for_scoring
 from simulations.comparison import open_study
 from simulations.federation import Federation, log_notes
 from strategies.scoring import ScoringStrategy

@@ -22,10 +22,11 @@ from fedvrl.deployment.network import Address
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import InputError, RunError
 from fedvrl.files import make_folder, set_aside
+from fedvrl.linkage.loading import load_party, open_for_scoring
 from fedvrl.study import Study
 from fedvrl.tables.io.writing import write_csv
-from fedvrl.tables.party import PartyTable, load_party
-from fedvrl.tables.profile import TableProfile, open_for_scoring
+from fedvrl.tables.party import PartyTable
+from fedvrl.tables.profile import TableProfile
 
 log = logging.getLogger("fedvrl.party")
 

@@ -5,7 +5,7 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl.messages.dp_rados import ColumnNames, NameColumns, NoisyRelease, ReleaseSums
 from fedvrl.methods import Need, method_named
-from fedvrl.rados.dp.design import Design
+from fedvrl.rados.dp_design import Design
 
 
 @handles(Need.PUBLIC_BOUNDS)

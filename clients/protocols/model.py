@@ -20,7 +20,7 @@ from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.targets import tamed
 from fedvrl.learning.tasks import MULTICLASS, REGRESSION, task_named
 from fedvrl.learning.trees.part import TreePart
-from fedvrl.linkage.settings import LinkSettings
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.model import DeliverModel
 from fedvrl.messages.payload import Done
 from fedvrl.messages.scoring import OpenScoring

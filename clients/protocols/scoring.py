@@ -22,7 +22,7 @@ from fedvrl.learning.reasons import (
 )
 from fedvrl.learning.tasks import REGRESSION, task_named
 from fedvrl.learning.trees.part import TreePart
-from fedvrl.linkage.settings import FORMAT
+from fedvrl.linkage.identifiers import FORMAT
 from fedvrl.messages.payload import Done
 from fedvrl.messages.scoring import (
     AssessScores,

@@ -14,8 +14,8 @@ from fedvrl.crypto.randomness import permutation
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.join.small_groups import require_links
 from fedvrl.linkage import steps
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.keys import KeyLinker, MatchKeys, usable_keys
-from fedvrl.linkage.settings import LinkSettings
 from fedvrl.messages.two_party_linkage import (
     AlignedRows,
     AlignRows,

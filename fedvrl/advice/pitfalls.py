@@ -1,4 +1,7 @@
-"""What would spoil a study's result. Warnings may quote cells, so they stay with their reader."""
+"""What would spoil a study's result: in one party's file, or where the parties' files disagree.
+
+Warnings may quote cells, so they stay with their reader.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -7,21 +10,39 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedvrl.advice import heuristics, wild_values
-from fedvrl.advice.mismatches import known_pairs, of_parties
-from fedvrl.arrays import Int64s
-from fedvrl.features.codings import Levels
+from fedvrl.advice import wild_values
+from fedvrl.advice.column_guess import (
+    PERSONAL,
+    UNRELATED,
+    agreement,
+    distance,
+    header_meaning,
+    looks_like_an_id,
+)
+from fedvrl.advice.common_columns import equal_rows
+from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.evaluation.metrics import auc
+from fedvrl.features.codings import Levels, choose_cuts
 from fedvrl.features.encoding import Features
+from fedvrl.linkage import codes
 from fedvrl.linkage.people import identifier_notes
+from fedvrl.names import find
 from fedvrl.study import Study
+from fedvrl.study.sections import PERSON_ROWS, TaskName
+from fedvrl.study.toml import toml_key
+from fedvrl.tables.id_columns import spelling_free
 from fedvrl.tables.io.sheet import counted, listing, quote
-from fedvrl.tables.parsing import cells
+from fedvrl.tables.parsing import cells, normalise
+from fedvrl.tables.parsing.cells import Text
 from fedvrl.tables.party import PartyTable
 
-__all__ = ["Leak", "leaks", "of_parties", "of_party"]
-
+LEAK_AUC = 0.98
 FEW_OF_A_CLASS = 50
 _SAMPLE = 50_000
+_ENOUGH_ROWS = 20
+_MOST_CLASSES = 5
+
+_MORE_THAN_NAMESAKES = 0.1
 
 
 @dataclass(frozen=True)
@@ -50,15 +71,69 @@ def leaks(study: Study, tables: Mapping[str, PartyTable]) -> Iterator[Leak]:
             yield from _leaks(study, table, partners_rows, lead.labels[rows])
 
 
+def auc_alone(column: "pd.Series[Any]", labels: Any, task: TaskName) -> tuple[float, bool]:
+    """The AUC of this column alone, and whether one value marks much of the rarer class only.
+
+    A number is cut at its quartiles, and each class is set against the rest; the AUC is the mean.
+    """
+    if task == "binary":
+        return _binary_auc_alone(column, labels)
+    if task == "regression":
+        sides = (
+            [labels > cut for cut in np.quantile(labels, [0.25, 0.5, 0.75])] if len(labels) else []
+        )
+    else:
+        sides = [
+            labels == label for label in pd.Series(labels).value_counts().index[:_MOST_CLASSES]
+        ]
+    sides = [side for side in sides if min(side.sum(), (~side).sum()) >= _ENOUGH_ROWS]
+    return float(
+        np.mean([_binary_auc_alone(column, 2 * side - 1)[0] for side in sides] or 0.5)
+    ), False
+
+
+def _binary_auc_alone(column: "pd.Series[Any]", labels: Integers) -> tuple[float, bool]:
+    """Each half of the rows is scored with the other half's label rates by level or bin, so that
+    many levels do not pass for a leak.
+    """
+    positive = labels > 0
+    if min(positive.sum(), (~positive).sum()) < _ENOUGH_ROWS:
+        return 0.5, False
+    best = 0.5
+    if cells.holds_numbers(column):
+        values = column.to_numpy()
+        known = ~np.isnan(values)
+        if not known.any():
+            return 0.5, False
+        best += abs(auc(labels, np.where(known, values, np.nanmedian(values))) - 0.5)
+        cuts = choose_cuts(values[known], 5, bins=24)
+        codes = np.where(known, np.searchsorted(cuts, values), len(cuts) + 1)
+    else:
+        codes = pd.factorize(column, use_na_sentinel=False)[0]
+    half = np.random.default_rng(0).random(len(codes)) < 0.5
+    scores = np.where(half, _rates(codes, positive, ~half), _rates(codes, positive, half))
+    rare = positive if positive.mean() < 0.5 else ~positive
+    sizes, hits = np.bincount(codes), np.bincount(codes, rare)
+    marked = hits[(hits == sizes) & (sizes >= 5)].sum()
+    return max(best, auc(labels, scores)), bool(marked >= max(50, 0.6 * rare.sum()))
+
+
+def _rates(codes: Integers, positive: Any, rows: Any) -> Floats:
+    size = codes.max() + 1
+    hits = np.bincount(codes[rows], positive[rows], size) + positive.mean()
+    rates: Floats = (hits / (np.bincount(codes[rows], minlength=size) + 1))[codes]
+    return rates
+
+
 def of_party(study: Study, table: PartyTable, features: Features) -> Iterator[str]:
     """The warnings that one party's file gives on its own."""
     ignore = f"add it to ignore under [parties.{table.name}]"
     for name, column in _columns(table.features):
         subject = f"{table.name}: {quote(name)}"
         is_date = name in table.dates
-        if not is_date and heuristics.looks_like_an_id(name, column):
+        if not is_date and looks_like_an_id(name, column):
             yield f"{subject} looks like an ID but is a feature. Make it the id, or {ignore}."
-        elif heuristics.meaning(name) in heuristics.PERSONAL - {"date_of_birth", "postcode"}:
+        elif header_meaning(name) in PERSONAL - {"date_of_birth", "postcode"}:
             yield f"{subject} identifies people but is a feature. To leave it out, {ignore}."
         else:
             yield from _pooled(subject, column, features, name)
@@ -79,10 +154,10 @@ def _columns(frame: pd.DataFrame) -> "list[tuple[str, pd.Series[Any]]]":
 def _leaks(study: Study, table: PartyTable, rows: Int64s, labels: Any) -> Iterator[Leak]:
     step = 1 + len(rows) // _SAMPLE
     for name, column in _columns(table.features.iloc[rows[::step]]):
-        alone, one_sided = heuristics.leak(column, labels[::step], study.task)
-        if alone >= heuristics.LEAK_AUC or one_sided:
+        alone, one_sided = auc_alone(column, labels[::step], study.task)
+        if alone >= LEAK_AUC or one_sided:
             why = f"on its own it has an AUC of {alone:.3f}"
-            if alone < heuristics.LEAK_AUC:
+            if alone < LEAK_AUC:
                 why = "some of its values mark most of the rarer class, and nobody else"
             yield Leak(table.name, name, why)
 
@@ -151,3 +226,133 @@ def _weak_identifiers(study: Study, table: PartyTable) -> Iterator[str]:
             yield f"{table.name}: the identifier {quote(name)} is blank in {share:.0%} of the rows."
     notes = identifier_notes(table.identifiers, study.linkage, pd.factorize(table.people)[0])
     yield from (f"{table.name}: {note}" for note in notes)
+
+
+def of_parties(study: Study, tables: Mapping[str, PartyTable]) -> Iterator[str]:
+    """The warnings that need every party's file."""
+    lead, *partners = (tables[name] for name in study.names)
+    for partner in partners:
+        rows, partners_rows = known_pairs(lead, partner)
+        by_truth = lead.truth is not None and partner.truth is not None
+        overlap = by_truth or len(rows) > _MORE_THAN_NAMESAKES * min(len(lead), len(partner))
+        for name in study.shared:
+            ours_known = lead.shared[name].iloc[rows[:_SAMPLE]]
+            theirs_known = partner.shared[name].iloc[partners_rows[:_SAMPLE]]
+            if miscoded := list(_coded_differently(name, lead, partner)):
+                yield from miscoded
+            elif overlap and agreement(ours_known, theirs_known) < UNRELATED:
+                yield (
+                    f"The shared column {quote(name)} differs between {lead.name} and "
+                    f"{partner.name} for the people known to be in both files. If codes are "
+                    f"swapped, add recode under [parties.{partner.name}]. If they are two facts, "
+                    f"remove it from shared, so that the model can use {partner.name}'s too."
+                )
+        if study.evaluation is not None and not len(rows):
+            continue  # the study is meant for parties with nobody in common
+        for name in study.linkage.identifiers:
+            ours, theirs = (_vocabulary(table.identifiers[name]) for table in (lead, partner))
+            if ours and theirs and not ours & theirs:
+                yield (
+                    f"The identifier {quote(name)} has no value in common at {lead.name} and "
+                    f"{partner.name}. Check that it is the same thing, written the same way."
+                )
+        if by_truth and not len(rows):
+            yield f"No truth value of {lead.name} occurs at {partner.name}. Check both truth keys."
+        if (
+            study.task == "binary"
+            and lead.labels is not None
+            and partner.labels is not None
+            and overlap
+            and len(rows) > 20
+            and (share := np.mean(lead.labels[rows] != partner.labels[partners_rows])) > 0.2
+        ):
+            yield (
+                f"{lead.name} and {partner.name} give different labels to {share:.0%} of the "
+                "people known to be in both files. Check that their labels mean the same."
+            )
+    used = [str(n) for table in tables.values() for n in (*table.features, *table.shared)]
+    used += [study.label, study.weight or "", study.baseline or "", PERSON_ROWS]
+    used += study.linkage.identifiers
+    for spec in study.parties.values():
+        used += [*spec.aggregate, *(spec.until or ()), spec.person or ""]
+    if study.label and (unused := [name for name in study.columns if not find(name, set(used))]):
+        yield f"[columns] declares {listing(unused)}, which no party uses. Check the spelling."
+
+
+def known_pairs(lead: PartyTable, partner: PartyTable) -> tuple[Int64s, Int64s]:
+    """Rows that are the same person, by the truth, or else by equal identifiers."""
+    if lead.truth is not None and partner.truth is not None:
+        return equal_rows(pd.Series(lead.truth), pd.Series(partner.truth))
+    if not lead.identifiers.shape[1]:
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    as_written = equal_rows(_identity(lead.identifiers), _identity(partner.identifiers))
+    if len(as_written[0]) > _MORE_THAN_NAMESAKES * min(len(lead), len(partner)):
+        return as_written
+    ours, theirs = (table.identifiers.apply(_respelled) for table in (lead, partner))
+    usable = [name for name in ours if _distinct(ours[name]) & _distinct(theirs[name])]
+    if not usable or _identity(ours[usable]).duplicated(keep=False).mean() > 0.02:
+        return as_written
+    return equal_rows(_identity(ours[usable]), _identity(theirs[usable]))
+
+
+def _respelled(column: "pd.Series[str]") -> "pd.Series[str]":
+    """Identifiers in one spelling, and with a name's words in one order."""
+
+    def convert(values: Text) -> Text:
+        texts = [
+            "".join(sorted(words)) if "".join(words := normalise.words(value)).isalpha() else value
+            for value in values.to_pylist()
+        ]
+        return spelling_free(cells.written(pd.Series(texts, dtype="str")))
+
+    return cells.series(cells.on_distinct(cells.written(column), convert))
+
+
+def _distinct(column: "pd.Series[str]") -> set[str]:
+    return set(column.drop_duplicates().tolist()) - {""}
+
+
+def _identity(identifiers: pd.DataFrame) -> "pd.Series[Any]":
+    folded = {name: cells.series(cells.categories(column)) for name, column in identifiers.items()}
+    return pd.util.hash_pandas_object(pd.DataFrame(folded).dropna(how="all"), index=False)
+
+
+def _vocabulary(column: "pd.Series[str]") -> set[str]:
+    """The words of a column. Digits are kept apart from it in pairs, as dates are respelled."""
+    values = codes.restored(column.drop_duplicates().sort_values().head(_SAMPLE).tolist())[0]
+    found = {normalise.code(word) for value in values for word in (value, *normalise.words(value))}
+    years = {
+        part for word in found if len(word) == 8 and word.isdigit() for part in (word[:4], word[4:])
+    }
+    ends = {word[-8:] for word in found if len(word) > 8 and word.isdigit()}  # as of phone numbers
+    return (found | years | ends) - {""}
+
+
+def _coded_differently(name: str, lead: PartyTable, partner: PartyTable) -> Iterator[str]:
+    ours, theirs = lead.shared[name].dropna(), partner.shared[name].dropna()
+    gap = distance(ours, theirs)
+    coded = not cells.holds_numbers(ours) or max(ours.nunique(), theirs.nunique()) <= 20
+    foreign = max((~ours.isin(theirs.unique())).mean(), (~theirs.isin(ours.unique())).mean())
+    if gap <= 0.3 and not (coded and foreign > 0.05):
+        return
+    found = f"{lead.name} has {_spread(ours, theirs)}; {partner.name} has {_spread(theirs, ours)}"
+    how = "coded differently" if gap > 0.9 or (coded and foreign > 0.05) else "spread differently"
+    remedy = "If the units differ, convert one file"
+    if coded:
+        remedy = (
+            f'If the codes differ, add recode = {{ {toml_key(name)} = {{ OLD = "NEW" }} }} under '
+            f"[parties.{partner.name}] to turn them into {lead.name}'s"
+        )
+    yield f"The shared column {quote(name)} is {how}: {found}. {remedy}, or remove it from shared."
+
+
+def _spread(column: "pd.Series[Any]", other: "pd.Series[Any]") -> str:
+    if column.empty:
+        return "no values"
+    if cells.holds_numbers(column) and column.nunique() > 20:
+        low, middle, high = column.quantile([0.05, 0.5, 0.95])
+        return f"mostly {low:g} to {high:g}, median {middle:g}"
+    shares = column.value_counts(normalize=True)
+    if len(shares) > 5:  # show what the other party lacks
+        shares = shares.iloc[np.argsort(shares.index.isin(other.unique()), kind="stable")]
+    return ", ".join(f"{quote(cells.spell(v))} ({s:.0%})" for v, s in shares.head(5).items())

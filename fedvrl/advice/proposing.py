@@ -7,20 +7,27 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fedvrl.advice import heuristics, wild_values
+from fedvrl.advice import wild_values
+from fedvrl.advice.column_guess import (
+    PERSONAL,
+    ColumnGuess,
+    header_words,
+    named_like_an_id,
+    uniqueness,
+)
 from fedvrl.advice.common_columns import join_names, place_common_columns
+from fedvrl.advice.pitfalls import LEAK_AUC, auc_alone
 from fedvrl.advice.proposal import PartyProposal, Proposal
-from fedvrl.advice.seen import Seen
 from fedvrl.errors import InputError, did_you_mean
 from fedvrl.names import find, fold
 from fedvrl.study.definition import MAX_PARTIES, check_party_name
-from fedvrl.study.values import TaskName
-from fedvrl.tables import keys
+from fedvrl.study.sections import TaskName
+from fedvrl.tables import id_columns
 from fedvrl.tables.io.reading import read_sheet
 from fedvrl.tables.io.sheet import listing, quote
+from fedvrl.tables.outcomes import Labels, choose_task, read_label, suggest_positive
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.columns import ColumnReader
-from fedvrl.tables.parsing.labels import Labels, choose_task, read_label, suggest_positive
 
 _CERTAIN_LEAK = 0.995
 _REPEATED = 0.02
@@ -128,8 +135,8 @@ def _look_at_columns(party: PartyProposal, label: str) -> None:
             values = cells.series(cells.categories(frame[header]))
             party.unsettled.add(header)
             layout_notes.append(str(error))
-        text = cells.series(keys.identifier(party.sheet, [header], ()))
-        party.columns.append(Seen(header, values, text, header in reader.date_columns))
+        text = cells.series(id_columns.identifier(party.sheet, [header], ()))
+        party.columns.append(ColumnGuess(header, values, text, header in reader.date_columns))
     party.sheet.notes[:] = layout_notes
     meanings = {column.meaning: column for column in party.columns}
     name = meanings.get("name")
@@ -137,9 +144,9 @@ def _look_at_columns(party: PartyProposal, label: str) -> None:
         name.meaning = "surname"
 
 
-def _place_own_columns(proposal: Proposal, party: PartyProposal, placed: set[Seen]) -> None:
+def _place_own_columns(proposal: Proposal, party: PartyProposal, placed: set[ColumnGuess]) -> None:
     ids = [c for c in party.columns if c.is_id and c.distinct == len(c.values)]
-    ids.sort(key=lambda c: (c.header == party.truth, not heuristics.named_like_an_id(c.header)))
+    ids.sort(key=lambda c: (c.header == party.truth, not named_like_an_id(c.header)))
     party.id = ids[0].header if ids else None
     party.person = _person(proposal, party, placed)
     for column in party.columns:
@@ -150,13 +157,13 @@ def _place_own_columns(proposal: Proposal, party: PartyProposal, placed: set[See
             proposal.weight = header
         elif column.is_id:
             party.ignore[header] = "an ID"
-        elif column.meaning in heuristics.PERSONAL - {"date_of_birth"}:
+        elif column.meaning in PERSONAL - {"date_of_birth"}:
             party.ignore[header] = "identifies people, and not every party has it"
         elif column.distinct <= 1 and column.values.count() in (0, len(column.values)):
             party.ignore[header] = "the same in every row"
         elif header in party.unsettled:
             party.features.append(column)
-        elif column.is_varied_text and heuristics.uniqueness(column.values) > 0.5:
+        elif column.is_varied_text and uniqueness(column.values) > 0.5:
             party.ignore[header] = "free text or names"
         elif party.labels is None:
             party.features.append(column)
@@ -164,31 +171,33 @@ def _place_own_columns(proposal: Proposal, party: PartyProposal, placed: set[See
             _place_by_leak(party, column, party.labels, proposal.task)
 
 
-def _weighs(party: PartyProposal, column: Seen) -> bool:
+def _weighs(party: PartyProposal, column: ColumnGuess) -> bool:
     """Whether it is named as a sampling weight. A bare "weight" may be a body's or a parcel's."""
-    named = re.fullmatch(_SAMPLING_WEIGHT, "".join(heuristics.words(column.header)))
+    named = re.fullmatch(_SAMPLING_WEIGHT, "".join(header_words(column.header)))
     return bool(
         named and party.labels is not None and column.is_numeric and column.values.min() >= 0
     )
 
 
-def _place_by_leak(party: PartyProposal, column: Seen, labels: Labels, task: TaskName) -> None:
+def _place_by_leak(
+    party: PartyProposal, column: ColumnGuess, labels: Labels, task: TaskName
+) -> None:
     rows = np.flatnonzero(labels.known)
     rows = rows[:: 1 + len(rows) // _LEAK_ROWS]
     values: pd.Series[float] = column.values.iloc[rows]
-    alone, one_sided = heuristics.leak(values, labels.values[rows], task)
+    alone, one_sided = auc_alone(values, labels.values[rows], task)
     if alone >= _CERTAIN_LEAK:
         why = f"gives the label away: AUC {alone:.3f} on its own"
-        if {"weight", "wgt", "wt", "w"} & set(heuristics.words(column.header)):
+        if {"weight", "wgt", "wt", "w"} & set(header_words(column.header)):
             why += "; if it is a sampling weight, name it as weight under [study] instead"
         party.ignore[column.header] = why
         return
     party.features.append(column)
-    if alone >= heuristics.LEAK_AUC or one_sided:
+    if alone >= LEAK_AUC or one_sided:
         party.doubts[column.header] = f"may give the label away: AUC {alone:.3f} on its own"
 
 
-def _identifiers(proposal: Proposal, party: PartyProposal) -> list[Seen]:
+def _identifiers(proposal: Proposal, party: PartyProposal) -> list[ColumnGuess]:
     return [
         c for c in party.columns if find(party.rename.get(c.header, c.header), proposal.identifiers)
     ]
@@ -204,7 +213,7 @@ def _as_of(proposal: Proposal, party: PartyProposal) -> str | None:
     return str(further.idxmax()) if further.max() > _REPEATED * len(party.sheet.frame) else None
 
 
-def _person(proposal: Proposal, party: PartyProposal, placed: set[Seen]) -> str | None:
+def _person(proposal: Proposal, party: PartyProposal, placed: set[ColumnGuess]) -> str | None:
     """A code of the party's own that repeats, and whose rows mostly have the same identifiers."""
     named = _identifiers(proposal, party)
     for column in party.columns:

@@ -14,15 +14,17 @@ from fedvrl.learning.logistic import require_size
 from fedvrl.learning.targets import Targets
 from fedvrl.learning.trees.cost import trees_cost
 from fedvrl.linkage.linker import COSINE, can_link
+from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.registry import find_linker
 from fedvrl.linkage.steps import check_study
 from fedvrl.methods import LINKED, LINKED_LOGISTIC, LINKED_TREES, PAILLIER, Method, Need, known
 from fedvrl.privacy.sizing import too_few_rows
-from fedvrl.rados.dp.design import Design
+from fedvrl.rados.dp_design import Design
 from fedvrl.study import Study
 from fedvrl.tables.io.sheet import listing
 from fedvrl.tables.parsing.cells import holds_numbers
-from fedvrl.tables.party import PartyTable, load_evaluation, load_party
+from fedvrl.tables.party import PartyTable
+from fedvrl.tables.party_file import load_evaluation
 from fedvrl.two_party import rules
 
 

@@ -27,7 +27,7 @@ def init_command(
     force: Annotated[bool, typer.Option("--force", help="Replace the study file.")] = False,
 ) -> None:
     """Look at the parties' files and write a commented study."""
-    from fedvrl.advice.draft import draft, summary
+    from fedvrl.advice.proposal import draft, summary
     from fedvrl.advice.proposing import propose
 
     if out.is_dir() or not out.suffix:

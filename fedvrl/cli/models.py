@@ -28,11 +28,11 @@ def link_command(
     """Link all the parties' rows in a simulation, and write who is who."""
     import pandas as pd
 
+    from fedvrl.linkage.loading import load_party
     from fedvrl.linkage.plain import link_tables
     from fedvrl.linkage.steps import check_study
     from fedvrl.study import Study
     from fedvrl.tables.io.writing import write_csv
-    from fedvrl.tables.party import load_party
     from simulations.evaluation.truth import linkage_accuracy
     from simulations.federation import simulated_encoding_key
 

@@ -15,9 +15,17 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fedvrl.arrays import Floats
 from fedvrl.errors import InputError
-from fedvrl.features.binning import choose_cuts
-from fedvrl.features.codings import Encoded, Levels, Scaled
-from fedvrl.features.fitting import Coding, Cutter, fit_levels, fit_numbers, public_coding
+from fedvrl.features.codings import (
+    Coding,
+    Cutter,
+    Encoded,
+    Levels,
+    Scaled,
+    choose_cuts,
+    fit_levels,
+    fit_numbers,
+    public_coding,
+)
 from fedvrl.features.terms import Term
 from fedvrl.names import find
 from fedvrl.study import Study
@@ -25,8 +33,7 @@ from fedvrl.study.sections import PERSON_ROWS
 from fedvrl.study.toml import toml_key
 from fedvrl.tables.io.sheet import Sheet, counted, listing, quote
 from fedvrl.tables.parsing import cells
-from fedvrl.tables.parsing.columns import ColumnReader
-from fedvrl.tables.parsing.conventions import Form
+from fedvrl.tables.parsing.columns import ColumnReader, Form
 from fedvrl.tables.party import PartyTable
 
 MAX_TERMS = 4_000

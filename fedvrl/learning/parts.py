@@ -13,7 +13,7 @@ from fedvrl.learning.masking import GRID
 from fedvrl.learning.scorer import Scorer as Scorer
 from fedvrl.learning.tasks import BINARY, MULTICLASS, task_named
 from fedvrl.learning.trees.part import TreePart
-from fedvrl.linkage.settings import LinkSettings
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.stored import Stored
 from fedvrl.study import Study
 from fedvrl.tables.profile import TableProfile

@@ -10,9 +10,8 @@ import numpy as np
 from fedvrl.arrays import Int64s
 from fedvrl.linkage.encodings import Encodings, Pairs, byte_order, may_link, repeats
 from fedvrl.linkage.findings import cautions
+from fedvrl.linkage.identifiers import LinkSettings, combinations
 from fedvrl.linkage.links import FileCounts, Links
-from fedvrl.linkage.normalise import combinations
-from fedvrl.linkage.settings import LinkSettings
 from fedvrl.messages.linkage import EncodedRows
 
 Match = Callable[[str, Encodings, Encodings], Pairs]

@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import derive_key
-from fedvrl.linkage import kernels, normalise
+from fedvrl.linkage import kernels
 from fedvrl.linkage.dates import UNKNOWN
 from fedvrl.linkage.encodings import BITS, WORDS, Codes
-from fedvrl.linkage.normalise import CleanCells
-from fedvrl.linkage.settings import Identifier
+from fedvrl.linkage.identifiers import CleanCells, Identifier
+from fedvrl.tables.parsing import normalise
 
 MAX_LENGTH = 200
 """Characters of a value past this many are ignored."""

@@ -8,8 +8,7 @@ import pandas as pd
 
 from fedvrl.arrays import Bools, Int64s
 from fedvrl.linkage import placeholders, schema
-from fedvrl.linkage.normalise import CleanCells, combinations
-from fedvrl.linkage.settings import Identifier
+from fedvrl.linkage.identifiers import CleanCells, Identifier, combinations
 
 _MARGIN = 4
 """Bits beyond log2(people): at most one row in sixteen then has a stranger who agrees with it."""

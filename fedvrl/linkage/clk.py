@@ -17,10 +17,9 @@ from fedvrl.arrays import Floats, Int64s
 from fedvrl.linkage import bloom, free_text, search
 from fedvrl.linkage.duplicates import find_duplicates
 from fedvrl.linkage.encodings import WORDS, Codes, Encodings, Pairs, may_link
+from fedvrl.linkage.identifiers import CleanCells, Identifier
 from fedvrl.linkage.kernels import Singles
 from fedvrl.linkage.linker import Linker
-from fedvrl.linkage.normalise import CleanCells
-from fedvrl.linkage.settings import Identifier
 from fedvrl.linkage.threshold import BEYOND_DOUBT, ENOUGH_LINKS, WITHOUT_DECOYS, Matching, choose
 
 _CROWD = slice(2, 6)  # past the row's own partner, and a duplicate of that

@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 from decimal import Decimal
 from typing import get_args
 
-from fedvrl.linkage import normalise
-from fedvrl.linkage.settings import Detail
+from fedvrl.linkage.identifiers import Detail
+from fedvrl.tables.parsing import normalise
 
 _DETAILS: tuple[Detail, ...] = get_args(Detail)
 # 12E45 is a code. A tool writes a point or a sign.

@@ -18,7 +18,7 @@ from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.linkage import kernels, search
 from fedvrl.linkage.bloom import EncodedColumn
 from fedvrl.linkage.encodings import Codes, byte_order
-from fedvrl.linkage.normalise import CleanCells
+from fedvrl.linkage.identifiers import CleanCells
 
 _PASSES = 24
 _TRIAL_ROWS = 15_000

@@ -9,9 +9,8 @@ import pandas as pd
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.linkage import phrases
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs, byte_order, repeats
+from fedvrl.linkage.identifiers import CleanCells, Identifier
 from fedvrl.linkage.linker import Linker
-from fedvrl.linkage.normalise import CleanCells
-from fedvrl.linkage.settings import Identifier
 
 _HOUSEHOLD = 20
 """A hash that more of a partner's people have is no evidence, and would multiply the pairs."""

@@ -20,8 +20,8 @@ from fedvrl.crypto.randomness import derive_key
 from fedvrl.linkage import kernels, search
 from fedvrl.linkage.bloom import MAX_LENGTH
 from fedvrl.linkage.encodings import Codes
+from fedvrl.linkage.identifiers import CleanCells
 from fedvrl.linkage.kernels import Indices, Singles
-from fedvrl.linkage.normalise import CleanCells
 from fedvrl.linkage.search import Neighbours
 
 WORDS = 32

@@ -8,8 +8,7 @@ import numpy as np
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.linkage.dates import UNKNOWN
 from fedvrl.linkage.encodings import Codes
-from fedvrl.linkage.normalise import CleanCells
-from fedvrl.linkage.settings import Identifier
+from fedvrl.linkage.identifiers import CleanCells, Identifier
 
 WHOLE = "whole"
 

@@ -13,9 +13,8 @@ import numpy as np
 
 from fedvrl.arrays import Bools, Int64s
 from fedvrl.linkage.encodings import Codes
+from fedvrl.linkage.identifiers import CleanCells, Identifier
 from fedvrl.linkage.key_parts import PARTS, WHOLE, hash_part, parts_of
-from fedvrl.linkage.normalise import CleanCells
-from fedvrl.linkage.settings import Identifier
 
 MOST_KEYS = 32
 

@@ -18,11 +18,10 @@ from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import PublicInputError
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs
+from fedvrl.linkage.identifiers import CleanCells, Identifier
 from fedvrl.linkage.key_parts import PARTS, WHOLE, hash_part
 from fedvrl.linkage.key_plan import MOST_KEYS, plan_keys
 from fedvrl.linkage.linker import Linker
-from fedvrl.linkage.normalise import CleanCells
-from fedvrl.linkage.settings import Identifier
 from fedvrl.linkage.threshold import ENOUGH_LINKS
 
 _MOST_STRANGERS_LINKED = 0.01

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.arrays import Integers
-from fedvrl.linkage import codes, dates, normalise, phones, phrases
-from fedvrl.linkage.settings import Kind
+from fedvrl.linkage import codes, dates, phones, phrases
+from fedvrl.linkage.identifiers import Kind
+from fedvrl.tables.parsing import normalise
 
 _SAMPLE = 1000
 _GLANCE = 200

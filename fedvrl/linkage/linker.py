@@ -7,8 +7,7 @@ import numpy as np
 
 from fedvrl.arrays import Int64s
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs
-from fedvrl.linkage.normalise import CleanCells
-from fedvrl.linkage.settings import Identifier
+from fedvrl.linkage.identifiers import CleanCells, Identifier
 from fedvrl.study import Study
 
 COSINE = "cosine"

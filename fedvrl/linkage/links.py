@@ -8,8 +8,7 @@ from typing_extensions import TypedDict
 
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.linkage.encodings import Pairs
-from fedvrl.linkage.normalise import combinations
-from fedvrl.linkage.settings import LinkSettings
+from fedvrl.linkage.identifiers import LinkSettings, combinations
 
 
 class FileFacts(TypedDict):

@@ -13,7 +13,7 @@ import pandas as pd
 from fedvrl.arrays import Bools, Int64s
 from fedvrl.linkage import bloom, codes, duplicates, rules
 from fedvrl.linkage.cleaning import Cleaned, clean
-from fedvrl.linkage.normalise import CleanCells, combinations
+from fedvrl.linkage.identifiers import CleanCells, combinations
 from fedvrl.study.sections import Linkage
 
 _KEY = bytes(32)  # these filters never leave the party

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import phonenumbers
 
-from fedvrl.linkage import codes, normalise
+from fedvrl.linkage import codes
+from fedvrl.tables.parsing import normalise
 
 _EXTENSION = re.compile(r"(?i)([\s,;]*(ext|#)|\sx|(?<=\d{4})x)\D{0,8}\d{1,6}\s*$")
 _LABEL = re.compile(r"^[a-z]{2,}|[a-z]{3,}$")

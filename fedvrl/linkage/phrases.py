@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from fedvrl.linkage import normalise
+from fedvrl.tables.parsing import normalise
 
 _EMAIL = re.compile(r"[^\s<>:;,\"\0@]+@[^\s<>:;,\"\0@]+\.\w+")
 

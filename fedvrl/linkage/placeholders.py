@@ -12,9 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedvrl.arrays import Bools, Int64s
+from fedvrl.linkage.identifiers import CleanCells, Kind, combinations
 from fedvrl.linkage.kinds import information
-from fedvrl.linkage.normalise import CleanCells, combinations
-from fedvrl.linkage.settings import Kind
 
 _NEVER_REAL = re.compile(
     r"(unknown|unk|not ?(known|given|provided|available|applicable|stated|supplied)|missing|none"

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from fedvrl.linkage import cosine, steps
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.linker import COSINE
 from fedvrl.linkage.links import Links
-from fedvrl.linkage.settings import LinkSettings
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 

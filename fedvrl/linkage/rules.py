@@ -12,8 +12,7 @@ import pandas as pd
 from fedvrl.arrays import Int64s
 from fedvrl.errors import PublicInputError
 from fedvrl.linkage import codes, kinds, placeholders, schema
-from fedvrl.linkage.normalise import CleanCells, combinations
-from fedvrl.linkage.settings import Identifier, Profile
+from fedvrl.linkage.identifiers import CleanCells, Identifier, Profile, combinations
 from fedvrl.study.sections import Linkage
 
 _CONTACTS = {"phone", "email"}

@@ -10,10 +10,10 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from fedvrl.linkage import codes, dates, kinds, normalise, phones, phrases
+from fedvrl.linkage import codes, dates, kinds, phones, phrases
 from fedvrl.linkage.encodings import BITS
-from fedvrl.linkage.normalise import CleanCells
-from fedvrl.linkage.settings import FORMAT, Format, Identifier, Kind, Profile, Script
+from fedvrl.linkage.identifiers import FORMAT, CleanCells, Format, Identifier, Kind, Profile, Script
+from fedvrl.tables.parsing import normalise
 
 FILL = 0.4
 """Positions set for a complete row, as a share of the filter's length."""

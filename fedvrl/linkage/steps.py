@@ -16,11 +16,10 @@ from fedvrl.linkage.assembly import assemble
 from fedvrl.linkage.cleaning import clean
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs, byte_order, repeats
 from fedvrl.linkage.exact import hashes
+from fedvrl.linkage.identifiers import FORMAT, CleanCells, Format, LinkSettings, combinations
 from fedvrl.linkage.linker import COSINE, Linker, can_link
 from fedvrl.linkage.links import Links
-from fedvrl.linkage.normalise import CleanCells, combinations
 from fedvrl.linkage.registry import find_linker
-from fedvrl.linkage.settings import FORMAT, Format, LinkSettings
 from fedvrl.messages.linkage import EncodedRows, IdentifierProfiles
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field, NonNegativeInt, model_validator
 
-from fedvrl.linkage.settings import FORMAT, Format, LinkSettings, Profile
+from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings, Profile
 from fedvrl.messages.paillier_keys import Decrypted, PublishedKey
 from fedvrl.messages.payload import Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine

@@ -1,6 +1,6 @@
 """The message that ends training."""
 
-from fedvrl.linkage.settings import LinkSettings
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.payload import Done, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection
 from fedvrl.records import FloatVector

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import Evaluation
-from fedvrl.linkage.settings import Format, LinkSettings
+from fedvrl.linkage.identifiers import Format, LinkSettings
 from fedvrl.messages.opening import MethodName
 from fedvrl.messages.payload import Done, Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from fedvrl.learning.trees.design import TreeLayout
-from fedvrl.linkage.settings import LinkSettings
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.payload import Done, Payload, Request
 from fedvrl.messages.rows import JoinShape
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine

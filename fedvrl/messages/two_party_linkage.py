@@ -3,7 +3,7 @@
 from pydantic import Field, NonNegativeInt
 
 from fedvrl.crypto.paillier.keys import LARGEST_KEY_BITS, SMALLEST_KEY_BITS
-from fedvrl.linkage.settings import LinkSettings
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.linkage import IdentifierProfiles
 from fedvrl.messages.payload import Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine

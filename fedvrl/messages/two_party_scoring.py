@@ -2,7 +2,7 @@
 
 from pydantic import Field, NonNegativeInt
 
-from fedvrl.linkage.settings import LinkSettings
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.payload import Payload, Request
 from fedvrl.messages.scoring import MaskedParts, MaskParts
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine

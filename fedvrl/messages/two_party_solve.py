@@ -1,6 +1,6 @@
 """The messages by which two parties get from aligned rows to their own coefficients."""
 
-from fedvrl.linkage.settings import LinkSettings
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.payload import Done, Payload, Request
 from fedvrl.privacy.disclosure import Disclosure, Protection
 from fedvrl.records import IntVector, Record, WordMatrix

@@ -1,13 +1,62 @@
-"""Distributed Rado Learn (Patrini, Nock, Hardy and Caetano 2016)."""
+"""Rademacher observations (rados), their loss, and Distributed Rado Learn (DRL) on them.
+
+The rados are those of Nock, Patrini and Friedman (2015), and DRL is that of Patrini, Nock, Hardy
+and Caetano (2016).
+"""
 
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from fedvrl.arrays import Bools, Floats
+from fedvrl.arrays import Bools, Floats, Integers
+from fedvrl.learning.moments import Moments
+from fedvrl.learning.ridge import LinearFit, calibrated
 
 GAMMAS = (0.01, 1.0, 100.0)
+
+
+def rados(x: Floats, y: Floats | Integers, subsets: Bools) -> Floats:
+    """(rados, columns): the sum of the edges y_i x_i over each subset of the rows.
+
+    ``x`` is (rows, columns), ``y`` is +-1, and ``subsets`` is (rados, rows).
+    """
+    sums: Floats = subsets.astype(np.float64) @ (y[:, None] * x)
+    return sums
+
+
+def random_subsets(rows: int, count: int, rng: np.random.Generator) -> Bools:
+    """(count, rows): subsets drawn uniformly from all 2^rows."""
+    return rng.integers(0, 2, (count, rows), dtype=np.bool_)
+
+
+def log_rado_loss(theta: Floats, observations: Floats) -> float:
+    """log mean exp(-theta . rado), which stays finite where the loss itself overflows."""
+    exponents = -(observations @ theta)
+    top = exponents.max()
+    return float(top + np.log(np.mean(np.exp(exponents - top))))
+
+
+def rado_loss(theta: Floats, observations: Floats, rows: int) -> float:
+    """log 2 + (1 / rows) log mean exp(-theta . rado), for rados of a table of ``rows`` rows.
+
+    Over all 2^rows subsets this equals the mean logistic loss of the rows.
+    """
+    return float(np.log(2)) + log_rado_loss(theta, observations) / rows
+
+
+def calibrated_on_rados(theta: Floats, total: Floats, rows: int, *, constant: int) -> LinearFit:
+    """Log-odds from a direction on standardised columns, of which ``constant`` is a column of 1.
+
+    ``total`` is the rado of all ``rows`` rows. It gives the class means, but no rado gives the
+    spread within a class, so the columns are taken as uncorrelated there: the order of the scores
+    is the learner's own, and the probabilities are rough.
+    """
+    label_mean = float(np.clip(total[constant] / rows, -0.999, 0.999))
+    operator = np.delete(total, constant) / rows
+    covariance = np.eye(len(operator)) + np.outer(operator, operator) / (1 - label_mean**2)
+    moments = Moments(rows, np.zeros(len(operator)), covariance, label_mean, operator)
+    return calibrated(np.delete(theta, constant), moments)
 
 
 @dataclass(frozen=True)

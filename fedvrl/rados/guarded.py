@@ -2,7 +2,7 @@
 
 Bags differ in their share of positives, so the slope of a party's bag means on that share
 estimates the slope of its columns on the label. But the shared columns that define the bags may
-also move those means directly, and Mean Map credits all of that to the label. Five guards:
+also move those means directly, and Mean Map credits all of that to the label. Five precautions:
 
 1. Two slopes are taken: Mean Map's, and one with the shared columns held fixed.
 2. Each is shrunk along the directions in which the bags vary for other reasons, and towards the
@@ -112,7 +112,7 @@ def _supported(design: _Design, weights: Floats) -> Floats:
 
 
 def _slopes(design: _Design, columns: _Columns) -> Floats:
-    """(columns, 2): Mean Map's slope and the adjusted one, each after guards 2 and 3."""
+    """(columns, 2): Mean Map's slope and the adjusted one, each after precautions 2 and 3."""
     values, vectors = np.linalg.eigh(columns.within)
     values = np.maximum(values, _TINY)
     spectrum = (values / values.sum() + values**2 / (values @ values)) / 2

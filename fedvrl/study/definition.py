@@ -15,25 +15,23 @@ from fedvrl.errors import InputError, did_you_mean
 from fedvrl.names import find, fold
 from fedvrl.study.sections import (
     PERSON_ROWS,
-    Column,
-    Linkage,
-    PartySpec,
-    Privacy,
-    Section,
-    TreeSettings,
-)
-from fedvrl.study.toml import explain, home_of, read_toml, toml_key, toml_value
-from fedvrl.study.values import (
     AutoOrNumber,
+    Column,
     Cutoff,
+    Linkage,
     Name,
     Names,
     Number,
+    PartySpec,
+    Privacy,
+    Section,
     Source,
     TaskName,
+    TreeSettings,
     Value,
     Whole,
 )
+from fedvrl.study.toml import explain, home_of, read_toml, toml_key, toml_value
 
 MAX_PARTIES = 16
 _SECTIONS = ("linkage", "privacy", "trees", "columns", "parties")

@@ -1,4 +1,9 @@
-"""Choosing rows: those that are held out, and those before a party's ``until``."""
+"""Choosing rows: those that are held out, and those before a party's ``until``.
+
+A row is held out at random by a hash of the seed and of the row itself. So the choice is the same
+on every runtime and in any row order, and one row more changes the training rows by that row at
+most.
+"""
 
 from collections.abc import Mapping
 from datetime import date
@@ -6,36 +11,34 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.errors import InputError
-from fedvrl.evaluation import holdout
 from fedvrl.names import skeleton
 from fedvrl.study import Study
-from fedvrl.tables import keys
+from fedvrl.tables import id_columns
 from fedvrl.tables.io.sheet import Sheet, counted, quote
 from fedvrl.tables.parsing import cells, dates
 from fedvrl.tables.parsing.columns import ColumnReader
+from fedvrl.tables.party import PartyTable
 from fedvrl.tables.roles import Roles
 
+Hashes = NDArray[np.uint64]
 
-def held_out_at_random(
-    study: Study,
-    sheet: Sheet,
-    roles: Roles,
-    values: tuple[pd.DataFrame, pd.DataFrame],
-    people: Int64s,
-) -> Bools:
-    """Whole people, by a hash of their ``person``, their id, or else their ``values``.
+
+def held_out_at_random(study: Study, sheet: Sheet, roles: Roles, table: PartyTable) -> Bools:
+    """Whole people, by a hash of their ``person``, their id, or else their values.
 
     A person with several rows goes by the least of their hashes. In a ``per_cell`` sheet, where no
     row's fate may depend on another, only ``person`` keeps rows together.
     """
+    values = table.features, table.identifiers
     if sheet.per_cell and roles.identifiers:  # which rows train must not show their features
-        values = values[0][[]], values[1]
+        values = table.features[[]], table.identifiers
     if header := roles.person or roles.id:
-        key = keys.code(sheet, header, study.missing(header))
-        hashes = holdout.row_hashes(pd.DataFrame({"id": cells.series(key)}))
+        key = id_columns.code(sheet, header, study.missing(header))
+        hashes = row_hashes(pd.DataFrame({"id": cells.series(key)}))
         if key.null_count:
             hashes = np.where(cells.flags(key.is_null()), _hashes_of_values(*values), hashes)
     else:
@@ -46,16 +49,16 @@ def held_out_at_random(
             f"may be a poor sample. To mend that, {sheet.setting('an id for each row')}."
         )
     if not sheet.per_cell:
-        hashes = pd.Series(hashes).groupby(people).transform("min").to_numpy()
-    return holdout.held_out(hashes, study.holdout, study.seed)
+        hashes = pd.Series(hashes).groupby(table.people).transform("min").to_numpy()
+    return held_out(hashes, study.holdout, study.seed)
 
 
-def _hashes_of_values(features: pd.DataFrame, identifiers: pd.DataFrame) -> holdout.Hashes:
+def _hashes_of_values(features: pd.DataFrame, identifiers: pd.DataFrame) -> Hashes:
     columns = {f"feature {skeleton(str(name))}": column for name, column in features.items()}
     for name, column in identifiers.items():
-        text = cells.on_distinct(cells.written(column), keys.spelling_free)
+        text = cells.on_distinct(cells.written(column), id_columns.spelling_free)
         columns[f"identifier {skeleton(str(name))}"] = cells.series(text)
-    return holdout.row_hashes(pd.DataFrame(columns, index=features.index, copy=False))
+    return row_hashes(pd.DataFrame(columns, index=features.index, copy=False))
 
 
 def held_out_from(study: Study, reader: ColumnReader, header: str) -> Bools:
@@ -130,3 +133,45 @@ def _against(
                 "number, or write the column as 2024-01-31."
             )
     return times, float(limit)
+
+
+def row_hashes(frame: pd.DataFrame) -> Hashes:
+    """64 bits for each row of a frame of float64 or canonical text, in any column order.
+
+    Numbers count to single precision, because saving a file may change their last digits.
+    """
+    total = np.zeros(len(frame), dtype=np.uint64)
+    for name, column in frame.items():
+        salt = _hash_text(np.array([name], dtype=object))
+        total += _mix(_hash_column(column) ^ salt)
+    return total
+
+
+def held_out(hashes: Hashes, share: float, seed: int) -> Bools:
+    """Hold each row out with probability ``share``. A larger share holds out a superset."""
+    draws = _mix(hashes ^ _mix(np.array([seed], dtype=np.uint64)))
+    return (draws >> np.uint64(11)) < share * 2.0**53
+
+
+def _hash_column(column: "pd.Series[Any]") -> Hashes:
+    """A missing cell hashes to 0 in a column of either type."""
+    if column.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            single = column.to_numpy(dtype=np.float32) + np.float32(0)
+        hashes = _mix(single.view(np.uint32).astype(np.uint64))
+        return np.where(np.isnan(single), np.uint64(0), hashes)
+    codes, values = pd.factorize(column)
+    return np.append(_hash_text(values.to_numpy(dtype=object)), np.uint64(0))[codes]
+
+
+def _hash_text(values: NDArray[np.object_]) -> Hashes:
+    """SipHash under a fixed key."""
+    return pd.util.hash_array(values, hash_key="fedvrl hold-out.", categorize=False)
+
+
+def _mix(x: Hashes) -> Hashes:
+    """One step of SplitMix64 (Steele, Lea and Flood 2014)."""
+    x = x + np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))

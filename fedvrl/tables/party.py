@@ -1,223 +1,198 @@
-"""Reading a party's file into its table."""
+"""One party's table, with each column in its role; and a partner's rows as one a person."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from fedvrl.arrays import Bools
+from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.errors import InputError
 from fedvrl.names import find
 from fedvrl.study import Study
-from fedvrl.study.sections import PERSON_ROWS, FileLayout
-from fedvrl.tables import choosing, keys
-from fedvrl.tables.aggregation import by_person
-from fedvrl.tables.io.reading import Source, read_sheet
+from fedvrl.study.sections import PERSON_ROWS, Statistic
 from fedvrl.tables.io.sheet import quote
-from fedvrl.tables.outcomes import Outcomes, read_outcomes
 from fedvrl.tables.parsing import cells
-from fedvrl.tables.parsing.columns import ColumnReader
-from fedvrl.tables.parsing.conventions import Form
-from fedvrl.tables.roles import Roles, assign_roles, expected_headers
-from fedvrl.tables.table import PartyTable
-
-__all__ = ["PartyTable", "by_person", "load_evaluation", "load_party", "open_party"]
+from fedvrl.tables.parsing.columns import Form
+from fedvrl.tables.parsing.stand_ins import numbers_of
 
 
-def load_party(
-    study: Study,
-    name: str,
-    *,
-    data: Source | None = None,
-    need_label: bool = True,
-    public: bool = False,
-    use_truth: bool = True,
-) -> PartyTable:
-    """Read a party's table, or ``data`` in its place.
+@dataclass(frozen=True, eq=False)
+class PartyTable:
+    """Row-aligned columns of one party. Nothing here may leave the party as it is.
 
-    A partner's rows become one a person. Without ``need_label`` the rows are for linking: none
-    is held out and ``labels`` is None. With ``public`` each row is read on its own, none is merged
-    and no cell's value raises an error, as differential privacy needs. Without ``use_truth`` the
-    truth column is not read, and may be absent.
+    A column of ``features`` or ``shared`` is float64 with NaN, or canonical text with NA; the
+    lead's features include the shared columns. ``identifiers`` is text, with "" for a blank.
+    ``ids`` are as the file spells them. ``truth`` is canonical, and a blank one equals no other.
+
+    ``labels`` are +-1 for a yes/no task, where ``classes`` spells the negative and the positive
+    one; float64 for regression; and places in ``classes`` for multiclass. Only the lead has
+    ``weights`` (positive) and ``baseline`` (finite), if the study names them. Rows of one person
+    have one number in ``people``. ``per_cell`` says that no row's reading depended on another
+    row, as differential privacy needs. ``forms`` says how the file wrote each column,
+    and ``pinned`` has the settings that a ``per_cell`` read of it would need.
+
+    ``merged`` says that the rows have been made one a person, from the features ``unmerged``.
+    ``whole`` is the table as it was
+    before rows with no label or weight were left out, if any were.
     """
-    if need_label:
-        study.require_label()
-    reader, roles = _open(study, name, data, need_label, use_truth, per_cell=public)
-    if not study.label:  # nothing is learned, so a feature that is hard to read is no obstacle
-        roles = replace(roles, features={})
-    table, sheet = _read_columns(study, name, reader, roles), reader.sheet
-    if name == study.lead and not public:
-        table = by_person(study, table)
-    if need_label and study.parties[name].labels:
-        if name == study.lead:
-            table = replace(table, held_out=_held_out(study, table, reader, roles))
-        assert roles.label is not None
-        found = read_outcomes(study, reader, roles.label, roles.weight, roles.baseline)
-        table = _with_outcomes(table, found)
-        if roles.holdout_from:
-            choosing.note_both_sides(sheet, table.people, table.held_out)
-    table = replace(table, notes=tuple(sheet.notes), pinned=reader.pinned(reader.forms))
-    return table if public or name == study.lead else by_person(study, table)
 
+    name: str
+    ids: NDArray[Any] = field(repr=False)
+    features: pd.DataFrame = field(repr=False)
+    shared: pd.DataFrame = field(repr=False)
+    identifiers: pd.DataFrame = field(repr=False)
+    labels: NDArray[Any] | None = field(repr=False)
+    truth: NDArray[Any] | None = field(repr=False)
+    held_out: Bools = field(repr=False)
+    notes: tuple[str, ...] = field(default=(), repr=False)
+    classes: tuple[str, ...] | None = field(default=None, repr=False)
+    per_cell: bool = field(default=False, repr=False)
+    forms: Mapping[str, Form] = field(default_factory=dict, repr=False)
+    weights: Floats | None = field(default=None, repr=False)
+    baseline: Floats | None = field(default=None, repr=False)
+    people: Int64s = field(default_factory=lambda: np.zeros(0, np.int64), repr=False)
+    pinned: Mapping[str, str | int] = field(default_factory=dict, repr=False)
+    merged: bool = field(default=False, repr=False)
+    unmerged: pd.DataFrame | None = field(default=None, repr=False)
+    whole: "PartyTable | None" = field(default=None, repr=False)
 
-def open_party(
-    study: Study, name: str, data: Source | None
-) -> Callable[[Mapping[str, Form]], PartyTable]:
-    """Read the cells of rows to score now, and type them later, by their forms in training.
+    def __post_init__(self) -> None:
+        if not len(self.people):
+            object.__setattr__(self, "people", np.arange(len(self.ids)))
 
-    The rows stay as they stand. If there are any forms, only those columns are read.
-    """
-    opened, found = _open(study, name, data, training=False, use_truth=False)
-    if name == study.lead:
-        found = replace(found, until=None, person=None)
+    def __len__(self) -> int:
+        return len(self.ids)
 
-    def typed(trained: Mapping[str, Form]) -> PartyTable:
-        reader, roles = ColumnReader(replace(opened.sheet, notes=[*opened.sheet.notes])), found
-        if trained:
-            known = {find(key, trained): header for key, header in roles.features.items()}
-            roles = replace(roles, features={key: header for key, header in known.items() if key})
-            headers = roles.features | roles.shared
-            headers |= dict.fromkeys(study.parties[name].until or (), roles.until or "")
-            reader.trained = {h: trained[key] for key, h in headers.items() if key in trained}
-        return replace(_read_columns(study, name, reader, roles), notes=tuple(reader.sheet.notes))
+    @cached_property
+    def dates(self) -> frozenset[str]:
+        """The columns whose numbers are days since 1970."""
+        return frozenset(name for name, form in self.forms.items() if form.kind == "date")
 
-    return typed
+    @property
+    def file_features(self) -> pd.DataFrame:
+        """The features with a row for each of the file's."""
+        return self.features if self.unmerged is None else self.unmerged
 
-
-def load_evaluation(study: Study, tables: Mapping[str, PartyTable]) -> dict[str, PartyTable]:
-    """Cut the study's joined ``evaluation`` table into a table for each party, row by row.
-
-    Where two parties have a feature of one name, its columns are headed ``party.name``.
-    """
-    if study.evaluation is None:
-        raise InputError("The study has no evaluation table. Add evaluation under [study].")
-    lead = study.parties[study.lead]
-    layout = FileLayout(decimal=lead.decimal, dates=lead.dates)
-    sheet = read_sheet(study.evaluation, layout, expected=[study.label, *study.shared])
-    sheet.section = f"[parties.{study.lead}]"
-    headers = [str(header) for header in sheet.frame.columns]
-    reader, rows = ColumnReader(sheet), len(sheet.frame)
-
-    def header_of(party: str, column: str, *, own: bool = False) -> str:
-        old = [old for old, new in study.parties[party].rename.items() if find(column, [new])]
-        for spelling in (f"{party}.{column}", *(() if own else (column, *old))):
-            if header := find(spelling, headers):
-                return header
-        raise InputError(
-            "The evaluation table has no column "
-            f"{quote(f'{party}.{column}' if own else column)}. It needs the label and every "
-            "party's features; head a feature that two parties have as party.name."
+    def take(self, rows: NDArray[Any]) -> Self:
+        """The table of the given positions, in their order, or of a mask's rows."""
+        rows = np.asarray(rows)
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp)
+        return replace(
+            self,
+            ids=self.ids[rows],
+            features=self.features.take(rows).reset_index(drop=True),
+            shared=self.shared.take(rows).reset_index(drop=True),
+            identifiers=self.identifiers.take(rows).reset_index(drop=True),
+            labels=None if self.labels is None else self.labels[rows],
+            truth=None if self.truth is None else self.truth[rows],
+            held_out=self.held_out[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            baseline=None if self.baseline is None else self.baseline[rows],
+            people=self.people[rows],
+            whole=None,
+            unmerged=None,
         )
 
-    def like(party: str, frame: pd.DataFrame) -> pd.DataFrame:
-        columns: dict[str, Any] = {}
-        for column in frame.columns:
-            if column == PERSON_ROWS and not find(f"{party}.{column}", headers):
-                columns[column] = np.full(rows, frame[column].median())
-                continue
-            holders = sum(bool(find(column, other.features)) for other in tables.values())  # type: ignore[arg-type]
-            header = header_of(party, column, own=holders > 1)
-            declared = study.column(column)
-            missing = study.missing(column)
-            if declared:
-                columns[column] = reader.typed(header, declared, missing)
-            elif cells.holds_numbers(frame[column]):
-                columns[column] = reader.numeric(
-                    header, missing, is_date=column in tables[party].dates
-                )
-            else:
-                columns[column] = cells.series(cells.categories(sheet.frame[header], missing))
-        return pd.DataFrame(columns, index=pd.RangeIndex(rows))
 
-    label = header_of(study.lead, study.label)
-    weight, baseline = (
-        name and header_of(study.lead, name) for name in (study.weight, study.baseline)
-    )
-    found = read_outcomes(study, reader, label, weight, baseline, tables[study.lead].classes)
-    ids = np.arange(1, rows + 1).astype(str).astype(object)
-    shared = like(study.lead, tables[study.lead].shared)
-    nothing = pd.DataFrame(index=pd.RangeIndex(rows))
-    parts = {}
-    for name, table in tables.items():
-        features = like(name, table.features)
-        part = PartyTable(name, ids, features, shared, nothing, None, ids, np.ones(rows, bool))
-        parts[name] = _with_outcomes(part, found)
-    return {name: replace(part, notes=tuple(sheet.notes)) for name, part in parts.items()}
+def aggregated(study: Study, table: PartyTable, people: Int64s, count: bool | None) -> PartyTable:
+    """A partner's table with one row for each of ``people``, who are numbered as they come.
 
+    What a person gets depends on their own rows alone, and the identifiers are the first row's.
+    ``count`` adds the feature ``person_rows``: by default if anybody has several rows, but to a
+    ``per_cell`` table only if ``[columns]`` declares it.
+    """
+    spec = study.parties[table.name]
+    _, first, sizes = np.unique(people, return_index=True, return_counts=True)
+    repeats = len(first) < len(table)
+    if count is None and study.label:
+        count = bool(find(PERSON_ROWS, study.columns)) if table.per_cell else repeats
+    if not (repeats or count or spec.aggregate):
+        return replace(table, merged=True)
+    features, forms = _features(study, table, people)
+    if count:
+        features.setdefault(PERSON_ROWS, sizes.astype(np.float64))
 
-def _open(
-    study: Study,
-    name: str,
-    data: Source | None,
-    training: bool,
-    use_truth: bool,
-    *,
-    per_cell: bool = False,
-) -> tuple[ColumnReader, Roles]:
-    spec = study.party(name)
-    source = spec.data if data is None else data
-    expected = expected_headers(study, name)
-    sheet = read_sheet(source, spec, party=name, expected=expected, per_cell=per_cell)
-    roles = assign_roles(study, name, sheet, training=training, use_truth=use_truth)
-    if not len(sheet.frame) and not per_cell:
-        raise InputError(f"{sheet.name} has a header but no rows. Check how it was exported.")
-    for column, header in roles.shared.items():
-        if listed := find(column, spec.recode):
-            recoded = cells.recoded(sheet.frame[header], spec.recode[listed])
-            sheet.frame = sheet.frame.copy(deep=False)
-            sheet.frame[header] = cells.series(recoded).array
-    return ColumnReader(sheet), roles
-
-
-def _read_columns(study: Study, name: str, reader: ColumnReader, roles: Roles) -> PartyTable:
-    sheet, forms = reader.sheet, {}
-    ids = keys.ids(sheet, roles.id)
-    if roles.until:
-        rows = choosing.rows_before(study, name, reader, roles.until)
-        sheet.frame, ids = sheet.frame.take(rows), ids[rows]
-        forms = dict.fromkeys(study.parties[name].until or (), reader.forms[roles.until])
-    index = pd.RangeIndex(len(sheet.frame))
-    headers = roles.features | roles.shared
-    typed = {k: reader.typed(h, study.column(k), study.missing(k)) for k, h in headers.items()}
-    if sheet.per_cell:  # the type that a statistic needs must not be left to the rows
-        for key, statistics in study.parties[name].aggregate.items():
-            if {"mean", "min", "max", "sum"} & set(statistics) and not study.column(key):
-                key = find(key, typed) or key
-                typed[key] = pd.Series(reader.numeric(headers[key], study.missing(key)))
-    identifiers = {
-        key: cells.series(keys.identifier(sheet, parts, study.missing(key)))
-        for key, parts in roles.identifiers.items()
+    if (labels := table.labels) is not None:
+        usual: Statistic = "mean" if study.task == "regression" else "mode"
+        labels = _summary(pd.Series(labels), people, usual).to_numpy()
+    shared = {
+        key: _summary(c, people, "mode", study.missing(str(key))) for key, c in table.shared.items()
     }
-    table = PartyTable(
-        name=name,
-        ids=ids,
-        features=pd.DataFrame({key: typed[key] for key in roles.features}, index=index, copy=False),
-        shared=pd.DataFrame({key: typed[key] for key in roles.shared}, index=index, copy=False),
-        identifiers=pd.DataFrame(identifiers, index=index),
-        labels=None,
-        truth=keys.truth(sheet, roles.truth, name) if roles.truth else None,
-        held_out=np.zeros(len(index), dtype=bool),
-        per_cell=sheet.per_cell,
-        forms=forms | {key: reader.forms[header] for key, header in headers.items()},
+    by = quote(spec.person) if spec.person else "their identifiers"
+    note = f"{table.name}: {len(table):,} rows are {len(first):,} people by {by}, one row each now."
+    return replace(
+        table.take(first),
+        features=pd.DataFrame(features, index=pd.RangeIndex(len(first))),
+        shared=pd.DataFrame(shared, index=pd.RangeIndex(len(first))),
+        labels=labels,
+        forms={**table.forms, **forms},
+        notes=(*table.notes, *[note] * repeats),
+        merged=True,
+        unmerged=table.features,
     )
-    if roles.person:
-        return replace(table, people=keys.people(sheet, roles.person, study.missing(roles.person)))
-    return table
 
 
-def _held_out(study: Study, table: PartyTable, reader: ColumnReader, roles: Roles) -> Bools:
-    if roles.holdout_from:
-        return choosing.held_out_from(study, reader, roles.holdout_from)
-    if study.holdout == 0:
-        return table.held_out
-    values = table.features, table.identifiers
-    return choosing.held_out_at_random(study, reader.sheet, roles, values, table.people)
+def _features(
+    study: Study, table: PartyTable, people: Int64s
+) -> tuple[dict[str, Any], dict[str, Form]]:
+    """The features for ``people`` 0, 1, ..., and the forms of the new ones.
+
+    A column keeps its name, as its mean or its commonest level, unless ``aggregate`` lists it:
+    then it gives COLUMN_STATISTIC for each statistic.
+    """
+    party, features, forms = table.name, table.features, table.forms
+    asked = study.parties[party].aggregate
+    columns: dict[str, Any] = {}
+    made: dict[str, Form] = {}
+    for label, column in features.items():
+        name, numeric = str(label), cells.holds_numbers(column)
+        missing = study.missing(name)
+        if (listed := find(name, asked)) is None:
+            columns[name] = _summary(column, people, "mean" if numeric else "mode", missing)
+            continue
+        for statistic in asked[listed]:
+            new, place = f"{listed}_{statistic}", f"aggregate under [parties.{party}]"
+            if not numeric and statistic not in ("mode", "last", "count"):
+                raise InputError(
+                    f"{place} asks for the {statistic} of {quote(name)}, which holds categories. "
+                    "Ask for its mode, last or count, or declare its bounds under [columns]."
+                )
+            if find(new, map(str, features.columns)):
+                raise InputError(f"{place} would make a second {quote(new)}. Rename that column.")
+            columns[new] = _summary(column, people, statistic, missing)
+            made[new] = Form("number") if statistic in ("sum", "count") else forms[name]
+    return columns, made
 
 
-def _with_outcomes(table: PartyTable, found: Outcomes) -> PartyTable:
-    labels, weights, baseline = found.labels, found.weights, found.baseline
-    table = replace(table, labels=labels.values, classes=labels.classes)
-    table = replace(table, weights=weights, baseline=baseline)
-    return table if found.usable.all() else replace(table.take(found.usable), whole=table)
+def _summary(
+    column: "pd.Series[Any]", people: Int64s, statistic: Statistic, missing: Sequence[str] = ()
+) -> "pd.Series[Any]":
+    """One statistic of each person's cells, blanks aside.
+
+    Among numbers a stand-in counts only for a person who has nothing else, and never in a sum.
+    """
+    unknown = np.zeros(len(column), dtype=bool)
+    if cells.holds_numbers(column):
+        unknown = np.isin(column, numbers_of(missing))
+    known = column.mask(unknown)
+    if statistic == "count":
+        return known.groupby(people).count().astype(np.float64)
+    if statistic == "sum":
+        return known.groupby(people).sum(min_count=1)
+    found = _mode(known, people) if statistic == "mode" else known.groupby(people).agg(statistic)
+    return found.fillna(_mode(column.where(unknown), people)) if unknown.any() else found
+
+
+def _mode(column: "pd.Series[Any]", people: Int64s) -> "pd.Series[Any]":
+    """Of several that are as common, the least."""
+    codes, values = pd.factorize(column, sort=True)
+    pairs, counts = np.unique((people << 32 | codes)[codes >= 0], return_counts=True)
+    pairs = pairs[np.lexsort((-counts, pairs >> 32))]
+    who, first = np.unique(pairs >> 32, return_index=True)
+    chosen = np.full(people.max(initial=-1) + 1, -1)
+    chosen[who] = pairs[first] & 0xFFFFFFFF
+    return pd.Series(values.array.take(chosen, allow_fill=True), dtype=column.dtype)

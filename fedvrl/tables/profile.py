@@ -1,7 +1,6 @@
 """What a model remembers of a party's table, so that scoring notices a changed export."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -11,13 +10,11 @@ from pydantic import BaseModel, ConfigDict
 from scipy.special import chdtrc, xlogy
 
 from fedvrl.arrays import Int64s
-from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS
-from fedvrl.tables.io.reading import Source
 from fedvrl.tables.io.sheet import quote
 from fedvrl.tables.parsing import cells
-from fedvrl.tables.parsing.conventions import Form
-from fedvrl.tables.party import PartyTable, by_person, open_party
+from fedvrl.tables.parsing.columns import Form
+from fedvrl.tables.party import PartyTable
 
 _QUANTILES = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]
 _MOST_LEVELS = 12
@@ -143,34 +140,8 @@ class TableProfile(BaseModel):
                 yield f"the identifier {quote(name)} {found}. Fewer may link: check the export."
 
 
-def open_for_scoring(
-    study: Study, party: str, data: Source | None = None
-) -> Callable[[TableProfile | None], PartyTable]:
-    """Open the party's table, or ``data``, to be read as a model's training rows were.
-
-    The table's ``notes`` name each column that has changed. A model with no profile was trained
-    on rows as they stood, so a partner's are not merged for it.
-    """
-    typed = open_party(study, party, data)
-
-    def read(profile: TableProfile | None) -> PartyTable:
-        table = typed(profile.forms if profile else {})
-        if profile and profile.merged:
-            table = by_person(study, table, count=profile.counted)
-        changes = profile.changes(table) if profile and profile.features else _blank_columns(table)
-        return replace(table, notes=(*table.notes, *(f"{party}: {line}" for line in changes)))
-
-    return read
-
-
-def load_for_scoring(
-    study: Study, party: str, profile: TableProfile | None, data: Source | None = None
-) -> PartyTable:
-    """Open and read in one step, where the model is already known."""
-    return open_for_scoring(study, party, data)(profile)
-
-
-def _blank_columns(table: PartyTable) -> Iterator[str]:
+def blank_columns(table: PartyTable) -> Iterator[str]:
+    """A sentence for each column that is all blank. It needs no profile."""
     for name, column in (*table.features.items(), *table.identifiers.replace("", None).items()):
         if len(column) > 1 and not column.count():
             yield f"{quote(name)} is blank in every row. Check the export."

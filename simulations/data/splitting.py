@@ -23,9 +23,9 @@ from fedvrl.study.definition import MAX_PARTIES, check_party_name
 from fedvrl.tables.io.reading import read_table
 from fedvrl.tables.io.sheet import Sheet, counted
 from fedvrl.tables.io.writing import write_csv
+from fedvrl.tables.outcomes import choose_task, read_label
 from fedvrl.tables.parsing import cells, dates
 from fedvrl.tables.parsing.columns import ColumnReader
-from fedvrl.tables.parsing.labels import choose_task, read_label
 from simulations.data.datasets import is_public, public_table
 from simulations.data.people import IDENTIFIERS, deal, invent
 

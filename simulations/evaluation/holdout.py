@@ -15,7 +15,8 @@ from fedvrl.learning.tasks import BINARY, LEAST_OF_A_CLASS, Labels, task_named
 from fedvrl.linkage.linker import can_link
 from fedvrl.linkage.plain import link_tables
 from fedvrl.study import Study
-from fedvrl.tables.party import PartyTable, load_evaluation
+from fedvrl.tables.party import PartyTable
+from fedvrl.tables.party_file import load_evaluation
 from simulations.evaluation.truth import Join, has_truth, people, true_join
 from simulations.federation import simulated_encoding_key
 

@@ -26,7 +26,7 @@ from fedvrl.evaluation.metrics import auc, error_rate
 from fedvrl.learning.boosting import radoboost
 from fedvrl.learning.model import Model
 from fedvrl.methods import choose, choose_engine
-from fedvrl.rados.observations import rados, random_subsets
+from fedvrl.rados.drl import rados, random_subsets
 from fedvrl.study import Study
 from simulations.data.datasets import public_table
 from simulations.federation import Federation

@@ -19,10 +19,10 @@ from flwr.serverapp import Grid
 
 from clients.party import Party
 from fedvrl.errors import FedvrlError, InputError, Refusal, RunError
+from fedvrl.linkage.loading import load_party
 from fedvrl.resources import shortage
 from fedvrl.stored import Stored
 from fedvrl.study import Study
-from fedvrl.tables.party import load_party
 from simulations.evaluation.holdout import HoldoutSplit, training_rows
 from simulations.federation import simulated_party
 from strategies.base import Outcome, ProtocolStrategy

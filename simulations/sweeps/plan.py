@@ -13,9 +13,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, fi
 from fedvrl.errors import InputError
 from fedvrl.methods import Need, choose, choose_engine, choose_methods, method_named
 from fedvrl.study.definition import MAX_PARTIES
-from fedvrl.study.sections import Section
+from fedvrl.study.sections import Names, Number, Section, Value, Whole
 from fedvrl.study.toml import explain, read_toml
-from fedvrl.study.values import Names, Number, Value, Whole
 from simulations.data.datasets import is_public
 
 AXES = ("wrong_links", "typos", "overlap", "shared_noise", "label_noise", "parties", "epsilon")

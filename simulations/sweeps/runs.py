@@ -24,7 +24,7 @@ from fedvrl.stored import Stored
 from fedvrl.study import Study
 from fedvrl.tables.io.reading import read_table
 from fedvrl.tables.io.sheet import Sheet
-from fedvrl.tables.parsing.labels import read_labels
+from fedvrl.tables.outcomes import read_yes_no
 from simulations.comparison import compare
 from simulations.data.datasets import public_table
 from simulations.data.noise import label_exchanges, nearby_ranks
@@ -206,7 +206,7 @@ def _noisy(study: Study, party: str, condition: Condition) -> pd.DataFrame:
         moved = nearby_ranks(ranks[present], len(values), condition.shared_noise, rng)
         frame.loc[present, column] = values.take(moved).array
     if condition.label_noise:
-        signs = read_labels(Sheet(party, frame=frame), study.label, study.positive).signs
+        signs = read_yes_no(Sheet(party, frame=frame), study.label, study.positive).values
         rng = generator(seeded_key(condition.seed, f"label noise {party}"))
         source, known = np.arange(len(frame)), np.flatnonzero(signs)
         source[known] = known[label_exchanges(signs[known], condition.label_noise, rng)]

@@ -14,7 +14,7 @@ from fedvrl.join.blind import PRIOR_WEIGHT
 from fedvrl.join.blind_rows import STANDARD_UNIT
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import LinearFit, calibrated
-from fedvrl.rados.observations import calibrated_on_rados
+from fedvrl.rados.drl import calibrated_on_rados
 from fedvrl.rados.setting import SCALE
 from strategies.hidden_table import HiddenTable
 from strategies.protocols.blind_solve import BlindJoin

@@ -15,10 +15,9 @@ from fedvrl.methods import DP_RADOS, DRL, RADOBOOST, RADOS, Need
 from fedvrl.rados.blocks import spread_of
 from fedvrl.rados.borrowing import Within, borrow
 from fedvrl.rados.completion import Bags, Margin, complete_bags, complete_classes, within_blocks
-from fedvrl.rados.drl import RadoMoments, drl
+from fedvrl.rados.drl import RadoMoments, calibrated_on_rados, drl, random_subsets
 from fedvrl.rados.guarded import guarded_slope
 from fedvrl.rados.matching import count_blocks, finest_partition, match, unlock
-from fedvrl.rados.observations import calibrated_on_rados, random_subsets
 from fedvrl.rados.proportions import slope_from_operator
 from fedvrl.rados.setting import MEAN_RANGE, SCALE, WEIGHT_RANGE, Setting
 from fedvrl.study import Study

@@ -11,9 +11,8 @@ from fedvrl.messages.dp_rados import NameColumns, NoisyRelease, ReleaseSums
 from fedvrl.privacy.gaussian import noise_scale
 from fedvrl.privacy.guarantee import ROW, guarantee
 from fedvrl.privacy.public_columns import require_public_knowledge
-from fedvrl.rados.dp.denoising import Denoised, denoise
-from fedvrl.rados.dp.design import Design
-from fedvrl.rados.dp.joining import joined_moments
+from fedvrl.rados.dp_design import Design
+from fedvrl.rados.dp_moments import Denoised, denoise, joined_moments
 from strategies.protocols.model import Trained
 from strategies.rounds import Protocol, Run, ask_all
 

@@ -10,9 +10,9 @@ from fedvrl.crypto.paillier import arithmetic as paillier
 from fedvrl.crypto.paillier.keys import PublicKey
 from fedvrl.errors import MalformedMessage
 from fedvrl.linkage import cosine, steps
+from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings
 from fedvrl.linkage.linker import COSINE
 from fedvrl.linkage.links import Links
-from fedvrl.linkage.settings import FORMAT, Format, LinkSettings
 from fedvrl.messages.linkage import (
     DecryptCosines,
     DescribeIdentifiers,

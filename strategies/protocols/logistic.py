@@ -2,7 +2,7 @@
 
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.learning.logistic import Problem, program
-from fedvrl.linkage.settings import LinkSettings
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.logistic import DesignShape, KeepEstimates, PrepareDesign, StandardiseDesign
 from strategies.hidden_table import HiddenTable
 from strategies.protocols.circuits import run_circuit

@@ -9,7 +9,7 @@ import numpy as np
 from fedvrl.arrays import Floats
 from fedvrl.learning.linear import stacked
 from fedvrl.learning.ridge import LinearFit
-from fedvrl.linkage.settings import LinkSettings
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.model import DeliverModel
 from strategies.protocols.opening import share_secret
 from strategies.rounds import Protocol, Run, ask

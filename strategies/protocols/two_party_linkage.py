@@ -13,8 +13,8 @@ from fedvrl.crypto.paillier.keys import PublicKey
 from fedvrl.crypto.randomness import fresh_key
 from fedvrl.errors import MalformedMessage
 from fedvrl.linkage import steps
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.links import Links
-from fedvrl.linkage.settings import LinkSettings
 from fedvrl.messages.linkage import EncodedRows
 from fedvrl.messages.two_party_linkage import AlignRows, BlindKeys, ProposeKeys, ReblindKeys
 from fedvrl.two_party.alignment import Pseudonyms, lead_slots

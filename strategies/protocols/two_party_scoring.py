@@ -2,7 +2,7 @@
 
 from fedvrl.crypto import curve
 from fedvrl.errors import MalformedMessage
-from fedvrl.linkage.settings import LinkSettings
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.scoring import LinkedSums, MaskParts
 from fedvrl.messages.two_party_scoring import (
     AnswerQueries,

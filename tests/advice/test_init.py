@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from fedvrl.advice.review import review
+from fedvrl.linkage.loading import load_party
 from fedvrl.study import Study
 from fedvrl.study.sections import FileLayout
-from fedvrl.tables.party import load_party
 from simulations import compare
 from simulations.data.people import invent, mistype
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from fedvrl.advice import wild_values
-from fedvrl.tables.party import load_party
+from fedvrl.linkage.loading import load_party
 from tests.tables.customers import study_of
 
 ROWS = 3000

@@ -14,8 +14,8 @@ from clients.party import Party
 from clients.policy.consent_file import load_consent
 from clients.scoring_context import ScoringContext
 from fedvrl.deployment.credentials import PartyKeys
+from fedvrl.linkage.loading import load_party
 from fedvrl.study import Study
-from fedvrl.tables.party import load_party
 from simulations.runtimes.rehearsal import prepare_roles
 
 STUDY = """

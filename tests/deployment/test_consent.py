@@ -9,7 +9,7 @@ from clients import registry
 from clients.hosting.worker import Worker
 from clients.scoring_context import ScoringContext
 from fedvrl.errors import InputError, Refusal
-from fedvrl.linkage.settings import LinkSettings
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.join import BeginJoin
 from fedvrl.messages.linkage import DescribeIdentifiers, EncodeIdentifiers
 from fedvrl.messages.model import DeliverModel

@@ -13,8 +13,8 @@ from sklearn.metrics import get_scorer, roc_auc_score
 from fedvrl import Model, predict, train
 from fedvrl.errors import InputError, Refusal
 from fedvrl.learning.targets import tamed
+from fedvrl.linkage.loading import load_party
 from fedvrl.messages.rows import JoinShape
-from fedvrl.tables.party import load_party
 from simulations.evaluation.ideal import ideal
 from strategies.scoring import EvaluationStrategy
 from tests.learning.studies import CLASSES, fitted, people, study_of

@@ -7,10 +7,10 @@ from fedvrl import predict
 from fedvrl.errors import Refusal
 from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.unlinked import STEP
+from fedvrl.linkage.loading import load_party
 from fedvrl.messages.join import BeginJoin
 from fedvrl.messages.model import DeliverModel
 from fedvrl.messages.unlinked import MaskedResiduals, ShiftUnlinked, SumMask
-from fedvrl.tables.party import load_party
 from strategies.rounds import ask_one
 from tests.join.test_shares_messages import looks_uniform
 from tests.learning.studies import fitted, people, study_of

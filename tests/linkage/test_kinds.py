@@ -13,8 +13,8 @@ from benchmarks import linkage_cases as cases
 from benchmarks.linkage_quality import FREE_TEXT
 from fedvrl.errors import InputError
 from fedvrl.linkage import codes, free_text, phones, phrases
+from fedvrl.linkage.identifiers import CleanCells
 from fedvrl.linkage.kinds import kind_of
-from fedvrl.linkage.normalise import CleanCells
 from simulations.data.people import invent
 
 COUNT = 450

@@ -5,8 +5,8 @@ from benchmarks import linkage_cases as cases
 from benchmarks.linkage_quality import TARGETS
 from fedvrl.errors import InputError
 from fedvrl.linkage import search
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.plain import link_tables
-from fedvrl.linkage.settings import LinkSettings
 from fedvrl.study import Study
 from simulations.data.people import mistype
 from simulations.evaluation.truth import linkage_accuracy

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from benchmarks import linkage_cases as cases
+from fedvrl.linkage.identifiers import Identifier
 from fedvrl.linkage.people import identifier_notes
-from fedvrl.linkage.settings import Identifier
 from fedvrl.study.sections import Linkage
 
 PEOPLE = cases.only(cases.generated(600, typos=0), ["given_name", "surname", "date_of_birth"])

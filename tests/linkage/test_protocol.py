@@ -8,8 +8,8 @@ import pytest
 from benchmarks import linkage_cases as cases
 from fedvrl.errors import InputError, RunError
 from fedvrl.linkage import cosine
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.plain import link_tables
-from fedvrl.linkage.settings import LinkSettings
 from fedvrl.messages.linkage import DecryptCosines, EncodedRows, EncodeIdentifiers
 from fedvrl.messages.paillier_keys import Decrypted
 from fedvrl.study import Study

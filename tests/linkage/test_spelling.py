@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedvrl.linkage import dates, normalise, schema
+from fedvrl.linkage import dates, schema
+from fedvrl.tables.parsing import normalise
 from simulations.data.people import invent, mistype
 
 BIRTHDAYS = pd.to_datetime(invent(200, 0)["date_of_birth"])

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 
+from fedvrl.linkage.loading import load_party
 from fedvrl.messages.dp_rados import NoisyRelease
 from fedvrl.study import Study
-from fedvrl.tables.party import load_party
 from simulations.federation import Federation
 from strategies import RadoStrategy
 

@@ -20,12 +20,12 @@ from fedvrl.join.dp import plan as planning
 from fedvrl.join.dp.plan import LENGTH, NoisePlan
 from fedvrl.join.dp.rows import RowScaling, one_row_a_person, own_sums
 from fedvrl.learning.model import Model
+from fedvrl.linkage.loading import load_party
 from fedvrl.messages.rows import PrepareRows
 from fedvrl.privacy.gaussian import exact_delta
 from fedvrl.privacy.ledger import Budget, Ledger, Use
 from fedvrl.privacy.sizing import too_few_rows
 from fedvrl.study import Study
-from fedvrl.tables.party import load_party
 from strategies import strategy_for
 from strategies.base import ProtocolStrategy
 from strategies.methods import dp_linked

@@ -10,11 +10,11 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from fedvrl.linkage.loading import load_party
 from fedvrl.privacy.gaussian import SENSITIVITY
-from fedvrl.rados.dp.design import Design
+from fedvrl.rados.dp_design import Design
 from fedvrl.study import Study
 from fedvrl.tables.io.reading import read_sheet
-from fedvrl.tables.party import load_party
 
 COLUMNS = {
     "size": {"bounds": [0, 3000], "cuts": [2, 100], "missing": [-1, "a"]},

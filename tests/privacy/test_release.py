@@ -9,9 +9,8 @@ from scipy.stats import beta, norm
 from fedvrl.features.terms import Term
 from fedvrl.privacy import gaussian
 from fedvrl.privacy.gaussian import SENSITIVITY, add_noise, exact_delta, noise_scale
-from fedvrl.rados.dp.denoising import denoise
-from fedvrl.rados.dp.embedding import MOST_LEVELS, Embedding
-from fedvrl.rados.dp.release import ReleaseLayout, statistics
+from fedvrl.rados.dp_moments import denoise
+from fedvrl.rados.dp_release import MOST_LEVELS, Embedding, ReleaseLayout, statistics
 
 TOP = 32767
 NUMBER = 0  # in place of a column's count of levels

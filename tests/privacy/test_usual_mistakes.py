@@ -14,11 +14,11 @@ from clients.policy.consent import Consent
 from fedvrl.errors import Refusal
 from fedvrl.learning.model import Model
 from fedvrl.learning.scorer import Scorer
+from fedvrl.linkage.loading import load_party
 from fedvrl.messages.dp_rados import NameColumns, ReleaseSums
 from fedvrl.privacy.gaussian import SENSITIVITY, noise_scale
 from fedvrl.privacy.ledger import Budget, Ledger
-from fedvrl.rados.dp.design import Design
-from fedvrl.tables.party import load_party
+from fedvrl.rados.dp_design import Design
 from strategies.base import ProtocolStrategy
 from strategies.rounds import ask_all
 from tests.privacy.studies import federation_of, people, run, study_of, train

@@ -11,9 +11,9 @@ from fedvrl.evaluation.assessor import Assessor, OwnModels
 from fedvrl.evaluation.metrics import auc
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.tasks import BINARY
+from fedvrl.linkage.loading import load_party
 from fedvrl.messages.scoring import HeldOutFigures
 from fedvrl.privacy.ledger import Budget, Ledger
-from fedvrl.tables.party import load_party
 from simulations.federation import Federation
 from strategies.scoring import EvaluationStrategy
 from tests.scoring.trained import KNOWN, PEOPLE, sent, trained

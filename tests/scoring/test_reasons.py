@@ -9,8 +9,8 @@ import pytest
 from fedvrl import predict
 from fedvrl.errors import InputError
 from fedvrl.learning.masking import unmask_sums
+from fedvrl.linkage.loading import load_for_scoring
 from fedvrl.messages.payload import encode
-from fedvrl.tables.profile import load_for_scoring
 from simulations.prediction import scoring_federation
 from strategies.scoring import ScoringStrategy
 from tests.learning.studies import fitted, people, study_of

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from fedvrl import InputError, Study
+from fedvrl.linkage.loading import load_party
 from fedvrl.report.page import report_page
-from fedvrl.tables.party import load_party
 from simulations import compare, predict, split, train
 from simulations.app import evaluator
 from tests import studies

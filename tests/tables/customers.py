@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from fedvrl.linkage.loading import load_party
 from fedvrl.study import Study
-from fedvrl.tables.party import load_party
 
 IDENTIFIERS = ["surname", "date_of_birth", "postcode"]
 

@@ -5,10 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedvrl.errors import InputError
-from fedvrl.features.binning import choose_cuts
+from fedvrl.features.codings import MAX_LEVELS, choose_cuts
 from fedvrl.features.encoding import Features
-from fedvrl.features.fitting import MAX_LEVELS
-from fedvrl.tables.party import load_party
+from fedvrl.linkage.loading import load_party
 from tests.tables.customers import customers, load_customers, study_of
 
 STUDY = study_of("unused.csv")

@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 
 from fedvrl.errors import InputError
+from fedvrl.linkage.loading import load_party
 from fedvrl.tables.io.sheet import Sheet
-from fedvrl.tables.parsing.labels import choose_task
-from fedvrl.tables.party import load_evaluation, load_party
+from fedvrl.tables.outcomes import choose_task
+from fedvrl.tables.party_file import load_evaluation
 from tests.tables.customers import load, study_of
 
 

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from fedvrl.errors import InputError
+from fedvrl.linkage.loading import load_party
 from fedvrl.study import Study
-from fedvrl.tables.party import load_evaluation, load_party
+from fedvrl.tables.party_file import load_evaluation
 from tests.tables.customers import customers, load, load_customers, study_of
 
 FRAME = customers()

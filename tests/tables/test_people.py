@@ -6,8 +6,8 @@ import pytest
 
 from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
+from fedvrl.linkage.loading import by_person, load_party
 from fedvrl.study import Study
-from fedvrl.tables.party import by_person, load_party
 
 STATEMENTS = pd.DataFrame(
     [

@@ -6,8 +6,8 @@ import pytest
 
 from fedvrl import predict, train
 from fedvrl.features.encoding import Features
-from fedvrl.tables.party import load_party
-from fedvrl.tables.profile import TableProfile, load_for_scoring
+from fedvrl.linkage.loading import load_for_scoring, load_party
+from fedvrl.tables.profile import TableProfile
 from tests.tables.customers import IDENTIFIERS, customers, study_of
 from tests.tables.test_people import monthly
 from tests.tables.test_people import study_of as study_by_key

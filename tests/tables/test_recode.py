@@ -3,7 +3,7 @@ import pytest
 
 from fedvrl import InputError, Study
 from fedvrl.advice.review import review
-from fedvrl.tables.party import load_party
+from fedvrl.linkage.loading import load_party
 from simulations.data.people import invent
 
 BANK = pd.DataFrame({"sex": ["F", "M"] * 3, "y": [0, 1] * 3})

@@ -9,7 +9,7 @@ from fedvrl.learning.trees import LocalTrees
 from fedvrl.learning.trees.cross_validation import CodedColumn, _inputs
 from fedvrl.learning.trees.cuts import quantile_cuts
 from fedvrl.learning.trees.forest import Forest, TreeInput, tree_of
-from fedvrl.tables.party import load_party
+from fedvrl.linkage.loading import load_party
 from tests.trees.tables import people, study_of
 
 

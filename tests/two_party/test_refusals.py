@@ -10,7 +10,7 @@ from clients import registry
 from clients.policy.consent_file import load_consent
 from fedvrl import InputError, Study, methods
 from fedvrl.errors import Refusal
-from fedvrl.linkage.settings import LinkSettings
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.linkage import DescribeIdentifiers, EncodeIdentifiers
 from fedvrl.messages.model import DeliverModel
 from fedvrl.messages.rows import PrepareRows

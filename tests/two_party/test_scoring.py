@@ -5,10 +5,10 @@ from clients.protocols import two_party_scoring as handlers
 from clients.scoring_context import ScoringContext
 from fedvrl import Model, compare
 from fedvrl.learning.masking import GRID
+from fedvrl.linkage.loading import load_party
 from fedvrl.privacy.transcript import COORDINATOR
 from fedvrl.report.limits import limits
 from fedvrl.report.sheet import run_sheets
-from fedvrl.tables.party import load_party
 from fedvrl.two_party import pads
 from simulations.federation import Federation
 from strategies import strategy_for

@@ -23,9 +23,10 @@ from fedvrl.join.dp.plan import (
     require_private_study,
 )
 from fedvrl.learning.tasks import REGRESSION, task_named
+from fedvrl.linkage.loading import by_person
 from fedvrl.privacy.gaussian import gaussian_noise
 from fedvrl.study import Study
-from fedvrl.tables.party import PartyTable, by_person
+from fedvrl.tables.party import PartyTable
 
 _CELLS_AT_ONCE = 1 << 22
 _CLIP = 1.2  # the squared length at which a row is clipped, beside that of the average row

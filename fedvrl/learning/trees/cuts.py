@@ -7,9 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fedvrl.arrays import Bools, Floats
-from fedvrl.features.codings import Binned
+from fedvrl.features.codings import Binned, Coding
 from fedvrl.features.encoding import Features
-from fedvrl.features.fitting import Coding
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 

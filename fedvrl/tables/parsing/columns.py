@@ -1,4 +1,7 @@
-"""Giving a column its type: numbers, dates or categories."""
+"""Giving a column its type: numbers, dates or categories.
+
+Cells that can be read in two ways, such as 1.234 and 01/02/2024, are settled once for a column.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,13 +15,125 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedvrl.arrays import Bools, Floats
+from fedvrl.errors import InputError
 from fedvrl.study.sections import Column
 from fedvrl.tables.io.sheet import Sheet, counted, quote
 from fedvrl.tables.parsing import cells, dates, numbers, stand_ins
-from fedvrl.tables.parsing.conventions import MOSTLY, SAMPLE, Conventions, Distinct, Form, sample
+from fedvrl.tables.parsing.cells import Text
+
+_SAMPLE = 2000
+_MOSTLY = 0.9
 
 _MANY_VALUES = 12
 _DATE_NAME = re.compile(r"date|dob|birth|born|opened|closed|since|_(on|at)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Form:
+    """What a column held, and how it was written, as far as its cells or the layout showed."""
+
+    kind: Literal["number", "date", "category"]
+    decimal: numbers.Mark | None = None
+    order: dates.Order | None = None
+
+
+@dataclass(frozen=True)
+class _DistinctValues:
+    """A column's distinct values, and the way back to their rows."""
+
+    name: str
+    distinct: Text
+    codes: Any
+    rows: "pd.Index[Any]"
+
+    def example(self, among: Bools) -> str:
+        first = int(among.argmax())
+        row = self.rows[int((self.codes == first).argmax())]
+        return f"{quote(self.distinct[first].as_py())} (column {quote(self.name)}, row {row})"
+
+
+def _sample(text: Text) -> Text:
+    """Cells from all through the column, none of them missing."""
+    text = text.drop_null()
+    return text[:: max(1, len(text) // _SAMPLE)]
+
+
+@dataclass
+class _Conventions:
+    """A column's decimal mark and date order, or None where it needs none and shows none.
+
+    Its own cells decide, else its form when a model was ``trained``, else the rest of the file.
+    If nothing does, it is refused. A ``per_cell`` sheet takes the defaults, and is never refused.
+    """
+
+    sheet: Sheet
+    trained: Mapping[str, Form]
+
+    def mark(self, found: _DistinctValues, readings: numbers.NumberReadings) -> numbers.Mark | None:
+        marks, form = readings.marks(guess=False), self.trained.get(found.name)
+        if not readings.ambiguous.any():
+            return marks.pop() if len(marks) == 1 else None
+        if len(marks) != 1 and form and form.decimal:
+            return form.decimal
+        example = found.example(readings.ambiguous)
+        marks = readings.marks() or self._marks_of_file
+        marks = marks or {form.decimal for form in self.trained.values() if form.decimal}
+        remedy = self.sheet.setting('decimal = ","')
+        if self.sheet.per_cell:
+            if marks != {"."}:
+                self.sheet.note(f"{example} is read with a decimal point. If wrong, {remedy}.")
+            return "."
+        if len(marks) == 1:
+            return next(iter(marks))
+        commas = cells.matches(found.distinct, ",").any()
+        separator = self.sheet.separator
+        if marks or separator == ";" or (commas and separator not in (",", None)):
+            raise self._unsettled(example, "a decimal point or comma", 'decimal = "," or "."')
+        if commas:
+            self.sheet.note(f"the comma of {example} is read as thousands. If wrong, {remedy}.")
+        return "."
+
+    def order(self, found: _DistinctValues, readings: dates.DateReadings) -> dates.Order | None:
+        orders, form = readings.orders(guess=False), self.trained.get(found.name)
+        if not readings.ambiguous.any():
+            return orders.pop() if len(orders) == 1 else None
+        if len(orders) != 1 and form and form.order:
+            return form.order
+        example = found.example(readings.ambiguous)
+        orders = readings.orders() or self._orders_of_file
+        orders = orders or {form.order for form in self.trained.values() if form.order}
+        remedy = self.sheet.setting('dates = "month-first"')
+        if self.sheet.per_cell:
+            if orders != {"day-first"}:
+                self.sheet.note(f"{example} is read with the day first. If wrong, {remedy}.")
+            return "day-first"
+        if len(orders) == 1:
+            return next(iter(orders))
+        choice = 'dates = "day-first" or "month-first"'
+        raise self._unsettled(example, "the day or the month first", choice)
+
+    def _unsettled(self, example: str, readings: str, choice: str) -> InputError:
+        return InputError(
+            f"{self.sheet.name}: {example} can be read with {readings}, and nothing settles which. "
+            "Write dates as 2024-01-31 and numbers without thousands marks, or "
+            f"{self.sheet.setting(choice)}."
+        )
+
+    @cached_property
+    def _samples(self) -> list[Text]:
+        columns = (column for _, column in self.sheet.frame.items() if column.dtype.kind == "O")
+        samples = (_sample(cells.present(cells.written(column))) for column in columns)
+        return [text for text in samples if len(text)]
+
+    @cached_property
+    def _marks_of_file(self) -> set[numbers.Mark]:
+        readings = map(numbers.NumberReadings.of, self._samples)
+        return {mark for r in readings if r.readable.mean() > _MOSTLY for mark in r.marks()}
+
+    @cached_property
+    def _orders_of_file(self) -> set[dates.Order]:
+        readings = map(dates.DateReadings.of, self._samples)
+        return {order for r in readings if r.readable.mean() > 0.5 for order in r.orders()}
 
 
 @dataclass
@@ -47,8 +162,8 @@ class ColumnReader:
         return pinned
 
     @cached_property
-    def _conventions(self) -> Conventions:
-        return Conventions(self.sheet, self.trained)
+    def _conventions(self) -> _Conventions:
+        return _Conventions(self.sheet, self.trained)
 
     def _found(self, name: str, **facts: Any) -> None:
         self.forms[name] = replace(self.forms.get(name, Form("number")), **facts)
@@ -65,7 +180,7 @@ class ColumnReader:
             if form.kind != "category":
                 values = self.numeric(name, missing, is_date=form.kind == "date")
         elif declared is None:
-            values = self._around(name, missing, self.inferred)
+            values = self._apart_from_stand_ins(name, missing, self.inferred)
             if values is not None and self.forms[name].kind != "date":
                 self._note_codes(name)
                 self._note_serials(name, values)
@@ -89,7 +204,7 @@ class ColumnReader:
                 return np.where(np.isnan(days), values, days)
             return values
 
-        values = self._around(name, missing, read)
+        values = self._apart_from_stand_ins(name, missing, read)
         assert values is not None
         return values
 
@@ -98,7 +213,7 @@ class ColumnReader:
         values = self.numeric(name, missing, is_date=is_date)
         return np.where(np.isin(values, stand_ins.numbers_of(missing)), np.nan, values)
 
-    def _around(
+    def _apart_from_stand_ins(
         self, name: str, missing: Sequence[str], read: Callable[[str], Floats | None]
     ) -> Floats | None:
         """Read the column with its stand-ins blank, and then put their numbers in."""
@@ -141,9 +256,9 @@ class ColumnReader:
         # The fast path takes a few more spellings, but only if all other cells allow it.
         values = None if self.sheet.per_cell else numbers.plain_numbers(text, mark)
         if values is not None:
-            self._found(name, decimal=mark or numbers.mark_in(sample(text)))
+            self._found(name, decimal=mark or numbers.mark_in(_sample(text)))
             return values
-        if need != "any" and 2 * cells.matches(some := sample(text), r"\d").sum() <= len(some):
+        if need != "any" and 2 * cells.matches(some := _sample(text), r"\d").sum() <= len(some):
             return None
         encoded = pc.dictionary_encode(text)
         distinct = encoded.dictionary
@@ -154,9 +269,9 @@ class ColumnReader:
             return None
         as_dates = dates.DateReadings.of(pc.if_else(as_numbers.readable, None, distinct))
         readable = as_numbers.readable | as_dates.readable
-        found = Distinct(name, distinct, codes, self.sheet.frame.index)
+        found = _DistinctValues(name, distinct, codes, self.sheet.frame.index)
         if not (need == "any" or readable.all() or _mostly(readable, counts)):
-            if counts[readable].sum() > MOSTLY * counts.sum():
+            if counts[readable].sum() > _MOSTLY * counts.sum():
                 self.sheet.note(
                     f"{found.example(~readable)} is no number, so its column is read as "
                     "categories. For numbers, declare its bounds under [columns]."
@@ -173,7 +288,7 @@ class ColumnReader:
         return np.append(values, np.nan).take(codes)
 
     def _note_codes(self, name: str) -> None:
-        head = self.sheet.frame[name].iloc[:SAMPLE]
+        head = self.sheet.frame[name].iloc[:_SAMPLE]
         if not cells.holds_numbers(head) and cells.matches(cells.written(head), r"^0\d+$").any():
             self.sheet.note(
                 f"{quote(name)} has leading zeros and is read as numbers. If they are codes, "
@@ -189,7 +304,7 @@ class ColumnReader:
             )
 
     def _note_day_numbers(self, name: str) -> None:
-        head = cells.written(self.sheet.frame[name].iloc[:SAMPLE])
+        head = cells.written(self.sheet.frame[name].iloc[:_SAMPLE])
         if cells.matches(head, r"^(2[5-9]|[3-5]\d)\d{3}([.,]\d+)?$").any():
             self.sheet.note(
                 f"{quote(name)} is declared as dates, so its plain numbers count as days since "
@@ -198,7 +313,7 @@ class ColumnReader:
 
     def _note_doubts(
         self,
-        found: Distinct,
+        found: _DistinctValues,
         as_numbers: numbers.NumberReadings,
         as_dates: dates.DateReadings,
         counts: Any,
@@ -226,4 +341,4 @@ def _mostly(readable: Bools, counts: Any) -> bool:
     if readable.sum() <= _MANY_VALUES:
         return False
     share = counts[readable].sum() / counts.sum()
-    return bool(share >= MOSTLY or (share > 0.5 and (~readable).sum() <= 2))
+    return bool(share >= _MOSTLY or (share > 0.5 and (~readable).sum() <= 2))

@@ -1,13 +1,18 @@
-"""What the parties tell each other about their identifiers, and what they then agree on."""
+"""Identifier columns: what a party says of each, how all agree to encode it, and its cells."""
 
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
 
+import numpy as np
+import pandas as pd
 from pydantic import Field
 
+from fedvrl.arrays import Bools, Int64s
 from fedvrl.linkage.dates import Order
 from fedvrl.linkage.encodings import BITS
 from fedvrl.records import Record
-from fedvrl.study.values import IdentifierKind
+from fedvrl.study.sections import IdentifierKind
 
 Format = Literal[1, 2]
 """The version of the encoding. A stored model links by its own for good.
@@ -93,3 +98,56 @@ class LinkSettings(Record):
     identifiers: tuple[Identifier, ...] = ()
     scales: str = Field(default="", pattern=r"^([0-9a-f]{2})*$")
     calibrations: dict[str, dict[str, float]] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class CleanCells:
+    """A column as its distinct values: row ``i`` holds ``values[index[i]]``. A blank is ``""``."""
+
+    values: list[str]
+    index: Int64s
+
+    @classmethod
+    def of(cls, column: "pd.Series[str]") -> Self:
+        index, values = pd.factorize(column.fillna(""))
+        return cls(values.tolist(), index.astype(np.int64, copy=False))
+
+    def respelled(self, values: list[str]) -> Self:
+        """The column with each of its values replaced. Those that become equal are merged."""
+        index, distinct = pd.factorize(np.array(values, dtype=object))
+        return type(self)(distinct.tolist(), index[self.index])
+
+    def without(self, values: Bools) -> Self:
+        """The column with the marked ones of its values blank."""
+        if not values.any():
+            return self
+        return self.respelled(np.where(values, "", np.array(self.values, object)).tolist())
+
+    def take(self, rows: Int64s) -> Self:
+        """The column of these rows. Row -1 is a blank."""
+        index, used = pd.factorize(np.where(rows < 0, len(self.values), self.index[rows]))
+        values = np.array([*self.values, ""], object)[used].tolist()
+        taken = type(self)(values, index.astype(np.int64, copy=False))
+        return taken.respelled(values) if values.count("") > 1 else taken
+
+    @property
+    def filled(self) -> Bools:
+        """Which rows are not blank."""
+        blank = self.values.index("") if "" in self.values else -1
+        return np.asarray(self.index != blank)
+
+    @property
+    def counts(self) -> Int64s:
+        return np.bincount(self.index, minlength=len(self.values))
+
+    @property
+    def lengths(self) -> Int64s:
+        return np.fromiter(map(len, self.values), np.int64, len(self.values))
+
+
+def combinations(numbers: Sequence[Int64s]) -> Int64s:
+    """For columns of numbers from 0 up: a number for each row, equal where all of them are."""
+    combined = np.zeros(len(numbers[0]), np.int64)
+    for column in numbers:
+        combined = pd.factorize(combined * (column.max(initial=0) + 1) + column)[0]
+    return combined.astype(np.int64, copy=False)

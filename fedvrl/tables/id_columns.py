@@ -9,9 +9,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fedvrl.arrays import Int64s
-from fedvrl.linkage import normalise
 from fedvrl.tables.io.sheet import Sheet, counted, quote
-from fedvrl.tables.parsing import cells, dates, stand_ins
+from fedvrl.tables.parsing import cells, dates, normalise, stand_ins
 from fedvrl.tables.parsing.cells import Text
 
 

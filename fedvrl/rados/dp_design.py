@@ -1,9 +1,11 @@
-"""The cells of ``dp-rados``: combinations of the shared columns' bins, from public knowledge.
+"""A party's ``dp-rados`` release as the study and its columns fix it, before any row is read.
 
-Every cell is released, empty or not, and a row's cell depends on that row alone.
+Its cells are combinations of the shared columns' bins, from public knowledge. Every cell is
+released, empty or not, and a row's cell depends on that row alone.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,14 +13,21 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.arrays import Floats, Int64s
-from fedvrl.privacy.gaussian import noise_scale
+from fedvrl.features.encoding import MAX_TERMS, Features
+from fedvrl.names import find
+from fedvrl.privacy.gaussian import add_noise, noise_scale
+from fedvrl.privacy.public_columns import public_features, require_public_knowledge
+from fedvrl.rados.dp_release import Embedding, ReleaseLayout, statistics
 from fedvrl.study import Column, Study
 from fedvrl.tables.parsing.cells import canonical
+from fedvrl.tables.party import PartyTable
 
 MOST_CELLS = 64
 
 _CELLS_AT_UNIT_NOISE = 72
 _EVEN_BINS = 8
+
+_ENCODED_AT_ONCE = 1 << 24
 
 
 def affordable_cells(epsilon: float, delta: float) -> int:
@@ -84,3 +93,43 @@ def _cuts(column: Column, bins: int) -> Floats:
         return np.array(column.cuts)[np.arange(1, bins) * _finest(column) // bins - 1]
     assert column.bounds is not None
     return np.linspace(*column.bounds, bins + 1)[1:-1]
+
+
+@dataclass(frozen=True)
+class Design:
+    """The party and the coordinator each work this out for themselves, and get the same."""
+
+    study: Study
+    features: Features
+    cells: BlockCells
+    layout: ReleaseLayout
+
+    @classmethod
+    def of(cls, study: Study, party: str, columns: Sequence[str]) -> Self:
+        require_public_knowledge(study, {party: columns})
+        features, cells = public_features(study, columns, MAX_TERMS), BlockCells.of(study)
+        classes = 2 if study.parties[party].labels else 1
+        layout = ReleaseLayout(Embedding.of(features.terms), classes, len(cells))
+        return cls(study, features, cells, layout)
+
+    @property
+    def columns(self) -> Int64s:
+        """A number for each coordinate's column: -1 if that column defines the cells."""
+        owners = self.layout.embedding.owners
+        defining = [find(name, self.cells.bins) is not None for name in self.features.columns]
+        return np.where(np.array(defining, dtype=np.bool_)[owners], -1, owners)
+
+    def exact(self, table: PartyTable) -> Floats:
+        """The sum over the rows, before noise. It must never leave the party."""
+        total = np.zeros(self.layout.size)
+        chunk = 1 + _ENCODED_AT_ONCE // (1 + len(self.features.terms))
+        for start in range(0, len(table), chunk):
+            rows = table.take(np.arange(start, min(start + chunk, len(table))))
+            encoded = self.features.encode(rows.features)
+            total += statistics(self.layout, encoded, self.cells.locate(rows.shared), rows.labels)
+        return total
+
+    def release(self, table: PartyTable, seed: int | None = None) -> Floats:
+        """(epsilon, delta)-differentially private for ``table``, unless there is a ``seed``."""
+        privacy = self.study.privacy
+        return add_noise(self.exact(table), privacy.epsilon, privacy.delta, seed)

@@ -1,0 +1,87 @@
+"""Loading a party's table: read its file, then find which of its rows are one person's."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import pandas as pd
+
+from fedvrl.linkage.people import find_people, one_row_each
+from fedvrl.study import Study
+from fedvrl.tables.io.reading import Source
+from fedvrl.tables.party import PartyTable, aggregated
+from fedvrl.tables.party_file import PartyFile
+from fedvrl.tables.profile import TableProfile, blank_columns
+
+
+def load_party(
+    study: Study,
+    name: str,
+    *,
+    data: Source | None = None,
+    need_label: bool = True,
+    public: bool = False,
+    use_truth: bool = True,
+) -> PartyTable:
+    """Read a party's table, or ``data`` in its place.
+
+    A partner's rows become one a person. Without ``need_label`` the rows are for linking: none
+    is held out and ``labels`` is None. With ``public`` each row is read on its own, none is merged
+    and no cell's value raises an error, as differential privacy needs. Without ``use_truth`` the
+    truth column is not read, and may be absent.
+    """
+    if need_label:
+        study.require_label()
+    file = PartyFile(study, name, data, training=need_label, use_truth=use_truth, per_cell=public)
+    table = file.rows()
+    if name == study.lead and not public:  # first, since whole people are held out
+        table = by_person(study, table)
+    if need_label and study.parties[name].labels:
+        table = file.with_labels(table)
+    return table if public or name == study.lead else by_person(study, table)
+
+
+def by_person(study: Study, table: PartyTable, *, count: bool | None = None) -> PartyTable:
+    """The lead's table with its ``people`` found, or a partner's ``aggregated`` to a row for each.
+
+    Who is one person follows from ``person``, or else from the identifiers alone.
+    """
+    if table.merged:
+        return table
+    spec, is_lead = study.parties[table.name], table.name == study.lead
+    if table.per_cell and not is_lead:  # a blank label must not decide who is there
+        table = replace(table if table.whole is None else table.whole, labels=None, per_cell=True)
+    people = table.people if spec.person else find_people(table.identifiers, study.linkage)
+    people = pd.factorize(people)[0]
+    if is_lead:
+        return replace(table, people=people)
+    merged = aggregated(study, table, people, count)
+    if len(merged) == len(table):
+        return merged
+    return replace(merged, identifiers=one_row_each(table.identifiers, people, study.linkage))
+
+
+def open_for_scoring(
+    study: Study, party: str, data: Source | None = None
+) -> Callable[[TableProfile | None], PartyTable]:
+    """Open the party's table, or ``data``, to be read later as a model's training rows were.
+
+    The table's ``notes`` name each column that has changed. A model with no profile was trained
+    on rows as they stood, so a partner's are not merged for it.
+    """
+    file = PartyFile(study, party, data, training=False, use_truth=False)
+
+    def read(profile: TableProfile | None) -> PartyTable:
+        table = file.rows_to_score(profile.forms if profile else {})
+        if profile and profile.merged:
+            table = by_person(study, table, count=profile.counted)
+        changes = profile.changes(table) if profile and profile.features else blank_columns(table)
+        return replace(table, notes=(*table.notes, *(f"{party}: {line}" for line in changes)))
+
+    return read
+
+
+def load_for_scoring(
+    study: Study, party: str, profile: TableProfile | None, data: Source | None = None
+) -> PartyTable:
+    """Open and read in one step, where the model is already known."""
+    return open_for_scoring(study, party, data)(profile)

@@ -1,0 +1,198 @@
+"""Reading a party's file into its table."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fedvrl.errors import InputError
+from fedvrl.names import find
+from fedvrl.study import Study
+from fedvrl.study.sections import PERSON_ROWS, FileLayout
+from fedvrl.tables import choosing, id_columns
+from fedvrl.tables.io.reading import Source, read_sheet
+from fedvrl.tables.io.sheet import quote
+from fedvrl.tables.outcomes import Outcomes, read_outcomes
+from fedvrl.tables.parsing import cells
+from fedvrl.tables.parsing.columns import ColumnReader, Form
+from fedvrl.tables.party import PartyTable
+from fedvrl.tables.roles import Roles, assign_roles, expected_headers
+
+
+class PartyFile:
+    """A party's file, or ``data`` in its place, read into cells. Its columns have no types yet.
+
+    A file that is not for ``training`` may lack the columns that only training reads.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        name: str,
+        data: Source | None,
+        *,
+        training: bool,
+        use_truth: bool,
+        per_cell: bool = False,
+    ) -> None:
+        spec, expected = study.party(name), expected_headers(study, name)
+        source = spec.data if data is None else data
+        sheet = read_sheet(source, spec, party=name, expected=expected, per_cell=per_cell)
+        roles = assign_roles(study, name, sheet, training=training, use_truth=use_truth)
+        if not len(sheet.frame) and not per_cell:
+            raise InputError(f"{sheet.name} has a header but no rows. Check how it was exported.")
+        for column, header in roles.shared.items():
+            if listed := find(column, spec.recode):
+                recoded = cells.recoded(sheet.frame[header], spec.recode[listed])
+                sheet.frame = sheet.frame.copy(deep=False)
+                sheet.frame[header] = cells.series(recoded).array
+        self._study, self._name, self._roles = study, name, roles
+        self._reader = ColumnReader(sheet)
+
+    def rows(self) -> PartyTable:
+        """The rows as they stand, with no labels. A study with no label needs no features."""
+        roles = self._roles if self._study.label else replace(self._roles, features={})
+        return _read_columns(self._study, self._name, self._reader, roles)
+
+    def with_labels(self, table: PartyTable) -> PartyTable:
+        """``rows()`` with their labels, and at the lead with some of the people held out."""
+        study, reader, roles = self._study, self._reader, self._roles
+        if roles.holdout_from:
+            table = replace(
+                table, held_out=choosing.held_out_from(study, reader, roles.holdout_from)
+            )
+        elif self._name == study.lead and study.holdout:
+            held_out = choosing.held_out_at_random(study, reader.sheet, roles, table)
+            table = replace(table, held_out=held_out)
+        assert roles.label is not None
+        table = _with_outcomes(
+            table, read_outcomes(study, reader, roles.label, roles.weight, roles.baseline)
+        )
+        if roles.holdout_from:
+            choosing.note_both_sides(reader.sheet, table.people, table.held_out)
+        return _with_notes(table, reader)
+
+    def rows_to_score(self, trained: Mapping[str, Form]) -> PartyTable:
+        """The rows as they stand, typed as in training. With any forms, only those are read."""
+        sheet, roles = self._reader.sheet, self._roles
+        reader = ColumnReader(replace(sheet, notes=[*sheet.notes]))
+        if self._name == self._study.lead:
+            roles = replace(roles, until=None, person=None)
+        if trained:
+            known = {find(key, trained): header for key, header in roles.features.items()}
+            roles = replace(roles, features={key: header for key, header in known.items() if key})
+            headers = roles.features | roles.shared
+            headers |= dict.fromkeys(self._study.parties[self._name].until or (), roles.until or "")
+            reader.trained = {h: trained[key] for key, h in headers.items() if key in trained}
+        return _read_columns(self._study, self._name, reader, roles)
+
+
+def load_evaluation(study: Study, tables: Mapping[str, PartyTable]) -> dict[str, PartyTable]:
+    """Cut the study's joined ``evaluation`` table into a table for each party, row by row.
+
+    Where two parties have a feature of one name, its columns are headed ``party.name``.
+    """
+    if study.evaluation is None:
+        raise InputError("The study has no evaluation table. Add evaluation under [study].")
+    lead = study.parties[study.lead]
+    layout = FileLayout(decimal=lead.decimal, dates=lead.dates)
+    sheet = read_sheet(study.evaluation, layout, expected=[study.label, *study.shared])
+    sheet.section = f"[parties.{study.lead}]"
+    headers = [str(header) for header in sheet.frame.columns]
+    reader, rows = ColumnReader(sheet), len(sheet.frame)
+
+    def header_of(party: str, column: str, *, own: bool = False) -> str:
+        old = [old for old, new in study.parties[party].rename.items() if find(column, [new])]
+        for spelling in (f"{party}.{column}", *(() if own else (column, *old))):
+            if header := find(spelling, headers):
+                return header
+        raise InputError(
+            "The evaluation table has no column "
+            f"{quote(f'{party}.{column}' if own else column)}. It needs the label and every "
+            "party's features; head a feature that two parties have as party.name."
+        )
+
+    def like(party: str, frame: pd.DataFrame) -> pd.DataFrame:
+        columns: dict[str, Any] = {}
+        for column in frame.columns:
+            if column == PERSON_ROWS and not find(f"{party}.{column}", headers):
+                columns[column] = np.full(rows, frame[column].median())
+                continue
+            holders = sum(bool(find(column, other.features)) for other in tables.values())  # type: ignore[arg-type]
+            header = header_of(party, column, own=holders > 1)
+            declared = study.column(column)
+            missing = study.missing(column)
+            if declared:
+                columns[column] = reader.typed(header, declared, missing)
+            elif cells.holds_numbers(frame[column]):
+                columns[column] = reader.numeric(
+                    header, missing, is_date=column in tables[party].dates
+                )
+            else:
+                columns[column] = cells.series(cells.categories(sheet.frame[header], missing))
+        return pd.DataFrame(columns, index=pd.RangeIndex(rows))
+
+    label = header_of(study.lead, study.label)
+    weight, baseline = (
+        name and header_of(study.lead, name) for name in (study.weight, study.baseline)
+    )
+    found = read_outcomes(study, reader, label, weight, baseline, tables[study.lead].classes)
+    ids = np.arange(1, rows + 1).astype(str).astype(object)
+    shared = like(study.lead, tables[study.lead].shared)
+    nothing = pd.DataFrame(index=pd.RangeIndex(rows))
+    parts = {}
+    for name, table in tables.items():
+        features = like(name, table.features)
+        part = PartyTable(name, ids, features, shared, nothing, None, ids, np.ones(rows, bool))
+        parts[name] = _with_outcomes(part, found)
+    return {name: replace(part, notes=tuple(sheet.notes)) for name, part in parts.items()}
+
+
+def _read_columns(study: Study, name: str, reader: ColumnReader, roles: Roles) -> PartyTable:
+    sheet, forms = reader.sheet, {}
+    ids = id_columns.ids(sheet, roles.id)
+    if roles.until:
+        rows = choosing.rows_before(study, name, reader, roles.until)
+        sheet.frame, ids = sheet.frame.take(rows), ids[rows]
+        forms = dict.fromkeys(study.parties[name].until or (), reader.forms[roles.until])
+    index = pd.RangeIndex(len(sheet.frame))
+    headers = roles.features | roles.shared
+    typed = {k: reader.typed(h, study.column(k), study.missing(k)) for k, h in headers.items()}
+    if sheet.per_cell:  # the type that a statistic needs must not be left to the rows
+        for key, statistics in study.parties[name].aggregate.items():
+            if {"mean", "min", "max", "sum"} & set(statistics) and not study.column(key):
+                key = find(key, typed) or key
+                typed[key] = pd.Series(reader.numeric(headers[key], study.missing(key)))
+    identifiers = {
+        key: cells.series(id_columns.identifier(sheet, parts, study.missing(key)))
+        for key, parts in roles.identifiers.items()
+    }
+    table = PartyTable(
+        name=name,
+        ids=ids,
+        features=pd.DataFrame({key: typed[key] for key in roles.features}, index=index, copy=False),
+        shared=pd.DataFrame({key: typed[key] for key in roles.shared}, index=index, copy=False),
+        identifiers=pd.DataFrame(identifiers, index=index),
+        labels=None,
+        truth=id_columns.truth(sheet, roles.truth, name) if roles.truth else None,
+        held_out=np.zeros(len(index), dtype=bool),
+        per_cell=sheet.per_cell,
+        forms=forms | {key: reader.forms[header] for key, header in headers.items()},
+    )
+    if roles.person:
+        people = id_columns.people(sheet, roles.person, study.missing(roles.person))
+        table = replace(table, people=people)
+    return _with_notes(table, reader)
+
+
+def _with_notes(table: PartyTable, reader: ColumnReader) -> PartyTable:
+    return replace(table, notes=tuple(reader.sheet.notes), pinned=reader.pinned(reader.forms))
+
+
+def _with_outcomes(table: PartyTable, found: Outcomes) -> PartyTable:
+    labels, weights, baseline = found.labels, found.weights, found.baseline
+    table = replace(table, labels=labels.values, classes=labels.classes)
+    table = replace(table, weights=weights, baseline=baseline)
+    return table if found.usable.all() else replace(table.take(found.usable), whole=table)
