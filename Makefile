@@ -4,28 +4,31 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PYTEST := -m pytest -q -n 2 --dist loadfile
-# Two workers that each start a thread for every core slow each other down.
-ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 # The dev install compiles no module ahead, which is slow, so those in use must be kept compiled.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-lowest lint wheel-check bench
+.PHONY: demo test test-slow test-all test-lowest lint wheel-check bench
 
 demo: $(VENV)/.installed
 	$(BIN)/fedvrl compare
 
+# The quick suite, which has all the privacy and cryptography tests.
 test: $(VENV)/.installed-dev
-	$(ONE_THREAD) $(BIN)/python $(PYTEST) -m "not slow"
+	$(BIN)/python $(PYTEST) -m "not slow"
+
+# The system and accuracy tests.
+test-slow: $(VENV)/.installed-dev
+	$(BIN)/python $(PYTEST) -m slow
 
 test-all: $(VENV)/.installed-dev
-	$(ONE_THREAD) $(BIN)/python $(PYTEST)
+	$(BIN)/python $(PYTEST)
 
 # The oldest version of each dependency that pyproject.toml allows must pass the tests too.
 test-lowest: $(VENV)/.installed
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-lowest
 	$(BIN)/uv pip install --quiet --python $(VENV)-lowest --resolution lowest-direct -e '.[simulation]'
 	$(BIN)/uv pip install --quiet --python $(VENV)-lowest pytest pytest-xdist hypothesis statsmodels
-	$(ONE_THREAD) $(VENV)-lowest/bin/python $(PYTEST)
+	$(VENV)-lowest/bin/python $(PYTEST)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,12 +20,26 @@ settings.register_profile(
 settings.load_profile("fedvrl")
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects by the marks
+def pytest_collection_modifyitems(items):
+    """A test on the public tables is an accuracy test, so the quick suite needs none of them."""
+    for item in items:
+        if "public_data" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from walking every module and test again in each full pass."""
+    gc.freeze()
+
+
 @pytest.fixture(scope="session")
 def public_data():
-    """The folder of public tables."""
+    """The folder of public tables. Without it a test skips, or with CI=true fails."""
     folder = os.environ.get("FEDVRL_DATA")
     if not folder or not Path(folder).is_dir():
-        pytest.skip("needs the public tables: set FEDVRL_DATA to their folder")
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop("needs the public tables: set FEDVRL_DATA to their folder")
     return Path(folder).resolve()
 
 

@@ -25,6 +25,7 @@ def assert_one_message(ran, *words):
     assert all(word in ran.err for word in words), ran.err
 
 
+@pytest.mark.slow
 def test_from_one_table_to_a_model_and_a_comparison(cli, tmp_path):
     table, study = tmp_path / "t.csv.gz", tmp_path / "s" / "study.toml"
     studies.table(1500).to_csv(table, index=False)

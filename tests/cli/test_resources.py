@@ -53,6 +53,7 @@ def without_privileges():
         os.seteuid(0 if root else os.geteuid())
 
 
+@pytest.mark.slow
 def test_no_memory_gets_one_message(tmp_path):
     write_study(tmp_path)
     header, *rows = (tmp_path / "bank.csv").read_text().splitlines(keepends=True)

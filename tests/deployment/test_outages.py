@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from benchmarks.relay import Cut, Relay, relaying
 from clients import run_party
@@ -20,6 +21,7 @@ from strategies.hosting.run_plan import RunPlan
 from tests.deployment.stage import real_party, staged
 
 
+@pytest.mark.slow
 def test_a_run_outlasts_its_outages_and_each_use_is_charged_once(tmp_path, monkeypatch):
     monkeypatch.setattr(connection, "_RETRY_SECONDS", 0.01)
     monkeypatch.setattr(connection, "_BEAT_SECONDS", 0.2)

@@ -43,6 +43,7 @@ def test_a_rehearsal_gives_the_in_process_linked_model(cli, tmp_path):
     assert not list((tmp_path / "out").glob(".*"))
 
 
+@pytest.mark.slow
 def test_every_method_is_evaluated_and_new_rows_are_scored(cli, tmp_path):
     joined = write_study(tmp_path, rows=2000, holdout=0.25)
     new = joined[1790:1810]  # the insurer knows the first ten
@@ -70,6 +71,7 @@ def test_every_method_is_evaluated_and_new_rows_are_scored(cli, tmp_path):
     np.testing.assert_allclose(scores["score"][:10], expected[:10], rtol=0, atol=GRID / 2 + 1e-9)
 
 
+@pytest.mark.slow
 def test_a_party_whose_file_is_missing_ends_the_rehearsal_with_its_reason(cli, tmp_path):
     write_study(tmp_path)
     (tmp_path / "insurer.csv").unlink()

@@ -41,18 +41,21 @@ def no_lingering(monkeypatch):
     monkeypatch.setattr(hosting, "_FAREWELL_SECONDS", 0)
 
 
+@pytest.mark.slow
 def test_a_silent_party_is_named(tmp_path):
     reason = "bank is missing: it was silent for 0.2 seconds in round 1 of linked"
     with pytest.raises(RunError, match=reason), signed_in(tmp_path, 0.2) as (coordinator, run, _):
         coordinator.run(run)
 
 
+@pytest.mark.slow
 def test_a_party_that_does_not_confirm_the_end_is_named_and_spoils_nothing(tmp_path, caplog):
     with signed_in(tmp_path, 0.2) as (coordinator, _, _):
         coordinator._gate.members[0].heard_the_end = True
     assert caplog.messages[-1].startswith("insurer did not confirm")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("silent", [False, True])
 def test_a_party_hears_the_end_through_an_outage(tmp_path, caplog, monkeypatch, silent):
     study = staged(tmp_path)
@@ -93,6 +96,7 @@ def test_a_second_process_with_a_partys_key_is_told_so(tmp_path, monkeypatch):
         second.reach(30)
 
 
+@pytest.mark.slow
 def test_a_party_gives_up_on_a_coordinator_that_is_gone_or_has_started_again(tmp_path):
     study = staged(tmp_path)
     with (

@@ -28,7 +28,6 @@ def test_firmteacher_comes_within_a_point_of_the_paper(firmteacher):
         assert firmteacher.errors[linkage] == pytest.approx(firmteacher.published[linkage], abs=1)
 
 
-@pytest.mark.slow
 def test_phishing_comes_within_a_point_of_the_paper(public_data):
     high, low = reproduce(public_data, domains=["phishingH", "phishingL"], noise=[0.3]).rows
     for row in high, low:

@@ -12,6 +12,8 @@ BEYOND_THE_EDGE = """[...document.querySelectorAll('main *:not(.scrolls *)')]
 SIZES_OF = """[...document.querySelectorAll('{}')]
     .map(e => e.getBoundingClientRect()).map(box => [box.x + box.width / 2, box.width])"""
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def tab(tmp_path_factory):

@@ -141,7 +141,6 @@ def test_the_built_in_parties_have_five_thousand_rows_and_no_common_id():
     assert not set(bank["record"]) & set(insurer["record"])
 
 
-@pytest.mark.slow
 def test_linking_credit_default_comes_close_to_the_true_join(public_data):
     study = split(
         public_data / "uci" / "credit_default.csv.gz",
@@ -154,7 +153,6 @@ def test_linking_credit_default_comes_close_to_the_true_join(public_data):
     assert area["local"] < area["linked"] == pytest.approx(area["ideal"], abs=0.005)
 
 
-@pytest.mark.slow
 def test_adult_links_across_three_parties(public_data):
     table = pd.read_csv(public_data / "uci" / "adult.csv.gz", nrows=6000)
     study = split(table, "income", positive=">50K", shared=["sex"], parties=3, typos=0.2)

@@ -102,6 +102,7 @@ def assert_same_figures(ours, theirs):
     assert (ours.verdict, ours.skipped) == (theirs.verdict, theirs.skipped)
 
 
+@pytest.mark.slow
 def test_flwr_run_writes_the_in_process_results(tmp_path, hosts_contacted):
     study = save_study(studies.study().replace(trees={"count": 2, "depth": 2}), tmp_path)
     methods = "local,linked,linked-trees,dp-rados"

@@ -78,6 +78,7 @@ def test_a_method_that_cannot_run_is_recorded_and_the_rest_go_on(write_plan, tmp
     assert "linked was skipped in 1 of its runs" in caplog.text
 
 
+@pytest.mark.slow
 def test_wrong_links_set_the_precision_until_rados_overtake(write_plan, tmp_path):
     plan = write_plan(
         "labels = 'all'\nholds = { clinic = ['w'], lab = ['x', 'y', 'z'] }\n"
