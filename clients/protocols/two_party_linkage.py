@@ -15,7 +15,7 @@ from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.join.small_groups import require_links
 from fedvrl.linkage import steps
 from fedvrl.linkage.identifiers import LinkSettings
-from fedvrl.linkage.keys import KeyLinker, MatchKeys, usable_keys
+from fedvrl.linkage.match_keys import KeyLinker, MatchKeys, usable_keys
 from fedvrl.messages.two_party_linkage import (
     AlignedRows,
     AlignRows,

@@ -15,7 +15,7 @@ import numpy as np
 
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.linkage import bloom, free_text, search
-from fedvrl.linkage.duplicates import find_duplicates
+from fedvrl.linkage.duplicates import probable_duplicates
 from fedvrl.linkage.encodings import WORDS, Codes, Encodings, Pairs, may_link
 from fedvrl.linkage.identifiers import CleanCells, Identifier
 from fedvrl.linkage.kernels import Singles
@@ -54,8 +54,7 @@ class BloomLinker(Linker):
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
     ) -> Encodings:
         encoded = bloom.encode_columns(columns, identifiers, key)
-        filters = bloom.combine(encoded)
-        return Encodings(filters, find_duplicates(encoded, filters))
+        return Encodings(bloom.combine(encoded), probable_duplicates(encoded))
 
     def match(self, lead: Encodings, partner: Encodings, threshold: float | None) -> Pairs:
         split, rows = len(lead), len(lead) + len(partner)

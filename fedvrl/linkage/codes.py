@@ -1,4 +1,7 @@
-"""Codes, such as account numbers: undo what tools do to them, and merge no two that differ."""
+"""Codes and phone numbers in one spelling: undo what tools do to them, but merge none that differ.
+
+A phone number, whether national or international, is read by libphonenumber's rules.
+"""
 
 import re
 import unicodedata
@@ -6,6 +9,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from decimal import Decimal
 from typing import get_args
+
+import phonenumbers
 
 from fedvrl.linkage.identifiers import Detail
 from fedvrl.tables.parsing import normalise
@@ -20,6 +25,14 @@ _EXACT_DIGITS = 15
 
 _ZEROS_BY_CHANCE = 3
 _ENOUGH_VALUES = 10
+
+_EXTENSION = re.compile(r"(?i)([\s,;]*(ext|#)|\sx|(?<=\d{4})x)\D{0,8}\d{1,6}\s*$")
+_LABEL = re.compile(r"^[a-z]{2,}|[a-z]{3,}$")
+_WRITTEN = re.compile(r"(?i)(tel:)?\s*\(?[+0]\(?[\d ()./-]{7,22}|\(\d{2,4}\)[\d .-]{6,12}")
+_HEAD = 7
+"""Digits that decide how a number is read: an exit code, a country's code and a trunk prefix."""
+
+_LONGER_THAN_NATIONAL = 11
 
 
 def restored(values: Sequence[str]) -> tuple[list[str], list[bool]]:
@@ -57,7 +70,7 @@ def restored(values: Sequence[str]) -> tuple[list[str], list[bool]]:
     return plain, lost
 
 
-def spell(values: Sequence[str], kept: Collection[Detail] | None) -> list[str]:
+def spell_codes(values: Sequence[str], kept: Collection[Detail] | None) -> list[str]:
     """One spelling of each value; blank if it has lost digits.
 
     ``kept`` is None unless the column is a key. Then those details stay, and values that would
@@ -110,3 +123,83 @@ def _fold(value: str, kept: Collection[Detail]) -> str:
             value = "".join(filter(str.isalnum, value))
     value = value if "case" in kept else value.casefold()
     return value if "zeros" in kept else value.lstrip("0") or value[:1]
+
+
+def look_like_phones(sample: Sequence[str]) -> bool:
+    """Whether most are written as only phone numbers are: in groups after a 0, or with a plus."""
+    written = [
+        value
+        for value in sample
+        if _WRITTEN.fullmatch(value) and not value.isdigit() and 10 <= len(_dialled(value)) <= 16
+    ]
+    return len(written) > 0.6 * len(sample) or (
+        sum("+" in value for value in written) > 0.1 * len(sample)
+    )
+
+
+def calling_code(sample: Sequence[str]) -> int | None:
+    """The calling code under which most of the numbers are read, if some of them show it.
+
+    A few with a plus may be the foreigners in a national file, and a spreadsheet drops the plus.
+    So unless most have one, most must be valid in that country.
+    """
+    dialled = [_dialled(value) for value in restored(sample)[0]]
+    marked = [number for number in dialled if number.startswith("+")]
+    showing = marked or [f"+{n}" for n in dialled if len(n) >= _LONGER_THAN_NATIONAL]
+    found = Counter(p.country_code for n in showing if (p := _parse(n, None)) and p.country_code)
+    code = max(sorted(found), key=found.__getitem__, default=None)
+    if code is None or 2 * len(marked) > len(dialled):
+        return code
+    region = phonenumbers.region_code_for_country_code(code)
+    rest = [_parse(number, region) for number in dialled if not number.startswith("+")]
+    valid = sum(bool(parsed and phonenumbers.is_valid_number(parsed)) for parsed in rest)
+    return code if valid > 0.8 * len(rest) else None
+
+
+def spell_phones(values: Sequence[str], home: int | None) -> list[str]:
+    """The national significant number; after ``00`` and its calling code if not from ``home``."""
+    region = phonenumbers.region_code_for_country_code(home) if home else None
+    heads: dict[tuple[str, int], str] = {}
+
+    def read(number: str) -> str:
+        readable = number.lstrip("+").isdigit() and (region or number.startswith("+"))
+        parsed = _parse(number, region) if readable else None
+        if parsed is None:
+            return number.lstrip("+0")
+        abroad = "" if home in (None, parsed.country_code) else f"00{parsed.country_code}"
+        return abroad + str(parsed.national_number)
+
+    def quickly(number: str) -> str:
+        """The library is slow, and numbers that start alike are read alike."""
+        shape, tail = (number[:_HEAD], len(number)), number[_HEAD:]
+        if not tail.isdigit():
+            return read(number)
+        if shape not in heads:
+            whole = read(number)
+            if not (whole.endswith(tail) and len(whole) > len(tail)):
+                return whole
+            heads[shape] = whole.removesuffix(tail)
+        return heads[shape] + tail
+
+    plain, lost = restored(values)
+    return ["" if gone else quickly(_dialled(v)) for v, gone in zip(plain, lost, strict=True)]
+
+
+def _dialled(value: str) -> str:
+    """The digits, after a plus if the number is international.
+
+    A letter among them is a typo, and stays so that the others keep their places.
+    """
+    if not (value.isascii() and value.isdigit()):
+        value = _EXTENSION.sub("", value)
+    digits = _LABEL.sub("", normalise.text(value))
+    if re.match(r"\D*\+", value):
+        return f"+{digits}"
+    return f"+{digits[2:]}" if re.match(r"00[1-9]\d{8}", digits) else digits
+
+
+def _parse(number: str, region: str | None) -> phonenumbers.PhoneNumber | None:
+    try:
+        return phonenumbers.parse(number, region)
+    except phonenumbers.NumberParseException:
+        return None

@@ -1,11 +1,12 @@
-"""A party finds the people who are in its own file twice, before anything leaves it.
+"""The search for people who are in one file twice. It runs at the party, before anything is sent.
 
-The coordinator judges how alike strangers can be from pairs within a file, so it must be told
-which of those are not strangers. Only the party can say, because it sees the columns apart: a
-duplicate is close in every column, where a relative is equal in some and unlike in others.
+Only the party can tell, because it sees the columns apart: a duplicate is close in every column,
+where a relative is equal in some and unlike in others. There are two standards of proof. *Sure*
+duplicates are merged into one person. *Probable* ones stay apart, and are marked so that the
+coordinator, which judges from pairs within a file how alike strangers get, leaves them out.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,24 +16,27 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import gammaincc
 
 from fedvrl.arrays import Bools, Floats, Int64s
-from fedvrl.linkage import kernels, search
+from fedvrl.linkage import bloom, kernels, search
 from fedvrl.linkage.bloom import EncodedColumn
+from fedvrl.linkage.cleaning import Cleaned
 from fedvrl.linkage.encodings import Codes, byte_order
 from fedvrl.linkage.identifiers import CleanCells
 
 _PASSES = 24
 _TRIAL_ROWS = 15_000
 _LEAST_PARTS = 4
-_SOME = 3
+_LEAST_IN_TRIAL = 3
 _CANDIDATES = 3
 _LEAST_DICE = 0.5
 _STRANGERS = 20_000
 _CLOSE = 0.05
 """Two values are close if at most this share of strangers' values are as alike."""
 
-_FALSE_SHARE = 0.1
-"""The share of the probable duplicates that may be strangers."""
+_FALSE_IF_PROBABLE, _FALSE_IF_SURE = 0.1, 0.02
+"""The share of the duplicates found that may be strangers: the false discovery rate."""
 
+_WORTH_MERGING = 0.001
+_LOCAL_KEY = bytes(32)  # for filters that never leave the party
 _STILL_MISSED = 0.2
 _TYPO = 0.5
 _EQUAL_IF_SAME = 0.7
@@ -43,10 +47,10 @@ _ODDS = 20
 
 @dataclass(frozen=True)
 class Candidates:
-    """Pairs among ``rows`` rows. The other arrays are (pairs, columns), and 0 for a blank.
+    """Pairs among ``rows`` rows. The other arrays are (pairs, columns).
 
     ``evidence`` is -log of the chance that strangers are as close, and ``unlike`` marks the values
-    that are not close.
+    that are not close. They and ``dice`` are 0 for a blank, which is ``equal`` only to a blank.
     """
 
     rows: int
@@ -55,6 +59,7 @@ class Candidates:
     evidence: Floats
     unlike: Bools
     dice: Floats
+    equal: Bools
 
     @property
     def agreements(self) -> Int64s:
@@ -69,11 +74,11 @@ class Candidates:
         """``unlike``, and the values that are close only as one stranger's in twenty is."""
         return np.asarray(self.unlike | (self.evidence > 0) & (self.dice < _TYPO))
 
-    def likely(self, found: int) -> Bools:
+    def likely_same(self, found: int) -> Bools:
         """The pairs that are far likelier one person than two, where so many were ``found``.
 
         These are the odds of Fellegi and Sunter. They take a prior, and so a file known to have
-        duplicates, but then need less evidence than ``ample``.
+        duplicates, but then need less evidence than ``passes_fdr``.
         """
         prior = _STILL_MISSED * found / (self.rows * (self.rows - 1) / 2)
         if_same = np.where(self.dice == 1, _EQUAL_IF_SAME, _TYPO_IF_SAME)
@@ -81,7 +86,7 @@ class Candidates:
         ratios[self.unlike] = _UNLIKE_IF_SAME
         return np.asarray(prior * ratios.prod(axis=1) > _ODDS)
 
-    def ample(self, false_share: float) -> Bools:
+    def passes_fdr(self, false_share: float) -> Bools:
         """The pairs that are too alike for strangers.
 
         The columns' evidence is combined by Fisher's method, and cut off by the rule of Benjamini
@@ -93,30 +98,88 @@ class Candidates:
         passing = ranked[ranked <= false_share * np.arange(1, len(ranked) + 1)]
         return np.asarray(expected <= passing.max(initial=-1))
 
-    def mistaken(self, ample: Bools, found: int = 0) -> Bools:
-        """Of the ``ample`` pairs, those that disagree nowhere, or only as seldom as mistakes would.
+    def differ_by_mistake(self, alike: Bools, found: int = 0) -> Bools:
+        """Of the ``alike`` pairs, those that disagree nowhere, or only as seldom as mistakes would.
 
         Where many pairs disagree in the same columns, they are relatives.
         """
-        clean = ample & (self.disagreements == 0)
+        clean = alike & (self.disagreements == 0)
         _, pattern, counts = np.unique(
-            self.unlike[ample], axis=0, return_inverse=True, return_counts=True
+            self.unlike[alike], axis=0, return_inverse=True, return_counts=True
         )
-        seldom = np.zeros_like(ample)
-        seldom[ample] = counts[pattern] <= 0.5 * (found + clean.sum())
+        seldom = np.zeros_like(alike)
+        seldom[alike] = counts[pattern] <= 0.5 * (found + clean.sum())
         return np.asarray(clean | seldom & (self.disagreements <= self.agreements))
 
 
-def find_duplicates(columns: list[EncodedColumn], filters: Codes) -> Int64s:
+def probable_duplicates(encoded: Sequence[EncodedColumn]) -> Int64s:
     """A number for each row, the same for rows that are probably one person's."""
-    if (rows := trial_rows([column.cells for column in columns])) is not None:
-        some = [replace(c, cells=replace(c.cells, index=c.cells.index[rows])) for c in columns]
-        if len(_probable(some, filters[rows])[0]) < _SOME:
-            return np.arange(len(filters))
-    return groups(*_probable(columns, filters), len(filters))
+    columns = [column.cells for column in encoded]
+    return _search(
+        columns,
+        np.ones(len(columns[0].index), bool),
+        lambda rows: [
+            replace(c, cells=replace(c.cells, index=c.cells.index[rows])) for c in encoded
+        ],
+        lambda pairs: pairs.differ_by_mistake(pairs.passes_fdr(_FALSE_IF_PROBABLE)),
+        least_share=0,
+    )
 
 
-def trial_rows(columns: Sequence[CleanCells]) -> Int64s | None:
+def sure_duplicates(records: Cleaned, found: int) -> Int64s:
+    """Likewise for records that surely are. That is likelier the more were ``found`` before.
+
+    Relatives differ in a name and a date, so two of those are never taken for mistakes.
+    """
+    columns, identifiers = records.columns, records.identifiers
+    kinds = np.array([identifier.kind for identifier in identifiers])
+
+    def sure(pairs: Candidates) -> Bools:
+        alike = pairs.passes_fdr(_FALSE_IF_SURE) | pairs.likely_same(found)
+        same = pairs.differ_by_mistake(alike & ~pairs.equal.all(axis=1), found)
+        same &= pairs.agreements > np.maximum(1, pairs.disagreements)
+        same &= pairs.beyond_a_typo[:, np.isin(kinds, ("name", "date"))].sum(axis=1) <= 1
+        same &= pairs.equal[:, [identifier.must_agree for identifier in identifiers]].all(axis=1)
+        return same
+
+    return _search(
+        columns,
+        records.enough,
+        lambda rows: bloom.encode_columns([c.take(rows) for c in columns], identifiers, _LOCAL_KEY),
+        sure,
+        least_share=None if found else _WORTH_MERGING,
+        names=np.flatnonzero(kinds == "name").tolist(),
+    )
+
+
+def _search(
+    columns: Sequence[CleanCells],
+    among: Bools,
+    encode: Callable[[Int64s], list[EncodedColumn]],
+    accept: Callable[[Candidates], Bools],
+    least_share: float | None,
+    names: Sequence[int] = (),
+) -> Int64s:
+    """Number the groups that the accepted pairs connect.
+
+    A large file is searched only if over ``least_share`` of a trial part are duplicates.
+    """
+
+    def pairs_of(rows: Int64s) -> tuple[Int64s, Int64s]:
+        if len(rows) < 2:
+            return rows[:0], rows[:0]
+        pairs = _candidates(encode(rows), names)
+        same = accept(pairs)
+        return rows[pairs.left[same]], rows[pairs.right[same]]
+
+    if least_share is not None and (trial := _trial_rows(columns)) is not None:
+        found = len(pairs_of(trial[among[trial]])[0])
+        if found < _LEAST_IN_TRIAL or found <= least_share * len(trial):
+            return np.arange(len(among))
+    return groups(*pairs_of(np.flatnonzero(among)), len(among))
+
+
+def _trial_rows(columns: Sequence[CleanCells]) -> Int64s | None:
     """Of a large file, a part that shows whether it is worth searching for duplicates.
 
     The part has all the rows with some of the values of the most varied column. So unlike a
@@ -131,25 +194,18 @@ def trial_rows(columns: Sequence[CleanCells]) -> Int64s | None:
     return rows if len(rows) > _TRIAL_ROWS / 2 else None
 
 
-def _probable(columns: list[EncodedColumn], filters: Codes) -> tuple[Int64s, Int64s]:
-    pairs = candidates(columns, filters)
-    same = pairs.mistaken(pairs.ample(_FALSE_SHARE))
-    return pairs.left[same], pairs.right[same]
-
-
 def groups(left: Int64s, right: Int64s, rows: int) -> Int64s:
     """A number for each row, the same for rows that these pairs connect."""
     graph = coo_array((np.ones(len(left), bool), (left, right)), shape=(rows, rows))
     return np.asarray(connected_components(graph, directed=False)[1], np.int64)
 
 
-def candidates(
-    columns: list[EncodedColumn], filters: Codes, names: Sequence[int] = ()
-) -> Candidates:
+def _candidates(columns: list[EncodedColumn], names: Sequence[int]) -> Candidates:
     """Each row with its nearest few.
 
     The first two columns of ``names`` may have been swapped. Row order plays no part.
     """
+    filters = bloom.combine(columns)
     order = byte_order(filters)
     left, right = (order[rows] for rows in _nearest(filters[order]))
     strangers = order[np.random.default_rng(0).integers(0, len(order), (2, _STRANGERS))]
@@ -167,7 +223,8 @@ def candidates(
         swapped = close.any(axis=1) & ~apart.any(axis=1)
         cells = np.ix_(rows[swapped], both)
         evidence[cells], unlike[cells], dice[cells] = close[swapped], False, alike[swapped]
-    return Candidates(len(filters), left, right, evidence, unlike, dice)
+    equal = np.column_stack([c.cells.index[left] == c.cells.index[right] for c in columns])
+    return Candidates(len(filters), left, right, evidence, unlike, dice, equal)
 
 
 def _nearest(filters: Codes) -> tuple[Int64s, Int64s]:

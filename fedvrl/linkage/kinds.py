@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.arrays import Integers
-from fedvrl.linkage import codes, dates, phones, phrases
+from fedvrl.linkage import codes, dates, phrases
 from fedvrl.linkage.identifiers import Kind
 from fedvrl.tables.parsing import normalise
 
@@ -74,7 +74,7 @@ def kind_of_sample(sample: ColumnSample) -> Kind:
     if plain == "date":
         return plain
     hinted = _PHONE.search(sample.header) and sample.share(_DIALLED.match) > 0.7
-    if plain == "code" and (hinted or phones.look_like(sample.values)):
+    if plain == "code" and (hinted or codes.look_like_phones(sample.values)):
         return "phone"
     if sample.share(lambda value: len(value.split()) > 1) < 0.3:
         return "code" if sample.share(_is_token) > 0.5 else plain

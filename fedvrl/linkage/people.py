@@ -1,8 +1,7 @@
 """Which rows of one file are one person's. It runs at the party, on identifiers alone.
 
 Rows are merged only where that is sure: a partner's merged rows mix their features, and the lead's
-get one link. Pairs that are merely probable stay apart, and ``duplicates`` tells the coordinator
-not to take them for strangers.
+get one link.
 """
 
 from collections.abc import Sequence
@@ -11,15 +10,12 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.arrays import Bools, Int64s
-from fedvrl.linkage import bloom, codes, duplicates, rules
+from fedvrl.linkage import codes, duplicates, rules
 from fedvrl.linkage.cleaning import Cleaned, clean
 from fedvrl.linkage.identifiers import CleanCells, combinations
 from fedvrl.study.sections import Linkage
 
-_KEY = bytes(32)  # these filters never leave the party
-_FALSE_SHARE = 0.02
 _ROUNDS = 3
-_WORTH_A_SEARCH = 0.001
 _WORTH_A_ROUND = 0.005
 """The share of a file that a round must merge for another to follow."""
 
@@ -35,7 +31,7 @@ def find_people(identifiers: pd.DataFrame, linkage: Linkage) -> Int64s:
     cleaned = _clean_alone(identifiers, linkage, None)
     if cleaned is None:
         return np.arange(len(identifiers))
-    forgiving = linkage.method != "exact" and not cleaned.identifiers[0].whole
+    forgiving = not linkage.exact and not cleaned.identifiers[0].whole
     people = combinations([cells.index for cells in cleaned.columns])
     apart = ~cleaned.enough
     if forgiving and any(identifier.kind == "name" for identifier in cleaned.identifiers):
@@ -47,7 +43,7 @@ def find_people(identifiers: pd.DataFrame, linkage: Linkage) -> Int64s:
         return _joined_by_keys(cleaned.by_person(people))[people]
     found = 0
     for _ in range(_ROUNDS):
-        merged = _joined_by_likeness(cleaned.by_person(people), found)
+        merged = duplicates.sure_duplicates(cleaned.by_person(people), found)
         people, fewer = merged[people], int(len(merged) - merged.max() - 1)
         found += fewer
         if fewer <= _WORTH_A_ROUND * len(merged):
@@ -116,37 +112,6 @@ def _equal_by_chance(columns: Sequence[CleanCells], alike: Int64s) -> Bools:
         others = np.bincount(cells.index[once], minlength=len(cells.values)) - 1
         expected *= np.where(cells.filled, others[cells.index] / len(once), 1)
     return expected > _LIKELIER_TWO
-
-
-def _joined_by_likeness(records: Cleaned, found: int) -> Int64s:
-    """Join records that differ by mistakes, which are likelier the more were ``found`` before."""
-    enough = records.enough
-    trial = None if found else duplicates.trial_rows(records.columns)
-    if trial is not None:
-        seen, _ = _sure_pairs(records, trial[enough[trial]], 0)
-        if len(seen) <= _WORTH_A_SEARCH * len(trial):
-            return np.arange(len(enough))
-    return duplicates.groups(*_sure_pairs(records, np.flatnonzero(enough), found), len(enough))
-
-
-def _sure_pairs(records: Cleaned, rows: Int64s, found: int) -> tuple[Int64s, Int64s]:
-    """Relatives differ in a name and a date, so two of those are never taken for mistakes."""
-    if len(rows) < 2:
-        return rows[:0], rows[:0]
-    columns = [cells.take(rows) for cells in records.columns]
-    encoded = bloom.encode_columns(columns, records.identifiers, _KEY)
-    kinds = np.array([identifier.kind for identifier in records.identifiers])
-    names = np.flatnonzero(kinds == "name").tolist()
-    pairs = duplicates.candidates(encoded, bloom.combine(encoded), names)
-    left, right = pairs.left, pairs.right
-    differ = np.any([cells.index[left] != cells.index[right] for cells in columns], axis=0)
-    sure = pairs.mistaken((pairs.ample(_FALSE_SHARE) | pairs.likely(found)) & differ, found)
-    sure &= pairs.agreements > np.maximum(1, pairs.disagreements)
-    sure &= pairs.beyond_a_typo[:, np.isin(kinds, ("name", "date"))].sum(axis=1) <= 1
-    for cells, identifier in zip(columns, records.identifiers, strict=True):
-        if identifier.must_agree:
-            sure &= cells.index[left] == cells.index[right]
-    return rows[left[sure]], rows[right[sure]]
 
 
 def _joined_by_keys(records: Cleaned) -> Int64s:

@@ -20,9 +20,13 @@ def register_linker(name: str, linker: Linker) -> None:
 
 def find_linker(name: str) -> Linker:
     """A built-in linker, a registered one, or one that an installed package declares."""
-    from fedvrl.linkage import clk, exact, keys  # numba is slow to import
+    from fedvrl.linkage import clk, exact, match_keys  # numba is slow to import
 
-    built_in = {"clk": clk.BloomLinker(), "exact": exact.ExactLinker(), KEYS: keys.KeyLinker()}
+    built_in = {
+        "clk": clk.BloomLinker(),
+        "exact": exact.ExactLinker(),
+        KEYS: match_keys.KeyLinker(),
+    }
     if found := (_registered | built_in).get(name):
         return found
     installed = entry_points(group=ENTRY_POINTS)

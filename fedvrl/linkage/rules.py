@@ -105,7 +105,7 @@ def _keys(linkage: Linkage, found: Mapping[str, str | None]) -> set[str]:
         columns = [name for name in listed if found.get(name)]
         if all(found[name] in ("code", *_CONTACTS) for name in columns):
             keys.update(name for name in columns if found[name] == "code")
-        elif len(columns) == 1 and linkage.method == "exact" and columns[0] not in linkage.kinds:
+        elif len(columns) == 1 and linkage.exact and columns[0] not in linkage.kinds:
             keys.update(name for name in columns if found[name] in ("name", "text"))
     return keys
 

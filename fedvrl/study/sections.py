@@ -148,6 +148,11 @@ class Linkage(Section):
     must_agree: Names = ()
     any_of: tuple[Names, ...] = ()
 
+    @property
+    def exact(self) -> bool:
+        """Whether only equal values match. That also decides who is one person within a file."""
+        return self.method == "exact"
+
     @field_validator("must_agree", "any_of")
     @classmethod
     def _in_the_identifiers_spelling(cls, given: Any, info: ValidationInfo) -> Any:
@@ -164,7 +169,7 @@ class Linkage(Section):
 
     @model_validator(mode="after")
     def _any_of_has_lists_for_exact(self) -> Self:
-        if self.any_of and self.method != "exact":
+        if self.any_of and not self.exact:
             raise ValueError('has any_of, which needs method = "exact"')
         if not all(self.any_of):
             raise ValueError("has an empty list in any_of")

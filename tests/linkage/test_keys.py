@@ -5,8 +5,8 @@ import pytest
 from benchmarks import linkage_cases as cases
 from fedvrl import InputError
 from fedvrl.linkage import key_plan, steps
-from fedvrl.linkage.key_parts import PARTS
-from fedvrl.linkage.keys import shared_keys
+from fedvrl.linkage.key_plan import PARTS
+from fedvrl.linkage.match_keys import shared_keys
 from fedvrl.linkage.plain import link_tables
 
 

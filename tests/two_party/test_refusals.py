@@ -151,7 +151,7 @@ def test_a_lead_cannot_cut_the_keys_down_to_one_column(tmp_path):
     parties = dict(zip(["bank", "insurer"], study.parties.values(), strict=True))
     study = Study(label="y", coordinator="bank", linkage=study.linkage, parties=parties)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fedvrl.linkage.keys.plan_keys", lambda *_: [("first-3",), ("whole",)])
+        patch.setattr("fedvrl.linkage.match_keys.plan_keys", lambda *_: [("first-3",), ("whole",)])
         with pytest.raises(Refusal, match="no part of the two-party protocol"):
             ask(tmp_path, one_column, study=study)
 

@@ -19,8 +19,7 @@ from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import PublicInputError
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs
 from fedvrl.linkage.identifiers import CleanCells, Identifier
-from fedvrl.linkage.key_parts import PARTS, WHOLE, hash_part
-from fedvrl.linkage.key_plan import MOST_KEYS, plan_keys
+from fedvrl.linkage.key_plan import MOST_KEYS, PARTS, WHOLE, hash_part, plan_keys
 from fedvrl.linkage.linker import Linker
 from fedvrl.linkage.threshold import ENOUGH_LINKS
 
