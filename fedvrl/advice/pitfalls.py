@@ -24,7 +24,7 @@ from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.evaluation.metrics import auc
 from fedvrl.features.codings import Levels, choose_cuts
 from fedvrl.features.encoding import Features
-from fedvrl.linkage import codes
+from fedvrl.linkage import spelling
 from fedvrl.linkage.people import identifier_notes
 from fedvrl.names import find
 from fedvrl.study import Study
@@ -319,7 +319,7 @@ def _identity(identifiers: pd.DataFrame) -> "pd.Series[Any]":
 
 def _vocabulary(column: "pd.Series[str]") -> set[str]:
     """The words of a column. Digits are kept apart from it in pairs, as dates are respelled."""
-    values = codes.restored(column.drop_duplicates().sort_values().head(_SAMPLE).tolist())[0]
+    values = spelling.restored(column.drop_duplicates().sort_values().head(_SAMPLE).tolist())[0]
     found = {normalise.code(word) for value in values for word in (value, *normalise.words(value))}
     years = {
         part for word in found if len(word) == 8 and word.isdigit() for part in (word[:4], word[4:])

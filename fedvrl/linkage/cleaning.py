@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.arrays import Bools, Int64s
-from fedvrl.linkage import placeholders, schema
+from fedvrl.linkage import kinds, schema
 from fedvrl.linkage.identifiers import CleanCells, Identifier, combinations
 
 _MARGIN = 4
@@ -67,7 +67,7 @@ def clean(
 ) -> Cleaned:
     """There must be a row and an identifier."""
     columns = [schema.standardise(frame[i.column], i, party) for i in identifiers]
-    suspects = placeholders.find(columns, [i.kind for i in identifiers], people)
+    suspects = kinds.find_placeholders(columns, [i.kind for i in identifiers], people)
     pairs = list(zip(columns, suspects, strict=True))
     marked = np.array([found.placeholder[cells.index] for cells, found in pairs])
     telling = np.array([cells.filled & ~found.common[cells.index] for cells, found in pairs])

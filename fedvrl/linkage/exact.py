@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.crypto.randomness import derive_key
-from fedvrl.linkage import phrases
+from fedvrl.linkage import spelling
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs, byte_order, repeats
 from fedvrl.linkage.identifiers import CleanCells, Identifier
 from fedvrl.linkage.linker import Linker
@@ -112,7 +112,7 @@ def hashes(
     texts = []
     for cells, identifier in zip(columns, identifiers, strict=True):
         spaced = identifier.free_text or identifier.kind in ("organisation", "address")
-        values = list(map(phrases.closed_up, cells.values)) if spaced else cells.values
+        values = list(map(spelling.closed_up, cells.values)) if spaced else cells.values
         texts.append(np.array(values, object)[cells.index].tolist())
     digests = bytearray()
     for row in map("\0".join, zip(*texts, strict=True)):

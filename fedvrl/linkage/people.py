@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.arrays import Bools, Int64s
-from fedvrl.linkage import codes, duplicates, rules
+from fedvrl.linkage import duplicates, rules, spelling
 from fedvrl.linkage.cleaning import Cleaned, clean
 from fedvrl.linkage.identifiers import CleanCells, combinations
 from fedvrl.study.sections import Linkage
@@ -85,7 +85,7 @@ def identifier_notes(
             )
         if identifier.kind in ("code", "phone"):
             cells = CleanCells.of(column)
-            if lost := cells.counts[codes.restored(cells.values)[1]].sum():
+            if lost := cells.counts[spelling.restored(cells.values)[1]].sum():
                 notes.append(rules.lost_digits(f'"{name}"', f"{lost:,} of its numbers"))
     if thin := int(np.sum(~cleaned.enough & ~cleaned.blank)):
         notes.append(

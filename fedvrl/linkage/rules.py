@@ -11,7 +11,7 @@ import pandas as pd
 
 from fedvrl.arrays import Int64s
 from fedvrl.errors import PublicInputError
-from fedvrl.linkage import codes, kinds, placeholders, schema
+from fedvrl.linkage import kinds, schema, spelling
 from fedvrl.linkage.identifiers import CleanCells, Identifier, Profile, combinations
 from fedvrl.study.sections import Linkage
 
@@ -26,18 +26,18 @@ def describe(frame: pd.DataFrame, linkage: Linkage, people: Int64s | None) -> li
     if not (names and len(frame)):
         return profiles
     columns = [CleanCells.of(frame[name]) for name in names]
-    suspects = placeholders.find(columns, [p.kind or "text" for p in profiles], people)
+    suspects = kinds.find_placeholders(columns, [p.kind or "text" for p in profiles], people)
     who = combinations([cells.index for cells in columns] if people is None else [people])
     keys = _keys(linkage, {name: p.kind for name, p in zip(names, profiles, strict=True)})
     for place, (name, cells, found) in enumerate(zip(names, columns, suspects, strict=True)):
-        counts = placeholders.people_with(cells.index, who, len(cells.values))
+        counts = kinds.people_with(cells.index, who, len(cells.values))
         update: dict[str, object] = {
             "information": kinds.information(counts[(cells.lengths > 0) & ~found.placeholder]),
             "size": round(np.log2(who.max() + 1)),
         }
         in_words = 2 * sum(" " in value for value in cells.values) > len(cells.values)
         if name in keys and (profiles[place].kind == "code" or not in_words):
-            update["used"], update["needed"] = codes.details(
+            update["used"], update["needed"] = spelling.details(
                 cells.without(found.placeholder).values
             )
         profiles[place] = profiles[place].model_copy(update=update)

@@ -10,7 +10,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from fedvrl.linkage import codes, dates, kinds, phrases
+from fedvrl.linkage import dates, kinds, spelling
 from fedvrl.linkage.encodings import BITS
 from fedvrl.linkage.identifiers import FORMAT, CleanCells, Format, Identifier, Kind, Profile, Script
 from fedvrl.tables.parsing import normalise
@@ -45,8 +45,8 @@ def _profile(sample: kinds.ColumnSample, kind: Kind | None, format: Format) -> P
         script=_script(sample.values) if kind in _IN_WORDS else None,
         orders=tuple(sample.as_dates) if sample.days else (),
         century=2 * sum(len(parts.year) == 2 for parts in sample.days) <= len(sample.days),
-        country=codes.calling_code(sample.values[:200]) if kind == "phone" else None,
-        rounded=is_number and 2 * sum(codes.restored(sample.values)[1]) > len(sample.values),
+        country=spelling.calling_code(sample.values[:200]) if kind == "phone" else None,
+        rounded=is_number and 2 * sum(spelling.restored(sample.values)[1]) > len(sample.values),
     )
 
 
@@ -104,17 +104,17 @@ def standardise(
                 dates.canonical(values, order, century=century, day_month=day_month)
             )
         case "phone":
-            return cells.respelled(codes.spell_phones(values, identifier.country))
+            return cells.respelled(spelling.spell_phones(values, identifier.country))
         case "code" if format == 1:
             spell = normalise.code
         case kind if kind == "code" or identifier.kept is not None:
-            return cells.respelled(codes.spell_codes(values, identifier.kept))
+            return cells.respelled(spelling.spell_codes(values, identifier.kept))
         case "email":
-            spell = phrases.email
+            spell = spelling.spell_email
         case "organisation":
-            spell = phrases.organisation
+            spell = spelling.spell_organisation
         case "address":
-            spell = phrases.address
+            spell = spelling.spell_address
         case _ if identifier.free_text:
             spell = normalise.phrase
     return cells.respelled([spell(value) for value in values])

@@ -15,8 +15,12 @@ from fedvrl.rados.blocks import block_rows
 from fedvrl.rados.borrowing import Within, borrow
 from fedvrl.rados.completion import Bags, Margin, complete_bags, complete_classes, within_blocks
 from fedvrl.rados.dp_release import Embedding, ReleaseLayout, ReleaseParts
-from fedvrl.rados.guarded import guarded_slope
-from fedvrl.rados.proportions import laplacian_mean_map, mean_map, slope_from_operator
+from fedvrl.rados.proportions import (
+    guarded_slope,
+    laplacian_mean_map,
+    mean_map,
+    slope_from_operator,
+)
 
 RIDGE_FOR_PRODUCTS = 4.0
 """The ridge, in standard deviations of the noise on one covariance."""

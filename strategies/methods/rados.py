@@ -16,9 +16,8 @@ from fedvrl.rados.blocks import spread_of
 from fedvrl.rados.borrowing import Within, borrow
 from fedvrl.rados.completion import Bags, Margin, complete_bags, complete_classes, within_blocks
 from fedvrl.rados.drl import RadoMoments, calibrated_on_rados, drl, random_subsets
-from fedvrl.rados.guarded import guarded_slope
 from fedvrl.rados.matching import count_blocks, finest_partition, match, unlock
-from fedvrl.rados.proportions import slope_from_operator
+from fedvrl.rados.proportions import guarded_slope, slope_from_operator
 from fedvrl.rados.setting import MEAN_RANGE, SCALE, WEIGHT_RANGE, Setting
 from fedvrl.study import Study
 from strategies.hidden_table import HiddenTable, hidden_join

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from benchmarks import linkage_cases as cases
 from benchmarks.linkage_quality import FREE_TEXT
 from fedvrl.errors import InputError
-from fedvrl.linkage import codes, free_text, phrases
+from fedvrl.linkage import free_text, spelling
 from fedvrl.linkage.identifiers import CleanCells
 from fedvrl.linkage.kinds import kind_of
 from simulations.data.people import invent
@@ -113,7 +113,7 @@ def test_beside_other_identifiers_a_rounded_column_is_a_warning():
 
 
 def test_a_code_with_an_e_in_it_is_no_number():
-    assert codes.spell_codes(["12E4", "120000"], ()) == ["12e4", "120000"]
+    assert spelling.spell_codes(["12E4", "120000"], ()) == ["12e4", "120000"]
 
 
 @pytest.mark.parametrize(
@@ -142,8 +142,8 @@ def test_a_few_foreign_numbers_do_not_set_the_country():
 
 
 def test_the_same_digits_in_another_country_are_somebody_else():
-    ours, theirs = codes.spell_phones(["07400 123456", "+49 7400 123456"], 44)
-    assert ours == codes.spell_phones(["+44 7400 123456"], 44)[0] != theirs
+    ours, theirs = spelling.spell_phones(["07400 123456", "+49 7400 123456"], 44)
+    assert ours == spelling.spell_phones(["+44 7400 123456"], 44)[0] != theirs
 
 
 @pytest.mark.parametrize("region", ["GB", "US", "IT", "HU", "BR", "IN", "RU", "MX", "AR"])
@@ -155,7 +155,7 @@ def test_the_quick_reading_of_phone_numbers_is_the_librarys(region):
         for n in range(0, 1000, 97)
     ]
     expected = [str(phonenumbers.parse(number, region).national_number) for number in written]
-    assert codes.spell_phones(written, example.country_code) == expected
+    assert spelling.spell_phones(written, example.country_code) == expected
 
 
 @pytest.mark.parametrize("how", [{}, {"method": "exact", "any_of": [["phone"], ["mail"]]}])
@@ -185,7 +185,9 @@ def test_any_of_does_not_guess_within_a_household():
 
 
 def test_dots_tell_email_addresses_apart():
-    assert phrases.email("mailto:J.Smith@x.example") != phrases.email("jsmith@x.example")
+    assert spelling.spell_email("mailto:J.Smith@x.example") != spelling.spell_email(
+        "jsmith@x.example"
+    )
 
 
 @pytest.mark.parametrize("method", ["clk", "exact"])
@@ -235,10 +237,10 @@ def test_kinds_are_found_from_the_values(kind, values):
 @given(st.lists(st.text() | st.from_regex(r"[0-9+eE., x-]{1,20}", fullmatch=True), max_size=4))
 def test_any_text_can_be_spelled_as_any_kind(values):
     spelled = [
-        *codes.spell_phones(values, 44),
-        *codes.spell_codes(values, ["case", "punctuation", "zeros"]),
+        *spelling.spell_phones(values, 44),
+        *spelling.spell_codes(values, ["case", "punctuation", "zeros"]),
     ]
-    for spell in phrases.email, phrases.organisation, phrases.address:
+    for spell in spelling.spell_email, spelling.spell_organisation, spelling.spell_address:
         spelled += map(spell, values)
     assert "\0" not in "".join(spelled)
 
@@ -283,4 +285,4 @@ def test_the_search_of_free_text_finds_the_plain_tf_idf_cosines():
     st.sets(st.sampled_from(["case", "punctuation", "zeros"])),
 )
 def test_a_column_of_plain_codes_folds_as_each_of_them_does(values, kept):
-    assert codes._fold_all(values, kept) == [codes._fold(value, kept) for value in values]
+    assert spelling._fold_all(values, kept) == [spelling._fold(value, kept) for value in values]

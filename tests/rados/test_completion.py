@@ -11,8 +11,7 @@ from fedvrl.learning.moments import Moments
 from fedvrl.rados.blocks import Split, grow
 from fedvrl.rados.borrowing import Within, borrow
 from fedvrl.rados.completion import Margin, complete_bags, complete_classes, within_blocks
-from fedvrl.rados.guarded import guarded_slope
-from fedvrl.rados.proportions import slope_from_operator
+from fedvrl.rados.proportions import guarded_slope, slope_from_operator
 
 
 def summaries(tables, levels, labelled):
