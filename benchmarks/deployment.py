@@ -15,7 +15,7 @@ from timeit import repeat
 
 from benchmarks.numeric_study import write_study
 from benchmarks.relayed import relayed
-from fedvrl.messages.housekeeping import KeepModels
+from fedvrl.messages.models import KeepModels
 from fedvrl.report.words import byte_size
 from fedvrl.study import Study
 from simulations.runtimes.rehearsal import rehearse

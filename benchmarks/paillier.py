@@ -21,7 +21,7 @@ from fedvrl.study import Study
 from simulations.federation import Federation
 from strategies.base import Outcome
 from strategies.methods.linked import LinkedStrategy
-from strategies.protocols.model import Trained
+from strategies.protocols.models import Trained
 
 TARGET_ENCRYPTIONS_A_ROW = 0.5
 TARGET_SPEED_UP = 1.6

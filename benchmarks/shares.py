@@ -18,7 +18,7 @@ from benchmarks.numeric_study import numeric_study
 from fedvrl.arrays import Int64s
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import fit
-from fedvrl.messages.rows import PrepareRows
+from fedvrl.messages.join import PrepareRows
 from simulations.federation import Federation
 from strategies.base import ProtocolStrategy
 from strategies.hidden_table import hidden_join
@@ -35,7 +35,7 @@ class TimedJoin(ProtocolStrategy[Int64s]):
             share_secret(run), link(run), ask_all(run, PrepareRows())
         )
         wall, cpu, sent = time.perf_counter(), time.process_time(), len(self.transcript)
-        table = yield from hidden_join(run, shapes, links.rows, guard=True)
+        table = yield from hidden_join(run, shapes, links.rows, merge_small=True)
         kinds = [
             shapes[n].terms[group[0]].kind for n in run.names for group in table.plan.groups[n]
         ]

@@ -18,7 +18,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.encrypted_peers import FATE, SCRIPTS
 from benchmarks.numeric_study import numeric_study, numeric_table
 from fedvrl import Model
-from fedvrl.messages.circuits import DrawCircuitKey
+from fedvrl.messages.circuit import DrawCircuitKey
 from simulations.federation import Federation
 from strategies import strategy_for
 

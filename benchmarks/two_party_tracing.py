@@ -11,7 +11,7 @@ from scipy.optimize import nnls
 from sklearn.metrics import roc_auc_score
 
 from fedvrl.join.blind import PRIOR_WEIGHT
-from fedvrl.two_party.rules import LEAST_PARTNER_TERMS
+from fedvrl.plan import LEAST_PARTNER_TERMS
 
 CASES = (
     (20_000, 10_000, 13),

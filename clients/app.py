@@ -1,6 +1,7 @@
 """The ClientApp: the same one in process, under Ray and on a real node."""
 
 from collections.abc import Callable
+from typing import Any
 
 from flwr.app import Array, ArrayRecord, Context, Message, RecordDict
 from flwr.clientapp import ClientApp
@@ -10,13 +11,14 @@ from clients.registry import load_handlers, serve
 from clients.session import Session
 from fedvrl import progress
 from fedvrl.errors import InputError, Refusal
-from fedvrl.messages.housekeeping import Holdings, Housekeeping, RollCall
+from fedvrl.messages.models import Holdings, Housekeeping, RollCall
 from fedvrl.messages.opening import MESSAGE_TYPE, Declined, Hello
-from fedvrl.messages.payload import Done, Payload, Request, decode, encode
+from fedvrl.messages.payload import Payload, decode, encode
+from fedvrl.messages.steps import Step
 
 STEP = MESSAGE_TYPE.removeprefix("train.")
 
-Housekeep = Callable[[Housekeeping], Payload]
+Housekeep = Callable[[Housekeeping], Holdings | None]
 
 
 def party_app(
@@ -61,7 +63,7 @@ def _answer(
 ) -> tuple[type[Payload], bytes]:
     """The encoded reply. Any failure ends the run, and only a ``Refusal``'s text is sent."""
     party = session.party
-    run_id = session.plan.run_id if session.has(Hello) else ""
+    run_id = session.hello.run_id if session.has(Hello) else ""
 
     def send(reply: Payload) -> tuple[type[Payload], bytes]:
         assert isinstance(reply, Payload)  # nothing leaves without a disclosure
@@ -71,11 +73,12 @@ def _answer(
         return type(reply), encoded
 
     try:
-        request = decode(data, Request)
+        request = decode(data, Step)
         if isinstance(request, Housekeeping):
             session.end()
             run_id = ""
-            return send(housekeep(request) if housekeep else _without_a_store(party, request))
+            answer: Any = housekeep(request) if housekeep else _without_a_store(party, request)
+            return send(request.message_of(answer))
         run_id = request.run_id if isinstance(request, Hello) else run_id
         return send(serve(session, request))
     except Exception as error:
@@ -84,13 +87,14 @@ def _answer(
         return send(_declined(party.name, error))
 
 
-def _without_a_store(party: Party, request: Housekeeping) -> Payload:
-    return Holdings(party=party.name) if isinstance(request, RollCall) else Done()
+def _without_a_store(party: Party, request: Housekeeping) -> Holdings | None:
+    return Holdings(party=party.name) if isinstance(request, RollCall) else None
 
 
 def _declined(party: str, error: Exception) -> Declined:
     bad_input = isinstance(error, InputError)
-    return Declined(party=party, reason=_public_reason(error), bad_input=bad_input)
+    code = error.code if isinstance(error, Refusal) else ""
+    return Declined(party=party, reason=_public_reason(error), bad_input=bad_input, code=code)
 
 
 def _public_reason(error: Exception) -> str:

@@ -1,86 +1,67 @@
-"""Which function answers which request, in which runs, and how often."""
+"""Which function answers which step, and whether the run's plan lets the party serve it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeVar, get_type_hints
 
-from clients.policy import two_party
 from clients.session import Session
 from fedvrl.errors import Refusal
 from fedvrl.lazy import load_all
 from fedvrl.messages.opening import Hello
-from fedvrl.messages.payload import Payload, Request
-from fedvrl.methods import Engine, Method, Need, choose_engine
+from fedvrl.messages.payload import Payload
+from fedvrl.messages.steps import Role, Step
+from fedvrl.methods import BackEnd
 from fedvrl.records import Record
-from fedvrl.two_party.rules import between_two
 
-Answer = TypeVar("Answer", bound=Callable[[Session, Any], Payload])
+Handler = TypeVar("Handler", bound=Callable[[Session, Any], object])
+
+_handlers: dict[type[Step[Any]], Callable[[Session, Any], object]] = {}
 
 
 class Served(Record):
-    """Marks a kind of request as answered in this run."""
+    """Marks a step as answered in this run."""
 
 
-@dataclass(frozen=True)
-class Handler:
-    answer: Callable[[Session, Any], Payload]
-    needed_for: Need | Method | None
-    engine: Engine | None
-    once_for: Callable[[Any], object] | None
-
-    def serves(self, method: Method) -> bool:
-        if isinstance(self.needed_for, Need):
-            return bool(self.needed_for & method.needs)
-        return self.needed_for in (None, method)
-
-
-_handlers: dict[type[Payload], Handler] = {}
-
-
-def handles(
-    needed_for: Need | Method | None,
-    *,
-    engine: Engine | None = None,
-    once_for: Callable[[Any], object] | None = None,
-) -> Callable[[Answer], Answer]:
-    """Register a function ``(session, request)`` for the type that annotates ``request``.
-
-    It is served only in runs with any of the needs in ``needed_for``, or of that one method; None
-    is for every run. It is served once a run; or, with ``once_for``, once for each value that this
-    gives for a request. The handler must then refuse the values that the run does not need.
-    """
-
-    def register(answer: Answer) -> Answer:
-        _handlers[get_type_hints(answer)["request"]] = Handler(answer, needed_for, engine, once_for)
-        return answer
-
-    return register
+def handles(handler: Handler) -> Handler:
+    """Register a function ``(session, request)`` for the step that annotates ``request``."""
+    _handlers[get_type_hints(handler)["request"]] = handler
+    return handler
 
 
 def load_handlers() -> None:
     load_all("clients.protocols")
 
 
-def serve(session: Session, request: Request[Any]) -> Payload:
-    kind, handler = request.kind, _handlers.get(type(request))
-    if handler is None:
-        raise Refusal(f'It does not answer "{kind}".')
+def serve(session: Session, request: Step[Any]) -> Payload:
+    """The reply, if the step's declaration lets this party serve it now."""
+    if (handler := _handlers.get(type(request))) is None:
+        raise Refusal(f'It does not answer "{request.kind}".')
     if not isinstance(request, Hello):
-        plan = session.plan
-        if not handler.serves(session.method) or handler.engine not in (
-            None,
-            choose_engine(plan.engine),
-        ):
-            raise Refusal(f'"{kind}" is no part of a {plan.method} run on {plan.engine}.')
-        two_party.check_request(
-            request,
-            session.method,
-            oblivious=handler.needed_for is Need.OBLIVIOUS,
-            between_two=between_two(session.study, choose_engine(plan.engine)),
-            at_lead=session.is_lead,
-        )
-        slot = f"{kind}/{handler.once_for(request) if handler.once_for else ''}"
+        _require_planned(session, request)
+        slot = f"{request.kind}/{[getattr(request, name) for name in request.serving.once_for]}"
         if session.has(Served, slot):
-            raise Refusal(f'It has already answered "{kind}" in this run, and does so only once.')
+            raise Refusal(
+                f'It has already answered "{request.kind}" in this run, and does so only once.'
+            )
         session.keep(Served(), slot)
-    return handler.answer(session, request)
+    return request.message_of(handler(session, request))
+
+
+def _require_planned(session: Session, request: Step[Any]) -> None:
+    plan, when, kind = session.plan, request.serving, request.kind
+    if plan.back_end not in when.back_end:
+        raise Refusal(
+            f'"{kind}" counts on a coordinator that is not a party, and here the lead is the '
+            "coordinator."
+            if plan.back_end is BackEnd.TWO_PARTIES
+            else f'"{kind}" is only for a study whose lead is the coordinator.',
+            code="other-back-end",
+        )
+    if not when.is_part_of(plan):
+        raise Refusal(
+            f'"{kind}" is no part of a {plan.method.name} run on {plan.engine.name}, as this '
+            "study sets it up.",
+            code="not-in-plan",
+        )
+    if (Role.LEAD if session.is_lead else Role.PARTNER) not in when.by:
+        who = "a partner" if session.is_lead else "the lead"
+        raise Refusal(f'Only {who} answers "{kind}".', code="other-role")

@@ -15,7 +15,8 @@ from fedvrl.features.encoding import Features
 from fedvrl.messages.opening import Greeting, Hello
 from fedvrl.messages.payload import S, decode, encode, wire_name
 from fedvrl.messages.scoring import OpenScoring, ScoringTicket
-from fedvrl.methods import Method, Need, choose_federated, method_named
+from fedvrl.methods import Method, Need, choose_engine, choose_federated, method_named
+from fedvrl.plan import Plan
 from fedvrl.records import Key, Record
 from fedvrl.tables.party import PartyTable
 
@@ -52,6 +53,7 @@ class Session:
         self.name = party.name
         self.consent = party.consent
         self._memory = memory
+        self._plan: Plan | None = None
 
     def keep(self, payload: Record, slot: str = "") -> None:
         data = encode(payload)
@@ -71,16 +73,25 @@ class Session:
     def end(self) -> None:
         """Forget the run, its secrets included. Only a new greeting is served after this."""
         self._memory.clear()
+        self._plan = None
         if self.party.workspace:
             self.party.workspace.clear()
 
     @property
-    def plan(self) -> Hello:
+    def hello(self) -> Hello:
         return self.recall(Hello)
 
     @property
+    def plan(self) -> Plan:
+        """The party's own plan of the run, which it checked at the greeting."""
+        if self._plan is None:
+            method, engine = method_named(self.hello.method), choose_engine(self.hello.engine)
+            self._plan = Plan.unchecked(self.study, method, engine)
+        return self._plan
+
+    @property
     def method(self) -> Method:
-        return method_named(self.plan.method)
+        return self.plan.method
 
     @property
     def is_lead(self) -> bool:
@@ -162,7 +173,7 @@ class Session:
         keys = {greeting.party: greeting.public_key for greeting in roster.greetings}
         if peer not in keys:
             raise Refusal("A request names a party that is not in the study.")
-        run = hashlib.sha256(encode(self.plan) + encode(roster)).digest()
+        run = hashlib.sha256(encode(self.hello) + encode(roster)).digest()
         return keys[peer], run + purpose.encode()
 
 

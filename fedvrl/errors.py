@@ -5,9 +5,17 @@ from difflib import get_close_matches
 
 
 class FedvrlError(Exception):
-    """Shown to the user as one message, with no traceback."""
+    """Shown to the user as one message, with no traceback.
+
+    ``code`` names the cause for programs, where a method cannot run on a study. The words of the
+    message may change between releases.
+    """
 
     exit_status = 1
+
+    def __init__(self, message: str = "", code: str = "") -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class InputError(FedvrlError):

@@ -46,5 +46,5 @@ def require_unshadowed(*packages: str) -> None:
 @cache
 def load_all(package: str) -> None:
     """Import each module of a package whose modules register what they define."""
-    for module in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}."):
+    for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
         importlib.import_module(module.name)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, Flag, auto
 
-from fedvrl.errors import InputError, PublicInputError, did_you_mean
+from fedvrl.errors import InputError, did_you_mean
 from fedvrl.privacy import cautions
 from fedvrl.privacy.cautions import Caution
 
@@ -32,8 +32,30 @@ class Need(Flag):
     PUBLIC_BOUNDS = auto()  # a [columns] section that covers every column
     NOISY_SUMS = auto()  # one differentially private release of block sums
     MODEL = auto()  # each party keeps a part of a joint model
-    OBLIVIOUS = auto()  # the two-party protocols, which replace the rest where the lead coordinates
+    OBLIVIOUS = auto()  # it also has protocols for a lead that is the coordinator
     SCORES = auto()  # the partners' shares of the scores of the lead's rows
+
+
+class BackEnd(Flag):
+    """Who does the arithmetic on hidden values."""
+
+    PLAIN = auto()  # the coordinator, on values that nothing hides: the clear engine
+    THREE_ROLES = auto()  # the parties, and a coordinator that is none of them
+    TWO_PARTIES = auto()  # a lead that is the coordinator, and its one partner
+    ANY = PLAIN | THREE_ROLES | TWO_PARTIES
+
+
+class Solver(Flag):
+    """How a run gets from what the parties hold to a model."""
+
+    NONE = auto()  # it trains no joint model
+    OPEN = auto()  # the joined moments are opened to the coordinator, which solves
+    WEIGHTED = auto()  # the same, after a circuit has weighted them with the lead's weights
+    NOISY = auto()  # the same, under the parties' differential privacy noise
+    BLIND = auto()  # the lead solves a system that the coordinator has rotated under encryption
+    MIXED = auto()  # the lead solves a system that its partner has mixed under encryption
+    CIRCUIT = auto()  # a learner runs on shares, and each party keeps what that gives it
+    SUMS = auto()  # the coordinator learns from sums that each party sends it
 
 
 class Spends(Enum):
@@ -114,28 +136,10 @@ class Method:
         """Whether it is differentially private."""
         return self.spends is Spends.EPSILON
 
-    def check_serves(self, task: str) -> None:
-        if task not in self.tasks:
-            able = names(lambda method: method.federated and task in method.tasks)
-            raise PublicInputError(
-                f'{self.name} cannot serve task = "{task}". These can: {", ".join(able)}.'
-            )
-
-    @property
-    def weighs_on_shares(self) -> bool:
-        """Whether its moments are weighted by a circuit, if the study has a weight."""
-        return self.linked and Need.MOMENTS in self.needs
-
     @property
     def weighs(self) -> bool:
         """Whether it trains with the study's weight."""
         return not (self.linkage_free or self.private)
-
-    def engine_for(self, asked: Engine, *, weighted: bool = False) -> Engine:
-        """``weighted`` is for a study with a weight and a coordinator of its own."""
-        if weighted and self.weighs_on_shares and asked.encrypts:
-            return SHARES
-        return asked if asked in self.engines or not self.engines else self.engines[0]
 
 
 _methods: dict[str, Method] = {}
@@ -177,6 +181,16 @@ def choose(name: str, known: Sequence[str], what: str) -> str:
 def choose_engine(name: str) -> Engine:
     engines = {engine.name: engine for engine in ENGINES}
     return engines[choose(name, list(engines), "engine")]
+
+
+def engine_for(method: Method, asked: Engine, *, weighted: bool) -> Engine:
+    """``asked``, or the engine that stands in for it.
+
+    ``weighted`` moments are products of three secrets, which only a circuit on shares can form.
+    """
+    if weighted and Need.MOMENTS in method.needs and asked.encrypts:
+        return SHARES
+    return asked if asked in method.engines or not method.engines else method.engines[0]
 
 
 def choose_federated(name: str) -> Method:

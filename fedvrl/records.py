@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler
 from pydantic_core import core_schema
 
-from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.arrays import Bools, Floats, Int64s, Integers
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ FloatMatrix = Annotated[Floats, ArrayOf(np.float64, 2)]
 IntVector = Annotated[Int64s, ArrayOf(np.int64, 1)]
 IntMatrix = Annotated[Integers, ArrayOf(np.signedinteger, 2)]
 WordMatrix = Annotated[NDArray[np.uint64], ArrayOf(np.uint64, 2)]
+BoolMatrix = Annotated[Bools, ArrayOf(np.bool_, 2)]
 ByteMatrix = Annotated[NDArray[np.uint8], ArrayOf(np.uint8, 2)]
 Key = Annotated[bytes, Field(min_length=32, max_length=32)]
 

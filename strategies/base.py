@@ -5,7 +5,7 @@ import secrets
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Generic, cast
+from typing import Any, Generic
 
 from flwr.app import (
     Array,
@@ -21,10 +21,12 @@ from flwr.serverapp.strategy import Strategy
 from fedvrl import progress
 from fedvrl.crypto.paillier.keys import KEY_BITS
 from fedvrl.errors import InputError, MalformedMessage, PublicInputError, RunError
-from fedvrl.messages.housekeeping import KeepModels
+from fedvrl.messages.models import KeepModels
 from fedvrl.messages.opening import MESSAGE_TYPE, Declined, Greeting, Hello
-from fedvrl.messages.payload import Payload, Request, decode, encode
+from fedvrl.messages.payload import Payload, decode, encode
+from fedvrl.messages.steps import Step
 from fedvrl.methods import choose_engine, method_named
+from fedvrl.plan import plan
 from fedvrl.privacy.transcript import COORDINATOR, Entry
 from fedvrl.study import Study
 from strategies.hosting.flower import StandaloneGrid
@@ -53,14 +55,14 @@ class ProtocolStrategy(Strategy, Generic[T]):
     def __init__(self, study: Study, method: str, engine: str = "paillier") -> None:
         self.study = study
         self.method = method
-        weighted = bool(study.weight and not study.coordinator)
-        self.engine = method_named(method).engine_for(choose_engine(engine), weighted=weighted).name
+        self.plan = plan(study, method_named(method), choose_engine(engine))
+        self.engine = self.plan.engine.name
         self.outcome: Outcome[T] | None = None
         self.transcript: list[Entry] = []
         self._nodes: dict[str, int] = {}
-        self._unsent: list[tuple[int, Request[Any]]] = []
-        self._asked: list[tuple[int, type[Request[Any]]]] = []
-        self._replies: list[Payload] = []
+        self._unsent: list[tuple[int, Step[Any]]] = []
+        self._asked: list[tuple[int, type[Step[Any]]]] = []
+        self._replies: list[Any] = []
 
     @abstractmethod
     def protocol(self, run: Run) -> Protocol[T]:
@@ -87,8 +89,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
         )
         self._unsent = [(node, hello) for node in self._nodes.values() or grid.get_node_ids()]
         self._exchange(grid, 1, timeout)
-        method, engine = method_named(self.method), choose_engine(self.engine)
-        run = Run(self.study, method, engine, self._roster(), self.key_bits)
+        run = Run(self.plan, self._roster(), self.key_bits)
         steps, rounds = self.protocol(run), 1
         try:
             self._address(next(steps))
@@ -97,7 +98,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
                 self._exchange(grid, rounds, timeout)
                 self._address(steps.send(self._take_replies()))
         except InputError as error:  # raised by a role that has no cell to quote
-            raise PublicInputError(str(error)) from None
+            raise PublicInputError(str(error), error.code) from None
         except StopIteration as stop:
             self.outcome = Outcome(
                 hello.run_id,
@@ -139,7 +140,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
         if unfinished := unfinished_changes(holdings):
             keep(unfinished)
         outcome = self.run(grid, timeout=timeout, nodes=nodes)
-        if method_named(self.method).federated:
+        if self.plan.method.federated:
             keep({self.method: outcome.run_id})
         return ProtocolResult.of(outcome)
 
@@ -203,7 +204,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
         self._unsent = [(self._nodes[name], request) for name, request in requests]
         requests.clear()
 
-    def _take_replies(self) -> list[Payload]:
+    def _take_replies(self) -> list[Any]:
         replies, self._replies = self._replies, []
         return replies
 
@@ -214,7 +215,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
             messages = self.configure_train(number, ArrayRecord(), ConfigRecord(), grid)
             self.aggregate_train(number, grid.send_and_receive(messages, timeout=timeout))
 
-    def _read(self, number: int, node: int, request: type[Request[Any]], data: bytes) -> Payload:
+    def _read(self, number: int, node: int, request: type[Step[Any]], data: bytes) -> Any:
         try:
             reply = decode(data, Payload)
         except MalformedMessage as error:
@@ -223,7 +224,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
         who = self._name(node)
         if isinstance(reply, Declined) and node not in self._nodes.values():
             who = reply.party
-        return cast(Payload, checked_reply(who, request, reply))
+        return checked_reply(who, request, reply)
 
     def _roster(self) -> tuple[Greeting, ...]:
         """Match nodes to parties by their greetings, and name them in the transcript."""

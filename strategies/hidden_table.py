@@ -7,18 +7,19 @@ import numpy as np
 
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.masks import Words
+from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import InputError, RunError
-from fedvrl.features.terms import AMOUNT, CLASS, CONSTANT, LABEL, WEIGHT
-from fedvrl.join.blind import require_narrow
+from fedvrl.features.terms import AMOUNT, CLASS, CONSTANT, LABEL
+from fedvrl.join.weighted import GRAM, LEARNER, SQUARES, weight_place, weighted_moments
 from fedvrl.learning.moments import Moments
-from fedvrl.messages.rows import JoinShape
-from fedvrl.methods import CLEAR, PAILLIER, SHARES, Need
-from strategies.protocols.join import CircuitJoin, Join, MergePlan
-from strategies.protocols.join_clear import ClearJoin
-from strategies.protocols.join_paillier import PaillierJoin
-from strategies.protocols.join_shares import SharesJoin
-from strategies.protocols.join_weighted import weighted_gram
-from strategies.rounds import Protocol, Run, together
+from fedvrl.messages.join import JoinShape
+from fedvrl.messages.solve import WeighMoments
+from fedvrl.methods import CLEAR, PAILLIER, SHARES, Solver
+from strategies.protocols.circuit import run_circuit
+from strategies.protocols.join import CircuitJoin, ClearJoin, Join, MergePlan
+from strategies.protocols.join.paillier import PaillierJoin
+from strategies.protocols.join.shares import SharesJoin
+from strategies.rounds import Protocol, Run, ask_all, together
 
 _JOINS: dict[object, type[Join]] = {PAILLIER: PaillierJoin, SHARES: SharesJoin, CLEAR: ClearJoin}
 
@@ -56,8 +57,8 @@ class HiddenTable:
         join = self.join
         if not isinstance(join, CircuitJoin):
             raise TypeError(
-                f"{join.run.method.name} runs a circuit, which the {join.run.engine.name} engine "
-                "cannot. Give its record engines=(SHARES, CLEAR)."
+                f"{join.run.method.name} runs a circuit, which the {join.run.plan.engine.name} "
+                "engine cannot. Give its record engines=(SHARES, CLEAR)."
             )
         _, _, part = yield from together(self.plan.deliver(), together(*planned), join.part())
         return part
@@ -79,16 +80,24 @@ class HiddenTable:
                 "Fewer than two classes of the label have min_group linked people, even with the "
                 'small ones pooled. Check the identifiers and the overlap with "fedvrl link".'
             )
-        if WEIGHT in terms:
-            gram, squares = yield from weighted_gram(self.join, self.part)
-            kept = self.join.kept(self.plan)
-            gram = gram[np.ix_(kept, kept)]
+        if self.join.run.plan.solver is Solver.WEIGHTED:
+            gram, squares = yield from self._weighted_gram()
             count = int(gram[constant, constant]) ** 2 / squares
         else:
             gram = yield from self.gram()
         units = shapes[self.join.run.lead].label_units
         each = (Moments.from_gram(gram, features, label=at, constant=constant) for at in labels)
         return [replace(moments, count=count).in_units(units) for moments in each]
+
+    def _weighted_gram(self) -> Protocol[tuple[Int64s, int]]:
+        """Z'WZ, with zeros at the weight's own column; and the sum of the weights' squares."""
+        run, outlines = self.join.run, self.join.outlines
+        part = yield from self.part(ask_all(run, WeighMoments()))
+        program, place = weighted_moments(outlines), weight_place(outlines)
+        opened = yield from run_circuit(run, LEARNER, program, {TABLE: part}, doing="Weighing")
+        gram = np.insert(np.insert(opened[GRAM], place, 0, axis=0), place, 0, axis=1)
+        kept = self.join.kept(self.plan)
+        return gram[np.ix_(kept, kept)], int(opened[SQUARES][0])
 
     @property
     def classes(self) -> list[int]:
@@ -113,15 +122,14 @@ class HiddenTable:
 
 
 def hidden_join(
-    run: Run, shapes: Mapping[str, JoinShape], rows: Mapping[str, Int64s], *, guard: bool
+    run: Run, shapes: Mapping[str, JoinShape], rows: Mapping[str, Int64s], *, merge_small: bool
 ) -> Protocol[HiddenTable]:
     """Join the matrices that the parties keep, where ``rows[party][i]`` is its row in link i.
 
     A partner's row may be in several links, in any order; the lead's in one.
-    ``guard`` adds the small-group step and refuses too few links: parties insist on it in linked
-    runs. Once the run secret is shared, this takes at most two rounds.
+    ``merge_small`` adds the small-group step and refuses too few links: parties insist on it in
+    linked runs. Once the run secret is shared, this takes at most two rounds.
     """
-    if run.study.privacy.blind_solve and Need.MOMENTS in run.method.needs:
-        require_narrow(sum(len(shape.feature_terms) for shape in shapes.values()))
-    join = _JOINS[run.engine](run, shapes, rows)
-    return HiddenTable(join, (yield from join.plan(guard)))
+    run.plan.require_width(sum(len(shape.feature_terms) for shape in shapes.values()))
+    join = _JOINS[run.plan.engine](run, shapes, rows)
+    return HiddenTable(join, (yield from join.plan(merge_small)))

@@ -13,7 +13,7 @@ from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import MethodResult
 from fedvrl.linkage.links import LinkageFacts
 from fedvrl.privacy.transcript import Entry
-from strategies.protocols.model import Trained
+from strategies.protocols.models import Trained
 from strategies.rounds import T
 
 

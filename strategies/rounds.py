@@ -5,27 +5,28 @@ They read top to bottom and compose with ``yield from``, or side by side with ``
 
 from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypeVar, overload
 
 from fedvrl.crypto.paillier.keys import KEY_BITS
 from fedvrl.evaluation.facts import RunFacts
 from fedvrl.linkage.links import LinkageFacts
 from fedvrl.messages.opening import Greeting
-from fedvrl.messages.payload import P, Payload, Request
-from fedvrl.methods import Engine, Method
+from fedvrl.messages.steps import R, Step
+from fedvrl.methods import Method
+from fedvrl.plan import Plan
 from fedvrl.study import Study
 
 T = TypeVar("T")
 U = TypeVar("U")
 V = TypeVar("V")
 
-Round = list[tuple[str, Request[Any]]]
+Round = list[tuple[str, Step[Any]]]
 """Requests with the names of their receivers. A party serves its own in the order given.
 
 Requests and replies may be large, so whoever is handed a list of them may empty it.
 """
 
-Protocol = Generator[Round, list[Payload], T]
+Protocol = Generator[Round, list[Any], T]
 
 
 @dataclass
@@ -35,15 +36,21 @@ class Run:
     ``facts``, ``linkage`` and ``warnings`` go into the results, which every party may see.
     """
 
-    study: Study
-    method: Method
-    engine: Engine
+    plan: Plan
     roster: tuple[Greeting, ...]
     key_bits: int = KEY_BITS
     has_secret: bool = False
     facts: RunFacts = field(default_factory=RunFacts)
     linkage: LinkageFacts | None = None
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def study(self) -> Study:
+        return self.plan.study
+
+    @property
+    def method(self) -> Method:
+        return self.plan.method
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -54,19 +61,18 @@ class Run:
     def lead(self) -> str:
         return self.study.lead
 
-    def warn(self, message: str) -> None:
-        if message not in self.warnings:
-            self.warnings.append(message)
+    def warn(self, *messages: str) -> None:
+        self.warnings = list(dict.fromkeys([*self.warnings, *messages]))
 
 
-def ask_each(requests: Iterable[tuple[str, Request[P]]]) -> Protocol[list[P]]:
+def ask_each(requests: Iterable[tuple[str, Step[R]]]) -> Protocol[list[R]]:
     """One round, with any number of requests for a party. Replies come in the same order."""
     listed: Round = list(requests)
     replies = (yield listed) if listed else []
-    return cast(list[P], replies)
+    return replies
 
 
-def ask_batches(batches: Iterable[tuple[str, Iterable[Request[P]]]]) -> Protocol[list[list[P]]]:
+def ask_batches(batches: Iterable[tuple[str, Iterable[Step[R]]]]) -> Protocol[list[list[R]]]:
     """One round, with a list of replies for each (party, requests)."""
     listed: Round = []
     sizes = []
@@ -75,21 +81,21 @@ def ask_batches(batches: Iterable[tuple[str, Iterable[Request[P]]]]) -> Protocol
         listed.extend((party, request) for request in requests)
         sizes.append(len(listed) - before)
     replies = (yield listed) if listed else []
-    return [cast(list[P], _take(replies, size)) for size in sizes]
+    return [_take(replies, size) for size in sizes]
 
 
-def ask(requests: Mapping[str, Request[P]]) -> Protocol[dict[str, P]]:
+def ask(requests: Mapping[str, Step[R]]) -> Protocol[dict[str, R]]:
     """One round, with one request for each party named."""
     replies = yield from ask_each(requests.items())
     return dict(zip(requests, replies, strict=True))
 
 
-def ask_one(party: str, request: Request[P]) -> Protocol[P]:
+def ask_one(party: str, request: Step[R]) -> Protocol[R]:
     [reply] = yield from ask_each([(party, request)])
     return reply
 
 
-def ask_all(run: Run, request: Request[P]) -> Protocol[dict[str, P]]:
+def ask_all(run: Run, request: Step[R]) -> Protocol[dict[str, R]]:
     """One round, with the same request for every party."""
     return ask(dict.fromkeys(run.names, request))
 

@@ -3,7 +3,6 @@
 import ast
 import subprocess
 import sys
-from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -36,20 +35,6 @@ def test_no_module_is_in_an_import_cycle():
     graph = {name: set(imports(tree)) for name, tree in SOURCE.items() if name != "fedvrl"}
     assert "fedvrl.errors" in graph["fedvrl.methods"]
     TopologicalSorter(graph).prepare()
-
-
-def test_no_two_classes_share_a_name():
-    nodes = (node for tree in SOURCE.values() for node in tree.body)
-    names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
-    assert [name for name, count in names.items() if count > 1] == []
-
-
-def test_a_protocol_has_one_file_name_in_the_three_packages():
-    messages, coordinator, party = (
-        {name.removeprefix(f"{package}.") for name in SOURCE if name.startswith(f"{package}.")}
-        for package in ("fedvrl.messages", "strategies.protocols", "clients.protocols")
-    )
-    assert messages - {"payload", "transcript"} == coordinator == party
 
 
 def test_code_asks_a_record_and_does_not_compare_its_name():

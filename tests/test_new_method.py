@@ -7,7 +7,9 @@ import pytest
 from fedvrl import InputError, Results, compare, methods
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.learning.ridge import fit
-from fedvrl.messages.payload import Done, Payload, Request, decode, encode
+from fedvrl.messages.opening import Hello
+from fedvrl.messages.payload import Payload, decode, encode
+from fedvrl.messages.steps import Step
 from fedvrl.methods import DP_RADOS, ENGINES, Method, Need, Spends
 from fedvrl.privacy.cautions import Caution
 from fedvrl.records import Record
@@ -89,7 +91,7 @@ def test_a_method_that_asks_anything_of_a_party_cannot_be_free(spends):
         replace(SHRUNK, spends=spends)
 
 
-@pytest.mark.parametrize("base", [Payload, Request[Done], Done])
+@pytest.mark.parametrize("base", [Payload, Step[None], Hello.Reply])
 def test_a_message_cannot_be_defined_without_its_disclosure(base):
     with pytest.raises(TypeError, match="must declare what it reveals"):
 

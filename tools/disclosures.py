@@ -8,7 +8,8 @@ from pathlib import Path
 
 from fedvrl.lazy import load_all
 from fedvrl.messages.knowledge import describe
-from fedvrl.messages.payload import Payload, Request
+from fedvrl.messages.payload import Payload
+from fedvrl.messages.steps import Step
 from fedvrl.methods import LINKED, RADOS
 from fedvrl.privacy.disclosure import Protection
 
@@ -32,7 +33,7 @@ def page() -> str:
     protocols: dict[str, list[type[Payload]]] = {}
     for sent in Payload.kinds.values():
         home = re.fullmatch(r"fedvrl\.messages\.(\w+)", sent.__module__)
-        if home and issubclass(sent, Payload):
+        if home:
             protocols.setdefault(home[1], []).append(sent)
     known = [kind for kind in Protection if kind is not Protection.UNKNOWN]
     text = _HEADING + "".join(f"| {kind.title} | {kind.meaning} |\n" for kind in known)
@@ -44,7 +45,7 @@ def page() -> str:
 
 
 def _row(sent: type[Payload], protocol: str) -> str:
-    method = RADOS if protocol in ("blocks", "proportions") else LINKED
+    method = RADOS if protocol in ("rados",) else LINKED
     said = describe(sent.kind, method.name)
     if said.protection is Protection.UNKNOWN or (
         said.protection is Protection.NO_DATA and not (said.coordinator or said.receiver)
@@ -54,7 +55,7 @@ def _row(sent: type[Payload], protocol: str) -> str:
     learned = " ".join(
         f"**{who}:** {' '.join(what.split())}" for who, what in learners.items() if what
     )
-    to = "a party" if issubclass(sent, Request) else "coordinator"
+    to = "a party" if issubclass(sent, Step) else "coordinator"
     return f"| `{sent.kind}` | {to} | {said.content} | {said.protection.title} | {learned} |\n"
 
 

@@ -11,7 +11,7 @@ from typing import ClassVar
 from fedvrl.errors import InputError, Refusal
 from fedvrl.files import is_private, write_file
 from fedvrl.learning.parts import ModelPart
-from fedvrl.messages.housekeeping import Holdings
+from fedvrl.messages.models import Holdings
 from fedvrl.stored import Stored
 
 log = logging.getLogger("fedvrl.party")

@@ -14,9 +14,8 @@ from clients.protocols.housekeeping import Housekeeper
 from clients.registry import load_handlers
 from fedvrl.crypto.paillier.keys import KEY_BITS
 from fedvrl.errors import FedvrlError, InputError, Refusal
-from fedvrl.messages.housekeeping import Housekeeping
+from fedvrl.messages.models import Holdings, Housekeeping
 from fedvrl.messages.opening import Declined, Hello
-from fedvrl.messages.payload import Payload
 from fedvrl.methods import choose_engine
 from fedvrl.resources import shortage
 
@@ -65,7 +64,7 @@ class Worker:
         self._run = ConfigRecord({"method": plan.method, "source": self.store.source})
         self.store.begin(plan.method)
 
-    def _housekeep(self, request: Housekeeping) -> Payload:
+    def _housekeep(self, request: Housekeeping) -> Holdings | None:
         self.accounts.restore(None)
         return self.housekeeper.answer(request)
 

@@ -9,18 +9,27 @@ from pydantic import TypeAdapter
 
 from fedvrl.errors import InputError
 from fedvrl.files import make_folder
-from fedvrl.messages.dp_rados import ColumnNames
 from fedvrl.messages.knowledge import describe
-from fedvrl.messages.opening import Declined, Greeting, Hello, SealedSecrets
-from fedvrl.messages.payload import Done
-from fedvrl.messages.scoring import MaskedParts, ScoringOffer
-from fedvrl.methods import method_named
+from fedvrl.messages.opening import (
+    Declined,
+    Hello,
+    NameColumns,
+    SealSecret,
+)
+from fedvrl.messages.scoring import MaskParts, OpenScoring
+from fedvrl.messages.steps import DONE
+from fedvrl.methods import choose_engine, method_named
+from fedvrl.plan import Plan
 from fedvrl.privacy.ledger import Ledger, Use
 from fedvrl.study import Study
 
 log = logging.getLogger("fedvrl.party")
 
-_WITHOUT_DATA = {sent.kind for sent in (Done, Declined, Greeting, SealedSecrets, ColumnNames)}
+_WITHOUT_DATA = {
+    DONE.kind,
+    Declined.kind,
+    *(s.returns.kind for s in (Hello, SealSecret, NameColumns)),
+}
 _OPEN_RUN = TypeAdapter(tuple[Hello | None, Use | None])
 _HEADING = (
     "# Everything that this party handed to its node for sending. fedvrl log format 1\n"
@@ -40,29 +49,30 @@ class Accounts:
     party: str
     ledger: Ledger
     sent_log: Path
-    _plan: Hello | None = field(default=None, init=False)
+    _hello: Hello | None = field(default=None, init=False)
     _due: Use | None = field(default=None, init=False)
 
-    def open_run(self, plan: Hello) -> None:
+    def open_run(self, hello: Hello) -> None:
         """Refuse at the greeting what could not be paid, before other parties spend anything."""
-        private = method_named(plan.method).private
+        method, engine = method_named(hello.method), choose_engine(hello.engine)
+        epsilon, delta = Plan.unchecked(self.study, method, engine).noise or (None, 0.0)
         use = Use(
-            run=plan.run_id,
-            study=plan.study,
-            method=plan.method,
-            epsilon=self.study.privacy.epsilon if private else None,
-            delta=self.study.privacy.delta if private else 0.0,
+            run=hello.run_id,
+            study=hello.study,
+            method=hello.method,
+            epsilon=epsilon,
+            delta=delta,
         )
         self.ledger.check(use)
-        self._plan, self._due = plan, use
-        log.info("Joining a run of %s.", plan.method)
+        self._hello, self._due = hello, use
+        log.info("Joining a run of %s.", hello.method)
 
     def sending(self, run_id: str, kind: str, size: int) -> None:
         if self._due and self._depends_on_rows(kind):
-            if kind != MaskedParts.kind:  # just charged, with the number of rows scored
+            if kind != MaskParts.returns.kind:  # just charged, with the number of rows scored
                 self.ledger.charge(self._due)
             self._due = None
-        method = self._plan.method if self._plan and self._plan.run_id == run_id else "-"
+        method = self._hello.method if self._hello and self._hello.run_id == run_id else "-"
         exposure = describe(kind, method)
         line = (
             f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {run_id[:8] or '-':<8} {method:<13} "
@@ -73,14 +83,14 @@ class Accounts:
 
     def snapshot(self) -> bytes:
         """The open run, for a runtime that starts a process for each message."""
-        return _OPEN_RUN.dump_json((self._plan, self._due))
+        return _OPEN_RUN.dump_json((self._hello, self._due))
 
     def restore(self, snapshot: bytes | None) -> None:
         """With None, no run is open."""
-        self._plan, self._due = _OPEN_RUN.validate_json(snapshot) if snapshot else (None, None)
+        self._hello, self._due = _OPEN_RUN.validate_json(snapshot) if snapshot else (None, None)
 
     def _depends_on_rows(self, kind: str) -> bool:
-        if kind == ScoringOffer.kind:  # only the lead's has a number of rows
+        if kind == OpenScoring.returns.kind:  # only the lead's has a number of rows
             return self.party == self.study.lead
         return kind not in _WITHOUT_DATA
 

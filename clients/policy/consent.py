@@ -48,21 +48,19 @@ class Consent:
         past = self.ledger.uses() if self.ledger else ()
         return self.only_private and all(use.epsilon is not None for use in past)
 
-    def check_run(self, plan: Hello) -> None:
-        if plan.method not in self.methods:
+    def check_run(self, hello: Hello) -> None:
+        if hello.method not in self.methods:
             raise Refusal(
-                f'It has not consented to "{plan.method}". It allows: {_listed(self.methods)}.'
+                f'It has not consented to "{hello.method}". It allows: {_listed(self.methods)}.'
             )
-        engine, engines = choose_engine(plan.engine), method_named(plan.method).engines
-        if engines and engine not in engines:
-            raise Refusal(f'{plan.method} does not run on the "{engine.name}" engine.')
+        engine, engines = choose_engine(hello.engine), method_named(hello.method).engines
         if engine.name in self.engines:
             return
         if not engine.protects:
             raise Refusal(UNPROTECTED.format(engine.name))
         if engines:
             raise Refusal(
-                f'It has not consented to the "{plan.engine}" engine. '
+                f'It has not consented to the "{hello.engine}" engine. '
                 f"It allows: {_listed(self.engines)}."
             )
 
@@ -99,11 +97,11 @@ class Consent:
                 "such consent."
             )
 
-    def charge_scoring(self, plan: Hello, rows: int) -> None:
+    def charge_scoring(self, hello: Hello, rows: int) -> None:
         """Count the lead's ``rows`` against the cap, before any part of a score leaves."""
         if self.ledger:
             self.ledger.charge(
-                Use(run=plan.run_id, study=plan.study, method=SCORING.name, scored_rows=rows)
+                Use(run=hello.run_id, study=hello.study, method=SCORING.name, scored_rows=rows)
             )
 
 

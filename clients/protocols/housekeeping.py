@@ -10,14 +10,14 @@ from clients.protocols.opening import require_same_study
 from fedvrl.errors import InputError, MalformedMessage, Refusal
 from fedvrl.evaluation.results import REPORT_FILE, RESULTS_FILE
 from fedvrl.files import set_aside, write_file
-from fedvrl.messages.housekeeping import (
+from fedvrl.messages.models import (
     DeliverReport,
     DeliverSheet,
+    Holdings,
     Housekeeping,
     KeepModels,
     RollCall,
 )
-from fedvrl.messages.payload import Done, Payload
 from fedvrl.report.page import party_sheet
 from fedvrl.results import Results
 from fedvrl.study import Study
@@ -37,13 +37,13 @@ class Housekeeper:
     results: Results | None = None
     unsaved: InputError | None = None
 
-    def answer(self, request: Housekeeping) -> Payload:
+    def answer(self, request: Housekeeping) -> Holdings | None:
         require_same_study(self.study, request.study)
         if isinstance(request, RollCall):
             return self.store.holdings()
         if isinstance(request, KeepModels):
             self.store.keep(request.runs)
-            return Done()
+            return None
         try:
             if isinstance(request, DeliverSheet):
                 self._keep_sheet(_read(request.results))
@@ -53,7 +53,7 @@ class Housekeeper:
                 raise Refusal(f'It does not answer "{request.kind}".')
         except InputError as error:
             self.unsaved = error
-        return Done()
+        return None
 
     def _keep_sheet(self, results: Results) -> None:
         """Pages are made here, from the figures: a party opens no HTML of the coordinator's."""

@@ -1,53 +1,71 @@
 """A party's side of linkage: on identifiers, or by cosine on the shared columns."""
 
-from clients.protocols.paillier_keys import private_key, relayed_key
+import numpy as np
+
+from clients.party import log
+from clients.protocols.opening import KeptPrivateKey, private_key, relayed_key
 from clients.registry import handles
 from clients.session import Session
+from fedvrl.arrays import Int64s
+from fedvrl.crypto import curve
 from fedvrl.crypto.paillier import arithmetic as paillier
+from fedvrl.crypto.paillier.arithmetic import Encryptor
+from fedvrl.crypto.paillier.keys import generate_key
 from fedvrl.crypto.paillier.multiexp import weighted_sums
-from fedvrl.errors import Refusal
+from fedvrl.crypto.randomness import permutation
+from fedvrl.errors import MalformedMessage, Refusal
+from fedvrl.join.small_groups import require_links
 from fedvrl.linkage import cosine, rules, steps
+from fedvrl.linkage.encodings import EncodedRows
+from fedvrl.linkage.identifiers import LinkSettings, Profile
 from fedvrl.linkage.linker import COSINE
+from fedvrl.linkage.match_keys import KeyLinker, MatchKeys, usable_keys
 from fedvrl.messages.linkage import (
+    AlignedRows,
+    AlignRows,
+    BlindedKeys,
+    BlindKeys,
     DecryptCosines,
     DescribeIdentifiers,
-    EncodedRows,
     EncodeIdentifiers,
     EncryptedCosines,
     EncryptedVectors,
     EncryptVectors,
-    IdentifierProfiles,
     MultiplyVectors,
+    ProposeKeys,
+    ReblindKeys,
 )
-from fedvrl.messages.paillier_keys import Decrypted
 from fedvrl.methods import Need
-from fedvrl.records import Record
+from fedvrl.records import IntMatrix, IntVector, Record, WordMatrix
+from fedvrl.two_party import alignment
+from fedvrl.two_party.moments import Sizes, TableSummary, by_person, hints, laid_out
+from fedvrl.two_party.table import WEIGHT_UNIT, ScaledRows, free_terms, row_weights
 
 
 class KeptVectorCount(Record):
     count: int
 
 
-@handles(Need.LINKS | Need.SCORES)
-def describe_identifiers(session: Session, request: DescribeIdentifiers) -> IdentifierProfiles:
-    _expect(session.study.linkage.method != COSINE)
+@handles
+def describe_identifiers(session: Session, request: DescribeIdentifiers) -> tuple[Profile, ...]:
+    expect(session.study.linkage.method != COSINE)
     return steps.describe(session.table, session.study, request.format)
 
 
-@handles(Need.LINKS | Need.SCORES)
+@handles
 def encode_identifiers(session: Session, request: EncodeIdentifiers) -> EncodedRows:
     settings, agreed = request.settings, session.study.linkage
-    _expect(settings.method == agreed.method != COSINE)
+    expect(settings.method == agreed.method != COSINE)
     columns = [identifier.column for identifier in settings.identifiers]
-    _expect(len(set(columns)) == len(columns))
-    _expect(rules.within(settings.identifiers, agreed))
+    expect(len(set(columns)) == len(columns))
+    expect(rules.within(settings.identifiers, agreed))
     key = session.key("encodings")
     return steps.encode(session.table, settings, key, within_classes=_within_classes(session))
 
 
-@handles(Need.LINKS | Need.SCORES)
+@handles
 def encrypt_vectors(session: Session, request: EncryptVectors) -> EncryptedVectors:
-    _expect(session.study.linkage.method == COSINE and session.is_lead)
+    expect(session.study.linkage.method == COSINE)
     scales = request.scales or cosine.seal_scales(
         session.table, session.study, session.key("encodings")
     )
@@ -62,10 +80,10 @@ def encrypt_vectors(session: Session, request: EncryptVectors) -> EncryptedVecto
     return EncryptedVectors(rows=vectors.rows, scales=scales, count=count, ciphertexts=ciphertexts)
 
 
-@handles(Need.LINKS | Need.SCORES)
+@handles
 def multiply_vectors(session: Session, request: MultiplyVectors) -> EncryptedCosines:
-    _expect(session.study.linkage.method == COSINE and not session.is_lead)
-    _expect(request.count <= cosine.MAX_VECTORS)
+    expect(session.study.linkage.method == COSINE)
+    expect(request.count <= cosine.MAX_VECTORS)
     key = relayed_key(session, "cosine", session.study.lead, request.key)
     vectors = _vectors(session, request.scales)
     count, dimensions = vectors.distinct.shape
@@ -79,13 +97,13 @@ def multiply_vectors(session: Session, request: MultiplyVectors) -> EncryptedCos
     return EncryptedCosines(rows=vectors.rows, count=count, ciphertexts=ciphertexts)
 
 
-@handles(Need.LINKS | Need.SCORES, once_for=lambda request: request.partner)
-def decrypt_cosines(session: Session, request: DecryptCosines) -> Decrypted:
-    _expect(request.partner in session.study.names[1:] and request.count <= cosine.MAX_VECTORS)
+@handles
+def decrypt_cosines(session: Session, request: DecryptCosines) -> bytes:
+    expect(request.partner in session.study.names[1:] and request.count <= cosine.MAX_VECTORS)
     own, key = session.recall(KeptVectorCount).count, private_key(session, "cosine")
     shape = request.count, cosine.packing(own, key.public.bits).plaintexts
     masked = paillier.ciphertexts_from_bytes(key.public, request.ciphertexts, shape)
-    return Decrypted(residues=paillier.residues_to_bytes(key.public, paillier.decrypt(key, masked)))
+    return paillier.residues_to_bytes(key.public, paillier.decrypt(key, masked))
 
 
 def _vectors(session: Session, scales: str) -> cosine.Vectors:
@@ -98,6 +116,170 @@ def _within_classes(session: Session) -> bool:
     return Need.CLASSES in session.method.needs
 
 
-def _expect(as_agreed: bool) -> None:
+# Between two parties: lining up its rows with the other's.
+
+
+_KEYS = "match keys"
+_PUBLIC = bytes(32)  # the blinding hides the keys, so their hash needs no secret
+
+
+class KeyProposal(Record):
+    """How the party described its identifiers. A partner's names the match keys that it allows."""
+
+    profiles: tuple[Profile, ...]
+
+
+class KeptPeople(Record):
+    """The person of each row, and how many keys a person has."""
+
+    people: IntVector
+    keys: int
+    side: TableSummary
+
+
+class KeptOtherSide(Record):
+    people: int
+
+
+class KeptRows(Record):
+    """A party's ``ScaledRows``, and the slot of each of its people."""
+
+    sizes: Sizes
+    slots: IntVector
+    matrix: IntMatrix
+    marks: IntMatrix
+    groups: tuple[tuple[int, ...], ...]
+
+
+@handles
+def propose_keys(session: Session, request: ProposeKeys) -> tuple[Profile, ...]:
+    profiles = steps.describe(session.table, session.study)
+    session.keep(KeyProposal(profiles=profiles))
+    return profiles
+
+
+@handles
+def blind_keys(session: Session, request: BlindKeys) -> BlindedKeys:
+    expect(not request.settings.calibrations)
+    keys, people = match_keys(session, request.settings)
+    session.keep(request)
+    keys = keys.without_repeats()
+    side, key = _side(session, people), b""
+    session.keep(KeptPeople(people=people, keys=keys.words.shape[1], side=side))
+    if not session.is_lead:
+        session.plan.require_partner_terms(side.terms)
+        session.consent.check_key(request.key_bits)
+        private = generate_key(request.key_bits)
+        session.keep(KeptPrivateKey(key=private.to_bytes()), "join")
+        key = private.public.to_bytes()
+    doing = f"{session.name} blinds its match keys"
+    points = alignment.blind_rows(alignment.key_points(keys.words), session.own_key(_KEYS), doing)
+    return BlindedKeys(points=points.tobytes(), side=side, strangers=keys.strangers, key=key)
+
+
+@handles
+def reblind_keys(session: Session, request: ReblindKeys) -> WordMatrix:
+    points = curve.points_from_bytes(request.points, -1, session.recall(KeptPeople).keys)
+    if len(points) < session.consent.min_links:  # the count of links would tell of each of them
+        raise Refusal(
+            f"The other party has {len(points)} people to train on, and it needs "
+            f"{session.consent.min_links} links (min_links in its consent)."
+        )
+    session.keep(KeptOtherSide(people=len(points)))
+    if not session.is_lead:
+        points = points[_shuffle(session, len(points))]
+    doing = f"{session.name} blinds the other's match keys"
+    blinded = curve.blind(points, session.own_key(_KEYS), doing)
+    return alignment.comparable(blinded)
+
+
+@handles
+def align_rows(session: Session, request: AlignRows) -> AlignedRows:
+    """The number of links is held to the number of pseudonyms, which the partner counts."""
+    sizes, own = request.sizes, session.recall(KeptPeople)
+    expect(sizes.partner == own.side)
+    check_sizes(session, sizes, sizes.lead)
+    points = curve.points_from_bytes(request.points, 2, sizes.union)
+    lead, partner = sizes.lead.people, sizes.partner.people
+    pseudonyms = alignment.Pseudonyms(*np.split(points[0], [lead]), *np.split(points[1], [partner]))
+    aligned = pseudonyms.answer(_shuffle(session, lead), session.own_key("pseudonyms"))
+    kept = keep_rows(session, sizes, aligned.slots)
+    session.plan.require_partner_terms(free_terms(session.features.terms, kept.groups))
+
+    key = private_key(session, "join")
+    packing = sizes.packing(sizes.partner.terms, key.public)
+    encryptor = Encryptor(key, sizes.union * (1 + packing.plaintexts))
+    rows = laid_out(np.column_stack([np.ones(partner, int), kept.matrix]), kept.slots, sizes.union)
+    doing = f"{session.name} encrypts its rows"
+    return AlignedRows(
+        points=aligned.for_lead.tobytes(),
+        marks=encryptor.encrypt_rows(rows[:, :1], sizes.packing(1, key.public), doing).tobytes(),
+        rows=encryptor.encrypt_rows(rows[:, 1:], packing, doing).tobytes(),
+    )
+
+
+def match_keys(session: Session, settings: LinkSettings) -> tuple[MatchKeys, Int64s]:
+    """Each person's keys, and each row's person. A partner makes only keys that it proposed."""
+    steps.check_study(session.study)
+    expect(settings.method == session.study.linkage.method)
+    if not session.is_lead and session.has(KeyProposal):
+        profiles = session.recall(KeyProposal).profiles
+        columns = session.study.linkage.identifiers
+        proposed = {c: profile.parts for c, profile in zip(columns, profiles, strict=True)}
+        expect(settings.identifiers == KeyLinker().planned(settings.identifiers, proposed))
+        if not usable_keys(settings.identifiers, proposed):  # one key of whole values stands in
+            named = {identifier.column for identifier in settings.identifiers}
+            expect(all(column in named for column, parts in proposed.items() if any(parts)))
+    elif not session.is_lead:
+        expect(bool(settings.calibrations))
+    prepared = steps.prepare(session.table, settings)
+    return MatchKeys.of(prepared.columns, settings.identifiers, _PUBLIC), prepared.people
+
+
+def check_sizes(session: Session, sizes: Sizes, other: TableSummary) -> None:
+    if other.people != session.recall(KeptOtherSide).people or sizes.links > min(
+        sizes.lead.people, sizes.partner.people
+    ):
+        raise MalformedMessage("The numbers of people and of links do not fit the keys sent.")
+    session.consent.check_links(sizes.links)
+    session.plan.require_width(sizes.unknowns - 1)
+    require_links(sizes.links, sizes.unknowns + 1, session.study.privacy.min_group)
+    for hint in () if session.is_lead else hints(session.study, sizes):
+        log.warning("%s", hint)
+
+
+def keep_rows(session: Session, sizes: Sizes, slots: Int64s) -> KeptRows:
+    """The lead keeps all its rows, and a partner one of each person."""
+    features, firsts = session.features, first_rows(session.recall(KeptPeople).people)
+    encoded, least = features.encode(session.table.features), session.study.privacy.min_group
+    rows = ScaledRows.of(encoded, features.terms, firsts, sizes.links, least)
+    matrix = rows.matrix if session.is_lead else rows.matrix[firsts]
+    kept = KeptRows(sizes=sizes, slots=slots, matrix=matrix, marks=rows.marks, groups=rows.groups)
+    session.keep(kept)
+    session.keep(rows.scaling)
+    return kept
+
+
+def first_rows(people: Int64s) -> Int64s:
+    return np.unique(people, return_index=True)[1]
+
+
+def expect(as_agreed: bool) -> None:
     if not as_agreed:
-        raise Refusal("The request is no part of the linkage that the study describes.")
+        raise Refusal("The request is no part of the protocol that the study describes.")
+
+
+def _side(session: Session, people: Int64s) -> TableSummary:
+    table = session.table
+    binary = tuple(term.kind != "numeric" for term in session.features.terms)
+    side = TableSummary(rows=len(table), people=int(people.max(initial=-1)) + 1, binary=binary)
+    if not (session.is_lead and len(table)):
+        return side
+    heaviest = int(by_person(row_weights(table, session.study.privacy.min_group), people).max())
+    unit = 1 if table.weights is None else WEIGHT_UNIT
+    return side.model_copy(update={"unit": unit, "heaviest": 1 << (heaviest - 1).bit_length()})
+
+
+def _shuffle(session: Session, rows: int) -> Int64s:
+    """What keeps the lead from recognising its own rows among those that match."""
+    return permutation(session.own_key(alignment.SHUFFLE), rows)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from clients.party import log
-from clients.protocols.circuits import CircuitLearner, install
+from clients.protocols.circuit import CircuitLearner, install
 from clients.protocols.join import JoinPlan
-from clients.protocols.join_shares import table_inputs
-from clients.protocols.model import save_part
+from clients.protocols.join.shares import table_inputs
+from clients.protocols.models import save_part
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.errors import Refusal
@@ -16,16 +16,14 @@ from fedvrl.learning.design import DesignScaling
 from fedvrl.learning.logistic import Estimates, Problem, program
 from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.tasks import BINARY, task_named
-from fedvrl.messages.logistic import (
+from fedvrl.messages.circuit import (
     DesignShape,
-    EstimatesKept,
     KeepEstimates,
     LabelUnit,
     PrepareDesign,
     StandardiseDesign,
 )
-from fedvrl.messages.payload import Done
-from fedvrl.messages.rows import JoinInput
+from fedvrl.messages.join import JoinInput
 from fedvrl.methods import LINKED_LOGISTIC
 from fedvrl.tables.io.sheet import listing
 
@@ -44,7 +42,7 @@ LEARNER = install(
 )
 
 
-@handles(LINKED_LOGISTIC)
+@handles
 def prepare_design(session: Session, request: PrepareDesign) -> DesignShape:
     """What the small-group step counts. The other columns are zeros until it is done."""
     table, binary = session.table, task_named(session.study.task) is BINARY
@@ -68,8 +66,8 @@ def prepare_design(session: Session, request: PrepareDesign) -> DesignShape:
     return DesignShape(shape=prepared.shape, depth=design.person_depth(table), label_unit=sealed)
 
 
-@handles(LINKED_LOGISTIC)
-def standardise_design(session: Session, request: StandardiseDesign) -> Done:
+@handles
+def standardise_design(session: Session, request: StandardiseDesign) -> None:
     own, plan, table = session.recall(JoinInput), session.recall(JoinPlan), session.table
     if session.is_lead and request.depth != design.person_depth(table):
         raise Refusal("The rows of a person are not counted as it said.")
@@ -90,11 +88,10 @@ def standardise_design(session: Session, request: StandardiseDesign) -> Done:
     session.keep(plan.model_copy(update={"groups": ungrouped(own.terms)}))
     session.keep(scaling)
     session.keep(request)
-    return Done()
 
 
-@handles(LINKED_LOGISTIC)
-def keep_estimates(session: Session, request: KeepEstimates) -> EstimatesKept:
+@handles
+def keep_estimates(session: Session, request: KeepEstimates) -> bool:
     problem, scaling, features = _problem(session), session.recall(DesignScaling), session.features
     opened = LEARNER.opened(session)[session.name].astype(np.float64)
     found = Estimates.read(opened, problem, np.append(scaling.spans, 0))
@@ -114,4 +111,4 @@ def keep_estimates(session: Session, request: KeepEstimates) -> EstimatesKept:
             "%s: the data do not fix the coefficients of %s.", session.name, listing(columns)
         )
     save_part(session, Scorer.from_weights(features, weights, intercept, errors), request.linkage)
-    return EstimatesKept(doubtful=bool(doubtful.any() or (session.is_lead and found.doubtful[-1])))
+    return bool(doubtful.any() or (session.is_lead and found.doubtful[-1]))

@@ -1,30 +1,45 @@
-"""Joining a run, and sharing its secret."""
+"""Joining a run: its plan, its secret, and the Paillier keys that the coordinator relays."""
 
+import hmac
+
+from clients.party import log
 from clients.registry import handles
 from clients.session import OwnSecret, Roster, RunSecret, Session
+from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey, generate_key
 from fedvrl.crypto.randomness import fresh_key, seeded_key
 from fedvrl.errors import Refusal
-from fedvrl.join.blind import require_supported
-from fedvrl.messages.opening import AcceptSecret, Greeting, Hello, SealedSecrets, SealSecret
-from fedvrl.messages.payload import Done
+from fedvrl.messages.opening import (
+    AcceptSecret,
+    ColumnName,
+    Greeting,
+    Hello,
+    KeyPurpose,
+    NameColumns,
+    PublishedKey,
+    PublishKey,
+    SealSecret,
+)
 from fedvrl.methods import choose_engine, method_named
+from fedvrl.plan import plan
+from fedvrl.records import Record
 from fedvrl.study import Study
-from fedvrl.two_party.rules import require_allowed
 
 _PURPOSE = "run secret"
 
 
-@handles(None)
+@handles
 def greet(session: Session, request: Hello) -> Greeting:
     session.end()
     require_same_study(session.study, request.study)
     session.consent.check_run(request)
     if session.study.coordinator and not session.is_lead:
         session.consent.check_two_party(session.study.lead)
-        require_allowed(session.study, method_named(request.method), choose_engine(request.engine))
-    (method := method_named(request.method)).check_serves(session.study.task)
-    if session.study.privacy.blind_solve and method.federated:
-        require_supported(session.study, method, choose_engine(request.engine))
+    method, engine = method_named(request.method), choose_engine(request.engine)
+    if plan(session.study, method, engine).engine is not engine:
+        raise Refusal(
+            f'On this study, {method.name} does not run on the "{engine.name}" engine.',
+            code="engine",
+        )
     if session.party.on_run:
         session.party.on_run(request)
     seed = session.party.seed
@@ -34,25 +49,18 @@ def greet(session: Session, request: Hello) -> Greeting:
     return _own_greeting(session)
 
 
-@handles(None)
-def seal_secret(session: Session, request: SealSecret) -> SealedSecrets:
-    if not session.is_lead:
-        raise Refusal("Only the lead draws the run secret.")
+@handles
+def seal_secret(session: Session, request: SealSecret) -> dict[str, bytes]:
     _accept_roster(session, request.roster)
     secret = session.own_key(_PURPOSE)
     session.keep(RunSecret(key=secret))
-    return SealedSecrets(
-        sealed={name: session.seal_for(name, _PURPOSE, secret) for name in session.study.names[1:]}
-    )
+    return {name: session.seal_for(name, _PURPOSE, secret) for name in session.study.names[1:]}
 
 
-@handles(None)
-def accept_secret(session: Session, request: AcceptSecret) -> Done:
-    if session.is_lead:
-        raise Refusal("The lead draws the run secret, and accepts none.")
+@handles
+def accept_secret(session: Session, request: AcceptSecret) -> None:
     _accept_roster(session, request.roster)
     session.keep(RunSecret(key=session.open_from(session.study.lead, _PURPOSE, request.sealed)))
-    return Done()
 
 
 def require_same_study(own: Study, digest: str) -> None:
@@ -80,3 +88,62 @@ def _accept_roster(session: Session, roster: tuple[Greeting, ...]) -> None:
         if greeting.party != session.name:
             session.consent.check_peer(greeting)
     session.keep(Roster(greetings=roster))
+
+
+class KeptPrivateKey(Record):
+    key: bytes
+
+
+@handles
+def publish_key(session: Session, request: PublishKey) -> PublishedKey:
+    session.consent.check_key(request.bits)
+    key = generate_key(request.bits)
+    session.keep(KeptPrivateKey(key=key.to_bytes()), request.purpose)
+    public = key.public.to_bytes()
+    return PublishedKey(key=public, tag=_tag(session, request.purpose, session.name, public))
+
+
+def private_key(session: Session, purpose: KeyPurpose) -> PrivateKey:
+    return PrivateKey.from_bytes(session.recall(KeptPrivateKey, purpose).key)
+
+
+def relayed_key(
+    session: Session, purpose: KeyPurpose, holder: str, published: PublishedKey
+) -> PublicKey:
+    """The key that ``holder`` published in this run, if it is that and is strong enough."""
+    if not hmac.compare_digest(published.tag, _tag(session, purpose, holder, published.key)):
+        raise Refusal(f"The Paillier key relayed for {holder} is not the one that it published.")
+    key = PublicKey.from_bytes(published.key, least_bits=0)
+    session.consent.check_key(key.bits)
+    return key
+
+
+def _tag(session: Session, purpose: KeyPurpose, holder: str, key: bytes) -> bytes:
+    return hmac.digest(session.key(f"paillier key/{purpose}/{holder}"), key, "sha256")
+
+
+@handles
+def name_columns(session: Session, request: NameColumns) -> tuple[ColumnName, ...]:
+    return own_columns(session)
+
+
+def own_columns(session: Session) -> tuple[str, ...]:
+    return tuple(session.table.features.columns)
+
+
+def standing(session: Session) -> tuple[bool, bool]:
+    """Whether its noise is seeded, and whether nothing else that it serves voids the guarantee.
+
+    Linkage shows who is in a file, so it voids a guarantee for a row's presence, noise or not.
+    """
+    consent, seeded = session.consent, session.party.seed is not None
+    past = [use.method for use in consent.ledger.uses()] if consent.ledger else []
+    links = any(method_named(name).linked for name in (*consent.methods, *past))
+    alone = session.party.table.per_cell and consent.serves_only_privately()
+    alone = alone and (session.method.linked or not links)
+    if not (alone or seeded):
+        log.warning(
+            "This run adds noise, but the rows have no guarantee: this party has served, or "
+            "allows, another method or scoring."
+        )
+    return seeded, alone

@@ -3,11 +3,14 @@
 import numpy as np
 
 from clients.assessment import Joint, held_out_figures
-from clients.protocols.model import scored_parts
+from clients.protocols.linkage import KeyProposal, expect, first_rows, match_keys
+from clients.protocols.models import scored_parts
 from clients.protocols.trees import scores_with_trees
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Bools, Floats, Int64s
+from fedvrl.crypto import curve
+from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.learning.masking import GRID, in_steps, mask_parts, unmask_sums
 from fedvrl.learning.model import score_table
@@ -23,27 +26,32 @@ from fedvrl.learning.reasons import (
 from fedvrl.learning.tasks import REGRESSION, task_named
 from fedvrl.learning.trees.part import TreePart
 from fedvrl.linkage.identifiers import FORMAT
-from fedvrl.messages.payload import Done
 from fedvrl.messages.scoring import (
+    AnsweredQueries,
+    AnswerQueries,
     AssessScores,
+    BlindQueries,
     CloseScoring,
     DeliverScores,
     HeldOutFigures,
     LinkedSums,
-    MaskedParts,
     MaskParts,
+    OpenPads,
     OpenScoring,
+    PadParts,
     ScoringOffer,
     ScoringTicket,
+    UnblindQueries,
 )
-from fedvrl.methods import Need
+from fedvrl.records import WordMatrix
+from fedvrl.two_party import alignment, pads
 
 _TICKET = "scoring ticket"
 _MASKS = "score masks"
 _FINEST = 2.0**-15  # of the furthest that a partner can move a predicted number
 
 
-@handles(Need.SCORES)
+@handles
 def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
     scoring = session.party.scoring
     if (
@@ -77,14 +85,12 @@ def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
     )
 
 
-@handles(Need.SCORES)
-def send_masked_parts(session: Session, request: MaskParts) -> MaskedParts:
+@handles
+def send_masked_parts(session: Session, request: MaskParts) -> WordMatrix:
     """Each model's part of a row counts against the cap, since each tells the lead more.
 
     A run of no rows counts as one: the party's encodings leave in it all the same.
     """
-    if session.is_lead:
-        raise Refusal("The lead's part of a score never leaves it.")
     ticket, parts = (
         session.open_for_all(_TICKET, request.ticket, ScoringTicket),
         scored_parts(session),
@@ -93,13 +99,13 @@ def send_masked_parts(session: Session, request: MaskParts) -> MaskedParts:
         raise Refusal("Its model parts and the lead's are not from one training. Train again.")
     session.keep(ticket)  # opens its rows; if the charge fails, the run ends
     steps = [_own_steps(session, *each) for each in zip(parts, ticket.steps, strict=True)]
-    session.consent.charge_scoring(session.plan, max(1, ticket.rows) * len(parts))
-    return MaskedParts(words=mask_parts(np.hstack(steps), session.key(_MASKS), session.name))
+    session.consent.charge_scoring(session.hello, max(1, ticket.rows) * len(parts))
+    return mask_parts(np.hstack(steps), session.key(_MASKS), session.name)
 
 
-@handles(Need.SCORES)
-def keep_scores(session: Session, request: DeliverScores) -> Done:
-    _expect_lead(session, "new")
+@handles
+def keep_scores(session: Session, request: DeliverScores) -> None:
+    _expect_rows(session, "new")
     [part], table, scoring = scored_parts(session), session.table, session.party.scoring
     assert scoring and scoring.deliver
     linked, [steps] = _unmask(session, request.sums)
@@ -115,12 +121,11 @@ def keep_scores(session: Session, request: DeliverScores) -> Done:
         frame = frame.join(reason_columns(causes, scores, scoring.reasons))
     scoring.deliver(frame.take(np.argsort(session.scoring_order)).reset_index(drop=True))
     session.end()
-    return Done()
 
 
-@handles(Need.SCORES)
+@handles
 def assess_scores(session: Session, request: AssessScores) -> HeldOutFigures:
-    _expect_lead(session, "held-out")
+    _expect_rows(session, "held-out")
     joint = None
     if request.sums:
         (linked, sums), deployed, partners = _unmask(session, request.sums), {}, {}
@@ -137,15 +142,14 @@ def assess_scores(session: Session, request: AssessScores) -> HeldOutFigures:
     return figures
 
 
-@handles(Need.SCORES)
-def close_scoring(session: Session, request: CloseScoring) -> Done:
+@handles
+def close_scoring(session: Session, request: CloseScoring) -> None:
     session.end()
-    return Done()
 
 
-def _expect_lead(session: Session, rows: str) -> None:
-    if not session.is_lead or session.recall(OpenScoring).rows != rows:
-        raise Refusal(f"Only the lead takes scores, and only in a run opened for {rows} rows.")
+def _expect_rows(session: Session, rows: str) -> None:
+    if session.recall(OpenScoring).rows != rows:
+        raise Refusal(f"It takes these scores only in a run opened for {rows} rows.")
 
 
 def _named_columns(session: Session, part: ModelPart) -> tuple[str, ...]:
@@ -224,3 +228,64 @@ def _unmask(session: Session, sums: LinkedSums) -> tuple[Bools, list[Int64s]]:
     linked, partners = np.zeros(count, dtype=np.bool_), np.zeros((count, sum(widths)), np.int64)
     linked[own], partners[own] = True, unmask_sums(sums.words, session.key(_MASKS), positions)
     return linked, np.split(partners, np.cumsum(widths)[:-1], axis=1)
+
+
+# Between two parties, the partner's secret turns a match key into a word that only it can compute:
+# an oblivious pseudorandom function. The lead gets those words for the rows that it is charged for.
+
+
+_PADS = "score pads"
+
+
+@handles
+def pad_parts(session: Session, request: PadParts) -> WordMatrix:
+    """The lead has the run secret, so the ordinary masks hide nothing from it."""
+    masked = send_masked_parts(session, request.parts)
+    rows, width = masked.shape
+    return np.add(masked, pads.of_all(rows, width, session.own_key(_PADS)))
+
+
+@handles
+def blind_queries(session: Session, request: BlindQueries) -> bytes:
+    points = alignment.key_points(match_keys(session, request.settings)[0].words)
+    blinded = curve.blind(points, _row_secrets(session), f"{session.name} blinds its match keys")
+    return blinded.tobytes()
+
+
+@handles
+def answer_queries(session: Session, request: AnswerQueries) -> AnsweredQueries:
+    rows, secret = session.recall(ScoringTicket).rows, session.own_key("match keys")
+    if not session.has(KeyProposal):
+        method = session.recall(OpenScoring).models[0]
+        trained = ModelPart.load(session.party.folder_of(method), session.name).linkage
+        expect(request.settings == trained)
+    keys, people = match_keys(session, request.settings)
+    keys, doing = keys.without_repeats(), f"{session.name} blinds match keys"
+    asked = curve.points_from_bytes(request.points, rows, keys.words.shape[1])
+    own = np.zeros((len(people), keys.words.shape[1]), np.uint64)
+    own[first_rows(people)] = keys.words
+    return AnsweredQueries(
+        points=alignment.blind_rows(asked, secret, doing).tobytes(),
+        words=alignment.comparable(curve.blind(alignment.key_points(own), secret, doing)),
+        strangers=keys.strangers,
+    )
+
+
+@handles
+def unblind_queries(session: Session, request: UnblindQueries) -> WordMatrix:
+    secrets = [curve.inverse(secret) for secret in _row_secrets(session)]
+    points = curve.points_from_bytes(request.points, len(secrets), request.keys)
+    doing = f"{session.name} unblinds its match keys"
+    return alignment.comparable(curve.blind(points, secrets, doing))
+
+
+@handles
+def open_pads(session: Session, request: OpenPads) -> bytes:
+    asked = curve.points_from_bytes(request.points, session.recall(ScoringTicket).rows)
+    return curve.blind(asked, session.own_key(_PADS)).tobytes()
+
+
+def _row_secrets(session: Session) -> list[bytes]:
+    """Under one secret, the partner would see which of the lead's rows share a key."""
+    secret = session.own_key("queries")
+    return [derive_key(secret, str(row)) for row in range(len(session.table))]

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from clients.protocols.circuits import CircuitLearner, install
+from clients.protocols.circuit import CircuitLearner, install
 from clients.protocols.join import JoinPlan
-from clients.protocols.join_shares import table_inputs
-from clients.protocols.model import save_part, scored_parts
+from clients.protocols.join.shares import table_inputs
+from clients.protocols.models import save_part, scored_parts
 from clients.registry import handles
 from clients.session import Session
 from fedvrl import progress
@@ -21,9 +21,7 @@ from fedvrl.learning.trees.cuts import coarse_features, cut_matrix, cut_widths
 from fedvrl.learning.trees.design import MOST_WEIGHT, SCORE_UNIT, TreeDesign, TreeLayout, word_bytes
 from fedvrl.learning.trees.part import TreePart
 from fedvrl.learning.trees.start import REPEATS_BOUND, START_BOUND, Start
-from fedvrl.messages.payload import Done
-from fedvrl.messages.rows import JoinInput, JoinShape
-from fedvrl.messages.trees import (
+from fedvrl.messages.circuit import (
     SCORING_TREES,
     TRAINING,
     KeepTrees,
@@ -32,7 +30,8 @@ from fedvrl.messages.trees import (
     PrepareScoredCuts,
     ScoredCuts,
 )
-from fedvrl.methods import LINKED_TREES, SHARES, Need
+from fedvrl.messages.join import JoinInput, JoinShape
+from fedvrl.methods import SHARES
 from fedvrl.records import IntMatrix, Record
 
 
@@ -57,7 +56,7 @@ class ScoredLayout(Record):
     layout: TreeLayout
 
 
-@handles(LINKED_TREES)
+@handles
 def prepare_cuts(session: Session, request: PrepareCuts) -> JoinShape:
     table, study = session.table, session.study
     features = coarse_features(table, study)
@@ -73,12 +72,14 @@ def prepare_cuts(session: Session, request: PrepareCuts) -> JoinShape:
         terms = (*own, *weights, *terms)
         matrix = np.hstack([columns, matrix])
     size = word_bytes(weighted=bool(study.weight))
-    session.keep(prepared := JoinInput(matrix=matrix, terms=terms, word_bytes=size, shut=True))
+    session.keep(
+        prepared := JoinInput(matrix=matrix, terms=terms, word_bytes=size, opens_no_totals=True)
+    )
     return prepared.shape
 
 
-@handles(LINKED_TREES)
-def plan_trees(session: Session, request: PlanTrees) -> Done:
+@handles
+def plan_trees(session: Session, request: PlanTrees) -> None:
     """The plan must agree with the outlines, which the parties sealed for each other."""
     outlines, study = session.recall(JoinPlan).outlines, session.study
     design = TreeDesign.of(study, request.links, outlines[0].rows, request.widths, request.outputs)
@@ -91,11 +92,10 @@ def plan_trees(session: Session, request: PlanTrees) -> Done:
     ):
         raise Refusal("The plan of the trees is not that of the table which was joined.")
     session.keep(AgreedDesign(design=design))
-    return Done()
 
 
-@handles(LINKED_TREES)
-def keep_trees(session: Session, request: KeepTrees) -> Done:
+@handles
+def keep_trees(session: Session, request: KeepTrees) -> None:
     design, opened, start = session.recall(AgreedDesign).design, GROWING.opened(session), None
     if session.is_lead:
         own = session.recall(OwnStart)
@@ -104,20 +104,19 @@ def keep_trees(session: Session, request: KeepTrees) -> Done:
             start = start.calibrated(own.columns, design, opened[RESIDUAL])
     part = TreePart.of(session.recall(OwnCuts).features, design, GROWING.kept(session), start)
     save_part(session, part, request.linkage)
-    return Done()
 
 
-@handles(Need.SCORES, engine=SHARES)
+@handles
 def prepare_scored_cuts(session: Session, request: PrepareScoredCuts) -> ScoredCuts:
     """A partner's rows open only once its cap on scored rows has been charged."""
-    if session.plan.engine not in session.consent.engines:
+    if session.hello.engine not in session.consent.engines:
         raise Refusal(f'Scoring with trees needs its consent to the "{SHARES.name}" engine.')
     part = _scored_part(session)
     prepared = JoinInput(
         matrix=cut_matrix(part.features, session.table.features),
         terms=_terms(part.features),
         word_bytes=part.layout.word_bytes,
-        shut=True,
+        opens_no_totals=True,
     )
     session.keep(prepared)
     session.keep(ScoredLayout(layout=part.layout))

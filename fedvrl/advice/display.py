@@ -9,9 +9,10 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from fedvrl.advice.costs import SLOW_SECONDS
 from fedvrl.advice.review import Review
+from fedvrl.costs import SLOW_SECONDS
 from fedvrl.methods import PAILLIER
+from fedvrl.plan import two_party_methods
 from fedvrl.report.words import byte_size, plain
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS
@@ -19,7 +20,6 @@ from fedvrl.study.toml import toml_value
 from fedvrl.tables.io.sheet import counted, quote
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.party import PartyTable
-from fedvrl.two_party.rules import mode_lines
 
 _MOST_NAMES = 30
 _TOO_SLOW = (
@@ -37,11 +37,14 @@ def render(review: Review) -> RenderableType:
         parts += _section("While reading", [("-", note) for note in review.notes])
     if pinned := list(_pinned(review)):
         parts += _section("For differential privacy, add", pinned)
-    methods = [(name, why or "can run") for name, why in review.obstacles.items()]
+    methods = [
+        (name, f"cannot run. {seen.refusal}" if seen.refusal else seen.remark or "can run")
+        for name, seen in review.methods.items()
+    ]
     parts += _section("Methods", methods)
     if review.study.label:
-        parts += _section("Who coordinates", [("-", line) for line in mode_lines(review.study)])
-    if review.costs:
+        parts += _section("Who coordinates", [("-", line) for line in _mode_lines(review.study)])
+    if any(outlook.costs for outlook in review.methods.values()):
         parts += _section("Rough time and traffic, on this machine", list(_costs(review)))
     if not review.warnings:
         return Group(*parts, Text("No warnings.", "bold green"))
@@ -125,13 +128,17 @@ def _pinned(review: Review) -> Iterator[tuple[str, str]]:
 
 
 def _costs(review: Review) -> Iterator[tuple[str, str]]:
-    for name, cost in review.costs.items():
-        traffic = f", {byte_size(cost.bytes)}" if cost.bytes else ""
-        run = name if name in review.obstacles else f"linked, {name}"
-        yield run, f"about {_duration(cost.seconds)}{traffic}"
+    slow = False
+    for name, outlook in review.methods.items():
+        for engine, cost in outlook.costs.items():
+            traffic = f", {byte_size(cost.bytes)}" if cost.bytes else ""
+            yield f"{name}, {engine}", f"about {_duration(cost.seconds)}{traffic}"
+            slow |= (
+                engine == PAILLIER.name and cost.seconds > SLOW_SECONDS and len(outlook.costs) > 1
+            )
     if len(review.tables) < len(review.study.parties):
         yield "assuming", "that the other parties' tables are about as large as this one"
-    if (paillier := review.costs.get(PAILLIER.name)) and paillier.seconds > SLOW_SECONDS:
+    if slow:
         yield "advice", _TOO_SLOW
 
 
@@ -140,3 +147,24 @@ def _duration(seconds: float) -> str:
         if seconds >= 1.5 * length:
             return counted(round(seconds / length), unit)
     return counted(max(1, round(seconds)), "second")
+
+
+def _mode_lines(study: Study) -> list[str]:
+    """Which mode the study is in, and what the other would cost and allow."""
+    allowed = " and ".join(two_party_methods(study))
+    if study.coordinator:
+        return [
+            f"Two parties alone: {study.lead} hosts the run, and {study.names[1]} must set "
+            f"two_party = true in its consent. Only {allowed} can run.",
+            "With a third organisation to coordinate, every method could run, trees included, and "
+            "clk would link a few more people in a fraction of the time. It must collude with "
+            "neither party.",
+        ]
+    lines = ["A third organisation coordinates, and must collude with no party."]
+    if len(study.names) == 2:
+        lines.append(
+            f'With coordinator = "{study.lead}" under [study] none is needed. Only {allowed} could '
+            "then run, with no trees. Linking is by match keys, which find slightly fewer of the "
+            "mistyped people, and take about 6 ms of CPU for each row of either file."
+        )
+    return lines

@@ -95,6 +95,7 @@ def train_command(
     engine: Engine = "paillier",
 ) -> None:
     """Train one joint model in a simulation, and write each party's part of it."""
+    from fedvrl.plan import plan
     from fedvrl.report.terminal import linkage_sentence
     from fedvrl.report.words import byte_size
     from fedvrl.study import Study
@@ -106,7 +107,7 @@ def train_command(
         f"Trained {method} in {outcome.seconds:.1f} s, with {outcome.rounds} rounds and "
         f"{byte_size(outcome.bytes)} of traffic."
     ]
-    if (used := method_named(method).engine_for(choose_engine(engine)).name) != engine:
+    if (used := plan(agreed, method_named(method), choose_engine(engine)).engine.name) != engine:
         lines.append(f"It ran on the {used} engine: {engine} cannot serve it.")
     if outcome.linkage:
         lines.append(linkage_sentence(outcome.linkage))

@@ -20,50 +20,17 @@ from fedvrl.crypto.paillier.arithmetic import Ciphertexts, add, add_hiding, decr
 from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey
 from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.crypto.randomness import fresh_key, normal_matrix
-from fedvrl.errors import PublicInputError
 from fedvrl.join.layout import BLIND_HEADROOM, Layout, Product
-from fedvrl.learning.tasks import MULTICLASS, task_named
-from fedvrl.methods import Engine, Method, Need, names
-from fedvrl.study import Study
+from fedvrl.methods import Method, Need
 
-Whole = NDArray[np.object_]
+BigIntArray = NDArray[np.object_]
 """Python integers of any size."""
 
-MOST_COLUMNS = 250
 PRIOR_WEIGHT = 10
 """The default ridge is this times columns / rows: best if the columns explain about a tenth."""
 LARGEST_RIDGE = 1 << 79
 ROTATION_UNIT = 1 << 30
 _LARGEST_SLOT = (LARGEST_RIDGE * ROTATION_UNIT << 6) << BLIND_HEADROOM
-
-
-def require_supported(study: Study, method: Method, engine: Engine) -> None:
-    """A study that asks for a blind solve is never trained without one."""
-    if Need.MOMENTS not in method.needs:
-        able = names(lambda other: Need.MOMENTS in other.needs)
-        why = f"cannot serve {method.name}, which solves no system in exact joined moments. "
-        why += f"Use one of {', '.join(able)}"
-    elif study.weight and method.weighs_on_shares:
-        why = "cannot serve a study with a weight, which needs the shares engine. Leave that out"
-    elif task_named(study.task) is MULTICLASS:
-        why = "solves for one label column, and a multiclass label has several. Train a yes/no "
-        why += "model for each class"
-    elif not engine.encrypts:
-        why = "needs the paillier engine. Use that"
-    elif Need.OWN_MOMENTS in method.needs and not all(p.labels for p in study.parties.values()):
-        why = "serves rados only where every party has labels: the estimate of a party's class "
-        why += "means needs the moments. Use drl or linked"
-    else:
-        return
-    raise PublicInputError(f"blind_solve {why}, or set blind_solve = false under [privacy].")
-
-
-def require_narrow(columns: int) -> None:
-    if columns > MOST_COLUMNS:
-        raise PublicInputError(
-            f"blind_solve handles up to {MOST_COLUMNS} columns, counting each level and bin, and "
-            f"this study has {columns}. Ignore some, or turn it off."
-        )
 
 
 @dataclass(frozen=True)
@@ -96,11 +63,11 @@ class System:
         """Of a row of [A | b], or of a column."""
         return Packing.of([_LARGEST_SLOT] * (len(self.unknowns) + (not transposed)), key.bits)
 
-    def blank(self) -> Whole:
+    def blank(self) -> BigIntArray:
         width = sum(len(outline.bounds) for outline in self.layout.outlines)
         return np.zeros((width, width), object)
 
-    def place(self, blocks: Mapping[Product, Whole]) -> Whole:
+    def place(self, blocks: Mapping[Product, BigIntArray]) -> BigIntArray:
         """Z'Z with these products' blocks, and zeros elsewhere."""
         gram = self.blank()
         for product, block in blocks.items():
@@ -112,30 +79,32 @@ class System:
                 gram[np.ix_(own, own)] = 0
         return gram
 
-    def rows(self, gram: Whole) -> Whole:
+    def rows(self, gram: BigIntArray) -> BigIntArray:
         """[A | b]."""
         return gram[np.ix_(self.unknowns, (*self.unknowns, self.target))]
 
 
-def masks_for(packing: Packing, rows: int) -> Whole:
+def masks_for(packing: Packing, rows: int) -> BigIntArray:
     """For each slot of each row, a uniform number 40 bits longer than the slot's value."""
     draws = [[secrets.randbits(slot.width - 2) for slot in packing.slots] for _ in range(rows)]
     return np.array(draws, object).reshape(rows, len(packing.slots))
 
 
-def add_afresh(key: PublicKey, ciphertexts: Ciphertexts, packing: Packing, values: Whole) -> bytes:
+def add_afresh(
+    key: PublicKey, ciphertexts: Ciphertexts, packing: Packing, values: BigIntArray
+) -> bytes:
     """Add ``values`` under full-length randomness, before the key's holder gets the result."""
     return add_hiding(key, ciphertexts, packing.pack(values).ravel()).tobytes()
 
 
 def add_known(
-    key: PublicKey, ciphertexts: Ciphertexts, packing: Packing, values: Whole
+    key: PublicKey, ciphertexts: Ciphertexts, packing: Packing, values: BigIntArray
 ) -> Ciphertexts:
     known = trivial(key, packing.pack(values).ravel().tolist())
     return add(key, ciphertexts, known.reshape(ciphertexts.shape))
 
 
-def read(key: PrivateKey, ciphertexts: Ciphertexts, packing: Packing) -> Whole:
+def read(key: PrivateKey, ciphertexts: Ciphertexts, packing: Packing) -> BigIntArray:
     return packing.unpack(signed(key.public, decrypt(key, ciphertexts)))
 
 
@@ -146,7 +115,7 @@ def rotation(size: int) -> Int64s:
     return rounded
 
 
-def dither(size: int) -> Whole:
+def dither(size: int) -> BigIntArray:
     """Noise of one unit of A and of b, for Q A Q' and (Q b)'.
 
     It drowns the low bits, which would show the lead an exact product of integer matrices.
@@ -156,7 +125,7 @@ def dither(size: int) -> Whole:
     return np.array(draws, object)
 
 
-def solve_rotated(rotated: Whole) -> tuple[Floats, float]:
+def solve_rotated(rotated: BigIntArray) -> tuple[Floats, float]:
     """From Q A Q' above (Q b)': z, and z . Q b, which is theta . b."""
     matrix = rotated[:-1].astype(np.float64) / ROTATION_UNIT**2
     target = rotated[-1].astype(np.float64) / ROTATION_UNIT
@@ -166,7 +135,7 @@ def solve_rotated(rotated: Whole) -> tuple[Floats, float]:
     return solution, float(solution @ target)
 
 
-def diagonal(ridges: Sequence[float]) -> Whole:
+def diagonal(ridges: Sequence[float]) -> BigIntArray:
     """The ridge as an addition to [A | b]."""
     added = np.zeros((len(ridges), len(ridges) + 1), object)
     np.fill_diagonal(added, [round(min(ridge, LARGEST_RIDGE)) for ridge in ridges])

@@ -6,8 +6,8 @@ import numpy as np
 
 from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.features.terms import Groups, Standardisation, merge
-from fedvrl.messages.blocks import OwnMoments
 from fedvrl.rados.blocks import spread_of
+from fedvrl.rados.completion import OwnMoments
 
 STANDARD_UNIT = 1 << 14
 """A standard deviation, in the integers of a blind linked run."""

@@ -104,12 +104,14 @@ def plan_groups(
         if fewest < min_group and kind == "label":
             raise InputError(
                 f"One class of the label has fewer than min_group = {min_group} of the {links} "
-                f"linked people. {_MORE_LINKS}, or train with a linkage-free method such as rados."
+                f"linked people. {_MORE_LINKS}, or train with a linkage-free method such as rados.",
+                code="small-group",
             )
         if fewest < min_group and kind == "amount":
             raise InputError(
                 f"The label differs from its commonest value for fewer than min_group = "
-                f"{min_group} of the {links} linked people. {_MORE_LINKS}."
+                f"{min_group} of the {links} linked people. {_MORE_LINKS}.",
+                code="small-group",
             )
         if fewest < min_group and kind in ("numeric", "indicator"):
             del groups[index]
@@ -123,6 +125,13 @@ def plan_groups(
         for index in levels:
             del groups[index]
     return tuple(sorted([*groups.values(), *merged]))
+
+
+def expected_groups(matrix: Integers, terms: Sequence[Term], links: int, min_group: int) -> Groups:
+    """What ``plan_groups`` would decide if ``links`` typical rows of ``matrix`` were linked."""
+    checks = needed_checks(matrix, terms, links, min_group)
+    counts = marks(matrix, checks).sum(axis=0) * links // len(matrix)
+    return plan_groups(terms, [check.term for check in checks], counts.tolist(), links, min_group)
 
 
 def _merge_levels(counts: dict[int, int], min_group: int) -> list[tuple[int, ...]]:
@@ -165,10 +174,11 @@ def require_links(links: int, columns: int, min_group: int) -> None:
         few_columns = needed > max(1, 2 * min_group)
         reason = f"its {columns} joined columns" if few_columns else f"min_group = {min_group}"
         raise InputError(
-            f"Too few rows were linked ({links}): with {reason}, a linked run needs at least "
+            f"{links} links are too few: with {reason}, a linked run needs at least "
             f"{needed} people, or its moments could give rows away. {_MORE_LINKS}, "
             + ('use fewer columns ("ignore" in the study), ' if few_columns else "")
-            + "or train with a linkage-free method such as rados."
+            + "or train with a linkage-free method such as rados.",
+            code="too-few-links",
         )
 
 

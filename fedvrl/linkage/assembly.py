@@ -8,11 +8,10 @@ from typing import Self
 import numpy as np
 
 from fedvrl.arrays import Int64s
-from fedvrl.linkage.encodings import Encodings, Pairs, byte_order, may_link, repeats
+from fedvrl.linkage.encodings import EncodedRows, Encodings, Pairs, byte_order, may_link, repeats
 from fedvrl.linkage.findings import cautions
 from fedvrl.linkage.identifiers import LinkSettings, combinations
 from fedvrl.linkage.links import FileCounts, Links
-from fedvrl.messages.linkage import EncodedRows
 
 Match = Callable[[str, Encodings, Encodings], Pairs]
 """Pairs the lead's encodings with those of the partner named."""

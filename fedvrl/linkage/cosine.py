@@ -19,12 +19,11 @@ from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.crypto.randomness import derive_key, permutation
 from fedvrl.errors import PublicInputError, Refusal
 from fedvrl.linkage.assembly import assemble
-from fedvrl.linkage.encodings import Encodings, Pairs
+from fedvrl.linkage.encodings import EncodedRows, Encodings, Pairs
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.linker import COSINE
 from fedvrl.linkage.links import Links
 from fedvrl.linkage.steps import for_new_rows, for_sending, given_threshold
-from fedvrl.messages.linkage import EncodedRows
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 

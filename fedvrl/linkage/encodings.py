@@ -5,8 +5,10 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field, NonNegativeInt, model_validator
 
 from fedvrl.arrays import Bools, Floats, Int64s
+from fedvrl.records import IntVector, Record, WordMatrix
 
 BITS = 1024
 """The length of a Bloom filter."""
@@ -83,3 +85,42 @@ def repeats(ordered: Codes) -> Bools:
     same = np.zeros(len(ordered), bool)
     same[1:] = (ordered[1:] == ordered[:-1]).all(axis=1)
     return same
+
+
+class EncodedRows(Record):
+    """One entry for each row, in the party's shuffled order.
+
+    Duplicates have the same number in ``people``. ``ranks`` orders the rows whose ``codes`` are
+    equal. ``classes`` are the labels, sent in ``linked-labels`` alone. Rows with one number in
+    ``owners`` are surely one person's, and share a link. ``guards`` and ``strangers`` are those of
+    ``Encodings``. ``placeholders`` counts the rows that have one, and ``thin`` those with too
+    little to link on.
+    """
+
+    codes: WordMatrix
+    people: IntVector
+    ranks: IntVector
+    classes: IntVector | None = None
+    owners: IntVector | None = None
+    guards: WordMatrix | None = None
+    strangers: tuple[NonNegativeInt, ...] = Field(default=(), max_length=65)
+    placeholders: NonNegativeInt = 0
+    thin: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _one_entry_a_row(self) -> Self:
+        rows, words = self.codes.shape
+        for numbers in self.people, self.ranks, self.people if self.owners is None else self.owners:
+            if len(numbers) != rows or np.any((numbers < 0) | (numbers >= rows)):
+                raise ValueError("needs a row number for each encoding")
+        if self.classes is not None and (
+            len(self.classes) != rows or np.any(abs(self.classes) != 1)
+        ):
+            raise ValueError("needs a class of -1 or 1 for each encoding")
+        if self.guards is not None and len(self.guards) != rows:
+            raise ValueError("needs guards for each encoding")
+        if max(self.placeholders, self.thin) > rows:
+            raise ValueError("counts more rows than it has")
+        if not words:
+            raise ValueError("needs encodings of at least one word")
+        return self

@@ -14,13 +14,19 @@ from fedvrl.errors import MalformedMessage, PublicInputError
 from fedvrl.linkage import rules, schema
 from fedvrl.linkage.assembly import assemble
 from fedvrl.linkage.cleaning import clean
-from fedvrl.linkage.encodings import Codes, Encodings, Pairs, byte_order, repeats
+from fedvrl.linkage.encodings import Codes, EncodedRows, Encodings, Pairs, byte_order, repeats
 from fedvrl.linkage.exact import hashes
-from fedvrl.linkage.identifiers import FORMAT, CleanCells, Format, LinkSettings, combinations
+from fedvrl.linkage.identifiers import (
+    FORMAT,
+    CleanCells,
+    Format,
+    LinkSettings,
+    Profile,
+    combinations,
+)
 from fedvrl.linkage.linker import COSINE, Linker, can_link
 from fedvrl.linkage.links import Links
 from fedvrl.linkage.registry import find_linker
-from fedvrl.messages.linkage import EncodedRows, IdentifierProfiles
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
@@ -54,7 +60,7 @@ def given_threshold(study: Study, settings: LinkSettings) -> float | None:
     return 1.0 if settings.method == "clk" and kinds in (["code"], ["phone"], ["email"]) else None
 
 
-def describe(table: PartyTable, study: Study, format: Format = FORMAT) -> IdentifierProfiles:
+def describe(table: PartyTable, study: Study, format: Format = FORMAT) -> tuple[Profile, ...]:
     """A party's first step."""
     linkage, frame = study.linkage, table.identifiers
     if format == 1:
@@ -70,12 +76,12 @@ def describe(table: PartyTable, study: Study, format: Format = FORMAT) -> Identi
             profile.model_copy(update={"parts": parts.get(column, ())})
             for column, profile in zip(linkage.identifiers, profiles, strict=True)
         ]
-    return IdentifierProfiles(profiles=tuple(profiles))
+    return tuple(profiles)
 
 
 def agree(
     study: Study,
-    described: Mapping[str, IdentifierProfiles],
+    described: Mapping[str, tuple[Profile, ...]],
     *,
     new_rows: bool = False,
     format: Format = FORMAT,
@@ -86,10 +92,10 @@ def agree(
     then be very few, so they decide nothing but how its dates are read.
     """
     columns = study.linkage.identifiers
-    for name, reply in described.items():
-        if len(reply.profiles) != len(columns):
+    for name, own in described.items():
+        if len(own) != len(columns):
             raise MalformedMessage(f"{name} did not describe each of the study's identifiers.")
-    profiles = {name: reply.profiles for name, reply in described.items()}
+    profiles = dict(described)
     if new_rows:
         profiles[study.lead] = tuple(
             theirs.model_copy(update={"orders": ours.orders, "century": ours.century})

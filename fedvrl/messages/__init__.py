@@ -1,1 +1,1 @@
-"""Typed, versioned payloads between the roles."""
+"""The steps of each protocol, with what they disclose, and the wire format that carries them."""

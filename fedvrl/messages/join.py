@@ -1,24 +1,134 @@
-"""The messages of the hidden join that every engine shares."""
+"""The steps of the hidden join: each party's matrix, the small-group step, and each engine's."""
 
-from pydantic import Field
+from typing import Annotated, Self
 
-from fedvrl.messages.payload import Done, Payload, Request
-from fedvrl.privacy.disclosure import Disclosure, Protection
+import numpy as np
+from pydantic import Field, model_validator
+
+from fedvrl.crypto.masks import Words
+from fedvrl.features.terms import LabelUnits, Term, WordBytes
+from fedvrl.messages.opening import DECRYPTED, ColumnName, PublishedKey, SealedKey
+from fedvrl.messages.steps import Step
+from fedvrl.methods import CLEAR, PAILLIER, SHARES, Need, Solver
+from fedvrl.privacy.disclosure import Disclosure, Protection, routine
+from fedvrl.records import ArrayOf, BoolMatrix, IntMatrix, IntVector, Key, Record
+
+_OPENED = Solver.OPEN | Solver.NOISY
 
 
-class JoinBegun(Payload):
-    """``checked`` has the term of each small-group count that the party needs."""
+class JoinShape(Record):
+    rows: int = Field(ge=0)
+    terms: tuple[Term, ...] = Field(min_length=1)
+    word_bytes: WordBytes = None
+    label_units: LabelUnits | None = None
+    sharpness: float = Field(default=1.0, gt=0, le=1)
+
+    @property
+    def feature_terms(self) -> tuple[Term, ...]:
+        """The terms that get a weight. Labels, constants and bag weights name no column."""
+        return tuple(term for term in self.terms if term.column)
+
+
+JOIN_SHAPE = Disclosure(
+    "join-shape",
+    Protection.TOTALS,
+    "Its number of rows, its column names and how many categories each has; for a "
+    "numeric label, its rough range; for classes, a factor that tempers the logits",
+    coordinator="Each party's number of rows, and its column names.",
+)
+
+
+class JoinInput(Record):
+    """A party's matrix for the hidden join. It is kept between rounds, not sent.
+
+    A matrix that ``opens_no_totals`` has no small-group step. With ``people``, that step counts
+    each person for the rarest value in any of their rows.
+    """
+
+    matrix: IntMatrix
+    terms: tuple[Term, ...]
+    word_bytes: WordBytes = None
+    opens_no_totals: bool = False
+    people: IntVector | None = None
+
+    @model_validator(mode="after")
+    def _one_term_a_column(self) -> Self:
+        if self.matrix.shape[1] != len(self.terms):
+            raise ValueError("needs one term for each column")
+        return self
+
+    @property
+    def shape(self) -> JoinShape:
+        return JoinShape(rows=len(self.matrix), terms=self.terms, word_bytes=self.word_bytes)
+
+
+class PrepareRows(
+    Step[JoinShape], need=Need.LINKS, solver=Solver.OPEN | Solver.WEIGHTED | Solver.BLIND
+):
+    """Encode the training rows as features, then the label at the lead, then a constant."""
+
+    disclosure = routine("prepare-rows", "A request to turn its columns into numbers")
+    returns = JOIN_SHAPE
+
+
+# The rows of dp-linked.
+
+
+class NoisyLabel(Record):
+    """The lead's noisy mean and scale of the label, and the share of its people that have one."""
+
+    centre: float
+    spread: float = Field(gt=0)
+    labelled: float = Field(gt=0, le=1)
+
+
+class ClippedRows(Record):
+    """``seeded`` and ``alone`` are as in ``NoisyRelease``."""
+
+    rows: int = Field(ge=0)
+    label: NoisyLabel | None
+    seeded: bool
+    alone: bool
+
+
+class ClipRows(Step[ClippedRows], need=Need.NOISY_MOMENTS):
+    """Scale and clip the rows for the join. The names fix each party's share of a row's length."""
 
     disclosure = Disclosure(
-        "join-begun", Protection.SEALED, "The size of its table, for the other parties"
+        "clip-rows",
+        Protection.TOTALS,
+        "Every party's column names",
+        receiver="The other parties' column names.",
     )
+    returns = Disclosure(
+        "clipped-rows",
+        Protection.TOTALS,
+        "Its number of people; from the lead, the label's mean and spread, with noise",
+        coordinator="Each party's number of people, and the label's noisy mean and spread.",
+    )
+
+    columns: dict[str, tuple[ColumnName, ...]]
+
+
+class ShowNoise(Step[IntMatrix], need=Need.NOISY_MOMENTS, engine=CLEAR):
+    """On the ``clear`` engine, where the coordinator forms the moments itself."""
+
+    disclosure = routine("show-noise", "A request for its share of the noise")
+    returns = Disclosure("clear-noise", Protection.NONE, "Its share of the noise")
+
+
+# On every engine.
+
+
+class JoinBegun(Record):
+    """``checked`` has the term of each small-group count that the party needs."""
 
     outline: bytes
     checked: tuple[int, ...]
 
 
-class BeginJoin(Request[JoinBegun]):
-    """``guard`` asks for the small-group step.
+class BeginJoin(Step[JoinBegun], need=Need.JOIN | Need.SCORES):
+    """``merge_small`` asks for the small-group step.
 
     ``people`` says that a partner's row may be in several links, and that the links are of at
     least so many people.
@@ -32,13 +142,16 @@ class BeginJoin(Request[JoinBegun]):
         "number of people, rounded down. From those the lead may work out whether somebody with "
         "unusually many rows is linked.",
     )
+    returns = Disclosure(
+        "join-begun", Protection.SEALED, "The size of its table, for the other parties"
+    )
 
     links: int = Field(ge=0)
-    guard: bool
+    merge_small: bool
     people: int | None = Field(default=None, ge=0)
 
 
-class AcceptPlan(Request[Done]):
+class AcceptPlan(Step[None], need=Need.JOIN | Need.SCORES):
     """The receiver's own merges and drops, and every party's sealed outline."""
 
     disclosure = Disclosure(
@@ -51,3 +164,215 @@ class AcceptPlan(Request[Done]):
 
     groups: tuple[tuple[int, ...], ...]
     outlines: dict[str, bytes]
+
+
+# On the clear engine, which protects nothing.
+
+
+class ShowMarks(Step[BoolMatrix], need=Need.LINKS, engine=CLEAR):
+    disclosure = routine("show-marks", "A request for its category marks")
+    returns = Disclosure(
+        "clear-marks", Protection.NONE, "For each of its rows, which categories it is in"
+    )
+
+
+class ShowRows(
+    Step[IntMatrix], need=Need.MOMENTS | Need.NOISY_MOMENTS | Need.CIRCUIT, engine=CLEAR
+):
+    disclosure = routine("show-rows", "A request for its {rows}")
+    returns = Disclosure(
+        "clear-rows",
+        Protection.NONE,
+        "Its {rows}, with no identifiers",
+        coordinator="Everything that the model is learned from, with no encryption.",
+        opens_moments=True,
+    )
+
+
+# On the paillier engine.
+
+
+class EncryptMarks(Step[bytes], need=Need.LINKS, engine=PAILLIER):
+    disclosure = routine("encrypt-marks", "A request to encrypt its category marks")
+    returns = Disclosure(
+        "encrypted-marks", Protection.ENCRYPTED, "For each of its rows, which categories it is in"
+    )
+
+
+class DecryptCounts(Step[bytes], need=Need.LINKS, engine=PAILLIER):
+    disclosure = Disclosure(
+        "decrypt-counts",
+        Protection.MASKED,
+        "Counts of linked rows by category, for it to decrypt without seeing",
+        coordinator="How many linked people are in each category, the categories being unnamed.",
+    )
+    returns = DECRYPTED
+    ciphertexts: bytes
+
+
+class EncryptedRows(Record):
+    """A party's rows under its own key, for other multipliers; and under the next party's."""
+
+    for_others: bytes
+    for_itself: bytes
+
+
+class EncryptRows(Step[EncryptedRows], solver=_OPENED | Solver.BLIND, engine=PAILLIER):
+    disclosure = routine("encrypt-rows", "A request to encrypt its {rows}, and public keys")
+    returns = Disclosure("encrypted-rows", Protection.ENCRYPTED, "Its {rows}, with no identifiers")
+    keys: dict[str, PublishedKey]
+
+
+class MultiplyRows(Step[tuple[bytes, ...]], solver=_OPENED | Solver.BLIND, engine=PAILLIER):
+    """For each product of the receiver's, fresh ciphertexts in the order of its own rows."""
+
+    disclosure = Disclosure(
+        "multiply-rows",
+        Protection.ENCRYPTED,
+        "The parties' {rows}, lined up with its own, with look-alike blanks where none matched",
+    )
+    returns = Disclosure("multiplied-rows", Protection.ENCRYPTED, "Totals over the joined table")
+
+    ciphertexts: tuple[bytes, ...]
+
+
+class DecryptMoments(Step[bytes], solver=_OPENED, engine=PAILLIER):
+    disclosure = Disclosure(
+        "decrypt-moments",
+        Protection.MASKED,
+        "Totals over the joined table, for it to decrypt without seeing",
+        coordinator="{moments}",
+        opens_moments=True,
+    )
+    returns = DECRYPTED
+    ciphertexts: bytes
+
+
+# On the shares engine. A step with a ``piece`` is taken once for each piece of its matrix, in order
+# and in one round.
+
+
+RingMatrix = Annotated[Words, ArrayOf(np.unsignedinteger, 2)]
+Piece = Annotated[int, Field(ge=0)]
+
+
+class SealedShares(Record):
+    """A piece of a matrix less a uniform mask, and that mask's key, sealed to one helper."""
+
+    words: RingMatrix
+    key: SealedKey
+
+
+_SEALED_SHARES = Disclosure(
+    "sealed-shares",
+    Protection.MASKED,
+    "Its shuffled {rows} or category marks, and the mask's key sealed for a party that helps "
+    "with the sums",
+)
+
+
+class DealMarks(Step[SealedShares], need=Need.LINKS, engine=SHARES, once_for=("piece",)):
+    """Deal which rows each small-group check counts. ``seed`` orders the mask's rows."""
+
+    disclosure = routine("deal-marks", "A request to mask its category marks, and a random seed")
+    returns = _SEALED_SHARES
+
+    seed: Key
+    piece: Piece
+
+
+class DealRows(
+    Step[SealedShares], need=Need.JOIN | Need.SCORES, engine=SHARES, once_for=("piece",)
+):
+    disclosure = routine("deal-rows", "A request to mask its {rows}, and a random seed")
+    returns = _SEALED_SHARES
+    seed: Key
+    piece: Piece
+
+
+_RING_SHARE = Disclosure(
+    "ring-share",
+    Protection.MASKED,
+    "A share of the joined table, or of its totals. The coordinator can put together only the "
+    "totals",
+)
+
+
+class SumMarks(Step[RingMatrix], need=Need.LINKS, engine=SHARES, once_for=("owner",)):
+    """Sum these rows of the mask on the owner's marks."""
+
+    disclosure = Disclosure(
+        "sum-marks",
+        Protection.MASKED,
+        "The key to another party's mask, and shuffled positions to add up",
+        coordinator="How many linked people are in each category, the categories being unnamed.",
+    )
+    returns = _RING_SHARE
+
+    owner: str
+    key: SealedKey
+    positions: IntVector
+
+
+class CopyRows(
+    Step[SealedShares], need=Need.JOIN | Need.SCORES, engine=SHARES, once_for=("piece", "owner")
+):
+    """Deal the running sums of these rows of the mask on a partner's matrix."""
+
+    disclosure = Disclosure(
+        "copy-rows",
+        Protection.MASKED,
+        "The key to another party's mask, shuffled positions to add up, and a random seed",
+    )
+    returns = _SEALED_SHARES
+
+    owner: str
+    key: SealedKey
+    positions: IntVector
+    seed: Key
+    piece: Piece
+
+
+class SelectRows(
+    Step[RingMatrix], need=Need.JOIN | Need.SCORES, engine=SHARES, once_for=("piece", "owner")
+):
+    """Return these rows of the mask on the owner's matrix, less the helpers' own mask."""
+
+    disclosure = Disclosure(
+        "select-rows",
+        Protection.MASKED,
+        "The key to another party's mask, and shuffled positions to keep",
+    )
+    returns = _RING_SHARE
+
+    owner: str
+    key: SealedKey
+    positions: IntVector
+    piece: Piece
+
+
+class SeededShare(Record):
+    seed: Key
+
+
+class ExplicitShare(Record):
+    words: RingMatrix
+
+
+class MultiplyShares(Step[RingMatrix], solver=_OPENED, engine=SHARES, once_for=("piece",)):
+    """``rest`` is a piece of one half of the coordinator's share.
+
+    The answer to the last piece is for them all, and the others' are empty.
+    """
+
+    disclosure = Disclosure(
+        "multiply-shares",
+        Protection.MASKED,
+        "Its share of the joined table",
+        coordinator="{moments}",
+        opens_moments=True,
+    )
+    returns = _RING_SHARE
+
+    rest: SeededShare | ExplicitShare
+    piece: Piece

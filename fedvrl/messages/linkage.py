@@ -1,43 +1,32 @@
-"""The messages of linkage. None holds an identifier or any other value."""
+"""The steps of record linkage. None holds an identifier or any other value."""
 
-from typing import Self
+from pydantic import Field, NonNegativeInt
 
-import numpy as np
-from pydantic import Field, NonNegativeInt, model_validator
-
+from fedvrl.crypto.paillier.keys import LARGEST_KEY_BITS, SMALLEST_KEY_BITS
+from fedvrl.linkage.encodings import EncodedRows
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings, Profile
-from fedvrl.messages.paillier_keys import Decrypted, PublishedKey
-from fedvrl.messages.payload import Payload, Request
+from fedvrl.messages.opening import DECRYPTED, PublishedKey
+from fedvrl.messages.steps import Role, Step
+from fedvrl.methods import BackEnd, Need
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
-from fedvrl.records import IntVector, WordMatrix
+from fedvrl.records import Record, WordMatrix
+from fedvrl.two_party.moments import Sizes, TableSummary
 
 
-class IdentifierProfiles(Payload):
-    disclosure = Disclosure(
+class DescribeIdentifiers(Step[tuple[Profile, ...]], need=Need.LINKS | Need.SCORES):
+    disclosure = routine("describe-identifiers", "A request to describe its identifiers")
+    returns = Disclosure(
         "identifier-profiles",
         Protection.TOTALS,
         "What kind of thing each identifier is, and how much it varies",
     )
-    profiles: tuple[Profile, ...]
-
-
-class DescribeIdentifiers(Request[IdentifierProfiles]):
-    disclosure = routine("describe-identifiers", "A request to describe its identifiers")
 
     format: Format = FORMAT
 
 
-class EncodedRows(Payload):
-    """One entry for each row, in the party's shuffled order.
-
-    Duplicates have the same number in ``people``. ``ranks`` orders the rows whose ``codes`` are
-    equal. ``classes`` are the labels, sent in ``linked-labels`` alone. Rows with one number in
-    ``owners`` are surely one person's, and share a link. ``guards`` and ``strangers`` are those of
-    ``Encodings``. ``placeholders`` counts the rows that have one, and ``thin`` those with too
-    little to link on.
-    """
-
-    disclosure = Disclosure(
+class EncodeIdentifiers(Step[EncodedRows], need=Need.LINKS | Need.SCORES):
+    disclosure = routine("encode-identifiers", "How to scramble its identifiers")
+    returns = Disclosure(
         "encoded-rows",
         Protection.PSEUDONYMS,
         "A scrambled code of each person's identifiers, in shuffled order, with its duplicates "
@@ -45,49 +34,11 @@ class EncodedRows(Payload):
         coordinator="A scrambled code for each person at each party, how many rows they have, and "
         "which codes match.",
     )
-
-    codes: WordMatrix
-    people: IntVector
-    ranks: IntVector
-    classes: IntVector | None = None
-    owners: IntVector | None = None
-    guards: WordMatrix | None = None
-    strangers: tuple[NonNegativeInt, ...] = Field(default=(), max_length=65)
-    placeholders: NonNegativeInt = 0
-    thin: NonNegativeInt = 0
-
-    @model_validator(mode="after")
-    def _one_entry_a_row(self) -> Self:
-        rows, words = self.codes.shape
-        for numbers in self.people, self.ranks, self.people if self.owners is None else self.owners:
-            if len(numbers) != rows or np.any((numbers < 0) | (numbers >= rows)):
-                raise ValueError("needs a row number for each encoding")
-        if self.classes is not None and (
-            len(self.classes) != rows or np.any(abs(self.classes) != 1)
-        ):
-            raise ValueError("needs a class of -1 or 1 for each encoding")
-        if self.guards is not None and len(self.guards) != rows:
-            raise ValueError("needs guards for each encoding")
-        if max(self.placeholders, self.thin) > rows:
-            raise ValueError("counts more rows than it has")
-        if not words:
-            raise ValueError("needs encodings of at least one word")
-        return self
-
-
-class EncodeIdentifiers(Request[EncodedRows]):
-    disclosure = routine("encode-identifiers", "How to scramble its identifiers")
     settings: LinkSettings
 
 
-class EncryptedVectors(Payload):
+class EncryptedVectors(Record):
     """The lead's distinct vectors, one coordinate of all of them after another."""
-
-    disclosure = Disclosure(
-        "encrypted-vectors",
-        Protection.PSEUDONYMS,
-        "Which of its rows have the same shared values, and those values encrypted",
-    )
 
     rows: EncodedRows
     scales: str = Field(pattern=r"^([0-9a-f]{2})+$")
@@ -95,33 +46,37 @@ class EncryptedVectors(Payload):
     ciphertexts: bytes
 
 
-class EncryptVectors(Request[EncryptedVectors]):
+class EncryptVectors(Step[EncryptedVectors], need=Need.LINKS | Need.SCORES, by=Role.LEAD):
     """To the lead. Scoring gives the ``scales`` of training."""
 
     disclosure = routine("encrypt-vectors", "A request to encrypt its shared values")
+    returns = Disclosure(
+        "encrypted-vectors",
+        Protection.PSEUDONYMS,
+        "Which of its rows have the same shared values, and those values encrypted",
+    )
 
     scales: str | None = None
 
 
-class EncryptedCosines(Payload):
+class EncryptedCosines(Record):
     """For each of a partner's ``count`` distinct vectors, its products with the lead's."""
-
-    disclosure = Disclosure(
-        "encrypted-cosines",
-        Protection.PSEUDONYMS,
-        "Which of its rows have the same shared values, and, encrypted, how alike each is to the "
-        "lead's",
-        coordinator="How alike every two rows are in the shared columns, and which match.",
-    )
 
     rows: EncodedRows
     count: int = Field(ge=0)
     ciphertexts: bytes
 
 
-class MultiplyVectors(Request[EncryptedCosines]):
+class MultiplyVectors(Step[EncryptedCosines], need=Need.LINKS | Need.SCORES, by=Role.PARTNER):
     disclosure = Disclosure(
         "multiply-vectors", Protection.ENCRYPTED, "The lead's distinct shared values"
+    )
+    returns = Disclosure(
+        "encrypted-cosines",
+        Protection.PSEUDONYMS,
+        "Which of its rows have the same shared values, and, encrypted, how alike each is to the "
+        "lead's",
+        coordinator="How alike every two rows are in the shared columns, and which match.",
     )
     key: PublishedKey
     scales: str
@@ -129,7 +84,9 @@ class MultiplyVectors(Request[EncryptedCosines]):
     ciphertexts: bytes
 
 
-class DecryptCosines(Request[Decrypted]):
+class DecryptCosines(
+    Step[bytes], need=Need.LINKS | Need.SCORES, by=Role.LEAD, once_for=("partner",)
+):
     """To the lead, once for each partner: these products, under the coordinator's masks."""
 
     disclosure = Disclosure(
@@ -137,7 +94,93 @@ class DecryptCosines(Request[Decrypted]):
         Protection.MASKED,
         "How alike the parties' rows are, for it to decrypt without seeing",
     )
+    returns = DECRYPTED
 
     partner: str
     count: int = Field(ge=0)
     ciphertexts: bytes
+
+
+# Between two parties, with the lead as the coordinator: private set intersection on match keys.
+
+
+class ProposeKeys(
+    Step[tuple[Profile, ...]], need=Need.LINKS | Need.SCORES, back_end=BackEnd.TWO_PARTIES
+):
+    disclosure = routine("propose-keys", "A request to describe its identifiers")
+    returns = Disclosure(
+        "key-proposal",
+        Protection.TOTALS,
+        "The kind of each identifier and how varied it is; from the partner, the match keys to use",
+        coordinator="The kind of each identifier, how varied it is, and which parts of them the "
+        "partner's file suits as match keys.",
+    )
+
+
+class BlindedKeys(Record):
+    """``points`` is (people, keys). ``key`` is the partner's Paillier key."""
+
+    points: bytes
+    side: TableSummary
+    strangers: tuple[NonNegativeInt, ...] = Field(max_length=65)
+    key: bytes = b""
+
+
+class BlindKeys(Step[BlindedKeys], need=Need.LINKS, back_end=BackEnd.TWO_PARTIES):
+    disclosure = routine("blind-keys", "How to spell the identifiers, and which match keys to use")
+    returns = Disclosure(
+        "blinded-keys",
+        Protection.ENCRYPTED,
+        "Its match keys, blinded by a secret of its own, and the size of its table",
+        coordinator="Each party's number of rows, of people and of numeric and 0/1 terms, and how "
+        "many pairs within its file share a match key.",
+    )
+
+    settings: LinkSettings
+    key_bits: int = Field(ge=SMALLEST_KEY_BITS, le=LARGEST_KEY_BITS, multiple_of=128)
+
+
+class ReblindKeys(Step[WordMatrix], need=Need.LINKS, back_end=BackEnd.TWO_PARTIES):
+    disclosure = Disclosure(
+        "reblind-keys",
+        Protection.ENCRYPTED,
+        "The other party's blinded match keys",
+        receiver="How many people the other party has.",
+    )
+    returns = Disclosure(
+        "reblinded-keys",
+        Protection.ANONYMOUS,
+        "The other party's match keys, blinded by both, with rows and keys shuffled",
+        coordinator="The number of links, and how many keys each pair of anonymous rows shares. "
+        "Not which of its own rows those are.",
+    )
+
+    points: bytes
+
+
+class AlignedRows(Record):
+    """For each slot of the union: whether the partner has a row there, and that row."""
+
+    points: bytes
+    marks: bytes
+    rows: bytes
+
+
+class AlignRows(Step[AlignedRows], need=Need.LINKS, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER):
+    """The four lists of ``Pseudonyms``, one after another."""
+
+    disclosure = Disclosure(
+        "align-rows",
+        Protection.ENCRYPTED,
+        "A random pseudonym for each person whom either party has",
+        receiver="The number of links, and not which of its rows they are. The lead's number of "
+        "rows and of numeric and 0/1 terms, and roughly the most that one person weighs.",
+    )
+    returns = Disclosure(
+        "aligned-rows",
+        Protection.ENCRYPTED,
+        "A pseudonym for each of the lead's people, and the partner's rows under its own key",
+    )
+
+    sizes: Sizes
+    points: bytes

@@ -9,16 +9,16 @@ import json
 import math
 import re
 import struct
-from typing import Any, ClassVar, Generic, TypeVar, cast
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from pydantic import ValidationError
 
 from fedvrl.errors import MalformedMessage
-from fedvrl.privacy.disclosure import Disclosure, Protection, routine
+from fedvrl.privacy.disclosure import Disclosure, Protection
 from fedvrl.records import Record
 
-VERSION = 1
+VERSION = 2
 MAX_HEADER_BYTES = 16 << 20
 MAX_BYTES = 16 << 30
 
@@ -37,7 +37,7 @@ class Payload(Record):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        if cls.__name__.isidentifier():  # not a parametrised base such as Request[Done]
+        if cls.__name__.isidentifier():  # not a parametrised base such as Step[bytes]
             if not isinstance(vars(cls).get("disclosure"), Disclosure):
                 raise TypeError(f"{cls.__name__} must declare what it reveals: disclosure = ...")
             cls.kind = cls.disclosure.kind
@@ -55,25 +55,6 @@ def wire_name(record: type[Record]) -> str:
 
 
 S = TypeVar("S", bound=Record)
-P = TypeVar("P", bound=Payload)
-
-
-class Request(Payload, Generic[P]):
-    """A payload from the coordinator, which a party answers with a ``P``."""
-
-    disclosure = Disclosure("request", Protection.UNKNOWN, "Any request")
-
-    @classmethod
-    def reply_type(cls) -> type[P]:
-        for base in cls.__mro__:
-            generic = getattr(base, "__pydantic_generic_metadata__", {})
-            if generic.get("origin") is Request:
-                return cast(type[P], generic["args"][0])
-        raise TypeError(f"{cls.__name__} must derive from Request[its reply]")
-
-
-class Done(Payload):
-    disclosure = routine("done", "An acknowledgement")
 
 
 def encode(payload: Record) -> bytes:

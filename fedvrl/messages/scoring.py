@@ -1,21 +1,22 @@
-"""The messages of a scoring run, which scores the lead's new rows or evaluates on held-out ones."""
+"""The steps of a scoring run, which scores the lead's new rows or evaluates on held-out ones."""
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import Evaluation
 from fedvrl.linkage.identifiers import Format, LinkSettings
 from fedvrl.messages.opening import MethodName
-from fedvrl.messages.payload import Done, Payload, Request
+from fedvrl.messages.steps import Role, Step
+from fedvrl.methods import BackEnd, Need
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 from fedvrl.records import IntVector, Record, WordMatrix
 
 MOST_REASONS = 10
 _MOST_POSITIONS = 1 << 26
 
-RunId = Annotated[str, Field(max_length=200)]
+_Training = Annotated[str, Field(max_length=200)]
 
 
 class ScoringTicket(Record):
@@ -25,26 +26,19 @@ class ScoringTicket(Record):
     """
 
     rows: int = Field(ge=0)
-    trainings: tuple[RunId, ...]
+    trainings: tuple[_Training, ...]
     steps: tuple[Annotated[float, Field(gt=0)], ...] = ()
     reasons: int = Field(default=0, ge=0, le=MOST_REASONS)
 
 
-class ScoringOffer(Payload):
+class ScoringOffer(Record):
     """Which training each of a party's model parts is from, and how that training linked rows.
 
     The lead adds the number of its ``rows``, and its sealed ``ticket``. A partner that lets
     reasons name its ``columns`` lists them.
     """
 
-    disclosure = Disclosure(
-        "scoring-offer",
-        Protection.TOTALS,
-        "Which training its model is from; from the lead, also how many rows it brings and how "
-        "they are to be linked; from a partner that consents to reasons, its column names",
-    )
-
-    trainings: tuple[RunId, ...]
+    trainings: tuple[_Training, ...]
     linkage: LinkSettings | None = None
     link_format: Format = 1
     columns: tuple[str, ...] = ()
@@ -52,10 +46,16 @@ class ScoringOffer(Payload):
     ticket: bytes = Field(default=b"", max_length=10_000)
 
 
-class OpenScoring(Request[ScoringOffer]):
+class OpenScoring(Step[ScoringOffer], need=Need.SCORES, back_end=BackEnd.ANY):
     """The methods whose models to use. Rows are linked as the first one's training did."""
 
     disclosure = routine("open-scoring", "Which models to score with")
+    returns = Disclosure(
+        "scoring-offer",
+        Protection.TOTALS,
+        "Which training its model is from; from the lead, also how many rows it brings and how "
+        "they are to be linked; from a partner that consents to reasons, its column names",
+    )
 
     models: tuple[MethodName, ...] = Field(max_length=100)
     rows: Literal["new", "held-out"]
@@ -67,26 +67,24 @@ class OpenScoring(Request[ScoringOffer]):
         return self
 
 
-class MaskedParts(Payload):
-    """A partner's rounded part of each of its rows' scores, under masks.
+_MASKED_PARTS = Disclosure(
+    "masked-parts", Protection.MASKED, "Its share of the score for each of its rows"
+)
+
+
+class MaskParts(Step[WordMatrix], need=Need.SCORES, by=Role.PARTNER):
+    """Returns a partner's rounded part of each of its rows' scores, under masks.
 
     A row has each model's scores, and then any reasons, in a place for each partner.
     """
 
-    disclosure = Disclosure(
-        "masked-parts", Protection.MASKED, "Its share of the score for each of its rows"
-    )
-
-    words: WordMatrix
-
-
-class MaskParts(Request[MaskedParts]):
     disclosure = Disclosure(
         "mask-parts",
         Protection.SEALED,
         "How many rows the lead brings, and which models it uses",
         receiver="How many rows the lead scored, and not which.",
     )
+    returns = _MASKED_PARTS
     ticket: bytes = Field(max_length=10_000)
 
 
@@ -105,7 +103,7 @@ class LinkedSums(Record):
         return self
 
 
-class DeliverScores(Request[Done]):
+class DeliverScores(Step[None], need=Need.SCORES, by=Role.LEAD, back_end=BackEnd.ANY):
     """To the lead, which keeps the scores."""
 
     disclosure = Disclosure(
@@ -120,26 +118,19 @@ class DeliverScores(Request[Done]):
     sums: LinkedSums
 
 
-class HeldOutFigures(Payload):
+class HeldOutFigures(Record):
     """Summary figures on the lead's held-out rows. No row's score or label is among them.
 
     ``skipped`` says why a method has none. With too few rows there is no ``evaluation``.
     """
-
-    disclosure = Disclosure(
-        "held-out-figures",
-        Protection.TOTALS,
-        "How well each model did on the held-out rows, as summary figures",
-        coordinator="How many rows were held out, and summary figures for each model.",
-    )
 
     qualities: dict[str, Quality] = {}
     evaluation: Evaluation | None = None
     skipped: dict[str, str] = {}
 
 
-class AssessScores(Request[HeldOutFigures]):
-    """To the lead: sum up the joint models, and those of its ``own`` that are named."""
+class AssessScores(Step[HeldOutFigures], need=Need.SCORES, by=Role.LEAD, back_end=BackEnd.ANY):
+    """Sum up the joint models, and those of its ``own`` that are named."""
 
     disclosure = Disclosure(
         "assess-scores",
@@ -148,10 +139,100 @@ class AssessScores(Request[HeldOutFigures]):
         receiver="Which of its held-out people every partner knows, and the sum of the partners' "
         "shares of each one's score.",
     )
+    returns = Disclosure(
+        "held-out-figures",
+        Protection.TOTALS,
+        "How well each model did on the held-out rows, as summary figures",
+        coordinator="How many rows were held out, and summary figures for each model.",
+    )
 
     sums: LinkedSums | None
     own: tuple[MethodName, ...]
 
 
-class CloseScoring(Request[Done]):
+class CloseScoring(Step[None], need=Need.SCORES, back_end=BackEnd.ANY):
     disclosure = routine("close-scoring", "A request to forget the run's secrets")
+
+
+# Between two parties, the lead looks its rows up at its partner.
+
+
+class PadParts(Step[WordMatrix], need=Need.SCORES, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER):
+    """Its masked parts, each row under a further pad that the lead lacks."""
+
+    disclosure = Disclosure(
+        "pad-parts",
+        Protection.TOTALS,
+        "How many rows the lead brings, and which models it uses",
+        receiver="How many rows the lead scored, and not which, nor how many it knows.",
+    )
+    returns = _MASKED_PARTS
+
+    parts: MaskParts
+
+
+class BlindQueries(Step[bytes], need=Need.SCORES, back_end=BackEnd.TWO_PARTIES, by=Role.LEAD):
+    disclosure = routine("blind-queries", "Which match keys to use")
+    returns = Disclosure(
+        "blinded-queries",
+        Protection.ENCRYPTED,
+        "The match keys of the rows to score, each row blinded by a secret of its own",
+    )
+
+    settings: LinkSettings
+
+
+class AnsweredQueries(Record):
+    """``words`` are the partner's own match keys under its secret: (rows, keys)."""
+
+    points: bytes
+    words: WordMatrix
+    strangers: tuple[NonNegativeInt, ...] = Field(max_length=65)
+
+
+class AnswerQueries(
+    Step[AnsweredQueries], need=Need.SCORES, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER
+):
+    disclosure = Disclosure(
+        "answer-queries", Protection.ENCRYPTED, "The blinded match keys of the lead's rows"
+    )
+    returns = Disclosure(
+        "answered-queries",
+        Protection.ENCRYPTED,
+        "The lead's match keys and its own, blinded by a secret that it draws for this run",
+        coordinator="The partner's number of rows, and how many pairs of them share a match key.",
+    )
+
+    settings: LinkSettings
+    points: bytes
+
+
+class UnblindQueries(
+    Step[WordMatrix], need=Need.SCORES, back_end=BackEnd.TWO_PARTIES, by=Role.LEAD
+):
+    disclosure = Disclosure(
+        "unblind-queries", Protection.ENCRYPTED, "Its own match keys, blinded by the partner too"
+    )
+    returns = Disclosure(
+        "unblinded-queries",
+        Protection.FOR_THE_LEAD,
+        "The match keys of the rows to score, in a form that can be compared with the partner's",
+        coordinator="For each row that it scores, how many keys it shares with each of the "
+        "partner's anonymous rows.",
+    )
+
+    points: bytes
+    keys: int = Field(ge=1)
+
+
+class OpenPads(Step[bytes], need=Need.SCORES, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER):
+    disclosure = Disclosure(
+        "open-pads", Protection.ENCRYPTED, "A blinded choice of one of its rows for each row scored"
+    )
+    returns = Disclosure(
+        "opened-pads",
+        Protection.FOR_THE_LEAD,
+        "What opens the partner's share of the score, for one of its rows to each row scored",
+    )
+
+    points: bytes

@@ -30,7 +30,8 @@ def require_public_knowledge(
             "column. Merge these lines into the study's [columns], filled in from what is known "
             "without looking at the data: bounds = [LOW, HIGH] for numbers and dates, or else "
             'categories = ["A", "B"]. `fedvrl check` shows which each column needs.\n\n[columns]\n'
-            + "\n".join(lines)
+            + "\n".join(lines),
+            code="public-bounds",
         )
 
 

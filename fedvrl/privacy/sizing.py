@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from fedvrl.errors import InputError
 from fedvrl.join.dp.plan import NoisePlan
-from fedvrl.join.dp.solving import swamping
+from fedvrl.join.dp.solving import noise_to_signal
 from fedvrl.names import find
 from fedvrl.study import Study
 
@@ -26,7 +26,7 @@ def too_few_rows(study: Study, columns: Mapping[str, Sequence[str]], rows: int) 
 
 def linked_warnings(plan: NoisePlan, links: int) -> list[str]:
     study, privacy, found = plan.study, plan.study.privacy, []
-    if (excess := swamping(plan, links) / _SWAMPED) > 1:
+    if (excess := noise_to_signal(plan, links) / _SWAMPED) > 1:
         needed = excess * links
         rounded = round(needed, 1 - math.floor(math.log10(needed)))
         found.append(

@@ -9,11 +9,14 @@ of all the margins side by side, labels included. The first margin is the lead's
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from pydantic import model_validator
 
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.learning.moments import Moments
+from fedvrl.records import FloatMatrix, FloatVector, Record
 
 
 @dataclass(frozen=True)
@@ -128,3 +131,16 @@ def _moments(margins: Sequence[Margin], mean: Floats, total: Floats) -> Moments:
         float(mean[label]),
         total[features, label],
     )
+
+
+class OwnMoments(Record):
+    """A party's mean and covariance, with its label last if it has one."""
+
+    mean: FloatVector
+    covariance: FloatMatrix
+
+    @model_validator(mode="after")
+    def _is_a_covariance(self) -> Self:
+        if self.covariance.shape != (len(self.mean),) * 2 or (np.diag(self.covariance) < 0).any():
+            raise ValueError("needs a covariance of the mean's size")
+        return self

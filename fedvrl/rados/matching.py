@@ -4,15 +4,46 @@ import hashlib
 import hmac
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import model_validator
 
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import words
 from fedvrl.errors import MalformedMessage
-from fedvrl.messages.blocks import TOKEN_BYTES, KeyedTree, LockedRados
 from fedvrl.rados.blocks import ROOT, Blocks
+from fedvrl.records import ByteMatrix, IntVector, Record, WordMatrix
+
+TOKEN_BYTES = 16
+
+
+class KeyedTree(Record):
+    """A party's blocks, as a keyed token and a parent each. The root is first."""
+
+    tokens: ByteMatrix
+    parents: IntVector
+    pools: IntVector
+    """The blocks that gather several small values."""
+
+    @model_validator(mode="after")
+    def _is_a_tree(self) -> Self:
+        size = len(self.parents)
+        if not size or self.tokens.shape != (size, TOKEN_BYTES):
+            raise ValueError("needs one token for each block")
+        if self.parents.min() < 0 or (self.parents > np.maximum(np.arange(size) - 1, 0)).any():
+            raise ValueError("needs each block after its parent")
+        if len(np.unique(self.tokens, axis=0)) < size:
+            raise ValueError("needs tokens that differ")
+        return self
+
+
+class LockedRados(Record):
+    """Each block's row under a mask, and this party's share of the key to that mask."""
+
+    masked: WordMatrix
+    key_shares: ByteMatrix
 
 
 def keyed(blocks: Blocks, key: bytes) -> tuple[Blocks, KeyedTree]:

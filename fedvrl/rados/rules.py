@@ -8,16 +8,25 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from fedvrl.arrays import Floats
-from fedvrl.messages.blocks import Rule
 from fedvrl.rados.blocks import Split
+from fedvrl.records import Record
 from fedvrl.study import Study
 
 _FEW_NUMBERS = 8  # a numeric column with no more values than this is taken value by value
 _MANY_TEXTS = 64  # a text column with more is taken by ever longer prefixes
 _BINS = (4, 8, 16, 32, 64)
 _PREFIXES = (1, 2, 3, 4, None)
+
+
+class Rule(Record):
+    """One level of the block tree: a shared column's bins, its prefixes, or else its values."""
+
+    column: str
+    cuts: tuple[float, ...] | None = None
+    prefix: int | None = Field(None, ge=1)
 
 
 def choose_rules(shared: pd.DataFrame, study: Study, *, refine: bool) -> tuple[Rule, ...]:

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
+from fedvrl.arrays import Integers
 from fedvrl.methods import Method, Need
 from fedvrl.study import Study
 
@@ -52,3 +55,8 @@ class Setting:
     def joins_weights(self) -> bool:
         """Whether the lead's block rows end with a column of Laplacian Mean Map weights."""
         return not self.by_class and self.estimator == "laplacian"
+
+
+def has_both_classes(labels: Integers, least: int) -> bool:
+    """Whether each class of a yes/no label has enough rows for a block."""
+    return bool(min(np.sum(labels > 0), np.sum(labels < 0)) >= least)

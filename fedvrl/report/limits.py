@@ -5,9 +5,9 @@ from typing import Any, cast
 
 from fedvrl.evaluation.results import StoredResults
 from fedvrl.learning.masking import GRID
-from fedvrl.messages.join_weighted import WeighMoments
 from fedvrl.messages.knowledge import opens_moments
-from fedvrl.methods import Need, choose_engine, method_named
+from fedvrl.messages.solve import WeighMoments
+from fedvrl.methods import Need, choose_engine, engine_for, method_named
 from fedvrl.privacy import cautions
 from fedvrl.privacy.cautions import Caution
 
@@ -49,4 +49,4 @@ def _limits(results: StoredResults) -> Iterator[Caution]:
     for method, ran in runs:
         if method.engines:
             weighted = any(entry.kind == WeighMoments.kind for entry in ran.transcript)
-            yield from method.engine_for(choose_engine(results.engine), weighted=weighted).cautions
+            yield from engine_for(method, choose_engine(results.engine), weighted=weighted).cautions

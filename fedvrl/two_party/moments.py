@@ -25,10 +25,11 @@ from fedvrl.crypto.paillier.keys import PublicKey
 from fedvrl.crypto.paillier.modular import from_limbs, to_limbs
 from fedvrl.crypto.paillier.multiexp import weighted_sums
 from fedvrl.crypto.paillier.packing import Packing
-from fedvrl.join.blind import PRIOR_WEIGHT, Whole, add_afresh, masks_for
+from fedvrl.join.blind import PRIOR_WEIGHT, BigIntArray, add_afresh, masks_for
 from fedvrl.join.blind_rows import STANDARD_UNIT
 from fedvrl.join.layout import BLIND_HEADROOM
 from fedvrl.records import Record
+from fedvrl.study.definition import Study
 from fedvrl.two_party.table import CHECKS_A_TERM
 
 Ridge = float | Literal["auto"]
@@ -103,13 +104,13 @@ class Sizes(Record):
 class Share:
     """One side's share of the lead's block, of Xa'Xb and of the lead's counts."""
 
-    own: Whole
-    cross: Whole
+    own: BigIntArray
+    cross: BigIntArray
 
     def counts(self, sizes: Sizes) -> list[int]:
         return [int(count) for count in self.own[0, -sizes.checks[0] :]]
 
-    def system(self, sizes: Sizes, ridge: Ridge) -> Whole:
+    def system(self, sizes: Sizes, ridge: Ridge) -> BigIntArray:
         """Its share of [A | b], with a given ``ridge`` times the total weight on the diagonal."""
         width, size = sizes.lead.terms + 2, sizes.unknowns
         lead, partner = np.r_[: width - 1, size], np.arange(width - 1, size)
@@ -120,18 +121,18 @@ class Share:
         return _penalised(gram[:-1], sizes, round(given * totals(gram, sizes)[0]))
 
 
-def with_default_ridge(system: Whole, sizes: Sizes, ridge: Ridge) -> Whole:
+def with_default_ridge(system: BigIntArray, sizes: Sizes, ridge: Ridge) -> BigIntArray:
     """The default ridge falls with the rows, so what it adds does not depend on their number."""
     amount = PRIOR_WEIGHT * (sizes.unknowns - 1) * sizes.lead.unit * STANDARD_UNIT**2
     return _penalised(system, sizes, amount) if ridge == "auto" else system
 
 
-def totals(system: Whole, sizes: Sizes) -> tuple[int, int]:
+def totals(system: BigIntArray, sizes: Sizes) -> tuple[int, int]:
     """Of the linked rows' weights, and of their labels."""
     return system[sizes.constant, sizes.constant], system[sizes.constant, -1]
 
 
-def _penalised(system: Whole, sizes: Sizes, amount: int) -> Whole:
+def _penalised(system: BigIntArray, sizes: Sizes, amount: int) -> BigIntArray:
     terms, system = np.delete(np.arange(sizes.unknowns), sizes.constant), system.copy()
     system[terms, terms] += amount
     return system
@@ -212,7 +213,25 @@ def packed(key: PublicKey, ciphertexts: Ciphertexts, packing: Packing) -> Cipher
     return to_limbs(totals, key.square).reshape(len(ciphertexts), packing.plaintexts, -1)
 
 
-def into_shares(key: PublicKey, ciphertexts: Ciphertexts, packing: Packing) -> tuple[bytes, Whole]:
+def into_shares(
+    key: PublicKey, ciphertexts: Ciphertexts, packing: Packing
+) -> tuple[bytes, BigIntArray]:
     """The key holder's share, under fresh randomness of full length; and this side's."""
     masks = masks_for(packing, len(ciphertexts))
     return add_afresh(key, ciphertexts, packing, masks), -masks
+
+
+def hints(study: Study, sizes: Sizes) -> list[str]:
+    """Warnings, where a party can tell more than usual about which of its people were linked."""
+    said = [
+        f"Only {side.people - sizes.links:,} of {name}'s people were not linked, which is fewer "
+        f"than its {side.terms} terms. From its own coefficients it may be able to name them."
+        for name, side in zip(study.names, (sizes.lead, sizes.partner), strict=True)
+        if 0 < side.people - sizes.links < side.terms
+    ]
+    if study.holdout_from:
+        said.append(
+            f"With holdout_from a person can have both training and held-out rows. Evaluating "
+            f"across the parties shows {study.lead} whether such a person was linked."
+        )
+    return said

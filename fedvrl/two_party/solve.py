@@ -20,7 +20,7 @@ from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey
 from fedvrl.crypto.paillier.multiexp import weighted_sums
 from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.crypto.randomness import derive_key, normal_matrix
-from fedvrl.join.blind import Whole, add_afresh, add_known, masks_for, read
+from fedvrl.join.blind import BigIntArray, add_afresh, add_known, masks_for, read
 from fedvrl.join.layout import BLIND_HEADROOM
 from fedvrl.join.paillier import encrypt_rows
 from fedvrl.learning.tasks import BINARY, task_named
@@ -84,7 +84,7 @@ class MixedSystem:
         last = paillier.add(self.key, rows[-terms:], packed(self.key, block, self.across))
         return np.concatenate([rows[:-terms], last])
 
-    def mix_rows(self, rows: Ciphertexts, mixer: Int64s) -> tuple[bytes, Whole]:
+    def mix_rows(self, rows: Ciphertexts, mixer: Int64s) -> tuple[bytes, BigIntArray]:
         """At the partner: S'[A | b] under masks, and the masks."""
         masks = masks_for(self.across, self._size)
         mixed = weighted_sums(self.key, rows, mixer, "Mixing the rows")
@@ -95,7 +95,7 @@ class MixedSystem:
         masked = read(key, self.rows(data), self.across)
         return encrypt_rows(key, masked.T, self.down, "Transposing masked moments").tobytes()
 
-    def mix_columns(self, data: bytes, masks: Whole, mixer: Int64s) -> bytes:
+    def mix_columns(self, data: bytes, masks: BigIntArray, mixer: Int64s) -> bytes:
         """At the partner: S'AS above (S'b)'."""
         columns = add_known(self.key, self.columns(data), self.down, -masks.T)
         columns[:-1] = weighted_sums(self.key, columns[:-1], mixer, "Mixing the columns")

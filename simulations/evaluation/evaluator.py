@@ -24,6 +24,7 @@ from fedvrl.features.encoding import Features
 from fedvrl.learning.model import Model
 from fedvrl.linkage.links import LinkageFacts
 from fedvrl.methods import BASELINE, LOCAL, LOCAL_TREES, Method, Need, choose_engine, method_named
+from fedvrl.plan import plan
 from fedvrl.results import Results
 from fedvrl.study import Study
 from fedvrl.tables.io.sheet import counted, quote
@@ -121,7 +122,7 @@ class _Evaluator:
 
     def result_of(self, method: Method) -> MethodResult:
         split, name, began = self.split, method.name, time.perf_counter()
-        method.check_serves(self.study.task)
+        plan(self.study, method, choose_engine(self.engine))
         if method.alone:
             if name in self.own.failures:
                 raise self.own.failures[name]
@@ -204,8 +205,7 @@ def _notes(
             "people, so that no model has seen anyone whom it is judged on."
         )
     for name in ran:
-        weighted = bool(study.weight and not study.coordinator)
-        if (used := method_named(name).engine_for(asked, weighted=weighted)) is not asked:
+        if (used := plan(study, method_named(name), asked).engine) is not asked:
             notes.append(f"{name} ran on the {used.name} engine: {engine} cannot serve it.")
     if warnings:
         notes.append(f"`fedvrl check` has {counted(warnings, 'warning')} about these files.")

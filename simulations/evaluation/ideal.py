@@ -16,8 +16,8 @@ from fedvrl.learning.trees import local_trees
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 from simulations.evaluation.holdout import HoldoutSplit, JoinedRows
-from simulations.evaluation.truth import Join, has_truth, true_join
-from strategies.protocols.model import Trained
+from simulations.evaluation.truth import Join, true_join
+from strategies.protocols.models import Trained
 
 
 def ideal(study: Study, training: Mapping[str, PartyTable]) -> dict[str, Scorer]:
@@ -54,11 +54,6 @@ def _side_by_side(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
 
 
 def _in_common(study: Study, training: Mapping[str, PartyTable]) -> Join:
-    if not has_truth(training):
-        raise PublicInputError(
-            'It needs to know who is who. Add truth = "COLUMN" under every party, if the files '
-            "have a column whose equal values mean the same person."
-        )
     rows, labels = true_join(training), training[study.lead].labels
     assert labels is not None
     if not task_named(study.task).can_be_scored(labels[rows[study.lead]]):

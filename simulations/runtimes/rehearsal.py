@@ -18,6 +18,7 @@ from fedvrl.deployment.processes import child, in_background
 from fedvrl.errors import InputError, RunError
 from fedvrl.files import is_private, make_folder, saving, write_file
 from fedvrl.methods import choose_engine, method_named
+from fedvrl.plan import Plan
 from fedvrl.privacy.transcript import COORDINATOR
 from fedvrl.results import Results
 from fedvrl.study import Study
@@ -90,8 +91,7 @@ def prepare_roles(study: Study, root: Path, methods: Iterable[str], engine: str)
     make_certificate(root / COORDINATOR, [LOOPBACK.host])
     keys = {name: PartyKeys.generate(name) for name in study.names}
     records, asked = [method_named(method) for method in methods], choose_engine(engine)
-    weighted = bool(study.weight and not study.coordinator)
-    engines = {engine, *(method.engine_for(asked, weighted=weighted).name for method in records)}
+    engines = {engine, *(Plan.unchecked(study, method, asked).engine.name for method in records)}
     for name, own in keys.items():
         _, public = own.save(root / name)
         shutil.copy(public, root / COORDINATOR)

@@ -16,7 +16,7 @@ from fedvrl.deployment.defaults import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from fedvrl.deployment.network import Address, Status
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import FedvrlError, RunError
-from fedvrl.messages.payload import P, Request
+from fedvrl.messages.steps import R, Step
 from fedvrl.study import Study
 from strategies.base import Outcome, ProtocolStrategy
 from strategies.hosting.gate import Gate, Member, listening
@@ -83,7 +83,7 @@ class Coordinator(Parties):
 
         return self._watching(partial(super().run, strategy), when)
 
-    def ask(self, requests: Mapping[str, Request[P]]) -> dict[str, P]:
+    def ask(self, requests: Mapping[str, Step[R]]) -> dict[str, R]:
         return self._watching(partial(super().ask, requests), lambda: "between runs")
 
     def _watching(self, work: Callable[[], T], when: Callable[[], str]) -> T:

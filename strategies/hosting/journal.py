@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from fedvrl.errors import InputError
 from fedvrl.evaluation.results import MethodResult
-from fedvrl.messages.housekeeping import Holdings
+from fedvrl.messages.models import Holdings
 from fedvrl.methods import method_named
 from fedvrl.results import Results
 from fedvrl.stored import Stored

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from flwr.serverapp import Grid
 
-from fedvrl.messages.payload import P, Request
+from fedvrl.messages.steps import R, Step
 from strategies.base import Outcome, ProtocolStrategy
 from strategies.protocols.housekeeping import ask_nodes
 from strategies.rounds import T
@@ -19,8 +19,8 @@ class Parties:
     def run(self, strategy: ProtocolStrategy[T]) -> Outcome[T]:
         return strategy.run(self.grid, timeout=None, nodes=self.nodes)
 
-    def ask(self, requests: Mapping[str, Request[P]]) -> dict[str, P]:
+    def ask(self, requests: Mapping[str, Step[R]]) -> dict[str, R]:
         return ask_nodes(self.grid, self.nodes, requests, None)
 
-    def ask_all(self, request: Request[P]) -> dict[str, P]:
+    def ask_all(self, request: Step[R]) -> dict[str, R]:
         return self.ask(dict.fromkeys(self.nodes, request))

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from fedvrl.evaluation.facts import RunFacts
 from fedvrl.evaluation.results import MethodResult
-from fedvrl.messages.housekeeping import DeliverReport, DeliverSheet
-from fedvrl.messages.payload import Done, Request
+from fedvrl.messages.models import DeliverReport, DeliverSheet
+from fedvrl.messages.steps import Step
 from fedvrl.privacy.transcript import Entry
 from fedvrl.results import Results
 from fedvrl.study import Study
@@ -15,7 +15,7 @@ from strategies.hosting.parties import Parties
 
 def share_results(parties: Parties, study: Study, results: Results) -> None:
     """A run that only scored has no report, and leaves the lead with that of the training."""
-    digest, requests = study.digest(), dict[str, Request[Done]]()
+    digest, requests = study.digest(), dict[str, Step[None]]()
     for name in study.names:
         if name == study.lead and (results.methods or results.skipped):
             document = results.model_dump_json().encode()

@@ -10,7 +10,7 @@ from fedvrl import progress
 from fedvrl.deployment.defaults import DEFAULT_METHODS
 from fedvrl.errors import InputError, Refusal
 from fedvrl.evaluation.results import MethodResult
-from fedvrl.messages.housekeeping import Holdings, KeepModels, RollCall
+from fedvrl.messages.models import Holdings, KeepModels, RollCall
 from fedvrl.messages.scoring import HeldOutFigures
 from fedvrl.methods import SCORING, choose_engine, choose_methods, method_named
 from fedvrl.privacy.transcript import Entry

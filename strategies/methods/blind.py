@@ -17,7 +17,7 @@ from fedvrl.learning.ridge import LinearFit, calibrated
 from fedvrl.rados.drl import calibrated_on_rados
 from fedvrl.rados.setting import SCALE
 from strategies.hidden_table import HiddenTable
-from strategies.protocols.blind_solve import BlindJoin
+from strategies.protocols.solve import BlindJoin
 from strategies.rounds import Protocol, Run
 
 

@@ -1,23 +1,25 @@
-"""``dp-linked``: linked training on moments that are differentially private."""
+"""``dp-linked``: linked training in which no role holds a moment without the parties' noise."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from fedvrl.arrays import Int64s
-from fedvrl.join.dp.plan import NoisePlan, require_private_study
+from fedvrl.errors import MalformedMessage
+from fedvrl.join.dp.plan import NoisePlan
 from fedvrl.join.dp.rows import LabelScale
 from fedvrl.join.dp.solving import solve_noisy
-from fedvrl.linkage.steps import check_study
-from fedvrl.messages.dp_linked import ClippedRows
-from fedvrl.methods import DP_LINKED
+from fedvrl.messages.join import ClippedRows, ClipRows, JoinShape, ShowNoise
+from fedvrl.methods import DP_LINKED, BackEnd
 from fedvrl.privacy.guarantee import PERSON, guarantee
 from fedvrl.privacy.sizing import linked_warnings
+from strategies.hidden_table import hidden_join
 from strategies.methods.linked import link_and_prepare
-from strategies.protocols.dp_linked import clip_rows, noisy_gram
-from strategies.protocols.dp_rados import name_columns, warn_of_left_out
-from strategies.protocols.model import Trained
-from strategies.rounds import Protocol, Run
+from strategies.protocols.join import expect_shape
+from strategies.protocols.models import Trained
+from strategies.protocols.opening import name_columns, warn_of_left_out
+from strategies.rounds import Protocol, Run, ask, ask_all
 from strategies.training import TrainingStrategy
 
 
@@ -27,8 +29,6 @@ class PrivateLinkedStrategy(TrainingStrategy):
     methods = (DP_LINKED,)
 
     def train(self, run: Run) -> Protocol[Trained]:
-        require_private_study(run.study)
-        check_study(run.study)
         columns = yield from name_columns(run)
         plan = NoisePlan.of(run.study, columns)
         warn_of_left_out(run, columns, plan.features)
@@ -36,8 +36,7 @@ class PrivateLinkedStrategy(TrainingStrategy):
         links, clipped = yield from link_and_prepare(run, clip_rows(run, columns), "dp-rados")
         rows = _one_to_one(links.rows)
         count = len(rows[run.lead])
-        for warning in linked_warnings(plan, count):
-            run.warn(warning)
+        run.warn(*linked_warnings(plan, count))
 
         gram = yield from noisy_gram(run, plan, run.facts["rows"], rows)
         label = clipped[run.lead].label
@@ -79,3 +78,26 @@ def _state_guarantees(
         )
         for party, reply in clipped.items()
     }
+
+
+def clip_rows(run: Run, columns: Mapping[str, tuple[str, ...]]) -> Protocol[dict[str, ClippedRows]]:
+    """One round, after which each party keeps its matrix for the join."""
+    clipped = yield from ask_all(run, ClipRows(columns=dict(columns)))
+    if clipped[run.lead].label is None:
+        raise MalformedMessage(f"{run.lead} did not say how it scaled the label.")
+    run.facts["rows"] = {name: reply.rows for name, reply in clipped.items()}
+    return clipped
+
+
+def noisy_gram(
+    run: Run, plan: NoisePlan, sizes: Mapping[str, int], links: Mapping[str, Int64s]
+) -> Protocol[Int64s]:
+    """Z'Z plus two shares of noise, which a protecting engine's parties add inside it."""
+    shapes = {name: JoinShape(rows=rows, terms=plan.terms(name)) for name, rows in sizes.items()}
+    table = yield from hidden_join(run, shapes, links, merge_small=False)
+    gram = yield from table.gram()
+    if run.plan.back_end is BackEnd.PLAIN:
+        for name, shown in (yield from ask(dict.fromkeys(run.names[:2], ShowNoise()))).items():
+            expect_shape(name, shown.shape, gram.shape)
+            gram = gram + shown
+    return gram

@@ -3,20 +3,20 @@
 from dataclasses import replace
 from typing import ClassVar
 
-from fedvrl.errors import InputError
+from fedvrl.errors import InputError, PublicInputError
 from fedvrl.learning.linear import fit_task, scaled
 from fedvrl.learning.ridge import LinearFit
 from fedvrl.linkage.links import Links
-from fedvrl.messages.rows import JoinShape
-from fedvrl.methods import LINKED, LINKED_LABELS, Method, Need
+from fedvrl.messages.join import JoinShape
+from fedvrl.methods import LINKED, LINKED_LABELS, Method, Need, Solver
 from fedvrl.study import Study
 from strategies.hidden_table import HiddenTable, hidden_join
 from strategies.methods.blind import blind_linked
+from strategies.methods.two_party import train_between_two
+from strategies.protocols.join import prepare_rows
 from strategies.protocols.linkage import link
-from strategies.protocols.model import Trained
+from strategies.protocols.models import Trained, calibrate_unlinked
 from strategies.protocols.opening import share_secret
-from strategies.protocols.rows import prepare_rows
-from strategies.protocols.unlinked import calibrate_unlinked
 from strategies.rounds import Protocol, Run, T, together
 from strategies.training import TrainingStrategy
 
@@ -39,8 +39,7 @@ def link_and_prepare(
             f"have nobody in common, use the method {instead}."
         )
         raise InputError(" ".join([advice, *links.warnings]))
-    for warning in links.warnings:
-        run.warn(warning)
+    run.warn(*links.warnings)
     return links, prepared
 
 
@@ -56,11 +55,20 @@ class LinkedStrategy(TrainingStrategy):
         super().__init__(study, method, engine)
         self.links: Links | None = None
         self._asked_engine = engine
+        if self.plan.solver is Solver.MIXED and type(self).learn is not LinkedStrategy.learn:
+            raise PublicInputError(
+                f"{self.method} has a learner of its own, and two parties alone form no table for "
+                "one. Remove coordinator under [study].",
+                code="two-parties",
+            )
 
     def train(self, run: Run) -> Protocol[Trained]:
+        if run.plan.solver is Solver.MIXED:
+            self.links, trained = yield from train_between_two(run)
+            return trained
         links, shapes = yield from link_and_prepare(run, prepare_rows(run))
         self.links = links
-        if run.study.weight and self.engine != self._asked_engine:
+        if run.plan.solver is Solver.WEIGHTED and self.engine != self._asked_engine:
             run.warn(f"With a weight, {self.method} runs on the {self.engine} engine.")
         fits, _ = yield from together(self._fit(run, shapes, links), calibrate_unlinked(run, links))
         widths = {name: len(shape.feature_terms) for name, shape in shapes.items()}
@@ -68,7 +76,7 @@ class LinkedStrategy(TrainingStrategy):
 
     def learn(self, run: Run, table: HiddenTable) -> Protocol[LinearFit | list[LinearFit]]:
         """Weights on the table's kept feature columns; for a multiclass label, for each class."""
-        if run.study.privacy.blind_solve:
+        if run.plan.solver is Solver.BLIND:
             return (yield from blind_linked(run, table))
         fits = fit_task((yield from table.moments_by_label()), run.study)
         fits = scaled(fits, table.join.shapes[run.lead].sharpness)
@@ -77,7 +85,7 @@ class LinkedStrategy(TrainingStrategy):
     def _fit(
         self, run: Run, shapes: dict[str, JoinShape], links: Links
     ) -> Protocol[list[LinearFit]]:
-        table = yield from hidden_join(run, shapes, links.rows, guard=True)
+        table = yield from hidden_join(run, shapes, links.rows, merge_small=True)
         learnt = yield from self.learn(run, table)
         fits = learnt if isinstance(learnt, list) else [learnt]
         return [replace(each, weights=each.weights @ table.merging) for each in fits]

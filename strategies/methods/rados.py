@@ -10,23 +10,22 @@ from fedvrl.errors import MalformedMessage
 from fedvrl.learning.boosting import radoboost
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import fit
-from fedvrl.messages.blocks import TOKEN_BYTES, FormedBlocks, ShowOwnMoments, ShowRados
-from fedvrl.methods import DP_RADOS, DRL, RADOBOOST, RADOS, Need
+from fedvrl.messages.rados import FormedBlocks, ShowOwnMoments, ShowRados
+from fedvrl.methods import DP_RADOS, DRL, RADOBOOST, RADOS, Need, Solver
 from fedvrl.rados.blocks import spread_of
 from fedvrl.rados.borrowing import Within, borrow
 from fedvrl.rados.completion import Bags, Margin, complete_bags, complete_classes, within_blocks
 from fedvrl.rados.drl import RadoMoments, calibrated_on_rados, drl, random_subsets
-from fedvrl.rados.matching import count_blocks, finest_partition, match, unlock
+from fedvrl.rados.matching import TOKEN_BYTES, count_blocks, finest_partition, match, unlock
 from fedvrl.rados.proportions import guarded_slope, slope_from_operator
 from fedvrl.rados.setting import MEAN_RANGE, SCALE, WEIGHT_RANGE, Setting
 from fedvrl.study import Study
 from strategies.hidden_table import HiddenTable, hidden_join
 from strategies.methods.blind import blind_drl, blind_rados
-from strategies.protocols.blocks import form_blocks
-from strategies.protocols.dp_rados import private_rados
+from strategies.methods.dp_rados import private_rados
 from strategies.protocols.join import expect_shape
-from strategies.protocols.model import Trained
-from strategies.protocols.proportions import warn_of_one_bag
+from strategies.protocols.models import Trained
+from strategies.protocols.rados import form_blocks, warn_of_one_bag
 from strategies.rounds import Protocol, Run, ask_all, together
 from strategies.training import TrainingStrategy
 
@@ -47,7 +46,7 @@ class RadoStrategy(TrainingStrategy):
         if Need.NOISY_SUMS in run.method.needs:
             return (yield from private_rados(run))
         formed = yield from form_blocks(run)
-        if run.study.privacy.blind_solve:
+        if run.plan.solver is Solver.BLIND:
             return (yield from _blind(run, formed))
         if Need.OWN_MOMENTS in run.method.needs:
             return (yield from _completed(run, formed))
@@ -173,7 +172,7 @@ def rado_partition(run: Run, formed: Formed) -> Int64s:
 
 def _table(run: Run, formed: Formed, blocks: Int64s) -> Protocol[HiddenTable]:
     shapes = {name: own.shape for name, own in formed.items()}
-    return hidden_join(run, shapes, dict(zip(formed, blocks.T, strict=True)), guard=False)
+    return hidden_join(run, shapes, dict(zip(formed, blocks.T, strict=True)), merge_small=False)
 
 
 def _join(run: Run, formed: Formed, blocks: Int64s) -> Protocol[Floats]:

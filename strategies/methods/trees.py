@@ -4,10 +4,10 @@ from typing import ClassVar
 
 from fedvrl.join.small_groups import require_links
 from fedvrl.linkage.links import Links
-from fedvrl.messages.trees import KeepTrees, PrepareCuts
+from fedvrl.messages.circuit import KeepTrees, PrepareCuts
 from fedvrl.methods import LINKED_TREES, Method
 from strategies.methods.linked import link_and_prepare
-from strategies.protocols.model import Trained
+from strategies.protocols.models import Trained
 from strategies.protocols.trees import design_for, grow_on_shares
 from strategies.rounds import Protocol, Run, ask_all
 from strategies.training import TrainingStrategy

@@ -1,7 +1,5 @@
 """``linked`` between two parties, of which the lead is the coordinator."""
 
-from typing import ClassVar
-
 import numpy as np
 
 from fedvrl.join.blind import PRIOR_WEIGHT
@@ -9,18 +7,15 @@ from fedvrl.join.small_groups import require_links
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import calibrated
 from fedvrl.linkage.links import Links
-from fedvrl.messages.two_party_solve import KeepCoefficients
-from fedvrl.methods import LINKED, Method
+from fedvrl.messages.solve import KeepCoefficients
 from fedvrl.study import Study
-from fedvrl.two_party import rules
-from fedvrl.two_party.moments import LEAST_RIDGE, Sizes
+from fedvrl.two_party.moments import LEAST_RIDGE, Sizes, hints
 from fedvrl.two_party.solve import calibrates
 from fedvrl.two_party.totals import deviations
-from strategies.methods.linked import LinkedStrategy
-from strategies.protocols.model import Trained
+from strategies.protocols.linkage import align, match_blindly
+from strategies.protocols.models import Trained
 from strategies.protocols.opening import share_secret
-from strategies.protocols.two_party_linkage import align, match_blindly
-from strategies.protocols.two_party_solve import OwnSolution, solve_between_two
+from strategies.protocols.solve import OwnSolution, solve_between_two
 from strategies.rounds import Protocol, Run, ask, together
 
 _LEAST_VARIANCE = 0.5
@@ -31,46 +26,37 @@ class AnonymousLinks(Links):
     """Between places in two lists of people, of which the partner has shuffled the lead's."""
 
 
-class TwoPartyStrategy(LinkedStrategy):
-    """Ten rounds. The outcome holds the lead's weights alone, before its merges are undone."""
+def train_between_two(run: Run) -> Protocol[tuple[AnonymousLinks, Trained]]:
+    """Ten rounds. The model holds the lead's weights alone, before its merges are undone."""
+    _, matched = yield from together(share_secret(run), match_blindly(run))
+    (lead, partner), links, sizes = run.names, matched.links, matched.sizes
+    run.linkage = links.facts()
+    run.facts["rows"] = {lead: sizes.lead.rows, partner: sizes.partner.rows}
+    run.warn(*links.warnings, *hints(run.study, sizes))
+    run.plan.require_width(sizes.unknowns - 1)
+    require_links(sizes.links, sizes.unknowns + 1, run.study.privacy.min_group)
 
-    methods: ClassVar[tuple[Method, ...]] = (LINKED,)
-    between_two = True
-
-    def protocol(self, run: Run) -> Protocol[Trained]:
-        return self.train(run)
-
-    def train(self, run: Run) -> Protocol[Trained]:
-        _, matched = yield from together(share_secret(run), match_blindly(run))
-        (lead, partner), links, sizes = run.names, matched.links, matched.sizes
-        self.links, run.linkage = AnonymousLinks(**vars(links)), links.facts()
-        run.facts["rows"] = {lead: sizes.lead.rows, partner: sizes.partner.rows}
-        for warning in (*links.warnings, *rules.hints(run.study, sizes)):
-            run.warn(warning)
-        rules.require_narrow(sizes)
-        require_links(sizes.links, sizes.unknowns + 1, run.study.privacy.min_group)
-
-        aligned = yield from align(run, matched)
-        solved = yield from solve_between_two(run, matched, aligned)
-        if solved.totals.rough:
-            run.warn(
-                f"Some of {lead}'s people weigh so much that the totals over the linked rows were "
-                "blurred to hide them. The probabilities are only roughly calibrated; the order of "
-                "the linked people's scores is not affected."
-            )
-
-        run.facts["ridge"] = ridge = _ridge(run.study, sizes, solved)
-        scale, intercept = _line(run.study, sizes, solved, ridge)
-        own, settings = solved.coefficients.own[:-1], links.settings
-        yield from ask(
-            {
-                lead: KeepCoefficients(
-                    own=tuple(own.tolist()), scale=scale, intercept=intercept, linkage=settings
-                ),
-                partner: KeepCoefficients(masked=solved.for_partner, scale=scale, linkage=settings),
-            }
+    aligned = yield from align(run, matched)
+    solved = yield from solve_between_two(run, matched, aligned)
+    if solved.totals.rough:
+        run.warn(
+            f"Some of {lead}'s people weigh so much that the totals over the linked rows were "
+            "blurred to hide them. The probabilities are only roughly calibrated; the order of "
+            "the linked people's scores is not affected."
         )
-        return Trained({lead: scale * own}, intercept, ridge, settings)
+
+    run.facts["ridge"] = ridge = _ridge(run.study, sizes, solved)
+    scale, intercept = _line(run.study, sizes, solved, ridge)
+    own, settings = solved.coefficients.own[:-1], links.settings
+    yield from ask(
+        {
+            lead: KeepCoefficients(
+                own=tuple(own.tolist()), scale=scale, intercept=intercept, linkage=settings
+            ),
+            partner: KeepCoefficients(masked=solved.for_partner, scale=scale, linkage=settings),
+        }
+    )
+    return AnonymousLinks(**vars(links)), Trained({lead: scale * own}, intercept, ridge, settings)
 
 
 def _ridge(study: Study, sizes: Sizes, solved: OwnSolution) -> float:

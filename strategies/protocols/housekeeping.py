@@ -12,9 +12,10 @@ from flwr.app import Array, ArrayRecord, Message, RecordDict
 from flwr.serverapp import Grid
 
 from fedvrl.errors import MalformedMessage, PublicInputError, Refusal, RunError
-from fedvrl.messages.housekeeping import Holdings, RollCall
+from fedvrl.messages.models import Holdings, RollCall
 from fedvrl.messages.opening import MESSAGE_TYPE, Declined
-from fedvrl.messages.payload import P, Payload, Request, decode, encode
+from fedvrl.messages.payload import Payload, decode, encode
+from fedvrl.messages.steps import R, Step
 from fedvrl.study import Study
 
 _POLL_SECONDS = 0.5
@@ -55,9 +56,9 @@ def find_parties(
 def ask_nodes(
     grid: Grid,
     nodes: Mapping[str, int],
-    requests: Mapping[str, Request[P]],
+    requests: Mapping[str, Step[R]],
     timeout: float | None,
-) -> dict[str, P]:
+) -> dict[str, R]:
     """One round, with one request for each party named."""
     messages = [_message(nodes[name], request) for name, request in requests.items()]
     replies = {
@@ -85,7 +86,7 @@ def held_by_all(holdings: Mapping[str, Holdings], method: str, run: str) -> bool
     return all(run in (p.kept.get(method), p.pending.get(method)) for p in holdings.values())
 
 
-def _message(node: int, request: Request[P]) -> Message:
+def _message(node: int, request: Step[R]) -> Message:
     data = encode(request)
     payloads = ArrayRecord({"0": Array("uint8", (len(data),), "fedvrl", data)})
     return Message(RecordDict({"payloads": payloads}), node, MESSAGE_TYPE)
@@ -98,7 +99,7 @@ def _payload(reply: Message) -> Payload | None:
     return decode(array.data if array else b"", Payload)
 
 
-def checked_reply(party: str, request: type[Request[P]], reply: Payload | None) -> P:
+def checked_reply(party: str, request: type[Step[R]], reply: Payload | None) -> R:
     """Raise for a missing reply, a refusal, or one of another kind than was due."""
     if reply is None:
         raise RunError(
@@ -107,10 +108,10 @@ def checked_reply(party: str, request: type[Request[P]], reply: Payload | None) 
         )
     if isinstance(reply, Declined):
         refusal = PublicInputError if reply.bad_input else Refusal
-        raise refusal(f"{party} declined: {reply.reason}")
-    if not isinstance(reply, request.reply_type()):
+        raise refusal(f"{party} declined: {reply.reason}", reply.code)
+    if not isinstance(reply, request.Reply):
         raise MalformedMessage(
             f'{party} answered "{request.kind}" with the wrong kind of message. Every role must '
             "run the same version of fedvrl."
         )
-    return reply
+    return request.value_of(reply)

@@ -11,10 +11,10 @@ from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import MalformedMessage
 from fedvrl.learning.trees.boosting import scoring_program, training_program
 from fedvrl.learning.trees.design import TreeDesign
-from fedvrl.messages.rows import JoinShape
-from fedvrl.messages.trees import SCORING_TREES, TRAINING, PlanTrees, PrepareScoredCuts
+from fedvrl.messages.circuit import SCORING_TREES, TRAINING, PlanTrees, PrepareScoredCuts
+from fedvrl.messages.join import JoinShape
 from strategies.hidden_table import hidden_join
-from strategies.protocols.circuits import run_circuit
+from strategies.protocols.circuit import run_circuit
 from strategies.rounds import Protocol, Run, ask_all, together
 
 
@@ -36,7 +36,7 @@ def grow_on_shares(
     """The helpers end with shares of the trees, and the coordinator with nothing."""
     sample = np.sort(permutation(seeded_key(run.study.seed, "links"), design.links)[: design.rows])
     table = yield from hidden_join(
-        run, shapes, {n: r[sample] for n, r in rows.items()}, guard=False
+        run, shapes, {n: r[sample] for n, r in rows.items()}, merge_small=False
     )
     plan = PlanTrees(links=design.links, widths=design.widths, outputs=design.outputs)
     inputs = {TABLE: (yield from together(table.part(), ask_all(run, plan)))[0]}
@@ -52,6 +52,6 @@ def score_on_shares(run: Run, rows: Mapping[str, Int64s]) -> Protocol[None]:
     shapes, layout = {name: p.shape for name, p in prepared.items()}, prepared[run.lead].layout
     if sum(len(shape.terms) for shape in shapes.values()) != layout.cuts:
         raise MalformedMessage("The parties' cuts are not those that the trees were grown on.")
-    table = yield from hidden_join(run, shapes, rows, guard=False)
+    table = yield from hidden_join(run, shapes, rows, merge_small=False)
     inputs, program = {TABLE: (yield from table.part())}, scoring_program(layout, links, run.lead)
     yield from run_circuit(run, SCORING_TREES, program, inputs, doing="Scoring with the trees")

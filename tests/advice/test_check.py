@@ -1,12 +1,13 @@
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from fedvrl import train
-from fedvrl.advice.costs import SLOW_SECONDS, Size, linked_costs
 from fedvrl.advice.review import review
+from fedvrl.costs import SLOW_SECONDS, PartySize, under_paillier
 from fedvrl.errors import InputError
 from fedvrl.features.terms import Term
 from fedvrl.study import Study
@@ -32,7 +33,7 @@ def test_sound_files_give_no_warning():
     later = INSURER.assign(date_of_birth=respelled, age=INSURER["age"] + 1)
     found = review(study_of(BANK.assign(limit=(BANK["income"] // 10).clip(0, 9999)), later))
     assert found.warnings == ()
-    assert found.obstacles["linked"] is found.obstacles["linked-logistic"] is None
+    assert found.methods["linked"].refusal is found.methods["linked-logistic"].refusal is None
 
 
 @pytest.mark.parametrize(
@@ -79,21 +80,21 @@ def test_a_pitfall_is_warned_of(changes, warning):
 def test_check_says_whether_dp_rados_can_run():
     columns = {name: {"bounds": [0, 100]} for name in ("age", "income", "claims")}
     columns["sex"] = {"categories": ["f", "m"]}
-    assert '"town"' in review(study_of(columns=columns)).obstacles["dp-rados"]
+    assert '"town"' in str(review(study_of(columns=columns)).methods["dp-rados"].refusal)
     columns["town"] = {"categories": ["t1", "t2"]}
-    assert review(study_of(columns=columns)).obstacles["dp-rados"] is None
+    assert review(study_of(columns=columns)).methods["dp-rados"].refusal is None
     noisy = review(study_of(columns=columns, privacy={"epsilon": 0.1}))
     assert "too few for epsilon = 0.1" in noisy.warnings[-1]
 
 
 def test_check_says_which_columns_need_bounds_and_which_categories():
     needs = 'bounds for "age", "income", "claims"; and categories for "sex", "town".'
-    assert review(study_of()).obstacles["dp-rados"].endswith(needs)
+    assert str(review(study_of()).methods["dp-rados"].refusal).endswith(needs)
 
 
 def test_check_foresees_that_rows_which_cannot_be_joined_cannot_be_scored():
     study = study_of().replace(linkage={"identifiers": []})
-    assert "cannot score it" in review(study).obstacles["rados"]
+    assert "cannot score it" in review(study).methods["rados"].remark
 
 
 def test_one_party_needs_only_its_own_file(cli, tmp_path):
@@ -110,14 +111,18 @@ def test_one_party_needs_only_its_own_file(cli, tmp_path):
 def test_the_traffic_estimate_is_near_a_real_runs():
     study = study_of()
     sent = compare(study, ["linked"], engine="shares").methods["linked"].bytes
-    assert 0.6 < review(study).costs["shares"].bytes / sent < 1.6
+    assert 0.6 < review(study).methods["linked"].costs["shares"].bytes / sent < 1.6
 
 
 def test_shares_is_advised_when_paillier_would_be_slow(cli, tmp_path, monkeypatch):
     terms = tuple(Term(column=str(i), kind="numeric", bound=32767) for i in range(12))
-    monkeypatch.setattr("fedvrl.advice.costs.core_count", lambda: 2)
-    small, large = (linked_costs([Size(rows, terms)] * 2) for rows in (10**4, 10**6))
-    assert small["paillier"].seconds < SLOW_SECONDS < large["paillier"].seconds
+    monkeypatch.setattr("fedvrl.costs.core_count", lambda: 2)
+    features = SimpleNamespace(terms=terms, columns=range(12))
+    small, large = (
+        under_paillier(dict.fromkeys("ab", PartySize(None, features, None, rows)), blind=False)
+        for rows in (10**4, 10**6)
+    )
+    assert small.seconds < SLOW_SECONDS < large.seconds
     monkeypatch.setattr("fedvrl.advice.display.SLOW_SECONDS", 0)
     BANK.to_csv(tmp_path / "bank.csv", index=False)
     study = study_of(tmp_path / "bank.csv", tmp_path / "bank.csv")
@@ -154,10 +159,13 @@ def test_check_says_what_it_took_for_a_person(cli, tmp_path):
 
 
 def test_check_knows_what_two_parties_alone_can_run():
-    assert review(study_of(), "insurer").costs["linked-trees"].bytes > 10**6
+    assert review(study_of(), "insurer").methods["linked-trees"].costs["shares"].bytes > 10**6
     alone = review(study_of(coordinator="bank"))
-    assert (alone.obstacles["linked"], list(alone.costs)) == (None, ["two parties"])
-    assert "let a third organisation coordinate" in alone.obstacles["linked-trees"]
+    assert (alone.methods["linked"].refusal, list(alone.methods["linked"].costs)) == (
+        None,
+        ["paillier"],
+    )
+    assert alone.methods["linked-trees"].refusal.code == "two-parties"
 
 
 def test_check_foresees_too_many_terms_for_linked_logistic():
@@ -166,7 +174,7 @@ def test_check_foresees_too_many_terms_for_linked_logistic():
     with pytest.raises(InputError, match="handles 200 terms") as refused:
         train(study, method="linked-logistic", engine="clear")
     terms = re.search(r"this study has \d+", str(refused.value))[0]
-    assert terms in review(study).obstacles["linked-logistic"]
+    assert terms in str(review(study).methods["linked-logistic"].refusal)
 
 
 def test_a_few_namesakes_are_no_evidence_that_labels_disagree():

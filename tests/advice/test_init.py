@@ -199,7 +199,7 @@ def test_namesakes_in_files_with_nobody_in_common_are_no_evidence(init):
 def test_linking_needs_no_label(init, cli, tmp_path):
     study = init(PEOPLE, {**PEOPLE, "opened": ["01/02/2024", "02/01/2024"] * (ROWS // 2)}, label=())
     assert (study.label, study.lead, study.linkage.identifiers) == ("", "a", tuple(PEOPLE))
-    assert "cannot run without a label" in cli("check", tmp_path).out
+    assert "There is no label" in cli("check", tmp_path).out
     assert cli("link", tmp_path, "--out", tmp_path / "links.csv").status == 0
     assert len(pd.read_csv(tmp_path / "links.csv")) > 0.6 * ROWS
     assert 'needs the key "label"' in cli("compare", tmp_path).err

@@ -7,7 +7,7 @@ from clients.hosting import models
 from clients.hosting.worker import Worker
 from fedvrl.errors import InputError, Refusal, RunError
 from fedvrl.learning.parts import ModelPart
-from fedvrl.messages.housekeeping import RollCall
+from fedvrl.messages.models import RollCall
 from fedvrl.report.page import party_sheet
 from fedvrl.report.sheet import promises, run_sheets
 from simulations.runtimes.grid import InProcessGrid

@@ -12,17 +12,19 @@ from fedvrl.errors import InputError, Refusal
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.join import BeginJoin
 from fedvrl.messages.linkage import DescribeIdentifiers, EncodeIdentifiers
-from fedvrl.messages.model import DeliverModel
+from fedvrl.messages.models import DeliverModel
 from fedvrl.messages.scoring import MaskParts, OpenScoring
 from fedvrl.methods import DP_RADOS, SCORING
+from fedvrl.plan import plan
 from simulations import train
 from simulations.runtimes.grid import InProcessGrid
 from strategies import strategy_for
 from strategies.base import ProtocolStrategy
-from strategies.protocols.blocks import form_blocks
 from strategies.protocols.opening import share_secret
+from strategies.protocols.rados import form_blocks
 from strategies.rounds import ask_all, ask_one
 from strategies.scoring import EvaluationStrategy
+from tests import studies
 from tests.deployment.stage import amend_consent, model_files, real_party, staged
 
 HELD_OUT = OpenScoring(models=("linked",), rows="held-out")
@@ -61,9 +63,8 @@ class Nodes:
 
 def test_a_dp_rados_run_has_no_request_but_its_own():
     registry.load_handlers()
-    served = {
-        request.kind for request, handler in registry._handlers.items() if handler.serves(DP_RADOS)
-    }
+    made = plan(studies.study(100), DP_RADOS)
+    served = {step.kind for step in registry._handlers if step.serving.is_part_of(made)}
     opening = {"hello", "seal-secret", "accept-secret"}
     assert served == {*opening, "name-columns", "release-sums", "deliver-model"}
 
@@ -85,7 +86,7 @@ def test_radoboost_serves_no_join(tmp_path):
 
     def join(run):
         yield from form_blocks(run)
-        yield from ask_all(run, BeginJoin(links=1, guard=False))
+        yield from ask_all(run, BeginJoin(links=1, merge_small=False))
 
     with pytest.raises(Refusal, match="no part of a radoboost run"):
         Nodes(tmp_path, ["radoboost"]).follow("radoboost", join)

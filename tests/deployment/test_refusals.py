@@ -14,10 +14,9 @@ from fedvrl.crypto.identity import Identity
 from fedvrl.deployment import credentials
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import Refusal, RunError
-from fedvrl.messages.join_paillier import DecryptMoments
-from fedvrl.messages.opening import AcceptSecret, SealSecret
-from fedvrl.messages.paillier_keys import PublishKey
-from fedvrl.messages.payload import Payload, Request
+from fedvrl.messages.join import DecryptMoments
+from fedvrl.messages.opening import AcceptSecret, PublishKey, SealSecret
+from fedvrl.messages.steps import EVERY_RUN, Step
 from fedvrl.privacy.disclosure import Disclosure, Protection
 from fedvrl.records import WordMatrix
 from simulations.runtimes.rehearsal import LOOPBACK
@@ -29,19 +28,16 @@ from strategies.protocols.opening import share_secret
 from strategies.rounds import ask_all, ask_one
 from tests.deployment.stage import amend_consent, staged
 
+ECHOED = Disclosure("echoed", Protection.NO_DATA, "Words of its own")
 
-class Echoed(Payload):
-    disclosure = Disclosure("echoed", Protection.NO_DATA, "What it was sent")
+
+class Echo(Step[WordMatrix], need=EVERY_RUN):
+    disclosure, returns = Disclosure("echo", Protection.NO_DATA, "Words to send back"), ECHOED
     words: WordMatrix
 
 
-class Echo(Request[Echoed]):
-    disclosure = Disclosure("echo", Protection.NO_DATA, "Words to send back")
-    words: WordMatrix
-
-
-class Stumble(Request[Echoed]):
-    disclosure = Disclosure("stumble", Protection.NO_DATA, "A request that fails")
+class Stumble(Step[WordMatrix], need=EVERY_RUN):
+    disclosure, returns = Disclosure("stumble", Protection.NO_DATA, "It fails"), ECHOED
 
 
 class Scripted(ProtocolStrategy):
@@ -53,11 +49,11 @@ class Scripted(ProtocolStrategy):
         return self.script(run)
 
 
-def echo(session: Session, request: Echo) -> Echoed:
-    return Echoed(words=request.words[::-1])
+def echo(session: Session, request: Echo):
+    return request.words[::-1]
 
 
-def stumble(session: Session, request: Stumble) -> Echoed:
+def stumble(session: Session, request: Stumble):
     return float(session.table.identifiers.iloc[0, 0])
 
 
@@ -71,7 +67,7 @@ def live(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         registry.load_handlers()
         patch.setattr(registry, "_handlers", dict(registry._handlers))
-        handles(None)(echo), handles(None)(stumble)
+        handles(echo), handles(stumble)
         with coordinate(study, root / "coordinator", LOOPBACK) as coordinator:
             parties = [
                 in_background(
@@ -184,7 +180,7 @@ def test_messages_of_many_objects_pass_and_are_then_freed(live):
         Scripted(live.study, lambda run: ask_all(run, Echo(words=words)))
     )
     for reply in outcome.value.values():
-        assert np.array_equal(reply.words, words[::-1])
+        assert np.array_equal(reply, words[::-1])
     grid = live.coordinator._gate.grid
     assert all(mailbox.channel.is_idle for mailbox in grid.mailboxes.values())
     assert not grid._replies

@@ -9,7 +9,7 @@ import pytest
 from clients.hosting.node import open_worker
 from fedvrl import Results
 from fedvrl.errors import Refusal
-from fedvrl.messages.housekeeping import DeliverReport
+from fedvrl.messages.models import DeliverReport
 from fedvrl.messages.payload import Payload, decode
 from simulations.runtimes.grid import InProcessGrid
 from strategies.hosting.parties import Parties

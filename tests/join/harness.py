@@ -9,15 +9,16 @@ from flwr.app import ArrayRecord
 
 from clients.party import Party
 from clients.policy.consent import Consent
-from clients.protocols.paillier_keys import private_key
+from clients.protocols.opening import private_key
 from clients.registry import load_handlers, serve
 from clients.session import Session
 from fedvrl.crypto.identity import Identity
 from fedvrl.features.terms import Term
+from fedvrl.messages.join import JoinInput
 from fedvrl.messages.opening import Hello
 from fedvrl.messages.payload import Payload, decode, encode
-from fedvrl.messages.rows import JoinInput
 from fedvrl.methods import choose_engine, method_named
+from fedvrl.plan import plan
 from fedvrl.study import Study
 from strategies.hidden_table import hidden_join
 from strategies.rounds import Run
@@ -30,25 +31,37 @@ NAMES = "abcd"
 class Exchange:
     party: str
     request: Payload
-    reply: Payload
+    reply: object
+
+    @property
+    def words(self):
+        """Of a reply on the shares engine, with or without a sealed key."""
+        return getattr(self.reply, "words", self.reply)
+
+    @property
+    def encoded(self):
+        return encode(self.request), encode(self.request.message_of(self.reply))
 
 
 class Join:
     """``tamper(party, payload)`` may replace any request or reply on its way."""
 
-    def __init__(self, engine, inputs, rows, *, guard=False, key_bits=256, consent=None, **privacy):
+    def __init__(
+        self, engine, inputs, rows, *, merge_small=False, key_bits=256, consent=None, **privacy
+    ):
         load_handlers()
         names = NAMES[: len(inputs)]
         study = Study(
             label="y",
+            linkage={"identifiers": ["name"]},
             privacy=privacy,
             parties={name: {"data": f"{name}.csv", "labels": name == "a"} for name in names},
         )
         self.inputs = dict(zip(names, inputs, strict=True))
         self.rows = {name: np.asarray(r, np.int64) for name, r in zip(names, rows, strict=True)}
-        self.guard, self.log, self.rounds = guard, [], 0
+        self.merge_small, self.log, self.rounds = merge_small, [], 0
         self.tamper = lambda party, payload: payload
-        method = "linked" if guard else "rados"
+        method = "linked" if merge_small else "rados"
         hello = Hello(run_id="0" * 32, study=study.digest(), method=method, engine=engine)
         consent = consent or Consent.to_everything()
         self.sessions = {
@@ -59,7 +72,7 @@ class Join:
             for name in names
         }
         roster = tuple(serve(session, hello) for session in self.sessions.values())
-        self.coordinator = Run(study, method_named(method), choose_engine(engine), roster)
+        self.coordinator = Run(plan(study, method_named(method), choose_engine(engine)), roster)
         self.coordinator.key_bits = key_bits
         for name, session in self.sessions.items():
             session.keep(self.inputs[name])
@@ -73,7 +86,9 @@ class Join:
         return self.follow(self.opened())
 
     def opened(self):
-        table = yield from hidden_join(self.coordinator, self.shapes, self.rows, guard=self.guard)
+        table = yield from hidden_join(
+            self.coordinator, self.shapes, self.rows, merge_small=self.merge_small
+        )
         return SimpleNamespace(gram=(yield from table.gram()), groups=table.plan.groups)
 
     def follow(self, protocol):
@@ -88,8 +103,8 @@ class Join:
     def ask(self, party, request):
         request = decode(encode(self.tamper(party, request)), Payload)
         reply = decode(encode(self.tamper(party, serve(self.sessions[party], request))), Payload)
-        self.log.append(Exchange(party, request, reply))
-        return reply
+        self.log.append(Exchange(party, request, request.value_of(reply)))
+        return self.log[-1].reply
 
     def exchanges(self, kind, party=None):
         return [e for e in self.log if isinstance(e.request, kind) and party in (None, e.party)]

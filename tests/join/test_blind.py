@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
 
-from clients.protocols import blind_solve as handlers
+from clients.protocols import solve as handlers
 from fedvrl import InputError, Model
 from fedvrl.errors import Refusal
 from fedvrl.join import blind
 from fedvrl.join.blind_rows import STANDARD_UNIT
 from fedvrl.learning.calibration import if_normal
-from fedvrl.messages.blind_solve import RekeyMoments
-from fedvrl.messages.join_paillier import DecryptMoments
+from fedvrl.messages.join import DecryptMoments
+from fedvrl.messages.solve import RekeyMoments
 from simulations.federation import Federation
 from strategies import strategy_for
-from strategies.protocols.blind_solve import BlindJoin
+from strategies.protocols.solve import BlindJoin
 from strategies.rounds import ask_one
 from tests import studies
 from tests.privacy.leaks import Secrets, find_leaks
@@ -102,7 +102,7 @@ def test_what_cannot_be_blind_is_refused(method, engine, labels, reason, tmp_pat
 
 
 def test_too_many_columns_are_refused_before_any_encryption(tmp_path, monkeypatch):
-    monkeypatch.setattr(blind, "MOST_COLUMNS", 5)
+    monkeypatch.setattr("fedvrl.plan.MOST_BLIND_TERMS", 5)
     with pytest.raises(InputError, match="up to 5 columns"):
         train(blinded(small()), "linked", tmp_path)
 
@@ -110,7 +110,7 @@ def test_too_many_columns_are_refused_before_any_encryption(tmp_path, monkeypatc
 @pytest.mark.parametrize(
     ("request_", "reason"),
     [
-        (DecryptMoments(ciphertexts=b""), "not opened"),
+        (DecryptMoments(ciphertexts=b""), "no part of"),
         (RekeyMoments(ciphertexts=(bytes(128),)), "Expected"),
     ],
 )

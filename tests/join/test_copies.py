@@ -6,17 +6,22 @@ import numpy as np
 import pytest
 
 from clients.policy.consent import Consent
-from clients.protocols.join_shares import DealtMask, table_inputs
+from clients.protocols.join.shares import DealtMask, table_inputs
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import InputError, MalformedMessage, Refusal
 from fedvrl.features.terms import LABEL, Term
 from fedvrl.join import paillier, shares
 from fedvrl.join.copies import people_to_tell
-from fedvrl.messages.join import BeginJoin
-from fedvrl.messages.join_paillier import MultiplyRows
-from fedvrl.messages.join_shares import CopyRows, DealRows, SelectRows, SumMarks
+from fedvrl.messages.join import (
+    BeginJoin,
+    CopyRows,
+    DealRows,
+    JoinInput,
+    MultiplyRows,
+    SelectRows,
+    SumMarks,
+)
 from fedvrl.messages.payload import decode, encode
-from fedvrl.messages.rows import JoinInput
 from strategies.hidden_table import hidden_join
 from tests.join.harness import ENGINES, Join, changing, numeric, oracle
 from tests.join.test_shares_messages import looks_uniform
@@ -39,27 +44,27 @@ SEVEN, PAIRS = [7] + [1] * 33, [2] * 4 + [1] * 32
 @pytest.mark.parametrize("partners", [(34,), (45, 36)])
 def test_the_moments_are_those_of_the_table_with_the_rows_repeated(engine, partners):
     case = loans([7, 5, 30] + [1] * 31, partners)
-    assert Join(engine, *case, guard=True).run().gram.tolist() == oracle(*case)
+    assert Join(engine, *case, merge_small=True).run().gram.tolist() == oracle(*case)
 
 
 @pytest.mark.parametrize("piece_bytes", [24, 24 * 7, 24 * 45])
 def test_copies_run_on_across_the_pieces(monkeypatch, piece_bytes):
     monkeypatch.setattr(shares, "PIECE_BYTES", piece_bytes)
     case = loans([20] + [1] * 22)
-    assert Join("shares", *case, guard=True).run().gram.tolist() == oracle(*case)
+    assert Join("shares", *case, merge_small=True).run().gram.tolist() == oracle(*case)
 
 
 def test_a_circuit_gets_the_links_in_the_order_given():
     inputs, rows = loans(SEVEN, (45, 36))
-    join = Join("shares", inputs, rows, guard=True)
-    table = join.follow(hidden_join(join.coordinator, join.shapes, join.rows, guard=True))
+    join = Join("shares", inputs, rows, merge_small=True)
+    table = join.follow(hidden_join(join.coordinator, join.shapes, join.rows, merge_small=True))
     joined = join.follow(table.part()) + table_inputs(join.sessions["b"])[TABLE]
     due = np.hstack([own.matrix[linked] for own, linked in zip(inputs, rows, strict=True)])
     assert (due == joined.view(np.int64).T).all()
 
 
 def ran(engine, counts, **settings):
-    join = Join(engine, *loans(counts, width=6), guard=True, **settings)
+    join = Join(engine, *loans(counts, width=6), merge_small=True, **settings)
     join.run()
     return join
 
@@ -102,13 +107,13 @@ def test_the_lead_cannot_tell_the_spare_rows_from_the_partners_own(monkeypatch):
     heavy = [30] + [1] * 29
     assert longest_run_of_spare_rows(ran("shares", heavy)) < 29
     for role in ("strategies", "clients"):  # planted: masks in plain order
-        monkeypatch.setattr(f"{role}.protocols.join_shares.permutation", lambda _, n: np.arange(n))
+        monkeypatch.setattr(f"{role}.protocols.join.shares.permutation", lambda _, n: np.arange(n))
     assert longest_run_of_spare_rows(ran("shares", heavy)) == 29
 
 
 def test_the_coordinator_holds_only_uniform_words_and_each_helper_one_of_the_two_masks():
     join = ran("shares", SEVEN)
-    dealt = [e.reply.words for e in join.exchanges((DealRows, CopyRows, SelectRows))]
+    dealt = [e.words for e in join.exchanges((DealRows, CopyRows, SelectRows))]
     assert looks_uniform(np.vstack(dealt))
     [copying], selecting = join.exchanges(CopyRows, "a"), join.exchanges(SelectRows, "b")[1].request
     assert copying.request.seed != join.exchanges(DealRows, "b")[0].request.seed
@@ -119,7 +124,7 @@ def test_the_coordinator_holds_only_uniform_words_and_each_helper_one_of_the_two
 
 
 def test_rows_are_copied_whenever_the_lead_has_somebody_twice_whether_linked_or_not():
-    join = Join("shares", *loans([1] * 34), guard=True)
+    join = Join("shares", *loans([1] * 34), merge_small=True)
     own = {"rows": 100, "blank": 0, "thin": 0, "people": 94}
     join.coordinator.linkage = {"files": {"a": own}}
     join.run()
@@ -129,7 +134,9 @@ def test_rows_are_copied_whenever_the_lead_has_somebody_twice_whether_linked_or_
 
 def test_the_lead_copies_no_position_twice():
     with pytest.raises(MalformedMessage, match="one distinct row"):
-        Join("shares", *loans(SEVEN), guard=True).run(changing(CopyRows, positions=lambda p: p * 0))
+        Join("shares", *loans(SEVEN), merge_small=True).run(
+            changing(CopyRows, positions=lambda p: p * 0)
+        )
 
 
 def test_a_run_on_blocks_refuses_copies():
@@ -140,7 +147,7 @@ def test_a_run_on_blocks_refuses_copies():
 def test_min_links_and_min_group_count_people():
     with pytest.raises(Refusal, match="30 links are too few: it needs 35"):
         ran("clear", SEVEN, consent=replace(Consent.to_everything(), min_links=35))
-    with pytest.raises(InputError, match=r"\(19\).* 20 people"):
+    with pytest.raises(InputError, match=r"19 links .* 20 people"):
         ran("clear", [5] * 19)
 
 
@@ -151,7 +158,7 @@ def test_a_flag_of_one_person_is_dropped_however_many_rows_they_have(engine, own
     flag = np.zeros((len(inputs[owner].matrix), 1), np.int16)
     flag[rows[owner][rows[1] == np.bincount(rows[1]).argmax()]] = 1
     inputs[owner] = JoinInput(matrix=flag, terms=(Term(column="f", kind="indicator", bound=1),))
-    assert Join(engine, inputs, rows, guard=True).run().groups["ab"[owner]] == ()
+    assert Join(engine, inputs, rows, merge_small=True).run().groups["ab"[owner]] == ()
 
 
 def test_a_person_counts_for_a_rare_label_in_any_of_their_rows():
@@ -159,7 +166,7 @@ def test_a_person_counts_for_a_rare_label_in_any_of_their_rows():
     labels = np.where((np.arange(90) % 3 == 2) & (people < 12), 1, -1).astype(np.int16)
     lead = JoinInput(matrix=labels[:, None], terms=(LABEL,), people=people)
     case = [lead, loans(SEVEN)[0][1]], [np.arange(90), people]
-    assert Join("clear", *case, guard=True).run().gram.tolist() == oracle(*case)
+    assert Join("clear", *case, merge_small=True).run().gram.tolist() == oracle(*case)
 
 
 @pytest.mark.parametrize(

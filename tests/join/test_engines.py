@@ -7,9 +7,7 @@ from hypothesis.extra.numpy import arrays
 from fedvrl.errors import MalformedMessage, Refusal, RunError
 from fedvrl.features.terms import Term
 from fedvrl.join.shares import BATCH_ROWS
-from fedvrl.messages.join import AcceptPlan, BeginJoin
-from fedvrl.messages.join_clear import ClearRows, ShowRows
-from fedvrl.messages.rows import JoinInput
+from fedvrl.messages.join import AcceptPlan, BeginJoin, JoinInput, ShowRows
 from tests.join.harness import ENGINES, Join, changing, numeric, oracle, random_case
 
 BOUNDS = {"numeric": 32767, "indicator": 1, "label": 1}
@@ -45,7 +43,7 @@ def test_every_engine_gives_the_exact_moments(engine, case):
 @pytest.mark.parametrize("parties", [2, 3])
 def test_full_size_keys_give_the_exact_moments(parties):
     case = random_case(sizes=(35, 31, 32)[:parties], width=4, links=30)
-    join = Join("paillier", *case, guard=True, key_bits=2048, min_group=2)
+    join = Join("paillier", *case, merge_small=True, key_bits=2048, min_group=2)
     assert join.run().gram.tolist() == oracle(*case)
     assert join.key("a").public.bits == 2048
 
@@ -106,7 +104,7 @@ def test_rounds_do_not_grow_with_parties_or_rows(engine):
     for sizes in (40, 40), (90, 70, 80, 60):
         inputs, rows = random_case(sizes, width=2, links=25)
         inputs[0].matrix[:20, 0] = 0  # so that the small-group step has something to count
-        join = Join(engine, inputs, rows, guard=True)
+        join = Join(engine, inputs, rows, merge_small=True)
         join.run()
         assert join.rounds - 2 == (3 if engine == "clear" else 5)  # two share the run secret
 
@@ -125,8 +123,8 @@ def test_links_must_be_one_to_one():
         (changing(BeginJoin, "b", links=lambda n: n - 1), Refusal, "different numbers of links"),
         (changing(AcceptPlan, outlines=lambda o: {"a": o["b"], "b": o["a"]}), Refusal, "changed"),
         (changing(AcceptPlan, outlines=lambda o: {"a": o["a"]}), MalformedMessage, "outline"),
-        (changing(ClearRows, matrix=lambda m: m[1:]), MalformedMessage, "shape"),
-        (changing(ClearRows, matrix=lambda m: m * np.int64(9)), RunError, "impossible"),
+        (changing(ShowRows.Reply, value=lambda m: m[1:]), MalformedMessage, "shape"),
+        (changing(ShowRows.Reply, value=lambda m: m * np.int64(9)), RunError, "impossible"),
     ],
 )
 def test_inconsistent_messages_end_the_run(tamper, error, text):

@@ -16,18 +16,17 @@ from fedvrl.crypto.paillier.multiexp import weighted_sums
 from fedvrl.errors import MalformedMessage, Refusal, RunError
 from fedvrl.features.terms import JoinDimensions
 from fedvrl.join.layout import Layout
-from fedvrl.messages.join_paillier import (
+from fedvrl.messages.join import (
     DecryptCounts,
     DecryptMoments,
     EncryptedRows,
     EncryptMarks,
     EncryptRows,
-    MultipliedRows,
     MultiplyRows,
 )
-from fedvrl.messages.paillier_keys import Decrypted, PublishKey
+from fedvrl.messages.opening import PublishKey
 from fedvrl.messages.payload import encode
-from strategies.protocols.join_paillier import PaillierJoin
+from strategies.protocols.join.paillier import PaillierJoin
 from tests.join.harness import NAMES, Join, changing, random_case
 
 
@@ -36,7 +35,7 @@ def guarded(sizes=(60, 64), width=2, **options):
     for own, linked in zip(inputs, rows, strict=True):
         own.matrix[linked[:35], 0] = 0  # ten linked rows differ: counted, and kept
         own.matrix[np.setdiff1d(range(len(own.matrix)), linked), 0] = 0
-    return Join("paillier", inputs, rows, guard=True, **options)
+    return Join("paillier", inputs, rows, merge_small=True, **options)
 
 
 @pytest.fixture(scope="module", params=[(60, 64), (90, 70, 80)], ids=["two", "three"])
@@ -54,7 +53,7 @@ def numbers(data, size=64):
 def products(join):
     """Each product, with its holder's key, its multiplier's input and the multiplier's result."""
     for party, exchange in enumerate(join.exchanges(MultiplyRows)):
-        sent = zip(exchange.request.ciphertexts, exchange.reply.ciphertexts, strict=True)
+        sent = zip(exchange.request.ciphertexts, exchange.reply, strict=True)
         for product, (given_, result) in zip(join.layout.multiplied_by(party), sent, strict=True):
             yield product, join.key(NAMES[product.holder]), given_, result
 
@@ -62,7 +61,7 @@ def products(join):
 def sent_under(join, holder):
     """Every ciphertext under this party's key but the masked ones."""
     own, before = NAMES[holder], NAMES[(holder - 1) % len(join.inputs)]
-    data = join.exchanges(EncryptMarks, own)[0].reply.ciphertexts
+    data = join.exchanges(EncryptMarks, own)[0].reply
     data += join.exchanges(EncryptRows, own)[0].reply.for_others
     data += join.exchanges(EncryptRows, before)[0].reply.for_itself
     for product, _, given_, result in products(join):
@@ -115,7 +114,7 @@ def test_masks_are_full_encryptions_of_uniform_values(join):
     for exchange in join.exchanges(DecryptMoments) + join.exchanges(DecryptCounts):
         n = join.key(exchange.party).public.n
         symbols |= {gmpy2.jacobi(c, n) for c in numbers(exchange.request.ciphertexts)}
-        residues = numbers(exchange.reply.residues, 32)
+        residues = numbers(exchange.reply, 32)
         thirds |= {3 * value // n for value in residues}
         seen += residues
         assert all(2**200 < value < n - 2**200 for value in residues)
@@ -209,8 +208,8 @@ def test_a_real_party_neither_makes_nor_uses_a_small_key():
         changing(EncryptedRows, for_itself=lambda data: data[:-64]),
         changing(MultiplyRows, ciphertexts=lambda parts: parts * 2),
         changing(MultiplyRows, ciphertexts=lambda parts: tuple(bytes(len(p)) for p in parts)),
-        changing(MultipliedRows, ciphertexts=lambda parts: ()),
-        changing(Decrypted, residues=lambda data: bytes(len(data))),
+        changing(MultiplyRows.Reply, value=lambda parts: ()),
+        changing(DecryptMoments.Reply, value=lambda data: bytes(len(data))),
     ],
 )
 def test_damaged_ciphertexts_end_the_run(tamper):

@@ -6,13 +6,18 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from clients.protocols import rows as rows_handler
+from clients.protocols import join as rows_handler
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.features.terms import Term
 from fedvrl.join import shares
-from fedvrl.messages.join_shares import DealMarks, DealRows, MultiplyShares, SelectRows
-from fedvrl.messages.payload import encode
-from fedvrl.messages.rows import JoinInput, PrepareRows
+from fedvrl.messages.join import (
+    DealMarks,
+    DealRows,
+    JoinInput,
+    MultiplyShares,
+    PrepareRows,
+    SelectRows,
+)
 from simulations.federation import Federation
 from strategies import strategy_for
 from strategies.hidden_table import hidden_join
@@ -37,7 +42,7 @@ def guarded(engine="shares"):
     for own, linked in zip(inputs, rows, strict=True):
         for term, differing in enumerate([2, 40]):
             own.matrix[np.setdiff1d(range(len(own.matrix)), linked[:differing]), term] = 0
-    return Join(engine, inputs, rows, guard=True)
+    return Join(engine, inputs, rows, merge_small=True)
 
 
 def test_pieces_give_the_same_moments_and_plan_in_the_same_rounds():
@@ -51,7 +56,7 @@ def test_pieces_give_the_same_moments_and_plan_in_the_same_rounds():
 def test_no_payload_is_larger_than_a_piece():
     join = guarded()
     join.run()
-    sizes = [len(encode(sent)) for e in join.log for sent in (e.request, e.reply)]
+    sizes = [len(sent) for e in join.log for sent in e.encoded]
     assert PIECE < max(sizes) <= PIECE + HEADER
 
 
@@ -59,7 +64,7 @@ def test_no_row_of_a_mask_hides_two_rows():
     join = guarded()
     join.run()
     for name, own in join.inputs.items():
-        dealt = np.vstack([e.reply.words for e in join.exchanges(DealRows, name)])
+        dealt = np.vstack([e.words for e in join.exchanges(DealRows, name)])
         assert len(np.unique(own.matrix[:, 3].astype("u8") - dealt[:, 3])) == len(dealt)
 
 
@@ -67,7 +72,7 @@ def test_a_helper_gives_no_sum_over_a_part_of_the_links():
     join = guarded()
     join.run()
     for helper in "ab":
-        *early, last = (e.reply.words.size for e in join.exchanges(MultiplyShares, helper))
+        *early, last = (e.words.size for e in join.exchanges(MultiplyShares, helper))
         assert last and not any(early)
 
 
@@ -106,13 +111,12 @@ def test_a_run_in_one_process_holds_little_more_than_two_masked_tables(monkeypat
     def steps(run):
         shapes = yield from ask_all(run, PrepareRows())
         table = yield from hidden_join(
-            run, shapes, dict.fromkeys(shapes, np.arange(size)), guard=True
+            run, shapes, dict.fromkeys(shapes, np.arange(size)), merge_small=True
         )
         return SimpleNamespace(gram=(yield from table.gram()))
 
     study = studies.study(200)
-    strategy = Following(study, steps)
-    strategy.engine = "shares"
+    strategy = Following(study, steps, engine="shares")
     federation = Federation(study, tmp_path)
     tiny = JoinInput(matrix=own.matrix[:2], terms=terms)
     Join("shares", [tiny, tiny], [[0], [0]]).run()  # compile first

@@ -6,21 +6,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from clients.protocols.join_shares import DealtMask, HelpersKey
+from clients.protocols.join.shares import DealtMask, HelpersKey
 from fedvrl.crypto.masks import Mask
 from fedvrl.crypto.sharing.ring import ring_gram, ring_product
 from fedvrl.errors import MalformedMessage, Refusal
-from fedvrl.messages.join_shares import (
+from fedvrl.messages.join import (
     DealMarks,
     DealRows,
     ExplicitShare,
     MultiplyShares,
-    RingShare,
     SealedShares,
     SelectRows,
     SumMarks,
 )
-from fedvrl.messages.payload import decode, encode
+from fedvrl.messages.payload import decode
 from tests.join.harness import Join, changing, random_case
 
 KEY = bytes(range(32))
@@ -30,7 +29,7 @@ def guarded():
     inputs, rows = random_case((60, 64, 70), width=6, links=45)
     for own, linked in zip(inputs, rows, strict=True):
         own.matrix[np.setdiff1d(range(len(own.matrix)), linked[:12]), 0] = 0
-    return Join("shares", inputs, rows, guard=True)
+    return Join("shares", inputs, rows, merge_small=True)
 
 
 @pytest.fixture(scope="module")
@@ -54,8 +53,8 @@ def looks_uniform(words):
 
 
 def coordinators_share(join):
-    changes = {e.request.owner: e.reply.words for e in join.exchanges(SelectRows)}
-    dealt = {e.party: e.reply.words for e in join.exchanges(DealRows)}
+    changes = {e.request.owner: e.words for e in join.exchanges(SelectRows)}
+    dealt = {e.party: e.words for e in join.exchanges(DealRows)}
     return np.hstack([dealt[name][rows] + changes[name] for name, rows in join.rows.items()])
 
 
@@ -72,7 +71,7 @@ def test_every_seed_and_key_is_fresh(join):
 
 def test_the_coordinator_holds_only_uniform_words(join):
     for exchange in join.exchanges((DealMarks, DealRows, SelectRows)):
-        assert looks_uniform(exchange.reply.words)
+        assert looks_uniform(exchange.words)
     assert looks_uniform(coordinators_share(join))
     assert looks_uniform(joined_table(join) - coordinators_share(join))  # W has no repeated block
 
@@ -97,13 +96,13 @@ def test_positions_are_not_the_owners_row_numbers(join):
 
 def test_each_helpers_answer_is_hidden_from_the_coordinator(join):
     """Bare, it would be symmetric, and give the coordinator W'Ri for an Ri that it knows."""
-    first, second = (e.reply.words for e in join.exchanges(MultiplyShares))
+    first, second = (e.words for e in join.exchanges(MultiplyShares))
     assert looks_uniform(first) and looks_uniform(second)
     assert (first + second == (first + second).T).all()
 
 
 def test_no_message_holds_a_row_or_the_key_of_a_mask(join):
-    traffic = b"".join(encode(e.request) + encode(e.reply) for e in join.log)
+    traffic = b"".join(sent for e in join.log for sent in e.encoded)
     secrets = [dealt_mask(join, e).key for e in join.exchanges((SumMarks, SelectRows))]
     secrets.append(join.sessions["b"].recall(HelpersKey).key)
     for own in join.inputs.values():
@@ -145,8 +144,8 @@ def shorter(rest):
         (changing(SealedShares, key=lambda key: key[::-1]), "changed on its way"),
         (changing(SealedShares, words=lambda words: words[1:]), "shape"),
         (changing(MultiplyShares, "b", rest=shorter), "not of the size"),
-        (changing(RingShare, words=lambda words: words[:, 1:]), "shape"),
-        (changing(RingShare, words=lambda words: words.astype(np.uint16)), "wrong size"),
+        (changing(SelectRows.Reply, value=lambda words: words[:, 1:]), "shape"),
+        (changing(SelectRows.Reply, value=lambda words: words.astype(np.uint16)), "wrong size"),
     ],
 )
 def test_damaged_shares_end_the_run(tamper, text):

@@ -9,10 +9,8 @@ from clients.policy.consent import Consent
 from fedvrl.errors import InputError, MalformedMessage, Refusal
 from fedvrl.features.terms import CONSTANT, LABEL, Term, merge
 from fedvrl.join.small_groups import check_groups, marks, needed_checks, plan_groups
-from fedvrl.messages.join import AcceptPlan, BeginJoin, JoinBegun
-from fedvrl.messages.join_paillier import EncryptMarks
+from fedvrl.messages.join import AcceptPlan, BeginJoin, EncryptMarks, JoinBegun, JoinInput, ShowRows
 from fedvrl.messages.payload import encode
-from fedvrl.messages.rows import JoinInput
 from tests.join.harness import ENGINES, Join, changing, numeric, random_case
 
 LINKS, ROWS = 60, 100
@@ -40,7 +38,7 @@ def joined(engine, columns, terms, tamper=None, **options):
         matrix=np.column_stack([*columns, [1] * ROWS]).astype(np.int16), terms=(*terms, CONSTANT)
     )
     other = numeric(np.random.default_rng(0).integers(-32767, 32768, (ROWS, 2)))
-    join = Join(engine, [own, other], [range(LINKS)] * 2, guard=True, **options)
+    join = Join(engine, [own, other], [range(LINKS)] * 2, merge_small=True, **options)
     return join, join.run(tamper)
 
 
@@ -98,7 +96,7 @@ def test_a_lone_members_row_never_leaves_its_party_as_a_moment(engine):
 def test_what_is_merged_or_dropped_is_zero_before_it_is_sent():
     (levels, terms), ([rare], _) = one_hot((1, 20, 39)), flag(1)
     join, _ = joined("clear", [*levels, rare], [*terms, FLAG])
-    sent = next(e.reply.matrix for e in join.log if e.party == "a" and hasattr(e.reply, "matrix"))
+    sent = join.exchanges(ShowRows, "a")[0].reply
     assert sent[:LINKS].sum(axis=0).tolist() == [21, 0, 39, 0, LINKS]
     assert join.coordinator.facts["small_groups"] == {"merged": 2, "dropped": 1}
 
@@ -114,9 +112,9 @@ def test_a_partys_messages_do_not_show_anothers_plan(engine):
 
 
 def test_nothing_is_counted_where_the_number_of_links_settles_it():
-    join = Join("paillier", *random_case((50, 60), links=40), guard=True)
+    join = Join("paillier", *random_case((50, 60), links=40), merge_small=True)
     join.run()
-    assert [e.reply.ciphertexts for e in join.exchanges(EncryptMarks)] == [b"", b""]
+    assert [e.reply for e in join.exchanges(EncryptMarks)] == [b"", b""]
     assert join.rounds - 2 == 4
 
 
@@ -179,7 +177,7 @@ def test_a_label_with_a_small_linked_class_is_refused(engine):
 )
 def test_too_few_links_are_refused_with_a_remedy(links, width, text):
     with pytest.raises(InputError, match=f"{text}.*rados"):
-        Join("clear", *random_case((50, 50), width, links), guard=True).run()
+        Join("clear", *random_case((50, 50), width, links), merge_small=True).run()
 
 
 def test_a_party_holds_the_number_of_links_against_its_consent():
@@ -189,4 +187,4 @@ def test_a_party_holds_the_number_of_links_against_its_consent():
 
 def test_a_party_insists_on_the_step_in_a_linked_run():
     with pytest.raises(Refusal, match="small-group step"):
-        joined("clear", *flag(1), changing(BeginJoin, guard=lambda _: False))
+        joined("clear", *flag(1), changing(BeginJoin, merge_small=lambda _: False))

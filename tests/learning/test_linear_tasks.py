@@ -14,7 +14,7 @@ from fedvrl import Model, predict, train
 from fedvrl.errors import InputError, Refusal
 from fedvrl.learning.targets import tamed
 from fedvrl.linkage.loading import load_party
-from fedvrl.messages.rows import JoinShape
+from fedvrl.messages.join import JoinShape
 from simulations.evaluation.ideal import ideal
 from strategies.scoring import EvaluationStrategy
 from tests.learning.studies import CLASSES, fitted, people, study_of

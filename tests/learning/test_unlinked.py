@@ -9,8 +9,7 @@ from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.unlinked import STEP
 from fedvrl.linkage.loading import load_party
 from fedvrl.messages.join import BeginJoin
-from fedvrl.messages.model import DeliverModel
-from fedvrl.messages.unlinked import MaskedResiduals, ShiftUnlinked, SumMask
+from fedvrl.messages.models import DeliverModel, MaskedResiduals, ShiftUnlinked, SumMask
 from strategies.rounds import ask_one
 from tests.join.test_shares_messages import looks_uniform
 from tests.learning.studies import fitted, people, study_of
@@ -86,5 +85,5 @@ def test_linked_logistic_takes_no_model_from_the_coordinator(tmp_path, monkeypat
         yield from ask_one("insurer", DeliverModel(weights=np.zeros(2)))
 
     monkeypatch.setattr("strategies.methods.linked_logistic.fit_on_shares", deliver)
-    with pytest.raises(Refusal, match="no other model"):
+    with pytest.raises(Refusal, match=r"deliver-model. is no part"):
         fitted(study_of(people()), tmp_path, method="linked-logistic")

@@ -8,10 +8,10 @@ import pytest
 from benchmarks import linkage_cases as cases
 from fedvrl.errors import InputError, RunError
 from fedvrl.linkage import cosine
+from fedvrl.linkage.encodings import EncodedRows
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.plain import link_tables
-from fedvrl.messages.linkage import DecryptCosines, EncodedRows, EncodeIdentifiers
-from fedvrl.messages.paillier_keys import Decrypted
+from fedvrl.messages.linkage import DecryptCosines, EncodeIdentifiers
 from fedvrl.study import Study
 from simulations.federation import Federation, load_tables, simulated_encoding_key, simulated_order
 from strategies.base import ProtocolStrategy
@@ -151,9 +151,9 @@ def test_encrypted_cosine_gives_its_plain_twins_links(tmp_path, parties, method)
 def test_the_lead_decrypts_only_masked_cosines(tmp_path):
     def opened():
         return [
-            m.payload.residues
+            m.payload.value
             for m in run(shared_study(ages=1)[1], tmp_path)[1]
-            if isinstance(m.payload, Decrypted)
+            if isinstance(m.payload, DecryptCosines.Reply)
         ]
 
     [residues] = opened()
@@ -185,7 +185,7 @@ def test_cosine_refuses_too_many_vectors_before_encrypting_and_cuts_are_a_remedy
 )
 def test_a_party_that_agreed_to_exact_serves_no_other_linkage(tmp_path, request_):
     study = cases.study_of(FILES, method="exact")
-    with pytest.raises(RunError, match=r"no part of the linkage|out of order"):
+    with pytest.raises(RunError, match=r"no part of the protocol|out of order"):
         Federation(study, tmp_path).run(Linking(study, then=request_))
 
 

@@ -10,17 +10,18 @@ from hypothesis.extra import numpy as arrays
 from fedvrl.errors import MalformedMessage
 from fedvrl.features.terms import LABEL
 from fedvrl.messages import payload as wire
-from fedvrl.messages.model import DeliverModel
-from fedvrl.messages.opening import Greeting, SealedSecrets
-from fedvrl.messages.payload import Done, Payload, decode, encode
-from fedvrl.messages.rows import JoinInput
+from fedvrl.messages.join import JoinInput
+from fedvrl.messages.models import DeliverModel
+from fedvrl.messages.opening import Greeting, Hello, SealSecret
+from fedvrl.messages.payload import Payload, decode, encode
 
+Done, SealedSecrets = DeliverModel.Reply, SealSecret.Reply
 MATRIX = JoinInput(matrix=np.arange(12, dtype=np.int16).reshape(4, 3), terms=(LABEL,) * 3)
 SAMPLES = [
     encode(MATRIX),
-    encode(Done()),
+    encode(Done(value=None)),
     encode(DeliverModel(weights=np.array([0.5, -2.0]), intercept=1.0)),
-    encode(Greeting(party="bank", public_key=bytes(64), nonce=bytes(32))),
+    encode(Hello.Reply(party="bank", public_key=bytes(64), nonce=bytes(32))),
 ]
 
 
@@ -44,7 +45,7 @@ def test_arrays_survive_in_any_layout_and_byte_order(matrix):
 
 @given(st.dictionaries(st.text(min_size=1).filter(lambda key: key != "\0"), st.binary()))
 def test_text_and_bytes_survive(sealed):
-    assert decode(encode(SealedSecrets(sealed=sealed)), SealedSecrets).sealed == sealed
+    assert decode(encode(SealedSecrets(value=sealed)), SealedSecrets).value == sealed
 
 
 @pytest.mark.parametrize("data", SAMPLES, ids=range(len(SAMPLES)))
@@ -91,7 +92,7 @@ def test_numbers_must_be_finite():
 
 def test_one_blob_cannot_stand_for_many():
     blob = {"\0": ["bytes", [8], 0]}
-    header = {"kind": "sealed-secrets", "size": 8, "fields": {"sealed": {"a": blob, "b": blob}}}
+    header = {"kind": "sealed-secrets", "size": 8, "fields": {"value": {"a": blob, "b": blob}}}
     with pytest.raises(MalformedMessage):
         decode(framed(header, bytes(8)), SealedSecrets)
 
@@ -105,7 +106,7 @@ def test_an_oversized_or_bottomless_header_is_refused():
 
 def test_another_kind_than_the_one_due_is_refused():
     with pytest.raises(MalformedMessage, match='"greeting"'):
-        decode(encode(Done()), Greeting)
+        decode(encode(Done(value=None)), Greeting)
 
 
 def test_neither_a_refusal_nor_a_repr_quotes_a_value():
@@ -113,4 +114,4 @@ def test_neither_a_refusal_nor_a_repr_quotes_a_value():
     with pytest.raises(MalformedMessage, match="weights") as refusal:
         decode(framed({"kind": "deliver-model", "size": 0, "fields": fields}), DeliverModel)
     assert "Alice" not in str(refusal.value)
-    assert "Alice" not in repr(SealedSecrets(sealed={"bank": b"Alice"}))
+    assert "Alice" not in repr(SealedSecrets(value={"bank": b"Alice"}))

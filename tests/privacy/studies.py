@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.linkage.loading import load_party
-from fedvrl.messages.dp_rados import NoisyRelease
+from fedvrl.messages.rados import NoisyRelease
 from fedvrl.study import Study
 from simulations.federation import Federation
 from strategies import RadoStrategy

@@ -84,7 +84,7 @@ def test_a_planted_leak_is_found(monkeypatch, tmp_path, what, plant):
     def leaky(session, request):
         reply = serve(session, request)
         if isinstance(request, SealSecret):
-            return reply.model_copy(update={"sealed": {**reply.sealed, "aside": plant(session)}})
+            return reply.model_copy(update={"value": {**reply.value, "aside": plant(session)}})
         return reply
 
     monkeypatch.setattr(app, "serve", leaky)

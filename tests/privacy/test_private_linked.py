@@ -21,7 +21,7 @@ from fedvrl.join.dp.plan import LENGTH, NoisePlan
 from fedvrl.join.dp.rows import RowScaling, one_row_a_person, own_sums
 from fedvrl.learning.model import Model
 from fedvrl.linkage.loading import load_party
-from fedvrl.messages.rows import PrepareRows
+from fedvrl.messages.join import PrepareRows
 from fedvrl.privacy.gaussian import exact_delta
 from fedvrl.privacy.ledger import Budget, Ledger, Use
 from fedvrl.privacy.sizing import too_few_rows
@@ -324,7 +324,7 @@ def test_a_party_will_not_join_rows_that_are_not_clipped(tmp_path):
             yield from ask_all(run, PrepareRows())
 
     study = study_of(people(20))
-    with pytest.raises(Refusal, match="clipped"):
+    with pytest.raises(Refusal, match=r"prepare-rows. is no part"):
         federation_of(study, tmp_path).run(Unclipped(study, "dp-linked", "shares"))
 
 

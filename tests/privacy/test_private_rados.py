@@ -6,7 +6,7 @@ import pytest
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.evaluation.metrics import auc
 from fedvrl.learning.model import Model
-from fedvrl.messages.dp_rados import ReleaseSums
+from fedvrl.messages.rados import ReleaseSums
 from fedvrl.rados.dp_design import BlockCells, Design
 from fedvrl.study import Study
 from strategies.base import ProtocolStrategy

@@ -15,7 +15,8 @@ from fedvrl.errors import Refusal
 from fedvrl.learning.model import Model
 from fedvrl.learning.scorer import Scorer
 from fedvrl.linkage.loading import load_party
-from fedvrl.messages.dp_rados import NameColumns, ReleaseSums
+from fedvrl.messages.opening import NameColumns, SealSecret
+from fedvrl.messages.rados import ReleaseSums
 from fedvrl.privacy.gaussian import SENSITIVITY, noise_scale
 from fedvrl.privacy.ledger import Budget, Ledger
 from fedvrl.rados.dp_design import Design
@@ -46,10 +47,14 @@ def lines_of(frame):
     return frame.to_csv(index=False, header=False).splitlines()
 
 
+def random_fields(payload):
+    return {"value"} if isinstance(payload, SealSecret.Reply) else RANDOM_FIELDS
+
+
 def besides_the_release(result):
     """All that the parties sent, but for the noisy values and what is drawn afresh each run."""
     return [
-        (sent.sender, len(sent.data), sent.payload.model_dump(exclude=RANDOM_FIELDS))
+        (sent.sender, len(sent.data), sent.payload.model_dump(exclude=random_fields(sent.payload)))
         for sent in result.sent
         if sent.sender != "coordinator"
     ]

@@ -7,10 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from fedvrl.messages.blocks import KeyedTree, Rule
 from fedvrl.rados.blocks import Split, grow
-from fedvrl.rados.matching import count_blocks, finest_partition, keyed, lock, match, unlock
-from fedvrl.rados.rules import apply_rule, apply_rules, choose_rules
+from fedvrl.rados.matching import (
+    KeyedTree,
+    count_blocks,
+    finest_partition,
+    keyed,
+    lock,
+    match,
+    unlock,
+)
+from fedvrl.rados.rules import Rule, apply_rule, apply_rules, choose_rules
 from fedvrl.study import Study
 
 KEY = bytes(32)

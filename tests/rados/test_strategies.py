@@ -17,10 +17,11 @@ from fedvrl.crypto.paillier.arithmetic import (
 from fedvrl.crypto.paillier.keys import PrivateKey
 from fedvrl.errors import InputError, Refusal
 from fedvrl.evaluation.metrics import auc
-from fedvrl.messages.proportions import DecryptOperator
+from fedvrl.messages.payload import wire_name
+from fedvrl.messages.rados import DecryptOperator
 from simulations.federation import Federation
 from strategies import RadoStrategy
-from strategies.protocols import proportions as coordinator
+from strategies.protocols import rados as coordinator
 
 METHODS = ["rados", "drl", "radoboost"]
 OWN = {"bank": ["b1", "b2"], "insurer": ["i1", "i2"], "telco": ["t1"]}
@@ -129,7 +130,7 @@ def test_weights_travel_encrypted_and_the_lead_decrypts_only_masked_values(train
     kept, keep = {}, Session.keep
 
     def spy(session, payload, slot=""):
-        kept[payload.kind, slot] = payload
+        kept[wire_name(type(payload)), slot] = payload
         keep(session, payload, slot)
 
     monkeypatch.setattr(Session, "keep", spy)
@@ -137,12 +138,15 @@ def test_weights_travel_encrypted_and_the_lead_decrypts_only_masked_values(train
     key = PrivateKey.from_bytes(kept["kept-private-key", "proportions"].key)
     weights = kept["lead-bags", ""].weights.tolist()
     sent, relayed = (
-        ciphertexts_from_bytes(key.public, run.sent(kind)[0].ciphertexts, (len(weights),))
-        for kind in ("encrypted-weights", "apply-weights")
+        ciphertexts_from_bytes(key.public, data, (len(weights),))
+        for data in (
+            run.sent("encrypted-weights")[0].value,
+            run.sent("apply-weights")[0].ciphertexts,
+        )
     )
     assert sorted(signed(key.public, decrypt(key, relayed))) == sorted(weights)
     assert not set(map(bytes, sent)) & set(map(bytes, relayed))
-    opened = residues_from_bytes(key.public, run.sent("decrypted")[0].residues, 3)
+    opened = residues_from_bytes(key.public, run.sent("decrypted")[0].value, 3)
     assert min(map(abs, signed(key.public, opened))) > 2**400
 
 
@@ -190,7 +194,7 @@ def test_a_bounded_column_that_marks_one_row_is_not_learnt_from(train, method):
         return train(study_of(tuple(OWN), frames={"insurer": insurer}, columns=columns), method)
 
     one, other = run(5), run(6)
-    fields = {"clear-rows": "matrix", "own-moments": "covariance", "locked-rados": "masked"}
+    fields = {"clear-rows": "value", "own-moments": "covariance", "locked-rados": "masked"}
     for kind, field in fields.items():
         for a, b in zip(one.sent(kind), other.sent(kind), strict=True):
             np.testing.assert_array_equal(getattr(a, field), getattr(b, field))
@@ -215,7 +219,7 @@ def test_a_block_of_one_row_cannot_be_told_from_the_block_that_took_it_in(train,
     swapped = frame.copy()
     swapped.loc[pair, OWN[holder]] = frame.loc[pair[::-1], OWN[holder]].to_numpy()
     one, other = (train(study_of(tuple(OWN), frames={holder: f}), method) for f in (frame, swapped))
-    fields = {"clear-rows": "matrix", "own-moments": "covariance", "locked-rados": "masked"}
+    fields = {"clear-rows": "value", "own-moments": "covariance", "locked-rados": "masked"}
     seen = [
         (getattr(a, field), getattr(b, field))
         for kind, field in fields.items()
@@ -260,5 +264,5 @@ def test_a_class_under_min_group_is_refused_with_the_remedy(train):
 
 
 def test_a_partner_with_nothing_to_add_is_told_so(train):
-    with pytest.raises(InputError, match=r"insurer.*None of its own columns varies"):
+    with pytest.raises(InputError, match=r"None of insurer's own columns varies"):
         train(study_of(frames={"insurer": people(300, 1).assign(i1=1, i2=2)}))

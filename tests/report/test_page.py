@@ -209,7 +209,7 @@ def test_a_skip_reason_that_may_quote_a_cell_stays_out_of_the_page(monkeypatch):
     def stumble(session):
         raise InputError('"Jo Bloggs" is no date.')
 
-    monkeypatch.setattr("clients.protocols.blocks.encoded", stumble)
+    monkeypatch.setattr("clients.protocols.rados.encoded", stumble)
     study = studies.study().replace(privacy={"min_group": 150})
     results = compare(study, "local,linked,rados", engine="clear")
     assert "Jo Bloggs" in results.skipped["rados"]

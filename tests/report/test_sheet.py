@@ -8,7 +8,8 @@ import fedvrl.messages
 from clients.scoring_context import ScoringContext
 from fedvrl.messages.knowledge import describe
 from fedvrl.messages.opening import Declined
-from fedvrl.messages.payload import Payload, Request
+from fedvrl.messages.payload import Payload
+from fedvrl.messages.steps import Step
 from fedvrl.privacy.disclosure import Protection
 from fedvrl.privacy.transcript import COORDINATOR
 from fedvrl.report.limits import limits
@@ -27,10 +28,10 @@ def sendable_kinds():
     requests = [
         kind
         for kind in Payload.kinds.values()
-        if issubclass(kind, Request) and kind is not Request
+        if issubclass(kind, Step) and kind is not Step
         if kind.__module__.startswith(("fedvrl.", "clients.", "strategies."))
     ]
-    return {kind.kind for kind in [Declined, *requests, *(r.reply_type() for r in requests)]}
+    return {kind.kind for kind in [Declined, *requests, *(r.Reply for r in requests)]}
 
 
 def test_every_kind_that_can_be_sent_has_a_description():

@@ -12,14 +12,8 @@ from scipy.stats import chisquare
 
 from fedvrl.errors import Refusal
 from fedvrl.learning.masking import GRID, add_linked, in_steps, mask_parts, unmask_sums
-from fedvrl.messages.linkage import EncodedRows
-from fedvrl.messages.scoring import (
-    DeliverScores,
-    LinkedSums,
-    MaskedParts,
-    MaskParts,
-    OpenScoring,
-)
+from fedvrl.linkage.encodings import EncodedRows
+from fedvrl.messages.scoring import DeliverScores, LinkedSums, MaskParts, OpenScoring
 from fedvrl.methods import SCORING
 from fedvrl.privacy.ledger import Budget, Ledger
 from simulations.federation import Federation
@@ -57,9 +51,9 @@ def test_equal_parts_look_uniform_and_no_mask_serves_twice():
         "telco": case.rows("telco").assign(calls=0.0),
     }
     words = [
-        message.payload.words.ravel()
+        message.payload.value.ravel()
         for _ in range(2)
-        for message in sent(real_run(case, **alike), MaskedParts)
+        for message in sent(real_run(case, **alike), MaskParts.Reply)
     ]
     assert len(words) == 4
     # Without its lowest bytes, a word is its mask whatever the part.
@@ -71,9 +65,9 @@ def test_the_lead_gets_one_sum_a_linked_row_and_no_single_partners_part():
     _, federation = trained(parties=3).watch()
     [delivery] = sent(federation, DeliverScores)
     assert (delivery.receiver, delivery.payload.sums.words.shape) == ("bank", (KNOWN, 1))
-    parts = np.concatenate([message.payload.words for message in sent(federation, MaskedParts)])
+    parts = np.concatenate([message.payload.value for message in sent(federation, MaskParts.Reply)])
     assert not np.isin(delivery.payload.sums.words, parts).any()
-    assert {message.sender for message in sent(federation, MaskedParts)} == {"insurer", "telco"}
+    assert {message.sender for message in sent(federation, MaskParts.Reply)} == {"insurer", "telco"}
 
 
 def test_a_partner_is_sent_the_same_whoever_is_scored_and_whether_they_link():
@@ -147,7 +141,7 @@ def sums(bank=(0,), insurer=(0,), models=1):
     [
         (lambda t: [("insurer", MaskParts(ticket=t[:-1] + bytes([t[-1] ^ 1])))], "changed"),
         (lambda t: [("insurer", MaskParts(ticket=t))] * 2, "only once"),
-        (lambda t: [("bank", MaskParts(ticket=t))], "never leaves"),
+        (lambda t: [("bank", MaskParts(ticket=t))], "Only a partner"),
         (lambda t: [("insurer", sums())], "Only the lead"),
         (lambda t: [("bank", sums(bank=[PEOPLE]))], "did not bring"),
         (lambda t: [("bank", sums(bank=[1, 1], insurer=[0, 1]))], "twice"),

@@ -6,26 +6,26 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from clients.protocols.circuits import CircuitLearner, install
+from clients.protocols.circuit import CircuitLearner, install
 from clients.protocols.join import JoinPlan
-from clients.protocols.join_shares import table_inputs
+from clients.protocols.join.shares import table_inputs
 from clients.registry import handles
 from fedvrl import methods
 from fedvrl.crypto.sharing.circuit import TABLE, Circuit
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.errors import Refusal
-from fedvrl.messages.circuits import BeginCircuit, FinishCircuit, ReleaseMasks, TakeStep
-from fedvrl.messages.payload import Done, Request
+from fedvrl.messages.circuit import BeginCircuit, FinishCircuit, ReleaseMasks, TakeStep
+from fedvrl.messages.steps import Step
 from fedvrl.privacy.disclosure import Disclosure, Protection
 from fedvrl.privacy.transcript import COORDINATOR
 from fedvrl.study import Study
 from simulations.federation import Federation
 from strategies.base import ProtocolStrategy
 from strategies.hidden_table import hidden_join
-from strategies.protocols.circuits import run_circuit
+from strategies.protocols.circuit import run_circuit
+from strategies.protocols.join import prepare_rows
 from strategies.protocols.linkage import link
 from strategies.protocols.opening import share_secret
-from strategies.protocols.rows import prepare_rows
 from strategies.rounds import ask_all, together
 
 NAMES = ("bank", "insurer", "shop")
@@ -52,14 +52,13 @@ CUBES = install(CircuitLearner("cubes", lambda s: cubes(s.recall(JoinPlan).outli
 ENDED = {}
 
 
-class NoteResults(Request[Done]):
+class NoteResults(Step[None], need=METHOD):
     disclosure = Disclosure("note-results", Protection.UNKNOWN, "Only tests send it")
 
 
-@handles(METHOD)
+@handles
 def note_results(session, request: NoteResults):
     ENDED[session.name] = CUBES.opened(session), CUBES.kept(session)
-    return Done()
 
 
 class Cubes(ProtocolStrategy):
@@ -69,7 +68,7 @@ class Cubes(ProtocolStrategy):
 
     def protocol(self, run):
         _, links, shapes = yield from together(share_secret(run), link(run), prepare_rows(run))
-        table = yield from hidden_join(run, shapes, links.rows, guard=True)
+        table = yield from hidden_join(run, shapes, links.rows, merge_small=True)
         inputs, program = {TABLE: (yield from table.part())}, cubes(table.join.outlines)
         steps, replies = run_circuit(run, "cubes", program, inputs, doing="Cubing"), None
         try:

@@ -3,9 +3,8 @@ from flwr.serverapp.strategy import Strategy
 
 from clients import app
 from fedvrl.errors import MalformedMessage, Refusal, RunError
+from fedvrl.messages.join import PrepareRows
 from fedvrl.messages.opening import AcceptSecret, SealSecret
-from fedvrl.messages.payload import Done
-from fedvrl.messages.rows import PrepareRows
 from simulations.federation import Federation
 from strategies.base import ProtocolStrategy
 from strategies.protocols.opening import share_secret
@@ -14,8 +13,8 @@ from tests import studies
 
 
 class Following(ProtocolStrategy):
-    def __init__(self, study, steps, method="linked"):
-        super().__init__(study, method, "clear")
+    def __init__(self, study, steps, method="linked", engine="clear"):
+        super().__init__(study, method, engine)
         self.steps = steps
 
     def protocol(self, run):
@@ -59,7 +58,9 @@ def test_a_party_that_does_not_answer_is_named(study, federation, monkeypatch):
 def test_a_reply_of_the_wrong_kind_ends_the_run(study, federation, monkeypatch):
     serve = app.serve
     monkeypatch.setattr(
-        app, "serve", lambda s, r: Done() if isinstance(r, PrepareRows) else serve(s, r)
+        app,
+        "serve",
+        lambda s, r: AcceptSecret.message_of(None) if isinstance(r, PrepareRows) else serve(s, r),
     )
     with pytest.raises(MalformedMessage, match='bank answered "prepare-rows"'):
         federation.run(Following(study, prepare))
@@ -95,11 +96,11 @@ def test_a_sealed_secret_opens_only_for_its_party_and_its_run(study, federation)
     def seal(run):
         return ask_one(run.lead, SealSecret(roster=run.roster))
 
-    earlier = federation.run(Following(study, seal)).value.sealed
+    earlier = federation.run(Following(study, seal)).value
 
     def deliver(choose):
         def steps(run):
-            sealed = (yield from seal(run)).sealed
+            sealed = yield from seal(run)
             yield from ask_one("insurer", AcceptSecret(roster=run.roster, sealed=choose(sealed)))
 
         return federation.run(Following(study, steps))

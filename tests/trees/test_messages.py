@@ -14,13 +14,9 @@ from fedvrl.crypto.sharing.steps import Operation
 from fedvrl.crypto.sharing.streams import Purpose, Streams
 from fedvrl.errors import Refusal
 from fedvrl.learning.trees import cross_validation
-from fedvrl.messages.circuits import DrawCircuitKey, FinishCircuit, StepAnswers, TakeStep
-from fedvrl.messages.join_clear import ShowRows
-from fedvrl.messages.join_shares import MultiplyShares, SeededShare
-from fedvrl.messages.model import DeliverModel
-from fedvrl.messages.rows import PrepareRows
-from fedvrl.messages.trees import KeepTrees, PlanTrees
-from fedvrl.messages.unlinked import MaskResiduals
+from fedvrl.messages.circuit import DrawCircuitKey, FinishCircuit, KeepTrees, PlanTrees, TakeStep
+from fedvrl.messages.join import MultiplyShares, PrepareRows, SeededShare, ShowRows
+from fedvrl.messages.models import DeliverModel, MaskResiduals
 from fedvrl.privacy.transcript import COORDINATOR
 from simulations.federation import Federation, load_tables
 from simulations.prediction import scoring_federation
@@ -85,10 +81,11 @@ def leaks(federation, worked_out):
     """The views that are not uniform bytes, or in which any sixteen bytes come twice."""
     views, answers = defaultdict(list, worked_out), defaultdict(list)
     for sent in after_the_join(federation):
-        if isinstance(payload := sent.payload, StepAnswers | TakeStep):
-            views[f"{sent.sender} to {sent.receiver}"] += payload.arrays
-            views["all that the coordinator sends and gets"] += payload.arrays
-            answers[sent.sender] += payload.arrays
+        if isinstance(payload := sent.payload, TakeStep.Reply | TakeStep):
+            arrays = payload.arrays if isinstance(payload, TakeStep) else payload.value
+            views[f"{sent.sender} to {sent.receiver}"] += arrays
+            views["all that the coordinator sends and gets"] += arrays
+            answers[sent.sender] += arrays
     pairs = zip(answers["bank"], answers["insurer"], strict=True)
     words = [(a.view(np.uint32), b.view(np.uint32)) for a, b in pairs]
     for combine in np.add, np.subtract, np.bitwise_xor:
@@ -203,10 +200,10 @@ def replacing(kind, instead):
     [
         (DrawCircuitKey, MultiplyShares(rest=SeededShare(seed=bytes(32)), piece=0), "no part of"),
         (DrawCircuitKey, ShowRows(), "no part of"),
-        (DrawCircuitKey, PrepareRows(), "prepares its own table"),
+        (DrawCircuitKey, PrepareRows(), "no part of"),
         (DrawCircuitKey, MaskResiduals(seed=bytes(32)), "no part of"),
         (DrawCircuitKey, DrawCircuitKey(learner="scoring with trees"), "out of order"),
-        (KeepTrees, DeliverModel(weights=np.zeros(3)), "out of order"),
+        (KeepTrees, DeliverModel(weights=np.zeros(3)), "no part of"),
         (PlanTrees, PlanTrees(links=280, widths=((3,), (3,), (3,)), outputs=1), "not that of"),
     ],
 )

@@ -14,8 +14,8 @@ import phe
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from clients.protocols import two_party_linkage as linking
-from clients.protocols import two_party_solve as solving
+from clients.protocols import linkage as linking
+from clients.protocols import solve as solving
 from clients.session import Session
 from fedvrl import Study
 from fedvrl.crypto import curve
@@ -271,7 +271,7 @@ def test_whatever_returns_to_a_keys_holder_has_fresh_randomness_of_full_length(v
     shares, mixed = to_partner(view, "mix-rows"), from_partner(view, "mixed-rows")
     returned = [shares.own, shares.cross, mixed.rows, mixed.counts]
     returned += [to_partner(view, "mix-columns").columns]  # as long as the locked system
-    returned += [from_partner(view, "unmixed-solution").ciphertexts]
+    returned += [from_partner(view, "unmixed-solution").value]
     assert len(view.fresh) == sum(map(len, returned)) / (pair.KEY_BITS // 4)
 
 

@@ -11,22 +11,27 @@ from clients.policy.consent_file import load_consent
 from fedvrl import InputError, Study, methods
 from fedvrl.errors import Refusal
 from fedvrl.linkage.identifiers import LinkSettings
-from fedvrl.messages.linkage import DescribeIdentifiers, EncodeIdentifiers
-from fedvrl.messages.model import DeliverModel
-from fedvrl.messages.rows import PrepareRows
+from fedvrl.messages.join import PrepareRows
+from fedvrl.messages.linkage import BlindKeys, DescribeIdentifiers, EncodeIdentifiers, ProposeKeys
+from fedvrl.messages.models import DeliverModel
 from fedvrl.messages.scoring import MaskParts
-from fedvrl.messages.two_party_linkage import BlindKeys, ProposeKeys
-from fedvrl.messages.two_party_solve import KeepCoefficients, UnmixSolution
-from fedvrl.two_party import rules
-from fedvrl.two_party.moments import Sizes, TableSummary
+from fedvrl.messages.solve import KeepCoefficients, UnmixSolution
+from fedvrl.plan import Plan, plan
+from fedvrl.two_party.moments import Sizes, TableSummary, hints
 from simulations.federation import Federation
 from strategies import strategy_for
 from strategies.base import ProtocolStrategy
-from strategies.protocols.two_party_linkage import agree_on_keys, align, match_blindly
+from strategies.protocols.linkage import agree_on_keys, align, match_blindly
 from strategies.rounds import ask_one
 from tests.two_party import pair
 
 STUDY = pair.study()
+
+
+def unless_at_the_lead():
+    """The parties are greeted in order, so the first plan asked for is the lead's."""
+    planners = iter([Plan.unchecked, plan])
+    return lambda *arguments: next(planners)(*arguments)
 
 
 def ask(folder, steps, method="linked", engine="paillier", study=STUDY, **consent):
@@ -39,7 +44,10 @@ def ask(folder, steps, method="linked", engine="paillier", study=STUDY, **consen
     federation = Federation(study, folder)
     partner = federation.parties["insurer"]
     partner.consent = replace(partner.consent, **consent)
-    return federation.run(Asking(study, method, engine))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("strategies.base.plan", Plan.unchecked)
+        patch.setattr("clients.protocols.opening.plan", unless_at_the_lead())
+        return federation.run(Asking(study, method, engine))
 
 
 def test_the_partner_must_allow_the_mode_by_name(tmp_path):
@@ -55,7 +63,9 @@ def test_every_other_method_is_refused_with_a_remedy(tmp_path):
     others = set(methods.names(lambda method: method.federated)) - {"linked", "dp-rados"}
     assert {"rados", "drl", "radoboost", "linked-labels", "dp-linked"} <= others
     for name in others:
-        engine = methods.method_named(name).engine_for(methods.PAILLIER).name
+        engine = methods.engine_for(
+            methods.method_named(name), methods.PAILLIER, weighted=False
+        ).name
         with pytest.raises(Refusal, match=r"insurer declined: .*Use linked or dp-rados; or remove"):
             ask(tmp_path, ProposeKeys(), name, engine)
 
@@ -104,7 +114,7 @@ def test_steps_out_of_order_and_keys_that_it_did_not_propose_are_refused(tmp_pat
         settings = settings.model_copy(update={"identifiers": (weak,)})
         yield from ask_one("insurer", BlindKeys(settings=settings, key_bits=512))
 
-    with pytest.raises(Refusal, match="no part of the two-party protocol"):
+    with pytest.raises(Refusal, match="no part of the protocol"):
         ask(tmp_path, other_keys)
     with pytest.raises(Refusal, match="out of order"):
         ask(tmp_path, UnmixSolution(ciphertexts=b""))
@@ -152,7 +162,7 @@ def test_a_lead_cannot_cut_the_keys_down_to_one_column(tmp_path):
     study = Study(label="y", coordinator="bank", linkage=study.linkage, parties=parties)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("fedvrl.linkage.match_keys.plan_keys", lambda *_: [("first-3",), ("whole",)])
-        with pytest.raises(Refusal, match="no part of the two-party protocol"):
+        with pytest.raises(Refusal, match="no part of the protocol"):
             ask(tmp_path, one_column, study=study)
 
 
@@ -164,11 +174,11 @@ def test_the_partner_keeps_no_model_with_other_keys_than_it_trained_with(tmp_pat
         linkage = LinkSettings(method="keys")
         yield from ask_one("insurer", KeepCoefficients(scale=1, linkage=linkage))
 
-    with pytest.raises(Refusal, match="no part of the two-party protocol"):
+    with pytest.raises(Refusal, match="no part of the protocol"):
         ask(tmp_path, other_keys)
 
 
 def test_a_party_with_few_unlinked_people_is_warned_of():
     lead, partner = (TableSummary(rows=n, people=n, binary=(False,) * 9) for n in (108, 109))
-    [warning] = rules.hints(STUDY, Sizes(lead=lead, partner=partner, links=100))
+    [warning] = hints(STUDY, Sizes(lead=lead, partner=partner, links=100))
     assert "Only 8 of bank's people" in warning

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from clients.protocols import two_party_scoring as handlers
+from clients.protocols import scoring as handlers
 from clients.scoring_context import ScoringContext
 from fedvrl import Model, compare
 from fedvrl.learning.masking import GRID
@@ -55,7 +55,7 @@ def test_the_run_secret_opens_no_other_rows_part(trained, padded, monkeypatch):
     if not padded:
         monkeypatch.setattr(pads, "of_all", lambda *shape: np.zeros(shape[:2], np.uint64))
     _, sent = score(study, folder, study.parties["bank"].data.iloc[:5])
-    readable = sent["masked-parts"].words == seen[0].words
+    readable = sent["masked-parts"].value == seen[0]
     assert readable.mean() == (0 if padded else 1)
 
 

@@ -8,7 +8,7 @@ from fedvrl.two_party.moments import Sizes, TableSummary
 from fedvrl.two_party.solve import Coefficients
 from fedvrl.two_party.totals import LinkedTotals, deviations
 from strategies.methods.two_party import _line
-from strategies.protocols.two_party_solve import OwnSolution
+from strategies.protocols.solve import OwnSolution
 from tests import studies
 from tests.privacy.leaks import Secrets, find_leaks
 from tests.two_party import pair

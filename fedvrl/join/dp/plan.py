@@ -53,11 +53,12 @@ class NoisePlan:
 
     @classmethod
     def of(cls, study: Study, columns: Mapping[str, Sequence[str]]) -> Self:
-        require_private_study(study)
         require_public_knowledge(study, columns, shared=False)
         plan = cls(study, {n: public_features(study, columns[n], MOST_TERMS) for n in study.names})
         if plan.bound > 1 << 24:
-            raise PublicInputError("epsilon is too small for any model. Raise it under [privacy].")
+            raise PublicInputError(
+                "epsilon is too small for any model. Raise it under [privacy].", code="epsilon"
+            )
         return plan
 
     def feature_share(self, party: str) -> float:
@@ -128,16 +129,13 @@ def require_private_study(study: Study) -> None:
     if study.linkage.method == COSINE:
         raise PublicInputError(
             "dp-linked needs identifiers under [linkage]: links that are made on the shared "
-            "columns would show their values without noise."
-        )
-    if study.privacy.blind_solve:
-        raise PublicInputError(
-            "dp-linked hides the moments under noise, and has no blind solve. "
-            "Set blind_solve = false under [privacy]."
+            "columns would show their values without noise.",
+            code="linker",
         )
     if task_named(study.task) is REGRESSION and not (label and label.bounds):
         raise PublicInputError(
             "dp-linked needs public bounds for a numeric label. Under [columns], add "
             f"{toml_key(study.label)} = {{ bounds = [LOW, HIGH] }}, from what is known without "
-            "looking at the data."
+            "looking at the data.",
+            code="public-bounds",
         )

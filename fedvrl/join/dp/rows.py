@@ -20,7 +20,6 @@ from fedvrl.join.dp.plan import (
     LABEL_SHARE,
     LENGTH,
     NoisePlan,
-    require_private_study,
 )
 from fedvrl.learning.tasks import REGRESSION, task_named
 from fedvrl.linkage.loading import by_person
@@ -109,7 +108,6 @@ def one_row_a_person(study: Study, table: PartyTable, key: bytes) -> PartyTable:
 
     A partner's rows of one person are merged, and of the lead's one is drawn at random.
     """
-    require_private_study(study)
     table = table if table.whole is None else table.whole
     rows = by_person(study, table.take(~table.held_out))
     order = permutation(key, len(rows))

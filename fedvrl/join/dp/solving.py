@@ -15,7 +15,7 @@ _RIDGE = 3.0  # times noise x sqrt(terms); the noise's own eigenvalues reach 2 o
 _USUAL_SHIFT = 0.1  # of the linked people's mean from their table's, in standard deviations
 
 
-def swamping(plan: NoisePlan, links: int) -> float:
+def noise_to_signal(plan: NoisePlan, links: int) -> float:
     """The ridge that the noise calls for, beside a column's usual variance."""
     terms = sum(len(f.terms) - len(f.columns) for f in plan.features.values())  # less the blanks
     return _noise_ridge(plan, links, terms) / _usual_variance(plan)

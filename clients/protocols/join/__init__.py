@@ -1,0 +1,229 @@
+"""A party's steps in every hidden join: its matrix, any noise, and the small-group step.
+
+The clear engine's two steps are here too. Each engine that protects has a module of its own.
+"""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from clients.protocols.opening import own_columns, standing
+from clients.registry import handles
+from clients.session import Session
+from fedvrl import progress
+from fedvrl.arrays import Bools, Int64s, Integers
+from fedvrl.errors import MalformedMessage, Refusal
+from fedvrl.features.terms import (
+    AMOUNT,
+    CONSTANT,
+    WEIGHT,
+    Groups,
+    JoinDimensions,
+    Standardisation,
+    WordBytes,
+    merge,
+)
+from fedvrl.join import small_groups
+from fedvrl.join.blind_rows import standardised, within_classes
+from fedvrl.join.clear import check_bounds
+from fedvrl.join.dp.plan import NoisePlan
+from fedvrl.join.dp.rows import RowScaling
+from fedvrl.learning.linear import sharpness
+from fedvrl.learning.targets import Targets, whole_weights
+from fedvrl.messages.join import (
+    AcceptPlan,
+    BeginJoin,
+    ClippedRows,
+    ClipRows,
+    JoinBegun,
+    JoinInput,
+    JoinShape,
+    NoisyLabel,
+    PrepareRows,
+    ShowMarks,
+    ShowNoise,
+    ShowRows,
+)
+from fedvrl.methods import Need, Solver
+from fedvrl.records import BoolMatrix, IntMatrix, Record
+
+_CELLS_AT_ONCE = 1 << 23
+
+
+@handles
+def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
+    if session.method.private:
+        raise Refusal("A private run joins clipped rows, and no others.")
+    table, features, study = session.table, session.features, session.study
+    width = len(features.terms)
+    targets = Targets.of(table, study) if session.is_lead else None
+    weighted = session.plan.solver is Solver.WEIGHTED
+    leads = (*targets.terms, *[WEIGHT] * weighted) if targets else ()
+    terms = (*features.terms, *leads, CONSTANT)
+    narrow = all(term.bound == 1 for term in terms)
+    matrix = np.ones((len(table), len(terms)), np.int8 if narrow else np.int16)
+    step = _CELLS_AT_ONCE // len(terms)
+    with progress.step(f"{session.name} encodes its columns", len(table)) as advance:
+        for start in range(0, len(table), step):
+            rows = table.features.iloc[start : start + step]
+            matrix[start : start + step, :width] = features.encode(rows)
+            advance(len(rows))
+    if targets:
+        matrix[:, width : width + len(targets.terms)] = targets.matrix
+    if WEIGHT in terms and table.weights is not None:
+        matrix[:, -2] = whole_weights(table.weights, study.privacy.min_group)
+    word_bytes: WordBytes = 8 if weighted or Need.CIRCUIT in session.method.needs else None
+    prepared = JoinInput(
+        matrix=matrix,
+        terms=terms,
+        word_bytes=word_bytes,
+        people=table.people if session.is_lead else None,
+    )
+    session.keep(prepared)
+    if not targets:
+        return prepared.shape
+    of_label = {"label_units": targets.units, "sharpness": sharpness(table, study)}
+    return prepared.shape.model_copy(update=of_label)
+
+
+@handles
+def clip_rows(session: Session, request: ClipRows) -> ClippedRows:
+    if set(request.columns) != set(session.study.names) or request.columns[
+        session.name
+    ] != own_columns(session):
+        raise Refusal("The columns that it was told of are not those of the parties.")
+    plan, table = NoisePlan.of(session.study, request.columns), session.table
+    scaling = RowScaling.of(plan, table, _seed(session, session.own_key("noise")))
+    session.features = plan.features[session.name]
+    session.keep(request)
+    session.keep(Standardisation(mean=scaling.mean, spread=scaling.spread))
+    session.keep(JoinInput(matrix=scaling.matrix(plan, table), terms=plan.terms(session.name)))
+    seeded, alone = standing(session)
+    label = scaling.label and NoisyLabel(**asdict(scaling.label))
+    return ClippedRows(rows=len(table), label=label, seeded=seeded, alone=alone)
+
+
+@handles
+def show_noise(session: Session, request: ShowNoise) -> IntMatrix:
+    noise = moment_noise(session, session.study.names.index(session.name))
+    assert noise is not None
+    return noise
+
+
+def moment_noise(session: Session, share: int) -> Int64s | None:
+    """What an engine adds to Z'Z before it lets any of it go; None in a run without noise.
+
+    Every entry must get share 0 from one party and share 1 from another. A real party draws afresh.
+    In a simulation the two follow from the run secret, so that every engine gives one model.
+    """
+    if session.plan.solver is not Solver.NOISY:
+        return None
+    plan = NoisePlan.of(session.study, session.recall(ClipRows).columns)
+    return plan.noise(_seed(session, session.key(f"noise/{share}")))
+
+
+def _seed(session: Session, key: bytes) -> int | None:
+    return None if session.party.seed is None else int.from_bytes(key[:4], "little")
+
+
+class JoinChecks(Record):
+    """Each count is over one row of each of ``people``. The checks' values are cell values."""
+
+    people: int
+    checks: tuple[small_groups.Check, ...]
+
+
+class JoinPlan(Record):
+    groups: Groups
+    outlines: tuple[JoinDimensions, ...]
+
+
+@handles
+def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
+    own, links, min_group = (
+        session.recall(JoinInput),
+        request.links,
+        session.study.privacy.min_group,
+    )
+    people = links if request.people is None else request.people
+    if not people <= links or (links if session.is_lead else people) > len(own.matrix):
+        raise Refusal(f"It was told of {links} links, which is more than it has rows.")
+    exact = session.method.linked and not session.method.private
+    if request.merge_small != (exact and not own.opens_no_totals):
+        raise Refusal("The small-group step belongs to linked runs without noise, and no other.")
+    if request.people is not None and not (exact or Need.SCORES in session.method.needs):
+        raise Refusal("In this run a row may be in one link at most.")
+    check_bounds(own.matrix, own.terms)
+    checks: tuple[small_groups.Check, ...] = ()
+    if session.method.linked:
+        session.consent.check_links(people)
+    if exact and people < 2 * min_group:
+        raise Refusal(f"{people} links are too few for min_group = {min_group}.")
+    if request.merge_small:
+        checks = small_groups.needed_checks(own.matrix, own.terms, people, min_group)
+    session.keep(JoinChecks(people=people, checks=checks))
+    session.keep(request)
+    bounds = tuple(term.bound for term in own.terms)
+    outline = JoinDimensions(
+        links=links,
+        rows=len(own.matrix),
+        bounds=bounds,
+        word_bytes=own.word_bytes,
+        people=request.people,
+    )
+    return JoinBegun(
+        outline=session.seal_for_all(f"outline/{session.name}", outline),
+        checked=tuple(check.term for check in checks),
+    )
+
+
+@handles
+def accept_plan(session: Session, request: AcceptPlan) -> None:
+    begun, names = session.recall(JoinChecks), session.study.names
+    checked = [check.term for check in begun.checks]
+    small_groups.check_groups(request.groups, session.recall(JoinInput).terms, checked)
+    if set(request.outlines) != set(names):
+        raise MalformedMessage("The plan of the join does not have one outline for each party.")
+    outlines = tuple(
+        session.open_for_all(f"outline/{name}", request.outlines[name], JoinDimensions)
+        for name in names
+    )
+    told = session.recall(BeginJoin)
+    if any((outline.links, outline.people) != (told.links, told.people) for outline in outlines):
+        raise Refusal("The parties were told different numbers of links.")
+    session.keep(JoinPlan(groups=request.groups, outlines=outlines))
+
+
+def own_marks(session: Session, rows: slice = slice(None)) -> Bools:
+    """Shape (rows, checks): the rows that each small-group check counts."""
+    own, checks = session.recall(JoinInput), session.recall(JoinChecks).checks
+    if own.people is None or session.recall(BeginJoin).people is None:
+        return small_groups.marks(own.matrix[rows], checks)
+    return small_groups.marks_by_person(own.matrix, own.terms, checks, own.people)[rows]
+
+
+def own_rows(session: Session) -> Integers:
+    """The matrix to join, once its small groups are merged; in a blind solve, as that needs it."""
+    own = session.recall(JoinInput)
+    matrix, groups = own.matrix, session.recall(JoinPlan).groups
+    blind = session.plan.solver is Solver.BLIND
+    if blind and session.method.linked:
+        amounts = [at for at, term in enumerate(own.terms) if term == AMOUNT]
+        rows, scaling = standardised(matrix, groups, len(session.features.terms), amounts)
+        session.keep(scaling)
+        return rows
+    return (
+        within_classes(matrix)
+        if blind and Need.OWN_MOMENTS in session.method.needs
+        else merge(matrix, groups)
+    )
+
+
+@handles
+def show_marks(session: Session, request: ShowMarks) -> BoolMatrix:
+    return own_marks(session)
+
+
+@handles
+def show_rows(session: Session, request: ShowRows) -> IntMatrix:
+    return own_rows(session)

@@ -1,0 +1,234 @@
+"""A party's steps in the join on shares: as an owner, and as one of the two helpers.
+
+Every key is fresh, for each matrix and each pass: a mask used twice would show the coordinator
+differences of rows. For the same reason, all the pieces of a matrix use one order of its mask.
+"""
+
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+
+from clients.protocols.join import JoinChecks, JoinPlan, moment_noise, own_marks
+from clients.registry import handles
+from clients.session import Session
+from fedvrl.arrays import Bools, Int64s, Integers
+from fedvrl.crypto.masks import Mask, Words
+from fedvrl.crypto.randomness import fresh_key, permutation
+from fedvrl.crypto.sharing.circuit import TABLE
+from fedvrl.errors import MalformedMessage, Refusal
+from fedvrl.features.terms import merge
+from fedvrl.join import shares as steps
+from fedvrl.join.copies import differences
+from fedvrl.messages.join import (
+    CopyRows,
+    DealMarks,
+    DealRows,
+    JoinInput,
+    MultiplyShares,
+    RingMatrix,
+    SealedShares,
+    SeededShare,
+    SelectRows,
+    SumMarks,
+)
+from fedvrl.messages.payload import decode, encode
+from fedvrl.records import ArrayOf, IntVector, Key, Record
+
+
+class HelpersKey(Record):
+    """Known to the two helpers alone. The first draws it, and seals it with its own mask."""
+
+    key: Key
+
+
+class DealtMask(Record):
+    """Travels only sealed to a helper."""
+
+    mask: Mask
+    rows: int
+    helpers: HelpersKey | None = None
+
+
+class Dealing(Record):
+    """Kept by an owner from a matrix's first piece to its last."""
+
+    mask: Mask
+    seed: Key
+    order: IntVector
+    sealed: bytes
+
+
+class UsedPositions(Record):
+    """Kept by a helper: the rows of an owner's mask that it has been asked for."""
+
+    used: Annotated[Bools, ArrayOf(np.bool_, 1)]
+
+
+class RunningShare(Record):
+    """Kept by a helper: its sum, over the pieces so far."""
+
+    words: RingMatrix
+
+
+class PiecesServed(Record):
+    count: int
+
+
+@handles
+def deal_marks(session: Session, request: DealMarks) -> SealedShares:
+    own = session.recall(JoinInput)
+    pieces = steps.mark_pieces(len(own.matrix), own.terms)
+    piece = _next_piece(session, "marks", request.piece, pieces)
+    # The number of links may have settled every small-group check.
+    rows = len(own.matrix) if session.recall(JoinChecks).checks else 0
+    marks = own_marks(session, piece if rows else slice(0))
+    if not request.piece:
+        mask = Mask(fresh_key(), marks.shape[1], steps.COUNT_BYTES)
+        _begin_dealing(session, "marks", DealtMask(mask=mask, rows=rows), request.seed)
+    return _deal(session, "marks", marks, request.seed, piece, last=piece == pieces[-1])
+
+
+@handles
+def sum_marks(session: Session, request: SumMarks) -> RingMatrix:
+    dealt = _open_mask(session, request.owner, "marks", request.key)
+    people = session.recall(JoinChecks).people
+    steps.use_positions(np.zeros(dealt.rows, bool), request.positions, people)
+    return steps.sum_rows(dealt.mask.take, request.positions, dealt.mask.width)
+
+
+@handles
+def deal_rows(session: Session, request: DealRows) -> SealedShares:
+    plan, me = session.recall(JoinPlan), session.study.names.index(session.name)
+    pieces = steps.row_pieces(plan.outlines, me)
+    piece = _next_piece(session, "rows", request.piece, pieces)
+    matrix, last = session.recall(JoinInput).matrix, piece == pieces[-1]
+    if not request.piece:
+        helpers = HelpersKey(key=fresh_key()) if session.is_lead else None
+        if helpers:
+            session.keep(helpers)
+        mask = Mask(fresh_key(), matrix.shape[1], steps.word_bytes(plan.outlines))
+        dealt = DealtMask(mask=mask, rows=pieces[-1].stop, helpers=helpers)
+        _begin_dealing(session, "rows", dealt, request.seed)
+    if last:
+        session.forget(JoinInput)
+    copied = steps.is_copied(plan.outlines, me)
+    rows = differences(matrix, plan.groups, piece) if copied else merge(matrix[piece], plan.groups)
+    return _deal(session, "rows", rows, request.seed, piece, last=last)
+
+
+@handles
+def copy_rows(session: Session, request: CopyRows) -> SealedShares:
+    """The sums leave under a new mask, whose key goes to the other helper."""
+    dealt = _open_mask(session, request.owner, "rows", request.key)
+    outlines, owner = session.recall(JoinPlan).outlines, session.study.names.index(request.owner)
+    if not steps.is_copied(outlines, owner):
+        raise Refusal("In this join no row is in more than one link.")
+    what, pieces = f"copies/{request.owner}", steps.row_pieces(outlines, owner)
+    piece = _next_piece(session, what, request.piece, pieces)
+    _use_positions(session, what, dealt, request.positions, piece)
+    sums = np.cumsum(dealt.mask.take(request.positions), axis=0, dtype=dealt.mask.dtype)
+    if request.piece:
+        sums += session.recall(RunningShare, what).words
+    else:
+        mask = replace(dealt.mask, key=fresh_key())
+        _begin_dealing(session, what, DealtMask(mask=mask, rows=dealt.rows), request.seed)
+    session.keep(RunningShare(words=sums[-1:]), what)
+    return _deal(session, what, sums, request.seed, piece, last=piece == pieces[-1])
+
+
+@handles
+def select_rows(session: Session, request: SelectRows) -> RingMatrix:
+    outlines, owner, names = session.recall(JoinPlan).outlines, request.owner, session.study.names
+    if owner in names and steps.is_copied(outlines, names.index(owner)):
+        dealt = _open_mask(session, session.study.lead, f"copies/{owner}", request.key)
+    else:
+        dealt = _open_mask(session, owner, "rows", request.key)
+    piece = _next_piece(session, f"positions/{owner}", request.piece, steps.link_pieces(outlines))
+    _use_positions(session, owner, dealt, request.positions, piece)
+    if dealt.helpers and owner == session.study.lead:
+        session.keep(dealt.helpers)
+    masks = steps.helpers_masks(session.recall(HelpersKey).key, outlines)
+    new = masks[names.index(owner)]
+    return steps.exchange_mask(dealt.mask, request.positions, new, piece)
+
+
+@handles
+def multiply_shares(session: Session, request: MultiplyShares) -> RingMatrix:
+    """A sum leaves only after the last piece: an earlier one would open the moments of a part."""
+    me, outlines = session.study.names.index(session.name), session.recall(JoinPlan).outlines
+    if me > 1:
+        raise Refusal("It is not one of the two helpers.")
+    key, pieces = session.recall(HelpersKey).key, steps.link_pieces(outlines)
+    piece = _next_piece(session, "share", request.piece, pieces)
+    width, word_bytes = steps.joined_width(outlines), steps.word_bytes(outlines)
+    rest: Words | Mask
+    if isinstance(request.rest, SeededShare):
+        rest = Mask(request.rest.seed, width, word_bytes)
+    else:
+        rest = request.rest.words
+        if (rest.shape, rest.itemsize) != ((piece.stop - piece.start, width), word_bytes):
+            raise MalformedMessage("The coordinator's share is not of the size that was due.")
+    total = (
+        session.recall(RunningShare).words if request.piece else steps.zero_share(me, key, outlines)
+    )
+    total = steps.helper_share(me, steps.helpers_masks(key, outlines), rest, piece, total)
+    if piece == pieces[-1]:
+        noise = moment_noise(session, me)
+        return total if noise is None else total + noise.astype(total.dtype)
+    session.keep(RunningShare(words=total))
+    return total[:0]
+
+
+def table_inputs(session: Session) -> dict[str, Words]:
+    """A helper's part of the joined table, as the input ``TABLE`` of a circuit."""
+    key, outlines = session.recall(HelpersKey).key, session.recall(JoinPlan).outlines
+    return {TABLE: steps.common_part(key, outlines)}
+
+
+def _next_piece(session: Session, what: str, asked: int, pieces: list[slice]) -> slice:
+    """The rows of the piece asked for, which must be the next one."""
+    due = session.recall(PiecesServed, what).count if session.has(PiecesServed, what) else 0
+    if asked != due or asked >= len(pieces):
+        raise Refusal(f"It serves the {len(pieces)} pieces of this matrix in order, and no other.")
+    session.keep(PiecesServed(count=due + 1), what)
+    return pieces[asked]
+
+
+def _begin_dealing(session: Session, what: str, dealt: DealtMask, seed: bytes) -> None:
+    names = session.study.names
+    helper = names[steps.helper_of(names.index(session.name))]
+    sealed = session.seal_for(helper, f"mask/{what}", encode(dealt))
+    order = permutation(seed, dealt.rows)
+    session.keep(Dealing(mask=dealt.mask, seed=seed, order=order, sealed=sealed), what)
+
+
+def _deal(
+    session: Session,
+    what: str,
+    rows: Integers | Bools | Words,
+    seed: bytes,
+    piece: slice,
+    *,
+    last: bool,
+) -> SealedShares:
+    dealing = session.recall(Dealing, what)
+    if seed != dealing.seed:
+        raise Refusal("The pieces of one matrix were asked for with different seeds.")
+    if last:
+        session.forget(Dealing, what)
+    words = steps.deal(rows, dealing.mask, dealing.order[piece])
+    return SealedShares(words=words, key=dealing.sealed)
+
+
+def _use_positions(
+    session: Session, what: str, dealt: DealtMask, positions: Int64s, piece: slice
+) -> None:
+    used = session.recall(UsedPositions, what).used if piece.start else np.zeros(dealt.rows, bool)
+    used = steps.use_positions(used, positions, piece.stop - piece.start)
+    session.keep(UsedPositions(used=used), what)
+
+
+def _open_mask(session: Session, dealer: str, what: str, sealed: bytes) -> DealtMask:
+    """Only the dealer's helper can open it."""
+    return decode(session.open_from(dealer, f"mask/{what}", sealed), DealtMask)

@@ -1,0 +1,196 @@
+"""Keeping this party's part of a trained model, and finding it again."""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+
+from clients.party import log
+from clients.protocols.join import JoinChecks, JoinPlan
+from clients.registry import handles
+from clients.session import KeptFeatures, Session
+from fedvrl.arrays import Floats
+from fedvrl.crypto.masks import Mask
+from fedvrl.crypto.randomness import fresh_key, permutation
+from fedvrl.errors import InputError, MalformedMessage, Refusal
+from fedvrl.features.encoding import Features
+from fedvrl.features.terms import Standardisation
+from fedvrl.join.shares import deal, use_positions
+from fedvrl.learning.masking import GRID, step_for
+from fedvrl.learning.parts import ModelPart, save_encoding_key
+from fedvrl.learning.scorer import Scorer
+from fedvrl.learning.targets import tamed
+from fedvrl.learning.tasks import MULTICLASS, REGRESSION, task_named
+from fedvrl.learning.trees.part import TreePart
+from fedvrl.learning.unlinked import residuals, units
+from fedvrl.linkage.identifiers import LinkSettings
+from fedvrl.messages.models import (
+    DeliverModel,
+    MaskedResiduals,
+    MaskResiduals,
+    ShiftUnlinked,
+    SumMask,
+)
+from fedvrl.messages.payload import decode, encode
+from fedvrl.messages.scoring import OpenScoring
+from fedvrl.methods import choose_federated
+from fedvrl.records import Record, WordMatrix
+from fedvrl.tables.profile import TableProfile
+
+
+@handles
+def keep_model(session: Session, request: DeliverModel) -> None:
+    """Only for terms that the run has used: to fit them now would test the rows, uncharged."""
+    session.recall(KeptFeatures)
+    if request.linkage and not session.method.linked:
+        raise Refusal("This run linked nobody, so its model keeps no link settings.")
+    features = session.features
+    shape = len(features.terms), *np.shape(request.intercept)
+    several = task_named(session.study.task) is MULTICLASS
+    if len(request.weights) != math.prod(shape) or several != (len(shape) == 2):
+        raise MalformedMessage("The model does not have one weight for each of its terms.")
+    weights, intercept = request.weights.reshape(shape), np.array(request.intercept)
+    if session.has(Standardisation):
+        weights, undone = session.recall(Standardisation).undo(weights, float(intercept))
+        intercept = np.array(undone)
+    if several and session.is_lead:
+        intercept += _within_pools(session, len(intercept))
+    save_part(session, Scorer.from_weights(features, weights, intercept), request.linkage)
+
+
+def save_part(session: Session, joint: Scorer | TreePart, linkage: LinkSettings | None) -> None:
+    """Write this party's part and its key, and end the run.
+
+    Beside a linear model, the lead keeps its own for people whom no partner knows.
+    """
+    study, hello, table = session.study, session.hello, session.table
+    local, step = None, GRID
+    if session.is_lead and isinstance(joint, Scorer):
+        local = _local_model(session)
+    if isinstance(joint, Scorer) and not session.method.private:
+        joint, local = joint.centred_on(table.features), local and local.centred_on(table.features)
+    if session.is_lead and task_named(study.task) is REGRESSION and table.labels is not None:
+        known = tamed(table.labels[np.isfinite(table.labels)], study.privacy.min_group)
+        if session.method.private and (label := study.column(study.label)) and label.bounds:
+            known = np.linspace(*label.bounds)  # a wild label must not end the run
+        step = step_for(float(known.std()) if len(known) else 0.0)
+    part = ModelPart(
+        model=hello.run_id,
+        method=hello.method,
+        party=session.name,
+        parties=study.names,
+        label=study.label,
+        task=study.task,
+        classes=session.table.classes if session.is_lead else None,
+        joint=joint,
+        local=local,
+        step=step,
+        linkage=linkage,
+        profile=TableProfile.of(session.table, private=session.method.private),
+    )
+    seeded = session.party.seed is not None
+    save_encoding_key(session.party.model_dir, part, session.key("encodings"), seeded=seeded)
+    part.save(session.party.model_dir)
+    session.end()
+
+
+def scored_parts(session: Session) -> list[ModelPart]:
+    """In a scoring run: this party's part of each model that is scored with."""
+    parts = []
+    for method in session.recall(OpenScoring).models:
+        folder = session.party.folder_of(choose_federated(method).name)
+        part = ModelPart.load(folder, session.name)
+        if part.method != method:
+            raise InputError(f"{folder} holds a {part.method} model, where {method} was asked for.")
+        part.check_fits(session.study)
+        parts.append(part)
+    return parts
+
+
+def _within_pools(session: Session, classes: int) -> Floats:
+    """Classes with few linked people were learnt as one. They share its chance as in the table."""
+    table, first = session.table, len(session.features.terms)
+    assert table.labels is not None
+    if classes != len(table.classes or ()):
+        raise MalformedMessage("The model does not have one intercept for each class.")
+    weights = None if table.weights is None else table.weights / table.weights.mean()
+    counts, shares = np.maximum(np.bincount(table.labels, weights, classes), 0.5), np.ones(classes)
+    for group in session.recall(JoinPlan).groups:
+        if first <= group[0] < first + classes:
+            pool = np.subtract(group, first)
+            shares[pool] = counts[pool] / counts[pool].sum()
+    return np.log(shares)
+
+
+def _local_model(session: Session) -> Scorer:
+    """In a private run a failure must not leave the party: it would tell of the rows."""
+    if session.has(LocalModel):
+        return session.recall(LocalModel).scorer
+    if not session.method.private:
+        return Scorer.train(session.table, session.study)
+    if len(table := session.party.training_rows(session.own_key("shuffle"))):
+        with suppress(Exception):
+            return Scorer.train(table, session.study)
+    log.warning("No local model could be fitted, so people whom no partner knows all score alike.")
+    return Scorer(intercept=0.0, coefficients=(), features=Features(codings=()))
+
+
+# Calibrating for the unlinked: the lead's steps, and those of the first partner.
+
+
+_PURPOSE = "mask/residuals"
+
+
+class LocalModel(Record):
+    """Kept by the lead: its model for the people whom no partner knows."""
+
+    scorer: Scorer
+
+
+class ResidualsMask(Record):
+    """Travels only sealed to the first partner."""
+
+    mask: Mask
+    rows: int
+
+
+@handles
+def mask_residuals(session: Session, request: MaskResiduals) -> MaskedResiduals:
+    _expect_join(session)
+    table, study = session.table, session.study
+    local = Scorer.train(table, study)
+    session.keep(LocalModel(scorer=local))
+    matrix = residuals(table, local.score(table.features), study)
+    dealt = ResidualsMask(mask=Mask(fresh_key(), matrix.shape[1], 8), rows=len(matrix))
+    return MaskedResiduals(
+        words=deal(matrix, dealt.mask, permutation(request.seed, dealt.rows)),
+        key=session.seal_for(study.names[1], _PURPOSE, encode(dealt)),
+    )
+
+
+@handles
+def sum_mask(session: Session, request: SumMask) -> WordMatrix:
+    _expect_join(session)
+    dealt = decode(session.open_from(session.study.lead, _PURPOSE, request.key), ResidualsMask)
+    count = len(request.positions)
+    if count < 2 * session.study.privacy.min_group:
+        raise Refusal(f"It sums twice min_group of the lead's rows or more, and not {count}.")
+    use_positions(np.zeros(dealt.rows, bool), request.positions, count)
+    total: WordMatrix = dealt.mask.take(request.positions).sum(axis=0, keepdims=True)
+    return total
+
+
+@handles
+def shift_unlinked(session: Session, request: ShiftUnlinked) -> None:
+    local = session.recall(LocalModel).scorer
+    if len(request.shifts) != np.size(local.intercept):
+        raise MalformedMessage("There is not one shift for each of the model's scores.")
+    shifts = request.shifts.reshape(np.shape(local.intercept)) * units(session.table, session.study)
+    session.keep(LocalModel(scorer=local.shifted(shifts)))
+
+
+def _expect_join(session: Session) -> None:
+    """Only once the party has agreed to the join."""
+    session.recall(JoinChecks)
+    if session.method.private or session.name not in session.study.names[:2]:
+        raise Refusal("It has no such part in calibrating for the unlinked in this run.")

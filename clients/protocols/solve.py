@@ -1,0 +1,300 @@
+"""A party's steps from the join to a linear model, where the moments are weighted or blind.
+
+Each step is served once, at the size that the parties agreed.
+"""
+
+import numpy as np
+
+from clients.protocols.circuit import CircuitLearner, install
+from clients.protocols.join import JoinPlan
+from clients.protocols.join.paillier import join_keys, join_layout
+from clients.protocols.join.shares import table_inputs
+from clients.protocols.linkage import (
+    KeptPeople,
+    KeptRows,
+    check_sizes,
+    expect,
+    first_rows,
+    keep_rows,
+)
+from clients.protocols.models import keep_model
+from clients.protocols.opening import private_key
+from clients.registry import handles
+from clients.session import Session
+from fedvrl.arrays import Int64s
+from fedvrl.crypto import curve
+from fedvrl.crypto.paillier import arithmetic as paillier
+from fedvrl.crypto.paillier.arithmetic import ciphertexts_from_bytes
+from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey
+from fedvrl.crypto.paillier.packing import Packing
+from fedvrl.crypto.sharing.program import Program
+from fedvrl.errors import InputError, MalformedMessage
+from fedvrl.join.blind import BigIntArray, System, add_known, read, solve_rotated
+from fedvrl.join.blind_rows import class_moments
+from fedvrl.join.paillier import encrypt_rows
+from fedvrl.join.weighted import LEARNER, weighted_moments
+from fedvrl.learning.targets import tamed
+from fedvrl.messages.linkage import BlindKeys
+from fedvrl.messages.models import DeliverModel
+from fedvrl.messages.payload import encode
+from fedvrl.messages.solve import (
+    KeepCoefficients,
+    LeadMoments,
+    LockedSystem,
+    MixColumns,
+    MixedRows,
+    MixedTotals,
+    MixRows,
+    MultiplyAligned,
+    RekeyedMoments,
+    RekeyMoments,
+    RotatedSolution,
+    SolveRotated,
+    TransposeSystem,
+    UnmixSolution,
+    WeighMoments,
+)
+from fedvrl.rados.completion import OwnMoments
+from fedvrl.rados.setting import SCALE
+from fedvrl.records import Record
+from fedvrl.two_party import guard, moments, solve
+from fedvrl.two_party.moments import Share, by_person, into_shares, packed, sums
+from fedvrl.two_party.table import LeadRows, for_each_term, row_weights
+from fedvrl.two_party.totals import blurred
+
+
+@handles
+def weigh_moments(session: Session, request: WeighMoments) -> None:
+    session.keep(request)
+
+
+def _program(session: Session) -> Program:
+    session.recall(WeighMoments)
+    return weighted_moments(session.recall(JoinPlan).outlines)
+
+
+install(CircuitLearner(LEARNER, _program, table_inputs))
+
+
+# The blind solve, with a coordinator of its own.
+
+
+_whole = np.frompyfunc(round, 1, 1)
+
+
+@handles
+def rekey_moments(session: Session, request: RekeyMoments) -> RekeyedMoments:
+    system, me = _system(session)
+    key, held = private_key(session, "join"), system.layout.held_by(me)
+    if len(request.ciphertexts) != len(held):
+        raise MalformedMessage(f"It holds the key of {len(held)} products in this join, no other.")
+    gram = system.place(
+        {
+            product: _read(key, data, system.layout.width(product.multiplier), product.packing)
+            for product, data in zip(held, request.ciphertexts, strict=True)
+        }
+    )
+    if system.completed:
+        own, terms = session.recall(OwnMoments), system.layout.terms_of([me])[:-1]
+        within, slope, scaling = class_moments(own)
+        session.keep(scaling)
+        gram[np.ix_(terms, terms)] += _whole(within * SCALE**2)
+        gram[terms, system.target] += _whole(slope * SCALE**2)
+        if session.is_lead:
+            gram[system.constant, system.target] += round(own.mean[-1] * SCALE**2)
+    leads = join_keys(session)[0]
+    doing = f"{session.name} encrypts masked moments for the lead's key"
+    return RekeyedMoments(
+        ciphertexts=encrypt_rows(leads, system.rows(gram), system.packing(leads), doing).tobytes(),
+        label_sum=gram[system.constant, system.target],
+    )
+
+
+@handles
+def transpose_system(session: Session, request: TransposeSystem) -> bytes:
+    system, key = _system(session)[0], private_key(session, "join")
+    masked = _read(key, request.ciphertexts, len(system.unknowns), system.packing(key.public))
+    packing = system.packing(key.public, transposed=True)
+    encrypted = encrypt_rows(key, masked.T, packing, f"{session.name} transposes masked moments")
+    return encrypted.tobytes()
+
+
+@handles
+def solve_system(session: Session, request: SolveRotated) -> RotatedSolution:
+    system, key = _system(session)[0], private_key(session, "join")
+    packing = system.packing(key.public, transposed=True)
+    solution, explained = solve_rotated(
+        _read(key, request.ciphertexts, len(system.unknowns) + 1, packing)
+    )
+    return RotatedSolution(solution=solution, explained=explained)
+
+
+def _system(session: Session) -> tuple[System, int]:
+    layout, me = join_layout(session)
+    return System.of(layout, session.method), me
+
+
+def _read(key: PrivateKey, data: bytes, rows: int, packing: Packing) -> BigIntArray:
+    return read(key, ciphertexts_from_bytes(key.public, data, (rows, packing.plaintexts)), packing)
+
+
+# The blind solve between two parties, from their aligned rows.
+
+
+_GUARD = "small groups"
+
+
+class KeptMixing(Record):
+    """The lead's key, the masks on the mixed rows, and the partner's share of the totals."""
+
+    key: bytes
+    masks: tuple[tuple[int, ...], ...]
+    totals: tuple[int, int]
+
+
+class KeptUnlocked(Record):
+    """The mixed system has been sent."""
+
+
+class KeptCoefficientMasks(Record):
+    masks: tuple[int, ...]
+
+
+@handles
+def multiply_aligned(session: Session, request: MultiplyAligned) -> LeadMoments:
+    sizes, own, table = request.sizes, session.recall(KeptPeople), session.table
+    expect(sizes.lead == own.side and len(request.slots) == own.side.people)
+    check_sizes(session, sizes, sizes.partner)
+    ours, theirs = _key(session, request.own_key), _key(session, request.partner_key)
+    kept, count = keep_rows(session, sizes, request.slots), sizes.lead.people
+    assert table.labels is not None
+    least = session.study.privacy.min_group
+    labels = table.labels if _calibrates(session) else tamed(table.labels, least)
+    lead = LeadRows.of(kept.matrix, kept.marks, labels, first_rows(own.people))
+    weights = row_weights(table, least)
+    if int(np.abs(lead.matrix).max()) ** 2 * sizes.lead.heaviest >> 62:
+        raise InputError(
+            f"A row of {session.name}'s has too extreme a label or weight to multiply. "
+            "Cap the largest labels and weights."
+        )
+
+    across, flat = sizes.packing(sizes.partner.terms, theirs), sizes.own_sums(theirs)
+    marks = paillier.ciphertexts_from_bytes(theirs, request.marks, (count,))
+    rows = paillier.ciphertexts_from_bytes(theirs, request.rows, (count, across.plaintexts))
+    block = moments.own_block(theirs, marks, lead.matrix, own.people, weights)
+    block = np.concatenate([block, sums(theirs, marks, lead.marks)])
+    cross = sums(theirs, rows, by_person(lead.matrix * weights[:, None], own.people))
+    their_own, own_share = into_shares(theirs, packed(theirs, block[None], flat), flat)
+    their_cross, cross_share = into_shares(theirs, cross, across)
+
+    share = Share(own_share, cross_share)
+    system = share.system(sizes, session.study.ridge)
+    system = moments.with_default_ridge(system, sizes, session.study.ridge)
+    present = np.column_stack([by_person(weights, own.people), np.ones(count, np.int64)])
+    present = moments.laid_out(present[:, : sizes.marks], kept.slots, sizes.union)
+    doing, packing = f"{session.name} encrypts", solve.MixedSystem(sizes, ours).across
+    return LeadMoments(
+        own=their_own,
+        cross=their_cross,
+        system=encrypt_rows(ours, system, packing, doing).tobytes(),
+        marks=encrypt_rows(ours, present.reshape(-1, 1), sizes.packing(1, ours), doing).tobytes(),
+        counts=tuple(share.counts(sizes)),
+        totals=moments.totals(system, sizes),
+        label_mean=lead.label_mean,
+        label_spread=lead.label_spread,
+    )
+
+
+@handles
+def mix_rows(session: Session, request: MixRows) -> MixedRows:
+    kept, own, key = session.recall(KeptRows), private_key(session, "join"), request.key
+    sizes, ours, theirs = kept.sizes, own.public, _key(session, key)
+    across, flat = sizes.packing(sizes.partner.terms, ours), sizes.own_sums(ours)
+    shape = sizes.lead.terms + 2, across.plaintexts
+    share = Share(
+        read(own, paillier.ciphertexts_from_bytes(ours, request.own, (flat.plaintexts,)), flat),
+        read(own, paillier.ciphertexts_from_bytes(ours, request.cross, shape), across),
+    )
+    system, mixed = share.system(sizes, session.study.ridge), solve.MixedSystem(sizes, theirs)
+    marks = paillier.ciphertexts_from_bytes(theirs, request.marks, (sizes.union, sizes.marks))
+    marks, everyone = marks[kept.slots], np.arange(len(kept.slots))
+    matrix = kept.matrix.astype(np.int64)
+    block = moments.own_block(theirs, marks[:, 0], matrix, everyone, np.ones_like(everyone))
+    rows = add_known(theirs, mixed.rows(request.system), mixed.across, system)
+    masked, masks = mixed.mix_rows(mixed.with_partner_block(rows, block), _mixer(session, mixed))
+
+    counting = sizes.packing(sizes.checks[1], theirs)
+    counts = packed(theirs, sums(theirs, marks[:, -1], kept.marks.astype(np.int64))[None], counting)
+    their_counts, own_counts = into_shares(theirs, counts, counting)
+    shares = [*share.counts(sizes), *own_counts[0]]
+    totals = blurred(moments.totals(system, sizes), sizes)
+    session.keep(KeptMixing(key=key, masks=masks.tolist(), totals=totals))
+    prefixes = guard.ask(shares, sizes.links, session.own_key(_GUARD))
+    return MixedRows(rows=masked, counts=their_counts, prefixes=prefixes.tobytes())
+
+
+@handles
+def mix_columns(session: Session, request: MixColumns) -> LockedSystem:
+    kept, mixed = _mixing(session)
+    checks, (levels, ranges) = sum(mixed.sizes.checks), guard.widths(mixed.sizes.links)
+    if request.prefixes.shape != (checks, levels):
+        raise MalformedMessage("The test for small groups does not cover every group.")
+    challenge = guard.Challenge(
+        request.prefixes,
+        curve.points_from_bytes(request.ranges, checks, ranges),
+        curve.points_from_bytes(request.guess, 1),
+    )
+    masks = np.array(kept.masks, object)
+    system = mixed.mix_columns(request.columns, masks, _mixer(session, mixed))
+    totals = kept.totals if _calibrates(session) else (0, 0)
+    result = encode(MixedTotals(system=system, totals=totals))
+    locked, key = challenge.lock(result, session.own_key(_GUARD))
+    session.keep(KeptUnlocked())
+    return LockedSystem(locked=locked, key=key.tobytes())
+
+
+@handles
+def unmix_solution(session: Session, request: UnmixSolution) -> bytes:
+    session.recall(KeptUnlocked)
+    mixed = _mixing(session)[1]
+    mixer, squares = _mixer(session, mixed), _calibrates(session)
+    ciphertexts, masks = mixed.unmix(request.ciphertexts, mixer, squares=squares)
+    session.keep(KeptCoefficientMasks(masks=tuple(masks)))
+    return ciphertexts
+
+
+@handles
+def keep_coefficients(session: Session, request: KeepCoefficients) -> None:
+    kept, weights = session.recall(KeptRows), np.array(request.own)
+    expect(
+        request.linkage.model_copy(update={"calibrations": {}})
+        == session.recall(BlindKeys).settings
+    )
+    if not session.is_lead:
+        masks, key = session.recall(KeptCoefficientMasks).masks, _mixing(session)[1].key
+        masked = paillier.residues_from_bytes(key, request.masked, len(masks))
+        weights = solve.unmasked(key, masked, masks)
+    if len(weights) != kept.matrix.shape[1]:
+        raise MalformedMessage("The model does not have one weight for each of its terms.")
+    weights = for_each_term(weights * request.scale, kept.groups)
+    model = DeliverModel(weights=weights, intercept=request.intercept, linkage=request.linkage)
+    return keep_model(session, model)
+
+
+def _key(session: Session, data: bytes) -> PublicKey:
+    key = PublicKey.from_bytes(data, least_bits=0)
+    session.consent.check_key(key.bits)
+    return key
+
+
+def _mixing(session: Session) -> tuple[KeptMixing, solve.MixedSystem]:
+    kept = session.recall(KeptMixing)
+    return kept, solve.MixedSystem(session.recall(KeptRows).sizes, _key(session, kept.key))
+
+
+def _mixer(session: Session, mixed: solve.MixedSystem) -> Int64s:
+    return solve.mixing(session.own_key("mixing"), mixed.sizes.unknowns)
+
+
+def _calibrates(session: Session) -> bool:
+    return solve.calibrates(session.study)

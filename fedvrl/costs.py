@@ -1,0 +1,135 @@
+"""Rough time and traffic of a linked run, from the parties' sizes alone.
+
+Ciphertexts are counted from the join's real layout. The times are CPU seconds for each unit of
+work on one x86-64 core, and should be read as right within a factor of two or three.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil
+
+import numpy as np
+
+from fedvrl.arrays import Integers
+from fedvrl.crypto.cores import core_count
+from fedvrl.crypto.paillier.keys import KEY_BITS
+from fedvrl.features.encoding import Features
+from fedvrl.features.terms import CONSTANT, JoinDimensions, Term
+from fedvrl.join.layout import Layout
+from fedvrl.join.shares import word_bytes
+from fedvrl.learning.targets import Targets
+from fedvrl.learning.trees.cost import trees_cost
+from fedvrl.linkage.encodings import BITS
+from fedvrl.linkage.key_plan import MOST_KEYS
+from fedvrl.study.definition import Study
+from fedvrl.tables.party import PartyTable
+
+SLOW_SECONDS = 300
+
+_CIPHERTEXT_BYTES = 2 * KEY_BITS // 8
+_ENCRYPTION = 4.5e-4
+_MULTIPLICATION = 5e-6
+_DECRYPTION = 0.016  # with its mask
+_KEY = 1.5
+_LINKING_A_ROW = 1e-4
+_SHARING_A_CELL = 1e-7
+_RING_PRODUCT = 3e-9
+_BLINDING_A_KEY = 1.9e-4
+_TWO_PARTY_ROW = 4e-3
+_TWO_PARTY_SOLVE = 10.0
+
+
+@dataclass(frozen=True)
+class PartySize:
+    """A party's training rows, their encoding, and how many ``rows`` a comparison would use."""
+
+    table: PartyTable
+    features: Features
+    label: Targets | None
+    rows: int
+
+    @property
+    def columns(self) -> list[str]:
+        return list(map(str, self.table.features))
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        """Its features' terms, and then at the lead the label's."""
+        return (*self.features.terms, *(self.label.terms if self.label else ()))
+
+    @property
+    def people(self) -> int:
+        return len(self.matrix)
+
+    @cached_property
+    def matrix(self) -> Integers:
+        """(people, terms): the first row of each person."""
+        firsts = np.unique(self.table.people, return_index=True)[1]
+        encoded = self.features.encode(self.table.features.iloc[firsts])
+        return np.hstack([encoded, self.label.matrix[firsts]]) if self.label else encoded
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Seconds with all roles on this machine's cores, and bytes over all messages if known."""
+
+    seconds: float
+    bytes: int | None
+
+
+def between_two(study: Study, sizes: Mapping[str, PartySize]) -> Cost:
+    keys = 1 if len(study.linkage.identifiers) == 1 else MOST_KEYS
+    rows = sum(size.rows for size in sizes.values())
+    seconds = _TWO_PARTY_SOLVE + (_TWO_PARTY_ROW + _BLINDING_A_KEY * keys) * rows
+    return Cost(seconds / core_count(), None)
+
+
+def of_trees(study: Study, sizes: Mapping[str, PartySize]) -> Cost:
+    tables = {name: size.table for name, size in sizes.items()}
+    trees = trees_cost(study, tables, min(size.rows for size in sizes.values()))
+    return _with_linkage(trees.seconds, trees.bytes, sizes)
+
+
+def under_paillier(sizes: Mapping[str, PartySize], *, blind: bool) -> Cost:
+    outlines = _dimensions(sizes)
+    links = outlines[0].links
+    layout = Layout.of(outlines, KEY_BITS, blind=blind)
+    encrypted = opened = multiplications = 0
+    for party, size in enumerate(sizes.values()):
+        marks = ceil(layout.width(party) * (links.bit_length() + 1) / KEY_BITS)
+        packed = layout.for_others(party).plaintexts + layout.for_itself(party).plaintexts
+        encrypted += size.rows * (packed + marks)
+        opened += layout.decryptions(party)
+        # A level column costs one multiplication a row; a 16-bit number about three.
+        each_row = len(size.features.columns) + 1 + 2 * sum(t.bound > 1 for t in size.terms)
+        for product in layout.multiplied_by(party):
+            encrypted += size.rows * product.packing.plaintexts
+            multiplications += size.rows * product.packing.plaintexts * each_row
+    seconds = encrypted * _ENCRYPTION + multiplications * _MULTIPLICATION + opened * _DECRYPTION
+    traffic = round((encrypted + 2.5 * opened) * _CIPHERTEXT_BYTES)
+    return _with_linkage(seconds + _KEY * len(sizes), traffic, sizes)
+
+
+def on_shares(sizes: Mapping[str, PartySize]) -> Cost:
+    outlines = _dimensions(sizes)
+    links, width = outlines[0].links, sum(len(own.bounds) for own in outlines)
+    words = sum(own.rows * len(own.bounds) for own in outlines) + 2 * links * width + 2 * width**2
+    seconds = words * _SHARING_A_CELL + links * width**2 * _RING_PRODUCT
+    return _with_linkage(seconds, words * word_bytes(outlines), sizes)
+
+
+def _with_linkage(seconds: float, traffic: int, sizes: Mapping[str, PartySize]) -> Cost:
+    """The whole run, from the CPU time and traffic of what follows the linkage."""
+    rows = sum(size.rows for size in sizes.values())
+    return Cost((1 + rows * _LINKING_A_ROW + seconds) / core_count(), rows * BITS // 8 + traffic)
+
+
+def _dimensions(sizes: Mapping[str, PartySize]) -> list[JoinDimensions]:
+    links = max(1, min(size.rows for size in sizes.values()))
+    return [
+        JoinDimensions(
+            links=links, rows=size.rows, bounds=tuple(t.bound for t in (*size.terms, CONSTANT))
+        )
+        for size in sizes.values()
+    ]

@@ -1,0 +1,153 @@
+"""The steps that give each party its part of a model, and then put those parts into use."""
+
+from pydantic import Field
+
+from fedvrl.linkage.identifiers import LinkSettings
+from fedvrl.messages.opening import MethodName, RunId, SealedKey, StudyDigest
+from fedvrl.messages.steps import Role, Step
+from fedvrl.methods import BackEnd, Need, Solver
+from fedvrl.privacy.disclosure import Disclosure, Protection, routine
+from fedvrl.records import FloatVector, IntVector, Key, Record, WordMatrix
+
+
+class DeliverModel(
+    Step[None], need=Need.MODEL, solver=~(Solver.CIRCUIT | Solver.MIXED), back_end=BackEnd.ANY
+):
+    """A party's own weights, one for each of its terms. Only the lead gets the intercept.
+
+    A multiclass model has an intercept for each class, and so many weights for each term in turn.
+    """
+
+    disclosure = Disclosure(
+        "deliver-model",
+        Protection.TOTALS,
+        "The model's weights for its own columns",
+        coordinator="The model's weights.",
+        receiver="The weights of its own columns.",
+    )
+
+    weights: FloatVector
+    intercept: float | tuple[float, ...] = 0.0
+    linkage: LinkSettings | None = None
+
+
+# Calibrating the lead's own model for the people whom no partner knows.
+
+
+class MaskedResiduals(Record):
+    words: WordMatrix
+    key: SealedKey
+
+
+class MaskResiduals(Step[MaskedResiduals], need=Need.UNLINKED, by=Role.LEAD):
+    """To the lead. ``seed`` orders the mask's rows."""
+
+    disclosure = routine(
+        "mask-residuals", "A request to mask its model's errors, and a random seed"
+    )
+    returns = Disclosure(
+        "masked-residuals",
+        Protection.MASKED,
+        "Its own model's error on each of its rows, and the mask's key sealed for a partner",
+    )
+
+    seed: Key
+
+
+class SumMask(Step[WordMatrix], need=Need.UNLINKED, by=Role.PARTNER):
+    """To the first partner: sum these rows of the mask on the lead's residuals."""
+
+    disclosure = Disclosure(
+        "sum-mask",
+        Protection.MASKED,
+        "The key to the lead's mask, and shuffled positions to add up",
+    )
+    returns = Disclosure(
+        "summed-mask",
+        Protection.TOTALS,
+        "The mask on the total of the lead's errors over its unlinked rows",
+        coordinator="Over the lead's rows that were not linked, its own model's total error at "
+        "seven shifts, and its squared errors. They give that group's mean label, or nearly the "
+        "size of each class however small; its weight; and the rough shape of its scores.",
+    )
+
+    key: SealedKey
+    positions: IntVector
+
+
+class ShiftUnlinked(Step[None], need=Need.UNLINKED, by=Role.LEAD):
+    disclosure = Disclosure(
+        "shift-unlinked",
+        Protection.TOTALS,
+        "How far to move the scores of people whom no partner knows",
+        receiver="How far its unlinked training rows, as a group, differ from what its own model "
+        "expects; not which rows those are.",
+    )
+
+    shifts: FloatVector
+
+
+# Between runs: which models a party has, keeping a new one, and the results.
+
+
+class Holdings(Record):
+    """For each method, the run that made its part in use, and any part that waits to replace it.
+
+    ``current`` names those of these runs since which its file and settings have not changed.
+    """
+
+    party: str = Field(max_length=200)
+    kept: dict[MethodName, RunId] = {}
+    pending: dict[MethodName, RunId] = {}
+    current: tuple[RunId, ...] = ()
+
+
+class RollCall(Step[Holdings], need=Need.NOTHING):
+    disclosure = routine("roll-call", "A request to say who it is")
+    returns = routine(
+        "holdings",
+        "Its name, the runs whose model parts it has, and whether its file has changed since",
+    )
+
+    study: StudyDigest
+
+
+class KeepModels(Step[None], need=Need.NOTHING):
+    """Every party has a part from these runs. Any other pending part is dropped."""
+
+    disclosure = routine("keep-models", "The runs whose model parts are to be put into use")
+
+    study: StudyDigest
+    runs: dict[MethodName, RunId]
+
+
+class DeliverSheet(Step[None], need=Need.NOTHING):
+    """``results`` is a results file with only what the receiver's privacy sheet needs."""
+
+    disclosure = routine(
+        "deliver-sheet",
+        "The kind of every message in the runs, and the sizes of its own",
+    )
+
+    study: StudyDigest
+    results: bytes
+
+
+class DeliverReport(Step[None], need=Need.NOTHING):
+    """The coordinator's results file."""
+
+    disclosure = Disclosure(
+        "deliver-report",
+        Protection.TOTALS,
+        "The verdict and the report",
+        receiver="All that the report says: each method's quality; each party's counts of rows, "
+        "blank identifiers and duplicates; the names of columns that a warning is about; and every "
+        "message's size, which shows roughly how many columns each party has.",
+    )
+
+    study: StudyDigest
+    results: bytes
+
+
+Housekeeping = RollCall | KeepModels | DeliverSheet | DeliverReport
+"""A request that belongs to no run, and ends any that is open."""

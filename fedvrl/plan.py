@@ -1,0 +1,319 @@
+"""The plan of a run: how a method runs on a study and at what cost, or why it cannot.
+
+``fedvrl check``, the coordinator and each party derive the plan for themselves, so they agree, and
+no party relies on another role's word. Whatever comes after asks the plan, and not the study.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from fedvrl import costs
+from fedvrl.costs import Cost, PartySize
+from fedvrl.errors import PublicInputError
+from fedvrl.features.encoding import Features
+from fedvrl.join.dp.plan import NoisePlan, require_private_study
+from fedvrl.join.small_groups import expected_groups, require_links
+from fedvrl.learning.logistic import require_size
+from fedvrl.learning.tasks import MULTICLASS, task_named
+from fedvrl.linkage.linker import KEYS
+from fedvrl.linkage.steps import check_study
+from fedvrl.methods import (
+    LINKED_LOGISTIC,
+    LINKED_TREES,
+    PAILLIER,
+    BackEnd,
+    Engine,
+    Method,
+    Need,
+    Solver,
+    engine_for,
+    names,
+)
+from fedvrl.privacy.public_columns import require_public_knowledge
+from fedvrl.rados.dp_design import Design
+from fedvrl.rados.setting import Setting, has_both_classes
+from fedvrl.study import Study
+from fedvrl.tables.party import PartyTable
+from fedvrl.two_party.table import free_terms, likely_groups
+
+MOST_BLIND_TERMS = 250
+"""Of a system that is solved under encryption, whose cost grows with the cube of its size."""
+
+LEAST_PARTNER_TERMS = 3
+LARGEST_TWO_PARTY_RIDGE = 10.0
+
+_USE_A_THIRD = "remove coordinator under [study] and let a third organisation coordinate"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """``engine`` hides the join, ``back_end`` does the arithmetic, ``solver`` finds the model."""
+
+    study: Study
+    method: Method
+    engine: Engine
+    back_end: BackEnd
+    solver: Solver
+
+    @classmethod
+    def unchecked(cls, study: Study, method: Method, asked: Engine) -> Self:
+        """What ``plan`` gives if it does not refuse. Another engine may stand in for ``asked``."""
+        weighted = bool(study.weight and method.linked)
+        engine = engine_for(method, asked, weighted=weighted and not study.coordinator)
+        hidden = BackEnd.TWO_PARTIES if study.coordinator else BackEnd.THREE_ROLES
+        back_end = hidden if engine.protects else BackEnd.PLAIN
+        if not method.federated:
+            solver = Solver.NONE
+        elif Need.NOISY_MOMENTS in method.needs:
+            solver = Solver.NOISY
+        elif Need.MOMENTS not in method.needs:
+            solver = Solver.CIRCUIT if Need.CIRCUIT in method.needs else Solver.SUMS
+        elif back_end is BackEnd.TWO_PARTIES:
+            solver = Solver.MIXED
+        elif study.privacy.blind_solve:
+            solver = Solver.BLIND
+        else:
+            solver = Solver.WEIGHTED if weighted else Solver.OPEN
+        return cls(study, method, engine, back_end, solver)
+
+    @property
+    def noise(self) -> tuple[float, float] | None:
+        """The epsilon and delta that a differentially private run spends."""
+        privacy = self.study.privacy
+        return (privacy.epsilon, privacy.delta) if self.method.private else None
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a user should know before the run, whatever the tables hold."""
+        if not (self.study.weight and self.method.federated) or self.method.weighs:
+            return []
+        return [
+            f'{self.method.name} trains without "{self.study.weight}". Its scores describe the '
+            "rows as sampled, and can be far too high or low for the population, and beside "
+            "those of the unlinked rows. Recalibrate them, or choose linked or linked-trees."
+        ]
+
+    def cost(self, sizes: Mapping[str, PartySize]) -> Cost | None:
+        """Rough time and traffic, if the smallest table is linked whole. None if not known."""
+        if self.solver is Solver.MIXED:
+            return costs.between_two(self.study, sizes)
+        if self.method is LINKED_TREES:
+            return costs.of_trees(self.study, sizes)
+        if not (self.method.linked and Need.MOMENTS in self.method.needs and self.engine.protects):
+            return None
+        if self.engine.encrypts:
+            return costs.under_paillier(sizes, blind=self.solver is Solver.BLIND)
+        return costs.on_shares(sizes)
+
+    def require_fit(self, sizes: Mapping[str, PartySize]) -> None:
+        """Refuse beforehand what the run would refuse on these tables, which need not be all.
+
+        The run makes the same checks as it learns each figure. Here every person of the smallest
+        table is taken to be linked.
+        """
+        study, needs = self.study, self.method.needs
+        terms = sum(len(size.features.terms) for size in sizes.values())
+        columns = {name: size.columns for name, size in sizes.items()}
+        self.require_width(terms)
+        if self.method is LINKED_LOGISTIC:
+            require_size(terms + len(study.names), max(len(s.table) for s in sizes.values()))
+        if Need.BLOCKS in needs:
+            for size in sizes.values():
+                self.require_blocks(size.table, size.features)
+        if Need.NOISY_SUMS in needs:
+            for name in sizes:
+                Design.of(study, name, columns[name])
+        if self.solver is Solver.NOISY:
+            require_public_knowledge(study, columns, shared=False)
+        if self.solver is Solver.NOISY and len(sizes) == len(study.names):
+            NoisePlan.of(study, columns)
+        if not self.method.linked or self.method.private:
+            return
+        links, least = min(size.people for size in sizes.values()), study.privacy.min_group
+        require_links(links, 0, least)
+        if self.solver is Solver.MIXED:
+            require_links(links, terms + 2, least)  # with the label and a constant
+            if partner := sizes.get(study.names[1]):
+                own = partner.features.terms
+                groups = likely_groups(partner.matrix[:, : len(own)], own, links, least)
+                self.require_partner_terms(free_terms(own, groups))
+        elif Need.UNLINKED in needs or Need.MOMENTS in needs:  # totals over the join are opened
+            kept = sum(
+                len(expected_groups(s.matrix, s.terms, links, least)) for s in sizes.values()
+            )
+            require_links(links, kept + bool(study.weight), least)
+
+    def require_width(self, terms: int) -> None:
+        """``terms`` are all the parties' feature terms."""
+        if terms <= MOST_BLIND_TERMS or self.solver not in Solver.BLIND | Solver.MIXED:
+            return
+        who, remedy = "blind_solve handles", "turn it off"
+        if self.solver is Solver.MIXED:
+            who, remedy = "Two parties alone can train on", _USE_A_THIRD
+        raise PublicInputError(
+            f"{who} up to {MOST_BLIND_TERMS} columns, counting each level and bin, and this study "
+            f"has {terms}. Ignore some; or {remedy}.",
+            code="too-wide",
+        )
+
+    def require_partner_terms(self, terms: int) -> None:
+        """Between two parties, the lead's coefficients hold the partner's moments with the label,
+        mixed over the partner's terms. So there must be several.
+        """
+        if terms < LEAST_PARTNER_TERMS:
+            lead, partner = self.study.names
+            raise PublicInputError(
+                f"{partner} has fewer than {LEAST_PARTNER_TERMS} columns that vary among the "
+                f"linked rows, counting a category's levels but one. With so few, {lead} could "
+                f"work out their totals from its own coefficients. Add columns; or {_USE_A_THIRD}.",
+                code="too-narrow",
+            )
+
+    def require_blocks(self, table: PartyTable, features: Features) -> None:
+        """Refuse a party's training rows if they cannot form blocks of ``min_group`` rows."""
+        least = self.study.privacy.min_group
+        remedy = "Give it more rows, or lower min_group under [privacy]."
+        if len(table) < least:
+            raise PublicInputError(
+                f"{table.name} has fewer training rows than min_group = {least}, so it cannot "
+                f"form a block. {remedy}",
+                code="too-few-rows",
+            )
+        if not features.terms and table.name != self.study.lead:
+            raise PublicInputError(
+                f"None of {table.name}'s own columns varies, so it has nothing to add. Check "
+                "features and ignore in its section of the study, or leave it out.",
+                code="too-narrow",
+            )
+        if table.labels is not None and not has_both_classes(table.labels, least):
+            raise PublicInputError(
+                f"One class has fewer of {table.name}'s training rows than min_group = {least}, "
+                f"and their sum would be told apart. {remedy}",
+                code="small-group",
+            )
+
+    def small_group(self) -> PublicInputError:
+        """For a two-party run whose blind test found a group that is too small."""
+        return PublicInputError(
+            f"A class of the label, or a category at one of the parties, has fewer than min_group "
+            f"= {self.study.privacy.min_group} linked people, so nothing was opened. Nobody can "
+            "see which. Ignore or pool a column whose values go with being known to both parties, "
+            f"or link more rows; or {_USE_A_THIRD}, which merges such categories.",
+            code="small-group",
+        )
+
+
+def plan(study: Study, method: Method, engine: Engine = PAILLIER) -> Plan:
+    """The plan, or a ``PublicInputError`` that gives the cause, its ``code`` and a remedy."""
+    made = Plan.unchecked(study, method, engine)
+    if study.task not in method.tasks:
+        able = names(lambda other: other.federated and study.task in other.tasks)
+        raise PublicInputError(
+            f'{method.name} cannot serve task = "{study.task}". These can: {", ".join(able)}.',
+            code="task",
+        )
+    if method.ideal and not all(party.truth for party in study.parties.values()):
+        raise PublicInputError(
+            'It needs to know who is who. Add truth = "COLUMN" under every party, if the files '
+            "have a column whose equal values mean the same person.",
+            code="truth",
+        )
+    if study.coordinator and (why := _unsafe_between_two(made)):
+        raise PublicInputError(why, code="two-parties")
+    if study.privacy.blind_solve and (why := _no_blind_solve(made)):
+        raise PublicInputError(
+            f"blind_solve {why}, or set blind_solve = false under [privacy].", code="blind-solve"
+        )
+    if made.solver is Solver.NOISY:
+        require_private_study(study)
+    if method.linked:
+        check_study(study, within_classes=Need.CLASSES in method.needs)
+    alternating = (
+        Need.BLOCKS in method.needs and Setting.of(study, method).estimator == "alternating"
+    )
+    if alternating and made.engine.protects:
+        raise PublicInputError(
+            'proportions = "alternating" shows a partner the lead\'s label proportions, so it '
+            'runs only on the clear engine. Choose "auto", or add --engine clear in a simulation.',
+            code="proportions",
+        )
+    return made
+
+
+def two_party_methods(study: Study) -> tuple[str, ...]:
+    """The methods that a lead may coordinate itself."""
+    return names(
+        lambda method: (
+            Need.OBLIVIOUS in method.needs
+            or (_trusts_nobody(method) and study.task in method.tasks)
+        )
+    )
+
+
+def _trusts_nobody(method: Method) -> bool:
+    """Each party's own noise protects it."""
+    return method.private and not method.linked
+
+
+def _unsafe_between_two(made: Plan) -> str | None:
+    """Why a lead that is the coordinator may not run this, with the remedy."""
+    study, method, engine, lead = made.study, made.method, made.engine, made.study.lead
+    if not (method.federated or Need.SCORES in method.needs) or _trusts_nobody(method):
+        return None
+    if Need.OBLIVIOUS not in method.needs:
+        shown = "who is linked to whom" if method.linked else "exact sums over small groups"
+        return (
+            f"{method.name} shows its coordinator {shown}, and here that is {lead}, which could "
+            f"read its partner's rows from it. Use {' or '.join(two_party_methods(study))}; or "
+            f"{_USE_A_THIRD}."
+        )
+    if method.engines and engine.protects and not engine.encrypts:
+        return (
+            f'The "{engine.name}" engine needs a dealer that is neither party, and here that is '
+            f"{lead}, which could open every share. Use {PAILLIER.name}; or {_USE_A_THIRD}."
+        )
+    if study.linkage.method != KEYS:
+        return (
+            f'With method = "{study.linkage.method}" under [linkage], {lead} would hold both its '
+            "partner's encodings and the means to read them. Set "
+            f'method = "{KEYS}" there; or {_USE_A_THIRD}.'
+        )
+    if method.federated and task_named(study.task) is MULTICLASS:
+        return (
+            f'Two parties alone cannot train task = "{study.task}". Change it; or {_USE_A_THIRD}.'
+        )
+    if method.federated and study.ridge != "auto" and study.ridge > LARGEST_TWO_PARTY_RIDGE:
+        return (
+            f"With ridge over {LARGEST_TWO_PARTY_RIDGE:g}, a party's coefficients are nearly exact "
+            'sums over its linked rows, which would show it which those are. Set ridge = "auto".'
+        )
+    return None
+
+
+def _no_blind_solve(made: Plan) -> str | None:
+    """A study that asks for a blind solve is never trained without one."""
+    study, method = made.study, made.method
+    if made.solver in Solver.NONE | Solver.MIXED:
+        return None
+    if made.solver is not Solver.BLIND:
+        able = names(lambda other: Need.MOMENTS in other.needs)
+        return (
+            f"cannot serve {method.name}, which solves no system in exact joined moments. "
+            f"Use one of {', '.join(able)}"
+        )
+    if study.weight and method.linked:
+        return "cannot serve a study with a weight, which needs the shares engine. Leave that out"
+    if task_named(study.task) is MULTICLASS:
+        return (
+            "solves for one label column, and a multiclass label has several. Train a yes/no "
+            "model for each class"
+        )
+    if not made.engine.encrypts:
+        return "needs the paillier engine. Use that"
+    if Need.OWN_MOMENTS in method.needs and not all(p.labels for p in study.parties.values()):
+        return (
+            "serves rados only where every party has labels: the estimate of a party's class "
+            "means needs the moments. Use drl or linked"
+        )
+    return None

@@ -1,0 +1,185 @@
+"""The coordinator's side of a hidden join: what the engines share, and the clear engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedvrl.arrays import Int64s, Integers
+from fedvrl.crypto.masks import Words
+from fedvrl.errors import MalformedMessage
+from fedvrl.features.terms import Groups, JoinDimensions, ungrouped
+from fedvrl.join.clear import joined_gram
+from fedvrl.join.copies import one_link_a_person, people_to_tell
+from fedvrl.join.shares import word_bytes
+from fedvrl.join.small_groups import plan_groups, require_links
+from fedvrl.messages.join import AcceptPlan, BeginJoin, JoinShape, PrepareRows, ShowMarks, ShowRows
+from strategies.protocols.opening import share_secret
+from strategies.rounds import Protocol, Run, ask, ask_all, together
+
+
+def prepare_rows(run: Run) -> Protocol[dict[str, JoinShape]]:
+    shapes = yield from ask_all(run, PrepareRows())
+    run.facts["rows"] = {name: shape.rows for name, shape in shapes.items()}
+    return shapes
+
+
+@dataclass(frozen=True)
+class MergePlan:
+    """Each party's merges and drops, and the outlines that they sealed for each other."""
+
+    groups: dict[str, Groups]
+    outlines: dict[str, bytes]
+
+    def deliver(self) -> Protocol[None]:
+        """One round, which an engine's first requests for rows may share."""
+        yield from ask(
+            {
+                name: AcceptPlan(groups=groups, outlines=self.outlines)
+                for name, groups in self.groups.items()
+            }
+        )
+
+
+class Join(ABC):
+    """The coordinator's side of one hidden join. ``rows[party][i]`` is its row in link i.
+
+    A partner's row may be in several links. ``counted`` has each party's rows in the links that
+    the small-group step counts: one for each of the people that the parties are told of.
+    """
+
+    def __init__(
+        self, run: Run, shapes: Mapping[str, JoinShape], rows: Mapping[str, Int64s]
+    ) -> None:
+        self.run = run
+        self.shapes = {name: shapes[name] for name in run.names}
+        self.rows = {name: rows[name] for name in run.names}
+        self.links = len(rows[run.lead])
+        for name, linked in self.rows.items():
+            _check_rows(linked, self.links, shapes[name].rows, once=name == run.lead)
+        distinct = one_link_a_person(self.rows.values())
+        self.people, told = len(distinct), None
+        if self.people < self.links or _may_repeat(run):
+            told = people_to_tell(self.people, run.study.privacy.min_group)
+        self.counted = {name: linked[distinct[:told]] for name, linked in self.rows.items()}
+        self.outlines = tuple(
+            JoinDimensions(
+                links=self.links,
+                rows=shape.rows,
+                bounds=tuple(t.bound for t in shape.terms),
+                word_bytes=shape.word_bytes,
+                people=told,
+            )
+            for shape in self.shapes.values()
+        )
+
+    @abstractmethod
+    def begin(self, merge_small: bool) -> Protocol[None]:
+        """The engine's part of the first round, which collects the marks for ``merge_small``."""
+
+    @abstractmethod
+    def count(self, checks: Mapping[str, int]) -> Protocol[dict[str, list[int]]]:
+        """For each party named, the ``counted`` rows that each of its ``checks`` counts."""
+
+    @abstractmethod
+    def moments(self) -> Protocol[Int64s]:
+        """Z'Z over all terms, with zeros where a term was dropped or merged into another."""
+
+    def plan(self, merge_small: bool) -> Protocol[MergePlan]:
+        """One round, and a second where the number of links leaves a small group possible."""
+        run, min_group = self.run, self.run.study.privacy.min_group
+        if merge_small:
+            require_links(self.people, 0, min_group)
+        yield from share_secret(run)
+        request = BeginJoin(
+            links=self.links, merge_small=merge_small, people=self.outlines[0].people
+        )
+        begun, _ = yield from together(ask_all(run, request), self.begin(merge_small))
+        groups = {name: ungrouped(shape.terms) for name, shape in self.shapes.items()}
+        if merge_small:
+            checks = {name: len(reply.checked) for name, reply in begun.items() if reply.checked}
+            for name, counts in (yield from self.count(checks)).items():
+                terms, checked = self.shapes[name].terms, begun[name].checked
+                groups[name] = plan_groups(
+                    terms, checked, counts, len(self.counted[name]), min_group
+                )
+            columns = sum(
+                self.shapes[name].terms[group[0]].kind != "constant"
+                for name in groups
+                for group in groups[name]
+            )
+            require_links(self.people, columns, min_group)
+            self._report(groups)
+        return MergePlan(groups, {name: reply.outline for name, reply in begun.items()})
+
+    def kept(self, plan: MergePlan) -> Int64s:
+        """Where the kept columns lie among all the parties' terms."""
+        starts = np.cumsum([0, *(len(shape.terms) for shape in self.shapes.values())])
+        places = zip(starts, plan.groups.values(), strict=False)
+        return np.array([start + g[0] for start, groups in places for g in groups], np.int64)
+
+    def _report(self, groups: Mapping[str, Groups]) -> None:
+        """The results may be shown to every party, so they get totals and no party's plan."""
+        kept = [group for own in groups.values() for group in own]
+        merged = sum(len(group) for group in kept if len(group) > 1)
+        dropped = sum(len(shape.terms) for shape in self.shapes.values()) - sum(map(len, kept))
+        self.run.facts["small_groups"] = {"merged": merged, "dropped": dropped}
+
+
+class CircuitJoin(Join):
+    """A join that can end in shares of Z, on which a circuit then computes."""
+
+    @abstractmethod
+    def part(self) -> Protocol[Words]:
+        """The coordinator's part of Z': (terms, links), with the same zeros as the moments."""
+
+
+def expect_shape(sender: str, found: tuple[int, ...], due: tuple[int, ...]) -> None:
+    if found != due:
+        raise MalformedMessage(f"{sender} sent an array of shape {found} where {due} was due.")
+
+
+def _may_repeat(run: Run) -> bool:
+    """Whether the lead's file has anybody twice, linked or not.
+
+    Were rows copied only when a link needs it, the lead would learn that such a person is linked.
+    """
+    own = (run.linkage or {}).get("files", {}).get(run.lead)
+    if not own or run.method.private:
+        return False
+    return own["people"] < own["rows"] - own["blank"] - own["thin"]
+
+
+def _check_rows(linked: Int64s, links: int, rows: int, *, once: bool) -> None:
+    if linked.shape != (links,) or (links and not 0 <= linked.min() <= linked.max() < rows):
+        raise ValueError("every link needs one row of each party")
+    if once and np.bincount(linked).max(initial=0) > 1:
+        raise ValueError("a row of the lead may be in one link at most")
+
+
+class ClearJoin(CircuitJoin):
+    """The coordinator sees every row. It is for simulations, and a real party refuses it."""
+
+    def begin(self, merge_small: bool) -> Protocol[None]:
+        yield from ()
+
+    def count(self, checks: Mapping[str, int]) -> Protocol[dict[str, list[int]]]:
+        shown = yield from ask(dict.fromkeys(checks, ShowMarks()))
+        for name, reply in shown.items():
+            expect_shape(name, reply.shape, (self.shapes[name].rows, checks[name]))
+        return {name: shown[name][self.counted[name]].sum(axis=0).tolist() for name in checks}
+
+    def moments(self) -> Protocol[Int64s]:
+        return joined_gram((yield from self._matrices()), list(self.rows.values()))
+
+    def part(self) -> Protocol[Words]:
+        linked = zip((yield from self._matrices()), self.rows.values(), strict=True)
+        joined = np.hstack([matrix[rows] for matrix, rows in linked])
+        return joined.T.astype(f"<u{word_bytes(self.outlines)}", order="C")
+
+    def _matrices(self) -> Protocol[list[Integers]]:
+        shown = yield from ask_all(self.run, ShowRows())
+        for name, shape in self.shapes.items():
+            expect_shape(name, shown[name].shape, (shape.rows, len(shape.terms)))
+        return list(shown.values())

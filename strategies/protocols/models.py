@@ -1,0 +1,94 @@
+"""The end of training: calibrating for the unlinked, and giving each party its own weights."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fedvrl.arrays import Floats
+from fedvrl.crypto.randomness import fresh_key, permutation
+from fedvrl.errors import MalformedMessage
+from fedvrl.join.shares import reveal
+from fedvrl.learning.linear import stacked
+from fedvrl.learning.ridge import LinearFit
+from fedvrl.learning.unlinked import COLUMNS, shifts_from
+from fedvrl.linkage.identifiers import LinkSettings
+from fedvrl.linkage.links import Links
+from fedvrl.messages.models import DeliverModel, MaskResiduals, ShiftUnlinked, SumMask
+from fedvrl.methods import Need
+from strategies.protocols.join import expect_shape
+from strategies.protocols.opening import share_secret
+from strategies.rounds import Protocol, Run, ask, ask_one
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A joint model as the coordinator has it: weights on each party's encoded terms.
+
+    For a multiclass label they are (terms, classes), with an intercept for each class.
+    ``linkage`` is what scoring needs in order to link new rows as training did.
+    """
+
+    weights: dict[str, Floats]
+    intercept: float | Floats
+    ridge: float = 0.0
+    linkage: LinkSettings | None = None
+
+    @classmethod
+    def already_kept(cls) -> Self:
+        """For a method whose own last step has each party save its part."""
+        return cls({}, 0.0)
+
+    @classmethod
+    def from_fit(cls, fit: LinearFit, widths: Mapping[str, int]) -> Self:
+        """Cut a fit's weights into the parties' runs of ``widths`` terms."""
+        return cls.from_fits([fit], widths)
+
+    @classmethod
+    def from_fits(cls, fits: Sequence[LinearFit], widths: Mapping[str, int]) -> Self:
+        """From one fit, or from one for each class."""
+        weights, intercept = stacked(fits)
+        ends: Sequence[int] = np.cumsum(list(widths.values())).tolist()
+        parts = np.split(weights, ends[:-1])
+        return cls(dict(zip(widths, parts, strict=True)), intercept, fits[0].ridge)
+
+
+def deliver_model(run: Run, trained: Trained) -> Protocol[None]:
+    if not trained.weights:
+        return
+    run.facts["ridge"] = trained.ridge
+    yield from share_secret(run)  # scoring links under a key that comes from it
+    yield from ask(
+        {
+            name: DeliverModel(
+                weights=trained.weights[name].ravel(),
+                intercept=np.where(name == run.lead, trained.intercept, 0.0).tolist(),
+                linkage=trained.linkage,
+            )
+            for name in run.names
+        }
+    )
+
+
+def calibrate_unlinked(run: Run, links: Links) -> Protocol[None]:
+    """Three rounds, or none where few are unlinked. Run it ``together`` with the join, last."""
+    if Need.UNLINKED not in run.method.needs:
+        return
+    lead, helper = run.names[:2]
+    least, own = max(1, 2 * run.study.privacy.min_group), links.counts.get(lead)
+    if own and own.people + own.blank + own.thin - links.person_count < least:
+        return
+    seed = fresh_key()
+    dealt = yield from ask_one(lead, MaskResiduals(seed=seed))
+    count, width = dealt.words.shape
+    if not width or width % COLUMNS:
+        raise MalformedMessage(f"{lead} did not send a residual for each shift.")
+    rows = np.setdiff1d(np.arange(count), links.rows[lead])
+    if len(rows) < least:
+        return
+    positions = np.sort(permutation(seed, count)[rows])
+    mask = yield from ask_one(helper, SumMask(key=dealt.key, positions=positions))
+    expect_shape(helper, mask.shape, (1, width))
+    sums = reveal(dealt.words[rows].sum(axis=0), mask[0])
+    yield from ask_one(lead, ShiftUnlinked(shifts=shifts_from(sums)))

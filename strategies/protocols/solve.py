@@ -1,0 +1,185 @@
+"""The coordinator's side of a blind solve, which takes the place of opening the moments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Self
+
+from fedvrl.arrays import Floats
+from fedvrl.crypto import curve
+from fedvrl.crypto.paillier.arithmetic import (
+    Ciphertexts,
+    add,
+    ciphertexts_from_bytes,
+    residues_to_bytes,
+)
+from fedvrl.crypto.paillier.keys import PrivateKey, generate_key
+from fedvrl.crypto.paillier.multiexp import weighted_sums
+from fedvrl.join import blind as steps
+from fedvrl.join.blind import read
+from fedvrl.join.blind_rows import STANDARD_UNIT
+from fedvrl.join.layout import Product
+from fedvrl.messages.payload import decode
+from fedvrl.messages.solve import (
+    LeadMoments,
+    MixColumns,
+    MixedRows,
+    MixedTotals,
+    MixRows,
+    MultiplyAligned,
+    RekeyMoments,
+    SolveRotated,
+    TransposeSystem,
+    UnmixSolution,
+)
+from fedvrl.two_party import guard
+from fedvrl.two_party.moments import Sizes
+from fedvrl.two_party.solve import Coefficients, MixedSystem, calibrates
+from fedvrl.two_party.totals import LinkedTotals
+from strategies.hidden_table import HiddenTable
+from strategies.protocols.join import expect_shape
+from strategies.protocols.join.paillier import PaillierJoin
+from strategies.protocols.linkage import AlignedTables, Matched
+from strategies.rounds import Protocol, Run, ask, ask_one, together
+
+
+@dataclass(frozen=True)
+class Solved:
+    """theta, theta . b, and the sum of the labels, in the units of the joined integers."""
+
+    theta: Floats
+    explained: float
+    label_sum: int
+
+
+@dataclass(frozen=True)
+class BlindJoin:
+    """A hidden join whose moments are still encrypted."""
+
+    engine: PaillierJoin
+    system: steps.System
+    encrypted: dict[Product, Ciphertexts]
+
+    @classmethod
+    def of(cls, table: HiddenTable) -> Protocol[Self]:
+        join = table.join
+        assert isinstance(join, PaillierJoin)  # the parties refuse a blind solve on any other
+        _, encrypted = yield from together(table.plan.deliver(), join.encrypted_moments())
+        return cls(join, steps.System.of(join.layout, join.run.method), encrypted)
+
+    def solve(self, ridges: Sequence[float]) -> Protocol[Solved]:
+        """Three rounds, for (A + diag(ridges)) theta = b."""
+        lead, key, size = self.engine.run.lead, self.engine.key(0), len(self.system.unknowns)
+        across, down = self.system.packing(key), self.system.packing(key, transposed=True)
+        rows, label_sum = yield from self._under_the_leads_key()
+        rows = steps.add_known(key, rows, across, steps.diagonal(ridges))
+
+        # weighted_sums multiplies by the transpose, so Q is the transpose of this rotation.
+        rotation, masks = steps.rotation(size), steps.masks_for(across, size)
+        rows = weighted_sums(key, rows, rotation, "The coordinator rotates the rows")
+        masked = TransposeSystem(ciphertexts=steps.add_afresh(key, rows, across, masks))
+        reply = yield from ask_one(lead, masked)
+        columns = ciphertexts_from_bytes(key, reply, (size + 1, down.plaintexts))
+        columns = steps.add_known(key, columns, down, -masks.T)
+
+        columns[:-1] = weighted_sums(key, columns[:-1], rotation, "It rotates the columns")
+        rotated = SolveRotated(ciphertexts=steps.add_afresh(key, columns, down, steps.dither(size)))
+        answer = yield from ask_one(lead, rotated)
+        expect_shape(lead, answer.solution.shape, (size,))
+        return Solved(rotation @ answer.solution / steps.ROTATION_UNIT, answer.explained, label_sum)
+
+    def _under_the_leads_key(self) -> Protocol[tuple[Ciphertexts, int]]:
+        engine, system, key = self.engine, self.system, self.engine.key(0)
+        masks = {p: steps.masks_for(p.packing, len(c)) for p, c in self.encrypted.items()}
+        replies = yield from ask(
+            {
+                name: RekeyMoments(
+                    ciphertexts=tuple(
+                        steps.add_afresh(engine.key(party), self.encrypted[p], p.packing, masks[p])
+                        for p in system.layout.held_by(party)
+                    )
+                )
+                for party, name in enumerate(engine.run.names)
+            }
+        )
+        packing, hidden = system.packing(key), system.place(masks)
+        shape = len(system.unknowns), packing.plaintexts
+        parts = (
+            ciphertexts_from_bytes(key, reply.ciphertexts, shape) for reply in replies.values()
+        )
+        rows = steps.add_known(key, reduce(partial(add, key), parts), packing, -system.rows(hidden))
+        label_sum = sum(reply.label_sum for reply in replies.values())
+        return rows, label_sum - int(hidden[system.constant, system.target])
+
+
+# Between two parties the lead coordinates, and the key for the solve stays in its process.
+
+
+@dataclass(frozen=True)
+class OwnSolution:
+    """All that the lead has of the model. ``explained`` is theta . b, in rows."""
+
+    coefficients: Coefficients
+    for_partner: bytes
+    explained: float
+    totals: LinkedTotals
+    label_mean: float
+    label_spread: float
+
+
+def solve_between_two(run: Run, matched: Matched, aligned: AlignedTables) -> Protocol[OwnSolution]:
+    """Four rounds: the lead's products, the partner's and two mixings, and the unmixing."""
+    (lead, partner), sizes, key = run.names, matched.sizes, generate_key(run.key_bits)
+    mixed, public = MixedSystem(sizes, key.public), key.public.to_bytes()
+    multiplying = MultiplyAligned(
+        sizes=sizes,
+        slots=aligned.slots,
+        own_key=public,
+        partner_key=matched.partner_key.to_bytes(),
+        marks=aligned.marks,
+        rows=aligned.rows,
+    )
+    ours = yield from ask_one(lead, multiplying)
+    shares = MixRows(
+        key=public, own=ours.own, cross=ours.cross, system=ours.system, marks=ours.marks
+    )
+    theirs = yield from ask_one(partner, shares)
+
+    test = _guard(run, sizes, key, ours, theirs)
+    transposed = MixColumns(
+        columns=mixed.transpose(key, theirs.rows),
+        prefixes=test.challenge.prefixes,
+        ranges=test.challenge.ranges.tobytes(),
+        guess=test.challenge.guess.tobytes(),
+    )
+    reply = yield from ask_one(partner, transposed)
+    unlocked = test.unlock(reply.locked, curve.points_from_bytes(reply.key, 1))
+    if unlocked is None:
+        raise run.plan.small_group()
+    opened = decode(unlocked, MixedTotals)
+
+    solution, explained = mixed.solve(key, opened.system)
+    answer = yield from ask_one(partner, UnmixSolution(ciphertexts=solution))
+    squares, unit = calibrates(run.study), sizes.lead.unit * STANDARD_UNIT**2
+    coefficients = Coefficients.read(sizes, key, answer, squares=squares)
+    totals = ours.totals[0] + opened.totals[0], ours.totals[1] + opened.totals[1]
+    return OwnSolution(
+        coefficients,
+        residues_to_bytes(key.public, coefficients.masked),
+        explained / unit,
+        LinkedTotals.estimated(totals, sizes, ours.label_spread)
+        if squares
+        else LinkedTotals.expected(sizes),
+        ours.label_mean,
+        ours.label_spread,
+    )
+
+
+def _guard(
+    run: Run, sizes: Sizes, key: PrivateKey, ours: LeadMoments, theirs: MixedRows
+) -> guard.Guard:
+    packing = sizes.packing(sizes.checks[1], key.public)
+    counts = ciphertexts_from_bytes(key.public, theirs.counts, (packing.plaintexts,))
+    shares = [*ours.counts, *read(key, counts, packing)[0]]
+    asked = curve.points_from_bytes(theirs.prefixes, len(shares), guard.widths(sizes.links)[0])
+    return guard.Guard.of(asked, shares, sizes.links, run.study.privacy.min_group)
