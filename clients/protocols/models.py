@@ -41,9 +41,9 @@ from fedvrl.tables.profile import TableProfile
 @handles
 def keep_model(session: Session, request: DeliverModel) -> None:
     """Only for terms that the run has used: to fit them now would test the rows, uncharged."""
-    session.recall(KeptFeatures)
     if request.linkage and not session.method.linked:
         raise Refusal("This run linked nobody, so its model keeps no link settings.")
+    session.recall(KeptFeatures)
     features = session.features
     shape = len(features.terms), *np.shape(request.intercept)
     several = task_named(session.study.task) is MULTICLASS

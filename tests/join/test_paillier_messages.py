@@ -25,7 +25,6 @@ from fedvrl.messages.join import (
     MultiplyRows,
 )
 from fedvrl.messages.opening import PublishKey
-from fedvrl.messages.payload import encode
 from strategies.protocols.join.paillier import PaillierJoin
 from tests.join.harness import NAMES, Join, changing, random_case
 
@@ -122,7 +121,7 @@ def test_masks_are_full_encryptions_of_uniform_values(join):
 
 
 def test_no_message_holds_a_row_or_a_prime(join):
-    traffic = b"".join(encode(e.request) + encode(e.reply) for e in join.log)
+    traffic = b"".join(sent for e in join.log for sent in e.encoded)
     for name, own in join.inputs.items():
         key = join.key(name)
         assert key.public.to_bytes() in traffic

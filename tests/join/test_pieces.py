@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from clients import registry
 from clients.protocols import join as rows_handler
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.features.terms import Term
@@ -103,10 +104,11 @@ def test_a_position_may_not_return_in_a_later_piece():
 
 def test_a_run_in_one_process_holds_little_more_than_two_masked_tables(monkeypatch, tmp_path):
     monkeypatch.setattr(shares, "PIECE_BYTES", 1 << 18)
+    registry.load_handlers()
     size, width = 30_000, 60
     terms = (Term(column="x", kind="indicator", bound=1),) * width
     own = JoinInput(matrix=np.eye(width, dtype=np.int8)[np.arange(size) % width], terms=terms)
-    monkeypatch.setattr(rows_handler, "JoinInput", lambda **_: own)
+    monkeypatch.setitem(registry._handlers, PrepareRows, lambda s, _: s.keep(own) or own.shape)
 
     def steps(run):
         shapes = yield from ask_all(run, PrepareRows())

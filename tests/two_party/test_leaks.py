@@ -24,6 +24,8 @@ from fedvrl.join.blind_rows import STANDARD_UNIT
 from fedvrl.two_party import alignment, guard, moments, solve, totals
 from fedvrl.two_party.moments import Sizes, TableSummary
 from simulations.federation import simulated_order
+from strategies.methods import two_party
+from strategies.protocols.linkage import align
 from tests.two_party import pair
 
 ROWS, COMMON, COLUMNS = 120, 60, 16
@@ -73,6 +75,8 @@ def watch(folder, weaken=None, seed=0):
             kept[session.name, type(state).__name__] = state
             keep(session, state, *slot)
 
+        matched = []
+
         def reading(side):
             return lambda *given: read[side].append(decrypt(*given)) or read[side][-1]
 
@@ -84,6 +88,9 @@ def watch(folder, weaken=None, seed=0):
             weaken(patch)
         if weaken not in (None, no_mixing):  # the other attacks have all that they use by then
             patch.setattr(solve.MixedSystem, "with_partner_block", stop)
+        patch.setattr(
+            two_party, "align", lambda run, found: matched.append(found) or align(run, found)
+        )
         run = pair.ready(study, folder)
         with suppress(Stopped):
             run.federation.run(run.strategy)
@@ -94,7 +101,7 @@ def watch(folder, weaken=None, seed=0):
     }
     sent = {(s.sender, s.receiver, s.payload.kind): s for s in run.federation.sent}
     return SimpleNamespace(
-        kept=kept, read=read, fresh=fresh, sent=sent, linked=linked, links=run.strategy.links
+        kept=kept, read=read, fresh=fresh, sent=sent, linked=linked, links=matched[0].links
     )
 
 

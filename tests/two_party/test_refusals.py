@@ -90,8 +90,6 @@ def test_unsafe_settings_are_refused(changes, method, engine, reason, tmp_path):
         ("linked", DescribeIdentifiers()),
         ("linked", EncodeIdentifiers(settings=LinkSettings(method="keys"))),
         ("linked", PrepareRows()),
-        ("linked", DeliverModel(weights=np.ones(5))),
-        ("dp-rados", DeliverModel(weights=np.ones(5), linkage=LinkSettings(method="keys"))),
         ("scoring", EncodeIdentifiers(settings=LinkSettings(method="keys"))),
         ("scoring", MaskParts(ticket=b"")),
     ],
@@ -99,6 +97,14 @@ def test_unsafe_settings_are_refused(changes, method, engine, reason, tmp_path):
 def test_requests_that_count_on_a_third_organisation_are_refused(method, request_, tmp_path):
     with pytest.raises(Refusal, match="counts on a coordinator that is not a party"):
         ask(tmp_path, request_, method)
+
+
+def test_a_partner_takes_no_model_with_weights_or_link_settings_of_the_leads_choosing(tmp_path):
+    with pytest.raises(Refusal, match="no part of a linked run"):
+        ask(tmp_path, DeliverModel(weights=np.ones(5)))
+    linking = DeliverModel(weights=np.ones(5), linkage=LinkSettings(method="keys"))
+    with pytest.raises(Refusal, match="keeps no link settings"):
+        ask(tmp_path, linking, "dp-rados")
 
 
 def test_a_study_with_a_third_organisation_serves_no_two_party_request(tmp_path):
