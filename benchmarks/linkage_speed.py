@@ -15,6 +15,7 @@ import pandas as pd
 from benchmarks import linkage_cases as cases
 from benchmarks.environments import Peer
 from fedvrl.linkage import schema, search
+from fedvrl.linkage.cleaning import standardise
 from fedvrl.linkage.clk import BloomLinker
 from fedvrl.linkage.encodings import BITS, Codes
 from simulations.data.people import IDENTIFIERS
@@ -25,8 +26,10 @@ REPEATS = 3
 
 def encode(path: Path) -> Codes:
     table = pd.read_csv(path, dtype=str, keep_default_na=False)
-    identifiers, _ = schema.agree(IDENTIFIERS, {"a": [schema.describe(table[c]) for c in table]})
-    columns = [schema.standardise(table[found.column], found, "a") for found in identifiers]
+    identifiers, _ = schema.agree_on_columns(
+        IDENTIFIERS, {"a": [schema.describe_column(table[c]) for c in table]}
+    )
+    columns = [standardise(table[found.column], found, "a") for found in identifiers]
     return BloomLinker().encode(columns, identifiers, cases.KEY)
 
 

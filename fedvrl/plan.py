@@ -16,7 +16,7 @@ from fedvrl.join.dp.plan import NoisePlan, require_private_study
 from fedvrl.join.small_groups import expected_groups, require_links
 from fedvrl.learning.logistic import require_size
 from fedvrl.learning.tasks import MULTICLASS, task_named
-from fedvrl.linkage.linker import KEYS
+from fedvrl.linkage.linker import find_linker
 from fedvrl.linkage.steps import check_study
 from fedvrl.methods import (
     LINKED_LOGISTIC,
@@ -228,7 +228,7 @@ def plan(study: Study, method: Method, engine: Engine = PAILLIER) -> Plan:
     if made.solver is Solver.NOISY:
         require_private_study(study)
     if method.linked:
-        check_study(study, within_classes=Need.CLASSES in method.needs)
+        check_study(study, within_classes=Need.CLASSES in method.needs, private=method.private)
     alternating = (
         Need.BLOCKS in method.needs and Setting.of(study, method).estimator == "alternating"
     )
@@ -273,11 +273,11 @@ def _unsafe_between_two(made: Plan) -> str | None:
             f'The "{engine.name}" engine needs a dealer that is neither party, and here that is '
             f"{lead}, which could open every share. Use {PAILLIER.name}; or {_USE_A_THIRD}."
         )
-    if study.linkage.method != KEYS:
+    if not find_linker(study.linkage.method).serves_two_parties:
         return (
             f'With method = "{study.linkage.method}" under [linkage], {lead} would hold both its '
             "partner's encodings and the means to read them. Set "
-            f'method = "{KEYS}" there; or {_USE_A_THIRD}.'
+            f'method = "keys" there; or {_USE_A_THIRD}.'
         )
     if method.federated and task_named(study.task) is MULTICLASS:
         return (

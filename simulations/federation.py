@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from flwr.app import Message
 
 from clients.app import party_app
@@ -19,7 +20,6 @@ from fedvrl.errors import Refusal
 from fedvrl.linkage.links import Links
 from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.plain import link_tables
-from fedvrl.linkage.steps import people_of
 from fedvrl.messages.payload import Payload, decode
 from fedvrl.privacy.transcript import COORDINATOR
 from fedvrl.study import Study
@@ -89,8 +89,7 @@ def unshuffled(study: Study, training: Mapping[str, PartyTable], links: Links) -
     if not isinstance(links, AnonymousLinks):
         return {name: order[links.rows[name]] for name, order in orders.items()}
     lead, partner = study.names
-    untrained = links.settings.model_copy(update={"calibrations": {}})
-    ours, theirs = (people_of(training[n].take(orders[n]), untrained) for n in study.names)
+    ours, theirs = (pd.factorize(training[n].people[orders[n]])[0] for n in study.names)
     shuffle = permutation(derive_key(seeded_key(study.seed, partner), SHUFFLE), int(ours.max()) + 1)
     known = np.full(len(shuffle), -1)
     known[shuffle[links.rows[lead]]] = np.unique(theirs, return_index=True)[1][links.rows[partner]]

@@ -15,10 +15,10 @@ from fedvrl.crypto.paillier.multiexp import weighted_sums
 from fedvrl.crypto.randomness import permutation
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.join.small_groups import require_links
-from fedvrl.linkage import cosine, rules, steps
+from fedvrl.linkage import cosine, schema, steps
 from fedvrl.linkage.encodings import EncodedRows
 from fedvrl.linkage.identifiers import LinkSettings, Profile
-from fedvrl.linkage.linker import COSINE
+from fedvrl.linkage.linker import LinkProtocol, find_linker
 from fedvrl.linkage.match_keys import KeyLinker, MatchKeys, usable_keys
 from fedvrl.messages.linkage import (
     AlignedRows,
@@ -48,24 +48,25 @@ class KeptVectorCount(Record):
 
 @handles
 def describe_identifiers(session: Session, request: DescribeIdentifiers) -> tuple[Profile, ...]:
-    expect(session.study.linkage.method != COSINE)
+    _expect_protocol(session, LinkProtocol.ENCODINGS)
     return steps.describe(session.table, session.study, request.format)
 
 
 @handles
 def encode_identifiers(session: Session, request: EncodeIdentifiers) -> EncodedRows:
     settings, agreed = request.settings, session.study.linkage
-    expect(settings.method == agreed.method != COSINE)
+    _expect_protocol(session, LinkProtocol.ENCODINGS)
+    expect(settings.method == agreed.method)
     columns = [identifier.column for identifier in settings.identifiers]
     expect(len(set(columns)) == len(columns))
-    expect(rules.within(settings.identifiers, agreed))
+    expect(schema.asks_only_for_agreed_hashes(settings.identifiers, agreed))
     key = session.key("encodings")
     return steps.encode(session.table, settings, key, within_classes=_within_classes(session))
 
 
 @handles
 def encrypt_vectors(session: Session, request: EncryptVectors) -> EncryptedVectors:
-    expect(session.study.linkage.method == COSINE)
+    _expect_protocol(session, LinkProtocol.COSINES)
     scales = request.scales or cosine.seal_scales(
         session.table, session.study, session.key("encodings")
     )
@@ -82,7 +83,7 @@ def encrypt_vectors(session: Session, request: EncryptVectors) -> EncryptedVecto
 
 @handles
 def multiply_vectors(session: Session, request: MultiplyVectors) -> EncryptedCosines:
-    expect(session.study.linkage.method == COSINE)
+    _expect_protocol(session, LinkProtocol.COSINES)
     expect(request.count <= cosine.MAX_VECTORS)
     key = relayed_key(session, "cosine", session.study.lead, request.key)
     vectors = _vectors(session, request.scales)
@@ -104,6 +105,10 @@ def decrypt_cosines(session: Session, request: DecryptCosines) -> bytes:
     shape = request.count, cosine.packing(own, key.public.bits).plaintexts
     masked = paillier.ciphertexts_from_bytes(key.public, request.ciphertexts, shape)
     return paillier.residues_to_bytes(key.public, paillier.decrypt(key, masked))
+
+
+def _expect_protocol(session: Session, protocol: LinkProtocol) -> None:
+    expect(find_linker(session.study.linkage.method).protocol is protocol)
 
 
 def _vectors(session: Session, scales: str) -> cosine.Vectors:

@@ -36,12 +36,19 @@ from fedvrl.messages.rados import (
     UnmaskOperator,
 )
 from fedvrl.methods import Need
-from fedvrl.rados.blocks import Blocks, Split, blur_strays, grow, spread_of
+from fedvrl.rados.blocks import (
+    Blocks,
+    Split,
+    apply_rules,
+    blur_strays,
+    choose_rules,
+    grow,
+    spread_of,
+)
 from fedvrl.rados.completion import OwnMoments
 from fedvrl.rados.dp_design import Design
 from fedvrl.rados.matching import KeyedTree, LockedRados, keyed, lock
 from fedvrl.rados.proportions import alternating_mean_map, labels_from_operator, node_weights
-from fedvrl.rados.rules import apply_rules, choose_rules
 from fedvrl.rados.setting import MEAN_RANGE, SCALE, WEIGHT_RANGE, Setting, has_both_classes
 from fedvrl.records import FloatVector, IntMatrix, IntVector, Record
 

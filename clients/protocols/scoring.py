@@ -25,7 +25,7 @@ from fedvrl.learning.reasons import (
 )
 from fedvrl.learning.tasks import REGRESSION, task_named
 from fedvrl.learning.trees.part import TreePart
-from fedvrl.linkage.identifiers import FORMAT
+from fedvrl.linkage.format1 import link_format
 from fedvrl.messages.scoring import (
     AnsweredQueries,
     AnswerQueries,
@@ -79,7 +79,7 @@ def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
     return ScoringOffer(
         trainings=trainings,
         linkage=first.linkage,
-        link_format=FORMAT if first.format > 1 else 1,
+        link_format=link_format(first.format),
         rows=ticket.rows,
         ticket=session.seal_for_all(_TICKET, ticket),
     )

@@ -9,9 +9,8 @@ from fedvrl.costs import Cost, PartySize
 from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
 from fedvrl.learning.targets import Targets
-from fedvrl.linkage.linker import COSINE, can_link
+from fedvrl.linkage.linker import can_link, find_linker
 from fedvrl.linkage.loading import load_party
-from fedvrl.linkage.registry import find_linker
 from fedvrl.linkage.steps import check_study
 from fedvrl.methods import ENGINES, Need, Solver, choose_engine, choose_methods, known
 from fedvrl.plan import Plan, plan
@@ -52,8 +51,7 @@ def review(
     asked, chosen = choose_engine(engine), choose_methods(methods)
     if methods is None:
         chosen = known(lambda m: (m.by_default or Need.CIRCUIT in m.needs) and not m.alone)
-    if study.linkage.method != COSINE:
-        find_linker(study.linkage.method)
+    find_linker(study.linkage.method)
     tables = {
         n: load_party(study, n, need_label=bool(study.label))
         for n in ([party] if party else study.names)

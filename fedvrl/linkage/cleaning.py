@@ -1,14 +1,18 @@
 """A file's identifiers made ready to encode: no placeholders, and one record for each person."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from fedvrl.arrays import Bools, Int64s
-from fedvrl.linkage import kinds, schema
-from fedvrl.linkage.identifiers import CleanCells, Identifier, combinations
+from fedvrl.errors import PublicInputError
+from fedvrl.linkage import dates, kinds, schema, spelling
+from fedvrl.linkage.identifiers import CleanCells, Identifier, LinkSettings, Profile, combinations
+from fedvrl.study.sections import Linkage
+from fedvrl.tables.parsing import normalise
+from fedvrl.tables.party import PartyTable
 
 _MARGIN = 4
 """Bits beyond log2(people): at most one row in sixteen then has a stranger who agrees with it."""
@@ -66,13 +70,39 @@ def clean(
     frame: pd.DataFrame, identifiers: Sequence[Identifier], party: str, people: Int64s | None
 ) -> Cleaned:
     """There must be a row and an identifier."""
-    columns = [schema.standardise(frame[i.column], i, party) for i in identifiers]
+    columns = [standardise(frame[i.column], i, party) for i in identifiers]
     suspects = kinds.find_placeholders(columns, [i.kind for i in identifiers], people)
     pairs = list(zip(columns, suspects, strict=True))
     marked = np.array([found.placeholder[cells.index] for cells, found in pairs])
     telling = np.array([cells.filled & ~found.common[cells.index] for cells, found in pairs])
     columns = [cells.without(found.placeholder) for cells, found in pairs]
     return Cleaned(identifiers, columns, telling & ~marked, marked)
+
+
+def standardise(column: "pd.Series[str]", identifier: Identifier, party: str) -> CleanCells:
+    """A party's column in the agreed spelling."""
+    cells = CleanCells.of(column)
+    values, spell = cells.values, normalise.text
+    match identifier.kind:
+        case "date":
+            order = identifier.orders.get(party, "ymd")
+            century, day_month = identifier.century, identifier.day_month
+            return cells.respelled(
+                dates.canonical(values, order, century=century, day_month=day_month)
+            )
+        case "phone":
+            return cells.respelled(spelling.spell_phones(values, identifier.country))
+        case kind if kind == "code" or identifier.kept is not None:
+            return cells.respelled(spelling.spell_codes(values, identifier.kept))
+        case "email":
+            spell = spelling.spell_email
+        case "organisation":
+            spell = spelling.spell_organisation
+        case "address":
+            spell = spelling.spell_address
+        case _ if identifier.free_text:
+            spell = normalise.phrase
+    return cells.respelled([spell(value) for value in values])
 
 
 def _vote(cells: CleanCells, people: Int64s) -> Int64s:
@@ -95,3 +125,64 @@ def _vote(cells: CleanCells, people: Int64s) -> Int64s:
         last = order[np.diff(owners[order], append=-1) != 0]
         chosen[owners[last]] = rows[last]
     return chosen
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A party's identifiers as a linker gets them: row ``p`` of ``columns`` is person ``p``.
+
+    ``people`` has the person of each of the table's rows, and ``blank`` marks the people who must
+    get no link. ``thin`` and ``placeholders`` count rows.
+    """
+
+    columns: list[CleanCells]
+    people: Int64s
+    blank: Bools
+    thin: int = 0
+    placeholders: int = 0
+
+
+class Preparation:
+    """All that depends on the encoding's ``Format``: from a table to the columns for a linker."""
+
+    placeholders_found = (
+        "{rows} have a placeholder among their identifiers, such as one value on many people. It "
+        'was taken for a blank, and "fedvrl check" names it.'
+    )
+
+    def describe(self, table: PartyTable, linkage: Linkage) -> list[Profile]:
+        return schema.describe(table.identifiers, linkage, table.people)
+
+    def agree(
+        self, linkage: Linkage, profiles: Mapping[str, Sequence[Profile]]
+    ) -> tuple[tuple[Identifier, ...], list[str]]:
+        return schema.agree(linkage, profiles)
+
+    def people(self, table: PartyTable, settings: LinkSettings) -> Int64s | None:
+        """Numbered as they come, so that a number says nothing. None if each row stands alone."""
+        if settings.are_new(table.name):
+            return None
+        return combinations([pd.factorize(table.people)[0]])
+
+    def prepare(self, table: PartyTable, settings: LinkSettings) -> Prepared:
+        """Spell the identifiers as agreed, and blank the placeholders and the rows too thin."""
+        identifiers, known = settings.identifiers, self.people(table, settings)
+        people = np.arange(len(table)) if known is None else known
+        for identifier in identifiers:
+            if identifier.column not in table.identifiers:
+                raise PublicInputError(
+                    f'The model links on "{identifier.column}", which is not among the identifiers '
+                    "under [linkage]. Use the study that it was trained with."
+                )
+        if not (identifiers and len(table)):
+            columns = [CleanCells([], np.empty(0, np.int64)) for _ in identifiers]
+            return Prepared(columns, people, np.ones(people.max(initial=-1) + 1, bool))
+        cleaned = clean(table.identifiers, identifiers, table.name, known)
+        records = cleaned.by_person(people)
+        columns, enough = records.columns, records.enough
+        if not enough.all():
+            kept = np.where(enough, np.arange(len(enough)), -1)
+            columns = [cells.take(kept) for cells in columns]
+        blank = np.all([~cells.filled for cells in columns], axis=0)
+        thin = int(np.sum((~enough & ~records.blank)[people]))
+        return Prepared(columns, people, blank, thin, int(cleaned.placeholders.any(axis=0).sum()))

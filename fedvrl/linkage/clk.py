@@ -45,6 +45,11 @@ class BloomLinker(Linker):
     def fitted(self, identifiers: Sequence[Identifier]) -> Linker:
         return FreeTextLinker() if any(i.free_text for i in identifiers) else self
 
+    def fixed_threshold(self, identifiers: Sequence[Identifier]) -> float | None:
+        """A lone code must be equal, since its neighbour is somebody else."""
+        kinds = [identifier.kind for identifier in identifiers]
+        return 1.0 if kinds in (["code"], ["phone"], ["email"]) else None
+
     def encode(
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
     ) -> Codes:

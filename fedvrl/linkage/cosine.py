@@ -6,7 +6,7 @@ products are computed under Paillier; here is everything on either side of that.
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,12 +18,11 @@ from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.crypto.randomness import derive_key, permutation
 from fedvrl.errors import PublicInputError, Refusal
-from fedvrl.linkage.assembly import assemble
-from fedvrl.linkage.encodings import EncodedRows, Encodings, Pairs
-from fedvrl.linkage.identifiers import LinkSettings
-from fedvrl.linkage.linker import COSINE
+from fedvrl.linkage.encodings import Codes, EncodedRows, Encodings, Pairs
+from fedvrl.linkage.identifiers import CleanCells, Identifier, LinkSettings
+from fedvrl.linkage.linker import Linker, LinkProtocol
 from fedvrl.linkage.links import Links
-from fedvrl.linkage.steps import for_new_rows, for_sending, given_threshold
+from fedvrl.linkage.steps import for_new_rows, for_sending, match_with
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
@@ -42,6 +41,49 @@ class Vectors:
 
     distinct: Int64s
     rows: EncodedRows
+
+
+class CosineLinker(Linker):
+    """``products[i, j]`` is the dot product of the lead's vector i and one partner's vector j."""
+
+    protocol = LinkProtocol.COSINES
+    words = 1
+    reads_features = True
+    caution = "cosine pairs rows that look alike in the shared columns, not the same people."
+    nothing_to_link_on = (
+        "cosine links on the shared columns, and there are none. Name them as shared = [...] "
+        "under [study]."
+    )
+
+    def __init__(self, products: Int64s | None = None) -> None:
+        self._products = np.empty((0, 0), np.int64) if products is None else products
+
+    def encode(
+        self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
+    ) -> Codes:
+        """Number the distinct values of the one column, which has the vectors, in a keyed order."""
+        [cells] = columns
+        numbers = 1 + np.argsort(permutation(key, len(cells.values)))
+        return numbers[cells.index, None].astype(np.uint64)
+
+    def match(self, lead: Encodings, partner: Encodings, threshold: float | None) -> Pairs:
+        return self._pairs(_greedy, lead, partner, threshold)
+
+    def match_new(self, new: Encodings, partner: Encodings, trained: Mapping[str, float]) -> Pairs:
+        return self._pairs(_best_for_each, new, partner, trained.get("threshold"))
+
+    def _pairs(
+        self,
+        pair_up: Callable[[Int64s, Int64s, Int64s], tuple[Int64s, Int64s]],
+        lead: Encodings,
+        partner: Encodings,
+        threshold: float | None,
+    ) -> Pairs:
+        ours, theirs = (file.codes[:, 0].astype(np.int64) - 1 for file in (lead, partner))
+        left, right = pair_up(ours, theirs, self._products)
+        cosines = np.round(self._products[ours[left], theirs[right]] / UNIT**2, 4).clip(-1, 1)
+        kept = cosines >= (-1 if threshold is None else threshold)
+        return Pairs(left[kept], right[kept], cosines[kept], threshold)
 
 
 def seal_scales(lead: PartyTable, study: Study, key: bytes) -> str:
@@ -79,17 +121,13 @@ def vectors(
             'method = "clk", train with the method rados, or make the numeric shared columns '
             "coarser with cuts under [columns]."
         )
-    order = permutation(derive_key(key, f"vectors/{table.name}"), len(distinct))
-    codes = (np.argsort(order)[groups.ravel()] + 1).astype(np.uint64)[:, None]
+    cells = CleanCells(list(map(str, distinct.tolist())), groups.ravel())
+    codes = CosineLinker().encode([cells], (), derive_key(key, f"vectors/{table.name}"))
+    distinct[codes[:, 0] - 1] = rounded
     encoded = Encodings(codes, np.arange(len(table)))
     owners = pd.factorize(table.people)[0].astype(np.int64)
     rows = for_sending(table, encoded, key, within_classes=within_classes, owners=owners)
-    return Vectors(distinct[order], rows)
-
-
-def settings_for(study: Study, scales: str, *, new_rows: bool) -> LinkSettings:
-    settings = LinkSettings(method=COSINE, scales=scales)
-    return for_new_rows(settings, study) if new_rows else settings
+    return Vectors(distinct, rows)
 
 
 def packing(count: int, key_bits: int) -> Packing:
@@ -99,22 +137,18 @@ def packing(count: int, key_bits: int) -> Packing:
 
 def match(
     study: Study,
-    settings: LinkSettings,
+    scales: str,
     files: Mapping[str, EncodedRows],
     products: Mapping[str, Int64s],
+    *,
+    new_rows: bool,
 ) -> Links:
-    """``products[partner][i, j]`` is the dot product of the lead's vector i and the partner's j."""
-
-    def match_partner(name: str, lead: Encodings, partner: Encodings) -> Pairs:
-        pair_up = _best_for_each if settings.calibrations else _greedy
-        ours, theirs = (file.codes[:, 0].astype(np.int64) - 1 for file in (lead, partner))
-        left, right = pair_up(ours, theirs, products[name])
-        cosines = np.round(products[name][ours[left], theirs[right]] / UNIT**2, 4).clip(-1, 1)
-        threshold = given_threshold(study, settings)
-        kept = cosines >= (-1 if threshold is None else threshold)
-        return Pairs(left[kept], right[kept], cosines[kept], threshold)
-
-    return assemble(files, match_partner, settings, ())
+    """The coordinator's last step, from each partner's ``products`` with the lead."""
+    settings = LinkSettings(method=study.linkage.method, scales=scales)
+    linkers = {name: CosineLinker(own) for name, own in products.items()}
+    return match_with(
+        linkers, study, for_new_rows(settings, study) if new_rows else settings, files
+    )
 
 
 def _greedy(ours: Int64s, theirs: Int64s, products: Int64s) -> tuple[Int64s, Int64s]:

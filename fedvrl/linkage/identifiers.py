@@ -15,10 +15,7 @@ from fedvrl.records import Record
 from fedvrl.study.sections import IdentifierKind
 
 Format = Literal[1, 2]
-"""The version of the encoding. A stored model links by its own for good.
-
-Format 1 has four kinds, takes each row for a person, and knows no placeholders.
-"""
+"""The version of the encoding. A stored model links by its own for good."""
 
 FORMAT: Format = 2
 
@@ -98,6 +95,10 @@ class LinkSettings(Record):
     identifiers: tuple[Identifier, ...] = ()
     scales: str = Field(default="", pattern=r"^([0-9a-f]{2})*$")
     calibrations: dict[str, dict[str, float]] = Field(default_factory=dict)
+
+    def are_new(self, party: str) -> bool:
+        """Whether this party's rows are the lead's in a scoring, which are linked one by one."""
+        return bool(self.calibrations) and party not in self.calibrations
 
 
 @dataclass(frozen=True)

@@ -115,7 +115,7 @@ def kind_of_sample(sample: ColumnSample) -> Kind:
 
 
 def plain_kind(sample: ColumnSample) -> Kind:
-    """A date, a code, a name or text: the kinds of format 1."""
+    """A date, a code, a name or text, before the finer kinds are tried."""
     values = sample.values
     # Serial numbers can pass for dates, so without a hint they need a century and many years.
     years = {parts.year for parts in sample.days if "1800" <= parts.year <= "2099"}

@@ -1,24 +1,44 @@
-"""The interface of a linkage method."""
+"""The interface of a linkage method, and how a study's ``method`` finds its linker."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from importlib.metadata import EntryPoint, entry_points
+from pkgutil import resolve_name
+from typing import cast
 
 import numpy as np
 
 from fedvrl.arrays import Int64s
+from fedvrl.errors import PublicInputError, did_you_mean
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs
 from fedvrl.linkage.identifiers import CleanCells, Identifier
 from fedvrl.study import Study
 
-COSINE = "cosine"
-"""The one method that links on shared columns. It has a protocol of its own."""
+ENTRY_POINTS = "fedvrl.linkers"
+_BUILT_IN = {  # imported on demand, since numba is slow to import
+    "clk": "fedvrl.linkage.clk:BloomLinker",
+    "exact": "fedvrl.linkage.exact:ExactLinker",
+    "keys": "fedvrl.linkage.match_keys:KeyLinker",
+    "cosine": "fedvrl.linkage.cosine:CosineLinker",
+}
+_registered: dict[str, "Linker"] = {}
 
-KEYS = "keys"
-"""The one method that two parties can use with no third."""
+
+class LinkProtocol(Enum):
+    """The steps by which a linker compares the parties' rows. Each role has its side of each."""
+
+    ENCODINGS = auto()
+    """The parties describe their identifiers, and then send keyed encodings of them."""
+
+    COSINES = auto()
+    """The parties multiply vectors of their shared columns under Paillier encryption."""
 
 
 class Linker(ABC):
     """``encode`` runs at each party, and ``match`` at the coordinator for each partner."""
+
+    protocol: LinkProtocol = LinkProtocol.ENCODINGS
 
     words: int
     """The length of an encoding, in 64-bit words."""
@@ -31,6 +51,25 @@ class Linker(ABC):
 
     proposes: bool = False
     """Whether it has a ``propose``, which the first partner calls on its own file."""
+
+    serves_two_parties: bool = False
+    """Whether it is safe with the lead as the coordinator, by private set intersection."""
+
+    reads_features: bool = False
+    """Whether it links on the shared columns, so that its links tell of their values."""
+
+    caution: str = ""
+    """A warning that goes with all its links."""
+
+    nothing_to_link_on: str = (
+        "There is nothing to link on. Name the columns that tell people apart as "
+        'identifiers = [...] under [linkage]. If there are none, set method = "cosine" '
+        "there to link on the shared columns, or train with the method rados."
+    )
+
+    def fixed_threshold(self, identifiers: Sequence[Identifier]) -> float | None:
+        """The threshold that ``"auto"`` must be for these identifiers, or None to find one."""
+        return None
 
     def propose(
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier]
@@ -80,6 +119,44 @@ class Linker(ABC):
         return self.match(new, partner, trained.get("threshold"))
 
 
+def register_linker(name: str, linker: Linker) -> None:
+    """Let studies in this process name ``linker`` as their ``method``."""
+    if name in _BUILT_IN:
+        raise ValueError(f'"{name}" is the name of a built-in linkage method')
+    _registered[name] = linker
+
+
+def find_linker(name: str) -> Linker:
+    """A built-in linker, a registered one, or one that an installed package declares."""
+    if name in _BUILT_IN:
+        return cast(Linker, resolve_name(_BUILT_IN[name])())
+    if name in _registered:
+        return _registered[name]
+    installed = entry_points(group=ENTRY_POINTS)
+    if name in installed.names:
+        return _load(installed[name])
+    known = [*_BUILT_IN, *_registered, *sorted(installed.names)]
+    raise PublicInputError(
+        f'method under [linkage] is "{name}", which is not installed.{did_you_mean(name, known)} '
+        f"Choose from: {', '.join(known)}."
+    )
+
+
 def can_link(study: Study) -> bool:
-    """Whether the study names anything to link on: for ``cosine``, the shared columns."""
-    return bool(study.shared if study.linkage.method == COSINE else study.linkage.identifiers)
+    """Whether the study names any column that its linker links on."""
+    linker = find_linker(study.linkage.method)
+    return bool(study.shared if linker.reads_features else study.linkage.identifiers)
+
+
+def _load(entry: EntryPoint) -> Linker:
+    broken = PublicInputError(
+        f'The linkage method "{entry.name}" is declared as {entry.value}, which cannot be loaded '
+        "as a subclass of fedvrl.linkage.Linker. Mend or reinstall the package that declares it."
+    )
+    try:
+        linker = entry.load()()
+    except (ImportError, AttributeError, TypeError) as error:
+        raise broken from error
+    if not isinstance(linker, Linker):
+        raise broken
+    return linker

@@ -1,14 +1,25 @@
-"""The result of linkage: who is who across all the parties, and how far to trust it."""
+"""From each partner's pairs to the links across all the parties, and how far to trust them."""
 
-from dataclasses import asdict, dataclass, field
-from typing import NotRequired, cast
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from math import prod
+from typing import NotRequired, Self, cast
 
 import numpy as np
 from typing_extensions import TypedDict
 
 from fedvrl.arrays import Floats, Int64s
-from fedvrl.linkage.encodings import Pairs
+from fedvrl.linkage.encodings import EncodedRows, Encodings, Pairs, byte_order, may_link, repeats
+from fedvrl.linkage.format1 import preparation
 from fedvrl.linkage.identifiers import LinkSettings, combinations
+from fedvrl.linkage.linker import find_linker
+
+Match = Callable[[str, Encodings, Encodings], Pairs]
+"""Pairs the lead's encodings with those of the partner named."""
+
+_HARDLY_ANY = 0.01
+_MANY_IDENTICAL = 0.2
+_LOW_PRECISION = 0.8
 
 
 class FileFacts(TypedDict):
@@ -125,3 +136,176 @@ class Links:
                 for name, p in self.pairs.items()
             },
         }
+
+
+def assemble(files: Mapping[str, EncodedRows], match: Match, settings: LinkSettings) -> Links:
+    """Match the lead, who is first, with each partner, and keep the rows linked to all of them."""
+    lead, *partners = files
+    orders, counts = {}, {}
+    for name, file in files.items():
+        order = byte_order(file.codes, file.ranks)
+        orders[name] = order = order[np.asarray(file.codes.any(axis=1))[order]]
+        owners = order if file.owners is None else file.owners[order]
+        counts[name] = FileCounts(
+            rows=len(file.codes),
+            blank=max(0, len(file.codes) - len(order) - file.thin),
+            identical=int(repeats(file.codes[order]).sum()),
+            duplicates=len(order) - int(np.count_nonzero(np.bincount(file.people[order]))),
+            people=int(np.count_nonzero(np.bincount(owners))),
+            thin=file.thin,
+            placeholders=file.placeholders,
+        )
+    is_training = not settings.calibrations
+    if not is_training:  # each new row is linked on its own
+        files = {**files, lead: files[lead].model_copy(update={"owners": None})}
+    pairs = {name: _match_classes(files, orders, lead, name, match) for name in partners}
+
+    found = np.full((len(partners), counts[lead].rows), -1)
+    scores = np.full(counts[lead].rows, np.inf)
+    for place, pair in enumerate(pairs.values()):
+        found[place, pair.lead] = pair.partner
+        scores[pair.lead] = np.minimum(scores[pair.lead], pair.scores)
+    linked = orders[lead][found.min(axis=0)[orders[lead]] >= 0]
+    estimates = [p.precision for p in pairs.values() if p.precision is not None]
+    if is_training:
+        learned = {name: _calibration(pair) for name, pair in pairs.items()}
+        settings = settings.model_copy(update={"calibrations": learned})
+    return Links(
+        rows={lead: linked, **dict(zip(partners, found[:, linked], strict=True))},
+        scores=scores[linked],
+        settings=settings,
+        estimated_precision=prod(estimates)
+        if len(linked) and len(estimates) == len(pairs)
+        else None,
+        rough=any(pair.rough for pair in pairs.values()),
+        counts=counts,
+        pairs=pairs,
+    )
+
+
+def _match_classes(
+    files: Mapping[str, EncodedRows],
+    orders: Mapping[str, Int64s],
+    lead: str,
+    name: str,
+    match: Match,
+) -> Pairs:
+    """The pairs of each class, or else of all rows, by their places in the files.
+
+    The linker is given one row of each person, and the lead's other rows get the same pair.
+    """
+
+    parts = []
+    for label in (None,) if files[lead].classes is None else (-1, 1):
+        ours, theirs = (_Members.of(files[party], orders[party], label) for party in (lead, name))
+        if len(ours.rows) and len(theirs.rows):
+            parts.append(_for_every_row(match(name, ours.people, theirs.people), ours, theirs))
+    if not parts:
+        return Pairs.none()
+    largest = max(parts, key=lambda part: len(part.scores))
+    rated = [(part.precision, len(part.scores)) for part in parts if part.precision is not None]
+    return replace(
+        largest,
+        doubtful=any(part.doubtful for part in parts),
+        lead=np.concatenate([part.lead for part in parts]),
+        partner=np.concatenate([part.partner for part in parts]),
+        scores=np.concatenate([part.scores for part in parts]),
+        precision=sum(p * n for p, n in rated) / max(1, sum(n for _, n in rated))
+        if rated
+        else None,
+    )
+
+
+@dataclass(frozen=True)
+class _Members:
+    """A file's ``rows`` of one class. ``rows[i]`` belongs to ``people[whose[i]]``."""
+
+    rows: Int64s
+    whose: Int64s
+    firsts: Int64s
+    people: Encodings
+
+    @classmethod
+    def of(cls, file: EncodedRows, order: Int64s, label: int | None) -> Self:
+        rows = order if file.classes is None else order[file.classes[order] == label]
+        whose, firsts = np.arange(len(rows)), rows
+        if file.owners is not None:
+            whose = combinations([file.owners[rows]])
+            firsts = rows[np.unique(whose, return_index=True)[1]]
+        guards = None if file.guards is None else file.guards[firsts]
+        people = Encodings(file.codes[firsts], file.people[firsts], file.strangers, guards)
+        return cls(rows, whose, firsts, people)
+
+
+def _for_every_row(pairs: Pairs, ours: _Members, theirs: _Members) -> Pairs:
+    """From pairs of people to pairs of rows, without those that differ where they must agree."""
+    kept = np.arange(len(pairs.lead))
+    if ours.people.guards is not None and theirs.people.guards is not None:
+        kept = kept[may_link(ours.people.guards[pairs.lead], theirs.people.guards[pairs.partner])]
+    pair_of = np.full(len(ours.people), -1)
+    pair_of[pairs.lead[kept]] = kept
+    linked = pair_of[ours.whose] >= 0
+    chosen = pair_of[ours.whose[linked]]
+    partners = theirs.firsts[pairs.partner[chosen]]
+    return replace(pairs, lead=ours.rows[linked], partner=partners, scores=pairs.scores[chosen])
+
+
+def _calibration(pairs: Pairs) -> dict[str, float]:
+    return ({} if pairs.threshold is None else {"threshold": pairs.threshold}) | pairs.calibration
+
+
+def cautions(links: Links, *, is_training: bool) -> list[str]:
+    """What a user should know about a linkage before relying on it."""
+    said, linker = [], find_linker(links.settings.method)
+    for name, counts in links.counts.items():
+        if counts.blank:
+            said.append(
+                f"{counts.blank:,} of {name}'s {counts.rows:,} rows cannot be linked, because "
+                "their identifiers are blank."
+            )
+        of_its_rows = f"of {name}'s {counts.rows:,} rows"
+        if counts.placeholders:
+            found = preparation(links.settings.format).placeholders_found
+            said.append(found.format(rows=f"{counts.placeholders:,} {of_its_rows}"))
+        if counts.thin:
+            said.append(
+                f"{counts.thin:,} {of_its_rows} cannot be linked, because their identifiers have "
+                "too little to tell them from strangers."
+            )
+        # Rows of one person are no cause for doubt, unless names alone made them one.
+        merged = counts.rows - counts.blank - counts.thin - counts.people
+        by_name = all(found.kind in ("name", "text") for found in links.settings.identifiers)
+        guesses = counts.identical - (0 if by_name else merged)
+        if is_training and not linker.reads_features and guesses > _MANY_IDENTICAL * counts.rows:
+            said.append(
+                f"{guesses:,} {of_its_rows} have the same identifiers as another. Unless they are "
+                "the same people, links among them are guesses: add an identifier under [linkage]."
+            )
+    if linker.caution:
+        said.append(linker.caution)
+    doubtful = [name for name, pair in links.pairs.items() if pair.doubtful]
+    if doubtful:
+        said.append(
+            f"The linkage with {' and '.join(doubtful)} is doubtful: rows within a file are more "
+            "alike than rows across the files, so the automatic threshold may have missed many "
+            "true links, and the estimate of precision may be too low. The usual causes are "
+            "households, and text that the parties write differently. Have both spell it the "
+            "same way, add an identifier, or set a threshold under [linkage]."
+        )
+    smallest = min(counts.rows for counts in links.counts.values())
+    if not len(links) or (is_training and len(links) < _HARDLY_ANY * smallest):
+        how_many = f"Only {len(links):,} of {smallest:,} rows" if len(links) else "No rows"
+        said.append(
+            f"{how_many} could be linked. The parties seem to have almost nobody in common; "
+            "otherwise check that the columns linked on mean the same at every party, or set "
+            "a threshold under [linkage]."
+        )
+    if (precision := links.estimated_precision) is not None:
+        if links.rough:
+            said.append("The estimate of precision is rough: it rests on too few links.")
+        elif precision < _LOW_PRECISION:
+            said.append(
+                f"About {1 - precision:.0%} of the links may be wrong. Add an identifier under "
+                "[linkage], or raise its threshold."
+            )
+    return said

@@ -88,6 +88,7 @@ class KeyLinker(Linker):
     checks_agreement = True
     encodes_whole_files = True
     proposes = True
+    serves_two_parties = True
 
     def __init__(self, words: int = MOST_KEYS) -> None:
         self.words = words

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.arrays import Bools, Int64s
-from fedvrl.linkage import duplicates, rules, spelling
+from fedvrl.linkage import duplicates, schema, spelling
 from fedvrl.linkage.cleaning import Cleaned, clean
 from fedvrl.linkage.identifiers import CleanCells, combinations
 from fedvrl.study.sections import Linkage
@@ -86,7 +86,7 @@ def identifier_notes(
         if identifier.kind in ("code", "phone"):
             cells = CleanCells.of(column)
             if lost := cells.counts[spelling.restored(cells.values)[1]].sum():
-                notes.append(rules.lost_digits(f'"{name}"', f"{lost:,} of its numbers"))
+                notes.append(schema.lost_digits(f'"{name}"', f"{lost:,} of its numbers"))
     if thin := int(np.sum(~cleaned.enough & ~cleaned.blank)):
         notes.append(
             f"{thin:,} of its rows have too little in their identifiers to tell them from "
@@ -98,9 +98,9 @@ def identifier_notes(
 def _clean_alone(frame: pd.DataFrame, linkage: Linkage, people: Int64s | None) -> Cleaned | None:
     """The file under the rules that it would agree on with itself, which refuse nothing."""
     profiles = [
-        p.model_copy(update={"rounded": False}) for p in rules.describe(frame, linkage, people)
+        p.model_copy(update={"rounded": False}) for p in schema.describe(frame, linkage, people)
     ]
-    identifiers, _ = rules.agree(linkage, {"": profiles})
+    identifiers, _ = schema.agree(linkage, {"": profiles})
     return clean(frame, identifiers, "", people) if identifiers else None
 
 

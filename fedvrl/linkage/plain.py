@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from fedvrl.linkage import cosine, steps
 from fedvrl.linkage.identifiers import LinkSettings
-from fedvrl.linkage.linker import COSINE
+from fedvrl.linkage.linker import LinkProtocol, find_linker
 from fedvrl.linkage.links import Links
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
@@ -25,11 +25,18 @@ def link_tables(
     """
     steps.check_study(study, within_classes=within_classes)
     tables = {name: tables[name] for name in study.names}
-    if (settings or study.linkage).method == COSINE:
-        if settings is None:
-            scales = cosine.seal_scales(tables[study.lead], study, key)
-            settings = cosine.settings_for(study, scales, new_rows=new_rows)
-        return _by_cosine(tables, study, key, within_classes, settings)
+    link = _PROTOCOLS[find_linker((settings or study.linkage).method).protocol]
+    return link(tables, study, key, within_classes, settings, new_rows)
+
+
+def _by_encodings(
+    tables: Mapping[str, PartyTable],
+    study: Study,
+    key: bytes,
+    within_classes: bool,
+    settings: LinkSettings | None,
+    new_rows: bool,
+) -> Links:
     warnings: list[str] = []
     if settings is None:
         described = {name: steps.describe(table, study) for name, table in tables.items()}
@@ -41,17 +48,23 @@ def link_tables(
     return steps.match(study, settings, files, warnings)
 
 
-def _by_cosine(
+def _by_cosines(
     tables: Mapping[str, PartyTable],
     study: Study,
     key: bytes,
     within_classes: bool,
-    settings: LinkSettings,
+    settings: LinkSettings | None,
+    new_rows: bool,
 ) -> Links:
+    scales = settings.scales if settings else cosine.seal_scales(tables[study.lead], study, key)
     vectors = {
-        name: cosine.vectors(table, study, settings.scales, key, within_classes=within_classes)
+        name: cosine.vectors(table, study, scales, key, within_classes=within_classes)
         for name, table in tables.items()
     }
     ours = vectors[study.lead].distinct
     products = {name: ours @ vectors[name].distinct.T for name in study.names[1:]}
-    return cosine.match(study, settings, {name: v.rows for name, v in vectors.items()}, products)
+    files = {name: own.rows for name, own in vectors.items()}
+    return cosine.match(study, scales, files, products, new_rows=new_rows or bool(settings))
+
+
+_PROTOCOLS = {LinkProtocol.ENCODINGS: _by_encodings, LinkProtocol.COSINES: _by_cosines}

@@ -1,4 +1,9 @@
-"""From column names to an agreed encoding, with no schema from the user and no value sent."""
+"""Agreeing on how to encode the identifiers, with no schema from the user and no value sent.
+
+Each party describes its columns, and the coordinator settles each one's kind and share of the bits.
+How a column is compared also depends on the others, and on ``[linkage]``: a code beside a name may
+have a typo, and a code alone must be equal.
+"""
 
 import unicodedata
 from collections import Counter
@@ -10,10 +15,16 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from fedvrl.linkage import dates, kinds, spelling
+from fedvrl.arrays import Int64s
+from fedvrl.errors import PublicInputError
+from fedvrl.linkage import kinds, spelling
 from fedvrl.linkage.encodings import BITS
-from fedvrl.linkage.identifiers import FORMAT, CleanCells, Format, Identifier, Kind, Profile, Script
+from fedvrl.linkage.identifiers import CleanCells, Identifier, Kind, Profile, Script, combinations
+from fedvrl.study.sections import Linkage
 from fedvrl.tables.parsing import normalise
+
+_CONTACTS = {"phone", "email"}
+_DETAILS = {"case": "letter case", "punctuation": "punctuation", "zeros": "leading zeros"}
 
 FILL = 0.4
 """Positions set for a complete row, as a share of the filter's length."""
@@ -25,20 +36,131 @@ _OUTRANKING: tuple[Kind, ...] = ("date", "email", "phone", "organisation", "addr
 """One party may write these so that they pass for plain codes or text. If any sees one, it is."""
 
 
-def describe(
-    column: "pd.Series[str]", kind: Kind | None = None, format: Format = FORMAT
-) -> Profile:
+def describe(frame: pd.DataFrame, linkage: Linkage, people: Int64s | None) -> list[Profile]:
+    """A profile of each identifier. It counts people, not rows, and leaves placeholders out."""
+    names = linkage.identifiers
+    profiles = [describe_column(frame[name], linkage.kinds.get(name)) for name in names]
+    if not (names and len(frame)):
+        return profiles
+    columns = [CleanCells.of(frame[name]) for name in names]
+    suspects = kinds.find_placeholders(columns, [p.kind or "text" for p in profiles], people)
+    who = combinations([cells.index for cells in columns] if people is None else [people])
+    keys = _key_columns(linkage, {name: p.kind for name, p in zip(names, profiles, strict=True)})
+    for place, (name, cells, found) in enumerate(zip(names, columns, suspects, strict=True)):
+        counts = kinds.people_with(cells.index, who, len(cells.values))
+        update: dict[str, object] = {
+            "information": kinds.information(counts[(cells.lengths > 0) & ~found.placeholder]),
+            "size": round(np.log2(who.max() + 1)),
+        }
+        in_words = 2 * sum(" " in value for value in cells.values) > len(cells.values)
+        if name in keys and (profiles[place].kind == "code" or not in_words):
+            update["used"], update["needed"] = spelling.details(
+                cells.without(found.placeholder).values
+            )
+        profiles[place] = profiles[place].model_copy(update=update)
+    return profiles
+
+
+def agree(
+    linkage: Linkage, profiles: Mapping[str, Sequence[Profile]]
+) -> tuple[tuple[Identifier, ...], list[str]]:
+    """The identifiers as all will encode them, and warnings."""
+    identifiers, warnings = agree_on_columns(linkage.identifiers, profiles)
+    found = {identifier.kind for identifier in identifiers}
+    alone = len(identifiers) == 1
+    # A number or an address that is nearly another is somebody else's, unless a name backs it up.
+    whole = found <= {"code", *_CONTACTS} and (alone or bool(found & _CONTACTS))
+    usable = {identifier.column for identifier in identifiers}
+    lists = [columns for columns in linkage.any_of if usable.issuperset(columns)]
+    if linkage.any_of and not lists:
+        return (), warnings
+    keys = _key_columns(linkage, {identifier.column: identifier.kind for identifier in identifiers})
+    ruled = []
+    for identifier in identifiers:
+        column = identifier.column
+        seen = {party: of[linkage.identifiers.index(column)] for party, of in profiles.items()}
+        update = {
+            "whole": whole and linkage.threshold == "auto",
+            "free_text": alone and found <= {"text", "organisation", "address"},
+            "must_agree": column in linkage.must_agree,
+            "lists": tuple(place for place, columns in enumerate(lists) if column in columns),
+        }
+        identifier = identifier.model_copy(update=update)
+        ruled.append(_as_key(identifier, seen, warnings) if column in keys else identifier)
+        lost = [lost_digits(f'"{column}" at {party}') for party, p in seen.items() if p.rounded]
+        if lost and alone:
+            raise PublicInputError(lost[0])
+        warnings += lost
+    return tuple(ruled), warnings
+
+
+def asks_only_for_agreed_hashes(identifiers: Sequence[Identifier], linkage: Linkage) -> bool:
+    """Whether these ask for no hash of a column, or of a list, beyond what the study names."""
+    lists: dict[int, set[str]] = {}
+    for identifier in identifiers:
+        for place in identifier.lists:
+            lists.setdefault(place, set()).add(identifier.column)
+    return all(columns in map(set, linkage.any_of) for columns in lists.values()) and all(
+        identifier.column in linkage.must_agree
+        for identifier in identifiers
+        if identifier.must_agree
+    )
+
+
+def lost_digits(column: str, which: str = "its numbers") -> str:
+    return (
+        f"{column} has lost digits: a spreadsheet rounded {which}, as in "
+        "1.23457E+11, so they no longer tell people apart and are not linked on. Export the "
+        "column again from its source, as text."
+    )
+
+
+def _key_columns(linkage: Linkage, found: Mapping[str, str | None]) -> set[str]:
+    """The columns that identify somebody with no name or date beside them."""
+    keys: set[str] = set()
+    for listed in linkage.any_of or [linkage.identifiers]:
+        columns = [name for name in listed if found.get(name)]
+        if all(found[name] in ("code", *_CONTACTS) for name in columns):
+            keys.update(name for name in columns if found[name] == "code")
+        elif len(columns) == 1 and linkage.exact and columns[0] not in linkage.kinds:
+            keys.update(name for name in columns if found[name] in ("name", "text"))
+    return keys
+
+
+def _as_key(identifier: Identifier, seen: Mapping[str, Profile], warnings: list[str]) -> Identifier:
+    """Keep a detail that some party needs, if all of them write it."""
+    needs = {detail: party for party, profile in seen.items() for detail in profile.needed}
+    if not needs and identifier.kind != "code":
+        return identifier
+    kept = []
+    for detail, party in sorted(needs.items()):
+        start = f'Some values of "{identifier.column}" at {party} differ only in {_DETAILS[detail]}'
+        if lacking := [name for name, profile in seen.items() if detail not in profile.used]:
+            warnings.append(
+                f"{start}, which {lacking[0]}'s do not show, so those are not linked on. Have both "
+                "export the column as its source writes it."
+            )
+        else:
+            kept.append(detail)
+            warnings.append(
+                f"{start}, so the linkage keeps that. If they mean the same, have {party} write "
+                "them one way."
+            )
+    return identifier.model_copy(update={"kept": tuple(kept), "free_text": False})
+
+
+def describe_column(column: "pd.Series[str]", kind: Kind | None = None) -> Profile:
     """A party's account of one column. It does not depend on the order of the rows."""
-    return _profile(kinds.ColumnSample.of(column), kind, format)
+    return _profile(kinds.ColumnSample.of(column), kind)
 
 
 @lru_cache(maxsize=64)
-def _profile(sample: kinds.ColumnSample, kind: Kind | None, format: Format) -> Profile:
+def _profile(sample: kinds.ColumnSample, kind: Kind | None) -> Profile:
     """Once for a set of rows, in any order. A file's training rows may show less than it does."""
     if not sample.values:
         return Profile(kind=None)
-    kind = kind or (kinds.plain_kind if format == 1 else kinds.kind_of_sample)(sample)
-    is_number = format > 1 and kind in ("code", "phone")
+    kind = kind or kinds.kind_of_sample(sample)
+    is_number = kind in ("code", "phone")
     return Profile(
         kind=kind,
         information=sample.information,
@@ -50,7 +172,7 @@ def _profile(sample: kinds.ColumnSample, kind: Kind | None, format: Format) -> P
     )
 
 
-def agree(
+def agree_on_columns(
     columns: Sequence[str], profiles: Mapping[str, Sequence[Profile]]
 ) -> tuple[tuple[Identifier, ...], list[str]]:
     """The encoding that all will use, from each party's profiles of ``columns``; and warnings."""
@@ -88,36 +210,6 @@ def agree(
             )
         identifiers.append(identifier)
     return tuple(identifiers), warnings
-
-
-def standardise(
-    column: "pd.Series[str]", identifier: Identifier, party: str, format: Format = FORMAT
-) -> CleanCells:
-    """A party's column in the agreed spelling."""
-    cells = CleanCells.of(column)
-    values, spell = cells.values, normalise.text
-    match identifier.kind:
-        case "date":
-            order = identifier.orders.get(party, "ymd")
-            century, day_month = identifier.century, identifier.day_month
-            return cells.respelled(
-                dates.canonical(values, order, century=century, day_month=day_month)
-            )
-        case "phone":
-            return cells.respelled(spelling.spell_phones(values, identifier.country))
-        case "code" if format == 1:
-            spell = normalise.code
-        case kind if kind == "code" or identifier.kept is not None:
-            return cells.respelled(spelling.spell_codes(values, identifier.kept))
-        case "email":
-            spell = spelling.spell_email
-        case "organisation":
-            spell = spelling.spell_organisation
-        case "address":
-            spell = spelling.spell_address
-        case _ if identifier.free_text:
-            spell = normalise.phrase
-    return cells.respelled([spell(value) for value in values])
 
 
 def _script(sample: Sequence[str]) -> Script | None:

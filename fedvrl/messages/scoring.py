@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import Evaluation
-from fedvrl.linkage.identifiers import Format, LinkSettings
+from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings
 from fedvrl.messages.opening import MethodName
 from fedvrl.messages.steps import Role, Step
 from fedvrl.methods import BackEnd, Need
@@ -40,7 +40,7 @@ class ScoringOffer(Record):
 
     trainings: tuple[_Training, ...]
     linkage: LinkSettings | None = None
-    link_format: Format = 1
+    link_format: Format = FORMAT
     columns: tuple[str, ...] = ()
     rows: int = Field(default=0, ge=0)
     ticket: bytes = Field(default=b"", max_length=10_000)

@@ -12,8 +12,15 @@ import numpy as np
 from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.learning.moments import Moments
 from fedvrl.rados.blocks import block_rows
-from fedvrl.rados.borrowing import Within, borrow
-from fedvrl.rados.completion import Bags, Margin, complete_bags, complete_classes, within_blocks
+from fedvrl.rados.completion import (
+    Bags,
+    Margin,
+    Within,
+    borrow,
+    complete_bags,
+    complete_classes,
+    within_blocks,
+)
 from fedvrl.rados.dp_release import Embedding, ReleaseLayout, ReleaseParts
 from fedvrl.rados.proportions import (
     guarded_slope,

@@ -13,8 +13,15 @@ from fedvrl.learning.ridge import fit
 from fedvrl.messages.rados import FormedBlocks, ShowOwnMoments, ShowRados
 from fedvrl.methods import DP_RADOS, DRL, RADOBOOST, RADOS, Need, Solver
 from fedvrl.rados.blocks import spread_of
-from fedvrl.rados.borrowing import Within, borrow
-from fedvrl.rados.completion import Bags, Margin, complete_bags, complete_classes, within_blocks
+from fedvrl.rados.completion import (
+    Bags,
+    Margin,
+    Within,
+    borrow,
+    complete_bags,
+    complete_classes,
+    within_blocks,
+)
 from fedvrl.rados.drl import RadoMoments, calibrated_on_rados, drl, random_subsets
 from fedvrl.rados.matching import TOKEN_BYTES, count_blocks, finest_partition, match, unlock
 from fedvrl.rados.proportions import guarded_slope, slope_from_operator

@@ -17,7 +17,7 @@ from fedvrl.errors import MalformedMessage
 from fedvrl.linkage import cosine, steps
 from fedvrl.linkage.encodings import EncodedRows
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings
-from fedvrl.linkage.linker import COSINE
+from fedvrl.linkage.linker import LinkProtocol, find_linker
 from fedvrl.linkage.links import Links
 from fedvrl.messages.linkage import (
     AlignRows,
@@ -44,20 +44,25 @@ def link(
     within_classes: bool = False,
     settings: LinkSettings | None = None,
     new_rows: bool = False,
-    format: Format | None = None,
+    format: Format = FORMAT,
 ) -> Protocol[Links]:
-    """Two rounds, or three for ``cosine``. It may run ``together`` with ``share_secret``, after it.
+    """Link by the linker's protocol. It may run ``together`` with ``share_secret``, after it.
 
     With a training's ``settings``, or with ``new_rows``, each of the lead's rows is linked on its
     own. ``settings`` save a round on identifiers, so the parties must have their keys beforehand.
-    Without them, new rows are linked in the model's ``format``, which is 1 unless it says more.
+    Without them, new rows are linked in the model's ``format``.
     """
     steps.check_study(run.study, within_classes=within_classes)
-    if run.study.linkage.method == COSINE:
-        return (yield from _by_cosine(run, within_classes, settings, new_rows))
+    protocol = _PROTOCOLS[find_linker(run.study.linkage.method).protocol]
+    return (yield from protocol(run, within_classes, settings, new_rows, format))
+
+
+def _by_encodings(
+    run: Run, within_classes: bool, settings: LinkSettings | None, new_rows: bool, format: Format
+) -> Protocol[Links]:
+    """Two rounds: the parties describe their identifiers, and then encode them as agreed."""
     warnings: list[str] = []
     if settings is None:
-        format = format or (1 if new_rows else FORMAT)
         described = yield from ask_all(run, DescribeIdentifiers(format=format))
         settings, warnings = steps.agree(run.study, described, new_rows=new_rows, format=format)
     files = yield from ask_all(run, EncodeIdentifiers(settings=settings))
@@ -65,10 +70,10 @@ def link(
     return steps.match(run.study, settings, files, warnings)
 
 
-def _by_cosine(
-    run: Run, within_classes: bool, settings: LinkSettings | None, new_rows: bool
+def _by_cosines(
+    run: Run, within_classes: bool, settings: LinkSettings | None, new_rows: bool, format: Format
 ) -> Protocol[Links]:
-    """The lead encrypts, each partner multiplies, and the lead decrypts under a mask."""
+    """Three rounds: the lead encrypts, each partner multiplies, the lead decrypts under a mask."""
     keys, ours = yield from together(
         publish_keys(run, "cosine", [run.lead]),
         ask_one(run.lead, EncryptVectors(scales=settings.scales if settings else None)),
@@ -82,8 +87,13 @@ def _by_cosine(
     files = {run.lead: ours.rows} | {name: reply.rows for name, reply in theirs.items()}
     _check_classes(files, within_classes)
     opened = yield from together(*(_open(run, key, ours.count, *item) for item in theirs.items()))
-    settings = settings or cosine.settings_for(run.study, ours.scales, new_rows=new_rows)
-    return cosine.match(run.study, settings, files, dict(zip(theirs, opened, strict=True)))
+    products = dict(zip(theirs, opened, strict=True))
+    return cosine.match(
+        run.study, ours.scales, files, products, new_rows=new_rows or bool(settings)
+    )
+
+
+_PROTOCOLS = {LinkProtocol.ENCODINGS: _by_encodings, LinkProtocol.COSINES: _by_cosines}
 
 
 def _open(

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedvrl.linkage import dates, schema
+from fedvrl.linkage.cleaning import standardise
 from fedvrl.tables.parsing import normalise
 from simulations.data.people import invent, mistype
 
@@ -15,10 +16,10 @@ def agreed(name, **columns):
     columns = {
         party: pd.Series(values, name=name, dtype="str") for party, values in columns.items()
     }
-    [identifier], warnings = schema.agree(
-        [name], {p: [schema.describe(c)] for p, c in columns.items()}
+    [identifier], warnings = schema.agree_on_columns(
+        [name], {p: [schema.describe_column(c)] for p, c in columns.items()}
     )
-    spelled = {p: schema.standardise(c, identifier, p) for p, c in columns.items()}
+    spelled = {p: standardise(c, identifier, p) for p, c in columns.items()}
     return identifier, warnings, {p: [c.values[i] for i in c.index] for p, c in spelled.items()}
 
 
@@ -99,13 +100,15 @@ def test_kinds_are_found_without_help_from_the_header():
     people = mistype(invent(500, 0), 0.3, 0)
     people["address"] = people["postcode"].str[:2] + " " + people["surname"] + " Street"
     people["number"] = [str(10_000_000 + 7919 * i) for i in range(500)]
-    kinds = [schema.describe(people[column].rename("x")).kind for column in people]
+    kinds = [schema.describe_column(people[column].rename("x")).kind for column in people]
     assert kinds == ["name", "name", "date", "code", "address", "code"]
 
 
 def test_a_column_that_tells_few_people_apart_gets_few_bits():
     people = invent(500, 0).assign(sex=["f", "m"] * 250)
-    identifiers, _ = schema.agree(list(people), {"a": [schema.describe(people[c]) for c in people]})
+    identifiers, _ = schema.agree_on_columns(
+        list(people), {"a": [schema.describe_column(people[c]) for c in people]}
+    )
     assert identifiers[-1].bits * 5 < identifiers[1].bits
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from fedvrl.rados.blocks import Split, grow
+from fedvrl.rados.blocks import Rule, Split, apply_rule, apply_rules, choose_rules, grow
 from fedvrl.rados.matching import (
     KeyedTree,
     count_blocks,
@@ -17,7 +17,6 @@ from fedvrl.rados.matching import (
     match,
     unlock,
 )
-from fedvrl.rados.rules import Rule, apply_rule, apply_rules, choose_rules
 from fedvrl.study import Study
 
 KEY = bytes(32)

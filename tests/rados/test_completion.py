@@ -9,8 +9,14 @@ from hypothesis import strategies as st
 
 from fedvrl.learning.moments import Moments
 from fedvrl.rados.blocks import Split, grow
-from fedvrl.rados.borrowing import Within, borrow
-from fedvrl.rados.completion import Margin, complete_bags, complete_classes, within_blocks
+from fedvrl.rados.completion import (
+    Margin,
+    Within,
+    borrow,
+    complete_bags,
+    complete_classes,
+    within_blocks,
+)
 from fedvrl.rados.proportions import guarded_slope, slope_from_operator
 
 

@@ -23,7 +23,6 @@ from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import Term
 from fedvrl.learning.tasks import REGRESSION, task_named
-from fedvrl.linkage.linker import COSINE
 from fedvrl.privacy.gaussian import gaussian_noise, noise_scale
 from fedvrl.privacy.public_columns import public_features, require_public_knowledge
 from fedvrl.study import Study
@@ -126,12 +125,6 @@ class NoisePlan:
 def require_private_study(study: Study) -> None:
     """Refuse the settings under which something other than the noisy moments would tell."""
     label = study.column(study.label)
-    if study.linkage.method == COSINE:
-        raise PublicInputError(
-            "dp-linked needs identifiers under [linkage]: links that are made on the shared "
-            "columns would show their values without noise.",
-            code="linker",
-        )
     if task_named(study.task) is REGRESSION and not (label and label.bounds):
         raise PublicInputError(
             "dp-linked needs public bounds for a numeric label. Under [columns], add "
