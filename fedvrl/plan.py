@@ -31,7 +31,7 @@ from fedvrl.methods import (
     names,
 )
 from fedvrl.privacy.public_columns import require_public_knowledge
-from fedvrl.rados.dp_design import Design
+from fedvrl.rados.dp_release import Design
 from fedvrl.rados.setting import Setting, has_both_classes
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable

@@ -46,7 +46,7 @@ from fedvrl.rados.blocks import (
     spread_of,
 )
 from fedvrl.rados.completion import OwnMoments
-from fedvrl.rados.dp_design import Design
+from fedvrl.rados.dp_release import Design
 from fedvrl.rados.matching import KeyedTree, LockedRados, keyed, lock
 from fedvrl.rados.proportions import alternating_mean_map, labels_from_operator, node_weights
 from fedvrl.rados.setting import MEAN_RANGE, SCALE, WEIGHT_RANGE, Setting, has_both_classes

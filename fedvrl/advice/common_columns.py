@@ -61,7 +61,9 @@ def match_columns(ours: list[ColumnGuess], theirs: list[ColumnGuess]) -> ColumnM
     by_name = {skeleton(column.header): column for column in theirs}
     pairs = {a: b for a in ours if (b := by_name.pop(skeleton(a.header), None))}
     named = set(pairs)
-    left, right = (list(filter(_telling, side)) for side in _unpaired(ours, theirs, pairs))
+    left, right = (
+        list(filter(_can_match_by_values, side)) for side in _unpaired(ours, theirs, pairs)
+    )
     _pair_off([(_likeness(a, b), a, b) for a in left for b in right], pairs)
     found = ColumnMatching(pairs, _common_rows(pairs))
     for a, b in list(pairs.items()):
@@ -153,7 +155,7 @@ def _equal_in_rows(
                 yield score, a, b
 
 
-def _telling(column: ColumnGuess) -> bool:
+def _can_match_by_values(column: ColumnGuess) -> bool:
     """Measurements look too much alike to be matched by their values."""
     return (
         bool(column.meaning or column.kind)

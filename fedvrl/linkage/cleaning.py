@@ -25,13 +25,13 @@ _MOST_NEEDED = 2 / 3
 class Cleaned:
     """Columns in the agreed spelling, with placeholders blank.
 
-    ``telling`` is (columns, rows): the cells that help to tell people apart. ``placeholders`` has
-    the cells that were made blank, in the same shape.
+    ``informative`` is (columns, rows): the cells that help to tell people apart. ``placeholders``
+    has the cells that were made blank, in the same shape.
     """
 
     identifiers: Sequence[Identifier]
     columns: list[CleanCells]
-    telling: Bools
+    informative: Bools
     placeholders: Bools
 
     @property
@@ -41,12 +41,12 @@ class Cleaned:
         return np.asarray(~filled & ~self.placeholders.any(axis=0))
 
     @property
-    def enough(self) -> Bools:
+    def identifiable(self) -> Bools:
         """The rows with enough left to tell them from strangers. ``any_of`` says so itself."""
         bits = np.array([max(1, identifier.information) for identifier in self.identifiers])
         needed = min(self.identifiers[0].size + _MARGIN, _MOST_NEEDED * bits.sum())
         listed = any(identifier.lists for identifier in self.identifiers)
-        return np.asarray(bits @ self.telling >= (1 if listed else needed))
+        return np.asarray(bits @ self.informative >= (1 if listed else needed))
 
     def sources(self, people: Int64s) -> list[Int64s]:
         """For each column, the row that has each person's best value; -1 if none has a value."""
@@ -57,11 +57,11 @@ class Cleaned:
         if np.array_equal(people, np.arange(len(people))):
             return self
         sources = self.sources(people)
-        pairs = list(zip(self.columns, self.telling, sources, strict=True))
+        pairs = list(zip(self.columns, self.informative, sources, strict=True))
         return Cleaned(
             self.identifiers,
             [cells.take(rows) for cells, _, rows in pairs],
-            np.array([telling[rows] & (rows >= 0) for _, telling, rows in pairs]),
+            np.array([informative[rows] & (rows >= 0) for _, informative, rows in pairs]),
             np.array([np.bincount(people, marks) > 0 for marks in self.placeholders]),
         )
 
@@ -74,9 +74,9 @@ def clean(
     suspects = kinds.find_placeholders(columns, [i.kind for i in identifiers], people)
     pairs = list(zip(columns, suspects, strict=True))
     marked = np.array([found.placeholder[cells.index] for cells, found in pairs])
-    telling = np.array([cells.filled & ~found.common[cells.index] for cells, found in pairs])
+    informative = np.array([cells.filled & ~found.common[cells.index] for cells, found in pairs])
     columns = [cells.without(found.placeholder) for cells, found in pairs]
-    return Cleaned(identifiers, columns, telling & ~marked, marked)
+    return Cleaned(identifiers, columns, informative & ~marked, marked)
 
 
 def standardise(column: "pd.Series[str]", identifier: Identifier, party: str) -> CleanCells:
@@ -179,7 +179,7 @@ class Preparation:
             return Prepared(columns, people, np.ones(people.max(initial=-1) + 1, bool))
         cleaned = clean(table.identifiers, identifiers, table.name, known)
         records = cleaned.by_person(people)
-        columns, enough = records.columns, records.enough
+        columns, enough = records.columns, records.identifiable
         if not enough.all():
             kept = np.where(enough, np.arange(len(enough)), -1)
             columns = [cells.take(kept) for cells in columns]

@@ -144,7 +144,7 @@ def sure_duplicates(records: Cleaned, found: int) -> Int64s:
 
     return _search(
         columns,
-        records.enough,
+        records.identifiable,
         lambda rows: bloom.encode_columns([c.take(rows) for c in columns], identifiers, _LOCAL_KEY),
         sure,
         least_share=None if found else _WORTH_MERGING,

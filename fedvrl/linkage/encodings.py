@@ -62,7 +62,7 @@ class Pairs:
 
 
 def may_link(ours: Codes, theirs: Codes) -> Bools:
-    """For pairs of rows of ``guards``: whether no column that must agree differs."""
+    """For pairs of rows of ``Encodings.guards``: whether no column that must agree differs."""
     return np.asarray(((ours == theirs) | (ours == 0) | (theirs == 0)).all(axis=1))
 
 

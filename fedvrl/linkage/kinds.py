@@ -17,7 +17,7 @@ from fedvrl.linkage.identifiers import CleanCells, Kind, combinations
 from fedvrl.tables.parsing import normalise
 
 _SAMPLE = 1000
-_GLANCE = 200
+_SMALL_SAMPLE = 200
 _NAME = re.compile(r"name|n[oa]a?m|apellido|given|first|last|family|maiden|имя|фамил|姓|名")
 _PLACE = re.compile(r"street|city|town|place|county|countr|state|suburb|addr|area|region|compan")
 _DATE = re.compile(r"(?<!candi)(?<!man)date|dob|birth|born|geb|naiss|naci|nasc|fecha|datum|дата|日")
@@ -81,7 +81,7 @@ class ColumnSample:
         return [parts for parts in read if parts and parts.plausible]
 
     def share(self, test: Callable[[str], object]) -> float:
-        return float(np.mean([bool(test(value)) for value in self.values[:_GLANCE]]))
+        return float(np.mean([bool(test(value)) for value in self.values[:_SMALL_SAMPLE]]))
 
 
 def kind_of(column: "pd.Series[str]") -> Kind | None:
@@ -151,7 +151,7 @@ def _are_full_names(values: Sequence[str]) -> bool:
 
 
 @dataclass(frozen=True)
-class Suspects:
+class SuspectValues:
     """Marks on the values of one column.
 
     A ``placeholder`` is no value at all. One that is ``common`` may be real, as a city or Nguyen
@@ -164,7 +164,7 @@ class Suspects:
 
 def find_placeholders(
     columns: Sequence[CleanCells], kinds: Sequence[Kind], people: Int64s | None
-) -> list[Suspects]:
+) -> list[SuspectValues]:
     """Find the values that stand for "unknown" by how they behave: one value on many people.
 
     A list knows only some of them, and none that was hashed. So a column's counts are compared with
@@ -196,7 +196,7 @@ def find_placeholders(
         for place in np.flatnonzero(seen > max(2, 2 * np.median(seen[real]) if real.any() else 0)):
             if _SELDOM_REAL.fullmatch(cells.values[place]):
                 placeholder[place] |= personal or seen[place] > _most_expected(seen, 1)
-        found.append(Suspects(placeholder & real, common & ~placeholder))
+        found.append(SuspectValues(placeholder & real, common & ~placeholder))
     return found
 
 

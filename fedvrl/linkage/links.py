@@ -197,7 +197,7 @@ def _match_classes(
 
     parts = []
     for label in (None,) if files[lead].classes is None else (-1, 1):
-        ours, theirs = (_Members.of(files[party], orders[party], label) for party in (lead, name))
+        ours, theirs = (_ClassRows.of(files[party], orders[party], label) for party in (lead, name))
         if len(ours.rows) and len(theirs.rows):
             parts.append(_for_every_row(match(name, ours.people, theirs.people), ours, theirs))
     if not parts:
@@ -217,7 +217,7 @@ def _match_classes(
 
 
 @dataclass(frozen=True)
-class _Members:
+class _ClassRows:
     """A file's ``rows`` of one class. ``rows[i]`` belongs to ``people[whose[i]]``."""
 
     rows: Int64s
@@ -237,7 +237,7 @@ class _Members:
         return cls(rows, whose, firsts, people)
 
 
-def _for_every_row(pairs: Pairs, ours: _Members, theirs: _Members) -> Pairs:
+def _for_every_row(pairs: Pairs, ours: _ClassRows, theirs: _ClassRows) -> Pairs:
     """From pairs of people to pairs of rows, without those that differ where they must agree."""
     kept = np.arange(len(pairs.lead))
     if ours.people.guards is not None and theirs.people.guards is not None:

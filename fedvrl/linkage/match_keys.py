@@ -62,7 +62,7 @@ class MatchKeys:
                 )
                 sums[:, takers] += hashed[:, None]
                 usable[:, takers] &= hashed[:, None] > 0
-        return cls(_scrambled(sums, derive_key(key, "match keys")) * usable)
+        return cls(_encrypted(sums, derive_key(key, "match keys")) * usable)
 
     def without_repeats(self) -> Self:
         """A key that two rows have tells neither apart, and would show how common it is."""
@@ -114,13 +114,13 @@ class KeyLinker(Linker):
     def encode(
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
     ) -> Codes:
-        return _disguised(MatchKeys.of(columns, identifiers, key).words, columns, key)
+        return _padded_and_sorted(MatchKeys.of(columns, identifiers, key).words, columns, key)
 
     def encode_people(
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
     ) -> Encodings:
         keys = MatchKeys.of(columns, identifiers, key).without_repeats()
-        codes = _disguised(keys.words, columns, key)
+        codes = _padded_and_sorted(keys.words, columns, key)
         return Encodings(codes, np.arange(len(codes)), strangers=keys.strangers)
 
     def match(self, lead: Encodings, partner: Encodings, threshold: float | None) -> Pairs:
@@ -215,7 +215,7 @@ def _least_keys(found: Int64s, false: Floats) -> int:
     return 1 + int((np.cumsum(gain[::-1])[::-1] - doubt)[1:].argmax())
 
 
-def _scrambled(sums: Codes, key: bytes) -> Codes:
+def _encrypted(sums: Codes, key: bytes) -> Codes:
     """AES of each sum of parts with its key's number, which hides how the sums are related."""
     blocks = np.empty((*sums.shape, 2), "<u8")
     blocks[..., 0], blocks[..., 1] = sums, np.arange(sums.shape[1])
@@ -223,7 +223,7 @@ def _scrambled(sums: Codes, key: bytes) -> Codes:
     return np.frombuffer(encrypted, "<u8")[::2].reshape(sums.shape)
 
 
-def _disguised(words: Codes, columns: Sequence[CleanCells], key: bytes) -> Codes:
+def _padded_and_sorted(words: Codes, columns: Sequence[CleanCells], key: bytes) -> Codes:
     """Each row sorted, with filler for its unusable keys that follows from the row and the file.
 
     The filler matches nothing, unless both parties have the very same file.

@@ -33,7 +33,7 @@ def find_people(identifiers: pd.DataFrame, linkage: Linkage) -> Int64s:
         return np.arange(len(identifiers))
     forgiving = not linkage.exact and not cleaned.identifiers[0].whole
     people = combinations([cells.index for cells in cleaned.columns])
-    apart = ~cleaned.enough
+    apart = ~cleaned.identifiable
     if forgiving and any(identifier.kind == "name" for identifier in cleaned.identifiers):
         apart |= _equal_by_chance(cleaned.columns, people)
     people = combinations([people, np.where(apart, np.arange(len(apart)) + 1, 0)])
@@ -87,7 +87,7 @@ def identifier_notes(
             cells = CleanCells.of(column)
             if lost := cells.counts[spelling.restored(cells.values)[1]].sum():
                 notes.append(schema.lost_digits(f'"{name}"', f"{lost:,} of its numbers"))
-    if thin := int(np.sum(~cleaned.enough & ~cleaned.blank)):
+    if thin := int(np.sum(~cleaned.identifiable & ~cleaned.blank)):
         notes.append(
             f"{thin:,} of its rows have too little in their identifiers to tell them from "
             "strangers, and will not be linked."
@@ -121,7 +121,7 @@ def _joined_by_keys(records: Cleaned) -> Int64s:
     lists = [[cells for cells, i in pairs if place in i.lists] for place in places]
     if not lists:
         lists = [[cells] for cells, i in pairs if i.whole and i.information > i.size]
-    count = len(records.enough)
+    count = len(records.identifiable)
     left, right = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     for columns in lists:
         rows = np.flatnonzero(np.all([cells.filled for cells in columns], axis=0))

@@ -15,13 +15,7 @@ from fedvrl.linkage.cleaning import Prepared
 from fedvrl.linkage.encodings import Codes, EncodedRows, Encodings, Pairs, byte_order, repeats
 from fedvrl.linkage.exact import hashes
 from fedvrl.linkage.format1 import preparation
-from fedvrl.linkage.identifiers import (
-    FORMAT,
-    CleanCells,
-    Format,
-    LinkSettings,
-    Profile,
-)
+from fedvrl.linkage.identifiers import FORMAT, CleanCells, Format, LinkSettings, Profile
 from fedvrl.linkage.linker import Linker, can_link, find_linker
 from fedvrl.linkage.links import Links, assemble, cautions
 from fedvrl.study import Study
@@ -55,7 +49,7 @@ def given_threshold(study: Study, settings: LinkSettings) -> float | None:
 
 
 def describe(table: PartyTable, study: Study, format: Format = FORMAT) -> tuple[Profile, ...]:
-    """A party's first step."""
+    """A party's first step: a profile of each identifier, with the parts that it proposes."""
     linkage = study.linkage
     profiles = preparation(format).describe(table, linkage)
     linker = find_linker(linkage.method)
@@ -114,6 +108,7 @@ def for_new_rows(settings: LinkSettings, study: Study) -> LinkSettings:
 
 
 def prepare(table: PartyTable, settings: LinkSettings) -> Prepared:
+    """The identifiers in the agreed spelling, with one record for each person."""
     return preparation(settings.format).prepare(table, settings)
 
 
@@ -121,7 +116,7 @@ def encode(
     table: PartyTable, settings: LinkSettings, key: bytes, *, within_classes: bool
 ) -> EncodedRows:
     """A party's second step. All the rows of a person get one encoding."""
-    linker, identifiers = linker_for(settings), settings.identifiers
+    linker, identifiers = _fitted_linker(settings), settings.identifiers
     with progress.step(f"Encoding {table.name}'s identifiers"):
         prepared = prepare(table, settings)
         columns, people = prepared.columns, prepared.people
@@ -143,7 +138,7 @@ def encode(
     return sent.model_copy(update={"thin": prepared.thin, "placeholders": prepared.placeholders})
 
 
-def linker_for(settings: LinkSettings) -> Linker:
+def _fitted_linker(settings: LinkSettings) -> Linker:
     return find_linker(settings.method).fitted(settings.identifiers)
 
 
@@ -176,7 +171,7 @@ def match(
     warnings: Sequence[str] = (),
 ) -> Links:
     """The coordinator's second step. With a training's ``settings`` it links new rows."""
-    linker = linker_for(settings)
+    linker = _fitted_linker(settings)
     for name, file in files.items():
         guards = 0 if file.guards is None else file.guards.shape[1]
         if (file.codes.shape[1], guards) != (linker.words, len(_must_agree(settings))):
@@ -211,7 +206,7 @@ def match_with(
 
 def _must_agree(settings: LinkSettings) -> list[int]:
     """The places of the columns that must agree, unless the linker sees to that."""
-    if linker_for(settings).checks_agreement:
+    if _fitted_linker(settings).checks_agreement:
         return []
     return [place for place, found in enumerate(settings.identifiers) if found.must_agree]
 

@@ -78,7 +78,7 @@ class Denoised:
 def denoise(layout: ReleaseLayout, release: Floats, scale: float) -> Denoised:
     """Clamp, shrink and project a release whose noise has the standard deviation ``scale``."""
     embedding, sums = layout.embedding, layout.sums(release)
-    noise = ReleaseParts(*(scale / weight if weight else 0.0 for weight in layout.weights.listed()))
+    noise = ReleaseParts(*(scale / weight if weight else 0.0 for weight in layout.weights))
     classes, class_noise = _best_totals(sums, noise)
     counts = np.maximum(classes[:, 0], max(class_noise, 1.0))
     rows = float(counts.sum())

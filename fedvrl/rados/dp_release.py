@@ -15,6 +15,9 @@ three sums over the rows, and one row adds to each a vector of bounded squared l
 
 Each sum is multiplied by sqrt(its share of the budget / its bound). The shares add up to 1, so
 adding or removing a row moves the whole release by at most 1.
+
+The cells are combinations of the shared columns' bins, from public knowledge. Every cell is
+released, empty or not, and a row's cell depends on that row alone.
 """
 
 import math
@@ -22,18 +25,30 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import Generic, Self, TypeVar
+from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from fedvrl.arrays import Bools, Floats, Int64s, Integers
+from fedvrl.features.encoding import MAX_TERMS, Features
 from fedvrl.features.terms import Term
+from fedvrl.names import find
+from fedvrl.privacy.gaussian import add_noise, noise_scale
+from fedvrl.privacy.public_columns import public_features, require_public_knowledge
+from fedvrl.study import Column, Study
+from fedvrl.tables.parsing.cells import canonical
+from fedvrl.tables.party import PartyTable
 
 MOST_LEVELS = 64
 """Beyond this many, levels that are declared next to each other share a corner."""
 
 _CHUNK_CELLS = 1 << 21
 T = TypeVar("T")
+
+MOST_CELLS = 64
+_CELLS_AT_UNIT_NOISE = 72
+_EVEN_BINS = 8
 
 
 @dataclass(frozen=True)
@@ -143,16 +158,12 @@ def _slices(sizes: Sequence[int]) -> tuple[slice, ...]:
     return tuple(slice(end - size, end) for size, end in zip(sizes, ends, strict=True))
 
 
-@dataclass(frozen=True)
-class ReleaseParts(Generic[T]):
+class ReleaseParts(NamedTuple, Generic[T]):
     """One value for each of the three sums."""
 
     classes: T
     blocks: T
     products: T
-
-    def listed(self) -> tuple[T, T, T]:
-        return self.classes, self.blocks, self.products
 
 
 @dataclass(frozen=True)
@@ -175,7 +186,7 @@ class ReleaseLayout:
 
     @property
     def size(self) -> int:
-        return sum(self.sizes.listed())
+        return sum(self.sizes)
 
     @property
     def bounds(self) -> ReleaseParts[int]:
@@ -188,13 +199,13 @@ class ReleaseLayout:
     def shares(self) -> ReleaseParts[float]:
         """Of the squared sensitivity. Without labels, all that a party adds is in its blocks."""
         wanted = (0.45, 0.2, 0.35) if self.classes == 2 else (0.1, 0.65, 0.25)
-        shares = np.where(self.bounds.listed(), wanted, 0.0)
+        shares = np.where(self.bounds, wanted, 0.0)
         return ReleaseParts(*(shares / shares.sum()).tolist())
 
     @property
     def weights(self) -> ReleaseParts[float]:
         """What each sum is multiplied by. Its noise is the mechanism's divided by this."""
-        pairs = zip(self.shares.listed(), self.bounds.listed(), strict=True)
+        pairs = zip(self.shares, self.bounds, strict=True)
         return ReleaseParts(*(math.sqrt(share / bound) if bound else 0.0 for share, bound in pairs))
 
     def sums(self, release: Floats) -> ReleaseParts[Floats]:
@@ -202,8 +213,8 @@ class ReleaseLayout:
 
         They are (classes, 1 + width), (classes, cells or 0, 1 + width), and the products flat.
         """
-        values = release / np.repeat(self.weights.listed(), self.sizes.listed())
-        classes, blocks, products = np.split(values, np.cumsum(self.sizes.listed())[:-1])
+        values = release / np.repeat(self.weights, self.sizes)
+        classes, blocks, products = np.split(values, np.cumsum(self.sizes)[:-1])
         row = 1 + self.embedding.width
         return ReleaseParts(
             classes.reshape(-1, row), blocks.reshape(self.classes, -1, row), products
@@ -220,15 +231,119 @@ def statistics(
     embedding = layout.embedding
     positive = np.zeros(len(cells), np.int64) if labels is None else (labels > 0).astype(np.int64)
     blocks = np.zeros((layout.classes, layout.cells, 1 + embedding.width))
-    gram = np.zeros((embedding.width, embedding.width))
-    chunk = 1 + _CHUNK_CELLS // (1 + embedding.width)
-    for start in range(0, len(encoded), chunk):
-        rows = slice(start, start + chunk)
-        u = embedding.embed(encoded[rows])
-        np.add.at(blocks, (positive[rows], cells[rows]), np.column_stack([np.ones(len(u)), u]))
-        gram += u.T @ u
+    u = embedding.embed(encoded)
+    np.add.at(blocks, (positive, cells), np.column_stack([np.ones(len(u)), u]))
+    gram = u.T @ u
     squares = 2 * np.diag(gram)[embedding.numbers] - len(encoded)
     sums = [blocks.sum(axis=1).ravel(), blocks.ravel()[: layout.sizes.blocks]]
     exact = np.concatenate([*sums, gram[embedding.pairs], squares])
-    weighted: Floats = exact * np.repeat(layout.weights.listed(), layout.sizes.listed())
+    weighted: Floats = exact * np.repeat(layout.weights, layout.sizes)
     return weighted
+
+
+def affordable_cells(epsilon: float, delta: float) -> int:
+    """Each cell gets the same noise however few rows it has, so a small budget wants few."""
+    return min(max(int(_CELLS_AT_UNIT_NOISE / noise_scale(epsilon, delta)), 1), MOST_CELLS)
+
+
+@dataclass(frozen=True)
+class BlockCells:
+    """Into how many ``bins`` each shared column is cut. Columns left whole are not listed."""
+
+    study: Study
+    bins: dict[str, int]
+
+    @classmethod
+    def of(cls, study: Study) -> Self:
+        """The shared columns take turns, in the study's order, to gain a bin."""
+        limit = affordable_cells(study.privacy.epsilon, study.privacy.delta)
+        bins = dict.fromkeys(study.shared, 1)
+        for wanted in range(2, limit + 1):
+            for name in bins:
+                fits = math.prod((bins | {name: wanted}).values()) <= limit
+                if fits and wanted <= _finest(declared(study, name)):
+                    bins[name] = wanted
+        return cls(study, {name: count for name, count in bins.items() if count > 1})
+
+    def __len__(self) -> int:
+        return math.prod(self.bins.values())
+
+    def locate(self, shared: pd.DataFrame) -> Int64s:
+        """Each row's cell. A missing or undeclared value falls in its column's last bin."""
+        cells = np.zeros(len(shared), np.int64)
+        for name, count in self.bins.items():
+            column = declared(self.study, name)
+            if column.numeric:
+                values = shared[name].to_numpy(np.float64, na_value=np.nan)
+                cells = cells * count + np.searchsorted(_cuts(column, count), values)
+            else:
+                levels = [canonical(level) for level in column.categories or ()]
+                bins = {level: at * count // len(levels) for at, level in enumerate(levels)}
+                found = shared[name].map(bins).fillna(count - 1)
+                cells = cells * count + found.to_numpy(np.int64)
+        return cells
+
+
+def declared(study: Study, name: str) -> Column:
+    """What ``[columns]`` says of a column that is known to be there."""
+    column = study.column(name)
+    if column is None:
+        raise ValueError("every column must be declared before a release is designed")
+    return column
+
+
+def _finest(column: Column) -> int:
+    if column.categories is not None:
+        return len(column.categories)
+    return _EVEN_BINS if column.cuts is None else len(column.cuts) + 1
+
+
+def _cuts(column: Column, bins: int) -> Floats:
+    """Evenly spaced among the declared cuts, or else between the bounds."""
+    if column.cuts is not None:
+        return np.array(column.cuts)[np.arange(1, bins) * _finest(column) // bins - 1]
+    assert column.bounds is not None
+    return np.linspace(*column.bounds, bins + 1)[1:-1]
+
+
+@dataclass(frozen=True)
+class Design:
+    """A party's release as the study and its column names fix it, before any row is read.
+
+    The party and the coordinator each work it out for themselves, and get the same.
+    """
+
+    study: Study
+    features: Features
+    cells: BlockCells
+    layout: ReleaseLayout
+
+    @classmethod
+    def of(cls, study: Study, party: str, columns: Sequence[str]) -> Self:
+        require_public_knowledge(study, {party: columns})
+        features, cells = public_features(study, columns, MAX_TERMS), BlockCells.of(study)
+        classes = 2 if study.parties[party].labels else 1
+        layout = ReleaseLayout(Embedding.of(features.terms), classes, len(cells))
+        return cls(study, features, cells, layout)
+
+    @property
+    def columns(self) -> Int64s:
+        """A number for each coordinate's column: -1 if that column defines the cells."""
+        owners = self.layout.embedding.owners
+        defining = [find(name, self.cells.bins) is not None for name in self.features.columns]
+        return np.where(np.array(defining, dtype=np.bool_)[owners], -1, owners)
+
+    def exact(self, table: PartyTable) -> Floats:
+        """The sum over the rows, before noise. It must never leave the party."""
+        total = np.zeros(self.layout.size)
+        chunk = 1 + _CHUNK_CELLS // (1 + len(self.features.terms))
+        for start in range(0, len(table), chunk):
+            rows = table.take(np.arange(start, min(start + chunk, len(table))))
+            encoded = self.features.encode(rows.features)
+            total += statistics(self.layout, encoded, self.cells.locate(rows.shared), rows.labels)
+        return total
+
+    def release(self, table: PartyTable, seed: int | None = None) -> Floats:
+        """(epsilon, delta)-differentially private for ``table``, unless there is a ``seed``."""
+        privacy = self.study.privacy
+        return add_noise(self.exact(table), privacy.epsilon, privacy.delta, seed)

@@ -30,19 +30,13 @@ def random_subsets(rows: int, count: int, rng: np.random.Generator) -> Bools:
     return rng.integers(0, 2, (count, rows), dtype=np.bool_)
 
 
-def log_rado_loss(theta: Floats, observations: Floats) -> float:
-    """log mean exp(-theta . rado), which stays finite where the loss itself overflows."""
-    exponents = -(observations @ theta)
-    top = exponents.max()
-    return float(top + np.log(np.mean(np.exp(exponents - top))))
-
-
 def rado_loss(theta: Floats, observations: Floats, rows: int) -> float:
     """log 2 + (1 / rows) log mean exp(-theta . rado), for rados of a table of ``rows`` rows.
 
     Over all 2^rows subsets this equals the mean logistic loss of the rows.
     """
-    return float(np.log(2)) + log_rado_loss(theta, observations) / rows
+    log_mean = np.logaddexp.reduce(-(observations @ theta)) - np.log(len(observations))
+    return float(np.log(2) + log_mean / rows)
 
 
 def calibrated_on_rados(theta: Floats, total: Floats, rows: int, *, constant: int) -> LinearFit:

@@ -10,8 +10,8 @@ from fedvrl.messages.rados import NoisyRelease, ReleaseSums
 from fedvrl.privacy.gaussian import noise_scale
 from fedvrl.privacy.guarantee import ROW, guarantee
 from fedvrl.privacy.public_columns import require_public_knowledge
-from fedvrl.rados.dp_design import Design
 from fedvrl.rados.dp_moments import Denoised, denoise, joined_moments
+from fedvrl.rados.dp_release import Design
 from strategies.protocols.models import Trained
 from strategies.protocols.opening import name_columns, warn_of_left_out
 from strategies.rounds import Protocol, Run, ask_all

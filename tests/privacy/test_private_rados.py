@@ -7,7 +7,7 @@ from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.evaluation.metrics import auc
 from fedvrl.learning.model import Model
 from fedvrl.messages.rados import ReleaseSums
-from fedvrl.rados.dp_design import BlockCells, Design
+from fedvrl.rados.dp_release import BlockCells, Design
 from fedvrl.study import Study
 from strategies.base import ProtocolStrategy
 from strategies.rounds import ask_all

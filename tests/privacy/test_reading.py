@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from fedvrl.linkage.loading import load_party
 from fedvrl.privacy.gaussian import SENSITIVITY
-from fedvrl.rados.dp_design import Design
+from fedvrl.rados.dp_release import Design
 from fedvrl.study import Study
 from fedvrl.tables.io.reading import read_sheet
 

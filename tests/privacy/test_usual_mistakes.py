@@ -19,7 +19,7 @@ from fedvrl.messages.opening import NameColumns, SealSecret
 from fedvrl.messages.rados import ReleaseSums
 from fedvrl.privacy.gaussian import SENSITIVITY, noise_scale
 from fedvrl.privacy.ledger import Budget, Ledger
-from fedvrl.rados.dp_design import Design
+from fedvrl.rados.dp_release import Design
 from strategies.base import ProtocolStrategy
 from strategies.rounds import ask_all
 from tests.privacy.studies import federation_of, people, run, study_of, train

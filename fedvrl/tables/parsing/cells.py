@@ -37,7 +37,7 @@ def holds_numbers(column: "pd.Series[Any]") -> bool:
 
 
 def written(column: "pd.Series[Any]") -> Text:
-    """The cells as their file spells them, without padding or a spreadsheet's text guards."""
+    """The cells as their file spells them, without padding or a spreadsheet's marks for text."""
     if isinstance(column.dtype, pd.StringDtype) or column.dtype.kind in "iu":
         text = pa.array(column, from_pandas=True).cast(pa.large_string())
         if isinstance(text, pa.ChunkedArray):
