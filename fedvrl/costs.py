@@ -19,7 +19,7 @@ from fedvrl.features.terms import CONSTANT, JoinDimensions, Term
 from fedvrl.join.layout import Layout
 from fedvrl.join.shares import word_bytes
 from fedvrl.learning.targets import Targets
-from fedvrl.learning.trees.cost import trees_cost
+from fedvrl.learning.trees.programs import trees_cost
 from fedvrl.linkage.encodings import BITS
 from fedvrl.linkage.key_plan import MOST_KEYS
 from fedvrl.study.definition import Study

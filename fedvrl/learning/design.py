@@ -8,13 +8,11 @@ from fedvrl.arrays import Bools, Floats, Int64s, Integers
 from fedvrl.features.codings import Scaled
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import Groups, Term, merge
-from fedvrl.learning.logistic import TERM_BITS, WEIGHT_BITS
+from fedvrl.learning.logistic import TERM_UNIT, WEIGHT_UNIT
 from fedvrl.records import FloatVector, IntVector, Record
 from fedvrl.study import Study
 from fedvrl.tables.parsing.stand_ins import numbers_of
 from fedvrl.tables.party import PartyTable
-
-UNIT = 1 << TERM_BITS
 
 
 class DesignScaling(Record):
@@ -75,10 +73,14 @@ def standardised_design(
     used = columns == np.arange(len(terms))
     spread = np.where(used, spread, 1)
     two_valued = np.array([term.kind != "numeric" for term in terms], np.bool_)
-    spread = np.where(two_valued, UNIT / np.ceil(UNIT / spread), spread)  # so a step is exact
-    mean = np.where(two_valued, np.rint(mean * UNIT / spread) * spread / UNIT, mean) * used
-    table = np.rint((merged - mean) * (used * UNIT / spread)).astype(np.int64)
-    spans = np.ptp(table, axis=0) / UNIT
+    spread = np.where(
+        two_valued, TERM_UNIT / np.ceil(TERM_UNIT / spread), spread
+    )  # so a step is exact
+    mean = (
+        np.where(two_valued, np.rint(mean * TERM_UNIT / spread) * spread / TERM_UNIT, mean) * used
+    )
+    table = np.rint((merged - mean) * (used * TERM_UNIT / spread)).astype(np.int64)
+    spans = np.ptp(table, axis=0) / TERM_UNIT
     return table, DesignScaling(columns=columns, mean=mean, spread=spread, spans=spans)
 
 
@@ -103,9 +105,9 @@ def lead_columns(table: PartyTable, *, binary: bool) -> list[Int64s]:
     """The constant, the label, and where needed the weight and the person."""
     assert table.labels is not None
     centre, unit = label_scale(table, binary=binary)
-    columns = [np.full(len(table), UNIT), (table.labels - centre) / unit * UNIT]
+    columns = [np.full(len(table), TERM_UNIT), (table.labels - centre) / unit * TERM_UNIT]
     if table.weights is not None:
-        columns.append(table.weights / table.weights.max() * 2**WEIGHT_BITS)
+        columns.append(table.weights / table.weights.max() * WEIGHT_UNIT)
     if person_depth(table):
         columns.append(np.unique(table.people, return_inverse=True)[1])
     return [np.rint(column).astype(np.int64) for column in columns]

@@ -17,16 +17,16 @@ from scipy.special import expit
 
 from fedvrl.arrays import Bools, Floats
 from fedvrl.crypto.sharing.circuit import TABLE, Circuit, Secret, concatenate, stack
-from fedvrl.crypto.sharing.functions import is_negative, tabulate, where
-from fedvrl.crypto.sharing.matrices import (
-    BITS,
+from fedvrl.crypto.sharing.functions import (
+    MATRIX_UNIT,
     diagonal,
-    fixed,
-    identity,
-    shifted,
+    halved,
+    is_negative,
+    rescale,
     solve,
     symmetric,
     times,
+    where,
 )
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.errors import PublicInputError
@@ -34,19 +34,18 @@ from fedvrl.features.terms import JoinDimensions
 from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.study import Study
 
-TERM_BITS = 10
-"""A standard deviation is 2^TERM_BITS in the table, and so are the constant and a yes."""
-WEIGHT_BITS = 14
-"""The largest weight is 2^WEIGHT_BITS."""
+TERM_UNIT = 2**10
+"""The table's integer for a standard deviation, for the constant and for a yes."""
+WEIGHT_UNIT = 2**14
+"""Its integer for the largest weight."""
 MOST_TERMS = 200
 MOST_ROWS = 1 << 23
 """Past this, a sum over the rows could overflow a word."""
 
-_COEFFICIENT_BITS = 16
-_SCORE_BITS = TERM_BITS + _COEFFICIENT_BITS
-_SLOPE_BITS = 18
-_ROW_BITS = 18
-_GRID = 1 / 8  # of the sigmoid's table, which reaches from -32 to 32
+_COEFFICIENT_UNIT = 2**16
+_ROW_UNIT = 2**18  # of a row's residual and slope
+_GRID = 1 / 8  # of the sigmoid's table
+_RECIPROCALS = 8192  # in the table that divides by a trace
 # Each Newton step's rounds and error in solving. The curvature falls by about e in a step.
 _LOGISTIC_STEPS = (
     (1, 0.2),
@@ -90,9 +89,9 @@ class Problem:
         return 1 + self.weighted + bool(self.depth)
 
     @property
-    def count_bits(self) -> int:
-        """Sums over the rows are divided by 2^count_bits."""
-        return (self.links - 1).bit_length()
+    def divisor(self) -> int:
+        """What makes a mean of a sum over the rows: the first power of 2 that is as large."""
+        return 1 << (self.links - 1).bit_length()
 
 
 def require_size(terms: int, rows: int) -> None:
@@ -111,7 +110,7 @@ def program(problem: Problem) -> Program:
     z = circuit.input(TABLE, (sum(problem.terms) + problem.extras, problem.links))
     lead = problem.terms[0]
     x, extras = concatenate([z[:lead], z[lead + problem.extras :]]), z[lead : lead + problem.extras]
-    figures, start = _fit(problem, x, extras), 0
+    figures, start = _fit(problem, x.read_as(TERM_UNIT), extras), 0
     for party, width in zip(problem.parties, problem.terms, strict=True):
         circuit.open(party, figures[:, start : start + width], to=party)
         start += width
@@ -120,56 +119,58 @@ def program(problem: Problem) -> Program:
 
 def _fit(problem: Problem, x: Secret, extras: Secret) -> Secret:
     """(4, terms): coefficients, the last step, variances, and the share left to the penalty."""
-    size, one = len(x), x.circuit.constant(1 << (_SCORE_BITS - TERM_BITS))
-    y = extras[0] * one  # a product, or each rescale of a residual would take a round
+    size, one = len(x), x.circuit.constant(1, _COEFFICIENT_UNIT)
+    y = extras[0].read_as(TERM_UNIT) * one  # a product, or rounding a residual would take a round
 
     def weigh(values: Secret) -> Secret:
-        """One number a row, and not the terms, whose rounding would make the Hessian lopsided."""
-        return (values * extras[1]) >> WEIGHT_BITS if problem.weighted else values
+        return values * extras[1].read_as(WEIGHT_UNIT) if problem.weighted else values
 
-    def mean(sums: Secret, bits: int) -> Secret:
-        return shifted(sums, bits + problem.count_bits - BITS)
+    def mean(sums: Secret) -> Secret:
+        return rescale(sums / problem.divisor, MATRIX_UNIT)
 
     # The logistic loss curves by a quarter at most, so this bounds every Hessian.
-    weighted, bits = (x * extras[1], WEIGHT_BITS) if problem.weighted else (x, 0)
-    bound = symmetric(mean(weighted @ x.T, 2 * TERM_BITS + bits + 2 * problem.binary))
-    unused = is_negative((diagonal(bound) >> (BITS - 16)) - 1, 32)  # merged, or a reference level
+    bound = symmetric(mean(weigh(x) @ x.T / (4 if problem.binary else 1)))
+    squares = diagonal(bound).to(_COEFFICIENT_UNIT) - 1 / _COEFFICIENT_UNIT
+    unused = is_negative(squares.within(2**15))  # a term that was merged, or a reference level
     penalty = _penalty(problem, bound)
-    filling = (penalty + (unused << (BITS - 4))) * identity(size)
+    filling = (penalty + unused / 16) * np.eye(size, dtype=np.int64)
     rough = _rough_inverse(problem, bound + filling)
 
-    beta = x.circuit.constant(np.zeros(size, np.int64))
+    beta = x.circuit.constant(np.zeros(size), MATRIX_UNIT)
     steps = _LOGISTIC_STEPS if problem.binary else _LEAST_SQUARES_STEPS
     for number, (rounds, error) in enumerate(steps):
-        short = beta >> (BITS - _COEFFICIENT_BITS)
-        beta, scores, hessian = short << (BITS - _COEFFICIENT_BITS), short @ x, bound
+        short = beta.to(_COEFFICIENT_UNIT)
+        beta, scores, hessian = short.to(MATRIX_UNIT), short @ x, bound
         if not problem.binary:
             residual = y - scores
         elif number:
             probability, slope = _sigmoid(scores)
             residual = y - probability
-            hessian = symmetric(mean((x * weigh(slope)) @ x.T, 2 * TERM_BITS + _SLOPE_BITS))
+            # Rounding the weighted terms, and not the slopes, would make the Hessian lopsided.
+            hessian = symmetric(mean((x * weigh(slope).to(_ROW_UNIT)) @ x.T))
         else:
-            residual = y - (1 << (_SCORE_BITS - 1))
-        residual = weigh(residual >> (_SCORE_BITS - _ROW_BITS))
-        gradient = mean(x @ residual, TERM_BITS + _ROW_BITS) - times(penalty, beta, mul)
+            residual = y - 0.5
+        residual = weigh(residual.to(_ROW_UNIT)).to(_ROW_UNIT)
+        gradient = mean(x @ residual) - times(penalty, beta, mul)
         right = times(rough, gradient[:, None])
         if number == len(steps) - 1:
             right = concatenate([right, rough], axis=1)
-        solved, unit = solve(times(rough, hessian + filling), right, rounds, error)
+        solved, identity = solve(times(rough, hessian + filling), right, rounds, error)
         step = solved[:, 0]
         if problem.binary and number in _LONG_STEPS:
-            step = step + (step >> 1)
+            step = step + halved(step)
         beta = beta + step
 
     inverse = solved[:, 1:]
     variance = diagonal(inverse)
-    unsolved = fixed(1) - diagonal(unit) + times(penalty, variance, mul)
+    unsolved = 1 - diagonal(identity) + times(penalty, variance, mul)
 
     def sandwich() -> Secret:
-        totals = _by_person((x * residual) >> TERM_BITS, extras[-1], problem.depth)
-        meat = mean(totals @ totals.T, 2 * _ROW_BITS)
-        return diagonal(times(times(inverse, meat), inverse))
+        totals = _by_person((x * residual).to(_ROW_UNIT), extras[-1], problem.depth)
+        return diagonal(times(times(inverse, mean(totals @ totals.T)), inverse))
+
+    def freedom_factor(unused_terms: Floats) -> Floats:
+        return problem.divisor / np.maximum(problem.links - size + unused_terms, 1)
 
     if problem.weighted or problem.depth:
         variance = sandwich()
@@ -177,11 +178,11 @@ def _fit(problem: Problem, x: Secret, extras: Secret) -> Secret:
         # The classical estimate is too small where the label's spread grows with a column, as a
         # cost's does, and the sandwich is too small for a rare level. So take the larger.
         errors = residual[None]
-        spare = problem.links - size + np.arange(1 << size.bit_length())
-        factor = np.rint(2.0 ** (problem.count_bits + BITS) / np.maximum(spare, 1)).astype(np.int64)
-        noise = times(mean(errors @ errors.T, 2 * _ROW_BITS)[0], unused.sum().lookup(factor), mul)
-        classical, robust = times(variance, noise, mul), sandwich()
-        variance = where(is_negative((classical - robust) >> 8, 40), robust, classical)
+        squared = mean(errors @ errors.T)[0]
+        factor = unused.sum().within(size + 1, signed=False).apply(freedom_factor, MATRIX_UNIT)
+        classical, robust = times(variance, times(squared, factor, mul), mul), sandwich()
+        smaller = is_negative((classical - robust).to(2**20).within(2**19))
+        variance = where(smaller, robust, classical)
     # The variance of an unused term would be that of the residuals.
     return stack([beta, step, variance, unsolved]) * (1 - unused)
 
@@ -191,9 +192,10 @@ def _penalty(problem: Problem, bound: Secret) -> Secret:
 
     All get a few times what rounding could take off an eigenvalue, which keeps any fit finite.
     """
-    constant, ridge = problem.terms[0] - 1, fixed(min(problem.ridge or 0, 1e3))
-    shares = bound.circuit.constant(np.where(np.arange(len(bound)) == constant, 0, ridge))
-    least = math.ceil(4 * math.sqrt(len(bound)))
+    constant, ridge = problem.terms[0] - 1, min(problem.ridge or 0, 1e3)
+    ridges = np.where(np.arange(len(bound)) == constant, 0, ridge)
+    shares = bound.circuit.constant(ridges, MATRIX_UNIT)
+    least = math.ceil(4 * math.sqrt(len(bound))) / MATRIX_UNIT
     return times(bound[constant, constant][None], shares, mul) + least
 
 
@@ -201,41 +203,31 @@ def _rough_inverse(problem: Problem, bound: Secret) -> Secret:
     """A preconditioner: its product with any Hessian has eigenvalues of at most 1.
 
     The trace is brought under 1 first. A standardised term's squares sum to its party's rows,
-    and a partner's row is used 2^depth times at most, which bounds the table of reciprocals.
+    and a partner's row is used 2^depth times at most, which bounds the trace.
     """
-    squares = sum(map(mul, problem.terms, problem.rows)) / 2 ** (problem.count_bits - problem.depth)
+    squares = sum(map(mul, problem.terms, problem.rows)) * 2**problem.depth / problem.divisor
     largest = 1.1 * squares + len(bound) * (1 + min(problem.ridge or 0, 1e3))
-    step_bits = math.ceil(math.log2(largest / 2**13))
-    reciprocals = tabulate(lambda i: 2.0 ** (BITS - step_bits) / (i + 1), 13, signed=False)
-    scale = diagonal(bound).sum().lookup(reciprocals, BITS + step_bits)
+    step = 2.0 ** math.ceil(math.log2(largest / _RECIPROCALS))
+    trace = diagonal(bound).sum().within(largest, signed=False)
+    scale = trace.apply(lambda total: 1 / (total + step), MATRIX_UNIT, step=step)
     scaled = symmetric(times(bound, scale, mul))
-    return symmetric(solve(scaled, scale * identity(len(bound)), 10, 0.05)[0])
-
-
-def _curve(at: Floats) -> Floats:
-    """The sigmoid, plus what a tangent at a neighbouring point of the grid misses on average."""
-    p = expit(at)
-    return np.asarray(p + p * (1 - p) * (1 - 2 * p) * _GRID**2 / 12)
-
-
-_FINE = np.stack(
-    [
-        tabulate(lambda i: _curve(i * _GRID) * 2**_SCORE_BITS, 9),
-        tabulate(lambda i: expit(i * _GRID) * expit(-i * _GRID) * 2**_SLOPE_BITS, 9),
-        tabulate(lambda i: i * _GRID * 2**_SCORE_BITS, 9),
-    ]
-)
-_COARSE = np.stack(
-    [tabulate(lambda i: 1.0 * (abs(i) <= 2), 9), tabulate(lambda i: 1.0 * (i > 2), 9)]
-)
+    return symmetric(solve(scaled, scale * np.eye(len(bound), dtype=np.int64), 10, 0.05)[0])
 
 
 def _sigmoid(scores: Secret) -> tuple[Secret, Secret]:
     """Its value and slope, by the tangent at a point of the grid; flat from 16 or 24 to 2,048."""
-    fine, coarse = scores.lookup(_FINE, _SCORE_BITS - 3), scores.lookup(_COARSE, _SCORE_BITS + 3)
+    finer = scores.unit / _ROW_UNIT
+
+    def tangents(at: Floats) -> list[Floats]:
+        """The value has what a tangent at a neighbouring point of the grid misses on average."""
+        p = expit(at)
+        return [p + p * (1 - p) * (1 - 2 * p) * _GRID**2 / 12, p * expit(-at) / finer, at]
+
+    fine = scores.within(32).apply(tangents, scores.unit, step=_GRID)
+    coarse = scores.within(2048).apply(lambda at: [abs(at) <= 16, at > 16], step=8)
     inside = fine[:2] * coarse[0]
-    value, slope, offset = inside[0], inside[1], (scores - fine[2]) >> _SLOPE_BITS
-    return value + slope * offset + (coarse[1] << _SCORE_BITS), slope
+    value, slope, offset = inside[0], inside[1] * finer, (scores - fine[2]).to(finer)
+    return value + slope * offset + coarse[1], slope
 
 
 def _by_person(terms: Secret, people: Secret, depth: int) -> Secret:
@@ -248,7 +240,7 @@ def _by_person(terms: Secret, people: Secret, depth: int) -> Secret:
         return concatenate([values[:, :by] * 0, values[:, :-by]], axis=1)
 
     gap = (people[1:] - people[:-1])[None]
-    alike = is_negative(gap - 1, 32) - is_negative(gap, 32)
+    alike = is_negative((gap - 1).within(2**31)) - is_negative(gap.within(2**31))
     same, ends = (
         concatenate([alike[:, :1] * 0, alike], 1),
         concatenate([1 - alike, 1 + alike[:, :1] * 0], 1),
@@ -272,8 +264,8 @@ class Estimates:
     @classmethod
     def read(cls, opened: Floats, problem: Problem, spans: Floats) -> Self:
         """``spans`` are the terms' ranges. A separated term never stops moving the scores."""
-        beta, step, variance, unsolved = opened / 2**BITS
-        errors = np.sqrt(np.abs(variance) / 2**problem.count_bits)
+        beta, step, variance, unsolved = opened / MATRIX_UNIT
+        errors = np.sqrt(np.abs(variance) / problem.divisor)
         moving = (abs(step) * spans > 0.1) | (abs(step) > 0.25 * errors + 1e-4)
         moving |= abs(beta) * spans > 1000  # such scores may be past the sigmoid's table
         doubtful = moving | ((abs(unsolved) > 0.02) & (problem.ridge is None))

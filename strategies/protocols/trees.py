@@ -9,8 +9,8 @@ from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import permutation, seeded_key
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import MalformedMessage
-from fedvrl.learning.trees.boosting import scoring_program, training_program
 from fedvrl.learning.trees.design import TreeDesign
+from fedvrl.learning.trees.programs import scoring_program, training_program
 from fedvrl.messages.circuit import SCORING_TREES, TRAINING, PlanTrees, PrepareScoredCuts
 from fedvrl.messages.join import JoinShape
 from strategies.hidden_table import hidden_join

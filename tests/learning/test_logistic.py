@@ -9,8 +9,8 @@ import statsmodels.formula.api as smf
 from statsmodels.genmod import families
 
 from fedvrl import InputError, Model, Study, predict, train
-from fedvrl.crypto.sharing import matrices
 from fedvrl.crypto.sharing.circuit import Circuit
+from fedvrl.crypto.sharing.functions import MATRIX_UNIT, solve
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.crypto.sharing.twin import run_in_clear
 from fedvrl.learning.logistic import Estimates
@@ -176,14 +176,14 @@ def test_a_system_is_solved_as_numpy_solves_it(seed):
     rotation = np.linalg.qr(rng.normal(size=(8, 8)))[0]
     matrix, right = rotation * np.geomspace(1e-4, 1, 8) @ rotation.T, rng.normal(size=(8, 2))
     circuit = Circuit(8)
-    solved, _ = matrices.solve(circuit.input("a", (8, 8)), circuit.input("b", (8, 2)), 10, 0.002)
+    a, b = circuit.input("a", (8, 8)) / MATRIX_UNIT, circuit.input("b", (8, 2)) / MATRIX_UNIT
+    solved, _ = solve(a, b, 10, 0.002)
     circuit.keep("x", solved)
     inputs = {
-        n: np.rint(v * 2**matrices.BITS).astype(np.int64)
-        for n, v in {"a": matrix, "b": right}.items()
+        n: np.rint(v * MATRIX_UNIT).astype(np.int64) for n, v in {"a": matrix, "b": right}.items()
     }
     found, due = (
-        run_in_clear(Program(circuit), inputs)["x"] / 2**matrices.BITS,
+        run_in_clear(Program(circuit), inputs)["x"] / MATRIX_UNIT,
         np.linalg.solve(matrix, right),
     )
     assert np.linalg.norm(found - due) < 0.01 * np.linalg.norm(due)

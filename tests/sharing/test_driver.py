@@ -41,7 +41,7 @@ ROWS = 200
 def cubes(outlines):
     circuit = Circuit(8)
     z = circuit.input(TABLE, (sum(len(o.bounds) for o in outlines), outlines[0].links))
-    sums = ((z * z) >> 4).dot(z, 1)
+    sums = (z * z / 16).to(1).dot(z, 1)
     for place, role in enumerate((*NAMES, COORDINATOR)):
         circuit.open(role, sums[place], to=role)
     circuit.keep("all", sums)

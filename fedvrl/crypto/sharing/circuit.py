@@ -3,58 +3,74 @@
 A learner is a plain function of ``Secret`` arrays. Calling it computes nothing: it lists steps,
 from shapes and public settings alone. So every role lists the same steps by itself, no step can
 depend on a secret, and steps that do not depend on each other share a round.
-
-Values are signed integers modulo 2^32 or 2^64. A fixed point is the learner's own affair.
 """
 
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fedvrl.arrays import Floats
 from fedvrl.crypto.masks import Words
 from fedvrl.crypto.sharing import kernels
-from fedvrl.crypto.sharing.steps import Operation, Output, Shape, Step
+from fedvrl.crypto.sharing.steps import LookupGrid, Operation, Output, Shape, Step
 
 TABLE = "table"
 """The name of the input that a hidden join ends in: (terms, links)."""
 
-LEAST_TABLE = 8
-"""Shorter tables are repeated, so that a query is whole bytes."""
+_LEAST_TABLE = 8  # shorter tables are repeated, so that a query is whole bytes
+_NO_BYTES = np.dtype([])  # an array of these has a shape, and takes no memory
+_broadcast = lru_cache(np.broadcast_shapes)
 
 
 class Circuit:
-    """The steps of one computation, with what it takes in and gives out."""
+    """The steps of one computation modulo 2^32 or 2^64, with what it takes in and gives out."""
 
     def __init__(self, word_bytes: int) -> None:
         self.dtype: np.dtype[np.unsignedinteger[Any]] = np.dtype(f"<u{word_bytes}")
-        self.word_bits = 8 * word_bytes
         self.outputs: list[Output] = []
         self._steps = 0
 
     def input(self, name: str, shape: Shape) -> "Secret":
-        """An array that is w + r already: both helpers have w, and the coordinator has r."""
+        """An array of integers that the roles already hold in shares."""
         return self.record(Operation.INPUT, name, shape)
 
     def stored(self, name: str, shape: Shape) -> "Secret":
-        """An array that an earlier circuit left with the helpers by ``keep``. One round."""
+        """An array of integers that an earlier circuit left in shares by ``keep``. One round."""
         return self.record(Operation.STORED, name, shape)
 
-    def constant(self, value: ArrayLike) -> "Secret":
-        words = self.words(value)
-        return self.record(Operation.CONSTANT, "constant", words.shape, public=words)
+    def constant(self, value: ArrayLike, unit: float = 1) -> "Secret":
+        """Public integers; or, with a ``unit``, public numbers rounded to that fixed point."""
+        words = self.words(value if unit == 1 else _rounded(value, unit))
+        return self.record(Operation.CONSTANT, "constant", words.shape, public=words, unit=unit)
 
     def open(self, name: str, value: "Secret", *, to: str) -> None:
-        """Show a value to one role, once every step is done. Nothing else shows anything."""
+        """Reveal a value's integers to one role, after the last step. Nothing else reveals any."""
         self._give(Output(name, value.step, to))
 
     def keep(self, name: str, value: "Secret") -> None:
-        """Leave each helper a uniform array. The two add up to the value."""
+        """Leave a value's integers in two shares, each of which is uniform by itself."""
         self._give(Output(name, value.step, None))
+
+    def lookup(self, x: "Secret", table: ArrayLike, shift: int = 0, unit: float = 1) -> "Secret":
+        """``table[..., (x.integers >> shift) % size]``, for a public table of 2^b integers.
+
+        It takes a round, and sends ``size`` bits for each entry besides its outputs. The shift
+        rounds as ``Secret.to`` does, exactly where nothing is cut off, and never goes wrong.
+        """
+        words = self.words(table)
+        size = words.shape[-1]
+        if size & (size - 1) or size << shift > 256**self.dtype.itemsize:
+            raise ValueError("needs a table of 2^b entries, with b + shift within the word")
+        if size < _LEAST_TABLE:
+            words = np.tile(words, _LEAST_TABLE // size)
+        operands, shape = [x.refreshed() if shift else x], (*words.shape[:-1], *x.shape)
+        return self.record(Operation.LOOKUP, "lookup", shape, operands, None, words, shift, unit)
 
     def words(self, value: ArrayLike) -> Words:
         """Public integers as residues."""
@@ -72,7 +88,9 @@ class Circuit:
         function: Callable[..., Any] | None = None,
         public: NDArray[Any] | None = None,
         shift: int = 0,
+        unit: float = 1,
     ) -> "Secret":
+        """List one more step, and give its result."""
         steps, slow = tuple(operand.step for operand in operands), operation.takes_a_round
         ready = max((operand.ready for operand in operands), default=0) + slow
         keyed = slow or (operation is not Operation.INPUT and all(step.keyed for step in steps))
@@ -80,7 +98,7 @@ class Circuit:
         step = Step(
             self._steps, operation, name, shape, steps, ready, keyed, function, public, shift
         )
-        return Secret(self, step, ready)
+        return Secret(self, step, ready, unit)
 
     def _give(self, output: Output) -> None:
         if any(known.name == output.name for known in self.outputs):
@@ -88,18 +106,81 @@ class Circuit:
         self.outputs.append(output)
 
 
+@dataclass(eq=False, slots=True)
 class Secret:
-    """An array of integers that no role knows.
+    """An array of fixed-point numbers that no role knows. The integer ``unit`` stands for 1.
 
-    Sums, indexing and products with public integers cost nothing. A product of two secrets, by
-    ``*``, ``@`` or ``dot``, takes a round and sends up to three words for each of its *outputs*.
+    A sum takes the finer unit of its terms, and a product the product of the units. Sums, indexing
+    and public factors cost nothing. A product of two secrets, by ``*``, ``@`` or ``dot``, takes a
+    round and sends up to three words for each of its *outputs*.
+
+    Look-ups need a range: each entry is smaller in size than ``bound``, and not negative unless
+    ``signed``. Indexing and reshaping keep the range. After arithmetic, state it with ``within``.
     """
 
     __array_ufunc__ = None  # so that an ndarray on the left defers to this class
-    __slots__ = ("circuit", "ready", "step")
 
-    def __init__(self, circuit: Circuit, step: Step, ready: int) -> None:
-        self.circuit, self.step, self.ready = circuit, step, ready
+    circuit: Circuit
+    step: Step
+    ready: int
+    unit: float = 1
+    bound: float = math.inf
+    signed: bool = True
+
+    def within(self, bound: float, *, signed: bool = True) -> "Secret":
+        """The same numbers, with a range that nothing checks. Look-ups wrap around beyond it."""
+        return Secret(self.circuit, self.step, self.ready, self.unit, bound, signed)
+
+    def read_as(self, unit: float) -> "Secret":
+        """The same integers, read as numbers of another fixed point."""
+        bound = self.bound * self.unit / unit
+        return Secret(self.circuit, self.step, self.ready, unit, bound, self.signed)
+
+    @property
+    def integers(self) -> "Secret":
+        return self.read_as(1)
+
+    def to(self, unit: float) -> "Secret":
+        """The same numbers in a unit that is a whole multiple, or smaller by a power of 2.
+
+        It takes no round. A smaller unit rounds up or down at random, without bias. An integer x
+        then goes wholly wrong with probability |x| / 2^k, so that is for 64-bit words.
+        """
+        ratio = unit / self.unit
+        if ratio % 1 == 0:
+            return self if ratio == 1 else (self * int(ratio)).read_as(unit)
+        if (shift := -math.log2(ratio)) % 1:
+            raise ValueError(f"cannot bring a unit of {self.unit} to one of {unit}")
+        return self.circuit.record(
+            Operation.RESCALE,
+            "rescale",
+            self.shape,
+            [self.refreshed()],
+            None,
+            None,
+            int(shift),
+            unit,
+        )
+
+    def apply(
+        self, function: Callable[[Floats], ArrayLike], unit: float = 1, *, step: float = 0
+    ) -> "Secret":
+        """A public function of each entry, rounded to ``unit``, by one look-up over the range.
+
+        The argument is first rounded at random, to a grid no coarser than ``step``. A function
+        with several results gives them along a new first axis.
+        """
+        grid = self.grid(step)
+        return self.lookup(function(grid.points), grid.shift, unit)
+
+    def grid(self, step: float = 0) -> LookupGrid:
+        return LookupGrid.covering(self.unit, self.bound, step, signed=self.signed)
+
+    def lookup(self, values: ArrayLike, shift: int = 0, unit: float = 1) -> "Secret":
+        """``Circuit.lookup`` in a table of numbers, with their range as that of the result."""
+        table = _rounded(values, unit)
+        found = self.circuit.lookup(self, table, shift, unit)
+        return found.within((abs(table).max() + 1) / unit, signed=table.min() < 0)
 
     @property
     def shape(self) -> Shape:
@@ -119,35 +200,28 @@ class Secret:
     def __sub__(self, other: "Operand") -> "Secret":
         return self._elementwise("subtract", np.subtract, other)
 
-    def __rsub__(self, other: "Operand") -> "Secret":
-        return self.circuit.constant(other) - self  # type: ignore[arg-type]
+    def __rsub__(self, other: ArrayLike) -> "Secret":
+        return self.circuit.constant(other, self.unit) - self
 
     def __neg__(self) -> "Secret":
         return self._linear("negate", self.shape, np.negative)
 
     def __mul__(self, other: "Operand") -> "Secret":
+        """By a secret, by public integers, or by a positive float, which only changes the unit."""
         if isinstance(other, Secret):
-            shape = np.broadcast_shapes(self.shape, other.shape)
+            shape = _broadcast(self.shape, other.shape)
             return self._product("multiply", shape, other, kernels.add_multiple)
+        if isinstance(other, float):
+            return self.read_as(self.unit / other)
         factor = self.circuit.words(other)
-        shape = np.broadcast_shapes(self.shape, factor.shape)
+        shape = _broadcast(self.shape, factor.shape)
         return self._linear("scale", shape, partial(np.multiply, factor), factor)
 
     __rmul__ = __mul__
 
-    def __lshift__(self, bits: int) -> "Secret":
-        return self * (1 << bits)
-
-    def __rshift__(self, bits: int) -> "Secret":
-        """Divide by 2^bits, rounding up or down at random and without bias. It takes no round.
-
-        An entry x goes wholly wrong with probability |x| / 2^k, so this is for 64-bit words.
-        ``lookup`` has a shift that never does.
-        """
-        if not bits:
-            return self
-        operands = [self.refreshed()]
-        return self.circuit.record(Operation.RESCALE, "rescale", self.shape, operands, shift=bits)
+    def __truediv__(self, divisor: float) -> "Secret":
+        """By a positive public number, which only changes the unit. ``Backend`` divides secrets."""
+        return self.read_as(self.unit * divisor)
 
     def __matmul__(self, other: "Operand") -> "Secret":
         """Of matrices and vectors. It is fastest with the long axis last: a @ b.T, or a @ b."""
@@ -165,31 +239,22 @@ class Secret:
             step, kernel = step.operands[0], kernels.add_inner
         if step.name == "take":
             step, rows = step.operands[0], step.public
-        base = Secret(self.circuit, step, right.ready)
+        base = Secret(self.circuit, step, right.ready, right.unit)
         return self._product(kernel.__name__, shape, base, partial(kernel, rows=rows), rows)
-
-    def __rmatmul__(self, other: ArrayLike) -> "Secret":
-        left = self.circuit.words(other)
-        if left.ndim == 1:
-            return (left[None] @ self)[0]
-        if len(self.shape) == 1:
-            return self @ left.T
-        shape = _product_shape(left.shape, self.shape)
-        return self._linear("matrix", shape, partial(kernels.matmul, left), left)
 
     def dot(self, other: "Secret", axis: int) -> "Secret":
         """``(self * other).sum(axis)``, at the cost of the sums alone."""
-        shape = _without(np.broadcast_shapes(self.shape, other.shape), axis)
+        shape = _without(_broadcast(self.shape, other.shape), axis)
 
         def add(x: Words, y: Words, out: Words) -> None:
             out += _sum(x * y, axis)
 
         return self._product(f"dot {axis}", shape, other, add)
 
-    def divided(self, part: "Secret", axis: int) -> "Secret":
+    def split(self, part: "Secret", axis: int) -> "Secret":
         """``concatenate([part, self - part], axis)``, with one copy fewer."""
-        if part.shape != self.shape:
-            raise ValueError(f"{part.shape} is no part of {self.shape}")
+        if (part.shape, part.unit) != (self.shape, self.unit):
+            raise ValueError("needs a part of the same shape and unit")
         shape = list(self.shape)
         shape[axis] *= 2
 
@@ -200,23 +265,7 @@ class Secret:
             np.subtract(whole, first, out=halves[1])
             return both
 
-        name = f"divide {axis}"
-        return self.circuit.record(Operation.LINEAR, name, tuple(shape), [self, part], divide)
-
-    def lookup(self, table: ArrayLike, shift: int = 0) -> "Secret":
-        """``table[..., (self >> shift) % size]``, for a public table whose size is a power of 2.
-
-        It takes a round, and sends ``size`` bits for each entry besides its outputs. The shift
-        rounds as ``>>`` does, exactly where nothing is cut off, and never goes wrong.
-        """
-        words = self.circuit.words(table)
-        size = words.shape[-1]
-        if size & (size - 1) or size << shift > 1 << self.circuit.word_bits:
-            raise ValueError("needs a table of 2^b entries, with b + shift within the word")
-        if size < LEAST_TABLE:
-            words = np.tile(words, LEAST_TABLE // size)
-        operands, shape = [self.refreshed() if shift else self], (*words.shape[:-1], *self.shape)
-        return self.circuit.record(Operation.LOOKUP, "lookup", shape, operands, None, words, shift)
+        return _combined(f"divide {axis}", tuple(shape), [self, part], divide)
 
     def __getitem__(self, index: Any) -> "Secret":
         """By integers, slices and None; or by one public array of positions on the first axis."""
@@ -224,26 +273,26 @@ class Secret:
             rows = np.arange(len(self))[index]
             name = "take" if rows.ndim == 1 else "gather"
             shape = (*rows.shape, *self.shape[1:])
-            return self._linear(name, shape, operator.itemgetter(rows), rows)
+            return self._rearranged(name, shape, operator.itemgetter(rows), rows)
         parts = index if isinstance(index, tuple) else (index,)
         parts = tuple(int(part) if isinstance(part, np.integer) else part for part in parts)
         if not all(part is None or part is ... or type(part) in (int, slice) for part in parts):
             raise TypeError("an array of positions must be the only index")
-        shape = np.broadcast_to(np.False_, self.shape)[parts].shape
-        return self._linear(f"index {parts}", shape, operator.itemgetter(parts))
+        shape = np.empty(self.shape, _NO_BYTES)[parts].shape
+        return self._rearranged(f"index {parts}", shape, operator.itemgetter(parts))
 
     @property
     def T(self) -> "Secret":
         if self.step.name == "transpose":
-            return Secret(self.circuit, self.step.operands[0], self.ready)
-        return self._linear("transpose", self.shape[::-1], np.transpose)
+            return replace(self, step=self.step.operands[0])
+        return self._rearranged("transpose", self.shape[::-1], np.transpose)
 
     def reshape(self, *shape: int) -> "Secret":
         known = math.prod(size for size in shape if size >= 0)
         shape = tuple(size if size >= 0 else math.prod(self.shape) // known for size in shape)
         if math.prod(shape) != math.prod(self.shape):
             raise ValueError(f"cannot reshape {self.shape} to {shape}")
-        return self._linear("reshape", shape, lambda x: x.reshape(shape))
+        return self._rearranged("reshape", shape, lambda x: x.reshape(shape))
 
     def sum(self, axis: int | None = None) -> "Secret":
         shape = () if axis is None else _without(self.shape, axis)
@@ -251,38 +300,35 @@ class Secret:
 
     def after(self, other: "Secret") -> "Secret":
         """The same value, held back until ``other`` exists: that bounds a round's memory."""
-        return Secret(self.circuit, self.step, max(self.ready, other.ready))
+        return replace(self, ready=max(self.ready, other.ready))
 
     def refreshed(self) -> "Secret":
-        """Under a mask from the helpers' key, which decides how it rounds: so a seeded run repeats.
+        """Under a mask from the circuit's key, which decides how it rounds: so seeded runs repeat.
 
         It takes a round for an input or its sums. Rounding one asks for it each time.
         """
         return self if self.step.keyed else self * self.circuit.constant(1)
 
     def _elementwise(self, name: str, function: np.ufunc, other: "Operand") -> "Secret":
-        right = other if isinstance(other, Secret) else self.circuit.constant(other)
-        shape = np.broadcast_shapes(self.shape, right.shape)
-        return self.circuit.record(Operation.LINEAR, name, shape, [self, right], function)
+        right = other if isinstance(other, Secret) else self.circuit.constant(other, self.unit)
+        return _combined(name, _broadcast(self.shape, right.shape), [self, right], function)
 
     def _linear(
-        self,
-        name: str,
-        shape: Shape,
-        function: Callable[..., Any],
-        public: NDArray[Any] | None = None,
+        self, name: str, shape: Shape, function: Callable[..., Any], public: Any = None
     ) -> "Secret":
-        return self.circuit.record(Operation.LINEAR, name, shape, [self], function, public)
+        record = self.circuit.record
+        return record(Operation.LINEAR, name, shape, [self], function, public, unit=self.unit)
+
+    def _rearranged(
+        self, name: str, shape: Shape, function: Callable[..., Any], public: Any = None
+    ) -> "Secret":
+        return self._linear(name, shape, function, public).within(self.bound, signed=self.signed)
 
     def _product(
-        self,
-        name: str,
-        shape: Shape,
-        other: "Secret",
-        function: Callable[..., None],
-        public: NDArray[Any] | None = None,
+        self, name: str, shape: Shape, other: "Secret", add: Callable[..., None], public: Any = None
     ) -> "Secret":
-        return self.circuit.record(Operation.PRODUCT, name, shape, [self, other], function, public)
+        record, unit = self.circuit.record, self.unit * other.unit
+        return record(Operation.PRODUCT, name, shape, [self, other], add, public, unit=unit)
 
 
 Operand = Secret | ArrayLike
@@ -293,13 +339,24 @@ def concatenate(parts: Sequence[Secret], axis: int = 0) -> Secret:
         raise ValueError("needs arrays that differ only along the axis")
     shape = list(parts[0].shape)
     shape[axis] = sum(part.shape[axis] for part in parts)
-    return parts[0].circuit.record(
-        Operation.LINEAR, f"join {axis}", tuple(shape), parts, lambda *x: np.concatenate(x, axis)
-    )
+    return _combined(f"join {axis}", tuple(shape), parts, lambda *x: np.concatenate(x, axis))
 
 
 def stack(parts: Sequence[Secret]) -> Secret:
     return concatenate([part[None] for part in parts])
+
+
+def _combined(
+    name: str, shape: Shape, parts: Sequence[Secret], function: Callable[..., Any]
+) -> Secret:
+    """A linear function of several secrets, which are first brought to the finest unit."""
+    unit = max(part.unit for part in parts)
+    alike = [part.to(unit) for part in parts]
+    return parts[0].circuit.record(Operation.LINEAR, name, shape, alike, function, unit=unit)
+
+
+def _rounded(numbers: ArrayLike, unit: float) -> NDArray[np.int64]:
+    return np.asarray(np.rint(np.asarray(numbers, np.float64) * unit), np.int64)
 
 
 def _sum(words: Words, axis: int | None) -> Words:

@@ -1,36 +1,30 @@
-"""Comparison, rounding and choice, built from look-ups."""
+"""Functions of secrets: comparison, exact rounding, and the linear algebra of small matrices."""
 
+import math
 from collections.abc import Callable
-from functools import cache
+from operator import matmul
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.sharing.circuit import Secret, concatenate
+from fedvrl.crypto.sharing.steps import bits_below, integers
 
-_DIGIT = 8
+MATRIX_UNIT = 2**28
+"""The fixed point of ``times`` and ``solve``, which need 64-bit words."""
 
-
-def tabulate(function: Callable[[Floats], ArrayLike], bits: int, *, signed: bool = True) -> Int64s:
-    """A table for ``Secret.lookup``: the function, rounded, at each integer of ``bits`` bits."""
-    points = np.arange(1 << bits, dtype=np.float64)
-    if signed:
-        points[len(points) // 2 :] -= len(points)
-    return np.rint(np.asarray(function(points), np.float64)).astype(np.int64)
+_DIGIT = 8  # bits that one look-up takes off
+_HEADROOM = 1.02  # rounding may lift an eigenvalue a little past 1
+_FACTOR_UNIT = 256
 
 
-def round_down(x: Secret, bits: int) -> Secret:
-    """Exactly, to a multiple of 2^bits. It takes a round for every 8 of them."""
-    for done in range(0, bits, _DIGIT):
-        x = x - x.lookup(np.arange(1 << min(_DIGIT, bits - done)) << done, done)
-    return x
+def is_negative(x: Secret, bits: int | None = None) -> Secret:
+    """1 or 0, exactly, over the range of x; or for integers of so many ``bits``, with the sign.
 
-
-def is_negative(x: Secret, bits: int) -> Secret:
-    """1 or 0, exactly, for -2^(bits-1) <= x < 2^(bits-1). It takes a round for every 8 bits."""
+    It takes a round for every 8 bits.
+    """
+    bits = bits or bits_below(x.bound, x.unit) + 1
     low = max(0, bits - _DIGIT)
-    return round_down(x, low).lookup(_signs(bits - low), low)
+    return _without_low_bits(x, low).lookup(integers(bits - low) < 0, low)
 
 
 def where(condition: Secret, a: Secret, b: Secret) -> Secret:
@@ -38,29 +32,72 @@ def where(condition: Secret, a: Secret, b: Secret) -> Secret:
     return b + condition * (a - b)
 
 
-def first_largest(scores: Secret, bits: int) -> Secret:
-    """One-hot along the first axis, for scores that differ by less than 2^(bits-1).
+def round_to(x: Secret, step: float) -> Secret:
+    """Exactly, to the nearest multiple of ``step``, which is 2^b of the integers of x.
 
-    All pairs are compared at once, each by a table of 2^bits entries. It takes two rounds.
+    It takes a round for every 8 of those bits.
     """
-    count = len(scores)
-    if count == 1:
-        return scores.circuit.constant(np.ones(scores.shape, np.int64))
-    earlier, later, games, alone = _pairs(count)
-    later_wins = (scores[earlier] - scores[later]).lookup(_signs(bits))
-    losses = concatenate([later_wins, 1 - later_wins])[games].sum(axis=0)
-    return losses.lookup(alone)
+    bits = bits_below(step, x.unit)
+    return _without_low_bits(x.integers + (1 << bits) // 2, bits).read_as(x.unit)
 
 
-@cache
-def _signs(bits: int) -> Int64s:
-    return tabulate(lambda x: x < 0, bits)
+def rescale(x: Secret, unit: float) -> Secret:
+    """``x.to(unit)`` that never goes wrong, for integers under 2^62, at the cost of a round.
+
+    Where dropping b bits goes wrong it is off by exactly 2^(64 - b), which a look-up finds.
+    """
+    rough, bits = x.to(unit), int(math.log2(x.unit / unit))
+    if bits < 2:
+        return rough
+    wraps = rough.lookup(integers(5) / 8, 61 - bits)
+    return rough - (wraps * (1 << 64 - bits)).read_as(unit)
 
 
-@cache
-def _pairs(count: int) -> tuple[Int64s, Int64s, Int64s, Int64s]:
-    """Each pair's members; where each member's losses lie among the outcomes; a test for none."""
-    earlier, later = np.triu_indices(count, 1)
-    games = np.argsort(np.concatenate([earlier, later]), kind="stable").reshape(count, -1).T
-    alone = tabulate(lambda x: x == 0, (count - 1).bit_length(), signed=False)
-    return earlier, later, games, alone
+def halved(x: Secret) -> Secret:
+    return (x / 2).to(x.unit)
+
+
+def diagonal(matrix: Secret) -> Secret:
+    return matrix.reshape(-1)[:: len(matrix) + 1]
+
+
+def symmetric(matrix: Secret) -> Secret:
+    """Exactly so. Rounding leaves a matrix lopsided, and ``solve`` magnifies that."""
+    half = halved(matrix)
+    return half + half.T
+
+
+def times(a: Secret, b: Secret, product: Callable[[Secret, Secret], Secret] = matmul) -> Secret:
+    """The ``product`` of two arrays in ``MATRIX_UNIT``, in that unit and in one round.
+
+    Rounding goes wrong with a chance that grows with the integer. So the product is formed from
+    high and low halves, and nothing larger than an operand is rounded.
+    """
+    high_a, high_b = a.to(math.isqrt(MATRIX_UNIT)), b.to(math.isqrt(MATRIX_UNIT))
+    cross = product(high_a, b - high_b) + product(a - high_a, high_b)
+    return product(high_a, high_b) + cross.to(MATRIX_UNIT)
+
+
+def solve(matrix: Secret, right: Secret, rounds: int, error: float) -> tuple[Secret, Secret]:
+    """About ``inverse(matrix) @ right``, and what stands for the identity: that times ``matrix``.
+
+    The eigenvalues must be real, between 0 and 1. This is the Newton-Schulz iteration with
+    Chebyshev's scaling, which reaches four times further in each round. Along an eigenvalue over
+    ``(acosh(1 / error) / 2^rounds)^2 / 4`` the result is short by a share of at most twice
+    ``error``; along a smaller one it is shorter, as under a ridge. It is never long.
+    """
+    size, least = len(matrix), (math.acosh(1 / error) / 2**rounds) ** 2 / 4
+    both = concatenate([matrix, right], axis=1)
+    for done in range(1, rounds + 1):
+        span = least + (_HEADROOM if done < rounds else 1)
+        factor = math.floor(4 / span**2 * _FACTOR_UNIT)
+        step = ((span * np.eye(size) - both[:, :size]) * factor / _FACTOR_UNIT).to(MATRIX_UNIT)
+        both, least = times(step, both), factor / _FACTOR_UNIT * least * (span - least)
+    return both[:, size:], both[:, :size]
+
+
+def _without_low_bits(x: Secret, bits: int) -> Secret:
+    for done in range(0, bits, _DIGIT):
+        digits = np.arange(1 << min(_DIGIT, bits - done)) << done
+        x = x - x.circuit.lookup(x, digits, done, x.unit)
+    return x

@@ -48,12 +48,12 @@ class Instruction:
             return [(step, Lane.PART)]
         if lane is Lane.MASK and step.operation.takes_a_round:
             return []
-        lanes = {lane}
+        lanes = [lane]
         if step.operation is Operation.PRODUCT:
-            lanes.add(Lane.HALF)
-        if step.shift:
-            lanes.add(Lane.MASK)
-        return [(operand, each) for each in sorted(lanes) for operand in step.operands]
+            lanes.append(Lane.HALF)
+        if step.shift and lane is Lane.PART:
+            lanes.append(Lane.MASK)
+        return [(operand, each) for each in lanes for operand in step.operands]
 
 
 _WORKED_OUT = (Operation.LINEAR, Operation.CONSTANT)

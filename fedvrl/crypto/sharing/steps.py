@@ -1,11 +1,16 @@
-"""The kinds of step that a circuit on shares is made of."""
+"""The steps that a circuit on shares is made of, and the grids of its look-up tables."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 from numpy.typing import NDArray
+
+from fedvrl.arrays import Floats
 
 Shape = tuple[int, ...]
 
@@ -19,7 +24,7 @@ class Operation(Enum):
     PRODUCT = "product"
     LOOKUP = "lookup"
 
-    @property
+    @cached_property
     def takes_a_round(self) -> bool:
         return self in (Operation.STORED, Operation.PRODUCT, Operation.LOOKUP)
 
@@ -53,3 +58,33 @@ class Output:
     name: str
     step: Step
     to: str | None
+
+
+class LookupGrid(NamedTuple):
+    """The number that each entry of a look-up table stands for. Entries are 2^shift integers apart.
+
+    The order is two's complement: zero and the positive ``points`` first, and then the negative.
+    """
+
+    points: Floats
+    shift: int
+
+    @classmethod
+    def covering(cls, unit: float, bound: float, step: float = 0, *, signed: bool = True) -> Self:
+        """The smallest table that reaches ``bound``, with points at most ``step`` apart."""
+        shift = int(math.log2(max(1, step * unit)))
+        bits = max(0, bits_below(bound, unit) - shift) + signed
+        return cls(integers(bits, signed=signed) * 2.0**shift / unit, shift)
+
+
+def bits_below(bound: float, unit: float) -> int:
+    """The bits, without a sign, of the fixed-point numbers that are less than ``bound``."""
+    if bound == math.inf:
+        raise ValueError("needs the range of the secret: state it with within")
+    return (round(bound * unit) - 1).bit_length()
+
+
+def integers(bits: int, *, signed: bool = True) -> Floats:
+    """Every integer of so many bits, in the order of a look-up table."""
+    points = np.arange(2.0**bits)
+    return np.where(signed & (2 * points >= len(points)), points - len(points), points)

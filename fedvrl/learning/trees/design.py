@@ -1,7 +1,7 @@
 """All that is public about a run of ``linked-trees``. Each role derives the same steps from it."""
 
 import base64
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, Self
@@ -9,21 +9,25 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from fedvrl.arrays import Int64s
+from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.masks import Words
 from fedvrl.crypto.randomness import seeded_key, words
+from fedvrl.crypto.sharing.backend import Bits
+from fedvrl.crypto.sharing.circuit import Secret
+from fedvrl.crypto.sharing.logarithms import LOG_UNIT, Logarithmic
+from fedvrl.evaluation.metrics import probability
 from fedvrl.learning.masking import GRID
 from fedvrl.learning.tasks import BINARY, REGRESSION, task_named
 from fedvrl.study import Study
 
-GRID_BITS = 6
-SCORE_UNIT = round(2**GRID_BITS / GRID)
+SCORE_UNIT = round(64 / GRID)
 """The integer for one unit of log-odds, or for the spread of the start's errors in regression."""
 
-START_BITS = 3
-"""The start is joined with this many bits fewer, so that it fits 16."""
+START_UNIT = SCORE_UNIT // 8
+"""The same for the scores that boosting starts from, which must fit 16 bits."""
 
 WEIGHT_UNIT, MOST_WEIGHT = 16, 512
+MOST_EFFECT_OCTAVES = 10
 
 _WIDE = 40  # columns, past which a level draws twice the candidates
 _CANDIDATES = 16
@@ -32,12 +36,38 @@ _ROWS_A_TREE, _FEWEST_TREES = 10, 6
 
 
 @dataclass(frozen=True)
-class TreeDesign:
-    """``widths[party][column]`` is that column's cuts. Of the ``links``, ``rows`` are joined.
+class Loss:
+    """``curves`` gives, at each score, the fitted value, the Hessian and any further curve.
 
-    The joined table has first the lead's start, its targets, the logarithm of its design effect
-    (the same in every row) and any weights; and then the cuts.
+    Fitted values and gradients are in units of ``reach``, the largest gradient. Scores are read to
+    within ``step``, and wrap around past ``most_score``. Boosting does not get there: the start is
+    clipped far below, and gradients vanish or turn.
     """
+
+    curves: Callable[[Floats], Floats]
+    reach: float
+    step: float
+    most_score: float
+
+
+def _logistic_curves(log_odds: Floats) -> Floats:
+    fitted = probability(log_odds)
+    return np.array([fitted, fitted * (1 - fitted)])
+
+
+def _squared_error_curves(errors: Floats) -> Floats:
+    """A score is already a prediction's error, in spreads of the start's. The third is squared."""
+    fitted = np.clip(errors / SQUARED_ERROR.reach, -1, 1)
+    return np.array([fitted, np.ones(len(errors)), fitted**2])
+
+
+LOG_LOSS = Loss(_logistic_curves, reach=1.0, step=0.33, most_score=40)
+SQUARED_ERROR = Loss(_squared_error_curves, reach=8.0, step=0.17, most_score=20)
+
+
+@dataclass(frozen=True)
+class TreeDesign:
+    """``widths[party][column]`` is that column's cuts. Of the ``links``, ``rows`` are joined."""
 
     rows: int
     links: int
@@ -105,29 +135,36 @@ class TreeDesign:
         return word_bytes(weighted=self.weighted)
 
     @property
-    def span(self) -> int:
-        """The gradients of all the rows add up to at most 2^span, at the unit weight."""
-        return 40 if self.weighted else 30
+    def leaves(self) -> int:
+        return 1 << self.depth
 
     @property
-    def headroom(self) -> int:
-        """The bits by which weights can raise that."""
-        return int(math.log2(MOST_WEIGHT / WEIGHT_UNIT)) if self.weighted else 0
+    def loss(self) -> Loss:
+        return LOG_LOSS if self.classifies else SQUARED_ERROR
+
+    @property
+    def capacity(self) -> int:
+        """The integer that the gradients of all the rows may add up to, at the mean weight."""
+        return 2**40 if self.weighted else 2**30
 
     @property
     def row_unit(self) -> int:
         """The integer for the largest gradient of a row, before it is weighted."""
-        return (1 << self.span) // (self.rows * (WEIGHT_UNIT if self.weighted else 1))
+        return self.capacity // (self.rows * (WEIGHT_UNIT if self.weighted else 1))
 
     @property
     def unit(self) -> int:
-        """The same, at the unit weight."""
+        """The same, after it is weighted."""
         return self.row_unit * (WEIGHT_UNIT if self.weighted else 1)
 
     @property
-    def reach(self) -> int:
-        """The largest gradient. In regression it is a residual, in spreads of the start's."""
-        return 1 if self.classifies else 8
+    def most_weight(self) -> float:
+        return MOST_WEIGHT / WEIGHT_UNIT if self.weighted else 1
+
+    @property
+    def most_sum(self) -> float:
+        """Of the weighted gradients or Hessians of any rows."""
+        return self.most_weight * self.capacity / self.unit
 
     @cached_property
     def candidates(self) -> Int64s:
@@ -144,6 +181,35 @@ class TreeDesign:
         draws = words(seeded_key(self.seed, "candidate cuts"), self.count * self.depth * self.cuts)
         waits = -np.log((draws + 0.5) / 2.0**64).reshape(self.count, self.depth, self.cuts)
         return np.argsort(waits / np.concatenate(chances), kind="stable")[..., :drawn].copy()
+
+
+@dataclass(frozen=True)
+class TrainingTable:
+    """The joined integers, (terms, rows), read as what they stand for.
+
+    First come each output's starting scores and targets, the logarithm of the design effect (the
+    same in every row) and any weights. The cuts follow.
+    """
+
+    table: Secret
+    design: TreeDesign
+
+    def scores_and_targets(self) -> tuple[Secret, Secret]:
+        outputs = self.design.outputs
+        both = self.table[: 2 * outputs].refreshed()
+        scores = both[:outputs].read_as(START_UNIT).to(SCORE_UNIT)
+        return scores, both[outputs:].to(self.design.row_unit)
+
+    def design_effect(self) -> Logarithmic:
+        log2 = self.table[2 * self.design.outputs, 0].refreshed().read_as(LOG_UNIT)
+        return Logarithmic(log2.within(MOST_EFFECT_OCTAVES, signed=False), MOST_EFFECT_OCTAVES)
+
+    def weights(self) -> Secret:
+        return self.table[self.design.first_cut - 1].read_as(WEIGHT_UNIT)
+
+    @property
+    def cuts(self) -> Bits:
+        return Bits(self.table, self.design.first_cut)
 
 
 class TreeLayout(BaseModel):

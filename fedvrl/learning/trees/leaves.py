@@ -9,160 +9,96 @@ one, which has two factors:
   and the factor is zero until it is higher than noise would make it;
 - from that of the latest trees. It falls to zero, and stops the boosting, when little is left.
 
-No role learns s. Quotients are differences of logarithms, each a look-up, so nothing is rescaled.
+Like everything else here, s stays secret.
 """
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fedvrl.arrays import Floats
-from fedvrl.crypto.sharing.circuit import Circuit, Operand, Secret, stack
-from fedvrl.crypto.sharing.functions import tabulate
+from fedvrl.crypto.sharing.backend import Backend
+from fedvrl.crypto.sharing.circuit import Secret, stack
+from fedvrl.crypto.sharing.logarithms import Logarithmic, apply_to_pair
 from fedvrl.learning.trees.design import SCORE_UNIT, TreeDesign
-from fedvrl.learning.trees.splits import signed_powers
 
-LOG_STEPS = 16  # of a logarithm, to an octave
-_NEGATIVE = 2048
-_BITS, _APART = 12, 7  # of each table of a wide look-up, and between one and the next
-_FRACTION = 16  # the integer for a z^2 of one, and for one whole leaf
 _MOST_Z2, _OWN_Z2 = 64, 12
-_LEVELS = 8  # of the common shrinkage
-_COARSE, _COARSE_BITS = 3, 8  # a leaf's own z^2 is read to half an octave
-
-
-class WideTable:
-    """A function of integers within +-2^span, read to about a sixteenth of their size.
-
-    A coarse table says where its entry is too near zero to tell, and there a finer one answers.
-    """
-
-    def __init__(
-        self, circuit: Circuit, function: Callable[[Floats], ArrayLike], span: int, tables: int
-    ) -> None:
-        self.shifts = [max(0, span + 1 - _BITS - _APART * place) for place in range(tables)]
-        near_zero = tabulate(lambda x: abs(x) < (1 << _BITS - _APART - 1) - 1, _BITS)
-        points = tabulate(lambda x: x, _BITS).astype(np.float64)
-        points[len(points) // 2] *= -1  # the bound itself is positive
-        self.tables = []
-        for place, shift in enumerate(self.shifts, 1):
-            values = np.rint(function(points * 2.0**shift)).astype(np.int64)
-            coarse = np.vstack([values * (1 - near_zero), near_zero])
-            self.tables.append(circuit.words(values if place == tables else coarse))
-
-    def __call__(self, x: Secret) -> Secret:
-        *coarse, value = (x.lookup(*each) for each in zip(self.tables, self.shifts, strict=True))
-        for answer in reversed(coarse):
-            value = answer[:-1] + answer[-1] * value
-        return value
+_SIXTEENTHS, _SEVENTHS = 16, 7  # what the evidence and the common shrinkage are rounded to
 
 
 class LeafSolver:
-    """It remembers the evidence of the trees that it has solved.
+    """Fits the leaves of one group of trees after another, and remembers their evidence."""
 
-    ``repeats`` is the logarithm of the design effect, which multiplies the ridge.
-    """
-
-    def __init__(self, circuit: Circuit, design: TreeDesign, repeats: Secret) -> None:
-        unit, ridge = design.unit, 5.0 if design.classifies else 20.0
-        span, tables = design.span + design.headroom, 2 + design.weighted
-        least = 2.0 ** (span - _BITS - _APART * (tables - 1)) / unit / 2
-
-        def of_gradient(total: Floats) -> ArrayLike:
-            log = np.rint(LOG_STEPS * np.log2(np.maximum(abs(total) / unit, least) * design.reach))
-            return [log, log + _NEGATIVE * (total < 0)]
-
-        def of_hessian(total: Floats) -> ArrayLike:
-            return [LOG_STEPS * np.log2(abs(total) / unit + ridge)]
-
-        def whole(log: Floats) -> ArrayLike:
-            """What a leaf counts for, H / (H + ridge), from the logarithm of that divisor."""
-            return _FRACTION * np.maximum(0, 1 - ridge / 2 ** (log / LOG_STEPS))
-
-        def further_ridge(log: Floats) -> ArrayLike:
-            further: Floats = (2 ** (log / LOG_STEPS) - 1) * ridge * unit
-            return further.clip(max=2 ** (span - 1))
-
-        self._repeats = repeats
-        self._further_ridge = repeats.lookup(tabulate(further_ridge, 8, signed=False))
-        self._whole = circuit.words(tabulate(whole, 10))
-        self._of_gradient = WideTable(circuit, of_gradient, span, tables)
-        self._of_hessian = WideTable(circuit, of_hessian, span, tables)
-        most = (design.count << design.depth) * _MOST_Z2 * _FRACTION
-        self._log = WideTable(
-            circuit,
-            lambda x: [LOG_STEPS * np.log2(abs(x) + 1)],
-            most.bit_length(),
-            2 + (most >= 2**22),
+    def __init__(self, backend: Backend, design: TreeDesign, design_effect: Logarithmic) -> None:
+        self.backend, self.design, self.design_effect = backend, design, design_effect
+        self.ridge = 5.0 if design.classifies else 20.0
+        self._resolution = design.rows / 200_000  # of a sum over the rows
+        self._further_ridge = design_effect.apply(
+            lambda effect: np.minimum((effect - 1) * self.ridge, design.most_sum / 2), design.unit
         )
-        self._z2 = circuit.words(
-            tabulate(lambda log: _FRACTION * np.minimum(2 ** (log / LOG_STEPS), _MOST_Z2), 11)
-        )
-        noise = noise_level(design.candidates.shape[2])
-        latest = (1.5, 2) if design.classifies else (1.3, 6)
-        self._factors = [
-            circuit.words(tabulate(partial(_factor, threshold, sharpness), 10))
-            for threshold, sharpness in ((noise, 8), latest)
-        ]
-        levels = np.arange(_LEVELS)
-        self._level = np.rint(np.outer(levels, levels) / (_LEVELS - 1)).astype(np.int64).ravel()
-        self._log_sum = WideTable(
-            circuit, lambda x: [LOG_STEPS * np.log2(abs(x) / unit + 2 * least)], span, tables
-        )
-        self._log_reach = round(2 * LOG_STEPS * math.log2(design.reach))
-        z2 = 2 ** (
-            (np.arange(1 << _COARSE_BITS) - (1 << _COARSE_BITS - 1)) * 2**_COARSE / LOG_STEPS
-        )
-        both = np.maximum(np.linspace(0, 1, _LEVELS)[:, None], _shrinkage(z2, _OWN_Z2, 2))
-        logs = np.rint(LOG_STEPS * np.log2(np.maximum(both, 2.0**-16)))
-        self._log_shrinkage = circuit.words(logs.astype(np.int64).ravel())
-        most_leaf = SCORE_UNIT * (1 if design.classifies else 2)
-        self._leaf = circuit.words(
-            signed_powers(_NEGATIVE, LOG_STEPS, design.step * SCORE_UNIT, most_leaf)
-        )
-        self._evidence: Secret | None = None  # sums of z^2 and of leaves: so far, and latest
+        self._evidence: Secret | None = None  # so far and latest: the sums of z^2, and of leaves
 
-    def log_variance(self, squares: Secret, hessians: Secret) -> Secret:
-        """Of the residuals in regression, from the totals of the gradients' squares and of H."""
-        logs = self._log_sum(stack([squares, hessians]))[0]
-        return logs[0] - logs[1] + self._log_reach
+    def variance(self, totals: Secret) -> Logarithmic:
+        """Of the residuals in regression, from the totals of G, H and the squared gradients."""
+        sums = stack([totals[2], totals[1]]).within(self.design.most_sum)
+        both = self.backend.log(sums, self._resolution)
+        return both[0] / both[1] * self.design.loss.reach**2
 
     def solve(
-        self, gradients: Secret, hessians: Secret, grown_for: list[int], log_variance: Operand
+        self,
+        gradients: Secret,
+        hessians: Secret,
+        grown_for: list[int],
+        variance: Logarithmic | float,
     ) -> Secret:
         """The leaves' values, from their sums: all (trees, outputs, leaves).
 
         A tree's evidence is that of the output which it was ``grown_for``.
         """
-        of_gradient = self._of_gradient(gradients)
-        log_hessian = self._of_hessian(hessians + self._further_ridge)[0]
-        log_z2 = 2 * of_gradient[0] - log_hessian - (self._repeats + log_variance)
-        own = np.arange(len(grown_for)) * gradients.shape[1] + grown_for
-        z2 = log_z2.reshape(-1, gradients.shape[2])[own].lookup(self._z2).sum()
-        sizes = (log_hessian - self._repeats).reshape(-1, gradients.shape[2])[own]
-        latest = stack([z2, sizes.lookup(self._whole).sum()])
-        earlier = self._evidence
+        design, reach = self.design, self.design.loss.reach
+        gradients = gradients.within(design.most_sum) * reach
+        gradient = self.backend.signed_log(gradients, self._resolution * reach)
+        hessians = (hessians + self._further_ridge).within(design.most_sum)
+        hessian = self.backend.log(hessians, self._resolution, plus=self.ridge)
+
+        z2 = abs(gradient) ** 2 / hessian / (self.design_effect * variance)
+        common = self._common_shrinkage(self._evidence_of(z2, hessian, grown_for))
+        shrinkage = z2.apply_with(common, _leaf_shrinkage, octaves=0.5)
+        most = 1 if design.classifies else 2
+        newton = gradient / hessian * shrinkage
+        return newton.apply(lambda leaf: np.clip(design.step * leaf, -most, most), SCORE_UNIT)
+
+    def _evidence_of(self, z2: Logarithmic, hessian: Logarithmic, grown_for: list[int]) -> Secret:
+        """The sum of these trees' z^2, and their number of leaves. One counts H / (H + ridge)."""
+        trees, outputs, leaves = z2.log2.shape
+        own = np.arange(trees) * outputs + grown_for
+        total = z2.reshape(-1, leaves)[own].apply(partial(np.minimum, _MOST_Z2), _SIXTEENTHS).sum()
+        sizes = (hessian / self.design_effect).reshape(-1, leaves)[own]
+        count = sizes.apply(lambda size: np.maximum(0, 1 - self.ridge / size), _SIXTEENTHS).sum()
+        return stack([total, count])
+
+    def _common_shrinkage(self, latest: Secret) -> Secret:
+        design, earlier = self.design, self._evidence
         self._evidence = stack([latest if earlier is None else earlier[0] + latest, latest])
         # Only the first trees wait for their own evidence, which costs rounds.
-        logs = self._log(self._evidence if earlier is None else earlier)[0]
-        so_far, lately = ((logs[k, 0] - logs[k, 1]).lookup(self._factors[k]) for k in (0, 1))
-        level = (so_far * _LEVELS + lately).lookup(self._level)
-        both = log_z2 + (1 << _COARSE_BITS + _COARSE - 1) + (level << _COARSE_BITS + _COARSE)
-        log_shrinkage = both.lookup(self._log_shrinkage, _COARSE)
-        return (of_gradient[1] - log_hessian + log_shrinkage).lookup(self._leaf)
+        known = self._evidence if earlier is None else earlier
+        most = design.count * design.leaves * _MOST_Z2 * _SIXTEENTHS
+        sums = self.backend.log(known.integers.within(most + 1), _SIXTEENTHS, plus=1)
+        noise = 1 + 0.6 * math.log(design.candidates.shape[2])  # the best of K cuts grows as log K
+        rules = (noise, 8), (1.5, 2) if design.classifies else (1.3, 6)
+        so_far, lately = (
+            (sums[k, 0] / sums[k, 1]).apply(partial(_shrinkage, *rule), _SEVENTHS)
+            for k, rule in enumerate(rules)
+        )
+        return apply_to_pair(np.multiply, so_far, lately, _SEVENTHS)
 
 
-def noise_level(candidates: int) -> float:
-    """About the mean z^2 of a tree's leaves in noise: the best of K cuts grows as log K."""
-    return 1 + 0.6 * math.log(candidates)
-
-
-def _factor(threshold: float, sharpness: int, log_z2: Floats) -> Floats:
-    return (_LEVELS - 1) * _shrinkage(2 ** (log_z2 / LOG_STEPS), threshold, sharpness)
-
-
-def _shrinkage(z2: Floats, threshold: float, sharpness: int) -> Floats:
+def _shrinkage(threshold: float, sharpness: int, z2: Floats) -> Floats:
+    """Zero up to the threshold, and then rising to one."""
     return np.asarray(1 - (threshold / np.maximum(z2, threshold)) ** sharpness)
+
+
+def _leaf_shrinkage(common: Floats, z2: Floats) -> Floats:
+    """Never quite zero, which has no logarithm."""
+    return np.maximum(common, _shrinkage(_OWN_Z2, 2, z2)).clip(min=1.53e-5)

@@ -12,16 +12,16 @@ from fedvrl.crypto.masks import Words
 from fedvrl.crypto.sharing.roles import signed
 from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
-from fedvrl.learning.trees.boosting import LEAVES, SPLITS
+from fedvrl.learning.masking import GRID
 from fedvrl.learning.trees.cuts import cut_matrix
 from fedvrl.learning.trees.design import (
-    GRID_BITS,
     SCORE_UNIT,
     TreeDesign,
     TreeLayout,
     packed,
     unpacked,
 )
+from fedvrl.learning.trees.programs import LEAVES, SPLITS, stored_shapes
 from fedvrl.learning.trees.start import Start
 
 _ROWS_AT_ONCE = 1 << 14
@@ -57,11 +57,7 @@ class TreePart(BaseModel):
         return cls(features=features, layout=TreeLayout.of(design), shares=shares, start=start)
 
     def words(self) -> dict[str, Words]:
-        layout = self.layout
-        shapes = {
-            SPLITS: (layout.count, 2**layout.depth - 1),
-            LEAVES: (layout.count, layout.outputs, 2**layout.depth),
-        }
+        layout, shapes = self.layout, stored_shapes(self.layout)
         return {n: unpacked(text, layout.word_bytes, shapes[n]) for n, text in self.shares.items()}
 
     def unlinked_scores(self, frame: pd.DataFrame) -> Floats:
@@ -84,7 +80,8 @@ def tree_scores(parts: Sequence[TreePart], frames: Sequence[pd.DataFrame]) -> Fl
     ):
         raise InputError("The model's parts are damaged. Restore them from a copy, or train again.")
     sums = tree_sums(layout.drawn, splits, leaves, cuts)
-    rounded = (sums + (1 << GRID_BITS - 1)) >> GRID_BITS << GRID_BITS
+    step = round(GRID * SCORE_UNIT)
+    rounded = (sums + step // 2) // step * step
     return lead.start.linked_scores(lead.start.trees.score(frames[0]), rounded / SCORE_UNIT)
 
 

@@ -7,23 +7,25 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.crypto.sharing.logarithms import LOG_UNIT
+from fedvrl.crypto.sharing.steps import LookupGrid
 from fedvrl.evaluation.metrics import probability
-from fedvrl.learning.trees.boosting import link_table, residual_bits
 from fedvrl.learning.trees.design import (
+    MOST_EFFECT_OCTAVES,
     MOST_WEIGHT,
     SCORE_UNIT,
-    START_BITS,
+    START_UNIT,
     WEIGHT_UNIT,
     TreeDesign,
 )
-from fedvrl.learning.trees.leaves import LOG_STEPS
 from fedvrl.learning.trees.local import LocalTrees, fitted_labels, squeezed
+from fedvrl.learning.trees.programs import residual_step
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
 MOST_START = 12
-START_BOUND = MOST_START * SCORE_UNIT >> START_BITS
-REPEATS_BOUND = 10 * LOG_STEPS
+START_BOUND = MOST_START * START_UNIT
+REPEATS_BOUND = MOST_EFFECT_OCTAVES * LOG_UNIT
 
 
 class Start(BaseModel):
@@ -51,7 +53,7 @@ class Start(BaseModel):
         columns = [np.clip(scores / spread / MOST_START, -1, 1) * START_BOUND, targets]
         fitted = scores if table.classes is None else probability(scores)
         effect = np.log2(_design_effect(targets - fitted, table))
-        columns.append(np.full((len(table), 1), min(LOG_STEPS * effect, REPEATS_BOUND)))
+        columns.append(np.full((len(table), 1), min(LOG_UNIT * effect, REPEATS_BOUND)))
         if table.weights is not None:
             columns.append(_whole_weights(table.weights, study.seed)[:, None])
         start = cls(trees=trees, spread=spread, unlinked=(0.0,) * scores.shape[1])
@@ -70,26 +72,27 @@ class Start(BaseModel):
 
         Their total is that of all the rows less the linked rows', which was ``opened``.
         """
-        outputs, scale = design.outputs, design.links / design.rows
-        scores = columns[:, :outputs] * 2.0**START_BITS
+        outputs, loss, scale = design.outputs, design.loss, design.links / design.rows
+        scores = columns[:, :outputs] * (SCORE_UNIT / START_UNIT)
         weights = columns[:, -1:] / WEIGHT_UNIT if design.weighted else np.ones((len(columns), 1))
-        link, shift = link_table(design)
+        points, shift = LookupGrid.covering(SCORE_UNIT, loss.most_score, loss.step)
+        fitted = np.rint(loss.curves(points)[0] * design.row_unit) / design.row_unit  # as on shares
         entry, past = np.divmod(scores / 2**shift, 1)
-        low, high = (link[0, entry.astype(np.int64) + up] / design.row_unit for up in (0, 1))
+        low, high = (fitted[entry.astype(np.int64) + up] for up in (0, 1))
         residuals = weights * (columns[:, outputs : 2 * outputs] - low - past * (high - low))
         total = residuals.sum(axis=0) - scale * opened / design.unit
         unlinked = design.lead_rows - design.links
-        effect = 2 ** (columns[0, 2 * outputs] / LOG_STEPS)
+        effect = 2 ** (columns[0, 2 * outputs] / LOG_UNIT)
         variance = (
             (residuals**2).mean(axis=0) * effect * (unlinked + design.links * (scale - 1))
             + (past * (1 - past) * (weights * (high - low)) ** 2).mean(axis=0)
             * design.links
             * scale
-            + (scale * 2 ** residual_bits(design) / design.unit) ** 2 / 12
+            + (scale * residual_step(design)) ** 2 / 12
         )
         believed = np.maximum(0, 1 - 4 * variance / np.maximum(total**2, 1e-300))
         mass = max(weights.mean(), 1 / WEIGHT_UNIT) * unlinked
-        mean = believed * total / mass * design.reach
+        mean = believed * total / mass * loss.reach
         if design.classifies:
             mean = np.array(
                 [_offset(s, m) for s, m in zip(scores.T / SCORE_UNIT, mean, strict=True)]

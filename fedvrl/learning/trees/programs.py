@@ -1,0 +1,82 @@
+"""The circuits of ``linked-trees``: their back end, what they keep and open, and their cost."""
+
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from fedvrl.crypto.sharing.backend import IndicatorBackend
+from fedvrl.crypto.sharing.functions import round_to
+from fedvrl.crypto.sharing.program import Program
+from fedvrl.learning.masking import GRID
+from fedvrl.learning.trees.boosting import SecretForest, boost, predict
+from fedvrl.learning.trees.cuts import coarse_features, cut_widths
+from fedvrl.learning.trees.design import SCORE_UNIT, TreeDesign, TreeLayout
+from fedvrl.study import Study
+from fedvrl.tables.party import PartyTable
+
+SPLITS, LEAVES, RESIDUAL, STEPS = "splits", "leaves", "residual", "steps"
+
+LEAST_UNLINKED = 100
+"""With fewer unlinked rows than this, they are not calibrated and nothing at all is opened."""
+
+_SECONDS_A_BYTE, _SECONDS_A_STEP, _SECONDS_A_CELL = 8e-9, 4e-4, 1.5e-5
+_SECONDS_AT_LEAST = 2  # of the lead's own trees
+
+
+@lru_cache(maxsize=2)
+def training_program(design: TreeDesign, lead: str) -> Program:
+    """``SPLITS`` and ``LEAVES`` stay in shares. The lead may get one ``RESIDUAL`` an output."""
+    backend = IndicatorBackend(design.word_bytes, design.first_cut + design.cuts, design.rows)
+    forest, residuals = boost(backend, design)
+    backend.keep(SPLITS, forest.splits)
+    backend.keep(LEAVES, forest.leaves)
+    if design.lead_rows - design.links >= LEAST_UNLINKED:
+        backend.open(RESIDUAL, round_to(residuals.sum(axis=1), residual_step(design)), to=lead)
+    return Program(backend)
+
+
+@lru_cache(maxsize=2)
+def scoring_program(layout: TreeLayout, links: int, lead: str) -> Program:
+    """The lead gets ``STEPS``, (outputs, links): the trees' sum, rounded to the grid."""
+    backend = IndicatorBackend(layout.word_bytes, layout.cuts, links)
+    splits, leaves = (backend.stored(name, shape) for name, shape in stored_shapes(layout).items())
+    scores = predict(backend, SecretForest(splits, leaves.read_as(SCORE_UNIT)), layout.drawn)
+    backend.open(STEPS, round_to(scores, GRID), to=lead)
+    return Program(backend)
+
+
+def stored_shapes(layout: TreeLayout) -> dict[str, tuple[int, ...]]:
+    leaves = 2**layout.depth
+    return {SPLITS: (layout.count, leaves - 1), LEAVES: (layout.count, layout.outputs, leaves)}
+
+
+def residual_step(design: TreeDesign) -> float:
+    """The linked rows' total residual is rounded to at least two rows' worth.
+
+    With many unlinked rows it is rounded further: to a fraction of their sampling error.
+    """
+    rows = max(2.0, math.sqrt(design.lead_rows - design.links) / 8)
+    integers = 2.0 ** math.ceil(math.log2(rows * design.unit / math.sqrt(design.loss.reach)))
+    return min(design.capacity, integers) / design.unit
+
+
+class TreesCost(NamedTuple):
+    """Of all roles together, after linkage. The CPU time is right within a factor of two or so."""
+
+    seconds: float
+    bytes: int
+    rounds: int
+
+
+def trees_cost(study: Study, training: Mapping[str, PartyTable], links: int) -> TreesCost:
+    tables, lead = [training[name] for name in study.names], training[study.lead]
+    widths = tuple(cut_widths(coarse_features(table, study)) for table in tables)
+    classes = len(lead.classes or ())
+    design = TreeDesign.of(study, max(1, links), len(lead), widths, classes if classes > 2 else 1)
+    program = training_program(design, study.lead)
+    dealt = sum(len(table) * sum(own) for table, own in zip(tables, widths, strict=True))
+    traffic = program.traffic + (dealt + design.rows * design.cuts) * design.word_bytes
+    own_trees = (_SECONDS_AT_LEAST + _SECONDS_A_CELL * lead.features.size) * design.outputs
+    seconds = own_trees + _SECONDS_A_BYTE * traffic + _SECONDS_A_STEP * len(program.steps)
+    return TreesCost(seconds, traffic, len(program.rounds))

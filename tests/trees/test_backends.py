@@ -1,0 +1,162 @@
+"""The tree learner is written once: it knows neither a back end's protocols nor its roles."""
+
+import ast
+import inspect
+import re
+
+import numpy as np
+import pytest
+
+from fedvrl.crypto.sharing.backend import (
+    Backend,
+    Bits,
+    Frontier,
+    Histogram,
+    IndicatorBackend,
+    Partition,
+)
+from fedvrl.crypto.sharing.circuit import TABLE, concatenate, stack
+from fedvrl.crypto.sharing.functions import is_negative, where
+from fedvrl.crypto.sharing.program import Program
+from fedvrl.crypto.sharing.twin import run_in_clear
+from fedvrl.learning.trees import boosting, leaves
+from fedvrl.learning.trees.design import SCORE_UNIT, TreeDesign
+from fedvrl.learning.trees.part import tree_sums
+from fedvrl.learning.trees.programs import training_program
+
+ROLES = re.compile(r"\b(coordinator|helper|lead)s?(\b|_)", re.IGNORECASE)
+INTEGER_LEVEL = re.compile(r"shift|bits|bit_length|BITS|lookup|read_as|refreshed|IndicatorBackend")
+
+
+def faults(source):
+    """Its shifts, its names for integers' insides, and its words for roles."""
+    found = [match[0] for match in ROLES.finditer(source)]
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.LShift | ast.RShift):
+            found.append(type(node).__name__)
+        if isinstance(node, ast.BinOp) and re.match(r"2(\.0)? \*\*", ast.unparse(node)):
+            found.append("a power of 2")
+        names = (getattr(node, field, None) for field in ("id", "attr", "arg", "name"))
+        found += [name for name in names if name and INTEGER_LEVEL.search(name)]
+    return found
+
+
+@pytest.mark.parametrize("module", [boosting, leaves])
+def test_the_learner_has_no_shifts_or_bit_counts_and_names_no_role(module):
+    assert faults(inspect.getsource(module)) == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "x << 3",
+        "x >>= 1",
+        "x / 2**k",
+        "_GAIN_BITS = 9",
+        "x.lookup(t)",
+        "# the helpers",
+        "lead_rows",
+    ],
+)
+def test_each_such_fault_would_be_found(line):
+    assert faults(line)
+
+
+class Routes(Partition):
+    """One secret bit a row and level, in place of a vector for each node."""
+
+    def __init__(self, ones, routes=()):
+        self.ones, self.routes = ones, routes
+
+    def divide(self, choices, cuts):
+        return Routes(self.ones, (*self.routes, self.spread((choices.values @ cuts.values)[None])))
+
+    def by_node(self, values):
+        values = values[:, None]
+        for route in self.routes:
+            values = values.split(values * route, axis=1)
+        return values
+
+    def sums(self, values):
+        return self.by_node(values).sum(axis=2)
+
+    def spread(self, values):
+        values = values if len(values.shape) == 3 else values[:, :, None] * self.ones
+        for route in reversed(self.routes):
+            half = values.shape[1] // 2
+            values = where(route, values[:, :half], values[:, half:])
+        return values[:, 0]
+
+
+class RouteFrontier(Frontier):
+    def __init__(self, root, values):
+        self.trees, self.values = [root] * len(values), values
+
+    def histogram(self, cuts):
+        self.cuts, passing, nodes = cuts, [], []
+        for tree, values, own in zip(self.trees, self.values, cuts, strict=True):
+            rows = tree.by_node(stack([values.integers, tree.ones]))
+            passing.append(stack([rows[0] @ own.values.T, rows[1] @ own.values.T]))
+            nodes.append(rows.sum(axis=2))
+        return Histogram(concatenate(passing, 1), concatenate(nodes, 1), self.values[0])
+
+    def divide(self, choices):
+        each = choices.values.reshape(len(self.trees), -1, choices.values.shape[1])
+        self.trees = [tree.divide(Bits(each[k]), self.cuts[k]) for k, tree in enumerate(self.trees)]
+
+    def partitions(self):
+        return self.trees
+
+
+class RouteBackend(Backend):
+    """Other partitions, and another argmax: a running maximum."""
+
+    def partition(self):
+        return Routes(self.constant(np.ones(self.rows, int)))
+
+    def frontier(self, values):
+        return RouteFrontier(self.partition(), values)
+
+    def argmax(self, scores):
+        log2, one_hot = scores.log2, np.eye(scores.log2.shape[1], dtype=int)
+        best, chosen = log2[:, :1], self.constant(one_hot[0])
+        for place in range(1, len(one_hot)):
+            rival = log2[:, place : place + 1]
+            wins = is_negative((best - rival).within(scores.octaves))
+            best, chosen = (
+                where(wins, rival, best),
+                where(wins, self.constant(one_hot[place]), chosen),
+            )
+        return Bits(chosen)
+
+
+@pytest.mark.parametrize("kind", [IndicatorBackend, RouteBackend])
+def test_the_same_learner_trains_and_scores_on_either_back_end(kind):
+    rows = 800
+    cuts = np.random.default_rng(0).integers(0, 2, (6, rows))
+    label = cuts[0] & (cuts[3] | cuts[5])
+    design = TreeDesign(rows, rows, rows, ((3,), (3,)), 1, True, False, count=9, depth=3, seed=0)
+    table = np.vstack([np.zeros(rows, int), label, np.zeros(rows, int), cuts])
+
+    training = kind(4, *table.shape)
+    forest, _ = boosting.boost(training, design)
+    training.keep("splits", forest.splits)
+    training.keep("leaves", forest.leaves)
+    kept = run_in_clear(Program(training), {TABLE: table})
+
+    scoring = kind(4, *cuts.shape)
+    splits, values = (scoring.stored(name, each.shape) for name, each in kept.items())
+    stored = boosting.SecretForest(splits, values / SCORE_UNIT)
+    scoring.keep("scores", boosting.predict(scoring, stored, design.candidates))
+    scores = run_in_clear(Program(scoring), {TABLE: cuts} | kept)["scores"]
+
+    np.testing.assert_array_equal(scores.T, tree_sums(design.candidates, *kept.values(), cuts.T))
+    assert (scores[0] / SCORE_UNIT * (2 * label - 1)).min() > 2
+
+
+def test_training_takes_the_released_steps():
+    """The digest goes into the key that decides the rounding, so a seeded run rests on it."""
+    binary = TreeDesign(2767, 2767, 4000, ((15, 3), (15, 1)), 1, True, False, 14, 4, 0)
+    weighted = TreeDesign(512, 600, 600, ((15, 3), (15, 1)), 1, False, True, 14, 2, 0)
+    digests = [training_program(design, "bank").digest.hex()[:16] for design in (binary, weighted)]
+    assert digests == ["8c7d5e892b52eae3", "18dd303e4c4d5255"]
