@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fedvrl.evaluation.metrics import auc
+from fedvrl.learning.metrics import auc
 from fedvrl.linkage.loading import load_party
 from fedvrl.study import Study
 from simulations import compare, split

@@ -16,9 +16,9 @@ from benchmarks.numeric_study import numeric_study
 from benchmarks.paillier import train
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.paillier.arithmetic import Encryptor, decrypt, signed
-from fedvrl.crypto.paillier.keys import KEY_BITS, generate_key
-from fedvrl.crypto.paillier.multiexp import weighted_sums
+from fedvrl.crypto.paillier.keypair import KEY_BITS, generate_key
 from fedvrl.crypto.paillier.packing import Packing
+from fedvrl.crypto.paillier.powers import weighted_sums
 
 SCRIPTS = Path(__file__).parent / "peers"
 HEU = Peer("heu", ("sf-heu==0.5.2b0", "numpy<2"))

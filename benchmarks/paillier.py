@@ -16,7 +16,7 @@ import numpy as np
 import phe
 
 from benchmarks.numeric_study import numeric_study
-from fedvrl.crypto.paillier.keys import KEY_BITS
+from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.study import Study
 from simulations.federation import Federation
 from strategies.base import Outcome

@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from fedvrl.evaluation.metrics import auc
 from fedvrl.learning.masking import GRID
+from fedvrl.learning.metrics import auc
 from fedvrl.linkage.loading import load_party
 from simulations import predict, split, train
 from simulations.data.datasets import public_table

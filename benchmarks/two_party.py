@@ -18,7 +18,7 @@ from clients.registry import load_handlers
 from fedvrl import Study
 from fedvrl.crypto import curve
 from fedvrl.crypto.paillier.arithmetic import Encryptor
-from fedvrl.crypto.paillier.keys import generate_key
+from fedvrl.crypto.paillier.keypair import generate_key
 from simulations.federation import Federation
 from strategies import strategy_for
 from strategies.base import ProtocolStrategy

@@ -13,12 +13,12 @@ import numpy as np
 
 from fedvrl.arrays import Integers
 from fedvrl.crypto.cores import core_count
-from fedvrl.crypto.paillier.keys import KEY_BITS
+from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import CONSTANT, JoinDimensions, Term
 from fedvrl.join.layout import Layout
 from fedvrl.join.shares import word_bytes
-from fedvrl.learning.targets import Targets
+from fedvrl.learning.tasks import Targets
 from fedvrl.learning.trees.programs import trees_cost
 from fedvrl.linkage.encodings import BITS
 from fedvrl.linkage.key_plan import MOST_KEYS

@@ -19,7 +19,7 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
 from fedvrl import progress
-from fedvrl.crypto.paillier.keys import KEY_BITS
+from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.errors import InputError, MalformedMessage, PublicInputError, RunError
 from fedvrl.messages.models import KeepModels
 from fedvrl.messages.opening import MESSAGE_TYPE, Declined, Greeting, Hello

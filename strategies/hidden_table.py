@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedvrl.arrays import Floats, Int64s
-from fedvrl.crypto.masks import Words
+from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import InputError, RunError
 from fedvrl.features.terms import AMOUNT, CLASS, CONSTANT, LABEL
-from fedvrl.join.weighted import GRAM, LEARNER, SQUARES, weight_place, weighted_moments
-from fedvrl.learning.moments import Moments
+from fedvrl.learning.moments import GRAM, LEARNER, SQUARES, Moments, weight_place, weighted_moments
 from fedvrl.messages.join import JoinShape
 from fedvrl.messages.solve import WeighMoments
 from fedvrl.methods import CLEAR, PAILLIER, SHARES, Solver

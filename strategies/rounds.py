@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, overload
 
-from fedvrl.crypto.paillier.keys import KEY_BITS
+from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.evaluation.facts import RunFacts
 from fedvrl.linkage.links import LinkageFacts
 from fedvrl.messages.opening import Greeting

@@ -12,7 +12,7 @@ from clients.policy.accounts import Accounts
 from clients.policy.consent import UNPROTECTED
 from clients.protocols.housekeeping import Housekeeper
 from clients.registry import load_handlers
-from fedvrl.crypto.paillier.keys import KEY_BITS
+from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.errors import FedvrlError, InputError, Refusal
 from fedvrl.messages.models import Holdings, Housekeeping
 from fedvrl.messages.opening import Declined, Hello

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from fedvrl.crypto.identity import fingerprint
-from fedvrl.crypto.paillier.keys import KEY_BITS
+from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.errors import Refusal
 from fedvrl.messages.opening import Greeting, Hello
 from fedvrl.methods import ENGINES, SCORING, choose_engine, method_named, names

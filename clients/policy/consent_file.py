@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from clients.policy.consent import Consent
-from fedvrl.crypto.paillier.keys import KEY_BITS
+from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.errors import InputError
 from fedvrl.methods import SCORING, choose_engine, choose_federated
 from fedvrl.privacy.ledger import Budget, Ledger

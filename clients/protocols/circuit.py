@@ -12,7 +12,7 @@ import numpy as np
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Int64s
-from fedvrl.crypto.masks import Words
+from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.program import Lane, Program
 from fedvrl.crypto.sharing.roles import HelperEvaluator, as_bytes, signed, words_of
 from fedvrl.errors import MalformedMessage, Refusal

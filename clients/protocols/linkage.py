@@ -10,8 +10,8 @@ from fedvrl.arrays import Int64s
 from fedvrl.crypto import curve
 from fedvrl.crypto.paillier import arithmetic as paillier
 from fedvrl.crypto.paillier.arithmetic import Encryptor
-from fedvrl.crypto.paillier.keys import generate_key
-from fedvrl.crypto.paillier.multiexp import weighted_sums
+from fedvrl.crypto.paillier.keypair import generate_key
+from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.crypto.randomness import permutation
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.join.small_groups import require_links

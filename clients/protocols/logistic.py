@@ -11,9 +11,8 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl.errors import Refusal
 from fedvrl.features.terms import CONSTANT, LABEL, Term, ungrouped
-from fedvrl.learning import design
-from fedvrl.learning.design import DesignScaling
-from fedvrl.learning.logistic import Estimates, Problem, program
+from fedvrl.learning import logistic as design
+from fedvrl.learning.logistic import DesignScaling, Estimates, Problem, program
 from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.messages.circuit import (

@@ -10,8 +10,7 @@ from clients.protocols.join import JoinChecks, JoinPlan
 from clients.registry import handles
 from clients.session import KeptFeatures, Session
 from fedvrl.arrays import Floats
-from fedvrl.crypto.masks import Mask
-from fedvrl.crypto.randomness import fresh_key, permutation
+from fedvrl.crypto.randomness import Mask, fresh_key, permutation
 from fedvrl.errors import InputError, MalformedMessage, Refusal
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import Standardisation
@@ -19,8 +18,7 @@ from fedvrl.join.shares import deal, use_positions
 from fedvrl.learning.masking import GRID, step_for
 from fedvrl.learning.parts import ModelPart, save_encoding_key
 from fedvrl.learning.scorer import Scorer
-from fedvrl.learning.targets import tamed
-from fedvrl.learning.tasks import MULTICLASS, REGRESSION, task_named
+from fedvrl.learning.tasks import MULTICLASS, REGRESSION, tamed, task_named
 from fedvrl.learning.trees.part import TreePart
 from fedvrl.learning.unlinked import residuals, units
 from fedvrl.linkage.identifiers import LinkSettings

@@ -5,7 +5,7 @@ import hmac
 from clients.party import log
 from clients.registry import handles
 from clients.session import OwnSecret, Roster, RunSecret, Session
-from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey, generate_key
+from fedvrl.crypto.paillier.keypair import PrivateKey, PublicKey, generate_key
 from fedvrl.crypto.randomness import fresh_key, seeded_key
 from fedvrl.errors import Refusal
 from fedvrl.messages.opening import (

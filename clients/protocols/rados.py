@@ -10,7 +10,7 @@ from clients.session import Session
 from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.crypto.paillier import arithmetic as paillier
 from fedvrl.crypto.paillier.modular import limb_count
-from fedvrl.crypto.paillier.multiexp import weighted_sums
+from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.features.terms import CONSTANT, Standardisation, Term
 from fedvrl.learning.moments import Moments

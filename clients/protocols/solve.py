@@ -25,15 +25,15 @@ from fedvrl.arrays import Int64s
 from fedvrl.crypto import curve
 from fedvrl.crypto.paillier import arithmetic as paillier
 from fedvrl.crypto.paillier.arithmetic import ciphertexts_from_bytes
-from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey
+from fedvrl.crypto.paillier.keypair import PrivateKey, PublicKey
 from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.join.blind import BigIntArray, System, add_known, read, solve_rotated
 from fedvrl.join.blind_rows import class_moments
 from fedvrl.join.paillier import encrypt_rows
-from fedvrl.join.weighted import LEARNER, weighted_moments
-from fedvrl.learning.targets import tamed
+from fedvrl.learning.moments import LEARNER, weighted_moments
+from fedvrl.learning.tasks import tamed
 from fedvrl.messages.linkage import BlindKeys
 from fedvrl.messages.models import DeliverModel
 from fedvrl.messages.payload import encode

@@ -11,13 +11,21 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl import progress
 from fedvrl.arrays import Floats, Int64s
-from fedvrl.crypto.masks import Words
+from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import LABEL, Term
-from fedvrl.learning.trees.cuts import coarse_features, cut_matrix, cut_widths
-from fedvrl.learning.trees.design import MOST_WEIGHT, SCORE_UNIT, TreeDesign, TreeLayout, word_bytes
+from fedvrl.learning.trees.design import (
+    MOST_WEIGHT,
+    SCORE_UNIT,
+    TreeDesign,
+    TreeLayout,
+    coarse_features,
+    cut_matrix,
+    cut_widths,
+    word_bytes,
+)
 from fedvrl.learning.trees.part import TreePart
 from fedvrl.learning.trees.programs import RESIDUAL, STEPS, scoring_program, training_program
 from fedvrl.learning.trees.start import REPEATS_BOUND, START_BOUND, Start

@@ -21,9 +21,9 @@ from fedvrl.advice.column_guess import (
 )
 from fedvrl.advice.common_columns import equal_rows
 from fedvrl.arrays import Floats, Int64s, Integers
-from fedvrl.evaluation.metrics import auc
 from fedvrl.features.codings import Levels, choose_cuts
 from fedvrl.features.encoding import Features
+from fedvrl.learning.metrics import auc
 from fedvrl.linkage import spelling
 from fedvrl.linkage.people import identifier_notes
 from fedvrl.names import find

@@ -8,7 +8,7 @@ from fedvrl.advice import pitfalls
 from fedvrl.costs import Cost, PartySize
 from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
-from fedvrl.learning.targets import Targets
+from fedvrl.learning.tasks import Targets
 from fedvrl.linkage.linker import can_link, find_linker
 from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.steps import check_study

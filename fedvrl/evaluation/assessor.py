@@ -11,15 +11,16 @@ import numpy as np
 from fedvrl import progress
 from fedvrl.arrays import Bools, Floats
 from fedvrl.errors import InputError
-from fedvrl.evaluation import curves, metrics
-from fedvrl.evaluation.metrics import Estimate
+from fedvrl.evaluation import curves
 from fedvrl.evaluation.quality import Gain, Quality, Segment
 from fedvrl.evaluation.results import Evaluation, JoinedBy
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.evaluation.stacking import blend, current_scores
+from fedvrl.learning import metrics
+from fedvrl.learning.metrics import Estimate
 from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.tasks import BINARY, task_named
-from fedvrl.learning.trees import local_trees
+from fedvrl.learning.trees.local import local_trees
 from fedvrl.methods import BASELINE, LOCAL, LOCAL_TREES, Method
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable

@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from fedvrl.arrays import Floats, Integers
-from fedvrl.evaluation.metrics import Estimate, auc_gain
+from fedvrl.learning.metrics import Estimate, auc_gain
 from fedvrl.learning.tasks import BINARY, REGRESSION, Task
 
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from fedvrl.arrays import Bools, Floats, Int64s
-from fedvrl.evaluation.metrics import Estimate, or_ones
+from fedvrl.learning.metrics import Estimate, or_ones
 from fedvrl.learning.tasks import Labels, Task
 from fedvrl.tables.party import PartyTable
 

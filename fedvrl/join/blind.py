@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.paillier.arithmetic import Ciphertexts, add, add_hiding, decrypt, signed, trivial
-from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey
+from fedvrl.crypto.paillier.keypair import PrivateKey, PublicKey
 from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.crypto.randomness import fresh_key, normal_matrix
 from fedvrl.join.layout import BLIND_HEADROOM, Layout, Product

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from fedvrl.arrays import Int64s, Integers
 from fedvrl.crypto.paillier.arithmetic import Ciphertexts, Encryptor, add, trivial
-from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey
+from fedvrl.crypto.paillier.keypair import PrivateKey, PublicKey
 from fedvrl.crypto.paillier.modular import multiply_into, ones
-from fedvrl.crypto.paillier.multiexp import weighted_sums
 from fedvrl.crypto.paillier.packing import Packing
+from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.errors import MalformedMessage
 from fedvrl.join.clear import LARGEST_MOMENT
 from fedvrl.join.layout import Layout, Product

@@ -20,9 +20,8 @@ import numpy as np
 
 from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.crypto.cores import on_all_cores, spans
-from fedvrl.crypto.masks import Mask, Words
-from fedvrl.crypto.randomness import derive_key
-from fedvrl.crypto.sharing.ring import ring_gram, ring_product
+from fedvrl.crypto.randomness import Mask, Words, derive_key
+from fedvrl.crypto.sharing.kernels import ring_gram, ring_product
 from fedvrl.errors import MalformedMessage
 from fedvrl.features.terms import JoinDimensions, Term
 from fedvrl.join.small_groups import VALUES_PER_TERM

@@ -1,1 +1,1 @@
-"""From moments to a model."""
+"""The learners, and the models that they give."""

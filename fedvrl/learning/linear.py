@@ -10,8 +10,7 @@ from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.features.encoding import Features
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import LinearFit, fit, solve_together
-from fedvrl.learning.targets import Targets, whole_weights
-from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, task_named
+from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, Targets, task_named, whole_weights
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 

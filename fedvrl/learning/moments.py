@@ -1,16 +1,23 @@
-"""All that a ridge-regularised Taylor loss needs to know about a table."""
+"""Means and covariances, which are all that a ridge needs to know about a table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fedvrl.arrays import Floats, Int64s
-from fedvrl.features.terms import LabelUnits
+from fedvrl.crypto.sharing.circuit import TABLE, Circuit
+from fedvrl.crypto.sharing.program import Program
+from fedvrl.features.terms import JoinDimensions, LabelUnits
+from fedvrl.privacy.transcript import COORDINATOR
 
 _CHUNK_CELLS = 1 << 22
+
+LEARNER = "weighted-moments"
+GRAM, SQUARES = "gram", "squares"
 
 
 @dataclass(frozen=True)
@@ -88,3 +95,23 @@ class Moments:
             label_covariance=units.unit * self.label_covariance,
             label_variance=units.unit**2 * self.label_variance,
         )
+
+
+def weight_place(dimensions: Sequence[JoinDimensions]) -> int:
+    """Among all the joined terms. The lead's end with the weight and a constant."""
+    return len(dimensions[0].bounds) - 2
+
+
+@lru_cache(maxsize=1)
+def weighted_moments(dimensions: tuple[JoinDimensions, ...]) -> Program:
+    """Opens Z'WZ over every term but the weight, and the sum of the weights' squares.
+
+    A weight times two partners' cells is a product of three secrets, so this is a circuit.
+    """
+    circuit, place = Circuit(word_bytes=8), weight_place(dimensions)
+    width = sum(len(own.bounds) for own in dimensions)
+    table = circuit.input(TABLE, (width, dimensions[0].links))
+    weights, z = table[place : place + 1], table[np.delete(np.arange(width), place)]
+    circuit.open(GRAM, (z * weights) @ z.T, to=COORDINATOR)
+    circuit.open(SQUARES, weights.dot(weights, 1), to=COORDINATOR)
+    return Program(circuit)

@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 
 from fedvrl.arrays import Floats
-from fedvrl.learning.calibration import if_beta, if_normal
 from fedvrl.learning.moments import Moments
 
 RIDGES = np.logspace(-6, 2, 33)
@@ -16,6 +15,8 @@ RIDGES = np.logspace(-6, 2, 33)
 
 _TINY = 1e-9
 _MOST_CORRELATION = 0.999  # keeps a perfect split's slope finite
+
+_QUANTILES = 2000
 
 
 @dataclass(frozen=True)
@@ -102,3 +103,39 @@ def _cross_validated(values: Floats, along: Floats, labels: Sequence[Moments]) -
     residual = np.maximum(variance - explained, _TINY * variance)
     freedom = 1 - (1 + (values / shrunk).sum(axis=1)) / max(labels[0].count, 1.0)
     return float(RIDGES[np.argmin(residual / np.maximum(freedom, _TINY) ** 2)])
+
+
+def if_normal(share: float, correlation: float) -> Floats:
+    """The slope and intercept of the log-odds in a standardised score, from two moments.
+
+    Those do not fix the score's law. Here it is taken to be normal in each class, with one
+    variance, as in linear discriminant analysis.
+    """
+    gap = correlation / math.sqrt(share * (1 - share))
+    slope = gap / (1 - correlation**2)
+    return np.array([slope, math.log(share / (1 - share)) - slope * (0.5 - share) * gap])
+
+
+def if_beta(share: float, correlation: float) -> Floats:
+    """As ``if_normal``, if the least-squares estimate of the chance follows a beta law.
+
+    That suits a sum of bins and levels, which is bounded and as skewed as the risk itself.
+    The logistic curve is fitted to that law by Newton's method.
+    """
+    from scipy.special import betaincinv, expit
+
+    size = 1 / correlation**2 - 1
+    edges = betaincinv(share * size, (1 - share) * size, np.linspace(0, 1, _QUANTILES + 1))
+    chances = (edges[1:] + edges[:-1]) / 2
+    chances = np.clip(chances + share - chances.mean(), 0, 1)
+    scores = (chances - share) / (correlation * math.sqrt(share * (1 - share)))
+    design = np.column_stack([scores, np.ones(_QUANTILES)])
+    line = np.array([0.0, math.log(share / (1 - share))])
+    for _ in range(100):
+        curve = expit(design @ line)
+        curvature = design.T @ (design * (curve * (1 - curve))[:, None]) + 1e-9 * np.eye(2)
+        step = np.linalg.solve(curvature, design.T @ (chances - curve))
+        line += step / max(1.0, np.abs(design @ step).max() / 2)  # short steps do not overshoot
+        if np.abs(step).max() < 1e-10:
+            break
+    return line

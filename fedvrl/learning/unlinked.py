@@ -8,8 +8,7 @@ add up to zero. The lead gets only that shift, rounded, and zero if it could be 
 import numpy as np
 
 from fedvrl.arrays import Floats, Int64s
-from fedvrl.learning.targets import tamed, whole_weights
-from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, task_named
+from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, tamed, task_named, whole_weights
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 

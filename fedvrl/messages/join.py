@@ -5,7 +5,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from fedvrl.crypto.masks import Words
+from fedvrl.crypto.randomness import Words
 from fedvrl.features.terms import LabelUnits, Term, WordBytes
 from fedvrl.messages.opening import DECRYPTED, ColumnName, PublishedKey, SealedKey
 from fedvrl.messages.steps import Step

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fedvrl.crypto.paillier.keys import LARGEST_KEY_BITS, SMALLEST_KEY_BITS
+from fedvrl.crypto.paillier.keypair import LARGEST_KEY_BITS, SMALLEST_KEY_BITS
 from fedvrl.messages.payload import Payload
 from fedvrl.messages.steps import EVERY_RUN, Role, Step
 from fedvrl.methods import BackEnd, Need

@@ -16,9 +16,9 @@ import numpy as np
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.paillier import arithmetic as paillier
 from fedvrl.crypto.paillier.arithmetic import Ciphertexts
-from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey
-from fedvrl.crypto.paillier.multiexp import weighted_sums
+from fedvrl.crypto.paillier.keypair import PrivateKey, PublicKey
 from fedvrl.crypto.paillier.packing import Packing
+from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.crypto.randomness import derive_key, normal_matrix
 from fedvrl.join.blind import BigIntArray, add_afresh, add_known, masks_for, read
 from fedvrl.join.layout import BLIND_HEADROOM

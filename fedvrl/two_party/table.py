@@ -15,7 +15,7 @@ from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.features.terms import Groups, Standardisation, Term, merge
 from fedvrl.join.blind_rows import STANDARD_UNIT, standardised
 from fedvrl.join.small_groups import plan_groups
-from fedvrl.learning.targets import whole_weights
+from fedvrl.learning.tasks import whole_weights
 from fedvrl.tables.party import PartyTable
 
 CHECKS_A_TERM = 2

@@ -12,7 +12,7 @@ from fedvrl.features.encoding import Features
 from fedvrl.learning.linear import fit_rows, scaled, sharpness
 from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.tasks import task_named
-from fedvrl.learning.trees import local_trees
+from fedvrl.learning.trees.local import local_trees
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 from simulations.evaluation.holdout import HoldoutSplit, JoinedRows

@@ -21,9 +21,9 @@ from sklearn.metrics import roc_curve
 
 from fedvrl import progress
 from fedvrl.arrays import Floats, Integers
-from fedvrl.crypto.paillier.keys import KEY_BITS
-from fedvrl.evaluation.metrics import auc, error_rate
+from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.learning.boosting import radoboost
+from fedvrl.learning.metrics import auc, error_rate
 from fedvrl.learning.model import Model
 from fedvrl.methods import choose, choose_engine
 from fedvrl.rados.drl import rados, random_subsets

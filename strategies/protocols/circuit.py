@@ -6,8 +6,7 @@ import numpy as np
 
 from fedvrl import progress
 from fedvrl.arrays import Int64s
-from fedvrl.crypto.masks import Words
-from fedvrl.crypto.randomness import fresh_key
+from fedvrl.crypto.randomness import Words, fresh_key
 from fedvrl.crypto.sharing.kernels import Bytes
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.crypto.sharing.roles import CoordinatorEvaluator, as_bytes, signed, words_of

@@ -11,7 +11,7 @@ from fedvrl.crypto import curve
 from fedvrl.crypto.curve import Digests
 from fedvrl.crypto.paillier import arithmetic as paillier
 from fedvrl.crypto.paillier.arithmetic import ciphertexts_from_bytes
-from fedvrl.crypto.paillier.keys import PublicKey
+from fedvrl.crypto.paillier.keypair import PublicKey
 from fedvrl.crypto.randomness import fresh_key
 from fedvrl.errors import MalformedMessage
 from fedvrl.linkage import cosine, steps

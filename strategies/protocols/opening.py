@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from fedvrl.crypto.paillier.keys import PublicKey
+from fedvrl.crypto.paillier.keypair import PublicKey
 from fedvrl.errors import MalformedMessage
 from fedvrl.features.encoding import Features
 from fedvrl.messages.opening import (

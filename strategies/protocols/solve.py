@@ -13,8 +13,8 @@ from fedvrl.crypto.paillier.arithmetic import (
     ciphertexts_from_bytes,
     residues_to_bytes,
 )
-from fedvrl.crypto.paillier.keys import PrivateKey, generate_key
-from fedvrl.crypto.paillier.multiexp import weighted_sums
+from fedvrl.crypto.paillier.keypair import PrivateKey, generate_key
+from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.join import blind as steps
 from fedvrl.join.blind import read
 from fedvrl.join.blind_rows import STANDARD_UNIT

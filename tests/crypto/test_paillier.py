@@ -25,8 +25,7 @@ from fedvrl.crypto.paillier.arithmetic import (
     total,
     unmask,
 )
-from fedvrl.crypto.paillier.fixed_base import FixedBase, random_digits
-from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey, generate_key
+from fedvrl.crypto.paillier.keypair import PrivateKey, PublicKey, generate_key
 from fedvrl.crypto.paillier.modular import (
     from_limbs,
     multiply_into,
@@ -34,8 +33,8 @@ from fedvrl.crypto.paillier.modular import (
     ones,
     to_limbs,
 )
-from fedvrl.crypto.paillier.multiexp import weighted_sums
 from fedvrl.crypto.paillier.packing import Packing
+from fedvrl.crypto.paillier.powers import FixedBase, random_digits, weighted_sums
 from fedvrl.errors import MalformedMessage, Refusal, RunError
 
 

@@ -4,8 +4,8 @@ from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
 from fedvrl.evaluation.curves import bands, roc_curve
-from fedvrl.evaluation.metrics import auc, auc_gain
 from fedvrl.evaluation.sample import LabelledRows
+from fedvrl.learning.metrics import auc, auc_gain
 from fedvrl.learning.tasks import BINARY
 
 

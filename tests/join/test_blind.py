@@ -6,7 +6,7 @@ from fedvrl import InputError, Model
 from fedvrl.errors import Refusal
 from fedvrl.join import blind
 from fedvrl.join.blind_rows import STANDARD_UNIT
-from fedvrl.learning.calibration import if_normal
+from fedvrl.learning.ridge import if_normal
 from fedvrl.messages.join import DecryptMoments
 from fedvrl.messages.solve import RekeyMoments
 from simulations.federation import Federation

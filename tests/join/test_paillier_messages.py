@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from clients.policy.consent import Consent
 from fedvrl.crypto.paillier.arithmetic import ciphertexts_from_bytes, decrypt
-from fedvrl.crypto.paillier.keys import generate_key
+from fedvrl.crypto.paillier.keypair import generate_key
 from fedvrl.crypto.paillier.modular import from_limbs
-from fedvrl.crypto.paillier.multiexp import weighted_sums
+from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.errors import MalformedMessage, Refusal, RunError
 from fedvrl.features.terms import JoinDimensions
 from fedvrl.join.layout import Layout

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from clients.protocols.join.shares import DealtMask, HelpersKey
-from fedvrl.crypto.masks import Mask
-from fedvrl.crypto.sharing.ring import ring_gram, ring_product
+from fedvrl.crypto.randomness import Mask
+from fedvrl.crypto.sharing.kernels import ring_gram, ring_product
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.messages.join import (
     DealMarks,

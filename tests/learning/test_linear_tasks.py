@@ -12,7 +12,7 @@ from sklearn.metrics import get_scorer, roc_auc_score
 
 from fedvrl import Model, predict, train
 from fedvrl.errors import InputError, Refusal
-from fedvrl.learning.targets import tamed
+from fedvrl.learning.tasks import tamed
 from fedvrl.linkage.loading import load_party
 from fedvrl.messages.join import JoinShape
 from simulations.evaluation.ideal import ideal

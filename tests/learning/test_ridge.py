@@ -4,7 +4,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 
-from fedvrl.evaluation.metrics import probability
+from fedvrl.learning.metrics import probability
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import RIDGES, fit, solve
 

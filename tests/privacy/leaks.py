@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from clients.session import Session
-from fedvrl.crypto.paillier.keys import PrivateKey
+from fedvrl.crypto.paillier.keypair import PrivateKey
 from fedvrl.features.encoding import Features
 from fedvrl.messages.payload import wire_name
 from simulations.federation import simulated_order

@@ -14,11 +14,11 @@ from scipy.stats import beta
 from clients.policy.accounts import Accounts
 from clients.policy.consent import Consent
 from fedvrl.errors import InputError, Refusal
-from fedvrl.evaluation.metrics import auc
 from fedvrl.join.clear import joined_gram
 from fedvrl.join.dp import plan as planning
 from fedvrl.join.dp.plan import LENGTH, NoisePlan
 from fedvrl.join.dp.rows import RowScaling, one_row_a_person, own_sums
+from fedvrl.learning.metrics import auc
 from fedvrl.learning.model import Model
 from fedvrl.linkage.loading import load_party
 from fedvrl.messages.join import PrepareRows

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fedvrl.errors import InputError, MalformedMessage
-from fedvrl.evaluation.metrics import auc
+from fedvrl.learning.metrics import auc
 from fedvrl.learning.model import Model
 from fedvrl.messages.rados import ReleaseSums
 from fedvrl.rados.dp_release import BlockCells, Design

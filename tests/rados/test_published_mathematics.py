@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedvrl.evaluation.metrics import auc
 from fedvrl.learning.boosting import radoboost
+from fedvrl.learning.metrics import auc
 from fedvrl.rados import (
     alternating_mean_map,
     laplacian_mean_map,

@@ -14,9 +14,9 @@ from fedvrl.crypto.paillier.arithmetic import (
     residues_from_bytes,
     signed,
 )
-from fedvrl.crypto.paillier.keys import PrivateKey
+from fedvrl.crypto.paillier.keypair import PrivateKey
 from fedvrl.errors import InputError, Refusal
-from fedvrl.evaluation.metrics import auc
+from fedvrl.learning.metrics import auc
 from fedvrl.messages.payload import wire_name
 from fedvrl.messages.rados import DecryptOperator
 from simulations.federation import Federation

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from clients.assessment import Joint, held_out_figures
 from clients.scoring_context import ScoringContext
 from fedvrl.evaluation.assessor import Assessor, OwnModels
-from fedvrl.evaluation.metrics import auc
 from fedvrl.evaluation.sample import LabelledRows
+from fedvrl.learning.metrics import auc
 from fedvrl.learning.tasks import BINARY
 from fedvrl.linkage.loading import load_party
 from fedvrl.messages.scoring import HeldOutFigures

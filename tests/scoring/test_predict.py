@@ -6,8 +6,8 @@ import pytest
 
 from fedvrl import Model
 from fedvrl.errors import InputError
-from fedvrl.evaluation.metrics import auc
 from fedvrl.learning.masking import GRID
+from fedvrl.learning.metrics import auc
 from simulations import predict, train
 from simulations.data.splitting import save_study
 from strategies.scoring import ScoringStrategy

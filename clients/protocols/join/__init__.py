@@ -29,7 +29,7 @@ from fedvrl.join.clear import check_bounds
 from fedvrl.join.dp.plan import NoisePlan
 from fedvrl.join.dp.rows import RowScaling
 from fedvrl.learning.linear import sharpness
-from fedvrl.learning.targets import Targets, whole_weights
+from fedvrl.learning.tasks import Targets, whole_weights
 from fedvrl.messages.join import (
     AcceptPlan,
     BeginJoin,

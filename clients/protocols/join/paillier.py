@@ -7,7 +7,7 @@ from clients.protocols.opening import private_key, relayed_key
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.crypto.paillier.arithmetic import ciphertexts_from_bytes, decrypt, residues_to_bytes
-from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey
+from fedvrl.crypto.paillier.keypair import PrivateKey, PublicKey
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.join import paillier as steps
 from fedvrl.join.layout import Layout, count_packing

@@ -13,8 +13,7 @@ from clients.protocols.join import JoinChecks, JoinPlan, moment_noise, own_marks
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Bools, Int64s, Integers
-from fedvrl.crypto.masks import Mask, Words
-from fedvrl.crypto.randomness import fresh_key, permutation
+from fedvrl.crypto.randomness import Mask, Words, fresh_key, permutation
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.features.terms import merge

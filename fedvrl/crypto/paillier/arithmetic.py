@@ -19,10 +19,9 @@ from numpy.typing import NDArray
 
 from fedvrl import progress
 from fedvrl.crypto.cores import on_all_cores, spans
-from fedvrl.crypto.paillier.fixed_base import FixedBase, best_window, random_digits
-from fedvrl.crypto.paillier.kernels import Limbs
-from fedvrl.crypto.paillier.keys import PrivateKey, PublicKey
+from fedvrl.crypto.paillier.keypair import PrivateKey, PublicKey
 from fedvrl.crypto.paillier.modular import (
+    Limbs,
     from_limbs,
     limb_count,
     multiply_into,
@@ -30,6 +29,7 @@ from fedvrl.crypto.paillier.modular import (
     to_limbs,
 )
 from fedvrl.crypto.paillier.packing import Packing
+from fedvrl.crypto.paillier.powers import FixedBase, best_window, random_digits
 from fedvrl.errors import MalformedMessage
 
 Ciphertexts = Limbs

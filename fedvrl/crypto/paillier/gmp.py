@@ -15,7 +15,7 @@ from numba import types
 
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.compiling import compiled
-from fedvrl.crypto.paillier.kernels import Kernels, Limbs
+from fedvrl.crypto.paillier.modular import Kernels, Limbs
 
 _POINTER, _SIZE = types.uintp, types.intp
 _mul = types.ExternalFunction(

@@ -3,14 +3,25 @@
 A residue is a row of little-endian 64-bit limbs, which is GMP's own layout and ours on the wire.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
+from typing import NamedTuple
 
 import gmpy2
 import numpy as np
+from numpy.typing import NDArray
 
 from fedvrl.arrays import Int64s
-from fedvrl.crypto.paillier.kernels import Kernels, Limbs
+
+Limbs = NDArray[np.uint64]
+"""Non-negative integers, shape (..., limbs)."""
+
+
+class Kernels(NamedTuple):
+    """The loops of ``multiply_into`` and ``divide``. They check nothing."""
+
+    multiply: Callable[[Limbs, Int64s, Limbs, Int64s, Limbs], None]
+    divide: Callable[[Limbs, Limbs, Limbs, Limbs], None]
 
 
 def limb_count(modulus: int) -> int:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fedvrl.arrays import Floats
-from fedvrl.crypto.masks import Words
+from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing import kernels
 from fedvrl.crypto.sharing.steps import LookupGrid, Operation, Output, Shape, Step
 

@@ -1,4 +1,4 @@
-"""The loops that a circuit spends its time in. All of them wrap around, as the dtype says."""
+"""Products and look-ups modulo 2^32 or 2^64. BLAS has none, and NumPy's integer product is slow."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.compiling import compiled
-from fedvrl.crypto.masks import Words
+from fedvrl.crypto.randomness import Words
 
 Bytes = NDArray[np.uint8]
 
@@ -16,6 +16,8 @@ _LONG = 16  # an axis that is worth vector instructions
 
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
 _SPREAD = (_BITS * np.uint8(255)).view(np.uint64)[:, 0]  # each bit of a byte, as a byte of its own
+
+_STRIP = 32  # rows of a symmetric product that are formed at once
 
 
 def matmul(left: Words, right: Words) -> Words:
@@ -152,3 +154,21 @@ def _retrieve(
             for i in range(size):
                 total = word(total ^ (word(turned[i] - mask) & word(asked[i])))
             out[output, entry] = total
+
+
+def ring_product(left: Words, right: Words) -> Words:
+    """left' right, wrapping around, from shapes (rows, p) and (rows, q) of one dtype."""
+    if left.dtype != right.dtype or len(left) != len(right) or not left.ndim == right.ndim == 2:
+        raise ValueError("expected two matrices of the same dtype with as many rows")
+    result = np.zeros((left.shape[1], right.shape[1]), left.dtype)
+    add_inner(left.T, right.T, result)
+    return result
+
+
+def ring_gram(words: Words) -> Words:
+    """words' words, of which only the upper triangle is computed."""
+    columns = np.ascontiguousarray(words.T)
+    upper = np.zeros((len(columns), len(columns)), words.dtype)
+    for at in range(0, len(columns), _STRIP):
+        add_inner(columns[at : at + _STRIP], columns[at:], upper[at : at + _STRIP, at:])
+    return np.where(np.tri(len(upper), dtype=np.bool_), upper.T, upper)

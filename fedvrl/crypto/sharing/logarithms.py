@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fedvrl.arrays import Floats
-from fedvrl.crypto.masks import Words
+from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.circuit import Secret
 from fedvrl.crypto.sharing.steps import bits_below, integers
 

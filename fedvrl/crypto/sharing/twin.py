@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedvrl.arrays import Int64s
-from fedvrl.crypto.masks import Words
+from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.program import Lane, Program
-from fedvrl.crypto.sharing.roles import Evaluator, residues, signed
+from fedvrl.crypto.sharing.roles import Evaluator, Purpose, Streams, residues, signed
 from fedvrl.crypto.sharing.steps import Operation, Step
-from fedvrl.crypto.sharing.streams import Purpose, Streams
 
 
 def run_in_clear(

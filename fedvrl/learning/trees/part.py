@@ -8,16 +8,16 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fedvrl.arrays import Floats, Int64s, Integers
-from fedvrl.crypto.masks import Words
+from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.roles import signed
 from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
 from fedvrl.learning.masking import GRID
-from fedvrl.learning.trees.cuts import cut_matrix
 from fedvrl.learning.trees.design import (
     SCORE_UNIT,
     TreeDesign,
     TreeLayout,
+    cut_matrix,
     packed,
     unpacked,
 )

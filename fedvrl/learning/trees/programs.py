@@ -10,8 +10,13 @@ from fedvrl.crypto.sharing.functions import round_to
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.learning.masking import GRID
 from fedvrl.learning.trees.boosting import SecretForest, boost, predict
-from fedvrl.learning.trees.cuts import coarse_features, cut_widths
-from fedvrl.learning.trees.design import SCORE_UNIT, TreeDesign, TreeLayout
+from fedvrl.learning.trees.design import (
+    SCORE_UNIT,
+    TreeDesign,
+    TreeLayout,
+    coarse_features,
+    cut_widths,
+)
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.crypto.sharing.logarithms import LOG_UNIT
 from fedvrl.crypto.sharing.steps import LookupGrid
-from fedvrl.evaluation.metrics import probability
+from fedvrl.learning.metrics import probability
 from fedvrl.learning.trees.design import (
     MOST_EFFECT_OCTAVES,
     MOST_WEIGHT,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedvrl.arrays import Int64s, Integers
-from fedvrl.crypto.masks import Words
+from fedvrl.crypto.randomness import Words
 from fedvrl.errors import MalformedMessage
 from fedvrl.features.terms import Groups, JoinDimensions, ungrouped
 from fedvrl.join.clear import joined_gram

@@ -16,7 +16,7 @@ from fedvrl.crypto.paillier.arithmetic import (
     total,
     unmask,
 )
-from fedvrl.crypto.paillier.keys import PublicKey
+from fedvrl.crypto.paillier.keypair import PublicKey
 from fedvrl.join import paillier as steps
 from fedvrl.join.layout import Layout, Product, count_packing
 from fedvrl.messages.join import (

@@ -10,8 +10,7 @@ import numpy as np
 
 from fedvrl import progress
 from fedvrl.arrays import Int64s
-from fedvrl.crypto.masks import Mask, Words
-from fedvrl.crypto.randomness import fresh_key, permutation
+from fedvrl.crypto.randomness import Mask, Words, fresh_key, permutation
 from fedvrl.errors import MalformedMessage
 from fedvrl.join import shares as steps
 from fedvrl.join.copies import Slots
