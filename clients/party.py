@@ -7,18 +7,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from clients.policy.consent import Consent
-from clients.scoring_context import ScoringContext
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.identity import Identity
 from fedvrl.crypto.randomness import permutation
-from fedvrl.errors import FedvrlError
+from fedvrl.errors import FedvrlError, InputError
 from fedvrl.join.dp.rows import one_row_a_person
 from fedvrl.learning.parts import ModelPart
 from fedvrl.messages.opening import Hello
+from fedvrl.messages.scoring import MOST_REASONS
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
+from fedvrl.tables.profile import TableProfile
 
 log = logging.getLogger("fedvrl.party")
 
@@ -31,6 +33,26 @@ def log_failure(error: Exception) -> None:
     frames = traceback.extract_tb(error.__traceback__)[-3:]
     places = ", ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
     log.error("%s at %s", type(error).__name__, places)
+
+
+@dataclass(frozen=True)
+class ScoringContext:
+    """What a party brings to a scoring run.
+
+    ``models`` gives the folder that holds the party's part of a method's model.
+    ``rows`` reads the lead's rows to score, or the rows in which a partner looks them up, by the
+    model's profile. A partner without it uses its training table.
+    ``deliver`` takes the lead's scores, each with so many ``reasons``.
+    """
+
+    models: Callable[[str], Path]
+    rows: Callable[[TableProfile | None], PartyTable] | None = None
+    deliver: Callable[[pd.DataFrame], None] | None = None
+    reasons: int = 0
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.reasons, int) and 0 <= self.reasons <= MOST_REASONS):
+            raise InputError(f"reasons is how many to give for each score, up to {MOST_REASONS}.")
 
 
 @dataclass

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from clients.scoring_context import ScoringContext
+from clients.party import ScoringContext
 from fedvrl import progress
 from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features

@@ -4,8 +4,9 @@ from abc import abstractmethod
 from typing import ClassVar
 
 from fedvrl.lazy import load_all
+from fedvrl.linkage.links import Links
 from fedvrl.messages.models import DeliverModel
-from fedvrl.methods import Method, choose, choose_federated, register
+from fedvrl.methods import Engine, Method, choose, choose_federated, register
 from fedvrl.study import Study
 from strategies.base import ProtocolStrategy
 from strategies.protocols.models import Trained, deliver_model
@@ -15,9 +16,14 @@ _strategies: dict[Method, type["TrainingStrategy"]] = {}
 
 
 class TrainingStrategy(ProtocolStrategy[Trained]):
-    """A subclass that lists ``methods`` registers them, and is from then on their strategy."""
+    """A subclass that lists ``methods`` registers them, and is from then on their strategy.
+
+    Scoring adds up the partners' masked words. A model that needs more overrides ``score``, and
+    names the ``scoring_engine`` that this takes.
+    """
 
     methods: ClassVar[tuple[Method, ...]]
+    scoring_engine: ClassVar[Engine | None] = None
 
     def __init_subclass__(cls) -> None:
         for method in vars(cls).get("methods", ()):
@@ -32,6 +38,11 @@ class TrainingStrategy(ProtocolStrategy[Trained]):
     def train(self, run: Run) -> Protocol[Trained]:
         """The rounds from the greeting to the model."""
 
+    @staticmethod
+    def score(run: Run, links: Links) -> Protocol[None]:
+        """The model's own rounds in a scoring run, once the rows are linked."""
+        yield from ()
+
     def protocol(self, run: Run) -> Protocol[Trained]:
         run.warn(*run.plan.warnings)
         trained = yield from self.train(run)
@@ -42,5 +53,9 @@ class TrainingStrategy(ProtocolStrategy[Trained]):
 
 def strategy_for(study: Study, method: str, engine: str = "paillier") -> TrainingStrategy:
     """The strategy that trains a federated method."""
+    return strategy_class(method)(study, method, engine)
+
+
+def strategy_class(method: str) -> type[TrainingStrategy]:
     load_all("strategies.methods")
-    return _strategies[choose_federated(method)](study, method, engine)
+    return _strategies[choose_federated(method)]

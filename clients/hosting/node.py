@@ -11,9 +11,8 @@ import pandas as pd
 from clients.hosting.connection import Connection
 from clients.hosting.flower import ResidentNode
 from clients.hosting.worker import Worker
-from clients.party import Party
+from clients.party import Party, ScoringContext
 from clients.policy.consent_file import load_consent
-from clients.scoring_context import ScoringContext
 from fedvrl import progress
 from fedvrl.crypto.identity import fingerprint
 from fedvrl.deployment.credentials import PartyKeys, certificate_fingerprint, load_certificate

@@ -68,6 +68,11 @@ def install(learner: CircuitLearner) -> CircuitLearner:
     return learner
 
 
+def opened_by(session: Session, learner: str) -> dict[str, Int64s]:
+    """What the finished circuit of that name opened to this party."""
+    return _installed[learner].opened(session)
+
+
 class CircuitKeys(Record):
     """Kept from the beginning of a circuit. Only a helper on shares has any key."""
 

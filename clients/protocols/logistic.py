@@ -11,8 +11,8 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl.errors import Refusal
 from fedvrl.features.terms import CONSTANT, LABEL, Term, ungrouped
-from fedvrl.learning import logistic as design
-from fedvrl.learning.logistic import DesignScaling, Estimates, Problem, program
+from fedvrl.learning import logistic
+from fedvrl.learning.logistic import DesignScaling, Estimates, Problem
 from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.messages.circuit import (
@@ -37,7 +37,9 @@ def _problem(session: Session) -> Problem:
 
 
 LEARNER = install(
-    CircuitLearner(LINKED_LOGISTIC.name, lambda session: program(_problem(session)), table_inputs)
+    CircuitLearner(
+        LINKED_LOGISTIC.name, lambda session: logistic.program(_problem(session)), table_inputs
+    )
 )
 
 
@@ -45,10 +47,10 @@ LEARNER = install(
 def prepare_design(session: Session, request: PrepareDesign) -> DesignShape:
     """What the small-group step counts. The other columns are zeros until it is done."""
     table, binary = session.table, task_named(session.study.task) is BINARY
-    features = session.features = design.unclipped(session.features, table, session.study)
+    features = session.features = logistic.unclipped(session.features, table, session.study)
     terms = [*features.terms, CONSTANT]
     if session.is_lead:
-        _, _, *more = design.lead_columns(table, binary=binary)
+        _, _, *more = logistic.lead_columns(table, binary=binary)
         terms += [LABEL if binary else _UNCOUNTED, *[_UNCOUNTED] * len(more)]
     matrix = np.zeros((len(table), len(terms)), np.int16)
     matrix[:, : len(features.terms)] = features.encode(table.features)
@@ -60,20 +62,20 @@ def prepare_design(session: Session, request: PrepareDesign) -> DesignShape:
     )
     if not session.is_lead:
         return DesignShape(shape=prepared.shape)
-    unit = LabelUnit(value=design.label_scale(table, binary=binary)[1])
+    unit = LabelUnit(value=logistic.label_scale(table, binary=binary)[1])
     sealed = session.seal_for_all(_UNIT, unit)
-    return DesignShape(shape=prepared.shape, depth=design.person_depth(table), label_unit=sealed)
+    return DesignShape(shape=prepared.shape, depth=logistic.person_depth(table), label_unit=sealed)
 
 
 @handles
 def standardise_design(session: Session, request: StandardiseDesign) -> None:
     own, plan, table = session.recall(JoinInput), session.recall(JoinPlan), session.table
-    if session.is_lead and request.depth != design.person_depth(table):
+    if session.is_lead and request.depth != logistic.person_depth(table):
         raise Refusal("The rows of a person are not counted as it said.")
     width = len(session.features.terms)
     groups = tuple(group for group in plan.groups if group[0] < width)
-    terms, scaling = design.standardised_design(own.matrix[:, :width], own.terms[:width], groups)
-    if wild := [own.terms[i].column for i in np.flatnonzero(design.dominated(terms))]:
+    terms, scaling = logistic.standardised_design(own.matrix[:, :width], own.terms[:width], groups)
+    if wild := [own.terms[i].column for i in np.flatnonzero(logistic.dominated(terms))]:
         log.warning(
             "%s: one row has most of the variance of %s. If it is linked it decides the estimate, "
             "which then tells of that person. Give the column bounds under [columns].",
@@ -82,7 +84,7 @@ def standardise_design(session: Session, request: StandardiseDesign) -> None:
         )
     rest = [np.zeros(len(table), np.int64)]  # only the lead's constant is used
     if session.is_lead:
-        rest = design.lead_columns(table, binary=task_named(session.study.task) is BINARY)
+        rest = logistic.lead_columns(table, binary=task_named(session.study.task) is BINARY)
     session.keep(own.model_copy(update={"matrix": np.column_stack([terms, *rest])}))
     session.keep(plan.model_copy(update={"groups": ungrouped(own.terms)}))
     session.keep(scaling)
@@ -101,7 +103,7 @@ def keep_estimates(session: Session, request: KeepEstimates) -> bool:
     intercept = found.coefficients[-1] - found.coefficients[:-1] @ (scaling.mean / scaling.spread)
     if not problem.binary:
         unit = session.open_for_all(_UNIT, request.label_unit, LabelUnit).value
-        centre = design.label_scale(session.table, binary=False)[0] if session.is_lead else 0.0
+        centre = logistic.label_scale(session.table, binary=False)[0] if session.is_lead else 0.0
         weights, errors, intercept = weights * unit, errors * unit, intercept * unit + centre
     doubtful = found.doubtful[scaling.columns] & (scaling.columns >= 0)
     if doubtful.any():  # a term's name may quote a cell, so only the columns are named

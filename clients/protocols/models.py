@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,11 +16,11 @@ from fedvrl.errors import InputError, MalformedMessage, Refusal
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import Standardisation
 from fedvrl.join.shares import deal, use_positions
+from fedvrl.learning.joint import JointPart
 from fedvrl.learning.masking import GRID, step_for
 from fedvrl.learning.parts import ModelPart, save_encoding_key
 from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.tasks import MULTICLASS, REGRESSION, tamed, task_named
-from fedvrl.learning.trees.part import TreePart
 from fedvrl.learning.unlinked import residuals, units
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.models import (
@@ -34,6 +35,8 @@ from fedvrl.messages.scoring import OpenScoring
 from fedvrl.methods import choose_federated
 from fedvrl.records import Record, WordMatrix
 from fedvrl.tables.profile import TableProfile
+
+Kind = TypeVar("Kind", bound=JointPart)
 
 
 @handles
@@ -56,16 +59,16 @@ def keep_model(session: Session, request: DeliverModel) -> None:
     save_part(session, Scorer.from_weights(features, weights, intercept), request.linkage)
 
 
-def save_part(session: Session, joint: Scorer | TreePart, linkage: LinkSettings | None) -> None:
+def save_part(session: Session, joint: JointPart, linkage: LinkSettings | None) -> None:
     """Write this party's part and its key, and end the run.
 
-    Beside a linear model, the lead keeps its own for people whom no partner knows.
+    The lead also keeps a linear model for people whom no partner knows, unless ``joint`` has one.
     """
     study, hello, table = session.study, session.hello, session.table
     local, step = None, GRID
-    if session.is_lead and isinstance(joint, Scorer):
+    if session.is_lead and not joint.scores_unlinked:
         local = _local_model(session)
-    if isinstance(joint, Scorer) and not session.method.private:
+    if not session.method.private:
         joint, local = joint.centred_on(table.features), local and local.centred_on(table.features)
     if session.is_lead and task_named(study.task) is REGRESSION and table.labels is not None:
         known = tamed(table.labels[np.isfinite(table.labels)], study.privacy.min_group)
@@ -103,6 +106,14 @@ def scored_parts(session: Session) -> list[ModelPart]:
         part.check_fits(session.study)
         parts.append(part)
     return parts
+
+
+def scored_part(session: Session, kind: type[Kind]) -> Kind:
+    """This party's part of the run's one model of that kind."""
+    found = [part.joint for part in scored_parts(session) if isinstance(part.joint, kind)]
+    if len(found) != 1:
+        raise Refusal("This run does not score with one model of that kind.")
+    return found[0]
 
 
 def _within_pools(session: Session, classes: int) -> Floats:

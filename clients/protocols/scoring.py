@@ -1,30 +1,22 @@
 """A party's steps in a scoring run. The linkage's own handlers encode its rows."""
 
+from functools import partial
+
 import numpy as np
 
 from clients.assessment import Joint, held_out_figures
+from clients.protocols.circuit import opened_by
 from clients.protocols.linkage import KeyProposal, expect, first_rows, match_keys
 from clients.protocols.models import scored_parts
-from clients.protocols.trees import scores_with_trees
 from clients.registry import handles
 from clients.session import Session
-from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.crypto import curve
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import MalformedMessage, Refusal
-from fedvrl.learning.masking import GRID, in_steps, mask_parts, unmask_sums
-from fedvrl.learning.model import score_table
+from fedvrl.learning.joint import Received, Scoring
+from fedvrl.learning.masking import mask_parts, unmask_sums
 from fedvrl.learning.parts import ModelPart, load_encoding_key
-from fedvrl.learning.reasons import (
-    Cause,
-    contributions,
-    joint_cause,
-    largest,
-    own_causes,
-    reason_columns,
-)
-from fedvrl.learning.tasks import REGRESSION, task_named
-from fedvrl.learning.trees.part import TreePart
+from fedvrl.learning.tasks import task_named
 from fedvrl.linkage.format1 import link_format
 from fedvrl.messages.scoring import (
     AnsweredQueries,
@@ -48,7 +40,6 @@ from fedvrl.two_party import alignment, pads
 
 _TICKET = "scoring ticket"
 _MASKS = "score masks"
-_FINEST = 2.0**-15  # of the furthest that a partner can move a predicted number
 
 
 @handles
@@ -68,7 +59,8 @@ def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
     folder, simulated = session.party.folder_of(first.method), session.party.seed is not None
     session.use_key("encodings", load_encoding_key(folder, first, allow_seeded=simulated))
     if not session.is_lead:
-        return ScoringOffer(trainings=trainings, columns=_named_columns(session, first))
+        columns = first.joint.reason_names() if session.consent.reveal_reasons else ()
+        return ScoringOffer(trainings=trainings, columns=columns)
     ticket = ScoringTicket(
         rows=len(session.table),
         trainings=trainings,
@@ -98,27 +90,21 @@ def send_masked_parts(session: Session, request: MaskParts) -> WordMatrix:
     if ticket.trainings != tuple(part.model for part in parts):
         raise Refusal("Its model parts and the lead's are not from one training. Train again.")
     session.keep(ticket)  # opens its rows; if the charge fails, the run ends
-    steps = [_own_steps(session, *each) for each in zip(parts, ticket.steps, strict=True)]
+    rows, named = session.table.features, session.consent.reveal_reasons
+    words = [
+        part.joint.partner_words(rows, _asked(session, part, step), session.name, named)
+        for part, step in zip(parts, ticket.steps, strict=True)
+    ]
     session.consent.charge_scoring(session.hello, max(1, ticket.rows) * len(parts))
-    return mask_parts(np.hstack(steps), session.key(_MASKS), session.name)
+    return mask_parts(np.hstack(words), session.key(_MASKS), session.name)
 
 
 @handles
 def keep_scores(session: Session, request: DeliverScores) -> None:
     _expect_rows(session, "new")
-    [part], table, scoring = scored_parts(session), session.table, session.party.scoring
+    [part], scoring = scored_parts(session), session.party.scoring
     assert scoring and scoring.deliver
-    linked, [steps] = _unmask(session, request.sums)
-    scores, added = _deployed(session, part, request.sums, steps)
-    frame = score_table(part, table.ids, scores, linked)
-    if scoring.reasons:
-        causes = own_causes(part, table.features, np.flatnonzero(linked))
-        if part.additive:
-            causes += _partners_causes(session, part, request.sums, steps)
-        else:
-            together = " + ".join(session.study.names[1:])
-            causes.append(joint_cause(added, linked, together))
-        frame = frame.join(reason_columns(causes, scores, scoring.reasons))
+    frame = part.score_table(session.table, *_received(session, [part], request.sums))
     scoring.deliver(frame.take(np.argsort(session.scoring_order)).reset_index(drop=True))
     session.end()
 
@@ -128,12 +114,11 @@ def assess_scores(session: Session, request: AssessScores) -> HeldOutFigures:
     _expect_rows(session, "held-out")
     joint = None
     if request.sums:
-        (linked, sums), deployed, partners = _unmask(session, request.sums), {}, {}
-        for part, steps in zip(scored_parts(session), sums, strict=True):
-            deployed[part.method], partners[part.method] = _deployed(
-                session, part, request.sums, steps
-            )
-        joint = Joint(linked, deployed, partners)
+        parts, rows, deployed, added = scored_parts(session), session.table.features, {}, {}
+        received = _received(session, parts, request.sums)
+        for part, each in zip(parts, received, strict=True):
+            deployed[part.method], added[part.method] = part.lead_scores(rows, each)
+        joint = Joint(received[0].linked, deployed, added)
     known = session.party.table
     figures = held_out_figures(
         session.study, known.take(~known.held_out), session.table, request.own, joint
@@ -152,82 +137,27 @@ def _expect_rows(session: Session, rows: str) -> None:
         raise Refusal(f"It takes these scores only in a run opened for {rows} rows.")
 
 
-def _named_columns(session: Session, part: ModelPart) -> tuple[str, ...]:
-    return part.linear.features.columns if part.additive and session.consent.reveal_reasons else ()
+def _asked(session: Session, part: ModelPart, step: float) -> Scoring:
+    reasons = session.recall(ScoringTicket).reasons
+    return Scoring(task_named(part.task), session.study.names[1:], step, reasons)
 
 
-def _width(session: Session, part: ModelPart) -> int:
-    """A model's words in a row: its scores, and then each partner's reasons and their codes."""
-    if not part.additive:
-        return 1
-    places = len(session.study.names[1:]) * 2 * session.recall(ScoringTicket).reasons
-    return np.size(part.linear.intercept) * (1 + places)
-
-
-def _own_steps(session: Session, part: ModelPart, step: float) -> Int64s:
-    """At a partner: (rows, width). It takes no finer step from the lead than its own part needs."""
-    rows, count = session.table.features, session.recall(ScoringTicket).reasons
-    steps = np.zeros((len(rows), _width(session, part)), np.int64)
-    if not part.additive:
-        return steps
-    scorer, finest = part.linear, GRID
-    if task_named(part.task) is REGRESSION:
-        finest = float(abs(scorer.weights) @ [t.bound for t in scorer.features.terms]) * _FINEST
-    outputs = np.size(scorer.intercept)
-    steps[:, :outputs] = in_steps(scorer.score(rows), step, finest).reshape(len(rows), outputs)
-    if count:
-        moved, _ = contributions(part, rows)
-        sizes, codes = largest(moved, count, by_column=session.consent.reveal_reasons)
-        own = np.stack([in_steps(sizes, step, finest), codes], axis=1)
-        size, place = 2 * outputs * count, session.study.names.index(session.name) - 1
-        steps[:, outputs:][:, place * size : (place + 1) * size] = own.reshape(len(rows), size)
-    return steps
-
-
-def _partners_causes(
-    session: Session, part: ModelPart, sums: LinkedSums, steps: Int64s
-) -> list[Cause]:
-    partners, outputs = session.study.names[1:], np.size(part.linear.intercept)
-    shape = len(steps), len(partners), 2, outputs, session.recall(ScoringTicket).reasons
-    causes: list[Cause] = []
-    for name, told in zip(partners, steps[:, outputs:].reshape(shape).swapaxes(0, 1), strict=True):
-        names = [name, *(f"{name}.{column}" for column in sums.columns.get(name, ()))]
-        if ((told[:, 1] < 0) | (told[:, 1] >= len(names))).any():
-            raise MalformedMessage(f"{name} gave a reason that is none of its columns.")
-        causes.append((told[:, 0].astype(np.float64) * part.step, told[:, 1], names))
-    return causes
-
-
-def _deployed(
-    session: Session, part: ModelPart, sums: LinkedSums, steps: Int64s
-) -> tuple[Floats, Floats]:
-    """Every row's score, and the partners' share of it.
-
-    Of trees, that share is all that the joint trees add to the lead's own.
-    """
-    rows, linked = session.table.features, sums.positions[session.name]
-    if isinstance(part.joint, TreePart):
-        scores, alone = scores_with_trees(session, part.joint, linked)
-        return scores, scores - alone
-    scores, own = part.unlinked_scores(rows), part.joint.score(rows)
-    added = steps[:, : np.size(part.joint.intercept)].astype(np.float64).reshape(own.shape)
-    added *= part.step
-    scores[linked] = (own + added)[linked]
-    return scores, added
-
-
-def _unmask(session: Session, sums: LinkedSums) -> tuple[Bools, list[Int64s]]:
-    """Which rows are linked; and for each model the partners' words added up, or zeros."""
-    count, widths = len(session.table), [_width(session, part) for part in scored_parts(session)]
-    positions = dict(sums.positions)
+def _received(session: Session, parts: list[ModelPart], sums: LinkedSums) -> list[Received]:
+    """At the lead: take the masks off, and give each model its own words."""
+    asked = [_asked(session, part, part.step) for part in parts]
+    widths = [part.joint.width(each) for part, each in zip(parts, asked, strict=True)]
+    count, positions = len(session.table), dict(sums.positions)
     if set(positions) != set(session.study.names) or sums.words.shape[1] != sum(widths):
         raise MalformedMessage("The sums are not those of this run's parties and models.")
     own = positions.pop(session.name)
     if own.max(initial=-1) >= count or len(np.unique(own)) != len(own):
         raise MalformedMessage("The sums name a row twice, or one that it did not bring.")
-    linked, partners = np.zeros(count, dtype=np.bool_), np.zeros((count, sum(widths)), np.int64)
-    linked[own], partners[own] = True, unmask_sums(sums.words, session.key(_MASKS), positions)
-    return linked, np.split(partners, np.cumsum(widths)[:-1], axis=1)
+    linked, words = np.zeros(count, dtype=np.bool_), np.zeros((count, sum(widths)), np.int64)
+    linked[own], words[own] = True, unmask_sums(sums.words, session.key(_MASKS), positions)
+    return [
+        Received(each, own, linked, its_words, sums.columns, partial(opened_by, session))
+        for each, its_words in zip(asked, np.split(words, np.cumsum(widths)[:-1], 1), strict=True)
+    ]
 
 
 # Between two parties, the partner's secret turns a match key into a word that only it can compute:

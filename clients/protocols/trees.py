@@ -6,19 +6,17 @@ from numpy.typing import NDArray
 from clients.protocols.circuit import CircuitLearner, install
 from clients.protocols.join import JoinPlan
 from clients.protocols.join.shares import table_inputs
-from clients.protocols.models import save_part, scored_parts
+from clients.protocols.models import save_part, scored_part
 from clients.registry import handles
 from clients.session import Session
 from fedvrl import progress
-from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.program import Program
-from fedvrl.errors import MalformedMessage, Refusal
+from fedvrl.errors import Refusal
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import LABEL, Term
 from fedvrl.learning.trees.design import (
     MOST_WEIGHT,
-    SCORE_UNIT,
     TreeDesign,
     TreeLayout,
     coarse_features,
@@ -26,12 +24,15 @@ from fedvrl.learning.trees.design import (
     cut_widths,
     word_bytes,
 )
-from fedvrl.learning.trees.part import TreePart
-from fedvrl.learning.trees.programs import RESIDUAL, STEPS, scoring_program, training_program
-from fedvrl.learning.trees.start import REPEATS_BOUND, START_BOUND, Start
-from fedvrl.messages.circuit import (
+from fedvrl.learning.trees.model import REPEATS_BOUND, START_BOUND, Start, TreePart
+from fedvrl.learning.trees.programs import (
+    GROWING_TREES,
+    RESIDUAL,
     SCORING_TREES,
-    TRAINING,
+    scoring_program,
+    training_program,
+)
+from fedvrl.messages.circuit import (
     KeepTrees,
     PlanTrees,
     PrepareCuts,
@@ -119,7 +120,7 @@ def prepare_scored_cuts(session: Session, request: PrepareScoredCuts) -> ScoredC
     """A partner's rows open only once its cap on scored rows has been charged."""
     if session.hello.engine not in session.consent.engines:
         raise Refusal(f'Scoring with trees needs its consent to the "{SHARES.name}" engine.')
-    part = _scored_part(session)
+    part = scored_part(session, TreePart)
     prepared = JoinInput(
         matrix=cut_matrix(part.features, session.table.features),
         terms=_terms(part.features),
@@ -129,20 +130,6 @@ def prepare_scored_cuts(session: Session, request: PrepareScoredCuts) -> ScoredC
     session.keep(prepared)
     session.keep(ScoredLayout(layout=part.layout))
     return ScoredCuts(shape=prepared.shape, layout=part.layout)
-
-
-def scores_with_trees(session: Session, part: TreePart, positions: Int64s) -> tuple[Floats, Floats]:
-    """At the lead, whose row in each link is given: all its rows' scores, and its start's."""
-    assert part.start is not None
-    own = part.start.trees.score(session.table.features)
-    scores, added = part.start.unlinked_scores(own), np.zeros((len(own), part.layout.outputs))
-    alone = part.start.linked_scores(own, added)
-    if len(positions):
-        steps = SCORING.opened(session)[STEPS]
-        if steps.shape[1] != len(positions):
-            raise MalformedMessage("The trees did not score one row for each link.")
-        scores[positions] = part.start.linked_scores(own[positions], steps.T / SCORE_UNIT)
-    return scores, alone
 
 
 def _training_program(session: Session) -> Program:
@@ -155,18 +142,11 @@ def _scoring_program(session: Session) -> Program:
 
 
 def _scoring_inputs(session: Session) -> dict[str, Words]:
-    return table_inputs(session) | _scored_part(session).words()
+    return table_inputs(session) | scored_part(session, TreePart).words()
 
 
-GROWING = install(CircuitLearner(TRAINING, _training_program, table_inputs))
-SCORING = install(CircuitLearner(SCORING_TREES, _scoring_program, _scoring_inputs))
-
-
-def _scored_part(session: Session) -> TreePart:
-    found = [part.joint for part in scored_parts(session) if isinstance(part.joint, TreePart)]
-    if len(found) != 1:
-        raise Refusal("This run does not score with one model of trees.")
-    return found[0]
+GROWING = install(CircuitLearner(GROWING_TREES, _training_program, table_inputs))
+install(CircuitLearner(SCORING_TREES, _scoring_program, _scoring_inputs))
 
 
 def _terms(features: Features) -> tuple[Term, ...]:

@@ -148,9 +148,8 @@ def predict_command(
     if not linked:
         console.warn(f"No row was linked, so every score is from {agreed.lead}'s local model.")
     part = ModelPart.load(model, agreed.lead)
-    rounding = f" Each partner's part of it is rounded to a grid of {part.step:g}." * part.additive
     console.say(
         f"Wrote {out}. Rows scored: {len(scores):,}, of which {linked:,} by the joint model and "
         f"{len(scores) - linked:,}, not linked, by {agreed.lead}'s local model.",
-        f"{_SCORE_MEANINGS[agreed.task]}{rounding}",
+        f"{_SCORE_MEANINGS[agreed.task]}{part.joint.rounding(part.step)}",
     )

@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from fedvrl.arrays import Bools, Floats
+from fedvrl.arrays import Floats
 from fedvrl.errors import InputError
 from fedvrl.learning.parts import PART_SUFFIX, ModelPart
 from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, Task, task_named
-from fedvrl.learning.trees.part import TreePart, tree_scores
 from fedvrl.names import fold
 
 
@@ -27,7 +26,7 @@ class Model:
 
     def __init__(self, parts: Iterable[ModelPart]) -> None:
         given = {part.party: part for part in parts}
-        if len({part.model for part in given.values()}) != 1:
+        if len({(part.model, type(part.joint)) for part in given.values()}) != 1:
             raise InputError("The model parts are not all from one training. Train again.")
         parties = next(iter(given.values())).parties
         self.parts = {name: given[name] for name in parties}
@@ -115,10 +114,8 @@ class Model:
 
     def joint_scores(self, frames: Mapping[str, pd.DataFrame]) -> Floats:
         """The whole score of joined rows, from each party's own columns of them."""
-        trees = [part.joint for part in self.parts.values() if isinstance(part.joint, TreePart)]
-        if trees:
-            return tree_scores(trees, [frames[name] for name in self.parts])
-        return np.asarray(sum(self.part_scores(frames).values()))
+        joints = [part.joint for part in self.parts.values()]
+        return joints[0].joined_scores(joints, [frames[name] for name in self.parts])
 
     def unlinked_scores(self, lead_frame: pd.DataFrame) -> Floats:
         """What ``predict`` across the parties gives a row that is not linked."""
@@ -126,9 +123,8 @@ class Model:
 
     def part_scores(self, frames: Mapping[str, pd.DataFrame]) -> dict[str, Floats]:
         """Each party's share of the score. Empty, if the score is no sum over the parties."""
-        if not self._lead.additive:
-            return {}
-        return {name: part.linear.score(frames[name]) for name, part in self.parts.items()}
+        shares = {name: part.joint.share(frames[name]) for name, part in self.parts.items()}
+        return {name: share for name, share in shares.items() if share is not None}
 
     def coefficients(self) -> pd.DataFrame:
         """Party, term and coefficient: the score for each of the column's own units."""
@@ -179,22 +175,6 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {self.method} of {self._lead.label!r}: {', '.join(self.parts)}>"
-
-
-def score_table(lead: ModelPart, ids: NDArray[Any], scores: Floats, linked: Bools) -> pd.DataFrame:
-    """What ``predict`` across the parties gives for each row."""
-    task = task_named(lead.task)
-    expected = task.expected(scores)
-    if task is MULTICLASS:
-        classes = np.array(lead.classes, object)
-        columns = {
-            "prediction": classes[scores.argmax(axis=1)],
-            "probability": expected.max(axis=1),
-        }
-        columns |= {f"probability_{name}": expected[:, at] for at, name in enumerate(classes)}
-    else:
-        columns = {"score": scores, "probability" if task is BINARY else "prediction": expected}
-    return pd.DataFrame({"id": ids, **columns, "linked": linked})
 
 
 def _own_columns(joined: pd.DataFrame, party: str) -> pd.DataFrame:

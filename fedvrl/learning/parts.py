@@ -1,25 +1,32 @@
-"""What one party keeps of a model: its own coefficients, and the key that links new rows."""
+"""What one party keeps of a model: its part, of any kind, and the key that links new rows."""
 
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, model_validator
+from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
 from fedvrl.arrays import Floats
 from fedvrl.errors import InputError, PublicInputError
+from fedvrl.learning.joint import JointPart, Received, reason_columns
 from fedvrl.learning.masking import GRID
 from fedvrl.learning.scorer import Scorer as Scorer
 from fedvrl.learning.tasks import BINARY, MULTICLASS, task_named
-from fedvrl.learning.trees.part import TreePart
+from fedvrl.learning.trees import model as _  # noqa: F401 (defining a kind registers it)
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.stored import Stored
 from fedvrl.study import Study
+from fedvrl.tables.party import PartyTable
 from fedvrl.tables.profile import TableProfile
 
 PART_SUFFIX = ".part.json"
-_Z_95 = 1.959963984540054
+
+LEAST_STEPS = 10
+"""A reason raises a score by more than this many of the model's rounding steps.
+
+That is 0.1 in log-odds, or 5 to 10% of a numeric label's standard deviation.
+"""
 
 
 class ModelPart(Stored):
@@ -40,56 +47,66 @@ class ModelPart(Stored):
     label: str
     task: Literal["binary", "regression", "multiclass"] = "binary"
     classes: tuple[str, ...] | None = None
-    joint: Scorer | TreePart
+    joint: SerializeAsAny[JointPart]
     local: Scorer | None = None
     linkage: LinkSettings | None = None
     profile: TableProfile | None = None
     step: float = Field(default=GRID, gt=0, allow_inf_nan=False)
 
+    @field_validator("joint", mode="before")
+    @classmethod
+    def _of_its_kind(cls, stored: object) -> object:
+        if not isinstance(stored, dict):
+            return stored
+        kind = JointPart.kinds[stored["kind"]] if "kind" in stored else Scorer
+        return kind.model_validate(stored)
+
     @model_validator(mode="after")
     def _is_one_of_its_parties(self) -> Self:
-        own = self.joint.start if isinstance(self.joint, TreePart) else self.local
+        own = self.local or self.joint.scores_unlinked
         if self.party not in self.parties or (self.party == self.parties[0] and not own):
             raise ValueError("needs its party among the parties, and a local model at the lead")
         return self
 
-    @property
-    def additive(self) -> bool:
-        """Whether the score is a sum of one share from each party."""
-        return isinstance(self.joint, Scorer)
-
-    @property
-    def linear(self) -> Scorer:
-        """This party's share of an additive model."""
-        if not isinstance(self.joint, Scorer):
-            raise InputError(f"A {self.method} model has no coefficients. Use linked-logistic.")
-        return self.joint
-
     def unlinked_scores(self, frame: pd.DataFrame) -> Floats:
         """At the lead: the scores of people whom some partner does not know."""
-        if isinstance(self.joint, TreePart):
-            return self.joint.unlinked_scores(frame)
-        assert self.local
-        return self.local.score(frame)
+        return self.local.score(frame) if self.local else self.joint.unlinked_scores(frame)
+
+    def lead_scores(self, frame: pd.DataFrame, received: Received) -> tuple[Floats, Floats]:
+        """At the end of a scoring run: each row's score, and what the partners added to it."""
+        scores, added = self.joint.lead_scores(frame, received)
+        if self.local:
+            scores[~received.linked] = self.local.score(frame)[~received.linked]
+        return scores, added
+
+    def score_table(self, table: PartyTable, received: Received) -> pd.DataFrame:
+        """What ``predict`` across the parties gives for each of the lead's rows."""
+        frame, task, linked = table.features, received.asked.task, received.linked
+        scores, added = self.lead_scores(frame, received)
+        expected = task.expected(scores)
+        if task is MULTICLASS:
+            classes = np.array(self.classes, object)
+            columns = {"prediction": classes[scores.argmax(axis=1)], "probability": expected.max(1)}
+            columns |= {f"probability_{name}": expected[:, at] for at, name in enumerate(classes)}
+        else:
+            columns = {"score": scores, "probability" if task is BINARY else "prediction": expected}
+        scored = pd.DataFrame({"id": table.ids, **columns, "linked": linked})
+        if not (count := received.asked.reasons):
+            return scored
+        causes = [self.joint.own_cause(frame)]
+        if self.local:  # each row is explained by the model that scored it
+            causes.append(self.local.own_cause(frame))
+            causes[0].moved[~linked], causes[1].moved[linked] = 0, 0
+        causes += self.joint.partner_causes(received, added)
+        return scored.join(reason_columns(causes, scores, count, LEAST_STEPS * self.step))
 
     def summary(self) -> pd.DataFrame:
         """This party's rows of :meth:`fedvrl.Model.summary`."""
-        found = self.linear.coefficients
-        table = pd.DataFrame({"party": self.party, "term": [each.term for each in found]})
-        if task_named(self.task) is MULTICLASS:
-            values = self.linear.values
-            classes = self.classes or range(values.shape[1])
-            table = table.merge(pd.DataFrame({"class": classes}), how="cross")
-        value = self.linear.values.ravel()
-        errors = np.array([each.standard_error for each in found], np.float64)
-        error = np.repeat(errors, np.size(self.linear.intercept))
-        low, high = value - _Z_95 * error, value + _Z_95 * error
-        table = table.assign(coefficient=value, standard_error=error, low=low, high=high)
-        if task_named(self.task) is not BINARY:
-            return table
-        with np.errstate(over="ignore"):
-            odds = np.exp([value, low, high])
-        return table.assign(odds_ratio=odds[0], odds_ratio_low=odds[1], odds_ratio_high=odds[2])
+        table = self.joint.summary(task_named(self.task), self.classes)
+        if table is None:
+            raise InputError(f"A {self.method} model has no coefficients. Use linked-logistic.")
+        table.insert(0, "party", self.party)
+        return table
 
     def check_fits(self, study: Study) -> None:
         if self.parties != study.names:

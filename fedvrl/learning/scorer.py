@@ -1,18 +1,25 @@
-"""One party's share of a linear model, in the units of its own columns."""
+"""The linear model: one party's share of it, in the units of its own columns, and how it scores."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from fedvrl.arrays import Floats
+from fedvrl.arrays import Floats, Int64s
+from fedvrl.errors import MalformedMessage
 from fedvrl.features.encoding import Features
+from fedvrl.learning.joint import Cause, JointPart, Received, Scoring
 from fedvrl.learning.linear import fit_rows, scaled, sharpness, stacked
+from fedvrl.learning.masking import GRID, in_steps
+from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, Task
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
 _CHUNK_ROWS = 1 << 14
+_FINEST = 2.0**-15  # of the furthest that a partner can move a predicted number
+_Z_95 = 1.959963984540054
 
 
 class Coefficient(BaseModel):
@@ -29,14 +36,15 @@ class Coefficient(BaseModel):
     standard_error: float | None = Field(default=None, ge=0)
 
 
-class Scorer(BaseModel):
+class Scorer(JointPart):
     """One party's share of a linear score: ``intercept`` plus its terms times their coefficients.
 
     Scores are (rows,), or (rows, classes) where there is an intercept for each class. ``means`` are
     those of the encoded terms in training, from which contributions are measured.
-    """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    In scoring, a partner's words are its rounded share of the row's scores. If reasons are asked
+    for, a place for each partner follows, with its contributions and then their codes.
+    """
 
     intercept: float | tuple[float, ...]
     coefficients: tuple[Coefficient, ...]
@@ -116,15 +124,83 @@ class Scorer(BaseModel):
         means = self.features.encode(frame.iloc[:_CHUNK_ROWS]).mean(axis=0)
         return self.model_copy(update={"means": tuple(means.tolist())})
 
-    def contributions(self, frame: pd.DataFrame) -> Floats:
-        """(rows, scores, columns): how far each column moves a score from the average row's.
+    @classmethod
+    def joined_scores(cls, parts: Sequence[Self], frames: Sequence[pd.DataFrame]) -> Floats:
+        return np.asarray(sum(part.score(frame) for part, frame in zip(parts, frames, strict=True)))
 
-        Without ``means``, that is the average of these rows.
-        """
+    def share(self, frame: pd.DataFrame) -> Floats:
+        return self.score(frame)
+
+    def width(self, asked: Scoring) -> int:
+        return np.size(self.intercept) * (1 + len(asked.partners) * 2 * asked.reasons)
+
+    def partner_words(self, frame: pd.DataFrame, asked: Scoring, party: str, named: bool) -> Int64s:
+        """It takes no finer step from the lead than its own part needs."""
+        words, finest = super().partner_words(frame, asked, party, named), GRID
+        if asked.task is REGRESSION:
+            finest = float(abs(self.weights) @ [t.bound for t in self.features.terms]) * _FINEST
+        shares, reasons = self._places(words, asked)
+        shares[:] = in_steps(self.score(frame), asked.step, finest).reshape(shares.shape)
+        if not asked.reasons:
+            return words
+        (sizes, codes), moved = reasons[asked.partners.index(party)], self.own_cause(frame).moved
+        if named:  # its columns are numbered from 1, and none that lowers a score is told
+            top = np.argsort(-moved, axis=2, kind="stable")[:, :, : asked.reasons]
+            moved = np.maximum(np.take_along_axis(moved, top, axis=2), 0)
+            codes[:, :, : top.shape[2]] = (top + 1) * (moved > 0)
+        else:
+            moved = moved.sum(axis=2, keepdims=True)
+        sizes[:, :, : moved.shape[2]] = in_steps(moved, asked.step, finest)
+        return words
+
+    def lead_scores(self, frame: pd.DataFrame, received: Received) -> tuple[Floats, Floats]:
+        own, (shares, _) = self.score(frame), self._places(received.sums, received.asked)
+        added = shares.reshape(own.shape).astype(np.float64) * received.asked.step
+        return own + added, added
+
+    def own_cause(self, frame: pd.DataFrame) -> Cause:
+        """Without ``means``, contributions are measured from the average of these rows."""
         encoded, weights = self.features.encode(frame), np.atleast_2d(self.weights.T)
         means = encoded.mean(axis=0) if self.means is None else np.array(self.means)
         moved, start = np.empty((len(frame), len(weights), len(self.features.codings))), 0
         for column, coding in enumerate(self.features.codings):
             terms = slice(start, start := start + len(coding.terms()))
             moved[:, :, column] = (encoded[:, terms] - means[terms]) @ weights[:, terms].T
-        return moved
+        return Cause.of(moved, self.features.columns)
+
+    def partner_causes(self, received: Received, added: Floats) -> list[Cause]:
+        causes, asked = [], received.asked
+        _, reasons = self._places(received.sums, asked)
+        for party, (sizes, codes) in zip(asked.partners, reasons, strict=True):
+            names = [party, *(f"{party}.{column}" for column in received.columns.get(party, ()))]
+            if ((codes < 0) | (codes >= len(names))).any():
+                raise MalformedMessage(f"{party} gave a reason that is none of its columns.")
+            causes.append(Cause(sizes * asked.step, codes, names))
+        return causes
+
+    def reason_names(self) -> tuple[str, ...]:
+        return self.features.columns
+
+    def rounding(self, step: float) -> str:
+        return f" Each partner's part of it is rounded to a grid of {step:g}."
+
+    def summary(self, task: Task, classes: Sequence[str] | None) -> pd.DataFrame:
+        table = pd.DataFrame({"term": [each.term for each in self.coefficients]})
+        if task is MULTICLASS:
+            names = pd.DataFrame({"class": classes or range(np.size(self.intercept))})
+            table = table.merge(names, how="cross")
+        errors = np.array([each.standard_error for each in self.coefficients], np.float64)
+        value, error = self.values.ravel(), np.repeat(errors, np.size(self.intercept))
+        low, high = value - _Z_95 * error, value + _Z_95 * error
+        table = table.assign(coefficient=value, standard_error=error, low=low, high=high)
+        if task is not BINARY:
+            return table
+        with np.errstate(over="ignore"):
+            odds = np.exp([value, low, high])
+        return table.assign(odds_ratio=odds[0], odds_ratio_low=odds[1], odds_ratio_high=odds[2])
+
+    def _places(self, words: Int64s, asked: Scoring) -> tuple[Int64s, Int64s]:
+        """Views of the words: (rows, scores), and (partners, 2, rows, scores, reasons)."""
+        outputs = np.size(self.intercept)
+        shape = len(words), len(asked.partners), 2, outputs, asked.reasons
+        return words[:, :outputs], np.moveaxis(words[:, outputs:].reshape(shape), 0, 2)

@@ -114,10 +114,6 @@ class OutputWords(Record):
 # Around the circuits of linked-trees.
 
 
-TRAINING, SCORING_TREES = "growing trees", "scoring with trees"
-"""The names of the two circuits."""
-
-
 class PrepareCuts(Step[JoinShape], need=LINKED_TREES):
     """Encode the training rows as cuts. The lead first trains its own trees."""
 

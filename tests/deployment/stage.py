@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 import tomli_w
 
-from clients.party import Party
+from clients.party import Party, ScoringContext
 from clients.policy.consent_file import load_consent
-from clients.scoring_context import ScoringContext
 from fedvrl.deployment.credentials import PartyKeys
 from fedvrl.linkage.loading import load_party
 from fedvrl.study import Study

@@ -7,7 +7,7 @@ import pytest
 
 from clients import registry
 from clients.hosting.worker import Worker
-from clients.scoring_context import ScoringContext
+from clients.party import ScoringContext
 from fedvrl.errors import InputError, Refusal
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.join import BeginJoin

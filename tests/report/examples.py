@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from clients.scoring_context import ScoringContext
+from clients.party import ScoringContext
 from simulations import compare
 from simulations.federation import Federation
 from strategies.hosting.parties import Parties

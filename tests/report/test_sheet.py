@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import fedvrl.messages
-from clients.scoring_context import ScoringContext
+from clients.party import ScoringContext
 from fedvrl.messages.knowledge import describe
 from fedvrl.messages.opening import Declined
 from fedvrl.messages.payload import Payload

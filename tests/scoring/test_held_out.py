@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clients.assessment import Joint, held_out_figures
-from clients.scoring_context import ScoringContext
+from clients.party import ScoringContext
 from fedvrl.evaluation.assessor import Assessor, OwnModels
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.metrics import auc

@@ -21,7 +21,7 @@ from fedvrl.crypto.sharing.program import Program
 from fedvrl.crypto.sharing.twin import run_in_clear
 from fedvrl.learning.trees import boosting, leaves
 from fedvrl.learning.trees.design import SCORE_UNIT, TreeDesign
-from fedvrl.learning.trees.part import tree_sums
+from fedvrl.learning.trees.model import tree_sums
 from fedvrl.learning.trees.programs import training_program
 
 ROLES = re.compile(r"\b(coordinator|helper|lead)s?(\b|_)", re.IGNORECASE)
@@ -152,6 +152,24 @@ def test_the_same_learner_trains_and_scores_on_either_back_end(kind):
 
     np.testing.assert_array_equal(scores.T, tree_sums(design.candidates, *kept.values(), cuts.T))
     assert (scores[0] / SCORE_UNIT * (2 * label - 1)).min() > 2
+
+
+@pytest.mark.parametrize("kind", [IndicatorBackend, RouteBackend])
+def test_a_grown_partition_divides_further_and_sums_and_spreads_by_node(kind):
+    cuts = np.random.default_rng(0).integers(0, 2, (3, 50))
+    backend = kind(4, *cuts.shape)
+    bits, nodes = Bits(backend.table), backend.frontier([backend.table[2]])
+    nodes.histogram([bits[np.array([0])]])
+    nodes.divide(Bits(backend.constant([[1]])))
+    rows = nodes.partitions()[0].divide(
+        Bits(backend.constant([[1, 0], [0, 1]])), bits[np.array([1, 2])]
+    )
+    backend.keep("sums", rows.sums(backend.constant([np.arange(50)])))
+    backend.keep("spread", rows.spread(backend.constant([[0, 1, 2, 3]])))
+    found = run_in_clear(Program(backend), {TABLE: cuts})
+    node = 1 - cuts[0] + 2 * (1 - np.where(cuts[0], cuts[1], cuts[2]))
+    assert found["spread"][0].tolist() == node.tolist()
+    assert found["sums"][0].tolist() == np.bincount(node, np.arange(50)).tolist()
 
 
 def test_training_takes_the_released_steps():

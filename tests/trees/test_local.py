@@ -80,7 +80,7 @@ def test_a_smooth_slope_is_followed_as_well_as_by_a_line_whatever_the_wild_value
     trees = trained(wild, label[:2000], task=task)[0]
     scores = trees.score(new)
     assert np.corrcoef(scores, new.a)[0, 1] > 0.985
-    moved = trees.contributions(new).sum(axis=1)
+    moved = trees.contributions(new).sum(axis=(1, 2))
     np.testing.assert_allclose(moved - moved[0], scores - scores[0], atol=1e-9)
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from clients.party import ScoringContext
 from clients.protocols import scoring as handlers
-from clients.scoring_context import ScoringContext
 from fedvrl import Model, compare
 from fedvrl.learning.masking import GRID
 from fedvrl.linkage.loading import load_party

@@ -298,10 +298,11 @@ class LocalTrees(BaseModel):
         return squeezed(sum(forest.score(codes) for forest in self.forests) / len(self.forests))
 
     def contributions(self, frame: pd.DataFrame) -> Floats:
-        """(rows, columns) or (rows, classes, columns): what each of ``features.columns`` adds."""
+        """(rows, scores, columns): what each of ``features.columns`` adds."""
         codes = self.features.codes(frame)
-        moved = sum(forest.contributions(codes) for forest in self.forests) / len(self.forests)
-        return squeezed(moved)
+        return np.asarray(
+            sum(each.contributions(codes) for each in self.forests) / len(self.forests)
+        )
 
 
 def local_trees(study: Study, training: PartyTable, held_out: PartyTable) -> Floats:

@@ -20,6 +20,9 @@ from fedvrl.learning.trees.design import (
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
+GROWING_TREES, SCORING_TREES = "growing trees", "scoring with trees"
+"""The names of the two circuits."""
+
 SPLITS, LEAVES, RESIDUAL, STEPS = "splits", "leaves", "residual", "steps"
 
 LEAST_UNLINKED = 100

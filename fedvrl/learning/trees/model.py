@@ -1,14 +1,22 @@
-"""The lead's columns in the hidden join: its trees' out-of-fold scores, its labels, its weights."""
+"""The model of ``linked-trees``: the lead's start, each party's part, and how they score."""
 
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Literal, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.logarithms import LOG_UNIT
+from fedvrl.crypto.sharing.roles import signed
 from fedvrl.crypto.sharing.steps import LookupGrid
+from fedvrl.errors import InputError, MalformedMessage
+from fedvrl.features.encoding import Features
+from fedvrl.learning.joint import Cause, JointPart, Received
+from fedvrl.learning.masking import GRID
 from fedvrl.learning.metrics import probability
 from fedvrl.learning.trees.design import (
     MOST_EFFECT_OCTAVES,
@@ -17,9 +25,20 @@ from fedvrl.learning.trees.design import (
     START_UNIT,
     WEIGHT_UNIT,
     TreeDesign,
+    TreeLayout,
+    cut_matrix,
+    packed,
+    unpacked,
 )
 from fedvrl.learning.trees.local import LocalTrees, fitted_labels, squeezed
-from fedvrl.learning.trees.programs import residual_step
+from fedvrl.learning.trees.programs import (
+    LEAVES,
+    SCORING_TREES,
+    SPLITS,
+    STEPS,
+    residual_step,
+    stored_shapes,
+)
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
@@ -27,10 +46,14 @@ MOST_START = 12
 START_BOUND = MOST_START * START_UNIT
 REPEATS_BOUND = MOST_EFFECT_OCTAVES * LOG_UNIT
 
+_ROWS_AT_ONCE = 1 << 14
+_DAMAGED = "The model's parts are damaged. Restore them from a copy, or train again."
+
 
 class Start(BaseModel):
-    """``spread`` is the label's units for one of the joint trees': 1, unless it is a number.
+    """The lead's own trees, whose scores the joint trees start from.
 
+    ``spread`` is the label's units for one of the joint trees': 1, unless it is a number.
     ``unlinked`` is added to the scores of people whom no partner knows.
     """
 
@@ -133,3 +156,89 @@ def _offset(log_odds: Floats, rise: float) -> float:
     some, offsets = log_odds[:: len(log_odds) // 2000 + 1], np.linspace(-4, 4, 161)
     chances = probability(some + offsets[:, None]).mean(axis=1)
     return float(np.interp(rise, chances - chances[len(offsets) // 2], offsets))
+
+
+class TreePart(JointPart):
+    """``features`` gives the party's own cuts. Only the lead has the ``start``.
+
+    Each of the two helpers has ``shares`` of the splits and the leaves, in base64. One helper's
+    are uniform words; added to the other's they are the model.
+    """
+
+    kind: Literal["trees"] = "trees"
+    features: Features
+    layout: TreeLayout
+    shares: dict[str, str] = Field(repr=False)
+    start: Start | None = None
+
+    @model_validator(mode="after")
+    def _shares_fit(self) -> Self:
+        if self.shares and set(self.shares) != {SPLITS, LEAVES}:
+            raise ValueError("needs shares of the splits and the leaves")
+        self.words()
+        return self
+
+    @classmethod
+    def of(
+        cls, features: Features, design: TreeDesign, kept: Mapping[str, Words], start: Start | None
+    ) -> Self:
+        shares = {name: packed(words) for name, words in kept.items()}
+        return cls(features=features, layout=TreeLayout.of(design), shares=shares, start=start)
+
+    def words(self) -> dict[str, Words]:
+        layout, shapes = self.layout, stored_shapes(self.layout)
+        return {n: unpacked(text, layout.word_bytes, shapes[n]) for n, text in self.shares.items()}
+
+    @property
+    def scores_unlinked(self) -> bool:
+        return self.start is not None
+
+    def unlinked_scores(self, frame: pd.DataFrame) -> Floats:
+        assert self.start
+        return self.start.unlinked_scores(self.start.trees.score(frame))
+
+    @classmethod
+    def joined_scores(cls, parts: Sequence[Self], frames: Sequence[pd.DataFrame]) -> Floats:
+        start, layout = parts[0].start, parts[0].layout
+        if not (start and parts[0].shares and parts[1].shares and parts[1].layout == layout):
+            raise InputError(_DAMAGED)
+        first, second, drawn = parts[0].words(), parts[1].words(), layout.drawn
+        splits, leaves = (signed(first[name], second[name]) for name in (SPLITS, LEAVES))
+        cuts = np.hstack([cut_matrix(p.features, f) for p, f in zip(parts, frames, strict=True)])
+        if cuts.shape[1] != layout.cuts or not 0 <= splits.min() <= splits.max() < drawn.shape[2]:
+            raise InputError(_DAMAGED)
+        step = round(GRID * SCORE_UNIT)
+        rounded = (tree_sums(drawn, splits, leaves, cuts) + step // 2) // step * step
+        return start.linked_scores(start.trees.score(frames[0]), rounded / SCORE_UNIT)
+
+    def lead_scores(self, frame: pd.DataFrame, received: Received) -> tuple[Floats, Floats]:
+        """The partners' words are zeros. A circuit opens what the joint trees add to the start."""
+        assert self.start
+        own, rows = self.start.trees.score(frame), received.positions
+        scores = self.start.unlinked_scores(own)
+        if len(rows):
+            steps = received.opened(SCORING_TREES)[STEPS]
+            if steps.shape[1] != len(rows):
+                raise MalformedMessage("The trees did not score one row for each link.")
+            scores[rows] = self.start.linked_scores(own[rows], steps.T / SCORE_UNIT)
+        return scores, scores - self.start.linked_scores(own, np.zeros(self.layout.outputs))
+
+    def own_cause(self, frame: pd.DataFrame) -> Cause:
+        """Only the lead has any contributions: those to its own trees."""
+        assert self.start
+        return Cause.of(self.start.trees.contributions(frame), self.start.trees.features.columns)
+
+
+def tree_sums(candidates: Int64s, splits: Int64s, leaves: Int64s, cuts: Integers) -> Int64s:
+    """(rows, outputs): the leaves that each row of ``cuts`` reaches, added up."""
+    sums = np.zeros((len(cuts), leaves.shape[1]), np.int64)
+    for start in range(0, len(cuts), _ROWS_AT_ONCE):
+        some = cuts[start : start + _ROWS_AT_ONCE]
+        rows = np.arange(len(some))
+        for levels, places, values in zip(candidates, splits, leaves, strict=True):
+            node = np.zeros(len(some), np.int64)
+            for level, drawn in enumerate(levels):
+                chosen = drawn[places[2**level - 1 : 2 ** (level + 1) - 1]]
+                node += (some[rows, chosen[node]] == 0) << level
+            sums[start : start + _ROWS_AT_ONCE] += values.T[node]
+    return sums

@@ -1,0 +1,154 @@
+"""What a kind of joint model owns: its stored form, its scoring, and the reasons for a score.
+
+A contribution is how far a column moves a row's score from that of the party's average training
+row. Arrays of contributions are (rows, scores, causes), with one score unless there are classes.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+
+from fedvrl.arrays import Bools, Floats, Int64s
+from fedvrl.learning.tasks import Task
+
+
+class Cause(NamedTuple):
+    """Candidates for a score's reasons: contributions, a code for each, and the codes' names."""
+
+    moved: Floats
+    codes: Int64s
+    names: Sequence[str]
+
+    @classmethod
+    def of(cls, moved: Floats, names: Sequence[str]) -> Self:
+        """With one contribution for each name. What adds the same to every class favours none."""
+        relative = moved - moved.mean(axis=1, keepdims=True) if moved.shape[1] > 1 else moved
+        return cls(relative, np.arange(len(names)), names)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """What the lead asks of its partners for one model: a ``step`` to round to, and ``reasons``."""
+
+    task: Task
+    partners: tuple[str, ...]
+    step: float
+    reasons: int
+
+
+@dataclass(frozen=True)
+class Received:
+    """What a scoring run gives the lead for one model.
+
+    ``positions`` is its row in each link. ``sums`` is (rows, width): the partners' words added up,
+    or zeros where a row is not ``linked``. ``columns`` are those that partners let reasons name.
+    ``opened`` gives what a circuit of the run, by its name, opened to the lead.
+    """
+
+    asked: Scoring
+    positions: Int64s
+    linked: Bools
+    sums: Int64s
+    columns: Mapping[str, Sequence[str]]
+    opened: Callable[[str], Mapping[str, Int64s]]
+
+
+class JointPart(BaseModel, ABC):
+    """One party's part of a joint model. A subclass is a kind of model, and its fields are stored.
+
+    It is found again by its field ``kind``, a ``Literal`` with a default. Only the linear model is
+    stored without one.
+
+    In scoring, each partner sends ``partner_words`` under masks, and the lead gets their sums for
+    the linked rows. A kind that needs more also gives its strategy a ``score`` protocol.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    kinds: ClassVar[dict[str, type["JointPart"]]] = {}
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
+        if "kind" in cls.model_fields:
+            JointPart.kinds[cls.model_fields["kind"].default] = cls
+
+    @classmethod
+    @abstractmethod
+    def joined_scores(cls, parts: Sequence[Self], frames: Sequence[pd.DataFrame]) -> Floats:
+        """In the clear, from every party's part and its columns of the same rows, lead first."""
+
+    @abstractmethod
+    def lead_scores(self, frame: pd.DataFrame, received: Received) -> tuple[Floats, Floats]:
+        """At the lead: each row's score, and how much of it the partners added."""
+
+    @abstractmethod
+    def own_cause(self, frame: pd.DataFrame) -> Cause:
+        """The contributions of this party's columns."""
+
+    def partner_causes(self, received: Received, added: Floats) -> list[Cause]:
+        """At the lead. By default, all that the partners ``added`` is one cause."""
+        moved = added[:, None, None] if added.ndim == 1 else added[:, :, None]
+        together = " + ".join(received.asked.partners)
+        return [Cause.of(moved * received.linked[:, None, None], [together])]
+
+    def width(self, asked: Scoring) -> int:
+        """How many words a partner sends for each row."""
+        return 1
+
+    def partner_words(self, frame: pd.DataFrame, asked: Scoring, party: str, named: bool) -> Int64s:
+        """At a partner: (rows, width). ``named`` says that its reasons may name its columns."""
+        return np.zeros((len(frame), self.width(asked)), np.int64)
+
+    def reason_names(self) -> tuple[str, ...]:
+        """The columns that a partner's reasons can name."""
+        return ()
+
+    @property
+    def scores_unlinked(self) -> bool:
+        """Whether it has ``unlinked_scores``. If not, the lead keeps a linear model for that."""
+        return False
+
+    def unlinked_scores(self, frame: pd.DataFrame) -> Floats:
+        """At the lead, for people whom some partner does not know."""
+        raise NotImplementedError
+
+    def share(self, frame: pd.DataFrame) -> Floats | None:
+        """This party's share of each score, if the score is a sum over the parties."""
+        return None
+
+    def centred_on(self, frame: pd.DataFrame) -> Self:
+        """With its contributions measured from the average of these training rows."""
+        return self
+
+    def summary(self, task: Task, classes: Sequence[str] | None) -> pd.DataFrame | None:
+        """Its coefficients, if it has any."""
+        return None
+
+    def rounding(self, step: float) -> str:
+        """A sentence for the user on how scoring rounds, if that needs saying."""
+        return ""
+
+
+def reason_columns(
+    causes: Sequence[Cause], scores: Floats, count: int, least: float
+) -> pd.DataFrame:
+    """``reason_1`` and so on: the causes that raise each score most, and by more than ``least``.
+
+    For classes, they are those of the likeliest.
+    """
+    rows = np.arange(len(scores))
+    chosen = scores.argmax(axis=1) if scores.ndim == 2 else np.zeros(len(rows), np.intp)
+    names = [""]
+    sizes, codes = [np.full((len(rows), count), least)], [np.zeros((len(rows), count), np.int64)]
+    for cause in causes:
+        sizes.append(cause.moved[rows, chosen])
+        codes.append(np.broadcast_to(cause.codes, cause.moved.shape)[rows, chosen] + len(names))
+        names += cause.names
+    top = np.argsort(-np.hstack(sizes), axis=1, kind="stable")[:, :count]  # a blank wins a tie
+    told = np.array(names, object)[np.take_along_axis(np.hstack(codes), top, axis=1)]
+    return pd.DataFrame(told, columns=[f"reason_{place + 1}" for place in range(count)])
