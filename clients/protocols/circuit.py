@@ -4,7 +4,7 @@ It lists the learner's steps by itself, from its installed code and what the run
 then takes those steps once each and in order, and releases only what they open, after the last.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.program import Lane, Program
 from fedvrl.crypto.sharing.roles import HelperEvaluator, as_bytes, signed, words_of
+from fedvrl.crypto.sharing.steps import Output
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.messages.circuit import (
     BeginCircuit,
@@ -43,34 +44,22 @@ class CircuitLearner:
     program: Callable[[Session], Program]
     inputs: Callable[[Session], dict[str, Words]]
 
-    def opened(self, session: Session) -> dict[str, Int64s]:
-        """What the finished circuit opened to this party."""
-        mine = {output.name for output in self.program(session).opened_to(session.name)}
-        return {name: signed(w) for name, w in self._outputs(session).items() if name in mine}
-
-    def kept(self, session: Session) -> dict[str, Words]:
-        """This party's share of what the finished circuit kept. Only a helper has any."""
-        kept = {output.name for output in self.program(session).kept}
-        return {name: words for name, words in self._outputs(session).items() if name in kept}
-
-    def _outputs(self, session: Session) -> dict[str, Words]:
-        program = self.program(session)
-        outputs = program.opened_to(session.name) + program.kept * _is_helper(session)
-        words = words_of(session.recall(OutputWords, self.name).arrays, outputs, program)
-        return {output.name: each for output, each in zip(outputs, words, strict=True)}
-
 
 _installed: dict[str, CircuitLearner] = {}
 
 
-def install(learner: CircuitLearner) -> CircuitLearner:
+def install(learner: CircuitLearner) -> None:
     _installed[learner.name] = learner
-    return learner
 
 
 def opened_by(session: Session, learner: str) -> dict[str, Int64s]:
-    """What the finished circuit of that name opened to this party."""
-    return _installed[learner].opened(session)
+    """What the finished circuit opened to this party."""
+    return {each.name: signed(words) for each, words in _outputs(session, learner) if each.to}
+
+
+def kept_by(session: Session, learner: str) -> dict[str, Words]:
+    """This party's share of what the finished circuit kept. Only a helper has any."""
+    return {each.name: words for each, words in _outputs(session, learner) if not each.to}
 
 
 class CircuitKeys(Record):
@@ -163,6 +152,13 @@ def _program(session: Session, learner: str) -> Program:
     if learner not in _installed:
         raise Refusal("It has no such learner installed.")
     return _installed[learner].program(session)
+
+
+def _outputs(session: Session, learner: str) -> Iterator[tuple[Output, Words]]:
+    program = _program(session, learner)
+    outputs = program.opened_to(session.name) + program.kept * _is_helper(session)
+    words = words_of(session.recall(OutputWords, learner).arrays, outputs, program)
+    return zip(outputs, words, strict=True)
 
 
 def _purpose(session: Session, learner: str) -> str:

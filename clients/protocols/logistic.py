@@ -3,7 +3,7 @@
 import numpy as np
 
 from clients.party import log
-from clients.protocols.circuit import CircuitLearner, install
+from clients.protocols.circuit import CircuitLearner, install, opened_by
 from clients.protocols.join import JoinPlan
 from clients.protocols.join.shares import table_inputs
 from clients.protocols.models import save_part
@@ -36,7 +36,7 @@ def _problem(session: Session) -> Problem:
     return Problem.of(session.study, session.recall(JoinPlan).outlines, depth)
 
 
-LEARNER = install(
+install(
     CircuitLearner(
         LINKED_LOGISTIC.name, lambda session: logistic.program(_problem(session)), table_inputs
     )
@@ -94,7 +94,7 @@ def standardise_design(session: Session, request: StandardiseDesign) -> None:
 @handles
 def keep_estimates(session: Session, request: KeepEstimates) -> bool:
     problem, scaling, features = _problem(session), session.recall(DesignScaling), session.features
-    opened = LEARNER.opened(session)[session.name].astype(np.float64)
+    opened = opened_by(session, LINKED_LOGISTIC.name)[session.name].astype(np.float64)
     found = Estimates.read(opened, problem, np.append(scaling.spans, 0))
     if np.abs(found.coefficients).max() > _LARGEST_COEFFICIENT:
         raise Refusal("The arithmetic on shares went wrong, which is rare and random. Run again.")

@@ -20,7 +20,7 @@ from fedvrl.learning.joint import JointPart
 from fedvrl.learning.masking import GRID, step_for
 from fedvrl.learning.parts import ModelPart, save_encoding_key
 from fedvrl.learning.scorer import Scorer
-from fedvrl.learning.tasks import MULTICLASS, REGRESSION, tamed, task_named
+from fedvrl.learning.tasks import MULTICLASS, REGRESSION, clip_outliers, task_named
 from fedvrl.learning.unlinked import residuals, units
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.models import (
@@ -71,7 +71,7 @@ def save_part(session: Session, joint: JointPart, linkage: LinkSettings | None) 
     if not session.method.private:
         joint, local = joint.centred_on(table.features), local and local.centred_on(table.features)
     if session.is_lead and task_named(study.task) is REGRESSION and table.labels is not None:
-        known = tamed(table.labels[np.isfinite(table.labels)], study.privacy.min_group)
+        known = clip_outliers(table.labels[np.isfinite(table.labels)], study.privacy.min_group)
         if session.method.private and (label := study.column(study.label)) and label.bounds:
             known = np.linspace(*label.bounds)  # a wild label must not end the run
         step = step_for(float(known.std()) if len(known) else 0.0)

@@ -33,7 +33,7 @@ from fedvrl.join.blind import BigIntArray, System, add_known, read, solve_rotate
 from fedvrl.join.blind_rows import class_moments
 from fedvrl.join.paillier import encrypt_rows
 from fedvrl.learning.moments import LEARNER, weighted_moments
-from fedvrl.learning.tasks import tamed
+from fedvrl.learning.tasks import clip_outliers
 from fedvrl.messages.linkage import BlindKeys
 from fedvrl.messages.models import DeliverModel
 from fedvrl.messages.payload import encode
@@ -169,7 +169,7 @@ def multiply_aligned(session: Session, request: MultiplyAligned) -> LeadMoments:
     kept, count = keep_rows(session, sizes, request.slots), sizes.lead.people
     assert table.labels is not None
     least = session.study.privacy.min_group
-    labels = table.labels if _calibrates(session) else tamed(table.labels, least)
+    labels = table.labels if _calibrates(session) else clip_outliers(table.labels, least)
     lead = LeadRows.of(kept.matrix, kept.marks, labels, first_rows(own.people))
     weights = row_weights(table, least)
     if int(np.abs(lead.matrix).max()) ** 2 * sizes.lead.heaviest >> 62:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from clients.protocols.circuit import CircuitLearner, install
+from clients.protocols.circuit import CircuitLearner, install, kept_by, opened_by
 from clients.protocols.join import JoinPlan
 from clients.protocols.join.shares import table_inputs
 from clients.protocols.models import save_part, scored_part
@@ -105,13 +105,14 @@ def plan_trees(session: Session, request: PlanTrees) -> None:
 
 @handles
 def keep_trees(session: Session, request: KeepTrees) -> None:
-    design, opened, start = session.recall(AgreedDesign).design, GROWING.opened(session), None
+    design, start = session.recall(AgreedDesign).design, None
+    opened, kept = opened_by(session, GROWING_TREES), kept_by(session, GROWING_TREES)
     if session.is_lead:
         own = session.recall(OwnStart)
         start = Start.model_validate_json(own.start)
         if RESIDUAL in opened:
             start = start.calibrated(own.columns, design, opened[RESIDUAL])
-    part = TreePart.of(session.recall(OwnCuts).features, design, GROWING.kept(session), start)
+    part = TreePart.of(session.recall(OwnCuts).features, design, kept, start)
     save_part(session, part, request.linkage)
 
 
@@ -145,7 +146,7 @@ def _scoring_inputs(session: Session) -> dict[str, Words]:
     return table_inputs(session) | scored_part(session, TreePart).words()
 
 
-GROWING = install(CircuitLearner(GROWING_TREES, _training_program, table_inputs))
+install(CircuitLearner(GROWING_TREES, _training_program, table_inputs))
 install(CircuitLearner(SCORING_TREES, _scoring_program, _scoring_inputs))
 
 

@@ -204,13 +204,6 @@ def sum_rows(take: Callable[[Int64s], Words], rows: Int64s, width: int) -> Words
     return sum(_batches(len(rows), work), zeros)
 
 
-def reveal(*shares: Words) -> Int64s:
-    """The signed integers that the shares add up to."""
-    total = np.sum(shares, axis=0, dtype=shares[0].dtype)
-    values: Int64s = total.view(f"<i{total.itemsize}").astype(np.int64)
-    return values
-
-
 def _batches(rows: int, work: Callable[[slice], Words]) -> Iterator[Words]:
     return on_all_cores(work, spans(rows, BATCH_ROWS) if rows > _ONE_CORE else [slice(0, rows)])
 

@@ -9,15 +9,12 @@ import math
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fedvrl.arrays import Floats, Int64s
-from fedvrl.crypto.randomness import derive_key, words
+from fedvrl.crypto.randomness import Words, derive_key, words
 
 GRID = 0.01
 """The step, in log-odds, to which each partner rounds its part."""
-
-Words = NDArray[np.uint64]
 
 _MOST_STEPS = 2.0**52  # so that the parts of 2,047 partners add up without wrapping
 

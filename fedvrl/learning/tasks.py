@@ -234,7 +234,7 @@ class Targets:
         if task is MULTICLASS:
             count = len(table.classes or ())
             return cls(np.eye(count, dtype=np.int8)[labels], (CLASS,) * count)
-        values = tamed(labels, study.privacy.min_group)
+        values = clip_outliers(labels, study.privacy.min_group)
         low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
         # Coarse, since the coordinator is told both, and the extremes are cell values.
         unit = 2.0 ** math.ceil(math.log2((high - low) / 2 / (FULL_SCALE - _COARSE) or 1))
@@ -243,7 +243,7 @@ class Targets:
         return cls(matrix, (AMOUNT,), LabelUnits(centre=centre, unit=unit))
 
 
-def tamed(values: Floats, min_group: int) -> Floats:
+def clip_outliers(values: Floats, min_group: int) -> Floats:
     """Clipped where a few values are so far out that their rows would stand out in the moments.
 
     That is beyond the ``min_group``-th most extreme values by more than the distance between those.

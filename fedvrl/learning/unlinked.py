@@ -8,7 +8,14 @@ add up to zero. The lead gets only that shift, rounded, and zero if it could be 
 import numpy as np
 
 from fedvrl.arrays import Floats, Int64s
-from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, tamed, task_named, whole_weights
+from fedvrl.learning.tasks import (
+    BINARY,
+    MULTICLASS,
+    REGRESSION,
+    clip_outliers,
+    task_named,
+    whole_weights,
+)
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
@@ -37,7 +44,9 @@ def residuals(table: PartyTable, scores: Floats, study: Study) -> Int64s:
     assert labels is not None
     used = rows_used(scores.shape[1] if task is MULTICLASS else 1)
     if task is REGRESSION:
-        errors = ((tamed(labels, least) - scores) / units(table, study))[used, None, None] - SHIFTS
+        errors = ((clip_outliers(labels, least) - scores) / units(table, study))[
+            used, None, None
+        ] - SHIFTS
     elif task is BINARY:
         errors = (labels > 0)[used, None, None] - expit(scores[used, None, None] + SHIFTS)
     else:
@@ -73,7 +82,7 @@ def units(table: PartyTable, study: Study) -> float | Floats:
     task, labels = task_named(study.task), table.labels
     assert labels is not None
     if task is REGRESSION:
-        return float(tamed(labels, study.privacy.min_group).std()) or 1.0
+        return float(clip_outliers(labels, study.privacy.min_group).std()) or 1.0
     if task is MULTICLASS:
         counts = np.bincount(labels, table.weights, len(table.classes or ()))
         return np.asarray(1 - counts / counts.sum())

@@ -8,8 +8,8 @@ import numpy as np
 
 from fedvrl.arrays import Floats
 from fedvrl.crypto.randomness import fresh_key, permutation
+from fedvrl.crypto.sharing.roles import signed
 from fedvrl.errors import MalformedMessage
-from fedvrl.join.shares import reveal
 from fedvrl.learning.linear import stacked
 from fedvrl.learning.ridge import LinearFit
 from fedvrl.learning.unlinked import COLUMNS, shifts_from
@@ -90,5 +90,5 @@ def calibrate_unlinked(run: Run, links: Links) -> Protocol[None]:
     positions = np.sort(permutation(seed, count)[rows])
     mask = yield from ask_one(helper, SumMask(key=dealt.key, positions=positions))
     expect_shape(helper, mask.shape, (1, width))
-    sums = reveal(dealt.words[rows].sum(axis=0), mask[0])
+    sums = signed(dealt.words[rows].sum(axis=0), mask[0])
     yield from ask_one(lead, ShiftUnlinked(shifts=shifts_from(sums)))

@@ -12,7 +12,7 @@ from sklearn.metrics import get_scorer, roc_auc_score
 
 from fedvrl import Model, predict, train
 from fedvrl.errors import InputError, Refusal
-from fedvrl.learning.tasks import tamed
+from fedvrl.learning.tasks import clip_outliers
 from fedvrl.linkage.loading import load_party
 from fedvrl.messages.join import JoinShape
 from simulations.evaluation.ideal import ideal
@@ -155,8 +155,8 @@ def test_classes_out_of_sorted_order_are_warned_of_and_can_be_numbered(tmp_path)
 
 def test_only_a_wild_label_is_clipped():
     values = np.random.default_rng(0).normal(size=500)
-    assert (tamed(values, 10) == values).all()
-    assert tamed(np.append(values, 999_999_999), 10).max() < 7
+    assert (clip_outliers(values, 10) == values).all()
+    assert clip_outliers(np.append(values, 999_999_999), 10).max() < 7
 
 
 @pytest.mark.parametrize(

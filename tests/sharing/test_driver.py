@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from clients.protocols.circuit import CircuitLearner, install
+from clients.protocols.circuit import CircuitLearner, install, kept_by, opened_by
 from clients.protocols.join import JoinPlan
 from clients.protocols.join.shares import table_inputs
 from clients.registry import handles
@@ -48,7 +48,7 @@ def cubes(outlines):
     return Program(circuit)
 
 
-CUBES = install(CircuitLearner("cubes", lambda s: cubes(s.recall(JoinPlan).outlines), table_inputs))
+install(CircuitLearner("cubes", lambda s: cubes(s.recall(JoinPlan).outlines), table_inputs))
 ENDED = {}
 
 
@@ -58,7 +58,7 @@ class NoteResults(Step[None], need=METHOD):
 
 @handles
 def note_results(session, request: NoteResults):
-    ENDED[session.name] = CUBES.opened(session), CUBES.kept(session)
+    ENDED[session.name] = opened_by(session, "cubes"), kept_by(session, "cubes")
 
 
 class Cubes(ProtocolStrategy):

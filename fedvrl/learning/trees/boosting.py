@@ -41,8 +41,8 @@ def boost(backend: Backend, design: TreeDesign) -> tuple[SecretForest, Secret]:
     scores, targets = table.scores_and_targets()
     gradients: list[Secret] = []
     splits, leaves = [], []
-    for first in range(0, design.count, design.together):
-        trees = range(first, min(first + design.together, design.count))
+    for first in range(0, design.count, design.trees_at_once):
+        trees = range(first, min(first + design.trees_at_once, design.count))
         turns = [tree % outputs for tree in trees]
 
         derivatives = _derivatives(design, scores, targets)

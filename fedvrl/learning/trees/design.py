@@ -49,13 +49,13 @@ _FEWEST_BINS, _MOST_BINS, _LEVELS_A_BIN, _CUTS_A_PARTY = 4, 16, 4, 1600
 class Loss:
     """``curves`` gives, at each score, the fitted value, the Hessian and any further curve.
 
-    Fitted values and gradients are in units of ``reach``, the largest gradient. Scores are read to
-    within ``step``, and wrap around past ``most_score``. Boosting does not get there: the start is
-    clipped far below, and gradients vanish or turn.
+    Fitted values and gradients are in units of ``most_gradient``. Scores are read to within
+    ``step``, and wrap around past ``most_score``. Boosting does not get there: the start is clipped
+    far below, and gradients vanish or turn.
     """
 
     curves: Callable[[Floats], Floats]
-    reach: float
+    most_gradient: float
     step: float
     most_score: float
 
@@ -66,13 +66,13 @@ def _logistic_curves(log_odds: Floats) -> Floats:
 
 
 def _squared_error_curves(errors: Floats) -> Floats:
-    """A score is already a prediction's error, in spreads of the start's. The third is squared."""
-    fitted = np.clip(errors / SQUARED_ERROR.reach, -1, 1)
+    """A score is already a prediction's error, in spreads of the start's. Its square is third."""
+    fitted = np.clip(errors / SQUARED_ERROR.most_gradient, -1, 1)
     return np.array([fitted, np.ones(len(errors)), fitted**2])
 
 
-LOG_LOSS = Loss(_logistic_curves, reach=1.0, step=0.33, most_score=40)
-SQUARED_ERROR = Loss(_squared_error_curves, reach=8.0, step=0.17, most_score=20)
+LOG_LOSS = Loss(_logistic_curves, most_gradient=1.0, step=0.33, most_score=40)
+SQUARED_ERROR = Loss(_squared_error_curves, most_gradient=8.0, step=0.17, most_score=20)
 
 
 @dataclass(frozen=True)
@@ -123,14 +123,14 @@ class TreeDesign:
         )
 
     @property
-    def together(self) -> int:
+    def trees_at_once(self) -> int:
         """How many trees get their leaves at once. Every task takes about as many rounds."""
         return 3 if self.classifies and self.outputs == 1 else 6
 
     @property
-    def step(self) -> float:
+    def learning_rate(self) -> float:
         """The share of a Newton step that each of those takes."""
-        return 0.27 if self.together == 3 else 0.2
+        return 0.27 if self.trees_at_once == 3 else 0.2
 
     @property
     def first_cut(self) -> int:
@@ -146,7 +146,7 @@ class TreeDesign:
 
     @property
     def leaves(self) -> int:
-        return 1 << self.depth
+        return int(2**self.depth)
 
     @property
     def loss(self) -> Loss:

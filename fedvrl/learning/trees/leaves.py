@@ -1,9 +1,9 @@
 """Newton leaves on shares, shrunk so that a partner who adds nothing spoils nothing.
 
-A leaf is step s G / (H + ridge), for its sums G of gradients and H of Hessians. Its z^2 is
-G^2 / (H + ridge) over the design effect of people's repeated rows, and in regression over the
-residuals' variance too. The shrinkage s is the larger of one from the leaf's own z^2 and a common
-one, which has two factors:
+A leaf is the learning rate times s G / (H + ridge), for its sums G of gradients and H of Hessians.
+Its z^2 is G^2 / (H + ridge) over the design effect of people's repeated rows, and in regression
+over the residuals' variance too. The shrinkage s is the larger of one from the leaf's own z^2 and a
+common one, which has two factors:
 
 - from the mean z^2 of all the leaves so far. Choosing among candidates raises that even in noise,
   and the factor is zero until it is higher than noise would make it;
@@ -43,7 +43,7 @@ class LeafSolver:
         """Of the residuals in regression, from the totals of G, H and the squared gradients."""
         sums = stack([totals[2], totals[1]]).within(self.design.most_sum)
         both = self.backend.log(sums, self._resolution)
-        return both[0] / both[1] * self.design.loss.reach**2
+        return both[0] / both[1] * self.design.loss.most_gradient**2
 
     def solve(
         self,
@@ -56,9 +56,9 @@ class LeafSolver:
 
         A tree's evidence is that of the output which it was ``grown_for``.
         """
-        design, reach = self.design, self.design.loss.reach
-        gradients = gradients.within(design.most_sum) * reach
-        gradient = self.backend.signed_log(gradients, self._resolution * reach)
+        design, scale = self.design, self.design.loss.most_gradient
+        gradients = gradients.within(design.most_sum) * scale
+        gradient = self.backend.signed_log(gradients, self._resolution * scale)
         hessians = (hessians + self._further_ridge).within(design.most_sum)
         hessian = self.backend.log(hessians, self._resolution, plus=self.ridge)
 
@@ -67,7 +67,9 @@ class LeafSolver:
         shrinkage = z2.apply_with(common, _leaf_shrinkage, octaves=0.5)
         most = 1 if design.classifies else 2
         newton = gradient / hessian * shrinkage
-        return newton.apply(lambda leaf: np.clip(design.step * leaf, -most, most), SCORE_UNIT)
+        return newton.apply(
+            lambda leaf: np.clip(design.learning_rate * leaf, -most, most), SCORE_UNIT
+        )
 
     def _evidence_of(self, z2: Logarithmic, hessian: Logarithmic, grown_for: list[int]) -> Secret:
         """The sum of these trees' z^2, and their number of leaves. One counts H / (H + ridge)."""

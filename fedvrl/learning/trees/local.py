@@ -20,7 +20,7 @@ from fedvrl.arrays import Bools, Floats, Int64s, Integers
 from fedvrl.crypto.cores import on_all_cores, without_native_threads
 from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
-from fedvrl.learning.tasks import Labels, tamed
+from fedvrl.learning.tasks import Labels, clip_outliers
 from fedvrl.learning.trees.design import ordered_terms, quantile_cuts
 from fedvrl.learning.trees.forest import (
     Forest,
@@ -316,7 +316,7 @@ def fitted_labels(table: PartyTable, study: Study) -> Labels:
     """Places among the classes; or numbers, of which a few wild ones are clipped."""
     assert table.labels is not None
     if table.classes is None:
-        return tamed(table.labels, study.privacy.min_group)
+        return clip_outliers(table.labels, study.privacy.min_group)
     return (table.labels > 0).astype(np.int64) if len(table.classes) == 2 else table.labels
 
 

@@ -115,7 +115,7 @@ class Start(BaseModel):
         )
         believed = np.maximum(0, 1 - 4 * variance / np.maximum(total**2, 1e-300))
         mass = max(weights.mean(), 1 / WEIGHT_UNIT) * unlinked
-        mean = believed * total / mass * loss.reach
+        mean = believed * total / mass * loss.most_gradient
         if design.classifies:
             mean = np.array(
                 [_offset(s, m) for s, m in zip(scores.T / SCORE_UNIT, mean, strict=True)]

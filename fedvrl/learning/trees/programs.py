@@ -65,7 +65,9 @@ def residual_step(design: TreeDesign) -> float:
     With many unlinked rows it is rounded further: to a fraction of their sampling error.
     """
     rows = max(2.0, math.sqrt(design.lead_rows - design.links) / 8)
-    integers = 2.0 ** math.ceil(math.log2(rows * design.unit / math.sqrt(design.loss.reach)))
+    integers = 2.0 ** math.ceil(
+        math.log2(rows * design.unit / math.sqrt(design.loss.most_gradient))
+    )
     return min(design.capacity, integers) / design.unit
 
 

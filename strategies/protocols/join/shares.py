@@ -11,6 +11,7 @@ import numpy as np
 from fedvrl import progress
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import Mask, Words, fresh_key, permutation
+from fedvrl.crypto.sharing.roles import signed
 from fedvrl.errors import MalformedMessage
 from fedvrl.join import shares as steps
 from fedvrl.join.copies import Slots
@@ -48,7 +49,7 @@ class SharesJoin(CircuitJoin):
         counts = {}
         for name, own, reply in zip(checks, sums, (yield from ask_each(requests)), strict=True):
             _expect(self._helper(name), reply, own.shape, steps.COUNT_BYTES)
-            counts[name] = steps.reveal(own, reply)[0].tolist()
+            counts[name] = signed(own, reply)[0].tolist()
         return counts
 
     def moments(self) -> Protocol[Int64s]:
@@ -63,7 +64,7 @@ class SharesJoin(CircuitJoin):
         replies = yield from ask_batches(zip(helpers, halves, strict=True))
         for name, answers in zip(helpers, replies, strict=True):
             _expect(name, answers[-1], own.shape, first.word_bytes)
-        return steps.reveal(own, *(answers[-1] for answers in replies))
+        return signed(own, *(answers[-1] for answers in replies))
 
     def part(self) -> Protocol[Words]:
         like = Mask(b"", steps.joined_width(self.outlines), steps.word_bytes(self.outlines))
