@@ -22,6 +22,7 @@ from fedvrl.learning.tasks import Targets
 from fedvrl.learning.trees.programs import trees_cost
 from fedvrl.linkage.encodings import BITS
 from fedvrl.linkage.key_plan import MOST_KEYS
+from fedvrl.methods import LINKED_TREES
 from fedvrl.study.definition import Study
 from fedvrl.tables.party import PartyTable
 
@@ -89,6 +90,10 @@ def of_trees(study: Study, sizes: Mapping[str, PartySize]) -> Cost:
     tables = {name: size.table for name, size in sizes.items()}
     trees = trees_cost(study, tables, min(size.rows for size in sizes.values()))
     return _with_linkage(trees.seconds, trees.bytes, sizes)
+
+
+OF_CIRCUITS = {LINKED_TREES: of_trees}
+"""The estimate for each method whose learner is a circuit, if it has one."""
 
 
 def under_paillier(sizes: Mapping[str, PartySize], *, blind: bool) -> Cost:

@@ -20,7 +20,6 @@ from fedvrl.linkage.linker import find_linker
 from fedvrl.linkage.steps import check_study
 from fedvrl.methods import (
     LINKED_LOGISTIC,
-    LINKED_TREES,
     PAILLIER,
     BackEnd,
     Engine,
@@ -98,8 +97,8 @@ class Plan:
         """Rough time and traffic, if the smallest table is linked whole. None if not known."""
         if self.solver is Solver.MIXED:
             return costs.between_two(self.study, sizes)
-        if self.method is LINKED_TREES:
-            return costs.of_trees(self.study, sizes)
+        if estimate := costs.OF_CIRCUITS.get(self.method):
+            return estimate(self.study, sizes)
         if not (self.method.linked and Need.MOMENTS in self.method.needs and self.engine.protects):
             return None
         if self.engine.encrypts:
