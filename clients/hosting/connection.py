@@ -35,7 +35,7 @@ class Outage(Exception):
 
 
 class Connection:
-    """``timeout`` is the longest outage that it waits out, once it has signed in."""
+    """HTTPS requests to the coordinator. ``timeout`` is the longest outage that it waits out."""
 
     def __init__(
         self,
@@ -144,12 +144,12 @@ class Connection:
             wait([serving], min(_BEAT_SECONDS, self.timeout / 4))
 
     def heartbeat(self) -> Status:
-        """It gives a dead connection up soon enough for the next one to arrive in time."""
+        """Ask for the run's status. A dead connection is given up in time to try another."""
         patience = min(_ANSWER_SECONDS, max(self.timeout / 3, 1))
         return _status(self._post(network.HEARTBEAT, patience=patience))
 
     def confirm_the_end(self) -> None:
-        """Once only: a coordinator that has heard it may be gone before its answer arrives."""
+        """Say that the end was heard. There is no retry, since the coordinator may be gone."""
         with suppress(Outage):
             self._post(network.CONFIRM)
 

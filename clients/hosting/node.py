@@ -64,7 +64,7 @@ def run_party(
 
 
 def connection_of(study: Study, name: str, keys: Path, address: str, timeout: float) -> Connection:
-    """Not yet open, but its address and keys are checked before a large table is read."""
+    """Check the address and the keys, before a large table is read. Nothing is connected yet."""
     study.party(name)
     parsed, own = Address.parse(address), PartyKeys.load(keys, name, warn=False)
     certificate = load_certificate(keys)
@@ -83,7 +83,7 @@ def open_worker(
     reasons: int = 0,
     resident: bool = True,
 ) -> Worker:
-    """Read the party's identity, consent and table. A ``resident`` one gets all of a run."""
+    """Read the party's keys, consent and table. A ``resident`` worker lasts for whole runs."""
     study.party(name)
     identity = PartyKeys.load(Path(keys), name).identity
     rules = load_consent(Path(consent or Path(keys) / f"{name}.consent.toml"), study, name)
@@ -100,13 +100,14 @@ def open_worker(
             raise InputError(f"{name}'s file changed while it was read. Start again.")
     for note in table.notes:
         log.warning("%s", note)
-    scoring = _context(study, name, folder, data, reasons)
+    scoring = _scoring_context(study, name, folder, data, reasons)
     party = Party(study, table, identity, rules, folder, scoring=scoring)
     party.workspace = {} if resident else None
     return Worker(party, source)
 
 
 def take_part(worker: Worker, connection: Connection, wait: float) -> None:
+    """Connect, and answer the coordinator until the run ends. Raise if it failed."""
     connection.reach(wait)
     log.info("Connected to the coordinator at %s.", connection.address)
     with connection.leaving_afterwards():
@@ -114,21 +115,21 @@ def take_part(worker: Worker, connection: Connection, wait: float) -> None:
             node = ResidentNode(worker.answer)
             ending = connection.follow(in_background(lambda: connection.serve(node.answer)))
         connection.confirm_the_end()
-    close_the_books(worker)
+    log_spending(worker)
     if ending.phase == "failed":
         raise worker.own_error or RunError(f"The run failed. {ending.text}")
     if worker.housekeeper.unsaved:
         raise worker.housekeeper.unsaved
 
 
-def close_the_books(worker: Worker) -> None:
-    books = worker.accounts
-    spent = books.ledger.summary(of_lead=books.party == books.study.lead)
-    log.info("What it sent is listed in %s. %s", books.sent_log, spent)
+def log_spending(worker: Worker) -> None:
+    accounts = worker.accounts
+    spent = accounts.ledger.summary(of_lead=accounts.party == accounts.study.lead)
+    log.info("What it sent is listed in %s. %s", accounts.sent_log, spent)
 
 
 def _digest(study: Study, name: str, *, public: bool) -> str:
-    """Of all that a party's table depends on. ``load_party`` explains an unreadable file."""
+    """Hash the party's file and settings. An unreadable file is left for ``load_party``."""
     spec = study.party(name)
     settings = f"{study.digest()} {public} {spec.model_dump_json(exclude={'data'})}"
     digest = hashlib.sha256(settings.encode())
@@ -140,7 +141,7 @@ def _digest(study: Study, name: str, *, public: bool) -> str:
     return digest.hexdigest()
 
 
-def _context(
+def _scoring_context(
     study: Study, name: str, out: Path, data: PathLike | pd.DataFrame | None, reasons: int
 ) -> ScoringContext:
     def deliver(scores: pd.DataFrame) -> None:

@@ -233,7 +233,7 @@ def _coordinate(
     If the ``lead`` hosts the run, its node is served in this process, and saves the results.
     """
     from clients.hosting.flower import ResidentNode
-    from clients.hosting.node import close_the_books
+    from clients.hosting.node import log_spending
     from strategies.hosting.coordinator import coordinate
     from strategies.hosting.reporting import share_results
 
@@ -244,7 +244,7 @@ def _coordinate(
         coordinate(study, keys, listen, timeout=timeout, here=here) as coordinator,
     ):
         if lead:
-            afterwards.callback(close_the_books, lead)
+            afterwards.callback(log_spending, lead)
             coordinator.host(study.lead, ResidentNode(lead.answer).answer)
         coordinator.wait_for_parties(wait)
         results = plan.follow(coordinator, journal)

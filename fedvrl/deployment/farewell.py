@@ -11,13 +11,13 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from fedvrl.deployment.processes import GRACE_SECONDS, child, line_from_parent, wait_for_parent
+from fedvrl.deployment.processes import GRACE_SECONDS, in_background, piped_child
 
 
 @contextmanager
 def farewell(url: str, credential: str, certificate: str) -> Iterator[None]:
     """Post to ``url`` when the block or this process ends. The credential goes through a pipe."""
-    with child(__name__) as (process, _):
+    with piped_child(__name__) as (process, _):
         with suppress(OSError):
             print(json.dumps([url, credential, certificate]), file=process.stdin, flush=True)
         yield
@@ -25,15 +25,13 @@ def farewell(url: str, credential: str, certificate: str) -> Iterator[None]:
 
 def _say_farewell() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    url, credential, certificate = json.loads(line_from_parent())
+    url, credential, certificate = json.loads(sys.stdin.readline())
     trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     trust.load_verify_locations(cadata=certificate)
-    wait_for_parent()
+    sys.stdin.read()  # until the party has ended, or has left the block
     request = urllib.request.Request(url, b"", {"authorization": credential})
-    try:
-        urllib.request.urlopen(request, timeout=GRACE_SECONDS, context=trust).close()
-    except OSError:
-        sys.exit(1)
+    posting = in_background(lambda: urllib.request.urlopen(request, context=trust).close())
+    posting.result(GRACE_SECONDS)
 
 
 if __name__ == "__main__":

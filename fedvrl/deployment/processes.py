@@ -1,4 +1,4 @@
-"""Children that never outlive their parent, and work that does not keep its host from watching."""
+"""Child processes that never outlive their parent, and threads that nothing waits for."""
 
 import atexit
 import contextvars
@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, TypeVar
 
 from fedvrl.offline import SETTINGS
@@ -23,18 +23,28 @@ GRACE_SECONDS = 3.0
 _unfinished: set[Future[Any]] = set()
 
 
-@contextmanager
 def child(
     module: str, arguments: Sequence[str] = ()
-) -> Iterator[tuple["subprocess.Popen[str]", Iterator[str]]]:
-    """Run ``python -m module``, and give the process and the lines that it prints.
+) -> AbstractContextManager[tuple["subprocess.Popen[str]", Iterator[str]]]:
+    """Run ``python -m module`` for the block, and give the process and the lines that it prints.
 
-    The child's input is a pipe that only this process holds. However this process ends, even
-    by SIGKILL, the system closes the pipe, and the child stops within ``GRACE_SECONDS``.
+    However this process ends, even by SIGKILL, the child stops within ``GRACE_SECONDS``.
     """
-    bypass = ",".join(filter(None, [_no_proxy(), "localhost,127.0.0.1"]))
+    return piped_child(__name__, [module, *arguments])
+
+
+@contextmanager
+def piped_child(
+    module: str, arguments: Sequence[str] = ()
+) -> Iterator[tuple["subprocess.Popen[str]", Iterator[str]]]:
+    """As ``child``, for a module that itself stops at the end of its input.
+
+    That input is a pipe which only this process holds, so the system closes it if this one dies.
+    """
+    no_proxy = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+    bypass = ",".join(filter(None, [no_proxy, "localhost,127.0.0.1"]))
     process = subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__, module, *arguments],
+        [sys.executable, "-P", "-m", module, *arguments],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -54,17 +64,6 @@ def child(
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
-
-
-def line_from_parent() -> str:
-    """In a child: wait for the one line that its parent may write, such as one with secrets."""
-    line: str = sys.modules["__main__"]._first_line.result()
-    return line
-
-
-def wait_for_parent() -> None:
-    """In a child: wait until its parent has ended, or has let go of it."""
-    sys.modules["__main__"]._orphaned.wait()
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
@@ -110,10 +109,6 @@ def interruptible() -> Iterator[None]:
         signal.signal(signal.SIGTERM, previous)
 
 
-def _no_proxy() -> str:
-    return os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
-
-
 def _lines(process: "subprocess.Popen[str]") -> Iterator[str]:
     assert process.stdout
     with process.stdout as output:
@@ -121,21 +116,15 @@ def _lines(process: "subprocess.Popen[str]") -> Iterator[str]:
             yield line.rstrip("\n")
 
 
-def _follow_parent() -> None:
-    received = b""
-    while data := os.read(0, 1 << 16):
-        received += data
-        if received.endswith(b"\n") and not _first_line.done():
-            _first_line.set_result(received.decode())
-    _orphaned.set()
+def _stop_with_parent() -> None:
+    while os.read(0, 1):
+        pass
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(GRACE_SECONDS)
     os._exit(1)
 
 
 if __name__ == "__main__":
-    _first_line: Future[str] = Future()
-    _orphaned = threading.Event()
-    threading.Thread(target=_follow_parent, daemon=True).start()
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
     del sys.argv[0]
     runpy.run_module(sys.argv[0], run_name="__main__")

@@ -3,7 +3,13 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 
-from fedvrl.evaluation.evidence import FLATTERY, LEAST_CASES, LEAST_TRAINING_CASES, Evidence, reach
+from fedvrl.evaluation.evidence import (
+    LEAST_CASES,
+    LEAST_TRAINING_CASES,
+    SELECTION_BIAS,
+    Evidence,
+    half_width,
+)
 from fedvrl.evaluation.quality import Gain
 from fedvrl.evaluation.results import Evaluation, MethodResult
 from fedvrl.evaluation.verdict import Answer, DeployedGain, Shortfall, Verdict
@@ -12,7 +18,7 @@ from fedvrl.methods import BASELINE, LINKED_TREES, LOCAL, LOCAL_TREES, Method, m
 from fedvrl.study import Study
 
 _MOST_GROWTH = 100
-_MOST = 0.8
+_HIGH_COVERAGE = 0.8
 """With this share linked, what is missing is not blamed on the people who are not."""
 
 
@@ -32,9 +38,11 @@ def decide(methods: Mapping[str, MethodResult], evaluation: Evaluation, study: S
 
 
 class _Judge:
+    """Answers from the evidence, and puts the grounds into words. ``best`` is the method named."""
+
     def __init__(self, evidence: Evidence, study: Study) -> None:
         self.evidence, self.study, self.task = evidence, study, task_named(study.task)
-        self.evaluation, self.bar = evidence.evaluation, f"min_gain ({study.min_gain:g})"
+        self.evaluation, self.goal = evidence.evaluation, f"min_gain ({study.min_gain:g})"
         gains = evidence.deployed or {name: evidence.measured(name) for name in evidence.joint}
         using = [name for name in gains if not evidence.ignores_partners(name)]
         self.best = max(using or gains, key=lambda name: gains[name].value)
@@ -49,11 +57,11 @@ class _Judge:
     def verdict(self) -> Verdict:
         evidence = self.evidence
         if not evidence.deployed:
-            return self._undeployed()
+            return self._without_deployed_gains()
         answer, why = self._answer()
         if answer == "not worth it":
-            self.best = max(evidence.searching, key=lambda name: evidence.deployed[name].value)
-        gain, alone = evidence.deployed[self.best], evidence.alone(self.best)
+            self.best = max(evidence.flexible, key=lambda name: evidence.deployed[name].value)
+        gain, alone = evidence.deployed[self.best], evidence.baseline_figure(self.best)
         measured = (
             f"As deployed, {self.best} moves the {self.task.metric_title} from {alone:.3f} for "
             f"{self._baseline()} to {alone + gain.value:.3f}, a gain of {_with_interval(gain)}."
@@ -84,10 +92,10 @@ class _Judge:
                 cases, "held-out" if hopeless else "linked held-out"
             )
         if evidence.proven:
-            return "worth it", f"That reaches {self.bar}, and chance does not explain it."
+            return "worth it", f"That reaches {self.goal}, and chance does not explain it."
         if doubt := self._doubt():
             return "cannot tell", doubt
-        return "not worth it", f"That rules out a gain of {self.bar}."
+        return "not worth it", f"That rules out a gain of {self.goal}."
 
     def _doubt(self) -> str:
         """Why a gain that is not proven is not ruled out either."""
@@ -97,47 +105,54 @@ class _Judge:
             if not evidence.is_clear(self.best):
                 rivals = evidence.methods[self.best].gains_deployed.values()
                 tries = evidence.tries(self.best)
-                rows = self._rows(max(_growth(reach(g, tries), g.value) for g in rivals))
+                rows = self._rows_needed(
+                    max(_growth(half_width(g, tries), g.value) for g in rivals)
+                )
                 return f"Allowing for the methods tried, that may be chance. {rows}"
-            if evidence.is_the_partners(self.best):
-                growth = _growth(FLATTERY * gain.standard_error, gain.value - evidence.min_gain)
-                return f"The gain is real, but too near {self.bar} to call. {self._rows(growth)}"
+            if evidence.is_due_to_partners(self.best):
+                growth = _growth(
+                    SELECTION_BIAS * gain.standard_error, gain.value - evidence.min_gain
+                )
+                rows = self._rows_needed(growth)
+                return f"The gain is real, but too near {self.goal} to call. {rows}"
             own = map(method_named, evidence.methods[self.best].gains)
             remedy = "" if any(rival.flexible for rival in own) else f" Run {LOCAL_TREES.name}."
             return (
                 f"The partners' columns do not account for that gain: {lead} can get most of it "
                 f"from its own.{remedy or ' Try a blend of its own models first.'}"
             )
-        if not evidence.searching:
+        if not evidence.flexible:
             ceiling = f" {self._ceiling(evidence.true_join)}" if evidence.true_join else ""
             return self._no_flexible_learner() + ceiling
         if evidence.undecided:
             gains = {name: evidence.deployed[name] for name in evidence.undecided}
-            growth = max(_growth(reach(g), evidence.bar(n) - g.value) for n, g in gains.items())
-            most = max((g.value + reach(g)) / evidence.bar(n) for n, g in gains.items())
+            growth = max(
+                _growth(half_width(g), evidence.null_bound(n) - g.value) for n, g in gains.items()
+            )
+            most = max((g.value + half_width(g)) / evidence.null_bound(n) for n, g in gains.items())
             return (
-                f"The rows neither show a gain of {self.bar} nor rule one out for "
+                f"The rows neither show a gain of {self.goal} nor rule one out for "
                 f"{' or '.join(gains)}: there may be up to {most * evidence.min_gain:+.3f} to "
-                f"be had. {self._rows(growth)}"
+                f"be had. {self._rows_needed(growth)}"
             )
         if evidence.true_join:
             return f"{self._ceiling(evidence.true_join)} The methods that ran do not reach it."
-        if evidence.on_top:
+        if evidence.gain_in_blend:
             remedy = (
                 f"Give {lead} a copy of its current score as a feature, and compare again."
                 if self.study.baseline
                 else 'Try basis = "binned", or bring more linked rows.'
             )
             return (
-                f"Yet the partners' columns add {evidence.on_top.value:+z.3f} when a joint model "
-                f"is blended with {lead}'s own. {remedy}"
+                f"Yet the partners' columns add {evidence.gain_in_blend.value:+z.3f} when a "
+                f"joint model is blended with {lead}'s own. {remedy}"
             )
-        if any((evidence.methods[n].linkage or {}).get("doubtful") for n in evidence.searching):
+        if any((evidence.methods[n].linkage or {}).get("doubtful") for n in evidence.flexible):
             return 'But the links are doubtful. Check the identifiers with "fedvrl link".'
         if evidence.training_cases < LEAST_TRAINING_CASES and not evidence.too_few_linked:
             return (
                 f"But of the linked people in training only about {evidence.training_cases:.0f} "
-                f"{self._kind}: too few to find a gain that is there. It takes "
+                f"{self._are_cases}: too few to find a gain that is there. It takes "
                 f"{LEAST_TRAINING_CASES}."
             )
         return ""
@@ -158,18 +173,18 @@ class _Judge:
         return f"The columns do have value: the true join would gain {gain.value:+z.3f}."
 
     @property
-    def _kind(self) -> str:
+    def _are_cases(self) -> str:
         return "are of the rarer class" if self.task is BINARY else "differ from the usual label"
 
     def _too_few(self, cases: int, which: str) -> str:
         weighted = ", allowing for weights" if self.study.weight else ""
         rows = _rounded(self.evaluation.held_out * LEAST_CASES / max(cases, 1))
         return (
-            f"Only {cases} {which} people {self._kind}{weighted}: too few to judge by. It takes "
-            f"{LEAST_CASES}, or at least {rows} held-out rows like these."
+            f"Only {cases} {which} people {self._are_cases}{weighted}: too few to judge by. "
+            f"It takes {LEAST_CASES}, or at least {rows} held-out rows like these."
         )
 
-    def _rows(self, growth: float) -> str:
+    def _rows_needed(self, growth: float) -> str:
         if growth > _MOST_GROWTH:
             return "The gain is so near that bound that no likely number of rows would settle it."
         rows = self.evaluation.held_out
@@ -186,16 +201,16 @@ class _Judge:
         reached = f"{coverage:.1%} of the held-out rows were linked"
         valuable = evidence.is_worthwhile(gain) and (evaluation.cases or 0) >= LEAST_CASES
         there = f" Where every party has the person, the gain is {gain.value:+z.3f}." * valuable
-        if coverage < _MOST * overlap and (valuable or evidence.true_join):
+        if coverage < _HIGH_COVERAGE * overlap and (valuable or evidence.true_join):
             return "linkage", (
                 f"The linkage falls short: {reached}, though partners have {overlap:.1%}.{there}"
             )
-        if evidence.too_few_linked or (valuable and coverage < _MOST):
+        if evidence.too_few_linked or (valuable and coverage < _HIGH_COVERAGE):
             return "coverage", f"The partners' coverage falls short: {reached}.{there}"
-        learned = evidence.searching and evidence.training_cases >= LEAST_TRAINING_CASES
-        if learned and not (evidence.true_join or evidence.on_top):
-            ruled_out = all(each.value + reach(each) < evidence.min_gain for each in gains)
-            if ruled_out or (coverage >= _MOST and not evidence.undecided):
+        learned = evidence.flexible and evidence.training_cases >= LEAST_TRAINING_CASES
+        if learned and not (evidence.true_join or evidence.gain_in_blend):
+            ruled_out = all(each.value + half_width(each) < evidence.min_gain for each in gains)
+            if ruled_out or (coverage >= _HIGH_COVERAGE and not evidence.undecided):
                 return "columns", (
                     "The partners' columns fall short: even where every party has the person, the "
                     f"gain is {gain.value:+z.3f}."
@@ -205,7 +220,7 @@ class _Judge:
                     f"The rows do not show whether columns or coverage fall short: {reached}, and "
                     f"where every party has the person the gain is {_with_interval(gain)}."
                 )
-        if coverage < 1 - _MOST and (evaluation.cases or 0) < LEAST_CASES:
+        if coverage < 1 - _HIGH_COVERAGE and (evaluation.cases or 0) < LEAST_CASES:
             return "coverage", f"The partners' coverage falls short: {reached}."
         return None, ""
 
@@ -252,14 +267,14 @@ class _Judge:
                     "their columns. It lasts only while they cover the same kind of people."
                 )
             if gain.low < evidence.min_gain:
-                yield f"The true gain may be as low as {gain.low:+z.3f}, under {self.bar}."
+                yield f"The true gain may be as low as {gain.low:+z.3f}, under {self.goal}."
         elif evaluation.joined_by == "linkage" and (evaluation.coverage or 0.0) < 0.5:
             yield (
                 "People whom the linkage missed look like people whom the partners do not know. If "
                 'you expected more in common, check the identifiers with "fedvrl link".'
             )
 
-    def _undeployed(self) -> Verdict:
+    def _without_deployed_gains(self) -> Verdict:
         evidence = self.evidence
         return Verdict(
             answer="cannot tell",
@@ -283,9 +298,9 @@ def _with_interval(gain: Gain) -> str:
     return f"{gain.value:+z.3f} (95% interval {gain.low:+z.3f} to {gain.high:+z.3f})"
 
 
-def _growth(half_width: float, distance: float) -> float:
+def _growth(width: float, distance: float) -> float:
     """How many times the rows bring an interval's half-width down to ``distance``."""
-    return (half_width / distance) ** 2 if distance > 1e-9 else math.inf
+    return (width / distance) ** 2 if distance > 1e-9 else math.inf
 
 
 def _rounded(rows: float) -> str:

@@ -9,21 +9,19 @@ from fedvrl.evaluation.results import Evaluation, MethodResult
 from fedvrl.methods import method_named
 
 LEAST_CASES = 20
-"""With fewer held-out people outside the commonest label, no interval is trusted."""
+"""No interval is trusted with fewer held-out cases: people whose label is not the commonest."""
 
 LEAST_TRAINING_CASES = 100
-"""A learner that had fewer linked ones may have missed a gain for want of them."""
+"""A learner that had fewer linked cases may have missed a gain for want of them."""
 
-
-FLATTERY = 0.5
-"""Standard errors: about how far the best of two or three like methods is too high, on average."""
-
+SELECTION_BIAS = 0.5
+"""How far the best of two or three similar methods is too high on average, in standard errors."""
 
 LEAST_KEPT = 0.85
 """Of what trees on the true join would gain, a flexible learner is trusted to find this share."""
 
 
-def reach(gain: Gain, tries: int = 1) -> float:
+def half_width(gain: Gain, tries: int = 1) -> float:
     """Half the width of a 95% interval; more, if the best of ``tries`` would pass that by chance.
 
     A claim of a gain is one-sided, so each try gets 0.05 / tries (Bonferroni), and at most 0.025.
@@ -72,22 +70,22 @@ class Evidence:
         return [
             name
             for name, gain in self.deployed.items()
-            if gain.value - FLATTERY * gain.standard_error >= self.min_gain
+            if gain.value - SELECTION_BIAS * gain.standard_error >= self.min_gain
             and self.is_clear(name)
-            and self.is_the_partners(name)
+            and self.is_due_to_partners(name)
         ]
 
     def tries(self, name: str) -> int:
-        """A private method is another's noisy copy, so it is no further try for an exact one."""
+        """The number of tests to correct for. A noisy copy of an exact method does not count."""
         private = method_named(name).private
         return sum(private or not method_named(other).private for other in self.deployed)
 
     def is_clear(self, name: str) -> bool:
-        """Beating all the rivals needs no allowance for their number; picking a method does."""
+        """Whether the method's gain over each of the lead's own models is significant."""
         gains = self.methods[name].gains_deployed.values()
-        return all(gain.value > reach(gain, self.tries(name)) for gain in gains)
+        return all(gain.value > half_width(gain, self.tries(name)) for gain in gains)
 
-    def is_the_partners(self, name: str) -> bool:
+    def is_due_to_partners(self, name: str) -> bool:
         """Whether the gain is more than a better use of the lead's own columns."""
         result, least = self.methods[name], self.min_gain / 2
         partners = [lost for party, lost in result.contributions.items() if party != self.lead]
@@ -101,7 +99,7 @@ class Evidence:
         return bool(partners) and all(abs(lost) < 1e-9 for lost in partners)
 
     @cached_property
-    def searching(self) -> list[str]:
+    def flexible(self) -> list[str]:
         """The flexible linked methods: only they can show that there is nothing to find."""
         return [n for n in self.deployed if method_named(n).linked and method_named(n).flexible]
 
@@ -119,15 +117,15 @@ class Evidence:
         return [
             name
             for name, gain in self.deployed.items()
-            if gain.value + reach(gain) * (name in self.exact) >= self.bar(name)
+            if gain.value + half_width(gain) * (name in self.exact) >= self.null_bound(name)
         ]
 
-    def bar(self, name: str) -> float:
+    def null_bound(self, name: str) -> float:
         """What a method's gain must be under, for ``min_gain`` to be ruled out."""
-        return self.min_gain * (LEAST_KEPT if name in self.searching else 1)
+        return self.min_gain * (LEAST_KEPT if name in self.flexible else 1)
 
     def is_worthwhile(self, gain: Gain | None) -> bool:
-        return gain is not None and gain.value >= self.min_gain and gain.value > reach(gain)
+        return gain is not None and gain.value >= self.min_gain and gain.value > half_width(gain)
 
     @cached_property
     def true_join(self) -> Gain | None:
@@ -137,7 +135,7 @@ class Evidence:
         return max(filter(self.is_worthwhile, gains), key=lambda gain: gain.value, default=None)
 
     @cached_property
-    def on_top(self) -> Gain | None:
+    def gain_in_blend(self) -> Gain | None:
         """The most that a joint model adds to a blend of the lead's own, if clearly worthwhile."""
         gains = (self.methods[name].added for name in self.deployed)
         worthwhile = (gain for gain in gains if gain and self.is_worthwhile(gain))
@@ -145,12 +143,12 @@ class Evidence:
 
     @cached_property
     def training_cases(self) -> float:
-        """About how many the flexible learner had, if they are as common as among the held-out."""
-        links = max((self.methods[name].linkage or {}).get("links", 0) for name in self.searching)
+        """The cases that the flexible learner trained on, estimated from the held-out rows."""
+        links = max((self.methods[name].linkage or {}).get("links", 0) for name in self.flexible)
         linked = self.evaluation.held_out * (self.evaluation.coverage or 0.0)
         return links * (self.evaluation.cases or 0) / max(linked, 1.0)
 
-    def alone(self, name: str) -> float:
+    def baseline_figure(self, name: str) -> float:
         """The baseline's deployed figure, worked back from the method ``name``."""
         return (self.methods[name].headline_deployed or 0.0) - self.deployed[name].value
 
@@ -162,5 +160,6 @@ class Evidence:
         """
         touched = (self.evaluation.coverage or 0.0) + (self.evaluation.case_coverage or 0.0)
         return (
-            touched < 0.2 and touched * (1 - self.alone(next(iter(self.deployed)))) < self.min_gain
+            touched < 0.2
+            and touched * (1 - self.baseline_figure(next(iter(self.deployed)))) < self.min_gain
         )

@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from fedvrl.arrays import Floats, Integers
-from fedvrl.learning.metrics import Estimate, auc_gain
+from fedvrl.learning.metrics import Estimate
 from fedvrl.learning.tasks import BINARY, REGRESSION, Task
 
 
@@ -30,7 +30,7 @@ class Gain(Figures):
     @model_validator(mode="before")
     @classmethod
     def _value_from_auc(cls, given: Any) -> Any:
-        """Stored files may have ``auc`` alone."""
+        """The first release stored ``auc`` alone."""
         return {"value": given.get("auc"), **given} if isinstance(given, dict) else given
 
     @classmethod
@@ -44,14 +44,6 @@ class Gain(Figures):
             standard_error=gain.standard_error,
             effective_people=round(gain.effective, 1),
         )
-
-    @classmethod
-    def between(cls, labels: Integers, scores: Floats, baseline: Floats) -> Self:
-        """In AUC, for labels of +-1."""
-        return cls.of(auc_gain(labels, scores, baseline), BINARY)
-
-    def interval(self, level: float) -> tuple[float, float]:
-        return Estimate(self.value, self.standard_error).interval(level)
 
 
 class Group(Figures):
@@ -82,7 +74,7 @@ class Segment(Group):
     metrics: dict[str, float] = {}
 
 
-class Details(Figures):
+class MethodFigures(Figures):
     """A method's figures. Those that its task lacks are None or empty.
 
     The measured figures are on the held-out rows that every party has. The deployed ones are on
@@ -122,7 +114,7 @@ class Details(Figures):
         return self.metrics_deployed.get(REGRESSION.metric, self.auc_deployed)
 
 
-class Quality(Details):
+class Quality(MethodFigures):
     """The figures of a method that was scored."""
 
     gain: Gain

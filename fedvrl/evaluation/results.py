@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 from pydantic import JsonValue
 
 from fedvrl.evaluation.facts import RunFacts
-from fedvrl.evaluation.quality import Details, Figures, Gain, Quality
+from fedvrl.evaluation.quality import Figures, Gain, MethodFigures
 from fedvrl.evaluation.verdict import Verdict
 from fedvrl.learning.tasks import BINARY, Task, task_named
 from fedvrl.linkage.links import LinkageFacts
@@ -19,7 +19,7 @@ SCORES_FILE = "scores.csv"
 JoinedBy = Literal["truth", "linkage", "evaluation table", "nothing"]
 
 
-class MethodResult(Details):
+class MethodResult(MethodFigures):
     """A method's ``Quality``, if it was scored, and its cost. ``facts`` are the method's own."""
 
     gain: Gain | None = None
@@ -30,12 +30,6 @@ class MethodResult(Details):
     facts: RunFacts = {}
     warnings: tuple[str, ...] = ()
     transcript: tuple[Entry, ...] = ()
-
-    @property
-    def quality(self) -> Quality | None:
-        if self.gain is None:
-            return None
-        return Quality(**{name: getattr(self, name) for name in Quality.model_fields})
 
 
 class PartySummary(Figures):

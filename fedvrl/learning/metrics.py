@@ -63,12 +63,6 @@ def auc_influences(
     return area, shares * (placements - centre) * np.sqrt(rows / np.maximum(rows - 1, 1))
 
 
-def auc_gain(labels: ArrayLike, scores: ArrayLike, baseline: ArrayLike) -> Estimate:
-    """The AUC of ``scores`` less that of ``baseline`` on the same rows."""
-    ours, theirs = auc_influences(labels, scores), auc_influences(labels, baseline)
-    return Estimate.of(ours[0] - theirs[0], ours[1] - theirs[1])
-
-
 def ks(labels: ArrayLike, scores: ArrayLike, weights: Floats | None = None) -> float:
     """The Kolmogorov-Smirnov distance between the two classes' scores."""
     high, low = _by_score(np.asarray(labels) > 0, scores, weights)[2]

@@ -27,7 +27,7 @@ class Receipt:
 
 @dataclass(frozen=True)
 class Inbox:
-    """``receipts`` has the most exposed first. Those with no personal data are ``routine``."""
+    """What one role received, the most exposed first. ``routine`` has no personal data."""
 
     role: str
     learned: list[str]
@@ -43,7 +43,7 @@ class RunSheet:
 
     @property
     def rounds(self) -> int:
-        """Scoring may be several runs, each counted from 1."""
+        """The rounds in all. Scoring may be several runs, each counted from 1."""
         return len(list(groupby(entry.round for entry in self.transcript)))
 
     @property
@@ -73,7 +73,7 @@ class Promise:
 
 
 def run_sheets(results: StoredResults, party: str | None = None) -> list[RunSheet]:
-    """The verdict's method first, and scoring last. For a ``party``, only its messages count."""
+    """A sheet for each run, the verdict's method first. A ``party`` gets only its own messages."""
     runs = {name: ran.transcript for name, ran in results.methods.items()}
     order = sorted(runs, key=lambda name: name != results.verdict.method)
     runs[SCORING.name] = results.scoring
@@ -105,7 +105,7 @@ def _between_two(transcript: Sequence[Entry], host: str) -> list[Entry]:
 
 
 def promises(results: StoredResults) -> list[Promise]:
-    """A run cannot know what followed it, so its own statement is checked against the others."""
+    """Each differential privacy guarantee, checked against what else the party's rows served."""
     return [
         _promise(results, method, party, facts)
         for method, ran in results.methods.items()

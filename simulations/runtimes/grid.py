@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
-from itertools import count
 
 from flwr.app import Array, ArrayRecord, Context, Message, RecordDict
 from flwr.clientapp import ClientApp
@@ -19,24 +18,16 @@ class InProcessGrid(StandaloneGrid):
     """
 
     def __init__(self, apps: Mapping[int, ClientApp], tap: Tap | None = None) -> None:
-        super().__init__()
+        super().__init__(apps)
         self._nodes = {
             node: (app, Context(1, node, {}, RecordDict(), {})) for node, app in apps.items()
         }
         self._tap = tap
-        self._ids = map(str, count(1))
         self._replies: dict[str, Message] = {}
 
-    def get_node_ids(self) -> list[int]:
-        return list(self._nodes)
-
-    def push_messages(self, messages: Iterable[Message]) -> list[str]:
-        ids = []
-        for message in messages:
-            app, context = self._nodes[message.metadata.dst_node_id]
-            ids.append(next(self._ids))
-            self._replies[ids[-1]] = self._cross(app(self._cross(message), context))
-        return ids
+    def send(self, message: Message, message_id: str) -> None:
+        app, context = self._nodes[message.metadata.dst_node_id]
+        self._replies[message_id] = self._cross(app(self._cross(message), context))
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         return [self._replies.pop(sent) for sent in message_ids if sent in self._replies]

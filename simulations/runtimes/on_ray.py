@@ -11,7 +11,6 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -71,22 +70,14 @@ class RayGrid(StandaloneGrid):
     def __init__(self, run_id: int, size: int) -> None:
         import ray
 
-        super().__init__()
+        super().__init__(range(FIRST_NODE, FIRST_NODE + size))
         actor = ray.remote(num_cpus=0)(RayNode)  # there may be more parties than cores
-        self._actors = {n: actor.remote(run_id, n) for n in range(FIRST_NODE, FIRST_NODE + size)}
-        self._ids = map(str, count(1))
+        self._actors = {node: actor.remote(run_id, node) for node in self.get_node_ids()}
         self._due: dict[str, tuple[Any, Message]] = {}
 
-    def get_node_ids(self) -> list[int]:
-        return list(self._actors)
-
-    def push_messages(self, messages: Iterable[Message]) -> list[str]:
-        ids = []
-        for message in messages:
-            ids.append(next(self._ids))
-            reply = self._actors[message.metadata.dst_node_id].answer.remote(to_objects(message))
-            self._due[ids[-1]] = reply, envelope(message, ids[-1])
-        return ids
+    def send(self, message: Message, message_id: str) -> None:
+        reply = self._actors[message.metadata.dst_node_id].answer.remote(to_objects(message))
+        self._due[message_id] = reply, envelope(message, message_id)
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         """Waits for them all, since Ray reports a node that has died."""

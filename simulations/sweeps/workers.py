@@ -21,7 +21,6 @@ C = TypeVar("C")
 T = TypeVar("T")
 R = TypeVar("R")
 
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 _VERSIONS = "Each of its machines needs this version of Python, Ray and fedvrl."
 _FORKING = "Its head can fail so at random unless it is started with GRPC_ENABLE_FORK_SUPPORT=0."
 _RESUME = "Finished runs are kept: give the same command again to go on."
@@ -37,7 +36,7 @@ def on_this_machine(
     from joblib.externals.loky import ProcessPoolExecutor  # needs no main guard in a script
 
     pool = ProcessPoolExecutor(
-        min(workers, len(tasks)), initializer=_end_with, initargs=(os.getpid(),), env=_ONE_THREAD
+        min(workers, len(tasks)), initializer=_end_with, initargs=(os.getpid(),)
     )
     try:
         for future in as_completed([pool.submit(work, common, task) for task in tasks]):

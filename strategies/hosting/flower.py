@@ -1,6 +1,8 @@
 """All of Flower's internals that the coordinator uses: a run's ids, and messages as bytes."""
 
+from abc import abstractmethod
 from collections.abc import Iterable
+from itertools import count
 
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
@@ -19,9 +21,10 @@ FIRST_NODE = 2  # node 1 is Flower's name for the server
 
 
 class StandaloneGrid(Grid):
-    """What a Grid needs when no SuperLink has started its run."""
+    """A Grid of known ``nodes`` that no SuperLink runs. A subclass says how messages travel."""
 
-    def __init__(self) -> None:
+    def __init__(self, nodes: Iterable[int]) -> None:
+        self._node_ids, self._message_ids = list(nodes), map(str, count(1))
         self._run = Run.create_empty(1)
         for name in "task_id", "run_id", "node_id":  # Message() reads these; a runtime sets them
             try:
@@ -36,6 +39,9 @@ class StandaloneGrid(Grid):
     def run(self) -> Run:
         return self._run
 
+    def get_node_ids(self) -> list[int]:
+        return list(self._node_ids)
+
     def create_message(
         self,
         content: RecordDict,
@@ -46,6 +52,17 @@ class StandaloneGrid(Grid):
     ) -> Message:
         return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
 
+    def push_messages(self, messages: Iterable[Message]) -> list[str]:
+        ids = []
+        for message in messages:
+            ids.append(next(self._message_ids))
+            self.send(message, ids[-1])
+        return ids
+
+    @abstractmethod
+    def send(self, message: Message, message_id: str) -> None:
+        """Hand a message to its node, so that ``pull_messages`` finds the reply by this id."""
+
     def send_and_receive(
         self, messages: Iterable[Message], *, timeout: float | None = None
     ) -> list[Message]:
@@ -54,17 +71,17 @@ class StandaloneGrid(Grid):
         return list(self.pull_messages(due))
 
     def wait_for_replies(self, message_ids: list[str], timeout: float | None) -> None:
-        """For a grid whose nodes answer in their own time."""
+        """Override this if ``pull_messages`` would return before the nodes have answered."""
 
 
 def to_objects(message: Message) -> Objects:
-    """The message itself is the last."""
+    """Serialise a message as Flower does, into objects of which the message is the last."""
     with no_object_id_recompute():
         return {name: part.deflate() for name, part in get_all_nested_objects(message).items()}
 
 
 def reply_from(objects: Objects, to: Message) -> Message:
-    """Its sender and addressee are taken from ``to``, whatever is written inside it."""
+    """Deserialise a reply. Its sender and addressee come from ``to``, whatever it claims."""
     try:
         reply = inflate_object_from_contents(next(reversed(objects)), objects)
         assert isinstance(reply, Message)

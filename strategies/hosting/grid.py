@@ -1,10 +1,9 @@
-"""A Flower Grid whose nodes are the parties that call in at the gate."""
+"""A Flower Grid whose nodes are the parties that connect to the coordinator's server."""
 
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import count
 
 from flwr.app import Message
 
@@ -15,16 +14,17 @@ from strategies.hosting.flower import FIRST_NODE, StandaloneGrid, envelope, repl
 
 @dataclass
 class Mailbox:
-    """``unanswered`` has the ids of a node's messages, which it answers in order.
+    """The coordinator's end of one node's channel.
 
-    Each of ``listeners`` is called, from any thread, when there is news for the node.
+    ``unanswered`` has the ids of the node's messages, which it answers in order. Each of
+    ``listeners`` is called, from any thread, when there is news for the node.
     """
 
     channel: Channel = field(default_factory=Channel)
     unanswered: deque[str] = field(default_factory=deque)
     listeners: set[Callable[[], object]] = field(default_factory=set)
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         for listener in self.listeners.copy():
             listener()
 
@@ -33,27 +33,19 @@ class NetworkGrid(StandaloneGrid):
     """Messages stay in memory, each until its receiver has confirmed it."""
 
     def __init__(self, size: int) -> None:
-        super().__init__()
-        self.mailboxes = {FIRST_NODE + index: Mailbox() for index in range(size)}
+        super().__init__(range(FIRST_NODE, FIRST_NODE + size))
+        self.mailboxes = {node: Mailbox() for node in self.get_node_ids()}
         self.closed = False
-        self._ids = map(str, count(1))
         self._sent: dict[str, Message] = {}
         self._replies: dict[str, Objects] = {}
         self._changed = threading.Condition()
 
-    def get_node_ids(self) -> list[int]:
-        return list(self.mailboxes)
-
-    def push_messages(self, messages: Iterable[Message]) -> list[str]:
-        ids = []
-        for message in messages:
-            ids.append(next(self._ids))
-            self._sent[ids[-1]] = envelope(message, ids[-1])
-            mailbox = self.mailboxes[message.metadata.dst_node_id]
-            mailbox.unanswered.append(ids[-1])
-            mailbox.channel.post(to_objects(message))
-            mailbox.ring()
-        return ids
+    def send(self, message: Message, message_id: str) -> None:
+        self._sent[message_id] = envelope(message, message_id)
+        mailbox = self.mailboxes[message.metadata.dst_node_id]
+        mailbox.unanswered.append(message_id)
+        mailbox.channel.post(to_objects(message))
+        mailbox.notify()
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         if self.closed:
@@ -95,4 +87,4 @@ class NetworkGrid(StandaloneGrid):
             self.closed = True
             self._changed.notify_all()
         for mailbox in self.mailboxes.values():
-            mailbox.ring()
+            mailbox.notify()

@@ -5,7 +5,7 @@ from sklearn.metrics import roc_auc_score
 
 from fedvrl.evaluation.curves import bands, roc_curve
 from fedvrl.evaluation.sample import LabelledRows
-from fedvrl.learning.metrics import auc, auc_gain
+from fedvrl.learning.metrics import auc
 from fedvrl.learning.tasks import BINARY
 
 
@@ -30,7 +30,7 @@ def test_ties_give_exactly_a_half_and_a_perfect_order_exactly_one():
 def test_the_paired_interval_covers_the_true_gain_95_times_in_100():
     rng = np.random.default_rng(1)
     true = norm.cdf(1.2 / 2) - norm.cdf(0.6 / np.sqrt(2))
-    intervals = np.array([auc_gain(*scored(rng, 400)).interval() for _ in range(1000)])
+    intervals = np.array([BINARY.gain(*scored(rng, 400)).interval() for _ in range(1000)])
     assert 0.93 <= np.mean((intervals[:, 0] <= true) & (true <= intervals[:, 1])) <= 0.97
 
 
