@@ -16,8 +16,8 @@ from fedvrl.evaluation.results import (
     MethodResult,
     PartySummary,
     StoredResults,
+    Verdict,
 )
-from fedvrl.evaluation.verdict import Verdict
 from fedvrl.files import write_file
 from fedvrl.learning.tasks import BINARY
 from fedvrl.methods import method_named

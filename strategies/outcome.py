@@ -8,9 +8,8 @@ import numpy as np
 from flwr.app import Array, ArrayRecord, MetricRecord
 from flwr.serverapp.strategy import Result
 
-from fedvrl.evaluation.facts import RunFacts
 from fedvrl.evaluation.quality import Quality
-from fedvrl.evaluation.results import MethodResult
+from fedvrl.evaluation.results import MethodResult, RunFacts
 from fedvrl.linkage.links import LinkageFacts
 from fedvrl.privacy.transcript import Entry
 from strategies.protocols.models import Trained

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar, overload
 
 from fedvrl.crypto.paillier.keypair import KEY_BITS
-from fedvrl.evaluation.facts import RunFacts
+from fedvrl.evaluation.results import RunFacts
 from fedvrl.linkage.links import LinkageFacts
 from fedvrl.messages.opening import Greeting
 from fedvrl.messages.steps import R, Step

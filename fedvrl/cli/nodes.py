@@ -46,13 +46,12 @@ Wait = Annotated[
 @contextmanager
 def _running_a_node() -> Iterator[None]:
     """Log each step of the block, and end it with one message on Ctrl-C or SIGTERM."""
-    from fedvrl.deployment.processes import exit_without_waiting, interruptible
+    from fedvrl.deployment.processes import exit_without_waiting
 
     console.show_log(logging.INFO)
     try:
-        with interruptible():
-            yield
-    except KeyboardInterrupt:
+        yield
+    except (KeyboardInterrupt, SystemExit):  # main turns SIGTERM into SystemExit
         exit_without_waiting(RunError.exit_status)
         raise RunError("Stopped before the run had finished.") from None
     except Exception as error:

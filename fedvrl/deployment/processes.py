@@ -99,16 +99,6 @@ def exit_without_waiting(status: int) -> None:
         atexit.register(leave)
 
 
-@contextmanager
-def interruptible() -> Iterator[None]:
-    """Treat SIGTERM as Ctrl-C, so that a command's clean-up runs for both."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
-
-
 def _lines(process: "subprocess.Popen[str]") -> Iterator[str]:
     assert process.stdout
     with process.stdout as output:

@@ -11,8 +11,14 @@ from fedvrl.evaluation.evidence import (
     half_width,
 )
 from fedvrl.evaluation.quality import Gain
-from fedvrl.evaluation.results import Evaluation, MethodResult
-from fedvrl.evaluation.verdict import Answer, DeployedGain, Shortfall, Verdict
+from fedvrl.evaluation.results import (
+    Answer,
+    DeployedGain,
+    Evaluation,
+    MethodResult,
+    Shortfall,
+    Verdict,
+)
 from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.methods import BASELINE, LINKED_TREES, LOCAL, LOCAL_TREES, Method, method_named
 from fedvrl.study import Study

@@ -1,14 +1,15 @@
 """What ``results.json`` holds. ``fedvrl.results`` assembles and shows it."""
 
-from typing import ClassVar, Literal
+from collections.abc import Sequence
+from typing import ClassVar, Literal, Self
 
 from pydantic import JsonValue
+from typing_extensions import TypedDict
 
-from fedvrl.evaluation.facts import RunFacts
 from fedvrl.evaluation.quality import Figures, Gain, MethodFigures
-from fedvrl.evaluation.verdict import Verdict
 from fedvrl.learning.tasks import BINARY, Task, task_named
 from fedvrl.linkage.links import LinkageFacts
+from fedvrl.privacy.guarantee import PrivacyFacts
 from fedvrl.privacy.transcript import Entry
 from fedvrl.stored import Stored
 
@@ -17,6 +18,93 @@ REPORT_FILE = "report.html"
 SCORES_FILE = "scores.csv"
 
 JoinedBy = Literal["truth", "linkage", "evaluation table", "nothing"]
+Answer = Literal["worth it", "not worth it", "cannot tell"]
+Shortfall = Literal["columns", "coverage", "linkage"]
+
+
+class SmallGroups(TypedDict):
+    merged: int
+    dropped: int
+
+
+class TreeFacts(TypedDict):
+    """The joint trees that were grown, and on how many linked rows."""
+
+    count: int
+    depth: int
+    rows: int
+
+
+class RunFacts(TypedDict, total=False):
+    """What a run found besides its model. It holds only what the coordinator may know.
+
+    Programs read it from ``Results`` by key, hence the typed dictionaries.
+    ``diagnostics`` is ``simulations.diagnostics.wrong_links.Diagnostics``.
+    """
+
+    rows: dict[str, int]
+    ridge: float
+    small_groups: SmallGroups
+    trees: TreeFacts
+    blocks: int
+    borrowed: float
+    proportions: str
+    privacy: dict[str, PrivacyFacts]
+    cells: dict[str, int]
+    noise_ridge: dict[str, float]
+    diagnostics: dict[str, JsonValue]
+
+
+class DeployedGain(Figures):
+    """A deployed gain over the verdict's baseline, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Verdict(Figures):
+    """Whether the partnership is worth it, by the rule in ``fedvrl.evaluation.decision``.
+
+    ``gain`` is that of the federated ``method`` over the lead's best model, the ``baseline``.
+
+    ``shortfall`` says what keeps the gain under ``min_gain``, where the rows show it.
+    ``without_linkage`` is the share of a worthwhile gain that the best linkage-free method keeps.
+    The ``caveats`` come gravest first, and ``reason`` ends with them.
+    """
+
+    answer: Answer
+    method: str | None
+    reason: str
+    baseline: str | None = None
+    gain: DeployedGain | None = None
+    min_gain: float | None = None
+    shortfall: Shortfall | None = None
+    without_linkage: float | None = None
+    caveats: tuple[str, ...] = ()
+
+    @property
+    def grounds(self) -> str:
+        """The reason without the caveats."""
+        return self.reason.removesuffix(" ".join(self.caveats)).rstrip()
+
+    def with_caveats(self, caveats: Sequence[str]) -> Self:
+        """With these ahead of its own."""
+        caveats = (*caveats, *self.caveats)
+        reason = " ".join([self.grounds, *caveats])
+        return self.model_copy(update={"reason": reason, "caveats": caveats})
+
+
+def with_leaks(verdict: Verdict, columns: Sequence[str]) -> Verdict:
+    """Warn that ``columns`` give the label away. Only the user knows if they are known in time."""
+    if not columns:
+        return verdict
+    more = f" and {len(columns) - 3} more" if len(columns) > 3 else ""
+    caution = (
+        f"Caution: the label is given away by {', '.join(columns[:3])}{more}. These figures "
+        "hold only if that is known before the outcome."
+    )
+    return verdict.with_caveats([caution])
 
 
 class MethodResult(MethodFigures):
@@ -62,7 +150,7 @@ class Evaluation(Figures):
 
 
 class StoredResults(Stored):
-    """``parties`` lists the lead first, and ``study`` holds the settings that they agreed.
+    """The whole file. ``parties`` lists the lead first, and ``study`` has the agreed settings.
 
     ``skipped`` says for each method that could not run what would let it. On real nodes,
     ``scoring`` is the transcript of the evaluation on the held-out rows. ``reading_notes`` say

@@ -117,9 +117,9 @@ def _promise(results: StoredResults, method: str, party: str, facts: PrivacyFact
     others = [
         name
         for name, ran in results.methods.items()
-        if name != method and _sent_data(party, ran.transcript)
+        if name != method and sent_data(party, ran.transcript)
     ]
-    others += [SCORING.name] * _sent_data(party, results.scoring)
+    others += [SCORING.name] * sent_data(party, results.scoring)
     if facts["seeded"]:
         proviso = " It would hold only while these rows serve nothing else"
         here = f"; here they also served {listed(others)}." if others else ", scoring included."
@@ -138,7 +138,7 @@ def _promise(results: StoredResults, method: str, party: str, facts: PrivacyFact
     return Promise(party, method, facts["holds"], facts["statement"])
 
 
-def _sent_data(party: str, transcript: Sequence[Entry]) -> bool:
+def sent_data(party: str, transcript: Sequence[Entry]) -> bool:
     return any(
         entry.sender == party and describe(entry.kind).protection is not Protection.NO_DATA
         for entry in transcript

@@ -8,8 +8,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from fedvrl.evaluation.facts import RunFacts
-from fedvrl.evaluation.results import StoredResults
+from fedvrl.evaluation.results import RunFacts, StoredResults
 from fedvrl.learning.tasks import REGRESSION
 from fedvrl.linkage.links import LinkageFacts
 from fedvrl.methods import method_named

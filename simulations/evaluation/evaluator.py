@@ -15,11 +15,9 @@ from fedvrl.advice import pitfalls
 from fedvrl.arrays import Floats
 from fedvrl.errors import InputError, PublicInputError
 from fedvrl.evaluation.assessor import Assessor, own_models
-from fedvrl.evaluation.facts import RunFacts
 from fedvrl.evaluation.quality import Quality
-from fedvrl.evaluation.results import MethodResult, PartySummary
+from fedvrl.evaluation.results import MethodResult, PartySummary, RunFacts, with_leaks
 from fedvrl.evaluation.sample import LabelledRows
-from fedvrl.evaluation.verdict import with_leaks
 from fedvrl.features.encoding import Features
 from fedvrl.learning.model import Model
 from fedvrl.linkage.links import LinkageFacts
@@ -28,12 +26,12 @@ from fedvrl.plan import plan
 from fedvrl.results import Results
 from fedvrl.study import Study
 from fedvrl.tables.io.sheet import counted, quote
+from simulations.diagnostics.wrong_links import diagnose_links
 from simulations.evaluation.holdout import HoldoutSplit, JoinedRows
 from simulations.evaluation.ideal import ideal, ideal_trees
 from simulations.evaluation.score_table import score_table
 from simulations.evaluation.truth import has_truth, linkage_accuracy
 from simulations.federation import linked_rows, load_tables
-from simulations.papers.linkage_impact.diagnostics import diagnose_links
 from strategies import strategy_for
 from strategies.base import Outcome, ProtocolStrategy
 

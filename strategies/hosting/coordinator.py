@@ -19,9 +19,9 @@ from fedvrl.errors import FedvrlError, RunError
 from fedvrl.messages.steps import R, Step
 from fedvrl.study import Study
 from strategies.base import Outcome, ProtocolStrategy
-from strategies.hosting.gate import Gate, Member, listening
 from strategies.hosting.grid import NetworkGrid
 from strategies.hosting.parties import Parties
+from strategies.hosting.server import CoordinatorServer, Member, listening
 from strategies.rounds import T
 
 log = logging.getLogger("fedvrl.coordinator")
@@ -39,25 +39,25 @@ class Coordinator(Parties):
     """Made by ``coordinate``. ``address`` is where it listens."""
 
     def __init__(
-        self, gate: Gate, nodes: Mapping[str, int], address: Address, timeout: float
+        self, server: CoordinatorServer, nodes: Mapping[str, int], address: Address, timeout: float
     ) -> None:
-        super().__init__(gate.grid, nodes)
+        super().__init__(server.grid, nodes)
         self.address = address
         self._hosted: Future[None] | None = None
-        self._gate, self._timeout = gate, timeout
+        self._server, self._timeout = server, timeout
         # A party is last heard a moment before an outage, and calls again a moment after it.
         self._patience = timeout + min(timeout, _SLACK_SECONDS)
 
     def host(self, party: str, answer: Callable[[Objects], Objects]) -> None:
         """Serve the party that ``coordinate`` was told is ``here``, on a thread of this process."""
         with progress.step("Taking part"):  # so that its own steps are inner ones
-            self._hosted = in_background(lambda: self._gate.grid.serve(self.nodes[party], answer))
+            self._hosted = in_background(lambda: self._server.grid.serve(self.nodes[party], answer))
 
     def wait_for_parties(
         self, seconds: float = DEFAULT_WAIT, check: Callable[[], None] = lambda: None
     ) -> None:
         """Return once all are connected. ``check`` may raise to end the wait."""
-        deadline, before, members = time.monotonic() + seconds, set[str](), self._gate.members
+        deadline, before, members = time.monotonic() + seconds, set[str](), self._server.members
         while True:
             check()
             for member in members:
@@ -66,9 +66,9 @@ class Coordinator(Parties):
                     log.info("%s %s.", member.name, "is connected" if present else "has left")
             absent = [member for member in members if member.name not in before]
             if not absent:
-                self._gate.status = Status(phase="running", text=f"Connected: {_names(members)}.")
+                self._server.status = Status(phase="running", text=f"Connected: {_names(members)}.")
                 return
-            self._gate.status = Status(phase="waiting", text=f"Waiting for {_names(absent)}.")
+            self._server.status = Status(phase="waiting", text=f"Waiting for {_names(absent)}.")
             if time.monotonic() > deadline:
                 raise PartyMissing(
                     f"{_names(absent)} did not connect within {seconds:g} seconds. "
@@ -87,14 +87,14 @@ class Coordinator(Parties):
         return self._watching(partial(super().ask, requests), lambda: "between runs")
 
     def _watching(self, work: Callable[[], T], when: Callable[[], str]) -> T:
-        """A party that is computing still sends heartbeats, which are watched meanwhile."""
-        members, quiet, running = self._gate.members, set[str](), in_background(work)
+        """Do ``work`` until a party leaves or falls silent. ``when`` names the round."""
+        members, quiet, running = self._server.members, set[str](), in_background(work)
         while True:
             tick = time.monotonic()
             if wait_for([running], _TICK_SECONDS).done:
                 return running.result()
-            if self._gate.failure:
-                raise self._gate.failure
+            if self._server.failure:
+                raise self._server.failure
             if self._hosted and self._hosted.done():
                 self._hosted.result()
             if (stall := time.monotonic() - tick) > 1:  # this process could hear nobody
@@ -114,13 +114,13 @@ class Coordinator(Parties):
 
     def finish(self) -> None:
         """Tell the parties that all went well, as leaving ``coordinate`` does."""
-        if not self._gate.status.is_final:
+        if not self._server.status.is_final:
             self._end(Status(phase="finished"))
 
     def _end(self, status: Status) -> None:
-        """Stay until the parties have heard how it ended."""
-        self._gate.status, members = status, self._gate.members
-        self._gate.grid.close()
+        """Announce the final status, and wait until the parties have heard it."""
+        self._server.status, members = status, self._server.members
+        self._server.grid.close()
         finished = status.phase == "finished"
         deadline = time.monotonic() + (self._patience if finished else _FAREWELL_SECONDS)
         while time.monotonic() < deadline and any(
@@ -152,10 +152,10 @@ def coordinate(
     grid = NetworkGrid(len(study.names))
     nodes = dict(zip(study.names, grid.get_node_ids(), strict=True))
     members = [Member(n, node, load_node_key(keys, n)) for n, node in nodes.items() if n != here]
-    gate = Gate(grid, members, load_certificate(keys))
-    with listening(gate, listen, keys) as address:
-        coordinator = Coordinator(gate, nodes, address, timeout)
-        log.info("Listening on %s for %s.", address, _names(gate.members))
+    server = CoordinatorServer(grid, members, load_certificate(keys))
+    with listening(server, listen, keys) as address:
+        coordinator = Coordinator(server, nodes, address, timeout)
+        log.info("Listening on %s for %s.", address, _names(server.members))
         try:
             yield coordinator
         except BaseException as error:
@@ -167,7 +167,7 @@ def coordinate(
 def _public_reason(error: BaseException) -> str:
     if isinstance(error, FedvrlError):
         return str(error)
-    if isinstance(error, KeyboardInterrupt):
+    if isinstance(error, KeyboardInterrupt | SystemExit):
         return "The coordinator is missing: it was stopped. Start every role again."
     return "The coordinator failed. Its own screen says how."
 

@@ -37,7 +37,7 @@ class _JournalFile(Stored):
 
 
 class Journal:
-    """``study`` is its digest. With no ``folder``, nothing is noted and nothing is resumed."""
+    """Keeps that note in ``folder``; with none, nothing is kept. ``study`` is a digest."""
 
     def __init__(
         self, folder: Path | None, study: str, engine: str, methods: tuple[str, ...]

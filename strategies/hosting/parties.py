@@ -11,7 +11,7 @@ from strategies.rounds import T
 
 
 class Parties:
-    """The grid is trusted to notice a node that has gone, so a round may take any time."""
+    """Runs strategies and single requests with no timeout: the grid reports a lost node."""
 
     def __init__(self, grid: Grid, nodes: Mapping[str, int]) -> None:
         self.grid, self.nodes = grid, nodes

@@ -1,20 +1,28 @@
-"""What each party is sent of the results: the lead all of them, and everyone a privacy sheet."""
+"""What a run on real nodes reports: all the results to the lead, and a privacy sheet to everyone.
 
-from collections.abc import Iterable
+What a run had sent before it stopped part-way still counts against a privacy guarantee.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from fedvrl.evaluation.facts import RunFacts
-from fedvrl.evaluation.results import MethodResult
+from fedvrl.evaluation.results import MethodResult, RunFacts
 from fedvrl.messages.models import DeliverReport, DeliverSheet
 from fedvrl.messages.steps import Step
+from fedvrl.privacy.guarantee import PrivacyFacts
 from fedvrl.privacy.transcript import Entry
+from fedvrl.report.sheet import sent_data
+from fedvrl.report.words import listed
 from fedvrl.results import Results
 from fedvrl.study import Study
 from strategies.hosting.parties import Parties
 
+Stopped = dict[str, Sequence[Entry]]
+"""The transcripts of runs that stopped part-way, by method."""
+
 
 def share_results(parties: Parties, study: Study, results: Results) -> None:
-    """A run that only scored has no report, and leaves the lead with that of the training."""
+    """Send each party its document. After mere scoring the lead keeps its earlier report."""
     digest, requests = study.digest(), dict[str, Step[None]]()
     for name in study.names:
         if name == study.lead and (results.methods or results.skipped):
@@ -27,7 +35,7 @@ def share_results(parties: Parties, study: Study, results: Results) -> None:
 
 
 def for_sheet(study: Study, results: Results, party: str) -> Results:
-    """Built up from what ``party`` may know, so that a figure added to the results stays out."""
+    """The results that ``party`` may know. They are built up, so that new figures stay out."""
     methods = {}
     for name, ran in results.methods.items():
         own = ran.facts.get("privacy", {}).get(party)
@@ -45,7 +53,7 @@ def for_sheet(study: Study, results: Results, party: str) -> Results:
 
 
 def _as_seen_by(party: str, transcript: Iterable[Entry]) -> tuple[Entry, ...]:
-    """Of others' messages each kind once, since their sizes and number tell of their tables."""
+    """Its own messages, and each kind of the others' once: sizes would tell of their tables."""
     seen, kinds = [], set[tuple[str, str, str]]()
     for entry in transcript:
         if party in (entry.sender, entry.receiver):
@@ -54,3 +62,28 @@ def _as_seen_by(party: str, transcript: Iterable[Entry]) -> tuple[Entry, ...]:
             kinds.add(kind)
             seen.append(replace(entry, bytes=0))
     return tuple(seen)
+
+
+def may_have_sent_data(party: str, transcript: Sequence[Entry]) -> bool:
+    """Whether it did, or was asked last: a transcript may lack the replies of its last round."""
+    asked_in = max((entry.round for entry in transcript if entry.receiver == party), default=1)
+    answered_in = max((entry.round for entry in transcript if entry.sender == party), default=1)
+    return asked_in > answered_in or sent_data(party, transcript)
+
+
+def in_view_of(stopped: Mapping[str, Sequence[Entry]], result: MethodResult) -> MethodResult:
+    """Withdraw the guarantee of each party whose rows served one of the ``stopped`` runs."""
+    if "privacy" not in result.facts:
+        return result
+    privacy: dict[str, PrivacyFacts] = {}
+    for party, stated in result.facts["privacy"].items():
+        privacy[party] = own = stated.copy()
+        if served := [name for name, sent in stopped.items() if may_have_sent_data(party, sent)]:
+            own["holds"] = False
+            own["statement"] = (
+                f"The release had the noise for epsilon = {own['epsilon']:g} and delta = "
+                f"{own['delta']:g}, but {party}'s rows may also have served {listed(served)}, "
+                "which stopped part-way. Its own log lists all that it sent."
+            )
+    facts: RunFacts = {**result.facts, "privacy": privacy}
+    return result.model_copy(update={"facts": facts})

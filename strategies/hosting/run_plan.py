@@ -18,7 +18,7 @@ from fedvrl.results import Results
 from fedvrl.study import Study
 from strategies.hosting.journal import Finished, Journal
 from strategies.hosting.parties import Parties
-from strategies.hosting.stopped import Stopped, in_view_of, may_have_sent_data
+from strategies.hosting.reporting import Stopped, in_view_of, may_have_sent_data
 from strategies.protocols.housekeeping import unfinished_changes
 from strategies.scoring import EvaluationStrategy, ScoringStrategy
 from strategies.training import strategy_for

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from simulations.federation import Federation
+from strategies.hosting.coordinator import Coordinator
 from tests.deployment.stage import staged, write_study
 
 resource = pytest.importorskip("resource")
@@ -130,3 +131,14 @@ def test_sigterm_leaves_no_draft_and_the_earlier_model(cli, tmp_path, monkeypatc
     monkeypatch.setattr(Federation, "run", stopped_at_the_last_moment)
     assert cli(*command).status == 128 + signal.SIGTERM
     assert {file: file.read_bytes() for file in out.iterdir()} == earlier
+
+
+def test_sigterm_ends_a_node_as_a_failed_run(cli, tmp_path, monkeypatch):
+    staged(tmp_path)
+    monkeypatch.setattr(
+        Coordinator, "wait_for_parties", lambda *_: signal.raise_signal(signal.SIGTERM)
+    )
+    options = ["--keys", tmp_path / "coordinator", "--listen", "127.0.0.1:0"]
+    ran = cli("coordinator", tmp_path / "study.toml", *options)
+    [message] = errors(ran.err)
+    assert (ran.status, "Stopped" in message) == (1, True)

@@ -181,6 +181,6 @@ def test_messages_of_many_objects_pass_and_are_then_freed(live):
     )
     for reply in outcome.value.values():
         assert np.array_equal(reply, words[::-1])
-    grid = live.coordinator._gate.grid
+    grid = live.coordinator._server.grid
     assert all(mailbox.channel.is_idle for mailbox in grid.mailboxes.values())
     assert not grid._replies

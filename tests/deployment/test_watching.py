@@ -51,7 +51,7 @@ def test_a_silent_party_is_named(tmp_path):
 @pytest.mark.slow
 def test_a_party_that_does_not_confirm_the_end_is_named_and_spoils_nothing(tmp_path, caplog):
     with signed_in(tmp_path, 0.2) as (coordinator, _, _):
-        coordinator._gate.members[0].heard_the_end = True
+        coordinator._server.members[0].heard_the_end = True
     assert caplog.messages[-1].startswith("insurer did not confirm")
 
 

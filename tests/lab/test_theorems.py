@@ -14,9 +14,9 @@ from simulations import split
 from simulations.diagnostics import joins
 from simulations.diagnostics.joins import Side
 from simulations.diagnostics.theory import LOGISTIC, Swaps, TaylorLoss, boundedness, margin_bound
+from simulations.diagnostics.wrong_links import Diagnostics, diagnose, diagnose_links
 from simulations.evaluation.truth import true_join
 from simulations.federation import load_tables
-from simulations.papers.linkage_impact.diagnostics import Diagnostics, diagnose, diagnose_links
 
 LOSSES = LOGISTIC, TaylorLoss(1, -2, 1), TaylorLoss(0, -9, 0.5)
 

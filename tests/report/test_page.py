@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from fedvrl.errors import InputError
-from fedvrl.evaluation.results import MethodResult, PartySummary
-from fedvrl.evaluation.verdict import Verdict
+from fedvrl.evaluation.results import MethodResult, PartySummary, Verdict
 from fedvrl.report.charts import Axis, whisker
 from fedvrl.report.page import report_page
 from fedvrl.report.words import percent, signed

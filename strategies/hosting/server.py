@@ -1,4 +1,4 @@
-"""The coordinator's one open port: TLS 1.3, four routes, registered keys only."""
+"""The coordinator's HTTPS server: one port, TLS 1.3, four routes, and registered keys only."""
 
 import asyncio
 import logging
@@ -41,7 +41,7 @@ REJOIN_SECONDS = 10.0
 
 @dataclass
 class Member:
-    """What the gate knows of one party, from the requests that it authenticated."""
+    """What the server knows of one party, from the requests that it authenticated."""
 
     name: str
     node: int
@@ -60,7 +60,7 @@ class Member:
         return bool(self.credential) and not self.gone and self.silence <= REJOIN_SECONDS
 
 
-class Gate:
+class CoordinatorServer:
     """An ASGI app. It reads a request's body only once it knows which party sent it."""
 
     def __init__(
@@ -72,7 +72,7 @@ class Gate:
         if len(self._by_key) < len(members):
             raise InputError("Two parties have the same public key. Each must make its own.")
         self.failure: MemoryError | None = None
-        self._warnings: set[str] = set()
+        self._warned_of_stranger = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -86,8 +86,6 @@ class Gate:
     async def _answer(self, request: Request) -> Response:
         route, headers = request.scope["path"], request.headers
         if request.method != "POST" or route not in network.ROUTES:
-            if route.startswith("/v1/fleet/"):
-                self._warn("Refused a SuperNode or an older fedvrl. Every role needs this release.")
             return Response("This port serves only fedvrl's parties.", HTTPStatus.NOT_FOUND)
         length = "" if "transfer-encoding" in headers else headers.get("content-length", "")
         if not length.isdecimal() or int(length) > MAX_PACKET_BYTES:
@@ -114,7 +112,9 @@ class Gate:
             return HTTPStatus.UNAUTHORIZED
         member = self._by_key.get(claimed_key_id(credential))
         if member is None:
-            self._warn("Refused a node whose key is in no party's .pub file.")
+            if not self._warned_of_stranger:
+                self._warned_of_stranger = True
+                log.warning("Refused a node whose key is in no party's .pub file.")
             return HTTPStatus.FORBIDDEN
         if secrets.compare_digest(credential.encode(), member.credential.encode()):
             return member
@@ -129,7 +129,7 @@ class Gate:
         return member
 
     async def _exchange(self, member: Member, packet: bytes) -> bytes:
-        """Holding the answer until there is a message makes a round one round trip."""
+        """Long polling: the answer waits for a message, so that a round takes one round trip."""
         self.grid.accept(member.node, packet)
         mailbox, news = self.grid.mailboxes[member.node], asyncio.Event()
         loop = asyncio.get_running_loop()
@@ -146,17 +146,12 @@ class Gate:
             mailbox.listeners.remove(wake)
         return mailbox.channel.packet()
 
-    def _warn(self, text: str) -> None:
-        if text not in self._warnings:
-            self._warnings.add(text)
-            log.warning("%s", text)
-
 
 @contextmanager
-def listening(gate: Gate, address: Address, keys: Path) -> Iterator[Address]:
-    """Serve the gate on a thread. Port 0 stands for a free port, which the result names."""
+def listening(server: CoordinatorServer, address: Address, keys: Path) -> Iterator[Address]:
+    """Run the server on a thread. Port 0 stands for a free port, which the result names."""
     config = uvicorn.Config(
-        gate,
+        server,
         interface="asgi3",
         http="h11",  # httptools would keep headers of any size, from anybody
         lifespan="off",
@@ -178,14 +173,14 @@ def listening(gate: Gate, address: Address, keys: Path) -> Iterator[Address]:
             f"Cannot listen on {address}: {error.strerror}. Choose another address with --listen."
         ) from None
     port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a small answer waits 40 ms
-    server = uvicorn.Server(config)
+    uvicorn_server = uvicorn.Server(config)
     with port:
         bound = Address(address.host, port.getsockname()[1])
-        serving = in_background(lambda: server.run([port]))
+        serving = in_background(lambda: uvicorn_server.run([port]))
         try:
             yield bound
         finally:
-            server.should_exit = server.force_exit = True
+            uvicorn_server.should_exit = uvicorn_server.force_exit = True
             with suppress(TimeoutError):
                 serving.result(timeout=3)
 
