@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.extensions import ExtensionArray
 
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.randomness import generator, seeded_key
@@ -19,7 +20,7 @@ from fedvrl.errors import InputError
 IDENTIFIERS = ("given_name", "surname", "date_of_birth", "postcode")
 
 _Words = NDArray[np.str_]
-_Population = tuple[_Words, Floats]
+_Population = tuple[ExtensionArray, Floats]
 _BLANK_SHARE = 0.15
 _REPLACED_SHARE = 0.10
 _SWAPPED_SHARE = 0.10
@@ -30,9 +31,7 @@ def invent(count: int, seed: int) -> pd.DataFrame:
     rng = np.random.default_rng([seed, 0x9E0])
     return pd.DataFrame(
         {
-            column: pd.array(values.tolist(), dtype="str").take(
-                rng.choice(len(values), count, p=weights)
-            )
+            column: values.take(rng.choice(len(values), count, p=weights))
             for column, (values, weights) in zip(IDENTIFIERS, _populations(), strict=True)
         }
     )
@@ -112,8 +111,8 @@ def _populations() -> tuple[_Population, ...]:
     return (
         _with_tail({**Provider.first_names_female, **Provider.first_names_male}, 8_000, 0.25, rng),
         _with_tail(Provider.last_names, 80_000, 0.55, rng),
-        (days.astype(str), births / births.sum()),
-        (postcodes.astype(str), residents / residents.sum()),
+        (pd.array(days.astype(str), dtype="str"), births / births.sum()),
+        (pd.array(postcodes.astype(str), dtype="str"), residents / residents.sum()),
     )
 
 
@@ -130,7 +129,7 @@ def _with_tail(
     ]
     weights = np.array(list(common.values()))
     tail_weights = 1 / (len(names) + np.arange(count))
-    return np.array(names + rare), np.concatenate(
+    return pd.array(names + rare, dtype="str"), np.concatenate(
         [(1 - share) * weights / weights.sum(), share * tail_weights / tail_weights.sum()]
     )
 

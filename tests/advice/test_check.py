@@ -25,6 +25,7 @@ INSURER = PEOPLE.assign(claims=RNG.poisson(1 + Y), town=[f"t{i % 30}" for i in r
 def study_of(bank=BANK, insurer=INSURER, **settings):
     parties = {"bank": {"data": bank, "labels": True}, "insurer": {"data": insurer}}
     linkage = {"identifiers": ["given_name", "surname", "date_of_birth", "postcode"]}
+    settings = {"trees": {"count": 4}, **settings}  # check lays out their circuit to cost them
     return Study(label="y", shared=["sex", "age"], linkage=linkage, parties=parties, **settings)
 
 

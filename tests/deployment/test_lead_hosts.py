@@ -12,6 +12,7 @@ from simulations.runtimes.rehearsal import prepare_roles
 from tests.deployment.stage import free_ports, model_files, staged, write_study
 
 
+@pytest.mark.slow
 def test_the_lead_hosts_the_run_and_its_own_messages_are_no_traffic(cli, tmp_path):
     write_study(tmp_path)
     file, address = tmp_path / "study.toml", f"127.0.0.1:{free_ports(1)[0]}"

@@ -158,6 +158,7 @@ def test_other_tasks_get_a_verdict_a_report_and_scores(task, tmp_path):
         assert results.to_frame().loc[name, "gain"] == ran.gain.value
 
 
+@pytest.mark.slow
 def test_trees_that_only_outdo_the_linear_model_are_not_credited_to_the_partner():
     frame = people()
     frame["y"] = np.where(

@@ -71,6 +71,7 @@ def test_multiclass_metrics_are_scikit_learns(weights):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", [BINARY, REGRESSION, MULTICLASS], ids=lambda task: task.name)
 def test_intervals_cover_the_true_gain_with_weights_and_several_rows_a_person(task):
     rng = np.random.default_rng(3)

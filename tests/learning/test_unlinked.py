@@ -16,6 +16,7 @@ from tests.learning.studies import fitted, people, study_of
 from tests.scoring.trained import sent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "strangers", "risk"),
     [("linked", 0.25, 1.5), ("linked-logistic", 0.6, -2.0), ("linked", 0.1, 4.0)],

@@ -26,6 +26,7 @@ def test_one_free_text_identifier_is_enough_for_the_counties(public_data):
     assert linkage_accuracy(tables, link_tables(tables, study, cases.KEY).rows)["f1"] >= 0.92
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("overlap", [0.1, 0.5, 1])
 def test_the_threshold_is_near_the_best_and_the_estimate_near_the_truth(overlap):
     files = cases.only(cases.generated(1000, overlap, 0.4), ["given_name", "surname", "postcode"])
@@ -36,6 +37,7 @@ def test_the_threshold_is_near_the_best_and_the_estimate_near_the_truth(overlap)
     assert links.rough == (overlap == 0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("households", [0, 0.5])
 @pytest.mark.parametrize("rows", [100, 1500])
 def test_with_nobody_in_common_hardly_anybody_is_linked_and_the_user_is_told(households, rows):
@@ -45,6 +47,7 @@ def test_with_nobody_in_common_hardly_anybody_is_linked_and_the_user_is_told(hou
     assert any("nobody in common" in warning for warning in links.warnings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spoil", "cost"),
     [(cases.respelled, 0.001), (cases.with_duplicates, 0.02), (cases.with_relatives, 0.03)],
@@ -53,6 +56,7 @@ def test_other_spellings_duplicates_and_relatives_cost_little(spoil, cost):
     assert cases.f1(spoil(FILES)) > cases.f1(FILES) - cost > 0.94
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spoil", [cases.with_relatives, cases.with_households])
 def test_households_that_cannot_cause_false_links_do_not_raise_the_threshold(spoil):
     plain = cases.only(cases.generated(2000, 0.4, 0.45), ["given_name", "surname", "postcode"])
@@ -60,6 +64,7 @@ def test_households_that_cannot_cause_false_links_do_not_raise_the_threshold(spo
     assert cases.f1(files) > cases.accuracy(files, cases.link(files, threshold=0))[1].max() - 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_scattered_households_are_not_explained_away_at_a_small_overlap(seed):
     plain = cases.only(cases.generated(1400, 0.1, 0.3, seed), ["given_name", "surname", "postcode"])
@@ -142,6 +147,7 @@ def test_the_study_overrides_kind_and_threshold():
     assert 0 < len(links) < len(cases.link(FILES))
 
 
+@pytest.mark.slow
 def test_blocking_turns_itself_on_and_keeps_the_links(monkeypatch):
     full = cases.link(FILES)
     monkeypatch.setattr(search, "MAX_COMPARISONS", 1000)

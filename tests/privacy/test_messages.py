@@ -35,7 +35,7 @@ RUNS = [
 def test_no_message_holds_an_identifier_cell_label_or_key(
     monkeypatch, tmp_path, method, labels, parties, engine
 ):
-    study = studies.study(parties=parties, labels=labels)
+    study = studies.study(parties=parties, labels=labels).replace(trees={"count": 4})
     assert leaks_of(monkeypatch, tmp_path, study, method, engine) == set()
 
 

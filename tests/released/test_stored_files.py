@@ -150,6 +150,7 @@ def test_a_half_finished_sweep_keeps_its_runs_and_does_the_rest(golden, release,
     assert rest["error"].between(0, 0.5).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stopped", "still_to_do"), [("in-training", ["rados", "scoring"]), ("in-scoring", [])]
 )

@@ -41,6 +41,7 @@ def test_a_partner_with_signal_is_worth_it(results):
     assert linked.linkage["f1"] > 0.95
 
 
+@pytest.mark.slow
 def test_a_simulation_repeats_and_every_engine_gives_its_figures(study, results):
     pd.testing.assert_frame_equal(figures(compare(study, engine="shares")), figures(results))
 

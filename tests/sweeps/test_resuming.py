@@ -67,6 +67,7 @@ def started(*arguments, **options):
                 os.killpg(child.pid, signal.SIGKILL)
 
 
+@pytest.mark.slow
 def test_the_table_holds_what_compare_gives(whole, table_file):
     table = pd.read_csv(whole / "results.csv").set_index(["typos", "epsilon", "seed", "method"])
     assert len(table) == 2 * 2 * 2 * 4
@@ -97,6 +98,7 @@ def test_a_killed_sweep_leaves_no_worker_and_resumes_to_the_same_table(plan, who
     assert before.items() < kept(tmp_path).items()
 
 
+@pytest.mark.slow
 def test_only_damaged_new_or_changed_runs_are_made_again(whole, write_plan, cli, tmp_path):
     shutil.copytree(whole / "runs", tmp_path / "runs")
     next((tmp_path / "runs").iterdir()).write_text('{"auc": 0.')
@@ -113,6 +115,7 @@ def test_only_damaged_new_or_changed_runs_are_made_again(whole, write_plan, cli,
     assert "Running 2 of 2 runs" in run(one + "[study]\nbasis = 'binned'")
 
 
+@pytest.mark.slow
 def test_an_upgrade_keeps_the_finished_runs_and_marks_them(
     whole, write_plan, tmp_path, monkeypatch, caplog
 ):

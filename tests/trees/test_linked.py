@@ -76,12 +76,14 @@ def test_a_damaged_share_is_named(trained, tmp_path, damage):
         Model.load(tmp_path).predict(NEW)
 
 
+@pytest.mark.slow
 def test_a_label_that_the_columns_determine_does_not_diverge():
     model = fitted(lambda frame: frame.shade == "red", trees={"count": 80, "depth": 2})
     margins = model.decision_function(NEW) * np.where(NEW.shade == "red", 1, -1)
     assert margins.min() > 3 and margins.max() < 12
 
 
+@pytest.mark.slow
 def test_a_partner_that_adds_nothing_spoils_nothing():
     model = fitted(lambda frame: frame.a + frame.noise > 0, trees={"count": 45, "depth": 4})
     label = NEW.a + NEW.noise > 0
@@ -89,6 +91,7 @@ def test_a_partner_that_adds_nothing_spoils_nothing():
     assert roc_auc_score(label, joint) > roc_auc_score(label, alone) - 0.003
 
 
+@pytest.mark.slow
 def test_missing_and_wild_values_tell_what_they_tell():
     def spoiled(frame):
         return frame.assign(c=frame.c.mask(frame.d > 0.8).mask(frame.d < -2.2, 999_999_999))
@@ -100,6 +103,7 @@ def test_missing_and_wild_values_tell_what_they_tell():
     assert roc_auc_score(label(NEW), model.decision_function(spoiled(NEW))) > 0.97
 
 
+@pytest.mark.slow
 def test_regression_is_in_the_labels_units_and_one_wild_label_does_not_spoil_it():
     def amount(frame):
         return 5000 + 300 * (frame.a + 2 * abs(frame.c) + 0.1 * frame.noise)
@@ -108,6 +112,7 @@ def test_regression_is_in_the_labels_units_and_one_wild_label_does_not_spoil_it(
     assert r2_score(amount(NEW), model.predict(NEW)) > 0.88
 
 
+@pytest.mark.slow
 def test_copies_of_a_persons_row_are_no_evidence_for_a_partner_that_knows_nothing():
     frame = OLD[:500].assign(y=OLD.a + OLD.noise > 0)
     study = study_of(frame, frame.y, trees={"count": 18})
@@ -117,6 +122,7 @@ def test_copies_of_a_persons_row_are_no_evidence_for_a_partner_that_knows_nothin
     assert (model.decision_function(NEW) - model.unlinked_scores(NEW)).std() < 0.1
 
 
+@pytest.mark.slow
 def test_each_class_gets_its_own_leaves():
     def kind(frame):
         return np.where(frame.a > 0.7, "high", frame.shade)
@@ -126,6 +132,7 @@ def test_each_class_gets_its_own_leaves():
     np.testing.assert_allclose(model.predict_proba(NEW).sum(axis=1), 1)
 
 
+@pytest.mark.slow
 def test_weights_decide_between_rows_that_disagree():
     heavy = OLD.d > 0.5
     frame = OLD.assign(w=np.where(heavy, 2000.0, 100.0))
@@ -134,6 +141,7 @@ def test_weights_decide_between_rows_that_disagree():
     assert roc_auc_score(NEW.c > 0, scores) > 0.97
 
 
+@pytest.mark.slow
 def test_people_whom_no_partner_knows_are_calibrated_as_a_group():
     known = np.arange(len(OLD)) < 1000
     label = OLD.noise + 0.5 * OLD.a + np.where(known, -2, 0) > 0
