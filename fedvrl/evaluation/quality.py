@@ -4,9 +4,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from fedvrl.arrays import Floats, Integers
 from fedvrl.learning.metrics import Estimate
-from fedvrl.learning.tasks import BINARY, REGRESSION, Task
+from fedvrl.learning.tasks import REGRESSION, Task
 
 
 class Figures(BaseModel):

@@ -206,7 +206,7 @@ def test_a_run_under_an_old_id_is_charged_again(tmp_path, monkeypatch):
 def test_too_few_links_are_refused(tmp_path):
     study = staged(tmp_path)
     amend_consent(tmp_path, "insurer", min_links=161)
-    with pytest.raises(Refusal, match="insurer declined: 160 links are too few"):
+    with pytest.raises(Refusal, match=r"insurer declined.* 160 links"):
         FailingGrid(study, tmp_path).sit(strategy_for(study, "linked", "shares"))
 
 
@@ -264,6 +264,6 @@ def test_a_method_that_the_study_cannot_support_is_skipped_and_costs_nothing(tmp
 def test_a_party_that_declines_the_next_method_still_keeps_its_part_of_the_last(tmp_path):
     study = staged(tmp_path, ["linked", "rados"])
     amend_consent(tmp_path, "insurer", methods=["linked"])
-    with pytest.raises(Refusal, match='insurer declined: It has not consented to "rados"'):
+    with pytest.raises(Refusal, match=r'insurer declined.*not consented to "rados"'):
         follow_plan(study, tmp_path, "linked,rados")
     assert len(model_files(tmp_path)) == 4

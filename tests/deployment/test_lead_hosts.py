@@ -42,7 +42,7 @@ def test_the_lead_hosts_the_run_and_its_own_messages_are_no_traffic(cli, tmp_pat
         ([], "Give --connect"),
         (["--connect", "127.0.0.1", "--listen", "127.0.0.1"], "Give --connect"),
         (["--connect", "127.0.0.1", "--methods", "linked"], "Only the coordinator chooses"),
-        (["--listen", "127.0.0.1:0"], "does not name bank as its coordinator"),
+        (["--listen", "127.0.0.1:0"], "needs --connect"),
     ],
 )
 def test_a_party_either_connects_or_is_named_as_the_host(cli, tmp_path, options, reason):

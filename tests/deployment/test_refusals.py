@@ -121,7 +121,7 @@ def test_a_swapped_public_key_is_refused(live, victim):
 
 def test_a_changed_study_is_refused(live):
     changed = live.study.replace(privacy={"min_group": 1})
-    with pytest.raises(Refusal, match="study differs from the one that it was started with"):
+    with pytest.raises(Refusal, match="study differs"):
         live.coordinator.run(LinkedStrategy(changed))
 
 

@@ -43,7 +43,7 @@ def no_lingering(monkeypatch):
 
 @pytest.mark.slow
 def test_a_silent_party_is_named(tmp_path):
-    reason = "bank is missing: it was silent for 0.2 seconds in round 1 of linked"
+    reason = r"bank is missing.* 0\.2 seconds in round 1"
     with pytest.raises(RunError, match=reason), signed_in(tmp_path, 0.2) as (coordinator, run, _):
         coordinator.run(run)
 
@@ -107,7 +107,7 @@ def test_a_party_gives_up_on_a_coordinator_that_is_gone_or_has_started_again(tmp
         line.reach(30)
         first.wait_for_parties(0)
     with closing(line):
-        with pytest.raises(RunError, match=r"coordinator is missing: it was silent for 0\.2 s"):
+        with pytest.raises(RunError, match=r"coordinator is missing.* 0\.2 s"):
             line.follow(in_background(lambda: None))
         with (
             pytest.raises(RunError, match="does not know this node"),

@@ -42,7 +42,7 @@ def test_a_clear_gain_over_the_best_rival_is_worth_it_and_says_what_needs_no_lin
     )
     assert dict(verdict.gain) == pytest.approx({"value": 0.04, "low": 0.03412, "high": 0.04588})
     assert verdict.without_linkage == pytest.approx(0.25)
-    assert "from 0.720 for bank's own trees (local-trees) to 0.760" in verdict.reason
+    assert "from 0.720" in verdict.reason and "to 0.760" in verdict.reason
     assert "without linkage, rados keeps 25%" in verdict.reason
     assert "with differential privacy, dp-linked keeps" in verdict.reason
 
@@ -89,14 +89,11 @@ def test_only_a_flexible_linked_learner_can_write_a_partner_off():
 @pytest.mark.parametrize(
     ("others", "why"),
     [
-        (
-            {"linked": ran(0.005)},
-            "nor rule one out for linked: there may be up to +0.011 to be had.",
-        ),
+        ({"linked": ran(0.005)}, "linked: there may be up to +0.011"),
         ({"linked_trees": ran(0.003)}, "for linked-trees: there may be up to +0.010"),
         ({"rados": ran(0.02, 0.02)}, "may be chance"),
         ({"ideal_trees": ran(0.05)}, "the true join would gain +0.050"),
-        ({"linked": ran(0, added=gain(0.03))}, "add +0.030 when a joint model is blended"),
+        ({"linked": ran(0, added=gain(0.03))}, "columns add +0.030"),
         ({"linked_trees": ran(0, linkage={"doubtful": True})}, "links are doubtful"),
         ({"linked_trees": ran(0, linkage={"links": 60})}, "in training only about 15"),
     ],

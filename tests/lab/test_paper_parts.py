@@ -6,8 +6,13 @@ from scipy.optimize import minimize
 
 from simulations.data.noise import label_exchanges, noisy_shared
 from simulations.diagnostics.theory import LOGISTIC, TaylorLoss
-from simulations.papers.linkage_impact.adaboost import adaboost, error_rate
-from simulations.papers.linkage_impact.greedy import greedy_rl, greedy_rl_by_class, learned_labels
+from simulations.papers.linkage_impact.algorithms import (
+    adaboost,
+    error_rate,
+    greedy_rl,
+    greedy_rl_by_class,
+    learned_labels,
+)
 
 seeds = st.integers(0, 2**32)
 

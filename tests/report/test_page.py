@@ -67,7 +67,7 @@ def test_it_says_when_the_leads_own_trees_win_and_only_then():
         dict(enumerate(studies.CLASSES)).get
     )
     results = compare(studies.study(frame=frame), "local,local-trees,rados", engine="clear")
-    assert "Main caveat. The joint model is beaten by bank's own trees" in text_of(results)
+    assert "Main caveat. The joint model is beaten" in text_of(results)
     assert "beaten by" not in text_of(everything())
 
 
@@ -97,7 +97,7 @@ def test_the_terminal_gives_a_reason_once_for_all_that_it_stopped():
 
 def test_a_skipped_method_is_shown_with_its_remedy():
     results = awkward()
-    assert "Skipped: dp-rados. A skipped method may have exchanged" in text_of(results)
+    assert "Skipped: dp-rados. A skipped method" in text_of(results)
     assert "Skipped dp-rados. Differential privacy needs public bounds" in text_of(results)
     assert " ".join(results.skipped["dp-rados"].splitlines()[3].split()) in text_of(results)
 

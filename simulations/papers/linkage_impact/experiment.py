@@ -18,8 +18,13 @@ from fedvrl.errors import InputError
 from simulations.data.datasets import PublicTable, public_table
 from simulations.data.noise import label_exchanges, noisy_shared
 from simulations.diagnostics.theory import Swaps
-from simulations.papers.linkage_impact.adaboost import adaboost, error_rate
-from simulations.papers.linkage_impact.greedy import greedy_rl, greedy_rl_by_class, learned_labels
+from simulations.papers.linkage_impact.algorithms import (
+    adaboost,
+    error_rate,
+    greedy_rl,
+    greedy_rl_by_class,
+    learned_labels,
+)
 
 CREDIT = (
     'Published errors: Nock et al., "The Impact of Record Linkage on Learning from Feature '
