@@ -7,14 +7,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import roc_curve
 
 from fedvrl import progress
 from fedvrl.arrays import Bools, Floats
 from fedvrl.errors import InputError
-from fedvrl.evaluation import curves
 from fedvrl.evaluation.quality import Gain, Quality, Segment
 from fedvrl.evaluation.results import Evaluation, JoinedBy
-from fedvrl.evaluation.sample import LabelledRows
+from fedvrl.evaluation.sample import LabelledRows, bands, deciles, group_figures
 from fedvrl.evaluation.stacking import blend, current_scores
 from fedvrl.learning import metrics
 from fedvrl.learning.metrics import Estimate
@@ -98,7 +98,7 @@ class Assessor:
         )
 
     def alone(self, name: str) -> Quality:
-        """One of the lead's own models."""
+        """Measure one of the lead's own models."""
         return self.quality(self.own.scores[name][self.scored], self.own.scores[name])
 
     def joint(
@@ -108,7 +108,7 @@ class Assessor:
         shares: Mapping[str, Floats],
         shuffled: Mapping[str, Floats] | None = None,
     ) -> Quality:
-        """A joint model. ``shares`` are the parties' terms of ``measured``, if it is a sum.
+        """Measure a joint model. ``shares`` are the parties' terms, if ``measured`` is a sum.
 
         If it is not, ``shuffled`` may give it again with each party's rows shuffled in turn.
         """
@@ -140,21 +140,21 @@ class Assessor:
 
     def _measured(self, scores: Floats) -> dict[str, Any]:
         joined = self._joined
-        found, band = joined.metrics(scores), curves.bands(joined, scores, self.least)
-        deciles = curves.deciles(joined, scores, band)
-        figures = {"metrics": found, "auc": found.get("auc"), "deciles": deciles}
+        found, band = joined.metrics(scores), bands(joined, scores, self.least)
+        tenths = deciles(joined, scores, band)
+        figures = {"metrics": found, "auc": found.get("auc"), "deciles": tenths}
         if joined.task is not BINARY:
             return figures | {"error": 1 - found["accuracy"] if "accuracy" in found else None}
         if self.least > 1:  # the exact top tenth may differ from a decile by a few people
             found["lift_10"] = metrics.lift(joined.labels, -band, 0.1, joined.weights)
-            if not deciles:
+            if not tenths:
                 del found["lift_10"]
         return figures | {
             "error": metrics.error_rate(joined.labels, scores, joined.weights),
             "mean_probability": joined.mean(BINARY.expected(scores)),
-            "roc": curves.roc_curve(joined, band),
+            "roc": roc_curve(joined, band),
             "calibration": [
-                (round(d.predicted, 4), round(d.observed, 4), d.rows) for d in deciles[::-1]
+                (round(d.predicted, 4), round(d.observed, 4), d.rows) for d in tenths[::-1]
             ],
         }
 
@@ -165,13 +165,13 @@ class Assessor:
         for name, rows in ("linked", self.linked), ("unlinked", ~self.linked):
             part = self.held_out.take(rows)
             segments[name] = Segment(
-                **curves.group_figures(self.held_out, deployed, rows),
+                **group_figures(self.held_out, deployed, rows),
                 metrics=self._overall(part, deployed[rows]),
             )
         return segments
 
     def _overall(self, sample: LabelledRows, scores: Floats) -> dict[str, float]:
-        """The metrics that describe all of ``sample``, where a part of it must not be described."""
+        """The metrics of all of ``sample``. Where groups must be large, the lift is left out."""
         found = sample.metrics(scores) if sample.task.can_be_scored(sample.labels) else {}
         return {key: value for key, value in found.items() if self.least == 1 or key != "lift_10"}
 

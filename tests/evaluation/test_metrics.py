@@ -3,8 +3,7 @@ import pytest
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
-from fedvrl.evaluation.curves import bands, roc_curve
-from fedvrl.evaluation.sample import LabelledRows
+from fedvrl.evaluation.sample import LabelledRows, bands, roc_curve
 from fedvrl.learning.metrics import auc
 from fedvrl.learning.tasks import BINARY
 
