@@ -15,7 +15,7 @@ import numpy as np
 
 from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.errors import InputError, MalformedMessage
-from fedvrl.features.terms import Groups, Term
+from fedvrl.features.terms import CLASS, Groups, Term
 
 LINKS_PER_COLUMN = 2
 VALUES_PER_TERM = 8
@@ -121,7 +121,14 @@ def plan_groups(
             continue
         if not count_of.keys() >= set(levels):
             raise MalformedMessage("Only some of a column's levels were counted.")
-        merged += _merge_levels({index: count_of[index] for index in levels}, min_group)
+        pools = _merge_levels({index: count_of[index] for index in levels}, min_group)
+        if not pools and terms[levels[0]] == CLASS:
+            raise InputError(
+                "Fewer than two classes of the label have min_group linked people, even with the "
+                f"small ones pooled. {_MORE_LINKS}.",
+                code="small-group",
+            )
+        merged += pools
         for index in levels:
             del groups[index]
     return tuple(sorted([*groups.values(), *merged]))

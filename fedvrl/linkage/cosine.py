@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.paillier.packing import Packing
-from fedvrl.crypto.randomness import derive_key, permutation
+from fedvrl.crypto.randomness import derive_key, fresh_key, permutation
 from fedvrl.errors import PublicInputError, Refusal
 from fedvrl.linkage.encodings import Codes, EncodedRows, Encodings, Pairs
 from fedvrl.linkage.identifiers import CleanCells, Identifier, LinkSettings
@@ -57,6 +57,10 @@ class CosineLinker(Linker):
 
     def __init__(self, products: Int64s | None = None) -> None:
         self._products = np.empty((0, 0), np.int64) if products is None else products
+
+    def require_table(self, table: PartyTable, study: Study) -> None:
+        key = fresh_key()
+        vectors(table, study, seal_scales(table, study, key), key, within_classes=False)
 
     def encode(
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
@@ -119,7 +123,8 @@ def vectors(
             f"cosine compares every pair of distinct shared values under encryption, and "
             f"{table.name} has more than its limit of {MAX_VECTORS:,}. Link on identifiers with "
             'method = "clk", train with the method rados, or make the numeric shared columns '
-            "coarser with cuts under [columns]."
+            "coarser with cuts under [columns].",
+            code="too-many-rows",
         )
     cells = CleanCells(list(map(str, distinct.tolist())), groups.ravel())
     codes = CosineLinker().encode([cells], (), derive_key(key, f"vectors/{table.name}"))

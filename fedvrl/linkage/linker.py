@@ -14,6 +14,7 @@ from fedvrl.errors import PublicInputError, did_you_mean
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs
 from fedvrl.linkage.identifiers import CleanCells, Identifier
 from fedvrl.study import Study
+from fedvrl.tables.party import PartyTable
 
 ENTRY_POINTS = "fedvrl.linkers"
 _BUILT_IN = {  # imported on demand, since numba is slow to import
@@ -66,6 +67,10 @@ class Linker(ABC):
         'identifiers = [...] under [linkage]. If there are none, set method = "cosine" '
         "there to link on the shared columns, or train with the method rados."
     )
+
+    def require_table(self, table: PartyTable, study: Study) -> None:
+        """Refuse a party's table that is past the linker's limits, without linking it."""
+        return None
 
     def fixed_threshold(self, identifiers: Sequence[Identifier]) -> float | None:
         """The threshold that ``"auto"`` must be for these identifiers, or None to find one."""
@@ -138,7 +143,8 @@ def find_linker(name: str) -> Linker:
     known = [*_BUILT_IN, *_registered, *sorted(installed.names)]
     raise PublicInputError(
         f'method under [linkage] is "{name}", which is not installed.{did_you_mean(name, known)} '
-        f"Choose from: {', '.join(known)}."
+        f"Choose from: {', '.join(known)}.",
+        code="linker",
     )
 
 

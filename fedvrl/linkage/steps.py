@@ -32,12 +32,13 @@ def check_study(study: Study, *, within_classes: bool = False, private: bool = F
             code="linker",
         )
     if not can_link(study):
-        raise PublicInputError(linker.nothing_to_link_on)
+        raise PublicInputError(linker.nothing_to_link_on, code="nothing-to-link-on")
     without = [name for name in study.names if not study.parties[name].labels]
     if within_classes and without:
         raise PublicInputError(
             f"linked-labels needs labels at every party, and {without[0]} has none. Set "
-            f"labels = true under [parties.{without[0]}] if it has them, or use the method linked."
+            f"labels = true under [parties.{without[0]}] if it has them, or use the method linked.",
+            code="labels",
         )
 
 

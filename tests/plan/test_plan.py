@@ -1,0 +1,86 @@
+"""What the plan decides, and the two disagreements between check and a run that it ended."""
+
+import pytest
+
+from fedvrl import InputError, train
+from fedvrl.advice.review import review
+from fedvrl.methods import CLEAR, PAILLIER, SHARES, BackEnd, Solver, method_named
+from fedvrl.plan import plan
+from tests.plan.test_agreement import study_of
+
+USUAL = {
+    "task": "binary",
+    "weight": False,
+    "lead hosts": False,
+    "linker": "keys",
+    "width": "usual",
+    "parties": 2,
+    "blind solve": False,
+    "rows": 120,
+    "labels everywhere": True,
+    "public columns": True,
+}
+THREE, TWO = BackEnd.THREE_ROLES, BackEnd.TWO_PARTIES
+
+
+def study(**changes):
+    return study_of(USUAL | {key.replace("_", " "): value for key, value in changes.items()}, 0)
+
+
+@pytest.mark.parametrize(
+    ("method", "asked", "changes", "planned"),
+    [
+        ("linked", PAILLIER, {}, (PAILLIER, THREE, Solver.OPEN)),
+        ("linked", CLEAR, {}, (CLEAR, BackEnd.PLAIN, Solver.OPEN)),
+        ("linked", PAILLIER, {"weight": True}, (SHARES, THREE, Solver.WEIGHTED)),
+        ("linked", PAILLIER, {"blind_solve": True}, (PAILLIER, THREE, Solver.BLIND)),
+        ("linked", PAILLIER, {"lead_hosts": True, "weight": True}, (PAILLIER, TWO, Solver.MIXED)),
+        ("rados", PAILLIER, {"weight": True}, (PAILLIER, THREE, Solver.OPEN)),
+        ("linked-trees", PAILLIER, {}, (SHARES, THREE, Solver.CIRCUIT)),
+        ("dp-linked", SHARES, {}, (SHARES, THREE, Solver.NOISY)),
+        ("dp-rados", PAILLIER, {"lead_hosts": True}, (PAILLIER, TWO, Solver.SUMS)),
+        ("local", PAILLIER, {"blind_solve": True}, (PAILLIER, THREE, Solver.NONE)),
+    ],
+)
+def test_the_engine_the_back_end_and_the_solver(method, asked, changes, planned):
+    made = plan(study(**changes), method_named(method), asked)
+    assert (made.engine, made.back_end, made.solver) == planned
+    assert made.noise == ((1.0, 1e-6) if method.startswith("dp-") else None)
+
+
+@pytest.mark.parametrize(
+    ("method", "changes", "code"),
+    [
+        ("linked-trees", {"blind_solve": True}, "blind-solve"),
+        ("linked", {"lead_hosts": True, "width": "wide", "rows": 600}, "too-wide"),
+        ("linked", {"lead_hosts": True, "width": "narrow"}, "too-narrow"),
+        ("linked", {"linker": "cosine", "rows": 6000}, "too-many-rows"),
+    ],
+)
+def test_check_and_train_refuse_with_the_same_code(method, changes, code):
+    refused = study(**changes)
+    with pytest.raises(InputError) as refusal:
+        train(refused, method)
+    assert review(refused).methods[method].refusal.code == refusal.value.code == code
+
+
+def test_check_of_one_file_does_not_judge_another_by_it():
+    """The lead's two columns say nothing of whether the partner has the three that it needs."""
+    whole = study(lead_hosts=True)
+    bank = whole.parties["bank"].data.drop(columns=["bank0", "bank1", "bank2", "bank3"])
+    parties = {"bank": {"data": bank, "labels": True}, "insurer": whole.parties["insurer"]}
+    assert review(whole.replace(parties=parties), "bank").methods["linked"].refusal is None
+
+
+def test_check_takes_the_methods_and_the_engine_of_the_run(cli, tmp_path):
+    blind = study(blind_solve=True)
+    for name, party in blind.parties.items():
+        party.data.to_csv(tmp_path / f"{name}.csv", index=False)
+    parties = {name: {"data": tmp_path / f"{name}.csv", "labels": True} for name in blind.names}
+    (tmp_path / "study.toml").write_text(blind.replace(parties=parties).to_toml(tmp_path))
+    said = {
+        engine: " ".join(cli("check", tmp_path, "--methods", "drl", "--engine", engine).out.split())
+        for engine in ("paillier", "shares")
+    }
+    assert "Methods drl can run" in said["paillier"]
+    assert "Methods drl cannot run" in said["shares"]
