@@ -12,7 +12,7 @@ from fedvrl import costs
 from fedvrl.costs import Cost, PartySize
 from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
-from fedvrl.join.dp.plan import NoisePlan, require_private_study
+from fedvrl.join.dp.budget import NoiseBudget, require_private_study
 from fedvrl.join.small_groups import expected_groups, require_links
 from fedvrl.learning.logistic import require_size
 from fedvrl.learning.tasks import MULTICLASS, task_named
@@ -126,7 +126,7 @@ class Plan:
         if self.solver is Solver.NOISY:
             require_public_knowledge(study, columns, shared=False)
         if self.solver is Solver.NOISY and len(sizes) == len(study.names):
-            NoisePlan.of(study, columns)
+            NoiseBudget.of(study, columns)
         if not self.method.linked or self.method.private:
             return
         links, least = min(size.people for size in sizes.values()), study.privacy.min_group

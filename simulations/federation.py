@@ -21,7 +21,7 @@ from fedvrl.linkage.links import Links
 from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.plain import link_tables
 from fedvrl.messages.payload import Payload, decode
-from fedvrl.privacy.transcript import COORDINATOR
+from fedvrl.privacy.disclosure import COORDINATOR
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 from fedvrl.two_party.alignment import SHUFFLE

@@ -27,7 +27,7 @@ from fedvrl.messages.payload import Payload, decode, encode
 from fedvrl.messages.steps import Step
 from fedvrl.methods import choose_engine, method_named
 from fedvrl.plan import plan
-from fedvrl.privacy.transcript import COORDINATOR, Entry
+from fedvrl.privacy.disclosure import COORDINATOR, Entry
 from fedvrl.study import Study
 from strategies.hosting.flower import StandaloneGrid
 from strategies.outcome import Outcome, ProtocolResult

@@ -11,7 +11,7 @@ from flwr.serverapp.strategy import Result
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import MethodResult, RunFacts
 from fedvrl.linkage.links import LinkageFacts
-from fedvrl.privacy.transcript import Entry
+from fedvrl.privacy.disclosure import Entry
 from strategies.protocols.models import Trained
 from strategies.rounds import T
 

@@ -29,7 +29,7 @@ from fedvrl.messages.circuit import (
 from fedvrl.messages.opening import SealedKey
 from fedvrl.messages.payload import decode, encode
 from fedvrl.methods import BackEnd
-from fedvrl.privacy.transcript import COORDINATOR
+from fedvrl.privacy.disclosure import COORDINATOR
 from fedvrl.records import Key, Record
 
 

@@ -8,13 +8,13 @@ from fedvrl.advice import pitfalls
 from fedvrl.costs import Cost, PartySize
 from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
+from fedvrl.join.dp.solving import too_few_rows
 from fedvrl.learning.tasks import Targets
 from fedvrl.linkage.linker import can_link, find_linker
 from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.steps import check_study
 from fedvrl.methods import ENGINES, Need, Solver, choose_engine, choose_methods, known
 from fedvrl.plan import Plan, plan
-from fedvrl.privacy.sizing import too_few_rows
 from fedvrl.study import Study
 from fedvrl.tables.io.sheet import listing
 from fedvrl.tables.parsing.cells import holds_numbers

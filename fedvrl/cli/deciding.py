@@ -53,13 +53,18 @@ def check_command(
     party: Annotated[
         str | None, typer.Option(metavar="NAME", help="Read only this party's file.")
     ] = None,
+    methods: Annotated[
+        str | None,
+        typer.Option(metavar="A,B", help="The methods to check, in place of the usual ones."),
+    ] = None,
+    engine: Engine = "paillier",
 ) -> None:
     """Say how the files are understood, what would spoil the result, and what a run will cost."""
     from fedvrl.advice.display import render
     from fedvrl.advice.review import review
     from fedvrl.study import Study
 
-    console.out.print(render(review(Study.load(study), party)))
+    console.out.print(render(review(Study.load(study), party, methods, engine)))
 
 
 def compare_command(

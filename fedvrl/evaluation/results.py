@@ -9,8 +9,8 @@ from typing_extensions import TypedDict
 from fedvrl.evaluation.quality import Figures, Gain, MethodFigures
 from fedvrl.learning.tasks import BINARY, Task, task_named
 from fedvrl.linkage.links import LinkageFacts
+from fedvrl.privacy.disclosure import Entry
 from fedvrl.privacy.guarantee import PrivacyFacts
-from fedvrl.privacy.transcript import Entry
 from fedvrl.stored import Stored
 
 RESULTS_FILE = "results.json"

@@ -12,7 +12,7 @@ from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.sharing.circuit import TABLE, Circuit
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.features.terms import JoinDimensions, LabelUnits
-from fedvrl.privacy.transcript import COORDINATOR
+from fedvrl.privacy.disclosure import COORDINATOR
 
 _CHUNK_CELLS = 1 << 22
 

@@ -68,9 +68,8 @@ class Linker(ABC):
         "there to link on the shared columns, or train with the method rados."
     )
 
-    def require_table(self, table: PartyTable, study: Study) -> None:
+    def require_table(self, table: PartyTable, study: Study) -> None:  # noqa: B027
         """Refuse a party's table that is past the linker's limits, without linking it."""
-        return None
 
     def fixed_threshold(self, identifiers: Sequence[Identifier]) -> float | None:
         """The threshold that ``"auto"`` must be for these identifiers, or None to find one."""

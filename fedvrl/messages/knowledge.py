@@ -6,8 +6,7 @@ from dataclasses import replace
 from fedvrl.lazy import load_all
 from fedvrl.messages.payload import Payload
 from fedvrl.methods import Need, method_named
-from fedvrl.privacy.disclosure import Disclosure, Protection
-from fedvrl.privacy.transcript import COORDINATOR, Entry
+from fedvrl.privacy.disclosure import COORDINATOR, Disclosure, Entry, Protection
 
 _OF_PEOPLE = {
     "rows": "rows",

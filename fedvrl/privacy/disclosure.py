@@ -1,4 +1,4 @@
-"""What a message holds, what protects it, and what each role can work out from it.
+"""What a message holds, what protects it and what it reveals; and the transcript of those sent.
 
 Every message declares this. The privacy sheet, a party's log and the threat model's table are
 made from those declarations.
@@ -66,3 +66,17 @@ class Disclosure:
 def routine(kind: str, content: str) -> Disclosure:
     """For an instruction, a setting or a public key."""
     return Disclosure(kind, Protection.NO_DATA, content)
+
+
+COORDINATOR = "coordinator"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One payload that crossed between the coordinator and a party."""
+
+    round: int
+    sender: str
+    receiver: str
+    kind: str
+    bytes: int

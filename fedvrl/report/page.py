@@ -8,8 +8,7 @@ from markupsafe import Markup
 from fedvrl.evaluation.results import StoredResults
 from fedvrl.messages.knowledge import describe
 from fedvrl.methods import method_named
-from fedvrl.privacy.disclosure import Protection
-from fedvrl.privacy.transcript import COORDINATOR
+from fedvrl.privacy.disclosure import COORDINATOR, Protection
 from fedvrl.report import charts, words
 from fedvrl.report.findings import Findings
 from fedvrl.report.limits import limits

@@ -9,9 +9,8 @@ from typing import cast
 from fedvrl.evaluation.results import StoredResults
 from fedvrl.messages.knowledge import describe, learned
 from fedvrl.methods import SCORING, method_named
-from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.privacy.disclosure import COORDINATOR, Disclosure, Entry, Protection
 from fedvrl.privacy.guarantee import PrivacyFacts
-from fedvrl.privacy.transcript import COORDINATOR, Entry
 from fedvrl.report.words import listed
 
 

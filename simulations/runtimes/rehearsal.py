@@ -19,7 +19,7 @@ from fedvrl.errors import InputError, RunError
 from fedvrl.files import is_private, make_folder, saving, write_file
 from fedvrl.methods import choose_engine, method_named
 from fedvrl.plan import Plan
-from fedvrl.privacy.transcript import COORDINATOR
+from fedvrl.privacy.disclosure import COORDINATOR
 from fedvrl.results import Results
 from fedvrl.study import Study
 from strategies.hosting.coordinator import coordinate

@@ -9,8 +9,8 @@ from dataclasses import replace
 from fedvrl.evaluation.results import MethodResult, RunFacts
 from fedvrl.messages.models import DeliverReport, DeliverSheet
 from fedvrl.messages.steps import Step
+from fedvrl.privacy.disclosure import Entry
 from fedvrl.privacy.guarantee import PrivacyFacts
-from fedvrl.privacy.transcript import Entry
 from fedvrl.report.sheet import sent_data
 from fedvrl.report.words import listed
 from fedvrl.results import Results

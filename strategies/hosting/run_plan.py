@@ -13,7 +13,7 @@ from fedvrl.evaluation.results import MethodResult
 from fedvrl.messages.models import Holdings, KeepModels, RollCall
 from fedvrl.messages.scoring import HeldOutFigures
 from fedvrl.methods import SCORING, choose_engine, choose_methods, method_named
-from fedvrl.privacy.transcript import Entry
+from fedvrl.privacy.disclosure import Entry
 from fedvrl.results import Results
 from fedvrl.study import Study
 from strategies.hosting.journal import Finished, Journal

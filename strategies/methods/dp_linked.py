@@ -7,13 +7,12 @@ import numpy as np
 
 from fedvrl.arrays import Int64s
 from fedvrl.errors import MalformedMessage
-from fedvrl.join.dp.plan import NoisePlan
+from fedvrl.join.dp.budget import NoiseBudget
 from fedvrl.join.dp.rows import LabelScale
-from fedvrl.join.dp.solving import solve_noisy
+from fedvrl.join.dp.solving import linked_warnings, solve_noisy
 from fedvrl.messages.join import ClippedRows, ClipRows, JoinShape, ShowNoise
 from fedvrl.methods import DP_LINKED, BackEnd
 from fedvrl.privacy.guarantee import PERSON, guarantee
-from fedvrl.privacy.sizing import linked_warnings
 from strategies.hidden_table import hidden_join
 from strategies.methods.linked import link_and_prepare
 from strategies.protocols.join import expect_shape
@@ -30,15 +29,15 @@ class PrivateLinkedStrategy(TrainingStrategy):
 
     def train(self, run: Run) -> Protocol[Trained]:
         columns = yield from name_columns(run)
-        plan = NoisePlan.of(run.study, columns)
-        warn_of_left_out(run, columns, plan.features)
+        budget = NoiseBudget.of(run.study, columns)
+        warn_of_left_out(run, columns, budget.features)
 
         links, clipped = yield from link_and_prepare(run, clip_rows(run, columns), "dp-rados")
         rows = _one_to_one(links.rows)
         count = len(rows[run.lead])
-        run.warn(*linked_warnings(plan, count))
+        run.warn(*linked_warnings(budget, count))
 
-        gram = yield from noisy_gram(run, plan, run.facts["rows"], rows)
+        gram = yield from noisy_gram(run, budget, run.facts["rows"], rows)
         label = clipped[run.lead].label
         assert label is not None
         scale = LabelScale(**dict(label))
@@ -47,9 +46,9 @@ class PrivateLinkedStrategy(TrainingStrategy):
                 f'"{run.study.label}" seems to have a long tail, which dp-linked clips at any '
                 "epsilon. Rank by its predictions, but do not add them up: their mean is off."
             )
-        fit = solve_noisy(plan, gram, count, scale)
-        _state_guarantees(run, plan, clipped, len(gram), count)
-        widths = {name: len(features.terms) for name, features in plan.features.items()}
+        fit = solve_noisy(budget, gram, count, scale)
+        _state_guarantees(run, budget, clipped, len(gram), count)
+        widths = {name: len(features.terms) for name, features in budget.features.items()}
         return replace(Trained.from_fit(fit, widths), linkage=links.settings)
 
 
@@ -62,7 +61,7 @@ def _one_to_one(links: dict[str, Int64s]) -> dict[str, Int64s]:
 
 
 def _state_guarantees(
-    run: Run, plan: NoisePlan, clipped: dict[str, ClippedRows], width: int, links: int
+    run: Run, budget: NoiseBudget, clipped: dict[str, ClippedRows], width: int, links: int
 ) -> None:
     """One party's seeded noise may be another's protection, so it voids every guarantee."""
     run.facts["privacy"] = {
@@ -70,7 +69,7 @@ def _state_guarantees(
             run.study,
             party,
             PERSON,
-            noise=float(np.sqrt(2) * plan.deviation / plan.sensitivity(run.names)),
+            noise=float(np.sqrt(2) * budget.deviation / budget.sensitivity(run.names)),
             released=width * (width + 1) // 2,
             noisy_rows=links,
             seeded=any(other.seeded for other in clipped.values()),
@@ -90,10 +89,10 @@ def clip_rows(run: Run, columns: Mapping[str, tuple[str, ...]]) -> Protocol[dict
 
 
 def noisy_gram(
-    run: Run, plan: NoisePlan, sizes: Mapping[str, int], links: Mapping[str, Int64s]
+    run: Run, budget: NoiseBudget, sizes: Mapping[str, int], links: Mapping[str, Int64s]
 ) -> Protocol[Int64s]:
     """Z'Z plus two shares of noise, which a protecting engine's parties add inside it."""
-    shapes = {name: JoinShape(rows=rows, terms=plan.terms(name)) for name, rows in sizes.items()}
+    shapes = {name: JoinShape(rows=rows, terms=budget.terms(name)) for name, rows in sizes.items()}
     table = yield from hidden_join(run, shapes, links, merge_small=False)
     gram = yield from table.gram()
     if run.plan.back_end is BackEnd.PLAIN:

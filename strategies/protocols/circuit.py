@@ -21,7 +21,7 @@ from fedvrl.messages.circuit import (
 )
 from fedvrl.messages.payload import decode
 from fedvrl.methods import BackEnd
-from fedvrl.privacy.transcript import COORDINATOR
+from fedvrl.privacy.disclosure import COORDINATOR
 from strategies.rounds import Protocol, Run, ask, ask_each, ask_one, together
 
 

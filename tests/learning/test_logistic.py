@@ -14,7 +14,7 @@ from fedvrl.crypto.sharing.functions import MATRIX_UNIT, solve
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.crypto.sharing.twin import run_in_clear
 from fedvrl.learning.logistic import Estimates
-from fedvrl.privacy.transcript import COORDINATOR
+from fedvrl.privacy.disclosure import COORDINATOR
 from simulations.federation import Federation
 from simulations.training import train_into
 from strategies import strategy_for

@@ -15,16 +15,16 @@ from clients.policy.accounts import Accounts
 from clients.policy.consent import Consent
 from fedvrl.errors import InputError, Refusal
 from fedvrl.join.clear import joined_gram
-from fedvrl.join.dp import plan as planning
-from fedvrl.join.dp.plan import LENGTH, NoisePlan
+from fedvrl.join.dp.budget import LENGTH, NoiseBudget
 from fedvrl.join.dp.rows import RowScaling, one_row_a_person, own_sums
+from fedvrl.join.dp.solving import too_few_rows
 from fedvrl.learning.metrics import auc
 from fedvrl.learning.model import Model
 from fedvrl.linkage.loading import load_party
 from fedvrl.messages.join import PrepareRows
+from fedvrl.plan import plan as planning
 from fedvrl.privacy.gaussian import exact_delta
 from fedvrl.privacy.ledger import Budget, Ledger, Use
-from fedvrl.privacy.sizing import too_few_rows
 from fedvrl.study import Study
 from strategies import strategy_for
 from strategies.base import ProtocolStrategy
@@ -49,7 +49,7 @@ def study_of(frame, parties=2, **settings):
 
 
 def plan_of(study):
-    return NoisePlan.of(study, {name: OWN[name] for name in study.names})
+    return NoiseBudget.of(study, {name: OWN[name] for name in study.names})
 
 
 @pytest.fixture
@@ -243,7 +243,7 @@ def test_a_persons_odd_cells_in_a_file_change_that_persons_row_alone(
         tables = [
             one_row_a_person(study, load_party(study, n, public=True), bytes(32)) for n in "ab"
         ]
-        plan = NoisePlan.of(study, {table.name: list(table.features) for table in tables})
+        plan = NoiseBudget.of(study, {table.name: list(table.features) for table in tables})
         found.append([(plan.terms(t.name), t, own_sums(plan, t)) for t in tables])
     for (terms, before, (sums, bound)), (same, after, (moved, _)) in zip(*found, strict=True):
         assert terms == same

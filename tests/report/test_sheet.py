@@ -10,8 +10,7 @@ from fedvrl.messages.knowledge import describe
 from fedvrl.messages.opening import Declined
 from fedvrl.messages.payload import Payload
 from fedvrl.messages.steps import Step
-from fedvrl.privacy.disclosure import Protection
-from fedvrl.privacy.transcript import COORDINATOR
+from fedvrl.privacy.disclosure import COORDINATOR, Protection
 from fedvrl.report.limits import limits
 from fedvrl.report.page import report_page
 from fedvrl.report.sheet import promises, run_sheets

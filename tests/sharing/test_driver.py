@@ -16,8 +16,7 @@ from fedvrl.crypto.sharing.program import Program
 from fedvrl.errors import Refusal
 from fedvrl.messages.circuit import BeginCircuit, FinishCircuit, ReleaseMasks, TakeStep
 from fedvrl.messages.steps import Step
-from fedvrl.privacy.disclosure import Disclosure, Protection
-from fedvrl.privacy.transcript import COORDINATOR
+from fedvrl.privacy.disclosure import COORDINATOR, Disclosure, Protection
 from fedvrl.study import Study
 from simulations.federation import Federation
 from strategies.base import ProtocolStrategy

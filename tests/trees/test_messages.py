@@ -16,7 +16,7 @@ from fedvrl.learning.trees import local
 from fedvrl.messages.circuit import DrawCircuitKey, FinishCircuit, KeepTrees, PlanTrees, TakeStep
 from fedvrl.messages.join import MultiplyShares, PrepareRows, SeededShare, ShowRows
 from fedvrl.messages.models import DeliverModel, MaskResiduals
-from fedvrl.privacy.transcript import COORDINATOR
+from fedvrl.privacy.disclosure import COORDINATOR
 from simulations.federation import Federation, load_tables
 from simulations.prediction import scoring_federation
 from strategies.methods.trees import TreesStrategy

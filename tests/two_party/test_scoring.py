@@ -6,7 +6,7 @@ from clients.protocols import scoring as handlers
 from fedvrl import Model, compare
 from fedvrl.learning.masking import GRID
 from fedvrl.linkage.loading import load_party
-from fedvrl.privacy.transcript import COORDINATOR
+from fedvrl.privacy.disclosure import COORDINATOR
 from fedvrl.report.limits import limits
 from fedvrl.report.sheet import run_sheets
 from fedvrl.two_party import pads

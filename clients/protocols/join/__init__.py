@@ -26,7 +26,7 @@ from fedvrl.features.terms import (
 from fedvrl.join import small_groups
 from fedvrl.join.blind_rows import standardised, within_classes
 from fedvrl.join.clear import check_bounds
-from fedvrl.join.dp.plan import NoisePlan
+from fedvrl.join.dp.budget import NoiseBudget
 from fedvrl.join.dp.rows import RowScaling
 from fedvrl.learning.linear import sharpness
 from fedvrl.learning.tasks import Targets, whole_weights
@@ -92,7 +92,7 @@ def clip_rows(session: Session, request: ClipRows) -> ClippedRows:
         session.name
     ] != own_columns(session):
         raise Refusal("The columns that it was told of are not those of the parties.")
-    plan, table = NoisePlan.of(session.study, request.columns), session.table
+    plan, table = NoiseBudget.of(session.study, request.columns), session.table
     scaling = RowScaling.of(plan, table, _seed(session, session.own_key("noise")))
     session.features = plan.features[session.name]
     session.keep(request)
@@ -118,7 +118,7 @@ def moment_noise(session: Session, share: int) -> Int64s | None:
     """
     if session.plan.solver is not Solver.NOISY:
         return None
-    plan = NoisePlan.of(session.study, session.recall(ClipRows).columns)
+    plan = NoiseBudget.of(session.study, session.recall(ClipRows).columns)
     return plan.noise(_seed(session, session.key(f"noise/{share}")))
 
 

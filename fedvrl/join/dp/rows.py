@@ -15,12 +15,7 @@ import pandas as pd
 from fedvrl.arrays import Bools, Floats, Integers
 from fedvrl.crypto.randomness import permutation
 from fedvrl.features.encoding import Features
-from fedvrl.join.dp.plan import (
-    CONSTANT_SHARE,
-    LABEL_SHARE,
-    LENGTH,
-    NoisePlan,
-)
+from fedvrl.join.dp.budget import CONSTANT_SHARE, LABEL_SHARE, LENGTH, NoiseBudget
 from fedvrl.learning.tasks import REGRESSION, task_named
 from fedvrl.linkage.loading import by_person
 from fedvrl.privacy.gaussian import gaussian_noise
@@ -62,10 +57,10 @@ class RowScaling:
     label: LabelScale | None
 
     @classmethod
-    def of(cls, plan: NoisePlan, table: PartyTable, seed: int | None = None) -> Self:
-        features, rows = plan.features[table.name], max(len(table), 1)
-        exact, sensitivity = own_sums(plan, table)
-        noise = plan.scaling_deviation * sensitivity
+    def of(cls, budget: NoiseBudget, table: PartyTable, seed: int | None = None) -> Self:
+        features, rows = budget.features[table.name], max(len(table), 1)
+        exact, sensitivity = own_sums(budget, table)
+        noise = budget.scaling_deviation * sensitivity
         step = 2.0 ** math.floor(math.log2(noise / 64)) if noise else 1.0  # hides the low bits
         sums = np.rint((exact + noise * gaussian_noise(len(exact), seed)) / step) * step
         width, numeric = len(features.terms), _numeric(features)
@@ -79,21 +74,21 @@ class RowScaling:
         spread = np.sqrt(np.where(numeric, variance, np.maximum(of_levels, _LEAST_VARIANCE)))
         if width:
             usual = max(float((variance / spread**2).sum()), 1.0)
-            spread *= math.sqrt(_CLIP * usual) / _radius(plan, table.name)
-        label = _label_scale(plan.study, of_label, noise / rows) if len(of_label) else None
+            spread *= math.sqrt(_CLIP * usual) / _radius(budget, table.name)
+        label = _label_scale(budget.study, of_label, noise / rows) if len(of_label) else None
         return cls(mean * _bounds(features), spread * _bounds(features), label)
 
-    def matrix(self, plan: NoisePlan, table: PartyTable) -> Integers:
+    def matrix(self, budget: NoiseBudget, table: PartyTable) -> Integers:
         """(rows, terms). Whatever the cells and the scales, no row is longer than its share."""
-        features = plan.features[table.name]
-        width, radius = len(features.terms), _radius(plan, table.name)
-        matrix = np.zeros((len(table), len(plan.terms(table.name))), np.int16)
+        features = budget.features[table.name]
+        width, radius = len(features.terms), _radius(budget, table.name)
+        matrix = np.zeros((len(table), len(budget.terms(table.name))), np.int16)
         for rows, encoded in _encoded(features, table):
             scaled = (encoded - self.mean) / self.spread
             lengths = np.linalg.norm(scaled, axis=1, keepdims=True)
             matrix[rows, :width] = np.rint(scaled * (radius / np.maximum(lengths, radius)))
         if self.label:
-            scaled = (_labels(plan.study, table) - self.label.centre) / self.label.spread
+            scaled = (_labels(budget.study, table) - self.label.centre) / self.label.spread
             matrix[:, width] = np.rint(np.clip(np.nan_to_num(scaled), -_LABEL, _LABEL))
             matrix[:, width + 1] = CONSTANT
         return matrix
@@ -114,22 +109,22 @@ def one_row_a_person(study: Study, table: PartyTable, key: bytes) -> PartyTable:
     return rows.take(order[np.sort(np.unique(rows.people[order], return_index=True)[1])])
 
 
-def own_sums(plan: NoisePlan, table: PartyTable) -> tuple[Floats, float]:
+def own_sums(budget: NoiseBudget, table: PartyTable) -> tuple[Floats, float]:
     """The sums that the scales come from, and how far replacing one row can move them.
 
     A number x in [-1, 1] adds x and x^2, or 1 if it is blank, and so moves them by 2 at most. A
     category moves them by sqrt 2. The lead's label counts as a number.
     """
-    features = plan.features[table.name]
+    features = budget.features[table.name]
     numeric, bounds = _numeric(features), _bounds(features)
     sums = np.zeros(len(numeric) + numeric.sum())
     for _, encoded in _encoded(features, table):
         values = encoded / bounds
         sums += np.append(values.sum(axis=0), (values[:, numeric] ** 2).sum(axis=0))
     squared = 2 * len(features.columns) + 2 * int(numeric.sum())
-    if table.name == plan.study.lead:
-        middle, half = _label_range(plan.study)
-        y = (_labels(plan.study, table) - middle) / half
+    if table.name == budget.study.lead:
+        middle, half = _label_range(budget.study)
+        y = (_labels(budget.study, table) - middle) / half
         sums = np.append(sums, [np.nansum(y), np.nansum(y**2), np.isnan(y).sum()])
         squared += 4
     return sums, math.sqrt(squared)
@@ -163,10 +158,10 @@ def _labels(study: Study, table: PartyTable) -> Floats:
     return np.clip(labels, middle - half, middle + half)
 
 
-def _radius(plan: NoisePlan, party: str) -> float:
+def _radius(budget: NoiseBudget, party: str) -> float:
     """Less what rounding each term to a whole number can add."""
-    width = len(plan.features[party].terms)
-    return max(LENGTH * math.sqrt(plan.feature_share(party)) - math.sqrt(width) / 2 - 0.01, 0.01)
+    width = len(budget.features[party].terms)
+    return max(LENGTH * math.sqrt(budget.feature_share(party)) - math.sqrt(width) / 2 - 0.01, 0.01)
 
 
 def _encoded(features: Features, table: PartyTable) -> Iterator[tuple[slice, Integers]]:

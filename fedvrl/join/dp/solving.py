@@ -1,46 +1,51 @@
 """From the noisy Z'Z to a model. This is post-processing, and spends no budget."""
 
 import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from fedvrl.arrays import Bools, Floats, Int64s
-from fedvrl.join.dp.plan import LENGTH, NoisePlan
+from fedvrl.errors import InputError
+from fedvrl.join.dp.budget import LENGTH, NoiseBudget
 from fedvrl.join.dp.rows import CONSTANT, LabelScale
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import LinearFit, calibrated
 from fedvrl.learning.tasks import REGRESSION, task_named
+from fedvrl.names import find
+from fedvrl.study import Study
 
 _RIDGE = 3.0  # times noise x sqrt(terms); the noise's own eigenvalues reach 2 of these
 _USUAL_SHIFT = 0.1  # of the linked people's mean from their table's, in standard deviations
 
 
-def noise_to_signal(plan: NoisePlan, links: int) -> float:
+def noise_to_signal(budget: NoiseBudget, links: int) -> float:
     """The ridge that the noise calls for, beside a column's usual variance."""
-    terms = sum(len(f.terms) - len(f.columns) for f in plan.features.values())  # less the blanks
-    return _noise_ridge(plan, links, terms) / _usual_variance(plan)
+    terms = sum(len(f.terms) - len(f.columns) for f in budget.features.values())  # less the blanks
+    return _noise_ridge(budget, links, terms) / _usual_variance(budget)
 
 
-def _noise_ridge(plan: NoisePlan, links: int, terms: int) -> float:
+def _noise_ridge(budget: NoiseBudget, links: int, terms: int) -> float:
     """In the units of the joined columns' covariances."""
-    return _RIDGE * plan.deviation / links * math.sqrt(terms)
+    return _RIDGE * budget.deviation / links * math.sqrt(terms)
 
 
-def _usual_variance(plan: NoisePlan) -> float:
+def _usual_variance(budget: NoiseBudget) -> float:
     """Of one column, with all its terms."""
-    columns = sum(len(features.columns) for features in plan.features.values())
-    return LENGTH**2 * sum(map(plan.feature_share, plan.features)) / max(columns, 1) or 1.0
+    columns = sum(len(features.columns) for features in budget.features.values())
+    return LENGTH**2 * sum(map(budget.feature_share, budget.features)) / max(columns, 1) or 1.0
 
 
-def solve_noisy(plan: NoisePlan, gram: Int64s, links: int, label: LabelScale) -> LinearFit:
+def solve_noisy(budget: NoiseBudget, gram: Int64s, links: int, label: LabelScale) -> LinearFit:
     """Weights on all the parties' scaled terms: for log-odds, or for the label's own units."""
-    study = plan.study
-    kinds = np.array([term.kind for name in study.names for term in plan.terms(name)])
-    public = [term for name in study.names for term in plan.features[name].terms]
+    study = budget.study
+    kinds = np.array([term.kind for name in study.names for term in budget.terms(name)])
+    public = [term for name in study.names for term in budget.features[name].terms]
     features, at = np.flatnonzero(kinds == "numeric"), int(np.argmax(kinds == "label"))
-    second, noise = gram / links, plan.deviation / links  # two shares of deviation / sqrt 2
+    second, noise = gram / links, budget.deviation / links  # two shares of deviation / sqrt 2
 
-    kept = _worth_keeping(plan, np.diag(second)[features], math.sqrt(2) * noise)
+    kept = _worth_keeping(budget, np.diag(second)[features], math.sqrt(2) * noise)
     used = np.append(features[kept], at)
     shift = _USUAL_SHIFT**2 * np.maximum(np.diag(second)[used], 0)
     mean = second[at + 1, used] / CONSTANT * shift / (shift + (noise / CONSTANT) ** 2)
@@ -49,9 +54,9 @@ def solve_noisy(plan: NoisePlan, gram: Int64s, links: int, label: LabelScale) ->
 
     values, vectors = np.linalg.eigh(joint[:-1, :-1])
     values = np.maximum(values, 0)
-    ridge = _noise_ridge(plan, links, int(kept.sum()))
+    ridge = _noise_ridge(budget, links, int(kept.sum()))
     stated = 1 / links if study.ridge == "auto" else study.ridge
-    shrunk = values + ridge + stated * _usual_variance(plan)
+    shrunk = values + ridge + stated * _usual_variance(budget)
     along = joint[-1, :-1] @ vectors
     direction = vectors @ (along / shrunk)
 
@@ -74,13 +79,13 @@ def solve_noisy(plan: NoisePlan, gram: Int64s, links: int, label: LabelScale) ->
         fit = calibrated(direction, moments, bounded=parts[levels].sum() / (parts.sum() or 1))
     weights = np.zeros(len(features))
     weights[kept] = fit.weights
-    return LinearFit(weights, fit.intercept, ridge / _usual_variance(plan))
+    return LinearFit(weights, fit.intercept, ridge / _usual_variance(budget))
 
 
-def _worth_keeping(plan: NoisePlan, variances: Floats, noise: float) -> Bools:
+def _worth_keeping(budget: NoiseBudget, variances: Floats, noise: float) -> Bools:
     """Terms that clearly vary, and those that might: but a column is seldom blank."""
-    sizes = [len(c.terms()) for features in plan.features.values() for c in features.codings]
-    usual = np.array([_usual_variance(plan) / max(n - 1, 1) for n in sizes for _ in range(n)])
+    sizes = [len(c.terms()) for features in budget.features.values() for c in features.codings]
+    usual = np.array([_usual_variance(budget) / max(n - 1, 1) for n in sizes for _ in range(n)])
     might = variances + 2 * noise > usual / 2
     might[np.cumsum(sizes, dtype=np.intp) - 1] = False
     kept: Bools = might | (variances > 2.5 * noise)
@@ -92,3 +97,41 @@ def _least_squares(direction: Floats, moments: Moments) -> LinearFit:
     variance = float(direction @ moments.covariance @ direction)
     weights = direction * float(direction @ moments.label_covariance) / (variance or 1)
     return LinearFit(weights, moments.label_mean - float(weights @ moments.mean))
+
+
+_SWAMPED = 1.0  # a ridge as large as a column's variance
+
+
+def too_few_rows(study: Study, columns: Mapping[str, Sequence[str]], rows: int) -> list[str]:
+    """For ``fedvrl check``, where at most ``rows`` people can be linked.
+
+    A party that ``columns`` lacks is taken to have columns like the first that it has.
+    """
+    known = {name: columns.get(name, next(iter(columns.values()))) for name in study.names}
+    with suppress(InputError):  # it cannot run, which check says in its own place
+        return linked_warnings(NoiseBudget.of(study, known), max(rows, 1))
+    return []
+
+
+def linked_warnings(budget: NoiseBudget, links: int) -> list[str]:
+    study, privacy, found = budget.study, budget.study.privacy, []
+    if (excess := noise_to_signal(budget, links) / _SWAMPED) > 1:
+        needed = excess * links
+        rounded = round(needed, 1 - math.floor(math.log10(needed)))
+        found.append(
+            f"{links:,} people are too few for epsilon = {privacy.epsilon:g}: noise will take much "
+            f"of the gain. For these columns dp-linked needs about {rounded:,.0f} linked people. "
+            "Use fewer columns, or raise epsilon under [privacy]."
+        )
+    if privacy.delta * links >= 1:
+        found.append(
+            f"delta = {privacy.delta:g} is not small beside 1 / {links:,} people, so it promises "
+            "little. Lower delta under [privacy]."
+        )
+    used = [name for features in budget.features.values() for name in features.columns]
+    found += [
+        f'"{name}" is an identifier as well as a feature, so dp-linked does not protect it.'
+        for name in study.linkage.identifiers
+        if find(name, used)
+    ]
+    return found

@@ -44,7 +44,7 @@ _TAIL = 12  # standard deviations of noise that the engines' integers leave room
 
 
 @dataclass(frozen=True)
-class NoisePlan:
+class NoiseBudget:
     """Every role works this out for itself, and gets the same."""
 
     study: Study
@@ -53,12 +53,14 @@ class NoisePlan:
     @classmethod
     def of(cls, study: Study, columns: Mapping[str, Sequence[str]]) -> Self:
         require_public_knowledge(study, columns, shared=False)
-        plan = cls(study, {n: public_features(study, columns[n], MOST_TERMS) for n in study.names})
-        if plan.bound > 1 << 24:
+        budget = cls(
+            study, {n: public_features(study, columns[n], MOST_TERMS) for n in study.names}
+        )
+        if budget.bound > 1 << 24:
             raise PublicInputError(
                 "epsilon is too small for any model. Raise it under [privacy].", code="epsilon"
             )
-        return plan
+        return budget
 
     def feature_share(self, party: str) -> float:
         columns = sum(len(features.columns) for features in self.features.values())
