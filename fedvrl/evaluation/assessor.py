@@ -7,14 +7,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_curve
 
 from fedvrl import progress
 from fedvrl.arrays import Bools, Floats
 from fedvrl.errors import InputError
 from fedvrl.evaluation.quality import Gain, Quality, Segment
 from fedvrl.evaluation.results import Evaluation, JoinedBy
-from fedvrl.evaluation.sample import LabelledRows, bands, deciles, group_figures
+from fedvrl.evaluation.sample import LabelledRows, bands, deciles, group_figures, roc_curve
 from fedvrl.evaluation.stacking import blend, current_scores
 from fedvrl.learning import metrics
 from fedvrl.learning.metrics import Estimate
