@@ -10,3 +10,7 @@ Bools = NDArray[np.bool_]
 Int64s = NDArray[np.int64]
 Integers = NDArray[np.signedinteger[Any]]
 """Signed integers of any width: wide tables are kept as int16."""
+
+
+BigIntArray = NDArray[np.object_]
+"""Python integers of any size."""

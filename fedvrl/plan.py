@@ -16,7 +16,7 @@ from fedvrl.join.dp.budget import NoiseBudget, require_private_study
 from fedvrl.join.small_groups import expected_groups, require_links
 from fedvrl.learning.logistic import require_size
 from fedvrl.learning.tasks import MULTICLASS, task_named
-from fedvrl.linkage.linker import find_linker
+from fedvrl.linkage.linker import Linker, find_linker
 from fedvrl.linkage.steps import check_study
 from fedvrl.methods import (
     LINKED_LOGISTIC,
@@ -77,6 +77,11 @@ class Plan:
         return cls(study, method, engine, back_end, solver)
 
     @property
+    def linker(self) -> Linker | None:
+        """What links the training rows, if the method links them."""
+        return find_linker(self.study.linkage.method) if self.method.linked else None
+
+    @property
     def noise(self) -> tuple[float, float] | None:
         """The epsilon and delta that a differentially private run spends."""
         privacy = self.study.privacy
@@ -127,6 +132,9 @@ class Plan:
             require_public_knowledge(study, columns, shared=False)
         if self.solver is Solver.NOISY and len(sizes) == len(study.names):
             NoiseBudget.of(study, columns)
+        if linker := self.linker:
+            for size in sizes.values():
+                linker.require_table(size.table, study)
         if not self.method.linked or self.method.private:
             return
         links, least = min(size.people for size in sizes.values()), study.privacy.min_group

@@ -15,9 +15,8 @@ from fedvrl.study import Study
 from fedvrl.tables.io.writing import write_csv
 from simulations.data.demo import demo_study
 from simulations.evaluation.evaluator import evaluate
-from simulations.evaluation.own_strategy import name_of
 from simulations.federation import Federation
-from strategies.training import TrainingStrategy
+from strategies.training import TrainingStrategy, name_of
 
 RUNTIMES = ("local", "ray")
 

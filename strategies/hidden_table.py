@@ -8,7 +8,7 @@ import numpy as np
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.circuit import TABLE
-from fedvrl.errors import InputError, RunError
+from fedvrl.errors import RunError
 from fedvrl.features.terms import AMOUNT, CLASS, CONSTANT, LABEL
 from fedvrl.learning.moments import GRAM, LEARNER, SQUARES, Moments, weight_place, weighted_moments
 from fedvrl.messages.join import JoinShape
@@ -74,11 +74,6 @@ class HiddenTable:
         features = [at for at, term in enumerate(terms) if term.column]
         labels = [at for at, term in enumerate(terms) if term in (LABEL, AMOUNT, CLASS)]
         constant, count = terms.index(CONSTANT), float(self.join.links)
-        if not labels:
-            raise InputError(
-                "Fewer than two classes of the label have min_group linked people, even with the "
-                'small ones pooled. Check the identifiers and the overlap with "fedvrl link".'
-            )
         if self.join.run.plan.solver is Solver.WEIGHTED:
             gram, squares = yield from self._weighted_gram()
             count = int(gram[constant, constant]) ** 2 / squares

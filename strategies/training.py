@@ -1,8 +1,11 @@
 """What all training strategies share, and which of them trains each federated method."""
 
+import re
 from abc import abstractmethod
+from dataclasses import replace
 from typing import ClassVar
 
+from fedvrl.errors import InputError
 from fedvrl.lazy import load_all
 from fedvrl.linkage.links import Links
 from fedvrl.messages.models import DeliverModel
@@ -59,3 +62,35 @@ def strategy_for(study: Study, method: str, engine: str = "paillier") -> Trainin
 def strategy_class(method: str) -> type[TrainingStrategy]:
     load_all("strategies.methods")
     return _strategies[choose_federated(method)]
+
+
+def name_of(strategy: object) -> str:
+    """The method that ``strategy`` trains.
+
+    A class that lists no ``methods`` of its own is named after itself, and asks of the parties
+    what its parent does. Defining it again, as in a notebook, replaces it.
+    """
+    if not (
+        isinstance(strategy, type)
+        and issubclass(strategy, TrainingStrategy)
+        and hasattr(strategy, "methods")
+    ):
+        raise InputError(
+            f"A method is a name or a strategy class, and {strategy!r:.60} is neither. Give the "
+            "class itself: a subclass of LinkedStrategy, or a TrainingStrategy that lists methods."
+        )
+    record = strategy.methods[0]
+    if "methods" not in vars(strategy):
+        words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", strategy.__name__)
+        name = "-".join(words).lower()[:30] or "own"
+        meaning = f"A strategy of the user's own, built on {record.name}."
+        record = replace(
+            record, name=name, title=strategy.__name__, meaning=meaning, by_default=False
+        )
+        try:
+            type(strategy.__name__, (strategy,), {"methods": (record,)})  # which registers it
+        except ValueError:
+            raise InputError(
+                f'There is already a method "{name}". Rename {strategy.__name__}.'
+            ) from None
+    return record.name

@@ -12,7 +12,7 @@ from clients.hosting.connection import Connection
 from clients.hosting.flower import ResidentNode
 from clients.hosting.worker import Worker
 from clients.party import Party, ScoringContext
-from clients.policy.consent_file import load_consent
+from clients.policy.consent import load_consent
 from fedvrl import progress
 from fedvrl.crypto.identity import fingerprint
 from fedvrl.deployment.credentials import PartyKeys, certificate_fingerprint, load_certificate

@@ -24,13 +24,11 @@ from clients.session import Session
 from fedvrl.arrays import Int64s
 from fedvrl.crypto import curve
 from fedvrl.crypto.paillier import arithmetic as paillier
-from fedvrl.crypto.paillier.arithmetic import ciphertexts_from_bytes
-from fedvrl.crypto.paillier.keypair import PrivateKey, PublicKey
-from fedvrl.crypto.paillier.packing import Packing
+from fedvrl.crypto.paillier.keypair import PublicKey
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.errors import InputError, MalformedMessage
-from fedvrl.join.blind import BigIntArray, System, add_known, read, solve_rotated
-from fedvrl.join.blind_rows import class_moments
+from fedvrl.join.blind import System, class_moments, solve_rotated
+from fedvrl.join.mixing import MixedSystem, add_known, read
 from fedvrl.join.paillier import encrypt_rows
 from fedvrl.learning.moments import LEARNER, weighted_moments
 from fedvrl.learning.tasks import clip_outliers
@@ -57,10 +55,11 @@ from fedvrl.messages.solve import (
 from fedvrl.rados.completion import OwnMoments
 from fedvrl.rados.setting import SCALE
 from fedvrl.records import Record
-from fedvrl.two_party import guard, moments, solve
+from fedvrl.two_party import moments, solve
 from fedvrl.two_party.moments import Share, by_person, into_shares, packed, sums
+from fedvrl.two_party.small_groups import Challenge, blinded_prefixes, prefix_counts
+from fedvrl.two_party.solve import blurred
 from fedvrl.two_party.table import LeadRows, for_each_term, row_weights
-from fedvrl.two_party.totals import blurred
 
 
 @handles
@@ -90,7 +89,7 @@ def rekey_moments(session: Session, request: RekeyMoments) -> RekeyedMoments:
         raise MalformedMessage(f"It holds the key of {len(held)} products in this join, no other.")
     gram = system.place(
         {
-            product: _read(key, data, system.layout.width(product.multiplier), product.packing)
+            product: read(key, data, system.layout.width(product.multiplier), product.packing)
             for product, data in zip(held, request.ciphertexts, strict=True)
         }
     )
@@ -105,7 +104,9 @@ def rekey_moments(session: Session, request: RekeyMoments) -> RekeyedMoments:
     leads = join_keys(session)[0]
     doing = f"{session.name} encrypts masked moments for the lead's key"
     return RekeyedMoments(
-        ciphertexts=encrypt_rows(leads, system.rows(gram), system.packing(leads), doing).tobytes(),
+        ciphertexts=encrypt_rows(
+            leads, system.rows(gram), system.mixed(leads).across, doing
+        ).tobytes(),
         label_sum=gram[system.constant, system.target],
     )
 
@@ -113,19 +114,13 @@ def rekey_moments(session: Session, request: RekeyMoments) -> RekeyedMoments:
 @handles
 def transpose_system(session: Session, request: TransposeSystem) -> bytes:
     system, key = _system(session)[0], private_key(session, "join")
-    masked = _read(key, request.ciphertexts, len(system.unknowns), system.packing(key.public))
-    packing = system.packing(key.public, transposed=True)
-    encrypted = encrypt_rows(key, masked.T, packing, f"{session.name} transposes masked moments")
-    return encrypted.tobytes()
+    return system.mixed(key.public).transpose(key, request.ciphertexts)
 
 
 @handles
 def solve_system(session: Session, request: SolveRotated) -> RotatedSolution:
     system, key = _system(session)[0], private_key(session, "join")
-    packing = system.packing(key.public, transposed=True)
-    solution, explained = solve_rotated(
-        _read(key, request.ciphertexts, len(system.unknowns) + 1, packing)
-    )
+    solution, explained = solve_rotated(*system.mixed(key.public).open(key, request.ciphertexts))
     return RotatedSolution(solution=solution, explained=explained)
 
 
@@ -134,14 +129,10 @@ def _system(session: Session) -> tuple[System, int]:
     return System.of(layout, session.method), me
 
 
-def _read(key: PrivateKey, data: bytes, rows: int, packing: Packing) -> BigIntArray:
-    return read(key, ciphertexts_from_bytes(key.public, data, (rows, packing.plaintexts)), packing)
-
-
 # The blind solve between two parties, from their aligned rows.
 
 
-_GUARD = "small groups"
+_SMALL_GROUPS = "small groups"
 
 
 class KeptMixing(Record):
@@ -169,7 +160,7 @@ def multiply_aligned(session: Session, request: MultiplyAligned) -> LeadMoments:
     kept, count = keep_rows(session, sizes, request.slots), sizes.lead.people
     assert table.labels is not None
     least = session.study.privacy.min_group
-    labels = table.labels if _calibrates(session) else clip_outliers(table.labels, least)
+    labels = table.labels if solve.calibrates(session.study) else clip_outliers(table.labels, least)
     lead = LeadRows.of(kept.matrix, kept.marks, labels, first_rows(own.people))
     weights = row_weights(table, least)
     if int(np.abs(lead.matrix).max()) ** 2 * sizes.lead.heaviest >> 62:
@@ -192,7 +183,7 @@ def multiply_aligned(session: Session, request: MultiplyAligned) -> LeadMoments:
     system = moments.with_default_ridge(system, sizes, session.study.ridge)
     present = np.column_stack([by_person(weights, own.people), np.ones(count, np.int64)])
     present = moments.laid_out(present[:, : sizes.marks], kept.slots, sizes.union)
-    doing, packing = f"{session.name} encrypts", solve.MixedSystem(sizes, ours).across
+    doing, packing = f"{session.name} encrypts", solve.mixed_system(sizes, ours).across
     return LeadMoments(
         own=their_own,
         cross=their_cross,
@@ -210,18 +201,18 @@ def mix_rows(session: Session, request: MixRows) -> MixedRows:
     kept, own, key = session.recall(KeptRows), private_key(session, "join"), request.key
     sizes, ours, theirs = kept.sizes, own.public, _key(session, key)
     across, flat = sizes.packing(sizes.partner.terms, ours), sizes.own_sums(ours)
-    shape = sizes.lead.terms + 2, across.plaintexts
     share = Share(
-        read(own, paillier.ciphertexts_from_bytes(ours, request.own, (flat.plaintexts,)), flat),
-        read(own, paillier.ciphertexts_from_bytes(ours, request.cross, shape), across),
+        read(own, request.own, 1, flat), read(own, request.cross, sizes.lead.terms + 2, across)
     )
-    system, mixed = share.system(sizes, session.study.ridge), solve.MixedSystem(sizes, theirs)
+    system, mixed = share.system(sizes, session.study.ridge), solve.mixed_system(sizes, theirs)
     marks = paillier.ciphertexts_from_bytes(theirs, request.marks, (sizes.union, sizes.marks))
     marks, everyone = marks[kept.slots], np.arange(len(kept.slots))
     matrix = kept.matrix.astype(np.int64)
     block = moments.own_block(theirs, marks[:, 0], matrix, everyone, np.ones_like(everyone))
     rows = add_known(theirs, mixed.rows(request.system), mixed.across, system)
-    masked, masks = mixed.mix_rows(mixed.with_partner_block(rows, block), _mixer(session, mixed))
+    masked, masks = mixed.mix_rows(
+        solve.with_partner_block(mixed, sizes, rows, block), _mixer(session, mixed)
+    )
 
     counting = sizes.packing(sizes.checks[1], theirs)
     counts = packed(theirs, sums(theirs, marks[:, -1], kept.marks.astype(np.int64))[None], counting)
@@ -229,26 +220,26 @@ def mix_rows(session: Session, request: MixRows) -> MixedRows:
     shares = [*share.counts(sizes), *own_counts[0]]
     totals = blurred(moments.totals(system, sizes), sizes)
     session.keep(KeptMixing(key=key, masks=masks.tolist(), totals=totals))
-    prefixes = guard.ask(shares, sizes.links, session.own_key(_GUARD))
+    prefixes = blinded_prefixes(shares, sizes.links, session.own_key(_SMALL_GROUPS))
     return MixedRows(rows=masked, counts=their_counts, prefixes=prefixes.tobytes())
 
 
 @handles
 def mix_columns(session: Session, request: MixColumns) -> LockedSystem:
-    kept, mixed = _mixing(session)
-    checks, (levels, ranges) = sum(mixed.sizes.checks), guard.widths(mixed.sizes.links)
+    (kept, mixed), sizes = _mixing(session), session.recall(KeptRows).sizes
+    checks, (levels, ranges) = sum(sizes.checks), prefix_counts(sizes.links)
     if request.prefixes.shape != (checks, levels):
         raise MalformedMessage("The test for small groups does not cover every group.")
-    challenge = guard.Challenge(
+    challenge = Challenge(
         request.prefixes,
         curve.points_from_bytes(request.ranges, checks, ranges),
         curve.points_from_bytes(request.guess, 1),
     )
     masks = np.array(kept.masks, object)
     system = mixed.mix_columns(request.columns, masks, _mixer(session, mixed))
-    totals = kept.totals if _calibrates(session) else (0, 0)
+    totals = kept.totals if solve.calibrates(session.study) else (0, 0)
     result = encode(MixedTotals(system=system, totals=totals))
-    locked, key = challenge.lock(result, session.own_key(_GUARD))
+    locked, key = challenge.lock(result, session.own_key(_SMALL_GROUPS))
     session.keep(KeptUnlocked())
     return LockedSystem(locked=locked, key=key.tobytes())
 
@@ -257,8 +248,10 @@ def mix_columns(session: Session, request: MixColumns) -> LockedSystem:
 def unmix_solution(session: Session, request: UnmixSolution) -> bytes:
     session.recall(KeptUnlocked)
     mixed = _mixing(session)[1]
-    mixer, squares = _mixer(session, mixed), _calibrates(session)
-    ciphertexts, masks = mixed.unmix(request.ciphertexts, mixer, squares=squares)
+    mixer, squares = _mixer(session, mixed), solve.calibrates(session.study)
+    ciphertexts, masks = solve.unmix(
+        session.recall(KeptRows).sizes, mixed.key, request.ciphertexts, mixer, squares=squares
+    )
     session.keep(KeptCoefficientMasks(masks=tuple(masks)))
     return ciphertexts
 
@@ -287,14 +280,10 @@ def _key(session: Session, data: bytes) -> PublicKey:
     return key
 
 
-def _mixing(session: Session) -> tuple[KeptMixing, solve.MixedSystem]:
+def _mixing(session: Session) -> tuple[KeptMixing, MixedSystem]:
     kept = session.recall(KeptMixing)
-    return kept, solve.MixedSystem(session.recall(KeptRows).sizes, _key(session, kept.key))
+    return kept, solve.mixed_system(session.recall(KeptRows).sizes, _key(session, kept.key))
 
 
-def _mixer(session: Session, mixed: solve.MixedSystem) -> Int64s:
-    return solve.mixing(session.own_key("mixing"), mixed.sizes.unknowns)
-
-
-def _calibrates(session: Session) -> bool:
-    return solve.calibrates(session.study)
+def _mixer(session: Session, mixed: MixedSystem) -> Int64s:
+    return solve.mixing(session.own_key("mixing"), mixed.size)

@@ -92,7 +92,7 @@ def _make_coordinator_keys(folder: Path, hosts: list[str] | None) -> None:
 
 
 def _make_party_keys(folder: Path, name: str, hosts: list[str] | None) -> None:
-    from clients.policy.consent_file import TEMPLATE
+    from clients.policy.consent import TEMPLATE
     from fedvrl.deployment.credentials import PartyKeys
     from fedvrl.study.definition import check_party_name
     from fedvrl.study.toml import toml_key

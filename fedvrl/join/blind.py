@@ -1,30 +1,27 @@
-"""The blind solve: a linear system in the joined moments, solved with none of them in the clear.
+"""The blind solve with a coordinator: a system in the joined moments, none of them in the clear.
 
-1. The coordinator masks every slot of the join's results. Each key's holder decrypts, and encrypts
-   again under the lead's key, as rows of [A | b]. The coordinator unmasks, and adds the ridge.
-2. It multiplies by a secret rotation Q. Packing lets it multiply from the left only, so it masks
-   again and has the lead transpose; then it multiplies by Q once more.
-3. The lead decrypts Q A Q' and Q b, and returns z. Then theta = Q'z, exactly even for a rounded Q.
+The coordinator masks every slot of the join's results. Each key's holder decrypts, and encrypts
+again under the lead's key, as rows of [A | b]. The coordinator unmasks, adds the ridge, and mixes
+the system with a secret rotation, as in ``fedvrl.join.mixing``. The lead solves it.
 """
 
-import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fedvrl.arrays import Floats, Int64s
-from fedvrl.crypto.paillier.arithmetic import Ciphertexts, add, add_hiding, decrypt, signed, trivial
-from fedvrl.crypto.paillier.keypair import PrivateKey, PublicKey
-from fedvrl.crypto.paillier.packing import Packing
+from fedvrl.arrays import BigIntArray, Floats, Int64s, Integers
+from fedvrl.crypto.paillier.keypair import PublicKey
 from fedvrl.crypto.randomness import fresh_key, normal_matrix
+from fedvrl.features.terms import Groups, Standardisation, merge
 from fedvrl.join.layout import BLIND_HEADROOM, Layout, Product
+from fedvrl.join.mixing import MixedSystem
+from fedvrl.learning.moments import Moments
+from fedvrl.learning.ridge import LinearFit, calibrated
 from fedvrl.methods import Method, Need
-
-BigIntArray = NDArray[np.object_]
-"""Python integers of any size."""
+from fedvrl.rados.blocks import spread_of
+from fedvrl.rados.completion import OwnMoments
 
 PRIOR_WEIGHT = 10
 """The default ridge is this times columns / rows: best if the columns explain about a tenth."""
@@ -59,17 +56,15 @@ class System:
             return cls(layout, (*lead[:-1], *rest), lead[-1], lead[-1], True)
         return cls(layout, (*lead[:-2], lead[-1], *rest), lead[-2], lead[-1], False)
 
-    def packing(self, key: PublicKey, *, transposed: bool = False) -> Packing:
-        """Of a row of [A | b], or of a column."""
-        return Packing.of([_LARGEST_SLOT] * (len(self.unknowns) + (not transposed)), key.bits)
-
-    def blank(self) -> BigIntArray:
-        width = sum(len(outline.bounds) for outline in self.layout.outlines)
-        return np.zeros((width, width), object)
+    def mixed(self, key: PublicKey) -> MixedSystem:
+        """Under the lead's key, with noise of one unit of A and of b."""
+        size = len(self.unknowns)
+        return MixedSystem(key, size, ROTATION_UNIT, _LARGEST_SLOT, _LARGEST_SLOT, ROTATION_UNIT)
 
     def place(self, blocks: Mapping[Product, BigIntArray]) -> BigIntArray:
         """Z'Z with these products' blocks, and zeros elsewhere."""
-        gram = self.blank()
+        width = sum(len(outline.bounds) for outline in self.layout.outlines)
+        gram = np.zeros((width, width), object)
         for product, block in blocks.items():
             own = self.layout.terms_of([product.multiplier])
             others = self.layout.terms_of(product.sources)
@@ -84,30 +79,6 @@ class System:
         return gram[np.ix_(self.unknowns, (*self.unknowns, self.target))]
 
 
-def masks_for(packing: Packing, rows: int) -> BigIntArray:
-    """For each slot of each row, a uniform number 40 bits longer than the slot's value."""
-    draws = [[secrets.randbits(slot.width - 2) for slot in packing.slots] for _ in range(rows)]
-    return np.array(draws, object).reshape(rows, len(packing.slots))
-
-
-def add_afresh(
-    key: PublicKey, ciphertexts: Ciphertexts, packing: Packing, values: BigIntArray
-) -> bytes:
-    """Add ``values`` under full-length randomness, before the key's holder gets the result."""
-    return add_hiding(key, ciphertexts, packing.pack(values).ravel()).tobytes()
-
-
-def add_known(
-    key: PublicKey, ciphertexts: Ciphertexts, packing: Packing, values: BigIntArray
-) -> Ciphertexts:
-    known = trivial(key, packing.pack(values).ravel().tolist())
-    return add(key, ciphertexts, known.reshape(ciphertexts.shape))
-
-
-def read(key: PrivateKey, ciphertexts: Ciphertexts, packing: Packing) -> BigIntArray:
-    return packing.unpack(signed(key.public, decrypt(key, ciphertexts)))
-
-
 def rotation(size: int) -> Int64s:
     """A uniformly random orthogonal matrix (Mezzadri 2007), in multiples of 1 / ROTATION_UNIT."""
     q, r = np.linalg.qr(normal_matrix(fresh_key(), size))
@@ -115,22 +86,10 @@ def rotation(size: int) -> Int64s:
     return rounded
 
 
-def dither(size: int) -> BigIntArray:
-    """Noise of one unit of A and of b, for Q A Q' and (Q b)'.
-
-    It drowns the low bits, which would show the lead an exact product of integer matrices.
-    """
-    units = [ROTATION_UNIT**2] * size + [ROTATION_UNIT]
-    draws = [[secrets.randbelow(2 * unit) - unit for _ in range(size)] for unit in units]
-    return np.array(draws, object)
-
-
-def solve_rotated(rotated: BigIntArray) -> tuple[Floats, float]:
-    """From Q A Q' above (Q b)': z, and z . Q b, which is theta . b."""
-    matrix = rotated[:-1].astype(np.float64) / ROTATION_UNIT**2
-    target = rotated[-1].astype(np.float64) / ROTATION_UNIT
-    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
-    solid = values > max(1e-13 * values[-1], len(values))  # the rest is rounding and dither
+def solve_rotated(matrix: Floats, target: Floats) -> tuple[Floats, float]:
+    """From Q'AQ and Q'b: z, and z . Q'b, which is theta . b. With no ridge A may be singular."""
+    values, vectors = np.linalg.eigh(matrix)
+    solid = values > max(1e-13 * values[-1], len(values))  # the rest is rounding and noise
     solution = vectors[:, solid] @ (target @ vectors[:, solid] / values[solid])
     return solution, float(solution @ target)
 
@@ -140,3 +99,59 @@ def diagonal(ridges: Sequence[float]) -> BigIntArray:
     added = np.zeros((len(ridges), len(ridges) + 1), object)
     np.fill_diagonal(added, [round(min(ridge, LARGEST_RIDGE)) for ridge in ridges])
     return added
+
+
+def calibrated_score(
+    count: int, mean: float, variance: float, label_mean: float, with_label: float, bounded: float
+) -> LinearFit:
+    """The line from a score to log-odds, given only the moments that a blind solve yields.
+
+    ``with_label`` is the score's covariance with the label, and ``bounded`` the share of its
+    squared weights that lies on terms of 0 or 1.
+    """
+    moments = np.array([mean]), np.array([[variance]]), label_mean, np.array([with_label])
+    return calibrated(np.ones(1), Moments(count, *moments), bounded=bounded)
+
+
+# With the moments hidden, only a party can scale its columns. It does so before the join.
+
+STANDARD_UNIT = 1 << 14
+"""A standard deviation, in the integers of a blind linked run."""
+
+
+def standardised(
+    matrix: Integers, groups: Groups, features: int, amounts: Sequence[int] = ()
+) -> tuple[Int64s, Standardisation]:
+    """The merged rows, with the first ``features`` columns scaled by the party's own table.
+
+    The columns ``amounts``, a numeric label's, keep their integers: they count in
+    steps of ``STANDARD_UNIT``.
+    """
+    merged = merge(matrix, groups).astype(np.float64)
+    spread = spread_of(merged[:, :features].var(axis=0))
+    merged[:, :features] = (merged[:, :features] - merged[:, :features].mean(axis=0)) / spread
+    for group in groups:
+        if group[0] < features:
+            spread[list(group)] = spread[group[0]]
+    scaling = Standardisation(mean=matrix[:, :features].mean(axis=0), spread=spread)
+    merged[:, list(amounts)] /= STANDARD_UNIT
+    return np.rint(merged * STANDARD_UNIT).astype(np.int64), scaling
+
+
+def within_classes(block_rows: Integers) -> Integers:
+    """Without the rows of the two classes themselves, the only ones whose label differs from
+    their parent's. The rest join to the covariance between the blocks of a class.
+    """
+    return np.where(block_rows[:, -1:] == 0, block_rows, 0)
+
+
+def class_moments(own: OwnMoments) -> tuple[Floats, Floats, Standardisation]:
+    """The covariance within the classes and half the difference of their means, standardised.
+
+    The columns are centred midway between the classes, whatever the party's share of positives.
+    """
+    slope = own.covariance[-1, :-1] / own.covariance[-1, -1]
+    within = own.covariance[:-1, :-1] - own.covariance[-1, -1] * np.outer(slope, slope)
+    spread = spread_of(np.diag(own.covariance)[:-1])
+    scaling = Standardisation(mean=own.mean[:-1] - own.mean[-1] * slope, spread=spread)
+    return within / np.outer(spread, spread), slope / spread, scaling

@@ -105,7 +105,8 @@ def require_size(terms: int, rows: int) -> None:
         raise PublicInputError(
             f"linked-logistic handles {MOST_TERMS} terms, counting each level and bin, and "
             f"{MOST_ROWS:,} rows a party; this study has {terms:,} and {rows:,}. "
-            'Ignore some columns, use basis = "linear", or choose linked.'
+            'Ignore some columns, use basis = "linear", or choose linked.',
+            code="too-wide",
         )
 
 

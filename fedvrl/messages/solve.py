@@ -169,7 +169,7 @@ class LockedSystem(Record):
 class MixColumns(
     Step[LockedSystem], solver=Solver.MIXED, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER
 ):
-    """The transposed system, and the guard's ``Challenge``."""
+    """The transposed system, and the ``Challenge`` of the test for small groups."""
 
     disclosure = Disclosure(
         "mix-columns",

@@ -18,16 +18,16 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from fedvrl import progress
-from fedvrl.arrays import Int64s
+from fedvrl.arrays import BigIntArray, Int64s
 from fedvrl.crypto.cores import on_all_cores
 from fedvrl.crypto.paillier.arithmetic import Ciphertexts
 from fedvrl.crypto.paillier.keypair import PublicKey
 from fedvrl.crypto.paillier.modular import from_limbs, to_limbs
 from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.crypto.paillier.powers import weighted_sums
-from fedvrl.join.blind import PRIOR_WEIGHT, BigIntArray, add_afresh, masks_for
-from fedvrl.join.blind_rows import STANDARD_UNIT
+from fedvrl.join.blind import PRIOR_WEIGHT, STANDARD_UNIT
 from fedvrl.join.layout import BLIND_HEADROOM
+from fedvrl.join.mixing import add_afresh, masks_for
 from fedvrl.records import Record
 from fedvrl.study.definition import Study
 from fedvrl.two_party.table import CHECKS_A_TERM

@@ -1,9 +1,9 @@
 """Solve A theta = b between two sides, of which neither sees A, b or the other's coefficients.
 
-The partner holds [A | b] encrypted under the lead's key, and draws a Gaussian matrix S. The lead
-gets S'AS and S'b, and solves for z. The partner forms theta = Sz under encryption, and masks its
-own part. A rotation in place of S would show the eigenvalues of A exactly, and their sum is a sum
-over the linked rows. S'AS is one draw from a Wishart law, so it shows them only roughly.
+The partner holds [A | b] encrypted under the lead's key, and mixes it with a Gaussian matrix S, as
+in ``fedvrl.join.mixing``. The lead solves for z. The partner forms theta = Sz under encryption, and
+masks its own part. A rotation in place of S would show the eigenvalues of A exactly, and their sum
+is a sum over the linked rows. S'AS is one draw from a Wishart law, so it shows them only roughly.
 """
 
 import secrets
@@ -17,12 +17,11 @@ from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.paillier import arithmetic as paillier
 from fedvrl.crypto.paillier.arithmetic import Ciphertexts
 from fedvrl.crypto.paillier.keypair import PrivateKey, PublicKey
-from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.crypto.randomness import derive_key, normal_matrix
-from fedvrl.join.blind import BigIntArray, add_afresh, add_known, masks_for, read
+from fedvrl.join.blind import STANDARD_UNIT
 from fedvrl.join.layout import BLIND_HEADROOM
-from fedvrl.join.paillier import encrypt_rows
+from fedvrl.join.mixing import MixedSystem, uniform_noise
 from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.study import Study
 from fedvrl.two_party.moments import Sizes, packed, raised, symmetric
@@ -51,96 +50,54 @@ def mixing(key: bytes, size: int) -> Int64s:
         key = derive_key(key, "again")
 
 
-@dataclass(frozen=True)
-class MixedSystem:
-    """Each side's steps. Packing allows products from the left only, so the lead transposes."""
+def mixed_system(sizes: Sizes, key: PublicKey) -> MixedSystem:
+    """A ridge adds at most 15 times a moment, and no entry of S reaches 9."""
+    once, twice = (16 * sizes.bound * (9 * MIXING_UNIT * sizes.unknowns) ** n for n in (1, 2))
+    masked, noise = once << BLIND_HEADROOM, sizes.bound * MIXING_UNIT >> _SYSTEM_BITS
+    return MixedSystem(key, sizes.unknowns, MIXING_UNIT, masked, max(twice, masked), noise)
 
-    sizes: Sizes
-    key: PublicKey
 
-    @property
-    def across(self) -> Packing:
-        """A row of S'[A | b], with room for a mask."""
-        return Packing.of([self._bound(1) << BLIND_HEADROOM] * (self._size + 1), self.key.bits)
+def with_partner_block(
+    mixed: MixedSystem, sizes: Sizes, rows: Ciphertexts, upper: Ciphertexts
+) -> Ciphertexts:
+    """At the partner: add its own block, which is the last of A, from its upper triangle."""
+    terms = sizes.partner.terms
+    no_target = paillier.trivial(mixed.key, [0] * terms)[:, None]
+    block = np.concatenate([symmetric(upper, terms), no_target], axis=1)
+    last = paillier.add(mixed.key, rows[-terms:], packed(mixed.key, block, mixed.across))
+    return np.concatenate([rows[:-terms], last])
 
-    @property
-    def down(self) -> Packing:
-        """A row of S'AS."""
-        bound = max(self._bound(2), self._bound(1) << BLIND_HEADROOM)
-        return Packing.of([bound] * self._size, self.key.bits)
 
-    def rows(self, data: bytes) -> Ciphertexts:
-        return paillier.ciphertexts_from_bytes(self.key, data, (self._size, self.across.plaintexts))
+def solve_mixed(mixed: MixedSystem, key: PrivateKey, data: bytes) -> tuple[bytes, float]:
+    """At the lead: z, encrypted; and z . S'b, which is theta . b."""
+    matrix, target = mixed.open(key, data)
+    solution = np.linalg.solve(matrix, target)
+    whole = [round(value * _SOLUTION_UNIT) for value in solution.tolist()]
+    return paillier.Encryptor(key, len(whole)).encrypt(whole).tobytes(), float(solution @ target)
 
-    def columns(self, data: bytes) -> Ciphertexts:
-        shape = self._size + 1, self.down.plaintexts
-        return paillier.ciphertexts_from_bytes(self.key, data, shape)
 
-    def with_partner_block(self, rows: Ciphertexts, upper: Ciphertexts) -> Ciphertexts:
-        """At the partner: add its own block, which is the last of A, from its upper triangle."""
-        terms = self.sizes.partner.terms
-        no_target = paillier.trivial(self.key, [0] * terms)[:, None]
-        block = np.concatenate([symmetric(upper, terms), no_target], axis=1)
-        last = paillier.add(self.key, rows[-terms:], packed(self.key, block, self.across))
-        return np.concatenate([rows[:-terms], last])
+def unmix(
+    sizes: Sizes, key: PublicKey, data: bytes, mixer: Int64s, *, squares: bool
+) -> tuple[bytes, list[int]]:
+    """At the partner: theta with its own part masked, and those masks.
 
-    def mix_rows(self, rows: Ciphertexts, mixer: Int64s) -> tuple[bytes, BigIntArray]:
-        """At the partner: S'[A | b] under masks, and the masks."""
-        masks = masks_for(self.across, self._size)
-        mixed = weighted_sums(self.key, rows, mixer, "Mixing the rows")
-        return add_afresh(self.key, mixed, self.across, masks), masks
-
-    def transpose(self, key: PrivateKey, data: bytes) -> bytes:
-        """At the lead."""
-        masked = read(key, self.rows(data), self.across)
-        return encrypt_rows(key, masked.T, self.down, "Transposing masked moments").tobytes()
-
-    def mix_columns(self, data: bytes, masks: BigIntArray, mixer: Int64s) -> bytes:
-        """At the partner: S'AS above (S'b)'."""
-        columns = add_known(self.key, self.columns(data), self.down, -masks.T)
-        columns[:-1] = weighted_sums(self.key, columns[:-1], mixer, "Mixing the columns")
-        unit = self.sizes.bound * MIXING_UNIT >> _SYSTEM_BITS
-        units = [unit * MIXING_UNIT] * self._size + [unit]
-        noise = np.array([[_noise(most) for _ in range(self._size)] for most in units], object)
-        return add_afresh(self.key, columns, self.down, noise)
-
-    def solve(self, key: PrivateKey, data: bytes) -> tuple[bytes, float]:
-        """At the lead: z, encrypted; and z . S'b, which is theta . b."""
-        mixed = read(key, self.columns(data), self.down).astype(np.float64) / MIXING_UNIT
-        matrix, target = mixed[:-1] / MIXING_UNIT, mixed[-1]
-        solution = np.linalg.solve((matrix + matrix.T) / 2, target)
-        whole = [round(value * _SOLUTION_UNIT) for value in solution.tolist()]
-        encrypted = paillier.Encryptor(key, len(whole)).encrypt(whole)
-        return encrypted.tobytes(), float(solution @ target)
-
-    def unmix(self, data: bytes, mixer: Int64s, *, squares: bool) -> tuple[bytes, list[int]]:
-        """At the partner: theta with its own part masked, and those masks.
-
-        For ``squares`` it adds what turns the sums of squares of the masked part into the true
-        ones: those of its numbers' coefficients, and of its 0/1 terms'.
-        """
-        key, split = self.key, self.sizes.constant + 1
-        solution = paillier.ciphertexts_from_bytes(key, data, (self._size,))
-        noise = [_noise(_THETA_UNIT >> _THETA_BITS) for _ in range(self._size)]
-        theta = weighted_sums(key, solution, mixer.T, "Unmixing the solution")
-        theta = paillier.add(key, theta, paillier.trivial(key, noise))
-        own, masks = paillier.mask(key, theta[split:])
-        parts = [paillier.add_hiding(key, theta[:split], [0] * split), own]
-        if squares:
-            doubled = raised(key, theta[split:], [2 * mask for mask in masks])
-            kinds = _kinds(self.sizes)
-            known = np.array([mask**2 for mask in masks], object) @ kinds.astype(object)
-            blurred = [total + _noise(_THETA_UNIT**2 >> _THETA_BITS) for total in known]
-            parts.append(paillier.add_hiding(key, weighted_sums(key, doubled, kinds), blurred))
-        return np.concatenate(parts).tobytes(), masks
-
-    @property
-    def _size(self) -> int:
-        return self.sizes.unknowns
-
-    def _bound(self, products: int) -> int:
-        """A ridge adds at most 15 times a moment, and no entry of S reaches 9."""
-        return int(16 * self.sizes.bound * (9 * MIXING_UNIT * self._size) ** products)
+    For ``squares`` it adds what turns the sums of squares of the masked part into the true
+    ones: those of its numbers' coefficients, and of its 0/1 terms'.
+    """
+    size, split = sizes.unknowns, sizes.constant + 1
+    solution = paillier.ciphertexts_from_bytes(key, data, (size,))
+    noise = [uniform_noise(_THETA_UNIT >> _THETA_BITS) for _ in range(size)]
+    theta = weighted_sums(key, solution, mixer.T, "Unmixing the solution")
+    theta = paillier.add(key, theta, paillier.trivial(key, noise))
+    own, masks = paillier.mask(key, theta[split:])
+    parts = [paillier.add_hiding(key, theta[:split], [0] * split), own]
+    if squares:
+        doubled = raised(key, theta[split:], [2 * mask for mask in masks])
+        kinds = _kinds(sizes)
+        known = np.array([mask**2 for mask in masks], object) @ kinds.astype(object)
+        blurred = [total + uniform_noise(_THETA_UNIT**2 >> _THETA_BITS) for total in known]
+        parts.append(paillier.add_hiding(key, weighted_sums(key, doubled, kinds), blurred))
+    return np.concatenate(parts).tobytes(), masks
 
 
 @dataclass(frozen=True)
@@ -172,9 +129,60 @@ def _kinds(sizes: Sizes) -> Int64s:
     return np.eye(2, dtype=np.int64)[np.array(sizes.partner.binary, np.int64)]
 
 
-def _noise(most: int) -> int:
-    return secrets.randbelow(2 * most + 1) - most
-
-
 def _floats(values: Sequence[int], unit: int) -> Floats:
     return np.array([value / unit for value in values], np.float64)
+
+
+# The lead needs the linked rows' total weight and label to calibrate probabilities. Where its
+# people differ in weight or in their number of rows, the exact totals would be subset sums that
+# name a heavy person. So the partner adds Gaussian noise, and the lead weighs what it gets against
+# its own table.
+
+_NOISE = 2, 8
+"""Standard deviations, in heaviest people. A standardised label can be several times 1."""
+
+_DOUBT = 0.2, 0.6
+"""How far the linked rows may be from the whole table: in weight, and in the label's log-odds."""
+_ROUGH = 0.1
+"""The noise on those log-odds from which a run warns."""
+
+
+def deviations(sizes: Sizes) -> tuple[float, float]:
+    """Of the noise on the two totals, in rows of average weight."""
+    heaviest = sizes.lead.heaviest / sizes.lead.unit if sizes.lead.heaviest > 1 else 0.0
+    return _NOISE[0] * heaviest, _NOISE[1] * heaviest
+
+
+def blurred(shares: tuple[int, int], sizes: Sizes) -> tuple[int, int]:
+    """At the partner: its shares of the totals, with the noise."""
+    unit, gauss = sizes.lead.unit * STANDARD_UNIT**2, secrets.SystemRandom().gauss
+    weight, labels = (round(gauss(0, deviation * unit)) for deviation in deviations(sizes))
+    return shares[0] + weight, shares[1] + labels
+
+
+@dataclass(frozen=True)
+class LinkedTotals:
+    """``weight`` is in rows, and ``mean`` is that of the standardised label."""
+
+    weight: float
+    mean: float
+    rough: bool = False
+
+    @classmethod
+    def expected(cls, sizes: Sizes) -> Self:
+        """From the lead's own table."""
+        return cls(sizes.links * sizes.lead.rows / sizes.lead.people, 0.0)
+
+    @classmethod
+    def estimated(cls, opened: tuple[int, int], sizes: Sizes, label_spread: float) -> Self:
+        """The posterior means, which with no noise are the totals themselves.
+
+        A label of +-1 has the spread 2 sqrt(p (1 - p)), and a unit of log-odds moves its
+        standardised mean by half of that. So the same noise does more harm to a rare label.
+        """
+        weight, labels = (total / (sizes.lead.unit * STANDARD_UNIT**2) for total in opened)
+        prior, noise, logit = cls.expected(sizes).weight, deviations(sizes), label_spread / 2
+        doubts = _DOUBT[0] * prior, _DOUBT[1] * logit * prior
+        trust = [1 / (1 + (sd / doubt) ** 2) for sd, doubt in zip(noise, doubts, strict=True)]
+        weight = prior + trust[0] * (weight - prior)
+        return cls(weight, trust[1] * labels / weight, noise[1] > _ROUGH * logit * weight)

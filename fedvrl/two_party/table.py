@@ -13,7 +13,7 @@ import numpy as np
 
 from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.features.terms import Groups, Standardisation, Term, merge
-from fedvrl.join.blind_rows import STANDARD_UNIT, standardised
+from fedvrl.join.blind import STANDARD_UNIT, standardised
 from fedvrl.join.small_groups import plan_groups
 from fedvrl.learning.tasks import whole_weights
 from fedvrl.tables.party import PartyTable

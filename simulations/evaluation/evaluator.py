@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -22,24 +22,16 @@ from fedvrl.features.encoding import Features
 from fedvrl.learning.model import Model
 from fedvrl.linkage.links import LinkageFacts
 from fedvrl.methods import BASELINE, LOCAL, LOCAL_TREES, Method, Need, choose_engine, method_named
-from fedvrl.plan import plan
 from fedvrl.results import Results
 from fedvrl.study import Study
 from fedvrl.tables.io.sheet import counted, quote
 from simulations.diagnostics.wrong_links import diagnose_links
-from simulations.evaluation.holdout import HoldoutSplit, JoinedRows
+from simulations.evaluation.holdout import HoldoutSplit, JoinedRows, score_table
 from simulations.evaluation.ideal import ideal, ideal_trees
-from simulations.evaluation.score_table import score_table
 from simulations.evaluation.truth import has_truth, linkage_accuracy
 from simulations.federation import linked_rows, load_tables
-from strategies import strategy_for
-from strategies.base import Outcome, ProtocolStrategy
-
-
-class Runtime(Protocol):
-    """Parties that hold a split's training rows, on some runtime."""
-
-    def run(self, strategy: ProtocolStrategy[Any]) -> Outcome[Any]: ...
+from strategies.base import ProtocolStrategy
+from strategies.trials import Runtime, Trials
 
 
 def evaluate(
@@ -58,29 +50,24 @@ def evaluate(
     with progress.step("Reading the tables"):
         tables = load_tables(study)
     split = HoldoutSplit(study, tables)
-    ran: dict[str, MethodResult] = {}
-    skipped: dict[str, InputError] = {}
     with TemporaryDirectory(prefix="fedvrl-") as folder:
         chosen = [*map(method_named, methods), *[BASELINE] * bool(study.baseline)]
-        parties = runtime_for(split, Path(folder))
-        evaluator = _Evaluator(split, chosen, engine, parties, Path(folder))
-        for method in sorted(chosen, key=lambda method: not method.alone):
-            try:
-                ran[method.name] = evaluator.result_of(method)
-            except InputError as error:
-                skipped[method.name] = error.with_traceback(None)
+        trials = Trials(study, engine, runtime_for(split, Path(folder)))
+        evaluator = _Evaluator(split, chosen, trials, Path(folder))
+        ran = {
+            method.name: result
+            for method in sorted(chosen, key=lambda method: not method.alone)
+            if (result := trials.attempt(method, evaluator.result_of))
+        }
     if keep_scores:
         keep_scores(score_table(split, evaluator.assessor.linked, evaluator.scores))
     with progress.step("Looking for pitfalls"):
         leaks = list(pitfalls.leaks(study, tables))
         warnings = (*map(str, leaks), *_pitfalls(split))
-    results = Results.assemble(
-        study,
+    results = trials.results(
         ran,
         evaluator.assessor.evaluation(split.joined_by),
         _notes(split, ran, engine, len(warnings)),
-        skipped={method: str(error) for method, error in skipped.items()},
-        private_reasons=tuple(m for m, e in skipped.items() if not isinstance(e, PublicInputError)),
         parties={
             name: PartySummary(
                 labels=table.labels is not None,
@@ -89,7 +76,6 @@ def evaluate(
             )
             for name, table in tables.items()
         },
-        engine=engine,
         runtime=runtime,
         reading_notes=tuple(note for table in tables.values() for note in table.notes),
         warnings=warnings,
@@ -102,15 +88,10 @@ class _Evaluator:
     """``scores`` has each method's scores of all the held-out rows, as deployed."""
 
     def __init__(
-        self,
-        split: HoldoutSplit,
-        methods: Sequence[Method],
-        engine: str,
-        runtime: Runtime,
-        model_dir: Path,
+        self, split: HoldoutSplit, methods: Sequence[Method], trials: Trials, model_dir: Path
     ) -> None:
         self.split, self.study = split, split.study
-        self.engine, self.runtime, self.model_dir = engine, runtime, model_dir
+        self.trials, self.model_dir = trials, model_dir
         self.own = own_models(self.study, split.training[self.study.lead], split.held_out, methods)
         served = split.deployed if split.measured and any(m.federated for m in methods) else None
         sample = LabelledRows.of(split.task, split.held_out)
@@ -120,7 +101,6 @@ class _Evaluator:
 
     def result_of(self, method: Method) -> MethodResult:
         split, name, began = self.split, method.name, time.perf_counter()
-        plan(self.study, method, choose_engine(self.engine))
         if method.alone:
             if name in self.own.failures:
                 raise self.own.failures[name]
@@ -132,8 +112,7 @@ class _Evaluator:
             if method.ideal:
                 quality = self._ideal(method, split.measured)
                 return MethodResult(**dict(quality), seconds=time.perf_counter() - began)
-            strategy = strategy_for(self.study, name, self.engine)
-            outcome = self.runtime.run(strategy)
+            strategy, outcome = self.trials.train(method)
             result = outcome.result(self._trained(name, split.measured))
             if not (result.linkage and has_truth(split.tables)):
                 return result
@@ -202,9 +181,6 @@ def _notes(
             f"Training left out {counted(split.returning, 'more row')} of {study.lead}'s held-out "
             "people, so that no model has seen anyone whom it is judged on."
         )
-    for name in ran:
-        if (used := plan(study, method_named(name), asked).engine) is not asked:
-            notes.append(f"{name} ran on the {used.name} engine: {engine} cannot serve it.")
     if warnings:
         notes.append(f"`fedvrl check` has {counted(warnings, 'warning')} about these files.")
     if not asked.protects and any(method_named(name).federated for name in ran):

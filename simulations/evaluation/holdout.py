@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fedvrl import progress
-from fedvrl.arrays import Bools, Int64s
+from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.errors import InputError
 from fedvrl.evaluation.results import JoinedBy
 from fedvrl.learning.tasks import BINARY, LEAST_OF_A_CLASS, Labels, task_named
@@ -191,3 +192,28 @@ def _components(*keys: Int64s) -> Int64s:
     ends = np.concatenate(rows), np.concatenate(firsts)
     graph = coo_array((np.ones(len(ends[0])), ends), shape=(count, count))
     return np.asarray(csgraph.connected_components(graph, directed=False)[1], dtype=np.int64)
+
+
+def score_table(
+    split: HoldoutSplit, linked: Bools | None, scores: Mapping[str, Floats]
+) -> pd.DataFrame:
+    """A row for each held-out one, with each method's probability or prediction as deployed."""
+    table, labels = split.held_out, split.labels
+    classes = np.array(split.tables[split.study.lead].classes or (), dtype=object)
+    if len(classes):
+        labels = classes[(labels > 0).astype(int) if split.task is BINARY else labels]
+    columns: dict[str, Any] = {"id": table.ids, "label": labels}
+    if table.weights is not None:
+        columns["weight"] = table.weights
+    person, distinct = pd.factorize(table.people)
+    if len(distinct) < len(table):
+        columns["person"] = person + 1
+    if linked is not None:
+        columns["is_linked"] = linked
+    for method, found in scores.items():
+        expected = split.task.expected(found)
+        if expected.ndim == 1:
+            columns[method] = expected
+        else:
+            columns |= {f"{method}:{name}": p for name, p in zip(classes, expected.T, strict=True)}
+    return pd.DataFrame(columns)

@@ -17,9 +17,6 @@ from fedvrl.results import Results
 from fedvrl.study import Study
 from strategies.hosting.parties import Parties
 
-Stopped = dict[str, Sequence[Entry]]
-"""The transcripts of runs that stopped part-way, by method."""
-
 
 def share_results(parties: Parties, study: Study, results: Results) -> None:
     """Send each party its document. After mere scoring the lead keeps its earlier report."""

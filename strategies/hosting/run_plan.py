@@ -8,7 +8,7 @@ from typing import Self
 
 from fedvrl import progress
 from fedvrl.deployment.defaults import DEFAULT_METHODS
-from fedvrl.errors import InputError, Refusal
+from fedvrl.errors import InputError, PublicInputError, Refusal
 from fedvrl.evaluation.results import MethodResult
 from fedvrl.messages.models import Holdings, KeepModels, RollCall
 from fedvrl.messages.scoring import HeldOutFigures
@@ -18,10 +18,10 @@ from fedvrl.results import Results
 from fedvrl.study import Study
 from strategies.hosting.journal import Finished, Journal
 from strategies.hosting.parties import Parties
-from strategies.hosting.reporting import Stopped, in_view_of, may_have_sent_data
+from strategies.hosting.reporting import in_view_of, may_have_sent_data
 from strategies.protocols.housekeeping import unfinished_changes
 from strategies.scoring import EvaluationStrategy, ScoringStrategy
-from strategies.training import strategy_for
+from strategies.trials import Trials
 
 log = logging.getLogger("fedvrl.coordinator")
 
@@ -81,9 +81,10 @@ class RunPlan:
         if resumed or any(party.pending for party in holdings.values()):
             self._keep(parties, unfinished_changes(holdings) | resumed)
         if (results := journal.evaluated) is None:
-            skipped, stopped = self._train(parties, journal)
+            trials = Trials(self.study, self.engine, parties)
+            self._train(trials, parties, journal)
             trained = {name: done.result for name, done in journal.finished.items()}
-            results = self._evaluate(parties, trained, skipped, stopped)
+            results = self._evaluate(trials, trained)
             if results.evaluation:  # which the partners have paid for
                 journal.evaluated = results
                 journal.write()
@@ -98,54 +99,42 @@ class RunPlan:
             results = results.model_copy(update=changes)
         return results
 
-    def _train(self, parties: Parties, journal: Journal) -> tuple[dict[str, str], Stopped]:
-        """The result says why each skipped method was, and what it had sent."""
-        skipped, stopped = {}, Stopped()
-        federated = [method for method in self.methods if method_named(method).federated]
-        for method in [method for method in federated if method not in journal.finished]:
-            strategy = None
-            try:
-                strategy = strategy_for(self.study, method, self.engine)
-                with progress.step(f"Training {method}"):
-                    outcome = parties.run(strategy)
-            except InputError as error:
-                skipped[method] = str(error)
-                stopped[method] = strategy.transcript if strategy else ()
-                if len(skipped) == len(federated):
-                    raise
-                log.warning("Skipped %s: %s", method, error)
-            else:
-                journal.finished[method] = Finished(run=outcome.run_id, result=outcome.result(None))
+    def _train(self, trials: Trials, parties: Parties, journal: Journal) -> None:
+        """Each model is put into use as soon as it is trained. If none can be, that is an error."""
+        federated = [method for method in map(method_named, self.methods) if method.federated]
+        for method in [method for method in federated if method.name not in journal.finished]:
+            name = method.name
+            with progress.step(f"Training {name}"):
+                trained = trials.attempt(method, trials.train)
+            if trained:
+                _, outcome = trained
+                journal.finished[name] = Finished(run=outcome.run_id, result=outcome.result(None))
                 journal.write()
-                self._keep(parties, {method: outcome.run_id})
-        return skipped, stopped
+                self._keep(parties, {name: outcome.run_id})
+            elif len(trials.skipped) == len(federated):
+                raise trials.skipped[name]
+            else:
+                log.warning("Skipped %s: %s", name, trials.skipped[name])
 
     def _keep(self, parties: Parties, runs: dict[str, str]) -> None:
         parties.ask_all(KeepModels(study=self.study.digest(), runs=runs))
 
-    def _evaluate(
-        self,
-        parties: Parties,
-        trained: dict[str, MethodResult],
-        skipped: dict[str, str],
-        stopped: Stopped,
-    ) -> Results:
+    def _evaluate(self, trials: Trials, trained: dict[str, MethodResult]) -> Results:
         """Parties may refuse this, and their models are no worse for it."""
-        wanted, outcome = [method for method in self.methods if method not in skipped], None
+        wanted, outcome = [method for method in self.methods if method not in trials.skipped], None
         why = "No rows are held out: set holdout in the study."
         scoring: tuple[Entry, ...] = ()
         if wanted and (self.study.holdout or self.study.holdout_from):
             strategy = EvaluationStrategy(self.study, wanted)
             try:
                 with progress.step("Scoring the held-out rows"):
-                    outcome = parties.run(strategy)
+                    outcome = trials.parties.run(strategy)
                 scoring = outcome.transcript
             except (Refusal, InputError) as error:
                 log.warning("The models were not evaluated. %s", why := str(error))
                 if any(may_have_sent_data(name, strategy.transcript) for name in self.study.names):
-                    scoring = tuple(strategy.transcript)
-                    stopped = stopped | {SCORING.name: scoring}
-        trained = {name: in_view_of(stopped, result) for name, result in trained.items()}
+                    scoring = trials.stopped[SCORING.name] = tuple(strategy.transcript)
+        trained = {name: in_view_of(trials.stopped, result) for name, result in trained.items()}
         figures = outcome.value if outcome else HeldOutFigures(skipped=dict.fromkeys(wanted, why))
         found, unscored = figures.qualities, figures.skipped
         methods = {
@@ -161,13 +150,11 @@ class RunPlan:
             notes.append(
                 "Only the lead withheld held-out people, which flatters the rado methods a little."
             )
-        return Results.assemble(
-            self.study,
+        trials.skipped |= {n: PublicInputError(r) for n, r in unscored.items() if n not in methods}
+        return trials.results(
             methods,
             figures.evaluation or (why if wanted else "Nothing was trained."),
             (*notes, *(outcome.warnings if outcome else ())),
-            skipped=skipped | {name: why for name, why in unscored.items() if name not in methods},
-            engine=self.engine,
             runtime="nodes",
             scoring=scoring,
         )

@@ -10,10 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from fedvrl.arrays import Bools, Floats
-from fedvrl.join.blind import PRIOR_WEIGHT
-from fedvrl.join.blind_rows import STANDARD_UNIT
-from fedvrl.learning.moments import Moments
-from fedvrl.learning.ridge import LinearFit, calibrated
+from fedvrl.join.blind import PRIOR_WEIGHT, STANDARD_UNIT, calibrated_score
+from fedvrl.learning.ridge import LinearFit
 from fedvrl.rados.drl import calibrated_on_rados
 from fedvrl.rados.setting import SCALE
 from strategies.hidden_table import HiddenTable
@@ -91,9 +89,6 @@ def _from_score(
     with_label: float,
     binary: Bools,
 ) -> LinearFit:
-    score = Moments(
-        count, np.array([mean]), np.array([[variance]]), label_mean, np.array([with_label])
-    )
     bounded = float(theta[binary] @ theta[binary] / max(float(theta @ theta), 1e-300))
-    line = calibrated(np.ones(1), score, bounded=bounded)
+    line = calibrated_score(count, mean, variance, label_mean, with_label, bounded)
     return LinearFit(line.weights[0] * theta, line.intercept)

@@ -2,16 +2,13 @@
 
 import numpy as np
 
-from fedvrl.join.blind import PRIOR_WEIGHT
+from fedvrl.join.blind import PRIOR_WEIGHT, calibrated_score
 from fedvrl.join.small_groups import require_links
-from fedvrl.learning.moments import Moments
-from fedvrl.learning.ridge import calibrated
 from fedvrl.linkage.links import Links
 from fedvrl.messages.solve import KeepCoefficients
 from fedvrl.study import Study
 from fedvrl.two_party.moments import LEAST_RIDGE, Sizes, hints
-from fedvrl.two_party.solve import calibrates
-from fedvrl.two_party.totals import deviations
+from fedvrl.two_party.solve import calibrates, deviations
 from strategies.protocols.linkage import align, match_blindly
 from strategies.protocols.models import Trained
 from strategies.protocols.opening import share_secret
@@ -80,12 +77,12 @@ def _line(study: Study, sizes: Sizes, solved: OwnSolution, ridge: float) -> tupl
     variance = explained - mean**2 - penalty
     if any(deviations(sizes)):  # a blurred mean can leave none, and every score would be the same
         variance = max(variance, _LEAST_VARIANCE * explained / (1 + ridge))
-    score = Moments(
+    line = calibrated_score(
         round(solved.totals.weight),
-        np.array([mean - constant]),
-        np.array([[variance]]),
+        mean - constant,
+        variance,
         solved.label_mean + spread * mean,
-        np.array([spread * (variance + penalty)]),
+        spread * (variance + penalty),
+        float(squares[1] / max(squares.sum(), 1e-300)),
     )
-    line = calibrated(np.ones(1), score, bounded=float(squares[1] / max(squares.sum(), 1e-300)))
     return float(line.weights[0]), line.intercept

@@ -10,15 +10,13 @@ from fedvrl.crypto import curve
 from fedvrl.crypto.paillier.arithmetic import (
     Ciphertexts,
     add,
-    ciphertexts_from_bytes,
     residues_to_bytes,
 )
 from fedvrl.crypto.paillier.keypair import PrivateKey, generate_key
-from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.join import blind as steps
-from fedvrl.join.blind import read
-from fedvrl.join.blind_rows import STANDARD_UNIT
+from fedvrl.join.blind import STANDARD_UNIT
 from fedvrl.join.layout import Product
+from fedvrl.join.mixing import MixedSystem, add_afresh, add_known, masks_for, read
 from fedvrl.messages.payload import decode
 from fedvrl.messages.solve import (
     LeadMoments,
@@ -32,10 +30,9 @@ from fedvrl.messages.solve import (
     TransposeSystem,
     UnmixSolution,
 )
-from fedvrl.two_party import guard
 from fedvrl.two_party.moments import Sizes
-from fedvrl.two_party.solve import Coefficients, MixedSystem, calibrates
-from fedvrl.two_party.totals import LinkedTotals
+from fedvrl.two_party.small_groups import SmallGroupTest, prefix_counts
+from fedvrl.two_party.solve import Coefficients, LinkedTotals, calibrates, mixed_system, solve_mixed
 from strategies.hidden_table import HiddenTable
 from strategies.protocols.join import expect_shape
 from strategies.protocols.join.paillier import PaillierJoin
@@ -69,45 +66,34 @@ class BlindJoin:
 
     def solve(self, ridges: Sequence[float]) -> Protocol[Solved]:
         """Three rounds, for (A + diag(ridges)) theta = b."""
-        lead, key, size = self.engine.run.lead, self.engine.key(0), len(self.system.unknowns)
-        across, down = self.system.packing(key), self.system.packing(key, transposed=True)
-        rows, label_sum = yield from self._under_the_leads_key()
-        rows = steps.add_known(key, rows, across, steps.diagonal(ridges))
-
-        # weighted_sums multiplies by the transpose, so Q is the transpose of this rotation.
-        rotation, masks = steps.rotation(size), steps.masks_for(across, size)
-        rows = weighted_sums(key, rows, rotation, "The coordinator rotates the rows")
-        masked = TransposeSystem(ciphertexts=steps.add_afresh(key, rows, across, masks))
-        reply = yield from ask_one(lead, masked)
-        columns = ciphertexts_from_bytes(key, reply, (size + 1, down.plaintexts))
-        columns = steps.add_known(key, columns, down, -masks.T)
-
-        columns[:-1] = weighted_sums(key, columns[:-1], rotation, "It rotates the columns")
-        rotated = SolveRotated(ciphertexts=steps.add_afresh(key, columns, down, steps.dither(size)))
+        lead, mixed = self.engine.run.lead, self.system.mixed(self.engine.key(0))
+        rows, label_sum = yield from self._under_the_leads_key(mixed)
+        rows = add_known(mixed.key, rows, mixed.across, steps.diagonal(ridges))
+        rotation = steps.rotation(mixed.size)
+        masked, masks = mixed.mix_rows(rows, rotation)
+        columns = yield from ask_one(lead, TransposeSystem(ciphertexts=masked))
+        rotated = SolveRotated(ciphertexts=mixed.mix_columns(columns, masks, rotation))
         answer = yield from ask_one(lead, rotated)
-        expect_shape(lead, answer.solution.shape, (size,))
+        expect_shape(lead, answer.solution.shape, (mixed.size,))
         return Solved(rotation @ answer.solution / steps.ROTATION_UNIT, answer.explained, label_sum)
 
-    def _under_the_leads_key(self) -> Protocol[tuple[Ciphertexts, int]]:
-        engine, system, key = self.engine, self.system, self.engine.key(0)
-        masks = {p: steps.masks_for(p.packing, len(c)) for p, c in self.encrypted.items()}
+    def _under_the_leads_key(self, mixed: MixedSystem) -> Protocol[tuple[Ciphertexts, int]]:
+        engine, system, key = self.engine, self.system, mixed.key
+        masks = {p: masks_for(p.packing, len(c)) for p, c in self.encrypted.items()}
         replies = yield from ask(
             {
                 name: RekeyMoments(
                     ciphertexts=tuple(
-                        steps.add_afresh(engine.key(party), self.encrypted[p], p.packing, masks[p])
+                        add_afresh(engine.key(party), self.encrypted[p], p.packing, masks[p])
                         for p in system.layout.held_by(party)
                     )
                 )
                 for party, name in enumerate(engine.run.names)
             }
         )
-        packing, hidden = system.packing(key), system.place(masks)
-        shape = len(system.unknowns), packing.plaintexts
-        parts = (
-            ciphertexts_from_bytes(key, reply.ciphertexts, shape) for reply in replies.values()
-        )
-        rows = steps.add_known(key, reduce(partial(add, key), parts), packing, -system.rows(hidden))
+        hidden = system.place(masks)
+        rows = reduce(partial(add, key), (mixed.rows(r.ciphertexts) for r in replies.values()))
+        rows = add_known(key, rows, mixed.across, -system.rows(hidden))
         label_sum = sum(reply.label_sum for reply in replies.values())
         return rows, label_sum - int(hidden[system.constant, system.target])
 
@@ -130,7 +116,7 @@ class OwnSolution:
 def solve_between_two(run: Run, matched: Matched, aligned: AlignedTables) -> Protocol[OwnSolution]:
     """Four rounds: the lead's products, the partner's and two mixings, and the unmixing."""
     (lead, partner), sizes, key = run.names, matched.sizes, generate_key(run.key_bits)
-    mixed, public = MixedSystem(sizes, key.public), key.public.to_bytes()
+    mixed, public = mixed_system(sizes, key.public), key.public.to_bytes()
     multiplying = MultiplyAligned(
         sizes=sizes,
         slots=aligned.slots,
@@ -145,7 +131,7 @@ def solve_between_two(run: Run, matched: Matched, aligned: AlignedTables) -> Pro
     )
     theirs = yield from ask_one(partner, shares)
 
-    test = _guard(run, sizes, key, ours, theirs)
+    test = _small_group_test(run, sizes, key, ours, theirs)
     transposed = MixColumns(
         columns=mixed.transpose(key, theirs.rows),
         prefixes=test.challenge.prefixes,
@@ -158,7 +144,7 @@ def solve_between_two(run: Run, matched: Matched, aligned: AlignedTables) -> Pro
         raise run.plan.small_group()
     opened = decode(unlocked, MixedTotals)
 
-    solution, explained = mixed.solve(key, opened.system)
+    solution, explained = solve_mixed(mixed, key, opened.system)
     answer = yield from ask_one(partner, UnmixSolution(ciphertexts=solution))
     squares, unit = calibrates(run.study), sizes.lead.unit * STANDARD_UNIT**2
     coefficients = Coefficients.read(sizes, key, answer, squares=squares)
@@ -175,11 +161,10 @@ def solve_between_two(run: Run, matched: Matched, aligned: AlignedTables) -> Pro
     )
 
 
-def _guard(
+def _small_group_test(
     run: Run, sizes: Sizes, key: PrivateKey, ours: LeadMoments, theirs: MixedRows
-) -> guard.Guard:
+) -> SmallGroupTest:
     packing = sizes.packing(sizes.checks[1], key.public)
-    counts = ciphertexts_from_bytes(key.public, theirs.counts, (packing.plaintexts,))
-    shares = [*ours.counts, *read(key, counts, packing)[0]]
-    asked = curve.points_from_bytes(theirs.prefixes, len(shares), guard.widths(sizes.links)[0])
-    return guard.Guard.of(asked, shares, sizes.links, run.study.privacy.min_group)
+    shares = [*ours.counts, *read(key, theirs.counts, 1, packing)[0]]
+    asked = curve.points_from_bytes(theirs.prefixes, len(shares), prefix_counts(sizes.links)[0])
+    return SmallGroupTest.of(asked, shares, sizes.links, run.study.privacy.min_group)

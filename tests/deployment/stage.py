@@ -11,7 +11,7 @@ import pandas as pd
 import tomli_w
 
 from clients.party import Party, ScoringContext
-from clients.policy.consent_file import load_consent
+from clients.policy.consent import load_consent
 from fedvrl.deployment.credentials import PartyKeys
 from fedvrl.linkage.loading import load_party
 from fedvrl.study import Study

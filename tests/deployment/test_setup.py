@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from clients.hosting.worker import Worker
-from clients.policy.consent_file import load_consent
+from clients.policy.consent import load_consent
 from fedvrl.deployment import credentials
 from fedvrl.deployment.credentials import PartyKeys, load_node_key, public_pem
 from fedvrl.deployment.network import Address

@@ -4,8 +4,9 @@ import pytest
 from clients.protocols import solve as handlers
 from fedvrl import InputError, Model
 from fedvrl.errors import Refusal
-from fedvrl.join import blind
-from fedvrl.join.blind_rows import STANDARD_UNIT
+from fedvrl.join import blind, mixing
+from fedvrl.join.blind import STANDARD_UNIT
+from fedvrl.join.mixing import read
 from fedvrl.learning.ridge import if_normal
 from fedvrl.messages.join import DecryptMoments
 from fedvrl.messages.solve import RekeyMoments
@@ -71,7 +72,8 @@ def test_merged_levels_and_no_ridge_give_the_plain_model_too(tmp_path):
 
 def test_what_the_parties_decrypt_holds_the_spectrum_and_no_moment(tmp_path, monkeypatch):
     seen = []
-    monkeypatch.setattr(handlers, "read", lambda *a: seen.append(blind.read(*a)) or seen[-1])
+    for reader in handlers, mixing:
+        monkeypatch.setattr(reader, "read", lambda *a: seen.append(read(*a)) or seen[-1])
     for _ in range(2):
         train(blinded(small()), "linked", tmp_path)
     *masked, first = seen[: len(seen) // 2]

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from clients import run_party
-from clients.policy.consent_file import load_consent
+from clients.policy.consent import load_consent
 from fedvrl import InputError, Results, Study
 from simulations import sweep
 from tests.released.observed import run_roles, sheet_entries

@@ -20,8 +20,9 @@ from clients.session import Session
 from fedvrl import Study
 from fedvrl.crypto import curve
 from fedvrl.crypto.paillier.arithmetic import Encryptor
-from fedvrl.join.blind_rows import STANDARD_UNIT
-from fedvrl.two_party import alignment, guard, moments, solve, totals
+from fedvrl.join import mixing
+from fedvrl.join.blind import STANDARD_UNIT
+from fedvrl.two_party import alignment, moments, small_groups, solve
 from fedvrl.two_party.moments import Sizes, TableSummary
 from simulations.federation import simulated_order
 from strategies.methods import two_party
@@ -63,7 +64,7 @@ def watch(folder, weaken=None, seed=0):
     """A run's messages, what each node kept, and all that either side decrypted."""
     study, kept, read = wide_study(seed), {}, {"bank": [], "insurer": []}
     with pytest.MonkeyPatch.context() as patch:
-        keep, decrypt = Session.keep, solve.read
+        keep, decrypt = Session.keep, mixing.read
 
         encrypt, fresh = phe.PaillierPublicKey.raw_encrypt, []
 
@@ -81,13 +82,13 @@ def watch(folder, weaken=None, seed=0):
             return lambda *given: read[side].append(decrypt(*given)) or read[side][-1]
 
         patch.setattr(Session, "keep", keeping)
-        patch.setattr(solve, "read", reading("bank"))
+        patch.setattr(mixing, "read", reading("bank"))
         patch.setattr(solving, "read", reading("insurer"))
         patch.setattr(phe.PaillierPublicKey, "raw_encrypt", refreshing)
         if weaken:
             weaken(patch)
         if weaken not in (None, no_mixing):  # the other attacks have all that they use by then
-            patch.setattr(solve.MixedSystem, "with_partner_block", stop)
+            patch.setattr(solve, "with_partner_block", stop)
         patch.setattr(
             two_party, "align", lambda run, found: matched.append(found) or align(run, found)
         )
@@ -296,11 +297,11 @@ def test_the_totals_do_not_show_whether_a_heavy_person_was_linked(rows):
     )
     sizes, unit = Sizes(lead=lead, partner=lead, links=150), STANDARD_UNIT**2
     opened = np.array(
-        [totals.blurred((extra * unit, extra * unit), sizes) for extra in [0, rows - 1] * 500]
+        [solve.blurred((extra * unit, extra * unit), sizes) for extra in [0, rows - 1] * 500]
     )
     for total in opened.T:
         assert roc_auc_score([0, 1] * 500, total) < 0.72
-    estimated = totals.LinkedTotals.estimated
+    estimated = solve.LinkedTotals.estimated
     weights = [estimated((150 * unit + w, y), sizes, 1.0).weight for w, y in opened]
     assert np.median(np.abs(np.log(np.divide(weights, 150)))) < 0.2
 
@@ -332,13 +333,13 @@ def test_the_mixed_system_shows_no_exact_eigenvalue():
 
 
 @pytest.mark.parametrize("counts", [(5, 40, 17), (4, 40, 17), (0, 0, 40), (40, 5, 4)])
-def test_the_guard_opens_one_bit_and_its_answers_are_coins(counts, monkeypatch):
-    rng, answers, point = np.random.default_rng(sum(counts)), [], guard._point
-    monkeypatch.setattr(guard, "_point", lambda bits: answers.append(bits) or point(bits))
+def test_the_test_for_small_groups_opens_one_bit_and_its_answers_are_coins(counts, monkeypatch):
+    rng, answers, point = np.random.default_rng(sum(counts)), [], small_groups._point
+    monkeypatch.setattr(small_groups, "_point", lambda bits: answers.append(bits) or point(bits))
     counts = np.repeat(counts, 20)
     theirs = rng.integers(-(2**50), 2**50, len(counts))
-    asked = guard.ask(theirs.tolist(), 40, bytes(32))
-    test = guard.Guard.of(asked, (counts - theirs).tolist(), 40, least=5)
+    asked = small_groups.blinded_prefixes(theirs.tolist(), 40, bytes(32))
+    test = small_groups.SmallGroupTest.of(asked, (counts - theirs).tolist(), 40, least=5)
     opened = test.unlock(*test.challenge.lock(b"the system", bytes(32)))
     assert opened == (b"the system" if counts.min() >= 5 else None)
     coins, partners = answers

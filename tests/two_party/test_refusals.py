@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks import linkage_cases as cases
 from clients import registry
-from clients.policy.consent_file import load_consent
+from clients.policy.consent import load_consent
 from fedvrl import InputError, Study, methods
 from fedvrl.errors import Refusal
 from fedvrl.linkage.identifiers import LinkSettings

@@ -3,10 +3,9 @@ import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from fedvrl import InputError, Model
-from fedvrl.join.blind_rows import STANDARD_UNIT
+from fedvrl.join.blind import STANDARD_UNIT
 from fedvrl.two_party.moments import Sizes, TableSummary
-from fedvrl.two_party.solve import Coefficients
-from fedvrl.two_party.totals import LinkedTotals, deviations
+from fedvrl.two_party.solve import Coefficients, LinkedTotals, deviations
 from strategies.methods.two_party import _line
 from strategies.protocols.solve import OwnSolution
 from tests import studies

@@ -24,7 +24,7 @@ from fedvrl.features.terms import (
     merge,
 )
 from fedvrl.join import small_groups
-from fedvrl.join.blind_rows import standardised, within_classes
+from fedvrl.join.blind import standardised, within_classes
 from fedvrl.join.clear import check_bounds
 from fedvrl.join.dp.budget import NoiseBudget
 from fedvrl.join.dp.rows import RowScaling

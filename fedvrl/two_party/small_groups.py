@@ -27,15 +27,15 @@ _DOING = "Testing for small groups"
 _NONCE = bytes(12)  # each key locks one message
 
 
-def widths(links: int) -> tuple[int, int]:
+def prefix_counts(links: int) -> tuple[int, int]:
     """How many prefixes stand for a share, and for a range."""
     levels = links.bit_length() + 1
     return levels, 2 * levels
 
 
-def ask(shares: Sequence[int], links: int, secret: bytes) -> Points:
+def blinded_prefixes(shares: Sequence[int], links: int, secret: bytes) -> Points:
     """At the partner: the blinded prefixes of its share of each count."""
-    levels, size = widths(links)[0], 1 << links.bit_length()
+    levels, size = prefix_counts(links)[0], 1 << links.bit_length()
     prefixes = [
         [_prefix(check, level, share % size) for level in range(levels)]
         for check, share in enumerate(shares)
@@ -61,7 +61,7 @@ class Challenge:
 
 
 @dataclass(frozen=True)
-class Guard:
+class SmallGroupTest:
     """The lead's side."""
 
     challenge: Challenge
@@ -71,7 +71,7 @@ class Guard:
     def of(cls, asked: Points, shares: Sequence[int], links: int, least: int) -> Self:
         secret, guessing, size = fresh_key(), fresh_key(), 1 << links.bit_length()
         coins, least = _coins(len(shares)), min(least, size)
-        ranges = np.zeros((len(shares), widths(links)[1]), np.uint64)
+        ranges = np.zeros((len(shares), prefix_counts(links)[1]), np.uint64)
         for check, (share, enough) in enumerate(zip(shares, coins, strict=True)):
             start, length = (least, size - least) if enough else (0, least)
             cover = _cover(check, (start - share) % size, length, size)
