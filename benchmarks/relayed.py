@@ -7,7 +7,7 @@ from pathlib import Path
 import tomli_w
 
 from benchmarks.relay import Relay, relaying
-from fedvrl.deployment.defaults import DEFAULT_TIMEOUT
+from fedvrl.deployment import DEFAULT_TIMEOUT
 from fedvrl.study import Study
 from fedvrl.study.toml import read_toml
 from simulations.runtimes.rehearsal import LOOPBACK, party_process, prepare_roles

@@ -15,8 +15,8 @@ from clients.party import Party, ScoringContext
 from clients.policy.consent import load_consent
 from fedvrl import progress
 from fedvrl.crypto.identity import fingerprint
+from fedvrl.deployment import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from fedvrl.deployment.credentials import PartyKeys, certificate_fingerprint, load_certificate
-from fedvrl.deployment.defaults import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from fedvrl.deployment.network import Address
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import InputError, RunError

@@ -11,7 +11,7 @@ import typer
 
 from fedvrl.cli import console
 from fedvrl.cli.options import AsJson, StudyFile, party_files
-from fedvrl.deployment.defaults import DEFAULT_METHODS, DEFAULT_PORT, DEFAULT_TIMEOUT, DEFAULT_WAIT
+from fedvrl.deployment import DEFAULT_METHODS, DEFAULT_PORT, DEFAULT_TIMEOUT, DEFAULT_WAIT
 from fedvrl.errors import FedvrlError, InputError, RunError
 from fedvrl.files import make_folder, write_file
 from fedvrl.methods import names

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from fedvrl.deployment.defaults import DEFAULT_PORT
+from fedvrl.deployment import DEFAULT_PORT
 from fedvrl.errors import InputError
 
 EXCHANGE = "/fedvrl/1/exchange"

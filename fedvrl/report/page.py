@@ -11,8 +11,7 @@ from fedvrl.methods import method_named
 from fedvrl.privacy.disclosure import COORDINATOR, Protection
 from fedvrl.report import charts, words
 from fedvrl.report.findings import Findings
-from fedvrl.report.limits import limits
-from fedvrl.report.sheet import promises, run_sheets
+from fedvrl.report.sheet import limits, promises, run_sheets
 from fedvrl.report.words import byte_size, skip_reason
 
 

@@ -1,17 +1,33 @@
-"""The privacy officer's sheet: who received what, read off the runs' transcripts."""
+"""The privacy officer's sheet, read off the runs' transcripts.
+
+It says who received what, which guarantees hold, and the limits of the protection.
+"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import cast
+from typing import Any, cast
 
 from fedvrl.evaluation.results import StoredResults
-from fedvrl.messages.knowledge import describe, learned
-from fedvrl.methods import SCORING, method_named
+from fedvrl.learning.masking import GRID
+from fedvrl.messages.knowledge import describe, learned, opens_moments
+from fedvrl.messages.solve import WeighMoments
+from fedvrl.methods import SCORING, Need, choose_engine, engine_for, method_named
+from fedvrl.privacy import cautions
+from fedvrl.privacy.cautions import Caution
 from fedvrl.privacy.disclosure import COORDINATOR, Disclosure, Entry, Protection
 from fedvrl.privacy.guarantee import PrivacyFacts
 from fedvrl.report.words import listed
+
+_SCORING = Caution(
+    "Using a joint model reveals more than training it.",
+    "Scoring a person tells the lead whether the partners know them, and a partner's share of a "
+    "score can identify its row to someone who has its weights. So shares are rounded to "
+    f"{GRID} in log-odds, or at most that share of a numeric label's standard deviation, and a "
+    "real party consents to scoring separately, with a cap on rows. Scoring and held-out "
+    "evaluation are not differentially private.",
+)
 
 
 @dataclass(frozen=True)
@@ -168,3 +184,35 @@ def _inbox(
         [receipt for receipt in receipts if receipt.exposure.protection is not Protection.NO_DATA],
         [receipt for receipt in receipts if receipt.exposure.protection is Protection.NO_DATA],
     )
+
+
+def limits(results: StoredResults) -> list[Caution]:
+    """The limits that bear on these runs, each once."""
+    return list(dict.fromkeys(_limits(results)))
+
+
+def _limits(results: StoredResults) -> Iterator[Caution]:
+    runs = [(method_named(name), ran) for name, ran in results.methods.items() if ran.transcript]
+    linkage = cast(Mapping[str, Any], results.study).get("linkage", {})
+    if results.study.get("coordinator"):
+        yield cautions.TRUST_BETWEEN_TWO
+        for method, _ in runs:
+            yield from cautions.BETWEEN_TWO if method.linked else method.cautions
+        yield _SCORING
+        return
+    yield cautions.TRUST
+    if identifiers := cautions.IDENTIFIERS.get(linkage.get("method")):
+        yield identifiers  # whatever trained a model, scoring links
+    for method, ran in runs:
+        yield from method.cautions
+        if not opens_moments(ran.transcript):
+            yield from [cautions.BLIND] * (Need.MOMENTS in method.needs)
+        elif Need.OWN_MOMENTS in method.needs:
+            yield cautions.OWN_TOTALS
+        elif method.linked and not method.private:
+            yield cautions.MOMENTS
+    yield _SCORING
+    for method, ran in runs:
+        if method.engines:
+            weighted = any(entry.kind == WeighMoments.kind for entry in ran.transcript)
+            yield from engine_for(method, choose_engine(results.engine), weighted=weighted).cautions

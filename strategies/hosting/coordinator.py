@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 
 from fedvrl import progress
+from fedvrl.deployment import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from fedvrl.deployment.channel import Objects
 from fedvrl.deployment.credentials import load_certificate, load_node_key
-from fedvrl.deployment.defaults import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from fedvrl.deployment.network import Address, Status
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import FedvrlError, RunError

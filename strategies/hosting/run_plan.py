@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from fedvrl import progress
-from fedvrl.deployment.defaults import DEFAULT_METHODS
+from fedvrl.deployment import DEFAULT_METHODS
 from fedvrl.errors import InputError, PublicInputError, Refusal
 from fedvrl.evaluation.results import MethodResult
 from fedvrl.messages.models import Holdings, KeepModels, RollCall

@@ -5,7 +5,7 @@ from pathlib import Path
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from fedvrl.deployment.defaults import DEFAULT_WAIT
+from fedvrl.deployment import DEFAULT_WAIT
 from fedvrl.errors import FedvrlError, InputError
 from fedvrl.evaluation.results import REPORT_FILE, RESULTS_FILE
 from fedvrl.files import make_folder, set_aside

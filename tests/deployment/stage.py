@@ -45,6 +45,9 @@ data = "insurer.csv"
 labels = true
 """
 
+_tables = {}
+"""Tests start the same parties hundreds of times, and each distinct file is read once."""
+
 
 def write_study(folder, rows=200, holdout=0):
     """Returns the joined table. The bank lacks its first tenth, and the insurer its last."""
@@ -82,9 +85,14 @@ def amend_consent(folder, name, **changes):
 def real_party(study, folder, name):
     consent = load_consent(folder / name / f"{name}.consent.toml", study, name)
     identity = PartyKeys.load(folder / name, name).identity
-    table = load_party(study, name, public=consent.methods == {"dp-rados"})
+    public = consent.methods == {"dp-rados"}
+    source = study.digest(), name, public, study.party(name).data.read_bytes()
+    if source not in _tables:
+        _tables[source] = load_party(study, name, public=public)
     out = folder / name / "out"
-    return Party(study, table, identity, consent, out, scoring=ScoringContext(out.joinpath))
+    return Party(
+        study, _tables[source], identity, consent, out, scoring=ScoringContext(out.joinpath)
+    )
 
 
 def model_files(folder):

@@ -57,6 +57,7 @@ def test_each_of_the_leads_rows_gets_its_persons_partner_row(method):
     assert not links.warnings
 
 
+@pytest.mark.slow
 def test_repeats_with_fresh_typos_are_one_person():
     files = cases.repeated(cases.generated(800, typos=0))
     links = cases.link(files)

@@ -73,6 +73,7 @@ def train(tmp_path):
     return lambda *arguments, **named: Trained(tmp_path, *arguments, **named)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labelled", [("bank",), ("bank", "telco"), ("insurer",), tuple(OWN)])
 def test_rados_gains_from_every_party_whoever_has_labels(train, labelled):
     run = train(study_of(labelled, parties=3))
@@ -81,6 +82,7 @@ def test_rados_gains_from_every_party_whoever_has_labels(train, labelled):
     assert run.model.predict_proba(TEST)[:, 1].mean() == pytest.approx(TEST["y"].mean(), abs=0.04)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("proportions", ["auto", "mean-map", "laplacian", "alternating"])
 @pytest.mark.parametrize("method", METHODS)
 def test_every_estimator_teaches_a_party_without_labels(train, method, proportions):

@@ -11,9 +11,8 @@ from fedvrl.messages.opening import Declined
 from fedvrl.messages.payload import Payload
 from fedvrl.messages.steps import Step
 from fedvrl.privacy.disclosure import COORDINATOR, Protection
-from fedvrl.report.limits import limits
 from fedvrl.report.page import report_page
-from fedvrl.report.sheet import promises, run_sheets
+from fedvrl.report.sheet import limits, promises, run_sheets
 from simulations.federation import Federation
 from strategies import EvaluationStrategy
 from tests.report.examples import Page, awkward, everything

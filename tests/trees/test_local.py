@@ -35,6 +35,7 @@ def test_a_stored_forest_scores_as_scikit_learn_does():
     )
 
 
+@pytest.mark.slow
 def test_a_noise_column_of_many_levels_costs_nothing_and_a_telling_one_is_used():
     rng = np.random.default_rng(0)
     frame = people(12_000).assign(town=[f"t{n}" for n in rng.integers(0, 400, 12_000)])
@@ -71,6 +72,7 @@ def test_cuts_leave_no_small_bin_and_waste_none_on_a_common_value(zeros):
     assert len(counts) == 16 and counts.min() >= 10 and counts[0] == (zeros or 25)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["binary", "regression"])
 def test_a_smooth_slope_is_followed_as_well_as_by_a_line_whatever_the_wild_values(task):
     frame = people(7000)

@@ -7,8 +7,7 @@ from fedvrl import Model, compare
 from fedvrl.learning.masking import GRID
 from fedvrl.linkage.loading import load_party
 from fedvrl.privacy.disclosure import COORDINATOR
-from fedvrl.report.limits import limits
-from fedvrl.report.sheet import run_sheets
+from fedvrl.report.sheet import limits, run_sheets
 from fedvrl.two_party import pads
 from simulations.federation import Federation
 from strategies import strategy_for
