@@ -144,6 +144,8 @@ def test_short_rows_are_kept_with_a_note(file):
 @pytest.mark.parametrize(
     ("encoding", "names"),
     [
+        ("cp1252", ["José", "Müller", "Søren"]),
+        ("cp1252", ["£5-9", "£10-19", "£20+"]),
         ("cp1252", ["François Lefèvre", "Günther Weiß", "João Conceição"]),
         ("cp1251", ["Иванов Сергей", "Петрова Мария", "Кузнецов Андрей"]),
         ("cp1250", ["Michał Wałęsa", "Małgorzata Dąbrowska", "Paweł Woźniak"]),
@@ -154,6 +156,18 @@ def test_windows_encodings_are_recognised(file, encoding, names):
     content = "name,x\n" + "".join(f"{name},1\n" for name in names * 5)
     assert read_table(file(content.encode(encoding)), notes=notes)["name"].tolist() == names * 5
     assert f"read as {encoding}" in notes[0]
+
+
+def test_an_accent_far_down_a_wide_table_is_found(file):
+    content = "name,x,y\n" + "Smith,0.125,technician\n" * 20_000 + "François Lefèvre,1,café\n"
+    for encoding in "cp1252", "utf-8", "utf-16-be":
+        assert read_table(file(content.encode(encoding)))["name"].iloc[-1] == "François Lefèvre"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_table_of_digits_in_utf16_or_utf32_needs_no_mark(file, encoding):
+    content = "имя,x\n" + "12,345\n" * 900
+    assert read_table(file(content.encode(encoding)))["имя"].tolist() == [12] * 900
 
 
 def test_a_doubtful_guess_is_shown_with_the_setting_that_mends_it(file):

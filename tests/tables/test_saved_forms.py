@@ -72,6 +72,7 @@ FORMS = {
     "byte-order mark": lambda: CLEAN.encode("utf-8-sig"),
     "utf-16": lambda: saved(sep="\t").encode("utf-16"),
     "utf-16 without a mark": lambda: CLEAN.encode("utf-16-le"),
+    "windows-1252": lambda: CLEAN.encode("cp1252"),
     "gzip": lambda: gzip.compress(CLEAN.encode()),
     "zip": lambda: zipped(CLEAN),
     "title rows": lambda: "Customers; all regions, 2024\n\nExported:,2024-05-01\n" + CLEAN,

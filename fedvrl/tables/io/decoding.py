@@ -8,7 +8,8 @@ import lzma
 import re
 import zipfile
 import zlib
-from itertools import islice
+from contextlib import suppress
+from itertools import filterfalse, islice
 from typing import IO
 
 import chardet
@@ -16,13 +17,22 @@ import chardet
 from fedvrl.errors import InputError
 from fedvrl.tables.io.sheet import MAX_BYTES, Sheet, listing, too_large
 
-# cp850 is left out, since chardet prefers it to cp1252 for real Western files.
+# cp850 is left out, since chardet prefers it to cp1252 for a pound sign or a no-break space.
 _CANDIDATES = [
-    *("ascii", "utf-8", "utf-8-sig", "utf-32-le", "utf-32-be", "gb18030", "big5", "mac_roman"),
+    *("utf-8", "gb18030", "big5", "mac_roman"),
     *(f"cp{page}" for page in (*range(1250, 1258), 932, 949)),
 ]
+_WESTERN_LEAD = 0.01
+"""Added to chardet's confidence in cp1252, the commonest: a few accents fit many code pages."""
+
+# A byte-order mark, or a first letter that is Latin, Greek, Cyrillic, Hebrew or Arabic.
+_STARTS = {
+    "utf-32-le": rb"(?s)..\0\0",
+    "utf-32-be": rb"\0\0",
+    "utf-16-le": rb"(?s)\xff\xfe|.[\0\x03-\x06]",
+    "utf-16-be": rb"\xfe\xff|[\0\x03-\x06]",
+}
 _STREAMS = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY&SY": bz2.open, rb"\xfd7zXZ": lzma.open}
-_MARKS = {"\ufeff".encode(f"utf-{n}-{end}"): f"utf-{n}" for n in (32, 16) for end in ("le", "be")}
 _WESTERN = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
 _SETTING = 'encoding = "cp1250" (or the right one)'
 _CHUNK = 2**22
@@ -88,7 +98,7 @@ def as_utf8(content: bytes, sheet: Sheet) -> bytes:
 def _decoded(content: bytes, encoding: str, sheet: Sheet) -> str:
     """The text, with a note that shows some of its words if the encoding is a guess."""
     text = content.decode(encoding)
-    if not (sheet.layout.encoding or encoding.startswith("utf") or content.isascii()):
+    if not (sheet.layout.encoding or encoding.startswith("utf")):
         sheet.pinned["encoding"] = encoding
         words = islice(re.finditer(r"\w{0,20}[^\x00-\x7f]\w{0,20}", text), 100)
         shown = listing(dict.fromkeys(word[0] for word in words))
@@ -114,20 +124,22 @@ def _decoded_by_line(content: bytes, encoding: str, sheet: Sheet) -> str:
 
 def _announced(content: bytes) -> str:
     """What a byte-order mark or the first letter shows, or else the default."""
-    unmarked = {0: "utf-16-be", 1: "utf-16-le"}.get(content.find(0, 0, 2), "utf-8")
-    return next((name for mark, name in _MARKS.items() if content.startswith(mark)), unmarked)
+    return next((name for name, start in _STARTS.items() if re.match(start, content)), "utf-8")
 
 
 def _guessed(content: bytes) -> str:
-    """chardet's guess. It checks every byte, so a late accent in UTF-8 is not missed.
+    """The announced encoding if the text is valid in it, or else chardet's guess.
 
-    It names no encoding for what it takes for no text, such as a table that starts with ``BMI``.
+    chardet knows prose and weighs 16 kB, so it gets the words of the lines with accents, each once.
     """
-    default = _announced(content)
-    guess = chardet.detect(
-        content,
-        max_bytes=len(content) + 1,
-        include_encodings=[default, *_CANDIDATES],
-        compat_names=False,
+    announced = _announced(content)
+    with suppress(UnicodeDecodeError):
+        if content.isascii() or content.decode(announced):
+            return announced
+    lines = b"".join(islice(filterfalse(bytes.isascii, io.BytesIO(content)), 2000))
+    words = b",".join(dict.fromkeys(re.findall(rb"[\0-\x08\x40-\xff]+", lines))) + b","
+    guesses = chardet.detect_all(
+        words, ignore_threshold=True, include_encodings=_CANDIDATES, compat_names=False
     )
-    return guess["encoding"] or default
+    best = max(guesses, key=lambda g: g["confidence"] + _WESTERN_LEAD * (g["encoding"] == "cp1252"))
+    return best["encoding"] or announced
