@@ -1,8 +1,8 @@
-"""Spread work over the cores that this process may use.
+"""Spread work over the cores that this process may use, and compile loops for that.
 
 Threads, not processes: they share the tables, need no main guard and leave nothing behind. The work
 must release the interpreter lock for long stretches, as NumPy, BLAS, ``gmpy2.powmod`` and the
-kernel in :mod:`fedvrl.crypto.paillier.modular` do.
+loops from :func:`compiled` do.
 """
 
 import threading
@@ -10,14 +10,18 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar, cast
 
 import gmpy2
 import joblib
 from threadpoolctl import ThreadpoolController
 
+from fedvrl import progress
+
 T = TypeVar("T")
 R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
 
 _lock = threading.Lock()
 _blocks: list[ThreadpoolController] = []  # the OpenMP of each open ``without_native_threads``
@@ -64,6 +68,16 @@ def on_all_cores(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             thread.join()
 
 
+def in_batches(work: Callable[[slice], R], count: int, most: int, doing: str) -> list[R]:
+    """``work`` on each of the ``spans``, on all cores, with its progress shown as ``doing``."""
+    batches, results = spans(count, most), []
+    with progress.step(doing, count) as advance:
+        for span, result in zip(batches, on_all_cores(work, batches), strict=True):
+            results.append(result)
+            advance(span.stop - span.start)
+    return results
+
+
 def _serve(work: Callable[[T], R], waiting: deque[tuple[T, Future[R]]]) -> None:
     gmpy2.set_context(gmpy2.context(allow_release_gil=True))
     for openmp in _blocks[-1:]:
@@ -104,3 +118,22 @@ def without_native_threads() -> Iterator[None]:
             _blocks.remove(openmp)
             if not _blocks:
                 _blas_limit.close()
+
+
+def compiled(function: F, *signature: object, **options: object) -> F:
+    """Compile a loop with numba, once, to run without the interpreter lock.
+
+    Call ``compiled(loop)(...)`` where the loop is needed: numba is slow to import.
+    """
+    return cast(F, _dispatcher(function, *signature, **options))
+
+
+@cache
+def _dispatcher(function: Callable[..., Any], *signature: object, **options: object) -> object:
+    """Cached on disk where a folder can be written, and compiled afresh elsewhere."""
+    import numba
+
+    try:
+        return numba.njit(*signature, nogil=True, cache=True, **options)(function)
+    except RuntimeError:
+        return numba.njit(*signature, nogil=True, **options)(function)

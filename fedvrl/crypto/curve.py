@@ -15,9 +15,8 @@ from nacl.bindings import crypto_core_ed25519_from_uniform, crypto_scalarmult
 from nacl.exceptions import CryptoError
 from numpy.typing import NDArray
 
-from fedvrl import progress
 from fedvrl.arrays import Int64s
-from fedvrl.crypto.cores import on_all_cores, spans
+from fedvrl.crypto.cores import in_batches
 from fedvrl.errors import MalformedMessage
 
 Points = NDArray[np.uint8]
@@ -111,9 +110,5 @@ def _each(
         places = range(span.start, span.stop)
         return b"".join([work(data[at * size : (at + 1) * size], at) for at in places])
 
-    count, done = prod(shape), bytearray()
-    with progress.step(doing, count) as advance:
-        for points in on_all_cores(batch, spans(count, _BATCH)):
-            done += points
-            advance(len(points) // POINT_BYTES)
+    done = bytearray().join(in_batches(batch, prod(shape), _BATCH, doing))
     return np.frombuffer(done, np.uint8).reshape(*shape, POINT_BYTES)

@@ -1,7 +1,9 @@
 """Keys derived from a secret, and the streams, masks, shuffles and generators that keys give."""
 
 import hashlib
+import math
 import secrets
+import threading
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +19,7 @@ Words = NDArray[np.unsignedinteger[Any]]
 """Residues modulo 2^32 or 2^64, as the dtype says."""
 
 _BLOCK = 16
+_ZEROS = memoryview(bytes(1 << 17))
 
 
 def fresh_key() -> bytes:
@@ -34,10 +37,28 @@ def derive_key(secret: bytes, purpose: str) -> bytes:
     return HKDF(hashes.SHA256(), 32, salt=None, info=f"fedvrl/{purpose}".encode()).derive(secret)
 
 
+class Stream:
+    """A key's AES-CTR stream, which can be read from any block on. Threads may share it."""
+
+    def __init__(self, key: bytes) -> None:
+        self._cipher = Cipher(algorithms.AES(key), modes.CTR(bytes(_BLOCK)))
+        self._thread = threading.local()
+
+    def read(self, block: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        size = math.prod(shape) * dtype.itemsize
+        out = np.empty(size + _BLOCK, np.uint8)
+        if not hasattr(self._thread, "encryptor"):
+            self._thread.encryptor = self._cipher.encryptor()
+        encryptor = self._thread.encryptor
+        encryptor.reset_nonce(block.to_bytes(_BLOCK, "big"))
+        for start in range(0, size, len(_ZEROS)):
+            encryptor.update_into(_ZEROS[: size - start], out.data[start:])
+        return out[:size].view(dtype).reshape(shape)
+
+
 def words(key: bytes, count: int) -> NDArray[np.uint64]:
-    """The first ``count`` 64-bit words of the key's AES-CTR stream."""
-    stream = Cipher(algorithms.AES(key), modes.CTR(bytes(16))).encryptor()
-    return np.frombuffer(stream.update(bytes(8 * count)), dtype="<u8")
+    """The first ``count`` 64-bit words of the key's stream."""
+    return Stream(key).read(0, (count,), np.dtype("<u8"))
 
 
 def normal_matrix(key: bytes, size: int) -> Floats:
@@ -82,23 +103,23 @@ class Mask:
 
     def span(self, rows: slice) -> Words:
         """Consecutive rows."""
-        first = (rows.start * self._blocks).to_bytes(_BLOCK, "big")
-        zeros = np.zeros((rows.stop - rows.start, self._blocks * _BLOCK), np.uint8)
-        return self._encrypt(modes.CTR(first), zeros)
+        shape = rows.stop - rows.start, self._padded_width
+        return Stream(self.key).read(rows.start * self._blocks, shape, self.dtype)[:, : self.width]
 
     def take(self, rows: Int64s) -> Words:
         """Any rows. Counter mode is the block cipher applied to counters, here chosen ones."""
         counters = np.zeros((len(rows), self._blocks, 2), ">u8")
         counters[:, :, 1] = rows[:, None] * self._blocks + np.arange(self._blocks)
-        return self._encrypt(modes.ECB(), counters)
+        out = np.empty(counters.nbytes + _BLOCK, np.uint8)
+        encryptor = Cipher(algorithms.AES(self.key), modes.ECB()).encryptor()
+        encryptor.update_into(counters.reshape(-1).view(np.uint8).data, out.data)
+        padded = out[: counters.nbytes].view(self.dtype).reshape(len(rows), self._padded_width)
+        return padded[:, : self.width]
 
     @property
     def _blocks(self) -> int:
         return -(-self.width * self.word_bytes // _BLOCK)
 
-    def _encrypt(self, mode: modes.CTR | modes.ECB, blocks: NDArray[Any]) -> Words:
-        out = np.empty(blocks.nbytes + _BLOCK, np.uint8)
-        encryptor = Cipher(algorithms.AES(self.key), mode).encryptor()
-        encryptor.update_into(blocks.reshape(-1).view(np.uint8).data, out.data)
-        words = out[: blocks.nbytes].view(self.dtype)
-        return words.reshape(len(blocks), self._blocks * _BLOCK // self.word_bytes)[:, : self.width]
+    @property
+    def _padded_width(self) -> int:
+        return self._blocks * _BLOCK // self.word_bytes

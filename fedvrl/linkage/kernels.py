@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from fedvrl.arrays import Bools, Floats, Int64s
-from fedvrl.crypto.compiling import compiled
+from fedvrl.crypto.cores import compiled
 from fedvrl.linkage.encodings import WORDS, Codes
 
 TILE = 128

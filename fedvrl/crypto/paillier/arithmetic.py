@@ -17,8 +17,7 @@ import gmpy2
 import numpy as np
 from numpy.typing import NDArray
 
-from fedvrl import progress
-from fedvrl.crypto.cores import on_all_cores, spans
+from fedvrl.crypto.cores import in_batches, on_all_cores, spans
 from fedvrl.crypto.paillier.keypair import PrivateKey, PublicKey
 from fedvrl.crypto.paillier.modular import (
     Limbs,
@@ -64,7 +63,7 @@ class Encryptor:
             return to_limbs((a + (b - a) * inverse % q2 * p2 for a, b in pairs), self.key.square)
 
     def encrypt(self, plaintexts: Sequence[int]) -> Ciphertexts:
-        """Shape (count, limbs)."""
+        """Fresh ciphertexts, of shape (count, limbs)."""
         return self.rerandomise(trivial(self.key, plaintexts))
 
     def encrypt_rows(
@@ -73,14 +72,11 @@ class Encryptor:
         """Pack and encrypt (rows, slots) integers, to shape (rows, plaintexts, limbs)."""
         result = np.empty((len(rows), packing.plaintexts, limb_count(self.key.square)), np.uint64)
 
-        def work(span: slice) -> int:
+        def work(span: slice) -> None:
             bare = trivial(self.key, packing.pack(rows[span]).ravel().tolist())
             result[span] = self._refresh(bare).reshape(result[span].shape)
-            return int(span.stop - span.start)
 
-        with progress.step(doing, len(rows)) as advance:
-            for done in on_all_cores(work, spans(len(rows), -(-_BATCH // packing.plaintexts))):
-                advance(done)
+        in_batches(work, len(rows), -(-_BATCH // packing.plaintexts), doing)
         return result
 
     def rerandomise(self, ciphertexts: Ciphertexts, doing: str = "Encrypting") -> Ciphertexts:
@@ -88,13 +84,10 @@ class Encryptor:
         flat = _flat(ciphertexts)
         result = np.empty(flat.shape, np.uint64)
 
-        def work(span: slice) -> int:
+        def work(span: slice) -> None:
             result[span] = self._refresh(flat[span])
-            return int(span.stop - span.start)
 
-        with progress.step(doing, len(flat)) as advance:
-            for done in on_all_cores(work, spans(len(flat), _BATCH)):
-                advance(done)
+        in_batches(work, len(flat), _BATCH, doing)
         return result.reshape(ciphertexts.shape)
 
     def _refresh(self, ciphertexts: Ciphertexts) -> Ciphertexts:

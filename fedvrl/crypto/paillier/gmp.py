@@ -14,7 +14,7 @@ from llvmlite import binding
 from numba import types
 
 from fedvrl.arrays import Int64s
-from fedvrl.crypto.compiling import compiled
+from fedvrl.crypto.cores import compiled
 from fedvrl.crypto.paillier.modular import Kernels, Limbs
 
 _POINTER, _SIZE = types.uintp, types.intp

@@ -6,9 +6,8 @@ from math import prod
 import gmpy2
 import numpy as np
 
-from fedvrl import progress
 from fedvrl.arrays import Int64s, Integers
-from fedvrl.crypto.cores import on_all_cores
+from fedvrl.crypto.cores import in_batches, on_all_cores
 from fedvrl.crypto.paillier.keypair import PublicKey
 from fedvrl.crypto.paillier.modular import Limbs, divide, from_limbs, multiply_into, ones, to_limbs
 
@@ -97,17 +96,13 @@ def weighted_sums(
     inner, columns = prod(ciphertexts.shape[1:-1]), weights.shape[1]
     flat = np.ascontiguousarray(ciphertexts).reshape(-1, ciphertexts.shape[-1])
 
-    def work(task: int) -> int:
-        column, place = divmod(task, inner)
+    def work(one: slice) -> int:
+        column, place = divmod(one.start, inner)
         used = np.flatnonzero(weights[:, column])
         exponents = weights[used, column].astype(np.int64)
         return _signed_product(flat, used * inner + place, exponents, key.square)
 
-    results = []
-    with progress.step(doing, columns * inner) as advance:
-        for result in on_all_cores(work, range(columns * inner)):
-            results.append(result)
-            advance(1)
+    results = in_batches(work, columns * inner, 1, doing)
     return to_limbs(results, key.square).reshape(columns, *ciphertexts.shape[1:])
 
 

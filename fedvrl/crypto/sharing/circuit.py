@@ -151,16 +151,8 @@ class Secret:
             return self if ratio == 1 else (self * int(ratio)).read_as(unit)
         if (shift := -math.log2(ratio)) % 1:
             raise ValueError(f"cannot bring a unit of {self.unit} to one of {unit}")
-        return self.circuit.record(
-            Operation.RESCALE,
-            "rescale",
-            self.shape,
-            [self.refreshed()],
-            None,
-            None,
-            int(shift),
-            unit,
-        )
+        record, fresh = self.circuit.record, [self.refreshed()]
+        return record(Operation.RESCALE, "rescale", self.shape, fresh, shift=int(shift), unit=unit)
 
     def apply(
         self, function: Callable[[Floats], ArrayLike], unit: float = 1, *, step: float = 0
@@ -303,9 +295,9 @@ class Secret:
         return replace(self, ready=max(self.ready, other.ready))
 
     def refreshed(self) -> "Secret":
-        """Under a mask from the circuit's key, which decides how it rounds: so seeded runs repeat.
+        """The same value, masked from the circuit's key, so that a seeded run rounds alike.
 
-        It takes a round for an input or its sums. Rounding one asks for it each time.
+        It takes a round for an input or its sums, and every rounding of one would take it again.
         """
         return self if self.step.keyed else self * self.circuit.constant(1)
 

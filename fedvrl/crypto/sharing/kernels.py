@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedvrl.arrays import Int64s
-from fedvrl.crypto.compiling import compiled
+from fedvrl.crypto.cores import compiled
 from fedvrl.crypto.randomness import Words
 
 Bytes = NDArray[np.uint8]

@@ -10,27 +10,22 @@ helper. All that a role receives is masked by a stream of the key that it lacks,
 """
 
 import math
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.cores import on_all_cores
-from fedvrl.crypto.randomness import Words
+from fedvrl.crypto.randomness import Stream, Words
 from fedvrl.crypto.sharing import kernels
 from fedvrl.crypto.sharing.kernels import Bytes
 from fedvrl.crypto.sharing.program import Instruction, Lane, Program, Slot
 from fedvrl.crypto.sharing.steps import Operation, Output, Shape, Step
 from fedvrl.errors import MalformedMessage
-
-_BLOCK = 16
-_ZEROS = memoryview(bytes(1 << 17))
 
 T = TypeVar("T")
 
@@ -46,26 +41,14 @@ class Purpose(IntEnum):
     QUERY = 4  # the first helper's query in a look-up
 
 
-class Streams:
+class Streams(Stream):
     """Uniform arrays that two roles draw alike from a key: one for each step and purpose.
 
-    They are AES-CTR, with both in the counter's upper half. A key serves one circuit.
+    Both are in the upper half of the counter, so no two arrays overlap. A key serves one circuit.
     """
 
-    def __init__(self, key: bytes) -> None:
-        self._cipher = Cipher(algorithms.AES(key), modes.CTR(bytes(_BLOCK)))
-        self._thread = threading.local()
-
     def draw(self, step: Step, use: Purpose, shape: Shape, dtype: np.dtype[Any]) -> NDArray[Any]:
-        size = math.prod(shape) * dtype.itemsize
-        out = np.empty(size + _BLOCK, np.uint8)
-        if not hasattr(self._thread, "stream"):
-            self._thread.stream = self._cipher.encryptor()
-        stream = self._thread.stream
-        stream.reset_nonce(((step.number << 8 | use) << 64).to_bytes(_BLOCK, "big"))
-        for start in range(0, size, len(_ZEROS)):
-            stream.update_into(_ZEROS[: size - start], out.data[start:])
-        return out[:size].view(dtype).reshape(shape)
+        return self.read((step.number << 8 | use) << 64, shape, dtype)
 
 
 class Evaluator:
@@ -137,7 +120,7 @@ class Evaluator:
 
 
 class CoordinatorEvaluator(Evaluator):
-    """``key`` is the one that it shares with the first helper."""
+    """The coordinator's side of a program. It shares ``key`` with the first helper."""
 
     def __init__(self, program: Program, inputs: dict[str, Words], key: bytes) -> None:
         super().__init__(program, inputs)
@@ -190,7 +173,7 @@ class CoordinatorEvaluator(Evaluator):
 
 
 class HelperEvaluator(Evaluator):
-    """``key`` is the helpers'. Only the first helper has one ``with_coordinator``."""
+    """A helper's side. Both helpers have ``key``, and only the first one ``with_coordinator``."""
 
     def __init__(
         self, program: Program, inputs: dict[str, Words], key: bytes, with_coordinator: bytes | None

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from fedvrl.arrays import Floats, Int64s, Integers
-from fedvrl.crypto.compiling import compiled
+from fedvrl.crypto.cores import compiled
 
 LEAF = -1
 

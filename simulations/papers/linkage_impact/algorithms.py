@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from fedvrl.arrays import Floats, Int64s, Integers
-from fedvrl.crypto.compiling import compiled
+from fedvrl.crypto.cores import compiled
 
 Singles = NDArray[np.float32]
 
