@@ -28,9 +28,16 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
-def pytest_collection_finish():
-    """Spare the garbage collector from walking every module and test again in each full pass."""
-    gc.freeze()
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector off the modules and tests, which last for the whole session."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(700, 10, 100)  # or freezing makes full passes frequent
+        gc.enable()
 
 
 @pytest.fixture(scope="session")

@@ -76,6 +76,7 @@ def test_training_with_no_links_gives_one_message(cli, tmp_path):
     assert_one_message(ran, "No rows could be linked", "rados")
 
 
+@pytest.mark.slow
 def test_dp_rados_without_bounds_is_refused_in_train_and_skipped_in_compare(cli, study_file):
     edit(study_file, "x2 = {", "# x2 = {")
     out = study_file.with_name("m")

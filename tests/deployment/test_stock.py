@@ -72,6 +72,7 @@ def test_start_waits_for_its_nodes_and_returns_the_model_and_its_cost(federation
     assert metrics[outcome.rounds]["links"] == 160
 
 
+@pytest.mark.slow
 def test_a_circuit_goes_on_from_the_context_when_each_message_has_a_new_worker(
     federation, tmp_path
 ):

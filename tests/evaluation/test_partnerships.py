@@ -56,6 +56,7 @@ def test_the_scores_file_gives_the_weighted_figures(tmp_path):
     assert ran.deciles[-1].captured == pytest.approx(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "written", [lambda x: 600 - 40 * x, lambda x: 1 / (1 + np.exp(-x)), lambda x: np.exp(3 * x)]
 )
@@ -131,6 +132,7 @@ def test_a_strategy_class_is_scored_like_the_others(monkeypatch, tmp_path):
         compare(study, [HeavyRidge], runtime="ray")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["regression", "multiclass"])
 def test_other_tasks_get_a_verdict_a_report_and_scores(task, tmp_path):
     frame = people(900)

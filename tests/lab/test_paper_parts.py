@@ -48,12 +48,14 @@ def plain_greedy(similarity):
     return partner
 
 
+@pytest.mark.slow
 @given(seeds)
 def test_the_compiled_booster_equals_the_plain_one(seed):
     x, y = problem(np.random.default_rng(seed))
     assert adaboost(x, y, 60) == pytest.approx(plain_adaboost(x, y, 60), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_boosting_survives_separable_data_and_an_empty_column():
     x, y = problem(np.random.default_rng(0))
     x = np.column_stack([np.zeros(len(y)), x, y])
@@ -61,6 +63,7 @@ def test_boosting_survives_separable_data_and_an_empty_column():
     assert theta == pytest.approx([0, 0, 0, 0, 0, 0, np.arctanh(0.8)])
 
 
+@pytest.mark.slow
 @given(seeds, st.integers(1, 40), st.integers(2, 5))
 def test_greedy_equals_sorting_all_pairs(seed, rows, columns):
     rng = np.random.default_rng(seed)
@@ -68,6 +71,7 @@ def test_greedy_equals_sorting_all_pairs(seed, rows, columns):
     assert list(greedy_rl(a, b, rng)) == list(plain_greedy(cosines(a, b)))
 
 
+@pytest.mark.slow
 @given(seeds, st.integers(1, 40))
 def test_greedy_by_class_links_within_classes_first(seed, rows):
     rng = np.random.default_rng(seed)
@@ -77,6 +81,7 @@ def test_greedy_by_class_links_within_classes_first(seed, rows):
     assert list(greedy_rl_by_class(a, b, ya, yb, rng)) == list(expected)
 
 
+@pytest.mark.slow
 @given(seeds, st.integers(1, 60), st.integers(1, 4))
 def test_with_ties_no_two_rows_both_prefer_each_other(seed, rows, columns):
     rng = np.random.default_rng(seed)
@@ -88,12 +93,14 @@ def test_with_ties_no_two_rows_both_prefer_each_other(seed, rows, columns):
     assert np.all(similarity <= np.maximum.outer(held, held) + 1e-9)
 
 
+@pytest.mark.slow
 def test_ties_do_not_follow_the_order_of_the_rows():
     rng = np.random.default_rng(0)
     a = rng.choice([-1.0, 1.0], size=(2000, 2))
     assert np.sum(greedy_rl(a, a, rng) == np.arange(2000)) < 15  # 4 are expected
 
 
+@pytest.mark.slow
 def test_learned_labels_are_copied_or_voted():
     rng = np.random.default_rng(1)
     a, y = problem(rng, 101, 3)

@@ -1,5 +1,7 @@
 """Every message of every method, read for what the protocols forbid."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -7,14 +9,21 @@ from clients import app
 from fedvrl.errors import Refusal
 from fedvrl.messages.opening import SealSecret
 from fedvrl.methods import PAILLIER, Need, known
-from simulations.federation import Federation
+from simulations.federation import Federation, load_tables
 from strategies import strategy_for
 from tests import studies
 from tests.privacy.leaks import Secrets, find_leaks
 
 
-def leaks_of(monkeypatch, tmp_path, study, method, engine):
-    secrets, federation = Secrets(monkeypatch), Federation(study, tmp_path, record=True)
+@cache
+def usual(parties, labels):
+    """A study and its tables. A few trees send every kind of message that many do."""
+    study = studies.study(parties=parties, labels=labels).replace(trees={"count": 4})
+    return study, load_tables(study)
+
+
+def leaks_of(monkeypatch, tmp_path, study, method, engine, tables=None):
+    secrets, federation = Secrets(monkeypatch), Federation(study, tmp_path, tables, record=True)
     strategy = strategy_for(study, method, engine)
     strategy.key_bits = 512
     federation.run(strategy)
@@ -35,8 +44,8 @@ RUNS = [
 def test_no_message_holds_an_identifier_cell_label_or_key(
     monkeypatch, tmp_path, method, labels, parties, engine
 ):
-    study = studies.study(parties=parties, labels=labels).replace(trees={"count": 4})
-    assert leaks_of(monkeypatch, tmp_path, study, method, engine) == set()
+    study, tables = usual(parties, labels)
+    assert leaks_of(monkeypatch, tmp_path, study, method, engine, tables) == set()
 
 
 @pytest.mark.parametrize(
@@ -88,8 +97,8 @@ def test_a_planted_leak_is_found(monkeypatch, tmp_path, what, plant):
         return reply
 
     monkeypatch.setattr(app, "serve", leaky)
-    study = studies.study()
-    secrets, federation = Secrets(monkeypatch), Federation(study, tmp_path, record=True)
+    study, tables = usual(2, "lead")
+    secrets, federation = Secrets(monkeypatch), Federation(study, tmp_path, tables, record=True)
     with pytest.raises(Refusal):
         federation.run(strategy_for(study, "linked", "shares"))
     assert find_leaks(federation, secrets) == {(what, "sealed-secrets")}

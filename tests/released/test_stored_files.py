@@ -129,6 +129,7 @@ def test_a_coordinator_listens_with_its_certificate_and_the_parties_public_keys(
     assert "did not connect" in " ".join(done.err.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("release", "made_by"), [("84c2cc9", r"0\.1\.0"), ("3e56b28", r"0\.1\.0\+\w{8}")]
 )

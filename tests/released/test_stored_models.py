@@ -20,7 +20,13 @@ def assert_same(table, file):
     pd.testing.assert_frame_equal(found, released, check_dtype=False, rtol=0, atol=1e-8)
 
 
-@pytest.mark.parametrize("name", MODELS)
+def slow_if_encrypted(name):
+    """These score under full-size public keys."""
+    encrypted = "cosine" in name or "two-party" in name
+    return pytest.param(name, marks=[pytest.mark.slow] if encrypted else [])
+
+
+@pytest.mark.parametrize("name", [slow_if_encrypted(name) for name in MODELS])
 def test_new_rows_get_the_released_links_scores_and_reasons(golden, name):
     folder = golden / name
     study, has_reasons = Study.load(folder / "study.toml"), (folder / "reasons.csv").exists()

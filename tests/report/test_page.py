@@ -61,6 +61,7 @@ def test_the_verdict_comes_first_and_every_figure_is_the_measured_one():
         assert f"{party}{signed(lost)}" in text
 
 
+@pytest.mark.slow
 def test_it_says_when_the_leads_own_trees_win_and_only_then():
     frame = studies.table(1200)
     frame["outcome"] = ((frame["x0"] > 500) ^ (frame["x1"] > 500)).map(
@@ -167,6 +168,7 @@ def test_the_notebooks_styles_reach_nothing_outside_its_fragment():
     assert all(selector.startswith((".fedvrl", "@media")) for selector in selectors)
 
 
+@pytest.mark.slow
 def test_awkward_names_stay_text_in_the_terminal_and_in_every_csv(cli, tmp_path):
     save_study(awkward_study().replace(columns={}), tmp_path)
     study, model = tmp_path / "study.toml", tmp_path / "model"

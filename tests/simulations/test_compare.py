@@ -31,6 +31,7 @@ def results(study):
     return compare(study, engine="clear")
 
 
+@pytest.mark.slow
 def test_a_partner_with_signal_is_worth_it(results):
     linked = results.methods["linked"]
     assert tuple(results.methods) == names(lambda method: method.by_default)
@@ -46,12 +47,14 @@ def test_a_simulation_repeats_and_every_engine_gives_its_figures(study, results)
     pd.testing.assert_frame_equal(figures(compare(study, engine="shares")), figures(results))
 
 
+@pytest.mark.slow
 def test_dp_linked_has_the_true_precision_of_its_links_even_alone(study, results):
     due = results.methods["linked"].linkage
     assert results.methods["dp-linked"].linkage == due
     assert compare(study, "dp-linked", engine="clear").methods["dp-linked"].linkage == due
 
 
+@pytest.mark.slow
 def test_results_open_as_they_were_saved(results, tmp_path):
     results.save(tmp_path)
     assert Results.load(tmp_path) == results
@@ -69,6 +72,7 @@ def test_held_out_people_train_at_no_party_even_where_they_are_repeated(study):
         assert not set(table.truth) & set(split.held_out.truth)
 
 
+@pytest.mark.slow
 def test_without_a_truth_the_linkage_joins_the_held_out_rows(study, results):
     frames = {n: {**dict(p), "truth": None, "ignore": ["entity"]} for n, p in study.parties.items()}
     blind = compare(study.replace(parties=frames), "local,ideal,linked", engine="clear")
@@ -120,6 +124,7 @@ def test_ideal_is_scikit_learns_ridge_on_the_clipped_columns(tails):
     assert roc_auc_score(y, ours) == pytest.approx(roc_auc_score(y, theirs), abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parties", [2, 3])
 def test_with_exact_links_the_encrypted_model_is_the_ideal_one_in_ten_rounds(parties):
     study = studies.study(400, parties=parties, typos=0).replace(linkage={"method": "exact"})

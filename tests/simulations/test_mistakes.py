@@ -20,6 +20,7 @@ def with_partners(study, **columns):
     return study.replace(parties={"bank": study.parties["bank"], "insurer": insurer})
 
 
+@pytest.mark.slow
 def test_a_partners_leak_reaches_the_verdict_and_the_page():
     study = studies.study(1500, overlap=1)
     sound = compare(study, "local,linked", engine="clear")
