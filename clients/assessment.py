@@ -20,7 +20,7 @@ from fedvrl.tables.party import PartyTable
 class Joint:
     """Each method's ``deployed`` scores of all the held-out rows, as scoring gives them.
 
-    ``partners`` has the partners' share of those, for the models that are a sum over parties.
+    ``partners`` has how much of each of those the partners added.
     """
 
     linked: Bools
@@ -79,10 +79,8 @@ def held_out_figures(
             skipped[name] = f"{study.lead} has no feature columns for trees to use."
     if joint:
         for name, deployed in joint.deployed.items():
-            shares = {}
-            if (partners := joint.partners.get(name)) is not None:
-                shares[study.lead] = (deployed - partners)[scored]
-                shares[" + ".join(study.names[1:])] = partners[scored]
+            added = joint.partners[name][scored]
+            shares = {study.lead: deployed[scored] - added, " + ".join(study.names[1:]): added}
             qualities[name] = assessor.joint(deployed[scored], deployed, shares)
     evaluation = assessor.evaluation("linkage" if joint else "nothing")
     return HeldOutFigures(qualities=qualities, evaluation=evaluation, skipped=skipped)

@@ -88,8 +88,8 @@ def between_two(study: Study, sizes: Mapping[str, PartySize]) -> Cost:
 
 def of_trees(study: Study, sizes: Mapping[str, PartySize]) -> Cost:
     tables = {name: size.table for name, size in sizes.items()}
-    trees = trees_cost(study, tables, min(size.rows for size in sizes.values()))
-    return _with_linkage(trees.seconds, trees.bytes, sizes)
+    seconds, traffic = trees_cost(study, tables, min(size.rows for size in sizes.values()))
+    return _with_linkage(seconds, traffic, sizes)
 
 
 OF_CIRCUITS = {LINKED_TREES: of_trees}

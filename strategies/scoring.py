@@ -5,14 +5,16 @@ rows were linked, and the sum of the partners' rounded parts. A partner learns h
 the lead brought.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Literal
 
 from fedvrl.crypto import curve
+from fedvrl.crypto.randomness import Words
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.learning.masking import add_linked
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.linker import can_link
+from fedvrl.linkage.links import Links
 from fedvrl.messages.scoring import (
     AnswerQueries,
     AssessScores,
@@ -107,27 +109,22 @@ def _engine(models: Iterable[str]) -> str:
 def linked_sums(
     run: Run, models: tuple[str, ...], rows: Literal["new", "held-out"]
 ) -> Protocol[LinkedSums]:
-    """Each partner is asked for its parts first, so a spent cap stops its encodings too."""
+    """Link the lead's rows and add up the partners' parts, then run each model's own protocol."""
     offers = yield from ask_all(run, OpenScoring(models=models, rows=rows))
-    offer, partners = _agreed(offers, run.lead), run.names[1:]
-    columns = {name: offers[name].columns for name in partners}
-    if run.plan.back_end is BackEnd.TWO_PARTIES:
-        run.facts["rows"] = {run.lead: offer.rows}
-        sums = yield from looked_up(run, MaskParts(ticket=offer.ticket), offer.linkage, offer.rows)
-        return sums.model_copy(update={"columns": columns})
-    masked, links = yield from together(
-        ask(dict.fromkeys(partners, MaskParts(ticket=offer.ticket))),
-        link(run, settings=offer.linkage, new_rows=True, format=offer.link_format),
-    )
-    run.warn(*links.warnings)
-    for name in partners:
-        count, width = masked[name].shape
-        if width != masked[partners[0]].shape[1] or links.rows[name].max(initial=-1) >= count:
-            raise MalformedMessage(f"{name} did not send a part for each of its rows and models.")
+    offer = offers[run.lead]
+    for name in run.names[1:]:
+        if offers[name].trainings != offer.trainings:
+            raise InputError(
+                f"The model parts of {run.lead} and {name} are not from one training. "
+                "Give each party its part of the same training, or train again."
+            )
     run.facts["rows"] = {run.lead: offer.rows}
-    words = add_linked((masked[name], links.rows[name]) for name in partners)
+    summing = _looked_up if run.plan.back_end is BackEnd.TWO_PARTIES else _added_up
+    words, links = yield from summing(run, offer)
+    run.warn(*links.warnings)
     for model in models:
         yield from strategy_class(model).score(run, links)
+    columns = {name: offers[name].columns for name in run.names[1:]}
     return LinkedSums(words=words, positions=dict(links.rows), columns=columns)
 
 
@@ -135,23 +132,26 @@ def dismiss_partners(run: Run) -> Protocol[object]:
     return ask(dict.fromkeys(run.names[1:], CloseScoring()))
 
 
-def _agreed(offers: Mapping[str, ScoringOffer], lead: str) -> ScoringOffer:
-    for name, offer in offers.items():
-        if offer.trainings != offers[lead].trainings:
-            raise InputError(
-                f"The model parts of {lead} and {name} are not from one training. "
-                "Give each party its part of the same training, or train again."
-            )
-    return offers[lead]
+def _added_up(run: Run, offer: ScoringOffer) -> Protocol[tuple[Words, Links]]:
+    """Each partner is asked for its parts first, so a spent cap stops its encodings too."""
+    partners = run.names[1:]
+    masked, links = yield from together(
+        ask(dict.fromkeys(partners, MaskParts(ticket=offer.ticket))),
+        link(run, settings=offer.linkage, new_rows=True, format=offer.link_format),
+    )
+    for name in partners:
+        count, width = masked[name].shape
+        if width != masked[partners[0]].shape[1] or links.rows[name].max(initial=-1) >= count:
+            raise MalformedMessage(f"{name} did not send a part for each of its rows and models.")
+    return add_linked((masked[name], links.rows[name]) for name in partners), links
 
 
-def looked_up(
-    run: Run, parts: MaskParts, settings: LinkSettings | None, rows: int
-) -> Protocol[LinkedSums]:
-    """The partner is asked for its parts first, so a spent cap stops all the rest."""
+def _looked_up(run: Run, offer: ScoringOffer) -> Protocol[tuple[Words, Links]]:
+    """Between two parties. The partner's parts come first, so a spent cap stops all the rest."""
     lead, partner = run.names
     padded, (settings, queries) = yield from together(
-        ask_one(partner, PadParts(parts=parts)), _queries(run, settings)
+        ask_one(partner, PadParts(parts=MaskParts(ticket=offer.ticket))),
+        _queries(run, offer.linkage),
     )
     answers = yield from ask_one(partner, AnswerQueries(settings=settings, points=queries))
     if len(answers.words) != len(padded):
@@ -160,16 +160,15 @@ def looked_up(
     ours = yield from ask_one(lead, unblinding)
     files = {lead: (ours, ()), partner: (answers.words, answers.strangers)}
     links = match_words(run, settings, files)
-    run.warn(*links.warnings)
 
-    choice = PadChoice.of(links.rows[partner], rows)
+    choice = PadChoice.of(links.rows[partner], offer.rows)
     opened = yield from ask_one(partner, OpenPads(points=choice.asked.tobytes()))
-    pads = choice.pads(curve.points_from_bytes(opened, rows), padded.shape[1])
-    return LinkedSums(words=padded[links.rows[partner]] - pads, positions=dict(links.rows))
+    pads = choice.pads(curve.points_from_bytes(opened, offer.rows), padded.shape[1])
+    return padded[links.rows[partner]] - pads, links
 
 
 def _queries(run: Run, settings: LinkSettings | None) -> Protocol[tuple[LinkSettings, bytes]]:
-    """A model that was trained without linkage has no settings."""
+    """The lead's blinded match keys. A model trained without linkage has no settings for them."""
     settings = settings or (yield from agree_on_keys(run, new_rows=True))
     blinded = yield from ask_one(run.lead, BlindQueries(settings=settings))
     return settings, blinded

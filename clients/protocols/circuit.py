@@ -5,7 +5,6 @@ then takes those steps once each and in order, and releases only what they open,
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -32,24 +31,20 @@ from fedvrl.methods import BackEnd
 from fedvrl.privacy.disclosure import COORDINATOR
 from fedvrl.records import Key, Record
 
+_programs: dict[str, Callable[[Session], Program]] = {}
+_inputs: dict[str, Callable[[Session], dict[str, Words]]] = {}
 
-@dataclass(frozen=True)
-class CircuitLearner:
-    """``program`` raises a ``Refusal`` unless the run is one for this learner, and has come so far.
 
-    ``inputs`` gives a helper's part of each input, and its share of each stored array.
+def install(
+    learner: str,
+    program: Callable[[Session], Program],
+    inputs: Callable[[Session], dict[str, Words]],
+) -> None:
+    """Let a party run a circuit. ``inputs`` gives a helper's shares of its inputs, stored or not.
+
+    ``program`` raises a ``Refusal`` unless the run is one for this learner, and has come so far.
     """
-
-    name: str
-    program: Callable[[Session], Program]
-    inputs: Callable[[Session], dict[str, Words]]
-
-
-_installed: dict[str, CircuitLearner] = {}
-
-
-def install(learner: CircuitLearner) -> None:
-    _installed[learner.name] = learner
+    _programs[learner], _inputs[learner] = program, inputs
 
 
 def opened_by(session: Session, learner: str) -> dict[str, Int64s]:
@@ -149,9 +144,9 @@ def finish_circuit(session: Session, request: FinishCircuit) -> None:
 
 
 def _program(session: Session, learner: str) -> Program:
-    if learner not in _installed:
+    if learner not in _programs:
         raise Refusal("It has no such learner installed.")
-    return _installed[learner].program(session)
+    return _programs[learner](session)
 
 
 def _outputs(session: Session, learner: str) -> Iterator[tuple[Output, Words]]:
@@ -172,7 +167,7 @@ def _resume(session: Session, learner: str) -> HelperEvaluator:
         raise Refusal("It is not a helper in a circuit that is under way.")
     if workspace and isinstance(helper := workspace.get(learner), HelperEvaluator):
         return helper
-    program, inputs = _program(session, learner), _installed[learner].inputs
+    program = _program(session, learner)
     helper = HelperEvaluator(program, {}, keys.helpers, keys.with_coordinator)
     if session.has(Checkpoint, learner):
         saved = session.recall(Checkpoint, learner)
@@ -181,7 +176,7 @@ def _resume(session: Session, learner: str) -> HelperEvaluator:
         for (number, lane), array in zip(saved.slots, saved.arrays, strict=True):
             helper.values[number, Lane(lane)] = array.view(program.dtype).reshape(shapes[number])
     if helper.round <= program.last_input:
-        helper.inputs = inputs(session)
+        helper.inputs = _inputs[learner](session)
     if workspace is not None:
         workspace[learner] = helper
     return helper

@@ -3,7 +3,7 @@
 import numpy as np
 
 from clients.party import log
-from clients.protocols.circuit import CircuitLearner, install, opened_by
+from clients.protocols.circuit import install, opened_by
 from clients.protocols.join import JoinPlan
 from clients.protocols.join.shares import table_inputs
 from clients.protocols.models import save_part
@@ -36,16 +36,12 @@ def _problem(session: Session) -> Problem:
     return Problem.of(session.study, session.recall(JoinPlan).outlines, depth)
 
 
-install(
-    CircuitLearner(
-        LINKED_LOGISTIC.name, lambda session: logistic.program(_problem(session)), table_inputs
-    )
-)
+install(LINKED_LOGISTIC.name, lambda session: logistic.program(_problem(session)), table_inputs)
 
 
 @handles
 def prepare_design(session: Session, request: PrepareDesign) -> DesignShape:
-    """What the small-group step counts. The other columns are zeros until it is done."""
+    """Encode the columns that the small-group step counts. The rest are zeros until it is done."""
     table, binary = session.table, task_named(session.study.task) is BINARY
     features = session.features = logistic.unclipped(session.features, table, session.study)
     terms = [*features.terms, CONSTANT]

@@ -38,10 +38,13 @@ from fedvrl.tables.profile import TableProfile
 
 Kind = TypeVar("Kind", bound=JointPart)
 
+_LOCAL = "local"  # the lead's model for the people whom no partner knows
+_PURPOSE = "mask/residuals"
+
 
 @handles
 def keep_model(session: Session, request: DeliverModel) -> None:
-    """Only for terms that the run has used: to fit them now would test the rows, uncharged."""
+    """Store the weights. The features must be fitted already: that spends privacy budget."""
     if request.linkage and not session.method.linked:
         raise Refusal("This run linked nobody, so its model keeps no link settings.")
     session.recall(KeptFeatures)
@@ -133,8 +136,8 @@ def _within_pools(session: Session, classes: int) -> Floats:
 
 def _local_model(session: Session) -> Scorer:
     """In a private run a failure must not leave the party: it would tell of the rows."""
-    if session.has(LocalModel):
-        return session.recall(LocalModel).scorer
+    if session.has(Scorer, _LOCAL):
+        return session.recall(Scorer, _LOCAL)
     if not session.method.private:
         return Scorer.train(session.table, session.study)
     if len(table := session.party.training_rows(session.own_key("shuffle"))):
@@ -145,15 +148,6 @@ def _local_model(session: Session) -> Scorer:
 
 
 # Calibrating for the unlinked: the lead's steps, and those of the first partner.
-
-
-_PURPOSE = "mask/residuals"
-
-
-class LocalModel(Record):
-    """Kept by the lead: its model for the people whom no partner knows."""
-
-    scorer: Scorer
 
 
 class ResidualsMask(Record):
@@ -168,7 +162,7 @@ def mask_residuals(session: Session, request: MaskResiduals) -> MaskedResiduals:
     _expect_join(session)
     table, study = session.table, session.study
     local = Scorer.train(table, study)
-    session.keep(LocalModel(scorer=local))
+    session.keep(local, _LOCAL)
     matrix = residuals(table, local.score(table.features), study)
     dealt = ResidualsMask(mask=Mask(fresh_key(), matrix.shape[1], 8), rows=len(matrix))
     return MaskedResiduals(
@@ -191,11 +185,11 @@ def sum_mask(session: Session, request: SumMask) -> WordMatrix:
 
 @handles
 def shift_unlinked(session: Session, request: ShiftUnlinked) -> None:
-    local = session.recall(LocalModel).scorer
+    local = session.recall(Scorer, _LOCAL)
     if len(request.shifts) != np.size(local.intercept):
         raise MalformedMessage("There is not one shift for each of the model's scores.")
     shifts = request.shifts.reshape(np.shape(local.intercept)) * units(session.table, session.study)
-    session.keep(LocalModel(scorer=local.shifted(shifts)))
+    session.keep(local.shifted(shifts), _LOCAL)
 
 
 def _expect_join(session: Session) -> None:

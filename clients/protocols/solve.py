@@ -5,7 +5,7 @@ Each step is served once, at the size that the parties agreed.
 
 import numpy as np
 
-from clients.protocols.circuit import CircuitLearner, install
+from clients.protocols.circuit import install
 from clients.protocols.join import JoinPlan
 from clients.protocols.join.paillier import join_keys, join_layout
 from clients.protocols.join.shares import table_inputs
@@ -72,7 +72,7 @@ def _program(session: Session) -> Program:
     return weighted_moments(session.recall(JoinPlan).outlines)
 
 
-install(CircuitLearner(LEARNER, _program, table_inputs))
+install(LEARNER, _program, table_inputs)
 
 
 # The blind solve, with a coordinator of its own.

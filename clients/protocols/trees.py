@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from clients.protocols.circuit import CircuitLearner, install, kept_by, opened_by
+from clients.protocols.circuit import install, kept_by, opened_by
 from clients.protocols.join import JoinPlan
 from clients.protocols.join.shares import table_inputs
 from clients.protocols.models import save_part, scored_part
@@ -57,14 +57,6 @@ class OwnStart(Record):
     columns: IntMatrix
 
 
-class AgreedDesign(Record):
-    design: TreeDesign
-
-
-class ScoredLayout(Record):
-    layout: TreeLayout
-
-
 @handles
 def prepare_cuts(session: Session, request: PrepareCuts) -> JoinShape:
     table, study = session.table, session.study
@@ -91,7 +83,7 @@ def prepare_cuts(session: Session, request: PrepareCuts) -> JoinShape:
 def plan_trees(session: Session, request: PlanTrees) -> None:
     """The plan must agree with the outlines, which the parties sealed for each other."""
     outlines, study = session.recall(JoinPlan).outlines, session.study
-    design = TreeDesign.of(study, request.links, outlines[0].rows, request.widths, request.outputs)
+    design = _design(session, request)
     terms = [sum(own) + design.first_cut * (not place) for place, own in enumerate(request.widths)]
     if (
         terms != [len(outline.bounds) for outline in outlines]
@@ -100,12 +92,12 @@ def plan_trees(session: Session, request: PlanTrees) -> None:
         != cut_widths(session.recall(OwnCuts).features)
     ):
         raise Refusal("The plan of the trees is not that of the table which was joined.")
-    session.keep(AgreedDesign(design=design))
+    session.keep(request)
 
 
 @handles
 def keep_trees(session: Session, request: KeepTrees) -> None:
-    design, start = session.recall(AgreedDesign).design, None
+    design, start = _design(session, session.recall(PlanTrees)), None
     opened, kept = opened_by(session, GROWING_TREES), kept_by(session, GROWING_TREES)
     if session.is_lead:
         own = session.recall(OwnStart)
@@ -129,25 +121,30 @@ def prepare_scored_cuts(session: Session, request: PrepareScoredCuts) -> ScoredC
         opens_no_totals=True,
     )
     session.keep(prepared)
-    session.keep(ScoredLayout(layout=part.layout))
+    session.keep(part.layout)
     return ScoredCuts(shape=prepared.shape, layout=part.layout)
 
 
+def _design(session: Session, plan: PlanTrees) -> TreeDesign:
+    lead_rows = session.recall(JoinPlan).outlines[0].rows
+    return TreeDesign.of(session.study, plan.links, lead_rows, plan.widths, plan.outputs)
+
+
 def _training_program(session: Session) -> Program:
-    return training_program(session.recall(AgreedDesign).design, session.study.lead)
+    return training_program(_design(session, session.recall(PlanTrees)), session.study.lead)
 
 
 def _scoring_program(session: Session) -> Program:
     links = session.recall(JoinPlan).outlines[0].links
-    return scoring_program(session.recall(ScoredLayout).layout, links, session.study.lead)
+    return scoring_program(session.recall(TreeLayout), links, session.study.lead)
 
 
 def _scoring_inputs(session: Session) -> dict[str, Words]:
     return table_inputs(session) | scored_part(session, TreePart).words()
 
 
-install(CircuitLearner(GROWING_TREES, _training_program, table_inputs))
-install(CircuitLearner(SCORING_TREES, _scoring_program, _scoring_inputs))
+install(GROWING_TREES, _training_program, table_inputs)
+install(SCORING_TREES, _scoring_program, _scoring_inputs)
 
 
 def _terms(features: Features) -> tuple[Term, ...]:

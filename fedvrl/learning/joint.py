@@ -11,10 +11,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict
 
 from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.learning.tasks import Task
+from fedvrl.records import Record
 
 
 class Cause(NamedTuple):
@@ -58,7 +58,7 @@ class Received:
     opened: Callable[[str], Mapping[str, Int64s]]
 
 
-class JointPart(BaseModel, ABC):
+class JointPart(Record, ABC):
     """One party's part of a joint model. A subclass is a kind of model, and its fields are stored.
 
     It is found again by its field ``kind``, a ``Literal`` with a default. Only the linear model is
@@ -67,8 +67,6 @@ class JointPart(BaseModel, ABC):
     In scoring, each partner sends ``partner_words`` under masks, and the lead gets their sums for
     the linked rows. A kind that needs more also gives its strategy a ``score`` protocol.
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     kinds: ClassVar[dict[str, type["JointPart"]]] = {}
 

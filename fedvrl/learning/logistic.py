@@ -1,8 +1,8 @@
 """Maximum likelihood on shares: Newton's method for logistic regression, or least squares.
 
 The table has each party's terms, standardised by that party. The lead's are followed by the
-label, and where needed by a weight and a number for the person. Each party is opened its own
-coefficients, their variances, and two figures that say whether they settled.
+label, and where needed by a weight and a number for the person. The circuit reveals to each
+party its own coefficients, their variances, and two figures that say whether they converged.
 """
 
 import math
@@ -63,7 +63,7 @@ _LEAST_SQUARES_STEPS = ((10, 0.002),) * 4
 
 @dataclass(frozen=True)
 class Problem:
-    """All that the steps depend on. It is public.
+    """The public sizes and settings from which every role lists the same steps.
 
     ``terms`` and ``rows`` are each party's, the lead first; the terms end with a constant.
     A person has at most 2^``depth`` of the lead's rows, and those are adjacent in the table.
@@ -90,17 +90,17 @@ class Problem:
 
     @property
     def extras(self) -> int:
-        """The lead's columns that are no terms."""
+        """How many of the lead's columns are not terms: the label, any weight and any person."""
         return 1 + self.weighted + bool(self.depth)
 
     @property
     def divisor(self) -> int:
-        """What makes a mean of a sum over the rows: the first power of 2 that is as large."""
+        """The links, rounded up to a power of 2. A sum over the rows is divided by it."""
         return 1 << (self.links - 1).bit_length()
 
 
 def require_size(terms: int, rows: int) -> None:
-    """``terms`` are of all the parties, and ``rows`` of the largest."""
+    """Refuse too many ``terms`` over all the parties, or too many ``rows`` at the largest."""
     if terms > MOST_TERMS or rows > MOST_ROWS:
         raise PublicInputError(
             f"linked-logistic handles {MOST_TERMS} terms, counting each level and bin, and "
@@ -319,7 +319,7 @@ def unclipped(features: Features, table: PartyTable, study: Study) -> Features:
 def standardised_design(
     matrix: Integers, terms: Sequence[Term], groups: Groups
 ) -> tuple[Int64s, DesignScaling]:
-    """Of a party's feature terms, after the merges of the small-group step.
+    """A party's columns of the table, and their scaling, once small groups have been merged.
 
     A column's commonest level is left out, so that the others' odds ratios are against it.
     """

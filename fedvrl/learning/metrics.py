@@ -53,7 +53,9 @@ def auc_influences(
 ) -> tuple[float, Floats]:
     """The AUC and its influences (DeLong et al. 1988; for clusters, Obuchowski 1997)."""
     positive = np.asarray(labels) > 0
-    places, shares, (high, low) = _by_score(positive, scores, weights)
+    weights = or_ones(weights, len(positive))
+    places, high, low = _by_score(labels, scores, weights)
+    shares = weights / np.where(positive, weights[positive].sum(), weights[~positive].sum())
     lower = np.cumsum(low) - low / 2
     area = float(np.minimum(high @ lower / (high.sum() * low.sum()), 1.0))  # one rounding
     below, above = lower / low.sum(), 1 - (np.cumsum(high) - high / 2) / high.sum()
@@ -65,7 +67,7 @@ def auc_influences(
 
 def ks(labels: ArrayLike, scores: ArrayLike, weights: Floats | None = None) -> float:
     """The Kolmogorov-Smirnov distance between the two classes' scores."""
-    high, low = _by_score(np.asarray(labels) > 0, scores, weights)[2]
+    _, high, low = _by_score(labels, scores, weights)
     return float(np.abs(np.cumsum(high / high.sum() - low / low.sum())).max())
 
 
@@ -109,25 +111,16 @@ def or_ones(weights: Floats | None, rows: int) -> Floats:
 
 
 def _by_score(
-    positive: ArrayLike, scores: ArrayLike, weights: Floats | None
-) -> tuple[Integers, Floats, list[Floats]]:
-    """Each row's place among the distinct scores, and its share of its class's weight; then the
-    positives' and the negatives' weight at each place.
-    """
-    places = np.unique(np.asarray(scores, dtype=np.float64), return_inverse=True)[1]
-    weights, side = or_ones(weights, len(places)), np.asarray(positive)
-    shares = weights / np.where(side, weights[side].sum(), weights[~side].sum())
-    return places, shares, [np.bincount(places, weights * s).astype(float) for s in (side, ~side)]
-
-
-def _from_the_top(
     labels: ArrayLike, scores: ArrayLike, weights: Floats | None
-) -> tuple[Floats, Floats]:
+) -> tuple[Integers, Floats, Floats]:
+    """Each row's place among the distinct scores; the positives' and negatives' weight at each."""
+    places = np.unique(np.asarray(scores, dtype=np.float64), return_inverse=True)[1]
+    weights, positive = or_ones(weights, len(places)), np.asarray(labels) > 0
+    high, low = (np.bincount(places, weights * s).astype(float) for s in (positive, ~positive))
+    return places, high, low
+
+
+def _from_the_top(labels: ArrayLike, scores: ArrayLike, weights: Floats | None) -> Floats:
     """The weight of all rows, and of the positives, down to each distinct score; from zero."""
-    places = np.unique(-np.asarray(scores, dtype=np.float64), return_inverse=True)[1]
-    weights = or_ones(weights, len(places))
-    rows, found = (
-        np.append(0.0, np.cumsum(np.bincount(places, counted)))
-        for counted in (weights, weights * (np.asarray(labels) > 0))
-    )
-    return rows, found
+    _, high, low = _by_score(labels, scores, weights)
+    return np.cumsum([np.append(0.0, each[::-1]) for each in (high + low, high)], axis=1)

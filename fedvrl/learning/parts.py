@@ -11,7 +11,7 @@ from fedvrl.arrays import Floats
 from fedvrl.errors import InputError, PublicInputError
 from fedvrl.learning.joint import JointPart, Received, reason_columns
 from fedvrl.learning.masking import GRID
-from fedvrl.learning.scorer import Scorer as Scorer
+from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.tasks import BINARY, MULTICLASS, task_named
 from fedvrl.learning.trees import model as _  # noqa: F401 (defining a kind registers it)
 from fedvrl.linkage.identifiers import LinkSettings

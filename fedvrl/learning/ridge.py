@@ -1,4 +1,4 @@
-"""From moments to a calibrated linear model, with no pass over the rows."""
+"""From moments to the calibrated linear model of each task, with no pass over the rows."""
 
 import math
 from collections.abc import Sequence
@@ -9,13 +9,15 @@ import numpy as np
 
 from fedvrl.arrays import Floats
 from fedvrl.learning.moments import Moments
+from fedvrl.learning.tasks import BINARY, REGRESSION, task_named
+from fedvrl.study import Study
 
 RIDGES = np.logspace(-6, 2, 33)
 """The ridges that generalised cross-validation chooses among."""
 
 _TINY = 1e-9
 _MOST_CORRELATION = 0.999  # keeps a perfect split's slope finite
-
+_LEAST_WITHIN = 0.002  # of a score's variance; does the same for several classes
 _QUANTILES = 2000
 
 
@@ -28,31 +30,43 @@ class LinearFit:
     ridge: float = 0.0
 
 
-def fit(
-    moments: Moments, ridge: float | Literal["auto"] = "auto", *, floor: float = 0.0
-) -> LinearFit:
-    """Solve the ridge problem, then scale its score to log-odds."""
-    direction, chosen = solve(moments, ridge, floor=floor)
-    return replace(calibrated(direction, moments), ridge=chosen)
+def fit(moments: Moments, ridge: float | Literal["auto"] = "auto") -> LinearFit:
+    """Solve the ridge problem for a yes/no label, then scale its score to log-odds."""
+    directions, chosen = solve([moments], ridge)
+    return replace(calibrated(directions[:, 0], moments), ridge=chosen)
+
+
+def fit_task(moments: Sequence[Moments], study: Study, sharpness: float) -> list[LinearFit]:
+    """One fit; or, for a multiclass label, one for each class, with logits times ``sharpness``."""
+    task = task_named(study.task)
+    if task is BINARY:
+        return [fit(moments[0], study.ridge)]
+    directions, ridge = solve(moments, study.ridge)
+    if task is REGRESSION:
+        weights, label = directions[:, 0], moments[0]
+        return [LinearFit(weights, label.label_mean - float(weights @ label.mean), ridge)]
+    logits = _discriminants(directions, moments)
+    return [LinearFit(sharpness * w, sharpness * intercept, ridge) for w, intercept in logits]
+
+
+def stacked(fits: Sequence[LinearFit]) -> tuple[Floats, float | Floats]:
+    """Weights and intercept; of several fits, (terms, classes) and (classes,)."""
+    if len(fits) == 1:
+        return fits[0].weights, fits[0].intercept
+    weights = np.column_stack([each.weights for each in fits])
+    return weights, np.array([each.intercept for each in fits])
 
 
 def solve(
-    moments: Moments, ridge: float | Literal["auto"] = "auto", *, floor: float = 0.0
+    labels: Sequence[Moments], ridge: float | Literal["auto"] = "auto"
 ) -> tuple[Floats, float]:
     """Minimise mean (y - theta.x - b)^2 + ridge |theta|^2 over standardised columns.
 
     Every Taylor loss has this minimiser up to a factor. It is scikit-learn's ``Ridge`` with
-    ``alpha = ridge * count``. Returns theta in the columns' given units, and the ridge used,
-    which is at least ``floor``. A constant column gets no weight.
+    ``alpha = ridge * count``. The ``labels`` are on the same rows, and share one ridge. Returns
+    theta, (columns, labels) in the columns' given units, and that ridge. A constant column gets
+    no weight.
     """
-    directions, chosen = solve_together([moments], ridge, floor=floor)
-    return directions[:, 0], chosen
-
-
-def solve_together(
-    labels: Sequence[Moments], ridge: float | Literal["auto"] = "auto", *, floor: float = 0.0
-) -> tuple[Floats, float]:
-    """:func:`solve` for several labels on the same rows, with one ridge: (columns, labels)."""
     moments = labels[0]
     spread = np.sqrt(np.maximum(np.diag(moments.covariance), 0.0))
     varies = spread > _TINY * np.abs(moments.mean)
@@ -61,7 +75,7 @@ def solve_together(
     values, vectors = np.linalg.eigh(correlation)
     values, vectors = values[values > _TINY], vectors[:, values > _TINY]
     along = np.array([each.label_covariance[varies] / spread for each in labels]) @ vectors
-    chosen = max(_cross_validated(values, along, labels) if ridge == "auto" else ridge, floor)
+    chosen = _cross_validated(values, along, labels) if ridge == "auto" else ridge
     directions = np.zeros((len(varies), len(labels)))
     directions[varies] = vectors @ (along / (values + chosen)).T / spread[:, None]
     return directions, float(chosen)
@@ -90,6 +104,29 @@ def calibrated(direction: Floats, moments: Moments, *, bounded: float | None = N
         line += bounded * (if_beta(share, correlation) - line)
     weights = line[0] / spread * direction
     return LinearFit(weights, float(line[1] - weights @ moments.mean))
+
+
+def _discriminants(directions: Floats, moments: Sequence[Moments]) -> list[tuple[Floats, float]]:
+    """Each class's weights and intercept, by linear discriminant analysis of the fitted values.
+
+    The fitted values alone would let two classes mask a third between them (Hastie, Tibshirani
+    and Buja, 1994). A class with no row counts as half a row, at the mean.
+    """
+    first = moments[0]
+    shares = np.maximum([each.label_mean for each in moments], 0.5 / max(first.count, 1.0))
+    means = np.array([each.label_covariance @ directions for each in moments]) / shares[:, None]
+    values, vectors = np.linalg.eigh(directions.T @ first.covariance @ directions)
+    solid = values > 1e-9 * max(values[-1], 1e-300)
+    whitening = vectors[:, solid] / np.sqrt(values[solid])
+    means = means @ whitening
+    between, axes = np.linalg.eigh(means.T @ (shares[:, None] * means))
+    slopes = axes / np.maximum(1 - between, _LEAST_WITHIN) @ axes.T @ means.T
+    return [
+        (own, math.log(share) - float(mean @ slope) / 2 - float(own @ first.mean))
+        for own, share, mean, slope in zip(
+            (directions @ whitening @ slopes).T, shares, means, slopes.T, strict=True
+        )
+    ]
 
 
 def _cross_validated(values: Floats, along: Floats, labels: Sequence[Moments]) -> float:

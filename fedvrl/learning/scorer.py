@@ -7,18 +7,29 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from fedvrl.arrays import Floats, Int64s
+from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.errors import MalformedMessage
 from fedvrl.features.encoding import Features
 from fedvrl.learning.joint import Cause, JointPart, Received, Scoring
-from fedvrl.learning.linear import fit_rows, scaled, sharpness, stacked
 from fedvrl.learning.masking import GRID, in_steps
-from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, Task
+from fedvrl.learning.moments import Moments
+from fedvrl.learning.ridge import LinearFit, fit_task, stacked
+from fedvrl.learning.tasks import (
+    BINARY,
+    MULTICLASS,
+    REGRESSION,
+    Targets,
+    Task,
+    task_named,
+    whole_weights,
+)
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
 _CHUNK_ROWS = 1 << 14
 _FINEST = 2.0**-15  # of the furthest that a partner can move a predicted number
+_SAMPLE = 50_000  # rows on which the sharpness is measured
+_CLEARLY = 0.98  # of the loss
 _Z_95 = 1.959963984540054
 
 
@@ -89,8 +100,8 @@ class Scorer(JointPart):
     def train(cls, table: PartyTable, study: Study) -> Self:
         """The model that a party with labels gets from its own columns."""
         features = Features.of(table, study)
-        fits = fit_rows(features.encode(table.features), table, study)
-        return cls.from_weights(features, *stacked(scaled(fits, sharpness(table, study))))
+        fits = fit_rows(features.encode(table.features), table, study, sharpness(table, study))
+        return cls.from_weights(features, *stacked(fits))
 
     def shifted(self, by: float | Floats) -> Self:
         """With ``by`` added to every score."""
@@ -204,3 +215,35 @@ class Scorer(JointPart):
         outputs = np.size(self.intercept)
         shape = len(words), len(asked.partners), 2, outputs, asked.reasons
         return words[:, :outputs], np.moveaxis(words[:, outputs:].reshape(shape), 0, 2)
+
+
+def fit_rows(
+    encoded: Integers,
+    lead: PartyTable,
+    study: Study,
+    factor: float,
+    rows: Int64s | slice = slice(None),
+) -> list[LinearFit]:
+    """``fit_task`` in the clear. ``encoded`` has the terms of these ``rows`` of the ``lead``."""
+    targets, least = Targets.of(lead, study), study.privacy.min_group
+    weights = None if lead.weights is None else whole_weights(lead.weights, least)[rows]
+    moments = Moments.of_each(encoded, targets.matrix[rows], weights)
+    return fit_task([each.in_units(targets.units) for each in moments], study, factor)
+
+
+def sharpness(lead: PartyTable, study: Study) -> float:
+    """The factor on a multiclass model's logits, in tenths: temperature scaling.
+
+    Discriminant analysis is too sure of itself on skewed columns, and moments cannot show that.
+    So the lead measures it on its own model. It is 1 unless that clearly does better.
+    """
+    if task_named(study.task) is not MULTICLASS:
+        return 1.0
+    sample = lead.take(np.arange(min(len(lead), _SAMPLE)) * len(lead) // min(len(lead), _SAMPLE))
+    encoded = Features.of(sample, study).encode(sample.features)
+    weights, intercept = stacked(fit_rows(encoded, sample, study, 1.0))
+    assert sample.labels is not None
+    logits, factors = encoded @ weights + intercept, np.arange(10, 0, -1) / 10
+    each = (MULTICLASS.loss(sample.labels, factor * logits) for factor in factors)
+    losses = np.array([np.average(loss, weights=sample.weights) for loss in each])
+    return float(factors[losses.argmin()]) if losses.min() < _CLEARLY * losses[0] else 1.0

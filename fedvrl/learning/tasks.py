@@ -200,12 +200,11 @@ class Multiclass(Task):
 
 
 BINARY, REGRESSION, MULTICLASS = Binary(), Regression(), Multiclass()
-TASKS = {task.name: task for task in (BINARY, REGRESSION, MULTICLASS)}
 
 
 def task_named(name: str) -> Task:
     """The type of the label of a study or a model whose ``task`` is ``name``."""
-    return TASKS[name]
+    return {task.name: task for task in (BINARY, REGRESSION, MULTICLASS)}[name]
 
 
 def _mean(values: NDArray[Any], weights: Floats | None) -> float:

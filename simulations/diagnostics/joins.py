@@ -155,7 +155,7 @@ class JoinMoments:
     def cross_validated_ridge(self) -> float:
         gram, operator = self.gram[:-1, :-1], self.mean_operator
         centre = np.zeros(len(gram))
-        return solve(Moments(self.rows, centre, gram, float(operator[-1]), operator[:-1]))[1]
+        return solve([Moments(self.rows, centre, gram, float(operator[-1]), operator[:-1])])[1]
 
     def margins(self, thetas: Floats) -> Floats:
         """y theta . x on the true join, for each column of ``thetas``."""

@@ -9,8 +9,7 @@ import pandas as pd
 from fedvrl.arrays import Floats
 from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
-from fedvrl.learning.linear import fit_rows, scaled, sharpness
-from fedvrl.learning.scorer import Scorer
+from fedvrl.learning.scorer import Scorer, fit_rows, sharpness
 from fedvrl.learning.tasks import task_named
 from fedvrl.learning.trees.local import local_trees
 from fedvrl.study import Study
@@ -27,7 +26,7 @@ def ideal(study: Study, training: Mapping[str, PartyTable]) -> dict[str, Scorer]
     joined = np.hstack([features[n].encode(training[n].features)[rows[n]] for n in study.names])
     lead = training[study.lead]
     model = Trained.from_fits(
-        scaled(fit_rows(joined, lead, study, rows[study.lead]), sharpness(lead, study)),
+        fit_rows(joined, lead, study, sharpness(lead, study), rows[study.lead]),
         {name: len(features[name].terms) for name in study.names},
     )
     return {

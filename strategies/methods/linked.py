@@ -4,8 +4,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from fedvrl.errors import InputError, PublicInputError
-from fedvrl.learning.linear import fit_task, scaled
-from fedvrl.learning.ridge import LinearFit
+from fedvrl.learning.ridge import LinearFit, fit_task
 from fedvrl.linkage.links import Links
 from fedvrl.messages.join import JoinShape
 from fedvrl.methods import LINKED, LINKED_LABELS, Method, Need, Solver
@@ -78,8 +77,8 @@ class LinkedStrategy(TrainingStrategy):
         """Weights on the table's kept feature columns; for a multiclass label, for each class."""
         if run.plan.solver is Solver.BLIND:
             return (yield from blind_linked(run, table))
-        fits = fit_task((yield from table.moments_by_label()), run.study)
-        fits = scaled(fits, table.join.shapes[run.lead].sharpness)
+        moments = yield from table.moments_by_label()
+        fits = fit_task(moments, run.study, table.join.shapes[run.lead].sharpness)
         return [fits[place] for place in table.classes] or fits
 
     def _fit(

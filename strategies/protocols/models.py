@@ -10,8 +10,7 @@ from fedvrl.arrays import Floats
 from fedvrl.crypto.randomness import fresh_key, permutation
 from fedvrl.crypto.sharing.roles import signed
 from fedvrl.errors import MalformedMessage
-from fedvrl.learning.linear import stacked
-from fedvrl.learning.ridge import LinearFit
+from fedvrl.learning.ridge import LinearFit, stacked
 from fedvrl.learning.unlinked import COLUMNS, shifts_from
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.links import Links

@@ -13,7 +13,7 @@ from fedvrl.crypto.sharing.circuit import Circuit
 from fedvrl.crypto.sharing.functions import MATRIX_UNIT, solve
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.crypto.sharing.twin import run_in_clear
-from fedvrl.learning.logistic import Estimates
+from fedvrl.learning.logistic import Estimates, Problem, program
 from fedvrl.privacy.disclosure import COORDINATOR
 from simulations.federation import Federation
 from simulations.training import train_into
@@ -187,3 +187,13 @@ def test_a_system_is_solved_as_numpy_solves_it(seed):
         np.linalg.solve(matrix, right),
     )
     assert np.linalg.norm(found - due) < 0.01 * np.linalg.norm(due)
+
+
+@pytest.mark.parametrize(
+    ("binary", "weighted", "depth", "digest"),
+    [(True, True, 2, "ff2c1391ecde"), (False, False, 0, "901e5f31e397")],
+)
+def test_the_fit_takes_the_released_steps(binary, weighted, depth, digest):
+    """The digest goes into the key that decides the rounding, so a seeded run rests on it."""
+    problem = Problem(("a", "b"), (5, 4), (900, 800), 700, binary, weighted, depth, None)
+    assert program(problem).digest.hex()[:12] == digest

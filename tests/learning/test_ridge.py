@@ -21,7 +21,7 @@ def test_the_solution_is_scikit_learns_ridge_on_standardised_columns(ridge):
     x, y = sample()
     scaler = StandardScaler().fit(x)
     expected = Ridge(alpha=ridge * len(x)).fit(scaler.transform(x), y).coef_ / scaler.scale_
-    np.testing.assert_allclose(solve(Moments.of(x, y), ridge)[0], expected, rtol=1e-7)
+    np.testing.assert_allclose(solve([Moments.of(x, y)], ridge)[0][:, 0], expected, rtol=1e-7)
 
 
 def test_the_automatic_ridge_minimises_generalised_cross_validation_on_the_rows():

@@ -82,9 +82,9 @@ def test_every_loan_of_a_known_person_trains_and_is_scored_with_that_persons_dat
 
 
 def test_linked_logistic_takes_no_model_from_the_coordinator(tmp_path, monkeypatch):
-    def deliver(run, *_):
+    def deliver(run, *_, **__):
         yield from ask_one("insurer", DeliverModel(weights=np.zeros(2)))
 
-    monkeypatch.setattr("strategies.methods.linked_logistic.fit_on_shares", deliver)
+    monkeypatch.setattr("strategies.methods.linked_logistic.run_circuit", deliver)
     with pytest.raises(Refusal, match=r"deliver-model. is no part"):
         fitted(study_of(people()), tmp_path, method="linked-logistic")

@@ -107,7 +107,7 @@ def test_a_few_unlinked_or_returning_people_move_no_figure():
     unlinked, returning = slice(0, 9), slice(9, 12)
     held.people[returning] = training.people[0]
     linked, scores = np.arange(len(held)) >= 9, np.random.default_rng(0).normal(size=len(held))
-    joint = Joint(linked, {"linked": scores}, {})
+    joint = Joint(linked, {"linked": scores}, {"linked": scores / 2})
     before = held_out_figures(study, training, held, ["local"], joint)
     held.labels[unlinked] *= -1
     held.labels[returning] *= -1

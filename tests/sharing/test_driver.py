@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from clients.protocols.circuit import CircuitLearner, install, kept_by, opened_by
+from clients.protocols.circuit import install, kept_by, opened_by
 from clients.protocols.join import JoinPlan
 from clients.protocols.join.shares import table_inputs
 from clients.registry import handles
@@ -47,7 +47,7 @@ def cubes(outlines):
     return Program(circuit)
 
 
-install(CircuitLearner("cubes", lambda s: cubes(s.recall(JoinPlan).outlines), table_inputs))
+install("cubes", lambda s: cubes(s.recall(JoinPlan).outlines), table_inputs)
 ENDED = {}
 
 

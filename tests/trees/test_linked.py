@@ -1,6 +1,7 @@
 """``linked-trees`` from training to scores, through Flower's messages."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -74,6 +75,17 @@ def test_a_damaged_share_is_named(trained, tmp_path, damage):
         (tmp_path / path.name).write_text(json.dumps(stored))
     with pytest.raises(InputError, match="damaged"):
         Model.load(tmp_path).predict(NEW)
+
+
+def test_a_leads_part_with_a_linear_model_in_place_of_its_start_is_damaged(trained, tmp_path):
+    study, folder, _ = trained
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    stored = json.loads((folder / "bank.part.json").read_text())
+    stored["joint"]["start"] = None
+    stored["local"] = {"intercept": 0.0, "coefficients": [], "features": {"codings": []}}
+    (tmp_path / "bank.part.json").write_text(json.dumps(stored))
+    with pytest.raises(InputError, match="damaged"):
+        predict(study, tmp_path)
 
 
 @pytest.mark.slow

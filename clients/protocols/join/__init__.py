@@ -28,7 +28,7 @@ from fedvrl.join.blind import standardised, within_classes
 from fedvrl.join.clear import check_bounds
 from fedvrl.join.dp.budget import NoiseBudget
 from fedvrl.join.dp.rows import RowScaling
-from fedvrl.learning.linear import sharpness
+from fedvrl.learning.scorer import sharpness
 from fedvrl.learning.tasks import Targets, whole_weights
 from fedvrl.messages.join import (
     AcceptPlan,

@@ -13,7 +13,7 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.crypto.randomness import Words, seeded_key, words
@@ -25,6 +25,7 @@ from fedvrl.features.encoding import Features
 from fedvrl.learning.masking import GRID
 from fedvrl.learning.metrics import probability
 from fedvrl.learning.tasks import BINARY, REGRESSION, task_named
+from fedvrl.records import Record
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
@@ -222,10 +223,8 @@ class TrainingTable:
         return Bits(self.table, self.design.first_cut)
 
 
-class TreeLayout(BaseModel):
+class TreeLayout(Record):
     """What is public of the trees. ``candidates`` is in base64, as little-endian 32-bit words."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     count: int = Field(ge=1)
     depth: int = Field(ge=1, le=16)

@@ -5,28 +5,25 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import model_validator
 
 from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.crypto.cores import compiled
+from fedvrl.records import Record
 
 LEAF = -1
 
 _RIDGE = 10.0
 
 
-class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class TreeInput(_Frozen):
+class TreeInput(Record):
     """A number that trees split on: ``values[code]``, for the code of a cell in ``column``."""
 
     column: int
     values: tuple[float, ...]
 
 
-class Tree(_Frozen):
+class Tree(Record):
     """Nodes in preorder. A row goes to the next node if its input is at most the threshold.
 
     Else it goes to node ``right``. A leaf adds its value to score ``output``. An inner node's
@@ -50,7 +47,7 @@ class Tree(_Frozen):
         return self
 
 
-class Forest(_Frozen):
+class Forest(Record):
     """A score for each of ``base``: that number, plus the leaves that a row reaches.
 
     A column that has a trend adds ``trend[column][code][score]`` too.

@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from fedvrl.arrays import Bools, Floats, Int64s, Integers
 from fedvrl.crypto.cores import on_all_cores, without_native_threads
@@ -31,6 +31,7 @@ from fedvrl.learning.trees.forest import (
     input_matrix,
     tree_of,
 )
+from fedvrl.records import Record
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
@@ -259,10 +260,8 @@ def _level_means(code: Integers, target: Floats, rows: Bools, levels: int) -> Fl
     return np.asarray(between * sums / (between * counts + spread))
 
 
-class LocalTrees(BaseModel):
+class LocalTrees(Record):
     """Scores are log-odds, or in the label's own units; or (rows, classes), for a softmax."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     features: Features
     forests: tuple[Forest, ...] = Field(min_length=1)

@@ -6,7 +6,7 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.crypto.randomness import Words
@@ -39,6 +39,7 @@ from fedvrl.learning.trees.programs import (
     residual_step,
     stored_shapes,
 )
+from fedvrl.records import Record
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
@@ -50,14 +51,12 @@ _ROWS_AT_ONCE = 1 << 14
 _DAMAGED = "The model's parts are damaged. Restore them from a copy, or train again."
 
 
-class Start(BaseModel):
+class Start(Record):
     """The lead's own trees, whose scores the joint trees start from.
 
     ``spread`` is the label's units for one of the joint trees': 1, unless it is a number.
     ``unlinked`` is added to the scores of people whom no partner knows.
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     trees: LocalTrees
     spread: float = Field(gt=0)
@@ -168,7 +167,7 @@ class TreePart(JointPart):
     kind: Literal["trees"] = "trees"
     features: Features
     layout: TreeLayout
-    shares: dict[str, str] = Field(repr=False)
+    shares: dict[str, str]
     start: Start | None = None
 
     @model_validator(mode="after")
@@ -193,14 +192,19 @@ class TreePart(JointPart):
     def scores_unlinked(self) -> bool:
         return self.start is not None
 
+    @property
+    def _start(self) -> Start:
+        if self.start is None:
+            raise InputError(_DAMAGED)
+        return self.start
+
     def unlinked_scores(self, frame: pd.DataFrame) -> Floats:
-        assert self.start
-        return self.start.unlinked_scores(self.start.trees.score(frame))
+        return self._start.unlinked_scores(self._start.trees.score(frame))
 
     @classmethod
     def joined_scores(cls, parts: Sequence[Self], frames: Sequence[pd.DataFrame]) -> Floats:
-        start, layout = parts[0].start, parts[0].layout
-        if not (start and parts[0].shares and parts[1].shares and parts[1].layout == layout):
+        start, layout = parts[0]._start, parts[0].layout
+        if not (parts[0].shares and parts[1].shares and parts[1].layout == layout):
             raise InputError(_DAMAGED)
         first, second, drawn = parts[0].words(), parts[1].words(), layout.drawn
         splits, leaves = (signed(first[name], second[name]) for name in (SPLITS, LEAVES))
@@ -213,20 +217,20 @@ class TreePart(JointPart):
 
     def lead_scores(self, frame: pd.DataFrame, received: Received) -> tuple[Floats, Floats]:
         """The partners' words are zeros. A circuit opens what the joint trees add to the start."""
-        assert self.start
-        own, rows = self.start.trees.score(frame), received.positions
-        scores = self.start.unlinked_scores(own)
+        start, rows = self._start, received.positions
+        own = start.trees.score(frame)
+        scores = start.unlinked_scores(own)
         if len(rows):
             steps = received.opened(SCORING_TREES)[STEPS]
             if steps.shape[1] != len(rows):
                 raise MalformedMessage("The trees did not score one row for each link.")
-            scores[rows] = self.start.linked_scores(own[rows], steps.T / SCORE_UNIT)
-        return scores, scores - self.start.linked_scores(own, np.zeros(self.layout.outputs))
+            scores[rows] = start.linked_scores(own[rows], steps.T / SCORE_UNIT)
+        return scores, scores - start.linked_scores(own, np.zeros(self.layout.outputs))
 
     def own_cause(self, frame: pd.DataFrame) -> Cause:
         """Only the lead has any contributions: those to its own trees."""
-        assert self.start
-        return Cause.of(self.start.trees.contributions(frame), self.start.trees.features.columns)
+        trees = self._start.trees
+        return Cause.of(trees.contributions(frame), trees.features.columns)
 
 
 def tree_sums(candidates: Int64s, splits: Int64s, leaves: Int64s, cuts: Integers) -> Int64s:

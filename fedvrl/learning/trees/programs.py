@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple
 
 from fedvrl.crypto.sharing.backend import IndicatorBackend
 from fedvrl.crypto.sharing.functions import round_to
@@ -71,15 +70,8 @@ def residual_step(design: TreeDesign) -> float:
     return min(design.capacity, integers) / design.unit
 
 
-class TreesCost(NamedTuple):
-    """Of all roles together, after linkage. The CPU time is right within a factor of two or so."""
-
-    seconds: float
-    bytes: int
-    rounds: int
-
-
-def trees_cost(study: Study, training: Mapping[str, PartyTable], links: int) -> TreesCost:
+def trees_cost(study: Study, training: Mapping[str, PartyTable], links: int) -> tuple[float, int]:
+    """All roles' CPU seconds, within a factor of two or so, and bytes sent, after linkage."""
     tables, lead = [training[name] for name in study.names], training[study.lead]
     widths = tuple(cut_widths(coarse_features(table, study)) for table in tables)
     classes = len(lead.classes or ())
@@ -89,4 +81,4 @@ def trees_cost(study: Study, training: Mapping[str, PartyTable], links: int) -> 
     traffic = program.traffic + (dealt + design.rows * design.cuts) * design.word_bytes
     own_trees = (_SECONDS_AT_LEAST + _SECONDS_A_CELL * lead.features.size) * design.outputs
     seconds = own_trees + _SECONDS_A_BYTE * traffic + _SECONDS_A_STEP * len(program.steps)
-    return TreesCost(seconds, traffic, len(program.rounds))
+    return seconds, traffic
