@@ -13,7 +13,7 @@ from fedvrl import progress
 from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
 from fedvrl.learning.model import Model
-from fedvrl.linkage.loading import load_for_scoring
+from fedvrl.linkage.loading import open_for_scoring
 from fedvrl.methods import choose
 from fedvrl.study import Study
 from fedvrl.tables.io.reading import Source
@@ -49,7 +49,7 @@ def predict(
     strategy = ScoringStrategy(agreed, trained.method)
     with progress.step("Reading the tables"):
         tables = {
-            name: load_for_scoring(agreed, name, trained.parts[name].profile, given.get(name))
+            name: open_for_scoring(agreed, name, given.get(name))(trained.parts[name].profile)
             for name in agreed.names
         }
     log_notes(tables.values())

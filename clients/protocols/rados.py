@@ -39,7 +39,7 @@ from fedvrl.methods import Need
 from fedvrl.rados.blocks import (
     Blocks,
     Split,
-    apply_rules,
+    apply_rule,
     blur_strays,
     choose_rules,
     grow,
@@ -124,7 +124,7 @@ def encoded(session: Session) -> Integers:
 
 def open_splits(session: Session, sealed: bytes) -> list[Split]:
     rules = session.open_for_all("block rules", sealed, BlockRules).rules
-    return apply_rules(session.table.shared, rules)
+    return [apply_rule(session.table.shared, rule) for rule in rules]
 
 
 def grow_keyed(

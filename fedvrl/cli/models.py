@@ -67,11 +67,11 @@ def _describe_links(links: "Links") -> list[str]:
         kinds = ", ".join(f"{found.column} ({found.kind})" for found in links.settings.identifiers)
         lines.append(f"Linked by {links.settings.method} on {kinds}.")
     for name, counts in links.counts.items():
-        line = f"{name}: {counts.rows:,} rows"
+        line = f"{name}: {counts['rows']:,} rows"
         if by_identifiers:
-            line += f", {counts.blank:,} blank, {counts.identical:,} identical to another"
-            line += f", {counts.duplicates:,} duplicates"
-            line += f", {counts.thin:,} with too little to link on" if counts.thin else ""
+            line += f", {counts['blank']:,} blank, {counts['identical']:,} identical to another"
+            line += f", {counts['duplicates']:,} duplicates"
+            line += f", {counts['thin']:,} with too little to link on" if counts["thin"] else ""
         if (pairs := links.pairs.get(name)) is not None:
             line += f"; {len(pairs.scores):,} matched"
             line += "" if pairs.threshold is None else f" at a score of {pairs.threshold:g} or more"

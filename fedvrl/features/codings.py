@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import model_validator
 
 from fedvrl.arrays import Floats, Integers
 from fedvrl.features.terms import Term
+from fedvrl.records import Record
 from fedvrl.study import Column, Study
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.cells import Text
@@ -33,9 +34,7 @@ BINS = 8
 _ROWS_A_BIN = 30
 
 
-class _Coding(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
+class _Coding(Record):
     column: str
     stand_ins: tuple[str, ...] = ()
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from fedvrl.arrays import Floats
 from fedvrl.errors import InputError
@@ -28,6 +28,7 @@ from fedvrl.features.codings import (
 )
 from fedvrl.features.terms import Term
 from fedvrl.names import find
+from fedvrl.records import Record
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS
 from fedvrl.study.toml import toml_key
@@ -42,10 +43,8 @@ _FEW_STRANGERS = 0.05
 _log = logging.getLogger(__name__)
 
 
-class Features(BaseModel):
+class Features(Record):
     """How each column is encoded. It holds level names and ranges, so it stays with its party."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     codings: tuple[Annotated[Coding, Field(discriminator="kind")], ...]
 
@@ -141,17 +140,15 @@ class Features(BaseModel):
         if PERSON_ROWS in self.columns and not find(PERSON_ROWS, frame.columns):
             frame = frame.assign(**{PERSON_ROWS: np.nan})  # the model made it, so nobody owes it
         headers = list(frame.columns)
-        found = [find(name, headers) or "" for name in self.columns]
-        if lacking := [
-            name for name, header in zip(self.columns, found, strict=True) if not header
-        ]:
+        found = {name: find(name, headers) or "" for name in self.columns}
+        if lacking := [name for name, header in found.items() if not header]:
             raise InputError(
                 f"The rows to score lack {listing(lacking)}, which the model uses. "
                 f"Their columns are {listing(headers, 12)}."
             )
-        if twice := [header for header in found if headers.count(header) > 1]:
+        if twice := [header for header in found.values() if headers.count(header) > 1]:
             raise InputError(f"The rows to score have two columns {quote(twice[0])}. Drop one.")
-        pairs = list(zip(self.codings, found, strict=True))
+        pairs = [(coding, found[coding.column]) for coding in self.codings]
         forms = {header: c.form for c, header in pairs if not isinstance(c, Levels) and c.form}
         reader = ColumnReader(Sheet("The rows to score", frame=frame), forms)
         for coding, header in pairs:

@@ -162,7 +162,7 @@ class Preparation:
         """Numbered as they come, so that a number says nothing. None if each row stands alone."""
         if settings.are_new(table.name):
             return None
-        return combinations([pd.factorize(table.people)[0]])
+        return combinations([table.people])
 
     def prepare(self, table: PartyTable, settings: LinkSettings) -> Prepared:
         """Spell the identifiers as agreed, and blank the placeholders and the rows too thin."""

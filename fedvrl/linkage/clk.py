@@ -38,6 +38,7 @@ class BloomLinker(Linker):
     """``blocked`` forces blocking on or off. By default it is on for large files."""
 
     words = WORDS
+    _look_up = staticmethod(search.look_up)
 
     def __init__(self, *, blocked: bool | None = None) -> None:
         self._blocked = blocked
@@ -119,9 +120,6 @@ class BloomLinker(Linker):
         blocked = large if self._blocked is None else self._blocked
         return search.pooled(pool, split, blocked=blocked), blocked
 
-    def _look_up(self, queries: Codes, targets: Codes) -> search.Neighbours:
-        return search.look_up(queries, targets)
-
     def _as_in_scoring(
         self, found: search.Neighbours, lead: Encodings, partner: Encodings
     ) -> search.Neighbours:
@@ -133,6 +131,7 @@ class FreeTextLinker(BloomLinker):
     """``clk`` on one column of free text: the same decisions, on another similarity."""
 
     words = free_text.WORDS
+    _look_up = staticmethod(free_text.look_up)
 
     def encode(
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
@@ -156,9 +155,6 @@ class FreeTextLinker(BloomLinker):
 
     def _pooled(self, pool: Codes, split: int) -> tuple[search.Neighbours, bool]:
         return free_text.pooled(pool, split), len(pool) > free_text.ALL_PAIRS_UP_TO
-
-    def _look_up(self, queries: Codes, targets: Codes) -> search.Neighbours:
-        return free_text.look_up(queries, targets)
 
     def _as_in_scoring(
         self, found: search.Neighbours, lead: Encodings, partner: Encodings

@@ -19,7 +19,7 @@ from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.crypto.randomness import derive_key, fresh_key, permutation
 from fedvrl.errors import PublicInputError, Refusal
 from fedvrl.linkage.encodings import Codes, EncodedRows, Encodings, Pairs
-from fedvrl.linkage.identifiers import CleanCells, Identifier, LinkSettings
+from fedvrl.linkage.identifiers import CleanCells, Identifier, LinkSettings, combinations
 from fedvrl.linkage.linker import Linker, LinkProtocol
 from fedvrl.linkage.links import Links
 from fedvrl.linkage.steps import for_new_rows, for_sending, match_with
@@ -130,7 +130,7 @@ def vectors(
     codes = CosineLinker().encode([cells], (), derive_key(key, f"vectors/{table.name}"))
     distinct[codes[:, 0] - 1] = rounded
     encoded = Encodings(codes, np.arange(len(table)))
-    owners = pd.factorize(table.people)[0].astype(np.int64)
+    owners = combinations([table.people])
     rows = for_sending(table, encoded, key, within_classes=within_classes, owners=owners)
     return Vectors(distinct, rows)
 

@@ -17,6 +17,7 @@ from fedvrl.crypto.randomness import derive_key
 from fedvrl.linkage.dates import UNKNOWN
 from fedvrl.linkage.encodings import Codes
 from fedvrl.linkage.identifiers import CleanCells, Identifier
+from fedvrl.linkage.kinds import collision_entropy
 
 WHOLE = "whole"
 
@@ -138,7 +139,7 @@ def plan_keys(
     sample = np.lexsort([*wholes, np.sum(wholes, axis=0)])[:_SAMPLE]
     damaged = np.arange(_DAMAGED) % len(sample)
     options = [
-        _parts(place, _taken(cells, sample), identifier, damaged, rng)
+        _parts(place, cells.take(sample), identifier, damaged, rng)
         for place, (cells, identifier) in enumerate(zip(columns, identifiers, strict=True))
     ]
     size = max(np.log2(rows), _LEAST_SIZE)
@@ -152,11 +153,6 @@ def plan_keys(
     keys = _best(list(candidates.values()), damaged, rows) or [[parts[0] for parts in options]]
     taken = [{part.column: part.name for part in key} for key in keys]
     return [tuple(key.get(place, "") for key in taken) for place in range(len(columns))]
-
-
-def _taken(cells: CleanCells, rows: Int64s) -> CleanCells:
-    kept, index = np.unique(cells.index[rows], return_inverse=True)
-    return CleanCells([cells.values[value] for value in kept.tolist()], index)
 
 
 def _parts(
@@ -182,9 +178,8 @@ def _parts(
         hashes, cut = hash_part(cells, identifier, name, _KEY), PARTS[name]
         survives = fates < 1 - _LOST
         survives[mistyped] = [cut(a) == cut(b) for a, b in zip(values, copies, strict=True)]
-        counts = np.unique(hashes[hashes > 0], return_counts=True)[1].astype(np.float64)
-        bits = np.log2(max(1.0, counts.sum()) ** 2 / (1 + counts @ (counts - 1)))
-        parts.append(_Part(column, name, hashes, float(bits), survives))
+        counts = np.unique(hashes[hashes > 0], return_counts=True)[1]
+        parts.append(_Part(column, name, hashes, collision_entropy(counts), survives))
     return parts
 
 

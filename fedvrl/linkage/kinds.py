@@ -47,10 +47,10 @@ _LARGE_CUSTOMER = 10
 _SERIAL_DIGITS = 7
 
 
-def information(counts: Integers) -> int:
+def collision_entropy(counts: Integers) -> float:
     """-log2 of the chance that two rows agree, from how many rows have each value."""
     sizes = counts.astype(float)
-    return round(float(np.log2(max(1, sizes.sum()) ** 2 / (1 + sizes @ (sizes - 1)))))
+    return float(np.log2(max(1, sizes.sum()) ** 2 / (1 + sizes @ (sizes - 1))))
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,8 @@ class ColumnSample:
         counts = column[column != ""].value_counts(sort=False)
         spread = np.argsort(pd.util.hash_array(counts.index.to_numpy(object), categorize=False))
         values = tuple(filter(normalise.text, counts.index[spread[:_SAMPLE]].tolist()))
-        return cls(
-            normalise.text(str(column.name)), values, information(np.asarray(counts, np.int64))
-        )
+        information = round(collision_entropy(np.asarray(counts, np.int64)))
+        return cls(normalise.text(str(column.name)), values, information)
 
     @cached_property
     def as_dates(self) -> dict[dates.Order, list[dates.DateParts | None]]:
@@ -185,7 +184,7 @@ def find_placeholders(
         counts = people_with(cells.index, alike if people is None else people, len(real)) * real
         common = counts > _most_expected(counts, _FAR_ABOVE)
         personal = kind in ("date", "phone", "email") or (
-            kind == "code" and 2 ** information(counts[~common]) >= counts.sum()
+            kind == "code" and 2 ** round(collision_entropy(counts[~common])) >= counts.sum()
         )
         rows = cells.counts
         placeholder = (common & personal) | (2 * np.bincount(cells.index, nobody, len(real)) > rows)

@@ -1,9 +1,9 @@
 """From each partner's pairs to the links across all the parties, and how far to trust them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from math import prod
-from typing import NotRequired, Self, cast
+from typing import NotRequired, Self
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -23,6 +23,13 @@ _LOW_PRECISION = 0.8
 
 
 class FileFacts(TypedDict):
+    """Counts of a file's rows, but for ``people``: how many different ones the others belong to.
+
+    ``blank`` rows had no identifier, and ``thin`` ones too little once ``placeholders`` were
+    blanked. ``identical`` and ``duplicates`` count the rows beyond the first of each set, and
+    overlap. The results of release 0.1.0 lack the last three.
+    """
+
     rows: int
     blank: int
     identical: int
@@ -56,24 +63,6 @@ class LinkageFacts(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class FileCounts:
-    """Counts of a file's rows, but for ``people``: how many different ones the others belong to.
-
-    ``blank`` rows had no identifier, and ``thin`` ones too little once ``placeholders`` were
-    blanked. ``identical`` and ``duplicates`` count the rows beyond the first of each set, and
-    overlap.
-    """
-
-    rows: int
-    blank: int
-    identical: int
-    duplicates: int
-    people: int
-    thin: int
-    placeholders: int
-
-
-@dataclass(frozen=True)
 class Links:
     """Link ``i`` joins row ``rows[party][i]`` of every party; ``scores[i]`` is its weakest pair's.
 
@@ -88,7 +77,7 @@ class Links:
     estimated_precision: float | None = None
     rough: bool = False
     warnings: tuple[str, ...] = ()
-    counts: dict[str, FileCounts] = field(default_factory=dict)
+    counts: dict[str, FileFacts] = field(default_factory=dict)
     pairs: dict[str, Pairs] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
@@ -130,7 +119,7 @@ class Links:
             "estimate_is_rough": self.rough,
             "doubtful": any(pair.doubtful for pair in self.pairs.values()),
             "kinds": {found.column: found.kind for found in self.settings.identifiers},
-            "files": {name: cast(FileFacts, asdict(c)) for name, c in self.counts.items()},
+            "files": self.counts,
             "partners": {
                 name: {"links": len(p.scores), "threshold": p.threshold, "blocking": p.blocked}
                 for name, p in self.pairs.items()
@@ -146,7 +135,7 @@ def assemble(files: Mapping[str, EncodedRows], match: Match, settings: LinkSetti
         order = byte_order(file.codes, file.ranks)
         orders[name] = order = order[np.asarray(file.codes.any(axis=1))[order]]
         owners = order if file.owners is None else file.owners[order]
-        counts[name] = FileCounts(
+        counts[name] = FileFacts(
             rows=len(file.codes),
             blank=max(0, len(file.codes) - len(order) - file.thin),
             identical=int(repeats(file.codes[order]).sum()),
@@ -160,8 +149,8 @@ def assemble(files: Mapping[str, EncodedRows], match: Match, settings: LinkSetti
         files = {**files, lead: files[lead].model_copy(update={"owners": None})}
     pairs = {name: _match_classes(files, orders, lead, name, match) for name in partners}
 
-    found = np.full((len(partners), counts[lead].rows), -1)
-    scores = np.full(counts[lead].rows, np.inf)
+    found = np.full((len(partners), len(files[lead].codes)), -1)
+    scores = np.full(len(files[lead].codes), np.inf)
     for place, pair in enumerate(pairs.values()):
         found[place, pair.lead] = pair.partner
         scores[pair.lead] = np.minimum(scores[pair.lead], pair.scores)
@@ -194,7 +183,6 @@ def _match_classes(
 
     The linker is given one row of each person, and the lead's other rows get the same pair.
     """
-
     parts = []
     for label in (None,) if files[lead].classes is None else (-1, 1):
         ours, theirs = (_ClassRows.of(files[party], orders[party], label) for party in (lead, name))
@@ -258,25 +246,25 @@ def cautions(links: Links, *, is_training: bool) -> list[str]:
     """What a user should know about a linkage before relying on it."""
     said, linker = [], find_linker(links.settings.method)
     for name, counts in links.counts.items():
-        if counts.blank:
+        rows, blank, thin = counts["rows"], counts["blank"], counts["thin"]
+        of_its_rows = f"of {name}'s {rows:,} rows"
+        if blank:
             said.append(
-                f"{counts.blank:,} of {name}'s {counts.rows:,} rows cannot be linked, because "
-                "their identifiers are blank."
+                f"{blank:,} {of_its_rows} cannot be linked, because their identifiers are blank."
             )
-        of_its_rows = f"of {name}'s {counts.rows:,} rows"
-        if counts.placeholders:
+        if placeholders := counts["placeholders"]:
             found = preparation(links.settings.format).placeholders_found
-            said.append(found.format(rows=f"{counts.placeholders:,} {of_its_rows}"))
-        if counts.thin:
+            said.append(found.format(rows=f"{placeholders:,} {of_its_rows}"))
+        if thin:
             said.append(
-                f"{counts.thin:,} {of_its_rows} cannot be linked, because their identifiers have "
+                f"{thin:,} {of_its_rows} cannot be linked, because their identifiers have "
                 "too little to tell them from strangers."
             )
         # Rows of one person are no cause for doubt, unless names alone made them one.
-        merged = counts.rows - counts.blank - counts.thin - counts.people
+        merged = rows - blank - thin - counts["people"]
         by_name = all(found.kind in ("name", "text") for found in links.settings.identifiers)
-        guesses = counts.identical - (0 if by_name else merged)
-        if is_training and not linker.reads_features and guesses > _MANY_IDENTICAL * counts.rows:
+        guesses = counts["identical"] - (0 if by_name else merged)
+        if is_training and not linker.reads_features and guesses > _MANY_IDENTICAL * rows:
             said.append(
                 f"{guesses:,} {of_its_rows} have the same identifiers as another. Unless they are "
                 "the same people, links among them are guesses: add an identifier under [linkage]."
@@ -292,7 +280,7 @@ def cautions(links: Links, *, is_training: bool) -> list[str]:
             "households, and text that the parties write differently. Have both spell it the "
             "same way, add an identifier, or set a threshold under [linkage]."
         )
-    smallest = min(counts.rows for counts in links.counts.values())
+    smallest = min(counts["rows"] for counts in links.counts.values())
     if not len(links) or (is_training and len(links) < _HARDLY_ANY * smallest):
         how_many = f"Only {len(links):,} of {smallest:,} rows" if len(links) else "No rows"
         said.append(

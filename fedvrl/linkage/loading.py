@@ -78,10 +78,3 @@ def open_for_scoring(
         return replace(table, notes=(*table.notes, *(f"{party}: {line}" for line in changes)))
 
     return read
-
-
-def load_for_scoring(
-    study: Study, party: str, profile: TableProfile | None, data: Source | None = None
-) -> PartyTable:
-    """Open and read in one step, where the model is already known."""
-    return open_for_scoring(study, party, data)(profile)

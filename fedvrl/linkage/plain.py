@@ -25,18 +25,16 @@ def link_tables(
     """
     steps.check_study(study, within_classes=within_classes)
     tables = {name: tables[name] for name in study.names}
-    link = _PROTOCOLS[find_linker((settings or study.linkage).method).protocol]
-    return link(tables, study, key, within_classes, settings, new_rows)
-
-
-def _by_encodings(
-    tables: Mapping[str, PartyTable],
-    study: Study,
-    key: bytes,
-    within_classes: bool,
-    settings: LinkSettings | None,
-    new_rows: bool,
-) -> Links:
+    if find_linker((settings or study.linkage).method).protocol is LinkProtocol.COSINES:
+        scales = settings.scales if settings else cosine.seal_scales(tables[study.lead], study, key)
+        vectors = {
+            name: cosine.vectors(table, study, scales, key, within_classes=within_classes)
+            for name, table in tables.items()
+        }
+        ours = vectors[study.lead].distinct
+        products = {name: ours @ vectors[name].distinct.T for name in study.names[1:]}
+        files = {name: own.rows for name, own in vectors.items()}
+        return cosine.match(study, scales, files, products, new_rows=new_rows or bool(settings))
     warnings: list[str] = []
     if settings is None:
         described = {name: steps.describe(table, study) for name, table in tables.items()}
@@ -46,25 +44,3 @@ def _by_encodings(
         for name, table in tables.items()
     }
     return steps.match(study, settings, files, warnings)
-
-
-def _by_cosines(
-    tables: Mapping[str, PartyTable],
-    study: Study,
-    key: bytes,
-    within_classes: bool,
-    settings: LinkSettings | None,
-    new_rows: bool,
-) -> Links:
-    scales = settings.scales if settings else cosine.seal_scales(tables[study.lead], study, key)
-    vectors = {
-        name: cosine.vectors(table, study, scales, key, within_classes=within_classes)
-        for name, table in tables.items()
-    }
-    ours = vectors[study.lead].distinct
-    products = {name: ours @ vectors[name].distinct.T for name in study.names[1:]}
-    files = {name: own.rows for name, own in vectors.items()}
-    return cosine.match(study, scales, files, products, new_rows=new_rows or bool(settings))
-
-
-_PROTOCOLS = {LinkProtocol.ENCODINGS: _by_encodings, LinkProtocol.COSINES: _by_cosines}

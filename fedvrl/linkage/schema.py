@@ -48,8 +48,9 @@ def describe(frame: pd.DataFrame, linkage: Linkage, people: Int64s | None) -> li
     keys = _key_columns(linkage, {name: p.kind for name, p in zip(names, profiles, strict=True)})
     for place, (name, cells, found) in enumerate(zip(names, columns, suspects, strict=True)):
         counts = kinds.people_with(cells.index, who, len(cells.values))
+        real = (cells.lengths > 0) & ~found.placeholder
         update: dict[str, object] = {
-            "information": kinds.information(counts[(cells.lengths > 0) & ~found.placeholder]),
+            "information": round(kinds.collision_entropy(counts[real])),
             "size": round(np.log2(who.max() + 1)),
         }
         in_words = 2 * sum(" " in value for value in cells.values) > len(cells.values)

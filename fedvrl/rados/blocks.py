@@ -192,10 +192,6 @@ def choose_rules(shared: pd.DataFrame, study: Study, *, refine: bool) -> tuple[R
     return tuple(ladder[step] for step in range(depth) for ladder in ladders if step < len(ladder))
 
 
-def apply_rules(shared: pd.DataFrame, rules: Sequence[Rule]) -> list[Split]:
-    return [apply_rule(shared, rule) for rule in rules]
-
-
 def apply_rule(shared: pd.DataFrame, rule: Rule) -> Split:
     """A value equal to a cut falls in the lower bin. Missing is a value of its own.
 

@@ -42,12 +42,6 @@ class Margin:
     covariance: Floats
     labelled: bool
 
-    @classmethod
-    def of(cls, columns: Floats, *, labelled: bool) -> "Margin":
-        mean = columns.mean(axis=0)
-        centred = columns - mean
-        return cls(len(columns), mean, centred.T @ centred / len(columns), labelled)
-
 
 @dataclass(frozen=True)
 class Bags:
@@ -111,15 +105,6 @@ def complete_bags(margins: Sequence[Margin], between: Floats, estimator: Estimat
     return _moments(margins, np.concatenate([margin.mean for margin in margins]), total)
 
 
-def within_blocks(margins: Sequence[Margin], between: Floats) -> list[Floats]:
-    """Each party's covariance within the blocks, without its label."""
-    within = []
-    for margin, span in zip(margins, _spans(margins), strict=True):
-        width = len(span) - margin.labelled
-        within.append((margin.covariance - between[np.ix_(span, span)])[:width, :width])
-    return within
-
-
 def _spans(margins: Sequence[Margin]) -> list[Int64s]:
     ends = np.cumsum([len(margin.mean) for margin in margins])
     return np.split(np.arange(ends[-1]), ends[:-1])
@@ -160,33 +145,33 @@ class OwnMoments(Record):
         return self
 
 
-@dataclass(frozen=True)
-class Within:
-    """One party's covariance within the blocks, and each term's column: -1 for a shared one."""
+def complete_borrowing(
+    margins: Sequence[Margin], between: Floats, columns: Sequence[Int64s], blocks: int
+) -> tuple[Moments, float]:
+    """``complete_classes`` with the borrowed covariance added, and the strength chosen.
 
-    covariance: Floats
-    columns: Int64s
-
-
-def borrow(moments: Moments, parties: Sequence[Within], blocks: int) -> tuple[Moments, float]:
-    """Completed ``moments`` with the borrowed covariance added, and the strength chosen.
-
-    The result is positive semi-definite, and no party's own covariance changes.
+    ``columns`` numbers the column of each party's terms, with -1 for a shared one. The result is
+    positive semi-definite, and no party's own covariance changes.
     """
     from scipy.linalg import block_diag
 
+    moments = complete_classes(margins, between)
+    within_blocks = [
+        (margin.covariance - between[np.ix_(span, span)])[:-1, :-1]  # without the label
+        for margin, span in zip(margins, _spans(margins), strict=True)
+    ]
     spread = spread_of(np.diag(moments.covariance))
     scale = np.outer(spread, spread)
-    total, within = moments.covariance / scale, block_diag(*(p.covariance for p in parties)) / scale
+    total, within = moments.covariance / scale, block_diag(*within_blocks) / scale
     between, with_label = total - within, moments.label_covariance / spread
-    ends = np.cumsum([len(party.columns) for party in parties])
+    ends = np.cumsum([len(terms) for terms in columns])
     spans = np.split(np.arange(ends[-1]), ends[:-1])
     chance = 0.01 + 3 * blocks / moments.count  # sampling alone gives blocks / count
 
     fits = np.zeros(len(STRENGTHS))
-    for span, party in zip(spans, parties, strict=True):
+    for span, terms in zip(spans, columns, strict=True):
         own = np.ix_(span, span)
-        for left, right in _deals(party.columns):
+        for left, right in _deals(terms):
             completed = total[own].copy()
             for cross in np.ix_(left, right), np.ix_(right, left):
                 completed[cross] = between[own][cross]

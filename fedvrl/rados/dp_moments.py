@@ -12,15 +12,7 @@ import numpy as np
 from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.learning.moments import Moments
 from fedvrl.rados.blocks import block_rows
-from fedvrl.rados.completion import (
-    Bags,
-    Margin,
-    Within,
-    borrow,
-    complete_bags,
-    complete_classes,
-    within_blocks,
-)
+from fedvrl.rados.completion import Bags, Margin, complete_bags, complete_borrowing
 from fedvrl.rados.dp_release import Embedding, ReleaseLayout, ReleaseParts
 from fedvrl.rados.proportions import (
     guarded_slope,
@@ -69,10 +61,6 @@ class Denoised:
         """(cells, columns), with the classes mixed."""
         means: Floats = np.einsum("kg,kgc->gc", self.shares / self.shares.sum(axis=0), self.means)
         return means
-
-    def bag_rows(self) -> Floats:
-        """One row for each cell."""
-        return block_rows(self.shares.sum(axis=0), self.bag_means())
 
 
 def denoise(layout: ReleaseLayout, release: Floats, scale: float) -> Denoised:
@@ -195,10 +183,7 @@ def joined_moments(
     shared, cells = np.flatnonzero(columns[0] < 0).tolist(), estimates[0].shares.shape[1]
     if all(margin.labelled for margin in margins):
         rows = np.hstack([estimate.block_rows() for estimate in estimates])
-        between = rows.T @ rows
-        within = zip(within_blocks(margins, between), columns, strict=True)
-        moments = complete_classes(margins, between)
-        return borrow(moments, [Within(*party) for party in within], 2 * cells)[0]
+        return complete_borrowing(margins, rows.T @ rows, columns, 2 * cells)[0]
 
     def slope(index: int, bags: Bags) -> Floats:
         party = estimates[index]
@@ -210,7 +195,7 @@ def joined_moments(
             )
         return _published_slope(proportions, estimates[0], party, bags)
 
-    rows = np.hstack([estimate.bag_rows() for estimate in estimates])
+    rows = np.hstack([block_rows(e.shares.sum(axis=0), e.bag_means()) for e in estimates])
     return complete_bags(margins, rows.T @ rows, slope)
 
 

@@ -168,15 +168,11 @@ class Linkage(Section):
         return spelled(given)
 
     @model_validator(mode="after")
-    def _any_of_has_lists_for_exact(self) -> Self:
+    def _keys_suit_each_other(self) -> Self:
         if self.any_of and not self.exact:
             raise ValueError('has any_of, which needs method = "exact"')
         if not all(self.any_of):
             raise ValueError("has an empty list in any_of")
-        return self
-
-    @model_validator(mode="after")
-    def _threshold_is_a_similarity(self) -> Self:
         if self.threshold != "auto" and self.threshold > 2:
             raise ValueError("has a threshold that no pair can reach: write 0.8, not 80")
         return self

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -17,6 +17,7 @@ from fedvrl.study.sections import TaskName
 from fedvrl.tables.io.sheet import Sheet, counted, listing, quote
 from fedvrl.tables.parsing import cells, numbers, stand_ins
 from fedvrl.tables.parsing.columns import ColumnReader
+from fedvrl.tables.party import PartyTable
 
 YES = frozenset(
     {"1", "yes", "y", "true", "t", "ja", "j", "oui", "si", "sí", "sì", "sim"}
@@ -40,25 +41,19 @@ class Labels:
     classes: tuple[str, ...] | None
 
 
-@dataclass(frozen=True)
-class Outcomes:
-    """Only the ``usable`` rows have a label and a weight above zero."""
-
-    labels: Labels
-    weights: Floats | None
-    baseline: Floats | None
-    usable: Bools
-
-
-def read_outcomes(
+def with_outcomes(
+    table: PartyTable,
     study: Study,
     reader: ColumnReader,
     label: str,
     weight: str | None,
     baseline: str | None,
     classes: tuple[str, ...] | None = None,
-) -> Outcomes:
-    """Read the columns with these headers. ``classes`` are those of the rows that trained."""
+) -> PartyTable:
+    """The rows that have a label and a weight above zero, with the columns of these headers.
+
+    ``classes`` are those of the rows that trained.
+    """
     sheet, declared = reader.sheet, study.column(study.label)
     classes = classes or (declared.categories if declared else None)
     labels = read_label(
@@ -85,7 +80,10 @@ def read_outcomes(
             scores = np.where(blank, fill, scores)
             rows = counted(int(blank.sum()), "row")
             sheet.note(f"the baseline {quote(baseline)} is blank in {rows}, and taken as {fill:g}.")
-    return Outcomes(labels, weights, scores, usable)
+    table = replace(
+        table, labels=labels.values, classes=labels.classes, weights=weights, baseline=scores
+    )
+    return table if usable.all() else replace(table.take(usable), whole=table)
 
 
 def _column_of_numbers(study: Study, reader: ColumnReader, header: str, key: str) -> Floats:

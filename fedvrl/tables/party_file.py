@@ -14,7 +14,7 @@ from fedvrl.study.sections import PERSON_ROWS, FileLayout
 from fedvrl.tables import choosing, id_columns
 from fedvrl.tables.io.reading import Source, read_sheet
 from fedvrl.tables.io.sheet import quote
-from fedvrl.tables.outcomes import Outcomes, read_outcomes
+from fedvrl.tables.outcomes import with_outcomes
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.columns import ColumnReader, Form
 from fedvrl.tables.party import PartyTable
@@ -67,9 +67,7 @@ class PartyFile:
             held_out = choosing.held_out_at_random(study, reader.sheet, roles, table)
             table = replace(table, held_out=held_out)
         assert roles.label is not None
-        table = _with_outcomes(
-            table, read_outcomes(study, reader, roles.label, roles.weight, roles.baseline)
-        )
+        table = with_outcomes(table, study, reader, roles.label, roles.weight, roles.baseline)
         if roles.holdout_from:
             choosing.note_both_sides(reader.sheet, table.people, table.held_out)
         return _with_notes(table, reader)
@@ -138,7 +136,7 @@ def load_evaluation(study: Study, tables: Mapping[str, PartyTable]) -> dict[str,
     weight, baseline = (
         name and header_of(study.lead, name) for name in (study.weight, study.baseline)
     )
-    found = read_outcomes(study, reader, label, weight, baseline, tables[study.lead].classes)
+    classes = tables[study.lead].classes
     ids = np.arange(1, rows + 1).astype(str).astype(object)
     shared = like(study.lead, tables[study.lead].shared)
     nothing = pd.DataFrame(index=pd.RangeIndex(rows))
@@ -146,7 +144,7 @@ def load_evaluation(study: Study, tables: Mapping[str, PartyTable]) -> dict[str,
     for name, table in tables.items():
         features = like(name, table.features)
         part = PartyTable(name, ids, features, shared, nothing, None, ids, np.ones(rows, bool))
-        parts[name] = _with_outcomes(part, found)
+        parts[name] = with_outcomes(part, study, reader, label, weight, baseline, classes)
     return {name: replace(part, notes=tuple(sheet.notes)) for name, part in parts.items()}
 
 
@@ -189,10 +187,3 @@ def _read_columns(study: Study, name: str, reader: ColumnReader, roles: Roles) -
 
 def _with_notes(table: PartyTable, reader: ColumnReader) -> PartyTable:
     return replace(table, notes=tuple(reader.sheet.notes), pinned=reader.pinned(reader.forms))
-
-
-def _with_outcomes(table: PartyTable, found: Outcomes) -> PartyTable:
-    labels, weights, baseline = found.labels, found.weights, found.baseline
-    table = replace(table, labels=labels.values, classes=labels.classes)
-    table = replace(table, weights=weights, baseline=baseline)
-    return table if found.usable.all() else replace(table.take(found.usable), whole=table)

@@ -13,15 +13,7 @@ from fedvrl.learning.ridge import fit
 from fedvrl.messages.rados import FormedBlocks, ShowOwnMoments, ShowRados
 from fedvrl.methods import DP_RADOS, DRL, RADOBOOST, RADOS, Need, Solver
 from fedvrl.rados.blocks import spread_of
-from fedvrl.rados.completion import (
-    Bags,
-    Margin,
-    Within,
-    borrow,
-    complete_bags,
-    complete_classes,
-    within_blocks,
-)
+from fedvrl.rados.completion import Bags, Margin, complete_bags, complete_borrowing
 from fedvrl.rados.drl import RadoMoments, calibrated_on_rados, drl, random_subsets
 from fedvrl.rados.matching import TOKEN_BYTES, count_blocks, finest_partition, match, unlock
 from fedvrl.rados.proportions import guarded_slope, slope_from_operator
@@ -90,9 +82,8 @@ def completed_moments(run: Run, formed: Formed) -> Protocol[Moments]:
                 "The shared columns form no blocks that all parties have, so rados used the two "
                 "classes alone. Check that every party codes them alike."
             )
-        parties = zip(within_blocks(margins, between), _columns(run, formed), strict=True)
-        moments, run.facts["borrowed"] = borrow(
-            complete_classes(margins, between), [Within(*party) for party in parties], count
+        moments, run.facts["borrowed"] = complete_borrowing(
+            margins, between, _columns(run, formed), count
         )
         return moments
 

@@ -76,7 +76,7 @@ def calibrate_unlinked(run: Run, links: Links) -> Protocol[None]:
         return
     lead, helper = run.names[:2]
     least, own = max(1, 2 * run.study.privacy.min_group), links.counts.get(lead)
-    if own and own.people + own.blank + own.thin - links.person_count < least:
+    if own and own["people"] + own["blank"] + own["thin"] - links.person_count < least:
         return
     seed = fresh_key()
     dealt = yield from ask_one(lead, MaskResiduals(seed=seed))

@@ -86,8 +86,8 @@ def test_text_that_the_parties_write_differently_is_called_doubtful(public_data)
 
 
 def test_duplicates_are_counted_and_relatives_are_not():
-    assert 130 <= cases.link(cases.with_duplicates(FILES)).counts["a"].duplicates <= 155
-    assert cases.link(cases.with_relatives(FILES)).counts["a"].duplicates <= 3
+    assert 130 <= cases.link(cases.with_duplicates(FILES)).counts["a"]["duplicates"] <= 155
+    assert cases.link(cases.with_relatives(FILES)).counts["a"]["duplicates"] <= 3
 
 
 def test_swapped_names_and_other_scripts_match():

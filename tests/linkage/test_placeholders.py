@@ -48,7 +48,7 @@ def test_one_key_on_many_rows_links_nobody(method, value, share, spell):
     trained = cases.link(files, method=method)
     assert linked(files, trained) == whole
     assert linked(files, cases.link(files, trained.settings, method=method)) == whole
-    assert trained.counts["a"].placeholders == (files[0]["no"] == spell(value)).sum() > 0
+    assert trained.counts["a"]["placeholders"] == (files[0]["no"] == spell(value)).sum() > 0
 
 
 def test_a_lone_applicant_with_the_placeholder_is_not_linked():
@@ -79,7 +79,7 @@ def test_the_customers_with_the_most_rows_are_no_placeholder(seed):
     files = KEYED[0].iloc[np.repeat(np.arange(600), times)], KEYED[1]
     links = cases.link(files, method="exact")
     assert times.max() > 80
-    assert (links.counts["a"].placeholders, links.person_count) == (0, 300)
+    assert (links.counts["a"]["placeholders"], links.person_count) == (0, 300)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_rows_with_too_little_left_are_counted_and_spoil_nothing(share, values):
     assert linked(files, trained) == whole
     assert linked(files, cases.link(files, trained.settings)) == whole
     thin = (files[0][list(values)] == pd.Series(values)).all(axis=1).sum()
-    assert (trained.counts["a"].thin, trained.counts["a"].blank) == (thin, 0)
+    assert (trained.counts["a"]["thin"], trained.counts["a"]["blank"]) == (thin, 0)
     assert any(f"{thin} of a's 600 rows cannot be linked" in said for said in trained.warnings)
     assert not [v for v in values.values() if v and v in " ".join(trained.warnings)]
 
@@ -115,7 +115,7 @@ def test_a_model_of_format_1_links_a_placeholder_as_it_did_and_says_so():
 def test_a_row_with_enough_beside_its_placeholder_is_linked():
     files, _ = spoiled(cases.generated(600, typos=0), 0.3, date_of_birth="1950-06-15")
     links = cases.link(files)
-    assert links.counts["a"].placeholders > 150
+    assert links.counts["a"]["placeholders"] > 150
     assert cases.accuracy(files, links)[1][-1] > 0.99
 
 

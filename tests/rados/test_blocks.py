@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from fedvrl.rados.blocks import Rule, Split, apply_rule, apply_rules, choose_rules, grow
+from fedvrl.rados.blocks import Rule, Split, apply_rule, choose_rules, grow
 from fedvrl.rados.matching import (
     KeyedTree,
     count_blocks,
@@ -103,7 +103,7 @@ def test_a_malformed_tree_is_refused(parents):
 def test_a_value_equal_to_a_declared_cut_falls_in_the_lower_bin():
     shared = pd.DataFrame({"age": [30.0, 30.5, 45.0, 46.0, np.nan]})
     rules = choose_rules(shared, study_of(columns={"age": {"cuts": [30, 45]}}), refine=True)
-    assert [spelt(split) for split in apply_rules(shared, rules)] == [["0", "1", "1", "2", "-1"]]
+    assert [spelt(apply_rule(shared, rule)) for rule in rules] == [["0", "1", "1", "2", "-1"]]
 
 
 @pytest.mark.parametrize("rule", [{}, {"prefix": 2}, {"cuts": (1000.0,)}])
@@ -130,4 +130,4 @@ def test_postcodes_too_rare_to_be_blocks_still_form_districts():
     shared = pd.DataFrame({"postcode": codes, "sex": rng.choice(["f", "m"], 3000)})
     rules = choose_rules(shared, study_of(), refine=True)
     assert rules[0].column == "sex"
-    assert len(grow(apply_rules(shared, rules), 3000, 10).leaves) >= 80
+    assert len(grow([apply_rule(shared, rule) for rule in rules], 3000, 10).leaves) >= 80

@@ -9,21 +9,18 @@ from hypothesis import strategies as st
 
 from fedvrl.learning.moments import Moments
 from fedvrl.rados.blocks import Split, grow
-from fedvrl.rados.completion import (
-    Margin,
-    Within,
-    borrow,
-    complete_bags,
-    complete_classes,
-    within_blocks,
-)
+from fedvrl.rados.completion import Margin, complete_bags, complete_borrowing, complete_classes
 from fedvrl.rados.proportions import guarded_slope, slope_from_operator
+
+
+def margin_of(table, labelled):
+    return Margin(len(table), table.mean(axis=0), np.cov(table.T, bias=True), labelled)
 
 
 def summaries(tables, levels, labelled):
     blocks = grow([Split.of(level) for level in levels], len(tables[0]), 1)
     rows = np.hstack([blocks.rows(table) for table in tables])
-    margins = [Margin.of(t, labelled=has) for t, has in zip(tables, labelled, strict=True)]
+    margins = [margin_of(t, labelled=has) for t, has in zip(tables, labelled, strict=True)]
     return margins, rows.T @ rows
 
 
@@ -50,7 +47,7 @@ def test_a_partner_with_another_share_of_positives_gives_the_same_moments():
     margins, rows = [], []
     for x, take in (left, np.arange(120)), (right, np.r_[:120, :40, :40]):
         table = np.column_stack([x, y])[take]
-        margins.append(Margin.of(table, labelled=True))
+        margins.append(margin_of(table, labelled=True))
         rows.append(grow([Split.of(table[:, -1].astype(int))], len(table), 1).rows(table))
     found = complete_classes(margins, np.hstack(rows).T @ np.hstack(rows))
     true = Moments.of(np.hstack([left, right]), y)
@@ -66,8 +63,8 @@ def borrowed_from(shared_factor):
     tables = [np.column_stack([half, y]) for half in np.hsplit(x, [8])]
     margins, between = summaries(tables, [y.astype(int), bag], [True, True])
     plain = complete_classes(margins, between)
-    parties = [Within(w, np.arange(len(w))) for w in within_blocks(margins, between)]
-    return Moments.of(x, y), plain, *borrow(plain, parties, 20)
+    columns = [np.arange(8), np.arange(4)]
+    return Moments.of(x, y), plain, *complete_borrowing(margins, between, columns, 20)
 
 
 def test_covariance_is_borrowed_where_both_parties_measure_one_thing():

@@ -9,7 +9,7 @@ import pytest
 from fedvrl import predict
 from fedvrl.errors import InputError
 from fedvrl.learning.masking import unmask_sums
-from fedvrl.linkage.loading import load_for_scoring
+from fedvrl.linkage.loading import open_for_scoring
 from fedvrl.messages.payload import encode
 from simulations.prediction import scoring_federation
 from strategies.scoring import ScoringStrategy
@@ -68,7 +68,7 @@ def test_only_a_partner_that_consents_tells_of_its_columns(tmp_path, monkeypatch
     study, delivered, opened = study_of(table), [], []
     model, _ = fitted(study, tmp_path)
     tables = {
-        name: load_for_scoring(study, name, part.profile) for name, part in model.parts.items()
+        name: open_for_scoring(study, name)(part.profile) for name, part in model.parts.items()
     }
     federation = scoring_federation(
         study, tmp_path, tables, delivered.append, record=True, reasons=2

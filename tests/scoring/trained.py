@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl import Model, Study
-from fedvrl.linkage.loading import load_for_scoring
+from fedvrl.linkage.loading import open_for_scoring
 from simulations.data.people import IDENTIFIERS, invent
 from simulations.federation import Federation
 from simulations.prediction import scoring_federation
@@ -43,7 +43,7 @@ class Trained:
 
     def federation(self, delivered, **data):
         tables = {
-            name: load_for_scoring(self.study, name, part.profile, data.get(name))
+            name: open_for_scoring(self.study, name, data.get(name))(part.profile)
             for name, part in self.model.parts.items()
         }
         return scoring_federation(self.study, self.folder, tables, delivered.append, record=True)

@@ -6,7 +6,7 @@ import pytest
 
 from fedvrl import predict, train
 from fedvrl.features.encoding import Features
-from fedvrl.linkage.loading import load_for_scoring, load_party
+from fedvrl.linkage.loading import load_party, open_for_scoring
 from fedvrl.tables.profile import TableProfile
 from tests.tables.customers import IDENTIFIERS, customers, study_of
 from tests.tables.test_people import monthly
@@ -24,7 +24,7 @@ def changes():
         customers(1000), bank={"id": "customer_no"}, linkage={"identifiers": IDENTIFIERS}
     )
     profile = trained(study)
-    return lambda rows: load_for_scoring(study, "bank", profile, rows).notes
+    return lambda rows: open_for_scoring(study, "bank", rows)(profile).notes
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def changes():
 def test_a_batch_that_leaves_it_open_is_read_as_in_training(training, batch, expected):
     study = study_of(pd.DataFrame({"x": training * 20, "default": [0, 1] * 10 * len(training)}))
     rows = pd.DataFrame({"x": batch, "unused": ["01/02/2024", "02/01/2024"]})
-    table = load_for_scoring(study, "bank", trained(study), rows)
+    table = open_for_scoring(study, "bank", rows)(trained(study))
     assert table.features.to_dict("list") == {"x": expected}
     features = Features.of(load_party(study, "bank"), study)
     assert (features.encode(rows) == features.encode(table.features)).all()
@@ -82,14 +82,14 @@ def test_a_changed_column_is_named_and_no_other(changes, column, change, told):
 def test_a_partner_is_merged_for_scoring_only_if_it_was_for_training():
     rows = monthly(0).drop(columns=["row", "y"])
     study, once = study_by_key(rows), rows.drop_duplicates("key")
-    fewer = load_for_scoring(study, "insurer", trained(study, "insurer"), once)
+    fewer = open_for_scoring(study, "insurer", once)(trained(study, "insurer"))
     assert (fewer.features["person_rows"] == 1).all()
     assert '"person_rows" has shifted far' in fewer.notes[0]
-    assert len(load_for_scoring(study, "insurer", trained(study, "insurer", data=once))) == 300
+    assert len(open_for_scoring(study, "insurer")(trained(study, "insurer", data=once))) == 300
     private = trained(study, "insurer", public=True)
     assert private == TableProfile(merged=False)
     for profile in None, private:
-        table = load_for_scoring(study, "insurer", profile, rows.assign(spend=np.nan))
+        table = open_for_scoring(study, "insurer", rows.assign(spend=np.nan))(profile)
         assert len(table) == len(rows)
         assert table.notes == ('insurer: "spend" is blank in every row. Check the export.',)
 
