@@ -192,20 +192,19 @@ def _likeness(a: ColumnGuess, b: ColumnGuess) -> float:
     return 0.5 + 0.1 * spelling if same_levels and (common > 5 or spelling > 0.8) else 0.0
 
 
-def same_people(
-    a: ColumnGuess, b: ColumnGuess, others: list[tuple[ColumnGuess, ColumnGuess]]
-) -> bool:
-    """Whether equal codes in two ID columns mean the same person, and are not two row counts.
+def _names_people(ids: list[ColumnGuess], others: list[list[ColumnGuess]], partner: int) -> bool:
+    """Whether equal ``ids`` at the lead and a partner mean one person, and are not two row counts.
 
     Rows with equal codes must agree in the ``others``, the columns in common, well above chance.
     """
-    rows, partners = _sample(equal_rows(_key([a]), _key([b])))
+    ours = ids[0]
+    rows, theirs = _sample(equal_rows(_key([ours]), _key([ids[partner]])))
     if len(rows) < 5:
         return False
-    found = [agreement(x.values.iloc[rows], y.values.iloc[partners]) for x, y in others]
+    found = [agreement(o[0].values.iloc[rows], o[partner].values.iloc[theirs]) for o in others]
     if not np.isnan(found).all():
         return bool(np.nanmax(found) > 0.4)
-    return not a.is_numeric or float(a.values.max() - a.values.min()) > 1.5 * a.distinct
+    return not ours.is_numeric or float(ours.values.max() - ours.values.min()) > 1.5 * ours.distinct
 
 
 def spelled_alike(a: ColumnGuess, b: ColumnGuess) -> bool:
@@ -242,7 +241,8 @@ def place_common_columns(proposal: Proposal) -> set[ColumnGuess]:
     ]
     codes = [group for group in common if all(column.is_key for column in group)]
     evidence = [group for group in common if group not in codes]
-    key = next((group for group in codes if _names_people(group, evidence)), None)
+    places = range(1, len(proposal.parties))
+    key = next((ids for ids in codes if all(_names_people(ids, evidence, p) for p in places)), None)
     placed: set[ColumnGuess] = set()
     for group in common:
         if group is key or (group in codes and any(column.is_id for column in group)):
@@ -273,13 +273,6 @@ def place_common_columns(proposal: Proposal) -> set[ColumnGuess]:
             proposal.identifiers.append(_agree_on_name(proposal, key))
         placed.update(key)
     return placed
-
-
-def _names_people(group: list[ColumnGuess], evidence: list[list[ColumnGuess]]) -> bool:
-    return all(
-        same_people(group[0], group[i], [(other[0], other[i]) for other in evidence])
-        for i in range(1, len(group))
-    )
 
 
 def _identifies(group: list[ColumnGuess]) -> bool:

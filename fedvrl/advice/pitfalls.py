@@ -79,17 +79,13 @@ def auc_alone(column: "pd.Series[Any]", labels: Any, task: TaskName) -> tuple[fl
     if task == "binary":
         return _binary_auc_alone(column, labels)
     if task == "regression":
-        sides = (
-            [labels > cut for cut in np.quantile(labels, [0.25, 0.5, 0.75])] if len(labels) else []
-        )
+        sides = [labels > cut for cut in pd.Series(labels).quantile([0.25, 0.5, 0.75])]
     else:
-        sides = [
-            labels == label for label in pd.Series(labels).value_counts().index[:_MOST_CLASSES]
-        ]
+        commonest = pd.Series(labels).value_counts().index[:_MOST_CLASSES]
+        sides = [labels == label for label in commonest]
     sides = [side for side in sides if min(side.sum(), (~side).sum()) >= _ENOUGH_ROWS]
-    return float(
-        np.mean([_binary_auc_alone(column, 2 * side - 1)[0] for side in sides] or 0.5)
-    ), False
+    aucs = [_binary_auc_alone(column, 2 * side - 1)[0] for side in sides]
+    return float(np.mean(aucs or 0.5)), False
 
 
 def _binary_auc_alone(column: "pd.Series[Any]", labels: Integers) -> tuple[float, bool]:

@@ -157,7 +157,10 @@ def assemble(files: Mapping[str, EncodedRows], match: Match, settings: LinkSetti
     linked = orders[lead][found.min(axis=0)[orders[lead]] >= 0]
     estimates = [p.precision for p in pairs.values() if p.precision is not None]
     if is_training:
-        learned = {name: _calibration(pair) for name, pair in pairs.items()}
+        learned = {
+            name: ({} if p.threshold is None else {"threshold": p.threshold}) | p.calibration
+            for name, p in pairs.items()
+        }
         settings = settings.model_copy(update={"calibrations": learned})
     return Links(
         rows={lead: linked, **dict(zip(partners, found[:, linked], strict=True))},
@@ -236,10 +239,6 @@ def _for_every_row(pairs: Pairs, ours: _ClassRows, theirs: _ClassRows) -> Pairs:
     chosen = pair_of[ours.whose[linked]]
     partners = theirs.firsts[pairs.partner[chosen]]
     return replace(pairs, lead=ours.rows[linked], partner=partners, scores=pairs.scores[chosen])
-
-
-def _calibration(pairs: Pairs) -> dict[str, float]:
-    return ({} if pairs.threshold is None else {"threshold": pairs.threshold}) | pairs.calibration
 
 
 def cautions(links: Links, *, is_training: bool) -> list[str]:

@@ -232,14 +232,13 @@ def _numbers(spelled: list[str]) -> Floats:
 def suggest_positive(sheet: Sheet, name: str) -> str | None:
     """The rarer value of a label with two, unless they are spellings of yes and no."""
     text = cells.present(cells.written(sheet.frame[name]), _WORDS_OR_BLANKS).drop_null()
-    tally = pc.value_counts(text).to_pylist()
-    spelled = [row["values"] for row in tally]
+    spelled, codes = _distinct(text)
     values, counts = _canonical(spelled), Counter[str]()
-    for value, row in zip(values, tally, strict=True):
-        counts[value] += row["counts"]
+    for value, count in zip(values, np.bincount(codes).tolist(), strict=True):
+        counts[value] += count
     if len(counts) != 2 or set(counts) <= YES | NO:
         return None
-    return str(spelled[values.index(counts.most_common()[-1][0])])
+    return spelled[values.index(counts.most_common()[-1][0])]
 
 
 def _spellings(positive: str | None) -> frozenset[str]:

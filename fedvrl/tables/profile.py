@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
-from pydantic import BaseModel, ConfigDict
 from scipy.special import chdtrc, xlogy
 
 from fedvrl.arrays import Int64s
+from fedvrl.records import Record
 from fedvrl.study.sections import PERSON_ROWS
 from fedvrl.tables.io.sheet import quote
 from fedvrl.tables.parsing import cells
@@ -27,14 +27,12 @@ _MORE_ROWS = 0.2
 _FEW_ROWS = 20
 
 
-class ColumnProfile(BaseModel):
+class ColumnProfile(Record):
     """How many cells lay in each bin of ``cuts``, or else in each of ``levels`` and in none.
 
     The levels of an identifier are shapes, such as "a 999", and ``commonest`` is the share of the
     rows that had its commonest value.
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     cuts: tuple[float, ...] | None = None
     levels: tuple[str, ...] = ()
@@ -81,14 +79,12 @@ class ColumnProfile(BaseModel):
         return bool((p - q) @ np.log(p / q) > _FAR) and _beyond_chance(then, now)
 
 
-class TableProfile(BaseModel):
+class TableProfile(Record):
     """It holds quantiles and levels, so it stays with its party.
 
     ``merged`` says that the party's rows became one a person, and ``counted`` that they were
     counted. A table that was read for differential privacy leaves nothing here of its rows.
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     merged: bool
     counted: bool = False

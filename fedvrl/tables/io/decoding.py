@@ -9,7 +9,7 @@ import re
 import zipfile
 import zlib
 from contextlib import suppress
-from itertools import filterfalse, islice
+from itertools import islice
 from typing import IO
 
 import chardet
@@ -136,7 +136,7 @@ def _guessed(content: bytes) -> str:
     with suppress(UnicodeDecodeError):
         if content.isascii() or content.decode(announced):
             return announced
-    lines = b"".join(islice(filterfalse(bytes.isascii, io.BytesIO(content)), 2000))
+    lines = b"".join(islice((line for line in io.BytesIO(content) if not line.isascii()), 2000))
     words = b",".join(dict.fromkeys(re.findall(rb"[\0-\x08\x40-\xff]+", lines))) + b","
     guesses = chardet.detect_all(
         words, ignore_threshold=True, include_encodings=_CANDIDATES, compat_names=False
