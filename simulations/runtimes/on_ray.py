@@ -1,7 +1,7 @@
 """``--runtime ray``: the evaluator's Flower strategies, and each party on a Ray actor.
 
 It runs in a child process, which keeps Ray's settings, output and workers away from the caller.
-Ray is imported only there, inside ``ray_home``.
+Ray is imported only there, within ``inside_ray_home``.
 """
 
 import importlib.util

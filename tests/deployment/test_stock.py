@@ -20,7 +20,7 @@ from fedvrl import Model, Results, Study
 from fedvrl.errors import InputError, Refusal, RunError
 from fedvrl.learning.parts import ModelPart
 from simulations.runtimes.grid import InProcessGrid
-from simulations.runtimes.ray_home import ray_home
+from simulations.runtimes.ray_home import inside_ray_home
 from simulations.training import train
 from strategies import LinkedStrategy, strategy_for
 from strategies.protocols import housekeeping
@@ -179,7 +179,8 @@ def as_option(config):
 @pytest.mark.slow
 def test_a_stock_superlink_and_supernodes_train_the_in_process_model(tmp_path):
     study, (link, *nodes) = staged(tmp_path), free_ports(3)
-    with ray_home() as environment, ExitStack() as stack:
+    with inside_ray_home(), ExitStack() as stack:
+        environment = dict(os.environ)
         environment["PATH"] = sysconfig.get_path("scripts") + os.pathsep + environment["PATH"]
         environment["no_proxy"] = "*"
         (home := Path(environment["FLWR_HOME"])).mkdir()

@@ -16,7 +16,7 @@ import pytest
 from fedvrl import Results
 from simulations import compare
 from simulations.data.splitting import save_study
-from simulations.runtimes.ray_home import ray_home
+from simulations.runtimes.ray_home import inside_ray_home
 from tests import studies
 
 pytest.importorskip("ray", reason="needs the extra: simulation")
@@ -107,7 +107,7 @@ def test_flwr_run_writes_the_in_process_results(tmp_path, hosts_contacted):
     study = save_study(studies.study().replace(trees={"count": 2, "depth": 2}), tmp_path)
     methods = "local,linked,linked-trees,dp-rados"
     config = f"study='{tmp_path / 'study.toml'}' out='{tmp_path / 'out'}' methods='{methods}'"
-    with ray_home() as environment, superlink(environment):
+    with inside_ray_home(), superlink(environment := dict(os.environ)):
         command = ["flwr", "run", ".", "--stream", "--run-config", config]
         subprocess.run(command, cwd=PROJECT, env=environment, check=True, timeout=400)
     found = Results.load(tmp_path / "out")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from simulations.runtimes.ray_home import inside_ray_home, ray_home
+from simulations.runtimes.ray_home import inside_ray_home
 
 CHILD = """
 import os, pathlib
@@ -17,10 +17,11 @@ print(pathlib.Path("~/ray_bootstrap_config.yaml").expanduser().read_text().strip
 def test_a_child_finds_the_file_that_stops_the_probe(monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "1")
     monkeypatch.setenv("RAY_ADDRESS", "auto")
-    with ray_home() as environment:
-        said = subprocess.check_output([sys.executable, "-c", CHILD], env=environment, text=True)
+    with inside_ray_home():
+        home = Path.home()
+        said = subprocess.check_output([sys.executable, "-c", CHILD], text=True)
     assert said.split() == ["{}", "0", "None"]
-    assert not Path(environment["HOME"]).exists()
+    assert not home.exists()
 
 
 def test_the_environment_comes_back_after_an_error():

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from simulations import compare, split
-from simulations.runtimes.ray_home import ray_home
+from simulations.runtimes.ray_home import inside_ray_home
 from simulations.sweeps import running, runs
 from simulations.sweeps.running import sweep
 
@@ -151,7 +151,7 @@ def test_a_ray_cluster_gives_the_same_table_joined_or_through_its_client(plan, w
     ]
     shutil.copytree(whole / "runs", tmp_path / "runs")
     forking = {"GRPC_ENABLE_FORK_SUPPORT": "0"}
-    with ray_home() as environment, started(*cluster, env=environment | forking) as head:
+    with inside_ray_home(), started(*cluster, env=os.environ | forking) as head:
         for _ in range(3000):
             assert head.poll() is None
             with suppress(OSError), socket.create_connection(("127.0.0.1", client_port)):
