@@ -46,7 +46,7 @@ def prepare_design(session: Session, request: PrepareDesign) -> DesignShape:
     features = session.features = logistic.unclipped(session.features, table, session.study)
     terms = [*features.terms, CONSTANT]
     if session.is_lead:
-        _, _, *more = logistic.lead_columns(table, binary=binary)
+        _, _, *more = logistic.lead_columns(table)
         terms += [LABEL if binary else _UNCOUNTED, *[_UNCOUNTED] * len(more)]
     matrix = np.zeros((len(table), len(terms)), np.int16)
     matrix[:, : len(features.terms)] = features.encode(table.features)
@@ -58,7 +58,7 @@ def prepare_design(session: Session, request: PrepareDesign) -> DesignShape:
     )
     if not session.is_lead:
         return DesignShape(shape=prepared.shape)
-    unit = LabelUnit(value=logistic.label_scale(table, binary=binary)[1])
+    unit = LabelUnit(value=logistic.label_scale(table)[1])
     sealed = session.seal_for_all(_UNIT, unit)
     return DesignShape(shape=prepared.shape, depth=logistic.person_depth(table), label_unit=sealed)
 
@@ -80,7 +80,7 @@ def standardise_design(session: Session, request: StandardiseDesign) -> None:
         )
     rest = [np.zeros(len(table), np.int64)]  # only the lead's constant is used
     if session.is_lead:
-        rest = logistic.lead_columns(table, binary=task_named(session.study.task) is BINARY)
+        rest = logistic.lead_columns(table)
     session.keep(own.model_copy(update={"matrix": np.column_stack([terms, *rest])}))
     session.keep(plan.model_copy(update={"groups": ungrouped(own.terms)}))
     session.keep(scaling)
@@ -99,7 +99,7 @@ def keep_estimates(session: Session, request: KeepEstimates) -> bool:
     intercept = found.coefficients[-1] - found.coefficients[:-1] @ (scaling.mean / scaling.spread)
     if not problem.binary:
         unit = session.open_for_all(_UNIT, request.label_unit, LabelUnit).value
-        centre = logistic.label_scale(session.table, binary=False)[0] if session.is_lead else 0.0
+        centre = logistic.label_scale(session.table)[0] if session.is_lead else 0.0
         weights, errors, intercept = weights * unit, errors * unit, intercept * unit + centre
     doubtful = found.doubtful[scaling.columns] & (scaling.columns >= 0)
     if doubtful.any():  # a term's name may quote a cell, so only the columns are named

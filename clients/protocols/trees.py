@@ -45,7 +45,7 @@ from fedvrl.records import IntMatrix, Record
 
 
 class OwnCuts(Record):
-    """Apart from the session's features, so that no linear model can be delivered on them."""
+    """Kept apart from the session's features, so that no linear model can be delivered on them."""
 
     features: Features
 
@@ -81,7 +81,7 @@ def prepare_cuts(session: Session, request: PrepareCuts) -> JoinShape:
 
 @handles
 def plan_trees(session: Session, request: PlanTrees) -> None:
-    """The plan must agree with the outlines, which the parties sealed for each other."""
+    """Accept the plan if it agrees with the dimensions that the parties sealed for each other."""
     outlines, study = session.recall(JoinPlan).outlines, session.study
     design = _design(session, request)
     terms = [sum(own) + design.first_cut * (not place) for place, own in enumerate(request.widths)]
@@ -110,8 +110,8 @@ def keep_trees(session: Session, request: KeepTrees) -> None:
 
 @handles
 def prepare_scored_cuts(session: Session, request: PrepareScoredCuts) -> ScoredCuts:
-    """A partner's rows open only once its cap on scored rows has been charged."""
-    if session.hello.engine not in session.consent.engines:
+    """Encode the rows as the model's cuts. A partner has none until its cap has been charged."""
+    if SHARES.name not in session.consent.engines:
         raise Refusal(f'Scoring with trees needs its consent to the "{SHARES.name}" engine.')
     part = scored_part(session, TreePart)
     prepared = JoinInput(

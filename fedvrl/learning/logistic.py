@@ -353,21 +353,21 @@ def dominated(table: Int64s) -> Bools:
     return np.asarray(2 * squares.max(axis=0) > squares.sum(axis=0))
 
 
-def label_scale(table: PartyTable, *, binary: bool) -> tuple[float, float]:
-    """The label is its centre plus its unit times what the table holds.
+def label_scale(table: PartyTable) -> tuple[float, float]:
+    """The centre and unit of the label, which is centre + unit times what the table holds.
 
     The partners are told the unit, so it is only the nearest power of 2 to a deviation.
     """
     assert table.labels is not None
-    if binary:
+    if table.classes is not None:
         return -1.0, 2.0
     return float(table.labels.mean()), float(2 ** np.rint(np.log2(table.labels.std() or 1.0)))
 
 
-def lead_columns(table: PartyTable, *, binary: bool) -> list[Int64s]:
+def lead_columns(table: PartyTable) -> list[Int64s]:
     """The constant, the label, and where needed the weight and the person."""
     assert table.labels is not None
-    centre, unit = label_scale(table, binary=binary)
+    centre, unit = label_scale(table)
     columns = [np.full(len(table), TERM_UNIT), (table.labels - centre) / unit * TERM_UNIT]
     if table.weights is not None:
         columns.append(table.weights / table.weights.max() * WEIGHT_UNIT)

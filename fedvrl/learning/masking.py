@@ -25,19 +25,19 @@ def step_for(spread: float) -> float:
 
 
 def in_steps(parts: Floats, step: float, finest: float = 0.0) -> Int64s:
-    """Rounded, in multiples of ``step``: in coarser ones if that is less than ``finest``."""
+    """Count the parts in whole ``step``s, after rounding them no more finely than ``finest``."""
     coarser = 2.0 ** math.ceil(math.log2(finest / step)) if finest > step else 1.0
     steps = np.rint(parts / (step * coarser)) * coarser
     return np.asarray(np.clip(steps, -_MOST_STEPS, _MOST_STEPS), np.int64)
 
 
 def mask_parts(steps: Int64s, key: bytes, party: str) -> Words:
-    """At a partner, for all its rows: it does not know which of them are linked."""
+    """At a partner: mask the parts of all its rows, as it does not know which are linked."""
     return steps.view(np.uint64) + _masks(key, party, *steps.shape)
 
 
 def add_linked(masked: Iterable[tuple[Words, Int64s]]) -> Words:
-    """At the coordinator, from each partner's words and its position in each link."""
+    """At the coordinator: add up each link's words, given each partner's row in each link."""
     return np.asarray(np.sum([part[rows] for part, rows in masked], axis=0, dtype=np.uint64))
 
 

@@ -100,8 +100,9 @@ class TreeDesign:
         widths: tuple[tuple[int, ...], ...],
         outputs: int,
     ) -> Self:
-        """A very wide table is sampled further than ``max_rows``. A small one gets fewer trees.
+        """The design for a study and the public sizes of its join.
 
+        A very wide table is sampled further than ``max_rows``, and a small one gets fewer trees.
         A number or several classes hold more to learn than yes and no, and get twice the trees.
         """
         settings, weighted, task = study.trees, bool(study.weight), task_named(study.task)
@@ -297,7 +298,7 @@ def ordered_terms(coding: Coding) -> int:
 
 
 def coarse_features(table: PartyTable, study: Study) -> Features:
-    """For the hidden join. A party with very many columns gives each fewer bins."""
+    """The bins that the joint trees cut. A party with very many columns gives each fewer."""
     bins = int(np.clip(_CUTS_A_PARTY // max(1, table.features.shape[1]), _FEWEST_BINS, _MOST_BINS))
     cuts = partial(quantile_cuts, bins=bins)
     return Features.for_trees(table, study, cuts=cuts, levels=_LEVELS_A_BIN * bins)
