@@ -77,7 +77,7 @@ WEIGHTED = {"weight": "exposure"}
 FEW_TREES = {"trees": {"count": 4, "depth": 2}}
 PRIVATE = {"columns": COLUMNS | {"spend": {"bounds": [0, 400]}}, "privacy": {"epsilon": 20}}
 BLIND = {"privacy": {"blind_solve": True}}
-MEAN_MAP = {"proportions": "mean-map"}
+ALTERNATING = {"proportions": "alternating"}
 TWO_PARTY = {"coordinator": "bank", **linking("keys", IDENTIFIERS)}
 STATEMENTS = {
     "insurer": {
@@ -126,8 +126,8 @@ SECOND_RESULTS = {
     "paillier": ("linked,dp-linked,dp-rados,rados", "paillier", PRIVATE),
     "shares": ("local-trees,linked-trees,linked-logistic", "shares", FEW_TREES | {"parties": 3}),
     "labels": ("linked-labels,rados,drl,radoboost", "shares", {"labels": True}),
-    "mean-map": ("rados", "paillier", MEAN_MAP),
-    "clear": ("dp-linked,rados", "clear", PRIVATE | MEAN_MAP),
+    "proportions": ("drl", "paillier", {}),
+    "clear": ("dp-linked,rados", "clear", PRIVATE | ALTERNATING),
     "classes": ("local,linked", "clear", CLASSES),
     "blind-cosine": ("linked", "paillier", BLIND | COSINE),
     "weighted-number": ("linked", "shares", WEIGHTED | NUMBER),
