@@ -15,6 +15,7 @@ from clients.policy.accounts import Accounts
 from clients.policy.consent import Consent
 from fedvrl.errors import InputError, Refusal
 from fedvrl.join.clear import joined_gram
+from fedvrl.join.dp import budget as planning
 from fedvrl.join.dp.budget import LENGTH, NoiseBudget
 from fedvrl.join.dp.rows import RowScaling, one_row_a_person, own_sums
 from fedvrl.join.dp.solving import too_few_rows
@@ -22,7 +23,6 @@ from fedvrl.learning.metrics import auc
 from fedvrl.learning.model import Model
 from fedvrl.linkage.loading import load_party
 from fedvrl.messages.join import PrepareRows
-from fedvrl.plan import plan as planning
 from fedvrl.privacy.gaussian import exact_delta
 from fedvrl.privacy.ledger import Budget, Ledger, Use
 from fedvrl.study import Study
