@@ -14,3 +14,7 @@ Integers = NDArray[np.signedinteger[Any]]
 
 BigIntArray = NDArray[np.object_]
 """Python integers of any size."""
+
+
+Limbs = NDArray[np.uint64]
+"""Non-negative integers, shape (..., limbs)."""

@@ -17,16 +17,10 @@ import gmpy2
 import numpy as np
 from numpy.typing import NDArray
 
+from fedvrl.arrays import Limbs
 from fedvrl.crypto.cores import in_batches, on_all_cores, spans
 from fedvrl.crypto.paillier.keypair import PrivateKey, PublicKey
-from fedvrl.crypto.paillier.modular import (
-    Limbs,
-    from_limbs,
-    limb_count,
-    multiply_into,
-    ones,
-    to_limbs,
-)
+from fedvrl.crypto.paillier.modular import from_limbs, limb_count, multiply_into, ones, to_limbs
 from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.crypto.paillier.powers import FixedBase, best_window, random_digits
 from fedvrl.errors import MalformedMessage

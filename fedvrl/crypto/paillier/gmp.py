@@ -7,15 +7,15 @@ gmpy2 loaded, through its documented ``mpn`` functions.
 
 import ctypes
 import sys
+from collections.abc import Callable
 
 import gmpy2
 import numpy as np
 from llvmlite import binding
 from numba import types
 
-from fedvrl.arrays import Int64s
+from fedvrl.arrays import Int64s, Limbs
 from fedvrl.crypto.cores import compiled
-from fedvrl.crypto.paillier.modular import Kernels, Limbs
 
 _POINTER, _SIZE = types.uintp, types.intp
 _mul = types.ExternalFunction(
@@ -26,8 +26,8 @@ _divide = types.ExternalFunction(
 )
 
 
-def compile_kernels() -> Kernels | None:
-    """None where GMP's functions are out of reach."""
+def compile_kernels() -> tuple[Callable[..., None], Callable[..., None]] | None:
+    """The loops that multiply and divide, or None where GMP's functions are out of reach."""
     if sys.byteorder != "little" or ctypes.sizeof(ctypes.c_long) != 8 or gmpy2.mp_limbsize() != 64:
         return None
     try:
@@ -40,7 +40,7 @@ def compile_kernels() -> Kernels | None:
     indices = types.Array(types.int64, 1, "C", readonly=True)
     given = types.Array(types.uint64, 2, "C", readonly=True)
     written, one = types.uint64[:, ::1], types.uint64[::1]
-    return Kernels(
+    return (
         compiled(_multiply_into, types.void(written, indices, given, indices, one)),
         compiled(_divide_into, types.void(written, written, given, one)),
     )

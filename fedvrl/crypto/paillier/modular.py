@@ -9,12 +9,8 @@ from typing import NamedTuple
 
 import gmpy2
 import numpy as np
-from numpy.typing import NDArray
 
-from fedvrl.arrays import Int64s
-
-Limbs = NDArray[np.uint64]
-"""Non-negative integers, shape (..., limbs)."""
+from fedvrl.arrays import Int64s, Limbs
 
 
 class Kernels(NamedTuple):
@@ -110,4 +106,4 @@ PLAIN = Kernels(multiply_slowly, divide_slowly)
 def _kernels() -> Kernels:
     from fedvrl.crypto.paillier.gmp import compile_kernels
 
-    return compile_kernels() or PLAIN
+    return Kernels(*compile_kernels() or PLAIN)

@@ -6,10 +6,10 @@ from math import prod
 import gmpy2
 import numpy as np
 
-from fedvrl.arrays import Int64s, Integers
+from fedvrl.arrays import Int64s, Integers, Limbs
 from fedvrl.crypto.cores import in_batches, on_all_cores
 from fedvrl.crypto.paillier.keypair import PublicKey
-from fedvrl.crypto.paillier.modular import Limbs, divide, from_limbs, multiply_into, ones, to_limbs
+from fedvrl.crypto.paillier.modular import divide, from_limbs, multiply_into, ones, to_limbs
 
 _WIDEST_WINDOW = 12  # a table of 180 MB for a 2048-bit key
 _BUILDING = 5  # what an entry costs to make, in uses of one
