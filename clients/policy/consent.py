@@ -27,7 +27,7 @@ UNPROTECTED = 'The "{}" engine protects nothing, so no real party serves it.'
 class Consent:
     """``pinned`` maps each other party to its key's fingerprint.
 
-    A real node reads its consent from a file, and always has pins and a ledger.
+    A real node reads its consent from a file, and always has pins, a ledger and ``linkers``.
     """
 
     methods: frozenset[str]
@@ -37,6 +37,7 @@ class Consent:
     min_links: int = 0
     reveal_proportions: bool = False
     ledger: Ledger | None = None
+    linkers: tuple[str, ...] | None = None
     two_party: bool = False
     reveal_reasons: bool = False
 
@@ -78,6 +79,15 @@ class Consent:
             raise Refusal(
                 f"In this study {lead} is the coordinator too, and its consent does not set "
                 "two_party = true."
+            )
+
+    def check_linker(self, name: str) -> None:
+        if self.linkers is not None and name not in self.linkers:
+            line = ", ".join(f'"{each}"' for each in (*self.linkers, name))
+            raise Refusal(
+                f'It has not consented to linking by "{name}", which may show the coordinator who '
+                f"is in its file. To allow that, it writes linkers = [{line}] at the top of its "
+                "consent."
             )
 
     def check_peer(self, peer: Greeting) -> None:
@@ -123,6 +133,7 @@ TEMPLATE = """\
 format = 1
 methods = []              # such as "linked", "linked-trees", "dp-linked", "rados" or "dp-rados"
 engines = ["paillier"]    # add "shares" only if you trust its two helpers not to collude
+linkers = ["keys", "exact"]   # add "clk" only if the coordinator may work out people's names
 min_links = 100           # a linked run with fewer links is refused
 two_party = false         # true lets the lead be the coordinator too, with no third organisation
 
@@ -142,6 +153,7 @@ class _ConsentFile(BaseModel):
     format: Literal[1] = 1
     methods: list[str] = []
     engines: list[str] = ["paillier"]
+    linkers: list[str] = ["keys", "exact"]
     min_links: int = Field(default=100, ge=0)
     min_key_bits: int = Field(default=KEY_BITS, ge=KEY_BITS)
     reveal_proportions: bool = False
@@ -176,6 +188,7 @@ def load_consent(path: Path, study: Study, name: str) -> Consent:
         return Consent(
             methods=frozenset(method.name for method in methods),
             engines=frozenset(stated.engines),
+            linkers=tuple(stated.linkers),
             pinned={peer: _pin(stated, peer) for peer in study.names if peer != name},
             min_key_bits=stated.min_key_bits,
             min_links=stated.min_links,

@@ -99,6 +99,7 @@ def prepare_roles(study: Study, root: Path, methods: Iterable[str], engine: str)
         consent: Mapping[str, object] = {
             "methods": [method.name for method in records if method.federated],
             "engines": sorted(engines),
+            "linkers": [study.linkage.method],
             "min_links": 0,
             "reveal_proportions": True,
             "two_party": study.coordinator is not None,
