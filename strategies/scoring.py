@@ -120,23 +120,24 @@ def linked_sums(
             )
     run.facts["rows"] = {run.lead: offer.rows}
     summing = _looked_up if run.plan.back_end is BackEnd.TWO_PARTIES else _added_up
-    words, links = yield from summing(run, offer)
+    apart = all(offers[name].apart for name in run.names[1:])
+    words, links = yield from summing(run, offer, MaskParts(ticket=offer.ticket, apart=apart))
     run.warn(*links.warnings)
     for model in models:
         yield from strategy_class(model).score(run, links)
     columns = {name: offers[name].columns for name in run.names[1:]}
-    return LinkedSums(words=words, positions=dict(links.rows), columns=columns)
+    return LinkedSums(words=words, positions=dict(links.rows), columns=columns, apart=apart)
 
 
 def dismiss_partners(run: Run) -> Protocol[object]:
     return ask(dict.fromkeys(run.names[1:], CloseScoring()))
 
 
-def _added_up(run: Run, offer: ScoringOffer) -> Protocol[tuple[Words, Links]]:
+def _added_up(run: Run, offer: ScoringOffer, parts: MaskParts) -> Protocol[tuple[Words, Links]]:
     """Each partner is asked for its parts first, so a spent cap stops its encodings too."""
     partners = run.names[1:]
     masked, links = yield from together(
-        ask(dict.fromkeys(partners, MaskParts(ticket=offer.ticket))),
+        ask(dict.fromkeys(partners, parts)),
         link(run, settings=offer.linkage, new_rows=True, format=offer.link_format),
     )
     for name in partners:
@@ -146,11 +147,11 @@ def _added_up(run: Run, offer: ScoringOffer) -> Protocol[tuple[Words, Links]]:
     return add_linked((masked[name], links.rows[name]) for name in partners), links
 
 
-def _looked_up(run: Run, offer: ScoringOffer) -> Protocol[tuple[Words, Links]]:
+def _looked_up(run: Run, offer: ScoringOffer, parts: MaskParts) -> Protocol[tuple[Words, Links]]:
     """Between two parties. The partner's parts come first, so a spent cap stops all the rest."""
     lead, partner = run.names
     padded, (settings, queries) = yield from together(
-        ask_one(partner, PadParts(parts=MaskParts(ticket=offer.ticket))),
+        ask_one(partner, PadParts(parts=parts)),
         _queries(run, offer.linkage),
     )
     answers = yield from ask_one(partner, AnswerQueries(settings=settings, points=queries))

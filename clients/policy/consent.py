@@ -40,18 +40,33 @@ class Consent:
     linkers: tuple[str, ...] | None = None
     two_party: bool = False
     reveal_reasons: bool = False
+    reveal_share: bool = False
+    score_classes: bool = False
 
     @classmethod
     def to_everything(cls) -> Self:
         """For simulations, where one person holds all the data."""
         methods = frozenset({*names(lambda method: method.federated), SCORING.name})
         engines = frozenset(engine.name for engine in ENGINES)
-        return cls(methods, engines, min_key_bits=0, reveal_proportions=True, two_party=True)
+        return cls(
+            methods,
+            engines,
+            min_key_bits=0,
+            reveal_proportions=True,
+            two_party=True,
+            reveal_share=True,
+            score_classes=True,
+        )
 
     @property
     def only_private(self) -> bool:
         """Whether all that it allows is differentially private."""
         return all(method_named(name).private for name in self.methods)
+
+    @property
+    def shows_share(self) -> bool:
+        """Whether reasons may tell its share of a score from the other partners'."""
+        return self.reveal_share or self.reveal_reasons
 
     def serves_only_privately(self) -> bool:
         """Whether its rows never have served anything else, either."""
@@ -116,11 +131,25 @@ class Consent:
                 "such consent."
             )
 
-    def charge_scoring(self, hello: Hello, rows: int) -> None:
-        """Count the lead's ``rows`` against the cap, before any part of a score leaves."""
+    def check_classes(self) -> None:
+        if not self.score_classes:
+            raise Refusal(
+                "A multiclass score gives the lead a number for each class, from which it can "
+                "work out a person's values. To allow that, its consent needs score_classes = true."
+            )
+
+    def check_share(self) -> None:
+        if not self.shows_share:
+            raise Refusal(
+                "These reasons would show the lead its share of each score apart from the other "
+                "partners'. To allow that, its consent needs reveal_share = true."
+            )
+
+    def charge_scoring(self, hello: Hello, numbers: int) -> None:
+        """Count the ``numbers`` that the lead will get against the cap, before any leaves."""
         if self.ledger:
             self.ledger.charge(
-                Use(run=hello.run_id, study=hello.study, method=SCORING.name, scored_rows=rows)
+                Use(run=hello.run_id, study=hello.study, method=SCORING.name, scored_rows=numbers)
             )
 
 
@@ -136,11 +165,16 @@ engines = ["paillier"]    # add "shares" only if you trust its two helpers not t
 linkers = ["keys", "exact"]   # add "clk" only if the coordinator may work out people's names
 min_links = 100           # a linked run with fewer links is refused
 two_party = false         # true lets the lead be the coordinator too, with no third organisation
+score_classes = false     # true allows multiclass scores, which reveal more of each person
+reveal_share = false      # true lets a score's reasons show your share apart from other partners'
 
 [budget]                  # totals over all runs, kept in the ledger
 epsilon = 0               # for dp-linked and dp-rados
 delta = 0
-scored_rows = 0           # rows of the lead's that may be scored, held-out rows included
+# Scoring tells the lead which of the people that it scores are your customers, and can reveal their
+# values: a score that rests on a few yes/no columns gives them away. Leave this at 0 unless you
+# would tell the lead that much. It caps the numbers that the lead gets, usually one a person.
+scored_rows = 0
 
 [peers]                   # each other party's fingerprint, got from that party directly
 # insurer = "SHA256:..."
@@ -159,6 +193,8 @@ class _ConsentFile(BaseModel):
     reveal_proportions: bool = False
     two_party: bool = False
     reveal_reasons: bool = False
+    reveal_share: bool = False
+    score_classes: bool = False
     ledger: str | None = None
     budget: Budget = Budget()
     peers: dict[str, str] = {}
@@ -195,6 +231,8 @@ def load_consent(path: Path, study: Study, name: str) -> Consent:
             reveal_proportions=stated.reveal_proportions,
             two_party=stated.two_party,
             reveal_reasons=stated.reveal_reasons,
+            reveal_share=stated.reveal_share,
+            score_classes=stated.score_classes,
             ledger=Ledger(path.parent / (stated.ledger or f"{name}.ledger"), stated.budget),
         )
     except ValidationError as error:

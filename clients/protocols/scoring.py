@@ -60,7 +60,7 @@ def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
     session.use_key("encodings", load_encoding_key(folder, first, allow_seeded=simulated))
     if not session.is_lead:
         columns = first.joint.reason_names() if session.consent.reveal_reasons else ()
-        return ScoringOffer(trainings=trainings, columns=columns)
+        return ScoringOffer(trainings=trainings, columns=columns, apart=session.consent.shows_share)
     ticket = ScoringTicket(
         rows=len(session.table),
         trainings=trainings,
@@ -79,9 +79,10 @@ def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
 
 @handles
 def send_masked_parts(session: Session, request: MaskParts) -> WordMatrix:
-    """Each model's part of a row counts against the cap, since each tells the lead more.
+    """Every number that the lead gets from this party counts against the cap.
 
-    A run of no rows counts as one: the party's encodings leave in it all the same.
+    A row has one for each model and class, and one more for each column that a reason may name. A
+    run of no rows counts as one row: the party's encodings leave in it all the same.
     """
     ticket, parts = (
         session.open_for_all(_TICKET, request.ticket, ScoringTicket),
@@ -90,12 +91,18 @@ def send_masked_parts(session: Session, request: MaskParts) -> WordMatrix:
     if ticket.trainings != tuple(part.model for part in parts):
         raise Refusal("Its model parts and the lead's are not from one training. Train again.")
     session.keep(ticket)  # opens its rows; if the charge fails, the run ends
-    rows, named = session.table.features, session.consent.reveal_reasons
-    words = [
-        part.joint.partner_words(rows, _asked(session, part, step), session.name, named)
-        for part, step in zip(parts, ticket.steps, strict=True)
-    ]
-    session.consent.charge_scoring(session.hello, max(1, ticket.rows) * len(parts))
+    consent, told_apart = session.consent, request.apart or len(session.study.names) == 2
+    if any(part.joint.outputs > 1 for part in parts):
+        consent.check_classes()
+    if ticket.reasons and request.apart and len(session.study.names) > 2:
+        consent.check_share()
+    named, words, numbers = consent.reveal_reasons and told_apart, [], 0
+    for part, step in zip(parts, ticket.steps, strict=True):
+        asked, joint = _asked(session, part, step, apart=told_apart), part.joint
+        called = session.name if told_apart else asked.partners[0]
+        words.append(joint.partner_words(session.table.features, asked, called, named))
+        numbers += joint.outputs * (1 + min(ticket.reasons, len(joint.reason_names())) * named)
+    consent.charge_scoring(session.hello, max(1, ticket.rows) * numbers)
     return mask_parts(np.hstack(words), session.key(_MASKS), session.name)
 
 
@@ -137,14 +144,16 @@ def _expect_rows(session: Session, rows: str) -> None:
         raise Refusal(f"It takes these scores only in a run opened for {rows} rows.")
 
 
-def _asked(session: Session, part: ModelPart, step: float) -> Scoring:
-    reasons = session.recall(ScoringTicket).reasons
-    return Scoring(task_named(part.task), session.study.names[1:], step, reasons)
+def _asked(session: Session, part: ModelPart, step: float, *, apart: bool) -> Scoring:
+    """Unless they are told ``apart``, the partners add their reasons up in one place."""
+    reasons, partners = session.recall(ScoringTicket).reasons, session.study.names[1:]
+    called = partners if apart else (" + ".join(partners),)
+    return Scoring(task_named(part.task), called, step, reasons)
 
 
 def _received(session: Session, parts: list[ModelPart], sums: LinkedSums) -> list[Received]:
     """At the lead: take the masks off, and give each model its own words."""
-    asked = [_asked(session, part, part.step) for part in parts]
+    asked = [_asked(session, part, part.step, apart=sums.apart) for part in parts]
     widths = [part.joint.width(each) for part, each in zip(parts, asked, strict=True)]
     count, positions = len(session.table), dict(sums.positions)
     if set(positions) != set(session.study.names) or sums.words.shape[1] != sum(widths):

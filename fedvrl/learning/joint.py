@@ -33,7 +33,10 @@ class Cause(NamedTuple):
 
 @dataclass(frozen=True)
 class Scoring:
-    """What the lead asks of its partners for one model: a ``step`` to round to, and ``reasons``."""
+    """What the lead asks of its partners for one model: a ``step`` to round to, and ``reasons``.
+
+    ``partners`` are those whom a reason can name: each partner, or all of them as one.
+    """
 
     task: Task
     partners: tuple[str, ...]
@@ -93,6 +96,11 @@ class JointPart(Record, ABC):
         moved = added[:, None, None] if added.ndim == 1 else added[:, :, None]
         together = " + ".join(received.asked.partners)
         return [Cause.of(moved * received.linked[:, None, None], [together])]
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers a score has: one, or one for each class."""
+        return 1
 
     def width(self, asked: Scoring) -> int:
         """How many words a partner sends for each row."""

@@ -142,8 +142,12 @@ class Scorer(JointPart):
     def share(self, frame: pd.DataFrame) -> Floats:
         return self.score(frame)
 
+    @property
+    def outputs(self) -> int:
+        return int(np.size(self.intercept))
+
     def width(self, asked: Scoring) -> int:
-        return np.size(self.intercept) * (1 + len(asked.partners) * 2 * asked.reasons)
+        return self.outputs * (1 + len(asked.partners) * 2 * asked.reasons)
 
     def partner_words(self, frame: pd.DataFrame, asked: Scoring, party: str, named: bool) -> Int64s:
         """It takes no finer step from the lead than its own part needs."""
@@ -212,7 +216,7 @@ class Scorer(JointPart):
 
     def _places(self, words: Int64s, asked: Scoring) -> tuple[Int64s, Int64s]:
         """Views of the words: (rows, scores), and (partners, 2, rows, scores, reasons)."""
-        outputs = np.size(self.intercept)
+        outputs = self.outputs
         shape = len(words), len(asked.partners), 2, outputs, asked.reasons
         return words[:, :outputs], np.moveaxis(words[:, outputs:].reshape(shape), 0, 2)
 

@@ -35,13 +35,14 @@ class ScoringOffer(Record):
     """Which training each of a party's model parts is from, and how that training linked rows.
 
     The lead adds the number of its ``rows``, and its sealed ``ticket``. A partner that lets
-    reasons name its ``columns`` lists them.
+    reasons name its ``columns`` lists them, and says whether its share may be told ``apart``.
     """
 
     trainings: tuple[_Training, ...]
     linkage: LinkSettings | None = None
     link_format: Format = FORMAT
     columns: tuple[str, ...] = ()
+    apart: bool = False
     rows: int = Field(default=0, ge=0)
     ticket: bytes = Field(default=b"", max_length=10_000)
 
@@ -75,7 +76,8 @@ _MASKED_PARTS = Disclosure(
 class MaskParts(Step[WordMatrix], need=Need.SCORES, by=Role.PARTNER):
     """Returns a partner's rounded part of each of its rows' scores, under masks.
 
-    A row has each model's scores, and then any reasons, in a place for each partner.
+    A row has each model's scores, and then any reasons. Those have a place for each partner only
+    if every partner lets its share be told ``apart``.
     """
 
     disclosure = Disclosure(
@@ -86,6 +88,7 @@ class MaskParts(Step[WordMatrix], need=Need.SCORES, by=Role.PARTNER):
     )
     returns = _MASKED_PARTS
     ticket: bytes = Field(max_length=10_000)
+    apart: bool = False
 
 
 class LinkedSums(Record):
@@ -94,6 +97,7 @@ class LinkedSums(Record):
     words: WordMatrix
     positions: dict[str, IntVector]
     columns: dict[str, tuple[str, ...]] = {}
+    apart: bool = False
 
     @model_validator(mode="after")
     def _one_position_a_link(self) -> Self:

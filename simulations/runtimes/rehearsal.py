@@ -102,6 +102,8 @@ def prepare_roles(study: Study, root: Path, methods: Iterable[str], engine: str)
             "linkers": [study.linkage.method],
             "min_links": 0,
             "reveal_proportions": True,
+            "reveal_share": True,
+            "score_classes": True,
             "two_party": study.coordinator is not None,
             "budget": {
                 "epsilon": study.privacy.epsilon,

@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 
 from fedvrl import predict
-from fedvrl.errors import InputError
+from fedvrl.errors import InputError, Refusal
 from fedvrl.learning.masking import unmask_sums
 from fedvrl.linkage.loading import open_for_scoring
 from fedvrl.messages.payload import encode
+from fedvrl.privacy.ledger import Budget, Ledger
 from simulations.prediction import scoring_federation
 from strategies.scoring import ScoringStrategy
 from tests.learning.studies import fitted, people, study_of
@@ -103,3 +104,62 @@ def test_one_row_has_the_reasons_that_it_has_among_many_and_trees_have_reasons_t
         assert "insurer" in set(many.reason_1[table.known]) - set(many.reason_1[~table.known])
     with pytest.raises(InputError, match="up to 10"):
         predict(study, tmp_path / "linked", reasons=11)
+
+
+def scoring_with(study, folder, reasons=0, method="linked", **consents):
+    """The scores, under each partner's changes to its consent; and what each was charged."""
+    tables, delivered = {name: open_for_scoring(study, name)(None) for name in study.names}, []
+    federation = scoring_federation(study, folder, tables, delivered.append, reasons=reasons)
+    for name in study.names[1:]:
+        ledger = Ledger(folder / f"{name}.ledger", Budget(scored_rows=10**6))
+        ledger.path.unlink(missing_ok=True)
+        party = federation.parties[name]
+        party.consent = replace(party.consent, ledger=ledger, **consents.get(name, {}))
+    federation.run(ScoringStrategy(study, method))
+    ledgers = (federation.parties[name].consent.ledger for name in study.names[1:])
+    return delivered[0], [ledger.uses()[-1].scored_rows for ledger in ledgers]
+
+
+def test_one_partner_that_keeps_its_share_back_hides_every_partners(tmp_path, monkeypatch):
+    """With another's share and the sum, the lead would have its share too."""
+    table, opened = people(), []
+    study = study_of(table, "binary", TWO)
+    model, _ = fitted(study, tmp_path)
+    monkeypatch.setattr(
+        "clients.protocols.scoring.unmask_sums",
+        lambda *given: opened.append(unmask_sums(*given)) or opened[0],
+    )
+    consents = {"insurer": {"reveal_reasons": True}, "telco": {"reveal_share": False}}
+    scores, charged = scoring_with(study, tmp_path, 2, **consents)
+    causes = {"income": ["income"], "job": ["job"], "insurer + telco": ["claims", "calls"]}
+    due = raised_most(model, table, causes)
+    assert (scores[REASONS].to_numpy() == due)[table.known].mean() > 0.95
+    total, centred, *more = opened[0].T
+    assert np.ptp(total - centred) <= 2 and not np.any(more)
+    assert charged == [len(table)] * 2
+
+
+def test_a_partner_refuses_a_place_of_its_own_that_it_did_not_allow(tmp_path, monkeypatch):
+    study = study_of(people(), "binary", TWO)
+    fitted(study, tmp_path)
+    monkeypatch.setattr("strategies.scoring.all", lambda _: True, raising=False)
+    with pytest.raises(Refusal, match=r"telco declined.*reveal_share = true"):
+        scoring_with(study, tmp_path, 2, telco={"reveal_share": False})
+
+
+@pytest.mark.parametrize("method", ["linked", "linked-trees"])
+def test_classes_need_their_own_consent_and_each_is_charged(tmp_path, method):
+    table = people("multiclass")
+    study = study_of(table, "multiclass", trees={"count": 3, "depth": 2})
+    model, _ = fitted(study, tmp_path, method=method)
+    with pytest.raises(Refusal, match=r"insurer declined.*score_classes = true"):
+        scoring_with(study, tmp_path, method=method, insurer={"score_classes": False})
+    assert scoring_with(study, tmp_path, method=method)[1] == [len(table) * len(model.classes_)]
+
+
+def test_each_column_that_a_reason_may_name_is_charged(tmp_path):
+    table = people()
+    study = study_of(table)
+    fitted(study, tmp_path)
+    assert scoring_with(study, tmp_path, 5)[1] == [len(table)]
+    assert scoring_with(study, tmp_path, 5, insurer={"reveal_reasons": True})[1] == [3 * len(table)]

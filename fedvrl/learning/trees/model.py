@@ -227,6 +227,10 @@ class TreePart(JointPart):
             scores[rows] = start.linked_scores(own[rows], steps.T / SCORE_UNIT)
         return scores, scores - start.linked_scores(own, np.zeros(self.layout.outputs))
 
+    @property
+    def outputs(self) -> int:
+        return self.layout.outputs
+
     def own_cause(self, frame: pd.DataFrame) -> Cause:
         """Only the lead has any contributions: those to its own trees."""
         trees = self._start.trees
