@@ -243,7 +243,7 @@ class OperatorMasks(Record):
 @handles
 def form_bags(session: Session, request: FormBags) -> FormedBags:
     own = setting(session)
-    if not own.labels_rows or not (session.is_lead or session.name in own.unlabelled):
+    if not (session.is_lead or session.name in own.unlabelled):
         raise Refusal("The study gives it no part in learning labels from proportions.")
     x = encoded(session)
     bags, tree = grow_keyed(session, open_splits(session, request.rules), "bags")

@@ -9,9 +9,11 @@ import typer
 
 from fedvrl.cli import console
 from fedvrl.cli.options import AsJson, Engine, Positive, StudyFile, TaskName, comma_list
+from fedvrl.deployment import DEFAULT_METHODS
 from fedvrl.errors import InputError
 from fedvrl.files import write_file
-from fedvrl.methods import names
+from fedvrl.methods import choose_engine, choose_methods, names
+from fedvrl.report.words import plain
 
 
 def init_command(
@@ -58,13 +60,32 @@ def check_command(
         typer.Option(metavar="A,B", help="The methods to check, in place of the usual ones."),
     ] = None,
     engine: Engine = "paillier",
+    sheet: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the privacy sheet of --party, for its officer."),
+    ] = None,
 ) -> None:
     """Say how the files are understood, what would spoil the result, and what a run will cost."""
     from fedvrl.advice.display import render
     from fedvrl.advice.review import review
     from fedvrl.study import Study
 
-    console.out.print(render(review(Study.load(study), party, methods, engine)))
+    agreed = Study.load(study)
+    if sheet and not party:
+        raise InputError(f"A sheet is for one party. Add --party, such as --party {agreed.lead}.")
+    found = review(agreed, party, methods, engine)
+    console.out.print(render(found))
+    if sheet and party:
+        from fedvrl.report.forecast import Forecast
+        from fedvrl.report.page import forecast_sheet
+
+        agreed.require_label()
+        chosen = choose_methods(methods or DEFAULT_METHODS)
+        forecast = Forecast.of(agreed, found.tables[party], chosen, choose_engine(engine))
+        write_file(sheet, forecast_sheet(forecast))
+        covered = ", ".join(forecast.transcripts)
+        said = f"Wrote {sheet}, for {covered}. To cover other methods, name them with --methods."
+        console.out.print(plain(said), soft_wrap=True)
 
 
 def compare_command(

@@ -2,11 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from fedvrl.lazy import load_all
 from fedvrl.messages.payload import Payload
+from fedvrl.messages.steps import Role, Step
 from fedvrl.methods import Need, method_named
 from fedvrl.privacy.disclosure import COORDINATOR, Disclosure, Entry, Protection
+
+if TYPE_CHECKING:
+    from fedvrl.plan import Plan
 
 _OF_PEOPLE = {
     "rows": "rows",
@@ -57,6 +62,19 @@ def describe(kind: str, method: str = "") -> Disclosure:
         coordinator=found.coordinator.format(**words),
         receiver=found.receiver.format(**words),
     )
+
+
+def planned_transcript(plan: "Plan") -> list[Entry]:
+    """Every message that the plan allows, with no rounds or sizes. A run may need fewer."""
+    load_all("fedvrl.messages")
+    steps = [kind for kind in Payload.kinds.values() if issubclass(kind, Step) and kind is not Step]
+    entries = []
+    for step in (step for step in steps if step.serving.is_part_of(plan)):
+        for party in plan.study.names:
+            if (Role.LEAD if party == plan.study.lead else Role.PARTNER) in step.serving.by:
+                entries.append(Entry(0, COORDINATOR, party, step.kind, 0))
+                entries.append(Entry(0, party, COORDINATOR, step.returns.kind, 0))
+    return entries
 
 
 def opens_moments(transcript: Iterable[Entry]) -> bool:

@@ -1,10 +1,14 @@
 """The steps of record linkage. None holds an identifier or any other value."""
 
+from collections.abc import Callable
+from typing import Any
+
 from pydantic import Field, NonNegativeInt
 
 from fedvrl.crypto.paillier.keypair import LARGEST_KEY_BITS, SMALLEST_KEY_BITS
 from fedvrl.linkage.encodings import EncodedRows
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings, Profile
+from fedvrl.linkage.linker import LinkProtocol, find_linker
 from fedvrl.messages.opening import DECRYPTED, PublishedKey
 from fedvrl.messages.steps import Role, Step
 from fedvrl.methods import BackEnd, Need
@@ -13,7 +17,15 @@ from fedvrl.records import Record, WordMatrix
 from fedvrl.two_party.moments import Sizes, TableSummary
 
 
-class DescribeIdentifiers(Step[tuple[Profile, ...]], need=Need.LINKS | Need.SCORES):
+def _linked_by(protocol: LinkProtocol) -> Callable[[Any], bool]:
+    return lambda plan: find_linker(plan.study.linkage.method).protocol is protocol
+
+
+class DescribeIdentifiers(
+    Step[tuple[Profile, ...]],
+    need=Need.LINKS | Need.SCORES,
+    only_if=_linked_by(LinkProtocol.ENCODINGS),
+):
     disclosure = routine("describe-identifiers", "A request to describe its identifiers")
     returns = Disclosure(
         "identifier-profiles",
@@ -24,7 +36,9 @@ class DescribeIdentifiers(Step[tuple[Profile, ...]], need=Need.LINKS | Need.SCOR
     format: Format = FORMAT
 
 
-class EncodeIdentifiers(Step[EncodedRows], need=Need.LINKS | Need.SCORES):
+class EncodeIdentifiers(
+    Step[EncodedRows], need=Need.LINKS | Need.SCORES, only_if=_linked_by(LinkProtocol.ENCODINGS)
+):
     disclosure = routine("encode-identifiers", "How to scramble its identifiers")
     returns = Disclosure(
         "encoded-rows",
@@ -46,7 +60,12 @@ class EncryptedVectors(Record):
     ciphertexts: bytes
 
 
-class EncryptVectors(Step[EncryptedVectors], need=Need.LINKS | Need.SCORES, by=Role.LEAD):
+class EncryptVectors(
+    Step[EncryptedVectors],
+    need=Need.LINKS | Need.SCORES,
+    only_if=_linked_by(LinkProtocol.COSINES),
+    by=Role.LEAD,
+):
     """To the lead. Scoring gives the ``scales`` of training."""
 
     disclosure = routine("encrypt-vectors", "A request to encrypt its shared values")
@@ -67,7 +86,12 @@ class EncryptedCosines(Record):
     ciphertexts: bytes
 
 
-class MultiplyVectors(Step[EncryptedCosines], need=Need.LINKS | Need.SCORES, by=Role.PARTNER):
+class MultiplyVectors(
+    Step[EncryptedCosines],
+    need=Need.LINKS | Need.SCORES,
+    only_if=_linked_by(LinkProtocol.COSINES),
+    by=Role.PARTNER,
+):
     disclosure = Disclosure(
         "multiply-vectors", Protection.ENCRYPTED, "The lead's distinct shared values"
     )
@@ -85,7 +109,11 @@ class MultiplyVectors(Step[EncryptedCosines], need=Need.LINKS | Need.SCORES, by=
 
 
 class DecryptCosines(
-    Step[bytes], need=Need.LINKS | Need.SCORES, by=Role.LEAD, once_for=("partner",)
+    Step[bytes],
+    need=Need.LINKS | Need.SCORES,
+    only_if=_linked_by(LinkProtocol.COSINES),
+    by=Role.LEAD,
+    once_for=("partner",),
 ):
     """To the lead, once for each partner: these products, under the coordinator's masks."""
 

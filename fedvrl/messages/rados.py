@@ -1,6 +1,6 @@
 """The steps of the linkage-free methods: blocks, label proportions, and the noisy release."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -12,6 +12,7 @@ from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 from fedvrl.rados.blocks import Rule
 from fedvrl.rados.completion import OwnMoments
 from fedvrl.rados.matching import KeyedTree, LockedRados
+from fedvrl.rados.setting import Setting
 from fedvrl.records import FloatVector, IntVector, Record
 
 
@@ -89,12 +90,16 @@ class ShowRados(Step[LockedRados], need=Need.OPEN_RADOS, solver=~Solver.BLIND):
 # A party without labels learns from the lead's label proportions.
 
 
+def _labels_rows(plan: Any) -> bool:
+    return Setting.of(plan.study, plan.method).labels_rows
+
+
 class FormedBags(Record):
     tree: KeyedTree
     columns: int = Field(ge=0)
 
 
-class FormBags(Step[FormedBags], need=Need.BLOCKS):
+class FormBags(Step[FormedBags], need=Need.BLOCKS, only_if=_labels_rows):
     """To the lead and the parties without labels: blocks by the shared columns alone."""
 
     disclosure = Disclosure(
@@ -109,7 +114,7 @@ class FormBags(Step[FormedBags], need=Need.BLOCKS):
     rules: bytes
 
 
-class EncryptWeights(Step[bytes], need=Need.RADOS, by=Role.LEAD):
+class EncryptWeights(Step[bytes], need=Need.RADOS, only_if=_labels_rows, by=Role.LEAD):
     """Each bag's weight in the mean operator, under its own Paillier key."""
 
     disclosure = routine("encrypt-weights", "A request to encrypt its groups' weights")
@@ -120,7 +125,7 @@ class EncryptWeights(Step[bytes], need=Need.RADOS, by=Role.LEAD):
     )
 
 
-class ApplyWeights(Step[bytes], need=Need.RADOS, by=Role.PARTNER):
+class ApplyWeights(Step[bytes], need=Need.RADOS, only_if=_labels_rows, by=Role.PARTNER):
     """Fresh ciphertexts in the order of the receiver's bags, of zero where none matched.
 
     The masked sums come back sealed for the lead, so that it decrypts nothing else in their place.
@@ -139,7 +144,9 @@ class ApplyWeights(Step[bytes], need=Need.RADOS, by=Role.PARTNER):
     ciphertexts: bytes
 
 
-class DecryptOperator(Step[bytes], need=Need.RADOS, by=Role.LEAD, once_for=("party",)):
+class DecryptOperator(
+    Step[bytes], need=Need.RADOS, only_if=_labels_rows, by=Role.LEAD, once_for=("party",)
+):
     """Decrypt what ``party`` masked, which is a sum over ``bags`` bags."""
 
     disclosure = Disclosure(
@@ -154,7 +161,7 @@ class DecryptOperator(Step[bytes], need=Need.RADOS, by=Role.LEAD, once_for=("par
     sealed: bytes
 
 
-class UnmaskOperator(Step[None], need=Need.RADOS, by=Role.PARTNER):
+class UnmaskOperator(Step[None], need=Need.RADOS, only_if=_labels_rows, by=Role.PARTNER):
     """Take off your masks, and label your rows with the mean operator."""
 
     disclosure = Disclosure(
@@ -174,7 +181,9 @@ class ClearWeights(Record):
     proportions: FloatVector
 
 
-class ShowWeights(Step[ClearWeights], need=Need.BLOCKS, engine=CLEAR, by=Role.LEAD):
+class ShowWeights(
+    Step[ClearWeights], need=Need.BLOCKS, only_if=_labels_rows, engine=CLEAR, by=Role.LEAD
+):
     disclosure = routine("show-weights", "A request for its groups' weights")
     returns = Disclosure(
         "clear-weights",
@@ -184,7 +193,9 @@ class ShowWeights(Step[ClearWeights], need=Need.BLOCKS, engine=CLEAR, by=Role.LE
     )
 
 
-class AcceptWeights(Step[None], need=Need.BLOCKS, engine=CLEAR, by=Role.PARTNER):
+class AcceptWeights(
+    Step[None], need=Need.BLOCKS, only_if=_labels_rows, engine=CLEAR, by=Role.PARTNER
+):
     """The clear engine's twin of the encrypted exchange. A proportion is -1 where none matched."""
 
     disclosure = Disclosure(

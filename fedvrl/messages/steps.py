@@ -4,6 +4,7 @@ A step is declared once, as a subclass of ``Step``. The declaration holds the re
 reply's type, what each of the two discloses, and the runs in which a party serves it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Flag, auto
 from inspect import isclass
@@ -47,6 +48,7 @@ class Serving:
     engine: Engine | None = None
     back_end: BackEnd = BackEnd.PLAIN | BackEnd.THREE_ROLES
     by: Role = Role.LEAD | Role.PARTNER
+    only_if: Callable[["Plan"], bool] = bool
     once_for: tuple[str, ...] = ()
 
     def is_part_of(self, plan: "Plan") -> bool:
@@ -57,6 +59,7 @@ class Serving:
             and plan.solver in self.solver
             and self.engine in (None, plan.engine)
             and plan.back_end in self.back_end
+            and self.only_if(plan)
         )
 
 

@@ -1,6 +1,7 @@
 """Results as one HTML page that needs no other file, no script and no network."""
 
 from functools import cache
+from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -13,6 +14,9 @@ from fedvrl.report import charts, words
 from fedvrl.report.findings import Findings
 from fedvrl.report.sheet import limits, promises, run_sheets
 from fedvrl.report.words import byte_size, skip_reason
+
+if TYPE_CHECKING:
+    from fedvrl.report.forecast import Forecast
 
 
 def report_page(results: StoredResults) -> str:
@@ -42,6 +46,11 @@ def _with_sheets(template: str, results: StoredResults, party: str | None = None
 def notebook_summary(results: StoredResults) -> str:
     """The verdict and the gains, as a fragment whose styles reach nothing outside it."""
     return _render("summary", results)
+
+
+def forecast_sheet(sheet: "Forecast") -> str:
+    """A party's privacy sheet before a run, as one page that loads nothing."""
+    return _environment().get_template("forecast.j2").render(sheet=sheet)
 
 
 def _render(template: str, results: StoredResults, **more: object) -> str:

@@ -4,7 +4,7 @@ It says who received what, which guarantees hold, and the limits of the protecti
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, cast
@@ -13,7 +13,7 @@ from fedvrl.evaluation.results import StoredResults
 from fedvrl.learning.masking import GRID
 from fedvrl.messages.knowledge import describe, learned, opens_moments
 from fedvrl.messages.solve import WeighMoments
-from fedvrl.methods import SCORING, Need, choose_engine, engine_for, method_named
+from fedvrl.methods import SCORING, Engine, Need, choose_engine, engine_for, method_named
 from fedvrl.privacy import cautions
 from fedvrl.privacy.cautions import Caution
 from fedvrl.privacy.disclosure import COORDINATOR, Disclosure, Entry, Protection
@@ -187,32 +187,45 @@ def _inbox(
 
 
 def limits(results: StoredResults) -> list[Caution]:
-    """The limits that bear on these runs, each once."""
-    return list(dict.fromkeys(_limits(results)))
+    """The limits that bear on these runs, and on scoring with their models."""
+    runs = {name: ran.transcript for name, ran in results.methods.items() if ran.transcript}
+    engines = {
+        name: engine_for(
+            method_named(name),
+            choose_engine(results.engine),
+            weighted=any(entry.kind == WeighMoments.kind for entry in transcript),
+        )
+        for name, transcript in runs.items()
+    }
+    linker = cast(Mapping[str, Any], results.study).get("linkage", {}).get("method")
+    return limits_of(runs, engines, linker, hosted=bool(host_of(results)), scoring=[_SCORING])
 
 
-def _limits(results: StoredResults) -> Iterator[Caution]:
-    runs = [(method_named(name), ran) for name, ran in results.methods.items() if ran.transcript]
-    linkage = cast(Mapping[str, Any], results.study).get("linkage", {})
-    if results.study.get("coordinator"):
-        yield cautions.TRUST_BETWEEN_TWO
-        for method, _ in runs:
-            yield from cautions.BETWEEN_TWO if method.linked else method.cautions
-        yield _SCORING
-        return
-    yield cautions.TRUST
-    if identifiers := cautions.IDENTIFIERS.get(linkage.get("method")):
-        yield identifiers  # whatever trained a model, scoring links
-    for method, ran in runs:
-        yield from method.cautions
-        if not opens_moments(ran.transcript):
-            yield from [cautions.BLIND] * (Need.MOMENTS in method.needs)
+def limits_of(
+    runs: Mapping[str, Sequence[Entry]],
+    engines: Mapping[str, Engine],
+    linker: str | None,
+    *,
+    hosted: bool,
+    scoring: Sequence[Caution] = (),
+) -> list[Caution]:
+    """Each limit once, from each method's transcript and engine. A ``hosted`` run has no third."""
+    methods = {method_named(name): transcript for name, transcript in runs.items()}
+    if hosted:
+        found = [cautions.TRUST_BETWEEN_TWO]
+        for method in methods:
+            found += cautions.BETWEEN_TWO if method.linked else method.cautions
+        return list(dict.fromkeys([*found, *scoring]))
+    found = [cautions.TRUST, *filter(None, [cautions.IDENTIFIERS.get(linker or "")])]
+    for method, transcript in methods.items():
+        found += method.cautions
+        if not opens_moments(transcript):
+            found += [cautions.BLIND] * (Need.MOMENTS in method.needs)
         elif Need.OWN_MOMENTS in method.needs:
-            yield cautions.OWN_TOTALS
+            found.append(cautions.OWN_TOTALS)
         elif method.linked and not method.private:
-            yield cautions.MOMENTS
-    yield _SCORING
-    for method, ran in runs:
-        if method.engines:
-            weighted = any(entry.kind == WeighMoments.kind for entry in ran.transcript)
-            yield from engine_for(method, choose_engine(results.engine), weighted=weighted).cautions
+            found.append(cautions.MOMENTS)
+    found += scoring
+    for name, engine in engines.items():
+        found += engine.cautions if method_named(name).engines else ()
+    return list(dict.fromkeys(found))
