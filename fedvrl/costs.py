@@ -59,16 +59,14 @@ class PartySize:
         """Its features' terms, and then at the lead the label's."""
         return (*self.features.terms, *(self.label.terms if self.label else ()))
 
-    @property
+    @cached_property
     def people(self) -> int:
-        return len(self.matrix)
+        return len(np.unique(self.table.people))
 
     @cached_property
-    def matrix(self) -> Integers:
-        """(people, terms): the first row of each person."""
-        firsts = np.unique(self.table.people, return_index=True)[1]
-        encoded = self.features.encode(self.table.features.iloc[firsts])
-        return np.hstack([encoded, self.label.matrix[firsts]]) if self.label else encoded
+    def encoded(self) -> Integers:
+        """Shape (rows, feature terms)."""
+        return self.features.encode(self.table.features)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from fedvrl.costs import Cost, PartySize
 from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
 from fedvrl.join.dp.budget import NoiseBudget, require_private_study
-from fedvrl.join.small_groups import expected_groups, require_links
+from fedvrl.join.small_groups import LINKS_PER_COLUMN, expected_groups, require_links
 from fedvrl.learning.logistic import require_size
 from fedvrl.learning.tasks import MULTICLASS, task_named
 from fedvrl.linkage.linker import Linker, find_linker
@@ -113,8 +113,8 @@ class Plan:
     def require_fit(self, sizes: Mapping[str, PartySize]) -> None:
         """Refuse beforehand what the run would refuse on these tables, which need not be all.
 
-        The run makes the same checks as it learns each figure. Here every person of the smallest
-        table is taken to be linked.
+        The run makes the same checks as it learns each figure. These fail even if every person of
+        the smallest table is linked.
         """
         study, needs = self.study, self.method.needs
         terms = sum(len(size.features.terms) for size in sizes.values())
@@ -143,13 +143,31 @@ class Plan:
             require_links(links, terms + 2, least)  # with the label and a constant
             if partner := sizes.get(study.names[1]):
                 own = partner.features.terms
-                groups = likely_groups(partner.matrix[:, : len(own)], own, links, least)
+                groups = likely_groups(partner.encoded, own, links, least)
                 self.require_partner_terms(free_terms(own, groups))
-        elif Need.UNLINKED in needs or Need.MOMENTS in needs:  # totals over the join are opened
-            kept = sum(
-                len(expected_groups(s.matrix, s.terms, links, least)) for s in sizes.values()
-            )
-            require_links(links, kept + bool(study.weight), least)
+
+    def require_typical_links(self, sizes: Mapping[str, PartySize]) -> None:
+        """Refuse what the small-group step would, if the linked people are typical of each table.
+
+        This is a forecast. A partner may know most of the lead's rare class, and no file shows it.
+        """
+        opens_totals = self.method.needs & (Need.UNLINKED | Need.MOMENTS)
+        exact = self.method.linked and not self.method.private
+        if not (exact and opens_totals) or self.solver is Solver.MIXED:
+            return
+        links, least = min(size.people for size in sizes.values()), self.study.privacy.min_group
+        columns = int(bool(self.study.weight))
+        for size in sizes.values():
+            if label := size.label:
+                people = size.table.people
+                columns += len(expected_groups(label.matrix, label.terms, people, links, least))
+        terms = sum(len(size.features.terms) for size in sizes.values())
+        if links >= LINKS_PER_COLUMN * (columns + terms):
+            return  # however few terms are merged, so no table need be encoded
+        for size in sizes.values():
+            own, people = size.features.terms, size.table.people
+            columns += len(expected_groups(size.encoded, own, people, links, least))
+        require_links(links, columns, least)
 
     def require_width(self, terms: int) -> None:
         """``terms`` are all the parties' feature terms."""

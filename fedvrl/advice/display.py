@@ -9,7 +9,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from fedvrl.advice.review import Review
+from fedvrl.advice.review import Outlook, Review
 from fedvrl.costs import SLOW_SECONDS
 from fedvrl.methods import PAILLIER
 from fedvrl.plan import two_party_methods
@@ -37,11 +37,7 @@ def render(review: Review) -> RenderableType:
         parts += _section("While reading", [("-", note) for note in review.notes])
     if pinned := list(_pinned(review)):
         parts += _section("For differential privacy, add", pinned)
-    methods = [
-        (name, f"cannot run. {seen.refusal}" if seen.refusal else seen.remark or "can run")
-        for name, seen in review.methods.items()
-    ]
-    parts += _section("Methods", methods)
+    parts += _section("Methods", [(name, _verdict(seen)) for name, seen in review.methods.items()])
     if review.study.label:
         parts += _section("Who coordinates", [("-", line) for line in _mode_lines(review.study)])
     if any(outlook.costs for outlook in review.methods.values()):
@@ -61,6 +57,14 @@ def _section(
     for key, text in rows:
         grid.add_row(Text(f"  {key}"), Text(plain(text)))
     return [Text(plain(title), style), grid, Text()]
+
+
+def _verdict(outlook: Outlook) -> str:
+    if outlook.refusal:
+        return f"cannot run. {outlook.refusal}"
+    if outlook.doubt:
+        return f"will be refused, if the linked people are typical of each file. {outlook.doubt}"
+    return outlook.remark or "can run"
 
 
 def _understood(review: Review, table: PartyTable) -> Iterator[tuple[str, str]]:

@@ -24,9 +24,13 @@ from fedvrl.tables.party_file import load_evaluation
 
 @dataclass(frozen=True)
 class Outlook:
-    """For one method: why it cannot run; or its ``costs`` by engine, and any ``remark``."""
+    """For one method: why it cannot run; or its ``costs`` by engine, and any ``remark``.
+
+    ``doubt`` is a refusal that is likely, but depends on who turns out to be linked.
+    """
 
     refusal: InputError | None = None
+    doubt: InputError | None = None
     remark: str = ""
     costs: dict[str, Cost] = field(default_factory=dict)
 
@@ -87,7 +91,9 @@ def review(
         except InputError as refusal:
             outlooks[method.name] = Outlook(_explained(refusal, study, tables))
             continue
-        outlooks[method.name] = Outlook(None, _remark(made), _costs(made, sizes))
+        outlooks[method.name] = Outlook(
+            None, _doubt(made, sizes), _remark(made), _costs(made, sizes)
+        )
         warnings += made.warnings
         if made.solver is Solver.NOISY:
             people = round(share * min(len(set(table.people)) for table in tables.values()))
@@ -102,6 +108,14 @@ def _unlabelled(study: Study) -> dict[str, Outlook]:
     except InputError as refusal:
         outlooks["link"] = Outlook(refusal)
     return outlooks
+
+
+def _doubt(made: Plan, sizes: Mapping[str, PartySize]) -> InputError | None:
+    try:
+        made.require_typical_links(sizes)
+    except InputError as likely:
+        return likely
+    return None
 
 
 def _costs(made: Plan, sizes: Mapping[str, PartySize]) -> dict[str, Cost]:

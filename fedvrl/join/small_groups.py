@@ -134,10 +134,17 @@ def plan_groups(
     return tuple(sorted([*groups.values(), *merged]))
 
 
-def expected_groups(matrix: Integers, terms: Sequence[Term], links: int, min_group: int) -> Groups:
-    """What ``plan_groups`` would decide if ``links`` typical rows of ``matrix`` were linked."""
+def expected_groups(
+    matrix: Integers, terms: Sequence[Term], people: Int64s, links: int, min_group: int
+) -> Groups:
+    """What ``plan_groups`` would decide if ``links`` typical people were linked.
+
+    ``people`` has the person of each row of ``matrix``.
+    """
     checks = needed_checks(matrix, terms, links, min_group)
-    counts = marks(matrix, checks).sum(axis=0) * links // len(matrix)
+    firsts = np.unique(people, return_index=True)[1]
+    marked = marks_by_person(matrix, terms, checks, people)[firsts]
+    counts = marked.sum(axis=0) * links // len(firsts)
     return plan_groups(terms, [check.term for check in checks], counts.tolist(), links, min_group)
 
 

@@ -114,7 +114,7 @@ def require_agreement(seed, folder):
     case, study, outlooks = checked(seed)
     tables = load_tables(study)
     for method in FEDERATED:
-        said = outlooks[method].refusal
+        said = outlooks[method].refusal or outlooks[method].doubt  # no guess here: all are linked
         met = refusal_of_run(study, tables, method, case["engine"], folder)
         assert (said is None) == (met is None), f"{case} {method}: {said!r}, but {met!r}"
         assert met is None or met.code in REFUSALS
@@ -134,6 +134,7 @@ def test_check_and_the_run_agree_on_many_studies(seed, tmp_path):
 @pytest.mark.slow
 def test_the_studies_reach_every_kind_of_refusal_and_let_every_method_run():
     outlooks = [item for seed in range(STUDIES) for item in checked(seed)[2].items()]
-    runs = Counter(method for method, outlook in outlooks if not outlook.refusal)
+    said = [(method, outlook.refusal or outlook.doubt) for method, outlook in outlooks]
+    runs = Counter(method for method, refusal in said if not refusal)
     assert min(runs[method] for method in FEDERATED) >= 20
-    assert {outlook.refusal.code for _, outlook in outlooks if outlook.refusal} == REFUSALS
+    assert {refusal.code for _, refusal in said if refusal} == REFUSALS

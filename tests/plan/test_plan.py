@@ -1,11 +1,15 @@
 """What the plan decides, and the two disagreements between check and a run that it ended."""
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from fedvrl import InputError, train
 from fedvrl.advice.review import review
+from fedvrl.learning.ridge import fit
 from fedvrl.methods import CLEAR, PAILLIER, SHARES, BackEnd, Solver, method_named
 from fedvrl.plan import plan
+from strategies import LinkedStrategy
 from tests.plan.test_agreement import study_of
 
 USUAL = {
@@ -84,3 +88,42 @@ def test_check_takes_the_methods_and_the_engine_of_the_run(cli, tmp_path):
     }
     assert "Methods drl can run" in said["paillier"]
     assert "Methods drl cannot run" in said["shares"]
+
+
+def with_rows(whole, bank, insurer):
+    parties = {"bank": {"data": bank, "labels": True}, "insurer": {"data": insurer}}
+    return whole.replace(parties=parties)
+
+
+def test_check_only_doubts_a_run_that_depends_on_who_is_linked():
+    """A small partner knows most of the lead's rare class, which neither file shows."""
+    whole = study(rows=1000, labels_everywhere=False)
+    bank = whole.parties["bank"].data.assign(y=np.arange(1000) < 40)
+    partner = whole.parties["insurer"].data
+    knows_them, typical = (with_rows(whole, bank, rows) for rows in (partner[:100], partner[::10]))
+    outlook = review(knows_them).methods["linked"]
+    assert (outlook.refusal, outlook.doubt.code) == (None, "small-group")
+    train(knows_them, "linked", engine="clear")
+    with pytest.raises(InputError) as refusal:
+        train(typical, "linked", engine="clear")
+    assert refusal.value.code == "small-group"
+
+
+def test_check_counts_a_rare_class_in_any_of_a_persons_rows():
+    whole = study(labels_everywhere=False)
+    first = whole.parties["bank"].data.assign(y=0)
+    bank = pd.concat([first, first[:40].assign(y=1, bank0=0.5)], ignore_index=True)
+    several = with_rows(whole, bank, whole.parties["insurer"].data)
+    outlook = review(several).methods["linked"]
+    assert outlook.refusal is outlook.doubt is None
+    train(several, "linked", engine="clear")
+
+
+def test_two_parties_alone_refuse_a_learner_of_the_users_own():
+    class OwnLearner(LinkedStrategy):
+        def learn(self, run, table):
+            return fit((yield from table.moments()), ridge=5.0)
+
+    with pytest.raises(InputError) as refusal:
+        OwnLearner(study(lead_hosts=True))
+    assert refusal.value.code == "two-parties"
