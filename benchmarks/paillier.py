@@ -19,8 +19,8 @@ from benchmarks.numeric_study import numeric_study
 from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.study import Study
 from simulations.federation import Federation
-from strategies.base import Outcome
 from strategies.methods.linked import LinkedStrategy
+from strategies.outcome import Outcome
 from strategies.protocols.models import Trained
 
 TARGET_ENCRYPTIONS_A_ROW = 0.5

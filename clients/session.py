@@ -40,10 +40,6 @@ class Roster(Record):
     greetings: tuple[Greeting, ...]
 
 
-class KeptFeatures(Record):
-    features: Features
-
-
 class Session:
     """What a handler works with. ``keep`` and ``recall`` carry payloads from round to round."""
 
@@ -114,13 +110,13 @@ class Session:
     @property
     def features(self) -> Features:
         """The encoding that the model will use: fitted to the training rows, unless set."""
-        if not self.has(KeptFeatures):
+        if not self.has(Features):
             self.features = Features.of(self.table, self.study)
-        return self.recall(KeptFeatures).features
+        return self.recall(Features)
 
     @features.setter
     def features(self, features: Features) -> None:
-        self.keep(KeptFeatures(features=features))
+        self.keep(features)
 
     def own_key(self, purpose: str) -> bytes:
         """A key for this run that no other role has. In a simulation it follows from the seed."""
@@ -131,6 +127,10 @@ class Session:
         if self.has(RunSecret, purpose):
             return self.recall(RunSecret, purpose).key
         return derive_key(self.recall(RunSecret).key, purpose)
+
+    def noise_seed(self, key: bytes) -> int | None:
+        """In a simulation, a seed that follows from ``key``. A real party draws fresh noise."""
+        return None if self.party.seed is None else int.from_bytes(key[:4], "little")
 
     def use_key(self, purpose: str, key: bytes) -> None:
         """Let a key that the parties kept from an earlier run serve for ``purpose``."""

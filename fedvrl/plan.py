@@ -140,7 +140,7 @@ class Plan:
         links, least = min(size.people for size in sizes.values()), study.privacy.min_group
         require_links(links, 0, least)
         if self.solver is Solver.MIXED:
-            require_links(links, terms + 2, least)  # with the label and a constant
+            self.require_between_two(terms, links)
             if partner := sizes.get(study.names[1]):
                 own = partner.features.terms
                 groups = likely_groups(partner.encoded, own, links, least)
@@ -170,7 +170,7 @@ class Plan:
         require_links(links, columns, least)
 
     def require_width(self, terms: int) -> None:
-        """``terms`` are all the parties' feature terms."""
+        """Refuse more ``terms``, over all the parties, than a blind solve can handle."""
         if terms <= MOST_BLIND_TERMS or self.solver not in Solver.BLIND | Solver.MIXED:
             return
         who, remedy = "blind_solve handles", "turn it off"
@@ -182,9 +182,15 @@ class Plan:
             code="too-wide",
         )
 
+    def require_between_two(self, terms: int, links: int) -> None:
+        """Refuse too many ``terms``, or too few ``links`` for them, the label and a constant."""
+        self.require_width(terms)
+        require_links(links, terms + 2, self.study.privacy.min_group)
+
     def require_partner_terms(self, terms: int) -> None:
-        """Between two parties, the lead's coefficients hold the partner's moments with the label,
-        mixed over the partner's terms. So there must be several.
+        """Between two parties, refuse a partner with too few terms that vary.
+
+        The lead's coefficients hold the partner's moments with the label, mixed over those terms.
         """
         if terms < LEAST_PARTNER_TERMS:
             lead, partner = self.study.names
@@ -219,7 +225,7 @@ class Plan:
             )
 
     def small_group(self) -> PublicInputError:
-        """For a two-party run whose blind test found a group that is too small."""
+        """The refusal of a two-party run whose blind test found a group that is too small."""
         return PublicInputError(
             f"A class of the label, or a category at one of the parties, has fewer than min_group "
             f"= {self.study.privacy.min_group} linked people, so nothing was opened. Nobody can "
@@ -277,7 +283,7 @@ def two_party_methods(study: Study) -> tuple[str, ...]:
 
 
 def _trusts_nobody(method: Method) -> bool:
-    """Each party's own noise protects it."""
+    """Whether each party's own noise protects it, whoever coordinates."""
     return method.private and not method.linked
 
 
@@ -317,7 +323,7 @@ def _unsafe_between_two(made: Plan) -> str | None:
 
 
 def _no_blind_solve(made: Plan) -> str | None:
-    """A study that asks for a blind solve is never trained without one."""
+    """Why this cannot be solved blind. A study that asks for that is never trained without it."""
     study, method = made.study, made.method
     if made.solver in Solver.NONE | Solver.MIXED:
         return None

@@ -26,8 +26,9 @@ from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 from fedvrl.two_party.alignment import SHUFFLE
 from simulations.runtimes.grid import InProcessGrid
-from strategies.base import Outcome, ProtocolStrategy
+from strategies.base import ProtocolStrategy
 from strategies.methods.two_party import AnonymousLinks
+from strategies.outcome import Outcome
 from strategies.rounds import T
 
 _FIRST_NODE = 2  # node 1 is Flower's name for the server

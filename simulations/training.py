@@ -15,7 +15,7 @@ from simulations.comparison import open_study
 from simulations.evaluation.truth import has_truth, linkage_accuracy
 from simulations.federation import Federation, linked_rows, log_notes
 from strategies import strategy_for
-from strategies.base import Outcome
+from strategies.outcome import Outcome
 from strategies.protocols.models import Trained
 
 log = logging.getLogger("fedvrl.train")

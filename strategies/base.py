@@ -41,8 +41,6 @@ from strategies.rounds import Protocol, Round, Run, T
 
 log = logging.getLogger("fedvrl.coordinator")
 
-__all__ = ["Outcome", "ProtocolStrategy"]
-
 DEFAULT_TIMEOUT = 3600.0
 
 

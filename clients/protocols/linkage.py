@@ -1,20 +1,18 @@
-"""A party's side of linkage: on identifiers, or by cosine on the shared columns."""
+"""A party's side of linkage: on identifiers, by cosine, or blindly between two parties."""
 
 import numpy as np
 
 from clients.party import log
-from clients.protocols.opening import KeptPrivateKey, private_key, relayed_key
+from clients.protocols.opening import draw_key, private_key, relayed_key
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Int64s
 from fedvrl.crypto import curve
 from fedvrl.crypto.paillier import arithmetic as paillier
 from fedvrl.crypto.paillier.arithmetic import Encryptor
-from fedvrl.crypto.paillier.keypair import generate_key
 from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.crypto.randomness import permutation
 from fedvrl.errors import MalformedMessage, Refusal
-from fedvrl.join.small_groups import require_links
 from fedvrl.linkage import cosine, schema, steps
 from fedvrl.linkage.encodings import EncodedRows
 from fedvrl.linkage.identifiers import LinkSettings, Profile
@@ -38,7 +36,7 @@ from fedvrl.messages.linkage import (
 from fedvrl.methods import Need
 from fedvrl.records import IntMatrix, IntVector, Record, WordMatrix
 from fedvrl.two_party import alignment
-from fedvrl.two_party.moments import Sizes, TableSummary, by_person, hints, laid_out
+from fedvrl.two_party.moments import Sizes, TableSummary, by_person, laid_out, membership_warnings
 from fedvrl.two_party.table import WEIGHT_UNIT, ScaledRows, free_terms, row_weights
 
 
@@ -76,7 +74,7 @@ def encrypt_vectors(session: Session, request: EncryptVectors) -> EncryptedVecto
     packing = cosine.packing(count, key.public.bits)
     ciphertexts = b""
     if count:
-        encryptor = paillier.Encryptor(key, dimensions * packing.plaintexts)
+        encryptor = Encryptor(key, dimensions * packing.plaintexts)
         ciphertexts = encryptor.encrypt_rows(vectors.distinct.T, packing).tobytes()
     return EncryptedVectors(rows=vectors.rows, scales=scales, count=count, ciphertexts=ciphertexts)
 
@@ -93,7 +91,7 @@ def multiply_vectors(session: Session, request: MultiplyVectors) -> EncryptedCos
     if count and plaintexts:
         theirs = paillier.ciphertexts_from_bytes(key, request.ciphertexts, (dimensions, plaintexts))
         products = weighted_sums(key, theirs, vectors.distinct.T)
-        fresh = paillier.Encryptor(key, count * plaintexts).rerandomise(products)
+        fresh = Encryptor(key, count * plaintexts).rerandomise(products)
         ciphertexts = fresh.tobytes()
     return EncryptedCosines(rows=vectors.rows, count=count, ciphertexts=ciphertexts)
 
@@ -173,10 +171,7 @@ def blind_keys(session: Session, request: BlindKeys) -> BlindedKeys:
     session.keep(KeptPeople(people=people, keys=keys.words.shape[1], side=side))
     if not session.is_lead:
         session.plan.require_partner_terms(side.terms)
-        session.consent.check_key(request.key_bits)
-        private = generate_key(request.key_bits)
-        session.keep(KeptPrivateKey(key=private.to_bytes()), "join")
-        key = private.public.to_bytes()
+        key = draw_key(session, "join", request.key_bits)
     doing = f"{session.name} blinds its match keys"
     points = alignment.blind_rows(alignment.key_points(keys.words), session.own_key(_KEYS), doing)
     return BlindedKeys(points=points.tobytes(), side=side, strangers=keys.strangers, key=key)
@@ -247,10 +242,9 @@ def check_sizes(session: Session, sizes: Sizes, other: TableSummary) -> None:
     ):
         raise MalformedMessage("The numbers of people and of links do not fit the keys sent.")
     session.consent.check_links(sizes.links)
-    session.plan.require_width(sizes.unknowns - 1)
-    require_links(sizes.links, sizes.unknowns + 1, session.study.privacy.min_group)
-    for hint in () if session.is_lead else hints(session.study, sizes):
-        log.warning("%s", hint)
+    session.plan.require_between_two(sizes.terms, sizes.links)
+    for warning in () if session.is_lead else membership_warnings(session.study, sizes):
+        log.warning("%s", warning)
 
 
 def keep_rows(session: Session, sizes: Sizes, slots: Int64s) -> KeptRows:
@@ -286,5 +280,5 @@ def _side(session: Session, people: Int64s) -> TableSummary:
 
 
 def _shuffle(session: Session, rows: int) -> Int64s:
-    """What keeps the lead from recognising its own rows among those that match."""
+    """The partner's secret order of the lead's people, so that the lead cannot recognise them."""
     return permutation(session.own_key(alignment.SHUFFLE), rows)

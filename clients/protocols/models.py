@@ -9,7 +9,7 @@ import numpy as np
 from clients.party import log
 from clients.protocols.join import JoinChecks, JoinPlan
 from clients.registry import handles
-from clients.session import KeptFeatures, Session
+from clients.session import Session
 from fedvrl.arrays import Floats
 from fedvrl.crypto.randomness import Mask, fresh_key, permutation
 from fedvrl.errors import InputError, MalformedMessage, Refusal
@@ -47,8 +47,7 @@ def keep_model(session: Session, request: DeliverModel) -> None:
     """Store the weights. The features must be fitted already: that spends privacy budget."""
     if request.linkage and not session.method.linked:
         raise Refusal("This run linked nobody, so its model keeps no link settings.")
-    session.recall(KeptFeatures)
-    features = session.features
+    features = session.recall(Features)
     shape = len(features.terms), *np.shape(request.intercept)
     several = task_named(session.study.task) is MULTICLASS
     if len(request.weights) != math.prod(shape) or several != (len(shape) == 2):

@@ -96,11 +96,16 @@ class KeptPrivateKey(Record):
 
 @handles
 def publish_key(session: Session, request: PublishKey) -> PublishedKey:
-    session.consent.check_key(request.bits)
-    key = generate_key(request.bits)
-    session.keep(KeptPrivateKey(key=key.to_bytes()), request.purpose)
-    public = key.public.to_bytes()
+    public = draw_key(session, request.purpose, request.bits)
     return PublishedKey(key=public, tag=_tag(session, request.purpose, session.name, public))
+
+
+def draw_key(session: Session, purpose: KeyPurpose, bits: int) -> bytes:
+    """Draw and keep a Paillier key of a size that the party consents to. Return its public half."""
+    session.consent.check_key(bits)
+    key = generate_key(bits)
+    session.keep(KeptPrivateKey(key=key.to_bytes()), purpose)
+    return key.public.to_bytes()
 
 
 def private_key(session: Session, purpose: KeyPurpose) -> PrivateKey:
@@ -113,7 +118,12 @@ def relayed_key(
     """The key that ``holder`` published in this run, if it is that and is strong enough."""
     if not hmac.compare_digest(published.tag, _tag(session, purpose, holder, published.key)):
         raise Refusal(f"The Paillier key relayed for {holder} is not the one that it published.")
-    key = PublicKey.from_bytes(published.key, least_bits=0)
+    return accepted_key(session, published.key)
+
+
+def accepted_key(session: Session, data: bytes) -> PublicKey:
+    """Another role's public key, if it is as strong as the party's consent demands."""
+    key = PublicKey.from_bytes(data, least_bits=0)
     session.consent.check_key(key.bits)
     return key
 
@@ -131,7 +141,7 @@ def own_columns(session: Session) -> tuple[str, ...]:
     return tuple(session.table.features.columns)
 
 
-def standing(session: Session) -> tuple[bool, bool]:
+def guarantee_status(session: Session) -> tuple[bool, bool]:
     """Whether its noise is seeded, and whether nothing else that it serves voids the guarantee.
 
     Linkage shows who is in a file, so it voids a guarantee for a row's presence, noise or not.

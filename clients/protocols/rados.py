@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from clients.protocols.opening import own_columns, private_key, relayed_key, standing
+from clients.protocols.opening import guarantee_status, own_columns, private_key, relayed_key
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Floats, Int64s, Integers
@@ -347,6 +347,6 @@ def release_sums(session: Session, request: ReleaseSums) -> NoisyRelease:
     """Served once a run. On a real node ``clients.policy.accounts`` charges it before it leaves."""
     design = Design.of(session.study, session.name, own_columns(session))
     session.features = design.features
-    seeded, alone = standing(session)
-    seed = int.from_bytes(session.own_key("noise")[:4], "little") if seeded else None
+    seeded, alone = guarantee_status(session)
+    seed = session.noise_seed(session.own_key("noise"))
     return NoisyRelease(values=design.release(session.table, seed), seeded=seeded, alone=alone)

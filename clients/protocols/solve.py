@@ -18,13 +18,12 @@ from clients.protocols.linkage import (
     keep_rows,
 )
 from clients.protocols.models import keep_model
-from clients.protocols.opening import private_key
+from clients.protocols.opening import accepted_key, private_key
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Int64s
 from fedvrl.crypto import curve
 from fedvrl.crypto.paillier import arithmetic as paillier
-from fedvrl.crypto.paillier.keypair import PublicKey
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.join.blind import System, class_moments, solve_rotated
@@ -156,7 +155,8 @@ def multiply_aligned(session: Session, request: MultiplyAligned) -> LeadMoments:
     sizes, own, table = request.sizes, session.recall(KeptPeople), session.table
     expect(sizes.lead == own.side and len(request.slots) == own.side.people)
     check_sizes(session, sizes, sizes.partner)
-    ours, theirs = _key(session, request.own_key), _key(session, request.partner_key)
+    ours = accepted_key(session, request.own_key)
+    theirs = accepted_key(session, request.partner_key)
     kept, count = keep_rows(session, sizes, request.slots), sizes.lead.people
     assert table.labels is not None
     least = session.study.privacy.min_group
@@ -199,7 +199,7 @@ def multiply_aligned(session: Session, request: MultiplyAligned) -> LeadMoments:
 @handles
 def mix_rows(session: Session, request: MixRows) -> MixedRows:
     kept, own, key = session.recall(KeptRows), private_key(session, "join"), request.key
-    sizes, ours, theirs = kept.sizes, own.public, _key(session, key)
+    sizes, ours, theirs = kept.sizes, own.public, accepted_key(session, key)
     across, flat = sizes.packing(sizes.partner.terms, ours), sizes.own_sums(ours)
     share = Share(
         read(own, request.own, 1, flat), read(own, request.cross, sizes.lead.terms + 2, across)
@@ -274,15 +274,9 @@ def keep_coefficients(session: Session, request: KeepCoefficients) -> None:
     return keep_model(session, model)
 
 
-def _key(session: Session, data: bytes) -> PublicKey:
-    key = PublicKey.from_bytes(data, least_bits=0)
-    session.consent.check_key(key.bits)
-    return key
-
-
 def _mixing(session: Session) -> tuple[KeptMixing, MixedSystem]:
     kept = session.recall(KeptMixing)
-    return kept, solve.mixed_system(session.recall(KeptRows).sizes, _key(session, kept.key))
+    return kept, solve.mixed_system(session.recall(KeptRows).sizes, accepted_key(session, kept.key))
 
 
 def _mixer(session: Session, mixed: MixedSystem) -> Int64s:

@@ -62,16 +62,11 @@ class System:
         return MixedSystem(key, size, ROTATION_UNIT, _LARGEST_SLOT, _LARGEST_SLOT, ROTATION_UNIT)
 
     def place(self, blocks: Mapping[Product, BigIntArray]) -> BigIntArray:
-        """Z'Z with these products' blocks, and zeros elsewhere."""
-        width = sum(len(outline.bounds) for outline in self.layout.outlines)
-        gram = np.zeros((width, width), object)
-        for product, block in blocks.items():
-            own = self.layout.terms_of([product.multiplier])
-            others = self.layout.terms_of(product.sources)
-            gram[np.ix_(others, own)] = block.T
-            gram[np.ix_(own, others)] = block
-            if self.completed:
-                gram[np.ix_(own, own)] = 0
+        """``Layout.place``, with zeros in the blocks that the parties complete themselves."""
+        gram = self.layout.place(blocks)
+        for party in range(len(self.layout.outlines)) if self.completed else ():
+            own = self.layout.terms_of([party])
+            gram[np.ix_(own, own)] = 0
         return gram
 
     def rows(self, gram: BigIntArray) -> BigIntArray:
@@ -139,8 +134,9 @@ def standardised(
 
 
 def within_classes(block_rows: Integers) -> Integers:
-    """Without the rows of the two classes themselves, the only ones whose label differs from
-    their parent's. The rest join to the covariance between the blocks of a class.
+    """Zero the rows of the two classes, so that the rest join to the covariance within a class.
+
+    Those two rows are the only ones whose label differs from their parent block's.
     """
     return np.where(block_rows[:, -1:] == 0, block_rows, 0)
 

@@ -65,6 +65,10 @@ def one_link_a_person(rows: Iterable[Int64s]) -> Int64s:
 
 
 def people_to_tell(people: int, min_group: int) -> int:
-    """Rounded down to tens and to two digits, which blurs what links less people shows."""
+    """Round the count of linked people down, to tens and to two significant digits.
+
+    The exact count, beside the number of links, could tell the lead whether a customer with many
+    rows is linked.
+    """
     step: int = 10 ** max(1, len(str(people)) - 2)
     return max(people // step * step, min(people, max(1, 2 * min_group)))

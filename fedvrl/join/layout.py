@@ -4,11 +4,14 @@ Every role derives this from the outlines, so none has to take another's word fo
 Parties are numbered in the study's order.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Self
 
+import numpy as np
+
+from fedvrl.arrays import BigIntArray
 from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.features.terms import JoinDimensions
 from fedvrl.join.clear import LARGEST_MOMENT
@@ -97,6 +100,16 @@ class Layout:
         """The places of these parties' terms in Z."""
         starts = [sum(map(self.width, range(party))) for party in parties]
         return [s + i for s, p in zip(starts, parties, strict=True) for i in range(self.width(p))]
+
+    def place(self, blocks: Mapping[Product, BigIntArray]) -> BigIntArray:
+        """Z'Z with these products' blocks and their transposes, and zeros elsewhere."""
+        width = sum(len(outline.bounds) for outline in self.outlines)
+        gram = np.zeros((width, width), object)
+        for product, block in blocks.items():
+            own, others = self.terms_of([product.multiplier]), self.terms_of(product.sources)
+            gram[np.ix_(others, own)] = block.T
+            gram[np.ix_(own, others)] = block
+        return gram
 
 
 def count_packing(checks: int, links: int, key_bits: int) -> Packing:

@@ -80,13 +80,7 @@ def packed(layout: Layout, product: Product, matrix: Int64s) -> list[int]:
 
 def assemble(layout: Layout, opened: Mapping[Product, Sequence[int]]) -> Int64s:
     """Z'Z, from each product's signed plaintexts."""
-    width = sum(map(layout.width, range(len(layout.outlines))))
-    gram = np.zeros((width, width), np.int64)
-    for product, plaintexts in opened.items():
-        block = product.packing.unpack(plaintexts)
-        if (abs(block) > LARGEST_MOMENT).any():
-            raise MalformedMessage("A decrypted moment does not fit 64 bits.")
-        own, others = layout.terms_of([product.multiplier]), layout.terms_of(product.sources)
-        gram[np.ix_(others, own)] = block.T
-        gram[np.ix_(own, others)] = block
-    return gram
+    gram = layout.place({product: product.packing.unpack(opened[product]) for product in opened})
+    if (abs(gram) > LARGEST_MOMENT).any():
+        raise MalformedMessage("A decrypted moment does not fit 64 bits.")
+    return gram.astype(np.int64)

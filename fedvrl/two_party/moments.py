@@ -67,9 +67,13 @@ class Sizes(Record):
         return self.lead.people + self.partner.people - self.links
 
     @property
+    def terms(self) -> int:
+        return self.lead.terms + self.partner.terms
+
+    @property
     def unknowns(self) -> int:
         """The lead's terms, the constant, and the partner's terms."""
-        return self.lead.terms + 1 + self.partner.terms
+        return self.terms + 1
 
     @property
     def constant(self) -> int:
@@ -123,7 +127,7 @@ class Share:
 
 def with_default_ridge(system: BigIntArray, sizes: Sizes, ridge: Ridge) -> BigIntArray:
     """The default ridge falls with the rows, so what it adds does not depend on their number."""
-    amount = PRIOR_WEIGHT * (sizes.unknowns - 1) * sizes.lead.unit * STANDARD_UNIT**2
+    amount = PRIOR_WEIGHT * sizes.terms * sizes.lead.unit * STANDARD_UNIT**2
     return _penalised(system, sizes, amount) if ridge == "auto" else system
 
 
@@ -221,7 +225,7 @@ def into_shares(
     return add_afresh(key, ciphertexts, packing, masks), -masks
 
 
-def hints(study: Study, sizes: Sizes) -> list[str]:
+def membership_warnings(study: Study, sizes: Sizes) -> list[str]:
     """Warnings, where a party can tell more than usual about which of its people were linked."""
     said = [
         f"Only {side.people - sizes.links:,} of {name}'s people were not linked, which is fewer "

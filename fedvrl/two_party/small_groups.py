@@ -62,7 +62,7 @@ class Challenge:
 
 @dataclass(frozen=True)
 class SmallGroupTest:
-    """The lead's side."""
+    """The lead's side of the test: its ``challenge``, and the secret that unblinds its guess."""
 
     challenge: Challenge
     _guessing: bytes = field(repr=False)

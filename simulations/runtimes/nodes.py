@@ -25,7 +25,8 @@ from fedvrl.stored import Stored
 from fedvrl.study import Study
 from simulations.evaluation.holdout import HoldoutSplit, training_rows
 from simulations.federation import simulated_party
-from strategies.base import Outcome, ProtocolStrategy
+from strategies.base import ProtocolStrategy
+from strategies.outcome import Outcome
 
 _NODE_WAIT_SECONDS = 10
 

@@ -18,10 +18,11 @@ from fedvrl.deployment.processes import in_background
 from fedvrl.errors import FedvrlError, RunError
 from fedvrl.messages.steps import R, Step
 from fedvrl.study import Study
-from strategies.base import Outcome, ProtocolStrategy
+from strategies.base import ProtocolStrategy
 from strategies.hosting.grid import NetworkGrid
 from strategies.hosting.parties import Parties
 from strategies.hosting.server import CoordinatorServer, Member, listening
+from strategies.outcome import Outcome
 from strategies.rounds import T
 
 log = logging.getLogger("fedvrl.coordinator")

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from flwr.serverapp import Grid
 
 from fedvrl.messages.steps import R, Step
-from strategies.base import Outcome, ProtocolStrategy
+from strategies.base import ProtocolStrategy
+from strategies.outcome import Outcome
 from strategies.protocols.housekeeping import ask_nodes
 from strategies.rounds import T
 

@@ -7,17 +7,19 @@ import numpy as np
 
 from fedvrl.arrays import Int64s
 from fedvrl.errors import MalformedMessage
+from fedvrl.join.copies import one_link_a_person
 from fedvrl.join.dp.budget import NoiseBudget
 from fedvrl.join.dp.rows import LabelScale
 from fedvrl.join.dp.solving import linked_warnings, solve_noisy
 from fedvrl.messages.join import ClippedRows, ClipRows, JoinShape, ShowNoise
+from fedvrl.messages.opening import NameColumns
 from fedvrl.methods import DP_LINKED, BackEnd
 from fedvrl.privacy.guarantee import PERSON, guarantee
 from strategies.hidden_table import hidden_join
 from strategies.methods.linked import link_and_prepare
 from strategies.protocols.join import expect_shape
 from strategies.protocols.models import Trained
-from strategies.protocols.opening import name_columns, warn_of_left_out
+from strategies.protocols.opening import warn_of_left_out
 from strategies.rounds import Protocol, Run, ask, ask_all
 from strategies.training import TrainingStrategy
 
@@ -28,13 +30,14 @@ class PrivateLinkedStrategy(TrainingStrategy):
     methods = (DP_LINKED,)
 
     def train(self, run: Run) -> Protocol[Trained]:
-        columns = yield from name_columns(run)
+        columns = yield from ask_all(run, NameColumns())
         budget = NoiseBudget.of(run.study, columns)
         warn_of_left_out(run, columns, budget.features)
 
         links, clipped = yield from link_and_prepare(run, clip_rows(run, columns), "dp-rados")
-        rows = _one_to_one(links.rows)
-        count = len(rows[run.lead])
+        # A row in two links would count twice against the sensitivity, so it keeps the first.
+        kept = one_link_a_person(links.rows.values())
+        rows, count = {name: linked[kept] for name, linked in links.rows.items()}, len(kept)
         run.warn(*linked_warnings(budget, count))
 
         gram = yield from noisy_gram(run, budget, run.facts["rows"], rows)
@@ -50,14 +53,6 @@ class PrivateLinkedStrategy(TrainingStrategy):
         _state_guarantees(run, budget, clipped, len(gram), count)
         widths = {name: len(features.terms) for name, features in budget.features.items()}
         return replace(Trained.from_fit(fit, widths), linkage=links.settings)
-
-
-def _one_to_one(links: dict[str, Int64s]) -> dict[str, Int64s]:
-    """A row in two links would count twice against the sensitivity, so it keeps the first."""
-    for name in links:
-        first = np.sort(np.unique(links[name], return_index=True)[1])
-        links = {party: rows[first] for party, rows in links.items()}
-    return links
 
 
 def _state_guarantees(

@@ -6,6 +6,7 @@ import numpy as np
 
 from fedvrl.errors import MalformedMessage
 from fedvrl.learning.ridge import fit
+from fedvrl.messages.opening import NameColumns
 from fedvrl.messages.rados import NoisyRelease, ReleaseSums
 from fedvrl.privacy.gaussian import noise_scale
 from fedvrl.privacy.guarantee import ROW, guarantee
@@ -13,7 +14,7 @@ from fedvrl.privacy.public_columns import require_public_knowledge
 from fedvrl.rados.dp_moments import Denoised, denoise, joined_moments
 from fedvrl.rados.dp_release import Design
 from strategies.protocols.models import Trained
-from strategies.protocols.opening import name_columns, warn_of_left_out
+from strategies.protocols.opening import warn_of_left_out
 from strategies.rounds import Protocol, Run, ask_all
 
 _LARGEST_SUM = 1e15
@@ -23,7 +24,7 @@ _SWAMPED = 0.5  # a noise ridge this large, beside variances of at most 1, deser
 def private_rados(run: Run) -> Protocol[Trained]:
     """Two rounds. The first is free, so a study that cannot run spends nobody's budget."""
     study = run.study
-    columns_of = yield from name_columns(run)
+    columns_of = yield from ask_all(run, NameColumns())
     require_public_knowledge(study, columns_of)
     designs = {party: Design.of(study, party, names) for party, names in columns_of.items()}
     warn_of_left_out(run, columns_of, {party: d.features for party, d in designs.items()})

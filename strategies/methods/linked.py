@@ -7,7 +7,7 @@ from fedvrl.errors import InputError, PublicInputError
 from fedvrl.learning.ridge import LinearFit, fit_task
 from fedvrl.linkage.links import Links
 from fedvrl.messages.join import JoinShape
-from fedvrl.methods import LINKED, LINKED_LABELS, Method, Need, Solver
+from fedvrl.methods import LINKED, LINKED_LABELS, Method, Solver
 from fedvrl.study import Study
 from strategies.hidden_table import HiddenTable, hidden_join
 from strategies.methods.blind import blind_linked
@@ -27,9 +27,7 @@ def link_and_prepare(
 
     ``instead`` is the method to suggest if nobody is in common.
     """
-    _, links, prepared = yield from together(
-        share_secret(run), link(run, within_classes=Need.CLASSES in run.method.needs), prepare
-    )
+    _, links, prepared = yield from together(share_secret(run), link(run), prepare)
     run.linkage = links.facts()
     if not len(links):
         advice = (

@@ -48,20 +48,16 @@ class RadoStrategy(TrainingStrategy):
         if run.plan.solver is Solver.BLIND:
             return (yield from _blind(run, formed))
         if Need.OWN_MOMENTS in run.method.needs:
-            return (yield from _completed(run, formed))
+            moments = yield from completed_moments(run, formed)
+            return Trained.from_fit(fit(moments, run.study.ridge), _widths(formed))
         return (yield from (_drl if Need.JOIN in run.method.needs else _radoboost)(run, formed))
-
-
-def _completed(run: Run, formed: Formed) -> Protocol[Trained]:
-    moments = yield from completed_moments(run, formed)
-    return Trained.from_fit(fit(moments, run.study.ridge), _widths(formed))
 
 
 def completed_moments(run: Run, formed: Formed) -> Protocol[Moments]:
     """Join the block rows, and complete their moments with each party's own."""
     setting = Setting.of(run.study, run.method)
-    matched = match([blocks.tree for blocks in formed.values()])
-    count = run.facts["blocks"] = count_blocks(formed[run.lead].tree, matched[:, 0])
+    matched = _matched_blocks(run, formed)
+    count = run.facts["blocks"]
     own, gram = yield from together(ask_all(run, ShowOwnMoments()), _join(run, formed, matched))
 
     margins = []
@@ -117,9 +113,8 @@ def _blind(run: Run, formed: Formed) -> Protocol[Trained]:
         table = yield from _table(run, formed, rado_partition(run, formed))
         model = yield from blind_drl(run, table, count, _shared(run, formed))
     else:
-        matched = match([blocks.tree for blocks in formed.values()])
-        run.facts["blocks"] = count_blocks(formed[run.lead].tree, matched[:, 0])
-        model = yield from blind_rados(run, (yield from _table(run, formed, matched)), count)
+        table = yield from _table(run, formed, _matched_blocks(run, formed))
+        model = yield from blind_rados(run, table, count)
     return Trained.from_fit(model, _widths(formed))
 
 
@@ -154,6 +149,13 @@ def _radoboost(run: Run, formed: Formed) -> Protocol[Trained]:
     ridge = 0.0 if run.study.ridge == "auto" else run.study.ridge
     theta = radoboost(subsets[subsets.any(axis=1)] @ block_rados, ridge=ridge)
     return _trained(run, formed, theta, block_rados.sum(axis=0), ridge)
+
+
+def _matched_blocks(run: Run, formed: Formed) -> Int64s:
+    """(blocks, parties): every block that all the parties have, at any depth."""
+    matched = match([blocks.tree for blocks in formed.values()])
+    run.facts["blocks"] = count_blocks(formed[run.lead].tree, matched[:, 0])
+    return matched
 
 
 def rado_partition(run: Run, formed: Formed) -> Int64s:

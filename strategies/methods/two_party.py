@@ -3,11 +3,10 @@
 import numpy as np
 
 from fedvrl.join.blind import PRIOR_WEIGHT, calibrated_score
-from fedvrl.join.small_groups import require_links
 from fedvrl.linkage.links import Links
 from fedvrl.messages.solve import KeepCoefficients
 from fedvrl.study import Study
-from fedvrl.two_party.moments import LEAST_RIDGE, Sizes, hints
+from fedvrl.two_party.moments import LEAST_RIDGE, Sizes, membership_warnings
 from fedvrl.two_party.solve import calibrates, deviations
 from strategies.protocols.linkage import align, match_blindly
 from strategies.protocols.models import Trained
@@ -29,9 +28,8 @@ def train_between_two(run: Run) -> Protocol[tuple[AnonymousLinks, Trained]]:
     (lead, partner), links, sizes = run.names, matched.links, matched.sizes
     run.linkage = links.facts()
     run.facts["rows"] = {lead: sizes.lead.rows, partner: sizes.partner.rows}
-    run.warn(*links.warnings, *hints(run.study, sizes))
-    run.plan.require_width(sizes.unknowns - 1)
-    require_links(sizes.links, sizes.unknowns + 1, run.study.privacy.min_group)
+    run.warn(*links.warnings, *membership_warnings(run.study, sizes))
+    run.plan.require_between_two(sizes.terms, sizes.links)
 
     aligned = yield from align(run, matched)
     solved = yield from solve_between_two(run, matched, aligned)
@@ -58,7 +56,7 @@ def train_between_two(run: Run) -> Protocol[tuple[AnonymousLinks, Trained]]:
 
 def _ridge(study: Study, sizes: Sizes, solved: OwnSolution) -> float:
     if study.ridge == "auto":
-        return PRIOR_WEIGHT * (sizes.unknowns - 1) / solved.totals.weight
+        return PRIOR_WEIGHT * sizes.terms / solved.totals.weight
     return max(study.ridge, LEAST_RIDGE)
 
 

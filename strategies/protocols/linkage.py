@@ -32,6 +32,7 @@ from fedvrl.messages.linkage import (
     ProposeKeys,
     ReblindKeys,
 )
+from fedvrl.methods import Need
 from fedvrl.two_party.alignment import Pseudonyms, lead_slots
 from fedvrl.two_party.moments import Sizes
 from strategies.protocols.opening import publish_keys
@@ -41,7 +42,6 @@ from strategies.rounds import Protocol, Run, ask, ask_all, ask_one, together
 def link(
     run: Run,
     *,
-    within_classes: bool = False,
     settings: LinkSettings | None = None,
     new_rows: bool = False,
     format: Format = FORMAT,
@@ -52,13 +52,13 @@ def link(
     own. ``settings`` save a round on identifiers, so the parties must have their keys beforehand.
     Without them, new rows are linked in the model's ``format``.
     """
-    steps.check_study(run.study, within_classes=within_classes)
+    steps.check_study(run.study)
     protocol = _PROTOCOLS[find_linker(run.study.linkage.method).protocol]
-    return (yield from protocol(run, within_classes, settings, new_rows, format))
+    return (yield from protocol(run, settings, new_rows, format))
 
 
 def _by_encodings(
-    run: Run, within_classes: bool, settings: LinkSettings | None, new_rows: bool, format: Format
+    run: Run, settings: LinkSettings | None, new_rows: bool, format: Format
 ) -> Protocol[Links]:
     """Two rounds: the parties describe their identifiers, and then encode them as agreed."""
     warnings: list[str] = []
@@ -66,12 +66,12 @@ def _by_encodings(
         described = yield from ask_all(run, DescribeIdentifiers(format=format))
         settings, warnings = steps.agree(run.study, described, new_rows=new_rows, format=format)
     files = yield from ask_all(run, EncodeIdentifiers(settings=settings))
-    _check_classes(files, within_classes)
+    _check_classes(run, files)
     return steps.match(run.study, settings, files, warnings)
 
 
 def _by_cosines(
-    run: Run, within_classes: bool, settings: LinkSettings | None, new_rows: bool, format: Format
+    run: Run, settings: LinkSettings | None, new_rows: bool, format: Format
 ) -> Protocol[Links]:
     """Three rounds: the lead encrypts, each partner multiplies, the lead decrypts under a mask."""
     keys, ours = yield from together(
@@ -85,7 +85,7 @@ def _by_cosines(
     )
     theirs = yield from ask(dict.fromkeys(run.names[1:], request))
     files = {run.lead: ours.rows} | {name: reply.rows for name, reply in theirs.items()}
-    _check_classes(files, within_classes)
+    _check_classes(run, files)
     opened = yield from together(*(_open(run, key, ours.count, *item) for item in theirs.items()))
     products = dict(zip(theirs, opened, strict=True))
     return cosine.match(
@@ -122,9 +122,9 @@ def _check_groups(party: str, reply: EncryptedVectors | EncryptedCosines) -> Non
         raise MalformedMessage(f"{party}'s rows do not match the vectors that it announced.")
 
 
-def _check_classes(files: Mapping[str, EncodedRows], within_classes: bool) -> None:
+def _check_classes(run: Run, files: Mapping[str, EncodedRows]) -> None:
     for party, file in files.items():
-        if (file.classes is not None) != within_classes:
+        if (file.classes is not None) != (Need.CLASSES in run.method.needs):
             raise MalformedMessage(f"{party}'s encodings are not for a run of this method.")
 
 

@@ -9,12 +9,11 @@ from fedvrl.features.encoding import Features
 from fedvrl.messages.opening import (
     AcceptSecret,
     KeyPurpose,
-    NameColumns,
     PublishedKey,
     PublishKey,
     SealSecret,
 )
-from strategies.rounds import Protocol, Run, ask, ask_all, ask_one
+from strategies.rounds import Protocol, Run, ask, ask_one
 
 
 def share_secret(run: Run) -> Protocol[None]:
@@ -48,11 +47,6 @@ def publish_keys(run: Run, purpose: KeyPurpose, holders: Iterable[str]) -> Proto
         if public[name].bits != run.key_bits:
             raise MalformedMessage(f"{name} published a key of another size than was asked.")
     return RunKeys(public, published)
-
-
-def name_columns(run: Run) -> Protocol[dict[str, tuple[str, ...]]]:
-    """One round, which spends no budget."""
-    return ask_all(run, NameColumns())
 
 
 def warn_of_left_out(

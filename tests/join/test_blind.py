@@ -9,7 +9,8 @@ from fedvrl.join.blind import STANDARD_UNIT
 from fedvrl.join.mixing import read
 from fedvrl.learning.ridge import if_normal
 from fedvrl.messages.join import DecryptMoments
-from fedvrl.messages.solve import RekeyMoments
+from fedvrl.messages.rados import ShowOwnMoments
+from fedvrl.messages.solve import RekeyMoments, SolveRotated
 from simulations.federation import Federation
 from strategies import strategy_for
 from strategies.protocols.solve import BlindJoin
@@ -48,7 +49,7 @@ def test_the_blind_model_is_its_plain_twins_and_no_message_leaks(
 ):
     study = small(parties, labels)
     if method == "rados":  # two steps of the open method that need what a blind one hides
-        monkeypatch.setattr("strategies.methods.rados.borrow", lambda moments, *_: (moments, 0.0))
+        monkeypatch.setattr("fedvrl.rados.completion.STRENGTHS", (0.0,))
         monkeypatch.setattr("fedvrl.learning.ridge.if_beta", if_normal)
     _, plain = train(study, method, tmp_path, "clear")
     secrets = Secrets(monkeypatch)
@@ -56,9 +57,9 @@ def test_the_blind_model_is_its_plain_twins_and_no_message_leaks(
     np.testing.assert_allclose(scores, plain, atol=1e-3)
     assert plain.std() > 0.3
     assert find_leaks(federation, secrets) == set()
-    kinds = {type(sent.payload).__name__ for sent in federation.sent}
-    assert "SolveRotated" in kinds
-    assert not kinds & {"DecryptMoments", "OwnMoments"}
+    kinds = {sent.payload.kind for sent in federation.sent}
+    assert SolveRotated.kind in kinds
+    assert not kinds & {DecryptMoments.kind, ShowOwnMoments.returns.kind}
 
 
 def test_merged_levels_and_no_ridge_give_the_plain_model_too(tmp_path):

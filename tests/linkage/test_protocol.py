@@ -34,10 +34,7 @@ class Linking(ProtocolStrategy):
         if self.then:
             yield from share_secret(run)
             yield from ask_one(run.lead, self.then)
-        within_classes = run.method.name == "linked-labels"
-        _, self.links = yield from together(
-            share_secret(run), link(run, within_classes=within_classes)
-        )
+        _, self.links = yield from together(share_secret(run), link(run))
 
 
 def run(study, folder, method="linked"):

@@ -15,6 +15,7 @@ from clients.policy.accounts import Accounts
 from clients.policy.consent import Consent
 from fedvrl.errors import InputError, Refusal
 from fedvrl.join.clear import joined_gram
+from fedvrl.join.copies import one_link_a_person
 from fedvrl.join.dp import budget as planning
 from fedvrl.join.dp.budget import LENGTH, NoiseBudget
 from fedvrl.join.dp.rows import RowScaling, one_row_a_person, own_sums
@@ -261,8 +262,7 @@ def test_a_person_with_many_rows_counts_once(train):
 
 
 def test_a_row_in_two_links_keeps_one():
-    links = dp_linked._one_to_one({"a": np.array([0, 1, 2]), "b": np.array([5, 5, 4])})
-    assert (links["a"].tolist(), links["b"].tolist()) == ([0, 2], [5, 4])
+    assert one_link_a_person([np.array([0, 1, 2]), np.array([5, 5, 4])]).tolist() == [0, 2]
 
 
 @pytest.mark.parametrize("basis", ["linear", "binned"])

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 import numpy as np
 
-from clients.protocols.opening import own_columns, standing
+from clients.protocols.opening import guarantee_status, own_columns
 from clients.registry import handles
 from clients.session import Session
 from fedvrl import progress
@@ -88,17 +88,16 @@ def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
 
 @handles
 def clip_rows(session: Session, request: ClipRows) -> ClippedRows:
-    if set(request.columns) != set(session.study.names) or request.columns[
-        session.name
-    ] != own_columns(session):
+    told = request.columns
+    if set(told) != set(session.study.names) or told[session.name] != own_columns(session):
         raise Refusal("The columns that it was told of are not those of the parties.")
-    plan, table = NoiseBudget.of(session.study, request.columns), session.table
-    scaling = RowScaling.of(plan, table, _seed(session, session.own_key("noise")))
-    session.features = plan.features[session.name]
+    budget, table = NoiseBudget.of(session.study, request.columns), session.table
+    scaling = RowScaling.of(budget, table, session.noise_seed(session.own_key("noise")))
+    session.features = budget.features[session.name]
     session.keep(request)
     session.keep(Standardisation(mean=scaling.mean, spread=scaling.spread))
-    session.keep(JoinInput(matrix=scaling.matrix(plan, table), terms=plan.terms(session.name)))
-    seeded, alone = standing(session)
+    session.keep(JoinInput(matrix=scaling.matrix(budget, table), terms=budget.terms(session.name)))
+    seeded, alone = guarantee_status(session)
     label = scaling.label and NoisyLabel(**asdict(scaling.label))
     return ClippedRows(rows=len(table), label=label, seeded=seeded, alone=alone)
 
@@ -118,12 +117,8 @@ def moment_noise(session: Session, share: int) -> Int64s | None:
     """
     if session.plan.solver is not Solver.NOISY:
         return None
-    plan = NoiseBudget.of(session.study, session.recall(ClipRows).columns)
-    return plan.noise(_seed(session, session.key(f"noise/{share}")))
-
-
-def _seed(session: Session, key: bytes) -> int | None:
-    return None if session.party.seed is None else int.from_bytes(key[:4], "little")
+    budget = NoiseBudget.of(session.study, session.recall(ClipRows).columns)
+    return budget.noise(session.noise_seed(session.key(f"noise/{share}")))
 
 
 class JoinChecks(Record):
