@@ -33,7 +33,7 @@ class Need(Flag):
     NOISY_SUMS = auto()  # one differentially private release of block sums
     MODEL = auto()  # each party keeps a part of a joint model
     OBLIVIOUS = auto()  # it also has protocols for a lead that is the coordinator
-    SCORES = auto()  # the partners' shares of the scores of the lead's rows
+    SCORES = auto()  # stored models, used on the lead's rows, which are linked anew
 
 
 class BackEnd(Flag):
@@ -147,7 +147,7 @@ _methods: dict[str, Method] = {}
 
 def register(method: Method) -> Method:
     """Let this process's comparisons, consents and reports name ``method``."""
-    reserved = method.name in (SCORING.name, BASELINE.name)
+    reserved = method.name in (SCORING.name, EVALUATION.name, BASELINE.name)
     if reserved or _methods.setdefault(method.name, method) != method:
         raise ValueError(f'there is already a method named "{method.name}"')
     return method
@@ -165,7 +165,8 @@ def names(where: Callable[[Method], bool] = bool) -> tuple[str, ...]:
 def method_named(name: str) -> Method:
     """For a name in stored results or a run's plan. Of an unknown one the worst is assumed."""
     unknown = replace(LINKED, name="unknown", title=name, meaning="", needs=Need.MODEL)
-    return {**_methods, SCORING.name: SCORING, BASELINE.name: BASELINE}.get(name, unknown)
+    reserved = {method.name: method for method in (SCORING, EVALUATION, BASELINE)}
+    return (_methods | reserved).get(name, unknown)
 
 
 def choose(name: str, known: Sequence[str], what: str) -> str:
@@ -223,6 +224,14 @@ SCORING = Method(
     flexible=False, by_default=False, cautions=(),
 )
 """What a run that scores rows calls itself, where a training run names its method."""
+
+EVALUATION = Method(
+    name="evaluation", title="Evaluation",
+    meaning="The models were measured on held-out rows of {lead}'s, and no row's score was opened.",
+    needs=Need.SCORES, tasks=_ANY_TASK, engines=(SHARES,), spends=Spends.GUARANTEE,
+    flexible=False, by_default=False, cautions=(),
+)
+"""What a run calls itself that measures the models on shares."""
 
 BASELINE = Method(
     name="baseline", title="{lead}'s current score",

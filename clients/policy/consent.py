@@ -15,7 +15,16 @@ from fedvrl.crypto.identity import fingerprint
 from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.errors import InputError, Refusal
 from fedvrl.messages.opening import Greeting, Hello
-from fedvrl.methods import ENGINES, SCORING, choose_engine, choose_federated, method_named, names
+from fedvrl.methods import (
+    ENGINES,
+    EVALUATION,
+    SCORING,
+    SHARES,
+    choose_engine,
+    choose_federated,
+    method_named,
+    names,
+)
 from fedvrl.privacy.ledger import Budget, Ledger, Use
 from fedvrl.study import Study
 from fedvrl.study.toml import explain, read_toml
@@ -28,6 +37,7 @@ class Consent:
     """``pinned`` maps each other party to its key's fingerprint.
 
     A real node reads its consent from a file, and always has pins, a ledger and ``linkers``.
+    Where ``evaluation`` is not stated, the consent to scoring covers it, and pays for it.
     """
 
     methods: frozenset[str]
@@ -42,6 +52,7 @@ class Consent:
     reveal_reasons: bool = False
     reveal_share: bool = False
     score_classes: bool = False
+    evaluation: bool | None = None
 
     @classmethod
     def to_everything(cls) -> Self:
@@ -56,6 +67,7 @@ class Consent:
             two_party=True,
             reveal_share=True,
             score_classes=True,
+            evaluation=True,
         )
 
     @property
@@ -74,6 +86,9 @@ class Consent:
         return self.only_private and all(use.epsilon is not None for use in past)
 
     def check_run(self, hello: Hello) -> None:
+        if hello.method == EVALUATION.name:
+            self.check_evaluation()
+            return
         if hello.method not in self.methods:
             raise Refusal(
                 f'It has not consented to "{hello.method}". It allows: {_listed(self.methods)}.'
@@ -87,6 +102,26 @@ class Consent:
             raise Refusal(
                 f'It has not consented to the "{hello.engine}" engine. '
                 f"It allows: {_listed(self.engines)}."
+            )
+
+    def check_evaluation(self) -> None:
+        if self.only_private:
+            raise Refusal(
+                "It allows only differentially private methods, and an evaluation would end their "
+                "guarantee."
+            )
+        if not (SCORING.name in self.methods if self.evaluation is None else self.evaluation):
+            raise Refusal(
+                "It has not consented to an evaluation. To allow that, it writes evaluation = true "
+                "at the top of its consent."
+            )
+
+    def check_helpers(self, study: Study) -> None:
+        """For an evaluation. With two parties, shares ask for no trust that Paillier does not."""
+        if len(study.names) > 2 and SHARES.name not in self.engines:
+            raise Refusal(
+                f"An evaluation runs on shares, which {' and '.join(study.names[:2])} could open "
+                f'together. To allow that, it adds "{SHARES.name}" to engines in its consent.'
             )
 
     def check_two_party(self, lead: str) -> None:
@@ -152,6 +187,13 @@ class Consent:
                 Use(run=hello.run_id, study=hello.study, method=SCORING.name, scored_rows=numbers)
             )
 
+    def charge_evaluation(self, hello: Hello, scores: int) -> None:
+        """At a partner, before anything leaves: one evaluation, or else its hidden ``scores``."""
+        if self.ledger:
+            cost = {"evaluations": 1} if self.evaluation else {"scored_rows": scores}
+            use = Use(run=hello.run_id, study=hello.study, method=EVALUATION.name)
+            self.ledger.charge(use.model_copy(update=cost))
+
 
 def _listed(names: Collection[str]) -> str:
     return ", ".join(sorted(names)) or "none"
@@ -165,12 +207,14 @@ engines = ["paillier"]    # add "shares" only if you trust its two helpers not t
 linkers = ["keys", "exact"]   # add "clk" only if the coordinator may work out people's names
 min_links = 100           # a linked run with fewer links is refused
 two_party = false         # true lets the lead be the coordinator too, with no third organisation
+evaluation = true         # lets the lead measure the models: noisy figures about groups, no scores
 score_classes = false     # true allows multiclass scores, which reveal more of each person
 reveal_share = false      # true lets a score's reasons show your share apart from other partners'
 
 [budget]                  # totals over all runs, kept in the ledger
 epsilon = 0               # for dp-linked and dp-rados
 delta = 0
+evaluations = 10          # each has fresh noise, which many of them together would average out
 # Scoring tells the lead which of the people that it scores are your customers, and can reveal their
 # values: a score that rests on a few yes/no columns gives them away. Leave this at 0 unless you
 # would tell the lead that much. It caps the numbers that the lead gets, usually one a person.
@@ -195,6 +239,7 @@ class _ConsentFile(BaseModel):
     reveal_reasons: bool = False
     reveal_share: bool = False
     score_classes: bool = False
+    evaluation: bool | None = None
     ledger: str | None = None
     budget: Budget = Budget()
     peers: dict[str, str] = {}
@@ -221,6 +266,7 @@ def load_consent(path: Path, study: Study, name: str) -> Consent:
         for method in methods:
             if method.private and not (stated.budget.epsilon and stated.budget.delta):
                 raise InputError(f"{method.name} needs a total epsilon and delta under [budget].")
+        budget = stated.budget.model_copy(update={} if stated.evaluation else {"evaluations": 0})
         return Consent(
             methods=frozenset(method.name for method in methods),
             engines=frozenset(stated.engines),
@@ -233,7 +279,8 @@ def load_consent(path: Path, study: Study, name: str) -> Consent:
             reveal_reasons=stated.reveal_reasons,
             reveal_share=stated.reveal_share,
             score_classes=stated.score_classes,
-            ledger=Ledger(path.parent / (stated.ledger or f"{name}.ledger"), stated.budget),
+            evaluation=stated.evaluation,
+            ledger=Ledger(path.parent / (stated.ledger or f"{name}.ledger"), budget),
         )
     except ValidationError as error:
         sections = {"": _ConsentFile.model_fields, "budget": Budget.model_fields, "peers": {}}

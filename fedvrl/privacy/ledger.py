@@ -24,13 +24,14 @@ _LOCK_SECONDS = 30
 
 
 class Budget(BaseModel):
-    """The totals that a party will ever spend: on private releases, and on rows scored."""
+    """The totals that a party will ever spend: on private releases, scores and evaluations."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
 
     epsilon: float = Field(default=0.0, ge=0)
     delta: float = Field(default=0.0, ge=0, lt=1)
     scored_rows: int = Field(default=0, ge=0)
+    evaluations: int = Field(default=10, ge=0)
 
 
 class Use(BaseModel):
@@ -45,11 +46,13 @@ class Use(BaseModel):
     epsilon: float | None = Field(default=None, gt=0)
     delta: float = Field(default=0.0, ge=0)
     scored_rows: int = Field(default=0, ge=0)
+    evaluations: int = Field(default=0, ge=0)
 
 
 class _LedgerFile(Stored):
     what: ClassVar[str] = "privacy ledger"
 
+    format: int = 2
     uses: tuple[Use, ...]
 
 
@@ -81,12 +84,12 @@ class Ledger:
             )
 
     def summary(self, *, of_lead: bool = False) -> str:
-        """The lead spends no ``scored_rows``: only its partners cap them."""
+        """Only the lead's partners cap ``scored_rows`` and ``evaluations``."""
         uses = self.uses()
         spent = [
             f"{name} {float(_total(getattr(use, name) for use in uses)):,.13g} of {limit:,.13g}"
             for name, limit in self.budget
-            if limit and not (of_lead and name == "scored_rows")
+            if limit and not (of_lead and name in ("scored_rows", "evaluations"))
         ]
         text = f"Runs in the ledger: {len(uses)}." + (
             f" Spent: {'; '.join(spent)}." if spent else ""
