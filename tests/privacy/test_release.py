@@ -9,6 +9,7 @@ from scipy.stats import beta, norm
 from fedvrl.features.terms import Term
 from fedvrl.privacy import gaussian
 from fedvrl.privacy.gaussian import SENSITIVITY, add_noise, exact_delta, noise_scale
+from fedvrl.rados.blocks import block_rows
 from fedvrl.rados.dp_moments import denoise
 from fedvrl.rados.dp_release import MOST_LEVELS, Embedding, ReleaseLayout, statistics
 
@@ -168,7 +169,10 @@ def test_any_noise_leaves_moments_that_a_table_could_have(
     estimate = denoise(layout, exact + rng.normal(0, scale, len(exact)), scale)
     assert estimate.shares.min() > 0
     assert estimate.shares.sum() == pytest.approx(1)
-    for between in estimate.block_rows(), estimate.bag_rows():
+    for between in (
+        estimate.block_rows(),
+        block_rows(estimate.shares.sum(axis=0), estimate.bag_means()),
+    ):
         within = estimate.margin.covariance - between.T @ between
         assert (np.linalg.eigvalsh(within) > -1e-9).all()
 
