@@ -23,6 +23,10 @@ Files = tuple[pd.DataFrame, ...]
 KEY = bytes(range(32))
 NAMES = "abcd"
 BIRTH_DATES = ("date_of_birth", "dob")
+_TRADES = (
+    "Builders Catering Consulting Engineering Farms Foods Haulage Holdings Logistics Media Motors "
+    "Plumbing Printing Properties Services Software Textiles Trading"
+)
 _PERSONAL = ("given_name", "givenname", "first_name", *BIRTH_DATES)
 
 
@@ -55,6 +59,37 @@ def generated(
     files = people[:rows], mistype(people[rows - common :], typos, seed)
     return tuple(
         file.assign(entity=file.index.astype(str))[["entity", *IDENTIFIERS]].reset_index(drop=True)
+        for file in files
+    )
+
+
+def organisations(rows: int, overlap: float = 0.5, typos: float = 0.2, seed: int = 0) -> Files:
+    """Firms with addresses. The second file has typos, and drops some legal forms and trades."""
+    common, rng = round(rows * overlap), np.random.default_rng(seed)
+    count = 2 * rows - common
+    founders, places = invent(count, seed), invent(count, seed + 1000)
+    trades, forms, streets = (
+        pd.Series(rng.choice(words.split(), count), founders.index)
+        for words in (_TRADES, "Ltd Ltd Limited plc LLP GmbH", "Road Street Lane Avenue Way")
+    )
+    partners = (" & " + places["surname"]).where(rng.random(count) < 0.4, "")
+    stems = founders["surname"] + partners
+    stems = stems.where(rng.random(count) < 0.6, founders["given_name"] + " " + stems)
+    numbers = pd.Series(rng.geometric(0.02, count).astype(str), founders.index)
+    firms = pd.DataFrame(
+        {
+            "company": stems + " " + trades + " " + forms,
+            "address": numbers + " " + places["given_name"] + " " + streets,
+            "postcode": founders["postcode"],
+        }
+    )
+    firms = firms[~firms["company"].duplicated()]
+    rows, lots = rows * len(firms) // count, rng.random(len(firms))
+    short = (stems + " " + trades)[firms.index].where(lots < 0.2, (stems + " " + forms))
+    theirs = firms.assign(company=firms["company"].where(lots > 0.3, short))[-rows:]
+    files = firms[:rows], mistype(theirs, typos, seed)
+    return tuple(
+        file.assign(entity=file.index.astype(str))[["entity", *firms]].reset_index(drop=True)
         for file in files
     )
 

@@ -21,7 +21,7 @@ from fedvrl.join.shares import word_bytes
 from fedvrl.learning.tasks import Targets
 from fedvrl.learning.trees.programs import trees_cost
 from fedvrl.linkage.encodings import BITS
-from fedvrl.linkage.key_plan import MOST_KEYS
+from fedvrl.linkage.key_plan import keys_a_row
 from fedvrl.methods import LINKED_TREES
 from fedvrl.study.definition import Study
 from fedvrl.tables.party import PartyTable
@@ -78,7 +78,7 @@ class Cost:
 
 
 def between_two(study: Study, sizes: Mapping[str, PartySize]) -> Cost:
-    keys = 1 if len(study.linkage.identifiers) == 1 else MOST_KEYS
+    keys = 1 if len(study.linkage.identifiers) == 1 else keys_a_row(0, True)
     rows = sum(size.rows for size in sizes.values())
     seconds = _TWO_PARTY_SOLVE + (_TWO_PARTY_ROW + _BLINDING_A_KEY * keys) * rows
     return Cost(seconds / core_count(), None)

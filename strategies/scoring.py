@@ -15,6 +15,8 @@ from fedvrl.learning.masking import add_linked
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.linker import can_link
 from fedvrl.linkage.links import Links
+from fedvrl.linkage.match_keys import KeyLinker
+from fedvrl.linkage.tokens import numbered
 from fedvrl.messages.scoring import (
     AnswerQueries,
     AssessScores,
@@ -157,9 +159,10 @@ def _looked_up(run: Run, offer: ScoringOffer, parts: MaskParts) -> Protocol[tupl
     answers = yield from ask_one(partner, AnswerQueries(settings=settings, points=queries))
     if len(answers.words) != len(padded):
         raise MalformedMessage(f"{partner} did not send a part for each of its rows.")
-    unblinding = UnblindQueries(points=answers.points, keys=answers.words.shape[1])
+    candidates = KeyLinker().fitted(settings.identifiers).candidates
+    unblinding = UnblindQueries(points=answers.points, keys=candidates)
     ours = yield from ask_one(lead, unblinding)
-    files = {lead: (ours, ()), partner: (answers.words, answers.strangers)}
+    files = {lead: (numbered(ours), ()), partner: (answers.words, answers.strangers)}
     links = match_words(run, settings, files)
 
     choice = PadChoice.of(links.rows[partner], offer.rows)

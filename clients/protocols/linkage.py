@@ -12,12 +12,13 @@ from fedvrl.crypto.paillier import arithmetic as paillier
 from fedvrl.crypto.paillier.arithmetic import Encryptor
 from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.crypto.randomness import permutation
-from fedvrl.errors import MalformedMessage, Refusal
+from fedvrl.errors import MalformedMessage, PublicInputError, Refusal
 from fedvrl.linkage import cosine, schema, steps
+from fedvrl.linkage.cleaning import Prepared
 from fedvrl.linkage.encodings import EncodedRows
 from fedvrl.linkage.identifiers import LinkSettings, Profile
 from fedvrl.linkage.linker import LinkProtocol, find_linker
-from fedvrl.linkage.match_keys import KeyLinker, MatchKeys, usable_keys
+from fedvrl.linkage.match_keys import KeyLinker, usable_keys
 from fedvrl.messages.linkage import (
     AlignedRows,
     AlignRows,
@@ -123,7 +124,6 @@ def _within_classes(session: Session) -> bool:
 
 
 _KEYS = "match keys"
-_PUBLIC = bytes(32)  # the blinding hides the keys, so their hash needs no secret
 
 
 class KeyProposal(Record):
@@ -164,9 +164,9 @@ def propose_keys(session: Session, request: ProposeKeys) -> tuple[Profile, ...]:
 @handles
 def blind_keys(session: Session, request: BlindKeys) -> BlindedKeys:
     expect(not request.settings.calibrations)
-    keys, people = match_keys(session, request.settings)
+    linker, prepared = for_match_keys(session, request.settings)
     session.keep(request)
-    keys = keys.without_repeats()
+    keys, people = linker.of_file(prepared.columns, request.settings.identifiers), prepared.people
     side, key = _side(session, people), b""
     session.keep(KeptPeople(people=people, keys=keys.words.shape[1], side=side))
     if not session.is_lead:
@@ -218,8 +218,8 @@ def align_rows(session: Session, request: AlignRows) -> AlignedRows:
     )
 
 
-def match_keys(session: Session, settings: LinkSettings) -> tuple[MatchKeys, Int64s]:
-    """Each person's keys, and each row's person. A partner makes only keys that it proposed."""
+def for_match_keys(session: Session, settings: LinkSettings) -> tuple[KeyLinker, Prepared]:
+    """The linker, and what it makes keys of. A partner makes only keys that it proposed."""
     steps.check_study(session.study)
     expect(settings.method == session.study.linkage.method)
     if not session.is_lead and session.has(KeyProposal):
@@ -232,8 +232,9 @@ def match_keys(session: Session, settings: LinkSettings) -> tuple[MatchKeys, Int
             expect(all(column in named for column, parts in proposed.items() if any(parts)))
     elif not session.is_lead:
         expect(bool(settings.calibrations))
-    prepared = steps.prepare(session.table, settings)
-    return MatchKeys.of(prepared.columns, settings.identifiers, _PUBLIC), prepared.people
+    if not settings.identifiers:
+        raise PublicInputError("There is nothing to link on: every identifier is blank.")
+    return KeyLinker().fitted(settings.identifiers), steps.prepare(session.table, settings)
 
 
 def check_sizes(session: Session, sizes: Sizes, other: TableSummary) -> None:

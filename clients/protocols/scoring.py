@@ -6,7 +6,7 @@ import numpy as np
 
 from clients.assessment import Joint, held_out_figures
 from clients.protocols.circuit import opened_by
-from clients.protocols.linkage import KeyProposal, expect, first_rows, match_keys
+from clients.protocols.linkage import KeyProposal, expect, first_rows, for_match_keys
 from clients.protocols.models import scored_parts
 from clients.registry import handles
 from clients.session import Session
@@ -186,7 +186,9 @@ def pad_parts(session: Session, request: PadParts) -> WordMatrix:
 
 @handles
 def blind_queries(session: Session, request: BlindQueries) -> bytes:
-    points = alignment.key_points(match_keys(session, request.settings)[0].words)
+    linker, prepared = for_match_keys(session, request.settings)
+    words = linker.of_new_rows(prepared.columns, request.settings.identifiers)
+    points = alignment.key_points(words)
     blinded = curve.blind(points, _row_secrets(session), f"{session.name} blinds its match keys")
     return blinded.tobytes()
 
@@ -198,9 +200,10 @@ def answer_queries(session: Session, request: AnswerQueries) -> AnsweredQueries:
         method = session.recall(OpenScoring).models[0]
         trained = ModelPart.load(session.party.folder_of(method), session.name).linkage
         expect(request.settings == trained)
-    keys, people = match_keys(session, request.settings)
-    keys, doing = keys.without_repeats(), f"{session.name} blinds match keys"
-    asked = curve.points_from_bytes(request.points, rows, keys.words.shape[1])
+    linker, prepared = for_match_keys(session, request.settings)
+    keys = linker.of_file(prepared.columns, request.settings.identifiers)
+    people, doing = prepared.people, f"{session.name} blinds match keys"
+    asked = curve.points_from_bytes(request.points, rows, linker.candidates)
     own = np.zeros((len(people), keys.words.shape[1]), np.uint64)
     own[first_rows(people)] = keys.words
     return AnsweredQueries(

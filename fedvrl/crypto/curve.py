@@ -11,7 +11,11 @@ from math import prod
 
 import gmpy2
 import numpy as np
-from nacl.bindings import crypto_core_ed25519_from_uniform, crypto_scalarmult
+from nacl.bindings import (
+    crypto_core_ed25519_add,
+    crypto_core_ed25519_from_uniform,
+    crypto_scalarmult,
+)
 from nacl.exceptions import CryptoError
 from numpy.typing import NDArray
 
@@ -30,13 +34,17 @@ _BATCH = 2048
 
 
 def hash_to_curve(values: NDArray[np.uint64], domain: bytes) -> Points:
-    """A point of prime order for each word: SHA-256, Elligator 2, and the cofactor cleared.
+    """A point of prime order for each word: a random oracle, built as in RFC 9380, section 3.
 
-    libsodium gives the point in Edwards form, and u = (1 + y) / (1 - y).
+    One Elligator 2 map reaches only half of the points, so the two halves of a SHA-512 are each
+    mapped, with the cofactor cleared, and the results are added. libsodium gives the point in
+    Edwards form, and u = (1 + y) / (1 - y).
     """
 
     def mapped(value: bytes, _: int) -> bytes:
-        return crypto_core_ed25519_from_uniform(hashlib.sha256(domain + value).digest())
+        digest = hashlib.sha512(domain + value).digest()
+        first, second = map(crypto_core_ed25519_from_uniform, (digest[:32], digest[32:]))
+        return crypto_core_ed25519_add(first, second)
 
     edwards = _each(mapped, values.astype("<u8").tobytes(), 8, values.shape, "Hashing to the curve")
     edwards[..., -1] &= 0x7F  # the sign of x

@@ -1,7 +1,7 @@
 """What a party gives the coordinator to link on, and what a linker makes of two of them."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,22 @@ BITS = 1024
 
 WORDS = BITS // 64
 
+MOST_KEYS = 128
+
 Codes = NDArray[np.uint64]
+
+
+class Strangers(Record):
+    """Of a file's ``people``, paired among themselves, ``pairs[c]`` share ``c`` match keys."""
+
+    people: NonNegativeInt
+    pairs: tuple[Annotated[float, Field(ge=0, allow_inf_nan=False)], ...] = Field(
+        max_length=MOST_KEYS + 1
+    )
+
+
+Decoys = Annotated[tuple[Strangers, ...], Field(max_length=2)]
+"""The ``Strangers`` of a file; and, if it has several columns, of those shuffled apart."""
 
 
 @dataclass(frozen=True)
@@ -23,14 +38,14 @@ class Encodings:
     """One entry for each of a party's rows.
 
     ``codes`` is (rows, words); a row of zeros has nothing to link on. Rows that the party takes
-    for one person have the same number in ``people``. ``strangers[c]`` counts the pairs of the
-    file that share ``c`` match keys. ``guards`` is (rows, columns that must agree): a keyed hash of
+    for one person have the same number in ``people``. ``strangers`` is for match keys.
+    ``guards`` is (rows, columns that must agree): a keyed hash of
     each value, or 0 for a blank.
     """
 
     codes: Codes
     people: Int64s
-    strangers: tuple[int, ...] = ()
+    strangers: Decoys = ()
     guards: Codes | None = None
 
     def __len__(self) -> int:
@@ -103,7 +118,7 @@ class EncodedRows(Record):
     classes: IntVector | None = None
     owners: IntVector | None = None
     guards: WordMatrix | None = None
-    strangers: tuple[NonNegativeInt, ...] = Field(default=(), max_length=65)
+    strangers: Decoys = ()
     placeholders: NonNegativeInt = 0
     thin: NonNegativeInt = 0
 

@@ -9,7 +9,6 @@ document frequency (TF-IDF). It therefore sees how often each position occurs.
 import hashlib
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,11 +17,11 @@ from scipy.sparse import csr_array
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.linkage import kernels, search
-from fedvrl.linkage.bloom import MAX_LENGTH
 from fedvrl.linkage.encodings import Codes
 from fedvrl.linkage.identifiers import CleanCells
 from fedvrl.linkage.kernels import Indices, Singles
 from fedvrl.linkage.search import Neighbours
+from fedvrl.linkage.text_keys import pieces
 
 WORDS = 32
 """Room for 128 positions. Of a longer text, the lowest are a sample that all parties agree on."""
@@ -34,14 +33,6 @@ _BUDGET = 10_000
 ALL_PAIRS_UP_TO = _BUDGET
 _SHORTLIST = 24
 _QUERIES_AT_ONCE = 2048
-
-
-def pieces(phrase: str) -> set[str]:
-    """Each three characters of a word, its initial, and how it follows the word before."""
-    words = phrase[:MAX_LENGTH].split()
-    padded = [f"  {word} " for word in words]
-    inner = {word[at : at + 3] for word in padded for at in range(len(word) - 2)}
-    return inner | {f"{before[-2:]}|{word[0]}" for before, word in pairwise(words)}
 
 
 def encode(cells: CleanCells, key: bytes) -> Codes:

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from fedvrl.arrays import Bools, Int64s
 from fedvrl.linkage.dates import Order
-from fedvrl.linkage.encodings import BITS
+from fedvrl.linkage.encodings import BITS, MOST_KEYS
 from fedvrl.records import Record
 from fedvrl.study.sections import IdentifierKind
 
@@ -23,7 +23,7 @@ Kind = IdentifierKind
 Detail = Literal["case", "punctuation", "zeros"]
 """What is folded away in a key, unless it tells two keys apart."""
 
-Parts = Annotated[tuple[Annotated[str, Field(max_length=16)], ...], Field(max_length=64)]
+Parts = Annotated[tuple[Annotated[str, Field(max_length=16)], ...], Field(max_length=2 * MOST_KEYS)]
 """For ``keys``: the part of a column that each match key takes, or "" for none."""
 
 Script = Literal[
@@ -63,7 +63,8 @@ class Identifier(Record):
 
     ``information`` is the least of the parties', and ``size`` the greatest. Of a ``whole`` value
     only equality counts. ``free_text`` is the only identifier, and keeps its spaces. ``lists``
-    numbers the lists of ``any_of`` that hold the column.
+    numbers the lists of ``any_of`` that hold the column. A row sends so many match ``keys``; or,
+    with 0, all those of ``parts``.
     """
 
     column: str
@@ -81,6 +82,7 @@ class Identifier(Record):
     must_agree: bool = False
     lists: tuple[Annotated[int, Field(ge=0, lt=64)], ...] = ()
     parts: Parts = ()
+    keys: int = Field(default=0, ge=0, le=MOST_KEYS)
 
 
 class LinkSettings(Record):

@@ -1,47 +1,37 @@
 """Which match keys to use. A party works that out on its own file, with no truth and no tuning.
 
 A match key joins parts of several identifiers, such as a surname with a year and month of birth.
-A short key survives more typos, and more strangers share it. So many keys are drawn, each is tried
-on the file and on a damaged copy, and the best are taken one after another.
+A short key survives more typos, and serves only the rows whose own values are rare. So many keys
+are drawn, each is tried on the file and on a damaged copy, and the best are taken in turn.
 """
 
-import hashlib
-from collections.abc import Callable, Sequence
+import heapq
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
 import numpy as np
 
-from fedvrl.arrays import Bools, Int64s
-from fedvrl.crypto.randomness import derive_key
-from fedvrl.linkage.dates import UNKNOWN
-from fedvrl.linkage.encodings import Codes
+from fedvrl.arrays import Bools, Floats, Int64s
+from fedvrl.linkage.encodings import MOST_KEYS, Codes
 from fedvrl.linkage.identifiers import CleanCells, Identifier
-from fedvrl.linkage.kinds import collision_entropy
+from fedvrl.linkage.key_parts import WHOLE, Bits, ColumnParts, parts_of, whole_rows
 
-WHOLE = "whole"
+_MARGIN = 5.0
+"""The bits beyond log2(people) that a row's values must have for a key to be used."""
 
-_LETTERS = ("first-1", "first-2", "first-3", "last-2", "last-3", "sorted")
-_DIGITS = ("first-half", "last-half", "first-thirds", "last-thirds", "outer-thirds", "sorted")
-_WORDS = ("first-3", "first-6", "first-12", "last-12", "first-word", "last-word", "sorted-words")
-_OF_KIND = {
-    "name": _LETTERS,
-    "text": ("first-1", "first-3", "first-6", "last-3", "last-6", "sorted"),
-    "date": ("year", "year-month", "year-day", "month-day", "sorted"),
-    "code": _DIGITS,
-    "phone": _DIGITS,
-    "email": ("mailbox", "first-3", "first-6", "sorted"),
-    "organisation": _WORDS,
-    "address": (*_WORDS, "numbered-word"),
-}
-MOST_KEYS = 32
-_SLACK = 13.0
-"""The most bits by which a candidate falls short of log2(rows x rows)."""
+_LEAST_SIZE = 8.0
+_CANDIDATES = 6000
+_REACH = (-5.0, 8.0)
+"""How far a candidate's bits, for a typical row, may lie from those that are needed."""
 
-_CANDIDATES = 4000
-_SAMPLE = 40_000
-_DAMAGED = 4000
-_MISTYPED, _LOST = 0.35, 0.15
+_WHOLE_SHARE = 0.3
+_SAMPLE = 8000
+_DAMAGED = 3000
+_LEAST_EFFORT = 400
+"""A small file draws this many candidates and damaged rows, and two more for each of its own."""
+
+_MISTYPED, _LOST = 0.5, 0.2
 """The chances that a cell of the damaged copy has a typo, and that it is blank or another value."""
 
 _AGAIN = 0.35
@@ -51,121 +41,91 @@ _SLIPS = np.array([0.5, 0.15, 0.2, 0.15])
 _LATE = 0.7
 """Below 1, typos in words fall late more often than early, as they do in real files."""
 
-_WORTH = (1.0, 0.01, 0.002)
-"""What a row's first, second and every further surviving key is worth."""
+_LARGER, _LARGER_BY = 0.25, 10.0
+"""This share of the damaged rows must stand out in a file that is larger by up to so many bits."""
 
-_COST = 0.7
-"""What a key costs that links a newcomer to a stranger."""
-
-_LEAST_SIZE = 8.0
-_KEY = bytes(32)  # these hashes never leave the party
+_COST = 0.03
+"""What a key costs that links a newcomer to a stranger, where a row's first key is worth 1."""
 
 
-def _ends(head: int, tail: int) -> Callable[[str], str]:
-    return lambda value: value[:head] + value[max(0, len(value) - tail) :]
+def keys_a_row(people: int, between_two: bool, *, text: bool = False) -> int:
+    """The most keys that a row sends. Each is 8 bytes, or between two parties some curve work."""
+    if between_two or people > 2**19:
+        return 64 if text else 32 if between_two else 48
+    return 96 if text else 64 if people > 2**17 else MOST_KEYS
 
 
-def _date(*, year: bool = True, month: bool = True, day: bool = True) -> Callable[[str], str]:
-    def part(value: str) -> str:
-        taken = value[:-4] * year + value[-4:-2] * month + value[-2:] * day
-        return "" if UNKNOWN in taken else taken
-
-    return part
-
-
-# The parts of an identifier that a match key can take. Stored models name them for good.
-PARTS: dict[str, Callable[[str], str]] = {
-    WHOLE: lambda value: value,
-    "sorted": lambda value: "".join(sorted(value)),
-    **{f"first-{count}": _ends(count, 0) for count in (1, 2, 3, 6, 12)},
-    **{f"last-{count}": _ends(0, count) for count in (2, 3, 6, 12)},
-    "first-half": lambda value: value[: -(-len(value) // 2)],
-    "last-half": lambda value: value[len(value) // 2 :],
-    "first-thirds": lambda value: value[: len(value) - len(value) // 3],
-    "last-thirds": lambda value: value[len(value) // 3 :],
-    "outer-thirds": lambda value: _ends(-(-len(value) // 3), len(value) // 3)(value),
-    "first-word": lambda value: value.partition(" ")[0],
-    "last-word": lambda value: value.rpartition(" ")[2],
-    "sorted-words": lambda value: " ".join(sorted(value.split())),
-    "numbered-word": lambda value: max(value.split(" "), key=lambda w: sum(map(str.isdigit, w))),
-    "mailbox": lambda value: value.partition("@")[0],
-    "year": _date(month=False, day=False),
-    "year-month": _date(day=False),
-    "year-day": _date(month=False),
-    "month-day": _date(year=False),
-}
-
-
-def parts_of(identifier: Identifier) -> tuple[str, ...]:
-    """The parts worth trying for a column, the whole value first."""
-    if identifier.whole or identifier.must_agree:
-        return (WHOLE,)
-    return (WHOLE, *_OF_KIND["address" if identifier.free_text else identifier.kind])
-
-
-def hash_part(cells: CleanCells, identifier: Identifier, name: str, key: bytes) -> Codes:
-    """One part of every row, or 0. Names get swapped, so theirs hash alike in any column."""
-    swappable = identifier.kind == "name" and not identifier.must_agree
-    purpose = f"part/{name}" if swappable else f"part/{name}/{identifier.column}"
-    keyed, digests = hashlib.blake2s(key=derive_key(key, purpose), digest_size=8), bytearray()
-    parts = cells.respelled([PARTS[name](value) if value else "" for value in cells.values])
-    for part in parts.values:
-        digest = keyed.copy()
-        digest.update(part.encode())
-        digests += digest.digest() if part else bytes(8)
-    return np.frombuffer(digests, "<u8")[parts.index]
+def needed_bits(people: int) -> float:
+    return float(max(np.log2(max(1, people)), _LEAST_SIZE) + _MARGIN)
 
 
 @dataclass(frozen=True)
 class _Part:
-    """``hashes`` are for the sample, and ``survives`` for the rows of the damaged copy."""
+    """``hashes`` and ``bits`` are for the sample, and ``kept`` has a damaged row's bits.
+
+    A blank part, and one that does not survive, has minus infinity.
+    """
 
     column: int
     name: str
     hashes: Codes
-    bits: float
-    survives: Bools
+    bits: Bits
+    kept: Bits
+    typical: float
 
 
 _Key = list[_Part]
 
 
 def plan_keys(
-    columns: Sequence[CleanCells], identifiers: Sequence[Identifier]
+    columns: Sequence[CleanCells], identifiers: Sequence[Identifier], count: int
 ) -> list[tuple[str, ...]]:
-    """For each column, the part that each key takes of it, or "". Row order plays no part."""
+    """For each column, the part that each of up to ``count`` keys takes of it, or "".
+
+    The best key comes first. Row order plays no part.
+    """
     rng, rows = np.random.default_rng(0), len(columns[0].index)
-    wholes = [hash_part(c, i, WHOLE, _KEY) for c, i in zip(columns, identifiers, strict=True)]
-    sample = np.lexsort([*wholes, np.sum(wholes, axis=0)])[:_SAMPLE]
-    damaged = np.arange(_DAMAGED) % len(sample)
+    every = [ColumnParts(c, i) for c, i in zip(columns, identifiers, strict=True)]
+    sample = np.argsort(whole_rows(columns, identifiers))[:_SAMPLE]
+    damaged = np.arange(min(_DAMAGED, _LEAST_EFFORT + 2 * rows)) % len(sample)
     options = [
-        _parts(place, cells.take(sample), identifier, damaged, rng)
-        for place, (cells, identifier) in enumerate(zip(columns, identifiers, strict=True))
+        _parts(place, parts, identifier, sample, damaged, rng)
+        for place, (parts, identifier) in enumerate(zip(every, identifiers, strict=True))
     ]
-    size = max(np.log2(rows), _LEAST_SIZE)
-    drawn = (
-        _draw(identifiers, options, 2 * size - slack, rng)
-        for slack in rng.uniform(
-            0, _SLACK, min(_CANDIDATES, 20 * prod(len(o) + 1 for o in options))
-        )
+    needed = needed_bits(rows)
+    tries = min(
+        _CANDIDATES, _LEAST_EFFORT + 2 * rows, 20 * prod(len(parts) + 1 for parts in options)
     )
-    candidates = {tuple((p.column, p.name) for p in key): key for key in drawn if key}
-    keys = _best(list(candidates.values()), damaged, rows) or [[parts[0] for parts in options]]
-    taken = [{part.column: part.name for part in key} for key in keys]
+    drawn = (
+        _draw(identifiers, options, needed + more, rng) for more in rng.uniform(*_REACH, tries)
+    )
+    candidates = list(
+        {tuple((p.column, p.name) for p in key): key for key in drawn if key}.values()
+    )
+    more = rng.uniform(0, _LARGER_BY, len(damaged)) * (rng.random(len(damaged)) < _LARGER)
+    wanted = (needed + more).astype(np.float32)
+    survives = np.empty((len(candidates), len(damaged)), np.bool_)
+    costs = np.empty(len(candidates))
+    for place, key in enumerate(candidates):
+        alone, strangers = _tried(key, needed, rows)
+        survives[place] = alone[damaged] & (sum(part.kept for part in key) >= wanted)
+        costs[place] = _COST * strangers * len(damaged)
+    taken = [{p.column: p.name for p in candidates[at]} for at in _best(survives, costs, count)]
     return [tuple(key.get(place, "") for key in taken) for place in range(len(columns))]
 
 
 def _parts(
     column: int,
-    cells: CleanCells,
+    parts: ColumnParts,
     identifier: Identifier,
+    sample: Int64s,
     damaged: Int64s,
     rng: np.random.Generator,
 ) -> list[_Part]:
-    fates = rng.random(len(damaged))
+    fates, held = rng.random(len(damaged)), parts.cells.index[sample]
     mistyped = np.flatnonzero(fates < _MISTYPED)
-    values = [cells.values[value] for value in cells.index[damaged[mistyped]].tolist()]
-    copies, again = list(values), np.arange(len(values))
+    copies = [parts.cells.values[value] for value in held[damaged[mistyped]].tolist()]
+    again = np.arange(len(copies))
     kinds = 2 if identifier.kind in ("date", "code", "phone") else 4  # those keep their length
     while len(again):
         places = rng.random(len(again)) ** (1 if kinds == 2 else _LATE)
@@ -173,14 +133,16 @@ def _parts(
         for row, slip, place in zip(again.tolist(), slips.tolist(), places.tolist(), strict=True):
             copies[row] = _mistype(copies[row], slip, place)
         again = again[rng.random(len(again)) < _AGAIN]
-    parts = []
+    copied, found = ColumnParts(CleanCells(copies, np.arange(len(copies))), identifier), []
     for name in parts_of(identifier):
-        hashes, cut = hash_part(cells, identifier, name, _KEY), PARTS[name]
+        of_values = parts.hashes(name)
+        hashes, bits = of_values[held], parts.rarity(of_values)[0][held]
+        typical = float(np.median(bits[hashes > 0])) if hashes.any() else 0.0
         survives = fates < 1 - _LOST
-        survives[mistyped] = [cut(a) == cut(b) for a, b in zip(values, copies, strict=True)]
-        counts = np.unique(hashes[hashes > 0], return_counts=True)[1]
-        parts.append(_Part(column, name, hashes, collision_entropy(counts), survives))
-    return parts
+        survives[mistyped] = copied.hashes(name) == hashes[damaged[mistyped]]
+        kept = np.where(survives, bits[damaged], np.float32(-np.inf))
+        found.append(_Part(column, name, hashes, bits, kept, typical))
+    return found
 
 
 def _mistype(value: str, slip: int, where: float) -> str:
@@ -196,50 +158,54 @@ def _draw(
     needed: float,
     rng: np.random.Generator,
 ) -> _Key:
-    """Random parts of random columns, until they hold ``needed`` bits; or else none."""
+    """Random parts of random columns, until a typical row's hold ``needed`` bits."""
     key = [parts[0] for parts, i in zip(options, identifiers, strict=True) if i.must_agree]
-    for column in rng.permutation(len(options)).tolist():
-        if sum(part.bits for part in key) < needed and not identifiers[column].must_agree:
-            key.append(options[column][int(rng.integers(len(options[column])))])
+    lots = rng.random((3, len(options)))
+    for column in lots[0].argsort().tolist():
+        if sum(part.typical for part in key) < needed and not identifiers[column].must_agree:
+            place = int(lots[2, column] * len(options[column]))
+            key.append(options[column][0 if lots[1, column] < _WHOLE_SHARE else place])
     numbers = all(identifiers[part.column].kind in ("code", "phone", "date") for part in key)
-    near_miss = numbers and len(key) == 1 and key[0].name != WHOLE  # is somebody else's number
-    if near_miss or sum(part.bits for part in key) < needed:
+    if numbers and len(key) == 1 and key[0].name != WHOLE:  # a near miss is somebody else's number
         return []
     return sorted(key, key=lambda part: part.column)
 
 
-def _best(candidates: Sequence[_Key], damaged: Int64s, rows: int) -> list[_Key]:
-    survives = np.empty((len(candidates), len(damaged)), np.float32)
-    costs = np.empty(len(candidates))
-    for place, key in enumerate(candidates):
-        alone, strangers = _tried(key, rows)
-        survives[place] = alone[damaged] & np.all([part.survives for part in key], axis=0)
-        costs[place] = _COST * strangers * len(damaged)
-    worth = np.array([*_WORTH, *[_WORTH[-1]] * MOST_KEYS], np.float32)
-    chosen, survivors = [], np.zeros(len(damaged), np.int64)
-    for _ in range(min(MOST_KEYS, len(candidates))):
-        gains = survives @ worth[survivors] - costs
-        best = int(gains.argmax())
-        if gains[best] <= 0:
-            break
-        chosen.append(candidates[best])
-        survivors += survives[best] > 0
-        costs[best] = np.inf
-    return chosen
-
-
-def _tried(key: _Key, rows: int) -> tuple[Bools, float]:
+def _tried(key: _Key, needed: float, rows: int) -> tuple[Bools, float]:
     """Which rows of the sample have the key to themselves, and how often a stranger has it too.
 
-    A count of few pairs is mostly luck, so the parts' bits have a say as well.
+    Bits are added as if the columns were independent. A town and its postcode are not, and the
+    pairs that share the key show it.
     """
-    hashes = np.array([part.hashes for part in key])
-    usable = np.asarray(hashes.all(axis=0))
-    _, index, counts = np.unique(
-        hashes.sum(axis=0)[usable], return_inverse=True, return_counts=True
-    )
-    alone = usable.copy()
-    alone[usable] = counts[index] == 1
-    expected = len(usable) ** 2 / 2 * 2 ** -sum(part.bits for part in key)
-    pairs = np.sum(counts == 2) + min(1.0, expected)
-    return alone, float(2 * pairs * rows / len(usable) ** 2)
+    bits = np.sum([part.bits for part in key], axis=0)
+    alone = bits >= needed
+    words = np.sum([part.hashes for part in key], axis=0)[alone]
+    ordered = np.sort(words)
+    twice = ordered[1:][ordered[1:] == ordered[:-1]]
+    expected = len(bits) / 2 * np.exp2(-bits[alone]).sum()
+    if len(twice):
+        alone[alone] = twice[np.searchsorted(twice, words).clip(max=len(twice) - 1)] != words
+    return alone, float(2 * (len(twice) + min(1.0, expected)) * rows / len(bits) ** 2)
+
+
+def _best(survives: Bools, costs: Floats, count: int) -> list[int]:
+    """Greedily, the rows of ``survives`` (candidates, damaged rows). A k-th key is worth 1 / k^2.
+
+    A candidate's gain can only fall, so only the one that leads is worked out again.
+    """
+    chosen: list[int] = []
+    survivors = np.zeros(survives.shape[1])
+    worth = 1 + survivors
+    queue = sorted(zip((costs - survives.sum(axis=1)).tolist(), range(len(costs)), strict=True))
+    while queue and len(chosen) < count:
+        best = heapq.heappop(queue)[1]
+        loss = float(costs[best] - worth @ survives[best])
+        if loss >= 0:
+            continue
+        if queue and loss > queue[0][0]:
+            heapq.heappush(queue, (loss, best))
+        else:
+            chosen.append(best)
+            survivors += survives[best]
+            worth = (1 + survivors) ** -2
+    return chosen

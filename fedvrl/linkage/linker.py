@@ -59,6 +59,9 @@ class Linker(ABC):
     reads_features: bool = False
     """Whether it links on the shared columns, so that its links tell of their values."""
 
+    score_of_equals: float = 1.0
+    """The score that rows with the same identifiers reach, and few others."""
+
     caution: str = ""
     """A warning that goes with all its links."""
 
@@ -67,6 +70,11 @@ class Linker(ABC):
         'identifiers = [...] under [linkage]. If there are none, set method = "cosine" '
         "there to link on the shared columns, or train with the method rados."
     )
+
+    @property
+    def words_of_new_rows(self) -> int:
+        """The length of what ``encode`` gives, where ``encode_people`` gives another."""
+        return self.words
 
     def require_table(self, table: PartyTable, study: Study) -> None:  # noqa: B027
         """Refuse a party's table that is past the linker's limits, without linking it."""

@@ -94,8 +94,9 @@ class Links:
 
     @property
     def inexact(self) -> float:
-        """The share of the links whose identifiers differ at all."""
-        return float(np.mean(self.scores < 1)) if len(self) else 0.0
+        """The share of the links whose identifiers differ, as far as their scores show."""
+        least = find_linker(self.settings.method).score_of_equals
+        return float(np.mean(self.scores < least)) if len(self) else 0.0
 
     @property
     def caveat(self) -> str:
@@ -110,12 +111,16 @@ class Links:
         )
 
     def facts(self) -> LinkageFacts:
-        """For the results. It holds only what the coordinator knows."""
+        """For the results. It holds only what the coordinator knows.
+
+        The estimate is rounded, since its last digits would give the number of linked people.
+        """
+        precision = self.estimated_precision
         return {
             "method": self.settings.method,
             "links": len(self),
             "caveat": self.caveat,
-            "estimated_precision": self.estimated_precision,
+            "estimated_precision": None if precision is None else round(precision, 2),
             "estimate_is_rough": self.rough,
             "doubtful": any(pair.doubtful for pair in self.pairs.values()),
             "kinds": {found.column: found.kind for found in self.settings.identifiers},

@@ -15,7 +15,8 @@ from fedvrl.linkage.cleaning import Prepared
 from fedvrl.linkage.encodings import Codes, EncodedRows, Encodings, Pairs, byte_order, repeats
 from fedvrl.linkage.exact import hashes
 from fedvrl.linkage.format1 import preparation
-from fedvrl.linkage.identifiers import FORMAT, CleanCells, Format, LinkSettings, Profile
+from fedvrl.linkage.identifiers import FORMAT, CleanCells, Format, Identifier, LinkSettings, Profile
+from fedvrl.linkage.key_plan import keys_a_row
 from fedvrl.linkage.linker import Linker, can_link, find_linker
 from fedvrl.linkage.links import Links, assemble, cautions
 from fedvrl.study import Study
@@ -57,7 +58,8 @@ def describe(table: PartyTable, study: Study, format: Format = FORMAT) -> tuple[
     if linker.proposes and table.name == study.names[1] and len(table):
         own = schema.agree(linkage, {table.name: profiles})[0]
         columns = prepare(table, LinkSettings(method=linkage.method, identifiers=own)).columns
-        parts = dict(zip([i.column for i in own], linker.propose(columns, own), strict=True))
+        proposed = linker.propose(columns, _with_keys(own, study))
+        parts = dict(zip([i.column for i in own], proposed, strict=True))
         profiles = [
             profile.model_copy(update={"parts": parts.get(column, ())})
             for column, profile in zip(linkage.identifiers, profiles, strict=True)
@@ -90,7 +92,9 @@ def agree(
     identifiers, warnings = preparation(format).agree(study.linkage, profiles)
     if identifiers:
         proposed = {c: p.parts for c, p in zip(columns, profiles[study.names[1]], strict=True)}
-        identifiers = find_linker(study.linkage.method).planned(identifiers, proposed)
+        linker = find_linker(study.linkage.method)
+        identifiers = _with_keys(identifiers, study) if linker.proposes else identifiers
+        identifiers = linker.planned(identifiers, proposed)
     settings = LinkSettings(format=format, method=study.linkage.method, identifiers=identifiers)
     if study.linkage.threshold == "auto" and given_threshold(study, settings):
         warnings.append(
@@ -99,6 +103,15 @@ def agree(
             "does that and discloses less."
         )
     return (for_new_rows(settings, study) if new_rows else settings), warnings
+
+
+def _with_keys(identifiers: Sequence[Identifier], study: Study) -> tuple[Identifier, ...]:
+    """With the most match keys that a row may send."""
+    two = bool(study.coordinator)
+    return tuple(
+        i.model_copy(update={"keys": keys_a_row(2**i.size, two, text=i.free_text)})
+        for i in identifiers
+    )
 
 
 def for_new_rows(settings: LinkSettings, study: Study) -> LinkSettings:
@@ -123,7 +136,9 @@ def encode(
         columns, people = prepared.columns, prepared.people
         count, trained = people.max(initial=-1) + 1, settings.calibrations.get(table.name)
         if not (identifiers and count):
-            encoded = Encodings(np.zeros((count, linker.words), np.uint64), np.arange(count))
+            encoded = Encodings(
+                np.zeros((count, _words(settings, table.name)), np.uint64), np.arange(count)
+            )
         elif settings.are_new(table.name) or (trained and not linker.encodes_whole_files):
             # Duplicates matter only where a threshold is still to be found.
             encoded = Encodings(linker.encode(columns, identifiers, key), np.arange(count))
@@ -132,15 +147,23 @@ def encode(
         codes, guards = encoded.codes, _agreement_hashes(columns, settings, key)
         if prepared.blank.any():  # a plug-in may well encode a row of blanks
             codes = codes * ~prepared.blank[:, None]
+        thin = prepared.thin
+        if linker.encodes_whole_files:  # it leaves out the people whom nothing sets apart
+            thin += int(np.sum((~codes.any(axis=1) & ~prepared.blank)[people]))
         rows = slice(None) if count == len(table) else people
         guards = None if guards is None else guards[rows]
         encoded = Encodings(codes[rows], encoded.people[rows], encoded.strangers, guards)
     sent = for_sending(table, encoded, key, within_classes=within_classes, owners=people)
-    return sent.model_copy(update={"thin": prepared.thin, "placeholders": prepared.placeholders})
+    return sent.model_copy(update={"thin": thin, "placeholders": prepared.placeholders})
 
 
 def _fitted_linker(settings: LinkSettings) -> Linker:
     return find_linker(settings.method).fitted(settings.identifiers)
+
+
+def _words(settings: LinkSettings, party: str) -> int:
+    linker = _fitted_linker(settings)
+    return linker.words_of_new_rows if settings.are_new(party) else linker.words
 
 
 def for_sending(
@@ -175,7 +198,7 @@ def match(
     linker = _fitted_linker(settings)
     for name, file in files.items():
         guards = 0 if file.guards is None else file.guards.shape[1]
-        if (file.codes.shape[1], guards) != (linker.words, len(_must_agree(settings))):
+        if (file.codes.shape[1], guards) != (_words(settings, name), len(_must_agree(settings))):
             raise MalformedMessage(f"{name} sent encodings of the wrong length.")
 
     with progress.step("Linking"):

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field
 
 from fedvrl.crypto.paillier.keypair import LARGEST_KEY_BITS, SMALLEST_KEY_BITS
-from fedvrl.linkage.encodings import EncodedRows
+from fedvrl.linkage.encodings import Decoys, EncodedRows
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings, Profile
 from fedvrl.linkage.linker import LinkProtocol, find_linker
 from fedvrl.messages.opening import DECRYPTED, PublishedKey
@@ -150,7 +150,7 @@ class BlindedKeys(Record):
 
     points: bytes
     side: TableSummary
-    strangers: tuple[NonNegativeInt, ...] = Field(max_length=65)
+    strangers: Decoys
     key: bytes = b""
 
 

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import Field, model_validator
 
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import Evaluation
+from fedvrl.linkage.encodings import Decoys
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings
 from fedvrl.messages.opening import MethodName
 from fedvrl.messages.steps import Role, Step
@@ -191,7 +192,7 @@ class AnsweredQueries(Record):
 
     points: bytes
     words: WordMatrix
-    strangers: tuple[NonNegativeInt, ...] = Field(max_length=65)
+    strangers: Decoys
 
 
 class AnswerQueries(

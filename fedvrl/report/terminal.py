@@ -52,7 +52,7 @@ def linkage_sentence(facts: LinkageFacts) -> str:
     if facts.get("f1") is not None:
         sentence += f", with precision {facts['precision']:.3f} and recall {facts['recall']:.3f}"
     elif facts.get("estimated_precision") is not None:
-        sentence += f", with an estimated precision of {facts['estimated_precision']:.3f}"
+        sentence += f", with an estimated precision of {facts['estimated_precision']:.2f}"
         return f"{sentence}. {facts.get('caveat') or ''}".rstrip()
     return sentence + "."
 

@@ -1,6 +1,6 @@
 """The coordinator's side of linkage. It learns the encodings, and which of them match."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,7 @@ from fedvrl.crypto.paillier.keypair import PublicKey
 from fedvrl.crypto.randomness import fresh_key
 from fedvrl.errors import MalformedMessage
 from fedvrl.linkage import cosine, steps
-from fedvrl.linkage.encodings import EncodedRows
+from fedvrl.linkage.encodings import Decoys, EncodedRows
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings
 from fedvrl.linkage.linker import LinkProtocol, find_linker
 from fedvrl.linkage.links import Links
@@ -173,7 +173,7 @@ def match_blindly(run: Run) -> Protocol[Matched]:
 
 
 def match_words(
-    run: Run, settings: LinkSettings, files: Mapping[str, tuple[Digests, Sequence[int]]]
+    run: Run, settings: LinkSettings, files: Mapping[str, tuple[Digests, Decoys]]
 ) -> Links:
     """Link as a third organisation would, from each party's words and count of strangers."""
     encoded = {
@@ -181,7 +181,7 @@ def match_words(
             codes=words,
             people=np.arange(len(words)),
             ranks=np.zeros(len(words), np.int64),
-            strangers=tuple(strangers),
+            strangers=strangers,
         )
         for name, (words, strangers) in files.items()
     }

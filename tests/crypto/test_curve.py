@@ -12,10 +12,11 @@ A, B = (hashlib.sha256(name).digest() for name in (b"a", b"b"))
 POINTS = curve.hash_to_curve(np.arange(40, dtype=np.uint64).reshape(10, 4), b"test")
 
 
-def test_points_are_libsodiums_own_conversion_which_checks_their_order():
+def test_a_point_is_the_sum_of_two_maps_and_libsodium_accepts_its_order():
     for number, point in enumerate(POINTS.reshape(-1, 32)):
-        hashed = hashlib.sha256(b"test" + number.to_bytes(8, "little")).digest()
-        edwards = bindings.crypto_core_ed25519_from_uniform(hashed)
+        hashed = hashlib.sha512(b"test" + number.to_bytes(8, "little")).digest()
+        halves = map(bindings.crypto_core_ed25519_from_uniform, (hashed[:32], hashed[32:]))
+        edwards = bindings.crypto_core_ed25519_add(*halves)
         assert point.tobytes() == bindings.crypto_sign_ed25519_pk_to_curve25519(edwards)
 
 

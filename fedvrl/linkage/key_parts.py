@@ -1,0 +1,232 @@
+"""The parts of an identifier that a match key can take, and how rare each row's part is.
+
+These hashes have no key, and never leave the party. Stored models name the parts for good.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fedvrl.arrays import Bools, Int64s
+from fedvrl.linkage.dates import UNKNOWN
+from fedvrl.linkage.encodings import Codes
+from fedvrl.linkage.identifiers import CleanCells, Identifier
+
+Bits = NDArray[np.float32]
+
+WHOLE = "whole"
+LONGEST = 200
+
+
+def _ends(head: int, tail: int) -> Callable[[str], str]:
+    return lambda value: value[:head] + value[max(0, len(value) - tail) :]
+
+
+def _date(*, year: bool = True, month: bool = True, day: bool = True) -> Callable[[str], str]:
+    def part(value: str) -> str:
+        taken = value[:-4] * year + value[-4:-2] * month + value[-2:] * day
+        return "" if UNKNOWN in taken else taken
+
+    return part
+
+
+CUTS: dict[str, Callable[[str], str]] = {
+    WHOLE: lambda value: value,
+    "sorted": lambda value: "".join(sorted(value)),
+    **{f"first-{count}": _ends(count, 0) for count in (1, 2, 3, 6, 12)},
+    **{f"last-{count}": _ends(0, count) for count in (2, 3, 6, 12)},
+    "first-half": lambda value: value[: -(-len(value) // 2)],
+    "last-half": lambda value: value[len(value) // 2 :],
+    "first-thirds": lambda value: value[: len(value) - len(value) // 3],
+    "last-thirds": lambda value: value[len(value) // 3 :],
+    "outer-thirds": lambda value: _ends(-(-len(value) // 3), len(value) // 3)(value),
+    "first-word": lambda value: value.partition(" ")[0],
+    "last-word": lambda value: value.rpartition(" ")[2],
+    "sorted-words": lambda value: " ".join(sorted(value.split())),
+    "numbered-word": lambda value: max(value.split(" "), key=lambda w: sum(map(str.isdigit, w))),
+    "mailbox": lambda value: value.partition("@")[0],
+    "year": _date(month=False, day=False),
+    "year-month": _date(day=False),
+    "year-day": _date(month=False),
+    "month-day": _date(year=False),
+}
+"""The parts that are cut from a value. ``_DRAWN`` has the others."""
+
+_DRAWN = re.compile(r"(pair|pairs|three|four|word|left|right)-(\d{1,3})")
+"""A min-hashed letter pair, two such, a 3-gram, a 4-gram or a word, with the number of its hash. Or
+the characters at some places, counted from the left or the right, with a mask for each eight."""
+
+
+def _named(kind: str, numbers: Iterable[int]) -> tuple[str, ...]:
+    return tuple(f"{kind}-{number}" for number in numbers)
+
+
+def _turned(*masks: int) -> tuple[str, ...]:
+    """Each mask in every rotation."""
+    return _named("right", sorted({(m << n | m >> 8 - n) & 255 for m in masks for n in range(8)}))
+
+
+_LETTERS = (
+    *("first-1", "first-2", "first-3", "first-6", "last-2", "last-3", "sorted"),
+    *(name for kind in ("pair", "pairs", "three", "four") for name in _named(kind, range(3))),
+    *_named("left", (0b1101, 0b1011, 0b1110)),
+)
+_DIGITS = (
+    *("first-half", "last-half", "first-thirds", "last-thirds", "sorted"),
+    *_turned(0b00001111, 0b01110111, 0b00100101),
+)
+_DATES = (
+    *("year", "year-month", "year-day", "month-day", "sorted"),
+    *_turned(0b00111111),
+    *_named("right", (0b00110011, 0b00110101, 0b00011011, 0b00101110)),
+)
+_WORDS = (
+    *("first-3", "first-6", "first-12", "last-12", "first-word", "last-word", "sorted-words"),
+    *_named("word", range(4)),
+    *_named("four", range(4)),
+)
+_OF_KIND = {
+    "name": _LETTERS,
+    "text": (*_LETTERS, "last-6"),
+    "date": _DATES,
+    "code": _DIGITS,
+    "phone": _DIGITS,
+    "email": ("mailbox", "first-3", "first-6", "sorted", *_named("four", range(3))),
+    "organisation": _WORDS,
+    "address": (*_WORDS, "numbered-word"),
+}
+
+
+def parts_of(identifier: Identifier) -> tuple[str, ...]:
+    """The parts worth trying for a column, the whole value first."""
+    if identifier.whole or identifier.must_agree:
+        return (WHOLE,)
+    return (WHOLE, *_OF_KIND[identifier.kind])
+
+
+def is_part(name: str) -> bool:
+    return name in CUTS or bool(_DRAWN.fullmatch(name))
+
+
+def mixed(words: Codes) -> Codes:
+    """The finaliser of SplitMix64: a bijection that scatters the bits, and keeps 0."""
+    words = (words ^ words >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ words >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return words ^ words >> np.uint64(31)
+
+
+def hashed(texts: Sequence[str], purpose: str) -> Codes:
+    """A word for each text, and 0 for an empty one."""
+    salt = hashlib.blake2s(purpose.encode(), digest_size=8).digest()
+    digests = b"".join(
+        [
+            hashlib.blake2s(t.encode(), digest_size=8, salt=salt).digest() if t else bytes(8)
+            for t in texts
+        ]
+    )
+    return np.frombuffer(digests, "<u8")
+
+
+class ColumnParts:
+    """The parts of a column's distinct values."""
+
+    def __init__(self, cells: CleanCells, identifier: Identifier) -> None:
+        self.cells, self._is_date = cells, identifier.kind == "date"
+        swappable = identifier.kind == "name" and not identifier.must_agree
+        self._column = "" if swappable else identifier.column
+
+    def hashes(self, name: str) -> Codes:
+        """One part of each value, or 0. Names get swapped, so theirs hash alike in any column."""
+        values, purpose = self.cells.values, f"{name}/{self._column}"
+        if not (drawn := _DRAWN.fullmatch(name)):
+            cut = CleanCells(values, np.arange(len(values))).respelled(
+                [CUTS[name](value) if value else "" for value in values]
+            )
+            return hashed(cut.values, purpose)[cut.index]
+        kind, number = drawn[1], int(drawn[2])
+        salt = hashed([name], "")[0]
+        if kind in ("left", "right"):
+            found = self._masked(number, kind)
+        elif kind == "pairs":
+            found = self._least("pair", salt) + self._least("pair", ~salt)
+        else:
+            found = self._least(kind, salt)
+        return np.asarray(mixed(found ^ hashed([purpose], "")[0]) * self._complete)
+
+    @cached_property
+    def _complete(self) -> Bools:
+        lacking = UNKNOWN if self._is_date else "\0"
+        return np.array([bool(v) and lacking not in v for v in self.cells.values], np.bool_)
+
+    @cached_property
+    def _characters(self) -> tuple[Codes, Int64s]:
+        """All the values' characters, each value between two spaces; and where each starts."""
+        texts = [f" {value[:LONGEST]} " for value in self.cells.values]
+        joined = np.frombuffer("".join(texts).encode("utf-32-le", "replace"), "<u4")
+        return joined.astype(np.uint64), np.cumsum([0, *map(len, texts)])
+
+    @cached_property
+    def _before_the_end(self) -> Int64s:
+        characters, starts = self._characters
+        return np.repeat(starts[1:], np.diff(starts)) - 1 - np.arange(len(characters))
+
+    def _masked(self, mask: int, side: str) -> Codes:
+        (characters, starts), places = self._characters, self._before_the_end - 1
+        if side == "left":
+            places = np.arange(len(characters)) - np.repeat(starts[:-1], np.diff(starts)) - 1
+        placed = mixed(characters + (places.astype(np.uint64) << np.uint64(32)))
+        taken = (mask >> places % 8 & 1 > 0) & (characters != ord(" "))
+        return np.add.reduceat(placed * taken, starts[:-1])
+
+    def _least(self, kind: str, salt: np.uint64) -> Codes:
+        """The min-hash of each value's grams or words."""
+        if kind == "word":
+            words, starts = self._words
+            return np.minimum.reduceat(mixed(words ^ salt), starts[:-1])
+        (characters, starts), size = self._characters, {"pair": 2, "three": 3, "four": 4}[kind]
+        grams = np.zeros(len(characters), np.uint64)
+        for shift in range(size):
+            inside = np.roll(characters, -shift) * (self._before_the_end >= shift)
+            grams = grams * np.uint64(0x110001) + inside
+        grams = mixed(grams ^ salt)
+        short = self._before_the_end < size - 1
+        short[starts[:-1]] = False
+        grams[short] = np.iinfo(np.uint64).max
+        return np.minimum.reduceat(grams, starts[:-1])
+
+    @cached_property
+    def _words(self) -> tuple[Codes, Int64s]:
+        split = [value[:LONGEST].split(" ") for value in self.cells.values]
+        words = hashed([word for each in split for word in each], "word")
+        return words, np.cumsum([0, *map(len, split)])
+
+    def rarity(self, hashes: Codes) -> Bits:
+        """(2, values): the bits of each value's part, and those it would have with a holder fewer.
+
+        A part with c holders among n has log2(n / (c - 1 + a)) bits. By Good and Turing,
+        a = (2 n2 + 1) / (n1 + 1) is how often a part that was seen once is to be expected again.
+        A blank has minus infinity.
+        """
+        index = pd.factorize(hashes)[0]
+        holders = np.bincount(index, self._counts * (hashes > 0))
+        unseen = min(1.0, (2 * np.sum(holders == 2) + 1) / (np.sum(holders == 1) + 1))
+        others = np.maximum(holders - np.array([[1], [2]]), 0) + unseen
+        bits = np.log2(max(1, holders.sum()) / others).astype(np.float32)[:, index]
+        return np.where(hashes > 0, bits, np.float32(-np.inf))
+
+    @cached_property
+    def _counts(self) -> Int64s:
+        return self.cells.counts
+
+
+def whole_rows(columns: Sequence[CleanCells], identifiers: Sequence[Identifier]) -> Codes:
+    """A word for all of each row's values, and 0 for a row of blanks."""
+    wholes = np.zeros(len(columns[0].index), np.uint64)
+    for cells, identifier in zip(columns, identifiers, strict=True):
+        wholes += ColumnParts(cells, identifier).hashes(WHOLE)[cells.index]
+    return mixed(wholes)

@@ -1,0 +1,81 @@
+"""Match keys as they are sent: pseudorandom words, none of which is in a message twice.
+
+A file's token is AES of its key. New rows may share keys, and each must link as it would alone, so
+they send an encrypted multimap (Cash et al., 2014): holder j of token t sends F(nonce, t, j). Only
+whoever is given t by a partner can find those words, or tell that they are related.
+"""
+
+import hashlib
+
+import numpy as np
+import pandas as pd
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+from fedvrl.arrays import Int64s
+from fedvrl.crypto.randomness import derive_key
+from fedvrl.linkage.encodings import Codes
+from fedvrl.linkage.key_matching import Shared
+
+_AT_ONCE = 1 << 20
+
+
+def of_file(words: Codes, key: bytes) -> Codes:
+    """Each row sorted, with filler for the keys that it lacks. A row with none stays zeros.
+
+    The filler follows from the file. It matches nothing, unless both have the very same file.
+    """
+    tokens = _prf(derive_key(key, "match keys"), words, np.uint64(0))
+    rows, places = np.nonzero((words == 0) & words.any(axis=1, keepdims=True))
+    own = words.max(axis=1, initial=0)
+    secret = derive_key(key + hashlib.sha256(np.sort(own).tobytes()).digest(), "filler")
+    tokens[rows, places] = _prf(secret, own[rows], places.astype(np.uint64))
+    tokens.sort(axis=1)
+    tokens[own == 0] = 0
+    return tokens
+
+
+def of_new_rows(words: Codes, key: bytes) -> Codes:
+    """``numbered``, in which the keys that rows lack pass for one more common key."""
+    tokens = _prf(derive_key(key, "match keys"), words, np.uint64(0))
+    return numbered(tokens) * words.any(axis=1, keepdims=True)
+
+
+def numbered(tokens: Codes) -> Codes:
+    """(rows, 1 + tokens): the nonce, which follows from the batch, then the row's words sorted."""
+    nonce = hashlib.sha256(tokens.tobytes()).digest()[:8]
+    order = np.argsort(tokens, axis=None)
+    ordered, places = tokens.ravel()[order], np.arange(tokens.size)
+    firsts = np.maximum.accumulate(places * np.append(True, ordered[1:] != ordered[:-1]))
+    numbers = np.empty(tokens.size, np.uint64)
+    numbers[order] = places - firsts
+    words = np.sort(_prf(2 * nonce, tokens, numbers.reshape(tokens.shape)), axis=1)
+    return np.column_stack([np.repeat(np.frombuffer(nonce, "<u8"), len(words)), words])
+
+
+def look_up(new: Codes, file: Codes) -> Shared:
+    """The keys that ``numbered`` rows have in common with a file's tokens."""
+    nonce, words = new[0, :1].astype("<u8").tobytes(), pd.Index(new[:, 1:].ravel())
+    owners = np.flatnonzero(~words.duplicated()) // (new.shape[1] - 1)
+    words, flat = words.unique(), file.ravel()
+    left: list[Int64s] = []
+    right: list[Int64s] = []
+    for start in range(0, file.size, _AT_ONCE):
+        places, number = np.arange(start, min(start + _AT_ONCE, file.size)), 0
+        while len(places):
+            found = words.get_indexer(pd.Index(_prf(2 * nonce, flat[places], np.uint64(number))))
+            places, number = places[found >= 0], number + 1
+            left.append(owners[found[found >= 0]])
+            right.append(places // file.shape[1])
+    return Shared.of(np.concatenate(left), np.concatenate(right))
+
+
+def _prf(key: bytes, words: Codes, numbers: Codes | np.uint64) -> Codes:
+    """Half of AES of each word with its number."""
+    encryptor = Cipher(algorithms.AES(key), modes.ECB()).encryptor()
+    flat, seconds = words.ravel(), np.broadcast_to(numbers, words.shape).reshape(-1)
+    done = np.empty(words.size, np.uint64)
+    for start in range(0, words.size, _AT_ONCE):
+        some = slice(start, start + _AT_ONCE)
+        blocks = np.column_stack([flat[some], seconds[some]]).astype("<u8", copy=False)
+        done[some] = np.frombuffer(encryptor.update(blocks.tobytes()), "<u8")[::2]
+    return done.reshape(words.shape)
