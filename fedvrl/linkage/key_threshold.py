@@ -25,6 +25,7 @@ _BEYOND_DOUBT = 0.9
 _FAR_SHORT = 0.7
 _ENOUGH_DECOYS = 20
 _REVISIONS = 8
+_DEEP = 3
 _RAISED = 2.0
 """Where no third row spoils a text's keys, there are so many more false links to a decoy."""
 
@@ -69,7 +70,7 @@ def choose(lead: Encodings, partner: Encodings, found: Int64s) -> Choice:
     false = np.minimum(false, found)
     # A new row sends all its keys, so only the partner's choice among them keeps strangers out.
     leniency = _chance(partner.strangers[:1], keys).sum() / alike.sum() if alike.any() else 1.0
-    leniency = max(1.0, leniency) * (1 if shuffled else 1 + _RAISED)
+    leniency = max(1.0, leniency) * (1 if shuffled else _RAISED)
     reached = -np.expm1(-len(partner) * _at_least(chance) * leniency)
     links = found[least:].sum()
     strangers = max(len(lead) - links, links * _LEAST_STRANGERS / (1 - _LEAST_STRANGERS))
@@ -145,7 +146,16 @@ def _false_texts(alike: Floats, found: Int64s, ours: int, theirs: int) -> Floats
         predicted *= (seen[enough] / expected[enough]).min(initial=raised)
         false = np.minimum(found, predicted)
         common = float(np.sum(found - false))
-    return np.asarray(predicted)
+    return np.maximum(predicted, _below_a_gap(found))
+
+
+def _below_a_gap(found: Int64s) -> Floats:
+    """True pairs thin out towards few keys, so those that pile up beyond a gap are false."""
+    counts = np.arange(1, len(found))
+    weaker = counts[2 * _at_least(found)[1:] >= found.sum()]
+    density = _nearby(found)[: len(weaker)] / (weaker + 1)
+    gap = 1 + int(density.argmin())
+    return np.where(np.arange(len(found)) < gap, found - _DEEP * density.min(), 0)
 
 
 def _best(found: Int64s, false: Floats) -> int:

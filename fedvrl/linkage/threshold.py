@@ -152,10 +152,11 @@ def _linked_decoys(
     ends = linked[decoys.left] + linked[decoys.right]
     reached = np.searchsorted(-decoys.scores, -cross.scores[:links], side="right")
     true = np.max(np.arange(1, links + 1) - np.append(0, np.cumsum(false))[reached], initial=0)
-    f = np.maximum(
-        true / np.where(decoys.left < sizes[0], *sizes),
-        _near(decoys, decoys, ends / 2) / _near(decoys, decoys),
-    )
+    f = np.zeros(len(ends))
+    for size, inside in zip(sizes, (decoys.left < sizes[0], decoys.left >= sizes[0]), strict=True):
+        # Of a small file far more is linked than of a large one, so each has its own share.
+        seen, among = (_near(decoys, decoys, inside * each)[inside] for each in (ends / 2, 1.0))
+        f[inside] = np.maximum(true / size, seen / among)
     kinds = (1.0 * (ends == 2), 1.0 * (ends == 1)), (f**2, 2 * f * (1 - f))
     return np.array([[_near(decoys, decoys, weights) for weights in kind] for kind in kinds])
 
