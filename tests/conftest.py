@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import HealthCheck, settings
 
+from fedvrl import methods
 from fedvrl.offline import stay_offline
 
 stay_offline()
@@ -63,3 +64,12 @@ def cli(capsys):
         return SimpleNamespace(status=stop.value.code, out=printed.out, err=printed.err)
 
     return run
+
+
+@pytest.fixture(scope="module", autouse=True)
+def methods_stay_in_their_module():
+    """A strategy class registers its methods for the whole process, where messages list them."""
+    known = dict(methods._methods)
+    yield
+    methods._methods.clear()
+    methods._methods.update(known)
