@@ -14,7 +14,7 @@ from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
 from fedvrl.join.dp.budget import NoiseBudget, require_private_study
 from fedvrl.join.small_groups import LINKS_PER_COLUMN, expected_groups, require_links
-from fedvrl.learning.logistic import require_size
+from fedvrl.learning.logistic import require_no_wild_value, require_size, unclipped
 from fedvrl.learning.tasks import MULTICLASS, task_named
 from fedvrl.linkage.linker import Linker, find_linker
 from fedvrl.linkage.steps import check_study
@@ -122,6 +122,8 @@ class Plan:
         self.require_width(terms)
         if self.method is LINKED_LOGISTIC:
             require_size(terms + len(study.names), max(len(s.table) for s in sizes.values()))
+            for size in sizes.values():
+                require_no_wild_value(unclipped(size.features, size.table, study), size.table)
         if Need.BLOCKS in needs:
             for size in sizes.values():
                 self.require_blocks(size.table, size.features)

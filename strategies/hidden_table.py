@@ -15,7 +15,7 @@ from fedvrl.messages.join import JoinShape
 from fedvrl.messages.solve import WeighMoments
 from fedvrl.methods import CLEAR, PAILLIER, SHARES, Solver
 from strategies.protocols.circuit import run_circuit
-from strategies.protocols.join import CircuitJoin, ClearJoin, Join, MergePlan
+from strategies.protocols.join import CircuitJoin, ClearJoin, Join, MergePlan, thinned
 from strategies.protocols.join.paillier import PaillierJoin
 from strategies.protocols.join.shares import SharesJoin
 from strategies.rounds import Protocol, Run, ask_all, together
@@ -125,5 +125,9 @@ def hidden_join(
     linked runs. Once the run secret is shared, this takes at most two rounds.
     """
     run.plan.require_width(sum(len(shape.feature_terms) for shape in shapes.values()))
+    if merge_small and run.linkage:  # the parties will get coefficients without noise
+        people = {name: file["people"] for name, file in run.linkage["files"].items()}
+        kept = thinned(run, rows, people, {n: len(s.feature_terms) for n, s in shapes.items()})
+        rows = {name: own[kept] for name, own in rows.items()}
     join = _JOINS[run.plan.engine](run, shapes, rows)
     return HiddenTable(join, (yield from join.plan(merge_small)))

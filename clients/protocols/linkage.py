@@ -244,7 +244,7 @@ def check_sizes(session: Session, sizes: Sizes, other: TableSummary) -> None:
         raise MalformedMessage("The numbers of people and of links do not fit the keys sent.")
     session.consent.check_links(sizes.links)
     session.plan.require_between_two(sizes.terms, sizes.links)
-    for warning in () if session.is_lead else membership_warnings(session.study, sizes):
+    for warning in () if session.is_lead else membership_warnings(session.study):
         log.warning("%s", warning)
 
 

@@ -44,6 +44,7 @@ def prepare_design(session: Session, request: PrepareDesign) -> DesignShape:
     """Encode the columns that the small-group step counts. The rest are zeros until it is done."""
     table, binary = session.table, task_named(session.study.task) is BINARY
     features = session.features = logistic.unclipped(session.features, table, session.study)
+    logistic.require_no_wild_value(features, table)
     terms = [*features.terms, CONSTANT]
     if session.is_lead:
         _, _, *more = logistic.lead_columns(table)
@@ -71,13 +72,6 @@ def standardise_design(session: Session, request: StandardiseDesign) -> None:
     width = len(session.features.terms)
     groups = tuple(group for group in plan.groups if group[0] < width)
     terms, scaling = logistic.standardised_design(own.matrix[:, :width], own.terms[:width], groups)
-    if wild := [own.terms[i].column for i in np.flatnonzero(logistic.dominated(terms))]:
-        log.warning(
-            "%s: one row has most of the variance of %s. If it is linked it decides the estimate, "
-            "which then tells of that person. Give the column bounds under [columns].",
-            session.name,
-            listing(wild),
-        )
     rest = [np.zeros(len(table), np.int64)]  # only the lead's constant is used
     if session.is_lead:
         rest = logistic.lead_columns(table)

@@ -36,6 +36,7 @@ from fedvrl.features.terms import Groups, JoinDimensions, Term, merge
 from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.records import FloatVector, IntVector, Record
 from fedvrl.study import Study
+from fedvrl.tables.io.sheet import listing
 from fedvrl.tables.parsing.stand_ins import numbers_of
 from fedvrl.tables.party import PartyTable
 
@@ -347,10 +348,26 @@ def standardised_design(
     return table, DesignScaling(columns=columns, mean=mean, spread=spread, spans=spans)
 
 
-def dominated(table: Int64s) -> Bools:
-    """The columns in which one row has most of the sum of squares, and so decides the estimate."""
-    squares = table.astype(np.float64) ** 2
-    return np.asarray(2 * squares.max(axis=0) > squares.sum(axis=0))
+def require_no_wild_value(features: Features, table: PartyTable) -> None:
+    """Refuse a number that one row dominates. Its estimate would tell that person's label."""
+    encoded = features.encode(table.features)
+    wild = [
+        term.column
+        for term, column in zip(features.terms, encoded.T, strict=True)
+        if term.kind == "numeric" and _shares_of_variance(column).max(initial=0) > 0.5
+    ]
+    if wild:
+        raise PublicInputError(
+            f"At {table.name}, one row has most of the variance of {listing(wild)}. It would "
+            "decide the estimate, which would then tell of that person. Under [columns], mark the "
+            "value as missing, or give the column narrower bounds.",
+            code="wild-value",
+        )
+
+
+def _shares_of_variance(values: Floats | Integers) -> Floats:
+    squares = (values - values.mean()) ** 2
+    return np.asarray(squares / (squares.sum() or 1.0))
 
 
 def label_scale(table: PartyTable) -> tuple[float, float]:

@@ -225,17 +225,10 @@ def into_shares(
     return add_afresh(key, ciphertexts, packing, masks), -masks
 
 
-def membership_warnings(study: Study, sizes: Sizes) -> list[str]:
-    """Warnings, where a party can tell more than usual about which of its people were linked."""
-    said = [
-        f"Only {side.people - sizes.links:,} of {name}'s people were not linked, which is fewer "
-        f"than its {side.terms} terms. From its own coefficients it may be able to name them."
-        for name, side in zip(study.names, (sizes.lead, sizes.partner), strict=True)
-        if 0 < side.people - sizes.links < side.terms
-    ]
-    if study.holdout_from:
-        said.append(
-            f"With holdout_from a person can have both training and held-out rows. Evaluating "
-            f"across the parties shows {study.lead} whether such a person was linked."
-        )
-    return said
+def membership_warnings(study: Study) -> list[str]:
+    """Warnings, where the lead can tell more than usual about which of its people were linked."""
+    said = (
+        "With holdout_from a person can have both training and held-out rows. Evaluating across "
+        f"the parties shows {study.lead} whether such a person was linked."
+    )
+    return [said] * bool(study.holdout_from)

@@ -1,5 +1,7 @@
 """``linked`` between two parties, of which the lead is the coordinator."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fedvrl.join.blind import PRIOR_WEIGHT, calibrated_score
@@ -8,6 +10,7 @@ from fedvrl.messages.solve import KeepCoefficients
 from fedvrl.study import Study
 from fedvrl.two_party.moments import LEAST_RIDGE, Sizes, membership_warnings
 from fedvrl.two_party.solve import calibrates, deviations
+from strategies.protocols.join import thinned
 from strategies.protocols.linkage import align, match_blindly
 from strategies.protocols.models import Trained
 from strategies.protocols.opening import share_secret
@@ -28,7 +31,17 @@ def train_between_two(run: Run) -> Protocol[tuple[AnonymousLinks, Trained]]:
     (lead, partner), links, sizes = run.names, matched.links, matched.sizes
     run.linkage = links.facts()
     run.facts["rows"] = {lead: sizes.lead.rows, partner: sizes.partner.rows}
-    run.warn(*links.warnings, *membership_warnings(run.study, sizes))
+    run.warn(*links.warnings, *membership_warnings(run.study))
+    sides = {lead: sizes.lead, partner: sizes.partner}
+    kept = thinned(
+        run,
+        links.rows,
+        {n: s.people for n, s in sides.items()},
+        {n: s.terms for n, s in sides.items()},
+    )
+    sizes = sizes.model_copy(update={"links": int(kept.sum())})
+    used = replace(links, rows={name: own[kept] for name, own in links.rows.items()})
+    matched = replace(matched, links=used, sizes=sizes)
     run.plan.require_between_two(sizes.terms, sizes.links)
 
     aligned = yield from align(run, matched)

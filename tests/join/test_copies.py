@@ -126,7 +126,7 @@ def test_the_coordinator_holds_only_uniform_words_and_each_helper_one_of_the_two
 def test_rows_are_copied_whenever_the_lead_has_somebody_twice_whether_linked_or_not():
     join = Join("shares", *loans([1] * 34), merge_small=True)
     own = {"rows": 100, "blank": 0, "thin": 0, "people": 94}
-    join.coordinator.linkage = {"files": {"a": own}}
+    join.coordinator.linkage = {"files": {"a": own, "b": {"people": 1000}}}
     join.run()
     assert join.exchanges(CopyRows)
     assert not ran("shares", [1] * 34).exchanges(CopyRows)

@@ -9,6 +9,7 @@ import statsmodels.formula.api as smf
 from statsmodels.genmod import families
 
 from fedvrl import InputError, Model, Study, predict, train
+from fedvrl.advice.review import review
 from fedvrl.crypto.sharing.circuit import Circuit
 from fedvrl.crypto.sharing.functions import MATRIX_UNIT, solve
 from fedvrl.crypto.sharing.program import Program
@@ -148,11 +149,15 @@ def test_an_unused_term_is_opened_as_zeros(tmp_path, monkeypatch):
     assert [bool(term.any()) for term in opened[1].T] == [True, True, False, True, True, False]
 
 
-def test_a_row_that_decides_a_column_is_warned_of(caplog):
+def test_a_row_that_decides_a_column_is_refused_until_the_study_bounds_it():
     table = people(300)
     table.loc[0, "debt"] = 1e6
-    train(study_of(table), METHOD, engine="clear")
-    assert 'b: one row has most of the variance of "debt"' in caplog.text
+    with pytest.raises(InputError, match='"debt"') as refusal:
+        train(study_of(table), METHOD, engine="clear")
+    assert (
+        refusal.value.code == review(study_of(table)).methods[METHOD].refusal.code == "wild-value"
+    )
+    train(study_of(table, columns={"debt": {"bounds": [-3, 3]}}), METHOD, engine="clear")
 
 
 def test_too_many_terms_are_refused():

@@ -2,7 +2,7 @@
 
 Every attack is run on the real protocol, where it must do no better than chance, and on one with
 a shuffle or a mask taken out, where it must succeed. What a party's own coefficients tell it is no
-fault of the protocol, and benchmarks/two_party_tracing.py measures that.
+fault of the protocol, and benchmarks/leaks/unlinked.py measures that.
 """
 
 from contextlib import suppress

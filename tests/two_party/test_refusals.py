@@ -17,7 +17,6 @@ from fedvrl.messages.models import DeliverModel
 from fedvrl.messages.scoring import MaskParts
 from fedvrl.messages.solve import KeepCoefficients, UnmixSolution
 from fedvrl.plan import Plan, plan
-from fedvrl.two_party.moments import Sizes, TableSummary, membership_warnings
 from simulations.federation import Federation
 from strategies import strategy_for
 from strategies.base import ProtocolStrategy
@@ -182,9 +181,3 @@ def test_the_partner_keeps_no_model_with_other_keys_than_it_trained_with(tmp_pat
 
     with pytest.raises(Refusal, match="no part of the protocol"):
         ask(tmp_path, other_keys)
-
-
-def test_a_party_with_few_unlinked_people_is_warned_of():
-    lead, partner = (TableSummary(rows=n, people=n, binary=(False,) * 9) for n in (108, 109))
-    [warning] = membership_warnings(STUDY, Sizes(lead=lead, partner=partner, links=100))
-    assert "Only 8 of bank's people" in warning

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedvrl.arrays import Int64s, Integers
+from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.crypto.randomness import Words
 from fedvrl.errors import MalformedMessage
 from fedvrl.features.terms import Groups, JoinDimensions, ungrouped
@@ -14,6 +14,7 @@ from fedvrl.join.clear import joined_gram
 from fedvrl.join.copies import one_link_a_person, people_to_tell
 from fedvrl.join.shares import word_bytes
 from fedvrl.join.small_groups import plan_groups, require_links
+from fedvrl.join.thinning import links_to_keep
 from fedvrl.messages.join import AcceptPlan, BeginJoin, JoinShape, PrepareRows, ShowMarks, ShowRows
 from strategies.protocols.opening import share_secret
 from strategies.rounds import Protocol, Run, ask, ask_all, together
@@ -133,6 +134,20 @@ class CircuitJoin(Join):
     @abstractmethod
     def part(self) -> Protocol[Words]:
         """The coordinator's part of Z': (terms, links), with the same zeros as the moments."""
+
+
+def thinned(
+    run: Run, rows: Mapping[str, Int64s], people: Mapping[str, int], terms: Mapping[str, int]
+) -> Bools:
+    """``links_to_keep``, with a word to the users if that is not all of them."""
+    kept = links_to_keep(rows, people, terms)
+    if not kept.all():
+        run.warn(
+            "A party has so few unlinked people that its coefficients could name them. So some "
+            "linked people, drawn in secret, were left out of training. Fewer columns would let "
+            "more of them stay."
+        )
+    return kept
 
 
 def expect_shape(sender: str, found: tuple[int, ...], due: tuple[int, ...]) -> None:

@@ -1,0 +1,51 @@
+"""What a party's own part of a model, and its scores, let it work out."""
+
+import numpy as np
+import pytest
+
+from benchmarks.leaks import classes, unlinked, wild_cells
+from fedvrl.join.thinning import links_to_keep
+
+
+@pytest.mark.parametrize("leak", [classes, wild_cells])
+def test_an_attack_that_reads_nearly_everything_is_refused_by_default(leak):
+    [found] = leak.measure(quick=True)
+    assert found.unprotected > 0.95
+    assert found.by_default is None
+
+
+def test_a_partys_coefficients_do_not_name_its_few_unlinked_people():
+    [found] = unlinked.measure(quick=True)
+    assert found.unprotected > 10 * found.chance
+    assert found.by_default < 5 * found.chance
+
+
+@pytest.mark.parametrize(
+    ("people", "terms", "kept"),
+    [
+        ((1000, 1000), (10, 10), 1000),  # nobody is unlinked
+        ((1003, 1000), (10, 40), 953),  # the lead's 3 become 50
+        ((1003, 1001), (10, 40), 801),  # the partner's 1 becomes 200
+        ((1050, 5000), (10, 40), 1000),
+        ((1010, 1000), (400, 3), 505),  # half of the lead's people
+    ],
+)
+def test_links_are_left_out_only_where_a_party_has_few_unlinked(people, terms, kept):
+    rows = {"a": np.arange(1000), "b": np.random.default_rng(0).permutation(1000)}
+    found = links_to_keep(
+        rows, dict(zip("ab", people, strict=True)), dict(zip("ab", terms, strict=True))
+    )
+    assert found.sum() == kept
+
+
+def test_a_persons_links_go_together_and_the_other_partys_shuffle_decides_whose():
+    def kept(seed):
+        theirs = np.repeat(np.random.default_rng(seed).permutation(200), 3)
+        found = links_to_keep(
+            {"a": np.arange(600), "b": theirs}, {"a": 201, "b": 200}, {"a": 10, "b": 10}
+        )
+        return found.reshape(200, 3)
+
+    one, other = kept(0), kept(1)
+    assert (one == one[:, :1]).all() and (~one[:, 0]).sum() == 49
+    assert (~one & ~other)[:, 0].sum() < 25  # 12 by chance
