@@ -37,6 +37,7 @@ def test_sound_files_give_no_warning():
     assert found.methods["linked"].refusal is found.methods["linked-logistic"].refusal is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "warning"),
     [

@@ -71,6 +71,7 @@ def generous(root, methods, **options):
     return study
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victim", ["bank", "insurer", "coordinator"])
 @pytest.mark.parametrize("method", ["linked", "dp-rados"])
 def test_a_death_in_any_round_keeps_the_last_model_and_the_ledger(tmp_path, method, victim):
@@ -137,6 +138,7 @@ def test_a_party_that_dies_between_two_files_of_its_part_finishes_on_starting(
     assert new in (tmp_path / "bank/out/linked/bank.key").read_text()
 
 
+@pytest.mark.slow
 def test_starting_again_repeats_nothing_that_had_finished_unless_something_changed(tmp_path):
     study = generous(tmp_path, ["linked", "dp-rados"], rows=600, holdout=0.25)
 

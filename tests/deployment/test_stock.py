@@ -62,6 +62,7 @@ def federation(tmp_path, monkeypatch):
     return study, SimpleNamespace(get_node_ids=get_node_ids, **calls), configs
 
 
+@pytest.mark.slow
 def test_start_waits_for_its_nodes_and_returns_the_model_and_its_cost(federation, tmp_path):
     study, grid, _ = federation
     result = LinkedStrategy(study, engine="shares").start(grid)

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -91,6 +92,7 @@ def test_a_blocked_look_up_is_exact_where_one_window_holds_everything(monkeypatc
         assert np.array_equal(found.dice, search.nearest(queries, targets).dice)
 
 
+@pytest.mark.slow
 def test_a_blocked_look_up_finds_near_copies_whatever_else_is_asked(monkeypatch):
     monkeypatch.setattr(search, "MAX_COMPARISONS", 0)
     rng = np.random.default_rng(0)

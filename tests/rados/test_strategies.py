@@ -232,6 +232,7 @@ def test_a_block_of_one_row_cannot_be_told_from_the_block_that_took_it_in(train,
         np.testing.assert_allclose(a, b, rtol=1e-9, atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_no_shared_column_still_trains(train, method):
     assert train(study_of(tuple(OWN), shared=()), method, "paillier").auc > 0.6

@@ -26,6 +26,7 @@ def slow_if_encrypted(name):
     return pytest.param(name, marks=[pytest.mark.slow] if encrypted else [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [slow_if_encrypted(name) for name in MODELS])
 def test_new_rows_get_the_released_links_scores_and_reasons(golden, name):
     folder = golden / name

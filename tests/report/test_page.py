@@ -30,6 +30,7 @@ def text_of(results, **changes):
     return Page(report_page(results.model_copy(update=changes))).text
 
 
+@pytest.mark.slow
 def test_saved_results_give_the_same_report_again(tmp_path):
     everything().save(tmp_path)
     written = (tmp_path / "report.html").read_text(encoding="utf-8")
@@ -131,6 +132,7 @@ def test_baselines_alone_and_unscored_runs_still_make_a_report():
     assert "This was a simulation" not in unscored
 
 
+@pytest.mark.slow
 def test_a_coordinators_results_show_the_scoring_and_claim_no_guarantee():
     text = text_of(as_on_nodes())
     assert "Run on separate nodes" in text

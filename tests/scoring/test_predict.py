@@ -68,6 +68,7 @@ def test_scores_repeat_under_fresh_secrets_though_a_partner_has_duplicates(linka
     pd.testing.assert_frame_equal(first, score(), check_exact=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["linked", "rados"])
 @pytest.mark.parametrize("linkage", ["exact", "clk"])
 def test_a_single_person_gets_the_score_that_a_batch_gives(method, linkage):

@@ -81,6 +81,7 @@ def test_without_a_truth_the_linkage_joins_the_held_out_rows(study, results):
     assert blind.methods["linked"].auc == pytest.approx(results.methods["linked"].auc, abs=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("apart", [{"overlap": 0}, {"identifiers": False}])
 def test_parties_that_cannot_be_linked_are_scored_on_the_evaluation_table(apart, tmp_path):
     study = studies.study(2000, labels="all", out=tmp_path, **apart)

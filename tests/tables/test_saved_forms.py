@@ -141,6 +141,7 @@ def clean():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_a_saved_form_gives_the_clean_result(form, clean, tmp_path):
     content = FORMS[form]()

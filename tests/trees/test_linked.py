@@ -32,6 +32,7 @@ def trained(tmp_path_factory):
     return study, folder, train(study, "linked-trees", out=folder)
 
 
+@pytest.mark.slow
 def test_trees_find_what_only_three_parties_know_together(trained):
     scores = trained[2].decision_function(NEW)
     assert roc_auc_score(crossed(NEW) | (NEW.d > 1), scores) > 0.87
@@ -165,6 +166,7 @@ def test_people_whom_no_partner_knows_are_calibrated_as_a_group():
     )
 
 
+@pytest.mark.slow
 def test_compare_says_that_rows_were_sampled_and_which_engine_ran():
     trees = {"count": 6, "depth": 2, "max_rows": 500}
     results = compare(study_of(OLD, crossed(OLD), trees=trees, holdout=0.25), ["linked-trees"])
