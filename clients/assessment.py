@@ -1,13 +1,14 @@
 """The lead's summary of how each model did on its held-out rows."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from fedvrl.arrays import Bools, Floats
-from fedvrl.evaluation.assessor import Assessor, own_models
+from fedvrl.arrays import Bools, Floats, Int64s
+from fedvrl.evaluation.assessor import Assessor, OwnModels, own_models
+from fedvrl.evaluation.on_shares.figures import OpenedFigures
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.tasks import LEAST_OF_A_CLASS, REGRESSION, task_named
 from fedvrl.messages.scoring import HeldOutFigures
@@ -27,7 +28,7 @@ class Joint:
     deployed: Mapping[str, Floats]
     partners: Mapping[str, Floats]
 
-    def take(self, rows: Bools) -> Self:
+    def take(self, rows: Bools | Int64s) -> Self:
         deployed, partners = (
             {name: scores[rows] for name, scores in by_method.items()}
             for by_method in (self.deployed, self.partners)
@@ -41,29 +42,30 @@ def held_out_figures(
     held_out: PartyTable,
     own: Collection[str],
     joint: Joint | None,
+    unmeasured: Collection[str] = (),
 ) -> HeldOutFigures:
     """Every method is measured on the linked rows, and as deployed on all of them.
 
     No figure is given for fewer than ``min_group`` people. So if fewer are unlinked they are left
     out: the deployed figures less the linked ones would describe them. So are those whom
     ``holdout_from`` left a row in training. The lead has only the sum of its partners' parts, so
-    it can value them only together.
+    it can value them only together. Too few rows were linked for the ``unmeasured`` joint models.
     """
     unseen = ~np.isin(held_out.people, training.people)
     held_out, joint = held_out.take(unseen), joint.take(unseen) if joint else None
     task, least = task_named(study.task), study.privacy.min_group
-    sample, methods = LabelledRows.of(task, held_out), list(joint.deployed) if joint else []
+    sample, methods = LabelledRows.of(task, held_out), list(joint.deployed) if joint else unmeasured
     varied = "labels that differ" if task is REGRESSION else f"{LEAST_OF_A_CLASS} of each class"
     enough = f"{least} people, with {varied}"
-    if not _is_enough(sample, least):
+    if not is_enough(sample, least):
         new = "" if unseen.all() else " of people who have no training row"
         why = f"Too few rows are held out{new}: it takes {enough}. Hold out more under [study]."
         return HeldOutFigures(skipped=dict.fromkeys([*own, *methods], why))
     skipped = {}
-    if joint and not _is_enough(sample.take(joint.linked), least):
+    if unmeasured or (joint and not is_enough(sample.take(joint.linked), least)):
         why = (
-            f"Too few of the held-out rows were linked to score it on: it takes {enough}. "
-            "Check the identifiers under [linkage], or hold out more."
+            "Too few of the held-out rows were linked to score it on. Check the identifiers "
+            "under [linkage], or hold out more."
         )
         skipped, joint = dict.fromkeys(methods, why), None
     if joint and sample.take(~joint.linked).head_count < least:
@@ -74,9 +76,7 @@ def held_out_figures(
     scored = joint.linked if joint else np.ones(len(sample), dtype=np.bool_)
     assessor = Assessor(sample, alone, scored, joint.linked if joint else None, least)
     qualities = {n: assessor.alone(n) for n in (*own, BASELINE.name) if n in alone.scores}
-    for name in own:
-        if name in alone.failures:
-            skipped[name] = f"{study.lead} has no feature columns for trees to use."
+    skipped |= _untrained(study, own, alone)
     if joint:
         for name, deployed in joint.deployed.items():
             added = joint.partners[name][scored]
@@ -86,5 +86,21 @@ def held_out_figures(
     return HeldOutFigures(qualities=qualities, evaluation=evaluation, skipped=skipped)
 
 
-def _is_enough(sample: LabelledRows, least: int) -> bool:
+def noisy_figures(
+    study: Study, opened: OpenedFigures, own: Collection[str], joint: Sequence[str]
+) -> HeldOutFigures:
+    """The same figures, from an evaluation on shares."""
+    alone = opened.view.own
+    qualities = {name: opened.alone(name) for name in (*own, BASELINE.name) if name in alone.scores}
+    qualities |= {name: opened.joint(number, study.names) for number, name in enumerate(joint)}
+    skipped = _untrained(study, own, alone)
+    return HeldOutFigures(qualities=qualities, evaluation=opened.evaluation(), skipped=skipped)
+
+
+def _untrained(study: Study, own: Collection[str], alone: OwnModels) -> dict[str, str]:
+    why = f"{study.lead} has no feature columns for trees to use."
+    return {name: why for name in own if name not in alone.scores}
+
+
+def is_enough(sample: LabelledRows, least: int) -> bool:
     return sample.head_count >= least and sample.task.can_be_scored(sample.labels)

@@ -14,6 +14,7 @@ from fedvrl.arrays import Int64s
 from fedvrl.crypto.identity import Identity
 from fedvrl.crypto.randomness import permutation
 from fedvrl.errors import FedvrlError, InputError
+from fedvrl.evaluation.on_shares.inputs import held_out_people
 from fedvrl.join.dp.rows import one_row_a_person
 from fedvrl.learning.parts import ModelPart
 from fedvrl.messages.opening import Hello
@@ -102,6 +103,12 @@ class Party:
     def folder_of(self, method: str) -> Path:
         """Where its part of a trained model is."""
         return self.scoring.models(method) if self.scoring else self.model_dir
+
+    def held_out_people(self, shuffle_key: bytes) -> PartyTable:
+        """At the lead: the rows of an evaluation on shares."""
+        if self._people is None or self._people[0] != shuffle_key:
+            self._people = shuffle_key, held_out_people(self.table, shuffle_key)
+        return self._people[1]
 
     def scoring_rows(
         self, run: bytes, shuffle_key: bytes, *, model: str | None

@@ -15,7 +15,7 @@ from fedvrl.features.encoding import Features
 from fedvrl.messages.opening import Greeting, Hello
 from fedvrl.messages.payload import S, decode, encode, wire_name
 from fedvrl.messages.scoring import OpenScoring, ScoringTicket
-from fedvrl.methods import Method, Need, choose_engine, choose_federated, method_named
+from fedvrl.methods import EVALUATION, Method, Need, choose_engine, choose_federated, method_named
 from fedvrl.plan import Plan
 from fedvrl.records import Key, Record
 from fedvrl.tables.party import PartyTable
@@ -96,6 +96,8 @@ class Session:
     @property
     def table(self) -> PartyTable:
         """The training rows, or in a scoring run the rows to score, shuffled afresh."""
+        if self.method is EVALUATION and self.is_lead:
+            return self.party.held_out_people(self.own_key("held-out people"))
         if Need.SCORES in self.method.needs:
             return self._scoring_rows()[0]
         if Need.NOISY_MOMENTS in self.method.needs:

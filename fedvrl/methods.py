@@ -219,7 +219,7 @@ _BLOCKS = Need.BLOCKS | Need.JOIN | Need.MOMENTS | Need.MODEL
 # fmt: off
 SCORING = Method(
     name="scoring", title="Scoring",
-    meaning="Rows of {lead}'s were scored: held-out ones to measure the models, or new ones.",
+    meaning="Rows of {lead}'s were scored, and it got each one's score.",
     needs=Need.SCORES | Need.OBLIVIOUS, tasks=_ANY_TASK, engines=(), spends=Spends.GUARANTEE,
     flexible=False, by_default=False, cautions=(),
 )
@@ -229,7 +229,7 @@ EVALUATION = Method(
     name="evaluation", title="Evaluation",
     meaning="The models were measured on held-out rows of {lead}'s, and no row's score was opened.",
     needs=Need.SCORES, tasks=_ANY_TASK, engines=(SHARES,), spends=Spends.GUARANTEE,
-    flexible=False, by_default=False, cautions=(),
+    flexible=False, by_default=False, cautions=(cautions.EVALUATION,),
 )
 """What a run calls itself that measures the models on shares."""
 

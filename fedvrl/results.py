@@ -35,6 +35,11 @@ _FRAME_TYPES = {
     "rounds": "int64",
 }
 
+_ON_SHARES = (
+    "No held-out row's score or link was opened. Figures that depend on the links have noise, "
+    "which their intervals allow for, and counts of linked rows are estimates."
+)
+
 
 class Results(StoredResults):
     """The outcome of a comparison or a run on real nodes: what ``results.json`` holds."""
@@ -56,6 +61,7 @@ class Results(StoredResults):
             verdict = decide(methods, evaluation, study)
             by_linkage = "The held-out rows were joined by the linkage, errors and all."
             said = [by_linkage] * (evaluation.joined_by == "linkage")
+            said += [_ON_SHARES] * evaluation.on_shares
         if any(method_named(name).linkage_free for name in scored):
             said.append(
                 "A linkage-free model still needs a person's columns from every party to score "

@@ -17,6 +17,7 @@ from fedvrl.linkage.linker import can_link
 from fedvrl.linkage.links import Links
 from fedvrl.linkage.match_keys import KeyLinker
 from fedvrl.linkage.tokens import numbered
+from fedvrl.messages.evaluation import ReportFigures, ScoreOwnModels
 from fedvrl.messages.scoring import (
     AnswerQueries,
     AssessScores,
@@ -32,7 +33,9 @@ from fedvrl.messages.scoring import (
     ScoringOffer,
     UnblindQueries,
 )
+from fedvrl.messages.steps import Step
 from fedvrl.methods import (
+    EVALUATION,
     PAILLIER,
     SCORING,
     BackEnd,
@@ -43,6 +46,7 @@ from fedvrl.methods import (
 from fedvrl.study import Study
 from fedvrl.two_party.pads import PadChoice
 from strategies.base import ProtocolStrategy
+from strategies.protocols.evaluation import measure_on_shares
 from strategies.protocols.linkage import agree_on_keys, link, match_words
 from strategies.protocols.opening import share_secret
 from strategies.rounds import Protocol, Run, ask, ask_all, ask_one, together
@@ -74,32 +78,48 @@ class ScoringStrategy(ProtocolStrategy[int]):
 
 
 class EvaluationStrategy(ProtocolStrategy[HeldOutFigures]):
-    """Scores the lead's held-out rows with each method's model, linking them once for all.
+    """Measures each method's model on the lead's held-out rows, linking them once for all.
 
-    Only summary figures come back. ``local`` and ``local-trees`` take nothing from a partner.
+    It runs on shares, and the lead gets only noisy figures. Where the lead coordinates, it is a
+    scoring instead. ``local`` and ``local-trees`` take nothing from a partner.
     """
 
     def __init__(self, study: Study, methods: str | Iterable[str]) -> None:
         self.methods = tuple(m.name for m in choose_methods(methods, lambda m: not m.ideal))
-        self.joint = tuple(name for name in self.methods if method_named(name).federated)
-        super().__init__(study, SCORING.name, _engine(self.joint))
+        joint = tuple(name for name in self.methods if method_named(name).federated)
+        self.own = tuple(name for name in self.methods if name not in joint)
+        self.joint = joint if can_link(study) else ()
+        self.unlinkable = dict.fromkeys(() if self.joint else joint, NO_IDENTIFIERS)
+        super().__init__(study, (SCORING if study.coordinator else EVALUATION).name, _engine(joint))
 
     def protocol(self, run: Run) -> Protocol[HeldOutFigures]:
-        joint, own = self.joint, tuple(name for name in self.methods if name not in self.joint)
         if not (run.study.holdout or run.study.holdout_from):
             why = "No rows are held out to score it on. Raise holdout under [study]."
             return HeldOutFigures(skipped=dict.fromkeys(self.methods, why))
-        if joint and can_link(run.study):
-            _, sums = yield from together(share_secret(run), linked_sums(run, joint, "held-out"))
-            assessing = ask_one(run.lead, AssessScores(sums=sums, own=own))
-            figures, _ = yield from together(assessing, dismiss_partners(run))
+        measuring = self._on_shares if run.method is EVALUATION else self._by_scoring
+        if self.joint:
+            _, report = yield from together(share_secret(run), measuring(run))
+            figures, _ = yield from together(ask_one(run.lead, report), dismiss_partners(run))
             return figures
+        alone = ReportFigures(own=self.own)
         _, figures = yield from together(
             ask_one(run.lead, OpenScoring(models=(), rows="held-out")),
-            ask_one(run.lead, AssessScores(sums=None, own=own)),
+            ask_one(run.lead, alone if run.method is EVALUATION else AssessScores(own=self.own)),
         )
-        skipped = figures.skipped | dict.fromkeys(joint, NO_IDENTIFIERS)
-        return figures.model_copy(update={"skipped": skipped})
+        return figures.model_copy(update={"skipped": figures.skipped | self.unlinkable})
+
+    def _on_shares(self, run: Run) -> Protocol[Step[HeldOutFigures]]:
+        offers, sizes = yield from together(
+            _open(run, self.joint, "held-out"), ask_one(run.lead, ScoreOwnModels(own=self.own))
+        )
+        if sizes.rivals:
+            yield from measure_on_shares(run, offers[run.lead], sizes)
+        return ReportFigures(own=self.own)
+
+    def _by_scoring(self, run: Run) -> Protocol[Step[HeldOutFigures]]:
+        return AssessScores(
+            sums=(yield from linked_sums(run, self.joint, "held-out")), own=self.own
+        )
 
 
 def _engine(models: Iterable[str]) -> str:
@@ -108,10 +128,9 @@ def _engine(models: Iterable[str]) -> str:
     return next(filter(None, needed), PAILLIER).name
 
 
-def linked_sums(
+def _open(
     run: Run, models: tuple[str, ...], rows: Literal["new", "held-out"]
-) -> Protocol[LinkedSums]:
-    """Link the lead's rows and add up the partners' parts, then run each model's own protocol."""
+) -> Protocol[dict[str, ScoringOffer]]:
     offers = yield from ask_all(run, OpenScoring(models=models, rows=rows))
     offer = offers[run.lead]
     for name in run.names[1:]:
@@ -121,6 +140,15 @@ def linked_sums(
                 "Give each party its part of the same training, or train again."
             )
     run.facts["rows"] = {run.lead: offer.rows}
+    return offers
+
+
+def linked_sums(
+    run: Run, models: tuple[str, ...], rows: Literal["new", "held-out"]
+) -> Protocol[LinkedSums]:
+    """Link the lead's rows and add up the partners' parts, then run each model's own protocol."""
+    offers = yield from _open(run, models, rows)
+    offer = offers[run.lead]
     summing = _looked_up if run.plan.back_end is BackEnd.TWO_PARTIES else _added_up
     apart = all(offers[name].apart for name in run.names[1:])
     words, links = yield from summing(run, offer, MaskParts(ticket=offer.ticket, apart=apart))

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from fedvrl.errors import InputError
 from fedvrl.files import make_folder
+from fedvrl.messages.evaluation import PrepareColumns
 from fedvrl.messages.knowledge import describe
 from fedvrl.messages.opening import (
     Declined,
@@ -30,6 +31,7 @@ _WITHOUT_DATA = {
     Declined.kind,
     *(s.returns.kind for s in (Hello, SealSecret, NameColumns)),
 }
+_JUST_CHARGED = {MaskParts.returns.kind, PrepareColumns.returns.kind}  # by the consent, to a cap
 _OPEN_RUN = TypeAdapter(tuple[Hello | None, Use | None])
 _HEADING = (
     "# Everything that this party handed to its node for sending. fedvrl log format 1\n"
@@ -69,7 +71,7 @@ class Accounts:
 
     def sending(self, run_id: str, kind: str, size: int) -> None:
         if self._due and self._depends_on_rows(kind):
-            if kind != MaskParts.returns.kind:  # just charged, with the number of rows scored
+            if self.party == self.study.lead or kind not in _JUST_CHARGED:
                 self.ledger.charge(self._due)
             self._due = None
         method = self._hello.method if self._hello and self._hello.run_id == run_id else "-"

@@ -19,7 +19,7 @@ from fedvrl.messages.opening import (
     PublishKey,
     SealSecret,
 )
-from fedvrl.methods import choose_engine, method_named
+from fedvrl.methods import EVALUATION, choose_engine, method_named
 from fedvrl.plan import plan
 from fedvrl.records import Record
 from fedvrl.study import Study
@@ -32,6 +32,8 @@ def greet(session: Session, request: Hello) -> Greeting:
     session.end()
     require_same_study(session.study, request.study)
     session.consent.check_run(request)
+    if request.method == EVALUATION.name:
+        session.consent.check_helpers(session.study)
     if session.study.coordinator and not session.is_lead:
         session.consent.check_two_party(session.study.lead)
     method, engine = method_named(request.method), choose_engine(request.engine)

@@ -35,6 +35,7 @@ from fedvrl.messages.scoring import (
     ScoringTicket,
     UnblindQueries,
 )
+from fedvrl.methods import EVALUATION, BackEnd
 from fedvrl.records import WordMatrix
 from fedvrl.two_party import alignment, pads
 
@@ -45,6 +46,12 @@ _MASKS = "score masks"
 @handles
 def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
     scoring = session.party.scoring
+    if request.rows == "held-out":
+        session.consent.check_evaluation()
+    if session.plan.back_end is not BackEnd.TWO_PARTIES and (request.rows == "held-out") != (
+        session.method is EVALUATION
+    ):
+        raise Refusal("Held-out rows are measured in an evaluation, and new ones in a scoring.")
     if (
         session.is_lead
         and request.rows == "new"
@@ -77,6 +84,15 @@ def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
     )
 
 
+def accept_ticket(session: Session, sealed: bytes, parts: list[ModelPart]) -> ScoringTicket:
+    """At a partner, this opens its rows. The caller charges for them, or the run ends."""
+    ticket = session.open_for_all(_TICKET, sealed, ScoringTicket)
+    if ticket.trainings != tuple(part.model for part in parts):
+        raise Refusal("Its model parts and the lead's are not from one training. Train again.")
+    session.keep(ticket)
+    return ticket
+
+
 @handles
 def send_masked_parts(session: Session, request: MaskParts) -> WordMatrix:
     """Every number that the lead gets from this party counts against the cap.
@@ -84,13 +100,8 @@ def send_masked_parts(session: Session, request: MaskParts) -> WordMatrix:
     A row has one for each model and class, and one more for each column that a reason may name. A
     run of no rows counts as one row: the party's encodings leave in it all the same.
     """
-    ticket, parts = (
-        session.open_for_all(_TICKET, request.ticket, ScoringTicket),
-        scored_parts(session),
-    )
-    if ticket.trainings != tuple(part.model for part in parts):
-        raise Refusal("Its model parts and the lead's are not from one training. Train again.")
-    session.keep(ticket)  # opens its rows; if the charge fails, the run ends
+    parts = scored_parts(session)
+    ticket = accept_ticket(session, request.ticket, parts)
     consent, told_apart = session.consent, request.apart or len(session.study.names) == 2
     if any(part.joint.outputs > 1 for part in parts):
         consent.check_classes()

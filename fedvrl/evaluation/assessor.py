@@ -11,7 +11,7 @@ import numpy as np
 from fedvrl import progress
 from fedvrl.arrays import Bools, Floats
 from fedvrl.errors import InputError
-from fedvrl.evaluation.quality import Gain, Quality, Segment
+from fedvrl.evaluation.quality import Gain, Quality, Segment, calibration
 from fedvrl.evaluation.results import Evaluation, JoinedBy
 from fedvrl.evaluation.sample import LabelledRows, bands, deciles, group_figures, roc_curve
 from fedvrl.evaluation.stacking import blend, current_scores
@@ -60,7 +60,8 @@ def own_models(
     if known is not None and wanted is not None:
         sample = LabelledRows.of(task_named(study.task), training)
         train(BASELINE, lambda: current_scores(sample, known, wanted))
-    own.rivals = [m.name for m in (LOCAL, *methods, BASELINE) if m.name in own.scores]
+    named = dict.fromkeys(method.name for method in (LOCAL, *methods, BASELINE))
+    own.rivals = [name for name in named if name in own.scores]
     return own
 
 
@@ -152,9 +153,7 @@ class Assessor:
             "error": metrics.error_rate(joined.labels, scores, joined.weights),
             "mean_probability": joined.mean(BINARY.expected(scores)),
             "roc": roc_curve(joined, band),
-            "calibration": [
-                (round(d.predicted, 4), round(d.observed, 4), d.rows) for d in tenths[::-1]
-            ],
+            "calibration": calibration(tenths),
         }
 
     def _segments(self, deployed: Floats) -> dict[str, Segment]:

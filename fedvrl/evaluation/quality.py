@@ -1,5 +1,6 @@
 """The figures that sum up one method's scores on the held-out rows."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
@@ -65,6 +66,11 @@ class Decile(Group):
 
     lift: float | None = None
     captured: float | None = None
+
+
+def calibration(deciles: Sequence[Decile]) -> tuple[tuple[float, float, int], ...]:
+    """Each decile's mean probability, share of positives and rows, from the lowest."""
+    return tuple((round(d.predicted, 4), round(d.observed, 4), d.rows) for d in deciles[::-1])
 
 
 class Segment(Group):

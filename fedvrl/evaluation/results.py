@@ -135,6 +135,8 @@ class Evaluation(Figures):
     ``coverage`` is the share that the real linkage joins. A *case* is a person whose label is not
     the commonest one: ``cases`` counts the linked ones and ``held_out_cases`` all, allowing for
     unequal weights, and ``case_coverage`` is the linked share of their weight.
+
+    Measured ``on_shares``, whatever depends on who is linked has noise, counts included.
     """
 
     rows: int
@@ -147,6 +149,7 @@ class Evaluation(Figures):
     cases: int | None = None
     held_out_cases: int | None = None
     case_coverage: float | None = None
+    on_shares: bool = False
 
 
 class StoredResults(Stored):

@@ -37,7 +37,7 @@ class LabelledRows:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, rows: Bools) -> Self:
+    def take(self, rows: Bools | Int64s) -> Self:
         return replace(
             self, labels=self.labels[rows], weights=self.weights[rows], people=self.people[rows]
         )

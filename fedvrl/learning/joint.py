@@ -12,7 +12,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from fedvrl.arrays import Bools, Floats, Int64s
+from fedvrl.arrays import Bools, Floats, Int64s, Integers
+from fedvrl.crypto.randomness import Words
+from fedvrl.crypto.sharing.backend import Backend
+from fedvrl.crypto.sharing.circuit import Secret
+from fedvrl.errors import Refusal
 from fedvrl.learning.tasks import Task
 from fedvrl.records import Record
 
@@ -68,7 +72,8 @@ class JointPart(Record, ABC):
     stored without one.
 
     In scoring, each partner sends ``partner_words`` under masks, and the lead gets their sums for
-    the linked rows. A kind that needs more also gives its strategy a ``score`` protocol.
+    the linked rows. A kind that needs more also gives its strategy a ``score`` protocol. In an
+    evaluation nothing is opened: the ``circuit_`` and ``secret_`` methods score on shares.
     """
 
     kinds: ClassVar[dict[str, type["JointPart"]]] = {}
@@ -113,6 +118,40 @@ class JointPart(Record, ABC):
     def reason_names(self) -> tuple[str, ...]:
         """The columns that a partner's reasons can name."""
         return ()
+
+    def circuit_columns(self, frame: pd.DataFrame, asked: Scoring, party: str) -> Integers:
+        """(rows, width): what this party joins, so that a circuit can score the rows."""
+        raise Refusal("A model of this kind cannot be measured without opening its scores.")
+
+    def circuit_layout(self) -> str:
+        """What is public of the model, and alike at every party, for ``secret_steps``."""
+        return ""
+
+    def circuit_shares(self) -> dict[str, Words]:
+        """A helper's shares of the arrays that ``secret_steps`` takes as stored, by name."""
+        return {}
+
+    def circuit_start(self, frame: pd.DataFrame, step: float) -> tuple[Floats, float]:
+        """At the lead: (rows, outputs) to which ``secret_steps`` are added, and what one is worth.
+
+        For log-odds a step is always ``GRID``.
+        """
+        raise NotImplementedError
+
+    @classmethod
+    def secret_steps(
+        cls, backend: Backend, layout: str, columns: Sequence[Secret], prefix: str
+    ) -> Secret:
+        """(outputs, rows) in whole steps, from the parties' ``circuit_columns``, in 64-bit words.
+
+        The names of its stored arrays begin with ``prefix``.
+        """
+        raise NotImplementedError
+
+    @classmethod
+    def secret_scores(cls, sums: Secret) -> Secret:
+        """The scores, in steps, from the start plus the ``secret_steps``."""
+        return sums
 
     @property
     def scores_unlinked(self) -> bool:

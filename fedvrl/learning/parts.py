@@ -29,6 +29,11 @@ That is 0.1 in log-odds, or 5 to 10% of a numeric label's standard deviation.
 """
 
 
+def kind_named(kind: str | None) -> type[JointPart]:
+    """Only the linear model has no name."""
+    return Scorer if kind is None else JointPart.kinds[kind]
+
+
 class ModelPart(Stored):
     """``model`` names the run that made all the parts.
 
@@ -58,8 +63,7 @@ class ModelPart(Stored):
     def _of_its_kind(cls, stored: object) -> object:
         if not isinstance(stored, dict):
             return stored
-        kind = JointPart.kinds[stored["kind"]] if "kind" in stored else Scorer
-        return kind.model_validate(stored)
+        return kind_named(stored.get("kind")).model_validate(stored)
 
     @model_validator(mode="after")
     def _is_one_of_its_parties(self) -> Self:

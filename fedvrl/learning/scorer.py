@@ -8,6 +8,8 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.crypto.sharing.backend import Backend
+from fedvrl.crypto.sharing.circuit import Secret, stack
 from fedvrl.errors import MalformedMessage
 from fedvrl.features.encoding import Features
 from fedvrl.learning.joint import Cause, JointPart, Received, Scoring
@@ -172,6 +174,19 @@ class Scorer(JointPart):
         own, (shares, _) = self.score(frame), self._places(received.sums, received.asked)
         added = shares.reshape(own.shape).astype(np.float64) * received.asked.step
         return own + added, added
+
+    def circuit_columns(self, frame: pd.DataFrame, asked: Scoring, party: str) -> Integers:
+        words = self.partner_words(frame, asked, party, False)
+        return words if party in asked.partners else words[:, :0]
+
+    def circuit_start(self, frame: pd.DataFrame, step: float) -> tuple[Floats, float]:
+        return self.score(frame).reshape(len(frame), -1), step
+
+    @classmethod
+    def secret_steps(
+        cls, backend: Backend, layout: str, columns: Sequence[Secret], prefix: str
+    ) -> Secret:
+        return stack(columns).sum(axis=0)
 
     def own_cause(self, frame: pd.DataFrame) -> Cause:
         """Without ``means``, contributions are measured from the average of these rows."""

@@ -14,7 +14,7 @@ from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.join import JOIN_SHAPE, JoinShape
 from fedvrl.messages.opening import SealedKey
 from fedvrl.messages.steps import Role, Step
-from fedvrl.methods import LINKED_LOGISTIC, LINKED_TREES, SHARES, Need
+from fedvrl.methods import LINKED_LOGISTIC, LINKED_TREES, SCORING, SHARES, Need
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 from fedvrl.records import ArrayOf, Key, Record
 
@@ -155,7 +155,7 @@ class ScoredCuts(Record):
     layout: TreeLayout
 
 
-class PrepareScoredCuts(Step[ScoredCuts], need=Need.SCORES, engine=SHARES):
+class PrepareScoredCuts(Step[ScoredCuts], need=SCORING, engine=SHARES):
     disclosure = routine(
         "prepare-scored-cuts",
         "A request to turn the rows to score into the model's yes/no cuts",

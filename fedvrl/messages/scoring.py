@@ -10,7 +10,7 @@ from fedvrl.linkage.encodings import Decoys
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings
 from fedvrl.messages.opening import MethodName
 from fedvrl.messages.steps import Role, Step
-from fedvrl.methods import BackEnd, Need
+from fedvrl.methods import SCORING, BackEnd, Need
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 from fedvrl.records import IntVector, Record, WordMatrix
 
@@ -74,7 +74,7 @@ _MASKED_PARTS = Disclosure(
 )
 
 
-class MaskParts(Step[WordMatrix], need=Need.SCORES, by=Role.PARTNER):
+class MaskParts(Step[WordMatrix], need=SCORING, by=Role.PARTNER):
     """Returns a partner's rounded part of each of its rows' scores, under masks.
 
     A row has each model's scores, and then any reasons. Those have a place for each partner only
@@ -108,7 +108,7 @@ class LinkedSums(Record):
         return self
 
 
-class DeliverScores(Step[None], need=Need.SCORES, by=Role.LEAD, back_end=BackEnd.ANY):
+class DeliverScores(Step[None], need=SCORING, by=Role.LEAD, back_end=BackEnd.ANY):
     """To the lead, which keeps the scores."""
 
     disclosure = Disclosure(
@@ -134,8 +134,8 @@ class HeldOutFigures(Record):
     skipped: dict[str, str] = {}
 
 
-class AssessScores(Step[HeldOutFigures], need=Need.SCORES, by=Role.LEAD, back_end=BackEnd.ANY):
-    """Sum up the joint models, and those of its ``own`` that are named."""
+class AssessScores(Step[HeldOutFigures], need=SCORING, by=Role.LEAD, back_end=BackEnd.TWO_PARTIES):
+    """Sum up the joint models, and those of its ``own`` that are named, from each row's score."""
 
     disclosure = Disclosure(
         "assess-scores",
@@ -151,7 +151,7 @@ class AssessScores(Step[HeldOutFigures], need=Need.SCORES, by=Role.LEAD, back_en
         coordinator="How many rows were held out, and summary figures for each model.",
     )
 
-    sums: LinkedSums | None
+    sums: LinkedSums | None = None
     own: tuple[MethodName, ...]
 
 

@@ -111,6 +111,11 @@ LINKED_NOISE = Caution(
 TWO_PARTIES = Caution(
     "If two parties collude,", "they learn which of their rows were linked to each other."
 )
+EVALUATION = Caution(
+    "An evaluation describes groups, and is not differentially private.",
+    "Its noise hides an ordinary person among some hundreds. An unusual one shows a little, and "
+    "repeated evaluations average the noise out, so each partner caps them.",
+)
 TWO_HELPERS = Caution(
     "If the first two parties collude,",
     "they learn every party's joined rows, because the shares engine uses them as its helpers. "

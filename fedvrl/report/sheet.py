@@ -11,9 +11,18 @@ from typing import Any, cast
 
 from fedvrl.evaluation.results import StoredResults
 from fedvrl.learning.masking import GRID
+from fedvrl.messages.evaluation import ReportFigures, ScoreOwnModels
 from fedvrl.messages.knowledge import describe, learned, opens_moments
 from fedvrl.messages.solve import WeighMoments
-from fedvrl.methods import SCORING, Engine, Need, choose_engine, engine_for, method_named
+from fedvrl.methods import (
+    EVALUATION,
+    SCORING,
+    Engine,
+    Need,
+    choose_engine,
+    engine_for,
+    method_named,
+)
 from fedvrl.privacy import cautions
 from fedvrl.privacy.cautions import Caution
 from fedvrl.privacy.disclosure import COORDINATOR, Disclosure, Entry, Protection
@@ -25,8 +34,8 @@ _SCORING = Caution(
     "Scoring a person tells the lead whether the partners know them, and a partner's share of a "
     "score can identify its row to someone who has its weights. So shares are rounded to "
     f"{GRID} in log-odds, or at most that share of a numeric label's standard deviation, and a "
-    "real party consents to scoring separately, with a cap on rows. Scoring and held-out "
-    "evaluation are not differentially private.",
+    "real party consents to scoring separately, with a cap on rows. Scoring is not "
+    "differentially private.",
 )
 
 
@@ -91,16 +100,26 @@ def run_sheets(results: StoredResults, party: str | None = None) -> list[RunShee
     """A sheet for each run, the verdict's method first. A ``party`` gets only its own messages."""
     runs = {name: ran.transcript for name, ran in results.methods.items()}
     order = sorted(runs, key=lambda name: name != results.verdict.method)
-    runs[SCORING.name] = results.scoring
+    runs |= (uses := _uses(results))
     host = host_of(results)
     roles = [COORDINATOR] * (host is None) + list(results.parties)
     sheets = []
-    for name in filter(runs.__getitem__, [*order, SCORING.name]):
+    for name in filter(runs.__getitem__, [*order, *uses]):
         sent = runs[name] if host is None else _between_two(runs[name], host)
         shown = [entry for entry in sent if party in (None, entry.sender, entry.receiver)]
         inboxes = [_inbox(role, name, runs[name], shown, role == host) for role in roles]
         sheets.append(RunSheet(name, inboxes, shown))
     return sheets
+
+
+def _uses(results: StoredResults) -> dict[str, tuple[Entry, ...]]:
+    """The messages of an evaluation on shares, which is the first run if any, and of scoring."""
+    entries = results.scoring
+    restarts = (at for at in range(1, len(entries)) if entries[at].round < entries[at - 1].round)
+    first = next(restarts, len(entries))
+    if not {entry.kind for entry in entries[:first]} & {ScoreOwnModels.kind, ReportFigures.kind}:
+        first = 0
+    return {EVALUATION.name: entries[:first], SCORING.name: entries[first:]}
 
 
 def host_of(results: StoredResults) -> str | None:
@@ -134,7 +153,7 @@ def _promise(results: StoredResults, method: str, party: str, facts: PrivacyFact
         for name, ran in results.methods.items()
         if name != method and sent_data(party, ran.transcript)
     ]
-    others += [SCORING.name] * sent_data(party, results.scoring)
+    others += [name for name, sent in _uses(results).items() if sent_data(party, sent)]
     if facts["seeded"]:
         proviso = " It would hold only while these rows serve nothing else"
         here = f"; here they also served {listed(others)}." if others else ", scoring included."
@@ -189,6 +208,8 @@ def _inbox(
 def limits(results: StoredResults) -> list[Caution]:
     """The limits that bear on these runs, and on scoring with their models."""
     runs = {name: ran.transcript for name, ran in results.methods.items() if ran.transcript}
+    if evaluated := _uses(results)[EVALUATION.name]:
+        runs[EVALUATION.name] = evaluated
     engines = {
         name: engine_for(
             method_named(name),

@@ -17,7 +17,7 @@ from fedvrl.deployment.network import Address
 from fedvrl.deployment.processes import child, in_background
 from fedvrl.errors import InputError, RunError
 from fedvrl.files import is_private, make_folder, saving, write_file
-from fedvrl.methods import choose_engine, method_named
+from fedvrl.methods import SHARES, choose_engine, method_named
 from fedvrl.plan import Plan
 from fedvrl.privacy.disclosure import COORDINATOR
 from fedvrl.results import Results
@@ -92,6 +92,7 @@ def prepare_roles(study: Study, root: Path, methods: Iterable[str], engine: str)
     keys = {name: PartyKeys.generate(name) for name in study.names}
     records, asked = [method_named(method) for method in methods], choose_engine(engine)
     engines = {engine, *(Plan.unchecked(study, method, asked).engine.name for method in records)}
+    engines.add(SHARES.name)  # for the evaluation
     for name, own in keys.items():
         _, public = own.save(root / name)
         shutil.copy(public, root / COORDINATOR)
@@ -104,6 +105,7 @@ def prepare_roles(study: Study, root: Path, methods: Iterable[str], engine: str)
             "reveal_proportions": True,
             "reveal_share": True,
             "score_classes": True,
+            "evaluation": True,
             "two_party": study.coordinator is not None,
             "budget": {
                 "epsilon": study.privacy.epsilon,

@@ -51,8 +51,10 @@ def for_sheet(study: Study, results: Results, party: str) -> Results:
 
 def _as_seen_by(party: str, transcript: Iterable[Entry]) -> tuple[Entry, ...]:
     """Its own messages, and each kind of the others' once: sizes would tell of their tables."""
-    seen, kinds = [], set[tuple[str, str, str]]()
+    seen, kinds = list[Entry](), set[tuple[str, str, str]]()
     for entry in transcript:
+        if seen and entry.round < seen[-1].round:  # another run begins
+            kinds.clear()
         if party in (entry.sender, entry.receiver):
             seen.append(entry)
         elif (kind := (entry.sender, entry.receiver, entry.kind)) not in kinds:

@@ -12,7 +12,7 @@ from fedvrl.errors import InputError, PublicInputError, Refusal
 from fedvrl.evaluation.results import MethodResult
 from fedvrl.messages.models import Holdings, KeepModels, RollCall
 from fedvrl.messages.scoring import HeldOutFigures
-from fedvrl.methods import SCORING, choose_engine, choose_methods, method_named
+from fedvrl.methods import choose_engine, choose_methods, method_named
 from fedvrl.privacy.disclosure import Entry
 from fedvrl.results import Results
 from fedvrl.study import Study
@@ -127,13 +127,13 @@ class RunPlan:
         if wanted and (self.study.holdout or self.study.holdout_from):
             strategy = EvaluationStrategy(self.study, wanted)
             try:
-                with progress.step("Scoring the held-out rows"):
+                with progress.step("Measuring on the held-out rows"):
                     outcome = trials.parties.run(strategy)
                 scoring = outcome.transcript
             except (Refusal, InputError) as error:
                 log.warning("The models were not evaluated. %s", why := str(error))
                 if any(may_have_sent_data(name, strategy.transcript) for name in self.study.names):
-                    scoring = trials.stopped[SCORING.name] = tuple(strategy.transcript)
+                    scoring = trials.stopped[strategy.method] = tuple(strategy.transcript)
         trained = {name: in_view_of(trials.stopped, result) for name, result in trained.items()}
         figures = outcome.value if outcome else HeldOutFigures(skipped=dict.fromkeys(wanted, why))
         found, unscored = figures.qualities, figures.skipped

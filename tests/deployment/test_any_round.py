@@ -150,10 +150,10 @@ def test_starting_again_repeats_nothing_that_had_finished_unless_something_chang
 
     both = "linked,dp-rados"
     used, first = charged(both)
-    assert used == ["linked", "dp-rados", "scoring"]
+    assert used == ["linked", "dp-rados", "evaluation"]
     assert charged(both) == ([], first)
     (tmp_path / "insurer/out/linked/insurer.part.json").unlink()
-    assert charged(both)[0] == ["linked", "scoring"]
+    assert charged(both)[0] == ["linked", "evaluation"]
     assert charged(both, "another file")[0] == used
     assert charged("dp-rados", "another file")[0] == used[1:]  # or linked's use would go untold
     (tmp_path / "unfinished.json").write_text("{")
@@ -222,7 +222,7 @@ def test_parties_that_allow_only_dp_rados_get_a_guarantee_and_no_evaluation(tmp_
         amend_consent(tmp_path, name, budget={"epsilon": 4, "delta": 1e-6})
     results = follow_plan(study, tmp_path, "local,dp-rados")
     assert results.methods["dp-rados"].auc is None
-    assert 'not consented to "scoring"' in results.verdict.reason
+    assert "only differentially private methods" in results.verdict.reason
     assert [party["holds"] for party in results.methods["dp-rados"].facts["privacy"].values()] == [
         True,
         True,
@@ -245,11 +245,12 @@ def test_no_guarantee_is_claimed_for_rows_that_served_a_method_which_was_then_sk
 
 def test_an_evaluation_that_is_refused_part_way_is_on_the_privacy_sheet(tmp_path):
     study = staged(tmp_path, ["dp-rados"], rows=600, holdout=0.25)
-    amend_consent(tmp_path, "insurer", budget={"epsilon": 4, "delta": 1e-6, "scored_rows": 1})
+    budget = {"epsilon": 4, "delta": 1e-6, "scored_rows": 1, "evaluations": 0}
+    amend_consent(tmp_path, "insurer", budget=budget)
     results = follow_plan(study, tmp_path, "local,dp-rados")
     assert results.evaluation is None
-    assert [use.method for use in uses(study, tmp_path, "bank")] == ["dp-rados", "scoring"]
-    assert [sheet.method for sheet in run_sheets(results)] == ["dp-rados", "scoring"]
+    assert [use.method for use in uses(study, tmp_path, "bank")] == ["dp-rados", "evaluation"]
+    assert [sheet.method for sheet in run_sheets(results)] == ["dp-rados", "evaluation"]
     assert not promises(results)[0].holds
     assert "Guarantee holds" not in party_sheet(for_sheet(study, results, "bank"), "bank")
 

@@ -1,6 +1,7 @@
 """Real parties, asked for more than the run that they allowed."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from fedvrl.messages.join import BeginJoin
 from fedvrl.messages.linkage import DescribeIdentifiers, EncodeIdentifiers
 from fedvrl.messages.models import DeliverModel
 from fedvrl.messages.scoring import MaskParts, OpenScoring
-from fedvrl.methods import DP_RADOS, SCORING
+from fedvrl.methods import DP_RADOS, EVALUATION, SCORING
 from fedvrl.plan import plan
 from simulations import train
 from simulations.runtimes.grid import InProcessGrid
@@ -31,11 +32,12 @@ HELD_OUT = OpenScoring(models=("linked",), rows="held-out")
 
 
 class Nodes:
-    def __init__(self, root, methods=("linked",), holdout=0.25):
+    def __init__(self, root, methods=("linked",), holdout=0.25, budget=None):
         self.root, self.study = root, staged(root, methods, holdout=holdout)
         self.parties, self.workers = {}, []
+        generous = {"epsilon": 9, "delta": 1e-3, "scored_rows": 999}
         for name in self.study.names:
-            amend_consent(root, name, budget={"epsilon": 9, "delta": 1e-3, "scored_rows": 999})
+            amend_consent(root, name, budget=budget or generous)
             party = self.parties[name] = real_party(self.study, root, name)
             party.scoring = ScoringContext(party.model_dir.joinpath)
             self.workers.append(Worker(party))
@@ -104,30 +106,64 @@ def test_a_partners_rows_stay_shut_until_its_cap_is_charged(tmp_path, encodings)
         yield from ask_one("insurer", request)
 
     with pytest.raises(Refusal, match="out of order"):
-        nodes.follow(SCORING.name, link_only)
+        nodes.follow(EVALUATION.name, link_only)
 
 
 def test_scoring_no_rows_is_not_free(tmp_path):
     nodes = Nodes(tmp_path, holdout=0)
     nodes.train()
+    bank = nodes.parties["bank"]
+    nobody = bank.table.take(bank.table.held_out)
+    bank.scoring = ScoringContext(bank.scoring.models, lambda _: nobody, print)
 
     def empty(run):
         yield from share_secret(run)
-        offers = yield from ask_all(run, HELD_OUT)
+        offers = yield from ask_all(run, OpenScoring(models=("linked",), rows="new"))
         yield from ask_one("insurer", MaskParts(ticket=offers["bank"].ticket))
 
     nodes.follow(SCORING.name, empty)
     assert nodes.uses("insurer")[1:] == [(SCORING.name, 1)]
 
 
-def test_scoring_under_an_old_id_is_recorded_once_at_each_party(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("method", "rows", "why"),
+    [
+        (SCORING, "held-out", "Held-out rows are measured in an evaluation"),
+        (EVALUATION, "new", "and new ones in a scoring"),
+        (EVALUATION, "held-out", '"mask-parts" is no part of'),
+    ],
+)
+def test_an_evaluation_cannot_be_turned_into_a_scoring(tmp_path, method, rows, why):
+    def straying(run):
+        yield from share_secret(run)
+        yield from ask_one("insurer", OpenScoring(models=("linked",) * (rows == "new"), rows=rows))
+        yield from ask_one("insurer", MaskParts(ticket=b""))
+
+    with pytest.raises(Refusal, match=why):
+        Nodes(tmp_path).follow(method.name, straying)
+
+
+def test_evaluations_need_no_scored_rows_and_are_capped_whatever_their_id(tmp_path, monkeypatch):
     monkeypatch.setattr("secrets.token_hex", lambda size: "ab" * size)
+    nodes = Nodes(tmp_path, budget={"evaluations": 1})
+    nodes.train()
+    assert nodes.run(EvaluationStrategy(nodes.study, "linked")).value.evaluation.on_shares
+    assert nodes.uses("bank") == nodes.uses("insurer") == [("linked", 0), (EVALUATION.name, 0)]
+    again = EvaluationStrategy(nodes.study, "linked")
+    with pytest.raises(Refusal, match=r"insurer declined: .* needs evaluations = 1, and 0 is left"):
+        nodes.run(again)
+    sent = {entry.kind for entry in again.transcript if entry.sender == "insurer"}
+    assert sent == {"greeting", "scoring-offer", "done", "declined"}
+
+
+def test_a_consent_that_does_not_name_evaluation_pays_for_it_as_for_scoring(tmp_path):
     nodes = Nodes(tmp_path)
     nodes.train()
+    insurer = nodes.parties["insurer"]
+    insurer.consent = replace(insurer.consent, evaluation=None, engines=frozenset({"paillier"}))
     nodes.run(EvaluationStrategy(nodes.study, "linked"))
     held_out = nodes.parties["bank"].table.held_out.sum()
-    assert nodes.uses("bank") == [("linked", 0), (SCORING.name, 0)]
-    assert nodes.uses("insurer") == [("linked", 0), (SCORING.name, held_out)]
+    assert nodes.uses("insurer") == [("linked", 0), (EVALUATION.name, held_out)]
 
 
 def test_the_leads_exact_row_count_is_a_use_of_its_rows(tmp_path):
@@ -138,8 +174,8 @@ def test_the_leads_exact_row_count_is_a_use_of_its_rows(tmp_path):
         yield from share_secret(run)
         return (yield from ask_all(run, OpenScoring(models=("dp-rados",), rows="held-out")))
 
-    assert nodes.follow(SCORING.name, count).value["bank"].rows > 0
-    assert nodes.uses("bank") == [("dp-rados", 0), (SCORING.name, 0)]
+    assert nodes.follow(EVALUATION.name, count).value["bank"].rows > 0
+    assert nodes.uses("bank") == [("dp-rados", 0), (EVALUATION.name, 0)]
     assert nodes.uses("insurer") == [("dp-rados", 0)]
 
 

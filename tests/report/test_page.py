@@ -133,12 +133,13 @@ def test_baselines_alone_and_unscored_runs_still_make_a_report():
 
 
 @pytest.mark.slow
-def test_a_coordinators_results_show_the_scoring_and_claim_no_guarantee():
+def test_a_coordinators_results_show_the_evaluation_and_claim_no_guarantee():
     text = text_of(as_on_nodes())
     assert "Run on separate nodes" in text
     assert "insurer + telco" in text
-    assert "Which of its held-out people every partner knows" in text
-    assert "telco's rows also served linked and scoring" in text
+    assert "score, and not who was linked" in text
+    assert "people every partner knows" not in text
+    assert "telco's rows also served linked and evaluation" in text
     assert "Guarantee holds" not in text
     assert "This was a simulation" not in text
 

@@ -124,7 +124,7 @@ def test_the_guarantee_holds_until_another_method_uses_the_rows(private):
 
 
 @pytest.mark.parametrize(("methods", "left"), [("local", ["insurer", "telco"]), ("linked", [])])
-def test_scoring_ends_the_guarantee_of_each_party_that_served_it(private, methods, left):
+def test_an_evaluation_ends_the_guarantee_of_each_party_that_served_it(private, methods, left):
     case = trained(parties=3)
     federation = Federation(case.study, case.folder)
     for party in federation.parties.values():
@@ -132,7 +132,7 @@ def test_scoring_ends_the_guarantee_of_each_party_that_served_it(private, method
     transcript = federation.run(EvaluationStrategy(case.study, methods)).transcript
     scored = private.model_copy(update={"scoring": transcript})
     assert holders(scored) == left
-    assert "also served scoring" in promises(scored)[0].text
+    assert "also served evaluation" in promises(scored)[0].text
 
 
 def test_a_partys_own_totals_are_a_limit_only_where_they_were_sent():

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 
 from clients.assessment import Joint, held_out_figures
 from clients.party import ScoringContext
+from fedvrl.errors import Refusal
 from fedvrl.evaluation.assessor import Assessor, OwnModels
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.metrics import auc
 from fedvrl.learning.tasks import BINARY
 from fedvrl.linkage.loading import load_party
-from fedvrl.messages.scoring import HeldOutFigures
-from fedvrl.privacy.ledger import Budget, Ledger
+from fedvrl.messages.join import BeginJoin
 from simulations.federation import Federation
 from strategies.scoring import EvaluationStrategy
 from tests.scoring.trained import KNOWN, PEOPLE, sent, trained
@@ -31,42 +31,64 @@ def evaluate(study, methods, parties=2):
     return federation.run(EvaluationStrategy(study, methods)).value, federation
 
 
-def test_every_method_is_measured_on_the_same_linked_rows_as_in_the_clear():
+def test_every_method_is_measured_on_the_linked_rows_of_three_parties():
     case = trained(parties=3)
     figures, federation = evaluate(case.study, "local,local-trees,linked,rados", 3)
     held = federation.parties["bank"].table.held_out
     linked, labels = np.arange(PEOPLE) < KNOWN, np.where(case.joined["default"] == "yes", 1, -1)
-    both = held & linked
-    assert (
-        dict(figures.evaluation).items()
-        >= {
-            "rows": both.sum(),
-            "positives": (labels[both] > 0).sum(),
-            "held_out": held.sum(),
-            "joined_by": "linkage",
-        }.items()
-    )
+    both, scored = held & linked, figures.evaluation
+    assert (scored.held_out, scored.joined_by) == (held.sum(), "linkage")
+    counts = both.sum(), (labels[both] > 0).sum()
+    assert (scored.rows, scored.positives) == pytest.approx(counts, abs=10)
     local = case.model.parts["bank"].local.score(case.joined)
-    assert figures.qualities["local"].auc == pytest.approx(auc(labels[both], local[both]))
+    noise = 0.02  # with only 60 linked cases, each of whom moves an AUC by up to 0.01
+    assert figures.qualities["local"].auc == pytest.approx(
+        auc(labels[both], local[both]), abs=noise
+    )
     assert figures.qualities["local-trees"].auc > 0.55
     for method in "linked", "rados":
         joint = trained(method, "exact", 3).model.decision_function(case.joined)
         deployed, quality = np.where(linked, joint, local), figures.qualities[method]
-        assert quality.auc == pytest.approx(auc(labels[both], joint[both]), abs=0.001)
-        assert quality.auc_deployed == pytest.approx(auc(labels[held], deployed[held]), abs=0.001)
+        assert quality.auc == pytest.approx(auc(labels[both], joint[both]), abs=noise)
+        assert quality.auc_deployed == pytest.approx(auc(labels[held], deployed[held]), abs=noise)
         assert quality.gain.low > 0
         assert list(quality.contributions) == ["bank", "insurer + telco"]
 
 
-def test_the_coordinator_gets_no_figure_for_fewer_than_min_group_rows():
-    _, federation = evaluate(trained().study, "local,linked")
-    [reply] = sent(federation, HeldOutFigures)
-    scored = reply.payload.evaluation
-    for quality in reply.payload.qualities.values():
-        steps = np.diff(quality.roc, axis=0) @ [scored.rows - scored.positives, scored.positives]
-        assert len(steps) > 5
-        assert steps.round().min() >= 10
-        assert min(rows for _, _, rows in quality.calibration) >= 10
+def test_no_message_has_a_size_that_depends_on_who_is_linked():
+    study, sizes = trained().study, []
+    for strangers in 0, 300:
+        federation = seated(study)
+        table = federation.parties["insurer"].table
+        table.identifiers.iloc[:strangers] = table.identifiers.iloc[:strangers].to_numpy()[
+            ::-1, ::-1
+        ]
+        outcome = federation.run(EvaluationStrategy(study, "linked"))
+        sizes.append([(e.kind, e.bytes) for e in outcome.transcript if e.receiver in study.names])
+        [begun, _] = sent(federation, BeginJoin)
+        assert (begun.payload.links, begun.payload.people) == (outcome.value.evaluation.held_out, 0)
+        assert (outcome.value.evaluation.coverage < 0.6) == bool(strangers)
+        assert (outcome.warnings, outcome.linkage) == ((), None)
+    assert sizes[0] == sizes[1]
+
+
+@pytest.mark.parametrize(
+    ("consent", "why"),
+    [
+        ({"evaluation": False}, "evaluation = true"),
+        ({"evaluation": None, "methods": frozenset({"linked"})}, "evaluation = true"),
+        ({"methods": frozenset({"dp-rados"})}, "only differentially private methods"),
+        ({"engines": frozenset({"paillier"})}, 'adds "shares" to engines'),
+    ],
+)
+def test_a_party_that_has_not_consented_refuses_at_the_greeting(consent, why):
+    study = trained(parties=3).study
+    federation, strategy = seated(study, 3), EvaluationStrategy(study, "linked")
+    telco = federation.parties["telco"]
+    telco.consent = replace(telco.consent, **consent)
+    with pytest.raises(Refusal, match=why):
+        federation.run(strategy)
+    assert {entry.round for entry in strategy.transcript} == {1}
 
 
 @given(
@@ -121,15 +143,6 @@ def test_the_leads_own_models_take_nothing_from_a_partner():
     assert figures.evaluation.rows == figures.evaluation.held_out
     kinds = [m.payload.kind for m in federation.sent if m.sender == "insurer"]
     assert kinds == ["greeting"]
-
-
-def test_each_model_counts_against_the_cap(tmp_path):
-    study = trained().study
-    federation, ledger = seated(study), Ledger(tmp_path / "ledger", Budget(scored_rows=10_000))
-    insurer = federation.parties["insurer"]
-    insurer.consent = replace(insurer.consent, ledger=ledger)
-    figures = federation.run(EvaluationStrategy(study, "local,linked,rados")).value
-    assert [use.scored_rows for use in ledger.uses()] == [2 * figures.evaluation.held_out]
 
 
 @pytest.mark.parametrize(

@@ -147,7 +147,9 @@ def test_the_same_learner_trains_and_scores_on_either_back_end(kind):
     scoring = kind(4, *cuts.shape)
     splits, values = (scoring.stored(name, each.shape) for name, each in kept.items())
     stored = boosting.SecretForest(splits, values / SCORE_UNIT)
-    scoring.keep("scores", boosting.predict(scoring, stored, design.candidates))
+    scoring.keep(
+        "scores", boosting.predict(scoring, stored, design.candidates, Bits(scoring.table))
+    )
     scores = run_in_clear(Program(scoring), {TABLE: cuts} | kept)["scores"]
 
     np.testing.assert_array_equal(scores.T, tree_sums(design.candidates, *kept.values(), cuts.T))

@@ -290,6 +290,10 @@ class Secret:
         shape = () if axis is None else _without(self.shape, axis)
         return self._linear(f"sum {axis}", shape, lambda x: _sum(x, axis))
 
+    def cumsum(self) -> "Secret":
+        """Running sums along the first axis."""
+        return self._linear("cumsum", self.shape, lambda x: x.cumsum(axis=0, dtype=x.dtype))
+
     def after(self, other: "Secret") -> "Secret":
         """The same value, held back until ``other`` exists: that bounds a round's memory."""
         return replace(self, ready=max(self.ready, other.ready))

@@ -6,13 +6,14 @@ from operator import matmul
 
 import numpy as np
 
-from fedvrl.crypto.sharing.circuit import Secret, concatenate
+from fedvrl.crypto.sharing.circuit import Secret, concatenate, stack
 from fedvrl.crypto.sharing.steps import bits_below, integers
 
 MATRIX_UNIT = 2**28
 """The fixed point of ``times`` and ``solve``, which need 64-bit words."""
 
 _DIGIT = 8  # bits that one look-up takes off
+_COMPARED_BITS = 24
 _HEADROOM = 1.02  # rounding may lift an eigenvalue a little past 1
 _FACTOR_UNIT = 256
 
@@ -30,6 +31,22 @@ def is_negative(x: Secret, bits: int | None = None) -> Secret:
 def where(condition: Secret, a: Secret, b: Secret) -> Secret:
     """For a condition of 1 or 0."""
     return b + condition * (a - b)
+
+
+def clamp(x: Secret, most: int) -> Secret:
+    """Integers of up to 23 bits, brought within plus or minus ``most``."""
+    gaps = stack([most - x, x + most])
+    moves = is_negative(gaps, _COMPARED_BITS) * gaps
+    return (x + moves[0] - moves[1]).within(most + 1)
+
+
+def maximum(x: Secret) -> Secret:
+    """Of integers of up to 23 bits, along the first axis, by a tournament."""
+    while (half := len(x) // 2) > 0:
+        first, second = x[:half], x[half : 2 * half]
+        winners = where(is_negative(first - second, _COMPARED_BITS), second, first)
+        x = concatenate([winners, x[2 * half :]]) if len(x) % 2 else winners
+    return x[0]
 
 
 def round_to(x: Secret, step: float) -> Secret:

@@ -83,9 +83,9 @@ def grow(
     return concatenate(splits, axis=1), nodes.partitions()
 
 
-def predict(backend: Backend, forest: SecretForest, candidates: Int64s) -> Secret:
-    """(outputs, rows): the sum of the leaves that each row reaches, for a table of only cuts."""
-    cuts, places = Bits(backend.table), np.arange(candidates.shape[2])[:, None]
+def predict(backend: Backend, forest: SecretForest, candidates: Int64s, cuts: Bits) -> Secret:
+    """(outputs, rows): the sum of the leaves that each row reaches, from its ``cuts``."""
+    places = np.arange(candidates.shape[2])[:, None]
     one_hot = forest.splits.within(len(places), signed=False).apply(lambda split: split == places)
     scores = earlier = backend.constant(0, forest.leaves.unit)
     for tree, levels in enumerate(candidates):

@@ -10,12 +10,15 @@ from pydantic import Field, model_validator
 
 from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.crypto.randomness import Words
+from fedvrl.crypto.sharing.backend import Backend, Bits
+from fedvrl.crypto.sharing.circuit import Secret, concatenate
+from fedvrl.crypto.sharing.functions import clamp
 from fedvrl.crypto.sharing.logarithms import LOG_UNIT
 from fedvrl.crypto.sharing.roles import signed
 from fedvrl.crypto.sharing.steps import LookupGrid
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.features.encoding import Features
-from fedvrl.learning.joint import Cause, JointPart, Received
+from fedvrl.learning.joint import Cause, JointPart, Received, Scoring
 from fedvrl.learning.masking import GRID
 from fedvrl.learning.metrics import probability
 from fedvrl.learning.trees.design import (
@@ -38,6 +41,7 @@ from fedvrl.learning.trees.programs import (
     STEPS,
     residual_step,
     stored_shapes,
+    stored_sums,
 )
 from fedvrl.records import Record
 from fedvrl.study import Study
@@ -230,6 +234,33 @@ class TreePart(JointPart):
     @property
     def outputs(self) -> int:
         return self.layout.outputs
+
+    def circuit_columns(self, frame: pd.DataFrame, asked: Scoring, party: str) -> Integers:
+        return cut_matrix(self.features, frame)
+
+    def circuit_layout(self) -> str:
+        return self.layout.model_dump_json()
+
+    def circuit_shares(self) -> dict[str, Words]:
+        return self.words()
+
+    def circuit_start(self, frame: pd.DataFrame, step: float) -> tuple[Floats, float]:
+        return against_the_rest(self._start.trees.score(frame)), self._start.spread * GRID
+
+    @classmethod
+    def secret_steps(
+        cls, backend: Backend, layout: str, columns: Sequence[Secret], prefix: str
+    ) -> Secret:
+        trees, cuts = TreeLayout.model_validate_json(layout), Bits(concatenate(columns))
+        return stored_sums(backend, trees, cuts, prefix).read_as(round(GRID * SCORE_UNIT)).to(1)
+
+    @classmethod
+    def secret_scores(cls, sums: Secret) -> Secret:
+        """As ``Start.linked_scores``: with classes, each one's logit is the log of its chance."""
+        if len(sums) == 1:
+            return sums
+        log_odds = clamp(sums, round(20 / GRID))
+        return log_odds.apply(lambda steps: -np.logaddexp(0, -steps * GRID) / GRID)
 
     def own_cause(self, frame: pd.DataFrame) -> Cause:
         """Only the lead has any contributions: those to its own trees."""

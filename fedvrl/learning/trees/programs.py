@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping
 from functools import lru_cache
 
-from fedvrl.crypto.sharing.backend import IndicatorBackend
-from fedvrl.crypto.sharing.functions import round_to
+from fedvrl.crypto.sharing.backend import Backend, Bits, IndicatorBackend
+from fedvrl.crypto.sharing.circuit import Secret
+from fedvrl.crypto.sharing.functions import rescale, round_to
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.learning.masking import GRID
 from fedvrl.learning.trees.boosting import SecretForest, boost, predict
@@ -47,10 +48,23 @@ def training_program(design: TreeDesign, lead: str) -> Program:
 def scoring_program(layout: TreeLayout, links: int, lead: str) -> Program:
     """The lead gets ``STEPS``, (outputs, links): the trees' sum, rounded to the grid."""
     backend = IndicatorBackend(layout.word_bytes, layout.cuts, links)
-    splits, leaves = (backend.stored(name, shape) for name, shape in stored_shapes(layout).items())
-    scores = predict(backend, SecretForest(splits, leaves.read_as(SCORE_UNIT)), layout.drawn)
-    backend.open(STEPS, round_to(scores, GRID), to=lead)
+    backend.open(STEPS, stored_sums(backend, layout, Bits(backend.table)), to=lead)
     return Program(backend)
+
+
+def stored_sums(backend: Backend, layout: TreeLayout, cuts: Bits, prefix: str = "") -> Secret:
+    """(outputs, rows): what the stored trees add to each row's score, rounded to the grid.
+
+    Shares of narrower words than the circuit's add up only in their low bits. A look-up reads no
+    others, and the leaves' are moved to the top of the word and back.
+    """
+    splits, leaves = (
+        backend.stored(prefix + n, shape) for n, shape in stored_shapes(layout).items()
+    )
+    if spare := 8 * (backend.dtype.itemsize - layout.word_bytes):
+        leaves = rescale((leaves * 2**spare).read_as(2**spare), 1)
+    forest = SecretForest(splits, leaves.read_as(SCORE_UNIT))
+    return round_to(predict(backend, forest, layout.drawn, cuts), GRID)
 
 
 def stored_shapes(layout: TreeLayout) -> dict[str, tuple[int, ...]]:

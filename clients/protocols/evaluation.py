@@ -1,0 +1,162 @@
+"""A party's steps in an evaluation on shares, which opens no row's score and no link."""
+
+import numpy as np
+
+from clients.assessment import held_out_figures, is_enough, noisy_figures
+from clients.protocols.circuit import install, opened_by
+from clients.protocols.join import JoinPlan
+from clients.protocols.join.shares import table_inputs
+from clients.protocols.models import scored_parts
+from clients.protocols.scoring import accept_ticket
+from clients.registry import handles
+from clients.session import Session
+from fedvrl.crypto.randomness import Words
+from fedvrl.crypto.sharing.program import Program
+from fedvrl.crypto.sharing.roles import residues
+from fedvrl.errors import Refusal
+from fedvrl.evaluation.assessor import OwnModels, own_models
+from fedvrl.evaluation.on_shares.circuit import (
+    EVALUATING,
+    WORD_BYTES,
+    draw_noise,
+    evaluation_program,
+    stored_shapes,
+)
+from fedvrl.evaluation.on_shares.design import COLUMN, EvaluationDesign, stored_prefix
+from fedvrl.evaluation.on_shares.figures import OpenedFigures
+from fedvrl.evaluation.on_shares.inputs import KnownScores, LeadView, tamed
+from fedvrl.evaluation.sample import LabelledRows
+from fedvrl.learning.joint import Scoring
+from fedvrl.learning.tasks import task_named
+from fedvrl.messages.evaluation import (
+    ModelColumns,
+    OwnSizes,
+    PlanEvaluation,
+    PrepareColumns,
+    PreparedColumns,
+    ReportFigures,
+    ScoreOwnModels,
+)
+from fedvrl.messages.join import JoinInput
+from fedvrl.messages.scoring import HeldOutFigures, OpenScoring, ScoringTicket
+from fedvrl.methods import method_named
+from fedvrl.records import FloatMatrix, Record
+from fedvrl.tables.party import PartyTable
+
+
+class OwnScores(Record):
+    """Kept by the lead: each of its own models' scores of the held-out rows."""
+
+    scores: dict[str, FloatMatrix]
+    rivals: tuple[str, ...]
+
+
+@handles
+def score_own_models(session: Session, request: ScoreOwnModels) -> OwnSizes:
+    study, table = session.study, session.table
+    if not is_enough(LabelledRows.of(task_named(study.task), table), study.privacy.min_group):
+        return OwnSizes()
+    methods = [*map(method_named, [*request.own, *session.recall(OpenScoring).models])]
+    own = own_models(study, _training(session), table, methods)
+    scores = {name: each.reshape(len(table), -1) for name, each in own.scores.items()}
+    session.keep(OwnScores(scores=scores, rivals=tuple(own.rivals)))
+    view = _view(session)
+    sizes = OwnSizes(outputs=view.outputs, depth=view.depth, ties=view.ties, rivals=len(own.rivals))
+    session.keep(sizes)
+    return sizes
+
+
+@handles
+def prepare_columns(session: Session, request: PrepareColumns) -> PreparedColumns:
+    parts, study = scored_parts(session), session.study
+    if not session.is_lead:
+        rows = accept_ticket(session, request.ticket, parts).rows
+        numbers = sum(part.joint.outputs for part in parts)
+        session.consent.charge_evaluation(session.hello, max(1, rows) * max(1, numbers))
+    frame, task = session.table.features, task_named(study.task)
+    blocks, models = [np.ones((len(frame), 1), np.int8)], []
+    for part, step in zip(parts, session.recall(ScoringTicket).steps, strict=True):
+        asked, joint = Scoring(task, study.names[1:], step, 0), part.joint
+        blocks.append(own := joint.circuit_columns(frame, asked, session.name))
+        kind = getattr(joint, "kind", None)
+        models.append(ModelColumns(kind=kind, layout=joint.circuit_layout(), width=own.shape[1]))
+    matrix = np.clip(np.hstack(blocks, dtype=np.int32), -COLUMN.bound, COLUMN.bound)
+    matrix = np.pad(matrix, ((0, int(not session.is_lead)), (0, 0)))
+    terms = (COLUMN,) * matrix.shape[1]
+    session.keep(JoinInput(matrix=matrix, terms=terms, word_bytes=WORD_BYTES, opens_no_totals=True))
+    session.keep(prepared := PreparedColumns(rows=len(matrix), models=tuple(models)))
+    return prepared
+
+
+@handles
+def plan_evaluation(session: Session, request: PlanEvaluation) -> None:
+    """Accept the design if it agrees with its own study and models, and with the sealed sizes."""
+    design, study, outlines = request.design, session.study, session.recall(JoinPlan).outlines
+    place, rows = study.names.index(session.name), session.recall(ScoringTicket).rows
+    told = [(m.kind, m.layout, m.widths[place : place + 1]) for m in design.models]
+    sizes = OwnSizes(**design.model_dump(include=set(OwnSizes.model_fields)))
+    if (
+        told != [(m.kind, m.layout, (m.width,)) for m in session.recall(PreparedColumns).models]
+        or design.terms != [len(outline.bounds) for outline in outlines]
+        or not design.rows == rows == outlines[0].links == outlines[0].rows
+        or (design.task, design.min_group) != (study.task, study.privacy.min_group)
+        or (session.is_lead and sizes != session.recall(OwnSizes))
+    ):
+        raise Refusal("The plan of the evaluation is not that of the table which was joined.")
+    session.keep(design)
+
+
+@handles
+def report_figures(session: Session, request: ReportFigures) -> HeldOutFigures:
+    study, models = session.study, session.recall(OpenScoring).models
+    opened = None
+    if session.has(EvaluationDesign):
+        design = session.recall(EvaluationDesign)
+        opened = OpenedFigures(design, _view(session), opened_by(session, EVALUATING))
+    if opened and opened.enough_linked:
+        figures = noisy_figures(study, opened, request.own, models)
+    else:
+        table = session.party.table
+        figures = held_out_figures(
+            study, _training(session), table.take(table.held_out), request.own, None, models
+        )
+    session.end()
+    return figures
+
+
+def _training(session: Session) -> PartyTable:
+    return session.party.table.take(~session.party.table.held_out)
+
+
+def _view(session: Session) -> LeadView:
+    kept, study, frame = session.recall(OwnScores), session.study, session.table.features
+    scores = {name: each if each.shape[1] > 1 else each[:, 0] for name, each in kept.scores.items()}
+    models = [
+        KnownScores(*part.joint.circuit_start(frame, part.step), part.unlinked_scores(frame))
+        for part in scored_parts(session)
+    ]
+    rows = tamed(LabelledRows.of(task_named(study.task), session.table), study.privacy.min_group)
+    return LeadView(rows, OwnModels(scores, rivals=list(kept.rivals)), models)
+
+
+def _program(session: Session) -> Program:
+    return evaluation_program(session.recall(EvaluationDesign), session.study.lead)
+
+
+def _inputs(session: Session) -> dict[str, Words]:
+    """The lead brings what it knows and the second helper the noise: the other's share is zero."""
+    program = _program(session)
+    inputs = {name: np.zeros(shape, np.int64) for name, shape in stored_shapes(program).items()}
+    if session.is_lead:
+        inputs |= _view(session).inputs()
+    else:
+        inputs |= draw_noise(program, session.own_key("noise"))
+    shares = {
+        stored_prefix(number) + name: words
+        for number, part in enumerate(scored_parts(session))
+        for name, words in part.joint.circuit_shares().items()
+    }
+    return residues({**inputs, **shares}, program) | table_inputs(session)
+
+
+install(EVALUATING, _program, _inputs)

@@ -1,0 +1,283 @@
+"""The circuit of an evaluation: from hidden scores to noisy figures, on any back end.
+
+Its table has every held-out row of the lead's, linked or not, so its size shows nothing of the
+links. Besides the table it takes stored arrays, whose names begin with whose they are: the
+``KNOWN`` ones of whoever has the labels, the ``NOISE`` of somebody else, and the models' shares.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import accumulate
+
+import numpy as np
+
+from fedvrl.arrays import Int64s
+from fedvrl.crypto.randomness import derive_key, words
+from fedvrl.crypto.sharing.backend import Backend, IndicatorBackend
+from fedvrl.crypto.sharing.circuit import Secret, concatenate, stack
+from fedvrl.crypto.sharing.functions import clamp, is_negative, rescale, where
+from fedvrl.crypto.sharing.program import Program
+from fedvrl.crypto.sharing.steps import Operation, Shape
+from fedvrl.evaluation.on_shares.arithmetic import coarser, inverse, log2, midpoints, whole
+from fedvrl.evaluation.on_shares.design import (
+    DECILES,
+    MOST_NUMBER_STEPS,
+    NOISE_UNIT,
+    OPENED_UNIT,
+    OWN_DIRECTIONS,
+    RARITY_WEIGHT,
+    TALLIES,
+    UNITS,
+    Column,
+    EvaluationDesign,
+    error_noise_width,
+    noise_width,
+    stored_prefix,
+)
+from fedvrl.evaluation.on_shares.measures import (
+    FIGURE_UNIT,
+    MEASURES,
+    READING_UNIT,
+    Cells,
+    Headline,
+    Readings,
+    Scope,
+)
+from fedvrl.learning.parts import kind_named
+from fedvrl.learning.tasks import BINARY, REGRESSION, task_named
+
+EVALUATING = "evaluating"
+"""The name of the circuit."""
+
+KNOWN, NOISE = "known/", "noise/"
+WORD_BYTES = 8
+
+_LOSS_NOISE = {"log_loss": 2, "mae": 2}  # what a badly scored person adds, where that is over 1
+_DECILE_DITHER = 128  # the deciles' edges move by up to one part in so many
+_CELLS_AT_ONCE = 200_000  # rows times scores, which bounds the memory and each round's messages
+
+
+@lru_cache(maxsize=2)
+def evaluation_program(design: EvaluationDesign, receiver: str) -> Program:
+    backend = IndicatorBackend(WORD_BYTES, sum(design.terms), design.rows)
+    for name, figures in evaluate(backend, design).items():
+        backend.open(name, figures, to=receiver)
+    return Program(backend)
+
+
+def evaluate(backend: Backend, design: EvaluationDesign) -> dict[str, Secret]:
+    """All that may be opened, in ``OPENED_UNIT``. With too few linked, all but tallies is zero."""
+    run = _Evaluation(backend, design)
+    tallies = run.noisy_total(run.known("tallies", len(TALLIES), design.rows) @ run.linked)
+    figures = dict(run.rivals_and_models()) | run.comparisons()
+    enough = 1 - is_negative((tallies[:1] - design.least_people).integers, 40)
+    opened = {name: enough * coarser(value, OPENED_UNIT) for name, value in figures.items()}
+    return opened | {"tallies": tallies}
+
+
+def stored_shapes(program: Program) -> dict[str, Shape]:
+    return {step.name: step.shape for step in program.steps if step.operation is Operation.STORED}
+
+
+def draw_noise(program: Program, key: bytes) -> dict[str, Int64s]:
+    """Every ``NOISE`` array: standard normal, or uniform between -1 and 1."""
+    from scipy.special import ndtri
+
+    drawn = {}
+    for name, shape in stored_shapes(program).items():
+        if name.startswith(NOISE):
+            uniform = ((words(derive_key(key, name), int(np.prod(shape))) >> 12) + 0.5) / 2**52
+            values = ndtri(uniform) if name.endswith("normal") else 2 * uniform - 1
+            drawn[name] = np.rint(values * NOISE_UNIT).astype(np.int64).reshape(shape)
+    return drawn
+
+
+class _Evaluation:
+    def __init__(self, backend: Backend, design: EvaluationDesign) -> None:
+        self.backend, self.design, self._draws = backend, design, 0
+        self.task = task_named(design.task)
+        self._known: dict[str, Secret] = {}
+        self.shape = design.outputs, design.rows
+        self.starts = [0, *accumulate(design.terms)]
+        self.linked = backend.table[self.starts[1]]
+        labels, weights = self.known("labels", *self.shape), self.known("weights", design.rows)
+        sides = self.known("side weights", *self.shape)
+        self.measure = MEASURES[design.task](backend, labels, self.known("centre", len(labels), 1))
+        self.scopes = {
+            "joined": Scope(backend, labels, weights * self.linked, sides * self.linked),
+            "all": Scope(backend, labels, weights, sides),
+        }
+        self.headlines: dict[Column, Headline] = {}
+        self._earlier = self.linked
+
+    def known(self, name: str, *shape: int) -> Secret:
+        if name not in self._known:
+            self._known[name] = self.backend.stored(KNOWN + name, shape).read_as(UNITS.get(name, 1))
+        return self._known[name]
+
+    def noise(self, distribution: str, shape: Shape) -> Secret:
+        self._draws += 1
+        name = f"{NOISE}{self._draws} {distribution}"
+        return self.backend.stored(name, shape).read_as(NOISE_UNIT)
+
+    def people(self, shape: Shape) -> Secret:
+        """The noise of some totals, to each of which a person adds about 1."""
+        return self.noise("normal", shape) * round(16 * self.design.noise_people) / 16
+
+    def noisy_total(self, totals: Secret, each: Secret | int = 1) -> Secret:
+        return rescale(totals + self.people(totals.shape) * each, OPENED_UNIT)
+
+    def rivals_and_models(self) -> Iterator[tuple[str, Secret]]:
+        """Work out every column's headline, and give the joint models' other figures."""
+        design, measure, on_links = self.design, self.measure, self.scopes["joined"]
+        rivals = self.known("rivals", design.rivals, *self.shape)
+        for number in range(design.rivals):
+            self._headline(rivals[number], Column("joined", "rival", number))
+        self._headline(self.known("own blend", *self.shape), Column("all", "own blend"))
+        unlinked = self.known("unlinked", len(design.models), *self.shape)
+        for number, (own, joint) in enumerate(self._scores()):
+            deployed = where(self.linked, measure.comparable(joint), unlinked[number])
+            ties = self._ties(number)
+            self._headline(deployed, Column("joined", "joint", number), ties)
+            self._headline(self._blended(deployed), Column("all", "blend", number))
+            added = joint - own
+            theirs, ours = added + on_links.mean(own), own + on_links.mean(added)
+            self._headline(measure.comparable(theirs), Column("joined", "without lead", number))
+            self._headline(
+                measure.comparable(ours), Column("joined", "without partners", number), ties
+            )
+            readings = measure.readings(deployed.after(self._earlier))
+            for name, figures in self._summaries(readings):
+                yield f"{number} {name}", figures
+
+    def _scores(self) -> Iterator[tuple[Secret, Secret]]:
+        """Each model's scores without what its joint part adds, and with it."""
+        design, places = self.design, [start + 1 for start in self.starts[:-1]]
+        starts = self.known("starts", len(design.models), *self.shape)
+        for number, model in enumerate(design.models):
+            ends = np.add(places, model.widths).tolist()
+            columns = [self.backend.table[a:b] for a, b in zip(places, ends, strict=True) if a < b]
+            kind, places = kind_named(model.kind), ends
+            added = kind.secret_steps(self.backend, model.layout, columns, stored_prefix(number))
+            if self.task is REGRESSION:
+                added = (added * self.known("worth", len(design.models))[number]).to(1)
+            yield kind.secret_scores(starts[number]), kind.secret_scores(starts[number] + added)
+
+    def _ties(self, number: int) -> Secret | None:
+        if self.design.ties == 1:
+            return None
+        both = self.known("ties", len(self.design.models), 2, *self.shape)[number]
+        return where(self.linked, both[0], both[1]).within(self.design.ties, signed=False)
+
+    def _headline(self, scores: Secret, column: Column, ties: Secret | None = None) -> None:
+        everywhere = column.scores in ("rival", "joint")
+        columns = [column, column._replace(rows="all")][: 1 + everywhere]
+        scopes, own = [self.scopes[each.rows] for each in columns], column.scores == "rival"
+        found = self.measure.headlines(scores.after(self._earlier), scopes, ties, own)
+        before = len(self.headlines) * np.prod(self.shape) // _CELLS_AT_ONCE
+        self.headlines |= zip(columns, found, strict=True)
+        if len(self.headlines) * np.prod(self.shape) // _CELLS_AT_ONCE > before:
+            self._earlier = found[0].influences
+
+    def _blended(self, deployed: Secret) -> Secret:
+        """One Newton step from the lead's own blend, along what is new in the deployed scores."""
+        directions = self.design.outputs, OWN_DIRECTIONS, self.design.rows
+        known = rescale(self.known("dual basis", *directions).dot(deployed[:, None], axis=2), 2**6)
+        new = whole(deployed - self.known("basis", *directions).dot(known[:, :, None], axis=1))
+        slope, curvature = (
+            values.reshape(1, -1) @ self.known(name, *self.shape).reshape(-1) / 64
+            for values, name in ((new, "slope"), (new * new, "curvature"))
+        )
+        weight = rescale(rescale(slope, 2**10) * inverse(self.backend, curvature + 0.25), 2**12)
+        return clamp(self.known("own blend", *self.shape) + whole(weight * new), MOST_NUMBER_STEPS)
+
+    def _summaries(self, readings: Readings) -> Iterator[tuple[str, Secret]]:
+        cells = Cells(readings.bins)
+        for rows, scope in self.scopes.items():
+            for name, losses in readings.losses.items():
+                total = losses[None] @ scope.weights
+                yield f"{rows} mean {name}", self.noisy_total(total, _LOSS_NOISE.get(name, 1))
+            if rows == "joined" or self.task is BINARY:
+                yield f"{rows} deciles", self._deciles(cells, readings, scope)
+
+    def _deciles(self, cells: Cells, readings: Readings, scope: Scope) -> Secret:
+        """(3, deciles), from the lowest: their weight, mean prediction and total outcome."""
+        weights = scope.weights
+        values = weights, weights * readings.predicted, weights * readings.observed
+        histograms = [cells.histogram(cells.weighted(each)) for each in values]
+        # Or one person could tip a whole bin into the next decile, by more than the noise.
+        moved = self.noise("uniform", (1,)) / _DECILE_DITHER
+        passed = (midpoints(histograms[0]) * scope.inverse_total + moved).within(2)
+        members = passed.apply(
+            lambda share: np.clip(share * DECILES // 1, 0, DECILES - 1) == np.c_[:DECILES],
+            step=1 / 512,
+        )
+        weight, predicted, observed = (members @ histogram for histogram in histograms)
+        share = rescale(inverse(self.backend, weight), 2**26)
+        mean = rescale(coarser(predicted, READING_UNIT) * share, OPENED_UNIT)
+        drift = rescale(self.people(mean.shape) * share, OPENED_UNIT)
+        if self.task is REGRESSION:  # about how far a prediction lies from its decile's mean
+            mean += rescale(drift / 4, OPENED_UNIT)
+        else:
+            mean += rescale(drift * mean * (1 - mean), OPENED_UNIT)
+        outcomes = self.noisy_total(observed, self.known("outcome scale", 1))
+        return stack([self.noisy_total(weight), mean, outcomes])
+
+    def comparisons(self) -> dict[str, Secret]:
+        """Each one's value, and the logarithms of its standard error and of its people."""
+        listed, values, influences = self.design.comparisons, [], []
+        for ours, theirs, _ in listed:
+            value, influence = self.headlines[ours]
+            if theirs is not None:
+                value -= self.headlines[theirs].value
+                influence -= self.headlines[theirs].influences
+            values.append(value)
+            influences.append(influence)
+        rarity = self.measure.rarity(self.scopes["joined"])
+        errors, fourths = self._spread(stack(influences))
+        people, fewer = (
+            (-log2(self.backend, each, 20, -20)).within(64)
+            for each in (fourths, fourths + rarity * RARITY_WEIGHT)
+        )
+
+        # One look-up, at a quarter of an octave of the error and half an octave of the people.
+        place = errors.apply(lambda x: np.clip(4 * (x + 24), 0, 127)) * 32
+        place += fewer.apply(lambda x: np.clip(2 * x, 0, 31))
+        error, count = 2 ** (np.arange(4096) // 32 / 4 - 24), 2 ** (np.arange(4096) % 32 / 2)
+        opened = [at for at, each in enumerate(listed) if each.usual_noise]
+        tables = [noise_width(error, count, listed[at].usual_noise) for at in opened]
+        widths = concatenate(
+            [place[[at]].lookup(t, unit=2**24) for at, t in zip(opened, tables, strict=True)]
+        )
+        floor = rescale(rarity * rarity, 2**24)  # a lone case has no influence on its own AUC
+        widths += floor * np.array([2 * (listed[at].theirs is None) for at in opened])
+        blur = place.lookup(error_noise_width(count), unit=2**10)
+        draws = self.noise("uniform", widths.shape)
+        draws -= draws[:1] * np.array([listed[at].is_linked_gain for at in opened])
+        return {
+            "values": concatenate(values)[opened] + widths * draws,
+            "errors": errors + blur * self.noise("uniform", errors.shape),
+            "people": people + self.noise("uniform", people.shape),
+        }
+
+    def _spread(self, influences: Secret) -> tuple[Secret, Secret]:
+        """As ``Estimate.of``: the standard errors' logarithms, and one over the people."""
+        totals = self._by_person(rescale(influences, FIGURE_UNIT))
+        errors = (log2(self.backend, totals.dot(totals, axis=1), 16, -44) / 2).within(32)
+        scale = errors.apply(lambda x: 2 ** -np.maximum(x, -20), 2**12)
+        shares = rescale(totals * scale[:, None], 2**15)
+        squares = shares * shares
+        return errors, rescale(squares.dot(squares, axis=1), 2**30)
+
+    def _by_person(self, values: Secret) -> Secret:
+        """Each person's total in their last row, and zeros in the others: a segmented scan."""
+        if not (depth := self.design.depth):
+            return values
+        same = self.known("same person", depth, self.design.rows)
+        for level in range(depth):
+            values += same[level] * _rolled(values, 2**level)
+        return values * (1 - _rolled(same[:1], -1))
+
+
+def _rolled(values: Secret, by: int) -> Secret:
+    return concatenate([values[:, -by:], values[:, :-by]], axis=1)

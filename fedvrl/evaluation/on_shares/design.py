@@ -1,0 +1,171 @@
+"""What is public of an evaluation on shares: its sizes, the figures that it opens, and their noise.
+
+The lead knows its own scores and labels, so any exact figure on the linked rows would be an
+equation about who is linked. No histogram is opened, and every figure gets noise that a partner
+draws. This is not differential privacy: the noise is sized so that the figures stay useful.
+"""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import Field
+
+from fedvrl.arrays import Floats
+from fedvrl.features.terms import Term
+from fedvrl.learning.masking import GRID
+from fedvrl.records import Record
+
+STEPS_A_LOGIT, STEPS_A_DEVIATION = round(1 / GRID), 128
+"""Scores are whole steps: of log-odds, or of a numeric label's standard deviation."""
+
+MOST_LOGIT_STEPS, MOST_NUMBER_STEPS = 2047, 4095
+BINS, DECILES = 256, 10
+OWN_DIRECTIONS = 4
+"""In a blend: an intercept, and each of the lead's own models."""
+
+COLUMN = Term(column="", kind="numeric", bound=2**18)
+"""Every column of the joined table."""
+
+TALLIES = ("people", "rows", "cases", "others", "case trend", "other trend", "mean", "square")
+"""The lead's columns whose totals over the linked rows are opened."""
+
+UNITS = {
+    "weights": 2**10,
+    "side weights": 2**10,
+    "tallies": 2**10,
+    "outcome scale": 2**10,
+    "worth": 2**16,
+    "basis": 2**10,
+    "dual basis": 2**30,
+    "curvature": 2**30,
+    "slope": 2**30,
+}
+"""The fixed points of the lead's inputs. Those not listed are integers."""
+
+RARITY_WEIGHT = 3
+"""For its noise, a figure is taken to rest on at most one in so many of the linked cases."""
+
+NOISE_UNIT, OPENED_UNIT = 2**20, 2**16
+
+_EVEN_STEPS = 25
+_LEVEL_NOISE, _GAIN_NOISE, _LONE_NOISE = 0.0024, 0.0014, 0.0022
+
+
+class ModelShape(Record):
+    """A model's ``kind``, what is public of it, and how many columns each party joins for it."""
+
+    kind: str | None
+    layout: str
+    widths: tuple[int, ...]
+
+
+class Column(NamedTuple):
+    """Scores of one of the lead's models (a rival) or of a joint one, on some of the rows.
+
+    A ``blend`` adds the joint model to the lead's own, and the ``own blend`` is of those alone.
+    """
+
+    rows: Literal["joined", "all"]
+    scores: Literal["rival", "joint", "blend", "own blend", "without lead", "without partners"]
+    number: int = 0
+
+
+class Comparison(NamedTuple):
+    """A headline figure, or a difference of two. Its standard error is always opened.
+
+    Its value is opened only with a ``usual_noise``. The other values follow from those, and a
+    second noisy copy would average the noise out.
+    """
+
+    ours: Column
+    theirs: Column | None
+    usual_noise: float = 0.0
+
+    @property
+    def is_linked_gain(self) -> bool:
+        """Such a gain's noise is its own draw less the first rival's, which that sum cancels."""
+        return self.theirs == Column("joined", "rival") and bool(self.usual_noise)
+
+
+class EvaluationDesign(Record):
+    """The table has the lead's held-out ``rows``, with each person's, at most 2^depth, together.
+
+    Each partner's first column says whether the row is linked. The lead's first is unused. The
+    lead's best model is the first of the ``rivals``. Where its own scores crowd into a few bins,
+    each bin is cut in ``ties`` parts by their order.
+    """
+
+    task: Literal["binary", "regression", "multiclass"]
+    rows: int = Field(ge=1)
+    outputs: int = Field(ge=1)
+    depth: int = Field(ge=0, le=23)
+    ties: Literal[1, 4, 16]
+    rivals: int = Field(ge=1, lt=OWN_DIRECTIONS)
+    min_group: int = Field(ge=1)
+    models: tuple[ModelShape, ...] = Field(min_length=1)
+
+    @property
+    def terms(self) -> list[int]:
+        """How many columns of the table are each party's."""
+        return [1 + sum(own) for own in zip(*(m.widths for m in self.models), strict=True)]
+
+    @property
+    def noise_people(self) -> float:
+        """The standard deviation of a total's noise, in what one person adds to that total."""
+        return 3 + math.sqrt(self.rows) / 20
+
+    @property
+    def least_people(self) -> int:
+        """No model's figure is opened unless the noisy count of linked people reaches this."""
+        return self.min_group + math.ceil(2 * self.noise_people)
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        """A linked figure is the first rival's plus a gain, with no more noise than the rival's."""
+        rivals = [Column("joined", "rival", number) for number in range(self.rivals)]
+        listed = [Comparison(rivals[0], None, _LEVEL_NOISE)]
+        for number, rival in enumerate(rivals):
+            listed += _against(rival, rivals[:number], _GAIN_NOISE)
+        for number in range(len(self.models)):
+            linked = Column("joined", "joint", number)
+            listed += _against(linked, rivals, _GAIN_NOISE)
+            everywhere = [rival._replace(rows="all") for rival in rivals]
+            listed += _against(linked._replace(rows="all"), everywhere, _LONE_NOISE)
+            listed += [
+                Comparison(Column("all", "blend", number), Column("all", "own blend"), _LONE_NOISE),
+                Comparison(linked, linked._replace(scores="without lead"), 2 * _LONE_NOISE),
+                Comparison(linked, linked._replace(scores="without partners"), 2 * _LONE_NOISE),
+            ]
+        return listed
+
+
+def bin_of(steps: Floats) -> Floats:
+    """For a score's distance from the centre. Bins are even near it, and widen in proportion."""
+    reach = np.arcsinh(np.clip(steps, -MOST_LOGIT_STEPS, MOST_LOGIT_STEPS) / _EVEN_STEPS)
+    return np.asarray(np.floor((reach / np.arcsinh(2048 / _EVEN_STEPS) + 1) * BINS / 2))
+
+
+def stored_prefix(model: int) -> str:
+    """What the names of this model's stored shares begin with."""
+    return f"model {model}/"
+
+
+def _against(ours: Column, rivals: list[Column], noise: float) -> list[Comparison]:
+    return [Comparison(ours, rival, noise * (not rival.number)) for rival in rivals]
+
+
+def noise_width(error: ArrayLike, people: ArrayLike, usual: float) -> Floats:
+    """Half the width of the uniform noise on a figure with this standard ``error``.
+
+    It is a third of that error, and at most ``usual``. Where the figure rests on few effective
+    ``people``, it grows to twice what one of them moves the figure by.
+    """
+    few = np.minimum(2 / np.sqrt(people), np.divide(7, people) ** 2.5)
+    return np.asarray(np.maximum(np.minimum(np.divide(error, 3), usual), np.multiply(error, few)))
+
+
+def error_noise_width(people: ArrayLike) -> Floats:
+    """The same for the logarithm, to base 2, of a standard error."""
+    return np.asarray(np.clip(np.divide(1, people), 0.06, 1))

@@ -1,0 +1,77 @@
+"""The coordinator's side of an evaluation on shares. It learns the links, and then the figures."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fedvrl.crypto.sharing.circuit import TABLE
+from fedvrl.errors import MalformedMessage
+from fedvrl.evaluation.on_shares.circuit import EVALUATING, WORD_BYTES, evaluation_program
+from fedvrl.evaluation.on_shares.design import COLUMN, EvaluationDesign, ModelShape
+from fedvrl.linkage.links import Links
+from fedvrl.messages.evaluation import OwnSizes, PlanEvaluation, PrepareColumns, PreparedColumns
+from fedvrl.messages.join import JoinShape
+from fedvrl.messages.scoring import ScoringOffer
+from strategies.hidden_table import HiddenTable
+from strategies.protocols.circuit import run_circuit
+from strategies.protocols.join.shares import SharesJoin
+from strategies.protocols.linkage import link
+from strategies.rounds import Protocol, Run, ask_all, together
+
+
+def measure_on_shares(run: Run, offer: ScoringOffer, sizes: OwnSizes) -> Protocol[None]:
+    """The lead ends with the noisy figures. A partner's ledger is charged before its encodings.
+
+    The links' warnings and counts stay here: they would reach the lead with the results.
+    """
+    prepared, links = yield from together(
+        ask_all(run, PrepareColumns(ticket=offer.ticket)),
+        link(run, settings=offer.linkage, new_rows=True, format=offer.link_format),
+    )
+    design = _design(run, prepared, sizes)
+    shapes = {
+        name: JoinShape(rows=prepared[name].rows, terms=(COLUMN,) * count, word_bytes=WORD_BYTES)
+        for name, count in zip(run.names, design.terms, strict=True)
+    }
+    join = _LeftJoin(run, shapes, links)
+    table = HiddenTable(join, (yield from join.plan(merge_small=False)))
+    inputs = {TABLE: (yield from table.part(ask_all(run, PlanEvaluation(design=design))))}
+    program = evaluation_program(design, run.lead)
+    yield from run_circuit(run, EVALUATING, program, inputs, doing="Measuring the models")
+
+
+class _LeftJoin(SharesJoin):
+    """Every row of the lead's in its own order, an unlinked one beside each partner's blank row.
+
+    Any row may be copied any number of times, so no size depends on the links.
+    """
+
+    def __init__(self, run: Run, shapes: Mapping[str, JoinShape], links: Links) -> None:
+        count = shapes[run.lead].rows
+        rows = {run.lead: np.arange(count)}
+        for name in run.names[1:]:
+            rows[name] = np.full(count, shapes[name].rows - 1)
+            rows[name][links.rows[run.lead]] = links.rows[name]
+        super().__init__(run, shapes, rows)
+        self.outlines = tuple(each.model_copy(update={"people": 0}) for each in self.outlines)
+
+
+def _design(run: Run, prepared: Mapping[str, PreparedColumns], sizes: OwnSizes) -> EvaluationDesign:
+    lead = prepared[run.lead]
+    if any(len(each.models) != len(lead.models) for each in prepared.values()):
+        raise MalformedMessage("The parties did not prepare columns for the same models.")
+    models = tuple(
+        ModelShape(
+            kind=model.kind,
+            layout=model.layout,
+            widths=tuple(prepared[name].models[number].width for name in run.names),
+        )
+        for number, model in enumerate(lead.models)
+    )
+    return EvaluationDesign(
+        task=run.study.task,
+        rows=lead.rows,
+        min_group=run.study.privacy.min_group,
+        models=models,
+        **dict(sizes),
+    )

@@ -1,0 +1,118 @@
+"""The evaluation's circuit, against the plain figures and against its plain twin."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.evaluation import (
+    Trained,
+    by_the_twin,
+    gaps,
+    made_up,
+    made_up_scores,
+    opened_by_the_twin,
+)
+from clients.assessment import Joint
+from fedvrl.crypto.sharing.circuit import TABLE
+from fedvrl.crypto.sharing.twin import run_in_clear
+from fedvrl.evaluation.assessor import Assessor, OwnModels
+from fedvrl.evaluation.on_shares.circuit import draw_noise, evaluation_program, stored_shapes
+from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION
+from fedvrl.messages.scoring import HeldOutFigures
+from tests.sharing.three_roles import run_on_shares
+
+
+def plain(rows, own, joint):
+    assessor = Assessor(rows, own, joint.linked, joint.linked)
+    deployed, added = joint.deployed["linked"], joint.partners["linked"][joint.linked]
+    shares = {"lead": deployed[joint.linked] - added, "partner": added}
+    qualities = {"local": assessor.alone("local")}
+    qualities["linked"] = assessor.joint(deployed[joint.linked], deployed, shares)
+    return HeldOutFigures(qualities=qualities, evaluation=assessor.evaluation("linkage"))
+
+
+def both(rows, own, joint, seed=0):
+    return by_the_twin(made_up(rows.task.name, 10), rows, own, joint, seed), plain(rows, own, joint)
+
+
+@pytest.mark.parametrize("task", [BINARY, REGRESSION, MULTICLASS], ids=lambda task: task.name)
+@pytest.mark.parametrize("hard", [False, True], ids=["", "weights and repeats"])
+def test_its_figures_are_the_plain_ones_within_the_noise(task, hard):
+    found, exact = both(*made_up_scores(task, 3000, hard=hard))
+    gap = gaps(found, exact)
+    assert max(gap["headline"], gap["gain"]) < 0.003
+    assert gap["error"] < 0.15
+    assert found.evaluation.coverage == pytest.approx(exact.evaluation.coverage, abs=0.02)
+    assert found.evaluation.people == pytest.approx(exact.evaluation.people, abs=20)
+    ours, theirs = found.qualities["linked"], exact.qualities["linked"]
+    assert ours.added.value == pytest.approx(theirs.added.value, abs=0.005)
+    assert ours.contributions == pytest.approx(theirs.contributions, abs=0.006)
+    assert ours.metrics == pytest.approx(theirs.metrics, rel=0.1)
+    for at in 0, -1:
+        assert ours.deciles[at].predicted == pytest.approx(theirs.deciles[at].predicted, rel=0.2)
+
+
+def test_scores_that_crowd_into_one_bin_keep_their_order():
+    rows, own, joint = made_up_scores(BINARY, 2000)
+    crowded = own.scores["local"] / 1e4
+    joint = Joint(joint.linked, {"linked": crowded}, {"linked": crowded * 0})
+    found, exact = both(rows, own, joint)
+    assert gaps(found, exact)["headline"] < 0.004
+    assert found.qualities["linked"].contributions["partner"] == 0
+
+
+def test_a_class_that_no_linked_row_has_is_left_out_of_the_linked_auc():
+    rows, own, joint = made_up_scores(MULTICLASS, 2000)
+    linked = joint.linked & (rows.labels != 2)
+    added = joint.partners["linked"] * linked[:, None]
+    joint = Joint(linked, {"linked": own.scores["local"] + added}, {"linked": added})
+    assert gaps(*both(rows, own, joint))["headline"] < 0.003
+
+
+def test_one_very_heavy_person_does_not_show_in_the_coverage():
+    rows, own, joint = made_up_scores(BINARY, 1000)
+    heavy = replace(rows, weights=np.where(np.arange(1000) == joint.linked.argmin(), 1e6, 1))
+    found = by_the_twin(made_up("binary", 10), heavy, own, joint, 0)
+    assert found.evaluation.coverage == pytest.approx(joint.linked.mean(), abs=0.05)
+
+
+def test_with_few_linked_people_only_the_noisy_tallies_are_opened():
+    rows, own, joint = made_up_scores(BINARY, 300)
+    few = replace(joint, linked=np.arange(300) < 5)
+    opened = opened_by_the_twin(made_up("binary", 10), rows, own, few, 0).opened
+    assert [name for name, values in opened.items() if values.any()] == ["tallies"]
+
+
+@pytest.mark.parametrize("task", [BINARY, REGRESSION, MULTICLASS], ids=lambda task: task.name)
+def test_every_number_that_is_opened_has_noise(task):
+    given = made_up(task.name, 10), *made_up_scores(task, 300), 0
+    noisy, exact = (opened_by_the_twin(*given, noise).opened for noise in (True, False))
+    assert all((noisy[name] != exact[name]).all() for name in exact)
+
+
+def test_the_three_roles_open_what_the_twin_does():
+    rows, own, joint = made_up_scores(BINARY, 100, hard=True)
+    twin = opened_by_the_twin(
+        made_up("binary", 10), rows, OwnModels(own.scores, rivals=["local"]), joint, 0
+    )
+    program = evaluation_program(twin.design, "lead")
+    table = [joint.linked, joint.linked, np.rint(100 * joint.partners["linked"])]
+    known = twin.view.inputs() | draw_noise(program, bytes(32))
+    stored = {name: known[name] for name in stored_shapes(program)}
+    inputs = {TABLE: np.array(table, np.int64)} | stored
+    (found, _), clear = run_on_shares(program, inputs, bytes(32)), run_in_clear(program, inputs)
+    assert clear["values"].any()
+    for name, values in clear.items():
+        np.testing.assert_array_equal(found[name], values)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["binary", "regression", "multiclass"])
+@pytest.mark.parametrize("hard", [False, True], ids=["", "weights and repeats"])
+def test_lines_and_trees_are_measured_by_the_real_protocol(tmp_path, task, hard):
+    study = made_up(task, 6000, weights=hard, repeats=hard, seed=1)
+    trained, own = Trained.of(study, ("linked", "linked-trees"), tmp_path), "local,local-trees"
+    gap = gaps(trained.on_shares(own).value, trained.plain(own))
+    assert gap["headline"] < 0.003
+    assert gap["error"] < 0.15
