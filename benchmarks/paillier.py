@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import phe
 
 from benchmarks.numeric_study import numeric_study
+from fedvrl import Model
 from fedvrl.crypto.paillier.keypair import KEY_BITS
+from fedvrl.learning.joint import JointPart
 from fedvrl.study import Study
 from simulations.federation import Federation
 from strategies.methods.linked import LinkedStrategy
@@ -25,13 +26,14 @@ from strategies.protocols.models import Trained
 
 TARGET_ENCRYPTIONS_A_ROW = 0.5
 TARGET_SPEED_UP = 1.6
-TARGET_ROUNDS = 10
+TARGET_ROUNDS = 14
 
 
 @dataclass(frozen=True)
 class Timed:
     outcome: Outcome[Trained]
     cpu: float
+    model: list[JointPart]
 
 
 def cpu_seconds() -> float:
@@ -47,7 +49,8 @@ def train(study: Study, engine: str, cores: list[int]) -> Timed:
             federation = Federation(study, Path(folder))
             began = cpu_seconds()
             outcome = federation.run(LinkedStrategy(study, engine=engine))
-            return Timed(outcome, cpu_seconds() - began)
+            cpu, parts = cpu_seconds() - began, Model.load(folder).parts
+            return Timed(outcome, cpu, [part.joint for part in parts.values()])
     finally:
         os.sched_setaffinity(0, allowed)
 
@@ -84,9 +87,8 @@ def main() -> None:
     two, one = (median_run(runs) for runs in zip(*turns, strict=True))
     encryption = phe_encryption_seconds()
 
-    for name, weights in clear.outcome.value.weights.items():
-        if not np.array_equal(weights, two.outcome.value.weights[name]):
-            raise SystemExit("The engines gave different models.")
+    if clear.model != two.model:
+        raise SystemExit("The engines gave different models.")
     print(f"{options.rows:,} rows of {options.columns} + {options.columns} columns")
     for name, run in ("clear", clear), ("paillier, one core", one), ("paillier, two cores", two):
         print(

@@ -56,6 +56,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     study, joined = numeric_study(options.rows, options.columns, options.overlap)
+    study = study.replace(privacy={"blind_solve": False})  # the join alone, checked by its result
     x, y = np.ascontiguousarray(joined.drop(columns="y")), joined["y"].to_numpy()
 
     runs, plain = [], []

@@ -4,7 +4,7 @@ Ciphertexts are counted from the join's real layout. The times are CPU seconds f
 work on one x86-64 core, and should be read as right within a factor of two or three.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
@@ -14,6 +14,7 @@ import numpy as np
 from fedvrl.arrays import Integers
 from fedvrl.crypto.cores import core_count
 from fedvrl.crypto.paillier.keypair import KEY_BITS
+from fedvrl.crypto.residues import PRIMES
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import CONSTANT, JoinDimensions, Term
 from fedvrl.join.layout import Layout
@@ -35,6 +36,8 @@ _DECRYPTION = 0.016  # with its mask
 _KEY = 1.5
 _LINKING_A_ROW = 1e-4
 _SHARING_A_CELL = 1e-7
+_BLIND_CELL = 3e-6
+_BLIND_PRODUCT = 3e-9
 _RING_PRODUCT = 3e-9
 _BLINDING_A_KEY = 1.9e-4
 _TWO_PARTY_ROW = 4e-3
@@ -111,15 +114,24 @@ def under_paillier(sizes: Mapping[str, PartySize], *, blind: bool) -> Cost:
             multiplications += size.rows * product.packing.plaintexts * each_row
     seconds = encrypted * _ENCRYPTION + multiplications * _MULTIPLICATION + opened * _DECRYPTION
     traffic = round((encrypted + 2.5 * opened) * _CIPHERTEXT_BYTES)
-    return _with_linkage(seconds + _KEY * len(sizes), traffic, sizes)
+    solving, sent = _blind_solve(outlines) if blind else (0.0, 0)
+    return _with_linkage(seconds + _KEY * len(sizes) + solving, traffic + sent, sizes)
 
 
-def on_shares(sizes: Mapping[str, PartySize]) -> Cost:
+def on_shares(sizes: Mapping[str, PartySize], *, blind: bool) -> Cost:
     outlines = _dimensions(sizes)
     links, width = outlines[0].links, sum(len(own.bounds) for own in outlines)
     words = sum(own.rows * len(own.bounds) for own in outlines) + 2 * links * width + 2 * width**2
     seconds = words * _SHARING_A_CELL + links * width**2 * _RING_PRODUCT
-    return _with_linkage(seconds, words * word_bytes(outlines), sizes)
+    solving, sent = _blind_solve(outlines) if blind else (0.0, 0)
+    return _with_linkage(seconds + solving, words * word_bytes(outlines) + sent, sizes)
+
+
+def _blind_solve(outlines: Sequence[JoinDimensions]) -> tuple[float, int]:
+    """The coordinator deals six matrices and is sent T, and each party answers with three."""
+    width, parties = sum(len(own.bounds) for own in outlines), len(outlines)
+    seconds = parties * width**2 * (_BLIND_CELL + width * _BLIND_PRODUCT)
+    return seconds, width**2 * (4 * len(PRIMES) * (7 + 3 * parties) + 8 * (1 + parties))
 
 
 def _with_linkage(seconds: float, traffic: int, sizes: Mapping[str, PartySize]) -> Cost:

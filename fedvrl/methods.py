@@ -50,9 +50,8 @@ class Solver(Flag):
 
     NONE = auto()  # it trains no joint model
     OPEN = auto()  # the joined moments are opened to the coordinator, which solves
-    WEIGHTED = auto()  # the same, after a circuit has weighted them with the lead's weights
     NOISY = auto()  # the same, under the parties' differential privacy noise
-    BLIND = auto()  # the lead solves a system that the coordinator has rotated under encryption
+    BLIND = auto()  # the coordinator solves a system that the parties have secretly rotated
     MIXED = auto()  # the lead solves a system that its partner has mixed under encryption
     CIRCUIT = auto()  # a learner runs on shares, and each party keeps what that gives it
     SUMS = auto()  # the coordinator learns from sums that each party sends it
@@ -68,7 +67,7 @@ class Spends(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class Engine:
-    """How a join is hidden. One that ``encrypts`` can keep the moments shut for a blind solve."""
+    """How a join is hidden. One that ``encrypts`` needs no dealer, and runs no circuit."""
 
     name: str
     protects: bool

@@ -19,8 +19,12 @@ from fedvrl.learning.tasks import MULTICLASS, task_named
 from fedvrl.linkage.linker import Linker, find_linker
 from fedvrl.linkage.steps import check_study
 from fedvrl.methods import (
+    DRL,
+    LINKED,
+    LINKED_LABELS,
     LINKED_LOGISTIC,
     PAILLIER,
+    RADOS,
     BackEnd,
     Engine,
     Method,
@@ -36,27 +40,36 @@ from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 from fedvrl.two_party.table import free_terms, likely_groups
 
-MOST_BLIND_TERMS = 250
+MOST_TWO_PARTY_TERMS = 250
 """Of a system that is solved under encryption, whose cost grows with the cube of its size."""
 
 LEAST_PARTNER_TERMS = 3
 LARGEST_TWO_PARTY_RIDGE = 10.0
+
+_SOLVED_BLIND = LINKED, LINKED_LABELS, RADOS, DRL
+"""Any other method that needs the moments is a user's own, and may read them."""
 
 _USE_A_THIRD = "remove coordinator under [study] and let a third organisation coordinate"
 
 
 @dataclass(frozen=True)
 class Plan:
-    """``engine`` hides the join, ``back_end`` does the arithmetic, ``solver`` finds the model."""
+    """``engine`` hides the join, ``back_end`` does the arithmetic, ``solver`` finds the model.
+
+    ``reveals_moments`` says that they are opened by choice, which takes a consent of its own.
+    """
 
     study: Study
     method: Method
     engine: Engine
     back_end: BackEnd
     solver: Solver
+    reveals_moments: bool = False
 
     @classmethod
-    def unchecked(cls, study: Study, method: Method, asked: Engine) -> Self:
+    def unchecked(
+        cls, study: Study, method: Method, asked: Engine, own_learner: bool = False
+    ) -> Self:
         """What ``plan`` gives if it does not refuse. Another engine may stand in for ``asked``."""
         weighted = bool(study.weight and method.linked)
         engine = engine_for(method, asked, weighted=weighted and not study.coordinator)
@@ -70,11 +83,19 @@ class Plan:
             solver = Solver.CIRCUIT if Need.CIRCUIT in method.needs else Solver.SUMS
         elif back_end is BackEnd.TWO_PARTIES:
             solver = Solver.MIXED
-        elif study.privacy.blind_solve:
-            solver = Solver.BLIND
+        elif own_learner or method not in _SOLVED_BLIND or not study.privacy.blind_solve:
+            return cls(study, method, engine, back_end, Solver.OPEN, reveals_moments=True)
+        elif Need.OWN_MOMENTS in method.needs and Setting.of(study, method).unlabelled:
+            solver = Solver.OPEN  # such a party's class means are estimated from its covariance
         else:
-            solver = Solver.WEIGHTED if weighted else Solver.OPEN
+            solver = Solver.BLIND
         return cls(study, method, engine, back_end, solver)
+
+    @property
+    def weighs_moments(self) -> bool:
+        """Whether a circuit forms the moments, under the lead's weights."""
+        exact = self.solver in Solver.OPEN | Solver.BLIND
+        return bool(exact and self.study.weight and self.method.linked)
 
     @property
     def linker(self) -> Linker | None:
@@ -106,9 +127,8 @@ class Plan:
             return estimate(self.study, sizes)
         if not (self.method.linked and Need.MOMENTS in self.method.needs and self.engine.protects):
             return None
-        if self.engine.encrypts:
-            return costs.under_paillier(sizes, blind=self.solver is Solver.BLIND)
-        return costs.on_shares(sizes)
+        estimate_of = costs.under_paillier if self.engine.encrypts else costs.on_shares
+        return estimate_of(sizes, blind=self.solver is Solver.BLIND)
 
     def require_fit(self, sizes: Mapping[str, PartySize]) -> None:
         """Refuse beforehand what the run would refuse on these tables, which need not be all.
@@ -172,17 +192,13 @@ class Plan:
         require_links(links, columns, least)
 
     def require_width(self, terms: int) -> None:
-        """Refuse more ``terms``, over all the parties, than a blind solve can handle."""
-        if terms <= MOST_BLIND_TERMS or self.solver not in Solver.BLIND | Solver.MIXED:
-            return
-        who, remedy = "blind_solve handles", "turn it off"
-        if self.solver is Solver.MIXED:
-            who, remedy = "Two parties alone can train on", _USE_A_THIRD
-        raise PublicInputError(
-            f"{who} up to {MOST_BLIND_TERMS} columns, counting each level and bin, and this study "
-            f"has {terms}. Ignore some; or {remedy}.",
-            code="too-wide",
-        )
+        """Refuse more ``terms``, over both parties, than two parties alone can solve for."""
+        if terms > MOST_TWO_PARTY_TERMS and self.solver is Solver.MIXED:
+            raise PublicInputError(
+                f"Two parties alone can train on up to {MOST_TWO_PARTY_TERMS} columns, counting "
+                f"each level and bin, and this study has {terms}. Ignore some; or {_USE_A_THIRD}.",
+                code="too-wide",
+            )
 
     def require_between_two(self, terms: int, links: int) -> None:
         """Refuse too many ``terms``, or too few ``links`` for them, the label and a constant."""
@@ -237,9 +253,14 @@ class Plan:
         )
 
 
-def plan(study: Study, method: Method, engine: Engine = PAILLIER) -> Plan:
-    """The plan, or a ``PublicInputError`` that gives the cause, its ``code`` and a remedy."""
-    made = Plan.unchecked(study, method, engine)
+def plan(
+    study: Study, method: Method, engine: Engine = PAILLIER, own_learner: bool = False
+) -> Plan:
+    """The plan, or a ``PublicInputError`` that gives the cause, its ``code`` and a remedy.
+
+    ``own_learner`` says that the strategy replaces the method's learner with one of its own.
+    """
+    made = Plan.unchecked(study, method, engine, own_learner)
     if study.task not in method.tasks:
         able = names(lambda other: other.federated and study.task in other.tasks)
         raise PublicInputError(
@@ -254,10 +275,6 @@ def plan(study: Study, method: Method, engine: Engine = PAILLIER) -> Plan:
         )
     if study.coordinator and (why := _unsafe_between_two(made)):
         raise PublicInputError(why, code="two-parties")
-    if study.privacy.blind_solve and (why := _no_blind_solve(made)):
-        raise PublicInputError(
-            f"blind_solve {why}, or set blind_solve = false under [privacy].", code="blind-solve"
-        )
     if made.solver is Solver.NOISY:
         require_private_study(study)
     if method.linked:
@@ -320,33 +337,5 @@ def _unsafe_between_two(made: Plan) -> str | None:
         return (
             f"With ridge over {LARGEST_TWO_PARTY_RIDGE:g}, a party's coefficients are nearly exact "
             'sums over its linked rows, which would show it which those are. Set ridge = "auto".'
-        )
-    return None
-
-
-def _no_blind_solve(made: Plan) -> str | None:
-    """Why this cannot be solved blind. A study that asks for that is never trained without it."""
-    study, method = made.study, made.method
-    if made.solver in Solver.NONE | Solver.MIXED:
-        return None
-    if made.solver is not Solver.BLIND:
-        able = names(lambda other: Need.MOMENTS in other.needs)
-        return (
-            f"cannot serve {method.name}, which solves no system in exact joined moments. "
-            f"Use one of {', '.join(able)}"
-        )
-    if study.weight and method.linked:
-        return "cannot serve a study with a weight, which needs the shares engine. Leave that out"
-    if task_named(study.task) is MULTICLASS:
-        return (
-            "solves for one label column, and a multiclass label has several. Train a yes/no "
-            "model for each class"
-        )
-    if not made.engine.encrypts:
-        return "needs the paillier engine. Use that"
-    if Need.OWN_MOMENTS in method.needs and not all(p.labels for p in study.parties.values()):
-        return (
-            "serves rados only where every party has labels: the estimate of a party's class "
-            "means needs the moments. Use drl or linked"
         )
     return None

@@ -53,7 +53,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
     def __init__(self, study: Study, method: str, engine: str = "paillier") -> None:
         self.study = study
         self.method = method
-        self.plan = plan(study, method_named(method), choose_engine(engine))
+        self.plan = plan(study, method_named(method), choose_engine(engine), self.own_learner)
         self.engine = self.plan.engine.name
         self.outcome: Outcome[T] | None = None
         self.transcript: list[Entry] = []
@@ -61,6 +61,11 @@ class ProtocolStrategy(Strategy, Generic[T]):
         self._unsent: list[tuple[int, Step[Any]]] = []
         self._asked: list[tuple[int, type[Step[Any]]]] = []
         self._replies: list[Any] = []
+
+    @property
+    def own_learner(self) -> bool:
+        """Whether it replaces its method's learner with one that reads the joined moments."""
+        return False
 
     @abstractmethod
     def protocol(self, run: Run) -> Protocol[T]:
@@ -84,6 +89,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
             study=self.study.digest(),
             method=self.method,
             engine=self.engine,
+            own_learner=self.own_learner,
         )
         self._unsent = [(node, hello) for node in self._nodes.values() or grid.get_node_ids()]
         self._exchange(grid, 1, timeout)

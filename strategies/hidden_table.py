@@ -1,6 +1,6 @@
 """The joined table that nobody sees. A learner is written against it, under any engine."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,11 +9,13 @@ from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import RunError
-from fedvrl.features.terms import AMOUNT, CLASS, CONSTANT, LABEL
-from fedvrl.learning.moments import GRAM, LEARNER, SQUARES, Moments, weight_place, weighted_moments
+from fedvrl.features.terms import AMOUNT, CLASS, CONSTANT, LABEL, Term
+from fedvrl.join.one_time_pad import Digits
+from fedvrl.learning.moments import GRAM, LEARNER, PAD, SQUARES, Moments, weighted_moments
 from fedvrl.messages.join import JoinShape
-from fedvrl.messages.solve import WeighMoments
-from fedvrl.methods import CLEAR, PAILLIER, SHARES, Solver
+from fedvrl.messages.solve import WeighMoments, WeighPadded
+from fedvrl.methods import CLEAR, PAILLIER, SHARES
+from strategies.protocols.blind import agree_rotation, rotate
 from strategies.protocols.circuit import run_circuit
 from strategies.protocols.join import CircuitJoin, ClearJoin, Join, MergePlan, thinned
 from strategies.protocols.join.paillier import PaillierJoin
@@ -69,29 +71,57 @@ class HiddenTable:
 
     def moments_by_label(self) -> Protocol[list[Moments]]:
         """Those moments, under any weights, for the label or for each of ``classes``."""
+        if not self.join.run.plan.weighs_moments:
+            return self._by_label(Moments.from_gram, (yield from self.gram()), None)
+        gram, squares = yield from self._weighted_gram(ask_all(self.join.run, WeighMoments()))
+        kept = self.join.kept(self.plan)
+        return self._by_label(Moments.from_gram, gram[np.ix_(kept, kept)], squares)
+
+    def rotated_gram(self) -> Protocol[tuple[Floats, int | None]]:
+        """The blind solve's T G T', over all the terms; and any sum of the weights' squares."""
+        join, survey = self.join, agree_rotation(self.join.run)
+        if join.run.plan.weighs_moments:
+            gram, squares = yield from self._weighted_gram(ask_all(join.run, WeighPadded()), survey)
+            padded = Digits.of_words(gram.view(np.uint64), opened=True)
+        else:
+            _, _, padded = yield from together(self.plan.deliver(), survey, join.padded_moments())
+            squares = None
+        return (yield from rotate(join, padded)), squares
+
+    def rotated_moments(self) -> Protocol[list[Moments]]:
+        """As ``moments_by_label``, of a secret rotation of all the standardised feature terms."""
+        gram, squares = yield from self.rotated_gram()
+        terms = [term for shape in self.join.shapes.values() for term in shape.terms]
+        kept = set(self.join.kept(self.plan).tolist())
+        used = [at for at, term in enumerate(terms) if term.column or at in kept]
+        units = np.array([1 if terms[at].column else terms[at].bound for at in used], np.float64)
+        gram = gram[np.ix_(used, used)] * np.outer(units, units)
+        return self._by_label(Moments.from_sums, gram, squares, [terms[at] for at in used])
+
+    def _by_label(
+        self,
+        read: Callable[..., Moments],
+        gram: Int64s | Floats,
+        squares: int | None,
+        terms: Sequence[Term] = (),
+    ) -> list[Moments]:
+        """``gram`` is over ``terms``, which by default are the kept ones."""
         shapes, groups = self.join.shapes, self.plan.groups
-        terms = [shapes[name].terms[group[0]] for name in groups for group in groups[name]]
+        terms = terms or [shapes[name].terms[g[0]] for name in groups for g in groups[name]]
         features = [at for at, term in enumerate(terms) if term.column]
         labels = [at for at, term in enumerate(terms) if term in (LABEL, AMOUNT, CLASS)]
-        constant, count = terms.index(CONSTANT), float(self.join.links)
-        if self.join.run.plan.solver is Solver.WEIGHTED:
-            gram, squares = yield from self._weighted_gram()
-            count = int(gram[constant, constant]) ** 2 / squares
-        else:
-            gram = yield from self.gram()
-        units = shapes[self.join.run.lead].label_units
-        each = (Moments.from_gram(gram, features, label=at, constant=constant) for at in labels)
+        constant, units = terms.index(CONSTANT), shapes[self.join.run.lead].label_units
+        total = round(gram[constant, constant].item())
+        count = total**2 / squares if squares else float(total)
+        each = (read(gram, features, label=at, constant=constant) for at in labels)
         return [replace(moments, count=count).in_units(units) for moments in each]
 
-    def _weighted_gram(self) -> Protocol[tuple[Int64s, int]]:
-        """Z'WZ, with zeros at the weight's own column; and the sum of the weights' squares."""
-        run, outlines = self.join.run, self.join.outlines
-        part = yield from self.part(ask_all(run, WeighMoments()))
-        program, place = weighted_moments(outlines), weight_place(outlines)
-        opened = yield from run_circuit(run, LEARNER, program, {TABLE: part}, doing="Weighing")
-        gram = np.insert(np.insert(opened[GRAM], place, 0, axis=0), place, 0, axis=1)
-        kept = self.join.kept(self.plan)
-        return gram[np.ix_(kept, kept)], int(opened[SQUARES][0])
+    def _weighted_gram(self, *planned: Protocol[object]) -> Protocol[tuple[Int64s, int]]:
+        """Z'WZ over all the terms, under any pad; and the sum of the weights' squares."""
+        part, program = (yield from self.part(*planned)), weighted_moments(self.join.outlines)
+        inputs = {TABLE: part, PAD: np.zeros((len(part), len(part)), part.dtype)}
+        opened = yield from run_circuit(self.join.run, LEARNER, program, inputs, doing="Weighing")
+        return opened[GRAM], int(opened[SQUARES][0])
 
     @property
     def classes(self) -> list[int]:
@@ -124,7 +154,6 @@ def hidden_join(
     ``merge_small`` adds the small-group step and refuses too few links: parties insist on it in
     linked runs. Once the run secret is shared, this takes at most two rounds.
     """
-    run.plan.require_width(sum(len(shape.feature_terms) for shape in shapes.values()))
     if merge_small and run.linkage:  # the parties will get coefficients without noise
         people = {name: file["people"] for name, file in run.linkage["files"].items()}
         kept = thinned(run, rows, people, {n: len(s.feature_terms) for n, s in shapes.items()})

@@ -53,8 +53,8 @@ class Outcome(Generic[T]):
 class ProtocolResult(Result, Generic[T]):
     """Flower's result, with the whole ``outcome``.
 
-    ``arrays`` has ``intercept`` and ``weights/PARTY``, where the coordinator learns a linear
-    model. Each round's metrics have its ``round-bytes``. The last one's also have the run's
+    ``arrays`` has a linear model's ``intercept`` and ``weights/PARTY``, as far as the coordinator
+    learns them. Each round's metrics have its ``round-bytes``. The last one's also have the run's
     ``bytes`` and ``seconds``, and its ``links`` if it linked.
     """
 
@@ -71,7 +71,9 @@ class ProtocolResult(Result, Generic[T]):
         if outcome.linkage and "links" in outcome.linkage:
             metrics[outcome.rounds]["links"] = outcome.linkage["links"]
         arrays, model = ArrayRecord(), outcome.value
-        if isinstance(model, Trained) and any(weights.any() for weights in model.weights.values()):
+        if isinstance(model, Trained) and any(
+            map(np.any, [model.intercept, *model.weights.values()])
+        ):
             arrays["intercept"] = Array(np.atleast_1d(model.intercept))
             for party, weights in model.weights.items():
                 arrays[f"weights/{party}"] = Array(weights)

@@ -60,6 +60,10 @@ def test_it_needs_consent_and_enters_the_ledger(tmp_path):
     for folder in "allowed", "refused":
         (tmp_path / folder).mkdir()
     nodes = Nodes(tmp_path / "allowed", ["linked-shrunk"])
+    with pytest.raises(Refusal, match="reveal_moments = true"):
+        nodes.train("linked-shrunk")
+    for party in nodes.parties.values():
+        party.consent = replace(party.consent, reveal_moments=True)
     nodes.train("linked-shrunk")
     assert nodes.uses("insurer") == [("linked-shrunk", 0)]
     with pytest.raises(Refusal, match='not consented to "linked-shrunk"'):

@@ -51,6 +51,7 @@ class Consent:
     two_party: bool = False
     reveal_reasons: bool = False
     reveal_share: bool = False
+    reveal_moments: bool = False
     score_classes: bool = False
     evaluation: bool | None = None
 
@@ -66,6 +67,7 @@ class Consent:
             reveal_proportions=True,
             two_party=True,
             reveal_share=True,
+            reveal_moments=True,
             score_classes=True,
             evaluation=True,
         )
@@ -166,6 +168,14 @@ class Consent:
                 "such consent."
             )
 
+    def check_moments(self) -> None:
+        if not self.reveal_moments:
+            raise Refusal(
+                "This run would show the coordinator the joined moments, which can give a row "
+                "away: the study sets blind_solve = false, or the learner is a user's own. To "
+                "allow that, it writes reveal_moments = true at the top of its consent."
+            )
+
     def check_classes(self) -> None:
         if not self.score_classes:
             raise Refusal(
@@ -208,6 +218,7 @@ linkers = ["keys", "exact"]   # add "clk" only if the coordinator may work out p
 min_links = 100           # a linked run with fewer links is refused
 two_party = false         # true lets the lead be the coordinator too, with no third organisation
 evaluation = true         # lets the lead measure the models: noisy figures about groups, no scores
+reveal_moments = false    # true lets the coordinator see the joined totals (blind_solve = false)
 score_classes = false     # true allows multiclass scores, which reveal more of each person
 reveal_share = false      # true lets a score's reasons show your share apart from other partners'
 
@@ -238,6 +249,7 @@ class _ConsentFile(BaseModel):
     two_party: bool = False
     reveal_reasons: bool = False
     reveal_share: bool = False
+    reveal_moments: bool = False
     score_classes: bool = False
     evaluation: bool | None = None
     ledger: str | None = None
@@ -278,6 +290,7 @@ def load_consent(path: Path, study: Study, name: str) -> Consent:
             two_party=stated.two_party,
             reveal_reasons=stated.reveal_reasons,
             reveal_share=stated.reveal_share,
+            reveal_moments=stated.reveal_moments,
             score_classes=stated.score_classes,
             evaluation=stated.evaluation,
             ledger=Ledger(path.parent / (stated.ledger or f"{name}.ledger"), budget),

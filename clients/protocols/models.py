@@ -14,7 +14,7 @@ from fedvrl.arrays import Floats
 from fedvrl.crypto.randomness import Mask, fresh_key, permutation
 from fedvrl.errors import InputError, MalformedMessage, Refusal
 from fedvrl.features.encoding import Features
-from fedvrl.features.terms import Standardisation
+from fedvrl.features.terms import Groups, Standardisation, for_each_term
 from fedvrl.join.shares import deal, use_positions
 from fedvrl.learning.joint import JointPart
 from fedvrl.learning.masking import GRID, step_for
@@ -42,6 +42,12 @@ _LOCAL = "local"  # the lead's model for the people whom no partner knows
 _PURPOSE = "mask/residuals"
 
 
+class MergedTerms(Record):
+    """Kept where the weights to come are on merged columns, each at its first term."""
+
+    groups: Groups
+
+
 @handles
 def keep_model(session: Session, request: DeliverModel) -> None:
     """Store the weights. The features must be fitted already: that spends privacy budget."""
@@ -53,9 +59,10 @@ def keep_model(session: Session, request: DeliverModel) -> None:
     if len(request.weights) != math.prod(shape) or several != (len(shape) == 2):
         raise MalformedMessage("The model does not have one weight for each of its terms.")
     weights, intercept = request.weights.reshape(shape), np.array(request.intercept)
+    if session.has(MergedTerms):
+        weights = for_each_term(weights, session.recall(MergedTerms).groups)
     if session.has(Standardisation):
-        weights, undone = session.recall(Standardisation).undo(weights, float(intercept))
-        intercept = np.array(undone)
+        weights, intercept = session.recall(Standardisation).undo(weights, intercept)
     if several and session.is_lead:
         intercept += _within_pools(session, len(intercept))
     save_part(session, Scorer.from_weights(features, weights, intercept), request.linkage)

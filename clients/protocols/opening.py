@@ -37,7 +37,10 @@ def greet(session: Session, request: Hello) -> Greeting:
     if session.study.coordinator and not session.is_lead:
         session.consent.check_two_party(session.study.lead)
     method, engine = method_named(request.method), choose_engine(request.engine)
-    if plan(session.study, method, engine).engine is not engine:
+    made = plan(session.study, method, engine, request.own_learner)
+    if made.reveals_moments:
+        session.consent.check_moments()
+    if made.engine is not engine:
         raise Refusal(
             f'On this study, {method.name} does not run on the "{engine.name}" engine.',
             code="engine",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from clients.protocols.models import MergedTerms
 from clients.protocols.opening import guarantee_status, own_columns, private_key, relayed_key
 from clients.registry import handles
 from clients.session import Session
@@ -12,7 +13,7 @@ from fedvrl.crypto.paillier import arithmetic as paillier
 from fedvrl.crypto.paillier.modular import limb_count
 from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.errors import MalformedMessage, Refusal
-from fedvrl.features.terms import CONSTANT, Standardisation, Term
+from fedvrl.features.terms import CONSTANT, Standardisation, Term, merge
 from fedvrl.learning.moments import Moments
 from fedvrl.messages.join import JoinInput
 from fedvrl.messages.opening import PublishedKey
@@ -48,6 +49,7 @@ from fedvrl.rados.blocks import (
 from fedvrl.rados.completion import OwnMoments
 from fedvrl.rados.dp_release import Design
 from fedvrl.rados.matching import KeyedTree, LockedRados, keyed, lock
+from fedvrl.rados.near_twins import without_near_twins
 from fedvrl.rados.proportions import alternating_mean_map, labels_from_operator, node_weights
 from fedvrl.rados.setting import MEAN_RANGE, SCALE, WEIGHT_RANGE, Setting, has_both_classes
 from fedvrl.records import FloatVector, IntMatrix, IntVector, Record
@@ -158,6 +160,10 @@ def _completion_rows(
     session: Session, x: Integers, y: Integers | None, splits: list[Split]
 ) -> tuple[KeyedTree, Floats]:
     """How each block differs from its parent, in standard deviations; the label last."""
+    if ShowOwnMoments.serving.is_part_of(session.plan):
+        groups = without_near_twins(x, session.features.terms, y, session.study.privacy.min_group)
+        session.keep(MergedTerms(groups=groups))
+        x = merge(x, groups)
     by_class = setting(session).by_class
     if by_class and y is None:
         x, y, splits = _in_both_classes(x, splits)

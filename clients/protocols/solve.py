@@ -1,4 +1,4 @@
-"""A party's steps from the join to a linear model, where the moments are weighted or blind.
+"""A party's steps from the join to a linear model, under weights, and between two parties.
 
 Each step is served once, at the size that the parties agreed.
 """
@@ -7,8 +7,7 @@ import numpy as np
 
 from clients.protocols.circuit import install
 from clients.protocols.join import JoinPlan
-from clients.protocols.join.paillier import join_keys, join_layout
-from clients.protocols.join.shares import table_inputs
+from clients.protocols.join.shares import moments_pad, table_inputs
 from clients.protocols.linkage import (
     KeptPeople,
     KeptRows,
@@ -24,12 +23,12 @@ from clients.session import Session
 from fedvrl.arrays import Int64s
 from fedvrl.crypto import curve
 from fedvrl.crypto.paillier import arithmetic as paillier
+from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.errors import InputError, MalformedMessage
-from fedvrl.join.blind import System, class_moments, solve_rotated
-from fedvrl.join.mixing import MixedSystem, add_known, read
+from fedvrl.features.terms import for_each_term
 from fedvrl.join.paillier import encrypt_rows
-from fedvrl.learning.moments import LEARNER, weighted_moments
+from fedvrl.learning.moments import LEARNER, PAD, weighted_moments
 from fedvrl.learning.tasks import clip_outliers
 from fedvrl.messages.linkage import BlindKeys
 from fedvrl.messages.models import DeliverModel
@@ -43,89 +42,43 @@ from fedvrl.messages.solve import (
     MixedTotals,
     MixRows,
     MultiplyAligned,
-    RekeyedMoments,
-    RekeyMoments,
-    RotatedSolution,
-    SolveRotated,
-    TransposeSystem,
     UnmixSolution,
     WeighMoments,
+    WeighPadded,
 )
-from fedvrl.rados.completion import OwnMoments
-from fedvrl.rados.setting import SCALE
 from fedvrl.records import Record
 from fedvrl.two_party import moments, solve
+from fedvrl.two_party.mixing import MixedSystem, add_known, read
 from fedvrl.two_party.moments import Share, by_person, into_shares, packed, sums
 from fedvrl.two_party.small_groups import Challenge, blinded_prefixes, prefix_counts
 from fedvrl.two_party.solve import blurred
-from fedvrl.two_party.table import LeadRows, for_each_term, row_weights
+from fedvrl.two_party.table import LeadRows, row_weights
+
+
+class Weighing(Record):
+    """The party has been told that the circuit to come is that of the weighted moments."""
 
 
 @handles
 def weigh_moments(session: Session, request: WeighMoments) -> None:
-    session.keep(request)
+    session.keep(Weighing())
+
+
+@handles
+def weigh_padded(session: Session, request: WeighPadded) -> None:
+    session.keep(Weighing())
 
 
 def _program(session: Session) -> Program:
-    session.recall(WeighMoments)
+    session.recall(Weighing)
     return weighted_moments(session.recall(JoinPlan).outlines)
 
 
-install(LEARNER, _program, table_inputs)
+def _inputs(session: Session) -> dict[str, Words]:
+    return table_inputs(session) | {PAD: moments_pad(session)}
 
 
-# The blind solve, with a coordinator of its own.
-
-
-_whole = np.frompyfunc(round, 1, 1)
-
-
-@handles
-def rekey_moments(session: Session, request: RekeyMoments) -> RekeyedMoments:
-    system, me = _system(session)
-    key, held = private_key(session, "join"), system.layout.held_by(me)
-    if len(request.ciphertexts) != len(held):
-        raise MalformedMessage(f"It holds the key of {len(held)} products in this join, no other.")
-    gram = system.place(
-        {
-            product: read(key, data, system.layout.width(product.multiplier), product.packing)
-            for product, data in zip(held, request.ciphertexts, strict=True)
-        }
-    )
-    if system.completed:
-        own, terms = session.recall(OwnMoments), system.layout.terms_of([me])[:-1]
-        within, slope, scaling = class_moments(own)
-        session.keep(scaling)
-        gram[np.ix_(terms, terms)] += _whole(within * SCALE**2)
-        gram[terms, system.target] += _whole(slope * SCALE**2)
-        if session.is_lead:
-            gram[system.constant, system.target] += round(own.mean[-1] * SCALE**2)
-    leads = join_keys(session)[0]
-    doing = f"{session.name} encrypts masked moments for the lead's key"
-    return RekeyedMoments(
-        ciphertexts=encrypt_rows(
-            leads, system.rows(gram), system.mixed(leads).across, doing
-        ).tobytes(),
-        label_sum=gram[system.constant, system.target],
-    )
-
-
-@handles
-def transpose_system(session: Session, request: TransposeSystem) -> bytes:
-    system, key = _system(session)[0], private_key(session, "join")
-    return system.mixed(key.public).transpose(key, request.ciphertexts)
-
-
-@handles
-def solve_system(session: Session, request: SolveRotated) -> RotatedSolution:
-    system, key = _system(session)[0], private_key(session, "join")
-    solution, explained = solve_rotated(*system.mixed(key.public).open(key, request.ciphertexts))
-    return RotatedSolution(solution=solution, explained=explained)
-
-
-def _system(session: Session) -> tuple[System, int]:
-    layout, me = join_layout(session)
-    return System.of(layout, session.method), me
+install(LEARNER, _program, _inputs)
 
 
 # The blind solve between two parties, from their aligned rows.

@@ -24,7 +24,7 @@ from fedvrl.tables.party import PartyTable
 _MOST_NAMES = 30
 _TOO_SLOW = (
     "Paillier would be slow here. --engine shares gives the same model, but its two "
-    "helper parties must not collude, and it has no blind solve."
+    "helper parties must not collude."
 )
 
 

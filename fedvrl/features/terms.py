@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import Field
 
 from fedvrl.arrays import Floats, Integers
@@ -61,10 +62,10 @@ class Standardisation(Record):
     mean: FloatVector
     spread: FloatVector
 
-    def undo(self, weights: Floats, intercept: float) -> tuple[Floats, float]:
-        """The same score, as weights and an intercept on the encoded terms."""
-        plain = weights / self.spread
-        return plain, intercept - float(plain @ self.mean)
+    def undo(self, weights: Floats, intercept: float | Floats) -> tuple[Floats, Floats]:
+        """The same score or scores, as weights and an intercept on the encoded terms."""
+        plain = (weights.T / self.spread).T
+        return plain, np.asarray(intercept - self.mean @ plain)
 
 
 Groups = tuple[tuple[int, ...], ...]
@@ -88,3 +89,11 @@ def merge(matrix: Integers, groups: Groups) -> Integers:
             merged[:, group[0]] = matrix[:, list(group)].sum(axis=1)
     merged[:, sorted(set(range(matrix.shape[1])) - {group[0] for group in groups})] = 0
     return merged
+
+
+def for_each_term(weights: Floats, groups: Groups) -> Floats:
+    """A merged column's weight lies at its first term. Give it to all of them."""
+    spread = np.zeros_like(weights)
+    for group in groups:
+        spread[list(group)] = weights[group[0]]
+    return spread

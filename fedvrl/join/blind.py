@@ -1,153 +1,269 @@
-"""The blind solve with a coordinator: a system in the joined moments, none of them in the clear.
+"""The blind solve: the coordinator is opened T G T' for G = Z'Z, and never G or the model.
 
-The coordinator masks every slot of the join's results. Each key's holder decrypts, and encrypts
-again under the lead's key, as rows of [A | b]. The coordinator unmasks, adds the ridge, and mixes
-the system with a secret rotation, as in ``fedvrl.join.mixing``. The lead solves it.
+T = Q S. Each party alone knows its block of S, which standardises its terms by its own table. The
+parties know the random rotation Q, and never see the result. The coordinator sees the result, and
+knows neither Q nor any block of G. A ridge regression is the same in every rotation, so it solves
+there, and each party gets its own rows of Q'z.
+
+Every hidden matrix is x = w + r in ``fedvrl.crypto.residues``: the parties draw w from the run
+secret, and the coordinator holds r. In each ``Stage`` the coordinator deals its r among all the
+parties, and their masked answers add up to its r of the result.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
+from pydantic import Field
 
-from fedvrl.arrays import BigIntArray, Floats, Int64s, Integers
-from fedvrl.crypto.paillier.keypair import PublicKey
-from fedvrl.crypto.randomness import fresh_key, normal_matrix
-from fedvrl.features.terms import Groups, Standardisation, merge
-from fedvrl.join.layout import BLIND_HEADROOM, Layout, Product
-from fedvrl.join.mixing import MixedSystem
-from fedvrl.learning.moments import Moments
-from fedvrl.learning.ridge import LinearFit, calibrated
-from fedvrl.methods import Method, Need
+from fedvrl.arrays import Bools, Floats, Int64s, Integers
+from fedvrl.crypto.randomness import derive_key, normal_matrix
+from fedvrl.crypto.residues import PRIMES, Residues, Ring
+from fedvrl.features.codings import FULL_SCALE
+from fedvrl.features.terms import Groups, JoinDimensions, Standardisation, Term
+from fedvrl.join.one_time_pad import Digits
+from fedvrl.join.shares import cut
 from fedvrl.rados.blocks import spread_of
-from fedvrl.rados.completion import OwnMoments
+from fedvrl.records import FloatMatrix, FloatVector, IntMatrix, Record
 
-PRIOR_WEIGHT = 10
-"""The default ridge is this times columns / rows: best if the columns explain about a tenth."""
-LARGEST_RIDGE = 1 << 79
-ROTATION_UNIT = 1 << 30
-_LARGEST_SLOT = (LARGEST_RIDGE * ROTATION_UNIT << 6) << BLIND_HEADROOM
+ROTATION_UNIT = 2.0**48
+SOLUTION_UNIT = 2.0**44
+
+_TRANSFORM_BITS = 44
+_SIGNAL_BITS = 36
+"""What is left above the noise. It drowns the low bits, which would hold exact products."""
+
+
+class Kind(IntEnum):
+    """How a joined term is rotated."""
+
+    NUMBER = 0
+    BINARY = 1  # rotated together with the numbers
+    APART = 2  # rotated only among its like, since it has a penalty of its own
+    SHOWN = 3  # not rotated: a label or a constant
+
+
+class Stage(IntEnum):
+    LIFT = 0  # from the padded digits to G
+    LEFT = 1  # T G
+    RIGHT = 2  # T G T', which is opened
+    BINARY_SHARE = 3  # the share of the squared weights that lies on 0/1 terms, which is opened
+
+
+class Survey(Record):
+    """What the lead needs of a party's terms to draw the rotation. It travels only sealed.
+
+    In ``rados``, ``fits`` says how well each strength of borrowing suits that party's columns.
+    """
+
+    kinds: tuple[Kind, ...]
+    fits: tuple[float, ...] = ()
+
+
+class Rotation(Record):
+    """Q in multiples of 1 / ROTATION_UNIT, which every party must have to the bit. Only sealed."""
+
+    matrix: IntMatrix
+    kinds: tuple[Kind, ...]
+    strength: float = Field(ge=0, lt=1)
+
+
+class OwnBlock(Record):
+    """In ``rados``, where the join gives only the blocks of G between two parties.
+
+    The party adds its ``covariance`` and, in the column of the lead's label, ``with_label``.
+    ``borrowing`` is a second block of S, and the two results are added up.
+    """
+
+    covariance: FloatMatrix
+    with_label: FloatVector
+    borrowing: FloatMatrix
+
+
+class OwnScaling(Record):
+    """A party's block of S, which it keeps. ``size`` is about that of a variance in T G T'."""
+
+    matrix: FloatMatrix
+    size: float
+    block: OwnBlock | None = None
+
+
+def own_standardisation(matrix: Integers, groups: Groups) -> Standardisation:
+    """Of a table's terms. Levels that are merged have the spread of their sum."""
+    mean = matrix.sum(axis=0, dtype=np.int64) / len(matrix)
+    squares = np.einsum("ij,ij->j", matrix, matrix, dtype=np.int64) / len(matrix)
+    variances = squares - mean**2
+    for group in (list(group) for group in groups if len(group) > 1):
+        variances[group] = mean[group].sum() * (1 - mean[group].sum())
+    return Standardisation(mean=mean, spread=spread_of(variances))
+
+
+def linked_scaling(terms: Sequence[Term], groups: Groups, own: Standardisation) -> Floats:
+    """A block of S: kept features are standardised, and a label or constant is within +-1."""
+    scaling = np.zeros((len(terms), len(terms)))
+    for group in groups:
+        first = group[0]
+        if terms[first].column:
+            scaling[first, first] = 1 / own.spread[first]
+            scaling[first, -1] = -own.mean[list(group)].sum() / own.spread[first]
+        elif terms[first].kind != "weight":
+            scaling[first, first] = 1 / terms[first].bound
+    return scaling
+
+
+def draw_rotation(key: bytes, kinds: Sequence[Kind]) -> Int64s:
+    """Uniformly random (Mezzadri 2007) within each set of terms that are rotated together."""
+    rotation = np.eye(len(kinds))
+    for together in (Kind.NUMBER, Kind.BINARY), (Kind.APART,):
+        if len(places := np.flatnonzero(np.isin(kinds, together))):
+            q, r = np.linalg.qr(normal_matrix(derive_key(key, together[0].name), len(places)))
+            rotation[np.ix_(places, places)] = q * np.sign(np.diag(r))
+    return np.rint(rotation * ROTATION_UNIT).astype(np.int64)
 
 
 @dataclass(frozen=True)
 class System:
-    """Where A theta = b lies in Z'Z. Every role derives it from the method and the layout.
+    """The sizes of a blind solve, which every role derives.
 
-    A is at ``unknowns`` and b in column ``target``. The coordinator is shown one more entry,
-    in row ``constant`` of that column, which gives the share of positive labels.
+    With ``own_blocks`` each party has an ``OwnBlock``, and T has two layers, one above the other.
     """
 
-    layout: Layout
-    unknowns: tuple[int, ...]
-    target: int
-    constant: int
-    completed: bool
-    """Whether each party puts its own moments in place of its block with itself."""
+    outlines: tuple[JoinDimensions, ...]
+    own_blocks: bool
 
-    @classmethod
-    def of(cls, layout: Layout, method: Method) -> Self:
-        lead, *others = (layout.terms_of([party]) for party in range(len(layout.outlines)))
-        if Need.RADOS in method.needs:  # the lead's end with a constant's edge, then with ones
-            rest = [term for terms in others for term in terms]
-            return cls(layout, (*lead[:-1], *rest), lead[-1], lead[-2], False)
-        rest = [term for terms in others for term in terms[:-1]]
-        if Need.OWN_MOMENTS in method.needs:  # each party's end with its label
-            return cls(layout, (*lead[:-1], *rest), lead[-1], lead[-1], True)
-        return cls(layout, (*lead[:-2], lead[-1], *rest), lead[-2], lead[-1], False)
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Where each party's terms lie."""
+        ends = np.cumsum([0, *(len(outline.bounds) for outline in self.outlines)]).tolist()
+        return list(map(slice, ends[:-1], ends[1:]))
 
-    def mixed(self, key: PublicKey) -> MixedSystem:
-        """Under the lead's key, with noise of one unit of A and of b."""
-        size = len(self.unknowns)
-        return MixedSystem(key, size, ROTATION_UNIT, _LARGEST_SLOT, _LARGEST_SLOT, ROTATION_UNIT)
+    @property
+    def width(self) -> int:
+        return int(self.spans[-1].stop)
 
-    def place(self, blocks: Mapping[Product, BigIntArray]) -> BigIntArray:
-        """``Layout.place``, with zeros in the blocks that the parties complete themselves."""
-        gram = self.layout.place(blocks)
-        for party in range(len(self.layout.outlines)) if self.completed else ():
-            own = self.layout.terms_of([party])
-            gram[np.ix_(own, own)] = 0
-        return gram
+    @property
+    def height(self) -> int:
+        """The rows of T."""
+        return self.width * (1 + self.own_blocks)
 
-    def rows(self, gram: BigIntArray) -> BigIntArray:
-        """[A | b]."""
-        return gram[np.ix_(self.unknowns, (*self.unknowns, self.target))]
+    @property
+    def unit(self) -> float:
+        """The integer that stands for 1 in T."""
+        largest = max(FULL_SCALE, *(max(outline.bounds) for outline in self.outlines))
+        return 2.0 ** (_TRANSFORM_BITS + largest.bit_length())
 
+    @property
+    def pieces(self) -> list[Ring]:
+        """A wide system's stages are taken a few primes at a time."""
+        return [Ring(span) for span in cut(len(PRIMES), 8 * self.height * self.width)]
 
-def rotation(size: int) -> Int64s:
-    """A uniformly random orthogonal matrix (Mezzadri 2007), in multiples of 1 / ROTATION_UNIT."""
-    q, r = np.linalg.qr(normal_matrix(fresh_key(), size))
-    rounded: Int64s = np.rint(q * np.sign(np.diag(r)) * ROTATION_UNIT).astype(np.int64)
-    return rounded
+    @property
+    def wanted(self) -> Bools:
+        """The entries of G that are used."""
+        wanted = np.ones((self.width, self.width), np.bool_)
+        for span in self.spans if self.own_blocks else ():
+            wanted[span, span] = False
+        return wanted
 
+    def operands(self, stage: Stage, planes: int) -> list[tuple[int, int]]:
+        """The shapes of what the coordinator deals."""
+        square, tall = (self.width, self.width), (self.height, self.width)
+        return [[square] * planes, [tall, square], [tall, tall], [square]][stage]
 
-def solve_rotated(matrix: Floats, target: Floats) -> tuple[Floats, float]:
-    """From Q'AQ and Q'b: z, and z . Q'b, which is theta . b. With no ridge A may be singular."""
-    values, vectors = np.linalg.eigh(matrix)
-    solid = values > max(1e-13 * values[-1], len(values))  # the rest is rounding and noise
-    solution = vectors[:, solid] @ (target @ vectors[:, solid] / values[solid])
-    return solution, float(solution @ target)
-
-
-def diagonal(ridges: Sequence[float]) -> BigIntArray:
-    """The ridge as an addition to [A | b]."""
-    added = np.zeros((len(ridges), len(ridges) + 1), object)
-    np.fill_diagonal(added, [round(min(ridge, LARGEST_RIDGE)) for ridge in ridges])
-    return added
+    def product(self, ring: Ring, stage: Stage, left: Residues, right: Residues) -> Residues:
+        """T G from T and G; or from T G and T, the sum of T G T' over the layers."""
+        if stage is Stage.RIGHT:
+            left, right = (
+                np.concatenate(np.split(x, 1 + self.own_blocks, axis=1), axis=2)
+                for x in (left, right)
+            )
+            right = right.swapaxes(1, 2)
+        return ring.matmul(left, right)
 
 
-def calibrated_score(
-    count: int, mean: float, variance: float, label_mean: float, with_label: float, bounded: float
-) -> LinearFit:
-    """The line from a score to log-odds, given only the moments that a blind solve yields.
+@dataclass(frozen=True)
+class PartyStages:
+    """A party's answers, in one ``ring``. It has ``key`` from the run secret."""
 
-    ``with_label`` is the score's covariance with the label, and ``bounded`` the share of its
-    squared weights that lies on terms of 0 or 1.
-    """
-    moments = np.array([mean]), np.array([[variance]]), label_mean, np.array([with_label])
-    return calibrated(np.ones(1), Moments(count, *moments), bounded=bounded)
+    system: System
+    ring: Ring
+    party: int
+    key: bytes
+    rotation: Rotation
+    own: OwnScaling
 
+    def transform(self) -> Residues:
+        """The coordinator's part of this party's columns of T."""
+        layers = [self.own.matrix]
+        if self.own.block:
+            layers.append(self.rotation.strength**0.5 * self.own.block.borrowing)
+        columns = np.vstack([self._own_axes @ layer for layer in layers]) * self.system.unit
+        mask = self._mask("T", self.system.height)[:, :, self.system.spans[self.party]]
+        return self.ring.reduce(self.ring.of(columns) - mask)
 
-# With the moments hidden, only a party can scale its columns. It does so before the join.
+    def lift(self, dealt: Sequence[Residues], pad: Digits) -> Residues:
+        share = sum(bits * part for bits, part in zip(pad.pad_bits(), dealt, strict=True))
+        if not self.party:
+            share = share - self.ring.of(pad.values)
+        return self._hidden(Stage.LIFT, share * self.system.wanted, "G")
 
-STANDARD_UNIT = 1 << 14
-"""A standard deviation, in the integers of a blind linked run."""
+    def left(self, dealt: Sequence[Residues]) -> Residues:
+        known = self._mask("T", self.system.height), self._mask("G", self.system.width)
+        return self._hidden(Stage.LEFT, self._product(Stage.LEFT, known, dealt), "TG")
 
+    def right(self, dealt: Sequence[Residues], noise_key: bytes) -> Residues:
+        system = self.system
+        known = self._mask("TG", system.height), self._mask("T", system.height)
+        share = self._product(Stage.RIGHT, known, dealt)
+        if block := self.own.block:
+            added = self._own_axes @ block.covariance @ self._own_axes.T
+            added[:, system.spans[0].stop - 1] += 2 * self._own_axes @ block.with_label
+            share += self.ring.of((added + added.T) / 2 * system.unit**2)
+        if not self.party:
+            share += self._noise(noise_key, share, self.own.size * system.unit**2)
+        return self._hidden(Stage.RIGHT, share)
 
-def standardised(
-    matrix: Integers, groups: Groups, features: int, amounts: Sequence[int] = ()
-) -> tuple[Int64s, Standardisation]:
-    """The merged rows, with the first ``features`` columns scaled by the party's own table.
+    def binary_share(self, dealt: Sequence[Residues], noise_key: bytes) -> Residues:
+        """From a part of zz', where z has a length of 1."""
+        ring, binary = self.ring, np.equal(self.rotation.kinds, Kind.BINARY)
+        axes = ring.of(self.rotation.matrix[:, binary])
+        share = ring.reduce(ring.matmul(dealt[0], axes) * axes).sum(axis=(1, 2), keepdims=True)
+        share += self._noise(noise_key, share, ROTATION_UNIT**2 * SOLUTION_UNIT)
+        return self._hidden(Stage.BINARY_SHARE, share)
 
-    The columns ``amounts``, a numeric label's, keep their integers: they count in
-    steps of ``STANDARD_UNIT``.
-    """
-    merged = merge(matrix, groups).astype(np.float64)
-    spread = spread_of(merged[:, :features].var(axis=0))
-    merged[:, :features] = (merged[:, :features] - merged[:, :features].mean(axis=0)) / spread
-    for group in groups:
-        if group[0] < features:
-            spread[list(group)] = spread[group[0]]
-    scaling = Standardisation(mean=matrix[:, :features].mean(axis=0), spread=spread)
-    merged[:, list(amounts)] /= STANDARD_UNIT
-    return np.rint(merged * STANDARD_UNIT).astype(np.int64), scaling
+    def unrotated(self, dealt: Residues, noise_key: bytes) -> Residues:
+        """A share of Q'z, from a part of z. Exact rows of Q'z would give a party all of z."""
+        share = self.ring.matmul(self.ring.of(self.rotation.matrix.T), dealt)
+        noise = self._noise(noise_key, share, ROTATION_UNIT * SOLUTION_UNIT)
+        return self.ring.reduce(share + noise)
 
+    @property
+    def _own_axes(self) -> Floats:
+        return self.rotation.matrix[:, self.system.spans[self.party]] / ROTATION_UNIT
 
-def within_classes(block_rows: Integers) -> Integers:
-    """Zero the rows of the two classes, so that the rest join to the covariance within a class.
+    def _product(
+        self, stage: Stage, known: Sequence[Residues], dealt: Sequence[Residues]
+    ) -> Residues:
+        """This party's share of (w + r)(w' + r') - r r'."""
+        ring, product = self.ring, self.system.product
+        right = dealt[1] if self.party else ring.reduce(dealt[1] + known[1])
+        return product(ring, stage, known[0], right) + product(ring, stage, dealt[0], known[1])
 
-    Those two rows are the only ones whose label differs from their parent block's.
-    """
-    return np.where(block_rows[:, -1:] == 0, block_rows, 0)
+    def _hidden(self, stage: Stage, share: Residues, result: str | None = None) -> Residues:
+        """Under a sharing of zero; and less the w of a ``result`` that is not opened."""
+        following = (self.party + 1) % len(self.system.outlines)
+        own, other = (
+            self.ring.uniform(derive_key(self.key, f"{stage.name}/{at}"), share.shape[1:])
+            for at in (self.party, following)
+        )
+        if result and not self.party:
+            own -= self._mask(result, share.shape[1])
+        return self.ring.reduce(share + own - other)
 
+    def _mask(self, name: str, rows: int) -> Residues:
+        return self.ring.uniform(derive_key(self.key, name), (rows, self.system.width))
 
-def class_moments(own: OwnMoments) -> tuple[Floats, Floats, Standardisation]:
-    """The covariance within the classes and half the difference of their means, standardised.
-
-    The columns are centred midway between the classes, whatever the party's share of positives.
-    """
-    slope = own.covariance[-1, :-1] / own.covariance[-1, -1]
-    within = own.covariance[:-1, :-1] - own.covariance[-1, -1] * np.outer(slope, slope)
-    spread = spread_of(np.diag(own.covariance)[:-1])
-    scaling = Standardisation(mean=own.mean[:-1] - own.mean[-1] * slope, spread=spread)
-    return within / np.outer(spread, spread), slope / spread, scaling
+    def _noise(self, key: bytes, like: Residues, size: float) -> Residues:
+        return self.ring.noise(key, like.shape[1:], int(size).bit_length() - _SIGNAL_BITS)

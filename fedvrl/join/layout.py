@@ -16,8 +16,8 @@ from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.features.terms import JoinDimensions
 from fedvrl.join.clear import LARGEST_MOMENT
 
-BLIND_HEADROOM = 41
-"""Spare bits in each slot for a blind solve, which masks slot by slot with 40 bits more."""
+_PAD_HEADROOM = 43
+"""Spare bits above the last slot in a blind solve: see ``fedvrl.join.one_time_pad``."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,9 @@ class Layout:
         parties = len(outlines)
         largest = max(max(outline.bounds) for outline in outlines) * max(1, outlines[0].links)
         bounds = [[min(b * largest, LARGEST_MOMENT) for b in o.bounds] for o in outlines]
-        if blind:  # the parties rescale their columns, so the terms' own bounds do not hold
-            bounds = [[LARGEST_MOMENT << BLIND_HEADROOM] * len(own) for own in bounds]
+        if blind:  # each slot also has a bit to spare
+            bounds = [[min(2 * b, LARGEST_MOMENT) for b in own] for own in bounds]
+            key_bits -= _PAD_HEADROOM
         sources: dict[tuple[int, int], tuple[int, ...]] = {}
         for pair in combinations(range(parties), 2):
             source, multiplier = sorted(pair, key=lambda p: outlines[p].rows * len(bounds[p]))

@@ -39,11 +39,11 @@ _ONE_CORE = 256  # rows too few to be worth threads
 
 
 def word_bytes(outlines: Sequence[JoinDimensions]) -> int:
-    """4 where every moment fits 32 bits, as with binned columns; else 8. A circuit sets its own."""
+    """4 where every moment fits 31 bits, as with binned columns; else 8. A circuit sets its own."""
     if outlines[0].word_bytes:
         return outlines[0].word_bytes
     largest = max(max(outline.bounds) for outline in outlines)
-    return 4 if outlines[0].links * largest**2 < 2**31 else 8
+    return 4 if outlines[0].links * largest**2 < 2**30 else 8
 
 
 def cut(rows: int, row_bytes: int) -> list[slice]:

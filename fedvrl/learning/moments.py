@@ -17,7 +17,7 @@ from fedvrl.privacy.disclosure import COORDINATOR
 _CHUNK_CELLS = 1 << 22
 
 LEARNER = "weighted-moments"
-GRAM, SQUARES = "gram", "squares"
+GRAM, SQUARES, PAD = "gram", "squares", "pad"
 
 
 @dataclass(frozen=True)
@@ -74,16 +74,23 @@ class Moments:
         count = int(gram[constant, constant])
         sums = gram[constant, order].astype(object)
         centred = gram[np.ix_(order, order)].astype(object) * count - np.outer(sums, sums)
-        mean = sums.astype(np.float64) / count
-        covariance = centred.astype(np.float64) / count**2
-        return cls(
-            count,
-            mean[:-1],
-            covariance[:-1, :-1],
-            float(mean[-1]),
-            covariance[:-1, -1],
-            float(covariance[-1, -1]),
+        return cls._label_last(
+            count, sums.astype(np.float64) / count, centred.astype(np.float64) / count**2
         )
+
+    @classmethod
+    def from_sums(cls, gram: Floats, features: Sequence[int], *, label: int, constant: int) -> Self:
+        """As ``from_gram``, for columns that are nearly centred, so that floats lose nothing."""
+        order, count = [*features, label], float(gram[constant, constant])
+        mean = gram[constant, order] / count
+        return cls._label_last(
+            count, mean, gram[np.ix_(order, order)] / count - np.outer(mean, mean)
+        )
+
+    @classmethod
+    def _label_last(cls, count: float, mean: Floats, covariance: Floats) -> Self:
+        with_label, variance = covariance[:-1, -1], float(covariance[-1, -1])
+        return cls(count, mean[:-1], covariance[:-1, :-1], float(mean[-1]), with_label, variance)
 
     def in_units(self, units: LabelUnits | None) -> Self:
         """From a label's integers to its own units."""
@@ -104,14 +111,17 @@ def weight_place(dimensions: Sequence[JoinDimensions]) -> int:
 
 @lru_cache(maxsize=1)
 def weighted_moments(dimensions: tuple[JoinDimensions, ...]) -> Program:
-    """Opens Z'WZ over every term but the weight, and the sum of the weights' squares.
+    """Opens Z'WZ plus the input ``PAD``, and the sum of the weights' squares.
 
     A weight times two partners' cells is a product of three secrets, so this is a circuit.
+    The weight's own column counts as zeros.
     """
     circuit, place = Circuit(word_bytes=8), weight_place(dimensions)
     width = sum(len(own.bounds) for own in dimensions)
     table = circuit.input(TABLE, (width, dimensions[0].links))
-    weights, z = table[place : place + 1], table[np.delete(np.arange(width), place)]
-    circuit.open(GRAM, (z * weights) @ z.T, to=COORDINATOR)
+    others = np.arange(width) != place
+    weights, gram = table[place : place + 1], (table * table[place : place + 1]) @ table.T
+    gram = gram * np.outer(others, others) + circuit.input(PAD, (width, width))
+    circuit.open(GRAM, gram, to=COORDINATOR)
     circuit.open(SQUARES, weights.dot(weights, 1), to=COORDINATOR)
     return Program(circuit)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fedvrl.arrays import Floats
 from fedvrl.learning.moments import Moments
-from fedvrl.learning.tasks import BINARY, REGRESSION, task_named
+from fedvrl.learning.tasks import BINARY, REGRESSION, Task, task_named
 from fedvrl.study import Study
 
 RIDGES = np.logspace(-6, 2, 33)
@@ -32,16 +32,25 @@ class LinearFit:
 
 def fit(moments: Moments, ridge: float | Literal["auto"] = "auto") -> LinearFit:
     """Solve the ridge problem for a yes/no label, then scale its score to log-odds."""
-    directions, chosen = solve([moments], ridge)
-    return replace(calibrated(directions[:, 0], moments), ridge=chosen)
+    return task_fits(*solve([moments], ridge), [moments], BINARY)[0]
 
 
 def fit_task(moments: Sequence[Moments], study: Study, sharpness: float) -> list[LinearFit]:
     """One fit; or, for a multiclass label, one for each class, with logits times ``sharpness``."""
-    task = task_named(study.task)
+    return task_fits(*solve(moments, study.ridge), moments, task_named(study.task), sharpness)
+
+
+def task_fits(
+    directions: Floats,
+    ridge: float,
+    moments: Sequence[Moments],
+    task: Task,
+    sharpness: float = 1.0,
+    bounded: float | None = None,
+) -> list[LinearFit]:
+    """``fit_task``, from what ``solve`` gave. ``bounded`` is as in ``calibrated``."""
     if task is BINARY:
-        return [fit(moments[0], study.ridge)]
-    directions, ridge = solve(moments, study.ridge)
+        return [replace(calibrated(directions[:, 0], moments[0], bounded=bounded), ridge=ridge)]
     if task is REGRESSION:
         weights, label = directions[:, 0], moments[0]
         return [LinearFit(weights, label.label_mean - float(weights @ label.mean), ridge)]
@@ -58,17 +67,18 @@ def stacked(fits: Sequence[LinearFit]) -> tuple[Floats, float | Floats]:
 
 
 def solve(
-    labels: Sequence[Moments], ridge: float | Literal["auto"] = "auto"
+    labels: Sequence[Moments], ridge: float | Literal["auto"] = "auto", *, scaled: bool = False
 ) -> tuple[Floats, float]:
     """Minimise mean (y - theta.x - b)^2 + ridge |theta|^2 over standardised columns.
 
     Every Taylor loss has this minimiser up to a factor. It is scikit-learn's ``Ridge`` with
     ``alpha = ridge * count``. The ``labels`` are on the same rows, and share one ridge. Returns
     theta, (columns, labels) in the columns' given units, and that ridge. A constant column gets
-    no weight.
+    no weight. Columns that are ``scaled`` already, or are a rotation of such, are left as they are.
     """
     moments = labels[0]
-    spread = np.sqrt(np.maximum(np.diag(moments.covariance), 0.0))
+    variances = np.ones_like(moments.mean) if scaled else np.diag(moments.covariance)
+    spread = np.sqrt(np.maximum(variances, 0.0))
     varies = spread > _TINY * np.abs(moments.mean)
     spread = spread[varies]
     correlation = moments.covariance[np.ix_(varies, varies)] / np.outer(spread, spread)

@@ -254,8 +254,8 @@ def clip_outliers(values: Floats, min_group: int) -> Floats:
 
 
 def whole_weights(weights: Floats, min_group: int) -> Int64s:
-    """From 1 up to 15 bits, or as many as keep every weighted moment within 63."""
+    """From 1 up to 15 bits, or as many as keep every weighted moment within 62."""
     if len(weights) > min_group > 0:  # one heavy row would stand out in the moments
         weights = np.minimum(weights, 4 * np.sort(weights)[-min_group])
-    most = min(FULL_SCALE, 2**33 // max(1, len(weights)))
+    most = min(FULL_SCALE, 2**32 // max(1, len(weights)))
     return np.asarray(np.maximum(np.rint(weights / weights.max(initial=0) * most), 1), np.int64)

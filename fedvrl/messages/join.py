@@ -1,6 +1,6 @@
 """The steps of the hidden join: each party's matrix, the small-group step, and each engine's."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -62,9 +62,7 @@ class JoinInput(Record):
         return JoinShape(rows=len(self.matrix), terms=self.terms, word_bytes=self.word_bytes)
 
 
-class PrepareRows(
-    Step[JoinShape], need=Need.LINKS, solver=Solver.OPEN | Solver.WEIGHTED | Solver.BLIND
-):
+class PrepareRows(Step[JoinShape], need=Need.LINKS, solver=Solver.OPEN | Solver.BLIND):
     """Encode the training rows as features, then the label at the lead, then a constant."""
 
     disclosure = routine("prepare-rows", "A request to turn its columns into numbers")
@@ -248,6 +246,18 @@ class DecryptMoments(Step[bytes], solver=_OPENED, engine=PAILLIER):
     ciphertexts: bytes
 
 
+class DecryptPadded(Step[bytes], solver=Solver.BLIND, engine=PAILLIER):
+    """As ``DecryptMoments``, with the parties' one-time pad added to the decryptions."""
+
+    disclosure = Disclosure(
+        "decrypt-padded",
+        Protection.MASKED,
+        "Totals over the joined table, for it to decrypt without seeing, and to mask again",
+    )
+    returns = DECRYPTED
+    ciphertexts: bytes
+
+
 # On the shares engine. A step with a ``piece`` is taken once for each piece of its matrix, in order
 # and in one round.
 
@@ -359,7 +369,13 @@ class ExplicitShare(Record):
     words: RingMatrix
 
 
-class MultiplyShares(Step[RingMatrix], solver=_OPENED, engine=SHARES, once_for=("piece",)):
+def _unweighted(plan: Any) -> bool:
+    return not plan.weighs_moments
+
+
+class MultiplyShares(
+    Step[RingMatrix], solver=_OPENED, engine=SHARES, only_if=_unweighted, once_for=("piece",)
+):
     """``rest`` is a piece of one half of the coordinator's share.
 
     The answer to the last piece is for them all, and the others' are empty.
@@ -373,6 +389,20 @@ class MultiplyShares(Step[RingMatrix], solver=_OPENED, engine=SHARES, once_for=(
         opens_moments=True,
     )
     returns = _RING_SHARE
+
+    rest: SeededShare | ExplicitShare
+    piece: Piece
+
+
+class MultiplyPadded(
+    Step[RingMatrix], solver=Solver.BLIND, engine=SHARES, only_if=_unweighted, once_for=("piece",)
+):
+    """As ``MultiplyShares``, with the parties' one-time pad added to the sum."""
+
+    disclosure = Disclosure("multiply-padded", Protection.MASKED, "Its share of the joined table")
+    returns = Disclosure(
+        "padded-share", Protection.MASKED, "A share of the joined table's totals, masked again"
+    )
 
     rest: SeededShare | ExplicitShare
     piece: Piece

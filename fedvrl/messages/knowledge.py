@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from fedvrl.lazy import load_all
 from fedvrl.messages.payload import Payload
+from fedvrl.messages.retired import RETIRED
 from fedvrl.messages.steps import Role, Step
 from fedvrl.methods import Need, method_named
 from fedvrl.privacy.disclosure import COORDINATOR, Disclosure, Entry, Protection
@@ -43,7 +44,7 @@ def disclosures() -> dict[str, Disclosure]:
 
 def describe(kind: str, method: str = "") -> Disclosure:
     """For a kind as a transcript names it, in a run of ``method``. An unknown one is not safe."""
-    if (found := disclosures().get(kind)) is None:
+    if (found := ({old.kind: old for old in RETIRED} | disclosures()).get(kind)) is None:
         return Disclosure(kind, Protection.UNKNOWN, f'A message of the kind "{kind}"')
     needs = method_named(method).needs
     if Need.CLASSES in needs and found.protection is Protection.PSEUDONYMS:

@@ -11,7 +11,10 @@ from fedvrl.records import FloatVector, IntVector, Key, Record, WordMatrix
 
 
 class DeliverModel(
-    Step[None], need=Need.MODEL, solver=~(Solver.CIRCUIT | Solver.MIXED), back_end=BackEnd.ANY
+    Step[None],
+    need=Need.MODEL,
+    solver=~(Solver.CIRCUIT | Solver.MIXED | Solver.BLIND),
+    back_end=BackEnd.ANY,
 ):
     """A party's own weights, one for each of its terms. Only the lead gets the intercept.
 

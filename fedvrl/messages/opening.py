@@ -38,6 +38,7 @@ class Hello(Step[Greeting], need=EVERY_RUN, back_end=BackEnd.ANY):
     study: StudyDigest
     method: MethodName
     engine: MethodName
+    own_learner: bool = False
 
 
 class Declined(Payload):

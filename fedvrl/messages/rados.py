@@ -75,7 +75,7 @@ class ShowOwnMoments(Step[OwnMoments], need=Need.OWN_MOMENTS, solver=~Solver.BLI
     )
 
 
-class ShowRados(Step[LockedRados], need=Need.OPEN_RADOS, solver=~Solver.BLIND):
+class ShowRados(Step[LockedRados], need=Need.OPEN_RADOS):
     """In ``radoboost``. A block opens only with a key share from every party."""
 
     disclosure = routine("show-rados", "A request for its groups' sums")

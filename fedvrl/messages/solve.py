@@ -1,14 +1,20 @@
-"""The steps from a join to a linear model, where the moments are weighted or never opened."""
+"""The steps from a join to a linear model, under weights, and between two parties."""
+
+from typing import Any
 
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.steps import Role, Step
 from fedvrl.methods import BackEnd, Solver
 from fedvrl.privacy.disclosure import Disclosure, Protection
-from fedvrl.records import FloatVector, IntVector, Record, WordMatrix
+from fedvrl.records import IntVector, Record, WordMatrix
 from fedvrl.two_party.moments import Sizes
 
 
-class WeighMoments(Step[None], solver=Solver.WEIGHTED):
+def _weighted(plan: Any) -> bool:
+    return bool(plan.weighs_moments)
+
+
+class WeighMoments(Step[None], solver=Solver.OPEN, only_if=_weighted):
     disclosure = Disclosure(
         "weigh-moments",
         Protection.NO_DATA,
@@ -18,71 +24,13 @@ class WeighMoments(Step[None], solver=Solver.WEIGHTED):
     )
 
 
-# The blind solve, with a coordinator of its own.
-
-
-class RekeyedMoments(Record):
-    """Still masked, under the lead's key. ``label_sum`` is the one entry that is to be opened."""
-
-    ciphertexts: bytes
-    label_sum: int
-
-
-class RekeyMoments(Step[RekeyedMoments], solver=Solver.BLIND):
-    """The results of the products under the receiver's key, masked slot by slot."""
-
+class WeighPadded(Step[None], solver=Solver.BLIND, only_if=_weighted):
     disclosure = Disclosure(
-        "rekey-moments",
-        Protection.MASKED,
-        "Totals over the joined table, for it to encrypt again without seeing",
+        "weigh-padded",
+        Protection.NO_DATA,
+        "Notice that the arithmetic to come forms weighted totals, and leaves them masked",
+        coordinator="The sum of the linked rows' weights, and of their squares.",
     )
-    returns = Disclosure(
-        "rekeyed-moments",
-        Protection.ENCRYPTED,
-        "Totals over the joined table; the coordinator can read only the share of positive labels",
-    )
-
-    ciphertexts: tuple[bytes, ...]
-
-
-class TransposeSystem(Step[bytes], solver=Solver.BLIND, by=Role.LEAD):
-    """Q [A | b], masked slot by slot."""
-
-    disclosure = Disclosure(
-        "transpose-system", Protection.MASKED, "Rotated totals, for it to rearrange without seeing"
-    )
-    returns = Disclosure(
-        "transposed-system", Protection.ENCRYPTED, "Rotated totals over the joined table"
-    )
-
-    ciphertexts: bytes
-
-
-class RotatedSolution(Record):
-    """z, and theta . b, from which the coordinator calibrates the probabilities."""
-
-    solution: FloatVector
-    explained: float
-
-
-class SolveRotated(Step[RotatedSolution], solver=Solver.BLIND, by=Role.LEAD):
-    """Q A Q' and Q b, with no mask."""
-
-    disclosure = Disclosure(
-        "solve-rotated",
-        Protection.TOTALS,
-        "The totals over the joined table after a secret rotation, which it decrypts",
-        receiver="The totals after a secret rotation: how much the joined columns vary, and follow "
-        "the label, along their main directions, but not what those directions are.",
-    )
-    returns = Disclosure(
-        "rotated-solution",
-        Protection.TOTALS,
-        "The model in rotated form, and how well it fits",
-        coordinator="The share of positive labels, and how well the model fits.",
-    )
-
-    ciphertexts: bytes
 
 
 # The blind solve between two parties, from their aligned rows.

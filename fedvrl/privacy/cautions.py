@@ -65,13 +65,13 @@ MOMENTS = Caution(
     "The totals that the coordinator ends with hold two-way tables, small cells included. Two "
     "columns that differ in a single linked row give that joined row away, and so do two runs that "
     "differ by one row. Merging small categories removes the common case and is no guarantee. "
-    "blind_solve = true is the remedy.",
+    "The default, blind_solve = true with a built-in learner, opens none.",
 )
 BLIND = Caution(
     "A blind solve hides the totals, and is not differentially private.",
-    "The coordinator still gets the model, and in a linked run the counts of categories. The "
-    "party that holds the key sees the totals after a secret rotation, which can give away a "
-    "partner that has only one or two columns.",
+    "One role sees them after a secret rotation, which shows how strongly the columns go together "
+    "and not which ones do. With only two or three columns in all, that is nearly their table. In "
+    "a linked run the coordinator also gets the counts of categories.",
 )
 TREES = Caution(
     "Joint trees stay hidden, and are not differentially private.",
@@ -92,8 +92,10 @@ GROUPS = Caution(
 )
 OWN_TOTALS = Caution(
     "In rados, each party shows exact totals over its own table.",
-    "They count the rows in every pair of its categories, however few. Less the totals of a linked "
-    "run, they describe the rows that were not linked.",
+    "That is so where a party has no labels, or the study sets blind_solve = false. They count the "
+    "rows in every pair of its categories, however few, though no two columns in them differ in "
+    "fewer than min_group rows. Less the opened totals of a linked run, they describe the rows "
+    "that were not linked.",
 )
 NOISE = Caution(
     "Differential privacy covers one row of one party's table.",

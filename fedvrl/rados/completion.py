@@ -15,7 +15,7 @@ The strength is cross-validated over columns. Each party's own covariance is kno
 are dealt to two make-believe parties, and each strength is judged by the true fit that it gives.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -166,22 +166,57 @@ def complete_borrowing(
     between, with_label = total - within, moments.label_covariance / spread
     ends = np.cumsum([len(terms) for terms in columns])
     spans = np.split(np.arange(ends[-1]), ends[:-1])
-    chance = 0.01 + 3 * blocks / moments.count  # sampling alone gives blocks / count
-
-    fits = np.zeros(len(STRENGTHS))
-    for span, terms in zip(spans, columns, strict=True):
-        own = np.ix_(span, span)
-        for left, right in _deals(terms):
-            completed = total[own].copy()
-            for cross in np.ix_(left, right), np.ix_(right, left):
-                completed[cross] = between[own][cross]
-            borrowed = _borrowed(within[own], between[own], [left, right], chance)
-            fits += [
-                _fit(completed + s * borrowed, total[own], with_label[span]) for s in STRENGTHS
-            ]
-    strength = STRENGTHS[int(np.argmax(fits.round(9)))]
+    chance = chance_of(blocks, moments.count)
+    owns = [np.ix_(span, span) for span in spans]
+    strength = best_strength(
+        [
+            strength_fits(total[own], within[own], with_label[span], terms, chance)
+            for own, span, terms in zip(owns, spans, columns, strict=True)
+        ]
+    )
     added = strength * _borrowed(within, between, spans, chance) * scale
     return replace(moments, covariance=moments.covariance + added), strength
+
+
+def numbered_columns(names: Sequence[str], shared: Collection[str]) -> Int64s:
+    """A number for the column of each of a party's terms: -1 for a shared column."""
+    numbers = {name: i for i, name in enumerate(dict.fromkeys(names))} | dict.fromkeys(shared, -1)
+    return np.array([numbers[name] for name in names], np.int64)
+
+
+def chance_of(blocks: int, rows: float) -> float:
+    """A variance between blocks that is not trusted. Sampling alone gives blocks / rows."""
+    return 0.01 + 3 * blocks / rows
+
+
+def strength_fits(
+    total: Floats, within: Floats, with_label: Floats, columns: Int64s, chance: float
+) -> Floats:
+    """How well each of ``STRENGTHS`` completes one party's own standardised covariance."""
+    fits, between = np.zeros(len(STRENGTHS)), total - within
+    for left, right in _deals(columns):
+        completed = total.copy()
+        for cross in np.ix_(left, right), np.ix_(right, left):
+            completed[cross] = between[cross]
+        borrowed = _borrowed(within, between, [left, right], chance)
+        fits += [_fit(completed + s * borrowed, total, with_label) for s in STRENGTHS]
+    return fits
+
+
+def best_strength(fits: Sequence[Sequence[float] | Floats]) -> float:
+    """From each party's ``strength_fits``."""
+    return STRENGTHS[int(np.argmax(np.array(fits).sum(axis=0).round(9)))]
+
+
+def borrowing_factor(within: Floats, between: Floats, chance: float) -> Floats:
+    """F, such that F B F' <= W."""
+    values, vectors = np.linalg.eigh(within)
+    roots, vectors = np.sqrt(values[values > 1e-3]), vectors[:, values > 1e-3]
+    white = vectors / roots
+    sizes, axes = np.linalg.eigh(white.T @ between @ white)
+    even = (axes / np.sqrt(np.maximum(sizes, 0.0) + chance)) @ axes.T
+    factor: Floats = (vectors * roots) @ even @ white.T
+    return factor
 
 
 def _deals(columns: Int64s) -> Iterator[tuple[Int64s, Int64s]]:
@@ -194,16 +229,11 @@ def _deals(columns: Int64s) -> Iterator[tuple[Int64s, Int64s]]:
 
 
 def _borrowed(within: Floats, between: Floats, spans: Sequence[Int64s], chance: float) -> Floats:
-    """F B F' between the spans and 0 inside each, with F such that F B F' <= W inside each."""
+    """F B F' between the spans and 0 inside each, with each span's ``borrowing_factor``."""
     factors = np.zeros_like(within)
     for span in spans:
         own = np.ix_(span, span)
-        values, vectors = np.linalg.eigh(within[own])
-        roots, vectors = np.sqrt(values[values > 1e-3]), vectors[:, values > 1e-3]
-        white = vectors / roots
-        sizes, axes = np.linalg.eigh(white.T @ between[own] @ white)
-        even = (axes / np.sqrt(np.maximum(sizes, 0.0) + chance)) @ axes.T
-        factors[own] = (vectors * roots) @ even @ white.T
+        factors[own] = borrowing_factor(within[own], between[own], chance)
     borrowed = factors @ between @ factors.T
     for span in spans:
         borrowed[np.ix_(span, span)] = 0.0

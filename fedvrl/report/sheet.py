@@ -13,7 +13,7 @@ from fedvrl.evaluation.results import StoredResults
 from fedvrl.learning.masking import GRID
 from fedvrl.messages.evaluation import ReportFigures, ScoreOwnModels
 from fedvrl.messages.knowledge import describe, learned, opens_moments
-from fedvrl.messages.solve import WeighMoments
+from fedvrl.messages.solve import WeighMoments, WeighPadded
 from fedvrl.methods import (
     EVALUATION,
     SCORING,
@@ -214,7 +214,9 @@ def limits(results: StoredResults) -> list[Caution]:
         name: engine_for(
             method_named(name),
             choose_engine(results.engine),
-            weighted=any(entry.kind == WeighMoments.kind for entry in transcript),
+            weighted=any(
+                entry.kind in (WeighMoments.kind, WeighPadded.kind) for entry in transcript
+            ),
         )
         for name, transcript in runs.items()
     }

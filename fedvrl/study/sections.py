@@ -184,7 +184,7 @@ class Privacy(Section):
     epsilon: Number = Field(1.0, gt=0)
     delta: Number = Field(1e-6, gt=0, lt=1)
     min_group: Whole = Field(10, ge=1)
-    blind_solve: bool = False
+    blind_solve: bool = True
 
 
 class TreeSettings(Section):

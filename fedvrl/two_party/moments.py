@@ -25,11 +25,10 @@ from fedvrl.crypto.paillier.keypair import PublicKey
 from fedvrl.crypto.paillier.modular import from_limbs, to_limbs
 from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.crypto.paillier.powers import weighted_sums
-from fedvrl.join.blind import PRIOR_WEIGHT, STANDARD_UNIT
-from fedvrl.join.layout import BLIND_HEADROOM
-from fedvrl.join.mixing import add_afresh, masks_for
 from fedvrl.records import Record
 from fedvrl.study.definition import Study
+from fedvrl.two_party.mixing import MASK_HEADROOM, add_afresh, masks_for
+from fedvrl.two_party.scaling import PRIOR_WEIGHT, STANDARD_UNIT
 from fedvrl.two_party.table import CHECKS_A_TERM
 
 Ridge = float | Literal["auto"]
@@ -96,7 +95,7 @@ class Sizes(Record):
 
     def packing(self, values: int, key: PublicKey) -> Packing:
         """Slots for moments or counts, with room for their masks."""
-        return Packing.of([self.bound << BLIND_HEADROOM] * values, key.bits)
+        return Packing.of([self.bound << MASK_HEADROOM] * values, key.bits)
 
     def own_sums(self, key: PublicKey) -> Packing:
         """The upper triangle of the lead's block, and then its counts."""

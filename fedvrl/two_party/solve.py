@@ -1,7 +1,7 @@
 """Solve A theta = b between two sides, of which neither sees A, b or the other's coefficients.
 
 The partner holds [A | b] encrypted under the lead's key, and mixes it with a Gaussian matrix S, as
-in ``fedvrl.join.mixing``. The lead solves for z. The partner forms theta = Sz under encryption, and
+in ``mixing``. The lead solves for z. The partner forms theta = Sz under encryption, and
 masks its own part. A rotation in place of S would show the eigenvalues of A exactly, and their sum
 is a sum over the linked rows. S'AS is one draw from a Wishart law, so it shows them only roughly.
 """
@@ -19,12 +19,11 @@ from fedvrl.crypto.paillier.arithmetic import Ciphertexts
 from fedvrl.crypto.paillier.keypair import PrivateKey, PublicKey
 from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.crypto.randomness import derive_key, normal_matrix
-from fedvrl.join.blind import STANDARD_UNIT
-from fedvrl.join.layout import BLIND_HEADROOM
-from fedvrl.join.mixing import MixedSystem, uniform_noise
 from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.study import Study
+from fedvrl.two_party.mixing import MASK_HEADROOM, MixedSystem, uniform_noise
 from fedvrl.two_party.moments import Sizes, packed, raised, symmetric
+from fedvrl.two_party.scaling import STANDARD_UNIT
 
 MIXING_UNIT = 1 << 52
 
@@ -53,7 +52,7 @@ def mixing(key: bytes, size: int) -> Int64s:
 def mixed_system(sizes: Sizes, key: PublicKey) -> MixedSystem:
     """A ridge adds at most 15 times a moment, and no entry of S reaches 9."""
     once, twice = (16 * sizes.bound * (9 * MIXING_UNIT * sizes.unknowns) ** n for n in (1, 2))
-    masked, noise = once << BLIND_HEADROOM, sizes.bound * MIXING_UNIT >> _SYSTEM_BITS
+    masked, noise = once << MASK_HEADROOM, sizes.bound * MIXING_UNIT >> _SYSTEM_BITS
     return MixedSystem(key, sizes.unknowns, MIXING_UNIT, masked, max(twice, masked), noise)
 
 

@@ -13,10 +13,10 @@ import numpy as np
 
 from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.features.terms import Groups, Standardisation, Term, merge
-from fedvrl.join.blind import STANDARD_UNIT, standardised
 from fedvrl.join.small_groups import plan_groups
 from fedvrl.learning.tasks import whole_weights
 from fedvrl.tables.party import PartyTable
+from fedvrl.two_party.scaling import STANDARD_UNIT, standardised
 
 CHECKS_A_TERM = 2
 WEIGHT_UNIT = 1 << 10
@@ -28,7 +28,7 @@ _RISK = 1e-3
 
 @dataclass(frozen=True)
 class ScaledRows:
-    """``matrix`` is (rows, terms), merged and scaled as for any blind solve.
+    """``matrix`` is (rows, terms), merged and scaled.
 
     ``marks`` is (people, checks): the groups that must each have ``min_group`` linked members.
     """
@@ -44,7 +44,7 @@ class ScaledRows:
     ) -> Self:
         """``firsts`` has one row of each person."""
         groups = likely_groups(encoded[firsts], terms, links, min_group)
-        matrix, scaling = standardised(encoded, groups, len(terms))
+        matrix, scaling = standardised(encoded, groups)
         # Less its median a column of levels is mostly zeros, which cost nothing to multiply by.
         middle = np.sort(matrix, axis=0)[len(matrix) // 2]
         mean = scaling.mean + middle * scaling.spread / STANDARD_UNIT
@@ -117,11 +117,3 @@ def row_weights(table: PartyTable, min_group: int) -> Int64s:
         return np.ones(len(table), np.int64)
     capped = whole_weights(table.weights, min_group)
     return np.asarray(np.rint(capped / capped.mean() * WEIGHT_UNIT).clip(1), np.int64)
-
-
-def for_each_term(weights: Floats, groups: Groups) -> Floats:
-    """A merged column's weight lies at its first term. Give it to all of them."""
-    spread = np.zeros_like(weights)
-    for group in groups:
-        spread[list(group)] = weights[group[0]]
-    return spread

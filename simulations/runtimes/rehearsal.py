@@ -104,6 +104,7 @@ def prepare_roles(study: Study, root: Path, methods: Iterable[str], engine: str)
             "min_links": 0,
             "reveal_proportions": True,
             "reveal_share": True,
+            "reveal_moments": not study.privacy.blind_solve,
             "score_classes": True,
             "evaluation": True,
             "two_party": study.coordinator is not None,

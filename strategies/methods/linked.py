@@ -10,8 +10,9 @@ from fedvrl.messages.join import JoinShape
 from fedvrl.methods import LINKED, LINKED_LABELS, Method, Solver
 from fedvrl.study import Study
 from strategies.hidden_table import HiddenTable, hidden_join
-from strategies.methods.blind import blind_linked
+from strategies.methods.blind import fit_rotated
 from strategies.methods.two_party import train_between_two
+from strategies.protocols.blind import deliver_rotated
 from strategies.protocols.join import prepare_rows
 from strategies.protocols.linkage import link
 from strategies.protocols.models import Trained, calibrate_unlinked
@@ -52,12 +53,16 @@ class LinkedStrategy(TrainingStrategy):
         super().__init__(study, method, engine)
         self.links: Links | None = None
         self._asked_engine = engine
-        if self.plan.solver is Solver.MIXED and type(self).learn is not LinkedStrategy.learn:
+        if self.plan.solver is Solver.MIXED and self.own_learner:
             raise PublicInputError(
                 f"{self.method} has a learner of its own, and two parties alone form no table for "
                 "one. Remove coordinator under [study].",
                 code="two-parties",
             )
+
+    @property
+    def own_learner(self) -> bool:
+        return type(self).learn is not LinkedStrategy.learn
 
     def train(self, run: Run) -> Protocol[Trained]:
         if run.plan.solver is Solver.MIXED:
@@ -65,24 +70,32 @@ class LinkedStrategy(TrainingStrategy):
             return trained
         links, shapes = yield from link_and_prepare(run, prepare_rows(run))
         self.links = links
-        if run.plan.solver is Solver.WEIGHTED and self.engine != self._asked_engine:
+        if run.plan.weighs_moments and self.engine != self._asked_engine:
             run.warn(f"With a weight, {self.method} runs on the {self.engine} engine.")
-        fits, _ = yield from together(self._fit(run, shapes, links), calibrate_unlinked(run, links))
+        (table, fits), _ = yield from together(
+            self._fit(run, shapes, links), calibrate_unlinked(run, links)
+        )
+        if run.plan.solver is Solver.BLIND:
+            return (yield from deliver_rotated(table.join, fits, links.settings))
+        fits = [replace(each, weights=each.weights @ table.merging) for each in fits]
         widths = {name: len(shape.feature_terms) for name, shape in shapes.items()}
         return replace(Trained.from_fits(fits, widths), linkage=links.settings)
 
     def learn(self, run: Run, table: HiddenTable) -> Protocol[LinearFit | list[LinearFit]]:
-        """Weights on the table's kept feature columns; for a multiclass label, for each class."""
+        """Weights on the table's kept feature columns; for a multiclass label, for each class.
+
+        A subclass that overrides this has the moments opened. Here they may be rotated.
+        """
         if run.plan.solver is Solver.BLIND:
-            return (yield from blind_linked(run, table))
-        moments = yield from table.moments_by_label()
-        fits = fit_task(moments, run.study, table.join.shapes[run.lead].sharpness)
+            fits = yield from fit_rotated(table.join, (yield from table.rotated_moments()))
+        else:
+            moments = yield from table.moments_by_label()
+            fits = fit_task(moments, run.study, table.join.shapes[run.lead].sharpness)
         return [fits[place] for place in table.classes] or fits
 
     def _fit(
         self, run: Run, shapes: dict[str, JoinShape], links: Links
-    ) -> Protocol[list[LinearFit]]:
+    ) -> Protocol[tuple[HiddenTable, list[LinearFit]]]:
         table = yield from hidden_join(run, shapes, links.rows, merge_small=True)
         learnt = yield from self.learn(run, table)
-        fits = learnt if isinstance(learnt, list) else [learnt]
-        return [replace(each, weights=each.weights @ table.merging) for each in fits]
+        return table, learnt if isinstance(learnt, list) else [learnt]

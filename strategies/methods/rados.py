@@ -9,19 +9,26 @@ from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.errors import MalformedMessage
 from fedvrl.learning.boosting import radoboost
 from fedvrl.learning.moments import Moments
-from fedvrl.learning.ridge import fit
+from fedvrl.learning.ridge import LinearFit, fit
 from fedvrl.messages.rados import FormedBlocks, ShowOwnMoments, ShowRados
 from fedvrl.methods import DP_RADOS, DRL, RADOBOOST, RADOS, Need, Solver
 from fedvrl.rados.blocks import spread_of
-from fedvrl.rados.completion import Bags, Margin, complete_bags, complete_borrowing
+from fedvrl.rados.completion import (
+    Bags,
+    Margin,
+    complete_bags,
+    complete_borrowing,
+    numbered_columns,
+)
 from fedvrl.rados.drl import RadoMoments, calibrated_on_rados, drl, random_subsets
 from fedvrl.rados.matching import TOKEN_BYTES, count_blocks, finest_partition, match, unlock
 from fedvrl.rados.proportions import guarded_slope, slope_from_operator
 from fedvrl.rados.setting import MEAN_RANGE, SCALE, WEIGHT_RANGE, Setting
 from fedvrl.study import Study
 from strategies.hidden_table import HiddenTable, hidden_join
-from strategies.methods.blind import blind_drl, blind_rados
+from strategies.methods.blind import fit_rotated
 from strategies.methods.dp_rados import private_rados
+from strategies.protocols.blind import deliver_rotated
 from strategies.protocols.join import expect_shape
 from strategies.protocols.models import Trained
 from strategies.protocols.rados import form_blocks, warn_of_one_bag
@@ -45,8 +52,8 @@ class RadoStrategy(TrainingStrategy):
         if Need.NOISY_SUMS in run.method.needs:
             return (yield from private_rados(run))
         formed = yield from form_blocks(run)
-        if run.plan.solver is Solver.BLIND:
-            return (yield from _blind(run, formed))
+        if Need.OWN_MOMENTS in run.method.needs and run.plan.solver is Solver.BLIND:
+            return (yield from _blind_rados(run, formed))
         if Need.OWN_MOMENTS in run.method.needs:
             moments = yield from completed_moments(run, formed)
             return Trained.from_fit(fit(moments, run.study.ridge), _widths(formed))
@@ -73,11 +80,7 @@ def completed_moments(run: Run, formed: Formed) -> Protocol[Moments]:
         columns = np.delete(columns, weights)
     between = gram[np.ix_(columns, columns)] / SCALE**2 * np.outer(spread, spread)
     if setting.by_class:
-        if run.study.shared and count <= 2:
-            run.warn(
-                "The shared columns form no blocks that all parties have, so rados used the two "
-                "classes alone. Check that every party codes them alike."
-            )
+        _warn_of_no_blocks(run)
         moments, run.facts["borrowed"] = complete_borrowing(
             margins, between, _columns(run, formed), count
         )
@@ -102,34 +105,52 @@ def completed_moments(run: Run, formed: Formed) -> Protocol[Moments]:
 
 
 def _drl(run: Run, formed: Formed) -> Protocol[Trained]:
-    moments = yield from rado_moments(run, formed)
+    table = yield from _table(run, formed, rado_partition(run, formed))
+    moments = yield from rado_moments(table, formed[run.lead].rows)
     theta, gamma = drl(moments, _shared(run, formed), run.study.ridge)
-    return _trained(run, formed, theta, moments.total, gamma)
-
-
-def _blind(run: Run, formed: Formed) -> Protocol[Trained]:
-    count = formed[run.lead].rows
-    if Need.RADOS in run.method.needs:
-        table = yield from _table(run, formed, rado_partition(run, formed))
-        model = yield from blind_drl(run, table, count, _shared(run, formed))
-    else:
-        table = yield from _table(run, formed, _matched_blocks(run, formed))
-        model = yield from blind_rados(run, table, count)
+    model = _calibrated(run, formed, theta, moments.total, gamma)
+    if run.plan.solver is Solver.BLIND:
+        return (yield from deliver_rotated(table.join, [model]))
     return Trained.from_fit(model, _widths(formed))
 
 
-def rado_moments(run: Run, formed: Formed) -> Protocol[RadoMoments]:
-    """B B' and B 1 of the block rados, at the lead's number of rows.
+def _blind_rados(run: Run, formed: Formed) -> Protocol[Trained]:
+    """The parties complete the moments themselves, as ``rados_scaling`` says."""
+    table = yield from _table(run, formed, _matched_blocks(run, formed))
+    _warn_of_no_blocks(run)
+    rotated, _ = yield from table.rotated_gram()
+    features = np.flatnonzero([t.column != "" for own in formed.values() for t in own.shape.terms])
+    label = len(formed[run.lead].shape.terms) - 1
+    slope, mean = rotated[features, label], float(rotated[label, label])
+    with_label = (1 - mean**2) * slope
+    covariance = rotated[np.ix_(features, features)] + np.outer(slope, with_label)
+    moments = Moments(formed[run.lead].rows, mean * slope, covariance, mean, with_label)
+    return (yield from deliver_rotated(table.join, (yield from fit_rotated(table.join, [moments]))))
+
+
+def rado_moments(table: HiddenTable, rows: int) -> Protocol[RadoMoments]:
+    """B B' and B 1 of the block rados, at the lead's number of ``rows``. They may be rotated.
 
     The columns are the lead's terms, a constant, then the other parties' terms.
     """
-    blocks = rado_partition(run, formed)
-    gram = yield from _join(run, formed, blocks)
-    ones, unit = len(formed[run.lead].shape.terms) - 1, formed[run.lead].rows / SCALE
+    join = table.join
+    if join.run.plan.solver is Solver.BLIND:
+        gram, _ = yield from table.rotated_gram()
+    else:
+        bounds = np.array([bound for own in join.outlines for bound in own.bounds], np.float64)
+        gram = (yield from table.gram()) / np.outer(bounds, bounds)
+    ones = len(join.outlines[0].bounds) - 1
     columns = np.delete(np.arange(len(gram)), ones)
-    return RadoMoments(
-        len(blocks), gram[np.ix_(columns, columns)] * unit**2, gram[ones, columns] * unit
-    )
+    products, total = gram[np.ix_(columns, columns)], gram[ones, columns]
+    return RadoMoments(join.links, products * rows**2, total * rows)
+
+
+def _warn_of_no_blocks(run: Run) -> None:
+    if run.study.shared and run.facts["blocks"] <= 2:
+        run.warn(
+            "The shared columns form no blocks that all parties have, so rados used the two "
+            "classes alone. Check that every party codes them alike."
+        )
 
 
 def _radoboost(run: Run, formed: Formed) -> Protocol[Trained]:
@@ -148,7 +169,8 @@ def _radoboost(run: Run, formed: Formed) -> Protocol[Trained]:
     subsets = random_subsets(len(blocks), min(_MOST_RADOS, max(rows // 2, 20)), rng)
     ridge = 0.0 if run.study.ridge == "auto" else run.study.ridge
     theta = radoboost(subsets[subsets.any(axis=1)] @ block_rados, ridge=ridge)
-    return _trained(run, formed, theta, block_rados.sum(axis=0), ridge)
+    model = _calibrated(run, formed, theta, block_rados.sum(axis=0), ridge)
+    return Trained.from_fit(model, _widths(formed))
 
 
 def _matched_blocks(run: Run, formed: Formed) -> Int64s:
@@ -180,11 +202,10 @@ def _join(run: Run, formed: Formed, blocks: Int64s) -> Protocol[Floats]:
     return (yield from table.gram()).astype(np.float64)
 
 
-def _trained(run: Run, formed: Formed, theta: Floats, total: Floats, ridge: float) -> Trained:
+def _calibrated(run: Run, formed: Formed, theta: Floats, total: Floats, ridge: float) -> LinearFit:
     """The weights are on standardised columns: each party turns its own into its units."""
-    widths = _widths(formed)
-    model = calibrated_on_rados(theta, total, formed[run.lead].rows, constant=widths[run.lead])
-    return Trained.from_fit(replace(model, ridge=ridge), widths)
+    rows, constant = formed[run.lead].rows, _widths(formed)[run.lead]
+    return replace(calibrated_on_rados(theta, total, rows, constant=constant), ridge=ridge)
 
 
 def _shared(run: Run, formed: Formed) -> Bools:
@@ -199,10 +220,5 @@ def _widths(formed: Formed) -> dict[str, int]:
 
 def _columns(run: Run, formed: Formed) -> list[Int64s]:
     """For each party, a number for the column of each feature term: -1 for a shared column."""
-    numbered = []
-    for own in formed.values():
-        names = [term.column for term in own.shape.feature_terms]
-        numbers = {name: i for i, name in enumerate(dict.fromkeys(names))}
-        numbers |= dict.fromkeys(run.study.shared, -1)
-        numbered.append(np.array([numbers[name] for name in names], np.int64))
-    return numbered
+    names = ([term.column for term in own.shape.feature_terms] for own in formed.values())
+    return [numbered_columns(own, run.study.shared) for own in names]

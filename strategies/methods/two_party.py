@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedvrl.join.blind import PRIOR_WEIGHT, calibrated_score
 from fedvrl.linkage.links import Links
 from fedvrl.messages.solve import KeepCoefficients
 from fedvrl.study import Study
 from fedvrl.two_party.moments import LEAST_RIDGE, Sizes, membership_warnings
+from fedvrl.two_party.scaling import PRIOR_WEIGHT, calibrated_score
 from fedvrl.two_party.solve import calibrates, deviations
 from strategies.protocols.join import thinned
 from strategies.protocols.linkage import align, match_blindly

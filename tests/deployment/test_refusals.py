@@ -14,7 +14,7 @@ from fedvrl.crypto.identity import Identity
 from fedvrl.deployment import credentials
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import Refusal, RunError
-from fedvrl.messages.join import DecryptMoments
+from fedvrl.messages.join import DecryptPadded
 from fedvrl.messages.opening import AcceptSecret, PublishKey, SealSecret
 from fedvrl.messages.steps import EVERY_RUN, Step
 from fedvrl.privacy.disclosure import Disclosure, Protection
@@ -149,12 +149,12 @@ def test_a_repeated_decryption_is_refused(live):
     def decrypt_twice(run):
         steps = LinkedStrategy(live.study).train(run)
         requests = next(steps)
-        while not any(isinstance(request, DecryptMoments) for _, request in requests):
+        while not any(isinstance(request, DecryptPadded) for _, request in requests):
             requests = steps.send((yield requests))
         yield list(requests)  # the strategy empties the list that it is given
-        yield requests
+        yield [each for each in requests if isinstance(each[1], DecryptPadded)]
 
-    with pytest.raises(Refusal, match='already answered "decrypt-moments"'):
+    with pytest.raises(Refusal, match='already answered "decrypt-padded"'):
         live.coordinator.run(Scripted(live.study, decrypt_twice))
 
 

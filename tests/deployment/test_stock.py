@@ -68,7 +68,7 @@ def test_start_waits_for_its_nodes_and_returns_the_model_and_its_cost(federation
     result = LinkedStrategy(study, engine="shares").start(grid)
     assert_in_process_model(tmp_path, study)
     outcome, metrics = result.outcome, result.train_metrics_clientapp
-    assert (result.arrays["weights/insurer"].numpy() == outcome.value.weights["insurer"]).all()
+    assert list(result.arrays) == ["intercept"]  # the coordinator does not get the weights
     assert sum(m["round-bytes"] for m in metrics.values()) == metrics[outcome.rounds]["bytes"]
     assert metrics[outcome.rounds]["links"] == 160
 

@@ -54,7 +54,7 @@ class Join:
         study = Study(
             label="y",
             linkage={"identifiers": ["name"]},
-            privacy=privacy,
+            privacy={"blind_solve": False, **privacy},
             parties={name: {"data": f"{name}.csv", "labels": name == "a"} for name in names},
         )
         self.inputs = dict(zip(names, inputs, strict=True))

@@ -138,15 +138,3 @@ def test_a_protected_run_never_shows_its_rows(engine):
     join.run()
     with pytest.raises(Refusal, match="no part of"):
         join.ask("a", ShowRows())
-
-
-@pytest.mark.parametrize("engine", ["paillier", "shares"])
-def test_the_moments_are_not_opened_when_the_study_asks_for_a_blind_solve(engine):
-    join = Join(engine, *random_case())
-    blind = join.coordinator.study.replace(privacy={"blind_solve": True})
-    for session in join.sessions.values():  # after the greeting, which refuses too
-        session.study = blind
-    join.coordinator.plan = join.sessions["a"].plan
-    with pytest.raises(Refusal, match=r"decrypt-moments|multiply-shares") as refusal:
-        join.run()
-    assert refusal.value.code == "not-in-plan"

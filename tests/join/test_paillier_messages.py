@@ -156,7 +156,7 @@ def test_slots_are_as_wide_as_their_terms_need():
     assert widths(32767, 1) == [14 + 31, 14 + 16]
     assert widths(1, 1) == [15, 15]
     assert widths(2**30) == [64]
-    assert widths(2**30, blind=True) == [64 + 41]
+    assert widths(2**30, 1, blind=True) == [64, 14 + 32]
 
 
 def test_each_request_is_served_once(join):

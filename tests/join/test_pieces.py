@@ -8,6 +8,7 @@ import pytest
 
 from clients import registry
 from clients.protocols import join as rows_handler
+from fedvrl import Model
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.features.terms import Term
 from fedvrl.join import shares
@@ -117,7 +118,7 @@ def test_a_run_in_one_process_holds_little_more_than_two_masked_tables(monkeypat
         )
         return SimpleNamespace(gram=(yield from table.gram()))
 
-    study = studies.study(200)
+    study = studies.study(200).replace(privacy={"blind_solve": False})
     strategy = Following(study, steps, engine="shares")
     federation = Federation(study, tmp_path)
     tiny = JoinInput(matrix=own.matrix[:2], terms=terms)
@@ -136,8 +137,8 @@ def test_the_model_does_not_depend_on_how_the_rows_are_cut(monkeypatch, tmp_path
     study = studies.study().replace(basis=basis)
 
     def weights(engine):
-        trained = Federation(study, tmp_path).run(strategy_for(study, "linked", engine)).value
-        return np.concatenate(list(trained.weights.values())).tolist()
+        Federation(study, tmp_path).run(strategy_for(study, "linked", engine))
+        return [part.joint for part in Model.load(tmp_path).parts.values()]
 
     whole = weights("clear")
     monkeypatch.setattr(rows_handler, "_CELLS_AT_ONCE", 1500)

@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import get_scorer, roc_auc_score
 
 from fedvrl import Model, predict, train
-from fedvrl.errors import InputError, Refusal
+from fedvrl.errors import InputError
 from fedvrl.learning.tasks import clip_outliers
 from fedvrl.linkage.loading import load_party
 from fedvrl.messages.join import JoinShape
@@ -90,22 +90,18 @@ def test_every_engine_and_the_true_join_give_one_model_with_several_rows_a_perso
     for own in tables.values():
         object.__setattr__(own, "truth", own.identifiers["key"].to_numpy(object))
     scorers = ideal(study, tables).values()
-    np.testing.assert_allclose(sum(s.score(table) for s in scorers), scores[0], atol=1e-6)
+    opened, _ = fitted(study.replace(privacy={"blind_solve": False}), tmp_path / "opened")
+    true_join = sum(scorer.score(table) for scorer in scorers)
+    np.testing.assert_allclose(true_join, opened.decision_function(table), atol=1e-6)
 
 
 def test_a_blind_solve_serves_a_number_with_several_rows_a_person(tmp_path):
     table = people("regression", 120)
     table = pd.concat([table, table[:30].assign(income=0.5)])
-    opened, _ = fitted(study_of(table, "regression", ridge=1e-6), tmp_path / "opened")
-    study = study_of(table, "regression", ridge=1e-6, privacy={"blind_solve": True})
+    study = study_of(table, "regression", ridge=1e-6)
+    opened, _ = fitted(study.replace(privacy={"blind_solve": False}), tmp_path / "opened")
     blind, _ = fitted(study, tmp_path / "blind", "paillier")
     np.testing.assert_allclose(blind.predict(table), opened.predict(table), atol=0.01)
-
-
-def test_a_blind_solve_says_why_it_cannot_serve_classes(tmp_path):
-    study = study_of(people("multiclass"), "multiclass", privacy={"blind_solve": True})
-    with pytest.raises((InputError, Refusal), match="one label column"):
-        fitted(study, tmp_path, "paillier")
 
 
 @pytest.mark.parametrize("engine", ["clear", "paillier"])
@@ -120,7 +116,7 @@ def test_weights_give_weighted_least_squares_though_the_heavy_rows_differ(tmp_pa
     due = LinearRegression().fit(design(known), known.y, known.w).predict(design(known))
     np.testing.assert_allclose(model.predict(known), due, atol=2e-3)
     kinds = {message.payload.kind for message in federation.sent}
-    assert "weigh-moments" in kinds and ("clear-rows" in kinds) == (engine == "clear")
+    assert "weigh-padded" in kinds and ("clear-rows" in kinds) == (engine == "clear")
 
 
 @pytest.mark.slow

@@ -220,14 +220,17 @@ def test_an_installed_package_adds_a_linker_by_an_entry_point(tmp_path, monkeypa
 
 
 @pytest.mark.parametrize("parties", [2, 3])
-def test_training_with_cosine_takes_ten_rounds_even_with_small_groups_to_count(tmp_path, parties):
+@pytest.mark.parametrize(("blind", "rounds"), [(False, 10), (True, 15)])
+def test_training_with_cosine_takes_few_rounds_even_with_small_groups_to_count(
+    tmp_path, parties, blind, rounds
+):
     frames, study = shared_study(parties, rows=300)
     frames[0] = frames[0].assign(kind=np.where(np.arange(300) < 40, "rare", "common"))
     frames[1] = frames[1][:200]
     specs = {name: {"data": f, "labels": True} for name, f in zip("abc", frames, strict=False)}
-    study = study.replace(parties=specs)
+    study = study.replace(parties=specs, privacy={"blind_solve": blind})
     strategy = LinkedStrategy(study)
     strategy.key_bits = 512
     Federation(study, tmp_path).run(strategy)
     assert "decrypt-counts" in {entry.kind for entry in strategy.outcome.transcript}
-    assert strategy.outcome.rounds <= 10
+    assert strategy.outcome.rounds <= rounds

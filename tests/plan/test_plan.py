@@ -19,7 +19,7 @@ USUAL = {
     "linker": "keys",
     "width": "usual",
     "parties": 2,
-    "blind solve": False,
+    "blind solve": True,
     "rows": 120,
     "labels everywhere": True,
     "public columns": True,
@@ -34,16 +34,17 @@ def study(**changes):
 @pytest.mark.parametrize(
     ("method", "asked", "changes", "planned"),
     [
-        ("linked", PAILLIER, {}, (PAILLIER, THREE, Solver.OPEN)),
-        ("linked", CLEAR, {}, (CLEAR, BackEnd.PLAIN, Solver.OPEN)),
-        ("linked", PAILLIER, {"weight": True}, (SHARES, THREE, Solver.WEIGHTED)),
-        ("linked", PAILLIER, {"blind_solve": True}, (PAILLIER, THREE, Solver.BLIND)),
+        ("linked", PAILLIER, {}, (PAILLIER, THREE, Solver.BLIND)),
+        ("linked", CLEAR, {}, (CLEAR, BackEnd.PLAIN, Solver.BLIND)),
+        ("linked", PAILLIER, {"weight": True}, (SHARES, THREE, Solver.BLIND)),
+        ("linked", PAILLIER, {"blind_solve": False}, (PAILLIER, THREE, Solver.OPEN)),
         ("linked", PAILLIER, {"lead_hosts": True, "weight": True}, (PAILLIER, TWO, Solver.MIXED)),
-        ("rados", PAILLIER, {"weight": True}, (PAILLIER, THREE, Solver.OPEN)),
+        ("rados", PAILLIER, {"weight": True}, (PAILLIER, THREE, Solver.BLIND)),
+        ("rados", PAILLIER, {"labels_everywhere": False}, (PAILLIER, THREE, Solver.OPEN)),
         ("linked-trees", PAILLIER, {}, (SHARES, THREE, Solver.CIRCUIT)),
         ("dp-linked", SHARES, {}, (SHARES, THREE, Solver.NOISY)),
         ("dp-rados", PAILLIER, {"lead_hosts": True}, (PAILLIER, TWO, Solver.SUMS)),
-        ("local", PAILLIER, {"blind_solve": True}, (PAILLIER, THREE, Solver.NONE)),
+        ("local", PAILLIER, {}, (PAILLIER, THREE, Solver.NONE)),
     ],
 )
 def test_the_engine_the_back_end_and_the_solver(method, asked, changes, planned):
@@ -55,7 +56,6 @@ def test_the_engine_the_back_end_and_the_solver(method, asked, changes, planned)
 @pytest.mark.parametrize(
     ("method", "changes", "code"),
     [
-        ("linked-trees", {"blind_solve": True}, "blind-solve"),
         ("linked", {"lead_hosts": True, "width": "wide", "rows": 600}, "too-wide"),
         ("linked", {"lead_hosts": True, "width": "narrow"}, "too-narrow"),
         ("linked", {"linker": "cosine", "rows": 6000}, "too-many-rows"),
@@ -77,17 +77,19 @@ def test_check_of_one_file_does_not_judge_another_by_it():
 
 
 def test_check_takes_the_methods_and_the_engine_of_the_run(cli, tmp_path):
-    blind = study(blind_solve=True)
-    for name, party in blind.parties.items():
+    hosted = study(lead_hosts=True)
+    for name, party in hosted.parties.items():
         party.data.to_csv(tmp_path / f"{name}.csv", index=False)
-    parties = {name: {"data": tmp_path / f"{name}.csv", "labels": True} for name in blind.names}
-    (tmp_path / "study.toml").write_text(blind.replace(parties=parties).to_toml(tmp_path))
+    parties = {name: {"data": tmp_path / f"{name}.csv", "labels": True} for name in hosted.names}
+    (tmp_path / "study.toml").write_text(hosted.replace(parties=parties).to_toml(tmp_path))
     said = {
-        engine: " ".join(cli("check", tmp_path, "--methods", "drl", "--engine", engine).out.split())
+        engine: " ".join(
+            cli("check", tmp_path, "--methods", "linked", "--engine", engine).out.split()
+        )
         for engine in ("paillier", "shares")
     }
-    assert "Methods drl can run" in said["paillier"]
-    assert "Methods drl cannot run" in said["shares"]
+    assert "Methods linked can run" in said["paillier"]
+    assert "Methods linked cannot run" in said["shares"]
 
 
 def with_rows(whole, bank, insurer):

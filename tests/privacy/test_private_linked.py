@@ -306,7 +306,6 @@ def test_no_numeric_label_ends_a_run(train, label):
     ("settings", "message"),
     [
         ({"task": "regression"}, "public bounds for a numeric label"),
-        ({"privacy": {"blind_solve": True}}, "blind_solve cannot serve dp-linked"),
         ({"columns": {}}, "needs public bounds or categories"),
     ],
 )

@@ -119,7 +119,8 @@ def test_each_encrypted_path_gives_its_plain_twins_model(
     np.testing.assert_array_equal(hidden.scores, plain.scores)
     assert plain.scores.std() > 0
     assert not hidden.sent("clear-weights") + hidden.sent("clear-rows")
-    assert bool(hidden.sent("own-moments")) == (method == "rados")
+    unlabelled = not all(party.labels for party in study.parties.values())
+    assert bool(hidden.sent("own-moments")) == (method == "rados" and unlabelled)
 
 
 @pytest.mark.parametrize("method", ["rados", "drl"])

@@ -20,6 +20,7 @@ from fedvrl.linkage import Linker, Pairs, register_linker
 from fedvrl.methods import LINKED
 from fedvrl.rados import mean_map, rado_loss, rados, random_subsets
 from simulations import compare, predict, split, train
+from simulations.data.demo import demo_study
 from simulations.federation import Federation
 from strategies import LinkedStrategy, RadoStrategy, strategy_for
 
@@ -41,7 +42,8 @@ def study(first):
 
 @pytest.fixture(scope="module")
 def demo():
-    return compare(None, [*DEMO_AUCS["3e56b28"], "drl", "radoboost"], engine="clear")
+    released = demo_study().replace(privacy={"blind_solve": False})
+    return compare(released, [*DEMO_AUCS["3e56b28"], "drl", "radoboost"], engine="clear")
 
 
 @pytest.mark.slow

@@ -41,7 +41,12 @@ def assert_holds(found, released, place):
 
 @pytest.mark.parametrize("name", SETTINGS)
 def test_a_study_keeps_every_setting(name):
-    assert_holds(Study.load(FIRST / name), SETTINGS[name], name)
+    """One that it leaves out takes today's default, and the changelog lists those that moved."""
+    study = Study.load(FIRST / name)
+    if "blind_solve" not in (FIRST / name).read_text():
+        assert study.privacy.blind_solve
+        study = study.replace(privacy={"blind_solve": False})
+    assert_holds(study, SETTINGS[name], name)
 
 
 @pytest.mark.parametrize("name", ["init.toml", "split"])

@@ -26,6 +26,13 @@ def everything():
 
 
 @cache
+def opened():
+    """The two methods whose moments a study can have opened."""
+    study = studies.study(300, labels="all").replace(privacy={"blind_solve": False})
+    return compare(study, "linked,rados", engine="shares")
+
+
+@cache
 def as_on_nodes():
     """A real coordinator's plan, followed by unseeded parties in this process."""
     study = studies.study(900, parties=3, labels="all")

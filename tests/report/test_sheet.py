@@ -13,9 +13,11 @@ from fedvrl.messages.steps import Step
 from fedvrl.privacy.disclosure import COORDINATOR, Protection
 from fedvrl.report.page import report_page
 from fedvrl.report.sheet import limits, promises, run_sheets
+from simulations import compare
 from simulations.federation import Federation
 from strategies import EvaluationStrategy
-from tests.report.examples import Page, awkward, everything
+from tests import studies
+from tests.report.examples import Page, awkward, everything, opened
 from tests.scoring.trained import trained
 
 
@@ -70,7 +72,9 @@ def test_the_sheet_follows_what_was_really_sent():
     protections, learned = at_the_coordinator(everything(), "linked")
     assert Protection.NONE not in protections
     assert "which codes match" in learned
-    assert "two-way table" in learned
+    assert "secret rotation" in learned
+    assert "two-way table" not in learned and "The model's weights" not in learned
+    assert "two-way table" in at_the_coordinator(opened(), "linked")[1]
     assert "label of each row" not in learned
     protections, learned = at_the_coordinator(everything(), "linked-labels")
     assert Protection.NONE in protections
@@ -86,10 +90,11 @@ def test_the_limits_are_those_of_the_methods_and_the_engine_that_ran():
     def stated(results):
         return " ".join(f"{limit.heading} {limit.text}" for limit in limits(results))
 
-    for words in "two-way tables", "Bloom filters", "cap on rows", "every party's joined rows":
+    for words in "A blind solve", "Bloom filters", "cap on rows", "every party's joined rows":
         assert words in stated(everything())
-    assert "A blind solve" not in stated(everything())
-    rados = {"rados": everything().methods["rados"]}
+    assert "two-way tables" not in stated(everything())
+    assert "two-way tables" in stated(opened()) and "A blind solve" not in stated(opened())
+    rados = {"rados": opened().methods["rados"]}
     fewer = stated(everything().model_copy(update={"methods": rados, "engine": "paillier"}))
     assert "two-way tables" not in fewer
     assert "which of their rows were linked" in fewer
@@ -136,8 +141,6 @@ def test_an_evaluation_ends_the_guarantee_of_each_party_that_served_it(private, 
 
 
 def test_a_partys_own_totals_are_a_limit_only_where_they_were_sent():
-    results = everything()
-    without = {name: ran for name, ran in results.methods.items() if name != "rados"}
-    for methods, stated in (results.methods, True), (without, False):
-        cautions = limits(results.model_copy(update={"methods": methods}))
-        assert any("its own table" in caution.heading for caution in cautions) == stated
+    unlabelled = compare(studies.study(300), "rados", engine="shares")
+    for results, stated in (opened(), True), (unlabelled, True), (everything(), False):
+        assert any("its own table" in caution.heading for caution in limits(results)) == stated

@@ -46,7 +46,7 @@ def train(study, folder):
 
 
 def with_a_third(study):
-    return study.replace(coordinator=None, privacy={"blind_solve": True})
+    return study.replace(coordinator=None)
 
 
 def repeated(bank):

@@ -3,8 +3,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from fedvrl import InputError, Model
-from fedvrl.join.blind import STANDARD_UNIT
 from fedvrl.two_party.moments import Sizes, TableSummary
+from fedvrl.two_party.scaling import STANDARD_UNIT
 from fedvrl.two_party.solve import Coefficients, LinkedTotals, deviations
 from strategies.methods.two_party import _line
 from strategies.protocols.solve import OwnSolution
@@ -30,10 +30,12 @@ def with_a_number(rows=360):
 )
 def test_the_model_is_the_blind_solves_with_a_third_organisation(settings, tmp_path, monkeypatch):
     study = pair.study(**settings)
-    pair.train(pair.with_a_third(study), tmp_path)
-    expected, secrets = scores(tmp_path), Secrets(monkeypatch)
+    secrets = Secrets(monkeypatch)
     run = pair.train(study, tmp_path)
-    np.testing.assert_allclose(scores(tmp_path), expected, atol=1e-3)
+    found = scores(tmp_path)
+    pair.train(pair.with_a_third(study).replace(ridge=run.outcome.facts["ridge"]), tmp_path)
+    expected = scores(tmp_path)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
     assert expected.std() > 0.5
     assert (run.outcome.rounds, len(run.strategy.links)) == (10, 120)
     assert find_leaks(run.federation, secrets) == set()

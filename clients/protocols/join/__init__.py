@@ -14,7 +14,6 @@ from fedvrl import progress
 from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.features.terms import (
-    AMOUNT,
     CONSTANT,
     WEIGHT,
     Groups,
@@ -24,7 +23,6 @@ from fedvrl.features.terms import (
     merge,
 )
 from fedvrl.join import small_groups
-from fedvrl.join.blind import standardised, within_classes
 from fedvrl.join.clear import check_bounds
 from fedvrl.join.dp.budget import NoiseBudget
 from fedvrl.join.dp.rows import RowScaling
@@ -57,7 +55,7 @@ def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
     table, features, study = session.table, session.features, session.study
     width = len(features.terms)
     targets = Targets.of(table, study) if session.is_lead else None
-    weighted = session.plan.solver is Solver.WEIGHTED
+    weighted = session.plan.weighs_moments
     leads = (*targets.terms, *[WEIGHT] * weighted) if targets else ()
     terms = (*features.terms, *leads, CONSTANT)
     narrow = all(term.bound == 1 for term in terms)
@@ -198,20 +196,8 @@ def own_marks(session: Session, rows: slice = slice(None)) -> Bools:
 
 
 def own_rows(session: Session) -> Integers:
-    """The matrix to join, once its small groups are merged; in a blind solve, as that needs it."""
-    own = session.recall(JoinInput)
-    matrix, groups = own.matrix, session.recall(JoinPlan).groups
-    blind = session.plan.solver is Solver.BLIND
-    if blind and session.method.linked:
-        amounts = [at for at, term in enumerate(own.terms) if term == AMOUNT]
-        rows, scaling = standardised(matrix, groups, len(session.features.terms), amounts)
-        session.keep(scaling)
-        return rows
-    return (
-        within_classes(matrix)
-        if blind and Need.OWN_MOMENTS in session.method.needs
-        else merge(matrix, groups)
-    )
+    """The matrix to join, once its small groups are merged."""
+    return merge(session.recall(JoinInput).matrix, session.recall(JoinPlan).groups)
 
 
 @handles

@@ -10,10 +10,12 @@ from fedvrl.crypto.paillier.arithmetic import ciphertexts_from_bytes, decrypt, r
 from fedvrl.crypto.paillier.keypair import PrivateKey, PublicKey
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.join import paillier as steps
-from fedvrl.join.layout import Layout, count_packing
+from fedvrl.join.layout import Layout, Product, count_packing
+from fedvrl.join.one_time_pad import pad_plaintexts
 from fedvrl.messages.join import (
     DecryptCounts,
     DecryptMoments,
+    DecryptPadded,
     EncryptedRows,
     EncryptMarks,
     EncryptRows,
@@ -73,6 +75,19 @@ def decrypt_moments(session: Session, request: DecryptMoments) -> bytes:
     noise, held = moment_noise(session, 1), layout.held_by(me)
     added = [] if noise is None else [x for p in held for x in steps.packed(layout, p, noise)]
     return _decrypt_exactly(key, request.ciphertexts, layout.decryptions(me), added)
+
+
+@handles
+def decrypt_padded(session: Session, request: DecryptPadded) -> bytes:
+    (layout, me), key = join_layout(session), private_key(session, "join")
+    pad = [x for own in product_pads(session, layout.held_by(me)).values() for x in own]
+    return _decrypt_exactly(key, request.ciphertexts, layout.decryptions(me), pad)
+
+
+def product_pads(session: Session, products: Sequence[Product]) -> dict[Product, list[int]]:
+    """What hides these products' results from the coordinator in a blind solve."""
+    layout, bits = join_layout(session)[0], private_key(session, "join").public.bits
+    return {p: pad_plaintexts(session.key("moments pad"), layout, p, bits) for p in products}
 
 
 def join_layout(session: Session) -> tuple[Layout, int]:

@@ -19,11 +19,13 @@ from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.features.terms import merge
 from fedvrl.join import shares as steps
 from fedvrl.join.copies import differences
+from fedvrl.join.one_time_pad import pad_words
 from fedvrl.messages.join import (
     CopyRows,
     DealMarks,
     DealRows,
     JoinInput,
+    MultiplyPadded,
     MultiplyShares,
     RingMatrix,
     SealedShares,
@@ -32,6 +34,7 @@ from fedvrl.messages.join import (
     SumMarks,
 )
 from fedvrl.messages.payload import decode, encode
+from fedvrl.methods import Solver
 from fedvrl.records import ArrayOf, IntVector, Key, Record
 
 
@@ -154,6 +157,25 @@ def select_rows(session: Session, request: SelectRows) -> RingMatrix:
 
 @handles
 def multiply_shares(session: Session, request: MultiplyShares) -> RingMatrix:
+    return _multiply(session, request)
+
+
+@handles
+def multiply_padded(session: Session, request: MultiplyPadded) -> RingMatrix:
+    total = _multiply(session, request)
+    return total + moments_pad(session) if len(total) and session.is_lead else total
+
+
+def moments_pad(session: Session) -> Words:
+    """What hides Z'Z from the coordinator: zeros where it is opened, or where nothing is hidden."""
+    outlines, plan = session.recall(JoinPlan).outlines, session.plan
+    width = steps.joined_width(outlines)
+    if plan.solver is not Solver.BLIND or not plan.engine.protects:
+        return np.zeros((width, width), np.uint64)
+    return pad_words(session.key("moments pad"), width, steps.word_bytes(outlines))
+
+
+def _multiply(session: Session, request: MultiplyShares | MultiplyPadded) -> RingMatrix:
     """A sum leaves only after the last piece: an earlier one would open the moments of a part."""
     me, outlines = session.study.names.index(session.name), session.recall(JoinPlan).outlines
     if me > 1:

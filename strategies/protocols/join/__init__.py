@@ -12,6 +12,7 @@ from fedvrl.errors import MalformedMessage
 from fedvrl.features.terms import Groups, JoinDimensions, ungrouped
 from fedvrl.join.clear import joined_gram
 from fedvrl.join.copies import one_link_a_person, people_to_tell
+from fedvrl.join.one_time_pad import Digits
 from fedvrl.join.shares import word_bytes
 from fedvrl.join.small_groups import plan_groups, require_links
 from fedvrl.join.thinning import links_to_keep
@@ -86,6 +87,10 @@ class Join(ABC):
     @abstractmethod
     def moments(self) -> Protocol[Int64s]:
         """Z'Z over all terms, with zeros where a term was dropped or merged into another."""
+
+    def padded_moments(self) -> Protocol[Digits]:
+        """The same under the parties' one-time pad, which is zeros where nothing is hidden."""
+        return Digits.of_words((yield from self.moments()).view(np.uint64), opened=True)
 
     def plan(self, merge_small: bool) -> Protocol[MergePlan]:
         """One round, and a second where the number of links leaves a small group possible."""

@@ -19,9 +19,11 @@ from fedvrl.crypto.paillier.arithmetic import (
 from fedvrl.crypto.paillier.keypair import PublicKey
 from fedvrl.join import paillier as steps
 from fedvrl.join.layout import Layout, Product, count_packing
+from fedvrl.join.one_time_pad import Digits
 from fedvrl.messages.join import (
     DecryptCounts,
     DecryptMoments,
+    DecryptPadded,
     EncryptedRows,
     EncryptMarks,
     EncryptRows,
@@ -35,8 +37,6 @@ from strategies.rounds import Protocol, ask, ask_all, together
 
 
 class PaillierJoin(Join):
-    """``moments`` is ``encrypted_moments`` and then ``open``. A blind solve stops in between."""
-
     @cached_property
     def layout(self) -> Layout:
         return Layout.of(
@@ -64,10 +64,13 @@ class PaillierJoin(Join):
         return {name: packings[name].unpack(opened[name])[0].tolist() for name in checks}
 
     def moments(self) -> Protocol[Int64s]:
-        encrypted = yield from self.encrypted_moments()
-        return (yield from self.open(encrypted))
+        return steps.assemble(self.layout, (yield from self._opened(DecryptMoments)))
 
-    def encrypted_moments(self) -> Protocol[dict[Product, Ciphertexts]]:
+    def padded_moments(self) -> Protocol[Digits]:
+        opened = yield from self._opened(DecryptPadded)
+        return Digits.of_plaintexts(self.layout, opened, opened=True)
+
+    def _encrypted_moments(self) -> Protocol[dict[Product, Ciphertexts]]:
         """Two rounds. Each product's result has shape (multiplier's terms, plaintexts, limbs)."""
         layout, names = self.layout, self.run.names
         sent = yield from ask_all(self.run, EncryptRows(keys=self.keys.published))
@@ -88,19 +91,22 @@ class PaillierJoin(Join):
                 results[product] = ciphertexts_from_bytes(key, data, shape)
         return results
 
-    def open(self, encrypted: Mapping[Product, Ciphertexts]) -> Protocol[Int64s]:
-        """One round, in which each holder decrypts the masked results under its key."""
+    def _opened(
+        self, step: type[DecryptMoments | DecryptPadded]
+    ) -> Protocol[dict[Product, list[int]]]:
+        """Three rounds. In the last, each holder decrypts the masked results under its key."""
+        encrypted = yield from self._encrypted_moments()
         held = {name: self.layout.held_by(party) for party, name in enumerate(self.run.names)}
         opened = yield from self._open_masked(
             {name: np.vstack([np.vstack(list(encrypted[p])) for p in held[name]]) for name in held},
-            lambda data: DecryptMoments(ciphertexts=data),
+            lambda data: step(ciphertexts=data),
         )
         plaintexts = {}
         for name, products in held.items():
             stream = iter(opened[name])
             for product in products:
                 plaintexts[product] = list(islice(stream, prod(self.layout.result_shape(product))))
-        return steps.assemble(self.layout, plaintexts)
+        return plaintexts
 
     def _lay_out(self, product: Product, sent: Mapping[str, EncryptedRows]) -> bytes:
         layout, names, key = self.layout, self.run.names, self.key(product.holder)

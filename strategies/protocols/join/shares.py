@@ -15,11 +15,13 @@ from fedvrl.crypto.sharing.roles import signed
 from fedvrl.errors import MalformedMessage
 from fedvrl.join import shares as steps
 from fedvrl.join.copies import Slots
+from fedvrl.join.one_time_pad import Digits
 from fedvrl.messages.join import (
     CopyRows,
     DealMarks,
     DealRows,
     ExplicitShare,
+    MultiplyPadded,
     MultiplyShares,
     SealedShares,
     SeededShare,
@@ -53,18 +55,24 @@ class SharesJoin(CircuitJoin):
         return counts
 
     def moments(self) -> Protocol[Int64s]:
+        return signed((yield from self._multiplied(MultiplyShares)))
+
+    def padded_moments(self) -> Protocol[Digits]:
+        return Digits.of_words((yield from self._multiplied(MultiplyPadded)), opened=True)
+
+    def _multiplied(self, step: type[MultiplyShares | MultiplyPadded]) -> Protocol[Words]:
         outlines, helpers = self.outlines, self.run.names[:2]
         first = Mask(fresh_key(), steps.joined_width(outlines), steps.word_bytes(outlines))
         second, own = yield from self._split_share(first)
         pieces = range(len(second))
         halves = (
-            (MultiplyShares(rest=SeededShare(seed=first.key), piece=i) for i in pieces),
-            (MultiplyShares(rest=ExplicitShare(words=second.pop(0)), piece=i) for i in pieces),
+            (step(rest=SeededShare(seed=first.key), piece=i) for i in pieces),
+            (step(rest=ExplicitShare(words=second.pop(0)), piece=i) for i in pieces),
         )
         replies = yield from ask_batches(zip(helpers, halves, strict=True))
         for name, answers in zip(helpers, replies, strict=True):
             _expect(name, answers[-1], own.shape, first.word_bytes)
-        return signed(own, *(answers[-1] for answers in replies))
+        return sum((answers[-1] for answers in replies), own)
 
     def part(self) -> Protocol[Words]:
         like = Mask(b"", steps.joined_width(self.outlines), steps.word_bytes(self.outlines))

@@ -1,4 +1,4 @@
-"""The core of every blind solve: show the key's holder S'AS and S'b, and never A or b.
+"""The core of the two-party solve: show the key's holder S'AS and S'b, and never A or b.
 
 One role, the mixer, has the rows of [A | b] encrypted under another's key, and draws a secret
 matrix S. Packed plaintexts can be multiplied from the left only, so there are three steps.
@@ -30,6 +30,9 @@ from fedvrl.crypto.paillier.keypair import PrivateKey, PublicKey
 from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.join.paillier import encrypt_rows
+
+MASK_HEADROOM = 41
+"""Spare bits in each slot, for a mask that is 40 bits longer than the value."""
 
 
 @dataclass(frozen=True)
