@@ -195,7 +195,10 @@ def tables_of(study: Study) -> dict[str, PartyTable]:
 
 def link(files: Files, settings: LinkSettings | None = None, **linkage: object) -> Links:
     """The links by their rows in ``files``. One row stands for a person whom a partner repeats."""
-    study = study_of(files, **linkage)
+    return link_study(study_of(files, **linkage), settings)
+
+
+def link_study(study: Study, settings: LinkSettings | None = None) -> Links:
     tables = tables_of(study)
     links = link_tables(tables, study, KEY, settings=settings)
     rows = {n: tables[n].ids[rows].astype(np.int64) - 1 for n, rows in links.rows.items()}

@@ -86,8 +86,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000, help="a tenth is the smaller size")
     rows = parser.parse_args().rows
-    print("Targets at 1,000,000 on two cores: 180 s and 4 GB.")
-    small, large = measure(rows // 10, ("clk",)), measure(rows, ("clk", "exact"))
+    print("Target at 1,000,000: keys takes at most 1.5 times as long as clk.")
+    small, large = measure(rows // 10, ("keys", "clk")), measure(rows, ("keys", "clk", "exact"))
     print(f"F1 changes by {large - small:+.4f} with ten times the rows (target: within 0.02)")
     blocking_loss(rows // 10)
 

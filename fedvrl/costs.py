@@ -21,8 +21,9 @@ from fedvrl.join.layout import Layout
 from fedvrl.join.shares import word_bytes
 from fedvrl.learning.tasks import Targets
 from fedvrl.learning.trees.programs import trees_cost
-from fedvrl.linkage.encodings import BITS
+from fedvrl.linkage.encodings import WORDS
 from fedvrl.linkage.key_plan import keys_a_row
+from fedvrl.linkage.schema import describe_column
 from fedvrl.methods import LINKED_TREES
 from fedvrl.study.definition import Study
 from fedvrl.tables.party import PartyTable
@@ -39,7 +40,7 @@ _SHARING_A_CELL = 1e-7
 _BLIND_CELL = 3e-6
 _BLIND_PRODUCT = 3e-9
 _RING_PRODUCT = 3e-9
-_BLINDING_A_KEY = 1.9e-4
+_BLINDING_A_KEY = 2.4e-4
 _TWO_PARTY_ROW = 4e-3
 _TWO_PARTY_SOLVE = 10.0
 
@@ -52,6 +53,7 @@ class PartySize:
     features: Features
     label: Targets | None
     rows: int
+    link_words: int = WORDS
 
     @property
     def columns(self) -> list[str]:
@@ -81,10 +83,28 @@ class Cost:
 
 
 def between_two(study: Study, sizes: Mapping[str, PartySize]) -> Cost:
-    keys = 1 if len(study.linkage.identifiers) == 1 else keys_a_row(0, True)
+    keys = _words(sizes)
     rows = sum(size.rows for size in sizes.values())
     seconds = _TWO_PARTY_SOLVE + (_TWO_PARTY_ROW + _BLINDING_A_KEY * keys) * rows
     return Cost(seconds / core_count(), None)
+
+
+def link_words(study: Study, table: PartyTable) -> int:
+    """About how many words, or match keys, a row of this table sends to be linked."""
+    linkage, text = study.linkage, False
+    if linkage.method != "keys":
+        return WORDS
+    if len(linkage.identifiers) == 1:
+        name = linkage.identifiers[0]
+        kind = describe_column(table.identifiers[name], linkage.kinds.get(name)).kind
+        if kind in ("code", "phone", "email"):
+            return 1
+        text = kind in ("text", "organisation", "address")
+    return keys_a_row(len(table), bool(study.coordinator), text=text)
+
+
+def _words(sizes: Mapping[str, PartySize]) -> int:
+    return max(sizes.values(), key=lambda size: size.rows).link_words
 
 
 def of_trees(study: Study, sizes: Mapping[str, PartySize]) -> Cost:
@@ -137,7 +157,8 @@ def _blind_solve(outlines: Sequence[JoinDimensions]) -> tuple[float, int]:
 def _with_linkage(seconds: float, traffic: int, sizes: Mapping[str, PartySize]) -> Cost:
     """The whole run, from the CPU time and traffic of what follows the linkage."""
     rows = sum(size.rows for size in sizes.values())
-    return Cost((1 + rows * _LINKING_A_ROW + seconds) / core_count(), rows * BITS // 8 + traffic)
+    words = _words(sizes)
+    return Cost((1 + rows * _LINKING_A_ROW + seconds) / core_count(), rows * 8 * words + traffic)
 
 
 def _dimensions(sizes: Mapping[str, PartySize]) -> list[JoinDimensions]:

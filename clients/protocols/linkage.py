@@ -16,8 +16,8 @@ from fedvrl.errors import MalformedMessage, PublicInputError, Refusal
 from fedvrl.linkage import cosine, schema, steps
 from fedvrl.linkage.cleaning import Prepared
 from fedvrl.linkage.encodings import EncodedRows
-from fedvrl.linkage.identifiers import LinkSettings, Profile
-from fedvrl.linkage.linker import LinkProtocol, find_linker
+from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings, Profile
+from fedvrl.linkage.linker import LinkProtocol, find_linker, linker_name
 from fedvrl.linkage.match_keys import KeyLinker, usable_keys
 from fedvrl.messages.linkage import (
     AlignedRows,
@@ -47,15 +47,16 @@ class KeptVectorCount(Record):
 
 @handles
 def describe_identifiers(session: Session, request: DescribeIdentifiers) -> tuple[Profile, ...]:
-    _expect_protocol(session, LinkProtocol.ENCODINGS)
+    _expect_protocol(session, LinkProtocol.ENCODINGS, request.format)
     return steps.describe(session.table, session.study, request.format)
 
 
 @handles
 def encode_identifiers(session: Session, request: EncodeIdentifiers) -> EncodedRows:
     settings, agreed = request.settings, session.study.linkage
-    _expect_protocol(session, LinkProtocol.ENCODINGS)
-    expect(settings.method == agreed.method)
+    _expect_protocol(session, LinkProtocol.ENCODINGS, settings.format)
+    if settings.method != (own := linker_name(session.study, settings.format)):
+        raise Refusal(f'Its study links by "{own}". Give every role the same study file.')
     columns = [identifier.column for identifier in settings.identifiers]
     expect(len(set(columns)) == len(columns))
     expect(schema.asks_only_for_agreed_hashes(settings.identifiers, agreed))
@@ -106,8 +107,12 @@ def decrypt_cosines(session: Session, request: DecryptCosines) -> bytes:
     return paillier.residues_to_bytes(key.public, paillier.decrypt(key, masked))
 
 
-def _expect_protocol(session: Session, protocol: LinkProtocol) -> None:
-    expect(find_linker(session.study.linkage.method).protocol is protocol)
+def _expect_protocol(session: Session, protocol: LinkProtocol, format: Format = FORMAT) -> None:
+    """Only a stored model links in an earlier format."""
+    name = linker_name(session.study, format)
+    expect(find_linker(name).protocol is protocol)
+    expect(format == FORMAT or Need.LINKS not in session.method.needs)
+    session.consent.check_linker(name)
 
 
 def _vectors(session: Session, scales: str) -> cosine.Vectors:
@@ -156,6 +161,7 @@ class KeptRows(Record):
 
 @handles
 def propose_keys(session: Session, request: ProposeKeys) -> tuple[Profile, ...]:
+    _expect_protocol(session, LinkProtocol.ENCODINGS)
     profiles = steps.describe(session.table, session.study)
     session.keep(KeyProposal(profiles=profiles))
     return profiles
@@ -221,6 +227,7 @@ def align_rows(session: Session, request: AlignRows) -> AlignedRows:
 def for_match_keys(session: Session, settings: LinkSettings) -> tuple[KeyLinker, Prepared]:
     """The linker, and what it makes keys of. A partner makes only keys that it proposed."""
     steps.check_study(session.study)
+    _expect_protocol(session, LinkProtocol.ENCODINGS)
     expect(settings.method == session.study.linkage.method)
     if not session.is_lead and session.has(KeyProposal):
         profiles = session.recall(KeyProposal).profiles

@@ -114,6 +114,8 @@ def scored_parts(session: Session) -> list[ModelPart]:
             raise InputError(f"{folder} holds a {part.method} model, where {method} was asked for.")
         part.check_fits(session.study)
         parts.append(part)
+    if parts:  # before anything is charged. The rows are linked as the first model's were
+        session.consent.check_linker(parts[0].linker(session.study))
     return parts
 
 

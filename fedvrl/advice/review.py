@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from fedvrl.advice import pitfalls
-from fedvrl.costs import Cost, PartySize
+from fedvrl.costs import Cost, PartySize, link_words
 from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
 from fedvrl.join.dp.solving import too_few_rows
@@ -81,6 +81,7 @@ def review(
             features[name],
             Targets.of(table, study) if name == study.lead else None,
             round(share * len(tables[name])),
+            link_words(study, table),
         )
         for name, table in training.items()
     }

@@ -14,7 +14,9 @@ from fedvrl.learning.masking import GRID
 from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.tasks import BINARY, MULTICLASS, task_named
 from fedvrl.learning.trees import model as _  # noqa: F401 (defining a kind registers it)
+from fedvrl.linkage.format1 import link_format
 from fedvrl.linkage.identifiers import LinkSettings
+from fedvrl.linkage.linker import linker_name
 from fedvrl.stored import Stored
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
@@ -44,7 +46,7 @@ class ModelPart(Stored):
 
     what: ClassVar[str] = "model part"
 
-    format: int = 2
+    format: int = 3
     model: str
     method: str
     party: str
@@ -112,6 +114,10 @@ class ModelPart(Stored):
         table.insert(0, "party", self.party)
         return table
 
+    def linker(self, study: Study) -> str:
+        """What the study means by its method under ``[linkage]``, for this model."""
+        return linker_name(study, self.linkage.format if self.linkage else link_format(self.format))
+
     def check_fits(self, study: Study) -> None:
         if self.parties != study.names:
             raise InputError(
@@ -123,10 +129,10 @@ class ModelPart(Stored):
                 f'The model is for task = "{self.task}", but the study has "{study.task}". '
                 "Use the study that it was trained with."
             )
-        if self.linkage and (linked_by := self.linkage.method) != study.linkage.method:
+        if self.linkage and (linked_by := self.linkage.method) != self.linker(study):
             raise InputError(
                 f'The model links rows by "{linked_by}", but the study has method = '
-                f'"{study.linkage.method}" under [linkage]. Set it back, or train again.'
+                f'"{self.linker(study)}" under [linkage]. Set it back, or train again.'
             )
 
     def save(self, folder: Path) -> None:

@@ -57,7 +57,7 @@ def preparation(format: Format) -> Preparation:
 
 def link_format(model_format: int) -> Format:
     """The format in which a stored model that was trained without linkage links new rows."""
-    return 1 if model_format == 1 else FORMAT
+    return 1 if model_format == 1 else 2 if model_format == 2 else FORMAT
 
 
 def _spelled(column: "pd.Series[str]", identifier: Identifier, party: str) -> CleanCells:

@@ -14,10 +14,10 @@ from fedvrl.linkage.encodings import BITS, MOST_KEYS
 from fedvrl.records import Record
 from fedvrl.study.sections import IdentifierKind
 
-Format = Literal[1, 2]
-"""The version of the encoding. A stored model links by its own for good."""
+Format = Literal[1, 2, 3]
+"""The version of the encoding, and of the default linker. A stored model keeps its own for good."""
 
-FORMAT: Format = 2
+FORMAT: Format = 3
 
 Kind = IdentifierKind
 Detail = Literal["case", "punctuation", "zeros"]

@@ -25,7 +25,9 @@ _BEYOND_DOUBT = 0.9
 _FAR_SHORT = 0.7
 _ENOUGH_DECOYS = 20
 _REVISIONS = 8
-_DEEP = 3
+_DEEP, _WEAK = 3, 8
+"""A gap has a third of the pairs at most, and is sought in the lowest eighth of the counts."""
+
 _RAISED = 2.0
 """Where no third row spoils a text's keys, there are so many more false links to a decoy."""
 
@@ -36,6 +38,7 @@ _STRANGER_COST = 2.0
 """What it costs to score a newcomer with a stranger's data, where a true link is worth 1."""
 
 _MOST_STRANGERS_LINKED = 0.01
+_STRAGGLERS = 0.01
 _DOUBTFUL = 0.25
 
 
@@ -80,7 +83,9 @@ def choose(lead: Encodings, partner: Encodings, found: Int64s) -> Choice:
     too_many = predicted - found[:least].sum() > _CLEAR * np.sqrt(predicted)
     at_stake = found[least // 2 + 1 : least].sum() > _DOUBTFUL * links + _CLEAR
     doubtful = bool(at_stake and (too_many or not shuffled))
-    return Choice(least, least + int(gains[least:].argmax()), false, doubtful)
+    best = least + np.flatnonzero(gains[least:] == gains[least:].max())
+    least = _past_stragglers(found, least)
+    return Choice(least, max(least, int(min(best[-1], 2 * best[0]))), false, doubtful)
 
 
 def least_alone(partner: Encodings, keys: int) -> int:
@@ -151,11 +156,19 @@ def _false_texts(alike: Floats, found: Int64s, ours: int, theirs: int) -> Floats
 
 def _below_a_gap(found: Int64s) -> Floats:
     """True pairs thin out towards few keys, so those that pile up beyond a gap are false."""
-    counts = np.arange(1, len(found))
-    weaker = counts[2 * _at_least(found)[1:] >= found.sum()]
+    counts = np.arange(1, 1 + max(1, len(found) // _WEAK))
+    weaker = counts[2 * _at_least(found)[counts] >= found.sum()]
     density = _nearby(found)[: len(weaker)] / (weaker + 1)
     gap = 1 + int(density.argmin())
     return np.where(np.arange(len(found)) < gap, found - _DEEP * density.min(), 0)
+
+
+def _past_stragglers(found: Int64s, least: int) -> int:
+    """In clean files, a link or two with under half the keys of any other are namesakes."""
+    counts = np.repeat(np.arange(len(found)), found)[found[:least].sum() :]
+    weakest = counts[: 1 + int(_STRAGGLERS * len(counts))]
+    gaps = weakest[:-1][np.diff(weakest) > np.maximum(weakest[:-1], _WEAK)]
+    return int(gaps[-1]) + 1 if len(gaps) else least
 
 
 def _best(found: Int64s, false: Floats) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 from fedvrl.arrays import Int64s
 from fedvrl.errors import PublicInputError, did_you_mean
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs
-from fedvrl.linkage.identifiers import CleanCells, Identifier
+from fedvrl.linkage.identifiers import CleanCells, Format, Identifier
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
@@ -153,6 +153,11 @@ def find_linker(name: str) -> Linker:
         f"Choose from: {', '.join(known)}.",
         code="linker",
     )
+
+
+def linker_name(study: Study, format: Format) -> str:
+    """Before format 3, a study that named no method meant ``clk``, and its models still do."""
+    return study.released_linker if format < 3 else study.linkage.method
 
 
 def can_link(study: Study) -> bool:

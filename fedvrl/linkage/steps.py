@@ -17,7 +17,7 @@ from fedvrl.linkage.exact import hashes
 from fedvrl.linkage.format1 import preparation
 from fedvrl.linkage.identifiers import FORMAT, CleanCells, Format, Identifier, LinkSettings, Profile
 from fedvrl.linkage.key_plan import keys_a_row
-from fedvrl.linkage.linker import Linker, can_link, find_linker
+from fedvrl.linkage.linker import Linker, can_link, find_linker, linker_name
 from fedvrl.linkage.links import Links, assemble, cautions
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
@@ -54,7 +54,7 @@ def describe(table: PartyTable, study: Study, format: Format = FORMAT) -> tuple[
     """A party's first step: a profile of each identifier, with the parts that it proposes."""
     linkage = study.linkage
     profiles = preparation(format).describe(table, linkage)
-    linker = find_linker(linkage.method)
+    linker = find_linker(linker_name(study, format))
     if linker.proposes and table.name == study.names[1] and len(table):
         own = schema.agree(linkage, {table.name: profiles})[0]
         columns = prepare(table, LinkSettings(method=linkage.method, identifiers=own)).columns
@@ -90,12 +90,13 @@ def agree(
             for ours, theirs in zip(profiles[study.lead], profiles[study.names[1]], strict=True)
         )
     identifiers, warnings = preparation(format).agree(study.linkage, profiles)
+    method = linker_name(study, format)
     if identifiers:
         proposed = {c: p.parts for c, p in zip(columns, profiles[study.names[1]], strict=True)}
-        linker = find_linker(study.linkage.method)
+        linker = find_linker(method)
         identifiers = _with_keys(identifiers, study) if linker.proposes else identifiers
         identifiers = linker.planned(identifiers, proposed)
-    settings = LinkSettings(format=format, method=study.linkage.method, identifiers=identifiers)
+    settings = LinkSettings(format=format, method=method, identifiers=identifiers)
     if study.linkage.threshold == "auto" and given_threshold(study, settings):
         warnings.append(
             f'"{identifiers[0].column}" is the only identifier, and one that is nearly the same is '
@@ -225,6 +226,11 @@ def match_with(
 
     links = assemble(files, match_partner, settings)
     found = cautions(links, is_training=not settings.calibrations)
+    if settings.method != study.linkage.method:
+        found.append(
+            "The model links by Bloom filters, as it was trained to, and they can show the "
+            "coordinator people's names. Train it again to link by match keys."
+        )
     return replace(links, warnings=(*warnings, *found))
 
 

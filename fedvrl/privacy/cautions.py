@@ -37,15 +37,14 @@ BETWEEN_TWO = (
 IDENTIFIERS = {
     "keys": Caution(
         "Scrambled identifiers are still personal data.",
-        "They are keyed hashes of match keys, and none repeats within a training file. The "
+        "They are keyed hashes of match keys, and none repeats within a message. The "
         "coordinator sees how many a pair of rows shares, and can recognise a person across a "
         "model's training and its scorings. Whoever also has the key can test a guessed name.",
     ),
     "clk": Caution(
         "Scrambled identifiers are still personal data.",
-        "They are Bloom filters, and there are published attacks by which whoever holds such "
-        "filters re-identifies people. They are easier on a lone column of free text, and on a "
-        "column that must agree, since the coordinator sees how often each piece or value occurs. "
+        "They are Bloom filters, from which the coordinator can work out most people's names "
+        "with a public directory, and without the key. "
         "The coordinator can also recognise a person across a "
         "model's training and its scorings.",
     ),

@@ -148,14 +148,23 @@ class Study(Section):
         return agreed
 
     def digest(self) -> str:
-        """SHA-256 of ``agreed()``, in hexadecimal."""
-        return hashlib.sha256(json.dumps(self.agreed(), sort_keys=True).encode()).hexdigest()
+        """SHA-256 of ``agreed()``, in hexadecimal. A file keeps its digest across releases."""
+        agreed = self.agreed()
+        agreed["linkage"]["method"] = self.released_linker
+        return hashlib.sha256(json.dumps(agreed, sort_keys=True).encode()).hexdigest()
+
+    @property
+    def released_linker(self) -> str:
+        """What this study was linked by while Bloom filters were the default."""
+        return self.linkage.method if self.linkage.names_method or self.coordinator else "clk"
 
     def replace(self, **changes: Any) -> Self:
         """A validated copy. A dict for ``linkage``, ``privacy`` or ``trees`` keeps the others."""
         for section in ("linkage", "privacy", "trees"):
             if isinstance(changes.get(section), Mapping):
-                changes[section] = {**dict(getattr(self, section)), **changes[section]}
+                old = getattr(self, section)
+                given = {key: value for key, value in old if key in old.model_fields_set}
+                changes[section] = {**given, **changes[section]}
         return type(self)(
             **{key: value for key, value in self if key != "label" or value} | changes
         )
@@ -174,7 +183,7 @@ class Study(Section):
         sections = {
             "study": own,
             "linkage": self.linkage.model_dump(exclude_defaults=True)
-            | ({"method": self.linkage.method} if self.coordinator else {}),
+            | ({"method": self.linkage.method} if self.linkage.names_method else {}),
             "privacy": self.privacy.model_dump(exclude_defaults=True),
             "trees": self.trees.model_dump(exclude_defaults=True),
             "columns": {k: v.model_dump(exclude_defaults=True) for k, v in self.columns.items()},
@@ -188,16 +197,15 @@ class Study(Section):
             if keys
         )
 
-    @model_validator(mode="before")
-    @classmethod
-    def _two_parties_link_by_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
-        """No other linker can do without a third organisation."""
-        linkage = keys.get("linkage", {})
-        if isinstance(linkage, Linkage):
-            linkage = linkage.model_dump(exclude_unset=True)
-        if keys.get("coordinator") and isinstance(linkage, dict):
-            return {**keys, "linkage": {"method": "keys", **linkage}}
-        return keys
+    @model_validator(mode="after")
+    def _a_threshold_has_its_method(self) -> Self:
+        if self.linkage.threshold != "auto" and self.linkage.method != self.released_linker:
+            raise InputError(
+                "[linkage] has a threshold and no method, which used to mean Bloom filters. To "
+                'keep them, add the line method = "clk" there. For match keys, the safer default, '
+                'remove threshold, or add method = "keys" if it is a share of those.'
+            )
+        return self
 
     @model_validator(mode="after")
     def _parties_can_work_together(self) -> Self:

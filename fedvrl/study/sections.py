@@ -141,12 +141,16 @@ class Linkage(Section):
 
     dumped_if_set = ("must_agree", "any_of")
 
-    method: str = "clk"
+    method: str = "keys"
     identifiers: Names = ()
     threshold: AutoOrNumber = "auto"
     kinds: dict[Name, IdentifierKind] = {}
     must_agree: Names = ()
     any_of: tuple[Names, ...] = ()
+
+    @property
+    def names_method(self) -> bool:
+        return "method" in self.model_fields_set
 
     @property
     def exact(self) -> bool:

@@ -42,11 +42,14 @@ def sweep(
         raise InputError("A Ray cluster decides its own workers. Give --ray or --workers.")
     prepared = PreparedSweep.of(SweepPlan.load(plan), Path(data) if data else None)
     grid = prepared.plan.grid
-    _check(prepared)
-    kept = make_folder(Path(out) / "runs")
+    kept = Path(out) / "runs"
     cells = [(c, e, m) for c in grid.conditions() for e in grid.epsilon for m in grid.methods]
     paths = {run: kept / f"{prepared.name_of(run)}.json" for run in (_run(*cell) for cell in cells)}
     scores = _finished(paths)
+    if any(score.format < 3 for score in scores.values()):
+        prepared = prepared.as_released()
+    _check(prepared)
+    make_folder(kept)
 
     if tasks := _tasks([run for run in paths if run not in scores]):
         done = (

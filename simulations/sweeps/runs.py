@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -57,12 +57,13 @@ class SweepRun:
 class RunFigures(Stored):
     """What a run measured, or why it was ``skipped``. No time is kept: it would never repeat.
 
-    ``made_by`` is :func:`this_code`. Format 1 lacks it, and only release 0.1.0 wrote that.
+    ``made_by`` is :func:`this_code`. Format 1 lacks it, and only release 0.1.0 wrote that. Before
+    format 3, a sweep that named no linker had ``clk``.
     """
 
     what: ClassVar[str] = "run of a sweep"
 
-    format: int = 2
+    format: int = 3
     auc: float | None = None
     error: float | None = None
     auc_deployed: float | None = None
@@ -99,6 +100,13 @@ class PreparedSweep:
         settings = [_NAMING, setup.model_dump(exclude={"table"}), plan.study]
         content = json.dumps(settings, default=str) + table.to_csv(index=False)
         return cls(plan, setup, table, hashlib.sha256(content.encode()).hexdigest())
+
+    def as_released(self) -> "PreparedSweep":
+        """With the earlier default linker, so that a release's sweep ends as it began."""
+        study = self.plan.study | {
+            "linkage": {"method": "clk", **self.plan.study.get("linkage", {})}
+        }
+        return replace(self, plan=self.plan.model_copy(update={"study": study}))
 
     def name_of(self, run: SweepRun) -> str:
         return hashlib.sha256((self.digest + json.dumps(asdict(run))).encode()).hexdigest()[:32]

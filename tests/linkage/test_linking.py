@@ -141,7 +141,7 @@ def test_three_parties_keep_those_known_to_all():
 
 
 def test_the_study_overrides_kind_and_threshold():
-    links = cases.link(FILES, threshold=0.9, kinds={"postcode": "text"})
+    links = cases.link(FILES, method="keys", threshold=0.9, kinds={"postcode": "text"})
     assert links.facts()["kinds"]["postcode"] == "text"
     assert links.scores.min() >= 0.9
     assert 0 < len(links) < len(cases.link(FILES))
@@ -171,7 +171,7 @@ def test_shuffles_change_nothing_even_among_identical_rows(method):
 
 def test_ties_do_not_leak_the_truth():
     same = CLEAN[0].assign(surname="Smith")[["entity", "surname"]]
-    links = cases.link((same[:6], same[:6]), threshold=0.5)
+    links = cases.link((same[:6], same[:6]), method="clk", threshold=0.5)
     assert len(links) > 0
     assert not np.array_equal(links.rows["a"], links.rows["b"])
 

@@ -113,7 +113,12 @@ def test_namesakes_are_not_one_person_for_having_a_common_name():
 
 @pytest.mark.parametrize(
     ("method", "column"),
-    [("clk", "given_name"), ("clk", "date_of_birth"), ("birth-and-postcode", "given_name")],
+    [
+        ("keys", "given_name"),
+        ("clk", "given_name"),
+        ("clk", "date_of_birth"),
+        ("birth-and-postcode", "given_name"),
+    ],
 )
 def test_must_agree_keeps_twins_and_sons_apart_in_training_and_scoring(method, column):
     files = with_twins(CLEAN, column)
@@ -124,10 +129,10 @@ def test_must_agree_keeps_twins_and_sons_apart_in_training_and_scoring(method, c
         assert cases.accuracy(files, links)[1][-1] > 0.995
 
 
-def test_a_blank_does_not_disagree():
+def test_under_clk_a_blank_does_not_disagree():
     lead, partner = CLEAN[0], CLEAN[1].copy()
     partner.loc[:19, "given_name"] = ""
-    assert cases.f1((lead, partner), must_agree=["given_name"]) == 1
+    assert cases.f1((lead, partner), method="clk", must_agree=["given_name"]) == 1
 
 
 def test_the_estimate_says_what_it_cannot_see():

@@ -182,7 +182,7 @@ def test_cosine_refuses_too_many_vectors_before_encrypting_and_cuts_are_a_remedy
 )
 def test_a_party_that_agreed_to_exact_serves_no_other_linkage(tmp_path, request_):
     study = cases.study_of(FILES, method="exact")
-    with pytest.raises(RunError, match=r"no part of"):
+    with pytest.raises(RunError, match=r'no part of|links by "exact"'):
         Federation(study, tmp_path).run(Linking(study, then=request_))
 
 

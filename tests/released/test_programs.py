@@ -42,7 +42,7 @@ def study(first):
 
 @pytest.fixture(scope="module")
 def demo():
-    released = demo_study().replace(privacy={"blind_solve": False})
+    released = demo_study().replace(linkage={"method": "clk"}, privacy={"blind_solve": False})
     return compare(released, [*DEMO_AUCS["3e56b28"], "drl", "radoboost"], engine="clear")
 
 

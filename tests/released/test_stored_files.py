@@ -46,7 +46,7 @@ def test_a_study_keeps_every_setting(name):
     if "blind_solve" not in (FIRST / name).read_text():
         assert study.privacy.blind_solve
         study = study.replace(privacy={"blind_solve": False})
-    assert_holds(study, SETTINGS[name], name)
+    assert_holds(study.replace(linkage={"method": study.released_linker}), SETTINGS[name], name)
 
 
 @pytest.mark.parametrize("name", ["init.toml", "split"])
@@ -164,7 +164,8 @@ def test_an_unfinished_run_goes_on_and_repeats_nothing(golden, cli, stopped, sti
     """It had stopped at its third method, or after its evaluation, for want of rows to score."""
     folder = golden / "3e56b28/unfinished" / stopped
     for consent in folder.glob("*.consent.toml"):
-        consent.write_text(consent.read_text().replace('"dp-linked"]', '"dp-linked", "rados"]'))
+        allowed = consent.read_text().replace('"dp-linked"]', '"dp-linked", "rados"]')
+        consent.write_text(f'linkers = ["clk"]\n{allowed}')
 
     def charged():
         ledger = json.loads((folder / "insurer.ledger").read_text())

@@ -90,7 +90,7 @@ def test_the_limits_are_those_of_the_methods_and_the_engine_that_ran():
     def stated(results):
         return " ".join(f"{limit.heading} {limit.text}" for limit in limits(results))
 
-    for words in "A blind solve", "Bloom filters", "cap on rows", "every party's joined rows":
+    for words in "A blind solve", "match keys", "cap on rows", "every party's joined rows":
         assert words in stated(everything())
     assert "two-way tables" not in stated(everything())
     assert "two-way tables" in stated(opened()) and "A blind solve" not in stated(opened())

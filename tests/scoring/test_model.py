@@ -43,7 +43,7 @@ def test_columns_are_found_in_any_case_and_a_partys_own_comes_first():
 
 @pytest.mark.parametrize(
     ("change", "complaint"),
-    [({"format": 3}, "Upgrade"), ({"local": None}, "damaged"), ({"parties": []}, "damaged")],
+    [({"format": 4}, "Upgrade"), ({"local": None}, "damaged"), ({"parties": []}, "damaged")],
 )
 def test_a_damaged_or_newer_part_is_refused(tmp_path, change, complaint):
     shutil.copytree(trained().folder, tmp_path, dirs_exist_ok=True)
