@@ -38,7 +38,7 @@ _STRANGER_COST = 2.0
 """What it costs to score a newcomer with a stranger's data, where a true link is worth 1."""
 
 _MOST_STRANGERS_LINKED = 0.01
-_STRAGGLERS = 0.01
+_STRAGGLERS = 0.03
 _DOUBTFUL = 0.25
 
 
@@ -151,7 +151,7 @@ def _false_texts(alike: Floats, found: Int64s, ours: int, theirs: int) -> Floats
         predicted *= (seen[enough] / expected[enough]).min(initial=raised)
         false = np.minimum(found, predicted)
         common = float(np.sum(found - false))
-    return np.maximum(predicted, _below_a_gap(found))
+    return np.asarray(np.maximum(predicted, _below_a_gap(found)))
 
 
 def _below_a_gap(found: Int64s) -> Floats:
@@ -164,10 +164,11 @@ def _below_a_gap(found: Int64s) -> Floats:
 
 
 def _past_stragglers(found: Int64s, least: int) -> int:
-    """In clean files, a link or two with under half the keys of any other are namesakes."""
+    """In clean files, the few weak links with under half the keys of any other are strangers."""
     counts = np.repeat(np.arange(len(found)), found)[found[:least].sum() :]
     weakest = counts[: 1 + int(_STRAGGLERS * len(counts))]
     gaps = weakest[:-1][np.diff(weakest) > np.maximum(weakest[:-1], _WEAK)]
+    gaps = gaps[gaps < len(found) / _DEEP]
     return int(gaps[-1]) + 1 if len(gaps) else least
 
 

@@ -155,7 +155,8 @@ def _linked_decoys(
     f = np.zeros(len(ends))
     for size, inside in zip(sizes, (decoys.left < sizes[0], decoys.left >= sizes[0]), strict=True):
         # Of a small file far more is linked than of a large one, so each has its own share.
-        seen, among = (_near(decoys, decoys, inside * each)[inside] for each in (ends / 2, 1.0))
+        own = inside.astype(np.float64)
+        seen, among = (_near(decoys, decoys, each)[inside] for each in (own * ends / 2, own))
         f[inside] = np.maximum(true / size, seen / among)
     kinds = (1.0 * (ends == 2), 1.0 * (ends == 1)), (f**2, 2 * f * (1 - f))
     return np.array([[_near(decoys, decoys, weights) for weights in kind] for kind in kinds])
