@@ -3,7 +3,7 @@
 import logging
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +86,11 @@ class Party:
     @property
     def name(self) -> str:
         return self.table.name
+
+    def hold_nothing_out(self) -> None:
+        if self.table.held_out.any():
+            self.table = replace(self.table, held_out=np.zeros_like(self.table.held_out))
+            self._shuffled = self._people = None
 
     def training_rows(self, shuffle_key: bytes) -> PartyTable:
         """The rows that are not held out, in the order that the key gives."""

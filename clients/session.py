@@ -50,6 +50,12 @@ class Session:
         self.consent = party.consent
         self._memory = memory
         self._plan: Plan | None = None
+        self.hold_out_if_evaluated()
+
+    def hold_out_if_evaluated(self) -> None:
+        """The lead trains on all its rows once it knows that some party serves no evaluation."""
+        if self.has(Roster) and any(each.only_private for each in self.recall(Roster).greetings):
+            self.party.hold_nothing_out()
 
     def keep(self, payload: Record, slot: str = "") -> None:
         data = encode(payload)

@@ -4,10 +4,8 @@ import hashlib
 import logging
 import os
 from contextlib import closing, suppress
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from clients.hosting.connection import Connection
@@ -100,8 +98,6 @@ def open_worker(
         table = load_party(study, name, public=rules.only_private, use_truth=False)
         if source != _digest(study, name, public=rules.only_private):
             raise InputError(f"{name}'s file changed while it was read. Start again.")
-    if rules.only_private:  # it serves no evaluation
-        table = replace(table, held_out=np.zeros(len(table), np.bool_))
     for note in table.notes:
         log.warning("%s", note)
     scoring = _scoring_context(study, name, folder, data, reasons)

@@ -81,6 +81,7 @@ def _own_greeting(session: Session) -> Greeting:
         party=session.name,
         public_key=session.party.identity.public_key,
         nonce=session.recall(OwnSecret).nonce,
+        only_private=session.consent.only_private,
     )
 
 
@@ -93,6 +94,7 @@ def _accept_roster(session: Session, roster: tuple[Greeting, ...]) -> None:
         if greeting.party != session.name:
             session.consent.check_peer(greeting)
     session.keep(Roster(greetings=roster))
+    session.hold_out_if_evaluated()
 
 
 class KeptPrivateKey(Record):

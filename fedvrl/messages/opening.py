@@ -21,11 +21,15 @@ StudyDigest = Annotated[str, Field(max_length=200)]
 
 
 class Greeting(Record):
-    """A party's name, its public keys, and a nonce that ties signatures to this run."""
+    """A party's name, its public keys, and a nonce that ties signatures to this run.
+
+    A party that allows ``only_private`` methods serves no evaluation, so no rows are held out.
+    """
 
     party: str = Field(max_length=200)
     public_key: bytes = Field(min_length=64, max_length=64)
     nonce: Key
+    only_private: bool = False
 
 
 class Hello(Step[Greeting], need=EVERY_RUN, back_end=BackEnd.ANY):

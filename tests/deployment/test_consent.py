@@ -10,7 +10,7 @@ from clients import registry
 from clients.hosting.worker import Worker
 from clients.party import ScoringContext
 from fedvrl.errors import InputError, Refusal
-from fedvrl.linkage.identifiers import LinkSettings
+from fedvrl.learning.parts import ModelPart
 from fedvrl.messages.join import BeginJoin
 from fedvrl.messages.linkage import DescribeIdentifiers, EncodeIdentifiers
 from fedvrl.messages.models import DeliverModel
@@ -97,7 +97,8 @@ def test_radoboost_serves_no_join(tmp_path):
 @pytest.mark.parametrize("encodings", [False, True])
 def test_a_partners_rows_stay_shut_until_its_cap_is_charged(tmp_path, encodings):
     nodes = Nodes(tmp_path)
-    settings = LinkSettings.model_validate(nodes.train().value.linkage)
+    nodes.train()
+    settings = ModelPart.load(tmp_path / "bank/out/linked", "bank").linkage
 
     def link_only(run):
         yield from share_secret(run)
@@ -164,6 +165,15 @@ def test_a_consent_that_does_not_name_evaluation_pays_for_it_as_for_scoring(tmp_
     nodes.run(EvaluationStrategy(nodes.study, "linked"))
     held_out = nodes.parties["bank"].table.held_out.sum()
     assert nodes.uses("insurer") == [("linked", 0), (EVALUATION.name, held_out)]
+
+
+@pytest.mark.parametrize("private", ["bank", "insurer"])
+def test_no_rows_are_held_out_where_a_party_allows_only_private_methods(tmp_path, private):
+    nodes = Nodes(tmp_path, ["dp-linked"])
+    party, everyone = nodes.parties[private], len(nodes.parties["bank"].table)
+    assert nodes.train("dp-linked").facts["rows"]["bank"] < everyone
+    party.consent = replace(party.consent, methods=frozenset({"dp-linked"}))
+    assert nodes.train("dp-linked").facts["rows"]["bank"] == everyone
 
 
 def test_the_leads_exact_row_count_is_a_use_of_its_rows(tmp_path):

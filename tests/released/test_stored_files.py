@@ -158,11 +158,15 @@ def test_a_half_finished_sweep_keeps_its_runs_and_does_the_rest(golden, release,
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("stopped", "still_to_do"), [("in-training", ["rados", "scoring"]), ("in-scoring", [])]
+    ("stopped", "still_to_do"), [("in-training", ["rados", "evaluation"]), ("in-scoring", [])]
 )
-def test_an_unfinished_run_goes_on_and_repeats_nothing(golden, cli, stopped, still_to_do):
+def test_an_unfinished_run_goes_on_and_repeats_nothing(
+    golden, cli, monkeypatch, stopped, still_to_do
+):
     """It had stopped at its third method, or after its evaluation, for want of rows to score."""
     folder = golden / "3e56b28/unfinished" / stopped
+    # On 65 rows the evaluation's noise would hide whether the stored models still work.
+    monkeypatch.setattr("clients.protocols.evaluation.draw_noise", lambda program, key: {})
     for consent in folder.glob("*.consent.toml"):
         allowed = consent.read_text().replace('"dp-linked"]', '"dp-linked", "rados"]')
         consent.write_text(f'linkers = ["clk"]\n{allowed}')

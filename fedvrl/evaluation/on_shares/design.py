@@ -168,4 +168,4 @@ def noise_width(error: ArrayLike, people: ArrayLike, usual: float) -> Floats:
 
 def error_noise_width(people: ArrayLike) -> Floats:
     """The same for the logarithm, to base 2, of a standard error."""
-    return np.asarray(np.clip(np.divide(1, people), 0.06, 1))
+    return np.asarray(np.clip(np.divide(1, people), 0.08, 1))
