@@ -131,7 +131,10 @@ class RunPlan:
                     outcome = trials.parties.run(strategy)
                 scoring = outcome.transcript
             except (Refusal, InputError) as error:
-                log.warning("The models were not evaluated. %s", why := str(error))
+                why = str(error)
+                if isinstance(error, Refusal) and strategy.plan.method is SCORING:
+                    why += " Where the lead coordinates, evaluation is paid for from scored_rows."
+                log.warning("The models were not evaluated. %s", why)
                 if any(may_have_sent_data(name, strategy.transcript) for name in self.study.names):
                     scoring = trials.stopped[strategy.method] = tuple(strategy.transcript)
         trained = {name: in_view_of(trials.stopped, result) for name, result in trained.items()}
