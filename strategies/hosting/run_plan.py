@@ -12,7 +12,7 @@ from fedvrl.errors import InputError, PublicInputError, Refusal
 from fedvrl.evaluation.results import MethodResult
 from fedvrl.messages.models import Holdings, KeepModels, RollCall
 from fedvrl.messages.scoring import HeldOutFigures
-from fedvrl.methods import choose_engine, choose_methods, method_named
+from fedvrl.methods import SCORING, choose_engine, choose_methods, method_named
 from fedvrl.privacy.disclosure import Entry
 from fedvrl.results import Results
 from fedvrl.study import Study

@@ -58,7 +58,7 @@ def test_a_run_outlasts_its_outages_and_each_use_is_charged_once(tmp_path, monke
     entries = [e for result in results.methods.values() for e in result.transcript]
     for name in study.names:
         uses = real_party(study, tmp_path, name).consent.ledger.uses()
-        assert [use.method for use in uses] == ["linked", "dp-rados", "evaluation"]
+        assert [use.method for use in uses] == ["linked", "dp-rados", "scoring"]
         lines = (tmp_path / f"{name}/out/{name}.sent.log").read_text().splitlines()[2:]
         sent = Counter(line.split()[4] for line in lines)
         received = Counter(e.kind for e in [*entries, *results.scoring] if e.sender == name)
