@@ -18,10 +18,10 @@ def test_a_rehearsal_gives_the_in_process_linked_model(cli, tmp_path):
 
     deployed = Model.load(tmp_path / "out/linked")
     expected = train(tmp_path / "study.toml", "linked", engine="clear")
-    pd.testing.assert_frame_equal(
-        deployed.coefficients(), expected.coefficients(), check_exact=True
-    )
-    assert (deployed.decision_function(joined) == expected.decision_function(joined)).all()
+    # Real parties draw the blind solve's rotation and its noise in the low bits afresh.
+    pd.testing.assert_frame_equal(deployed.coefficients(), expected.coefficients(), rtol=1e-7)
+    scores = expected.decision_function(joined)
+    assert deployed.decision_function(joined) == pytest.approx(scores, abs=1e-7)
 
     results = json.loads(ran.out)
     assert results == json.loads((tmp_path / "out/results.json").read_text())

@@ -127,8 +127,9 @@ def test_ideal_is_scikit_learns_ridge_on_the_clipped_columns(tails):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("parties", [2, 3])
-def test_with_exact_links_the_encrypted_model_is_the_ideal_one_in_ten_rounds(parties):
-    study = studies.study(400, parties=parties, typos=0).replace(linkage={"method": "exact"})
+def test_with_exact_links_the_open_solve_gives_the_ideal_model_in_ten_rounds(parties):
+    study = studies.study(400, parties=parties, typos=0)
+    study = study.replace(linkage={"method": "exact"}, privacy={"blind_solve": False})
     found = compare(study, "ideal,linked", engine="paillier" if parties == 2 else "shares")
     assert found.methods["linked"].rounds <= 10
     assert found.methods["linked"].calibration == found.methods["ideal"].calibration
