@@ -88,7 +88,7 @@ class Session:
         """The party's own plan of the run, which it checked at the greeting."""
         if self._plan is None:
             method, engine = method_named(self.hello.method), choose_engine(self.hello.engine)
-            self._plan = Plan.unchecked(self.study, method, engine, self.hello.own_learner)
+            self._plan = Plan.unchecked(self.study, method, engine, self.hello.reveals_moments)
         return self._plan
 
     @property

@@ -89,7 +89,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
             study=self.study.digest(),
             method=self.method,
             engine=self.engine,
-            own_learner=self.own_learner,
+            reveals_moments=self.plan.reveals_moments,
         )
         self._unsent = [(node, hello) for node in self._nodes.values() or grid.get_node_ids()]
         self._exchange(grid, 1, timeout)

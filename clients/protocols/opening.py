@@ -25,6 +25,10 @@ from fedvrl.records import Record
 from fedvrl.study import Study
 
 _PURPOSE = "run secret"
+_OTHER_STUDY = (
+    "The coordinator's study differs from the one that it was started with. "
+    "Give every role the same study file."
+)
 
 
 @handles
@@ -37,7 +41,9 @@ def greet(session: Session, request: Hello) -> Greeting:
     if session.study.coordinator and not session.is_lead:
         session.consent.check_two_party(session.study.lead)
     method, engine = method_named(request.method), choose_engine(request.engine)
-    made = plan(session.study, method, engine, request.own_learner)
+    made = plan(session.study, method, engine, request.reveals_moments)
+    if made.reveals_moments != request.reveals_moments:
+        raise Refusal(_OTHER_STUDY)
     if made.reveals_moments:
         session.consent.check_moments()
     if made.engine is not engine:
@@ -70,10 +76,7 @@ def accept_secret(session: Session, request: AcceptSecret) -> None:
 
 def require_same_study(own: Study, digest: str) -> None:
     if digest != own.digest():
-        raise Refusal(
-            "The coordinator's study differs from the one that it was started with. "
-            "Give every role the same study file."
-        )
+        raise Refusal(_OTHER_STUDY)
 
 
 def _own_greeting(session: Session) -> Greeting:

@@ -33,7 +33,10 @@ class Greeting(Record):
 
 
 class Hello(Step[Greeting], need=EVERY_RUN, back_end=BackEnd.ANY):
-    """Names the run, from which a party derives its plan. ``study`` is the study's digest."""
+    """Names the run, from which a party derives its plan. ``study`` is the study's digest.
+
+    The run secret is sealed to this message, so no two parties can differ on ``reveals_moments``.
+    """
 
     disclosure = routine("hello", "The plan of the run")
     returns = routine("greeting", "Its name and public keys")
@@ -42,7 +45,7 @@ class Hello(Step[Greeting], need=EVERY_RUN, back_end=BackEnd.ANY):
     study: StudyDigest
     method: MethodName
     engine: MethodName
-    own_learner: bool = False
+    reveals_moments: bool = False
 
 
 class Declined(Payload):

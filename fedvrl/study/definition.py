@@ -151,6 +151,7 @@ class Study(Section):
         """SHA-256 of ``agreed()``, in hexadecimal. A file keeps its digest across releases."""
         agreed = self.agreed()
         agreed["linkage"]["method"] = self.released_linker
+        agreed["privacy"]["blind_solve"] = self.privacy.asks_for_blind_solve
         return hashlib.sha256(json.dumps(agreed, sort_keys=True).encode()).hexdigest()
 
     @property
@@ -184,7 +185,8 @@ class Study(Section):
             "study": own,
             "linkage": self.linkage.model_dump(exclude_defaults=True)
             | ({"method": self.linkage.method} if self.linkage.names_method else {}),
-            "privacy": self.privacy.model_dump(exclude_defaults=True),
+            "privacy": self.privacy.model_dump(exclude_defaults=True)
+            | ({"blind_solve": True} if self.privacy.asks_for_blind_solve else {}),
             "trees": self.trees.model_dump(exclude_defaults=True),
             "columns": {k: v.model_dump(exclude_defaults=True) for k, v in self.columns.items()},
         }

@@ -190,6 +190,11 @@ class Privacy(Section):
     min_group: Whole = Field(10, ge=1)
     blind_solve: bool = True
 
+    @property
+    def asks_for_blind_solve(self) -> bool:
+        """Whether the study says so itself, which it had to before that was the default."""
+        return self.blind_solve and "blind_solve" in self.model_fields_set
+
 
 class TreeSettings(Section):
     """``[trees]``: the size of ``linked-trees``. Linked rows past ``max_rows`` are sampled."""

@@ -62,7 +62,13 @@ class Join:
         self.merge_small, self.log, self.rounds = merge_small, [], 0
         self.tamper = lambda party, payload: payload
         method = "linked" if merge_small else "rados"
-        hello = Hello(run_id="0" * 32, study=study.digest(), method=method, engine=engine)
+        hello = Hello(
+            run_id="0" * 32,
+            study=study.digest(),
+            method=method,
+            engine=engine,
+            reveals_moments=True,
+        )
         consent = consent or Consent.to_everything()
         self.sessions = {
             name: Session(

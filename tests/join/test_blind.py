@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from clients.policy.consent import Consent
-from fedvrl import Model
+from fedvrl import Model, Study
 from fedvrl.crypto.residues import Ring, to_floats
 from fedvrl.errors import Refusal
 from fedvrl.features.terms import JoinDimensions
@@ -178,6 +178,29 @@ def test_a_party_does_not_open_the_moments_of_a_blind_run(engine, request_, tmp_
     monkeypatch.setattr(hidden_table, "agree_rotation", lambda _: ask_one("bank", request_))
     with pytest.raises(Refusal, match="no part of"):
         train(small(), "linked", tmp_path, engine)
+
+
+def test_roles_whose_studies_differ_on_the_solve_stop_at_the_greeting(tmp_path):
+    """A file that leaves the setting out has kept its digest, which is that of one with false."""
+    study = small()
+    with pytest.raises(Refusal, match="study differs"):
+        Federation(opened(study), tmp_path).run(strategy_for(study, "linked", "shares"))
+    federation = Federation(study, tmp_path, record=True)
+    insurer = federation.parties["insurer"]
+    insurer.consent = replace(insurer.consent, reveal_moments=False)
+    with pytest.raises(Refusal, match="reveal_moments = true"):
+        federation.run(strategy_for(opened(study), "linked", "shares"))
+    assert {sent.payload.kind for sent in federation.sent} == {"hello", "greeting", "declined"}
+
+
+@pytest.mark.parametrize("privacy", [{}, {"blind_solve": True}, {"blind_solve": False}])
+def test_a_saved_study_has_the_same_solve_and_digest(privacy, tmp_path):
+    parties = {name: {"data": tmp_path / f"{name}.csv", "labels": True} for name in "ab"}
+    study = Study(label="y", privacy=privacy, parties=parties).replace(privacy={"min_group": 5})
+    (tmp_path / "study.toml").write_text(study.to_toml(tmp_path))
+    loaded = Study.load(tmp_path / "study.toml")
+    assert loaded.digest() == study.digest()
+    assert loaded.privacy.blind_solve == privacy.get("blind_solve", True)
 
 
 class OwnLearner(LinkedStrategy):
