@@ -182,7 +182,7 @@ def _looked_up(run: Run, offer: ScoringOffer, parts: MaskParts) -> Protocol[tupl
     lead, partner = run.names
     padded, (settings, queries) = yield from together(
         ask_one(partner, PadParts(parts=parts)),
-        _queries(run, offer.linkage),
+        _queries(run, offer),
     )
     answers = yield from ask_one(partner, AnswerQueries(settings=settings, points=queries))
     if len(answers.words) != len(padded):
@@ -199,8 +199,10 @@ def _looked_up(run: Run, offer: ScoringOffer, parts: MaskParts) -> Protocol[tupl
     return padded[links.rows[partner]] - pads, links
 
 
-def _queries(run: Run, settings: LinkSettings | None) -> Protocol[tuple[LinkSettings, bytes]]:
+def _queries(run: Run, offer: ScoringOffer) -> Protocol[tuple[LinkSettings, bytes]]:
     """The lead's blinded match keys. A model trained without linkage has no settings for them."""
-    settings = settings or (yield from agree_on_keys(run, new_rows=True))
+    settings = offer.linkage or (
+        yield from agree_on_keys(run, new_rows=True, format=offer.link_format)
+    )
     blinded = yield from ask_one(run.lead, BlindQueries(settings=settings))
     return settings, blinded

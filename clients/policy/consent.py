@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from fedvrl.crypto.identity import fingerprint
 from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.errors import InputError, Refusal
+from fedvrl.linkage.linker import SAFE_LINKERS
 from fedvrl.messages.opening import Greeting, Hello
 from fedvrl.methods import (
     ENGINES,
@@ -242,7 +243,7 @@ class _ConsentFile(BaseModel):
     format: Literal[1] = 1
     methods: list[str] = []
     engines: list[str] = ["paillier"]
-    linkers: list[str] = ["keys", "exact"]
+    linkers: list[str] = list(SAFE_LINKERS)
     min_links: int = Field(default=100, ge=0)
     min_key_bits: int = Field(default=KEY_BITS, ge=KEY_BITS)
     reveal_proportions: bool = False

@@ -161,8 +161,8 @@ class KeptRows(Record):
 
 @handles
 def propose_keys(session: Session, request: ProposeKeys) -> tuple[Profile, ...]:
-    _expect_protocol(session, LinkProtocol.ENCODINGS)
-    profiles = steps.describe(session.table, session.study)
+    _expect_protocol(session, LinkProtocol.ENCODINGS, request.format)
+    profiles = steps.describe(session.table, session.study, request.format)
     session.keep(KeyProposal(profiles=profiles))
     return profiles
 
@@ -227,7 +227,7 @@ def align_rows(session: Session, request: AlignRows) -> AlignedRows:
 def for_match_keys(session: Session, settings: LinkSettings) -> tuple[KeyLinker, Prepared]:
     """The linker, and what it makes keys of. A partner makes only keys that it proposed."""
     steps.check_study(session.study)
-    _expect_protocol(session, LinkProtocol.ENCODINGS)
+    _expect_protocol(session, LinkProtocol.ENCODINGS, settings.format)
     expect(settings.method == session.study.linkage.method)
     if not session.is_lead and session.has(KeyProposal):
         profiles = session.recall(KeyProposal).profiles

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from fedvrl.advice.review import Outlook, Review
 from fedvrl.costs import SLOW_SECONDS
+from fedvrl.linkage.linker import SAFE_LINKERS
 from fedvrl.methods import PAILLIER
 from fedvrl.plan import two_party_methods
 from fedvrl.report.words import byte_size, plain
@@ -161,10 +162,12 @@ def _mode_lines(study: Study) -> list[str]:
             f"Two parties alone: {study.lead} hosts the run, and {study.names[1]} must set "
             f"two_party = true in its consent. Only {allowed} can run.",
             "With a third organisation to coordinate, every method could run, trees included, and "
-            "clk would link a few more people in a fraction of the time. It must collude with "
+            "more match keys would link a few more people in far less time. It must collude with "
             "neither party.",
         ]
     lines = ["A third organisation coordinates, and must collude with no party."]
+    if (linker := study.linkage.method) not in SAFE_LINKERS:
+        lines.append(f'Every party must add "{linker}" to linkers in its consent.')
     if len(study.names) == 2:
         lines.append(
             f'With coordinator = "{study.lead}" under [study] none is needed. Only {allowed} could '

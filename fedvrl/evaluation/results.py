@@ -43,6 +43,7 @@ class RunFacts(TypedDict, total=False):
     """
 
     rows: dict[str, int]
+    linker: str
     ridge: float
     small_groups: SmallGroups
     trees: TreeFacts

@@ -124,15 +124,8 @@ def _parts(
 ) -> list[_Part]:
     fates, held = rng.random(len(damaged)), parts.cells.index[sample]
     mistyped = np.flatnonzero(fates < _MISTYPED)
-    copies = [parts.cells.values[value] for value in held[damaged[mistyped]].tolist()]
-    again = np.arange(len(copies))
-    kinds = 2 if identifier.kind in ("date", "code", "phone") else 4  # those keep their length
-    while len(again):
-        places = rng.random(len(again)) ** (1 if kinds == 2 else _LATE)
-        slips = rng.choice(kinds, len(again), p=_SLIPS[:kinds] / _SLIPS[:kinds].sum())
-        for row, slip, place in zip(again.tolist(), slips.tolist(), places.tolist(), strict=True):
-            copies[row] = _mistype(copies[row], slip, place)
-        again = again[rng.random(len(again)) < _AGAIN]
+    values = [parts.cells.values[value] for value in held[damaged[mistyped]].tolist()]
+    copies = mistyped_copies(values, identifier, rng)
     copied, found = ColumnParts(CleanCells(copies, np.arange(len(copies))), identifier), []
     for name in parts_of(identifier):
         of_values = parts.hashes(name)
@@ -143,6 +136,22 @@ def _parts(
         kept = np.where(survives, bits[damaged], np.float32(-np.inf))
         found.append(_Part(column, name, hashes, bits, kept, typical))
     return found
+
+
+def mistyped_copies(
+    values: Sequence[str], identifier: Identifier, rng: np.random.Generator
+) -> list[str]:
+    """Each value with a typo or more. ``fixed_keys`` relies on these very draws."""
+    copies = list(values)
+    again = np.arange(len(copies))
+    kinds = 2 if identifier.kind in ("date", "code", "phone") else 4  # those keep their length
+    while len(again):
+        places = rng.random(len(again)) ** (1 if kinds == 2 else _LATE)
+        slips = rng.choice(kinds, len(again), p=_SLIPS[:kinds] / _SLIPS[:kinds].sum())
+        for row, slip, place in zip(again.tolist(), slips.tolist(), places.tolist(), strict=True):
+            copies[row] = _mistype(copies[row], slip, place)
+        again = again[rng.random(len(again)) < _AGAIN]
+    return copies
 
 
 def _mistype(value: str, slip: int, where: float) -> str:

@@ -22,6 +22,9 @@ the decoys had so many times their keys."""
 _BEYOND_DOUBT = 0.9
 """The share of the keys that makes a link even where nothing stands out."""
 
+_APART = 0.7
+"""It would be 1, but a typo can hide a relative's key in one of the files."""
+
 _FAR_SHORT = 0.7
 _ENOUGH_DECOYS = 20
 _REVISIONS = 8
@@ -132,7 +135,13 @@ def _without_relatives(alike: Floats, shuffled: Floats, free: Floats, found: Int
     short = predicted - np.maximum(seen, least) > _CLEAR * np.sqrt(predicted.clip(0))
     short &= seen < _FAR_SHORT * predicted
     shares = (seen - least)[short].clip(0) / (predicted - least)[short]
-    return np.asarray(shuffled + (alike - shuffled) * shares.min(initial=1.0) ** 2)
+    # Two who are alike have a key to themselves across the files only if neither is in both.
+    apart = (free[_best(found, alike * free)] / free[-1]) ** _APART
+    share = min(apart, shares.min(initial=1.0) ** 2)
+    chance = shuffled + (alike - shuffled) * share
+    weakest = float(chance[1] * free[1])  # of which there cannot be more than were found
+    scale = found[1] / weakest if weakest >= _ENOUGH_DECOYS else 1.0
+    return np.asarray(chance * np.clip(scale, _FAR_SHORT, 1))
 
 
 def _false_texts(alike: Floats, found: Int64s, ours: int, theirs: int) -> Floats:

@@ -16,6 +16,9 @@ from fedvrl.linkage.identifiers import CleanCells, Format, Identifier
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
+SAFE_LINKERS = ("keys", "exact")
+"""What a consent allows unless it lists its own."""
+
 ENTRY_POINTS = "fedvrl.linkers"
 _BUILT_IN = {  # imported on demand, since numba is slow to import
     "clk": "fedvrl.linkage.clk:BloomLinker",

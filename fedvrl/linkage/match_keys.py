@@ -9,11 +9,11 @@ from itertools import zip_longest
 
 import numpy as np
 
-from fedvrl.linkage import key_threshold, row_keys, tokens
+from fedvrl.linkage import fixed_keys, key_threshold, row_keys, tokens
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs
 from fedvrl.linkage.identifiers import CleanCells, Identifier
-from fedvrl.linkage.key_matching import one_to_one, repeats, shared_keys, sole_best
-from fedvrl.linkage.key_parts import WHOLE, ColumnParts, mixed
+from fedvrl.linkage.key_matching import one_to_one, shared_keys, sole_best
+from fedvrl.linkage.key_parts import WHOLE
 from fedvrl.linkage.key_plan import plan_keys
 from fedvrl.linkage.linker import Linker
 from fedvrl.linkage.row_keys import FileKeys
@@ -42,6 +42,8 @@ class KeyLinker(Linker):
     def propose(
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier]
     ) -> list[tuple[str, ...]]:
+        if identifiers and not identifiers[0].keys:
+            return fixed_keys.plan_keys(columns, identifiers)
         if not identifiers or _is_whole(identifiers) or identifiers[0].free_text:
             return [() for _ in identifiers]
         return plan_keys(columns, identifiers, _PLANNED * identifiers[0].keys)
@@ -51,7 +53,8 @@ class KeyLinker(Linker):
     ) -> tuple[Identifier, ...]:
         """With no usable key, a row has the one of all its whole values."""
         most, first = identifiers[0].keys, identifiers[0]
-        keys = usable_keys(identifiers, proposed)[: _PLANNED * most]
+        keys = usable_keys(identifiers, proposed)
+        keys = keys[: _PLANNED * most] if most else keys or [{i.column: WHOLE for i in identifiers}]
         count = most if first.free_text and not first.must_agree else min(most, len(keys) + 1)
         return tuple(
             i.model_copy(update={"keys": count, "parts": tuple(k.get(i.column, "") for k in keys)})
@@ -107,12 +110,13 @@ class KeyLinker(Linker):
 
     def match_new(self, new: Encodings, partner: Encodings, trained: Mapping[str, float]) -> Pairs:
         given = trained.get("threshold")
-        least = (
-            key_threshold.least_alone(partner, self.words) if given is None else self._keys(given)
-        )
+        least = self._least_alone(partner) if given is None else self._keys(given)
         pairs = sole_best(tokens.look_up(new.codes, partner.codes))
         left, right, shared = pairs.take(pairs.counts >= least)
         return Pairs(left, right, shared / self.words, least / self.words)
+
+    def _least_alone(self, partner: Encodings) -> int:
+        return key_threshold.least_alone(partner, self.words)
 
     def _keys(self, threshold: float) -> int:
         return max(1, int(np.ceil(threshold * self.words - 1e-9)))
@@ -144,16 +148,10 @@ class FixedKeyLinker(KeyLinker):
     def of_new_rows(
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier]
     ) -> Codes:
-        sums = np.tile(mixed(np.arange(self.words, dtype=np.uint64)), (len(columns[0].index), 1))
-        usable = np.ones(sums.shape, np.bool_)
-        for cells, identifier in zip(columns, identifiers, strict=True):
-            for name in set(identifier.parts) - {""}:
-                hashes = ColumnParts(cells, identifier).hashes(name)[cells.index, None]
-                takers = np.array(identifier.parts) == name
-                sums[:, takers] += hashes
-                usable[:, takers] &= hashes > 0
-        return np.asarray(sums * usable)
+        return fixed_keys.of_rows(columns, identifiers)
 
     def of_file(self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier]) -> FileKeys:
-        words = self.of_new_rows(columns, identifiers)
-        return FileKeys(words * ~repeats(words).again)
+        return fixed_keys.without_repeats(self.of_new_rows(columns, identifiers))
+
+    def _least_alone(self, partner: Encodings) -> int:
+        return fixed_keys.least_keys(partner.strangers[0].pairs, len(partner))

@@ -58,7 +58,7 @@ def describe(table: PartyTable, study: Study, format: Format = FORMAT) -> tuple[
     if linker.proposes and table.name == study.names[1] and len(table):
         own = schema.agree(linkage, {table.name: profiles})[0]
         columns = prepare(table, LinkSettings(method=linkage.method, identifiers=own)).columns
-        proposed = linker.propose(columns, _with_keys(own, study))
+        proposed = linker.propose(columns, _with_keys(own, study, format))
         parts = dict(zip([i.column for i in own], proposed, strict=True))
         profiles = [
             profile.model_copy(update={"parts": parts.get(column, ())})
@@ -94,7 +94,7 @@ def agree(
     if identifiers:
         proposed = {c: p.parts for c, p in zip(columns, profiles[study.names[1]], strict=True)}
         linker = find_linker(method)
-        identifiers = _with_keys(identifiers, study) if linker.proposes else identifiers
+        identifiers = _with_keys(identifiers, study, format) if linker.proposes else identifiers
         identifiers = linker.planned(identifiers, proposed)
     settings = LinkSettings(format=format, method=method, identifiers=identifiers)
     if study.linkage.threshold == "auto" and given_threshold(study, settings):
@@ -106,8 +106,12 @@ def agree(
     return (for_new_rows(settings, study) if new_rows else settings), warnings
 
 
-def _with_keys(identifiers: Sequence[Identifier], study: Study) -> tuple[Identifier, ...]:
-    """With the most match keys that a row may send."""
+def _with_keys(
+    identifiers: Sequence[Identifier], study: Study, format: Format
+) -> tuple[Identifier, ...]:
+    """With the most match keys that a row may send. Earlier formats have fixed keys."""
+    if format < 3:
+        return tuple(identifiers)
     two = bool(study.coordinator)
     return tuple(
         i.model_copy(update={"keys": keys_a_row(2**i.size, two, text=i.free_text)})

@@ -144,6 +144,8 @@ class ProposeKeys(
         "partner's file suits as match keys.",
     )
 
+    format: Format = FORMAT
+
 
 class BlindedKeys(Record):
     """``points`` is (people, keys). ``key`` is the partner's Paillier key."""

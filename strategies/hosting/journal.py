@@ -29,7 +29,9 @@ class Finished(BaseModel):
 class _JournalFile(Stored):
     what: ClassVar[str] = "note of an unfinished run"
 
+    format: int = 2
     study: str
+    linker: str | None = None
     engine: str
     methods: tuple[str, ...]
     finished: dict[str, Finished]
@@ -37,13 +39,17 @@ class _JournalFile(Stored):
 
 
 class Journal:
-    """Keeps that note in ``folder``; with none, nothing is kept. ``study`` is a digest."""
+    """Keeps that note in ``folder``; with none, nothing is kept. ``study`` is a digest.
+
+    A study that names no linker has the digest of one that names ``clk``, so that is noted too.
+    """
 
     def __init__(
-        self, folder: Path | None, study: str, engine: str, methods: tuple[str, ...]
+        self, folder: Path | None, study: str, engine: str, methods: tuple[str, ...], linker: str
     ) -> None:
         self._path = folder / JOURNAL_FILE if folder and methods else None
         self._study, self._engine, self._methods = study, engine, methods
+        self._linker = linker
         self.finished: dict[str, Finished] = {}
         self.evaluated: Results | None = None
 
@@ -56,7 +62,8 @@ class Journal:
         except InputError:
             log.warning("%s cannot be read, so every method is trained again.", self._path)
             return
-        if (earlier.study, earlier.engine) != (self._study, self._engine):
+        began = earlier.study, earlier.engine, earlier.linker or self._linker
+        if began != (self._study, self._engine, self._linker):
             return
         # A guarantee is checked against the runs in the results, so none may be left out of them.
         dropped = set(earlier.methods) - set(self._methods)
@@ -78,6 +85,7 @@ class Journal:
         try:
             _JournalFile(
                 study=self._study,
+                linker=self._linker,
                 engine=self._engine,
                 methods=self._methods,
                 finished=self.finished,

@@ -46,7 +46,7 @@ def for_sheet(study: Study, results: Results, party: str) -> Results:
         engine=results.engine,
         runtime=results.runtime,
         scoring=_as_seen_by(party, results.scoring),
-    )
+    ).model_copy(update={"study": results.study})
 
 
 def _as_seen_by(party: str, transcript: Iterable[Entry]) -> tuple[Entry, ...]:

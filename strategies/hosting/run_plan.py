@@ -65,7 +65,9 @@ class RunPlan:
         return cls.of(study, methods, engine or cls.engine, score)
 
     def journal(self, folder: Path | None) -> Journal:
-        return Journal(folder, self.study.digest(), self.engine, self.methods)
+        return Journal(
+            folder, self.study.digest(), self.engine, self.methods, self.study.linkage.method
+        )
 
     def follow(
         self,
@@ -96,8 +98,19 @@ class RunPlan:
                 "scoring": (*results.scoring, *scored.transcript),
                 "notes": (*results.notes, note, *scored.warnings),
             }
-            results = results.model_copy(update=changes)
+            results = self._as_linked(
+                results.model_copy(update=changes), scored.facts.get("linker")
+            )
+        for done in journal.finished.values():
+            results = self._as_linked(results, (done.result.linkage or {}).get("method"))
         return results
+
+    def _as_linked(self, results: Results, linker: str | None) -> Results:
+        """The privacy sheet must name the linker of a model that an earlier release trained."""
+        if linker in (None, self.study.linkage.method):
+            return results
+        agreed = self.study.replace(linkage={"method": linker}).agreed()
+        return results.model_copy(update={"study": agreed})
 
     def _train(self, trials: Trials, parties: Parties, journal: Journal) -> None:
         """Each model is put into use as soon as it is trained. If none can be, that is an error."""

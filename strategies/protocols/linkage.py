@@ -65,6 +65,8 @@ def _by_encodings(
     if settings is None:
         described = yield from ask_all(run, DescribeIdentifiers(format=format))
         settings, warnings = steps.agree(run.study, described, new_rows=new_rows, format=format)
+    if settings.method != run.study.linkage.method:  # a stored model's, from an earlier default
+        run.facts["linker"] = settings.method
     files = yield from ask_all(run, EncodeIdentifiers(settings=settings))
     _check_classes(run, files)
     return steps.match(run.study, settings, files, warnings)
@@ -149,10 +151,12 @@ class AlignedTables:
     rows: bytes
 
 
-def agree_on_keys(run: Run, *, new_rows: bool = False) -> Protocol[LinkSettings]:
+def agree_on_keys(
+    run: Run, *, new_rows: bool = False, format: Format = FORMAT
+) -> Protocol[LinkSettings]:
     steps.check_study(run.study)
-    described = yield from ask_all(run, ProposeKeys())
-    settings, warnings = steps.agree(run.study, described, new_rows=new_rows)
+    described = yield from ask_all(run, ProposeKeys(format=format))
+    settings, warnings = steps.agree(run.study, described, new_rows=new_rows, format=format)
     run.warn(*warnings)
     return settings
 

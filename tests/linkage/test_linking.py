@@ -23,18 +23,19 @@ def test_public_files_link_well_with_the_defaults(public_data, name):
 def test_one_free_text_identifier_is_enough_for_the_counties(public_data):
     study = Study.load(public_data / "counties" / "study.toml")
     tables = cases.tables_of(study)
-    assert linkage_accuracy(tables, link_tables(tables, study, cases.KEY).rows)["f1"] >= 0.92
+    assert linkage_accuracy(tables, link_tables(tables, study, cases.KEY).rows)["f1"] >= 0.945
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("method", ["keys", "clk"])
 @pytest.mark.parametrize("overlap", [0.1, 0.5, 1])
-def test_the_threshold_is_near_the_best_and_the_estimate_near_the_truth(overlap):
+def test_the_threshold_is_near_the_best_and_the_estimate_near_the_truth(overlap, method):
     files = cases.only(cases.generated(1000, overlap, 0.4), ["given_name", "surname", "postcode"])
-    links = cases.link(files)
+    links, every = (cases.link(files, method=method, threshold=least) for least in ("auto", 0))
     precision, f1 = cases.accuracy(files, links)
-    assert f1[-1] > cases.accuracy(files, cases.link(files, threshold=0))[1].max() - 0.03
+    assert f1[-1] > cases.accuracy(files, every)[1].max() - 0.03
     assert links.estimated_precision == pytest.approx(precision[-1], abs=0.05)
-    assert links.rough == (overlap == 0.1)
+    assert links.rough == (len(links) < 100)
 
 
 @pytest.mark.slow
@@ -58,10 +59,12 @@ def test_other_spellings_duplicates_and_relatives_cost_little(spoil, cost):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("spoil", [cases.with_relatives, cases.with_households])
-def test_households_that_cannot_cause_false_links_do_not_raise_the_threshold(spoil):
+@pytest.mark.parametrize("method", ["keys", "clk"])
+def test_households_that_cannot_cause_false_links_do_not_raise_the_threshold(spoil, method):
     plain = cases.only(cases.generated(2000, 0.4, 0.45), ["given_name", "surname", "postcode"])
     files = spoil(plain, 0.3)
-    assert cases.f1(files) > cases.accuracy(files, cases.link(files, threshold=0))[1].max() - 0.02
+    best = cases.accuracy(files, cases.link(files, method=method, threshold=0))[1].max()
+    assert cases.f1(files, method=method) > best - 0.02
 
 
 @pytest.mark.slow
@@ -81,8 +84,16 @@ def test_text_that_the_parties_write_differently_is_called_doubtful(public_data)
     links = cases.link(few)
     assert links.facts()["doubtful"]
     assert any("The linkage with b is doubtful" in warning for warning in links.warnings)
-    for sound in cases.link(files), cases.link(FILES), cases.link(few, threshold=0.75):
+    given = cases.link(few, method="keys", threshold=0.2)
+    for sound in cases.link(files), cases.link(FILES), given:
         assert not any("doubtful" in warning for warning in sound.warnings)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["keys", "clk"])
+def test_a_small_lead_links_well_with_a_large_partner(method):
+    lead, partner = cases.generated(30_000, seed=7)
+    assert cases.f1((lead.sample(1000, random_state=0), partner), method=method) > 0.97
 
 
 def test_duplicates_are_counted_and_relatives_are_not():
@@ -149,9 +160,9 @@ def test_the_study_overrides_kind_and_threshold():
 
 @pytest.mark.slow
 def test_blocking_turns_itself_on_and_keeps_the_links(monkeypatch):
-    full = cases.link(FILES)
+    full = cases.link(FILES, method="clk")
     monkeypatch.setattr(search, "MAX_COMPARISONS", 1000)
-    blocked = cases.link(FILES)
+    blocked = cases.link(FILES, method="clk")
     assert (full.pairs["b"].blocked, blocked.pairs["b"].blocked) == (False, True)
     assert cases.accuracy(FILES, blocked)[1][-1] > cases.accuracy(FILES, full)[1][-1] - 0.005
 
@@ -176,11 +187,14 @@ def test_ties_do_not_leak_the_truth():
     assert not np.array_equal(links.rows["a"], links.rows["b"])
 
 
-@pytest.mark.parametrize(("trained", "blocked"), [(True, False), (False, False), (True, True)])
-def test_a_new_row_gets_the_same_link_alone_as_in_a_batch(monkeypatch, trained, blocked):
+@pytest.mark.parametrize(
+    ("method", "trained", "blocked"),
+    [("keys", False, False), ("clk", True, False), ("clk", False, False), ("clk", True, True)],
+)
+def test_a_new_row_gets_the_same_link_alone_as_in_a_batch(monkeypatch, method, trained, blocked):
     if blocked:
         monkeypatch.setattr(search, "MAX_COMPARISONS", 100_000)
-    study = cases.study_of(cases.respelled(FILES[::-1]))
+    study = cases.study_of(cases.respelled(FILES[::-1]), method=method)
     tables = cases.tables_of(study)
     stored = link_tables(tables, study, cases.KEY).settings.model_dump(mode="json")
     how = {"settings": LinkSettings.model_validate(stored)} if trained else {"new_rows": True}

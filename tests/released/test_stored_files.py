@@ -169,7 +169,9 @@ def test_an_unfinished_run_goes_on_and_repeats_nothing(
     monkeypatch.setattr("clients.protocols.evaluation.draw_noise", lambda program, key: {})
     for consent in folder.glob("*.consent.toml"):
         allowed = consent.read_text().replace('"dp-linked"]', '"dp-linked", "rados"]')
-        consent.write_text(f'linkers = ["clk"]\n{allowed}')
+        consent.write_text(f'linkers = ["clk"]\nreveal_moments = true\n{allowed}')
+    study = folder / "study.toml"
+    study.write_text(study.read_text().replace("[privacy]", "[privacy]\nblind_solve = false"))
 
     def charged():
         ledger = json.loads((folder / "insurer.ledger").read_text())
