@@ -34,13 +34,12 @@ def without_near_twins(
         merged, changed = merge(x, tuple(groups.values())), set[int]()
         for pair in _near_twins(np.hstack([first, merged]), binary, min_group):
             earlier, later = (at - first.shape[1] for at in pair)
-            if changed & {earlier, later}:
+            if later < 0 or changed & {earlier, later}:
                 continue
             twin, term = groups.pop(later), terms[later]
-            changed |= set(twin)
+            changed |= {at for at, other in enumerate(terms) if other == term}
             if others := [at for at in groups if term.kind == "level" and terms[at] == term]:
                 pool = tuple(sorted(twin + groups.pop(min(others, key=lambda at: abs(at - later)))))
-                changed |= set(pool)
                 if len(others) > 1:  # one group alone would be a constant
                     groups[pool[0]] = pool
         if not changed:
@@ -49,10 +48,12 @@ def without_near_twins(
 
 
 def _near_twins(x: Integers, binary: Bools, min_group: int) -> Iterator[tuple[int, int]]:
-    """Pairs of columns, the earlier first."""
+    """Pairs of columns, the earlier first. A near twin of the constant is paired with itself."""
     rows, own = len(x), Moments.of(x, np.zeros(len(x)))
     variances = np.diag(own.covariance)
     for at in np.flatnonzero(variances > 0):
+        if binary[at] and round(rows * min(own.mean[at], 1 - own.mean[at])) < min_group:
+            yield int(at), int(at)
         later = at + 1 + np.flatnonzero(variances[at + 1 :] > 0)
         both, covariance = binary[later] & binary[at], own.covariance[at, later]
         gap = variances[at] + variances[later] - 2 * covariance
@@ -64,7 +65,7 @@ def _near_twins(x: Integers, binary: Bools, min_group: int) -> Iterator[tuple[in
 
         explained = covariance**2 / variances[at]
         slopes, left = covariance / variances[at], variances[later] - explained
-        rounding = (1 + abs(slopes) * ~binary[at]) ** 2
+        rounding = (~binary[later] + abs(slopes) * ~binary[at]) ** 2
         related = explained > _LEAST_CORRELATION**2 * variances[later]
         doubtful = np.flatnonzero(~both & related & (left > 1e-9))
         for part, most in (x[:_SAMPLE], 10 * _REST), (x, _REST):

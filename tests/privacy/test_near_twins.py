@@ -45,6 +45,7 @@ def test_a_number_is_dropped_if_it_is_another_rescaled_in_all_but_a_few_rows(
     twin = 300 - 4000 * values / values.std() + 900 * (np.arange(ROWS) >= ROWS - differing)
     x = np.rint(np.column_stack([values, twin])).astype(np.int16)
     assert len(without_near_twins(x, terms(first, "numeric"), None, LEAST)) == kept
+    assert len(without_near_twins(x[:, ::-1], terms("numeric", first), None, LEAST)) == kept
 
 
 def test_numbers_that_merely_go_together_are_kept():
@@ -58,3 +59,8 @@ def test_a_level_is_merged_since_the_other_levels_would_give_it_back():
     x = np.column_stack([levels[:, 2] ^ (np.arange(ROWS) == 5), levels])
     groups = without_near_twins(x, terms("indicator", *["level"] * 4), None, LEAST)
     assert groups == ((0,), (1,), (2, 3), (4,))
+
+
+def test_a_level_of_a_few_rows_is_merged_until_it_has_enough():
+    levels = np.eye(4, dtype=np.int16)[np.repeat([0, 1, 2, 3], [1, 0, 300, 299])]
+    assert without_near_twins(levels, terms(*["level"] * 4), None, LEAST) == ((0, 1, 2), (3,))
