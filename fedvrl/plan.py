@@ -56,7 +56,8 @@ _USE_A_THIRD = "remove coordinator under [study] and let a third organisation co
 class Plan:
     """``engine`` hides the join, ``back_end`` does the arithmetic, ``solver`` finds the model.
 
-    ``reveals_moments`` says that they are opened by choice, which takes a consent of its own.
+    ``reveals_moments`` says that they are opened by choice, or although the study itself sets
+    ``blind_solve = true``. Either takes a consent of its own.
     """
 
     study: Study
@@ -89,7 +90,9 @@ class Plan:
             solver = Solver.OPEN  # such a party's class means are estimated from its covariance
         else:
             solver = Solver.BLIND
-        return cls(study, method, engine, back_end, solver)
+        opens = solver is Solver.OPEN or Need.OPEN_RADOS in method.needs
+        unasked = opens and study.privacy.asks_for_blind_solve
+        return cls(study, method, engine, back_end, solver, reveals_moments=unasked)
 
     @property
     def weighs_moments(self) -> bool:

@@ -119,6 +119,10 @@ class Consent:
                 "at the top of its consent."
             )
 
+    def check_trees(self) -> None:
+        if SHARES.name not in self.engines:
+            raise Refusal(f'Scoring with trees needs its consent to the "{SHARES.name}" engine.')
+
     def check_helpers(self, study: Study) -> None:
         """For an evaluation. With two parties, shares ask for no trust that Paillier does not."""
         if len(study.names) > 2 and SHARES.name not in self.engines:
@@ -173,8 +177,8 @@ class Consent:
         if not self.reveal_moments:
             raise Refusal(
                 "This run would show the coordinator the joined moments, which can give a row "
-                "away: the study sets blind_solve = false, or the learner is a user's own. To "
-                "allow that, it writes reveal_moments = true at the top of its consent."
+                "away: the study sets blind_solve = false, or this learner cannot be solved blind. "
+                "To allow that, it writes reveal_moments = true at the top of its consent."
             )
 
     def check_classes(self) -> None:

@@ -28,6 +28,7 @@ from fedvrl.evaluation.on_shares.inputs import KnownScores, LeadView, tamed
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.joint import Scoring
 from fedvrl.learning.tasks import task_named
+from fedvrl.learning.trees.model import TreePart
 from fedvrl.messages.evaluation import (
     ModelColumns,
     OwnSizes,
@@ -69,6 +70,8 @@ def score_own_models(session: Session, request: ScoreOwnModels) -> OwnSizes:
 @handles
 def prepare_columns(session: Session, request: PrepareColumns) -> PreparedColumns:
     parts, study = scored_parts(session), session.study
+    if any(isinstance(part.joint, TreePart) for part in parts):  # its rows are dealt, not a score
+        session.consent.check_trees()
     if not session.is_lead:
         rows = accept_ticket(session, request.ticket, parts).rows
         numbers = sum(part.joint.outputs for part in parts)

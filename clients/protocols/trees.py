@@ -40,7 +40,6 @@ from fedvrl.messages.circuit import (
     ScoredCuts,
 )
 from fedvrl.messages.join import JoinInput, JoinShape
-from fedvrl.methods import SHARES
 from fedvrl.records import IntMatrix, Record
 
 
@@ -111,8 +110,7 @@ def keep_trees(session: Session, request: KeepTrees) -> None:
 @handles
 def prepare_scored_cuts(session: Session, request: PrepareScoredCuts) -> ScoredCuts:
     """Encode the rows as the model's cuts. A partner has none until its cap has been charged."""
-    if SHARES.name not in session.consent.engines:
-        raise Refusal(f'Scoring with trees needs its consent to the "{SHARES.name}" engine.')
+    session.consent.check_trees()
     part = scored_part(session, TreePart)
     prepared = JoinInput(
         matrix=cut_matrix(part.features, session.table.features),

@@ -61,7 +61,7 @@ class PrepareColumns(Step[PreparedColumns], need=EVALUATION):
         "prepare-columns",
         Protection.SEALED,
         "How many rows the lead holds out, and which models it measures",
-        receiver="How many rows the lead held out, and neither which nor how many were linked.",
+        receiver="How many rows the lead held out, and not which were linked.",
     )
     returns = Disclosure(
         "prepared-columns",

@@ -63,9 +63,11 @@ class OpenScoring(Step[ScoringOffer], need=Need.SCORES, back_end=BackEnd.ANY):
     rows: Literal["new", "held-out"]
 
     @model_validator(mode="after")
-    def _one_model_for_new_rows(self) -> Self:
+    def _each_model_once_and_one_for_new_rows(self) -> Self:
         if self.rows == "new" and len(self.models) != 1:
             raise ValueError("needs one model for new rows")
+        if len(set(self.models)) < len(self.models):  # its copies would average the noise out
+            raise ValueError("names a model twice")
         return self
 
 

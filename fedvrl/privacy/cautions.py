@@ -69,8 +69,8 @@ MOMENTS = Caution(
 BLIND = Caution(
     "A blind solve hides the totals, and is not differentially private.",
     "One role sees them after a secret rotation, which shows how strongly the columns go together "
-    "and not which ones do. With only two or three columns in all, that is nearly their table. In "
-    "a linked run the coordinator also gets the counts of categories.",
+    "and not which ones do. With only a handful of columns in all, that can give their table away. "
+    "In a linked run the coordinator also gets the counts of categories.",
 )
 TREES = Caution(
     "Joint trees stay hidden, and are not differentially private.",
@@ -98,24 +98,24 @@ OWN_TOTALS = Caution(
 )
 NOISE = Caution(
     "Differential privacy covers one row of one party's table.",
-    "It is lost once those rows serve another method or scoring; a party may allow dp-rados alone. "
-    "Each run spends budget. A label or shared column that several parties hold is released once "
-    "by each.",
+    "It is lost once those rows serve another method, an evaluation or scoring; a party may allow "
+    "dp-rados alone. Each run spends budget. A label or shared column that several parties hold is "
+    "released once by each.",
 )
 LINKED_NOISE = Caution(
     "In dp-linked, differential privacy covers what is said about a person, not who is there.",
     "It hides one person's features and label, at every party at once. The identifiers, the sizes "
     "of the files and the links have no noise. Two parties add the noise, so it holds against any "
     "one role and not against two together. Each run spends budget, and the guarantee is lost once "
-    "those rows serve scoring or a method without noise.",
+    "those rows serve an evaluation, scoring or a method without noise.",
 )
 TWO_PARTIES = Caution(
     "If two parties collude,", "they learn which of their rows were linked to each other."
 )
 EVALUATION = Caution(
     "An evaluation describes groups, and is not differentially private.",
-    "Its noise hides an ordinary person among some hundreds. An unusual one shows a little, and "
-    "repeated evaluations average the noise out, so each partner caps them.",
+    "Its noise blurs whether one person is linked. Among only a few hundred, an unusual person can "
+    "still show. Repeated evaluations average the noise out, so each partner caps them.",
 )
 TWO_HELPERS = Caution(
     "If the first two parties collude,",

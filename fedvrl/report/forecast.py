@@ -5,7 +5,7 @@ declarations as the one that follows a run, and names nothing that this study ca
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fedvrl.errors import InputError
 from fedvrl.linkage.linker import can_link, find_linker
@@ -60,7 +60,11 @@ class Forecast:
 
     @property
     def fields(self) -> list[Fields]:
-        return [fields for fields in self._fields() if fields.names]
+        """A field that leaves for one purpose is not also said to stay."""
+        *leaving, kept = self._fields()
+        used = {name for fields in leaving for name in fields.names}
+        kept = replace(kept, names=[name for name in kept.names if name not in used])
+        return [fields for fields in (*leaving, kept) if fields.names]
 
     @property
     def knowledge(self) -> dict[str, list[str]]:
@@ -133,5 +137,13 @@ class Forecast:
         yield Fields(
             "To weigh each row", [study.weight or ""] * (table.weights is not None), hidden
         )
-        kept = [own.id, own.person, own.truth, table.baseline is not None and study.baseline]
-        yield Fields("Only within its own machine", [name for name in kept if name], "Never")
+        compared = table.baseline is not None
+        yield Fields("To compare the model with", [study.baseline or ""] * compared, hidden)
+        yield Fields(
+            "To tell which rows are one person's",
+            [own.person] if own.person else [],
+            "Only as which scrambled rows belong together",
+        )
+        dates = [*list(study.holdout_from or ()) * (self.party == study.lead), *(own.until or ())]
+        yield Fields("To choose rows by date", dates, "Only as the number of rows chosen")
+        yield Fields("Only within its own machine", [n for n in (own.id, own.truth) if n], "Never")

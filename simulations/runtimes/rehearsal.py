@@ -91,8 +91,8 @@ def prepare_roles(study: Study, root: Path, methods: Iterable[str], engine: str)
     make_certificate(root / COORDINATOR, [LOOPBACK.host])
     keys = {name: PartyKeys.generate(name) for name in study.names}
     records, asked = [method_named(method) for method in methods], choose_engine(engine)
-    engines = {engine, *(Plan.unchecked(study, method, asked).engine.name for method in records)}
-    engines.add(SHARES.name)  # for the evaluation
+    plans = [Plan.unchecked(study, method, asked) for method in records]
+    engines = {engine, SHARES.name, *(each.engine.name for each in plans)}  # shares evaluate
     for name, own in keys.items():
         _, public = own.save(root / name)
         shutil.copy(public, root / COORDINATOR)
@@ -104,7 +104,7 @@ def prepare_roles(study: Study, root: Path, methods: Iterable[str], engine: str)
             "min_links": 0,
             "reveal_proportions": True,
             "reveal_share": True,
-            "reveal_moments": not study.privacy.blind_solve,
+            "reveal_moments": any(each.reveals_moments for each in plans),
             "score_classes": True,
             "evaluation": True,
             "two_party": study.coordinator is not None,

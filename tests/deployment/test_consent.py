@@ -204,3 +204,38 @@ def test_a_part_and_its_key_are_readable_by_their_owner_alone(tmp_path):
     Nodes(tmp_path).train()
     files = [tmp_path / file for file in model_files(tmp_path)]
     assert [file.stat().st_mode & 0o077 for file in files] == [0] * 4
+
+
+def test_one_evaluation_cannot_measure_a_model_twice(tmp_path):
+    """Each copy would have noise of its own, for one charge."""
+    nodes = Nodes(tmp_path)
+    nodes.train()
+
+    def twice(run):
+        yield from share_secret(run)
+        yield from ask_one("insurer", HELD_OUT.model_copy(update={"models": ("linked",) * 2}))
+
+    with pytest.raises(Refusal, match="twice"):
+        nodes.follow(EVALUATION.name, twice)
+
+
+def test_a_party_that_withdrew_shares_deals_no_rows_to_evaluate_trees(tmp_path):
+    nodes = Nodes(tmp_path, ["linked-trees"])
+    nodes.train("linked-trees")
+    insurer = nodes.parties["insurer"]
+    insurer.consent = replace(insurer.consent, engines=frozenset({"paillier"}))
+    with pytest.raises(Refusal, match='consent to the "shares" engine'):
+        nodes.run(EvaluationStrategy(nodes.study, "linked-trees"))
+    assert nodes.uses("insurer") == [("linked-trees", 0)]
+
+
+@pytest.mark.parametrize("method", ["rados", "radoboost"])
+def test_a_study_that_sets_blind_solve_opens_no_sums_without_consent(tmp_path, method):
+    nodes = Nodes(tmp_path, [method])
+    parties = {name: party.model_dump() for name, party in nodes.study.parties.items()}
+    parties["insurer"]["labels"] = False
+    nodes.study = nodes.study.replace(privacy={"blind_solve": True}, parties=parties)
+    for party in nodes.parties.values():
+        party.study = nodes.study
+    with pytest.raises(Refusal, match="reveal_moments = true"):
+        nodes.train(method)

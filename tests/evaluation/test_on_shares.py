@@ -116,3 +116,24 @@ def test_lines_and_trees_are_measured_by_the_real_protocol(tmp_path, task, hard)
     gap = gaps(trained.on_shares(own).value, trained.plain(own))
     assert gap["headline"] < 0.003
     assert gap["error"] < 0.15
+
+
+def test_a_shrunken_model_far_from_the_leads_own_keeps_its_partners_share():
+    rows, own, joint = made_up_scores(BINARY, 2000)
+    added = np.round(joint.partners["linked"] * 0.05, 2)
+    shrunken = own.scores["local"] * 0.05 + 2 + added
+    joint = Joint(joint.linked, {"linked": shrunken}, {"linked": added})
+    assert gaps(*both(rows, own, joint))["gain"] < 0.004
+
+
+def test_the_interval_of_a_gain_over_a_lesser_rival_allows_for_the_noise():
+    """The joint model is that rival, so all of its gain is noise."""
+    rows, own, joint = made_up_scores(BINARY, 600)
+    lesser = own.scores["local"]
+    scores = {"local": lesser, "local-trees": lesser + joint.partners["linked"]}
+    joint = Joint(joint.linked, {"linked": lesser}, {"linked": lesser * 0})
+    for seed in range(3):
+        rivals = OwnModels(scores, rivals=list(scores))
+        found = by_the_twin(made_up("binary", 10), rows, rivals, joint, seed).qualities["linked"]
+        for gain in found.gains["local"], found.gains_deployed["local"]:
+            assert gain.low < 0 < gain.high

@@ -80,3 +80,12 @@ def test_it_needs_only_the_partys_own_file_and_keeps_its_text_as_text(cli, tmp_p
         assert other_runs not in page.partition("<body>")[2]
     nobodys = cli("check", tmp_path, "--sheet", sheet)
     assert (nobodys.status, "--party" in nobodys.err) == (2, True)
+
+
+def test_an_id_that_is_also_linked_on_is_not_said_to_stay_at_home():
+    agreed = study()
+    parties = {name: dict(party) | {"id": "code"} for name, party in agreed.parties.items()}
+    fields = forecast(agreed.replace(parties=parties)).fields
+    assert [each.purpose for each in fields if "code" in each.names] == [
+        "To find the same person at another party"
+    ]

@@ -102,7 +102,10 @@ class _Evaluation:
         self.linked = backend.table[self.starts[1]]
         labels, weights = self.known("labels", *self.shape), self.known("weights", design.rows)
         sides = self.known("side weights", *self.shape)
-        self.measure = MEASURES[design.task](backend, labels, self.known("centre", len(labels), 1))
+        centres = self.known("centres", 1 + len(design.models), len(labels), 1)
+        self.measure, *self.joint_measures = (
+            MEASURES[design.task](backend, labels, centres[at]) for at in range(len(centres))
+        )
         self.scopes = {
             "joined": Scope(backend, labels, weights * self.linked, sides * self.linked),
             "all": Scope(backend, labels, weights, sides),
@@ -129,13 +132,14 @@ class _Evaluation:
 
     def rivals_and_models(self) -> Iterator[tuple[str, Secret]]:
         """Work out every column's headline, and give the joint models' other figures."""
-        design, measure, on_links = self.design, self.measure, self.scopes["joined"]
+        design, on_links = self.design, self.scopes["joined"]
         rivals = self.known("rivals", design.rivals, *self.shape)
         for number in range(design.rivals):
             self._headline(rivals[number], Column("joined", "rival", number))
         self._headline(self.known("own blend", *self.shape), Column("all", "own blend"))
         unlinked = self.known("unlinked", len(design.models), *self.shape)
         for number, (own, joint) in enumerate(self._scores()):
+            measure = self.joint_measures[number]
             deployed = where(self.linked, measure.comparable(joint), unlinked[number])
             ties = self._ties(number)
             self._headline(deployed, Column("joined", "joint", number), ties)
@@ -173,7 +177,9 @@ class _Evaluation:
         everywhere = column.scores in ("rival", "joint")
         columns = [column, column._replace(rows="all")][: 1 + everywhere]
         scopes, own = [self.scopes[each.rows] for each in columns], column.scores == "rival"
-        found = self.measure.headlines(scores.after(self._earlier), scopes, ties, own)
+        of_own = own or column.scores in ("blend", "own blend")
+        measure = self.measure if of_own else self.joint_measures[column.number]
+        found = measure.headlines(scores.after(self._earlier), scopes, ties, own)
         before = len(self.headlines) * np.prod(self.shape) // _CELLS_AT_ONCE
         self.headlines |= zip(columns, found, strict=True)
         if len(self.headlines) * np.prod(self.shape) // _CELLS_AT_ONCE > before:

@@ -1,5 +1,6 @@
 """From the noisy numbers that the circuit opens to the figures of the results, at the lead."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -159,15 +160,24 @@ class OpenedFigures:
 
     @cached_property
     def _opened(self) -> dict[tuple[Column, Column | None], Estimate]:
-        """A standard error includes that of the noise. A value that was not opened is zero."""
-        values, found = iter(self.opened["values"]), {}
+        """A standard error includes that of the noise. A value that was not opened is zero.
+
+        It is worked out from the two columns' gains over the first rival, and has their noise.
+        """
+        values, found, widths = iter(self.opened["values"]), {}, dict[Column, float]()
         errors, people = 2 ** self.opened["errors"], 2 ** np.maximum(self.opened["people"], 0)
         for each, error, count in zip(self.design.comparisons, errors, people, strict=True):
             value = round(float(next(values)), _DIGITS) if each.usual_noise else 0.0
             fewer = 1 / (1 / count + RARITY_WEIGHT * self._rarity)
-            draws = 1 + each.is_linked_gain
-            noise = noise_width(error, fewer, each.usual_noise) * (draws / 3) ** 0.5
-            spread = float(f"{np.hypot(error, noise):.3g}") if error > 2**-19 else 0.0
+            ours, theirs = float(noise_width(error, fewer, each.usual_noise)), 0.0
+            shared = 0.0  # of the one draw that all the gains on the linked rows have in them
+            if each.theirs and each.theirs.scores == "rival":
+                ours = widths.setdefault(each.ours, ours)  # the first rival is listed first
+                theirs = widths.get(each.theirs, 0.0) if each.theirs.number else 0.0
+                shared = (ours - theirs) * (each.ours.rows == "joined")
+            noise = math.hypot(ours, theirs, shared) / 3**0.5
+            spread = math.hypot(error, noise)
+            spread = float(f"{spread:.3g}") if spread > 2**-19 else 0.0
             found[each.ours, each.theirs] = Estimate(value, spread, min(count, len(self.rows)))
         return found
 

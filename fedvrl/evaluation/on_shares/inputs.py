@@ -159,7 +159,7 @@ class LeadView:
             "side weights": [self._side_weights(side) for side in self._labels > 0],
             "tallies": self.tallies,
             "outcome scale": [self.outcome_scale],
-            "centre": self._centre,
+            "centres": [*map(self._centre, [self._best, *(m.start for m in self.models)])],
             "ties": [self._ties(model, self.ties)[1] for model in self.models],
             "rivals": [self._rival(self.own.scores[name]) for name in self.rivals],
             "unlinked": [self._comparable(model.unlinked) for model in self.models],
@@ -203,15 +203,16 @@ class LeadView:
         most = MOST_NUMBER_STEPS if self.rows.task is REGRESSION else MOST_LOGIT_STEPS
         return self._steps(against_the_rest(scores).T, most)
 
-    @cached_property
-    def _centre(self) -> Floats:
-        return np.asarray(np.rint(np.median(self._comparable(self._best), axis=1, keepdims=True)))
+    def _centre(self, scores: Floats) -> Floats:
+        """Where a model's bins are finest. A much shrunken model lies in a narrow range."""
+        steps = self._comparable(scores if self.outputs > 1 else scores.ravel())
+        return np.asarray(np.rint(np.median(steps, axis=1, keepdims=True)))
 
     def _ties(self, model: KnownScores, parts: int) -> tuple[Floats, Floats]:
         """(linked or not, outputs, rows): the bins of its own scores, and their parts by rank."""
         both = np.concatenate([model.start, model.unlinked.reshape(model.start.shape)])
         both = both if self.outputs > 1 else both[:, 0]
-        bins = bin_of(self._comparable(both) - self._centre)
+        bins = bin_of(self._comparable(both) - self._centre(model.start))
         ranks = [
             pd.Series(exact).groupby(own).transform(lambda s: (s.rank() - 0.5) / len(s))
             if parts > 1
