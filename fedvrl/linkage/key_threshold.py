@@ -26,6 +26,8 @@ _APART = 0.7
 """It would be 1, but a typo can hide a relative's key in one of the files."""
 
 _FAR_SHORT = 0.7
+"""Decoys mislead where the pairs found are under this share of those that they predict."""
+
 _ENOUGH_DECOYS = 20
 _REVISIONS = 8
 _DEEP, _WEAK = 3, 8
@@ -42,7 +44,10 @@ _STRANGER_COST = 2.0
 
 _MOST_STRANGERS_LINKED = 0.01
 _STRAGGLERS = 0.03
+"""The largest share of the links that is dropped for lying far below the rest."""
+
 _DOUBTFUL = 0.25
+"""A linkage may be doubtful if so many pairs to a link fall short by under half."""
 
 
 class Choice(NamedTuple):
