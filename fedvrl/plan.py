@@ -203,10 +203,10 @@ class Plan:
                 code="too-wide",
             )
 
-    def require_between_two(self, terms: int, links: int) -> None:
+    def require_between_two(self, terms: int, links: int, left_out: int = 0) -> None:
         """Refuse too many ``terms``, or too few ``links`` for them, the label and a constant."""
         self.require_width(terms)
-        require_links(links, terms + 2, self.study.privacy.min_group)
+        require_links(links, terms + 2, self.study.privacy.min_group, left_out)
 
     def require_partner_terms(self, terms: int) -> None:
         """Between two parties, refuse a partner with too few terms that vary.

@@ -10,6 +10,7 @@ from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import RunError
 from fedvrl.features.terms import AMOUNT, CLASS, CONSTANT, LABEL, Term
+from fedvrl.join.copies import one_link_a_person
 from fedvrl.join.one_time_pad import Digits
 from fedvrl.learning.moments import GRAM, LEARNER, PAD, SQUARES, Moments, weighted_moments
 from fedvrl.messages.join import JoinShape
@@ -154,9 +155,11 @@ def hidden_join(
     ``merge_small`` adds the small-group step and refuses too few links: parties insist on it in
     linked runs. Once the run secret is shared, this takes at most two rounds.
     """
+    left_out = 0
     if merge_small and run.linkage:  # the parties will get coefficients without noise
         people = {name: file["people"] for name, file in run.linkage["files"].items()}
         kept = thinned(run, rows, people, {n: len(s.feature_terms) for n, s in shapes.items()})
+        left_out = len(one_link_a_person(own[~kept] for own in rows.values()))
         rows = {name: own[kept] for name, own in rows.items()}
     join = _JOINS[run.plan.engine](run, shapes, rows)
-    return HiddenTable(join, (yield from join.plan(merge_small)))
+    return HiddenTable(join, (yield from join.plan(merge_small, left_out)))

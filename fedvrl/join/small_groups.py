@@ -181,14 +181,18 @@ def check_groups(groups: Groups, terms: Sequence[Term], checked: Sequence[int]) 
         raise MalformedMessage("The plan merges or drops terms that no small group calls for.")
 
 
-def require_links(links: int, columns: int, min_group: int) -> None:
-    """With about as many moments as cells, the moments would determine the joined rows."""
+def require_links(links: int, columns: int, min_group: int, left_out: int = 0) -> None:
+    """With about as many moments as cells, the moments would determine the joined rows.
+
+    ``left_out`` more people were linked, and are kept from training to hide the few unlinked.
+    """
     needed = max(1, 2 * min_group, LINKS_PER_COLUMN * columns)
     if links < needed:
         few_columns = needed > max(1, 2 * min_group)
         reason = f"its {columns} joined columns" if few_columns else f"min_group = {min_group}"
+        thinned = ", once some are left out to hide a party's few unlinked people" * bool(left_out)
         raise InputError(
-            f"{links} links are too few: with {reason}, a linked run needs at least "
+            f"{links} links are too few{thinned}: with {reason}, a linked run needs at least "
             f"{needed} people, or its moments could give rows away. {_MORE_LINKS}, "
             + ('use fewer columns ("ignore" in the study), ' if few_columns else "")
             + "or train with a linkage-free method such as rados.",

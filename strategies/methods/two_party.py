@@ -42,7 +42,7 @@ def train_between_two(run: Run) -> Protocol[tuple[AnonymousLinks, Trained]]:
     sizes = sizes.model_copy(update={"links": int(kept.sum())})
     used = replace(links, rows={name: own[kept] for name, own in links.rows.items()})
     matched = replace(matched, links=used, sizes=sizes)
-    run.plan.require_between_two(sizes.terms, sizes.links)
+    run.plan.require_between_two(sizes.terms, sizes.links, len(links) - sizes.links)
 
     aligned = yield from align(run, matched)
     solved = yield from solve_between_two(run, matched, aligned)

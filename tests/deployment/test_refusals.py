@@ -63,6 +63,7 @@ def live(tmp_path_factory):
 
     root = tmp_path_factory.mktemp("live")
     study = staged(root, ["linked", "dp-rados"], "paillier")
+    amend_consent(root, "insurer", engines=["paillier"])
     amend_consent(root, "bank", budget={"epsilon": 100, "delta": 1e-3})
     with pytest.MonkeyPatch.context() as patch:
         registry.load_handlers()

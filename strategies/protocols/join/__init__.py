@@ -17,6 +17,7 @@ from fedvrl.join.shares import word_bytes
 from fedvrl.join.small_groups import plan_groups, require_links
 from fedvrl.join.thinning import links_to_keep
 from fedvrl.messages.join import AcceptPlan, BeginJoin, JoinShape, PrepareRows, ShowMarks, ShowRows
+from fedvrl.methods import Solver
 from strategies.protocols.opening import share_secret
 from strategies.rounds import Protocol, Run, ask, ask_all, together
 
@@ -92,11 +93,14 @@ class Join(ABC):
         """The same under the parties' one-time pad, which is zeros where nothing is hidden."""
         return Digits.of_words((yield from self.moments()).view(np.uint64), opened=True)
 
-    def plan(self, merge_small: bool) -> Protocol[MergePlan]:
-        """One round, and a second where the number of links leaves a small group possible."""
+    def plan(self, merge_small: bool, left_out: int = 0) -> Protocol[MergePlan]:
+        """One round, and a second where the number of links leaves a small group possible.
+
+        ``left_out`` more people were linked. They count as links unless the moments are opened.
+        """
         run, min_group = self.run, self.run.study.privacy.min_group
         if merge_small:
-            require_links(self.people, 0, min_group)
+            require_links(self.people, 0, min_group, left_out)
         yield from share_secret(run)
         request = BeginJoin(
             links=self.links, merge_small=merge_small, people=self.outlines[0].people
@@ -115,7 +119,10 @@ class Join(ABC):
                 for name in groups
                 for group in groups[name]
             )
-            require_links(self.people, columns, min_group)
+            if run.plan.solver is Solver.OPEN:
+                require_links(self.people, columns, min_group, left_out)
+            else:
+                require_links(self.people + left_out, columns, min_group)
             self._report(groups)
         return MergePlan(groups, {name: reply.outline for name, reply in begun.items()})
 
