@@ -137,3 +137,12 @@ def test_the_interval_of_a_gain_over_a_lesser_rival_allows_for_the_noise():
         found = by_the_twin(made_up("binary", 10), rows, rivals, joint, seed).qualities["linked"]
         for gain in found.gains["local"], found.gains_deployed["local"]:
             assert gain.low < 0 < gain.high
+
+
+@pytest.mark.parametrize("scale", [1, 0.05])
+def test_it_does_not_matter_which_party_has_the_intercept(scale):
+    rows, own, joint = made_up_scores(BINARY, 2000)
+    added = np.round(joint.partners["linked"] * scale, 2)
+    scores = own.scores["local"] * scale + added
+    joint = Joint(joint.linked, {"linked": scores}, {"linked": added - 20 * joint.linked})
+    assert gaps(*both(rows, own, joint))["gain"] < 0.004

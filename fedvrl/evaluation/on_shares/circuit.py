@@ -40,6 +40,7 @@ from fedvrl.evaluation.on_shares.measures import (
     READING_UNIT,
     Cells,
     Headline,
+    Measure,
     Readings,
     Scope,
 )
@@ -54,6 +55,7 @@ WORD_BYTES = 8
 
 _LOSS_NOISE = {"log_loss": 2, "mae": 2}  # what a badly scored person adds, where that is over 1
 _DECILE_DITHER = 128  # the deciles' edges move by up to one part in so many
+_LEAST_SHIFT = 25  # in steps: bins are still fine that far from their centre
 _CELLS_AT_ONCE = 200_000  # rows times scores, which bounds the memory and each round's messages
 
 
@@ -102,10 +104,9 @@ class _Evaluation:
         self.linked = backend.table[self.starts[1]]
         labels, weights = self.known("labels", *self.shape), self.known("weights", design.rows)
         sides = self.known("side weights", *self.shape)
-        centres = self.known("centres", 1 + len(design.models), len(labels), 1)
-        self.measure, *self.joint_measures = (
-            MEASURES[design.task](backend, labels, centres[at]) for at in range(len(centres))
-        )
+        self.centres = self.known("centres", 1 + len(design.models), len(labels), 1)
+        self.measure = MEASURES[design.task](backend, labels, self.centres[0])
+        self.joint_measures: list[Measure] = []
         self.scopes = {
             "joined": Scope(backend, labels, weights * self.linked, sides * self.linked),
             "all": Scope(backend, labels, weights, sides),
@@ -139,13 +140,14 @@ class _Evaluation:
         self._headline(self.known("own blend", *self.shape), Column("all", "own blend"))
         unlinked = self.known("unlinked", len(design.models), *self.shape)
         for number, (own, joint) in enumerate(self._scores()):
-            measure = self.joint_measures[number]
-            deployed = where(self.linked, measure.comparable(joint), unlinked[number])
+            added, scores = joint - own, self.measure.comparable(joint)
+            usual = on_links.mean(added)
+            self.joint_measures.append(measure := self._centred(number, scores, usual))
+            deployed = where(self.linked, scores, unlinked[number])
             ties = self._ties(number)
             self._headline(deployed, Column("joined", "joint", number), ties)
             self._headline(self._blended(deployed), Column("all", "blend", number))
-            added = joint - own
-            theirs, ours = added + on_links.mean(own), own + on_links.mean(added)
+            theirs, ours = added + on_links.mean(own), own + usual
             self._headline(measure.comparable(theirs), Column("joined", "without lead", number))
             self._headline(
                 measure.comparable(ours), Column("joined", "without partners", number), ties
@@ -153,6 +155,12 @@ class _Evaluation:
             readings = measure.readings(deployed.after(self._earlier))
             for name, figures in self._summaries(readings):
                 yield f"{number} {name}", figures
+
+    def _centred(self, number: int, scores: Secret, added: Secret) -> Measure:
+        """Bins around the lead's part, which its ties assume, unless the partners shift that."""
+        below, above = (is_negative(_LEAST_SHIFT + added * sign, 32) for sign in (1, -1))
+        centre = where(below + above, self.scopes["joined"].mean(scores), self.centres[1 + number])
+        return MEASURES[self.design.task](self.backend, self.measure.labels, centre)
 
     def _scores(self) -> Iterator[tuple[Secret, Secret]]:
         """Each model's scores without what its joint part adds, and with it."""
