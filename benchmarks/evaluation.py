@@ -28,7 +28,7 @@ from fedvrl.evaluation.on_shares.design import EvaluationDesign, ModelShape
 from fedvrl.evaluation.on_shares.figures import OpenedFigures
 from fedvrl.evaluation.on_shares.inputs import KnownScores, LeadView, tamed
 from fedvrl.evaluation.sample import LabelledRows
-from fedvrl.learning.masking import GRID, step_for
+from fedvrl.learning.joint import GRID, step_for
 from fedvrl.learning.tasks import MULTICLASS, REGRESSION, Labels, Task
 from fedvrl.messages.scoring import HeldOutFigures
 from fedvrl.privacy.ledger import Budget, Ledger

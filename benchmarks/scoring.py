@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from fedvrl.learning.masking import GRID
+from fedvrl.learning.joint import GRID
 from fedvrl.learning.metrics import auc
 from fedvrl.linkage.loading import load_party
 from simulations import predict, split, train

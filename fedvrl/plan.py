@@ -33,9 +33,9 @@ from fedvrl.methods import (
     engine_for,
     names,
 )
-from fedvrl.privacy.public_columns import require_public_knowledge
+from fedvrl.privacy.guarantee import require_public_knowledge
+from fedvrl.rados.blocks import Setting, has_both_classes
 from fedvrl.rados.dp_release import Design
-from fedvrl.rados.setting import Setting, has_both_classes
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 from fedvrl.two_party.table import free_terms, likely_groups

@@ -11,7 +11,7 @@ from typing import Literal
 from fedvrl.crypto import curve
 from fedvrl.crypto.randomness import Words
 from fedvrl.errors import InputError, MalformedMessage
-from fedvrl.learning.masking import add_linked
+from fedvrl.learning.joint import add_linked
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.linker import can_link
 from fedvrl.linkage.links import Links
@@ -44,7 +44,7 @@ from fedvrl.methods import (
     method_named,
 )
 from fedvrl.study import Study
-from fedvrl.two_party.pads import PadChoice
+from fedvrl.two_party.alignment import PadChoice
 from strategies.base import ProtocolStrategy
 from strategies.protocols.evaluation import measure_on_shares
 from strategies.protocols.linkage import agree_on_keys, link, match_words

@@ -24,7 +24,7 @@ ROWS, UNLINKED, TERMS, RIDGE = 600, 12, 50, 1e-3
 def measure(quick: bool = False) -> list[Finding]:
     findings, seeds = [], range(2 if quick else 20)
     for mode, host in [("with a coordinator", None), *[("between two", "bank")] * (not quick)]:
-        with patch("fedvrl.join.thinning.UNLINKED_A_TERM", 0):
+        with patch("fedvrl.join.small_groups.UNLINKED_A_TERM", 0):
             unprotected = np.mean(
                 [_named_rightly(seed, host) for seed in seeds[: 3 if host else 20]]
             )

@@ -21,10 +21,11 @@ from fedvrl.join.blind import (
     Survey,
     System,
     draw_rotation,
+    drl_scaling,
     linked_scaling,
     own_standardisation,
+    rados_scaling,
 )
-from fedvrl.join.blind_rados import drl_scaling, rados_scaling
 from fedvrl.join.one_time_pad import Digits
 from fedvrl.messages.blind import (
     AcceptRotation,

@@ -16,8 +16,7 @@ from fedvrl.errors import InputError, MalformedMessage, Refusal
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import Groups, Standardisation, for_each_term
 from fedvrl.join.shares import deal, use_positions
-from fedvrl.learning.joint import JointPart
-from fedvrl.learning.masking import GRID, step_for
+from fedvrl.learning.joint import GRID, JointPart, step_for
 from fedvrl.learning.parts import ModelPart, save_encoding_key
 from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.tasks import MULTICLASS, REGRESSION, clip_outliers, task_named

@@ -38,12 +38,17 @@ from fedvrl.messages.rados import (
 )
 from fedvrl.methods import Need
 from fedvrl.rados.blocks import (
+    MEAN_RANGE,
+    SCALE,
+    WEIGHT_RANGE,
     Blocks,
+    Setting,
     Split,
     apply_rule,
     blur_strays,
     choose_rules,
     grow,
+    has_both_classes,
     spread_of,
 )
 from fedvrl.rados.completion import OwnMoments
@@ -51,7 +56,6 @@ from fedvrl.rados.dp_release import Design
 from fedvrl.rados.matching import KeyedTree, LockedRados, keyed, lock
 from fedvrl.rados.near_twins import without_near_twins
 from fedvrl.rados.proportions import alternating_mean_map, labels_from_operator, node_weights
-from fedvrl.rados.setting import MEAN_RANGE, SCALE, WEIGHT_RANGE, Setting, has_both_classes
 from fedvrl.records import FloatVector, IntMatrix, IntVector, Record
 
 _MOST_BLOCKS = 2000  # bounds the cost of the join, however large the table

@@ -13,8 +13,7 @@ from clients.session import Session
 from fedvrl.crypto import curve
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import MalformedMessage, Refusal
-from fedvrl.learning.joint import Received, Scoring
-from fedvrl.learning.masking import mask_parts, unmask_sums
+from fedvrl.learning.joint import Received, Scoring, mask_parts, unmask_sums
 from fedvrl.learning.parts import ModelPart, load_encoding_key
 from fedvrl.learning.tasks import task_named
 from fedvrl.linkage.format1 import link_format
@@ -37,7 +36,7 @@ from fedvrl.messages.scoring import (
 )
 from fedvrl.methods import EVALUATION, BackEnd
 from fedvrl.records import WordMatrix
-from fedvrl.two_party import alignment, pads
+from fedvrl.two_party import alignment
 
 _TICKET = "scoring ticket"
 _MASKS = "score masks"
@@ -192,7 +191,7 @@ def pad_parts(session: Session, request: PadParts) -> WordMatrix:
     """The lead has the run secret, so the ordinary masks hide nothing from it."""
     masked = send_masked_parts(session, request.parts)
     rows, width = masked.shape
-    return np.add(masked, pads.of_all(rows, width, session.own_key(_PADS)))
+    return np.add(masked, alignment.row_pads(rows, width, session.own_key(_PADS)))
 
 
 @handles

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fedvrl.cli import console
-from fedvrl.cli.options import AsJson, Engine, Positive, StudyFile, TaskName, comma_list
+from fedvrl.cli.console import AsJson, Engine, Positive, StudyFile, TaskName, comma_list
 from fedvrl.deployment import DEFAULT_METHODS
 from fedvrl.errors import InputError
 from fedvrl.files import write_file

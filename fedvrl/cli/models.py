@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedvrl.cli import console
-from fedvrl.cli.options import Engine, StudyFile, party_files, prepare_csv
+from fedvrl.cli.console import Engine, StudyFile, party_files, prepare_csv
 from fedvrl.errors import InputError
 from fedvrl.methods import choose_engine, method_named, names
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedvrl.cli import console
-from fedvrl.cli.options import AsJson, StudyFile, party_files
+from fedvrl.cli.console import AsJson, StudyFile, party_files
 from fedvrl.deployment import DEFAULT_METHODS, DEFAULT_PORT, DEFAULT_TIMEOUT, DEFAULT_WAIT
 from fedvrl.errors import FedvrlError, InputError, RunError
 from fedvrl.files import make_folder, write_file

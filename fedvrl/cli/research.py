@@ -9,7 +9,7 @@ from rich import box
 from rich.table import Table
 
 from fedvrl.cli import console
-from fedvrl.cli.options import AsJson, PublicTables, comma_list
+from fedvrl.cli.console import AsJson, PublicTables, comma_list
 from fedvrl.errors import InputError
 from fedvrl.files import make_folder, write_file
 from fedvrl.methods import choose

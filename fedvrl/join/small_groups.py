@@ -1,4 +1,4 @@
-"""Keep a category with few linked members out of the joined moments.
+"""Hiding small groups: categories with few linked members, and a party's few unlinked people.
 
 The moments of a 0/1 column with one linked member hold that person's whole joined row. So before
 any moment is formed, the coordinator learns some counts over the linked rows, and tells each party
@@ -7,8 +7,9 @@ which of its terms to merge or drop. This removes the common case. It is no guar
 Counts are of people: here ``links`` and the linked rows are one for each person.
 """
 
+import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.features.terms import CLASS, Groups, Term
+from fedvrl.linkage.identifiers import combinations
 
 LINKS_PER_COLUMN = 2
 VALUES_PER_TERM = 8
@@ -206,3 +208,37 @@ def _level_columns(terms: Sequence[Term]) -> list[list[int]]:
         if term.kind == "level":
             columns[term.column].append(index)
     return list(columns.values())
+
+
+# Secretly leaving links out, so that a party's coefficients do not name its unlinked people.
+#
+# A party's normal equations make its unlinked rows add up to a vector that it can nearly work out.
+# Where those rows are few beside its terms, non-negative least squares finds them. Among several
+# people for each term it cannot, so others who are linked are left out of training to join them.
+UNLINKED_A_TERM = 5
+
+
+def links_to_keep(
+    rows: Mapping[str, Int64s], people: Mapping[str, int], terms: Mapping[str, int]
+) -> Bools:
+    """Which links to train on, given each party's row in each link, its people and its terms.
+
+    A party that has any unlinked people ends with ``UNLINKED_A_TERM`` for each term, or with half
+    of its people unlinked if that is fewer. A person's links stay or go together.
+
+    Who goes follows from the rows' places in every party's secret shuffle. So no party can work it
+    out, and a simulation repeats it.
+    """
+    person = combinations(list(rows.values())[1:])
+    firsts = np.unique(person, return_index=True)[1]
+    unlinked = {name: people[name] - len(firsts) for name in rows}
+    short = [
+        min(UNLINKED_A_TERM * terms[name], people[name] // 2) - count
+        for name, count in unlinked.items()
+        if count > 0
+    ]
+    if (leaving := max(short, default=0)) <= 0:
+        return np.ones(len(person), np.bool_)
+    places = np.column_stack([own[firsts] for own in rows.values()]).astype("<i8")
+    draws = hashlib.shake_256(places.tobytes()).digest(8 * len(firsts))
+    return ~np.isin(person, person[firsts[np.argsort(np.frombuffer(draws, "<u8"))[:leaving]]])

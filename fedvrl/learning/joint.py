@@ -4,8 +4,9 @@ A contribution is how far a column moves a row's score from that of the party's 
 row. Arrays of contributions are (rows, scores, causes), with one score unless there are classes.
 """
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -13,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.arrays import Bools, Floats, Int64s, Integers
-from fedvrl.crypto.randomness import Words
+from fedvrl.crypto.randomness import Words, derive_key, words
 from fedvrl.crypto.sharing.backend import Backend
 from fedvrl.crypto.sharing.circuit import Secret
 from fedvrl.errors import Refusal
@@ -197,3 +198,49 @@ def reason_columns(
     top = np.argsort(-np.hstack(sizes), axis=1, kind="stable")[:, :count]  # a blank wins a tie
     told = np.array(names, object)[np.take_along_axis(np.hstack(codes), top, axis=1)]
     return pd.DataFrame(told, columns=[f"reason_{place + 1}" for place in range(count)])
+
+
+# Adding up the partners' parts of a score, so that the lead alone learns the sum.
+#
+# A partner rounds its part of each row's score to a step, ``GRID`` for log-odds, and adds a mask
+# that is uniform modulo 2^64. The coordinator, which lacks the masks' key, adds the words of the
+# linked rows. The lead takes the masks off. Arrays of words are (rows, numbers).
+
+
+GRID = 0.01
+"""The step, in log-odds, to which each partner rounds its part."""
+
+_MOST_STEPS = 2.0**52  # so that the parts of 2,047 partners add up without wrapping
+
+
+def step_for(spread: float) -> float:
+    """For a numeric label: the power of two just under ``GRID`` of its standard deviation."""
+    return 2.0 ** math.floor(math.log2(spread * GRID)) if spread > 0 else GRID
+
+
+def in_steps(parts: Floats, step: float, finest: float = 0.0) -> Int64s:
+    """Count the parts in whole ``step``s, after rounding them no more finely than ``finest``."""
+    coarser = 2.0 ** math.ceil(math.log2(finest / step)) if finest > step else 1.0
+    steps = np.rint(parts / (step * coarser)) * coarser
+    return np.asarray(np.clip(steps, -_MOST_STEPS, _MOST_STEPS), np.int64)
+
+
+def mask_parts(steps: Int64s, key: bytes, party: str) -> Words:
+    """At a partner: mask the parts of all its rows, as it does not know which are linked."""
+    return steps.view(np.uint64) + _masks(key, party, *steps.shape)
+
+
+def add_linked(masked: Iterable[tuple[Words, Int64s]]) -> Words:
+    """At the coordinator: add up each link's words, given each partner's row in each link."""
+    return np.asarray(np.sum([part[rows] for part, rows in masked], axis=0, dtype=np.uint64))
+
+
+def unmask_sums(sums: Words, key: bytes, positions: Mapping[str, Int64s]) -> Int64s:
+    """At the lead: the partners' rounded parts, added up, for each link."""
+    for party, rows in positions.items():
+        sums = sums - _masks(key, party, int(rows.max(initial=-1)) + 1, sums.shape[1])[rows]
+    return sums.view(np.int64)
+
+
+def _masks(key: bytes, party: str, rows: int, width: int) -> Words:
+    return words(derive_key(key, party), rows * width).reshape(rows, width)

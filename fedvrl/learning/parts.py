@@ -9,8 +9,7 @@ from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
 from fedvrl.arrays import Floats
 from fedvrl.errors import InputError, PublicInputError
-from fedvrl.learning.joint import JointPart, Received, reason_columns
-from fedvrl.learning.masking import GRID
+from fedvrl.learning.joint import GRID, JointPart, Received, reason_columns
 from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.tasks import BINARY, MULTICLASS, task_named
 from fedvrl.learning.trees import model as _  # noqa: F401 (defining a kind registers it)

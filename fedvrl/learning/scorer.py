@@ -12,8 +12,7 @@ from fedvrl.crypto.sharing.backend import Backend
 from fedvrl.crypto.sharing.circuit import Secret, stack
 from fedvrl.errors import MalformedMessage
 from fedvrl.features.encoding import Features
-from fedvrl.learning.joint import Cause, JointPart, Received, Scoring
-from fedvrl.learning.masking import GRID, in_steps
+from fedvrl.learning.joint import GRID, Cause, JointPart, Received, Scoring, in_steps
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import LinearFit, fit_task, stacked
 from fedvrl.learning.tasks import (

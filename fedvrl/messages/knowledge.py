@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from fedvrl.lazy import load_all
 from fedvrl.messages.payload import Payload
-from fedvrl.messages.retired import RETIRED
 from fedvrl.messages.steps import Role, Step
 from fedvrl.methods import Need, method_named
 from fedvrl.privacy.disclosure import COORDINATOR, Disclosure, Entry, Protection
@@ -89,3 +88,37 @@ def learned(role: str, method: str, transcript: Iterable[Entry]) -> list[str]:
     known = (describe(kind, method) for kind in kinds)
     lines = (sent.coordinator if role == COORDINATOR else sent.receiver for sent in known)
     return list(dict.fromkeys(filter(None, "\n".join(lines).splitlines())))
+
+
+# Messages that only stored transcripts hold: those of the blind solve under the lead's key.
+
+
+RETIRED = (
+    Disclosure(
+        "rekey-moments",
+        Protection.MASKED,
+        "Totals over the joined table, for it to encrypt again without seeing",
+    ),
+    Disclosure(
+        "rekeyed-moments",
+        Protection.ENCRYPTED,
+        "Totals over the joined table; the coordinator can read only the share of positive labels",
+    ),
+    Disclosure(
+        "transpose-system", Protection.MASKED, "Rotated totals, for it to rearrange without seeing"
+    ),
+    Disclosure("transposed-system", Protection.ENCRYPTED, "Rotated totals over the joined table"),
+    Disclosure(
+        "solve-rotated",
+        Protection.TOTALS,
+        "The totals over the joined table after a secret rotation, which it decrypts",
+        receiver="The totals after a secret rotation: how much the joined columns vary, and follow "
+        "the label, along their main directions, but not what those directions are.",
+    ),
+    Disclosure(
+        "rotated-solution",
+        Protection.TOTALS,
+        "The model in rotated form, and how well it fits",
+        coordinator="The share of positive labels, and how well the model fits.",
+    ),
+)

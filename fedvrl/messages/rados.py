@@ -9,10 +9,9 @@ from fedvrl.messages.opening import DECRYPTED, PublishedKey
 from fedvrl.messages.steps import Role, Step
 from fedvrl.methods import CLEAR, BackEnd, Need, Solver
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
-from fedvrl.rados.blocks import Rule
+from fedvrl.rados.blocks import Rule, Setting
 from fedvrl.rados.completion import OwnMoments
 from fedvrl.rados.matching import KeyedTree, LockedRados
-from fedvrl.rados.setting import Setting
 from fedvrl.records import FloatVector, IntVector, Record
 
 

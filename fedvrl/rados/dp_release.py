@@ -35,7 +35,7 @@ from fedvrl.features.encoding import MAX_TERMS, Features
 from fedvrl.features.terms import Term
 from fedvrl.names import find
 from fedvrl.privacy.gaussian import add_noise, noise_scale
-from fedvrl.privacy.public_columns import public_features, require_public_knowledge
+from fedvrl.privacy.guarantee import public_features, require_public_knowledge
 from fedvrl.study import Column, Study
 from fedvrl.tables.parsing.cells import canonical
 from fedvrl.tables.party import PartyTable

@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import Any, cast
 
 from fedvrl.evaluation.results import StoredResults
-from fedvrl.learning.masking import GRID
+from fedvrl.learning.joint import GRID
 from fedvrl.messages.evaluation import ReportFigures, ScoreOwnModels
 from fedvrl.messages.knowledge import describe, learned, opens_moments
 from fedvrl.messages.solve import WeighMoments, WeighPadded

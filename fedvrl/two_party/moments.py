@@ -28,8 +28,7 @@ from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.records import Record
 from fedvrl.study.definition import Study
 from fedvrl.two_party.mixing import MASK_HEADROOM, add_afresh, masks_for
-from fedvrl.two_party.scaling import PRIOR_WEIGHT, STANDARD_UNIT
-from fedvrl.two_party.table import CHECKS_A_TERM
+from fedvrl.two_party.table import CHECKS_A_TERM, PRIOR_WEIGHT, STANDARD_UNIT
 
 Ridge = float | Literal["auto"]
 

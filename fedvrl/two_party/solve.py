@@ -23,7 +23,7 @@ from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.study import Study
 from fedvrl.two_party.mixing import MASK_HEADROOM, MixedSystem, uniform_noise
 from fedvrl.two_party.moments import Sizes, packed, raised, symmetric
-from fedvrl.two_party.scaling import STANDARD_UNIT
+from fedvrl.two_party.table import STANDARD_UNIT
 
 MIXING_UNIT = 1 << 52
 

@@ -9,8 +9,7 @@ from fedvrl.learning.ridge import fit
 from fedvrl.messages.opening import NameColumns
 from fedvrl.messages.rados import NoisyRelease, ReleaseSums
 from fedvrl.privacy.gaussian import noise_scale
-from fedvrl.privacy.guarantee import ROW, guarantee
-from fedvrl.privacy.public_columns import require_public_knowledge
+from fedvrl.privacy.guarantee import ROW, guarantee, require_public_knowledge
 from fedvrl.rados.dp_moments import Denoised, denoise, joined_moments
 from fedvrl.rados.dp_release import Design
 from strategies.protocols.models import Trained

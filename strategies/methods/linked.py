@@ -10,9 +10,8 @@ from fedvrl.messages.join import JoinShape
 from fedvrl.methods import LINKED, LINKED_LABELS, Method, Solver
 from fedvrl.study import Study
 from strategies.hidden_table import HiddenTable, hidden_join
-from strategies.methods.blind import fit_rotated
 from strategies.methods.two_party import train_between_two
-from strategies.protocols.blind import deliver_rotated
+from strategies.protocols.blind import deliver_rotated, fit_rotated
 from strategies.protocols.join import prepare_rows
 from strategies.protocols.linkage import link
 from strategies.protocols.models import Trained, calibrate_unlinked

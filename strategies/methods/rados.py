@@ -12,7 +12,7 @@ from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import LinearFit, fit
 from fedvrl.messages.rados import FormedBlocks, ShowOwnMoments, ShowRados
 from fedvrl.methods import DP_RADOS, DRL, RADOBOOST, RADOS, Need, Solver
-from fedvrl.rados.blocks import spread_of
+from fedvrl.rados.blocks import MEAN_RANGE, SCALE, WEIGHT_RANGE, Setting, spread_of
 from fedvrl.rados.completion import (
     Bags,
     Margin,
@@ -23,12 +23,10 @@ from fedvrl.rados.completion import (
 from fedvrl.rados.drl import RadoMoments, calibrated_on_rados, drl, random_subsets
 from fedvrl.rados.matching import TOKEN_BYTES, count_blocks, finest_partition, match, unlock
 from fedvrl.rados.proportions import guarded_slope, slope_from_operator
-from fedvrl.rados.setting import MEAN_RANGE, SCALE, WEIGHT_RANGE, Setting
 from fedvrl.study import Study
 from strategies.hidden_table import HiddenTable, hidden_join
-from strategies.methods.blind import fit_rotated
 from strategies.methods.dp_rados import private_rados
-from strategies.protocols.blind import deliver_rotated
+from strategies.protocols.blind import deliver_rotated, fit_rotated
 from strategies.protocols.join import expect_shape
 from strategies.protocols.models import Trained
 from strategies.protocols.rados import form_blocks, warn_of_one_bag

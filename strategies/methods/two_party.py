@@ -8,8 +8,8 @@ from fedvrl.linkage.links import Links
 from fedvrl.messages.solve import KeepCoefficients
 from fedvrl.study import Study
 from fedvrl.two_party.moments import LEAST_RIDGE, Sizes, membership_warnings
-from fedvrl.two_party.scaling import PRIOR_WEIGHT, calibrated_score
 from fedvrl.two_party.solve import calibrates, deviations
+from fedvrl.two_party.table import PRIOR_WEIGHT, calibrated_score
 from strategies.protocols.join import thinned
 from strategies.protocols.linkage import align, match_blindly
 from strategies.protocols.models import Trained

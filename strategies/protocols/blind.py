@@ -11,7 +11,9 @@ from fedvrl.crypto.residues import Residues, Ring, to_floats
 from fedvrl.errors import MalformedMessage, RunError
 from fedvrl.join.blind import ROTATION_UNIT, SOLUTION_UNIT, Stage, System
 from fedvrl.join.one_time_pad import Digits
-from fedvrl.learning.ridge import LinearFit, stacked
+from fedvrl.learning.moments import Moments
+from fedvrl.learning.ridge import LinearFit, solve, stacked, task_fits
+from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.blind import (
     AcceptRotation,
@@ -151,3 +153,21 @@ def _at_all_terms(join: Join, weights: Floats) -> Floats:
     placed = np.zeros((len(features), *weights.shape[1:]))
     placed[features] = weights
     return placed
+
+
+# The ridge learner on rotated moments, where it is the same as on the moments themselves.
+
+
+def fit_rotated(join: Join, moments: Sequence[Moments]) -> Protocol[list[LinearFit]]:
+    """As ``fit_task``. A yes/no label's calibration may take one round."""
+    study, shapes = join.run.study, join.shapes.values()
+    task, bounded = task_named(study.task), None
+    directions, ridge = solve(moments, study.ridge, scaled=True)
+    if task is BINARY:
+        kinds = {term.bound == 1 for shape in shapes for term in shape.feature_terms}
+        if join.run.method.linked and len(kinds) < 2:  # block rows do not say which are 0 or 1
+            bounded = float(any(kinds))
+        else:
+            bounded = yield from binary_share(join, directions[:, 0])
+    sharpness = join.shapes[study.lead].sharpness
+    return task_fits(directions, ridge, moments, task, sharpness, bounded)

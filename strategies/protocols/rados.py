@@ -22,8 +22,8 @@ from fedvrl.messages.rados import (
     UnmaskOperator,
 )
 from fedvrl.methods import BackEnd
+from fedvrl.rados.blocks import Setting
 from fedvrl.rados.matching import count_blocks, match
-from fedvrl.rados.setting import Setting
 from strategies.protocols.join import expect_shape
 from strategies.protocols.opening import publish_keys, share_secret
 from strategies.rounds import Protocol, Run, ask, ask_all, ask_each, ask_one, together

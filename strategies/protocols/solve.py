@@ -19,9 +19,9 @@ from fedvrl.messages.solve import (
 )
 from fedvrl.two_party.mixing import read
 from fedvrl.two_party.moments import Sizes
-from fedvrl.two_party.scaling import STANDARD_UNIT
 from fedvrl.two_party.small_groups import SmallGroupTest, prefix_counts
 from fedvrl.two_party.solve import Coefficients, LinkedTotals, calibrates, mixed_system, solve_mixed
+from fedvrl.two_party.table import STANDARD_UNIT
 from strategies.protocols.linkage import AlignedTables, Matched
 from strategies.rounds import Protocol, Run, ask_one
 

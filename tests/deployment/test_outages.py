@@ -13,7 +13,7 @@ from clients.hosting import connection
 from fedvrl import Model
 from fedvrl.deployment import network
 from fedvrl.deployment.processes import in_background
-from fedvrl.learning.masking import GRID
+from fedvrl.learning.joint import GRID
 from simulations.runtimes.rehearsal import LOOPBACK
 from simulations.training import train
 from strategies.hosting import coordinator as hosting

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fedvrl import Model
-from fedvrl.learning.masking import GRID
+from fedvrl.learning.joint import GRID
 from simulations.training import train
 from tests.deployment.stage import write_study
 

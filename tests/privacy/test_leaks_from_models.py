@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.leaks import classes, unlinked, wild_cells
-from fedvrl.join.thinning import links_to_keep
+from fedvrl.join.small_groups import links_to_keep
 
 
 @pytest.mark.parametrize("leak", [classes, wild_cells])

@@ -6,7 +6,7 @@ import pytest
 
 from fedvrl import Model
 from fedvrl.errors import InputError
-from fedvrl.learning.masking import GRID
+from fedvrl.learning.joint import GRID
 from fedvrl.learning.metrics import auc
 from simulations import predict, train
 from simulations.data.splitting import save_study

@@ -8,7 +8,7 @@ import pytest
 
 from fedvrl import predict
 from fedvrl.errors import InputError, Refusal
-from fedvrl.learning.masking import unmask_sums
+from fedvrl.learning.joint import unmask_sums
 from fedvrl.linkage.loading import open_for_scoring
 from fedvrl.messages.payload import encode
 from fedvrl.privacy.ledger import Budget, Ledger

@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.stats import chisquare
 
 from fedvrl.errors import Refusal
-from fedvrl.learning.masking import GRID, add_linked, in_steps, mask_parts, unmask_sums
+from fedvrl.learning.joint import GRID, add_linked, in_steps, mask_parts, unmask_sums
 from fedvrl.linkage.encodings import EncodedRows
 from fedvrl.messages.scoring import DeliverScores, LinkedSums, MaskParts, OpenScoring
 from fedvrl.methods import SCORING

@@ -22,7 +22,7 @@ from fedvrl.crypto import curve
 from fedvrl.crypto.paillier.arithmetic import Encryptor
 from fedvrl.two_party import alignment, mixing, moments, small_groups, solve
 from fedvrl.two_party.moments import Sizes, TableSummary
-from fedvrl.two_party.scaling import STANDARD_UNIT
+from fedvrl.two_party.table import STANDARD_UNIT
 from simulations.federation import simulated_order
 from strategies.methods import two_party
 from strategies.protocols.linkage import align

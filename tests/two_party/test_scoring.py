@@ -4,11 +4,11 @@ import pytest
 from clients.party import ScoringContext
 from clients.protocols import scoring as handlers
 from fedvrl import Model, compare
-from fedvrl.learning.masking import GRID
+from fedvrl.learning.joint import GRID
 from fedvrl.linkage.loading import load_party
 from fedvrl.privacy.disclosure import COORDINATOR
 from fedvrl.report.sheet import limits, run_sheets
-from fedvrl.two_party import pads
+from fedvrl.two_party import alignment
 from simulations.federation import Federation
 from strategies import strategy_for
 from strategies.base import ProtocolStrategy
@@ -52,7 +52,7 @@ def test_the_run_secret_opens_no_other_rows_part(trained, padded, monkeypatch):
     seen, plain = [], handlers.send_masked_parts
     monkeypatch.setattr(handlers, "send_masked_parts", lambda *a: seen.append(plain(*a)) or seen[0])
     if not padded:
-        monkeypatch.setattr(pads, "of_all", lambda *shape: np.zeros(shape[:2], np.uint64))
+        monkeypatch.setattr(alignment, "row_pads", lambda *shape: np.zeros(shape[:2], np.uint64))
     _, sent = score(study, folder, study.parties["bank"].data.iloc[:5])
     readable = sent["masked-parts"].value == seen[0]
     assert readable.mean() == (0 if padded else 1)

@@ -4,8 +4,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from fedvrl import InputError, Model
 from fedvrl.two_party.moments import Sizes, TableSummary
-from fedvrl.two_party.scaling import STANDARD_UNIT
 from fedvrl.two_party.solve import Coefficients, LinkedTotals, deviations
+from fedvrl.two_party.table import STANDARD_UNIT
 from strategies.methods.two_party import _line
 from strategies.protocols.solve import OwnSolution
 from tests import studies

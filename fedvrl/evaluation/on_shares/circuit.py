@@ -18,7 +18,6 @@ from fedvrl.crypto.sharing.circuit import Secret, concatenate, stack
 from fedvrl.crypto.sharing.functions import clamp, is_negative, rescale, where
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.crypto.sharing.steps import Operation, Shape
-from fedvrl.evaluation.on_shares.arithmetic import coarser, inverse, log2, midpoints, whole
 from fedvrl.evaluation.on_shares.design import (
     DECILES,
     MOST_NUMBER_STEPS,
@@ -43,6 +42,11 @@ from fedvrl.evaluation.on_shares.measures import (
     Measure,
     Readings,
     Scope,
+    coarser,
+    inverse,
+    log2,
+    midpoints,
+    whole,
 )
 from fedvrl.learning.parts import kind_named
 from fedvrl.learning.tasks import BINARY, REGRESSION, task_named

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from fedvrl.arrays import Floats
 from fedvrl.features.terms import Term
-from fedvrl.learning.masking import GRID
+from fedvrl.learning.joint import GRID
 from fedvrl.records import Record
 
 STEPS_A_LOGIT, STEPS_A_DEVIATION = round(1 / GRID), 128

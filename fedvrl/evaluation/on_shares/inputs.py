@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.crypto.randomness import permutation
-from fedvrl.evaluation.assessor import OwnModels
+from fedvrl.evaluation.assessor import OwnModels, blend
 from fedvrl.evaluation.on_shares.circuit import KNOWN
 from fedvrl.evaluation.on_shares.design import (
     BINS,
@@ -24,7 +24,6 @@ from fedvrl.evaluation.on_shares.design import (
     bin_of,
 )
 from fedvrl.evaluation.sample import LabelledRows
-from fedvrl.evaluation.stacking import blend
 from fedvrl.learning.metrics import auc, probability
 from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, clip_outliers
 from fedvrl.learning.trees.model import against_the_rest

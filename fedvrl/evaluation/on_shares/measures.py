@@ -16,14 +16,7 @@ import numpy as np
 from fedvrl.arrays import Floats
 from fedvrl.crypto.sharing.backend import Backend
 from fedvrl.crypto.sharing.circuit import Secret, concatenate, stack
-from fedvrl.crypto.sharing.functions import clamp, is_negative, maximum, rescale
-from fedvrl.evaluation.on_shares.arithmetic import (
-    INVERSE_UNIT,
-    coarser,
-    inverse,
-    log2,
-    midpoints,
-)
+from fedvrl.crypto.sharing.functions import clamp, is_negative, maximum, rescale, round_to, where
 from fedvrl.evaluation.on_shares.design import (
     BINS,
     MOST_LOGIT_STEPS,
@@ -267,3 +260,44 @@ def _of_logit(steps: Secret, function: Callable[[Floats], Floats]) -> Secret:
 
 def _log_loss(margin: Floats) -> Floats:
     return np.asarray(np.minimum(np.logaddexp(0, -margin), _MOST_LOSS))
+
+
+# Functions of secrets that the evaluation needs over wide ranges. They take 64-bit words.
+
+
+TOTAL_UNIT, INVERSE_UNIT = 2**10, 2**34
+
+_OCTAVES_A_LOG = 20  # over which ``Backend.log`` reads to a sixteenth
+
+
+def coarser(x: Secret, unit: float) -> Secret:
+    """The same numbers in this unit, whether it is smaller or not."""
+    return rescale(x, unit) if unit < x.unit else x.to(unit)
+
+
+def whole(x: Secret) -> Secret:
+    """The nearest integers. Rounding at random would break ties between scores."""
+    return round_to(x, 1).to(1)
+
+
+def log2(backend: Backend, x: Secret, highest: int, lowest: int) -> Secret:
+    """To about a sixteenth, for numbers between those two powers of 2. Zero is below them."""
+    found = backend.log(x.within(2.0**highest), 0).log2.within(64)
+    if (finer := highest - _OCTAVES_A_LOG) <= lowest:
+        return found
+    is_small = found.apply(lambda value: value < finer - 0.5)
+    return where(is_small, log2(backend, x, finer, lowest), found).within(64)
+
+
+def inverse(backend: Backend, total: Secret) -> Secret:
+    """1 / total to five digits, from 1/4 to 2^19, by Newton's method. It is never over 16."""
+    total = coarser(total, TOTAL_UNIT)
+    guess = log2(backend, total, 19, -1).apply(lambda x: np.minimum(2**-x, 4), INVERSE_UNIT)
+    for _ in range(2):
+        guess = rescale(guess * (2 - rescale(total * guess, 2**20)), INVERSE_UNIT)
+    return guess
+
+
+def midpoints(histogram: Secret) -> Secret:
+    """For each bin of a vector, all that is in earlier bins and half of its own."""
+    return histogram.cumsum() - histogram / 2

@@ -24,7 +24,7 @@ from fedvrl.features.encoding import Features
 from fedvrl.features.terms import Term
 from fedvrl.learning.tasks import REGRESSION, task_named
 from fedvrl.privacy.gaussian import gaussian_noise, noise_scale
-from fedvrl.privacy.public_columns import public_features, require_public_knowledge
+from fedvrl.privacy.guarantee import public_features, require_public_knowledge
 from fedvrl.study import Study
 from fedvrl.study.toml import toml_key
 

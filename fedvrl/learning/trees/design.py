@@ -22,7 +22,7 @@ from fedvrl.crypto.sharing.circuit import Secret
 from fedvrl.crypto.sharing.logarithms import LOG_UNIT, Logarithmic
 from fedvrl.features.codings import Binned, Coding
 from fedvrl.features.encoding import Features
-from fedvrl.learning.masking import GRID
+from fedvrl.learning.joint import GRID
 from fedvrl.learning.metrics import probability
 from fedvrl.learning.tasks import BINARY, REGRESSION, task_named
 from fedvrl.records import Record

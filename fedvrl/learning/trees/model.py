@@ -18,8 +18,7 @@ from fedvrl.crypto.sharing.roles import signed
 from fedvrl.crypto.sharing.steps import LookupGrid
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.features.encoding import Features
-from fedvrl.learning.joint import Cause, JointPart, Received, Scoring
-from fedvrl.learning.masking import GRID
+from fedvrl.learning.joint import GRID, Cause, JointPart, Received, Scoring
 from fedvrl.learning.metrics import probability
 from fedvrl.learning.trees.design import (
     MOST_EFFECT_OCTAVES,

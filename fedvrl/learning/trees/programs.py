@@ -8,7 +8,7 @@ from fedvrl.crypto.sharing.backend import Backend, Bits, IndicatorBackend
 from fedvrl.crypto.sharing.circuit import Secret
 from fedvrl.crypto.sharing.functions import rescale, round_to
 from fedvrl.crypto.sharing.program import Program
-from fedvrl.learning.masking import GRID
+from fedvrl.learning.joint import GRID
 from fedvrl.learning.trees.boosting import SecretForest, boost, predict
 from fedvrl.learning.trees.design import (
     SCORE_UNIT,

@@ -14,8 +14,7 @@ from fedvrl.join.clear import joined_gram
 from fedvrl.join.copies import one_link_a_person, people_to_tell
 from fedvrl.join.one_time_pad import Digits
 from fedvrl.join.shares import word_bytes
-from fedvrl.join.small_groups import plan_groups, require_links
-from fedvrl.join.thinning import links_to_keep
+from fedvrl.join.small_groups import links_to_keep, plan_groups, require_links
 from fedvrl.messages.join import AcceptPlan, BeginJoin, JoinShape, PrepareRows, ShowMarks, ShowRows
 from fedvrl.methods import Solver
 from strategies.protocols.opening import share_secret
