@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,6 +11,8 @@ from fedvrl import methods
 from fedvrl.offline import stay_offline
 
 stay_offline()
+# A run that was started in the background ignores SIGINT, and so would the roles that tests stop.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile(
     "fedvrl",
     derandomize=True,
