@@ -60,6 +60,8 @@ def test_it_needs_consent_and_enters_the_ledger(tmp_path):
     for folder in "allowed", "refused":
         (tmp_path / folder).mkdir()
     nodes = Nodes(tmp_path / "allowed", ["linked-shrunk"])
+    for party in nodes.parties.values():  # a rehearsal allows what its methods need
+        party.consent = replace(party.consent, reveal_moments=False)
     with pytest.raises(Refusal, match="reveal_moments = true"):
         nodes.train("linked-shrunk")
     for party in nodes.parties.values():

@@ -11,7 +11,7 @@ from fedvrl.advice.review import review
 from simulations.federation import Federation, load_tables
 from strategies import strategy_for
 
-STUDIES, QUICK, KEY_BITS = 300, 3, 512
+STUDIES, QUICK, KEY_BITS = 340, 3, 512
 FEDERATED = methods.names(lambda method: method.federated)
 NAMES = ("bank", "insurer", "telco")
 LEVELS = [f"v{level}" for level in range(38)]
