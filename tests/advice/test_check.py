@@ -14,6 +14,8 @@ from fedvrl.study import Study
 from simulations import compare
 from simulations.data.people import invent
 
+pytestmark = pytest.mark.slow  # whole runs, from tables to results
+
 ROWS = 1200
 RNG = np.random.default_rng(0)
 PEOPLE = invent(ROWS, 0).assign(sex=RNG.choice(["f", "m"], ROWS), age=RNG.integers(18, 90, ROWS))
@@ -37,7 +39,6 @@ def test_sound_files_give_no_warning():
     assert found.methods["linked"].refusal is found.methods["linked-logistic"].refusal is None
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "warning"),
     [

@@ -11,6 +11,8 @@ from fedvrl.study.sections import FileLayout
 from simulations import compare
 from simulations.data.people import invent, mistype
 
+pytestmark = pytest.mark.slow  # whole runs, from tables to results
+
 
 @pytest.fixture
 def exports(tmp_path):

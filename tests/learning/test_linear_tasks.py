@@ -20,6 +20,8 @@ from strategies.scoring import EvaluationStrategy
 from tests.learning.studies import CLASSES, fitted, people, study_of
 from tests.scoring.trained import sent
 
+pytestmark = pytest.mark.slow  # whole runs, from tables to results
+
 PLAIN = {"ridge": 0, "privacy": {"min_group": 1}}
 TASKS = ["binary", "regression", "multiclass"]
 
@@ -55,7 +57,6 @@ def test_classes_are_those_of_linear_discriminant_analysis(tmp_path):
     assert set(model.summary()["class"]) == set(model.classes_)
 
 
-@pytest.mark.slow
 def test_logits_are_tempered_on_skewed_columns(tmp_path):
     table, rng = people("multiclass", 1500, strangers=0), np.random.default_rng(0)
     codes = rng.choice(3, len(table), p=[0.9, 0.05, 0.05])
@@ -119,7 +120,6 @@ def test_weights_give_weighted_least_squares_though_the_heavy_rows_differ(tmp_pa
     assert "weigh-padded" in kinds and ("clear-rows" in kinds) == (engine == "clear")
 
 
-@pytest.mark.slow
 def test_weights_undo_a_case_control_sample(tmp_path):
     everybody = people(rows=4000, strangers=0)
     sample = everybody[(everybody.y == 1) | (everybody.index % 5 == 0)]

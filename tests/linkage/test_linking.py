@@ -11,6 +11,8 @@ from fedvrl.study import Study
 from simulations.data.people import mistype
 from simulations.evaluation.truth import linkage_accuracy
 
+pytestmark = pytest.mark.slow  # whole runs, from tables to results
+
 FILES = cases.generated(1000, typos=0.3)
 CLEAN = cases.generated(300, typos=0)
 
@@ -26,7 +28,6 @@ def test_one_free_text_identifier_is_enough_for_the_counties(public_data):
     assert linkage_accuracy(tables, link_tables(tables, study, cases.KEY).rows)["f1"] >= 0.945
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", ["keys", "clk"])
 @pytest.mark.parametrize("overlap", [0.1, 0.5, 1])
 def test_the_threshold_is_near_the_best_and_the_estimate_near_the_truth(overlap, method):
@@ -38,7 +39,6 @@ def test_the_threshold_is_near_the_best_and_the_estimate_near_the_truth(overlap,
     assert links.rough == (len(links) < 100)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("households", [0, 0.5])
 @pytest.mark.parametrize("rows", [100, 1500])
 def test_with_nobody_in_common_hardly_anybody_is_linked_and_the_user_is_told(households, rows):
@@ -48,7 +48,6 @@ def test_with_nobody_in_common_hardly_anybody_is_linked_and_the_user_is_told(hou
     assert any("nobody in common" in warning for warning in links.warnings)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spoil", "cost"),
     [(cases.respelled, 0.001), (cases.with_duplicates, 0.02), (cases.with_relatives, 0.03)],
@@ -57,7 +56,6 @@ def test_other_spellings_duplicates_and_relatives_cost_little(spoil, cost):
     assert cases.f1(spoil(FILES)) > cases.f1(FILES) - cost > 0.94
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("spoil", [cases.with_relatives, cases.with_households])
 @pytest.mark.parametrize("method", ["keys", "clk"])
 def test_households_that_cannot_cause_false_links_do_not_raise_the_threshold(spoil, method):
@@ -67,7 +65,6 @@ def test_households_that_cannot_cause_false_links_do_not_raise_the_threshold(spo
     assert cases.f1(files, method=method) > best - 0.02
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_scattered_households_are_not_explained_away_at_a_small_overlap(seed):
     plain = cases.only(cases.generated(1400, 0.1, 0.3, seed), ["given_name", "surname", "postcode"])
@@ -89,7 +86,6 @@ def test_text_that_the_parties_write_differently_is_called_doubtful(public_data)
         assert not any("doubtful" in warning for warning in sound.warnings)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", ["keys", "clk"])
 def test_a_small_lead_links_well_with_a_large_partner(method):
     lead, partner = cases.generated(30_000, seed=7)
@@ -158,7 +154,6 @@ def test_the_study_overrides_kind_and_threshold():
     assert 0 < len(links) < len(cases.link(FILES))
 
 
-@pytest.mark.slow
 def test_blocking_turns_itself_on_and_keeps_the_links(monkeypatch):
     full = cases.link(FILES, method="clk")
     monkeypatch.setattr(search, "MAX_COMPARISONS", 1000)

@@ -11,6 +11,8 @@ from fedvrl.linkage.identifiers import Identifier
 from fedvrl.linkage.people import identifier_notes
 from fedvrl.study.sections import Linkage
 
+pytestmark = pytest.mark.slow  # whole runs, from tables to results
+
 PEOPLE = cases.only(cases.generated(600, typos=0), ["given_name", "surname", "date_of_birth"])
 NUMBERS = np.random.default_rng(0).choice(10**8, 900, replace=False) + 10**8
 KEYED = tuple(f[["entity"]].assign(no=NUMBERS[f["entity"].astype(int)].astype(str)) for f in PEOPLE)

@@ -11,7 +11,7 @@ from fedvrl.advice.review import review
 from simulations.federation import Federation, load_tables
 from strategies import strategy_for
 
-STUDIES, QUICK, KEY_BITS = 340, 3, 512
+STUDIES, KEY_BITS = 340, 512
 FEDERATED = methods.names(lambda method: method.federated)
 NAMES = ("bank", "insurer", "telco")
 LEVELS = [f"v{level}" for level in range(38)]
@@ -19,7 +19,7 @@ WIDTHS = {"constant": (0, 0), "narrow": (1, 0), "usual": (4, 0), "wide": (3, 7)}
 """A partner's numbers, and its columns of 38 levels."""
 
 REFUSALS = {
-    *("task", "two-parties", "blind-solve", "linker", "nothing-to-link-on", "labels"),
+    *("task", "two-parties", "linker", "nothing-to-link-on", "labels"),
     "wild-value",
     *("public-bounds", "too-wide", "too-narrow", "too-few-rows", "too-few-links", "small-group"),
 }
@@ -119,11 +119,6 @@ def require_agreement(seed, folder):
         met = refusal_of_run(study, tables, method, case["engine"], folder)
         assert (said is None) == (met is None), f"{case} {method}: {said!r}, but {met!r}"
         assert met is None or met.code in REFUSALS
-
-
-@pytest.mark.parametrize("seed", range(STUDIES, STUDIES + QUICK))
-def test_check_and_the_run_agree_on_a_few_studies(seed, tmp_path):
-    require_agreement(seed, tmp_path)
 
 
 @pytest.mark.slow

@@ -24,6 +24,8 @@ from simulations.data.demo import demo_study
 from simulations.federation import Federation
 from strategies import LinkedStrategy, RadoStrategy, strategy_for
 
+pytestmark = pytest.mark.slow  # whole runs, from tables to results
+
 IDENTIFIERS = ["given_name", "surname", "born"]
 DEMO_AUCS = {
     path.parent.name: json.loads(path.read_text())
@@ -46,7 +48,6 @@ def demo():
     return compare(released, [*DEMO_AUCS["3e56b28"], "drl", "radoboost"], engine="clear")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("release", DEMO_AUCS)
 def test_the_demo_has_the_released_aucs(demo, release):
     for name, aucs in DEMO_AUCS[release].items():
@@ -161,7 +162,6 @@ def test_a_linker_of_ones_own_trains_and_scores(study, tmp_path):
     assert predict(own, tmp_path)["linked"].mean() > 0.7
 
 
-@pytest.mark.slow
 def test_the_commands_lead_from_two_files_to_scores(first, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     files = f"{first}/tables/bank.csv", f"{first}/tables/insurer.csv"

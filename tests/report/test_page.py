@@ -25,12 +25,13 @@ from tests.report.examples import (
     everything,
 )
 
+pytestmark = pytest.mark.slow  # whole runs, from tables to results
+
 
 def text_of(results, **changes):
     return Page(report_page(results.model_copy(update=changes))).text
 
 
-@pytest.mark.slow
 def test_saved_results_give_the_same_report_again(tmp_path):
     everything().save(tmp_path)
     written = (tmp_path / "report.html").read_text(encoding="utf-8")
@@ -62,7 +63,6 @@ def test_the_verdict_comes_first_and_every_figure_is_the_measured_one():
         assert f"{party}{signed(lost)}" in text
 
 
-@pytest.mark.slow
 def test_it_says_when_the_leads_own_trees_win_and_only_then():
     frame = studies.table(1200)
     frame["outcome"] = ((frame["x0"] > 500) ^ (frame["x1"] > 500)).map(
@@ -132,7 +132,6 @@ def test_baselines_alone_and_unscored_runs_still_make_a_report():
     assert "This was a simulation" not in unscored
 
 
-@pytest.mark.slow
 def test_a_coordinators_results_show_the_evaluation_and_claim_no_guarantee():
     text = text_of(as_on_nodes())
     assert "Run on separate nodes" in text
@@ -171,7 +170,6 @@ def test_the_notebooks_styles_reach_nothing_outside_its_fragment():
     assert all(selector.startswith((".fedvrl", "@media")) for selector in selectors)
 
 
-@pytest.mark.slow
 def test_awkward_names_stay_text_in_the_terminal_and_in_every_csv(cli, tmp_path):
     save_study(awkward_study().replace(columns={}), tmp_path)
     study, model = tmp_path / "study.toml", tmp_path / "model"

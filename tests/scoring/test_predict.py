@@ -13,6 +13,8 @@ from simulations.data.splitting import save_study
 from strategies.scoring import ScoringStrategy
 from tests.scoring.trained import KEY_BITS, KNOWN, trained
 
+pytestmark = pytest.mark.slow  # whole runs, from tables to results
+
 
 @pytest.mark.parametrize(
     ("method", "linkage", "parties"),
@@ -68,7 +70,6 @@ def test_scores_repeat_under_fresh_secrets_though_a_partner_has_duplicates(linka
     pd.testing.assert_frame_equal(first, score(), check_exact=True)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", ["linked", "rados"])
 @pytest.mark.parametrize("linkage", ["exact", "clk"])
 def test_a_single_person_gets_the_score_that_a_batch_gives(method, linkage):

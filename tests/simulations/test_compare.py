@@ -14,6 +14,8 @@ from simulations.evaluation.ideal import ideal
 from simulations.federation import load_tables
 from tests import studies
 
+pytestmark = pytest.mark.slow  # whole runs, from tables to results
+
 FEW_TREES = {"count": 6, "depth": 2}
 
 
@@ -31,7 +33,6 @@ def results(study):
     return compare(study, engine="clear")
 
 
-@pytest.mark.slow
 def test_a_partner_with_signal_is_worth_it(results):
     linked = results.methods["linked"]
     assert tuple(results.methods) == names(lambda method: method.by_default)
@@ -42,19 +43,16 @@ def test_a_partner_with_signal_is_worth_it(results):
     assert linked.linkage["f1"] > 0.95
 
 
-@pytest.mark.slow
 def test_a_simulation_repeats_and_every_engine_gives_its_figures(study, results):
     pd.testing.assert_frame_equal(figures(compare(study, engine="shares")), figures(results))
 
 
-@pytest.mark.slow
 def test_dp_linked_has_the_true_precision_of_its_links_even_alone(study, results):
     due = results.methods["linked"].linkage
     assert results.methods["dp-linked"].linkage == due
     assert compare(study, "dp-linked", engine="clear").methods["dp-linked"].linkage == due
 
 
-@pytest.mark.slow
 def test_results_open_as_they_were_saved(results, tmp_path):
     results.save(tmp_path)
     assert Results.load(tmp_path) == results
@@ -72,7 +70,6 @@ def test_held_out_people_train_at_no_party_even_where_they_are_repeated(study):
         assert not set(table.truth) & set(split.held_out.truth)
 
 
-@pytest.mark.slow
 def test_without_a_truth_the_linkage_joins_the_held_out_rows(study, results):
     frames = {n: {**dict(p), "truth": None, "ignore": ["entity"]} for n, p in study.parties.items()}
     blind = compare(study.replace(parties=frames), "local,ideal,linked", engine="clear")
@@ -81,7 +78,6 @@ def test_without_a_truth_the_linkage_joins_the_held_out_rows(study, results):
     assert blind.methods["linked"].auc == pytest.approx(results.methods["linked"].auc, abs=0.02)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("apart", [{"overlap": 0}, {"identifiers": False}])
 def test_parties_that_cannot_be_linked_are_scored_on_the_evaluation_table(apart, tmp_path):
     study = studies.study(2000, labels="all", out=tmp_path, **apart)
@@ -125,7 +121,6 @@ def test_ideal_is_scikit_learns_ridge_on_the_clipped_columns(tails):
     assert roc_auc_score(y, ours) == pytest.approx(roc_auc_score(y, theirs), abs=1e-4)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("parties", [2, 3])
 def test_with_exact_links_the_open_solve_gives_the_ideal_model_in_ten_rounds(parties):
     study = studies.study(400, parties=parties, typos=0)

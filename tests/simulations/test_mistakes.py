@@ -13,6 +13,8 @@ from simulations import compare, predict, split, train
 from simulations.app import evaluator
 from tests import studies
 
+pytestmark = pytest.mark.slow  # whole runs, from tables to results
+
 
 def with_partners(study, **columns):
     spec = study.parties["insurer"]
@@ -20,7 +22,6 @@ def with_partners(study, **columns):
     return study.replace(parties={"bank": study.parties["bank"], "insurer": insurer})
 
 
-@pytest.mark.slow
 def test_a_partners_leak_reaches_the_verdict_and_the_page():
     study = studies.study(1500, overlap=1)
     sound = compare(study, "local,linked", engine="clear")
