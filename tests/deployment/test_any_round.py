@@ -17,6 +17,8 @@ from strategies.hosting.reporting import for_sheet
 from strategies.hosting.run_plan import RunPlan
 from tests.deployment.stage import amend_consent, model_files, real_party, staged
 
+pytestmark = pytest.mark.slow  # whole runs, from tables to results
+
 
 class Killed(BaseException):
     pass
@@ -71,7 +73,6 @@ def generous(root, methods, **options):
     return study
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("victim", ["bank", "insurer", "coordinator"])
 @pytest.mark.parametrize("method", ["linked", "dp-rados"])
 def test_a_death_in_any_round_keeps_the_last_model_and_the_ledger(tmp_path, method, victim):
@@ -138,7 +139,6 @@ def test_a_party_that_dies_between_two_files_of_its_part_finishes_on_starting(
     assert new in (tmp_path / "bank/out/linked/bank.key").read_text()
 
 
-@pytest.mark.slow
 def test_starting_again_repeats_nothing_that_had_finished_unless_something_changed(tmp_path):
     study = generous(tmp_path, ["linked", "dp-rados"], rows=600, holdout=0.25)
 

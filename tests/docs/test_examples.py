@@ -14,6 +14,8 @@ from fedvrl import Results
 from simulations.data.demo import demo_study
 from tests.docs.pages import PAGES, README, ROOT, code
 
+pytestmark = pytest.mark.slow  # whole runs, from tables to results
+
 
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
@@ -34,14 +36,12 @@ def figures(printed):
     return [" ".join(text.split()) for text in (*rows, verdict)]
 
 
-@pytest.mark.slow
 def test_the_demo_prints_the_readmes_figures(cli):
     (shown,) = code(README, "text")
     assert len(figures(shown)) > 3
     assert figures(cli("compare", "--engine", "clear").out) == figures(shown)
 
 
-@pytest.mark.slow
 def test_the_readmes_commands_lead_from_two_files_to_a_report(cli, exports):
     exports[0].to_excel("bank.xlsx", index=False)
     exports[1].to_csv("insurer.csv", index=False)

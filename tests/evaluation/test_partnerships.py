@@ -11,6 +11,8 @@ from simulations.evaluation.holdout import HoldoutSplit
 from simulations.federation import load_tables
 from strategies import LinkedStrategy, strategy_for, training
 
+pytestmark = pytest.mark.slow  # whole runs, from tables to results
+
 
 def people(count=1500, seed=0):
     rng = np.random.default_rng(seed)
@@ -56,7 +58,6 @@ def test_the_scores_file_gives_the_weighted_figures(tmp_path):
     assert ran.deciles[-1].captured == pytest.approx(1)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "written", [lambda x: 600 - 40 * x, lambda x: 1 / (1 + np.exp(-x)), lambda x: np.exp(3 * x)]
 )
@@ -132,7 +133,6 @@ def test_a_strategy_class_is_scored_like_the_others(monkeypatch, tmp_path):
         compare(study, [HeavyRidge], runtime="ray")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("task", ["regression", "multiclass"])
 def test_other_tasks_get_a_verdict_a_report_and_scores(task, tmp_path):
     frame = people(900)
@@ -160,7 +160,6 @@ def test_other_tasks_get_a_verdict_a_report_and_scores(task, tmp_path):
         assert results.to_frame().loc[name, "gain"] == ran.gain.value
 
 
-@pytest.mark.slow
 def test_trees_that_only_outdo_the_linear_model_are_not_credited_to_the_partner():
     frame = people()
     frame["y"] = np.where(

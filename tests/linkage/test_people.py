@@ -11,6 +11,8 @@ from fedvrl.linkage.people import find_people, one_row_each
 from fedvrl.study.sections import Linkage
 from simulations.data.people import IDENTIFIERS
 
+pytestmark = pytest.mark.slow  # whole runs, from tables to results
+
 CLEAN = cases.generated(400, typos=0)
 LINKAGE = Linkage(identifiers=IDENTIFIERS)
 
@@ -57,7 +59,6 @@ def test_each_of_the_leads_rows_gets_its_persons_partner_row(method):
     assert not links.warnings
 
 
-@pytest.mark.slow
 def test_repeats_with_fresh_typos_are_one_person():
     files = cases.repeated(cases.generated(800, typos=0))
     links = cases.link(files)

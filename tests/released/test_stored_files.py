@@ -16,6 +16,8 @@ from fedvrl import InputError, Results, Study
 from simulations import sweep
 from tests.released.observed import run_roles, sheet_entries
 
+pytestmark = pytest.mark.slow  # whole runs, from tables to results
+
 GOLDEN = Path(__file__).with_name("golden")
 FIRST = GOLDEN / "84c2cc9"
 RESULTS = [f"{path.parents[1].name}/{path.name}" for path in sorted(GOLDEN.glob("*/results/*"))]
@@ -134,7 +136,6 @@ def test_a_coordinator_listens_with_its_certificate_and_the_parties_public_keys(
     assert "did not connect" in " ".join(done.err.split())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("release", "made_by"), [("84c2cc9", r"0\.1\.0"), ("3e56b28", r"0\.1\.0\+\w{8}")]
 )
@@ -156,7 +157,6 @@ def test_a_half_finished_sweep_keeps_its_runs_and_does_the_rest(golden, release,
     assert rest["error"].between(0, 0.5).all()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stopped", "still_to_do"), [("in-training", ["rados", "evaluation"]), ("in-scoring", [])]
 )
