@@ -56,7 +56,7 @@ def made_up_scores(
     joint = Joint(linked, {"linked": own + added}, {"linked": added})
     return (
         LabelledRows(task, labels, weights, person),
-        OwnModels({"local": own}, rivals=["local"]),
+        OwnModels({"local": own}),
         joint,
     )
 
@@ -153,7 +153,7 @@ def opened_by_the_twin(
         outputs=view.outputs,
         depth=view.depth,
         ties=view.ties,
-        rivals=len(own.rivals),
+        rivals=len(own.scores),
         min_group=study.privacy.min_group,
         models=(ModelShape(kind=None, layout="", widths=(0, view.outputs)),) * len(known),
     )
@@ -169,7 +169,7 @@ def by_the_twin(
     opened = opened_by_the_twin(study, rows, own, joint, seed)
     if not opened.enough_linked:
         return None
-    return noisy_figures(study, opened, own.rivals, list(joint.deployed))
+    return noisy_figures(study, opened, list(own.scores), list(joint.deployed))
 
 
 def gaps(found: HeldOutFigures, plain: HeldOutFigures) -> Mapping[str, float]:

@@ -12,7 +12,7 @@ from fedvrl.evaluation.on_shares.figures import OpenedFigures
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.tasks import LEAST_OF_A_CLASS, REGRESSION, task_named
 from fedvrl.messages.scoring import HeldOutFigures
-from fedvrl.methods import BASELINE, method_named
+from fedvrl.methods import BASELINE
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
@@ -72,7 +72,7 @@ def held_out_figures(
         held_out, sample = held_out.take(joint.linked), sample.take(joint.linked)
         joint = joint.take(joint.linked)
 
-    alone = own_models(study, training, held_out, [*map(method_named, [*own, *methods])])
+    alone = own_models(study, training, held_out)
     scored = joint.linked if joint else np.ones(len(sample), dtype=np.bool_)
     assessor = Assessor(sample, alone, scored, joint.linked if joint else None, least)
     qualities = {n: assessor.alone(n) for n in (*own, BASELINE.name) if n in alone.scores}

@@ -27,6 +27,7 @@ from fedvrl.report.words import plain
 from fedvrl.study import Study
 
 _FRAME_TYPES = {
+    **dict.fromkeys(("net_gain", "net_gain_low", "net_gain_high"), "float64"),
     **dict.fromkeys(("auc", "error", "gain", "gain_low", "gain_high", "auc_deployed"), "float64"),
     "links": "Int64",
     "linkage_f1": "float64",
@@ -89,9 +90,16 @@ class Results(StoredResults):
         write_file(Path(folder) / REPORT_FILE, report_page(self))
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each method that ran. Regression and multiclass add their ``metrics``."""
+        """One row for each method that ran, from the highest ``net_gain``, the verdict's figure.
+
+        ``gain`` is over ``local``, on the rows that every party has. Regression and multiclass
+        add their ``metrics``.
+        """
         rows = {
             name: {
+                "net_gain": result.net_gain and result.net_gain.value,
+                "net_gain_low": result.net_gain and result.net_gain.low,
+                "net_gain_high": result.net_gain and result.net_gain.high,
                 "auc": result.auc,
                 "error": result.error,
                 "gain": result.gain and result.gain.value,
@@ -110,7 +118,8 @@ class Results(StoredResults):
         more = [key for ran in self.methods.values() for key in ran.metrics]
         types = _FRAME_TYPES | dict.fromkeys([] if self.task is BINARY else more, "float64")
         frame = pd.DataFrame.from_dict(rows, orient="index").reindex(columns=list(types))
-        return frame.astype(types).rename_axis("method")
+        frame = frame.astype(types).rename_axis("method")
+        return frame.sort_values("net_gain", ascending=False, kind="stable")
 
     def __repr__(self) -> str:
         return "".join(f"Warning: {plain(text)}\n" for text in self.warnings) + as_text(self)

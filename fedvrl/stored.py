@@ -1,25 +1,38 @@
 """JSON files that fedvrl writes for later use. Each carries the version of its format."""
 
+import hashlib
 import json
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from fedvrl.errors import InputError
 from fedvrl.files import write_file
 
+_CHECKSUM = "checksum"
+
 
 class Stored(BaseModel):
-    """A subclass says in ``what`` what its file is, for the errors."""
+    """A subclass says ``what`` its file is, and the ``remedy`` if it is damaged, for the errors.
+
+    A ``checksummed`` file ends with the SHA-256 of its values, so other spacing or line ends do no
+    harm. That finds accidents, not forgery. Earlier releases wrote none.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
     what: ClassVar[str]
+    remedy: ClassVar[str] = "Restore it from a copy, or make it again."
+    checksummed: ClassVar[bool] = False
     format: int = 1
 
     def write(self, path: Path, *, private: bool = False) -> None:
-        write_file(path, self.model_dump_json(indent=2) + "\n", private=private)
+        text = self.model_dump_json(indent=2)
+        if self.checksummed:
+            checksum = _checksum(json.loads(text))
+            text = text.removesuffix("\n}") + f',\n  "{_CHECKSUM}": "{checksum}"\n}}'
+        write_file(path, text + "\n", private=private)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -28,14 +41,20 @@ class Stored(BaseModel):
         except OSError as error:
             raise InputError(f"Cannot read the {cls.what} {path}: {error.strerror}.") from None
         try:
-            found, known = json.loads(text)["format"], cls.model_fields["format"].default
-            if found > known:
+            values, known = json.loads(text), cls.model_fields["format"].default
+            if (found := values["format"]) > known:
                 raise InputError(
                     f"{path} has format {found}, and this fedvrl reads up to {known}. "
                     "Upgrade fedvrl."
                 )
+            if cls.checksummed and _CHECKSUM in values:
+                if values.pop(_CHECKSUM) != _checksum(values):
+                    raise ValueError("does not match its checksum")
+                text = json.dumps(values).encode()
             return cls.model_validate_json(text)
-        except (ValidationError, ValueError, KeyError, TypeError):
-            raise InputError(
-                f"{path} is damaged, or is no {cls.what}. Restore it from a copy, or make it again."
-            ) from None
+        except (ValidationError, ValueError, KeyError, TypeError, AttributeError):
+            raise InputError(f"{path} is damaged, or is no {cls.what}. {cls.remedy}") from None
+
+
+def _checksum(values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()

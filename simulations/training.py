@@ -17,24 +17,27 @@ from simulations.federation import Federation, linked_rows, log_notes
 from strategies import strategy_for
 from strategies.outcome import Outcome
 from strategies.protocols.models import Trained
+from strategies.training import TrainingStrategy, name_of
 
 log = logging.getLogger("fedvrl.train")
 
 
 def train(
     study: Study | str | os.PathLike[str],
-    method: str = "linked",
+    method: str | type[TrainingStrategy] = "linked",
     *,
     engine: str = "paillier",
     out: str | os.PathLike[str] | None = None,
 ) -> Model:
     """Run a federated method on the rows that the lead does not hold out.
 
-    With ``out``, the model's parts and keys are kept in that folder.
+    ``method`` is a name, or a strategy class of your own. With ``out``, the model's parts and
+    keys are kept in that folder.
     """
+    name = method if isinstance(method, str) else name_of(method)
     with TemporaryDirectory(prefix="fedvrl-") as scratch:
         folder = Path(scratch if out is None else out)
-        train_into(open_study(study), method, engine, folder)
+        train_into(open_study(study), name, engine, folder)
         return Model.load(folder)
 
 

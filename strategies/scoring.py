@@ -110,7 +110,7 @@ class EvaluationStrategy(ProtocolStrategy[HeldOutFigures]):
 
     def _on_shares(self, run: Run) -> Protocol[Step[HeldOutFigures]]:
         offers, sizes = yield from together(
-            _open(run, self.joint, "held-out"), ask_one(run.lead, ScoreOwnModels(own=self.own))
+            _open(run, self.joint, "held-out"), ask_one(run.lead, ScoreOwnModels())
         )
         if sizes.rivals:
             yield from measure_on_shares(run, offers[run.lead], sizes)

@@ -65,7 +65,7 @@ def judged(data: Path, cache: Path, table: str, kind: str, seed: int) -> dict[st
     own = {name: kept[name] for name in plain.methods if name not in names}
     rows = LabelledRows(BINARY, kept["labels"], np.ones(len(kept["labels"])), kept["people"])
     joint = Joint(kept["found"], *({name: kept[name][k] for name in names} for k in (0, 1)))
-    if (figures := by_the_twin(study, rows, OwnModels(own, rivals=[*own]), joint, seed)) is None:
+    if (figures := by_the_twin(study, rows, OwnModels(own), joint, seed)) is None:
         return found
     methods = {
         name: MethodResult(**dict(plain.methods[name]) | dict(quality))

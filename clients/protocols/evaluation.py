@@ -40,16 +40,16 @@ from fedvrl.messages.evaluation import (
 )
 from fedvrl.messages.join import JoinInput
 from fedvrl.messages.scoring import HeldOutFigures, OpenScoring, ScoringTicket
-from fedvrl.methods import method_named
 from fedvrl.records import FloatMatrix, Record
 from fedvrl.tables.party import PartyTable
+
+_VIEW = "lead's view"
 
 
 class OwnScores(Record):
     """Kept by the lead: each of its own models' scores of the held-out rows."""
 
     scores: dict[str, FloatMatrix]
-    rivals: tuple[str, ...]
 
 
 @handles
@@ -57,12 +57,11 @@ def score_own_models(session: Session, request: ScoreOwnModels) -> OwnSizes:
     study, table = session.study, session.table
     if not is_enough(LabelledRows.of(task_named(study.task), table), study.privacy.min_group):
         return OwnSizes()
-    methods = [*map(method_named, [*request.own, *session.recall(OpenScoring).models])]
-    own = own_models(study, _training(session), table, methods)
+    own = own_models(study, _training(session), table)
     scores = {name: each.reshape(len(table), -1) for name, each in own.scores.items()}
-    session.keep(OwnScores(scores=scores, rivals=tuple(own.rivals)))
+    session.keep(OwnScores(scores=scores))
     view = _view(session)
-    sizes = OwnSizes(outputs=view.outputs, depth=view.depth, ties=view.ties, rivals=len(own.rivals))
+    sizes = OwnSizes(outputs=view.outputs, depth=view.depth, ties=view.ties, rivals=len(scores))
     session.keep(sizes)
     return sizes
 
@@ -132,6 +131,14 @@ def _training(session: Session) -> PartyTable:
 
 
 def _view(session: Session) -> LeadView:
+    """Several steps need it, so a process that lasts for the whole run builds it once."""
+    workspace = {} if session.party.workspace is None else session.party.workspace
+    if not isinstance(view := workspace.get(_VIEW), LeadView):
+        view = workspace[_VIEW] = _new_view(session)
+    return view
+
+
+def _new_view(session: Session) -> LeadView:
     kept, study, frame = session.recall(OwnScores), session.study, session.table.features
     scores = {name: each if each.shape[1] > 1 else each[:, 0] for name, each in kept.scores.items()}
     models = [
@@ -139,7 +146,7 @@ def _view(session: Session) -> LeadView:
         for part in scored_parts(session)
     ]
     rows = tamed(LabelledRows.of(task_named(study.task), session.table), study.privacy.min_group)
-    return LeadView(rows, OwnModels(scores, rivals=list(kept.rivals)), models)
+    return LeadView(rows, OwnModels(scores), models)
 
 
 def _program(session: Session) -> Program:

@@ -63,10 +63,11 @@ def _show_best(runs: "pd.DataFrame") -> None:
 
     best = best_methods(runs)
     varied = [axis for axis in AXES if best[axis].nunique() > 1]
-    table = Table(*varied, "best", "AUC gained", "next", box=box.SIMPLE_HEAD)
+    table = Table(*varied, "best", "net gain", "next", box=box.SIMPLE_HEAD)
     for row in best.head(_MOST_LINES).to_dict("records"):
         behind = row["next"] and f"{row['next']}, {'behind' if row['clear'] else 'cannot tell'}"
-        table.add_row(*(f"{row[a]:g}" for a in varied), row["best"], f"{row['gain']:+.3f}", behind)
+        gain = f"{row['net_gain']:+.3f}"
+        table.add_row(*(f"{row[axis]:g}" for axis in varied), row["best"], gain, behind)
     if len(best) > _MOST_LINES:
         table.caption = f"{len(best) - _MOST_LINES} more lines are in best.csv"
     console.out.print(table)

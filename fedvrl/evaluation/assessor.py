@@ -26,21 +26,15 @@ from fedvrl.tables.party import PartyTable
 
 @dataclass
 class OwnModels:
-    """The held-out ``scores`` of what the lead can do alone, by method.
-
-    ``rivals`` are those that the verdict names: ``local``, and what the user asked for. The
-    lead's trees are trained for any flexible method, lest their gain be credited to a partner.
-    """
+    """The held-out ``scores`` of the lead's own models, by method: the verdict's rivals."""
 
     scores: dict[str, Floats] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
     failures: dict[str, InputError] = field(default_factory=dict)
-    rivals: list[str] = field(default_factory=list)
 
 
-def own_models(
-    study: Study, training: PartyTable, held_out: PartyTable, methods: Sequence[Method]
-) -> OwnModels:
+def own_models(study: Study, training: PartyTable, held_out: PartyTable) -> OwnModels:
+    """Its trees are trained even unasked, lest their gain be credited to a partner."""
     own = OwnModels()
 
     def train(method: Method, scores: Callable[[], Floats]) -> None:
@@ -50,17 +44,14 @@ def own_models(
         own.seconds[method.name] = time.perf_counter() - began
 
     train(LOCAL, lambda: Scorer.train(training, study).score(held_out.features))
-    if any(method.flexible for method in methods):
-        try:
-            train(LOCAL_TREES, lambda: local_trees(study, training, held_out))
-        except InputError as error:
-            own.failures[LOCAL_TREES.name] = error.with_traceback(None)
+    try:
+        train(LOCAL_TREES, lambda: local_trees(study, training, held_out))
+    except InputError as error:
+        own.failures[LOCAL_TREES.name] = error.with_traceback(None)
     known, wanted = training.baseline, held_out.baseline
     if known is not None and wanted is not None:
         sample = LabelledRows.of(task_named(study.task), training)
         train(BASELINE, lambda: current_scores(sample, known, wanted))
-    named = dict.fromkeys(method.name for method in (LOCAL, *methods, BASELINE))
-    own.rivals = [name for name in named if name in own.scores]
     return own
 
 
@@ -183,11 +174,11 @@ class Assessor:
     @cached_property
     def _rivals_measured(self) -> dict[str, tuple[float, Floats]]:
         scores = self.own.scores
-        return {n: self._joined.influences(scores[n][self.scored]) for n in self.own.rivals}
+        return {n: self._joined.influences(scores[n][self.scored]) for n in self.own.scores}
 
     @cached_property
     def _rivals_deployed(self) -> dict[str, tuple[float, Floats]]:
-        return {name: self.held_out.influences(self.own.scores[name]) for name in self.own.rivals}
+        return {name: self.held_out.influences(self.own.scores[name]) for name in self.own.scores}
 
 
 def _gains(

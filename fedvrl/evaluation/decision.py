@@ -20,7 +20,7 @@ from fedvrl.evaluation.results import (
     Verdict,
 )
 from fedvrl.learning.tasks import BINARY, task_named
-from fedvrl.methods import BASELINE, LINKED_TREES, LOCAL, LOCAL_TREES, Method, method_named
+from fedvrl.methods import BASELINE, LINKED_TREES, LOCAL_TREES, Method, method_named
 from fedvrl.study import Study
 
 _MOST_GROWTH = 100
@@ -121,11 +121,9 @@ class _Judge:
                 )
                 rows = self._rows_needed(growth)
                 return f"The gain is real, but too near {self.goal} to call. {rows}"
-            own = map(method_named, evidence.methods[self.best].gains)
-            remedy = "" if any(rival.flexible for rival in own) else f" Run {LOCAL_TREES.name}."
             return (
                 f"The partners' columns do not account for that gain: {lead} can get most of it "
-                f"from its own.{remedy or ' Try a blend of its own models first.'}"
+                "from its own. Try a blend of its own models first."
             )
         if not evidence.flexible:
             ceiling = f" {self._ceiling(evidence.true_join)}" if evidence.true_join else ""
@@ -251,14 +249,8 @@ class _Judge:
         return share, f"Trained {how}, {name} keeps {share:.0%} of {of}{unsure}."
 
     def _caveats(self, answer: Answer) -> Iterator[str]:
-        evidence, evaluation, lead = self.evidence, self.evaluation, self.study.lead
-        result, gain = evidence.methods[self.best], evidence.deployed[self.best]
-        if len(result.gains) == 1:
-            yield (
-                f"{LOCAL.name} is a weak rival: a linear model, which {lead}'s trees or current "
-                f"score may beat with no partner. Run {LOCAL_TREES.name}, or name that score as "
-                "baseline under [study]."
-            )
+        evidence, evaluation = self.evidence, self.evaluation
+        gain = evidence.deployed[self.best]
         if gain.high < 0:
             yield f"The joint model is beaten by {self._baseline()}, with no partner."
         if answer == "worth it":

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import ClassVar, Literal, Self
 
-from pydantic import JsonValue
+from pydantic import JsonValue, model_validator
 from typing_extensions import TypedDict
 
 from fedvrl.evaluation.quality import Figures, Gain, MethodFigures
 from fedvrl.learning.tasks import BINARY, Task, task_named
 from fedvrl.linkage.links import LinkageFacts
+from fedvrl.methods import LOCAL
 from fedvrl.privacy.disclosure import Entry
 from fedvrl.privacy.guarantee import PrivacyFacts
 from fedvrl.stored import Stored
@@ -109,8 +110,12 @@ def with_leaks(verdict: Verdict, columns: Sequence[str]) -> Verdict:
 
 
 class MethodResult(MethodFigures):
-    """A method's ``Quality``, if it was scored, and its cost. ``facts`` are the method's own."""
+    """A method's ``Quality``, if it was scored, and its cost. ``facts`` are the method's own.
 
+    ``net_gain`` is the verdict's figure: as deployed, over the best of the lead's own models.
+    """
+
+    net_gain: DeployedGain | None = None
     gain: Gain | None = None
     seconds: float = 0.0
     bytes: int = 0
@@ -179,6 +184,16 @@ class StoredResults(Stored):
     reading_notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     scoring: tuple[Entry, ...] = ()
+
+    @model_validator(mode="after")
+    def _with_net_gains(self) -> Self:
+        """They follow from the other figures, so results of earlier releases get them too."""
+        rival = self.verdict.baseline or LOCAL.name
+        for name, result in self.methods.items():
+            gain = result.gains_deployed.get(rival) if result.gains else result.gain_deployed
+            net = gain and DeployedGain(value=gain.value, low=gain.low, high=gain.high)
+            self.methods[name] = result.model_copy(update={"net_gain": net})
+        return self
 
     @property
     def lead(self) -> str:

@@ -14,7 +14,13 @@ from fedvrl.arrays import Floats
 from fedvrl.errors import InputError
 from fedvrl.learning.parts import PART_SUFFIX, ModelPart
 from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, Task, task_named
-from fedvrl.names import fold
+from fedvrl.linkage.loading import open_for_scoring
+from fedvrl.names import find, fold
+from fedvrl.study import Study
+from fedvrl.study.sections import PERSON_ROWS
+from fedvrl.tables.io.reading import Source
+
+_REFUSES_FROM = 3  # the format of a part
 
 
 class Model:
@@ -76,7 +82,19 @@ class Model:
 
     def decision_function(self, joined: pd.DataFrame) -> Floats:
         """The log-odds of the positive class, the predicted number, or a logit for each class."""
-        return self.joint_scores({name: _own_columns(joined, name) for name in self.parts})
+        frames = {name: _own_columns(joined, name) for name in self.parts}
+        for name, part in self.parts.items():
+            _require_merged(part, frames[name])
+        return self.joint_scores(frames)
+
+    def one_row_each(self, study: Study, party: str, data: Source | None = None) -> pd.DataFrame:
+        """A partner's file, or ``data``, with each person's rows merged as ``predict`` does it.
+
+        It has the identifiers and the features, ready to be joined to the lead's rows.
+        """
+        study.party(party)
+        table = open_for_scoring(study, party, data)(self.parts[party].profile)
+        return table.features.combine_first(table.identifiers)
 
     def predict_proba(self, joined: pd.DataFrame) -> Floats:
         """One column for each of ``classes_``."""
@@ -133,8 +151,8 @@ class Model:
     def summary(self) -> pd.DataFrame:
         """The coefficients with ``standard_error`` and a 95% interval, ``low`` to ``high``.
 
-        For yes/no, also ``odds_ratio`` and its interval. Only ``linked-logistic`` estimates the
-        errors: those of any other method are NaN, and its coefficients are not for inference.
+        For yes/no, also ``odds_ratio`` and its interval. Only ``linked-logistic`` estimates all
+        these: for any other method they are NaN, since its coefficients are not for inference.
         """
         named = {"classes": self._lead.classes}
         tables = [part.model_copy(update=named).summary() for part in self.parts.values()]
@@ -175,6 +193,24 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {self.method} of {self._lead.label!r}: {', '.join(self.parts)}>"
+
+
+def _require_merged(part: ModelPart, frame: pd.DataFrame) -> None:
+    """A plain join has neither the count of a person's rows nor their means.
+
+    A model of an earlier release keeps its scores, so it only warns.
+    """
+    features = getattr(part.joint, "features", None)
+    if not features or PERSON_ROWS not in features.columns or find(PERSON_ROWS, map(str, frame)):
+        return
+    message = (
+        f"{part.party} has several rows for some people. The model was trained on each person's "
+        f'rows merged, with their number as "{PERSON_ROWS}", which this table lacks. Join it from '
+        f'model.one_row_each(study, "{part.party}"), or use predict.'
+    )
+    if part.format >= _REFUSES_FROM:
+        raise InputError(message)
+    warnings.warn(message, stacklevel=3)
 
 
 def _own_columns(joined: pd.DataFrame, party: str) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """What one party keeps of a model: its part, of any kind, and the key that links new rows."""
 
+import hashlib
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
@@ -22,6 +23,7 @@ from fedvrl.tables.party import PartyTable
 from fedvrl.tables.profile import TableProfile
 
 PART_SUFFIX = ".part.json"
+_RESTORE = "Restore it from a copy, or train again."
 
 LEAST_STEPS = 10
 """A reason raises a score by more than this many of the model's rounding steps.
@@ -41,9 +43,12 @@ class ModelPart(Stored):
     Only the lead's part has ``classes`` (negative and positive, or all of a multiclass label), and
     ``local``, its model for people whom no partner knows. Format 1 had only yes/no labels,
     and no ``profile``. In scoring, partners round their shares to the lead's ``step``.
+    ``key_checksum`` is that of the key which is kept beside the part.
     """
 
     what: ClassVar[str] = "model part"
+    remedy: ClassVar[str] = _RESTORE
+    checksummed: ClassVar[bool] = True
 
     format: int = 3
     model: str
@@ -58,6 +63,7 @@ class ModelPart(Stored):
     linkage: LinkSettings | None = None
     profile: TableProfile | None = None
     step: float = Field(default=GRID, gt=0, allow_inf_nan=False)
+    key_checksum: str | None = None
 
     @field_validator("joint", mode="before")
     @classmethod
@@ -110,6 +116,8 @@ class ModelPart(Stored):
         table = self.joint.summary(task_named(self.task), self.classes)
         if table is None:
             raise InputError(f"A {self.method} model has no coefficients. Use linked-logistic.")
+        if table["standard_error"].isna().all():  # not maximum likelihood, so no log odds ratios
+            table[table.filter(like="odds_ratio").columns] = np.nan
         table.insert(0, "party", self.party)
         return table
 
@@ -151,10 +159,15 @@ class ModelPart(Stored):
 
 class _EncodingKey(Stored):
     what: ClassVar[str] = "encoding key"
+    remedy: ClassVar[str] = _RESTORE
 
     model: str
     key: str = Field(pattern=r"^[0-9a-f]{64}$", repr=False)
     seeded: bool
+
+
+def key_checksum(key: bytes) -> str:
+    return hashlib.sha256(b"fedvrl/encoding key" + key).hexdigest()
 
 
 def save_encoding_key(folder: Path, part: ModelPart, key: bytes, *, seeded: bool) -> None:
@@ -175,4 +188,7 @@ def load_encoding_key(folder: Path, part: ModelPart, *, allow_seeded: bool) -> b
             f"{part.party}'s {part.method} model is from a simulation, so anyone who has the study "
             "can work out the key that encodes its identifiers. Train it on the real nodes."
         )
-    return bytes.fromhex(stored.key)
+    key = bytes.fromhex(stored.key)
+    if part.key_checksum not in (None, key_checksum(key)):
+        raise InputError(f"{part.party}.key in {folder} is damaged. {_RESTORE}")
+    return key

@@ -26,7 +26,7 @@ class OwnSizes(Record):
 
 
 class ScoreOwnModels(Step[OwnSizes], need=EVALUATION, by=Role.LEAD):
-    """Train the lead's ``own`` models."""
+    """Train the lead's own models."""
 
     disclosure = routine("score-own-models", "A request to train its own models, as rivals")
     returns = Disclosure(
@@ -35,8 +35,6 @@ class ScoreOwnModels(Step[OwnSizes], need=EVALUATION, by=Role.LEAD):
         "The number of classes and of its own models, how crowded its scores are, and roughly the "
         "most rows of one person",
     )
-
-    own: tuple[MethodName, ...]
 
 
 class ModelColumns(Record):

@@ -51,6 +51,10 @@ class Use(BaseModel):
 
 class _LedgerFile(Stored):
     what: ClassVar[str] = "privacy ledger"
+    remedy: ClassVar[str] = (
+        "Restore it from a copy. Do not delete it: it is the only record of what these rows have "
+        "already spent."
+    )
 
     format: int = 2
     uses: tuple[Use, ...]

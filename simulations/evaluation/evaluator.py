@@ -92,7 +92,7 @@ class _Evaluator:
     ) -> None:
         self.split, self.study = split, split.study
         self.trials, self.model_dir = trials, model_dir
-        self.own = own_models(self.study, split.training[self.study.lead], split.held_out, methods)
+        self.own = own_models(self.study, split.training[self.study.lead], split.held_out)
         served = split.deployed if split.measured and any(m.federated for m in methods) else None
         sample = LabelledRows.of(split.task, split.held_out)
         self.assessor = Assessor(sample, self.own, split.scored, served.found if served else None)

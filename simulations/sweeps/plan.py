@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, fi
 from fedvrl.errors import InputError
 from fedvrl.methods import Need, choose, choose_engine, choose_methods, method_named
 from fedvrl.study.definition import MAX_PARTIES
-from fedvrl.study.sections import Names, Number, Section, Value, Whole
+from fedvrl.study.sections import Names, Number, Section, Source, Value, Whole
 from fedvrl.study.toml import explain, read_toml
 from simulations.data.datasets import is_public
 
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+    return [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
 
 
 def _once_each(values: tuple[T, ...]) -> tuple[T, ...]:
@@ -54,7 +54,7 @@ class Condition:
 class Setup(Section):
     """``[sweep]``: the table and its roles, as for ``fedvrl split``."""
 
-    table: str
+    table: Source
     label: str | None = None
     positive: Value | None = None
     shared: Names | None = None
@@ -102,25 +102,32 @@ class SweepPlan(Section):
     study: dict[str, Any] = {}
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a sweep file. A table that is not a public one is relative to its folder."""
-        path = Path(path)
-        text = read_toml(path, "sweep file", "docs/guides/sweeps.md shows one.")
+    def load(cls, given: str | os.PathLike[str] | Mapping[str, Any]) -> Self:
+        """From a sweep file, or a dict of its sections. A table's path is relative to the file."""
+        if isinstance(given, Mapping):
+            source, folder, text = "The sweep", Path(), dict(given)
+        elif isinstance(given, str | os.PathLike):
+            source, folder = str(given), Path(given).parent
+            text = read_toml(Path(given), "sweep file", "docs/guides/sweeps.md shows one.")
+        else:
+            raise InputError(f"A sweep is a file's path or a dict, not a {type(given).__name__}.")
         try:
-            plan = cls(**{"sweep": {}, **text})
+            plan = cls.model_validate({"sweep": {}, **text})
             plan._check()
         except ValidationError as error:
             sections = {"sweep": Setup.model_fields, "grid": Grid.model_fields, "study": STUDY_KEYS}
-            raise InputError(f"{path}: {explain(error, sections)}") from None
+            raise InputError(f"{source}: {explain(error, sections)}") from None
         except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+            raise InputError(f"{source}: {error}") from None
         if plan.sweep.holds is not None:
             grid = plan.grid.model_copy(update={"parties": (len(plan.sweep.holds),)})
             plan = plan.model_copy(update={"grid": grid})
-        table = path.parent / Path(plan.sweep.table).expanduser()
-        if is_public(plan.sweep.table) and not table.is_file():
+        if not isinstance(named := plan.sweep.table, Path):
             return plan
-        located = plan.sweep.model_copy(update={"table": str(table.absolute())})
+        table = folder / named.expanduser()
+        if is_public(str(named)) and not table.is_file():
+            return plan
+        located = plan.sweep.model_copy(update={"table": table.absolute()})
         return plan.model_copy(update={"sweep": located})
 
     def _check(self) -> None:

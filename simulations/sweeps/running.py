@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -14,7 +15,7 @@ from fedvrl import progress
 from fedvrl.crypto.cores import core_count
 from fedvrl.errors import InputError
 from fedvrl.files import make_folder, saving, set_aside
-from fedvrl.methods import method_named
+from fedvrl.methods import method_named, names
 from fedvrl.tables.io.writing import write_csv
 from simulations.sweeps.plan import AXES, Condition, SweepPlan
 from simulations.sweeps.runs import PreparedSweep, RunFigures, SweepRun, measure, this_code
@@ -25,7 +26,7 @@ log = logging.getLogger("fedvrl.sweep")
 
 
 def sweep(
-    plan: str | os.PathLike[str],
+    plan: str | os.PathLike[str] | Mapping[str, Any],
     out: str | os.PathLike[str],
     *,
     data: str | os.PathLike[str] | None = None,
@@ -34,6 +35,7 @@ def sweep(
 ) -> pd.DataFrame:
     """Run the sweep file's grid, write its tables and plots to ``out``, and return the tidy table.
 
+    ``plan`` may also be a dict of that file's sections, with a DataFrame as its table if you like.
     Each finished run is kept under ``out/runs``, named by its table and settings. So an interrupted
     or extended sweep does only what is missing. Runs of other code are kept too, with a warning.
     ``ray`` is the address of a running cluster; without it, ``workers`` processes are used.
@@ -142,7 +144,16 @@ def _tidy(
         | scores[_run(condition, epsilon, method)].model_dump(exclude={"format"})
         for condition, epsilon, method in cells
     )
-    texts = ["skipped", "made_by"]
+    texts = ["rival", "skipped", "made_by"]
     figures = [name for name in RunFigures.model_fields if name not in ("format", *texts)]
     types = dict.fromkeys(figures, "float64") | {"links": "Int64"}
-    return table[[*AXES, "seed", "method", *figures, *texts]].astype(types)
+    return _with_net_gains(table[[*AXES, "seed", "method", *figures, *texts]].astype(types))
+
+
+def _with_net_gains(table: pd.DataFrame) -> pd.DataFrame:
+    """A run of an earlier release is set against the best own model that its sweep measured."""
+    alone = table["method"].isin(names(lambda method: method.alone))
+    own = table["auc_deployed"].where(alone)
+    best = own.groupby([table[key] for key in (*AXES, "seed")]).transform("max")
+    best = best.fillna(table["auc"] - table["gain"])  # local's, on the rows that all parties have
+    return table.fillna({"net_gain": (table["auc_deployed"] - best).round(6)})

@@ -58,12 +58,16 @@ class RunFigures(Stored):
     """What a run measured, or why it was ``skipped``. No time is kept: it would never repeat.
 
     ``made_by`` is :func:`this_code`. Format 1 lacks it, and only release 0.1.0 wrote that. Before
-    format 3, a sweep that named no linker had ``clk``.
+    format 3, a sweep that named no linker had ``clk``, and no run had its ``net_gain``: as
+    deployed, over the ``rival``, which is the best of the lead's own models.
     """
 
     what: ClassVar[str] = "run of a sweep"
 
     format: int = 3
+    net_gain: float | None = None
+    net_gain_low: float | None = None
+    net_gain_high: float | None = None
     auc: float | None = None
     error: float | None = None
     auc_deployed: float | None = None
@@ -74,6 +78,7 @@ class RunFigures(Stored):
     linkage_precision: float | None = None
     linkage_recall: float | None = None
     linkage_f1: float | None = None
+    rival: str = ""
     skipped: str = ""
     made_by: str = "0.1.0"
 
@@ -159,13 +164,17 @@ def _scores(study: Study, methods: Sequence[str], engine: str) -> dict[str, RunF
             return {methods[0]: RunFigures(skipped=str(error))}
         return {method: _scores(study, [method], engine)[method] for method in methods}
     skipped = {method: RunFigures(skipped=reason) for method, reason in results.skipped.items()}
-    return skipped | {method: _score(result) for method, result in results.methods.items()}
+    rival = results.verdict.baseline or ""
+    return skipped | {method: _score(result, rival) for method, result in results.methods.items()}
 
 
-def _score(result: MethodResult) -> RunFigures:
-    gain, linkage = result.gain, result.linkage or {}
+def _score(result: MethodResult, rival: str) -> RunFigures:
+    gain, net, linkage = result.gain, result.net_gain, result.linkage or {}
     assert gain is not None  # a simulation scores all that it trains
     figures = {
+        "net_gain": net and net.value,
+        "net_gain_low": net and net.low,
+        "net_gain_high": net and net.high,
         "auc": result.auc,
         "error": result.error,
         "auc_deployed": result.auc_deployed,
@@ -177,15 +186,16 @@ def _score(result: MethodResult) -> RunFigures:
     }
     return RunFigures.model_validate(
         {name: round(x, 6) for name, x in figures.items() if isinstance(x, int | float)}
+        | {"rival": rival}
     )
 
 
 def _open(setup: Setup, data: Path | None) -> tuple[pd.DataFrame, Setup]:
-    if Path(setup.table).is_absolute():
+    if (given := isinstance(setup.table, pd.DataFrame)) or setup.table.is_absolute():
         if setup.label is None:
             raise InputError('Name the yes/no column to predict: add label = "..." under [sweep].')
-        return read_table(setup.table), setup
-    public = public_table(setup.table)
+        return setup.table.reset_index(drop=True) if given else read_table(setup.table), setup
+    public = public_table(str(setup.table))
     label = setup.label or public.label
     table, ignore = public.open_for(
         label, setup.ignore, data, as_published=setup.positive is not None

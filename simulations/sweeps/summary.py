@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from itertools import cycle
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
 import pandas as pd
@@ -13,11 +14,11 @@ from matplotlib.patches import Rectangle
 from matplotlib.transforms import offset_copy
 from scipy import stats
 
-from fedvrl.methods import LINKED, method_named, names
+from fedvrl.methods import LINKED, LOCAL, method_named, names
 from simulations.plotting import COLOURS, legend_below, panels, save
 from simulations.sweeps.plan import AXES
 
-MEANS = ("auc", "error", "auc_deployed", "gain", "linkage_f1")
+MEANS = ("net_gain", "auc", "error", "auc_deployed", "gain", "linkage_f1")
 
 _TITLES = {
     "wrong_links": "wrong links: share of a partner's rows with somebody else's identifiers",
@@ -31,45 +32,52 @@ _TITLES = {
 
 
 def summarise(table: pd.DataFrame) -> pd.DataFrame:
-    """One row for each condition and method that ran, with 95% intervals for AUC and gain.
+    """One row for each condition and method that ran, with 95% intervals for AUC and gains.
 
-    The intervals are Student's, over the seeds. With one seed, the gain keeps that run's own
+    The intervals are Student's, over the seeds. With one seed, a gain keeps that run's own
     paired interval over its held-out rows, and the AUC has none.
     """
     groups = table.dropna(subset="auc").groupby([*AXES, "method"], sort=False)
     summary = groups[list(MEANS)].mean()
     summary.insert(0, "seeds", groups.size())
-    for figure in ("auc", "gain"):
+    for figure in ("net_gain", "auc", "gain"):
         half = stats.t.ppf(0.975, summary["seeds"] - 1) * groups[figure].sem()
         summary[f"{figure}_low"] = summary[figure] - half
         summary[f"{figure}_high"] = summary[figure] + half
     summary[["auc_low", "auc_high"]] = summary[["auc_low", "auc_high"]].clip(0, 1)
-    summary = summary.fillna(groups[["gain_low", "gain_high"]].first())
+    summary = summary.fillna(
+        groups[["net_gain_low", "net_gain_high", "gain_low", "gain_high"]].first()
+    )
     return summary.round(6).reset_index()
 
 
 def best_methods(table: pd.DataFrame, without: Collection[str] = ()) -> pd.DataFrame:
-    """For each condition, the method with the largest mean gain, and its lead over the next.
+    """For each condition, the method with the largest mean net gain, and its lead over the next.
 
     Where a method could not run, the lead would have been left with its own model: a gain of 0.
+    That model competes too, even if the sweep does not list it.
     The lead is ``clear`` if its 95% interval, paired by seed, is above zero.
     """
     rows, without = [], [*without, *names(lambda method: method.ideal)]
     for condition, runs in table[~table["method"].isin(without)].groupby(list(AXES), sort=False):
-        gains = runs.pivot(index="seed", columns="method", values="gain")
+        gains = runs.pivot(index="seed", columns="method", values="net_gain")
         gains = gains.dropna(axis=1, how="all").fillna(0.0)
         if gains.empty:
             continue
+        rivals = [name for name in runs["rival"] if name] or [LOCAL.name]
+        if (rival := mode(rivals)) not in gains:
+            gains.insert(0, rival, 0.0)
         means = gains.mean().sort_values(ascending=False, kind="stable")
         row = dict(zip(AXES, condition, strict=True))
-        row |= {"best": means.index[0], "gain": means.iloc[0], "next": ""}
+        row |= {"best": means.index[0], "net_gain": means.iloc[0], "next": ""}
+        row["gain"] = runs.loc[runs["method"] == means.index[0], "gain"].fillna(0.0).mean()
         if len(means) > 1:
             lead = (gains[means.index[0]] - gains[means.index[1]]).to_numpy()
             half = stats.t.ppf(0.975, len(lead) - 1) * stats.sem(lead) if len(lead) > 1 else np.nan
             row |= {"next": means.index[1], "lead": lead.mean()}
             row |= {"lead_low": lead.mean() - half, "lead_high": lead.mean() + half}
         rows.append(row)
-    columns = [*AXES, "best", "gain", "next", "lead", "lead_low", "lead_high"]
+    columns = [*AXES, "best", "net_gain", "gain", "next", "lead", "lead_low", "lead_high"]
     best = pd.DataFrame(rows, columns=columns).round(6)
     return best.assign(clear=best["lead_low"] > 0)
 
@@ -102,13 +110,13 @@ def _gains(table: pd.DataFrame, summary: pd.DataFrame, axis: str, varied: list[s
     curves, colours = shown.sort_values(axis).groupby("method"), _colours(table)
     for place, (method, rows) in enumerate(curves):
         aside = (place - (len(curves) - 1) / 2) / 20  # inches, so that intervals do not overlap
-        gain = rows["gain"].to_numpy()
-        axes.update_datalim(rows[[axis, "gain_low"]].to_numpy())
-        axes.update_datalim(rows[[axis, "gain_high"]].to_numpy())
+        gain = rows["net_gain"].to_numpy()
+        axes.update_datalim(rows[[axis, "net_gain_low"]].to_numpy())
+        axes.update_datalim(rows[[axis, "net_gain_high"]].to_numpy())
         axes.errorbar(
             rows[axis],
             gain,
-            np.abs(rows[["gain_low", "gain_high"]].to_numpy().T - gain),
+            np.abs(rows[["net_gain_low", "net_gain_high"]].to_numpy().T - gain),
             fmt="--" if method_named(str(method)).ideal else "o-",
             color=colours[str(method)],
             markersize=4,
@@ -124,7 +132,7 @@ def _gains(table: pd.DataFrame, summary: pd.DataFrame, axis: str, varied: list[s
     values = table[axis].unique()
     axes.set_xticks(values, [f"{value:g}" for value in values])
     axes.set_title("Means with 95% intervals" + (f", at {held}" if held else ""), fontsize=10)
-    legend_below(figure, _TITLES[axis], "AUC gained over the lead alone")
+    legend_below(figure, _TITLES[axis], "Net gain: AUC as deployed, over the lead's best")
     return figure
 
 
@@ -150,7 +158,9 @@ def _map(table: pd.DataFrame, varied: list[str]) -> Figure:
         for cell in best_methods(shown, without).to_dict("records"):
             place = xs.index(cell[across]), ys.index(cell["epsilon"])
             best = cell["best"]
-            _tile(axes, place, best, colours[best], cell["gain"], clear=cell["clear"])
+            _tile(
+                axes, place, best, colours.get(best, "grey"), cell["net_gain"], clear=cell["clear"]
+            )
         axes.set(xlim=(-0.5, len(xs) - 0.5), ylim=(-0.5, len(ys) - 0.5))
         axes.set_xticks(range(len(xs)), ticks)
         axes.set_yticks(range(len(ys)), [f"{y:g}" for y in ys])
@@ -158,7 +168,7 @@ def _map(table: pd.DataFrame, varied: list[str]) -> Figure:
     figure.suptitle(held, fontsize=10)
     figure.supylabel("epsilon", fontsize=10)
     figure.supxlabel(
-        f"{_TITLES[across]}\n\nEach tile has the AUC gained over the lead alone.\n"
+        f"{_TITLES[across]}\n\nEach tile has the net gain in AUC over the lead's best model.\n"
         "Pale, with ?: the 95% interval of its lead over the next method is not above zero.",
         fontsize=9,
     )

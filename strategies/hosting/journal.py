@@ -28,6 +28,11 @@ class Finished(BaseModel):
 
 class _JournalFile(Stored):
     what: ClassVar[str] = "note of an unfinished run"
+    remedy: ClassVar[str] = (
+        "Nothing was run, since it says which methods the parties have already paid for. Restore "
+        "it from a copy. If every party agrees to be charged for them again, delete it."
+    )
+    checksummed: ClassVar[bool] = True
 
     format: int = 2
     study: str
@@ -50,17 +55,15 @@ class Journal:
         self._path = folder / JOURNAL_FILE if folder and methods else None
         self._study, self._engine, self._methods = study, engine, methods
         self._linker = linker
+        self._earlier = (
+            _JournalFile.read(self._path) if self._path and self._path.exists() else None
+        )
         self.finished: dict[str, Finished] = {}
         self.evaluated: Results | None = None
 
     def resume(self, holdings: Mapping[str, Holdings]) -> None:
         """Take over each method whose part every party still has, from its file as it is now."""
-        if not (self._path and self._path.exists()):
-            return
-        try:
-            earlier = _JournalFile.read(self._path)
-        except InputError:
-            log.warning("%s cannot be read, so every method is trained again.", self._path)
+        if (earlier := self._earlier) is None:
             return
         began = earlier.study, earlier.engine, earlier.linker or self._linker
         if began != (self._study, self._engine, self._linker):

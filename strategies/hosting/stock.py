@@ -38,8 +38,9 @@ def _coordinate(grid: Grid, config: dict[str, str]) -> None:
     plan = RunPlan.asked(study, config.get("methods"), config.get("engine"), config.get("score"))
     for earlier in RESULTS_FILE, REPORT_FILE:  # flwr run exits with 0 even after a failure
         set_aside(out / earlier)
+    journal = plan.journal(out)
     nodes, holdings = find_parties(grid, study, float(config.get("wait", DEFAULT_WAIT)))
-    parties, journal = Parties(grid, nodes), plan.journal(out)
+    parties = Parties(grid, nodes)
     results = plan.follow(parties, journal, holdings)
     print(results)
     try:

@@ -156,8 +156,13 @@ def test_starting_again_repeats_nothing_that_had_finished_unless_something_chang
     assert charged(both)[0] == ["linked", "evaluation"]
     assert charged(both, "another file")[0] == used
     assert charged("dp-rados", "another file")[0] == used[1:]  # or linked's use would go untold
-    (tmp_path / "unfinished.json").write_text("{")
-    assert charged("dp-rados", "another file")[0] == used[1:]
+    journal, ledger = tmp_path / "unfinished.json", tmp_path / "insurer/insurer.ledger"
+    whole, spent = journal.read_text(), ledger.read_text()
+    for damaged in "{", whole[:-40], whole.replace('"run": "', '"run": "0', 1):
+        journal.write_text(damaged)
+        with pytest.raises(InputError, match="already paid"):
+            charged("dp-rados", "another file")
+    assert ledger.read_text() == spent
 
 
 def test_housekeeping_ends_an_open_run_so_that_nothing_leaves_uncharged(tmp_path):

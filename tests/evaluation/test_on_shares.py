@@ -94,7 +94,7 @@ def test_every_number_that_is_opened_has_noise(task):
 def test_the_three_roles_open_what_the_twin_does():
     rows, own, joint = made_up_scores(BINARY, 100, hard=True)
     twin = opened_by_the_twin(
-        made_up("binary", 10), rows, OwnModels(own.scores, rivals=["local"]), joint, 0
+        made_up("binary", 10), rows, OwnModels({"local": own.scores["local"]}), joint, 0
     )
     program = evaluation_program(twin.design, "lead")
     table = [joint.linked, joint.linked, np.rint(100 * joint.partners["linked"])]
@@ -133,7 +133,7 @@ def test_the_interval_of_a_gain_over_a_lesser_rival_allows_for_the_noise():
     scores = {"local": lesser, "local-trees": lesser + joint.partners["linked"]}
     joint = Joint(joint.linked, {"linked": lesser}, {"linked": lesser * 0})
     for seed in range(3):
-        rivals = OwnModels(scores, rivals=list(scores))
+        rivals = OwnModels(scores)
         found = by_the_twin(made_up("binary", 10), rows, rivals, joint, seed).qualities["linked"]
         for gain in found.gains["local"], found.gains_deployed["local"]:
             assert gain.low < 0 < gain.high

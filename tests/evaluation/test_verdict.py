@@ -55,14 +55,6 @@ def test_beating_local_is_not_enough():
     assert "beaten by bank's own trees" in verdict.caveats[0]
 
 
-def test_local_alone_is_called_a_weak_rival():
-    verdict = judge(linked=ran(0.04, rivals={"local": 0}))
-    assert (verdict.answer, verdict.baseline) == ("worth it", "local")
-    assert verdict.reason == f"{verdict.grounds} {verdict.caveats[0]}"
-    assert "weak rival" in verdict.caveats[0]
-    assert not judge(linked=ran(0.04)).caveats
-
-
 def test_the_study_sets_the_bar():
     assert judge(linked_trees=ran(0.02)).answer == "worth it"
     demanding = STUDY.replace(min_gain=0.04)

@@ -102,7 +102,7 @@ def test_no_two_points_of_the_curves_differ_by_a_small_group(count, least, digit
     rng = np.random.default_rng(seed)
     labels, people = rng.permutation(np.resize([1, -1], count)), np.arange(count) // each
     scores = (labels + rng.normal(size=count)[people]).round(digits)
-    own = OwnModels({"local": scores}, rivals=["local"])
+    own = OwnModels({"local": scores})
     sample = LabelledRows(BINARY, labels, np.ones(count), people)
     coarse = Assessor(sample, own, np.ones(count, bool), None, least).alone("local")
     assert "lift_10" not in coarse.metrics_deployed

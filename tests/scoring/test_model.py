@@ -48,6 +48,8 @@ def test_columns_are_found_in_any_case_and_a_partys_own_comes_first():
 def test_a_damaged_or_newer_part_is_refused(tmp_path, change, complaint):
     shutil.copytree(trained().folder, tmp_path, dirs_exist_ok=True)
     path = tmp_path / "bank.part.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    stored = json.loads(path.read_text())
+    del stored["checksum"]  # as in the parts of earlier releases
+    path.write_text(json.dumps(stored | change))
     with pytest.raises(InputError, match=complaint):
         Model.load(tmp_path)

@@ -93,7 +93,10 @@ def test_wrong_links_set_the_precision_until_rados_overtake(write_plan, tmp_path
 def runs(**gains):
     figures = dict.fromkeys([*AXES, "auc", "error", "auc_deployed", "linkage_f1"], 0.5)
     return pd.DataFrame(
-        figures | {"method": method, "seed": seed, "gain": gain, "gain_low": -1.0, "gain_high": 1.0}
+        figures
+        | {"method": method, "seed": seed, "rival": "local-trees"}
+        | {"gain": gain, "gain_low": -1.0, "gain_high": 1.0}
+        | {"net_gain": gain - 0.05, "net_gain_low": -1.0, "net_gain_high": 1.0}
         for method, each in gains.items()
         for seed, gain in enumerate(each)
     )
@@ -104,6 +107,11 @@ def test_intervals_are_students_over_the_seeds_or_else_the_one_runs():
     summary = summarise(runs(linked=gains, rados=[0.2]))[["gain_low", "gain_high"]].to_numpy()
     expected = stats.ttest_1samp(gains, 0).confidence_interval()
     assert summary == pytest.approx(np.array([expected, (-1, 1)]), abs=1e-6)
+
+
+def test_no_method_is_best_that_loses_to_the_leads_own_model_once_deployed():
+    found = best_methods(runs(linked=[0.02, 0.03], rados=[0.01, 0.01])).iloc[0]
+    assert (found["best"], found["net_gain"], found["next"]) == ("local-trees", 0, "linked")
 
 
 def test_each_method_of_a_default_sweep_has_a_colour_of_its_own():

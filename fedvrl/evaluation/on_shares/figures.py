@@ -198,7 +198,7 @@ class OpenedFigures:
 
     def _gains(self, column: Column) -> dict[str, Gain]:
         gains, order = {}, list(self.view.rivals)
-        for name in self.view.own.rivals:
+        for name in self.view.own.scores:
             rival = Column(column.rows, "rival", order.index(name))
             known = self._opened.get((column, rival)) or self._opened.get((rival, column))
             value = self._headline(column) - self._headline(rival)

@@ -80,7 +80,7 @@ class LeadView:
     @cached_property
     def rivals(self) -> dict[str, float]:
         """Each one's headline figure on all the rows, the best first."""
-        found = {name: self.rows.headline(self.own.scores[name]) for name in self.own.rivals}
+        found = {name: self.rows.headline(self.own.scores[name]) for name in self.own.scores}
         return dict(sorted(found.items(), key=lambda item: -item[1]))
 
     @property
