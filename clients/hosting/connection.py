@@ -1,7 +1,7 @@
 """A party's connection to the coordinator, which outlasts outages, and how it ends."""
 
 import logging
-import ssl
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -19,6 +19,7 @@ from fedvrl.deployment.channel import MAX_PACKET_BYTES, Channel, Objects
 from fedvrl.deployment.credentials import sign_in
 from fedvrl.deployment.farewell import farewell
 from fedvrl.deployment.network import Address, Status
+from fedvrl.deployment.proxies import client_for, proxy_for
 from fedvrl.errors import RunError
 
 log = logging.getLogger("fedvrl.party")
@@ -27,11 +28,18 @@ _BEAT_SECONDS = 1.0
 _RETRY_SECONDS = 0.25
 _ANSWER_SECONDS = 4.0  # after which a silent connection is given up for a new one
 _KEY_IN_USE_SECONDS = 20.0  # longer than the coordinator takes to forget a vanished node
+_FOR_GOOD = re.compile(r"^(3\d\d|40[0135-7]|451|501|511)\b|auth|password|not allowed")
+"""Answers of an HTTP or SOCKS proxy that do not just mean that the coordinator is not yet there."""
+
 _WRITE_BYTES = 1 << 17  # httpx copies all that is left of a body after each TLS record
 
 
 class Outage(Exception):
     """A request or its answer did not get through. Every request is safe to send again."""
+
+
+class ProxyRefusal(Outage):
+    """The proxy will not connect to the coordinator, however long a party waits at the start."""
 
 
 class Connection:
@@ -47,11 +55,7 @@ class Connection:
         self.address, self.timeout = address, timeout
         self._certificate, self._key, self._credential = certificate, key, ""
         self._trusted = certificate.public_bytes(serialization.Encoding.PEM).decode()
-        trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        trust.load_verify_locations(cadata=self._trusted)
-        self._client = httpx.Client(
-            base_url=f"https://{address}", verify=trust, trust_env=not address.is_loopback
-        )
+        self._client = client_for(address, self._trusted)
         self._closed, self._answered_at = threading.Event(), 0.0
 
     def reach(self, seconds: float) -> None:
@@ -63,6 +67,8 @@ class Connection:
             except Outage as outage:
                 if "CERTIFICATE_VERIFY_FAILED" in str(outage):
                     raise RunError(_why_untrusted(str(outage), self.address)) from None
+                if isinstance(outage, ProxyRefusal):
+                    raise RunError(_why_not_through(str(outage), self.address)) from None
                 if time.monotonic() > deadline:
                     raise RunError(
                         f"The coordinator is missing: nothing answered at {self.address} within "
@@ -70,7 +76,9 @@ class Connection:
                     ) from None
                 if not told:
                     told = True
-                    log.info("Waiting for the coordinator at %s.", self.address)
+                    proxy = proxy_for(self.address)
+                    way = f", through the proxy in {proxy[0]}" if proxy else ""
+                    log.info("Waiting for the coordinator at %s%s.", self.address, way)
             else:
                 if answer.is_success and network.STATUS_HEADER in answer.headers:
                     return
@@ -88,7 +96,7 @@ class Connection:
 
     def leaving_afterwards(self) -> AbstractContextManager[None]:
         """Tell the coordinator when the block ends, or this process does."""
-        return farewell(f"https://{self.address}{network.LEAVE}", self._credential, self._trusted)
+        return farewell(self.address, self._credential, self._trusted)
 
     def serve(self, answer: Callable[[Objects], Objects]) -> None:
         """Answer each message once, until the run is over. ``follow`` judges the outages."""
@@ -168,7 +176,8 @@ class Connection:
                 timeout=httpx.Timeout(patience, connect=min(patience, _ANSWER_SECONDS)),
             )
         except httpx.TransportError as error:
-            raise Outage(str(error)) from None
+            refused = isinstance(error, httpx.ProxyError) and _FOR_GOOD.search(str(error))
+            raise (ProxyRefusal if refused else Outage)(str(error)) from None
         if response.is_server_error:
             raise Outage(f"HTTP {response.status_code}")
         self._answered_at = time.monotonic()  # a large upload may crowd the heartbeats out
@@ -199,6 +208,19 @@ def _why_refused(code: int, address: Address) -> str:
     return (
         f"{address} is no coordinator of this release of fedvrl: it answered with HTTP {code}. "
         "Check the address, and give every role the same release."
+    )
+
+
+def _why_not_through(answer: str, address: Address) -> str:
+    variable, _ = proxy_for(address) or ("HTTPS_PROXY", "")
+    remedy = (
+        "Give it your name and password, as in http://NAME:PASSWORD@HOST:PORT"
+        if re.search(r"^(40[17]|511)|auth|password", answer)
+        else "Have it allow tunnels (CONNECT) to that host and port"
+    )
+    return (
+        f"The proxy in {variable} refuses to connect to {address} ({answer[:80]!r}). {remedy}, "
+        f"or add {address.host} to NO_PROXY."
     )
 
 

@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -133,7 +133,12 @@ def _dispatcher(function: Callable[..., Any], *signature: object, **options: obj
     """Cached on disk where a folder can be written, and compiled afresh elsewhere."""
     import numba
 
-    try:
-        return numba.njit(*signature, nogil=True, cache=True, **options)(function)
-    except RuntimeError:
-        return numba.njit(*signature, nogil=True, **options)(function)
+    from fedvrl.crypto.compile_cache import MendingCache
+
+    dispatcher: Any = numba.njit(nogil=True, **options)(function)  # type: ignore[call-overload]
+    with suppress(RuntimeError):
+        dispatcher._cache = MendingCache(function)  # type: ignore[no-untyped-call]
+    for types in signature:
+        dispatcher.compile(types)
+        dispatcher.disable_compile()
+    return dispatcher

@@ -1,13 +1,14 @@
 """The coordinator's HTTPS server: one port, TLS 1.3, four routes, and registered keys only."""
 
 import asyncio
+import errno
 import logging
 import secrets
 import socket
 import ssl
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from pathlib import Path
@@ -37,6 +38,8 @@ log = logging.getLogger("fedvrl.coordinator")
 
 REJOIN_SECONDS = 10.0
 """After this much silence, another process with the party's key may sign in."""
+
+_NO_SUCH_ADDRESS = (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL, errno.EPROTONOSUPPORT)
 
 
 @dataclass
@@ -165,24 +168,43 @@ def listening(server: CoordinatorServer, address: Address, keys: Path) -> Iterat
     )
     config.load()
     config.ssl = _tls(keys)
-    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-    try:
-        port = socket.create_server(address, family=family)
-    except OSError as error:
-        raise InputError(
-            f"Cannot listen on {address}: {error.strerror}. Choose another address with --listen."
-        ) from None
-    port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a small answer waits 40 ms
     uvicorn_server = uvicorn.Server(config)
-    with port:
-        bound = Address(address.host, port.getsockname()[1])
-        serving = in_background(lambda: uvicorn_server.run([port]))
+    with ExitStack() as stack:
+        try:
+            ports = [stack.enter_context(port) for port in _sockets(address)]
+        except OSError as error:
+            raise InputError(
+                f"Cannot listen on {address}: {error.strerror}. "
+                "Choose another address with --listen."
+            ) from None
+        for port in ports:  # or a small answer waits 40 ms
+            port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        bound = Address(address.host, ports[0].getsockname()[1])
+        serving = in_background(lambda: uvicorn_server.run(ports))
         try:
             yield bound
         finally:
             uvicorn_server.should_exit = uvicorn_server.force_exit = True
             with suppress(TimeoutError):
                 serving.result(timeout=3)
+
+
+def _sockets(address: Address) -> Iterator[socket.socket]:
+    """One for each address of the host, IPv4 and IPv6. Either wildcard means every address."""
+    host, port = None if address.host in ("0.0.0.0", "::") else address.host, address.port
+    found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+    places = list(dict.fromkeys((family, place) for family, *_, place in found))
+    lacking = 0
+    for family, place in places:
+        try:
+            opened = socket.create_server((place[0], port, *place[2:]), family=family)
+        except OSError as error:  # a machine may have only one of the two
+            lacking += 1
+            if error.errno not in _NO_SUCH_ADDRESS or lacking == len(places):
+                raise
+        else:
+            port = opened.getsockname()[1]
+            yield opened
 
 
 def _tls(keys: Path) -> ssl.SSLContext:
