@@ -212,7 +212,7 @@ def choose_methods(
 
 _ANY_TASK = ("binary", "regression", "multiclass")
 _LINKED = Need.LINKS | Need.JOIN | Need.MOMENTS | Need.UNLINKED | Need.MODEL
-_ON_SHARES = Need.LINKS | Need.JOIN | Need.CIRCUIT | Need.MODEL
+_ON_SHARES = Need.LINKS | Need.JOIN | Need.CIRCUIT | Need.UNLINKED | Need.MODEL
 _BLOCKS = Need.BLOCKS | Need.JOIN | Need.MOMENTS | Need.MODEL
 
 # fmt: off
@@ -282,7 +282,7 @@ LINKED_TREES = register(Method(
 LINKED_LOGISTIC = register(Method(
     name="linked-logistic", title="Private linkage, with standard errors",
     meaning="Logistic regression (least squares for a number) on a joined table that nobody sees.",
-    needs=_ON_SHARES | Need.UNLINKED, tasks=("binary", "regression"), engines=(SHARES, CLEAR),
+    needs=_ON_SHARES, tasks=("binary", "regression"), engines=(SHARES, CLEAR),
     spends=Spends.GUARANTEE, flexible=False, by_default=False, cautions=(),
 ))
 DP_LINKED = register(Method(

@@ -16,6 +16,7 @@ from fedvrl.join.dp.budget import NoiseBudget, require_private_study
 from fedvrl.join.small_groups import LINKS_PER_COLUMN, expected_groups, require_links
 from fedvrl.learning.logistic import require_no_wild_value, require_size, unclipped
 from fedvrl.learning.tasks import MULTICLASS, task_named
+from fedvrl.linkage.counts import rounded_down
 from fedvrl.linkage.linker import Linker, find_linker
 from fedvrl.linkage.steps import check_study
 from fedvrl.methods import (
@@ -146,7 +147,9 @@ class Plan:
         if self.method is LINKED_LOGISTIC:
             require_size(terms + len(study.names), max(len(s.table) for s in sizes.values()))
             for size in sizes.values():
-                require_no_wild_value(unclipped(size.features, size.table, study), size.table)
+                require_no_wild_value(
+                    unclipped(size.features, size.table, study), size.table, study.privacy.min_group
+                )
         if Need.BLOCKS in needs:
             for size in sizes.values():
                 self.require_blocks(size.table, size.features)
@@ -165,6 +168,7 @@ class Plan:
         links, least = min(size.people for size in sizes.values()), study.privacy.min_group
         require_links(links, 0, least)
         if self.solver is Solver.MIXED:
+            links = rounded_down(links, 2 * least)
             self.require_between_two(terms, links)
             if partner := sizes.get(study.names[1]):
                 own = partner.features.terms
@@ -176,22 +180,22 @@ class Plan:
 
         This is a forecast. A partner may know most of the lead's rare class, and no file shows it.
         """
-        opens_totals = self.method.needs & (Need.UNLINKED | Need.MOMENTS)
+        opens_totals = not self.method.flexible or Need.MOMENTS in self.method.needs
         exact = self.method.linked and not self.method.private
         if not (exact and opens_totals) or self.solver is Solver.MIXED:
             return
         links, least = min(size.people for size in sizes.values()), self.study.privacy.min_group
-        columns = int(bool(self.study.weight))
+        columns, counted = int(bool(self.study.weight)), rounded_down(links, 2 * least)
         for size in sizes.values():
             if label := size.label:
                 people = size.table.people
-                columns += len(expected_groups(label.matrix, label.terms, people, links, least))
+                columns += len(expected_groups(label.matrix, label.terms, people, counted, least))
         terms = sum(len(size.features.terms) for size in sizes.values())
         if links >= LINKS_PER_COLUMN * (columns + terms):
             return  # however few terms are merged, so no table need be encoded
         for size in sizes.values():
             own, people = size.features.terms, size.table.people
-            columns += len(expected_groups(size.encoded, own, people, links, least))
+            columns += len(expected_groups(size.encoded, own, people, counted, least))
         require_links(links, columns, least)
 
     def require_width(self, terms: int) -> None:

@@ -1,5 +1,6 @@
 """The joined table that nobody sees. A learner is written against it, under any engine."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -30,6 +31,7 @@ _JOINS: dict[object, type[Join]] = {PAILLIER: PaillierJoin, SHARES: SharesJoin, 
 class HiddenTable:
     """Z: the parties' kept columns side by side, in the study's order, with a row for each link.
 
+    Rows of zeros follow the links, so that the parties do not learn their number.
     ``plan.groups[party]`` has, for each of its kept columns, the terms that were summed into it.
     A run may compute on the table once.
     """
@@ -147,13 +149,19 @@ class HiddenTable:
 
 
 def hidden_join(
-    run: Run, shapes: Mapping[str, JoinShape], rows: Mapping[str, Int64s], *, merge_small: bool
+    run: Run,
+    shapes: Mapping[str, JoinShape],
+    rows: Mapping[str, Int64s],
+    *,
+    merge_small: bool,
+    most: float = math.inf,
 ) -> Protocol[HiddenTable]:
     """Join the matrices that the parties keep, where ``rows[party][i]`` is its row in link i.
 
     A partner's row may be in several links, in any order; the lead's in one.
     ``merge_small`` adds the small-group step and refuses too few links: parties insist on it in
-    linked runs. Once the run secret is shared, this takes at most two rounds.
+    linked runs. Once the run secret is shared, this takes at most two rounds. Padding
+    takes the table to no more than ``most`` rows.
     """
     left_out = 0
     if merge_small and run.linkage:  # the parties will get coefficients without noise
@@ -161,5 +169,5 @@ def hidden_join(
         kept = thinned(run, rows, people, {n: len(s.feature_terms) for n, s in shapes.items()})
         left_out = len(one_link_a_person(own[~kept] for own in rows.values()))
         rows = {name: own[kept] for name, own in rows.items()}
-    join = _JOINS[run.plan.engine](run, shapes, rows)
+    join = _JOINS[run.plan.engine](run, shapes, rows, most)
     return HiddenTable(join, (yield from join.plan(merge_small, left_out)))

@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, overload
 
+from fedvrl.arrays import Int64s
 from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.evaluation.results import RunFacts
 from fedvrl.linkage.links import LinkageFacts
@@ -34,6 +35,7 @@ class Run:
     """The coordinator's view of one run.
 
     ``facts``, ``linkage`` and ``warnings`` go into the results, which every party may see.
+    In linked training ``rows_a_person`` is that of the links, and sets how far a join is padded.
     """
 
     plan: Plan
@@ -43,6 +45,7 @@ class Run:
     facts: RunFacts = field(default_factory=RunFacts)
     linkage: LinkageFacts | None = None
     warnings: list[str] = field(default_factory=list)
+    rows_a_person: Int64s | None = None
 
     @property
     def study(self) -> Study:

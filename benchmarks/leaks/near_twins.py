@@ -69,7 +69,9 @@ def _received(study: Study, method: str, *steps: type) -> list[list]:
     return [[payload for payload in sent if isinstance(payload, step.Reply)] for step in steps]
 
 
+@patch("fedvrl.join.lone_rows._PASSES", 0)
 def _joined_row(seed: int, protected: bool) -> float:
+    """The row stays, as it would if the columns also differed in rows that are not linked."""
     study, row = _study(seed)
     name, opened = "rotated_gram" if protected else "gram", []
     open_it = getattr(HiddenTable, name)

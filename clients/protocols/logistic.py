@@ -44,7 +44,7 @@ def prepare_design(session: Session, request: PrepareDesign) -> DesignShape:
     """Encode the columns that the small-group step counts. The rest are zeros until it is done."""
     table, binary = session.table, task_named(session.study.task) is BINARY
     features = session.features = logistic.unclipped(session.features, table, session.study)
-    logistic.require_no_wild_value(features, table)
+    logistic.require_no_wild_value(features, table, session.study.privacy.min_group)
     terms = [*features.terms, CONSTANT]
     if session.is_lead:
         _, _, *more = logistic.lead_columns(table)

@@ -20,7 +20,7 @@ from fedvrl.learning.joint import GRID, JointPart, step_for
 from fedvrl.learning.parts import ModelPart, save_encoding_key
 from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.tasks import MULTICLASS, REGRESSION, clip_outliers, task_named
-from fedvrl.learning.unlinked import residuals, units
+from fedvrl.learning.unlinked import COLUMNS, noise, residuals, units
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.models import (
     DeliverModel,
@@ -32,7 +32,7 @@ from fedvrl.messages.models import (
 from fedvrl.messages.payload import decode, encode
 from fedvrl.messages.scoring import OpenScoring
 from fedvrl.methods import choose_federated
-from fedvrl.records import Record, WordMatrix
+from fedvrl.records import FloatMatrix, Record, WordMatrix
 from fedvrl.tables.profile import TableProfile
 
 Kind = TypeVar("Kind", bound=JointPart)
@@ -144,7 +144,11 @@ def _within_pools(session: Session, classes: int) -> Floats:
 def _local_model(session: Session) -> Scorer:
     """In a private run a failure must not leave the party: it would tell of the rows."""
     if session.has(Scorer, _LOCAL):
-        return session.recall(Scorer, _LOCAL)
+        local = session.recall(Scorer, _LOCAL)
+        shifts = unlinked_shifts(session, np.size(local.intercept)) * units(
+            session.table, session.study
+        )
+        return local.shifted(shifts.reshape(np.shape(local.intercept)))
     if not session.method.private:
         return Scorer.train(session.table, session.study)
     if len(table := session.party.training_rows(session.own_key("shuffle"))):
@@ -164,13 +168,25 @@ class ResidualsMask(Record):
     rows: int
 
 
+class OwnScores(Record):
+    """Kept by a lead whose own model is not linear: its rows' scores, (rows, 1 or classes)."""
+
+    scores: FloatMatrix
+
+
 @handles
 def mask_residuals(session: Session, request: MaskResiduals) -> MaskedResiduals:
+    """As many blank rows follow, so that the number summed says nothing of the links."""
     _expect_join(session)
     table, study = session.table, session.study
-    local = Scorer.train(table, study)
-    session.keep(local, _LOCAL)
-    matrix = residuals(table, local.score(table.features), study)
+    if session.has(OwnScores):
+        scores = session.recall(OwnScores).scores
+        scores = scores if scores.shape[1] > 1 else scores[:, 0]
+    else:
+        session.keep(local := Scorer.train(table, study), _LOCAL)
+        scores = local.score(table.features)
+    matrix = residuals(table, scores, study)
+    matrix = np.concatenate([matrix, np.zeros_like(matrix)])
     dealt = ResidualsMask(mask=Mask(fresh_key(), matrix.shape[1], 8), rows=len(matrix))
     return MaskedResiduals(
         words=deal(matrix, dealt.mask, permutation(request.seed, dealt.rows)),
@@ -182,21 +198,23 @@ def mask_residuals(session: Session, request: MaskResiduals) -> MaskedResiduals:
 def sum_mask(session: Session, request: SumMask) -> WordMatrix:
     _expect_join(session)
     dealt = decode(session.open_from(session.study.lead, _PURPOSE, request.key), ResidualsMask)
-    count = len(request.positions)
-    if count < 2 * session.study.privacy.min_group:
-        raise Refusal(f"It sums twice min_group of the lead's rows or more, and not {count}.")
-    use_positions(np.zeros(dealt.rows, bool), request.positions, count)
+    use_positions(np.zeros(dealt.rows, bool), request.positions, dealt.rows // 2)
     total: WordMatrix = dealt.mask.take(request.positions).sum(axis=0, keepdims=True)
-    return total
+    return total + noise(session.own_key(_PURPOSE), dealt.mask.width // COLUMNS).view(np.uint64)
 
 
 @handles
 def shift_unlinked(session: Session, request: ShiftUnlinked) -> None:
-    local = session.recall(Scorer, _LOCAL)
-    if len(request.shifts) != np.size(local.intercept):
+    session.keep(request)
+
+
+def unlinked_shifts(session: Session, outputs: int) -> Floats:
+    """What the lead was told, in the units of ``SHIFTS``; zeros if it was told nothing."""
+    if not session.has(ShiftUnlinked):
+        return np.zeros(outputs)
+    if len(shifts := session.recall(ShiftUnlinked).shifts) != outputs:
         raise MalformedMessage("There is not one shift for each of the model's scores.")
-    shifts = request.shifts.reshape(np.shape(local.intercept)) * units(session.table, session.study)
-    session.keep(local.shifted(shifts), _LOCAL)
+    return shifts
 
 
 def _expect_join(session: Session) -> None:

@@ -173,14 +173,14 @@ def mix_rows(session: Session, request: MixRows) -> MixedRows:
     shares = [*share.counts(sizes), *own_counts[0]]
     totals = blurred(moments.totals(system, sizes), sizes)
     session.keep(KeptMixing(key=key, masks=masks.tolist(), totals=totals))
-    prefixes = blinded_prefixes(shares, sizes.links, session.own_key(_SMALL_GROUPS))
+    prefixes = blinded_prefixes(shares, sizes.most_links, session.own_key(_SMALL_GROUPS))
     return MixedRows(rows=masked, counts=their_counts, prefixes=prefixes.tobytes())
 
 
 @handles
 def mix_columns(session: Session, request: MixColumns) -> LockedSystem:
     (kept, mixed), sizes = _mixing(session), session.recall(KeptRows).sizes
-    checks, (levels, ranges) = sum(sizes.checks), prefix_counts(sizes.links)
+    checks, (levels, ranges) = sum(sizes.checks), prefix_counts(sizes.most_links)
     if request.prefixes.shape != (checks, levels):
         raise MalformedMessage("The test for small groups does not cover every group.")
     challenge = Challenge(

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from clients.protocols.circuit import install, kept_by, opened_by
+from clients.protocols.circuit import install, kept_by
 from clients.protocols.join import JoinPlan
 from clients.protocols.join.shares import table_inputs
-from clients.protocols.models import save_part, scored_part
+from clients.protocols.models import OwnScores, save_part, scored_part, unlinked_shifts
 from clients.registry import handles
 from clients.session import Session
 from fedvrl import progress
@@ -14,7 +14,7 @@ from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.errors import Refusal
 from fedvrl.features.encoding import Features
-from fedvrl.features.terms import LABEL, Term
+from fedvrl.features.terms import CONSTANT, LABEL, Term
 from fedvrl.learning.trees.design import (
     MOST_WEIGHT,
     TreeDesign,
@@ -27,11 +27,11 @@ from fedvrl.learning.trees.design import (
 from fedvrl.learning.trees.model import REPEATS_BOUND, START_BOUND, Start, TreePart
 from fedvrl.learning.trees.programs import (
     GROWING_TREES,
-    RESIDUAL,
     SCORING_TREES,
     scoring_program,
     training_program,
 )
+from fedvrl.learning.unlinked import units
 from fedvrl.messages.circuit import (
     KeepTrees,
     PlanTrees,
@@ -40,7 +40,7 @@ from fedvrl.messages.circuit import (
     ScoredCuts,
 )
 from fedvrl.messages.join import JoinInput, JoinShape
-from fedvrl.records import IntMatrix, Record
+from fedvrl.records import Record
 
 
 class OwnCuts(Record):
@@ -50,10 +50,9 @@ class OwnCuts(Record):
 
 
 class OwnStart(Record):
-    """The lead's trees, as JSON, and its first columns of the joined table."""
+    """The lead's trees, as JSON."""
 
     start: bytes
-    columns: IntMatrix
 
 
 @handles
@@ -65,11 +64,12 @@ def prepare_cuts(session: Session, request: PrepareCuts) -> JoinShape:
     terms = _terms(features)
     if session.is_lead:
         with progress.step(f"{session.name} trains its own trees"):
-            start, columns = Start.train(table, study)
-        session.keep(OwnStart(start=start.model_dump_json().encode(), columns=columns))
+            start, columns, scores = Start.train(table, study)
+        session.keep(OwnStart(start=start.model_dump_json().encode()))
+        session.keep(OwnScores(scores=scores))
         outputs, weights = len(start.unlinked), [_numbers(MOST_WEIGHT)] * bool(study.weight)
         own = [_numbers(START_BOUND)] * outputs + [LABEL] * outputs + [_numbers(REPEATS_BOUND)]
-        terms = (*own, *weights, *terms)
+        terms = (*own, CONSTANT, *weights, *terms)
         matrix = np.hstack([columns, matrix])
     size = word_bytes(weighted=bool(study.weight))
     session.keep(
@@ -86,7 +86,7 @@ def plan_trees(session: Session, request: PlanTrees) -> None:
     terms = [sum(own) + design.first_cut * (not place) for place, own in enumerate(request.widths)]
     if (
         terms != [len(outline.bounds) for outline in outlines]
-        or not design.rows == outlines[0].links <= design.links <= design.lead_rows
+        or design.rows != outlines[0].links
         or request.widths[study.names.index(session.name)]
         != cut_widths(session.recall(OwnCuts).features)
     ):
@@ -97,12 +97,11 @@ def plan_trees(session: Session, request: PlanTrees) -> None:
 @handles
 def keep_trees(session: Session, request: KeepTrees) -> None:
     design, start = _design(session, session.recall(PlanTrees)), None
-    opened, kept = opened_by(session, GROWING_TREES), kept_by(session, GROWING_TREES)
+    kept = kept_by(session, GROWING_TREES)
     if session.is_lead:
-        own = session.recall(OwnStart)
-        start = Start.model_validate_json(own.start)
-        if RESIDUAL in opened:
-            start = start.calibrated(own.columns, design, opened[RESIDUAL])
+        unit = units(session.table, session.study) if session.table.classes is None else 1.0
+        start = Start.model_validate_json(session.recall(OwnStart).start)
+        start = start.shifted(unit * unlinked_shifts(session, design.outputs))
     part = TreePart.of(session.recall(OwnCuts).features, design, kept, start)
     save_part(session, part, request.linkage)
 
@@ -124,12 +123,12 @@ def prepare_scored_cuts(session: Session, request: PrepareScoredCuts) -> ScoredC
 
 
 def _design(session: Session, plan: PlanTrees) -> TreeDesign:
-    lead_rows = session.recall(JoinPlan).outlines[0].rows
-    return TreeDesign.of(session.study, plan.links, lead_rows, plan.widths, plan.outputs)
+    links = session.recall(JoinPlan).outlines[0].links
+    return TreeDesign.of(session.study, links, plan.widths, plan.outputs)
 
 
 def _training_program(session: Session) -> Program:
-    return training_program(_design(session, session.recall(PlanTrees)), session.study.lead)
+    return training_program(_design(session, session.recall(PlanTrees)))
 
 
 def _scoring_program(session: Session) -> Program:

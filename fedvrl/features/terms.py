@@ -47,6 +47,9 @@ class JoinDimensions(Record):
 
     It travels sealed under the run secret, so that the coordinator cannot change it. From the
     outlines, each party works out the size of every message that it is asked to serve.
+
+    Up to ``blanks`` of the ``links`` are padding, and join rows of zeros. ``people`` says that a
+    partner's row may be in several links, and that those are of at least so many people.
     """
 
     links: int = Field(ge=0)
@@ -54,6 +57,7 @@ class JoinDimensions(Record):
     bounds: tuple[Annotated[int, Field(ge=1, le=1 << 30)], ...] = Field(min_length=1)
     word_bytes: WordBytes = None
     people: int | None = Field(default=None, ge=0)
+    blanks: int = Field(default=0, ge=0)
 
 
 class Standardisation(Record):

@@ -5,13 +5,13 @@ seven loans would learn that this customer is linked. So rows are copied by a sw
 (permute, copy down, permute: Mohassel, Rindal and Rosulek, 2020). Copying down is a running sum,
 which each holder of a share does alone:
 
-1. The partner deals the differences between its consecutive rows, and then spare rows of zeros.
+1. The partner deals the differences between its consecutive rows, the last of which is blank,
+   and then spare rows of zeros.
 2. The coordinator has the lead put the mask in an order in which each row is followed by a spare
    one for each further link to it. Both take running sums, and now share a slot for each copy.
 3. The lead deals its share under a new mask, and the join goes on as if that were the partner's.
 
-Each helper sees distinct positions, in an order of the mask that it does not know. The
-numbers of links and of people, which the parties are told, are not hidden by this.
+Each helper sees distinct positions, in an order of the mask that it does not know.
 """
 
 from collections.abc import Iterable
@@ -45,14 +45,18 @@ class Slots:
         return cls(sources, of_links)
 
 
-def differences(matrix: Integers, groups: Groups, piece: slice) -> Int64s:
-    """Step 1, for one piece: each merged row less the one before it, and zeros past the last."""
-    rows = merge(matrix[piece], groups).astype(np.int64)
-    steps = np.zeros((piece.stop - piece.start, matrix.shape[1]), np.int64)
-    if len(rows):
-        before = merge(matrix[piece.start - 1 : piece.start], groups) if piece.start else 0
-        steps[: len(rows)] = np.diff(rows, axis=0, prepend=before)
-    return steps
+def dealt_piece(matrix: Integers, groups: Groups, piece: slice, *, copied: bool) -> Integers:
+    """One piece of a party's merged rows, which blank ones follow.
+
+    Rows to be ``copied`` are dealt as in step 1: each less the one before it.
+    """
+    if copied:
+        wider = slice(max(0, piece.start - 1), piece.stop)
+        rows = dealt_piece(matrix, groups, wider, copied=False).astype(np.int64)
+        return np.diff(rows, axis=0) if piece.start else np.diff(rows, axis=0, prepend=0)
+    rows = merge(matrix[piece], groups)
+    blanks = piece.stop - piece.start - len(rows)
+    return np.pad(rows, ((0, blanks), (0, 0))) if blanks else rows
 
 
 def one_link_a_person(rows: Iterable[Int64s]) -> Int64s:
@@ -62,13 +66,3 @@ def one_link_a_person(rows: Iterable[Int64s]) -> Int64s:
     for linked in (first, *others):
         kept = kept[np.sort(np.unique(linked[kept], return_index=True)[1])]
     return kept
-
-
-def people_to_tell(people: int, min_group: int) -> int:
-    """Round the count of linked people down, to tens and to two significant digits.
-
-    The exact count, beside the number of links, could tell the lead whether a customer with many
-    rows is linked.
-    """
-    step: int = 10 ** max(1, len(str(people)) - 2)
-    return max(people // step * step, min(people, max(1, 2 * min_group)))

@@ -68,9 +68,10 @@ def is_copied(outlines: Sequence[JoinDimensions], owner: int) -> bool:
 
 
 def dealt_rows(outlines: Sequence[JoinDimensions], owner: int) -> int:
-    """The owner's rows, and a spare one for each copy that there may be."""
+    """The owner's rows and its blank ones; or one blank, and a spare row for each possible copy."""
     own = outlines[owner]
-    return own.rows + (own.links - (own.people or 0) if is_copied(outlines, owner) else 0)
+    copies = own.links - (own.people or 0)
+    return own.rows + (1 + copies if is_copied(outlines, owner) else own.blanks)
 
 
 def link_pieces(outlines: Sequence[JoinDimensions]) -> list[slice]:

@@ -90,29 +90,65 @@ def marks_by_person(
     return marked
 
 
+def members(
+    marked: Bools,
+    terms: Sequence[Term],
+    checks: Sequence[Check],
+    people: Int64s | None,
+    min_group: int,
+) -> tuple[int, ...]:
+    """For each check, how many of the party's people its group has, up to ``2 * min_group``.
+
+    A term that is kept has ``min_group`` linked members. If the party had hardly more, it would
+    learn that they are all linked. So a term is kept only if the party has twice as many.
+    """
+    if people is not None and checks:
+        marked = marked[np.unique(people, return_index=True)[1]]
+    counts = zip(checks, np.count_nonzero(marked, axis=0).tolist(), strict=True)
+    return tuple(min(_group(terms[c.term], n, len(marked)), 2 * min_group) for c, n in counts)
+
+
+def _group(term: Term, count: int, among: int) -> int:
+    """The size of the group that must not be small, where a check counted ``count`` rows."""
+    if term.kind == "level":
+        return count
+    return among - count if term.kind in _NUMBERS else min(count, among - count)
+
+
 def plan_groups(
-    terms: Sequence[Term], checked: Sequence[int], counts: Sequence[int], links: int, min_group: int
+    terms: Sequence[Term],
+    checked: Sequence[int],
+    counts: Sequence[int],
+    links: int,
+    min_group: int,
+    own: Sequence[int],
 ) -> Groups:
-    """What to merge or drop, from the linked rows that each check counted."""
+    """What to merge or drop, from each check's linked rows and the party's ``own`` members."""
     count_of: dict[int, int] = {}
-    for index, count in zip(checked, counts, strict=True):
+    own_of: dict[int, int] = {}
+    if len(own) != len(checked):
+        raise MalformedMessage("There is not one number of members for each count.")
+    for index, count, size in zip(checked, counts, own, strict=True):
         if not (0 <= index < len(terms) and 0 <= count <= links):
             raise MalformedMessage("A count of linked rows is outside what the links allow.")
         count_of[index] = max(count, count_of.get(index, 0))
+        own_of[index] = min(size, own_of.get(index, size))
     groups = {index: (index,) for index in range(len(terms))}
     for index, count in count_of.items():
-        kind = terms[index].kind
-        fewest = links - count if kind in _NUMBERS else min(count, links - count)
+        kind, fewest = terms[index].kind, _group(terms[index], count, links)
+        fewest = min(fewest, own_of[index] // 2)
         if fewest < min_group and kind == "label":
             raise InputError(
-                f"One class of the label has fewer than min_group = {min_group} of the {links} "
-                f"linked people. {_MORE_LINKS}, or train with a linkage-free method such as rados.",
+                f"One class of the label has fewer than min_group = {min_group} of the linked "
+                f"people, or fewer than twice that in the lead's file. {_MORE_LINKS}, or train "
+                "with a linkage-free method such as rados.",
                 code="small-group",
             )
         if fewest < min_group and kind == "amount":
             raise InputError(
                 f"The label differs from its commonest value for fewer than min_group = "
-                f"{min_group} of the {links} linked people. {_MORE_LINKS}.",
+                f"{min_group} of the linked people, or for fewer than twice that in the lead's "
+                f"file. {_MORE_LINKS}.",
                 code="small-group",
             )
         if fewest < min_group and kind in ("numeric", "indicator"):
@@ -123,7 +159,7 @@ def plan_groups(
             continue
         if not count_of.keys() >= set(levels):
             raise MalformedMessage("Only some of a column's levels were counted.")
-        pools = _merge_levels({index: count_of[index] for index in levels}, min_group)
+        pools = _merge_levels({index: count_of[index] for index in levels}, own_of, min_group)
         if not pools and terms[levels[0]] == CLASS:
             raise InputError(
                 "Fewer than two classes of the label have min_group linked people, even with the "
@@ -147,17 +183,24 @@ def expected_groups(
     firsts = np.unique(people, return_index=True)[1]
     marked = marks_by_person(matrix, terms, checks, people)[firsts]
     counts = marked.sum(axis=0) * links // len(firsts)
-    return plan_groups(terms, [check.term for check in checks], counts.tolist(), links, min_group)
+    checked, own = [check.term for check in checks], members(marked, terms, checks, None, min_group)
+    return plan_groups(terms, checked, counts.tolist(), links, min_group, own)
 
 
-def _merge_levels(counts: dict[int, int], min_group: int) -> list[tuple[int, ...]]:
+def _merge_levels(
+    counts: dict[int, int], own: dict[int, int], min_group: int
+) -> list[tuple[int, ...]]:
     """Pool the small levels, with the smallest other level if the pool is still small.
 
     Dropping them would not do: the constant less the other levels gives them back.
     """
-    large = sorted((i for i in counts if counts[i] >= min_group), key=counts.__getitem__)
-    pool = [i for i in counts if counts[i] < min_group]
-    if pool and large and sum(counts[i] for i in pool) < min_group:
+
+    def small(*levels: int) -> bool:
+        return min(sum(counts[i] for i in levels), sum(own[i] for i in levels) // 2) < min_group
+
+    large = sorted((i for i in counts if not small(i)), key=counts.__getitem__)
+    pool = [i for i in counts if small(i)]
+    if pool and large and small(*pool):
         pool.append(large.pop(0))
     groups: list[tuple[int, ...]] = [(i,) for i in large]
     if pool:
@@ -194,7 +237,7 @@ def require_links(links: int, columns: int, min_group: int, left_out: int = 0) -
         reason = f"its {columns} joined columns" if few_columns else f"min_group = {min_group}"
         thinned = ", once some are left out to hide a party's few unlinked people" * bool(left_out)
         raise InputError(
-            f"{links} links are too few{thinned}: with {reason}, a linked run needs at least "
+            f"There are too few links{thinned}: with {reason}, a linked run needs at least "
             f"{needed} people, or its moments could give rows away. {_MORE_LINKS}, "
             + ('use fewer columns ("ignore" in the study), ' if few_columns else "")
             + "or train with a linkage-free method such as rados.",

@@ -51,6 +51,7 @@ MOST_ROWS = 1 << 23
 _COEFFICIENT_UNIT = 2**16
 _ROW_UNIT = 2**18  # of a row's residual and slope
 _GRID = 1 / 8  # of the sigmoid's table
+_LEVERAGE_UNIT = 2**8  # of the inverse of a mean, and so finer as the rows grow
 _RECIPROCALS = 8192  # in the table that divides by a trace
 # Each Newton step's rounds and error in solving. The curvature falls by about e in a step.
 _LOGISTIC_STEPS = (
@@ -68,6 +69,7 @@ class Problem:
 
     ``terms`` and ``rows`` are each party's, the lead first; the terms end with a constant.
     A person has at most 2^``depth`` of the lead's rows, and those are adjacent in the table.
+    Up to ``blanks`` of the ``links`` are rows of zeros.
     """
 
     parties: tuple[str, ...]
@@ -78,6 +80,8 @@ class Problem:
     weighted: bool
     depth: int
     ridge: float | None
+    blanks: int = 0
+    min_group: int = 1
 
     @classmethod
     def of(cls, study: Study, outlines: Sequence[JoinDimensions], depth: int) -> Self:
@@ -87,12 +91,32 @@ class Problem:
         require_size(sum(terms), max(rows))
         ridge = None if study.ridge == "auto" else study.ridge
         binary = task_named(study.task) is BINARY
-        return cls(study.names, terms, tuple(rows), links, binary, weighted, depth, ridge)
+        return cls(
+            study.names,
+            terms,
+            tuple(rows),
+            links,
+            binary,
+            weighted,
+            depth,
+            ridge,
+            outlines[0].blanks,
+            study.privacy.min_group,
+        )
 
     @property
     def extras(self) -> int:
         """How many of the lead's columns are not terms: the label, any weight and any person."""
         return 1 + self.weighted + bool(self.depth)
+
+    @property
+    def most_leverage(self) -> float:
+        """One person's, past which the estimates would tell too much of that person's label.
+
+        It is the average, plus the share of a column's variance that one row can have where
+        sum(x^4) / sum(x^2)^2 is at most 1 / ``min_group``.
+        """
+        return sum(self.terms) / max(1, self.links - self.blanks) + 1 / math.sqrt(self.min_group)
 
     @property
     def divisor(self) -> int:
@@ -125,7 +149,10 @@ def program(problem: Problem) -> Program:
 
 
 def _fit(problem: Problem, x: Secret, extras: Secret) -> Secret:
-    """(4, terms): coefficients, the last step, variances, and the share left to the penalty."""
+    """(5, terms): coefficients, the last step, variances, the share left to the penalty, and 1.
+
+    All are zero if one person has too much leverage.
+    """
     size, one = len(x), x.circuit.constant(1, _COEFFICIENT_UNIT)
     y = extras[0].read_as(TERM_UNIT) * one  # a product, or rounding a residual would take a round
 
@@ -136,7 +163,8 @@ def _fit(problem: Problem, x: Secret, extras: Secret) -> Secret:
         return rescale(sums / problem.divisor, MATRIX_UNIT)
 
     # The logistic loss curves by a quarter at most, so this bounds every Hessian.
-    bound = symmetric(mean(weigh(x) @ x.T / (4 if problem.binary else 1)))
+    weighted = weigh(x)
+    bound = symmetric(mean(weighted @ x.T / (4 if problem.binary else 1)))
     squares = diagonal(bound).to(_COEFFICIENT_UNIT) - 1 / _COEFFICIENT_UNIT
     unused = is_negative(squares.within(2**15))  # a term that was merged, or a reference level
     penalty = _penalty(problem, bound)
@@ -176,8 +204,8 @@ def _fit(problem: Problem, x: Secret, extras: Secret) -> Secret:
         totals = _by_person((x * residual).to(_ROW_UNIT), extras[-1], problem.depth)
         return diagonal(times(times(inverse, mean(totals @ totals.T)), inverse))
 
-    def freedom_factor(unused_terms: Floats) -> Floats:
-        return problem.divisor / np.maximum(problem.links - size + unused_terms, 1)
+    def freedom_factor(lost: Floats) -> Floats:
+        return problem.divisor / np.maximum(problem.links - lost, 1)
 
     if problem.weighted or problem.depth:
         variance = sandwich()
@@ -186,12 +214,32 @@ def _fit(problem: Problem, x: Secret, extras: Secret) -> Secret:
         # cost's does, and the sandwich is too small for a rare level. So take the larger.
         errors = residual[None]
         squared = mean(errors @ errors.T)[0]
-        factor = unused.sum().within(size + 1, signed=False).apply(freedom_factor, MATRIX_UNIT)
+        lost = (1 - x[problem.terms[0] - 1]).sum() + (1 - unused).sum()
+        lost = lost.within(size + problem.blanks + 1, signed=False)
+        factor = lost.apply(freedom_factor, MATRIX_UNIT, step=max(1, problem.blanks / _RECIPROCALS))
         classical, robust = times(variance, times(squared, factor, mul), mul), sandwich()
         smaller = is_negative((classical - robust).to(2**20).within(2**19))
         variance = where(smaller, robust, classical)
     # The variance of an unused term would be that of the residuals.
-    return stack([beta, step, variance, unsolved]) * (1 - unused)
+    figures = stack([beta, step, variance, unsolved]) * (1 - unused)
+    safe = _nobody_stands_out(problem, x, weighted, extras[-1], rough, bound + filling)
+    return concatenate([figures, x.circuit.constant(np.ones((1, size)), MATRIX_UNIT)]) * safe
+
+
+def _nobody_stands_out(
+    problem: Problem, x: Secret, weighted: Secret, people: Secret, rough: Secret, bound: Secret
+) -> Secret:
+    """1 if no person's leverage, x' (X'WX)^-1 w x over their rows, is past the limit; else 0.
+
+    A party can make a column, or a combination of columns, rest on one linked person, in ways that
+    its own table does not show. The coefficient would then be that person's residual.
+    """
+    inverse = solve(times(rough, bound), rough, *_LOGISTIC_STEPS[-1])[0]
+    inverse = rescale(inverse, _LEVERAGE_UNIT) / (problem.divisor * (4 if problem.binary else 1))
+    leverages = (inverse @ x).dot(weighted.to(min(weighted.unit, 4 * TERM_UNIT)), axis=0)[None]
+    totals = _by_person(rescale(leverages, 2**12), people, problem.depth)
+    over = is_negative((problem.most_leverage - totals).within(len(x) + 1))
+    return is_negative((over.sum() - 1).within(problem.links + 1))
 
 
 def _penalty(problem: Problem, bound: Secret) -> Secret:
@@ -271,7 +319,14 @@ class Estimates:
     @classmethod
     def read(cls, opened: Floats, problem: Problem, spans: Floats) -> Self:
         """``spans`` are the terms' ranges. A separated term never stops moving the scores."""
-        beta, step, variance, unsolved = opened / MATRIX_UNIT
+        beta, step, variance, unsolved, safe = opened / MATRIX_UNIT
+        if not safe.all():
+            raise PublicInputError(
+                "One linked person's values stand out so far that the estimates would tell that "
+                "person's label, so nobody was given them. Under [columns], give numbers with "
+                "extreme values narrower bounds; or ignore some columns, or choose linked.",
+                code="wild-value",
+            )
         errors = np.sqrt(np.abs(variance) / problem.divisor)
         moving = (abs(step) * spans > 0.1) | (abs(step) > 0.25 * errors + 1e-4)
         moving |= abs(beta) * spans > 1000  # such scores may be past the sigmoid's table
@@ -348,19 +403,22 @@ def standardised_design(
     return table, DesignScaling(columns=columns, mean=mean, spread=spread, spans=spans)
 
 
-def require_no_wild_value(features: Features, table: PartyTable) -> None:
-    """Refuse a number that one row dominates. Its estimate would tell that person's label."""
+def require_no_wild_value(features: Features, table: PartyTable, min_group: int) -> None:
+    """Refuse a number that a few rows dominate. Its estimate would tell those people's labels.
+
+    The circuit checks the linked rows. This check needs no link, so it can name the columns.
+    """
     encoded = features.encode(table.features)
     wild = [
         term.column
         for term, column in zip(features.terms, encoded.T, strict=True)
-        if term.kind == "numeric" and _shares_of_variance(column).max(initial=0) > 0.5
+        if term.kind == "numeric" and (_shares_of_variance(column) ** 2).sum() * min_group > 1
     ]
     if wild:
         raise PublicInputError(
-            f"At {table.name}, one row has most of the variance of {listing(wild)}. It would "
-            "decide the estimate, which would then tell of that person. Under [columns], mark the "
-            "value as missing, or give the column narrower bounds.",
+            f"At {table.name}, a few rows have most of the variance of {listing(wild)}. They "
+            "would decide the estimate, which would then tell of those people. Under [columns], "
+            "mark such values as missing, or give the column narrower bounds.",
             code="wild-value",
         )
 
@@ -389,7 +447,7 @@ def lead_columns(table: PartyTable) -> list[Int64s]:
     if table.weights is not None:
         columns.append(table.weights / table.weights.max() * WEIGHT_UNIT)
     if person_depth(table):
-        columns.append(np.unique(table.people, return_inverse=True)[1])
+        columns.append(np.unique(table.people, return_inverse=True)[1] + 1)  # 0 is a blank row's
     return [np.rint(column).astype(np.int64) for column in columns]
 
 

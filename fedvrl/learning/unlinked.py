@@ -1,13 +1,15 @@
 """Calibrating the lead's own model for the people whom the partners do not know.
 
 They often differ from the others. The lead works out each row's residual at several shifts of its
-score. The coordinator gets those summed over the unlinked rows, and finds the shift at which they
-add up to zero. The lead gets only that shift, rounded, and zero if it could be chance.
+score. The coordinator gets those summed over the unlinked rows, with noise from a partner, and
+finds the shift at which they add up to zero. The lead gets only that shift, or zero if it could be
+chance. The noise is twice what any one person adds, so neither has an equation about a person.
 """
 
 import numpy as np
 
 from fedvrl.arrays import Floats, Int64s
+from fedvrl.crypto.randomness import normal_matrix
 from fedvrl.learning.tasks import (
     BINARY,
     MULTICLASS,
@@ -25,10 +27,11 @@ SHIFTS = np.array([-4.0, -2.0, -1.0, 0.0, 1.0, 2.0, 4.0])
 COLUMNS = len(SHIFTS) + 1
 """For each score: a residual at each shift, and a share of their sum's variance."""
 
-STEP = 0.02
+_NOISE, _NOISE_A_SHIFT = 2.0, 1.0  # deviations: common to the shifts, and of each column alone
 _STANDARD_ERRORS = 2.5
+_USUAL = 2.0  # the size of a large shift
 _FIXED_POINT = 2.0**24
-_MOST_CELLS = 1 << 21
+_MOST_CELLS = 1 << 20
 
 
 def rows_used(outputs: int) -> slice:
@@ -37,7 +40,10 @@ def rows_used(outputs: int) -> slice:
 
 
 def residuals(table: PartyTable, scores: Floats, study: Study) -> Int64s:
-    """At the lead: (rows used, outputs times ``COLUMNS``). Each class is set against the rest."""
+    """At the lead: (rows used, outputs times ``COLUMNS``). Each class is set against the rest.
+
+    They are scaled so that the largest total of a person is 1.
+    """
     from scipy.special import expit, logit
 
     task, labels, least = task_named(study.task), table.labels, study.privacy.min_group
@@ -58,8 +64,17 @@ def residuals(table: PartyTable, scores: Floats, study: Study) -> Int64s:
     plain, person = errors[:, :, len(SHIFTS) // 2], table.people[used]
     totals = np.zeros((person.max(initial=0) + 1, plain.shape[1]))
     np.add.at(totals, person, plain)  # a person's rows are not independent
-    columns = np.concatenate([errors, (plain * totals[person])[:, :, None]], axis=2)
+    most = np.maximum(np.abs(totals).max(axis=0), 1e-3)[:, None]
+    columns = np.concatenate([errors, (plain * totals[person])[:, :, None] / most], axis=2) / most
     return np.asarray(np.rint(columns * _FIXED_POINT), np.int64).reshape(len(columns), -1)
+
+
+def noise(key: bytes, outputs: int) -> Int64s:
+    """At the partner: what it adds to the sums. A label moves all the shifts' totals alike."""
+    draws = normal_matrix(key, max(outputs, COLUMNS + 1))[:outputs, : COLUMNS + 1]
+    added = _NOISE_A_SHIFT * draws[:, 1:]
+    added[:, :-1] += _NOISE * draws[:, :1]
+    return np.asarray(np.rint(added * _FIXED_POINT), np.int64).ravel()
 
 
 def shifts_from(sums: Int64s) -> Floats:
@@ -69,12 +84,16 @@ def shifts_from(sums: Int64s) -> Floats:
     tried, found = np.linspace(SHIFTS[0], SHIFTS[-1], 2001), []
     for *totals, variance in sums.reshape(-1, COLUMNS) / _FIXED_POINT:
         excess = totals[len(SHIFTS) // 2] ** 2
-        if excess <= _STANDARD_ERRORS**2 * max(variance, 0):
+        variance = max(variance, 0) + _NOISE**2 + _NOISE_A_SHIFT**2
+        if excess <= _STANDARD_ERRORS**2 * variance:
             found.append(0.0)
             continue
         root = tried[np.abs(PchipInterpolator(SHIFTS, totals)(tried)).argmin()]
-        found.append(root * (1 - max(variance, 0) / excess))  # empirical Bayes
-    return np.asarray(np.rint(np.array(found) / STEP) * STEP)
+        # Empirical Bayes; but a group too small to outweigh the noise is no ground for a large one.
+        slope = (totals[0] - totals[-1]) / np.ptp(SHIFTS)
+        believed = min(1 - variance / excess, 1 / (1 + variance / (_USUAL * max(slope, 1e-9)) ** 2))
+        found.append(root * believed)
+    return np.array(found)
 
 
 def units(table: PartyTable, study: Study) -> float | Floats:

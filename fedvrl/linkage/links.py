@@ -9,6 +9,7 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from fedvrl.arrays import Floats, Int64s
+from fedvrl.linkage.counts import rounded_down
 from fedvrl.linkage.encodings import EncodedRows, Encodings, Pairs, byte_order, may_link, repeats
 from fedvrl.linkage.format1 import preparation
 from fedvrl.linkage.identifiers import LinkSettings, combinations
@@ -41,15 +42,21 @@ class FileFacts(TypedDict):
 
 class PartnerFacts(TypedDict):
     links: int
+    people: NotRequired[int]
     threshold: float | None
     blocking: bool
 
 
 class LinkageFacts(TypedDict, total=False):
-    """Only a simulation with a truth has ``precision``, ``recall`` and ``f1``."""
+    """Only a simulation with a truth has ``precision``, ``recall`` and ``f1``.
+
+    ``people`` counts the linked people. The counts are ``rounded`` in what a real lead is sent.
+    """
 
     method: str
     links: int
+    people: int
+    rounded: bool
     estimated_precision: float | None
     estimate_is_rough: bool
     caveat: str
@@ -69,6 +76,7 @@ class Links:
     The links, and their order, are the same however the parties shuffled their rows. No row of the
     lead is in two links. A partner's row is in one for each of the lead's rows of that person.
     ``rough`` says that too few links are behind ``estimated_precision`` to rely on it.
+    ``rows_a_person`` has the number of rows of each of the lead's people, the largest first.
     """
 
     rows: dict[str, Int64s]
@@ -79,6 +87,7 @@ class Links:
     warnings: tuple[str, ...] = ()
     counts: dict[str, FileFacts] = field(default_factory=dict)
     pairs: dict[str, Pairs] = field(default_factory=dict, repr=False)
+    rows_a_person: Int64s | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -106,8 +115,8 @@ class Links:
         return (
             "The estimate counts strangers who look alike by chance. It cannot see twins, or other "
             "relatives, who are one in each file: they pass for a typo, and the identifiers differ "
-            f"in {self.inexact:.1%} of the links. To keep them apart, name a column in which they "
-            "differ as must_agree under [linkage]."
+            f"in about {max(self.inexact, 0.01):.0%} of the links. To keep them apart, name a "
+            "column in which they differ as must_agree under [linkage]."
         )
 
     def facts(self) -> LinkageFacts:
@@ -119,6 +128,7 @@ class Links:
         return {
             "method": self.settings.method,
             "links": len(self),
+            "people": self.person_count,
             "caveat": self.caveat,
             "estimated_precision": None if precision is None else round(precision, 2),
             "estimate_is_rough": self.rough,
@@ -126,26 +136,50 @@ class Links:
             "kinds": {found.column: found.kind for found in self.settings.identifiers},
             "files": self.counts,
             "partners": {
-                name: {"links": len(p.scores), "threshold": p.threshold, "blocking": p.blocked}
+                name: {
+                    "links": len(p.scores),
+                    "people": int(np.count_nonzero(np.bincount(p.partner))),
+                    "threshold": p.threshold,
+                    "blocking": p.blocked,
+                }
                 for name, p in self.pairs.items()
             },
         }
 
 
+def rounded_facts(facts: LinkageFacts, lead: str) -> LinkageFacts:
+    """For a party: people rounded down, and the links that so many typical people would have."""
+    own = facts["files"][lead]
+    usable = own["rows"] - own["blank"] - own.get("thin", 0)
+    each = usable / max(1, own.get("people", usable))
+
+    def counts(exact: LinkageFacts | PartnerFacts) -> tuple[int, int]:
+        people = rounded_down(exact.get("people", exact["links"]))
+        return people, rounded_down(round(people * each))
+
+    told = facts | {"rounded": True, "partners": {}}
+    told["people"], told["links"] = counts(facts)
+    for name, partner in facts.get("partners", {}).items():
+        people, links = counts(partner)
+        told["partners"][name] = partner | {"people": people, "links": links}
+    return told
+
+
 def assemble(files: Mapping[str, EncodedRows], match: Match, settings: LinkSettings) -> Links:
     """Match the lead, who is first, with each partner, and keep the rows linked to all of them."""
     lead, *partners = files
-    orders, counts = {}, {}
+    orders, counts, sizes = {}, {}, {}
     for name, file in files.items():
         order = byte_order(file.codes, file.ranks)
         orders[name] = order = order[np.asarray(file.codes.any(axis=1))[order]]
         owners = order if file.owners is None else file.owners[order]
+        sizes[name] = np.bincount(owners)
         counts[name] = FileFacts(
             rows=len(file.codes),
             blank=max(0, len(file.codes) - len(order) - file.thin),
             identical=int(repeats(file.codes[order]).sum()),
             duplicates=len(order) - int(np.count_nonzero(np.bincount(file.people[order]))),
-            people=int(np.count_nonzero(np.bincount(owners))),
+            people=int(np.count_nonzero(sizes[name])),
             thin=file.thin,
             placeholders=file.placeholders,
         )
@@ -177,6 +211,7 @@ def assemble(files: Mapping[str, EncodedRows], match: Match, settings: LinkSetti
         rough=any(pair.rough for pair in pairs.values()),
         counts=counts,
         pairs=pairs,
+        rows_a_person=-np.sort(-sizes[lead][sizes[lead] > 0]),
     )
 
 
@@ -286,7 +321,7 @@ def cautions(links: Links, *, is_training: bool) -> list[str]:
         )
     smallest = min(counts["rows"] for counts in links.counts.values())
     if not len(links) or (is_training and len(links) < _HARDLY_ANY * smallest):
-        how_many = f"Only {len(links):,} of {smallest:,} rows" if len(links) else "No rows"
+        how_many = f"Under {_HARDLY_ANY:.0%} of {smallest:,} rows" if len(links) else "No rows"
         said.append(
             f"{how_many} could be linked. The parties seem to have almost nobody in common; "
             "otherwise check that the columns linked on mean the same at every party, or set "

@@ -127,12 +127,11 @@ class PlanTrees(Step[None], need=LINKED_TREES):
     disclosure = Disclosure(
         "plan-trees",
         Protection.TOTALS,
-        "The number of links, and how many cuts each party's columns have",
+        "How many cuts each party's columns have",
         receiver="How many columns the other parties use and how many cuts each has, with no "
         "names or values; and the number of classes.",
     )
 
-    links: int = Field(ge=1)
     widths: tuple[tuple[Annotated[int, Field(ge=1)], ...], ...]
     outputs: int = Field(ge=1)
 

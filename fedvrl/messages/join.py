@@ -119,26 +119,24 @@ class ShowNoise(Step[IntMatrix], need=Need.NOISY_MOMENTS, engine=CLEAR):
 
 
 class JoinBegun(Record):
-    """``checked`` has the term of each small-group count that the party needs."""
+    """``checked`` has the term of each small-group count that the party needs.
+
+    ``members`` has the size of each one's group in the party's own table, up to twice min_group.
+    """
 
     outline: bytes
     checked: tuple[int, ...]
+    members: tuple[int, ...]
 
 
 class BeginJoin(Step[JoinBegun], need=Need.JOIN | Need.SCORES):
-    """``merge_small`` asks for the small-group step.
-
-    ``people`` says that a partner's row may be in several links, and that the links are of at
-    least so many people.
-    """
+    """``merge_small`` asks for the small-group step. The counts are as in ``JoinDimensions``."""
 
     disclosure = Disclosure(
         "begin-join",
         Protection.TOTALS,
-        "How many rows or groups were matched",
-        receiver="The number of {matched}; where the lead has several rows a person, also the "
-        "number of people, rounded down. From those the lead may work out whether somebody with "
-        "unusually many rows is linked.",
+        "How many rows or groups were matched; in linked training, only roughly",
+        receiver="The number of {matched}.",
     )
     returns = Disclosure(
         "join-begun", Protection.SEALED, "The size of its table, for the other parties"
@@ -147,6 +145,7 @@ class BeginJoin(Step[JoinBegun], need=Need.JOIN | Need.SCORES):
     links: int = Field(ge=0)
     merge_small: bool
     people: int | None = Field(default=None, ge=0)
+    blanks: int = Field(default=0, ge=0)
 
 
 class AcceptPlan(Step[None], need=Need.JOIN | Need.SCORES):

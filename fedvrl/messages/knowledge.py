@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _OF_PEOPLE = {
     "rows": "rows",
-    "matched": "linked people, and not who they are",
+    "matched": "linked people, rounded, and not who they are",
     "moments": "Totals over the linked people: each column's average, and a two-way table for "
     "each pair of columns, the label included.",
     "small_groups": "Which of its own categories have too few linked people.",
@@ -56,6 +56,8 @@ def describe(kind: str, method: str = "") -> Disclosure:
     words = _OF_GROUPS if Need.BLOCKS in needs else _OF_PEOPLE
     if Need.NOISY_MOMENTS in needs:
         words = words | _WITH_NOISE
+    if Need.SCORES in needs:
+        words = words | {"matched": "rows that are scored together, and not whose they are"}
     return replace(
         found,
         content=found.content.format(**words),

@@ -203,8 +203,8 @@ class AlignRows(Step[AlignedRows], need=Need.LINKS, back_end=BackEnd.TWO_PARTIES
         "align-rows",
         Protection.ENCRYPTED,
         "A random pseudonym for each person whom either party has",
-        receiver="The number of links, and not which of its rows they are. The lead's number of "
-        "rows and of numeric and 0/1 terms, and roughly the most that one person weighs.",
+        receiver="The number of links, rounded, and not which of its rows they are. The lead's "
+        "number of rows and of numeric and 0/1 terms, and roughly the most that one person weighs.",
     )
     returns = Disclosure(
         "aligned-rows",

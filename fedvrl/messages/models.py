@@ -68,10 +68,9 @@ class SumMask(Step[WordMatrix], need=Need.UNLINKED, by=Role.PARTNER):
     returns = Disclosure(
         "summed-mask",
         Protection.TOTALS,
-        "The mask on the total of the lead's errors over its unlinked rows",
-        coordinator="Over the lead's rows that were not linked, its own model's total error at "
-        "seven shifts, and its squared errors. They give that group's mean label, or nearly the "
-        "size of each class however small; its weight; and the rough shape of its scores.",
+        "The mask on the total of the lead's errors over its unlinked rows, with noise",
+        coordinator="How far the lead's own model is off for its unlinked people as a group, and "
+        "so roughly their mean label. Noise hides each person's part.",
     )
 
     key: SealedKey

@@ -149,9 +149,8 @@ class UnmixSolution(
         "unmixed-solution",
         Protection.TOTALS,
         "The lead's coefficients, and the partner's under masks",
-        coordinator="Its own coefficients, which hint at who was linked, and can name the "
-        "unlinked where they are few."
-        "\nFor a yes/no label, the sums of squares of the partner's standardised coefficients.",
+        coordinator="Its own coefficients.\nFor a yes/no label, the sums of squares of the "
+        "partner's standardised coefficients.",
     )
 
     ciphertexts: bytes
@@ -164,8 +163,7 @@ class KeepCoefficients(Step[None], solver=Solver.MIXED, back_end=BackEnd.TWO_PAR
         "keep-coefficients",
         Protection.TOTALS,
         "Its own coefficients, and the one factor that turns them into scores",
-        receiver="Its own coefficients, which hint at who was linked, and can name the "
-        "unlinked where they are few.\nFor a numeric label, its standard deviation at the lead.",
+        receiver="Its own coefficients.\nFor a numeric label, its standard deviation at the lead.",
     )
 
     own: tuple[float, ...] = ()

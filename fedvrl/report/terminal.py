@@ -48,7 +48,7 @@ def as_text(results: StoredResults) -> str:
 
 
 def linkage_sentence(facts: LinkageFacts) -> str:
-    sentence = f"{facts['links']:,} training rows linked"
+    sentence = "About " * facts.get("rounded", False) + f"{facts['links']:,} training rows linked"
     if facts.get("f1") is not None:
         sentence += f", with precision {facts['precision']:.3f} and recall {facts['recall']:.3f}"
     elif facts.get("estimated_precision") is not None:

@@ -41,7 +41,7 @@ class Pseudonyms:
     """What the lead sends: U for its side's rows, and U^r for the partner's side's.
 
     ``lead`` and ``partner`` follow the two lists that were matched. Each side is padded with the
-    rows that only the other has.
+    rows that only the other has, and with some that neither has, which hide the number of links.
     """
 
     lead: Points
@@ -50,15 +50,17 @@ class Pseudonyms:
     partner_padding: Points
 
     @classmethod
-    def draw(cls, rows: tuple[int, int], ours: Int64s, theirs: Int64s, secret: bytes) -> Self:
+    def draw(
+        cls, rows: tuple[int, int], union: int, ours: Int64s, theirs: Int64s, secret: bytes
+    ) -> Self:
         """Row ``ours[i]`` of the lead's list is row ``theirs[i]`` of the partner's."""
-        count, union = rows[0], sum(rows) - len(ours)
+        count, real = rows[0], sum(rows) - len(ours)
         plain = curve.hash_to_curve(words(fresh_key(), union), b"fedvrl/pseudonym")
         raised = curve.blind(plain, secret, "Drawing pseudonyms")
         places = np.full(rows[1], -1)
         places[theirs] = ours
-        places[places < 0] = np.arange(count, union)
-        alone = np.delete(raised[:count], ours, axis=0)
+        places[places < 0] = np.arange(count, real)
+        alone = np.delete(raised, np.r_[ours, count:real], axis=0)
         return cls(plain[:count], plain[count:], raised[places], alone)
 
     def answer(self, shuffle: Int64s, secret: bytes) -> "Aligned":

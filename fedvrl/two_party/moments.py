@@ -25,6 +25,7 @@ from fedvrl.crypto.paillier.keypair import PublicKey
 from fedvrl.crypto.paillier.modular import from_limbs, to_limbs
 from fedvrl.crypto.paillier.packing import Packing
 from fedvrl.crypto.paillier.powers import weighted_sums
+from fedvrl.linkage.counts import rounded_up
 from fedvrl.records import Record
 from fedvrl.study.definition import Study
 from fedvrl.two_party.mixing import MASK_HEADROOM, add_afresh, masks_for
@@ -54,11 +55,18 @@ class TableSummary(Record):
 
 
 class Sizes(Record):
-    """What both sides know of a training. Every message's length follows from it."""
+    """What both sides know of a training. Every message's length follows from it.
+
+    ``links`` is rounded down, and slots that neither side has make up the ``union``.
+    """
 
     lead: TableSummary
     partner: TableSummary
     links: int = Field(ge=0)
+
+    @property
+    def most_links(self) -> int:
+        return rounded_up(self.links)
 
     @property
     def union(self) -> int:

@@ -14,6 +14,7 @@ import numpy as np
 from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.features.terms import Groups, Standardisation, Term, merge
 from fedvrl.join.blind import own_standardisation
+from fedvrl.join.lone_rows import without_lone_rows
 from fedvrl.join.small_groups import plan_groups
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import LinearFit, calibrated
@@ -46,6 +47,7 @@ class ScaledRows:
     ) -> Self:
         """``firsts`` has one row of each person."""
         groups = likely_groups(encoded[firsts], terms, links, min_group)
+        encoded = without_lone_rows(encoded, groups, len(terms), min_group)
         matrix, scaling = standardised(encoded, groups)
         # Less its median a column of levels is mostly zeros, which cost nothing to multiply by.
         middle = np.sort(matrix, axis=0)[len(matrix) // 2]
@@ -98,7 +100,7 @@ def likely_groups(encoded: Integers, terms: Sequence[Term], links: int, min_grou
         else int(np.count_nonzero(column))
         for term, column in zip(terms, encoded.T, strict=True)
     ]
-    return plan_groups(terms, range(len(terms)), counts, people, needed)
+    return plan_groups(terms, range(len(terms)), counts, people, needed, [2 * needed] * len(terms))
 
 
 def differing(column: Integers | Floats) -> Int64s:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from fedvrl.evaluation.results import MethodResult, RunFacts
+from fedvrl.linkage.links import rounded_facts
 from fedvrl.messages.models import DeliverReport, DeliverSheet
 from fedvrl.messages.steps import Step
 from fedvrl.privacy.disclosure import Entry
@@ -23,12 +24,27 @@ def share_results(parties: Parties, study: Study, results: Results) -> None:
     digest, requests = study.digest(), dict[str, Step[None]]()
     for name in study.names:
         if name == study.lead and (results.methods or results.skipped):
-            document = results.model_dump_json().encode()
+            document = for_lead(study, results).model_dump_json().encode()
             requests[name] = DeliverReport(study=digest, results=document)
         else:
             document = for_sheet(study, results, name).model_dump_json().encode()
             requests[name] = DeliverSheet(study=digest, results=document)
     parties.ask(requests)
+
+
+def for_lead(study: Study, results: Results) -> Results:
+    """The results without the exact number of links, which only a lead that matches may know."""
+    if study.coordinator == study.lead:
+        return results
+    methods = dict(results.methods)
+    for name, ran in results.methods.items():
+        if ran.linkage:
+            facts = ran.facts.copy()
+            if "ridge" in facts:  # it can be a round number over the links
+                facts["ridge"] = float(f"{facts['ridge']:.0e}")
+            linkage = rounded_facts(ran.linkage, study.lead)
+            methods[name] = ran.model_copy(update={"facts": facts, "linkage": linkage})
+    return results.model_copy(update={"methods": methods})
 
 
 def for_sheet(study: Study, results: Results, party: str) -> Results:

@@ -11,6 +11,7 @@ from fedvrl.join.copies import one_link_a_person
 from fedvrl.join.dp.budget import NoiseBudget
 from fedvrl.join.dp.rows import LabelScale
 from fedvrl.join.dp.solving import linked_warnings, solve_noisy
+from fedvrl.linkage.counts import rounded_down
 from fedvrl.messages.join import ClippedRows, ClipRows, JoinShape, ShowNoise
 from fedvrl.messages.opening import NameColumns
 from fedvrl.methods import DP_LINKED, BackEnd
@@ -38,7 +39,8 @@ class PrivateLinkedStrategy(TrainingStrategy):
         # A row in two links would count twice against the sensitivity, so it keeps the first.
         kept = one_link_a_person(links.rows.values())
         rows, count = {name: linked[kept] for name, linked in links.rows.items()}, len(kept)
-        run.warn(*linked_warnings(budget, count))
+        told = rounded_down(count, 1)
+        run.warn(*linked_warnings(budget, told))
 
         gram = yield from noisy_gram(run, budget, run.facts["rows"], rows)
         label = clipped[run.lead].label
@@ -50,7 +52,7 @@ class PrivateLinkedStrategy(TrainingStrategy):
                 "epsilon. Rank by its predictions, but do not add them up: their mean is off."
             )
         fit = solve_noisy(budget, gram, count, scale)
-        _state_guarantees(run, budget, clipped, len(gram), count)
+        _state_guarantees(run, budget, clipped, len(gram), told)
         widths = {name: len(features.terms) for name, features in budget.features.items()}
         return replace(Trained.from_fit(fit, widths), linkage=links.settings)
 

@@ -28,7 +28,7 @@ def link_and_prepare(
     ``instead`` is the method to suggest if nobody is in common.
     """
     _, links, prepared = yield from together(share_secret(run), link(run), prepare)
-    run.linkage = links.facts()
+    run.linkage, run.rows_a_person = links.facts(), links.rows_a_person
     if not len(links):
         advice = (
             "No rows could be linked, so there is nothing to train on. Check that the "

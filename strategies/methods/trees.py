@@ -24,7 +24,7 @@ from fedvrl.methods import LINKED_TREES, SHARES
 from strategies.hidden_table import hidden_join
 from strategies.methods.linked import link_and_prepare
 from strategies.protocols.circuit import run_circuit
-from strategies.protocols.models import Trained
+from strategies.protocols.models import Trained, calibrate_unlinked
 from strategies.rounds import Protocol, Run, ask_all, together
 from strategies.training import TrainingStrategy
 
@@ -41,14 +41,15 @@ class TreesStrategy(TrainingStrategy):
         links, shapes = yield from link_and_prepare(run, ask_all(run, PrepareCuts()))
         self.links = links
         require_links(len(links), 0, run.study.privacy.min_group)
-        design = _design(run, shapes, len(links))
+        most = _design(run, shapes, shapes[run.lead].rows).rows
+        joining = hidden_join(run, shapes, _sampled(run, most, links), merge_small=False, most=most)
+        table, _ = yield from together(joining, calibrate_unlinked(run, links))
+        design = _design(run, shapes, table.join.links)
         run.facts["rows"] = {name: shape.rows for name, shape in shapes.items()}
         run.facts["trees"] = {"count": design.count, "depth": design.depth, "rows": design.rows}
-        rows = _sampled(run, design, links)
-        table = yield from hidden_join(run, shapes, rows, merge_small=False)
-        plan = PlanTrees(links=design.links, widths=design.widths, outputs=design.outputs)
+        plan = PlanTrees(widths=design.widths, outputs=design.outputs)
         inputs = {TABLE: (yield from together(table.part(), ask_all(run, plan)))[0]}
-        program, doing = training_program(design, run.lead), f"Growing {design.count} trees"
+        program, doing = training_program(design), f"Growing {design.count} trees"
         yield from run_circuit(run, GROWING_TREES, program, inputs, doing=doing)
         yield from ask_all(run, KeepTrees(linkage=links.settings))
         return Trained.already_kept()
@@ -77,17 +78,17 @@ def _design(run: Run, shapes: Mapping[str, JoinShape], links: int) -> TreeDesign
     outputs = sum(term.kind == "label" for term in lead.terms)
     if not (outputs and all(widths)):
         raise MalformedMessage("A party's columns are not those that trees are grown on.")
-    return TreeDesign.of(run.study, links, lead.rows, widths, outputs)
+    return TreeDesign.of(run.study, links, widths, outputs)
 
 
-def _sampled(run: Run, design: TreeDesign, links: Links) -> dict[str, Int64s]:
-    """Each party's rows in the links that the trees are grown on."""
-    if design.rows < design.links:
-        capped = design.rows == run.study.trees.max_rows
+def _sampled(run: Run, most: int, links: Links) -> dict[str, Int64s]:
+    """Each party's rows in the links that the trees are grown on, which are ``most`` or fewer."""
+    if most < len(links):
+        capped = most == run.study.trees.max_rows
         remedy = "Raise max_rows under [trees]" if capped else "Ignore some columns"
         run.warn(
-            f"The joint trees were grown on a random {design.rows:,} of the {design.links:,} "
-            f"linked rows, to bound memory and traffic. {remedy} to use more."
+            f"The joint trees were grown on a random {most:,} of the linked rows, to bound memory "
+            f"and traffic. {remedy} to use more."
         )
-    sample = np.sort(permutation(seeded_key(run.study.seed, "links"), design.links)[: design.rows])
+    sample = np.sort(permutation(seeded_key(run.study.seed, "links"), len(links))[:most])
     return {name: rows[sample] for name, rows in links.rows.items()}

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fedvrl.linkage.counts import rounded_down
 from fedvrl.linkage.links import Links
 from fedvrl.messages.solve import KeepCoefficients
 from fedvrl.study import Study
@@ -39,10 +40,11 @@ def train_between_two(run: Run) -> Protocol[tuple[AnonymousLinks, Trained]]:
         {n: s.people for n, s in sides.items()},
         {n: s.terms for n, s in sides.items()},
     )
-    sizes = sizes.model_copy(update={"links": int(kept.sum())})
+    count = int(kept.sum())
+    sizes = sizes.model_copy(update={"links": rounded_down(count, 2 * run.study.privacy.min_group)})
     used = replace(links, rows={name: own[kept] for name, own in links.rows.items()})
     matched = replace(matched, links=used, sizes=sizes)
-    run.plan.require_between_two(sizes.terms, sizes.links, len(links) - sizes.links)
+    run.plan.require_between_two(sizes.terms, sizes.links, len(links) - count)
 
     aligned = yield from align(run, matched)
     solved = yield from solve_between_two(run, matched, aligned)

@@ -196,7 +196,9 @@ def align(run: Run, matched: Matched) -> Protocol[AlignedTables]:
     """One round, after which each side has a slot in the union for each of its people."""
     sizes, key, secret = matched.sizes, matched.partner_key, fresh_key()
     ours, theirs = (matched.links.rows[name] for name in run.names)
-    drawn = Pseudonyms.draw((sizes.lead.people, sizes.partner.people), ours, theirs, secret)
+    drawn = Pseudonyms.draw(
+        (sizes.lead.people, sizes.partner.people), sizes.union, ours, theirs, secret
+    )
     points = np.concatenate([drawn.lead, drawn.lead_padding, drawn.partner, drawn.partner_padding])
     reply = yield from ask_one(run.names[1], AlignRows(sizes=sizes, points=points.tobytes()))
     answer = curve.points_from_bytes(reply.points, sizes.union)

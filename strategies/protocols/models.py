@@ -12,6 +12,7 @@ from fedvrl.crypto.sharing.roles import signed
 from fedvrl.errors import MalformedMessage
 from fedvrl.learning.ridge import LinearFit, stacked
 from fedvrl.learning.unlinked import COLUMNS, shifts_from
+from fedvrl.linkage.counts import rounded_down
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.links import Links
 from fedvrl.messages.models import DeliverModel, MaskResiduals, ShiftUnlinked, SumMask
@@ -76,18 +77,19 @@ def calibrate_unlinked(run: Run, links: Links) -> Protocol[None]:
         return
     lead, helper = run.names[:2]
     least, own = max(1, 2 * run.study.privacy.min_group), links.counts.get(lead)
-    if own and own["people"] + own["blank"] + own["thin"] - links.person_count < least:
+    linked = rounded_down(links.person_count)
+    if own and own["people"] + own["blank"] + own["thin"] - linked < least:
         return
     seed = fresh_key()
     dealt = yield from ask_one(lead, MaskResiduals(seed=seed))
-    count, width = dealt.words.shape
+    count, width = len(dealt.words) // 2, dealt.words.shape[1]
     if not width or width % COLUMNS:
         raise MalformedMessage(f"{lead} did not send a residual for each shift.")
-    rows = np.setdiff1d(np.arange(count), links.rows[lead])
-    if len(rows) < least:
-        return
-    positions = np.sort(permutation(seed, count)[rows])
+    left_out = np.isin(np.arange(count), links.rows[lead])
+    left_out |= (too_few := np.count_nonzero(~left_out) < least)
+    rows = np.arange(count) + count * left_out  # a blank stands in for each
+    positions = np.sort(permutation(seed, len(dealt.words))[rows])
     mask = yield from ask_one(helper, SumMask(key=dealt.key, positions=positions))
     expect_shape(helper, mask.shape, (1, width))
     sums = signed(dealt.words[rows].sum(axis=0), mask[0])
-    yield from ask_one(lead, ShiftUnlinked(shifts=shifts_from(sums)))
+    yield from ask_one(lead, ShiftUnlinked(shifts=shifts_from(sums * (not too_few))))

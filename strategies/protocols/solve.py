@@ -91,5 +91,7 @@ def _small_group_test(
 ) -> SmallGroupTest:
     packing = sizes.packing(sizes.checks[1], key.public)
     shares = [*ours.counts, *read(key, theirs.counts, 1, packing)[0]]
-    asked = curve.points_from_bytes(theirs.prefixes, len(shares), prefix_counts(sizes.links)[0])
-    return SmallGroupTest.of(asked, shares, sizes.links, run.study.privacy.min_group)
+    asked = curve.points_from_bytes(
+        theirs.prefixes, len(shares), prefix_counts(sizes.most_links)[0]
+    )
+    return SmallGroupTest.of(asked, shares, sizes.most_links, run.study.privacy.min_group)

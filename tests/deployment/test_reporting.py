@@ -13,7 +13,7 @@ from fedvrl.messages.models import DeliverReport
 from fedvrl.messages.payload import Payload, decode
 from simulations.runtimes.grid import InProcessGrid
 from strategies.hosting.parties import Parties
-from strategies.hosting.reporting import share_results
+from strategies.hosting.reporting import for_lead, share_results
 from strategies.hosting.run_plan import RunPlan
 from tests.deployment.stage import staged
 
@@ -47,7 +47,7 @@ def trained(tmp_path_factory):
 def test_the_lead_gets_the_results_and_the_report_and_each_party_its_sheet(trained):
     root, study, results, _ = trained
     assert results.methods["linked"].auc
-    assert Results.load(root / "bank/out") == results
+    assert Results.load(root / "bank/out") == for_lead(study, results)
     assert results.verdict.answer in (root / "bank/out/report.html").read_text().lower()
     for name in study.names:
         sheet = (root / f"{name}/out/{name}.privacy.html").read_text()
@@ -92,5 +92,5 @@ def test_scoring_again_keeps_every_earlier_file_of_scores_and_the_report(trained
     }
     assert not any(file.stat().st_mode & 0o077 for file in out.glob("scores*"))
     assert "reason_1" in pd.read_csv(out / "scores.csv")
-    assert Results.load(out) == results
+    assert Results.load(out) == for_lead(study, results)
     assert len(list(out.glob("bank.privacy*.html"))) == 4

@@ -11,7 +11,6 @@ from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import InputError, MalformedMessage, Refusal
 from fedvrl.features.terms import LABEL, Term
 from fedvrl.join import paillier, shares
-from fedvrl.join.copies import people_to_tell
 from fedvrl.messages.join import (
     BeginJoin,
     CopyRows,
@@ -147,7 +146,7 @@ def test_a_run_on_blocks_refuses_copies():
 def test_min_links_and_min_group_count_people():
     with pytest.raises(Refusal, match="30 links are too few: it needs 35"):
         ran("clear", SEVEN, consent=replace(Consent.to_everything(), min_links=35))
-    with pytest.raises(InputError, match=r"19 links .* 20 people"):
+    with pytest.raises(InputError, match=r"too few links.* 20 people"):
         ran("clear", [5] * 19)
 
 
@@ -162,15 +161,8 @@ def test_a_flag_of_one_person_is_dropped_however_many_rows_they_have(engine, own
 
 
 def test_a_person_counts_for_a_rare_label_in_any_of_their_rows():
-    people = np.arange(90) // 3
-    labels = np.where((np.arange(90) % 3 == 2) & (people < 12), 1, -1).astype(np.int16)
+    people = np.arange(150) // 3
+    labels = np.where((np.arange(150) % 3 == 2) & (people % 38 < 12), 1, -1).astype(np.int16)
     lead = JoinInput(matrix=labels[:, None], terms=(LABEL,), people=people)
-    case = [lead, loans(SEVEN)[0][1]], [np.arange(90), people]
+    case = [lead, loans(SEVEN)[0][1]], [np.arange(90), people[:90]]
     assert Join("clear", *case, merge_small=True).run().gram.tolist() == oracle(*case)
-
-
-@pytest.mark.parametrize(
-    ("people", "told"), [(5, 5), (27, 24), (39, 30), (1000, 1000), (1299, 1200)]
-)
-def test_the_number_of_people_is_rounded_down_but_not_under_what_a_run_needs(people, told):
-    assert people_to_tell(people, 12) == told

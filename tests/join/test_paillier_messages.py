@@ -33,7 +33,7 @@ def guarded(sizes=(60, 64), width=2, **options):
     inputs, rows = random_case(sizes, width, links=45)
     for own, linked in zip(inputs, rows, strict=True):
         own.matrix[linked[:35], 0] = 0  # ten linked rows differ: counted, and kept
-        own.matrix[np.setdiff1d(range(len(own.matrix)), linked), 0] = 0
+        own.matrix[np.setdiff1d(range(len(own.matrix)), linked)[10:], 0] = 0
     return Join("paillier", inputs, rows, merge_small=True, **options)
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from clients.policy.consent import Consent
 from fedvrl.errors import InputError, MalformedMessage, Refusal
 from fedvrl.features.terms import CONSTANT, LABEL, Term, merge
-from fedvrl.join.small_groups import check_groups, marks, needed_checks, plan_groups
+from fedvrl.join.small_groups import check_groups, marks, members, needed_checks, plan_groups
 from fedvrl.messages.join import AcceptPlan, BeginJoin, EncryptMarks, JoinBegun, JoinInput, ShowRows
 from fedvrl.messages.payload import encode
 from tests.join.harness import ENGINES, Join, changing, numeric, random_case
@@ -78,11 +78,24 @@ def test_a_numeric_column_needs_enough_linked_rows_off_its_commonest_value(engin
     assert ((0,) in joined(engine, [column], [NUMERIC])[1].groups["a"]) == kept
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(("unlinked", "kept"), [(0, False), (9, False), (10, True)])
+def test_a_term_that_is_kept_does_not_show_that_its_members_are_all_linked(engine, unlinked, kept):
+    has = np.r_[np.arange(LINKS) < 10, np.arange(ROWS - LINKS) < unlinked].astype(int)
+    third = (1 - has) * (np.arange(ROWS) % 2)
+    columns = [has, 7 * has, has, third, 1 - has - third]
+    groups = joined(engine, columns, [FLAG, NUMERIC, *[level()] * 3])[1].groups["a"]
+    assert [(term,) in groups for term in range(3)] == [kept] * 3
+
+
 def test_the_commonest_linked_value_need_not_be_the_tables_commonest():
     column = np.r_[7, [5] * 29, [0] * 70].astype(np.int16)[:, None]
     checks = needed_checks(column, [NUMERIC], 30, 10)
     counts = marks(column, checks)[:30].sum(axis=0).tolist()
-    assert plan_groups([NUMERIC], [check.term for check in checks], counts, 30, 10) == ()
+    assert (
+        plan_groups([NUMERIC], [check.term for check in checks], counts, 30, 10, [20] * len(checks))
+        == ()
+    )
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -133,7 +146,8 @@ def test_whichever_rows_are_linked_no_small_group_is_left(seed, links, min_group
     checks = needed_checks(matrix, terms, links, min_group)
     checked = [check.term for check in checks]
     counts = marks(matrix, checks)[linked].sum(axis=0).tolist()
-    groups = plan_groups(terms, checked, counts, links, min_group)
+    own = members(marks(matrix, checks), terms, checks, None, min_group)
+    groups = plan_groups(terms, checked, counts, links, min_group, own)
     check_groups(groups, terms, checked)
     merged = merge(matrix, groups)[linked]
     for group in groups:

@@ -6,7 +6,6 @@ import pytest
 from fedvrl import predict
 from fedvrl.errors import Refusal
 from fedvrl.learning.scorer import Scorer
-from fedvrl.learning.unlinked import STEP
 from fedvrl.linkage.loading import load_party
 from fedvrl.messages.join import BeginJoin
 from fedvrl.messages.models import DeliverModel, MaskedResiduals, ShiftUnlinked, SumMask
@@ -45,7 +44,9 @@ def test_so_are_their_number_and_their_classes(tmp_path):
     np.testing.assert_allclose(chances, shares, atol=0.03)
 
 
-@pytest.mark.parametrize(("strangers", "risk", "asked"), [(0.25, 0, True), (0.02, 9, False)])
+@pytest.mark.parametrize(
+    ("strangers", "risk", "asked"), [(0.25, 0, True), (0.005, 9, False), (0.02, 9, True)]
+)
 def test_a_group_like_the_rest_or_too_small_keeps_the_leads_model(tmp_path, strangers, risk, asked):
     table = people(strangers=strangers, risk=risk)
     study = study_of(table)
@@ -55,14 +56,13 @@ def test_a_group_like_the_rest_or_too_small_keeps_the_leads_model(tmp_path, stra
     assert bool(sent(federation, MaskedResiduals)) == asked
 
 
-def test_the_lead_gets_one_rounded_number_and_the_others_no_row(tmp_path):
+def test_the_lead_gets_one_number_and_the_others_no_row(tmp_path):
     _, federation = fitted(study_of(people(risk=2)), tmp_path, "shares")
     [dealt], [summing], [shift] = (
         sent(federation, kind) for kind in (MaskedResiduals, SumMask, ShiftUnlinked)
     )
     assert looks_uniform(dealt.payload.words) and summing.receiver == "insurer"
-    [steps] = shift.payload.shifts / STEP
-    assert steps > 0 and steps == pytest.approx(round(steps))
+    assert shift.payload.shifts.shape == (1,) and shift.payload.shifts > 0
     _, again = fitted(study_of(people(risk=2)), tmp_path, "shares")  # the same seed and shuffles
     assert set(sent(again, SumMask)[0].payload.positions) != set(summing.payload.positions)
 
@@ -74,7 +74,8 @@ def test_every_loan_of_a_known_person_trains_and_is_scored_with_that_persons_dat
     loans = loans.assign(income=rng.normal(size=len(loans))).reset_index(drop=True)
     study = study_of(loans)
     model, federation = fitted(study, tmp_path, engine)
-    assert {message.payload.links for message in sent(federation, BeginJoin)} == {loans.known.sum()}
+    [told] = {message.payload.links for message in sent(federation, BeginJoin)}
+    assert loans.known.sum() < told <= len(loans)
     scores = predict(study, tmp_path)
     assert (scores.linked == loans.known).all()
     due = np.where(loans.known, model.decision_function(loans), model.unlinked_scores(loans))

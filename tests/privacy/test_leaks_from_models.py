@@ -4,14 +4,33 @@ import numpy as np
 import pytest
 
 from benchmarks.leaks import classes, unlinked, wild_cells
+from fedvrl.join.lone_rows import without_lone_rows
 from fedvrl.join.small_groups import links_to_keep
 
 
-@pytest.mark.parametrize("leak", [classes, wild_cells])
-def test_an_attack_that_reads_nearly_everything_is_refused_by_default(leak):
-    [found] = leak.measure(quick=True)
+def test_multiclass_scoring_reads_nearly_everything_and_is_refused_by_default():
+    [found] = classes.measure(quick=True)
     assert found.unprotected > 0.95
     assert found.by_default is None
+
+
+def test_a_column_that_rests_on_one_person_gives_no_label_however_it_is_made():
+    *logistic, ridge = wild_cells.measure(quick=True)
+    assert [(found.unprotected > 0.95, found.by_default) for found in logistic] == [
+        (True, None)
+    ] * 3
+    assert ridge.unprotected > 0.9 and ridge.by_default < 0.8
+
+
+def test_only_a_row_that_stands_alone_is_replaced():
+    x = np.random.default_rng(0).integers(0, 2, (5000, 6))
+    groups = tuple((term,) for term in range(6))
+    assert without_lone_rows(x, groups, 5, 10) is x
+    x[:, 1] = x[:, 0] ^ (np.arange(5000) == 7)
+    x[:, 3] = x[:, 2] ^ (np.arange(5000) < 20)
+    found = without_lone_rows(x, groups, 5, 10)
+    assert np.flatnonzero((found != x).any(axis=1)).tolist() == [7]
+    assert (found[:, 0] == found[:, 1]).all() and (found[:, 5] == x[:, 5]).all()
 
 
 def test_a_partys_coefficients_do_not_name_its_few_unlinked_people():

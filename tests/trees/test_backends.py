@@ -20,7 +20,7 @@ from fedvrl.crypto.sharing.functions import is_negative, where
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.crypto.sharing.twin import run_in_clear
 from fedvrl.learning.trees import boosting, leaves
-from fedvrl.learning.trees.design import SCORE_UNIT, TreeDesign
+from fedvrl.learning.trees.design import SCORE_UNIT, START_UNIT, TreeDesign
 from fedvrl.learning.trees.model import tree_sums
 from fedvrl.learning.trees.programs import training_program
 
@@ -135,11 +135,11 @@ def test_the_same_learner_trains_and_scores_on_either_back_end(kind):
     rows = 800
     cuts = np.random.default_rng(0).integers(0, 2, (6, rows))
     label = cuts[0] & (cuts[3] | cuts[5])
-    design = TreeDesign(rows, rows, rows, ((3,), (3,)), 1, True, False, count=9, depth=3, seed=0)
-    table = np.vstack([np.zeros(rows, int), label, np.zeros(rows, int), cuts])
+    design = TreeDesign(rows, ((3,), (3,)), 1, True, False, count=9, depth=3, seed=0)
+    table = np.vstack([np.zeros(rows, int), label, np.zeros(rows, int), np.ones(rows, int), cuts])
 
     training = kind(4, *table.shape)
-    forest, _ = boosting.boost(training, design)
+    forest = boosting.boost(training, design)
     training.keep("splits", forest.splits)
     training.keep("leaves", forest.leaves)
     kept = run_in_clear(Program(training), {TABLE: table})
@@ -174,9 +174,21 @@ def test_a_grown_partition_divides_further_and_sums_and_spreads_by_node(kind):
     assert found["sums"][0].tolist() == np.bincount(node, np.arange(50)).tolist()
 
 
-def test_training_takes_the_released_steps():
-    """The digest goes into the key that decides the rounding, so a seeded run rests on it."""
-    binary = TreeDesign(2767, 2767, 4000, ((15, 3), (15, 1)), 1, True, False, 14, 4, 0)
-    weighted = TreeDesign(512, 600, 600, ((15, 3), (15, 1)), 1, False, True, 14, 2, 0)
-    digests = [training_program(design, "bank").digest.hex()[:16] for design in (binary, weighted)]
-    assert digests == ["8c7d5e892b52eae3", "18dd303e4c4d5255"]
+@pytest.mark.parametrize(("classifies", "weighted"), [(True, False), (False, False), (True, True)])
+def test_blank_rows_teach_the_trees_nothing(classifies, weighted):
+    """Two thirds of the rows are blank. As links they would all be negatives that pass no cut."""
+    links, rng = 600, np.random.default_rng(0)
+    cuts = rng.integers(0, 2, (4, links))
+    label = 1 - cuts[0] * cuts[3]
+    start, target = (0 * label, label) if classifies else (-START_UNIT * label, 0 * label)
+    own = [start, target, 0 * label, np.ones(links, int), *[np.full(links, 16)] * weighted]
+
+    def scores(rows):
+        design = TreeDesign(rows, ((2,), (2,)), 1, classifies, weighted, count=12, depth=2, seed=0)
+        table = np.pad(np.vstack([*own, cuts]), ((0, 0), (0, rows - links)))
+        kept = run_in_clear(training_program(design), {TABLE: table})
+        return tree_sums(design.candidates, *kept.values(), cuts.T)[:, 0] / SCORE_UNIT
+
+    unpadded = scores(links)
+    assert np.ptp(unpadded) > 0.5
+    np.testing.assert_allclose(scores(3 * links), unpadded, rtol=0.1, atol=0.05)

@@ -15,7 +15,7 @@ from fedvrl.errors import Refusal
 from fedvrl.learning.trees import local
 from fedvrl.messages.circuit import DrawCircuitKey, FinishCircuit, KeepTrees, PlanTrees, TakeStep
 from fedvrl.messages.join import MultiplyShares, PrepareRows, SeededShare, ShowRows
-from fedvrl.messages.models import DeliverModel, MaskResiduals
+from fedvrl.messages.models import DeliverModel
 from fedvrl.privacy.disclosure import COORDINATOR
 from simulations.federation import Federation, load_tables
 from simulations.prediction import scoring_federation
@@ -169,9 +169,9 @@ def opened(federation):
 def test_only_the_lead_is_opened_anything_and_only_what_is_declared(tmp_path):
     circuit = {"draw-circuit-key", "circuit-key", "begin-circuit", "take-step", "step-answers"}
     circuit |= {"finish-circuit", "done"}
-    sizes, kinds = opened(trained(tmp_path, small_study(known=301)))
+    sizes, kinds = opened(trained(tmp_path, small_study(known=400)))
     assert (sizes, kinds) == ({"bank": 0, "insurer": 0, "telco": 0}, circuit | {"keep-trees"})
-    assert opened(trained(tmp_path))[0] == {"bank": 4, "insurer": 0, "telco": 0}
+    assert opened(trained(tmp_path))[0] == {"bank": 0, "insurer": 0, "telco": 0}
     sizes, kinds = opened(scored(tmp_path))
     assert sizes == {"bank": 4 * 280, "insurer": 0, "telco": 0}
     assert kinds == circuit | {"deliver-scores", "close-scoring"}
@@ -200,10 +200,9 @@ def replacing(kind, instead):
         (DrawCircuitKey, MultiplyShares(rest=SeededShare(seed=bytes(32)), piece=0), "no part of"),
         (DrawCircuitKey, ShowRows(), "no part of"),
         (DrawCircuitKey, PrepareRows(), "no part of"),
-        (DrawCircuitKey, MaskResiduals(seed=bytes(32)), "no part of"),
         (DrawCircuitKey, DrawCircuitKey(learner="scoring with trees"), "out of order"),
         (KeepTrees, DeliverModel(weights=np.zeros(3)), "no part of"),
-        (PlanTrees, PlanTrees(links=280, widths=((3,), (3,), (3,)), outputs=1), "not that of"),
+        (PlanTrees, PlanTrees(widths=((3,), (3,), (3,)), outputs=1), "not that of"),
     ],
 )
 def test_a_party_serves_nothing_else_on_the_joined_cuts(tmp_path, kind, instead, reason):

@@ -26,6 +26,7 @@ from fedvrl.join import small_groups
 from fedvrl.join.clear import check_bounds
 from fedvrl.join.dp.budget import NoiseBudget
 from fedvrl.join.dp.rows import RowScaling
+from fedvrl.join.lone_rows import without_lone_rows
 from fedvrl.learning.scorer import sharpness
 from fedvrl.learning.tasks import Targets, whole_weights
 from fedvrl.messages.join import (
@@ -138,8 +139,10 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
         request.links,
         session.study.privacy.min_group,
     )
-    people = links if request.people is None else request.people
-    if not people <= links or (links if session.is_lead else people) > len(own.matrix):
+    people = links - request.blanks if request.people is None else request.people
+    if not 0 <= people <= links - request.blanks or (links if session.is_lead else people) > len(
+        own.matrix
+    ):
         raise Refusal(f"It was told of {links} links, which is more than it has rows.")
     exact = session.method.linked and not session.method.private
     if request.merge_small != (exact and not own.opens_no_totals):
@@ -163,10 +166,12 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
         bounds=bounds,
         word_bytes=own.word_bytes,
         people=request.people,
+        blanks=request.blanks,
     )
     return JoinBegun(
         outline=session.seal_for_all(f"outline/{session.name}", outline),
         checked=tuple(check.term for check in checks),
+        members=small_groups.members(own_marks(session), own.terms, checks, own.people, min_group),
     )
 
 
@@ -182,9 +187,15 @@ def accept_plan(session: Session, request: AcceptPlan) -> None:
         for name in names
     )
     told = session.recall(BeginJoin)
-    if any((outline.links, outline.people) != (told.links, told.people) for outline in outlines):
+    counts = told.links, told.people, told.blanks
+    if any((each.links, each.people, each.blanks) != counts for each in outlines):
         raise Refusal("The parties were told different numbers of links.")
     session.keep(JoinPlan(groups=request.groups, outlines=outlines))
+    if told.merge_small and Need.MOMENTS in session.method.needs:
+        own, least = session.recall(JoinInput), session.study.privacy.min_group
+        width = len(own.shape.feature_terms)
+        matrix = without_lone_rows(own.matrix, request.groups, width, least)
+        session.keep(own.model_copy(update={"matrix": matrix}))
 
 
 def own_marks(session: Session, rows: slice = slice(None)) -> Bools:

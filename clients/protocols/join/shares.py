@@ -16,9 +16,8 @@ from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.crypto.randomness import Mask, Words, fresh_key, permutation
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import MalformedMessage, Refusal
-from fedvrl.features.terms import merge
 from fedvrl.join import shares as steps
-from fedvrl.join.copies import differences
+from fedvrl.join.copies import dealt_piece
 from fedvrl.join.one_time_pad import pad_words
 from fedvrl.messages.join import (
     CopyRows,
@@ -115,7 +114,7 @@ def deal_rows(session: Session, request: DealRows) -> SealedShares:
     if last:
         session.forget(JoinInput)
     copied = steps.is_copied(plan.outlines, me)
-    rows = differences(matrix, plan.groups, piece) if copied else merge(matrix[piece], plan.groups)
+    rows = dealt_piece(matrix, plan.groups, piece, copied=copied)
     return _deal(session, "rows", rows, request.seed, piece, last=last)
 
 

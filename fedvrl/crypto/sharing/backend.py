@@ -176,9 +176,10 @@ def _all_pairs(count: int) -> tuple[Int64s, Int64s, Int64s]:
 class IndicatorBackend(Backend):
     """A node is a vector of 1 and 0 over the rows, so every sum over nodes is a matrix product."""
 
-    def __init__(self, word_bytes: int, terms: int, rows: int) -> None:
+    def __init__(self, word_bytes: int, terms: int, rows: int, mark: int | None = None) -> None:
+        """Rows whose term ``mark`` is 0 are in no node. Their cuts and values must be 0 too."""
         super().__init__(word_bytes, terms, rows)
-        self._ones = self.constant(np.ones(rows, np.int64))
+        self._ones = self.constant(np.ones(rows, np.int64)) if mark is None else self.table[mark]
 
     def partition(self) -> Partition:
         return _Indicators(self._ones[None])

@@ -34,18 +34,19 @@ class SecretForest:
     leaves: Secret
 
 
-def boost(backend: Backend, design: TreeDesign) -> tuple[SecretForest, Secret]:
-    """The trees; and the gradients at the scores that they start from, (outputs, rows)."""
+def boost(backend: Backend, design: TreeDesign) -> SecretForest:
+    """Grow the trees. A blank row is in no node, so its score stays at zero."""
     table, outputs = TrainingTable(backend.table, design), design.outputs
     solver = LeafSolver(backend, design, table.design_effect())
     scores, targets = table.scores_and_targets()
+    of_blanks = table.blank_derivatives()
     gradients: list[Secret] = []
     splits, leaves = [], []
     for first in range(0, design.count, design.trees_at_once):
         trees = range(first, min(first + design.trees_at_once, design.count))
         turns = [tree % outputs for tree in trees]
 
-        derivatives = _derivatives(design, scores, targets)
+        derivatives = _derivatives(design, scores, targets) - of_blanks
         if design.weighted:
             derivatives = derivatives * table.weights()
         gradients.append(derivatives[:outputs].within(design.most_weight))
@@ -60,7 +61,7 @@ def boost(backend: Backend, design: TreeDesign) -> tuple[SecretForest, Secret]:
             scores = scores + rows.spread(values[tree])
         splits.append(chosen)
         leaves.append(values)
-    return SecretForest(concatenate(splits), concatenate(leaves)), gradients[0]
+    return SecretForest(concatenate(splits), concatenate(leaves))
 
 
 def grow(

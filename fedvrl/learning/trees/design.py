@@ -78,11 +78,9 @@ SQUARED_ERROR = Loss(_squared_error_curves, most_gradient=8.0, step=0.17, most_s
 
 @dataclass(frozen=True)
 class TreeDesign:
-    """``widths[party][column]`` is that column's cuts. Of the ``links``, ``rows`` are joined."""
+    """``widths[party][column]`` is that column's cuts. Some of the ``rows`` may be blank."""
 
     rows: int
-    links: int
-    lead_rows: int
     widths: tuple[tuple[int, ...], ...]
     outputs: int
     classifies: bool
@@ -96,7 +94,6 @@ class TreeDesign:
         cls,
         study: Study,
         links: int,
-        lead_rows: int,
         widths: tuple[tuple[int, ...], ...],
         outputs: int,
     ) -> Self:
@@ -110,8 +107,6 @@ class TreeDesign:
         rows = min(links, settings.max_rows, int(cells / max(1, sum(map(sum, widths)))))
         return cls(
             rows=rows,
-            links=links,
-            lead_rows=lead_rows,
             widths=widths,
             outputs=outputs,
             classifies=task is not REGRESSION,
@@ -136,7 +131,12 @@ class TreeDesign:
 
     @property
     def first_cut(self) -> int:
-        return 2 * self.outputs + 1 + self.weighted
+        return 2 * self.outputs + 2 + self.weighted
+
+    @property
+    def mark(self) -> int:
+        """The term that is 1 in a link, and 0 in a blank row."""
+        return 2 * self.outputs + 1
 
     @property
     def cuts(self) -> int:
@@ -200,7 +200,7 @@ class TrainingTable:
     """The joined integers, (terms, rows), read as what they stand for.
 
     First come each output's starting scores and targets, the logarithm of the design effect (the
-    same in every row) and any weights. The cuts follow.
+    same in every link), the ``mark`` and any weights. The cuts follow.
     """
 
     table: Secret
@@ -215,6 +215,14 @@ class TrainingTable:
     def design_effect(self) -> Logarithmic:
         log2 = self.table[2 * self.design.outputs, 0].refreshed().read_as(LOG_UNIT)
         return Logarithmic(log2.within(MOST_EFFECT_OCTAVES, signed=False), MOST_EFFECT_OCTAVES)
+
+    def blank_derivatives(self) -> Secret:
+        """The loss's at a score and a target of zero in the blank rows, and zeros in the others."""
+        design = self.design
+        at_zero = np.rint(design.loss.curves(np.zeros(1)) * design.row_unit).astype(np.int64)
+        at_zero[0] *= -1
+        blanks = 1 - self.table[design.mark][None]
+        return (blanks * at_zero.repeat(design.outputs, axis=0)).read_as(design.row_unit)
 
     def weights(self) -> Secret:
         return self.table[self.design.first_cut - 1].read_as(WEIGHT_UNIT)

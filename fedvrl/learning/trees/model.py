@@ -15,7 +15,6 @@ from fedvrl.crypto.sharing.circuit import Secret, concatenate
 from fedvrl.crypto.sharing.functions import clamp
 from fedvrl.crypto.sharing.logarithms import LOG_UNIT
 from fedvrl.crypto.sharing.roles import signed
-from fedvrl.crypto.sharing.steps import LookupGrid
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.features.encoding import Features
 from fedvrl.learning.joint import GRID, Cause, JointPart, Received, Scoring
@@ -38,7 +37,6 @@ from fedvrl.learning.trees.programs import (
     SCORING_TREES,
     SPLITS,
     STEPS,
-    residual_step,
     stored_shapes,
     stored_sums,
 )
@@ -66,10 +64,10 @@ class Start(Record):
     unlinked: tuple[float, ...]
 
     @classmethod
-    def train(cls, table: PartyTable, study: Study) -> tuple[Self, NDArray[np.int16]]:
-        """The start, and its columns of the joined table: (rows, ``TreeDesign.first_cut``)."""
-        trees, scores = LocalTrees.train(table, study)
-        scores, labels, spread = against_the_rest(scores), fitted_labels(table, study), 1.0
+    def train(cls, table: PartyTable, study: Study) -> tuple[Self, NDArray[np.int16], Floats]:
+        """The start, its ``TreeDesign.first_cut`` columns of the joined table, and its scores."""
+        trees, own = LocalTrees.train(table, study)
+        scores, labels, spread = against_the_rest(own), fitted_labels(table, study), 1.0
         if table.classes is None:
             scores, targets = scores - labels[:, None], np.zeros(scores.shape)
             spread = float(np.sqrt(np.average(scores[:, 0] ** 2, weights=table.weights))) or 1.0
@@ -79,10 +77,11 @@ class Start(Record):
         fitted = scores if table.classes is None else probability(scores)
         effect = np.log2(_design_effect(targets - fitted, table))
         columns.append(np.full((len(table), 1), min(LOG_UNIT * effect, REPEATS_BOUND)))
+        columns.append(np.ones((len(table), 1)))
         if table.weights is not None:
             columns.append(_whole_weights(table.weights, study.seed)[:, None])
         start = cls(trees=trees, spread=spread, unlinked=(0.0,) * scores.shape[1])
-        return start, np.rint(np.hstack(columns)).astype(np.int16)
+        return start, np.rint(np.hstack(columns)).astype(np.int16), own.reshape(len(own), -1)
 
     def linked_scores(self, own: Floats, added: Floats) -> Floats:
         """From its trees' scores, and what the joint trees add: (rows, outputs)."""
@@ -92,37 +91,9 @@ class Start(Record):
     def unlinked_scores(self, own: Floats) -> Floats:
         return self.linked_scores(own, np.array(self.unlinked))
 
-    def calibrated(self, columns: Integers, design: TreeDesign, opened: Int64s) -> Self:
-        """Shift the unlinked rows' scores by their mean residual, as far as that is not chance.
-
-        Their total is that of all the rows less the linked rows', which was ``opened``.
-        """
-        outputs, loss, scale = design.outputs, design.loss, design.links / design.rows
-        scores = columns[:, :outputs] * (SCORE_UNIT / START_UNIT)
-        weights = columns[:, -1:] / WEIGHT_UNIT if design.weighted else np.ones((len(columns), 1))
-        points, shift = LookupGrid.covering(SCORE_UNIT, loss.most_score, loss.step)
-        fitted = np.rint(loss.curves(points)[0] * design.row_unit) / design.row_unit  # as on shares
-        entry, past = np.divmod(scores / 2**shift, 1)
-        low, high = (fitted[entry.astype(np.int64) + up] for up in (0, 1))
-        residuals = weights * (columns[:, outputs : 2 * outputs] - low - past * (high - low))
-        total = residuals.sum(axis=0) - scale * opened / design.unit
-        unlinked = design.lead_rows - design.links
-        effect = 2 ** (columns[0, 2 * outputs] / LOG_UNIT)
-        variance = (
-            (residuals**2).mean(axis=0) * effect * (unlinked + design.links * (scale - 1))
-            + (past * (1 - past) * (weights * (high - low)) ** 2).mean(axis=0)
-            * design.links
-            * scale
-            + (scale * residual_step(design)) ** 2 / 12
-        )
-        believed = np.maximum(0, 1 - 4 * variance / np.maximum(total**2, 1e-300))
-        mass = max(weights.mean(), 1 / WEIGHT_UNIT) * unlinked
-        mean = believed * total / mass * loss.most_gradient
-        if design.classifies:
-            mean = np.array(
-                [_offset(s, m) for s, m in zip(scores.T / SCORE_UNIT, mean, strict=True)]
-            )
-        return self.model_copy(update={"unlinked": tuple(mean.tolist())})
+    def shifted(self, shifts: Floats) -> Self:
+        """With ``shifts`` added to the log-odds of the unlinked, or in the label's units."""
+        return self.model_copy(update={"unlinked": tuple((shifts / self.spread).tolist())})
 
 
 def against_the_rest(scores: Floats) -> Floats:
@@ -151,13 +122,6 @@ def _whole_weights(weights: Floats, seed: int) -> Floats:
     scaled = WEIGHT_UNIT * weights * weights.sum() / (weights**2).sum()
     rounded = np.floor(scaled + np.random.default_rng(seed).random(len(weights)))
     return np.asarray(np.minimum(rounded, MOST_WEIGHT))
-
-
-def _offset(log_odds: Floats, rise: float) -> float:
-    """What must be added to these log-odds to raise their mean chance by ``rise``."""
-    some, offsets = log_odds[:: len(log_odds) // 2000 + 1], np.linspace(-4, 4, 161)
-    chances = probability(some + offsets[:, None]).mean(axis=1)
-    return float(np.interp(rise, chances - chances[len(offsets) // 2], offsets))
 
 
 class TreePart(JointPart):

@@ -1,6 +1,5 @@
 """The circuits of ``linked-trees``: their back end, what they keep and open, and their cost."""
 
-import math
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -23,24 +22,20 @@ from fedvrl.tables.party import PartyTable
 GROWING_TREES, SCORING_TREES = "growing trees", "scoring with trees"
 """The names of the two circuits."""
 
-SPLITS, LEAVES, RESIDUAL, STEPS = "splits", "leaves", "residual", "steps"
-
-LEAST_UNLINKED = 100
-"""With fewer unlinked rows than this, they are not calibrated and nothing at all is opened."""
+SPLITS, LEAVES, STEPS = "splits", "leaves", "steps"
 
 _SECONDS_A_BYTE, _SECONDS_A_STEP, _SECONDS_A_CELL = 8e-9, 4e-4, 1.5e-5
 _SECONDS_AT_LEAST = 2  # of the lead's own trees
 
 
 @lru_cache(maxsize=2)
-def training_program(design: TreeDesign, lead: str) -> Program:
-    """``SPLITS`` and ``LEAVES`` stay in shares. The lead may get one ``RESIDUAL`` an output."""
-    backend = IndicatorBackend(design.word_bytes, design.first_cut + design.cuts, design.rows)
-    forest, residuals = boost(backend, design)
+def training_program(design: TreeDesign) -> Program:
+    """``SPLITS`` and ``LEAVES`` stay in shares, and nothing is opened."""
+    terms = design.first_cut + design.cuts
+    backend = IndicatorBackend(design.word_bytes, terms, design.rows, design.mark)
+    forest = boost(backend, design)
     backend.keep(SPLITS, forest.splits)
     backend.keep(LEAVES, forest.leaves)
-    if design.lead_rows - design.links >= LEAST_UNLINKED:
-        backend.open(RESIDUAL, round_to(residuals.sum(axis=1), residual_step(design)), to=lead)
     return Program(backend)
 
 
@@ -72,25 +67,13 @@ def stored_shapes(layout: TreeLayout) -> dict[str, tuple[int, ...]]:
     return {SPLITS: (layout.count, leaves - 1), LEAVES: (layout.count, layout.outputs, leaves)}
 
 
-def residual_step(design: TreeDesign) -> float:
-    """The linked rows' total residual is rounded to at least two rows' worth.
-
-    With many unlinked rows it is rounded further: to a fraction of their sampling error.
-    """
-    rows = max(2.0, math.sqrt(design.lead_rows - design.links) / 8)
-    integers = 2.0 ** math.ceil(
-        math.log2(rows * design.unit / math.sqrt(design.loss.most_gradient))
-    )
-    return min(design.capacity, integers) / design.unit
-
-
 def trees_cost(study: Study, training: Mapping[str, PartyTable], links: int) -> tuple[float, int]:
     """All roles' CPU seconds, within a factor of two or so, and bytes sent, after linkage."""
     tables, lead = [training[name] for name in study.names], training[study.lead]
     widths = tuple(cut_widths(coarse_features(table, study)) for table in tables)
     classes = len(lead.classes or ())
-    design = TreeDesign.of(study, max(1, links), len(lead), widths, classes if classes > 2 else 1)
-    program = training_program(design, study.lead)
+    design = TreeDesign.of(study, max(1, links), widths, classes if classes > 2 else 1)
+    program = training_program(design)
     dealt = sum(len(table) * sum(own) for table, own in zip(tables, widths, strict=True))
     traffic = program.traffic + (dealt + design.rows * design.cuts) * design.word_bytes
     own_trees = (_SECONDS_AT_LEAST + _SECONDS_A_CELL * lead.features.size) * design.outputs

@@ -1,5 +1,6 @@
 """The coordinator's side of a hidden join: what the engines share, and the clear engine."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,10 +12,11 @@ from fedvrl.crypto.randomness import Words
 from fedvrl.errors import MalformedMessage
 from fedvrl.features.terms import Groups, JoinDimensions, ungrouped
 from fedvrl.join.clear import joined_gram
-from fedvrl.join.copies import one_link_a_person, people_to_tell
+from fedvrl.join.copies import one_link_a_person
 from fedvrl.join.one_time_pad import Digits
 from fedvrl.join.shares import word_bytes
 from fedvrl.join.small_groups import links_to_keep, plan_groups, require_links
+from fedvrl.linkage.counts import padded_links, rounded_down
 from fedvrl.messages.join import AcceptPlan, BeginJoin, JoinShape, PrepareRows, ShowMarks, ShowRows
 from fedvrl.methods import Solver
 from strategies.protocols.opening import share_secret
@@ -49,10 +51,17 @@ class Join(ABC):
 
     A partner's row may be in several links. ``counted`` has each party's rows in the links that
     the small-group step counts: one for each of the people that the parties are told of.
+
+    In linked training, blank rows pad the table to a size that hides the number of links, or to
+    ``most`` rows if that is smaller. ``links`` is the padded size.
     """
 
     def __init__(
-        self, run: Run, shapes: Mapping[str, JoinShape], rows: Mapping[str, Int64s]
+        self,
+        run: Run,
+        shapes: Mapping[str, JoinShape],
+        rows: Mapping[str, Int64s],
+        most: float = math.inf,
     ) -> None:
         self.run = run
         self.shapes = {name: shapes[name] for name in run.names}
@@ -61,9 +70,15 @@ class Join(ABC):
         for name, linked in self.rows.items():
             _check_rows(linked, self.links, shapes[name].rows, once=name == run.lead)
         distinct = one_link_a_person(self.rows.values())
-        self.people, told = len(distinct), None
-        if self.people < self.links or _may_repeat(run):
-            told = people_to_tell(self.people, run.study.privacy.min_group)
+        self.people = told = len(distinct)
+        copies, blanks = self.people < self.links or _may_repeat(run), 0
+        if copies or run.rows_a_person is not None:
+            told = rounded_down(self.people, 2 * run.study.privacy.min_group)
+        if run.rows_a_person is not None:
+            sizes = run.rows_a_person if copies else np.ones_like(run.rows_a_person)
+            fewest = min(shape.rows for shape in self.shapes.values())
+            self.links = max(self.links, int(min(padded_links(self.people, fewest, sizes), most)))
+            blanks = self.links - told
         self.counted = {name: linked[distinct[:told]] for name, linked in self.rows.items()}
         self.outlines = tuple(
             JoinDimensions(
@@ -71,7 +86,8 @@ class Join(ABC):
                 rows=shape.rows,
                 bounds=tuple(t.bound for t in shape.terms),
                 word_bytes=shape.word_bytes,
-                people=told,
+                people=told if copies else None,
+                blanks=blanks,
             )
             for shape in self.shapes.values()
         )
@@ -101,17 +117,18 @@ class Join(ABC):
         if merge_small:
             require_links(self.people, 0, min_group, left_out)
         yield from share_secret(run)
+        told = self.outlines[0]
         request = BeginJoin(
-            links=self.links, merge_small=merge_small, people=self.outlines[0].people
+            links=told.links, merge_small=merge_small, people=told.people, blanks=told.blanks
         )
         begun, _ = yield from together(ask_all(run, request), self.begin(merge_small))
         groups = {name: ungrouped(shape.terms) for name, shape in self.shapes.items()}
         if merge_small:
             checks = {name: len(reply.checked) for name, reply in begun.items() if reply.checked}
             for name, counts in (yield from self.count(checks)).items():
-                terms, checked = self.shapes[name].terms, begun[name].checked
+                terms, own = self.shapes[name].terms, begun[name]
                 groups[name] = plan_groups(
-                    terms, checked, counts, len(self.counted[name]), min_group
+                    terms, own.checked, counts, len(self.counted[name]), min_group, own.members
                 )
             columns = sum(
                 self.shapes[name].terms[group[0]].kind != "constant"
@@ -202,6 +219,7 @@ class ClearJoin(CircuitJoin):
     def part(self) -> Protocol[Words]:
         linked = zip((yield from self._matrices()), self.rows.values(), strict=True)
         joined = np.hstack([matrix[rows] for matrix, rows in linked])
+        joined = np.pad(joined, ((0, self.links - len(joined)), (0, 0)))
         return joined.T.astype(f"<u{word_bytes(self.outlines)}", order="C")
 
     def _matrices(self) -> Protocol[list[Integers]]:

@@ -125,10 +125,12 @@ class SharesJoin(CircuitJoin):
         [dealt] = yield from ask_batches(
             [(name, [DealRows(seed=seed, piece=i) for i in range(len(pieces))])]
         )
-        dealer, key, linked = name, dealt[0].key, self.rows[name]
+        dealer, key, own = name, dealt[0].key, self.shapes[name].rows
+        blanks = np.arange(self.links - len(self.rows[name]))
+        linked = np.concatenate([self.rows[name], own + blanks])
         rows = (_take(name, dealt, piece, block.shape[1], block.itemsize) for piece in pieces)
         if steps.is_copied(self.outlines, owner):
-            slots = Slots.of(linked, self.shapes[name].rows, count - self.shapes[name].rows)
+            slots = Slots.of(np.minimum(linked, own), own + 1, count - own - 1)
             sums = np.concatenate(list(rows))[slots.sources]
             np.cumsum(sums, axis=0, out=sums)
             positions = permutation(seed, count)[slots.sources]
