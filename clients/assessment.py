@@ -8,10 +8,11 @@ import numpy as np
 
 from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.evaluation.assessor import Assessor, OwnModels, own_models
+from fedvrl.evaluation.leaks import Leak, find_leaks, rules_met
 from fedvrl.evaluation.on_shares.figures import OpenedFigures
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.tasks import LEAST_OF_A_CLASS, REGRESSION, task_named
-from fedvrl.messages.scoring import HeldOutFigures
+from fedvrl.messages.scoring import HeldOutFigures, Suspicion
 from fedvrl.methods import BASELINE
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
@@ -51,6 +52,7 @@ def held_out_figures(
     ``holdout_from`` left a row in training. The lead has only the sum of its partners' parts, so
     it can value them only together. Too few rows were linked for the ``unmeasured`` joint models.
     """
+    leaks = own_leaks(study, training)
     unseen = ~np.isin(held_out.people, training.people)
     held_out, joint = held_out.take(unseen), joint.take(unseen) if joint else None
     task, least = task_named(study.task), study.privacy.min_group
@@ -83,7 +85,23 @@ def held_out_figures(
             shares = {study.lead: deployed[scored] - added, " + ".join(study.names[1:]): added}
             qualities[name] = assessor.joint(deployed[scored], deployed, shares)
     evaluation = assessor.evaluation("linkage" if joint else "nothing")
-    return HeldOutFigures(qualities=qualities, evaluation=evaluation, skipped=skipped)
+    suspicions = {}
+    if joint:
+        labels = sample.labels[scored]
+        met = (rules_met(each[scored], labels, study.task) for each in joint.partners.values())
+        suspicion = Suspicion(kinds=tuple(sorted({kind for kinds in met for kind in kinds})))
+        suspicions = dict.fromkeys(study.names[1:], suspicion)
+    return HeldOutFigures(
+        qualities=qualities,
+        evaluation=evaluation,
+        skipped=skipped,
+        leaks=leaks,
+        suspicions=suspicions,
+    )
+
+
+def own_leaks(study: Study, training: PartyTable) -> tuple[Leak, ...]:
+    return tuple(find_leaks(study, training.name, training.features, training.labels))
 
 
 def noisy_figures(
@@ -94,7 +112,13 @@ def noisy_figures(
     qualities = {name: opened.alone(name) for name in (*own, BASELINE.name) if name in alone.scores}
     qualities |= {name: opened.joint(number, study.names) for number, name in enumerate(joint)}
     skipped = _untrained(study, own, alone)
-    return HeldOutFigures(qualities=qualities, evaluation=opened.evaluation(), skipped=skipped)
+    suspects = opened.suspects(study.names)
+    return HeldOutFigures(
+        qualities=qualities,
+        evaluation=opened.evaluation(),
+        skipped=skipped,
+        suspicions={name: Suspicion(probes=suspects.get(name, ())) for name in study.names[1:]},
+    )
 
 
 def _untrained(study: Study, own: Collection[str], alone: OwnModels) -> dict[str, str]:

@@ -8,7 +8,8 @@ from typing import Any, Self
 
 import pandas as pd
 
-from fedvrl.evaluation.decision import decide
+from fedvrl.evaluation.decision import decide, with_leaks
+from fedvrl.evaluation.leaks import Leak
 from fedvrl.evaluation.results import (
     REPORT_FILE,
     RESULTS_FILE,
@@ -52,6 +53,7 @@ class Results(StoredResults):
         methods: Mapping[str, MethodResult],
         evaluation: Evaluation | str,
         notes: Sequence[str] = (),
+        leaks: Sequence[Leak] = (),
         **fields: Any,
     ) -> Self:
         """Add the verdict and its notes. A text for ``evaluation`` says why there was none."""
@@ -70,7 +72,8 @@ class Results(StoredResults):
             )
         parties = {name: PartySummary(labels=study.parties[name].labels) for name in study.names}
         return cls(
-            verdict=verdict,
+            verdict=with_leaks(verdict, leaks, study.lead),
+            leaks=tuple(leaks),
             methods=dict(methods),
             evaluation=None if isinstance(evaluation, str) else evaluation,
             study=study.agreed(),

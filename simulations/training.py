@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from fedvrl import progress
+from fedvrl.advice import pitfalls
 from fedvrl.files import make_folder
 from fedvrl.learning.model import Model
 from fedvrl.study import Study
@@ -51,6 +52,8 @@ def train_into(study: Study, method: str, engine: str, folder: Path) -> Outcome[
             federation = Federation(study, draft)
         tables = {name: party.table for name, party in federation.parties.items()}
         log_notes(tables.values())
+        for warning in pitfalls.warnings(study, tables):
+            log.warning("%s", warning)
         with progress.step(f"Training {method}"):
             outcome = federation.run(strategy)
         for path in draft.iterdir():

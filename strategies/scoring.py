@@ -27,6 +27,7 @@ from fedvrl.messages.scoring import (
     HeldOutFigures,
     LinkedSums,
     MaskParts,
+    NameLeaks,
     OpenPads,
     OpenScoring,
     PadParts,
@@ -99,8 +100,11 @@ class EvaluationStrategy(ProtocolStrategy[HeldOutFigures]):
         measuring = self._on_shares if run.method is EVALUATION else self._by_scoring
         if self.joint:
             _, report = yield from together(share_secret(run), measuring(run))
-            figures, _ = yield from together(ask_one(run.lead, report), dismiss_partners(run))
-            return figures
+            figures = yield from ask_one(run.lead, report)
+            asked = {n: NameLeaks(suspicion=s) for n, s in figures.suspicions.items()}
+            named, _ = yield from together(ask(asked), dismiss_partners(run))
+            leaks = (*figures.leaks, *(leak for own in named.values() for leak in own))
+            return figures.model_copy(update={"leaks": leaks, "suspicions": {}})
         alone = ReportFigures(own=self.own)
         _, figures = yield from together(
             ask_one(run.lead, OpenScoring(models=(), rows="held-out")),

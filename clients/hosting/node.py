@@ -14,7 +14,10 @@ from clients.hosting.worker import Worker
 from clients.party import Party, ScoringContext
 from clients.policy.consent import load_consent
 from fedvrl import progress
+from fedvrl.advice import pitfalls
+from fedvrl.advice.misreading import require_readable
 from fedvrl.crypto.identity import fingerprint
+from fedvrl.crypto.randomness import derive_key
 from fedvrl.deployment import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from fedvrl.deployment.credentials import PartyKeys, certificate_fingerprint, load_certificate
 from fedvrl.deployment.network import Address
@@ -100,6 +103,13 @@ def open_worker(
             raise InputError(f"{name}'s file changed while it was read. Start again.")
     for note in table.notes:
         log.warning("%s", note)
+    if rules.only_private:  # the same file must get the same answer, or restarts would add up
+        seed = derive_key(identity.private_bytes()[:32], f"misreading/{source}")
+        require_readable(study, name, None, int.from_bytes(seed[:4]))
+    if resident:
+        with suppress(*[Exception] * rules.only_private):  # no cell may stop a private party
+            for warning in pitfalls.warnings(study, {name: table}):
+                log.warning("%s", warning)
     scoring = _scoring_context(study, name, folder, data, reasons)
     party = Party(study, table, identity, rules, folder, scoring=scoring)
     party.workspace = {} if resident else None

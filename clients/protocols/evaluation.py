@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from clients.assessment import held_out_figures, is_enough, noisy_figures
+from clients.assessment import held_out_figures, is_enough, noisy_figures, own_leaks
+from clients.party import log
 from clients.protocols.circuit import install, opened_by
 from clients.protocols.join import JoinPlan
 from clients.protocols.join.shares import table_inputs
@@ -14,6 +15,7 @@ from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.crypto.sharing.roles import residues
 from fedvrl.errors import Refusal
+from fedvrl.evaluation import leaks
 from fedvrl.evaluation.assessor import OwnModels, own_models
 from fedvrl.evaluation.on_shares.circuit import (
     EVALUATING,
@@ -39,7 +41,7 @@ from fedvrl.messages.evaluation import (
     ScoreOwnModels,
 )
 from fedvrl.messages.join import JoinInput
-from fedvrl.messages.scoring import HeldOutFigures, OpenScoring, ScoringTicket
+from fedvrl.messages.scoring import HeldOutFigures, NameLeaks, OpenScoring, ScoringTicket
 from fedvrl.records import FloatMatrix, Record
 from fedvrl.tables.party import PartyTable
 
@@ -82,11 +84,14 @@ def prepare_columns(session: Session, request: PrepareColumns) -> PreparedColumn
         blocks.append(own := joint.circuit_columns(frame, asked, session.name))
         kind = getattr(joint, "kind", None)
         models.append(ModelColumns(kind=kind, layout=joint.circuit_layout(), width=own.shape[1]))
+    probes = [] if session.is_lead else leaks.probes(study, session.name, frame)
+    blocks += [probe.values[:, None] for probe in probes]
     matrix = np.clip(np.hstack(blocks, dtype=np.int32), -COLUMN.bound, COLUMN.bound)
     matrix = np.pad(matrix, ((0, int(not session.is_lead)), (0, 0)))
     terms = (COLUMN,) * matrix.shape[1]
     session.keep(JoinInput(matrix=matrix, terms=terms, word_bytes=WORD_BYTES, opens_no_totals=True))
-    session.keep(prepared := PreparedColumns(rows=len(matrix), models=tuple(models)))
+    kinds = tuple(probe.kind for probe in probes)
+    session.keep(prepared := PreparedColumns(rows=len(matrix), models=tuple(models), probes=kinds))
     return prepared
 
 
@@ -99,6 +104,7 @@ def plan_evaluation(session: Session, request: PlanEvaluation) -> None:
     sizes = OwnSizes(**design.model_dump(include=set(OwnSizes.model_fields)))
     if (
         told != [(m.kind, m.layout, (m.width,)) for m in session.recall(PreparedColumns).models]
+        or design.probes[place : place + 1] != (session.recall(PreparedColumns).probes,)
         or design.terms != [len(outline.bounds) for outline in outlines]
         or not design.rows == rows == outlines[0].links == outlines[0].rows
         or (design.task, design.min_group) != (study.task, study.privacy.min_group)
@@ -117,6 +123,7 @@ def report_figures(session: Session, request: ReportFigures) -> HeldOutFigures:
         opened = OpenedFigures(design, _view(session), opened_by(session, EVALUATING))
     if opened and opened.enough_linked:
         figures = noisy_figures(study, opened, request.own, models)
+        figures = figures.model_copy(update={"leaks": own_leaks(study, _training(session))})
     else:
         table = session.party.table
         figures = held_out_figures(
@@ -124,6 +131,25 @@ def report_figures(session: Session, request: ReportFigures) -> HeldOutFigures:
         )
     session.end()
     return figures
+
+
+@handles
+def name_leaks(session: Session, request: NameLeaks) -> tuple[leaks.Leak, ...]:
+    if session.recall(OpenScoring).rows != "held-out":
+        raise Refusal("It names a column only at the end of an evaluation.")
+    if not ((suspicion := request.suspicion).probes or suspicion.kinds):
+        return ()
+    frame = session.table.features
+    probes = leaks.probes(session.study, session.name, frame)
+    named = [probe for number, probe in enumerate(probes) if number in suspicion.probes]
+    candidates = [probe for probe in probes if probe.kind in suspicion.kinds]
+    for part in scored_parts(session):
+        if candidates and (share := part.joint.share(frame)) is not None:
+            named += leaks.behind(share, candidates)
+    found = {probe.column: probe.leak_at(session.name) for probe in reversed(named)}
+    for leak in found.values():
+        log.warning("%s", leak)
+    return tuple(found.values())
 
 
 def _training(session: Session) -> PartyTable:

@@ -3,8 +3,8 @@
 Warnings may quote cells, so they stay with their reader.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -20,105 +20,62 @@ from fedvrl.advice.column_guess import (
     looks_like_an_id,
 )
 from fedvrl.advice.common_columns import equal_rows
-from fedvrl.arrays import Floats, Int64s, Integers
-from fedvrl.features.codings import Levels, choose_cuts
+from fedvrl.arrays import Int64s
+from fedvrl.errors import InputError
+from fedvrl.evaluation.leaks import Leak, find_leaks
+from fedvrl.features.codings import Levels
 from fedvrl.features.encoding import Features
-from fedvrl.learning.metrics import auc
 from fedvrl.linkage import spelling
 from fedvrl.linkage.people import identifier_notes
 from fedvrl.names import find
 from fedvrl.study import Study
-from fedvrl.study.sections import PERSON_ROWS, TaskName
+from fedvrl.study.sections import PERSON_ROWS
 from fedvrl.study.toml import toml_key
 from fedvrl.tables.id_columns import spelling_free
 from fedvrl.tables.io.sheet import counted, listing, quote
 from fedvrl.tables.parsing import cells, normalise
 from fedvrl.tables.parsing.cells import Text
 from fedvrl.tables.party import PartyTable
+from fedvrl.tables.party_file import load_evaluation
 
-LEAK_AUC = 0.98
 FEW_OF_A_CLASS = 50
 _SAMPLE = 50_000
-_ENOUGH_ROWS = 20
-_MOST_CLASSES = 5
 
 _MORE_THAN_NAMESAKES = 0.1
 
 
-@dataclass(frozen=True)
-class Leak:
-    """A feature that gives the label away. Unlike other warnings, this quotes no cell."""
+def leaks(
+    study: Study, tables: Mapping[str, PartyTable], join: Mapping[str, Int64s] | None = None
+) -> list[Leak]:
+    """Each party's leaks: by its own labels, or else by the lead's, if the lead's file is here.
 
-    party: str
-    column: str
-    why: str
-
-    def __str__(self) -> str:
-        return (
-            f"{self.party}: {quote(self.column)} gives the label away: {self.why}. Unless it is "
-            f"known before the outcome, add it to ignore under [parties.{self.party}]."
-        )
-
-
-def leaks(study: Study, tables: Mapping[str, PartyTable]) -> Iterator[Leak]:
-    """Each party's leaks: by its own labels, or else by the lead's, if the lead's file is here."""
-    lead = tables.get(study.lead)
-    for table in tables.values():
+    Rows are paired by the ``join``, if there is one. A joined evaluation table is searched too.
+    """
+    lead, found = tables.get(study.lead), list[Leak]()
+    for name, table in tables.items():
         if table.labels is not None:
-            yield from _leaks(study, table, np.arange(len(table)), table.labels)
+            found += find_leaks(study, name, table.features, table.labels)
         elif lead is not None and lead.labels is not None:
-            rows, partners_rows = known_pairs(lead, table)
-            yield from _leaks(study, table, partners_rows, lead.labels[rows])
+            ours, theirs = (join[lead.name], join[name]) if join else known_pairs(lead, table)
+            found += find_leaks(study, name, table.features.iloc[theirs], lead.labels[ours])
+    if study.evaluation is not None and study.label and len(tables) == len(study.names):
+        for name, table in load_evaluation(study, tables).items():
+            found += find_leaks(study, name, table.features, table.labels)
+    return list({(leak.party, leak.column): leak for leak in found}.values())
 
 
-def auc_alone(column: "pd.Series[Any]", labels: Any, task: TaskName) -> tuple[float, bool]:
-    """The AUC of this column alone, and whether one value marks much of the rarer class only.
+def warnings(
+    study: Study, tables: Mapping[str, PartyTable], found: Sequence[Leak] | None = None
+) -> list[str]:
+    """All that ``check`` and every kind of run say of these tables: every party's, or just one.
 
-    A number is cut at its quartiles, and each class is set against the rest; the AUC is the mean.
+    ``found`` are their ``leaks``, if those are known already.
     """
-    if task == "binary":
-        return _binary_auc_alone(column, labels)
-    if task == "regression":
-        sides = [labels > cut for cut in pd.Series(labels).quantile([0.25, 0.5, 0.75])]
-    else:
-        commonest = pd.Series(labels).value_counts().index[:_MOST_CLASSES]
-        sides = [labels == label for label in commonest]
-    sides = [side for side in sides if min(side.sum(), (~side).sum()) >= _ENOUGH_ROWS]
-    aucs = [_binary_auc_alone(column, 2 * side - 1)[0] for side in sides]
-    return float(np.mean(aucs or 0.5)), False
-
-
-def _binary_auc_alone(column: "pd.Series[Any]", labels: Integers) -> tuple[float, bool]:
-    """Each half of the rows is scored with the other half's label rates by level or bin, so that
-    many levels do not pass for a leak.
-    """
-    positive = labels > 0
-    if min(positive.sum(), (~positive).sum()) < _ENOUGH_ROWS:
-        return 0.5, False
-    best = 0.5
-    if cells.holds_numbers(column):
-        values = column.to_numpy()
-        known = ~np.isnan(values)
-        if not known.any():
-            return 0.5, False
-        best += abs(auc(labels, np.where(known, values, np.nanmedian(values))) - 0.5)
-        cuts = choose_cuts(values[known], 5, bins=24)
-        codes = np.where(known, np.searchsorted(cuts, values), len(cuts) + 1)
-    else:
-        codes = pd.factorize(column, use_na_sentinel=False)[0]
-    half = np.random.default_rng(0).random(len(codes)) < 0.5
-    scores = np.where(half, _rates(codes, positive, ~half), _rates(codes, positive, half))
-    rare = positive if positive.mean() < 0.5 else ~positive
-    sizes, hits = np.bincount(codes), np.bincount(codes, rare)
-    marked = hits[(hits == sizes) & (sizes >= 5)].sum()
-    return max(best, auc(labels, scores)), bool(marked >= max(50, 0.6 * rare.sum()))
-
-
-def _rates(codes: Integers, positive: Any, rows: Any) -> Floats:
-    size = codes.max() + 1
-    hits = np.bincount(codes[rows], positive[rows], size) + positive.mean()
-    rates: Floats = (hits / (np.bincount(codes[rows], minlength=size) + 1))[codes]
-    return rates
+    said = [str(leak) for leak in (leaks(study, tables) if found is None else found)]
+    for table in tables.values():
+        with suppress(InputError):  # too wide to encode, as a run's refusal says
+            said += of_party(study, table, Features.of(table.take(~table.held_out), study))
+    return said + list(of_parties(study, tables) if len(tables) == len(study.names) else ())
 
 
 def of_party(study: Study, table: PartyTable, features: Features) -> Iterator[str]:
@@ -145,17 +102,6 @@ def of_party(study: Study, table: PartyTable, features: Features) -> Iterator[st
 
 def _columns(frame: pd.DataFrame) -> "list[tuple[str, pd.Series[Any]]]":
     return [(str(name), column) for name, column in frame.items()]
-
-
-def _leaks(study: Study, table: PartyTable, rows: Int64s, labels: Any) -> Iterator[Leak]:
-    step = 1 + len(rows) // _SAMPLE
-    for name, column in _columns(table.features.iloc[rows[::step]]):
-        alone, one_sided = auc_alone(column, labels[::step], study.task)
-        if alone >= LEAK_AUC or one_sided:
-            why = f"on its own it has an AUC of {alone:.3f}"
-            if alone < LEAK_AUC:
-                why = "some of its values mark most of the rarer class, and nobody else"
-            yield Leak(table.name, name, why)
 
 
 def _few_of_a_class(study: Study, table: PartyTable) -> Iterator[str]:

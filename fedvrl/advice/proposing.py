@@ -16,9 +16,9 @@ from fedvrl.advice.column_guess import (
     uniqueness,
 )
 from fedvrl.advice.common_columns import join_names, place_common_columns
-from fedvrl.advice.pitfalls import LEAK_AUC, auc_alone
 from fedvrl.advice.proposal import PartyProposal, Proposal
 from fedvrl.errors import InputError, did_you_mean
+from fedvrl.evaluation.leaks import LEAK_AUC, auc_alone
 from fedvrl.names import find, fold
 from fedvrl.study.definition import MAX_PARTIES, check_party_name
 from fedvrl.study.sections import TaskName

@@ -63,14 +63,9 @@ def review(
     training = {name: table.take(~table.held_out) for name, table in tables.items()}
     features = {name: Features.of(table, study) for name, table in training.items()}
     notes = [note for table in tables.values() for note in table.notes]
-    warnings = [str(leak) for leak in pitfalls.leaks(study, tables)]
-    warnings += [
-        w for n, table in tables.items() for w in pitfalls.of_party(study, table, features[n])
-    ]
-    if party is None:
-        warnings += pitfalls.of_parties(study, tables)
-        if study.evaluation is not None and study.label:
-            notes += load_evaluation(study, tables)[study.lead].notes
+    warnings = pitfalls.warnings(study, tables)
+    if party is None and study.evaluation is not None and study.label:
+        notes += load_evaluation(study, tables)[study.lead].notes
     if not study.label:
         return Review(study, tables, features, tuple(notes), tuple(warnings), _unlabelled(study))
     # A comparison keeps held-out people out of every party's rows, and the lead's show how many.

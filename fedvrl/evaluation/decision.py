@@ -1,7 +1,7 @@
 """The rule that turns the methods' figures into a verdict, and the reason that it gives."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from fedvrl.evaluation.evidence import (
     LEAST_CASES,
@@ -10,6 +10,7 @@ from fedvrl.evaluation.evidence import (
     Evidence,
     half_width,
 )
+from fedvrl.evaluation.leaks import Leak
 from fedvrl.evaluation.quality import Gain
 from fedvrl.evaluation.results import (
     Answer,
@@ -22,6 +23,7 @@ from fedvrl.evaluation.results import (
 from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.methods import BASELINE, LINKED_TREES, LOCAL_TREES, Method, method_named
 from fedvrl.study import Study
+from fedvrl.tables.io.sheet import quote
 
 _MOST_GROWTH = 100
 _HIGH_COVERAGE = 0.8
@@ -41,6 +43,27 @@ def decide(methods: Mapping[str, MethodResult], evaluation: Evaluation, study: S
             min_gain=study.min_gain,
         )
     return _Judge(evidence, study).verdict()
+
+
+def with_leaks(verdict: Verdict, leaks: Sequence[Leak], lead: str) -> Verdict:
+    """A column that gives the label away fakes a gain. At the lead it may also hide one."""
+    if not leaks:
+        return verdict
+    columns = [f"{quote(leak.column)} at {leak.party}" for leak in leaks]
+    more = f" and {len(columns) - 3} more" if len(columns) > 3 else ""
+    caution = (
+        f"The label is given away by {', '.join(columns[:3])}{more}, so these figures may not "
+        "hold in use. Add each such column to its party's ignore; or, if it really is known before "
+        "the outcome, give it known_in_advance = true under [columns]."
+    )
+    in_doubt = verdict.answer == "worth it" or any(leak.party == lead for leak in leaks)
+    if in_doubt and verdict.method:
+        measured = verdict.reason.partition("). ")[0] + ")." if verdict.gain else verdict.grounds
+        verdict = verdict.model_copy(
+            update={"answer": "cannot tell", "reason": measured, "caveats": ()}
+            | {"shortfall": None, "without_linkage": None}
+        )
+    return verdict.with_caveats([caution])
 
 
 class _Judge:

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import JsonValue, model_validator
 from typing_extensions import TypedDict
 
+from fedvrl.evaluation.leaks import Leak
 from fedvrl.evaluation.quality import Figures, Gain, MethodFigures
 from fedvrl.learning.tasks import BINARY, Task, task_named
 from fedvrl.linkage.links import LinkageFacts
@@ -97,18 +98,6 @@ class Verdict(Figures):
         return self.model_copy(update={"reason": reason, "caveats": caveats})
 
 
-def with_leaks(verdict: Verdict, columns: Sequence[str]) -> Verdict:
-    """Warn that ``columns`` give the label away. Only the user knows if they are known in time."""
-    if not columns:
-        return verdict
-    more = f" and {len(columns) - 3} more" if len(columns) > 3 else ""
-    caution = (
-        f"Caution: the label is given away by {', '.join(columns[:3])}{more}. These figures "
-        "hold only if that is known before the outcome."
-    )
-    return verdict.with_caveats([caution])
-
-
 class MethodResult(MethodFigures):
     """A method's ``Quality``, if it was scored, and its cost. ``facts`` are the method's own.
 
@@ -166,6 +155,7 @@ class StoredResults(Stored):
     how a simulation read the files, and ``warnings`` what in them may spoil the result. Both may
     quote a cell, so the report leaves them out.
     It does the same with the reasons of the skipped methods that ``private_reasons`` names.
+    ``leaks`` are the columns that give the label away.
     """
 
     what: ClassVar[str] = "results file"
@@ -183,6 +173,7 @@ class StoredResults(Stored):
     notes: tuple[str, ...] = ()
     reading_notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    leaks: tuple[Leak, ...] = ()
     scoring: tuple[Entry, ...] = ()
 
     @model_validator(mode="after")

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from fedvrl.evaluation.leaks import ProbeKind
 from fedvrl.evaluation.on_shares.design import EvaluationDesign
 from fedvrl.messages.opening import MethodName
 from fedvrl.messages.scoring import AssessScores, HeldOutFigures
@@ -50,6 +51,7 @@ class PreparedColumns(Record):
 
     rows: int = Field(ge=1)
     models: tuple[ModelColumns, ...]
+    probes: tuple[ProbeKind, ...] = ()
 
 
 class PrepareColumns(Step[PreparedColumns], need=EVALUATION):
@@ -64,7 +66,7 @@ class PrepareColumns(Step[PreparedColumns], need=EVALUATION):
     returns = Disclosure(
         "prepared-columns",
         Protection.TOTALS,
-        "Its number of rows, and the public shape of each model",
+        "Its number of rows, the public shape of each model, and the kinds of its columns' tests",
         coordinator="Each party's number of rows.",
     )
 
@@ -91,7 +93,8 @@ class ReportFigures(Step[HeldOutFigures], need=EVALUATION, by=Role.LEAD):
         Protection.NO_DATA,
         "A request for the figures",
         receiver="How well each model did on its held-out people as a group, and roughly how many "
-        "were linked, with noise. No person's score, and not who was linked.",
+        "were linked, with noise; and whether any of a partner's columns gives the label away. "
+        "No person's score, and not who was linked.",
     )
     returns = AssessScores.returns
 

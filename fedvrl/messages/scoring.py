@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from fedvrl.evaluation.leaks import Leak, ProbeKind
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import Evaluation
 from fedvrl.linkage.encodings import Decoys
@@ -125,15 +126,28 @@ class DeliverScores(Step[None], need=SCORING, by=Role.LEAD, back_end=BackEnd.ANY
     sums: LinkedSums
 
 
+class Suspicion(Record):
+    """That a partner's ``probes`` of these numbers give the label away.
+
+    Between two parties: that its share of a score meets the rules of these ``kinds`` of probe.
+    """
+
+    probes: tuple[Annotated[int, Field(ge=0)], ...] = ()
+    kinds: tuple[ProbeKind, ...] = ()
+
+
 class HeldOutFigures(Record):
     """Summary figures on the lead's held-out rows. No row's score or label is among them.
 
     ``skipped`` says why a method has none. With too few rows there is no ``evaluation``.
+    The lead lists its own ``leaks``, and has ``suspicions`` that only a partner can put a name to.
     """
 
     qualities: dict[str, Quality] = {}
     evaluation: Evaluation | None = None
     skipped: dict[str, str] = {}
+    leaks: tuple[Leak, ...] = ()
+    suspicions: dict[str, Suspicion] = {}
 
 
 class AssessScores(Step[HeldOutFigures], need=SCORING, by=Role.LEAD, back_end=BackEnd.TWO_PARTIES):
@@ -149,12 +163,32 @@ class AssessScores(Step[HeldOutFigures], need=SCORING, by=Role.LEAD, back_end=Ba
     returns = Disclosure(
         "held-out-figures",
         Protection.TOTALS,
-        "How well each model did on the held-out rows, as summary figures",
+        "How well each model did on the held-out rows, as summary figures, and which columns give "
+        "the label away",
         coordinator="How many rows were held out, and summary figures for each model.",
     )
 
     sums: LinkedSums | None = None
     own: tuple[MethodName, ...]
+
+
+class NameLeaks(Step[tuple[Leak, ...]], need=Need.SCORES, back_end=BackEnd.ANY, by=Role.PARTNER):
+    """At the end of an evaluation. As a rule there is no ``suspicion``, and nothing is named."""
+
+    disclosure = Disclosure(
+        "name-leaks",
+        Protection.TOTALS,
+        "Whether any of its columns seems to give the label away",
+        receiver="Which of its columns, if any, give the label away.",
+    )
+    returns = Disclosure(
+        "named-leaks",
+        Protection.TOTALS,
+        "The names of its columns that give the label away, if there are any",
+        coordinator="The names of any columns that give the label away.",
+    )
+
+    suspicion: Suspicion = Suspicion()
 
 
 class CloseScoring(Step[None], need=Need.SCORES, back_end=BackEnd.ANY):

@@ -207,16 +207,18 @@ class TreeSettings(Section):
 class Column(Section):
     """One entry of ``[columns]``: public knowledge. Dates are held as days since 1970.
 
-    ``missing`` lists stand-ins for "unknown". It is the one key that may stand alone.
+    ``missing`` lists stand-ins for "unknown". ``known_in_advance`` says that the column predicts
+    the label suspiciously well, and is really known before it. These two may stand alone.
     """
 
-    dumped_if_set = ("missing",)
+    dumped_if_set = ("missing", "known_in_advance")
 
     bounds: tuple[Position, Position] | None = None
     cuts: tuple[Position, ...] | None = None
     categories: Values | None = None
     dates: bool = False
     missing: Annotated[Values, ONE_OR_MORE] = ()
+    known_in_advance: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -241,7 +243,8 @@ class Column(Section):
     @model_validator(mode="after")
     def _is_of_one_type(self) -> Self:
         unbounded = self.bounds is None and self.cuts is None
-        if unbounded == (self.categories is None) and (self.has_type or not self.missing):
+        alone = bool(self.missing) or "known_in_advance" in self.model_fields_set
+        if unbounded == (self.categories is None) and (self.has_type or not alone):
             raise ValueError("needs either categories, or bounds or cuts")
         if self.categories == ():
             raise ValueError("needs at least one category")

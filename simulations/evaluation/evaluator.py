@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
@@ -13,18 +12,17 @@ import pandas as pd
 from fedvrl import progress
 from fedvrl.advice import pitfalls
 from fedvrl.arrays import Floats
-from fedvrl.errors import InputError, PublicInputError
+from fedvrl.errors import PublicInputError
 from fedvrl.evaluation.assessor import Assessor, own_models
 from fedvrl.evaluation.quality import Quality
-from fedvrl.evaluation.results import MethodResult, PartySummary, RunFacts, with_leaks
+from fedvrl.evaluation.results import MethodResult, PartySummary, RunFacts
 from fedvrl.evaluation.sample import LabelledRows
-from fedvrl.features.encoding import Features
 from fedvrl.learning.model import Model
 from fedvrl.linkage.links import LinkageFacts
 from fedvrl.methods import BASELINE, LOCAL, LOCAL_TREES, Method, Need, choose_engine, method_named
 from fedvrl.results import Results
 from fedvrl.study import Study
-from fedvrl.tables.io.sheet import counted, quote
+from fedvrl.tables.io.sheet import counted
 from simulations.diagnostics.wrong_links import diagnose_links
 from simulations.evaluation.holdout import HoldoutSplit, JoinedRows, score_table
 from simulations.evaluation.ideal import ideal, ideal_trees
@@ -62,9 +60,9 @@ def evaluate(
     if keep_scores:
         keep_scores(score_table(split, evaluator.assessor.linked, evaluator.scores))
     with progress.step("Looking for pitfalls"):
-        leaks = list(pitfalls.leaks(study, tables))
-        warnings = (*map(str, leaks), *_pitfalls(split))
-    results = trials.results(
+        leaks = pitfalls.leaks(study, tables, split.join)
+        warnings = tuple(pitfalls.warnings(study, tables, leaks))
+    return trials.results(
         ran,
         evaluator.assessor.evaluation(split.joined_by),
         _notes(split, ran, engine, len(warnings)),
@@ -79,9 +77,8 @@ def evaluate(
         runtime=runtime,
         reading_notes=tuple(note for table in tables.values() for note in table.notes),
         warnings=warnings,
+        leaks=leaks,
     )
-    leaking = [f"{quote(leak.column)} at {leak.party}" for leak in leaks]
-    return results.model_copy(update={"verdict": with_leaks(results.verdict, leaking)})
 
 
 class _Evaluator:
@@ -160,16 +157,6 @@ class _Evaluator:
         if diagnostics := diagnose_links(training, rows, self.study):
             facts["diagnostics"] = diagnostics.model_dump(mode="json")
         return linkage_accuracy(training, rows), facts
-
-
-def _pitfalls(split: HoldoutSplit) -> list[str]:
-    """What ``fedvrl check`` warns of, leaks aside."""
-    study, found = split.study, list[str]()
-    for name, table in split.tables.items():
-        with suppress(InputError):  # too wide to encode, as the skipped methods say
-            features = Features.of(split.training[name], study)
-            found += pitfalls.of_party(study, table, features)
-    return [*found, *pitfalls.of_parties(study, split.tables)]
 
 
 def _notes(

@@ -40,7 +40,8 @@ class HoldoutSplit:
     ``kept`` has each party's training rows: no held-out person is among them. ``measured``
     joins the lead's ``held_out`` rows by the truth, or else by the linkage; it is None, and
     ``obstacle`` says why, if too few can be joined. ``returning`` counts the lead's rows that
-    neither train nor score, since another row of their person is held out.
+    neither train nor score, since another row of their person is held out. ``join`` pairs all the
+    rows in the same way.
     """
 
     def __init__(self, study: Study, tables: Mapping[str, PartyTable]) -> None:
@@ -48,6 +49,7 @@ class HoldoutSplit:
         self.kept = {name: np.arange(len(table)) for name, table in tables.items()}
         self.measured: JoinedRows | None = None
         self.task, self.obstacle, self.returning = task_named(study.task), "", 0
+        self.join: Join | None = None
         if study.evaluation is not None:
             apart = load_evaluation(study, tables)
             self.held_out = apart[study.lead]
@@ -123,6 +125,7 @@ class HoldoutSplit:
         """One person's rows go together, whether the lead's file or the join says so."""
         lead = self.study.lead
         join = true_join(self.tables) if has_truth(self.tables) else self._links
+        self.join = None if isinstance(join, InputError) else join
         known = _identities(self.tables, join)
         person = _components(self.tables[lead].people, known[lead])
         self.held_out = replace(self.held_out, people=person[self._held])

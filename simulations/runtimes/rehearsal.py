@@ -54,7 +54,9 @@ def rehearse(
         make_folder(out)
     with TemporaryDirectory(prefix="fedvrl-rehearsal-") as scratch, ExitStack() as children:
         root = Path(scratch)
-        prepare_roles(study, root, plan.methods, engine)
+        joint = [method for method in map(method_named, plan.methods) if method.federated]
+        private = bool(joint) and all(method.private for method in joint) and not plan.score
+        prepare_roles(study, root, plan.methods, engine, scoring=not private)
         with coordinate(study, root / COORDINATOR, LOOPBACK, timeout=_TIMEOUT) as coordinator:
             parties = [
                 children.enter_context(
@@ -86,8 +88,13 @@ def rehearse(
     return results
 
 
-def prepare_roles(study: Study, root: Path, methods: Iterable[str], engine: str) -> None:
-    """Give each role a folder of keys under ``root``, and each party a consent to this plan."""
+def prepare_roles(
+    study: Study, root: Path, methods: Iterable[str], engine: str, *, scoring: bool = True
+) -> None:
+    """Give each role a folder of keys under ``root``, and each party a consent to this plan.
+
+    With private methods and no ``scoring``, the parties are private ones.
+    """
     make_certificate(root / COORDINATOR, [LOOPBACK.host])
     keys = {name: PartyKeys.generate(name) for name in study.names}
     records, asked = [method_named(method) for method in methods], choose_engine(engine)
@@ -111,7 +118,7 @@ def prepare_roles(study: Study, root: Path, methods: Iterable[str], engine: str)
             "budget": {
                 "epsilon": study.privacy.epsilon,
                 "delta": study.privacy.delta,
-                "scored_rows": _ALL_ROWS,
+                "scored_rows": _ALL_ROWS * scoring,
             },
             "peers": {peer: theirs.fingerprint for peer, theirs in keys.items() if peer != name},
         }

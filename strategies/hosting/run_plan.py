@@ -173,4 +173,5 @@ class RunPlan:
             (*notes, *(outcome.warnings if outcome else ())),
             runtime="nodes",
             scoring=scoring,
+            leaks=figures.leaks,
         )

@@ -73,5 +73,6 @@ def _design(run: Run, prepared: Mapping[str, PreparedColumns], sizes: OwnSizes) 
         rows=lead.rows,
         min_group=run.study.privacy.min_group,
         models=models,
+        probes=tuple(prepared[name].probes for name in run.names),
         **dict(sizes),
     )

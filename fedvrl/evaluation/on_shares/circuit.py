@@ -6,7 +6,7 @@ links. Besides the table it takes stored arrays, whose names begin with whose th
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate
 
 import numpy as np
@@ -48,6 +48,7 @@ from fedvrl.evaluation.on_shares.measures import (
     midpoints,
     whole,
 )
+from fedvrl.evaluation.on_shares.screen import screen
 from fedvrl.learning.parts import kind_named
 from fedvrl.learning.tasks import BINARY, REGRESSION, task_named
 
@@ -75,7 +76,7 @@ def evaluate(backend: Backend, design: EvaluationDesign) -> dict[str, Secret]:
     """All that may be opened, in ``OPENED_UNIT``. With too few linked, all but tallies is zero."""
     run = _Evaluation(backend, design)
     tallies = run.noisy_total(run.known("tallies", len(TALLIES), design.rows) @ run.linked)
-    figures = dict(run.rivals_and_models()) | run.comparisons()
+    figures = dict(run.rivals_and_models()) | run.comparisons() | run.leaks()
     enough = 1 - is_negative((tallies[:1] - design.least_people).integers, 40)
     opened = {name: enough * coarser(value, OPENED_UNIT) for name, value in figures.items()}
     return opened | {"tallies": tallies}
@@ -240,6 +241,16 @@ class _Evaluation:
             mean += rescale(drift * mean * (1 - mean), OPENED_UNIT)
         outcomes = self.noisy_total(observed, self.known("outcome scale", 1))
         return stack([self.noisy_total(weight), mean, outcomes])
+
+    def leaks(self) -> dict[str, Secret]:
+        """For each of the partners' probes, whether it gives the label away."""
+        design = self.design
+        if not (kinds := [kind for own in design.probes for kind in own]):
+            return {}
+        ends = zip(design.probes, self.starts[1:], strict=True)
+        probes = concatenate([self.backend.table[end - len(own) : end] for own, end in ends if own])
+        sides = self.known("sides", 2 * design.cuts, design.rows)
+        return {"leaks": screen(probes, kinds, self.linked, sides, partial(self.noise, "normal"))}
 
     def comparisons(self) -> dict[str, Secret]:
         """Each one's value, and the logarithms of its standard error and of its people."""

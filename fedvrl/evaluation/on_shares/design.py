@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from fedvrl.arrays import Floats
+from fedvrl.evaluation.leaks import ProbeKind, side_count
 from fedvrl.features.terms import Term
 from fedvrl.learning.joint import GRID
 from fedvrl.records import Record
@@ -94,7 +95,7 @@ class EvaluationDesign(Record):
 
     Each partner's first column says whether the row is linked. The lead's first is unused. The
     lead's best model is the first of the ``rivals``. Where its own scores crowd into a few bins,
-    each bin is cut in ``ties`` parts by their order.
+    each bin is cut in ``ties`` parts by their order. Each party's last columns are its ``probes``.
     """
 
     task: Literal["binary", "regression", "multiclass"]
@@ -105,11 +106,20 @@ class EvaluationDesign(Record):
     rivals: int = Field(ge=1, lt=OWN_DIRECTIONS)
     min_group: int = Field(ge=1)
     models: tuple[ModelShape, ...] = Field(min_length=1)
+    probes: tuple[tuple[ProbeKind, ...], ...] = ()
 
     @property
     def terms(self) -> list[int]:
         """How many columns of the table are each party's."""
-        return [1 + sum(own) for own in zip(*(m.widths for m in self.models), strict=True)]
+        widths = [m.widths for m in self.models] + [tuple(map(len, self.probes))] * bool(
+            self.probes
+        )
+        return [1 + sum(own) for own in zip(*widths, strict=True)]
+
+    @property
+    def cuts(self) -> int:
+        """How many ways of cutting the label in two the probes are tried on."""
+        return side_count(self.task)
 
     @property
     def noise_people(self) -> float:

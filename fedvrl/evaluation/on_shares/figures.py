@@ -28,6 +28,7 @@ from fedvrl.methods import LOCAL
 
 _PRIOR_VARIANCE = 4  # of a row's being linked: wide, since whole kinds of people go together
 _DIGITS = 4
+_NEARLY_PERFECT = 0.975, 0.85  # an AUC, and an R²
 _LINKED_ONLY = "error", "lift_10"
 
 
@@ -65,6 +66,19 @@ class OpenedFigures:
             case_coverage=of_cases,
             on_shares=True,
         )
+
+    def suspects(self, parties: Sequence[str]) -> dict[str, tuple[int, ...]]:
+        """The numbers of each party's probes that give the label away.
+
+        Ranks are among all of a partner's rows, so the models must bear them out.
+        """
+        joint = (Column("joined", "joint", number) for number in range(len(self.design.models)))
+        sorts = max(map(self._headline, joint)) >= _NEARLY_PERFECT[self.task is REGRESSION]
+        flags = iter(self.opened.get("leaks", ()))
+        return {
+            party: tuple(at for at, k in enumerate(kinds) if next(flags) and (sorts or k != "rank"))
+            for party, kinds in zip(parties, self.design.probes, strict=False)
+        }
 
     def alone(self, name: str) -> Quality:
         """One of the lead's own models, which it measures exactly on all the rows.

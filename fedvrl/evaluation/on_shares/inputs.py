@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.crypto.randomness import permutation
 from fedvrl.evaluation.assessor import OwnModels, blend
+from fedvrl.evaluation.leaks import side_count, sides
 from fedvrl.evaluation.on_shares.circuit import KNOWN
 from fedvrl.evaluation.on_shares.design import (
     BINS,
@@ -27,6 +28,7 @@ from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.metrics import auc, probability
 from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, clip_outliers
 from fedvrl.learning.trees.model import against_the_rest
+from fedvrl.study.sections import TaskName
 from fedvrl.tables.party import PartyTable
 
 _MOST_SCORES, _FEWEST_ROWS = 100_000, 20_000
@@ -157,6 +159,7 @@ class LeadView:
             "weights": weights / self.weight_unit,
             "side weights": [self._side_weights(side) for side in self._labels > 0],
             "tallies": self.tallies,
+            "sides": self._sides(),
             "outcome scale": [self.outcome_scale],
             "centres": [*map(self._centre, [self._best, *(m.start for m in self.models)])],
             "ties": [self._ties(model, self.ties)[1] for model in self.models],
@@ -234,6 +237,14 @@ class LeadView:
         ]
         return abs(float(np.mean(gaps)))
 
+    def _sides(self) -> Bools:
+        """(2 * cuts, rows): the two sides of each cut of the label, in each person's first row."""
+        task = cast(TaskName, self.rows.task.name)
+        marks = np.zeros((2, side_count(task), len(self.rows)), np.bool_)
+        for number, side in enumerate(sides(self.rows.labels, task)):
+            marks[:, number] = side, ~side
+        return np.asarray(np.concatenate(marks) & (np.diff(self._person, prepend=-1) != 0))
+
     def _side_weights(self, side: Bools) -> Floats:
         weights = self.rows.weights
         return weights / np.where(side, *(self.one_person(weights * s) for s in (side, ~side)))
@@ -244,9 +255,9 @@ class LeadView:
             return self._comparable(scores)
         bins, weights = [], self.rows.weights
         for own, side in zip(against_the_rest(scores).T, self._labels > 0, strict=True):
-            sides = np.where(side, weights @ side or 1, weights @ ~side or 1)
+            totals = np.where(side, weights @ side or 1, weights @ ~side or 1)
             places = np.unique(own, return_inverse=True)[1]
-            shares = np.bincount(places, weights / sides / 2)
+            shares = np.bincount(places, weights / totals / 2)
             bins.append(np.floor((np.cumsum(shares) - shares / 2) * (BINS - 1e-6))[places])
         return np.array(bins)
 

@@ -1,0 +1,241 @@
+"""Target leakage: columns that give the label away, and so are probably written after it.
+
+The rules look at *probes*: whether a cell is filled, whether it has one common value, and its rank.
+They need only each probe's totals on the two *sides* of a label, so they also run on shares.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fedvrl.arrays import Bools, Floats, Integers
+from fedvrl.evaluation.quality import Figures
+from fedvrl.features.codings import choose_cuts
+from fedvrl.learning.metrics import auc
+from fedvrl.names import find
+from fedvrl.study import Study
+from fedvrl.study.sections import TaskName
+from fedvrl.tables.io.sheet import quote
+from fedvrl.tables.parsing import cells
+
+ProbeKind = Literal["filled", "stand-in", "value", "rank"]
+
+LEAK_AUC = 0.98
+LEAST_ROWS = 20
+"""On each side of the label, and on each side of a probe."""
+
+MOST_SIDES = 5
+RANK_UNIT = 256
+
+RULES: dict[ProbeKind, tuple[int, int]] = {
+    "filled": (20, 30),
+    "stand-in": (50, 30),
+    "value": (70, 400),
+    "rank": (45, 0),
+}
+"""The least difference between the sides' means of a probe, in percent, and the least odds ratio.
+
+Honest predictors come near those of a value. Hardly any is blank for one outcome only.
+"""
+
+_SAMPLE = 50_000
+_MOST_VALUES = 8
+_MANY_VALUES = 20
+
+
+class Leak(Figures):
+    """A feature that gives the label away. Unlike other warnings, this quotes no cell."""
+
+    party: str
+    column: str
+    why: str
+
+    def __str__(self) -> str:
+        return (
+            f"{self.party}: {quote(self.column)} gives the label away: {self.why}. Add it to "
+            f"ignore under [parties.{self.party}]. If it really is known before the outcome, give "
+            "it known_in_advance = true under [columns]."
+        )
+
+
+class Probe(NamedTuple):
+    """``values`` are 0 or 1 for each row, or ranks from 0 to ``RANK_UNIT``."""
+
+    column: str
+    kind: ProbeKind
+    values: Integers
+
+    def leak_at(self, party: str) -> Leak:
+        why = {
+            "filled": "whether it is filled nearly tells the outcome",
+            "stand-in": "whether it has its one usual value nearly tells the outcome",
+            "value": "one of its values nearly tells the outcome",
+            "rank": "on its own it sorts nearly everybody by their outcome",
+        }
+        return Leak(party=party, column=self.column, why=why[self.kind])
+
+
+def known_in_advance(study: Study, party: str, feature: str) -> bool:
+    """Whether ``[columns]`` says so of the feature, or of the column that it is aggregated from."""
+    asked = study.parties[party].aggregate
+    sources = [c for c, each in asked.items() if find(feature, [f"{c}_{s}" for s in each])]
+    entries = filter(None, (find(name, study.columns) for name in (feature, *sources)))
+    return any(study.columns[entry].known_in_advance for entry in entries)
+
+
+def probes(study: Study, party: str, features: pd.DataFrame) -> list[Probe]:
+    """Those of each feature that is not known in advance."""
+    return [
+        Probe(str(name), kind, np.asarray(values, np.int16))
+        for name, column in features.items()
+        if not known_in_advance(study, party, str(name))
+        for kind, values in _probes(column)
+        if kind == "rank" or LEAST_ROWS <= values.sum() <= len(values) - LEAST_ROWS
+    ]
+
+
+def _probes(column: "pd.Series[Any]") -> Iterator[tuple[ProbeKind, "pd.Series[Any]"]]:
+    """Among many values, one that a tenth of the rows share may stand in for a blank, like 0."""
+    yield "filled", column.notna()
+    counts, numeric = column.value_counts(), cells.holds_numbers(column)
+    if len(counts) > _MANY_VALUES and counts.iloc[0] >= 0.1 * len(column):
+        yield "stand-in", column.notna() & (column != counts.index[0])
+    elif len(counts) > 1 and not (numeric and len(counts) > _MANY_VALUES):
+        for value in counts.index[
+            : 1 if len(counts) == 2 and column.notna().all() else _MOST_VALUES
+        ]:
+            yield "value", column.isin([value])
+    if numeric and len(counts) > 2:
+        ranks = (column.rank() - 0.5) / column.count()
+        yield "rank", (ranks.fillna(0.5) * RANK_UNIT).round()
+
+
+def side_count(task: str) -> int:
+    """The most that ``sides`` gives."""
+    return {"binary": 1, "regression": 3}.get(task, MOST_SIDES)
+
+
+def sides(labels: Any, task: TaskName) -> list[Bools]:
+    """Ways to cut the rows in two: a number at its quartiles, or a class against the rest."""
+    if task == "binary":
+        found = [labels > 0]
+    elif task == "regression":
+        found = [labels > cut for cut in pd.Series(labels).quantile([0.5, 0.25, 0.75])]
+    else:
+        found = [labels == label for label in pd.Series(labels).value_counts().index[:MOST_SIDES]]
+    return [side for side in found if min(side.sum(), (~side).sum()) >= LEAST_ROWS]
+
+
+def margins(hits: Any, size: Any, other_hits: Any, other_size: Any, rule: Any) -> list[Any]:
+    """A side has more hits than the other, by the ``rule``, if neither of these is negative.
+
+    They are whole numbers for whole counts, plain or secret. Each cell of the odds ratio gets 1/2.
+    """
+    gap, odds = rule
+    apart = (hits * other_size - other_hits * size) * 100 - size * other_size * gap
+    agreeing = (hits * 2 + 1) * ((other_size - other_hits) * 2 + 1)
+    return [apart, agreeing - (other_hits * 2 + 1) * ((size - hits) * 2 + 1) * odds]
+
+
+def _separates(hits: Any, size: int, other_hits: Any, other_size: int, kind: ProbeKind) -> bool:
+    ways = (hits, size, other_hits, other_size), (other_hits, other_size, hits, size)
+    return any(np.any(np.minimum(*margins(*way, RULES[kind])) >= 0) for way in ways)
+
+
+def find_leaks(study: Study, party: str, features: pd.DataFrame, labels: Any) -> Iterator[Leak]:
+    """In the clear, from a party's ``features`` and the ``labels`` of the same rows."""
+    step = 1 + len(features) // _SAMPLE
+    features, labels = features.iloc[::step], labels[::step]
+    cuts = sides(labels, study.task)
+    marking = {
+        probe.column: probe
+        for probe in reversed(probes(study, party, features))
+        for side in cuts
+        if probe.kind != "rank"
+        and _separates(
+            probe.values[side].sum(),
+            side.sum(),
+            probe.values[~side].sum(),
+            (~side).sum(),
+            probe.kind,
+        )
+    }
+    for name, column in features.rename(columns=str).items():
+        if known_in_advance(study, party, name := str(name)):
+            continue
+        alone, one_sided = auc_alone(column, labels, study.task)
+        if alone >= LEAK_AUC:
+            yield Leak(party=party, column=name, why=f"on its own it has an AUC of {alone:.3f}")
+        elif one_sided:
+            why = "some of its values mark most of the rarer class, and nobody else"
+            yield Leak(party=party, column=name, why=why)
+        elif name in marking:
+            yield marking[name].leak_at(party)
+
+
+def auc_alone(column: "pd.Series[Any]", labels: Any, task: TaskName) -> tuple[float, bool]:
+    """The AUC of this column alone, and whether one value marks much of the rarer class only.
+
+    With several ``sides``, the AUC is their mean.
+    """
+    found = [_binary_auc_alone(column, side) for side in sides(labels, task)] or [(0.5, False)]
+    return float(np.mean([area for area, _ in found])), task == "binary" and found[0][1]
+
+
+def _binary_auc_alone(column: "pd.Series[Any]", positive: Bools) -> tuple[float, bool]:
+    """Each half of the rows is scored with the other half's label rates by level or bin, so that
+    many levels do not pass for a leak.
+    """
+    best, labels = 0.5, 2 * positive - 1
+    if cells.holds_numbers(column):
+        values = column.to_numpy()
+        known = ~np.isnan(values)
+        if not known.any():
+            return 0.5, False
+        best += abs(auc(labels, np.where(known, values, np.nanmedian(values))) - 0.5)
+        cuts = choose_cuts(values[known], 5, bins=24)
+        codes = np.where(known, np.searchsorted(cuts, values), len(cuts) + 1)
+    else:
+        codes = pd.factorize(column, use_na_sentinel=False)[0]
+    half = np.random.default_rng(0).random(len(codes)) < 0.5
+    scores = np.where(half, _rates(codes, positive, ~half), _rates(codes, positive, half))
+    rare = positive if positive.mean() < 0.5 else ~positive
+    sizes, hits = np.bincount(codes), np.bincount(codes, rare)
+    marked = hits[(hits == sizes) & (sizes >= 5)].sum()
+    return max(best, auc(labels, scores)), bool(marked >= max(50, 0.6 * rare.sum()))
+
+
+def _rates(codes: Integers, positive: Any, rows: Any) -> Floats:
+    size = codes.max() + 1
+    hits = np.bincount(codes[rows], positive[rows], size) + positive.mean()
+    rates: Floats = (hits / (np.bincount(codes[rows], minlength=size) + 1))[codes]
+    return rates
+
+
+# Between two parties no circuit runs, but the lead has its partner's share of each linked score.
+
+
+def rules_met(share: Floats, labels: Any, task: TaskName) -> set[ProbeKind]:
+    """At the lead: the kinds of probe whose rule the share meets, cut wherever suits best."""
+    met: set[ProbeKind] = set()
+    for output in share.reshape(len(share), -1).T:
+        place = np.unique(output, return_inverse=True)[1]
+        for side in sides(labels, task):
+            under = [np.bincount(place, rows).cumsum() for rows in (side, ~side)]
+            counts = under[0], side.sum(), under[1], (~side).sum()
+            met |= {kind for kind in RULES if kind != "rank" and _separates(*counts, kind)}
+        if auc_alone(pd.Series(output), labels, task)[0] >= LEAK_AUC:
+            met.add("rank")
+    return met
+
+
+def behind(share: Floats, candidates: Sequence[Probe]) -> Iterator[Probe]:
+    """At the partner: the probes that by themselves make up most of its share."""
+    outputs = pd.DataFrame(share.reshape(len(share), -1))
+    outputs = outputs.loc[:, outputs.nunique() > 1]
+    for probe in candidates:
+        scores, least = (outputs.rank(), 0.95) if probe.kind == "rank" else (outputs, 0.7)
+        if (scores.corrwith(pd.Series(probe.values)).abs() >= least).any():
+            yield probe
