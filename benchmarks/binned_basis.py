@@ -1,4 +1,4 @@
-"""The binned basis on credit_default, beside logistic regression on the true join.
+"""The default basis beside the linear one on the public tables; the binned one on credit_default.
 
 python -m benchmarks.binned_basis [--data DIR] [--seeds N]
 """
@@ -13,9 +13,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fedvrl.learning.metrics import auc
+from fedvrl.learning.scorer import Scorer
 from fedvrl.linkage.loading import load_party
 from fedvrl.study import Study
 from simulations import compare, split
+from simulations.data.datasets import catalogue
 from simulations.evaluation.holdout import HoldoutSplit
 from simulations.evaluation.truth import true_join
 
@@ -40,11 +42,38 @@ def logistic_regression(study: Study) -> tuple[float, float]:
     return auc(truth, scores), float(np.mean(truth > 0))
 
 
+def auto_and_linear(name: str, seeds: int, data: Path | None) -> pd.DataFrame:
+    """For each basis, the linear learner's terms and its mean AUC on held-out quarters."""
+    table = catalogue()[name]
+    frame, found = table.load(data), []
+    parties = {"all": {"data": frame, "labels": True}, "unused": {"data": frame}}
+    whole = load_party(study := Study(label=table.label, holdout=0, parties=parties), "all")
+    assert whole.labels is not None
+    for seed in range(seeds):
+        new = np.random.default_rng(seed).random(len(whole)) < 0.25
+        if len(set(whole.labels[new])) < 2:
+            continue
+        for basis in ("linear", "auto"):
+            model = Scorer.train(whole.take(~new), study.replace(basis=basis))
+            area = auc(whole.labels[new], model.score(whole.features[new]))
+            found.append((basis, len(model.coefficients), area))
+    return pd.DataFrame(found, columns=["basis", "terms", "auc"]).groupby("basis").mean()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args()
+    print(f"{'table':25} terms: linear   auto   AUC: linear    auto  difference")
+    for name in [name for name in catalogue() if name != "eeg_eye_state"]:
+        auto, linear = auto_and_linear(name, arguments.seeds, arguments.data).itertuples()
+        print(
+            f"{name:25} {linear.terms:13.0f} {auto.terms:6.0f} {linear.auc:13.4f} {auto.auc:7.4f} "
+            f"{auto.auc - linear.auc:+11.4f}",
+            flush=True,
+        )
+    print("Target: no difference below -0.002\n")
     print("seed  logistic  linked, binned  difference  mean probability  true rate")
     for seed in range(arguments.seeds):
         study = split(

@@ -161,7 +161,7 @@ def warnings(study: Study, table: PartyTable) -> Iterator[str]:
         yield (
             f"{table.name}: {listing(tails, 12)} {'has' if len(tails) == 1 else 'have'} a heavy "
             "tail. A few large values set the scale, so local, linked and rados, which are linear, "
-            'can hardly tell the other rows apart. Trees can. Set basis = "binned" under [study].'
+            'can hardly tell the other rows apart. Trees can. Remove basis under [study].'
         )
 
 
@@ -172,7 +172,7 @@ def _in_one_column(study: Study, name: str, values: Floats, is_date: bool) -> st
         else "local, linked and rados are linear, so this can hide the column's worth from them; "
         "trees suffer little"
         if study.basis == "linear"
-        else "Bins and trees take those rows for the column's extremes"
+        else "The models set those rows apart from the rest, if they are min_group or more"
     )
     if codes := stand_ins(values, is_date=is_date):
         found = [spelled(code, is_date) for code in codes]

@@ -5,6 +5,7 @@ No fitted level, bin or flag covers fewer than ``min_group`` rows, and none look
 
 from abc import abstractmethod
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from pydantic import model_validator
 
 from fedvrl.arrays import Floats, Integers
+from fedvrl.features.knots import choose_knots, gaps
 from fedvrl.features.terms import Term
 from fedvrl.records import Record
 from fedvrl.study import Column, Study
@@ -49,6 +51,9 @@ class _OfNumbers(_Coding):
     def _marked_labels(self) -> list[str]:
         return [f"{self.column} = {stand_in}" for stand_in in self.marked]
 
+    def _written(self, value: float) -> str:
+        return iso(value) if self.dates else f"{value:.10g}"
+
     def _apart(self, values: Floats) -> tuple[Floats, Integers]:
         """The values with NaN for any stand-in, and each one's place in ``marked``, or -1."""
         places = np.full(len(values), -1, dtype=np.int16)
@@ -63,7 +68,8 @@ class Scaled(_OfNumbers):
     """A number clipped to [low, high] and mapped to +-32767, or to 0 and 1 if ``two_valued``.
 
     A missing cell takes the value ``fill``, and sets a term of its own if ``flag_missing``.
-    With low = high only that flag is left.
+    With low = high only that flag is left. ``knots`` make it a linear spline: each piece between
+    them has a term, which is the number clipped to that piece.
     """
 
     kind: Literal["scaled"] = "scaled"
@@ -72,40 +78,48 @@ class Scaled(_OfNumbers):
     fill: float
     two_valued: bool = False
     flag_missing: bool = False
+    knots: tuple[float, ...] = ()
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
         if not self.low <= self.fill <= self.high:
             raise ValueError("needs low <= fill <= high")
+        if self.knots and (self.two_valued or any(a >= b for a, b in self._pieces())):
+            raise ValueError("needs increasing knots between low and high")
         return self
+
+    def _pieces(self) -> list[tuple[float, float]]:
+        varies = self.knots or self.low < self.high
+        return list(pairwise((self.low, *self.knots, self.high))) if varies else []
 
     def terms(self) -> list[Term]:
         flag = Term(column=self.column, kind="indicator", bound=1)
         value = (
             flag if self.two_valued else Term(column=self.column, kind="numeric", bound=FULL_SCALE)
         )
-        return [value] * (self.low < self.high) + [flag] * (self.flag_missing + len(self.marked))
+        return [value] * len(self._pieces()) + [flag] * (self.flag_missing + len(self.marked))
 
     def labels(self) -> list[str]:
         flags = [f"{self.column} is missing"] * self.flag_missing + self._marked_labels()
-        return [self.column] * (self.low < self.high) + flags
+        spans = (f" from {self._written(a)} to {self._written(b)}" for a, b in self._pieces())
+        return [self.column + span * bool(self.knots) for span in spans] + flags
 
     def units(self) -> list[tuple[float, float]]:
         flags = [(1.0, 0.0)] * (self.flag_missing + len(self.marked))
-        return [self._unit()] * (self.low < self.high) + flags
+        return [self._unit(*piece) for piece in self._pieces()] + flags
 
-    def _unit(self) -> tuple[float, float]:
+    def _unit(self, low: float, high: float) -> tuple[float, float]:
         if self.two_valued:
-            return self.high - self.low, self.low
-        return (self.high - self.low) / (2 * FULL_SCALE), (self.low + self.high) / 2
+            return high - low, low
+        return (high - low) / (2 * FULL_SCALE), (low + high) / 2
 
     def encode(self, values: Floats, out: Encoded) -> None:
         values, places = self._apart(values)
         missing, first = np.isnan(values), out.shape[1] - len(self.marked)
-        if self.low < self.high:
-            scale, offset = self._unit()
-            clipped = np.clip(np.where(missing, self.fill, values), self.low, self.high)
-            out[:, 0] = np.clip(np.rint((clipped - offset) / scale), -FULL_SCALE, FULL_SCALE)
+        for at, piece in enumerate(self._pieces()):
+            scale, offset = self._unit(*piece)
+            clipped = np.clip(np.where(missing, self.fill, values), *piece)
+            out[:, at] = np.clip(np.rint((clipped - offset) / scale), -FULL_SCALE, FULL_SCALE)
         if self.flag_missing:
             out[:, first - 1] = missing & (places < 0)
         out[:, first:] = places[:, None] == np.arange(len(self.marked))
@@ -145,7 +159,7 @@ class Binned(_OneHot, _OfNumbers):
 
     def labels(self) -> list[str]:
         name = self.column
-        cuts = [iso(cut) if self.dates else f"{cut:.10g}" for cut in self.cuts]
+        cuts = [self._written(cut) for cut in self.cuts]
         bins = [f"{name} is present"]
         if cuts:
             inner = [f"{cuts[i]} < {name} <= {cuts[i + 1]}" for i in range(len(cuts) - 1)]
@@ -206,12 +220,14 @@ def fit_numbers(name: str, values: Floats, study: Study, cutter: Cutter | None) 
     coding = (
         _fit_bins(name, values, declared, least, cutter)
         if cutter
-        else _fit_scale(name, values, declared, least)
+        else _fit_scale(name, values, declared, least, bends=study.basis == "auto")
     )
     return coding.model_copy(update={"stand_ins": missing, "marked": tuple(marked)})
 
 
-def _fit_scale(name: str, values: Floats, declared: Column | None, least: int) -> Scaled:
+def _fit_scale(
+    name: str, values: Floats, declared: Column | None, least: int, *, bends: bool
+) -> Scaled:
     known = np.sort(values[~np.isnan(values)])
     flag = least <= len(known) <= len(values) - least
     if declared and declared.bounds:
@@ -221,11 +237,18 @@ def _fit_scale(name: str, values: Floats, declared: Column | None, least: int) -
     else:
         low = high = 0.0
     known = np.clip(known, low, high)
+    knots = choose_knots(known, least) if bends else ()
     two_valued = not declared and bool(((known == low) | (known == high)).all())
     # The median is a value that many rows are near, so filled cells do not stand out.
     fill = float(known[len(known) // 2]) if len(known) else (low + high) / 2
     return Scaled(
-        column=name, low=low, high=high, fill=fill, two_valued=two_valued, flag_missing=flag
+        column=name,
+        low=low,
+        high=high,
+        fill=fill,
+        two_valued=two_valued,
+        flag_missing=flag,
+        knots=knots,
     )
 
 
@@ -282,14 +305,15 @@ def public_coding(name: str, column: Column, study: Study) -> Coding:
 def choose_cuts(values: Floats, min_group: int, bins: int = BINS) -> tuple[float, ...]:
     """Cuts for at most ``bins`` bins, each with ``min_group`` values or more; (a, b] is a bin.
 
-    Each step makes the split that adds the most entropy to the bins' shares. Without ties that
-    gives quantiles. A value that fills much of the column gets a bin of its own, and the bins
-    that quantiles would waste on it go to the rest. Only ranks count, so tails do no harm.
+    Any wide gap is cut first. Then each step makes the split that adds the most entropy to the
+    bins' shares. Without ties that gives quantiles. A value that fills much of the column gets a
+    bin of its own, and the bins that quantiles would waste on it go to the rest.
     """
     distinct, counts = np.unique(values, return_counts=True)
     below = np.concatenate([[0], np.cumsum(counts)]).astype(np.float64)
     least = max(min_group, len(values) // 200)
-    edges = [0, len(distinct)]
+    apart = np.searchsorted(below, gaps(np.sort(values), min_group))
+    edges = [0, *apart.tolist(), len(distinct)]
 
     def best_split(start: int, stop: int) -> tuple[float, int]:
         left = below[start + 1 : stop] - below[start]
@@ -299,7 +323,7 @@ def choose_cuts(values: Floats, min_group: int, bins: int = BINS) -> tuple[float
         gain[np.minimum(left, right) < least] = 0
         return (float(gain.max()), start + 1 + int(gain.argmax())) if len(gain) else (0.0, start)
 
-    for _ in range(min(bins, max(2, len(values) // _ROWS_A_BIN)) - 1):
+    for _ in range(min(bins, max(2, len(values) // _ROWS_A_BIN)) - 1 - len(apart)):
         gain, edge = max(map(best_split, edges[:-1], edges[1:]))
         if gain <= 0:
             break

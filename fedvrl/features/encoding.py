@@ -1,8 +1,8 @@
 """From a party's columns to the integers that are learned from.
 
 A numeric column is clipped at its declared bounds, or else at its ``min_group``-th most extreme
-values, and that range is mapped to +-32767. Categories and bins become 0/1 terms. The encoding is
-part of the model: the same for every method, and applied again in scoring.
+values, and that range, or each piece of it, is mapped to +-32767. Categories and bins become 0/1
+terms. The encoding is part of the model: the same for every method, and applied again in scoring.
 """
 
 import logging

@@ -358,6 +358,7 @@ def unclipped(features: Features, table: PartyTable, study: Study) -> Features:
         if (
             isinstance(coding, Scaled)
             and coding.low < coding.high
+            and not coding.knots
             and not (declared and declared.bounds)
         ):
             values = table.features[coding.column].dropna().to_numpy(np.float64)

@@ -59,7 +59,7 @@ class Study(Section):
     holdout_from: Cutoff = None
     evaluation: Source | None = Field(None, repr=False)
     seed: Whole = Field(0, ge=0, lt=2**63)
-    basis: Literal["linear", "binned"] = "linear"
+    basis: Literal["auto", "linear", "binned"] = "auto"
     ridge: AutoOrNumber = "auto"
     proportions: Literal["auto", "off", "mean-map", "laplacian", "alternating"] = "auto"
     weight: Name | None = None
@@ -152,6 +152,7 @@ class Study(Section):
         agreed = self.agreed()
         agreed["linkage"]["method"] = self.released_linker
         agreed["privacy"]["blind_solve"] = self.privacy.asks_for_blind_solve
+        agreed["basis"] = "linear" if self.basis == "auto" else self.basis
         return hashlib.sha256(json.dumps(agreed, sort_keys=True).encode()).hexdigest()
 
     @property

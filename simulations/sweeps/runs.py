@@ -107,10 +107,9 @@ class PreparedSweep:
         return cls(plan, setup, table, hashlib.sha256(content.encode()).hexdigest())
 
     def as_released(self) -> "PreparedSweep":
-        """With the earlier default linker, so that a release's sweep ends as it began."""
-        study = self.plan.study | {
-            "linkage": {"method": "clk", **self.plan.study.get("linkage", {})}
-        }
+        """With the earlier default linker and basis, so that a release's sweep ends as it began."""
+        linkage = {"method": "clk", **self.plan.study.get("linkage", {})}
+        study = {"basis": "linear", **self.plan.study, "linkage": linkage}
         return replace(self, plan=self.plan.model_copy(update={"study": study}))
 
     def name_of(self, run: SweepRun) -> str:

@@ -87,10 +87,10 @@ def test_mixed_units_are_named(share, factor, told):
     assert told in warning
 
 
-def test_a_heavy_tail_is_named_unless_the_basis_is_binned():
+def test_a_heavy_tail_is_named_only_in_the_linear_basis():
     values = np.random.default_rng(0).lognormal(5, 2, ROWS)
-    assert '"x" has a heavy tail' in warned(values)[0]
-    assert warned(values, basis="binned") == []
+    assert '"x" has a heavy tail' in warned(values, basis="linear")[0]
+    assert warned(values) == warned(values, basis="binned") == []
 
 
 def test_a_stand_in_is_named_before_it_is_averaged_and_not_once_declared():

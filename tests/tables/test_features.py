@@ -21,7 +21,7 @@ def fitted(values, **settings):
 
 def test_numbers_are_clipped_at_the_tenth_extreme_and_rounded_to_16_bits():
     values = np.random.default_rng(0).standard_cauchy(5000)
-    features, encoded = fitted(values)
+    features, encoded = fitted(values, basis="linear")
     ordered = np.sort(values)
     scale, offset = features.units()
     clipped = np.clip(values, ordered[9], ordered[-10])

@@ -1,0 +1,100 @@
+"""Under default settings the model is right, whatever the columns, the label and the weights."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from fedvrl import Study, train
+from fedvrl.features.encoding import Features
+from fedvrl.features.knots import choose_knots
+from fedvrl.learning.scorer import Scorer
+from fedvrl.linkage.loading import load_party
+from tests.learning import troubles
+from tests.learning.troubles import study_of
+
+
+def reported(public_data, folder, method):
+    """The lead's rows with their partner's columns, any true risk, and the model's predictions."""
+    folder = public_data / "reported" / folder
+    model = train(Study.load(folder), method)
+    table = pd.read_csv(folder / "a.csv").merge(
+        pd.read_csv(folder / "b.csv").drop(columns="row"), on="key"
+    )
+    if (folder / "risk.csv").exists():
+        table = table.merge(pd.read_csv(folder / "risk.csv"), on="row")
+    return table.assign(predicted=predicted(model, table))
+
+
+def predicted(model, table):
+    return model.task.expected(model.decision_function(table))
+
+
+def local(table, **settings):
+    study = study_of(table, **settings)
+    return Scorer.train(load_party(study, "a"), study)
+
+
+@pytest.mark.parametrize("kind", troubles.WILD)
+def test_wild_values_and_heavy_tails_do_not_hide_a_column(kind):
+    table = troubles.wild(kind, "u")
+    usual = table.u.between(*table.u[table.u.map(table.u.value_counts()) < 60].agg(["min", "max"]))
+    usual |= kind in ("-1 in most", "99 in a scale") and ~table.u.isin([-1, 99])
+    scores = local(table).score(table)
+    best = roc_auc_score(table.y[usual], table.clean[usual])
+    assert roc_auc_score(table.y[usual], scores[usual]) > best - 0.01
+    assert roc_auc_score(table.y, scores) > roc_auc_score(table.y, table.clean * usual) - 0.02
+
+
+@pytest.mark.parametrize("rows", [60, 400, 5000])
+def test_a_clean_number_keeps_one_term(rows):
+    rng = np.random.default_rng(rows)
+    columns = rng.normal(size=rows), rng.random(rows), rng.exponential(size=rows)
+    for values in *columns, rng.poisson(0.5, rows), rng.choice([1, 2, 5, 10], rows):
+        assert choose_knots(np.sort(values * 1.0), 10) == ()
+
+
+@pytest.mark.parametrize("kind", troubles.WILD)
+def test_no_piece_of_a_spline_rests_on_fewer_than_min_group_people(kind):
+    table = troubles.wild(kind, "u")
+    table.loc[:2, "u"] = [-1e15, 3e5, 1e15]
+    study = study_of(table, privacy={"min_group": 20})
+    [coding] = Features.fit(table[["u"]], study).codings
+    assert coding.knots and np.bincount(np.searchsorted(coding.knots, table.u)).min() >= 20
+    encoded = Features(codings=(coding,)).encode(table).astype(float)
+    squares = (encoded - encoded.mean(axis=0)) ** 2
+    assert (squares.max(axis=0) / squares.sum(axis=0)).max() <= 1 / 20
+
+
+def test_fewer_wild_values_than_min_group_leave_the_terms_as_they_were():
+    values = np.random.default_rng(0).normal(size=1000)
+    assert choose_knots(np.sort(np.append(values, [1e9] * 9)), 10) == ()
+    assert choose_knots(np.sort(np.append(values, [1e9] * 10)), 10)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["999999999", "-9999 in a third", "low tail"])
+@pytest.mark.parametrize(
+    ("method", "engine", "settings"),
+    [
+        ("linked", "paillier", {}),
+        ("linked", "shares", {"privacy": {"blind_solve": False}}),
+        ("linked", "paillier", {"coordinator": "a"}),
+        ("linked-logistic", "shares", {}),
+        ("linked-trees", "clear", {}),
+    ],
+)
+def test_every_method_is_near_the_truth_with_wild_values_at_a_partner(
+    kind, method, engine, settings
+):
+    table = troubles.wild(kind, rows=2000)
+    chances = predicted(train(study_of(table, **settings), method, engine=engine), table)
+    usual = ~table.v.isin([999_999_999, -9999])
+    best = roc_auc_score(table.y[usual], table.truth[usual])
+    assert roc_auc_score(table.y[usual], chances[usual]) > best - 0.015
+    assert chances.mean() == pytest.approx(table.y.mean(), rel=0.1)
+
+
+def test_the_reported_wild_values(public_data):
+    table = reported(public_data, "wild-values-in-train", "linked")
+    assert roc_auc_score(table.y, table.predicted) == pytest.approx(0.83, abs=0.01)
