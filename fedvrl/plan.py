@@ -112,17 +112,6 @@ class Plan:
         privacy = self.study.privacy
         return (privacy.epsilon, privacy.delta) if self.method.private else None
 
-    @property
-    def warnings(self) -> list[str]:
-        """What a user should know before the run, whatever the tables hold."""
-        if not (self.study.weight and self.method.federated) or self.method.weighs:
-            return []
-        return [
-            f'{self.method.name} trains without "{self.study.weight}". Its scores describe the '
-            "rows as sampled, and can be far too high or low for the population, and beside "
-            "those of the unlinked rows. Recalibrate them, or choose linked or linked-trees."
-        ]
-
     def cost(self, sizes: Mapping[str, PartySize]) -> Cost | None:
         """Rough time and traffic, if the smallest table is linked whole. None if not known."""
         if self.solver is Solver.MIXED:
@@ -273,6 +262,13 @@ def plan(
         raise PublicInputError(
             f'{method.name} cannot serve task = "{study.task}". These can: {", ".join(able)}.',
             code="task",
+        )
+    if study.weight and method.federated and not method.weighs:
+        raise PublicInputError(
+            f'{method.name} cannot train with the weight "{study.weight}", and without it the '
+            "scores would describe the sample and not the population. Choose a linked method "
+            "without noise; or remove weight under [study], and ignore that column.",
+            code="weight",
         )
     if method.ideal and not all(party.truth for party in study.parties.values()):
         raise PublicInputError(

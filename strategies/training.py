@@ -47,7 +47,6 @@ class TrainingStrategy(ProtocolStrategy[Trained]):
         yield from ()
 
     def protocol(self, run: Run) -> Protocol[Trained]:
-        run.warn(*run.plan.warnings)
         trained = yield from self.train(run)
         if DeliverModel.serving.is_part_of(run.plan):  # else each party has its part by now
             yield from deliver_model(run, trained)

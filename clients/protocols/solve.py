@@ -114,8 +114,8 @@ def multiply_aligned(session: Session, request: MultiplyAligned) -> LeadMoments:
     assert table.labels is not None
     least = session.study.privacy.min_group
     labels = table.labels if solve.calibrates(session.study) else clip_outliers(table.labels, least)
-    lead = LeadRows.of(kept.matrix, kept.marks, labels, first_rows(own.people))
     weights = row_weights(table, least)
+    lead = LeadRows.of(kept.matrix, kept.marks, labels, weights, first_rows(own.people))
     if int(np.abs(lead.matrix).max()) ** 2 * sizes.lead.heaviest >> 62:
         raise InputError(
             f"A row of {session.name}'s has too extreme a label or weight to multiply. "

@@ -90,7 +90,6 @@ def review(
         outlooks[method.name] = Outlook(
             None, _doubt(made, sizes), _remark(made), _costs(made, sizes)
         )
-        warnings += made.warnings
         if made.solver is Solver.NOISY:
             people = round(share * min(len(set(table.people)) for table in tables.values()))
             warnings += too_few_rows(study, {n: s.columns for n, s in sizes.items()}, people)

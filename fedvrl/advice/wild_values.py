@@ -161,7 +161,7 @@ def warnings(study: Study, table: PartyTable) -> Iterator[str]:
         yield (
             f"{table.name}: {listing(tails, 12)} {'has' if len(tails) == 1 else 'have'} a heavy "
             "tail. A few large values set the scale, so local, linked and rados, which are linear, "
-            'can hardly tell the other rows apart. Trees can. Remove basis under [study].'
+            "can hardly tell the other rows apart. Trees can. Remove basis under [study]."
         )
 
 

@@ -141,9 +141,8 @@ _NOISE = 2, 8
 """Standard deviations, in heaviest people. A standardised label can be several times 1."""
 
 _DOUBT = 0.2, 0.6
-"""How far the linked rows may be from the whole table: in weight, and in the label's log-odds."""
-_ROUGH = 0.1
-"""The noise on those log-odds from which a run warns."""
+"""How far a few linked rows may be from the whole table: in weight, and in the label's log-odds.
+The more of the table is linked, the nearer they are."""
 
 
 def deviations(sizes: Sizes) -> tuple[float, float]:
@@ -165,7 +164,6 @@ class LinkedTotals:
 
     weight: float
     mean: float
-    rough: bool = False
 
     @classmethod
     def expected(cls, sizes: Sizes) -> Self:
@@ -181,7 +179,8 @@ class LinkedTotals:
         """
         weight, labels = (total / (sizes.lead.unit * STANDARD_UNIT**2) for total in opened)
         prior, noise, logit = cls.expected(sizes).weight, deviations(sizes), label_spread / 2
-        doubts = _DOUBT[0] * prior, _DOUBT[1] * logit * prior
+        unlinked = max(1 - sizes.links / sizes.lead.people, 1e-6)
+        doubts = np.multiply(_DOUBT, [1, logit]) * prior * unlinked**0.5
         trust = [1 / (1 + (sd / doubt) ** 2) for sd, doubt in zip(noise, doubts, strict=True)]
         weight = prior + trust[0] * (weight - prior)
-        return cls(weight, trust[1] * labels / weight, noise[1] > _ROUGH * logit * weight)
+        return cls(float(weight), float(trust[1] * labels / weight))

@@ -75,9 +75,16 @@ class LeadRows:
 
     @classmethod
     def of(
-        cls, matrix: Integers, marks: Integers, labels: Integers | Floats, firsts: Int64s
+        cls,
+        matrix: Integers,
+        marks: Integers,
+        labels: Integers | Floats,
+        weights: Int64s,
+        firsts: Int64s,
     ) -> Self:
-        mean, spread = float(labels.mean()), float(labels.std()) or 1.0
+        """With the weights, since the calibration expects the linked rows' mean to be near 0."""
+        mean = float(np.average(labels, weights=weights))
+        spread = float(np.average((labels - mean) ** 2, weights=weights)) ** 0.5 or 1.0
         label = np.rint((labels - mean) / spread * STANDARD_UNIT).astype(np.int64)
         return cls(
             np.column_stack([matrix, np.full(len(label), STANDARD_UNIT), label]),

@@ -48,12 +48,6 @@ def train_between_two(run: Run) -> Protocol[tuple[AnonymousLinks, Trained]]:
 
     aligned = yield from align(run, matched)
     solved = yield from solve_between_two(run, matched, aligned)
-    if solved.totals.rough:
-        run.warn(
-            f"Some of {lead}'s people weigh so much that the totals over the linked rows were "
-            "blurred to hide them. The probabilities are only roughly calibrated; the order of "
-            "the linked people's scores is not affected."
-        )
 
     run.facts["ridge"] = ridge = _ridge(run.study, sizes, solved)
     scale, intercept = _line(run.study, sizes, solved, ridge)

@@ -128,12 +128,11 @@ def test_weights_undo_a_case_control_sample(tmp_path):
         assert model.task.expected(scores).mean() == pytest.approx(everybody.y.mean(), abs=0.02)
 
 
-def test_a_method_that_cannot_weigh_says_so(caplog):
-    study = study_of(people(rows=200).assign(w=2), weight="w")
-    train(study, "linked", engine="clear")
-    assert "trains without" not in caplog.text
-    train(study, "rados", engine="clear")
-    assert 'rados trains without "w"' in caplog.text
+@pytest.mark.parametrize("method", ["rados", "dp-rados", "drl", "radoboost", "dp-linked"])
+def test_a_method_that_cannot_weigh_is_refused(method):
+    with pytest.raises(InputError, match='cannot train with the weight "w"') as refusal:
+        train(study_of(people(rows=200).assign(w=2), weight="w"), method, engine="clear")
+    assert refusal.value.code == "weight"
 
 
 def test_classes_out_of_sorted_order_are_warned_of_and_can_be_numbered(tmp_path):

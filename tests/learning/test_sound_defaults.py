@@ -3,15 +3,18 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from fedvrl import Study, train
+from fedvrl import Model, Study, train
 from fedvrl.features.encoding import Features
 from fedvrl.features.knots import choose_knots
 from fedvrl.learning.scorer import Scorer
 from fedvrl.linkage.loading import load_party
 from tests.learning import troubles
 from tests.learning.troubles import study_of
+from tests.two_party import pair
 
 
 def reported(public_data, folder, method):
@@ -98,3 +101,42 @@ def test_every_method_is_near_the_truth_with_wild_values_at_a_partner(
 def test_the_reported_wild_values(public_data):
     table = reported(public_data, "wild-values-in-train", "linked")
     assert roc_auc_score(table.y, table.predicted) == pytest.approx(0.83, abs=0.01)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("share", "column", "low"), [(0.01, "v", True), (0.015, "v", False), (0.01, "u", False)]
+)
+def test_trees_find_a_risky_tail(share, column, low):
+    table = troubles.risky_tail(share, column, low)
+    chances = predicted(train(study_of(table), "linked-trees", engine="clear"), table)
+    assert chances[table.truth == 0.85].mean() > 0.6
+
+
+def test_the_reported_rare_high_values(public_data):
+    table = reported(public_data, "rare-high-values", "linked-trees")
+    assert table.predicted[table.risk > 0.5].mean() >= 0.6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("negatives", "positives", "intercept", "known"),
+    [(5, 1, -3, 0.7), (20, 1, -4.5, 1), (50, 1, -5, 0.8), (1, 8, 3, 0.7)],
+)
+def test_two_parties_are_calibrated_under_weights_that_follow_the_label(
+    negatives, positives, intercept, known, tmp_path
+):
+    table = troubles.case_control(negatives, positives, intercept)
+    pair.train(study := study_of(table, known, weight="w", coordinator="a"), tmp_path)
+    table = table[table.key.isin(study.parties["b"].data.key)]
+    scores, rare = Model.load(tmp_path).decision_function(table), -np.sign(intercept)
+    rate = np.average(table.y == (rare > 0), weights=table.w)
+    assert np.average(expit(rare * scores), weights=table.w) == pytest.approx(rate, rel=0.1)
+    assert (
+        0.8 < LogisticRegression(C=1e6).fit(scores[:, None], table.y, table.w).coef_.item() < 1.25
+    )
+
+
+def test_the_reported_case_control_sample(public_data):
+    table = reported(public_data, "case-control-between-two", "linked")
+    assert table.w @ table.predicted == pytest.approx(table.w @ table.y, rel=0.03)

@@ -22,8 +22,10 @@ WILD = {
     "both tails": lambda z, hit, rng: np.sinh(3 * z),
 }
 AMOUNTS = {
-    "claims": lambda mean, rng: rng.binomial(1, mean.clip(max=20) / 20)
-    * rng.lognormal(np.log(20) - 1.5**2 / 2, 1.5, len(mean)),
+    "claims": lambda mean, rng: (
+        rng.binomial(1, mean.clip(max=20) / 20)
+        * rng.lognormal(np.log(20) - 1.5**2 / 2, 1.5, len(mean))
+    ),
     "pareto": lambda mean, rng: mean * (rng.random(len(mean)) < 0.2) * 5 * rng.pareto(2, len(mean)),
     "costs": lambda mean, rng: rng.gamma(0.8, mean / 0.8),
     "counts": lambda mean, rng: rng.poisson(mean),

@@ -39,7 +39,7 @@ def study(**changes):
         ("linked", PAILLIER, {"weight": True}, (SHARES, THREE, Solver.BLIND)),
         ("linked", PAILLIER, {"blind_solve": False}, (PAILLIER, THREE, Solver.OPEN)),
         ("linked", PAILLIER, {"lead_hosts": True, "weight": True}, (PAILLIER, TWO, Solver.MIXED)),
-        ("rados", PAILLIER, {"weight": True}, (PAILLIER, THREE, Solver.BLIND)),
+        ("rados", PAILLIER, {}, (PAILLIER, THREE, Solver.BLIND)),
         ("rados", PAILLIER, {"labels_everywhere": False}, (PAILLIER, THREE, Solver.OPEN)),
         ("linked-trees", PAILLIER, {}, (SHARES, THREE, Solver.CIRCUIT)),
         ("dp-linked", SHARES, {}, (SHARES, THREE, Solver.NOISY)),

@@ -69,7 +69,13 @@ def test_a_class_of_one_row_and_constant_columns_still_give_a_score_for_each_cla
 def test_cuts_leave_no_small_bin_and_waste_none_on_a_common_value(zeros):
     values = np.r_[np.zeros(zeros), np.random.default_rng(0).lognormal(size=400)]
     counts = np.bincount(np.searchsorted(quantile_cuts(values, 10, 16), values))
-    assert len(counts) == 16 and counts.min() >= 10 and counts[0] == (zeros or 25)
+    assert 16 <= len(counts) <= 19 and counts.min() >= 10 and counts[0] == (zeros or 16)
+
+
+def test_the_tails_and_a_stand_in_are_cut_off():
+    values = np.r_[np.full(123, -999), np.random.default_rng(0).normal(size=9877)]
+    below = np.cumsum(np.bincount(np.searchsorted(quantile_cuts(values, 10, 16), values)))
+    assert {123, 200, 400, 9600, 9800, 9900, 9950} <= set(below)
 
 
 @pytest.mark.slow

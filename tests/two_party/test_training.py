@@ -66,7 +66,7 @@ def test_blurred_totals_leave_a_weak_model_roughly_calibrated(intercept, slope, 
     z = np.column_stack([x, np.ones(links)])
     target = z.T @ (y - y.mean()) / y.std()
     *theta, constant = np.linalg.solve(z.T @ z + links * ridge * np.diag([1, 1, 1, 0]), target)
-    side = TableSummary(rows=links, people=links, binary=(), heaviest=32)
+    side = TableSummary(rows=4 * links, people=4 * links, binary=(), heaviest=32)
     sizes, unit = Sizes(lead=side, partner=side, links=links), STANDARD_UNIT**2
     opened = links * unit, round(noise * deviations(sizes)[1] * unit)
     totals = LinkedTotals.estimated(opened, sizes, y.std())
@@ -78,7 +78,6 @@ def test_blurred_totals_leave_a_weak_model_roughly_calibrated(intercept, slope, 
     best = LogisticRegression(C=1e6).fit(score, y)
     assert 0.5 < scale / best.coef_[0, 0] < 2
     assert shift == pytest.approx(best.intercept_[0], abs=np.log(2))
-    assert totals.rough
 
 
 def test_a_level_that_is_likely_to_be_small_is_merged_beforehand(tmp_path):

@@ -22,6 +22,7 @@ from fedvrl.crypto.sharing.circuit import Secret
 from fedvrl.crypto.sharing.logarithms import LOG_UNIT, Logarithmic
 from fedvrl.features.codings import Binned, Coding
 from fedvrl.features.encoding import Features
+from fedvrl.features.knots import gaps
 from fedvrl.learning.joint import GRID
 from fedvrl.learning.metrics import probability
 from fedvrl.learning.tasks import BINARY, REGRESSION, task_named
@@ -43,6 +44,7 @@ _CANDIDATES = 16
 _MOST_CELLS = 120_000_000  # of the joined table, at four bytes each
 _ROWS_A_TREE, _FEWEST_TREES = 10, 6
 
+_TAILS = np.array([0.005, 0.01, 0.02, 0.04])
 _FEWEST_BINS, _MOST_BINS, _LEVELS_A_BIN, _CUTS_A_PARTY = 4, 16, 4, 1600
 
 
@@ -281,7 +283,8 @@ def quantile_cuts(values: Floats, min_group: int, bins: int) -> tuple[float, ...
     """Cuts for about ``bins`` bins (a, b], each with ``min_group`` values or more.
 
     A value that fills much of the column gets a bin of its own and counts as one bin's worth, so
-    the other bins go to the rest.
+    the other bins go to the rest. Any wide gap is cut too. So are the tails, where there are
+    few bins: a risky 1% would be lost in a sixteenth of the rows.
     """
     distinct, counts = np.unique(values, return_counts=True)
     share = counts.astype(np.float64)
@@ -292,12 +295,13 @@ def quantile_cuts(values: Floats, min_group: int, bins: int) -> tuple[float, ...
         wanted = np.arange(len(distinct))
     else:
         wanted = np.searchsorted(rank - share / 2, np.arange(1, bins) * rank[-1] / bins) - 1
-    cuts, taken = [], 0
-    for place in np.unique(wanted[wanted >= 0]):
-        if min(below[place] - taken, len(values) - below[place]) >= max(1, min_group):
-            cuts.append(float(distinct[place]))
-            taken = below[place]
-    return tuple(cuts)
+    tails = len(values) * _TAILS[: int(np.searchsorted(_TAILS, 0.75 / bins)) * (bins >= 8)]
+    ends = np.rint([*gaps(np.sort(values), min_group), *tails, *len(values) - tails])
+    edges = [0, len(values)]
+    for edge in below[np.append(np.searchsorted(below, ends), wanted[wanted >= 0])].tolist():
+        if min(abs(edge - other) for other in edges) >= max(1, min_group):
+            edges.append(edge)
+    return tuple(distinct[np.searchsorted(below, sorted(edges)[1:-1])].tolist())
 
 
 def ordered_terms(coding: Coding) -> int:
