@@ -10,7 +10,7 @@ import numpy as np
 from fedvrl.arrays import Bools, Integers
 from fedvrl.features.terms import Groups, merge
 
-_CELLS_AT_ONCE = 1 << 19
+_CELLS_AT_ONCE = 1 << 17
 _PASSES = 5
 _NEGLIGIBLE = 0.02  # what all the directions that are not looked at may add to a leverage
 _COLLINEAR = 1e-11

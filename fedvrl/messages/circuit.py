@@ -125,7 +125,7 @@ class PlanTrees(Step[None], need=LINKED_TREES):
     """With the study and the outlines, this fixes every step of the training."""
 
     disclosure = Disclosure(
-        "plan-trees",
+        "plan-cuts",
         Protection.TOTALS,
         "How many cuts each party's columns have",
         receiver="How many columns the other parties use and how many cuts each has, with no "

@@ -133,10 +133,11 @@ class BeginJoin(Step[JoinBegun], need=Need.JOIN | Need.SCORES):
     """``merge_small`` asks for the small-group step. The counts are as in ``JoinDimensions``."""
 
     disclosure = Disclosure(
-        "begin-join",
+        "start-join",
         Protection.TOTALS,
         "How many rows or groups were matched; in linked training, only roughly",
-        receiver="The number of {matched}.",
+        coordinator="{members}",
+        receiver="The number of {joined}.",
     )
     returns = Disclosure(
         "join-begun", Protection.SEALED, "The size of its table, for the other parties"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from fedvrl.lazy import load_all
 from fedvrl.messages.payload import Payload
+from fedvrl.messages.retired import RETIRED
 from fedvrl.messages.steps import Role, Step
 from fedvrl.methods import Need, method_named
 from fedvrl.privacy.disclosure import COORDINATOR, Disclosure, Entry, Protection
@@ -15,7 +16,9 @@ if TYPE_CHECKING:
 
 _OF_PEOPLE = {
     "rows": "rows",
-    "matched": "linked people, rounded, and not who they are",
+    "matched": "linked people, and not who they are",
+    "joined": "linked people, rounded, and not who they are",
+    "members": "How many of a party's people have each of its rarest values.",
     "moments": "Totals over the linked people: each column's average, and a two-way table for "
     "each pair of columns, the label included.",
     "small_groups": "Which of its own categories have too few linked people.",
@@ -23,11 +26,14 @@ _OF_PEOPLE = {
 _WITH_NOISE = {
     "moments": "Totals over the linked people, under differential privacy noise that two parties "
     "added.",
+    "members": "",
     "small_groups": "",
 }
 _OF_GROUPS = {
     "rows": "groups' sums",
     "matched": "matched groups",
+    "joined": "matched groups",
+    "members": "",
     "moments": "Totals over the matched groups, which show much of each group's own sums (all but "
     "a rotation).",
     "small_groups": "",
@@ -57,7 +63,9 @@ def describe(kind: str, method: str = "") -> Disclosure:
     if Need.NOISY_MOMENTS in needs:
         words = words | _WITH_NOISE
     if Need.SCORES in needs:
-        words = words | {"matched": "rows that are scored together, and not whose they are"}
+        words = words | {"joined": "rows that are scored together, and not whose they are"}
+    if Need.SCORES in needs or method_named(method).flexible:
+        words = words | {"members": ""}
     return replace(
         found,
         content=found.content.format(**words),
@@ -90,37 +98,3 @@ def learned(role: str, method: str, transcript: Iterable[Entry]) -> list[str]:
     known = (describe(kind, method) for kind in kinds)
     lines = (sent.coordinator if role == COORDINATOR else sent.receiver for sent in known)
     return list(dict.fromkeys(filter(None, "\n".join(lines).splitlines())))
-
-
-# Messages that only stored transcripts hold: those of the blind solve under the lead's key.
-
-
-RETIRED = (
-    Disclosure(
-        "rekey-moments",
-        Protection.MASKED,
-        "Totals over the joined table, for it to encrypt again without seeing",
-    ),
-    Disclosure(
-        "rekeyed-moments",
-        Protection.ENCRYPTED,
-        "Totals over the joined table; the coordinator can read only the share of positive labels",
-    ),
-    Disclosure(
-        "transpose-system", Protection.MASKED, "Rotated totals, for it to rearrange without seeing"
-    ),
-    Disclosure("transposed-system", Protection.ENCRYPTED, "Rotated totals over the joined table"),
-    Disclosure(
-        "solve-rotated",
-        Protection.TOTALS,
-        "The totals over the joined table after a secret rotation, which it decrypts",
-        receiver="The totals after a secret rotation: how much the joined columns vary, and follow "
-        "the label, along their main directions, but not what those directions are.",
-    ),
-    Disclosure(
-        "rotated-solution",
-        Protection.TOTALS,
-        "The model in rotated form, and how well it fits",
-        coordinator="The share of positive labels, and how well the model fits.",
-    ),
-)

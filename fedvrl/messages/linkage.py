@@ -200,7 +200,7 @@ class AlignRows(Step[AlignedRows], need=Need.LINKS, back_end=BackEnd.TWO_PARTIES
     """The four lists of ``Pseudonyms``, one after another."""
 
     disclosure = Disclosure(
-        "align-rows",
+        "align-union",
         Protection.ENCRYPTED,
         "A random pseudonym for each person whom either party has",
         receiver="The number of links, rounded, and not which of its rows they are. The lead's "

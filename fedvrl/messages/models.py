@@ -66,7 +66,7 @@ class SumMask(Step[WordMatrix], need=Need.UNLINKED, by=Role.PARTNER):
         "The key to the lead's mask, and shuffled positions to add up",
     )
     returns = Disclosure(
-        "summed-mask",
+        "noisy-mask-sum",
         Protection.TOTALS,
         "The mask on the total of the lead's errors over its unlinked rows, with noise",
         coordinator="How far the lead's own model is off for its unlinked people as a group, and "

@@ -146,7 +146,7 @@ class UnmixSolution(
 ):
     disclosure = Disclosure("unmix-solution", Protection.ENCRYPTED, "The model in mixed form")
     returns = Disclosure(
-        "unmixed-solution",
+        "unmixed-model",
         Protection.TOTALS,
         "The lead's coefficients, and the partner's under masks",
         coordinator="Its own coefficients.\nFor a yes/no label, the sums of squares of the "
@@ -160,7 +160,7 @@ class KeepCoefficients(Step[None], solver=Solver.MIXED, back_end=BackEnd.TWO_PAR
     """Each party multiplies its own by ``scale``. The lead's are ``own``, the partner's masked."""
 
     disclosure = Disclosure(
-        "keep-coefficients",
+        "keep-own-coefficients",
         Protection.TOTALS,
         "Its own coefficients, and the one factor that turns them into scores",
         receiver="Its own coefficients.\nFor a numeric label, its standard deviation at the lead.",

@@ -172,5 +172,5 @@ def test_compare_says_that_rows_were_sampled_and_which_engine_ran():
     results = compare(study_of(OLD, crossed(OLD), trees=trees, holdout=0.25), ["linked-trees"])
     ran = results.methods["linked-trees"]
     assert ran.facts["trees"] == {"count": 6, "depth": 2, "rows": 500}
-    assert any("a random 500 of the 1," in warning for warning in ran.warnings)
+    assert any("a random 500 of the linked" in warning for warning in ran.warnings)
     assert "step-answers" in {entry.kind for entry in ran.transcript}

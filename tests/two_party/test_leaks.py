@@ -137,7 +137,7 @@ def lead_by_equal_keys(view):
 
 
 def lead_by_equal_pseudonyms(view):
-    matched = items(to_partner(view, "align-rows").points)[view.links.rows["bank"]]
+    matched = items(to_partner(view, "align-union").points)[view.links.rows["bank"]]
     return np.isin(items(from_partner(view, "aligned-rows").points)[:ROWS], matched)
 
 
@@ -161,7 +161,7 @@ def partner_by_equal_keys(view):
 
 
 def partner_by_equal_pseudonyms(view):
-    lead, own = items(to_partner(view, "align-rows").points).reshape(2, -1)
+    lead, own = items(to_partner(view, "align-union").points).reshape(2, -1)
     return np.isin(own[:ROWS], lead[:ROWS])
 
 
@@ -268,7 +268,7 @@ def test_whatever_is_decrypted_under_a_mask_is_as_long_as_the_mask(views):
     own, cross = view.read["insurer"]
     assert min(own.min(), cross.min()) > bound << 8
     assert view.read["bank"][0].min() > bound * solve.MIXING_UNIT << 16
-    theirs = items(to_partner(view, "keep-coefficients").masked, pair.KEY_BITS // 8)
+    theirs = items(to_partner(view, "keep-own-coefficients").masked, pair.KEY_BITS // 8)
     assert len(theirs) == 3
     assert all(len(set(value.tobytes()[16:-1])) > 20 for value in theirs)
 
@@ -278,7 +278,7 @@ def test_whatever_returns_to_a_keys_holder_has_fresh_randomness_of_full_length(v
     shares, mixed = to_partner(view, "mix-rows"), from_partner(view, "mixed-rows")
     returned = [shares.own, shares.cross, mixed.rows, mixed.counts]
     returned += [to_partner(view, "mix-columns").columns]  # as long as the locked system
-    returned += [from_partner(view, "unmixed-solution").value]
+    returned += [from_partner(view, "unmixed-model").value]
     assert len(view.fresh) == sum(map(len, returned)) / (pair.KEY_BITS // 4)
 
 

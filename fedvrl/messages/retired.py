@@ -1,0 +1,81 @@
+"""Messages that only stored transcripts hold. Their sheets must say what those runs gave away.
+
+A message that comes to reveal less gets a new name, and its old disclosure is kept here.
+"""
+
+from fedvrl.privacy.disclosure import Disclosure, Protection
+
+RETIRED = (
+    Disclosure(
+        "rekey-moments",
+        Protection.MASKED,
+        "Totals over the joined table, for it to encrypt again without seeing",
+    ),
+    Disclosure(
+        "rekeyed-moments",
+        Protection.ENCRYPTED,
+        "Totals over the joined table; the coordinator can read only the share of positive labels",
+    ),
+    Disclosure(
+        "transpose-system", Protection.MASKED, "Rotated totals, for it to rearrange without seeing"
+    ),
+    Disclosure("transposed-system", Protection.ENCRYPTED, "Rotated totals over the joined table"),
+    Disclosure(
+        "solve-rotated",
+        Protection.TOTALS,
+        "The totals over the joined table after a secret rotation, which it decrypts",
+        receiver="The totals after a secret rotation: how much the joined columns vary, and follow "
+        "the label, along their main directions, but not what those directions are.",
+    ),
+    Disclosure(
+        "rotated-solution",
+        Protection.TOTALS,
+        "The model in rotated form, and how well it fits",
+        coordinator="The share of positive labels, and how well the model fits.",
+    ),
+    Disclosure(
+        "begin-join",
+        Protection.TOTALS,
+        "How many rows or groups were matched",
+        receiver="The number of {matched}; where the lead has several rows a person, also the "
+        "number of people, rounded down. From those the lead may work out whether somebody with "
+        "unusually many rows is linked.",
+    ),
+    Disclosure(
+        "summed-mask",
+        Protection.TOTALS,
+        "The mask on the total of the lead's errors over its unlinked rows",
+        coordinator="Over the lead's rows that were not linked, its own model's total error at "
+        "seven shifts, and its squared errors. They give that group's mean label, or nearly the "
+        "size of each class however small; its weight; and the rough shape of its scores.",
+    ),
+    Disclosure(
+        "align-rows",
+        Protection.ENCRYPTED,
+        "A random pseudonym for each person whom either party has",
+        receiver="The number of links, and not which of its rows they are. The lead's number of "
+        "rows and of numeric and 0/1 terms, and roughly the most that one person weighs.",
+    ),
+    Disclosure(
+        "plan-trees",
+        Protection.TOTALS,
+        "The number of links, and how many cuts each party's columns have",
+        receiver="How many columns the other parties use and how many cuts each has, with no "
+        "names or values; and the number of classes.",
+    ),
+    Disclosure(
+        "unmixed-solution",
+        Protection.TOTALS,
+        "The lead's coefficients, and the partner's under masks",
+        coordinator="Its own coefficients, which hint at who was linked, and can name the "
+        "unlinked where they are few."
+        "\nFor a yes/no label, the sums of squares of the partner's standardised coefficients.",
+    ),
+    Disclosure(
+        "keep-coefficients",
+        Protection.TOTALS,
+        "Its own coefficients, and the one factor that turns them into scores",
+        receiver="Its own coefficients, which hint at who was linked, and can name the "
+        "unlinked where they are few.\nFor a numeric label, its standard deviation at the lead.",
+    ),
+)
