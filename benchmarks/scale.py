@@ -15,8 +15,8 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.numeric_study import write_study
 
-TYPOS = {"exact": 0.0, "clk": 0.2}
-TARGET_SECONDS = {"exact": 90, "clk": 300}
+TYPOS = {"exact": 0.0, "keys": 0.2}
+TARGET_SECONDS = {"exact": 90, "keys": 300}
 TARGET_GB = 8
 TARGET_GROWTH = 12
 
@@ -41,7 +41,7 @@ def measure(*arguments: object) -> Measured:
 
 
 def train(
-    rows: int, columns: int, linkage: str, basis: str = "linear", *, with_link: bool = False
+    rows: int, columns: int, linkage: str, basis: str = "auto", *, with_link: bool = False
 ) -> Measured:
     settings = {"basis": basis, "linkage": {"method": linkage}}
     with TemporaryDirectory() as scratch:
@@ -52,7 +52,7 @@ def train(
             ).result()
         run = measure("train", study, "--engine", "shares", "--out", Path(scratch) / "model")
         linked = ""
-        if linkage == "clk" and with_link:
+        if linkage == "keys" and with_link:
             linked = measure("link", study, "--out", Path(scratch) / "links.csv").printed
     print(f"{linkage}, {rows:,} rows of {columns} + {columns} {basis} columns:", end=" ")
     print(f"{run.seconds:.1f} s, {run.gigabytes:.1f} GB")
@@ -68,7 +68,7 @@ def train(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000, help="at each of two parties")
-    parser.add_argument("--only", choices=["exact", "clk", "wide"])
+    parser.add_argument("--only", choices=["exact", "keys", "wide"])
     parser.add_argument("--link", action="store_true", help="also show the F1 of fedvrl link")
     options = parser.parse_args()
     if options.only in (None, "exact"):
@@ -76,8 +76,8 @@ def main() -> None:
         small, large = (train(rows, 12, "exact") for rows in (options.rows // 10, options.rows))
         growth = large.seconds / small.seconds
         print(f"Ten times the rows: {growth:.1f} times the time (at most {TARGET_GROWTH})")
-    if options.only in (None, "clk"):
-        train(options.rows, 12, "clk", with_link=options.link)
+    if options.only in (None, "keys"):
+        train(options.rows, 12, "keys", with_link=options.link)
     if options.only in (None, "wide"):
         train(options.rows // 10, 32, "exact", "binned")
     print(f"Targets at a million rows: {TARGET_SECONDS} seconds, under {TARGET_GB} GB")
