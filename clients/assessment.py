@@ -8,7 +8,7 @@ import numpy as np
 
 from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.evaluation.assessor import Assessor, OwnModels, own_models
-from fedvrl.evaluation.leaks import Leak, find_leaks, rules_met
+from fedvrl.evaluation.leaks import Leak, find_leaks, presence_leaks, rules_met
 from fedvrl.evaluation.on_shares.figures import OpenedFigures
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.tasks import LEAST_OF_A_CLASS, REGRESSION, task_named
@@ -64,6 +64,8 @@ def held_out_figures(
         why = f"Too few rows are held out{new}: it takes {enough}. Hold out more under [study]."
         return HeldOutFigures(skipped=dict.fromkeys([*own, *methods], why))
     skipped = {}
+    if joint:
+        leaks += presence_leaks(study, " + ".join(study.names[1:]), joint.linked, sample.labels)
     if unmeasured or (joint and not is_enough(sample.take(joint.linked), least)):
         why = (
             "Too few of the held-out rows were linked to score it on. Check the identifiers "
@@ -112,11 +114,12 @@ def noisy_figures(
     qualities = {name: opened.alone(name) for name in (*own, BASELINE.name) if name in alone.scores}
     qualities |= {name: opened.joint(number, study.names) for number, name in enumerate(joint)}
     skipped = _untrained(study, own, alone)
-    suspects = opened.suspects(study.names)
+    suspects, linked = opened.suspects(study.names), np.clip(opened.linked, 0, 1)
     return HeldOutFigures(
         qualities=qualities,
         evaluation=opened.evaluation(),
         skipped=skipped,
+        leaks=presence_leaks(study, " + ".join(study.names[1:]), linked, opened.rows.labels),
         suspicions={name: Suspicion(probes=suspects.get(name, ())) for name in study.names[1:]},
     )
 

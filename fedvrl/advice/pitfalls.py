@@ -22,7 +22,7 @@ from fedvrl.advice.column_guess import (
 from fedvrl.advice.common_columns import equal_rows
 from fedvrl.arrays import Int64s
 from fedvrl.errors import InputError
-from fedvrl.evaluation.leaks import Leak, find_leaks
+from fedvrl.evaluation.leaks import Leak, find_leaks, presence_leaks
 from fedvrl.features.codings import Levels
 from fedvrl.features.encoding import Features
 from fedvrl.linkage import spelling
@@ -55,9 +55,11 @@ def leaks(
     for name, table in tables.items():
         if table.labels is not None:
             found += find_leaks(study, name, table.features, table.labels)
-        elif lead is not None and lead.labels is not None:
+        if lead is not None and lead.labels is not None and table is not lead:
             ours, theirs = (join[lead.name], join[name]) if join else known_pairs(lead, table)
-            found += find_leaks(study, name, table.features.iloc[theirs], lead.labels[ours])
+            found += presence_leaks(study, name, np.isin(np.arange(len(lead)), ours), lead.labels)
+            if table.labels is None:
+                found += find_leaks(study, name, table.features.iloc[theirs], lead.labels[ours])
     if study.evaluation is not None and study.label and len(tables) == len(study.names):
         for name, table in load_evaluation(study, tables).items():
             found += find_leaks(study, name, table.features, table.labels)

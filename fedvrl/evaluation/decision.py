@@ -23,6 +23,7 @@ from fedvrl.evaluation.results import (
 from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.methods import BASELINE, LINKED_TREES, LOCAL_TREES, Method, method_named
 from fedvrl.study import Study
+from fedvrl.study.sections import PERSON_ROWS
 from fedvrl.tables.io.sheet import quote
 
 _MOST_GROWTH = 100
@@ -52,10 +53,12 @@ def with_leaks(verdict: Verdict, leaks: Sequence[Leak], lead: str) -> Verdict:
     columns = [f"{quote(leak.column)} at {leak.party}" for leak in leaks]
     more = f" and {len(columns) - 3} more" if len(columns) > 3 else ""
     caution = (
-        f"The label is given away by {', '.join(columns[:3])}{more}, so these figures may not "
-        "hold in use. Add each such column to its party's ignore; or, if it really is known before "
+        f"Caution: the label is given away by {', '.join(columns[:3])}{more}, so these figures "
+        "may not hold in use. Drop each such column; or, if it really is known before "
         "the outcome, give it known_in_advance = true under [columns]."
     )
+    if any(leak.column == PERSON_ROWS for leak in leaks):
+        caution += f" {PERSON_ROWS} is how many rows a partner has of a person, if any."
     in_doubt = verdict.answer == "worth it" or any(leak.party == lead for leak in leaks)
     if in_doubt and verdict.method:
         measured = verdict.reason.partition("). ")[0] + ")." if verdict.gain else verdict.grounds

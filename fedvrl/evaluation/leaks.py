@@ -16,7 +16,7 @@ from fedvrl.features.codings import choose_cuts
 from fedvrl.learning.metrics import auc
 from fedvrl.names import find
 from fedvrl.study import Study
-from fedvrl.study.sections import TaskName
+from fedvrl.study.sections import PERSON_ROWS, TaskName
 from fedvrl.tables.io.sheet import quote
 from fedvrl.tables.parsing import cells
 
@@ -43,6 +43,7 @@ Honest predictors come near those of a value. Hardly any is blank for one outcom
 _SAMPLE = 50_000
 _MOST_VALUES = 8
 _MANY_VALUES = 20
+_PRESENCE = "whether it has a person at all nearly tells the outcome"
 
 
 class Leak(Figures):
@@ -53,6 +54,12 @@ class Leak(Figures):
     why: str
 
     def __str__(self) -> str:
+        if self.why == _PRESENCE:
+            return (
+                f"{self.party}: {_PRESENCE}, which gives the label away. Export everybody whom it "
+                "knew before the outcome. If it really is so in advance, write "
+                f"{PERSON_ROWS} = {{ known_in_advance = true }} under [columns]."
+            )
         return (
             f"{self.party}: {quote(self.column)} gives the label away: {self.why}. Add it to "
             f"ignore under [parties.{self.party}]. If it really is known before the outcome, give "
@@ -175,6 +182,19 @@ def find_leaks(study: Study, party: str, features: pd.DataFrame, labels: Any) ->
             yield marking[name].leak_at(party)
 
 
+def presence_leaks(
+    study: Study, party: str, linked: Floats | Bools, labels: Any
+) -> tuple[Leak, ...]:
+    """A partner whose rows exist for one outcome only. ``linked`` may be each row's chance."""
+    found = any(
+        _separates(linked[side].sum(), side.sum(), linked[~side].sum(), (~side).sum(), "stand-in")
+        for side in sides(labels, study.task)
+    )
+    if not found or known_in_advance(study, study.names[1], PERSON_ROWS):
+        return ()
+    return (Leak(party=party, column=PERSON_ROWS, why=_PRESENCE),)
+
+
 def auc_alone(column: "pd.Series[Any]", labels: Any, task: TaskName) -> tuple[float, bool]:
     """The AUC of this column alone, and whether one value marks much of the rarer class only.
 
@@ -232,10 +252,16 @@ def rules_met(share: Floats, labels: Any, task: TaskName) -> set[ProbeKind]:
 
 
 def behind(share: Floats, candidates: Sequence[Probe]) -> Iterator[Probe]:
-    """At the partner: the probes that by themselves make up most of its share."""
-    outputs = pd.DataFrame(share.reshape(len(share), -1))
-    outputs = outputs.loc[:, outputs.nunique() > 1]
+    """At the partner: the probes that by themselves nearly tell its share."""
+    outputs = [each for each in share.reshape(len(share), -1).T if np.ptp(each)]
     for probe in candidates:
-        scores, least = (outputs.rank(), 0.95) if probe.kind == "rank" else (outputs, 0.7)
-        if (scores.corrwith(pd.Series(probe.values)).abs() >= least).any():
+        if any(_makes_up(probe, output) for output in outputs):
             yield probe
+
+
+def _makes_up(probe: Probe, share: Floats) -> bool:
+    """A rank must follow the share. A mark must split it cleanly, and explain a quarter of it."""
+    if probe.kind == "rank":
+        return bool(abs(np.corrcoef(pd.Series(share).rank(), probe.values)[0, 1]) >= 0.95)
+    splits = abs(auc(2 * probe.values - 1, share) - 0.5) >= 0.4
+    return splits and bool(np.corrcoef(share, probe.values)[0, 1] ** 2 >= 0.25)

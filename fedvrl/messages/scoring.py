@@ -163,8 +163,7 @@ class AssessScores(Step[HeldOutFigures], need=SCORING, by=Role.LEAD, back_end=Ba
     returns = Disclosure(
         "held-out-figures",
         Protection.TOTALS,
-        "How well each model did on the held-out rows, as summary figures, and which columns give "
-        "the label away",
+        "How well each model did on the held-out rows, as summary figures",
         coordinator="How many rows were held out, and summary figures for each model.",
     )
 
@@ -185,7 +184,7 @@ class NameLeaks(Step[tuple[Leak, ...]], need=Need.SCORES, back_end=BackEnd.ANY, 
         "named-leaks",
         Protection.TOTALS,
         "The names of its columns that give the label away, if there are any",
-        coordinator="The names of any columns that give the label away.",
+        coordinator="The name of any column, the lead's included, that gives the label away.",
     )
 
     suspicion: Suspicion = Suspicion()

@@ -112,6 +112,17 @@ def evaluated(study, method, folder):
 
 
 @pytest.mark.slow
+def test_a_partner_that_has_rows_for_one_outcome_only_gives_it_away(tmp_path):
+    study = study_with(None)
+    won, shop = study.parties["bank"].data["y"], study.parties["shop"].data
+    rows = shop[(won[shop.index] == 1) | (shop.index % 12 == 0)]
+    study = study.replace(parties=study.parties | {"shop": {"data": rows}})
+    assert compare(study, "linked", engine="clear").verdict.answer == "cannot tell"
+    marked = study.replace(columns={"person_rows": {"known_in_advance": True}})
+    assert compare(marked, "linked", engine="clear").verdict.answer == "worth it"
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", [{}, {"coordinator": "bank"}], ids=["on shares", "two parties"])
 @pytest.mark.parametrize("kind", [*KINDS, None])
 def test_real_parties_find_a_partners_column(kind, mode, tmp_path):
