@@ -112,7 +112,7 @@ def _unread(
 ) -> Iterator[tuple["pd.Series[Any]", float, str]]:
     """Bounds may be meant to clip a long tail, so they must fail most of the rows."""
     if declared.categories:
-        listed = values.isin([cells.canonical(level) for level in declared.categories])
+        listed = values.isin(cells.levels(declared.categories))
         yield values.notna() & ~listed, LARGE_SHARE, "is none of its categories in many rows"
         return
     yield values.isna() & filled, LARGE_SHARE, "is no number or date in many rows"

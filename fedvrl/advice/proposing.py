@@ -22,10 +22,11 @@ from fedvrl.evaluation.leaks import LEAK_AUC, auc_alone
 from fedvrl.names import find, fold
 from fedvrl.study.definition import MAX_PARTIES, check_party_name
 from fedvrl.study.sections import TaskName
+from fedvrl.study.toml import toml_value
 from fedvrl.tables import id_columns
 from fedvrl.tables.io.reading import read_sheet
 from fedvrl.tables.io.sheet import listing, quote
-from fedvrl.tables.outcomes import Labels, choose_task, read_label, suggest_positive
+from fedvrl.tables.outcomes import Labels, choose_task, read_label, suggest_positive, undecided
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.columns import ColumnReader
 
@@ -100,11 +101,16 @@ def _with_labels(
         raise InputError(f"None of the files has a column {quote(label)}.{hint}")
     lead, label = holders[0], headers[holders[0].name] or label
     proposal = Proposal(label, positive, [lead, *(party for party in parties if party is not lead)])
-    proposal.task = choose_task(lead.sheet, label, positive, task)
+    missing = undecided(lead.sheet, label, positive)
+    proposal.task = choose_task(lead.sheet, label, positive, task, missing)
+    if proposal.task == "regression":
+        missing = []
+    elif missing:
+        proposal.missing[label] = list(map(toml_value, missing))
     if (
         positive is None
         and proposal.task == "binary"
-        and (rarer := suggest_positive(lead.sheet, label))
+        and (rarer := suggest_positive(lead.sheet, label, missing))
     ):
         proposal.positive = rarer
         proposal.notes.append(f"The rarer label, {quote(rarer)}, is taken for the positive one.")
@@ -115,6 +121,7 @@ def _with_labels(
                 headers[party.name] or "",
                 proposal.task,
                 proposal.positive,
+                missing,
             )
         except InputError as error:
             if party is lead:

@@ -6,17 +6,17 @@ from typing import Any
 from numba.core.caching import FunctionCache
 
 
-class MendingCache(FunctionCache):
+class MendingCache(FunctionCache):  # type: ignore[misc]
     """What cannot be loaded is compiled afresh, and what cannot be saved is not kept."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+            return super().load_overload(sig, target_context)
         except Exception:  # whatever numba's reader met
             with suppress(OSError):
-                self.flush()  # type: ignore[no-untyped-call]
+                self.flush()
             return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(Exception):  # it reads the index first, which may be past mending
-            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+            super().save_overload(sig, data)

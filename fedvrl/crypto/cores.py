@@ -135,9 +135,9 @@ def _dispatcher(function: Callable[..., Any], *signature: object, **options: obj
 
     from fedvrl.crypto.compile_cache import MendingCache
 
-    dispatcher: Any = numba.njit(nogil=True, **options)(function)  # type: ignore[call-overload]
+    dispatcher: Any = numba.njit(nogil=True, **options)(function)
     with suppress(RuntimeError):
-        dispatcher._cache = MendingCache(function)  # type: ignore[no-untyped-call]
+        dispatcher._cache = MendingCache(function)
     for types in signature:
         dispatcher.compile(types)
         dispatcher.disable_compile()

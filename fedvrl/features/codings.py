@@ -21,8 +21,8 @@ from fedvrl.records import Record
 from fedvrl.study import Column, Study
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.cells import Text
-from fedvrl.tables.parsing.columns import Form
 from fedvrl.tables.parsing.dates import iso
+from fedvrl.tables.parsing.forms import Form
 from fedvrl.tables.parsing.stand_ins import numbers_of
 
 FULL_SCALE = 2**15 - 1
@@ -273,7 +273,7 @@ def fit_levels(name: str, text: cells.Text, study: Study, most: int | None = Non
     tally = tally.filter(pc.greater_equal(tally.field("counts"), least))
     counts: dict[str | None, int] = {row["values"]: row["counts"] for row in tally.to_pylist()}
     if declared:
-        allowed = {None, *map(cells.canonical, (*(declared.categories or ()), *missing))}
+        allowed = {None, *cells.levels(declared.categories or ()), *map(cells.canonical, missing)}
         counts = {level: count for level, count in counts.items() if level in allowed}
     kept = sorted(counts, key=lambda level: (-counts[level], level is None, level))
     kept = kept[: most or (None if declared else MAX_LEVELS)]
@@ -291,9 +291,10 @@ def public_coding(name: str, column: Column, study: Study) -> Coding:
         "column": name,
         "dates": column.dates,
         "stand_ins": study.missing(name),
+        "form": Form.declared(column),
     }
     if column.categories:
-        levels = tuple(dict.fromkeys(map(cells.canonical, column.categories)))
+        levels = tuple(dict.fromkeys(cells.levels(column.categories)))
         return Levels(column=name, levels=levels, other=len(levels))
     if column.bounds is None or (column.cuts and study.basis == "binned"):
         cuts = column.cuts or ()

@@ -34,7 +34,8 @@ from fedvrl.study.sections import PERSON_ROWS
 from fedvrl.study.toml import toml_key
 from fedvrl.tables.io.sheet import Sheet, counted, listing, quote
 from fedvrl.tables.parsing import cells
-from fedvrl.tables.parsing.columns import ColumnReader, Form
+from fedvrl.tables.parsing.columns import ColumnReader
+from fedvrl.tables.parsing.forms import Form
 from fedvrl.tables.party import PartyTable
 
 MAX_TERMS = 4_000
@@ -149,7 +150,7 @@ class Features(Record):
         if twice := [header for header in found.values() if headers.count(header) > 1]:
             raise InputError(f"The rows to score have two columns {quote(twice[0])}. Drop one.")
         pairs = [(coding, found[coding.column]) for coding in self.codings]
-        forms = {header: c.form for c, header in pairs if not isinstance(c, Levels) and c.form}
+        forms = {h: c.form or Form("number") for c, h in pairs if not isinstance(c, Levels)}
         reader = ColumnReader(Sheet("The rows to score", frame=frame), forms)
         for coding, header in pairs:
             if isinstance(coding, Levels):

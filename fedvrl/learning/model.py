@@ -85,6 +85,8 @@ class Model:
         frames = {name: _own_columns(joined, name) for name in self.parts}
         for name, part in self.parts.items():
             _require_merged(part, frames[name])
+            if part.profile:
+                frames[name] = part.profile.of_joined(frames[name], name)
         return self.joint_scores(frames)
 
     def one_row_each(self, study: Study, party: str, data: Source | None = None) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fedvrl.arrays import Bools, Int64s
 from fedvrl.errors import PublicInputError
-from fedvrl.linkage import dates, kinds, schema, spelling
+from fedvrl.linkage import dates, day_counts, kinds, schema, several, spelling
 from fedvrl.linkage.identifiers import CleanCells, Identifier, LinkSettings, Profile, combinations
 from fedvrl.study.sections import Linkage
 from fedvrl.tables.parsing import normalise
@@ -86,6 +86,8 @@ def standardise(column: "pd.Series[str]", identifier: Identifier, party: str) ->
     match identifier.kind:
         case "date":
             order = identifier.orders.get(party, "ymd")
+            if epoch := identifier.epochs.get(party):
+                values = day_counts.as_dates(values, epoch)
             century, day_month = identifier.century, identifier.day_month
             return cells.respelled(
                 dates.canonical(values, order, century=century, day_month=day_month)
@@ -151,7 +153,18 @@ class Preparation:
     )
 
     def describe(self, table: PartyTable, linkage: Linkage) -> list[Profile]:
-        return schema.describe(table.identifiers, linkage, table.people)
+        """Of lists, the first values are described."""
+        frame = table.identifiers
+        most = {name: several.most_in(frame[name]) for name in linkage.identifiers}
+        frame = frame.assign(**{n: several.apart(frame[n], 1)[0] for n in most if most[n]})
+        profiles = []
+        for name, profile in zip(most, schema.describe(frame, linkage, table.people), strict=True):
+            update: dict[str, object] = {"several": most[name]}
+            named = name not in linkage.kinds and kinds.is_named_a_date(name)
+            if profile.kind == "date" or (named and profile.kind == "code"):
+                update |= day_counts.describe(frame[name], profile)
+            profiles.append(profile.model_copy(update=update))
+        return profiles
 
     def agree(
         self, linkage: Linkage, profiles: Mapping[str, Sequence[Profile]]
@@ -177,12 +190,22 @@ class Preparation:
         if not (identifiers and len(table)):
             columns = [CleanCells([], np.empty(0, np.int64)) for _ in identifiers]
             return Prepared(columns, people, np.ones(people.max(initial=-1) + 1, bool))
-        cleaned = clean(table.identifiers, identifiers, table.name, known)
+        frame = table.identifiers
+        split = {
+            i.column: several.apart(frame[i.column], i.several) for i in identifiers if i.several
+        }
+        first = frame.assign(**{name: values[0] for name, values in split.items()})
+        cleaned = clean(first, identifiers, table.name, known)
         records = cleaned.by_person(people)
         columns, enough = records.columns, records.identifiable
-        if not enough.all():
-            kept = np.where(enough, np.arange(len(enough)), -1)
-            columns = [cells.take(kept) for cells in columns]
+        kept = np.where(enough, np.arange(len(enough)), -1)
+        columns = [cells if enough.all() else cells.take(kept) for cells in columns]
+        for place, identifier in enumerate(identifiers):
+            if later := [
+                clean(nth.to_frame(), [identifier], table.name, known).by_person(people).columns[0]
+                for nth in split.get(identifier.column, [])[1:]
+            ]:
+                columns[place] = several.together([columns[place], *(c.take(kept) for c in later)])
         blank = np.all([~cells.filled for cells in columns], axis=0)
         thin = int(np.sum((~enough & ~records.blank)[people]))
         return Prepared(columns, people, blank, thin, int(cleaned.placeholders.any(axis=0).sum()))

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from itertools import islice, product
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from fedvrl.linkage.encodings import Codes, Encodings, Pairs, byte_order, repeat
 from fedvrl.linkage.identifiers import CleanCells, Identifier
 from fedvrl.linkage.linker import Linker
 
+_MOST_HASHES = 64
 _HOUSEHOLD = 20
 """A hash that more of a partner's people have is no evidence, and would multiply the pairs."""
 
@@ -21,10 +23,12 @@ class ExactLinker(Linker):
 
     words = 2
     checks_agreement = True
+    links_lists = True
 
     def fitted(self, identifiers: Sequence[Identifier]) -> Linker:
-        lists = {place for identifier in identifiers for place in identifier.lists}
-        return AnyOfLinker(max(lists) + 1) if lists else self
+        return (
+            AnyOfLinker(identifiers) if any(i.lists or i.several > 1 for i in identifiers) else self
+        )
 
     def encode(
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
@@ -52,29 +56,41 @@ class ExactLinker(Linker):
 class AnyOfLinker(Linker):
     """One hash for each list of ``any_of``, if the row has all of that list's columns.
 
+    Where cells hold several values, there is a hash for each choice among them.
     A row gets the partner's row with which it has the most hashes in common. If several have as
     many, as a household with one phone may, it gets none.
     """
 
     checks_agreement = True
 
-    def __init__(self, lists: int) -> None:
-        self.words = 2 * lists
+    def __init__(self, identifiers: Sequence[Identifier]) -> None:
+        lists = max((place + 1 for i in identifiers for place in i.lists), default=0)
+        used = [
+            [n for n, i in enumerate(identifiers) if place in i.lists or i.must_agree]
+            for place in range(lists)
+        ]
+        self._hashes = [
+            (place, dict(zip(columns, values, strict=True)))
+            for place, columns in enumerate(used or [[*range(len(identifiers))]])
+            for values in islice(
+                product(*(range(max(1, identifiers[n].several)) for n in columns)), _MOST_HASHES
+            )
+        ]
+        self.words, self._listed = 2 * len(self._hashes), bool(lists)
 
     def encode(
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
     ) -> Codes:
         parts = []
-        for place in range(self.words // 2):
-            used = [n for n, i in enumerate(identifiers) if place in i.lists or i.must_agree]
-            part = hashes(
-                [columns[n] for n in used],
-                [identifiers[n] for n in used],
-                derive_key(key, f"exact/{place}"),
-                2,
-            )
-            listed = [columns[n].filled for n in used if place in identifiers[n].lists]
-            parts.append(part * np.all(listed, axis=0)[..., None])
+        for place, values in self._hashes:
+            cells = {n: CleanCells(columns[n].values, columns[n].nth(v)) for n, v in values.items()}
+            its = [*cells.values()], [identifiers[n] for n in cells]
+            if self._listed:
+                part = hashes(*its, derive_key(key, f"exact/{place}"), 2)
+            else:
+                part = ExactLinker().encode(*its, key)
+            needed = [cells[n].filled for n in cells if values[n] or place in identifiers[n].lists]
+            parts.append(part * np.all(needed, axis=0)[..., None])
         return np.hstack(parts)
 
     def match(self, lead: Encodings, partner: Encodings, threshold: float | None) -> Pairs:
@@ -85,17 +101,16 @@ class AnyOfLinker(Linker):
         return self._best(new, partner, ("lead",))
 
     def _best(self, lead: Encodings, partner: Encodings, sides: Sequence[str]) -> Pairs:
-        def of(file: Encodings, side: str, word: int) -> pd.DataFrame:
-            table = pd.DataFrame(file.codes[:, word : word + 2], columns=["high", "low"])
+        def of(file: Encodings, side: str) -> pd.DataFrame:
+            """The lists' hashes are under different keys, so all go in one table."""
+            table = pd.DataFrame(file.codes.reshape(-1, 2), columns=["high", "low"])
             table = table[table.any(axis=1)].reset_index(names=side)
+            table[side] //= len(self._hashes)
             if side == "lead":
                 return table
             return table[table.groupby(["high", "low"])[side].transform("size") <= _HOUSEHOLD]
 
-        agreeing = pd.concat(
-            of(lead, "lead", word).merge(of(partner, "partner", word))
-            for word in range(0, self.words, 2)
-        )
+        agreeing = of(lead, "lead").merge(of(partner, "partner"))
         pairs = agreeing.groupby(["lead", "partner"]).size().reset_index(name="lists")
         for side in sides:
             pairs = pairs[pairs["lists"] == pairs.groupby(side)["lists"].transform("max")]

@@ -17,6 +17,13 @@ from fedvrl.tables.parsing import normalise
 from fedvrl.tables.party import PartyTable
 
 
+class Format2(Preparation):
+    """It knows no lists in a cell, and no counts of days but a spreadsheet's."""
+
+    def describe(self, table: PartyTable, linkage: Linkage) -> list[Profile]:
+        return schema.describe(table.identifiers, linkage, table.people)
+
+
 class Format1(Preparation):
     placeholders_found = (
         "At least {rows} have a placeholder or too little in their identifiers. A model from an "
@@ -52,7 +59,7 @@ class Format1(Preparation):
 
 
 def preparation(format: Format) -> Preparation:
-    return Format1() if format == 1 else Preparation()
+    return Format1() if format == 1 else Format2() if format == 2 else Preparation()
 
 
 def link_format(model_format: int) -> Format:

@@ -13,11 +13,15 @@ from fedvrl.linkage.dates import Order
 from fedvrl.linkage.encodings import BITS, MOST_KEYS
 from fedvrl.records import Record
 from fedvrl.study.sections import IdentifierKind
+from fedvrl.tables.parsing.epochs import Name as Epoch
 
 Format = Literal[1, 2, 3]
 """The version of the encoding, and of the default linker. A stored model keeps its own for good."""
 
 FORMAT: Format = 3
+
+MOST_VALUES = 8
+"""Of a list in one cell, the values that are linked on."""
 
 Kind = IdentifierKind
 Detail = Literal["case", "punctuation", "zeros"]
@@ -38,7 +42,9 @@ class Profile(Record):
     agree, and ``size`` is log2 of their number, both to the nearest bit. ``orders`` are the ways
     that its dates may be written, and ``country`` is the calling code of most of its international
     phone numbers. Its keys are written with the details ``used``, and some differ by nothing but
-    those ``needed``. ``rounded`` says that most of them have lost digits.
+    those ``needed``. ``rounded`` says that most of them have lost digits. A cell holds up to
+    ``several`` values, or with 0 no list. Dates that are counts fit the ``epochs``; under the first
+    of those, or as they are written, ``years`` has their first, fifth and ninth decile.
     """
 
     kind: Kind | None
@@ -52,6 +58,9 @@ class Profile(Record):
     needed: tuple[Detail, ...] = Field(default=(), max_length=3)
     rounded: bool = False
     parts: Parts = ()
+    several: int = Field(default=0, ge=0, le=MOST_VALUES)
+    epochs: tuple[Epoch, ...] = Field(default=(), max_length=4)
+    years: tuple[()] | tuple[int, int, int] = ()
 
 
 class Identifier(Record):
@@ -64,7 +73,8 @@ class Identifier(Record):
     ``information`` is the least of the parties', and ``size`` the greatest. Of a ``whole`` value
     only equality counts. ``free_text`` is the only identifier, and keeps its spaces. ``lists``
     numbers the lists of ``any_of`` that hold the column. A row sends so many match ``keys``; or,
-    with 0, all those of ``parts``.
+    with 0, all those of ``parts``. A cell holds up to ``several`` values, or with 0 no list. The
+    parties in ``epochs`` have dates as counts.
     """
 
     column: str
@@ -83,6 +93,8 @@ class Identifier(Record):
     lists: tuple[Annotated[int, Field(ge=0, lt=64)], ...] = ()
     parts: Parts = ()
     keys: int = Field(default=0, ge=0, le=MOST_KEYS)
+    several: int = Field(default=0, ge=0, le=MOST_VALUES)
+    epochs: dict[str, Epoch] = Field(default_factory=dict)
 
 
 class LinkSettings(Record):
@@ -105,10 +117,18 @@ class LinkSettings(Record):
 
 @dataclass(frozen=True)
 class CleanCells:
-    """A column as its distinct values: row ``i`` holds ``values[index[i]]``. A blank is ``""``."""
+    """A column as its distinct values: row ``i`` holds ``values[index[i]]``. A blank is ``""``.
+
+    Of cells that hold lists, ``index`` has the first values, and ``more`` the second and so on.
+    """
 
     values: list[str]
     index: Int64s
+    more: tuple[Int64s, ...] = ()
+
+    def nth(self, place: int) -> Int64s:
+        """The ``index`` of each row's value at that place. A column without lists has just one."""
+        return (self.index, *self.more)[min(place, len(self.more))]
 
     @classmethod
     def of(cls, column: "pd.Series[str]") -> Self:
@@ -141,7 +161,7 @@ class CleanCells:
 
     @property
     def counts(self) -> Int64s:
-        return np.bincount(self.index, minlength=len(self.values))
+        return np.bincount(np.concatenate([self.index, *self.more]), minlength=len(self.values))
 
     @property
     def lengths(self) -> Int64s:

@@ -26,7 +26,7 @@ _DIALLED = re.compile(r"[\d\W]{7}")
 _ORGANISATION = re.compile(r"compan|organi[sz]ation|employer|business|firm|supplier|vendor")
 _ADDRESS = re.compile(r"addr|adres|street|strasse|direccion")
 
-_NEVER_REAL = re.compile(
+NEVER_REAL = re.compile(
     r"(unknown|unk|not ?(known|given|provided|available|applicable|stated|supplied)|missing|none"
     r"|no ?(e?mail|name|phone|address)|noreply|redacted|withheld|refused|anonymous|dummy|tbc|tbd"
     r"|unbekannt|inconnue?|desconocid[oa]|onbekend|sconosciuto|x{3,})(@.*)?"
@@ -81,6 +81,10 @@ class ColumnSample:
 
     def share(self, test: Callable[[str], object]) -> float:
         return float(np.mean([bool(test(value)) for value in self.values[:_SMALL_SAMPLE]]))
+
+
+def is_named_a_date(header: str) -> bool:
+    return bool(_DATE.search(normalise.text(header)))
 
 
 def kind_of(column: "pd.Series[str]") -> Kind | None:
@@ -188,7 +192,7 @@ def find_placeholders(
         )
         rows = cells.counts
         placeholder = (common & personal) | (2 * np.bincount(cells.index, nobody, len(real)) > rows)
-        placeholder |= np.fromiter(map(_NEVER_REAL.fullmatch, map(str.lower, cells.values)), bool)
+        placeholder |= np.fromiter(map(NEVER_REAL.fullmatch, map(str.lower, cells.values)), bool)
         if "0" in cells.values and np.median(cells.lengths) > _SERIAL_DIGITS:
             placeholder[cells.values.index("0")] = True  # a code of zeros, once they are dropped
         seen = rows if len(columns) == 1 and people is None else counts

@@ -62,6 +62,9 @@ class Linker(ABC):
     reads_features: bool = False
     """Whether it links on the shared columns, so that its links tell of their values."""
 
+    links_lists: bool = False
+    """Whether it links on any of the values in a cell. If not, it gets only the first."""
+
     score_of_equals: float = 1.0
     """The score that rows with the same identifiers reach, and few others."""
 

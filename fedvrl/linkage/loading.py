@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
@@ -68,12 +69,19 @@ def open_for_scoring(
     The table's ``notes`` name each column that has changed. A model with no profile was trained
     on rows as they stood, so a partner's are not merged for it.
     """
-    file = PartyFile(study, party, data, training=False, use_truth=False)
+    open_file = partial(PartyFile, study, party, data, training=False, use_truth=False)
+    file = open_file()
 
     def read(profile: TableProfile | None) -> PartyTable:
-        table = file.rows_to_score(profile.forms if profile else {})
+        released = profile is None or profile.reading == 1
+        source = open_file(released=True) if released else file
+        table = source.rows_to_score(
+            profile.forms if profile else {}, profile.spans if profile else {}
+        )
         if profile and profile.merged:
             table = by_person(study, table, count=profile.counted)
+        if profile:
+            profile.require_levels(table.features, party, study)
         changes = profile.changes(table) if profile and profile.features else blank_columns(table)
         return replace(table, notes=(*table.notes, *(f"{party}: {line}" for line in changes)))
 

@@ -28,6 +28,7 @@ class KeyLinker(Linker):
 
     checks_agreement = True
     encodes_whole_files = True
+    links_lists = True
     proposes = True
     serves_two_parties = True
     score_of_equals = 0.7
@@ -55,7 +56,10 @@ class KeyLinker(Linker):
         most, first = identifiers[0].keys, identifiers[0]
         keys = usable_keys(identifiers, proposed)
         keys = keys[: _PLANNED * most] if most else keys or [{i.column: WHOLE for i in identifiers}]
-        count = most if first.free_text and not first.must_agree else min(most, len(keys) + 1)
+        if (values := row_keys.most_values(identifiers)) > 1:
+            keys = keys or [{i.column: WHOLE for i in identifiers}]
+        count = min(most, values * len(keys) + 1)
+        count = most if first.free_text and not first.must_agree else count
         return tuple(
             i.model_copy(update={"keys": count, "parts": tuple(k.get(i.column, "") for k in keys)})
             for i in identifiers

@@ -49,7 +49,7 @@ def of_file(columns: Sequence[CleanCells], identifiers: Sequence[Identifier]) ->
     else:
         parts, needed = _Parts(columns, identifiers), needed_bits(people)
         own = [cells.index for cells in columns]
-        sent, *strangers = _first_unique(*parts.rare(own, needed), keys, people)
+        sent, *strangers = _first_unique(*parts.of_rows(needed), keys, people)
         rng, order = np.random.default_rng(0), np.argsort(whole)[len(whole) - people :]
         apart = [values[rng.permutation(order)[:_SHUFFLED]] for values in own]
         strangers.append(_first_unique(*parts.rare(apart, needed), keys, len(apart[0]))[1])
@@ -65,7 +65,7 @@ def of_new_rows(columns: Sequence[CleanCells], identifiers: Sequence[Identifier]
     if _is_text(identifiers):
         words = _of_text(columns[0], identifiers)
     else:
-        words = _Parts(columns, identifiers).every()
+        words = _Parts(columns, identifiers).of_rows(0)[0]
     whole = whole_rows(columns, identifiers)
     copies = [_copy(whole, number) for number in range(_copies(identifiers))]
     words = np.sort(np.column_stack([words, *copies]), axis=1)
@@ -75,8 +75,17 @@ def of_new_rows(columns: Sequence[CleanCells], identifiers: Sequence[Identifier]
 
 def candidate_count(identifiers: Sequence[Identifier]) -> int:
     """The width of ``of_new_rows``."""
-    own = _text_count(identifiers) if _is_text(identifiers) else len(identifiers[0].parts)
+    own = (
+        _text_count(identifiers)
+        if _is_text(identifiers)
+        else len(identifiers[0].parts) * most_values(identifiers)
+    )
     return own + _copies(identifiers)
+
+
+def most_values(identifiers: Sequence[Identifier]) -> int:
+    """A row has the plan's keys once for each value of its longest list."""
+    return max(1, *(identifier.several for identifier in identifiers))
 
 
 def _is_text(identifiers: Sequence[Identifier]) -> bool:
@@ -113,8 +122,16 @@ class _Parts:
                 hashes = parts.hashes(name)
                 self._parts.append((place, takers, hashes, parts.rarity(hashes)))
 
-    def every(self) -> Codes:
-        return self.rare([cells.index for cells in self._columns], 0)[0]
+    def of_rows(self, needed: float) -> tuple[Codes, Bools]:
+        """``rare`` for the file's rows, with each key for each of a list's values in turn."""
+        places = range(1 + max(len(cells.more) for cells in self._columns))
+        each = [self.rare([cells.nth(n) for cells in self._columns], needed) for n in places]
+        if len(each) == 1:
+            return each[0]
+        words, rare = (np.stack(arrays, axis=2) for arrays in zip(*each, strict=True))
+        for n in places[1:]:
+            words[..., n] *= (words[..., :n] != words[..., n, None]).all(axis=2)
+        return words.reshape(len(words), -1), (rare & (words > 0)).reshape(len(words), -1)
 
     def rare(self, values: Sequence[Int64s], needed: float) -> tuple[Codes, Bools]:
         """For rows with these values of each column: the keys, and which are rare enough.

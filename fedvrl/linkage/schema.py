@@ -17,7 +17,7 @@ import pandas as pd
 
 from fedvrl.arrays import Int64s
 from fedvrl.errors import PublicInputError
-from fedvrl.linkage import kinds, spelling
+from fedvrl.linkage import day_counts, kinds, spelling
 from fedvrl.linkage.encodings import BITS
 from fedvrl.linkage.identifiers import CleanCells, Identifier, Kind, Profile, Script, combinations
 from fedvrl.study.sections import Linkage
@@ -110,7 +110,7 @@ def asks_only_for_agreed_hashes(identifiers: Sequence[Identifier], linkage: Link
 
 def lost_digits(column: str, which: str = "its numbers") -> str:
     return (
-        f"{column} has lost digits: a spreadsheet rounded {which}, as in "
+        f"{column} has lost digits: a spreadsheet or floating point rounded {which}, as in "
         "1.23457E+11, so they no longer tell people apart and are not linked on. Export the "
         "column again from its source, as text."
     )
@@ -198,6 +198,7 @@ def agree_on_columns(
             bits=bits,
             information=least[column],
             size=max(profile.size for profile in seen.values()),
+            several=max(profile.several for profile in seen.values()),
             country=mode([p.country for p in seen.values() if p.country] or [None]),
         )
         if identifier.kind == "date":
@@ -263,7 +264,8 @@ def _with_date_layout(
         party: next((o for o in profile.orders if o != "ymd" or party not in doubtful), "ymd")
         for party, profile in seen.items()
     }
+    epochs = day_counts.agree(identifier.column, seen, warnings)
     century = all(profile.century for profile in seen.values())
     return identifier.model_copy(
-        update={"orders": orders, "century": century, "day_month": not doubtful}
+        update={"orders": orders, "century": century, "day_month": not doubtful, "epochs": epochs}
     )

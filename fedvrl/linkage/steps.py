@@ -22,6 +22,8 @@ from fedvrl.linkage.links import Links, assemble, cautions
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
+_HOW_WRITTEN = ("orders", "century", "epochs", "years", "several")
+
 
 def check_study(study: Study, *, within_classes: bool = False, private: bool = False) -> None:
     """Raise an ``InputError`` if the study lacks what its linkage needs."""
@@ -77,7 +79,7 @@ def agree(
     """The coordinator's first step: the settings for all, and warnings.
 
     ``new_rows`` is for scoring with a model that was trained without linkage. The lead's rows may
-    then be very few, so they decide nothing but how its dates are read.
+    then be very few, so they decide nothing but how its dates and lists are read.
     """
     columns = study.linkage.identifiers
     for name, own in described.items():
@@ -86,7 +88,7 @@ def agree(
     profiles = dict(described)
     if new_rows:
         profiles[study.lead] = tuple(
-            theirs.model_copy(update={"orders": ours.orders, "century": ours.century})
+            theirs.model_copy(update={key: getattr(ours, key) for key in _HOW_WRITTEN})
             for ours, theirs in zip(profiles[study.lead], profiles[study.names[1]], strict=True)
         )
     identifiers, warnings = preparation(format).agree(study.linkage, profiles)
@@ -94,6 +96,14 @@ def agree(
     if identifiers:
         proposed = {c: p.parts for c, p in zip(columns, profiles[study.names[1]], strict=True)}
         linker = find_linker(method)
+        for column in (i.column for i in identifiers if i.several > 1 and not linker.links_lists):
+            problem = (
+                f'"{column}" holds lists, and {method} links on their first values only. '
+                'To link on all of them, set method = "keys" under [linkage].'
+            )
+            if all(i.kind in ("code", "phone", "email") for i in identifiers):
+                raise PublicInputError(problem)
+            warnings.append(problem)
         identifiers = _with_keys(identifiers, study, format) if linker.proposes else identifiers
         identifiers = linker.planned(identifiers, proposed)
     settings = LinkSettings(format=format, method=method, identifiers=identifiers)

@@ -37,7 +37,7 @@ from fedvrl.names import find
 from fedvrl.privacy.gaussian import add_noise, noise_scale
 from fedvrl.privacy.guarantee import public_features, require_public_knowledge
 from fedvrl.study import Column, Study
-from fedvrl.tables.parsing.cells import canonical
+from fedvrl.tables.parsing.cells import levels as levels_of
 from fedvrl.tables.party import PartyTable
 
 MOST_LEVELS = 64
@@ -277,7 +277,7 @@ class BlockCells:
                 values = shared[name].to_numpy(np.float64, na_value=np.nan)
                 cells = cells * count + np.searchsorted(_cuts(column, count), values)
             else:
-                levels = [canonical(level) for level in column.categories or ()]
+                levels = levels_of(column.categories or ())
                 bins = {level: at * count // len(levels) for at, level in enumerate(levels)}
                 found = shared[name].map(bins).fillna(count - 1)
                 cells = cells * count + found.to_numpy(np.int64)

@@ -125,8 +125,8 @@ def _against(
         limit = dates.from_digits(np.array([limit]))[0]
     if is_date:  # 2024 and 202401 are a year and a month, and no other short number is a date
         plain = cells.matches(cells.written(sheet.frame[header]), r"^-?\d{1,7}([.,]\d*)?$")
-        periods = np.fmin(dates.from_digits(times * 100 + 1), dates.from_digits(times * 1e4 + 101))
-        times = np.where(plain, periods, times)
+        if sheet.per_cell or sheet.released or (plain | np.isnan(times)).all():
+            times = np.where(plain, dates.from_periods(times), times)
         if not sheet.per_cell and np.isnan(times).all():
             raise InputError(
                 f"{key} has a date, but {quote(header)} in {sheet.name} holds no dates. Give it a "

@@ -1,33 +1,99 @@
 """The columns that name rows and people: the id, the truth, ``person`` and the identifiers."""
 
+import math
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fedvrl.arrays import Int64s
+from fedvrl.arrays import Bools, Int64s
+from fedvrl.errors import PublicInputError
 from fedvrl.tables.io.sheet import Sheet, counted, quote
 from fedvrl.tables.parsing import cells, dates, normalise, stand_ins
 from fedvrl.tables.parsing.cells import Text
 
+_ENOUGH = 20
+_ZONES = 6
+_SCIENTIFIC = r"^\d[.,](\d+[eE]\+(1[5-9]|[2-9]\d)|\d{1,5}[eE]\+1\d|\d\dE\+\d\d)$"
+"""With fewer digits than the number had."""
+
+_STAMP = r"^(\d{4}-\d\d-\d\d)[T ](\d\d:(?:00|15|30|45))(?::00(?:\.0+)?)? ?(?:Z|UTC|\+00:?0{0,2})?$"
+
 
 def identifier(sheet: Sheet, headers: Sequence[str], missing: Sequence[str]) -> Text:
     """The cells under ``headers`` as one text, with "" for a blank or a stand-in."""
-    whole = cells.joined(_present(sheet, header, missing) for header in headers)
+    parts = [_present(sheet, header, missing) for header in headers]
+    if not (sheet.released or sheet.per_cell):
+        parts = list(map(_local_days, parts))
+    whole = cells.joined(parts)
     return pc.fill_null(stand_ins.blanked(whole, missing if len(headers) > 1 else ()), "")
 
 
 def _present(sheet: Sheet, header: str, missing: Sequence[str]) -> Text:
-    return stand_ins.blanked(cells.present(cells.written(sheet.frame[header]), names=True), missing)
+    column = sheet.frame[header]
+    text = stand_ins.blanked(cells.present(cells.written(column), names=True), missing)
+    if sheet.released:
+        return text
+    text, rounded = cells.unmarked(text), _rounded(column, text, by_others=not sheet.per_cell)
+    if not rounded.any():
+        return text
+    # As a spreadsheet shows it, which is how all else knows a number that has lost digits.
+    shown = [f"{float(value):.2E}" for value in text.filter(rounded).to_pylist()]
+    return pc.replace_with_mask(text, pa.array(rounded), pa.array(shown, text.type))
+
+
+def _rounded(column: "pd.Series[Any]", text: Text, *, by_others: bool) -> Bools:
+    """Whole numbers too long for the floating point in which they are kept, or once were.
+
+    Those that were are known ``by_others``: all of them are exact in it, and use its last bit.
+    """
+    if column.dtype.kind == "f":
+        limit = 2.0 ** (24 if getattr(column.dtype, "itemsize", 8) == 4 else 53)
+        sizes = np.abs(column.to_numpy(np.float64, na_value=np.nan))
+        return np.asarray((sizes > limit) & cells.flags(text.is_valid()))
+    long = cells.flags(pc.greater(pc.binary_length(text), 15))
+    if by_others and long.sum() >= _ENOUGH:
+        long &= cells.matches(text, r"^(\d{17,38}|9[1-9]\d{14})(\.0*)?$")
+        some = {Decimal(value) for value in text.filter(long)[:500].to_pylist()}
+        exact = [float(value) for value in some if Decimal(float(value)) == value]
+        odd = sum(value / math.ulp(value) % 2 for value in exact)
+        if len(exact) >= max(_ENOUGH, 0.95 * len(some)) and odd > len(exact) / 4:
+            return long
+    return np.zeros(len(text), dtype=bool)
+
+
+def _local_days(text: Text) -> Text:
+    """Dates whose local midnight was saved in UTC, as 23:00 of the day before, on their own day.
+
+    They show it by having only a few times of day, all on the quarter hour.
+    """
+    timed = cells.flags(pc.match_substring(text, ":"))
+    if not timed.any():
+        return text
+    stamps = cells.series(text).str.extract(_STAMP)
+    clocks = stamps[1].dropna()
+    evening = (stamps[1] >= ("11:00" if {"11:00", "12:00"} <= set(clocks) else "13:00")).to_numpy()
+    if len(clocks) < 0.9 * timed.sum() or clocks.nunique() > _ZONES or not evening.any():
+        return text
+    days = pd.to_datetime(stamps[0][evening], format="%Y-%m-%d", errors="coerce")
+    later = (days + pd.Timedelta(days=1).as_unit("s")).to_numpy("datetime64[D]").astype(str)
+    later = np.where(days.isna(), stamps[0][evening], later)
+    return pc.replace_with_mask(text, pa.array(evening), pa.array(later, text.type))
 
 
 def people(sheet: Sheet, header: str, missing: Sequence[str]) -> Int64s:
     """One number for each value of ``person``, as written. A blank is a person of its own."""
     text = _present(sheet, header, missing)
-    _note_rounded(sheet, header, text)
+    if _note_rounded(sheet, header, text) and not (sheet.per_cell or sheet.released):
+        raise PublicInputError(
+            f"{quote(header)} has lost digits, as in 1.23E+15, so person would merge strangers. "
+            "Export the column again from its source, as text."
+        )
     numbers = pd.factorize(cells.series(text))[0].astype(np.int64)
     if blank := int((numbers < 0).sum()):
         numbers[numbers < 0] = numbers.max() + 1 + np.arange(blank)
@@ -70,12 +136,13 @@ def truth(sheet: Sheet, header: str, party: str) -> NDArray[Any]:
     return truth
 
 
-def _note_rounded(sheet: Sheet, header: str, text: Text) -> None:
-    if cells.matches(text, r"^\d[.,]\d+[eE]\+\d\d$").any():
+def _note_rounded(sheet: Sheet, header: str, text: Text) -> bool:
+    if found := bool(cells.matches(text, _SCIENTIFIC).any()):
         sheet.note(
-            f"{quote(header)} has codes that a spreadsheet rounded, as in 1.23E+15. "
+            f"{quote(header)} has codes that were rounded, as in 1.23E+15. "
             "Their digits are lost: export the column again as text."
         )
+    return found
 
 
 def spelling_free(values: Text) -> Text:

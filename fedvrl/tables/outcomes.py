@@ -1,5 +1,6 @@
 """The columns that a model is trained and judged on: the label, the weight and the baseline."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -28,6 +29,14 @@ NO = frozenset(
     | {"falsch", "faux", "falso", "onwaar"}
 )
 MOST_CLASSES = 50
+_UNDECIDED = re.compile(
+    r"pending.*|unk(nown)?|tb[acd]|open|ongoing|censored|indeterminate|inconclusive|refused|unsure"
+    r"|un(decided|determined|resolved|label+ed|available|clear|verified)|awaiting.*|too early.*"
+    r"|(in|under)[ _-]?(progress|review|process)|do(n.?t| not) know|no (data|answer|response)"
+    r"|not[ _-]?(yet.*|known|available|applicable|recorded|stated|sure|assessed|tested)"
+    r"|lost to follow.?up|unbekannt|offen|ausstehend|inconnu|en attente|pendiente|desconocido"
+)
+_CODE_FOR_MISSING = re.compile(r"[a-z_]|-\d+|9*[789]")
 _FEW_CODES = 10
 _WORDS_OR_BLANKS = ("none", "nil", "-")
 
@@ -128,7 +137,7 @@ def read_yes_no(
     values = _canonical(spelled)
     wanted = None if positive is None else _canonical([positive])[0]
     yes = _spellings(wanted)
-    blank = cells.MISSING - yes
+    blank = (cells.MISSING | cells.MARKS) - yes
     if wanted is not None and wanted not in YES | NO:
         blank -= set(_WORDS_OR_BLANKS)  # beside "severe" or "+", these are the other class
     sign_of = [0 if value in blank else 1 if value in yes else -1 for value in values]
@@ -159,7 +168,7 @@ def _amounts(reader: ColumnReader, name: str, missing: Sequence[str]) -> Labels:
     known = ~np.isnan(values)
     if not sheet.per_cell:
         subject = f"{sheet.name}: the label {quote(name)}"
-        filled = cells.present(stand_ins.blanked(cells.written(sheet.frame[name]), missing))
+        filled = stand_ins.blanked(_filled(sheet, name), missing)
         if name in reader.date_columns or 2 * known.sum() <= len(filled) - filled.null_count:
             raise InputError(
                 f'{subject} does not hold numbers, which task = "regression" needs. '
@@ -173,9 +182,7 @@ def _amounts(reader: ColumnReader, name: str, missing: Sequence[str]) -> Labels:
 def _classes(
     sheet: Sheet, name: str, missing: Sequence[str], classes: Sequence[str] | None
 ) -> Labels:
-    text = cells.present(
-        cells.written(sheet.frame[name]), [*_WORDS_OR_BLANKS[:2], *_canonical(list(classes or ()))]
-    )
+    text = _filled(sheet, name, [*_WORDS_OR_BLANKS[:2], *_canonical(list(classes or ()))])
     spelled, codes = _distinct(stand_ins.blanked(text, missing))
     values, subject = _canonical(spelled), f"{sheet.name}: the label {quote(name)}"
     if classes is None:
@@ -197,7 +204,11 @@ def _classes(
 
 
 def choose_task(
-    sheet: Sheet, name: str, positive: object = None, asked: str | None = None
+    sheet: Sheet,
+    name: str,
+    positive: object = None,
+    asked: str | None = None,
+    missing: Sequence[str] = (),
 ) -> TaskName:
     """Unless told: two values are yes/no, a few are classes, and many numbers are regression."""
     known: tuple[TaskName, ...] = get_args(TaskName)
@@ -207,7 +218,7 @@ def choose_task(
         raise InputError(f"positive is for yes/no labels, not for {asked}. Leave one of them out.")
     if asked or positive is not None:
         return known[known.index(asked or "binary")]
-    text = cells.present(cells.written(sheet.frame[name]), _WORDS_OR_BLANKS[:2])
+    text = stand_ins.blanked(_filled(sheet, name, _WORDS_OR_BLANKS[:2]), missing)
     spelled, codes = _distinct(text.drop_null())
     values, amounts = set(_canonical(spelled)), _numbers(spelled)
     if len(values - set(_WORDS_OR_BLANKS)) <= 2 and (len(values) <= 2 or values & YES):
@@ -216,6 +227,28 @@ def choose_task(
         return "binary"
     many = len(values) > _FEW_CODES or bool((amounts % 1 > 0).any())
     return "regression" if many and np.isfinite(amounts[codes]).mean() > 0.9 else "multiclass"
+
+
+def undecided(sheet: Sheet, name: str, positive: str | None = None) -> list[str]:
+    """The labels that say that the outcome is unknown: pending, or SAS's A beside 0 and 1.
+
+    There are none unless two classes are left without them.
+    """
+    spelled, _ = _distinct(_filled(sheet, name, _WORDS_OR_BLANKS))
+    shown = dict(zip(_canonical(spelled), spelled, strict=True))
+    known = {value for value in shown if not _UNDECIDED.fullmatch(value)}
+    if known & YES and known & NO:  # any other letter or number is then a code for missing
+        codes = {value for value in known - YES - NO if _CODE_FOR_MISSING.fullmatch(value)}
+        known -= codes if known - codes <= YES | NO else set()
+    elif len(known) < 2:
+        return []
+    known |= set(_canonical([positive] if positive else []))
+    return [shown[value] for value in sorted(set(shown) - known)]
+
+
+def _filled(sheet: Sheet, name: str, keep: Sequence[str] = ()) -> cells.Text:
+    """The labels as written, with null for any mark for missing but those in ``keep``."""
+    return cells.unmarked(cells.present(cells.written(sheet.frame[name]), keep), keep)
 
 
 def _distinct(text: cells.Text) -> tuple[list[str], NDArray[Any]]:
@@ -229,9 +262,9 @@ def _numbers(spelled: list[str]) -> Floats:
     return numbers.NumberReadings.of(pa.array(spelled, pa.large_string())).values(".")
 
 
-def suggest_positive(sheet: Sheet, name: str) -> str | None:
+def suggest_positive(sheet: Sheet, name: str, missing: Sequence[str] = ()) -> str | None:
     """The rarer value of a label with two, unless they are spellings of yes and no."""
-    text = cells.present(cells.written(sheet.frame[name]), _WORDS_OR_BLANKS).drop_null()
+    text = stand_ins.blanked(_filled(sheet, name, _WORDS_OR_BLANKS), missing).drop_null()
     spelled, codes = _distinct(text)
     values, counts = _canonical(spelled), Counter[str]()
     for value, count in zip(values, np.bincount(codes).tolist(), strict=True):

@@ -16,7 +16,7 @@ from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS, Statistic
 from fedvrl.tables.io.sheet import quote
 from fedvrl.tables.parsing import cells
-from fedvrl.tables.parsing.columns import Form
+from fedvrl.tables.parsing.forms import READING, Form
 from fedvrl.tables.parsing.stand_ins import numbers_of
 
 
@@ -164,7 +164,9 @@ def _features(
             if find(new, map(str, features.columns)):
                 raise InputError(f"{place} would make a second {quote(new)}. Rename that column.")
             columns[new] = _summary(column, people, statistic, missing)
-            made[new] = Form("number") if statistic in ("sum", "count") else forms[name]
+            made[new] = (
+                Form("number", reading=READING) if statistic in ("sum", "count") else forms[name]
+            )
     return columns, made
 
 

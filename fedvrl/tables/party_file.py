@@ -13,10 +13,11 @@ from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS, FileLayout
 from fedvrl.tables import choosing, id_columns
 from fedvrl.tables.io.reading import Source, read_sheet
-from fedvrl.tables.io.sheet import quote
+from fedvrl.tables.io.sheet import Sheet, quote
 from fedvrl.tables.outcomes import with_outcomes
-from fedvrl.tables.parsing import cells
-from fedvrl.tables.parsing.columns import ColumnReader, Form
+from fedvrl.tables.parsing import cells, lists
+from fedvrl.tables.parsing.columns import ColumnReader
+from fedvrl.tables.parsing.forms import READING, Form
 from fedvrl.tables.party import PartyTable
 from fedvrl.tables.roles import Roles, assign_roles, expected_headers
 
@@ -36,10 +37,13 @@ class PartyFile:
         training: bool,
         use_truth: bool,
         per_cell: bool = False,
+        released: bool = False,
     ) -> None:
         spec, expected = study.party(name), expected_headers(study, name)
         source = spec.data if data is None else data
-        sheet = read_sheet(source, spec, party=name, expected=expected, per_cell=per_cell)
+        sheet = read_sheet(
+            source, spec, party=name, expected=expected, per_cell=per_cell, released=released
+        )
         roles = assign_roles(study, name, sheet, training=training, use_truth=use_truth)
         if not len(sheet.frame) and not per_cell:
             raise InputError(f"{sheet.name} has a header but no rows. Check how it was exported.")
@@ -72,8 +76,13 @@ class PartyFile:
             choosing.note_both_sides(reader.sheet, table.people, table.held_out)
         return _with_notes(table, reader)
 
-    def rows_to_score(self, trained: Mapping[str, Form]) -> PartyTable:
-        """The rows as they stand, typed as in training. With any forms, only those are read."""
+    def rows_to_score(
+        self, trained: Mapping[str, Form], spans: Mapping[str, tuple[float, float]] = {}
+    ) -> PartyTable:
+        """The rows as they stand, typed as in training. With any forms, only those are read.
+
+        ``spans`` has the days between which most of a column's dates lay.
+        """
         sheet, roles = self._reader.sheet, self._roles
         reader = ColumnReader(replace(sheet, notes=[*sheet.notes]))
         if self._name == self._study.lead:
@@ -84,7 +93,8 @@ class PartyFile:
             headers = roles.features | roles.shared
             headers |= dict.fromkeys(self._study.parties[self._name].until or (), roles.until or "")
             reader.trained = {h: trained[key] for key, h in headers.items() if key in trained}
-        return _read_columns(self._study, self._name, reader, roles)
+            reader.spans = {h: spans[key] for key, h in headers.items() if key in spans}
+        return _read_columns(self._study, self._name, reader, roles, trained)
 
 
 def load_evaluation(study: Study, tables: Mapping[str, PartyTable]) -> dict[str, PartyTable]:
@@ -148,7 +158,9 @@ def load_evaluation(study: Study, tables: Mapping[str, PartyTable]) -> dict[str,
     return {name: replace(part, notes=tuple(sheet.notes)) for name, part in parts.items()}
 
 
-def _read_columns(study: Study, name: str, reader: ColumnReader, roles: Roles) -> PartyTable:
+def _read_columns(
+    study: Study, name: str, reader: ColumnReader, roles: Roles, trained: Mapping[str, Form] = {}
+) -> PartyTable:
     sheet, forms = reader.sheet, {}
     ids = id_columns.ids(sheet, roles.id)
     if roles.until:
@@ -157,7 +169,22 @@ def _read_columns(study: Study, name: str, reader: ColumnReader, roles: Roles) -
         forms = dict.fromkeys(study.parties[name].until or (), reader.forms[roles.until])
     index = pd.RangeIndex(len(sheet.frame))
     headers = roles.features | roles.shared
-    typed = {k: reader.typed(h, study.column(k), study.missing(k)) for k, h in headers.items()}
+    typed: dict[str, Any] = {}
+    features: list[str] = []
+    for key, header in headers.items():
+        declared = study.column(key)
+        own = key not in roles.shared and not find(key, study.parties[name].aggregate)
+        if declared and declared.dates and (ends := declared.bounds or declared.cuts):
+            reader.spans[header] = ends[0], ends[-1]
+        made = _of_lists(key, header, sheet, trained) if own and not declared else {}
+        if made and not set(made) & set(headers):
+            typed |= zip(made, lists.features(sheet.frame[header], [*made.values()]), strict=True)
+            forms |= {new: Form("number", reading=READING, of_list=of) for new, of in made.items()}
+            reader.forms[header] = Form("category", reading=READING)
+            features += made
+        else:
+            typed[key] = reader.typed(header, declared, study.missing(key), own=own)
+            features += [key] * (key in roles.features)
     if sheet.per_cell:  # the type that a statistic needs must not be left to the rows
         for key, statistics in study.parties[name].aggregate.items():
             if {"mean", "min", "max", "sum"} & set(statistics) and not study.column(key):
@@ -170,7 +197,7 @@ def _read_columns(study: Study, name: str, reader: ColumnReader, roles: Roles) -
     table = PartyTable(
         name=name,
         ids=ids,
-        features=pd.DataFrame({key: typed[key] for key in roles.features}, index=index, copy=False),
+        features=pd.DataFrame({key: typed[key] for key in features}, index=index, copy=False),
         shared=pd.DataFrame({key: typed[key] for key in roles.shared}, index=index, copy=False),
         identifiers=pd.DataFrame(identifiers, index=index),
         labels=None,
@@ -183,6 +210,19 @@ def _read_columns(study: Study, name: str, reader: ColumnReader, roles: Roles) -
         people = id_columns.people(sheet, roles.person, study.missing(roles.person))
         table = replace(table, people=people)
     return _with_notes(table, reader)
+
+
+def _of_lists(
+    key: str, header: str, sheet: Sheet, trained: Mapping[str, Form]
+) -> dict[str, lists.OfList]:
+    """The features that stand for a column of lists, or that did in training."""
+    if trained or sheet.per_cell or sheet.released:
+        return {n: f.of_list for n, f in trained.items() if f.of_list and f.of_list.column == key}
+    made = lists.plan(key, sheet.frame[header])
+    if made:
+        named = (f"{new} for {quote(of.item)}" if of.item else new for new, of in made.items())
+        sheet.note(f"{quote(header)} holds lists, which give the features {', '.join(named)}.")
+    return made
 
 
 def _with_notes(table: PartyTable, reader: ColumnReader) -> PartyTable:

@@ -6,32 +6,39 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
-from scipy.special import chdtrc, xlogy
+from scipy.special import bdtrc, chdtrc, xlogy
 
 from fedvrl.arrays import Int64s
+from fedvrl.errors import PublicInputError
+from fedvrl.names import find
 from fedvrl.records import Record
+from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS
-from fedvrl.tables.io.sheet import quote
-from fedvrl.tables.parsing import cells
-from fedvrl.tables.parsing.columns import Form
+from fedvrl.tables.io.sheet import counted, quote
+from fedvrl.tables.parsing import cells, lists
+from fedvrl.tables.parsing.forms import READING, Form
 from fedvrl.tables.party import PartyTable
 
 _QUANTILES = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]
 _MOST_LEVELS = 12
+_RARER_LEVELS = 100
 _LEAST_OF_A_LEVEL = 10
+_NOT_BY_CHANCE = 3
+"""A level that so many rows should have is absent from one batch in twenty."""
 _SAMPLE = 20_000
 _FAR = 0.5
 """A population stability index: twice the usual mark of a major shift."""
 _CHANCE = 1e-4
 _MORE_ROWS = 0.2
 _FEW_ROWS = 20
+_FAR_DAYS = 50_000
 
 
 class ColumnProfile(Record):
     """How many cells lay in each bin of ``cuts``, or else in each of ``levels`` and in none.
 
     The levels of an identifier are shapes, such as "a 999", and ``commonest`` is the share of the
-    rows that had its commonest value.
+    rows that had its commonest value. ``rarer`` has the rows of a feature's further levels.
     """
 
     cuts: tuple[float, ...] | None = None
@@ -39,15 +46,18 @@ class ColumnProfile(Record):
     counts: tuple[int, ...] = ()
     blank: int = 0
     commonest: float = 1
+    rarer: dict[str, int] = {}
 
     @classmethod
-    def of(cls, column: "pd.Series[Any]") -> Self:
+    def of(cls, column: "pd.Series[Any]", rarer: int = 0) -> Self:
         if cells.holds_numbers(column):
             cuts = column.quantile(_QUANTILES, interpolation="lower").dropna()
             bare = cls(cuts=tuple(cuts.unique().tolist()))
         else:
-            tally = column.value_counts().sort_index().nlargest(_MOST_LEVELS)
-            bare = cls(levels=tuple(tally.index[tally >= _LEAST_OF_A_LEVEL]))
+            tally = column.value_counts().sort_index().nlargest(_MOST_LEVELS + rarer)
+            tally = tally[tally >= _LEAST_OF_A_LEVEL]
+            rest = {str(level): int(rows) for level, rows in tally.iloc[_MOST_LEVELS:].items()}
+            bare = cls(levels=tuple(tally.index[:_MOST_LEVELS]), rarer=rest)
         counts = tuple(bare._tally(column).tolist())
         return bare.model_copy(update={"counts": counts, "blank": len(column) - sum(counts)})
 
@@ -68,6 +78,25 @@ class ColumnProfile(Record):
             return f"is blank in {after:.0%} of the rows, against {before:.0%} in training"
         return None
 
+    def lost_and_gained(self, column: "pd.Series[Any]") -> tuple[float, int]:
+        """The rows that the largest vanished level would have, and the rows of any new values.
+
+        Values are new if more rows have one, or any unlisted one, than training explains.
+        """
+        if self.cuts is not None or cells.holds_numbers(column) or not self.levels:
+            return 0, 0
+        then = dict(zip(self.levels, self.counts, strict=False)) | self.rarer
+        total, now = sum(self.counts), column.value_counts()
+        unlisted, strange = total - sum(then.values()), now[~now.index.isin(then)]
+        lost = max((rows for level, rows in then.items() if level not in now), default=0)
+        most = min(unlisted, *then.values())
+        gained = 0
+        for rows, before in (strange.max() if len(strange) else 0, most), (strange.sum(), unlisted):
+            chance = bdtrc(int(rows) - 1, int(now.sum()), min(1, (before + 1) / total))
+            if rows >= _NOT_BY_CHANCE and chance < _CHANCE:
+                gained = int(rows)
+        return lost / (total + self.blank) * len(column), gained
+
     def shifted(self, column: "pd.Series[Any]") -> bool:
         if cells.holds_numbers(column) != (self.cuts is not None):
             return bool(column.count())
@@ -84,8 +113,10 @@ class TableProfile(Record):
 
     ``merged`` says that the party's rows became one a person, and ``counted`` that they were
     counted. A table that was read for differential privacy leaves nothing here of its rows.
+    ``reading`` is the version of the rules by which it was read.
     """
 
+    reading: int = 1
     merged: bool
     counted: bool = False
     forms: dict[str, Form] = {}
@@ -98,17 +129,75 @@ class TableProfile(Record):
         counted = PERSON_ROWS in table.features
         forms = {} if table.per_cell else dict(table.forms)
         if private or table.per_cell:
-            return cls(merged=table.merged, counted=counted, forms=forms)
+            return cls(reading=READING, merged=table.merged, counted=counted, forms=forms)
         return cls(
+            reading=READING,
             merged=table.merged,
             counted=counted,
             forms=forms,
-            features={str(name): ColumnProfile.of(c) for name, c in table.features.items()},
+            features={
+                str(name): ColumnProfile.of(c, _RARER_LEVELS) for name, c in table.features.items()
+            },
             identifiers={
                 str(name): ColumnProfile.of(_shapes(c)).model_copy(update={"commonest": _top(c)})
                 for name, c in table.identifiers.items()
             },
         )
+
+    @property
+    def spans(self) -> dict[str, tuple[float, float]]:
+        """The days between which most of each column's dates lay, far dates aside."""
+        dated = {name for name, form in self.forms.items() if form.kind == "date"}
+        near = {
+            name: [cut for cut in column.cuts or () if abs(cut) < _FAR_DAYS]
+            for name, column in self.features.items()
+        }
+        return {name: (cuts[0], cuts[-1]) for name, cuts in near.items() if cuts and name in dated}
+
+    def of_joined(self, frame: pd.DataFrame, party: str) -> pd.DataFrame:
+        """A user's own rows, with the features that are made from lists, and the levels checked."""
+        headers = {str(header): at for at, header in enumerate(frame.columns)}
+
+        def column(name: str) -> "pd.Series[Any] | None":
+            found = find(name, headers)
+            return None if found is None else frame.iloc[:, headers[found]]
+
+        levels, made = {}, {}
+        for name, form in self.forms.items():
+            if form.of_list and (listed := column(form.of_list.column)) is not None:
+                made[name] = lists.features(listed, [form.of_list])[0]
+            elif form.kind == "category" and (raw := column(name)) is not None:
+                keep = self.features[name].levels if name in self.features else ()
+                levels[name] = cells.series(cells.categories(raw, [*keep, *form.apart]))
+        self.require_levels(pd.DataFrame(levels), party)
+        return frame.assign(**made) if made else frame
+
+    def require_levels(self, frame: pd.DataFrame, party: str, study: Study | None = None) -> None:
+        """Stop if a level seems renamed: its rows would silently get another level's score.
+
+        A private model has no counts, so there the declared categories stand for its levels.
+        """
+        for name, column in frame.items():
+            then = self.features.get(str(name))
+            declared = study.column(str(name)) if study else None
+            if then:
+                lost, gained = then.lost_and_gained(column)
+                renamed = min(lost, gained) >= _NOT_BY_CHANCE and gained > lost / 5
+                remedy = "or train again"
+            elif declared and declared.categories and self.reading > 1:
+                levels, now = set(cells.levels(declared.categories)), column.value_counts()
+                strange = now[~now.index.isin([*levels, *map(cells.canonical, declared.missing)])]
+                many = max(_LEAST_OF_A_LEVEL, len(column) / 100)
+                renamed = bool(levels - set(now.index)) and bool((strange >= many).any())
+                remedy = "or if it was so in training, list the value as missing under [columns]"
+            else:
+                continue
+            if renamed:
+                raise PublicInputError(
+                    f"A level of {quote(name)} at {party} seems to be renamed: one that the "
+                    "model knows is gone, and a value that it does not know has come. Write the "
+                    f"column as in training, {remedy}."
+                )
 
     def changes(self, table: PartyTable) -> Iterator[str]:
         """A sentence for each column of these rows that has gone blank or shifted far."""
@@ -118,10 +207,21 @@ class TableProfile(Record):
             column = table.features[name]
             if blank := then.went_blank(column):
                 yield f"{quote(name)} {blank}. The scores lack what it would add: check the export."
+            elif (found_levels := then.lost_and_gained(column))[1]:
+                yield (
+                    f"{quote(name)} has a value that training lacked in "
+                    f"{counted(found_levels[1], 'row')}, of which the model knows nothing. "
+                    "Check the export, or train again."
+                )
             elif then.shifted(column):
                 yield (
                     f"{quote(name)} has shifted far from training{_direction(then, table, name)}. "
                     "Check its units and codes. If the people have changed, train again."
+                )
+            elif found_levels[0] > _FEW_ROWS:
+                yield (
+                    f"{quote(name)} no longer has one of its levels. If its rows now have "
+                    "another, train again."
                 )
         for name, then in self.identifiers.items():
             if name not in table.identifiers:

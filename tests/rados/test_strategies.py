@@ -58,8 +58,14 @@ class Trained:
         strategy.key_bits = 512
         self.outcome = self.federation.run(strategy)
         self.model = Model.load(folder)
-        self.scores = self.model.decision_function(TEST)
-        self.auc = auc(2 * TEST["y"] - 1, self.scores)
+
+    @property
+    def scores(self):
+        return self.model.decision_function(TEST)
+
+    @property
+    def auc(self):
+        return auc(2 * TEST["y"] - 1, self.scores)
 
     def sent(self, kind):
         return [s.payload for s in self.federation.sent if s.payload.kind == kind]

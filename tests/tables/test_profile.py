@@ -64,7 +64,7 @@ def test_more_of_the_same_people_raise_no_warning(changes, rows):
         ("rate", lambda c: c * 100, "values are above nearly all"),
         ("balance", lambda c: c + 8000, "shifted far"),
         ("opened", lambda c: c - pd.Timedelta(days=2000), "shifted far"),
-        ("sex", lambda c: c.map({"f": 1, "m": 2}), "shifted far"),
+        ("sex", lambda c: c.where(c.index % 9 > 0, "x"), "that training lacked in 7 rows"),
         ("city", lambda c: "", "is blank in 100%"),
         ("surname", lambda c: "", "is blank in 100%"),
         ("surname", lambda c: "UNKNOWN", "has one value in 100%"),
@@ -87,7 +87,7 @@ def test_a_partner_is_merged_for_scoring_only_if_it_was_for_training():
     assert '"person_rows" has shifted far' in fewer.notes[0]
     assert len(open_for_scoring(study, "insurer")(trained(study, "insurer", data=once))) == 300
     private = trained(study, "insurer", public=True)
-    assert private == TableProfile(merged=False)
+    assert private == TableProfile(reading=2, merged=False)
     for profile in None, private:
         table = open_for_scoring(study, "insurer", rows.assign(spend=np.nan))(profile)
         assert len(table) == len(rows)

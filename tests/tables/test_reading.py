@@ -58,6 +58,7 @@ def text(values):
         (b"\xd0\xcf\x11\xe0" + bytes(600), "cannot be read as an Excel workbook"),
         ("a,b\n1,2\n".encode("utf-16")[:-1], "cannot be read as utf-16"),
         (",".join(f"c{i}" for i in range(5001)), "5,001 columns, and the limit is 5,000"),
+        ("a,x\np,$5\nq,€6\n", '"x" mixes currencies'),
         ("a;x\np;1.234\nq;5.678\n", r'"1.234" \(column "x", row 2\).*decimal = ","'),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
@@ -124,8 +125,7 @@ def test_dates_that_nothing_settles_are_refused(file):
     [
         ([*map(str, range(30)), "about 3"], '"about 3" (column "x", row 32)'),
         ([*"0123" * 9, "x"], "read as categories"),
-        (["$5", "€6"], "mixes units"),
-        (["0.5", "60%"], "mixes units"),
+        (["0.5", "60%"], "12% is read as 0.12"),
         (['"1,234"', '"5,678"'], "read as thousands"),
         (["25/01/55", "26/01/21"], "1940 to 2039"),
         (["007", "012"], "leading zeros"),
@@ -231,11 +231,11 @@ def test_read_table_loses_nothing(file):
     assert list(table)[-2:] == ["x", "x (2)"]
 
 
-def test_an_old_excel_file_reads_as_it_is_shown():
+def test_an_old_excel_file_keeps_its_values_and_padded_codes():
     table = read_table(Path(__file__).with_name("customers.xls"))
     assert table.fillna("").to_numpy().tolist() == [
-        ["00017", "2024-01-31", 12.5, "true", "Zoë"],
-        ["00230", "2023-05-02", 50, "false", ""],
+        ["00017", "2024-01-31", 0.125, "true", "Zoë"],
+        ["00230", "2023-05-02", 0.5, "false", ""],
     ]
 
 

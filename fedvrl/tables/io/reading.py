@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from fedvrl.tables.io.delimited import read_delimited
 from fedvrl.tables.io.header import check_size, clean_names, name_columns
 from fedvrl.tables.io.sheet import MAX_BYTES, Sheet, too_large
 from fedvrl.tables.io.workbook import read_workbook
-from fedvrl.tables.parsing import cells
+from fedvrl.tables.parsing import cells, lists
 from fedvrl.tables.parsing.columns import ColumnReader
 
 Source = str | os.PathLike[str] | pd.DataFrame
@@ -48,13 +49,14 @@ def read_sheet(
     party: str | None = None,
     expected: Collection[str] = (),
     per_cell: bool = False,
+    released: bool = False,
 ) -> Sheet:
     """The cells below the header, untyped. ``party`` is named in the remedies that are offered."""
     own = f"{party}'s table" if party else "The table"
     sheet = Sheet(
         own if isinstance(source, pd.DataFrame) else Path(source).name, layout or FileLayout()
     )
-    sheet.per_cell = per_cell
+    sheet.per_cell, sheet.released = per_cell, released
     if party:
         sheet.section = f"[parties.{party}]"
     if isinstance(source, pd.DataFrame):
@@ -92,7 +94,10 @@ def _parquet(content: bytes, sheet: Sheet) -> pd.DataFrame:
     import pyarrow.parquet
 
     try:
-        file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
+        unit = "ns" if sheet.released else "us"  # nanoseconds end in 2262, and then wrap round
+        file = pyarrow.parquet.ParquetFile(
+            pa.BufferReader(content), coerce_int96_timestamp_unit=unit
+        )
         check_size(sheet, file.metadata.num_rows, file.metadata.num_columns)
         about = file.metadata
         size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
@@ -100,7 +105,11 @@ def _parquet(content: bytes, sheet: Sheet) -> pd.DataFrame:
             raise too_large(sheet)
         # Whole numbers with gaps must not pass through floats, which would round long codes.
         whole = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
-        frame: pd.DataFrame = file.read().to_pandas(types_mapper=whole.get)
+        table = file.read()
+        frame: pd.DataFrame = table.to_pandas(types_mapper=whole.get)
+        for column in () if sheet.released else table.schema:
+            if pa.types.is_list(column.type) and column.name in frame:
+                frame[column.name] = pd.Series(table[column.name].to_pylist(), frame.index, object)
     except (pa.ArrowException, OSError, ValueError):
         raise InputError(
             f"{sheet.name} is a Parquet file that is damaged or cut short. Copy it again."
@@ -114,6 +123,15 @@ def _adopt(frame: pd.DataFrame, sheet: Sheet) -> None:
     if named := [n for n in frame.index.names if n is not None and n not in frame.columns]:
         frame = frame.reset_index(named)
     sheet.frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+    for position, (_, column) in enumerate(sheet.frame.items()):
+        if column.dtype == object or isinstance(column.dtype, pd.ArrowDtype):
+            kinds = set(map(type, column.tolist()))
+            if sheet.released and Decimal in kinds:
+                rounded = [float(c) if isinstance(c, Decimal) else c for c in column]
+                sheet.frame.isetitem(position, np.array(rounded, object))
+            elif not sheet.released and kinds & {list, tuple, set, np.ndarray}:
+                listed = [lists.as_json(cell) for cell in column]
+                sheet.frame.isetitem(position, np.array(listed, object))
     names = [" ".join(map(str, n)) if isinstance(n, tuple) else n for n in frame.columns]
     name_columns(sheet, clean_names(names))
 

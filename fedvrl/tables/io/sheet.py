@@ -21,12 +21,14 @@ class Sheet:
     grows as the table is read; it may quote cells, so it is for the table's owner alone. With
     ``per_cell``, as differential privacy needs, no cell's reading may depend on another row.
     Without it, ``pinned`` gathers the settings that such a read would need in the study.
+    A ``released`` sheet is for a model that an earlier release stored, and is read as it was then.
     """
 
     name: str
     layout: FileLayout = field(default_factory=FileLayout)
     section: str = "its party in the study"
     per_cell: bool = False
+    released: bool = False
     frame: pd.DataFrame = field(default_factory=pd.DataFrame)
     separator: str | None = None
     repeated: set[str] = field(default_factory=set)

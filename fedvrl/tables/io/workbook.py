@@ -1,11 +1,11 @@
-"""Reading Excel workbooks, with each cell as the spreadsheet shows it."""
+"""Reading Excel workbooks."""
 
 import io
 import re
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, islice
 from typing import Any
 
@@ -15,10 +15,12 @@ from fedvrl.errors import InputError, did_you_mean
 from fedvrl.names import find
 from fedvrl.tables.io.header import HEAD_ROWS, check_size, find_header, hits, names_columns, tidy
 from fedvrl.tables.io.sheet import Sheet, listing, quote
-from fedvrl.tables.parsing import cells
+from fedvrl.tables.parsing import cells, units
 
 MAX_CELLS = 50_000_000
 
+_ESCAPED = re.compile(r"_x(00[01][0-9A-Fa-f])_")  # a control character, such as a line break
+_Reader = Callable[[Any, str | None], Any]
 _Tabs = dict[str, Callable[[], Iterator[list[Any]]]]
 
 
@@ -26,7 +28,8 @@ def read_workbook(content: bytes, sheet: Sheet, expected: Collection[str]) -> No
     """Fill ``sheet`` from an .xlsx or .xls file: from the tab named, or the likeliest one."""
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
-            tabs = _xlsx(content) if content.startswith(b"PK") else _xls(content)
+            read = _cell_as_released if sheet.released else _cell
+            tabs = (_xlsx if content.startswith(b"PK") else _xls)(content, read)
             tab, rows, size = tabs[_choose(tabs, sheet, expected)], [], 0
             last = _header_width(tab(), sheet, expected) if sheet.per_cell else None
             for cells_of_row in tab():
@@ -102,16 +105,46 @@ def _choose(tabs: _Tabs, sheet: Sheet, expected: Collection[str]) -> str:
     return chosen
 
 
-def _shown(value: Any, number_format: str | None) -> Any:
-    """Apply the two formats that change what a number says: padding zeros, and percent."""
+def _cell(value: Any, number_format: str | None) -> Any:
+    """The stored value. Only a format that makes a code of a whole number changes it."""
+    if isinstance(value, str):
+        return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value) if "_x" in value else value
     if isinstance(value, bool) or not isinstance(value, int | float) or not number_format:
         return value
-    if re.fullmatch(r"00+", number_format) and value >= 0 and value % 1 == 0:
-        return f"{int(value):0{len(number_format)}}"
+    mask = _mask(number_format)
+    if mask == "%":
+        return units.Shown(value)
+    if not (mask and value >= 0 and value % 1 == 0):
+        return value
+    places = mask.count("\0")
+    digits = f"{int(value):0{places}}"
+    first, *rest = digits[: len(digits) - places + 1], *digits[len(digits) - places + 1 :]
+    return mask.replace("%", "%%").replace("\0", "%s") % (first, *rest)
+
+
+@lru_cache(maxsize=1024)
+def _mask(number_format: str) -> str:
+    """A code's format, such as 000-00-0000, with a NUL for each digit; "%" for a percentage."""
+    section = re.sub(r"\[[^\]]*\]|[_*].", "", number_format).split(";")[0]
+    tokens = re.findall(r'"[^"]*"|\\.|.', section)
+    if "%" in tokens:
+        return "%"
+    mask = "".join(
+        "\0" if token == "0" else token.strip('"').removeprefix("\\") for token in tokens
+    )
+    is_code = tokens.count("0") > 1 and not set(tokens) & set(".,#?Ee") and mask.endswith("\0")
+    return mask if is_code else ""
+
+
+def _cell_as_released(value: Any, number_format: str | None) -> Any:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not number_format:
+        return value
+    if re.fullmatch(r"00+", number_format):
+        return _cell(value, number_format)
     return float(f"{value * 100:.15g}") if re.search(r"[0#] ?%", number_format) else value
 
 
-def _xlsx(content: bytes) -> _Tabs:
+def _xlsx(content: bytes, read: _Reader) -> _Tabs:
     import openpyxl
 
     book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
@@ -119,13 +152,13 @@ def _xlsx(content: bytes) -> _Tabs:
     def rows(tab: Any) -> Iterator[list[Any]]:
         tab.reset_dimensions()  # some writers record a wrong size, which would cut rows off
         for row in tab.iter_rows():
-            yield [_shown(cell.value, cell.number_format) for cell in row]
+            yield [read(cell.value, cell.number_format) for cell in row]
 
     tabs = sorted(book.worksheets, key=lambda tab: tab.sheet_state != "visible")
     return {tab.title: partial(rows, tab) for tab in tabs}
 
 
-def _xls(content: bytes) -> _Tabs:
+def _xls(content: bytes, read: _Reader) -> _Tabs:
     import xlrd
 
     book = xlrd.open_workbook(file_contents=content, formatting_info=True, logfile=io.StringIO())
@@ -138,7 +171,7 @@ def _xls(content: bytes) -> _Tabs:
             return bool(cell.value)
         if cell.ctype == xlrd.XL_CELL_NUMBER:
             style = book.format_map.get(book.xf_list[cell.xf_index].format_key)
-            return _shown(cell.value, style and style.format_str)
+            return read(cell.value, style and style.format_str)
         return cell.value if cell.ctype == xlrd.XL_CELL_TEXT else None
 
     def rows(tab: Any) -> Iterator[list[Any]]:

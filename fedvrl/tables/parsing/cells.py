@@ -5,6 +5,7 @@ Every function here treats each cell on its own, and does its work once for each
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -26,6 +27,16 @@ MISSING = frozenset(
     | {"(null)", "<null>", "[null]", "(blank)", "(empty)", "(na)", "inf", "-inf"}
     | {"#n/a", "#na", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
 )
+MARKS = frozenset(
+    {f".{letter}" for letter in "_abcdefghijklmnopqrstuvwxyz"}
+    | {"na_real_", "na_integer_", "na_character_", "undefined", "$null$", "sysmis", "\\0", "*", ":"}
+    | {f"{a}{word}{b}" for a, b in ("()", "<>", "[]") for word in ("missing", "none", "nil", "n/a")}
+    | {"#spill!", "#calc!", "#error!", "#n/a n/a", "#nv", "#n/d", "#n/b", "#wert!", "#valeur!"}
+    | {"1.#qnan", "-1.#qnan", "1.#ind", "-1.#ind", "n/d", "n.d.", "k.a.", "**", "***", "[na]"}
+)
+"""Other tools' marks for missing, such as Stata's .a. Among categories each is a level."""
+
+_SAMPLE = 2000
 _PERSONAL_NAMES = ("Na", "Nan", "Nat", "Nil", "Null")
 _PADDING = " \t\r\n\x00\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)", re.ASCII)
@@ -47,6 +58,11 @@ def written(column: "pd.Series[Any]") -> Text:
     else:
         codes, values = pd.factorize(column)
         cells = values.to_numpy() if column.dtype.kind == "f" else values
+        if isinstance(values, pd.DatetimeIndex) and values.tz:
+            # At the ends of the calendar, a local time may lie beyond it.
+            utc = values.tz_convert(None)
+            near, cells = (utc.year > 1) & (utc.year < 9999), utc.to_numpy(object)
+            cells[near] = values[near].to_numpy(object)
         text = pa.array([spell(cell) for cell in cells], pa.large_string())
         text = text.take(pa.array(codes, mask=codes < 0))
     text = pc.utf8_trim(text, _PADDING)
@@ -63,8 +79,13 @@ def spell(cell: Any) -> str | None:
         return None
     if isinstance(cell, bool | np.bool_):
         return "true" if cell else "false"
+    if isinstance(cell, Decimal) and cell.is_finite():
+        digits = f"{cell:f}"
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
     if isinstance(cell, float | np.floating | Decimal):
         return number_text(float(str(cell)))
+    if isinstance(cell, pd.Timestamp) and not 1 <= cell.year <= 9999:
+        return "0001-01-01" if cell.year < 1 else "9999-12-31"
     if isinstance(cell, datetime) and cell.time() == time(0):
         return cell.date().isoformat()
     if isinstance(cell, date):
@@ -89,6 +110,22 @@ def present(text: Text, keep: Iterable[str] = (), *, names: bool = False) -> Tex
     return pc.if_else(missing, None, text) if pc.any(missing).as_py() else text
 
 
+def unmarked(text: Text, keep: Iterable[str] = ()) -> Text:
+    """``text`` with the ``MARKS`` made null, except those in ``keep``."""
+    marks = pa.array(sorted(MARKS - set(keep)), pa.large_string())
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), marks), None, text)
+
+
+def sample(column: "pd.Series[Any]") -> Text:
+    """Cells from all through the column as they are written, none of them missing."""
+    return present(written(column.iloc[:: 1 + len(column) // _SAMPLE])).drop_null()
+
+
+def literal(value: str) -> str:
+    """The level of a code whose zeros count. The quotes keep ``canonical`` from dropping them."""
+    return f'"{value}"'
+
+
 def canonical(value: str) -> str:
     """A category in one spelling: folded, and 007, 7 and 7.0 all as 7."""
     value = " ".join(unicodedata.normalize("NFKC", value).casefold().split())
@@ -97,6 +134,13 @@ def canonical(value: str) -> str:
         digits = f"{whole.lstrip('0') or 0}.{fraction.rstrip('0')}".rstrip(".")
         return f"-{digits}" if value[0] == "-" and digits != "0" else digits
     return value
+
+
+def levels(declared: Iterable[str]) -> list[str]:
+    """Declared categories as ``canonical`` levels. Two spellings of a number stay two."""
+    spelled = {value: canonical(value) for value in declared}
+    codes = Counter(level for value, level in spelled.items() if re.fullmatch(r"[\d.]+", value))
+    return [literal(value) if codes[level] > 1 else level for value, level in spelled.items()]
 
 
 def canonical_text(text: Text) -> Text:
@@ -114,8 +158,16 @@ def canonical_text(text: Text) -> Text:
 
 
 def categories(column: "pd.Series[Any]", keep: Iterable[str] = ()) -> Text:
-    """A column of any type as canonical text. ``keep`` lists levels that only look missing."""
-    return canonical_text(present(written(column), map(canonical, keep)))
+    """A column of any type as canonical text.
+
+    ``keep`` lists levels that only look missing, and those that are ``literal``.
+    """
+    keep = list(map(canonical, keep))
+    text = present(written(column), keep)
+    if exact := [level[1:-1] for level in keep if re.fullmatch(r'"[\d.]+"', level)]:
+        quoted = pc.replace_substring_regex(text, "^(.+)$", literal(r"\1"))
+        text = pc.if_else(pc.is_in(text, pa.array(exact, pa.large_string())), quoted, text)
+    return canonical_text(text)
 
 
 def recoded(column: "pd.Series[Any]", codes: Mapping[str, str]) -> Text:

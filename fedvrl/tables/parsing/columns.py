@@ -1,9 +1,5 @@
-"""Giving a column its type: numbers, dates or categories.
+"""Giving a column its type: numbers, dates or categories."""
 
-Cells that can be read in two ways, such as 1.234 and 01/02/2024, are settled once for a column.
-"""
-
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,129 +7,19 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedvrl.arrays import Bools, Floats
-from fedvrl.errors import InputError
+from fedvrl.errors import PublicInputError
 from fedvrl.study.sections import Column
 from fedvrl.tables.io.sheet import Sheet, counted, quote
-from fedvrl.tables.parsing import cells, dates, numbers, stand_ins
-from fedvrl.tables.parsing.cells import Text
-
-_SAMPLE = 2000
-_MOSTLY = 0.9
+from fedvrl.tables.parsing import cells, codes, dates, epochs, numbers, stand_ins, units
+from fedvrl.tables.parsing.conventions import MOSTLY, Conventions, DistinctValues, spread
+from fedvrl.tables.parsing.forms import READING, Form
 
 _MANY_VALUES = 12
-_DATE_NAME = re.compile(r"date|dob|birth|born|opened|closed|since|_(on|at)$", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Form:
-    """What a column held, and how it was written, as far as its cells or the layout showed."""
-
-    kind: Literal["number", "date", "category"]
-    decimal: numbers.Mark | None = None
-    order: dates.Order | None = None
-
-
-@dataclass(frozen=True)
-class _DistinctValues:
-    """A column's distinct values, and the way back to their rows."""
-
-    name: str
-    distinct: Text
-    codes: Any
-    rows: "pd.Index[Any]"
-
-    def example(self, among: Bools) -> str:
-        first = int(among.argmax())
-        row = self.rows[int((self.codes == first).argmax())]
-        return f"{quote(self.distinct[first].as_py())} (column {quote(self.name)}, row {row})"
-
-
-def _sample(text: Text) -> Text:
-    """Cells from all through the column, none of them missing."""
-    text = text.drop_null()
-    return text[:: max(1, len(text) // _SAMPLE)]
-
-
-@dataclass
-class _Conventions:
-    """A column's decimal mark and date order, or None where it needs none and shows none.
-
-    Its own cells decide, else its form when a model was ``trained``, else the rest of the file.
-    If nothing does, it is refused. A ``per_cell`` sheet takes the defaults, and is never refused.
-    """
-
-    sheet: Sheet
-    trained: Mapping[str, Form]
-
-    def mark(self, found: _DistinctValues, readings: numbers.NumberReadings) -> numbers.Mark | None:
-        marks, form = readings.marks(guess=False), self.trained.get(found.name)
-        if not readings.ambiguous.any():
-            return marks.pop() if len(marks) == 1 else None
-        if len(marks) != 1 and form and form.decimal:
-            return form.decimal
-        example = found.example(readings.ambiguous)
-        marks = readings.marks() or self._marks_of_file
-        marks = marks or {form.decimal for form in self.trained.values() if form.decimal}
-        remedy = self.sheet.setting('decimal = ","')
-        if self.sheet.per_cell:
-            if marks != {"."}:
-                self.sheet.note(f"{example} is read with a decimal point. If wrong, {remedy}.")
-            return "."
-        if len(marks) == 1:
-            return next(iter(marks))
-        commas = cells.matches(found.distinct, ",").any()
-        separator = self.sheet.separator
-        if marks or separator == ";" or (commas and separator not in (",", None)):
-            raise self._unsettled(example, "a decimal point or comma", 'decimal = "," or "."')
-        if commas:
-            self.sheet.note(f"the comma of {example} is read as thousands. If wrong, {remedy}.")
-        return "."
-
-    def order(self, found: _DistinctValues, readings: dates.DateReadings) -> dates.Order | None:
-        orders, form = readings.orders(guess=False), self.trained.get(found.name)
-        if not readings.ambiguous.any():
-            return orders.pop() if len(orders) == 1 else None
-        if len(orders) != 1 and form and form.order:
-            return form.order
-        example = found.example(readings.ambiguous)
-        orders = readings.orders() or self._orders_of_file
-        orders = orders or {form.order for form in self.trained.values() if form.order}
-        remedy = self.sheet.setting('dates = "month-first"')
-        if self.sheet.per_cell:
-            if orders != {"day-first"}:
-                self.sheet.note(f"{example} is read with the day first. If wrong, {remedy}.")
-            return "day-first"
-        if len(orders) == 1:
-            return next(iter(orders))
-        choice = 'dates = "day-first" or "month-first"'
-        raise self._unsettled(example, "the day or the month first", choice)
-
-    def _unsettled(self, example: str, readings: str, choice: str) -> InputError:
-        return InputError(
-            f"{self.sheet.name}: {example} can be read with {readings}, and nothing settles which. "
-            "Write dates as 2024-01-31 and numbers without thousands marks, or "
-            f"{self.sheet.setting(choice)}."
-        )
-
-    @cached_property
-    def _samples(self) -> list[Text]:
-        columns = (column for _, column in self.sheet.frame.items() if column.dtype.kind == "O")
-        samples = (_sample(cells.present(cells.written(column))) for column in columns)
-        return [text for text in samples if len(text)]
-
-    @cached_property
-    def _marks_of_file(self) -> set[numbers.Mark]:
-        readings = map(numbers.NumberReadings.of, self._samples)
-        return {mark for r in readings if r.readable.mean() > _MOSTLY for mark in r.marks()}
-
-    @cached_property
-    def _orders_of_file(self) -> set[dates.Order]:
-        readings = map(dates.DateReadings.of, self._samples)
-        return {order for r in readings if r.readable.mean() > 0.5 for order in r.orders()}
+_STRAYS = 0.05
+_YEARS_IN_USE = 5 * 365
 
 
 @dataclass
@@ -141,11 +27,14 @@ class ColumnReader:
     """Reads the columns of one sheet, and writes what it assumed in the sheet's notes.
 
     ``trained`` has the form that a column had in training, and ``forms`` gets the one found here.
+    ``spans`` has the days between which a column of dates is known to lie.
     """
 
     sheet: Sheet
     trained: Mapping[str, Form] = field(default_factory=dict)
+    spans: dict[str, tuple[float, float]] = field(default_factory=dict)
     forms: dict[str, Form] = field(default_factory=dict, init=False)
+    _declared: dict[str, Form] = field(default_factory=dict, init=False)
 
     @property
     def date_columns(self) -> set[str]:
@@ -162,35 +51,53 @@ class ColumnReader:
         return pinned
 
     @cached_property
-    def _conventions(self) -> _Conventions:
-        return _Conventions(self.sheet, self.trained)
+    def _conventions(self) -> Conventions:
+        return Conventions(self.sheet, self.trained)
 
     def _found(self, name: str, **facts: Any) -> None:
-        self.forms[name] = replace(self.forms.get(name, Form("number")), **facts)
+        self.forms[name] = replace(self.forms.get(name, Form("number", reading=READING)), **facts)
+
+    def _as_released(self, name: str) -> bool:
+        return self.sheet.released or (name in self.trained and self.trained[name].reading == 1)
 
     def typed(
-        self, name: str, declared: Column | None = None, missing: Sequence[str] = ()
+        self,
+        name: str,
+        declared: Column | None = None,
+        missing: Sequence[str] = (),
+        *,
+        own: bool = False,
     ) -> "pd.Series[Any]":
         """The column as float64 with NaN, or as canonical text with NA.
 
         The stand-ins in ``missing`` have no say in its type. Among numbers they are numbers.
+        No other party must read a column alike that is the party's ``own``, so there a header
+        or leading zeros may show that numbers are codes.
         """
-        values, keep = None, [*missing, *((declared and declared.categories) or ())]
+        column, values, apart = self.sheet.frame[name], None, tuple[str, ...]()
         if declared is None and (form := self.trained.get(name)):
+            apart = form.apart
             if form.kind != "category":
                 values = self.numeric(name, missing, is_date=form.kind == "date")
         elif declared is None:
-            values = self._apart_from_stand_ins(name, missing, self.inferred)
-            if values is not None and self.forms[name].kind != "date":
-                self._note_codes(name)
-                self._note_serials(name, values)
+            guess = not (self.sheet.released or self.sheet.per_cell)
+            if not (guess and (codes.has_letters(column) or (own and codes.has_few(name, column)))):
+                values = self._apart_from_stand_ins(name, missing, self.inferred)
+            if values is None and guess and own:
+                apart = codes.spelled_apart(cells.written(column))
+            elif guess and values is not None and codes.has_zeros(column):
+                self.sheet.note(
+                    f"{quote(name)} has leading zeros and is read as numbers. If they are codes, "
+                    "declare its categories under [columns], or ignore it."
+                )
         elif declared.numeric:
+            self._declared[name] = Form.declared(declared)
             values = self.numeric(name, missing, is_date=declared.dates)
-            if declared.dates:
-                self._note_day_numbers(name)
         if values is None:
-            self.forms[name] = Form("category")
-            return cells.series(cells.categories(self.sheet.frame[name], keep))
+            self.forms[name] = Form("category", reading=READING, apart=apart)
+            listed = (declared and declared.categories) or ()
+            keep = [*missing, *apart, *(listed if self.sheet.released else cells.levels(listed))]
+            return cells.series(cells.categories(column, keep))
         return pd.Series(values)
 
     def numeric(self, name: str, missing: Sequence[str] = (), *, is_date: bool = False) -> Floats:
@@ -199,8 +106,11 @@ class ColumnReader:
         def read(name: str) -> Floats | None:
             values = self._numbers(name, "any")
             if is_date and values is not None:
+                written_out = self.forms[name].kind == "date"
                 self._found(name, kind="date")
                 days = dates.from_digits(values)
+                if not written_out and name in self.spans and not self._as_released(name):
+                    values = self._counts_as_days(name, np.where(np.isnan(days), values, np.nan))
                 return np.where(np.isnan(days), values, days)
             return values
 
@@ -227,8 +137,11 @@ class ColumnReader:
             values = read(name)
         finally:
             self.sheet.frame = frame
-        codes = stand_ins.numbers_of(missing)[places]
-        return None if values is None else np.where(places >= 0, codes, values)
+        if values is None:
+            return None
+        if not self._as_released(name):
+            values = stand_ins.with_whole_days(values, missing)
+        return np.where(places >= 0, stand_ins.numbers_of(missing)[places], values)
 
     def inferred(self, name: str) -> Floats | None:
         """The column as numbers if that is what it holds, else None."""
@@ -247,98 +160,181 @@ class ColumnReader:
     def _numbers(self, name: str, need: Literal["any", "most", "all"]) -> Floats | None:
         column, mark = self.sheet.frame[name], self.sheet.layout.decimal
         self._found(name, decimal=mark, order=self.sheet.layout.dates)
+        typed = shown = np.zeros(len(column), dtype=bool)
         if cells.holds_numbers(column):
-            return numbers.finite(column.to_numpy(dtype=np.float64, na_value=np.nan))
+            held = numbers.finite(column.to_numpy(dtype=np.float64, na_value=np.nan))
+            return self._in_one_unit(name, held, typed, shown)
         text = cells.present(cells.written(column))
         if column.dtype == object:  # a stored 1.234 among text is no 1234: write it as 1.2340
-            stored = pa.array([not isinstance(cell, str) for cell in column], pa.bool_())
+            each = column.tolist()
+            shown = np.array([isinstance(cell, units.Shown) for cell in each], dtype=bool)
+            stored = np.array([not isinstance(cell, str) for cell in each], dtype=bool)
             text = pc.if_else(stored, pc.replace_substring_regex(text, r"(\.\d{3})$", r"\10"), text)
         # The fast path takes a few more spellings, but only if all other cells allow it.
         values = None if self.sheet.per_cell else numbers.plain_numbers(text, mark)
         if values is not None:
-            self._found(name, decimal=mark or numbers.mark_in(_sample(text)))
+            self._found(name, decimal=mark or numbers.mark_in(spread(text)))
+        elif (values := self._parsed(name, text, need)) is None:
+            return None
+        else:
+            typed = cells.flags(pc.match_substring(text, "%"))
+        return self._in_one_unit(name, values, typed, shown)
+
+    def _in_one_unit(self, name: str, values: Floats, typed: Bools, shown: Bools) -> Floats:
+        """With the percentages in the unit of training, of the plain cells, or of the bounds."""
+        if self._as_released(name):
             return values
-        if need != "any" and 2 * cells.matches(some := _sample(text), r"\d").sum() <= len(some):
+        known = self.trained.get(name) or self._declared.get(name)
+        unit = known.percent if known else None
+        if name not in self.trained and not self.sheet.per_cell:
+            mixed = units.percent_of(values, typed, shown) if (typed | shown).any() else None
+            unit = mixed or unit or units.usual_percent(values, typed, shown)
+            if mixed and (typed.any() or mixed == "points"):
+                self.sheet.note(
+                    f"{quote(name)} mixes percentages with plain numbers. To fit those, 12% is "
+                    f"read as {12 if mixed == 'points' else 0.12}."
+                )
+        self._found(name, percent=unit)
+        return units.in_unit(values, typed, shown, unit)
+
+    def _parsed(
+        self, name: str, text: cells.Text, need: Literal["any", "most", "all"]
+    ) -> Floats | None:
+        """The general path, which reads each distinct value once."""
+        released = self._as_released(name)
+        text = text if released else cells.unmarked(text)
+        some = spread(text) if released else pc.unique(spread(text))
+        if need != "any" and 2 * cells.matches(some, r"\d").sum() <= len(some):
             return None
         encoded = pc.dictionary_encode(text)
         distinct = encoded.dictionary
-        codes = np.array(pc.fill_null(encoded.indices, len(distinct)))
-        counts = np.bincount(codes, minlength=len(distinct) + 1)[:-1]
+        places = np.array(pc.fill_null(encoded.indices, len(distinct)))
+        counts = np.bincount(places, minlength=len(distinct) + 1)[:-1]
         as_numbers = numbers.NumberReadings.of(distinct, durations=need != "all")
         if need == "all" and not as_numbers.readable.all():
             return None
-        as_dates = dates.DateReadings.of(pc.if_else(as_numbers.readable, None, distinct))
-        readable = as_numbers.readable | as_dates.readable
-        found = _DistinctValues(name, distinct, codes, self.sheet.frame.index)
-        if not (need == "any" or readable.all() or _mostly(readable, counts)):
-            if counts[readable].sum() > _MOSTLY * counts.sum():
+        as_dates = self._dates(name, pc.if_else(as_numbers.readable, None, distinct))
+        steps, readable = np.zeros(len(distinct)), as_numbers.readable | as_dates.readable
+        if not (released or readable.all()) and (need == "any" or readable.sum() > _MANY_VALUES):
+            limits, steps = numbers.without_limits(pc.if_else(readable, None, distinct))
+            as_numbers = numbers.NumberReadings.of(pc.coalesce(limits, distinct), durations=True)
+            readable |= as_numbers.readable
+        found = DistinctValues(name, distinct, places, self.sheet.frame.index)
+        if not (need == "any" or readable.all() or _mostly(readable, counts, released)):
+            if counts[readable].sum() > MOSTLY * counts.sum():
                 self.sheet.note(
                     f"{found.example(~readable)} is no number, so its column is read as "
                     "categories. For numbers, declare its bounds under [columns]."
                 )
             return None
-        mark = mark or self._conventions.mark(found, as_numbers)
+        mark = self.sheet.layout.decimal or self._conventions.mark(found, as_numbers)
         self._found(name, decimal=mark)
         values = as_numbers.values(mark or ".")
-        if as_dates.readable.any():
-            order = self.sheet.layout.dates or self._conventions.order(found, as_dates)
-            self._found(name, kind="date", order=order)
-            values = np.where(as_dates.readable, as_dates.values(order or "day-first"), values)
-        self._note_doubts(found, as_numbers, as_dates, counts)
-        return np.append(values, np.nan).take(codes)
+        most = np.where(values == 0, np.inf, np.abs(values) / 2)  # <1e-5 is still above zero
+        values = values + np.clip(steps, -most, most)
+        self._check_cells(found, readable, values, counts)
+        values = np.append(values, np.nan).take(places)
+        if not as_dates.readable.any():
+            return values
+        order = self.sheet.layout.dates or self._conventions.order(found, as_dates)
+        self._found(name, order=order)
+        days = np.append(as_dates.values(order or "day-first"), np.nan).take(places)
+        return self._dates_or_numbers(name, days, values)
 
-    def _note_codes(self, name: str) -> None:
-        head = self.sheet.frame[name].iloc[:_SAMPLE]
-        if not cells.holds_numbers(head) and cells.matches(cells.written(head), r"^0\d+$").any():
-            self.sheet.note(
-                f"{quote(name)} has leading zeros and is read as numbers. If they are codes, "
-                "declare its categories under [columns], or ignore it."
+    def _dates(self, name: str, text: cells.Text) -> dates.DateReadings:
+        """With two-digit years in the century of training, of the bounds, or of the column."""
+        released = self._as_released(name)
+        readings = dates.DateReadings.of(text, released=released)
+        if released or not readings.short_years:
+            return readings
+        known = self.trained.get(name) or self._declared.get(name)
+        first = known.first_year if known else None
+        if first is None and name in self.spans:
+            first = dates.century_around(*self.spans[name])
+        alone = known or self.sheet.per_cell
+        first = first or dates.first_short_year(name, () if alone else readings.short_years)
+        self._found(name, first_year=first)
+        if name not in self.trained:
+            years = f"{first} to {first + 99}"
+            self.sheet.note(f"the two-digit years of {quote(name)} are read as {years}.")
+        return readings if first == dates.FIRST_SHORT_YEAR else dates.DateReadings.of(text, first)
+
+    def _dates_or_numbers(self, name: str, days: Floats, plain: Floats) -> Floats:
+        """A column with dates in it. Its numbers are dates too, unless the dates are the strays."""
+        released, known = self._as_released(name), self.trained.get(name)
+        dated, numbered = int(np.isfinite(days).sum()), int(np.isfinite(plain).sum())
+        digits = dates.from_digits(plain)
+        if not (released or self.sheet.per_cell):
+            few = dated + np.isfinite(digits).sum() < _STRAYS * numbered
+            if known and known.kind == "number" and not few:
+                raise PublicInputError(
+                    f"{quote(name)} holds dates, and held plain numbers in training. Export it as "
+                    "it was then, or train again."
+                )
+            if few and (known.kind == "number" if known else name not in self.spans):
+                self.sheet.note(
+                    f"{counted(dated, 'date')} among the numbers of {quote(name)} read as missing."
+                )
+                return plain
+        self._found(name, kind="date")
+        if numbered and not released and (name in self.spans or not self.sheet.per_cell):
+            days = np.fmin(days, digits)
+            plain = self._counts_as_days(name, np.where(np.isnan(digits), plain, np.nan), days)
+        return np.where(np.isnan(days), plain, days)
+
+    def _counts_as_days(self, name: str, values: Floats, days: Floats | None = None) -> Floats:
+        """Numbers in a column of dates, by the epoch that puts them among its other ``days``.
+
+        Failing enough of those, its span decides. A few that fit no epoch are missing.
+        """
+        span, counts = self.spans.get(name), values[np.isfinite(values)]
+        if self.sheet.per_cell:
+            return epochs.each_within(values, *span) if span else values
+        if not len(counts):
+            return values
+        if np.isfinite(dates.from_periods(counts)).mean() > MOSTLY:
+            return dates.from_periods(values)
+        known = np.zeros(0) if days is None else days[np.isfinite(days)]
+        if span is None or len(known) > _MANY_VALUES:
+            span = tuple(np.quantile(known, [0.01, 0.99]).tolist())
+        assert span is not None
+        fits = epochs.fitting(counts, *span, later=_YEARS_IN_USE if name in self.trained else 0)
+        only_bounds = name in self._declared and not len(known)
+        if len(fits) == 1 or only_bounds:
+            epoch = epochs.EPOCHS[fits[0] if fits else "unix-days"]
+            if epoch.start or epoch.per_day > 1 or not only_bounds:
+                self.sheet.note(f"the plain numbers of {quote(name)} are read as {epoch.words}.")
+            return epoch.days(values)
+        if len(counts) >= _STRAYS * len(known):
+            raise PublicInputError(
+                f"{quote(name)} is a column of dates, and nothing settles from which day its "
+                "plain numbers count. Export them as dates, such as 2024-01-31."
             )
+        self.sheet.note(
+            f"{counted(len(counts), 'number')} among the dates of {quote(name)} read as missing."
+        )
+        return np.full(len(values), np.nan)
 
-    def _note_serials(self, name: str, values: Floats) -> None:
-        known = values[~np.isnan(values)]
-        if _DATE_NAME.search(name) and len(known) and 10_000 < known.min() <= known.max() < 60_000:
-            self.sheet.note(
-                f"{quote(name)} seems to hold a spreadsheet's day numbers, and is read as numbers. "
-                "Rows to score must hold the same. To have dates, format the column and save again."
-            )
-
-    def _note_day_numbers(self, name: str) -> None:
-        head = cells.written(self.sheet.frame[name].iloc[:_SAMPLE])
-        if cells.matches(head, r"^(2[5-9]|[3-5]\d)\d{3}([.,]\d+)?$").any():
-            self.sheet.note(
-                f"{quote(name)} is declared as dates, so its plain numbers count as days since "
-                "1970. If they are a spreadsheet's day numbers, format the column and save again."
-            )
-
-    def _note_doubts(
-        self,
-        found: _DistinctValues,
-        as_numbers: numbers.NumberReadings,
-        as_dates: dates.DateReadings,
-        counts: Any,
+    def _check_cells(
+        self, found: DistinctValues, readable: Bools, values: Floats, counts: Any
     ) -> None:
-        note, name = self.sheet.note, quote(found.name)
-        if (stray := ~(as_numbers.readable | as_dates.readable)).any():
-            note(
-                f"{counted(counts[stray].sum(), 'cell')} with no number or date read as missing, "
-                f"such as {found.example(stray)}. If the column holds categories, declare them "
-                "under [columns]."
+        if not readable.all():
+            self.sheet.note(
+                f"{counted(counts[~readable].sum(), 'cell')} with no number or date read as "
+                f"missing, such as {found.example(~readable)}. If the column holds categories, "
+                "declare them under [columns]."
             )
-        if as_numbers.readable.any() and as_dates.readable.any():
-            note(f"{name} mixes dates with numbers, such as {found.example(as_numbers.readable)}.")
-        units = numbers.units(found.distinct.filter(np.abs(as_numbers.values(".")) > 0))
-        if len(units - {""}) > 1 or units == {"", "%"}:
-            signs = ", ".join(sorted(unit or "none" for unit in units))
-            note(f"{name} mixes units ({signs}). The signs are dropped and nothing is converted.")
-        if as_dates.short_years:
-            first = dates.FIRST_SHORT_YEAR
-            note(f"the two-digit years of {name} are read as {first} to {first + 99}.")
+        signs = numbers.units(found.distinct.filter(np.abs(values) > 0))
+        if not units.are_one_currency(signs):
+            problem = f"{quote(found.name)} mixes currencies. Convert its amounts to one of them."
+            if not (self.sheet.per_cell or self._as_released(found.name)):
+                raise PublicInputError(problem)
+            self.sheet.note(problem)
 
 
-def _mostly(readable: Bools, counts: Any) -> bool:
+def _mostly(readable: Bools, counts: Any, released: bool) -> bool:
     """Numbers with some words among them, as against a few codes such as 1, 2, 3 and 4+."""
-    if readable.sum() <= _MANY_VALUES:
-        return False
+    found, words = readable.sum(), (~readable).sum()
     share = counts[readable].sum() / counts.sum()
-    return bool(share >= _MOSTLY or (share > 0.5 and (~readable).sum() <= 2))
+    few_words = share > 0.5 and words <= 2 if released else found > 6 * words
+    return bool(found > _MANY_VALUES and (share >= MOSTLY or few_words))

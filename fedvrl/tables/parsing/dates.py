@@ -5,7 +5,9 @@ Here both readings are kept, and the order is settled once for the column.
 """
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import date
 from typing import Literal, Self
 
 import numpy as np
@@ -18,7 +20,9 @@ from fedvrl.tables.parsing.cells import Text, flags, matches
 Order = Literal["day-first", "month-first"]
 
 FIRST_SHORT_YEAR = 1940
-"""A year of two digits is read within the hundred years from this one."""
+"""Unless its column shows otherwise, a year of two digits lies in the century from this one."""
+
+_BORN = re.compile(r"dob|birth|born|geb(urt|oorte|_?dat)|naiss|nacim|nasc", re.IGNORECASE)
 
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:cut]: n + 1.0 for n, name in enumerate(_NAMES.split()) for cut in (3, None)}
@@ -47,16 +51,20 @@ _ANY_FORM = re.sub(
 
 @dataclass(frozen=True)
 class DateReadings:
-    """Each cell's value if the day comes first, and if the month does; NaN for none."""
+    """Each cell's value if the day comes first, and if the month does; NaN for none.
+
+    ``short_years`` has the years that are written with two digits.
+    """
 
     day_first: Floats
     month_first: Floats
     dotted: bool
-    short_years: bool
+    short_years: frozenset[int]
 
     @classmethod
-    def of(cls, text: Text) -> Self:
-        text = pc.ascii_lower(text)
+    def of(cls, text: Text, first_year: int = FIRST_SHORT_YEAR, *, released: bool = False) -> Self:
+        """As ``released``, the year 0001 is a short one too."""
+        text, short_years = pc.ascii_lower(text), set()
         day_first, month_first = np.full((2, len(text)), np.nan)
         left = np.flatnonzero(matches(text, _ANY_FORM))
         for form in (*_ONE_ORDER, _EITHER_ORDER):
@@ -66,8 +74,10 @@ class DateReadings:
             found = flags(parts.is_valid())
             rows, left, parts = left[found], left[~found], parts.filter(pa.array(found))
             year, month, day = _field(parts, "y"), _month(parts), _field(parts, "d", 1)
-            short = FIRST_SHORT_YEAR + (year - FIRST_SHORT_YEAR) % 100
-            year, clock = np.where(year < 100, short, year), _clock(parts)
+            short = year < 100 if released else matches(pc.struct_field(parts, "y"), "^..$")
+            short_years |= set(np.unique(year[short]).astype(int).tolist())
+            year = np.where(short, first_year + (year - first_year) % 100, year)
+            clock = _clock(parts)
             day_first[rows] = month_first[rows] = _days(year, month, day) + clock
             if form is _EITHER_ORDER:
                 month_first[rows] = _days(year, day, month) + clock
@@ -75,7 +85,7 @@ class DateReadings:
             day_first,
             month_first,
             dotted=bool(matches(text, r"^\d{1,2}\. ?\d{1,2}\.").any()),
-            short_years=bool(matches(text, r"^\d{1,2}[-/. ]\w+[-/. ]\d\d($| )").any()),
+            short_years=frozenset(short_years),
         )
 
     @property
@@ -102,6 +112,35 @@ class DateReadings:
         if order == "month-first":
             first, second = second, first
         return np.where(np.isnan(first), second, first)
+
+
+def is_of_birth(header: str) -> bool:
+    return bool(_BORN.search(header))
+
+
+def first_short_year(header: str, years: Collection[int] = ()) -> int:
+    """Where the century of two-digit ``years`` starts. Nobody is born in the future.
+
+    Years that run through the usual start are kept together, by cutting at their widest gap.
+    """
+    if is_of_birth(header):
+        return date.today().year - 98
+    ordered = np.array(sorted(years))
+    if not (np.isin(ordered, (37, 38, 39)).any() and np.isin(ordered, (40, 41, 42)).any()):
+        return FIRST_SHORT_YEAR
+    gaps = np.diff(ordered, append=ordered[0] + 100)
+    at = int(gaps.argmax())
+    return FIRST_SHORT_YEAR if gaps[at] < 3 else 1900 + int(ordered[at] + gaps[at] // 2 + 1) % 100
+
+
+def century_around(low: float, high: float) -> int:
+    """The first year of the hundred that have these days in their middle."""
+    return 1970 + round((low + high) / 2 / 365.25) - 50
+
+
+def from_periods(numbers: Floats) -> Floats:
+    """The first day of years and months such as 2024 and 202401; NaN for any other number."""
+    return np.fmin(from_digits(numbers * 100 + 1), from_digits(numbers * 1e4 + 101))
 
 
 def from_digits(numbers: Floats) -> Floats:

@@ -21,6 +21,12 @@ _DURATION = (
     r"^(?:(?P<days>-?\d{1,6}) days?,? ?\+?)?"
     r"(?:(?P<hours>\d{1,6}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?)?$"
 )
+_LIMIT = (
+    r"(?i)^(?:(?P<below><|\x{ff1c}|under|below|less than)|(?P<above>>|\x{ff1e}|over|above|"
+    r"(?:more|greater) than)|[<>]=|=[<>]|[\x{2264}-\x{2267}\x{2a7d}\x{2a7e}~]|at (?:least|most)|"
+    r"up to)? *(?P<number>[^<>=]*?\d[^<>=]*?)"
+    r"(?: ?\+| (?:or|and) (?:more|less|fewer|over|under|above|below|older|younger|up))?$"
+)
 _IN_A_DAY = {"days": 1, "hours": 24, "minutes": 1440, "seconds": 86400}
 _HEAD = 500
 
@@ -75,6 +81,20 @@ class NumberReadings:
         """The numbers, with ``mark`` deciding the cells that can be read both ways."""
         first, second = (self.point, self.comma) if mark == "." else (self.comma, self.point)
         return np.where(np.isnan(first), second, first)
+
+
+def without_limits(text: Text) -> tuple[Text, Floats]:
+    """Cells such as <20, >=80 and 80+ as their limits; and the step from each to its value.
+
+    A value that is strictly beyond its limit lies half a last digit past it: 19.5, or 0.005 for
+    <0.01. So it keeps its rank, and differs from a value at the limit.
+    """
+    parts = pc.extract_regex(text, _LIMIT)
+    number = pc.struct_field(parts, "number")
+    above, below = (matches(pc.struct_field(parts, side), ".") for side in ("above", "below"))
+    decimals = pc.struct_field(pc.extract_regex(number, r"[.,](?P<d>\d+)\D*$"), "d")
+    steps = 0.5 * 0.1 ** np.array(pc.fill_null(pc.utf8_length(decimals), 0))
+    return pc.coalesce(number, text), steps * (1.0 * above - below)
 
 
 def plain_numbers(text: Text, mark: Mark | None) -> Floats | None:

@@ -15,6 +15,7 @@ from fedvrl.tables.parsing.dates import DateReadings
 from fedvrl.tables.parsing.numbers import NumberReadings
 
 _WORD = -1e30
+_ENDS_OF_THE_CALENDAR = (-719162, 2932896)
 
 
 def numbers_of(missing: Sequence[str]) -> Floats:
@@ -25,6 +26,15 @@ def numbers_of(missing: Sequence[str]) -> Floats:
     values = NumberReadings.of(text).values(".")
     values = np.where(np.isnan(values), DateReadings.of(text).values("day-first"), values)
     return np.where(np.isnan(values), _WORD * np.arange(1, len(missing) + 1), values)
+
+
+def with_whole_days(days: Floats, missing: Sequence[str]) -> Floats:
+    """Any time on a stand-in's day is that stand-in, and at the calendar's ends in any zone."""
+    listed = DateReadings.of(pa.array(missing, pa.large_string()))
+    for day in listed.day_first[listed.readable]:
+        slack = day in _ENDS_OF_THE_CALENDAR
+        days = np.where((day - slack <= days) & (days < day + 1 + slack), day, days)
+    return days
 
 
 def places(column: "pd.Series[Any]", missing: Sequence[str]) -> Int64s:
