@@ -153,7 +153,7 @@ def _undeclared_values(
     if declared is None or known.empty:
         return
     if declared.categories:
-        outside = known[~known.isin([cells.canonical(level) for level in declared.categories])]
+        outside = known[~known.isin(cells.levels(declared.categories))]
         what = f"not among its categories, such as {listing(outside.value_counts().index[:3])}"
     else:
         outside = known[~known.between(*declared.bounds or (-np.inf, np.inf))]

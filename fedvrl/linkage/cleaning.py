@@ -107,6 +107,24 @@ def standardise(column: "pd.Series[str]", identifier: Identifier, party: str) ->
     return cells.respelled([spell(value) for value in values])
 
 
+def _require_as_trained(column: "pd.Series[str]", identifier: Identifier, party: str) -> None:
+    """In scoring, refuse lists or counts of days that the stored settings would misread."""
+    found = ""
+    if not identifier.several and several.most_in(column) > 1:
+        found = "holds lists"
+    elif identifier.kind == "date":
+        order = identifier.orders.get(party, "ymd")
+        fits = day_counts.describe(column, Profile(kind="code", orders=(order,))).get("epochs")
+        trained = identifier.epochs.get(party)  # with none, counts pass for a spreadsheet's
+        if fits and not (trained in fits if trained else set(fits) <= {"excel", "excel-1904"}):
+            found = "holds counts from another day"
+    if found:
+        raise PublicInputError(
+            f'"{identifier.column}" at {party} {found}, unlike in training, and few rows would '
+            "link. Export it as it was then, or train again."
+        )
+
+
 def _vote(cells: CleanCells, people: Int64s) -> Int64s:
     """The value that most of a person's rows have. Of equals, the one that most others have.
 
@@ -191,6 +209,8 @@ class Preparation:
             columns = [CleanCells([], np.empty(0, np.int64)) for _ in identifiers]
             return Prepared(columns, people, np.ones(people.max(initial=-1) + 1, bool))
         frame = table.identifiers
+        for identifier in identifiers if settings.calibrations and settings.format > 2 else ():
+            _require_as_trained(frame[identifier.column], identifier, table.name)
         split = {
             i.column: several.apart(frame[i.column], i.several) for i in identifiers if i.several
         }

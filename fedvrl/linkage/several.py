@@ -37,12 +37,14 @@ def most_in(column: "pd.Series[str]") -> int:
     filled = int((column != "").sum())
     if len(marked) <= _SOME * filled:
         return 0
-    lengths = np.array([len(values_in(cell)) for cell in marked.iloc[:: 1 + len(marked) // 20_000]])
-    most = int(np.clip(lengths.max(), 1, MOST_VALUES))
-    if 2 * marked.str.contains(lists.BRACKETED).sum() > filled:
-        return most
-    if (lengths > 1).mean() < 0.5:
+    bracketed = 2 * marked.str.contains(lists.BRACKETED).sum() > filled
+    some = marked.iloc[:: 1 + len(marked) // 200]
+    if not bracketed and np.mean([len(values_in(cell)) > 1 for cell in some]) < 0.5:
         return 0
+    lengths = np.array([len(values_in(cell)) for cell in marked.tolist()])
+    most = int(np.clip(lengths.max(), 1, MOST_VALUES))
+    if bracketed:
+        return most
     varied = len(marked) < 0.95 * filled or (lengths != np.median(lengths)).mean() > 0.05
     return most if varied or kind_of(apart(marked[:1000], 1)[0]) in ("phone", "email") else 0
 

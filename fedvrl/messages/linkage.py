@@ -30,7 +30,7 @@ class DescribeIdentifiers(
     returns = Disclosure(
         "identifier-profiles",
         Protection.TOTALS,
-        "What kind of thing each identifier is, and how much it varies",
+        "What kind of thing each identifier is, how much it varies, and the usual years of dates",
     )
 
     format: Format = FORMAT
@@ -139,7 +139,8 @@ class ProposeKeys(
     returns = Disclosure(
         "key-proposal",
         Protection.TOTALS,
-        "The kind of each identifier and how varied it is; from the partner, the match keys to use",
+        "The kind of each identifier, how varied it is and its usual years; "
+        "from the partner, the match keys to use",
         coordinator="The kind of each identifier, how varied it is, and which parts of them the "
         "partner's file suits as match keys.",
     )

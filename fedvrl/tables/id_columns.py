@@ -36,10 +36,12 @@ def identifier(sheet: Sheet, headers: Sequence[str], missing: Sequence[str]) -> 
 
 def _present(sheet: Sheet, header: str, missing: Sequence[str]) -> Text:
     column = sheet.frame[header]
-    text = stand_ins.blanked(cells.present(cells.written(column), names=True), missing)
+    text = stand_ins.blanked(
+        cells.present(cells.written(column), names=True, marks=not sheet.released), missing
+    )
     if sheet.released:
         return text
-    text, rounded = cells.unmarked(text), _rounded(column, text, by_others=not sheet.per_cell)
+    rounded = _rounded(column, text, by_others=not sheet.per_cell)
     if not rounded.any():
         return text
     # As a spreadsheet shows it, which is how all else knows a number that has lost digits.
@@ -73,7 +75,7 @@ def _local_days(text: Text) -> Text:
     They show it by having only a few times of day, all on the quarter hour.
     """
     timed = cells.flags(pc.match_substring(text, ":"))
-    if not timed.any():
+    if not (timed.any() and cells.matches(text, r"\d[T ](1[1-9]|2\d):").any()):
         return text
     stamps = cells.series(text).str.extract(_STAMP)
     clocks = stamps[1].dropna()
@@ -137,7 +139,8 @@ def truth(sheet: Sheet, header: str, party: str) -> NDArray[Any]:
 
 
 def _note_rounded(sheet: Sheet, header: str, text: Text) -> bool:
-    if found := bool(cells.matches(text, _SCIENTIFIC).any()):
+    signed = text.filter(pc.greater(pc.find_substring(text, "+"), 3))
+    if found := bool(cells.matches(signed, _SCIENTIFIC).any()):
         sheet.note(
             f"{quote(header)} has codes that were rounded, as in 1.23E+15. "
             "Their digits are lost: export the column again as text."

@@ -248,7 +248,7 @@ def undecided(sheet: Sheet, name: str, positive: str | None = None) -> list[str]
 
 def _filled(sheet: Sheet, name: str, keep: Sequence[str] = ()) -> cells.Text:
     """The labels as written, with null for any mark for missing but those in ``keep``."""
-    return cells.unmarked(cells.present(cells.written(sheet.frame[name]), keep), keep)
+    return cells.present(cells.written(sheet.frame[name]), keep, marks=True)
 
 
 def _distinct(text: cells.Text) -> tuple[list[str], NDArray[Any]]:

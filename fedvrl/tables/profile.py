@@ -15,7 +15,7 @@ from fedvrl.records import Record
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS
 from fedvrl.tables.io.sheet import counted, quote
-from fedvrl.tables.parsing import cells, lists
+from fedvrl.tables.parsing import cells, epochs, lists
 from fedvrl.tables.parsing.forms import READING, Form
 from fedvrl.tables.party import PartyTable
 
@@ -32,6 +32,7 @@ _CHANCE = 1e-4
 _MORE_ROWS = 0.2
 _FEW_ROWS = 20
 _FAR_DAYS = 50_000
+_AGE = 25 * 365
 
 
 class ColumnProfile(Record):
@@ -155,7 +156,7 @@ class TableProfile(Record):
         return {name: (cuts[0], cuts[-1]) for name, cuts in near.items() if cuts and name in dated}
 
     def of_joined(self, frame: pd.DataFrame, party: str) -> pd.DataFrame:
-        """A user's own rows, with the features that are made from lists, and the levels checked."""
+        """A user's own rows, with the lists' features made, counts as days, and levels checked."""
         headers = {str(header): at for at, header in enumerate(frame.columns)}
 
         def column(name: str) -> "pd.Series[Any] | None":
@@ -169,6 +170,13 @@ class TableProfile(Record):
             elif form.kind == "category" and (raw := column(name)) is not None:
                 keep = self.features[name].levels if name in self.features else ()
                 levels[name] = cells.series(cells.categories(raw, [*keep, *form.apart]))
+        for name, span in self.spans.items() if self.reading > 1 else ():
+            if (raw := column(name)) is not None and cells.holds_numbers(raw) and raw.count():
+                counts = raw.to_numpy(np.float64, na_value=np.nan)
+                fits = epochs.fitting(counts[np.isfinite(counts)], *span, later=epochs.YEARS_IN_USE)
+                far = not span[0] - _AGE < np.nanmedian(counts) < span[1] + _AGE
+                if far and len(fits) == 1:  # else they are days since 1970, as in a party's table
+                    made[str(find(name, headers))] = epochs.EPOCHS[fits[0]].days(counts)
         self.require_levels(pd.DataFrame(levels), party)
         return frame.assign(**made) if made else frame
 

@@ -109,6 +109,19 @@ def test_a_list_links_beside_a_name(method):
     assert right_links(names.assign(phone=one)[:200], names.assign(phone=held), method) >= 198
 
 
+def test_scoring_refuses_lists_and_counts_that_training_lacked():
+    (held, one), born = troubles.contacts(9, "phone"), troubles.people(9, 300)["dob"]
+    plain = pd.DataFrame({"phone": one, "dob": troubles.spelled(born)})
+    tables, study = tables_of(plain, plain)
+    settings = steps.for_new_rows(link_tables(tables, study, KEY).settings, study)
+    for change, told in ({"phone": held}, "holds lists"), ({"dob": born + 3653}, "holds counts"):
+        with pytest.raises(InputError, match=told):
+            steps.prepare(tables_of(plain, plain.assign(**change))[0]["b"], settings)
+    assert not steps.prepare(
+        tables_of(plain, plain.assign(dob=born + 25569))[0]["b"], settings
+    ).thin
+
+
 def test_a_code_in_pieces_is_no_list():
     ours, theirs = (
         pd.DataFrame({"x": [f"{700000 + n}|{last + n}" for n in range(100)]})

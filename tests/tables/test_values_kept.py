@@ -224,6 +224,13 @@ def test_counts_among_dates_are_read_from_their_epoch(epoch):
     assert (read(counts, columns=bounds) == days).all()
 
 
+def test_a_joined_table_may_have_counts_for_dates():
+    days = np.random.default_rng(6).integers(17000, 20000, 300)
+    profile = TableProfile.of(load_party(study(troubles.spelled(days)), "insurer"))
+    for counts in days, days + 25569, days * 86400:
+        assert (profile.of_joined(pd.DataFrame({"x": counts}), "insurer")["x"] == days).all()
+
+
 def test_dates_and_counts_that_nothing_reconciles_are_refused():
     days = np.random.default_rng(7).integers(-9000, 12000, 300)
     with pytest.raises(InputError, match=r'"x" .* from which day'):

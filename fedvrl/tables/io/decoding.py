@@ -83,13 +83,14 @@ def as_utf8(content: bytes, sheet: Sheet) -> bytes:
     """The text as UTF-8, without a byte-order mark and with line feeds for line ends."""
     encoding = sheet.layout.encoding or (_announced if sheet.per_cell else _guessed)(content)
     try:
-        text = (_decoded_by_line if sheet.per_cell else _decoded)(content, encoding, sheet)
+        if not (encoding == "utf-8" and content.isascii()):
+            text = (_decoded_by_line if sheet.per_cell else _decoded)(content, encoding, sheet)
+            content = text.encode(errors="replace").replace(codecs.BOM_UTF8, b"")
     except (LookupError, UnicodeError):
         raise InputError(
             f"{sheet.name} cannot be read as {encoding} text, or is not a table. Save it as CSV in "
             f"UTF-8, or {sheet.setting(_SETTING)}."
         ) from None
-    content = text.encode(errors="replace").replace(codecs.BOM_UTF8, b"")
     if b"\r" in content:
         content = content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return content.rstrip(b"\x00\x1a")

@@ -47,6 +47,11 @@ def holds_numbers(column: "pd.Series[Any]") -> bool:
     return column.dtype.kind in "iuf"
 
 
+def holds_text(column: "pd.Series[Any]") -> bool:
+    """Whether the column is not stored as numbers, times or truth values."""
+    return column.dtype.kind in "OSU"
+
+
 def written(column: "pd.Series[Any]") -> Text:
     """The cells as their file spells them, without padding or a spreadsheet's marks for text."""
     if isinstance(column.dtype, pd.StringDtype) or column.dtype.kind in "iu":
@@ -57,18 +62,25 @@ def written(column: "pd.Series[Any]") -> Text:
         text = pa.array([spell(cell) for cell in column.tolist()], pa.large_string())
     else:
         codes, values = pd.factorize(column)
-        cells = values.to_numpy() if column.dtype.kind == "f" else values
-        if isinstance(values, pd.DatetimeIndex) and values.tz:
-            # At the ends of the calendar, a local time may lie beyond it.
-            utc = values.tz_convert(None)
-            near, cells = (utc.year > 1) & (utc.year < 9999), utc.to_numpy(object)
-            cells[near] = values[near].to_numpy(object)
-        text = pa.array([spell(cell) for cell in cells], pa.large_string())
-        text = text.take(pa.array(codes, mask=codes < 0))
+        text = _spelled(values).take(pa.array(codes, mask=codes < 0))
     text = pc.utf8_trim(text, _PADDING)
     if pc.any(pc.or_(pc.starts_with(text, "'"), pc.starts_with(text, '="'))).as_py():
         text = pc.replace_substring_regex(text, r"""(?s)^'([-=+@].*|\d+)$|^="(.*)"$""", r"\1\2")
     return text
+
+
+def _spelled(values: Any) -> Text:
+    """``spell`` of a typed column's distinct values."""
+    cells = values.to_numpy() if values.dtype.kind == "f" else values
+    if isinstance(values, pd.DatetimeIndex):
+        utc = values.tz_convert(None) if values.tz else values
+        inside = (utc.year > 1) & (utc.year < 9999)
+        if values.tz:  # at the ends of the calendar, a local time may lie beyond it
+            cells = utc.to_numpy(object)
+            cells[inside] = values[inside].to_numpy(object)
+        elif inside.all() and values.is_normalized:
+            return pa.array(values.to_numpy("datetime64[D]")).cast(pa.large_string())
+    return pa.array([spell(cell) for cell in cells], pa.large_string())
 
 
 def spell(cell: Any) -> str | None:
@@ -98,22 +110,19 @@ def number_text(number: float) -> str:
     return str(int(number)) if number.is_integer() else repr(number)
 
 
-def present(text: Text, keep: Iterable[str] = (), *, names: bool = False) -> Text:
+def present(
+    text: Text, keep: Iterable[str] = (), *, names: bool = False, marks: bool = False
+) -> Text:
     """``text`` with the spellings of a missing value made null, except those in ``keep``.
 
-    Among ``names``, Nan and Null with a capital are people.
+    Among ``names``, Nan and Null with a capital are people. With ``marks``, the ``MARKS`` go too.
     """
-    spellings = pa.array(sorted(MISSING - set(keep) | {""}), pa.large_string())
+    listed = MISSING | MARKS if marks else MISSING
+    spellings = pa.array(sorted(listed - set(keep) | {""}), pa.large_string())
     missing = pc.is_in(pc.ascii_lower(text), spellings)
     if names:
         missing = pc.and_not(missing, pc.is_in(text, pa.array(_PERSONAL_NAMES, pa.large_string())))
     return pc.if_else(missing, None, text) if pc.any(missing).as_py() else text
-
-
-def unmarked(text: Text, keep: Iterable[str] = ()) -> Text:
-    """``text`` with the ``MARKS`` made null, except those in ``keep``."""
-    marks = pa.array(sorted(MARKS - set(keep)), pa.large_string())
-    return pc.if_else(pc.is_in(pc.ascii_lower(text), marks), None, text)
 
 
 def sample(column: "pd.Series[Any]") -> Text:

@@ -23,11 +23,16 @@ _FEW = 60
 _SYSTEMATIC = 0.8
 
 
-def has_letters(column: "pd.Series[Any]") -> bool:
-    """Whether more cells than typing errors would explain are like E950, or like 1E5 beside 120."""
-    if cells.holds_numbers(column):
-        return False
+def sample(header: str, column: "pd.Series[Any]") -> Text | None:
+    """Some of the cells, or None if neither they nor the header can show codes."""
+    if not (_NAMED.search(header) or cells.holds_text(column)):
+        return None
     text = cells.sample(column)
+    return text if cells.matches(text, r"^\d").any() else None
+
+
+def has_letters(text: Text) -> bool:
+    """Whether more cells than typing errors would explain are like E950, or like 1E5 beside 120."""
     lettered, later = cells.matches(text, _LETTER_FIRST), cells.matches(text, _LETTER_LATER)
     if later.any() and (whole := cells.matches(text, r"^\d+$")).any():
         lengths = np.array(pc.utf8_length(text))
@@ -39,27 +44,17 @@ def has_letters(column: "pd.Series[Any]") -> bool:
     return bool(lettered.mean() > 0.02 or 10 * len(pc.unique(text)) < len(text))
 
 
-def has_zeros(column: "pd.Series[Any]") -> bool:
-    if cells.holds_numbers(column):
-        return False
-    return bool(cells.matches(cells.sample(column), r"^0\d+$").any())
-
-
-def has_few(header: str, column: "pd.Series[Any]") -> bool:
+def has_few(header: str, column: "pd.Series[Any]", text: Text) -> bool:
     """Whether numbers are codes by their header or their zeros, and few enough to be levels.
 
     Padded numbers with few gaps, such as months, stay numbers. 0389 beside 389 never does.
     """
-    named = bool(_NAMED.search(header))
-    if cells.holds_numbers(column) and not named:
-        return False
-    text = cells.sample(column)
     if cells.matches(text, _LEADING_ZERO).any() and spelled_apart(cells.written(column)):
         return True
     counts = np.sort(np.array(pc.value_counts(text).field("counts")))
     if len(counts) <= 2 or counts[-_FEW:].sum() < 0.9 * len(text):
         return False
-    if named or spelled_apart(text):
+    if _NAMED.search(header) or spelled_apart(text):
         return True
     if not cells.matches(text, _LEADING_ZERO).any():
         return False

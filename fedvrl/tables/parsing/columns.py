@@ -19,7 +19,6 @@ from fedvrl.tables.parsing.forms import READING, Form
 
 _MANY_VALUES = 12
 _STRAYS = 0.05
-_YEARS_IN_USE = 5 * 365
 
 
 @dataclass
@@ -81,11 +80,14 @@ class ColumnReader:
                 values = self.numeric(name, missing, is_date=form.kind == "date")
         elif declared is None:
             guess = not (self.sheet.released or self.sheet.per_cell)
-            if not (guess and (codes.has_letters(column) or (own and codes.has_few(name, column)))):
+            some = codes.sample(name, column) if guess else None
+            if not (
+                some and (codes.has_letters(some) or (own and codes.has_few(name, column, some)))
+            ):
                 values = self._apart_from_stand_ins(name, missing, self.inferred)
-            if values is None and guess and own:
+            if values is None and some and own:
                 apart = codes.spelled_apart(cells.written(column))
-            elif guess and values is not None and codes.has_zeros(column):
+            elif some and values is not None and cells.matches(some, r"^0\d+$").any():
                 self.sheet.note(
                     f"{quote(name)} has leading zeros and is read as numbers. If they are codes, "
                     "declare its categories under [columns], or ignore it."
@@ -202,7 +204,7 @@ class ColumnReader:
     ) -> Floats | None:
         """The general path, which reads each distinct value once."""
         released = self._as_released(name)
-        text = text if released else cells.unmarked(text)
+        text = text if released else cells.present(text, marks=True)
         some = spread(text) if released else pc.unique(spread(text))
         if need != "any" and 2 * cells.matches(some, r"\d").sum() <= len(some):
             return None
@@ -298,7 +300,9 @@ class ColumnReader:
         if span is None or len(known) > _MANY_VALUES:
             span = tuple(np.quantile(known, [0.01, 0.99]).tolist())
         assert span is not None
-        fits = epochs.fitting(counts, *span, later=_YEARS_IN_USE if name in self.trained else 0)
+        fits = epochs.fitting(
+            counts, *span, later=epochs.YEARS_IN_USE if name in self.trained else 0
+        )
         only_bounds = name in self._declared and not len(known)
         if len(fits) == 1 or only_bounds:
             epoch = epochs.EPOCHS[fits[0] if fits else "unix-days"]

@@ -60,6 +60,8 @@ EPOCHS: dict[Name, Epoch] = {
 _MOST = 0.8
 _CLEARLY = 0.05
 _YEAR = 365
+YEARS_IN_USE = 5 * _YEAR
+"""How much later than those of its training a model's dates are expected to be."""
 
 
 def fitting(counts: Floats, low: float, high: float, later: float = _YEAR) -> list[Name]:

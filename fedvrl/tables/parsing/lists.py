@@ -58,7 +58,7 @@ def plan(name: str, column: "pd.Series[Any]") -> dict[str, OfList]:
 
     Their names may be told to other parties, so they number the items.
     """
-    if cells.holds_numbers(column):
+    if not cells.holds_text(column):
         return {}
     text = cells.sample(column)
     bracketed = cells.matches(text, BRACKETED)
