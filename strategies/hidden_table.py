@@ -116,6 +116,7 @@ class HiddenTable:
         constant, units = terms.index(CONSTANT), shapes[self.join.run.lead].label_units
         total = round(gram[constant, constant].item())
         count = total**2 / squares if squares else float(total)
+        count /= shapes[self.join.run.lead].weight_effect
         each = (read(gram, features, label=at, constant=constant) for at in labels)
         return [replace(moments, count=count).in_units(units) for moments in each]
 

@@ -10,6 +10,7 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl.crypto.residues import Residues, Ring, to_floats
 from fedvrl.errors import MalformedMessage, Refusal
+from fedvrl.features.terms import uneven
 from fedvrl.join.blind import (
     ROTATION_UNIT,
     SOLUTION_UNIT,
@@ -60,7 +61,8 @@ def survey_terms(session: Session, request: SurveyTerms) -> bytes:
     """Served before the party deals its rows, and so forgets them."""
     own, plan, study = session.recall(JoinInput), session.recall(JoinPlan), session.study
     terms, fits = session.features.terms, list[float]()
-    kinds = [Kind.BINARY if term.bound == 1 else Kind.NUMBER for term in terms]
+    marked = uneven(terms) if session.method.linked else [term.bound == 1 for term in terms]
+    kinds = [Kind.BINARY if mark else Kind.NUMBER for mark in marked]
     groups = tuple(group for group in plan.groups if group[0] < len(terms))
     varies = own.matrix.min(axis=0) < own.matrix.max(axis=0)
     if Need.RADOS in session.method.needs:
@@ -153,9 +155,8 @@ def keep_unrotated(session: Session, request: KeepUnrotated) -> None:
         total += decode(session.open_from(name, _WEIGHTS, sealed), WeightsShare).residues
     own = to_floats(Ring.whole().reduce(total))[: len(session.features.terms)]
     weights = own.ravel() * request.scale / (ROTATION_UNIT * SOLUTION_UNIT)
-    keep_model(
-        session, DeliverModel(weights=weights, intercept=request.intercept, linkage=request.linkage)
-    )
+    told = {name: getattr(request, name) for name in ("intercept", "linkage", "outline")}
+    keep_model(session, DeliverModel(weights=weights, **told))
 
 
 def _stages(session: Session, piece: int | None) -> PartyStages:

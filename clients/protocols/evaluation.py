@@ -167,10 +167,10 @@ def _view(session: Session) -> LeadView:
 def _new_view(session: Session) -> LeadView:
     kept, study, frame = session.recall(OwnScores), session.study, session.table.features
     scores = {name: each if each.shape[1] > 1 else each[:, 0] for name, each in kept.scores.items()}
-    models = [
-        KnownScores(*part.joint.circuit_start(frame, part.step), part.unlinked_scores(frame))
-        for part in scored_parts(session)
-    ]
+    models = []
+    for part in scored_parts(session):
+        start, worth, width = part.joint.circuit_start(frame, part.step)
+        models.append(KnownScores(start, worth, part.unlinked_scores(frame), width))
     rows = tamed(LabelledRows.of(task_named(study.task), session.table), study.privacy.min_group)
     return LeadView(rows, OwnModels(scores), models)
 

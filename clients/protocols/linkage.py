@@ -13,6 +13,7 @@ from fedvrl.crypto.paillier.arithmetic import Encryptor
 from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.crypto.randomness import permutation
 from fedvrl.errors import MalformedMessage, PublicInputError, Refusal
+from fedvrl.features.terms import uneven
 from fedvrl.linkage import cosine, schema, steps
 from fedvrl.linkage.cleaning import Prepared
 from fedvrl.linkage.encodings import EncodedRows
@@ -278,7 +279,7 @@ def expect(as_agreed: bool) -> None:
 
 def _side(session: Session, people: Int64s) -> TableSummary:
     table = session.table
-    binary = tuple(term.kind != "numeric" for term in session.features.terms)
+    binary = tuple(uneven(session.features.terms).tolist())
     side = TableSummary(rows=len(table), people=int(people.max(initial=-1)) + 1, binary=binary)
     if not (session.is_lead and len(table)):
         return side

@@ -101,5 +101,10 @@ def keep_estimates(session: Session, request: KeepEstimates) -> bool:
         log.warning(
             "%s: the data do not fix the coefficients of %s.", session.name, listing(columns)
         )
-    save_part(session, Scorer.from_weights(features, weights, intercept, errors), request.linkage)
+    joint = Scorer.from_weights(features, weights, intercept, errors)
+    if session.is_lead and not problem.binary:
+        [explained] = opened_by(session, LINKED_LOGISTIC.name)[logistic.EXPLAINED].tolist()
+        outline = logistic.score_outline(explained, problem, session.table)
+        joint = joint.never_negative(session.table, outline)
+    save_part(session, joint, request.linkage)
     return bool(doubtful.any() or (session.is_lead and found.doubtful[-1]))

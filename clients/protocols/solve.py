@@ -29,7 +29,7 @@ from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.features.terms import for_each_term
 from fedvrl.join.paillier import encrypt_rows
 from fedvrl.learning.moments import LEARNER, PAD, weighted_moments
-from fedvrl.learning.tasks import clip_outliers
+from fedvrl.learning.tasks import capped_labels, weight_effect
 from fedvrl.messages.linkage import BlindKeys
 from fedvrl.messages.models import DeliverModel
 from fedvrl.messages.payload import encode
@@ -113,7 +113,9 @@ def multiply_aligned(session: Session, request: MultiplyAligned) -> LeadMoments:
     kept, count = keep_rows(session, sizes, request.slots), sizes.lead.people
     assert table.labels is not None
     least = session.study.privacy.min_group
-    labels = table.labels if solve.calibrates(session.study) else clip_outliers(table.labels, least)
+    labels = (
+        table.labels if solve.calibrates(session.study) else capped_labels(table, session.study)
+    )
     weights = row_weights(table, least)
     lead = LeadRows.of(kept.matrix, kept.marks, labels, weights, first_rows(own.people))
     if int(np.abs(lead.matrix).max()) ** 2 * sizes.lead.heaviest >> 62:
@@ -146,6 +148,7 @@ def multiply_aligned(session: Session, request: MultiplyAligned) -> LeadMoments:
         totals=moments.totals(system, sizes),
         label_mean=lead.label_mean,
         label_spread=lead.label_spread,
+        design_effect=weight_effect(table) * float(np.mean((weights / weights.mean()) ** 2)),
     )
 
 
@@ -223,8 +226,8 @@ def keep_coefficients(session: Session, request: KeepCoefficients) -> None:
     if len(weights) != kept.matrix.shape[1]:
         raise MalformedMessage("The model does not have one weight for each of its terms.")
     weights = for_each_term(weights * request.scale, kept.groups)
-    model = DeliverModel(weights=weights, intercept=request.intercept, linkage=request.linkage)
-    return keep_model(session, model)
+    told = {name: getattr(request, name) for name in ("intercept", "linkage", "outline")}
+    return keep_model(session, DeliverModel(weights=weights, **told))
 
 
 def _mixing(session: Session) -> tuple[KeptMixing, MixedSystem]:

@@ -14,8 +14,9 @@ from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.errors import Refusal
 from fedvrl.features.encoding import Features
-from fedvrl.features.terms import CONSTANT, LABEL, Term
+from fedvrl.features.terms import CONSTANT, Term
 from fedvrl.learning.trees.design import (
+    AMOUNT_UNIT,
     MOST_WEIGHT,
     TreeDesign,
     TreeLayout,
@@ -68,7 +69,8 @@ def prepare_cuts(session: Session, request: PrepareCuts) -> JoinShape:
         session.keep(OwnStart(start=start.model_dump_json().encode()))
         session.keep(OwnScores(scores=scores))
         outputs, weights = len(start.unlinked), [_numbers(MOST_WEIGHT)] * bool(study.weight)
-        own = [_numbers(START_BOUND)] * outputs + [LABEL] * outputs + [_numbers(REPEATS_BOUND)]
+        label = Term(column="", kind="label", bound=AMOUNT_UNIT if start.trees.link == "log" else 1)
+        own = [_numbers(START_BOUND)] * outputs + [label] * outputs + [_numbers(REPEATS_BOUND)]
         terms = (*own, CONSTANT, *weights, *terms)
         matrix = np.hstack([columns, matrix])
     size = word_bytes(weighted=bool(study.weight))
@@ -123,8 +125,8 @@ def prepare_scored_cuts(session: Session, request: PrepareScoredCuts) -> ScoredC
 
 
 def _design(session: Session, plan: PlanTrees) -> TreeDesign:
-    links = session.recall(JoinPlan).outlines[0].links
-    return TreeDesign.of(session.study, links, plan.widths, plan.outputs)
+    lead = session.recall(JoinPlan).outlines[0]
+    return TreeDesign.of(session.study, lead.links, plan.widths, plan.outputs, lead.bounds)
 
 
 def _training_program(session: Session) -> Program:

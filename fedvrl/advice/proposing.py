@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fedvrl.advice import wild_values
 from fedvrl.advice.column_guess import (
     PERSONAL,
     ColumnGuess,
@@ -19,6 +18,7 @@ from fedvrl.advice.common_columns import join_names, place_common_columns
 from fedvrl.advice.proposal import PartyProposal, Proposal
 from fedvrl.errors import InputError, did_you_mean
 from fedvrl.evaluation.leaks import LEAK_AUC, auc_alone
+from fedvrl.features.stand_ins import spelled, stand_ins
 from fedvrl.names import find, fold
 from fedvrl.study.definition import MAX_PARTIES, check_party_name
 from fedvrl.study.sections import TaskName
@@ -241,7 +241,7 @@ def _find_stand_ins(proposal: Proposal, party: PartyProposal) -> None:
     for column in party.columns:
         name = party.rename.get(column.header, column.header)
         if column.is_numeric and (column in party.features or find(name, proposal.shared)):
-            codes = wild_values.stand_ins(column.values.to_numpy(), is_date=column.is_date)
-            for code in (wild_values.spelled(code, column.is_date) for code in codes):
+            codes = stand_ins(column.values.to_numpy(), is_date=column.is_date)
+            for code in (spelled(code, column.is_date) for code in codes):
                 listed = proposal.missing.setdefault(find(name, proposal.missing) or name, [])
                 listed += [code] * (code not in listed)

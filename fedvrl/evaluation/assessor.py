@@ -97,17 +97,19 @@ class Assessor:
         deployed: Floats | None,
         shares: Mapping[str, Floats],
         shuffled: Mapping[str, Floats] | None = None,
+        finished: Callable[[Floats], Floats] = np.asarray,
     ) -> Quality:
         """Measure a joint model. ``shares`` are the parties' terms, if ``measured`` is a sum.
 
         If it is not, ``shuffled`` may give it again with each party's rows shuffled in turn.
+        ``finished`` turns a sum of shares into scores.
         """
         joined, added = self._joined, None
         if deployed is not None:
             together = blend(self.held_out, [*self.own.scores.values(), deployed])
             added = Gain.of(self.held_out.gain(together, self._own_blend), joined.task)
         whole = joined.headline(measured)
-        without = shuffled or {name: _without(name, shares, joined) for name in shares}
+        without = shuffled or {name: finished(_without(name, shares, joined)) for name in shares}
         lost = {name: whole - joined.headline(scores) for name, scores in without.items()}
         found = self.quality(measured, deployed)
         return found.model_copy(update={"added": added, "contributions": lost})

@@ -1,12 +1,13 @@
 """The columns of an encoded matrix, called terms: their kinds, their bounds, and merging them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from fedvrl.arrays import Floats, Integers
+from fedvrl.arrays import Bools, Floats, Integers
 from fedvrl.records import FloatVector, Record
 
 TermKind = Literal[
@@ -33,6 +34,12 @@ AMOUNT = Term(column="", kind="amount", bound=2**15 - 1)
 CLASS = Term(column="", kind="level", bound=1)
 WEIGHT = Term(column="", kind="weight", bound=2**15 - 1)
 CONSTANT = Term(column="", kind="constant", bound=1)
+
+
+def uneven(terms: Sequence[Term]) -> Bools:
+    """Which terms are levels, flags or pieces of a spline. A sum of such is bounded and skewed."""
+    pieces = Counter(term.column for term in terms if term.bound > 1)
+    return np.array([term.bound == 1 or pieces[term.column] > 1 for term in terms], np.bool_)
 
 
 class LabelUnits(Record):

@@ -47,7 +47,7 @@ class Kind(IntEnum):
     """How a joined term is rotated."""
 
     NUMBER = 0
-    BINARY = 1  # rotated together with the numbers
+    BINARY = 1  # a level, a flag or a piece of a spline; rotated together with the numbers
     APART = 2  # rotated only among its like, since it has a penalty of its own
     SHOWN = 3  # not rotated: a label or a constant
 
@@ -56,7 +56,7 @@ class Stage(IntEnum):
     LIFT = 0  # from the padded digits to G
     LEFT = 1  # T G
     RIGHT = 2  # T G T', which is opened
-    BINARY_SHARE = 3  # the share of the squared weights that lies on 0/1 terms, which is opened
+    BINARY_SHARE = 3  # the share of the squared weights that lies on uneven terms, which is opened
 
 
 class Survey(Record):

@@ -132,10 +132,10 @@ class JointPart(Record, ABC):
         """A helper's shares of the arrays that ``secret_steps`` takes as stored, by name."""
         return {}
 
-    def circuit_start(self, frame: pd.DataFrame, step: float) -> tuple[Floats, float]:
+    def circuit_start(self, frame: pd.DataFrame, step: float) -> tuple[Floats, float, float | None]:
         """At the lead: (rows, outputs) to which ``secret_steps`` are added, and what one is worth.
 
-        For log-odds a step is always ``GRID``.
+        For log-odds a step is always ``GRID``. Last is the width of any softplus on that sum.
         """
         raise NotImplementedError
 
@@ -166,6 +166,10 @@ class JointPart(Record, ABC):
     def share(self, frame: pd.DataFrame) -> Floats | None:
         """This party's share of each score, if the score is a sum over the parties."""
         return None
+
+    def finished(self, sums: Floats) -> Floats:
+        """At the lead: the scores, from the sums of the parties' shares."""
+        return sums
 
     def centred_on(self, frame: pd.DataFrame) -> Self:
         """With its contributions measured from the average of these training rows."""

@@ -23,6 +23,7 @@ from fedvrl.crypto.sharing.functions import (
     halved,
     is_negative,
     rescale,
+    round_to,
     solve,
     symmetric,
     times,
@@ -33,6 +34,7 @@ from fedvrl.errors import PublicInputError
 from fedvrl.features.codings import Scaled
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import Groups, JoinDimensions, Term, merge
+from fedvrl.learning.amounts import ScoreOutline
 from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.records import FloatVector, IntVector, Record
 from fedvrl.study import Study
@@ -48,8 +50,12 @@ MOST_TERMS = 200
 MOST_ROWS = 1 << 23
 """Past this, a sum over the rows could overflow a word."""
 
+EXPLAINED = "explained variance"
+"""For a numeric label the lead also gets the score's weighted sum of squares, rounded."""
+
 _COEFFICIENT_UNIT = 2**16
 _ROW_UNIT = 2**18  # of a row's residual and slope
+_UNEVEN = 0.3  # of a score, as a guess: nobody is told
 _GRID = 1 / 8  # of the sigmoid's table
 _LEVERAGE_UNIT = 2**8  # of the inverse of a mean, and so finer as the rows grow
 _RECIPROCALS = 8192  # in the table that divides by a trace
@@ -223,6 +229,10 @@ def _fit(problem: Problem, x: Secret, extras: Secret) -> Secret:
     # The variance of an unused term would be that of the residuals.
     figures = stack([beta, step, variance, unsolved]) * (1 - unused)
     safe = _nobody_stands_out(problem, x, weighted, extras[-1], rough, bound + filling)
+    if not problem.binary:
+        slopes = beta * (np.arange(size) != problem.terms[0] - 1)
+        explained = times(slopes[None], times(bound, slopes[:, None]))[0] * safe
+        x.circuit.open(EXPLAINED, round_to(explained, 2**-12), to=problem.parties[0])
     return concatenate([figures, x.circuit.constant(np.ones((1, size)), MATRIX_UNIT)]) * safe
 
 
@@ -438,6 +448,15 @@ def label_scale(table: PartyTable) -> tuple[float, float]:
     if table.classes is not None:
         return -1.0, 2.0
     return float(table.labels.mean()), float(2 ** np.rint(np.log2(table.labels.std() or 1.0)))
+
+
+def score_outline(explained: int, problem: Problem, lead: PartyTable) -> ScoreOutline | None:
+    """From what the circuit opened as ``EXPLAINED``, if the linked rows weigh as the others do."""
+    assert lead.labels is not None
+    weight = 1.0 if lead.weights is None else lead.weights.mean() / lead.weights.max()
+    rows = (problem.links - problem.blanks / 2) * weight / problem.divisor
+    variance = explained / MATRIX_UNIT / rows * label_scale(lead)[1] ** 2
+    return ScoreOutline.of(float(np.average(lead.labels, weights=lead.weights)), variance, _UNEVEN)
 
 
 def lead_columns(table: PartyTable) -> list[Int64s]:

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fedvrl.arrays import Floats
+from fedvrl.arrays import Bools, Floats
+from fedvrl.learning.amounts import ScoreOutline
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.tasks import BINARY, REGRESSION, Task, task_named
 from fedvrl.study import Study
@@ -21,6 +22,17 @@ _LEAST_WITHIN = 0.002  # of a score's variance; does the same for several classe
 _QUANTILES = 2000
 
 
+class Solution(NamedTuple):
+    """``directions`` is (columns, labels). ``leverage`` is the fit's degrees of freedom a row.
+
+    It is zero for a ridge that was given, since nothing is cross-validated then.
+    """
+
+    directions: Floats
+    ridge: float
+    leverage: float
+
+
 @dataclass(frozen=True)
 class LinearFit:
     """A score, such as the log-odds of the positive class, is ``x @ weights + intercept``."""
@@ -28,34 +40,56 @@ class LinearFit:
     weights: Floats
     intercept: float
     ridge: float = 0.0
+    outline: ScoreOutline | None = None  # of a numeric label's score
 
 
 def fit(moments: Moments, ridge: float | Literal["auto"] = "auto") -> LinearFit:
     """Solve the ridge problem for a yes/no label, then scale its score to log-odds."""
-    return task_fits(*solve([moments], ridge), [moments], BINARY)[0]
+    return task_fits(solve([moments], ridge), [moments], BINARY)[0]
 
 
-def fit_task(moments: Sequence[Moments], study: Study, sharpness: float) -> list[LinearFit]:
-    """One fit; or, for a multiclass label, one for each class, with logits times ``sharpness``."""
-    return task_fits(*solve(moments, study.ridge), moments, task_named(study.task), sharpness)
+def fit_task(
+    moments: Sequence[Moments], study: Study, sharpness: float, uneven: Bools | None = None
+) -> list[LinearFit]:
+    """One fit; or, for a multiclass label, one for each class, with logits times ``sharpness``.
+
+    ``uneven`` marks the columns that are not clean numbers.
+    """
+    solution, bounded = solve(moments, study.ridge), None
+    if uneven is not None:
+        bounded = share_on(uneven, solution.directions[:, 0], moments[0])
+    return task_fits(solution, moments, task_named(study.task), sharpness, bounded)
 
 
 def task_fits(
-    directions: Floats,
-    ridge: float,
+    solution: Solution,
     moments: Sequence[Moments],
     task: Task,
     sharpness: float = 1.0,
     bounded: float | None = None,
 ) -> list[LinearFit]:
     """``fit_task``, from what ``solve`` gave. ``bounded`` is as in ``calibrated``."""
+    directions, ridge, leverage = solution
     if task is BINARY:
-        return [replace(calibrated(directions[:, 0], moments[0], bounded=bounded), ridge=ridge)]
+        line = calibrated(directions[:, 0], moments[0], bounded=bounded, leverage=leverage)
+        return [replace(line, ridge=ridge)]
     if task is REGRESSION:
-        weights, label = directions[:, 0], moments[0]
-        return [LinearFit(weights, label.label_mean - float(weights @ label.mean), ridge)]
-    logits = _discriminants(directions, moments)
+        return [replace(through_the_mean(directions[:, 0], moments[0], bounded), ridge=ridge)]
+    logits = _discriminants(directions, moments, leverage)
     return [LinearFit(sharpness * w, sharpness * intercept, ridge) for w, intercept in logits]
+
+
+def through_the_mean(weights: Floats, moments: Moments, bounded: float | None) -> LinearFit:
+    """For a numeric label: these weights, with the intercept that gives the label's mean."""
+    variance, mean = float(weights @ moments.covariance @ weights), moments.label_mean
+    outline = ScoreOutline.of(mean, variance, bounded or 0.0)
+    return LinearFit(weights, mean - float(weights @ moments.mean), outline=outline)
+
+
+def share_on(columns: Bools, direction: Floats, moments: Moments) -> float:
+    """The share of the standardised weights' squares that lies on the marked ``columns``."""
+    parts = direction**2 * np.diag(moments.covariance)
+    return float(parts[columns].sum() / (parts.sum() or 1))
 
 
 def stacked(fits: Sequence[LinearFit]) -> tuple[Floats, float | Floats]:
@@ -68,13 +102,13 @@ def stacked(fits: Sequence[LinearFit]) -> tuple[Floats, float | Floats]:
 
 def solve(
     labels: Sequence[Moments], ridge: float | Literal["auto"] = "auto", *, scaled: bool = False
-) -> tuple[Floats, float]:
+) -> Solution:
     """Minimise mean (y - theta.x - b)^2 + ridge |theta|^2 over standardised columns.
 
     Every Taylor loss has this minimiser up to a factor. It is scikit-learn's ``Ridge`` with
-    ``alpha = ridge * count``. The ``labels`` are on the same rows, and share one ridge. Returns
-    theta, (columns, labels) in the columns' given units, and that ridge. A constant column gets
-    no weight. Columns that are ``scaled`` already, or are a rotation of such, are left as they are.
+    ``alpha = ridge * count``. The ``labels`` are on the same rows, and share one ridge. Theta is
+    in the columns' given units, and a constant column gets no weight. Columns that are ``scaled``
+    already, or are a rotation of such, are left as they are.
     """
     moments = labels[0]
     variances = np.ones_like(moments.mean) if scaled else np.diag(moments.covariance)
@@ -88,44 +122,71 @@ def solve(
     chosen = _cross_validated(values, along, labels) if ridge == "auto" else ridge
     directions = np.zeros((len(varies), len(labels)))
     directions[varies] = vectors @ (along / (values + chosen)).T / spread[:, None]
-    return directions, float(chosen)
+    freedom = float((values / (values + chosen)).sum())
+    counted = moments.count if ridge == "auto" else math.inf
+    return Solution(directions, float(chosen), mean_leverage(freedom, counted))
 
 
-def calibrated(direction: Floats, moments: Moments, *, bounded: float | None = None) -> LinearFit:
+def mean_leverage(freedom: float, rows: float) -> float:
+    """Degrees of freedom a row, up to a half. As in James and Stein's rule, two are not counted."""
+    return min(max(freedom - 2, 0) / max(rows, 1), 0.5)
+
+
+def calibrated(
+    direction: Floats, moments: Moments, *, bounded: float | None = None, leverage: float = 0.0
+) -> LinearFit:
     """Turn the score ``x @ direction`` into log-odds, from the moments alone.
 
     The result lies between the calibration for a normal score and that for a bounded, skewed
     one, by the share of the score that is ``bounded``: by default, that from columns of 0 and
     1. The slope is kept positive, so that the order of the scores is the learner's own.
+
+    A fit flatters its own rows. Given its mean ``leverage`` h, the moments are taken of the
+    leave-one-out score, (score - h label) / (1 - h), which is as it would be on new rows.
     """
     least = 0.5 / max(moments.count, 1.0)
     share = min(max((1 + moments.label_mean) / 2, least), 1 - least)
     variance = float(direction @ moments.covariance @ direction)
     if variance <= 0:
         return LinearFit(np.zeros_like(direction), math.log(share / (1 - share)))
-    spread, label_spread = math.sqrt(variance), 2 * math.sqrt(share * (1 - share))
-    correlation = float(direction @ moments.label_covariance) / (spread * label_spread)
+    label_variance = 4 * share * (1 - share)
+    with_label = float(direction @ moments.label_covariance)
+    if leverage:
+        variance += leverage * (leverage * label_variance - 2 * with_label)
+        variance = max(variance, _TINY * label_variance) / (1 - leverage) ** 2
+        with_label = (with_label - leverage * label_variance) / (1 - leverage)
+    spread, label_spread = math.sqrt(variance), math.sqrt(label_variance)
+    correlation = with_label / (spread * label_spread)
     correlation = min(max(correlation, 5e-4 * label_spread), _MOST_CORRELATION)
     line, variances = if_normal(share, correlation), np.diag(moments.covariance)
     if bounded is None:
         binary = np.isclose(variances, moments.mean * (1 - moments.mean))
-        bounded = float(direction[binary] ** 2 @ variances[binary] / (direction**2 @ variances))
+        bounded = share_on(binary, direction, moments)
     if bounded:
         line += bounded * (if_beta(share, correlation) - line)
     weights = line[0] / spread * direction
     return LinearFit(weights, float(line[1] - weights @ moments.mean))
 
 
-def _discriminants(directions: Floats, moments: Sequence[Moments]) -> list[tuple[Floats, float]]:
+def _discriminants(
+    directions: Floats, moments: Sequence[Moments], leverage: float
+) -> list[tuple[Floats, float]]:
     """Each class's weights and intercept, by linear discriminant analysis of the fitted values.
 
     The fitted values alone would let two classes mask a third between them (Hastie, Tibshirani
-    and Buja, 1994). A class with no row counts as half a row, at the mean.
+    and Buja, 1994). A class with no row counts as half a row, at the mean. The fitted values are
+    taken as they would be on new rows, as in ``calibrated``.
     """
     first = moments[0]
     shares = np.maximum([each.label_mean for each in moments], 0.5 / max(first.count, 1.0))
     means = np.array([each.label_covariance @ directions for each in moments]) / shares[:, None]
-    values, vectors = np.linalg.eigh(directions.T @ first.covariance @ directions)
+    within = directions.T @ first.covariance @ directions - means.T @ (shares[:, None] * means)
+    own_share = np.eye(len(shares)) - shares
+    flattered = np.sum(shares[:, None] * means * own_share)
+    kept = 1 - leverage * np.sum(shares * (1 - shares)) / max(flattered, _TINY)
+    means = means * max(kept, 1e-3) / (1 - leverage)
+    total = within / (1 - leverage) ** 2 + means.T @ (shares[:, None] * means)
+    values, vectors = np.linalg.eigh(total)
     solid = values > 1e-9 * max(values[-1], 1e-300)
     whitening = vectors[:, solid] / np.sqrt(values[solid])
     means = means @ whitening

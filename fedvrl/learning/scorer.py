@@ -1,17 +1,20 @@
 """The linear model: one party's share of it, in the units of its own columns, and how it scores."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.arrays import Bools, Floats, Int64s, Integers
 from fedvrl.crypto.sharing.backend import Backend
 from fedvrl.crypto.sharing.circuit import Secret, stack
 from fedvrl.errors import MalformedMessage
 from fedvrl.features.encoding import Features
+from fedvrl.features.terms import uneven
+from fedvrl.learning.amounts import ScoreOutline, Softplus, is_amount
 from fedvrl.learning.joint import GRID, Cause, JointPart, Received, Scoring, in_steps
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import LinearFit, fit_task, stacked
@@ -22,6 +25,7 @@ from fedvrl.learning.tasks import (
     Targets,
     Task,
     task_named,
+    weight_effect,
     whole_weights,
 )
 from fedvrl.study import Study
@@ -52,7 +56,8 @@ class Scorer(JointPart):
     """One party's share of a linear score: ``intercept`` plus its terms times their coefficients.
 
     Scores are (rows,), or (rows, classes) where there is an intercept for each class. ``means`` are
-    those of the encoded terms in training, from which contributions are measured.
+    those of the encoded terms in training, from which contributions are measured. If the label is
+    a number that is never negative, the lead's ``softplus`` makes a prediction of the whole score.
 
     In scoring, a partner's words are its rounded share of the row's scores. If reasons are asked
     for, a place for each partner follows, with its contributions and then their codes.
@@ -62,6 +67,7 @@ class Scorer(JointPart):
     coefficients: tuple[Coefficient, ...]
     features: Features
     means: tuple[float, ...] | None = None
+    softplus: Softplus | None = None
 
     @model_validator(mode="after")
     def _one_coefficient_a_term(self) -> Self:
@@ -101,11 +107,21 @@ class Scorer(JointPart):
     def train(cls, table: PartyTable, study: Study) -> Self:
         """The model that a party with labels gets from its own columns."""
         features = Features.of(table, study)
-        fits = fit_rows(features.encode(table.features), table, study, sharpness(table, study))
-        return cls.from_weights(features, *stacked(fits))
+        encoded, factor = features.encode(table.features), sharpness(table, study)
+        fits = fit_rows(encoded, uneven(features.terms), table, study, factor)
+        return cls.from_weights(features, *stacked(fits)).never_negative(table, fits[0].outline)
+
+    def never_negative(self, lead: PartyTable, outline: ScoreOutline | None) -> Self:
+        """The lead's share with a ``softplus``, if the label is an amount."""
+        if not is_amount(lead):
+            return self
+        softplus = Softplus.fit(outline, self.share(lead.features), lead.weights)
+        return self.model_copy(update={"softplus": softplus})
 
     def shifted(self, by: float | Floats) -> Self:
-        """With ``by`` added to every score."""
+        """With the usual score higher ``by`` so much."""
+        if self.softplus:
+            return self.model_copy(update={"softplus": self.softplus.raised(float(by))})
         intercept = np.add(self.intercept, by).tolist()
         return type(self)(**dict(self) | {"intercept": intercept})
 
@@ -121,6 +137,13 @@ class Scorer(JointPart):
         return (self.values.T * self.features.units()[0]).T
 
     def score(self, frame: pd.DataFrame) -> Floats:
+        """As a model by itself."""
+        return self.finished(self.share(frame))
+
+    def finished(self, sums: Floats) -> Floats:
+        return self.softplus(sums) if self.softplus else sums
+
+    def share(self, frame: pd.DataFrame) -> Floats:
         encoded, weights = self.features.encode(frame), np.atleast_2d(self.weights.T)
         intercept = np.asarray(self.intercept) + self.features.units()[1] @ self.values
         scores = np.full((len(frame), len(weights)), intercept)
@@ -138,10 +161,8 @@ class Scorer(JointPart):
 
     @classmethod
     def joined_scores(cls, parts: Sequence[Self], frames: Sequence[pd.DataFrame]) -> Floats:
-        return np.asarray(sum(part.score(frame) for part, frame in zip(parts, frames, strict=True)))
-
-    def share(self, frame: pd.DataFrame) -> Floats:
-        return self.score(frame)
+        shares = [part.share(frame) for part, frame in zip(parts, frames, strict=True)]
+        return parts[0].finished(np.sum(shares, axis=0))
 
     @property
     def outputs(self) -> int:
@@ -156,7 +177,7 @@ class Scorer(JointPart):
         if asked.task is REGRESSION:
             finest = float(abs(self.weights) @ [t.bound for t in self.features.terms]) * _FINEST
         shares, reasons = self._places(words, asked)
-        shares[:] = in_steps(self.score(frame), asked.step, finest).reshape(shares.shape)
+        shares[:] = in_steps(self.share(frame), asked.step, finest).reshape(shares.shape)
         if not asked.reasons:
             return words
         (sizes, codes), moved = reasons[asked.partners.index(party)], self.own_cause(frame).moved
@@ -170,16 +191,22 @@ class Scorer(JointPart):
         return words
 
     def lead_scores(self, frame: pd.DataFrame, received: Received) -> tuple[Floats, Floats]:
-        own, (shares, _) = self.score(frame), self._places(received.sums, received.asked)
+        own, (shares, _) = self.share(frame), self._places(received.sums, received.asked)
         added = shares.reshape(own.shape).astype(np.float64) * received.asked.step
-        return own + added, added
+        scores = self.finished(own + added)
+        if self.softplus and received.linked.any():
+            added = scores - self.softplus(own + added[received.linked].mean())
+        return scores, added
 
     def circuit_columns(self, frame: pd.DataFrame, asked: Scoring, party: str) -> Integers:
         words = self.partner_words(frame, asked, party, False)
         return words if party in asked.partners else words[:, :0]
 
-    def circuit_start(self, frame: pd.DataFrame, step: float) -> tuple[Floats, float]:
-        return self.score(frame).reshape(len(frame), -1), step
+    def circuit_start(self, frame: pd.DataFrame, step: float) -> tuple[Floats, float, float | None]:
+        own = self.share(frame).reshape(len(frame), -1)
+        if not (softplus := self.softplus):
+            return own, step, None
+        return softplus.line(own), step * softplus.slope, softplus.width
 
     @classmethod
     def secret_steps(
@@ -237,16 +264,22 @@ class Scorer(JointPart):
 
 def fit_rows(
     encoded: Integers,
+    marked: Bools | None,
     lead: PartyTable,
     study: Study,
     factor: float,
     rows: Int64s | slice = slice(None),
 ) -> list[LinearFit]:
-    """``fit_task`` in the clear. ``encoded`` has the terms of these ``rows`` of the ``lead``."""
+    """``fit_task`` in the clear. ``encoded`` has the terms of these ``rows`` of the ``lead``.
+
+    Those that are ``marked`` are uneven.
+    """
     targets, least = Targets.of(lead, study), study.privacy.min_group
     weights = None if lead.weights is None else whole_weights(lead.weights, least)[rows]
     moments = Moments.of_each(encoded, targets.matrix[rows], weights)
-    return fit_task([each.in_units(targets.units) for each in moments], study, factor)
+    count = moments[0].count / weight_effect(lead)
+    moments = [replace(each, count=count).in_units(targets.units) for each in moments]
+    return fit_task(moments, study, factor, marked)
 
 
 def sharpness(lead: PartyTable, study: Study) -> float:
@@ -259,7 +292,7 @@ def sharpness(lead: PartyTable, study: Study) -> float:
         return 1.0
     sample = lead.take(np.arange(min(len(lead), _SAMPLE)) * len(lead) // min(len(lead), _SAMPLE))
     encoded = Features.of(sample, study).encode(sample.features)
-    weights, intercept = stacked(fit_rows(encoded, sample, study, 1.0))
+    weights, intercept = stacked(fit_rows(encoded, None, sample, study, 1.0))
     assert sample.labels is not None
     logits, factors = encoded @ weights + intercept, np.arange(10, 0, -1) / 10
     each = (MULTICLASS.loss(sample.labels, factor * logits) for factor in factors)

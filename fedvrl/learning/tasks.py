@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.features.codings import FULL_SCALE
+from fedvrl.features.stand_ins import require_real_labels
 from fedvrl.features.terms import AMOUNT, CLASS, LABEL, LabelUnits, Term
 from fedvrl.learning import metrics
 from fedvrl.learning.metrics import Estimate
@@ -23,6 +24,7 @@ LEAST_OF_A_CLASS = 2
 """An AUC's variance needs this many rows of each class."""
 
 _COARSE = 1 << 10
+_TAIL_STEPS, _MOST_GROWTH = 4, 500  # a Pareto tail passes that reach in one table of 400
 
 
 class Task(ABC):
@@ -233,7 +235,7 @@ class Targets:
         if task is MULTICLASS:
             count = len(table.classes or ())
             return cls(np.eye(count, dtype=np.int8)[labels], (CLASS,) * count)
-        values = clip_outliers(labels, study.privacy.min_group)
+        values = capped_labels(table, study)
         low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
         # Coarse, since the coordinator is told both, and the extremes are cell values.
         unit = 2.0 ** math.ceil(math.log2((high - low) / 2 / (FULL_SCALE - _COARSE) or 1))
@@ -251,6 +253,56 @@ def clip_outliers(values: Floats, min_group: int) -> Floats:
         return values
     low, high = np.sort(values)[[min_group - 1, -min_group]]
     return np.clip(values, 2 * low - high, 2 * high - low) if low < high else values
+
+
+def capped_labels(table: PartyTable, study: Study) -> Floats:
+    """A numeric label as it is learned from."""
+    assert table.labels is not None
+    require_real_labels(table.labels, study)
+    weights = np.ones(len(table)) if table.weights is None else table.weights
+    return cap_and_load(table.labels, weights, study.privacy.min_group)
+
+
+def cap_and_load(labels: Floats, weights: Floats, least: int) -> Floats:
+    """With outliers clipped, and the same weighted total.
+
+    What is clipped off a tail is spread over the rows of its sign in proportion, as an insurer
+    loads its rates for large losses. A value that not even that tail would reach is an error, and
+    is only clipped.
+    """
+    capped = clip_outliers(labels, least)
+    loads = np.ones(len(labels))
+    for sign in (1, -1):
+        if (sign * labels > sign * capped).any() and (side := sign * capped > 0).any():
+            real = np.where(sign * labels > _reach(sign * labels, least), capped, labels)
+            loads[side] = (weights @ (real * side)) / (weights @ (capped * side))
+    return np.asarray(capped * loads)
+
+
+def _reach(values: Floats, min_group: int) -> float:
+    """How high the upper tail could go, as a power law through two of its order statistics."""
+    middle = float(np.median(values))
+    above = np.sort(values[values > middle] - middle)[::-1]
+    if not len(above):
+        return middle
+    near, far = (above[min(times * max(min_group, 10), len(above)) - 1] for times in (1, 8))
+    growth = (near / far) ** _TAIL_STEPS
+    return float(middle + near * np.clip(growth, 3, _MOST_GROWTH))
+
+
+def weight_effect(table: PartyTable) -> float:
+    """The variance of the classes' weighted shares, over what the weights alone would make it.
+
+    Sampling more of a rare class makes that far less than 1. It is rounded, to be told.
+    """
+    if table.weights is None or table.classes is None or table.labels is None:
+        return 1.0
+    weights = table.weights / table.weights.sum()
+    classes = np.unique(table.labels, return_inverse=True)[1]
+    shares = np.bincount(classes, weights)
+    squares = np.maximum(1 - 2 * shares[classes] + shares @ shares, 1e-12)
+    effect = np.average(squares, weights=weights**2) / (weights @ squares)
+    return float(2 ** (np.rint(2 * np.log2(effect)) / 2))
 
 
 def whole_weights(weights: Floats, min_group: int) -> Int64s:

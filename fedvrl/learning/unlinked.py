@@ -14,7 +14,7 @@ from fedvrl.learning.tasks import (
     BINARY,
     MULTICLASS,
     REGRESSION,
-    clip_outliers,
+    capped_labels,
     task_named,
     whole_weights,
 )
@@ -50,7 +50,7 @@ def residuals(table: PartyTable, scores: Floats, study: Study) -> Int64s:
     assert labels is not None
     used = rows_used(scores.shape[1] if task is MULTICLASS else 1)
     if task is REGRESSION:
-        errors = ((clip_outliers(labels, least) - scores) / units(table, study))[
+        errors = ((capped_labels(table, study) - scores) / units(table, study))[
             used, None, None
         ] - SHIFTS
     elif task is BINARY:
@@ -101,7 +101,7 @@ def units(table: PartyTable, study: Study) -> float | Floats:
     task, labels = task_named(study.task), table.labels
     assert labels is not None
     if task is REGRESSION:
-        return float(clip_outliers(labels, study.privacy.min_group).std()) or 1.0
+        return float(capped_labels(table, study).std()) or 1.0
     if task is MULTICLASS:
         counts = np.bincount(labels, table.weights, len(table.classes or ()))
         return np.asarray(1 - counts / counts.sum())

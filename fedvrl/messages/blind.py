@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from fedvrl.learning.amounts import ScoreOutline
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.join import Piece
 from fedvrl.messages.steps import Role, Step
@@ -107,10 +108,12 @@ class KeepUnrotated(Step[None], solver=Solver.BLIND):
         "keep-unrotated",
         Protection.TOTALS,
         "The model's weights for its own columns",
-        receiver="The weights of its own columns.",
+        receiver="The weights of its own columns.\nFor a numeric label, the lead gets the linked "
+        "rows' mean and the score's spread, both rounded.",
     )
 
     shares: dict[str, bytes]
     scale: float
     intercept: float | tuple[float, ...] = 0.0
+    outline: ScoreOutline | None = None
     linkage: LinkSettings | None = None

@@ -22,6 +22,7 @@ class JoinShape(Record):
     word_bytes: WordBytes = None
     label_units: LabelUnits | None = None
     sharpness: float = Field(default=1.0, gt=0, le=1)
+    weight_effect: float = Field(default=1.0, gt=0)
 
     @property
     def feature_terms(self) -> tuple[Term, ...]:
@@ -33,7 +34,8 @@ JOIN_SHAPE = Disclosure(
     "join-shape",
     Protection.TOTALS,
     "Its number of rows, its column names and how many categories each has; for a "
-    "numeric label, its rough range; for classes, a factor that tempers the logits",
+    "numeric label, its rough range, and for trees whether it gets a log link; for "
+    "classes, a factor that tempers the logits, and roughly how the weights follow them",
     coordinator="Each party's number of rows, and its column names.",
 )
 
@@ -78,6 +80,7 @@ class NoisyLabel(Record):
     centre: float
     spread: float = Field(gt=0)
     labelled: float = Field(gt=0, le=1)
+    noise: float | None = Field(default=None, ge=0)
 
 
 class ClippedRows(Record):

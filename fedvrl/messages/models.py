@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from fedvrl.learning.amounts import ScoreOutline
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.opening import MethodName, RunId, SealedKey, StudyDigest
 from fedvrl.messages.steps import Role, Step
@@ -26,11 +27,13 @@ class DeliverModel(
         Protection.TOTALS,
         "The model's weights for its own columns",
         coordinator="The model's weights.",
-        receiver="The weights of its own columns.",
+        receiver="The weights of its own columns.\nFor a numeric label, the lead gets the linked "
+        "rows' mean and the score's spread, both rounded.",
     )
 
     weights: FloatVector
     intercept: float | tuple[float, ...] = 0.0
+    outline: ScoreOutline | None = None
     linkage: LinkSettings | None = None
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fedvrl.learning.amounts import ScoreOutline
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.steps import Role, Step
 from fedvrl.methods import BackEnd, Solver
@@ -51,6 +52,7 @@ class LeadMoments(Record):
     totals: tuple[int, int]
     label_mean: float
     label_spread: float
+    design_effect: float
 
 
 class MultiplyAligned(
@@ -170,4 +172,5 @@ class KeepCoefficients(Step[None], solver=Solver.MIXED, back_end=BackEnd.TWO_PAR
     masked: bytes = b""
     scale: float
     intercept: float = 0.0
+    outline: ScoreOutline | None = None
     linkage: LinkSettings

@@ -38,7 +38,7 @@ LEAST_RIDGE = 1e-6
 
 
 class TableSummary(Record):
-    """All that one party says of its table. ``binary`` tells its 0/1 terms from its numbers.
+    """All that one party says of its table. ``binary`` marks its ``uneven`` terms.
 
     A row of average weight counts ``unit``, and no person more than ``heaviest``, a power of two.
     """

@@ -148,12 +148,18 @@ def standardised(matrix: Integers, groups: Groups) -> tuple[Int64s, Standardisat
 
 
 def calibrated_score(
-    count: int, mean: float, variance: float, label_mean: float, with_label: float, bounded: float
+    count: int,
+    mean: float,
+    variance: float,
+    label_mean: float,
+    with_label: float,
+    bounded: float,
+    leverage: float,
 ) -> LinearFit:
     """The line from a score to log-odds, given only the moments that the solve yields.
 
     ``with_label`` is the score's covariance with the label, and ``bounded`` the share of its
-    squared weights that lies on terms of 0 or 1.
+    squared weights that lies on uneven terms.
     """
     moments = np.array([mean]), np.array([[variance]]), label_mean, np.array([with_label])
-    return calibrated(np.ones(1), Moments(count, *moments), bounded=bounded)
+    return calibrated(np.ones(1), Moments(count, *moments), bounded=bounded, leverage=leverage)

@@ -124,16 +124,18 @@ class _Evaluator:
     def _ideal(self, method: Method, joined: JoinedRows) -> Quality:
         """The lead's model of the same kind serves those whom the true join leaves out."""
         rest, shares = self.own.scores[LOCAL.name], {}
+        finished: Callable[[Floats], Floats] = np.asarray
         if method.flexible:
             rest = self.own.scores.get(LOCAL_TREES.name, rest)
             measured = ideal_trees(self.split, joined)
         else:
             scorers = ideal(self.study, self.split.training)
-            shares = {name: scorer.score(joined.frames[name]) for name, scorer in scorers.items()}
-            measured = np.sum(list(shares.values()), axis=0)
+            shares = {name: scorer.share(joined.frames[name]) for name, scorer in scorers.items()}
+            finished = scorers[self.study.lead].finished
+            measured = finished(np.sum(list(shares.values()), axis=0))
         deployed = self.scores[method.name] = rest.copy()
         deployed[joined.found] = measured
-        return self.assessor.joint(measured, deployed, shares)
+        return self.assessor.joint(measured, deployed, shares, finished=finished)
 
     def _trained(self, name: str, joined: JoinedRows) -> Quality:
         model, served = Model.load(self.model_dir), self.split.deployed
@@ -148,7 +150,8 @@ class _Evaluator:
         order = np.random.default_rng(self.study.seed).permutation(len(measured))
         for party, frame in ({} if shares else joined.frames).items():
             shuffled[party] = model.joint_scores(joined.frames | {party: frame.iloc[order]})
-        return self.assessor.joint(measured, deployed, shares, shuffled)
+        finished = model.parts[self.study.lead].joint.finished
+        return self.assessor.joint(measured, deployed, shares, shuffled, finished)
 
     def _against_truth(self, strategy: ProtocolStrategy[Any]) -> tuple[LinkageFacts, RunFacts]:
         training, facts = self.split.training, RunFacts()

@@ -9,6 +9,7 @@ import pandas as pd
 from fedvrl.arrays import Floats
 from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
+from fedvrl.features.terms import uneven
 from fedvrl.learning.scorer import Scorer, fit_rows, sharpness
 from fedvrl.learning.tasks import task_named
 from fedvrl.learning.trees.local import local_trees
@@ -25,14 +26,16 @@ def ideal(study: Study, training: Mapping[str, PartyTable]) -> dict[str, Scorer]
     features = {name: Features.of(table, study) for name, table in training.items()}
     joined = np.hstack([features[n].encode(training[n].features)[rows[n]] for n in study.names])
     lead = training[study.lead]
+    marked = np.concatenate([uneven(features[name].terms) for name in study.names])
     model = Trained.from_fits(
-        fit_rows(joined, lead, study, sharpness(lead, study), rows[study.lead]),
+        fit_rows(joined, marked, lead, study, sharpness(lead, study), rows[study.lead]),
         {name: len(features[name].terms) for name in study.names},
     )
-    return {
+    scorers = {
         name: Scorer.from_weights(features[name], weights, model.intercept * (name == study.lead))
         for name, weights in model.weights.items()
     }
+    return scorers | {study.lead: scorers[study.lead].never_negative(lead, model.outline)}
 
 
 def ideal_trees(split: HoldoutSplit, joined: JoinedRows) -> Floats:

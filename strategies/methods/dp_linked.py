@@ -45,13 +45,7 @@ class PrivateLinkedStrategy(TrainingStrategy):
         gram = yield from noisy_gram(run, budget, run.facts["rows"], rows)
         label = clipped[run.lead].label
         assert label is not None
-        scale = LabelScale(**dict(label))
-        if scale.cuts_a_tail(run.study):
-            run.warn(
-                f'"{run.study.label}" seems to have a long tail, which dp-linked clips at any '
-                "epsilon. Rank by its predictions, but do not add them up: their mean is off."
-            )
-        fit = solve_noisy(budget, gram, count, scale)
+        fit = solve_noisy(budget, gram, count, LabelScale(**dict(label)))
         _state_guarantees(run, budget, clipped, len(gram), told)
         widths = {name: len(features.terms) for name, features in budget.features.items()}
         return replace(Trained.from_fit(fit, widths), linkage=links.settings)

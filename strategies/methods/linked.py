@@ -3,7 +3,10 @@
 from dataclasses import replace
 from typing import ClassVar
 
+import numpy as np
+
 from fedvrl.errors import InputError, PublicInputError
+from fedvrl.features.terms import uneven
 from fedvrl.learning.ridge import LinearFit, fit_task
 from fedvrl.linkage.links import Links
 from fedvrl.messages.join import JoinShape
@@ -89,7 +92,11 @@ class LinkedStrategy(TrainingStrategy):
             fits = yield from fit_rotated(table.join, (yield from table.rotated_moments()))
         else:
             moments = yield from table.moments_by_label()
-            fits = fit_task(moments, run.study, table.join.shapes[run.lead].sharpness)
+            shapes = table.join.shapes
+            marked = table.merging @ np.concatenate(
+                [uneven(s.feature_terms) for s in shapes.values()]
+            )
+            fits = fit_task(moments, run.study, shapes[run.lead].sharpness, marked > 0)
         return [fits[place] for place in table.classes] or fits
 
     def _fit(

@@ -78,7 +78,7 @@ def _design(run: Run, shapes: Mapping[str, JoinShape], links: int) -> TreeDesign
     outputs = sum(term.kind == "label" for term in lead.terms)
     if not (outputs and all(widths)):
         raise MalformedMessage("A party's columns are not those that trees are grown on.")
-    return TreeDesign.of(run.study, links, widths, outputs)
+    return TreeDesign.of(run.study, links, widths, outputs, [term.bound for term in lead.terms])
 
 
 def _sampled(run: Run, most: int, links: Links) -> dict[str, Int64s]:

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from fedvrl.learning.amounts import ScoreOutline
+from fedvrl.learning.ridge import mean_leverage
 from fedvrl.linkage.counts import rounded_down
 from fedvrl.linkage.links import Links
 from fedvrl.messages.solve import KeepCoefficients
@@ -55,7 +57,11 @@ def train_between_two(run: Run) -> Protocol[tuple[AnonymousLinks, Trained]]:
     yield from ask(
         {
             lead: KeepCoefficients(
-                own=tuple(own.tolist()), scale=scale, intercept=intercept, linkage=settings
+                own=tuple(own.tolist()),
+                scale=scale,
+                intercept=intercept,
+                outline=_outline(run.study, sizes, solved),
+                linkage=settings,
             ),
             partner: KeepCoefficients(masked=solved.for_partner, scale=scale, linkage=settings),
         }
@@ -67,6 +73,14 @@ def _ridge(study: Study, sizes: Sizes, solved: OwnSolution) -> float:
     if study.ridge == "auto":
         return PRIOR_WEIGHT * sizes.terms / solved.totals.weight
     return max(study.ridge, LEAST_RIDGE)
+
+
+def _outline(study: Study, sizes: Sizes, solved: OwnSolution) -> ScoreOutline | None:
+    """Of a numeric label's score. The lead is not told how much of it is on uneven terms."""
+    if calibrates(study):
+        return None
+    variance = solved.explained / solved.totals.weight * solved.label_spread**2
+    return ScoreOutline.of(solved.label_mean, variance, float(np.mean(sizes.partner.binary)))
 
 
 def _line(study: Study, sizes: Sizes, solved: OwnSolution, ridge: float) -> tuple[float, float]:
@@ -84,6 +98,7 @@ def _line(study: Study, sizes: Sizes, solved: OwnSolution, ridge: float) -> tupl
     variance = explained - mean**2 - penalty
     if any(deviations(sizes)):  # a blurred mean can leave none, and every score would be the same
         variance = max(variance, _LEAST_VARIANCE * explained / (1 + ridge))
+    leverage = mean_leverage(sizes.terms / (1 + ridge), solved.totals.weight / solved.design_effect)
     line = calibrated_score(
         round(solved.totals.weight),
         mean - constant,
@@ -91,5 +106,6 @@ def _line(study: Study, sizes: Sizes, solved: OwnSolution, ridge: float) -> tupl
         solved.label_mean + spread * mean,
         spread * (variance + penalty),
         float(squares[1] / max(squares.sum(), 1e-300)),
+        leverage if study.ridge == "auto" else 0.0,
     )
     return float(line.weights[0]), line.intercept

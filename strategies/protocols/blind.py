@@ -9,11 +9,12 @@ from fedvrl.arrays import Floats
 from fedvrl.crypto.randomness import fresh_key
 from fedvrl.crypto.residues import Residues, Ring, to_floats
 from fedvrl.errors import MalformedMessage, RunError
+from fedvrl.features.terms import uneven
 from fedvrl.join.blind import ROTATION_UNIT, SOLUTION_UNIT, Stage, System
 from fedvrl.join.one_time_pad import Digits
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import LinearFit, solve, stacked, task_fits
-from fedvrl.learning.tasks import BINARY, task_named
+from fedvrl.learning.tasks import MULTICLASS, task_named
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.blind import (
     AcceptRotation,
@@ -58,7 +59,7 @@ def rotate(join: Join, padded: Digits) -> Protocol[Floats]:
 
 
 def binary_share(join: Join, direction: Floats) -> Protocol[float]:
-    """One round: the share of a rotated direction's squared weights that is on terms of 0 or 1."""
+    """One round: the share of a rotated direction's squared weights that is on uneven terms."""
     system, z = _system(join), _at_all_terms(join, direction)
     squares = np.outer(z, z) / max(float(z @ z), 1e-300) * SOLUTION_UNIT
     pieces = yield from together(
@@ -90,6 +91,7 @@ def deliver_rotated(
                 scale=scale,
                 intercept=np.where(name == run.lead, intercept, 0.0).tolist(),
                 linkage=linkage,
+                outline=fits[0].outline if name == run.lead else None,
             )
             for name in run.names
         }
@@ -159,15 +161,14 @@ def _at_all_terms(join: Join, weights: Floats) -> Floats:
 
 
 def fit_rotated(join: Join, moments: Sequence[Moments]) -> Protocol[list[LinearFit]]:
-    """As ``fit_task``. A yes/no label's calibration may take one round."""
+    """As ``fit_task``. Calibrating a yes/no label, or a number, may take one round."""
     study, shapes = join.run.study, join.shapes.values()
     task, bounded = task_named(study.task), None
-    directions, ridge = solve(moments, study.ridge, scaled=True)
-    if task is BINARY:
-        kinds = {term.bound == 1 for shape in shapes for term in shape.feature_terms}
+    solution = solve(moments, study.ridge, scaled=True)
+    if task is not MULTICLASS:
+        kinds = {kind for shape in shapes for kind in uneven(shape.feature_terms)}
         if join.run.method.linked and len(kinds) < 2:  # block rows do not say which are 0 or 1
             bounded = float(any(kinds))
         else:
-            bounded = yield from binary_share(join, directions[:, 0])
-    sharpness = join.shapes[study.lead].sharpness
-    return task_fits(directions, ridge, moments, task, sharpness, bounded)
+            bounded = yield from binary_share(join, solution.directions[:, 0])
+    return task_fits(solution, moments, task, join.shapes[study.lead].sharpness, bounded)

@@ -10,6 +10,7 @@ from fedvrl.arrays import Floats
 from fedvrl.crypto.randomness import fresh_key, permutation
 from fedvrl.crypto.sharing.roles import signed
 from fedvrl.errors import MalformedMessage
+from fedvrl.learning.amounts import ScoreOutline
 from fedvrl.learning.ridge import LinearFit, stacked
 from fedvrl.learning.unlinked import COLUMNS, shifts_from
 from fedvrl.linkage.counts import rounded_down
@@ -34,6 +35,7 @@ class Trained:
     intercept: float | Floats
     ridge: float = 0.0
     linkage: LinkSettings | None = None
+    outline: ScoreOutline | None = None
 
     @classmethod
     def already_kept(cls) -> Self:
@@ -51,7 +53,9 @@ class Trained:
         weights, intercept = stacked(fits)
         ends: Sequence[int] = np.cumsum(list(widths.values())).tolist()
         parts = np.split(weights, ends[:-1])
-        return cls(dict(zip(widths, parts, strict=True)), intercept, fits[0].ridge)
+        return cls(
+            dict(zip(widths, parts, strict=True)), intercept, fits[0].ridge, None, fits[0].outline
+        )
 
 
 def deliver_model(run: Run, trained: Trained) -> Protocol[None]:
@@ -65,6 +69,7 @@ def deliver_model(run: Run, trained: Trained) -> Protocol[None]:
                 weights=trained.weights[name].ravel(),
                 intercept=np.where(name == run.lead, trained.intercept, 0.0).tolist(),
                 linkage=trained.linkage,
+                outline=trained.outline if name == run.lead else None,
             )
             for name in run.names
         }

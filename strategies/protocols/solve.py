@@ -36,6 +36,7 @@ class OwnSolution:
     totals: LinkedTotals
     label_mean: float
     label_spread: float
+    design_effect: float = 1.0
 
 
 def solve_between_two(run: Run, matched: Matched, aligned: AlignedTables) -> Protocol[OwnSolution]:
@@ -83,6 +84,7 @@ def solve_between_two(run: Run, matched: Matched, aligned: AlignedTables) -> Pro
         else LinkedTotals.expected(sizes),
         ours.label_mean,
         ours.label_spread,
+        ours.design_effect,
     )
 
 

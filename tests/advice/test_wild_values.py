@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from fedvrl.advice import wild_values
+from fedvrl.features.stand_ins import stand_ins
 from fedvrl.linkage.loading import load_party
 from tests.tables.customers import study_of
 
@@ -42,7 +43,7 @@ def spoiled(kind, share, change, seed=0):
 def test_an_ordinary_column_has_no_wild_values(kind):
     for seed in range(10):
         values = CLEAN[kind](np.random.default_rng(seed)).astype(float)
-        assert wild_values.stand_ins(values) == []
+        assert stand_ins(values) == []
         assert wild_values.other_units(values) is None
         assert not wild_values.heavy_tail(values, 10)
 
@@ -67,7 +68,7 @@ def test_an_ordinary_column_has_no_wild_values(kind):
 def test_stand_ins_are_found(kind, share, codes):
     for seed in range(5):
         values = spoiled(kind, share, lambda _, rng: rng.choice(codes, ROWS), seed)
-        assert wild_values.stand_ins(values) == codes
+        assert stand_ins(values) == codes
 
 
 @pytest.mark.parametrize("stand_in", ["1900-01-01", "1899-12-30", "1970-01-01", "9999-12-31"])
@@ -104,5 +105,5 @@ def test_the_public_tables_raise_few_alarms(public_data):
     for path in sorted((public_data / "uci").glob("*.csv.gz")):
         for name, column in pd.read_csv(path, na_values="?").select_dtypes("number").items():
             values = column.to_numpy(float)
-            named += [name] * bool(wild_values.stand_ins(values) or wild_values.other_units(values))
+            named += [name] * bool(stand_ins(values) or wild_values.other_units(values))
     assert named == ["capital-gain"]  # whose 99999 is indeed a code, for any larger gain

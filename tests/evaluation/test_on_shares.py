@@ -20,6 +20,7 @@ from fedvrl.evaluation.assessor import Assessor, OwnModels
 from fedvrl.evaluation.on_shares.circuit import draw_noise, evaluation_program, stored_shapes
 from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION
 from fedvrl.messages.scoring import HeldOutFigures
+from tests.learning import troubles
 from tests.sharing.three_roles import run_on_shares
 
 
@@ -116,6 +117,28 @@ def test_lines_and_trees_are_measured_by_the_real_protocol(tmp_path, task, hard)
     gap = gaps(trained.on_shares(own).value, trained.plain(own))
     assert gap["headline"] < 0.003
     assert gap["error"] < 0.15
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["counts", "costs"])
+def test_amounts_pass_through_the_leads_softplus_on_shares_too(tmp_path, kind, monkeypatch):
+    """Without the noise, which is large for a long tail."""
+    monkeypatch.setattr(
+        "clients.protocols.evaluation.draw_noise",
+        lambda *given: {name: 0 * drawn for name, drawn in draw_noise(*given).items()},
+    )
+    table = troubles.amounts(kind, 1.0)
+    table["y"] = table.y.clip(upper=15)  # or the circuit would cap labels that the plain one keeps
+    study = troubles.study_of(table, 0.8, task="regression")
+    trained = Trained.of(study.replace(holdout=0.5), ("linked", "linked-trees"), tmp_path)
+    found, exact = trained.on_shares().value, trained.plain()
+    for method in trained.methods:
+        ours, theirs = found.qualities[method], exact.qualities[method]
+        assert ours.metrics["r2"] == pytest.approx(theirs.metrics["r2"], abs=0.003)
+        for at in 0, -1:
+            assert ours.deciles[at].predicted == pytest.approx(
+                theirs.deciles[at].predicted, rel=0.2
+            )
 
 
 def test_a_shrunken_model_far_from_the_leads_own_keeps_its_partners_share():

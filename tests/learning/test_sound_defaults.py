@@ -7,10 +7,13 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from fedvrl import Model, Study, train
+from fedvrl import InputError, Model, Study, predict, train
 from fedvrl.features.encoding import Features
 from fedvrl.features.knots import choose_knots
+from fedvrl.learning.moments import Moments
+from fedvrl.learning.ridge import fit_task, stacked
 from fedvrl.learning.scorer import Scorer
+from fedvrl.learning.tasks import capped_labels
 from fedvrl.linkage.loading import load_party
 from tests.learning import troubles
 from tests.learning.troubles import study_of
@@ -140,3 +143,106 @@ def test_two_parties_are_calibrated_under_weights_that_follow_the_label(
 def test_the_reported_case_control_sample(public_data):
     table = reported(public_data, "case-control-between-two", "linked")
     assert table.w @ table.predicted == pytest.approx(table.w @ table.y, rel=0.03)
+
+
+def assert_sound(amounts, table):
+    assert amounts.min() >= 0
+    assert amounts.mean() == pytest.approx(table.y.mean(), rel=0.07)
+
+
+@pytest.mark.parametrize("kind", troubles.AMOUNTS)
+def test_the_leads_own_amounts_add_up_and_are_never_negative(kind):
+    table = troubles.amounts(kind, strength=1.5)
+    model = local(table, task="regression")
+    assert model.share(table).min() < 0
+    assert_sound(model.score(table), table)
+
+
+def test_a_long_tail_keeps_its_total_and_an_error_is_only_clipped():
+    def capped(table):
+        study = study_of(table, task="regression")
+        return capped_labels(load_party(study, "a"), study)
+
+    table = troubles.amounts("claims")
+    for sign in 1, -1:
+        labels = capped(table.assign(y=sign * table.y))
+        assert abs(labels).max() < 0.7 * table.y.max()
+        assert labels.sum() == pytest.approx(sign * table.y.sum())
+    table.loc[0, "y"] = 123_456_789
+    assert capped(table).sum() < 1.1 * table.y[1:].sum()
+
+
+@pytest.mark.parametrize("code", [999_999_999, -9])
+def test_a_stand_in_among_the_labels_stops_training_until_the_study_says_what_it_is(code):
+    table = troubles.amounts("costs", rows=500)
+    table.loc[::20, "y"] = code
+    with pytest.raises(InputError, match=f"missing = .{code}."):
+        local(table, task="regression")
+    blank = local(table, task="regression", columns={"y": {"missing": [code]}})
+    assert_sound(blank.score(table), table[table.y != code])
+    real = local(table, task="regression", columns={"y": {"bounds": [-10, 10**9]}})
+    assert real.score(table).mean() == pytest.approx(table.y.mean(), rel=0.07)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", troubles.AMOUNTS)
+@pytest.mark.parametrize(
+    ("method", "engine", "settings"),
+    [
+        ("linked", "shares", {}),
+        ("linked", "clear", {"privacy": {"blind_solve": False}, "weight": "w"}),
+        ("linked", "paillier", {"coordinator": "a"}),
+        ("linked-logistic", "clear", {}),
+        ("linked-trees", "clear", {}),
+        ("linked-trees", "shares", {"weight": "w"}),
+    ],
+)
+def test_every_methods_amounts_add_up_and_are_never_negative(kind, method, engine, settings):
+    table = troubles.amounts(kind, rows=3000, seed=2).assign(w=2)
+    study = study_of(table, task="regression", **settings)
+    model = train(study, method, engine=engine)
+    assert_sound(amounts := model.predict(table), table)
+    assert_sound(model.unlinked_scores(table), table)
+    if kind in ("costs", "counts"):
+        assert 0.8 < np.polyfit(amounts, table.truth, 1)[0] < 1.25
+
+
+@pytest.mark.slow
+def test_trees_find_a_product_of_effects_by_their_log_link():
+    table = troubles.amounts("counts", strength=1.2)
+    amounts = train(study_of(table, task="regression"), "linked-trees").predict(table)
+    assert np.polyfit(np.log(amounts), np.log(table.truth), 1)[0] == pytest.approx(1, abs=0.2)
+    line = train(study_of(table, task="regression"), "linked", engine="clear").predict(table)
+    assert np.mean((amounts - table.truth) ** 2) < np.mean((line - table.truth) ** 2) / 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["linked", "linked-trees"])
+def test_scoring_across_the_parties_gives_the_models_amounts(method, tmp_path):
+    table = troubles.amounts("counts", rows=1500)
+    study = study_of(table, 0.7, task="regression")
+    model, scored = train(study, method, engine="shares", out=tmp_path), predict(study, tmp_path)
+    expected = np.where(scored.linked, model.predict(table), model.unlinked_scores(table))
+    np.testing.assert_allclose(scored.prediction, expected, atol=0.01)
+
+
+@pytest.mark.parametrize("method", ["linked", "linked-trees"])
+def test_the_reported_claims(public_data, method):
+    table = reported(public_data, "claim-total", method)
+    assert table.predicted.min() >= 0
+    assert table.predicted.sum() == pytest.approx(table.y.sum(), rel=0.03)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_many_terms_and_few_rows_do_not_make_the_model_too_sure(classes):
+    rng, slopes = np.random.default_rng(0), []
+    study = study_of(troubles.amounts("counts", rows=9), task=("binary", "multiclass")[classes - 2])
+    for _ in range(5):
+        y = rng.integers(classes, size=4000)
+        x = rng.normal(size=(4000, 100)) + 0.12 * rng.normal(size=(classes, 100))[y]
+        targets = 2 * y[:, None] - 1 if classes == 2 else np.eye(classes)[y]
+        weights, _ = stacked(fit_task(Moments.of_each(x[:500], targets[:500]), study, 1.0))
+        odds, rows = x @ (weights if classes == 2 else weights[:, 1] - weights[:, 0]), y < 2
+        rows[:500] = False
+        slopes.append(LogisticRegression().fit(odds[rows, None], y[rows]).coef_.item())
+    assert 0.85 < np.mean(slopes) < 1.18

@@ -280,18 +280,19 @@ def test_it_learns_a_number_in_its_own_units(train, tmp_path):
     frame = people(4000)
     frame["default"] = 500 + 40 * frame["claims"] - 20 * frame["income"]
     columns = COLUMNS | {"default": {"bounds": [0, 1000]}}
-    result = train(study_of(frame, task="regression", columns=columns, privacy={"epsilon": 3}))
-    assert "long tail" not in " ".join(result.outcome.warnings)
+    train(study_of(frame, task="regression", columns=columns, privacy={"epsilon": 3}))
     parts = Model.load(tmp_path).parts.values()
     found = sum(part.joint.score(frame) for part in parts)
     assert np.mean((found - frame["default"]) ** 2) < 0.05 * frame["default"].var()
 
 
-def test_it_warns_that_it_clips_a_labels_long_tail(train):
-    frame = people(2000).assign(default=np.random.default_rng(0).lognormal(3, 1.3, 2000))
+def test_a_label_with_a_long_tail_keeps_its_total(train, tmp_path):
+    frame = people(2000)
+    frame["default"] = np.exp(frame["claims"]) * np.random.default_rng(0).lognormal(2, 1, 2000)
     columns = COLUMNS | {"default": {"bounds": [0, 1000]}}
-    result = train(study_of(frame, task="regression", columns=columns, privacy={"epsilon": 20}))
-    assert "long tail" in " ".join(result.outcome.warnings)
+    train(study_of(frame, task="regression", columns=columns, privacy={"epsilon": 20}))
+    found = Model.load(tmp_path).predict(frame)
+    assert found.min() >= 0 and found.mean() == pytest.approx(frame["default"].mean(), rel=0.1)
 
 
 @pytest.mark.parametrize("label", [1e300, "", "x", 7])

@@ -30,7 +30,9 @@ def test_every_fit_has_one_native_thread_and_the_users_settings_come_back(monkey
 
         monkeypatch.setattr(kind, "fit", watched)
     codes = np.random.default_rng(0).integers(0, 9, (200, 2))
-    examples = Examples(codes, [CodedColumn(9, 9)] * 2, codes[:, 0] // 5, 2, None, np.arange(200))
+    examples = Examples(
+        codes, [CodedColumn(9, 9)] * 2, codes[:, 0] // 5, 2, None, np.arange(200), "log_loss"
+    )
     filters = list(warnings.filters)
     with threadpool_limits(3):
         cross_validated(examples, 0)

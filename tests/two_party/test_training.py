@@ -26,7 +26,7 @@ def with_a_number(rows=360):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"ridge": 0.05, "task": "regression", "frame": with_a_number()}]
+    "settings", [{"ridge": 0.75}, {"ridge": 0.05, "task": "regression", "frame": with_a_number()}]
 )
 def test_the_model_is_the_blind_solves_with_a_third_organisation(settings, tmp_path, monkeypatch):
     study = pair.study(**settings)
@@ -39,6 +39,16 @@ def test_the_model_is_the_blind_solves_with_a_third_organisation(settings, tmp_p
     assert expected.std() > 0.5
     assert (run.outcome.rounds, len(run.strategy.links)) == (10, 120)
     assert find_leaks(run.federation, secrets) == set()
+
+
+@pytest.mark.slow
+def test_the_default_ridge_gives_that_model_less_its_overconfidence(tmp_path):
+    ridge = pair.train(study := pair.study(), tmp_path).outcome.facts["ridge"]
+    found = scores(tmp_path)
+    pair.train(pair.with_a_third(study).replace(ridge=ridge), tmp_path)
+    slope, shift = np.polyfit(expected := scores(tmp_path), found, 1)
+    np.testing.assert_allclose(found, slope * expected + shift, atol=1e-3)
+    assert 0.5 < slope < 1
 
 
 def test_a_number_with_weights_and_repeated_people_is_fitted_as_in_the_clear(tmp_path):

@@ -28,7 +28,7 @@ from fedvrl.join.dp.budget import NoiseBudget
 from fedvrl.join.dp.rows import RowScaling
 from fedvrl.join.lone_rows import without_lone_rows
 from fedvrl.learning.scorer import sharpness
-from fedvrl.learning.tasks import Targets, whole_weights
+from fedvrl.learning.tasks import Targets, weight_effect, whole_weights
 from fedvrl.messages.join import (
     AcceptPlan,
     BeginJoin,
@@ -81,7 +81,11 @@ def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
     session.keep(prepared)
     if not targets:
         return prepared.shape
-    of_label = {"label_units": targets.units, "sharpness": sharpness(table, study)}
+    of_label = {
+        "label_units": targets.units,
+        "sharpness": sharpness(table, study),
+        "weight_effect": weight_effect(table),
+    }
     return prepared.shape.model_copy(update=of_label)
 
 

@@ -20,11 +20,13 @@ from fedvrl.crypto.sharing.program import Program
 from fedvrl.crypto.sharing.steps import Operation, Shape
 from fedvrl.evaluation.on_shares.design import (
     DECILES,
+    MOST_LOGIT_STEPS,
     MOST_NUMBER_STEPS,
     NOISE_UNIT,
     OPENED_UNIT,
     OWN_DIRECTIONS,
     RARITY_WEIGHT,
+    STEPS_A_WIDTH,
     TALLIES,
     UNITS,
     Column,
@@ -145,14 +147,16 @@ class _Evaluation:
         self._headline(self.known("own blend", *self.shape), Column("all", "own blend"))
         unlinked = self.known("unlinked", len(design.models), *self.shape)
         for number, (own, joint) in enumerate(self._scores()):
-            added, scores = joint - own, self.measure.comparable(joint)
+            added = joint - own
             usual = on_links.mean(added)
+            sums = [joint, added + on_links.mean(own), own + usual]
+            joint, theirs, ours = self._predictions(number, sums)
+            scores = self.measure.comparable(joint)
             self.joint_measures.append(measure := self._centred(number, scores, usual))
             deployed = where(self.linked, scores, unlinked[number])
             ties = self._ties(number)
             self._headline(deployed, Column("joined", "joint", number), ties)
             self._headline(self._blended(deployed), Column("all", "blend", number))
-            theirs, ours = added + on_links.mean(own), own + usual
             self._headline(measure.comparable(theirs), Column("joined", "without lead", number))
             self._headline(
                 measure.comparable(ours), Column("joined", "without partners", number), ties
@@ -160,6 +164,21 @@ class _Evaluation:
             readings = measure.readings(deployed.after(self._earlier))
             for name, figures in self._summaries(readings):
                 yield f"{number} {name}", figures
+
+    def _predictions(self, number: int, sums: list[Secret]) -> list[Secret]:
+        """A number passes through the lead's softplus: a floor, and a bend that rounds it off."""
+        if self.task is not REGRESSION:
+            return sums
+        zero, width, sharpness = (
+            self.known(name, len(self.design.models))[number]
+            for name in ("zero", "width", "sharpness")
+        )
+        line = stack(sums)
+        above = line - zero
+        near = clamp(rescale(above * sharpness, 1), MOST_LOGIT_STEPS)
+        bend = near.apply(lambda steps: np.log1p(np.exp(-abs(steps) / STEPS_A_WIDTH)), 2**18)
+        bent = line - is_negative(above, 24) * above + rescale(bend * width, 1)
+        return [bent[at] for at in range(len(sums))]
 
     def _centred(self, number: int, scores: Secret, added: Secret) -> Measure:
         """Bins around the lead's part, which its ties assume, unless the partners shift that."""

@@ -21,6 +21,9 @@ from fedvrl.records import Record
 STEPS_A_LOGIT, STEPS_A_DEVIATION = round(1 / GRID), 128
 """Scores are whole steps: of log-odds, or of a numeric label's standard deviation."""
 
+STEPS_A_WIDTH = 128
+"""Of the softplus that keeps an amount from being negative."""
+
 MOST_LOGIT_STEPS, MOST_NUMBER_STEPS = 2047, 4095
 BINS, DECILES = 256, 10
 OWN_DIRECTIONS = 4
@@ -38,6 +41,8 @@ UNITS = {
     "tallies": 2**10,
     "outcome scale": 2**10,
     "worth": 2**16,
+    "width": 2**4,
+    "sharpness": 2**18,
     "basis": 2**10,
     "dual basis": 2**30,
     "curvature": 2**30,

@@ -21,12 +21,14 @@ from fedvrl.evaluation.on_shares.design import (
     OWN_DIRECTIONS,
     STEPS_A_DEVIATION,
     STEPS_A_LOGIT,
+    STEPS_A_WIDTH,
     UNITS,
     bin_of,
 )
 from fedvrl.evaluation.sample import LabelledRows
+from fedvrl.learning.amounts import Softplus
 from fedvrl.learning.metrics import auc, probability
-from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, clip_outliers
+from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, cap_and_load
 from fedvrl.learning.trees.model import against_the_rest
 from fedvrl.study.sections import TaskName
 from fedvrl.tables.party import PartyTable
@@ -39,12 +41,19 @@ _MOST_LOST = 0.0004  # of an AUC, to the bins
 class KnownScores(NamedTuple):
     """The lead's side of a joint model. ``start`` is (rows, outputs), before the joint part.
 
-    ``worth`` is what one step of that part adds, and ``unlinked`` the scores without a link.
+    ``worth`` is what one step of that part adds, and ``unlinked`` the scores without a link. An
+    amount's sum then passes through a softplus of this ``width``.
     """
 
     start: Floats
     worth: float
     unlinked: Floats
+    width: float | None = None
+
+    @property
+    def usual(self) -> Floats:
+        """The scores if the joint part adds nothing."""
+        return self.start if self.width is None else Softplus(width=self.width)(self.start)
 
 
 def held_out_people(table: PartyTable, key: bytes) -> PartyTable:
@@ -66,7 +75,7 @@ def tamed(rows: LabelledRows, min_group: int) -> LabelledRows:
     totals, labels = np.bincount(person, rows.weights), rows.labels
     most = 4 * np.sort(totals)[-min(min_group, len(totals))]
     if rows.task is REGRESSION:
-        labels = clip_outliers(labels, min_group)
+        labels = cap_and_load(labels, rows.weights, min_group)
     shrink = np.minimum(1, most / np.maximum(totals, 1e-300)) if most else np.ones(len(totals))
     return replace(rows, labels=labels, weights=rows.weights * shrink[person])
 
@@ -161,12 +170,15 @@ class LeadView:
             "tallies": self.tallies,
             "sides": self._sides(),
             "outcome scale": [self.outcome_scale],
-            "centres": [*map(self._centre, [self._best, *(m.start for m in self.models)])],
+            "centres": [*map(self._centre, [self._best, *(m.usual for m in self.models)])],
             "ties": [self._ties(model, self.ties)[1] for model in self.models],
             "rivals": [self._rival(self.own.scores[name]) for name in self.rivals],
             "unlinked": [self._comparable(model.unlinked) for model in self.models],
             "starts": [self._steps(model.start.T, _MOST_START) for model in self.models],
             "worth": [model.worth / self._step for model in self.models],
+            "zero": [self._zero(model) for model in self.models],
+            "width": (widths := [(model.width or 0) / self._step for model in self.models]),
+            "sharpness": [STEPS_A_WIDTH / max(w, 1) * (w > 0) for w in widths],
             "same person": [np.r_[np.zeros(by), person[by:] == person[:-by]] for by in apart],
         }
         return {
@@ -200,6 +212,11 @@ class LeadView:
         return np.asarray(
             np.rint(np.clip((scores - self.label_units[0]) / self._step, -most, most))
         )
+
+    def _zero(self, model: KnownScores) -> float:
+        """Where the label's zero is, in steps; out of reach, if nothing bends there."""
+        zero = -self.label_units[0] / self._step
+        return -4 * _MOST_START if model.width is None else max(zero, -4 * _MOST_START)
 
     def _comparable(self, scores: Floats) -> Floats:
         most = MOST_NUMBER_STEPS if self.rows.task is REGRESSION else MOST_LOGIT_STEPS

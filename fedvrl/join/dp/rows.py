@@ -30,22 +30,21 @@ _LEAST_VARIANCE = 0.25  # of 0/1 terms: a rare level is not blown up
 
 @dataclass(frozen=True)
 class LabelScale:
-    """The joined label is (label - centre) / spread, and 0 where it is blank."""
+    """The joined label is (label - centre) / spread, and 0 where it is blank.
+
+    ``centre`` is the noisy mean before clipping. Its ``noise`` is given if a tail may be clipped.
+    """
 
     centre: float
     spread: float
     labelled: float
+    noise: float | None = None
 
-    def cuts_a_tail(self, study: Study) -> bool:
-        """Whether the clip is within the bounds on one side, and the other side shows a skew.
-
-        A number that varies by more than its mean's distance from a bound has a long tail.
-        """
-        (middle, half), reach = _label_range(study), self.spread * _LABEL
-        near, far = half - abs(self.centre - middle), half + abs(self.centre - middle)
-        return (
-            task_named(study.task) is REGRESSION and _LABEL_DEVIATIONS * near < reach < 0.99 * far
-        )
+    def clipped_off(self, shift: float) -> float:
+        """What to add to a joined mean that is ``shift`` from the centre, if that is no chance."""
+        if self.noise is None or abs(shift) <= self.noise:
+            return 0.0
+        return -shift * (1 - (self.noise / shift) ** 2)
 
 
 @dataclass(frozen=True)
@@ -131,15 +130,22 @@ def own_sums(budget: NoiseBudget, table: PartyTable) -> tuple[Floats, float]:
 
 
 def _label_scale(study: Study, means: Floats, noise: float) -> LabelScale:
-    """A number is clipped a few deviations from its mean. Yes and no are never clipped."""
+    """A number is clipped a few deviations from its mean. Yes and no are never clipped.
+
+    One that varies much beside its distance from a bound has a long tail, and is clipped further
+    out. A clip at t takes at most variance / 4t off the mean: here a twelfth of that distance. The
+    noise may hide such a tail, and then the solver makes up for the clip.
+    """
     labelled = float(np.clip(1 - means[2], 0.01, 1)) if means[2] > 3 * noise else 1.0
     mean = float(np.clip(means[0] / labelled, -1, 1))
-    reach = 1 + abs(mean)
+    (middle, half), reach, hidden = _label_range(study), 1 + abs(mean), False
     if task_named(study.task) is REGRESSION:
-        variance = max(means[1] / labelled - mean**2, 2 * noise / labelled)
-        reach = min(reach, _LABEL_DEVIATIONS * math.sqrt(variance))
-    middle, half = _label_range(study)
-    return LabelScale(middle + half * mean, half * reach / _LABEL, labelled)
+        variance, doubt = means[1] / labelled - mean**2, 2 * noise / labelled
+        least, most = (3 * (variance + by * doubt) / (1.000001 - abs(mean)) for by in (-2, 2))
+        clip = max(_LABEL_DEVIATIONS * math.sqrt(max(variance, doubt)), least)
+        reach, hidden = min(reach, clip), clip < min(reach, most / 2)
+    told = half * noise / labelled if hidden else None
+    return LabelScale(middle + half * mean, half * reach / _LABEL, labelled, told)
 
 
 def _label_range(study: Study) -> tuple[float, float]:

@@ -3,20 +3,23 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.errors import InputError
+from fedvrl.features.terms import uneven
 from fedvrl.join.dp.budget import LENGTH, NoiseBudget
 from fedvrl.join.dp.rows import CONSTANT, LabelScale
 from fedvrl.learning.moments import Moments
-from fedvrl.learning.ridge import LinearFit, calibrated
+from fedvrl.learning.ridge import LinearFit, calibrated, share_on, through_the_mean
 from fedvrl.learning.tasks import REGRESSION, task_named
 from fedvrl.names import find
 from fedvrl.study import Study
 
 _RIDGE = 3.0  # times noise x sqrt(terms); the noise's own eigenvalues reach 2 of these
+_MOST_LOAD = 3.0  # on the slopes, for what was clipped off a long tail
 _USUAL_SHIFT = 0.1  # of the linked people's mean from their table's, in standard deviations
 
 
@@ -41,7 +44,7 @@ def solve_noisy(budget: NoiseBudget, gram: Int64s, links: int, label: LabelScale
     """Weights on all the parties' scaled terms: for log-odds, or for the label's own units."""
     study = budget.study
     kinds = np.array([term.kind for name in study.names for term in budget.terms(name)])
-    public = [term for name in study.names for term in budget.features[name].terms]
+    marked = np.concatenate([uneven(budget.features[name].terms) for name in study.names])
     features, at = np.flatnonzero(kinds == "numeric"), int(np.argmax(kinds == "label"))
     second, noise = gram / links, budget.deviation / links  # two shares of deviation / sqrt 2
 
@@ -64,22 +67,24 @@ def solve_noisy(budget: NoiseBudget, gram: Int64s, links: int, label: LabelScale
     seen = float(along**2 @ (1 / shrunk))
     flattery = (noise / label.labelled) ** 2 * float((1 / shrunk).sum())
     honest = max(1 - flattery / seen, 0.05) if seen else 0.0
+    clipped = label.centre + label.spread * mean[-1] / label.labelled
+    whole = clipped + label.clipped_off(clipped - label.centre)
+    load = min(whole / clipped, _MOST_LOAD) if 0 < clipped < whole else 1.0
     moments = Moments(
         links,
         mean[:-1],
         (vectors * np.maximum(values, noise)) @ vectors.T,
-        label.centre + label.spread * mean[-1] / label.labelled,
-        label.spread * honest * joint[-1, :-1],
+        whole,
+        load * label.spread * honest * joint[-1, :-1],
     )
+    bounded = share_on(marked[kept], direction, moments)
     if task_named(study.task) is REGRESSION:
-        fit = _least_squares(direction, moments)
+        fit = through_the_mean(_least_squares(direction, moments), moments, bounded)
     else:
-        parts = direction**2 * np.diag(moments.covariance)
-        levels = np.array([term.kind != "numeric" for term in public], np.bool_)[kept]
-        fit = calibrated(direction, moments, bounded=parts[levels].sum() / (parts.sum() or 1))
+        fit = calibrated(direction, moments, bounded=bounded)
     weights = np.zeros(len(features))
     weights[kept] = fit.weights
-    return LinearFit(weights, fit.intercept, ridge / _usual_variance(budget))
+    return replace(fit, weights=weights, ridge=ridge / _usual_variance(budget))
 
 
 def _worth_keeping(budget: NoiseBudget, variances: Floats, noise: float) -> Bools:
@@ -92,11 +97,10 @@ def _worth_keeping(budget: NoiseBudget, variances: Floats, noise: float) -> Bool
     return kept
 
 
-def _least_squares(direction: Floats, moments: Moments) -> LinearFit:
-    """The best line on the score, which undoes the ridge's shrinking of its scale."""
+def _least_squares(direction: Floats, moments: Moments) -> Floats:
+    """The best multiple of the score, which undoes the ridge's shrinking of its scale."""
     variance = float(direction @ moments.covariance @ direction)
-    weights = direction * float(direction @ moments.label_covariance) / (variance or 1)
-    return LinearFit(weights, moments.label_mean - float(weights @ moments.mean))
+    return direction * float(direction @ moments.label_covariance) / (variance or 1)
 
 
 _SWAMPED = 1.0  # a ridge as large as a column's variance

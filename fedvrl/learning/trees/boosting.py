@@ -55,7 +55,7 @@ def boost(backend: Backend, design: TreeDesign) -> SecretForest:
         own_gradients, candidates = [stale[turn] for turn in turns], design.candidates[trees]
         chosen, partitions = grow(backend, design, own_gradients, table.cuts, candidates)
         sums = stack([rows.sums(derivatives[: 2 * outputs]) for rows in partitions])
-        variance = 1.0 if design.classifies else solver.variance(derivatives.sum(axis=1))
+        variance = design.loss.dispersion or solver.variance(derivatives.sum(axis=1))
         values = solver.solve(sums[:, :outputs], sums[:, outputs:], turns, variance)
         for tree, rows in enumerate(partitions):
             scores = scores + rows.spread(values[tree])
@@ -101,7 +101,7 @@ def predict(backend: Backend, forest: SecretForest, candidates: Int64s, cuts: Bi
 
 
 def _derivatives(design: TreeDesign, scores: Secret, targets: Secret) -> Secret:
-    """The outputs' negative gradients, their Hessians, and in regression the squared gradient."""
+    """The outputs' negative gradients, their Hessians, and any squared gradient."""
     loss = design.loss
     curves = scores.within(loss.most_score).apply(loss.curves, targets.unit, step=loss.step)
     return concatenate([targets - curves[0], curves[1:].reshape(-1, design.rows)])

@@ -5,7 +5,7 @@ role derives the same steps from a ``TreeDesign``.
 """
 
 import base64
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Literal, Self
@@ -36,6 +36,9 @@ SCORE_UNIT = round(64 / GRID)
 START_UNIT = SCORE_UNIT // 8
 """The same for the scores that boosting starts from, which must fit 16 bits."""
 
+AMOUNT_UNIT = 256
+"""The integer for the largest label, under a log link."""
+
 WEIGHT_UNIT, MOST_WEIGHT = 16, 512
 MOST_EFFECT_OCTAVES = 10
 
@@ -55,12 +58,18 @@ class Loss:
     Fitted values and gradients are in units of ``most_gradient``. Scores are read to within
     ``step``, and wrap around past ``most_score``. Boosting does not get there: the start is clipped
     far below, and gradients vanish or turn.
+
+    A gradient's variance is ``dispersion`` times its Hessian, before the design effect; with None,
+    it is measured. ``ridge`` is added to a leaf's Hessian, and ``most_leaf`` bounds its value.
     """
 
     curves: Callable[[Floats], Floats]
-    most_gradient: float
-    step: float
-    most_score: float
+    most_gradient: float = 1.0
+    step: float = 0.17
+    most_score: float = 40
+    dispersion: float | None = 1.0
+    ridge: float = 5
+    most_leaf: float = 1
 
 
 def _logistic_curves(log_odds: Floats) -> Floats:
@@ -74,8 +83,16 @@ def _squared_error_curves(errors: Floats) -> Floats:
     return np.array([fitted, np.ones(len(errors)), fitted**2])
 
 
-LOG_LOSS = Loss(_logistic_curves, most_gradient=1.0, step=0.33, most_score=40)
-SQUARED_ERROR = Loss(_squared_error_curves, most_gradient=8.0, step=0.17, most_score=20)
+def _poisson_curves(scores: Floats) -> Floats:
+    """Amounts are shares of the largest. The link is a softplus: a log link, but for the top."""
+    return np.array([np.minimum(np.logaddexp(0, scores), 1), probability(scores)])
+
+
+LOG_LOSS = Loss(_logistic_curves, step=0.33)
+POISSON = Loss(_poisson_curves, dispersion=1 / 128, ridge=5 / 128, most_leaf=0.5)
+SQUARED_ERROR = Loss(
+    _squared_error_curves, most_gradient=8.0, most_score=20, dispersion=None, ridge=20, most_leaf=2
+)
 
 
 @dataclass(frozen=True)
@@ -90,6 +107,7 @@ class TreeDesign:
     count: int
     depth: int
     seed: int
+    log_link: bool = False
 
     @classmethod
     def of(
@@ -98,11 +116,13 @@ class TreeDesign:
         links: int,
         widths: tuple[tuple[int, ...], ...],
         outputs: int,
+        lead_bounds: Sequence[int],
     ) -> Self:
         """The design for a study and the public sizes of its join.
 
         A very wide table is sampled further than ``max_rows``, and a small one gets fewer trees.
         A number or several classes hold more to learn than yes and no, and get twice the trees.
+        The bound of the lead's targets shows whether they are amounts, for a log link.
         """
         settings, weighted, task = study.trees, bool(study.weight), task_named(study.task)
         cells = _MOST_CELLS * 4 // word_bytes(weighted=weighted) * max(1, settings.max_rows / 2e5)
@@ -119,6 +139,7 @@ class TreeDesign:
             ),
             depth=settings.depth,
             seed=study.seed,
+            log_link=task is REGRESSION and AMOUNT_UNIT in lead_bounds[1:2],
         )
 
     @property
@@ -154,7 +175,11 @@ class TreeDesign:
 
     @property
     def loss(self) -> Loss:
-        return LOG_LOSS if self.classifies else SQUARED_ERROR
+        return LOG_LOSS if self.classifies else POISSON if self.log_link else SQUARED_ERROR
+
+    @property
+    def target_unit(self) -> int:
+        return AMOUNT_UNIT if self.log_link else 1
 
     @property
     def capacity(self) -> int:
@@ -164,7 +189,8 @@ class TreeDesign:
     @property
     def row_unit(self) -> int:
         """The integer for the largest gradient of a row, before it is weighted."""
-        return self.capacity // (self.rows * (WEIGHT_UNIT if self.weighted else 1))
+        most = self.capacity // (self.rows * (WEIGHT_UNIT if self.weighted else 1))
+        return max(1, most // self.target_unit) * self.target_unit
 
     @property
     def unit(self) -> int:
@@ -212,7 +238,7 @@ class TrainingTable:
         outputs = self.design.outputs
         both = self.table[: 2 * outputs].refreshed()
         scores = both[:outputs].read_as(START_UNIT).to(SCORE_UNIT)
-        return scores, both[outputs:].to(self.design.row_unit)
+        return scores, both[outputs:].read_as(self.design.target_unit).to(self.design.row_unit)
 
     def design_effect(self) -> Logarithmic:
         log2 = self.table[2 * self.design.outputs, 0].refreshed().read_as(LOG_UNIT)

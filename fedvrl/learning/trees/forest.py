@@ -1,7 +1,7 @@
 """Boosted trees and their smooth trend, as numbers that JSON holds and that score by themselves."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,8 @@ from fedvrl.crypto.cores import compiled
 from fedvrl.records import Record
 
 LEAF = -1
+
+LossName = Literal["log_loss", "squared_error", "poisson"]
 
 _RIDGE = 10.0
 
@@ -164,20 +166,24 @@ def fit_trend(
     labels: NDArray[Any],
     weights: Floats | None,
     *,
-    classifies: bool,
+    loss: LossName,
 ) -> Forest:
     """A linear model to blend with trees, which follow a smooth slope only in noisy steps.
 
     It is given as a forest with no trees. Each input, a column of ``matrix``, enters by its rank
     and by its normal score, so a wild value does no harm.
     """
-    from sklearn.linear_model import LogisticRegression, Ridge
+    from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 
     terms, tables = np.empty((len(matrix), matrix.shape[1], 2)), []
     for place, each in enumerate(inputs):
         terms[:, place], table = _rank_terms(matrix[:, place], np.array(each.values))
         tables.append(table)
-    model = LogisticRegression(C=1 / _RIDGE) if classifies else Ridge(alpha=_RIDGE)
+    model = {
+        "log_loss": LogisticRegression(C=1 / _RIDGE),
+        "squared_error": Ridge(alpha=_RIDGE),
+        "poisson": PoissonRegressor(alpha=_RIDGE / len(matrix)),
+    }[loss]
     model.fit(terms.reshape(len(terms), -1), labels, weights)
     slopes, adds = model.coef_.reshape(-1, len(inputs), 2), dict[int, Any]()
     for place, (each, table) in enumerate(zip(inputs, tables, strict=True)):

@@ -32,8 +32,10 @@ class LeafSolver:
 
     def __init__(self, backend: Backend, design: TreeDesign, design_effect: Logarithmic) -> None:
         self.backend, self.design, self.design_effect = backend, design, design_effect
-        self.ridge = 5.0 if design.classifies else 20.0
-        self._resolution = design.rows / 200_000  # of a sum over the rows
+        self.ridge = float(design.loss.ridge)
+        self._resolution = (
+            design.rows / 200_000 * (design.loss.dispersion or 1) ** 0.5
+        )  # of a sum over the rows
         self._further_ridge = design_effect.apply(
             lambda effect: np.minimum((effect - 1) * self.ridge, design.most_sum / 2), design.unit
         )
@@ -65,7 +67,7 @@ class LeafSolver:
         z2 = abs(gradient) ** 2 / hessian / (self.design_effect * variance)
         common = self._common_shrinkage(self._evidence_of(z2, hessian, grown_for))
         shrinkage = z2.apply_with(common, _leaf_shrinkage, octaves=0.5)
-        most = 1 if design.classifies else 2
+        most = design.loss.most_leaf
         newton = gradient / hessian * shrinkage
         return newton.apply(
             lambda leaf: np.clip(design.learning_rate * leaf, -most, most), SCORE_UNIT

@@ -7,9 +7,9 @@ the four. So it costs no refit, and every training row has a score from trees th
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -20,10 +20,12 @@ from fedvrl.arrays import Bools, Floats, Int64s, Integers
 from fedvrl.crypto.cores import on_all_cores, without_native_threads
 from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
-from fedvrl.learning.tasks import Labels, clip_outliers
+from fedvrl.learning.amounts import is_amount
+from fedvrl.learning.tasks import Labels, capped_labels
 from fedvrl.learning.trees.design import ordered_terms, quantile_cuts
 from fedvrl.learning.trees.forest import (
     Forest,
+    LossName,
     Tree,
     TreeInput,
     add_leaves,
@@ -43,6 +45,7 @@ _FIRST_ROUNDS = 30
 _PATIENCE = 10
 _ROWS_FOR_LARGE_TREES = 1000
 _FEW_LEVELS = 12
+_NEAR_ZERO = 0.5  # an amount's deviation over its mean, from which it gets a log link
 _LARGE_LEVEL, _MOST_LARGE_LEVELS = 50, 100
 
 _BINS, _LEVELS = 240, 2000  # the most for one column
@@ -66,6 +69,7 @@ class Examples:
     classes: int
     weights: Floats | None
     people: Int64s
+    loss: LossName
 
     @property
     def outputs(self) -> int:
@@ -153,11 +157,15 @@ class _Fold:
         self.weights = np.append(weights, np.full(len(absent), 0.5)) if weighted else None
 
     def trend(self) -> Forest:
-        classifies = self.examples.classes > 0
-        return fit_trend(self.inputs, self.matrix, self.labels, self.weights, classifies=classifies)
+        return fit_trend(
+            self.inputs, self.matrix, self.labels, self.weights, loss=self.examples.loss
+        )
 
     def loss(self, scores: Floats) -> float:
         targets, classes = self.tested_targets, self.examples.classes
+        if self.examples.loss == "poisson":  # half the deviance
+            excess = scores - np.log(targets)
+            return float(self.tested_weights @ (np.exp(scores) - targets * (1 + excess))[:, 0])
         if not classes:
             return float(self.tested_weights @ (scores - targets)[:, 0] ** 2)
         total = np.logaddexp.reduce(scores, axis=1, initial=0 if classes == 2 else -np.inf)
@@ -177,6 +185,7 @@ class _Fit:
         self._model = (
             HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
         )(
+            loss=fold.examples.loss,
             max_leaf_nodes=leaves,
             min_samples_leaf=int(np.clip(len(fold.labels) // 20, 2, 20)),
             l2_regularization=3.0,
@@ -261,10 +270,15 @@ def _level_means(code: Integers, target: Floats, rows: Bools, levels: int) -> Fl
 
 
 class LocalTrees(Record):
-    """Scores are log-odds, or in the label's own units; or (rows, classes), for a softmax."""
+    """Scores are log-odds, or in the label's own units; or (rows, classes), for a softmax.
+
+    The forests of an amount that is often near zero give its logarithm. That of any other amount
+    only has a floor at zero.
+    """
 
     features: Features
     forests: tuple[Forest, ...] = Field(min_length=1)
+    link: Literal["identity", "floor", "log"] = "identity"
 
     @model_validator(mode="after")
     def _forests_fit(self) -> Self:
@@ -281,27 +295,58 @@ class LocalTrees(Record):
         """The trees, and each row's score from those that did not see it."""
         cuts = partial(quantile_cuts, bins=_BINS)
         features = Features.for_trees(table, study, cuts=cuts, levels=_LEVELS)
+        codes, labels = features.codes(table.features), fitted_labels(table, study)
+        classes, weights = len(table.classes or ()), table.weights
         examples = Examples(
-            codes=features.codes(table.features),
+            codes=codes,
             columns=[CodedColumn(len(c.terms()), ordered_terms(c)) for c in features.codings],
-            labels=fitted_labels(table, study),
-            classes=len(table.classes or ()),
-            weights=table.weights,
+            labels=labels,
+            classes=classes,
+            weights=weights,
             people=table.people,
+            loss="log_loss" if classes else "squared_error",
         )
-        forests, out_of_fold = cross_validated(examples, study.seed)
-        return cls(features=features, forests=forests), squeezed(out_of_fold)
+        if not (is_amount(table) and labels.std() > _NEAR_ZERO * labels.mean()):
+            forests, unseen = cross_validated(examples, study.seed)
+            trees = cls(features=features, forests=forests, link="identity")
+            trees = trees.model_copy(update={"link": "floor"}) if is_amount(table) else trees
+            return trees, trees._predicted(unseen)
+
+        # In units that give it a count's variance, so that the ridge weighs as it does for counts.
+        counts = np.maximum(labels * labels.mean() / labels.var(), 1e-9)
+        forests, unseen = cross_validated(
+            replace(examples, labels=counts, loss="poisson"), study.seed
+        )
+        seen = np.mean([forest.score(codes) for forest in forests], axis=0)
+        mean = partial(np.average, weights=weights)
+        seen_offset, unseen_offset = (  # with which each adds up to the labels' total
+            np.log(mean(labels) / mean(np.exp(scores[:, 0]))) for scores in (seen, unseen)
+        )
+        forests = tuple(f.model_copy(update={"base": (f.base[0] + seen_offset,)}) for f in forests)
+        trees = cls(features=features, forests=forests, link="log")
+        return trees, trees._predicted(unseen + unseen_offset)
 
     def score(self, frame: pd.DataFrame) -> Floats:
         codes = self.features.codes(frame)
-        return squeezed(sum(forest.score(codes) for forest in self.forests) / len(self.forests))
+        total = np.sum([forest.score(codes) for forest in self.forests], axis=0)
+        return self._predicted(total / len(self.forests))
+
+    def _predicted(self, sums: Floats) -> Floats:
+        if self.link == "identity":
+            return squeezed(sums)
+        return squeezed(np.exp(sums) if self.link == "log" else sums.clip(0))
 
     def contributions(self, frame: pd.DataFrame) -> Floats:
         """(rows, scores, columns): what each of ``features.columns`` adds."""
         codes = self.features.codes(frame)
-        return np.asarray(
-            sum(each.contributions(codes) for each in self.forests) / len(self.forests)
-        )
+        moved = np.mean([each.contributions(codes) for each in self.forests], axis=0)
+        if self.link == "log":  # to the label's units, at the logarithmic mean of the two ends
+            from scipy.special import exprel
+
+            moved = (
+                moved * (self.score(frame) * exprel(-np.sum(moved, axis=2)[:, 0]))[:, None, None]
+            )
+        return np.asarray(moved)
 
 
 def local_trees(study: Study, training: PartyTable, held_out: PartyTable) -> Floats:
@@ -312,10 +357,10 @@ def local_trees(study: Study, training: PartyTable, held_out: PartyTable) -> Flo
 
 
 def fitted_labels(table: PartyTable, study: Study) -> Labels:
-    """Places among the classes; or numbers, of which a few wild ones are clipped."""
+    """Places among the classes; or numbers, with a few wild ones capped."""
     assert table.labels is not None
     if table.classes is None:
-        return clip_outliers(table.labels, study.privacy.min_group)
+        return capped_labels(table, study)
     return (table.labels > 0).astype(np.int64) if len(table.classes) == 2 else table.labels
 
 

@@ -1,6 +1,7 @@
 """The model of ``linked-trees``: the lead's start, each party's part, and how they score."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Literal, Self
 
 import numpy as np
@@ -17,12 +18,16 @@ from fedvrl.crypto.sharing.logarithms import LOG_UNIT
 from fedvrl.crypto.sharing.roles import signed
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.features.encoding import Features
+from fedvrl.learning.amounts import Softplus
 from fedvrl.learning.joint import GRID, Cause, JointPart, Received, Scoring
 from fedvrl.learning.metrics import probability
 from fedvrl.learning.trees.design import (
+    AMOUNT_UNIT,
     MOST_EFFECT_OCTAVES,
     MOST_WEIGHT,
+    POISSON,
     SCORE_UNIT,
+    SQUARED_ERROR,
     START_UNIT,
     WEIGHT_UNIT,
     TreeDesign,
@@ -48,6 +53,7 @@ MOST_START = 12
 START_BOUND = MOST_START * START_UNIT
 REPEATS_BOUND = MOST_EFFECT_OCTAVES * LOG_UNIT
 
+_LARGE_LOSS = 0.4  # the least dispersion, in largest residuals: one alone then earns no leaf
 _ROWS_AT_ONCE = 1 << 14
 _DAMAGED = "The model's parts are damaged. Restore them from a copy, or train again."
 
@@ -56,36 +62,57 @@ class Start(Record):
     """The lead's own trees, whose scores the joint trees start from.
 
     ``spread`` is the label's units for one of the joint trees': 1, unless it is a number.
-    ``unlinked`` is added to the scores of people whom no partner knows.
+    ``unlinked`` is added to the scores of people whom no partner knows. For an amount, all is added
+    before a ``softplus``.
     """
 
     trees: LocalTrees
     spread: float = Field(gt=0)
     unlinked: tuple[float, ...]
+    softplus: Softplus | None = None
 
     @classmethod
     def train(cls, table: PartyTable, study: Study) -> tuple[Self, NDArray[np.int16], Floats]:
         """The start, its ``TreeDesign.first_cut`` columns of the joined table, and its scores."""
         trees, own = LocalTrees.train(table, study)
         scores, labels, spread = against_the_rest(own), fitted_labels(table, study), 1.0
-        if table.classes is None:
-            scores, targets = scores - labels[:, None], np.zeros(scores.shape)
-            spread = float(np.sqrt(np.average(scores[:, 0] ** 2, weights=table.weights))) or 1.0
+        softplus, dispersion = Softplus() if trees.link == "floor" else None, 1.0
+        if trees.link == "log":
+            spread, rng = float(labels.max()), np.random.default_rng(study.seed)
+            softplus = Softplus(width=spread, mean=np.average(labels, weights=table.weights))
+            scores, shares = softplus.inverse(scores), labels[:, None] / spread
+            targets = np.floor(AMOUNT_UNIT * shares + rng.random(shares.shape))
+            fitted, hessians = POISSON.curves(scores / spread)
+            residuals = shares - fitted
+            mean = partial(np.average, weights=table.weights)
+            usual = mean(residuals[:, 0] ** 2) / mean(hessians[:, 0])
+            dispersion = max(usual, _LARGE_LOSS * residuals.max()) / (POISSON.dispersion or 1)
+        elif table.classes is None:
+            scores, targets = (residuals := scores - labels[:, None]), np.zeros(scores.shape)
+            usual = np.sqrt(np.average(scores[:, 0] ** 2, weights=table.weights))
+            spread = float(max(usual, abs(scores).max() / SQUARED_ERROR.most_gradient)) or 1.0
         else:
             targets = np.eye(len(table.classes))[labels, -scores.shape[1] :]
+            residuals = targets - probability(scores)
         columns = [np.clip(scores / spread / MOST_START, -1, 1) * START_BOUND, targets]
-        fitted = scores if table.classes is None else probability(scores)
-        effect = np.log2(_design_effect(targets - fitted, table))
+        effect = np.log2(max(1, _design_effect(residuals, table) * dispersion))
         columns.append(np.full((len(table), 1), min(LOG_UNIT * effect, REPEATS_BOUND)))
         columns.append(np.ones((len(table), 1)))
         if table.weights is not None:
             columns.append(_whole_weights(table.weights, study.seed)[:, None])
-        start = cls(trees=trees, spread=spread, unlinked=(0.0,) * scores.shape[1])
+        unlinked = (0.0,) * scores.shape[1]
+        start = cls(trees=trees, spread=spread, unlinked=unlinked, softplus=softplus)
         return start, np.rint(np.hstack(columns)).astype(np.int16), own.reshape(len(own), -1)
+
+    def sums(self, own: Floats) -> Floats:
+        """(rows, outputs): its trees' scores, on the scale on which the joint trees add to them."""
+        return against_the_rest(self.softplus.inverse(own) if self.softplus else own)
 
     def linked_scores(self, own: Floats, added: Floats) -> Floats:
         """From its trees' scores, and what the joint trees add: (rows, outputs)."""
-        scores = against_the_rest(own) + self.spread * added
+        scores = self.sums(own) + self.spread * added
+        if self.softplus:
+            scores = self.softplus(scores)
         return squeezed(scores) if own.ndim == 1 else -np.logaddexp(0, -scores)
 
     def unlinked_scores(self, own: Floats) -> Floats:
@@ -93,7 +120,10 @@ class Start(Record):
 
     def shifted(self, shifts: Floats) -> Self:
         """With ``shifts`` added to the log-odds of the unlinked, or in the label's units."""
-        return self.model_copy(update={"unlinked": tuple((shifts / self.spread).tolist())})
+        added = shifts / self.spread
+        if self.softplus and self.softplus.width:
+            added = np.log([self.softplus.raised(shifts[0]).mean / self.softplus.mean])
+        return self.model_copy(update={"unlinked": tuple(added.tolist())})
 
 
 def against_the_rest(scores: Floats) -> Floats:
@@ -207,8 +237,10 @@ class TreePart(JointPart):
     def circuit_shares(self) -> dict[str, Words]:
         return self.words()
 
-    def circuit_start(self, frame: pd.DataFrame, step: float) -> tuple[Floats, float]:
-        return against_the_rest(self._start.trees.score(frame)), self._start.spread * GRID
+    def circuit_start(self, frame: pd.DataFrame, step: float) -> tuple[Floats, float, float | None]:
+        start = self._start
+        width = start.softplus.width if start.softplus else None
+        return start.sums(start.trees.score(frame)), start.spread * GRID, width
 
     @classmethod
     def secret_steps(

@@ -72,7 +72,7 @@ def trees_cost(study: Study, training: Mapping[str, PartyTable], links: int) -> 
     tables, lead = [training[name] for name in study.names], training[study.lead]
     widths = tuple(cut_widths(coarse_features(table, study)) for table in tables)
     classes = len(lead.classes or ())
-    design = TreeDesign.of(study, max(1, links), widths, classes if classes > 2 else 1)
+    design = TreeDesign.of(study, max(1, links), widths, classes if classes > 2 else 1, ())
     program = training_program(design)
     dealt = sum(len(table) * sum(own) for table, own in zip(tables, widths, strict=True))
     traffic = program.traffic + (dealt + design.rows * design.cuts) * design.word_bytes
