@@ -181,6 +181,8 @@ class Preparation:
             named = name not in linkage.kinds and kinds.is_named_a_date(name)
             if profile.kind == "date" or (named and profile.kind == "code"):
                 update |= day_counts.describe(frame[name], profile)
+            elif profile.kind == "code":
+                update["counts"] = day_counts.may_be_counts(frame[name], profile)
             profiles.append(profile.model_copy(update=update))
         return profiles
 
@@ -215,6 +217,9 @@ class Preparation:
             i.column: several.apart(frame[i.column], i.several) for i in identifiers if i.several
         }
         first = frame.assign(**{name: values[0] for name, values in split.items()})
+        for i in identifiers if settings.format > 2 else ():
+            if i.kind == "date" and not i.century and table.name not in i.epochs:
+                first[i.column] = day_counts.with_zeros(first[i.column])
         cleaned = clean(first, identifiers, table.name, known)
         records = cleaned.by_person(people)
         columns, enough = records.columns, records.identifiable

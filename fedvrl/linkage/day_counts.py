@@ -16,6 +16,7 @@ from fedvrl.arrays import Floats
 from fedvrl.errors import PublicInputError
 from fedvrl.linkage.dates import parts
 from fedvrl.linkage.identifiers import CleanCells, Profile
+from fedvrl.study.toml import toml_key
 from fedvrl.tables.parsing import dates
 from fedvrl.tables.parsing.epochs import EPOCHS, Name
 
@@ -53,6 +54,23 @@ def describe(column: "pd.Series[str]", profile: Profile) -> dict[str, Any]:
     return {"years": _deciles(readings.values("day-first")[cells.index])}
 
 
+def may_be_counts(column: "pd.Series[str]", profile: Profile) -> bool:
+    """Whether a column of codes is numbers that the default reading of dates would get wrong."""
+    some = column[column != ""]
+    some = some.iloc[:: 1 + len(some) // 1000]
+    counts = _counts(some.tolist())
+    if np.isfinite(counts).mean() < _MOSTLY or some.str.fullmatch(r"\d{5}(\.0)?").mean() > _MOSTLY:
+        return False
+    return not _are_spelled(counts[np.isfinite(counts)], profile)
+
+
+def with_zeros(column: "pd.Series[str]") -> "pd.Series[str]":
+    """Dates such as 030490, of which some were saved as numbers and lost their first zeros."""
+    if not column.str.fullmatch(r"\d{6}").any():
+        return column
+    return column.mask(column.str.fullmatch(r"\d{3,5}"), column.str.zfill(6))
+
+
 def _counts(values: Sequence[str]) -> Floats:
     return np.asarray(pd.to_numeric(np.array(values, object), errors="coerce"), np.float64)
 
@@ -76,6 +94,11 @@ def _deciles(days: Floats) -> tuple[int, ...]:
 
 def agree(column: str, seen: Mapping[str, Profile], warnings: list[str]) -> dict[str, Name]:
     """The epoch of each party that has counts. If all have, the first party's sets the scale."""
+    for party in (party for party, profile in seen.items() if profile.counts):
+        raise PublicInputError(
+            f'"{column}" holds dates, but other numbers at {party}. If those count days or '
+            f'seconds, add kinds = {{ {toml_key(column)} = "date" }} under [linkage].'
+        )
     counting = sorted((p for p in seen if seen[p].epochs), key=lambda p: len(seen[p].epochs))
     spelling = [profile for profile in seen.values() if not profile.epochs]
     chosen: dict[str, Name] = {}

@@ -45,6 +45,8 @@ class Profile(Record):
     those ``needed``. ``rounded`` says that most of them have lost digits. A cell holds up to
     ``several`` values, or with 0 no list. Dates that are counts fit the ``epochs``; under the first
     of those, or as they are written, ``years`` has their first, fifth and ninth decile.
+    Under another header than a date's, ``counts`` says that it has numbers which, if they are
+    dates at all, are not a spreadsheet's.
     """
 
     kind: Kind | None
@@ -60,6 +62,7 @@ class Profile(Record):
     parts: Parts = ()
     several: int = Field(default=0, ge=0, le=MOST_VALUES)
     epochs: tuple[Epoch, ...] = Field(default=(), max_length=4)
+    counts: bool = False
     years: tuple[()] | tuple[int, int, int] = ()
 
 

@@ -11,6 +11,7 @@ from fedvrl.linkage.kinds import NEVER_REAL, kind_of
 from fedvrl.tables.parsing import lists, normalise
 
 _DELIMITERS = r"[;|,/\n]"
+_SPACED = r"\d{9} +\+?\d{9}|@\S+ +\S+@"
 _ONE_VALUE = re.compile(r".*\w@\w.*|(\D*\d){6}.*")
 _WHOLE_NUMBER = re.compile(r".*\w@\w.*|(\D*\d){9}.*")
 _SHORT_CODE = re.compile(r"(?=\S*\d)\S{4,}")
@@ -19,7 +20,7 @@ _SOME = 0.005
 
 def values_in(cell: str) -> list[str]:
     """Delimited text is a list only if each piece is a whole number, address or code."""
-    found = lists.items(cell, _DELIMITERS)
+    found = lists.items(cell, _DELIMITERS + "| " * bool(re.search(_SPACED, cell)))
     if not re.match(lists.BRACKETED, cell):
         codes = not re.search("[,/]", cell) and all(map(_SHORT_CODE.fullmatch, found))
         one = _WHOLE_NUMBER if "/" in cell else _ONE_VALUE  # a slash may follow an area's code
@@ -33,7 +34,7 @@ def most_in(column: "pd.Series[str]") -> int:
 
     Codes that always have the same number of pieces are one code each, such as branch|account.
     """
-    marked = column[column.str.contains(f"{_DELIMITERS}|{lists.BRACKETED}")]
+    marked = column[column.str.contains(f"{_DELIMITERS}|{_SPACED}|{lists.BRACKETED}")]
     filled = int((column != "").sum())
     if len(marked) <= _SOME * filled:
         return 0

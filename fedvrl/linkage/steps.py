@@ -22,7 +22,7 @@ from fedvrl.linkage.links import Links, assemble, cautions
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
-_HOW_WRITTEN = ("orders", "century", "epochs", "years", "several")
+_HOW_WRITTEN = ("orders", "century", "epochs", "years", "counts", "several")
 
 
 def check_study(study: Study, *, within_classes: bool = False, private: bool = False) -> None:

@@ -77,6 +77,13 @@ def _local_days(text: Text) -> Text:
     timed = cells.flags(pc.match_substring(text, ":"))
     if not (timed.any() and cells.matches(text, r"\d[T ](1[1-9]|2\d):").any()):
         return text
+    if cells.matches(text, r":\d\d ?-\d\d").any():  # or the reverse: UTC's midnight in local time
+        instants = dates.DateReadings.of(text).day_first
+        if (
+            whole := timed & (np.abs(instants - np.rint(instants)) < 1e-9)
+        ).sum() > 0.9 * timed.sum():
+            spelled = pa.array(map(dates.iso, np.rint(instants[whole])), text.type)
+            return pc.replace_with_mask(text, pa.array(whole), spelled)
     stamps = cells.series(text).str.extract(_STAMP)
     clocks = stamps[1].dropna()
     evening = (stamps[1] >= ("11:00" if {"11:00", "12:00"} <= set(clocks) else "13:00")).to_numpy()

@@ -79,6 +79,19 @@ def test_an_epoch_that_the_other_party_does_not_settle_is_refused():
         )
 
 
+def test_dates_of_six_digits_link_without_their_first_zero():
+    people = troubles.people(2, 200)
+    ours = people.assign(dob=troubles.spelled(people["dob"]))
+    theirs = people.assign(dob=list(map(int, troubles.spelled(people["dob"], "%d%m%y"))))
+    assert right_links(ours, theirs) == 200
+
+
+def test_counts_under_another_header_ask_for_their_kind():
+    people = troubles.people(2, 200).rename(columns={"dob": "d"})
+    with pytest.raises(InputError, match=r'kinds = . d = "date"'):
+        right_links(people.assign(d=troubles.spelled(people["d"])), people)
+
+
 def test_a_profile_tells_no_years_of_few_people_or_of_a_code():
     people = troubles.people(5).assign(code=lambda frame: frame["dob"] + 30000)
     people["dob"] = troubles.spelled(people["dob"])

@@ -105,6 +105,9 @@ def test_init_proposes_missing_for_undecided_labels(tmp_path, classes, unknown, 
         ("x", ["0389", "389", "4280", "4019"]),
         ("x", ["02134", "10001", "60601", "94110"]),
         ("naics_code", [111110, 236115, 522110, 722511]),
+        ("x", [*map(str, range(11, 93, 4)), "31-33"]),
+        ("x", [*map(str, range(10001, 10020)), "10001-1234", "K1A 0B1"]),
+        ("x", [10**17 + n for n in range(5)]),
         ("homeZip", [10001, 60601, 94110]),
     ],
 )
@@ -133,8 +136,9 @@ def test_declared_categories_that_differ_in_zeros_stay_apart():
         [f"{n % 9}" + ".0" * (n % 2) for n in range(200)],
         [f"{n / 7:.2E}" for n in range(200)],
         [*map(str, range(200)), "O12"],
+        [*map(str, range(20000, 20200)), *["M1"] * 20],
     ],
-    ids=["months", "padded amounts", "two exports", "scientific", "a typo"],
+    ids=["months", "padded amounts", "two exports", "scientific", "a typo", "a mark"],
 )
 def test_numbers_are_not_taken_for_codes(cells):
     np.testing.assert_equal(read(cells).to_numpy(), pd.to_numeric(cells, errors="coerce"))
@@ -193,6 +197,7 @@ FAR_DAYS = [(day.date() - troubles.START).days for day in FAR]
         lambda p: troubles.parquet(p, pa.array(FAR, pa.timestamp("us", "Europe/Berlin"))),
         lambda p: troubles.parquet(p, pa.array(FAR, pa.timestamp("ms", "America/New_York"))),
         lambda p: troubles.workbook(p, ["0001-01-01", *FAR[1:]], ["yyyy-mm-dd"]),
+        lambda p: ["0001-01-01 00:00 UTC", "9999-12-31 00:00 EST", "2024-01-31 01:00 CET"],
         lambda p: ["01/01/0001", "31/12/9999", "31/01/2024"],
     ],
 )
@@ -224,6 +229,17 @@ def test_counts_among_dates_are_read_from_their_epoch(epoch):
     assert (read(counts, columns=bounds) == days).all()
 
 
+def test_dates_as_digits_may_have_an_open_end_and_zeros():
+    found = read([19700101 + day for day in range(20)] + [0, 99991231])
+    np.testing.assert_equal(found.tolist(), [*range(20), np.nan, FAR_DAYS[1]])
+
+
+def test_a_few_numbers_in_a_dates_format_keep_their_values(tmp_path):
+    values = [44500, 44000, 45000, *range(44100, 44130)]
+    path = troubles.workbook(tmp_path / "t.xlsx", values, ["yyyy-mm-dd"] + ["General"] * 40)
+    assert read(path).tolist() == values
+
+
 def test_a_joined_table_may_have_counts_for_dates():
     days = np.random.default_rng(6).integers(17000, 20000, 300)
     profile = TableProfile.of(load_party(study(troubles.spelled(days)), "insurer"))
@@ -241,9 +257,10 @@ def test_dates_and_counts_that_nothing_reconciles_are_refused():
 
 def test_a_time_zone_moves_no_birthday():
     born = pd.to_datetime(troubles.spelled(troubles.people(8, 40)["dob"]))
-    for zone in "Europe/Berlin", "Asia/Kolkata", "America/Chicago":
+    zones = ["Europe/Berlin", "Asia/Kolkata", "America/Chicago"]
+    for midnight, shown in [*((zone, UTC) for zone in zones), (UTC, zones[2])]:
         frame = pd.DataFrame(
-            {"dob": born.tz_localize(zone).tz_convert(UTC), "default": [0, 1] * 20}
+            {"dob": born.tz_localize(midnight).tz_convert(shown), "default": [0, 1] * 20}
         )
         table = load_party(study_of(frame, linkage={"identifiers": ["dob"]}), "bank")
         assert table.identifiers["dob"].str[:10].tolist() == born.strftime("%Y-%m-%d").tolist()

@@ -16,7 +16,8 @@ _NAMED = re.compile(
     r"[\W_]?\d{0,2}$"
 )
 _LETTER_FIRST = r"^[A-Za-z]{1,2}\d[\dA-Za-z.]*$"
-_LETTER_LATER = r"^\d+[A-Za-z]\d+$|^\d+[A-JLN-Za-jln-z]$"  # 5k and 2m are amounts
+_ODD = r"^\d+[A-Za-z]\d*$|^\d{2,}-\d{2,}$|^[A-Z][\dA-Z]{1,3} \d[\dA-Z]{2}$"
+_AMOUNT = r"^\d+[kKmMgh]$"
 _LEADING_ZERO = r"^0\d+(\.\d+)?$"
 _LEAST_ROWS = 5
 _FEW = 60
@@ -25,27 +26,35 @@ _SYSTEMATIC = 0.8
 
 def sample(header: str, column: "pd.Series[Any]") -> Text | None:
     """Some of the cells, or None if neither they nor the header can show codes."""
-    if not (_NAMED.search(header) or cells.holds_text(column)):
+    long = column.dtype.kind in "iu" and bool((column > 2**53).any())
+    if not (long or _NAMED.search(header) or cells.holds_text(column)):
         return None
     text = cells.sample(column)
     return text if cells.matches(text, r"^\d").any() else None
 
 
 def has_letters(text: Text) -> bool:
-    """Whether more cells than typing errors would explain are like E950, or like 1E5 beside 120."""
-    lettered, later = cells.matches(text, _LETTER_FIRST), cells.matches(text, _LETTER_LATER)
-    if later.any() and (whole := cells.matches(text, r"^\d+$")).any():
-        lengths = np.array(pc.utf8_length(text))
-        usual = np.bincount(lengths[whole]).argmax()
-        if (lengths[whole] == usual).mean() > 0.9 and not cells.matches(text, r"\.").any():
-            lettered |= later & (np.abs(lengths - usual) <= 1)
+    """Whether more cells than typing errors would explain are like E950.
+
+    Among whole numbers of one length, so are 1E5, 0001F and 10001-1234.
+    """
+    lettered, odd = cells.matches(text, _LETTER_FIRST), cells.matches(text, _ODD)
+    if lettered.any() and len(pc.unique(text)) > _FEW:  # among amounts, M1 is a mark for missing
+        widths = np.array(pc.utf8_length(pc.replace_substring_regex(text, r"\.\d+$", "")))
+        lettered &= np.abs(widths - np.median(widths)) <= 1
+    if odd.any() and (whole := cells.matches(text, r"^\d+$")).any():
+        lengths = np.bincount(np.array(pc.utf8_length(text))[whole])
+        short_measure = lengths.argmax() <= 3 and len(pc.unique(text.filter(whole))) > _FEW
+        if lengths.max() > 0.9 * whole.sum() > len(text) / 2 and not short_measure:
+            lettered |= odd & ~cells.matches(text, _AMOUNT)
     if lettered.sum() < _LEAST_ROWS:
         return False
-    return bool(lettered.mean() > 0.02 or 10 * len(pc.unique(text)) < len(text))
+    recur = len(pc.unique(text.filter(lettered))) <= lettered.sum() / 2
+    return bool(recur or lettered.mean() > 0.02 or 10 * len(pc.unique(text)) < len(text))
 
 
 def has_few(header: str, column: "pd.Series[Any]", text: Text) -> bool:
-    """Whether numbers are codes by their header or their zeros, and few enough to be levels.
+    """Whether numbers are codes by their header, length or zeros, and few enough to be levels.
 
     Padded numbers with few gaps, such as months, stay numbers. 0389 beside 389 never does.
     """
@@ -54,7 +63,7 @@ def has_few(header: str, column: "pd.Series[Any]", text: Text) -> bool:
     counts = np.sort(np.array(pc.value_counts(text).field("counts")))
     if len(counts) <= 2 or counts[-_FEW:].sum() < 0.9 * len(text):
         return False
-    if _NAMED.search(header) or spelled_apart(text):
+    if _NAMED.search(header) or cells.matches(text, r"^\d{16,}$").any() or spelled_apart(text):
         return True
     if not cells.matches(text, _LEADING_ZERO).any():
         return False

@@ -110,9 +110,9 @@ class ColumnReader:
             if is_date and values is not None:
                 written_out = self.forms[name].kind == "date"
                 self._found(name, kind="date")
-                days = dates.from_digits(values)
+                days, values = self._from_digits(name, values)
                 if not written_out and name in self.spans and not self._as_released(name):
-                    values = self._counts_as_days(name, np.where(np.isnan(days), values, np.nan))
+                    values = self._counts_as_days(name, values)
                 return np.where(np.isnan(days), values, days)
             return values
 
@@ -148,12 +148,21 @@ class ColumnReader:
     def inferred(self, name: str) -> Floats | None:
         """The column as numbers if that is what it holds, else None."""
         values = self._numbers(name, "most")
-        if values is not None and 18e6 < np.fmax.reduce(values, initial=0) < 21e6:
-            days = dates.from_digits(values)
-            if (np.isnan(days) == np.isnan(values)).all() and len(np.unique(days)) > _MANY_VALUES:
+        if values is not None and np.fmax.reduce(values, initial=0) > 18e6:
+            days, rest = self._from_digits(name, values)
+            if np.isnan(rest).all() and len(np.unique(days)) > _MANY_VALUES:
                 self._found(name, kind="date")
                 return days
         return values
+
+    def _from_digits(self, name: str, values: Floats) -> tuple[Floats, Floats]:
+        """Numbers such as 20240131 as days, and the other numbers. Among such dates 0 is blank."""
+        days = dates.from_digits(values)
+        if not self._as_released(name):
+            days[values == 99991231] = dates.LAST_DAY
+            if not self.sheet.per_cell and np.isfinite(days).any():
+                values = np.where(values == 0, np.nan, values)
+        return days, np.where(np.isnan(days), values, np.nan)
 
     def only_numbers(self, name: str) -> Floats | None:
         """The column as numbers if every cell is a number or missing, else None."""
@@ -265,7 +274,7 @@ class ColumnReader:
         """A column with dates in it. Its numbers are dates too, unless the dates are the strays."""
         released, known = self._as_released(name), self.trained.get(name)
         dated, numbered = int(np.isfinite(days).sum()), int(np.isfinite(plain).sum())
-        digits = dates.from_digits(plain)
+        digits, counts = self._from_digits(name, plain)
         if not (released or self.sheet.per_cell):
             few = dated + np.isfinite(digits).sum() < _STRAYS * numbered
             if known and known.kind == "number" and not few:
@@ -274,14 +283,17 @@ class ColumnReader:
                     "it was then, or train again."
                 )
             if few and (known.kind == "number" if known else name not in self.spans):
+                serials = days - epochs.EPOCHS["excel"].start  # what a date's format hides
+                fit = (np.nanmin(plain) <= serials) & (serials <= np.nanmax(plain))
                 self.sheet.note(
-                    f"{counted(dated, 'date')} among the numbers of {quote(name)} read as missing."
+                    f"{quote(name)} has {counted(dated, 'date')} among its numbers, read as a "
+                    "spreadsheet's day numbers where those are in range, and else as missing."
                 )
-                return plain
+                return np.where(fit, serials, plain)
         self._found(name, kind="date")
         if numbered and not released and (name in self.spans or not self.sheet.per_cell):
             days = np.fmin(days, digits)
-            plain = self._counts_as_days(name, np.where(np.isnan(digits), plain, np.nan), days)
+            plain = self._counts_as_days(name, counts, days)
         return np.where(np.isnan(days), plain, days)
 
     def _counts_as_days(self, name: str, values: Floats, days: Floats | None = None) -> Floats:

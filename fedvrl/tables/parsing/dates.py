@@ -22,11 +22,16 @@ Order = Literal["day-first", "month-first"]
 FIRST_SHORT_YEAR = 1940
 """Unless its column shows otherwise, a year of two digits lies in the century from this one."""
 
+LAST_DAY = 2932896
+"""9999-12-31."""
+
 _BORN = re.compile(r"dob|birth|born|geb(urt|oorte|_?dat)|naiss|nacim|nasc", re.IGNORECASE)
 
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:cut]: n + 1.0 for n, name in enumerate(_NAMES.split()) for cut in (3, None)}
 _MONTHS["sept"] = 9.0
+_ZONES = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+_ZONES |= {"bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9, "aest": 10, "aedt": 11}
 _TIME = (
     r"(?:(?:t|,? +|:)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zh>\d\d):?(?P<zm>\d\d)?)?)?$"
@@ -63,8 +68,11 @@ class DateReadings:
 
     @classmethod
     def of(cls, text: Text, first_year: int = FIRST_SHORT_YEAR, *, released: bool = False) -> Self:
-        """As ``released``, the year 0001 is a short one too."""
+        """As ``released``, the year 0001 is a short one too, and zones have no names."""
         text, short_years = pc.ascii_lower(text), set()
+        if not released and matches(text, r":\d\d [a-z]{3,4}$").any():
+            for zone, hours in _ZONES.items():
+                text = pc.replace_substring_regex(text, f" {zone}$", f" {hours:+03}")
         day_first, month_first = np.full((2, len(text)), np.nan)
         left = np.flatnonzero(matches(text, _ANY_FORM))
         for form in (*_ONE_ORDER, _EITHER_ORDER):

@@ -16,7 +16,7 @@ from fedvrl.tables.parsing import cells
 
 BRACKETED = r"^\[.*\]$|^\{[^:]*\}$"
 _ITEM = re.compile(r'"([^"]*)"|\'([^\']*)\'|([^,;\s][^,;]*)')
-_DELIMITED = r"[;|]|\pL, ?\pL"
+_DELIMITED = r"[;|]|\w, ?\pL|^\d+(, ?\d{1,2}){2,}$"
 _MOST_ITEMS = 30
 _LEAST_ROWS = 10
 

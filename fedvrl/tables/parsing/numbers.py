@@ -27,6 +27,7 @@ _LIMIT = (
     r"up to)? *(?P<number>[^<>=]*?\d[^<>=]*?)"
     r"(?: ?\+| (?:or|and) (?:more|less|fewer|over|under|above|below|older|younger|up))?$"
 )
+_UNDETECTED = r"(?i)^(< ?(l?lo[dq]|m?dl)|blq|bql|bdl|not detected|undetectable)$"
 _IN_A_DAY = {"days": 1, "hours": 24, "minutes": 1440, "seconds": 86400}
 _HEAD = 500
 
@@ -87,8 +88,9 @@ def without_limits(text: Text) -> tuple[Text, Floats]:
     """Cells such as <20, >=80 and 80+ as their limits; and the step from each to its value.
 
     A value that is strictly beyond its limit lies half a last digit past it: 19.5, or 0.005 for
-    <0.01. So it keeps its rank, and differs from a value at the limit.
+    <0.01. So it keeps its rank, and differs from a value at the limit. <LOD is 0.
     """
+    text = pc.replace_substring_regex(text, _UNDETECTED, "0")
     parts = pc.extract_regex(text, _LIMIT)
     number = pc.struct_field(parts, "number")
     above, below = (matches(pc.struct_field(parts, side), ".") for side in ("above", "below"))

@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.cells import Text
-from fedvrl.tables.parsing.dates import DateReadings
+from fedvrl.tables.parsing.dates import LAST_DAY, DateReadings
 from fedvrl.tables.parsing.numbers import NumberReadings
 
 _WORD = -1e30
-_ENDS_OF_THE_CALENDAR = (-719162, 2932896)
+_ENDS_OF_THE_CALENDAR = (-719162, LAST_DAY)
 
 
 def numbers_of(missing: Sequence[str]) -> Floats:
