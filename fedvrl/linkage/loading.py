@@ -75,9 +75,8 @@ def open_for_scoring(
     def read(profile: TableProfile | None) -> PartyTable:
         released = profile is None or profile.reading == 1
         source = open_file(released=True) if released else file
-        table = source.rows_to_score(
-            profile.forms if profile else {}, profile.spans if profile else {}
-        )
+        known = profile or TableProfile(merged=False)
+        table = source.rows_to_score(known.forms, known.spans, known.sizes)
         if profile and profile.merged:
             table = by_person(study, table, count=profile.counted)
         if profile:

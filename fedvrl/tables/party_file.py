@@ -77,11 +77,15 @@ class PartyFile:
         return _with_notes(table, reader)
 
     def rows_to_score(
-        self, trained: Mapping[str, Form], spans: Mapping[str, tuple[float, float]] = {}
+        self,
+        trained: Mapping[str, Form],
+        spans: Mapping[str, tuple[float, float]] = {},
+        sizes: Mapping[str, float] = {},
     ) -> PartyTable:
         """The rows as they stand, typed as in training. With any forms, only those are read.
 
-        ``spans`` has the days between which most of a column's dates lay.
+        ``spans`` has the days between which most of a column's dates lay, and ``sizes`` how large
+        its numbers were.
         """
         sheet, roles = self._reader.sheet, self._roles
         reader = ColumnReader(replace(sheet, notes=[*sheet.notes]))
@@ -94,6 +98,7 @@ class PartyFile:
             headers |= dict.fromkeys(self._study.parties[self._name].until or (), roles.until or "")
             reader.trained = {h: trained[key] for key, h in headers.items() if key in trained}
             reader.spans = {h: spans[key] for key, h in headers.items() if key in spans}
+            reader.sizes = {h: sizes[key] for key, h in headers.items() if key in sizes}
         return _read_columns(self._study, self._name, reader, roles, trained)
 
 

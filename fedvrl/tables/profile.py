@@ -155,6 +155,12 @@ class TableProfile(Record):
         }
         return {name: (cuts[0], cuts[-1]) for name, cuts in near.items() if cuts and name in dated}
 
+    @property
+    def sizes(self) -> dict[str, float]:
+        """Roughly how far from zero each column's numbers were."""
+        cuts = {name: np.abs(column.cuts or ()) for name, column in self.features.items()}
+        return {name: float(np.median(c[c > 0])) for name, c in cuts.items() if c.any()}
+
     def of_joined(self, frame: pd.DataFrame, party: str) -> pd.DataFrame:
         """A user's own rows, with the lists' features made, counts as days, and levels checked."""
         headers = {str(header): at for at, header in enumerate(frame.columns)}

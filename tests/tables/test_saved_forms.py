@@ -47,7 +47,7 @@ def workbook(frame=FRAME, notes_first=False, **options):
 
 
 def formatted_workbook():
-    frame = FRAME.astype({"customer_no": int}).assign(rate=FRAME["rate"] / 100)
+    frame = FRAME.astype({"customer_no": int})
     book = openpyxl.load_workbook(io.BytesIO(workbook(frame)))
     for column, style in ("A", "00000"), ("G", "0.000%"):
         for cell in book.active[column]:

@@ -162,7 +162,9 @@ def test_percentages_take_the_unit_of_the_plain_cells_or_the_bounds(tmp_path):
     assert read(["12%", "0.15", "0.095"]).tolist() == [0.12, 0.15, 0.095]
     path = troubles.workbook(tmp_path / "t.xlsx", [0.12, 0.5], ["0%"])
     assert read(path, columns={"x": {"bounds": [0, 100]}}).tolist() == [12, 50]
-    assert scored(["10%", "30%"], path).features["x"].tolist() == [12, 50]
+    for training in ["10%", "30%"], [8.5, 10, 30]:
+        assert scored(training, path).features["x"].tolist() == [12, 50]
+    assert scored([0.3, 0.8, 1.5], path).features["x"].tolist() == [0.12, 0.5]
 
 
 def test_a_workbook_keeps_codes_and_line_breaks(tmp_path):

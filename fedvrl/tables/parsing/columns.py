@@ -26,12 +26,14 @@ class ColumnReader:
     """Reads the columns of one sheet, and writes what it assumed in the sheet's notes.
 
     ``trained`` has the form that a column had in training, and ``forms`` gets the one found here.
-    ``spans`` has the days between which a column of dates is known to lie.
+    ``spans`` has the days between which a column of dates is known to lie, and ``sizes`` how
+    large a column's numbers were in training.
     """
 
     sheet: Sheet
     trained: Mapping[str, Form] = field(default_factory=dict)
     spans: dict[str, tuple[float, float]] = field(default_factory=dict)
+    sizes: dict[str, float] = field(default_factory=dict)
     forms: dict[str, Form] = field(default_factory=dict, init=False)
     _declared: dict[str, Form] = field(default_factory=dict, init=False)
 
@@ -197,6 +199,8 @@ class ColumnReader:
             return values
         known = self.trained.get(name) or self._declared.get(name)
         unit = known.percent if known else None
+        if unit is None and name in self.sizes and (typed | shown).any():
+            unit = units.percent_of(values, typed, shown, self.sizes[name])
         if name not in self.trained and not self.sheet.per_cell:
             mixed = units.percent_of(values, typed, shown) if (typed | shown).any() else None
             unit = mixed or unit or units.usual_percent(values, typed, shown)

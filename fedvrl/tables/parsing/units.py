@@ -18,16 +18,16 @@ class Shown(float):
     """A workbook's number in a percent format. It is the stored one: 0.12 for 12%."""
 
 
-def percent_of(values: Floats, typed: Bools, shown: Bools) -> Percent | None:
+def percent_of(values: Floats, typed: Bools, shown: Bools, usual: float = 0) -> Percent | None:
     """The unit of the plain cells, beside those ``typed`` with a sign or ``shown`` with one.
 
-    None if there are no percentages, or no plain cells to compare them with.
+    None if there are no percentages, or neither plain cells nor their ``usual`` size.
     """
     sizes, signed = np.abs(values) / np.where(typed, 100, 1), typed | shown
     plain, marked = sizes[~signed & (sizes > 0)], sizes[signed & (sizes > 0)]
-    if not (len(plain) and len(marked)):
+    if not ((usual or len(plain)) and len(marked)):
         return None
-    return "points" if np.median(plain) > 10 * np.median(marked) else "fractions"
+    return "points" if (usual or np.median(plain)) > 10 * np.median(marked) else "fractions"
 
 
 def usual_percent(values: Floats, typed: Bools, shown: Bools) -> Percent | None:
