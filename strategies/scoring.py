@@ -12,8 +12,8 @@ from fedvrl.crypto import curve
 from fedvrl.crypto.randomness import Words
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.learning.joint import add_linked
-from fedvrl.linkage.identifiers import LinkSettings
-from fedvrl.linkage.linker import can_link
+from fedvrl.linkage.identifiers import FORMAT, LinkSettings
+from fedvrl.linkage.linker import can_link, find_linker
 from fedvrl.linkage.links import Links
 from fedvrl.linkage.match_keys import KeyLinker
 from fedvrl.linkage.tokens import numbered
@@ -40,6 +40,7 @@ from fedvrl.methods import (
     PAILLIER,
     SCORING,
     BackEnd,
+    Need,
     choose_federated,
     choose_methods,
     method_named,
@@ -153,6 +154,8 @@ def linked_sums(
     """Link the lead's rows and add up the partners' parts, then run each model's own protocol."""
     offers = yield from _open(run, models, rows)
     offer = offers[run.lead]
+    if rows == "new" and offer.link_format == FORMAT:  # an earlier release's model keeps its links
+        _refuse_look_alikes(run.study, models)
     summing = _looked_up if run.plan.back_end is BackEnd.TWO_PARTIES else _added_up
     apart = all(offers[name].apart for name in run.names[1:])
     words, links = yield from summing(run, offer, MaskParts(ticket=offer.ticket, apart=apart))
@@ -161,6 +164,20 @@ def linked_sums(
         yield from strategy_class(model).score(run, links)
     columns = {name: offers[name].columns for name in run.names[1:]}
     return LinkedSums(words=words, positions=dict(links.rows), columns=columns, apart=apart)
+
+
+def _refuse_look_alikes(study: Study, models: tuple[str, ...]) -> None:
+    """Only a model that learnt from such pairs knows how little a look-alike's columns say."""
+    for method in map(
+        method_named, models if find_linker(study.linkage.method).reads_features else ()
+    ):
+        if not method.linked or Need.CLASSES in method.needs:
+            raise InputError(
+                f'method = "{study.linkage.method}" under [linkage] pairs rows that only look '
+                f"alike, and a {method.name} model would score them as one person's, far too "
+                'surely. Train with method = "keys" and identifiers there; or, with a table that '
+                "is already joined, use Model.load in Python."
+            )
 
 
 def dismiss_partners(run: Run) -> Protocol[object]:

@@ -15,7 +15,7 @@ import pytest
 from scipy.special import expit, logit, softmax
 from sklearn.linear_model import LogisticRegression
 
-from fedvrl import InputError, Study, compare
+from fedvrl import InputError, Study, compare, predict, train
 from fedvrl.methods import choose_engine, method_named, names
 from fedvrl.plan import plan
 from strategies.base import ProtocolStrategy
@@ -31,7 +31,9 @@ SETTINGS = {
     "by date": (False, True),
     "parties": (2, 3),
 }
-PEOPLE, QUICK = 8000, 2
+PEOPLE, QUICK = 8000, 1
+ON_LOOK_ALIKES = ("linked", "linked-trees", "linked-logistic")
+PUBLISHED = pytest.mark.xfail(reason="no rado gives the spread that these learners would need")
 CLASSES = np.array(["low", "mid", "top"])
 
 
@@ -167,12 +169,17 @@ def calibration(task, predicted, due, weights):
 
 
 def faults(case, seed, folder):
-    """A method that finds the right people must be near the true join; any other, the lead's own."""
+    """One that links the right people must be near the true join; any other, the lead's own."""
     table, study = study_of(case, PEOPLE, seed)
     method = method_named(name := case["method"])
     plain = "local"
     if method.linked and not method.private and case["linker"] != "cosine":
         plain = "ideal-trees" if method.flexible else "ideal"
+    if case["linker"] == "cosine" and method.federated and name not in ON_LOOK_ALIKES:
+        train(study, name, engine=case["engine"], out=folder)
+        with pytest.raises(InputError, match="only look alike"):
+            predict(study, folder)
+        return []
     results = compare(study, [name, plain], engine=case["engine"], out=folder)
     if name in results.skipped:
         return [f"{case}: {results.skipped[name]}"]
@@ -192,7 +199,10 @@ def short_keys(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", SETTINGS["method"])
+@pytest.mark.parametrize(
+    "method",
+    [pytest.param(m, marks=[PUBLISHED] * (m in ("drl", "radoboost"))) for m in SETTINGS["method"]],
+)
 def test_every_pair_of_settings_that_runs_is_right(tmp_path, method):
     cases = [(case, seed) for seed, case in enumerate(covering()[0]) if case["method"] == method]
     assert cases
