@@ -252,13 +252,13 @@ LOCAL_TREES = register(Method(
     needs=Need.NOTHING, tasks=_ANY_TASK, engines=(), spends=Spends.NOTHING,
     flexible=True, by_default=True, cautions=(),
 ))
-IDEAL = register(Method(
+register(Method(
     name="ideal", title="A perfect join",
     meaning="What the columns are worth if everyone is matched without error and without privacy.",
     needs=Need.TRUTH, tasks=_ANY_TASK, engines=(), spends=Spends.NOTHING,
     flexible=False, by_default=True, cautions=(),
 ))
-IDEAL_TREES = register(Method(
+register(Method(
     name="ideal-trees", title="A perfect join, with trees",
     meaning="Gradient boosting on everyone's columns, matched without error and without privacy.",
     needs=Need.TRUTH, tasks=_ANY_TASK, engines=(), spends=Spends.NOTHING,

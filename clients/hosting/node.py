@@ -4,8 +4,10 @@ import hashlib
 import logging
 import os
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from clients.hosting.connection import Connection
@@ -16,7 +18,7 @@ from clients.policy.consent import load_consent
 from fedvrl import progress
 from fedvrl.advice import pitfalls
 from fedvrl.advice.misreading import require_readable
-from fedvrl.crypto.identity import fingerprint
+from fedvrl.crypto.identity import Identity, fingerprint
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.deployment import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from fedvrl.deployment.credentials import PartyKeys, certificate_fingerprint, load_certificate
@@ -57,7 +59,8 @@ def run_party(
 
     In a scoring run the lead scores the rows of ``data``, and writes ``out/scores.csv``, after
     renaming any earlier one. A partner looks them up in its ``data``, or else in the study's file.
-    ``reasons`` adds that many to each of the lead's scores, as in ``predict``.
+    ``reasons`` adds that many to each of the lead's scores, as in ``predict``. If the
+    coordinator only trains, ``data`` is what the party trains on, in place of the study's file.
     """
     agreed = study if isinstance(study, Study) else Study.load(study)
     with closing(connection_of(agreed, name, Path(keys), connect, timeout)) as connection:
@@ -86,7 +89,10 @@ def open_worker(
     reasons: int = 0,
     resident: bool = True,
 ) -> Worker:
-    """Read the party's keys, consent and table. A ``resident`` worker lasts for whole runs."""
+    """Read the party's keys, consent and table. A ``resident`` worker lasts for whole runs.
+
+    With ``data``, which file it trains on, if any, is known only from the coordinator's roll call.
+    """
     study.party(name)
     identity = PartyKeys.load(Path(keys), name).identity
     rules = load_consent(Path(consent or Path(keys) / f"{name}.consent.toml"), study, name)
@@ -96,24 +102,58 @@ def open_worker(
     spent = rules.ledger.summary(of_lead=name == study.lead)
     log.info("Its ledger is %s. %s", rules.ledger.path, spent)
     folder = make_folder(Path(out))
-    with progress.step("Reading the table"):
-        source = _digest(study, name, public=rules.only_private)
-        table = load_party(study, name, public=rules.only_private, use_truth=False)
-        if source != _digest(study, name, public=rules.only_private):
-            raise InputError(f"{name}'s file changed while it was read. Start again.")
-    for note in table.notes:
-        log.warning("%s", note)
-    if rules.only_private:  # the same file must get the same answer, or restarts would add up
-        seed = derive_key(identity.private_bytes()[:32], f"misreading/{source}")
-        require_readable(study, name, None, int.from_bytes(seed[:4]))
-    if resident:
-        with suppress(*[Exception] * rules.only_private):  # no cell may stop a private party
-            for warning in pitfalls.warnings(study, {name: table}):
-                log.warning("%s", warning)
-    scoring = _scoring_context(study, name, folder, data, reasons)
-    party = Party(study, table, identity, rules, folder, scoring=scoring)
+    files = _Files(study, name, data, identity if rules.only_private else None, resident)
+    scoring = _scoring_context(study, name, folder, None if rules.only_private else data, reasons)
+    party = Party(study, _no_rows(name), identity, rules, folder, scoring=scoring)
     party.workspace = {} if resident else None
-    return Worker(party, source)
+    worker = Worker(party, read=files.read)
+    if rules.only_private:  # it never scores
+        worker.load(instead=True)
+    elif data is None or (not resident and files.has_own):
+        worker.load(instead=False)
+    return worker
+
+
+def _no_rows(name: str) -> PartyTable:
+    nothing = pd.DataFrame()
+    return PartyTable(name, np.zeros(0), nothing, nothing, nothing, None, None, np.zeros(0, bool))
+
+
+@dataclass(frozen=True)
+class _Files:
+    """The study's file, and any ``data``. A differentially private party gives its identity."""
+
+    study: Study
+    name: str
+    data: PathLike | pd.DataFrame | None
+    private: Identity | None
+    warns: bool
+
+    @property
+    def has_own(self) -> bool:
+        own = self.study.party(self.name).data
+        return not isinstance(own, Path) or own.exists()
+
+    def read(self, instead: bool) -> tuple[PartyTable, str]:
+        """The training table, from ``data`` if that is to serve ``instead``, and its digest."""
+        study, name, public = self.study, self.name, self.private is not None
+        data = self.data if instead else None
+        with progress.step("Reading the table"):
+            source = _digest(study, name, data, public=public)
+            table = load_party(study, name, data=data, public=public, use_truth=False)
+            if source != _digest(study, name, data, public=public):
+                raise InputError(f"{name}'s file changed while it was read. Start again.")
+        if self.data is not None:
+            log.info("%s trains on %s.", name, "its --data" if instead else "the study's file")
+        for note in table.notes:
+            log.warning("%s", note)
+        if self.private:  # the same file must get the same answer, or restarts would add up
+            seed = derive_key(self.private.private_bytes()[:32], f"misreading/{source}")
+            require_readable(study, name, data, int.from_bytes(seed[:4]))
+        with suppress(*[Exception] * public):  # no cell may stop a private party
+            for warning in pitfalls.warnings(study, {name: table}) if self.warns else ():
+                log.warning("%s", warning)
+        return table, source
 
 
 def take_part(worker: Worker, connection: Connection, wait: float) -> None:
@@ -138,16 +178,16 @@ def log_spending(worker: Worker) -> None:
     log.info("What it sent is listed in %s. %s", accounts.sent_log, spent)
 
 
-def _digest(study: Study, name: str, *, public: bool) -> str:
+def _digest(study: Study, name: str, data: PathLike | pd.DataFrame | None, *, public: bool) -> str:
     """Hash the party's file and settings. An unreadable file is left for ``load_party``."""
     spec = study.party(name)
     settings = f"{study.digest()} {public} {spec.model_dump_json(exclude={'data'})}"
-    digest = hashlib.sha256(settings.encode())
-    if isinstance(spec.data, Path):
-        with suppress(OSError), spec.data.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
+    digest, source = hashlib.sha256(settings.encode()), spec.data if data is None else data
+    if isinstance(source, pd.DataFrame):
+        digest.update(source.to_csv().encode(errors="replace"))
     else:
-        digest.update(spec.data.to_csv().encode(errors="replace"))
+        with suppress(OSError), Path(source).open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()
 
 

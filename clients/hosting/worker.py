@@ -1,6 +1,7 @@
 """The resident worker: it answers every message with the installed ClientApp."""
 
 import logging
+from collections.abc import Callable
 from typing import cast
 
 from flwr.app import ConfigRecord, Context, Error, Message
@@ -13,11 +14,12 @@ from clients.policy.consent import UNPROTECTED
 from clients.protocols.housekeeping import Housekeeper
 from clients.registry import load_handlers
 from fedvrl.crypto.paillier.keypair import KEY_BITS
-from fedvrl.errors import FedvrlError, InputError, Refusal
-from fedvrl.messages.models import Holdings, Housekeeping
+from fedvrl.errors import FedvrlError, InputError, PublicInputError, Refusal
+from fedvrl.messages.models import Holdings, Housekeeping, RollCall
 from fedvrl.messages.opening import Declined, Hello
-from fedvrl.methods import choose_engine
+from fedvrl.methods import SCORING, choose_engine
 from fedvrl.resources import shortage
+from fedvrl.tables.party import PartyTable
 
 log = logging.getLogger("fedvrl.party")
 
@@ -28,9 +30,15 @@ class Worker:
     All that it must remember between messages is in the node's context or on disk, so each
     message may come to a new Worker. ``source`` is a digest of what the table was read from.
     ``own_error`` is the trouble with the party's own files or machine that ended the last run.
+    With ``read``, the party has no table until ``load``.
     """
 
-    def __init__(self, party: Party, source: str = "") -> None:
+    def __init__(
+        self,
+        party: Party,
+        source: str = "",
+        read: Callable[[bool], tuple[PartyTable, str]] | None = None,
+    ) -> None:
         _require_real(party)
         assert party.consent.ledger
         sent_log = party.model_dir / f"{party.name}.sent.log"
@@ -38,12 +46,18 @@ class Worker:
         self.store = ModelStore(party.model_dir, party.name, source)
         self.housekeeper = Housekeeper(party.study, self.store)
         self.own_error: FedvrlError | None = None
-        self._run = ConfigRecord()
+        self._run, self._party, self._read = ConfigRecord(), party, read
         party.model_dir = self.store.draft
         party.on_run, party.on_reply = self._open_run, self._sending
         party.on_failure = self._note_failure
         load_handlers()
         self._app = party_app(party, self._housekeep)
+
+    def load(self, *, instead: bool) -> None:
+        """Read the training table, once: the study's file, or the party's ``data`` ``instead``."""
+        if self._read:
+            self._party.table, self.store.source = self._read(instead)
+            self._read = None
 
     def answer(self, message: Message, context: Context) -> Message:
         self._run = context.state.config_records.get("run", ConfigRecord())
@@ -59,6 +73,8 @@ class Worker:
             self.store.discard_draft()
 
     def _open_run(self, plan: Hello) -> None:
+        if plan.method != SCORING.name:
+            self.load(instead=False)
         self.accounts.open_run(plan)
         self.own_error = None
         self._run = ConfigRecord({"method": plan.method, "source": self.store.source})
@@ -66,7 +82,12 @@ class Worker:
 
     def _housekeep(self, request: Housekeeping) -> Holdings | None:
         self.accounts.restore(None)
-        return self.housekeeper.answer(request)
+        answer, scoring = self.housekeeper.answer(request), self._party.scoring
+        if isinstance(request, RollCall) and request.trains:
+            if scoring and scoring.reasons and not request.scores:
+                raise PublicInputError("It asks for --reasons, but the coordinator has no --score.")
+            self.load(instead=not request.scores)
+        return answer
 
     def _sending(self, run_id: str, kind: str, size: int) -> None:
         if run_id and kind != Declined.kind:

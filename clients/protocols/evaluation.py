@@ -123,7 +123,8 @@ def report_figures(session: Session, request: ReportFigures) -> HeldOutFigures:
         opened = OpenedFigures(design, _view(session), opened_by(session, EVALUATING))
     if opened and opened.enough_linked:
         figures = noisy_figures(study, opened, request.own, models)
-        figures = figures.model_copy(update={"leaks": own_leaks(study, _training(session))})
+        leaking = own_leaks(study, _training(session)) + figures.leaks
+        figures = figures.model_copy(update={"leaks": leaking})
     else:
         table = session.party.table
         figures = held_out_figures(

@@ -18,7 +18,7 @@ from fedvrl.features.terms import Groups, Standardisation, for_each_term
 from fedvrl.join.shares import deal, use_positions
 from fedvrl.learning.amounts import Softplus
 from fedvrl.learning.joint import GRID, JointPart, step_for
-from fedvrl.learning.parts import ModelPart, save_encoding_key
+from fedvrl.learning.parts import ModelPart, key_checksum, save_encoding_key
 from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.tasks import MULTICLASS, REGRESSION, clip_outliers, task_named
 from fedvrl.learning.unlinked import COLUMNS, noise, residuals, units
@@ -108,6 +108,7 @@ def save_part(session: Session, joint: JointPart, linkage: LinkSettings | None) 
         step=step,
         linkage=linkage,
         profile=TableProfile.of(session.table, private=session.method.private),
+        key_checksum=key_checksum(session.key("encodings")),
     )
     seeded = session.party.seed is not None
     save_encoding_key(session.party.model_dir, part, session.key("encodings"), seeded=seeded)

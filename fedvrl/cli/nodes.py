@@ -160,7 +160,9 @@ def party_command(
     ] = Path("out"),
     data: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The lead's rows to score, or a partner's to look up."),
+        typer.Option(
+            metavar="FILE", help="Its rows for --score; in a run without that, those to train on."
+        ),
     ] = None,
     timeout: Timeout = DEFAULT_TIMEOUT,
     wait: Wait = DEFAULT_WAIT,

@@ -29,13 +29,14 @@ LEAST_ROWS = 20
 MOST_SIDES = 5
 RANK_UNIT = 256
 
-RULES: dict[ProbeKind, tuple[int, int]] = {
-    "filled": (20, 30),
-    "stand-in": (50, 30),
-    "value": (70, 400),
-    "rank": (45, 0),
+RULES: dict[ProbeKind, tuple[int, int, int]] = {
+    "filled": (20, 5, 30),
+    "stand-in": (50, 5, 30),
+    "value": (70, 5, 400),
+    "rank": (47, 0, 0),
 }
-"""The least difference between the sides' means of a probe, in percent, and the least odds ratio.
+"""The least difference between the sides' means of a probe, in percent; the rows that each side
+must have to spare beyond it, against chance; and the least odds ratio.
 
 Honest predictors come near those of a value. Hardly any is blank for one outcome only.
 """
@@ -138,12 +139,13 @@ def sides(labels: Any, task: TaskName) -> list[Bools]:
 def margins(hits: Any, size: Any, other_hits: Any, other_size: Any, rule: Any) -> list[Any]:
     """A side has more hits than the other, by the ``rule``, if neither of these is negative.
 
-    They are whole numbers for whole counts, plain or secret. Each cell of the odds ratio gets 1/2.
+    They are whole numbers for whole counts, plain or secret. The odds ratio takes two more
+    exceptions of each kind than were seen, so that a small table does not pass by luck.
     """
-    gap, odds = rule
-    apart = (hits * other_size - other_hits * size) * 100 - size * other_size * gap
-    agreeing = (hits * 2 + 1) * ((other_size - other_hits) * 2 + 1)
-    return [apart, agreeing - (other_hits * 2 + 1) * ((size - hits) * 2 + 1) * odds]
+    gap, spare, odds = rule
+    apart = (hits - spare) * other_size - (other_hits + spare) * size
+    agreeing, exceptions = hits * (other_size - other_hits), (other_hits + 2) * (size - hits + 2)
+    return [apart * 100 - size * other_size * gap, agreeing - exceptions * odds]
 
 
 def _separates(hits: Any, size: int, other_hits: Any, other_size: int, kind: ProbeKind) -> bool:

@@ -108,6 +108,8 @@ class Holdings(Record):
 
 
 class RollCall(Step[Holdings], need=Need.NOTHING):
+    """Where the coordinator says that it ``trains`` or ``scores``, a party can choose its files."""
+
     disclosure = routine("roll-call", "A request to say who it is")
     returns = routine(
         "holdings",
@@ -115,6 +117,8 @@ class RollCall(Step[Holdings], need=Need.NOTHING):
     )
 
     study: StudyDigest
+    trains: bool = False
+    scores: bool = False
 
 
 class KeepModels(Step[None], need=Need.NOTHING):

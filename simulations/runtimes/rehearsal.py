@@ -78,8 +78,6 @@ def rehearse(
             party.process.wait()
         check()
         notes = [*results.notes, "This was a rehearsal: its keys and ledgers were thrown away."]
-        if study.evaluation is not None:
-            notes.append("The evaluation table is for simulations, and was not used.")
         results = results.model_copy(update={"notes": tuple(notes)})
         if out is not None:
             with saving(results):

@@ -77,7 +77,10 @@ class RunPlan:
     ) -> Results:
         """A method that the study cannot support is skipped. A party's refusal ends the run."""
         journal = journal or self.journal(None)
-        holdings = holdings or parties.ask_all(RollCall(study=self.study.digest()))
+        call = RollCall(
+            study=self.study.digest(), trains=bool(self.methods), scores=bool(self.score)
+        )
+        holdings = holdings or parties.ask_all(call)
         journal.resume(holdings)
         resumed = {name: done.run for name, done in journal.finished.items()}
         if resumed or any(party.pending for party in holdings.values()):
@@ -166,6 +169,8 @@ class RunPlan:
             notes.append(
                 "Only the lead withheld held-out people, which flatters the rado methods a little."
             )
+        if self.study.evaluation is not None:
+            notes.append("The evaluation table is for simulations, and was not used.")
         trials.skipped |= {n: PublicInputError(r) for n, r in unscored.items() if n not in methods}
         return trials.results(
             methods,

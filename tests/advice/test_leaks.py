@@ -118,6 +118,7 @@ def test_a_partner_that_has_rows_for_one_outcome_only_gives_it_away(tmp_path):
     rows = shop[(won[shop.index] == 1) | (shop.index % 12 == 0)]
     study = study.replace(parties=study.parties | {"shop": {"data": rows}})
     assert compare(study, "linked", engine="clear").verdict.answer == "cannot tell"
+    assert evaluated(study, "linked", tmp_path) == [("shop", "person_rows")]
     marked = study.replace(columns={"person_rows": {"known_in_advance": True}})
     assert compare(marked, "linked", engine="clear").verdict.answer == "worth it"
 

@@ -173,7 +173,11 @@ def test_only_the_lead_is_opened_anything_and_only_what_is_declared(tmp_path):
     assert (sizes, kinds) == ({"bank": 0, "insurer": 0, "telco": 0}, circuit | {"keep-trees"})
     assert opened(trained(tmp_path))[0] == {"bank": 0, "insurer": 0, "telco": 0}
     sizes, kinds = opened(scored(tmp_path))
-    assert sizes == {"bank": 4 * 280, "insurer": 0, "telco": 0}
+    assert sizes == {
+        "bank": 4 * 280 + 4,
+        "insurer": 0,
+        "telco": 0,
+    }  # and whether shares are damaged
     assert kinds == circuit | {"deliver-scores", "close-scoring"}
 
 

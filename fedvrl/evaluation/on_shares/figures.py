@@ -28,7 +28,8 @@ from fedvrl.methods import LOCAL
 
 _PRIOR_VARIANCE = 4  # of a row's being linked: wide, since whole kinds of people go together
 _DIGITS = 4
-_NEARLY_PERFECT = 0.975, 0.85  # an AUC, and an R²
+_NEARLY_PERFECT, _PERFECT = (0.975, 0.85), (0.999, 0.98)  # an AUC, and an R²
+_FEW_PEOPLE = 300
 _LINKED_ONLY = "error", "lift_10"
 
 
@@ -70,10 +71,12 @@ class OpenedFigures:
     def suspects(self, parties: Sequence[str]) -> dict[str, tuple[int, ...]]:
         """The numbers of each party's probes that give the label away.
 
-        Ranks are among all of a partner's rows, so the models must bear them out.
+        Ranks are among all of a partner's rows, so the models must bear them out: among a few
+        people, by being perfect.
         """
         joint = (Column("joined", "joint", number) for number in range(len(self.design.models)))
-        sorts = max(map(self._headline, joint)) >= _NEARLY_PERFECT[self.task is REGRESSION]
+        least = _NEARLY_PERFECT if self._linked_rows >= _FEW_PEOPLE else _PERFECT
+        sorts = max(map(self._headline, joint)) >= least[self.task is REGRESSION]
         flags = iter(self.opened.get("leaks", ()))
         return {
             party: tuple(at for at, k in enumerate(kinds) if next(flags) and (sorts or k != "rank"))

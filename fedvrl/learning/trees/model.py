@@ -16,7 +16,7 @@ from fedvrl.crypto.sharing.circuit import Secret, concatenate
 from fedvrl.crypto.sharing.functions import clamp
 from fedvrl.crypto.sharing.logarithms import LOG_UNIT
 from fedvrl.crypto.sharing.roles import signed
-from fedvrl.errors import InputError, MalformedMessage
+from fedvrl.errors import InputError, MalformedMessage, PublicInputError
 from fedvrl.features.encoding import Features
 from fedvrl.learning.amounts import Softplus
 from fedvrl.learning.joint import GRID, Cause, JointPart, Received, Scoring
@@ -38,12 +38,15 @@ from fedvrl.learning.trees.design import (
 )
 from fedvrl.learning.trees.local import LocalTrees, fitted_labels, squeezed
 from fedvrl.learning.trees.programs import (
+    DAMAGED,
     LEAVES,
+    MOST_LEAF,
     SCORING_TREES,
     SPLITS,
     STEPS,
+    stored_forest,
     stored_shapes,
-    stored_sums,
+    tree_steps,
 )
 from fedvrl.records import Record
 from fedvrl.study import Study
@@ -55,7 +58,10 @@ REPEATS_BOUND = MOST_EFFECT_OCTAVES * LOG_UNIT
 
 _LARGE_LOSS = 0.4  # the least dispersion, in largest residuals: one alone then earns no leaf
 _ROWS_AT_ONCE = 1 << 14
-_DAMAGED = "The model's parts are damaged. Restore them from a copy, or train again."
+_DAMAGED = (
+    "The model's parts are damaged, and do not belong together. Restore them from a copy, or "
+    "train again."
+)
 
 
 class Start(Record):
@@ -208,6 +214,8 @@ class TreePart(JointPart):
         cuts = np.hstack([cut_matrix(p.features, f) for p, f in zip(parts, frames, strict=True)])
         if cuts.shape[1] != layout.cuts or not 0 <= splits.min() <= splits.max() < drawn.shape[2]:
             raise InputError(_DAMAGED)
+        if not -MOST_LEAF <= leaves.min() <= leaves.max() <= MOST_LEAF:
+            raise InputError(_DAMAGED)
         step = round(GRID * SCORE_UNIT)
         rounded = (tree_sums(drawn, splits, leaves, cuts) + step // 2) // step * step
         return start.linked_scores(start.trees.score(frames[0]), rounded / SCORE_UNIT)
@@ -218,7 +226,10 @@ class TreePart(JointPart):
         own = start.trees.score(frame)
         scores = start.unlinked_scores(own)
         if len(rows):
-            steps = received.opened(SCORING_TREES)[STEPS]
+            opened = received.opened(SCORING_TREES)
+            if opened[DAMAGED].any():
+                raise PublicInputError(_DAMAGED)
+            steps = opened[STEPS]
             if steps.shape[1] != len(rows):
                 raise MalformedMessage("The trees did not score one row for each link.")
             scores[rows] = start.linked_scores(own[rows], steps.T / SCORE_UNIT)
@@ -247,7 +258,8 @@ class TreePart(JointPart):
         cls, backend: Backend, layout: str, columns: Sequence[Secret], prefix: str
     ) -> Secret:
         trees, cuts = TreeLayout.model_validate_json(layout), Bits(concatenate(columns))
-        return stored_sums(backend, trees, cuts, prefix).read_as(round(GRID * SCORE_UNIT)).to(1)
+        steps = tree_steps(backend, stored_forest(backend, trees, prefix), trees, cuts)
+        return steps.read_as(round(GRID * SCORE_UNIT)).to(1)
 
     @classmethod
     def secret_scores(cls, sums: Secret) -> Secret:

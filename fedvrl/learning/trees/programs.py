@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from fedvrl.crypto.sharing.backend import Backend, Bits, IndicatorBackend
-from fedvrl.crypto.sharing.circuit import Secret
-from fedvrl.crypto.sharing.functions import rescale, round_to
+from fedvrl.crypto.sharing.circuit import Secret, concatenate
+from fedvrl.crypto.sharing.functions import is_negative, rescale, round_to
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.learning.joint import GRID
 from fedvrl.learning.trees.boosting import SecretForest, boost, predict
@@ -23,6 +23,10 @@ GROWING_TREES, SCORING_TREES = "growing trees", "scoring with trees"
 """The names of the two circuits."""
 
 SPLITS, LEAVES, STEPS = "splits", "leaves", "steps"
+DAMAGED = "damaged"
+
+MOST_LEAF = 4 * SCORE_UNIT
+"""No trained leaf comes near this, and shares that do not belong together add up far beyond it."""
 
 _SECONDS_A_BYTE, _SECONDS_A_STEP, _SECONDS_A_CELL = 8e-9, 4e-4, 1.5e-5
 _SECONDS_AT_LEAST = 2  # of the lead's own trees
@@ -41,14 +45,29 @@ def training_program(design: TreeDesign) -> Program:
 
 @lru_cache(maxsize=2)
 def scoring_program(layout: TreeLayout, links: int, lead: str) -> Program:
-    """The lead gets ``STEPS``, (outputs, links): the trees' sum, rounded to the grid."""
+    """The lead gets ``STEPS``, (outputs, links): the trees' sum, rounded to the grid.
+
+    If the shares do not add up to trees, it gets only that they are ``DAMAGED``.
+    """
     backend = IndicatorBackend(layout.word_bytes, layout.cuts, links)
-    backend.open(STEPS, stored_sums(backend, layout, Bits(backend.table)), to=lead)
+    forest = stored_forest(backend, layout)
+    splits, leaves = forest.splits.reshape(-1), forest.leaves.integers.reshape(-1)
+    room = [splits, layout.drawn.shape[2] - 1 - splits, MOST_LEAF + leaves, MOST_LEAF - leaves]
+    outside = is_negative(concatenate(room), 8 * layout.word_bytes)
+    damaged = is_negative(-outside[None].sum(axis=1), 24)
+    backend.open(DAMAGED, damaged, to=lead)
+    steps = tree_steps(backend, forest, layout, Bits(backend.table))
+    backend.open(STEPS, steps * (1 - damaged), to=lead)
     return Program(backend)
 
 
-def stored_sums(backend: Backend, layout: TreeLayout, cuts: Bits, prefix: str = "") -> Secret:
-    """(outputs, rows): what the stored trees add to each row's score, rounded to the grid.
+def tree_steps(backend: Backend, forest: SecretForest, layout: TreeLayout, cuts: Bits) -> Secret:
+    """(outputs, rows): what the trees add to each row's score, rounded to the grid."""
+    return round_to(predict(backend, forest, layout.drawn, cuts), GRID)
+
+
+def stored_forest(backend: Backend, layout: TreeLayout, prefix: str = "") -> SecretForest:
+    """The trees that the helpers keep in shares.
 
     Shares of narrower words than the circuit's add up only in their low bits. A look-up reads no
     others, and the leaves' are moved to the top of the word and back.
@@ -58,8 +77,7 @@ def stored_sums(backend: Backend, layout: TreeLayout, cuts: Bits, prefix: str = 
     )
     if spare := 8 * (backend.dtype.itemsize - layout.word_bytes):
         leaves = rescale((leaves * 2**spare).read_as(2**spare), 1)
-    forest = SecretForest(splits, leaves.read_as(SCORE_UNIT))
-    return round_to(predict(backend, forest, layout.drawn, cuts), GRID)
+    return SecretForest(splits, leaves.read_as(SCORE_UNIT))
 
 
 def stored_shapes(layout: TreeLayout) -> dict[str, tuple[int, ...]]:
