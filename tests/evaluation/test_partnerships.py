@@ -169,8 +169,6 @@ def test_trees_that_only_outdo_the_linear_model_are_not_credited_to_the_partner(
     )
     study = study_of(frame, trees={"count": 8, "depth": 2})
     results = compare(study, "local,linked-trees", engine="clear")
-    assert results.verdict.gain.low > 0.2
-    assert results.verdict.answer == "cannot tell"
-    assert "Run local-trees" in results.verdict.reason
-    verdict = compare(study, "local-trees,linked-trees", engine="clear").verdict
+    assert results.methods["linked-trees"].gain.low > 0.2
+    assert (verdict := results.verdict).baseline == "local-trees"
     assert (verdict.answer, verdict.shortfall) == ("not worth it", "columns")
