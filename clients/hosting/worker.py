@@ -12,6 +12,7 @@ from clients.party import Party, log_failure
 from clients.policy.accounts import Accounts
 from clients.policy.consent import UNPROTECTED
 from clients.protocols.housekeeping import Housekeeper
+from clients.protocols.opening import require_same_study
 from clients.registry import load_handlers
 from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.errors import FedvrlError, InputError, PublicInputError, Refusal
@@ -82,12 +83,13 @@ class Worker:
 
     def _housekeep(self, request: Housekeeping) -> Holdings | None:
         self.accounts.restore(None)
-        answer, scoring = self.housekeeper.answer(request), self._party.scoring
-        if isinstance(request, RollCall) and request.trains:
+        if isinstance(request, RollCall) and request.trains:  # first: the answer needs the digest
+            require_same_study(self._party.study, request.study)
+            scoring = self._party.scoring
             if scoring and scoring.reasons and not request.scores:
                 raise PublicInputError("It asks for --reasons, but the coordinator has no --score.")
             self.load(instead=not request.scores)
-        return answer
+        return self.housekeeper.answer(request)
 
     def _sending(self, run_id: str, kind: str, size: int) -> None:
         if run_id and kind != Declined.kind:
