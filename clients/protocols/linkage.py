@@ -258,10 +258,10 @@ def check_sizes(session: Session, sizes: Sizes, other: TableSummary) -> None:
 
 def keep_rows(session: Session, sizes: Sizes, slots: Int64s) -> KeptRows:
     """The lead keeps all its rows, and a partner one of each person."""
-    features, firsts = session.features, first_rows(session.recall(KeptPeople).people)
+    features, people = session.features, session.recall(KeptPeople).people
     encoded, least = features.encode(session.table.features), session.study.privacy.min_group
-    rows = ScaledRows.of(encoded, features.terms, firsts, sizes.links, least)
-    matrix = rows.matrix if session.is_lead else rows.matrix[firsts]
+    rows = ScaledRows.of(encoded, features.terms, people, sizes.links, least)
+    matrix = rows.matrix if session.is_lead else rows.matrix[first_rows(people)]
     kept = KeptRows(sizes=sizes, slots=slots, matrix=matrix, marks=rows.marks, groups=rows.groups)
     session.keep(kept)
     session.keep(rows.scaling)

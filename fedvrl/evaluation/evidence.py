@@ -6,6 +6,7 @@ from functools import cached_property
 
 from fedvrl.evaluation.quality import Gain
 from fedvrl.evaluation.results import Evaluation, MethodResult
+from fedvrl.linkage.links import rounded_facts
 from fedvrl.methods import method_named
 
 LEAST_CASES = 20
@@ -143,8 +144,13 @@ class Evidence:
 
     @cached_property
     def training_cases(self) -> float:
-        """The cases that the flexible learner trained on, estimated from the held-out rows."""
-        links = max((self.methods[name].linkage or {}).get("links", 0) for name in self.flexible)
+        """The cases that the flexible learner trained on, estimated from the held-out rows.
+
+        The lead reads this and knows the other factors, so the links are those that it is told.
+        """
+        found = (self.methods[name].linkage or {} for name in self.flexible)
+        told = (rounded_facts(facts, self.lead) if "files" in facts else facts for facts in found)
+        links = max(facts.get("links", 0) for facts in told)
         linked = self.evaluation.held_out * (self.evaluation.coverage or 0.0)
         return links * (self.evaluation.cases or 0) / max(linked, 1.0)
 

@@ -212,12 +212,12 @@ class KeepEstimates(Step[bool], need=LINKED_LOGISTIC):
     """Store its coefficients. Returns whether the data leave any of them open."""
 
     disclosure = Disclosure(
-        "keep-estimates",
+        "keep-checked-estimates",
         Protection.SEALED,
         "How rows were linked, and the size of a numeric label's spread to a factor of 2",
         receiver="The coefficients of its own columns, their standard errors, and how far each "
-        "still moved in the last step or rests on the penalty.\nWhere one of its rows has a "
-        "wild value, those show whether that person was linked, and roughly their label.",
+        "still moved in the last step or rests on the penalty.\nWhether some linked person "
+        "stands out so far that nobody is given any estimate.",
     )
     returns = Disclosure(
         "estimates-kept",

@@ -1,6 +1,6 @@
 """The steps of the hidden join: each party's matrix, the small-group step, and each engine's."""
 
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -9,11 +9,20 @@ from fedvrl.crypto.randomness import Words
 from fedvrl.features.terms import LabelUnits, Term, WordBytes
 from fedvrl.messages.opening import DECRYPTED, ColumnName, PublishedKey, SealedKey
 from fedvrl.messages.steps import Step
-from fedvrl.methods import CLEAR, PAILLIER, SHARES, Need, Solver
+from fedvrl.methods import CLEAR, LINKED_TREES, PAILLIER, SHARES, Need, Solver
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 from fedvrl.records import ArrayOf, BoolMatrix, IntMatrix, IntVector, Key, Record
 
+if TYPE_CHECKING:
+    from fedvrl.plan import Plan
+
 _OPENED = Solver.OPEN | Solver.NOISY
+
+
+def counts_small_groups(plan: "Plan") -> bool:
+    """Only linked training that gives out exact coefficients has the small-group step."""
+    method = plan.method
+    return not (method.private or method is LINKED_TREES or Need.SCORES in method.needs)
 
 
 class JoinShape(Record):
@@ -200,7 +209,7 @@ class EncryptMarks(Step[bytes], need=Need.LINKS, engine=PAILLIER):
     )
 
 
-class DecryptCounts(Step[bytes], need=Need.LINKS, engine=PAILLIER):
+class DecryptCounts(Step[bytes], need=Need.LINKS, engine=PAILLIER, only_if=counts_small_groups):
     disclosure = Disclosure(
         "decrypt-counts",
         Protection.MASKED,
@@ -311,7 +320,13 @@ _RING_SHARE = Disclosure(
 )
 
 
-class SumMarks(Step[RingMatrix], need=Need.LINKS, engine=SHARES, once_for=("owner",)):
+class SumMarks(
+    Step[RingMatrix],
+    need=Need.LINKS,
+    engine=SHARES,
+    once_for=("owner",),
+    only_if=counts_small_groups,
+):
     """Sum these rows of the mask on the owner's marks."""
 
     disclosure = Disclosure(

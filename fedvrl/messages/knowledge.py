@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from fedvrl.lazy import load_all
+from fedvrl.messages.join import counts_small_groups
 from fedvrl.messages.payload import Payload
 from fedvrl.messages.retired import RETIRED
 from fedvrl.messages.steps import Role, Step
@@ -23,6 +24,7 @@ _OF_PEOPLE = {
     "each pair of columns, the label included.",
     "small_groups": "Which of its own categories have too few linked people.",
 }
+_OF_LABELS = {"binary": "For a yes/no label", "regression": "For a numeric label"}
 _WITH_NOISE = {
     "moments": "Totals over the linked people, under differential privacy noise that two parties "
     "added.",
@@ -85,6 +87,14 @@ def planned_transcript(plan: "Plan") -> list[Entry]:
                 entries.append(Entry(0, COORDINATOR, party, step.kind, 0))
                 entries.append(Entry(0, party, COORDINATOR, step.returns.kind, 0))
     return entries
+
+
+def foretold(role: str, plan: "Plan") -> list[str]:
+    """What a run with this plan can teach, without what is said of other labels or methods."""
+    other = [start for task, start in _OF_LABELS.items() if task != plan.study.task]
+    other += [_OF_PEOPLE["small_groups"]] * (not counts_small_groups(plan))
+    sentences = learned(role, plan.method.name, planned_transcript(plan))
+    return [sentence for sentence in sentences if not sentence.startswith(tuple(other))]
 
 
 def opens_moments(transcript: Iterable[Entry]) -> bool:

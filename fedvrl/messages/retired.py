@@ -57,6 +57,14 @@ RETIRED = (
         "rows and of numeric and 0/1 terms, and roughly the most that one person weighs.",
     ),
     Disclosure(
+        "keep-estimates",
+        Protection.SEALED,
+        "How rows were linked, and the size of a numeric label's spread to a factor of 2",
+        receiver="The coefficients of its own columns, their standard errors, and how far each "
+        "still moved in the last step or rests on the penalty.\nWhere one of its rows has a "
+        "wild value, those show whether that person was linked, and roughly their label.",
+    ),
+    Disclosure(
         "plan-trees",
         Protection.TOTALS,
         "The number of links, and how many cuts each party's columns have",

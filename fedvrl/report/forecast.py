@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from fedvrl.errors import InputError
 from fedvrl.linkage.linker import can_link, find_linker
-from fedvrl.messages.knowledge import learned, planned_transcript
+from fedvrl.messages.knowledge import foretold, planned_transcript
 from fedvrl.methods import EVALUATION, SHARES, Engine, Method, Need
 from fedvrl.plan import Plan, plan
 from fedvrl.privacy.cautions import Caution
@@ -70,10 +70,13 @@ class Forecast:
     def knowledge(self) -> dict[str, list[str]]:
         """What each organisation comes to know, over all the methods. A host has two roles."""
         study, known = self.study, dict[str, dict[str, None]]()
+        plans = list(self.plans)
+        if EVALUATION.name in self.transcripts:
+            plans.append(plan(study, EVALUATION))
         for role in (COORDINATOR, *study.names):
             who = (study.coordinator or "The coordinator") if role == COORDINATOR else role
-            for method, transcript in self.transcripts.items():
-                known.setdefault(who, {}).update(dict.fromkeys(learned(role, method, transcript)))
+            for each in plans:
+                known.setdefault(who, {}).update(dict.fromkeys(foretold(role, each)))
         common = [s for s in known[study.lead] if all(s in known[name] for name in study.names)]
         further = {
             f"{who}, also" if who in study.names and common else who: [

@@ -43,11 +43,12 @@ class ScaledRows:
 
     @classmethod
     def of(
-        cls, encoded: Integers, terms: Sequence[Term], firsts: Int64s, links: int, min_group: int
+        cls, encoded: Integers, terms: Sequence[Term], people: Int64s, links: int, min_group: int
     ) -> Self:
-        """``firsts`` has one row of each person."""
+        """``people`` numbers each row's person."""
+        firsts = np.unique(people, return_index=True)[1]
         groups = likely_groups(encoded[firsts], terms, links, min_group)
-        encoded = without_lone_rows(encoded, groups, len(terms), min_group)
+        encoded = without_lone_rows(encoded, groups, len(terms), min_group, people)
         matrix, scaling = standardised(encoded, groups)
         # Less its median a column of levels is mostly zeros, which cost nothing to multiply by.
         middle = np.sort(matrix, axis=0)[len(matrix) // 2]

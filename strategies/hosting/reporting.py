@@ -40,7 +40,7 @@ def for_lead(study: Study, results: Results) -> Results:
     for name, ran in results.methods.items():
         if ran.linkage:
             facts = ran.facts.copy()
-            if "ridge" in facts:  # it can be a round number over the links
+            if "ridge" in facts and facts["ridge"] != study.ridge:  # it can be a constant / links
                 facts["ridge"] = float(f"{facts['ridge']:.0e}")
             linkage = rounded_facts(ran.linkage, study.lead)
             methods[name] = ran.model_copy(update={"facts": facts, "linkage": linkage})

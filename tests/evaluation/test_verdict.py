@@ -96,6 +96,13 @@ def test_other_signs_of_a_gain_keep_the_question_open(others, why):
     assert why in verdict.reason
 
 
+def test_the_reason_does_not_give_the_number_of_links_away():
+    own = dict.fromkeys(["blank", "identical", "duplicates"], 0) | {"rows": 500}
+    linkages = ({"links": n, "people": n, "files": {STUDY.lead: own}} for n in (60, 69))
+    [reason] = {judge(linked_trees=ran(0, linkage=linkage)).reason for linkage in linkages}
+    assert "in training only about 15" in reason
+
+
 def test_the_rows_that_it_asks_for_would_settle_it():
     assert "about 15,000 held-out rows" in judge(linked_trees=ran(0.003, 0.0075)).reason
     error = 0.0075 * (2000 / 15_000) ** 0.5

@@ -141,7 +141,7 @@ def test_the_estimate_says_what_it_cannot_see():
     links = cases.link(files)
     assert links.inexact == pytest.approx(1 - cases.accuracy(files, links)[0][-1], abs=0.01)
     assert "twins" in links.caveat
-    assert f"{links.inexact:.1%}" in links.caveat
+    assert f"about {links.inexact:.0%} of the links" in links.caveat
     assert not cases.link(CLEAN).caveat
 
 

@@ -33,6 +33,17 @@ def test_only_a_row_that_stands_alone_is_replaced():
     assert (found[:, 0] == found[:, 1]).all() and (found[:, 5] == x[:, 5]).all()
 
 
+def test_a_person_who_stands_alone_is_replaced_however_many_rows_they_have():
+    x, people = np.random.default_rng(0).integers(0, 2, (5000, 6)), np.arange(5000) // 5
+    groups = tuple((term,) for term in range(6))
+    assert without_lone_rows(x, groups, 5, 10, people) is x
+    x[:, 1] = x[:, 0] ^ (people == 7)
+    x[people == 7, :2] = 0, 1
+    found = without_lone_rows(x, groups, 5, 10, people)
+    assert set(people[(found != x).any(axis=1)]) == {7}
+    assert (found[:, 0] == found[:, 1]).all()
+
+
 def test_a_partys_coefficients_do_not_name_its_few_unlinked_people():
     [found] = unlinked.measure(quick=True)
     assert found.unprotected > 10 * found.chance

@@ -89,3 +89,11 @@ def test_an_id_that_is_also_linked_on_is_not_said_to_stay_at_home():
     assert [each.purpose for each in fields if "code" in each.names] == [
         "To find the same person at another party"
     ]
+
+
+@pytest.mark.parametrize("method", ["linked", "linked-trees", "linked-logistic", "dp-linked"])
+def test_it_says_nothing_of_steps_that_the_method_lacks_or_of_other_labels(method):
+    known = forecast(study().replace(holdout=0.2), method, "shares").knowledge
+    said, counts = str(known), method in ("linked", "linked-logistic")
+    assert ("in each category" in said, "too few linked people" in said) == (counts, counts)
+    assert "For a numeric label" not in said and "wild value" not in said

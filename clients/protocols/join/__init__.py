@@ -198,7 +198,7 @@ def accept_plan(session: Session, request: AcceptPlan) -> None:
     if told.merge_small and Need.MOMENTS in session.method.needs:
         own, least = session.recall(JoinInput), session.study.privacy.min_group
         width = len(own.shape.feature_terms)
-        matrix = without_lone_rows(own.matrix, request.groups, width, least)
+        matrix = without_lone_rows(own.matrix, request.groups, width, least, own.people)
         session.keep(own.model_copy(update={"matrix": matrix}))
 
 
