@@ -23,6 +23,17 @@ def is_amount(lead: PartyTable) -> bool:
     return lead.classes is None and lead.labels is not None and not (lead.labels < 0).any()
 
 
+def suits_a_log_link(amounts: Floats) -> bool:
+    """Whether they vary by more than their mean; or by half of it, and have a long tail.
+
+    A gamma law's skewness is twice that ratio, and a product of effects has more.
+    """
+    mean, spread = amounts.mean(), amounts.std()
+    if spread <= mean / 2:
+        return False
+    return bool(spread > mean or np.mean(((amounts - mean) / spread) ** 3) > 1.5 * spread / mean)
+
+
 class ScoreOutline(Record):
     """The joint score over the linked rows, as the lead is told it: rounded, so that it is no
     exact sum. ``uneven`` is the share of it that comes from levels, flags and pieces of splines.

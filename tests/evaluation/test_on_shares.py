@@ -18,6 +18,7 @@ from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.crypto.sharing.twin import run_in_clear
 from fedvrl.evaluation.assessor import Assessor, OwnModels
 from fedvrl.evaluation.on_shares.circuit import draw_noise, evaluation_program, stored_shapes
+from fedvrl.evaluation.on_shares.design import STEPS_A_DEVIATION
 from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION
 from fedvrl.messages.scoring import HeldOutFigures
 from tests.learning import troubles
@@ -136,9 +137,8 @@ def test_amounts_pass_through_the_leads_softplus_on_shares_too(tmp_path, kind, m
         ours, theirs = found.qualities[method], exact.qualities[method]
         assert ours.metrics["r2"] == pytest.approx(theirs.metrics["r2"], abs=0.003)
         for at in 0, -1:
-            assert ours.deciles[at].predicted == pytest.approx(
-                theirs.deciles[at].predicted, rel=0.2
-            )
+            expected, step = theirs.deciles[at].predicted, table.y.std() / STEPS_A_DEVIATION
+            assert ours.deciles[at].predicted == pytest.approx(expected, rel=0.2, abs=step)
 
 
 def test_a_shrunken_model_far_from_the_leads_own_keeps_its_partners_share():

@@ -20,7 +20,7 @@ from fedvrl.arrays import Bools, Floats, Int64s, Integers
 from fedvrl.crypto.cores import on_all_cores, without_native_threads
 from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
-from fedvrl.learning.amounts import is_amount
+from fedvrl.learning.amounts import is_amount, suits_a_log_link
 from fedvrl.learning.tasks import Labels, capped_labels
 from fedvrl.learning.trees.design import ordered_terms, quantile_cuts
 from fedvrl.learning.trees.forest import (
@@ -45,7 +45,6 @@ _FIRST_ROUNDS = 30
 _PATIENCE = 10
 _ROWS_FOR_LARGE_TREES = 1000
 _FEW_LEVELS = 12
-_NEAR_ZERO = 0.5  # an amount's deviation over its mean, from which it gets a log link
 _LARGE_LEVEL, _MOST_LARGE_LEVELS = 50, 100
 
 _BINS, _LEVELS = 240, 2000  # the most for one column
@@ -306,7 +305,7 @@ class LocalTrees(Record):
             people=table.people,
             loss="log_loss" if classes else "squared_error",
         )
-        if not (is_amount(table) and labels.std() > _NEAR_ZERO * labels.mean()):
+        if not (is_amount(table) and suits_a_log_link(labels)):
             forests, unseen = cross_validated(examples, study.seed)
             trees = cls(features=features, forests=forests, link="identity")
             trees = trees.model_copy(update={"link": "floor"}) if is_amount(table) else trees
