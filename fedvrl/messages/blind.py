@@ -105,7 +105,7 @@ class KeepUnrotated(Step[None], solver=Solver.BLIND):
     """The ``shares`` add up to its weights, over ``scale``. Only the lead gets the intercept."""
 
     disclosure = Disclosure(
-        "keep-unrotated",
+        "keep-weights",
         Protection.TOTALS,
         "The model's weights for its own columns",
         receiver="The weights of its own columns.\nFor a numeric label, the lead gets the linked "

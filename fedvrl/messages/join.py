@@ -40,7 +40,7 @@ class JoinShape(Record):
 
 
 JOIN_SHAPE = Disclosure(
-    "join-shape",
+    "table-shape",
     Protection.TOTALS,
     "Its number of rows, its column names and how many categories each has; for a "
     "numeric label, its rough range, and for trees whether it gets a log link; for "

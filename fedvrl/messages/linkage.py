@@ -28,9 +28,10 @@ class DescribeIdentifiers(
 ):
     disclosure = routine("describe-identifiers", "A request to describe its identifiers")
     returns = Disclosure(
-        "identifier-profiles",
+        "identifier-outlines",
         Protection.TOTALS,
-        "What kind of thing each identifier is, how much it varies, and the usual years of dates",
+        "What kind of thing each identifier is, how much it varies, whether codes are plain "
+        "numbers, and the usual years of dates",
     )
 
     format: Format = FORMAT
@@ -137,7 +138,7 @@ class ProposeKeys(
 ):
     disclosure = routine("propose-keys", "A request to describe its identifiers")
     returns = Disclosure(
-        "key-proposal",
+        "proposed-keys",
         Protection.TOTALS,
         "The kind of each identifier, how varied it is and its usual years; "
         "from the partner, the match keys to use",

@@ -23,7 +23,7 @@ class DeliverModel(
     """
 
     disclosure = Disclosure(
-        "deliver-model",
+        "deliver-weights",
         Protection.TOTALS,
         "The model's weights for its own columns",
         coordinator="The model's weights.",

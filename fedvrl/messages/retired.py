@@ -1,6 +1,6 @@
 """Messages that only stored transcripts hold. Their sheets must say what those runs gave away.
 
-A message that comes to reveal less gets a new name, and its old disclosure is kept here.
+A message that comes to reveal less or more gets a new name, and its old disclosure is kept here.
 """
 
 from fedvrl.privacy.disclosure import Disclosure, Protection
@@ -63,6 +63,38 @@ RETIRED = (
         receiver="The coefficients of its own columns, their standard errors, and how far each "
         "still moved in the last step or rests on the penalty.\nWhere one of its rows has a "
         "wild value, those show whether that person was linked, and roughly their label.",
+    ),
+    Disclosure(
+        "identifier-profiles",
+        Protection.TOTALS,
+        "What kind of thing each identifier is, and how much it varies",
+    ),
+    Disclosure(
+        "key-proposal",
+        Protection.TOTALS,
+        "The kind of each identifier and how varied it is; from the partner, the match keys to use",
+        coordinator="The kind of each identifier, how varied it is, and which parts of them the "
+        "partner's file suits as match keys.",
+    ),
+    Disclosure(
+        "join-shape",
+        Protection.TOTALS,
+        "Its number of rows, its column names and how many categories each has; for a "
+        "numeric label, its rough range; for classes, a factor that tempers the logits",
+        coordinator="Each party's number of rows, and its column names.",
+    ),
+    Disclosure(
+        "deliver-model",
+        Protection.TOTALS,
+        "The model's weights for its own columns",
+        coordinator="The model's weights.",
+        receiver="The weights of its own columns.",
+    ),
+    Disclosure(
+        "keep-unrotated",
+        Protection.TOTALS,
+        "The model's weights for its own columns",
+        receiver="The weights of its own columns.",
     ),
     Disclosure(
         "plan-trees",

@@ -68,7 +68,7 @@ def test_a_dp_rados_run_has_no_request_but_its_own():
     made = plan(studies.study(100), DP_RADOS)
     served = {step.kind for step in registry._handlers if step.serving.is_part_of(made)}
     opening = {"hello", "seal-secret", "accept-secret"}
-    assert served == {*opening, "name-columns", "release-sums", "deliver-model"}
+    assert served == {*opening, "name-columns", "release-sums", "deliver-weights"}
 
 
 @pytest.mark.parametrize("weights", [1, 2])

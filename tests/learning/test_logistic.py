@@ -131,7 +131,7 @@ def test_each_party_is_opened_its_own_estimates_and_the_coordinator_nothing(tmp_
     federation = Federation(study, tmp_path, record=True)
     federation.run(strategy_for(study, METHOD))
     kinds = {sent.payload.kind for sent in federation.sent}
-    assert not kinds & {"deliver-model", "multiply-shares", "released-masks", "clear-rows"}
+    assert not kinds & {"deliver-weights", "multiply-shares", "released-masks", "clear-rows"}
     finishing = [sent for sent in federation.sent if sent.payload.kind == "finish-circuit"]
     words = {sent.receiver: sum(map(len, sent.payload.arrays)) // 8 for sent in finishing}
     assert words == {"a": 5 * 2, "b": 5 * 6} and COORDINATOR not in words

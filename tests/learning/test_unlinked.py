@@ -87,5 +87,5 @@ def test_linked_logistic_takes_no_model_from_the_coordinator(tmp_path, monkeypat
         yield from ask_one("insurer", DeliverModel(weights=np.zeros(2)))
 
     monkeypatch.setattr("strategies.methods.linked_logistic.run_circuit", deliver)
-    with pytest.raises(Refusal, match=r"deliver-model. is no part"):
+    with pytest.raises(Refusal, match=r"deliver-weights. is no part"):
         fitted(study_of(people()), tmp_path, method="linked-logistic")

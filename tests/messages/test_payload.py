@@ -32,7 +32,7 @@ def framed(header, body=b"", version=wire.VERSION):
 
 def weights(blob, body):
     fields = {"weights": {"\0": blob}}
-    return framed({"kind": "deliver-model", "size": len(body), "fields": fields}, body)
+    return framed({"kind": "deliver-weights", "size": len(body), "fields": fields}, body)
 
 
 @given(
@@ -112,6 +112,6 @@ def test_another_kind_than_the_one_due_is_refused():
 def test_neither_a_refusal_nor_a_repr_quotes_a_value():
     fields = {"weights": "Alice Smith", "Alice Smith": 1}
     with pytest.raises(MalformedMessage, match="weights") as refusal:
-        decode(framed({"kind": "deliver-model", "size": 0, "fields": fields}), DeliverModel)
+        decode(framed({"kind": "deliver-weights", "size": 0, "fields": fields}), DeliverModel)
     assert "Alice" not in str(refusal.value)
     assert "Alice" not in repr(SealedSecrets(value={"bank": b"Alice"}))

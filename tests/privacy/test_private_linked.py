@@ -204,10 +204,10 @@ def test_no_message_but_the_noisy_ones_depends_on_features_or_labels(train, engi
             ([p.kind for p in payloads], sizes, repr(counts), facts, result.outcome.warnings)
         )
     assert views[0] == views[1] == views[2]
-    assert not {"encrypt-marks", "deal-marks", "join-shape"} & set(views[0][0])
+    assert not {"encrypt-marks", "deal-marks", "table-shape"} & set(views[0][0])
 
 
-NOISY_NUMBERS = ("clipped-rows", "deliver-model")  # which take more or fewer digits
+NOISY_NUMBERS = ("clipped-rows", "deliver-weights")  # which take more or fewer digits
 
 
 @settings(max_examples=10)
