@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, suppress
 from http import HTTPStatus
 
 import httpx
+import socksio
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -28,7 +29,7 @@ _BEAT_SECONDS = 1.0
 _RETRY_SECONDS = 0.25
 _ANSWER_SECONDS = 4.0  # after which a silent connection is given up for a new one
 _KEY_IN_USE_SECONDS = 20.0  # longer than the coordinator takes to forget a vanished node
-_FOR_GOOD = re.compile(r"^(3\d\d|40[0135-7]|451|501|511)\b|auth|password|not allowed")
+_FOR_GOOD = re.compile(r"(?i)^(3\d\d|40[0135-7]|451|501|511)\b|auth|password|not allowed")
 """Answers of an HTTP or SOCKS proxy that do not just mean that the coordinator is not yet there."""
 
 _WRITE_BYTES = 1 << 17  # httpx copies all that is left of a body after each TLS record
@@ -178,6 +179,8 @@ class Connection:
         except httpx.TransportError as error:
             refused = isinstance(error, httpx.ProxyError) and _FOR_GOOD.search(str(error))
             raise (ProxyRefusal if refused else Outage)(str(error)) from None
+        except socksio.SOCKSError:  # httpx lets it through. An SSH tunnel hangs up like this
+            raise Outage("the proxy hung up, or does not speak SOCKS5") from None
         if response.is_server_error:
             raise Outage(f"HTTP {response.status_code}")
         self._answered_at = time.monotonic()  # a large upload may crowd the heartbeats out
@@ -215,7 +218,7 @@ def _why_not_through(answer: str, address: Address) -> str:
     variable, _ = proxy_for(address) or ("HTTPS_PROXY", "")
     remedy = (
         "Give it your name and password, as in http://NAME:PASSWORD@HOST:PORT"
-        if re.search(r"^(40[17]|511)|auth|password", answer)
+        if re.search(r"(?i)^(40[17]|511)|auth|password", answer)
         else "Have it allow tunnels (CONNECT) to that host and port"
     )
     return (

@@ -24,13 +24,11 @@ def client_for(address: Address, certificate: str) -> httpx.Client:
         return httpx.Client(
             base_url=f"https://{address}", verify=trust, proxy=proxy, trust_env=False
         )
-    except ImportError:
-        problem = "names a SOCKS proxy, which needs a package: pip install socksio. Or set"
     except (ValueError, httpx.InvalidURL):
-        problem = "is not the address of an HTTP or SOCKS5 proxy. Set"
-    raise InputError(  # the setting is not quoted, since it may hold a password
-        f"{variable} {problem} HTTPS_PROXY=http://HOST:PORT, or add {address.host} to NO_PROXY."
-    )
+        raise InputError(  # the setting is not quoted, since it may hold a password
+            f"{variable} is not the address of an HTTP or SOCKS5 proxy. Set "
+            f"HTTPS_PROXY=http://HOST:PORT, or add {address.host} to NO_PROXY."
+        ) from None
 
 
 def proxy_for(address: Address) -> tuple[str, str] | None:
@@ -39,7 +37,7 @@ def proxy_for(address: Address) -> tuple[str, str] | None:
     scheme = next((scheme for scheme in ("https", "all") if proxies.get(scheme)), None)
     if scheme is None or address.is_loopback or _is_exempt(address, proxies.get("no", "")):
         return None
-    url = proxies[scheme]
+    url = proxies[scheme].replace("socks://", "socks5://")  # as GNOME writes it
     return f"{scheme.upper()}_PROXY", url if "://" in url else f"http://{url}"
 
 

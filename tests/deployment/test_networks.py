@@ -1,10 +1,11 @@
 """Proxies, and IPv4 beside IPv6. Every socket here is this test's own, on loopback."""
 
 import os
+import select
 import socket
 import socketserver
-import sys
 import threading
+from contextlib import closing, nullcontext
 
 import pytest
 
@@ -47,11 +48,8 @@ def test_no_proxy_takes_names_and_ranges(environment, host, listed, exempt):
     assert proxy_for(Address(host, 9443)) == (None if exempt else through)
 
 
-@pytest.mark.parametrize("scheme", ["socks5", "socks5h", "socks4", "socks"])
-def test_a_proxy_that_cannot_be_used_is_named_without_its_password(
-    environment, monkeypatch, tmp_path, scheme
-):
-    monkeypatch.setitem(sys.modules, "socksio", None)
+@pytest.mark.parametrize("scheme", ["socks4", "ftp"])
+def test_a_proxy_that_cannot_be_used_is_named_without_its_password(environment, tmp_path, scheme):
     environment(ALL_PROXY=f"{scheme}://me:hunter2@127.0.0.1:1")
     with pytest.raises(InputError, match=r"ALL_PROXY .*SOCKS.*NO_PROXY") as raised:
         Connection(FAR, make_certificate(tmp_path, [FAR.host]), KEY, 1)
@@ -100,3 +98,44 @@ def test_the_coordinator_is_reached_by_ipv4_and_ipv6(environment, tmp_path, wild
             connection.reach(5)
             connection.close()
     assert all(member.present for member in members)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "greeting", "message"),
+    [
+        ("socks5h", b"\5\0", None),
+        ("socks", b"\5\0", None),
+        ("socks5", b"\5\xff", "ALL_PROXY refuses.*password"),
+        ("socks5", b"", "hung up"),
+    ],
+)
+def test_a_socks_proxy_is_used(environment, tmp_path, scheme, greeting, message):
+    class Relay(socketserver.BaseRequestHandler):
+        """It connects only to this test's coordinator, whatever it is asked."""
+
+        def handle(self):
+            near = self.request
+            near.recv(4096)
+            near.sendall(greeting)
+            if message or FAR.host.encode() not in near.recv(4096):
+                return
+            near.sendall(b"\5\0\0\1" + bytes(6))
+            with socket.create_connection(address) as far:
+                while data := (ready := select.select([near, far], [], [])[0][0]).recv(1 << 16):
+                    (far if ready is near else near).sendall(data)
+
+    certificate, grid = make_certificate(tmp_path, [FAR.host]), NetworkGrid(1)
+    member = Member("bank", *grid.get_node_ids(), public_pem(KEY.public_key()))
+    server = CoordinatorServer(grid, [member], certificate)
+    with (
+        listening(server, Address("127.0.0.1", 0), tmp_path) as address,
+        socketserver.TCPServer(("127.0.0.1", 0), Relay) as proxy,
+    ):
+        threading.Thread(target=proxy.handle_request, daemon=True).start()
+        environment(ALL_PROXY=f"{scheme}://127.0.0.1:{proxy.server_address[1]}")
+        with (
+            closing(Connection(FAR, certificate, KEY, 1)) as connection,
+            pytest.raises(RunError, match=message) if message else nullcontext(),
+        ):
+            connection.reach(0)
+        assert member.present == (message is None)
