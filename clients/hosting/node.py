@@ -111,6 +111,7 @@ def open_worker(
         worker.load(instead=True)
     elif data is None or (not resident and files.has_own):
         worker.load(instead=False)
+    worker.only_scores_data = not (resident or rules.only_private or data is None)
     return worker
 
 

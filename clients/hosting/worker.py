@@ -47,6 +47,7 @@ class Worker:
         self.store = ModelStore(party.model_dir, party.name, source)
         self.housekeeper = Housekeeper(party.study, self.store)
         self.own_error: FedvrlError | None = None
+        self.only_scores_data = False
         self._run, self._party, self._read = ConfigRecord(), party, read
         party.model_dir = self.store.draft
         party.on_run, party.on_reply = self._open_run, self._sending
@@ -88,6 +89,11 @@ class Worker:
             scoring = self._party.scoring
             if scoring and scoring.reasons and not request.scores:
                 raise PublicInputError("It asks for --reasons, but the coordinator has no --score.")
+            if self.only_scores_data and not request.scores:
+                raise PublicInputError(
+                    "Its node config has data, which is only scored, and this run scores nothing. "
+                    "Leave data out, and name the file to train on in the node's study."
+                )
             self.load(instead=not request.scores)
         return self.housekeeper.answer(request)
 

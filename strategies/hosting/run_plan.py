@@ -69,6 +69,11 @@ class RunPlan:
             folder, self.study.digest(), self.engine, self.methods, self.study.linkage.method
         )
 
+    @property
+    def roll_call(self) -> RollCall:
+        digest = self.study.digest()
+        return RollCall(study=digest, trains=bool(self.methods), scores=bool(self.score))
+
     def follow(
         self,
         parties: Parties,
@@ -77,10 +82,7 @@ class RunPlan:
     ) -> Results:
         """A method that the study cannot support is skipped. A party's refusal ends the run."""
         journal = journal or self.journal(None)
-        call = RollCall(
-            study=self.study.digest(), trains=bool(self.methods), scores=bool(self.score)
-        )
-        holdings = holdings or parties.ask_all(call)
+        holdings = holdings or parties.ask_all(self.roll_call)
         journal.resume(holdings)
         resumed = {name: done.run for name, done in journal.finished.items()}
         if resumed or any(party.pending for party in holdings.values()):

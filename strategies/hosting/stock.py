@@ -39,7 +39,8 @@ def _coordinate(grid: Grid, config: dict[str, str]) -> None:
     for earlier in RESULTS_FILE, REPORT_FILE:  # flwr run exits with 0 even after a failure
         set_aside(out / earlier)
     journal = plan.journal(out)
-    nodes, holdings = find_parties(grid, study, float(config.get("wait", DEFAULT_WAIT)))
+    wait = float(config.get("wait", DEFAULT_WAIT))
+    nodes, holdings = find_parties(grid, study, wait, plan.roll_call)
     parties = Parties(grid, nodes)
     results = plan.follow(parties, journal, holdings)
     print(results)

@@ -22,13 +22,13 @@ _POLL_SECONDS = 0.5
 
 
 def find_parties(
-    grid: Grid, study: Study, seconds: float
+    grid: Grid, study: Study, seconds: float, call: RollCall | None = None
 ) -> tuple[dict[str, int], dict[str, Holdings]]:
     """Ask each node who it is as it connects, until every party has answered.
 
     Nodes that serve no party of the study are left alone.
     """
-    deadline, call = time.monotonic() + seconds, RollCall(study=study.digest())
+    deadline, call = time.monotonic() + seconds, call or RollCall(study=study.digest())
     asked, due = set[int](), set[str]()
     nodes: dict[str, int] = {}
     holdings: dict[str, Holdings] = {}

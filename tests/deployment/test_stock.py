@@ -23,6 +23,7 @@ from simulations.runtimes.grid import InProcessGrid
 from simulations.runtimes.ray_home import inside_ray_home
 from simulations.training import train
 from strategies import LinkedStrategy, strategy_for
+from strategies.hosting.run_plan import RunPlan
 from strategies.protocols import housekeeping
 from tests.deployment.stage import amend_consent, eventually, free_ports, real_party, staged
 
@@ -98,6 +99,17 @@ def test_a_stock_node_obeys_its_own_consent_and_ledger(federation, tmp_path):
     strategy_for(study, "dp-rados").start(grid)
     with pytest.raises(Refusal, match="budget is spent"):
         strategy_for(study, "dp-rados").start(grid)
+
+
+def test_a_node_whose_data_would_be_ignored_declines(federation, tmp_path):
+    study, grid, configs = federation
+    configs["insurer"]["data"] = tmp_path / "insurer.csv"
+    with pytest.raises(InputError, match=r"insurer declined.*this run scores nothing"):
+        housekeeping.find_parties(
+            grid, study, 5, RunPlan(study, ("linked",), "shares", None).roll_call
+        )
+    both = RunPlan(study, ("linked",), "shares", "linked")
+    assert set(housekeeping.find_parties(grid, study, 5, both.roll_call)[0]) == set(study.names)
 
 
 def test_a_node_that_is_absent_or_badly_set_up_is_named(federation, tmp_path, caplog):
