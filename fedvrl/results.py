@@ -61,7 +61,7 @@ class Results(StoredResults):
         if isinstance(evaluation, str):
             verdict, said = Verdict(answer="cannot tell", method=None, reason=evaluation), []
         else:
-            verdict = decide(methods, evaluation, study)
+            verdict = decide(methods, evaluation, study, withheld=fields["runtime"] != "nodes")
             by_linkage = "The held-out rows were joined by the linkage, errors and all."
             said = [by_linkage] * (evaluation.joined_by == "linkage")
             said += [_ON_SHARES] * evaluation.on_shares

@@ -31,10 +31,12 @@ _HIGH_COVERAGE = 0.8
 """With this share linked, what is missing is not blamed on the people who are not."""
 
 
-def decide(methods: Mapping[str, MethodResult], evaluation: Evaluation, study: Study) -> Verdict:
+def decide(
+    methods: Mapping[str, MethodResult], evaluation: Evaluation, study: Study, withheld: bool = True
+) -> Verdict:
     """Judge the federated methods, as deployed, against the best that the lead can do alone."""
     scored = {name: result for name, result in methods.items() if result.gains}
-    evidence = Evidence(scored, evaluation, study.lead, study.min_gain)
+    evidence = Evidence(scored, evaluation, study.lead, study.min_gain, withheld)
     if not evidence.joint:
         return Verdict(
             answer="cannot tell",
@@ -77,12 +79,12 @@ class _Judge:
         self.evaluation, self.goal = evidence.evaluation, f"min_gain ({study.min_gain:g})"
         gains = evidence.deployed or {name: evidence.measured(name) for name in evidence.joint}
         using = [name for name in gains if not evidence.ignores_partners(name)]
-        self.best = max(using or gains, key=lambda name: gains[name].value)
+        self.best = max(using or gains, key=lambda n: gains[n].value - evidence.optimism(n))
         if evidence.proven:  # noise can put a private method ahead only by chance
             self.best = max(
                 evidence.proven,
                 key=lambda name: (
-                    gains[name].low if method_named(name).private else gains[name].value
+                    gains[name].low if method_named(name).private else evidence.fair(name)
                 ),
             )
 
@@ -133,7 +135,7 @@ class _Judge:
         """Why a gain that is not proven is not ruled out either."""
         evidence, lead = self.evidence, self.study.lead
         gain = evidence.deployed[self.best]
-        if gain.value >= evidence.min_gain:
+        if evidence.fair(self.best) >= evidence.min_gain:
             if not evidence.is_clear(self.best):
                 rivals = evidence.methods[self.best].gains_deployed.values()
                 tries = evidence.tries(self.best)
@@ -256,13 +258,13 @@ class _Judge:
 
     def _share_kept(self, how: str, able: Callable[[Method], bool]) -> tuple[float | None, str]:
         """The best such method's share of the largest gain."""
-        gains = self.evidence.deployed
+        gains = {name: self.evidence.fair(name) for name in self.evidence.deployed}
         names = [name for name in gains if able(method_named(name))]
         if not names:
             return None, ""
-        name, top = (max(among, key=lambda n: gains[n].value) for among in (names, gains))
+        name, top = (max(among, key=gains.__getitem__) for among in (names, gains))
         whole = top if self.best in names else self.best
-        share = max(gains[name].value, 0.0) / gains[whole].value
+        share = max(gains[name], 0.0) / gains[whole]
         if name == whole:
             return share, f"It is trained {how}."
         if share < 0.005:
@@ -271,12 +273,18 @@ class _Judge:
             why = ": it needs shared columns, or labels at every party" * blind
             return share, f"Trained {how}, {name} keeps none of the gain{why}."
         of = "the gain" if whole == self.best else f"the larger but less certain gain of {whole}"
-        unsure = ", which may be chance" if gains[name].low <= 0 else ""
+        unsure = ", which may be chance" if self.evidence.deployed[name].low <= 0 else ""
         return share, f"Trained {how}, {name} keeps {share:.0%} of {of}{unsure}."
 
     def _caveats(self, answer: Answer) -> Iterator[str]:
         evidence, evaluation = self.evidence, self.evaluation
         gain = evidence.deployed[self.best]
+        for name in evidence.deployed:
+            if (optimism := evidence.optimism(name)) > evidence.min_gain / 10:
+                yield (
+                    f"The answer takes {optimism:.3f} off the gain of {name}, since partners train "
+                    "it on their own labels of the held-out people."
+                )
         if gain.high < 0:
             yield f"The joint model is beaten by {self._baseline()}, with no partner."
         if answer == "worth it":

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import NormalDist
 
 from fedvrl.evaluation.quality import Gain
 from fedvrl.evaluation.results import Evaluation, MethodResult
@@ -37,12 +38,16 @@ def half_width(gain: Gain, tries: int = 1) -> float:
 
 @dataclass(frozen=True)
 class Evidence:
-    """``methods`` were all scored. Every gain here is over ``baseline``."""
+    """``methods`` were all scored. Every gain here is over ``baseline``.
+
+    In a simulation the held-out people are ``withheld`` from every party's training.
+    """
 
     methods: Mapping[str, MethodResult]
     evaluation: Evaluation
     lead: str
     min_gain: float
+    withheld: bool = True
 
     @cached_property
     def baseline(self) -> str:
@@ -61,6 +66,25 @@ class Evidence:
         found = {name: self.methods[name].gains_deployed for name in self.joint}
         return {name: gains[self.baseline] for name, gains in found.items() if gains}
 
+    def optimism(self, name: str) -> float:
+        """How much a linkage-free model's AUC may owe to partners' labels of the held-out people.
+
+        Fitting p terms to n rows adds p / (n q (1 - q)) to the squared Mahalanobis distance between
+        the classes, of shares q and 1 - q (Lachenbruch 1968). New people do not show that part.
+        """
+        result, rows = self.methods[name], self.evaluation
+        if self.withheld or not (terms := result.facts.get("terms_a_row")):
+            return 0.0
+        share = max(1, rows.held_out_cases or 0) / rows.held_out
+        area, normal = min(max(result.auc or 0, 0.501), 0.999), NormalDist(sigma=2**0.5)
+        apart = normal.inv_cdf(area)
+        lost = terms / max(share * (1 - share), 1e-9) / apart
+        return (area - normal.cdf(max(0, apart - lost))) * (rows.coverage or 1)
+
+    def fair(self, name: str) -> float:
+        """The deployed gain, less its optimism."""
+        return self.deployed[name].value - self.optimism(name)
+
     def measured(self, name: str) -> Gain:
         """A method's gain on the rows that every party has."""
         return self.methods[name].gains[self.baseline]
@@ -71,7 +95,7 @@ class Evidence:
         return [
             name
             for name, gain in self.deployed.items()
-            if gain.value - SELECTION_BIAS * gain.standard_error >= self.min_gain
+            if self.fair(name) - SELECTION_BIAS * gain.standard_error >= self.min_gain
             and self.is_clear(name)
             and self.is_due_to_partners(name)
         ]
@@ -84,7 +108,7 @@ class Evidence:
     def is_clear(self, name: str) -> bool:
         """Whether the method's gain over each of the lead's own models is significant."""
         gains = self.methods[name].gains_deployed.values()
-        return all(gain.value > half_width(gain, self.tries(name)) for gain in gains)
+        return all(g.value - self.optimism(name) > half_width(g, self.tries(name)) for g in gains)
 
     def is_due_to_partners(self, name: str) -> bool:
         """Whether the gain is more than a better use of the lead's own columns."""
@@ -118,7 +142,7 @@ class Evidence:
         return [
             name
             for name, gain in self.deployed.items()
-            if gain.value + half_width(gain) * (name in self.exact) >= self.null_bound(name)
+            if self.fair(name) + half_width(gain) * (name in self.exact) >= self.null_bound(name)
         ]
 
     def null_bound(self, name: str) -> float:

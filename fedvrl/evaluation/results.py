@@ -41,6 +41,7 @@ class RunFacts(TypedDict, total=False):
     """What a run found besides its model. It holds only what the coordinator may know.
 
     Programs read it from ``Results`` by key, hence the typed dictionaries.
+    ``terms_a_row`` is roughly how much the partners fitted to labels of their own.
     ``diagnostics`` is ``simulations.diagnostics.wrong_links.Diagnostics``.
     """
 
@@ -50,6 +51,7 @@ class RunFacts(TypedDict, total=False):
     small_groups: SmallGroups
     trees: TreeFacts
     blocks: int
+    terms_a_row: float
     borrowed: float
     proportions: str
     privacy: dict[str, PrivacyFacts]

@@ -167,10 +167,6 @@ class RunPlan:
         notes = [
             f"{n} was not evaluated. {unscored[n]}" for n in trained if found and n in unscored
         ]
-        if any(method_named(name).linkage_free for name in found):
-            notes.append(
-                "Only the lead withheld held-out people, which flatters the rado methods a little."
-            )
         if self.study.evaluation is not None:
             notes.append("The evaluation table is for simulations, and was not used.")
         trials.skipped |= {n: PublicInputError(r) for n, r in unscored.items() if n not in methods}

@@ -14,6 +14,7 @@ from fedvrl.rados.dp_moments import Denoised, denoise, joined_moments
 from fedvrl.rados.dp_release import Design
 from strategies.protocols.models import Trained
 from strategies.protocols.opening import warn_of_left_out
+from strategies.protocols.rados import note_own_fits
 from strategies.rounds import Protocol, Run, ask_all
 
 _LARGEST_SUM = 1e15
@@ -84,6 +85,7 @@ def _state_guarantees(
 
 
 def _describe(run: Run, lead: Design, estimates: Mapping[str, Denoised]) -> None:
+    note_own_fits(run, {p: e.kept.sum() / max(1, e.margin.count) for p, e in estimates.items()})
     run.facts["cells"] = dict(lead.cells.bins)
     run.facts["noise_ridge"] = {party: estimate.ridge for party, estimate in estimates.items()}
     for party, estimate in estimates.items():

@@ -37,9 +37,16 @@ def form_blocks(run: Run) -> Protocol[dict[str, FormedBlocks]]:
     setting = Setting.of(run.study, run.method)
     _, formed = yield from together(share_secret(run), _form(run, setting))
     run.facts["rows"] = {name: blocks.rows for name, blocks in formed.items()}
+    note_own_fits(run, {n: len(b.shape.feature_terms) / b.rows for n, b in formed.items()})
     if setting.unlabelled:
         run.facts["proportions"] = setting.estimator
     return formed
+
+
+def note_own_fits(run: Run, terms_a_row: Mapping[str, float]) -> None:
+    """Real partners also train on the lead's held-out people, which the verdict must allow for."""
+    if fits := [terms_a_row[name] for name in run.names[1:] if run.study.parties[name].labels]:
+        run.facts["terms_a_row"] = float(f"{sum(fits):.1g}")
 
 
 def _form(run: Run, setting: Setting) -> Protocol[dict[str, FormedBlocks]]:

@@ -144,3 +144,13 @@ def test_a_handful_of_cases_no_linkage_or_no_federated_method_cannot_tell():
     undeployed = judge(rados=ran(0.2, gains_deployed={}))
     assert (undeployed.answer, undeployed.gain) == ("cannot tell", None)
     assert judge(ideal=ran(0.2)).method is None
+
+
+@pytest.mark.parametrize(
+    ("value", "terms_a_row", "answer"),
+    [(0.035, 0.05, "cannot tell"), (0.035, 0.001, "worth it"), (0.15, 0.05, "worth it")],
+)
+def test_a_real_partner_earns_nothing_by_fitting_the_held_out_people(value, terms_a_row, answer):
+    rados = ran(value, auc=0.72 + value, facts={"terms_a_row": terms_a_row})
+    assert judge(rados=rados).answer == "worth it"
+    assert decide({"rados": rados}, Evaluation(**ROWS), STUDY, withheld=False).answer == answer
