@@ -20,7 +20,7 @@ WIDTHS = {"constant": (0, 0), "narrow": (1, 0), "usual": (4, 0), "wide": (3, 7)}
 
 REFUSALS = {
     *("task", "two-parties", "linker", "nothing-to-link-on", "labels"),
-    "wild-value",
+    *("wild-value", "weight"),
     *("public-bounds", "too-wide", "too-narrow", "too-few-rows", "too-few-links", "small-group"),
 }
 CHOICES = {

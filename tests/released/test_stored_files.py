@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
@@ -48,6 +49,9 @@ def test_a_study_keeps_every_setting(name):
     if "blind_solve" not in (FIRST / name).read_text():
         assert study.privacy.blind_solve
         study = study.replace(privacy={"blind_solve": False})
+    if not re.search(r"^basis =", (FIRST / name).read_text(), re.MULTILINE):
+        assert study.basis == "auto"
+        study = study.replace(basis="linear")
     assert_holds(study.replace(linkage={"method": study.released_linker}), SETTINGS[name], name)
 
 

@@ -108,7 +108,7 @@ def test_ideal_is_scikit_learns_ridge_on_the_clipped_columns(tails):
     table[columns] = tails(table[columns])
     parties = {"bank": columns[:2], "insurer": columns[2:]}
     study = split(table, "outcome", positive="insolvent", parties=parties, overlap=1)
-    study = study.replace(ridge=0.01, columns={}, holdout=0)
+    study = study.replace(ridge=0.01, columns={}, holdout=0, basis="linear")
     ours = sum(scorer.score(table) for scorer in ideal(study, load_tables(study)).values())
 
     ordered, edge = np.sort(table[columns], axis=0), study.privacy.min_group
