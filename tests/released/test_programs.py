@@ -44,11 +44,12 @@ def study(first):
 
 @pytest.fixture(scope="module")
 def demo():
-    """With the released settings, and the released calibration, which trusted the training rows."""
+    """With the released settings, calibration and cuts. The last two have no key in a study."""
     released = demo_study().replace(linkage={"method": "clk"}, privacy={"blind_solve": False})
     methods = [*DEMO_AUCS["3e56b28"], "drl", "radoboost"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("fedvrl.learning.ridge.mean_leverage", lambda *_: 0.0)
+        patch.setattr("fedvrl.learning.trees.design._TAILS", np.zeros(0))
         return compare(released.replace(basis="linear"), methods, engine="clear")
 
 
