@@ -15,7 +15,7 @@ from fedvrl.tables import choosing, id_columns
 from fedvrl.tables.io.reading import Source, read_sheet
 from fedvrl.tables.io.sheet import Sheet, quote
 from fedvrl.tables.outcomes import with_outcomes
-from fedvrl.tables.parsing import cells, lists
+from fedvrl.tables.parsing import cells, codes, lists
 from fedvrl.tables.parsing.columns import ColumnReader
 from fedvrl.tables.parsing.forms import READING, Form
 from fedvrl.tables.party import PartyTable
@@ -133,18 +133,23 @@ def load_evaluation(study: Study, tables: Mapping[str, PartyTable]) -> dict[str,
             if column == PERSON_ROWS and not find(f"{party}.{column}", headers):
                 columns[column] = np.full(rows, frame[column].median())
                 continue
+            form = tables[party].forms.get(column, Form("number"))
             holders = sum(bool(find(column, other.features)) for other in tables.values())  # type: ignore[arg-type]
-            header = header_of(party, column, own=holders > 1)
+            source = form.of_list.column if form.of_list else column
+            header = header_of(party, source, own=holders > 1)
             declared = study.column(column)
             missing = study.missing(column)
-            if declared:
+            if form.of_list:
+                columns[column] = lists.features(sheet.frame[header], [form.of_list])[0]
+            elif declared:
                 columns[column] = reader.typed(header, declared, missing)
             elif cells.holds_numbers(frame[column]):
                 columns[column] = reader.numeric(
                     header, missing, is_date=column in tables[party].dates
                 )
             else:
-                columns[column] = cells.series(cells.categories(sheet.frame[header], missing))
+                keep = [*missing, *form.apart]
+                columns[column] = cells.series(cells.categories(sheet.frame[header], keep))
         return pd.DataFrame(columns, index=pd.RangeIndex(rows))
 
     label = header_of(study.lead, study.label)
@@ -182,11 +187,13 @@ def _read_columns(
         if declared and declared.dates and (ends := declared.bounds or declared.cuts):
             reader.spans[header] = ends[0], ends[-1]
         made = _of_lists(key, header, sheet, trained) if own and not declared else {}
-        if made and not set(made) & set(headers):
+        made = {} if set(made) & set(headers) else made
+        if made:
             typed |= zip(made, lists.features(sheet.frame[header], [*made.values()]), strict=True)
             forms |= {new: Form("number", reading=READING, of_list=of) for new, of in made.items()}
-            reader.forms[header] = Form("category", reading=READING)
             features += made
+        if any(of.statistic == "count" for of in made.values()):
+            reader.forms[header] = Form("category", reading=READING)
         else:
             typed[key] = reader.typed(header, declared, study.missing(key), own=own)
             features += [key] * (key in roles.features)
@@ -220,13 +227,17 @@ def _read_columns(
 def _of_lists(
     key: str, header: str, sheet: Sheet, trained: Mapping[str, Form]
 ) -> dict[str, lists.OfList]:
-    """The features that stand for a column of lists, or that did in training."""
+    """The features that stand for a column of lists, or that did in training.
+
+    Many codes stay numbers, whose ranges are their groups, and each common one gets a feature too.
+    """
     if trained or sheet.per_cell or sheet.released:
         return {n: f.of_list for n, f in trained.items() if f.of_list and f.of_list.column == key}
-    made = lists.plan(key, sheet.frame[header])
+    common = codes.common_ones(header, sheet.frame[header])
+    made = lists.having(key, common) or lists.plan(key, sheet.frame[header])
     if made:
         named = (f"{new} for {quote(of.item)}" if of.item else new for new, of in made.items())
-        sheet.note(f"{quote(header)} holds lists, which give the features {', '.join(named)}.")
+        sheet.note(f"{quote(header)} gives the features {', '.join(named)}.")
     return made
 
 

@@ -82,7 +82,8 @@ class ColumnProfile(Record):
     def lost_and_gained(self, column: "pd.Series[Any]") -> tuple[float, int]:
         """The rows that the largest vanished level would have, and the rows of any new values.
 
-        Values are new if more rows have one, or any unlisted one, than training explains.
+        Values are new if more rows have one, or any unlisted one, than training explains. So are
+        about as many more blanks as the vanished level had rows.
         """
         if self.cuts is not None or cells.holds_numbers(column) or not self.levels:
             return 0, 0
@@ -96,7 +97,12 @@ class ColumnProfile(Record):
             chance = bdtrc(int(rows) - 1, int(now.sum()), min(1, (before + 1) / total))
             if rows >= _NOT_BY_CHANCE and chance < _CHANCE:
                 gained = int(rows)
-        return lost / (total + self.blank) * len(column), gained
+        scale, blank = len(column) / (total + self.blank), int(column.isna().sum())
+        if_filtered = (self.blank + 1) / (total - lost + self.blank + 1)
+        chance = bdtrc(blank - 1, len(column), if_filtered)
+        if chance < _CHANCE and blank / scale - self.blank < 2 * lost and len(now):
+            gained = gained or round(blank - self.blank * scale)
+        return lost * scale, gained
 
     def shifted(self, column: "pd.Series[Any]") -> bool:
         if cells.holds_numbers(column) != (self.cuts is not None):
@@ -209,7 +215,7 @@ class TableProfile(Record):
             if renamed:
                 raise PublicInputError(
                     f"A level of {quote(name)} at {party} seems to be renamed: one that the "
-                    "model knows is gone, and a value that it does not know has come. Write the "
+                    "model knows is gone, and blanks or an unknown value have come. Write the "
                     f"column as in training, {remedy}."
                 )
 

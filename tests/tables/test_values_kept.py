@@ -323,3 +323,50 @@ def test_a_model_of_an_earlier_release_reads_its_rows_as_it_did(tmp_path):
     ]
     np.testing.assert_equal(as_released(["5", ">80"]), [5, np.nan])
     assert as_released(["0001-01-01", "1970-01-02"], "date") == [11323, 1]
+
+
+@pytest.mark.parametrize(
+    ("levels", "word"),
+    [(["Mild", "Severe"], "None"), (["+", "++"], "-"), (["EU", "AS"], "NA"), (["a", "b"], "NA")],
+)
+def test_a_word_for_nothing_is_a_level_beside_blanks(levels, word):
+    cells = troubles.drawn(20, [*levels, word, ""], 200)
+    blank = np.isin(cells, ["", word] if "a" in levels else [""])
+    assert (read(cells).isna() == blank).all()
+    assert scored(cells, [word]).features["x"].isna().all() == ("a" in levels)
+
+
+def test_a_level_that_went_blank_stops_the_scoring_and_one_that_is_left_out_does_not():
+    training, batch = (troubles.drawn(n, ["a", "b", "c", ""], 600) for n in (21, 22))
+    with pytest.raises(InputError, match="seems to be renamed"):
+        scored(training, [value.replace("c", "") for value in batch])
+    assert "no longer has" in scored(training, [v for v in batch if v != "c"]).notes[0]
+
+
+def test_numbers_with_one_unit_are_numbers():
+    values = np.arange(1, 60)
+    cells = [f"{value} month{'s' * (value > 1)}" for value in values.tolist()]
+    assert read(cells).tolist() == values.tolist()
+    np.testing.assert_equal(
+        scored(cells, ["7 months", "2 years"]).features["x"].values, [7, np.nan]
+    )
+    assert read([f"{value} kg" for value in values] + ["500 g"]).dtype == "str"
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%b-%y", "%Y年%m月%d日", "%a %b %d 00:00:00 UTC %Y", "%Y-%m-%dT00:00Z[Etc/UTC]", "%YQ3"],
+)
+def test_dates_of_other_tools(form):
+    days = [(date(year, 7, 1) - troubles.START).days for year in range(2000, 2020)]
+    assert read(troubles.spelled(days, form)).tolist() == days
+
+
+def test_a_common_code_among_thousands_is_told_from_its_neighbours():
+    rng = np.random.default_rng(23)
+    codes = np.where(rng.random(2000) < 0.04, 2134, rng.integers(1000, 99999, 2000))
+    table = pd.DataFrame({"zip": [f"{code:05}" for code in codes]})
+    found = load_party(study(table), "insurer").features
+    assert found.to_dict("list") == {"zip_item_1": list(codes == 2134), "zip": list(codes)}
+    later = scored(table, pd.DataFrame({"zip": [2134, 2135]})).features
+    assert later["zip_item_1"].tolist() == [1, 0]

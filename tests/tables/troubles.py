@@ -31,6 +31,8 @@ LISTS = {
     "semicolons": "; ".join,
     "bars": "|".join,
     "commas": ", ".join,
+    "lines": "\n".join,
+    "r": lambda items: f"c({json.dumps(items)[1:-1]})",
 }
 
 

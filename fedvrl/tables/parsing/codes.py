@@ -71,6 +71,33 @@ def has_few(header: str, column: "pd.Series[Any]", text: Text) -> bool:
     return bool(values.max() - values.min() > 20 * len(counts))
 
 
+def words_apart(text: Text) -> tuple[str, ...]:
+    """Marks for missing that are levels here, since the column has another way to write a blank.
+
+    They are None beside Mild, - beside +, and NA beside EU.
+    """
+    tally = pc.value_counts(pc.fill_null(text, "")).to_pylist()
+    common = {row["values"] for row in tally if row["counts"] >= _LEAST_ROWS}
+    blanks = {value for value in common if value.lower() in cells.MISSING}
+    levels, words = common - blanks, {"none", "nil"}
+    words |= {"-"} if "+" in levels else set()
+    words |= {"na"} if {len(v) if v.isupper() else 0 for v in levels} == {2} else set()
+    found = {value.lower() for value in blanks}
+    return tuple(sorted(found & words)) if len(found - words) == 1 else ()
+
+
+def common_ones(header: str, column: "pd.Series[Any]") -> list[str]:
+    """Of codes that are too many to be levels, those that one row in a hundred has."""
+    if not _NAMED.search(header) or (text := sample(header, column)) is None:
+        return []
+    if has_letters(text) or has_few(header, column, text) or len(pc.unique(text)) <= _FEW:
+        return []
+    if not cells.matches(text, r"^\d+(\.\d+)?$").mean() > 0.9:
+        return []
+    counts = cells.series(cells.categories(column)).value_counts().sort_index().nlargest(_FEW // 2)
+    return list(counts.index[counts >= max(4 * _LEAST_ROWS, len(column) / 100)])
+
+
 def spelled_apart(text: Text) -> tuple[str, ...]:
     """The levels for codes that are equal as numbers, such as 250.0 and 250.00, or 0389 and 389.
 

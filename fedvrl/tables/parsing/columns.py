@@ -19,6 +19,7 @@ from fedvrl.tables.parsing.forms import READING, Form
 
 _MANY_VALUES = 12
 _STRAYS = 0.05
+_MEASURED = r"^[-<>]?[\d.,]+ ?(?P<unit>[\pL°][\pL/²³]*?)s?$"
 
 
 @dataclass
@@ -87,8 +88,9 @@ class ColumnReader:
                 some and (codes.has_letters(some) or (own and codes.has_few(name, column, some)))
             ):
                 values = self._apart_from_stand_ins(name, missing, self.inferred)
-            if values is None and some and own:
-                apart = codes.spelled_apart(cells.written(column))
+            if values is None and guess and own:
+                text = cells.written(column)
+                apart = codes.words_apart(text) + (codes.spelled_apart(text) if some else ())
             elif some and values is not None and cells.matches(some, r"^0\d+$").any():
                 self.sheet.note(
                     f"{quote(name)} has leading zeros and is read as numbers. If they are codes, "
@@ -223,6 +225,8 @@ class ColumnReader:
             return None
         encoded = pc.dictionary_encode(text)
         distinct = encoded.dictionary
+        if not (released or need == "all"):
+            distinct = self._without_measure(name, distinct)
         places = np.array(pc.fill_null(encoded.indices, len(distinct)))
         counts = np.bincount(places, minlength=len(distinct) + 1)[:-1]
         as_numbers = numbers.NumberReadings.of(distinct, durations=need != "all")
@@ -255,6 +259,19 @@ class ColumnReader:
         self._found(name, order=order)
         days = np.append(as_dates.values(order or "day-first"), np.nan).take(places)
         return self._dates_or_numbers(name, days, values)
+
+    def _without_measure(self, name: str, distinct: cells.Text) -> cells.Text:
+        """Cells such as 72 kg as 72, if the column has many and no other unit."""
+        measure = self.trained[name].measure if name in self.trained else None
+        if not (name in self.trained or self.sheet.per_cell):
+            some = distinct.filter(cells.matches(distinct, "[1-9]"))
+            if len(some) > _MANY_VALUES and cells.matches(some, _MEASURED).all():
+                found = pc.unique(pc.extract_regex(some, _MEASURED).field("unit")).to_pylist()
+                measure = found[0] if len(found) == 1 else None
+        self._found(name, measure=measure)
+        if measure is None:
+            return distinct
+        return pc.replace_substring_regex(distinct, f" ?{measure}s?$", "")
 
     def _dates(self, name: str, text: cells.Text) -> dates.DateReadings:
         """With two-digit years in the century of training, of the bounds, or of the column."""

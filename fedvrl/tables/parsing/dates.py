@@ -49,6 +49,16 @@ _ONE_ORDER = (
     r"(?P<y>(?:19|20)\d\d)-(?P<m>\d\d)(?P<d>)",
     rf"{_NAMED}[- ](?P<y>\d{{4}})(?P<d>)",
 )
+_RESPELLED = {
+    r"^(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일]": r"\1-\2-\3",
+    r"^(\w{3} \w{3}) +(\d\d?) (\d\d:\d\d:\d\d(?: \S+)?) (\d{4})$": r"\1 \2 \4 \3",  # C and Java
+    r"(:\d\d|z)\[[\w/+-]+\]$": r"\1",  # the name of a zone, after its offset
+    rf"^({'|'.join(_MONTHS)})-(\d\d)$": r"1-\1-\2",  # Excel's mmm-yy
+    **{
+        rf"^(\d{{4}})[- ]?q{q + 1}$|^q{q + 1}[- ](\d{{4}})$": rf"\1\2-{3 * q + 1}-1"
+        for q in range(4)
+    },
+}
 _ANY_FORM = re.sub(
     r"\?P<\w+>", "?:", f"{_WEEKDAY}(?:{'|'.join(_ONE_ORDER)}|{_EITHER_ORDER}){_TIME}"
 )
@@ -70,6 +80,9 @@ class DateReadings:
     def of(cls, text: Text, first_year: int = FIRST_SHORT_YEAR, *, released: bool = False) -> Self:
         """As ``released``, the year 0001 is a short one too, and zones have no names."""
         text, short_years = pc.ascii_lower(text), set()
+        if not released and matches(text, "|".join(_RESPELLED)).any():
+            for pattern, usual in _RESPELLED.items():
+                text = pc.replace_substring_regex(text, pattern, usual)
         if not released and matches(text, r":\d\d [a-z]{3,4}$").any():
             for zone, hours in _ZONES.items():
                 text = pc.replace_substring_regex(text, f" {zone}$", f" {hours:+03}")

@@ -16,7 +16,8 @@ class Form:
     """What a column held, and how it was written, as far as its cells or the layout showed.
 
     ``first_year`` starts the century of its two-digit years, and ``apart`` has its levels that
-    differ only in zeros. A feature that was made from a column of lists says how in ``of_list``.
+    differ only in zeros or look missing. A feature that was made from a column of lists or codes
+    says how in ``of_list``. ``measure`` is the unit after each number, such as kg.
     """
 
     kind: Literal["number", "date", "category"]
@@ -27,6 +28,7 @@ class Form:
     first_year: int | None = None
     apart: tuple[str, ...] = ()
     of_list: OfList | None = None
+    measure: str | None = None
 
     @classmethod
     def declared(cls, column: Column) -> "Form":

@@ -1,4 +1,4 @@
-"""Cells that hold several values: a Parquet list, JSON, an SQL array, or delimited text."""
+"""Cells that hold several values: a list of Parquet, JSON, SQL or R, or delimited text."""
 
 import json
 import re
@@ -14,9 +14,9 @@ import pandas as pd
 from fedvrl.arrays import Floats
 from fedvrl.tables.parsing import cells
 
-BRACKETED = r"^\[.*\]$|^\{[^:]*\}$"
+BRACKETED = r"""^\[.*\]$|^\{[^:]*\}$|^c?\(["'].*\)$"""
 _ITEM = re.compile(r'"([^"]*)"|\'([^\']*)\'|([^,;\s][^,;]*)')
-_DELIMITED = r"[;|]|\w, ?\pL|^\d+(, ?\d{1,2}){2,}$"
+_DELIMITED = r"[;|]|\w(, ?|\r?\n)\pL|^\d+(, ?\d{1,2}){2,}$"
 _MOST_ITEMS = 30
 _LEAST_ROWS = 10
 
@@ -34,7 +34,7 @@ def items(value: str, delimiters: str = r"[;|,\n]") -> list[str]:
     if not re.match(f"(?s){BRACKETED}", value):
         found = re.split(delimiters, value)
     else:
-        inner = value[1:-1]
+        inner = value.removeprefix("c")[1:-1]
         if re.fullmatch(r"[\d\s.eE+-]+", inner) and not re.search(r"^[+0]\d", inner):
             inner = ",".join(inner.split())  # as NumPy prints numbers
         found = ["".join(groups) for groups in _ITEM.findall(inner)]
@@ -62,7 +62,7 @@ def plan(name: str, column: "pd.Series[Any]") -> dict[str, OfList]:
         return {}
     text = cells.sample(column)
     bracketed = cells.matches(text, BRACKETED)
-    if not (bracketed.sum() > 0.5 * len(text) or cells.matches(text, _DELIMITED).sum() >= 10):
+    if bracketed.sum() + cells.matches(text, _DELIMITED).sum() < min(10, len(text) / 2 + 1):
         return {}
     places, split = _split(column)
     rows = np.bincount(places[places >= 0], minlength=len(split)).tolist()
@@ -76,9 +76,11 @@ def plan(name: str, column: "pd.Series[Any]") -> dict[str, OfList]:
     if len(holders) > _MOST_ITEMS and np.isfinite(_numbers(list(holders))).all():
         return made | {f"{name}_{s}": OfList(name, s) for s in ("mean", "min", "max")}
     common = sorted((-n, item) for item, n in holders.items() if n >= _LEAST_ROWS)[:_MOST_ITEMS]
-    return made | {
-        f"{name}_item_{n}": OfList(name, "has", item) for n, (_, item) in enumerate(common, 1)
-    }
+    return made | having(name, [item for _, item in common])
+
+
+def having(name: str, wanted: Sequence[str]) -> dict[str, OfList]:
+    return {f"{name}_item_{n}": OfList(name, "has", item) for n, item in enumerate(wanted, 1)}
 
 
 def features(column: "pd.Series[Any]", wanted: Sequence[OfList]) -> list[Floats]:
