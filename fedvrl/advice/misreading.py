@@ -80,6 +80,9 @@ def _troubles(study: Study, party: str, data: Source | None, margin: float) -> I
 
     if roles.label and spec.labels and study.task == "regression":
         headers[study.label] = roles.label
+        known = filled(study.label, roles.label).drop_null()
+        blank = f"The label {quote(roles.label)} is blank in nearly every row. Check the export."
+        yield Trouble(min(margin, _LEAST_CLASS * len(sheet.frame)) - len(known), blank)
     elif roles.label and spec.labels and study.task == "binary":
         missing, subject = study.missing(study.label), f"The label {quote(roles.label)}"
         labels = read_label(reader, roles.label, "binary", study.positive, missing)

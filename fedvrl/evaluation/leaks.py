@@ -20,7 +20,7 @@ from fedvrl.study.sections import PERSON_ROWS, TaskName
 from fedvrl.tables.io.sheet import quote
 from fedvrl.tables.parsing import cells
 
-ProbeKind = Literal["filled", "stand-in", "value", "rank"]
+ProbeKind = Literal["filled", "stand-in", "seldom", "value", "rank"]
 
 LEAK_AUC = 0.98
 LEAST_ROWS = 20
@@ -32,6 +32,7 @@ RANK_UNIT = 256
 RULES: dict[ProbeKind, tuple[int, int, int]] = {
     "filled": (20, 5, 30),
     "stand-in": (50, 5, 30),
+    "seldom": (10, 5, 150),
     "value": (70, 5, 400),
     "rank": (47, 0, 0),
 }
@@ -44,6 +45,7 @@ Honest predictors come near those of a value. Hardly any is blank for one outcom
 _SAMPLE = 50_000
 _MOST_VALUES = 8
 _MANY_VALUES = 20
+_SELDOM = 0.25
 _PRESENCE = "whether it has a person at all nearly tells the outcome"
 
 
@@ -79,6 +81,7 @@ class Probe(NamedTuple):
         why = {
             "filled": "whether it is filled nearly tells the outcome",
             "stand-in": "whether it has its one usual value nearly tells the outcome",
+            "seldom": "it is blank or has its usual value, but for people of one outcome",
             "value": "one of its values nearly tells the outcome",
             "rank": "on its own it sorts nearly everybody by their outcome",
         }
@@ -107,9 +110,13 @@ def probes(study: Study, party: str, features: pd.DataFrame) -> list[Probe]:
 def _probes(column: "pd.Series[Any]") -> Iterator[tuple[ProbeKind, "pd.Series[Any]"]]:
     """Among many values, one that a tenth of the rows share may stand in for a blank, like 0."""
     yield "filled", column.notna()
+    if column.notna().mean() < _SELDOM:
+        yield "seldom", column.notna()
     counts, numeric = column.value_counts(), cells.holds_numbers(column)
     if len(counts) > _MANY_VALUES and counts.iloc[0] >= 0.1 * len(column):
-        yield "stand-in", column.notna() & (column != counts.index[0])
+        yield "stand-in", (unusual := column.notna() & (column != counts.index[0]))
+        if unusual.mean() < _SELDOM:
+            yield "seldom", unusual
     elif len(counts) > 1 and not (numeric and len(counts) > _MANY_VALUES):
         for value in counts.index[
             : 1 if len(counts) == 2 and column.notna().all() else _MOST_VALUES

@@ -76,6 +76,15 @@ def test_each_kind_is_found_at_either_party_and_an_honest_column_is_not(kind):
         assert named(pitfalls.leaks(study, load_tables(study))) == [(at, "closing")] * bool(kind)
 
 
+@pytest.mark.parametrize(("usual", "share"), [(0, 0.4), (np.nan, 0.2)])
+def test_an_amount_that_only_some_of_one_outcome_have_gives_it_away(usual, share):
+    study, rng = study_with(None), np.random.default_rng(1)
+    bank = study.parties["bank"].data
+    marked = (bank["y"] == 1) & (rng.random(len(bank)) < share)
+    bank["recovered"] = np.where(marked, rng.lognormal(6, 1, len(bank)), usual)
+    assert named(pitfalls.leaks(study, load_tables(study))) == [("bank", "recovered")]
+
+
 @pytest.mark.parametrize("task", ["regression", "multiclass"])
 def test_being_filled_gives_other_labels_away_too(task):
     study = study_with("filled", task=task, size=1500)

@@ -90,3 +90,10 @@ def test_the_node_stops_before_it_has_a_ledger(tmp_path):
     with pytest.raises(InputError, match="has spent nothing"):
         open_worker(study, "bank", tmp_path / "bank", out=tmp_path / "out")
     assert not list(tmp_path.rglob("*.ledger"))
+
+
+def test_a_numeric_label_that_is_never_filled_stops_it():
+    study = study_of(clean(0), task="regression")
+    require_readable(study, "bank", None, 0)
+    with pytest.raises(InputError, match="blank in nearly every row"):
+        require_readable(study, "bank", clean(0).assign(y="n/a"), 0)

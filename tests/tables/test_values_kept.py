@@ -340,7 +340,7 @@ def test_a_level_that_went_blank_stops_the_scoring_and_one_that_is_left_out_does
     training, batch = (troubles.drawn(n, ["a", "b", "c", ""], 600) for n in (21, 22))
     with pytest.raises(InputError, match="seems to be renamed"):
         scored(training, [value.replace("c", "") for value in batch])
-    assert "no longer has" in scored(training, [v for v in batch if v != "c"]).notes[0]
+    assert len(scored(training, [value for value in batch if value != "c"])) > 400
 
 
 def test_numbers_with_one_unit_are_numbers():

@@ -87,15 +87,15 @@ def words_apart(text: Text) -> tuple[str, ...]:
 
 
 def common_ones(header: str, column: "pd.Series[Any]") -> list[str]:
-    """Of codes that are too many to be levels, those that one row in a hundred has."""
-    if not _NAMED.search(header) or (text := sample(header, column)) is None:
+    """Of codes that are too many to be levels, those that one row in fifty has."""
+    text = sample(header, column)
+    if not (text and (_NAMED.search(header) or cells.matches(text, _LEADING_ZERO).any())):
         return []
-    if has_letters(text) or has_few(header, column, text) or len(pc.unique(text)) <= _FEW:
-        return []
-    if not cells.matches(text, r"^\d+(\.\d+)?$").mean() > 0.9:
+    many = len(pc.unique(text)) > _FEW and cells.matches(text, r"^[\d.]+$").mean() > 0.9
+    if not many or has_letters(text) or has_few(header, column, text):
         return []
     counts = cells.series(cells.categories(column)).value_counts().sort_index().nlargest(_FEW // 2)
-    return list(counts.index[counts >= max(4 * _LEAST_ROWS, len(column) / 100)])
+    return list(counts.index[counts >= max(4 * _LEAST_ROWS, len(column) / 50)])
 
 
 def spelled_apart(text: Text) -> tuple[str, ...]:

@@ -91,7 +91,7 @@ class ColumnReader:
             if values is None and guess and own:
                 text = cells.written(column)
                 apart = codes.words_apart(text) + (codes.spelled_apart(text) if some else ())
-            elif some and values is not None and cells.matches(some, r"^0\d+$").any():
+            elif some and not own and values is not None and cells.matches(some, r"^0\d+$").any():
                 self.sheet.note(
                     f"{quote(name)} has leading zeros and is read as numbers. If they are codes, "
                     "declare its categories under [columns], or ignore it."
@@ -267,7 +267,7 @@ class ColumnReader:
             some = distinct.filter(cells.matches(distinct, "[1-9]"))
             if len(some) > _MANY_VALUES and cells.matches(some, _MEASURED).all():
                 found = pc.unique(pc.extract_regex(some, _MEASURED).field("unit")).to_pylist()
-                measure = found[0] if len(found) == 1 else None
+                measure = found[0] if len(found) == 1 and not found[0].isupper() else None
         self._found(name, measure=measure)
         if measure is None:
             return distinct
