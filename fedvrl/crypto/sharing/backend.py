@@ -1,4 +1,4 @@
-"""What a learner on the rows of a hidden table asks of a back end, and the one that exists today.
+"""What a learner on the rows of a hidden table asks of a back end, and that for three roles.
 
 A back end chooses how to compute look-ups (``Circuit.lookup``), division, ``argmax`` and the
 partitions of the rows. It subclasses ``Backend``, which has the first three in terms of look-ups.
@@ -109,6 +109,33 @@ class Frontier(ABC):
     @abstractmethod
     def partitions(self) -> list[Partition]:
         """Each tree's rows, as divided so far. Call it after a ``divide``."""
+
+
+class TotallingFrontier(Frontier):
+    """One that has each child's totals from its parent's histogram, and not from the rows."""
+
+    def __init__(self, values: Sequence[Secret], ones: Secret) -> None:
+        self._like, count = values[0], ones.sum()
+        roots = [stack([each.integers.sum(), count]) for each in values]
+        self._totals = stack(roots).T[:, :, None]
+
+    @abstractmethod
+    def _passing(self, cuts: Sequence[Bits]) -> list[Secret]:
+        """Each tree's part of ``Histogram.passing``."""
+
+    @abstractmethod
+    def _divide(self, choices: Secret, cuts: Sequence[Bits]) -> None:
+        """Divide the rows, by ``choices`` that are (trees, nodes, candidates)."""
+
+    def histogram(self, cuts: Sequence[Bits]) -> Histogram:
+        self._cuts, self._sums = cuts, concatenate(self._passing(cuts), axis=1)
+        return Histogram(self._sums, self._totals.reshape(2, -1), self._like)
+
+    def divide(self, choices: Bits) -> None:
+        count, candidates = len(self._cuts), choices.values.shape[1]
+        passed = self._sums.dot(choices.values, axis=2).reshape(2, count, -1)
+        self._totals = self._totals.split(passed, axis=2)
+        self._divide(choices.values.reshape(count, -1, candidates), self._cuts)
 
 
 class Backend(Circuit, ABC):
@@ -227,27 +254,20 @@ class _Siblings(Partition):
         return (passing - failing) @ self.passed + failing @ self.parents
 
 
-class _IndicatorFrontier(Frontier):
+class _IndicatorFrontier(TotallingFrontier):
     """Each tree is (2, nodes, rows): a node's values, with zeros outside it; and its indicator."""
 
     def __init__(self, values: Sequence[Secret], ones: Secret) -> None:
-        self._like = values[0]
+        super().__init__(values, ones)
         self._trees = [stack([each.integers, ones])[:, None] for each in values]
-        self._totals = concatenate([tree.sum(axis=2) for tree in self._trees], axis=1)[:, :, None]
 
-    def histogram(self, cuts: Sequence[Bits]) -> Histogram:
-        self._cuts = [each.values for each in cuts]
-        pairs = zip(self._trees, self._cuts, strict=True)
-        sums = [tree.reshape(-1, len(self._like)) @ own.T for tree, own in pairs]
-        self._passing = concatenate([each.reshape(2, -1, each.shape[1]) for each in sums], axis=1)
-        return Histogram(self._passing, self._totals.reshape(2, -1), self._like)
+    def _passing(self, cuts: Sequence[Bits]) -> list[Secret]:
+        pairs = zip(self._trees, cuts, strict=True)
+        sums = [tree.reshape(-1, tree.shape[2]) @ own.values.T for tree, own in pairs]
+        return [each.reshape(2, -1, each.shape[1]) for each in sums]
 
-    def divide(self, choices: Bits) -> None:
-        count, candidates = len(self._trees), len(self._cuts[0])
-        passed = self._passing.dot(choices.values, axis=2).reshape(2, count, -1)
-        self._totals = self._totals.split(passed, axis=2)
-        by_tree = choices.values.reshape(count, -1, candidates)
-        self._routes = [(tree, by_tree[k] @ self._cuts[k]) for k, tree in enumerate(self._trees)]
+    def _divide(self, choices: Secret, cuts: Sequence[Bits]) -> None:
+        self._routes = [(tree, choices[k] @ cuts[k].values) for k, tree in enumerate(self._trees)]
         self._trees = [tree.split(tree * passes, axis=1) for tree, passes in self._routes]
 
     def partitions(self) -> list[Partition]:

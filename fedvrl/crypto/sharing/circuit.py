@@ -231,7 +231,7 @@ class Secret:
             step, kernel = step.operands[0], kernels.add_inner
         if step.name == "take":
             step, rows = step.operands[0], step.public
-        base = Secret(self.circuit, step, right.ready, right.unit)
+        base = replace(right, step=step)
         return self._product(kernel.__name__, shape, base, partial(kernel, rows=rows), rows)
 
     def dot(self, other: "Secret", axis: int) -> "Secret":

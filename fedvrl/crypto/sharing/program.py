@@ -59,29 +59,12 @@ class Instruction:
 _WORKED_OUT = (Operation.LINEAR, Operation.CONSTANT)
 
 
-class Program:
-    """Each product and look-up runs as early as it can, and all else as late as it can.
-
-    The last of the ``rounds`` asks for nothing: it only makes the outputs ready.
-    """
+class Listing:
+    """The steps that a circuit's outputs need, in the order in which they were recorded."""
 
     def __init__(self, circuit: Circuit) -> None:
         self.dtype, self.outputs = circuit.dtype, tuple(circuit.outputs)
         self.steps = _needed_for(self.outputs)
-        due: dict[int, list[tuple[Step, Lane]]] = defaultdict(list)
-        for step in self.steps:
-            if step.operation.takes_a_round:
-                due[step.ready - 1].append((step, Lane.PART))
-        given = [(output.step, Lane.PART) for output in self.outputs]
-        given += [(output.step, Lane.HALF) for output in self.kept]
-        done: set[Slot] = set()
-        last_read: dict[Slot, Instruction] = {}
-        wanted = [*(due[number] for number in sorted(due)), given]
-        self.rounds = [_instructions(each, done, last_read) for each in wanted]
-        for step, lane in given:
-            last_read.pop((step.number, lane), None)
-        for slot, instruction in last_read.items():
-            instruction.forget.append(slot)
 
     @cached_property
     def digest(self) -> bytes:
@@ -105,6 +88,30 @@ class Program:
     @property
     def kept(self) -> list[Output]:
         return [output for output in self.outputs if output.to is None]
+
+
+class Program(Listing):
+    """Each product and look-up runs as early as it can, and all else as late as it can.
+
+    The last of the ``rounds`` asks for nothing: it only makes the outputs ready.
+    """
+
+    def __init__(self, circuit: Circuit) -> None:
+        super().__init__(circuit)
+        due: dict[int, list[tuple[Step, Lane]]] = defaultdict(list)
+        for step in self.steps:
+            if step.operation.takes_a_round:
+                due[step.ready - 1].append((step, Lane.PART))
+        given = [(output.step, Lane.PART) for output in self.outputs]
+        given += [(output.step, Lane.HALF) for output in self.kept]
+        done: set[Slot] = set()
+        last_read: dict[Slot, Instruction] = {}
+        wanted = [*(due[number] for number in sorted(due)), given]
+        self.rounds = [_instructions(each, done, last_read) for each in wanted]
+        for step, lane in given:
+            last_read.pop((step.number, lane), None)
+        for slot, instruction in last_read.items():
+            instruction.forget.append(slot)
 
     @cached_property
     def last_input(self) -> int:

@@ -1,0 +1,207 @@
+"""The back end for learners on rows, between two parties.
+
+A row's way down a tree is one secret bit a level, so dividing nodes and spreading leaves are
+products by bits. Sums over the rows are ring-LWE inner products, and need words of 32 bits.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from fedvrl.arrays import Int64s
+from fedvrl.crypto.oblivious import lattice
+from fedvrl.crypto.oblivious.circuit import PIECE_BYTES, TwoPartyCircuit
+from fedvrl.crypto.oblivious.machine import Gadget
+from fedvrl.crypto.oblivious.transfers import Channel, Exchange, Transfers
+from fedvrl.crypto.randomness import Words
+from fedvrl.crypto.sharing.backend import Backend, Bits, Frontier, Partition, TotallingFrontier
+from fedvrl.crypto.sharing.circuit import Secret, stack
+from fedvrl.crypto.sharing.kernels import Bytes
+
+
+class TwoPartyBackend(Backend, TwoPartyCircuit):
+    def __init__(
+        self,
+        word_bytes: int,
+        terms: int,
+        rows: int,
+        mark: int | None = None,
+        join: Callable[[TwoPartyCircuit], Secret] | None = None,
+    ) -> None:
+        """As ``IndicatorBackend``. The table is an input, or else what ``join`` records."""
+        super().__init__(word_bytes, terms, rows)
+        self.table = join(self) if join else self.table
+        self.real = None if mark is None else self.table[mark : mark + 1].within(2, signed=False)
+        ones = self.constant(np.ones((1, rows), np.int64)) if self.real is None else self.real
+        self._everyone = _Nodes.root(self, ones)
+
+    def partition(self) -> Partition:
+        return _Routes(self, (), self._everyone)
+
+    def frontier(self, values: Sequence[Secret]) -> Frontier:
+        return _RoutesFrontier(self, values, _Routes(self, (), self._everyone))
+
+    def hashed(self, vectors: Secret) -> Secret:
+        """For ``inner_products``, from (vectors, rows)."""
+        size = 2 * len(vectors) * lattice.DEGREE * lattice.HASH_BYTES
+        gadget = Gadget(lattice.hash_vectors, 1, size, work=4 * len(vectors) * self.rows)
+        made: Secret = self.once(
+            "hash", vectors, partial(self.gadget, "hash", (len(vectors),), [vectors], gadget)
+        )
+        return made
+
+    def inner_products(self, hashed: Sequence[Secret], columns: Secret) -> Secret:
+        """(vectors, columns), in integers. An array is encrypted once, whichever rows are used."""
+        if self.dtype.itemsize != 4:
+            raise ValueError("sums over the rows between two parties need words of 4 bytes")
+        whole, chosen = _chosen_from(columns)
+        each = 2 * lattice.coefficients(self.rows) * lattice.CIPHERTEXT_BYTES
+        step = max(1, PIECE_BYTES // each)
+
+        def encrypted() -> list[Secret]:
+            pieces = (whole[at : at + step] for at in range(0, len(whole), step))
+            gadgets = ((p, Gadget(lattice.encrypt, 1, len(p) * each)) for p in pieces)
+            return [self.gadget("encrypt", (), [piece], gadget) for piece, gadget in gadgets]
+
+        pieces, (piece_of, places) = self.once("encrypt", whole, encrypted), divmod(chosen, step)
+        used = np.unique(piece_of)
+
+        def work(*parts: Any) -> Words:
+            vectors = [part for part in parts if isinstance(part, lattice.Hashed)]
+            columns = dict(zip(used, parts[len(vectors) :], strict=True))
+            return lattice.inner_products(
+                vectors,
+                [(columns[piece], place) for piece, place in zip(piece_of, places, strict=True)],
+            )
+
+        shape = sum(map(len, hashed)), len(chosen)
+        made = self.local("inner products", shape, work, *hashed, *(pieces[at] for at in used))
+        made.step.public = chosen  # for the digest
+        return made
+
+
+@dataclass(frozen=True)
+class _Nodes:
+    """A value for each row, as (nodes, rows) with zeros outside each node.
+
+    ``hashes`` are of the root, and of each level's parts that passed. Other nodes are differences.
+    """
+
+    backend: TwoPartyBackend
+    values: Secret
+    hashes: tuple[Secret, ...]
+
+    @classmethod
+    def root(cls, backend: TwoPartyBackend, values: Secret) -> Self:
+        return cls(backend, values.integers.within(math.inf), (backend.hashed(values),))
+
+    def divided(self, passes: Secret) -> Self:
+        passed = self.values * passes
+        hashes = (*self.hashes, self.backend.hashed(passed))
+        return replace(self, values=self.values.split(passed, axis=0), hashes=hashes)
+
+    def from_hashes(self, sums: Secret) -> Secret:
+        """From a row for each hashed vector to one for each node. Each was rounded by itself."""
+        nodes = sums[:1]
+        while len(nodes) < len(sums):
+            nodes = nodes.split(sums[len(nodes) : 2 * len(nodes)], axis=0)
+        return nodes
+
+
+@dataclass(frozen=True)
+class _Routes(Partition):
+    """``path`` has, for each level, whether each row passed the cut of its own node."""
+
+    backend: TwoPartyBackend
+    path: tuple[Secret, ...]
+    members: _Nodes
+
+    def divide(self, choices: Bits, cuts: Bits) -> "_Routes":
+        backend, (nodes, count) = self.backend, choices.values.shape
+        whole, chosen = _chosen_from(cuts.values)
+        packed = backend.once("pack", whole, partial(backend.local, "pack", (), _packed, whole))
+        size = backend.rows * (nodes * count // 4 + 2 * len(self.path))
+        routing = Gadget(partial(_route, cuts=chosen, rows=backend.rows), 1 + len(self.path), size)
+        earlier = (backend.chosen(each) for each in (choices.values, *self.path))
+        passes = backend.gadget("route", (backend.rows,), [packed, *earlier], routing)
+        passes.step.public = chosen  # for the digest
+        passes = passes.within(2, signed=False)
+        return _Routes(backend, (*self.path, passes), self.members.divided(passes))
+
+    def sums(self, values: Secret) -> Secret:
+        sums = self.backend.inner_products(self.members.hashes, values)
+        return self.members.from_hashes(sums).T.read_as(values.unit)
+
+    def spread(self, values: Secret) -> Secret:
+        """Halve the values from the last level to the first. A blank row passes no cut."""
+        rows, real = values.T[:, :, None], self.backend.real
+        for passes in reversed(self.path):
+            passing, failing = rows[: len(rows) // 2], rows[len(rows) // 2 :]
+            kept = failing if real is None or len(failing) > 1 else failing * real
+            rows = (passing - failing) * passes + kept
+        return rows[0] if self.path else rows[0] * self.members.values
+
+
+class _RoutesFrontier(TotallingFrontier):
+    def __init__(self, backend: TwoPartyBackend, values: Sequence[Secret], root: _Routes) -> None:
+        super().__init__(values, root.members.values[0])
+        self._backend = backend
+        self._trees = [(_Nodes.root(backend, each[None]), root) for each in values]
+
+    def _passing(self, cuts: Sequence[Bits]) -> list[Secret]:
+        found = []
+        for (values, rows), own in zip(self._trees, cuts, strict=True):
+            sums = self._backend.inner_products(values.hashes + rows.members.hashes, own.values)
+            both = sums.reshape(2, -1, sums.shape[1])
+            found.append(stack([values.from_hashes(both[0]), values.from_hashes(both[1])]))
+        return found
+
+    def _divide(self, choices: Secret, cuts: Sequence[Bits]) -> None:
+        for tree, (values, rows) in enumerate(self._trees):
+            rows = rows.divide(Bits(choices[tree]), cuts[tree])
+            self._trees[tree] = values.divided(rows.path[-1]), rows
+
+    def partitions(self) -> list[Partition]:
+        return [rows for _, rows in self._trees]
+
+
+def _chosen_from(columns: Secret) -> tuple[Secret, Int64s]:
+    """The array that these rows were taken from, and their places in it."""
+    step = columns.step
+    if step.name != "take":
+        return columns, np.arange(len(columns))
+    assert step.public is not None
+    return Secret(columns.circuit, step.operands[0], columns.ready), step.public
+
+
+def _packed(words: Words) -> Words:
+    """The lowest bits of additive shares are XOR shares. There are 64 rows to a word."""
+    bits = np.packbits(words.astype(np.uint8) & 1, axis=1, bitorder="little")
+    return np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8))).view(np.uint64)
+
+
+def _route(
+    channel: Channel, packed: Words, choices: Transfers, *path: Transfers, cuts: Int64s, rows: int
+) -> Exchange[Bytes]:
+    """XOR shares of whether each row passes its own node's cut. Only products may read them.
+
+    Each node's choice selects one cut's bits. Each row then halves the nodes' bits by its path.
+    """
+    nodes = len(choices.bits) // len(cuts)
+    selected = yield from channel.times(choices, np.tile(packed[cuts], (nodes, 1)), xor=True)
+    by_node = np.bitwise_xor.reduce(selected.reshape(nodes, len(cuts), -1), axis=1)
+    bits = np.unpackbits(by_node.view(np.uint8), axis=1, count=rows, bitorder="little")
+    fields = np.zeros(rows, np.min_scalar_type((1 << nodes) - 1))
+    for node, own in enumerate(bits):
+        fields |= own.astype(fields.dtype, copy=False) << node
+    for passed in reversed(path):
+        nodes //= 2
+        low = (1 << nodes) - 1
+        failing = (fields >> nodes).astype(np.min_scalar_type(low))
+        gaps = (fields & low).astype(failing.dtype) ^ failing
+        fields = failing ^ (yield from channel.times(passed, gaps[:, None], xor=True))[:, 0] & low
+    return fields

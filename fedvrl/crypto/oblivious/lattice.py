@@ -1,0 +1,289 @@
+"""Long inner products of shared vectors modulo 2^32, from ring learning with errors (ring-LWE).
+
+This is the non-interactive inner product of Couteau and Zarezadeh (2022), over a ring. A column x
+is encrypted once, under a ternary key s of its own: b = a s + e + round(q x / 2^32). For a vector
+v, the other party sends a hash, alpha = a* v + a0* u + e', where a*(X) = a(1/X) and u is fresh and
+ternary. Then <(u, v), b> - <alpha, s> is about q <v, x> / 2^32, and each party rounds its own term.
+Nothing is ever decrypted. A sum comes out one too high or too low about once in 500 times.
+
+The ring has degree 4,096, q is under 2^90 and the noise has a deviation of 3.2. The Homomorphic
+Encryption Standard (2018) allows q up to 2^109 for 128 bits of security. This code is unaudited.
+
+A vector is laid out as (degree, lanes), one polynomial in each lane. The last lane is a0's.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from itertools import islice
+
+import gmpy2
+import numpy as np
+from numpy.typing import NDArray
+
+from fedvrl.arrays import Int64s
+from fedvrl.crypto.cores import compiled
+from fedvrl.crypto.oblivious.transfers import Channel, Exchange, received
+from fedvrl.crypto.randomness import Words, derive_key, words
+
+Residues = NDArray[np.uint32]
+Small = NDArray[np.int32]
+
+DEGREE = 4096
+PRIMES = tuple(islice(filter(gmpy2.is_prime, range((1 << 30) + 1 - 2 * DEGREE, 0, -2 * DEGREE)), 3))
+MODULUS = PRIMES[0] * PRIMES[1] * PRIMES[2]
+CIPHERTEXT_BYTES, HASH_BYTES = 10, 6
+"""Of a coefficient as it is sent: its leading bits, as a fraction of q."""
+
+_COINS = (1 << 21) - 1  # the noise is the difference of two counts of so many bits
+_IN_CACHE = 2048
+
+
+@dataclass(frozen=True)
+class Columns:
+    """This party's ``keys`` to its shares, and the other's ciphertexts with its own shares added.
+
+    ``high`` and ``low`` are each coefficient's leading 64 bits, and the 16 after those.
+    """
+
+    keys: NDArray[np.int8]
+    high: NDArray[np.uint64]
+    low: NDArray[np.uint16]
+
+
+@dataclass(frozen=True)
+class Hashed:
+    """This party's shares of some vectors with their blinding, and the other's hashes."""
+
+    vectors: Small
+    hashes: NDArray[np.uint64]
+
+
+def coefficients(rows: int) -> int:
+    """How many a vector of so many rows takes."""
+    return DEGREE * (1 + -(-rows // DEGREE))
+
+
+def encrypt(channel: Channel, columns: Words) -> Exchange[Columns]:
+    """One flight, for shares of (columns, rows)."""
+    laid, count = _laid_out(columns), len(columns)
+    keys, public = _ternary(channel, (count, DEGREE)), _public(channel.salt, laid.shape[2])
+    spectra = [_forward(keys.T, prime) for prime in PRIMES]
+    high, low = np.empty((count, laid[0].size), np.uint64), np.empty((count, laid[0].size), "<u2")
+    for at, column in enumerate(laid.reshape(count, -1)):
+        products = np.empty((len(PRIMES), len(column)), np.uint32)
+        for own, spectrum, (a, _), prime in zip(products, spectra, public, PRIMES, strict=True):
+            compiled(_multiply)(np.repeat(spectrum[:, at], laid.shape[2]), a, np.uint32(prime), own)
+            _transform(own, prime, inverse=True)
+        rests = (column.view(np.uint32) * np.uint32(MODULUS % 2**32)).view(np.int32)
+        _fractions(products, _noise(channel, len(column)), rests, high[at], low[at])
+    theirs = yield [high, low]
+    high = received(theirs[0], high.shape, high.dtype).copy()
+    high.view(np.int32)[:, 1::2] += laid.reshape(count, -1)
+    return Columns(keys.astype(np.int8), high, received(theirs[1], low.shape, low.dtype))
+
+
+def hash_vectors(channel: Channel, vectors: Words) -> Exchange[Hashed]:
+    """One flight, for shares of (vectors, rows). A hash hides its vector, as a ring-LWE sample."""
+    laid, count = _laid_out(vectors), len(vectors)
+    laid[:, :, -1] = _ternary(channel, (count, DEGREE))
+    sums = np.empty((len(PRIMES), DEGREE, count), np.uint32)
+    for own, (_, a), prime in zip(sums, _public(channel.salt, laid.shape[2]), PRIMES, strict=True):
+        for at, vector in enumerate(laid):
+            spectrum = _forward(vector, prime)
+            compiled(_multiply)(spectrum.ravel(), a, np.uint32(prime), spectrum.ravel())
+            compiled(_sum_lanes)(spectrum, np.uint64(prime), own[:, at])
+        _transform(own.ravel(), prime, inverse=True)
+    size = DEGREE * count
+    high, low = np.empty(size, np.uint64), np.empty(size, np.uint16)
+    _fractions(sums.reshape(-1, size), _noise(channel, size), np.zeros(size, np.int32), high, low)
+    rounded = (high + np.uint64(1 << 15)).reshape(DEGREE, count).T
+    limbs = np.ascontiguousarray(rounded).view(np.uint16).reshape(count, DEGREE, 4)
+    [theirs] = yield [limbs[:, :, 1:].copy()]
+    limbs[:, :, 0], limbs[:, :, 1:] = 0, received(theirs, (count, DEGREE, 3), np.uint16)
+    return Hashed(laid.reshape(count, -1), limbs.view(np.uint64)[:, :, 0])
+
+
+def inner_products(hashed: Sequence[Hashed], columns: Sequence[tuple[Columns, int]]) -> Words:
+    """Shares of (vectors, columns), with no message. Each column is a place in some ``Columns``."""
+    vectors = np.concatenate([each.vectors for each in hashed])
+    hashes = np.concatenate([each.hashes for each in hashed]).view(np.int64)
+    terms, dot = np.zeros((len(columns), 3, len(vectors)), np.int64), compiled(_dot)
+    for (own, at), out in zip(columns, terms, strict=True):
+        dot(vectors, own.high[at].view(np.int64), own.low[at], hashes, own.keys[at], out)
+    ours, half = terms[:, 0] + (terms[:, 1] >> 16), 1 << 31
+    return np.asarray((ours + half >> 32) - (terms[:, 2] + half >> 32)).T.astype(np.uint32)
+
+
+def _laid_out(values: Words) -> Small:
+    count, rows = values.shape
+    lanes = coefficients(rows) // DEGREE - 1
+    laid, (whole, rest) = np.zeros((count, DEGREE, lanes + 1), np.uint32), divmod(rows, lanes)
+    laid[:, :whole, :lanes] = values[:, : rows - rest].reshape(count, whole, lanes)
+    laid[:, whole : whole + 1, :rest] = values[:, None, rows - rest :]
+    return laid.view(np.int32)
+
+
+def _ternary(channel: Channel, shape: tuple[int, int]) -> Small:
+    return np.asarray((channel.random(shape, np.uint32) % 3).view(np.int32) - 1)
+
+
+def _noise(channel: Channel, size: int) -> Small:
+    heads, tails = np.bitwise_count(channel.random((2, size), np.uint32) & _COINS)
+    return np.asarray(heads.astype(np.int32) - tails)
+
+
+def _with_quotients(factors: NDArray[np.uint64], prime: int) -> Residues:
+    """Factors, and below them Shoup's quotients, with which a product needs no division."""
+    return np.array([factors, (factors << np.uint64(32)) // np.uint64(prime)], np.uint32)
+
+
+@lru_cache(maxsize=2)
+def _public(salt: bytes, lanes: int) -> list[tuple[Residues, Residues]]:
+    """For each prime, the uniform a and a*, transformed. Reversing the roots gives a* from a."""
+    found = []
+    for prime in PRIMES:
+        a = words(derive_key(salt, f"ring/{prime}"), DEGREE * lanes) % np.uint64(prime)
+        mirrored = a.reshape(DEGREE, lanes)[::-1].ravel()
+        found.append((_with_quotients(a, prime), _with_quotients(mirrored, prime)))
+    return found
+
+
+@cache
+def _roots(prime: int, inverse: bool) -> Residues:
+    """The powers of a primitive root of X^degree + 1, in bit-reversed order."""
+    candidates = (pow(base, (prime - 1) // (2 * DEGREE), prime) for base in range(2, prime))
+    root = next(each for each in candidates if pow(each, DEGREE, prime) == prime - 1)
+    root, bits = pow(root, -1 if inverse else 1, prime), DEGREE.bit_length() - 1
+    powers = [pow(root, int(f"{place:0{bits}b}"[::-1], 2), prime) for place in range(DEGREE)]
+    return _with_quotients(np.array(powers, np.uint64), prime)
+
+
+def _forward(values: Small, prime: int) -> Residues:
+    spectrum = np.empty(values.shape, np.uint32)
+    compiled(_reduce)(np.ascontiguousarray(values).ravel(), np.uint32(prime), spectrum.ravel())
+    _transform(spectrum.ravel(), prime, inverse=False)
+    return spectrum
+
+
+def _transform(flat: Residues, prime: int, *, inverse: bool) -> None:
+    """The number-theoretic transform of every lane, in place. The uniform a absorbs its scale."""
+    work = compiled(_inverse_butterflies if inverse else _butterflies)
+    roots, quotients = _roots(prime, inverse)
+    work(flat, roots, quotients, np.uint32(prime))
+
+
+def _fractions(
+    products: Residues, noise: Small, rests: Small, high: NDArray[np.uint64], low: Words
+) -> None:
+    """The leading bits of (product + noise + round(q x / 2^32)) / q. ``rests`` is q x mod 2^32.
+
+    The noise is added modulo q first: added to the rounded bits, it would not hide the rounding.
+    """
+    for own, prime in zip(products, PRIMES, strict=True):
+        lift = pow(MODULUS // prime, -1, prime)
+        factors = np.array([lift, -lift * pow(2**32, -1, prime) % prime], np.uint64)
+        compiled(_add_scaled)(own, noise, rests, _with_quotients(factors, prime), np.uint32(prime))
+    limbs = [[2**128 // p % 2**32, 2**96 // p % 2**32, 2**64 // p] for p in PRIMES]
+    compiled(_combine)(products, np.array(limbs, np.uint64), high, low)
+
+
+# The loops. Residues are reduced lazily, to under four times the prime (Harvey, 2014).
+
+
+def _reduce(values: Small, prime: np.uint32, out: Residues) -> None:
+    for at in range(len(values)):
+        out[at] = np.uint32(values[at]) + np.uint32(values[at] < 0) * np.uint32(3 * prime)
+
+
+def _multiply(x: Residues, by: Residues, prime: np.uint32, out: Residues) -> None:
+    factors, quotients = by[0], by[1]
+    for at in range(len(x)):
+        quotient = np.uint32(np.uint64(x[at]) * np.uint64(quotients[at]) >> np.uint64(32))
+        out[at] = np.uint32(x[at] * factors[at]) - np.uint32(quotient * prime)
+
+
+def _sum_lanes(values: Residues, prime: np.uint64, out: Residues) -> None:
+    for at in range(len(values)):
+        total = np.uint64(0)
+        for lane in range(values.shape[1]):
+            total += values[at, lane]
+        out[at] = total % prime
+
+
+def _butterflies(a: Residues, roots: Residues, quotients: Residues, prime: np.uint32) -> None:
+    groups, span, twice = 1, len(a) // 2, np.uint32(2 * prime)
+    while groups < DEGREE:
+        for group in range(groups):
+            root, ratio = roots[groups + group], np.uint64(quotients[groups + group])
+            start = 2 * group * span
+            x, y = a[start : start + span], a[start + span : start + 2 * span]
+            for at in range(span):
+                u = min(x[at], np.uint32(x[at] - twice))
+                quotient = np.uint32(np.uint64(y[at]) * ratio >> np.uint64(32))
+                v = np.uint32(np.uint32(y[at] * root) - np.uint32(quotient * prime))
+                x[at], y[at] = u + v, u - v + twice
+        groups, span = 2 * groups, span // 2
+
+
+def _inverse_butterflies(
+    a: Residues, roots: Residues, quotients: Residues, prime: np.uint32
+) -> None:
+    groups, span, twice = DEGREE // 2, len(a) // DEGREE, np.uint32(2 * prime)
+    while groups:
+        for group in range(groups):
+            root, ratio = roots[groups + group], np.uint64(quotients[groups + group])
+            start = 2 * group * span
+            x, y = a[start : start + span], a[start + span : start + 2 * span]
+            for at in range(span):
+                total, gap = np.uint32(x[at] + y[at]), np.uint32(x[at] - y[at] + twice)
+                quotient = np.uint32(np.uint64(gap) * ratio >> np.uint64(32))
+                x[at] = min(total, np.uint32(total - twice))
+                y[at] = np.uint32(gap * root) - np.uint32(quotient * prime)
+        groups, span = groups // 2, 2 * span
+
+
+def _add_scaled(x: Residues, first: Small, second: Small, by: Residues, prime: np.uint32) -> None:
+    """x plus each small number times its factor, fully reduced."""
+    twice = np.uint32(2 * prime)
+    for number, values in enumerate((first, second)):
+        factor, ratio = by[0, number], np.uint64(by[1, number])
+        for at in range(len(x)):
+            value = np.uint32(
+                np.uint32(values[at]) + np.uint32(values[at] < 0) * np.uint32(3 * prime)
+            )
+            quotient = np.uint32(np.uint64(value) * ratio >> np.uint64(32))
+            total = np.uint32(x[at] + np.uint32(value * factor) - np.uint32(quotient * prime))
+            total = min(total, np.uint32(total - twice))
+            x[at] = min(total, np.uint32(total - prime))
+
+
+def _combine(x: Residues, limbs: NDArray[np.uint64], high: NDArray[np.uint64], low: Words) -> None:
+    """The sum of the residues over their primes, modulo 1, from three limbs of each reciprocal."""
+    (a0, a1, a2), (b0, b1, b2), (c0, c1, c2) = limbs[0], limbs[1], limbs[2]
+    for at in range(x.shape[1]):
+        a, b, c = np.uint64(x[0, at]), np.uint64(x[1, at]), np.uint64(x[2, at])
+        least = a * a0 + b * b0 + c * c0 >> np.uint64(32)
+        middle = a * a1 + b * b1 + c * c1 + least + np.uint64(1 << 15)
+        high[at] = a * a2 + b * b2 + c * c2 + (middle >> np.uint64(32))
+        low[at] = middle >> np.uint64(16)
+
+
+def _dot(
+    vectors: Small, high: Int64s, low: Words, hashes: Int64s, key: NDArray[np.int8], out: Int64s
+) -> None:
+    """Each vector with both parts of a ciphertext, and each hash with a key."""
+    for start in range(0, len(high), _IN_CACHE):
+        highs, lows = high[start:], low[start:]
+        for number in range(len(vectors)):
+            vector, upper, lower = vectors[number, start:], np.int64(0), np.int64(0)
+            for at in range(_IN_CACHE):
+                upper += np.int64(vector[at]) * highs[at]
+                lower += np.int64(vector[at]) * np.int64(lows[at])
+            out[0, number] += upper
+            out[1, number] += lower
+    for number in range(len(hashes)):
+        total = 0
+        for at in range(DEGREE):
+            total += hashes[number, at] * key[at]
+        out[2, number] = total

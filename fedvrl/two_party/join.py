@@ -1,0 +1,196 @@
+"""The oblivious join: from the lead's matching of anonymous rows to a table in shares.
+
+Each party has its rows in a secret order of its own. The lead has matched the partner's list with
+a list of its own people that the partner shuffled, so it knows pairs and recognises nobody.
+
+1. The lead steers the partner's rows to their pairs' places, and blanks the places without one.
+2. The partner undoes its shuffle. Its rows now stand beside the lead's people, with a hidden bit
+   that says who is linked. Where a person has several rows, the lead steers the copying.
+3. For training, blank rows are added until a public number of rows have that bit. The partner
+   shuffles all the rows, the lead is shown the bits, and it steers those rows into the table.
+
+A party that steers is sent only pads, and the other only masked choices. What the lead is shown in
+step 3 is a uniform choice of a public number of places.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fedvrl.arrays import Int64s, Integers
+from fedvrl.crypto.oblivious import network
+from fedvrl.crypto.oblivious.circuit import TwoPartyCircuit
+from fedvrl.crypto.oblivious.machine import Gadget
+from fedvrl.crypto.oblivious.transfers import NOTHING, Channel, Exchange, received
+from fedvrl.crypto.randomness import Words, permutation
+from fedvrl.crypto.sharing.circuit import Secret, concatenate
+from fedvrl.crypto.sharing.functions import is_negative
+from fedvrl.errors import MalformedMessage
+from fedvrl.join.copies import Slots
+
+LEAD, PARTNER = 0, 1
+
+LEAD_ROWS, PARTNER_ROWS = "lead's rows", "partner's rows"
+"""Each party's input of that name is its matrix. For training, the lead's ends with a blank row."""
+PAIRS = "pairs"
+"""The lead's input: for each place in the list of its people, a partner's row, or -1."""
+PLACES = "places"
+"""The partner's input: the place to which it shuffled each of the lead's people."""
+PEOPLE = "people"
+"""The lead's input, where it has ``copies``: the person of each of its rows."""
+
+
+@dataclass(frozen=True)
+class ObliviousJoin:
+    """All that is public of a join. ``widths`` has the bits of each party's columns.
+
+    The list that was matched has ``people`` places. Without ``copies`` those are the lead's
+    ``rows`` in order. With ``reuses``, a partner's row may be paired with several of them.
+    """
+
+    rows: int
+    people: int
+    partner_rows: int
+    widths: tuple[tuple[int, ...], tuple[int, ...]]
+    copies: bool = False
+    reuses: bool = False
+
+    def linked_rows(self, circuit: TwoPartyCircuit, least: int, padded: int, count: int) -> Secret:
+        """(terms, ``count``): a random choice of the links and blanks, which are ``padded`` in all.
+
+        There must be ``least`` links or more.
+        """
+        theirs, blanks = self._beside_the_lead(circuit), padded - least
+        linked = network.as_words(_bits(theirs, 1), [1]).sum(axis=1)
+        needed = (
+            is_negative(linked + (np.arange(blanks) - padded), padded.bit_length() + 1)
+            if blanks
+            else linked[:0]
+        )
+        shape = self.rows + blanks, theirs.shape[1] + network.row_words(self.widths[LEAD])
+        own = _packed(circuit, LEAD_ROWS, self.rows + 1, self.widths[LEAD])
+        rows = circuit.local("side by side", shape, _side_by_side, theirs, own, needed)
+        order = circuit.gadget("shuffle", (), (), Gadget(partial(_shuffle, count=len(rows))))
+        rows = network.select(rows, order, len(rows), PARTNER)
+        showing = Gadget(partial(_marked, padded=padded, count=count), 1, len(rows) // 8)
+        rows = network.select(rows, circuit.gadget("show marks", (), [rows], showing), count, LEAD)
+        ours = _bits(rows[:, theirs.shape[1] :], sum(self.widths[LEAD]))
+        bits = concatenate([ours, _bits(rows, 1 + sum(self.widths[PARTNER]))[1:]])
+        return network.as_words(bits, sum(self.widths, ()))
+
+    def all_rows(self, circuit: TwoPartyCircuit) -> Secret:
+        """(terms, rows): the lead's columns, a 1 where it is linked, and the partner's or zeros."""
+        widths = (1, *self.widths[PARTNER])
+        theirs = network.as_words(_bits(self._beside_the_lead(circuit), sum(widths)), widths)
+        return concatenate([self._own_columns(circuit), theirs])
+
+    def known_rows(self, circuit: TwoPartyCircuit) -> Secret:
+        """As ``all_rows``, where the lead knows its links and every column is 0 or 1.
+
+        ``PAIRS`` is then in the order of its rows. Only each word's lowest bit is a share.
+        """
+        bits = _bits(self._at_pairs(circuit), 1 + sum(self.widths[PARTNER]))
+        theirs = circuit.local("widen", bits.shape, lambda own: own.astype(circuit.dtype), bits)
+        return concatenate([self._own_columns(circuit), theirs])
+
+    def _own_columns(self, circuit: TwoPartyCircuit) -> Secret:
+        shape = len(self.widths[LEAD]), self.rows
+
+        def share(matrix: Integers | None) -> Words:
+            return (
+                np.zeros(shape, circuit.dtype) if matrix is None else matrix.T.astype(circuit.dtype)
+            )
+
+        return circuit.blurred(
+            circuit.local("own columns", shape, share, circuit.private(LEAD_ROWS))
+        )
+
+    def _at_pairs(self, circuit: TwoPartyCircuit) -> Secret:
+        """Step 1. A partner's row begins with a 1."""
+        rows = _packed(circuit, PARTNER_ROWS, self.partner_rows, self.widths[PARTNER], marked=True)
+        pairs = circuit.private(PAIRS)
+        if self.reuses:
+            rows = _copied(rows, _at_lead(pairs, partial(np.maximum, 0)), self.people)
+        else:
+            filled = partial(_filled, size=max(self.people, self.partner_rows))
+            rows = network.select(rows, _at_lead(pairs, filled), self.people, LEAD)
+        return network.masked(rows, _at_lead(pairs, lambda own: own >= 0), LEAD)
+
+    def _beside_the_lead(self, circuit: TwoPartyCircuit) -> Secret:
+        """Steps 1 and 2."""
+        rows = network.select(
+            self._at_pairs(circuit), circuit.private(PLACES), self.people, PARTNER
+        )
+        return _copied(rows, circuit.private(PEOPLE), self.rows) if self.copies else rows
+
+
+def _packed(
+    circuit: TwoPartyCircuit, name: str, rows: int, widths: tuple[int, ...], *, marked: bool = False
+) -> Secret:
+    widths = (1,) * marked + widths
+    shape = rows, network.row_words(widths)
+
+    def share(matrix: Integers | None) -> Words:
+        if matrix is None:
+            return np.zeros(shape, np.uint32)
+        return network.packed_rows(
+            np.pad(matrix, ((0, 0), (int(marked), 0)), constant_values=1), widths
+        )
+
+    return circuit.local("pack rows", shape, share, circuit.private(name))
+
+
+def _bits(rows: Secret, count: int) -> Secret:
+    return _local(rows, (count, len(rows)), partial(network.unpacked_bits, count=count))
+
+
+def _local(secret: Secret, shape: tuple[int, ...], work: Callable[[Any], Any]) -> Secret:
+    assert isinstance(secret.circuit, TwoPartyCircuit)
+    return secret.circuit.local("local", shape, work, secret)
+
+
+def _at_lead(private: Secret, work: Callable[[Any], Any]) -> Secret:
+    return _local(private, (), lambda own: None if own is None else work(own))
+
+
+def _filled(pairs: Int64s, size: int) -> Int64s:
+    """With an unused row in each place that has no pair."""
+    sources = pairs.copy()
+    sources[pairs < 0] = np.setdiff1d(np.arange(size), pairs)[: np.count_nonzero(pairs < 0)]
+    return sources
+
+
+def _copied(rows: Secret, sources: Secret, count: int) -> Secret:
+    """``rows[sources]``, where the lead may name a row many times: see ``fedvrl.join.copies``."""
+    slots = _at_lead(sources, partial(Slots.of, rows=len(rows), spare=count - 1))
+    gaps = _local(rows, rows.shape, lambda own: own ^ np.pad(own[:-1], ((1, 0), (0, 0))))
+    spread = network.select(gaps, _at_lead(slots, lambda s: s.sources), len(rows) + count - 1, LEAD)
+    copies = _local(spread, spread.shape, np.bitwise_xor.accumulate)
+    return network.select(copies, _at_lead(slots, lambda s: s.of_links), count, LEAD)
+
+
+def _side_by_side(theirs: Words, ours: Words, needed: Words) -> Words:
+    """The rows, and then the blanks. Those that are ``needed`` get the bit of a link."""
+    blanks = np.zeros((len(needed), theirs.shape[1]), theirs.dtype)
+    blanks[:, 0] = needed & 1
+    ours = np.concatenate([ours[:-1], ours[-1:].repeat(len(needed), axis=0)])
+    return np.hstack([np.concatenate([theirs, blanks]), ours])
+
+
+def _shuffle(channel: Channel, _: None, count: int) -> Int64s | None:
+    key = channel.random((32,), np.uint8).tobytes()
+    return permutation(key, count) if channel.side == PARTNER else None
+
+
+def _marked(channel: Channel, rows: Words, padded: int, count: int) -> Exchange[Int64s | None]:
+    own = np.packbits(rows[:, 0] & 1)
+    [theirs] = yield [own if channel.side == PARTNER else NOTHING]
+    if channel.side == PARTNER:
+        return None
+    marked = np.flatnonzero(np.unpackbits(own ^ received(theirs, own.shape, np.uint8)))
+    if len(marked) != padded:
+        raise MalformedMessage("The joined rows are not as many as the links were padded to.")
+    return marked[:count]
