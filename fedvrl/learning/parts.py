@@ -154,7 +154,9 @@ class ModelPart(Stored):
                 f"{folder} has no model part for {party} ({path.name}). "
                 "Name the folder that training wrote, or copy that party's part into it."
             )
-        return cls.read(path)
+        if (part := cls.read(path)).party != party:
+            raise InputError(f"{path} is the part of {part.party}, not of {party}. {_RESTORE}")
+        return part
 
 
 class _EncodingKey(Stored):

@@ -138,7 +138,8 @@ def _likeliest(profile: Profile, years: Floats | None) -> Name | None:
     if "excel-1904" in gaps and np.abs(gaps["excel-1904"]).max() < 1.5:
         return "excel-1904"
     best = min(usual, key=lambda name: abs(gaps[name].mean()))
-    return best if len(usual) == 1 or abs(gaps[best].mean()) <= _NEAR else None
+    alike = abs(gaps[best].mean()) <= _NEAR and np.ptp(gaps[best]) <= 2 * _NEAR
+    return best if len(usual) == 1 or alike else None
 
 
 def as_dates(values: Sequence[str], name: Name) -> list[str]:

@@ -71,8 +71,11 @@ def test_dates_of_birth_link_from_any_epoch(epoch):
     assert right_links(ours, theirs) == 500
 
 
-def test_an_epoch_that_the_other_party_does_not_settle_is_refused():
-    ours, theirs = troubles.people(3), troubles.people(4, older=5)
+@pytest.mark.parametrize(("older", "stretch"), [(5, 1), (0, 1.35)])
+def test_an_epoch_that_the_other_party_does_not_settle_is_refused(older, stretch):
+    """Stretched, the partner's people are older by just the ten years between two epochs."""
+    ours, theirs = troubles.people(3), troubles.people(4, older=older)
+    theirs["dob"] = (11500 - stretch * (11500 - theirs["dob"])).astype(int)
     with pytest.raises(InputError, match=r'"dob" at b holds numbers.*since 1970.*since 1960'):
         right_links(
             ours.assign(dob=troubles.spelled(ours["dob"])), theirs.assign(dob=theirs["dob"] + 3653)

@@ -78,3 +78,10 @@ def test_shares_that_no_longer_add_up_to_trees_are_refused(seed, party, name, tm
         predict(study, tmp_path)
     with pytest.raises(InputError, match="do not belong together"):
         Model.load(tmp_path).predict(table())
+
+
+def test_a_part_under_another_partys_name_is_refused(tmp_path):
+    shutil.copytree(trained().folder, tmp_path, dirs_exist_ok=True)
+    shutil.copy(tmp_path / "bank.part.json", tmp_path / "insurer.part.json")
+    with pytest.raises(InputError, match="is the part of bank"):
+        Model.load(tmp_path)
