@@ -11,7 +11,7 @@ from fedvrl.advice.review import review
 from simulations.federation import Federation, load_tables
 from strategies import strategy_for
 
-STUDIES, KEY_BITS = 340, 512
+STUDIES, KEY_BITS = 420, 512
 FEDERATED = methods.names(lambda method: method.federated)
 NAMES = ("bank", "insurer", "telco")
 LEVELS = [f"v{level}" for level in range(38)]
