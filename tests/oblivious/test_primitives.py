@@ -26,8 +26,11 @@ def test_a_choosers_key_is_the_senders_plus_its_choice_times_delta():
     sender = extension.Sender(draw, chooser.point)
     sender.unlock(chooser.locked_seeds(sender.points))
     for _ in range(2):
-        correction, keys, choices = chooser.extend()
-        assert (sender.extend(correction) ^ keys == choices[:, None] * sender.delta).all()
+        keys, offered = np.empty((2, extension.BATCH, 2), np.uint64)
+        choices = np.empty(extension.BATCH, np.uint8)
+        chooser.extend(keys, choices, correction := np.empty(extension.CORRECTION_BYTES, np.uint8))
+        sender.extend(offered, correction)
+        assert (offered ^ keys == choices[:, None] * sender.delta).all()
         assert abs(choices.mean() - 0.5) < 0.01 and len(np.unique(keys)) == keys.size
 
 

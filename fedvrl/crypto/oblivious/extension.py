@@ -8,7 +8,7 @@ chooser has a random bit c and the key Q xor c delta. Neither learns the other's
 """
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
@@ -43,7 +43,7 @@ class Chooser:
 
     def __init__(self, draw: Draw) -> None:
         self._scalar, self._seeds = _scalar(draw), draw(DIGITS * VALUES * SEED).reshape(-1, SEED)
-        self._streams = [_stream(seed.tobytes()) for seed in self._seeds]
+        self._streams, self._rows = [_stream(seed.tobytes()) for seed in self._seeds], _Rows()
         self.point = _array(sodium.crypto_scalarmult_ed25519_base_noclamp(self._scalar))
 
     def locked_seeds(self, points: Bytes) -> Bytes:
@@ -55,15 +55,12 @@ class Chooser:
             locked[place] = np.where(_HAS_BIT[place % DIGIT_BITS, :, None], locks[1], locks[0])
         return locked ^ self._seeds.reshape(DIGITS, VALUES, SEED).repeat(DIGIT_BITS, axis=0)
 
-    def extend(self) -> tuple[Bytes, Keys, Bytes]:
-        """The correction to send, and the next batch's keys and choices."""
-        rows, totals = _expanded(self._streams)
-        choices = np.unpackbits(totals[0].view(np.uint8), bitorder="little")
-        return (
-            (totals[1:] ^ totals[0]).view(np.uint8),
-            _keys(rows),
-            choices.reshape(-1, 64).T.ravel(),
-        )
+    def extend(self, keys: Keys, choices: Bytes, correction: Bytes) -> None:
+        """Fill in the next batch's keys and choices, and the correction to send."""
+        totals = self._rows.expand(self._streams)
+        np.bitwise_xor(totals[1:], totals[0], out=correction.view(np.uint64).reshape(-1, _WORDS))
+        compiled(_bits)(totals[0], choices.reshape(64, _WORDS))
+        compiled(_transpose)(self._rows.rows, keys)
 
 
 class Sender:
@@ -72,7 +69,7 @@ class Sender:
     def __init__(self, draw: Draw, point: Bytes) -> None:
         self.delta = draw(SEED).view(np.uint64)
         self._bits = np.unpackbits(self.delta.view(np.uint8), bitorder="little")
-        self._streams: list[CipherContext | None] = []
+        self._streams, self._rows = list[CipherContext | None](), _Rows()
         theirs, points, self._locks = point.tobytes(), [], []
         for place, bit in enumerate(self._bits):
             scalar = _scalar(draw)
@@ -90,12 +87,32 @@ class Sender:
             for gap in range(1, VALUES):
                 self._streams.append(_stream(opened[gap.bit_length() - 1, own ^ gap].tobytes()))
 
-    def extend(self, correction: Bytes) -> Keys:
-        rows, _ = _expanded(self._streams)
-        corrections = correction.view(np.uint64).reshape(DIGITS - 1, _WORDS)
-        for place in DIGIT_BITS + np.flatnonzero(self._bits[DIGIT_BITS:]):
-            rows[place] ^= corrections[place // DIGIT_BITS - 1]
-        return _keys(rows)
+    def extend(self, keys: Keys, correction: Bytes) -> None:
+        """Fill in the next batch's keys."""
+        self._rows.expand(self._streams)
+        rows, corrections = self._rows.rows, correction.view(np.uint64).reshape(-1, _WORDS)
+        compiled(_correct)(rows[DIGIT_BITS:], self._bits[DIGIT_BITS:], corrections)
+        compiled(_transpose)(rows, keys)
+
+
+class _Rows:
+    """Room to work in: a row of one bit for each transfer, for each bit of the keys."""
+
+    def __init__(self) -> None:
+        self.rows, self._totals = (np.empty((n, _WORDS), np.uint64) for n in (BASE, DIGITS))
+        self._drawn = np.zeros((VALUES, _WORDS + 8), np.uint64)
+        self._places = [row.view(np.uint8).data for row in self._drawn]
+
+    def expand(self, streams: Sequence[CipherContext | None]) -> Keys:
+        """A row is the XOR of its digit's streams whose place has its bit. Returns that of all."""
+        fold = compiled(_fold)
+        for digit in range(DIGITS):
+            own = streams[digit * VALUES : (digit + 1) * VALUES]
+            for stream, place in zip(own, self._places, strict=True):
+                if stream is not None:
+                    stream.update_into(_ZEROS, place)
+            fold(self._drawn, self.rows, self._totals, digit)
+        return self._totals
 
 
 def _scalar(draw: Draw) -> bytes:
@@ -124,37 +141,35 @@ def _stream(seed: bytes) -> CipherContext:
     return Cipher(algorithms.AES(seed), modes.CTR(bytes(SEED))).encryptor()
 
 
-def _expanded(streams: "list[CipherContext | None] | list[CipherContext]") -> tuple[Keys, Keys]:
-    """For each bit of each digit, the XOR of the streams whose place has it; and of them all."""
-    rows, totals = np.empty((BASE, _WORDS), np.uint64), np.empty((DIGITS, _WORDS), np.uint64)
-    drawn = np.zeros((VALUES, _WORDS + 8), np.uint64)
-    places, fold = [row.view(np.uint8).data for row in drawn], compiled(_fold)
-    for digit in range(DIGITS):
-        for stream, place in zip(streams[digit * VALUES :], places, strict=False):
-            if stream is not None:
-                stream.update_into(_ZEROS, place)
-        fold(drawn, rows[digit * DIGIT_BITS : (digit + 1) * DIGIT_BITS], totals[digit])
-    return rows, totals
-
-
-def _keys(rows: Keys) -> Keys:
-    keys = np.empty((BATCH, 2), np.uint64)
-    compiled(_transpose)(rows, keys)
-    return keys
-
-
-def _fold(drawn: Keys, rows: Keys, total: Keys) -> None:
-    """Halve the sixteen streams four times. Each time the upper half has the highest bit left."""
-    for bit in range(DIGIT_BITS - 1, -1, -1):
-        row = rows[bit]
-        row[:] = 0
-        for value in range(1 << bit):
-            lower, upper = drawn[value], drawn[value + (1 << bit)]
-            for word in range(_WORDS):
-                row[word] ^= upper[word]
-                lower[word] ^= upper[word]
+def _fold(drawn: Keys, rows: Keys, totals: Keys, digit: int) -> None:
+    """First within each four streams, for the two low bits, and then across the fours."""
+    first, total = digit * DIGIT_BITS, totals[digit]
+    ones, twos, fours, eights = rows[first], rows[first + 1], rows[first + 2], rows[first + 3]
+    ones[:], twos[:] = 0, 0
+    for start in range(0, VALUES, 4):
+        a, b, c, d = drawn[start], drawn[start + 1], drawn[start + 2], drawn[start + 3]
+        for word in range(_WORDS):
+            upper = c[word] ^ d[word]
+            ones[word] ^= b[word] ^ d[word]
+            twos[word] ^= upper
+            a[word] ^= b[word] ^ upper
+    a, b, c, d = drawn[0], drawn[4], drawn[8], drawn[12]
     for word in range(_WORDS):
-        total[word] = drawn[0, word]
+        fours[word], eights[word] = b[word] ^ d[word], c[word] ^ d[word]
+        total[word] = a[word] ^ b[word] ^ c[word] ^ d[word]
+
+
+def _correct(rows: Keys, bits: Bytes, corrections: Keys) -> None:
+    for place in range(len(rows)):
+        row, correction, bit = rows[place], corrections[place // DIGIT_BITS], np.uint64(bits[place])
+        for word in range(_WORDS):
+            row[word] ^= correction[word] * bit
+
+
+def _bits(words: Keys, bits: Bytes) -> None:
+    for row in range(64):
+        for word in range(_WORDS):
+            bits[row, word] = words[word] >> np.uint64(row) & np.uint64(1)
 
 
 def _transpose(rows: Keys, keys: Keys) -> None:

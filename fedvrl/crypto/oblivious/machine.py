@@ -5,7 +5,7 @@ cost. From those both parties work out the same schedule, and how many transfers
 """
 
 import hashlib
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -120,7 +120,8 @@ class Machine:
         self.results: dict[str, Words] = {}
         self._secret, self._readers = Stream(key), schedule.readers.copy()
         self._values: dict[int, Any] = {}
-        self._pools = [deque[NDArray[Any]]() for _ in range(3)]  # offered, chosen, choices
+        self._offered, self._chosen = (_Pool(np.empty((0, 2), np.uint64)) for _ in range(2))
+        self._choices = _Pool(np.empty(0, np.uint8))
         self._protocol = self._run()
 
     def advance(self, arrays: Sequence[Bytes]) -> list[Bytes] | None:
@@ -177,26 +178,25 @@ class Machine:
 
     def _extend(self, chooser: Chooser, batches: int) -> Bytes:
         corrections = np.empty((batches, CORRECTION_BYTES), np.uint8)
-        for correction in corrections:
-            made, keys, choices = chooser.extend()
-            correction[:] = made.ravel()
-            self._pools[1].append(keys)
-            self._pools[2].append(choices)
+        rooms = self._chosen.more(batches), self._choices.more(batches)
+        for keys, choices, correction in zip(*rooms, corrections, strict=True):
+            chooser.extend(keys, choices, correction)
         return corrections
 
     def _correct(self, corrections: Bytes, batches: int) -> None:
-        for correction in received(corrections, (batches, CORRECTION_BYTES), np.uint8):
-            self._pools[0].append(self._sender.extend(correction))
+        corrections = received(corrections, (batches, CORRECTION_BYTES), np.uint8)
+        for keys, correction in zip(self._offered.more(batches), corrections, strict=True):
+            self._sender.extend(keys, correction)
 
     def _task(self, step: Step) -> "_Task":
         gadget, transfers = self.schedule.gadgets[step.number], None
         if count := gadget.transfers:
             chooses, offers = (side in gadget.choosers for side in (self.side, 1 - self.side))
             transfers = Transfers(
-                bits=_drawn(self._pools[2], count) if chooses else np.zeros(count, np.uint8),
+                bits=self._choices.take(count) if chooses else np.zeros(count, np.uint8),
                 delta=self._sender.delta,
-                offered=_drawn(self._pools[0], count) if offers else None,
-                chosen=_drawn(self._pools[1], count) if chooses else None,
+                offered=self._offered.take(count) if offers else None,
+                chosen=self._chosen.take(count) if chooses else None,
             )
         channel = Channel(self.side, step.number, self._salt, self._secret, transfers)
         return _Task(
@@ -272,12 +272,20 @@ def _flight(arrays: list[NDArray[Any]]) -> Exchange[list[Bytes]]:
     return theirs
 
 
-def _drawn(pool: deque[NDArray[Any]], count: int) -> NDArray[Any]:
-    """The next so many, which nothing else will get."""
-    parts = []
-    while count:
-        parts.append(pool[0][:count])
-        count, pool[0] = count - len(parts[-1]), pool[0][count:]
-        if not len(pool[0]):
-            pool.popleft()
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+@dataclass
+class _Pool:
+    """One part of the transfers that are ready, and that no step has had."""
+
+    unused: NDArray[Any]
+
+    def more(self, batches: int) -> NDArray[Any]:
+        """Room for so many more batches, to be filled in."""
+        left, each = self.unused, self.unused.shape[1:]
+        if batches:
+            self.unused = np.empty((len(left) + batches * BATCH, *each), left.dtype)
+            self.unused[: len(left)] = left
+        return self.unused[len(left) :].reshape(batches, BATCH, *each)
+
+    def take(self, count: int) -> NDArray[Any]:
+        taken, self.unused = self.unused[:count], self.unused[count:]
+        return taken

@@ -7,7 +7,7 @@ every use (Guo, Katz, Wang and Yu, 2020), so one transfer can serve many product
 
 import hashlib
 import math
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
@@ -26,8 +26,12 @@ T = TypeVar("T")
 Exchange = Generator[list[NDArray[Any]], list[Bytes], T]
 """A protocol between the two parties, which ends with this party's part of the result."""
 
+Pads = tuple[Words, Words]
+"""The blocks before and after AES, each (transfers, words). A pad is their XOR."""
+
 NOTHING = np.zeros(0, np.uint8)
 
+_NO_OFFSET = np.zeros(2, np.uint64)
 _BLOCK = 16
 _BLOCKS_AT_ONCE = 1 << 13  # which keeps the pads in the cache
 
@@ -139,32 +143,36 @@ class Product:
             np.multiply(x, self.own[:, None], out=self.share)
             return NOTHING
         message = np.empty(x.shape, x.dtype)
-        work: Callable[..., None] = compiled(_offer_xor if self._xor else _offer_sum)
-        for span, pads in self._pads(bits.offered, np.array([0 * bits.delta, bits.delta])):
-            work(pads[0], pads[1], self.own[span], x[span], self.share[span], message[span])
+        work = compiled(_offer_xor if self._xor else _offer_sum)
+        both = (self._pads(bits.offered, offset) for offset in (None, bits.delta))
+        for (span, zero), (_, one) in zip(*both, strict=True):
+            work(zero, one, self.own[span], x[span], self.share[span], message[span])
         return message
 
     def accept(self, message: Bytes) -> Words:
         bits, share = self._bits, self.share
         if bits.chosen is not None:
             words = received(message, share.shape, share.dtype)
-            work: Callable[..., None] = compiled(_accept_xor if self._xor else _accept_sum)
-            for span, pads in self._pads(bits.chosen, np.zeros((1, 2), np.uint64)):
-                work(pads[0], bits.bits[span], words[span], share[span])
+            work = compiled(_accept_xor if self._xor else _accept_sum)
+            for span, pads in self._pads(bits.chosen, None):
+                work(pads, bits.bits[span], words[span], share[span])
         return share
 
-    def _pads(self, keys: Keys, offsets: Keys) -> Iterator[tuple[slice, Words]]:
-        """(offsets, transfers, words), for one span of the transfers after another."""
-        step = max(1, min(len(keys), _BLOCKS_AT_ONCE // self._blocks))
-        plain = np.empty(len(offsets) * step * self._blocks * 2, np.uint64)
-        hashed = np.empty(len(plain) + 2, np.uint64)
+    def _pads(self, keys: Keys, offset: Keys | None) -> Iterator[tuple[slice, Pads]]:
+        """For one span of the transfers after another."""
+        blocks, dtype = self._blocks, self._x.dtype
+        step, counters = max(1, min(len(keys), _BLOCKS_AT_ONCE // blocks)), compiled(_counters)
+        plain, hashed = np.empty((2, step + 1, blocks * _BLOCK // dtype.itemsize), dtype)
+        room, output = plain.reshape(-1).view(np.uint64), hashed.data.cast("B")
         for start in range(0, len(keys), step):
-            span = slice(start, min(start + step, len(keys)))
-            size = len(offsets) * (span.stop - start) * self._blocks * 2
-            compiled(_counters)(keys[span], offsets, self._blocks, plain)
-            self._cipher.update_into(plain[:size].view(np.uint8).data, hashed.view(np.uint8).data)
-            pads = np.bitwise_xor(hashed[:size], plain[:size], out=hashed[:size])
-            yield span, pads.view(self._x.dtype).reshape(len(offsets), span.stop - start, -1)
+            own = keys[start : start + step]
+            if offset is None and blocks == 1:
+                inputs = own.view(dtype)
+            else:
+                counters(own, _NO_OFFSET if offset is None else offset, blocks, room)
+                inputs = plain[: len(own)]
+            self._cipher.update_into(inputs.data.cast("B"), output)
+            yield slice(start, start + step), (inputs, hashed)
 
 
 def _flip(keys: Keys, flips: Bytes, delta: Keys, out: Keys) -> None:
@@ -174,49 +182,51 @@ def _flip(keys: Keys, flips: Bytes, delta: Keys, out: Keys) -> None:
         out[at, 0], out[at, 1] = keys[at, 0] ^ low * flip, keys[at, 1] ^ high * flip
 
 
-def _counters(keys: Keys, offsets: Keys, blocks: int, out: Keys) -> None:
-    flat, size = keys.reshape(-1), 2 * blocks * len(keys)
-    for number in range(len(offsets)):
-        low, high = offsets[number]
-        own = out[number * size : (number + 1) * size]
-        if blocks == 1:
-            for at in range(len(keys)):
-                own[2 * at], own[2 * at + 1] = flat[2 * at] ^ low, flat[2 * at + 1] ^ high
-            continue
-        rows = own.reshape(-1, 2 * blocks)
+def _counters(keys: Keys, offset: Keys, blocks: int, out: Keys) -> None:
+    flat, low, high = keys.reshape(-1), offset[0], offset[1]
+    if blocks == 1:
         for at in range(len(keys)):
-            first, second = flat[2 * at] ^ low, flat[2 * at + 1] ^ high
-            for block in range(blocks):
-                rows[at, 2 * block], rows[at, 2 * block + 1] = first ^ np.uint64(block), second
+            out[2 * at], out[2 * at + 1] = flat[2 * at] ^ low, flat[2 * at + 1] ^ high
+        return
+    rows = out.reshape(-1, 2 * blocks)
+    for at in range(len(keys)):
+        first, second = flat[2 * at] ^ low, flat[2 * at + 1] ^ high
+        for block in range(blocks):
+            rows[at, 2 * block], rows[at, 2 * block + 1] = first ^ np.uint64(block), second
 
 
-def _offer_sum(zero: Words, one: Words, own: Bytes, x: Words, share: Words, sent: Words) -> None:
+def _offer_sum(zero: Pads, one: Pads, own: Bytes, x: Words, share: Words, sent: Words) -> None:
     """The chooser ends with the pad of 0, plus its bit times (1 - 2 own) x."""
+    (a, b), (c, d) = zero, one
     for at in range(len(x)):
         bit = x.dtype.type(own[at])
         for word in range(x.shape[1]):
-            kept = bit * x[at, word]
-            share[at, word] = kept - zero[at, word]
-            sent[at, word] = zero[at, word] - one[at, word] + x[at, word] - kept - kept
+            kept, pad = bit * x[at, word], a[at, word] ^ b[at, word]
+            share[at, word] = kept - pad
+            sent[at, word] = pad - (c[at, word] ^ d[at, word]) + x[at, word] - kept - kept
 
 
-def _accept_sum(pad: Words, bits: Bytes, sent: Words, share: Words) -> None:
+def _accept_sum(pads: Pads, bits: Bytes, sent: Words, share: Words) -> None:
+    a, b = pads
     for at in range(len(sent)):
         bit = sent.dtype.type(bits[at])
         for word in range(sent.shape[1]):
-            share[at, word] += pad[at, word] + bit * sent[at, word]
+            share[at, word] += (a[at, word] ^ b[at, word]) + bit * sent[at, word]
 
 
-def _offer_xor(zero: Words, one: Words, own: Bytes, x: Words, share: Words, sent: Words) -> None:
+def _offer_xor(zero: Pads, one: Pads, own: Bytes, x: Words, share: Words, sent: Words) -> None:
+    (a, b), (c, d) = zero, one
     for at in range(len(x)):
         bit = x.dtype.type(own[at])
         for word in range(x.shape[1]):
-            share[at, word] = zero[at, word] ^ bit * x[at, word]
-            sent[at, word] = zero[at, word] ^ one[at, word] ^ x[at, word]
+            pad = a[at, word] ^ b[at, word]
+            share[at, word] = pad ^ bit * x[at, word]
+            sent[at, word] = pad ^ c[at, word] ^ d[at, word] ^ x[at, word]
 
 
-def _accept_xor(pad: Words, bits: Bytes, sent: Words, share: Words) -> None:
+def _accept_xor(pads: Pads, bits: Bytes, sent: Words, share: Words) -> None:
+    a, b = pads
     for at in range(len(sent)):
         bit = sent.dtype.type(bits[at])
         for word in range(sent.shape[1]):
-            share[at, word] ^= pad[at, word] ^ bit * sent[at, word]
+            share[at, word] ^= a[at, word] ^ b[at, word] ^ bit * sent[at, word]
