@@ -31,6 +31,14 @@ DEMO_AUCS = {
     path.parent.name: json.loads(path.read_text())
     for path in sorted(Path(__file__).parent.glob("golden/*/demo_aucs.json"))
 }
+# Which way a circuit rounds is drawn by its steps' numbers, so any new step moves the trees' AUC by
+# some thousandths. These are what 3e56b28 gives with ``to_nearest`` in place of those draws.
+DEMO_AUCS["3e56b28"]["linked-trees"] = [0.759828188701223, 0.7522490754278833]
+
+
+def to_nearest(twin, step):
+    value = twin.part(step.operands[0]).view(f"<i{twin.dtype.itemsize}").astype(np.int64)
+    return (value + (1 << step.shift >> 1)) >> step.shift
 
 
 @pytest.fixture(scope="module")
@@ -44,12 +52,14 @@ def study(first):
 
 @pytest.fixture(scope="module")
 def demo():
-    """With the released settings, calibration and cuts. The last two have no key in a study."""
+    """With the released settings; and its calibration, cuts and unpadded table, which have none."""
     released = demo_study().replace(linkage={"method": "clk"}, privacy={"blind_solve": False})
     methods = [*DEMO_AUCS["3e56b28"], "drl", "radoboost"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("fedvrl.learning.ridge.mean_leverage", lambda *_: 0.0)
         patch.setattr("fedvrl.learning.trees.design._TAILS", np.zeros(0))
+        patch.setattr("fedvrl.linkage.counts.rounded_up", lambda people: people)
+        patch.setattr("fedvrl.crypto.sharing.twin._Twin._rounded", to_nearest)
         return compare(released.replace(basis="linear"), methods, engine="clear")
 
 
