@@ -79,6 +79,10 @@ PAILLIER = Engine(name="paillier", protects=True, encrypts=True, cautions=(cauti
 SHARES = Engine(name="shares", protects=True, encrypts=False, cautions=(cautions.TWO_HELPERS,))
 CLEAR = Engine(name="clear", protects=False, encrypts=False, cautions=())
 ENGINES = (PAILLIER, SHARES, CLEAR)
+"""Those of the hidden join, which a coordinator forms."""
+
+OBLIVIOUS = Engine(name="oblivious", protects=True, encrypts=False, cautions=(cautions.LATTICE,))
+"""Circuits between two parties. Where the lead coordinates, a method that lists it runs on it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,16 +183,22 @@ def choose(name: str, known: Sequence[str], what: str) -> str:
 
 
 def choose_engine(name: str) -> Engine:
-    engines = {engine.name: engine for engine in ENGINES}
+    engines = {engine.name: engine for engine in (*ENGINES, OBLIVIOUS)}
     return engines[choose(name, list(engines), "engine")]
 
 
-def engine_for(method: Method, asked: Engine, *, weighted: bool) -> Engine:
+def engine_for(
+    method: Method, asked: Engine, *, weighted: bool, between_two: bool = False
+) -> Engine:
     """``asked``, or the engine that stands in for it.
 
     ``weighted`` moments are products of three secrets, which only a circuit on shares can form.
     """
-    if weighted and Need.MOMENTS in method.needs and asked.encrypts:
+    if between_two and asked.protects and OBLIVIOUS in method.engines:
+        return OBLIVIOUS
+    if asked is OBLIVIOUS and method.engines:
+        asked = PAILLIER
+    if weighted and not between_two and Need.MOMENTS in method.needs and asked.encrypts:
         return SHARES
     return asked if asked in method.engines or not method.engines else method.engines[0]
 

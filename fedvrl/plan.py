@@ -26,6 +26,7 @@ from fedvrl.methods import (
     LINKED_LOGISTIC,
     PAILLIER,
     RADOS,
+    SHARES,
     BackEnd,
     Engine,
     Method,
@@ -74,7 +75,7 @@ class Plan:
     ) -> Self:
         """What ``plan`` gives if it does not refuse. Another engine may stand in for ``asked``."""
         weighted = bool(study.weight and method.linked)
-        engine = engine_for(method, asked, weighted=weighted and not study.coordinator)
+        engine = engine_for(method, asked, weighted=weighted, between_two=bool(study.coordinator))
         hidden = BackEnd.TWO_PARTIES if study.coordinator else BackEnd.THREE_ROLES
         back_end = hidden if engine.protects else BackEnd.PLAIN
         if not method.federated:
@@ -321,7 +322,7 @@ def _unsafe_between_two(made: Plan) -> str | None:
             f"read its partner's rows from it. Use {' or '.join(two_party_methods(study))}; or "
             f"{_USE_A_THIRD}."
         )
-    if method.engines and engine.protects and not engine.encrypts:
+    if method.engines and engine is SHARES:
         return (
             f'The "{engine.name}" engine needs a dealer that is neither party, and here that is '
             f"{lead}, which could open every share. Use {PAILLIER.name}; or {_USE_A_THIRD}."

@@ -19,6 +19,7 @@ from fedvrl.messages.opening import Greeting, Hello
 from fedvrl.methods import (
     ENGINES,
     EVALUATION,
+    OBLIVIOUS,
     SCORING,
     SHARES,
     choose_engine,
@@ -60,7 +61,7 @@ class Consent:
     def to_everything(cls) -> Self:
         """For simulations, where one person holds all the data."""
         methods = frozenset({*names(lambda method: method.federated), SCORING.name})
-        engines = frozenset(engine.name for engine in ENGINES)
+        engines = frozenset(engine.name for engine in (*ENGINES, OBLIVIOUS))
         return cls(
             methods,
             engines,

@@ -4,7 +4,8 @@ It lists the learner's steps by itself, from its installed code and what the run
 then takes those steps once each and in order, and releases only what they open, after the last.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import Words
-from fedvrl.crypto.sharing.program import Lane, Program
+from fedvrl.crypto.sharing.program import Lane, Listing, Program
 from fedvrl.crypto.sharing.roles import HelperEvaluator, as_bytes, signed, words_of
 from fedvrl.crypto.sharing.steps import Output
 from fedvrl.errors import MalformedMessage, Refusal
@@ -31,20 +32,36 @@ from fedvrl.methods import BackEnd
 from fedvrl.privacy.disclosure import COORDINATOR
 from fedvrl.records import Key, Record
 
-_programs: dict[str, Callable[[Session], Program]] = {}
-_inputs: dict[str, Callable[[Session], dict[str, Words]]] = {}
+Lister = Callable[[Session], Listing]
+Inputs = Callable[[Session], dict[str, Any]]
+
+OTHER_STEPS = (
+    "The coordinator's steps for {} are not those of its own learner. Install the same releases "
+    "of fedvrl and NumPy for every role."
+)
+
+_learners: dict[str, tuple[Lister, Inputs]] = {}
 
 
-def install(
-    learner: str,
-    program: Callable[[Session], Program],
-    inputs: Callable[[Session], dict[str, Words]],
-) -> None:
+def install(learner: str, program: Lister, inputs: Inputs) -> None:
     """Let a party run a circuit. ``inputs`` gives a helper's shares of its inputs, stored or not.
 
     ``program`` raises a ``Refusal`` unless the run is one for this learner, and has come so far.
+    Between two parties it gives a ``Schedule``, and the inputs include the party's private ones.
     """
-    _programs[learner], _inputs[learner] = program, inputs
+    _learners[learner] = program, inputs
+
+
+def installed(learner: str) -> tuple[Lister, Inputs]:
+    if learner not in _learners:
+        raise Refusal("It has no such learner installed.")
+    return _learners[learner]
+
+
+def keep_outputs(session: Session, learner: str, values: Mapping[str, Words]) -> None:
+    """For ``opened_by`` and ``kept_by``."""
+    outputs = _own_outputs(session, installed(learner)[0](session))
+    session.keep(OutputWords(arrays=tuple(as_bytes(values[o.name]) for o in outputs)), learner)
 
 
 def opened_by(session: Session, learner: str) -> dict[str, Int64s]:
@@ -82,10 +99,7 @@ def draw_circuit_key(session: Session, request: DrawCircuitKey) -> SealedKey:
 @handles
 def begin_circuit(session: Session, request: BeginCircuit) -> None:
     if request.digest != _program(session, request.learner).digest:
-        raise Refusal(
-            f"The coordinator's steps for {request.learner} are not those of its own learner. "
-            "Install the same releases of fedvrl and NumPy for every role."
-        )
+        raise Refusal(OTHER_STEPS.format(request.learner))
     keys, purpose = CircuitKeys(), _purpose(session, request.learner)
     if session.is_lead and not _in_clear(session):
         if len(request.key) != 32:
@@ -144,14 +158,18 @@ def finish_circuit(session: Session, request: FinishCircuit) -> None:
 
 
 def _program(session: Session, learner: str) -> Program:
-    if learner not in _programs:
-        raise Refusal("It has no such learner installed.")
-    return _programs[learner](session)
+    if not isinstance(program := installed(learner)[0](session), Program):
+        raise Refusal(OTHER_STEPS.format(learner))
+    return program
+
+
+def _own_outputs(session: Session, program: Listing) -> list[Output]:
+    return program.opened_to(session.name) + program.kept * _is_helper(session)
 
 
 def _outputs(session: Session, learner: str) -> Iterator[tuple[Output, Words]]:
-    program = _program(session, learner)
-    outputs = program.opened_to(session.name) + program.kept * _is_helper(session)
+    program = installed(learner)[0](session)
+    outputs = _own_outputs(session, program)
     words = words_of(session.recall(OutputWords, learner).arrays, outputs, program)
     return zip(outputs, words, strict=True)
 
@@ -176,7 +194,7 @@ def _resume(session: Session, learner: str) -> HelperEvaluator:
         for (number, lane), array in zip(saved.slots, saved.arrays, strict=True):
             helper.values[number, Lane(lane)] = array.view(program.dtype).reshape(shapes[number])
     if helper.round <= program.last_input:
-        helper.inputs = _inputs[learner](session)
+        helper.inputs = installed(learner)[1](session)
     if workspace is not None:
         workspace[learner] = helper
     return helper

@@ -35,7 +35,7 @@ from fedvrl.messages.linkage import (
     ProposeKeys,
     ReblindKeys,
 )
-from fedvrl.methods import Need
+from fedvrl.methods import Need, Solver
 from fedvrl.records import IntMatrix, IntVector, Record, WordMatrix
 from fedvrl.two_party import alignment
 from fedvrl.two_party.moments import Sizes, TableSummary, by_person, laid_out, membership_warnings
@@ -176,7 +176,7 @@ def blind_keys(session: Session, request: BlindKeys) -> BlindedKeys:
     keys, people = linker.of_file(prepared.columns, request.settings.identifiers), prepared.people
     side, key = _side(session, people), b""
     session.keep(KeptPeople(people=people, keys=keys.words.shape[1], side=side))
-    if not session.is_lead:
+    if not session.is_lead and session.plan.solver is Solver.MIXED:
         session.plan.require_partner_terms(side.terms)
         key = draw_key(session, "join", request.key_bits)
     doing = f"{session.name} blinds its match keys"
@@ -194,7 +194,7 @@ def reblind_keys(session: Session, request: ReblindKeys) -> WordMatrix:
         )
     session.keep(KeptOtherSide(people=len(points)))
     if not session.is_lead:
-        points = points[_shuffle(session, len(points))]
+        points = points[lead_shuffle(session, len(points))]
     doing = f"{session.name} blinds the other's match keys"
     blinded = curve.blind(points, session.own_key(_KEYS), doing)
     return alignment.comparable(blinded)
@@ -209,7 +209,7 @@ def align_rows(session: Session, request: AlignRows) -> AlignedRows:
     points = curve.points_from_bytes(request.points, 2, sizes.union)
     lead, partner = sizes.lead.people, sizes.partner.people
     pseudonyms = alignment.Pseudonyms(*np.split(points[0], [lead]), *np.split(points[1], [partner]))
-    aligned = pseudonyms.answer(_shuffle(session, lead), session.own_key("pseudonyms"))
+    aligned = pseudonyms.answer(lead_shuffle(session, lead), session.own_key("pseudonyms"))
     kept = keep_rows(session, sizes, aligned.slots)
     session.plan.require_partner_terms(free_terms(session.features.terms, kept.groups))
 
@@ -279,8 +279,10 @@ def expect(as_agreed: bool) -> None:
 
 def _side(session: Session, people: Int64s) -> TableSummary:
     table = session.table
-    binary = tuple(uneven(session.features.terms).tolist())
-    side = TableSummary(rows=len(table), people=int(people.max(initial=-1)) + 1, binary=binary)
+    side = TableSummary(rows=len(table), people=int(people.max(initial=-1)) + 1, binary=())
+    if session.plan.solver is not Solver.MIXED:
+        return side
+    side = side.model_copy(update={"binary": tuple(uneven(session.features.terms).tolist())})
     if not (session.is_lead and len(table)):
         return side
     heaviest = int(by_person(row_weights(table, session.study.privacy.min_group), people).max())
@@ -288,6 +290,6 @@ def _side(session: Session, people: Int64s) -> TableSummary:
     return side.model_copy(update={"unit": unit, "heaviest": 1 << (heaviest - 1).bit_length()})
 
 
-def _shuffle(session: Session, rows: int) -> Int64s:
+def lead_shuffle(session: Session, rows: int) -> Int64s:
     """The partner's secret order of the lead's people, so that the lead cannot recognise them."""
     return permutation(session.own_key(alignment.SHUFFLE), rows)

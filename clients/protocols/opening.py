@@ -7,7 +7,7 @@ from clients.registry import handles
 from clients.session import OwnSecret, Roster, RunSecret, Session
 from fedvrl.crypto.paillier.keypair import PrivateKey, PublicKey, generate_key
 from fedvrl.crypto.randomness import fresh_key, seeded_key
-from fedvrl.errors import Refusal
+from fedvrl.errors import PublicInputError, Refusal
 from fedvrl.messages.opening import (
     AcceptSecret,
     ColumnName,
@@ -19,7 +19,7 @@ from fedvrl.messages.opening import (
     PublishKey,
     SealSecret,
 )
-from fedvrl.methods import EVALUATION, choose_engine, method_named
+from fedvrl.methods import EVALUATION, OBLIVIOUS, choose_engine, method_named
 from fedvrl.plan import plan
 from fedvrl.records import Record
 from fedvrl.study import Study
@@ -50,6 +50,12 @@ def greet(session: Session, request: Hello) -> Greeting:
         raise Refusal(
             f'On this study, {method.name} does not run on the "{engine.name}" engine.',
             code="engine",
+        )
+    if engine is OBLIVIOUS and session.party.workspace is None:
+        raise PublicInputError(
+            "A circuit between two parties must stay in one process, and this node may start "
+            "another for each message. Start it with fedvrl party.",
+            code="not-resident",
         )
     if session.party.on_run:
         session.party.on_run(request)

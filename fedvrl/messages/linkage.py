@@ -11,7 +11,7 @@ from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings, Profile
 from fedvrl.linkage.linker import LinkProtocol, find_linker
 from fedvrl.messages.opening import DECRYPTED, PublishedKey
 from fedvrl.messages.steps import Role, Step
-from fedvrl.methods import BackEnd, Need
+from fedvrl.methods import BackEnd, Need, Solver
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 from fedvrl.records import Record, WordMatrix
 from fedvrl.two_party.moments import Sizes, TableSummary
@@ -198,7 +198,9 @@ class AlignedRows(Record):
     rows: bytes
 
 
-class AlignRows(Step[AlignedRows], need=Need.LINKS, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER):
+class AlignRows(
+    Step[AlignedRows], solver=Solver.MIXED, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER
+):
     """The four lists of ``Pseudonyms``, one after another."""
 
     disclosure = Disclosure(

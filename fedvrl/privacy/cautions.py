@@ -122,3 +122,8 @@ TWO_HELPERS = Caution(
     "they learn every party's joined rows, because the shares engine uses them as its helpers. "
     "Any further party must consent to that engine.",
 )
+LATTICE = Caution(
+    "The cryptography between two parties is fedvrl's own code, and has had no outside audit.",
+    "It follows published protocols for oblivious transfer and lattice (ring-LWE) encryption, "
+    "with AES and the curve from libraries.",
+)

@@ -217,6 +217,7 @@ def limits(results: StoredResults) -> list[Caution]:
             weighted=any(
                 entry.kind in (WeighMoments.kind, WeighPadded.kind) for entry in transcript
             ),
+            between_two=bool(host_of(results)),
         )
         for name, transcript in runs.items()
     }

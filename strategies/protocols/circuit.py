@@ -6,6 +6,7 @@ import numpy as np
 
 from fedvrl import progress
 from fedvrl.arrays import Int64s
+from fedvrl.crypto.oblivious.machine import Schedule
 from fedvrl.crypto.randomness import Words, fresh_key
 from fedvrl.crypto.sharing.kernels import Bytes
 from fedvrl.crypto.sharing.program import Program
@@ -19,6 +20,7 @@ from fedvrl.messages.circuit import (
     ReleaseMasks,
     TakeStep,
 )
+from fedvrl.messages.oblivious import Flights, TakeTurn
 from fedvrl.messages.payload import decode
 from fedvrl.methods import BackEnd
 from fedvrl.privacy.disclosure import COORDINATOR
@@ -26,13 +28,17 @@ from strategies.rounds import Protocol, Run, ask, ask_each, ask_one, together
 
 
 def run_circuit(
-    run: Run, learner: str, program: Program, inputs: dict[str, Words], *, doing: str
+    run: Run, learner: str, program: Program | Schedule, inputs: dict[str, Words], *, doing: str
 ) -> Protocol[dict[str, Int64s]]:
     """What is opened to the coordinator. Each party then has its own openings and kept shares.
 
     ``inputs`` has the coordinator's part of each input, which on the clear engine is the value,
-    and is emptied. This takes up to three rounds more than the program has.
+    and is emptied. This takes up to three rounds more than the program has. Between two parties
+    the coordinator has no part, and is opened nothing.
     """
+    if isinstance(program, Schedule):
+        yield from _turns(run, learner, program, doing)
+        return {}
     first, second, *others = run.names
     drawn = yield from ask_one(first, DrawCircuitKey(learner=learner))
     keys = {first: fresh_key(), second: drawn} | dict.fromkeys(others, b"")
@@ -47,6 +53,16 @@ def run_circuit(
     own = CoordinatorEvaluator(program, inputs, keys[first])
     yield from together(begin, _steps(run, learner, own, doing))
     return (yield from _open(run, learner, own))
+
+
+def _turns(run: Run, learner: str, schedule: Schedule, doing: str) -> Protocol[None]:
+    """Each party goes as far as it can, so a round trip to the partner carries two flights."""
+    flights: Flights = ()
+    with progress.step(doing, schedule.flights + 2) as advance:
+        for number in range(schedule.flights + 2):
+            turn = TakeTurn(learner=learner, digest=schedule.digest, number=number, flights=flights)
+            flights = yield from ask_one(run.names[number % 2], turn)
+            advance(1)
 
 
 def _steps(run: Run, learner: str, own: CoordinatorEvaluator, doing: str) -> Protocol[None]:

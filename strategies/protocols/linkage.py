@@ -135,11 +135,17 @@ def _check_classes(run: Run, files: Mapping[str, EncodedRows]) -> None:
 
 @dataclass(frozen=True)
 class Matched:
-    """``links`` are between places in two lists of people that the partner has shuffled."""
+    """``links`` are between places in two lists of people that the partner has shuffled.
+
+    Only for a solve under Paillier does the partner draw a key.
+    """
 
     links: Links
     sizes: Sizes
-    partner_key: PublicKey
+    key: bytes
+
+    def partner_key(self, run: Run) -> PublicKey:
+        return PublicKey.from_bytes(self.key, least_bits=run.key_bits)
 
 
 @dataclass(frozen=True)
@@ -173,7 +179,7 @@ def match_blindly(run: Run) -> Protocol[Matched]:
         raise MalformedMessage("The match keys are not those of the people announced.")
     links = match_words(run, settings, files)
     sizes = Sizes(lead=once[lead].side, partner=once[partner].side, links=len(links))
-    return Matched(links, sizes, PublicKey.from_bytes(once[partner].key, least_bits=run.key_bits))
+    return Matched(links, sizes, once[partner].key)
 
 
 def match_words(
@@ -194,7 +200,7 @@ def match_words(
 
 def align(run: Run, matched: Matched) -> Protocol[AlignedTables]:
     """One round, after which each side has a slot in the union for each of its people."""
-    sizes, key, secret = matched.sizes, matched.partner_key, fresh_key()
+    sizes, key, secret = matched.sizes, matched.partner_key(run), fresh_key()
     ours, theirs = (matched.links.rows[name] for name in run.names)
     drawn = Pseudonyms.draw(
         (sizes.lead.people, sizes.partner.people), sizes.union, ours, theirs, secret

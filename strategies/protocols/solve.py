@@ -47,7 +47,7 @@ def solve_between_two(run: Run, matched: Matched, aligned: AlignedTables) -> Pro
         sizes=sizes,
         slots=aligned.slots,
         own_key=public,
-        partner_key=matched.partner_key.to_bytes(),
+        partner_key=matched.key,
         marks=aligned.marks,
         rows=aligned.rows,
     )

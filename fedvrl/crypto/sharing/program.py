@@ -82,6 +82,9 @@ class Listing:
         digest.update(repr([(o.name, o.step.number, o.to) for o in self.outputs]).encode())
         return digest.digest()
 
+    def bytes_of(self, step: Step) -> int:
+        return math.prod(step.shape) * self.dtype.itemsize
+
     def opened_to(self, role: str) -> list[Output]:
         return [output for output in self.outputs if output.to == role]
 
@@ -139,9 +142,6 @@ class Program(Listing):
     def bytes_up(self, number: int) -> list[int]:
         """The size of each array that either helper returns in a round."""
         return [self.bytes_of(each.step) for each in self.rounds[number] if each.asks]
-
-    def bytes_of(self, step: Step) -> int:
-        return math.prod(step.shape) * self.dtype.itemsize
 
     @property
     def traffic(self) -> int:

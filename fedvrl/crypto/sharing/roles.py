@@ -23,7 +23,7 @@ from fedvrl.crypto.cores import on_all_cores
 from fedvrl.crypto.randomness import Stream, Words
 from fedvrl.crypto.sharing import kernels
 from fedvrl.crypto.sharing.kernels import Bytes
-from fedvrl.crypto.sharing.program import Instruction, Lane, Program, Slot
+from fedvrl.crypto.sharing.program import Instruction, Lane, Listing, Program, Slot
 from fedvrl.crypto.sharing.steps import Operation, Output, Shape, Step
 from fedvrl.errors import MalformedMessage
 
@@ -279,7 +279,7 @@ def expect_sizes(arrays: Sequence[Bytes], sizes: Sequence[int]) -> None:
         )
 
 
-def words_of(arrays: Sequence[Bytes], outputs: Sequence[Output], program: Program) -> list[Words]:
+def words_of(arrays: Sequence[Bytes], outputs: Sequence[Output], program: Listing) -> list[Words]:
     """A received array for each output, checked."""
     expect_sizes(arrays, [program.bytes_of(output.step) for output in outputs])
     pairs = zip(arrays, outputs, strict=True)
