@@ -91,8 +91,7 @@ def hash_vectors(channel: Channel, vectors: Words) -> Exchange[Hashed]:
     for own, (_, a), prime in zip(sums, _public(channel.salt, laid.shape[2]), PRIMES, strict=True):
         for at, vector in enumerate(laid):
             spectrum = _forward(vector, prime)
-            compiled(_multiply)(spectrum.ravel(), a, np.uint32(prime), spectrum.ravel())
-            compiled(_sum_lanes)(spectrum, np.uint64(prime), own[:, at])
+            compiled(_sum_lanes)(spectrum, a[0].reshape(DEGREE, -1), np.uint64(prime), own[:, at])
         _transform(own.ravel(), prime, inverse=True)
     size = DEGREE * count
     high, low = np.empty(size, np.uint64), np.empty(size, np.uint16)
@@ -203,12 +202,16 @@ def _multiply(x: Residues, by: Residues, prime: np.uint32, out: Residues) -> Non
         out[at] = np.uint32(x[at] * factors[at]) - np.uint32(quotient * prime)
 
 
-def _sum_lanes(values: Residues, prime: np.uint64, out: Residues) -> None:
+def _sum_lanes(values: Residues, factors: Residues, prime: np.uint64, out: Residues) -> None:
+    """Of the products, whose halves are added up apart so that nothing overflows."""
+    wrap = (np.uint64(1) << np.uint64(32)) % prime
     for at in range(len(values)):
-        total = np.uint64(0)
+        high, low = np.uint64(0), np.uint64(0)
         for lane in range(values.shape[1]):
-            total += values[at, lane]
-        out[at] = total % prime
+            product = np.uint64(values[at, lane]) * np.uint64(factors[at, lane])
+            high += product >> np.uint64(32)
+            low += product & np.uint64(0xFFFFFFFF)
+        out[at] = (high % prime * wrap + low) % prime
 
 
 def _butterflies(a: Residues, roots: Residues, quotients: Residues, prime: np.uint32) -> None:

@@ -65,13 +65,11 @@ class Transfers:
         return NOTHING if self.chosen is None else np.packbits(bits ^ self.bits)
 
     def flipped(self, bits: Bytes, flips: Bytes) -> Self:
-        """Once both have sent their ``flips``."""
-        if self.offered is None:
-            return replace(self, bits=bits)
-        flips = np.unpackbits(received(flips, (-(-len(bits) // 8),), np.uint8), count=len(bits))
-        offered = np.empty_like(self.offered)
-        compiled(_flip)(self.offered, flips, self.delta, offered)
-        return replace(self, bits=bits, offered=offered)
+        """Once both have sent their ``flips``. The keys change in place, so this serves once."""
+        if self.offered is not None:
+            flips = received(flips, (-(-len(bits) // 8),), np.uint8)
+            compiled(_flip)(self.offered, np.unpackbits(flips), self.delta)
+        return replace(self, bits=bits)
 
 
 class Channel:
@@ -175,11 +173,12 @@ class Product:
             yield slice(start, start + step), (inputs, hashed)
 
 
-def _flip(keys: Keys, flips: Bytes, delta: Keys, out: Keys) -> None:
-    low, high = delta
+def _flip(keys: Keys, flips: Bytes, delta: Keys) -> None:
+    flat, low, high = keys.reshape(-1), delta[0], delta[1]
     for at in range(len(keys)):
         flip = np.uint64(flips[at])
-        out[at, 0], out[at, 1] = keys[at, 0] ^ low * flip, keys[at, 1] ^ high * flip
+        flat[2 * at] ^= low * flip
+        flat[2 * at + 1] ^= high * flip
 
 
 def _counters(keys: Keys, offset: Keys, blocks: int, out: Keys) -> None:
