@@ -113,7 +113,6 @@ def _few_of_a_class(study: Study, table: PartyTable) -> Iterator[str]:
         parts["held-out"] = table.held_out
         if not study.holdout and not study.holdout_from:
             del parts["held-out"]
-            yield "holdout is 0, so `fedvrl compare` has no rows to score the methods on."
     labels = table.labels
     if study.task == "binary":
         kinds = {"positives": labels > 0, "negatives": labels < 0}

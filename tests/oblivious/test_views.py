@@ -64,7 +64,7 @@ def views(monkeypatch, inputs, seed=0, trees=True):
 
 
 def is_uniform(kind, arrays):
-    """Packed bits end in a byte that is partly zeros, and an index has as many values as its table."""
+    """Packed bits end in a byte that is partly zeros, and an index is within its table."""
     if kind.startswith("index"):
         size = int(kind.split()[1])
         values = np.concatenate(arrays).view(arithmetic.place_type(size.bit_length() - 1))
