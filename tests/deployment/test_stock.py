@@ -23,6 +23,7 @@ from simulations.runtimes.grid import InProcessGrid
 from simulations.runtimes.ray_home import inside_ray_home
 from simulations.training import train
 from strategies import LinkedStrategy, strategy_for
+from strategies.hosting.reporting import for_lead
 from strategies.hosting.run_plan import RunPlan
 from strategies.protocols import housekeeping
 from tests.deployment.stage import amend_consent, eventually, free_ports, real_party, staged
@@ -211,7 +212,7 @@ def test_a_stock_superlink_and_supernodes_train_the_in_process_model(tmp_path):
         command = ["flwr", "run", PROJECT / "examples/flower-app", "test", "--stream"]
         command += ["--run-config", as_option(config)]
         subprocess.run(command, env=environment, check=True, timeout=900)
-    assert Results.load(tmp_path / "out") == Results.load(tmp_path / "bank/out")
+    assert for_lead(study, Results.load(tmp_path / "out")) == Results.load(tmp_path / "bank/out")
     assert_in_process_model(tmp_path, study)
 
 
