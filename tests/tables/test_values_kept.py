@@ -350,6 +350,8 @@ def test_numbers_with_one_unit_are_numbers():
     np.testing.assert_equal(
         scored(cells, ["7 months", "2 years"]).features["x"].values, [7, np.nan]
     )
+    assert read([f"{value}\xa0kg" for value in values] + ["see 2"]).sum() == values.sum()
+    assert read([f"{value}k" for value in values] + ["500"]).dtype == "str"
     assert read([f"{value} kg" for value in values] + ["500 g"]).dtype == "str"
 
 

@@ -19,7 +19,7 @@ from fedvrl.tables.parsing.forms import READING, Form
 
 _MANY_VALUES = 12
 _STRAYS = 0.05
-_MEASURED = r"^[-<>]?[\d.,]+ ?(?P<unit>[\pL°][\pL/²³]*?)s?$"
+_MEASURED = r"^[-<>]?\p{Sc}?[\d.,]+\pZ?(?P<unit>(?:[\pL°][\pL/²³]*?)?)s?$"
 
 
 @dataclass
@@ -265,13 +265,14 @@ class ColumnReader:
         measure = self.trained[name].measure if name in self.trained else None
         if not (name in self.trained or self.sheet.per_cell):
             some = distinct.filter(cells.matches(distinct, "[1-9]"))
-            if len(some) > _MANY_VALUES and cells.matches(some, _MEASURED).all():
-                found = pc.unique(pc.extract_regex(some, _MEASURED).field("unit")).to_pylist()
-                measure = found[0] if len(found) == 1 and not found[0].isupper() else None
+            found = pc.struct_field(pc.extract_regex(some, _MEASURED), "unit").drop_null()
+            if len(found) > max(_MANY_VALUES, 0.9 * len(some)) and len(pc.unique(found)) == 1:
+                measure = found[0].as_py()
+            measure = measure if measure and not measure.isupper() else None  # 12A is a code
         self._found(name, measure=measure)
         if measure is None:
             return distinct
-        return pc.replace_substring_regex(distinct, f" ?{measure}s?$", "")
+        return pc.replace_substring_regex(distinct, rf"\pZ?{measure}s?$", "")
 
     def _dates(self, name: str, text: cells.Text) -> dates.DateReadings:
         """With two-digit years in the century of training, of the bounds, or of the column."""
