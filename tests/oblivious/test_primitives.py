@@ -42,6 +42,8 @@ def arithmetic(circuit):
         "broadcast": a[:, :1] * b.T[:3],
         "matmul": a @ b,
         "inner": a @ a[np.array([2, 0])].T,
+        "narrow": a.within(1024) * b.T[:3],
+        "narrow and positive": b.T @ (a + 1000).within(2048, signed=False).T,
         "dot": a.dot(bits, axis=1),
         "bit products": b.T @ bits.T,
         "sign": is_negative(a, 12),
@@ -62,7 +64,7 @@ def test_products_and_look_ups_are_exact(monkeypatch, word_bytes, piece):
     monkeypatch.setattr(machine, "FLIGHT_BYTES", 4 * piece)
     rng = np.random.default_rng(0)
     plain = {"a": rng.integers(-999, 999, (3, 40)), "b": rng.integers(-(2**31), 2**31, (40, 5))}
-    plain["bits"] = rng.integers(0, 2, (3, 40))
+    plain["bits"], plain["a"][0, :2] = rng.integers(0, 2, (3, 40)), (-1000, 1023)
     found = run(arithmetic(TwoPartyCircuit(word_bytes)), shared(plain, word_bytes))
     for name, due in run_in_clear(Program(arithmetic(Circuit(word_bytes))), plain).items():
         np.testing.assert_array_equal(found[name], due, name)
@@ -84,6 +86,20 @@ def test_a_long_inner_product_is_seldom_off_and_only_by_one(rows):
     backend.keep("sums", backend.inner_products([hashed], backend.table[chosen]))
     errors = run(backend, shared(plain, 4))["sums"] - plain["v"] @ plain[TABLE][chosen].T
     assert abs(errors).max() <= 1 and np.mean(errors != 0) < 0.02
+
+
+@pytest.mark.parametrize("rows", [40, 600])
+def test_totals_and_picked_entries_are_the_plain_ones(rows):
+    rng, backend = np.random.default_rng(rows), TwoPartyBackend(8, 1, rows)
+    matrix, places = rng.integers(1 - 2**14, 2**14, (4, 4)), rng.integers(0, 4, (2, rows))
+    plain = {"m": matrix, "hot": np.eye(4)[places].transpose(0, 2, 1)}
+    plain["v"] = rng.integers(-(2**24), 2**24, (3, rows))
+    hot, bound = backend.input("hot", (2, 4, rows)).within(2, signed=False), rows * 2**24
+    backend.keep("picked", backend.picked(backend.input("m", (4, 4)).within(2**14), hot[0], hot[1]))
+    backend.keep("totals", backend.totals(hot[0], backend.input("v", (3, rows)), bound))
+    found = run(backend, shared(plain, 8))
+    np.testing.assert_array_equal(found["picked"], matrix[*places])
+    np.testing.assert_allclose(found["totals"], plain["hot"][0] @ plain["v"].T, atol=bound / 2**24)
 
 
 def case(copies, reuses, people=37, partner=29):

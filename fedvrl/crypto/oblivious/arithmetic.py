@@ -6,7 +6,7 @@ product of two words is Gilboa's (1999), and rounding is that of Mohassel and Zh
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,20 +84,29 @@ def shifted(side: int, x: Words, bits: int) -> Words:
     return np.asarray(x >> bits if side else np.negative(np.negative(x) >> bits))
 
 
-def digits_of(x: Words, bits: int) -> Bytes:
-    """The lowest ``bits`` of each word, flat. The lowest alone are XOR shares of a shared bit."""
-    if bits == 1:
-        return np.asarray(x.astype(np.uint8).reshape(-1) & 1, np.uint8)
-    return np.unpackbits(np.ascontiguousarray(x).reshape(-1).view(np.uint8), bitorder="little")
+class Digits(NamedTuple):
+    """How a factor is chosen: by the lowest ``count`` bits of each share, after adding ``offset``.
+
+    The factor must then be under 2^(count - 1). So the shares' top digits say whether they carry,
+    and it is the sum of their other digits, less 2^(count - 1) times the XOR of the top ones. One
+    digit is a shared bit, and any word is all its digits, since that carry is then lost.
+    """
+
+    count: int
+    offset: int = 0
+
+    def of(self, side: int, x: Words) -> Bytes:
+        """(entries, digits), of this party's share."""
+        if self.count == 1:
+            return np.asarray(x.astype(np.uint8).reshape(-1, 1) & 1, np.uint8)
+        moved = np.ascontiguousarray(x + x.dtype.type(self.offset * side)).reshape(-1, 1)
+        return np.unpackbits(moved.view(np.uint8), 1, self.count, bitorder="little")
 
 
 def multiply(
-    channel: Channel, chosen: Transfers, y: Words, own: Shape, axis: int | None
+    channel: Channel, chosen: Transfers, y: Words, own: Shape, axis: int | None, digits: Digits
 ) -> Exchange[Words]:
-    """One flight: x * y, summed along any ``axis``, where x has the shape ``own`` and was chosen.
-
-    A bit was chosen as such. Of a word, each party chose every bit of its own share.
-    """
+    """One flight: x * y, summed along any ``axis``. x has the shape ``own``, and was chosen."""
     shape = np.broadcast_shapes(own, y.shape)
     own = (1,) * (len(shape) - len(own)) + own
     order = np.argsort(
@@ -105,17 +114,39 @@ def multiply(
     )
     turned = np.broadcast_to(y, shape).transpose(order)
     rows = np.ascontiguousarray(turned).reshape(int(np.prod(own)), -1)
-    if len(chosen.bits) == len(rows):
+    if digits.count == 1:
         products = yield from channel.times(chosen, rows)
     else:
-        shifts = np.arange(8 * y.itemsize, dtype=y.dtype)[:, None]
-        crossed = channel.product(chosen, (rows[:, None] << shifts).reshape(len(chosen.bits), -1))
-        crossed.own = np.zeros_like(chosen.bits)
+        bits, worth = chosen.bits.reshape(len(rows), -1), _worths(digits.count, y.dtype)
+        copies = np.repeat(rows, digits.count, axis=0)
+        crossed = channel.product(chosen, copies)
+        crossed.own = (bits * (np.arange(digits.count) == digits.count - 1)).ravel()
         [message] = yield [crossed.offer()]
-        products = crossed.accept(message).reshape(len(rows), len(shifts), -1).sum(1, dtype=y.dtype)
-        products += np.packbits(chosen.bits, bitorder="little").view(y.dtype)[:, None] * rows
+        products = worth @ crossed.accept(message).reshape(len(rows), digits.count, -1)
+        lower = bits[:, :-1] @ worth[:-1] - y.dtype.type(digits.offset)
+        products += lower[:, None] * rows
     products = products.reshape(turned.shape).transpose(np.argsort(order))
     return products if axis is None else np.asarray(products.sum(axis, dtype=y.dtype))
+
+
+def widen(channel: Channel, x: Words, dtype: np.dtype[Any]) -> Exchange[Words]:
+    """Two flights: shares in wider words, of numbers under a quarter of the narrow ones' range.
+
+    The carry is found as in ``Digits``.
+    """
+    top = 8 * x.itemsize - 1
+    offset = channel.side << top - 1
+    moved = (x + x.dtype.type(offset)).ravel()
+    carries = channel.to_words((yield from channel.choose((moved >> top).astype(np.uint8))), dtype)
+    [message] = yield [carries.offer()]
+    lower = (moved & (1 << top) - 1).astype(dtype) - dtype.type(offset)
+    return np.asarray(lower - (carries.accept(message)[:, 0] << top)).reshape(x.shape)
+
+
+def _worths(count: int, dtype: np.dtype[Any]) -> Words:
+    worths = np.ones(count, dtype) << np.arange(count, dtype=dtype)
+    worths[-1:] = -worths[-1:]
+    return worths
 
 
 def _turned_sums(twice: Words, turns: Int64s, vectors: Bytes, spread: Words, sums: Words) -> None:

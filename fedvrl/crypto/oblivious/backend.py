@@ -21,6 +21,10 @@ from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.backend import Backend, Bits, Frontier, Partition, TotallingFrontier
 from fedvrl.crypto.sharing.circuit import Secret, stack
 from fedvrl.crypto.sharing.kernels import Bytes
+from fedvrl.crypto.sharing.steps import bits_below
+
+_WORTH_ENCRYPTING = 512  # rows: under that, products by bits send less
+_TOTAL_BITS = 30
 
 
 class TwoPartyBackend(Backend, TwoPartyCircuit):
@@ -45,6 +49,21 @@ class TwoPartyBackend(Backend, TwoPartyCircuit):
     def frontier(self, values: Sequence[Secret]) -> Frontier:
         return _RoutesFrontier(self, values, _Routes(self, (), self._everyone))
 
+    def totals(self, marks: Secret, values: Secret, bound: float) -> Secret:
+        if self.rows < _WORTH_ENCRYPTING:
+            return marks @ values.T
+        spare = max(0, bits_below(bound, values.unit) - _TOTAL_BITS)
+        sums = self._low_products([self.hashed(values.to(values.unit / 2**spare))], marks)
+        return (self.widened(sums).T * 2**spare).read_as(values.unit)
+
+    def picked(self, matrix: Secret, rows: Secret, columns: Secret) -> Secret:
+        """Every entry is sent for every pair, so short ones go in words of two bytes."""
+        if matrix.bound * matrix.unit > 2**14:
+            return super().picked(matrix, rows, columns)
+        some = self.product(rows[:, None], self.narrowed(matrix, 2)[:, :, None], 0, 2)
+        found = self.widened(self.product(columns, some, 0, 2))
+        return found.read_as(matrix.unit).within(matrix.bound, signed=matrix.signed)
+
     def hashed(self, vectors: Secret) -> Secret:
         """For ``inner_products``, from (vectors, rows)."""
         size = 2 * len(vectors) * lattice.DEGREE * lattice.HASH_BYTES
@@ -58,6 +77,9 @@ class TwoPartyBackend(Backend, TwoPartyCircuit):
         """(vectors, columns), in integers. An array is encrypted once, whichever rows are used."""
         if self.dtype.itemsize != 4:
             raise ValueError("sums over the rows between two parties need words of 4 bytes")
+        return self._low_products(hashed, columns)
+
+    def _low_products(self, hashed: Sequence[Secret], columns: Secret) -> Secret:
         whole, chosen = _chosen_from(columns)
         each = 2 * lattice.coefficients(self.rows) * lattice.CIPHERTEXT_BYTES
         step = max(1, PIECE_BYTES // each)

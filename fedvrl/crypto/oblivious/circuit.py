@@ -1,7 +1,7 @@
 """A circuit whose products and look-ups are protocols between two parties.
 
-A product is cheap where one factor is a bit, which it knows from the range of that secret: state
-it with ``within(2, signed=False)``. A product of two words costs as much as one for each bit.
+A product costs two words for each bit of its narrower factor, which it knows from the range of
+that secret: state it with ``within``. Beyond a stated range, the product is wrong.
 """
 
 import math
@@ -14,14 +14,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedvrl.crypto.oblivious import arithmetic
+from fedvrl.crypto.oblivious.arithmetic import Digits
 from fedvrl.crypto.oblivious.machine import Gadget, Schedule
 from fedvrl.crypto.oblivious.transfers import Channel, Exchange
 from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.circuit import Circuit, Secret, concatenate
-from fedvrl.crypto.sharing.steps import Operation, Shape, Step
+from fedvrl.crypto.sharing.steps import Operation, Shape, Step, bits_below
 
 PIECE_BYTES = 32 << 20
 """A larger step is cut into several."""
+
+_BIT = Digits(1)
+_CHOICE_BYTES = 8  # of a transfer each way
 
 
 class TwoPartyCircuit(Circuit):
@@ -64,16 +68,27 @@ class TwoPartyCircuit(Circuit):
             self._made[key] = make()
         return self._made[key]
 
-    def chosen(self, x: Secret, bits: int = 1) -> Secret:
-        """Transfers for the lowest ``bits`` of each party's share of x. Products can reuse them."""
-        count = math.prod(x.shape) * bits
+    def chosen(self, x: Secret, digits: Digits = _BIT) -> Secret:
+        """Transfers for the ``digits`` of each party's share of x. Products can reuse them."""
+        count = math.prod(x.shape) * digits.count
 
         def choose(channel: Channel, own: Words) -> Exchange[Any]:
-            return channel.choose(arithmetic.digits_of(own, bits))
+            return channel.choose(digits.of(channel.side, own).ravel())
 
-        gadget = Gadget(choose, 1, count // 4, count, ahead=True)
-        made: Secret = self.once(f"{bits} bits", x, partial(self.gadget, "choose", (), [x], gadget))
+        name, gadget = f"choose {tuple(digits)}", Gadget(choose, 1, count // 4, count, ahead=True)
+        made: Secret = self.once(name, x, partial(self.gadget, name, (), [x], gadget))
         return replace(made, ready=max(made.ready, x.ready + 1))
+
+    def narrowed(self, x: Secret, word_bytes: int) -> Secret:
+        """Shares in shorter words, which only ``product`` and ``widened`` may read."""
+        dtype = np.dtype(f"<u{word_bytes}")
+        return self.local(f"narrow {word_bytes}", x.shape, lambda own: own.astype(dtype), x)
+
+    def widened(self, x: Secret) -> Secret:
+        """The integers in the circuit's words again. The short ones need a bit to spare."""
+        count, widening = math.prod(x.shape), partial(arithmetic.widen, dtype=self.dtype)
+        gadget = Gadget(widening, 2, count * self.dtype.itemsize, count, (1,))
+        return self.gadget("widen", x.shape, [x], gadget)
 
     def record(
         self,
@@ -91,7 +106,7 @@ class TwoPartyCircuit(Circuit):
             table = public.reshape(-1, public.shape[-1])
             made = self._look_up(operands[0].reshape(-1), table, shift).reshape(*shape)
         elif operation is Operation.PRODUCT:
-            made = self._product(*_as_broadcast(name, operands[0], operands[1], public))
+            made = self.product(*_as_broadcast(name, operands[0], operands[1], public))
         else:
             made = super().record(operation, name, shape, operands, function, public, shift, unit)
             made.step.keyed = True
@@ -114,25 +129,38 @@ class TwoPartyCircuit(Circuit):
         found.step.public, found.step.shift = table, shift  # for the digest
         return found
 
-    def _product(self, x: Secret, y: Secret, axis: int | None) -> Secret:
-        """x * y, summed along any ``axis``. The cheaper of the two is chosen bit by bit."""
-        shape, word = np.broadcast_shapes(x.shape, y.shape), self.dtype.itemsize
+    def product(self, x: Secret, y: Secret, axis: int | None, word_bytes: int = 0) -> Secret:
+        """x * y, summed along any ``axis``. The cheaper of the two is chosen bit by bit.
 
-        def digits(factor: Secret) -> int:
-            return 1 if not factor.signed and factor.bound * factor.unit <= 2 else 8 * word
+        Bits may multiply numbers that were ``narrowed`` to ``word_bytes``.
+        """
+        shape, word = np.broadcast_shapes(x.shape, y.shape), word_bytes or self.dtype.itemsize
+        each = 2 * word * math.prod(shape)
 
-        x, y = sorted((x, y), key=lambda factor: (digits(factor), math.prod(factor.shape)))
-        size = 2 * word * digits(x) * math.prod(shape)
-        if size + 8 * digits(x) * math.prod(x.shape) > PIECE_BYTES:
+        def cost(factor: Secret) -> int:
+            return self._digits(factor).count * (each + _CHOICE_BYTES * math.prod(factor.shape))
+
+        x, y = sorted((x, y), key=cost)
+        if cost(x) > PIECE_BYTES:
             longest = int(np.argmax(shape))
             halves = zip(*(_halves(f, longest - len(shape)) for f in (x, y)), strict=True)
-            first, second = (self._product(a, b, axis) for a, b in halves)
+            first, second = (self.product(a, b, axis, word_bytes) for a, b in halves)
             if longest == axis:
                 return first + second
             return concatenate([first, second], longest - (axis is not None and axis < longest))
-        multiplying = Gadget(partial(arithmetic.multiply, own=x.shape, axis=axis), 1, size)
+        digits = self._digits(x)
+        work = partial(arithmetic.multiply, own=x.shape, axis=axis, digits=digits)
         summed = shape if axis is None else shape[:axis] + shape[axis + 1 :]
-        return self.gadget(f"multiply {axis}", summed, [self.chosen(x, digits(x)), y], multiplying)
+        multiplying = Gadget(work, 1, each * digits.count)
+        return self.gadget(f"multiply {axis}", summed, [self.chosen(x, digits), y], multiplying)
+
+    def _digits(self, x: Secret) -> Digits:
+        word = 8 * self.dtype.itemsize
+        bits = word if x.bound == math.inf else bits_below(x.bound, x.unit)
+        if bits <= 1 and not x.signed:
+            return _BIT
+        count, offset = (bits + 2, 1 << bits) if x.signed else (bits + 1, 0)
+        return Digits(count, offset) if count < word else Digits(word)
 
 
 def _identity(step: Step) -> Hashable:

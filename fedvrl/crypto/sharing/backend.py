@@ -154,6 +154,17 @@ class Backend(Circuit, ABC):
     def frontier(self, values: Sequence[Secret]) -> Frontier:
         """The root of a tree for each vector of values."""
 
+    def totals(self, marks: Secret, values: Secret, bound: float) -> Secret:
+        """``marks @ values.T``, for marks of 1 and 0, and totals that are under ``bound`` in size.
+
+        A back end may work them out to only 30 bits of that range.
+        """
+        return marks @ values.T
+
+    def picked(self, matrix: Secret, rows: Secret, columns: Secret) -> Secret:
+        """One entry for each pair of one-hot vectors, which lie along the first axes."""
+        return (matrix.T @ rows).dot(columns, axis=0).within(matrix.bound, signed=matrix.signed)
+
     def argmax(self, scores: Logarithmic) -> Bits:
         """One-hot at the first largest score of each row. All pairs are compared at once."""
         log2 = scores.log2.T

@@ -26,6 +26,7 @@ from fedvrl.evaluation.on_shares.design import (
     OPENED_UNIT,
     OWN_DIRECTIONS,
     RARITY_WEIGHT,
+    STEPS_A_DEVIATION,
     STEPS_A_WIDTH,
     TALLIES,
     UNITS,
@@ -62,6 +63,7 @@ WORD_BYTES = 8
 
 _LOSS_NOISE = {"log_loss": 2, "mae": 2}  # what a badly scored person adds, where that is over 1
 _DECILE_DITHER = 128  # the deciles' edges move by up to one part in so many
+_MOST_WEIGHT = 16  # of a row, in people: ``LeadView.one_person`` keeps it under 14
 _LEAST_SHIFT = 25  # in steps: bins are still fine that far from their centre
 _CELLS_AT_ONCE = 200_000  # rows times scores, which bounds the memory and each round's messages
 
@@ -108,15 +110,19 @@ class _Evaluation:
         self._known: dict[str, Secret] = {}
         self.shape = design.outputs, design.rows
         self.starts = [0, *accumulate(design.terms)]
-        self.linked = backend.table[self.starts[1]]
+        self.linked = _bits(backend.table[self.starts[1]])
         labels, weights = self.known("labels", *self.shape), self.known("weights", design.rows)
+        labels = labels if self.task is REGRESSION else _bits(labels)
         sides = self.known("side weights", *self.shape)
         self.centres = self.known("centres", 1 + len(design.models), len(labels), 1)
         self.measure = MEASURES[design.task](backend, labels, self.centres[0])
         self.joint_measures: list[Measure] = []
         self.scopes = {
-            "joined": Scope(backend, labels, weights * self.linked, sides * self.linked),
-            "all": Scope(backend, labels, weights, sides),
+            rows: Scope(backend, labels, *(each.within(_MOST_WEIGHT, signed=False) for each in own))
+            for rows, own in (
+                ("joined", (weights * self.linked, sides * self.linked)),
+                ("all", (weights, sides)),
+            )
         }
         self.headlines: dict[Column, Headline] = {}
         self._earlier = self.linked
@@ -153,7 +159,7 @@ class _Evaluation:
             joint, theirs, ours = self._predictions(number, sums)
             scores = self.measure.comparable(joint)
             self.joint_measures.append(measure := self._centred(number, scores, usual))
-            deployed = where(self.linked, scores, unlinked[number])
+            deployed = where(self.linked, scores, unlinked[number]).within(scores.bound)
             ties = self._ties(number)
             self._headline(deployed, Column("joined", "joint", number), ties)
             self._headline(self._blended(deployed), Column("all", "blend", number))
@@ -221,10 +227,14 @@ class _Evaluation:
         """One Newton step from the lead's own blend, along what is new in the deployed scores."""
         directions = self.design.outputs, OWN_DIRECTIONS, self.design.rows
         known = rescale(self.known("dual basis", *directions).dot(deployed[:, None], axis=2), 2**6)
-        new = whole(deployed - self.known("basis", *directions).dot(known[:, :, None], axis=1))
+        known = known.within(2 * deployed.bound)[:, :, None]  # the basis is orthonormal
+        new = whole(deployed - self.known("basis", *directions).dot(known, axis=1)).within(2**23)
         slope, curvature = (
-            values.reshape(1, -1) @ self.known(name, *self.shape).reshape(-1) / 64
-            for values, name in ((new, "slope"), (new * new, "curvature"))
+            values.reshape(1, -1) @ derivatives.reshape(-1) / 64
+            for values, derivatives in (
+                (new, self.known("slope", *self.shape)),
+                (new * new, self.known("curvature", *self.shape).within(2, signed=False)),
+            )
         )
         weight = rescale(rescale(slope, 2**10) * inverse(self.backend, curvature + 0.25), 2**12)
         return clamp(self.known("own blend", *self.shape) + whole(weight * new), MOST_NUMBER_STEPS)
@@ -241,8 +251,9 @@ class _Evaluation:
     def _deciles(self, cells: Cells, readings: Readings, scope: Scope) -> Secret:
         """(3, deciles), from the lowest: their weight, mean prediction and total outcome."""
         weights = scope.weights
+        most = (MOST_NUMBER_STEPS + 1) / STEPS_A_DEVIATION if self.task is REGRESSION else 1
         values = weights, weights * readings.predicted, weights * readings.observed
-        histograms = [cells.histogram(cells.weighted(each)) for each in values]
+        histograms = [cells.histogram(self.backend, each, most) for each in values]
         # Or one person could tip a whole bin into the next decile, by more than the noise.
         moved = self.noise("uniform", (1,)) / _DECILE_DITHER
         passed = (midpoints(histograms[0]) * scope.inverse_total + moved).within(2)
@@ -268,7 +279,7 @@ class _Evaluation:
             return {}
         ends = zip(design.probes, self.starts[1:], strict=True)
         probes = concatenate([self.backend.table[end - len(own) : end] for own, end in ends if own])
-        sides = self.known("sides", 2 * design.cuts, design.rows)
+        sides = _bits(self.known("sides", 2 * design.cuts, design.rows))
         return {"leaks": screen(probes, kinds, self.linked, sides, partial(self.noise, "normal"))}
 
     def comparisons(self) -> dict[str, Secret]:
@@ -310,21 +321,27 @@ class _Evaluation:
 
     def _spread(self, influences: Secret) -> tuple[Secret, Secret]:
         """As ``Estimate.of``: the standard errors' logarithms, and one over the people."""
-        totals = self._by_person(rescale(influences, FIGURE_UNIT))
+        most = 2**8 if self.task is REGRESSION else 4
+        totals = self._by_person(rescale(influences, FIGURE_UNIT)).within(most)
         errors = (log2(self.backend, totals.dot(totals, axis=1), 16, -44) / 2).within(32)
         scale = errors.apply(lambda x: 2 ** -np.maximum(x, -20), 2**12)
-        shares = rescale(totals * scale[:, None], 2**15)
-        squares = shares * shares
+        shares = rescale(totals * scale[:, None], 2**15).within(2)
+        squares = (shares * shares).within(2, signed=False)
         return errors, rescale(squares.dot(squares, axis=1), 2**30)
 
     def _by_person(self, values: Secret) -> Secret:
         """Each person's total in their last row, and zeros in the others: a segmented scan."""
         if not (depth := self.design.depth):
             return values
-        same = self.known("same person", depth, self.design.rows)
+        same = _bits(self.known("same person", depth, self.design.rows))
         for level in range(depth):
             values += same[level] * _rolled(values, 2**level)
-        return values * (1 - _rolled(same[:1], -1))
+        return values * _bits(1 - _rolled(same[:1], -1))
+
+
+def _bits(values: Secret) -> Secret:
+    """A product between two parties costs in proportion to the range of a factor."""
+    return values.within(2, signed=False)
 
 
 def _rolled(values: Secret, by: int) -> Secret:

@@ -68,8 +68,8 @@ class Scope:
 
     def mean(self, values: Secret) -> Secret:
         """From (outputs, rows) to (outputs, 1), in the same unit."""
-        shares = rescale(self.weights * self.inverse_total, 2**34)
-        return rescale(values @ shares, values.unit)[:, None]
+        totals = rescale(values @ self.weights, values.unit)
+        return rescale(totals * self.inverse_total, values.unit)[:, None]
 
     @cached_property
     def sides(self) -> Secret:
@@ -93,10 +93,15 @@ class Scope:
         return count.apply(lambda classes: 1 / np.maximum(classes, 1), 2**20)
 
     @cached_property
+    def shares(self) -> Secret:
+        """(outputs, rows): each row's share of its side's weight, over the number of classes."""
+        scales = rescale(self.inverse_sides * self.class_share, 2**30)
+        return where(self.labels, scales[:, 1:], scales[:, :1]) * self.side_weights
+
+    @cached_property
     def deviations(self) -> Secret:
         """Of a numeric label: each row's squared distance from the mean."""
-        centred = (self.labels - self.mean(self.labels))[0] / STEPS_A_DEVIATION
-        return centred * centred
+        return _squared(self.labels - self.mean(self.labels))
 
     @cached_property
     def inverse_spread(self) -> Secret:
@@ -119,15 +124,14 @@ class Cells:
         self._high = places.lookup(high == np.c_[: high[-1] + 1])
         self._low = (bins if ties is None else bins * parts + ties).lookup(np.eye(self._low_size))
 
-    def weighted(self, weights: Secret) -> Secret:
-        return self._low * weights
+    def histogram(self, backend: Backend, weights: Secret, mean: float = 1) -> Secret:
+        """The ``weights`` must average at most ``mean`` in size."""
+        bound = 2 * mean * backend.rows
+        return backend.totals(self._high, self._low * weights, bound).reshape(-1).within(bound)
 
-    def histogram(self, weighted: Secret) -> Secret:
-        return (self._high @ weighted.T).reshape(-1)
-
-    def spread(self, values: Secret, weighted: Secret) -> Secret:
-        """Each row's weight times the value of its bin."""
-        return (values.reshape(-1, self._low_size).T @ self._high).dot(weighted, axis=0)
+    def spread(self, backend: Backend, values: Secret) -> Secret:
+        """The value of each row's bin."""
+        return backend.picked(values.reshape(-1, self._low_size), self._high, self._low)
 
 
 class Measure(ABC):
@@ -172,7 +176,7 @@ class YesNo(Measure):
         return [_macro_auc(cells, scope) for scope in scopes]
 
     def readings(self, scores: Secret) -> Readings:
-        margin = (self.labels[0] * 2 - 1) * scores[0]
+        margin = self.labels[0] * scores[0] * 2 - scores[0]
         losses = {
             "brier": _of_logit(margin, lambda x: probability(-x) ** 2),
             "log_loss": _of_logit(margin, _log_loss),
@@ -211,8 +215,7 @@ class Numbers(Measure):
     def headlines(
         self, scores: Secret, scopes: list[Scope], ties: Secret | None, own: bool
     ) -> list[Headline]:
-        errors = (scores - self.labels)[0] / STEPS_A_DEVIATION
-        squares = errors * errors
+        squares = _squared(scores - self.labels)
         return [_r2(squares, scope) for scope in scopes]
 
     def readings(self, scores: Secret) -> Readings:
@@ -230,20 +233,23 @@ MEASURES: dict[str, type[Measure]] = {"binary": YesNo, "multiclass": Classes, "r
 
 def _macro_auc(classes: list[Cells], scope: Scope) -> Headline:
     """A row's influence is its placement among the other side, less the AUC (DeLong et al.)."""
-    scales = rescale(scope.inverse_sides * scope.class_share, INVERSE_UNIT)
     areas, influences = [], []
     for output, cells in enumerate(classes):
-        weighted = cells.weighted(scope.side_weights[output])
-        histogram = cells.histogram(weighted).reshape(2, -1)
-        shares = rescale(histogram * scope.inverse_sides[output, :, None], 2**24)
+        histogram = cells.histogram(scope.backend, scope.side_weights[output]).reshape(2, -1)
+        shares = rescale(histogram * scope.inverse_sides[output, :, None], 2**24).within(2)
         rest, own = shares[0], shares[1]
         below, above = midpoints(rest), own.sum() - midpoints(own)
         areas.append(area := rescale(own[None] @ below, FIGURE_UNIT))
-        placements = rescale(stack([above, below]) - area, 2**20)
-        table = rescale(placements * scales[output, :, None], 2**30)
-        influences.append(cells.spread(table, weighted))
+        placements = rescale(stack([above, below]) - area, 2**13).within(2)
+        influences.append(cells.spread(scope.backend, placements) * scope.shares[output])
     value = rescale(concatenate(areas)[None].sum(axis=1) * scope.class_share, FIGURE_UNIT)
     return Headline(value, stack(influences).sum(axis=0))
+
+
+def _squared(gaps: Secret) -> Secret:
+    """Of the steps between two numbers, as (1, rows), in the label's standard deviations."""
+    gaps = gaps[0].within(2 * (MOST_NUMBER_STEPS + 1)) / STEPS_A_DEVIATION
+    return (gaps * gaps).within(gaps.bound**2, signed=False)
 
 
 def _r2(squares: Secret, scope: Scope) -> Headline:
@@ -295,7 +301,7 @@ def inverse(backend: Backend, total: Secret) -> Secret:
     guess = log2(backend, total, 19, -1).apply(lambda x: np.minimum(2**-x, 4), INVERSE_UNIT)
     for _ in range(2):
         guess = rescale(guess * (2 - rescale(total * guess, 2**20)), INVERSE_UNIT)
-    return guess
+    return guess.within(32)
 
 
 def midpoints(histogram: Secret) -> Secret:
