@@ -6,7 +6,7 @@ product of two words is Gilboa's (1999), and rounding is that of Mohassel and Zh
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,7 +84,8 @@ def shifted(side: int, x: Words, bits: int) -> Words:
     return np.asarray(x >> bits if side else np.negative(np.negative(x) >> bits))
 
 
-class Digits(NamedTuple):
+@dataclass(frozen=True)
+class Digits:
     """How a factor is chosen: by the lowest ``count`` bits of each share, after adding ``offset``.
 
     The factor must then be under 2^(count - 1). So the shares' top digits say whether they carry,
@@ -144,7 +145,7 @@ def widen(channel: Channel, x: Words, dtype: np.dtype[Any]) -> Exchange[Words]:
 
 
 def _worths(count: int, dtype: np.dtype[Any]) -> Words:
-    worths = np.ones(count, dtype) << np.arange(count, dtype=dtype)
+    worths: Words = np.ones(count, dtype) << np.arange(count, dtype=dtype)
     worths[-1:] = -worths[-1:]
     return worths
 

@@ -54,7 +54,7 @@ class TwoPartyBackend(Backend, TwoPartyCircuit):
             return marks @ values.T
         spare = max(0, bits_below(bound, values.unit) - _TOTAL_BITS)
         sums = self._low_products([self.hashed(values.to(values.unit / 2**spare))], marks)
-        return (self.widened(sums).T * 2**spare).read_as(values.unit)
+        return (self.widened(sums).T * (1 << spare)).read_as(values.unit)
 
     def picked(self, matrix: Secret, rows: Secret, columns: Secret) -> Secret:
         """Every entry is sent for every pair, so short ones go in words of two bytes."""

@@ -75,7 +75,7 @@ class TwoPartyCircuit(Circuit):
         def choose(channel: Channel, own: Words) -> Exchange[Any]:
             return channel.choose(digits.of(channel.side, own).ravel())
 
-        name, gadget = f"choose {tuple(digits)}", Gadget(choose, 1, count // 4, count, ahead=True)
+        name, gadget = f"choose {digits}", Gadget(choose, 1, count // 4, count, ahead=True)
         made: Secret = self.once(name, x, partial(self.gadget, name, (), [x], gadget))
         return replace(made, ready=max(made.ready, x.ready + 1))
 
