@@ -2,7 +2,8 @@
 
 Each split deals a table's columns at random to two parties, and holds out a quarter of its rows.
 The gain is that of scikit-learn's default boosted trees on all the columns over the same trees on
-the lead's. It runs on the clear engine, which gives the model that shares does.
+the lead's. It runs on the clear engine, which gives the model that shares does. With
+--two-parties the lead coordinates, and the first split of each table is by the real protocol.
 """
 
 import argparse
@@ -39,7 +40,10 @@ def table_for(task: str, name: str) -> tuple[pd.DataFrame, pd.Series]:
 
 
 def measure(name: str, seed: int, options: argparse.Namespace) -> list[float]:
-    """Of scikit-learn on the lead's columns and on all, of local-trees, and of linked-trees."""
+    """Of scikit-learn on the lead's columns and on all, of local-trees, and of linked-trees.
+
+    Between two parties, last comes that of linked-trees with a third organisation.
+    """
     task, noise = options.task, options.noise
     frame, label = table_for(task, name)
     if options.distinct:
@@ -70,16 +74,19 @@ def measure(name: str, seed: int, options: argparse.Namespace) -> list[float]:
         },
     )
     model, truth = train(study, "linked-trees", engine="clear"), label[~old]
+    models = [model]
+    if options.two_parties:
+        alone = study.replace(coordinator="lead", linkage={"method": "keys"})
+        engine = "oblivious" if seed < options.real else "clear"
+        models.insert(0, train(alone, "linked-trees", engine=engine))
     kind = HistGradientBoostingRegressor if task == "regression" else HistGradientBoostingClassifier
     scored = []
     for columns in own, own + theirs:
         peer = kind(random_state=seed).fit(coded[columns][old], label[old])
         scores = getattr(peer, "decision_function", peer.predict)(coded[columns][~old])
         scored.append((peer, scores))
-    scored += [
-        (model, model.unlinked_scores(frame[~old])),
-        (model, model.decision_function(frame[~old])),
-    ]
+    scored.append((model, model.unlinked_scores(frame[~old])))
+    scored += [(each, each.decision_function(frame[~old])) for each in models]
     if task == "multiclass":
         return [accuracy_score(truth, m.classes_[s.argmax(axis=1)]) for m, s in scored]
     return [(r2_score if task == "regression" else roc_auc_score)(truth, s) for _, s in scored]
@@ -93,6 +100,8 @@ def main() -> None:
     parser.add_argument("--useless", action="store_true", help="shuffle the partner's rows")
     parser.add_argument("--distinct", action="store_true", help="drop rows that repeat another")
     parser.add_argument("--tables", nargs="+", help="in place of the task's own")
+    parser.add_argument("--two-parties", action="store_true", help="with no third organisation")
+    parser.add_argument("--real", type=int, default=1, help="of its splits, those by the protocol")
     options = parser.parse_args()
     names = {"binary": LARGE, "regression": AMOUNTS, "multiclass": CLASSES}[options.task]
     found = []
@@ -100,9 +109,8 @@ def main() -> None:
         for name in options.tables or names:
             found.append([name, *measure(name, seed, options)])
             print(f"{name:20}", *(f"{figure:.4f}" for figure in found[-1][1:]), flush=True)
-    figures = pd.DataFrame(
-        found, columns=["table", "lead", "joined", "local-trees", "linked-trees"]
-    )
+    columns = ["table", "lead", "joined", "local-trees", "linked-trees"]
+    figures = pd.DataFrame(found, columns=columns + ["with a third"] * options.two_parties)
     print(figures.groupby("table").mean().round(4))
     total = figures.sum(numeric_only=True)
     for rival in ("lead", "local-trees") * (not options.useless):

@@ -13,6 +13,7 @@ import numpy as np
 
 from fedvrl.arrays import Integers
 from fedvrl.crypto.cores import core_count
+from fedvrl.crypto.oblivious.machine import Schedule
 from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.crypto.residues import PRIMES
 from fedvrl.features.encoding import Features
@@ -20,13 +21,15 @@ from fedvrl.features.terms import CONSTANT, JoinDimensions, Term
 from fedvrl.join.layout import Layout
 from fedvrl.join.shares import word_bytes
 from fedvrl.learning.tasks import Targets
-from fedvrl.learning.trees.programs import trees_cost
+from fedvrl.learning.trees.programs import likely_design, start_seconds, trees_cost
 from fedvrl.linkage.encodings import WORDS
 from fedvrl.linkage.key_plan import keys_a_row
 from fedvrl.linkage.schema import describe_column
 from fedvrl.methods import LINKED_TREES
 from fedvrl.study.definition import Study
 from fedvrl.tables.party import PartyTable
+from fedvrl.two_party.counts import LinkCounts
+from fedvrl.two_party.trees import training_schedule
 
 SLOW_SECONDS = 300
 
@@ -43,6 +46,8 @@ _RING_PRODUCT = 3e-9
 _BLINDING_A_KEY = 2.4e-4
 _TWO_PARTY_ROW = 4e-3
 _TWO_PARTY_SOLVE = 10.0
+_OBLIVIOUS_BYTE, _OBLIVIOUS_STEP = 5e-9, 2e-4
+_BYTES_A_KEY = 36
 
 
 @dataclass(frozen=True)
@@ -109,8 +114,32 @@ def _words(sizes: Mapping[str, PartySize]) -> int:
 
 def of_trees(study: Study, sizes: Mapping[str, PartySize]) -> Cost:
     tables = {name: size.table for name, size in sizes.items()}
-    seconds, traffic = trees_cost(study, tables, min(size.rows for size in sizes.values()))
-    return _with_linkage(seconds, traffic, sizes)
+    if not study.coordinator:
+        seconds, traffic = trees_cost(study, tables, min(size.rows for size in sizes.values()))
+        return _with_linkage(seconds, traffic, sizes)
+    design = likely_design(study, tables, (counts := likely_counts(sizes)).padded)
+    schedule = training_schedule(design, counts, study.names)
+    return of_schedule(schedule, counts, sizes, start_seconds(tables[study.lead], design))
+
+
+def likely_counts(sizes: Mapping[str, PartySize]) -> LinkCounts:
+    """Between two parties, if all the people of the smaller table are linked."""
+    lead, _ = sizes.values()
+    ours, theirs = (max(1, s.rows * s.people // max(1, len(s.table))) for s in sizes.values())
+    rows, linked = max(1, lead.rows), min(ours, theirs)
+    return LinkCounts(
+        rows=rows, people=ours, partner_people=theirs, linked=linked, padded=rows * linked // ours
+    )
+
+
+def of_schedule(
+    schedule: Schedule, counts: LinkCounts, sizes: Mapping[str, PartySize], besides: float = 0
+) -> Cost:
+    """A blind matching, a circuit between two parties, and CPU seconds ``besides``."""
+    keys = _words(sizes) * (counts.people + counts.partner_people)
+    seconds = _OBLIVIOUS_BYTE * schedule.traffic + _OBLIVIOUS_STEP * len(schedule.steps)
+    seconds += _BLINDING_A_KEY * keys + besides
+    return Cost(seconds / core_count(), schedule.traffic + _BYTES_A_KEY * keys)
 
 
 OF_CIRCUITS = {LINKED_TREES: of_trees}

@@ -286,8 +286,8 @@ LINKED_TREES = register(Method(
     name="linked-trees", title="Private linkage, with trees",
     meaning="Gradient boosting that starts from {lead}'s own trees, and goes on over a joined "
     "table that nobody sees.",
-    needs=_ON_SHARES, tasks=_ANY_TASK, engines=(SHARES, CLEAR), spends=Spends.GUARANTEE,
-    flexible=True, by_default=True, cautions=(cautions.TREES,),
+    needs=_ON_SHARES | Need.OBLIVIOUS, tasks=_ANY_TASK, engines=(SHARES, OBLIVIOUS, CLEAR),
+    spends=Spends.GUARANTEE, flexible=True, by_default=True, cautions=(cautions.TREES,),
 ))
 LINKED_LOGISTIC = register(Method(
     name="linked-logistic", title="Private linkage, with standard errors",

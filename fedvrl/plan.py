@@ -24,6 +24,7 @@ from fedvrl.methods import (
     LINKED,
     LINKED_LABELS,
     LINKED_LOGISTIC,
+    LINKED_TREES,
     PAILLIER,
     RADOS,
     SHARES,
@@ -317,9 +318,10 @@ def _unsafe_between_two(made: Plan) -> str | None:
         return None
     if Need.OBLIVIOUS not in method.needs:
         shown = "who is linked to whom" if method.linked else "exact sums over small groups"
+        *others, last = two_party_methods(study)
         return (
             f"{method.name} shows its coordinator {shown}, and here that is {lead}, which could "
-            f"read its partner's rows from it. Use {' or '.join(two_party_methods(study))}; or "
+            f"read its partner's rows from it. Use {', '.join(others)} or {last}; or "
             f"{_USE_A_THIRD}."
         )
     if method.engines and engine is SHARES:
@@ -333,11 +335,14 @@ def _unsafe_between_two(made: Plan) -> str | None:
             "partner's encodings and the means to read them. Set "
             f'method = "keys" there; or {_USE_A_THIRD}.'
         )
-    if method.federated and task_named(study.task) is MULTICLASS:
+    if Need.MOMENTS not in method.needs:
+        return None
+    if task_named(study.task) is MULTICLASS:
         return (
-            f'Two parties alone cannot train task = "{study.task}". Change it; or {_USE_A_THIRD}.'
+            f'Two parties alone cannot train {method.name} for task = "{study.task}". Use '
+            f"{LINKED_TREES.name}; or {_USE_A_THIRD}."
         )
-    if method.federated and study.ridge != "auto" and study.ridge > LARGEST_TWO_PARTY_RIDGE:
+    if study.ridge != "auto" and study.ridge > LARGEST_TWO_PARTY_RIDGE:
         return (
             f"With ridge over {LARGEST_TWO_PARTY_RIDGE:g}, a party's coefficients are nearly exact "
             'sums over its linked rows, which would show it which those are. Set ridge = "auto".'

@@ -37,8 +37,10 @@ from fedvrl.messages.scoring import (
 from fedvrl.messages.steps import Step
 from fedvrl.methods import (
     EVALUATION,
+    OBLIVIOUS,
     PAILLIER,
     SCORING,
+    SHARES,
     BackEnd,
     Need,
     choose_federated,
@@ -69,7 +71,7 @@ class ScoringStrategy(ProtocolStrategy[int]):
 
     def __init__(self, study: Study, model: str = "linked") -> None:
         self.model = choose_federated(model).name
-        super().__init__(study, SCORING.name, _engine([self.model]))
+        super().__init__(study, SCORING.name, _engine(study, [self.model]))
         if not can_link(study):
             raise InputError(NO_IDENTIFIERS)
 
@@ -92,7 +94,8 @@ class EvaluationStrategy(ProtocolStrategy[HeldOutFigures]):
         self.own = tuple(name for name in self.methods if name not in joint)
         self.joint = joint if can_link(study) else ()
         self.unlinkable = dict.fromkeys(() if self.joint else joint, NO_IDENTIFIERS)
-        super().__init__(study, (SCORING if study.coordinator else EVALUATION).name, _engine(joint))
+        method = SCORING if study.coordinator else EVALUATION
+        super().__init__(study, method.name, _engine(study, joint))
 
     def protocol(self, run: Run) -> Protocol[HeldOutFigures]:
         if not (run.study.holdout or run.study.holdout_from):
@@ -127,10 +130,11 @@ class EvaluationStrategy(ProtocolStrategy[HeldOutFigures]):
         )
 
 
-def _engine(models: Iterable[str]) -> str:
+def _engine(study: Study, models: Iterable[str]) -> str:
     """Adding up the parts of a score needs none, and names the default."""
     needed = (strategy_class(name).scoring_engine for name in models)
-    return next(filter(None, needed), PAILLIER).name
+    engine = next(filter(None, needed), PAILLIER)
+    return (OBLIVIOUS if study.coordinator and engine is SHARES else engine).name
 
 
 def _open(

@@ -102,7 +102,7 @@ class Consent:
             return
         if not engine.protects:
             raise Refusal(UNPROTECTED.format(engine.name))
-        if engines:
+        if engines or engine is OBLIVIOUS:  # which in scoring runs a circuit
             raise Refusal(
                 f'It has not consented to the "{hello.engine}" engine. '
                 f"It allows: {_listed(self.engines)}."
@@ -220,6 +220,7 @@ TEMPLATE = """\
 format = 1
 methods = []              # such as "linked", "linked-trees", "dp-linked", "rados" or "dp-rados"
 engines = ["paillier"]    # add "shares" only if you trust its two helpers not to collude
+                          # with two_party, add "oblivious" for linked-trees
 linkers = ["keys", "exact"]   # add "clk" only if the coordinator may work out people's names
 min_links = 100           # a linked run with fewer links is refused
 two_party = false         # true lets the lead be the coordinator too, with no third organisation

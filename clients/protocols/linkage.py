@@ -272,6 +272,11 @@ def first_rows(people: Int64s) -> Int64s:
     return np.unique(people, return_index=True)[1]
 
 
+def expect_own_settings(session: Session, kept: LinkSettings) -> None:
+    """A model keeps the match keys that the party made in training, and the lead's threshold."""
+    expect(kept.model_copy(update={"calibrations": {}}) == session.recall(BlindKeys).settings)
+
+
 def expect(as_agreed: bool) -> None:
     if not as_agreed:
         raise Refusal("The request is no part of the protocol that the study describes.")

@@ -10,7 +10,7 @@ from clients.party import log
 from clients.protocols.join import JoinChecks, JoinPlan
 from clients.registry import handles
 from clients.session import Session
-from fedvrl.arrays import Floats
+from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.randomness import Mask, fresh_key, permutation
 from fedvrl.errors import InputError, MalformedMessage, Refusal
 from fedvrl.features.encoding import Features
@@ -187,10 +187,8 @@ class OwnScores(Record):
     scores: FloatMatrix
 
 
-@handles
-def mask_residuals(session: Session, request: MaskResiduals) -> MaskedResiduals:
-    """As many blank rows follow, so that the number summed says nothing of the links."""
-    _expect_join(session)
+def own_residuals(session: Session) -> Int64s:
+    """At the lead: the ``residuals`` of the model that will score its unlinked people."""
     table, study = session.table, session.study
     if session.has(OwnScores):
         scores = session.recall(OwnScores).scores
@@ -198,12 +196,19 @@ def mask_residuals(session: Session, request: MaskResiduals) -> MaskedResiduals:
     else:
         session.keep(local := Scorer.train(table, study), _LOCAL)
         scores = local.score(table.features)
-    matrix = residuals(table, scores, study)
+    return residuals(table, scores, study)
+
+
+@handles
+def mask_residuals(session: Session, request: MaskResiduals) -> MaskedResiduals:
+    """As many blank rows follow, so that the number summed says nothing of the links."""
+    _expect_join(session)
+    matrix = own_residuals(session)
     matrix = np.concatenate([matrix, np.zeros_like(matrix)])
     dealt = ResidualsMask(mask=Mask(fresh_key(), matrix.shape[1], 8), rows=len(matrix))
     return MaskedResiduals(
         words=deal(matrix, dealt.mask, permutation(request.seed, dealt.rows)),
-        key=session.seal_for(study.names[1], _PURPOSE, encode(dealt)),
+        key=session.seal_for(session.study.names[1], _PURPOSE, encode(dealt)),
     )
 
 

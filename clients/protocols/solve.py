@@ -13,6 +13,7 @@ from clients.protocols.linkage import (
     KeptRows,
     check_sizes,
     expect,
+    expect_own_settings,
     first_rows,
     keep_rows,
 )
@@ -30,7 +31,6 @@ from fedvrl.features.terms import for_each_term
 from fedvrl.join.paillier import encrypt_rows
 from fedvrl.learning.moments import LEARNER, PAD, weighted_moments
 from fedvrl.learning.tasks import capped_labels, weight_effect
-from fedvrl.messages.linkage import BlindKeys
 from fedvrl.messages.models import DeliverModel
 from fedvrl.messages.payload import encode
 from fedvrl.messages.solve import (
@@ -215,10 +215,7 @@ def unmix_solution(session: Session, request: UnmixSolution) -> bytes:
 @handles
 def keep_coefficients(session: Session, request: KeepCoefficients) -> None:
     kept, weights = session.recall(KeptRows), np.array(request.own)
-    expect(
-        request.linkage.model_copy(update={"calibrations": {}})
-        == session.recall(BlindKeys).settings
-    )
+    expect_own_settings(session, request.linkage)
     if not session.is_lead:
         masks, key = session.recall(KeptCoefficientMasks).masks, _mixing(session)[1].key
         masked = paillier.residues_from_bytes(key, request.masked, len(masks))

@@ -1,31 +1,37 @@
 """A party's side of trees on shares: its cuts, the two installed learners, and its part."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from clients.protocols.circuit import install, kept_by
 from clients.protocols.join import JoinPlan
 from clients.protocols.join.shares import table_inputs
+from clients.protocols.linkage import expect, expect_own_settings
 from clients.protocols.models import OwnScores, save_part, scored_part, unlinked_shifts
+from clients.protocols.oblivious import join_inputs
 from clients.registry import handles
 from clients.session import Session
 from fedvrl import progress
-from fedvrl.crypto.randomness import Words
-from fedvrl.crypto.sharing.program import Program
+from fedvrl.crypto.sharing.program import Listing
 from fedvrl.errors import Refusal
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import CONSTANT, Term
 from fedvrl.learning.trees.design import (
     AMOUNT_UNIT,
     MOST_WEIGHT,
+    REPEATS_BOUND,
+    START_BOUND,
     TreeDesign,
     TreeLayout,
     coarse_features,
     cut_matrix,
     cut_widths,
+    has_log_link,
     word_bytes,
 )
-from fedvrl.learning.trees.model import REPEATS_BOUND, START_BOUND, Start, TreePart
+from fedvrl.learning.trees.model import Start, TreePart
 from fedvrl.learning.trees.programs import (
     GROWING_TREES,
     SCORING_TREES,
@@ -41,7 +47,19 @@ from fedvrl.messages.circuit import (
     ScoredCuts,
 )
 from fedvrl.messages.join import JoinInput, JoinShape
+from fedvrl.messages.oblivious import (
+    AgreeOnCuts,
+    CutOutline,
+    OutlineCuts,
+    PairScoredRows,
+    ScoredTrees,
+)
+from fedvrl.messages.scoring import ScoringTicket
+from fedvrl.methods import SCORING, BackEnd
 from fedvrl.records import Record
+from fedvrl.two_party.counts import LinkCounts
+from fedvrl.two_party.join import LEAD_ROWS, PAIRS, PARTNER_ROWS
+from fedvrl.two_party.trees import blank_row, scoring_schedule, training_schedule
 
 
 class OwnCuts(Record):
@@ -73,7 +91,7 @@ def prepare_cuts(session: Session, request: PrepareCuts) -> JoinShape:
         own = [_numbers(START_BOUND)] * outputs + [label] * outputs + [_numbers(REPEATS_BOUND)]
         terms = (*own, CONSTANT, *weights, *terms)
         matrix = np.hstack([columns, matrix])
-    size = word_bytes(weighted=bool(study.weight))
+    size = word_bytes(study)
     session.keep(
         prepared := JoinInput(matrix=matrix, terms=terms, word_bytes=size, opens_no_totals=True)
     )
@@ -84,7 +102,8 @@ def prepare_cuts(session: Session, request: PrepareCuts) -> JoinShape:
 def plan_trees(session: Session, request: PlanTrees) -> None:
     """Accept the plan if it agrees with the dimensions that the parties sealed for each other."""
     outlines, study = session.recall(JoinPlan).outlines, session.study
-    design = _design(session, request)
+    session.keep(request)
+    design = _design(session)
     terms = [sum(own) + design.first_cut * (not place) for place, own in enumerate(request.widths)]
     if (
         terms != [len(outline.bounds) for outline in outlines]
@@ -93,12 +112,31 @@ def plan_trees(session: Session, request: PlanTrees) -> None:
         != cut_widths(session.recall(OwnCuts).features)
     ):
         raise Refusal("The plan of the trees is not that of the table which was joined.")
+
+
+@handles
+def outline_cuts(session: Session, request: OutlineCuts) -> CutOutline:
+    terms = prepare_cuts(session, PrepareCuts()).terms
+    outline = CutOutline(
+        widths=cut_widths(session.recall(OwnCuts).features),
+        outputs=max(1, sum(term.kind == "label" for term in terms)),
+        log_link=has_log_link([term.bound for term in terms]),
+    )
+    session.keep(outline)
+    return outline
+
+
+@handles
+def agree_on_cuts(session: Session, request: AgreeOnCuts) -> None:
+    expect(session.recall(CutOutline) == (request.lead if session.is_lead else request.partner))
     session.keep(request)
 
 
 @handles
 def keep_trees(session: Session, request: KeepTrees) -> None:
-    design, start = _design(session, session.recall(PlanTrees)), None
+    design, start = _design(session), None
+    if _between_two(session):
+        expect_own_settings(session, request.linkage)
     kept = kept_by(session, GROWING_TREES)
     if session.is_lead:
         unit = units(session.table, session.study) if session.table.classes is None else 1.0
@@ -124,25 +162,65 @@ def prepare_scored_cuts(session: Session, request: PrepareScoredCuts) -> ScoredC
     return ScoredCuts(shape=prepared.shape, layout=part.layout)
 
 
-def _design(session: Session, plan: PlanTrees) -> TreeDesign:
-    lead = session.recall(JoinPlan).outlines[0]
-    return TreeDesign.of(session.study, lead.links, plan.widths, plan.outputs, lead.bounds)
+@handles
+def pair_scored_rows(session: Session, request: PairScoredRows) -> ScoredTrees:
+    pairs, part = request.pairs, scored_part(session, TreePart)
+    expect(len(pairs) == len(session.table) and pairs.max(initial=-1) < request.partner_rows)
+    session.keep(request)
+    return ScoredTrees(layout=part.layout, lead_cuts=sum(cut_widths(part.features)))
 
 
-def _training_program(session: Session) -> Program:
-    return training_program(_design(session, session.recall(PlanTrees)))
+def _between_two(session: Session) -> bool:
+    return session.plan.back_end is BackEnd.TWO_PARTIES
 
 
-def _scoring_program(session: Session) -> Program:
-    links = session.recall(JoinPlan).outlines[0].links
-    return scoring_program(session.recall(TreeLayout), links, session.study.lead)
+def _design(session: Session) -> TreeDesign:
+    if _between_two(session):
+        return session.recall(AgreeOnCuts).design(session.study, session.recall(LinkCounts))
+    lead, plan = session.recall(JoinPlan).outlines[0], session.recall(PlanTrees)
+    log_link = has_log_link(lead.bounds)
+    return TreeDesign.of(session.study, lead.links, plan.widths, plan.outputs, log_link)
 
 
-def _scoring_inputs(session: Session) -> dict[str, Words]:
-    return table_inputs(session) | scored_part(session, TreePart).words()
+def _training_program(session: Session) -> Listing:
+    if _between_two(session):
+        return training_schedule(_design(session), session.recall(LinkCounts), session.study.names)
+    return training_program(_design(session))
 
 
-install(GROWING_TREES, _training_program, table_inputs)
+def _training_inputs(session: Session) -> dict[str, Any]:
+    if not _between_two(session):
+        return table_inputs(session)
+    matrix = session.recall(JoinInput).matrix
+    session.forget(JoinInput)
+    blank = blank_row(matrix, _design(session)) if session.is_lead else None
+    return join_inputs(session, matrix, blank=blank)
+
+
+def _scoring_program(session: Session) -> Listing:
+    if not _between_two(session):
+        links = session.recall(JoinPlan).outlines[0].links
+        return scoring_program(session.recall(TreeLayout), links, session.study.lead)
+    expect(session.method is SCORING)  # only then has the partner charged for its ticket's rows
+    part, scored = scored_part(session, TreePart), session.recall(ScoringTicket).rows
+    cuts, theirs = sum(cut_widths(part.features)), len(session.table)
+    if session.is_lead:
+        theirs = session.recall(PairScoredRows).partner_rows
+    lead_cuts = cuts if session.is_lead else part.layout.cuts - cuts
+    return scoring_schedule(part.layout, lead_cuts, (scored, theirs), session.study.names)
+
+
+def _scoring_inputs(session: Session) -> dict[str, Any]:
+    part = scored_part(session, TreePart)
+    if not _between_two(session):
+        return table_inputs(session) | part.words()
+    cuts = cut_matrix(part.features, session.table.features)
+    if not session.is_lead:
+        return {PARTNER_ROWS: cuts, **part.words()}
+    return {LEAD_ROWS: cuts, PAIRS: session.recall(PairScoredRows).pairs, **part.words()}
+
+
+install(GROWING_TREES, _training_program, _training_inputs)
 install(SCORING_TREES, _scoring_program, _scoring_inputs)
 
 

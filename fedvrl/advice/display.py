@@ -12,9 +12,9 @@ from rich.text import Text
 from fedvrl.advice.review import Outlook, Review
 from fedvrl.costs import SLOW_SECONDS
 from fedvrl.linkage.linker import SAFE_LINKERS
-from fedvrl.methods import PAILLIER
+from fedvrl.methods import OBLIVIOUS, PAILLIER
 from fedvrl.plan import two_party_methods
-from fedvrl.report.words import byte_size, plain
+from fedvrl.report.words import byte_size, listed, plain
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS
 from fedvrl.study.toml import toml_value
@@ -156,14 +156,14 @@ def _duration(seconds: float) -> str:
 
 def _mode_lines(study: Study) -> list[str]:
     """Which mode the study is in, and what the other would cost and allow."""
-    allowed = " and ".join(two_party_methods(study))
+    allowed = listed([*two_party_methods(study)])
     if study.coordinator:
         return [
             f"Two parties alone: {study.lead} hosts the run, and {study.names[1]} must set "
-            f"two_party = true in its consent. Only {allowed} can run.",
-            "With a third organisation to coordinate, every method could run, trees included, and "
-            "more match keys would link a few more people in far less time. It must collude with "
-            "neither party.",
+            f"two_party = true in its consent. Only {allowed} can run. For trees, both parties add "
+            f'"{OBLIVIOUS.name}" to engines in their consents.',
+            "With a third organisation to coordinate, every method could run, and more match keys "
+            "would link a few more people in far less time. It must collude with neither party.",
         ]
     lines = ["A third organisation coordinates, and must collude with no party."]
     if (linker := study.linkage.method) not in SAFE_LINKERS:
@@ -171,7 +171,7 @@ def _mode_lines(study: Study) -> list[str]:
     if len(study.names) == 2:
         lines.append(
             f'With coordinator = "{study.lead}" under [study] none is needed. Only {allowed} could '
-            "then run, with no trees. Linking is by match keys, which find slightly fewer of the "
+            "then run. Linking is by match keys, which find slightly fewer of the "
             "mistyped people, and take about 6 ms of CPU for each row of either file."
         )
     return lines

@@ -28,9 +28,10 @@ COLUMNS = len(SHIFTS) + 1
 """For each score: a residual at each shift, and a share of their sum's variance."""
 
 _NOISE, _NOISE_A_SHIFT = 2.0, 1.0  # deviations: common to the shifts, and of each column alone
+NOISE_VARIANCE = _NOISE**2 + _NOISE_A_SHIFT**2
 _STANDARD_ERRORS = 2.5
 _USUAL = 2.0  # the size of a large shift
-_FIXED_POINT = 2.0**24
+FIXED_POINT = 2.0**24
 _MOST_CELLS = 1 << 20
 
 
@@ -66,7 +67,7 @@ def residuals(table: PartyTable, scores: Floats, study: Study) -> Int64s:
     np.add.at(totals, person, plain)  # a person's rows are not independent
     most = np.maximum(np.abs(totals).max(axis=0), 1e-3)[:, None]
     columns = np.concatenate([errors, (plain * totals[person])[:, :, None] / most], axis=2) / most
-    return np.asarray(np.rint(columns * _FIXED_POINT), np.int64).reshape(len(columns), -1)
+    return np.asarray(np.rint(columns * FIXED_POINT), np.int64).reshape(len(columns), -1)
 
 
 def noise(key: bytes, outputs: int) -> Int64s:
@@ -74,7 +75,7 @@ def noise(key: bytes, outputs: int) -> Int64s:
     draws = normal_matrix(key, max(outputs, COLUMNS + 1))[:outputs, : COLUMNS + 1]
     added = _NOISE_A_SHIFT * draws[:, 1:]
     added[:, :-1] += _NOISE * draws[:, :1]
-    return np.asarray(np.rint(added * _FIXED_POINT), np.int64).ravel()
+    return np.asarray(np.rint(added * FIXED_POINT), np.int64).ravel()
 
 
 def shifts_from(sums: Int64s) -> Floats:
@@ -82,9 +83,9 @@ def shifts_from(sums: Int64s) -> Floats:
     from scipy.interpolate import PchipInterpolator
 
     tried, found = np.linspace(SHIFTS[0], SHIFTS[-1], 2001), []
-    for *totals, variance in sums.reshape(-1, COLUMNS) / _FIXED_POINT:
+    for *totals, variance in sums.reshape(-1, COLUMNS) / FIXED_POINT:
         excess = totals[len(SHIFTS) // 2] ** 2
-        variance = max(variance, 0) + _NOISE**2 + _NOISE_A_SHIFT**2
+        variance = max(variance, 0) + NOISE_VARIANCE
         if excess <= _STANDARD_ERRORS**2 * variance:
             found.append(0.0)
             continue

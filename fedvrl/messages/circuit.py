@@ -14,7 +14,7 @@ from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.join import JOIN_SHAPE, JoinShape
 from fedvrl.messages.opening import SealedKey
 from fedvrl.messages.steps import Role, Step
-from fedvrl.methods import LINKED_LOGISTIC, LINKED_TREES, SCORING, SHARES, Need
+from fedvrl.methods import LINKED_LOGISTIC, LINKED_TREES, SCORING, SHARES, BackEnd, Need
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 from fedvrl.records import ArrayOf, Key, Record
 
@@ -22,6 +22,7 @@ _IN_CIRCUITS = Need.CIRCUIT | Need.SCORES | Need.MOMENTS  # weighted moments are
 
 RawWords = Annotated[Bytes, ArrayOf(np.uint8, 1)]
 LearnerName = Annotated[str, Field(max_length=100)]
+CutWidths = Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1)]
 
 
 class DrawCircuitKey(Step[SealedKey], need=_IN_CIRCUITS, by=Role.LEAD, once_for=("learner",)):
@@ -132,11 +133,11 @@ class PlanTrees(Step[None], need=LINKED_TREES):
         "names or values; and the number of classes.",
     )
 
-    widths: tuple[tuple[Annotated[int, Field(ge=1)], ...], ...]
+    widths: tuple[CutWidths, ...]
     outputs: int = Field(ge=1)
 
 
-class KeepTrees(Step[None], need=LINKED_TREES):
+class KeepTrees(Step[None], need=LINKED_TREES, back_end=BackEnd.ANY):
     disclosure = Disclosure(
         "keep-trees",
         Protection.NO_DATA,

@@ -1,12 +1,14 @@
-"""The steps of the oblivious engine: circuits between two parties, and the join that feeds them."""
+"""The steps of the oblivious engine: circuits between two parties, their join and learners."""
 
 from pydantic import Field
 
-from fedvrl.messages.circuit import LearnerName, RawWords
+from fedvrl.learning.trees.design import TreeDesign, TreeLayout
+from fedvrl.messages.circuit import CutWidths, LearnerName, RawWords
 from fedvrl.messages.steps import Role, Step
-from fedvrl.methods import OBLIVIOUS, BackEnd, Need
-from fedvrl.privacy.disclosure import Disclosure, Protection
-from fedvrl.records import IntVector, Key
+from fedvrl.methods import LINKED_TREES, OBLIVIOUS, SCORING, BackEnd, Need
+from fedvrl.privacy.disclosure import Disclosure, Protection, routine
+from fedvrl.records import IntVector, Key, Record
+from fedvrl.study import Study
 from fedvrl.two_party.counts import LinkCounts
 
 Flights = tuple[tuple[RawWords, ...], ...]
@@ -66,3 +68,98 @@ class AcceptCounts(Step[None], need=_LINKING, engine=OBLIVIOUS, back_end=_TWO, b
     )
 
     counts: LinkCounts
+
+
+# Calibrating the lead's own model for the people whom its partner does not know.
+
+
+class TotalResiduals(Step[int], need=Need.UNLINKED, engine=OBLIVIOUS, back_end=_TWO, by=Role.LEAD):
+    disclosure = routine("total-residuals", "A request to work out its own model's errors")
+    returns = routine("residual-outputs", "How many numbers a score has")
+
+
+class BlurUnlinked(
+    Step[None], need=Need.UNLINKED, engine=OBLIVIOUS, back_end=_TWO, by=Role.PARTNER
+):
+    disclosure = routine(
+        "blur-unlinked", "A request to add noise to the lead's totals over its unlinked people"
+    )
+
+    outputs: int = Field(ge=1, le=1 << 10)
+
+
+class FindShifts(Step[None], need=Need.UNLINKED, engine=OBLIVIOUS, back_end=_TWO, by=Role.LEAD):
+    disclosure = Disclosure(
+        "find-shifts",
+        Protection.NO_DATA,
+        "A request to calibrate its own model from the noisy totals",
+        receiver="How far its own model is off for its unlinked people as a group, and so roughly "
+        "their mean label. Noise hides each person's part.",
+    )
+
+
+# Around the circuits of linked-trees. No column is named.
+
+
+class CutOutline(Record):
+    """Each column's number of cuts. The lead adds what its label asks of the trees."""
+
+    widths: CutWidths
+    outputs: int = Field(default=1, ge=1, le=1 << 10)
+    log_link: bool = False
+
+
+class OutlineCuts(Step[CutOutline], need=LINKED_TREES, engine=OBLIVIOUS, back_end=_TWO):
+    """Encode the training rows as cuts. The lead first trains its own trees."""
+
+    disclosure = routine("outline-cuts", "A request to turn its columns into yes/no cuts")
+    returns = Disclosure(
+        "cut-outline",
+        Protection.TOTALS,
+        "How many cuts each of its columns has; from the lead, also the number of classes and "
+        "whether a numeric label gets a log link",
+    )
+
+
+class AgreeOnCuts(Step[None], need=LINKED_TREES, engine=OBLIVIOUS, back_end=_TWO):
+    """With the study and the counts of links, this fixes every step of the training."""
+
+    disclosure = Disclosure(
+        "agree-on-cuts",
+        Protection.TOTALS,
+        "How many cuts each party's columns have",
+        receiver="How many columns the other party uses and how many cuts each has, with no names "
+        "or values; the number of classes, and whether a numeric label gets a log link.",
+    )
+
+    lead: CutOutline
+    partner: CutOutline
+
+    def design(self, study: Study, counts: LinkCounts) -> TreeDesign:
+        lead, widths = self.lead, (self.lead.widths, self.partner.widths)
+        return TreeDesign.of(study, counts.padded, widths, lead.outputs, lead.log_link)
+
+
+class ScoredTrees(Record):
+    """What lets the coordinator, which stores nothing of a model, list the steps."""
+
+    layout: TreeLayout
+    lead_cuts: int = Field(ge=1)
+
+
+class PairScoredRows(
+    Step[ScoredTrees], need=SCORING, engine=OBLIVIOUS, back_end=_TWO, by=Role.LEAD
+):
+    """For each row to score: a place in the partner's shuffled list, or -1."""
+
+    disclosure = Disclosure(
+        "pair-scored-rows", Protection.FOR_THE_LEAD, "Which of its rows to score were linked"
+    )
+    returns = Disclosure(
+        "scored-trees",
+        Protection.TOTALS,
+        "Its number of cuts, and the public draws that the trees chose from",
+    )
+
+    pairs: IntVector
+    partner_rows: int = Field(ge=1)

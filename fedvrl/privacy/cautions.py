@@ -19,20 +19,18 @@ TRUST_BETWEEN_TWO = Caution(
     "The lead is the coordinator too. One that changes its software, or invents rows, can find out "
     "whom its partner knows and read some of its values, and the partner cannot tell.",
 )
-BETWEEN_TWO = (
-    Caution(
-        "A party's own coefficients hint at which of its rows were linked.",
-        "No message says who is linked, and the model is not differentially private. The hint is "
-        "slight with many rows to a column. Where a party has fewer unlinked people than "
-        "columns it may be able to name them, and two "
-        "runs that differ by one row show whether that row was linked.",
-    ),
-    Caution(
-        "The lead sees how well anonymous rows match.",
-        "It learns how many match keys each pair of rows shares, and neither whose rows they are "
-        "nor which keys. In files with no typos, a count can still point to one of its rows that "
-        "has unusually many blank identifiers.",
-    ),
+OWN_COEFFICIENTS = Caution(
+    "A party's own coefficients hint at which of its rows were linked.",
+    "No message says who is linked, and the model is not differentially private. The hint is "
+    "slight with many rows to a column. Where a party has fewer unlinked people than "
+    "columns it may be able to name them, and two "
+    "runs that differ by one row show whether that row was linked.",
+)
+ANONYMOUS_MATCHES = Caution(
+    "The lead sees how well anonymous rows match.",
+    "It learns how many match keys each pair of rows shares, and neither whose rows they are "
+    "nor which keys. In files with no typos, a count can still point to one of its rows that "
+    "has unusually many blank identifiers.",
 )
 IDENTIFIERS = {
     "keys": Caution(
@@ -76,9 +74,8 @@ TREES = Caution(
     "Joint trees stay hidden, and are not differentially private.",
     "No role sees a split or a leaf, but the first two parties' model parts together are the whole "
     "model. The lead learns each score, which depends on the partners' columns, and it can learn "
-    "more of a person by scoring them again with other values of its own. If at least 100 of its "
-    "training rows were not linked, it also learns one rounded total of the linked rows' errors "
-    "for each class.",
+    "more of a person by scoring them again with other values of its own. It also learns roughly "
+    "how its unlinked people, as a group, differ from what its own model expects.",
 )
 CLASSES = Caution(
     "Linking by class shows the labels.",

@@ -16,6 +16,7 @@ from fedvrl.messages.knowledge import describe, learned, opens_moments
 from fedvrl.messages.solve import WeighMoments, WeighPadded
 from fedvrl.methods import (
     EVALUATION,
+    OBLIVIOUS,
     SCORING,
     Engine,
     Need,
@@ -238,7 +239,9 @@ def limits_of(
     if hosted:
         found = [cautions.TRUST_BETWEEN_TWO]
         for method in methods:
-            found += cautions.BETWEEN_TWO if method.linked else method.cautions
+            found += [cautions.OWN_COEFFICIENTS] * (method.linked and not method.flexible)
+            found += [cautions.ANONYMOUS_MATCHES] * method.linked + list(method.cautions)
+        found += OBLIVIOUS.cautions * (OBLIVIOUS in engines.values())
         return list(dict.fromkeys([*found, *scoring]))
     found = [cautions.TRUST, *filter(None, [cautions.IDENTIFIERS.get(linker or "")])]
     for method, transcript in methods.items():

@@ -31,6 +31,12 @@ def link_and_prepare(
     ``instead`` is the method to suggest if nobody is in common.
     """
     _, links, prepared = yield from together(share_secret(run), link(run), prepare)
+    note_links(run, links, instead)
+    return links, prepared
+
+
+def note_links(run: Run, links: Links, instead: str) -> None:
+    """Put the linkage in the results, or end the run if nobody was linked."""
     run.linkage, run.rows_a_person = links.facts(), links.rows_a_person
     if not len(links):
         advice = (
@@ -40,7 +46,6 @@ def link_and_prepare(
         )
         raise InputError(" ".join([advice, *links.warnings]))
     run.warn(*links.warnings)
-    return links, prepared
 
 
 class LinkedStrategy(TrainingStrategy):

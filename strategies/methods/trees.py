@@ -6,11 +6,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from fedvrl.arrays import Int64s
-from fedvrl.crypto.randomness import permutation, seeded_key
+from fedvrl.crypto.oblivious.machine import Schedule
+from fedvrl.crypto.randomness import Words, permutation, seeded_key
 from fedvrl.crypto.sharing.circuit import TABLE
+from fedvrl.crypto.sharing.program import Program
 from fedvrl.errors import MalformedMessage
 from fedvrl.join.small_groups import require_links
-from fedvrl.learning.trees.design import TreeDesign
+from fedvrl.learning.trees.design import TreeDesign, has_log_link
 from fedvrl.learning.trees.programs import (
     GROWING_TREES,
     SCORING_TREES,
@@ -20,13 +22,21 @@ from fedvrl.learning.trees.programs import (
 from fedvrl.linkage.links import Links
 from fedvrl.messages.circuit import KeepTrees, PlanTrees, PrepareCuts, PrepareScoredCuts
 from fedvrl.messages.join import JoinShape
-from fedvrl.methods import LINKED_TREES, SHARES
+from fedvrl.messages.oblivious import AgreeOnCuts, OutlineCuts, PairScoredRows
+from fedvrl.methods import DP_RADOS, LINKED_TREES, SHARES, BackEnd
+from fedvrl.two_party.trees import scoring_schedule, training_schedule
 from strategies.hidden_table import hidden_join
-from strategies.methods.linked import link_and_prepare
+from strategies.methods.linked import link_and_prepare, note_links
+from strategies.methods.two_party import AnonymousLinks
 from strategies.protocols.circuit import run_circuit
+from strategies.protocols.linkage import match_blindly
 from strategies.protocols.models import Trained, calibrate_unlinked
-from strategies.rounds import Protocol, Run, ask_all, together
+from strategies.protocols.oblivious import agree_on_join, calibrate_between_two, paired
+from strategies.protocols.opening import share_secret
+from strategies.rounds import Protocol, Run, ask_all, ask_one, together
 from strategies.training import TrainingStrategy
+
+_SCORING = "Scoring with the trees"
 
 
 class TreesStrategy(TrainingStrategy):
@@ -38,6 +48,12 @@ class TreesStrategy(TrainingStrategy):
 
     def train(self, run: Run) -> Protocol[Trained]:
         """The helpers end with shares of the trees, and the coordinator with nothing."""
+        between_two = run.plan.back_end is BackEnd.TWO_PARTIES
+        links = yield from (self._between_two if between_two else self._with_a_third)(run)
+        yield from ask_all(run, KeepTrees(linkage=links.settings))
+        return Trained.already_kept()
+
+    def _with_a_third(self, run: Run) -> Protocol[Links]:
         links, shapes = yield from link_and_prepare(run, ask_all(run, PrepareCuts()))
         self.links = links
         require_links(len(links), 0, run.study.privacy.min_group)
@@ -46,19 +62,34 @@ class TreesStrategy(TrainingStrategy):
         table, _ = yield from together(joining, calibrate_unlinked(run, links))
         design = _design(run, shapes, table.join.links)
         run.facts["rows"] = {name: shape.rows for name, shape in shapes.items()}
-        run.facts["trees"] = {"count": design.count, "depth": design.depth, "rows": design.rows}
         plan = PlanTrees(widths=design.widths, outputs=design.outputs)
         inputs = {TABLE: (yield from together(table.part(), ask_all(run, plan)))[0]}
-        program, doing = training_program(design), f"Growing {design.count} trees"
-        yield from run_circuit(run, GROWING_TREES, program, inputs, doing=doing)
-        yield from ask_all(run, KeepTrees(linkage=links.settings))
-        return Trained.already_kept()
+        yield from _grow(run, design, training_program(design), inputs)
+        return links
+
+    def _between_two(self, run: Run) -> Protocol[Links]:
+        _, matched, cuts = yield from together(
+            share_secret(run), match_blindly(run), ask_all(run, OutlineCuts())
+        )
+        self.links = links = AnonymousLinks(**vars(matched.links))
+        note_links(run, links, instead=DP_RADOS.name)
+        counts = yield from agree_on_join(run, matched)
+        lead, partner = run.names
+        run.facts["rows"] = {lead: counts.rows, partner: matched.sizes.partner.rows}
+        yield from ask_all(run, agreed := AgreeOnCuts(lead=cuts[lead], partner=cuts[partner]))
+        design = agreed.design(run.study, counts)
+        _warn_if_sampled(run, design.rows, counts.padded)
+        growing = _grow(run, design, training_schedule(design, counts, run.names), {})
+        yield from together(growing, calibrate_between_two(run, counts))
+        return links
 
     @staticmethod
     def score(run: Run, links: Links) -> Protocol[None]:
         """The lead ends with what the trees add to each linked row's score."""
+        if run.plan.back_end is BackEnd.TWO_PARTIES:
+            return (yield from _score_between_two(run, links))
         if not len(links):
-            return
+            return None
         prepared = yield from ask_all(run, PrepareScoredCuts())
         shapes, layout = {name: p.shape for name, p in prepared.items()}, prepared[run.lead].layout
         if sum(len(shape.terms) for shape in shapes.values()) != layout.cuts:
@@ -66,7 +97,25 @@ class TreesStrategy(TrainingStrategy):
         table = yield from hidden_join(run, shapes, links.rows, merge_small=False)
         inputs = {TABLE: (yield from table.part())}
         program = scoring_program(layout, len(links), run.lead)
-        yield from run_circuit(run, SCORING_TREES, program, inputs, doing="Scoring with the trees")
+        yield from run_circuit(run, SCORING_TREES, program, inputs, doing=_SCORING)
+        return None
+
+
+def _grow(
+    run: Run, design: TreeDesign, program: Program | Schedule, inputs: dict[str, Words]
+) -> Protocol[object]:
+    run.facts["trees"] = {"count": design.count, "depth": design.depth, "rows": design.rows}
+    return run_circuit(run, GROWING_TREES, program, inputs, doing=f"Growing {design.count} trees")
+
+
+def _score_between_two(run: Run, links: Links) -> Protocol[None]:
+    """Even with no link, so that the partner cannot tell."""
+    scored, theirs = (links.counts[name]["rows"] for name in run.names)
+    if scored and theirs:
+        pairing = PairScoredRows(pairs=paired(run, links, scored), partner_rows=theirs)
+        trees = yield from ask_one(run.lead, pairing)
+        schedule = scoring_schedule(trees.layout, trees.lead_cuts, (scored, theirs), run.names)
+        yield from run_circuit(run, SCORING_TREES, schedule, {}, doing=_SCORING)
 
 
 def _design(run: Run, shapes: Mapping[str, JoinShape], links: int) -> TreeDesign:
@@ -78,17 +127,22 @@ def _design(run: Run, shapes: Mapping[str, JoinShape], links: int) -> TreeDesign
     outputs = sum(term.kind == "label" for term in lead.terms)
     if not (outputs and all(widths)):
         raise MalformedMessage("A party's columns are not those that trees are grown on.")
-    return TreeDesign.of(run.study, links, widths, outputs, [term.bound for term in lead.terms])
+    log_link = has_log_link([term.bound for term in lead.terms])
+    return TreeDesign.of(run.study, links, widths, outputs, log_link)
 
 
 def _sampled(run: Run, most: int, links: Links) -> dict[str, Int64s]:
     """Each party's rows in the links that the trees are grown on, which are ``most`` or fewer."""
-    if most < len(links):
+    _warn_if_sampled(run, most, len(links))
+    sample = np.sort(permutation(seeded_key(run.study.seed, "links"), len(links))[:most])
+    return {name: rows[sample] for name, rows in links.rows.items()}
+
+
+def _warn_if_sampled(run: Run, most: int, links: int) -> None:
+    if most < links:
         capped = most == run.study.trees.max_rows
         remedy = "Raise max_rows under [trees]" if capped else "Ignore some columns"
         run.warn(
             f"The joint trees were grown on a random {most:,} of the linked rows, to bound memory "
             f"and traffic. {remedy} to use more."
         )
-    sample = np.sort(permutation(seeded_key(run.study.seed, "links"), len(links))[:most])
-    return {name: rows[sample] for name, rows in links.rows.items()}

@@ -10,15 +10,16 @@ import pytest
 from benchmarks.relay import Cut, Relay, relaying
 from clients import run_party
 from clients.hosting import connection
-from fedvrl import Model
+from fedvrl import Model, Study
+from fedvrl.crypto.oblivious.machine import Machine
 from fedvrl.deployment import network
 from fedvrl.deployment.processes import in_background
 from fedvrl.learning.joint import GRID
-from simulations.runtimes.rehearsal import LOOPBACK
+from simulations.runtimes.rehearsal import LOOPBACK, prepare_roles
 from simulations.training import train
 from strategies.hosting import coordinator as hosting
 from strategies.hosting.run_plan import RunPlan
-from tests.deployment.stage import real_party, staged
+from tests.deployment.stage import real_party, staged, write_study
 
 
 @pytest.mark.slow
@@ -72,3 +73,58 @@ def test_a_run_outlasts_its_outages_and_each_use_is_charged_once(tmp_path, monke
     joined = new.merge(pd.read_csv(tmp_path / "insurer.csv")[["person", "claims"]])
     scores = pd.read_csv(tmp_path / "bank/out/scores.csv")["score"]
     np.testing.assert_allclose(scores, expected.decision_function(joined), rtol=0, atol=GRID)
+
+
+@pytest.mark.slow
+def test_trees_between_two_outlast_outages_and_a_second_run_repeats_no_message(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(connection, "_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(connection, "_BEAT_SECONDS", 0.2)
+    monkeypatch.setattr(network, "HOLD_SECONDS", 0.5)
+    joined, rng, turns = write_study(tmp_path, rows=400), random.Random(0), []
+    study = Study.load(tmp_path).replace(
+        coordinator="bank", linkage={"method": "keys"}, trees={"count": 6, "depth": 2}
+    )
+    prepare_roles(study, tmp_path, ["linked-trees"], "paillier")
+    advance, new = Machine.advance, joined[100:120]
+
+    def noted(machine, arrays):
+        sent = advance(machine, arrays)
+        turns.extend(hash(array.tobytes()) for array in sent or () if len(array) >= 16)
+        return sent
+
+    monkeypatch.setattr(Machine, "advance", noted)
+    cuts = {moment: Cut(rng.uniform(0, 0.05)) for moment in rng.sample(range(1, 5000), 100)}
+    plan = RunPlan.of(study, "linked-trees", "paillier", "linked-trees")
+    with (
+        hosting.coordinate(study, tmp_path / "coordinator", LOOPBACK) as coordinator,
+        relaying(Relay(coordinator.address, cuts)) as relay,
+    ):
+        parties = [
+            in_background(
+                lambda name=name: run_party(
+                    study,
+                    name,
+                    connect=str(relay.address),
+                    keys=tmp_path / name,
+                    out=tmp_path / name / "out",
+                    data=new.drop(columns="claims") if name == "bank" else None,
+                )
+            )
+            for name in study.names
+        ]
+        coordinator.wait_for_parties(120, lambda: [p.result() for p in parties if p.done()])
+        before = len(relay.made)
+        plan.follow(coordinator)
+        plan.follow(coordinator)
+        assert len(relay.made) - before >= 3
+        cuts.clear()
+        coordinator.finish()
+    assert [len(party.result(120)) for party in parties] == [1, 1]
+    assert len(set(turns)) == len(turns) > 1000
+    for file in (tmp_path / "insurer/out/linked-trees").iterdir():
+        file.rename(tmp_path / "bank/out/linked-trees" / file.name)
+    scores = pd.read_csv(tmp_path / "bank/out/scores.csv")["score"]
+    expected = Model.load(tmp_path / "bank/out/linked-trees").decision_function(new)
+    np.testing.assert_allclose(scores, expected, rtol=0, atol=1e-9)

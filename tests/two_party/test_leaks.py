@@ -185,7 +185,7 @@ def partner_by_opened_figures(view):
 
 
 def no_shuffle(patch):
-    patch.setattr(linking, "_shuffle", lambda _, rows: np.arange(rows))
+    patch.setattr(linking, "lead_shuffle", lambda _, rows: np.arange(rows))
 
 
 def no_blinding(patch):

@@ -16,7 +16,7 @@ from fedvrl.messages.linkage import BlindKeys, DescribeIdentifiers, EncodeIdenti
 from fedvrl.messages.models import DeliverModel
 from fedvrl.messages.scoring import MaskParts
 from fedvrl.messages.solve import KeepCoefficients, UnmixSolution
-from fedvrl.plan import Plan, plan
+from fedvrl.plan import Plan, plan, two_party_methods
 from simulations.federation import Federation
 from strategies import strategy_for
 from strategies.base import ProtocolStrategy
@@ -59,13 +59,13 @@ def test_the_partner_must_allow_the_mode_by_name(tmp_path):
 
 
 def test_every_other_method_is_refused_with_a_remedy(tmp_path):
-    others = set(methods.names(lambda method: method.federated)) - {"linked", "dp-rados"}
+    others = set(methods.names(lambda method: method.federated)) - set(two_party_methods(STUDY))
     assert {"rados", "drl", "radoboost", "linked-labels", "dp-linked"} <= others
     for name in others:
         engine = methods.engine_for(
             methods.method_named(name), methods.PAILLIER, weighted=False
         ).name
-        with pytest.raises(Refusal, match=r"insurer declined: .*Use linked or dp-rados; or remove"):
+        with pytest.raises(Refusal, match=r"insurer declined: .*Use linked, linked-trees or dp"):
             ask(tmp_path, ProposeKeys(), name, engine)
 
 

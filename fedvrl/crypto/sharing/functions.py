@@ -59,15 +59,16 @@ def round_to(x: Secret, step: float) -> Secret:
 
 
 def rescale(x: Secret, unit: float) -> Secret:
-    """``x.to(unit)`` that never goes wrong, for integers under 2^62, at the cost of a round.
+    """``x.to(unit)`` that never goes wrong, for integers under 2^(k - 2), at the cost of a round.
 
-    Where dropping b bits goes wrong it is off by exactly 2^(64 - b), which a look-up finds.
+    Where dropping b of a word's k bits goes wrong it is off by 2^(k - b), which a look-up finds.
     """
     rough, bits = x.to(unit), int(math.log2(x.unit / unit))
     if bits < 2:
         return rough
-    wraps = rough.lookup(integers(5) / 8, 61 - bits)
-    return rough - (wraps * (1 << 64 - bits)).read_as(unit)
+    left = 8 * x.circuit.dtype.itemsize - bits
+    wraps = rough.lookup(integers(5) / 8, left - 3)
+    return rough - (wraps * (1 << left)).read_as(unit)
 
 
 def halved(x: Secret) -> Secret:

@@ -15,6 +15,7 @@ import numpy as np
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.sharing.backend import Backend, Bits, Histogram, Partition
 from fedvrl.crypto.sharing.circuit import Secret, concatenate, stack
+from fedvrl.crypto.sharing.functions import rescale
 from fedvrl.crypto.sharing.logarithms import Logarithmic
 from fedvrl.learning.trees.design import TrainingTable, TreeDesign
 from fedvrl.learning.trees.leaves import LeafSolver
@@ -48,7 +49,7 @@ def boost(backend: Backend, design: TreeDesign) -> SecretForest:
 
         derivatives = _derivatives(design, scores, targets) - of_blanks
         if design.weighted:
-            derivatives = derivatives * table.weights()
+            derivatives = rescale(derivatives * table.weights(), design.unit)
         gradients.append(derivatives[:outputs].within(design.most_weight))
         stale = gradients[max(0, len(gradients) - 1 - _STALE)]
 

@@ -40,11 +40,14 @@ AMOUNT_UNIT = 256
 """The integer for the largest label, under a log link."""
 
 WEIGHT_UNIT, MOST_WEIGHT = 16, 512
-MOST_EFFECT_OCTAVES = 10
+MOST_START, MOST_EFFECT_OCTAVES = 12, 10
+START_BOUND, REPEATS_BOUND = MOST_START * START_UNIT, MOST_EFFECT_OCTAVES * LOG_UNIT
 
 _WIDE = 40  # columns, past which a level draws twice the candidates
 _CANDIDATES = 16
 _MOST_CELLS = 120_000_000  # of the joined table, at four bytes each
+_NARROW_CAPACITY = 2**30 * WEIGHT_UNIT // MOST_WEIGHT  # were only the heaviest rows linked
+_NARROW_UNITS = 1 << 7, 1 << 12  # the least and the most, of a weighted gradient in four bytes
 _ROWS_A_TREE, _FEWEST_TREES = 10, 6
 
 _TAILS = np.array([0.005, 0.01, 0.02, 0.04])
@@ -97,7 +100,11 @@ SQUARED_ERROR = Loss(
 
 @dataclass(frozen=True)
 class TreeDesign:
-    """``widths[party][column]`` is that column's cuts. Some of the ``rows`` may be blank."""
+    """``widths[party][column]`` is that column's cuts. Some of the ``rows`` may be blank.
+
+    A ``narrow`` design has weights, and words of four bytes all the same: two parties can sum no
+    wider ones. Its gradients are rounded at random after they are weighted.
+    """
 
     rows: int
     widths: tuple[tuple[int, ...], ...]
@@ -108,6 +115,7 @@ class TreeDesign:
     depth: int
     seed: int
     log_link: bool = False
+    narrow: bool = False
 
     @classmethod
     def of(
@@ -116,17 +124,18 @@ class TreeDesign:
         links: int,
         widths: tuple[tuple[int, ...], ...],
         outputs: int,
-        lead_bounds: Sequence[int],
+        log_link: bool,
     ) -> Self:
         """The design for a study and the public sizes of its join.
 
         A very wide table is sampled further than ``max_rows``, and a small one gets fewer trees.
         A number or several classes hold more to learn than yes and no, and get twice the trees.
-        The bound of the lead's targets shows whether they are amounts, for a log link.
         """
         settings, weighted, task = study.trees, bool(study.weight), task_named(study.task)
-        cells = _MOST_CELLS * 4 // word_bytes(weighted=weighted) * max(1, settings.max_rows / 2e5)
+        cells = _MOST_CELLS * 4 // word_bytes(study) * max(1, settings.max_rows / 2e5)
         rows = min(links, settings.max_rows, int(cells / max(1, sum(map(sum, widths)))))
+        if narrow := weighted and word_bytes(study) == 4:
+            rows = min(rows, _NARROW_CAPACITY // _NARROW_UNITS[0])
         return cls(
             rows=rows,
             widths=widths,
@@ -139,7 +148,8 @@ class TreeDesign:
             ),
             depth=settings.depth,
             seed=study.seed,
-            log_link=task is REGRESSION and AMOUNT_UNIT in lead_bounds[1:2],
+            log_link=task is REGRESSION and log_link,
+            narrow=narrow,
         )
 
     @property
@@ -167,7 +177,13 @@ class TreeDesign:
 
     @property
     def word_bytes(self) -> Literal[4, 8]:
-        return word_bytes(weighted=self.weighted)
+        return 8 if self.weighted and not self.narrow else 4
+
+    @property
+    def lead_bounds(self) -> tuple[int, ...]:
+        """The largest integer in each term before the ``first_cut``."""
+        by_output = (START_BOUND,) * self.outputs + (self.target_unit,) * self.outputs
+        return (*by_output, REPEATS_BOUND, 1, *[MOST_WEIGHT] * self.weighted)
 
     @property
     def leaves(self) -> int:
@@ -183,18 +199,27 @@ class TreeDesign:
 
     @property
     def capacity(self) -> int:
-        """The integer that the gradients of all the rows may add up to, at the mean weight."""
+        """The integer that the gradients of all the rows may add up to, at the mean weight.
+
+        It is a power of two, so that sums fill the look-up tables and are read most finely.
+        """
+        if self.narrow:
+            return min(_NARROW_CAPACITY, _NARROW_UNITS[1] << (self.rows.bit_length() - 1))
         return 2**40 if self.weighted else 2**30
 
     @property
     def row_unit(self) -> int:
         """The integer for the largest gradient of a row, before it is weighted."""
+        if self.narrow:
+            return self.unit * AMOUNT_UNIT
         most = self.capacity // (self.rows * (WEIGHT_UNIT if self.weighted else 1))
         return max(1, most // self.target_unit) * self.target_unit
 
     @property
     def unit(self) -> int:
         """The same, after it is weighted."""
+        if self.narrow:
+            return self.capacity // self.rows
         return self.row_unit * (WEIGHT_UNIT if self.weighted else 1)
 
     @property
@@ -293,8 +318,13 @@ class TreeLayout(Record):
         return unpacked(self.candidates, 4, (self.count, self.depth, -1)).astype(np.int64)
 
 
-def word_bytes(*, weighted: bool) -> Literal[4, 8]:
-    return 8 if weighted else 4
+def word_bytes(study: Study) -> Literal[4, 8]:
+    return 8 if study.weight and not study.coordinator else 4
+
+
+def has_log_link(lead_bounds: Sequence[int]) -> bool:
+    """The bound of the lead's targets shows whether they are amounts."""
+    return AMOUNT_UNIT in lead_bounds[1:2]
 
 
 def packed(words: Words) -> str:

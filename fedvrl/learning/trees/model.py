@@ -23,12 +23,13 @@ from fedvrl.learning.joint import GRID, Cause, JointPart, Received, Scoring
 from fedvrl.learning.metrics import probability
 from fedvrl.learning.trees.design import (
     AMOUNT_UNIT,
-    MOST_EFFECT_OCTAVES,
+    MOST_START,
     MOST_WEIGHT,
     POISSON,
+    REPEATS_BOUND,
     SCORE_UNIT,
     SQUARED_ERROR,
-    START_UNIT,
+    START_BOUND,
     WEIGHT_UNIT,
     TreeDesign,
     TreeLayout,
@@ -41,6 +42,7 @@ from fedvrl.learning.trees.programs import (
     DAMAGED,
     LEAVES,
     MOST_LEAF,
+    ROW_STEPS,
     SCORING_TREES,
     SPLITS,
     STEPS,
@@ -51,10 +53,6 @@ from fedvrl.learning.trees.programs import (
 from fedvrl.records import Record
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
-
-MOST_START = 12
-START_BOUND = MOST_START * START_UNIT
-REPEATS_BOUND = MOST_EFFECT_OCTAVES * LOG_UNIT
 
 _LARGE_LOSS = 0.4  # the least dispersion, in largest residuals: one alone then earns no leaf
 _ROWS_AT_ONCE = 1 << 14
@@ -229,7 +227,7 @@ class TreePart(JointPart):
             opened = received.opened(SCORING_TREES)
             if opened[DAMAGED].any():
                 raise PublicInputError(_DAMAGED)
-            steps = opened[STEPS]
+            steps = opened[STEPS] if STEPS in opened else opened[ROW_STEPS][:, rows]
             if steps.shape[1] != len(rows):
                 raise MalformedMessage("The trees did not score one row for each link.")
             scores[rows] = start.linked_scores(own[rows], steps.T / SCORE_UNIT)

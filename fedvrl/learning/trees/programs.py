@@ -22,7 +22,7 @@ from fedvrl.tables.party import PartyTable
 GROWING_TREES, SCORING_TREES = "growing trees", "scoring with trees"
 """The names of the two circuits."""
 
-SPLITS, LEAVES, STEPS = "splits", "leaves", "steps"
+SPLITS, LEAVES, STEPS, ROW_STEPS = "splits", "leaves", "steps", "steps of every row"
 DAMAGED = "damaged"
 
 MOST_LEAF = 4 * SCORE_UNIT
@@ -37,10 +37,14 @@ def training_program(design: TreeDesign) -> Program:
     """``SPLITS`` and ``LEAVES`` stay in shares, and nothing is opened."""
     terms = design.first_cut + design.cuts
     backend = IndicatorBackend(design.word_bytes, terms, design.rows, design.mark)
+    keep_forest(backend, design)
+    return Program(backend)
+
+
+def keep_forest(backend: Backend, design: TreeDesign) -> None:
     forest = boost(backend, design)
     backend.keep(SPLITS, forest.splits)
     backend.keep(LEAVES, forest.leaves)
-    return Program(backend)
 
 
 @lru_cache(maxsize=2)
@@ -51,14 +55,20 @@ def scoring_program(layout: TreeLayout, links: int, lead: str) -> Program:
     """
     backend = IndicatorBackend(layout.word_bytes, layout.cuts, links)
     forest = stored_forest(backend, layout)
+    intact = is_intact(backend, forest, layout, lead)
+    steps = tree_steps(backend, forest, layout, Bits(backend.table))
+    backend.open(STEPS, steps * intact, to=lead)
+    return Program(backend)
+
+
+def is_intact(backend: Backend, forest: SecretForest, layout: TreeLayout, lead: str) -> Secret:
+    """1 if the stored shares add up to trees. Else 0, and the lead is told they are ``DAMAGED``."""
     splits, leaves = forest.splits.reshape(-1), forest.leaves.integers.reshape(-1)
     room = [splits, layout.drawn.shape[2] - 1 - splits, MOST_LEAF + leaves, MOST_LEAF - leaves]
     outside = is_negative(concatenate(room), 8 * layout.word_bytes)
     damaged = is_negative(-outside[None].sum(axis=1), 24)
     backend.open(DAMAGED, damaged, to=lead)
-    steps = tree_steps(backend, forest, layout, Bits(backend.table))
-    backend.open(STEPS, steps * (1 - damaged), to=lead)
-    return Program(backend)
+    return 1 - damaged
 
 
 def tree_steps(backend: Backend, forest: SecretForest, layout: TreeLayout, cuts: Bits) -> Secret:
@@ -85,15 +95,23 @@ def stored_shapes(layout: TreeLayout) -> dict[str, tuple[int, ...]]:
     return {SPLITS: (layout.count, leaves - 1), LEAVES: (layout.count, layout.outputs, leaves)}
 
 
+def likely_design(study: Study, training: Mapping[str, PartyTable], links: int) -> TreeDesign:
+    widths = tuple(cut_widths(coarse_features(training[name], study)) for name in study.names)
+    classes = len(training[study.lead].classes or ())
+    return TreeDesign.of(study, max(1, links), widths, classes if classes > 2 else 1, False)
+
+
+def start_seconds(lead: PartyTable, design: TreeDesign) -> float:
+    """Of CPU, for the lead's own trees."""
+    return (_SECONDS_AT_LEAST + _SECONDS_A_CELL * float(lead.features.size)) * design.outputs
+
+
 def trees_cost(study: Study, training: Mapping[str, PartyTable], links: int) -> tuple[float, int]:
     """All roles' CPU seconds, within a factor of two or so, and bytes sent, after linkage."""
-    tables, lead = [training[name] for name in study.names], training[study.lead]
-    widths = tuple(cut_widths(coarse_features(table, study)) for table in tables)
-    classes = len(lead.classes or ())
-    design = TreeDesign.of(study, max(1, links), widths, classes if classes > 2 else 1, ())
-    program = training_program(design)
-    dealt = sum(len(table) * sum(own) for table, own in zip(tables, widths, strict=True))
+    design = likely_design(study, training, links)
+    program, widths = training_program(design), zip(study.names, design.widths, strict=True)
+    dealt = sum(len(training[name]) * sum(own) for name, own in widths)
     traffic = program.traffic + (dealt + design.rows * design.cuts) * design.word_bytes
-    own_trees = (_SECONDS_AT_LEAST + _SECONDS_A_CELL * lead.features.size) * design.outputs
+    own_trees = start_seconds(training[study.lead], design)
     seconds = own_trees + _SECONDS_A_BYTE * traffic + _SECONDS_A_STEP * len(program.steps)
     return seconds, traffic
