@@ -174,7 +174,8 @@ def _notes(
     if warnings:
         notes.append(f"`fedvrl check` has {counted(warnings, 'warning')} about these files.")
     if not asked.protects and any(method_named(name).federated for name in ran):
-        notes.append("The clear engine encrypts nothing. The other engines give the same models.")
+        alike = "models as good" if study.coordinator else "the same models"
+        notes.append(f"The clear engine encrypts nothing. The other engines give {alike}.")
     notes.append(
         f"A simulation protects nobody: its secrets and noise follow from seed {study.seed}."
     )

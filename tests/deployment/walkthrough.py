@@ -14,6 +14,8 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from fedvrl import Results
+
 GUIDES = Path(__file__).parents[2] / "docs/guides"
 TWO_PARTIES = "--two-parties" in sys.argv
 PAGE = GUIDES / ("two-parties.md" if TWO_PARTIES else "deployment.md")
@@ -62,10 +64,15 @@ def wire(machines):
         machines[party].run(f"ip address add {network}.2/24 dev up0 && ip link set dev up0 up")
 
 
-def write_tables(root, share):
+def write_tables(root, share, noise):
     from simulations.data.demo import demo_study
 
     tables = {name: party.data for name, party in demo_study().parties.items()}
+    if noise:
+        own = tables["insurer"].columns.difference(tables["bank"].columns)
+        tables["insurer"][own] = (
+            tables["insurer"][own].sample(frac=1, random_state=0).set_axis(tables["insurer"].index)
+        )
     people = tables["bank"]["entity"].drop_duplicates().sample(frac=share, random_state=0)
     for name, table in tables.items():
         kept = table[table["entity"].isin(people) | ~table["entity"].isin(tables["bank"]["entity"])]
@@ -99,18 +106,21 @@ def follow(step, machines, fingerprints):
             shutil.copy(source, machines[receiver].folder)
 
 
-def walk(share):
+def walk(share, noise):
     steps = PAGE.read_text().split("## Walk-through")[1].split("\n## ")[0].split("\n### ")[1:]
     with TemporaryDirectory() as scratch:
         root, fingerprints = Path(scratch), {}
         for role in ROLES:
             (root / role).mkdir()
-        write_tables(root, share)
+        write_tables(root, share, noise)
         machines = {role: Machine(role, root) for role in ROLES}
         wire(machines)
         for step in steps:
             print(f"=== {step.splitlines()[0]}")
             follow(step, machines, fingerprints)
+            if TWO_PARTIES and "prints the verdict" in step:
+                verdict = Results.load(root / "bank/out").verdict
+                assert verdict.answer == ("not worth it" if noise else "worth it"), verdict
         for role, machine in machines.items():
             files = machine.run("find . -type f").split()
             print(f"The {role} sees: {', '.join(sorted(files))}")
@@ -126,9 +136,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--share", type=float, default=1.0, help="of the bank's 5,000 rows")
     parser.add_argument("--two-parties", action="store_true", help="the guide with no third")
-    share = parser.parse_args().share
+    parser.add_argument("--noise", action="store_true", help="shuffle the insurer's own columns")
+    options = parser.parse_args()
     if os.getpid() == 1:
-        return walk(share)
+        return walk(options.share, options.noise)
     # As the first process of a new namespace, so that all it starts ends with it.
     user = [] if os.geteuid() == 0 else ["--map-root-user"]
     alone = ["unshare", *user, "--net", "--pid", "--fork", "--mount-proc", "--kill-child"]

@@ -278,7 +278,8 @@ class TrainingTable:
         return (blanks * at_zero.repeat(design.outputs, axis=0)).read_as(design.row_unit)
 
     def weights(self) -> Secret:
-        return self.table[self.design.first_cut - 1].read_as(WEIGHT_UNIT)
+        whole = self.table[self.design.first_cut - 1].within(MOST_WEIGHT + 1, signed=False)
+        return whole.read_as(WEIGHT_UNIT)
 
     @property
     def cuts(self) -> Bits:
