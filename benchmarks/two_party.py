@@ -1,29 +1,26 @@
-"""Training between two parties, beside its bare curve operations and Paillier encryptions."""
+"""Training between two parties alone, and with a third: python -m benchmarks.two_party"""
 
 import argparse
-import os
+import resource
 import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-import phe
-from nacl import bindings
 
 from benchmarks import linkage_cases as cases
-from clients.registry import load_handlers
-from fedvrl import Study
+from fedvrl import Study, train
 from fedvrl.crypto import curve
-from fedvrl.crypto.paillier.arithmetic import Encryptor
-from fedvrl.crypto.paillier.keypair import generate_key
 from simulations.federation import Federation
 from strategies import strategy_for
-from strategies.base import ProtocolStrategy
 
-TARGETS = "Targets: 10 rounds, 6 kB a row, 2 x the bare operations; 10 x the rows in 12 x the time"
+TARGETS = (
+    "Targets for trees on 100,000 links: 700 rounds, 80 kB a link, 4 GB, and after the matching "
+    "1.5 times the CPU with a third organisation. For linked: 60 rounds."
+)
 
 
 def study_of(rows: int, terms: int, clean_id: bool) -> Study:
@@ -48,85 +45,55 @@ def study_of(rows: int, terms: int, clean_id: bool) -> Study:
     return Study(label="y", holdout=0, coordinator="a", linkage=linkage, parties=parties)
 
 
-def cpu_seconds(work: Callable[[], object], times: int) -> float:
-    began = time.process_time()
-    for _ in range(times):
-        work()
-    return (time.process_time() - began) / times
+def measure(study: Study, method: str) -> None:
+    """The operations on the curve, which are the matching's cost, are also timed apart."""
+    matching, blinding = [0.0], {name: getattr(curve, name) for name in ("blind", "hash_to_curve")}
 
-
-def bare_operations() -> dict[str, Callable[[], float]]:
-    """What times one operation of each kind, on one core. The table for rows is built already."""
-    secret, key = os.urandom(32), generate_key()
-    point, encryptor = bindings.crypto_scalarmult_base(secret), Encryptor(key, 6000)
-    multiply, to_curve = bindings.crypto_scalarmult, bindings.crypto_core_ed25519_from_uniform
-    zeros, encrypt = encryptor.zeros, key.public.phe.raw_encrypt
-    zeros(1)
-    return {
-        "scalar multiplications": lambda: cpu_seconds(lambda: multiply(secret, point), 1000),
-        "maps to the curve": lambda: cpu_seconds(lambda: to_curve(secret), 500),
-        "row encryptions": lambda: cpu_seconds(lambda: zeros(256), 1) / 256,
-        "phe encryptions": lambda: cpu_seconds(lambda: encrypt(1), 3),
-    }
-
-
-def measure(study: Study, rows: int, bare: dict[str, Callable[[], float]]) -> float:
-    """The bare operations are timed after every round, since a shared machine's speed drifts."""
-    calls: list[tuple[str, int]] = []
-    samples, sampling = [], []
-
-    def before(owner: object, name: str, note: Callable[..., object]) -> object:
-        plain = getattr(owner, name)
-        return patch.object(owner, name, lambda *given: (note(*given), plain(*given))[1])
-
-    def counted(owner: object, name: str, kind: str, count: Callable[..., int]) -> object:
-        return before(owner, name, lambda *given: calls.append((kind, count(*given))))
-
-    def sample(*_: object) -> None:
+    def timed(name: str, *given: object) -> object:
         began = time.process_time()
-        samples.append({kind: timed() for kind, timed in bare.items()})
-        sampling.append(time.process_time() - began)
+        found = blinding[name](*given)
+        matching[0] += time.process_time() - began
+        return found
 
     with (
         TemporaryDirectory() as folder,
-        counted(curve, "blind", "scalar multiplications", lambda points, *_: points.size // 32),
-        counted(curve, "hash_to_curve", "maps to the curve", lambda values, _: values.size),
-        counted(Encryptor, "zeros", "row encryptions", lambda _, count: count),
-        counted(phe.PaillierPublicKey, "raw_encrypt", "phe encryptions", lambda *_: 1),
-        before(ProtocolStrategy, "configure_train", sample),
+        patch.multiple(curve, **{name: partial(timed, name) for name in blinding}),
     ):
-        federation, strategy = Federation(study, Path(folder)), strategy_for(study, "linked")
-        began = time.process_time()
+        federation, strategy = (
+            Federation(study, Path(folder)),
+            strategy_for(study, method, "shares"),
+        )
+        began, started = time.process_time(), time.perf_counter()
         outcome = federation.run(strategy)
-        seconds = time.process_time() - began - sum(sampling)
-    counts = pd.DataFrame(calls).groupby(0)[1].sum()
-    costs = pd.DataFrame(samples).mean()
-    print(
-        f"{rows:,} rows a side: {outcome.rounds} rounds, {outcome.bytes / rows / 1000:.2f} kB a "
-        f"row, {seconds:.1f} CPU s, {seconds / (counts * costs).sum():.2f} x the bare operations"
+        seconds, wall = time.process_time() - began, time.perf_counter() - started
+    links, remote = (
+        outcome.linkage["links"],
+        [e for e in outcome.transcript if "b" in (e.sender, e.receiver)],
     )
-    for kind, count in counts.items():
-        print(f"  {count:,} {kind} at {costs[kind] * 1e6:,.0f} us: {count * costs[kind]:.1f} s")
-    return seconds
+    sent, trips = sum(entry.bytes for entry in remote), len({entry.round for entry in remote})
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(
+        f"{method}, {links:,} links: {outcome.rounds} rounds, {wall:.1f} s, {seconds:.1f} CPU s of "
+        f"which {matching[0]:.1f} on the curve, {peak:.1f} GB.\n"
+        f"  The partner has {trips} round trips and {sent / links / 1000:.1f} kB a link, which at "
+        f"100 Mbit/s and 30 ms each way add {sent / 12.5e6 + 0.06 * trips:.0f} s."
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[2000], help="in each file")
-    parser.add_argument("--terms", type=int, default=26, help="at the two parties together")
-    parser.add_argument("--clean-id", action="store_true", help="in place of names with typos")
+    parser.add_argument("--method", default="linked-trees")
+    parser.add_argument("--rows", type=int, default=20_000, help="in each file")
+    parser.add_argument("--terms", type=int, default=24, help="at the two parties together")
+    parser.add_argument("--names", action="store_true", help="with typos, in place of a clean ID")
+    parser.add_argument("--third", action="store_true", help="also with a third organisation")
     options = parser.parse_args()
     print(TARGETS)
-    cases.link(cases.generated(50), method="keys")  # loads the compiled kernels
-    bare = bare_operations()
-    load_handlers()
-    seconds = [
-        measure(study_of(rows, options.terms, options.clean_id), rows, bare)
-        for rows in options.rows
-    ]
-    if len(seconds) > 1:
-        growth = options.rows[-1] / options.rows[0]
-        print(f"{growth:g} x the rows took {seconds[-1] / seconds[0]:.1f} x the time")
+    study = study_of(options.rows, options.terms, not options.names)
+    for coordinator in ("a", None)[: 1 + options.third]:
+        warm = study_of(600, 8, not options.names).replace(coordinator=coordinator)
+        train(warm, options.method, engine="shares")  # loads the compiled kernels
+        measure(study.replace(coordinator=coordinator), options.method)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,8 @@ from fedvrl.methods import LINKED_TREES
 from fedvrl.study.definition import Study
 from fedvrl.tables.party import PartyTable
 from fedvrl.two_party.counts import LinkCounts
+from fedvrl.two_party.ridge import RidgeDesign, ridge_schedule
+from fedvrl.two_party.table import WEIGHT_UNIT
 from fedvrl.two_party.trees import training_schedule
 
 SLOW_SECONDS = 300
@@ -44,8 +46,6 @@ _BLIND_CELL = 3e-6
 _BLIND_PRODUCT = 3e-9
 _RING_PRODUCT = 3e-9
 _BLINDING_A_KEY = 2.4e-4
-_TWO_PARTY_ROW = 4e-3
-_TWO_PARTY_SOLVE = 10.0
 _OBLIVIOUS_BYTE, _OBLIVIOUS_STEP = 5e-9, 2e-4
 _BYTES_A_KEY = 36
 
@@ -88,10 +88,17 @@ class Cost:
 
 
 def between_two(study: Study, sizes: Mapping[str, PartySize]) -> Cost:
-    keys = _words(sizes)
-    rows = sum(size.rows for size in sizes.values())
-    seconds = _TWO_PARTY_SOLVE + (_TWO_PARTY_ROW + _BLINDING_A_KEY * keys) * rows
-    return Cost(seconds / core_count(), None)
+    (lead, partner), counts = sizes.values(), likely_counts(sizes)
+    unit = WEIGHT_UNIT if study.weight else 1
+    heaviest = (
+        1
+        << (
+            unit * int(np.unique(lead.table.people, return_counts=True)[1].max(initial=1)) - 1
+        ).bit_length()
+    )
+    terms = len(lead.features.terms), max(1, len(partner.features.terms))
+    design = RidgeDesign(counts, terms, unit, heaviest, study.ridge, 1, calibrates=False)
+    return of_schedule(ridge_schedule(design, study.names), counts, sizes)
 
 
 def link_words(study: Study, table: PartyTable) -> int:

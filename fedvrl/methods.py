@@ -279,7 +279,7 @@ LINKED = register(Method(
     meaning="People are matched on scrambled identifiers, and the model is learned from totals "
     "over a joined table that nobody sees.",
     needs=_LINKED | Need.OBLIVIOUS,
-    tasks=_ANY_TASK, engines=ENGINES, spends=Spends.GUARANTEE,
+    tasks=_ANY_TASK, engines=(*ENGINES, OBLIVIOUS), spends=Spends.GUARANTEE,
     flexible=False, by_default=True, cautions=(),
 ))
 LINKED_TREES = register(Method(

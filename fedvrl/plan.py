@@ -41,10 +41,7 @@ from fedvrl.rados.blocks import Setting, has_both_classes
 from fedvrl.rados.dp_release import Design
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
-from fedvrl.two_party.table import free_terms, likely_groups
-
-MOST_TWO_PARTY_TERMS = 250
-"""Of a system that is solved under encryption, whose cost grows with the cube of its size."""
+from fedvrl.two_party.table import free_terms
 
 LEAST_PARTNER_TERMS = 3
 LARGEST_TWO_PARTY_RIDGE = 10.0
@@ -134,7 +131,6 @@ class Plan:
         study, needs = self.study, self.method.needs
         terms = sum(len(size.features.terms) for size in sizes.values())
         columns = {name: size.columns for name, size in sizes.items()}
-        self.require_width(terms)
         if self.method is LINKED_LOGISTIC:
             require_size(terms + len(study.names), max(len(s.table) for s in sizes.values()))
             for size in sizes.values():
@@ -162,8 +158,8 @@ class Plan:
             links = rounded_down(links, 2 * least)
             self.require_between_two(terms, links)
             if partner := sizes.get(study.names[1]):
-                own = partner.features.terms
-                groups = likely_groups(partner.encoded, own, links, least)
+                own, people = partner.features.terms, partner.table.people
+                groups = expected_groups(partner.encoded, own, people, links, least)
                 self.require_partner_terms(free_terms(own, groups))
 
     def require_typical_links(self, sizes: Mapping[str, PartySize]) -> None:
@@ -173,7 +169,7 @@ class Plan:
         """
         opens_totals = not self.method.flexible or Need.MOMENTS in self.method.needs
         exact = self.method.linked and not self.method.private
-        if not (exact and opens_totals) or self.solver is Solver.MIXED:
+        if not (exact and opens_totals):
             return
         links, least = min(size.people for size in sizes.values()), self.study.privacy.min_group
         columns, counted = int(bool(self.study.weight)), rounded_down(links, 2 * least)
@@ -189,18 +185,8 @@ class Plan:
             columns += len(expected_groups(size.encoded, own, people, counted, least))
         require_links(links, columns, least)
 
-    def require_width(self, terms: int) -> None:
-        """Refuse more ``terms``, over both parties, than two parties alone can solve for."""
-        if terms > MOST_TWO_PARTY_TERMS and self.solver is Solver.MIXED:
-            raise PublicInputError(
-                f"Two parties alone can train on up to {MOST_TWO_PARTY_TERMS} columns, counting "
-                f"each level and bin, and this study has {terms}. Ignore some; or {_USE_A_THIRD}.",
-                code="too-wide",
-            )
-
     def require_between_two(self, terms: int, links: int, left_out: int = 0) -> None:
-        """Refuse too many ``terms``, or too few ``links`` for them, the label and a constant."""
-        self.require_width(terms)
+        """Refuse too few ``links`` for the ``terms``, the label and a constant."""
         require_links(links, terms + 2, self.study.privacy.min_group, left_out)
 
     def require_partner_terms(self, terms: int) -> None:
@@ -239,16 +225,6 @@ class Plan:
                 f"and their sum would be told apart. {remedy}",
                 code="small-group",
             )
-
-    def small_group(self) -> PublicInputError:
-        """The refusal of a two-party run whose blind test found a group that is too small."""
-        return PublicInputError(
-            f"A class of the label, or a category at one of the parties, has fewer than min_group "
-            f"= {self.study.privacy.min_group} linked people, so nothing was opened. Nobody can "
-            "see which. Ignore or pool a column whose values go with being known to both parties, "
-            f"or link more rows; or {_USE_A_THIRD}, which merges such categories.",
-            code="small-group",
-        )
 
 
 def plan(

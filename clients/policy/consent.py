@@ -20,6 +20,7 @@ from fedvrl.methods import (
     ENGINES,
     EVALUATION,
     OBLIVIOUS,
+    PAILLIER,
     SCORING,
     SHARES,
     choose_engine,
@@ -31,6 +32,7 @@ from fedvrl.privacy.ledger import Budget, Ledger, Use
 from fedvrl.study import Study
 from fedvrl.study.toml import explain, read_toml
 
+_OTHER_ENGINE = 'It has not consented to the "{}" engine. It allows: {}.'
 UNPROTECTED = 'The "{}" engine protects nothing, so no real party serves it.'
 
 
@@ -98,15 +100,17 @@ class Consent:
                 f'It has not consented to "{hello.method}". It allows: {_listed(self.methods)}.'
             )
         engine, engines = choose_engine(hello.engine), method_named(hello.method).engines
+        if engine is OBLIVIOUS:  # shares with no dealer, and linked's stand-in for Paillier
+            alike = {OBLIVIOUS, SHARES, *([PAILLIER] if PAILLIER in engines else [])}
+            if self.engines.isdisjoint(each.name for each in alike):
+                raise Refusal(_OTHER_ENGINE.format(SHARES.name, _listed(self.engines)))
+            return
         if engine.name in self.engines:
             return
         if not engine.protects:
             raise Refusal(UNPROTECTED.format(engine.name))
-        if engines or engine is OBLIVIOUS:  # which in scoring runs a circuit
-            raise Refusal(
-                f'It has not consented to the "{hello.engine}" engine. '
-                f"It allows: {_listed(self.engines)}."
-            )
+        if engines:
+            raise Refusal(_OTHER_ENGINE.format(engine.name, _listed(self.engines)))
 
     def check_evaluation(self) -> None:
         if self.only_private:
@@ -219,8 +223,7 @@ TEMPLATE = """\
 # What this party agrees to. Whatever is not allowed here is refused.
 format = 1
 methods = []              # such as "linked", "linked-trees", "dp-linked", "rados" or "dp-rados"
-engines = ["paillier"]    # add "shares" only if you trust its two helpers not to collude
-                          # with two_party, add "oblivious" for linked-trees
+engines = ["paillier"]    # add "shares" for trees; with a third, its helpers must not collude
 linkers = ["keys", "exact"]   # add "clk" only if the coordinator may work out people's names
 min_links = 100           # a linked run with fewer links is refused
 two_party = false         # true lets the lead be the coordinator too, with no third organisation

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from clients.party import log
-from clients.protocols.opening import draw_key, private_key, relayed_key
+from clients.protocols.opening import private_key, relayed_key
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Int64s
@@ -12,8 +11,7 @@ from fedvrl.crypto.paillier import arithmetic as paillier
 from fedvrl.crypto.paillier.arithmetic import Encryptor
 from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.crypto.randomness import permutation
-from fedvrl.errors import MalformedMessage, PublicInputError, Refusal
-from fedvrl.features.terms import uneven
+from fedvrl.errors import PublicInputError, Refusal
 from fedvrl.linkage import cosine, schema, steps
 from fedvrl.linkage.cleaning import Prepared
 from fedvrl.linkage.encodings import EncodedRows
@@ -21,8 +19,6 @@ from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings, Profile
 from fedvrl.linkage.linker import LinkProtocol, find_linker, linker_name
 from fedvrl.linkage.match_keys import KeyLinker, usable_keys
 from fedvrl.messages.linkage import (
-    AlignedRows,
-    AlignRows,
     BlindedKeys,
     BlindKeys,
     DecryptCosines,
@@ -35,11 +31,9 @@ from fedvrl.messages.linkage import (
     ProposeKeys,
     ReblindKeys,
 )
-from fedvrl.methods import Need, Solver
-from fedvrl.records import IntMatrix, IntVector, Record, WordMatrix
+from fedvrl.methods import Need
+from fedvrl.records import IntVector, Record, WordMatrix
 from fedvrl.two_party import alignment
-from fedvrl.two_party.moments import Sizes, TableSummary, by_person, laid_out, membership_warnings
-from fedvrl.two_party.table import WEIGHT_UNIT, ScaledRows, free_terms, row_weights
 
 
 class KeptVectorCount(Record):
@@ -143,21 +137,10 @@ class KeptPeople(Record):
 
     people: IntVector
     keys: int
-    side: TableSummary
 
 
 class KeptOtherSide(Record):
     people: int
-
-
-class KeptRows(Record):
-    """A party's ``ScaledRows``, and the slot of each of its people."""
-
-    sizes: Sizes
-    slots: IntVector
-    matrix: IntMatrix
-    marks: IntMatrix
-    groups: tuple[tuple[int, ...], ...]
 
 
 @handles
@@ -174,14 +157,12 @@ def blind_keys(session: Session, request: BlindKeys) -> BlindedKeys:
     linker, prepared = for_match_keys(session, request.settings)
     session.keep(request)
     keys, people = linker.of_file(prepared.columns, request.settings.identifiers), prepared.people
-    side, key = _side(session, people), b""
-    session.keep(KeptPeople(people=people, keys=keys.words.shape[1], side=side))
-    if not session.is_lead and session.plan.solver is Solver.MIXED:
-        session.plan.require_partner_terms(side.terms)
-        key = draw_key(session, "join", request.key_bits)
+    session.keep(KeptPeople(people=people, keys=keys.words.shape[1]))
     doing = f"{session.name} blinds its match keys"
     points = alignment.blind_rows(alignment.key_points(keys.words), session.own_key(_KEYS), doing)
-    return BlindedKeys(points=points.tobytes(), side=side, strangers=keys.strangers, key=key)
+    return BlindedKeys(
+        points=points.tobytes(), rows=len(people), people=len(points), strangers=keys.strangers
+    )
 
 
 @handles
@@ -198,31 +179,6 @@ def reblind_keys(session: Session, request: ReblindKeys) -> WordMatrix:
     doing = f"{session.name} blinds the other's match keys"
     blinded = curve.blind(points, session.own_key(_KEYS), doing)
     return alignment.comparable(blinded)
-
-
-@handles
-def align_rows(session: Session, request: AlignRows) -> AlignedRows:
-    """The number of links is held to the number of pseudonyms, which the partner counts."""
-    sizes, own = request.sizes, session.recall(KeptPeople)
-    expect(sizes.partner == own.side)
-    check_sizes(session, sizes, sizes.lead)
-    points = curve.points_from_bytes(request.points, 2, sizes.union)
-    lead, partner = sizes.lead.people, sizes.partner.people
-    pseudonyms = alignment.Pseudonyms(*np.split(points[0], [lead]), *np.split(points[1], [partner]))
-    aligned = pseudonyms.answer(lead_shuffle(session, lead), session.own_key("pseudonyms"))
-    kept = keep_rows(session, sizes, aligned.slots)
-    session.plan.require_partner_terms(free_terms(session.features.terms, kept.groups))
-
-    key = private_key(session, "join")
-    packing = sizes.packing(sizes.partner.terms, key.public)
-    encryptor = Encryptor(key, sizes.union * (1 + packing.plaintexts))
-    rows = laid_out(np.column_stack([np.ones(partner, int), kept.matrix]), kept.slots, sizes.union)
-    doing = f"{session.name} encrypts its rows"
-    return AlignedRows(
-        points=aligned.for_lead.tobytes(),
-        marks=encryptor.encrypt_rows(rows[:, :1], sizes.packing(1, key.public), doing).tobytes(),
-        rows=encryptor.encrypt_rows(rows[:, 1:], packing, doing).tobytes(),
-    )
 
 
 def for_match_keys(session: Session, settings: LinkSettings) -> tuple[KeyLinker, Prepared]:
@@ -245,29 +201,6 @@ def for_match_keys(session: Session, settings: LinkSettings) -> tuple[KeyLinker,
     return KeyLinker().fitted(settings.identifiers), steps.prepare(session.table, settings)
 
 
-def check_sizes(session: Session, sizes: Sizes, other: TableSummary) -> None:
-    if other.people != session.recall(KeptOtherSide).people or sizes.links > min(
-        sizes.lead.people, sizes.partner.people
-    ):
-        raise MalformedMessage("The numbers of people and of links do not fit the keys sent.")
-    session.consent.check_links(sizes.links)
-    session.plan.require_between_two(sizes.terms, sizes.links)
-    for warning in () if session.is_lead else membership_warnings(session.study):
-        log.warning("%s", warning)
-
-
-def keep_rows(session: Session, sizes: Sizes, slots: Int64s) -> KeptRows:
-    """The lead keeps all its rows, and a partner one of each person."""
-    features, people = session.features, session.recall(KeptPeople).people
-    encoded, least = features.encode(session.table.features), session.study.privacy.min_group
-    rows = ScaledRows.of(encoded, features.terms, people, sizes.links, least)
-    matrix = rows.matrix if session.is_lead else rows.matrix[first_rows(people)]
-    kept = KeptRows(sizes=sizes, slots=slots, matrix=matrix, marks=rows.marks, groups=rows.groups)
-    session.keep(kept)
-    session.keep(rows.scaling)
-    return kept
-
-
 def first_rows(people: Int64s) -> Int64s:
     return np.unique(people, return_index=True)[1]
 
@@ -280,19 +213,6 @@ def expect_own_settings(session: Session, kept: LinkSettings) -> None:
 def expect(as_agreed: bool) -> None:
     if not as_agreed:
         raise Refusal("The request is no part of the protocol that the study describes.")
-
-
-def _side(session: Session, people: Int64s) -> TableSummary:
-    table = session.table
-    side = TableSummary(rows=len(table), people=int(people.max(initial=-1)) + 1, binary=())
-    if session.plan.solver is not Solver.MIXED:
-        return side
-    side = side.model_copy(update={"binary": tuple(uneven(session.features.terms).tolist())})
-    if not (session.is_lead and len(table)):
-        return side
-    heaviest = int(by_person(row_weights(table, session.study.privacy.min_group), people).max())
-    unit = 1 if table.weights is None else WEIGHT_UNIT
-    return side.model_copy(update={"unit": unit, "heaviest": 1 << (heaviest - 1).bit_length()})
 
 
 def lead_shuffle(session: Session, rows: int) -> Int64s:

@@ -79,7 +79,7 @@ def keep_pairs(session: Session, request: KeepPairs) -> LinkCounts:
 def accept_counts(session: Session, request: AcceptCounts) -> None:
     counts = request.counts
     expect(counts.people == session.recall(KeptOtherSide).people)
-    expect(counts.partner_people == session.recall(KeptPeople).side.people)
+    expect(counts.partner_people == len(first_rows(session.recall(KeptPeople).people)))
     _accept(session, counts)
 
 
@@ -101,7 +101,12 @@ def join_inputs(
     counts, people = session.recall(LinkCounts), session.recall(KeptPeople).people
     if not of_people and (not session.is_lead or counts.rows == counts.people):
         matrix = matrix[first_rows(people)]
-    if not session.is_lead:
-        return {PARTNER_ROWS: matrix, PLACES: np.argsort(lead_shuffle(session, counts.people))}
     matrix = matrix if blank is None else np.vstack([matrix, blank])
-    return {LEAD_ROWS: matrix, PAIRS: session.recall(KeepPairs).pairs, PEOPLE: people}
+    return order_inputs(session) | {LEAD_ROWS if session.is_lead else PARTNER_ROWS: matrix}
+
+
+def order_inputs(session: Session) -> dict[str, Any]:
+    """Those that say which rows go where."""
+    if session.is_lead:
+        return {PAIRS: session.recall(KeepPairs).pairs, PEOPLE: session.recall(KeptPeople).people}
+    return {PLACES: np.argsort(lead_shuffle(session, session.recall(LinkCounts).people))}

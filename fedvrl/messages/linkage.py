@@ -5,16 +5,14 @@ from typing import Any
 
 from pydantic import Field
 
-from fedvrl.crypto.paillier.keypair import LARGEST_KEY_BITS, SMALLEST_KEY_BITS
 from fedvrl.linkage.encodings import Decoys, EncodedRows
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings, Profile
 from fedvrl.linkage.linker import LinkProtocol, find_linker
 from fedvrl.messages.opening import DECRYPTED, PublishedKey
 from fedvrl.messages.steps import Role, Step
-from fedvrl.methods import BackEnd, Need, Solver
+from fedvrl.methods import BackEnd, Need
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 from fedvrl.records import Record, WordMatrix
-from fedvrl.two_party.moments import Sizes, TableSummary
 
 
 def _linked_by(protocol: LinkProtocol) -> Callable[[Any], bool]:
@@ -150,12 +148,12 @@ class ProposeKeys(
 
 
 class BlindedKeys(Record):
-    """``points`` is (people, keys). ``key`` is the partner's Paillier key."""
+    """``points`` is (people, keys)."""
 
     points: bytes
-    side: TableSummary
+    rows: int = Field(ge=0, lt=1 << 30)
+    people: int = Field(ge=0, lt=1 << 30)
     strangers: Decoys
-    key: bytes = b""
 
 
 class BlindKeys(Step[BlindedKeys], need=Need.LINKS, back_end=BackEnd.TWO_PARTIES):
@@ -169,7 +167,6 @@ class BlindKeys(Step[BlindedKeys], need=Need.LINKS, back_end=BackEnd.TWO_PARTIES
     )
 
     settings: LinkSettings
-    key_bits: int = Field(ge=SMALLEST_KEY_BITS, le=LARGEST_KEY_BITS, multiple_of=128)
 
 
 class ReblindKeys(Step[WordMatrix], need=Need.LINKS, back_end=BackEnd.TWO_PARTIES):
@@ -187,34 +184,4 @@ class ReblindKeys(Step[WordMatrix], need=Need.LINKS, back_end=BackEnd.TWO_PARTIE
         "Not which of its own rows those are.",
     )
 
-    points: bytes
-
-
-class AlignedRows(Record):
-    """For each slot of the union: whether the partner has a row there, and that row."""
-
-    points: bytes
-    marks: bytes
-    rows: bytes
-
-
-class AlignRows(
-    Step[AlignedRows], solver=Solver.MIXED, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER
-):
-    """The four lists of ``Pseudonyms``, one after another."""
-
-    disclosure = Disclosure(
-        "align-union",
-        Protection.ENCRYPTED,
-        "A random pseudonym for each person whom either party has",
-        receiver="The number of links, rounded, and not which of its rows they are. The lead's "
-        "number of rows and of numeric and 0/1 terms, and roughly the most that one person weighs.",
-    )
-    returns = Disclosure(
-        "aligned-rows",
-        Protection.ENCRYPTED,
-        "A pseudonym for each of the lead's people, and the partner's rows under its own key",
-    )
-
-    sizes: Sizes
     points: bytes

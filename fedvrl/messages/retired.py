@@ -118,4 +118,43 @@ RETIRED = (
         receiver="Its own coefficients, which hint at who was linked, and can name the "
         "unlinked where they are few.\nFor a numeric label, its standard deviation at the lead.",
     ),
+    Disclosure(
+        "multiply-aligned",
+        Protection.ENCRYPTED,
+        "The partner's encrypted row, or encrypted zeros, for each of its people",
+    ),
+    Disclosure(
+        "lead-moments",
+        Protection.ENCRYPTED,
+        "Totals over the linked rows, in two shares, and the mean and spread of its label",
+    ),
+    Disclosure(
+        "mix-rows",
+        Protection.MASKED,
+        "One share of totals over the linked rows; the other is under the lead's key",
+    ),
+    Disclosure(
+        "mixed-rows", Protection.MASKED, "Mixed totals over the linked rows, to be rearranged"
+    ),
+    Disclosure(
+        "mix-columns",
+        Protection.ENCRYPTED,
+        "Mixed totals under the lead's key, and a blind test for small groups",
+        receiver="Whether any category has too few linked people, and not which.",
+    ),
+    Disclosure(
+        "locked-system",
+        Protection.TOTALS,
+        "The totals over the linked rows after a secret random mixing, which open only if no "
+        "group is too small",
+        coordinator="Whether any category has too few linked people, and not which.\n"
+        "Roughly how much the joined columns vary along their main directions, and not what those "
+        "are.\nHow well the model fits, and the share of positive labels among the linked rows.",
+    ),
+    Disclosure("unmix-solution", Protection.ENCRYPTED, "The model in mixed form"),
+    Disclosure(
+        "aligned-rows",
+        Protection.ENCRYPTED,
+        "A pseudonym for each of the lead's people, and the partner's rows under its own key",
+    ),
 )

@@ -14,7 +14,7 @@ step 3 is a uniform choice of a public number of places.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -71,7 +71,7 @@ class ObliviousJoin:
             else linked[:0]
         )
         shape = self.rows + blanks, theirs.shape[1] + network.row_words(self.widths[LEAD])
-        own = _packed(circuit, LEAD_ROWS, self.rows + 1, self.widths[LEAD])
+        own = _packed(circuit, circuit.private(LEAD_ROWS), self.rows + 1, self.widths[LEAD])
         rows = circuit.local("side by side", shape, _side_by_side, theirs, own, needed)
         order = circuit.gadget("shuffle", (), (), Gadget(partial(_shuffle, count=len(rows))))
         rows = network.select(rows, order, len(rows), PARTNER)
@@ -83,8 +83,7 @@ class ObliviousJoin:
 
     def all_rows(self, circuit: TwoPartyCircuit) -> Secret:
         """(terms, rows): the lead's columns, a 1 where it is linked, and the partner's or zeros."""
-        widths = (1, *self.widths[PARTNER])
-        theirs = network.as_words(_bits(self._beside_the_lead(circuit), sum(widths)), widths)
+        theirs = self.partner_columns(circuit, circuit.private(PARTNER_ROWS))
         return concatenate([self._own_columns(circuit), theirs])
 
     def known_rows(self, circuit: TwoPartyCircuit) -> Secret:
@@ -108,27 +107,68 @@ class ObliviousJoin:
             circuit.local("own columns", shape, share, circuit.private(LEAD_ROWS))
         )
 
-    def _at_pairs(self, circuit: TwoPartyCircuit) -> Secret:
-        """Step 1. A partner's row begins with a 1."""
-        rows = _packed(circuit, PARTNER_ROWS, self.partner_rows, self.widths[PARTNER], marked=True)
-        pairs = circuit.private(PAIRS)
-        if self.reuses:
-            rows = _copied(rows, _at_lead(pairs, partial(np.maximum, 0)), self.people)
-        else:
-            filled = partial(_filled, size=max(self.people, self.partner_rows))
-            rows = network.select(rows, _at_lead(pairs, filled), self.people, LEAD)
-        return network.masked(rows, _at_lead(pairs, lambda own: own >= 0), LEAD)
-
-    def _beside_the_lead(self, circuit: TwoPartyCircuit) -> Secret:
-        """Steps 1 and 2."""
-        rows = network.select(
-            self._at_pairs(circuit), circuit.private(PLACES), self.people, PARTNER
+    def linked_people(self, circuit: TwoPartyCircuit) -> Secret:
+        """(1, people): a 1 for each of the lead's people who is linked."""
+        bare = replace(self, widths=((), ()), copies=False)
+        nothing = _at_owner(
+            circuit.private(PLACES), lambda _: np.zeros((self.partner_rows, 0), np.int8)
         )
+        return bare.partner_columns(circuit, nothing)
+
+    def partner_columns(self, circuit: TwoPartyCircuit, matrix: Secret) -> Secret:
+        """The end of ``all_rows``, from a ``matrix`` that only the partner has."""
+        widths = (1, *self.widths[PARTNER])
+        return network.as_words(_bits(self._beside_the_lead(circuit, matrix), sum(widths)), widths)
+
+    def beside_the_partner(self, circuit: TwoPartyCircuit, matrix: Secret, bits: int) -> Secret:
+        """Steps 1 and 2 backwards, for a ``matrix`` with a number for each of the lead's people.
+
+        For each of the partner's rows this gives XOR shares of whether it is linked, and of that
+        number's ``bits``.
+        """
+        rows = _packed(circuit, matrix, self.people, (bits,), marked=True)
+        rows = network.select(
+            rows, _at_owner(circuit.private(PLACES), np.argsort), self.people, PARTNER
+        )
+        pairs = _at_owner(circuit.private(PAIRS), partial(_inverted, count=self.partner_rows))
+        return _bits(_paired(rows, pairs, self.partner_rows, reuses=False), 1 + bits)
+
+    def _at_pairs(self, circuit: TwoPartyCircuit, matrix: Secret | None = None) -> Secret:
+        """Step 1. A partner's row begins with a 1."""
+        matrix = circuit.private(PARTNER_ROWS) if matrix is None else matrix
+        rows = _packed(circuit, matrix, self.partner_rows, self.widths[PARTNER], marked=True)
+        return _paired(rows, circuit.private(PAIRS), self.people, reuses=self.reuses)
+
+    def _beside_the_lead(self, circuit: TwoPartyCircuit, matrix: Secret | None = None) -> Secret:
+        """Steps 1 and 2."""
+        rows = self._at_pairs(circuit, matrix)
+        rows = network.select(rows, circuit.private(PLACES), self.people, PARTNER)
         return _copied(rows, circuit.private(PEOPLE), self.rows) if self.copies else rows
 
 
+def _paired(rows: Secret, pairs: Secret, count: int, *, reuses: bool) -> Secret:
+    """The row that the lead names for each of ``count`` places, or zeros where it names -1."""
+    if reuses:
+        rows = _copied(rows, _at_owner(pairs, partial(np.maximum, 0)), count)
+    else:
+        filled = partial(_filled, size=max(count, len(rows)))
+        rows = network.select(rows, _at_owner(pairs, filled), count, LEAD)
+    return network.masked(rows, _at_owner(pairs, lambda own: own >= 0), LEAD)
+
+
+def _inverted(pairs: Int64s, count: int) -> Int64s:
+    places = np.full(count, -1)
+    places[pairs[pairs >= 0]] = np.flatnonzero(pairs >= 0)
+    return places
+
+
 def _packed(
-    circuit: TwoPartyCircuit, name: str, rows: int, widths: tuple[int, ...], *, marked: bool = False
+    circuit: TwoPartyCircuit,
+    own: Secret,
+    rows: int,
+    widths: tuple[int, ...],
+    *,
+    marked: bool = False,
 ) -> Secret:
     widths = (1,) * marked + widths
     shape = rows, network.row_words(widths)
@@ -136,11 +176,10 @@ def _packed(
     def share(matrix: Integers | None) -> Words:
         if matrix is None:
             return np.zeros(shape, np.uint32)
-        return network.packed_rows(
-            np.pad(matrix, ((0, 0), (int(marked), 0)), constant_values=1), widths
-        )
+        matrix = np.pad(matrix, ((0, 0), (int(marked), 0)), constant_values=1)
+        return network.packed_rows(matrix, widths)
 
-    return circuit.local("pack rows", shape, share, circuit.private(name))
+    return circuit.local("pack rows", shape, share, own)
 
 
 def _bits(rows: Secret, count: int) -> Secret:
@@ -152,7 +191,7 @@ def _local(secret: Secret, shape: tuple[int, ...], work: Callable[[Any], Any]) -
     return secret.circuit.local("local", shape, work, secret)
 
 
-def _at_lead(private: Secret, work: Callable[[Any], Any]) -> Secret:
+def _at_owner(private: Secret, work: Callable[[Any], Any]) -> Secret:
     return _local(private, (), lambda own: None if own is None else work(own))
 
 
@@ -165,11 +204,13 @@ def _filled(pairs: Int64s, size: int) -> Int64s:
 
 def _copied(rows: Secret, sources: Secret, count: int) -> Secret:
     """``rows[sources]``, where the lead may name a row many times: see ``fedvrl.join.copies``."""
-    slots = _at_lead(sources, partial(Slots.of, rows=len(rows), spare=count - 1))
+    slots = _at_owner(sources, partial(Slots.of, rows=len(rows), spare=count - 1))
     gaps = _local(rows, rows.shape, lambda own: own ^ np.pad(own[:-1], ((1, 0), (0, 0))))
-    spread = network.select(gaps, _at_lead(slots, lambda s: s.sources), len(rows) + count - 1, LEAD)
+    spread = network.select(
+        gaps, _at_owner(slots, lambda s: s.sources), len(rows) + count - 1, LEAD
+    )
     copies = _local(spread, spread.shape, np.bitwise_xor.accumulate)
-    return network.select(copies, _at_lead(slots, lambda s: s.of_links), count, LEAD)
+    return network.select(copies, _at_owner(slots, lambda s: s.of_links), count, LEAD)
 
 
 def _side_by_side(theirs: Words, ours: Words, needed: Words) -> Words:

@@ -1,23 +1,16 @@
-"""A party's rows as the integers of a two-party training.
+"""A party's own rows in a two-party ridge: its groups to count, and its columns once merged."""
 
-Nobody learns how many linked rows a level has. So a party merges beforehand the levels that are
-likely to have too few, going by its own table and the number of links.
-"""
-
-from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.errors import PublicInputError
 from fedvrl.features.terms import Groups, Standardisation, Term, merge
 from fedvrl.join.blind import own_standardisation
 from fedvrl.join.lone_rows import without_lone_rows
 from fedvrl.join.small_groups import plan_groups
-from fedvrl.learning.moments import Moments
-from fedvrl.learning.ridge import LinearFit, calibrated
 from fedvrl.learning.tasks import whole_weights
 from fedvrl.tables.party import PartyTable
 
@@ -25,97 +18,120 @@ CHECKS_A_TERM = 2
 WEIGHT_UNIT = 1 << 10
 """The mean of a lead's row weights, as an integer."""
 
-_RISK = 1e-3
-"""The chance that a level which is kept has too few linked members, if links fall at random."""
+CELL_UNIT, CELL_BITS = 1 << 10, 20
+"""The integer for a standard deviation in the partner's joined cells, and their bits."""
 
 
 @dataclass(frozen=True)
 class ScaledRows:
-    """``matrix`` is (rows, terms), merged and scaled.
+    """``matrix`` is (rows, terms), merged and standardised. A partner has a row for each person.
 
-    ``marks`` is (people, checks): the groups that must each have ``min_group`` linked members.
+    The lead's terms are followed by a constant and the label, and its ``weights`` average 1.
     """
 
-    matrix: Int64s
+    matrix: Floats
+    weights: Floats | None
     scaling: Standardisation
     groups: Groups
-    marks: Int64s
 
-    @classmethod
-    def of(
-        cls, encoded: Integers, terms: Sequence[Term], people: Int64s, links: int, min_group: int
-    ) -> Self:
-        """``people`` numbers each row's person."""
-        firsts = np.unique(people, return_index=True)[1]
-        groups = likely_groups(encoded[firsts], terms, links, min_group)
-        encoded = without_lone_rows(encoded, groups, len(terms), min_group, people)
-        matrix, scaling = standardised(encoded, groups)
-        # Less its median a column of levels is mostly zeros, which cost nothing to multiply by.
-        middle = np.sort(matrix, axis=0)[len(matrix) // 2]
-        mean = scaling.mean + middle * scaling.spread / STANDARD_UNIT
-        marks = np.ones((len(firsts), len(terms), CHECKS_A_TERM), np.int64)
-        merged = merge(encoded[firsts], groups)
-        for first, *_ in groups:
-            marks[:, first] = differing(merged[:, first])
-        return cls(
-            matrix - middle,
-            Standardisation(mean=mean, spread=scaling.spread),
-            groups,
-            marks.reshape(len(firsts), -1),
-        )
+    def cells(self) -> Integers:
+        return np.rint(self.matrix * CELL_UNIT).astype(np.int32)
+
+    def weighted(self) -> Floats:
+        assert self.weights is not None
+        return np.asarray(self.matrix.T * self.weights)
 
 
 @dataclass(frozen=True)
-class LeadRows:
-    """The lead's ``ScaledRows`` with a constant and the standardised label after them."""
+class OwnRows:
+    """``people`` numbers each row's person, and ``linked`` or more of them are linked.
 
-    matrix: Int64s
-    marks: Int64s
-    label_mean: float
-    label_spread: float
+    Only the lead has ``labels``, and whole ``weights`` with the mean ``unit``. ``require_terms``
+    may refuse the number of terms that are left.
+    """
 
-    @classmethod
-    def of(
-        cls,
-        matrix: Integers,
-        marks: Integers,
-        labels: Integers | Floats,
-        weights: Int64s,
-        firsts: Int64s,
-    ) -> Self:
+    encoded: Integers
+    terms: Sequence[Term]
+    people: Int64s
+    linked: int
+    min_group: int
+    labels: Integers | Floats | None = None
+    weights: Int64s | None = None
+    unit: int = 1
+    require_terms: Callable[[int], object] = int
+
+    @property
+    def firsts(self) -> Int64s:
+        return np.unique(self.people, return_index=True)[1]
+
+    @property
+    def person_weights(self) -> Int64s:
+        return np.bincount(self.people, self.weights).astype(np.int64)
+
+    @property
+    def label_scale(self) -> tuple[float, float]:
         """With the weights, since the calibration expects the linked rows' mean to be near 0."""
-        mean = float(np.average(labels, weights=weights))
-        spread = float(np.average((labels - mean) ** 2, weights=weights)) ** 0.5 or 1.0
-        label = np.rint((labels - mean) / spread * STANDARD_UNIT).astype(np.int64)
-        return cls(
-            np.column_stack([matrix, np.full(len(label), STANDARD_UNIT), label]),
-            np.column_stack([marks, differing(label[firsts])]),
-            mean,
-            spread,
+        assert self.labels is not None
+        mean = float(np.average(self.labels, weights=self.weights))
+        return mean, float(
+            np.average((self.labels - mean) ** 2, weights=self.weights)
+        ) ** 0.5 or 1.0
+
+    def marks(self) -> Integers:
+        """(checks, people): the groups that must have ``min_group`` linked members.
+
+        For each term and the label they are who lacks the commonest value, and who the next. For
+        0 and 1 those are the two groups.
+        """
+        firsts, marks = self.firsts, []
+        for column in (
+            *self.encoded[firsts].T,
+            *([] if self.labels is None else [self.labels[firsts]]),
+        ):
+            values, counts = np.unique(column, return_counts=True)
+            commonest = np.resize(values[np.argsort(-counts, kind="stable")], CHECKS_A_TERM)
+            marks.append(column != commonest[:, None])
+        return np.concatenate(marks or [np.zeros((0, len(firsts)))]).astype(np.int8)
+
+    def groups(self, small: Floats | Integers) -> Groups:
+        """From whether each of the ``marks`` has too few linked members.
+
+        As with a third organisation, a group must also have twice that many in this table, unless
+        the number of links settles it. Small levels join the smallest of the others.
+        """
+        least, people = self.min_group, len(firsts := self.firsts)
+        sizes = self.marks().sum(axis=1, dtype=np.int64)
+        scarce = (sizes < 2 * least) & (people - self.linked > sizes - least)
+        few = ((small > 0) | scarce).reshape(-1, CHECKS_A_TERM).any(axis=1)
+        if few[len(self.terms) :].any():
+            raise PublicInputError(
+                f"The label differs from its commonest value for fewer than min_group = {least} of "
+                "the linked people, or for fewer than twice that in the lead's file. Check the "
+                'identifiers and the overlap with "fedvrl link".',
+                code="small-group",
+            )
+        ones = np.count_nonzero(self.encoded[firsts], axis=0)
+        counts = [  # that stand in for the hidden ones
+            people * bool(lacks) if term.kind == "numeric" else 0 if lacks else int(count)
+            for term, lacks, count in zip(self.terms, few, ones, strict=False)
+        ]
+        return plan_groups(
+            self.terms, range(len(counts)), counts, people, least, [2 * least] * len(counts)
         )
 
-
-def likely_groups(encoded: Integers, terms: Sequence[Term], links: int, min_group: int) -> Groups:
-    from scipy.stats import hypergeom
-
-    people = len(encoded)
-    needed = bisect_left(
-        range(people), True, key=lambda n: hypergeom.cdf(min_group - 1, people, n, links) <= _RISK
-    )
-    counts = [
-        int(np.unique(column, return_counts=True)[1].max())
-        if term.kind == "numeric"
-        else int(np.count_nonzero(column))
-        for term, column in zip(terms, encoded.T, strict=True)
-    ]
-    return plan_groups(terms, range(len(terms)), counts, people, needed, [2 * needed] * len(terms))
-
-
-def differing(column: Integers | Floats) -> Int64s:
-    """(rows, 2): who lacks the commonest value, and who the next. For 0 and 1, the two groups."""
-    values, counts = np.unique(column, return_counts=True)
-    commonest = np.resize(values[np.argsort(-counts, kind="stable")], CHECKS_A_TERM)
-    return np.asarray(column[:, None] != commonest, np.int64)
+    def scaled(self, small: Floats | Integers) -> ScaledRows:
+        groups, width = self.groups(small), len(self.terms)
+        self.require_terms(free_terms(self.terms, groups))
+        encoded = without_lone_rows(self.encoded, groups, width, self.min_group, self.people)
+        scaling, merged = own_standardisation(encoded, groups), merge(encoded, groups)
+        most = (2 ** (CELL_BITS - 1) - 1) / CELL_UNIT
+        matrix = ((merged - merged.mean(axis=0)) / scaling.spread).clip(-most, most)
+        if self.labels is None or self.weights is None:
+            return ScaledRows(matrix[self.firsts], None, scaling, groups)
+        mean, spread = self.label_scale
+        matrix = np.column_stack([matrix, np.ones(len(matrix)), (self.labels - mean) / spread])
+        order = self.firsts if len(self.firsts) == len(matrix) else slice(None)
+        return ScaledRows(matrix[order], self.weights[order] / self.unit, scaling, groups)
 
 
 def free_terms(terms: Sequence[Term], groups: Groups) -> int:
@@ -129,38 +145,3 @@ def row_weights(table: PartyTable, min_group: int) -> Int64s:
         return np.ones(len(table), np.int64)
     capped = whole_weights(table.weights, min_group)
     return np.asarray(np.rint(capped / capped.mean() * WEIGHT_UNIT).clip(1), np.int64)
-
-
-# With the moments hidden, each party scales its own columns, and the ridge follows from sizes.
-
-
-PRIOR_WEIGHT = 10
-"""The default ridge is this times columns / rows: best if the columns explain about a tenth."""
-
-STANDARD_UNIT = 1 << 14
-"""A standard deviation, in the integers that are multiplied."""
-
-
-def standardised(matrix: Integers, groups: Groups) -> tuple[Int64s, Standardisation]:
-    """The merged rows, scaled by the party's own table."""
-    scaling, merged = own_standardisation(matrix, groups), merge(matrix, groups)
-    scaled = (merged - merged.mean(axis=0)) / scaling.spread
-    return np.rint(scaled * STANDARD_UNIT).astype(np.int64), scaling
-
-
-def calibrated_score(
-    count: int,
-    mean: float,
-    variance: float,
-    label_mean: float,
-    with_label: float,
-    bounded: float,
-    leverage: float,
-) -> LinearFit:
-    """The line from a score to log-odds, given only the moments that the solve yields.
-
-    ``with_label`` is the score's covariance with the label, and ``bounded`` the share of its
-    squared weights that lies on uneven terms.
-    """
-    moments = np.array([mean]), np.array([[variance]]), label_mean, np.array([with_label])
-    return calibrated(np.ones(1), Moments(count, *moments), bounded=bounded, leverage=leverage)

@@ -75,7 +75,7 @@ class TreesStrategy(TrainingStrategy):
         note_links(run, links, instead=DP_RADOS.name)
         counts = yield from agree_on_join(run, matched)
         lead, partner = run.names
-        run.facts["rows"] = {lead: counts.rows, partner: matched.sizes.partner.rows}
+        run.facts["rows"] = matched.rows
         yield from ask_all(run, agreed := AgreeOnCuts(lead=cuts[lead], partner=cuts[partner]))
         design = agreed.design(run.study, counts)
         _warn_if_sampled(run, design.rows, counts.padded)

@@ -2,26 +2,17 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from fedvrl.learning.amounts import ScoreOutline
-from fedvrl.learning.ridge import mean_leverage
-from fedvrl.linkage.counts import rounded_down
 from fedvrl.linkage.links import Links
-from fedvrl.messages.solve import KeepCoefficients
-from fedvrl.study import Study
-from fedvrl.two_party.moments import LEAST_RIDGE, Sizes, membership_warnings
-from fedvrl.two_party.solve import calibrates, deviations
-from fedvrl.two_party.table import PRIOR_WEIGHT, calibrated_score
+from fedvrl.messages.ridge import AgreeOnTerms, FindLine, KeepCoefficients, OutlineTerms, SumSquares
+from fedvrl.two_party.line import Line
+from fedvrl.two_party.ridge import SOLVING, ridge_schedule
+from strategies.protocols.circuit import run_circuit
 from strategies.protocols.join import thinned
-from strategies.protocols.linkage import align, match_blindly
+from strategies.protocols.linkage import match_blindly
 from strategies.protocols.models import Trained
+from strategies.protocols.oblivious import agree_on_join, calibrate_between_two
 from strategies.protocols.opening import share_secret
-from strategies.protocols.solve import OwnSolution, solve_between_two
-from strategies.rounds import Protocol, Run, ask, together
-
-_LEAST_VARIANCE = 0.5
-"""Of the score's variance if the columns are uncorrelated and the linked labels are as usual."""
+from strategies.rounds import Protocol, Run, ask, ask_all, ask_one, together
 
 
 class AnonymousLinks(Links):
@@ -29,83 +20,27 @@ class AnonymousLinks(Links):
 
 
 def train_between_two(run: Run) -> Protocol[tuple[AnonymousLinks, Trained]]:
-    """Ten rounds. The model holds the lead's weights alone, before its merges are undone."""
+    """Each party ends with its own coefficients. About fifty rounds, whatever the terms."""
     _, matched = yield from together(share_secret(run), match_blindly(run))
-    (lead, partner), links, sizes = run.names, matched.links, matched.sizes
-    run.linkage = links.facts()
-    run.facts["rows"] = {lead: sizes.lead.rows, partner: sizes.partner.rows}
-    run.warn(*links.warnings, *membership_warnings(run.study))
-    sides = {lead: sizes.lead, partner: sizes.partner}
-    kept = thinned(
-        run,
-        links.rows,
-        {n: s.people for n, s in sides.items()},
-        {n: s.terms for n, s in sides.items()},
-    )
+    outlines = yield from ask_all(run, OutlineTerms())
+    (lead, partner), links = run.names, matched.links
+    run.linkage, run.facts["rows"] = links.facts(), matched.rows
+    run.warn(*links.warnings)
+    terms = {name: outline.terms for name, outline in outlines.items()}
+    kept = thinned(run, links.rows, matched.people, terms)
     count = int(kept.sum())
-    sizes = sizes.model_copy(update={"links": rounded_down(count, 2 * run.study.privacy.min_group)})
+    run.plan.require_between_two(sum(terms.values()), count, len(links) - count)
     used = replace(links, rows={name: own[kept] for name, own in links.rows.items()})
-    matched = replace(matched, links=used, sizes=sizes)
-    run.plan.require_between_two(sizes.terms, sizes.links, len(links) - count)
+    counts = yield from agree_on_join(run, replace(matched, links=used))
 
-    aligned = yield from align(run, matched)
-    solved = yield from solve_between_two(run, matched, aligned)
+    yield from ask_all(run, agreed := AgreeOnTerms(lead=outlines[lead], partner=outlines[partner]))
+    design = agreed.design(run.study, counts)
+    solving = run_circuit(run, SOLVING, ridge_schedule(design, run.names), {}, doing="Solving")
+    yield from together(solving, calibrate_between_two(run, counts))
 
-    run.facts["ridge"] = ridge = _ridge(run.study, sizes, solved)
-    scale, intercept = _line(run.study, sizes, solved, ridge)
-    own, settings = solved.coefficients.own[:-1], links.settings
-    yield from ask(
-        {
-            lead: KeepCoefficients(
-                own=tuple(own.tolist()),
-                scale=scale,
-                intercept=intercept,
-                outline=_outline(run.study, sizes, solved),
-                linkage=settings,
-            ),
-            partner: KeepCoefficients(masked=solved.for_partner, scale=scale, linkage=settings),
-        }
-    )
-    return AnonymousLinks(**vars(links)), Trained({lead: scale * own}, intercept, ridge, settings)
-
-
-def _ridge(study: Study, sizes: Sizes, solved: OwnSolution) -> float:
-    if study.ridge == "auto":
-        return PRIOR_WEIGHT * sizes.terms / solved.totals.weight
-    return max(study.ridge, LEAST_RIDGE)
-
-
-def _outline(study: Study, sizes: Sizes, solved: OwnSolution) -> ScoreOutline | None:
-    """Of a numeric label's score. The lead is not told how much of it is on uneven terms."""
-    if calibrates(study):
-        return None
-    variance = solved.explained / solved.totals.weight * solved.label_spread**2
-    return ScoreOutline.of(solved.label_mean, variance, float(np.mean(sizes.partner.binary)))
-
-
-def _line(study: Study, sizes: Sizes, solved: OwnSolution, ridge: float) -> tuple[float, float]:
-    """The slope and intercept from theta . x to the label's units, or to log-odds.
-
-    The normal equations give that score's mean, variance and covariance with the label.
-    """
-    theta, constant = solved.coefficients.own[:-1], float(solved.coefficients.own[-1])
-    spread, mean = solved.label_spread, solved.totals.mean
-    if not calibrates(study):
-        return spread, solved.label_mean + spread * constant
-    kinds = np.array(sizes.lead.binary, np.int64)
-    squares = solved.coefficients.squares + np.bincount(kinds, theta**2, minlength=2)
-    explained, penalty = solved.explained / solved.totals.weight, ridge * squares.sum()
-    variance = explained - mean**2 - penalty
-    if any(deviations(sizes)):  # a blurred mean can leave none, and every score would be the same
-        variance = max(variance, _LEAST_VARIANCE * explained / (1 + ridge))
-    leverage = mean_leverage(sizes.terms / (1 + ridge), solved.totals.weight / solved.design_effect)
-    line = calibrated_score(
-        round(solved.totals.weight),
-        mean - constant,
-        variance,
-        solved.label_mean + spread * mean,
-        spread * (variance + penalty),
-        float(squares[1] / max(squares.sum(), 1e-300)),
-        leverage if study.ridge == "auto" else 0.0,
-    )
-    return float(line.weights[0]), line.intercept
+    squares = (yield from ask_one(partner, SumSquares())) if design.calibrates else (0.0, 0.0)
+    line = yield from ask_one(lead, FindLine(squares=squares))
+    lines = {lead: line, partner: Line(scale=line.scale)}
+    yield from ask({n: KeepCoefficients(line=lines[n], linkage=links.settings) for n in run.names})
+    run.facts["ridge"] = line.ridge
+    return AnonymousLinks(**vars(links)), Trained({}, line.intercept, line.ridge)

@@ -7,12 +7,9 @@ import numpy as np
 
 from fedvrl import progress
 from fedvrl.arrays import Int64s
-from fedvrl.crypto import curve
 from fedvrl.crypto.curve import Digests
 from fedvrl.crypto.paillier import arithmetic as paillier
-from fedvrl.crypto.paillier.arithmetic import ciphertexts_from_bytes
 from fedvrl.crypto.paillier.keypair import PublicKey
-from fedvrl.crypto.randomness import fresh_key
 from fedvrl.errors import MalformedMessage
 from fedvrl.linkage import cosine, steps
 from fedvrl.linkage.encodings import Decoys, EncodedRows
@@ -20,7 +17,6 @@ from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings
 from fedvrl.linkage.linker import LinkProtocol, find_linker
 from fedvrl.linkage.links import Links
 from fedvrl.messages.linkage import (
-    AlignRows,
     BlindKeys,
     DecryptCosines,
     DescribeIdentifiers,
@@ -33,8 +29,6 @@ from fedvrl.messages.linkage import (
     ReblindKeys,
 )
 from fedvrl.methods import Need
-from fedvrl.two_party.alignment import Pseudonyms, lead_slots
-from fedvrl.two_party.moments import Sizes
 from strategies.protocols.opening import publish_keys
 from strategies.rounds import Protocol, Run, ask, ask_all, ask_one, together
 
@@ -135,26 +129,11 @@ def _check_classes(run: Run, files: Mapping[str, EncodedRows]) -> None:
 
 @dataclass(frozen=True)
 class Matched:
-    """``links`` are between places in two lists of people that the partner has shuffled.
-
-    Only for a solve under Paillier does the partner draw a key.
-    """
+    """``links`` are between places in two lists of people that the partner has shuffled."""
 
     links: Links
-    sizes: Sizes
-    key: bytes
-
-    def partner_key(self, run: Run) -> PublicKey:
-        return PublicKey.from_bytes(self.key, least_bits=run.key_bits)
-
-
-@dataclass(frozen=True)
-class AlignedTables:
-    """The slots of the lead's people, and the partner's encrypted ``marks`` and ``rows`` there."""
-
-    slots: Int64s
-    marks: bytes
-    rows: bytes
+    rows: dict[str, int]
+    people: dict[str, int]
 
 
 def agree_on_keys(
@@ -171,15 +150,14 @@ def match_blindly(run: Run) -> Protocol[Matched]:
     """Three rounds. Each party blinds its own keys, and then the other's."""
     lead, partner = run.names
     settings = yield from agree_on_keys(run)
-    once = yield from ask_all(run, BlindKeys(settings=settings, key_bits=run.key_bits))
+    once = yield from ask_all(run, BlindKeys(settings=settings))
     other = {lead: partner, partner: lead}
     twice = yield from ask({name: ReblindKeys(points=once[other[name]].points) for name in other})
     files = {name: (twice[other[name]], once[name].strangers) for name in other}
-    if any(len(files[name][0]) != once[name].side.people for name in other):
+    if any(len(files[name][0]) != once[name].people for name in other):
         raise MalformedMessage("The match keys are not those of the people announced.")
     links = match_words(run, settings, files)
-    sizes = Sizes(lead=once[lead].side, partner=once[partner].side, links=len(links))
-    return Matched(links, sizes, once[partner].key)
+    return Matched(links, {n: once[n].rows for n in other}, {n: once[n].people for n in other})
 
 
 def match_words(
@@ -196,20 +174,3 @@ def match_words(
         for name, (words, strangers) in files.items()
     }
     return steps.match(run.study, settings, encoded)
-
-
-def align(run: Run, matched: Matched) -> Protocol[AlignedTables]:
-    """One round, after which each side has a slot in the union for each of its people."""
-    sizes, key, secret = matched.sizes, matched.partner_key(run), fresh_key()
-    ours, theirs = (matched.links.rows[name] for name in run.names)
-    drawn = Pseudonyms.draw(
-        (sizes.lead.people, sizes.partner.people), sizes.union, ours, theirs, secret
-    )
-    points = np.concatenate([drawn.lead, drawn.lead_padding, drawn.partner, drawn.partner_padding])
-    reply = yield from ask_one(run.names[1], AlignRows(sizes=sizes, points=points.tobytes()))
-    answer = curve.points_from_bytes(reply.points, sizes.union)
-    slots = lead_slots(answer, sizes.lead.people, secret)
-    width = sizes.packing(sizes.partner.terms, key).plaintexts
-    marks = ciphertexts_from_bytes(key, reply.marks, (sizes.union,))
-    rows = ciphertexts_from_bytes(key, reply.rows, (sizes.union, width))
-    return AlignedTables(slots, marks[slots].tobytes(), rows[slots].tobytes())

@@ -21,7 +21,7 @@ from strategies.rounds import Protocol, Run, ask_one
 def agree_on_join(run: Run, matched: Matched) -> Protocol[LinkCounts]:
     """Two rounds. The lead keeps the anonymous pairs, and its partner is told rounded counts."""
     lead, partner = run.names
-    pairs = paired(run, matched.links, matched.sizes.lead.people)
+    pairs = paired(run, matched.links, matched.people[lead])
     counts = yield from ask_one(lead, KeepPairs(pairs=pairs))
     yield from ask_one(partner, AcceptCounts(counts=counts))
     return counts

@@ -7,7 +7,7 @@ import pytest
 from fedvrl import InputError, train
 from fedvrl.advice.review import review
 from fedvrl.learning.ridge import fit
-from fedvrl.methods import CLEAR, PAILLIER, SHARES, BackEnd, Solver, method_named
+from fedvrl.methods import CLEAR, OBLIVIOUS, PAILLIER, SHARES, BackEnd, Solver, method_named
 from fedvrl.plan import plan
 from strategies import LinkedStrategy
 from tests.plan.test_agreement import study_of
@@ -38,7 +38,7 @@ def study(**changes):
         ("linked", CLEAR, {}, (CLEAR, BackEnd.PLAIN, Solver.BLIND)),
         ("linked", PAILLIER, {"weight": True}, (SHARES, THREE, Solver.BLIND)),
         ("linked", PAILLIER, {"blind_solve": False}, (PAILLIER, THREE, Solver.OPEN)),
-        ("linked", PAILLIER, {"lead_hosts": True, "weight": True}, (PAILLIER, TWO, Solver.MIXED)),
+        ("linked", PAILLIER, {"lead_hosts": True, "weight": True}, (OBLIVIOUS, TWO, Solver.MIXED)),
         ("rados", PAILLIER, {}, (PAILLIER, THREE, Solver.BLIND)),
         ("rados", PAILLIER, {"labels_everywhere": False}, (PAILLIER, THREE, Solver.OPEN)),
         ("linked-trees", PAILLIER, {}, (SHARES, THREE, Solver.CIRCUIT)),
@@ -56,7 +56,7 @@ def test_the_engine_the_back_end_and_the_solver(method, asked, changes, planned)
 @pytest.mark.parametrize(
     ("method", "changes", "code"),
     [
-        ("linked", {"lead_hosts": True, "width": "wide", "rows": 600}, "too-wide"),
+        ("linked-logistic", {"width": "wide", "rows": 600}, "too-wide"),
         ("linked", {"lead_hosts": True, "width": "narrow"}, "too-narrow"),
         ("linked", {"linker": "cosine", "rows": 6000}, "too-many-rows"),
     ],
@@ -77,19 +77,19 @@ def test_check_of_one_file_does_not_judge_another_by_it():
 
 
 def test_check_takes_the_methods_and_the_engine_of_the_run(cli, tmp_path):
-    hosted = study(lead_hosts=True)
+    hosted = study().replace(proportions="alternating")
     for name, party in hosted.parties.items():
         party.data.to_csv(tmp_path / f"{name}.csv", index=False)
-    parties = {name: {"data": tmp_path / f"{name}.csv", "labels": True} for name in hosted.names}
+    parties = {
+        name: {"data": tmp_path / f"{name}.csv", "labels": name == "bank"} for name in hosted.names
+    }
     (tmp_path / "study.toml").write_text(hosted.replace(parties=parties).to_toml(tmp_path))
     said = {
-        engine: " ".join(
-            cli("check", tmp_path, "--methods", "linked", "--engine", engine).out.split()
-        )
-        for engine in ("paillier", "shares")
+        engine: " ".join(cli("check", tmp_path, "--methods", "drl", "--engine", engine).out.split())
+        for engine in ("clear", "shares")
     }
-    assert "Methods linked can run" in said["paillier"]
-    assert "Methods linked cannot run" in said["shares"]
+    assert "Methods drl can run" in said["clear"]
+    assert "Methods drl cannot run" in said["shares"]
 
 
 def with_rows(whole, bank, insurer):

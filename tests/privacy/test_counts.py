@@ -7,8 +7,7 @@ from benchmarks.leaks import counts
 from fedvrl.linkage.counts import rounded_down, rounded_up
 from fedvrl.linkage.links import rounded_facts
 from fedvrl.messages.join import BeginJoin
-from fedvrl.messages.linkage import AlignRows
-from fedvrl.messages.solve import KeepCoefficients
+from fedvrl.messages.oblivious import AcceptCounts
 from simulations.federation import Federation
 from strategies import strategy_for
 from tests.learning.studies import people, study_of
@@ -40,7 +39,7 @@ def view(folder, known, method, engine, repeats, **settings):
         strategy_for(study, method, engine),
         Federation(study, folder, record=True),
     )
-    strategy.key_bits = 2048 if settings else 512
+    strategy.key_bits = 512
     federation.run(strategy)
     return federation.sent, strategy.outcome.linkage
 
@@ -76,9 +75,9 @@ def test_the_partner_of_a_lead_that_coordinates_is_told_a_rounded_count(tmp_path
         sent, facts = view(
             tmp_path, known, "linked", "paillier", False, coordinator="bank", linkage=linkage
         )
-        assert facts["people"] == len(known) and KeepCoefficients in {type(s.payload) for s in sent}
-        [told] = [each.payload for each in sent if isinstance(each.payload, AlignRows)]
-        return told.sizes, len(told.points)
+        assert facts["people"] == len(known)
+        [told] = [each.payload for each in sent if isinstance(each.payload, AcceptCounts)]
+        return told, [len(each.data) // 1024 for each in sent]
 
     assert seen(range(1, 131)) == seen(range(137))
 

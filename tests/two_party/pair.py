@@ -10,8 +10,6 @@ from simulations.federation import Federation
 from strategies import strategy_for
 from tests import studies
 
-KEY_BITS = 512
-
 
 def study(rows=240, common=120, *, frame=None, lead_rows=None, seed=0, **settings):
     """Linked on a clean ID. The lead has the first people, and the partner the last."""
@@ -35,7 +33,6 @@ def study(rows=240, common=120, *, frame=None, lead_rows=None, seed=0, **setting
 def ready(study, folder):
     federation = Federation(study, folder, record=True)
     strategy = strategy_for(study, "linked")
-    strategy.key_bits = KEY_BITS
     return SimpleNamespace(federation=federation, strategy=strategy)
 
 

@@ -14,13 +14,14 @@ from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.join import PrepareRows
 from fedvrl.messages.linkage import BlindKeys, DescribeIdentifiers, EncodeIdentifiers, ProposeKeys
 from fedvrl.messages.models import DeliverModel
+from fedvrl.messages.ridge import KeepCoefficients, SumSquares
 from fedvrl.messages.scoring import MaskParts
-from fedvrl.messages.solve import KeepCoefficients, UnmixSolution
 from fedvrl.plan import Plan, plan, two_party_methods
+from fedvrl.two_party.line import Line
 from simulations.federation import Federation
 from strategies import strategy_for
 from strategies.base import ProtocolStrategy
-from strategies.protocols.linkage import agree_on_keys, align, match_blindly
+from strategies.protocols.linkage import agree_on_keys, match_blindly
 from strategies.rounds import ask_one
 from tests.two_party import pair
 
@@ -72,7 +73,6 @@ def test_every_other_method_is_refused_with_a_remedy(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "method", "engine", "reason"),
     [
-        ({}, "linked", "shares", "open every share"),
         ({"linkage": {"method": "clk"}}, "linked", "paillier", 'Set method = "keys"'),
         ({"linkage": {"method": "exact"}}, "scoring", "paillier", 'Set method = "keys"'),
         ({"ridge": 1e6}, "linked", "paillier", "nearly exact sums"),
@@ -117,24 +117,17 @@ def test_steps_out_of_order_and_keys_that_it_did_not_propose_are_refused(tmp_pat
         settings = yield from agree_on_keys(run)
         weak = settings.identifiers[0].model_copy(update={"parts": ("first-1",)})
         settings = settings.model_copy(update={"identifiers": (weak,)})
-        yield from ask_one("insurer", BlindKeys(settings=settings, key_bits=512))
+        yield from ask_one("insurer", BlindKeys(settings=settings))
 
     with pytest.raises(Refusal, match="no part of the protocol"):
         ask(tmp_path, other_keys)
     with pytest.raises(Refusal, match="out of order"):
-        ask(tmp_path, UnmixSolution(ciphertexts=b""))
+        ask(tmp_path, SumSquares())
 
 
-@pytest.mark.parametrize(
-    ("consent", "reason"), [({"min_links": 121}, "120 links"), ({"min_key_bits": 2048}, "too weak")]
-)
-def test_its_limits_on_links_and_keys_hold(consent, reason, tmp_path):
-    def train(run):
-        run.key_bits = pair.KEY_BITS
-        return strategy_for(STUDY, "linked").train(run)
-
-    with pytest.raises(Refusal, match=f"insurer declined: .*{reason}"):
-        ask(tmp_path, train, **consent)
+def test_its_limit_on_links_holds(tmp_path):
+    with pytest.raises(Refusal, match=r"insurer declined: .*120 links"):
+        ask(tmp_path, strategy_for(STUDY, "linked").train, min_links=121)
 
 
 @pytest.mark.parametrize("name", ["bank", "insurer"])
@@ -160,7 +153,7 @@ def test_a_lead_cannot_cut_the_keys_down_to_one_column(tmp_path):
         settings = yield from agree_on_keys(run)
         alone = settings.identifiers[0].model_copy(update={"parts": ("whole",)})
         settings = settings.model_copy(update={"identifiers": (alone,)})
-        yield from ask_one("insurer", BlindKeys(settings=settings, key_bits=512))
+        yield from ask_one("insurer", BlindKeys(settings=settings))
 
     study = cases.study_of(cases.only(cases.generated(60), ["surname", "postcode"]), method="keys")
     parties = dict(zip(["bank", "insurer"], study.parties.values(), strict=True))
@@ -173,11 +166,9 @@ def test_a_lead_cannot_cut_the_keys_down_to_one_column(tmp_path):
 
 def test_the_partner_keeps_no_model_with_other_keys_than_it_trained_with(tmp_path):
     def other_keys(run):
-        run.key_bits = pair.KEY_BITS
-        matched = yield from match_blindly(run)
-        yield from align(run, matched)
+        yield from match_blindly(run)
         linkage = LinkSettings(method="keys")
-        yield from ask_one("insurer", KeepCoefficients(scale=1, linkage=linkage))
+        yield from ask_one("insurer", KeepCoefficients(line=Line(scale=1), linkage=linkage))
 
     with pytest.raises(Refusal, match="no part of the protocol"):
         ask(tmp_path, other_keys)

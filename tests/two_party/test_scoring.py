@@ -11,7 +11,6 @@ from fedvrl.report.sheet import limits, run_sheets
 from fedvrl.two_party import alignment
 from simulations.federation import Federation
 from strategies import strategy_for
-from strategies.base import ProtocolStrategy
 from strategies.scoring import EvaluationStrategy, ScoringStrategy
 from tests.two_party import pair
 
@@ -65,7 +64,6 @@ def test_held_out_rows_are_evaluated(trained):
 
 
 def test_compare_treats_the_lead_and_the_coordinator_as_one(monkeypatch, tmp_path):
-    monkeypatch.setattr(ProtocolStrategy, "key_bits", pair.KEY_BITS)
     study = pair.study(300, 220, holdout=0.3, lead_rows=pair.repeated)
     parties = {
         name: {"data": party.data.assign(who=party.data["customer"]), "truth": "who"}

@@ -1,13 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from fedvrl import InputError, Model
-from fedvrl.two_party.moments import Sizes, TableSummary
-from fedvrl.two_party.solve import Coefficients, LinkedTotals, deviations
-from fedvrl.two_party.table import STANDARD_UNIT
-from strategies.methods.two_party import _line
-from strategies.protocols.solve import OwnSolution
+from fedvrl.two_party.counts import LinkCounts
+from fedvrl.two_party.line import LinkedTotals, Solved
+from fedvrl.two_party.ridge import RidgeDesign
 from tests import studies
 from tests.privacy.leaks import Secrets, find_leaks
 from tests.two_party import pair
@@ -37,7 +36,7 @@ def test_the_model_is_the_blind_solves_with_a_third_organisation(settings, tmp_p
     expected = scores(tmp_path)
     np.testing.assert_allclose(found, expected, atol=1e-3)
     assert expected.std() > 0.5
-    assert (run.outcome.rounds, len(run.strategy.links)) == (10, 120)
+    assert run.outcome.rounds <= 60 and len(run.strategy.links) == 120
     assert find_leaks(run.federation, secrets) == set()
 
 
@@ -70,49 +69,73 @@ def test_a_number_with_weights_and_repeated_people_is_fitted_as_in_the_clear(tmp
 @pytest.mark.parametrize(("intercept", "slope"), [(0, 0.3), (-3.5, 0.7)])
 def test_blurred_totals_leave_a_weak_model_roughly_calibrated(intercept, slope, noise):
     """One person has 32 rows, and the total of the labels is off by ``noise`` deviations."""
-    rng, links, ridge, study = np.random.default_rng(0), 1000, 0.03, pair.study()
+    rng, links, ridge = np.random.default_rng(0), 1000, 0.03
     x = rng.normal(size=(links, 3))
     y = np.sign(intercept + slope * x[:, 0] + rng.logistic(size=links))
     z = np.column_stack([x, np.ones(links)])
     target = z.T @ (y - y.mean()) / y.std()
     *theta, constant = np.linalg.solve(z.T @ z + links * ridge * np.diag([1, 1, 1, 0]), target)
-    side = TableSummary(rows=4 * links, people=4 * links, binary=(), heaviest=32)
-    sizes, unit = Sizes(lead=side, partner=side, links=links), STANDARD_UNIT**2
-    opened = links * unit, round(noise * deviations(sizes)[1] * unit)
-    totals = LinkedTotals.estimated(opened, sizes, y.std())
-    own = Coefficients(np.array([constant]), [], np.array([np.dot(theta, theta), 0]))
-    solved = OwnSolution(own, b"", target @ [*theta, constant], totals, y.mean(), y.std())
+    people = dict.fromkeys(["rows", "people", "partner_people"], 4 * links)
+    counts = LinkCounts(**people, linked=links, padded=links)
+    design = RidgeDesign(counts, (0, 3), 1, 32, "auto", 10, calibrates=True)
+    totals = LinkedTotals.estimated([links, noise * design.deviations[1]], design, y.std())
+    squares, explained = np.array([np.dot(theta, theta), 0]), target @ [*theta, constant]
 
-    scale, shift = _line(study, sizes, solved, ridge)
-    score = (x @ theta)[:, None]
-    best = LogisticRegression(C=1e6).fit(score, y)
-    assert 0.5 < scale / best.coef_[0, 0] < 2
-    assert shift == pytest.approx(best.intercept_[0], abs=np.log(2))
-
-
-def test_a_level_that_is_likely_to_be_small_is_merged_beforehand(tmp_path):
-    frame = studies.table(360)
-    frame.loc[120::20, "shade"] = "ultramarine"  # 12 at the partner, of whom 6 are linked
-    pair.train(pair.study(frame=frame), tmp_path)
-    partner = Model.load(tmp_path).parts["insurer"].joint
-    shades = [c.value for c in partner.coefficients if c.term.startswith("shade")]
-    assert (len(shades), len(set(shades))) == (4, 3)
+    line = Solved(design, constant, squares, explained, totals, y.mean(), y.std()).to_log_odds()
+    best = LogisticRegression(C=1e6).fit((x @ theta)[:, None], y)
+    assert 0.5 < line.scale / best.coef_[0, 0] < 2
+    assert line.intercept == pytest.approx(best.intercept_[0], abs=np.log(2))
 
 
 @pytest.mark.parametrize(
-    ("column", "rows", "value"),
-    [
-        ("shade", slice(237, 330), "ultramarine"),
-        ("outcome", slice(123, 240), "flourishing"),
-        ("x1", slice(123, 240), 500.0),
-    ],
+    ("rows", "distinct"), [(slice(237, 330), 3), (slice(230, 330), 4), (slice(230, 245), 3)]
 )
-def test_a_small_group_on_either_side_opens_nothing(column, rows, value, tmp_path):
+def test_a_level_is_merged_if_few_of_its_people_are_linked_or_nearly_all(rows, distinct, tmp_path):
+    """The partner's people from 120 to 239 are linked."""
     frame = studies.table(360)
-    frame.loc[rows, column] = value
-    with pytest.raises(InputError, match="Nobody can see which"):
+    frame.loc[rows, "shade"] = "ultramarine"
+    pair.train(pair.study(frame=frame), tmp_path)
+    partner = Model.load(tmp_path).parts["insurer"].joint
+    shades = [c.value for c in partner.coefficients if c.term.startswith("shade")]
+    assert (len(shades), len(set(shades))) == (4, distinct)
+
+
+def test_a_number_that_hardly_varies_among_the_linked_is_dropped(tmp_path):
+    frame = studies.table(360)
+    frame.loc[123:240, "x1"] = 500.0
+    pair.train(pair.study(frame=frame, basis="linear"), tmp_path)
+    own = {c.term: c.value for c in Model.load(tmp_path).parts["bank"].joint.coefficients}
+    assert own["x1"] == 0 != own["x0"]
+
+
+def test_a_class_with_few_linked_people_stops_the_run(tmp_path):
+    frame = studies.table(360)
+    frame.loc[123:240, "outcome"] = "flourishing"
+    with pytest.raises(InputError) as refusal:
         pair.train(pair.study(frame=frame), tmp_path)
-    assert not list(tmp_path.iterdir())
+    assert refusal.value.code == "small-group" and not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_six_hundred_terms_are_fitted_as_in_the_clear_in_under_sixty_rounds(tmp_path):
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame(rng.normal(size=(3000, 600))).add_prefix("x")
+    y, keys = x.sum(axis=1) / 25 + rng.normal(size=3000), [f"C{7919 * n:08d}" for n in x.index]
+    bank, insurer = (x.iloc[:, side::2].assign(customer=keys) for side in (0, 1))
+    parties = {
+        "bank": {"data": bank.assign(outcome=y), "labels": True},
+        "insurer": {"data": insurer},
+    }
+    study = pair.study(task="regression", frame=with_a_number()).replace(
+        parties=parties, basis="linear"
+    )
+    outcome = pair.train(study, tmp_path).outcome
+    model = Model.load(tmp_path)
+    encoded = np.hstack([part.joint.features.encode(x) for part in model.parts.values()])
+    encoded = encoded / encoded.std(axis=0)
+    plain = Ridge(outcome.facts["ridge"] * 3000).fit(encoded, y).predict(encoded)
+    assert outcome.rounds <= 60
+    assert np.std(model.decision_function(x) - plain) < 0.005 * plain.std()
 
 
 def test_a_lead_may_have_nothing_but_the_label(tmp_path):

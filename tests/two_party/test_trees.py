@@ -89,10 +89,9 @@ def test_scores_are_the_opened_models_and_the_partner_cannot_count_the_links(tra
     assert views[0] == views[1]
 
 
-def test_no_column_is_named_and_no_paillier_key_is_drawn(trained):
+def test_no_column_is_named(trained):
     sent = [s for s in trained[2].sent if "insurer" in (s.sender, s.receiver)]
     assert not any(b"shade" in each.data for each in sent)
-    assert [s.payload.key for s in sent if s.payload.kind == "blinded-keys"] == [b""]
 
 
 @pytest.mark.slow
@@ -107,17 +106,17 @@ def test_the_partners_messages_do_not_depend_on_whose_rows_are_linked(tmp_path):
     assert views[0] == views[1]
 
 
-def test_a_consent_from_before_the_oblivious_engine_allows_no_trees(trained, tmp_path):
+def test_a_consent_to_paillier_alone_allows_no_trees(trained, tmp_path):
     path = tmp_path / "consent.toml"
     path.write_text(
-        'methods = ["linked", "linked-trees"]\nengines = ["paillier", "shares"]\ntwo_party = true\n'
+        'methods = ["linked", "linked-trees"]\nengines = ["paillier"]\ntwo_party = true\n'
         f'[budget]\nscored_rows = 1000\n[peers]\nbank = "SHA256:{"0" * 64}"'
     )
     consent = load_consent(path, trained[0], "insurer")
     federation, _ = scoring(trained, OLD[:5][["code", "a", "b"]])
     federation.parties["insurer"].consent = consent
     for strategy in strategy_for, ScoringStrategy:
-        with pytest.raises(Refusal, match=r'insurer declined: .*consented to the "oblivious"'):
+        with pytest.raises(Refusal, match=r'insurer declined: .*consented to the "shares"'):
             federation.run(strategy(trained[0], "linked-trees"))
     assert not consent.ledger.uses()
 

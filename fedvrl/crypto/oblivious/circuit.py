@@ -55,7 +55,10 @@ class TwoPartyCircuit(Circuit):
 
     def private(self, name: str) -> Secret:
         """Whatever each party has under this name in its inputs, or None. It is in no shares."""
-        return self.gadget(name, (), (), Gadget(lambda _, own: own))
+        if name not in self._made:
+            self._made[name] = self.gadget(name, (), (), Gadget(lambda _, own: own))
+        made: Secret = self._made[name]
+        return made
 
     def blurred(self, x: Secret) -> Secret:
         """For words that one party has whole, so that they round as other secrets do."""

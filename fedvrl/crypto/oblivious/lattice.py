@@ -5,6 +5,7 @@ is encrypted once, under a ternary key s of its own: b = a s + e + round(q x / 2
 v, the other party sends a hash, alpha = a* v + a0* u + e', where a*(X) = a(1/X) and u is fresh and
 ternary. Then <(u, v), b> - <alpha, s> is about q <v, x> / 2^32, and each party rounds its own term.
 Nothing is ever decrypted. A sum comes out one too high or too low about once in 500 times.
+Where one party knows a small v, the same gives a product modulo 2^64 but for its lowest bits.
 
 The ring has degree 4,096, q is under 2^90 and the noise has a deviation of 3.2. The Homomorphic
 Encryption Standard (2018) allows q up to 2^109 for 128 bits of security. This code is unaudited.
@@ -12,10 +13,11 @@ Encryption Standard (2018) allows q up to 2^109 for 128 bits of security. This c
 A vector is laid out as (degree, lanes), one polynomial in each lane. The last lane is a0's.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import islice
+from typing import Any
 
 import gmpy2
 import numpy as np
@@ -35,6 +37,12 @@ MODULUS = PRIMES[0] * PRIMES[1] * PRIMES[2]
 CIPHERTEXT_BYTES, HASH_BYTES = 10, 6
 """Of a coefficient as it is sent: its leading bits, as a fraction of q."""
 
+ROUGHNESS = 2**20
+
+Sides = tuple[int, ...]
+BOTH: Sides = (0, 1)
+
+_VECTORS_AT_ONCE = 16
 _COINS = (1 << 21) - 1  # the noise is the difference of two counts of so many bits
 _IN_CACHE = 2048
 
@@ -64,63 +72,119 @@ def coefficients(rows: int) -> int:
     return DEGREE * (1 + -(-rows // DEGREE))
 
 
-def encrypt(channel: Channel, columns: Words) -> Exchange[Columns]:
-    """One flight, for shares of (columns, rows)."""
-    laid, count = _laid_out(columns), len(columns)
-    keys, public = _ternary(channel, (count, DEGREE)), _public(channel.salt, laid.shape[2])
-    spectra = [_forward(keys.T, prime) for prime in PRIMES]
-    high, low = np.empty((count, laid[0].size), np.uint64), np.empty((count, laid[0].size), "<u2")
-    for at, column in enumerate(laid.reshape(count, -1)):
-        products = np.empty((len(PRIMES), len(column)), np.uint32)
-        for own, spectrum, (a, _), prime in zip(products, spectra, public, PRIMES, strict=True):
-            compiled(_multiply)(np.repeat(spectrum[:, at], laid.shape[2]), a, np.uint32(prime), own)
-            _transform(own, prime, inverse=True)
-        rests = (column.view(np.uint32) * np.uint32(MODULUS % 2**32)).view(np.int32)
-        _fractions(products, _noise(channel, len(column)), rests, high[at], low[at])
+def encrypt(
+    channel: Channel, columns: Words, senders: Sides = BOTH, word_bytes: int = 4
+) -> Exchange[Columns]:
+    """One flight, for the lowest ``word_bytes`` of shares of (columns, rows)."""
+    laid, count = _laid_out(columns, word_bytes), len(columns)
+    shapes = [
+        (count, laid[0].size * (side in senders)) for side in (channel.side, 1 - channel.side)
+    ]
+    high, low = np.empty(shapes[0], np.uint64), np.empty(shapes[0], np.uint16)
+    keys = _ternary(channel, (count, DEGREE * (channel.side in senders)))
+    if high.size:
+        _encrypt(channel, keys, laid, high, low)
     theirs = yield [high, low]
-    high = received(theirs[0], high.shape, high.dtype).copy()
-    high.view(np.int32)[:, 1::2] += laid.reshape(count, -1)
-    return Columns(keys.astype(np.int8), high, received(theirs[1], low.shape, low.dtype))
+    high = received(theirs[0], shapes[1], high.dtype).copy()
+    if high.size:
+        high.view(laid.dtype).reshape(*high.shape, -1)[:, :, -1] += laid.reshape(count, -1)
+    return Columns(keys.astype(np.int8), high, received(theirs[1], shapes[1], low.dtype))
 
 
-def hash_vectors(channel: Channel, vectors: Words) -> Exchange[Hashed]:
-    """One flight, for shares of (vectors, rows). A hash hides its vector, as a ring-LWE sample."""
-    laid, count = _laid_out(vectors), len(vectors)
-    laid[:, :, -1] = _ternary(channel, (count, DEGREE))
-    sums = np.empty((len(PRIMES), DEGREE, count), np.uint32)
-    for own, (_, a), prime in zip(sums, _public(channel.salt, laid.shape[2]), PRIMES, strict=True):
-        for at, vector in enumerate(laid):
-            spectrum = _forward(vector, prime)
-            compiled(_sum_lanes)(spectrum, a[0].reshape(DEGREE, -1), np.uint64(prime), own[:, at])
-        _transform(own.ravel(), prime, inverse=True)
-    size = DEGREE * count
-    high, low = np.empty(size, np.uint64), np.empty(size, np.uint16)
-    _fractions(sums.reshape(-1, size), _noise(channel, size), np.zeros(size, np.int32), high, low)
-    rounded = (high + np.uint64(1 << 15)).reshape(DEGREE, count).T
-    limbs = np.ascontiguousarray(rounded).view(np.uint16).reshape(count, DEGREE, 4)
+def hash_vectors(
+    channel: Channel, vectors: Words | Small, senders: Sides = BOTH
+) -> Exchange[Hashed]:
+    """One flight, for (vectors, rows). A hash hides its vector, as a ring-LWE sample."""
+    count = len(vectors)
+    laid, limbs = np.zeros((count, 0), np.int32), np.zeros((count, 0, 4), np.uint16)
+    if channel.side in senders:
+        laid = _laid_out(vectors, 4).view(np.int32)
+        laid[:, :, -1] = _ternary(channel, (count, DEGREE))
+        limbs = _hashes(channel, laid).view(np.uint16).reshape(count, DEGREE, 4)
     [theirs] = yield [limbs[:, :, 1:].copy()]
-    limbs[:, :, 0], limbs[:, :, 1:] = 0, received(theirs, (count, DEGREE, 3), np.uint16)
-    return Hashed(laid.reshape(count, -1), limbs.view(np.uint64)[:, :, 0])
+    limbs = np.zeros((count, DEGREE * (1 - channel.side in senders), 4), np.uint16)
+    limbs[:, :, 1:] = received(theirs, (*limbs.shape[:2], 3), np.uint16)
+    return Hashed(laid.reshape(count, laid[0].size), limbs.view(np.uint64)[:, :, 0])
 
 
 def inner_products(hashed: Sequence[Hashed], columns: Sequence[tuple[Columns, int]]) -> Words:
-    """Shares of (vectors, columns), with no message. Each column is a place in some ``Columns``."""
+    """Shares of (vectors, columns) modulo 2^32, with no message."""
+    ours, theirs = _terms(hashed, columns) + (1 << 31) >> 32
+    return np.asarray(ours - theirs).astype(np.uint32)
+
+
+def rough_products(hashed: Sequence[Hashed], columns: Sequence[tuple[Columns, int]]) -> Words:
+    """The same modulo 2^64, with an error of about ``ROUGHNESS``. The vectors are not shares."""
+    ours, theirs = _terms(hashed, columns)
+    return np.asarray(ours - theirs).astype(np.uint64)
+
+
+def _terms(hashed: Sequence[Hashed], columns: Sequence[tuple[Columns, int]]) -> Int64s:
+    """(2, vectors, columns): <(u, v), b> and <alpha, s>. A column is a place in ``Columns``."""
     vectors = np.concatenate([each.vectors for each in hashed])
     hashes = np.concatenate([each.hashes for each in hashed]).view(np.int64)
-    terms, dot = np.zeros((len(columns), 3, len(vectors)), np.int64), compiled(_dot)
-    for (own, at), out in zip(columns, terms, strict=True):
-        dot(vectors, own.high[at].view(np.int64), own.low[at], hashes, own.keys[at], out)
-    ours, half = terms[:, 0] + (terms[:, 1] >> 16), 1 << 31
-    return np.asarray((ours + half >> 32) - (terms[:, 2] + half >> 32)).T.astype(np.uint32)
+    terms, dot = np.zeros((len(columns), len(vectors), 3), np.int64), compiled(_dot)
+    for start in range(0, len(vectors), _VECTORS_AT_ONCE):
+        some = slice(start, start + _VECTORS_AT_ONCE)
+        for (own, at), out in zip(columns, terms[:, some], strict=True):
+            dot(
+                vectors[some],
+                own.high[at].view(np.int64),
+                own.low[at],
+                hashes[some],
+                own.keys[at],
+                out,
+            )
+    upper, lower, with_keys = terms.T
+    return np.array([upper + (lower >> 16), with_keys])
 
 
-def _laid_out(values: Words) -> Small:
+def _encrypt(
+    channel: Channel, keys: Small, laid: Words, high: NDArray[np.uint64], low: Words
+) -> None:
+    """round(q x / 2^k) is (q x - r) / 2^k, for a remainder r that is added in limbs of 32 bits."""
+    bits, lanes = 8 * laid.itemsize, laid.shape[2]
+    spectra, public = [_forward(keys.T, prime) for prime in PRIMES], _public(channel.salt, lanes)
+    for at, column in enumerate(laid.reshape(len(laid), -1)):
+        products = np.empty((len(PRIMES), len(column)), np.uint32)
+        for own, spectrum, (a, _), prime in zip(products, spectra, public, PRIMES, strict=True):
+            compiled(_multiply)(np.repeat(spectrum[:, at], lanes), a, np.uint32(prime), own)
+            _transform(own, prime, inverse=True)
+        limbs = (
+            (column * column.dtype.type(MODULUS % 2**bits))
+            .view(np.int32)
+            .reshape(len(column), -1)
+            .T
+        )
+        added = {0: _noise(channel, len(column)), bits: limbs[0].copy()}
+        if bits > 32:
+            added[32] = limbs[1] + (limbs[0] < 0)
+        _fractions(products, added, high[at], low[at])
+
+
+def _hashes(channel: Channel, laid: Small) -> NDArray[np.uint64]:
+    """(vectors, degree), rounded so that the lowest 16 bits can be cut."""
+    sums = np.empty((len(PRIMES), DEGREE, len(laid)), np.uint32)
+    for own, (_, a), prime in zip(sums, _public(channel.salt, laid.shape[2]), PRIMES, strict=True):
+        for at, vector in enumerate(laid):
+            compiled(_sum_lanes)(_forward(vector, prime), a, np.uint64(prime), own[:, at])
+        _transform(own.ravel(), prime, inverse=True)
+    size = sums[0].size
+    high, low = np.empty(size, np.uint64), np.empty(size, np.uint16)
+    _fractions(sums.reshape(-1, size), {0: _noise(channel, size)}, high, low)
+    return np.ascontiguousarray((high + np.uint64(1 << 15)).reshape(DEGREE, -1).T)
+
+
+def _laid_out(values: Words | Small, word_bytes: int) -> NDArray[Any]:
     count, rows = values.shape
     lanes = coefficients(rows) // DEGREE - 1
-    laid, (whole, rest) = np.zeros((count, DEGREE, lanes + 1), np.uint32), divmod(rows, lanes)
+    laid, (whole, rest) = (
+        np.zeros((count, DEGREE, lanes + 1), f"<u{word_bytes}"),
+        divmod(rows, lanes),
+    )
     laid[:, :whole, :lanes] = values[:, : rows - rest].reshape(count, whole, lanes)
     laid[:, whole : whole + 1, :rest] = values[:, None, rows - rest :]
-    return laid.view(np.int32)
+    return laid
 
 
 def _ternary(channel: Channel, shape: tuple[int, int]) -> Small:
@@ -137,14 +201,14 @@ def _with_quotients(factors: NDArray[np.uint64], prime: int) -> Residues:
     return np.array([factors, (factors << np.uint64(32)) // np.uint64(prime)], np.uint32)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _public(salt: bytes, lanes: int) -> list[tuple[Residues, Residues]]:
     """For each prime, the uniform a and a*, transformed. Reversing the roots gives a* from a."""
     found = []
     for prime in PRIMES:
-        a = words(derive_key(salt, f"ring/{prime}"), DEGREE * lanes) % np.uint64(prime)
-        mirrored = a.reshape(DEGREE, lanes)[::-1].ravel()
-        found.append((_with_quotients(a, prime), _with_quotients(mirrored, prime)))
+        a = words(derive_key(salt, f"ring/{prime}/{lanes}"), DEGREE * lanes) % np.uint64(prime)
+        mirrored = a.reshape(DEGREE, lanes)[::-1].astype(np.uint32)
+        found.append((_with_quotients(a, prime), mirrored))
     return found
 
 
@@ -173,16 +237,17 @@ def _transform(flat: Residues, prime: int, *, inverse: bool) -> None:
 
 
 def _fractions(
-    products: Residues, noise: Small, rests: Small, high: NDArray[np.uint64], low: Words
+    products: Residues, added: Mapping[int, Small], high: NDArray[np.uint64], low: Words
 ) -> None:
-    """The leading bits of (product + noise + round(q x / 2^32)) / q. ``rests`` is q x mod 2^32.
+    """The leading bits of the products less each ``added[k]`` / 2^k, as fractions of q.
 
     The noise is added modulo q first: added to the rounded bits, it would not hide the rounding.
     """
     for own, prime in zip(products, PRIMES, strict=True):
-        lift = pow(MODULUS // prime, -1, prime)
-        factors = np.array([lift, -lift * pow(2**32, -1, prime) % prime], np.uint64)
-        compiled(_add_scaled)(own, noise, rests, _with_quotients(factors, prime), np.uint32(prime))
+        for bits, values in added.items():
+            factor = -pow(MODULUS // prime << bits, -1, prime) % prime
+            ratio = np.uint64((factor << 32) // prime)
+            compiled(_add_scaled)(own, values, np.uint32(factor), ratio, np.uint32(prime))
     limbs = [[2**128 // p % 2**32, 2**96 // p % 2**32, 2**64 // p] for p in PRIMES]
     compiled(_combine)(products, np.array(limbs, np.uint64), high, low)
 
@@ -246,19 +311,17 @@ def _inverse_butterflies(
         groups, span = groups // 2, 2 * span
 
 
-def _add_scaled(x: Residues, first: Small, second: Small, by: Residues, prime: np.uint32) -> None:
-    """x plus each small number times its factor, fully reduced."""
+def _add_scaled(
+    x: Residues, values: Small, factor: np.uint32, ratio: np.uint64, prime: np.uint32
+) -> None:
+    """x plus the values times the factor, fully reduced."""
     twice = np.uint32(2 * prime)
-    for number, values in enumerate((first, second)):
-        factor, ratio = by[0, number], np.uint64(by[1, number])
-        for at in range(len(x)):
-            value = np.uint32(
-                np.uint32(values[at]) + np.uint32(values[at] < 0) * np.uint32(3 * prime)
-            )
-            quotient = np.uint32(np.uint64(value) * ratio >> np.uint64(32))
-            total = np.uint32(x[at] + np.uint32(value * factor) - np.uint32(quotient * prime))
-            total = min(total, np.uint32(total - twice))
-            x[at] = min(total, np.uint32(total - prime))
+    for at in range(len(x)):
+        value = np.uint32(np.uint32(values[at]) + np.uint32(values[at] < 0) * np.uint32(3 * prime))
+        quotient = np.uint32(np.uint64(value) * ratio >> np.uint64(32))
+        total = np.uint32(x[at] + np.uint32(value * factor) - np.uint32(quotient * prime))
+        total = min(total, np.uint32(total - twice))
+        x[at] = min(total, np.uint32(total - prime))
 
 
 def _combine(x: Residues, limbs: NDArray[np.uint64], high: NDArray[np.uint64], low: Words) -> None:
@@ -283,10 +346,10 @@ def _dot(
             for at in range(_IN_CACHE):
                 upper += np.int64(vector[at]) * highs[at]
                 lower += np.int64(vector[at]) * np.int64(lows[at])
-            out[0, number] += upper
-            out[1, number] += lower
+            out[number, 0] += upper
+            out[number, 1] += lower
     for number in range(len(hashes)):
         total = 0
-        for at in range(DEGREE):
+        for at in range(len(key)):
             total += hashes[number, at] * key[at]
-        out[2, number] = total
+        out[number, 2] = total
