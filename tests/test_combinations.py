@@ -210,6 +210,15 @@ def test_every_pair_of_settings_that_runs_is_right(tmp_path, method):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("weights", SETTINGS["weights"])
+@pytest.mark.parametrize("task", SETTINGS["task"])
+def test_trees_between_two_parties_are_right_for_every_label(tmp_path, task, weights):
+    case = {"task": task, "weights": weights, "repeats": "both", "mode": "two", "parties": 2}
+    case |= {"engine": "paillier", "method": "linked-trees", "linker": "keys", "by date": weights}
+    assert faults(case, 0, tmp_path) == []
+
+
+@pytest.mark.slow
 def test_the_plan_refuses_only_pairs_that_a_method_or_two_parties_cannot_serve():
     kinds = {(first[0], second[0]) for first, second in covering()[1]}
     with_method = {("task", "method"), ("weights", "method"), ("mode", "method")}

@@ -18,7 +18,10 @@ from fedvrl.study.toml import explain, read_toml
 from simulations.data.datasets import is_public
 
 AXES = ("wrong_links", "typos", "overlap", "shared_noise", "label_noise", "parties", "epsilon")
-STUDY_KEYS = ("holdout", "basis", "ridge", "proportions", "linkage", "privacy", "columns")
+STUDY_KEYS = (
+    *("holdout", "basis", "ridge", "proportions", "coordinator"),
+    *("linkage", "privacy", "columns"),
+)
 MOST_RUNS = 1_000_000
 
 T = TypeVar("T")

@@ -97,3 +97,24 @@ def test_bad_options_are_refused_before_anything_starts(cli, tmp_path, options, 
     ran = cli("rehearse", tmp_path / "study.toml", *options)
     assert ran.status == 2
     assert reason in ran.err
+
+
+@pytest.mark.slow
+def test_trees_between_two_parties_are_trained_evaluated_and_scored(cli, tmp_path):
+    joined, file = write_study(tmp_path, rows=2000, holdout=0.25), tmp_path / "study.toml"
+    text = file.read_text().replace("[study]", '[study]\ncoordinator = "bank"')
+    file.write_text(text.replace('"exact"', '"keys"') + "[trees]\ncount = 12\n")
+    new = joined[1790:1810]  # the insurer knows the first ten
+    new[["person", "band", "income"]].to_csv(tmp_path / "new.csv", index=False)
+    ran = cli(
+        *("rehearse", file, "--methods", "local-trees,linked-trees", "--score", "linked-trees"),
+        *("--data", f"bank={tmp_path / 'new.csv'}", "--json", "--out", tmp_path / "out"),
+    )
+    assert ran.status == 0, ran.err
+    assert json.loads(ran.out)["verdict"]["answer"] == "worth it"
+    scores = pd.read_csv(tmp_path / "out/scores.csv")
+    assert scores["linked"].tolist() == [True] * 10 + [False] * 10
+    expected = Model.load(tmp_path / "out/linked-trees").decision_function(new)
+    np.testing.assert_allclose(scores["score"][:10], expected[:10], rtol=0, atol=1e-9)
+    sheet = (tmp_path / "out/insurer.privacy.html").read_text()
+    assert "no outside audit" in sheet and "coefficients" not in sheet

@@ -135,3 +135,15 @@ def test_an_interval_for_the_auc_stays_between_zero_and_one():
 def test_the_best_method_is_judged_seed_by_seed(rados, best, clear):
     found = best_methods(runs(ideal=[0.9] * 3, linked=[0.1, 0.3, 0.5], rados=rados)).iloc[0]
     assert (found["best"], found["clear"]) == (best, clear)
+
+
+@pytest.mark.slow
+def test_trees_between_two_parties_are_swept_and_repeat(write_plan, tmp_path):
+    plan = write_plan(
+        "holds = { clinic = ['w'], lab = ['x', 'y', 'z'] }\nengine = 'oblivious'\n"
+        "[study]\ncoordinator = 'clinic'\n"
+        "[grid]\nmethods = ['linked-trees', 'rados']\nseeds = 1\ntypos = 0"
+    )
+    first, second = (sweep(plan, tmp_path / out).set_index("method") for out in "ab")
+    assert first.gain["linked-trees"] > 0.1 and "third organisation" in first.skipped["rados"]
+    pd.testing.assert_frame_equal(first, second)
