@@ -15,28 +15,58 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from clients.assessment import Joint, held_out_figures, noisy_figures
+from clients.assessment import noisy_figures
 from clients.party import ScoringContext
 from fedvrl import Model, Study
-from fedvrl.arrays import Floats, Int64s
+from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.crypto.randomness import seeded_key
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.crypto.sharing.twin import run_in_clear
-from fedvrl.evaluation.assessor import OwnModels
+from fedvrl.evaluation.assessor import Assessor, OwnModels, own_models
 from fedvrl.evaluation.on_shares.circuit import draw_noise, evaluation_program
 from fedvrl.evaluation.on_shares.design import EvaluationDesign, ModelShape
 from fedvrl.evaluation.on_shares.figures import OpenedFigures
 from fedvrl.evaluation.on_shares.inputs import KnownScores, LeadView, tamed
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.joint import GRID, step_for
-from fedvrl.learning.tasks import MULTICLASS, REGRESSION, Labels, Task
-from fedvrl.messages.scoring import HeldOutFigures
+from fedvrl.learning.tasks import MULTICLASS, REGRESSION, Labels, Task, task_named
+from fedvrl.messages.evaluation import HeldOutFigures
 from fedvrl.privacy.ledger import Budget, Ledger
 from simulations.federation import Federation
 from strategies import EvaluationStrategy, strategy_for
 from strategies.outcome import Outcome
 
 TASKS = ("binary", "regression", "multiclass")
+
+
+@dataclass(frozen=True)
+class Joint:
+    """Each method's ``deployed`` scores of all the held-out rows, as scoring gives them.
+
+    ``partners`` has how much of each of those the partners added.
+    """
+
+    linked: Bools
+    deployed: Mapping[str, Floats]
+    partners: Mapping[str, Floats]
+
+    def take(self, rows: Bools | Int64s) -> Self:
+        deployed, partners = (
+            {name: scores[rows] for name, scores in by_method.items()}
+            for by_method in (self.deployed, self.partners)
+        )
+        return type(self)(self.linked[rows], deployed, partners)
+
+
+def plain_figures(rows: LabelledRows, own: OwnModels, joint: Joint) -> HeldOutFigures:
+    """The exact figures, from every row's score."""
+    linked, assessor = joint.linked, Assessor(rows, own, joint.linked, joint.linked)
+    qualities = {name: assessor.alone(name) for name in own.scores}
+    for name, deployed in joint.deployed.items():
+        added = joint.partners[name][linked]
+        shares = {"lead": deployed[linked] - added, "partner": added}
+        qualities[name] = assessor.joint(deployed[linked], deployed, shares)
+    return HeldOutFigures(qualities=qualities, evaluation=assessor.evaluation("linkage"))
 
 
 def made_up_scores(
@@ -62,9 +92,18 @@ def made_up_scores(
 
 
 def made_up(
-    task: str, people: int, *, weights: bool = False, repeats: bool = False, seed: int = 0
+    task: str,
+    people: int,
+    *,
+    weights: bool = False,
+    repeats: bool = False,
+    seed: int = 0,
+    two: bool = False,
 ) -> Study:
-    """The partner knows about three in four of the lead's people, and more of the riskier."""
+    """The partner knows about three in four of the lead's people, and more of the riskier.
+
+    Between ``two``, the lead coordinates.
+    """
     rng = np.random.default_rng(seed)
     a, b, c, d, own = rng.normal(size=(5, people))
     codes = np.array([f"P{number:07}" for number in range(people)])
@@ -85,7 +124,8 @@ def made_up(
         holdout=0.5,
         seed=seed,
         **({"weight": "w"} if weights else {}),
-        linkage={"method": "exact", "identifiers": ["code"]},
+        coordinator="lead" if two else None,
+        linkage={"method": "keys" if two else "exact", "identifiers": ["code"]},
         parties={"lead": {"data": lead, "labels": True}, "partner": {"data": partner}},
     )
 
@@ -100,8 +140,9 @@ class Trained:
 
     @classmethod
     def of(cls, study: Study, methods: tuple[str, ...], folder: Path) -> Self:
+        alike = study.replace(coordinator=None)  # that is quicker, and serves either mode
         for method in methods:
-            Federation(study, folder / method).run(strategy_for(study, method, "clear"))
+            Federation(alike, folder / method).run(strategy_for(alike, method, "clear"))
         return cls(study, methods, folder)
 
     def federation(self, seed: int = 0, *, record: bool = False) -> Federation:
@@ -117,7 +158,7 @@ class Trained:
         methods = [*own.split(","), *self.methods]
         return self.federation(seed).run(EvaluationStrategy(self.study, methods))
 
-    def plain(self, own: str = "local") -> HeldOutFigures:
+    def plain(self) -> HeldOutFigures:
         lead, partner = (party.table for party in self.federation().parties.values())
         held_out = lead.take(lead.held_out)
         codes = pd.Index(partner.identifiers.iloc[:, 0])
@@ -129,8 +170,9 @@ class Trained:
             joint, alone = model.joint_scores(frames), model.unlinked_scores(held_out.features)
             deployed[method] = np.where(linked, joint.T, alone.T).T
             added[method] = model.part_scores(frames).get(partner.name, joint - alone)
-        training, scores = lead.take(~lead.held_out), Joint(linked, deployed, added)
-        return held_out_figures(self.study, training, held_out, own.split(","), scores)
+        rows = LabelledRows.of(task_named(self.study.task), held_out)
+        alone = own_models(self.study, lead.take(~lead.held_out), held_out)
+        return plain_figures(rows, alone, Joint(linked, deployed, added))
 
 
 def opened_by_the_twin(
@@ -192,16 +234,17 @@ def main() -> None:
     parser.add_argument("--people", type=int, default=5000)
     parser.add_argument("--methods", default="linked,linked-trees")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--two", action="store_true", help="with the lead as the coordinator")
     options = parser.parse_args()
     own, methods = "local,local-trees", tuple(options.methods.split(","))
     print("| Study | Rows | Headline | Gain | Standard error | Rounds | MB | CPU s |")
     print("|---" * 8 + "|")
     for task in TASKS:
         for hard in False, True:
-            study = made_up(task, options.people, weights=hard, repeats=hard)
+            study = made_up(task, options.people, weights=hard, repeats=hard, two=options.two)
             with TemporaryDirectory() as folder:
                 trained = Trained.of(study, methods, Path(folder))
-                plain, began = trained.plain(own), time.process_time()
+                plain, began = trained.plain(), time.process_time()
                 runs = [trained.on_shares(own, seed) for seed in range(options.repeats)]
             seconds = (time.process_time() - began) / len(runs)
             worst = pd.DataFrame([gaps(run.value, plain) for run in runs]).max()

@@ -112,7 +112,8 @@ class Party:
     def held_out_people(self, shuffle_key: bytes) -> PartyTable:
         """At the lead: the rows of an evaluation on shares."""
         if self._people is None or self._people[0] != shuffle_key:
-            self._people = shuffle_key, held_out_people(self.table, shuffle_key)
+            two = bool(self.study.coordinator)
+            self._people = shuffle_key, held_out_people(self.table, shuffle_key, between_two=two)
         return self._people[1]
 
     def scoring_rows(
@@ -120,14 +121,12 @@ class Party:
     ) -> tuple[PartyTable, Int64s]:
         """The rows of a scoring run, read once and shuffled, and each one's place before that.
 
-        They are new rows for the method ``model``, or without one the held-out rows.
+        They are new rows for the method ``model``, or without one a partner's own table.
         """
         if self._scoring is None or self._scoring[0] != run:
             table = self.table
             if model and self.scoring and self.scoring.rows:
                 table = self.scoring.rows(ModelPart.load(self.folder_of(model), self.name).profile)
-            elif self.name == self.study.lead:
-                table = table.take(table.held_out)
             order = permutation(shuffle_key, len(table))
             self._scoring = run, table.take(order), order
         return self._scoring[1:]

@@ -237,8 +237,8 @@ SCORING = Method(
 EVALUATION = Method(
     name="evaluation", title="Evaluation",
     meaning="The models were measured on held-out rows of {lead}'s, and no row's score was opened.",
-    needs=Need.SCORES, tasks=_ANY_TASK, engines=(SHARES,), spends=Spends.GUARANTEE,
-    flexible=False, by_default=False, cautions=(cautions.EVALUATION,),
+    needs=Need.SCORES | Need.OBLIVIOUS, tasks=_ANY_TASK, engines=(SHARES, OBLIVIOUS),
+    spends=Spends.GUARANTEE, flexible=False, by_default=False, cautions=(cautions.EVALUATION,),
 )
 """What a run calls itself that measures the models on shares."""
 

@@ -17,24 +17,20 @@ from fedvrl.linkage.linker import can_link, find_linker
 from fedvrl.linkage.links import Links
 from fedvrl.linkage.match_keys import KeyLinker
 from fedvrl.linkage.tokens import numbered
-from fedvrl.messages.evaluation import ReportFigures, ScoreOwnModels
+from fedvrl.messages.evaluation import HeldOutFigures, NameLeaks, ReportFigures, ScoreOwnModels
 from fedvrl.messages.scoring import (
     AnswerQueries,
-    AssessScores,
     BlindQueries,
     CloseScoring,
     DeliverScores,
-    HeldOutFigures,
     LinkedSums,
     MaskParts,
-    NameLeaks,
     OpenPads,
     OpenScoring,
     PadParts,
     ScoringOffer,
     UnblindQueries,
 )
-from fedvrl.messages.steps import Step
 from fedvrl.methods import (
     EVALUATION,
     OBLIVIOUS,
@@ -76,7 +72,7 @@ class ScoringStrategy(ProtocolStrategy[int]):
             raise InputError(NO_IDENTIFIERS)
 
     def protocol(self, run: Run) -> Protocol[int]:
-        _, sums = yield from together(share_secret(run), linked_sums(run, (self.model,), "new"))
+        _, sums = yield from together(share_secret(run), linked_sums(run, (self.model,)))
         yield from together(ask_one(run.lead, DeliverScores(sums=sums)), dismiss_partners(run))
         return len(sums.words)
 
@@ -84,8 +80,8 @@ class ScoringStrategy(ProtocolStrategy[int]):
 class EvaluationStrategy(ProtocolStrategy[HeldOutFigures]):
     """Measures each method's model on the lead's held-out rows, linking them once for all.
 
-    It runs on shares, and the lead gets only noisy figures. Where the lead coordinates, it is a
-    scoring instead. ``local`` and ``local-trees`` take nothing from a partner.
+    It runs on shares, and the lead gets only noisy figures. ``local`` and ``local-trees`` take
+    nothing from a partner.
     """
 
     def __init__(self, study: Study, methods: str | Iterable[str]) -> None:
@@ -94,40 +90,32 @@ class EvaluationStrategy(ProtocolStrategy[HeldOutFigures]):
         self.own = tuple(name for name in self.methods if name not in joint)
         self.joint = joint if can_link(study) else ()
         self.unlinkable = dict.fromkeys(() if self.joint else joint, NO_IDENTIFIERS)
-        method = SCORING if study.coordinator else EVALUATION
-        super().__init__(study, method.name, _engine(study, joint))
+        super().__init__(study, EVALUATION.name, SHARES.name)
 
     def protocol(self, run: Run) -> Protocol[HeldOutFigures]:
         if not (run.study.holdout or run.study.holdout_from):
             why = "No rows are held out to score it on. Raise holdout under [study]."
             return HeldOutFigures(skipped=dict.fromkeys(self.methods, why))
-        measuring = self._on_shares if run.method is EVALUATION else self._by_scoring
+        report = ReportFigures(own=self.own)
         if self.joint:
-            _, report = yield from together(share_secret(run), measuring(run))
+            yield from together(share_secret(run), self._measure(run))
             figures = yield from ask_one(run.lead, report)
             asked = {n: NameLeaks(suspicion=s) for n, s in figures.suspicions.items()}
             named, _ = yield from together(ask(asked), dismiss_partners(run))
             leaks = (*figures.leaks, *(leak for own in named.values() for leak in own))
             return figures.model_copy(update={"leaks": leaks, "suspicions": {}})
-        alone = ReportFigures(own=self.own)
         _, figures = yield from together(
             ask_one(run.lead, OpenScoring(models=(), rows="held-out")),
-            ask_one(run.lead, alone if run.method is EVALUATION else AssessScores(own=self.own)),
+            ask_one(run.lead, report),
         )
         return figures.model_copy(update={"skipped": figures.skipped | self.unlinkable})
 
-    def _on_shares(self, run: Run) -> Protocol[Step[HeldOutFigures]]:
+    def _measure(self, run: Run) -> Protocol[None]:
         offers, sizes = yield from together(
             _open(run, self.joint, "held-out"), ask_one(run.lead, ScoreOwnModels())
         )
         if sizes.rivals:
             yield from measure_on_shares(run, offers[run.lead], sizes)
-        return ReportFigures(own=self.own)
-
-    def _by_scoring(self, run: Run) -> Protocol[Step[HeldOutFigures]]:
-        return AssessScores(
-            sums=(yield from linked_sums(run, self.joint, "held-out")), own=self.own
-        )
 
 
 def _engine(study: Study, models: Iterable[str]) -> str:
@@ -152,13 +140,11 @@ def _open(
     return offers
 
 
-def linked_sums(
-    run: Run, models: tuple[str, ...], rows: Literal["new", "held-out"]
-) -> Protocol[LinkedSums]:
+def linked_sums(run: Run, models: tuple[str, ...]) -> Protocol[LinkedSums]:
     """Link the lead's rows and add up the partners' parts, then run each model's own protocol."""
-    offers = yield from _open(run, models, rows)
+    offers = yield from _open(run, models, "new")
     offer = offers[run.lead]
-    if rows == "new" and offer.link_format == FORMAT:  # an earlier release's model keeps its links
+    if offer.link_format == FORMAT:  # an earlier release's model keeps its links
         _refuse_look_alikes(run.study, models)
     summing = _looked_up if run.plan.back_end is BackEnd.TWO_PARTIES else _added_up
     apart = all(offers[name].apart for name in run.names[1:])

@@ -6,9 +6,8 @@ how noisy each is. The numbers come from the circuit's plain twin, which opens w
 
 import numpy as np
 
-from benchmarks.evaluation import made_up, made_up_scores, opened_by_the_twin
+from benchmarks.evaluation import Joint, made_up, made_up_scores, opened_by_the_twin
 from benchmarks.leaks import Finding
-from clients.assessment import Joint
 from fedvrl.arrays import Floats
 from fedvrl.learning.tasks import BINARY
 

@@ -15,10 +15,9 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 
-from benchmarks.evaluation import by_the_twin, gaps
+from benchmarks.evaluation import Joint, by_the_twin, gaps
 from benchmarks.verdict.__main__ import train_each_lead_once
 from benchmarks.verdict.cases import KINDS, METHODS, TABLES, make_case
-from clients.assessment import Joint
 from fedvrl.arrays import Floats
 from fedvrl.evaluation.assessor import Assessor, OwnModels
 from fedvrl.evaluation.decision import decide
@@ -26,7 +25,7 @@ from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import MethodResult
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.tasks import BINARY
-from fedvrl.messages.scoring import HeldOutFigures
+from fedvrl.messages.evaluation import HeldOutFigures
 from fedvrl.methods import method_named
 from fedvrl.results import Results
 from fedvrl.study import Study

@@ -23,6 +23,7 @@ from fedvrl.methods import (
     PAILLIER,
     SCORING,
     SHARES,
+    Engine,
     choose_engine,
     choose_federated,
     method_named,
@@ -124,9 +125,17 @@ class Consent:
                 "at the top of its consent."
             )
 
-    def check_trees(self) -> None:
-        if SHARES.name not in self.engines:
-            raise Refusal(f'Scoring with trees needs its consent to the "{SHARES.name}" engine.')
+    def check_trees(self, engine: Engine = SHARES) -> None:
+        if engine.name not in self.engines:
+            raise Refusal(f'Scoring with trees needs its consent to the "{engine.name}" engine.')
+
+    def check_held_out(self, people: int) -> None:
+        """A lead that coordinates counts the linked people. Scoring would tell it who they are."""
+        if people < self.min_links and SCORING.name not in self.methods:
+            raise Refusal(
+                f"The lead holds out {people} people, and it needs {self.min_links} (min_links in "
+                "its consent): among fewer, the number who are linked tells too much of each."
+            )
 
     def check_helpers(self, study: Study) -> None:
         """For an evaluation. With two parties, shares ask for no trust that Paillier does not."""

@@ -1,22 +1,25 @@
 """A party's steps in an evaluation on shares, which opens no row's score and no link."""
 
+from typing import Any
+
 import numpy as np
 
-from clients.assessment import held_out_figures, is_enough, noisy_figures, own_leaks
+from clients.assessment import is_enough, noisy_figures, own_figures, own_leaks
 from clients.party import log
 from clients.protocols.circuit import install, opened_by
 from clients.protocols.join import JoinPlan
 from clients.protocols.join.shares import table_inputs
+from clients.protocols.linkage import KeptOtherSide, KeptPeople
 from clients.protocols.models import scored_parts
+from clients.protocols.oblivious import join_inputs
 from clients.protocols.scoring import accept_ticket
 from clients.registry import handles
 from clients.session import Session
-from fedvrl.crypto.randomness import Words
-from fedvrl.crypto.sharing.program import Program
-from fedvrl.crypto.sharing.roles import residues
+from fedvrl.crypto.sharing.program import Listing
 from fedvrl.errors import Refusal
 from fedvrl.evaluation import leaks
 from fedvrl.evaluation.assessor import OwnModels, own_models
+from fedvrl.evaluation.on_shares.between_two import evaluation_schedule
 from fedvrl.evaluation.on_shares.circuit import (
     EVALUATING,
     WORD_BYTES,
@@ -32,7 +35,9 @@ from fedvrl.learning.joint import Scoring
 from fedvrl.learning.tasks import task_named
 from fedvrl.learning.trees.model import TreePart
 from fedvrl.messages.evaluation import (
+    HeldOutFigures,
     ModelColumns,
+    NameLeaks,
     OwnSizes,
     PlanEvaluation,
     PrepareColumns,
@@ -41,7 +46,7 @@ from fedvrl.messages.evaluation import (
     ScoreOwnModels,
 )
 from fedvrl.messages.join import JoinInput
-from fedvrl.messages.scoring import HeldOutFigures, NameLeaks, OpenScoring, ScoringTicket
+from fedvrl.messages.scoring import OpenScoring, ScoringTicket
 from fedvrl.records import FloatMatrix, Record
 from fedvrl.tables.party import PartyTable
 
@@ -72,7 +77,7 @@ def score_own_models(session: Session, request: ScoreOwnModels) -> OwnSizes:
 def prepare_columns(session: Session, request: PrepareColumns) -> PreparedColumns:
     parts, study = scored_parts(session), session.study
     if any(isinstance(part.joint, TreePart) for part in parts):  # its rows are dealt, not a score
-        session.consent.check_trees()
+        session.consent.check_trees(session.plan.engine)
     if not session.is_lead:
         rows = accept_ticket(session, request.ticket, parts).rows
         numbers = sum(part.joint.outputs for part in parts)
@@ -98,20 +103,33 @@ def prepare_columns(session: Session, request: PrepareColumns) -> PreparedColumn
 @handles
 def plan_evaluation(session: Session, request: PlanEvaluation) -> None:
     """Accept the design if it agrees with its own study and models, and with the sealed sizes."""
-    design, study, outlines = request.design, session.study, session.recall(JoinPlan).outlines
+    design, study = request.design, session.study
     place, rows = study.names.index(session.name), session.recall(ScoringTicket).rows
     told = [(m.kind, m.layout, m.widths[place : place + 1]) for m in design.models]
     sizes = OwnSizes(**design.model_dump(include=set(OwnSizes.model_fields)))
     if (
         told != [(m.kind, m.layout, (m.width,)) for m in session.recall(PreparedColumns).models]
         or design.probes[place : place + 1] != (session.recall(PreparedColumns).probes,)
-        or design.terms != [len(outline.bounds) for outline in outlines]
-        or not design.rows == rows == outlines[0].links == outlines[0].rows
+        or design.rows != rows
+        or not _is_of_the_join(session, design)
         or (design.task, design.min_group) != (study.task, study.privacy.min_group)
         or (session.is_lead and sizes != session.recall(OwnSizes))
     ):
         raise Refusal("The plan of the evaluation is not that of the table which was joined.")
     session.keep(design)
+    if design.lists and not session.is_lead:
+        session.keep(design.lists)
+
+
+def _is_of_the_join(session: Session, design: EvaluationDesign) -> bool:
+    if not session.study.coordinator:
+        outlines = session.recall(JoinPlan).outlines
+        terms, lead = [len(outline.bounds) for outline in outlines], outlines[0]
+        return design.terms == terms and design.rows == lead.links == lead.rows
+    own, other = session.recall(KeptPeople).side.people, session.recall(KeptOtherSide).people
+    sizes = (design.rows, own, other) if session.is_lead else (design.rows, other, own)
+    lists = design.lists
+    return lists is not None and (lists.rows, lists.people, lists.partner_people) == sizes
 
 
 @handles
@@ -127,26 +145,18 @@ def report_figures(session: Session, request: ReportFigures) -> HeldOutFigures:
         figures = figures.model_copy(update={"leaks": leaking})
     else:
         table = session.party.table
-        figures = held_out_figures(
-            study, _training(session), table.take(table.held_out), request.own, None, models
-        )
+        held_out = table.take(table.held_out)
+        figures = own_figures(study, _training(session), held_out, request.own, models)
     session.end()
     return figures
 
 
 @handles
 def name_leaks(session: Session, request: NameLeaks) -> tuple[leaks.Leak, ...]:
-    if session.recall(OpenScoring).rows != "held-out":
-        raise Refusal("It names a column only at the end of an evaluation.")
-    if not ((suspicion := request.suspicion).probes or suspicion.kinds):
+    if not (suspected := request.suspicion.probes):
         return ()
-    frame = session.table.features
-    probes = leaks.probes(session.study, session.name, frame)
-    named = [probe for number, probe in enumerate(probes) if number in suspicion.probes]
-    candidates = [probe for probe in probes if probe.kind in suspicion.kinds]
-    for part in scored_parts(session):
-        if candidates and (share := part.joint.share(frame)) is not None:
-            named += leaks.behind(share, candidates)
+    probes = leaks.probes(session.study, session.name, session.table.features)
+    named = [probe for number, probe in enumerate(probes) if number in suspected]
     found = {probe.column: probe.leak_at(session.name) for probe in reversed(named)}
     for leak in found.values():
         log.warning("%s", leak)
@@ -176,11 +186,14 @@ def _new_view(session: Session) -> LeadView:
     return LeadView(rows, OwnModels(scores), models)
 
 
-def _program(session: Session) -> Program:
-    return evaluation_program(session.recall(EvaluationDesign), session.study.lead)
+def _program(session: Session) -> Listing:
+    design, study = session.recall(EvaluationDesign), session.study
+    if study.coordinator:
+        return evaluation_schedule(design, study.names)
+    return evaluation_program(design, study.lead)
 
 
-def _inputs(session: Session) -> dict[str, Words]:
+def _inputs(session: Session) -> dict[str, Any]:
     """The lead brings what it knows and the second helper the noise: the other's share is zero."""
     program = _program(session)
     inputs = {name: np.zeros(shape, np.int64) for name, shape in stored_shapes(program).items()}
@@ -193,7 +206,11 @@ def _inputs(session: Session) -> dict[str, Words]:
         for number, part in enumerate(scored_parts(session))
         for name, words in part.joint.circuit_shares().items()
     }
-    return residues({**inputs, **shares}, program) | table_inputs(session)
+    stored = {name: own.astype(program.dtype) for name, own in {**inputs, **shares}.items()}
+    if not session.study.coordinator:
+        return stored | table_inputs(session)
+    matrix = session.recall(JoinInput).matrix  # this join brings its own marks and blanks
+    return stored | join_inputs(session, matrix if session.is_lead else matrix[:-1, 1:])
 
 
 install(EVALUATING, _program, _inputs)

@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from clients.assessment import Joint, held_out_figures
 from clients.protocols.circuit import opened_by
 from clients.protocols.linkage import KeyProposal, expect, first_rows, for_match_keys
 from clients.protocols.models import scored_parts
 from clients.registry import handles
 from clients.session import Session
+from fedvrl.arrays import Int64s
 from fedvrl.crypto import curve
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import MalformedMessage, Refusal
@@ -17,14 +17,14 @@ from fedvrl.learning.joint import Received, Scoring, mask_parts, unmask_sums
 from fedvrl.learning.parts import ModelPart, load_encoding_key
 from fedvrl.learning.tasks import task_named
 from fedvrl.linkage.format1 import link_format
+from fedvrl.linkage.identifiers import LinkSettings
+from fedvrl.linkage.row_keys import FileKeys
 from fedvrl.messages.scoring import (
     AnsweredQueries,
     AnswerQueries,
-    AssessScores,
     BlindQueries,
     CloseScoring,
     DeliverScores,
-    HeldOutFigures,
     LinkedSums,
     MaskParts,
     OpenPads,
@@ -34,7 +34,7 @@ from fedvrl.messages.scoring import (
     ScoringTicket,
     UnblindQueries,
 )
-from fedvrl.methods import EVALUATION, BackEnd
+from fedvrl.methods import EVALUATION
 from fedvrl.records import WordMatrix
 from fedvrl.two_party import alignment
 
@@ -45,11 +45,7 @@ _MASKS = "score masks"
 @handles
 def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
     scoring = session.party.scoring
-    if request.rows == "held-out":
-        session.consent.check_evaluation()
-    if session.plan.back_end is not BackEnd.TWO_PARTIES and (request.rows == "held-out") != (
-        session.method is EVALUATION
-    ):
+    if (request.rows == "held-out") != (session.method is EVALUATION):
         raise Refusal("Held-out rows are measured in an evaluation, and new ones in a scoring.")
     if (
         session.is_lead
@@ -118,7 +114,6 @@ def send_masked_parts(session: Session, request: MaskParts) -> WordMatrix:
 
 @handles
 def keep_scores(session: Session, request: DeliverScores) -> None:
-    _expect_rows(session, "new")
     [part], scoring = scored_parts(session), session.party.scoring
     assert scoring and scoring.deliver
     frame = part.score_table(session.table, *_received(session, [part], request.sums))
@@ -127,31 +122,8 @@ def keep_scores(session: Session, request: DeliverScores) -> None:
 
 
 @handles
-def assess_scores(session: Session, request: AssessScores) -> HeldOutFigures:
-    _expect_rows(session, "held-out")
-    joint = None
-    if request.sums:
-        parts, rows, deployed, added = scored_parts(session), session.table.features, {}, {}
-        received = _received(session, parts, request.sums)
-        for part, each in zip(parts, received, strict=True):
-            deployed[part.method], added[part.method] = part.lead_scores(rows, each)
-        joint = Joint(received[0].linked, deployed, added)
-    known = session.party.table
-    figures = held_out_figures(
-        session.study, known.take(~known.held_out), session.table, request.own, joint
-    )
-    session.end()
-    return figures
-
-
-@handles
 def close_scoring(session: Session, request: CloseScoring) -> None:
     session.end()
-
-
-def _expect_rows(session: Session, rows: str) -> None:
-    if session.recall(OpenScoring).rows != rows:
-        raise Refusal(f"It takes these scores only in a run opened for {rows} rows.")
 
 
 def _asked(session: Session, part: ModelPart, step: float, *, apart: bool) -> Scoring:
@@ -206,20 +178,33 @@ def blind_queries(session: Session, request: BlindQueries) -> bytes:
 @handles
 def answer_queries(session: Session, request: AnswerQueries) -> AnsweredQueries:
     rows, secret = session.recall(ScoringTicket).rows, session.own_key("match keys")
-    if not session.has(KeyProposal):
-        method = session.recall(OpenScoring).models[0]
-        trained = ModelPart.load(session.party.folder_of(method), session.name).linkage
-        expect(request.settings == trained)
-    linker, prepared = for_match_keys(session, request.settings)
-    keys = linker.of_file(prepared.columns, request.settings.identifiers)
-    people, doing = prepared.people, f"{session.name} blinds match keys"
-    asked = curve.points_from_bytes(request.points, rows, linker.candidates)
+    width, people, keys = partner_keys(session, request.settings)
+    asked, doing = (
+        curve.points_from_bytes(request.points, rows, width),
+        f"{session.name} blinds match keys",
+    )
     own = np.zeros((len(people), keys.words.shape[1]), np.uint64)
     own[first_rows(people)] = keys.words
     return AnsweredQueries(
         points=alignment.blind_rows(asked, secret, doing).tobytes(),
         words=alignment.comparable(curve.blind(alignment.key_points(own), secret, doing)),
         strangers=keys.strangers,
+    )
+
+
+def partner_keys(session: Session, settings: LinkSettings) -> tuple[int, Int64s, FileKeys]:
+    """How many keys a query has, each row's person, and each person's keys.
+
+    The settings must be its model's, unless that was trained without linkage.
+    """
+    if not session.has(KeyProposal):
+        method = session.recall(OpenScoring).models[0]
+        expect(settings == ModelPart.load(session.party.folder_of(method), session.name).linkage)
+    linker, prepared = for_match_keys(session, settings)
+    return (
+        linker.candidates,
+        prepared.people,
+        linker.of_file(prepared.columns, settings.identifiers),
     )
 
 

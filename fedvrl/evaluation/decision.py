@@ -196,10 +196,7 @@ class _Judge:
             if linked
             else "No method that ran links rows, and linking can find what they miss"
         )
-        where = (
-            ", which needs a third organisation as coordinator" if self.study.coordinator else ""
-        )
-        return f"{missed}, so a gain is not ruled out. Run {LINKED_TREES.name}{where}."
+        return f"{missed}, so a gain is not ruled out. Run {LINKED_TREES.name}."
 
     def _ceiling(self, gain: Gain) -> str:
         return f"The columns do have value: the true join would gain {gain.value:+z.3f}."

@@ -4,7 +4,7 @@ The rules look at *probes*: whether a cell is filled, whether it has one common 
 They need only each probe's totals on the two *sides* of a label, so they also run on shares.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -241,36 +241,3 @@ def _rates(codes: Integers, positive: Any, rows: Any) -> Floats:
     hits = np.bincount(codes[rows], positive[rows], size) + positive.mean()
     rates: Floats = (hits / (np.bincount(codes[rows], minlength=size) + 1))[codes]
     return rates
-
-
-# Between two parties no circuit runs, but the lead has its partner's share of each linked score.
-
-
-def rules_met(share: Floats, labels: Any, task: TaskName) -> set[ProbeKind]:
-    """At the lead: the kinds of probe whose rule the share meets, cut wherever suits best."""
-    met: set[ProbeKind] = set()
-    for output in share.reshape(len(share), -1).T:
-        place = np.unique(output, return_inverse=True)[1]
-        for side in sides(labels, task):
-            under = [np.bincount(place, rows).cumsum() for rows in (side, ~side)]
-            counts = under[0], side.sum(), under[1], (~side).sum()
-            met |= {kind for kind in RULES if kind != "rank" and _separates(*counts, kind)}
-        if auc_alone(pd.Series(output), labels, task)[0] >= LEAK_AUC:
-            met.add("rank")
-    return met
-
-
-def behind(share: Floats, candidates: Sequence[Probe]) -> Iterator[Probe]:
-    """At the partner: the probes that by themselves nearly tell its share."""
-    outputs = [each for each in share.reshape(len(share), -1).T if np.ptp(each)]
-    for probe in candidates:
-        if any(_makes_up(probe, output) for output in outputs):
-            yield probe
-
-
-def _makes_up(probe: Probe, share: Floats) -> bool:
-    """A rank must follow the share. A mark must split it cleanly, and explain a quarter of it."""
-    if probe.kind == "rank":
-        return bool(abs(np.corrcoef(pd.Series(share).rank(), probe.values)[0, 1]) >= 0.95)
-    splits = abs(auc(2 * probe.values - 1, share) - 0.5) >= 0.4
-    return splits and bool(np.corrcoef(share, probe.values)[0, 1] ** 2 >= 0.25)

@@ -78,6 +78,8 @@ class JointPart(Record, ABC):
     """
 
     kinds: ClassVar[dict[str, type["JointPart"]]] = {}
+    joins_bits: ClassVar[bool] = False
+    """Whether its ``circuit_columns`` are all 0 or 1."""
 
     @classmethod
     def __pydantic_init_subclass__(cls, **keywords: Any) -> None:

@@ -1,17 +1,20 @@
 """The steps of an evaluation on shares, besides those of scoring, the join and a circuit."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fedvrl.evaluation.leaks import ProbeKind
+from fedvrl.evaluation.leaks import Leak, ProbeKind
 from fedvrl.evaluation.on_shares.design import EvaluationDesign
+from fedvrl.evaluation.quality import Quality
+from fedvrl.evaluation.results import Evaluation
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.opening import MethodName
-from fedvrl.messages.scoring import AssessScores, HeldOutFigures
+from fedvrl.messages.scoring import AnsweredQueries
 from fedvrl.messages.steps import Role, Step
-from fedvrl.methods import EVALUATION
+from fedvrl.methods import EVALUATION, BackEnd
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
-from fedvrl.records import Record
+from fedvrl.records import Record, WordMatrix
 
 
 class OwnSizes(Record):
@@ -26,7 +29,7 @@ class OwnSizes(Record):
     rivals: int = Field(default=0, ge=0)
 
 
-class ScoreOwnModels(Step[OwnSizes], need=EVALUATION, by=Role.LEAD):
+class ScoreOwnModels(Step[OwnSizes], need=EVALUATION, back_end=BackEnd.ANY, by=Role.LEAD):
     """Train the lead's own models."""
 
     disclosure = routine("score-own-models", "A request to train its own models, as rivals")
@@ -54,7 +57,7 @@ class PreparedColumns(Record):
     probes: tuple[ProbeKind, ...] = ()
 
 
-class PrepareColumns(Step[PreparedColumns], need=EVALUATION):
+class PrepareColumns(Step[PreparedColumns], need=EVALUATION, back_end=BackEnd.ANY):
     """Work out what each model needs of its rows. A partner first charges its ledger."""
 
     disclosure = Disclosure(
@@ -73,7 +76,7 @@ class PrepareColumns(Step[PreparedColumns], need=EVALUATION):
     ticket: bytes = Field(max_length=10_000)
 
 
-class PlanEvaluation(Step[None], need=EVALUATION):
+class PlanEvaluation(Step[None], need=EVALUATION, back_end=BackEnd.ANY):
     """This fixes every step of the circuit."""
 
     disclosure = Disclosure(
@@ -85,7 +88,27 @@ class PlanEvaluation(Step[None], need=EVALUATION):
     design: EvaluationDesign
 
 
-class ReportFigures(Step[HeldOutFigures], need=EVALUATION, by=Role.LEAD):
+class Suspicion(Record):
+    """That a partner's ``probes`` of these numbers give the label away."""
+
+    probes: tuple[Annotated[int, Field(ge=0)], ...] = ()
+
+
+class HeldOutFigures(Record):
+    """Summary figures on the lead's held-out rows. No row's score or label is among them.
+
+    ``skipped`` says why a method has none. With too few rows there is no ``evaluation``.
+    The lead lists its own ``leaks``, and has ``suspicions`` that only a partner can put a name to.
+    """
+
+    qualities: dict[str, Quality] = {}
+    evaluation: Evaluation | None = None
+    skipped: dict[str, str] = {}
+    leaks: tuple[Leak, ...] = ()
+    suspicions: dict[str, Suspicion] = {}
+
+
+class ReportFigures(Step[HeldOutFigures], need=EVALUATION, back_end=BackEnd.ANY, by=Role.LEAD):
     """From what the circuit opened; or, if none ran, for the lead's ``own`` models alone."""
 
     disclosure = Disclosure(
@@ -96,6 +119,92 @@ class ReportFigures(Step[HeldOutFigures], need=EVALUATION, by=Role.LEAD):
         "were linked, with noise; and whether any of a partner's columns gives the label away. "
         "No person's score, and not who was linked.",
     )
-    returns = AssessScores.returns
+    returns = Disclosure(
+        "held-out-figures",
+        Protection.TOTALS,
+        "How well each model did on the held-out rows, as summary figures",
+        coordinator="How many rows were held out, and summary figures for each model.",
+    )
 
     own: tuple[MethodName, ...]
+
+
+class NameLeaks(Step[tuple[Leak, ...]], need=EVALUATION, back_end=BackEnd.ANY, by=Role.PARTNER):
+    """At the end of an evaluation. As a rule there is no ``suspicion``, and nothing is named."""
+
+    disclosure = Disclosure(
+        "name-leaks",
+        Protection.TOTALS,
+        "Whether any of its columns seems to give the label away",
+        receiver="Which of its columns, if any, give the label away.",
+    )
+    returns = Disclosure(
+        "named-leaks",
+        Protection.TOTALS,
+        "The names of its columns that give the label away, if there are any",
+        coordinator="The name of any column, the lead's included, that gives the label away.",
+    )
+
+    suspicion: Suspicion = Suspicion()
+
+
+# Between two parties, the lead matches a list of its held-out people that its partner shuffles.
+
+
+class BlindedPeople(Record):
+    """``points`` is (people, keys)."""
+
+    people: int = Field(ge=1)
+    points: bytes
+
+
+class BlindHeldOut(
+    Step[BlindedPeople], need=EVALUATION, back_end=BackEnd.TWO_PARTIES, by=Role.LEAD
+):
+    disclosure = routine("blind-held-out", "Which match keys to use")
+    returns = Disclosure(
+        "blinded-held-out",
+        Protection.ENCRYPTED,
+        "The match keys of its held-out people, none of them twice, blinded by a secret of its own",
+    )
+
+    settings: LinkSettings
+
+
+class ShuffleHeldOut(
+    Step[AnsweredQueries], need=EVALUATION, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER
+):
+    disclosure = Disclosure(
+        "shuffle-held-out",
+        Protection.ENCRYPTED,
+        "The blinded match keys of the lead's held-out people",
+        receiver="How many people the lead held out, and not how many of them it knows.",
+    )
+    returns = Disclosure(
+        "shuffled-held-out",
+        Protection.ENCRYPTED,
+        "The lead's match keys and its own, each list shuffled and blinded by a secret that it "
+        "draws for this run",
+        coordinator="The partner's number of people, and how many pairs of them share a match key.",
+    )
+
+    settings: LinkSettings
+    asked: BlindedPeople
+
+
+class UnblindHeldOut(Step[WordMatrix], need=EVALUATION, back_end=BackEnd.TWO_PARTIES, by=Role.LEAD):
+    disclosure = Disclosure(
+        "unblind-held-out",
+        Protection.ENCRYPTED,
+        "Its own match keys, shuffled and blinded by the partner",
+    )
+    returns = Disclosure(
+        "unblinded-held-out",
+        Protection.ANONYMOUS,
+        "The shuffled match keys, in a form that can be compared with the partner's",
+        coordinator="How many of its held-out people are linked, and how many keys each pair of "
+        "anonymous rows shares. Not which of its people those are.",
+    )
+
+    points: bytes
+    partner_people: int = Field(ge=1)

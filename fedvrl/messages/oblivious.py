@@ -58,7 +58,7 @@ class KeepPairs(Step[LinkCounts], need=_LINKING, engine=OBLIVIOUS, back_end=_TWO
     pairs: IntVector
 
 
-class AcceptCounts(Step[None], need=_LINKING, engine=OBLIVIOUS, back_end=_TWO, by=Role.PARTNER):
+class AcceptCounts(Step[None], need=Need.LINKS, engine=OBLIVIOUS, back_end=_TWO, by=Role.PARTNER):
     disclosure = Disclosure(
         "accept-counts",
         Protection.TOTALS,

@@ -7,6 +7,13 @@ from fedvrl.privacy.disclosure import Disclosure, Protection
 
 RETIRED = (
     Disclosure(
+        "assess-scores",
+        Protection.FOR_THE_LEAD,
+        "Which held-out rows were linked, and the partners' share of each score",
+        receiver="Which of its held-out people every partner knows, and the sum of the partners' "
+        "shares of each one's score.",
+    ),
+    Disclosure(
         "rekey-moments",
         Protection.MASKED,
         "Totals over the joined table, for it to encrypt again without seeing",

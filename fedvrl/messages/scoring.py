@@ -1,12 +1,9 @@
-"""The steps of a scoring run, which scores the lead's new rows or evaluates on held-out ones."""
+"""The steps of a scoring run. An evaluation opens and closes its models by the same ones."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from fedvrl.evaluation.leaks import Leak, ProbeKind
-from fedvrl.evaluation.quality import Quality
-from fedvrl.evaluation.results import Evaluation
 from fedvrl.linkage.encodings import Decoys
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings
 from fedvrl.messages.opening import MethodName
@@ -126,70 +123,6 @@ class DeliverScores(Step[None], need=SCORING, by=Role.LEAD, back_end=BackEnd.ANY
     sums: LinkedSums
 
 
-class Suspicion(Record):
-    """That a partner's ``probes`` of these numbers give the label away.
-
-    Between two parties: that its share of a score meets the rules of these ``kinds`` of probe.
-    """
-
-    probes: tuple[Annotated[int, Field(ge=0)], ...] = ()
-    kinds: tuple[ProbeKind, ...] = ()
-
-
-class HeldOutFigures(Record):
-    """Summary figures on the lead's held-out rows. No row's score or label is among them.
-
-    ``skipped`` says why a method has none. With too few rows there is no ``evaluation``.
-    The lead lists its own ``leaks``, and has ``suspicions`` that only a partner can put a name to.
-    """
-
-    qualities: dict[str, Quality] = {}
-    evaluation: Evaluation | None = None
-    skipped: dict[str, str] = {}
-    leaks: tuple[Leak, ...] = ()
-    suspicions: dict[str, Suspicion] = {}
-
-
-class AssessScores(Step[HeldOutFigures], need=SCORING, by=Role.LEAD, back_end=BackEnd.TWO_PARTIES):
-    """Sum up the joint models, and those of its ``own`` that are named, from each row's score."""
-
-    disclosure = Disclosure(
-        "assess-scores",
-        Protection.FOR_THE_LEAD,
-        "Which held-out rows were linked, and the partners' share of each score",
-        receiver="Which of its held-out people every partner knows, and the sum of the partners' "
-        "shares of each one's score.",
-    )
-    returns = Disclosure(
-        "held-out-figures",
-        Protection.TOTALS,
-        "How well each model did on the held-out rows, as summary figures",
-        coordinator="How many rows were held out, and summary figures for each model.",
-    )
-
-    sums: LinkedSums | None = None
-    own: tuple[MethodName, ...]
-
-
-class NameLeaks(Step[tuple[Leak, ...]], need=Need.SCORES, back_end=BackEnd.ANY, by=Role.PARTNER):
-    """At the end of an evaluation. As a rule there is no ``suspicion``, and nothing is named."""
-
-    disclosure = Disclosure(
-        "name-leaks",
-        Protection.TOTALS,
-        "Whether any of its columns seems to give the label away",
-        receiver="Which of its columns, if any, give the label away.",
-    )
-    returns = Disclosure(
-        "named-leaks",
-        Protection.TOTALS,
-        "The names of its columns that give the label away, if there are any",
-        coordinator="The name of any column, the lead's included, that gives the label away.",
-    )
-
-    suspicion: Suspicion = Suspicion()
-
-
 class CloseScoring(Step[None], need=Need.SCORES, back_end=BackEnd.ANY):
     disclosure = routine("close-scoring", "A request to forget the run's secrets")
 
@@ -197,7 +130,7 @@ class CloseScoring(Step[None], need=Need.SCORES, back_end=BackEnd.ANY):
 # Between two parties, the lead looks its rows up at its partner.
 
 
-class PadParts(Step[WordMatrix], need=Need.SCORES, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER):
+class PadParts(Step[WordMatrix], need=SCORING, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER):
     """Its masked parts, each row under a further pad that the lead lacks."""
 
     disclosure = Disclosure(
@@ -211,7 +144,7 @@ class PadParts(Step[WordMatrix], need=Need.SCORES, back_end=BackEnd.TWO_PARTIES,
     parts: MaskParts
 
 
-class BlindQueries(Step[bytes], need=Need.SCORES, back_end=BackEnd.TWO_PARTIES, by=Role.LEAD):
+class BlindQueries(Step[bytes], need=SCORING, back_end=BackEnd.TWO_PARTIES, by=Role.LEAD):
     disclosure = routine("blind-queries", "Which match keys to use")
     returns = Disclosure(
         "blinded-queries",
@@ -231,7 +164,7 @@ class AnsweredQueries(Record):
 
 
 class AnswerQueries(
-    Step[AnsweredQueries], need=Need.SCORES, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER
+    Step[AnsweredQueries], need=SCORING, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER
 ):
     disclosure = Disclosure(
         "answer-queries", Protection.ENCRYPTED, "The blinded match keys of the lead's rows"
@@ -247,9 +180,7 @@ class AnswerQueries(
     points: bytes
 
 
-class UnblindQueries(
-    Step[WordMatrix], need=Need.SCORES, back_end=BackEnd.TWO_PARTIES, by=Role.LEAD
-):
+class UnblindQueries(Step[WordMatrix], need=SCORING, back_end=BackEnd.TWO_PARTIES, by=Role.LEAD):
     disclosure = Disclosure(
         "unblind-queries", Protection.ENCRYPTED, "Its own match keys, blinded by the partner too"
     )
@@ -265,7 +196,7 @@ class UnblindQueries(
     keys: int = Field(ge=1)
 
 
-class OpenPads(Step[bytes], need=Need.SCORES, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER):
+class OpenPads(Step[bytes], need=SCORING, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER):
     disclosure = Disclosure(
         "open-pads", Protection.ENCRYPTED, "A blinded choice of one of its rows for each row scored"
     )

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from fedvrl.errors import InputError
 from fedvrl.linkage.linker import can_link, find_linker
 from fedvrl.messages.knowledge import foretold, planned_transcript
-from fedvrl.methods import EVALUATION, SHARES, Engine, Method, Need
+from fedvrl.methods import EVALUATION, Engine, Method, Need
 from fedvrl.plan import Plan, plan
 from fedvrl.privacy.cautions import Caution
 from fedvrl.privacy.disclosure import COORDINATOR, Entry
@@ -50,7 +50,7 @@ class Forecast:
                 "Name the joint ones, as in --methods linked."
             )
         sheet = cls(study, table, plans, {p.method.name: planned_transcript(p) for p in plans})
-        if sheet.evaluates and can_link(study) and not study.coordinator:
+        if sheet.evaluates and can_link(study):
             sheet.transcripts[EVALUATION.name] = planned_transcript(plan(study, EVALUATION))
         return sheet
 
@@ -89,8 +89,8 @@ class Forecast:
     @property
     def limits(self) -> list[Caution]:
         study, engines = self.study, {p.method.name: p.engine for p in self.plans}
-        if EVALUATION.name in self.transcripts and len(study.names) > 2:
-            engines[EVALUATION.name] = SHARES
+        if EVALUATION.name in self.transcripts and (study.coordinator or len(study.names) > 2):
+            engines[EVALUATION.name] = plan(study, EVALUATION).engine
         linker = study.linkage.method if self.links else None
         return limits_of(self.transcripts, engines, linker, hosted=bool(study.coordinator))
 

@@ -10,9 +10,9 @@ from fedvrl import progress
 from fedvrl.deployment import DEFAULT_METHODS
 from fedvrl.errors import InputError, PublicInputError, Refusal
 from fedvrl.evaluation.results import MethodResult
+from fedvrl.messages.evaluation import HeldOutFigures
 from fedvrl.messages.models import Holdings, KeepModels, RollCall
-from fedvrl.messages.scoring import HeldOutFigures
-from fedvrl.methods import SCORING, choose_engine, choose_methods, method_named
+from fedvrl.methods import choose_engine, choose_methods, method_named
 from fedvrl.privacy.disclosure import Entry
 from fedvrl.results import Results
 from fedvrl.study import Study
@@ -150,8 +150,6 @@ class RunPlan:
                 scoring = outcome.transcript
             except (Refusal, InputError) as error:
                 why = str(error)
-                if isinstance(error, Refusal) and strategy.plan.method is SCORING:
-                    why += " Where the lead coordinates, evaluation is paid for from scored_rows."
                 log.warning("The models were not evaluated. %s", why)
                 if any(may_have_sent_data(name, strategy.transcript) for name in self.study.names):
                     scoring = trials.stopped[strategy.method] = tuple(strategy.transcript)

@@ -1,4 +1,8 @@
-"""The coordinator's side of an evaluation on shares. It learns the links, and then the figures."""
+"""The coordinator's side of an evaluation on shares.
+
+A third organisation learns the links, and then the figures. A lead that coordinates learns how many
+of its held-out people are linked, and not who.
+"""
 
 from collections.abc import Mapping
 
@@ -6,17 +10,32 @@ import numpy as np
 
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import MalformedMessage
+from fedvrl.evaluation.on_shares.between_two import anonymous_pairs, evaluation_schedule
 from fedvrl.evaluation.on_shares.circuit import EVALUATING, WORD_BYTES, evaluation_program
 from fedvrl.evaluation.on_shares.design import COLUMN, EvaluationDesign, ModelShape
 from fedvrl.linkage.links import Links
-from fedvrl.messages.evaluation import OwnSizes, PlanEvaluation, PrepareColumns, PreparedColumns
+from fedvrl.linkage.tokens import numbered
+from fedvrl.messages.evaluation import (
+    BlindHeldOut,
+    OwnSizes,
+    PlanEvaluation,
+    PrepareColumns,
+    PreparedColumns,
+    ShuffleHeldOut,
+    UnblindHeldOut,
+)
 from fedvrl.messages.join import JoinShape
+from fedvrl.messages.oblivious import KeepPairs
 from fedvrl.messages.scoring import ScoringOffer
+from fedvrl.methods import BackEnd
+from fedvrl.two_party.counts import LinkCounts
 from strategies.hidden_table import HiddenTable
 from strategies.protocols.circuit import run_circuit
 from strategies.protocols.join.shares import SharesJoin
-from strategies.protocols.linkage import link
-from strategies.rounds import Protocol, Run, ask_all, together
+from strategies.protocols.linkage import agree_on_keys, link, match_words
+from strategies.rounds import Protocol, Run, ask_all, ask_one, together
+
+_MEASURING = "Measuring the models"
 
 
 def measure_on_shares(run: Run, offer: ScoringOffer, sizes: OwnSizes) -> Protocol[None]:
@@ -24,6 +43,8 @@ def measure_on_shares(run: Run, offer: ScoringOffer, sizes: OwnSizes) -> Protoco
 
     The links' warnings and counts stay here: they would reach the lead with the results.
     """
+    if run.plan.back_end is BackEnd.TWO_PARTIES:
+        return (yield from _between_two(run, offer, sizes))
     prepared, links = yield from together(
         ask_all(run, PrepareColumns(ticket=offer.ticket)),
         link(run, settings=offer.linkage, new_rows=True, format=offer.link_format),
@@ -37,7 +58,33 @@ def measure_on_shares(run: Run, offer: ScoringOffer, sizes: OwnSizes) -> Protoco
     table = HiddenTable(join, (yield from join.plan(merge_small=False)))
     inputs = {TABLE: (yield from table.part(ask_all(run, PlanEvaluation(design=design))))}
     program = evaluation_program(design, run.lead)
-    yield from run_circuit(run, EVALUATING, program, inputs, doing="Measuring the models")
+    yield from run_circuit(run, EVALUATING, program, inputs, doing=_MEASURING)
+
+
+def _between_two(run: Run, offer: ScoringOffer, sizes: OwnSizes) -> Protocol[None]:
+    """The held-out people are matched by the model's settings, as new rows are, but shuffled."""
+    lead, partner = run.names
+    prepared = yield from ask_all(run, PrepareColumns(ticket=offer.ticket))
+    settings = offer.linkage or (
+        yield from agree_on_keys(run, new_rows=True, format=offer.link_format)
+    )
+    asked = yield from ask_one(lead, BlindHeldOut(settings=settings))
+    theirs = yield from ask_one(partner, ShuffleHeldOut(settings=settings, asked=asked))
+    count = len(theirs.words)
+    ours = yield from ask_one(lead, UnblindHeldOut(points=theirs.points, partner_people=count))
+    files = {lead: (numbered(ours), ()), partner: (theirs.words, theirs.strangers)}
+    pairs = anonymous_pairs(match_words(run, settings, files), run.names, asked.people)
+
+    lists = LinkCounts(
+        rows=offer.rows, people=asked.people, partner_people=count, linked=0, padded=0
+    )
+    design = _design(run, prepared, sizes).model_copy(update={"lists": lists})
+    yield from together(
+        ask_one(lead, KeepPairs(pairs=pairs)), ask_all(run, PlanEvaluation(design=design))
+    )
+    yield from run_circuit(
+        run, EVALUATING, evaluation_schedule(design, run.names), {}, doing=_MEASURING
+    )
 
 
 class _LeftJoin(SharesJoin):

@@ -6,36 +6,29 @@ import numpy as np
 import pytest
 
 from benchmarks.evaluation import (
+    Joint,
     Trained,
     by_the_twin,
     gaps,
     made_up,
     made_up_scores,
     opened_by_the_twin,
+    plain_figures,
 )
-from clients.assessment import Joint
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.crypto.sharing.twin import run_in_clear
-from fedvrl.evaluation.assessor import Assessor, OwnModels
+from fedvrl.evaluation.assessor import OwnModels
 from fedvrl.evaluation.on_shares.circuit import draw_noise, evaluation_program, stored_shapes
 from fedvrl.evaluation.on_shares.design import STEPS_A_DEVIATION
 from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION
-from fedvrl.messages.scoring import HeldOutFigures
 from tests.learning import troubles
 from tests.sharing.three_roles import run_on_shares
 
 
-def plain(rows, own, joint):
-    assessor = Assessor(rows, own, joint.linked, joint.linked)
-    deployed, added = joint.deployed["linked"], joint.partners["linked"][joint.linked]
-    shares = {"lead": deployed[joint.linked] - added, "partner": added}
-    qualities = {"local": assessor.alone("local")}
-    qualities["linked"] = assessor.joint(deployed[joint.linked], deployed, shares)
-    return HeldOutFigures(qualities=qualities, evaluation=assessor.evaluation("linkage"))
-
-
 def both(rows, own, joint, seed=0):
-    return by_the_twin(made_up(rows.task.name, 10), rows, own, joint, seed), plain(rows, own, joint)
+    return by_the_twin(made_up(rows.task.name, 10), rows, own, joint, seed), plain_figures(
+        rows, own, joint
+    )
 
 
 @pytest.mark.parametrize("task", [BINARY, REGRESSION, MULTICLASS], ids=lambda task: task.name)
@@ -115,7 +108,7 @@ def test_the_three_roles_open_what_the_twin_does():
 def test_lines_and_trees_are_measured_by_the_real_protocol(tmp_path, task, hard):
     study = made_up(task, 6000, weights=hard, repeats=hard, seed=1)
     trained, own = Trained.of(study, ("linked", "linked-trees"), tmp_path), "local,local-trees"
-    gap = gaps(trained.on_shares(own).value, trained.plain(own))
+    gap = gaps(trained.on_shares(own).value, trained.plain())
     assert gap["headline"] < 0.003
     assert gap["error"] < 0.15
 

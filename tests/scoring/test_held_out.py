@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clients.assessment import Joint, held_out_figures
+from clients.assessment import own_figures
 from clients.party import ScoringContext
 from fedvrl.errors import Refusal
 from fedvrl.evaluation.assessor import Assessor, OwnModels
@@ -122,19 +122,15 @@ def test_no_two_points_of_the_curves_differ_by_a_small_group(count, least, digit
             assert (false, true) == pytest.approx(rates, abs=1e-4)
 
 
-def test_a_few_unlinked_or_returning_people_move_no_figure():
+def test_people_who_have_a_training_row_move_no_figure():
     study = trained().study
     table = load_party(study, "bank")
     training, held = table.take(~table.held_out), table.take(table.held_out)
-    unlinked, returning = slice(0, 9), slice(9, 12)
-    held.people[returning] = training.people[0]
-    linked, scores = np.arange(len(held)) >= 9, np.random.default_rng(0).normal(size=len(held))
-    joint = Joint(linked, {"linked": scores}, {"linked": scores / 2})
-    before = held_out_figures(study, training, held, ["local"], joint)
-    held.labels[unlinked] *= -1
-    held.labels[returning] *= -1
-    assert held_out_figures(study, training, held, ["local"], joint) == before
-    assert before.evaluation.rows == len(held) - 12
+    held.people[:3] = training.people[0]
+    before = own_figures(study, training, held, ["local"])
+    held.labels[:3] *= -1
+    assert own_figures(study, training, held, ["local"]) == before
+    assert before.evaluation.rows == len(held) - 3
 
 
 def test_the_leads_own_models_take_nothing_from_a_partner():

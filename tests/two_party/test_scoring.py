@@ -11,7 +11,7 @@ from fedvrl.report.sheet import limits, run_sheets
 from fedvrl.two_party import alignment
 from simulations.federation import Federation
 from strategies import strategy_for
-from strategies.scoring import EvaluationStrategy, ScoringStrategy
+from strategies.scoring import ScoringStrategy
 from tests.two_party import pair
 
 
@@ -55,12 +55,6 @@ def test_the_run_secret_opens_no_other_rows_part(trained, padded, monkeypatch):
     _, sent = score(study, folder, study.parties["bank"].data.iloc[:5])
     readable = sent["masked-parts"].value == seen[0]
     assert readable.mean() == (0 if padded else 1)
-
-
-def test_held_out_rows_are_evaluated(trained):
-    figures = Federation(*trained).run(EvaluationStrategy(trained[0], "local,linked")).value
-    assert figures.evaluation.joined_by == "linkage"
-    assert figures.qualities["linked"].auc > figures.qualities["local"].auc
 
 
 def test_compare_treats_the_lead_and_the_coordinator_as_one(monkeypatch, tmp_path):

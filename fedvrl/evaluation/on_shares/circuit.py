@@ -16,7 +16,7 @@ from fedvrl.crypto.randomness import derive_key, words
 from fedvrl.crypto.sharing.backend import Backend, IndicatorBackend
 from fedvrl.crypto.sharing.circuit import Secret, concatenate, stack
 from fedvrl.crypto.sharing.functions import clamp, is_negative, rescale, where
-from fedvrl.crypto.sharing.program import Program
+from fedvrl.crypto.sharing.program import Listing, Program
 from fedvrl.crypto.sharing.steps import Operation, Shape
 from fedvrl.evaluation.on_shares.design import (
     DECILES,
@@ -71,26 +71,26 @@ _CELLS_AT_ONCE = 200_000  # rows times scores, which bounds the memory and each 
 @lru_cache(maxsize=2)
 def evaluation_program(design: EvaluationDesign, receiver: str) -> Program:
     backend = IndicatorBackend(WORD_BYTES, sum(design.terms), design.rows)
-    for name, figures in evaluate(backend, design).items():
-        backend.open(name, figures, to=receiver)
+    open_figures(backend, design, receiver)
     return Program(backend)
 
 
-def evaluate(backend: Backend, design: EvaluationDesign) -> dict[str, Secret]:
-    """All that may be opened, in ``OPENED_UNIT``. With too few linked, all but tallies is zero."""
+def open_figures(backend: Backend, design: EvaluationDesign, receiver: str) -> None:
+    """All that is opened, in ``OPENED_UNIT``. With too few linked, all but tallies is zero."""
     run = _Evaluation(backend, design)
     tallies = run.noisy_total(run.known("tallies", len(TALLIES), design.rows) @ run.linked)
     figures = dict(run.rivals_and_models()) | run.comparisons() | run.leaks()
     enough = 1 - is_negative((tallies[:1] - design.least_people).integers, 40)
-    opened = {name: enough * coarser(value, OPENED_UNIT) for name, value in figures.items()}
-    return opened | {"tallies": tallies}
+    for name, value in figures.items():
+        backend.open(name, _bits(enough) * coarser(value, OPENED_UNIT), to=receiver)
+    backend.open("tallies", tallies, to=receiver)
 
 
-def stored_shapes(program: Program) -> dict[str, Shape]:
+def stored_shapes(program: Listing) -> dict[str, Shape]:
     return {step.name: step.shape for step in program.steps if step.operation is Operation.STORED}
 
 
-def draw_noise(program: Program, key: bytes) -> dict[str, Int64s]:
+def draw_noise(program: Listing, key: bytes) -> dict[str, Int64s]:
     """Every ``NOISE`` array: standard normal, or uniform between -1 and 1."""
     from scipy.special import ndtri
 

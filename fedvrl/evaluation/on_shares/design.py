@@ -17,6 +17,7 @@ from fedvrl.evaluation.leaks import ProbeKind, side_count
 from fedvrl.features.terms import Term
 from fedvrl.learning.joint import GRID
 from fedvrl.records import Record
+from fedvrl.two_party.counts import LinkCounts
 
 STEPS_A_LOGIT, STEPS_A_DEVIATION = round(1 / GRID), 128
 """Scores are whole steps: of log-odds, or of a numeric label's standard deviation."""
@@ -101,6 +102,7 @@ class EvaluationDesign(Record):
     Each partner's first column says whether the row is linked. The lead's first is unused. The
     lead's best model is the first of the ``rivals``. Where its own scores crowd into a few bins,
     each bin is cut in ``ties`` parts by their order. Each party's last columns are its ``probes``.
+    Between two parties, ``lists`` has the sizes of the two lists that they matched, and no links.
     """
 
     task: Literal["binary", "regression", "multiclass"]
@@ -112,6 +114,7 @@ class EvaluationDesign(Record):
     min_group: int = Field(ge=1)
     models: tuple[ModelShape, ...] = Field(min_length=1)
     probes: tuple[tuple[ProbeKind, ...], ...] = ()
+    lists: LinkCounts | None = None
 
     @property
     def terms(self) -> list[int]:

@@ -34,6 +34,7 @@ from fedvrl.study.sections import TaskName
 from fedvrl.tables.party import PartyTable
 
 _MOST_SCORES, _FEWEST_ROWS = 100_000, 20_000
+_DEARER_BETWEEN_TWO = 4
 _MOST_START = 2**20
 _MOST_LOST = 0.0004  # of an AUC, to the bins
 
@@ -56,17 +57,17 @@ class KnownScores(NamedTuple):
         return self.start if self.width is None else Softplus(width=self.width)(self.start)
 
 
-def held_out_people(table: PartyTable, key: bytes) -> PartyTable:
+def held_out_people(table: PartyTable, key: bytes, *, between_two: bool = False) -> PartyTable:
     """The held-out people who have no training row, shuffled, each with their rows together.
 
-    Of very many, a random sample is enough to measure on.
+    Of very many, a random sample is enough to measure on. A row costs more ``between_two``.
     """
     rows = np.flatnonzero(table.held_out & ~np.isin(table.people, table.people[~table.held_out]))
     people, person = np.unique(table.people[rows], return_inverse=True)
     order = np.argsort(permutation(key, len(people))[person], kind="stable")
     classes = len(table.classes or ())
     most = max(_FEWEST_ROWS, _MOST_SCORES // (classes if classes > 2 else 1))
-    return table.take(rows[order][:most])
+    return table.take(rows[order][: most // _DEARER_BETWEEN_TWO if between_two else most])
 
 
 def tamed(rows: LabelledRows, min_group: int) -> LabelledRows:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -164,6 +164,8 @@ class TreePart(JointPart):
     Each of the two helpers has ``shares`` of the splits and the leaves, in base64. One helper's
     are uniform words; added to the other's they are the model.
     """
+
+    joins_bits: ClassVar[bool] = True
 
     kind: Literal["trees"] = "trees"
     features: Features
