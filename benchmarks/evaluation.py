@@ -252,7 +252,7 @@ def main() -> None:
             print(
                 f"| {task}{', weights and repeats' * hard} | {plain.evaluation.held_out:,} | "
                 f"{worst['headline']:.4f} | {worst['gain']:.4f} | {worst['error']:.0%} | "
-                f"{runs[0].rounds} | {sum(e.bytes for e in runs[0].transcript) / 1e6:.0f} | "
+                f"{runs[0].rounds} | {runs[0].result(None).bytes / 1e6:.0f} | "
                 f"{seconds:.1f} |",
                 flush=True,
             )

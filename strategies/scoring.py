@@ -67,7 +67,7 @@ class ScoringStrategy(ProtocolStrategy[int]):
 
     def __init__(self, study: Study, model: str = "linked") -> None:
         self.model = choose_federated(model).name
-        super().__init__(study, SCORING.name, _engine(study, [self.model]))
+        super().__init__(study, SCORING.name, _engine(study, self.model))
         if not can_link(study):
             raise InputError(NO_IDENTIFIERS)
 
@@ -118,10 +118,9 @@ class EvaluationStrategy(ProtocolStrategy[HeldOutFigures]):
             yield from measure_on_shares(run, offers[run.lead], sizes)
 
 
-def _engine(study: Study, models: Iterable[str]) -> str:
+def _engine(study: Study, model: str) -> str:
     """Adding up the parts of a score needs none, and names the default."""
-    needed = (strategy_class(name).scoring_engine for name in models)
-    engine = next(filter(None, needed), PAILLIER)
+    engine = strategy_class(model).scoring_engine or PAILLIER
     return (OBLIVIOUS if study.coordinator and engine is SHARES else engine).name
 
 

@@ -240,7 +240,8 @@ def limits_of(
         found = [cautions.TRUST_BETWEEN_TWO]
         for method in methods:
             found += [cautions.OWN_COEFFICIENTS] * (method.linked and not method.flexible)
-            found += [cautions.ANONYMOUS_MATCHES] * method.linked + list(method.cautions)
+            found += [cautions.ANONYMOUS_MATCHES] * (method.linked or method is EVALUATION)
+            found += method.cautions
         found += OBLIVIOUS.cautions * (OBLIVIOUS in engines.values())
         return list(dict.fromkeys([*found, *scoring]))
     found = [cautions.TRUST, *filter(None, [cautions.IDENTIFIERS.get(linker or "")])]
