@@ -126,8 +126,8 @@ class Consent:
             )
 
     def check_trees(self, engine: Engine = SHARES) -> None:
-        if engine.name not in self.engines:
-            raise Refusal(f'Scoring with trees needs its consent to the "{engine.name}" engine.')
+        if self.engines.isdisjoint({engine.name, SHARES.name}):
+            raise Refusal(f'Scoring with trees needs its consent to the "{SHARES.name}" engine.')
 
     def check_held_out(self, people: int) -> None:
         """A lead that coordinates counts the linked people. Scoring would tell it who they are."""

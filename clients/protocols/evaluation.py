@@ -9,7 +9,7 @@ from clients.party import log
 from clients.protocols.circuit import install, opened_by
 from clients.protocols.join import JoinPlan
 from clients.protocols.join.shares import table_inputs
-from clients.protocols.linkage import KeptOtherSide, KeptPeople
+from clients.protocols.linkage import KeptOtherSide, KeptPeople, first_rows
 from clients.protocols.models import scored_parts
 from clients.protocols.oblivious import join_inputs
 from clients.protocols.scoring import accept_ticket
@@ -126,7 +126,8 @@ def _is_of_the_join(session: Session, design: EvaluationDesign) -> bool:
         outlines = session.recall(JoinPlan).outlines
         terms, lead = [len(outline.bounds) for outline in outlines], outlines[0]
         return design.terms == terms and design.rows == lead.links == lead.rows
-    own, other = session.recall(KeptPeople).side.people, session.recall(KeptOtherSide).people
+    own = len(first_rows(session.recall(KeptPeople).people))
+    other = session.recall(KeptOtherSide).people
     sizes = (design.rows, own, other) if session.is_lead else (design.rows, other, own)
     lists = design.lists
     return lists is not None and (lists.rows, lists.people, lists.partner_people) == sizes

@@ -4,18 +4,22 @@ As in scoring, the partner's secret turns each of the lead's match keys into a w
 shuffles the lead's people, who are all under one secret of the lead's.
 """
 
-from clients.protocols.linkage import KeptOtherSide, KeptPeople, for_match_keys, lead_shuffle
+from clients.protocols.linkage import (
+    KeptOtherSide,
+    KeptPeople,
+    first_rows,
+    for_match_keys,
+    lead_shuffle,
+)
 from clients.protocols.scoring import partner_keys
 from clients.registry import handles
 from clients.session import Session
-from fedvrl.arrays import Int64s
 from fedvrl.crypto import curve
 from fedvrl.evaluation.on_shares.between_two import distinct_queries
 from fedvrl.messages.evaluation import BlindedPeople, BlindHeldOut, ShuffleHeldOut, UnblindHeldOut
 from fedvrl.messages.scoring import AnsweredQueries
 from fedvrl.records import WordMatrix
 from fedvrl.two_party import alignment
-from fedvrl.two_party.moments import TableSummary
 
 _KEYS = "held-out match keys"
 
@@ -25,7 +29,7 @@ def blind_held_out(session: Session, request: BlindHeldOut) -> BlindedPeople:
     linker, prepared = for_match_keys(session, request.settings)
     keys = linker.of_new_rows(prepared.columns, request.settings.identifiers)[prepared.people]
     asked, people = distinct_queries(keys, session.table.people)
-    _keep_people(session, people, linker.candidates)
+    session.keep(KeptPeople(people=people, keys=linker.candidates))
     doing = f"{session.name} blinds its match keys"
     points = alignment.blind_rows(alignment.key_points(asked), session.own_key(_KEYS), doing)
     return BlindedPeople(people=len(asked), points=points.tobytes())
@@ -37,7 +41,7 @@ def shuffle_held_out(session: Session, request: ShuffleHeldOut) -> AnsweredQueri
     session.consent.check_held_out(count)
     width, people, keys = partner_keys(session, request.settings)
     asked = curve.points_from_bytes(request.asked.points, count, width)
-    _keep_people(session, people, width)
+    session.keep(KeptPeople(people=people, keys=width))
     session.keep(KeptOtherSide(people=count))
     doing = f"{session.name} blinds match keys"
     return AnsweredQueries(
@@ -50,12 +54,7 @@ def shuffle_held_out(session: Session, request: ShuffleHeldOut) -> AnsweredQueri
 @handles
 def unblind_held_out(session: Session, request: UnblindHeldOut) -> WordMatrix:
     own, secret = session.recall(KeptPeople), curve.inverse(session.own_key(_KEYS))
-    points = curve.points_from_bytes(request.points, own.side.people, own.keys)
+    points = curve.points_from_bytes(request.points, len(first_rows(own.people)), own.keys)
     session.keep(KeptOtherSide(people=request.partner_people))
     doing = f"{session.name} unblinds its match keys"
     return alignment.comparable(curve.blind(points, secret, doing))
-
-
-def _keep_people(session: Session, people: Int64s, keys: int) -> None:
-    side = TableSummary(rows=len(people), people=int(people.max(initial=-1)) + 1, binary=())
-    session.keep(KeptPeople(people=people, keys=keys, side=side))

@@ -177,7 +177,7 @@ def test_a_consent_that_does_not_name_evaluation_allows_what_it_did(tmp_path):
     [
         ({"evaluation": False}, "has not consented to an evaluation"),
         ({"two_party": False}, "two_party = true"),
-        ({"engines": frozenset({"paillier"})}, 'consent to the "oblivious" engine'),
+        ({"engines": frozenset({"paillier"})}, 'consent to the "shares" engine'),
         ({"min_links": 200}, "holds out .* people, and it needs 200"),
     ],
 )
