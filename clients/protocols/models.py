@@ -16,7 +16,7 @@ from fedvrl.errors import InputError, MalformedMessage, Refusal
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import Groups, Standardisation, for_each_term
 from fedvrl.join.shares import deal, use_positions
-from fedvrl.learning.amounts import Softplus
+from fedvrl.learning.amounts import Softplus, declared_amount
 from fedvrl.learning.joint import GRID, JointPart, step_for
 from fedvrl.learning.parts import ModelPart, key_checksum, save_encoding_key
 from fedvrl.learning.scorer import Scorer
@@ -34,7 +34,6 @@ from fedvrl.messages.payload import decode, encode
 from fedvrl.messages.scoring import OpenScoring
 from fedvrl.methods import choose_federated
 from fedvrl.records import FloatMatrix, Record, WordMatrix
-from fedvrl.study import Study
 from fedvrl.tables.profile import TableProfile
 
 Kind = TypeVar("Kind", bound=JointPart)
@@ -69,14 +68,9 @@ def keep_model(session: Session, request: DeliverModel) -> None:
     joint = Scorer.from_weights(features, weights, intercept)
     if session.is_lead and not session.method.private:
         joint = joint.never_negative(session.table, request.outline)
-    elif session.is_lead and _declared_amount(session.study):  # the rows may play no part
+    elif session.is_lead and declared_amount(session.study):  # the rows may play no part
         joint = joint.model_copy(update={"softplus": Softplus.fit(request.outline)})
     save_part(session, joint, request.linkage)
-
-
-def _declared_amount(study: Study) -> bool:
-    label = study.column(study.label) if task_named(study.task) is REGRESSION else None
-    return bool(label and label.bounds and label.bounds[0] >= 0)
 
 
 def save_part(session: Session, joint: JointPart, linkage: LinkSettings | None) -> None:

@@ -11,16 +11,24 @@ from pydantic import Field
 
 from fedvrl.arrays import Floats
 from fedvrl.records import Record
+from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
 _FAR_FROM_ZERO = 0.2  # a score's deviation over its mean, under which nothing needs bending
 _WIDTH = 0.6  # of the softplus, in the score's deviations
+_WIDENING, _MOST_WIDER = 15, 2.5  # times the score's mean part below zero; and in its means
 _OWN_POINTS, _REST_POINTS = 400, 100
 
 
 def is_amount(lead: PartyTable) -> bool:
     """Whether the label is a number that is never negative, such as a cost or a count."""
     return lead.classes is None and lead.labels is not None and not (lead.labels < 0).any()
+
+
+def declared_amount(study: Study) -> bool:
+    """As ``is_amount``, by the label's public bounds."""
+    label = study.column(study.label) if study.task == "regression" else None
+    return bool(label and label.bounds and label.bounds[0] >= 0)
 
 
 def suits_a_log_link(amounts: Floats) -> bool:
@@ -108,7 +116,8 @@ class Softplus(Record):
         skew = (0.2 + 1.1 * outline.uneven) * spread * max(1, spread)
         rest = gammaincinv(4 / max(skew, 0.01) ** 2, (np.arange(_REST_POINTS) + 0.5) / _REST_POINTS)
         law = 1 + np.add.outer(known, spread * (rest - rest.mean()) / rest.std()).ravel()
-        width = _WIDTH * min(variation, 1)
+        # A sum of effects would not dip below zero. The more it does, the nearer to a log link.
+        width = _WIDTH * min(variation, 1) + min(_WIDENING * np.mean(-law.clip(max=0)), _MOST_WIDER)
 
         def missed(line: Floats) -> list[float]:
             errors = width * np.logaddexp(0, (line[0] + line[1] * law) / width) - law

@@ -10,7 +10,7 @@ from fedvrl.errors import MalformedMessage
 from fedvrl.join.copies import one_link_a_person
 from fedvrl.join.dp.budget import NoiseBudget
 from fedvrl.join.dp.rows import LabelScale
-from fedvrl.join.dp.solving import linked_warnings, solve_noisy
+from fedvrl.join.dp.solving import linked_warnings, require_known_total, solve_noisy
 from fedvrl.linkage.counts import rounded_down
 from fedvrl.messages.join import ClippedRows, ClipRows, JoinShape, ShowNoise
 from fedvrl.messages.opening import NameColumns
@@ -42,10 +42,10 @@ class PrivateLinkedStrategy(TrainingStrategy):
         told = rounded_down(count, 1)
         run.warn(*linked_warnings(budget, told))
 
+        label = LabelScale(**dict(clipped[run.lead].label or ()))
+        require_known_total(run.study, label)
         gram = yield from noisy_gram(run, budget, run.facts["rows"], rows)
-        label = clipped[run.lead].label
-        assert label is not None
-        fit = solve_noisy(budget, gram, count, LabelScale(**dict(label)))
+        fit = solve_noisy(budget, gram, count, label)
         _state_guarantees(run, budget, clipped, len(gram), told)
         widths = {name: len(features.terms) for name, features in budget.features.items()}
         return replace(Trained.from_fit(fit, widths), linkage=links.settings)

@@ -141,12 +141,14 @@ def worst_change(plan):
 
 @pytest.mark.parametrize("parties", [2, 3])
 @pytest.mark.parametrize("epsilon", [0.1, 1, 10])
-def test_the_noise_gives_the_stated_budget_against_each_role(parties, epsilon):
-    study = study_of(people(3), parties, privacy={"epsilon": epsilon})
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_the_noise_gives_the_stated_budget_against_each_role(parties, epsilon, task):
+    study = study_of(people(3), parties, task=task, privacy={"epsilon": epsilon})
     plan, names = plan_of(study), set(study.names)
     views = [(names, 2), *((names - {name}, 1) for name in names)]
     precisions = [plan.sensitivity(rows) ** 2 / (n * plan.deviation**2) for rows, n in views]
-    scale = (max(precisions) + parties / plan.scaling_deviation**2) ** -0.5
+    of_mean = plan.mean_deviation**-2 if task == "regression" else 0
+    scale = (max(precisions) + parties / plan.scaling_deviation**2 + of_mean) ** -0.5
     assert exact_delta(epsilon, scale) == pytest.approx(1e-6, rel=0.05)
     assert exact_delta(epsilon, scale) <= 1e-6
 
@@ -293,6 +295,35 @@ def test_a_label_with_a_long_tail_keeps_its_total(train, tmp_path):
     train(study_of(frame, task="regression", columns=columns, privacy={"epsilon": 20}))
     found = Model.load(tmp_path).predict(frame)
     assert found.min() >= 0 and found.mean() == pytest.approx(frame["default"].mean(), rel=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+def test_rare_large_costs_keep_their_total_unless_noise_hides_it(train, tmp_path, seed):
+    frame, rng = people(6000), np.random.default_rng(seed)
+    frame["default"] = ((rng.random(6000) < 0.05) * rng.lognormal(2.3, 1.5, 6000)).clip(max=200)
+
+    def run(top):
+        columns = COLUMNS | {"default": {"bounds": [0, top]}}
+        settings = {"columns": columns, "privacy": {"epsilon": 8}, "seed": seed}
+        train(study_of(frame, task="regression", **settings))
+
+    run(200)
+    found = Model.load(tmp_path).predict(frame)
+    assert found.mean() == pytest.approx(frame["default"].mean(), rel=0.1)
+    with pytest.raises(InputError, match="too much for a model with the right total"):
+        run(2000)
+
+
+def test_the_mean_of_a_number_has_the_noise_that_the_budget_allows():
+    columns = COLUMNS | {"default": {"bounds": [-1, 1]}}
+    frame, privacy = people(200).assign(default=0.0), {"epsilon": 8}
+    study = study_of(frame, task="regression", columns=columns, privacy=privacy)
+    plan, table = plan_of(study), load_party(study, study.lead, public=True)
+    sums = [len(table) * RowScaling.of(plan, table, seed).label.centre for seed in range(200)]
+    among_scales = plan.scaling_deviation * own_sums(plan, table)[1]
+    allowed = (among_scales**-2 + (2 * plan.mean_deviation) ** -2) ** -0.5
+    assert np.std(sums) == pytest.approx(allowed, rel=0.15)
 
 
 @pytest.mark.parametrize("label", [1e300, "", "x", 7])

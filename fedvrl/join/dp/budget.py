@@ -34,6 +34,9 @@ LENGTH = 2**11
 SCALING_SHARE = 0.1
 """Of the Gaussian mechanism's 1 / noise^2, what the parties together spend on their scales."""
 
+MEAN_SHARE = 0.2
+"""Likewise, what the lead spends on the mean of a numeric label, before any clipping."""
+
 LABEL_SHARE, CONSTANT_SHARE = 0.3, 0.04
 """Of a joined row's squared length. The features have the rest."""
 
@@ -86,7 +89,13 @@ class NoiseBudget:
         names = set(self.study.names)
         to_parties = max(self.sensitivity(names - {name}) for name in names)
         to_coordinator = self.sensitivity(names) / math.sqrt(2)
-        return self._scale(1 - SCALING_SHARE) * max(to_parties, to_coordinator)
+        share = 1 - SCALING_SHARE - MEAN_SHARE * (self.mean_deviation is not None)
+        return self._scale(share) * max(to_parties, to_coordinator)
+
+    @property
+    def mean_deviation(self) -> float | None:
+        """Of the noise on a numeric label's own sum, at a sensitivity of 1."""
+        return self._scale(MEAN_SHARE) if task_named(self.study.task) is REGRESSION else None
 
     @property
     def scaling_deviation(self) -> float:

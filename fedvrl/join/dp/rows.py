@@ -60,8 +60,12 @@ class RowScaling:
         features, rows = budget.features[table.name], max(len(table), 1)
         exact, sensitivity = own_sums(budget, table)
         noise = budget.scaling_deviation * sensitivity
+        noises = np.full(len(exact), noise)
+        if table.name == budget.study.lead and budget.mean_deviation:
+            # Two readings of the label's sum, weighed by their precision, are one such reading.
+            noises[-3] = (noise**-2 + (2 * budget.mean_deviation) ** -2) ** -0.5
         step = 2.0 ** math.floor(math.log2(noise / 64)) if noise else 1.0  # hides the low bits
-        sums = np.rint((exact + noise * gaussian_noise(len(exact), seed)) / step) * step
+        sums = np.rint((exact + noises * gaussian_noise(len(exact), seed)) / step) * step
         width, numeric = len(features.terms), _numeric(features)
         means, squares, of_label = np.split(sums / rows, [width, width + numeric.sum()])
         mean = np.clip(means, -1.0 * numeric, 1)
@@ -74,7 +78,7 @@ class RowScaling:
         if width:
             usual = max(float((variance / spread**2).sum()), 1.0)
             spread *= math.sqrt(_CLIP * usual) / _radius(budget, table.name)
-        label = _label_scale(budget.study, of_label, noise / rows) if len(of_label) else None
+        label = _label_scale(budget.study, of_label, noises[-3:] / rows) if len(of_label) else None
         return cls(mean * _bounds(features), spread * _bounds(features), label)
 
     def matrix(self, budget: NoiseBudget, table: PartyTable) -> Integers:
@@ -129,13 +133,14 @@ def own_sums(budget: NoiseBudget, table: PartyTable) -> tuple[Floats, float]:
     return sums, math.sqrt(squared)
 
 
-def _label_scale(study: Study, means: Floats, noise: float) -> LabelScale:
+def _label_scale(study: Study, means: Floats, noises: Floats) -> LabelScale:
     """A number is clipped a few deviations from its mean. Yes and no are never clipped.
 
     One that varies much beside its distance from a bound has a long tail, and is clipped further
     out. A clip at t takes at most variance / 4t off the mean: here a twelfth of that distance. The
     noise may hide such a tail, and then the solver makes up for the clip.
     """
+    of_mean, noise, _ = noises.tolist()
     labelled = float(np.clip(1 - means[2], 0.01, 1)) if means[2] > 3 * noise else 1.0
     mean = float(np.clip(means[0] / labelled, -1, 1))
     (middle, half), reach, hidden = _label_range(study), 1 + abs(mean), False
@@ -144,7 +149,7 @@ def _label_scale(study: Study, means: Floats, noise: float) -> LabelScale:
         least, most = (3 * (variance + by * doubt) / (1.000001 - abs(mean)) for by in (-2, 2))
         clip = max(_LABEL_DEVIATIONS * math.sqrt(max(variance, doubt)), least)
         reach, hidden = min(reach, clip), clip < min(reach, most / 2)
-    told = half * noise / labelled if hidden else None
+    told = half * of_mean / labelled if hidden else None
     return LabelScale(middle + half * mean, half * reach / _LABEL, labelled, told)
 
 

@@ -8,10 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from fedvrl.arrays import Bools, Floats, Int64s
-from fedvrl.errors import InputError
+from fedvrl.errors import InputError, PublicInputError
 from fedvrl.features.terms import uneven
 from fedvrl.join.dp.budget import LENGTH, NoiseBudget
 from fedvrl.join.dp.rows import CONSTANT, LabelScale
+from fedvrl.learning.amounts import declared_amount
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import LinearFit, calibrated, share_on, through_the_mean
 from fedvrl.learning.tasks import REGRESSION, task_named
@@ -20,6 +21,7 @@ from fedvrl.study import Study
 
 _RIDGE = 3.0  # times noise x sqrt(terms); the noise's own eigenvalues reach 2 of these
 _MOST_LOAD = 3.0  # on the slopes, for what was clipped off a long tail
+_MOST_ERROR = 0.07  # the noise on an amount's mean, over that mean
 _USUAL_SHIFT = 0.1  # of the linked people's mean from their table's, in standard deviations
 
 
@@ -51,6 +53,8 @@ def solve_noisy(budget: NoiseBudget, gram: Int64s, links: int, label: LabelScale
     kept = _worth_keeping(budget, np.diag(second)[features], math.sqrt(2) * noise)
     used = np.append(features[kept], at)
     shift = _USUAL_SHIFT**2 * np.maximum(np.diag(second)[used], 0)
+    if declared_amount(study):  # which may vary far more than its mean can shift
+        shift[-1] = min(shift[-1], (_USUAL_SHIFT * label.centre / label.spread) ** 2)
     mean = second[at + 1, used] / CONSTANT * shift / (shift + (noise / CONSTANT) ** 2)
     joint = second[np.ix_(used, used)] - np.outer(mean, mean)
     joint[-1, :-1] /= label.labelled
@@ -61,15 +65,19 @@ def solve_noisy(budget: NoiseBudget, gram: Int64s, links: int, label: LabelScale
     stated = 1 / links if study.ridge == "auto" else study.ridge
     shrunk = values + ridge + stated * _usual_variance(budget)
     along = joint[-1, :-1] @ vectors
+    if declared_amount(study):  # a weight on what may not vary at all would only move the total
+        along *= values > 3 * noise
     direction = vectors @ (along / shrunk)
 
     # The score's covariance with the label is flattered by the noise that it was fitted to.
     seen = float(along**2 @ (1 / shrunk))
-    flattery = (noise / label.labelled) ** 2 * float((1 / shrunk).sum())
+    flattery = (noise / label.labelled) ** 2 * float(((along != 0) / shrunk).sum())
     honest = max(1 - flattery / seen, 0.05) if seen else 0.0
     clipped = label.centre + label.spread * mean[-1] / label.labelled
     whole = clipped + label.clipped_off(clipped - label.centre)
     load = min(whole / clipped, _MOST_LOAD) if 0 < clipped < whole else 1.0
+    if declared_amount(study) and flattery:  # its expected value varies by about its mean at most
+        honest = min(honest, whole**2 / (whole**2 + (load * label.spread) ** 2 * flattery))
     moments = Moments(
         links,
         mean[:-1],
@@ -85,6 +93,18 @@ def solve_noisy(budget: NoiseBudget, gram: Int64s, links: int, label: LabelScale
     weights = np.zeros(len(features))
     weights[kept] = fit.weights
     return replace(fit, weights=weights, ridge=ridge / _usual_variance(budget))
+
+
+def require_known_total(study: Study, label: LabelScale) -> None:
+    """Stop if an amount may have a long tail, and the noise hides how much that adds."""
+    if declared_amount(study) and label.noise and label.noise > _MOST_ERROR * label.centre:
+        raise PublicInputError(
+            f'The noise on the mean of "{study.label}" is {label.noise:.2g}, too much for a model '
+            "with the right total. It is in proportion to the label's bounds. Narrow those under "
+            "[columns], so that the model prices a capped amount; or bring more rows, or raise "
+            "epsilon. Try that in a simulation first: on real nodes this stop spends the budget.",
+            code="epsilon",
+        )
 
 
 def _worth_keeping(budget: NoiseBudget, variances: Floats, noise: float) -> Bools:
