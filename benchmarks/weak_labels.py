@@ -52,7 +52,7 @@ def main() -> None:
     parser.add_argument("--tables", default="four")
     parser.add_argument("--splits", type=int, default=5, help="random column splits of each table")
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--methods", default="rados,drl,radoboost")
+    parser.add_argument("--methods", default="rados", help="for drl, name --proportions")
     parser.add_argument("--labels", choices=["all", "lead"], help="only one of the two cases")
     parser.add_argument("--overlaps", default="1,0")
     parser.add_argument("--shared", default="", help="other shared columns, for a single table")

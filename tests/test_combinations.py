@@ -33,7 +33,8 @@ SETTINGS = {
 }
 PEOPLE, QUICK = 8000, 1
 ON_LOOK_ALIKES = ("linked", "linked-trees", "linked-logistic")
-PUBLISHED = pytest.mark.xfail(reason="no rado gives the spread that these learners would need")
+PUBLISHED = ("drl", "radoboost")
+NEED_LABELS = ("linked-labels", *PUBLISHED)
 CLASSES = np.array(["low", "mid", "top"])
 
 
@@ -71,7 +72,7 @@ def population(case, people, rng):
 def study_of(case, people, seed=0):
     rng = np.random.default_rng(seed)
     table, method = population(case, people, rng), method_named(case["method"])
-    everywhere = ["y"] * (method.name == "linked-labels" or (not method.linked and seed % 2))
+    everywhere = ["y"] * (method.name in NEED_LABELS or (not method.linked and seed % 2))
     common = ["who", "truth", "age", "zone"]
     table["truth"] = table.who
     own = [*common, "row", "own", "y", *["w"] * case["weights"], *["opened"] * case["by date"]]
@@ -117,7 +118,7 @@ def agreed(task, weights, mode, linker, parties, everywhere):
 
 def is_refused(case):
     chosen = [case[name] for name in ("task", "weights", "mode", "linker", "parties")]
-    if study := agreed(*chosen, case["method"] == "linked-labels"):
+    if study := agreed(*chosen, case["method"] in NEED_LABELS):
         with suppress(InputError):
             plan(study, method_named(case["method"]), choose_engine(case["engine"]))
             return False
@@ -169,7 +170,10 @@ def calibration(task, predicted, due, weights):
 
 
 def faults(case, seed, folder):
-    """One that links the right people must be near the true join; any other, the lead's own."""
+    """One that links the right people must be near the true join; any other, the lead's own.
+
+    A published learner is weaker than either by its nature, so it is held to its own direction.
+    """
     table, study = study_of(case, PEOPLE, seed)
     method = method_named(name := case["method"])
     plain = "local"
@@ -177,7 +181,7 @@ def faults(case, seed, folder):
         plain = "ideal-trees" if method.flexible else "ideal"
     if case["linker"] == "cosine" and method.federated and name not in ON_LOOK_ALIKES:
         train(study, name, engine=case["engine"], out=folder)
-        with pytest.raises(InputError, match="only look alike"):
+        with pytest.raises(InputError, match=r"only look alike|the means to read them"):
             predict(study, folder)
         return []
     results = compare(study, [name, plain], engine=case["engine"], out=folder)
@@ -189,6 +193,11 @@ def faults(case, seed, folder):
     ratio, slope = calibration(case["task"], predicted, rows.due.to_numpy(), rows.w.to_numpy())
     gains = results.to_frame().net_gain
     behind = gains[plain] - gains[name]
+    if name in PUBLISHED:
+        opened = study.replace(privacy={"blind_solve": False})
+        behind = abs(
+            compare(opened, [name], engine="clear").methods[name].auc - results.methods[name].auc
+        )
     right = 0.9 <= ratio <= 1.1 and 0.8 <= slope <= 1.25 and behind <= 0.02
     return [] if right else [f"{case}: mean {ratio:.2f}, slope {slope:.2f}, behind {behind:.3f}"]
 
@@ -199,10 +208,7 @@ def short_keys(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "method",
-    [pytest.param(m, marks=[PUBLISHED] * (m in ("drl", "radoboost"))) for m in SETTINGS["method"]],
-)
+@pytest.mark.parametrize("method", SETTINGS["method"])
 def test_every_pair_of_settings_that_runs_is_right(tmp_path, method):
     cases = [(case, seed) for seed, case in enumerate(covering()[0]) if case["method"] == method]
     assert cases
@@ -223,6 +229,13 @@ def test_the_plan_refuses_only_pairs_that_a_method_or_two_parties_cannot_serve()
     kinds = {(first[0], second[0]) for first, second in covering()[1]}
     with_method = {("task", "method"), ("weights", "method"), ("mode", "method")}
     assert kinds == with_method | {("method", "linker"), ("mode", "parties")}
+
+
+@pytest.mark.parametrize("method", PUBLISHED)
+def test_a_published_learner_is_refused_where_a_partner_would_guess_its_labels(method):
+    study = agreed("binary", False, "third", "exact", 2, False)
+    with pytest.raises(InputError, match="labels at every party"):
+        plan(study, method_named(method))
 
 
 def test_a_seeded_sample_is_right(tmp_path):

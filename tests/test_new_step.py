@@ -82,7 +82,7 @@ def test_it_runs_and_reaches_the_transcript_and_the_privacy_sheet(added, tmp_pat
 
 @pytest.mark.parametrize(
     ("party", "method", "code"),
-    [("bank", "linked", "other-role"), ("insurer", "drl", "not-in-plan")],
+    [("bank", "linked", "other-role"), ("insurer", "rados", "not-in-plan")],
 )
 def test_it_is_served_only_as_declared(added, tmp_path, party, method, code):
     study = studies.study(100)

@@ -8,6 +8,7 @@ from clients.protocols.join.shares import moments_pad
 from clients.protocols.models import MergedTerms, keep_model
 from clients.registry import handles
 from clients.session import Session
+from fedvrl.arrays import Floats
 from fedvrl.crypto.residues import Residues, Ring, to_floats
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.features.terms import uneven
@@ -148,15 +149,20 @@ def unrotate(session: Session, request: Unrotate) -> dict[str, bytes]:
 
 @handles
 def keep_unrotated(session: Session, request: KeepUnrotated) -> None:
-    if set(request.shares) != set(session.study.names) - {session.name}:
-        raise MalformedMessage("Its weights need one share from each other party.")
-    total = session.recall(WeightsShare).residues.astype(np.int64)
-    for name, sealed in request.shares.items():
-        total += decode(session.open_from(name, _WEIGHTS, sealed), WeightsShare).residues
-    own = to_floats(Ring.whole().reduce(total))[: len(session.features.terms)]
-    weights = own.ravel() * request.scale / (ROTATION_UNIT * SOLUTION_UNIT)
+    weights = own_weights(session, request.shares).ravel() * request.scale
     told = {name: getattr(request, name) for name in ("intercept", "linkage", "outline")}
     keep_model(session, DeliverModel(weights=weights, **told))
+
+
+def own_weights(session: Session, shares: dict[str, bytes]) -> Floats:
+    """(terms, scores), up to the coordinator's scale."""
+    if set(shares) != set(session.study.names) - {session.name}:
+        raise MalformedMessage("Its weights need one share from each other party.")
+    total = session.recall(WeightsShare).residues.astype(np.int64)
+    for name, sealed in shares.items():
+        total += decode(session.open_from(name, _WEIGHTS, sealed), WeightsShare).residues
+    own = to_floats(Ring.whole().reduce(total))[: len(session.features.terms)]
+    return own / (ROTATION_UNIT * SOLUTION_UNIT)
 
 
 def _stages(session: Session, piece: int | None) -> PartyStages:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from clients.protocols.blind import own_weights
 from clients.protocols.models import MergedTerms
 from clients.protocols.opening import guarantee_status, own_columns, private_key, relayed_key
 from clients.registry import handles
@@ -24,6 +25,7 @@ from fedvrl.messages.rados import (
     ChooseRules,
     ClearWeights,
     DecryptOperator,
+    DescribeScore,
     EncryptWeights,
     FormBags,
     FormBlocks,
@@ -51,6 +53,7 @@ from fedvrl.rados.blocks import (
     has_both_classes,
     spread_of,
 )
+from fedvrl.rados.calibration import ScorePart
 from fedvrl.rados.completion import OwnMoments
 from fedvrl.rados.dp_release import Design
 from fedvrl.rados.matching import KeyedTree, LockedRados, keyed, lock
@@ -65,6 +68,7 @@ class EstimatedLabels(Record):
     """Empty if the proportions said nothing."""
 
     labels: IntVector
+    operator: FloatVector
 
 
 @handles
@@ -103,11 +107,30 @@ def show_rados(session: Session, request: ShowRados) -> LockedRados:
     names = session.study.names
     keys = [session.key(f"rado locks/{name}") for name in names]
     rows = session.recall(JoinInput).matrix.astype(np.int64)
-    return lock(rows, session.recall(_BlockNames).names, keys, names.index(session.name))
+    return lock(rows, session.recall(_OwnBlocks).names, keys, names.index(session.name))
 
 
-class _BlockNames(Record):
+@handles
+def describe_score(session: Session, request: DescribeScore) -> ScorePart:
+    x, kept, weights = encoded(session), session.recall(_OwnBlocks), request.weights
+    if weights is None:
+        weights = own_weights(session, request.shares).ravel()
+    if len(weights) != x.shape[1]:
+        raise MalformedMessage("The model does not have one weight for each of its terms.")
+    scaled, intercept = session.recall(Standardisation).undo(weights, 0.0)
+    scores = np.resize(x @ scaled + intercept, len(kept.members))  # a row may be in both classes
+    blocks = Blocks(kept.names, kept.parents, np.zeros(len(kept.names), bool), kept.members)
+    estimated = None
+    if session.has(EstimatedLabels):
+        estimated = float(session.recall(EstimatedLabels).operator @ weights)
+    return ScorePart.of(scores, blocks, kept.labels, session.key("score sketch"), estimated)
+
+
+class _OwnBlocks(Record):
     names: tuple[bytes, ...]
+    parents: IntVector
+    members: IntVector
+    labels: IntVector
 
 
 def setting(session: Session) -> Setting:
@@ -210,7 +233,14 @@ def _rado_rows(
     if y is None:
         x, y, splits = _in_both_classes(x, splits)
     blocks, tree = grow_keyed(session, splits, "blocks", y)
-    session.keep(_BlockNames(names=blocks.names))
+    session.keep(
+        _OwnBlocks(
+            names=blocks.names,
+            parents=blocks.parents,
+            members=blocks.members,
+            labels=y.astype(np.int64),
+        )
+    )
     signs = np.rint(blocks.means(y[:, None]))
     signs[0] = 0  # the root mixes the classes
     edges = signs * (blocks.means(x) - scaling.mean) / scaling.spread
@@ -345,7 +375,7 @@ def _label_rows(session: Session, sums: list[int], proportions: Floats | None = 
             for node in np.flatnonzero(proportions < 0):
                 nearest[node] = nearest[bags.parents[node]]
             labels = alternating_mean_map(z, nearest[bags.members], proportions, operator)
-    session.keep(EstimatedLabels(labels=labels))
+    session.keep(EstimatedLabels(labels=labels, operator=operator))
 
 
 def _fixed(values: Floats) -> Int64s:

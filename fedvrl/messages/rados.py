@@ -10,6 +10,7 @@ from fedvrl.messages.steps import Role, Step
 from fedvrl.methods import CLEAR, BackEnd, Need, Solver
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 from fedvrl.rados.blocks import Rule, Setting
+from fedvrl.rados.calibration import ScorePart
 from fedvrl.rados.completion import OwnMoments
 from fedvrl.rados.matching import KeyedTree, LockedRados
 from fedvrl.records import FloatVector, IntVector, Record
@@ -84,6 +85,25 @@ class ShowRados(Step[LockedRados], need=Need.OPEN_RADOS):
         "Its sums for each group. Only groups that every party has can be opened",
         coordinator="Every party's sums for each group that they all have.",
     )
+
+
+class DescribeScore(Step[ScorePart], need=Need.RADOS):
+    """Its ``weights`` on its standardised terms; or in a blind solve, the ``shares`` of them."""
+
+    disclosure = Disclosure(
+        "describe-score", Protection.TOTALS, "The weights of its own columns, up to a factor"
+    )
+    returns = Disclosure(
+        "score-part",
+        Protection.TOTALS,
+        "The average of its part of the score in each class, its spread, and a secret mixture of "
+        "its averages in the groups",
+        coordinator="How far each party's part of the score separates the classes, how much it "
+        "varies, and how the parts vary together. No group's own average.",
+    )
+
+    weights: FloatVector | None = None
+    shares: dict[str, bytes] = Field(default_factory=dict)
 
 
 # A party without labels learns from the lead's label proportions.

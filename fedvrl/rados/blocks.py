@@ -278,7 +278,7 @@ class Setting:
         estimator: str = study.proportions if unlabelled else "none"
         published = Need.RADOS in method.needs
         if estimator == "auto":
-            estimator = "laplacian" if published else "guarded"
+            estimator = "laplacian" if published else "guarded"  # the plan refuses the first
         return cls(published, unlabelled, estimator)
 
     @property

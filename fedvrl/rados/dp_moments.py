@@ -5,12 +5,14 @@ Each release is first made into moments that a table could have had. This is all
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.learning.moments import Moments
+from fedvrl.learning.ridge import LinearFit, calibrated, solve
 from fedvrl.rados.blocks import block_rows
 from fedvrl.rados.completion import Bags, Margin, complete_bags, complete_borrowing
 from fedvrl.rados.dp_release import Embedding, ReleaseLayout, ReleaseParts
@@ -97,6 +99,21 @@ def denoise(layout: ReleaseLayout, release: Floats, scale: float) -> Denoised:
     total = within + spread.T @ spread
     margin = Margin(round(rows), shares.ravel() @ flat, total, layout.classes == 2)
     return Denoised(margin, shares, means, kept, ridge, row_noise[kept])
+
+
+def fit_noisy(
+    moments: Moments, estimates: Sequence[Denoised], ridge: float | Literal["auto"]
+) -> LinearFit:
+    """As ``fit``. The noise ridge steadies the direction, but is no part of the score's variance.
+
+    Calibration keeps one standard deviation of it, for the noise that the direction was fitted to.
+    """
+    directions, chosen, leverage = solve([moments], ridge)
+    added = np.concatenate([np.full(each.kept.sum(), each.ridge) for each in estimates])
+    bare = replace(
+        moments, covariance=moments.covariance - np.diag(added * (1 - 1 / RIDGE_FOR_PRODUCTS))
+    )
+    return replace(calibrated(directions[:, 0], bare, bounded=0.0, leverage=leverage), ridge=chosen)
 
 
 def nearest_covariance(matrix: Floats) -> Floats:

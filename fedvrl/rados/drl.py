@@ -10,8 +10,6 @@ from typing import Literal
 import numpy as np
 
 from fedvrl.arrays import Bools, Floats, Integers
-from fedvrl.learning.moments import Moments
-from fedvrl.learning.ridge import LinearFit, calibrated
 
 GAMMAS = (0.01, 1.0, 100.0)
 
@@ -37,20 +35,6 @@ def rado_loss(theta: Floats, observations: Floats, rows: int) -> float:
     """
     log_mean = np.logaddexp.reduce(-(observations @ theta)) - np.log(len(observations))
     return float(np.log(2) + log_mean / rows)
-
-
-def calibrated_on_rados(theta: Floats, total: Floats, rows: int, *, constant: int) -> LinearFit:
-    """Log-odds from a direction on standardised columns, of which ``constant`` is a column of 1.
-
-    ``total`` is the rado of all ``rows`` rows. It gives the class means, but no rado gives the
-    spread within a class, so the columns are taken as uncorrelated there: the order of the scores
-    is the learner's own, and the probabilities are rough.
-    """
-    label_mean = float(np.clip(total[constant] / rows, -0.999, 0.999))
-    operator = np.delete(total, constant) / rows
-    covariance = np.eye(len(operator)) + np.outer(operator, operator) / (1 - label_mean**2)
-    moments = Moments(rows, np.zeros(len(operator)), covariance, label_mean, operator)
-    return calibrated(np.delete(theta, constant), moments)
 
 
 @dataclass(frozen=True)

@@ -222,7 +222,13 @@ def _study(experiment: Experiment, labelled: str, ridge: float | str, seed: int)
         for name, own in experiment.own.items()
     }
     return Study(
-        label=LABEL, shared=experiment.shared, holdout=0, ridge=ridge, seed=seed, parties=parties
+        label=LABEL,
+        shared=experiment.shared,
+        holdout=0,
+        proportions="laplacian",
+        ridge=ridge,
+        seed=seed,
+        parties=parties,
     )
 
 

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from fedvrl.errors import MalformedMessage
-from fedvrl.learning.ridge import fit
 from fedvrl.messages.opening import NameColumns
 from fedvrl.messages.rados import NoisyRelease, ReleaseSums
 from fedvrl.privacy.gaussian import noise_scale
 from fedvrl.privacy.guarantee import ROW, guarantee, require_public_knowledge
-from fedvrl.rados.dp_moments import Denoised, denoise, joined_moments
+from fedvrl.rados.dp_moments import Denoised, denoise, fit_noisy, joined_moments
 from fedvrl.rados.dp_release import Design
 from strategies.protocols.models import Trained
 from strategies.protocols.opening import warn_of_left_out
@@ -38,7 +37,7 @@ def private_rados(run: Run) -> Protocol[Trained]:
 
     columns = [designs[party].columns[estimate.kept] for party, estimate in estimates.items()]
     moments = joined_moments(list(estimates.values()), columns, study.proportions)
-    solved = fit(moments, study.ridge)
+    solved = fit_noisy(moments, list(estimates.values()), study.ridge)
     weights, start = {}, 0
     for party, estimate in estimates.items():
         own, end = np.zeros(len(estimate.kept)), start + int(estimate.kept.sum())

@@ -1,7 +1,6 @@
 """Linkage-free training: learn from sums over blocks of rows, and never match a person."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,9 +9,10 @@ from fedvrl.errors import MalformedMessage
 from fedvrl.learning.boosting import radoboost
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import LinearFit, fit
-from fedvrl.messages.rados import FormedBlocks, ShowOwnMoments, ShowRados
+from fedvrl.messages.rados import DescribeScore, FormedBlocks, ShowOwnMoments, ShowRados
 from fedvrl.methods import DP_RADOS, DRL, RADOBOOST, RADOS, Need, Solver
 from fedvrl.rados.blocks import MEAN_RANGE, SCALE, WEIGHT_RANGE, Setting, spread_of
+from fedvrl.rados.calibration import SKETCH, log_odds_line
 from fedvrl.rados.completion import (
     Bags,
     Margin,
@@ -20,17 +20,17 @@ from fedvrl.rados.completion import (
     complete_borrowing,
     numbered_columns,
 )
-from fedvrl.rados.drl import RadoMoments, calibrated_on_rados, drl, random_subsets
+from fedvrl.rados.drl import RadoMoments, drl, random_subsets
 from fedvrl.rados.matching import TOKEN_BYTES, count_blocks, finest_partition, match, unlock
 from fedvrl.rados.proportions import guarded_slope, slope_from_operator
 from fedvrl.study import Study
 from strategies.hidden_table import HiddenTable, hidden_join
 from strategies.methods.dp_rados import private_rados
-from strategies.protocols.blind import deliver_rotated, fit_rotated
-from strategies.protocols.join import expect_shape
+from strategies.protocols.blind import deliver_rotated, fit_rotated, keep_unrotated, unrotate
+from strategies.protocols.join import Join, expect_shape
 from strategies.protocols.models import Trained
 from strategies.protocols.rados import form_blocks, warn_of_one_bag
-from strategies.rounds import Protocol, Run, ask_all, together
+from strategies.rounds import Protocol, Run, ask, ask_all, together
 from strategies.training import TrainingStrategy
 
 Formed = Mapping[str, FormedBlocks]
@@ -106,10 +106,8 @@ def _drl(run: Run, formed: Formed) -> Protocol[Trained]:
     table = yield from _table(run, formed, rado_partition(run, formed))
     moments = yield from rado_moments(table, formed[run.lead].rows)
     theta, gamma = drl(moments, _shared(run, formed), run.study.ridge)
-    model = _calibrated(run, formed, theta, moments.total, gamma)
-    if run.plan.solver is Solver.BLIND:
-        return (yield from deliver_rotated(table.join, [model]))
-    return Trained.from_fit(model, _widths(formed))
+    blind = table.join if run.plan.solver is Solver.BLIND else None
+    return (yield from _calibrated(run, formed, theta, moments.total, gamma, blind))
 
 
 def _blind_rados(run: Run, formed: Formed) -> Protocol[Trained]:
@@ -167,8 +165,7 @@ def _radoboost(run: Run, formed: Formed) -> Protocol[Trained]:
     subsets = random_subsets(len(blocks), min(_MOST_RADOS, max(rows // 2, 20)), rng)
     ridge = 0.0 if run.study.ridge == "auto" else run.study.ridge
     theta = radoboost(subsets[subsets.any(axis=1)] @ block_rados, ridge=ridge)
-    model = _calibrated(run, formed, theta, block_rados.sum(axis=0), ridge)
-    return Trained.from_fit(model, _widths(formed))
+    return (yield from _calibrated(run, formed, theta, block_rados.sum(axis=0), ridge))
 
 
 def _matched_blocks(run: Run, formed: Formed) -> Int64s:
@@ -200,10 +197,30 @@ def _join(run: Run, formed: Formed, blocks: Int64s) -> Protocol[Floats]:
     return (yield from table.gram()).astype(np.float64)
 
 
-def _calibrated(run: Run, formed: Formed, theta: Floats, total: Floats, ridge: float) -> LinearFit:
-    """The weights are on standardised columns: each party turns its own into its units."""
-    rows, constant = formed[run.lead].rows, _widths(formed)[run.lead]
-    return replace(calibrated_on_rados(theta, total, rows, constant=constant), ridge=ridge)
+def _calibrated(
+    run: Run, formed: Formed, theta: Floats, total: Floats, ridge: float, blind: Join | None = None
+) -> Protocol[Trained]:
+    """Scale a direction to log-odds. ``total`` is the rado of all the rows.
+
+    The weights are on standardised columns, which are rotated in a ``blind`` solve.
+    """
+    rows, widths = formed[run.lead].rows, _widths(formed)
+    direction = LinearFit(np.delete(theta, widths[run.lead]), 0.0)
+    if blind:
+        shares, _ = yield from unrotate(blind, direction.weights)
+        asked = {name: DescribeScore(shares=own) for name, own in shares.items()}
+    else:
+        weights = Trained.from_fit(direction, widths).weights
+        asked = {name: DescribeScore(weights=own) for name, own in weights.items()}
+    parts = yield from ask(asked)
+    for name, part in parts.items():
+        expect_shape(name, part.sketch.shape, (SKETCH,))
+    line = log_odds_line(list(parts.values()), float(total[widths[run.lead]]) / rows, rows)
+    slope = float(line.weights[0])
+    model = LinearFit(slope * direction.weights, line.intercept, ridge)
+    if blind:
+        return (yield from keep_unrotated(run, shares, slope, [model]))
+    return Trained.from_fit(model, widths)
 
 
 def _shared(run: Run, formed: Formed) -> Bools:

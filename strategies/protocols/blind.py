@@ -31,6 +31,8 @@ from strategies.protocols.join import Join, expect_shape
 from strategies.protocols.models import Trained
 from strategies.rounds import Protocol, Run, ask, ask_all, ask_one, together
 
+Shares = dict[str, dict[str, bytes]]
+
 _LEAST_SYMMETRY = 1e-6
 
 
@@ -76,18 +78,36 @@ def deliver_rotated(
     join: Join, fits: Sequence[LinearFit], linkage: LinkSettings | None = None
 ) -> Protocol[Trained]:
     """Two rounds, in which each party gets its own weights from fits to the rotated features."""
-    run, ring, (weights, intercept) = join.run, Ring.whole(), stacked(fits)
-    solution = _at_all_terms(join, weights.reshape(len(weights), len(fits)))
+    shares, scale = yield from unrotate(join, stacked(fits)[0])
+    return (yield from keep_unrotated(join.run, shares, scale, fits, linkage))
+
+
+def unrotate(join: Join, weights: Floats) -> Protocol[tuple[Shares, float]]:
+    """One round: for each party, the others' sealed shares of its weights; and their scale."""
+    run, ring = join.run, Ring.whole()
+    solution = _at_all_terms(join, weights if weights.ndim > 1 else weights[:, None])
     length = max(float(np.linalg.norm(solution, axis=0).max()), 1e-30)
     scale = 16.0 ** math.ceil(math.log(length, 16))  # the parties are told this
-    parts = _deal(run, ring, [ring.of(solution / scale * SOLUTION_UNIT)])
-    sealed = yield from ask({n: Unrotate(scores=len(fits), dealt=parts[n]) for n in run.names})
+    parts, scores = _deal(run, ring, [ring.of(solution / scale * SOLUTION_UNIT)]), solution.shape[1]
+    sealed = yield from ask({n: Unrotate(scores=scores, dealt=parts[n]) for n in run.names})
     if any(set(shares) != set(run.names) - {name} for name, shares in sealed.items()):
         raise MalformedMessage("A party did not seal a share of the weights for each other one.")
+    return {n: {by: own[n] for by, own in sealed.items() if by != n} for n in run.names}, scale
+
+
+def keep_unrotated(
+    run: Run,
+    shares: Shares,
+    scale: float,
+    fits: Sequence[LinearFit],
+    linkage: LinkSettings | None = None,
+) -> Protocol[Trained]:
+    """One round. The ``fits`` give all but the weights."""
+    intercept = stacked(fits)[1]
     yield from ask(
         {
             name: KeepUnrotated(
-                shares={sender: own[name] for sender, own in sealed.items() if sender != name},
+                shares=shares[name],
                 scale=scale,
                 intercept=np.where(name == run.lead, intercept, 0.0).tolist(),
                 linkage=linkage,

@@ -1,6 +1,7 @@
 """The linkage-free strategies on real messages, for parties with nobody in common."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,8 @@ from fedvrl.errors import InputError, Refusal
 from fedvrl.learning.metrics import auc
 from fedvrl.messages.payload import wire_name
 from fedvrl.messages.rados import DecryptOperator
+from fedvrl.rados.blocks import Split, grow
+from fedvrl.rados.calibration import ScorePart, log_odds_line
 from simulations.federation import Federation
 from strategies import RadoStrategy
 from strategies.protocols import rados as coordinator
@@ -51,6 +54,8 @@ def study_of(labelled=("bank",), parties=2, rows=1500, frames=None, shared=("zon
 
 class Trained:
     def __init__(self, folder, study, method="rados", engine="clear", consent=None):
+        if method != "rados" and study.proportions == "auto":
+            study = study.replace(proportions="laplacian")
         self.federation = Federation(study, folder, record=True)
         lead = self.federation.parties[study.lead]
         lead.consent = replace(lead.consent, **consent or {})
@@ -89,8 +94,10 @@ def test_rados_gains_from_every_party_whoever_has_labels(train, labelled):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("proportions", ["auto", "mean-map", "laplacian", "alternating"])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("method", "proportions"),
+    [("rados", "auto"), *product(METHODS, ["mean-map", "laplacian", "alternating"])],
+)
 def test_every_estimator_teaches_a_party_without_labels(train, method, proportions):
     ridge = 1000 if method == "radoboost" else "auto"
     run = train(study_of(proportions=proportions, ridge=ridge), method)
@@ -132,7 +139,23 @@ def test_each_encrypted_path_gives_its_plain_twins_model(
 @pytest.mark.parametrize("method", ["rados", "drl"])
 def test_the_model_does_not_depend_on_the_run_secret(train, method):
     first, second = (train(study_of(seed=seed), method).scores for seed in (0, 1))
+    if method == "drl":  # but for the error of the sketch that calibrates it
+        slope, intercept = np.polyfit(second, first, 1)
+        assert (slope, intercept) == pytest.approx((1, 0), abs=0.03)
+        second = slope * second + intercept
     np.testing.assert_allclose(first, second, atol=1e-5)
+
+
+def test_sketches_give_the_variance_of_parts_that_follow_the_same_blocks():
+    rng = np.random.default_rng(0)
+    y, zone = rng.choice([-1, 1], 20_000), rng.integers(0, 9, 20_000)
+    blocks = grow([Split.of(y), Split.of(zone)], len(y), 10)
+    own, theirs = (0.5 * y + by * (zone - 4) + rng.normal(size=len(y)) for by in (1, -1))
+    parts = [ScorePart.of(scores, blocks, y, b"secret") for scores in (own, theirs)]
+    assert log_odds_line(parts, 0.0, len(y)).weights == pytest.approx([1], abs=0.05)
+    other = ScorePart.of(own, blocks, y, b"another secret")
+    assert abs(np.corrcoef(other.sketch, parts[0].sketch)[0, 1]) < 0.1
+    assert np.ptp(ScorePart.of(own, blocks, y, b"secret", 0.0).class_means) == 0
 
 
 def test_weights_travel_encrypted_and_the_lead_decrypts_only_masked_values(train, monkeypatch):

@@ -15,7 +15,8 @@ from fedvrl.crypto.sharing.functions import is_negative
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.crypto.sharing.twin import run_in_clear
 from fedvrl.learning.boosting import radoboost
-from fedvrl.learning.ridge import fit
+from fedvrl.learning.moments import Moments
+from fedvrl.learning.ridge import calibrated, fit
 from fedvrl.linkage import Linker, Pairs, register_linker
 from fedvrl.methods import LINKED
 from fedvrl.rados import mean_map, rado_loss, rados, random_subsets
@@ -23,6 +24,7 @@ from simulations import compare, predict, split, train
 from simulations.data.demo import demo_study
 from simulations.federation import Federation
 from strategies import LinkedStrategy, RadoStrategy, strategy_for
+from strategies.protocols.models import Trained
 
 pytestmark = pytest.mark.slow  # whole runs, from tables to results
 
@@ -50,23 +52,38 @@ def study(first):
     return Study(label="default", shared=["region"], linkage=linkage, parties=parties)
 
 
+def as_uncorrelated(run, formed, theta, total, ridge, blind=None):
+    """The released calibration of ``drl`` and ``radoboost``."""
+    yield from ()
+    widths = {name: len(own.shape.feature_terms) for name, own in formed.items()}
+    rows, constant = formed[run.lead].rows, widths[run.lead]
+    mean, operator = total[constant] / rows, np.delete(total, constant) / rows
+    covariance = np.eye(len(operator)) + np.outer(operator, operator) / (1 - mean**2)
+    moments = Moments(rows, 0 * operator, covariance, mean, operator)
+    return Trained.from_fit(calibrated(np.delete(theta, constant), moments), widths)
+
+
 @pytest.fixture(scope="module")
 def demo():
     """With the released settings; and its calibration, cuts and unpadded table, which have none."""
     released = demo_study().replace(linkage={"method": "clk"}, privacy={"blind_solve": False})
-    methods = [*DEMO_AUCS["3e56b28"], "drl", "radoboost"]
+    released = released.replace(basis="linear")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("fedvrl.learning.ridge.mean_leverage", lambda *_: 0.0)
         patch.setattr("fedvrl.learning.trees.design._TAILS", np.zeros(0))
         patch.setattr("fedvrl.linkage.counts.rounded_up", lambda people: people)
         patch.setattr("fedvrl.crypto.sharing.twin._Twin._rounded", to_nearest)
-        return compare(released.replace(basis="linear"), methods, engine="clear")
+        patch.setattr("strategies.methods.rados._calibrated", as_uncorrelated)
+        patch.setattr("strategies.methods.dp_rados.fit_noisy", lambda m, _, ridge: fit(m, ridge))
+        named = released.replace(proportions="laplacian")
+        published = compare(named, ["drl", "radoboost"], engine="clear").methods
+        return published | compare(released, [*DEMO_AUCS["3e56b28"]], engine="clear").methods
 
 
 @pytest.mark.parametrize("release", DEMO_AUCS)
 def test_the_demo_has_the_released_aucs(demo, release):
     for name, aucs in DEMO_AUCS[release].items():
-        method = demo.methods[name]
+        method = demo[name]
         assert [method.auc, method.auc_deployed] == pytest.approx(aucs, abs=1e-4), name
 
 
