@@ -24,7 +24,7 @@ from fedvrl.messages.oblivious import Flights, TakeTurn
 from fedvrl.messages.payload import decode
 from fedvrl.methods import BackEnd
 from fedvrl.privacy.disclosure import COORDINATOR
-from strategies.rounds import Protocol, Run, ask, ask_each, ask_one, together
+from strategies.rounds import Protocol, Round, Run, ask, ask_each, ask_one, together
 
 
 def run_circuit(
@@ -61,7 +61,9 @@ def _turns(run: Run, learner: str, schedule: Schedule, doing: str) -> Protocol[N
     with progress.step(doing, schedule.flights + 2) as advance:
         for number in range(schedule.flights + 2):
             turn = TakeTurn(learner=learner, digest=schedule.digest, number=number, flights=flights)
-            flights = yield from ask_one(run.names[number % 2], turn)
+            requests: Round = [(run.names[number % 2], turn)]
+            del turn, flights  # so that they are freed once they are encoded
+            flights = (yield requests).pop()
             advance(1)
 
 

@@ -88,7 +88,8 @@ def encrypt(
     high = received(theirs[0], shapes[1], high.dtype).copy()
     if high.size:
         high.view(laid.dtype).reshape(*high.shape, -1)[:, :, -1] += laid.reshape(count, -1)
-    return Columns(keys.astype(np.int8), high, received(theirs[1], shapes[1], low.dtype))
+    low = received(theirs[1], shapes[1], low.dtype).copy()  # a view would keep the whole message
+    return Columns(keys.astype(np.int8), high, low)
 
 
 def hash_vectors(
