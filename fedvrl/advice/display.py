@@ -12,7 +12,7 @@ from rich.text import Text
 from fedvrl.advice.review import Outlook, Review
 from fedvrl.costs import SLOW_SECONDS
 from fedvrl.linkage.linker import SAFE_LINKERS
-from fedvrl.methods import OBLIVIOUS, PAILLIER
+from fedvrl.methods import PAILLIER, SHARES
 from fedvrl.plan import two_party_methods
 from fedvrl.report.words import byte_size, listed, plain
 from fedvrl.study import Study
@@ -161,7 +161,7 @@ def _mode_lines(study: Study) -> list[str]:
         return [
             f"Two parties alone: {study.lead} hosts the run, and {study.names[1]} must set "
             f"two_party = true in its consent. Only {allowed} can run. For trees, both parties add "
-            f'"{OBLIVIOUS.name}" to engines in their consents.',
+            f'"{SHARES.name}" to engines in their consents.',
             "With a third organisation to coordinate, every method could run, and more match keys "
             "would link a few more people in far less time. It must collude with neither party.",
         ]
