@@ -1,6 +1,7 @@
 """Running a learner on shares: one Flower round for each of its program's rounds."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from fedvrl.messages.oblivious import Flights, TakeTurn
 from fedvrl.messages.payload import decode
 from fedvrl.methods import BackEnd
 from fedvrl.privacy.disclosure import COORDINATOR
-from strategies.rounds import Protocol, Round, Run, ask, ask_each, ask_one, together
+from strategies.rounds import Protocol, Run, ask, ask_each, ask_one, together
 
 
 def run_circuit(
@@ -57,13 +58,11 @@ def run_circuit(
 
 def _turns(run: Run, learner: str, schedule: Schedule, doing: str) -> Protocol[None]:
     """Each party goes as far as it can, so a round trip to the partner carries two flights."""
-    flights: Flights = ()
+    last: list[Flights] = [()]  # in a list, so that they are freed once they are sent
+    turn = partial(TakeTurn, learner=learner, digest=schedule.digest)
     with progress.step(doing, schedule.flights + 2) as advance:
         for number in range(schedule.flights + 2):
-            turn = TakeTurn(learner=learner, digest=schedule.digest, number=number, flights=flights)
-            requests: Round = [(run.names[number % 2], turn)]
-            del turn, flights  # so that they are freed once they are encoded
-            flights = (yield requests).pop()
+            last = yield [(run.names[number % 2], turn(number=number, flights=last.pop()))]
             advance(1)
 
 
