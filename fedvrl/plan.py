@@ -269,14 +269,6 @@ def plan(
             'runs only on the clear engine. Choose "auto", or add --engine clear in a simulation.',
             code="proportions",
         )
-    unlabelled = [name for name, party in study.parties.items() if not party.labels]
-    if Need.RADOS in method.needs and unlabelled and study.proportions == "auto":
-        raise PublicInputError(
-            f"{method.name} gives probabilities only with labels at every party, and "
-            f"{unlabelled[0]} has none. Use rados; or, for the published learner's order of the "
-            'rows alone, set proportions = "laplacian" under [study].',
-            code="proportions",
-        )
     return made
 
 

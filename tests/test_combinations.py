@@ -231,13 +231,6 @@ def test_the_plan_refuses_only_pairs_that_a_method_or_two_parties_cannot_serve()
     assert kinds == with_method | {("method", "linker"), ("mode", "parties")}
 
 
-@pytest.mark.parametrize("method", PUBLISHED)
-def test_a_published_learner_is_refused_where_a_partner_would_guess_its_labels(method):
-    study = agreed("binary", False, "third", "exact", 2, False)
-    with pytest.raises(InputError, match="labels at every party"):
-        plan(study, method_named(method))
-
-
 def test_a_seeded_sample_is_right(tmp_path):
     rng = random.Random(0)
     drawn = ({name: rng.choice(values) for name, values in SETTINGS.items()} for _ in range(999))

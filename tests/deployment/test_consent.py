@@ -234,9 +234,7 @@ def test_a_study_that_sets_blind_solve_opens_no_sums_without_consent(tmp_path, m
     nodes = Nodes(tmp_path, [method])
     parties = {name: party.model_dump() for name, party in nodes.study.parties.items()}
     parties["insurer"]["labels"] = False
-    nodes.study = nodes.study.replace(
-        privacy={"blind_solve": True}, parties=parties, proportions="laplacian"
-    )
+    nodes.study = nodes.study.replace(privacy={"blind_solve": True}, parties=parties)
     for party in nodes.parties.values():
         party.study = nodes.study
     with pytest.raises(Refusal, match="reveal_moments = true"):

@@ -59,8 +59,6 @@ def test_the_blind_model_is_the_open_one_and_no_message_leaks(
     if method == "rados":  # it calibrates as if no term of a partner's were 0 or 1
         frame["shade"] = np.random.default_rng(0).normal(500, 100, 300).round(6)
     study = small(parties, labels, frame)
-    if method == "drl":
-        study = study.replace(proportions="laplacian")
     _, plain, reference = train(opened(study), method, tmp_path, "clear", frame)
     secrets = Secrets(monkeypatch)
     federation, scores, outcome = train(study, method, tmp_path, engine, frame)

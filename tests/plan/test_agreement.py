@@ -19,7 +19,7 @@ WIDTHS = {"constant": (0, 0), "narrow": (1, 0), "usual": (4, 0), "wide": (3, 7)}
 """A partner's numbers, and its columns of 38 levels."""
 
 REFUSALS = {
-    *("task", "two-parties", "linker", "nothing-to-link-on", "labels", "proportions"),
+    *("task", "two-parties", "linker", "nothing-to-link-on", "labels"),
     *("wild-value", "weight"),
     *("public-bounds", "too-wide", "too-narrow", "too-few-rows", "too-few-links", "small-group"),
 }

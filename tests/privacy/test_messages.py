@@ -45,8 +45,6 @@ def test_no_message_holds_an_identifier_cell_label_or_key(
     monkeypatch, tmp_path, method, labels, parties, engine
 ):
     study, tables = usual(parties, labels)
-    if method in ("drl", "radoboost"):
-        study = study.replace(proportions="laplacian")
     assert leaks_of(monkeypatch, tmp_path, study, method, engine, tables) == set()
 
 

@@ -54,8 +54,6 @@ def study_of(labelled=("bank",), parties=2, rows=1500, frames=None, shared=("zon
 
 class Trained:
     def __init__(self, folder, study, method="rados", engine="clear", consent=None):
-        if method != "rados" and study.proportions == "auto":
-            study = study.replace(proportions="laplacian")
         self.federation = Federation(study, folder, record=True)
         lead = self.federation.parties[study.lead]
         lead.consent = replace(lead.consent, **consent or {})
@@ -96,7 +94,7 @@ def test_rados_gains_from_every_party_whoever_has_labels(train, labelled):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "proportions"),
-    [("rados", "auto"), *product(METHODS, ["mean-map", "laplacian", "alternating"])],
+    list(product(METHODS, ["auto", "mean-map", "laplacian", "alternating"])),
 )
 def test_every_estimator_teaches_a_party_without_labels(train, method, proportions):
     ridge = 1000 if method == "radoboost" else "auto"

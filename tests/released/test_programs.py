@@ -75,9 +75,9 @@ def demo():
         patch.setattr("fedvrl.crypto.sharing.twin._Twin._rounded", to_nearest)
         patch.setattr("strategies.methods.rados._calibrated", as_uncorrelated)
         patch.setattr("strategies.methods.dp_rados.fit_noisy", lambda m, _, ridge: fit(m, ridge))
-        named = released.replace(proportions="laplacian")
-        published = compare(named, ["drl", "radoboost"], engine="clear").methods
-        return published | compare(released, [*DEMO_AUCS["3e56b28"]], engine="clear").methods
+        return compare(
+            released, [*DEMO_AUCS["3e56b28"], "drl", "radoboost"], engine="clear"
+        ).methods
 
 
 @pytest.mark.parametrize("release", DEMO_AUCS)
