@@ -136,7 +136,7 @@ def test_a_partner_that_has_rows_for_one_outcome_only_gives_it_away(tmp_path):
 @pytest.mark.parametrize("mode", [{}, {"coordinator": "bank"}], ids=["on shares", "two parties"])
 @pytest.mark.parametrize("kind", [*KINDS, None])
 def test_real_parties_find_a_partners_column(kind, mode, tmp_path):
-    study = study_with(kind, 2, size=1600 if mode else 3000, **mode)
+    study = study_with(kind, 2, size=3000, **mode)
     assert evaluated(study, "linked", tmp_path) == [("shop", "closing")] * bool(kind)
 
 

@@ -10,6 +10,7 @@ from clients.hosting.worker import Worker
 from fedvrl import Study
 from fedvrl.errors import Refusal
 from fedvrl.evaluation.on_shares.between_two import distinct_queries
+from fedvrl.evaluation.on_shares.inputs import LeadView
 from fedvrl.messages.evaluation import PlanEvaluation
 from fedvrl.messages.oblivious import TakeTurn
 from fedvrl.messages.scoring import AnswerQueries, MaskParts, OpenPads, PadParts
@@ -197,3 +198,10 @@ def test_lines_and_trees_are_measured_within_the_noise(tmp_path, task, hard):
     gap = gaps(trained.on_shares("local,local-trees").value, trained.plain())
     assert gap["headline"] < 0.003
     assert gap["error"] < 0.15
+
+
+@pytest.mark.slow
+def test_bins_that_are_cut_for_crowded_scores_give_the_same_figures(tmp_path, monkeypatch):
+    monkeypatch.setattr(LeadView, "ties", 16)
+    trained = Trained.of(made_up("binary", 3000, two=True), ("linked",), tmp_path)
+    assert gaps(trained.on_shares().value, trained.plain())["headline"] < 0.003
