@@ -26,7 +26,7 @@ from fedvrl.crypto.sharing.roles import as_bytes
 from fedvrl.crypto.sharing.steps import Operation, Step
 from fedvrl.errors import MalformedMessage
 
-FLIGHT_BYTES = 128 << 20
+FLIGHT_BYTES = 64 << 20
 """A step waits if it would take a flight past this, both ways together. That bounds the memory."""
 
 _SETUP = 3  # flights for the base transfers
