@@ -67,7 +67,7 @@ class TwoPartyBackend(Backend, TwoPartyCircuit):
     def hashed(self, vectors: Secret) -> Secret:
         """For ``inner_products``, from (vectors, rows)."""
         size = 2 * len(vectors) * lattice.DEGREE * lattice.HASH_BYTES
-        gadget = Gadget(lattice.hash_vectors, 1, size, work=4 * len(vectors) * self.rows)
+        gadget = Gadget(lattice.hash_vectors, 1, size)
         made: Secret = self.once(
             "hash", vectors, partial(self.gadget, "hash", (len(vectors),), [vectors], gadget)
         )
@@ -86,7 +86,9 @@ class TwoPartyBackend(Backend, TwoPartyCircuit):
 
         def encrypted() -> list[Secret]:
             pieces = (whole[at : at + step] for at in range(0, len(whole), step))
-            gadgets = ((p, Gadget(lattice.encrypt, 1, len(p) * each)) for p in pieces)
+            gadgets = (
+                (p, Gadget(lattice.encrypt, 1, len(p) * each, threaded=True)) for p in pieces
+            )
             return [self.gadget("encrypt", (), [piece], gadget) for piece, gadget in gadgets]
 
         pieces, (piece_of, places) = self.once("encrypt", whole, encrypted), divmod(chosen, step)

@@ -30,7 +30,6 @@ FLIGHT_BYTES = 64 << 20
 """A step waits if it would take a flight past this, both ways together. That bounds the memory."""
 
 _SETUP = 3  # flights for the base transfers
-_WORTH_THREADS = 1 << 20  # bytes
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,8 @@ class Gadget:
 
     With no ``flights`` it returns its value; otherwise it is an ``Exchange``. It uses ``transfers``
     in which each of the ``choosers`` chooses, and sends about ``size`` bytes besides. One that is
-    ``ahead`` only prepares for another, and runs just before that. ``work`` is any further bytes
-    that it computes on.
+    ``ahead`` only prepares for another, and runs just before that. One that is ``threaded``
+    spends long in compiled loops, so that several can run on different cores.
     """
 
     run: Callable[..., Any]
@@ -49,7 +48,7 @@ class Gadget:
     transfers: int = 0
     choosers: tuple[int, ...] = (0, 1)
     ahead: bool = False
-    work: int = 0
+    threaded: bool = False
 
     @property
     def traffic(self) -> int:
@@ -205,8 +204,9 @@ class Machine:
 
     def _resumed(self, tasks: list["_Task"]) -> list["_Task"]:
         """Take each as far as its next flight, and keep the values of those that end."""
-        large = sum(task.size for task in tasks) > _WORTH_THREADS
-        list(on_all_cores(_Task.resume, tasks) if large else map(_Task.resume, tasks))
+        list(on_all_cores(_Task.resume, (task for task in tasks if task.threaded)))
+        for task in (task for task in tasks if not task.threaded):
+            task.resume()
         self._values |= {task.step.number: task.value for task in tasks if task.ended}
         return [task for task in tasks if not task.ended]
 
@@ -250,8 +250,8 @@ class Machine:
 class _Task:
     """A gadget under way. ``arrays`` are what it last sent, and then what it received."""
 
-    def __init__(self, step: Step, exchange: Exchange[Any], size: int) -> None:
-        self.step, self.size, self._exchange = step, size, exchange
+    def __init__(self, step: Step, exchange: Exchange[Any], threaded: bool) -> None:
+        self.step, self.threaded, self._exchange = step, threaded, exchange
         self.arrays: list[Any] = []
         self.ended, self.value = False, None
 

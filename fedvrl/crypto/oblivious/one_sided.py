@@ -73,7 +73,7 @@ class Side:
             def multiply(channel: Channel, own: lattice.Hashed, shares: Words) -> Exchange[Words]:
                 return _products(channel, own, shares, 1 - self.side)
 
-            gadget = Gadget(multiply, 1, len(piece) * each)
+            gadget = Gadget(multiply, 1, len(piece) * each, threaded=True)
             pieces.append(circuit.gadget("encrypt", (count, len(piece)), [hashed, piece], gadget))
         return concatenate(pieces, axis=1).read_as(unit * columns.unit)
 
