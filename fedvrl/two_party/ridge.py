@@ -26,7 +26,7 @@ from fedvrl.crypto.oblivious.one_sided import Side
 from fedvrl.crypto.oblivious.transfers import Channel
 from fedvrl.crypto.randomness import Words, normal_matrix
 from fedvrl.crypto.sharing.circuit import Secret, concatenate
-from fedvrl.crypto.sharing.functions import is_negative, rescale
+from fedvrl.crypto.sharing.functions import is_negative, rescale, symmetric
 from fedvrl.errors import RunError
 from fedvrl.two_party.counts import LinkCounts
 from fedvrl.two_party.join import LEAD, PARTNER
@@ -121,7 +121,11 @@ def ridge_schedule(design: RidgeDesign, names: tuple[str, ...]) -> Schedule:
     size = design.size
     mixer = partner.has(mixing, _normal(partner, 2 * size), shape=(size,))
     across = partner.has(np.transpose, mixer, shape=(size,))
-    once = rescale(partner.times(across, UNIT, rescale(system, UNIT)), UNIT)  # S'[A | b]
+    # Each party rounds one factor of its own block. What that leaves lopsided would stand above the
+    # noise, and show the lead which directions of S belong to which party.
+    system = rescale(system, UNIT)
+    system = concatenate([symmetric(system[:-1]), system[-1:]])
+    once = rescale(partner.times(across, UNIT, system), UNIT)  # S'[A | b]
     twice = partner.times(across, UNIT, once[:, :-1])
     mixed = _drowned(partner, concatenate([twice, once[:, -1:]], axis=1))
     circuit.open(SYSTEM, mixed, to=names[LEAD])
@@ -143,9 +147,9 @@ def mixing(normal: Floats) -> Floats:
 
 
 def solve_mixed(system: Floats) -> Floats:
-    """At the lead: z, from [S'AS | S'b]."""
+    """At the lead: z, from [S'AS | S'b]. An overflow leaves it lopsided, or not positive."""
     matrix = system[:, :-1]
-    if abs(matrix - matrix.T).max() > 1e-3:
+    if abs(matrix - matrix.T).max() > 1e-3 or np.linalg.eigvalsh(matrix)[0] < -1e-2:
         raise RunError(
             "The mixed moments are impossible, as when the linked people's values lie far outside "
             "those of their tables. Give columns with extreme values bounds under [columns]."

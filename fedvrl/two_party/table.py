@@ -82,27 +82,31 @@ class OwnRows:
 
         For each term and the label they are who lacks the commonest value, and who the next. For
         0 and 1 those are the two groups.
+
+        As with a third organisation, a group must also have twice that many in this table, unless
+        the number of links settles it. Else its term is not counted, and so comes out small: to be
+        told that it is not would show that nearly all of that group are linked.
         """
-        firsts, marks = self.firsts, []
+        firsts, least, marks = self.firsts, self.min_group, []
         for column in (
             *self.encoded[firsts].T,
             *([] if self.labels is None else [self.labels[firsts]]),
         ):
             values, counts = np.unique(column, return_counts=True)
             commonest = np.resize(values[np.argsort(-counts, kind="stable")], CHECKS_A_TERM)
-            marks.append(column != commonest[:, None])
+            groups = column != commonest[:, None]
+            sizes = groups.sum(axis=1)
+            scarce = (sizes < 2 * least) & (len(firsts) - self.linked > sizes - least)
+            marks.append(groups & ~scarce.any())
         return np.concatenate(marks or [np.zeros((0, len(firsts)))]).astype(np.int8)
 
     def groups(self, small: Floats | Integers) -> Groups:
         """From whether each of the ``marks`` has too few linked members.
 
-        As with a third organisation, a group must also have twice that many in this table, unless
-        the number of links settles it. Small levels join the smallest of the others.
+        Small levels join the smallest of the others.
         """
         least, people = self.min_group, len(firsts := self.firsts)
-        sizes = self.marks().sum(axis=1, dtype=np.int64)
-        scarce = (sizes < 2 * least) & (people - self.linked > sizes - least)
-        few = ((small > 0) | scarce).reshape(-1, CHECKS_A_TERM).any(axis=1)
+        few = small.reshape(-1, CHECKS_A_TERM).max(axis=1) > 0
         if few[len(self.terms) :].any():
             raise PublicInputError(
                 f"The label differs from its commonest value for fewer than min_group = {least} of "

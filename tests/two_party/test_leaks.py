@@ -16,6 +16,7 @@ from clients.registry import load_handlers
 from fedvrl import Study
 from fedvrl.crypto import curve
 from fedvrl.crypto.randomness import normal_matrix
+from fedvrl.errors import RunError
 from fedvrl.two_party import alignment, ridge
 from fedvrl.two_party.counts import LinkCounts
 from fedvrl.two_party.table import OwnRows
@@ -173,3 +174,29 @@ def test_the_mixed_system_shows_no_exact_eigenvalue():
     mixers = (ridge.mixing(normal_matrix(bytes([n]) * 32, 52)) for n in range(50))
     traces = np.array([np.trace(mixer.T @ mixer) for mixer in mixers])
     assert traces.std() / traces.mean() > 0.03
+
+
+def test_the_mixed_system_is_lopsided_only_by_its_noise(real, tmp_path):
+    """Anything more is the rounding in one party's block, whose directions it would show."""
+
+    def strengths(view):
+        matrix = view.system[:, :-1]
+        return np.linalg.svd(matrix - matrix.T, compute_uv=False)
+
+    weak = watch(tmp_path, lambda patch: patch.setattr(ridge, "symmetric", lambda matrix: matrix))
+    noise = 2**-22 * np.sqrt(2 / 3) * 2 * np.sqrt(len(real.system))  # the edge of its spectrum
+    assert strengths(real)[0] < 1.5 * noise and strengths(weak)[0] > 10 * noise
+
+
+def test_moments_that_overflowed_are_not_solved():
+    with pytest.raises(RunError, match="impossible"):
+        ridge.solve_mixed(np.column_stack([np.diag([1.0, 10_000 - 2**14]), np.ones(2)]))
+
+
+@pytest.mark.parametrize(("members", "counted"), [(10, False), (19, False), (20, True)])
+def test_a_party_is_not_told_that_nearly_all_of_a_rare_group_are_linked(members, counted):
+    """It is opened whether each of its marks has 10 linked people."""
+    people = np.arange(200)
+    own = OwnRows((people < members).astype(np.int8)[:, None], (), people, 100, 10)
+    told = {tuple(own.marks() @ np.roll(people < 100, first) < 10) for first in (0, 100)}
+    assert len(told) == 1 + counted
