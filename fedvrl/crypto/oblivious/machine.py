@@ -198,9 +198,7 @@ class Machine:
                 chosen=self._chosen.take(count) if chooses else None,
             )
         channel = Channel(self.side, step.number, self._salt, self._secret, transfers)
-        return _Task(
-            step, gadget.run(channel, *map(self._take, step.operands)), gadget.size + gadget.work
-        )
+        return _Task(step, gadget.run(channel, *map(self._take, step.operands)), gadget.threaded)
 
     def _resumed(self, tasks: list["_Task"]) -> list["_Task"]:
         """Take each as far as its next flight, and keep the values of those that end."""
