@@ -47,6 +47,7 @@ LEAST_RIDGE = 1e-4
 """Levels add up to the constant, so the ridge must stand above the noise in the system."""
 
 _VECTOR_UNIT = 2**14
+_LARGEST_MOMENT = 2**11  # a quarter of what a word holds in the square of UNIT
 _DROWNING = 2**-22  # the noise on what is opened, so that it is no exact product of integers
 _NOISE = 2, 8  # on the totals, in heaviest people: a standardised label can be several times 1
 
@@ -76,8 +77,13 @@ class RidgeDesign:
 
     @property
     def divisor(self) -> int:
-        """Sums over the rows are divided by this power of 2, which brings them near 1."""
-        return 1 << round(math.log2(max(1, self.expected_rows)))
+        """Sums over the rows are divided by this power of 2, which brings them near 1.
+
+        It is larger where few of very many people are linked, who may hold all of a column's
+        variance: the sums must fit even then.
+        """
+        most = max(self.counts.rows, self.counts.partner_people) * self.heaviest / self.unit
+        return 1 << round(math.log2(max(1, self.expected_rows, most / _LARGEST_MOMENT)))
 
     @property
     def deviations(self) -> tuple[float, float]:

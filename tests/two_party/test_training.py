@@ -4,6 +4,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from fedvrl import InputError, Model
+from fedvrl.two_party import ridge as ridge_module
 from fedvrl.two_party.counts import LinkCounts
 from fedvrl.two_party.line import LinkedTotals, Solved
 from fedvrl.two_party.ridge import RidgeDesign
@@ -48,6 +49,27 @@ def test_the_default_ridge_gives_that_model_less_its_overconfidence(tmp_path):
     slope, shift = np.polyfit(expected := scores(tmp_path), found, 1)
     np.testing.assert_allclose(found, slope * expected + shift, atol=1e-3)
     assert 0.5 < slope < 1
+
+
+@pytest.mark.parametrize("heaviest", [1, 40])
+@pytest.mark.parametrize("sizes", [(200, 5_000_000), (5_000_000, 200)])
+def test_the_moments_fit_a_word_when_a_few_links_hold_all_of_a_columns_variance(sizes, heaviest):
+    lead, partner = sizes
+    counts = LinkCounts(rows=lead, people=lead, partner_people=partner, linked=100, padded=110)
+    design = RidgeDesign(counts, (3, 3), 1, heaviest, "auto", 10, calibrates=True)
+    assert max(sizes) * heaviest / design.divisor * ridge_module.UNIT**2 < 2**62
+
+
+def test_making_room_for_such_moments_does_not_move_the_model(tmp_path, monkeypatch):
+    pair.train(study := pair.study(), tmp_path)
+    expected = scores(tmp_path)
+    monkeypatch.setattr(ridge_module, "_LARGEST_MOMENT", 1 / 8)
+    ridge_module.ridge_schedule.cache_clear()
+    try:
+        pair.train(study, tmp_path)
+    finally:
+        ridge_module.ridge_schedule.cache_clear()
+    np.testing.assert_allclose(scores(tmp_path), expected, atol=2e-3)
 
 
 def test_a_number_with_weights_and_repeated_people_is_fitted_as_in_the_clear(tmp_path):
