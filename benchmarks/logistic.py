@@ -29,7 +29,6 @@ def cases() -> Iterator[tuple[str, pd.DataFrame, pd.Series]]:
     for name, label, positive in (
         ("banknote", "class", 1),
         ("magic_gamma", "class", "g"),
-        ("page_blocks", "class", 1),
         ("credit_default", "default payment next month", 1),
     ):
         table = pd.read_csv(Path(data, "uci", f"{name}.csv.gz")).drop(columns="ID", errors="ignore")
@@ -47,7 +46,7 @@ def main() -> None:
             "b": {"data": x.iloc[:, half:].assign(key=key)},
         }
         linkage = {"method": "exact", "identifiers": ["key"]}
-        study = Study(label="y", holdout=0, linkage=linkage, parties=parties)
+        study = Study(label="y", holdout=0, basis="linear", linkage=linkage, parties=parties)
         with TemporaryDirectory() as folder:
             began = time.process_time()
             run = train_into(study, "linked-logistic", "shares", Path(folder))
