@@ -38,7 +38,8 @@ def study_of(rows: int, terms: int, clean_id: bool) -> Study:
     parties: dict[str, dict[str, object]] = {}
     for name, file, own in zip("ab", files, np.array_split(range(terms), 2), strict=True):
         who = file["entity"].astype(int).to_numpy()
-        table = file.drop(columns="entity").assign(**{f"x{n}": values[who, n] for n in own})
+        numbers = pd.DataFrame(values[who][:, own], file.index, own).add_prefix("x")
+        table = file.drop(columns="entity").join(numbers)
         parties[name] = {"data": table if parties else table.assign(y=labels[who])}
     parties["a"]["labels"] = True
     linkage = {"identifiers": list(files[0].columns[1:]), "method": "keys"}

@@ -82,6 +82,9 @@ def study_of(case, people, seed=0):
         if case["repeats"] in ("partner", "both"):
             theirs = pd.concat([theirs, theirs.sample(frac=0.3, random_state=rng)])
         data = theirs[[*common, column, *everywhere]]
+        if case["mode"] == "two" and method.name == "linked":  # which needs three terms there
+            digits = data.who.str[-2:].astype(int)
+            data = data.assign(visits=digits // 10, branch=digits % 10)
         parties[name] = {"data": data, "labels": bool(everywhere), "truth": "truth"}
     columns = {
         name: {"bounds": [-4, 4]} for name in ("own", "claims", "calls")[: 1 + case["parties"]]

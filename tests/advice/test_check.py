@@ -164,11 +164,9 @@ def test_check_says_what_it_took_for_a_person(cli, tmp_path):
 def test_check_knows_what_two_parties_alone_can_run():
     assert review(study_of(), "insurer").methods["linked-trees"].costs["shares"].bytes > 10**6
     alone = review(study_of(coordinator="bank"))
-    assert (alone.methods["linked"].refusal, list(alone.methods["linked"].costs)) == (
-        None,
-        ["paillier"],
-    )
-    assert alone.methods["linked-trees"].refusal.code == "two-parties"
+    for method in (alone.methods["linked"], alone.methods["linked-trees"]):
+        assert (method.refusal, list(method.costs)) == (None, ["oblivious"])
+    assert alone.methods["linked-logistic"].refusal.code == "two-parties"
 
 
 def test_check_foresees_too_many_terms_for_linked_logistic():

@@ -99,7 +99,10 @@ def test_scoring_warns_once_of_a_column_that_is_coded_otherwise(tmp_path, caplog
     caplog.clear()
     predict(study, tmp_path, {"bank": rows})
     assert caplog.messages == []
-    predict(study, tmp_path, {"bank": rows.assign(zone="uplands", record="same")})
+    with pytest.raises(InputError, match=r'"zone" at bank seems to be renamed'):
+        predict(study, tmp_path, {"bank": rows.assign(zone="uplands")})
+    zones = ["uplands"] * 6 + list(rows["zone"][6:])
+    predict(study, tmp_path, {"bank": rows.assign(zone=zones, record="same")})
     assert sum('"zone" has a value that the model does not know' in m for m in caplog.messages) == 1
     assert "repeats an earlier one" in caplog.text
     assert "uplands" not in caplog.text

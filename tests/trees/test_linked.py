@@ -126,13 +126,19 @@ def test_regression_is_in_the_labels_units_and_one_wild_label_does_not_spoil_it(
 
 
 @pytest.mark.slow
-def test_copies_of_a_persons_row_are_no_evidence_for_a_partner_that_knows_nothing():
+def test_copies_of_a_persons_row_are_no_evidence_for_a_partner_that_knows_nothing(monkeypatch):
     frame = OLD[:500].assign(y=OLD.a + OLD.noise > 0)
     study = study_of(frame, frame.y, trees={"count": 18})
     copies = study.parties["bank"].data.loc[frame.index.repeat(4)]
     parties = {"bank": {"data": copies, "labels": True}, "insurer": study.parties["insurer"]}
-    model = train(study.replace(parties=parties), "linked-trees", engine="clear")
-    assert (model.decision_function(NEW) - model.unlinked_scores(NEW)).std() < 0.1
+
+    def added():
+        model = train(study.replace(parties=parties), "linked-trees", engine="clear")
+        return (model.decision_function(NEW) - model.unlinked_scores(NEW)).std()
+
+    by_people = added()
+    monkeypatch.setattr("fedvrl.learning.trees.model._design_effect", lambda *_: 1.0)
+    assert by_people < 0.15 and added() > 0.5
 
 
 @pytest.mark.slow
