@@ -89,8 +89,8 @@ def test_a_circuit_goes_on_from_the_context_when_each_message_has_a_new_worker(
     model = Model(ModelPart.load(tmp_path / n / "out/linked-trees", n) for n in study.names)
     joined = pd.read_csv(tmp_path / "bank.csv").merge(pd.read_csv(tmp_path / "insurer.csv"))
     expected = train(study, "linked-trees", engine="clear").decision_function(joined)
-    # Real parties round the leaves at random, which can move a score to the grid's next point.
-    assert model.decision_function(joined) == pytest.approx(expected, abs=0.015)
+    # The leaves are near 0.25. Real parties round at random, which can move their shrinkage a step.
+    assert model.decision_function(joined) == pytest.approx(expected, abs=0.035)
 
 
 def test_a_stock_node_obeys_its_own_consent_and_ledger(federation, tmp_path):
