@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
 
 from fedvrl.deployment.network import Address
 
@@ -55,16 +54,16 @@ class Relay:
     async def _carry(
         self, reader: asyncio.StreamReader, to: asyncio.StreamWriter, era: int
     ) -> None:
-        later = partial(asyncio.get_running_loop().call_later, self.delay)
+        later = asyncio.get_running_loop().call_later
         while data := await reader.read(1 << 20):
             if era == len(self.made):
                 self.moment += 1
                 if cut := self.cuts.get(self.moment):
                     self._begin(cut)
                 else:
-                    later(lambda data=data: to.is_closing() or to.write(data))
+                    later(self.delay, lambda data=data: to.is_closing() or to.write(data))
         if era == len(self.made):
-            later(to.close)
+            later(self.delay, to.close)
             await asyncio.sleep(2 * self.delay)
             await to.wait_closed()
 
