@@ -14,7 +14,7 @@ from fedvrl.learning.amounts import ScoreOutline
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import calibrated, mean_leverage
 from fedvrl.records import Record
-from fedvrl.two_party.ridge import LEAST_RIDGE, PRIOR_WEIGHT, RidgeDesign
+from fedvrl.two_party.ridge import PRIOR_WEIGHT, RidgeDesign
 
 _DOUBT = 0.2, 0.6
 """How far a few linked rows may be from the whole table: in weight, and in the label's log-odds.
@@ -73,7 +73,9 @@ class Solved:
     @property
     def ridge(self) -> float:
         auto = PRIOR_WEIGHT * sum(self.design.terms) / self.totals.weight
-        return max(auto if self.design.ridge == "auto" else self.design.ridge, LEAST_RIDGE)
+        return max(
+            auto if self.design.ridge == "auto" else self.design.ridge, self.design.least_ridge
+        )
 
     def to_units(self, uneven: float) -> Line:
         """For a number. The share of the partner's terms that are ``uneven`` outlines the score."""

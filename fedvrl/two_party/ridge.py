@@ -43,9 +43,8 @@ UNIT = 2**25
 
 PRIOR_WEIGHT = 10
 """The default ridge is this times terms / rows: best if the columns explain about a tenth."""
-LEAST_RIDGE = 1e-4
-"""Levels add up to the constant, so the ridge must stand above the noise in the system."""
 
+_LEAST_RIDGE = 1e-4
 _VECTOR_UNIT = 2**14
 _LARGEST_MOMENT = 2**11  # a quarter of what a word holds in the square of UNIT
 _DROWNING = 2**-22  # the noise on what is opened, so that it is no exact product of integers
@@ -84,6 +83,11 @@ class RidgeDesign:
         """
         most = max(self.counts.rows, self.counts.partner_people) * self.heaviest / self.unit
         return 1 << round(math.log2(max(1, self.expected_rows, most / _LARGEST_MOMENT)))
+
+    @property
+    def least_ridge(self) -> float:
+        """Levels add up to the constant, so the ridge must stand above the noise in the system."""
+        return _LEAST_RIDGE * self.divisor / (1 << round(math.log2(max(1, self.expected_rows))))
 
     @property
     def deviations(self) -> tuple[float, float]:
@@ -191,8 +195,8 @@ def _system(design: RidgeDesign, ours: Secret, block: Secret, total: Secret) -> 
     system = concatenate([ours[:-1], lower, ours[-1:]])
     penalised: Int64s = np.eye(size + 1, size, dtype=np.int64) * (np.arange(size) != split - 1)
     if design.ridge == "auto":  # it falls with the rows, so what it adds does not depend on them
-        return system + max(PRIOR_WEIGHT * (size - 1) / design.divisor, LEAST_RIDGE) * penalised
-    each = max(design.ridge, LEAST_RIDGE) * system.unit / design.divisor / design.unit
+        return system + max(PRIOR_WEIGHT * (size - 1) / design.divisor, _LEAST_RIDGE) * penalised
+    each = max(design.ridge, design.least_ridge) * system.unit / design.divisor / design.unit
     return system + (total * (round(each) * penalised)).read_as(system.unit)
 
 

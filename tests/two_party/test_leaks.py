@@ -193,6 +193,20 @@ def test_moments_that_overflowed_are_not_solved():
         ridge.solve_mixed(np.column_stack([np.diag([1.0, 10_000 - 2**14]), np.ones(2)]))
 
 
+@pytest.mark.parametrize("size", [4, 7, 21])
+def test_a_mixture_that_overflowed_is_not_solved(size):
+    """The few links hold all the variance of columns that are much alike."""
+    moments, wrapped = 2800 * (0.9 + 0.1 * np.eye(size)), 0
+    for n in range(200):
+        mixer = ridge.mixing(normal_matrix(bytes([n]) * 32, 2 * size))
+        exact = mixer.T @ moments @ mixer
+        if abs(exact).max() >= 2**13:
+            wrapped += 1
+            with pytest.raises(RunError, match="impossible"):
+                ridge.solve_mixed(np.column_stack([(exact + 2**13) % 2**14 - 2**13, np.ones(size)]))
+    assert wrapped
+
+
 @pytest.mark.parametrize(("members", "counted"), [(10, False), (19, False), (20, True)])
 def test_a_party_is_not_told_that_nearly_all_of_a_rare_group_are_linked(members, counted):
     """It is opened whether each of its marks has 10 linked people."""

@@ -58,6 +58,7 @@ def test_the_moments_fit_a_word_when_a_few_links_hold_all_of_a_columns_variance(
     counts = LinkCounts(rows=lead, people=lead, partner_people=partner, linked=100, padded=110)
     design = RidgeDesign(counts, (3, 3), 1, heaviest, "auto", 10, calibrates=True)
     assert max(sizes) * heaviest / design.divisor * ridge_module.UNIT**2 < 2**62
+    assert design.least_ridge * design.expected_rows / design.divisor > 5e-5  # above the noise
 
 
 def test_making_room_for_such_moments_does_not_move_the_model(tmp_path, monkeypatch):
