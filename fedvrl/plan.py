@@ -14,7 +14,8 @@ from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
 from fedvrl.join.dp.budget import NoiseBudget, require_private_study
 from fedvrl.join.small_groups import LINKS_PER_COLUMN, expected_groups, require_links
-from fedvrl.learning.logistic import require_no_wild_value, require_size, unclipped
+from fedvrl.learning.logistic import require_size
+from fedvrl.learning.logistic_table import require_no_wild_value, unclipped
 from fedvrl.learning.tasks import MULTICLASS, task_named
 from fedvrl.linkage.counts import rounded_down
 from fedvrl.linkage.linker import Linker, find_linker

@@ -26,7 +26,7 @@ def measure(quick: bool = False) -> list[Finding]:
     for craft in CRAFTS:
         logistic.program.cache_clear()
         with (
-            patch("fedvrl.learning.logistic.require_no_wild_value", lambda *_: None),
+            patch("fedvrl.learning.logistic_table.require_no_wild_value", lambda *_: None),
             patch("fedvrl.learning.logistic.Problem.most_leverage", 2),
         ):
             unprotected = _share("linked-logistic", craft, seeds)

@@ -11,8 +11,9 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl.errors import Refusal
 from fedvrl.features.terms import CONSTANT, LABEL, Term, ungrouped
-from fedvrl.learning import logistic
-from fedvrl.learning.logistic import DesignScaling, Estimates, Problem
+from fedvrl.learning import logistic, logistic_table
+from fedvrl.learning.logistic import Estimates, Problem
+from fedvrl.learning.logistic_table import DesignScaling
 from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.messages.circuit import (
@@ -43,11 +44,11 @@ install(LINKED_LOGISTIC.name, lambda session: logistic.program(_problem(session)
 def prepare_design(session: Session, request: PrepareDesign) -> DesignShape:
     """Encode the columns that the small-group step counts. The rest are zeros until it is done."""
     table, binary = session.table, task_named(session.study.task) is BINARY
-    features = session.features = logistic.unclipped(session.features, table, session.study)
-    logistic.require_no_wild_value(features, table, session.study.privacy.min_group)
+    features = session.features = logistic_table.unclipped(session.features, table, session.study)
+    logistic_table.require_no_wild_value(features, table, session.study.privacy.min_group)
     terms = [*features.terms, CONSTANT]
     if session.is_lead:
-        _, _, *more = logistic.lead_columns(table)
+        _, _, *more = logistic_table.lead_columns(table)
         terms += [LABEL if binary else _UNCOUNTED, *[_UNCOUNTED] * len(more)]
     matrix = np.zeros((len(table), len(terms)), np.int16)
     matrix[:, : len(features.terms)] = features.encode(table.features)
@@ -59,22 +60,26 @@ def prepare_design(session: Session, request: PrepareDesign) -> DesignShape:
     )
     if not session.is_lead:
         return DesignShape(shape=prepared.shape)
-    unit = LabelUnit(value=logistic.label_scale(table)[1])
+    unit = LabelUnit(value=logistic_table.label_scale(table)[1])
     sealed = session.seal_for_all(_UNIT, unit)
-    return DesignShape(shape=prepared.shape, depth=logistic.person_depth(table), label_unit=sealed)
+    return DesignShape(
+        shape=prepared.shape, depth=logistic_table.person_depth(table), label_unit=sealed
+    )
 
 
 @handles
 def standardise_design(session: Session, request: StandardiseDesign) -> None:
     own, plan, table = session.recall(JoinInput), session.recall(JoinPlan), session.table
-    if session.is_lead and request.depth != logistic.person_depth(table):
+    if session.is_lead and request.depth != logistic_table.person_depth(table):
         raise Refusal("The rows of a person are not counted as it said.")
     width = len(session.features.terms)
     groups = tuple(group for group in plan.groups if group[0] < width)
-    terms, scaling = logistic.standardised_design(own.matrix[:, :width], own.terms[:width], groups)
+    terms, scaling = logistic_table.standardised_design(
+        own.matrix[:, :width], own.terms[:width], groups
+    )
     rest = [np.zeros(len(table), np.int64)]  # only the lead's constant is used
     if session.is_lead:
-        rest = logistic.lead_columns(table)
+        rest = logistic_table.lead_columns(table)
     session.keep(own.model_copy(update={"matrix": np.column_stack([terms, *rest])}))
     session.keep(plan.model_copy(update={"groups": ungrouped(own.terms)}))
     session.keep(scaling)
@@ -93,7 +98,7 @@ def keep_estimates(session: Session, request: KeepEstimates) -> bool:
     intercept = found.coefficients[-1] - found.coefficients[:-1] @ (scaling.mean / scaling.spread)
     if not problem.binary:
         unit = session.open_for_all(_UNIT, request.label_unit, LabelUnit).value
-        centre = logistic.label_scale(session.table)[0] if session.is_lead else 0.0
+        centre = logistic_table.label_scale(session.table)[0] if session.is_lead else 0.0
         weights, errors, intercept = weights * unit, errors * unit, intercept * unit + centre
     doubtful = found.doubtful[scaling.columns] & (scaling.columns >= 0)
     if doubtful.any():  # a term's name may quote a cell, so only the columns are named
