@@ -17,7 +17,7 @@ from fedvrl.linkage.encodings import Codes, Strangers
 from fedvrl.linkage.identifiers import CleanCells, Identifier
 from fedvrl.linkage.key_matching import Shared, repeats
 from fedvrl.linkage.key_parts import CUTS, WHOLE, ColumnParts, mixed
-from fedvrl.linkage.key_plan import mistyped_copies
+from fedvrl.linkage.key_plan import is_near_miss, mistyped_copies
 from fedvrl.linkage.kinds import collision_entropy
 from fedvrl.linkage.row_keys import FileKeys
 
@@ -145,8 +145,7 @@ def _draw(
     for column in rng.permutation(len(options)).tolist():
         if sum(part.bits for part in key) < needed and not identifiers[column].must_agree:
             key.append(options[column][int(rng.integers(len(options[column])))])
-    numbers = all(identifiers[part.column].kind in ("code", "phone", "date") for part in key)
-    near_miss = numbers and len(key) == 1 and key[0].name != WHOLE  # is somebody else's number
+    near_miss = len(key) == 1 and is_near_miss(identifiers[key[0].column], key[0].name)
     if near_miss or sum(part.bits for part in key) < needed:
         return []
     return sorted(key, key=lambda part: part.column)

@@ -161,6 +161,11 @@ def _mistype(value: str, slip: int, where: float) -> str:
     return head + ("?" + tail, tail[:1] + here + tail[1:], tail, "?" + here + tail)[slip]
 
 
+def is_near_miss(identifier: Identifier, part: str) -> bool:
+    """Whether this is only some of a number. As a key by itself, it finds somebody else's."""
+    return identifier.kind in ("code", "phone", "date") and part != WHOLE
+
+
 def _draw(
     identifiers: Sequence[Identifier],
     options: Sequence[Sequence[_Part]],
@@ -174,8 +179,7 @@ def _draw(
         if sum(part.typical for part in key) < needed and not identifiers[column].must_agree:
             place = int(lots[2, column] * len(options[column]))
             key.append(options[column][0 if lots[1, column] < _WHOLE_SHARE else place])
-    numbers = all(identifiers[part.column].kind in ("code", "phone", "date") for part in key)
-    if numbers and len(key) == 1 and key[0].name != WHOLE:  # a near miss is somebody else's number
+    if len(key) == 1 and is_near_miss(identifiers[key[0].column], key[0].name):
         return []
     return sorted(key, key=lambda part: part.column)
 
