@@ -22,6 +22,23 @@ from strategies.hosting.run_plan import RunPlan
 from tests.deployment.stage import real_party, staged, write_study
 
 
+def parties_behind(relay, study, root, scored):
+    """The bank is ready to score the rows ``scored``."""
+    return [
+        in_background(
+            lambda name=name: run_party(
+                study,
+                name,
+                connect=str(relay.address),
+                keys=root / name,
+                out=root / name / "out",
+                data=scored if name == "bank" else None,
+            )
+        )
+        for name in study.names
+    ]
+
+
 @pytest.mark.slow
 def test_a_run_outlasts_its_outages_and_each_use_is_charged_once(tmp_path, monkeypatch):
     monkeypatch.setattr(connection, "_RETRY_SECONDS", 0.01)
@@ -35,19 +52,7 @@ def test_a_run_outlasts_its_outages_and_each_use_is_charged_once(tmp_path, monke
         hosting.coordinate(study, tmp_path / "coordinator", LOOPBACK) as coordinator,
         relaying(Relay(coordinator.address, cuts)) as relay,
     ):
-        parties = [
-            in_background(
-                lambda name=name: run_party(
-                    study,
-                    name,
-                    connect=str(relay.address),
-                    keys=tmp_path / name,
-                    out=tmp_path / name / "out",
-                    data=new if name == "bank" else None,
-                )
-            )
-            for name in study.names
-        ]
+        parties = parties_behind(relay, study, tmp_path, new)
         coordinator.wait_for_parties(120, lambda: [p.result() for p in parties if p.done()])
         before = len(relay.made)
         results = plan.follow(coordinator)
@@ -101,19 +106,7 @@ def test_trees_between_two_outlast_outages_and_a_second_run_repeats_no_message(
         hosting.coordinate(study, tmp_path / "coordinator", LOOPBACK) as coordinator,
         relaying(Relay(coordinator.address, cuts)) as relay,
     ):
-        parties = [
-            in_background(
-                lambda name=name: run_party(
-                    study,
-                    name,
-                    connect=str(relay.address),
-                    keys=tmp_path / name,
-                    out=tmp_path / name / "out",
-                    data=new.drop(columns="claims") if name == "bank" else None,
-                )
-            )
-            for name in study.names
-        ]
+        parties = parties_behind(relay, study, tmp_path, new.drop(columns="claims"))
         coordinator.wait_for_parties(120, lambda: [p.result() for p in parties if p.done()])
         before = len(relay.made)
         plan.follow(coordinator)
