@@ -82,6 +82,7 @@ def _understood(review: Review, table: PartyTable) -> Iterator[tuple[str, str]]:
         "truth": [spec.truth] if spec.truth else [],
         "weight": [study.weight] if study.weight and table.weights is not None else [],
         "baseline": [study.baseline] if study.baseline and table.baseline is not None else [],
+        "groups": [] if table.groups is None else list(study.groups),
         "identifiers": list(study.linkage.identifiers),
         "shared": list(study.shared),
         **{kind: [] for kind in ("numbers", "dates", "categories", "not usable")},

@@ -214,7 +214,7 @@ def of_parties(study: Study, tables: Mapping[str, PartyTable]) -> Iterator[str]:
                 "people known to be in both files. Check that their labels mean the same."
             )
     used = [str(n) for table in tables.values() for n in (*table.features, *table.shared)]
-    used += [study.label, study.weight or "", study.baseline or "", PERSON_ROWS]
+    used += [study.label, study.weight or "", study.baseline or "", PERSON_ROWS, *study.groups]
     used += study.linkage.identifiers
     for spec in study.parties.values():
         used += [*spec.aggregate, *(spec.until or ()), spec.person or ""]

@@ -7,13 +7,14 @@ import re
 from collections.abc import Mapping
 from itertools import combinations
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
 from fedvrl.errors import InputError, did_you_mean
 from fedvrl.names import find, fold
 from fedvrl.study.sections import (
+    ONE_OR_MORE,
     PERSON_ROWS,
     AutoOrNumber,
     Column,
@@ -49,7 +50,7 @@ class Study(Section):
     Bad settings raise ``InputError``. No data file is opened until a party's table is loaded.
     """
 
-    dumped_if_set = ("task", "weight", "baseline", "min_gain", "coordinator", "trees")
+    dumped_if_set = ("task", "weight", "baseline", "min_gain", "coordinator", "trees", "groups")
 
     label: Name = ""
     task: TaskName = "binary"
@@ -64,6 +65,7 @@ class Study(Section):
     proportions: Literal["auto", "off", "mean-map", "laplacian", "alternating"] = "auto"
     weight: Name | None = None
     baseline: Name | None = None
+    groups: Annotated[Names, ONE_OR_MORE] = ()
     min_gain: Number = Field(0.01, ge=0, lt=1)
     coordinator: str | None = None
     trees: TreeSettings = TreeSettings()
@@ -250,6 +252,8 @@ class Study(Section):
             raise InputError(f'positive is for yes/no labels, not task = "{self.task}". Remove it.')
         if self.baseline and self.task == "multiclass":
             raise InputError("baseline is one score, and cannot rank several classes. Remove it.")
+        if find(self.label, self.groups):
+            raise InputError(f'The label "{self.label}" is also in groups. Remove it there.')
         named = {"label": self.label, "weight": self.weight, "baseline": self.baseline}
         for (key, name), (other, same) in combinations(named.items(), 2):
             if name and same and find(name, [same]):

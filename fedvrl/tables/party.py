@@ -30,7 +30,7 @@ class PartyTable:
 
     ``labels`` are +-1 for a yes/no task, where ``classes`` spells the negative and the positive
     one; float64 for regression; and places in ``classes`` for multiclass. Only the lead has
-    ``weights`` (positive) and ``baseline`` (finite), if the study names them. Rows of one person
+    ``weights`` (positive), ``baseline`` (finite) and ``groups``, if named. Rows of one person
     have one number in ``people``. ``per_cell`` says that no row's reading depended on another
     row, as differential privacy needs. ``forms`` says how the file wrote each column,
     and ``pinned`` has the settings that a ``per_cell`` read of it would need.
@@ -54,6 +54,7 @@ class PartyTable:
     forms: Mapping[str, Form] = field(default_factory=dict, repr=False)
     weights: Floats | None = field(default=None, repr=False)
     baseline: Floats | None = field(default=None, repr=False)
+    groups: pd.DataFrame | None = field(default=None, repr=False)
     people: Int64s = field(default_factory=lambda: np.zeros(0, np.int64), repr=False)
     pinned: Mapping[str, str | int] = field(default_factory=dict, repr=False)
     merged: bool = field(default=False, repr=False)
@@ -92,6 +93,7 @@ class PartyTable:
             held_out=self.held_out[rows],
             weights=None if self.weights is None else self.weights[rows],
             baseline=None if self.baseline is None else self.baseline[rows],
+            groups=None if self.groups is None else self.groups.take(rows).reset_index(drop=True),
             people=self.people[rows],
             whole=None,
             unmerged=None,

@@ -18,6 +18,7 @@ from fedvrl.tables.outcomes import with_outcomes
 from fedvrl.tables.parsing import cells, codes, lists
 from fedvrl.tables.parsing.columns import ColumnReader
 from fedvrl.tables.parsing.forms import READING, Form
+from fedvrl.tables.parsing.stand_ins import numbers_of
 from fedvrl.tables.party import PartyTable
 from fedvrl.tables.roles import Roles, assign_roles, expected_headers
 
@@ -71,6 +72,7 @@ class PartyFile:
             held_out = choosing.held_out_at_random(study, reader.sheet, roles, table)
             table = replace(table, held_out=held_out)
         assert roles.label is not None
+        table = _with_groups(study, table, reader, roles.groups)
         table = with_outcomes(table, study, reader, roles.label, roles.weight, roles.baseline)
         if roles.holdout_from:
             choosing.note_both_sides(reader.sheet, table.people, table.held_out)
@@ -164,6 +166,8 @@ def load_evaluation(study: Study, tables: Mapping[str, PartyTable]) -> dict[str,
     for name, table in tables.items():
         features = like(name, table.features)
         part = PartyTable(name, ids, features, shared, nothing, None, ids, np.ones(rows, bool))
+        if name == study.lead:
+            part = _with_groups(study, part, reader, {g: header_of(name, g) for g in study.groups})
         parts[name] = with_outcomes(part, study, reader, label, weight, baseline, classes)
     return {name: replace(part, notes=tuple(sheet.notes)) for name, part in parts.items()}
 
@@ -239,6 +243,21 @@ def _of_lists(
         named = (f"{new} for {quote(of.item)}" if of.item else new for new, of in made.items())
         sheet.note(f"{quote(header)} gives the features {', '.join(named)}.")
     return made
+
+
+def _with_groups(
+    study: Study, table: PartyTable, reader: ColumnReader, headers: Mapping[str, str]
+) -> PartyTable:
+    """With the columns to report by, typed as features are. A date becomes its year."""
+    columns = {}
+    for key, header in headers.items():
+        column = reader.typed(header, study.column(key), study.missing(key), own=True)
+        if cells.holds_numbers(column):
+            column = column.mask(column.isin(numbers_of(study.missing(key))))
+        if header in reader.date_columns:
+            column = pd.to_datetime(column, unit="D", errors="coerce").dt.year.astype(np.float64)
+        columns[key] = column.array
+    return replace(table, groups=pd.DataFrame(columns)) if columns else table
 
 
 def _with_notes(table: PartyTable, reader: ColumnReader) -> PartyTable:

@@ -11,7 +11,7 @@ from fedvrl.study import Study
 from fedvrl.study.toml import toml_key, toml_value
 from fedvrl.tables.io.sheet import Sheet, listing, quote
 
-_OF_THE_STUDY = ("holdout_from", "weight", "baseline")
+_OF_THE_STUDY = ("holdout_from", "weight", "baseline", "groups")
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Roles:
     holdout_from: str | None
     weight: str | None
     baseline: str | None
+    groups: dict[str, str]
 
 
 def expected_headers(study: Study, party: str) -> list[str]:
@@ -68,10 +69,13 @@ def assign_roles(
     start, weight, baseline = (
         header(name if is_lead else None, key)
         for key, name in zip(
-            _OF_THE_STUDY, (first(study.holdout_from), study.weight, study.baseline), strict=True
+            _OF_THE_STUDY, (first(study.holdout_from), study.weight, study.baseline), strict=False
         )
     )
     ignored = {header(name, "ignore") for name in spec.ignore}
+    groups = {name: headers.need(name, "groups") for name in study.groups if training and is_lead}
+    if training:  # a partner's column of that name says the same of a person
+        ignored |= {headers.get(n) for n in study.groups if not find(n, spec.features or ())}
     barred = {label: "label", truth: "truth", weight: "weight", baseline: "baseline"}
     if spec.features is None:
         # Rows to come all lie beyond the training range of holdout_from and until.
@@ -98,9 +102,8 @@ def assign_roles(
     if is_lead:
         features = {name: h for name, h in shared.items() if h not in ignored} | features
     truth = truth if use_truth else None
-    return Roles(
-        label, id_, truth, identifiers, shared, features, person, until, start, weight, baseline
-    )
+    outcomes = start, weight, baseline, groups
+    return Roles(label, id_, truth, identifiers, shared, features, person, until, *outcomes)
 
 
 class _Headers:
