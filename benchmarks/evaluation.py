@@ -176,7 +176,13 @@ class Trained:
 
 
 def opened_by_the_twin(
-    study: Study, rows: LabelledRows, own: OwnModels, joint: Joint, seed: int, noise: bool = True
+    study: Study,
+    rows: LabelledRows,
+    own: OwnModels,
+    joint: Joint,
+    seed: int,
+    noise: bool = True,
+    groups: Mapping[str, Mapping[str, Bools]] = {},
 ) -> OpenedFigures:
     """The circuit on plain integers, for linear models that give these scores."""
     order, count = np.argsort(rows.people, kind="stable"), len(rows)
@@ -188,7 +194,8 @@ def opened_by_the_twin(
         added = joint.partners[name].reshape(count, -1) * joint.linked[:, None]
         table.append(np.rint(added / step).T)
         known.append(KnownScores(deployed.reshape(count, -1) - added, step, deployed))
-    view = LeadView(rows, own, known)
+    ordered = {c: {name: each[order] for name, each in of.items()} for c, of in groups.items()}
+    view = LeadView(rows, own, known, ordered, study.privacy.min_group)
     design = EvaluationDesign(
         task=study.task,
         rows=count,
@@ -196,6 +203,7 @@ def opened_by_the_twin(
         depth=view.depth,
         ties=view.ties,
         rivals=len(own.scores),
+        groups=view.group_counts,
         min_group=study.privacy.min_group,
         models=(ModelShape(kind=None, layout="", widths=(0, view.outputs)),) * len(known),
     )

@@ -20,11 +20,11 @@ from fedvrl.evaluation.results import (
     Verdict,
 )
 from fedvrl.files import write_file
-from fedvrl.learning.tasks import BINARY
+from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.methods import method_named
 from fedvrl.report.page import notebook_summary, report_page
 from fedvrl.report.terminal import as_text
-from fedvrl.report.words import plain
+from fedvrl.report.words import gap_sentence, plain
 from fedvrl.study import Study
 
 _FRAME_TYPES = {
@@ -71,8 +71,13 @@ class Results(StoredResults):
                 "them."
             )
         parties = {name: PartySummary(labels=study.parties[name].labels) for name in study.names}
+        best = methods.get(verdict.method or "", MethodResult())
+        widened = [gap_sentence(gap, task_named(study.task)) for gap in best.gaps]
+        said += _withheld(study, best) if best.gains_deployed else []
         return cls(
-            verdict=with_leaks(verdict, leaks, study.lead),
+            verdict=with_leaks(verdict, leaks, study.lead, widened),
+            groups=best.groups,
+            gaps=best.gaps,
             leaks=tuple(leaks),
             methods=dict(methods),
             evaluation=None if isinstance(evaluation, str) else evaluation,
@@ -132,3 +137,21 @@ class Results(StoredResults):
     def _repr_html_(self) -> str:
         warnings = "".join(f"<p><b>Warning:</b> {escape(text)}</p>" for text in self.warnings)
         return warnings + notebook_summary(self)
+
+
+def _withheld(study: Study, best: MethodResult) -> list[str]:
+    """Why figures by group are missing, where they are."""
+    notes = []
+    for column in study.groups:
+        groups = best.groups.get(column, {}).values()
+        if not groups:
+            notes.append(
+                f"There are no results by {column}: it has no two groups that are large enough, "
+                "have linked people, and differ enough from those of the other columns."
+            )
+        elif any(group.predicted is None for group in groups):
+            notes.append(
+                f"The joint model's figures by {column} are withheld: they would show a group of "
+                "which nearly nobody is linked."
+            )
+    return notes

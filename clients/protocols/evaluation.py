@@ -19,6 +19,7 @@ from fedvrl.crypto.sharing.program import Listing
 from fedvrl.errors import Refusal
 from fedvrl.evaluation import leaks
 from fedvrl.evaluation.assessor import OwnModels, own_models
+from fedvrl.evaluation.grouping import cut_into_groups
 from fedvrl.evaluation.on_shares.between_two import evaluation_schedule
 from fedvrl.evaluation.on_shares.circuit import (
     EVALUATING,
@@ -27,7 +28,12 @@ from fedvrl.evaluation.on_shares.circuit import (
     evaluation_program,
     stored_shapes,
 )
-from fedvrl.evaluation.on_shares.design import COLUMN, EvaluationDesign, stored_prefix
+from fedvrl.evaluation.on_shares.design import (
+    COLUMN,
+    EvaluationDesign,
+    least_in_a_group,
+    stored_prefix,
+)
 from fedvrl.evaluation.on_shares.figures import OpenedFigures
 from fedvrl.evaluation.on_shares.inputs import KnownScores, LeadView, tamed
 from fedvrl.evaluation.sample import LabelledRows
@@ -68,7 +74,13 @@ def score_own_models(session: Session, request: ScoreOwnModels) -> OwnSizes:
     scores = {name: each.reshape(len(table), -1) for name, each in own.scores.items()}
     session.keep(OwnScores(scores=scores))
     view = _view(session)
-    sizes = OwnSizes(outputs=view.outputs, depth=view.depth, ties=view.ties, rivals=len(scores))
+    sizes = OwnSizes(
+        outputs=view.outputs,
+        depth=view.depth,
+        ties=view.ties,
+        rivals=len(scores),
+        groups=view.group_counts,
+    )
     session.keep(sizes)
     return sizes
 
@@ -113,6 +125,7 @@ def plan_evaluation(session: Session, request: PlanEvaluation) -> None:
         or design.rows != rows
         or not _is_of_the_join(session, design)
         or (design.task, design.min_group) != (study.task, study.privacy.min_group)
+        or len(design.groups) > len(study.groups)
         or (session.is_lead and sizes != session.recall(OwnSizes))
     ):
         raise Refusal("The plan of the evaluation is not that of the table which was joined.")
@@ -183,8 +196,11 @@ def _new_view(session: Session) -> LeadView:
     for part in scored_parts(session):
         start, worth, width = part.joint.circuit_start(frame, part.step)
         models.append(KnownScores(start, worth, part.unlinked_scores(frame), width))
-    rows = tamed(LabelledRows.of(task_named(study.task), session.table), study.privacy.min_group)
-    return LeadView(rows, OwnModels(scores), models)
+    min_group = study.privacy.min_group
+    rows = tamed(LabelledRows.of(task_named(study.task), session.table), min_group)
+    least = least_in_a_group(len(rows), len(study.groups), min_group)
+    groups = cut_into_groups(study, session.table.groups, rows, least)
+    return LeadView(rows, OwnModels(scores), models, groups, min_group)
 
 
 def _program(session: Session) -> Listing:

@@ -11,6 +11,8 @@ import numpy as np
 from fedvrl import progress
 from fedvrl.arrays import Bools, Floats
 from fedvrl.errors import InputError
+from fedvrl.evaluation.grouping import Groups
+from fedvrl.evaluation.groups import by_group
 from fedvrl.evaluation.quality import Gain, Quality, Segment, calibration
 from fedvrl.evaluation.results import Evaluation, JoinedBy
 from fedvrl.evaluation.sample import LabelledRows, bands, deciles, group_figures, roc_curve
@@ -61,7 +63,7 @@ class Assessor:
 
     ``scored`` marks those of the ``held_out`` rows that every party has, and ``linked`` those that
     the real linkage joins, if that is known. Each decile and each step of a curve has at least
-    ``least`` people.
+    ``least`` people. No share linked is given of ``groups`` with under ``min_group`` on a side.
     """
 
     held_out: LabelledRows
@@ -69,6 +71,8 @@ class Assessor:
     scored: Bools
     linked: Bools | None
     least: int = 1
+    groups: Groups = field(default_factory=dict)
+    min_group: int = 1
 
     def evaluation(self, joined_by: JoinedBy) -> Evaluation:
         everyone, joined, cases = self.held_out, self._joined, self.held_out.cases
@@ -104,15 +108,20 @@ class Assessor:
         If it is not, ``shuffled`` may give it again with each party's rows shuffled in turn.
         ``finished`` turns a sum of shares into scores.
         """
-        joined, added = self._joined, None
+        joined, more = self._joined, dict[str, Any]()
         if deployed is not None:
             together = blend(self.held_out, [*self.own.scores.values(), deployed])
-            added = Gain.of(self.held_out.gain(together, self._own_blend), joined.task)
+            more["added"] = Gain.of(self.held_out.gain(together, self._own_blend), joined.task)
+        if deployed is not None and self.linked is not None:
+            best = self.own.scores[max(self.own.scores, key=lambda n: self._rivals_deployed[n][0])]
+            more |= by_group(
+                self.held_out, self.groups, best, deployed, self.linked, self.min_group
+            )
         whole = joined.headline(measured)
         without = shuffled or {name: finished(_without(name, shares, joined)) for name in shares}
         lost = {name: whole - joined.headline(scores) for name, scores in without.items()}
         found = self.quality(measured, deployed)
-        return found.model_copy(update={"added": added, "contributions": lost})
+        return found.model_copy(update=more | {"contributions": lost})
 
     def quality(self, measured: Floats, deployed: Floats | None) -> Quality:
         """``measured`` covers the ``scored`` rows, and ``deployed`` all the held-out ones."""

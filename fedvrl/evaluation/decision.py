@@ -48,10 +48,15 @@ def decide(
     return _Judge(evidence, study).verdict()
 
 
-def with_leaks(verdict: Verdict, leaks: Sequence[Leak], lead: str) -> Verdict:
-    """A column that gives the label away fakes a gain. At the lead it may also hide one."""
+def with_leaks(
+    verdict: Verdict, leaks: Sequence[Leak], lead: str, cautions: Sequence[str] = ()
+) -> Verdict:
+    """A column that gives the label away fakes a gain. At the lead it may also hide one.
+
+    Other ``cautions`` come after that, and ahead of the verdict's own.
+    """
     if not leaks:
-        return verdict
+        return verdict.with_caveats(cautions)
     columns = [f"{quote(leak.column)} at {leak.party}" for leak in leaks]
     more = f" and {len(columns) - 3} more" if len(columns) > 3 else ""
     caution = (
@@ -68,7 +73,7 @@ def with_leaks(verdict: Verdict, leaks: Sequence[Leak], lead: str) -> Verdict:
             update={"answer": "cannot tell", "reason": measured, "caveats": ()}
             | {"shortfall": None, "without_linkage": None}
         )
-    return verdict.with_caveats([caution])
+    return verdict.with_caveats([caution, *cautions])
 
 
 class _Judge:

@@ -1,7 +1,7 @@
 """The figures that sum up one method's scores on the held-out rows."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
@@ -79,6 +79,43 @@ class Segment(Group):
     metrics: dict[str, float] = {}
 
 
+class GroupFigures(Figures):
+    """One group's held-out rows, as deployed. ``baseline_`` figures are the lead's best model's.
+
+    ``predicted`` is the mean prediction, to set beside the ``observed`` mean; for multiclass, the
+    chance given to the likeliest class. ``selection_rate`` is the share whose probability is over
+    a half. ``coverage`` is the share linked. A figure that is withheld is None or empty.
+    """
+
+    rows: int
+    effective_people: float
+    coverage: float | None = None
+    observed: float | None = None
+    metrics: dict[str, float] = {}
+    baseline_metrics: dict[str, float] = {}
+    gain: Gain | None = None
+    predicted: float | None = None
+    baseline_predicted: float
+    selection_rate: float | None = None
+    baseline_selection_rate: float | None = None
+
+
+Measure = Literal["selection_rate", "predicted", "headline"]
+
+
+class Gap(Figures):
+    """Two ``groups`` that the joint model sets further apart than the baseline does, beyond chance.
+
+    The one with the lower ``joint`` figure comes first.
+    """
+
+    column: str
+    measure: Measure
+    groups: tuple[str, str]
+    baseline: tuple[float, float]
+    joint: tuple[float, float]
+
+
 class MethodFigures(Figures):
     """A method's figures. Those that its task lacks are None or empty.
 
@@ -91,6 +128,7 @@ class MethodFigures(Figures):
     ``contributions`` is what the headline figure loses when a party's share of the score is left
     out. ``roc`` holds (false, true) positive rates. ``deciles`` starts at the highest scores, and
     ``calibration`` holds their (mean probability, positive share, rows), from the lowest.
+    Only a joint model has ``groups``, by column and then by name, and their widened ``gaps``.
     """
 
     auc: float | None = None
@@ -108,6 +146,8 @@ class MethodFigures(Figures):
     deciles: tuple[Decile, ...] = ()
     roc: tuple[tuple[float, float], ...] = ()
     calibration: tuple[tuple[float, float, int], ...] = ()
+    groups: dict[str, dict[str, GroupFigures]] = {}
+    gaps: tuple[Gap, ...] = ()
 
     @property
     def headline(self) -> float | None:

@@ -7,7 +7,7 @@ from pydantic import JsonValue, model_validator
 from typing_extensions import TypedDict
 
 from fedvrl.evaluation.leaks import Leak
-from fedvrl.evaluation.quality import Figures, Gain, MethodFigures
+from fedvrl.evaluation.quality import Figures, Gain, Gap, GroupFigures, MethodFigures
 from fedvrl.learning.tasks import BINARY, Task, task_named
 from fedvrl.linkage.links import LinkageFacts
 from fedvrl.methods import LOCAL
@@ -157,7 +157,8 @@ class StoredResults(Stored):
     how a simulation read the files, and ``warnings`` what in them may spoil the result. Both may
     quote a cell, so the report leaves them out.
     It does the same with the reasons of the skipped methods that ``private_reasons`` names.
-    ``leaks`` are the columns that give the label away.
+    ``leaks`` are the columns that give the label away. ``groups`` and ``gaps`` are those of the
+    verdict's method.
     """
 
     what: ClassVar[str] = "results file"
@@ -176,6 +177,8 @@ class StoredResults(Stored):
     reading_notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     leaks: tuple[Leak, ...] = ()
+    groups: dict[str, dict[str, GroupFigures]] = {}
+    gaps: tuple[Gap, ...] = ()
     scoring: tuple[Entry, ...] = ()
 
     @model_validator(mode="after")

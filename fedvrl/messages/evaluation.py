@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from fedvrl.evaluation.leaks import Leak, ProbeKind
-from fedvrl.evaluation.on_shares.design import EvaluationDesign
+from fedvrl.evaluation.on_shares.design import EvaluationDesign, GroupCounts
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import Evaluation
 from fedvrl.linkage.identifiers import LinkSettings
@@ -27,6 +27,7 @@ class OwnSizes(Record):
     depth: int = Field(default=0, ge=0)
     ties: Literal[1, 4, 16] = 1
     rivals: int = Field(default=0, ge=0)
+    groups: GroupCounts = ()
 
 
 class ScoreOwnModels(Step[OwnSizes], need=EVALUATION, back_end=BackEnd.ANY, by=Role.LEAD):
@@ -36,8 +37,8 @@ class ScoreOwnModels(Step[OwnSizes], need=EVALUATION, back_end=BackEnd.ANY, by=R
     returns = Disclosure(
         "own-sizes",
         Protection.TOTALS,
-        "The number of classes and of its own models, how crowded its scores are, and roughly the "
-        "most rows of one person",
+        "The number of classes, of its own models and of the groups that it reports by, how "
+        "crowded its scores are, and roughly the most rows of one person",
     )
 
 
@@ -117,13 +118,15 @@ class ReportFigures(Step[HeldOutFigures], need=EVALUATION, back_end=BackEnd.ANY,
         "A request for the figures",
         receiver="How well each model did on its held-out people as a group, and roughly how many "
         "were linked, with noise; and whether any of a partner's columns gives the label away. "
-        "No person's score, and not who was linked.",
+        "No person's score, and not who was linked.\nIf the study has groups: the same for each "
+        "group, unless that would show one of which nearly all or none are linked.",
     )
     returns = Disclosure(
         "held-out-figures",
         Protection.TOTALS,
         "How well each model did on the held-out rows, as summary figures",
-        coordinator="How many rows were held out, and summary figures for each model.",
+        coordinator="How many rows were held out, and summary figures for each model and for each "
+        "of the lead's groups, by name.",
     )
 
     own: tuple[MethodName, ...]

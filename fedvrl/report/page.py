@@ -75,6 +75,7 @@ def _environment() -> Environment:
         listed=words.listed,
         named=words.title,
         meaning=words.meaning,
+        gap_sentence=words.gap_sentence,
         size=byte_size,
         figure="{:.3f}".format,
         percent=words.percent,

@@ -1,6 +1,6 @@
 """Results as a table and a verdict, for the terminal."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from io import StringIO
 
 from rich import box
@@ -9,11 +9,11 @@ from rich.table import Table
 from rich.text import Text
 
 from fedvrl.evaluation.results import RunFacts, StoredResults
-from fedvrl.learning.tasks import REGRESSION
+from fedvrl.learning.tasks import BINARY, REGRESSION
 from fedvrl.linkage.links import LinkageFacts
 from fedvrl.methods import method_named
 from fedvrl.report.findings import Findings
-from fedvrl.report.words import amount, byte_size, listed, plain, skip_reason
+from fedvrl.report.words import amount, byte_size, listed, percent, plain, skip_reason
 
 _COLOURS = {"worth it": "bold green", "not worth it": "bold red", "cannot tell": "bold yellow"}
 
@@ -23,6 +23,7 @@ def render(results: StoredResults) -> RenderableType:
     lines = [_line("", _heading(results)), _table(results) if results.methods else Text()]
     if results.verdict.gain:
         lines.append(Text(f"Gains are as deployed, over {verdict.baseline}.", "dim"))
+    lines += [_groups(results, column) for column in results.groups]
     linking: dict[str, list[str]] = {}
     for name, result in results.methods.items():
         if result.linkage:
@@ -113,4 +114,36 @@ def _table(results: StoredResults) -> Table:
             byte_size(result.bytes) if result.bytes else "",
             style="bold" if name == results.verdict.method else None,
         )
+    return table
+
+
+def _groups(results: StoredResults, column: str) -> Table:
+    """Each figure by the lead's own model, and then by the joint one."""
+    task, written = results.task, amount if results.task is REGRESSION else percent
+    titles = ["Rows", "Linked", task.metric_title, "Predicted", "Actual"]
+    table = _headed(column, titles + ["Selected"] * (task is BINARY))
+    for name, group in results.groups[column].items():
+        metrics = (each.get(task.metric) for each in (group.baseline_metrics, group.metrics))
+        cells = [
+            f"{group.rows:,}",
+            _figures(percent, group.coverage),
+            _figures(amount, *metrics),
+            _figures(written, group.baseline_predicted, group.predicted),
+            _figures(written, group.observed),
+            _figures(percent, group.baseline_selection_rate, group.selection_rate),
+        ]
+        table.add_row(Text(plain(name)), *cells[: len(table.columns) - 1])
+    table.caption = f"From {results.verdict.baseline} to {results.verdict.method}, as deployed."
+    return table
+
+
+def _figures(written: Callable[[float], str], *figures: float | None) -> str:
+    return " to ".join("-" if figure is None else written(figure) for figure in figures)
+
+
+def _headed(first: str, titles: Sequence[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 0, 0, 1), caption_justify="left")
+    table.add_column(Text(plain(first)), overflow="fold")
+    for title in titles:
+        table.add_column(title, justify="right", overflow="fold")
     return table

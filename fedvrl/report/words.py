@@ -2,6 +2,8 @@
 
 import re
 
+from fedvrl.evaluation.quality import Gap
+from fedvrl.learning.tasks import BINARY, Task
 from fedvrl.methods import method_named
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -38,6 +40,23 @@ def skip_reason(method: str, why: str) -> str:
         more = len(lines) - _MOST_LINES
         lines[_MOST_LINES:] = [f"and {more} more lines: see results.json, or add --json."]
     return "\n".join(lines)
+
+
+def gap_sentence(gap: Gap, task: Task) -> str:
+    """Two rates are compared by their ratio, and other figures by their difference."""
+    low, high = (f'"{name}"' for name in gap.groups)
+    what = {
+        "selection_rate": "selection rate",
+        "predicted": "mean probability" if task is BINARY else "mean prediction",
+        "headline": task.metric_title,
+    }[gap.measure]
+    if task is BINARY and gap.measure != "headline" and gap.baseline[1]:
+        before, after = (f"{a / b:.2f}" for a, b in (gap.baseline, gap.joint))
+        moved = f"the {what} of {low} goes from {before} to {after} times that of {high}"
+    else:
+        before, after = (amount(b - a) for a, b in (gap.baseline, gap.joint))
+        moved = f"the {what} of {high} less that of {low} goes from {before} to {after}"
+    return f"Joining widens a gap by {gap.column}, beyond chance: {moved}."
 
 
 def plain(text: str) -> str:

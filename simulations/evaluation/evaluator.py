@@ -14,6 +14,7 @@ from fedvrl.advice import pitfalls
 from fedvrl.arrays import Floats
 from fedvrl.errors import PublicInputError
 from fedvrl.evaluation.assessor import Assessor, own_models
+from fedvrl.evaluation.grouping import cut_into_groups
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import MethodResult, PartySummary, RunFacts
 from fedvrl.evaluation.sample import LabelledRows
@@ -92,7 +93,9 @@ class _Evaluator:
         self.own = own_models(self.study, split.training[self.study.lead], split.held_out)
         served = split.deployed if split.measured and any(m.federated for m in methods) else None
         sample = LabelledRows.of(split.task, split.held_out)
-        self.assessor = Assessor(sample, self.own, split.scored, served.found if served else None)
+        linked, least = served.found if served else None, self.study.privacy.min_group
+        groups = cut_into_groups(self.study, split.held_out.groups, sample, least, linked)
+        self.assessor = Assessor(sample, self.own, split.scored, linked, 1, groups, least)
         self.scores: dict[str, Floats] = {}
         self._checked: dict[tuple[bool, str], tuple[LinkageFacts, RunFacts]] = {}
 

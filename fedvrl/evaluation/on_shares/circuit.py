@@ -6,7 +6,7 @@ links. Besides the table it takes stored arrays, whose names begin with whose th
 """
 
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from itertools import accumulate
 
 import numpy as np
@@ -124,8 +124,17 @@ class _Evaluation:
                 ("all", (weights, sides)),
             )
         }
+        self.groups = [self._group(number) for number in range(sum(design.groups))]
         self.headlines: dict[Column, Headline] = {}
         self._earlier = self.linked
+
+    def _group(self, number: int) -> Scope:
+        rows = _bits(self.known("scored groups", sum(self.design.groups), self.design.rows))
+        whole = self.scopes["all"]
+        own = (rows[number] * each for each in (whole.weights, whole.side_weights))
+        return Scope(
+            self.backend, whole.labels, *(x.within(_MOST_WEIGHT, signed=False) for x in own)
+        )
 
     def known(self, name: str, *shape: int) -> Secret:
         if name not in self._known:
@@ -137,9 +146,11 @@ class _Evaluation:
         name = f"{NOISE}{self._draws} {distribution}"
         return self.backend.stored(name, shape).read_as(NOISE_UNIT)
 
-    def people(self, shape: Shape) -> Secret:
+    def people(self, shape: Shape, deviation: float = 0) -> Secret:
         """The noise of some totals, to each of which a person adds about 1."""
-        return self.noise("normal", shape) * round(16 * self.design.noise_people) / 16
+        return (
+            self.noise("normal", shape) * round(16 * (deviation or self.design.noise_people)) / 16
+        )
 
     def noisy_total(self, totals: Secret, each: Secret | int = 1) -> Secret:
         return rescale(totals + self.people(totals.shape) * each, OPENED_UNIT)
@@ -170,6 +181,49 @@ class _Evaluation:
             readings = measure.readings(deployed.after(self._earlier))
             for name, figures in self._summaries(readings):
                 yield f"{number} {name}", figures
+            if self.groups:
+                yield from self._group_totals(number, deployed, readings)
+        if self.groups:
+            linked, (figures, shares) = self._linked_by_group, self._opens_groups
+            noisy = rescale(linked + self.people(linked.shape, design.group_noise), OPENED_UNIT)
+            yield from {
+                "groups linked": shares * noisy,
+                "groups told": stack([figures, shares]),
+            }.items()
+
+    def _group_totals(
+        self, number: int, deployed: Secret, readings: Readings
+    ) -> Iterator[tuple[str, Secret]]:
+        values = {**readings.losses, "predicted": readings.predicted}
+        if self.task is BINARY:
+            del values["error"]
+            values["selection_rate"] = is_negative(-deployed[0], 16)
+        totals = self._by_group(stack(list(values.values())), 64)
+        noise = self.people(totals.shape, self.design.group_noise)
+        noise *= np.c_[[_LOSS_NOISE.get(name, 1) for name in values]]
+        told = self._opens_groups[0] * rescale(totals + noise, OPENED_UNIT)
+        return ((f"{number} groups {name}", told[at]) for at, name in enumerate(values))
+
+    def _by_group(self, values: Secret, most: float) -> Secret:
+        """From (values, rows) to their weighted totals, (values, groups)."""
+        members = _bits(self.known("groups", len(self.groups), self.design.rows))
+        weighted = values * self.scopes["all"].weights
+        return self.backend.totals(members, weighted, most * self.design.rows).T
+
+    @cached_property
+    def _linked_by_group(self) -> Secret:
+        return self._by_group(self.linked[None], 2)[0]
+
+    @cached_property
+    def _opens_groups(self) -> tuple[Secret, Secret]:
+        """For each group, whether its column's figures are opened, and whether its shares are."""
+        linked, columns = self._linked_by_group, np.array(self.design.group_columns)
+        limits = self.known("group limits", 3, len(columns))
+        blurred = rescale(linked + self.people(linked.shape, 1), limits.unit)
+        beyond = is_negative(((blurred - limits) * np.c_[[1, 1, -1]]).integers, 32)
+        faults = stack([beyond[0], beyond[1] + beyond[2]]) @ (columns == columns[:, None])
+        told = _bits(is_negative(faults - 1, 8))
+        return told[0], told[1]
 
     def _predictions(self, number: int, sums: list[Secret]) -> list[Secret]:
         """A number passes through the lead's softplus: a floor, and a bend that rounds it off."""
@@ -214,7 +268,10 @@ class _Evaluation:
     def _headline(self, scores: Secret, column: Column, ties: Secret | None = None) -> None:
         everywhere = column.scores in ("rival", "joint")
         columns = [column, column._replace(rows="all")][: 1 + everywhere]
-        scopes, own = [self.scopes[each.rows] for each in columns], column.scores == "rival"
+        scopes, own = [self.scopes[str(each.rows)] for each in columns], column.scores == "rival"
+        if column.scores == "joint" or (own and not column.number):
+            columns += [column._replace(rows=number) for number in range(len(self.groups))]
+            scopes += self.groups
         of_own = own or column.scores in ("blend", "own blend")
         measure = self.measure if of_own else self.joint_measures[column.number]
         found = measure.headlines(scores.after(self._earlier), scopes, ties, own)
@@ -285,7 +342,7 @@ class _Evaluation:
     def comparisons(self) -> dict[str, Secret]:
         """Each one's value, and the logarithms of its standard error and of its people."""
         listed, values, influences = self.design.comparisons, [], []
-        for ours, theirs, _ in listed:
+        for ours, theirs, *_ in listed:
             value, influence = self.headlines[ours]
             if theirs is not None:
                 value -= self.headlines[theirs].value
@@ -304,7 +361,7 @@ class _Evaluation:
         place += fewer.apply(lambda x: np.clip(2 * x, 0, 31))
         error, count = 2 ** (np.arange(4096) // 32 / 4 - 24), 2 ** (np.arange(4096) % 32 / 2)
         opened = [at for at, each in enumerate(listed) if each.usual_noise]
-        tables = [noise_width(error, count, listed[at].usual_noise) for at in opened]
+        tables = [noise_width(error, count, *listed[at][2:]) for at in opened]
         widths = concatenate(
             [place[[at]].lookup(t, unit=2**24) for at, t in zip(opened, tables, strict=True)]
         )
@@ -313,10 +370,17 @@ class _Evaluation:
         blur = place.lookup(error_noise_width(count), unit=2**10)
         draws = self.noise("uniform", widths.shape)
         draws -= draws[:1] * np.array([listed[at].is_linked_gain for at in opened])
-        return {
+        figures = {
             "values": concatenate(values)[opened] + widths * draws,
             "errors": errors + blur * self.noise("uniform", errors.shape),
             "people": people + self.noise("uniform", people.shape),
+        }
+        if not self.groups:
+            return figures
+        told = concatenate([self._opens_groups[0], self.backend.constant([1])])
+        told = _bits(told[[c.ours.rows if isinstance(c.ours.rows, int) else -1 for c in listed]])
+        return {
+            name: x * (told[opened] if name == "values" else told) for name, x in figures.items()
         }
 
     def _spread(self, influences: Secret) -> tuple[Secret, Secret]:

@@ -6,13 +6,14 @@ draws. This is not differential privacy: the noise is sized so that the figures 
 """
 
 import math
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
 from fedvrl.arrays import Floats
+from fedvrl.evaluation.grouping import MOST_GROUPS
 from fedvrl.evaluation.leaks import ProbeKind, side_count
 from fedvrl.features.terms import Term
 from fedvrl.learning.joint import GRID
@@ -41,6 +42,7 @@ UNITS = {
     "side weights": 2**10,
     "tallies": 2**10,
     "outcome scale": 2**10,
+    "group limits": 2**10,
     "worth": 2**16,
     "width": 2**4,
     "sharpness": 2**18,
@@ -58,6 +60,9 @@ NOISE_UNIT, OPENED_UNIT = 2**20, 2**16
 
 _EVEN_STEPS = 25
 _LEVEL_NOISE, _GAIN_NOISE, _LONE_NOISE = 0.0024, 0.0014, 0.0022
+_GROUP_SIGNAL = 8  # the fewest people in a group, over the standard deviation of a total's noise
+
+GroupCounts = tuple[Annotated[int, Field(ge=2, le=MOST_GROUPS)], ...]
 
 
 class ModelShape(Record):
@@ -72,9 +77,10 @@ class Column(NamedTuple):
     """Scores of one of the lead's models (a rival) or of a joint one, on some of the rows.
 
     A ``blend`` adds the joint model to the lead's own, and the ``own blend`` is of those alone.
+    ``rows`` may be the number of a group.
     """
 
-    rows: Literal["joined", "all"]
+    rows: Literal["joined", "all"] | int
     scores: Literal["rival", "joint", "blend", "own blend", "without lead", "without partners"]
     number: int = 0
 
@@ -83,12 +89,14 @@ class Comparison(NamedTuple):
     """A headline figure, or a difference of two. Its standard error is always opened.
 
     Its value is opened only with a ``usual_noise``. The other values follow from those, and a
-    second noisy copy would average the noise out.
+    second noisy copy would average the noise out. A detail is one ``among`` so many of its kind
+    that a person moves.
     """
 
     ours: Column
     theirs: Column | None
     usual_noise: float = 0.0
+    among: int = 0
 
     @property
     def is_linked_gain(self) -> bool:
@@ -103,6 +111,7 @@ class EvaluationDesign(Record):
     lead's best model is the first of the ``rivals``. Where its own scores crowd into a few bins,
     each bin is cut in ``ties`` parts by their order. Each party's last columns are its ``probes``.
     Between two parties, ``lists`` has the sizes of the two lists that they matched, and no links.
+    ``groups`` has the number of groups of each column that the lead reports by.
     """
 
     task: Literal["binary", "regression", "multiclass"]
@@ -115,6 +124,7 @@ class EvaluationDesign(Record):
     models: tuple[ModelShape, ...] = Field(min_length=1)
     probes: tuple[tuple[ProbeKind, ...], ...] = ()
     lists: LinkCounts | None = None
+    groups: GroupCounts = ()
 
     @property
     def terms(self) -> list[int]:
@@ -132,7 +142,17 @@ class EvaluationDesign(Record):
     @property
     def noise_people(self) -> float:
         """The standard deviation of a total's noise, in what one person adds to that total."""
-        return 3 + math.sqrt(self.rows) / 20
+        return noise_people(self.rows)
+
+    @property
+    def group_noise(self) -> float:
+        """The same for a group's total. More columns tell no more of a person than one does."""
+        return noise_people(self.rows, len(self.groups))
+
+    @property
+    def group_columns(self) -> list[int]:
+        """The column of each group."""
+        return [column for column, count in enumerate(self.groups) for _ in range(count)]
 
     @property
     def least_people(self) -> int:
@@ -156,7 +176,20 @@ class EvaluationDesign(Record):
                 Comparison(linked, linked._replace(scores="without lead"), 2 * _LONE_NOISE),
                 Comparison(linked, linked._replace(scores="without partners"), 2 * _LONE_NOISE),
             ]
+            listed += [
+                Comparison(Column(at, "joint", number), Column(at, "rival"), 1, len(self.groups))
+                for at in range(sum(self.groups))
+            ]
         return listed
+
+
+def noise_people(rows: int, copies: int = 1) -> float:
+    return (3 + math.sqrt(rows) / 20) * math.sqrt(copies)
+
+
+def least_in_a_group(rows: int, columns: int, min_group: int) -> int:
+    """The figures of fewer people would be mostly noise."""
+    return max(min_group, math.ceil(_GROUP_SIGNAL * noise_people(rows, columns)))
 
 
 def bin_of(steps: Floats) -> Floats:
@@ -174,14 +207,17 @@ def _against(ours: Column, rivals: list[Column], noise: float) -> list[Compariso
     return [Comparison(ours, rival, noise * (not rival.number)) for rival in rivals]
 
 
-def noise_width(error: ArrayLike, people: ArrayLike, usual: float) -> Floats:
+def noise_width(error: ArrayLike, people: ArrayLike, usual: float, among: int = 0) -> Floats:
     """Half the width of the uniform noise on a figure with this standard ``error``.
 
     It is a third of that error, and at most ``usual``. Where the figure rests on few effective
-    ``people``, it grows to twice what one of them moves the figure by.
+    ``people``, it grows to twice what one of them moves the figure by. Up to ``usual``, one
+    detail ``among`` several has that times the root of their number, so that together they tell no
+    more of a person than one would.
     """
+    share = np.clip(2 * np.sqrt(np.divide(among, people)), 1 / 3, 2)
     few = np.minimum(2 / np.sqrt(people), np.divide(7, people) ** 2.5)
-    return np.asarray(np.maximum(np.minimum(np.divide(error, 3), usual), np.multiply(error, few)))
+    return np.asarray(np.maximum(np.minimum(error * share, usual), error * few))
 
 
 def error_noise_width(people: ArrayLike) -> Floats:

@@ -4,12 +4,14 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.evaluation.assessor import Assessor
+from fedvrl.evaluation.groups import Reading, least_share, own_figures, with_gaps
 from fedvrl.evaluation.on_shares.deciles import NoisyDeciles
 from fedvrl.evaluation.on_shares.design import (
     OPENED_UNIT,
@@ -18,6 +20,7 @@ from fedvrl.evaluation.on_shares.design import (
     EvaluationDesign,
     noise_width,
 )
+from fedvrl.evaluation.on_shares.groups import from_headline, is_scored, noisy_reading
 from fedvrl.evaluation.on_shares.inputs import LeadView
 from fedvrl.evaluation.quality import Gain, Quality, Segment, calibration
 from fedvrl.evaluation.results import Evaluation
@@ -148,7 +151,37 @@ class OpenedFigures:
             deciles=deciles.deciles(),
             roc=deciles.roc() if binary else (),
             calibration=calibration(deciles.deciles()) if binary else (),
+            **self._groups(number),
         )
+
+    def _groups(self, number: int) -> dict[str, Any]:
+        places, groups = count(), self.view.groups.items()
+        readings = {
+            column: {name: self._group(number, next(places), rows) for name, rows in each.items()}
+            for column, each in groups
+        }
+        return with_gaps(self.task, readings)
+
+    def _group(self, number: int, place: int, rows: Bools) -> Reading:
+        view, prefix, least = self.view, f"{number} groups ", self.design.min_group
+        own, (centre, unit) = view.own.scores[next(iter(view.rivals))], view.label_units
+        has_figures, has_share = self.opened["groups told"][:, place]
+        if not has_figures:
+            return Reading(own_figures(self.rows, rows, own), {})
+        weight = float(self.rows.weights @ rows) / view.weight_unit
+        means = {
+            name.removeprefix(prefix): unit * float(totals[place]) / weight
+            for name, totals in self.opened.items()
+            if name.startswith(prefix)
+        }
+        means["predicted"] += centre
+        if has_share:
+            margin = least_share(self.rows, rows, least)
+            share = self.opened["groups linked"][place] / weight
+            means["coverage"] = float(np.clip(share, margin, 1 - margin))
+        gain = self._opened[Column(place, "joint", number), Column(place, "rival")]
+        noise, scored = unit * self.design.group_noise / weight, is_scored(self.rows, rows, least)
+        return noisy_reading(self.rows, rows, own, means, noise, gain if scored else None)
 
     @cached_property
     def linked(self) -> Floats:
@@ -183,10 +216,10 @@ class OpenedFigures:
         """
         values, found, widths = iter(self.opened["values"]), {}, dict[Column, float]()
         errors, people = 2 ** self.opened["errors"], 2 ** np.maximum(self.opened["people"], 0)
-        for each, error, count in zip(self.design.comparisons, errors, people, strict=True):
+        for each, error, heads in zip(self.design.comparisons, errors, people, strict=True):
             value = round(float(next(values)), _DIGITS) if each.usual_noise else 0.0
-            fewer = 1 / (1 / count + RARITY_WEIGHT * self._rarity)
-            ours, theirs = float(noise_width(error, fewer, each.usual_noise)), 0.0
+            fewer = 1 / (1 / heads + RARITY_WEIGHT * self._rarity)
+            ours, theirs = float(noise_width(error, fewer, each.usual_noise, each.among)), 0.0
             shared = 0.0  # of the one draw that all the gains on the linked rows have in them
             if each.theirs and each.theirs.scores == "rival":
                 ours = widths.setdefault(each.ours, ours)  # the first rival is listed first
@@ -195,7 +228,7 @@ class OpenedFigures:
             noise = math.hypot(ours, theirs, shared) / 3**0.5
             spread = math.hypot(error, noise)
             spread = float(f"{spread:.3g}") if spread > 2**-19 else 0.0
-            found[each.ours, each.theirs] = Estimate(value, spread, min(count, len(self.rows)))
+            found[each.ours, each.theirs] = Estimate(value, spread, min(heads, len(self.rows)))
         return found
 
     @cached_property
@@ -233,14 +266,8 @@ class OpenedFigures:
 
     def _metrics(self, column: Column, others: Mapping[str, float]) -> dict[str, float]:
         """The headline figure and what follows from it, and then the ``others``."""
-        headline = min(self._headline(column), 1.0)
-        if self.task is REGRESSION:
-            rows = self.rows if column.rows == "all" else self._weighted(self._chances)
-            variance = rows.mean((rows.labels - rows.mean(rows.labels)) ** 2)
-            first = {"r2": headline, "rmse": ((1 - headline) * variance) ** 0.5}
-        else:
-            area = max(headline, 0.0)
-            first = {"auc": area} | ({"gini": 2 * area - 1} if self.task is BINARY else {})
+        rows = self.rows if column.rows == "all" else self._weighted(self._chances)
+        first = from_headline(rows, self._headline(column))
         return first | {name: value for name, value in others.items() if name not in first}
 
     def _other_metrics(self, column: Column) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """What the lead puts into an evaluation on shares, worked out from what it knows in the clear."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, cast
 
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.crypto.randomness import permutation
 from fedvrl.evaluation.assessor import OwnModels, blend
+from fedvrl.evaluation.grouping import Groups
 from fedvrl.evaluation.leaks import side_count, sides
 from fedvrl.evaluation.on_shares.circuit import KNOWN
 from fedvrl.evaluation.on_shares.design import (
@@ -25,6 +26,7 @@ from fedvrl.evaluation.on_shares.design import (
     UNITS,
     bin_of,
 )
+from fedvrl.evaluation.on_shares.groups import group_inputs
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.amounts import Softplus
 from fedvrl.learning.metrics import auc, probability
@@ -88,6 +90,8 @@ class LeadView:
     rows: LabelledRows
     own: OwnModels
     models: Sequence[KnownScores]
+    groups: Groups = field(default_factory=dict)
+    min_group: int = 1
 
     @cached_property
     def rivals(self) -> dict[str, float]:
@@ -98,6 +102,10 @@ class LeadView:
     @property
     def outputs(self) -> int:
         return int(np.prod(self._best.shape[1:]))
+
+    @property
+    def group_counts(self) -> tuple[int, ...]:
+        return tuple(map(len, self.groups.values()))
 
     @cached_property
     def depth(self) -> int:
@@ -182,6 +190,8 @@ class LeadView:
             "sharpness": [STEPS_A_WIDTH / max(w, 1) * (w > 0) for w in widths],
             "same person": [np.r_[np.zeros(by), person[by:] == person[:-by]] for by in apart],
         }
+        if members := [rows for column in self.groups.values() for rows in column.values()]:
+            known |= group_inputs(self.rows, members, self.weight_unit, self.min_group)
         return {
             KNOWN + name: np.rint(np.multiply(values, UNITS.get(name, 1))).astype(np.int64)
             for name, values in known.items()
