@@ -182,7 +182,7 @@ def opened_by_the_twin(
     joint: Joint,
     seed: int,
     noise: bool = True,
-    groups: Mapping[str, Mapping[str, Bools]] = {},
+    groups: pd.DataFrame | None = None,
 ) -> OpenedFigures:
     """The circuit on plain integers, for linear models that give these scores."""
     order, count = np.argsort(rows.people, kind="stable"), len(rows)
@@ -194,8 +194,7 @@ def opened_by_the_twin(
         added = joint.partners[name].reshape(count, -1) * joint.linked[:, None]
         table.append(np.rint(added / step).T)
         known.append(KnownScores(deployed.reshape(count, -1) - added, step, deployed))
-    ordered = {c: {name: each[order] for name, each in of.items()} for c, of in groups.items()}
-    view = LeadView(rows, own, known, ordered, study.privacy.min_group)
+    view = LeadView(rows, own, known).by(study, None if groups is None else groups.iloc[order])
     design = EvaluationDesign(
         task=study.task,
         rows=count,

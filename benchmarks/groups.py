@@ -29,8 +29,7 @@ def by_group(
         groups = cut_into_groups(study, columns, rows, 10, joint.linked)
         assessor = Assessor(rows, own, joint.linked, joint.linked, 1, groups, 10)
         return assessor.joint(scores[joint.linked], scores, {})
-    groups = cut_into_groups(study, columns, rows, 50)
-    return opened_by_the_twin(study, rows, own, joint, seed, groups=groups).joint(0, study.names)
+    return opened_by_the_twin(study, rows, own, joint, seed, groups=columns).joint(0, study.names)
 
 
 def alarms(task: Task, people: int, case: str, trials: int, *, on_shares: bool = False) -> float:
@@ -74,7 +73,7 @@ def main() -> None:
         for people in 500, 2500:
             for case in ["unrelated"] + ["kept", "widened"] * (task is not MULTICLASS):
                 plain = alarms(task, people, case, options.trials)
-                noisy = alarms(task, people, case, options.trials // 10, on_shares=True)
+                noisy = alarms(task, people, case, options.trials // 2, on_shares=True)
                 print(
                     f"| {task.name} | {people:,} | {case} | {plain:.1%} | {noisy:.0%} |", flush=True
                 )

@@ -19,7 +19,6 @@ from fedvrl.crypto.sharing.program import Listing
 from fedvrl.errors import Refusal
 from fedvrl.evaluation import leaks
 from fedvrl.evaluation.assessor import OwnModels, own_models
-from fedvrl.evaluation.grouping import cut_into_groups
 from fedvrl.evaluation.on_shares.between_two import evaluation_schedule
 from fedvrl.evaluation.on_shares.circuit import (
     EVALUATING,
@@ -28,12 +27,7 @@ from fedvrl.evaluation.on_shares.circuit import (
     evaluation_program,
     stored_shapes,
 )
-from fedvrl.evaluation.on_shares.design import (
-    COLUMN,
-    EvaluationDesign,
-    least_in_a_group,
-    stored_prefix,
-)
+from fedvrl.evaluation.on_shares.design import COLUMN, EvaluationDesign, stored_prefix
 from fedvrl.evaluation.on_shares.figures import OpenedFigures
 from fedvrl.evaluation.on_shares.inputs import KnownScores, LeadView, tamed
 from fedvrl.evaluation.sample import LabelledRows
@@ -196,11 +190,8 @@ def _new_view(session: Session) -> LeadView:
     for part in scored_parts(session):
         start, worth, width = part.joint.circuit_start(frame, part.step)
         models.append(KnownScores(start, worth, part.unlinked_scores(frame), width))
-    min_group = study.privacy.min_group
-    rows = tamed(LabelledRows.of(task_named(study.task), session.table), min_group)
-    least = least_in_a_group(len(rows), len(study.groups), min_group)
-    groups = cut_into_groups(study, session.table.groups, rows, least)
-    return LeadView(rows, OwnModels(scores), models, groups, min_group)
+    rows = tamed(LabelledRows.of(task_named(study.task), session.table), study.privacy.min_group)
+    return LeadView(rows, OwnModels(scores), models).by(study, session.table.groups)
 
 
 def _program(session: Session) -> Listing:

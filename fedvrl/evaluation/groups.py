@@ -18,7 +18,7 @@ from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, Task
 
 _FALSE_ALARMS = 0.05
 _LEAST_TESTED = 20  # people, or people on each side of the label, for a normal approximation
-_LEAST_SELECTED = 5
+_LEAST_SELECTED, _LEAST_ERRORS = 5, 2.5  # under which the logarithm of a rate is far from normal
 
 
 @dataclass(frozen=True)
@@ -41,16 +41,17 @@ class Pair:
         return self.own.standard_error**2 + self.joint.standard_error**2
 
     def logarithms(self, least: float) -> Self:
-        """By the delta method. A rate under ``least`` rests on so few that it is raised to that."""
+        """By the delta method. A rate under ``least``, or near zero for its error, is raised."""
         both = self.own, self.joint
-        own, joint = (max(each.value, least) for each in both)
-        errors = [
-            each.standard_error / each.value if each.value >= least else _LEAST_SELECTED**-0.5
-            for each in both
-        ]
-        shared = (self._variances - self.change_error**2) / own / joint * (min(own, joint) > least)
-        change = math.sqrt(max(errors[0] ** 2 + errors[1] ** 2 - shared, 0))
-        return type(self)(*map(Estimate, (math.log(own), math.log(joint)), errors), change)  # type: ignore[call-arg, arg-type]
+        rates = [max(each.value, least, _LEAST_ERRORS * each.standard_error) for each in both]
+        raised = [rate > each.value for rate, each in zip(rates, both, strict=True)]
+        own, joint = (
+            Estimate(math.log(rate), 1 / _LEAST_ERRORS if up else each.standard_error / rate)
+            for rate, up, each in zip(rates, raised, both, strict=True)
+        )
+        shared = 0.0 if any(raised) else (self._variances - self.change_error**2) / math.prod(rates)
+        change = own.standard_error**2 + joint.standard_error**2 - shared
+        return type(self)(own, joint, math.sqrt(max(change, 0)))
 
 
 class Reading(NamedTuple):
@@ -153,7 +154,7 @@ def with_gaps(task: Task, readings: Mapping[str, Mapping[str, Reading]]) -> dict
     be significant allowing for all that are tried (Bonferroni), and the sum by itself.
     """
     tried = [
-        (_widening(task, column, measure, {name: members[name] for name in names}))
+        _widening(task, column, measure, {name: members[name] for name in names})
         for column, members in readings.items()
         for names in combinations(members, 2)
         for measure in members[names[0]].pairs

@@ -132,7 +132,7 @@ def test_nothing_shows_that_nearly_all_or_none_of_a_group_is_linked(seed, share)
         assert all(
             group.coverage is group.predicted is group.gain is None for group in found.values()
         )
-        groups = {"kind": {name: kind == name for name in "abc"}}
+        groups = pd.DataFrame({"kind": kind})
         opened = opened_by_the_twin(STUDY, rows, own, joint, 0, groups=groups).opened
         assert not any(values.any() for name, values in opened.items() if "groups" in name)
         assert not any(opened[name][-3:].any() for name in ("values", "errors", "people"))

@@ -60,7 +60,6 @@ NOISE_UNIT, OPENED_UNIT = 2**20, 2**16
 
 _EVEN_STEPS = 25
 _LEVEL_NOISE, _GAIN_NOISE, _LONE_NOISE = 0.0024, 0.0014, 0.0022
-_GROUP_SIGNAL = 8  # the fewest people in a group, over the standard deviation of a total's noise
 
 GroupCounts = tuple[Annotated[int, Field(ge=2, le=MOST_GROUPS)], ...]
 
@@ -185,11 +184,6 @@ class EvaluationDesign(Record):
 
 def noise_people(rows: int, copies: int = 1) -> float:
     return (3 + math.sqrt(rows) / 20) * math.sqrt(copies)
-
-
-def least_in_a_group(rows: int, columns: int, min_group: int) -> int:
-    """The figures of fewer people would be mostly noise."""
-    return max(min_group, math.ceil(_GROUP_SIGNAL * noise_people(rows, columns)))
 
 
 def bin_of(steps: Floats) -> Floats:

@@ -1,9 +1,10 @@
 """What the lead puts into an evaluation on shares, worked out from what it knows in the clear."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.crypto.randomness import permutation
 from fedvrl.evaluation.assessor import OwnModels, blend
-from fedvrl.evaluation.grouping import Groups
+from fedvrl.evaluation.grouping import Groups, cut_into_groups
 from fedvrl.evaluation.leaks import side_count, sides
 from fedvrl.evaluation.on_shares.circuit import KNOWN
 from fedvrl.evaluation.on_shares.design import (
@@ -25,6 +26,7 @@ from fedvrl.evaluation.on_shares.design import (
     STEPS_A_WIDTH,
     UNITS,
     bin_of,
+    noise_people,
 )
 from fedvrl.evaluation.on_shares.groups import group_inputs
 from fedvrl.evaluation.sample import LabelledRows
@@ -32,11 +34,13 @@ from fedvrl.learning.amounts import Softplus
 from fedvrl.learning.metrics import auc, probability
 from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, cap_and_load
 from fedvrl.learning.trees.model import against_the_rest
+from fedvrl.study import Study
 from fedvrl.study.sections import TaskName
 from fedvrl.tables.party import PartyTable
 
 _MOST_SCORES, _FEWEST_ROWS = 100_000, 20_000
 _DEARER_BETWEEN_TWO = 4
+_GROUP_SIGNAL = 10  # a group's weight, over the standard deviation of a total's noise
 _MOST_START = 2**20
 _MOST_LOST = 0.0004  # of an AUC, to the bins
 
@@ -92,6 +96,16 @@ class LeadView:
     models: Sequence[KnownScores]
     groups: Groups = field(default_factory=dict)
     min_group: int = 1
+
+    def by(self, study: Study, columns: pd.DataFrame | None) -> Self:
+        """With the groups of these columns, each large enough to stand out of the noise."""
+        if columns is None:
+            return self
+        noise, min_group = noise_people(len(self.rows), columns.shape[1]), study.privacy.min_group
+        each = self.rows.weights.sum() / self.weight_unit / self.rows.head_count
+        least = max(min_group, math.ceil(_GROUP_SIGNAL * noise / each))
+        groups = cut_into_groups(study, columns, self.rows, least)
+        return replace(self, groups=groups, min_group=min_group)
 
     @cached_property
     def rivals(self) -> dict[str, float]:
