@@ -132,7 +132,10 @@ def of_trees(study: Study, sizes: Mapping[str, PartySize]) -> Cost:
 def likely_counts(sizes: Mapping[str, PartySize]) -> LinkCounts:
     """Between two parties, if all the people of the smaller table are linked."""
     lead, _ = sizes.values()
-    ours, theirs = (max(1, s.rows * s.people // max(1, len(s.table))) for s in sizes.values())
+    ours, theirs = (  # each snapshot is matched on its own
+        max(1, s.rows if s.table.calendar else s.rows * s.people // max(1, len(s.table)))
+        for s in sizes.values()
+    )
     rows, linked = max(1, lead.rows), min(ours, theirs)
     return LinkCounts(
         rows=rows, people=ours, partner_people=theirs, linked=linked, padded=rows * linked // ours

@@ -255,6 +255,13 @@ def plan(
             "have a column whose equal values mean the same person.",
             code="truth",
         )
+    if study.as_of and (why := _blind_to_dates(method)):
+        able = names(lambda m: m.linked and study.task in m.tasks and not _blind_to_dates(m))
+        raise PublicInputError(
+            f"{method.name} cannot honour as_of: {why}. These can: {', '.join(able)}. Or replace "
+            "as_of and time with an until that comes before all of the lead's dates.",
+            code="as-of",
+        )
     if study.coordinator and (why := _unsafe_between_two(made)):
         raise PublicInputError(why, code="two-parties")
     if made.solver is Solver.NOISY:
@@ -278,9 +285,20 @@ def two_party_methods(study: Study) -> tuple[str, ...]:
     return names(
         lambda method: (
             Need.OBLIVIOUS in method.needs
-            or (_trusts_nobody(method) and study.task in method.tasks)
+            or (_trusts_nobody(method) and study.task in method.tasks and not study.as_of)
         )
     )
+
+
+def _blind_to_dates(method: Method) -> str | None:
+    """Why it cannot give each of the lead's rows a snapshot from before its date."""
+    if method.linkage_free:
+        return "it links no rows, so nothing would keep a partner's later ones out of training"
+    if method.private:
+        return "its noise covers one row of a person, and here a person has one for each month"
+    if Need.CLASSES in method.needs:
+        return "it links by the partners' labels, which are not known before the outcome"
+    return None
 
 
 def _trusts_nobody(method: Method) -> bool:

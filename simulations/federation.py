@@ -17,6 +17,7 @@ from fedvrl.arrays import Int64s
 from fedvrl.crypto.identity import Identity
 from fedvrl.crypto.randomness import derive_key, permutation, seeded_key
 from fedvrl.errors import Refusal
+from fedvrl.linkage.as_of import person_months, snapshot_months
 from fedvrl.linkage.links import Links
 from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.plain import link_tables
@@ -90,7 +91,11 @@ def unshuffled(study: Study, training: Mapping[str, PartyTable], links: Links) -
     if not isinstance(links, AnonymousLinks):
         return {name: order[links.rows[name]] for name, order in orders.items()}
     lead, partner = study.names
-    ours, theirs = (pd.factorize(training[n].people[orders[n]])[0] for n in study.names)
+    calendars = {name: table.calendar for name, table in training.items() if table.calendar}
+    ours, theirs = (
+        person_months(pd.factorize(t.people)[0], snapshot_months(t, calendars).get(partner))
+        for t in (training[name].take(orders[name]) for name in study.names)
+    )
     shuffle = permutation(derive_key(seeded_key(study.seed, partner), SHUFFLE), int(ours.max()) + 1)
     known = np.full(len(shuffle), -1)
     known[shuffle[links.rows[lead]]] = np.unique(theirs, return_index=True)[1][links.rows[partner]]

@@ -14,6 +14,7 @@ from fedvrl.features.terms import AMOUNT, CLASS, CONSTANT, LABEL, Term
 from fedvrl.join.copies import one_link_a_person
 from fedvrl.join.one_time_pad import Digits
 from fedvrl.learning.moments import GRAM, LEARNER, PAD, SQUARES, Moments, weighted_moments
+from fedvrl.linkage.as_of import people_in
 from fedvrl.messages.join import JoinShape
 from fedvrl.messages.solve import WeighMoments, WeighPadded
 from fedvrl.methods import CLEAR, PAILLIER, SHARES
@@ -168,7 +169,8 @@ def hidden_join(
     if merge_small and run.linkage:  # the parties will get coefficients without noise
         people = {name: file["people"] for name, file in run.linkage["files"].items()}
         kept = thinned(run, rows, people, {n: len(s.feature_terms) for n, s in shapes.items()})
-        left_out = len(one_link_a_person(own[~kept] for own in rows.values()))
+        whose = people_in(rows, run.snapshots).values()
+        left_out = len(one_link_a_person(own[~kept] for own in whose))
         rows = {name: own[kept] for name, own in rows.items()}
     join = _JOINS[run.plan.engine](run, shapes, rows, most)
     return HiddenTable(join, (yield from join.plan(merge_small, left_out)))

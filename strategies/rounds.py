@@ -36,6 +36,7 @@ class Run:
 
     ``facts``, ``linkage`` and ``warnings`` go into the results, which every party may see.
     In linked training ``rows_a_person`` is that of the links, and sets how far a join is padded.
+    ``snapshots`` is that of the links too: one person's snapshots count as one person.
     """
 
     plan: Plan
@@ -46,6 +47,7 @@ class Run:
     linkage: LinkageFacts | None = None
     warnings: list[str] = field(default_factory=list)
     rows_a_person: Int64s | None = None
+    snapshots: dict[str, Int64s] = field(default_factory=dict)
 
     @property
     def study(self) -> Study:

@@ -47,7 +47,7 @@ from fedvrl.study import Study
 from fedvrl.two_party.alignment import PadChoice
 from strategies.base import ProtocolStrategy
 from strategies.protocols.evaluation import measure_on_shares
-from strategies.protocols.linkage import agree_on_keys, link, match_words
+from strategies.protocols.linkage import agree_on_keys, link, match_words, share_calendars
 from strategies.protocols.opening import share_secret
 from strategies.rounds import Protocol, Run, ask, ask_all, ask_one, together
 from strategies.training import strategy_class
@@ -214,5 +214,6 @@ def _queries(run: Run, offer: ScoringOffer) -> Protocol[tuple[LinkSettings, byte
     settings = offer.linkage or (
         yield from agree_on_keys(run, new_rows=True, format=offer.link_format)
     )
+    yield from share_calendars(run)
     blinded = yield from ask_one(run.lead, BlindQueries(settings=settings))
     return settings, blinded

@@ -4,6 +4,7 @@ As in scoring, the partner's secret turns each of the lead's match keys into a w
 shuffles the lead's people, who are all under one secret of the lead's.
 """
 
+from clients.protocols.calendars import own_months
 from clients.protocols.linkage import (
     KeptOtherSide,
     KeptPeople,
@@ -16,6 +17,7 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl.crypto import curve
 from fedvrl.evaluation.on_shares.between_two import distinct_queries
+from fedvrl.linkage.as_of import dated_keys, person_months
 from fedvrl.messages.evaluation import BlindedPeople, BlindHeldOut, ShuffleHeldOut, UnblindHeldOut
 from fedvrl.messages.scoring import AnsweredQueries
 from fedvrl.records import WordMatrix
@@ -28,7 +30,9 @@ _KEYS = "held-out match keys"
 def blind_held_out(session: Session, request: BlindHeldOut) -> BlindedPeople:
     linker, prepared = for_match_keys(session, request.settings)
     keys = linker.of_new_rows(prepared.columns, request.settings.identifiers)[prepared.people]
-    asked, people = distinct_queries(keys, session.table.people)
+    months = own_months(session)
+    units = person_months(session.table.people, months)
+    asked, people = distinct_queries(dated_keys(keys, months), units)
     session.keep(KeptPeople(people=people, keys=linker.candidates))
     doing = f"{session.name} blinds its match keys"
     points = alignment.blind_rows(alignment.key_points(asked), session.own_key(_KEYS), doing)

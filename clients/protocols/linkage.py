@@ -1,7 +1,10 @@
 """A party's side of linkage: on identifiers, by cosine, or blindly between two parties."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from clients.protocols.calendars import calendars, own_months
 from clients.protocols.opening import private_key, relayed_key
 from clients.registry import handles
 from clients.session import Session
@@ -12,12 +15,13 @@ from fedvrl.crypto.paillier.arithmetic import Encryptor
 from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.crypto.randomness import permutation
 from fedvrl.errors import PublicInputError, Refusal
-from fedvrl.linkage import cosine, schema, steps
+from fedvrl.linkage import as_of, cosine, schema, steps
 from fedvrl.linkage.cleaning import Prepared
 from fedvrl.linkage.encodings import EncodedRows
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings, Profile
 from fedvrl.linkage.linker import LinkProtocol, find_linker, linker_name
 from fedvrl.linkage.match_keys import KeyLinker, usable_keys
+from fedvrl.linkage.row_keys import FileKeys
 from fedvrl.messages.linkage import (
     BlindedKeys,
     BlindKeys,
@@ -56,7 +60,8 @@ def encode_identifiers(session: Session, request: EncodeIdentifiers) -> EncodedR
     expect(len(set(columns)) == len(columns))
     expect(schema.asks_only_for_agreed_hashes(settings.identifiers, agreed))
     key = session.key("encodings")
-    return steps.encode(session.table, settings, key, within_classes=_within_classes(session))
+    sent = steps.encode(session.table, settings, key, within_classes=_within_classes(session))
+    return as_of.with_months(sent, session.table, calendars(session), session.key("months"))
 
 
 @handles
@@ -156,7 +161,8 @@ def blind_keys(session: Session, request: BlindKeys) -> BlindedKeys:
     expect(not request.settings.calibrations)
     linker, prepared = for_match_keys(session, request.settings)
     session.keep(request)
-    keys, people = linker.of_file(prepared.columns, request.settings.identifiers), prepared.people
+    keys = linker.of_file(prepared.columns, request.settings.identifiers)
+    people, keys = by_person_and_month(session, prepared.people, keys)
     session.keep(KeptPeople(people=people, keys=keys.words.shape[1]))
     doing = f"{session.name} blinds its match keys"
     points = alignment.blind_rows(alignment.key_points(keys.words), session.own_key(_KEYS), doing)
@@ -199,6 +205,16 @@ def for_match_keys(session: Session, settings: LinkSettings) -> tuple[KeyLinker,
     if not settings.identifiers:
         raise PublicInputError("There is nothing to link on: every identifier is blank.")
     return KeyLinker().fitted(settings.identifiers), steps.prepare(session.table, settings)
+
+
+def by_person_and_month(
+    session: Session, people: Int64s, keys: FileKeys
+) -> tuple[Int64s, FileKeys]:
+    """Under ``as_of``, a person in each month takes the place of a person, with keys for it."""
+    if (months := own_months(session)) is None:
+        return people, keys
+    firsts = first_rows(units := as_of.person_months(people, months))
+    return units, replace(keys, words=as_of.dated_keys(keys.words[people[firsts]], months[firsts]))
 
 
 def first_rows(people: Int64s) -> Int64s:

@@ -54,7 +54,7 @@ def prepare_design(session: Session, request: PrepareDesign) -> DesignShape:
     matrix[:, : len(features.terms)] = features.encode(table.features)
     if LABEL in terms and table.labels is not None:
         matrix[:, terms.index(LABEL)] = table.labels
-    people = table.people if session.is_lead else None
+    people = table.people if session.is_lead or table.calendar else None
     session.keep(
         prepared := JoinInput(matrix=matrix, terms=tuple(terms), word_bytes=8, people=people)
     )

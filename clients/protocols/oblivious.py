@@ -17,6 +17,7 @@ from fedvrl.crypto.oblivious.machine import Machine, Schedule
 from fedvrl.crypto.randomness import fresh_key
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.join.small_groups import require_links
+from fedvrl.linkage.as_of import fewest_people
 from fedvrl.linkage.counts import padded_links, rounded_down
 from fedvrl.messages.oblivious import AcceptCounts, Flights, KeepPairs, TakeTurn
 from fedvrl.methods import Need
@@ -69,6 +70,7 @@ def keep_pairs(session: Session, request: KeepPairs) -> LinkCounts:
         partner_people=theirs,
         linked=linked,
         padded=padded_links(linked, theirs, rows_a_person),
+        fewest=fewest_people(linked, session.table.people, people) if session.study.as_of else None,
     )
     _accept(session, counts)
     session.keep(request)
@@ -85,8 +87,8 @@ def accept_counts(session: Session, request: AcceptCounts) -> None:
 
 def _accept(session: Session, counts: LinkCounts) -> None:
     if Need.LINKS in session.method.needs:
-        session.consent.check_links(counts.linked)
-        require_links(counts.linked, 0, session.study.privacy.min_group)
+        session.consent.check_links(counts.sure_people)
+        require_links(counts.sure_people, 0, session.study.privacy.min_group)
     session.keep(counts)
 
 

@@ -48,7 +48,7 @@ def outline_terms(session: Session, request: OutlineTerms) -> TermOutline:
         session.plan.require_partner_terms(len(terms))
     elif len(table):
         weights = row_weights(table, session.study.privacy.min_group)
-        heaviest = int(np.bincount(session.recall(KeptPeople).people, weights).max())
+        heaviest = int(np.bincount(table.people, weights).max())
         unit = 1 if table.weights is None else WEIGHT_UNIT
         heavy = {"unit": unit, "heaviest": 1 << (heaviest - 1).bit_length()}
         outline = outline.model_copy(update=heavy)
@@ -60,7 +60,7 @@ def outline_terms(session: Session, request: OutlineTerms) -> TermOutline:
 def agree_on_terms(session: Session, request: AgreeOnTerms) -> None:
     expect((request.lead if session.is_lead else request.partner) == session.recall(TermOutline))
     terms = request.lead.terms + request.partner.terms
-    session.plan.require_between_two(terms, session.recall(LinkCounts).linked)
+    session.plan.require_between_two(terms, session.recall(LinkCounts).sure_people)
     session.keep(request)
 
 
@@ -121,10 +121,11 @@ def _own_rows(session: Session) -> OwnRows:
     table, features, design = session.table, session.features, _design(session)
     people, least = session.recall(KeptPeople).people, design.min_group
     own = features.encode(table.features), features.terms, people, design.counts.linked, least
+    persons = table.people if session.study.as_of else None
     if not session.is_lead:
-        return OwnRows(*own, require_terms=session.plan.require_partner_terms)
+        return OwnRows(*own, require_terms=session.plan.require_partner_terms, persons=persons)
     labels = table.labels if design.calibrates else capped_labels(table, session.study)
-    return OwnRows(*own, labels, row_weights(table, least), design.unit)
+    return OwnRows(*own, labels, row_weights(table, least), design.unit, persons=persons)
 
 
 def _schedule(session: Session) -> Schedule:

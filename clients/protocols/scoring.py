@@ -4,8 +4,15 @@ from functools import partial
 
 import numpy as np
 
+from clients.protocols.calendars import own_months
 from clients.protocols.circuit import opened_by
-from clients.protocols.linkage import KeyProposal, expect, first_rows, for_match_keys
+from clients.protocols.linkage import (
+    KeyProposal,
+    by_person_and_month,
+    expect,
+    first_rows,
+    for_match_keys,
+)
 from clients.protocols.models import scored_parts
 from clients.registry import handles
 from clients.session import Session
@@ -16,6 +23,7 @@ from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.learning.joint import Received, Scoring, mask_parts, unmask_sums
 from fedvrl.learning.parts import ModelPart, load_encoding_key
 from fedvrl.learning.tasks import task_named
+from fedvrl.linkage.as_of import dated_keys
 from fedvrl.linkage.format1 import link_format
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.row_keys import FileKeys
@@ -170,7 +178,7 @@ def pad_parts(session: Session, request: PadParts) -> WordMatrix:
 def blind_queries(session: Session, request: BlindQueries) -> bytes:
     linker, prepared = for_match_keys(session, request.settings)
     words = linker.of_new_rows(prepared.columns, request.settings.identifiers)
-    points = alignment.key_points(words)
+    points = alignment.key_points(dated_keys(words, own_months(session)))
     blinded = curve.blind(points, _row_secrets(session), f"{session.name} blinds its match keys")
     return blinded.tobytes()
 
@@ -201,11 +209,8 @@ def partner_keys(session: Session, settings: LinkSettings) -> tuple[int, Int64s,
         method = session.recall(OpenScoring).models[0]
         expect(settings == ModelPart.load(session.party.folder_of(method), session.name).linkage)
     linker, prepared = for_match_keys(session, settings)
-    return (
-        linker.candidates,
-        prepared.people,
-        linker.of_file(prepared.columns, settings.identifiers),
-    )
+    keys = linker.of_file(prepared.columns, settings.identifiers)
+    return linker.candidates, *by_person_and_month(session, prepared.people, keys)
 
 
 @handles

@@ -52,7 +52,7 @@ def find_shifts(session: Session, request: FindShifts) -> None:
 
 def _by_person(session: Session) -> PersonResiduals:
     residuals = session.recall(KeptResiduals).residuals
-    return PersonResiduals.of(residuals, session.recall(KeptPeople).people)
+    return PersonResiduals.of(residuals, session.recall(KeptPeople).people, session.table.people)
 
 
 def _schedule(session: Session) -> Schedule:

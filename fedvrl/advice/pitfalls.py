@@ -26,6 +26,7 @@ from fedvrl.evaluation.leaks import Leak, find_leaks, presence_leaks
 from fedvrl.features.codings import Levels
 from fedvrl.features.encoding import Features
 from fedvrl.linkage import spelling
+from fedvrl.linkage.as_of import rows_as_of
 from fedvrl.linkage.people import identifier_notes
 from fedvrl.names import find
 from fedvrl.study import Study
@@ -175,6 +176,8 @@ def of_parties(study: Study, tables: Mapping[str, PartyTable]) -> Iterator[str]:
     """The warnings that need every party's file."""
     lead, *partners = (tables[name] for name in study.names)
     for partner in partners:
+        if partner.calendar and lead.months is not None:
+            yield from partner.calendar.cautions(lead.months, lead.name, partner.name)
         rows, partners_rows = known_pairs(lead, partner)
         by_truth = lead.truth is not None and partner.truth is not None
         overlap = by_truth or len(rows) > _MORE_THAN_NAMESAKES * min(len(lead), len(partner))
@@ -215,21 +218,27 @@ def of_parties(study: Study, tables: Mapping[str, PartyTable]) -> Iterator[str]:
             )
     used = [str(n) for table in tables.values() for n in (*table.features, *table.shared)]
     used += [study.label, study.weight or "", study.baseline or "", PERSON_ROWS, *study.groups]
-    used += study.linkage.identifiers
+    used += [*study.linkage.identifiers, study.as_of or ""]
     for spec in study.parties.values():
-        used += [*spec.aggregate, *(spec.until or ()), spec.person or ""]
+        used += [*spec.aggregate, *(spec.until or ()), spec.person or "", spec.time or ""]
     if study.label and (unused := [name for name in study.columns if not find(name, set(used))]):
         yield f"[columns] declares {listing(unused)}, which no party uses. Check the spelling."
 
 
 def known_pairs(lead: PartyTable, partner: PartyTable) -> tuple[Int64s, Int64s]:
-    """Rows that are the same person, by the truth, or else by equal identifiers."""
+    """Rows that are the same person, by the truth, or else by equal identifiers, as of any date."""
+    ours, theirs = _same_people(lead, partner)
+    theirs = rows_as_of(lead, ours, partner, theirs)
+    return ours[theirs >= 0], theirs[theirs >= 0]
+
+
+def _same_people(lead: PartyTable, partner: PartyTable) -> tuple[Int64s, Int64s]:
     if lead.truth is not None and partner.truth is not None:
         return equal_rows(pd.Series(lead.truth), pd.Series(partner.truth))
     if not lead.identifiers.shape[1]:
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
     as_written = equal_rows(_identity(lead.identifiers), _identity(partner.identifiers))
-    if len(as_written[0]) > _MORE_THAN_NAMESAKES * min(len(lead), len(partner)):
+    if len(as_written[0]) > _MORE_THAN_NAMESAKES * min(len(lead), partner.people.max() + 1):
         return as_written
     ours, theirs = (table.identifiers.apply(_respelled) for table in (lead, partner))
     usable = [name for name in ours if _distinct(ours[name]) & _distinct(theirs[name])]

@@ -179,7 +179,9 @@ def _one_row_each(table: PartyTable) -> pd.DataFrame:
     """One row of each person, whatever the rows' order."""
     if pd.Index(table.people).is_unique or table.features.empty:
         return table.features
-    hashes = pd.util.hash_pandas_object(table.features, index=False).to_numpy()
+    # Many people's snapshots are equal, and the same values would win for all of them.
+    lots = table.identifiers.assign(**{"": table.months}) if table.calendar else table.features
+    hashes = pd.util.hash_pandas_object(lots, index=False).to_numpy()
     order = np.argsort(hashes)
     return table.features.take(order[np.unique(table.people[order], return_index=True)[1]])
 

@@ -92,11 +92,16 @@ class Model:
     def one_row_each(self, study: Study, party: str, data: Source | None = None) -> pd.DataFrame:
         """A partner's file, or ``data``, with each person's rows merged as ``predict`` does it.
 
-        It has the identifiers and the features, ready to be joined to the lead's rows.
+        It has the identifiers and the features, ready to be joined to the lead's rows. With
+        ``time`` a person has a row for each month, for dates from ``valid_from`` and before any
+        ``valid_until``.
         """
         study.party(party)
         table = open_for_scoring(study, party, data)(self.parts[party].profile)
-        return table.features.combine_first(table.identifiers)
+        merged = table.features.combine_first(table.identifiers)
+        if table.calendar is None or table.months is None:
+            return merged
+        return merged.join(table.calendar.validity(table.months))
 
     def predict_proba(self, joined: pd.DataFrame) -> Floats:
         """One column for each of ``classes_``."""

@@ -141,6 +141,7 @@ class ModelPart(Stored):
                 f'The model links rows by "{linked_by}", but the study has method = '
                 f'"{self.linker(study)}" under [linkage]. Set it back, or train again.'
             )
+        (self.profile or TableProfile(merged=False)).require_timing(study, self.party)
 
     def save(self, folder: Path) -> None:
         """Privately: its levels, bounds and fills are cell values."""

@@ -110,6 +110,10 @@ class EncodedRows(Record):
     ``owners`` are surely one person's, and share a link. ``guards`` and ``strangers`` are those of
     ``Encodings``. ``placeholders`` counts the rows that have one, and ``thin`` those with too
     little to link on.
+
+    Under ``as_of`` the lead has, by partner, a code of each row's month in ``months``. A partner
+    with ``time`` sends an entry for each person, and for each snapshot its month's code and, in
+    ``snapshots``, its person's entry.
     """
 
     codes: WordMatrix
@@ -121,6 +125,8 @@ class EncodedRows(Record):
     strangers: Decoys = ()
     placeholders: NonNegativeInt = 0
     thin: NonNegativeInt = 0
+    months: dict[str, IntVector] = {}
+    snapshots: IntVector | None = None
 
     @model_validator(mode="after")
     def _one_entry_a_row(self) -> Self:
@@ -134,6 +140,11 @@ class EncodedRows(Record):
             raise ValueError("needs a class of -1 or 1 for each encoding")
         if self.guards is not None and len(self.guards) != rows:
             raise ValueError("needs guards for each encoding")
+        dated = np.arange(rows) if self.snapshots is None else self.snapshots
+        if np.any((dated < 0) | (dated >= rows)) or {*map(len, self.months.values())} - {
+            len(dated)
+        }:
+            raise ValueError("needs a month and a person for each row or snapshot")
         if max(self.placeholders, self.thin) > rows:
             raise ValueError("counts more rows than it has")
         if not words:

@@ -9,6 +9,7 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from fedvrl.arrays import Floats, Int64s
+from fedvrl.linkage.as_of import at_their_dates, people_in
 from fedvrl.linkage.counts import rounded_down
 from fedvrl.linkage.encodings import EncodedRows, Encodings, Pairs, byte_order, may_link, repeats
 from fedvrl.linkage.format1 import preparation
@@ -77,6 +78,7 @@ class Links:
     lead is in two links. A partner's row is in one for each of the lead's rows of that person.
     ``rough`` says that too few links are behind ``estimated_precision`` to rely on it.
     ``rows_a_person`` has the number of rows of each of the lead's people, the largest first.
+    A partner with ``time`` has a row for each snapshot, whose person is in ``snapshots``.
     """
 
     rows: dict[str, Int64s]
@@ -88,6 +90,7 @@ class Links:
     counts: dict[str, FileFacts] = field(default_factory=dict)
     pairs: dict[str, Pairs] = field(default_factory=dict, repr=False)
     rows_a_person: Int64s | None = field(default=None, repr=False)
+    snapshots: dict[str, Int64s] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -95,7 +98,7 @@ class Links:
     @property
     def people(self) -> Int64s:
         """The person of each link, from 0 up. Links that share a partner's row are one person's."""
-        return combinations(list(self.rows.values())[1:])
+        return combinations(list(people_in(self.rows, self.snapshots).values())[1:])
 
     @property
     def person_count(self) -> int:
@@ -125,6 +128,7 @@ class Links:
         The estimate is rounded, since its last digits would give the number of linked people.
         """
         precision = self.estimated_precision
+        known = people_in({name: p.partner for name, p in self.pairs.items()}, self.snapshots)
         return {
             "method": self.settings.method,
             "links": len(self),
@@ -138,7 +142,7 @@ class Links:
             "partners": {
                 name: {
                     "links": len(p.scores),
-                    "people": int(np.count_nonzero(np.bincount(p.partner))),
+                    "people": int(np.count_nonzero(np.bincount(known[name]))),
                     "threshold": p.threshold,
                     "blocking": p.blocked,
                 }
@@ -187,6 +191,7 @@ def assemble(files: Mapping[str, EncodedRows], match: Match, settings: LinkSetti
     if not is_training:  # each new row is linked on its own
         files = {**files, lead: files[lead].model_copy(update={"owners": None})}
     pairs = {name: _match_classes(files, orders, lead, name, match) for name in partners}
+    pairs = {name: at_their_dates(p, files[lead], files[name], name) for name, p in pairs.items()}
 
     found = np.full((len(partners), len(files[lead].codes)), -1)
     scores = np.full(len(files[lead].codes), np.inf)
@@ -212,6 +217,7 @@ def assemble(files: Mapping[str, EncodedRows], match: Match, settings: LinkSetti
         counts=counts,
         pairs=pairs,
         rows_a_person=-np.sort(-sizes[lead][sizes[lead] > 0]),
+        snapshots={n: file.snapshots for n, file in files.items() if file.snapshots is not None},
     )
 
 

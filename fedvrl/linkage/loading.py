@@ -12,6 +12,7 @@ from fedvrl.tables.io.reading import Source
 from fedvrl.tables.party import PartyTable, aggregated
 from fedvrl.tables.party_file import PartyFile
 from fedvrl.tables.profile import TableProfile, blank_columns
+from fedvrl.tables.snapshots import snapshots
 
 
 def load_party(
@@ -25,23 +26,24 @@ def load_party(
 ) -> PartyTable:
     """Read a party's table, or ``data`` in its place.
 
-    A partner's rows become one a person. Without ``need_label`` the rows are for linking: none
-    is held out and ``labels`` is None. With ``public`` each row is read on its own, none is merged
-    and no cell's value raises an error, as differential privacy needs. Without ``use_truth`` the
-    truth column is not read, and may be absent.
+    A partner's rows become one a person, or with ``time`` one a person and month. Without
+    ``need_label`` the rows are for linking people: none is held out, and ``labels`` is None. With
+    ``public`` each row is read on its own, none is merged and no cell's value raises an error, as
+    differential privacy needs. Without ``use_truth`` the truth column is not read, and may be
+    absent.
     """
     if need_label:
         study.require_label()
     file = PartyFile(study, name, data, training=need_label, use_truth=use_truth, per_cell=public)
-    table = file.rows()
+    table = file.rows() if need_label else replace(file.rows(), months=None)
     if name == study.lead and not public:  # first, since whole people are held out
         table = by_person(study, table)
-    if need_label and study.parties[name].labels:
+    if need_label and study.parties[name].labels and name not in study.timed:
         table = file.with_labels(table)
     return table if public or name == study.lead else by_person(study, table)
 
 
-def by_person(study: Study, table: PartyTable, *, count: bool | None = None) -> PartyTable:
+def by_person(study: Study, table: PartyTable, trained: TableProfile | None = None) -> PartyTable:
     """The lead's table with its ``people`` found, or a partner's ``aggregated`` to a row for each.
 
     Who is one person follows from ``person``, or else from the identifiers alone.
@@ -55,10 +57,15 @@ def by_person(study: Study, table: PartyTable, *, count: bool | None = None) -> 
     people = pd.factorize(people)[0]
     if is_lead:
         return replace(table, people=people)
-    merged = aggregated(study, table, people, count)
-    if len(merged) == len(table):
+    count, totalled = (trained.counted, trained.totalled) if trained else (None, None)
+    if table.months is not None:
+        merged = snapshots(study, table, people, count)
+    elif len(merged := aggregated(study, table, people, count, totalled)) == len(table):
         return merged
-    return replace(merged, identifiers=one_row_each(table.identifiers, people, study.linkage))
+    identifiers = one_row_each(table.identifiers, people, study.linkage)
+    if merged.calendar:
+        identifiers = identifiers.take(merged.people).reset_index(drop=True)
+    return replace(merged, identifiers=identifiers)
 
 
 def open_for_scoring(
@@ -78,10 +85,11 @@ def open_for_scoring(
         known = profile or TableProfile(merged=False)
         table = source.rows_to_score(known.forms, known.spans, known.sizes)
         if profile and profile.merged:
-            table = by_person(study, table, count=profile.counted)
+            table = by_person(study, table, profile)
         if profile:
             profile.require_levels(table.features, party, study)
         changes = profile.changes(table) if profile and profile.features else blank_columns(table)
-        return replace(table, notes=(*table.notes, *(f"{party}: {line}" for line in changes)))
+        lines = (*changes, *known.later_totals(study, table))
+        return replace(table, notes=(*table.notes, *(f"{party}: {line}" for line in lines)))
 
     return read

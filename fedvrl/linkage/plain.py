@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from fedvrl.linkage import cosine, steps
+from fedvrl.linkage.as_of import with_months
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.linker import LinkProtocol, find_linker
 from fedvrl.linkage.links import Links
@@ -43,4 +44,6 @@ def link_tables(
         name: steps.encode(table, settings, key, within_classes=within_classes)
         for name, table in tables.items()
     }
+    calendars = {name: table.calendar for name, table in tables.items() if table.calendar}
+    files = {name: with_months(file, tables[name], calendars, key) for name, file in files.items()}
     return steps.match(study, settings, files, warnings)

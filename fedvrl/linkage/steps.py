@@ -11,6 +11,7 @@ from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import MalformedMessage, PublicInputError
 from fedvrl.linkage import schema
+from fedvrl.linkage.as_of import without_snapshots
 from fedvrl.linkage.cleaning import Prepared
 from fedvrl.linkage.encodings import Codes, EncodedRows, Encodings, Pairs, byte_order, repeats
 from fedvrl.linkage.exact import hashes
@@ -34,6 +35,13 @@ def check_study(study: Study, *, within_classes: bool = False, private: bool = F
             "columns would show their values without noise.",
             code="linker",
         )
+    if study.as_of and linker.reads_features:
+        raise PublicInputError(
+            f'method = "{study.linkage.method}" under [linkage] links on the shared columns, which '
+            "change with time, so it cannot honour as_of. Name identifiers there, and set "
+            'method = "keys".',
+            code="as-of",
+        )
     if not can_link(study):
         raise PublicInputError(linker.nothing_to_link_on, code="nothing-to-link-on")
     without = [name for name in study.names if not study.parties[name].labels]
@@ -54,7 +62,7 @@ def given_threshold(study: Study, settings: LinkSettings) -> float | None:
 
 def describe(table: PartyTable, study: Study, format: Format = FORMAT) -> tuple[Profile, ...]:
     """A party's first step: a profile of each identifier, with the parts that it proposes."""
-    linkage = study.linkage
+    linkage, table = study.linkage, without_snapshots(table)
     profiles = preparation(format).describe(table, linkage)
     linker = find_linker(linker_name(study, format))
     if linker.proposes and table.name == study.names[1] and len(table):
@@ -146,6 +154,7 @@ def encode(
 ) -> EncodedRows:
     """A party's second step. All the rows of a person get one encoding."""
     linker, identifiers = _fitted_linker(settings), settings.identifiers
+    table = without_snapshots(table)
     with progress.step(f"Encoding {table.name}'s identifiers"):
         prepared = prepare(table, settings)
         columns, people = prepared.columns, prepared.people

@@ -50,6 +50,41 @@ class EncodeIdentifiers(
     settings: LinkSettings
 
 
+def _as_of(plan: Any) -> bool:
+    return bool(plan.study.as_of)
+
+
+class SealCalendar(
+    Step[bytes],
+    need=Need.LINKS | Need.SCORES,
+    back_end=BackEnd.ANY,
+    by=Role.PARTNER,
+    only_if=_as_of,
+):
+    disclosure = routine("seal-calendar", "A request for the months that its file covers")
+    returns = Disclosure(
+        "sealed-calendar",
+        Protection.SEALED,
+        "The months in which its file has any row, for the lead",
+        coordinator="With as_of, a third organisation gets a code for the month of each of the "
+        "lead's rows, and for each month in which a partner has a snapshot of a person. It can "
+        "work out the order of those months.",
+    )
+
+
+class AcceptCalendars(
+    Step[None], need=Need.LINKS | Need.SCORES, back_end=BackEnd.ANY, by=Role.LEAD, only_if=_as_of
+):
+    disclosure = Disclosure(
+        "accept-calendars",
+        Protection.SEALED,
+        "The months in which each partner's file has any row",
+        receiver="The months in which each partner's file has any row.",
+    )
+
+    sealed: dict[str, bytes]
+
+
 class EncryptedVectors(Record):
     """The lead's distinct vectors, one coordinate of all of them after another."""
 

@@ -149,4 +149,10 @@ class Forecast:
         )
         dates = [*list(study.holdout_from or ()) * (self.party == study.lead), *(own.until or ())]
         yield Fields("To choose rows by date", dates, "Only as the number of rows chosen")
+        joined_by = study.as_of if self.party == study.lead else own.time
+        yield Fields(
+            "To join as of a date",
+            [joined_by] if joined_by else [],
+            "Only as codes of months, which no partner gets",
+        )
         yield Fields("Only within its own machine", [n for n in (own.id, own.truth) if n], "Never")

@@ -36,7 +36,7 @@ from fedvrl.study.toml import explain, home_of, read_toml, toml_key, toml_value
 
 MAX_PARTIES = 16
 _SECTIONS = ("linkage", "privacy", "trees", "columns", "parties")
-_AGREED_OF_A_PARTY = {"labels", "ignore", "features", "aggregate", "until"}
+_AGREED_OF_A_PARTY = {"labels", "ignore", "features", "aggregate", "until", "time", "window"}
 _HOW_TO_WRITE_ONE = (
     "`fedvrl init` writes one from the parties' tables, and `fedvrl split` from a single table."
 )
@@ -50,7 +50,16 @@ class Study(Section):
     Bad settings raise ``InputError``. No data file is opened until a party's table is loaded.
     """
 
-    dumped_if_set = ("task", "weight", "baseline", "min_gain", "coordinator", "trees", "groups")
+    dumped_if_set = (
+        "task",
+        "weight",
+        "baseline",
+        "min_gain",
+        "coordinator",
+        "trees",
+        "groups",
+        "as_of",
+    )
 
     label: Name = ""
     task: TaskName = "binary"
@@ -58,6 +67,7 @@ class Study(Section):
     shared: Names = ()
     holdout: Number = Field(0.25, ge=0, lt=1)
     holdout_from: Cutoff = None
+    as_of: Name | None = None
     evaluation: Source | None = Field(None, repr=False)
     seed: Whole = Field(0, ge=0, lt=2**63)
     basis: Literal["auto", "linear", "binned"] = "auto"
@@ -116,6 +126,11 @@ class Study(Section):
     def names(self) -> tuple[str, ...]:
         """The parties, the lead first and the others in the file's order."""
         return (self.lead, *(name for name in self.parties if name != self.lead))
+
+    @property
+    def timed(self) -> tuple[str, ...]:
+        """The partners whose rows are joined as of each of the lead's dates."""
+        return tuple(name for name in self.names if self.parties[name].time)
 
     def party(self, name: str) -> PartySpec:
         """One party's section; an unknown name is an ``InputError``."""
@@ -244,6 +259,31 @@ class Study(Section):
                 "coordinator under [study] is for two parties, and this study has "
                 f"{len(self.parties)}. Remove it, and let a third organisation coordinate."
             )
+        return self
+
+    @model_validator(mode="after")
+    def _dates_are_named_on_both_sides(self) -> Self:
+        if self.lead in self.timed:
+            raise InputError(
+                f"{self.lead} is the lead, whose date is as_of under [study]. Move time to a "
+                "partner."
+            )
+        if self.timed and not self.as_of:
+            raise InputError(
+                f'time under [parties.{self.timed[0]}] needs as_of = "COLUMN" under [study]: the '
+                f"date at {self.lead} on which each row's prediction is made."
+            )
+        if self.as_of and not self.timed:
+            raise InputError(
+                'as_of under [study] needs time = "COLUMN" under each partner whose rows have a '
+                "date. Without one it would keep no later row out. Add it, or remove as_of."
+            )
+        for name in filter(None, (self.as_of, *(party.time for party in self.parties.values()))):
+            if find(name, [self.label, *self.shared, *self.linkage.identifiers]):
+                raise InputError(
+                    f'"{name}" dates the rows, so it cannot be the label, or be in shared or '
+                    "identifiers. Remove it there."
+                )
         return self
 
     @model_validator(mode="after")

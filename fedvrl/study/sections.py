@@ -272,7 +272,7 @@ class FileLayout(Section):
 class PartySpec(FileLayout):
     """``[parties.NAME]``: one party's table and the roles of its columns."""
 
-    dumped_if_set = ("person", "aggregate", "until")
+    dumped_if_set = ("person", "aggregate", "until", "time", "window")
 
     data: Source = Field(repr=False)
     labels: bool = False
@@ -285,6 +285,8 @@ class PartySpec(FileLayout):
     person: Name | None = None
     aggregate: dict[Name, Annotated[tuple[Statistic, ...], ONE_OR_MORE]] = {}
     until: Cutoff = None
+    time: Name | None = None
+    window: Whole | None = Field(None, ge=1, le=1200)
 
     def source_of(self, feature: str) -> str | None:
         """The column that ``aggregate`` makes this feature from, if it keeps that one's range."""
@@ -297,6 +299,8 @@ class PartySpec(FileLayout):
     def _chooses_features_one_way(self) -> Self:
         if self.ignore and self.features is not None:
             raise ValueError("has both ignore and features; keep one of them")
+        if self.window and not self.time:
+            raise ValueError('has a window, which needs time = "COLUMN", the date of each row')
         for column, statistics in self.aggregate.items():
             if not statistics or find(column, self.ignore):
                 why = "which is in ignore too" if statistics else "with an empty list"

@@ -18,6 +18,7 @@ from fedvrl.errors import InputError
 from fedvrl.names import skeleton
 from fedvrl.study import Study
 from fedvrl.tables import id_columns
+from fedvrl.tables.dating import read_days
 from fedvrl.tables.io.sheet import Sheet, counted, quote
 from fedvrl.tables.parsing import cells, dates
 from fedvrl.tables.parsing.columns import ColumnReader
@@ -89,8 +90,10 @@ def note_both_sides(sheet: Sheet, people: Int64s, held: Bools) -> None:
         )
 
 
-def rows_before(study: Study, party: str, reader: ColumnReader, header: str) -> Int64s:
-    """The rows that are known to come before ``until``: a partner's in the order of time."""
+def rows_before(
+    study: Study, party: str, reader: ColumnReader, header: str
+) -> tuple[Int64s, Floats]:
+    """The rows known to come before ``until``, and their times. A partner's are put in order."""
     sheet, rule = reader.sheet, study.parties[party].until or {}
     times, end = _against(study, reader, header, rule, "until")
     if not sheet.per_cell and not (times < end).any():
@@ -102,7 +105,8 @@ def rows_before(study: Study, party: str, reader: ColumnReader, header: str) -> 
         if rows.any():
             sheet.note(f"until leaves out {counted(int(rows.sum()), 'row')} {why} {quote(header)}.")
     kept = np.flatnonzero(times < end)
-    return kept if party == study.lead else kept[np.argsort(times[kept], kind="stable")]
+    kept = kept if party == study.lead else kept[np.argsort(times[kept], kind="stable")]
+    return kept, times[kept]
 
 
 def _value(rule: Mapping[str, Any]) -> Any:
@@ -120,18 +124,14 @@ def _against(
     if np.isnan(limit):
         raise InputError(f"{key} needs a date or a number, not {quote(value)}.")
     is_date = isinstance(value, date) or bool(given.date_columns)
-    times = reader.known(header, study.missing(name), is_date=is_date)
+    times = (read_days if is_date else ColumnReader.known)(reader, header, study.missing(name))
     if header in reader.date_columns and not is_date and not sheet.per_cell:
         limit = dates.from_digits(np.array([limit]))[0]
-    if is_date:  # 2024 and 202401 are a year and a month, and no other short number is a date
-        plain = cells.matches(cells.written(sheet.frame[header]), r"^-?\d{1,7}([.,]\d*)?$")
-        if sheet.per_cell or sheet.released or (plain | np.isnan(times)).all():
-            times = np.where(plain, dates.from_periods(times), times)
-        if not sheet.per_cell and np.isnan(times).all():
-            raise InputError(
-                f"{key} has a date, but {quote(header)} in {sheet.name} holds no dates. Give it a "
-                "number, or write the column as 2024-01-31."
-            )
+    if is_date and not sheet.per_cell and np.isnan(times).all():
+        raise InputError(
+            f"{key} has a date, but {quote(header)} in {sheet.name} holds no dates. Give it a "
+            "number, or write the column as 2024-01-31."
+        )
     return times, float(limit)
 
 

@@ -14,7 +14,9 @@ from fedvrl.errors import InputError
 from fedvrl.names import find
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS, Statistic
+from fedvrl.tables.history import History, Totalled
 from fedvrl.tables.io.sheet import quote
+from fedvrl.tables.months import Calendar
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.forms import READING, Form
 from fedvrl.tables.parsing.stand_ins import numbers_of
@@ -38,6 +40,10 @@ class PartyTable:
     ``merged`` says that the rows have been made one a person, from the features ``unmerged``.
     ``whole`` is the table as it was
     before rows with no label or weight were left out, if any were.
+
+    Under ``as_of``, ``months`` has the month of each of the lead's rows. A partner with ``time``
+    has a ``calendar``, and each of its rows is a person's snapshot for that month. ``times`` has
+    the days of a file's columns of dates, and ``totalled`` the time that merged rows ran over.
     """
 
     name: str
@@ -60,6 +66,10 @@ class PartyTable:
     merged: bool = field(default=False, repr=False)
     unmerged: pd.DataFrame | None = field(default=None, repr=False)
     whole: "PartyTable | None" = field(default=None, repr=False)
+    months: Int64s | None = field(default=None, repr=False)
+    calendar: Calendar | None = field(default=None, repr=False)
+    times: Mapping[str, Floats] = field(default_factory=dict, repr=False)
+    totalled: Totalled | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if not len(self.people):
@@ -95,28 +105,41 @@ class PartyTable:
             baseline=None if self.baseline is None else self.baseline[rows],
             groups=None if self.groups is None else self.groups.take(rows).reset_index(drop=True),
             people=self.people[rows],
+            months=None if self.months is None else self.months[rows],
+            times={name: days[rows] for name, days in self.times.items()},
             whole=None,
             unmerged=None,
         )
 
 
-def aggregated(study: Study, table: PartyTable, people: Int64s, count: bool | None) -> PartyTable:
+def aggregated(
+    study: Study,
+    table: PartyTable,
+    people: Int64s,
+    count: bool | None,
+    trained: Totalled | None = None,
+) -> PartyTable:
     """A partner's table with one row for each of ``people``, who are numbered as they come.
 
     What a person gets depends on their own rows alone, and the identifiers are the first row's.
     ``count`` adds the feature ``person_rows``: by default if anybody has several rows, but to a
-    ``per_cell`` table only if ``[columns]`` declares it.
+    ``per_cell`` table only if ``[columns]`` declares it. In scoring, counts and sums run over
+    as long a time as the model's were ``trained`` on.
     """
     spec = study.parties[table.name]
-    _, first, sizes = np.unique(people, return_index=True, return_counts=True)
+    first = np.unique(people, return_index=True)[1]
     repeats = len(first) < len(table)
     if count is None and study.label:
         count = bool(find(PERSON_ROWS, study.columns)) if table.per_cell else repeats
     if not (repeats or count or spec.aggregate):
         return replace(table, merged=True)
-    features, forms = _features(study, table, people)
+    recent = np.ones(len(table), np.bool_)
+    totals = count or any({"sum", "count"} & set(asked) for asked in spec.aggregate.values())
+    if totals and trained and (days := table.times.get(trained.history.column)) is not None:
+        recent = trained.rows_alike(table.name, days, people)
+    features, forms = _features(study, table, people, recent)
     if count:
-        features.setdefault(PERSON_ROWS, sizes.astype(np.float64))
+        features.setdefault(PERSON_ROWS, np.bincount(people, recent))
 
     if (labels := table.labels) is not None:
         usual: Statistic = "mean" if study.task == "regression" else "mode"
@@ -126,25 +149,34 @@ def aggregated(study: Study, table: PartyTable, people: Int64s, count: bool | No
     }
     by = quote(spec.person) if spec.person else "their identifiers"
     note = f"{table.name}: {len(table):,} rows are {len(first):,} people by {by}, one row each now."
+    notes = [note] * repeats
+    if not recent.all():
+        notes.append(
+            f"{table.name}: counts and sums leave out the {np.sum(~recent):,} earliest rows, so "
+            "that they run over as long a time as in training."
+        )
+    history = None if table.per_cell else History.of(table.times, people)
     return replace(
         table.take(first),
         features=pd.DataFrame(features, index=pd.RangeIndex(len(first))),
         shared=pd.DataFrame(shared, index=pd.RangeIndex(len(first))),
         labels=labels,
         forms={**table.forms, **forms},
-        notes=(*table.notes, *[note] * repeats),
+        notes=(*table.notes, *notes),
+        times={},
+        totalled=Totalled(history=history, rows=len(table) / len(first)) if history else None,
         merged=True,
         unmerged=table.features,
     )
 
 
 def _features(
-    study: Study, table: PartyTable, people: Int64s
+    study: Study, table: PartyTable, people: Int64s, recent: Bools
 ) -> tuple[dict[str, Any], dict[str, Form]]:
     """The features for ``people`` 0, 1, ..., and the forms of the new ones.
 
     A column keeps its name, as its mean or its commonest level, unless ``aggregate`` lists it:
-    then it gives COLUMN_STATISTIC for each statistic.
+    then it gives COLUMN_STATISTIC for each statistic. Counts and sums are of the ``recent`` rows.
     """
     party, features, forms = table.name, table.features, table.forms
     asked = study.parties[party].aggregate
@@ -165,10 +197,10 @@ def _features(
                 )
             if find(new, map(str, features.columns)):
                 raise InputError(f"{place} would make a second {quote(new)}. Rename that column.")
-            columns[new] = _summary(column, people, statistic, missing)
-            made[new] = (
-                Form("number", reading=READING) if statistic in ("sum", "count") else forms[name]
-            )
+            total = statistic in ("sum", "count")
+            used = column.where(recent) if total else column
+            columns[new] = _summary(used, people, statistic, missing)
+            made[new] = Form("number", reading=READING) if total else forms[name]
     return columns, made
 
 

@@ -11,9 +11,10 @@ from fedvrl.errors import InputError
 from fedvrl.names import find
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS, FileLayout
-from fedvrl.tables import choosing, id_columns
+from fedvrl.tables import choosing, dating, id_columns
 from fedvrl.tables.io.reading import Source, read_sheet
 from fedvrl.tables.io.sheet import Sheet, quote
+from fedvrl.tables.months import month_of
 from fedvrl.tables.outcomes import with_outcomes
 from fedvrl.tables.parsing import cells, codes, lists
 from fedvrl.tables.parsing.columns import ColumnReader
@@ -92,12 +93,12 @@ class PartyFile:
         sheet, roles = self._reader.sheet, self._roles
         reader = ColumnReader(replace(sheet, notes=[*sheet.notes]))
         if self._name == self._study.lead:
-            roles = replace(roles, until=None, person=None)
+            roles = replace(roles, until=None, person=None, others={})
         if trained:
             known = {find(key, trained): header for key, header in roles.features.items()}
             roles = replace(roles, features={key: header for key, header in known.items() if key})
             headers = roles.features | roles.shared
-            headers |= dict.fromkeys(self._study.parties[self._name].until or (), roles.until or "")
+            headers |= _cutting(self._study, self._name, roles)
             reader.trained = {h: trained[key] for key, h in headers.items() if key in trained}
             reader.spans = {h: spans[key] for key, h in headers.items() if key in spans}
             reader.sizes = {h: sizes[key] for key, h in headers.items() if key in sizes}
@@ -175,12 +176,19 @@ def load_evaluation(study: Study, tables: Mapping[str, PartyTable]) -> dict[str,
 def _read_columns(
     study: Study, name: str, reader: ColumnReader, roles: Roles, trained: Mapping[str, Form] = {}
 ) -> PartyTable:
-    sheet, forms = reader.sheet, {}
+    sheet, times, months = reader.sheet, {}, None
     ids = id_columns.ids(sheet, roles.id)
     if roles.until:
-        rows = choosing.rows_before(study, name, reader, roles.until)
+        rows, before = choosing.rows_before(study, name, reader, roles.until)
         sheet.frame, ids = sheet.frame.take(rows), ids[rows]
-        forms = dict.fromkeys(study.parties[name].until or (), reader.forms[roles.until])
+        times = dict.fromkeys(study.parties[name].until or (), before)
+    if roles.date:
+        days = dating.row_days(study, name, reader, roles.date)
+        if name != study.lead:
+            rows = np.argsort(days, kind="stable")[: np.count_nonzero(~np.isnan(days))]
+            sheet.frame, ids, days, times = sheet.frame.take(rows), ids[rows], days[rows], {}
+        months = month_of(days)
+    forms = {key: reader.forms[header] for key, header in _cutting(study, name, roles).items()}
     index = pd.RangeIndex(len(sheet.frame))
     headers = roles.features | roles.shared
     typed: dict[str, Any] = {}
@@ -210,6 +218,9 @@ def _read_columns(
         key: cells.series(id_columns.identifier(sheet, parts, study.missing(key)))
         for key, parts in roles.identifiers.items()
     }
+    if study.label and not (sheet.per_cell or sheet.released or study.parties[name].time):
+        dated = dating.other_dates(reader, roles.others.items())
+        times = dated | {key: numbers for key, numbers in times.items() if not find(key, dated)}
     table = PartyTable(
         name=name,
         ids=ids,
@@ -220,12 +231,24 @@ def _read_columns(
         truth=id_columns.truth(sheet, roles.truth, name) if roles.truth else None,
         held_out=np.zeros(len(index), dtype=bool),
         per_cell=sheet.per_cell,
+        months=months,
+        times=times,
         forms=forms | {key: reader.forms[header] for key, header in headers.items()},
     )
     if roles.person:
         people = id_columns.people(sheet, roles.person, study.missing(roles.person))
         table = replace(table, people=people)
     return _with_notes(table, reader)
+
+
+def _cutting(study: Study, party: str, roles: Roles) -> dict[str, str]:
+    """The headers of the columns by which rows are cut off in time."""
+    spec = study.parties[party]
+    named = (
+        (next(iter(spec.until or ()), None), roles.until),
+        (spec.time or study.as_of, roles.date),
+    )
+    return {name: header for name, header in named if name and header}
 
 
 def _of_lists(

@@ -14,6 +14,7 @@ from fedvrl.names import find
 from fedvrl.records import Record
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS
+from fedvrl.tables.history import Totalled
 from fedvrl.tables.io.sheet import counted, quote
 from fedvrl.tables.parsing import cells, epochs, lists
 from fedvrl.tables.parsing.forms import READING, Form
@@ -121,6 +122,9 @@ class TableProfile(Record):
     ``merged`` says that the party's rows became one a person, and ``counted`` that they were
     counted. A table that was read for differential privacy leaves nothing here of its rows.
     ``reading`` is the version of the rules by which it was read.
+
+    A table that was joined as of dates has its ``last_month``, and a partner's its ``window``.
+    Otherwise ``totalled`` has any time that a partner's counts and sums ran over.
     """
 
     reading: int = 1
@@ -129,6 +133,9 @@ class TableProfile(Record):
     forms: dict[str, Form] = {}
     features: dict[str, ColumnProfile] = {}
     identifiers: dict[str, ColumnProfile] = {}
+    last_month: int | None = None
+    window: int | None = None
+    totalled: Totalled | None = None
 
     @classmethod
     def of(cls, table: PartyTable, *, private: bool = False) -> Self:
@@ -142,6 +149,9 @@ class TableProfile(Record):
             merged=table.merged,
             counted=counted,
             forms=forms,
+            last_month=None if table.months is None else int(table.months.max()),
+            window=table.calendar.window if table.calendar else None,
+            totalled=table.totalled,
             features={
                 str(name): ColumnProfile.of(c, _RARER_LEVELS) for name, c in table.features.items()
             },
@@ -191,6 +201,34 @@ class TableProfile(Record):
                     made[str(find(name, headers))] = epochs.EPOCHS[fits[0]].days(counts)
         self.require_levels(pd.DataFrame(levels), party)
         return frame.assign(**made) if made else frame
+
+    def require_timing(self, study: Study, party: str) -> None:
+        """Stop if the study would give the model's columns another meaning than in training."""
+        spec, dated = study.parties[party], self.last_month is not None
+        key = "as_of under [study]" if party == study.lead else f"time under [parties.{party}]"
+        if dated != bool(study.as_of if party == study.lead else spec.time):
+            then = f"with {key}" if dated else f"without {key}"
+        elif self.window != spec.window:
+            then = f"with window = {self.window}" if self.window else "with no window"
+            then += f" under [parties.{party}]"
+        else:
+            return
+        raise PublicInputError(
+            f"The model was trained {then}, and the study differs. Set it back, or train again."
+        )
+
+    def later_totals(self, study: Study, table: PartyTable) -> Iterator[str]:
+        """At the lead: with no window, counts and sums grow past any that the model has seen."""
+        if table.name != study.lead or table.months is None or self.last_month is None:
+            return
+        later = int(np.sum(table.months > self.last_month))
+        for name in study.timed if later else ():
+            if not study.parties[name].window:
+                yield (
+                    f"{counted(later, 'row')} dated after all of training's. There, {name}'s "
+                    "counts and sums run over more months than the model has seen, which can shift "
+                    f"the scores. Set a window under [parties.{name}], and train again."
+                )
 
     def require_levels(self, frame: pd.DataFrame, party: str, study: Study | None = None) -> None:
         """Stop if a level seems renamed: its rows would silently get another level's score.

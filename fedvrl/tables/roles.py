@@ -11,14 +11,16 @@ from fedvrl.study import Study
 from fedvrl.study.toml import toml_key, toml_value
 from fedvrl.tables.io.sheet import Sheet, listing, quote
 
-_OF_THE_STUDY = ("holdout_from", "weight", "baseline", "groups")
+_OF_THE_STUDY = ("holdout_from", "weight", "baseline", "groups", "as_of")
 
 
 @dataclass(frozen=True)
 class Roles:
     """Each dict leads from a column's name in the study to its header in the table.
 
-    An identifier may be spread over several headers, as a full name is.
+    An identifier may be spread over several headers, as a full name is. ``date`` is the lead's
+    ``as_of`` or a partner's ``time``. ``others`` are all the columns that name nobody, and are no
+    outcome.
     """
 
     label: str | None
@@ -33,13 +35,15 @@ class Roles:
     weight: str | None
     baseline: str | None
     groups: dict[str, str]
+    date: str | None
+    others: dict[str, str]
 
 
 def expected_headers(study: Study, party: str) -> list[str]:
     """Names that the party's header row is likely to hold."""
     spec = study.parties[party]
     own = [spec.id, spec.truth, spec.person, *spec.rename, *spec.ignore, *(spec.features or ())]
-    own += [study.label, *spec.aggregate, *(spec.until or ())]
+    own += [study.label, study.as_of, spec.time, *spec.aggregate, *(spec.until or ())]
     return [*study.shared, *study.linkage.identifiers, *filter(None, own)]
 
 
@@ -66,6 +70,7 @@ def assign_roles(
     truth = header(spec.truth, "truth", needed=training and use_truth)
     person = header(spec.person, "person", needed=training or not is_lead)
     until = header(first(spec.until), "until", needed=training or not is_lead)
+    date = header(*((study.as_of, "as_of") if is_lead else (spec.time, "time")), needed=True)
     start, weight, baseline = (
         header(name if is_lead else None, key)
         for key, name in zip(
@@ -77,10 +82,11 @@ def assign_roles(
     if training:  # a partner's column of that name says the same of a person
         ignored |= {headers.get(n) for n in study.groups if not find(n, spec.features or ())}
     barred = {label: "label", truth: "truth", weight: "weight", baseline: "baseline"}
+    taken = {*barred, id_, person, *chain(*identifiers.values())}
+    others = {name: header for name, header in headers.named.items() if header not in taken}
     if spec.features is None:
-        # Rows to come all lie beyond the training range of holdout_from and until.
-        taken = {*barred, id_, person, until, start, *chain(*identifiers.values()), *ignored}
-        own = {name: header for name, header in headers.named.items() if header not in taken}
+        # Rows to come all lie beyond the training range of the dates that choose rows.
+        own = {n: h for n, h in others.items() if h not in {until, start, date, *ignored}}
     else:
         own = {name: headers.need(name, "features") for name in spec.features}
     for name in spec.aggregate:
@@ -102,7 +108,7 @@ def assign_roles(
     if is_lead:
         features = {name: h for name, h in shared.items() if h not in ignored} | features
     truth = truth if use_truth else None
-    outcomes = start, weight, baseline, groups
+    outcomes = start, weight, baseline, groups, date, others
     return Roles(label, id_, truth, identifiers, shared, features, person, until, *outcomes)
 
 

@@ -13,6 +13,9 @@ class LinkCounts(Record):
 
     The lead has ``rows`` for its ``people``. ``linked`` is the linked people, rounded down. With
     blank rows the links come to ``padded``, whichever people they are.
+
+    Under ``as_of`` each of those "people" is a person in one month, and the linked ones are of
+    ``fewest`` real people or more.
     """
 
     rows: int = Field(ge=1, lt=1 << 30)
@@ -20,6 +23,7 @@ class LinkCounts(Record):
     partner_people: int = Field(ge=1)
     linked: int = Field(ge=0)
     padded: int = Field(ge=0)
+    fewest: int | None = Field(None, ge=0)
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -28,6 +32,11 @@ class LinkCounts(Record):
         if max(self.people, self.padded) > self.rows:
             raise ValueError("needs a row for each person and link")
         return self
+
+    @property
+    def sure_people(self) -> int:
+        """So many different people are linked, at least."""
+        return self.linked if self.fewest is None else min(self.fewest, self.linked)
 
     def join(
         self, lead: tuple[int, ...], partner: tuple[int, ...], *, of_people: bool = False

@@ -101,11 +101,14 @@ def ridge_schedule(design: RidgeDesign, names: tuple[str, ...]) -> Schedule:
     circuit = TwoPartyCircuit(word_bytes=8)
     (lead, partner), own = (Side(circuit, side) for side in (LEAD, PARTNER)), circuit.private(OWN)
     join = design.counts.join((), (CELL_BITS,) * design.terms[PARTNER])
-    weights = lead.has(lambda rows: rows.person_weights[:, None], own)
-    bits = join.beside_the_partner(circuit, weights, design.heaviest.bit_length())
+    width, dated = design.heaviest.bit_length(), design.counts.fewest is not None
+    weights = lead.has(lambda rows: rows.marked_weights(width), own)
+    bits = join.beside_the_partner(circuit, weights, width + dated)
     words = as_words(bits, (1,) * len(bits))
+    counted = words[-1:] if dated else words[:1]
+    bits, words = bits[: 1 + width], words[: 1 + width]
 
-    linked, scaled = (join.linked_people(circuit), words[:1]), []
+    linked, scaled = (join.linked_people(circuit), counted), []
     for side, name, marks, terms in zip((lead, partner), names, linked, design.terms, strict=True):
         checks = CHECKS_A_TERM * (terms + (side is lead))
         counts = side.times(side.has(OwnRows.marks, own, shape=(checks,)), 1, marks * UNIT)

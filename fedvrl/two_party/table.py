@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.errors import PublicInputError
@@ -47,7 +48,8 @@ class OwnRows:
     """``people`` numbers each row's person, and ``linked`` or more of them are linked.
 
     Only the lead has ``labels``, and whole ``weights`` with the mean ``unit``. ``require_terms``
-    may refuse the number of terms that are left.
+    may refuse the number of terms that are left. Under ``as_of`` each of ``people`` is a person in
+    one month, and ``persons`` numbers each row's real person.
     """
 
     encoded: Integers
@@ -59,6 +61,7 @@ class OwnRows:
     weights: Int64s | None = None
     unit: int = 1
     require_terms: Callable[[int], object] = int
+    persons: Int64s | None = None
 
     @property
     def firsts(self) -> Int64s:
@@ -67,6 +70,11 @@ class OwnRows:
     @property
     def person_weights(self) -> Int64s:
         return np.bincount(self.people, self.weights).astype(np.int64)
+
+    def marked_weights(self, bits: int) -> Int64s:
+        """(people, 1): ``person_weights``, with a 1 above their ``bits`` once for a real person."""
+        once = 0 if self.persons is None else ~pd.Index(self.persons[self.firsts]).duplicated()
+        return (self.person_weights + (np.asarray(once, np.int64) << bits))[:, None]
 
     @property
     def label_scale(self) -> tuple[float, float]:
@@ -86,6 +94,9 @@ class OwnRows:
         As with a third organisation, a group must also have twice that many in this table, unless
         the number of links settles it. Else its term is not counted, and so comes out small: to be
         told that it is not would show that nearly all of that group are linked.
+
+        No real person counts twice. The lead marks one month of each in a group. The partner marks
+        all its snapshots, and counts those that are linked to the lead's ``marked_weights``.
         """
         firsts, least, marks = self.firsts, self.min_group, []
         for column in (
@@ -95,9 +106,13 @@ class OwnRows:
             values, counts = np.unique(column, return_counts=True)
             commonest = np.resize(values[np.argsort(-counts, kind="stable")], CHECKS_A_TERM)
             groups = column != commonest[:, None]
-            sizes = groups.sum(axis=1)
-            scarce = (sizes < 2 * least) & (len(firsts) - self.linked > sizes - least)
-            marks.append(groups & ~scarce.any())
+            once, unlinked = groups, len(firsts) - self.linked
+            if self.persons is not None:
+                again = [pd.Index(2 * self.persons[firsts] + own).duplicated() for own in groups]
+                once, unlinked = groups & ~np.array(again), len(firsts)
+            sizes = once.sum(axis=1)
+            scarce = (sizes < 2 * least) & (unlinked > sizes - least)
+            marks.append((groups if self.labels is None else once) & ~scarce.any())
         return np.concatenate(marks or [np.zeros((0, len(firsts)))]).astype(np.int8)
 
     def groups(self, small: Floats | Integers) -> Groups:
@@ -126,7 +141,8 @@ class OwnRows:
     def scaled(self, small: Floats | Integers) -> ScaledRows:
         groups, width = self.groups(small), len(self.terms)
         self.require_terms(free_terms(self.terms, groups))
-        encoded = without_lone_rows(self.encoded, groups, width, self.min_group, self.people)
+        whose = self.people if self.persons is None else self.persons
+        encoded = without_lone_rows(self.encoded, groups, width, self.min_group, whose)
         scaling, merged = own_standardisation(encoded, groups), merge(encoded, groups)
         most = (2 ** (CELL_BITS - 1) - 1) / CELL_UNIT
         matrix = ((merged - merged.mean(axis=0)) / scaling.spread).clip(-most, most)

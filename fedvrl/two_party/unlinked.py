@@ -46,16 +46,21 @@ def noise(key: bytes, outputs: int) -> Int64s:
 
 @dataclass(frozen=True)
 class PersonResiduals:
-    """At the lead. ``sums`` is (people, outputs, ``COLUMNS``)."""
+    """At the lead. ``sums`` is (people, outputs, ``COLUMNS``).
+
+    Under ``as_of`` each of those people is a person in one month, and is one of the ``persons``.
+    """
 
     sums: Floats
+    persons: Int64s
 
     @classmethod
-    def of(cls, residuals: Int64s, people: Int64s) -> Self:
-        """From ``fedvrl.learning.unlinked.residuals``, and the person of each row."""
+    def of(cls, residuals: Int64s, people: Int64s, persons: Int64s | None = None) -> Self:
+        """From ``fedvrl.learning.unlinked.residuals``, and both numbers of each row."""
         sums = np.zeros((people.max() + 1, residuals.shape[1]))
         np.add.at(sums, people[: len(residuals)], residuals / FIXED_POINT)
-        return cls(sums.reshape(len(sums), -1, COLUMNS))
+        whose = (people if persons is None else persons)[np.unique(people, return_index=True)[1]]
+        return cls(sums.reshape(len(sums), -1, COLUMNS), whose)
 
     def columns(self) -> Int64s:
         """(people, twice the outputs)."""
@@ -88,5 +93,6 @@ class PersonResiduals:
 
     @cached_property
     def _scales(self) -> Floats:
-        longest = np.linalg.norm(self._pairs, axis=2).max(axis=0).clip(min=1e-9)
+        lengths = np.linalg.norm(self._pairs, axis=2).T
+        longest = np.array([np.bincount(self.persons, own).max() for own in lengths]).clip(min=1e-9)
         return np.asarray(longest[:, None] / _LENGTHS)

@@ -13,6 +13,7 @@ from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.errors import InputError
 from fedvrl.evaluation.results import JoinedBy
 from fedvrl.learning.tasks import BINARY, LEAST_OF_A_CLASS, Labels, task_named
+from fedvrl.linkage.as_of import people_in
 from fedvrl.linkage.linker import can_link
 from fedvrl.linkage.plain import link_tables
 from fedvrl.study import Study
@@ -177,9 +178,11 @@ def _identities(tables: Mapping[str, PartyTable], join: Join | InputError) -> di
         return people(tables)
     known = {name: np.full(len(table), -1) for name, table in tables.items()}
     if not isinstance(join, InputError):
-        person = _components(*join.values())
-        for name, rows in join.items():
+        whose = {name: t.people for name, t in tables.items() if t.calendar}
+        person = _components(*people_in(join, whose).values())
+        for name, rows in people_in(join, whose).items():
             known[name][rows] = person
+        known |= {name: known[name][own] for name, own in whose.items()}
     return known
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.arrays import Int64s
+from fedvrl.linkage.as_of import rows_as_of
 from fedvrl.linkage.links import LinkageFacts
 from fedvrl.tables.party import PartyTable
 
@@ -27,14 +28,19 @@ def people(tables: Mapping[str, PartyTable]) -> dict[str, Int64s]:
 
 
 def true_join(tables: Mapping[str, PartyTable]) -> Join:
-    """Each of the lead's rows whose person every party has, with each partner's first row of it."""
+    """Each of the lead's rows whose person every party has, with each partner's first row of it.
+
+    Under ``as_of`` that is the person's snapshot for the row's date, and there may be none.
+    """
     (lead, who), *others = people(tables).items()
     firsts = {name: np.unique(theirs, return_index=True) for name, theirs in others}
     rows = np.flatnonzero(who >= 0)
     for known, _ in firsts.values():
         rows = rows[np.isin(who[rows], known)]
     found = {name: at[np.searchsorted(known, who[rows])] for name, (known, at) in firsts.items()}
-    return {lead: rows, **found}
+    found = {name: rows_as_of(tables[lead], rows, tables[name], own) for name, own in found.items()}
+    known = np.min(list(found.values()), axis=0) >= 0
+    return {name: own[known] for name, own in {lead: rows, **found}.items()}
 
 
 def linkage_accuracy(tables: Mapping[str, PartyTable], links: Join) -> LinkageFacts:

@@ -32,7 +32,7 @@ from fedvrl.two_party.counts import LinkCounts
 from strategies.hidden_table import HiddenTable
 from strategies.protocols.circuit import run_circuit
 from strategies.protocols.join.shares import SharesJoin
-from strategies.protocols.linkage import agree_on_keys, link, match_words
+from strategies.protocols.linkage import agree_on_keys, link, match_words, share_calendars
 from strategies.rounds import Protocol, Run, ask_all, ask_one, together
 
 _MEASURING = "Measuring the models"
@@ -68,6 +68,7 @@ def _between_two(run: Run, offer: ScoringOffer, sizes: OwnSizes) -> Protocol[Non
     settings = offer.linkage or (
         yield from agree_on_keys(run, new_rows=True, format=offer.link_format)
     )
+    yield from share_calendars(run)
     asked = yield from ask_one(lead, BlindHeldOut(settings=settings))
     theirs = yield from ask_one(partner, ShuffleHeldOut(settings=settings, asked=asked))
     count = len(theirs.words)

@@ -12,11 +12,13 @@ from fedvrl.crypto.paillier import arithmetic as paillier
 from fedvrl.crypto.paillier.keypair import PublicKey
 from fedvrl.errors import MalformedMessage
 from fedvrl.linkage import cosine, steps
+from fedvrl.linkage.as_of import strangers_of_a_month
 from fedvrl.linkage.encodings import Decoys, EncodedRows
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings
 from fedvrl.linkage.linker import LinkProtocol, find_linker
 from fedvrl.linkage.links import Links
 from fedvrl.messages.linkage import (
+    AcceptCalendars,
     BlindKeys,
     DecryptCosines,
     DescribeIdentifiers,
@@ -27,6 +29,7 @@ from fedvrl.messages.linkage import (
     MultiplyVectors,
     ProposeKeys,
     ReblindKeys,
+    SealCalendar,
 )
 from fedvrl.methods import Need
 from strategies.protocols.opening import publish_keys
@@ -61,9 +64,20 @@ def _by_encodings(
         settings, warnings = steps.agree(run.study, described, new_rows=new_rows, format=format)
     if settings.method != run.study.linkage.method:  # a stored model's, from an earlier default
         run.facts["linker"] = settings.method
+    yield from share_calendars(run)
     files = yield from ask_all(run, EncodeIdentifiers(settings=settings))
     _check_classes(run, files)
-    return steps.match(run.study, settings, files, warnings)
+    links = steps.match(run.study, settings, files, warnings)
+    if set(links.snapshots) != set(run.study.timed):
+        raise MalformedMessage("The partners that sent snapshots are not those with time.")
+    run.snapshots = links.snapshots
+    return links
+
+
+def share_calendars(run: Run) -> Protocol[None]:
+    """Under ``as_of``, two rounds once the partners have the run secret. Nothing goes to them."""
+    if sealed := (yield from ask(dict.fromkeys(run.study.timed, SealCalendar()))):
+        yield from ask_one(run.lead, AcceptCalendars(sealed=sealed))
 
 
 def _by_cosines(
@@ -150,6 +164,7 @@ def match_blindly(run: Run) -> Protocol[Matched]:
     """Three rounds. Each party blinds its own keys, and then the other's."""
     lead, partner = run.names
     settings = yield from agree_on_keys(run)
+    yield from share_calendars(run)
     once = yield from ask_all(run, BlindKeys(settings=settings))
     other = {lead: partner, partner: lead}
     twice = yield from ask({name: ReblindKeys(points=once[other[name]].points) for name in other})
@@ -164,12 +179,14 @@ def match_words(
     run: Run, settings: LinkSettings, files: Mapping[str, tuple[Digests, Decoys]]
 ) -> Links:
     """Link as a third organisation would, from each party's words and count of strangers."""
+    theirs, alike = files[run.names[1]]
+    each = len(theirs) / alike[0].people if run.study.as_of and alike and alike[0].people else 1
     encoded = {
         name: EncodedRows(
             codes=words,
             people=np.arange(len(words)),
             ranks=np.zeros(len(words), np.int64),
-            strangers=strangers,
+            strangers=strangers_of_a_month(strangers, each),
         )
         for name, (words, strangers) in files.items()
     }

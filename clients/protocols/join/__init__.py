@@ -76,7 +76,7 @@ def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
         matrix=matrix,
         terms=terms,
         word_bytes=word_bytes,
-        people=table.people if session.is_lead else None,
+        people=table.people if session.is_lead or table.calendar else None,
     )
     session.keep(prepared)
     if not targets:
@@ -205,7 +205,7 @@ def accept_plan(session: Session, request: AcceptPlan) -> None:
 def own_marks(session: Session, rows: slice = slice(None)) -> Bools:
     """Shape (rows, checks): the rows that each small-group check counts."""
     own, checks = session.recall(JoinInput), session.recall(JoinChecks).checks
-    if own.people is None or session.recall(BeginJoin).people is None:
+    if own.people is None or not session.is_lead or session.recall(BeginJoin).people is None:
         return small_groups.marks(own.matrix[rows], checks)
     return small_groups.marks_by_person(own.matrix, own.terms, checks, own.people)[rows]
 

@@ -16,6 +16,7 @@ from fedvrl.join.copies import one_link_a_person
 from fedvrl.join.one_time_pad import Digits
 from fedvrl.join.shares import word_bytes
 from fedvrl.join.small_groups import links_to_keep, plan_groups, require_links
+from fedvrl.linkage.as_of import people_in
 from fedvrl.linkage.counts import padded_links, rounded_down
 from fedvrl.messages.join import AcceptPlan, BeginJoin, JoinShape, PrepareRows, ShowMarks, ShowRows
 from fedvrl.methods import Solver
@@ -69,7 +70,7 @@ class Join(ABC):
         self.links = len(rows[run.lead])
         for name, linked in self.rows.items():
             _check_rows(linked, self.links, shapes[name].rows, once=name == run.lead)
-        distinct = one_link_a_person(self.rows.values())
+        distinct = one_link_a_person(people_in(self.rows, run.snapshots).values())
         self.people = told = len(distinct)
         copies, blanks = self.people < self.links or _may_repeat(run), 0
         if copies or run.rows_a_person is not None:
@@ -168,7 +169,7 @@ def thinned(
     run: Run, rows: Mapping[str, Int64s], people: Mapping[str, int], terms: Mapping[str, int]
 ) -> Bools:
     """``links_to_keep``, with a word to the users if that is not all of them."""
-    kept = links_to_keep(rows, people, terms)
+    kept = links_to_keep(people_in(rows, run.snapshots), people, terms)
     if not kept.all():
         run.warn(
             "A party has so few unlinked people that its coefficients could name them. So some "
