@@ -11,6 +11,7 @@ from typing import Literal
 from fedvrl.crypto import curve
 from fedvrl.crypto.randomness import Words
 from fedvrl.errors import InputError, MalformedMessage
+from fedvrl.evaluation.leaks import Leak
 from fedvrl.learning.joint import add_linked
 from fedvrl.linkage.identifiers import FORMAT, LinkSettings
 from fedvrl.linkage.linker import can_link, find_linker
@@ -46,7 +47,7 @@ from fedvrl.methods import (
 from fedvrl.study import Study
 from fedvrl.two_party.alignment import PadChoice
 from strategies.base import ProtocolStrategy
-from strategies.protocols.evaluation import measure_on_shares
+from strategies.protocols.evaluation import find_later_rows, measure_on_shares
 from strategies.protocols.linkage import agree_on_keys, link, match_words, share_calendars
 from strategies.protocols.opening import share_secret
 from strategies.rounds import Protocol, Run, ask, ask_all, ask_one, together
@@ -98,11 +99,11 @@ class EvaluationStrategy(ProtocolStrategy[HeldOutFigures]):
             return HeldOutFigures(skipped=dict.fromkeys(self.methods, why))
         report = ReportFigures(own=self.own)
         if self.joint:
-            yield from together(share_secret(run), self._measure(run))
+            _, later = yield from together(share_secret(run), self._measure(run))
             figures = yield from ask_one(run.lead, report)
             asked = {n: NameLeaks(suspicion=s) for n, s in figures.suspicions.items()}
             named, _ = yield from together(ask(asked), dismiss_partners(run))
-            leaks = (*figures.leaks, *(leak for own in named.values() for leak in own))
+            leaks = (*later, *figures.leaks, *(leak for own in named.values() for leak in own))
             return figures.model_copy(update={"leaks": leaks, "suspicions": {}})
         _, figures = yield from together(
             ask_one(run.lead, OpenScoring(models=(), rows="held-out")),
@@ -110,12 +111,14 @@ class EvaluationStrategy(ProtocolStrategy[HeldOutFigures]):
         )
         return figures.model_copy(update={"skipped": figures.skipped | self.unlinkable})
 
-    def _measure(self, run: Run) -> Protocol[None]:
+    def _measure(self, run: Run) -> Protocol[tuple[Leak, ...]]:
         offers, sizes = yield from together(
             _open(run, self.joint, "held-out"), ask_one(run.lead, ScoreOwnModels())
         )
-        if sizes.rivals:
-            yield from measure_on_shares(run, offers[run.lead], sizes)
+        if not sizes.rivals:
+            return ()
+        measuring = measure_on_shares(run, offers[run.lead], sizes)
+        return (yield from together(measuring, find_later_rows(run)))[1]
 
 
 def _engine(study: Study, model: str) -> str:

@@ -1,24 +1,28 @@
-"""A party's steps in an as-of join. The lead learns the partners' months, and sends them none."""
+"""A party's steps about dates. The lead learns when the partners' rows are, and tells none."""
 
 from clients.party import log
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Int64s
 from fedvrl.errors import MalformedMessage, Refusal
+from fedvrl.evaluation.future_rows import future_rows, uncut_history
+from fedvrl.evaluation.leaks import Leak
 from fedvrl.linkage.as_of import snapshot_months
+from fedvrl.messages.evaluation import CompareHistories, SealHistory
 from fedvrl.messages.linkage import AcceptCalendars, SealCalendar
 from fedvrl.messages.payload import decode, encode
 from fedvrl.methods import SCORING
+from fedvrl.tables.history import History
 from fedvrl.tables.months import Calendar
 
-_PURPOSE = "calendar"
+_CALENDAR, _HISTORY = "calendar", "history"
 
 
 @handles
 def seal_calendar(session: Session, request: SealCalendar) -> bytes:
     if (calendar := session.table.calendar) is None:
         raise Refusal("Its rows are not joined as of a date.")
-    return session.seal_for(session.study.lead, _PURPOSE, encode(calendar))
+    return session.seal_for(session.study.lead, _CALENDAR, encode(calendar))
 
 
 @handles
@@ -27,10 +31,25 @@ def accept_calendars(session: Session, request: AcceptCalendars) -> None:
     if set(request.sealed) != set(session.study.timed) or session.table.months is None:
         raise MalformedMessage("The calendars are not those of the partners with time.")
     for name, sealed in request.sealed.items():
-        session.keep(calendar := decode(session.open_from(name, _PURPOSE, sealed), Calendar), name)
+        session.keep(calendar := decode(session.open_from(name, _CALENDAR, sealed), Calendar), name)
         if session.party.seed is None or session.method is SCORING:  # a simulation has its warnings
             for caution in calendar.cautions(session.table.months, session.name, name):
                 log.warning("%s", caution)
+
+
+@handles
+def seal_history(session: Session, request: SealHistory) -> bytes:
+    history = uncut_history(session.study, session.table)
+    return session.seal_for(session.study.lead, _HISTORY, encode(history)) if history else b""
+
+
+@handles
+def compare_histories(session: Session, request: CompareHistories) -> tuple[Leak, ...]:
+    histories = {
+        name: decode(session.open_from(name, _HISTORY, sealed), History)
+        for name, sealed in request.sealed.items()
+    }
+    return tuple(future_rows(session.study, session.party.table, histories))
 
 
 def calendars(session: Session) -> dict[str, Calendar]:

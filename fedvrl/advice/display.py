@@ -77,12 +77,15 @@ def _understood(review: Review, table: PartyTable) -> Iterator[tuple[str, str]]:
         yield "a person", _people(study, table)
     if table.labels is not None:
         yield "label", f"{study.label}: {_label(study, table, table.labels)}"
+    months = f"the {counted(spec.window, 'month')}" if spec.window else "all the months"
     kinds: dict[str, list[str]] = {
         "id": [spec.id or "the row number"],
         "truth": [spec.truth] if spec.truth else [],
         "weight": [study.weight] if study.weight and table.weights is not None else [],
         "baseline": [study.baseline] if study.baseline and table.baseline is not None else [],
         "groups": [] if table.groups is None else list(study.groups),
+        "as of": [study.as_of] if study.as_of and table.name == study.lead else [],
+        "time": [f"{spec.time}; {months} before each as_of count"] if spec.time else [],
         "identifiers": list(study.linkage.identifiers),
         "shared": list(study.shared),
         **{kind: [] for kind in ("numbers", "dates", "categories", "not usable")},
@@ -112,6 +115,7 @@ def _people(study: Study, table: PartyTable) -> str:
         return f"{rule}; nobody has several"
     together = "linked" if study.holdout_from else "linked and held out"
     fate = "made one row each" if table.merged else f"all kept, and {together} together"
+    fate = "made one snapshot each a month" if table.calendar else fate
     return f"{rule}: {people:,} people in {rows:,} rows, {fate}"
 
 

@@ -22,6 +22,7 @@ from fedvrl.advice.column_guess import (
 from fedvrl.advice.common_columns import equal_rows
 from fedvrl.arrays import Int64s
 from fedvrl.errors import InputError
+from fedvrl.evaluation.future_rows import future_rows, uncut_history
 from fedvrl.evaluation.leaks import Leak, find_leaks, presence_leaks
 from fedvrl.features.codings import Levels
 from fedvrl.features.encoding import Features
@@ -31,7 +32,7 @@ from fedvrl.linkage.people import identifier_notes
 from fedvrl.names import find
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS
-from fedvrl.study.toml import toml_key
+from fedvrl.study.toml import toml_key, toml_value
 from fedvrl.tables.id_columns import spelling_free
 from fedvrl.tables.io.sheet import counted, listing, quote
 from fedvrl.tables.parsing import cells, normalise
@@ -61,6 +62,9 @@ def leaks(
             found += presence_leaks(study, name, np.isin(np.arange(len(lead)), ours), lead.labels)
             if table.labels is None:
                 found += find_leaks(study, name, table.features.iloc[theirs], lead.labels[ours])
+    if lead is not None:
+        histories = {n: h for n, table in tables.items() if (h := uncut_history(study, table))}
+        found += future_rows(study, lead, histories)
     if study.evaluation is not None and study.label and len(tables) == len(study.names):
         for name, table in load_evaluation(study, tables).items():
             found += find_leaks(study, name, table.features, table.labels)
@@ -76,9 +80,22 @@ def warnings(
     """
     said = [str(leak) for leak in (leaks(study, tables) if found is None else found)]
     for table in tables.values():
+        if study.lead not in tables:
+            said += _uncut(study, table)
         with suppress(InputError):  # too wide to encode, as a run's refusal says
             said += of_party(study, table, Features.of(table.take(~table.held_out), study))
     return said + list(of_parties(study, tables) if len(tables) == len(study.names) else ())
+
+
+def _uncut(study: Study, table: PartyTable) -> Iterator[str]:
+    """Without the lead's file, it cannot be known whether a partner's rows come too late."""
+    if (history := uncut_history(study, table)) and not study.parties[table.name].until:
+        yield (
+            f"{table.name} has several rows a person, told apart by {quote(history.column)}, and "
+            f"nothing keeps out those from after the outcome. If {study.lead}'s rows have a date, "
+            f'add as_of = "THAT COLUMN" under [study], and time = {toml_value(history.column)} '
+            f"under [parties.{table.name}]. If not, add until there."
+        )
 
 
 def of_party(study: Study, table: PartyTable, features: Features) -> Iterator[str]:
@@ -221,6 +238,7 @@ def of_parties(study: Study, tables: Mapping[str, PartyTable]) -> Iterator[str]:
     used += [*study.linkage.identifiers, study.as_of or ""]
     for spec in study.parties.values():
         used += [*spec.aggregate, *(spec.until or ()), spec.person or "", spec.time or ""]
+    used += [table.totalled.history.column for table in partners if table.totalled]
     if study.label and (unused := [name for name in study.columns if not find(name, set(used))]):
         yield f"[columns] declares {listing(unused)}, which no party uses. Check the spelling."
 

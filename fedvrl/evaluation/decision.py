@@ -53,10 +53,22 @@ def with_leaks(
 ) -> Verdict:
     """A column that gives the label away fakes a gain. At the lead it may also hide one.
 
-    Other ``cautions`` come after that, and ahead of the verdict's own.
+    A partner's rows from after the lead's dates may do either. Other ``cautions`` come after
+    that, and ahead of the verdict's own.
     """
-    if not leaks:
-        return verdict.with_caveats(cautions)
+    later = [f"Caution about {leak}" for leak in leaks if leak.as_of]
+    leaks = [leak for leak in leaks if not leak.as_of]
+    in_doubt = bool(leaks) and verdict.answer == "worth it"
+    if (in_doubt or later or any(leak.party == lead for leak in leaks)) and verdict.method:
+        measured = verdict.reason.partition("). ")[0] + ")." if verdict.gain else verdict.grounds
+        verdict = verdict.model_copy(
+            update={"answer": "cannot tell", "reason": measured, "caveats": ()}
+            | {"shortfall": None, "without_linkage": None}
+        )
+    return verdict.with_caveats([*later, *([_given_away(leaks)] if leaks else ()), *cautions])
+
+
+def _given_away(leaks: Sequence[Leak]) -> str:
     columns = [f"{quote(leak.column)} at {leak.party}" for leak in leaks]
     more = f" and {len(columns) - 3} more" if len(columns) > 3 else ""
     caution = (
@@ -66,14 +78,7 @@ def with_leaks(
     )
     if any(leak.column == PERSON_ROWS for leak in leaks):
         caution += f" {PERSON_ROWS} is how many rows a partner has of a person, if any."
-    in_doubt = verdict.answer == "worth it" or any(leak.party == lead for leak in leaks)
-    if in_doubt and verdict.method:
-        measured = verdict.reason.partition("). ")[0] + ")." if verdict.gain else verdict.grounds
-        verdict = verdict.model_copy(
-            update={"answer": "cannot tell", "reason": measured, "caveats": ()}
-            | {"shortfall": None, "without_linkage": None}
-        )
-    return verdict.with_caveats([caution, *cautions])
+    return caution
 
 
 class _Judge:

@@ -5,7 +5,7 @@ They need only each probe's totals on the two *sides* of a label, so they also r
 """
 
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from fedvrl.learning.metrics import auc
 from fedvrl.names import find
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS, TaskName
+from fedvrl.study.toml import toml_key, toml_value
 from fedvrl.tables.io.sheet import quote
 from fedvrl.tables.parsing import cells
 
@@ -50,13 +51,30 @@ _PRESENCE = "whether it has a person at all nearly tells the outcome"
 
 
 class Leak(Figures):
-    """A feature that gives the label away. Unlike other warnings, this quotes no cell."""
+    """A feature that gives the label away. Unlike other warnings, this quotes no cell.
+
+    With ``as_of``, the column dates a partner's rows, which run past that date of the lead's.
+    """
 
     party: str
     column: str
     why: str
+    as_of: str | None = None
+
+    @classmethod
+    def of_later_rows(cls, party: str, column: str, as_of: str) -> Self:
+        why = f"it has several rows a person, and some are not before the lead's {quote(as_of)}"
+        return cls(party=party, column=column, why=why, as_of=as_of)
 
     def __str__(self) -> str:
+        if self.as_of:
+            return (
+                f"{self.party}: by {quote(self.column)} {self.why}. Rows from after the outcome "
+                f"would fake a gain. To keep them out, add as_of = {toml_value(self.as_of)} under "
+                f"[study], and time = {toml_value(self.column)} under [parties.{self.party}]. If "
+                f"they all are known before the outcome, write {toml_key(self.column)} = "
+                "{ known_in_advance = true } under [columns]."
+            )
         if self.why == _PRESENCE:
             return (
                 f"{self.party}: {_PRESENCE}, which gives the label away. Export everybody whom it "

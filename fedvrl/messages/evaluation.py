@@ -109,6 +109,32 @@ class HeldOutFigures(Record):
     suspicions: dict[str, Suspicion] = {}
 
 
+class SealHistory(Step[bytes], need=EVALUATION, back_end=BackEnd.ANY, by=Role.PARTNER):
+    """The reply is empty unless a date tells its people's rows apart, and is not its ``time``."""
+
+    disclosure = routine("seal-history", "A request for the time that its rows run over")
+    returns = Disclosure(
+        "sealed-history",
+        Protection.SEALED,
+        "The name, and the first and last day, of any date that tells its rows apart, for the lead",
+    )
+
+
+class CompareHistories(Step[tuple[Leak, ...]], need=EVALUATION, back_end=BackEnd.ANY, by=Role.LEAD):
+    disclosure = Disclosure(
+        "compare-histories",
+        Protection.SEALED,
+        "The name, and the first and last day, of any date that tells a partner's rows apart",
+    )
+    returns = Disclosure(
+        "later-rows",
+        Protection.TOTALS,
+        "Whether a partner's rows run past its own dates, and the names of the two columns",
+    )
+
+    sealed: dict[str, bytes]
+
+
 class ReportFigures(Step[HeldOutFigures], need=EVALUATION, back_end=BackEnd.ANY, by=Role.LEAD):
     """From what the circuit opened; or, if none ran, for the lead's ``own`` models alone."""
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import MalformedMessage
+from fedvrl.evaluation.leaks import Leak
 from fedvrl.evaluation.on_shares.between_two import anonymous_pairs, evaluation_schedule
 from fedvrl.evaluation.on_shares.circuit import EVALUATING, WORD_BYTES, evaluation_program
 from fedvrl.evaluation.on_shares.design import COLUMN, EvaluationDesign, ModelShape
@@ -17,10 +18,12 @@ from fedvrl.linkage.links import Links
 from fedvrl.linkage.tokens import numbered
 from fedvrl.messages.evaluation import (
     BlindHeldOut,
+    CompareHistories,
     OwnSizes,
     PlanEvaluation,
     PrepareColumns,
     PreparedColumns,
+    SealHistory,
     ShuffleHeldOut,
     UnblindHeldOut,
 )
@@ -33,7 +36,7 @@ from strategies.hidden_table import HiddenTable
 from strategies.protocols.circuit import run_circuit
 from strategies.protocols.join.shares import SharesJoin
 from strategies.protocols.linkage import agree_on_keys, link, match_words, share_calendars
-from strategies.rounds import Protocol, Run, ask_all, ask_one, together
+from strategies.rounds import Protocol, Run, ask, ask_all, ask_one, together
 
 _MEASURING = "Measuring the models"
 
@@ -59,6 +62,18 @@ def measure_on_shares(run: Run, offer: ScoringOffer, sizes: OwnSizes) -> Protoco
     inputs = {TABLE: (yield from table.part(ask_all(run, PlanEvaluation(design=design))))}
     program = evaluation_program(design, run.lead)
     yield from run_circuit(run, EVALUATING, program, inputs, doing=_MEASURING)
+
+
+def find_later_rows(run: Run) -> Protocol[tuple[Leak, ...]]:
+    """At most two rounds, once the partners have opened their rows to the evaluation."""
+    sealed = yield from ask(dict.fromkeys(run.names[1:], SealHistory()))
+    if not any(sealed.values()):
+        return ()
+    return (
+        yield from ask_one(
+            run.lead, CompareHistories(sealed={n: s for n, s in sealed.items() if s})
+        )
+    )
 
 
 def _between_two(run: Run, offer: ScoringOffer, sizes: OwnSizes) -> Protocol[None]:

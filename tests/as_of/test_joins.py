@@ -94,15 +94,12 @@ def test_the_partners_view_is_the_same_whatever_the_leads_dates(settings, tmp_pa
         )
         federation, _, _ = trained(study, tmp_path, "linked-trees" if settings else "linked")
         seen = [s for s in federation.sent if "telco" in (s.sender, s.receiver)]
-        views.append([(s.payload.kind, len(s.data)) for s in seen if s.payload.kind not in _OWN])
+        views.append([(s.payload.kind, len(s.data)) for s in seen])
         codes = [s.payload.months["telco"] for s in federation.sent if _are_codes(s, "bank")]
         for code in np.unique(codes):
             assert not any(code.tobytes() in s.data for s in seen if s.receiver == "telco")
         assert len(codes) == (not settings)
     assert views[0] == views[1]
-
-
-_OWN = ("keep-weights", "accept-plan", "sum-marks", "masked-sums")
 
 
 def _are_codes(sent, sender):

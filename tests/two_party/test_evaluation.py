@@ -47,7 +47,7 @@ def test_no_score_is_sent_and_the_partner_is_told_nothing_of_the_links(evaluated
     to_partner = {m.payload.kind: m.payload for m in sent if m.receiver == "partner"}
     assert set(to_partner) == {
         *("hello", "accept-secret", "open-scoring", "prepare-columns", "shuffle-held-out"),
-        *("plan-evaluation", "take-turn", "name-leaks", "close-scoring"),
+        *("plan-evaluation", "take-turn", "name-leaks", "seal-history", "close-scoring"),
     }
     lists = to_partner["plan-evaluation"].design.lists
     assert (lists.linked, lists.padded) == (0, 0) and lists.rows > lists.people
