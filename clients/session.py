@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from dataclasses import replace
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -88,7 +89,8 @@ class Session:
         """The party's own plan of the run, which it checked at the greeting."""
         if self._plan is None:
             method, engine = method_named(self.hello.method), choose_engine(self.hello.engine)
-            self._plan = Plan.unchecked(self.study, method, engine, self.hello.reveals_moments)
+            made = Plan.unchecked(self.study, method, engine, self.hello.reveals_moments)
+            self._plan = replace(made, any_partner=self.hello.any_partner)
         return self._plan
 
     @property

@@ -50,6 +50,8 @@ LARGEST_TWO_PARTY_RIDGE = 10.0
 _SOLVED_BLIND = LINKED, LINKED_LABELS, RADOS, DRL
 """Any other method that needs the moments is a user's own, and may read them."""
 
+_TAKE_ANY_PARTNER = LINKED, LINKED_LABELS, LINKED_TREES, LINKED_LOGISTIC
+
 _USE_A_THIRD = "remove coordinator under [study] and let a third organisation coordinate"
 
 
@@ -58,7 +60,8 @@ class Plan:
     """``engine`` hides the join, ``back_end`` does the arithmetic, ``solver`` finds the model.
 
     ``reveals_moments`` says that they are opened by choice, or although the study itself sets
-    ``blind_solve = true``. Either takes a consent of its own.
+    ``blind_solve = true``. Either takes a consent of its own. With ``any_partner`` the model uses
+    whichever partners know a person; otherwise it needs them all.
     """
 
     study: Study
@@ -67,6 +70,7 @@ class Plan:
     back_end: BackEnd
     solver: Solver
     reveals_moments: bool = False
+    any_partner: bool = False
 
     @classmethod
     def unchecked(
@@ -77,6 +81,7 @@ class Plan:
         engine = engine_for(method, asked, weighted=weighted, between_two=bool(study.coordinator))
         hidden = BackEnd.TWO_PARTIES if study.coordinator else BackEnd.THREE_ROLES
         back_end = hidden if engine.protects else BackEnd.PLAIN
+        any_partner = len(study.names) > 2 and method in _TAKE_ANY_PARTNER and not own_learner
         if not method.federated:
             solver = Solver.NONE
         elif Need.NOISY_MOMENTS in method.needs:
@@ -86,14 +91,14 @@ class Plan:
         elif back_end is BackEnd.TWO_PARTIES:
             solver = Solver.MIXED
         elif own_learner or method not in _SOLVED_BLIND or not study.privacy.blind_solve:
-            return cls(study, method, engine, back_end, Solver.OPEN, reveals_moments=True)
+            return cls(study, method, engine, back_end, Solver.OPEN, True, any_partner)
         elif Need.OWN_MOMENTS in method.needs and Setting.of(study, method).unlabelled:
             solver = Solver.OPEN  # such a party's class means are estimated from its covariance
         else:
             solver = Solver.BLIND
         opens = solver is Solver.OPEN or Need.OPEN_RADOS in method.needs
         unasked = opens and study.privacy.asks_for_blind_solve
-        return cls(study, method, engine, back_end, solver, reveals_moments=unasked)
+        return cls(study, method, engine, back_end, solver, unasked, any_partner)
 
     @property
     def weighs_moments(self) -> bool:

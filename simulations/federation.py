@@ -20,6 +20,7 @@ from fedvrl.errors import Refusal
 from fedvrl.linkage.as_of import person_months, snapshot_months
 from fedvrl.linkage.links import Links
 from fedvrl.linkage.loading import load_party
+from fedvrl.linkage.patterns import ABSENT
 from fedvrl.linkage.plain import link_tables
 from fedvrl.messages.payload import Payload, decode
 from fedvrl.privacy.disclosure import COORDINATOR
@@ -81,7 +82,9 @@ def linked_rows(
     """
     if links := getattr(strategy, "links", None):
         return unshuffled(study, training, links)
-    links = link_tables(training, study, simulated_encoding_key(study))
+    links = link_tables(
+        training, study, simulated_encoding_key(study), any_partner=strategy.plan.any_partner
+    )
     return links.rows if strategy.outcome and strategy.outcome.linkage == links.facts() else None
 
 
@@ -89,7 +92,7 @@ def unshuffled(study: Study, training: Mapping[str, PartyTable], links: Links) -
     """A simulated run's links, as rows of the parties' training tables."""
     orders = {name: simulated_order(study, table) for name, table in training.items()}
     if not isinstance(links, AnonymousLinks):
-        return {name: order[links.rows[name]] for name, order in orders.items()}
+        return {n: np.append(order, ABSENT)[links.rows[n]] for n, order in orders.items()}
     lead, partner = study.names
     calendars = {name: table.calendar for name, table in training.items() if table.calendar}
     ours, theirs = (

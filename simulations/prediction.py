@@ -34,7 +34,7 @@ def predict(
 
     ``data`` gives a party a file or DataFrame in place of the study's. No label is needed. The
     columns are ``id``, ``score`` (log-odds), ``probability`` and ``linked``; a row that is not
-    linked to every partner gets the lead's local model. A number or a class is in ``prediction``.
+    linked gets the lead's local model. A number or a class is in ``prediction``.
     ``reasons`` adds ``reason_1`` and so on: the lead's column or the partner that raised it most.
     """
     if not isinstance(model, str | os.PathLike):

@@ -90,6 +90,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
             method=self.method,
             engine=self.engine,
             reveals_moments=self.plan.reveals_moments,
+            any_partner=self.plan.any_partner,
         )
         self._unsent = [(node, hello) for node in self._nodes.values() or grid.get_node_ids()]
         self._exchange(grid, 1, timeout)

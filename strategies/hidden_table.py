@@ -15,6 +15,7 @@ from fedvrl.join.copies import one_link_a_person
 from fedvrl.join.one_time_pad import Digits
 from fedvrl.learning.moments import GRAM, LEARNER, PAD, SQUARES, Moments, weighted_moments
 from fedvrl.linkage.as_of import people_in
+from fedvrl.linkage.patterns import people_of, without_rare_patterns
 from fedvrl.messages.join import JoinShape
 from fedvrl.messages.solve import WeighMoments, WeighPadded
 from fedvrl.methods import CLEAR, PAILLIER, SHARES
@@ -74,7 +75,10 @@ class HiddenTable:
         return moments
 
     def moments_by_label(self) -> Protocol[list[Moments]]:
-        """Those moments, under any weights, for the label or for each of ``classes``."""
+        """Those moments, under any weights, for the label or for each of ``classes``.
+
+        If the plan takes ``any_partner``, each partner's presence follows the features.
+        """
         if not self.join.run.plan.weighs_moments:
             return self._by_label(Moments.from_gram, (yield from self.gram()), None)
         gram, squares = yield from self._weighted_gram(ask_all(self.join.run, WeighMoments()))
@@ -114,6 +118,8 @@ class HiddenTable:
         terms = terms or [shapes[name].terms[g[0]] for name in groups for g in groups[name]]
         features = [at for at, term in enumerate(terms) if term.column]
         labels = [at for at, term in enumerate(terms) if term in (LABEL, AMOUNT, CLASS)]
+        if self.join.run.plan.any_partner:  # a partner's constant is 1 where it is present
+            features += [at for at, term in enumerate(terms) if term == CONSTANT][1:]
         constant, units = terms.index(CONSTANT), shapes[self.join.run.lead].label_units
         total = round(gram[constant, constant].item())
         count = total**2 / squares if squares else float(total)
@@ -135,6 +141,12 @@ class HiddenTable:
         pools = [g for g in self.plan.groups[lead] if self.join.shapes[lead].terms[g[0]] == CLASS]
         places = {term: place for place, pool in enumerate(pools) for term in pool}
         return [places[term] for term in sorted(places)]
+
+    @property
+    def widths(self) -> list[int]:
+        """Each party's number of kept feature columns."""
+        shapes = self.join.shapes.items()
+        return [sum(bool(s.terms[g[0]].column) for g in self.plan.groups[n]) for n, s in shapes]
 
     @property
     def merging(self) -> Floats:
@@ -168,9 +180,17 @@ def hidden_join(
     left_out = 0
     if merge_small and run.linkage:  # the parties will get coefficients without noise
         people = {name: file["people"] for name, file in run.linkage["files"].items()}
+        rows = _in_common_patterns(run, rows)
         kept = thinned(run, rows, people, {n: len(s.feature_terms) for n, s in shapes.items()})
         whose = people_in(rows, run.snapshots).values()
         left_out = len(one_link_a_person(own[~kept] for own in whose))
-        rows = {name: own[kept] for name, own in rows.items()}
+        rows = _in_common_patterns(run, {name: own[kept] for name, own in rows.items()})
     join = _JOINS[run.plan.engine](run, shapes, rows, most)
     return HiddenTable(join, (yield from join.plan(merge_small, left_out)))
+
+
+def _in_common_patterns(run: Run, rows: Mapping[str, Int64s]) -> Mapping[str, Int64s]:
+    if not run.plan.any_partner:
+        return rows
+    people = people_of(people_in(rows, run.snapshots))
+    return without_rare_patterns(rows, people, 2 * run.study.privacy.min_group)

@@ -36,6 +36,7 @@ class Run:
 
     ``facts``, ``linkage`` and ``warnings`` go into the results, which every party may see.
     In linked training ``rows_a_person`` is that of the links, and sets how far a join is padded.
+    With ``any_partner``, a link needs only one partner.
     ``snapshots`` is that of the links too: one person's snapshots count as one person.
     """
 
@@ -47,6 +48,11 @@ class Run:
     linkage: LinkageFacts | None = None
     warnings: list[str] = field(default_factory=list)
     rows_a_person: Int64s | None = None
+    any_partner: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.any_partner = self.plan.any_partner
+
     snapshots: dict[str, Int64s] = field(default_factory=dict)
 
     @property

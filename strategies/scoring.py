@@ -8,8 +8,11 @@ the lead brought.
 from collections.abc import Iterable
 from typing import Literal
 
+import numpy as np
+
+from fedvrl.arrays import Int64s
 from fedvrl.crypto import curve
-from fedvrl.crypto.randomness import Words
+from fedvrl.crypto.randomness import Words, fresh_key, permutation
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.evaluation.leaks import Leak
 from fedvrl.learning.joint import add_linked
@@ -17,6 +20,7 @@ from fedvrl.linkage.identifiers import FORMAT, LinkSettings
 from fedvrl.linkage.linker import can_link, find_linker
 from fedvrl.linkage.links import Links
 from fedvrl.linkage.match_keys import KeyLinker
+from fedvrl.linkage.patterns import ABSENT, components
 from fedvrl.linkage.tokens import numbered
 from fedvrl.messages.evaluation import HeldOutFigures, NameLeaks, ReportFigures, ScoreOwnModels
 from fedvrl.messages.scoring import (
@@ -50,8 +54,12 @@ from strategies.base import ProtocolStrategy
 from strategies.protocols.evaluation import find_later_rows, measure_on_shares
 from strategies.protocols.linkage import agree_on_keys, link, match_words, share_calendars
 from strategies.protocols.opening import share_secret
+from strategies.protocols.presence import substitutes
 from strategies.rounds import Protocol, Run, ask, ask_all, ask_one, together
 from strategies.training import strategy_class
+
+_Sums = tuple[Words, Links, dict[str, Int64s]]
+"""Each link's masked sum, the links, and each party's position in each as the lead is told it."""
 
 NO_IDENTIFIERS = (
     "To score a person, a joint model needs that person's columns from every party, however it "
@@ -150,12 +158,13 @@ def linked_sums(run: Run, models: tuple[str, ...]) -> Protocol[LinkedSums]:
         _refuse_look_alikes(run.study, models)
     summing = _looked_up if run.plan.back_end is BackEnd.TWO_PARTIES else _added_up
     apart = all(offers[name].apart for name in run.names[1:])
-    words, links = yield from summing(run, offer, MaskParts(ticket=offer.ticket, apart=apart))
+    run.any_partner, parts = offer.any_partner, MaskParts(ticket=offer.ticket, apart=apart)
+    words, links, positions = yield from summing(run, offer, parts)
     run.warn(*links.warnings)
     for model in models:
         yield from strategy_class(model).score(run, links)
     columns = {name: offers[name].columns for name in run.names[1:]}
-    return LinkedSums(words=words, positions=dict(links.rows), columns=columns, apart=apart)
+    return LinkedSums(words=words, positions=positions, columns=columns, apart=apart)
 
 
 def _refuse_look_alikes(study: Study, models: tuple[str, ...]) -> None:
@@ -176,21 +185,34 @@ def dismiss_partners(run: Run) -> Protocol[object]:
     return ask(dict.fromkeys(run.names[1:], CloseScoring()))
 
 
-def _added_up(run: Run, offer: ScoringOffer, parts: MaskParts) -> Protocol[tuple[Words, Links]]:
-    """Each partner is asked for its parts first, so a spent cap stops its encodings too."""
+def _added_up(run: Run, offer: ScoringOffer, parts: MaskParts) -> Protocol[_Sums]:
+    """Each partner is asked for its parts first, so a spent cap stops its encodings too.
+
+    An absent partner gives a blank row, the same one to all the rows of a person.
+    """
     partners = run.names[1:]
+    seeds = {name: fresh_key() for name in partners if run.any_partner}
     masked, links = yield from together(
-        ask(dict.fromkeys(partners, parts)),
+        ask({name: parts.model_copy(update={"seed": seeds.get(name)}) for name in partners}),
         link(run, settings=offer.linkage, new_rows=True, format=offer.link_format),
     )
+    rows, positions = dict(links.rows), dict(links.rows)
     for name in partners:
         count, width = masked[name].shape
-        if width != masked[partners[0]].shape[1] or links.rows[name].max(initial=-1) >= count:
+        own = count - offer.rows * run.any_partner
+        if width != masked[partners[0]].shape[1] or links.rows[name].max(initial=-1) >= own:
             raise MalformedMessage(f"{name} did not send a part for each of its rows and models.")
-    return add_linked((masked[name], links.rows[name]) for name in partners), links
+        if run.any_partner and len(links):
+            blanks = own + components(*(links.rows[each] for each in partners))
+            rows[name] = np.where(rows[name] == ABSENT, blanks, rows[name])
+            positions[name] = permutation(seeds[name], count)[rows[name]]
+    words = add_linked((masked[name], rows[name]) for name in partners)
+    if count := min(offer.substitutes, words.shape[1]):
+        words[:, :count] += yield from substitutes(run, links.rows, offer.rows, count)
+    return words, links, positions
 
 
-def _looked_up(run: Run, offer: ScoringOffer, parts: MaskParts) -> Protocol[tuple[Words, Links]]:
+def _looked_up(run: Run, offer: ScoringOffer, parts: MaskParts) -> Protocol[_Sums]:
     """Between two parties. The partner's parts come first, so a spent cap stops all the rest."""
     lead, partner = run.names
     padded, (settings, queries) = yield from together(
@@ -209,7 +231,7 @@ def _looked_up(run: Run, offer: ScoringOffer, parts: MaskParts) -> Protocol[tupl
     choice = PadChoice.of(links.rows[partner], offer.rows)
     opened = yield from ask_one(partner, OpenPads(points=choice.asked.tobytes()))
     pads = choice.pads(curve.points_from_bytes(opened, offer.rows), padded.shape[1])
-    return padded[links.rows[partner]] - pads, links
+    return padded[links.rows[partner]] - pads, links, dict(links.rows)
 
 
 def _queries(run: Run, offer: ScoringOffer) -> Protocol[tuple[LinkSettings, bytes]]:

@@ -31,7 +31,7 @@ from fedvrl.evaluation.on_shares.design import COLUMN, EvaluationDesign, stored_
 from fedvrl.evaluation.on_shares.figures import OpenedFigures
 from fedvrl.evaluation.on_shares.inputs import KnownScores, LeadView, tamed
 from fedvrl.evaluation.sample import LabelledRows
-from fedvrl.learning.joint import Scoring
+from fedvrl.learning.joint import Scoring, in_steps
 from fedvrl.learning.tasks import task_named
 from fedvrl.learning.trees.model import TreePart
 from fedvrl.messages.evaluation import (
@@ -94,7 +94,8 @@ def prepare_columns(session: Session, request: PrepareColumns) -> PreparedColumn
         asked, joint = Scoring(task, study.names[1:], step, 0), part.joint
         blocks.append(own := joint.circuit_columns(frame, asked, session.name))
         kind = getattr(joint, "kind", None)
-        models.append(ModelColumns(kind=kind, layout=joint.circuit_layout(), width=own.shape[1]))
+        layout, rule = joint.circuit_layout(), part.any_partner
+        models.append(ModelColumns(kind=kind, layout=layout, any_partner=rule, width=own.shape[1]))
     probes = [] if session.is_lead else leaks.probes(study, session.name, frame)
     blocks += [probe.values[:, None] for probe in probes]
     matrix = np.clip(np.hstack(blocks, dtype=np.int32), -COLUMN.bound, COLUMN.bound)
@@ -189,7 +190,9 @@ def _new_view(session: Session) -> LeadView:
     models = []
     for part in scored_parts(session):
         start, worth, width = part.joint.circuit_start(frame, part.step)
-        models.append(KnownScores(start, worth, part.unlinked_scores(frame), width))
+        instead = part.joint.substitute_scores(frame)
+        steps = None if instead is None else in_steps(instead, part.step)
+        models.append(KnownScores(start, worth, part.unlinked_scores(frame), width, steps))
     rows = tamed(LabelledRows.of(task_named(study.task), session.table), study.privacy.min_group)
     return LeadView(rows, OwnModels(scores), models).by(study, session.table.groups)
 

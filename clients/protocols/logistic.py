@@ -77,7 +77,7 @@ def standardise_design(session: Session, request: StandardiseDesign) -> None:
     terms, scaling = logistic_table.standardised_design(
         own.matrix[:, :width], own.terms[:width], groups
     )
-    rest = [np.zeros(len(table), np.int64)]  # only the lead's constant is used
+    rest = [np.full(len(table), logistic_table.TERM_UNIT * request.presence)]
     if session.is_lead:
         rest = logistic_table.lead_columns(table)
     session.keep(own.model_copy(update={"matrix": np.column_stack([terms, *rest])}))
@@ -90,7 +90,8 @@ def standardise_design(session: Session, request: StandardiseDesign) -> None:
 def keep_estimates(session: Session, request: KeepEstimates) -> bool:
     problem, scaling, features = _problem(session), session.recall(DesignScaling), session.features
     opened = opened_by(session, LINKED_LOGISTIC.name)[session.name].astype(np.float64)
-    found = Estimates.read(opened, problem, np.append(scaling.spans, 0))
+    presence = session.recall(StandardiseDesign).presence
+    found = Estimates.read(opened, problem, np.append(scaling.spans, presence))
     if np.abs(found.coefficients).max() > _LARGEST_COEFFICIENT:
         raise Refusal("The arithmetic on shares went wrong, which is rare and random. Run again.")
     weights = scaling.on_terms(found.coefficients[:-1], 0)
@@ -112,4 +113,4 @@ def keep_estimates(session: Session, request: KeepEstimates) -> bool:
         outline = logistic.score_outline(explained, problem, session.table)
         joint = joint.never_negative(session.table, outline)
     save_part(session, joint, request.linkage)
-    return bool(doubtful.any() or (session.is_lead and found.doubtful[-1]))
+    return bool(doubtful.any() or ((session.is_lead or presence) and found.doubtful[-1]))

@@ -53,24 +53,33 @@ def keep_model(session: Session, request: DeliverModel) -> None:
     """Store the weights. The features must be fitted already: that spends privacy budget."""
     if request.linkage and not session.method.linked:
         raise Refusal("This run linked nobody, so its model keeps no link settings.")
-    features = session.recall(Features)
-    shape = len(features.terms), *np.shape(request.intercept)
+    shape = len(session.recall(Features).terms), *np.shape(request.intercept)
     several = task_named(session.study.task) is MULTICLASS
     if len(request.weights) != math.prod(shape) or several != (len(shape) == 2):
         raise MalformedMessage("The model does not have one weight for each of its terms.")
-    weights, intercept = request.weights.reshape(shape), np.array(request.intercept)
-    if session.has(MergedTerms):
-        weights = for_each_term(weights, session.recall(MergedTerms).groups)
-    if session.has(Standardisation):
-        weights, intercept = session.recall(Standardisation).undo(weights, intercept)
+    intercept = np.array(request.intercept)
     if several and session.is_lead:
         intercept += _within_pools(session, len(intercept))
-    joint = Scorer.from_weights(features, weights, intercept)
+    joint = _scorer(session, request.weights.reshape(shape), intercept)
+    if session.is_lead and session.plan.any_partner:
+        each = len(session.study.names) - 1, shape[0] + 1, *shape[1:]
+        if request.substitutes is None or len(request.substitutes) != math.prod(each):
+            raise MalformedMessage("The model does not have a substitute for each partner.")
+        lines = request.substitutes.reshape(each)
+        joint = joint.with_substitutes([_scorer(session, own[:-1], own[-1]) for own in lines])
     if session.is_lead and not session.method.private:
         joint = joint.never_negative(session.table, request.outline)
     elif session.is_lead and declared_amount(session.study):  # the rows may play no part
         joint = joint.model_copy(update={"softplus": Softplus.fit(request.outline)})
     save_part(session, joint, request.linkage)
+
+
+def _scorer(session: Session, weights: Floats, intercept: Floats) -> Scorer:
+    if session.has(MergedTerms):
+        weights = for_each_term(weights, session.recall(MergedTerms).groups)
+    if session.has(Standardisation):
+        weights, intercept = session.recall(Standardisation).undo(weights, intercept)
+    return Scorer.from_weights(session.recall(Features), weights, intercept)
 
 
 def save_part(session: Session, joint: JointPart, linkage: LinkSettings | None) -> None:
@@ -98,6 +107,7 @@ def save_part(session: Session, joint: JointPart, linkage: LinkSettings | None) 
         task=study.task,
         classes=session.table.classes if session.is_lead else None,
         joint=joint,
+        any_partner=session.plan.any_partner,
         local=local,
         step=step,
         linkage=linkage,

@@ -20,7 +20,7 @@ from fedvrl.messages.opening import (
     SealSecret,
 )
 from fedvrl.methods import EVALUATION, OBLIVIOUS, choose_engine, method_named
-from fedvrl.plan import plan
+from fedvrl.plan import Plan, plan
 from fedvrl.records import Record
 from fedvrl.study import Study
 
@@ -42,7 +42,9 @@ def greet(session: Session, request: Hello) -> Greeting:
         session.consent.check_two_party(session.study.lead)
     method, engine = method_named(request.method), choose_engine(request.engine)
     made = plan(session.study, method, engine, request.reveals_moments)
-    if made.reveals_moments != request.reveals_moments:
+    # A learner of the user's own, which has the moments opened, needs every partner.
+    rules = made.any_partner, Plan.unchecked(session.study, method, engine).any_partner
+    if made.reveals_moments != request.reveals_moments or request.any_partner not in rules:
         raise Refusal(_OTHER_STUDY)
     if made.reveals_moments:
         session.consent.check_moments()

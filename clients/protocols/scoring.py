@@ -18,7 +18,7 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Int64s
 from fedvrl.crypto import curve
-from fedvrl.crypto.randomness import derive_key
+from fedvrl.crypto.randomness import derive_key, permutation
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.learning.joint import Received, Scoring, mask_parts, unmask_sums
 from fedvrl.learning.parts import ModelPart, load_encoding_key
@@ -43,11 +43,17 @@ from fedvrl.messages.scoring import (
     UnblindQueries,
 )
 from fedvrl.methods import EVALUATION
-from fedvrl.records import WordMatrix
+from fedvrl.records import Record, WordMatrix
 from fedvrl.two_party import alignment
 
 _TICKET = "scoring ticket"
 _MASKS = "score masks"
+
+
+class SubstituteShares(Record):
+    """Kept by the lead: its share, for each row, of its substitutes for the absent partners."""
+
+    words: WordMatrix
 
 
 @handles
@@ -82,6 +88,8 @@ def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
         trainings=trainings,
         linkage=first.linkage,
         link_format=link_format(first.format),
+        any_partner=first.any_partner,
+        substitutes=first.joint.outputs * bool(getattr(first.joint, "substitutes", ())),
         rows=ticket.rows,
         ticket=session.seal_for_all(_TICKET, ticket),
     )
@@ -117,7 +125,9 @@ def send_masked_parts(session: Session, request: MaskParts) -> WordMatrix:
         words.append(joint.partner_words(session.table.features, asked, called, named))
         numbers += joint.outputs * (1 + min(ticket.reasons, len(joint.reason_names())) * named)
     consent.charge_scoring(session.hello, max(1, ticket.rows) * numbers)
-    return mask_parts(np.hstack(words), session.key(_MASKS), session.name)
+    expect((request.seed is not None) == parts[0].any_partner)
+    order = permutation(request.seed, len(words[0]) + ticket.rows) if request.seed else None
+    return mask_parts(np.hstack(words), session.key(_MASKS), session.name, order)
 
 
 @handles
@@ -138,7 +148,7 @@ def _asked(session: Session, part: ModelPart, step: float, *, apart: bool) -> Sc
     """Unless they are told ``apart``, the partners add their reasons up in one place."""
     reasons, partners = session.recall(ScoringTicket).reasons, session.study.names[1:]
     called = partners if apart else (" + ".join(partners),)
-    return Scoring(task_named(part.task), called, step, reasons)
+    return Scoring(task_named(part.task), called, step, reasons, part.any_partner)
 
 
 def _received(session: Session, parts: list[ModelPart], sums: LinkedSums) -> list[Received]:
@@ -153,6 +163,9 @@ def _received(session: Session, parts: list[ModelPart], sums: LinkedSums) -> lis
         raise MalformedMessage("The sums name a row twice, or one that it did not bring.")
     linked, words = np.zeros(count, dtype=np.bool_), np.zeros((count, sum(widths)), np.int64)
     linked[own], words[own] = True, unmask_sums(sums.words, session.key(_MASKS), positions)
+    if session.has(SubstituteShares):
+        shares = session.recall(SubstituteShares).words
+        words[own, : shares.shape[1]] += shares[own].view(np.int64)
     return [
         Received(each, own, linked, its_words, sums.columns, partial(opened_by, session))
         for each, its_words in zip(asked, np.split(words, np.cumsum(widths)[:-1], 1), strict=True)

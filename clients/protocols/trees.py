@@ -26,6 +26,7 @@ from fedvrl.learning.trees.design import (
     TreeDesign,
     TreeLayout,
     coarse_features,
+    common_cuts,
     cut_matrix,
     cut_widths,
     has_log_link,
@@ -66,6 +67,7 @@ class OwnCuts(Record):
     """Kept apart from the session's features, so that no linear model can be delivered on them."""
 
     features: Features
+    turned: tuple[int, ...] | None = None
 
 
 class OwnStart(Record):
@@ -78,9 +80,11 @@ class OwnStart(Record):
 def prepare_cuts(session: Session, request: PrepareCuts) -> JoinShape:
     table, study = session.table, session.study
     features = coarse_features(table, study)
-    session.keep(OwnCuts(features=features))
-    matrix: NDArray[np.int8 | np.int16] = cut_matrix(features, table.features)
-    terms = _terms(features)
+    may_be_absent = session.plan.any_partner and not session.is_lead
+    turned = common_cuts(features, table.features) if may_be_absent else None
+    session.keep(cuts := OwnCuts(features=features, turned=turned))
+    matrix: NDArray[np.int8 | np.int16] = cut_matrix(features, table.features, turned)
+    terms = _terms(cuts)
     if session.is_lead:
         with progress.step(f"{session.name} trains its own trees"):
             start, columns, scores = Start.train(table, study)
@@ -108,8 +112,7 @@ def plan_trees(session: Session, request: PlanTrees) -> None:
     if (
         terms != [len(outline.bounds) for outline in outlines]
         or design.rows != outlines[0].links
-        or request.widths[study.names.index(session.name)]
-        != cut_widths(session.recall(OwnCuts).features)
+        or request.widths[study.names.index(session.name)] != _widths(session.recall(OwnCuts))
     ):
         raise Refusal("The plan of the trees is not that of the table which was joined.")
 
@@ -142,7 +145,10 @@ def keep_trees(session: Session, request: KeepTrees) -> None:
         unit = units(session.table, session.study) if session.table.classes is None else 1.0
         start = Start.model_validate_json(session.recall(OwnStart).start)
         start = start.shifted(unit * unlinked_shifts(session, design.outputs))
-    part = TreePart.of(session.recall(OwnCuts).features, design, kept, start)
+    cuts = session.recall(OwnCuts)
+    part = TreePart.of(cuts.features, design, kept, start).model_copy(
+        update={"turned": cuts.turned}
+    )
     save_part(session, part, request.linkage)
 
 
@@ -152,8 +158,8 @@ def prepare_scored_cuts(session: Session, request: PrepareScoredCuts) -> ScoredC
     session.consent.check_trees()
     part = scored_part(session, TreePart)
     prepared = JoinInput(
-        matrix=cut_matrix(part.features, session.table.features),
-        terms=_terms(part.features),
+        matrix=part.cuts(session.table.features),
+        terms=_terms(part),
         word_bytes=part.layout.word_bytes,
         opens_no_totals=True,
     )
@@ -214,7 +220,7 @@ def _scoring_inputs(session: Session) -> dict[str, Any]:
     part = scored_part(session, TreePart)
     if not _between_two(session):
         return table_inputs(session) | part.words()
-    cuts = cut_matrix(part.features, session.table.features)
+    cuts = part.cuts(session.table.features)
     if not session.is_lead:
         return {PARTNER_ROWS: cuts, **part.words()}
     return {LEAD_ROWS: cuts, PAIRS: session.recall(PairScoredRows).pairs, **part.words()}
@@ -224,8 +230,12 @@ install(GROWING_TREES, _training_program, _training_inputs)
 install(SCORING_TREES, _scoring_program, _scoring_inputs)
 
 
-def _terms(features: Features) -> tuple[Term, ...]:
-    widths = zip(features.columns or ("",), cut_widths(features), strict=True)
+def _widths(cuts: OwnCuts | TreePart) -> tuple[int, ...]:
+    return cut_widths(cuts.features, presence=cuts.turned is not None)
+
+
+def _terms(cuts: OwnCuts | TreePart) -> tuple[Term, ...]:
+    widths = zip((*cuts.features.columns, ""), _widths(cuts), strict=False)
     return sum(((Term(column=name, kind="indicator", bound=1),) * n for name, n in widths), ())
 
 

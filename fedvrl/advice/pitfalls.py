@@ -28,6 +28,7 @@ from fedvrl.features.codings import Levels
 from fedvrl.features.encoding import Features
 from fedvrl.linkage import spelling
 from fedvrl.linkage.as_of import rows_as_of
+from fedvrl.linkage.patterns import ABSENT
 from fedvrl.linkage.people import identifier_notes
 from fedvrl.names import find
 from fedvrl.study import Study
@@ -59,6 +60,7 @@ def leaks(
             found += find_leaks(study, name, table.features, table.labels)
         if lead is not None and lead.labels is not None and table is not lead:
             ours, theirs = (join[lead.name], join[name]) if join else known_pairs(lead, table)
+            ours, theirs = ours[theirs != ABSENT], theirs[theirs != ABSENT]
             found += presence_leaks(study, name, np.isin(np.arange(len(lead)), ours), lead.labels)
             if table.labels is None:
                 found += find_leaks(study, name, table.features.iloc[theirs], lead.labels[ours])

@@ -6,11 +6,19 @@ import numpy as np
 
 from fedvrl.arrays import Int64s, Integers
 from fedvrl.features.terms import Term
+from fedvrl.linkage.patterns import ABSENT
 
 LARGEST_MOMENT = 2**63 - 1
 
 _ROWS_AT_ONCE = 4096
 _EXACT_IN_FLOATS = 2**53
+
+
+def linked_rows(matrix: Integers, rows: Int64s) -> Integers:
+    """These rows of a party's, with zeros where it is ``ABSENT``."""
+    taken = matrix.take(rows, axis=0)
+    taken[rows == ABSENT] = 0
+    return taken
 
 
 def joined_gram(matrices: Sequence[Integers], rows: Sequence[Int64s]) -> Int64s:
@@ -19,7 +27,7 @@ def joined_gram(matrices: Sequence[Integers], rows: Sequence[Int64s]) -> Int64s:
     gram = np.zeros((width, width), np.int64)
     for start in range(0, len(rows[0]), _ROWS_AT_ONCE):
         span = slice(start, start + _ROWS_AT_ONCE)
-        z = np.hstack([m.take(r[span], axis=0) for m, r in zip(matrices, rows, strict=True)])
+        z = np.hstack([linked_rows(m, r[span]) for m, r in zip(matrices, rows, strict=True)])
         largest = max(-int(z.min()), int(z.max()))
         exact = z.astype(np.float64 if len(z) * largest**2 < _EXACT_IN_FLOATS else np.int64)
         gram += (exact.T @ exact).astype(np.int64)

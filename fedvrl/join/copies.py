@@ -22,6 +22,7 @@ import numpy as np
 
 from fedvrl.arrays import Int64s, Integers
 from fedvrl.features.terms import Groups, merge
+from fedvrl.linkage.patterns import ABSENT
 
 
 @dataclass(frozen=True)
@@ -64,5 +65,6 @@ def one_link_a_person(rows: Iterable[Int64s]) -> Int64s:
     first, *others = rows
     kept = np.arange(len(first))
     for linked in (first, *others):
-        kept = kept[np.sort(np.unique(linked[kept], return_index=True)[1])]
+        own = np.where(linked[kept] == ABSENT, ABSENT - kept, linked[kept])
+        kept = kept[np.sort(np.unique(own, return_index=True)[1])]
     return kept

@@ -21,6 +21,7 @@ from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.errors import MalformedMessage
 from fedvrl.join.clear import LARGEST_MOMENT
 from fedvrl.join.layout import Layout, Product
+from fedvrl.linkage.patterns import ABSENT
 
 
 def encrypt_rows(
@@ -47,12 +48,13 @@ def lay_out(
     """
     count, plaintexts = layout.input_shape(product)
     laid = ones(count * plaintexts, key.square)
-    targets = rows[product.multiplier]
     for source in product.sources:
+        both = (rows[product.multiplier] != ABSENT) & (rows[source] != ABSENT)
+        targets = rows[product.multiplier][both]
         used = encrypted[source].shape[1]
         place = slice(used) if source == product.holder else slice(plaintexts - used, None)
         cells = targets[:, None] * plaintexts + np.arange(plaintexts)[place]
-        taken = rows[source][:, None] * used + np.arange(used)
+        taken = rows[source][both, None] * used + np.arange(used)
         flat = np.ascontiguousarray(encrypted[source]).reshape(-1, laid.shape[1])
         multiply_into(laid, cells.ravel(), flat, taken.ravel(), key.square)
     laid = laid.reshape(count, plaintexts, laid.shape[1])

@@ -70,8 +70,10 @@ def is_copied(outlines: Sequence[JoinDimensions], owner: int) -> bool:
 def dealt_rows(outlines: Sequence[JoinDimensions], owner: int) -> int:
     """The owner's rows and its blank ones; or one blank, and a spare row for each possible copy."""
     own = outlines[owner]
-    copies = own.links - (own.people or 0)
-    return own.rows + (1 + copies if is_copied(outlines, owner) else own.blanks)
+    copies, absent = own.links - (own.people or 0), own.absent * (owner > 0)
+    if is_copied(outlines, owner):
+        return own.rows + 1 + max(copies, absent)
+    return own.rows + max(own.blanks, absent)
 
 
 def link_pieces(outlines: Sequence[JoinDimensions]) -> list[slice]:

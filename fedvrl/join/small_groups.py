@@ -17,7 +17,7 @@ import numpy as np
 from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.features.terms import CLASS, Groups, Term
-from fedvrl.linkage.identifiers import combinations
+from fedvrl.linkage.patterns import ABSENT, people_of
 
 LINKS_PER_COLUMN = 2
 VALUES_PER_TERM = 8
@@ -37,16 +37,17 @@ class Check:
 
 
 def needed_checks(
-    matrix: Integers, terms: Sequence[Term], links: int, min_group: int
+    matrix: Integers, terms: Sequence[Term], links: int, min_group: int, *, label: bool = False
 ) -> tuple[Check, ...]:
     """The counts that the number of links does not settle, in the order of their terms.
 
     A value that at most ``links - min_group`` of the party's rows have leaves ``min_group`` linked
-    rows that differ from it, whichever rows were linked.
+    rows that differ from it, whichever rows were linked. With ``label``, no count of the label is
+    settled, since it is also counted among each partner's links.
     """
-    most = links - min_group
     checks = []
     for index, term in enumerate(terms):
+        most = 0 if label and not term.column else links - min_group
         if term.kind in _NUMBERS:
             counts = np.bincount(np.add(matrix[:, index], term.bound, dtype=np.intp))
             common = np.flatnonzero(counts > max(most, 0))
@@ -245,6 +246,44 @@ def require_links(links: int, columns: int, min_group: int, left_out: int = 0) -
         )
 
 
+def require_partner_links(partner: str, links: int, columns: int, min_group: int) -> None:
+    """``require_links`` for one partner's own links and columns, where a link needs no other."""
+    if links < (needed := max(1, 2 * min_group, LINKS_PER_COLUMN * columns)):
+        raise InputError(
+            f"There are too few links with {partner}: it needs at least {needed} people in "
+            f"training, or the model could give their rows away. {_MORE_LINKS}, or leave {partner} "
+            "out of the study.",
+            code="too-few-links",
+        )
+
+
+def require_common_links(links: int, columns: int, min_group: int) -> None:
+    """Open moments hold every two partners' totals over the people whom both know."""
+    if links < (needed := max(1, 2 * min_group, LINKS_PER_COLUMN * columns)):
+        raise InputError(
+            f"There are too few links that every partner is in: with the moments opened, a run "
+            f"needs at least {needed} such people, or they could give rows away. Remove "
+            "blind_solve = false under [privacy], or leave a partner out of the study.",
+            code="too-few-links",
+        )
+
+
+def require_partner_labels(
+    partner: str, term: Term, counts: Sequence[int], links: int, min_group: int
+) -> None:
+    """A partner's coefficients would single out its few linked people with another label.
+
+    ``counts`` are of the checks on a yes/no or numeric label's ``term``, among those people.
+    """
+    if _group(term, max(counts), links) < min_group:
+        raise InputError(
+            f"Fewer than min_group = {min_group} of the people linked with {partner} differ from "
+            f"the others in their label, and the model could give them away. {_MORE_LINKS}; leave "
+            f"{partner} out of the study; or use linked-trees.",
+            code="small-group",
+        )
+
+
 def _level_columns(terms: Sequence[Term]) -> list[list[int]]:
     columns = defaultdict(list)
     for index, term in enumerate(terms):
@@ -272,16 +311,19 @@ def links_to_keep(
     Who goes follows from the rows' places in every party's secret shuffle. So no party can work it
     out, and a simulation repeats it.
     """
-    person = combinations(list(rows.values())[1:])
+    person = people_of(rows)
     firsts = np.unique(person, return_index=True)[1]
-    unlinked = {name: people[name] - len(firsts) for name in rows}
-    short = [
-        min(UNLINKED_A_TERM * terms[name], people[name] // 2) - count
+    places = np.column_stack([own[firsts] for own in rows.values()]).astype("<i8")
+    present = {name: np.bincount(person, own != ABSENT) > 0 for name, own in rows.items()}
+    unlinked = {name: people[name] - np.count_nonzero(present[name]) for name in rows}
+    short = {
+        name: min(UNLINKED_A_TERM * terms[name], people[name] // 2) - count
         for name, count in unlinked.items()
         if count > 0
-    ]
-    if (leaving := max(short, default=0)) <= 0:
+    }
+    if max(short.values(), default=0) <= 0:
         return np.ones(len(person), np.bool_)
-    places = np.column_stack([own[firsts] for own in rows.values()]).astype("<i8")
     draws = hashlib.shake_256(places.tobytes()).digest(8 * len(firsts))
-    return ~np.isin(person, person[firsts[np.argsort(np.frombuffer(draws, "<u8"))[:leaving]]])
+    order = np.argsort(np.frombuffer(draws, "<u8"))
+    leaving = [order[present[name][order]][: max(count, 0)] for name, count in short.items()]
+    return ~np.isin(person, person[firsts[np.concatenate(leaving)]])

@@ -41,12 +41,14 @@ class Scoring:
     """What the lead asks of its partners for one model: a ``step`` to round to, and ``reasons``.
 
     ``partners`` are those whom a reason can name: each partner, or all of them as one.
+    ``any_partner`` is the model's rule.
     """
 
     task: Task
     partners: tuple[str, ...]
     step: float
     reasons: int
+    any_partner: bool = False
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,17 @@ class JointPart(Record, ABC):
     @abstractmethod
     def joined_scores(cls, parts: Sequence[Self], frames: Sequence[pd.DataFrame]) -> Floats:
         """In the clear, from every party's part and its columns of the same rows, lead first."""
+
+    @classmethod
+    def partial_scores(
+        cls, parts: Sequence[Self], frames: Sequence[pd.DataFrame], present: Bools
+    ) -> Floats:
+        """The same where only some are ``present``, (rows, partners), if it takes any partner."""
+        raise NotImplementedError
+
+    def substitute_scores(self, frame: pd.DataFrame) -> Floats | None:
+        """At the lead: (rows, partners, outputs), if it adds something for an absent partner."""
+        return None
 
     @abstractmethod
     def lead_scores(self, frame: pd.DataFrame, received: Received) -> tuple[Floats, Floats]:
@@ -162,7 +175,7 @@ class JointPart(Record, ABC):
         return False
 
     def unlinked_scores(self, frame: pd.DataFrame) -> Floats:
-        """At the lead, for people whom some partner does not know."""
+        """At the lead, for people whom the partners do not know."""
         raise NotImplementedError
 
     def share(self, frame: pd.DataFrame) -> Floats | None:
@@ -231,9 +244,16 @@ def in_steps(parts: Floats, step: float, finest: float = 0.0) -> Int64s:
     return np.asarray(np.clip(steps, -_MOST_STEPS, _MOST_STEPS), np.int64)
 
 
-def mask_parts(steps: Int64s, key: bytes, party: str) -> Words:
-    """At a partner: mask the parts of all its rows, as it does not know which are linked."""
-    return steps.view(np.uint64) + _masks(key, party, *steps.shape)
+def mask_parts(steps: Int64s, key: bytes, party: str, order: Int64s | None = None) -> Words:
+    """At a partner: mask the parts of all its rows, as it does not know which are linked.
+
+    Where it may be absent, blank rows follow, and the masks are used in an ``order`` that the lead
+    does not know. The lead then cannot tell a blank's position from a person's.
+    """
+    if order is None:
+        return steps.view(np.uint64) + _masks(key, party, *steps.shape)
+    steps = np.pad(steps, ((0, len(order) - len(steps)), (0, 0)))
+    return steps.view(np.uint64) + _masks(key, party, *steps.shape)[order]
 
 
 def add_linked(masked: Iterable[tuple[Words, Int64s]]) -> Words:

@@ -10,15 +10,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from fedvrl.arrays import Floats
+from fedvrl.arrays import Bools, Floats
 from fedvrl.errors import InputError
 from fedvrl.learning.parts import PART_SUFFIX, ModelPart
+from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, Task, task_named
 from fedvrl.linkage.loading import open_for_scoring
 from fedvrl.names import find, fold
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS
 from fedvrl.tables.io.reading import Source
+
+Frames = Mapping[str, pd.DataFrame]
+Present = Mapping[str, Bools]
 
 _REFUSES_FROM = 3  # the format of a part
 
@@ -28,6 +32,9 @@ class Model:
 
     Columns go by their names in the study. Where two parties have a feature of the same name,
     name the columns ``PARTY.COLUMN``; a party that finds no such column takes the plain one.
+
+    If the model takes any partner, give it a left join. A partner counts as absent from a row in
+    which all of its columns are missing, or else as a True/False column ``PARTY.linked`` says.
     """
 
     def __init__(self, parts: Iterable[ModelPart]) -> None:
@@ -83,11 +90,13 @@ class Model:
     def decision_function(self, joined: pd.DataFrame) -> Floats:
         """The log-odds of the positive class, the predicted number, or a logit for each class."""
         frames = {name: _own_columns(joined, name) for name in self.parts}
+        partners = self._lead.parties[1:] if self._lead.any_partner else ()
+        present = {name: _known(joined, frames[name], self.parts[name]) for name in partners}
         for name, part in self.parts.items():
             _require_merged(part, frames[name])
             if part.profile:
                 frames[name] = part.profile.of_joined(frames[name], name)
-        return self.joint_scores(frames)
+        return self.joint_scores(frames, present)
 
     def one_row_each(self, study: Study, party: str, data: Source | None = None) -> pd.DataFrame:
         """A partner's file, or ``data``, with each person's rows merged as ``predict`` does it.
@@ -137,19 +146,44 @@ class Model:
             right = self.predict(joined) == truth
         return float(np.average(right, weights=weights))
 
-    def joint_scores(self, frames: Mapping[str, pd.DataFrame]) -> Floats:
-        """The whole score of joined rows, from each party's own columns of them."""
-        joints = [part.joint for part in self.parts.values()]
-        return joints[0].joined_scores(joints, [frames[name] for name in self.parts])
+    def joint_scores(self, frames: Frames, present: Present | None = None) -> Floats:
+        """The whole score of joined rows, from each party's own columns of them.
+
+        ``present`` marks the rows that each partner knows, by default all. The others may hold
+        anything. A row that is not linked by the model's rule gets the lead's own score.
+        """
+        joints, own = [part.joint for part in self.parts.values()], [frames[n] for n in self.parts]
+        if (marks := self._partial(present)) is None:
+            return joints[0].joined_scores(joints, own)
+        scores, any_partner = np.array(self.unlinked_scores(own[0])), self._lead.any_partner
+        if (rows := marks.any(axis=1) if any_partner else marks.all(axis=1)).any():
+            own = [frame.loc[rows] for frame in own]
+            scores[rows] = (
+                joints[0].partial_scores(joints, own, marks[rows])
+                if any_partner
+                else joints[0].joined_scores(joints, own)
+            )
+        return scores
 
     def unlinked_scores(self, lead_frame: pd.DataFrame) -> Floats:
         """What ``predict`` across the parties gives a row that is not linked."""
         return self._lead.unlinked_scores(lead_frame)
 
-    def part_scores(self, frames: Mapping[str, pd.DataFrame]) -> dict[str, Floats]:
+    def part_scores(self, frames: Frames, present: Present | None = None) -> dict[str, Floats]:
         """Each party's share of the score. Empty, if the score is no sum over the parties."""
-        shares = {name: part.joint.share(frames[name]) for name, part in self.parts.items()}
-        return {name: share for name, share in shares.items() if share is not None}
+        if (marks := self._partial(present)) is None:
+            shares = {name: part.joint.share(frames[name]) for name, part in self.parts.items()}
+            return {name: share for name, share in shares.items() if share is not None}
+        joints = [part.joint for part in self.parts.values() if isinstance(part.joint, Scorer)]
+        if not (joints and self._lead.any_partner):
+            return {}
+        found = Scorer.partial_shares(joints, [frames[name] for name in self.parts], marks)
+        return dict(zip(self.parts, found, strict=True))
+
+    def _partial(self, present: Present | None) -> Bools | None:
+        """(rows, partners), unless every partner knows every row."""
+        marks = present and np.column_stack([present[name] for name in self._lead.parties[1:]])
+        return marks if isinstance(marks, np.ndarray) and not marks.all() else None
 
     def coefficients(self) -> pd.DataFrame:
         """Party, term and coefficient: the score for each of the column's own units."""
@@ -200,6 +234,16 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {self.method} of {self._lead.label!r}: {', '.join(self.parts)}>"
+
+
+def _known(joined: pd.DataFrame, own: pd.DataFrame, part: ModelPart) -> Bools:
+    """The rows that this partner knows."""
+    if (mark := f"{part.party}.linked") in joined and pd.api.types.is_bool_dtype(joined[mark]):
+        return joined[mark].fillna(False).to_numpy(np.bool_)
+    own, features = own.rename(columns=str), getattr(part.joint, "features", None)
+    headers = [find(name, own.columns) for name in (features.columns if features else ())]
+    filled = own[[header for header in headers if header]].notna().to_numpy()
+    return np.asarray(filled.any(axis=1) | (not filled.size))
 
 
 def _require_merged(part: ModelPart, frame: pd.DataFrame) -> None:

@@ -43,7 +43,8 @@ class ModelPart(Stored):
     Only the lead's part has ``classes`` (negative and positive, or all of a multiclass label), and
     ``local``, its model for people whom no partner knows. Format 1 had only yes/no labels,
     and no ``profile``. In scoring, partners round their shares to the lead's ``step``.
-    ``key_checksum`` is that of the key which is kept beside the part.
+    ``key_checksum`` is that of the key which is kept beside the part. With ``any_partner`` the
+    model scores whoever one partner knows; without it, only those whom every partner knows.
     """
 
     what: ClassVar[str] = "model part"
@@ -59,6 +60,7 @@ class ModelPart(Stored):
     task: Literal["binary", "regression", "multiclass"] = "binary"
     classes: tuple[str, ...] | None = None
     joint: SerializeAsAny[JointPart]
+    any_partner: bool = False
     local: Scorer | None = None
     linkage: LinkSettings | None = None
     profile: TableProfile | None = None
@@ -80,7 +82,7 @@ class ModelPart(Stored):
         return self
 
     def unlinked_scores(self, frame: pd.DataFrame) -> Floats:
-        """At the lead: the scores of people whom some partner does not know."""
+        """At the lead: the scores of people who are not linked."""
         return self.local.score(frame) if self.local else self.joint.unlinked_scores(frame)
 
     def lead_scores(self, frame: pd.DataFrame, received: Received) -> tuple[Floats, Floats]:

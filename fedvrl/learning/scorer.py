@@ -58,6 +58,8 @@ class Scorer(JointPart):
     Scores are (rows,), or (rows, classes) where there is an intercept for each class. ``means`` are
     those of the encoded terms in training, from which contributions are measured. If the label is
     a number that is never negative, the lead's ``softplus`` makes a prediction of the whole score.
+    The lead's ``substitutes`` are what it adds in place of each partner that is absent: a
+    coefficient for each term, and then an intercept.
 
     In scoring, a partner's words are its rounded share of the row's scores. If reasons are asked
     for, a place for each partner follows, with its contributions and then their codes.
@@ -68,6 +70,7 @@ class Scorer(JointPart):
     features: Features
     means: tuple[float, ...] | None = None
     softplus: Softplus | None = None
+    substitutes: tuple[tuple[float | tuple[float, ...], ...], ...] = ()
 
     @model_validator(mode="after")
     def _one_coefficient_a_term(self) -> Self:
@@ -77,6 +80,9 @@ class Scorer(JointPart):
             raise ValueError("needs one coefficient for each term and class")
         if self.means is not None and len(self.means) != len(self.coefficients):
             raise ValueError("needs one mean for each term")
+        shape = len(self.coefficients) + 1, *np.shape(self.intercept)
+        if any(np.shape(line) != shape for line in self.substitutes):
+            raise ValueError("needs one coefficient for each term in a substitute")
         return self
 
     @classmethod
@@ -111,6 +117,11 @@ class Scorer(JointPart):
         fits = fit_rows(encoded, uneven(features.terms), table, study, factor)
         return cls.from_weights(features, *stacked(fits)).never_negative(table, fits[0].outline)
 
+    def with_substitutes(self, lines: Sequence["Scorer"]) -> Self:
+        """From a linear score on the same terms for each partner."""
+        kept = tuple((*(c.value for c in own.coefficients), own.intercept) for own in lines)
+        return self.model_copy(update={"substitutes": kept})
+
     def never_negative(self, lead: PartyTable, outline: ScoreOutline | None) -> Self:
         """The lead's share with a ``softplus``, if the label is an amount."""
         if not is_amount(lead):
@@ -144,15 +155,25 @@ class Scorer(JointPart):
         return self.softplus(sums) if self.softplus else sums
 
     def share(self, frame: pd.DataFrame) -> Floats:
-        encoded, weights = self.features.encode(frame), np.atleast_2d(self.weights.T)
-        intercept = np.asarray(self.intercept) + self.features.units()[1] @ self.values
-        scores = np.full((len(frame), len(weights)), intercept)
-        for start in range(0, len(frame), _CHUNK_ROWS):
+        return self._line(self.features.encode(frame), self.values, np.asarray(self.intercept))
+
+    def substitute_scores(self, frame: pd.DataFrame) -> Floats | None:
+        if not self.substitutes:
+            return None
+        encoded, lines = self.features.encode(frame), np.array(self.substitutes)
+        scores = np.stack([self._line(encoded, own[:-1], own[-1]) for own in lines], axis=1)
+        return scores.reshape(len(frame), len(lines), self.outputs)
+
+    def _line(self, encoded: Integers, values: Floats, intercept: Floats) -> Floats:
+        scale, offset = self.features.units()
+        weights, intercept = np.atleast_2d(values.T * scale), intercept + offset @ values
+        scores = np.full((len(encoded), len(weights)), intercept)
+        for start in range(0, len(encoded), _CHUNK_ROWS):
             rows = slice(start, start + _CHUNK_ROWS)
             for column, own in enumerate(weights):
                 # Not a matrix product, whose rounding depends on a row's position.
                 scores[rows, column] += (np.ascontiguousarray(encoded[rows]) * own).sum(axis=1)
-        return scores.reshape(len(frame), *intercept.shape)
+        return scores.reshape(len(encoded), *intercept.shape)
 
     def centred_on(self, frame: pd.DataFrame) -> Self:
         """With the ``means`` of the first of these rows, which are shuffled."""
@@ -164,12 +185,31 @@ class Scorer(JointPart):
         shares = [part.share(frame) for part, frame in zip(parts, frames, strict=True)]
         return parts[0].finished(np.sum(shares, axis=0))
 
+    @classmethod
+    def partial_scores(
+        cls, parts: Sequence[Self], frames: Sequence[pd.DataFrame], present: Bools
+    ) -> Floats:
+        return parts[0].finished(np.sum(cls.partial_shares(parts, frames, present), axis=0))
+
+    @classmethod
+    def partial_shares(
+        cls, parts: Sequence[Self], frames: Sequence[pd.DataFrame], present: Bools
+    ) -> list[Floats]:
+        """Each party's share. The lead's includes its substitutes, and an absent partner's is 0."""
+        shares = [parts[0].share(frames[0])]
+        for part, frame, rows in zip(parts[1:], frames[1:], present.T, strict=True):
+            shares.append(np.zeros(shares[0].shape))
+            shares[-1][rows] = part.share(frame[rows])
+        if (instead := parts[0].substitute_scores(frames[0])) is not None:
+            shares[0] += (instead * ~present[:, :, None]).sum(axis=1).reshape(shares[0].shape)
+        return shares
+
     @property
     def outputs(self) -> int:
         return int(np.size(self.intercept))
 
     def width(self, asked: Scoring) -> int:
-        return self.outputs * (1 + len(asked.partners) * 2 * asked.reasons)
+        return self.outputs * (1 + len(asked.partners) * 2 * _reasons(asked))
 
     def partner_words(self, frame: pd.DataFrame, asked: Scoring, party: str, named: bool) -> Int64s:
         """It takes no finer step from the lead than its own part needs."""
@@ -178,7 +218,7 @@ class Scorer(JointPart):
             finest = float(abs(self.weights) @ [t.bound for t in self.features.terms]) * _FINEST
         shares, reasons = self._places(words, asked)
         shares[:] = in_steps(self.share(frame), asked.step, finest).reshape(shares.shape)
-        if not asked.reasons:
+        if not _reasons(asked):
             return words
         (sizes, codes), moved = reasons[asked.partners.index(party)], self.own_cause(frame).moved
         if named:  # its columns are numbered from 1, and none that lowers a score is told
@@ -226,7 +266,9 @@ class Scorer(JointPart):
 
     def partner_causes(self, received: Received, added: Floats) -> list[Cause]:
         causes, asked = [], received.asked
-        _, reasons = self._places(received.sums, asked)
+        shares, reasons = self._places(received.sums, asked)
+        if not _reasons(asked):  # each partner's share is centred, so their sum is the cause
+            return super().partner_causes(received, shares.astype(np.float64) * asked.step)
         for party, (sizes, codes) in zip(asked.partners, reasons, strict=True):
             names = [party, *(f"{party}.{column}" for column in received.columns.get(party, ()))]
             if ((codes < 0) | (codes >= len(names))).any():
@@ -258,8 +300,13 @@ class Scorer(JointPart):
     def _places(self, words: Int64s, asked: Scoring) -> tuple[Int64s, Int64s]:
         """Views of the words: (rows, scores), and (partners, 2, rows, scores, reasons)."""
         outputs = self.outputs
-        shape = len(words), len(asked.partners), 2, outputs, asked.reasons
+        shape = len(words), len(asked.partners), 2, outputs, _reasons(asked)
         return words[:, :outputs], np.moveaxis(words[:, outputs:].reshape(shape), 0, 2)
+
+
+def _reasons(asked: Scoring) -> int:
+    """How many a partner sends. A second sum over the partners would show which are present."""
+    return 0 if asked.any_partner and len(asked.partners) == 1 else asked.reasons
 
 
 def fit_rows(
@@ -274,12 +321,17 @@ def fit_rows(
 
     Those that are ``marked`` are uneven.
     """
+    return fit_task(moments_of(encoded, lead, study, rows), study, factor, marked)
+
+
+def moments_of(
+    encoded: Integers, lead: PartyTable, study: Study, rows: Int64s | slice
+) -> list[Moments]:
     targets, least = Targets.of(lead, study), study.privacy.min_group
     weights = None if lead.weights is None else whole_weights(lead.weights, least)[rows]
     moments = Moments.of_each(encoded, targets.matrix[rows], weights)
     count = moments[0].count / weight_effect(lead)
-    moments = [replace(each, count=count).in_units(targets.units) for each in moments]
-    return fit_task(moments, study, factor, marked)
+    return [replace(each, count=count).in_units(targets.units) for each in moments]
 
 
 def sharpness(lead: PartyTable, study: Study) -> float:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from math import prod
 from typing import NotRequired, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from fedvrl.linkage.encodings import EncodedRows, Encodings, Pairs, byte_order, 
 from fedvrl.linkage.format1 import preparation
 from fedvrl.linkage.identifiers import LinkSettings, combinations
 from fedvrl.linkage.linker import find_linker
+from fedvrl.linkage.patterns import ABSENT, complete, people_of, presence
 
 Match = Callable[[str, Encodings, Encodings], Pairs]
 """Pairs the lead's encodings with those of the partner named."""
@@ -74,6 +74,7 @@ class LinkageFacts(TypedDict, total=False):
 class Links:
     """Link ``i`` joins row ``rows[party][i]`` of every party; ``scores[i]`` is its weakest pair's.
 
+    A partner that does not know the person has ``ABSENT`` there, unless the links are ``complete``.
     The links, and their order, are the same however the parties shuffled their rows. No row of the
     lead is in two links. A partner's row is in one for each of the lead's rows of that person.
     ``rough`` says that too few links are behind ``estimated_precision`` to rely on it.
@@ -84,7 +85,6 @@ class Links:
     rows: dict[str, Int64s]
     scores: Floats
     settings: LinkSettings
-    estimated_precision: float | None = None
     rough: bool = False
     warnings: tuple[str, ...] = ()
     counts: dict[str, FileFacts] = field(default_factory=dict)
@@ -98,7 +98,21 @@ class Links:
     @property
     def people(self) -> Int64s:
         """The person of each link, from 0 up. Links that share a partner's row are one person's."""
-        return combinations(list(people_in(self.rows, self.snapshots).values())[1:])
+        return people_of(people_in(self.rows, self.snapshots))
+
+    def complete(self) -> Self:
+        """Those that every partner is in."""
+        if (kept := presence(self.rows).all(axis=1)).all():
+            return self
+        return replace(self, rows=complete(self.rows), scores=self.scores[kept])
+
+    @property
+    def estimated_precision(self) -> float | None:
+        """The share of the links in which every pair is right."""
+        estimates = [p.precision for p in self.pairs.values() if p.precision is not None]
+        if not (len(self) and estimates) or len(estimates) < len(self.pairs):
+            return None
+        return float(np.where(presence(self.rows), estimates, 1).prod(axis=1).mean())
 
     @property
     def person_count(self) -> int:
@@ -170,7 +184,7 @@ def rounded_facts(facts: LinkageFacts, lead: str) -> LinkageFacts:
 
 
 def assemble(files: Mapping[str, EncodedRows], match: Match, settings: LinkSettings) -> Links:
-    """Match the lead, who is first, with each partner, and keep the rows linked to all of them."""
+    """Match the lead, who is first, with each partner, and keep the rows linked to any of them."""
     lead, *partners = files
     orders, counts, sizes = {}, {}, {}
     for name, file in files.items():
@@ -193,13 +207,12 @@ def assemble(files: Mapping[str, EncodedRows], match: Match, settings: LinkSetti
     pairs = {name: _match_classes(files, orders, lead, name, match) for name in partners}
     pairs = {name: at_their_dates(p, files[lead], files[name], name) for name, p in pairs.items()}
 
-    found = np.full((len(partners), len(files[lead].codes)), -1)
+    found = np.full((len(partners), len(files[lead].codes)), ABSENT)
     scores = np.full(len(files[lead].codes), np.inf)
     for place, pair in enumerate(pairs.values()):
         found[place, pair.lead] = pair.partner
         scores[pair.lead] = np.minimum(scores[pair.lead], pair.scores)
-    linked = orders[lead][found.min(axis=0)[orders[lead]] >= 0]
-    estimates = [p.precision for p in pairs.values() if p.precision is not None]
+    linked = orders[lead][found.max(axis=0)[orders[lead]] != ABSENT]
     if is_training:
         learned = {
             name: ({} if p.threshold is None else {"threshold": p.threshold}) | p.calibration
@@ -210,9 +223,6 @@ def assemble(files: Mapping[str, EncodedRows], match: Match, settings: LinkSetti
         rows={lead: linked, **dict(zip(partners, found[:, linked], strict=True))},
         scores=scores[linked],
         settings=settings,
-        estimated_precision=prod(estimates)
-        if len(linked) and len(estimates) == len(pairs)
-        else None,
         rough=any(pair.rough for pair in pairs.values()),
         counts=counts,
         pairs=pairs,
@@ -325,14 +335,18 @@ def cautions(links: Links, *, is_training: bool) -> list[str]:
             "households, and text that the parties write differently. Have both spell it the "
             "same way, add an identifier, or set a threshold under [linkage]."
         )
-    smallest = min(counts["rows"] for counts in links.counts.values())
-    if not len(links) or (is_training and len(links) < _HARDLY_ANY * smallest):
-        how_many = f"Under {_HARDLY_ANY:.0%} of {smallest:,} rows" if len(links) else "No rows"
-        said.append(
-            f"{how_many} could be linked. The parties seem to have almost nobody in common; "
-            "otherwise check that the columns linked on mean the same at every party, or set "
-            "a threshold under [linkage]."
-        )
+    lead, *partners = links.counts
+    for name in partners if is_training and len(links) else partners[:1]:
+        count = len(links.pairs[name].scores) if is_training else len(links)
+        smallest = min(links.counts[party]["rows"] for party in (lead, name))
+        if not count or (is_training and count < _HARDLY_ANY * smallest):
+            how_many = f"Under {_HARDLY_ANY:.0%} of {smallest:,} rows" if count else "No rows"
+            whom = f" with {name}" if len(links) and len(partners) > 1 else ""
+            said.append(
+                f"{how_many} could be linked{whom}. The parties seem to have almost nobody in "
+                "common; otherwise check that the columns linked on mean the same at every party, "
+                "or set a threshold under [linkage]."
+            )
     if (precision := links.estimated_precision) is not None:
         if links.rough:
             said.append("The estimate of precision is rough: it rests on too few links.")

@@ -19,8 +19,9 @@ def link_tables(
     within_classes: bool = False,
     settings: LinkSettings | None = None,
     new_rows: bool = False,
+    any_partner: bool = False,
 ) -> Links:
-    """Link all the rows given.
+    """Link all the rows given: to every partner, or to ``any_partner`` that knows the person.
 
     With a training's ``settings``, or with ``new_rows``, each of the lead's is linked on its own.
     """
@@ -35,7 +36,8 @@ def link_tables(
         ours = vectors[study.lead].distinct
         products = {name: ours @ vectors[name].distinct.T for name in study.names[1:]}
         files = {name: own.rows for name, own in vectors.items()}
-        return cosine.match(study, scales, files, products, new_rows=new_rows or bool(settings))
+        links = cosine.match(study, scales, files, products, new_rows=new_rows or bool(settings))
+        return links if any_partner else links.complete()
     warnings: list[str] = []
     if settings is None:
         described = {name: steps.describe(table, study) for name, table in tables.items()}
@@ -46,4 +48,5 @@ def link_tables(
     }
     calendars = {name: table.calendar for name, table in tables.items() if table.calendar}
     files = {name: with_months(file, tables[name], calendars, key) for name, file in files.items()}
-    return steps.match(study, settings, files, warnings)
+    links = steps.match(study, settings, files, warnings)
+    return links if any_partner else links.complete()

@@ -199,14 +199,18 @@ class PrepareDesign(Step[DesignShape], need=LINKED_LOGISTIC):
 
 
 class StandardiseDesign(Step[None], need=LINKED_LOGISTIC):
-    """Follows the plan of the join, and comes before the rows are dealt."""
+    """Follows the plan of the join, and comes before the rows are dealt.
+
+    A partner that is absent from some links gets a coefficient for its ``presence``.
+    """
 
     disclosure = Disclosure(
         "standardise-design",
         Protection.TOTALS,
-        "Roughly the most rows that one person has at the lead",
+        "Roughly the most rows that one person has at the lead; whether some links lack it",
     )
     depth: Depth
+    presence: bool = False
 
 
 class KeepEstimates(Step[bool], need=LINKED_LOGISTIC):

@@ -47,6 +47,7 @@ class ModelColumns(Record):
 
     kind: str | None
     layout: str
+    any_partner: bool = False
     width: int = Field(ge=0)
 
 

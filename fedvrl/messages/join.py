@@ -142,7 +142,11 @@ class JoinBegun(Record):
 
 
 class BeginJoin(Step[JoinBegun], need=Need.JOIN | Need.SCORES):
-    """``merge_small`` asks for the small-group step. The counts are as in ``JoinDimensions``."""
+    """``merge_small`` asks for the small-group step. The counts are as in ``JoinDimensions``.
+
+    Where partners may be absent in training, ``counted`` is how many of the people are the
+    receiver's, rounded down.
+    """
 
     disclosure = Disclosure(
         "start-join",
@@ -159,6 +163,8 @@ class BeginJoin(Step[JoinBegun], need=Need.JOIN | Need.SCORES):
     merge_small: bool
     people: int | None = Field(default=None, ge=0)
     blanks: int = Field(default=0, ge=0)
+    absent: int = Field(default=0, ge=0)
+    counted: int | None = Field(default=None, ge=0)
 
 
 class AcceptPlan(Step[None], need=Need.JOIN | Need.SCORES):

@@ -20,6 +20,7 @@ class DeliverModel(
     """A party's own weights, one for each of its terms. Only the lead gets the intercept.
 
     A multiclass model has an intercept for each class, and so many weights for each term in turn.
+    The lead's ``substitutes`` have, for each partner in turn, such weights and then an intercept.
     """
 
     disclosure = Disclosure(
@@ -32,6 +33,7 @@ class DeliverModel(
     )
 
     weights: FloatVector
+    substitutes: FloatVector | None = None
     intercept: float | tuple[float, ...] = 0.0
     outline: ScoreOutline | None = None
     linkage: LinkSettings | None = None

@@ -35,7 +35,7 @@ class Greeting(Record):
 class Hello(Step[Greeting], need=EVERY_RUN, back_end=BackEnd.ANY):
     """Names the run, from which a party derives its plan. ``study`` is the study's digest.
 
-    The run secret is sealed to this message, so no two parties can differ on ``reveals_moments``.
+    The run secret is sealed to this message, so no two parties can differ on the last two fields.
     """
 
     disclosure = routine("hello", "The plan of the run")
@@ -46,6 +46,7 @@ class Hello(Step[Greeting], need=EVERY_RUN, back_end=BackEnd.ANY):
     method: MethodName
     engine: MethodName
     reveals_moments: bool = False
+    any_partner: bool = False
 
 
 class Declined(Payload):

@@ -10,7 +10,7 @@ from fedvrl.messages.opening import MethodName
 from fedvrl.messages.steps import Role, Step
 from fedvrl.methods import SCORING, BackEnd, Need
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
-from fedvrl.records import IntVector, Record, WordMatrix
+from fedvrl.records import IntVector, Key, Record, WordMatrix
 
 MOST_REASONS = 10
 _MOST_POSITIONS = 1 << 26
@@ -35,6 +35,8 @@ class ScoringOffer(Record):
 
     The lead adds the number of its ``rows``, and its sealed ``ticket``. A partner that lets
     reasons name its ``columns`` lists them, and says whether its share may be told ``apart``.
+    The lead says whether the model takes ``any_partner``, and how many numbers it ``substitutes``
+    for an absent one.
     """
 
     trainings: tuple[_Training, ...]
@@ -42,6 +44,8 @@ class ScoringOffer(Record):
     link_format: Format = FORMAT
     columns: tuple[str, ...] = ()
     apart: bool = False
+    any_partner: bool = False
+    substitutes: int = Field(default=0, ge=0)
     rows: int = Field(default=0, ge=0)
     ticket: bytes = Field(default=b"", max_length=10_000)
 
@@ -78,7 +82,8 @@ class MaskParts(Step[WordMatrix], need=SCORING, by=Role.PARTNER):
     """Returns a partner's rounded part of each of its rows' scores, under masks.
 
     A row has each model's scores, and then any reasons. Those have a place for each partner only
-    if every partner lets its share be told ``apart``.
+    if every partner lets its share be told ``apart``. If the model takes any partner, a blank
+    row follows for each of the lead's, and ``seed`` orders the masks.
     """
 
     disclosure = Disclosure(
@@ -90,6 +95,7 @@ class MaskParts(Step[WordMatrix], need=SCORING, by=Role.PARTNER):
     returns = _MASKED_PARTS
     ticket: bytes = Field(max_length=10_000)
     apart: bool = False
+    seed: Key | None = None
 
 
 class LinkedSums(Record):
@@ -115,9 +121,10 @@ class DeliverScores(Step[None], need=SCORING, by=Role.LEAD, back_end=BackEnd.ANY
         "deliver-scores",
         Protection.FOR_THE_LEAD,
         "Which of its rows were linked, and the partners' share of each score",
-        receiver="Which of its people every partner knows, and the sum of the partners' shares of "
-        "each one's score.\nIf it asked for reasons: each partner's share on its own; or, from "
-        "a partner that consents, the columns that raised the score most, and by how much.",
+        receiver="Which of its people are linked, but not to which partners, and the sum of the "
+        "partners' shares of each one's score.\nIf it asked for reasons, and every partner "
+        "consents: each partner's share on its own, and so whom it knows; or the columns that "
+        "raised the score most, and by how much.",
     )
 
     sums: LinkedSums

@@ -19,7 +19,9 @@ from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import MethodResult, PartySummary, RunFacts
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.model import Model
+from fedvrl.learning.scorer import Scorer
 from fedvrl.linkage.links import LinkageFacts
+from fedvrl.linkage.patterns import complete
 from fedvrl.methods import BASELINE, LOCAL, LOCAL_TREES, Method, Need, choose_engine, method_named
 from fedvrl.results import Results
 from fedvrl.study import Study
@@ -133,7 +135,10 @@ class _Evaluator:
             measured = ideal_trees(self.split, joined)
         else:
             scorers = ideal(self.study, self.split.training)
-            shares = {name: scorer.share(joined.frames[name]) for name, scorer in scorers.items()}
+            frames = [joined.frames[name] for name in scorers]
+            present = np.column_stack(list(joined.present.values()))
+            found = Scorer.partial_shares(list(scorers.values()), frames, present)
+            shares = dict(zip(scorers, found, strict=True))
             finished = scorers[self.study.lead].finished
             measured = finished(np.sum(list(shares.values()), axis=0))
         deployed = self.scores[method.name] = rest.copy()
@@ -142,17 +147,18 @@ class _Evaluator:
 
     def _trained(self, name: str, joined: JoinedRows) -> Quality:
         model, served = Model.load(self.model_dir), self.split.deployed
-        measured = model.joint_scores(joined.frames)
+        measured = model.joint_scores(joined.frames, joined.present)
         scores = self.scores[name] = np.array(model.unlinked_scores(self.split.held_out.features))
         if served is None:
             scores[joined.found] = measured
         elif served.found.any():
-            scores[served.found] = model.joint_scores(served.frames)
+            scores[served.found] = model.joint_scores(served.frames, served.present)
         deployed = scores if served else None
-        shares, shuffled = model.part_scores(joined.frames), {}
+        shares, shuffled = model.part_scores(joined.frames, joined.present), {}
         order = np.random.default_rng(self.study.seed).permutation(len(measured))
         for party, frame in ({} if shares else joined.frames).items():
-            shuffled[party] = model.joint_scores(joined.frames | {party: frame.iloc[order]})
+            marks = {n: rows[order] if n == party else rows for n, rows in joined.present.items()}
+            shuffled[party] = model.joint_scores(joined.frames | {party: frame.iloc[order]}, marks)
         finished = model.parts[self.study.lead].joint.finished
         return self.assessor.joint(measured, deployed, shares, shuffled, finished)
 
@@ -160,7 +166,7 @@ class _Evaluator:
         training, facts = self.split.training, RunFacts()
         if (rows := linked_rows(self.study, training, strategy)) is None:
             return {}, facts
-        if diagnostics := diagnose_links(training, rows, self.study):
+        if diagnostics := diagnose_links(training, complete(rows), self.study):
             facts["diagnostics"] = diagnostics.model_dump(mode="json")
         return linkage_accuracy(training, rows), facts
 

@@ -15,6 +15,7 @@ from fedvrl.evaluation.results import JoinedBy
 from fedvrl.learning.tasks import BINARY, LEAST_OF_A_CLASS, Labels, task_named
 from fedvrl.linkage.as_of import people_in
 from fedvrl.linkage.linker import can_link
+from fedvrl.linkage.patterns import ABSENT, components
 from fedvrl.linkage.plain import link_tables
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
@@ -25,10 +26,14 @@ from simulations.federation import simulated_encoding_key
 
 @dataclass(frozen=True)
 class JoinedRows:
-    """The held-out rows marked ``found``, with every party's columns for them."""
+    """The held-out rows marked ``found``, with every party's columns for them.
+
+    ``present`` marks those of them that each partner knows. Its other rows are somebody else's.
+    """
 
     found: Bools
     frames: dict[str, pd.DataFrame]
+    present: dict[str, Bools]
 
 
 def training_rows(table: PartyTable, kept: Int64s) -> PartyTable:
@@ -42,7 +47,7 @@ class HoldoutSplit:
     joins the lead's ``held_out`` rows by the truth, or else by the linkage; it is None, and
     ``obstacle`` says why, if too few can be joined. ``returning`` counts the lead's rows that
     neither train nor score, since another row of their person is held out. ``join`` pairs all the
-    rows in the same way.
+    rows in the same way. A row is joined if any partner knows it.
     """
 
     def __init__(self, study: Study, tables: Mapping[str, PartyTable]) -> None:
@@ -55,7 +60,8 @@ class HoldoutSplit:
             apart = load_evaluation(study, tables)
             self.held_out = apart[study.lead]
             everyone = np.ones(len(self.held_out), dtype=np.bool_)
-            self.measured = JoinedRows(everyone, {name: t.features for name, t in apart.items()})
+            frames = {name: table.features for name, table in apart.items()}
+            self.measured = JoinedRows(everyone, frames, dict.fromkeys(study.names[1:], everyone))
         else:
             self._held = np.flatnonzero(tables[study.lead].held_out)
             self.held_out = tables[study.lead].take(self._held)
@@ -93,7 +99,8 @@ class HoldoutSplit:
     def _links(self) -> Join | InputError:
         try:
             with progress.step("Linking the held-out rows"):
-                return link_tables(self.tables, self.study, simulated_encoding_key(self.study)).rows
+                key = simulated_encoding_key(self.study)
+                return link_tables(self.tables, self.study, key, any_partner=True).rows
         except InputError as error:
             return error
 
@@ -125,10 +132,10 @@ class HoldoutSplit:
     def _withhold(self) -> None:
         """One person's rows go together, whether the lead's file or the join says so."""
         lead = self.study.lead
-        join = true_join(self.tables) if has_truth(self.tables) else self._links
+        join = true_join(self.tables, any_partner=True) if has_truth(self.tables) else self._links
         self.join = None if isinstance(join, InputError) else join
         known = _identities(self.tables, join)
-        person = _components(self.tables[lead].people, known[lead])
+        person = components(self.tables[lead].people, known[lead])
         self.held_out = replace(self.held_out, people=person[self._held])
         unseen = np.isin(person, person[self._held])
         theirs = np.setdiff1d(known[lead][unseen], [-1])
@@ -157,7 +164,7 @@ class HoldoutSplit:
             if not has_truth(self.tables):
                 remedy = f'Check the identifiers with "fedvrl link". Or: {remedy}'
             self.obstacle = (
-                f"Only {joined.found.sum()} of the held-out rows are at every party: too few of a "
+                f"Only {joined.found.sum()} of the held-out rows are at a partner: too few of a "
                 f"class to score a joint model on. {remedy}"
             )
 
@@ -169,6 +176,7 @@ class HoldoutSplit:
         return JoinedRows(
             links >= 0,
             {n: t.features.iloc[join[n][links[links >= 0]]] for n, t in self.tables.items()},
+            {n: join[n][links[links >= 0]] != ABSENT for n in self.study.names[1:]},
         )
 
 
@@ -179,25 +187,11 @@ def _identities(tables: Mapping[str, PartyTable], join: Join | InputError) -> di
     known = {name: np.full(len(table), -1) for name, table in tables.items()}
     if not isinstance(join, InputError):
         whose = {name: t.people for name, t in tables.items() if t.calendar}
-        person = _components(*people_in(join, whose).values())
+        person = components(*people_in(join, whose).values())
         for name, rows in people_in(join, whose).items():
-            known[name][rows] = person
+            known[name][rows[rows != ABSENT]] = person[rows != ABSENT]
         known |= {name: known[name][own] for name, own in whose.items()}
     return known
-
-
-def _components(*keys: Int64s) -> Int64s:
-    """One number for all the rows that a chain of equal keys connects. A key of -1 is unknown."""
-    from scipy.sparse import coo_array, csgraph
-
-    count, rows, firsts = len(keys[0]), [], []
-    for key in keys:
-        _, first, place = np.unique(key, return_index=True, return_inverse=True)
-        rows.append(np.flatnonzero(key >= 0))
-        firsts.append(first[place][key >= 0])
-    ends = np.concatenate(rows), np.concatenate(firsts)
-    graph = coo_array((np.ones(len(ends[0])), ends), shape=(count, count))
-    return np.asarray(csgraph.connected_components(graph, directed=False)[1], dtype=np.int64)
 
 
 def score_table(

@@ -8,6 +8,7 @@ import pandas as pd
 from fedvrl.arrays import Int64s
 from fedvrl.linkage.as_of import rows_as_of
 from fedvrl.linkage.links import LinkageFacts
+from fedvrl.linkage.patterns import ABSENT, complete, presence
 from fedvrl.tables.party import PartyTable
 
 Join = dict[str, Int64s]
@@ -27,30 +28,39 @@ def people(tables: Mapping[str, PartyTable]) -> dict[str, Int64s]:
     return dict(zip(tables, np.split(codes.astype(np.int64), ends), strict=True))
 
 
-def true_join(tables: Mapping[str, PartyTable]) -> Join:
+def true_join(tables: Mapping[str, PartyTable], *, any_partner: bool = False) -> Join:
     """Each of the lead's rows whose person every party has, with each partner's first row of it.
 
-    Under ``as_of`` that is the person's snapshot for the row's date, and there may be none.
+    With ``any_partner`` one is enough, and the others are ``ABSENT``. Under ``as_of`` a partner's
+    row is the person's snapshot for the date, and there may be none.
     """
     (lead, who), *others = people(tables).items()
-    firsts = {name: np.unique(theirs, return_index=True) for name, theirs in others}
-    rows = np.flatnonzero(who >= 0)
-    for known, _ in firsts.values():
-        rows = rows[np.isin(who[rows], known)]
-    found = {name: at[np.searchsorted(known, who[rows])] for name, (known, at) in firsts.items()}
-    found = {name: rows_as_of(tables[lead], rows, tables[name], own) for name, own in found.items()}
-    known = np.min(list(found.values()), axis=0) >= 0
-    return {name: own[known] for name, own in {lead: rows, **found}.items()}
+    rows = {lead: np.flatnonzero(who >= 0)}
+    for name, theirs in others:
+        known, firsts = np.unique(theirs, return_index=True)
+        own = np.append(firsts, ABSENT)[pd.Index(known).get_indexer(pd.Index(who[rows[lead]]))]
+        found = own != ABSENT
+        own[found] = rows_as_of(tables[lead], rows[lead][found], tables[name], own[found])
+        rows[name] = own
+    kept = presence(rows).any(axis=1)
+    return {name: own[kept] for name, own in rows.items()} if any_partner else complete(rows)
 
 
 def linkage_accuracy(tables: Mapping[str, PartyTable], links: Join) -> LinkageFacts:
-    """Precision over links, recall over people, and F1. A right link has one person's rows."""
-    who = people(tables)
-    linked = np.array([who[name][links[name]] for name in tables])
-    right = linked[0, (linked == linked[0]).all(axis=0) & (linked[0] >= 0)]
-    lead = next(iter(tables))
-    possible = len(np.unique(who[lead][true_join(tables)[lead]]))
-    precision = len(right) / max(linked.shape[1], 1)
-    recall = len(np.unique(right)) / max(possible, 1)
-    f1 = 2 * precision * recall / (precision + recall) if len(right) else 0.0
+    """Precision over links, recall over people, and F1. A right link has one person's rows.
+
+    Where some partners are absent, each partner's part of a link counts as one.
+    """
+    lead, *partners = tables
+    apart = not presence(links).all()
+    counts = np.zeros(4)
+    for names in [(lead, name) for name in partners] if apart else [(lead, *partners)]:
+        some, rows = {n: tables[n] for n in names}, complete({n: links[n] for n in names})
+        who = people(some)
+        linked = np.array([who[name][rows[name]] for name in names])
+        right = linked[0, (linked == linked[0]).all(axis=0) & (linked[0] >= 0)]
+        possible = len(np.unique(who[lead][true_join(some)[lead]]))
+        counts += len(right), len(np.unique(right)), linked.shape[1], possible
+    precision, recall = (counts[:2] / np.maximum(counts[2:], 1)).tolist()
+    f1 = 2 * precision * recall / (precision + recall) if counts[0] else 0.0
     return {"precision": precision, "recall": recall, "f1": f1}

@@ -10,6 +10,7 @@ from fedvrl.features.terms import uneven
 from fedvrl.learning.ridge import LinearFit, fit_task
 from fedvrl.linkage.links import Links
 from fedvrl.messages.join import JoinShape
+from fedvrl.messages.presence import KeepMixture
 from fedvrl.methods import LINKED, LINKED_LABELS, Method, Solver
 from fedvrl.study import Study
 from strategies.hidden_table import HiddenTable, hidden_join
@@ -19,6 +20,7 @@ from strategies.protocols.join import prepare_rows
 from strategies.protocols.linkage import link
 from strategies.protocols.models import Trained, calibrate_unlinked
 from strategies.protocols.opening import share_secret
+from strategies.protocols.presence import deliver_mixture, fit_blind, fit_open
 from strategies.rounds import Protocol, Run, T, together
 from strategies.training import TrainingStrategy
 
@@ -79,9 +81,13 @@ class LinkedStrategy(TrainingStrategy):
         self.links = links
         if run.plan.weighs_moments and self.engine != self._asked_engine:
             run.warn(f"With a weight, {self.method} runs on the {self.engine} engine.")
-        (table, fits), _ = yield from together(
-            self._fit(run, shapes, links), calibrate_unlinked(run, links)
-        )
+        unlinked = calibrate_unlinked(run, links)
+        if run.plan.any_partner:
+            fitted, _ = yield from together(_fit_by_pattern(run, shapes, links), unlinked)
+            if isinstance(fitted, Trained):
+                return replace(fitted, linkage=links.settings)
+            return (yield from deliver_mixture(fitted, links.settings))
+        (table, fits), _ = yield from together(self._fit(run, shapes, links), unlinked)
         if run.plan.solver is Solver.BLIND:
             return (yield from deliver_rotated(table.join, fits, links.settings))
         fits = [replace(each, weights=each.weights @ table.merging) for each in fits]
@@ -91,7 +97,8 @@ class LinkedStrategy(TrainingStrategy):
     def learn(self, run: Run, table: HiddenTable) -> Protocol[LinearFit | list[LinearFit]]:
         """Weights on the table's kept feature columns; for a multiclass label, for each class.
 
-        A subclass that overrides this has the moments opened. Here they may be rotated.
+        A subclass that overrides this has the moments opened, and needs every partner. Here they
+        may be rotated.
         """
         if run.plan.solver is Solver.BLIND:
             fits = yield from fit_rotated(table.join, (yield from table.rotated_moments()))
@@ -110,3 +117,12 @@ class LinkedStrategy(TrainingStrategy):
         table = yield from hidden_join(run, shapes, links.rows, merge_small=True)
         learnt = yield from self.learn(run, table)
         return table, learnt if isinstance(learnt, list) else [learnt]
+
+
+def _fit_by_pattern(
+    run: Run, shapes: dict[str, JoinShape], links: Links
+) -> Protocol[Trained | dict[str, KeepMixture]]:
+    table = yield from hidden_join(run, shapes, links.rows, merge_small=True)
+    if run.plan.solver is Solver.BLIND:
+        return (yield from fit_blind(table))
+    return (yield from fit_open(table))

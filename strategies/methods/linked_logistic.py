@@ -1,9 +1,13 @@
 """``linked-logistic``: maximum likelihood on the hidden join, with standard errors."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
+from fedvrl.arrays import Int64s
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.learning.logistic import Problem, program
+from fedvrl.linkage.patterns import distinct_patterns, presence
 from fedvrl.messages.circuit import KeepEstimates, PrepareDesign, StandardiseDesign
 from fedvrl.methods import LINKED_LOGISTIC
 from fedvrl.study import Study
@@ -11,7 +15,7 @@ from strategies.hidden_table import hidden_join
 from strategies.methods.linked import LinkedStrategy, link_and_prepare
 from strategies.protocols.circuit import run_circuit
 from strategies.protocols.models import Trained, calibrate_unlinked
-from strategies.rounds import Protocol, Run, ask_all, together
+from strategies.rounds import Protocol, Run, ask, ask_all, together
 
 
 class LogisticStrategy(LinkedStrategy):
@@ -35,7 +39,9 @@ class LogisticStrategy(LinkedStrategy):
         table, _ = yield from together(joining, calibrate_unlinked(run, links))
 
         steps = program(Problem.of(run.study, table.join.outlines, lead.depth))
-        inputs = {TABLE: (yield from table.part(ask_all(run, StandardiseDesign(depth=lead.depth))))}
+        marked = zip(run.names, [False, *_presence_terms(table.join.rows)], strict=True)
+        planned = ask({n: StandardiseDesign(depth=lead.depth, presence=own) for n, own in marked})
+        inputs = {TABLE: (yield from table.part(planned))}
         yield from run_circuit(run, run.method.name, steps, inputs, doing="Fitting on shares")
 
         keeping = KeepEstimates(linkage=links.settings, label_unit=lead.label_unit)
@@ -48,3 +54,10 @@ class LogisticStrategy(LinkedStrategy):
                 "party's own warning names them."
             )
         return Trained.already_kept()
+
+
+def _presence_terms(rows: Mapping[str, Int64s]) -> list[bool]:
+    """Whether each partner's presence gets a coefficient: not if the earlier ones' settle it."""
+    design = np.pad(distinct_patterns(presence(rows))[0], ((0, 0), (1, 0)), constant_values=True)
+    ranks = [np.linalg.matrix_rank(1.0 * design[:, : at + 1]) for at in range(len(rows))]
+    return [bool(rise) for rise in np.diff(ranks)]

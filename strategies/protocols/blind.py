@@ -13,7 +13,7 @@ from fedvrl.features.terms import uneven
 from fedvrl.join.blind import ROTATION_UNIT, SOLUTION_UNIT, Stage, System
 from fedvrl.join.one_time_pad import Digits
 from fedvrl.learning.moments import Moments
-from fedvrl.learning.ridge import LinearFit, solve, stacked, task_fits
+from fedvrl.learning.ridge import LinearFit, Solution, solve, stacked, task_fits
 from fedvrl.learning.tasks import MULTICLASS, task_named
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.blind import (
@@ -182,13 +182,19 @@ def _at_all_terms(join: Join, weights: Floats) -> Floats:
 
 def fit_rotated(join: Join, moments: Sequence[Moments]) -> Protocol[list[LinearFit]]:
     """As ``fit_task``. Calibrating a yes/no label, or a number, may take one round."""
-    study, shapes = join.run.study, join.shapes.values()
-    task, bounded = task_named(study.task), None
-    solution = solve(moments, study.ridge, scaled=True)
-    if task is not MULTICLASS:
-        kinds = {kind for shape in shapes for kind in uneven(shape.feature_terms)}
-        if join.run.method.linked and len(kinds) < 2:  # block rows do not say which are 0 or 1
-            bounded = float(any(kinds))
-        else:
-            bounded = yield from binary_share(join, solution.directions[:, 0])
-    return task_fits(solution, moments, task, join.shapes[study.lead].sharpness, bounded)
+    study, (solution, bounded) = join.run.study, (yield from solve_rotated(join, moments))
+    sharpness = join.shapes[study.lead].sharpness
+    return task_fits(solution, moments, task_named(study.task), sharpness, bounded)
+
+
+def solve_rotated(
+    join: Join, moments: Sequence[Moments], unrotated: int = 0
+) -> Protocol[tuple[Solution, float | None]]:
+    """The ridge, and its share that is ``bounded``. The last few columns may be ``unrotated``."""
+    solution = solve(moments, join.run.study.ridge, scaled=True)
+    if task_named(join.run.study.task) is MULTICLASS:
+        return solution, None
+    kinds = {kind for shape in join.shapes.values() for kind in uneven(shape.feature_terms)}
+    if join.run.method.linked and len(kinds) < 2:  # block rows do not say which are 0 or 1
+        return solution, float(any(kinds))
+    return solution, (yield from binary_share(join, solution.directions[: -unrotated or None, 0]))

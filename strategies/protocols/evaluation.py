@@ -15,6 +15,7 @@ from fedvrl.evaluation.on_shares.between_two import anonymous_pairs, evaluation_
 from fedvrl.evaluation.on_shares.circuit import EVALUATING, WORD_BYTES, evaluation_program
 from fedvrl.evaluation.on_shares.design import COLUMN, EvaluationDesign, ModelShape
 from fedvrl.linkage.links import Links
+from fedvrl.linkage.patterns import ABSENT
 from fedvrl.linkage.tokens import numbered
 from fedvrl.messages.evaluation import (
     BlindHeldOut,
@@ -48,6 +49,7 @@ def measure_on_shares(run: Run, offer: ScoringOffer, sizes: OwnSizes) -> Protoco
     """
     if run.plan.back_end is BackEnd.TWO_PARTIES:
         return (yield from _between_two(run, offer, sizes))
+    run.any_partner = True  # a model that needs them all finds that out on shares
     prepared, links = yield from together(
         ask_all(run, PrepareColumns(ticket=offer.ticket)),
         link(run, settings=offer.linkage, new_rows=True, format=offer.link_format),
@@ -114,7 +116,8 @@ class _LeftJoin(SharesJoin):
         rows = {run.lead: np.arange(count)}
         for name in run.names[1:]:
             rows[name] = np.full(count, shapes[name].rows - 1)
-            rows[name][links.rows[run.lead]] = links.rows[name]
+            known = links.rows[name] != ABSENT
+            rows[name][links.rows[run.lead][known]] = links.rows[name][known]
         super().__init__(run, shapes, rows)
         self.outlines = tuple(each.model_copy(update={"people": 0}) for each in self.outlines)
 
@@ -127,6 +130,7 @@ def _design(run: Run, prepared: Mapping[str, PreparedColumns], sizes: OwnSizes) 
         ModelShape(
             kind=model.kind,
             layout=model.layout,
+            any_partner=model.any_partner,
             widths=tuple(prepared[name].models[number].width for name in run.names),
         )
         for number, model in enumerate(lead.models)

@@ -51,7 +51,8 @@ def link(
     """
     steps.check_study(run.study)
     protocol = _PROTOCOLS[find_linker(run.study.linkage.method).protocol]
-    return (yield from protocol(run, settings, new_rows, format))
+    links = yield from protocol(run, settings, new_rows, format)
+    return links if run.any_partner else links.complete()
 
 
 def _by_encodings(

@@ -1,7 +1,7 @@
 """The end of training: calibrating for the unlinked, and giving each party its own weights."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from fedvrl.crypto.randomness import fresh_key, permutation
 from fedvrl.crypto.sharing.roles import signed
 from fedvrl.errors import MalformedMessage
 from fedvrl.learning.amounts import ScoreOutline
+from fedvrl.learning.presence import Mixture
 from fedvrl.learning.ridge import LinearFit, stacked
 from fedvrl.learning.unlinked import COLUMNS, shifts_from
 from fedvrl.linkage.counts import rounded_down
@@ -29,6 +30,8 @@ class Trained:
 
     For a multiclass label they are (terms, classes), with an intercept for each class.
     ``linkage`` is what scoring needs in order to link new rows as training did.
+    A model that takes any partner has ``offsets``, the partners' own intercepts; and the lead's
+    ``substitutes``, as in ``DeliverModel``.
     """
 
     weights: dict[str, Floats]
@@ -36,6 +39,33 @@ class Trained:
     ridge: float = 0.0
     linkage: LinkSettings | None = None
     outline: ScoreOutline | None = None
+    offsets: Mapping[str, Floats] = field(default_factory=dict)
+    substitutes: Floats | None = None
+
+    def intercept_of(self, party: str) -> Floats:
+        if party == next(iter(self.weights)):
+            return np.asarray(self.intercept)
+        return self.offsets.get(party, np.zeros(np.shape(self.intercept)))
+
+    @classmethod
+    def from_mixture(cls, mixture: Mixture, axes: Mapping[str, Floats]) -> Self:
+        """``axes`` are each party's, on its encoded terms and then on a constant."""
+        (lead, ours), *_ = axes.items()
+        intercept, fit = stacked(mixture.fits)[1], mixture.fits[0]
+        whole = {
+            name: (own @ weights).reshape(len(own), *np.shape(intercept))
+            for (name, own), weights in zip(axes.items(), mixture.weights, strict=True)
+        }
+        substitutes = ours @ mixture.substitutes[:, :-1]
+        substitutes[:, -1] += mixture.substitutes[:, -1]
+        return cls(
+            {name: own[:-1] for name, own in whole.items()},
+            intercept + whole[lead][-1],
+            fit.ridge,
+            outline=fit.outline,
+            offsets={name: own[-1] for name, own in whole.items()},
+            substitutes=substitutes.ravel(),
+        )
 
     @classmethod
     def already_kept(cls) -> Self:
@@ -67,7 +97,8 @@ def deliver_model(run: Run, trained: Trained) -> Protocol[None]:
         {
             name: DeliverModel(
                 weights=trained.weights[name].ravel(),
-                intercept=np.where(name == run.lead, trained.intercept, 0.0).tolist(),
+                intercept=trained.intercept_of(name).tolist(),
+                substitutes=trained.substitutes if name == run.lead else None,
                 linkage=trained.linkage,
                 outline=trained.outline if name == run.lead else None,
             )

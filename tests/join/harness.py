@@ -47,7 +47,16 @@ class Join:
     """``tamper(party, payload)`` may replace any request or reply on its way."""
 
     def __init__(
-        self, engine, inputs, rows, *, merge_small=False, key_bits=256, consent=None, **privacy
+        self,
+        engine,
+        inputs,
+        rows,
+        *,
+        merge_small=False,
+        key_bits=256,
+        consent=None,
+        any_partner=False,
+        **privacy,
     ):
         load_handlers()
         names = NAMES[: len(inputs)]
@@ -68,6 +77,7 @@ class Join:
             method=method,
             engine=engine,
             reveals_moments=True,
+            any_partner=any_partner,
         )
         consent = consent or Consent.to_everything()
         self.sessions = {
@@ -78,7 +88,8 @@ class Join:
             for name in names
         }
         roster = tuple(serve(session, hello) for session in self.sessions.values())
-        self.coordinator = Run(plan(study, method_named(method), choose_engine(engine)), roster)
+        made = plan(study, method_named(method), choose_engine(engine), not any_partner)
+        self.coordinator = Run(made, roster)
         self.coordinator.key_bits = key_bits
         for name, session in self.sessions.items():
             session.keep(self.inputs[name])

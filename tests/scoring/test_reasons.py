@@ -134,8 +134,7 @@ def test_one_partner_that_keeps_its_share_back_hides_every_partners(tmp_path, mo
     causes = {"income": ["income"], "job": ["job"], "insurer + telco": ["claims", "calls"]}
     due = raised_most(model, table, causes)
     assert (scores[REASONS].to_numpy() == due)[table.known].mean() > 0.95
-    total, centred, *more = opened[0].T
-    assert np.ptp(total - centred) <= 2 and not np.any(more)
+    assert opened[0].shape[1] == 1  # a second sum would show which partners are present
     assert charged == [len(table)] * 2
 
 

@@ -46,6 +46,9 @@ from fedvrl.messages.join import (
 from fedvrl.methods import Need, Solver
 from fedvrl.records import BoolMatrix, IntMatrix, Record
 
+LEADS_ROWS = "lead's rows"
+"""The slot in which the lead keeps its matrix after the join, to total it by pattern."""
+
 _CELLS_AT_ONCE = 1 << 23
 
 
@@ -143,10 +146,16 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
         request.links,
         session.study.privacy.min_group,
     )
-    people = links - request.blanks if request.people is None else request.people
-    if not 0 <= people <= links - request.blanks or (links if session.is_lead else people) > len(
-        own.matrix
-    ):
+    everybody = links - request.blanks if request.people is None else request.people
+    people = everybody if request.counted is None else request.counted
+    any_partner = session.plan.any_partner
+    most_absent = links * (any_partner or Need.SCORES in session.method.needs)
+    if (request.counted is not None) != any_partner or request.absent > most_absent:
+        raise Refusal("It was not told of the partners' absence as this run's plan has it.")
+    least = min(people, links - request.absent)
+    if not 0 <= people <= everybody <= links - request.blanks or (
+        links if session.is_lead else least
+    ) > len(own.matrix):
         raise Refusal(f"It was told of {links} links, which is more than it has rows.")
     exact = session.method.linked and not session.method.private
     if request.merge_small != (exact and not own.opens_no_totals):
@@ -160,7 +169,9 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
     if exact and people < 2 * min_group:
         raise Refusal(f"{people} links are too few for min_group = {min_group}.")
     if request.merge_small:
-        checks = small_groups.needed_checks(own.matrix, own.terms, people, min_group)
+        checks = small_groups.needed_checks(
+            own.matrix, own.terms, people, min_group, label=any_partner
+        )
     session.keep(JoinChecks(people=people, checks=checks))
     session.keep(request)
     bounds = tuple(term.bound for term in own.terms)
@@ -171,6 +182,7 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
         word_bytes=own.word_bytes,
         people=request.people,
         blanks=request.blanks,
+        absent=request.absent,
     )
     return JoinBegun(
         outline=session.seal_for_all(f"outline/{session.name}", outline),
@@ -191,15 +203,17 @@ def accept_plan(session: Session, request: AcceptPlan) -> None:
         for name in names
     )
     told = session.recall(BeginJoin)
-    counts = told.links, told.people, told.blanks
-    if any((each.links, each.people, each.blanks) != counts for each in outlines):
+    counts = told.links, told.people, told.blanks, told.absent
+    if any((each.links, each.people, each.blanks, each.absent) != counts for each in outlines):
         raise Refusal("The parties were told different numbers of links.")
     session.keep(JoinPlan(groups=request.groups, outlines=outlines))
     if told.merge_small and Need.MOMENTS in session.method.needs:
         own, least = session.recall(JoinInput), session.study.privacy.min_group
         width = len(own.shape.feature_terms)
         matrix = without_lone_rows(own.matrix, request.groups, width, least, own.people)
-        session.keep(own.model_copy(update={"matrix": matrix}))
+        session.keep(own := own.model_copy(update={"matrix": matrix}))
+        if session.is_lead and session.plan.any_partner:
+            session.keep(own, LEADS_ROWS)
 
 
 def own_marks(session: Session, rows: slice = slice(None)) -> Bools:

@@ -44,10 +44,11 @@ class HelpersKey(Record):
 
 
 class DealtMask(Record):
-    """Travels only sealed to a helper."""
+    """Travels only sealed to a helper. Of marks, ``counted`` rows are to be added up."""
 
     mask: Mask
     rows: int
+    counted: int = 0
     helpers: HelpersKey | None = None
 
 
@@ -86,15 +87,16 @@ def deal_marks(session: Session, request: DealMarks) -> SealedShares:
     marks = own_marks(session, piece if rows else slice(0))
     if not request.piece:
         mask = Mask(fresh_key(), marks.shape[1], steps.COUNT_BYTES)
-        _begin_dealing(session, "marks", DealtMask(mask=mask, rows=rows), request.seed)
+        dealt = DealtMask(mask=mask, rows=rows, counted=session.recall(JoinChecks).people)
+        _begin_dealing(session, "marks", dealt, request.seed)
     return _deal(session, "marks", marks, request.seed, piece, last=piece == pieces[-1])
 
 
 @handles
 def sum_marks(session: Session, request: SumMarks) -> RingMatrix:
     dealt = _open_mask(session, request.owner, "marks", request.key)
-    people = session.recall(JoinChecks).people
-    steps.use_positions(np.zeros(dealt.rows, bool), request.positions, people)
+    session.recall(JoinChecks)  # only once it has agreed to the join
+    steps.use_positions(np.zeros(dealt.rows, bool), request.positions, dealt.counted)
     return steps.sum_rows(dealt.mask.take, request.positions, dealt.mask.width)
 
 

@@ -5,8 +5,9 @@ links. Besides the table it takes stored arrays, whose names begin with whose th
 ``KNOWN`` ones of whoever has the labels, the ``NOISE`` of somebody else, and the models' shares.
 """
 
-from collections.abc import Iterator
-from functools import cached_property, lru_cache, partial
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial, reduce
 from itertools import accumulate
 
 import numpy as np
@@ -110,7 +111,8 @@ class _Evaluation:
         self._known: dict[str, Secret] = {}
         self.shape = design.outputs, design.rows
         self.starts = [0, *accumulate(design.terms)]
-        self.linked = _bits(backend.table[self.starts[1]])
+        self.present = [_bits(backend.table[start]) for start in self.starts[1:-1]]
+        self.linked = _any(self.present)
         labels, weights = self.known("labels", *self.shape), self.known("weights", design.rows)
         labels = labels if self.task is REGRESSION else _bits(labels)
         sides = self.known("side weights", *self.shape)
@@ -163,22 +165,28 @@ class _Evaluation:
             self._headline(rivals[number], Column("joined", "rival", number))
         self._headline(self.known("own blend", *self.shape), Column("all", "own blend"))
         unlinked = self.known("unlinked", len(design.models), *self.shape)
-        for number, (own, joint) in enumerate(self._scores()):
-            added = joint - own
-            usual = on_links.mean(added)
-            sums = [joint, added + on_links.mean(own), own + usual]
-            joint, theirs, ours = self._predictions(number, sums)
-            scores = self.measure.comparable(joint)
-            self.joint_measures.append(measure := self._centred(number, scores, usual))
-            deployed = where(self.linked, scores, unlinked[number]).within(scores.bound)
-            ties = self._ties(number)
+        for number in range(len(design.models)):
+            own, joint, served = self.scores_of(number)
+            added, rows = joint - own, on_links
+            if served is not self.linked:
+                weights = (on_links.weights * served).within(_MOST_WEIGHT, signed=False)
+                rows = replace(on_links, weights=weights)
+            usual = rows.mean(added)
+            sums = [joint, added + rows.mean(own), own + usual]
+            scores, theirs, ours = map(self.measure.comparable, self._predictions(number, sums))
+            deployed = where(served, scores, unlinked[number]).within(scores.bound)
+            if served is not self.linked:
+                scores, theirs, ours = (
+                    where(served, each, unlinked[number]).within(each.bound)
+                    for each in (scores, theirs, ours)
+                )
+            self.joint_measures.append(self._centred(number, scores, usual))
+            ties = self._ties(number, served)
             self._headline(deployed, Column("joined", "joint", number), ties)
             self._headline(self._blended(deployed), Column("all", "blend", number))
-            self._headline(measure.comparable(theirs), Column("joined", "without lead", number))
-            self._headline(
-                measure.comparable(ours), Column("joined", "without partners", number), ties
-            )
-            readings = measure.readings(deployed.after(self._earlier))
+            self._headline(theirs, Column("joined", "without lead", number))
+            self._headline(ours, Column("joined", "without partners", number), ties)
+            readings = self.joint_measures[number].readings(deployed.after(self._earlier))
             for name, figures in self._summaries(readings):
                 yield f"{number} {name}", figures
             if self.groups:
@@ -246,24 +254,39 @@ class _Evaluation:
         centre = where(below + above, self.scopes["joined"].mean(scores), self.centres[1 + number])
         return MEASURES[self.design.task](self.backend, self.measure.labels, centre)
 
-    def _scores(self) -> Iterator[tuple[Secret, Secret]]:
-        """Each model's scores without what its joint part adds, and with it."""
-        design, places = self.design, [start + 1 for start in self.starts[:-1]]
-        starts = self.known("starts", len(design.models), *self.shape)
-        for number, model in enumerate(design.models):
-            ends = np.add(places, model.widths).tolist()
-            columns = [self.backend.table[a:b] for a, b in zip(places, ends, strict=True) if a < b]
-            kind, places = kind_named(model.kind), ends
-            added = kind.secret_steps(self.backend, model.layout, columns, stored_prefix(number))
-            if self.task is REGRESSION:
-                added = (added * self.known("worth", len(design.models))[number]).to(1)
-            yield kind.secret_scores(starts[number]), kind.secret_scores(starts[number] + added)
+    def scores_of(self, number: int, without: int | None = None) -> tuple[Secret, Secret, Secret]:
+        """A model's scores without what its joint part adds, and with it; and the rows it serves.
 
-    def _ties(self, number: int) -> Secret | None:
+        The partner in the place ``without``, from 0, is taken to know nobody.
+        """
+        design, model = self.design, self.design.models[number]
+        present = [bit * 0 if at == without else bit for at, bit in enumerate(self.present)]
+        columns = []
+        for party, width in enumerate(model.widths):
+            if width:
+                first = (
+                    self.starts[party] + 1 + sum(m.widths[party] for m in design.models[:number])
+                )
+                own = self.backend.table[first : first + width]
+                columns.append(own * 0 if party - 1 == without else own)
+        kind, start = kind_named(model.kind), self.known("starts", len(design.models), *self.shape)
+        added = kind.secret_steps(self.backend, model.layout, columns, stored_prefix(number))
+        if model.any_partner and model.kind is None:
+            instead = self.known(f"substitutes {number}", len(present), *self.shape)
+            added += (instead * _bits(1 - stack(present))[:, None]).sum(axis=0)
+        if self.task is REGRESSION:
+            added = (added * self.known("worth", len(design.models))[number]).to(1)
+        if model.any_partner or len(present) == 1:
+            served = self.linked if without is None else _any(present)
+        else:
+            served = reduce(lambda a, b: _bits(a * b), present)
+        return kind.secret_scores(start[number]), kind.secret_scores(start[number] + added), served
+
+    def _ties(self, number: int, served: Secret) -> Secret | None:
         if self.design.ties == 1:
             return None
         both = self.known("ties", len(self.design.models), 2, *self.shape)[number]
-        return where(self.linked, both[0], both[1]).within(self.design.ties, signed=False)
+        return where(served, both[0], both[1]).within(self.design.ties, signed=False)
 
     def _headline(self, scores: Secret, column: Column, ties: Secret | None = None) -> None:
         everywhere = column.scores in ("rival", "joint")
@@ -332,12 +355,14 @@ class _Evaluation:
     def leaks(self) -> dict[str, Secret]:
         """For each of the partners' probes, whether it gives the label away."""
         design = self.design
-        if not (kinds := [kind for own in design.probes for kind in own]):
+        if not any(design.probes):
             return {}
-        ends = zip(design.probes, self.starts[1:], strict=True)
-        probes = concatenate([self.backend.table[end - len(own) : end] for own, end in ends if own])
-        sides = _bits(self.known("sides", 2 * design.cuts, design.rows))
-        return {"leaks": screen(probes, kinds, self.linked, sides, partial(self.noise, "normal"))}
+        sides, found = _bits(self.known("sides", 2 * design.cuts, design.rows)), []
+        for kinds, end, known in zip(design.probes[1:], self.starts[2:], self.present, strict=True):
+            if kinds:
+                probes = self.backend.table[end - len(kinds) : end]
+                found.append(screen(probes, kinds, known, sides, partial(self.noise, "normal")))
+        return {"leaks": concatenate(found)}
 
     def comparisons(self) -> dict[str, Secret]:
         """Each one's value, and the logarithms of its standard error and of its people."""
@@ -401,6 +426,10 @@ class _Evaluation:
         for level in range(depth):
             values += same[level] * _rolled(values, 2**level)
         return values * _bits(1 - _rolled(same[:1], -1))
+
+
+def _any(bits: Sequence[Secret]) -> Secret:
+    return reduce(lambda a, b: _bits(a + b - a * b), bits)
 
 
 def _bits(values: Secret) -> Secret:

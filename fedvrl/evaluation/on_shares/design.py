@@ -65,10 +65,14 @@ GroupCounts = tuple[Annotated[int, Field(ge=2, le=MOST_GROUPS)], ...]
 
 
 class ModelShape(Record):
-    """A model's ``kind``, what is public of it, and how many columns each party joins for it."""
+    """A model's ``kind``, what is public of it, and how many columns each party joins for it.
+
+    It scores the rows that ``any_partner`` knows, or else only those that all of them know.
+    """
 
     kind: str | None
     layout: str
+    any_partner: bool = False
     widths: tuple[int, ...]
 
 
@@ -106,7 +110,7 @@ class Comparison(NamedTuple):
 class EvaluationDesign(Record):
     """The table has the lead's held-out ``rows``, with each person's, at most 2^depth, together.
 
-    Each partner's first column says whether the row is linked. The lead's first is unused. The
+    Each partner's first column says whether it knows the row. The lead's first is unused. The
     lead's best model is the first of the ``rivals``. Where its own scores crowd into a few bins,
     each bin is cut in ``ties`` parts by their order. Each party's last columns are its ``probes``.
     Between two parties, ``lists`` has the sizes of the two lists that they matched, and no links.

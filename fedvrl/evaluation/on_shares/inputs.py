@@ -18,6 +18,7 @@ from fedvrl.evaluation.leaks import side_count, sides
 from fedvrl.evaluation.on_shares.circuit import KNOWN
 from fedvrl.evaluation.on_shares.design import (
     BINS,
+    COLUMN,
     MOST_LOGIT_STEPS,
     MOST_NUMBER_STEPS,
     OWN_DIRECTIONS,
@@ -49,13 +50,15 @@ class KnownScores(NamedTuple):
     """The lead's side of a joint model. ``start`` is (rows, outputs), before the joint part.
 
     ``worth`` is what one step of that part adds, and ``unlinked`` the scores without a link. An
-    amount's sum then passes through a softplus of this ``width``.
+    amount's sum then passes through a softplus of this ``width``. ``substitutes`` is (rows,
+    partners, outputs): the steps that are added in place of an absent partner's, if any are.
     """
 
     start: Floats
     worth: float
     unlinked: Floats
     width: float | None = None
+    substitutes: Int64s | None = None
 
     @property
     def usual(self) -> Floats:
@@ -204,6 +207,10 @@ class LeadView:
             "sharpness": [STEPS_A_WIDTH / max(w, 1) * (w > 0) for w in widths],
             "same person": [np.r_[np.zeros(by), person[by:] == person[:-by]] for by in apart],
         }
+        for number, model in enumerate(self.models):
+            if model.substitutes is not None:
+                steps = np.clip(model.substitutes, -COLUMN.bound, COLUMN.bound)
+                known[f"substitutes {number}"] = steps.transpose(1, 2, 0)
         if members := [rows for column in self.groups.values() for rows in column.values()]:
             known |= group_inputs(self.rows, members, self.weight_unit, self.min_group)
         return {

@@ -103,7 +103,8 @@ class TreeDesign:
     """``widths[party][column]`` is that column's cuts. Some of the ``rows`` may be blank.
 
     A ``narrow`` design has weights, and words of four bytes all the same: two parties can sum no
-    wider ones. Its gradients are rounded at random after they are weighted.
+    wider ones. Its gradients are rounded at random after they are weighted. With
+    ``any_partner``, each partner's last cut is its presence.
     """
 
     rows: int
@@ -116,6 +117,7 @@ class TreeDesign:
     seed: int
     log_link: bool = False
     narrow: bool = False
+    any_partner: bool = False
 
     @classmethod
     def of(
@@ -150,6 +152,7 @@ class TreeDesign:
             seed=study.seed,
             log_link=task is REGRESSION and log_link,
             narrow=narrow,
+            any_partner=len(widths) > 2,
         )
 
     @property
@@ -373,20 +376,38 @@ def coarse_features(table: PartyTable, study: Study) -> Features:
     return Features.for_trees(table, study, cuts=cuts, levels=_LEVELS_A_BIN * bins)
 
 
-def cut_widths(features: Features) -> tuple[int, ...]:
-    """The cuts of each column. A party with no column to use has one cut, which no row passes."""
-    return tuple(len(_passes(coding)) for coding in features.codings) or (1,)
+def cut_widths(features: Features, *, presence: bool = False) -> tuple[int, ...]:
+    """The cuts of each column. A party with no column to use has one cut, which no row passes.
+
+    A partner that may be absent has one more, for its ``presence``.
+    """
+    return (*(len(_passes(coding)) for coding in features.codings), *[1] * presence) or (1,)
 
 
-def cut_matrix(features: Features, frame: pd.DataFrame) -> NDArray[np.int8]:
-    """(rows, cuts) of 1 and 0: is the cell at most this number, this level, or missing?"""
-    matrix = np.zeros((len(frame), sum(cut_widths(features))), np.int8)
+def cut_matrix(
+    features: Features, frame: pd.DataFrame, turned: Sequence[int] | None = None
+) -> NDArray[np.int8]:
+    """(rows, cuts) of 1 and 0: is the cell at most this number, this level, or missing?
+
+    A partner that may be absent has some cuts ``turned`` round, and a last one that all rows pass.
+    """
+    matrix = np.zeros((len(frame), sum(cut_widths(features, presence=turned is not None))), np.int8)
     start = 0
     for coding, codes in zip(features.codings, features.codes(frame).T, strict=True):
         passes = _passes(coding)
         matrix[:, start : start + len(passes)] = passes.T[codes]
         start += len(passes)
+    if turned is not None:
+        matrix[:, [*turned, -1]] ^= 1
     return matrix
+
+
+def common_cuts(features: Features, frame: pd.DataFrame) -> tuple[int, ...]:
+    """Those that most rows pass, which a partner that may be absent turns round.
+
+    An absent partner's row passes no cut. It then goes with the majority, as a median row would.
+    """
+    return tuple(np.flatnonzero(cut_matrix(features, frame).mean(axis=0) > 0.5).tolist())
 
 
 def _passes(coding: Coding) -> Bools:

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.arrays import Bools, Floats, Int64s, Integers
 from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.backend import Backend, Bits
 from fedvrl.crypto.sharing.circuit import Secret, concatenate
@@ -34,6 +34,7 @@ from fedvrl.learning.trees.design import (
     TreeDesign,
     TreeLayout,
     cut_matrix,
+    cut_widths,
     packed,
     unpacked,
 )
@@ -162,7 +163,8 @@ class TreePart(JointPart):
     """``features`` gives the party's own cuts. Only the lead has the ``start``.
 
     Each of the two helpers has ``shares`` of the splits and the leaves, in base64. One helper's
-    are uniform words; added to the other's they are the model.
+    are uniform words; added to the other's they are the model. A partner that may be absent has
+    cuts that are ``turned``, as in ``cut_matrix``.
     """
 
     joins_bits: ClassVar[bool] = True
@@ -172,13 +174,19 @@ class TreePart(JointPart):
     layout: TreeLayout
     shares: dict[str, str]
     start: Start | None = None
+    turned: tuple[int, ...] | None = None
 
     @model_validator(mode="after")
     def _shares_fit(self) -> Self:
         if self.shares and set(self.shares) != {SPLITS, LEAVES}:
             raise ValueError("needs shares of the splits and the leaves")
+        if not all(0 <= cut < sum(cut_widths(self.features)) for cut in self.turned or ()):
+            raise ValueError("needs turned cuts among its own")
         self.words()
         return self
+
+    def cuts(self, frame: pd.DataFrame) -> NDArray[np.int8]:
+        return cut_matrix(self.features, frame, self.turned)
 
     @classmethod
     def of(
@@ -206,12 +214,24 @@ class TreePart(JointPart):
 
     @classmethod
     def joined_scores(cls, parts: Sequence[Self], frames: Sequence[pd.DataFrame]) -> Floats:
+        everybody = np.ones((len(frames[0]), len(parts) - 1), np.bool_)
+        return cls.partial_scores(parts, frames, everybody)
+
+    @classmethod
+    def partial_scores(
+        cls, parts: Sequence[Self], frames: Sequence[pd.DataFrame], present: Bools
+    ) -> Floats:
         start, layout = parts[0]._start, parts[0].layout
         if not (parts[0].shares and parts[1].shares and parts[1].layout == layout):
             raise InputError(_DAMAGED)
         first, second, drawn = parts[0].words(), parts[1].words(), layout.drawn
         splits, leaves = (signed(first[name], second[name]) for name in (SPLITS, LEAVES))
-        cuts = np.hstack([cut_matrix(p.features, f) for p, f in zip(parts, frames, strict=True)])
+        blocks = [parts[0].cuts(frames[0])]
+        for part, frame, rows in zip(parts[1:], frames[1:], present.T, strict=True):
+            own = part.cuts(frame[rows])
+            blocks.append(np.zeros((len(rows), own.shape[1]), np.int8))
+            blocks[-1][rows] = own
+        cuts = np.hstack(blocks)
         if cuts.shape[1] != layout.cuts or not 0 <= splits.min() <= splits.max() < drawn.shape[2]:
             raise InputError(_DAMAGED)
         if not -MOST_LEAF <= leaves.min() <= leaves.max() <= MOST_LEAF:
@@ -240,7 +260,7 @@ class TreePart(JointPart):
         return self.layout.outputs
 
     def circuit_columns(self, frame: pd.DataFrame, asked: Scoring, party: str) -> Integers:
-        return cut_matrix(self.features, frame)
+        return self.cuts(frame)
 
     def circuit_layout(self) -> str:
         return self.layout.model_dump_json()

@@ -96,7 +96,10 @@ def stored_shapes(layout: TreeLayout) -> dict[str, tuple[int, ...]]:
 
 
 def likely_design(study: Study, training: Mapping[str, PartyTable], links: int) -> TreeDesign:
-    widths = tuple(cut_widths(coarse_features(training[name], study)) for name in study.names)
+    widths = tuple(
+        cut_widths(coarse_features(training[name], study), presence=len(study.names) > 2 and at > 0)
+        for at, name in enumerate(study.names)
+    )
     classes = len(training[study.lead].classes or ())
     return TreeDesign.of(study, max(1, links), widths, classes if classes > 2 else 1, False)
 

@@ -2,26 +2,37 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from fedvrl.arrays import Bools, Int64s, Integers
-from fedvrl.crypto.randomness import Words
+from fedvrl.arrays import Bools, Floats, Int64s, Integers
+from fedvrl.crypto.randomness import Words, fresh_key
+from fedvrl.crypto.sharing.roles import signed
 from fedvrl.errors import MalformedMessage
-from fedvrl.features.terms import Groups, JoinDimensions, ungrouped
-from fedvrl.join.clear import joined_gram
+from fedvrl.features.terms import CLASS, Groups, JoinDimensions, ungrouped
+from fedvrl.join.clear import joined_gram, linked_rows
 from fedvrl.join.copies import one_link_a_person
 from fedvrl.join.one_time_pad import Digits
+from fedvrl.join.selection import by_group, second_share
 from fedvrl.join.shares import word_bytes
-from fedvrl.join.small_groups import links_to_keep, plan_groups, require_links
+from fedvrl.join.small_groups import (
+    links_to_keep,
+    plan_groups,
+    require_common_links,
+    require_links,
+    require_partner_labels,
+    require_partner_links,
+)
 from fedvrl.linkage.as_of import people_in
 from fedvrl.linkage.counts import padded_links, rounded_down
+from fedvrl.linkage.patterns import ABSENT, complete, presence
 from fedvrl.messages.join import AcceptPlan, BeginJoin, JoinShape, PrepareRows, ShowMarks, ShowRows
+from fedvrl.messages.presence import MaskOwnRows, Totalled, TotalMask
 from fedvrl.methods import Solver
 from strategies.protocols.opening import share_secret
-from strategies.rounds import Protocol, Run, ask, ask_all, together
+from strategies.rounds import Protocol, Run, ask, ask_all, ask_one, together
 
 
 def prepare_rows(run: Run) -> Protocol[dict[str, JoinShape]]:
@@ -51,7 +62,8 @@ class Join(ABC):
     """The coordinator's side of one hidden join. ``rows[party][i]`` is its row in link i.
 
     A partner's row may be in several links. ``counted`` has each party's rows in the links that
-    the small-group step counts: one for each of the people that the parties are told of.
+    the small-group step counts: one for each of the people that it is told of. If the run takes
+    ``any_partner``, a partner may be ``ABSENT`` from a link, and its columns are zeros there.
 
     In linked training, blank rows pad the table to a size that hides the number of links, or to
     ``most`` rows if that is smaller. ``links`` is the padded size.
@@ -69,18 +81,30 @@ class Join(ABC):
         self.rows = {name: rows[name] for name in run.names}
         self.links = len(rows[run.lead])
         for name, linked in self.rows.items():
-            _check_rows(linked, self.links, shapes[name].rows, once=name == run.lead)
+            _check_rows(linked, self.links, shapes[name].rows, lead=name == run.lead)
         distinct = one_link_a_person(people_in(self.rows, run.snapshots).values())
+        self._distinct = distinct
         self.people = told = len(distinct)
         copies, blanks = self.people < self.links or _may_repeat(run), 0
         if copies or run.rows_a_person is not None:
             told = rounded_down(self.people, 2 * run.study.privacy.min_group)
         if run.rows_a_person is not None:
             sizes = run.rows_a_person if copies else np.ones_like(run.rows_a_person)
-            fewest = min(shape.rows for shape in self.shapes.values())
+            ours, *theirs = (shape.rows for shape in self.shapes.values())
+            fewest = min(ours, sum(theirs) if run.any_partner else min(theirs))
             self.links = max(self.links, int(min(padded_links(self.people, fewest, sizes), most)))
             blanks = self.links - told
         self.counted = {name: linked[distinct[:told]] for name, linked in self.rows.items()}
+        absent = self.links * run.any_partner
+        if run.plan.any_partner:
+            self.counted = {name: self._rounded(own[distinct]) for name, own in self.rows.items()}
+            # In quarters of the table, since every party is told.
+            most, quarter = self.links - min(map(len, self.counted.values())), self.links // 4 + 1
+            absent = min(self.links, -(-most // quarter) * quarter)
+        if run.plan.any_partner and run.plan.solver is Solver.OPEN:
+            # Any two parties' moments are opened, so a group must be large where all are present.
+            everywhere = complete({name: own[distinct] for name, own in self.rows.items()})
+            self.counted = {name: self._rounded(own) for name, own in everywhere.items()}
         self.outlines = tuple(
             JoinDimensions(
                 links=self.links,
@@ -89,6 +113,7 @@ class Join(ABC):
                 word_bytes=shape.word_bytes,
                 people=told if copies else None,
                 blanks=blanks,
+                absent=absent,
             )
             for shape in self.shapes.values()
         )
@@ -117,16 +142,24 @@ class Join(ABC):
         run, min_group = self.run, self.run.study.privacy.min_group
         if merge_small:
             require_links(self.people, 0, min_group, left_out)
+        self._require_each_partner({})
         yield from share_secret(run)
-        told = self.outlines[0]
-        request = BeginJoin(
-            links=told.links, merge_small=merge_small, people=told.people, blanks=told.blanks
-        )
-        begun, _ = yield from together(ask_all(run, request), self.begin(merge_small))
+        told = self.outlines[0].model_dump(include={"links", "people", "blanks", "absent"})
+        sizes = {name: len(own) for name, own in self.counted.items() if run.plan.any_partner}
+        requests = {
+            name: BeginJoin(merge_small=merge_small, counted=sizes.get(name), **told)
+            for name in run.names
+        }
+        begun, _ = yield from together(ask(requests), self.begin(merge_small))
         groups = {name: ungrouped(shape.terms) for name, shape in self.shapes.items()}
         if merge_small:
             checks = {name: len(reply.checked) for name, reply in begun.items() if reply.checked}
-            for name, counts in (yield from self.count(checks)).items():
+            counted, fewest = yield from together(
+                self.count(checks), self._count_labels(begun[run.lead].checked)
+            )
+            for place, count in fewest.items():
+                counted[run.lead][place] = min(count, counted[run.lead][place])
+            for name, counts in counted.items():
                 terms, own = self.shapes[name].terms, begun[name]
                 groups[name] = plan_groups(
                     terms, own.checked, counts, len(self.counted[name]), min_group, own.members
@@ -140,8 +173,42 @@ class Join(ABC):
                 require_links(self.people, columns, min_group, left_out)
             else:
                 require_links(self.people + left_out, columns, min_group)
+            self._require_each_partner(groups)
             self._report(groups)
         return MergePlan(groups, {name: reply.outline for name, reply in begun.items()})
+
+    def _rounded(self, rows: Int64s) -> Int64s:
+        known: Int64s = rows[rows != ABSENT]
+        return known[: rounded_down(len(known), 2 * self.run.study.privacy.min_group)]
+
+    def _require_each_partner(self, groups: Mapping[str, Groups]) -> None:
+        """Where links need one partner, each must have enough of its own for its ``groups``."""
+        run, least = self.run, self.run.study.privacy.min_group
+        if not run.plan.any_partner:
+            return
+        for name in run.names[1:]:
+            people = np.count_nonzero(self.rows[name][self._distinct] != ABSENT)
+            require_partner_links(name, int(people), len(groups.get(name, ())), least)
+        if run.plan.solver is Solver.OPEN:
+            everywhere = presence(self.rows)[self._distinct].all(axis=1)
+            require_common_links(int(everywhere.sum()), sum(map(len, groups.values())), least)
+
+    def _count_labels(self, checked: Sequence[int]) -> Protocol[dict[int, int]]:
+        """Check the label among each partner's people. Classes are pooled by their fewest there."""
+        run, lead = self.run, self.shapes[self.run.lead]
+        terms = dict(enumerate(lead.terms))
+        places = [at for at, term in enumerate(checked) if term in terms and not terms[term].column]
+        if not (run.plan.any_partner and places):
+            return {}
+        known = np.zeros((lead.rows, len(run.names) - 1), np.bool_)
+        known[self.rows[run.lead][self._distinct]] = presence(self.rows)[self._distinct]
+        counts = yield from lead_totals(run, "labels", lambda taken: known[:taken])
+        expect_shape(run.lead, counts.shape, (known.shape[1], len(places)))
+        if (term := terms[checked[places[0]]]) == CLASS:
+            return dict(zip(places, counts.min(axis=0).tolist(), strict=True))
+        for name, own, people in zip(run.names[1:], counts, known.sum(axis=0), strict=True):
+            require_partner_labels(name, term, own.tolist(), people, run.study.privacy.min_group)
+        return {}
 
     def kept(self, plan: MergePlan) -> Int64s:
         """Where the kept columns lie among all the parties' terms."""
@@ -179,6 +246,25 @@ def thinned(
     return kept
 
 
+def lead_totals(
+    run: Run, what: Totalled, groups: Callable[[int], Bools], axes: Floats | None = None
+) -> Protocol[Int64s]:
+    """Two rounds: totals of a matrix of the lead's, over groups of its rows that no party learns.
+
+    ``groups`` gives (rows, groups) for the number of its first rows that the lead took.
+    """
+    seed, helper = fresh_key(), run.names[1]
+    dealt = yield from ask_one(run.lead, MaskOwnRows(what=what, seed=seed, axes=axes))
+    choice = groups(len(dealt.words))
+    expect_shape(run.lead, choice.shape[:1], dealt.words.shape[:1])
+    request = TotalMask(what=what, key=dealt.key, choice=second_share(choice, seed))
+    theirs, own = (yield from ask_one(helper, request)), by_group(dealt.words, choice.astype("<u8"))
+    expect_shape(helper, theirs.shape, own.shape)
+    if dealt.totals is None or dealt.totals.shape != own.shape:
+        raise MalformedMessage(f"{run.lead} did not send a total for each group.")
+    return signed(own + dealt.totals, theirs)
+
+
 def expect_shape(sender: str, found: tuple[int, ...], due: tuple[int, ...]) -> None:
     if found != due:
         raise MalformedMessage(f"{sender} sent an array of shape {found} where {due} was due.")
@@ -195,10 +281,11 @@ def _may_repeat(run: Run) -> bool:
     return own["people"] < own["rows"] - own["blank"] - own["thin"]
 
 
-def _check_rows(linked: Int64s, links: int, rows: int, *, once: bool) -> None:
-    if linked.shape != (links,) or (links and not 0 <= linked.min() <= linked.max() < rows):
+def _check_rows(linked: Int64s, links: int, rows: int, *, lead: bool) -> None:
+    least = 0 if lead else ABSENT
+    if linked.shape != (links,) or (links and not least <= linked.min() <= linked.max() < rows):
         raise ValueError("every link needs one row of each party")
-    if once and np.bincount(linked).max(initial=0) > 1:
+    if lead and np.bincount(linked).max(initial=0) > 1:
         raise ValueError("a row of the lead may be in one link at most")
 
 
@@ -219,7 +306,7 @@ class ClearJoin(CircuitJoin):
 
     def part(self) -> Protocol[Words]:
         linked = zip((yield from self._matrices()), self.rows.values(), strict=True)
-        joined = np.hstack([matrix[rows] for matrix, rows in linked])
+        joined = np.hstack([linked_rows(matrix, rows) for matrix, rows in linked])
         joined = np.pad(joined, ((0, self.links - len(joined)), (0, 0)))
         return joined.T.astype(f"<u{word_bytes(self.outlines)}", order="C")
 

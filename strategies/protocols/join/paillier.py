@@ -53,8 +53,10 @@ class PaillierJoin(Join):
         )
 
     def count(self, checks: Mapping[str, int]) -> Protocol[dict[str, list[int]]]:
-        people, bits = len(self.counted[self.run.lead]), self.run.key_bits
-        packings = {name: count_packing(count, people, bits) for name, count in checks.items()}
+        bits = self.run.key_bits
+        packings = {
+            n: count_packing(size, len(self.counted[n]), bits) for n, size in checks.items()
+        }
         sums = {}
         for name, packing in packings.items():
             key, shape = self.keys.public[name], (self.shapes[name].rows, packing.plaintexts)

@@ -16,6 +16,7 @@ from fedvrl.errors import MalformedMessage
 from fedvrl.join import shares as steps
 from fedvrl.join.copies import Slots
 from fedvrl.join.one_time_pad import Digits
+from fedvrl.linkage.patterns import ABSENT
 from fedvrl.messages.join import (
     CopyRows,
     DealMarks,
@@ -126,8 +127,10 @@ class SharesJoin(CircuitJoin):
             [(name, [DealRows(seed=seed, piece=i) for i in range(len(pieces))])]
         )
         dealer, key, own = name, dealt[0].key, self.shapes[name].rows
-        blanks = np.arange(self.links - len(self.rows[name]))
-        linked = np.concatenate([self.rows[name], own + blanks])
+        padding = self.links - len(self.rows[name])
+        linked = np.pad(self.rows[name], (0, padding), constant_values=ABSENT)
+        blank = linked == ABSENT
+        linked[blank] = own + np.arange(np.count_nonzero(blank))
         rows = (_take(name, dealt, piece, block.shape[1], block.itemsize) for piece in pieces)
         if steps.is_copied(self.outlines, owner):
             slots = Slots.of(np.minimum(linked, own), own + 1, count - own - 1)
