@@ -43,10 +43,14 @@ _OWNER = (
 _SHORT = {"nm": "name", "dt": "date", "cd": "code", "nbr": "number", "num": "number"}
 _ID_WORDS = {"id", "uid", "uuid", "guid", "key", "no", "nr", "ref", "index", "entity", "fips"}
 _ID_ENDINGS = r"(row|record|account|customer|client|patient|member|policy|case|code)(id|number|num)"
+_NO_DECISION = (
+    r"\b(since|joined|clos\w*|end\w*|expir\w*|matur\w*|due|default\w*|churn\w*|cancel\w*|outcome"
+    r"|paid|last|updated?|modified|export\w*|extract\w*|discharg\w*|death|died)\b"
+)
 
 _MOST_VALUES = 20_000
 _FEW_LEVELS = 60
-_KINDS = {
+KINDS_OF = {
     "given_name": ("name",),
     "surname": ("name",),
     "date_of_birth": ("date",),
@@ -79,6 +83,11 @@ def named_like_an_id(header: str) -> bool:
     parts = header_words(header) or [""]
     ending = re.search(f"{_ID_ENDINGS}$", "".join(parts))
     return parts[-1] in _ID_WORDS or parts[0] == "id" or bool(ending)
+
+
+def says_no_decision(header: str) -> bool:
+    """Whether a date is named as one of the outcome's, of the export's, or of long before."""
+    return bool(re.search(_NO_DECISION, " ".join(header_words(header))))
 
 
 def uniqueness(column: "pd.Series[Any]") -> float:
@@ -184,7 +193,7 @@ class ColumnGuess:
         if self.kind == "phone":
             return None if named_like_an_id(self.header) else self.kind
         ending = ending_meaning(self.header)
-        if ending and self.kind in _KINDS.get(ending, ()):
+        if ending and self.kind in KINDS_OF.get(ending, ()):
             return ending
         full = self.kind == "name" and self.words >= 1.5
         return (
@@ -239,6 +248,10 @@ class ColumnGuess:
         if (named := named_like_an_id(self.header)) or self.is_numeric:
             return named
         return bool(self.values.dropna().head(1000).str.fullmatch(r"\S*\d\S*").mean() > 0.9)
+
+    def joined_with(self, surname: "ColumnGuess") -> "ColumnGuess":
+        values = cells.series(cells.joined(cells.written(c.values) for c in (self, surname)))
+        return ColumnGuess("name", values, values, parts=(self.header, surname.header))
 
     @property
     def is_numeric(self) -> bool:

@@ -22,7 +22,8 @@ from fedvrl.advice.column_guess import (
     header_meaning,
     uniqueness,
 )
-from fedvrl.advice.proposal import PartyProposal, Proposal
+from fedvrl.advice.proposal import Described, PartyProposal, PartyReading, Proposal
+from fedvrl.advice.timing import tells_rows_apart
 from fedvrl.arrays import Int64s
 from fedvrl.names import find, skeleton
 from fedvrl.tables.parsing import cells
@@ -31,11 +32,18 @@ _FEW_CODES = 4
 _MOST_KEYS = 4
 _LEAST_PEOPLE, _MOST_PEOPLE = 30, 500
 
-_MOST_SHARED_VALUES = 120
-_SEXES = (
-    {"f", "female", "w", "woman", "weiblich", "femme", "mujer", "v", "vrouw"},
-    {"m", "male", "man", "männlich", "homme", "hombre"},
-)
+MOST_SHARED_VALUES = 120
+SEX_CODINGS = {
+    "English initials": ("f", "m"),
+    "English adjectives": ("female", "male"),
+    "English nouns": ("woman", "man"),
+    "German initials": ("w", "m"),
+    "German": ("weiblich", "männlich"),
+    "French": ("femme", "homme"),
+    "Spanish": ("mujer", "hombre"),
+    "Dutch initials": ("v", "m"),
+    "Dutch": ("vrouw", "man"),
+}
 
 
 @dataclass
@@ -213,7 +221,7 @@ def spelled_alike(a: ColumnGuess, b: ColumnGuess) -> bool:
     return len(ours & theirs) >= 0.99 * len(a.vocabulary & b.vocabulary)
 
 
-def join_names(parties: list[PartyProposal]) -> None:
+def join_names(parties: Sequence[PartyProposal[Any]]) -> None:
     """If a file has only full names, the others' given names and surnames count as one column."""
     named = [{column.meaning: column for column in party.columns} for party in parties]
     split = [{"given_name", "surname"} <= set(columns) for columns in named]
@@ -223,14 +231,13 @@ def join_names(parties: list[PartyProposal]) -> None:
     for party, columns in zip(parties, named, strict=True):
         if "name" not in columns:
             parts = columns["given_name"], columns["surname"]
-            values = cells.series(cells.joined(cells.written(part.values) for part in parts))
-            name = ColumnGuess("name", values, values, parts=(parts[0].header, parts[1].header))
+            name = parts[0].joined_with(parts[1])
             party.columns = [
                 name if c is parts[0] else c for c in party.columns if c is not parts[1]
             ]
 
 
-def place_common_columns(proposal: Proposal) -> set[ColumnGuess]:
+def place_common_columns(proposal: Proposal[PartyReading]) -> set[ColumnGuess]:
     """Identifiers, shared columns and a common ID: the columns that every file has."""
     lead, *partners = proposal.parties
     matches = [match_columns(lead.columns, partner.columns) for partner in partners]
@@ -239,6 +246,8 @@ def place_common_columns(proposal: Proposal) -> set[ColumnGuess]:
         for a in lead.columns
         if a.distinct > 1 and all(a in match.pairs for match in matches)
     ]
+    if proposal.label:  # to link on a partner's time would join each row to its own month
+        common = [g for g in common if not any(map(tells_rows_apart, partners, g[1:]))]
     codes = [group for group in common if all(column.is_key for column in group)]
     evidence = [group for group in common if group not in codes]
     places = range(1, len(proposal.parties))
@@ -251,9 +260,9 @@ def place_common_columns(proposal: Proposal) -> set[ColumnGuess]:
             proposal.unshared.append(group[0].header)
             continue
         if _identifies(group):
-            proposal.identifiers.append(_agree_on_name(proposal, group))
+            proposal.identifiers.append(agree_on_name(proposal, group))
         elif _can_be_shared(group):
-            name = _agree_on_name(proposal, group)
+            name = agree_on_name(proposal, group)
             proposal.shared[name] = group[0]
             for party, column in zip(partners, group[1:], strict=True):
                 if codes_of_lead := _sex_codes(group[0], column):
@@ -270,7 +279,7 @@ def place_common_columns(proposal: Proposal) -> set[ColumnGuess]:
             party.truth = column.header if is_truth else None
         if not (is_truth and proposal.identifiers):
             proposal.exact = not proposal.identifiers
-            proposal.identifiers.append(_agree_on_name(proposal, key))
+            proposal.identifiers.append(agree_on_name(proposal, key))
         placed.update(key)
     return placed
 
@@ -291,7 +300,7 @@ def _can_be_shared(group: list[ColumnGuess]) -> bool:
         return True
     limit = 0.15 if first.is_numeric else 0.5
     alike = all(distance(first.values, other.values) < limit for other in group[1:])
-    return alike and 1 < first.distinct <= _MOST_SHARED_VALUES
+    return alike and 1 < first.distinct <= MOST_SHARED_VALUES
 
 
 def _sex_codes(ours: ColumnGuess, theirs: ColumnGuess) -> dict[str, str]:
@@ -301,13 +310,13 @@ def _sex_codes(ours: ColumnGuess, theirs: ColumnGuess) -> dict[str, str]:
     codes: dict[str, str] = {}
     if any({"h", "m"} <= column.vocabulary for column in (ours, theirs)):
         return {}  # beside hombre, m is mujer
-    for words in _SEXES:
+    for words in map(set, zip(*SEX_CODINGS.values(), strict=True)):
         if len(own := words & ours.vocabulary) == 1:
             codes |= dict.fromkeys(sorted(words & theirs.vocabulary - own), *own)
     return codes
 
 
-def _agree_on_name(proposal: Proposal, group: list[ColumnGuess]) -> str:
+def agree_on_name(proposal: Proposal[Any], group: Sequence[Described]) -> str:
     """The usual name if a party uses it, else the plainest that is free in every file."""
     headers = [column.header for column in group]
     if len(set(map(skeleton, headers))) == 1 and not any(column.parts for column in group):

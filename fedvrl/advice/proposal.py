@@ -4,81 +4,158 @@ All parties read that file, so it quotes no cell but the stand-ins for "unknown"
 """
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any, Generic, Protocol, TypeVar
 
-from fedvrl.advice.column_guess import ColumnGuess
+from fedvrl.advice.column_guess import PERSONAL, ColumnGuess, says_no_decision
+from fedvrl.arrays import Floats
 from fedvrl.names import find
 from fedvrl.study.sections import TaskName
 from fedvrl.study.toml import toml_key, toml_value
+from fedvrl.tables.dating import other_dates
 from fedvrl.tables.io.sheet import Sheet, counted
 from fedvrl.tables.outcomes import Labels
 from fedvrl.tables.parsing.columns import ColumnReader
 
 
+class Described(Protocol):
+    """A column of a table that was read, or of a party's draft."""
+
+    header: str
+    parts: tuple[str, ...]
+
+    @property
+    def meaning(self) -> str | None: ...
+    @property
+    def is_numeric(self) -> bool: ...
+    @property
+    def is_date(self) -> bool: ...
+
+
+C = TypeVar("C", bound=Described)
+
+
 @dataclass
-class PartyProposal:
+class PartyProposal(Generic[C]):
     """``ignore`` gives the reason for leaving a column out, and ``doubts`` one for a kept one.
 
-    ``as_of`` is the feature that seems to date a person's rows.
+    ``time`` is the column that seems to date a person's rows, and ``layout`` how the file is saved.
     """
 
     name: str
     path: Path
-    reader: ColumnReader
-    columns: list[ColumnGuess] = field(default_factory=list)
-    labels: Labels | None = None
+    columns: list[C] = field(default_factory=list)
+    rows: int | None = None
+    layout: dict[str, str | int] = field(default_factory=dict)
+    has_labels: bool = False
     id: str | None = None
     truth: str | None = None
     person: str | None = None
-    as_of: str | None = None
+    time: str | None = None
     rename: dict[str, str] = field(default_factory=dict)
     recode: dict[str, dict[str, str]] = field(default_factory=dict)
     ignore: dict[str, str] = field(default_factory=dict)
     doubts: dict[str, str] = field(default_factory=dict)
-    features: list[ColumnGuess] = field(default_factory=list)
+    features: list[C] = field(default_factory=list)
     unsettled: set[str] = field(default_factory=set)
+
+    def is_among(self, column: C, names: Iterable[str]) -> bool:
+        """Whether it has one of these names in the study."""
+        return bool(find(self.rename.get(column.header, column.header), names))
+
+
+@dataclass(kw_only=True)
+class PartyReading(PartyProposal[ColumnGuess]):
+    """A party whose file is at hand."""
+
+    reader: ColumnReader
+    labels: Labels | None = None
 
     @property
     def sheet(self) -> Sheet:
         return self.reader.sheet
 
+    @property
+    def personal(self) -> list[ColumnGuess]:
+        """The columns that seem to say who a person is, if they are more than a date or a place."""
+        found = [c for c in self.columns if c.meaning in PERSONAL or c.kind == "name"]
+        return found if {c.meaning for c in found} - {"date_of_birth", "postcode"} else []
+
+    @cached_property
+    def times(self) -> dict[str, Floats]:
+        """The days of each column of dates, but those that say something of a person."""
+        headers = [c.header for c in self.columns if not (c.meaning or c.parts)]
+        return other_dates(self.reader, zip(headers, headers, strict=True))
+
+
+P = TypeVar("P", bound=PartyProposal[Any])
+
 
 @dataclass
-class Proposal:
-    """The lead is the first of ``parties``. Only ``notes`` and ``missing`` quote cells."""
+class Proposal(Generic[P]):
+    """The lead is the first of ``parties``. Only ``notes`` and ``missing`` quote cells.
+
+    ``dates`` are the lead's that could be ``as_of``, the likeliest first.
+    """
 
     label: str
     positive: str | None
-    parties: list[PartyProposal]
+    parties: list[P]
     task: TaskName = "binary"
     missing: dict[str, list[str]] = field(default_factory=dict)
     weight: str | None = None
+    dates: list[str] = field(default_factory=list)
     identifiers: list[str] = field(default_factory=list)
     exact: bool = False
-    shared: dict[str, ColumnGuess] = field(default_factory=dict)
+    shared: dict[str, Described] = field(default_factory=dict)
     unshared: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def as_of(self) -> str | None:
+        """A date that may be the outcome's is only offered: a partner's rows before it leak."""
+        return next((name for name in self.dates[:1] if not says_no_decision(name)), None)
 
-def draft(proposal: Proposal, folder: Path) -> str:
+    def date_by(self, dates: Iterable[str]) -> None:
+        """Take these for ``dates``. A column that the join goes by is no feature."""
+        lead, common = self.parties[0], [*self.identifiers, *self.shared]
+        self.dates = [name for name in dates if not find(lead.rename.get(name, name), common)]
+        for party in self.parties if self.as_of else ():
+            header = self.as_of if party is lead else party.time
+            party.features = [column for column in party.features if column.header != header]
+            party.ignore.pop(header or "", None)
+            self.unshared = [name for name in self.unshared if name != header]
+
+
+def path_from(folder: Path, path: Path) -> str:
+    """How a file that is kept in ``folder`` names a table."""
+    relative = Path(os.path.relpath(path.resolve(), folder.resolve()))
+    return (path.resolve() if relative.parts[:3] == ("..",) * 3 else relative).as_posix()
+
+
+def draft(proposal: Proposal[Any], folder: Path) -> str:
     """The text of a study file to be kept in ``folder``."""
     sections = [
         ["# Proposed by `fedvrl init`. Read it over, then run `fedvrl check` on it."],
         _study(proposal),
         _linkage(proposal),
-        *(_party(party, folder) for party in proposal.parties),
+        *(_party(party, folder, proposal) for party in proposal.parties),
         *([_columns(proposal)] if proposal.label else []),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections) + "\n"
 
 
-def summary(proposal: Proposal) -> list[str]:
+def summary(proposal: Proposal[Any]) -> list[str]:
     """The guesses in a few lines."""
     lines = [
         f"Identifiers: {', '.join(proposal.identifiers) or 'none found'}",
         f"Shared columns: {', '.join(proposal.shared) or 'none found'}",
     ]
+    if alone := len(proposal.parties) == 1:  # what is in common is not known yet
+        lines = lines[:1]
     if proposal.task != "binary":
         lines.insert(0, f"Task: {proposal.task}")
     lines += [f"Sampling weight: {proposal.weight}"] * bool(proposal.weight)
@@ -86,19 +163,22 @@ def summary(proposal: Proposal) -> list[str]:
         f"Stand-ins in {name}: {', '.join(codes)}" for name, codes in proposal.missing.items()
     ]
     for party in proposal.parties:
-        facts = [counted(len(party.sheet.frame), "row"), counted(len(party.features), "feature")]
-        facts += ["labels"] * (party.labels is not None) + [f"id {party.id}"] * bool(party.id)
+        facts = [] if party.rows is None else [counted(party.rows, "row")]
+        facts += [counted(len(party.features), "feature")]
+        facts += ["labels"] * party.has_labels + [f"id {party.id}"] * bool(party.id)
         facts += [f"truth {party.truth}"] * bool(party.truth)
         facts += [f"person {party.person}"] * bool(party.person)
         lines.append(f"{party.name}: {', '.join(facts)}")
         lines += [f"  renames {old} to {new}" for old, new in party.rename.items()]
         lines += [f"  recodes {name} as the lead writes it" for name in party.recode]
-        lines += [f"  may need until: {party.as_of} dates a person's rows"] * bool(party.as_of)
-        lines += [f"  ignores {name} ({why})" for name, why in party.ignore.items()]
+        use = f"is joined as of {proposal.as_of}" if proposal.as_of else "may need as_of or until"
+        lines += [f"  {use}: {party.time} dates a person's rows"] * bool(party.time)
+        ignored = [name for name in party.ignore if not (alone and name in proposal.identifiers)]
+        lines += [f"  ignores {name} ({party.ignore[name]})" for name in ignored]
     return lines
 
 
-def _study(proposal: Proposal) -> list[str]:
+def _study(proposal: Proposal[Any]) -> list[str]:
     lines = ["[study]", f"label = {toml_value(proposal.label)}"]
     if not proposal.label:
         lines[1] = '# label = "COLUMN"  # to do more than link; and labels = true under its party'
@@ -109,6 +189,13 @@ def _study(proposal: Proposal) -> list[str]:
         lines.append(f"positive = {toml_value(proposal.positive)}  # the value that means yes")
     if proposal.weight:
         lines.append(f"weight = {toml_value(proposal.weight)}  # seems to be a sampling weight")
+    if proposal.dates:
+        others = f"  # or one of {toml_value(proposal.dates[1:])}" * (len(proposal.dates) > 1)
+        lines += [
+            "# The day on which each row's prediction is made, which must come before its outcome.",
+            "# The row then gets only a partner's rows from earlier months.",
+            f"{'# ' * (not proposal.as_of)}as_of = {toml_value(proposal.dates[0])}{others}",
+        ]
     lines += [
         "# Facts that every party holds about a person, such as sex or age. The linkage-free",
         "# methods group rows by them.",
@@ -116,7 +203,7 @@ def _study(proposal: Proposal) -> list[str]:
     ]
     if proposal.unshared:
         lines += [
-            "# In every file too, but unlike each other or too fine to group by, so each party's",
+            "# In every file too, but maybe two facts, or too fine to group by, so each party's",
             f"# copy is a feature of its own: {toml_value(proposal.unshared)}",
         ]
     return [
@@ -126,7 +213,7 @@ def _study(proposal: Proposal) -> list[str]:
     ]
 
 
-def _linkage(proposal: Proposal) -> list[str]:
+def _linkage(proposal: Proposal[Any]) -> list[str]:
     lines = ["[linkage]"]
     if proposal.exact:
         lines += ['method = "exact"  # the files have an ID in common, and no names to go by']
@@ -140,25 +227,31 @@ def _linkage(proposal: Proposal) -> list[str]:
     return [*lines, f"identifiers = {toml_value(proposal.identifiers)}"]
 
 
-def _party(party: PartyProposal, folder: Path) -> list[str]:
-    path = Path(os.path.relpath(party.path.resolve(), folder.resolve()))
-    if path.parts[:3] == ("..",) * 3:
-        path = party.path.resolve()
-    lines = [f"[parties.{toml_key(party.name)}]", f"data = {toml_value(path.as_posix())}"]
-    if pinned := party.reader.pinned(column.header for column in party.features):
+def _party(party: PartyProposal[Any], folder: Path, proposal: Proposal[Any]) -> list[str]:
+    path = path_from(folder, party.path)
+    lines = [f"[parties.{toml_key(party.name)}]", f"data = {toml_value(path)}"]
+    if party.layout:
         lines.append("# How the file is saved. A differentially private run does not guess that.")
-        lines += [f"{key} = {toml_value(value)}" for key, value in pinned.items()]
-    if party.labels is not None:
+        lines += [f"{key} = {toml_value(value)}" for key, value in party.layout.items()]
+    if party.has_labels:
         lines.append("labels = true")
     if party.id:
         lines.append(f"id = {toml_value(party.id)}  # names rows in output files; never sent")
     if party.person:
         lines.append(f"person = {toml_value(party.person)}  # rows with one value are one person")
-    if party.as_of:
+    if party.time:
+        lines.append(
+            "# A person has rows of several dates, and those from after the outcome would leak it."
+        )
+    if party.time and proposal.dates:
         lines += [
-            "# A person has rows of several dates, and those from after the outcome would leak it.",
-            "# Give the day on which the prediction would be made, to use only earlier rows.",
-            f"# until = {{ {toml_key(party.as_of)} = YYYY-MM-DD }}",
+            f"{'# ' * (not proposal.as_of)}time = {toml_value(party.time)}  # goes with as_of",
+            "# window = 12  # the months that count, so that a count or a sum keeps its meaning",
+        ]
+    if party.time and not proposal.as_of:
+        lines += [
+            "# If all predictions are made on one day, give that day, to use only earlier rows.",
+            f"# until = {{ {toml_key(party.time)} = YYYY-MM-DD }}",
         ]
     if party.truth:
         lines += [
@@ -184,7 +277,7 @@ def _party(party: PartyProposal, folder: Path) -> list[str]:
     return [*lines, f"# Every other column is a feature: {len(party.features)} of them."]
 
 
-def _columns(proposal: Proposal) -> list[str]:
+def _columns(proposal: Proposal[Any]) -> list[str]:
     columns = dict(proposal.shared)
     for party in proposal.parties:
         columns |= {c.header: c for c in party.features if c.header not in columns}

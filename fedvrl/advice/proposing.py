@@ -15,7 +15,8 @@ from fedvrl.advice.column_guess import (
     uniqueness,
 )
 from fedvrl.advice.common_columns import join_names, place_common_columns
-from fedvrl.advice.proposal import PartyProposal, Proposal
+from fedvrl.advice.proposal import PartyReading, Proposal
+from fedvrl.advice.timing import decision_dates, history_by
 from fedvrl.errors import InputError, did_you_mean
 from fedvrl.evaluation.leaks import LEAK_AUC, auc_alone
 from fedvrl.features.stand_ins import spelled, stand_ins
@@ -24,6 +25,7 @@ from fedvrl.study.definition import MAX_PARTIES, check_party_name
 from fedvrl.study.sections import TaskName
 from fedvrl.study.toml import toml_value
 from fedvrl.tables import id_columns
+from fedvrl.tables.history import History
 from fedvrl.tables.io.reading import read_sheet
 from fedvrl.tables.io.sheet import listing, quote
 from fedvrl.tables.outcomes import Labels, choose_task, read_label, suggest_positive, undecided
@@ -39,23 +41,17 @@ _EXPORT_STAMP = r"(?:[_-](?:export|extract|final|copy|v\d+|\d{4}(?:[_-]?\d\d){0,
 
 def propose(
     paths: Sequence[Path], label: str | None, positive: str | None = None, task: str | None = None
-) -> Proposal:
+) -> Proposal[PartyReading]:
     """Guess each column's role from its name and its values. With no ``label``, for linking."""
     if not 2 <= len(paths) <= MAX_PARTIES:
         raise InputError(
             f"Give one file for each party, 2 to {MAX_PARTIES} of them. "
-            "To try fedvrl on a single table, use `fedvrl split`."
+            "For one party's draft, add --party NAME. To try fedvrl on a single table, use "
+            "`fedvrl split`."
         )
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("The same file is given twice. Give one file for each party.")
-    parties = [
-        PartyProposal(
-            name,
-            path,
-            ColumnReader(read_sheet(path, party=name, expected=[label] if label else [])),
-        )
-        for name, path in zip(_party_names(paths), paths, strict=True)
-    ]
+    parties = [_read(*named, label) for named in zip(_party_names(paths), paths, strict=True)]
     proposal = (
         _with_labels(parties, label, positive, task) if label else Proposal("", None, parties)
     )
@@ -65,11 +61,46 @@ def propose(
     placed = place_common_columns(proposal)
     for party in parties:
         _place_own_columns(proposal, party, placed)
-        _find_stand_ins(proposal, party)
-        proposal.notes += party.sheet.notes
-    for party in proposal.parties[1:] if label else ():
-        party.as_of = _as_of(proposal, party)
+    lead, *partners = proposal.parties
+    if label and (histories := [h for party in partners if (h := _history(proposal, party))]):
+        proposal.date_by(decision_dates(lead, min(histories, key=lambda history: history.first)))
+    for party in parties:
+        _finish(proposal, party)
     return proposal
+
+
+def propose_alone(
+    path: Path, name: str, label: str | None, positive: str | None, task: str | None
+) -> Proposal[PartyReading]:
+    """For one party's draft. Its identifiers are whichever columns seem to say who a person is."""
+    check_party_name(name)
+    party = _read(name, path, label)
+    proposal = Proposal("", None, [party])
+    if label and find(label, party.sheet.frame.columns):
+        proposal = _with_labels([party], label, positive, task)
+    elif label:
+        hint = did_you_mean(label, party.sheet.frame.columns)
+        proposal.notes.append(f"{name} is given no labels: it has no column {quote(label)}.{hint}")
+    _look_at_columns(party, proposal.label)
+    proposal.identifiers = [column.header for column in party.personal]
+    _place_own_columns(proposal, party, set())
+    _history(proposal, party)
+    _finish(proposal, party)
+    return proposal
+
+
+def _read(name: str, path: Path, label: str | None) -> PartyReading:
+    if path.suffix.lower() == ".toml":
+        raise InputError(f"{path} is no table. To join the parties' drafts, add --merge.")
+    sheet = read_sheet(path, party=name, expected=[label] if label else [])
+    return PartyReading(name, path, rows=len(sheet.frame), reader=ColumnReader(sheet))
+
+
+def _finish(proposal: Proposal[PartyReading], party: PartyReading) -> None:
+    party.has_labels = party.labels is not None
+    party.layout = party.reader.pinned(column.header for column in party.features)
+    _find_stand_ins(proposal, party)
+    proposal.notes += party.sheet.notes
 
 
 def _party_names(paths: Sequence[Path]) -> list[str]:
@@ -91,8 +122,8 @@ def _party_names(paths: Sequence[Path]) -> list[str]:
 
 
 def _with_labels(
-    parties: list[PartyProposal], label: str, positive: str | None, task: str | None
-) -> Proposal:
+    parties: list[PartyReading], label: str, positive: str | None, task: str | None
+) -> Proposal[PartyReading]:
     headers = {party.name: find(label, party.sheet.frame.columns) for party in parties}
     holders = [party for party in parties if headers[party.name]]
     if not holders:
@@ -130,7 +161,7 @@ def _with_labels(
     return proposal
 
 
-def _look_at_columns(party: PartyProposal, label: str) -> None:
+def _look_at_columns(party: PartyReading, label: str) -> None:
     reader, frame = party.reader, party.sheet.frame
     layout_notes, label_header = list(party.sheet.notes), find(label, frame.columns)
     for header in frame.columns:
@@ -151,7 +182,9 @@ def _look_at_columns(party: PartyProposal, label: str) -> None:
         name.meaning = "surname"
 
 
-def _place_own_columns(proposal: Proposal, party: PartyProposal, placed: set[ColumnGuess]) -> None:
+def _place_own_columns(
+    proposal: Proposal[PartyReading], party: PartyReading, placed: set[ColumnGuess]
+) -> None:
     ids = [c for c in party.columns if c.is_id and c.distinct == len(c.values)]
     ids.sort(key=lambda c: (c.header == party.truth, not named_like_an_id(c.header)))
     party.id = ids[0].header if ids else None
@@ -178,7 +211,7 @@ def _place_own_columns(proposal: Proposal, party: PartyProposal, placed: set[Col
             _place_by_leak(party, column, party.labels, proposal.task)
 
 
-def _weighs(party: PartyProposal, column: ColumnGuess) -> bool:
+def _weighs(party: PartyReading, column: ColumnGuess) -> bool:
     """Whether it is named as a sampling weight. A bare "weight" may be a body's or a parcel's."""
     named = re.fullmatch(_SAMPLING_WEIGHT, "".join(header_words(column.header)))
     return bool(
@@ -187,7 +220,7 @@ def _weighs(party: PartyProposal, column: ColumnGuess) -> bool:
 
 
 def _place_by_leak(
-    party: PartyProposal, column: ColumnGuess, labels: Labels, task: TaskName
+    party: PartyReading, column: ColumnGuess, labels: Labels, task: TaskName
 ) -> None:
     rows = np.flatnonzero(labels.known)
     rows = rows[:: 1 + len(rows) // _LEAK_ROWS]
@@ -204,23 +237,20 @@ def _place_by_leak(
         party.doubts[column.header] = f"may give the label away: AUC {alone:.3f} on its own"
 
 
-def _identifiers(proposal: Proposal, party: PartyProposal) -> list[ColumnGuess]:
-    return [
-        c for c in party.columns if find(party.rename.get(c.header, c.header), proposal.identifiers)
-    ]
+def _identifiers(proposal: Proposal[PartyReading], party: PartyReading) -> list[ColumnGuess]:
+    return [c for c in party.columns if party.is_among(c, proposal.identifiers)]
 
 
-def _as_of(proposal: Proposal, party: PartyProposal) -> str | None:
-    """The date that differs most among the rows of one person, if any does."""
+def _history(proposal: Proposal[PartyReading], party: PartyReading) -> History | None:
     named = [c for c in party.columns if c.header == party.person] or _identifiers(proposal, party)
-    days = {c.header: c.values for c in party.features if c.is_date and not c.meaning}
-    if not (named and days):
-        return None
-    further = (pd.DataFrame(days).groupby([c.values for c in named]).nunique() - 1).clip(0).sum()
-    return str(further.idxmax()) if further.max() > _REPEATED * len(party.sheet.frame) else None
+    history = history_by(party, named)
+    party.time = history.column if history else None
+    return history
 
 
-def _person(proposal: Proposal, party: PartyProposal, placed: set[ColumnGuess]) -> str | None:
+def _person(
+    proposal: Proposal[PartyReading], party: PartyReading, placed: set[ColumnGuess]
+) -> str | None:
     """A code of the party's own that repeats, and whose rows mostly have the same identifiers."""
     named = _identifiers(proposal, party)
     for column in party.columns:
@@ -237,7 +267,7 @@ def _person(proposal: Proposal, party: PartyProposal, placed: set[ColumnGuess]) 
     return None
 
 
-def _find_stand_ins(proposal: Proposal, party: PartyProposal) -> None:
+def _find_stand_ins(proposal: Proposal[PartyReading], party: PartyReading) -> None:
     for column in party.columns:
         name = party.rename.get(column.header, column.header)
         if column.is_numeric and (column in party.features or find(name, proposal.shared)):

@@ -3,7 +3,7 @@
 import logging
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -17,37 +17,54 @@ from fedvrl.report.words import plain
 
 
 def init_command(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="One table a party.")],
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="One table a party, or one draft.")
+    ],
     label: Annotated[
         str | None, typer.Option(metavar="COL", help="The column to predict. Linking needs none.")
     ] = None,
     positive: Positive = None,
     task: TaskName = None,
+    party: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Write this party's draft, from its table alone."),
+    ] = None,
+    merge: Annotated[
+        bool, typer.Option("--merge", help="The files are the parties' drafts: join them.")
+    ] = False,
     out: Annotated[
-        Path, typer.Option(metavar="FILE", help="The study file to write, or its folder.")
-    ] = Path("study.toml"),
-    force: Annotated[bool, typer.Option("--force", help="Replace the study file.")] = False,
+        Path | None,
+        typer.Option(metavar="FILE", help="The file to write (study.toml), or its folder."),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace that file.")] = False,
 ) -> None:
-    """Look at the parties' files and write a commented study."""
-    from fedvrl.advice.proposal import draft, summary
-    from fedvrl.advice.proposing import propose
+    """Look at the parties' files, or at their drafts, and write a commented study."""
+    from fedvrl.advice import merging, proposing
+    from fedvrl.advice.drafts import Draft
+    from fedvrl.advice.proposal import Proposal, draft, summary
 
-    if out.is_dir() or not out.suffix:
-        out /= "study.toml"
+    if party is not None and (merge or len(files) > 1):
+        raise InputError("--party drafts from one table. Join the drafts afterwards, with --merge.")
+    if out is None or out.is_dir() or not out.suffix:
+        out = (out or Path()) / (f"{party}.draft.toml" if party else "study.toml")
     if out.resolve() in {file.resolve() for file in files}:
-        raise InputError(f"{out} is one of the tables. Give --out the name of a .toml file.")
+        raise InputError(f"{out} is one of the files given. Give --out another .toml file.")
     if out.exists() and not force:
         raise InputError(f"{out} exists. Choose another with --out, or replace it with --force.")
-    if not label and (positive or task):
+    if not (label or merge) and (positive or task):
         raise InputError("--positive and --task describe a label. Name it with --label.")
-    proposal = propose(files, label, positive, task)
-    write_file(out, draft(proposal, out.parent))
+    proposal: Proposal[Any]
+    if party is None:
+        proposal = (merging.merge if merge else proposing.propose)(files, label, positive, task)
+        text, then = draft(proposal, out.parent), f"run: fedvrl check {shlex.quote(str(out))}"
+    else:
+        proposal = proposing.propose_alone(files[0], party, label, positive, task)
+        text = Draft.of(proposal, positive, out.parent).to_toml()
+        then = "join it with the other parties' drafts: fedvrl init --merge DRAFT DRAFT"
+    write_file(out, text)
     for note in proposal.notes:
         console.tell(note, "Note: ", "yellow")
-    console.say(
-        *summary(proposal),
-        f"Wrote {out}. Read it over, then run: fedvrl check {shlex.quote(str(out))}",
-    )
+    console.say(*summary(proposal), f"Wrote {out}. Read it over, then {then}")
 
 
 def check_command(

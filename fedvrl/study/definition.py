@@ -16,6 +16,7 @@ from fedvrl.names import find, fold
 from fedvrl.study.sections import (
     ONE_OR_MORE,
     PERSON_ROWS,
+    RARER,
     AutoOrNumber,
     Column,
     Cutoff,
@@ -243,6 +244,10 @@ class Study(Section):
             raise InputError(
                 f'No party has labels. Add labels = true under the one that holds "{self.label}".'
             )
+        if self.positive == RARER and len(holders) > 1:
+            raise InputError(
+                f'positive = "{RARER}" could mean another value at each party with labels. Name it.'
+            )
         if holders:
             self.require_label()
         if self.parties[self.lead].aggregate:
@@ -346,6 +351,10 @@ def check_party_name(name: str) -> None:
 
 def _flatten(document: dict[str, Any], path: Path) -> dict[str, Any]:
     """The arguments of ``Study`` from a file's sections."""
+    if "draft" in document:
+        raise InputError(
+            f"{path} is one party's draft. Make a study of them all with `fedvrl init --merge`."
+        )
     for key in document:
         if key not in ("study", *_SECTIONS):
             hint = home_of(key, _KEYS) or did_you_mean(key, ("study", *_SECTIONS))

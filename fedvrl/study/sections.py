@@ -30,6 +30,9 @@ IdentifierKind = Literal[
 PERSON_ROWS = "person_rows"
 """The feature that counts the rows which a partner has of a person."""
 
+RARER, UNDECIDED = "(the rarer)", "(undecided)"
+"""What a study that quotes no cell has for a label's ``positive``, and for its ``missing``."""
+
 
 def days(moment: date) -> float:
     """A date as a number: days since 1970-01-01."""

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fedvrl.arrays import Bools, Floats
 from fedvrl.errors import InputError, did_you_mean
 from fedvrl.study import Study
-from fedvrl.study.sections import TaskName
+from fedvrl.study.sections import RARER, UNDECIDED, TaskName
 from fedvrl.tables.io.sheet import Sheet, counted, listing, quote
 from fedvrl.tables.parsing import cells, numbers, stand_ins
 from fedvrl.tables.parsing.columns import ColumnReader
@@ -66,7 +66,7 @@ def with_outcomes(
     sheet, declared = reader.sheet, study.column(study.label)
     classes = classes or (declared.categories if declared else None)
     labels = read_label(
-        reader, label, study.task, study.positive, study.missing(study.label), classes
+        reader, label, study.task, *_spelled_out(study, sheet, label, classes), classes
     )
     usable, weights, scores = labels.known, None, None
     _note_left_out(sheet, ~usable, f"label in {quote(label)}")
@@ -93,6 +93,25 @@ def with_outcomes(
         table, labels=labels.values, classes=labels.classes, weights=weights, baseline=scores
     )
     return table if usable.all() else replace(table.take(usable), whole=table)
+
+
+def _spelled_out(
+    study: Study, sheet: Sheet, label: str, classes: tuple[str, ...] | None
+) -> tuple[str | None, Sequence[str]]:
+    """The label's ``positive`` and ``missing``, which a merged study may leave to the file."""
+    positive, missing = study.positive, study.missing(study.label)
+    if sheet.per_cell and (positive == RARER or UNDECIDED in missing):
+        raise InputError(
+            f"A private run guesses nothing from the rows. Write the values of {quote(label)} in "
+            f'place of "{RARER}" and "{UNDECIDED}" in the study.'
+        )
+    if UNDECIDED in missing:
+        missing = (*missing, *undecided(sheet, label, None if positive == RARER else positive))
+    if positive == RARER and classes and not study.column(study.label):
+        return classes[-1], missing
+    if positive == RARER and (positive := suggest_positive(sheet, label, missing)):
+        sheet.note(f"the rarer label, {quote(positive)}, is taken for the positive one.")
+    return positive, missing
 
 
 def _column_of_numbers(study: Study, reader: ColumnReader, header: str, key: str) -> Floats:
@@ -203,6 +222,16 @@ def _classes(
     return Labels(places, places >= 0, tuple(classes))
 
 
+def asked_task(positive: object, asked: str | None) -> TaskName | None:
+    """The task that a user named, or implied by naming the positive value."""
+    known: tuple[TaskName, ...] = get_args(TaskName)
+    if asked not in (None, *known):
+        raise InputError(f'There is no task "{asked}". Choose from: {", ".join(known)}.')
+    if positive is not None and asked not in (None, "binary"):
+        raise InputError(f"positive is for yes/no labels, not for {asked}. Leave one of them out.")
+    return known[known.index(asked or "binary")] if asked or positive is not None else None
+
+
 def choose_task(
     sheet: Sheet,
     name: str,
@@ -211,13 +240,8 @@ def choose_task(
     missing: Sequence[str] = (),
 ) -> TaskName:
     """Unless told: two values are yes/no, a few are classes, and many numbers are regression."""
-    known: tuple[TaskName, ...] = get_args(TaskName)
-    if asked not in (None, *known):
-        raise InputError(f'There is no task "{asked}". Choose from: {", ".join(known)}.')
-    if positive is not None and asked not in (None, "binary"):
-        raise InputError(f"positive is for yes/no labels, not for {asked}. Leave one of them out.")
-    if asked or positive is not None:
-        return known[known.index(asked or "binary")]
+    if task := asked_task(positive, asked):
+        return task
     text = stand_ins.blanked(_filled(sheet, name, _WORDS_OR_BLANKS[:2]), missing)
     spelled, codes = _distinct(text.drop_null())
     values, amounts = set(_canonical(spelled)), _numbers(spelled)
