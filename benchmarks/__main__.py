@@ -16,6 +16,7 @@ SPEED = (
     "blind_solve",
     "logistic",
     "two_party",
+    "as_of",
     "trees_speed",
     "linkage_speed",
     "linkage_scale",
