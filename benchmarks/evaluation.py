@@ -6,7 +6,7 @@ and with ledgers that allow no scoring. The plain figures are from the same mode
 
 import argparse
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,7 +24,7 @@ from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.crypto.sharing.twin import run_in_clear
 from fedvrl.evaluation.assessor import Assessor, OwnModels, own_models
 from fedvrl.evaluation.on_shares.circuit import draw_noise, evaluation_program
-from fedvrl.evaluation.on_shares.design import EvaluationDesign, ModelShape
+from fedvrl.evaluation.on_shares.design import EvaluationDesign, ModelShape, Removal
 from fedvrl.evaluation.on_shares.figures import OpenedFigures
 from fedvrl.evaluation.on_shares.inputs import KnownScores, LeadView, tamed
 from fedvrl.evaluation.sample import LabelledRows
@@ -183,8 +183,12 @@ def opened_by_the_twin(
     seed: int,
     noise: bool = True,
     groups: pd.DataFrame | None = None,
+    removed: Sequence[Floats] = (),
 ) -> OpenedFigures:
-    """The circuit on plain integers, for linear models that give these scores."""
+    """The circuit on plain integers, for linear models that give these scores.
+
+    Each of ``removed`` is what the partner adds to a lone yes/no model without one of its columns.
+    """
     order, count = np.argsort(rows.people, kind="stable"), len(rows)
     rows, joint = tamed(rows.take(order), study.privacy.min_group), joint.take(order)
     own = replace(own, scores={name: scores[order] for name, scores in own.scores.items()})
@@ -194,6 +198,8 @@ def opened_by_the_twin(
         added = joint.partners[name].reshape(count, -1) * joint.linked[:, None]
         table.append(np.rint(added / step).T)
         known.append(KnownScores(deployed.reshape(count, -1) - added, step, deployed))
+    table += [np.rint(added[order] * joint.linked / step)[None] for added in removed]
+    removals = (Removal(party=1, places=(0,)),) * len(removed)
     view = LeadView(rows, own, known).by(study, None if groups is None else groups.iloc[order])
     design = EvaluationDesign(
         task=study.task,
@@ -204,7 +210,8 @@ def opened_by_the_twin(
         rivals=len(own.scores),
         groups=view.group_counts,
         min_group=study.privacy.min_group,
-        models=(ModelShape(kind=None, layout="", widths=(0, view.outputs)),) * len(known),
+        models=(ModelShape(kind=None, layout="", widths=(0, view.outputs), removals=removals),)
+        * len(known),
     )
     program, key = evaluation_program(design, study.lead), seeded_key(seed, "evaluation")
     inputs = {name: drawn * noise for name, drawn in draw_noise(program, key).items()}

@@ -1,10 +1,11 @@
 """The lead's summary of how each model did on its held-out rows."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from fedvrl.evaluation.assessor import Assessor, OwnModels, own_models
+from fedvrl.evaluation.columns import ColumnSet
 from fedvrl.evaluation.leaks import Leak, find_leaks, presence_leaks
 from fedvrl.evaluation.on_shares.figures import OpenedFigures
 from fedvrl.evaluation.sample import LabelledRows
@@ -57,12 +58,18 @@ def own_leaks(study: Study, training: PartyTable) -> tuple[Leak, ...]:
 
 
 def noisy_figures(
-    study: Study, opened: OpenedFigures, own: Collection[str], joint: Sequence[str]
+    study: Study,
+    opened: OpenedFigures,
+    own: Collection[str],
+    joint: Sequence[str],
+    columns: Mapping[str, Sequence[ColumnSet]] = {},
 ) -> HeldOutFigures:
     """Every model's figures, from an evaluation on shares."""
     alone = opened.view.own
     qualities = {name: opened.alone(name) for name in (*own, BASELINE.name) if name in alone.scores}
-    qualities |= {name: opened.joint(number, study.names) for number, name in enumerate(joint)}
+    qualities |= {
+        name: opened.joint(number, study.names, columns) for number, name in enumerate(joint)
+    }
     skipped = _untrained(study, own, alone)
     suspects, linked = opened.suspects(study.names), np.clip(opened.linked, 0, 1)
     return HeldOutFigures(

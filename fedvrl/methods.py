@@ -182,6 +182,11 @@ def choose(name: str, known: Sequence[str], what: str) -> str:
     return name
 
 
+def values_columns(value: str) -> bool:
+    """Whether each column is to be valued, and not only each partner."""
+    return choose(value, ("parties", "columns"), "kind of value") == "columns"
+
+
 def choose_engine(name: str) -> Engine:
     engines = {engine.name: engine for engine in (*ENGINES, OBLIVIOUS)}
     return engines[choose(name, list(engines), "engine")]

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fedvrl.evaluation.decision import decide, with_leaks
 from fedvrl.evaluation.leaks import Leak
+from fedvrl.evaluation.quality import Values
 from fedvrl.evaluation.results import (
     REPORT_FILE,
     RESULTS_FILE,
@@ -19,12 +20,13 @@ from fedvrl.evaluation.results import (
     StoredResults,
     Verdict,
 )
+from fedvrl.evaluation.value import advice, to_drop
 from fedvrl.files import write_file
 from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.methods import method_named
 from fedvrl.report.page import notebook_summary, report_page
 from fedvrl.report.terminal import as_text
-from fedvrl.report.words import gap_sentence, plain
+from fedvrl.report.words import REPEATED_COLUMNS, advice_sentences, gap_sentence, plain
 from fedvrl.study import Study
 
 _FRAME_TYPES = {
@@ -72,9 +74,14 @@ class Results(StoredResults):
             )
         parties = {name: PartySummary(labels=study.parties[name].labels) for name in study.names}
         best = methods.get(verdict.method or "", MethodResult())
+        values = best.value or Values()
         widened = [gap_sentence(gap, task_named(study.task)) for gap in best.gaps]
         said += _withheld(study, best) if best.gains_deployed else []
+        if not (isinstance(evaluation, str) or leaks):  # a leak makes all else look cheap
+            verdict = _with_advice(verdict, values, evaluation)
+        said += [REPEATED_COLUMNS] * bool(values.columns)
         return cls(
+            value=values,
             verdict=with_leaks(verdict, leaks, study.lead, widened),
             groups=best.groups,
             gaps=best.gaps,
@@ -137,6 +144,12 @@ class Results(StoredResults):
     def _repr_html_(self) -> str:
         warnings = "".join(f"<p><b>Warning:</b> {escape(text)}</p>" for text in self.warnings)
         return warnings + notebook_summary(self)
+
+
+def _with_advice(verdict: Verdict, values: Values, evaluation: Evaluation) -> Verdict:
+    verdict = verdict.model_copy(update={"drop": to_drop(verdict, values, evaluation)})
+    grounds = f"{verdict.grounds} {advice_sentences(advice(verdict, values))}".rstrip()
+    return verdict.model_copy(update={"reason": " ".join([grounds, *verdict.caveats])})
 
 
 def _withheld(study: Study, best: MethodResult) -> list[str]:

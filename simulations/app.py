@@ -67,6 +67,7 @@ def evaluate_on_grid(
     methods: tuple[str, ...],
     engine: str,
     keep_scores: Callable[[pd.DataFrame], object] | None = None,
+    value: str = "parties",
 ) -> Results:
     with notes_folder(run_id) as notes:
         study = Study.load(study_file) if study_file else save_study(demo_study(), notes)
@@ -79,9 +80,10 @@ def evaluate_on_grid(
                 lambda t, to: Federation(study, to, t.training),
                 "local",
                 keep_scores,
+                value,
             )
         else:
-            results = evaluate(study, methods, engine, nodes, "ray", keep_scores)
+            results = evaluate(study, methods, engine, nodes, "ray", keep_scores, value)
     return results.model_copy(update={"synthetic": study_file is None})
 
 

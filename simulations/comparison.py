@@ -9,7 +9,7 @@ import pandas as pd
 from fedvrl.errors import InputError
 from fedvrl.evaluation.results import SCORES_FILE
 from fedvrl.files import make_folder, saving
-from fedvrl.methods import choose, choose_engine, choose_methods
+from fedvrl.methods import choose, choose_engine, choose_methods, values_columns
 from fedvrl.results import Results
 from fedvrl.study import Study
 from fedvrl.tables.io.writing import write_csv
@@ -28,13 +28,14 @@ def compare(
     engine: str = "paillier",
     runtime: str = "local",
     out: str | os.PathLike[str] | None = None,
+    value: str = "parties",
 ) -> Results:
     """Train each method in a simulation, and score them all on the same held-out rows.
 
     ``study`` is a ``Study`` or a study file; with none, a synthetic bank and insurer stand in.
     ``methods`` are names, or strategy classes of your own. One that cannot run is listed under
     ``skipped``. With ``out``, the results, the report and the held-out scores are written to that
-    folder.
+    folder. Each partner is valued; with ``value="columns"``, each of its columns is too.
     """
     if not (methods is None or isinstance(methods, str)):
         given = [methods] if isinstance(methods, type) else list(methods)
@@ -45,6 +46,7 @@ def compare(
         listed = methods
     chosen = tuple(method.name for method in choose_methods(listed))
     choose_engine(engine)
+    values_columns(value)
     choose(runtime, RUNTIMES, "runtime")
     agreed = open_study(study)
     if out is not None:
@@ -53,7 +55,7 @@ def compare(
     if runtime == "ray":
         from simulations.runtimes.on_ray import evaluate_on_ray
 
-        results = evaluate_on_ray(agreed, chosen, engine, scores.append)
+        results = evaluate_on_ray(agreed, chosen, engine, scores.append, value)
     else:
         results = evaluate(
             agreed,
@@ -62,6 +64,7 @@ def compare(
             lambda t, folder: Federation(agreed, folder, t.training),
             "local",
             None if out is None else scores.append,
+            value,
         )
     results = results.model_copy(update={"synthetic": study is None})
     if out is not None:

@@ -14,6 +14,7 @@ from fedvrl.arrays import Int64s
 from fedvrl.crypto import curve
 from fedvrl.crypto.randomness import Words, fresh_key, permutation
 from fedvrl.errors import InputError, MalformedMessage
+from fedvrl.evaluation.columns import ColumnSet
 from fedvrl.evaluation.leaks import Leak
 from fedvrl.learning.joint import add_linked
 from fedvrl.linkage.identifiers import FORMAT, LinkSettings
@@ -47,11 +48,12 @@ from fedvrl.methods import (
     choose_federated,
     choose_methods,
     method_named,
+    values_columns,
 )
 from fedvrl.study import Study
 from fedvrl.two_party.alignment import PadChoice
 from strategies.base import ProtocolStrategy
-from strategies.protocols.evaluation import find_later_rows, measure_on_shares
+from strategies.protocols.evaluation import find_later_rows, measure_on_shares, valued_columns
 from strategies.protocols.linkage import agree_on_keys, link, match_words, share_calendars
 from strategies.protocols.opening import share_secret
 from strategies.protocols.presence import substitutes
@@ -90,10 +92,12 @@ class EvaluationStrategy(ProtocolStrategy[HeldOutFigures]):
     """Measures each method's model on the lead's held-out rows, linking them once for all.
 
     It runs on shares, and the lead gets only noisy figures. ``local`` and ``local-trees`` take
-    nothing from a partner.
+    nothing from a partner. With ``value="columns"``, the columns of each partner that consents to
+    it are valued.
     """
 
-    def __init__(self, study: Study, methods: str | Iterable[str]) -> None:
+    def __init__(self, study: Study, methods: str | Iterable[str], value: str = "parties") -> None:
+        self.values_columns = values_columns(value)
         self.methods = tuple(m.name for m in choose_methods(methods, lambda m: not m.ideal))
         joint = tuple(name for name in self.methods if method_named(name).federated)
         self.own = tuple(name for name in self.methods if name not in joint)
@@ -105,28 +109,30 @@ class EvaluationStrategy(ProtocolStrategy[HeldOutFigures]):
         if not (run.study.holdout or run.study.holdout_from):
             why = "No rows are held out to score it on. Raise holdout under [study]."
             return HeldOutFigures(skipped=dict.fromkeys(self.methods, why))
-        report = ReportFigures(own=self.own)
         if self.joint:
-            _, later = yield from together(share_secret(run), self._measure(run))
-            figures = yield from ask_one(run.lead, report)
+            _, (later, columns) = yield from together(share_secret(run), self._measure(run))
+            figures = yield from ask_one(run.lead, ReportFigures(own=self.own, columns=columns))
             asked = {n: NameLeaks(suspicion=s) for n, s in figures.suspicions.items()}
             named, _ = yield from together(ask(asked), dismiss_partners(run))
             leaks = (*later, *figures.leaks, *(leak for own in named.values() for leak in own))
             return figures.model_copy(update={"leaks": leaks, "suspicions": {}})
         _, figures = yield from together(
             ask_one(run.lead, OpenScoring(models=(), rows="held-out")),
-            ask_one(run.lead, report),
+            ask_one(run.lead, ReportFigures(own=self.own)),
         )
         return figures.model_copy(update={"skipped": figures.skipped | self.unlinkable})
 
-    def _measure(self, run: Run) -> Protocol[tuple[Leak, ...]]:
+    def _measure(
+        self, run: Run
+    ) -> Protocol[tuple[tuple[Leak, ...], dict[str, tuple[ColumnSet, ...]]]]:
         offers, sizes = yield from together(
             _open(run, self.joint, "held-out"), ask_one(run.lead, ScoreOwnModels())
         )
         if not sizes.rivals:
-            return ()
-        measuring = measure_on_shares(run, offers[run.lead], sizes)
-        return (yield from together(measuring, find_later_rows(run)))[1]
+            return (), {}
+        measuring = measure_on_shares(run, offers[run.lead], sizes, self.values_columns)
+        _, later = yield from together(measuring, find_later_rows(run))
+        return later, (yield from valued_columns(run)) if self.values_columns else {}
 
 
 def _engine(study: Study, model: str) -> str:

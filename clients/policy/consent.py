@@ -56,6 +56,7 @@ class Consent:
     two_party: bool = False
     reveal_reasons: bool = False
     reveal_share: bool = False
+    reveal_value: bool = False
     reveal_moments: bool = False
     score_classes: bool = False
     evaluation: bool | None = None
@@ -72,6 +73,7 @@ class Consent:
             reveal_proportions=True,
             two_party=True,
             reveal_share=True,
+            reveal_value=True,
             reveal_moments=True,
             score_classes=True,
             evaluation=True,
@@ -240,6 +242,7 @@ evaluation = true         # lets the lead measure the models: noisy figures abou
 reveal_moments = false    # true lets the coordinator see the joined totals (blind_solve = false)
 score_classes = false     # true allows multiclass scores, which reveal more of each person
 reveal_share = false      # true lets a score's reasons show your share apart from other partners'
+reveal_value = false      # true tells the lead your columns' names, and what each is worth
 
 [budget]                  # totals over all runs, kept in the ledger
 epsilon = 0               # for dp-linked and dp-rados
@@ -268,6 +271,7 @@ class _ConsentFile(BaseModel):
     two_party: bool = False
     reveal_reasons: bool = False
     reveal_share: bool = False
+    reveal_value: bool = False
     reveal_moments: bool = False
     score_classes: bool = False
     evaluation: bool | None = None
@@ -309,6 +313,7 @@ def load_consent(path: Path, study: Study, name: str) -> Consent:
             two_party=stated.two_party,
             reveal_reasons=stated.reveal_reasons,
             reveal_share=stated.reveal_share,
+            reveal_value=stated.reveal_value,
             reveal_moments=stated.reveal_moments,
             score_classes=stated.score_classes,
             evaluation=stated.evaluation,

@@ -1,5 +1,6 @@
 """A party's steps in an evaluation on shares, which opens no row's score and no link."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,12 @@ from clients.protocols.oblivious import join_inputs
 from clients.protocols.scoring import accept_ticket
 from clients.registry import handles
 from clients.session import Session
+from fedvrl.arrays import Integers
 from fedvrl.crypto.sharing.program import Listing
 from fedvrl.errors import Refusal
 from fedvrl.evaluation import leaks
 from fedvrl.evaluation.assessor import OwnModels, own_models
+from fedvrl.evaluation.columns import ColumnSet, column_sets, redrawn
 from fedvrl.evaluation.on_shares.between_two import evaluation_schedule
 from fedvrl.evaluation.on_shares.circuit import (
     EVALUATING,
@@ -27,15 +30,17 @@ from fedvrl.evaluation.on_shares.circuit import (
     evaluation_program,
     stored_shapes,
 )
-from fedvrl.evaluation.on_shares.design import COLUMN, EvaluationDesign, stored_prefix
+from fedvrl.evaluation.on_shares.design import COLUMN, EvaluationDesign, Removal, stored_prefix
 from fedvrl.evaluation.on_shares.figures import OpenedFigures
 from fedvrl.evaluation.on_shares.inputs import KnownScores, LeadView, tamed
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.joint import Scoring, in_steps
+from fedvrl.learning.parts import ModelPart
 from fedvrl.learning.tasks import task_named
 from fedvrl.learning.trees.model import TreePart
 from fedvrl.messages.evaluation import (
     HeldOutFigures,
+    ListColumns,
     ModelColumns,
     NameLeaks,
     OwnSizes,
@@ -44,6 +49,7 @@ from fedvrl.messages.evaluation import (
     PreparedColumns,
     ReportFigures,
     ScoreOwnModels,
+    ValuedColumns,
 )
 from fedvrl.messages.join import JoinInput
 from fedvrl.messages.scoring import OpenScoring, ScoringTicket
@@ -80,6 +86,11 @@ def score_own_models(session: Session, request: ScoreOwnModels) -> OwnSizes:
 
 
 @handles
+def list_columns(session: Session, request: ListColumns) -> ValuedColumns:
+    return session.recall(ValuedColumns)
+
+
+@handles
 def prepare_columns(session: Session, request: PrepareColumns) -> PreparedColumns:
     parts, study = scored_parts(session), session.study
     if any(isinstance(part.joint, TreePart) for part in parts):  # its rows are dealt, not a score
@@ -89,15 +100,26 @@ def prepare_columns(session: Session, request: PrepareColumns) -> PreparedColumn
         numbers = sum(part.joint.outputs for part in parts)
         session.consent.charge_evaluation(session.hello, max(1, rows) * max(1, numbers))
     frame, task = session.table.features, task_named(study.task)
-    blocks, models = [np.ones((len(frame), 1), np.int8)], []
+    allowed = request.value_columns and session.consent.reveal_value and not session.is_lead
+    session.keep(ValuedColumns(allowed=allowed, sets=column_sets(frame) if allowed else ()))
+    blocks, models, replacing = [np.ones((len(frame), 1), np.int8)], [], list[Integers]()
     for part, step in zip(parts, session.recall(ScoringTicket).steps, strict=True):
         asked, joint = Scoring(task, study.names[1:], step, 0), part.joint
         blocks.append(own := joint.circuit_columns(frame, asked, session.name))
         kind = getattr(joint, "kind", None)
-        layout, rule = joint.circuit_layout(), part.any_partner
-        models.append(ModelColumns(kind=kind, layout=layout, any_partner=rule, width=own.shape[1]))
+        removed = list(_removals(session, part, asked, own))
+        replacing += [columns for _, columns in removed]
+        models.append(
+            ModelColumns(
+                kind=kind,
+                layout=joint.circuit_layout(),
+                any_partner=part.any_partner,
+                width=own.shape[1],
+                removals=tuple(removal for removal, _ in removed),
+            )
+        )
     probes = [] if session.is_lead else leaks.probes(study, session.name, frame)
-    blocks += [probe.values[:, None] for probe in probes]
+    blocks += replacing + [probe.values[:, None] for probe in probes]
     matrix = np.clip(np.hstack(blocks, dtype=np.int32), -COLUMN.bound, COLUMN.bound)
     matrix = np.pad(matrix, ((0, int(not session.is_lead)), (0, 0)))
     terms = (COLUMN,) * matrix.shape[1]
@@ -107,15 +129,39 @@ def prepare_columns(session: Session, request: PrepareColumns) -> PreparedColumn
     return prepared
 
 
+def _removals(
+    session: Session, part: ModelPart, asked: Scoring, own: Integers
+) -> Iterator[tuple[Removal, Integers]]:
+    """Each way to take something of a partner's away, and the columns that replace its ``own``."""
+    table, study = session.table, session.study
+    place = study.names.index(session.name)
+
+    def without(columns: ColumnSet) -> Integers:
+        drawn = redrawn(table, columns, study.seed)
+        return part.joint.circuit_columns(drawn.features, asked, session.name)
+
+    if place and part.any_partner:
+        yield Removal(party=place, places=(), whole=True), own[:, :0]
+    elif place and len(study.names) > 2:
+        every = tuple(range(own.shape[1]))
+        yield Removal(party=place, places=every, whole=True), without(tuple(table.features.columns))
+    for columns in session.recall(ValuedColumns).sets:
+        changed = np.flatnonzero(((other := without(columns)) != own).any(axis=0))
+        yield Removal(party=place, places=tuple(changed.tolist())), other[:, changed]
+
+
 @handles
 def plan_evaluation(session: Session, request: PlanEvaluation) -> None:
     """Accept the design if it agrees with its own study and models, and with the sealed sizes."""
     design, study = request.design, session.study
     place, rows = study.names.index(session.name), session.recall(ScoringTicket).rows
-    told = [(m.kind, m.layout, m.widths[place : place + 1]) for m in design.models]
+    told = [(m.kind, m.layout, m.widths[place : place + 1], m.of(place)) for m in design.models]
+    own = [
+        (m.kind, m.layout, (m.width,), m.removals) for m in session.recall(PreparedColumns).models
+    ]
     sizes = OwnSizes(**design.model_dump(include=set(OwnSizes.model_fields)))
     if (
-        told != [(m.kind, m.layout, (m.width,)) for m in session.recall(PreparedColumns).models]
+        told != own
         or design.probes[place : place + 1] != (session.recall(PreparedColumns).probes,)
         or design.rows != rows
         or not _is_of_the_join(session, design)
@@ -149,7 +195,7 @@ def report_figures(session: Session, request: ReportFigures) -> HeldOutFigures:
         design = session.recall(EvaluationDesign)
         opened = OpenedFigures(design, _view(session), opened_by(session, EVALUATING))
     if opened and opened.enough_linked:
-        figures = noisy_figures(study, opened, request.own, models)
+        figures = noisy_figures(study, opened, request.own, models, request.columns)
         leaking = own_leaks(study, _training(session)) + figures.leaks
         figures = figures.model_copy(update={"leaks": leaking})
     else:

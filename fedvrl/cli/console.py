@@ -201,6 +201,10 @@ Engine = Annotated[
         metavar="E", help="How the join is hidden: paillier, shares, or clear (unprotected)."
     ),
 ]
+Valued = Annotated[
+    str,
+    typer.Option(metavar="parties|columns", help="Value each partner, or each of its columns too."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Positive = Annotated[
     str | None, typer.Option(metavar="V", help="The label's value that means yes.")

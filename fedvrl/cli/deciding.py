@@ -121,13 +121,14 @@ def compare_command(
         Path | None,
         typer.Option(metavar="DIR", help="Write results.json, report.html and scores.csv here."),
     ] = None,
+    value: console.Valued = "parties",
     as_json: AsJson = False,
 ) -> None:
     """Train each method in a simulation, and say which is worth it."""
     from simulations import compare
 
     console.run_and_show(
-        lambda: compare(study, methods, engine=engine, runtime=runtime, out=out),
+        lambda: compare(study, methods, engine=engine, runtime=runtime, out=out, value=value),
         lambda results: console.show_results(results, as_json),
     )
     if out is not None:

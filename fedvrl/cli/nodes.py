@@ -127,6 +127,7 @@ def coordinator_command(
     as_json: AsJson = False,
     timeout: Timeout = DEFAULT_TIMEOUT,
     wait: Wait = DEFAULT_WAIT,
+    value: console.Valued = "parties",
 ) -> None:
     """Coordinate a study between parties on other machines. Reads no data file.
 
@@ -138,7 +139,7 @@ def coordinator_command(
         from fedvrl.study import Study
         from strategies.hosting.run_plan import RunPlan
 
-        plan = RunPlan.asked(Study.load(study), methods, engine, score)
+        plan = RunPlan.asked(Study.load(study), methods, engine, score, value)
         if out is not None:
             make_folder(out)
         _coordinate(plan, keys, Address.parse(listen), timeout, wait, out, as_json)
@@ -177,6 +178,7 @@ def party_command(
     methods: Methods = "",
     engine: RealEngine = "",
     score: Score = None,
+    value: console.Valued = "",
 ) -> None:
     """Take part in a study, beside your own file. Needs only an outgoing connection.
 
@@ -185,8 +187,8 @@ def party_command(
     """
     if (connect is None) == (listen is None):
         raise InputError("Give --connect HOST, the coordinator; or, to host the run, --listen.")
-    if connect and (methods or engine or score):
-        raise InputError("Only the coordinator chooses --methods, --engine and --score.")
+    if connect and (methods or engine or score or value):
+        raise InputError("Only the coordinator chooses --methods, --engine, --score and --value.")
     with _running_a_node():
         from clients.hosting.node import connection_of, open_worker, take_part
         from fedvrl.study import Study
@@ -198,7 +200,7 @@ def party_command(
             from strategies.hosting.run_plan import RunPlan
 
             plan, address = (
-                RunPlan.asked(agreed, methods, engine, score),
+                RunPlan.asked(agreed, methods, engine, score, value),
                 Address.parse(str(listen)),
             )
             if agreed.coordinator != name:
@@ -271,6 +273,7 @@ def rehearse_command(
         Path | None,
         typer.Option(metavar="DIR", help="Keep the results, the models and the parties' logs."),
     ] = None,
+    value: console.Valued = "parties",
     as_json: AsJson = False,
 ) -> None:
     """Try a real deployment on this machine: separate processes, TLS and throw-away keys."""
@@ -278,6 +281,6 @@ def rehearse_command(
         from simulations.runtimes.rehearsal import rehearse
 
         console.run_and_show(
-            lambda: rehearse(study, methods, engine, out, score, party_files(data or [])),
+            lambda: rehearse(study, methods, engine, out, score, party_files(data or []), value),
             lambda results: console.show_results(results, as_json),
         )

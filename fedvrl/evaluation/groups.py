@@ -65,7 +65,7 @@ def outputs(task: Task, scores: Floats) -> dict[Measure, Floats]:
     """What a model says of each row, by the name of its mean over a group."""
     if task is MULTICLASS:
         return {"predicted": task.expected(scores).max(axis=1)}
-    selected: dict[Measure, Floats] = {"selection_rate": (scores > 0) * 1.0}
+    selected: dict[Measure, Floats] = {"selection_rate": (scores > 0).astype(np.float64)}
     return (selected if task is BINARY else {}) | {"predicted": task.expected(scores)}
 
 

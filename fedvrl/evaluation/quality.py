@@ -116,6 +116,28 @@ class Gap(Figures):
     joint: tuple[float, float]
 
 
+class Value(Figures):
+    """The AUC or R² that a model loses, as deployed, without something. The interval is 95%."""
+
+    value: float
+    low: float
+    high: float
+
+
+class PartnerValue(Value):
+    """``coverage`` is the share of the held-out rows that are linked to this partner."""
+
+    coverage: float
+
+
+class Values(Figures):
+    """``columns`` are named PARTY.COLUMN. ``sets`` are of columns that repeat each other."""
+
+    parties: dict[str, PartnerValue] = {}
+    columns: dict[str, Value] = {}
+    sets: dict[str, Value] = {}
+
+
 class MethodFigures(Figures):
     """A method's figures. Those that its task lacks are None or empty.
 
@@ -128,7 +150,7 @@ class MethodFigures(Figures):
     ``contributions`` is what the headline figure loses when a party's share of the score is left
     out. ``roc`` holds (false, true) positive rates. ``deciles`` starts at the highest scores, and
     ``calibration`` holds their (mean probability, positive share, rows), from the lowest.
-    Only a joint model has ``groups``, by column and then by name, and their widened ``gaps``.
+    Only a joint model has a ``value``, ``groups`` by column and name, and their widened ``gaps``.
     """
 
     auc: float | None = None
@@ -146,6 +168,7 @@ class MethodFigures(Figures):
     deciles: tuple[Decile, ...] = ()
     roc: tuple[tuple[float, float], ...] = ()
     calibration: tuple[tuple[float, float, int], ...] = ()
+    value: Values | None = None
     groups: dict[str, dict[str, GroupFigures]] = {}
     gaps: tuple[Gap, ...] = ()
 

@@ -7,7 +7,7 @@ from pydantic import JsonValue, model_validator
 from typing_extensions import TypedDict
 
 from fedvrl.evaluation.leaks import Leak
-from fedvrl.evaluation.quality import Figures, Gain, Gap, GroupFigures, MethodFigures
+from fedvrl.evaluation.quality import Figures, Gain, Gap, GroupFigures, MethodFigures, Values
 from fedvrl.learning.tasks import BINARY, Task, task_named
 from fedvrl.linkage.links import LinkageFacts
 from fedvrl.methods import LOCAL
@@ -75,6 +75,7 @@ class Verdict(Figures):
 
     ``shortfall`` says what keeps the gain under ``min_gain``, where the rows show it.
     ``without_linkage`` is the share of a worthwhile gain that the best linkage-free method keeps.
+    ``drop`` names the partners that add too little to sign with.
     The ``caveats`` come gravest first, and ``reason`` ends with them.
     """
 
@@ -86,6 +87,7 @@ class Verdict(Figures):
     min_gain: float | None = None
     shortfall: Shortfall | None = None
     without_linkage: float | None = None
+    drop: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()
 
     @property
@@ -157,8 +159,8 @@ class StoredResults(Stored):
     how a simulation read the files, and ``warnings`` what in them may spoil the result. Both may
     quote a cell, so the report leaves them out.
     It does the same with the reasons of the skipped methods that ``private_reasons`` names.
-    ``leaks`` are the columns that give the label away. ``groups`` and ``gaps`` are those of the
-    verdict's method.
+    ``leaks`` are the columns that give the label away. ``value``, ``groups`` and ``gaps`` are those
+    of the verdict's method.
     """
 
     what: ClassVar[str] = "results file"
@@ -177,6 +179,7 @@ class StoredResults(Stored):
     reading_notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     leaks: tuple[Leak, ...] = ()
+    value: Values = Values()
     groups: dict[str, dict[str, GroupFigures]] = {}
     gaps: tuple[Gap, ...] = ()
     scoring: tuple[Entry, ...] = ()

@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from fedvrl.evaluation.columns import ColumnSet
 from fedvrl.evaluation.leaks import Leak, ProbeKind
-from fedvrl.evaluation.on_shares.design import EvaluationDesign, GroupCounts
+from fedvrl.evaluation.on_shares.design import EvaluationDesign, GroupCounts, Removal
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import Evaluation
 from fedvrl.linkage.identifiers import LinkSettings
@@ -42,6 +43,24 @@ class ScoreOwnModels(Step[OwnSizes], need=EVALUATION, back_end=BackEnd.ANY, by=R
     )
 
 
+class ValuedColumns(Record):
+    """Each column, and then each set that repeat each other. There are none unless ``allowed``."""
+
+    allowed: bool = False
+    sets: tuple[ColumnSet, ...] = ()
+
+
+class ListColumns(Step[ValuedColumns], need=EVALUATION, back_end=BackEnd.ANY, by=Role.PARTNER):
+    disclosure = routine("list-columns", "A request for the names of the columns that were valued")
+    returns = Disclosure(
+        "valued-columns",
+        Protection.TOTALS,
+        "Only with reveal_value in its consent: its columns' names, and which repeat each other",
+        coordinator="If columns are valued, from a partner that consents: their names, which of "
+        "them repeat each other, and what each is worth.",
+    )
+
+
 class ModelColumns(Record):
     """What is public of one model, and how many columns a party joins for it."""
 
@@ -49,6 +68,7 @@ class ModelColumns(Record):
     layout: str
     any_partner: bool = False
     width: int = Field(ge=0)
+    removals: tuple[Removal, ...] = ()
 
 
 class PreparedColumns(Record):
@@ -71,11 +91,13 @@ class PrepareColumns(Step[PreparedColumns], need=EVALUATION, back_end=BackEnd.AN
     returns = Disclosure(
         "prepared-columns",
         Protection.TOTALS,
-        "Its number of rows, the public shape of each model, and the kinds of its columns' tests",
+        "Its number of rows, the public shape of each model, the kinds of its columns' tests, and "
+        "the shape of any columns that are valued",
         coordinator="Each party's number of rows.",
     )
 
     ticket: bytes = Field(max_length=10_000)
+    value_columns: bool = False
 
 
 class PlanEvaluation(Step[None], need=EVALUATION, back_end=BackEnd.ANY):
@@ -146,7 +168,9 @@ class ReportFigures(Step[HeldOutFigures], need=EVALUATION, back_end=BackEnd.ANY,
         receiver="How well each model did on its held-out people as a group, and roughly how many "
         "were linked, with noise; and whether any of a partner's columns gives the label away. "
         "No person's score, and not who was linked.\nIf the study has groups: the same for each "
-        "group, unless that would show one of which nearly all or none are linked.",
+        "group, unless that would show one of which nearly all or none are linked.\nWhat each "
+        "model loses without each partner, and roughly how many each knows, with noise. If it "
+        "asks, and a partner consents: the same for each of that partner's columns, by name.",
     )
     returns = Disclosure(
         "held-out-figures",
@@ -157,6 +181,7 @@ class ReportFigures(Step[HeldOutFigures], need=EVALUATION, back_end=BackEnd.ANY,
     )
 
     own: tuple[MethodName, ...]
+    columns: dict[str, tuple[ColumnSet, ...]] = {}
 
 
 class NameLeaks(Step[tuple[Leak, ...]], need=EVALUATION, back_end=BackEnd.ANY, by=Role.PARTNER):

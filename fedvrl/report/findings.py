@@ -5,9 +5,10 @@ from functools import cached_property
 
 from fedvrl.evaluation.quality import Gain
 from fedvrl.evaluation.results import MethodResult, StoredResults
+from fedvrl.evaluation.value import Advice, advice
 from fedvrl.methods import LINKED, LOCAL, choose_engine, method_named
 from fedvrl.report.charts import Axis, whisker
-from fedvrl.report.words import listed, percent, signed, title
+from fedvrl.report.words import advice_sentences, listed, percent, signed, title
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,8 @@ class Findings:
         if self.best is None:
             return "No joint model was scored, so this report cannot say what one would gain."
         partners, verdict = listed(list(results.parties)[1:]), results.verdict
+        if said := advice_sentences(self.advice):
+            return said
         if verdict.answer == "worth it":
             return f"With the columns of {partners}, {lead} predicts better than it does alone."
         if verdict.answer == "cannot tell":
@@ -228,9 +231,13 @@ class Findings:
         return [(names, self.joint[names[0]]) for names in alike.values()]
 
     @property
+    def advice(self) -> dict[str, Advice]:
+        return advice(self.results.verdict, self.results.value)
+
+    @property
     def contributions(self) -> dict[str, float]:
-        """What is lost without each party. A real lead values its partners together."""
-        return self.best.contributions if self.best else {}
+        """What results that were stored without a ``value`` have in its place."""
+        return self.best.contributions if self.best and not self.advice else {}
 
     @property
     def setting(self) -> str:

@@ -90,6 +90,8 @@ def _environment() -> Environment:
         skip_reason=skip_reason,
         METRICS=words.METRICS,
         PLOT=charts.PLOT,
+        REPEATED_COLUMNS=words.REPEATED_COLUMNS,
+        Axis=charts.Axis,
         RATES=charts.Axis.over([1.0], most_steps=5),
     )
     return environment

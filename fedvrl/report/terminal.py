@@ -8,6 +8,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from fedvrl.evaluation.quality import Gain, Value
 from fedvrl.evaluation.results import RunFacts, StoredResults
 from fedvrl.learning.tasks import BINARY, REGRESSION
 from fedvrl.linkage.links import LinkageFacts
@@ -23,6 +24,8 @@ def render(results: StoredResults) -> RenderableType:
     lines = [_line("", _heading(results)), _table(results) if results.methods else Text()]
     if results.verdict.gain:
         lines.append(Text(f"Gains are as deployed, over {verdict.baseline}.", "dim"))
+    if len(results.value.parties) > 1 or results.value.columns:
+        lines.append(_values(results))
     lines += [_groups(results, column) for column in results.groups]
     linking: dict[str, list[str]] = {}
     for name, result in results.methods.items():
@@ -108,13 +111,28 @@ def _table(results: StoredResults) -> Table:
                 "" if x is None else f"{x:z.3f}"
                 for x in (result.headline, result.headline_deployed)
             ),
-            f"{gain.value:+z.3f} ({gain.low:+z.3f}, {gain.high:+z.3f})" if gain else "",
+            _with_interval(gain) if gain else "",
             amount(result.metrics["rmse"]) if "rmse" in result.metrics else error,
             f"{result.seconds:.1f} s",
             byte_size(result.bytes) if result.bytes else "",
             style="bold" if name == results.verdict.method else None,
         )
     return table
+
+
+def _values(results: StoredResults) -> Table:
+    value, lost = results.value, f"{results.task.metric_title} lost (95% interval)"
+    table = _headed("Without", [lost, "Linked", "Advice"])
+    for name, advice in Findings(results).advice.items():
+        each = value.parties[name]
+        table.add_row(name, _with_interval(each), percent(each.coverage), advice)
+    for name, column in (value.columns | value.sets).items():
+        table.add_row(Text(plain(name)), _with_interval(column))
+    return table
+
+
+def _with_interval(gain: Gain | Value) -> str:
+    return f"{gain.value:+z.3f} ({gain.low:+z.3f}, {gain.high:+z.3f})"
 
 
 def _groups(results: StoredResults, column: str) -> Table:

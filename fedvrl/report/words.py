@@ -1,10 +1,14 @@
 """Names for methods and runs, and ways of writing text and numbers, on the page and off it."""
 
 import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-from fedvrl.evaluation.quality import Gap
-from fedvrl.learning.tasks import BINARY, Task
 from fedvrl.methods import method_named
+
+if TYPE_CHECKING:  # the commands' help needs these words, and none of the mathematics
+    from fedvrl.evaluation.quality import Gap
+    from fedvrl.learning.tasks import Task
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _MOST_LINES = 8
@@ -24,6 +28,11 @@ METRICS = {
     "mae": "MAE",
 }
 
+REPEATED_COLUMNS = (
+    "Columns that repeat each other each look cheap, since the model keeps the others. Judge them "
+    "by their set's value. A column that repeats another party's is in no set."
+)
+
 
 def title(method: str, lead: str) -> str:
     return method_named(method).title.replace("{lead}", lead)
@@ -42,15 +51,35 @@ def skip_reason(method: str, why: str) -> str:
     return "\n".join(lines)
 
 
-def gap_sentence(gap: Gap, task: Task) -> str:
+def advice_sentences(advice: Mapping[str, str]) -> str:
+    """Whom to sign with, where there is a choice."""
+    sign, drop, undecided = (
+        listed([party for party, said in advice.items() if said == kind])
+        for kind in ("sign", "drop", "undecided")
+    )
+    if len(advice) < 2 or not (sign or (drop and undecided)):
+        return ""
+    sentences = [
+        sign and f"Sign with {sign}.",
+        drop
+        and f"Drop {drop}: the model loses too little without {'them' if ' ' in drop else 'it'}.",
+        sign and undecided and f"The case for {undecided} is open.",
+        drop
+        and undecided
+        and "Partners that repeat each other each look cheap, so compare again with the rest.",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def gap_sentence(gap: "Gap", task: "Task") -> str:
     """Two rates are compared by their ratio, and other figures by their difference."""
     low, high = (f'"{name}"' for name in gap.groups)
     what = {
         "selection_rate": "selection rate",
-        "predicted": "mean probability" if task is BINARY else "mean prediction",
+        "predicted": "mean probability" if task.name == "binary" else "mean prediction",
         "headline": task.metric_title,
     }[gap.measure]
-    if task is BINARY and gap.measure != "headline" and gap.baseline[1]:
+    if task.name == "binary" and gap.measure != "headline" and gap.baseline[1]:
         before, after = (f"{a / b:.2f}" for a, b in (gap.baseline, gap.joint))
         moved = f"the {what} of {low} goes from {before} to {after} times that of {high}"
     else:

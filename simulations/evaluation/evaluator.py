@@ -22,7 +22,16 @@ from fedvrl.learning.model import Model
 from fedvrl.learning.scorer import Scorer
 from fedvrl.linkage.links import LinkageFacts
 from fedvrl.linkage.patterns import complete
-from fedvrl.methods import BASELINE, LOCAL, LOCAL_TREES, Method, Need, choose_engine, method_named
+from fedvrl.methods import (
+    BASELINE,
+    LOCAL,
+    LOCAL_TREES,
+    Method,
+    Need,
+    choose_engine,
+    method_named,
+    values_columns,
+)
 from fedvrl.results import Results
 from fedvrl.study import Study
 from fedvrl.tables.io.sheet import counted
@@ -30,6 +39,7 @@ from simulations.diagnostics.wrong_links import diagnose_links
 from simulations.evaluation.holdout import HoldoutSplit, JoinedRows, score_table
 from simulations.evaluation.ideal import ideal, ideal_trees
 from simulations.evaluation.truth import has_truth, linkage_accuracy
+from simulations.evaluation.valuing import Valuer
 from simulations.federation import linked_rows, load_tables
 from strategies.base import ProtocolStrategy
 from strategies.trials import Runtime, Trials
@@ -42,6 +52,7 @@ def evaluate(
     runtime_for: Callable[[HoldoutSplit, Path], Runtime],
     runtime: Literal["local", "ray"],
     keep_scores: Callable[[pd.DataFrame], object] | None = None,
+    value: str = "parties",
 ) -> Results:
     """``runtime_for`` starts the parties, which write their model parts to the folder given.
 
@@ -54,7 +65,7 @@ def evaluate(
     with TemporaryDirectory(prefix="fedvrl-") as folder:
         chosen = [*map(method_named, methods), *[BASELINE] * bool(study.baseline)]
         trials = Trials(study, engine, runtime_for(split, Path(folder)))
-        evaluator = _Evaluator(split, chosen, trials, Path(folder))
+        evaluator = _Evaluator(split, chosen, trials, Path(folder), value)
         ran = {
             method.name: result
             for method in sorted(chosen, key=lambda method: not method.alone)
@@ -88,7 +99,12 @@ class _Evaluator:
     """``scores`` has each method's scores of all the held-out rows, as deployed."""
 
     def __init__(
-        self, split: HoldoutSplit, methods: Sequence[Method], trials: Trials, model_dir: Path
+        self,
+        split: HoldoutSplit,
+        methods: Sequence[Method],
+        trials: Trials,
+        model_dir: Path,
+        value: str,
     ) -> None:
         self.split, self.study = split, split.study
         self.trials, self.model_dir = trials, model_dir
@@ -98,6 +114,7 @@ class _Evaluator:
         linked, least = served.found if served else None, self.study.privacy.min_group
         groups = cut_into_groups(self.study, split.held_out.groups, sample, least, linked)
         self.assessor = Assessor(sample, self.own, split.scored, linked, 1, groups, least)
+        self.valuer = served and Valuer(split, served, columns=values_columns(value))
         self.scores: dict[str, Floats] = {}
         self._checked: dict[tuple[bool, str], tuple[LinkageFacts, RunFacts]] = {}
 
@@ -148,7 +165,8 @@ class _Evaluator:
     def _trained(self, name: str, joined: JoinedRows) -> Quality:
         model, served = Model.load(self.model_dir), self.split.deployed
         measured = model.joint_scores(joined.frames, joined.present)
-        scores = self.scores[name] = np.array(model.unlinked_scores(self.split.held_out.features))
+        unlinked = model.unlinked_scores(self.split.held_out.features)
+        scores = self.scores[name] = np.array(unlinked)
         if served is None:
             scores[joined.found] = measured
         elif served.found.any():
@@ -160,7 +178,9 @@ class _Evaluator:
             marks = {n: rows[order] if n == party else rows for n, rows in joined.present.items()}
             shuffled[party] = model.joint_scores(joined.frames | {party: frame.iloc[order]}, marks)
         finished = model.parts[self.study.lead].joint.finished
-        return self.assessor.joint(measured, deployed, shares, shuffled, finished)
+        quality = self.assessor.joint(measured, deployed, shares, shuffled, finished)
+        value = self.valuer.values(model, scores, unlinked) if self.valuer else quality.value
+        return quality.model_copy(update={"value": value})
 
     def _against_truth(self, strategy: ProtocolStrategy[Any]) -> tuple[LinkageFacts, RunFacts]:
         training, facts = self.split.training, RunFacts()

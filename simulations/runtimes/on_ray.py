@@ -40,6 +40,7 @@ def evaluate_on_ray(
     methods: tuple[str, ...],
     engine: str,
     keep_scores: Callable[[pd.DataFrame], object],
+    value: str,
 ) -> Results:
     if importlib.util.find_spec("ray") is None:
         raise InputError(f"The ray runtime is not installed. {INSTALL_RAY}, or use the local one.")
@@ -48,7 +49,7 @@ def evaluate_on_ray(
         save_study(study, folder)
         with (
             progress.step("Comparing on Ray"),
-            child(__name__, [str(folder), engine, *methods]) as (_, lines),
+            child(__name__, [str(folder), engine, value, *methods]) as (_, lines),
         ):
             last = deque(lines, maxlen=1)
         Failure.raise_if_left(folder / _FAILURE_FILE)
@@ -93,7 +94,7 @@ class RayGrid(StandaloneGrid):
             ) from None
 
 
-def _simulate(folder: Path, engine: str, methods: tuple[str, ...]) -> None:
+def _simulate(folder: Path, engine: str, value: str, methods: tuple[str, ...]) -> None:
     import ray
 
     study_file, run_id = folder / STUDY_FILE, secrets.randbits(63)
@@ -101,7 +102,7 @@ def _simulate(folder: Path, engine: str, methods: tuple[str, ...]) -> None:
         ray.init("local", include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
         grid = RayGrid(run_id, len(Study.load(study_file).names))
         keep = partial(pd.DataFrame.to_csv, path_or_buf=folder / SCORES_FILE, index=False)
-        evaluate_on_grid(grid, run_id, study_file, methods, engine, keep).write(
+        evaluate_on_grid(grid, run_id, study_file, methods, engine, keep, value).write(
             folder / RESULTS_FILE
         )
     except Exception as error:
@@ -112,4 +113,4 @@ def _simulate(folder: Path, engine: str, methods: tuple[str, ...]) -> None:
 
 if __name__ == "__main__":
     with inside_ray_home():
-        _simulate(Path(sys.argv[1]), sys.argv[2], tuple(sys.argv[3:]))
+        _simulate(Path(sys.argv[1]), sys.argv[2], sys.argv[3], tuple(sys.argv[4:]))

@@ -41,6 +41,7 @@ def rehearse(
     out: Path | None = None,
     score: str | None = None,
     data: Mapping[str, Path] | None = None,
+    value: str = "parties",
 ) -> Results:
     """Run the real commands over TLS, with throw-away keys, consents and ledgers.
 
@@ -48,7 +49,7 @@ def rehearse(
     folder a method. With ``score``, that method's model then scores the lead's file, or its entry
     in ``data``.
     """
-    plan = RunPlan.of(Study.load(study_file), methods, engine, score)
+    plan = RunPlan.of(Study.load(study_file), methods, engine, score, value)
     study, new_rows = plan.study, _new_rows(plan, data or {})
     if out is not None:
         make_folder(out)
@@ -109,6 +110,7 @@ def prepare_roles(
             "min_links": 0,
             "reveal_proportions": True,
             "reveal_share": True,
+            "reveal_value": True,
             "reveal_moments": any(each.reveals_moments for each in plans),
             "score_classes": True,
             "evaluation": True,

@@ -12,7 +12,7 @@ from fedvrl.errors import InputError, PublicInputError, Refusal
 from fedvrl.evaluation.results import MethodResult
 from fedvrl.messages.evaluation import HeldOutFigures
 from fedvrl.messages.models import Holdings, KeepModels, RollCall
-from fedvrl.methods import choose_engine, choose_methods, method_named
+from fedvrl.methods import choose_engine, choose_methods, method_named, values_columns
 from fedvrl.privacy.disclosure import Entry
 from fedvrl.results import Results
 from fedvrl.study import Study
@@ -34,13 +34,20 @@ class RunPlan:
     methods: tuple[str, ...]
     engine: str = "paillier"
     score: str | None = None
+    value: str = "parties"
 
     @classmethod
     def of(
-        cls, study: Study, methods: str | Iterable[str], engine: str, score: str | None = None
+        cls,
+        study: Study,
+        methods: str | Iterable[str],
+        engine: str,
+        score: str | None = None,
+        value: str = "parties",
     ) -> Self:
         """Check the choices, before anyone is kept waiting."""
         study.require_label()
+        values_columns(value)
         chosen = choose_methods(methods) if methods or not score else ()
         for method in chosen:
             if method.ideal:
@@ -54,15 +61,20 @@ class RunPlan:
             )
         if score:
             ScoringStrategy(study, score)  # refuses a study whose rows cannot be linked
-        return cls(study, tuple(method.name for method in chosen), engine, score)
+        return cls(study, tuple(method.name for method in chosen), engine, score, value)
 
     @classmethod
     def asked(
-        cls, study: Study, methods: str | None, engine: str | None, score: str | None
+        cls,
+        study: Study,
+        methods: str | None,
+        engine: str | None,
+        score: str | None,
+        value: str | None = None,
     ) -> Self:
         """With the defaults of a coordinator's options."""
         methods = methods or ("" if score else DEFAULT_METHODS)
-        return cls.of(study, methods, engine or cls.engine, score)
+        return cls.of(study, methods, engine or cls.engine, score, value or cls.value)
 
     def journal(self, folder: Path | None) -> Journal:
         return Journal(
@@ -143,7 +155,7 @@ class RunPlan:
         why = "No rows are held out: set holdout in the study."
         scoring: tuple[Entry, ...] = ()
         if wanted and (self.study.holdout or self.study.holdout_from):
-            strategy = EvaluationStrategy(self.study, wanted)
+            strategy = EvaluationStrategy(self.study, wanted, self.value)
             try:
                 with progress.step("Measuring on the held-out rows"):
                     outcome = trials.parties.run(strategy)

@@ -35,7 +35,7 @@ def _coordinate(grid: Grid, config: dict[str, str]) -> None:
     if not {"study", "out"} <= config.keys():
         raise InputError("The run config needs study and out: whole paths on the SuperLink's host.")
     study, out = Study.load(config["study"]), make_folder(Path(config["out"]))
-    plan = RunPlan.asked(study, config.get("methods"), config.get("engine"), config.get("score"))
+    plan = RunPlan.asked(study, *map(config.get, ("methods", "engine", "score", "value")))
     for earlier in RESULTS_FILE, REPORT_FILE:  # flwr run exits with 0 even after a failure
         set_aside(out / earlier)
     journal = plan.journal(out)

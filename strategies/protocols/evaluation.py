@@ -10,6 +10,7 @@ import numpy as np
 
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import MalformedMessage
+from fedvrl.evaluation.columns import ColumnSet
 from fedvrl.evaluation.leaks import Leak
 from fedvrl.evaluation.on_shares.between_two import anonymous_pairs, evaluation_schedule
 from fedvrl.evaluation.on_shares.circuit import EVALUATING, WORD_BYTES, evaluation_program
@@ -20,6 +21,7 @@ from fedvrl.linkage.tokens import numbered
 from fedvrl.messages.evaluation import (
     BlindHeldOut,
     CompareHistories,
+    ListColumns,
     OwnSizes,
     PlanEvaluation,
     PrepareColumns,
@@ -42,16 +44,30 @@ from strategies.rounds import Protocol, Run, ask, ask_all, ask_one, together
 _MEASURING = "Measuring the models"
 
 
-def measure_on_shares(run: Run, offer: ScoringOffer, sizes: OwnSizes) -> Protocol[None]:
+def valued_columns(run: Run) -> Protocol[dict[str, tuple[ColumnSet, ...]]]:
+    """A partner that keeps them to itself is still valued as a whole."""
+    listed = yield from ask(dict.fromkeys(run.names[1:], ListColumns()))
+    for name in (name for name, own in listed.items() if not own.allowed):
+        run.warn(
+            f"The columns of {name} were not valued. To allow that, it writes reveal_value = true "
+            "at the top of its consent."
+        )
+    return {name: own.sets for name, own in listed.items()}
+
+
+def measure_on_shares(
+    run: Run, offer: ScoringOffer, sizes: OwnSizes, columns: bool
+) -> Protocol[None]:
     """The lead ends with the noisy figures. A partner's ledger is charged before its encodings.
 
     The links' warnings and counts stay here: they would reach the lead with the results.
     """
+    prepare = PrepareColumns(ticket=offer.ticket, value_columns=columns)
     if run.plan.back_end is BackEnd.TWO_PARTIES:
-        return (yield from _between_two(run, offer, sizes))
+        return (yield from _between_two(run, offer, sizes, prepare))
     run.any_partner = True  # a model that needs them all finds that out on shares
     prepared, links = yield from together(
-        ask_all(run, PrepareColumns(ticket=offer.ticket)),
+        ask_all(run, prepare),
         link(run, settings=offer.linkage, new_rows=True, format=offer.link_format),
     )
     design = _design(run, prepared, sizes)
@@ -78,10 +94,12 @@ def find_later_rows(run: Run) -> Protocol[tuple[Leak, ...]]:
     )
 
 
-def _between_two(run: Run, offer: ScoringOffer, sizes: OwnSizes) -> Protocol[None]:
+def _between_two(
+    run: Run, offer: ScoringOffer, sizes: OwnSizes, prepare: PrepareColumns
+) -> Protocol[None]:
     """The held-out people are matched by the model's settings, as new rows are, but shuffled."""
     lead, partner = run.names
-    prepared = yield from ask_all(run, PrepareColumns(ticket=offer.ticket))
+    prepared = yield from ask_all(run, prepare)
     settings = offer.linkage or (
         yield from agree_on_keys(run, new_rows=True, format=offer.link_format)
     )
@@ -132,6 +150,7 @@ def _design(run: Run, prepared: Mapping[str, PreparedColumns], sizes: OwnSizes) 
             layout=model.layout,
             any_partner=model.any_partner,
             widths=tuple(prepared[name].models[number].width for name in run.names),
+            removals=tuple(r for name in run.names for r in prepared[name].models[number].removals),
         )
         for number, model in enumerate(lead.models)
     )

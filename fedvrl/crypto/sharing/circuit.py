@@ -34,7 +34,7 @@ class Circuit:
     def __init__(self, word_bytes: int) -> None:
         self.dtype: np.dtype[np.unsignedinteger[Any]] = np.dtype(f"<u{word_bytes}")
         self.outputs: list[Output] = []
-        self._steps = 0
+        self._steps, self._stored = 0, dict[str, Secret]()
 
     def input(self, name: str, shape: Shape) -> "Secret":
         """An array of integers that the roles already hold in shares."""
@@ -42,7 +42,9 @@ class Circuit:
 
     def stored(self, name: str, shape: Shape) -> "Secret":
         """An array of integers that an earlier circuit left in shares by ``keep``. One round."""
-        return self.record(Operation.STORED, name, shape)
+        if name not in self._stored:
+            self._stored[name] = self.record(Operation.STORED, name, shape)
+        return self._stored[name]
 
     def constant(self, value: ArrayLike, unit: float = 1) -> "Secret":
         """Public integers; or, with a ``unit``, public numbers rounded to that fixed point."""

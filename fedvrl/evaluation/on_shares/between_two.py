@@ -28,8 +28,9 @@ def evaluation_schedule(design: EvaluationDesign, names: tuple[str, ...]) -> Sch
     assert design.lists is not None
     widths = [
         1 if kind_named(model.kind).joins_bits else _NUMBER_BITS
+        for replacing in (False, True)
         for model in design.models
-        for _ in range(model.widths[1])
+        for _ in range(model.replacing(1) if replacing else model.widths[1])
     ]
     widths += [_RANK_BITS if kind == "rank" else 1 for own in design.probes for kind in own]
     join = design.lists.join((_NUMBER_BITS,) * design.terms[0], tuple(widths))

@@ -80,7 +80,7 @@ def open_figures(backend: Backend, design: EvaluationDesign, receiver: str) -> N
     """All that is opened, in ``OPENED_UNIT``. With too few linked, all but tallies is zero."""
     run = _Evaluation(backend, design)
     tallies = run.noisy_total(run.known("tallies", len(TALLIES), design.rows) @ run.linked)
-    figures = dict(run.rivals_and_models()) | run.comparisons() | run.leaks()
+    figures = dict(run.rivals_and_models()) | run.comparisons() | run.leaks() | run.coverage()
     enough = 1 - is_negative((tallies[:1] - design.least_people).integers, 40)
     for name, value in figures.items():
         backend.open(name, _bits(enough) * coarser(value, OPENED_UNIT), to=receiver)
@@ -108,7 +108,6 @@ class _Evaluation:
     def __init__(self, backend: Backend, design: EvaluationDesign) -> None:
         self.backend, self.design, self._draws = backend, design, 0
         self.task = task_named(design.task)
-        self._known: dict[str, Secret] = {}
         self.shape = design.outputs, design.rows
         self.starts = [0, *accumulate(design.terms)]
         self.present = [_bits(backend.table[start]) for start in self.starts[1:-1]]
@@ -139,9 +138,7 @@ class _Evaluation:
         )
 
     def known(self, name: str, *shape: int) -> Secret:
-        if name not in self._known:
-            self._known[name] = self.backend.stored(KNOWN + name, shape).read_as(UNITS.get(name, 1))
-        return self._known[name]
+        return self.backend.stored(KNOWN + name, shape).read_as(UNITS.get(name, 1))
 
     def noise(self, distribution: str, shape: Shape) -> Secret:
         self._draws += 1
@@ -166,7 +163,7 @@ class _Evaluation:
         self._headline(self.known("own blend", *self.shape), Column("all", "own blend"))
         unlinked = self.known("unlinked", len(design.models), *self.shape)
         for number in range(len(design.models)):
-            own, joint, served = self.scores_of(number)
+            own, joint, served = self._scores(number)
             added, rows = joint - own, on_links
             if served is not self.linked:
                 weights = (on_links.weights * served).within(_MOST_WEIGHT, signed=False)
@@ -186,6 +183,7 @@ class _Evaluation:
             self._headline(self._blended(deployed), Column("all", "blend", number))
             self._headline(theirs, Column("joined", "without lead", number))
             self._headline(ours, Column("joined", "without partners", number), ties)
+            self._removals(number)
             readings = self.joint_measures[number].readings(deployed.after(self._earlier))
             for name, figures in self._summaries(readings):
                 yield f"{number} {name}", figures
@@ -254,21 +252,22 @@ class _Evaluation:
         centre = where(below + above, self.scopes["joined"].mean(scores), self.centres[1 + number])
         return MEASURES[self.design.task](self.backend, self.measure.labels, centre)
 
-    def scores_of(self, number: int, without: int | None = None) -> tuple[Secret, Secret, Secret]:
+    def _scores(self, number: int, removal: int | None = None) -> tuple[Secret, Secret, Secret]:
         """A model's scores without what its joint part adds, and with it; and the rows it serves.
 
-        The partner in the place ``without``, from 0, is taken to know nobody.
+        The work for a ``removal`` waits its turn, which bounds the memory.
         """
         design, model = self.design, self.design.models[number]
-        present = [bit * 0 if at == without else bit for at, bit in enumerate(self.present)]
-        columns = []
-        for party, width in enumerate(model.widths):
-            if width:
-                first = (
-                    self.starts[party] + 1 + sum(m.widths[party] for m in design.models[:number])
-                )
-                own = self.backend.table[first : first + width]
-                columns.append(own * 0 if party - 1 == without else own)
+        table, absent = self.backend.table, None
+        if removal is not None:
+            table, taken = table.after(self._earlier), model.removals[removal]
+            absent = taken.party if taken.whole and model.any_partner else None
+        present = [bit * 0 if at == absent else bit for at, bit in enumerate(self.present, 1)]
+        columns = [
+            table[rows] * 0 if party == absent else table[rows]
+            for party, rows in enumerate(design.columns_of(number, removal))
+            if len(rows)
+        ]
         kind, start = kind_named(model.kind), self.known("starts", len(design.models), *self.shape)
         added = kind.secret_steps(self.backend, model.layout, columns, stored_prefix(number))
         if model.any_partner and model.kind is None:
@@ -277,10 +276,29 @@ class _Evaluation:
         if self.task is REGRESSION:
             added = (added * self.known("worth", len(design.models))[number]).to(1)
         if model.any_partner or len(present) == 1:
-            served = self.linked if without is None else _any(present)
+            served = self.linked if absent is None else _any(present)
         else:
             served = reduce(lambda a, b: _bits(a * b), present)
         return kind.secret_scores(start[number]), kind.secret_scores(start[number] + added), served
+
+    def _removals(self, number: int) -> None:
+        """The model's headline, as deployed, without each partner or column."""
+        unlinked = self.known("unlinked", len(self.design.models), *self.shape)[number]
+        for at, removal in enumerate(self.design.models[number].removals):
+            column = Column("all", "removal", number, at)
+            if not (removal.places or removal.whole):  # the model makes no use of it
+                self.headlines[column] = self.headlines[Column("all", "joint", number)]
+                continue
+            _, joint, served = self._scores(number, at)
+            scores = self.measure.comparable(*self._predictions(number, [joint]))
+            deployed = where(served, scores, unlinked).within(scores.bound)
+            self._headline(deployed, column, self._ties(number, served))
+
+    def coverage(self) -> dict[str, Secret]:
+        """The weight that is linked to each of several partners."""
+        if len(self.present) == 1:
+            return {}
+        return {"coverage": self.noisy_total(stack(self.present) @ self.scopes["all"].weights)}
 
     def _ties(self, number: int, served: Secret) -> Secret | None:
         if self.design.ties == 1:

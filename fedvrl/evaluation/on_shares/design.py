@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from fedvrl.arrays import Floats
+from fedvrl.arrays import Floats, Int64s
 from fedvrl.evaluation.grouping import MOST_GROUPS
 from fedvrl.evaluation.leaks import ProbeKind, side_count
 from fedvrl.features.terms import Term
@@ -60,8 +60,22 @@ NOISE_UNIT, OPENED_UNIT = 2**20, 2**16
 
 _EVEN_STEPS = 25
 _LEVEL_NOISE, _GAIN_NOISE, _LONE_NOISE = 0.0024, 0.0014, 0.0022
+_VALUE_NOISE = 0.0015
+_GROUP_CAUTION = 3  # a person counts for more in a group, and no partner is asked about groups
 
 GroupCounts = tuple[Annotated[int, Field(ge=2, le=MOST_GROUPS)], ...]
+
+
+class Removal(Record):
+    """A model without a ``whole`` partner, or without some of its columns.
+
+    The ``party`` joins other columns to stand at these ``places`` among its own for the model. One
+    that scores with any partner needs none for a whole partner, which is then simply absent.
+    """
+
+    party: int = Field(ge=1)
+    places: tuple[Annotated[int, Field(ge=0)], ...]
+    whole: bool = False
 
 
 class ModelShape(Record):
@@ -74,6 +88,14 @@ class ModelShape(Record):
     layout: str
     any_partner: bool = False
     widths: tuple[int, ...]
+    removals: tuple[Removal, ...] = ()
+
+    def of(self, party: int) -> tuple[Removal, ...]:
+        return tuple(removal for removal in self.removals if removal.party == party)
+
+    def replacing(self, party: int) -> int:
+        """How many more columns the party joins for its removals."""
+        return sum(len(removal.places) for removal in self.of(party))
 
 
 class Column(NamedTuple):
@@ -84,8 +106,11 @@ class Column(NamedTuple):
     """
 
     rows: Literal["joined", "all"] | int
-    scores: Literal["rival", "joint", "blend", "own blend", "without lead", "without partners"]
+    scores: Literal[
+        "rival", "joint", "blend", "own blend", "without lead", "without partners", "removal"
+    ]
     number: int = 0
+    removal: int = 0
 
 
 class Comparison(NamedTuple):
@@ -112,7 +137,8 @@ class EvaluationDesign(Record):
 
     Each partner's first column says whether it knows the row. The lead's first is unused. The
     lead's best model is the first of the ``rivals``. Where its own scores crowd into a few bins,
-    each bin is cut in ``ties`` parts by their order. Each party's last columns are its ``probes``.
+    each bin is cut in ``ties`` parts by their order. After a party's columns for the models come
+    those for their removals, and then its ``probes``.
     Between two parties, ``lists`` has the sizes of the two lists that they matched, and no links.
     ``groups`` has the number of groups of each column that the lead reports by.
     """
@@ -135,7 +161,24 @@ class EvaluationDesign(Record):
         widths = [m.widths for m in self.models] + [tuple(map(len, self.probes))] * bool(
             self.probes
         )
-        return [1 + sum(own) for own in zip(*widths, strict=True)]
+        return [
+            1 + sum(own) + sum(model.replacing(party) for model in self.models)
+            for party, own in enumerate(zip(*widths, strict=True))
+        ]
+
+    def columns_of(self, number: int, removal: int | None = None) -> list[Int64s]:
+        """Where in the table each party's columns for a model are, after any ``removal``."""
+        model, earlier, found = self.models[number], self.models[:number], []
+        starts = np.cumsum([0, *self.terms]) + 1
+        for party, width in enumerate(model.widths):
+            found.append(starts[party] + sum(m.widths[party] for m in earlier) + np.arange(width))
+        if removal is not None:
+            party, places = model.removals[removal].party, list(model.removals[removal].places)
+            before = [*(r for m in earlier for r in m.removals), *model.removals[:removal]]
+            start = starts[party] + sum(m.widths[party] for m in self.models)
+            start += sum(len(each.places) for each in before if each.party == party)
+            found[party][places] = start + np.arange(len(places))
+        return found
 
     @property
     def cuts(self) -> int:
@@ -179,8 +222,14 @@ class EvaluationDesign(Record):
                 Comparison(linked, linked._replace(scores="without lead"), 2 * _LONE_NOISE),
                 Comparison(linked, linked._replace(scores="without partners"), 2 * _LONE_NOISE),
             ]
+            deployed, count = linked._replace(rows="all"), len(self.models[number].removals)
             listed += [
-                Comparison(Column(at, "joint", number), Column(at, "rival"), 1, len(self.groups))
+                Comparison(deployed, Column("all", "removal", number, at), _VALUE_NOISE, count)
+                for at in range(count)
+            ]
+            among = _GROUP_CAUTION * len(self.groups)
+            listed += [
+                Comparison(Column(at, "joint", number), Column(at, "rival"), 1, among)
                 for at in range(sum(self.groups))
             ]
         return listed

@@ -11,6 +11,7 @@ import numpy as np
 
 from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.evaluation.assessor import Assessor
+from fedvrl.evaluation.columns import ColumnSet
 from fedvrl.evaluation.groups import Reading, least_share, own_figures, with_gaps
 from fedvrl.evaluation.on_shares.deciles import NoisyDeciles
 from fedvrl.evaluation.on_shares.design import (
@@ -22,9 +23,10 @@ from fedvrl.evaluation.on_shares.design import (
 )
 from fedvrl.evaluation.on_shares.groups import from_headline, is_scored, noisy_reading
 from fedvrl.evaluation.on_shares.inputs import LeadView
-from fedvrl.evaluation.quality import Gain, Quality, Segment, calibration
+from fedvrl.evaluation.quality import Gain, Quality, Segment, Values, calibration
 from fedvrl.evaluation.results import Evaluation
 from fedvrl.evaluation.sample import LabelledRows, group_figures
+from fedvrl.evaluation.value import values_of
 from fedvrl.learning.metrics import Estimate
 from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION
 from fedvrl.methods import LOCAL
@@ -119,8 +121,10 @@ class OpenedFigures:
             }
         )
 
-    def joint(self, number: int, parties: Sequence[str]) -> Quality:
-        """The joint model of this number. Its partners are valued together."""
+    def joint(
+        self, number: int, parties: Sequence[str], columns: Mapping[str, Sequence[ColumnSet]] = {}
+    ) -> Quality:
+        """The joint model of this number. ``columns`` are those that each partner had valued."""
         linked, everywhere = Column("joined", "joint", number), Column("all", "joint", number)
         deciles, others = self._deciles(linked), self._other_metrics(linked)
         error = others.pop("error", None)
@@ -151,8 +155,37 @@ class OpenedFigures:
             deciles=deciles.deciles(),
             roc=deciles.roc() if binary else (),
             calibration=calibration(deciles.deciles()) if binary else (),
+            value=self._values(number, parties, columns),
             **self._groups(number),
         )
+
+    def _values(
+        self, number: int, parties: Sequence[str], columns: Mapping[str, Sequence[ColumnSet]]
+    ) -> Values:
+        deployed, names = Column("all", "joint", number), {p: iter(s) for p, s in columns.items()}
+        partners, valued = dict[str, Gain](), dict[tuple[str, ColumnSet], Gain]()
+        for at, removal in enumerate(self.design.models[number].removals):
+            lost = Gain.of(self._opened[deployed, Column("all", "removal", number, at)], self.task)
+            party = parties[removal.party]
+            if removal.whole:
+                partners[party] = lost
+            else:
+                valued[party, next(names[party], ())] = lost
+        if len(parties) == 2:
+            coverage = [self._share(self.rows.weights)]
+            partners[parties[1]] = self._over_unlinked(deployed)
+        else:
+            shares = self.opened["coverage"] * self.view.weight_unit / self.rows.weights.sum()
+            coverage = np.clip(shares, 0, 1).tolist()
+        return values_of(partners, dict(zip(parties[1:], coverage, strict=True)), valued)
+
+    def _over_unlinked(self, deployed: Column) -> Gain:
+        """Nothing more is opened: without its one partner, a model is a rival, shifted."""
+        unlinked, own = self.view.models[deployed.number].unlinked, self.view.own.scores
+        alone, influences = self.rows.influences(unlinked)
+        alike = min(own, key=lambda n: np.abs(self.rows.influences(own[n])[1] - influences).sum())
+        gain, value = self._gains(deployed)[alike], self._headline(deployed) - alone
+        return Gain.of(Estimate(value, gain.standard_error, gain.effective_people or 0), self.task)
 
     def _groups(self, number: int) -> dict[str, Any]:
         places, groups = count(), self.view.groups.items()

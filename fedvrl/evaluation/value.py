@@ -1,0 +1,63 @@
+"""What each partner and column is worth to a model, and which partners to sign with."""
+
+import math
+from collections.abc import Mapping
+from typing import Literal
+
+from fedvrl.evaluation.columns import ColumnSet
+from fedvrl.evaluation.evidence import LEAST_CASES, half_width
+from fedvrl.evaluation.quality import Gain, PartnerValue, Value, Values
+from fedvrl.evaluation.results import Evaluation, Verdict
+
+Advice = Literal["sign", "drop", "undecided"]
+
+
+def values_of(
+    partners: Mapping[str, Gain],
+    coverage: Mapping[str, float],
+    columns: Mapping[tuple[str, ColumnSet], Gain],
+) -> Values:
+    """From a model's gain over itself without each partner, and without each of its ``columns``."""
+    named: dict[bool, dict[str, Value]] = {False: {}, True: {}}
+    for (party, names), gain in sorted(columns.items(), key=lambda item: -item[1].value):
+        named[len(names) > 1][" + ".join(f"{party}.{name}" for name in names)] = _value(gain)
+    parties = {
+        party: PartnerValue(**dict(_value(gain)), coverage=coverage[party])
+        for party, gain in partners.items()
+    }
+    return Values(parties=parties, columns=named[False], sets=named[True])
+
+
+def _value(gain: Gain) -> Value:
+    reach = half_width(gain)
+    return Value(value=gain.value, low=gain.value - reach, high=gain.value + reach)
+
+
+def to_drop(verdict: Verdict, values: Values, evaluation: Evaluation) -> tuple[str, ...]:
+    """The partners that are cheap each, and still cheap together; but never the best of them.
+
+    Partners that repeat each other each look cheap. A value is about the squared size of the part
+    of the score that is lost, so the root of several partners' is at most the sum of their roots.
+    """
+    if verdict.answer == "not worth it":
+        return tuple(values.parties)
+    if (evaluation.cases or 0) < LEAST_CASES:
+        return ()
+    dropped, roots, least = [], 0.0, verdict.min_gain or 0.0
+    for name, each in sorted(values.parties.items(), key=lambda item: item[1].value)[:-1]:
+        root = math.sqrt(max(each.value, 0))
+        cheap = each.high < least or (each.low <= 0 and each.value <= least / 2)
+        if cheap and (roots + root) ** 2 <= least:
+            dropped.append(name)
+            roots += root
+    return tuple(name for name in values.parties if name in dropped)
+
+
+def advice(verdict: Verdict, values: Values) -> dict[str, Advice]:
+    """For each partner, the most valuable first."""
+    found = dict[str, Advice]()
+    for name, each in sorted(values.parties.items(), key=lambda item: -item[1].value):
+        clear = not found or (each.low > 0 and each.value >= (verdict.min_gain or 0.0))
+        signed = clear and verdict.answer == "worth it"
+        found[name] = "drop" if name in verdict.drop else "sign" if signed else "undecided"
+    return found
