@@ -21,6 +21,7 @@ class Need(Flag):
     LINKS = auto()  # record linkage of the training rows
     CLASSES = auto()  # labels at every party, shown beside the encodings
     BLOCKS = auto()  # groups of rows, matched in place of people
+    BAGS = auto()  # groups that the lead cuts, over which the parties' own models are compared
     JOIN = auto()  # a hidden table of the links or the blocks
     MOMENTS = auto()  # that table's second moments, opened or solved blind
     NOISY_MOMENTS = auto()  # those moments, opened only under the parties' noise
@@ -55,6 +56,7 @@ class Solver(Flag):
     MIXED = auto()  # the lead solves a system that its partner has mixed under encryption
     CIRCUIT = auto()  # a learner runs on shares, and each party keeps what that gives it
     SUMS = auto()  # the coordinator learns from sums that each party sends it
+    APART = auto()  # each party fits a part of its own, and the lead weighs the parts
 
 
 class Spends(Enum):
@@ -318,6 +320,13 @@ RADOS = register(Method(
     meaning="Nobody is matched in training. The model is learned from sums over groups of people.",
     needs=_BLOCKS | Need.OWN_MOMENTS, tasks=("binary",), engines=ENGINES, spends=Spends.GUARANTEE,
     flexible=False, by_default=True, cautions=(cautions.GROUPS,),
+))
+RADOS_TREES = register(Method(
+    name="rados-trees", title="Each party's own trees",
+    meaning="Nobody is matched in training. Each party learns on its own rows, and sums over "
+    "groups of people say how to add the parts up.",
+    needs=Need.BAGS | Need.MODEL | Need.OBLIVIOUS, tasks=_ANY_TASK, engines=(),
+    spends=Spends.GUARANTEE, flexible=True, by_default=True, cautions=(cautions.BAGS,),
 ))
 DP_RADOS = register(Method(
     name="dp-rados", title="Group sums with noise",

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from fedvrl import costs
 from fedvrl.costs import Cost, PartySize
 from fedvrl.errors import PublicInputError
@@ -16,7 +18,7 @@ from fedvrl.join.dp.budget import NoiseBudget, require_private_study
 from fedvrl.join.small_groups import LINKS_PER_COLUMN, expected_groups, require_links
 from fedvrl.learning.logistic import require_size
 from fedvrl.learning.logistic_table import require_no_wild_value, unclipped
-from fedvrl.learning.tasks import MULTICLASS, task_named
+from fedvrl.learning.tasks import BINARY, MULTICLASS, task_named
 from fedvrl.linkage.counts import rounded_down
 from fedvrl.linkage.linker import Linker, find_linker
 from fedvrl.linkage.steps import check_study
@@ -46,6 +48,7 @@ from fedvrl.two_party.table import free_terms
 
 LEAST_PARTNER_TERMS = 3
 LARGEST_TWO_PARTY_RIDGE = 10.0
+_FEWEST_BAGS = 4
 
 _SOLVED_BLIND = LINKED, LINKED_LABELS, RADOS, DRL
 """Any other method that needs the moments is a user's own, and may read them."""
@@ -84,6 +87,8 @@ class Plan:
         any_partner = len(study.names) > 2 and method in _TAKE_ANY_PARTNER and not own_learner
         if not method.federated:
             solver = Solver.NONE
+        elif Need.BAGS in method.needs:
+            solver = Solver.APART
         elif Need.NOISY_MOMENTS in method.needs:
             solver = Solver.NOISY
         elif Need.MOMENTS not in method.needs:
@@ -117,6 +122,12 @@ class Plan:
         privacy = self.study.privacy
         return (privacy.epsilon, privacy.delta) if self.method.private else None
 
+    @property
+    def label_noise(self) -> float | None:
+        """The epsilon that the lead spends on label proportions, if a partner learns from them."""
+        unlabelled = not all(party.labels for party in self.study.parties.values())
+        return self.study.privacy.epsilon if Need.BAGS in self.method.needs and unlabelled else None
+
     def cost(self, sizes: Mapping[str, PartySize]) -> Cost | None:
         """Rough time and traffic, if the smallest table is linked whole. None if not known."""
         if self.solver is Solver.MIXED:
@@ -146,6 +157,9 @@ class Plan:
         if Need.BLOCKS in needs:
             for size in sizes.values():
                 self.require_blocks(size.table, size.features)
+        if Need.BAGS in needs:
+            for size in sizes.values():
+                self.require_bags(size.table)
         if Need.NOISY_SUMS in needs:
             for name in sizes:
                 Design.of(study, name, columns[name])
@@ -209,6 +223,16 @@ class Plan:
                 code="too-narrow",
             )
 
+    def require_bags(self, table: PartyTable) -> None:
+        """Refuse a party's training rows if its figures would be those of a few people."""
+        least = _FEWEST_BAGS * self.study.privacy.min_group
+        if len(np.unique(table.people)) < least:
+            raise PublicInputError(
+                f"{table.name} has fewer than {least} people to train on, which is {_FEWEST_BAGS} "
+                "times min_group. Give it more rows, or lower min_group under [privacy].",
+                code="too-few-rows",
+            )
+
     def require_blocks(self, table: PartyTable, features: Features) -> None:
         """Refuse a party's training rows if they cannot form blocks of ``min_group`` rows."""
         least = self.study.privacy.min_group
@@ -245,6 +269,12 @@ def plan(
         able = names(lambda other: other.federated and study.task in other.tasks)
         raise PublicInputError(
             f'{method.name} cannot serve task = "{study.task}". These can: {", ".join(able)}.',
+            code="task",
+        )
+    if made.label_noise and task_named(study.task) is not BINARY:
+        raise PublicInputError(
+            f'For task = "{study.task}", {method.name} needs labels at every party: a partner '
+            "without them learns only a yes/no label. Choose a linked method.",
             code="task",
         )
     if study.weight and method.federated and not method.weighs:
@@ -329,7 +359,7 @@ def _unsafe_between_two(made: Plan) -> str | None:
             f'The "{engine.name}" engine needs a dealer that is neither party, and here that is '
             f"{lead}, which could open every share. Use {PAILLIER.name}; or {_USE_A_THIRD}."
         )
-    if not find_linker(study.linkage.method).serves_two_parties:
+    if not (method.linkage_free or find_linker(study.linkage.method).serves_two_parties):
         return (
             f'With method = "{study.linkage.method}" under [linkage], {lead} would hold both its '
             "partner's encodings and the means to read them. Set "

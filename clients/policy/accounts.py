@@ -57,13 +57,16 @@ class Accounts:
     def open_run(self, hello: Hello) -> None:
         """Refuse at the greeting what could not be paid, before other parties spend anything."""
         method, engine = method_named(hello.method), choose_engine(hello.engine)
-        epsilon, delta = Plan.unchecked(self.study, method, engine).noise or (None, 0.0)
+        plan = Plan.unchecked(self.study, method, engine)
+        on_labels = plan.label_noise if self.party == self.study.lead else None
+        epsilon, delta = plan.noise or (on_labels, 0.0)
         use = Use(
             run=hello.run_id,
             study=hello.study,
             method=hello.method,
             epsilon=epsilon,
             delta=delta,
+            partial=on_labels is not None,
         )
         self.ledger.check(use)
         self._hello, self._due = hello, use

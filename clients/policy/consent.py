@@ -29,6 +29,7 @@ from fedvrl.methods import (
     method_named,
     names,
 )
+from fedvrl.plan import Plan
 from fedvrl.privacy.ledger import Budget, Ledger, Use
 from fedvrl.study import Study
 from fedvrl.study.toml import explain, read_toml
@@ -92,7 +93,7 @@ class Consent:
     def serves_only_privately(self) -> bool:
         """Whether its rows never have served anything else, either."""
         past = self.ledger.uses() if self.ledger else ()
-        return self.only_private and all(use.epsilon is not None for use in past)
+        return self.only_private and all(use.private for use in past)
 
     def check_run(self, hello: Hello) -> None:
         if hello.method == EVALUATION.name:
@@ -233,7 +234,7 @@ def _listed(names: Collection[str]) -> str:
 TEMPLATE = """\
 # What this party agrees to. Whatever is not allowed here is refused.
 format = 1
-methods = []              # such as "linked", "linked-trees", "dp-linked", "rados" or "dp-rados"
+methods = []              # such as "linked", "linked-trees", "dp-linked" or "rados-trees"
 engines = ["paillier"]    # add "shares" for trees; with a third, its helpers must not collude
 linkers = ["keys", "exact"]   # add "clk" only if the coordinator may work out people's names
 min_links = 100           # a linked run with fewer links is refused
@@ -245,7 +246,7 @@ reveal_share = false      # true lets a score's reasons show your share apart fr
 reveal_value = false      # true tells the lead your columns' names, and what each is worth
 
 [budget]                  # totals over all runs, kept in the ledger
-epsilon = 0               # for dp-linked and dp-rados
+epsilon = 0               # for dp-linked and dp-rados, and the lead's proportions in rados-trees
 delta = 0
 evaluations = 10          # each has fresh noise, which many of them together would average out
 # Scoring tells the lead which of the people that it scores are your customers, and can reveal their
@@ -301,6 +302,12 @@ def load_consent(path: Path, study: Study, name: str) -> Consent:
         for method in methods:
             if method.private and not (stated.budget.epsilon and stated.budget.delta):
                 raise InputError(f"{method.name} needs a total epsilon and delta under [budget].")
+            noisy = name == study.lead and Plan.unchecked(study, method, PAILLIER).label_noise
+            if noisy and not stated.budget.epsilon:
+                raise InputError(
+                    f"{method.name} gives a partner without labels the lead's label proportions, "
+                    "with noise. That needs a total epsilon under [budget]."
+                )
         budget = stated.budget.model_copy(update={} if stated.evaluation else {"evaluations": 0})
         return Consent(
             methods=frozenset(method.name for method in methods),

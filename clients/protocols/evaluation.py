@@ -105,7 +105,8 @@ def prepare_columns(session: Session, request: PrepareColumns) -> PreparedColumn
     blocks, models, replacing = [np.ones((len(frame), 1), np.int8)], [], list[Integers]()
     for part, step in zip(parts, session.recall(ScoringTicket).steps, strict=True):
         asked, joint = Scoring(task, study.names[1:], step, 0), part.joint
-        blocks.append(own := joint.circuit_columns(frame, asked, session.name))
+        unseen = joint.inputs(session.table, unseen=True)
+        blocks.append(own := joint.circuit_columns(unseen, asked, session.name))
         kind = getattr(joint, "kind", None)
         removed = list(_removals(session, part, asked, own))
         replacing += [columns for _, columns in removed]

@@ -122,7 +122,7 @@ def send_masked_parts(session: Session, request: MaskParts) -> WordMatrix:
     for part, step in zip(parts, ticket.steps, strict=True):
         asked, joint = _asked(session, part, step, apart=told_apart), part.joint
         called = session.name if told_apart else asked.partners[0]
-        words.append(joint.partner_words(session.table.features, asked, called, named))
+        words.append(joint.partner_words(joint.inputs(session.table), asked, called, named))
         numbers += joint.outputs * (1 + min(ticket.reasons, len(joint.reason_names())) * named)
     consent.charge_scoring(session.hello, max(1, ticket.rows) * numbers)
     expect((request.seed is not None) == parts[0].any_partner)

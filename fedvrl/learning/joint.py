@@ -20,6 +20,7 @@ from fedvrl.crypto.sharing.circuit import Secret
 from fedvrl.errors import Refusal
 from fedvrl.learning.tasks import Task
 from fedvrl.records import Record
+from fedvrl.tables.party import PartyTable
 
 
 class Cause(NamedTuple):
@@ -111,6 +112,10 @@ class JointPart(Record, ABC):
     @abstractmethod
     def own_cause(self, frame: pd.DataFrame) -> Cause:
         """The contributions of this party's columns."""
+
+    def inputs(self, table: PartyTable, *, unseen: bool = False) -> pd.DataFrame:
+        """The frame by which it scores a table's rows: if ``unseen``, as if none had trained it."""
+        return table.features
 
     def partner_causes(self, received: Received, added: Floats) -> list[Cause]:
         """At the lead. By default, all that the partners ``added`` is one cause."""

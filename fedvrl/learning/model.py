@@ -52,8 +52,10 @@ class Model:
         paths = list(folder.glob(f"*{PART_SUFFIX}"))
         if not paths:
             raise InputError(f"{folder} holds no model. Name the folder that training wrote.")
-        newest = ModelPart.read(max(paths, key=lambda path: path.stat().st_mtime_ns))
-        return cls(ModelPart.load(folder, party) for party in newest.parties)
+        path = max(paths, key=lambda path: path.stat().st_mtime_ns)
+        newest = ModelPart.read(path)
+        read = {newest.party: newest} if path.name == f"{newest.party}{PART_SUFFIX}" else {}
+        return cls(read.get(party) or ModelPart.load(folder, party) for party in newest.parties)
 
     @staticmethod
     def load_part(folder: str | os.PathLike[str], party: str) -> ModelPart:

@@ -13,7 +13,7 @@ from fedvrl.errors import InputError, PublicInputError
 from fedvrl.learning.joint import GRID, JointPart, Received, reason_columns
 from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.tasks import BINARY, MULTICLASS, task_named
-from fedvrl.learning.trees import model as _  # noqa: F401 (defining a kind registers it)
+from fedvrl.learning.trees import model, share  # noqa: F401 (defining a kind registers it)
 from fedvrl.linkage.format1 import link_format
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.linker import linker_name

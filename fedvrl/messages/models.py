@@ -14,7 +14,7 @@ from fedvrl.records import FloatVector, IntVector, Key, Record, WordMatrix
 class DeliverModel(
     Step[None],
     need=Need.MODEL,
-    solver=~(Solver.CIRCUIT | Solver.MIXED | Solver.BLIND),
+    solver=~(Solver.CIRCUIT | Solver.MIXED | Solver.BLIND | Solver.APART),
     back_end=BackEnd.ANY,
 ):
     """A party's own weights, one for each of its terms. Only the lead gets the intercept.

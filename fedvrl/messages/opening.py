@@ -79,7 +79,7 @@ class AcceptSecret(Step[None], need=EVERY_RUN, by=Role.PARTNER, back_end=BackEnd
     sealed: bytes = Field(max_length=1000)
 
 
-KeyPurpose = Literal["join", "cosine", "proportions"]
+KeyPurpose = Literal["join", "cosine", "proportions", "rados"]
 """Each protocol has keys of its own, so that a decryption served for one opens nothing else."""
 
 

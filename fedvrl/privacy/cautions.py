@@ -86,6 +86,12 @@ GROUPS = Caution(
     "Outside dp-rados they carry no noise. Small groups are pooled, which is no guarantee: two "
     "runs that differ by one row give that row away.",
 )
+BAGS = Caution(
+    "In rados-trees, only the label proportions are differentially private.",
+    "Their noise hides any one person's label from a partner without labels. The groups' bounds "
+    "and rough sizes, and the few rounded figures that give the weights, have no such guarantee. "
+    "A partner's trees learn its own labels, so its part of a score hints at that person's label.",
+)
 OWN_TOTALS = Caution(
     "In rados, each party shows exact totals over its own table.",
     "That is so where a party has no labels, or the study sets blind_solve = false. They count the "

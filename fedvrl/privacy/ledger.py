@@ -35,7 +35,7 @@ class Budget(BaseModel):
 
 
 class Use(BaseModel):
-    """One run's use of the rows. Without an ``epsilon`` it was not differentially private."""
+    """One run's use of the rows. If ``partial``, its ``epsilon`` covers only some messages."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -45,8 +45,14 @@ class Use(BaseModel):
     method: str
     epsilon: float | None = Field(default=None, gt=0)
     delta: float = Field(default=0.0, ge=0)
+    partial: bool = False
     scored_rows: int = Field(default=0, ge=0)
     evaluations: int = Field(default=0, ge=0)
+
+    @property
+    def private(self) -> bool:
+        """Whether the whole run was differentially private."""
+        return self.epsilon is not None and not self.partial
 
 
 class _LedgerFile(Stored):
@@ -81,7 +87,7 @@ class Ledger:
             self._afford(earlier, use)
             # Writing replaces a file, and would replace a link to a shared ledger with a copy.
             _LedgerFile(uses=(*earlier, use)).write(self.path.resolve(), private=True)
-        if earlier and use.epsilon is None and all(before.epsilon for before in earlier):
+        if earlier and not use.private and all(before.private for before in earlier):
             logging.getLogger("fedvrl.party").warning(
                 "These rows now serve %s, which ends their differential privacy guarantee.",
                 use.method,
@@ -98,7 +104,7 @@ class Ledger:
         text = f"Runs in the ledger: {len(uses)}." + (
             f" Spent: {'; '.join(spent)}." if spent else ""
         )
-        if exact := sorted({use.method for use in uses if use.epsilon is None}):
+        if exact := sorted({use.method for use in uses if not use.private}):
             text += (
                 f" These rows have served {', '.join(exact)}, so no differential privacy "
                 "guarantee covers them."

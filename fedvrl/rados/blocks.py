@@ -229,11 +229,11 @@ def _ladder(name: str, column: pd.Series, study: Study) -> list[Rule]:
         return [Rule(column=name)]
     values, group = np.sort(column.dropna().to_numpy(np.float64)), study.privacy.min_group
     bins = [n for n in _BINS if n * group <= len(values)] or [2]
-    ladder = dict.fromkeys(_cuts(values, n, group) for n in bins)
+    ladder = dict.fromkeys(round_cuts(values, n, group) for n in bins)
     return [Rule(column=name, cuts=cuts) for cuts in ladder]
 
 
-def _cuts(values: Floats, bins: int, group: int) -> tuple[float, ...]:
+def round_cuts(values: Floats, bins: int, group: int) -> tuple[float, ...]:
     """Quantiles of sorted ``values``, each rounded within its ``group`` nearest rows.
 
     The other parties get the cuts, and an exact quantile would be one person's value.

@@ -1,6 +1,6 @@
 """One party's table, with each column in its role; and a partner's rows as one a person."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -87,6 +87,11 @@ class PartyTable:
     def file_features(self) -> pd.DataFrame:
         """The features with a row for each of the file's."""
         return self.features if self.unmerged is None else self.unmerged
+
+    def with_shared(self, names: Collection[object]) -> Self:
+        """With these shared columns among its features, as the lead has them."""
+        added = [name for name in self.shared if name in names and name not in self.features]
+        return replace(self, features=self.features.join(self.shared[added])) if added else self
 
     def take(self, rows: NDArray[Any]) -> Self:
         """The table of the given positions, in their order, or of a mask's rows."""

@@ -7,7 +7,7 @@ the four. So it costs no refit, and every training row has a score from trees th
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -48,6 +48,9 @@ _FEW_LEVELS = 12
 _LARGE_LEVEL, _MOST_LARGE_LEVELS = 50, 100
 
 _BINS, _LEVELS = 240, 2000  # the most for one column
+_ROUGH_ROUNDS, _ROUGH_LEAVES, _ROUGH_RATE = 20, 8, 0.3
+
+Link = Literal["identity", "floor", "log"]
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,25 @@ class Examples:
     people: Int64s
     loss: LossName
 
+    @classmethod
+    def of(cls, table: PartyTable, study: Study, features: Features, link: Link) -> Self:
+        labels, classes = fitted_labels(table, study), len(table.classes or ())
+        if link == "log":  # in units that give it a count's variance, so the ridge weighs alike
+            labels = np.maximum(labels * labels.mean() / labels.var(), 1e-9)
+        return cls(
+            codes=features.codes(table.features),
+            columns=[CodedColumn(len(c.terms()), ordered_terms(c)) for c in features.codings],
+            labels=labels,
+            classes=classes,
+            weights=table.weights,
+            people=table.people,
+            loss="log_loss" if classes else "poisson" if link == "log" else "squared_error",
+        )
+
+    def in_order(self) -> Int64s:
+        """The rows in an order that does not depend on the one that they came in."""
+        return np.lexsort((self.labels, *self.codes.T, self.people))
+
     @property
     def outputs(self) -> int:
         return self.classes if self.classes > 2 else 1
@@ -81,15 +103,18 @@ class Examples:
         return self.labels[:, None].astype(np.float64)
 
 
-def cross_validated(examples: Examples, seed: int) -> tuple[tuple[Forest, ...], Floats]:
+def cross_validated(
+    examples: Examples, seed: int, given: Int64s | None = None
+) -> tuple[tuple[Forest, ...], Floats]:
     """Forests whose mean is the model, and the out-of-fold scores: (rows, outputs).
 
-    A person's rows are in one fold. The order of the rows makes no difference.
+    A person's rows are in one fold, which may be ``given``. The rows' order makes no difference.
     """
     from sklearn.exceptions import ConvergenceWarning
 
-    order = np.lexsort((examples.labels, *examples.codes.T, examples.people))
-    fold_of = _folds(examples.people[order], examples.labels[order], seed)
+    order = examples.in_order()
+    dealt = _folds(examples.people[order], examples.labels[order], seed)
+    fold_of = dealt if given is None else given[order]
     folds = [_Fold(examples, order[fold_of != k], order[fold_of == k], seed) for k in range(FOLDS)]
     folds = [fold for fold in folds if len(fold.tested)]
     sizes = LEAVES if len(order) >= _ROWS_FOR_LARGE_TREES else LEAVES[:1]
@@ -174,7 +199,7 @@ class _Fold:
 class _Fit:
     """One fold's trees, which can be grown further."""
 
-    def __init__(self, fold: _Fold, leaves: int) -> None:
+    def __init__(self, fold: _Fold, leaves: int, rate: float = 0.1) -> None:
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
         classes = fold.examples.classes
@@ -185,6 +210,7 @@ class _Fit:
             HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
         )(
             loss=fold.examples.loss,
+            learning_rate=rate,
             max_leaf_nodes=leaves,
             min_samples_leaf=int(np.clip(len(fold.labels) // 20, 2, 20)),
             l2_regularization=3.0,
@@ -277,7 +303,7 @@ class LocalTrees(Record):
 
     features: Features
     forests: tuple[Forest, ...] = Field(min_length=1)
-    link: Literal["identity", "floor", "log"] = "identity"
+    link: Link = "identity"
 
     @model_validator(mode="after")
     def _forests_fit(self) -> Self:
@@ -290,55 +316,63 @@ class LocalTrees(Record):
         return self
 
     @classmethod
-    def train(cls, table: PartyTable, study: Study) -> tuple[Self, Floats]:
+    def train(
+        cls, table: PartyTable, study: Study, link: Link | None = None, folds: Int64s | None = None
+    ) -> tuple[Self, Floats]:
         """The trees, and each row's score from those that did not see it."""
-        cuts = partial(quantile_cuts, bins=_BINS)
+        link, cuts = link or link_for(table, study), partial(quantile_cuts, bins=_BINS)
         features = Features.for_trees(table, study, cuts=cuts, levels=_LEVELS)
-        codes, labels = features.codes(table.features), fitted_labels(table, study)
-        classes, weights = len(table.classes or ()), table.weights
-        examples = Examples(
-            codes=codes,
-            columns=[CodedColumn(len(c.terms()), ordered_terms(c)) for c in features.codings],
-            labels=labels,
-            classes=classes,
-            weights=weights,
-            people=table.people,
-            loss="log_loss" if classes else "squared_error",
-        )
-        if not (is_amount(table) and suits_a_log_link(labels)):
-            forests, unseen = cross_validated(examples, study.seed)
-            trees = cls(features=features, forests=forests, link="identity")
-            trees = trees.model_copy(update={"link": "floor"}) if is_amount(table) else trees
-            return trees, trees._predicted(unseen)
+        examples = Examples.of(table, study, features, link)
+        forests, unseen = cross_validated(examples, study.seed, folds)
+        trees = cls(features=features, forests=forests, link=link)._adding_up(table, study)
+        if link == "log":
+            unseen += _log_offset(unseen, table, study)
+        return trees, trees._predicted(unseen)
 
-        # In units that give it a count's variance, so that the ridge weighs as it does for counts.
-        counts = np.maximum(labels * labels.mean() / labels.var(), 1e-9)
-        forests, unseen = cross_validated(
-            replace(examples, labels=counts, loss="poisson"), study.seed
+    def rough(self, table: PartyTable, study: Study) -> Self:
+        """A few small trees on the study's shared columns alone, at a small part of the cost."""
+        shared = tuple(c for c in self.features.codings if c.column in table.shared)
+        examples = Examples.of(table, study, features := Features(codings=shared), self.link)
+        order = examples.in_order()
+        fit = _Fit(_Fold(examples, order, order[:1], study.seed), _ROUGH_LEAVES, _ROUGH_RATE)
+        with without_native_threads():
+            fit.extend(rounds := _ROUGH_ROUNDS if shared else 1)
+        forests = (fit.forest(rounds * bool(shared)),)
+        return type(self)(features=features, forests=forests, link=self.link)._adding_up(
+            table, study
         )
-        seen = np.mean([forest.score(codes) for forest in forests], axis=0)
-        mean = partial(np.average, weights=weights)
-        seen_offset, unseen_offset = (  # with which each adds up to the labels' total
-            np.log(mean(labels) / mean(np.exp(scores[:, 0]))) for scores in (seen, unseen)
-        )
-        forests = tuple(f.model_copy(update={"base": (f.base[0] + seen_offset,)}) for f in forests)
-        trees = cls(features=features, forests=forests, link="log")
-        return trees, trees._predicted(unseen + unseen_offset)
+
+    def _adding_up(self, table: PartyTable, study: Study) -> Self:
+        if self.link != "log":
+            return self
+        offset = _log_offset(self.sums(table.features), table, study)
+        forests = tuple(f.model_copy(update={"base": (f.base[0] + offset,)}) for f in self.forests)
+        return self.model_copy(update={"forests": forests})
+
+    def sums(self, frame: pd.DataFrame, folds: Int64s | None = None) -> Floats:
+        """(rows, scores) before the link. With ``folds``, each row has only that fold's forest."""
+        codes = self.features.codes(frame)
+        each = np.array([forest.score(codes) for forest in self.forests])
+        if folds is None:
+            return np.asarray(each.sum(axis=0) / len(each))
+        return np.asarray(each[folds % len(each), np.arange(len(codes))])
 
     def score(self, frame: pd.DataFrame) -> Floats:
-        codes = self.features.codes(frame)
-        total = np.sum([forest.score(codes) for forest in self.forests], axis=0)
-        return self._predicted(total / len(self.forests))
+        return self._predicted(self.sums(frame))
 
     def _predicted(self, sums: Floats) -> Floats:
         if self.link == "identity":
             return squeezed(sums)
         return squeezed(np.exp(sums) if self.link == "log" else sums.clip(0))
 
-    def contributions(self, frame: pd.DataFrame) -> Floats:
-        """(rows, scores, columns): what each of ``features.columns`` adds."""
+    def moves(self, frame: pd.DataFrame) -> Floats:
+        """(rows, scores, columns): what each of ``features.columns`` adds to the ``sums``."""
         codes = self.features.codes(frame)
-        moved = np.mean([each.contributions(codes) for each in self.forests], axis=0)
+        return np.asarray(np.mean([each.contributions(codes) for each in self.forests], axis=0))
+
+    def contributions(self, frame: pd.DataFrame) -> Floats:
+        """The ``moves``, in the units of a score."""
+        moved = self.moves(frame)
         if self.link == "log":  # to the label's units, at the logarithmic mean of the two ends
             from scipy.special import exprel
 
@@ -346,6 +380,18 @@ class LocalTrees(Record):
                 moved * (self.score(frame) * exprel(-np.sum(moved, axis=2)[:, 0]))[:, None, None]
             )
         return np.asarray(moved)
+
+
+def link_for(table: PartyTable, study: Study) -> Link:
+    if not is_amount(table):
+        return "identity"
+    return "log" if suits_a_log_link(fitted_labels(table, study)) else "floor"
+
+
+def _log_offset(sums: Floats, table: PartyTable, study: Study) -> float:
+    """What to add to logarithms, so that the amounts add up to the labels' total."""
+    mean = partial(np.average, weights=table.weights)
+    return float(np.log(mean(fitted_labels(table, study)) / mean(np.exp(sums[:, 0]))))
 
 
 def local_trees(study: Study, training: PartyTable, held_out: PartyTable) -> Floats:

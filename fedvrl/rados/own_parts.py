@@ -1,0 +1,225 @@
+"""What each party of ``rados-trees`` works out from its table, and the lead from the outlines."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from fedvrl.arrays import Floats
+from fedvrl.errors import PublicInputError
+from fedvrl.learning.amounts import Softplus
+from fedvrl.learning.metrics import probability
+from fedvrl.learning.tasks import MULTICLASS, REGRESSION, task_named
+from fedvrl.learning.trees.local import Link, LocalTrees, fitted_labels, link_for, squeezed
+from fedvrl.learning.trees.share import TreeShare, folds_of
+from fedvrl.names import find
+from fedvrl.rados import stacking
+from fedvrl.rados.bag_model import coarse_codes, fit_to_bags
+from fedvrl.rados.bags import MOST_BAGS, BagTree
+from fedvrl.rados.stacking import PartOutline
+from fedvrl.records import FloatVector, Record
+from fedvrl.study import Study
+from fedvrl.tables.parsing.cells import canonical
+from fedvrl.tables.party import PartyTable
+
+_LEAST_A_BAG = 10
+_OTHER_UNITS = 4  # a label whose deviation differs from the lead's by this factor
+_SLOPES = np.linspace(0, 1, 11)
+
+
+class Terms(Record):
+    """What the lead seals for its partners, so that their parts fit its own.
+
+    ``usable`` are the shared columns that it lets a model use. ``classes`` are those of a
+    multiclass label. For a number, ``spread`` is roughly its deviation, and ``unit`` that of a
+    ``TreeShare``.
+    """
+
+    bags: BagTree
+    usable: tuple[str, ...]
+    classes: tuple[str, ...] = ()
+    link: Link = "identity"
+    spread: float = Field(default=1.0, gt=0)
+    unit: float = Field(default=1.0, gt=0)
+
+    @classmethod
+    def of(cls, lead: PartyTable, study: Study, rng: np.random.Generator) -> Self:
+        task, label = task_named(study.task), dict[str, object]()
+        if task is MULTICLASS:
+            label = {"classes": lead.classes}
+        elif task is REGRESSION:
+            numbers, link = fitted_labels(lead, study), link_for(lead, study)
+            unit = _power_of_two(numbers.max()) if link == "log" else 1.0
+            label = {"link": link, "spread": _power_of_two(numbers.std()), "unit": unit}
+        most = MOST_BAGS // (len(lead.classes or ()) if task is MULTICLASS else 1)
+        bags = BagTree.grow(one_row_each(lead).shared, least_in_a_bag(study), most, rng)
+        usable = tuple(str(name) for name in lead.shared if name in lead.features)
+        return cls.model_validate({"bags": bags, "usable": usable, **label})
+
+
+class OwnPart(Record):
+    """What a part is weighed by. Only a lead with a partner without labels has the last two.
+
+    ``errors`` are the rados of its labels less its probabilities, and ``scores`` are quantiles of
+    its log-odds.
+    """
+
+    outline: PartOutline
+    bags: int
+    rados: FloatVector
+    errors: FloatVector = np.zeros(0)
+    scores: FloatVector = np.zeros(0)
+
+
+def least_in_a_bag(study: Study) -> int:
+    """A bag whose count gets noise needs enough people to outweigh it."""
+    noisy = not all(party.labels for party in study.parties.values())
+    return max(
+        study.privacy.min_group, math.ceil(_LEAST_A_BAG / min(study.privacy.epsilon, 1)) * noisy
+    )
+
+
+def one_row_each(table: PartyTable) -> PartyTable:
+    return table.take(np.unique(table.people, return_index=True)[1])
+
+
+def with_labels(table: PartyTable, study: Study, terms: Terms) -> tuple[TreeShare, OwnPart]:
+    """Boost trees, and describe their part by its scores of rows that they did not see."""
+    leads, folds = table.name == study.lead, None
+    if not leads:
+        table = _labelled_as_the_lead(table, study, terms)
+        folds = folds_of(table) if len(table.identifiers.columns) else None
+    members = terms.bags.members(table.shared)
+    table = table.with_shared(_usable(table, study, terms))
+    trees, unseen = LocalTrees.train(table, study, terms.link, folds)
+    common = trees.rough(table, study)
+    start = common.sums(table.features)
+    whole = (np.log(unseen) if terms.link == "log" else unseen).reshape(start.shape)
+    slope = 1.0 if leads else _own_slope(table, study, start, whole - start, terms.link)
+    part, targets = slope * (whole - start), _targets(table, study, terms.link)
+    rest, explained = stacking.given_label(part, targets, start)
+    rados = stacking.rados_of(terms.bags, members, rest)
+    outline = PartOutline.of(
+        float(np.sqrt(rest.var(axis=0).sum())),
+        rados,
+        1.0 if leads else terms.bags.overlap(members),
+        explained * (table.classes is None),
+    )
+    furthest = _power_of_two(terms.unit * np.abs(part).max())
+    amount = leads and terms.link != "identity"
+    share = TreeShare(
+        trees=trees,
+        common=common,
+        leads=leads,
+        weight=slope,
+        unit=terms.unit,
+        furthest=furthest,
+        softplus=Softplus(width=terms.unit * (terms.link == "log")) if amount else None,
+    )
+    own = OwnPart(outline=outline, bags=len(terms.bags), rados=rados)
+    if not leads or all(party.labels for party in study.parties.values()):
+        return share, own
+    errors = stacking.rados_of(terms.bags, members, targets - probability(whole))
+    scores = np.quantile(whole, (np.arange(500) + 0.5) / 500)
+    return share, own.model_copy(update={"errors": errors, "scores": scores})
+
+
+def from_proportions(
+    table: PartyTable, study: Study, terms: Terms, proportions: Floats
+) -> tuple[TreeShare, OwnPart]:
+    bags, usable = terms.bags, _usable(table, study, terms)
+    members, epsilon = bags.members(table.shared), study.privacy.epsilon
+    coded = coarse_codes(table, study)
+    part, left_out = fit_to_bags(*coded, bags, members, proportions, epsilon, usable)
+    share, rados = TreeShare(trees=part), left_out * np.sqrt(bags.counts(members))
+    spread = float(share.share(share.inputs(table)).std())
+    outline = PartOutline.of(spread, rados, bags.overlap(members))
+    return share, OwnPart(outline=outline, bags=len(bags), rados=rados)
+
+
+def weights_of(
+    study: Study,
+    lead: OwnPart,
+    outlines: Mapping[str, PartOutline],
+    cosines: Mapping[tuple[str, str], float],
+) -> tuple[dict[str, float], float]:
+    """At the lead: each party's weight, and its own offset."""
+    labelled = {name: own for name, own in outlines.items() if study.parties[name].labels}
+    weights = stacking.labelled_weights(labelled, cosines, lead.bags)
+    if len(labelled) == len(outlines):
+        return weights, 0.0
+    chances, errors = probability(lead.scores), float(np.linalg.norm(lead.errors))
+    information = float(np.mean(chances * (1 - chances)))
+    alone = {
+        name: stacking.unlabelled_weight(
+            own, errors, cosines[study.lead, name], lead.bags, information
+        )
+        for name, own in outlines.items()
+        if name not in labelled
+    }
+    others = sum(weight > 0 for name, weight in weights.items() if name != study.lead)
+    weights |= stacking.shared_out(alone, others)
+    spreads = [weights[name] * outlines[name].spread for name in alone]
+    return weights, stacking.offset_for(lead.scores, spreads)
+
+
+def _usable(table: PartyTable, study: Study, terms: Terms) -> list[str]:
+    return [name for name in terms.usable if not find(name, study.parties[table.name].ignore)]
+
+
+def _labelled_as_the_lead(table: PartyTable, study: Study, terms: Terms) -> PartyTable:
+    """With the lead's classes, and without the rows of any other. A number must be in its units."""
+    own, problem = table.labels, ""
+    assert own is not None
+    if terms.classes:
+        theirs = pd.Index([canonical(name) for name in terms.classes])
+        places = theirs.get_indexer(pd.Index([canonical(name) for name in table.classes or ()]))
+        labels = places[own]
+        if np.count_nonzero(labels >= 0) < len(table) / 2:
+            problem = "mostly has classes that the lead lacks"
+        table = replace(table, labels=labels, classes=terms.classes).take(labels >= 0)
+    elif table.classes is None:
+        ratio = fitted_labels(table, study).std() / (terms.spread / 2**0.5)
+        if not 1 / _OTHER_UNITS < ratio < _OTHER_UNITS:
+            problem = f"varies far {'more' if ratio > 1 else 'less'} than the lead's"
+        elif terms.link == "log":
+            table = replace(table, labels=np.maximum(own, 0))
+    if problem:
+        raise PublicInputError(
+            f'{table.name}\'s "{study.label}" {problem}. Write it as {study.lead} does, in the '
+            f"same spelling and units; or set labels = false for {table.name}.",
+            code="other-label",
+        )
+    return table
+
+
+def _targets(table: PartyTable, study: Study, link: Link) -> Floats:
+    """(rows, scores): the labels, on a scale on which the parts are roughly linear in them."""
+    labels = fitted_labels(table, study)
+    if len(table.classes or ()) > 2:
+        return np.asarray(np.eye(len(table.classes or ()))[labels])
+    return np.asarray(np.log(labels + labels.mean() / 4) if link == "log" else labels, float)[
+        :, None
+    ]
+
+
+def _own_slope(table: PartyTable, study: Study, start: Floats, part: Floats, link: Link) -> float:
+    """How much of its part holds for unseen rows: none, if its own columns are noise."""
+    assert table.labels is not None
+    task = task_named(study.task)
+    labels = table.labels if table.classes else fitted_labels(table, study)
+
+    def loss(scores: Floats) -> float:
+        each = np.exp(scores) - labels * scores if link == "log" else task.loss(labels, scores)
+        return float(each.sum())
+
+    return float(_SLOPES[np.argmin([loss(squeezed(start + each * part)) for each in _SLOPES])])
+
+
+def _power_of_two(value: float) -> float:
+    """The least that is no smaller, so that it gives no one value away."""
+    return 2.0 ** math.ceil(math.log2(value)) if value > 0 else 1.0
