@@ -39,6 +39,8 @@ def render(review: Review) -> RenderableType:
     if pinned := list(_pinned(review)):
         parts += _section("For differential privacy, add", pinned)
     parts += _section("Methods", [(name, _verdict(seen)) for name, seen in review.methods.items()])
+    if review.shared:
+        parts += _section("What the shared columns carry", [("-", line) for line in review.shared])
     if review.study.label:
         parts += _section("Who coordinates", [("-", line) for line in _mode_lines(review.study)])
     if any(outlook.costs for outlook in review.methods.values()):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from fedvrl.advice import pitfalls
+from fedvrl.advice import pitfalls, shared_columns
 from fedvrl.costs import Cost, PartySize, link_words
 from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
@@ -43,6 +43,7 @@ class Review:
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
     methods: dict[str, Outlook]
+    shared: tuple[str, ...] = ()
 
 
 def review(
@@ -80,7 +81,7 @@ def review(
         )
         for name, table in training.items()
     }
-    outlooks = {}
+    outlooks, shared = {}, list[str]()
     for method in chosen:
         try:
             (made := plan(study, method, asked)).require_fit(sizes)
@@ -90,10 +91,12 @@ def review(
         outlooks[method.name] = Outlook(
             None, _doubt(made, sizes), _remark(made), _costs(made, sizes)
         )
+        if made.solver is Solver.APART and study.lead in training:
+            shared += shared_columns.outlook(study, training)
         if made.solver is Solver.NOISY:
             people = round(share * min(len(set(table.people)) for table in tables.values()))
             warnings += too_few_rows(study, {n: s.columns for n, s in sizes.items()}, people)
-    return Review(study, tables, features, tuple(notes), tuple(warnings), outlooks)
+    return Review(study, tables, features, tuple(notes), tuple(warnings), outlooks, tuple(shared))
 
 
 def _unlabelled(study: Study) -> dict[str, Outlook]:

@@ -273,7 +273,12 @@ class _Judge:
         whole = top if self.best in names else self.best
         share = max(gains[name], 0.0) / gains[whole]
         if name == whole:
-            return share, f"It is trained {how}."
+            others = [other for other in gains if other not in names]
+            rival = max(others, key=gains.__getitem__, default=None)
+            beside = (
+                f"; the best of the others, {rival}, gains {gains[rival]:+z.3f}" if rival else ""
+            )
+            return share, f"It is trained {how}{beside}."
         if share < 0.005:
             labelled = all(party.labels for party in self.study.parties.values())
             blind = method_named(name).linkage_free and not (self.study.shared or labelled)

@@ -44,7 +44,7 @@ def noisy_proportions(
     from diffprivlib.mechanisms import Laplace
 
     mechanism = Laplace(epsilon=epsilon, sensitivity=1, random_state=seed)
-    exact = bags.sums(members, 1.0 * positive[:, None])[:, 0].tolist()
+    exact = bags.sums(members, positive.astype(np.float64)[:, None])[:, 0].tolist()
     noisy = np.array([mechanism.randomise(count) for count in exact])
     return np.asarray(np.rint(noisy / bags.counts(members) * _SHARE_STEPS) / _SHARE_STEPS + 0.0)
 
@@ -72,7 +72,7 @@ class BaggedTable:
         scales = np.where(is_shared, 1, max(1, int((~is_shared).sum())) ** -0.5)
         counts, tables, sums, variances = bags.counts(members), [], [], []
         for coding, code, scale in zip(features.codings, codes.T, scales, strict=True):
-            tables.append(table := scale * _terms(coding, code))
+            tables.append(table := scale * terms_of(coding, code))
             cells = np.bincount(members * len(table) + code, minlength=len(bags) * len(table))
             sums.append(cells.reshape(len(bags), -1) @ table)
             variances.append(np.bincount(code, minlength=len(table)) @ table**2 / len(code))
@@ -145,7 +145,7 @@ def fit_to_bags(
     return table.as_trees(weights), left_out
 
 
-def _terms(coding: Coding, codes: Integers) -> Floats:
+def terms_of(coding: Coding, codes: Integers) -> Floats:
     """(codes, terms), centred: a flag for each level, and cosines of a number's rank.
 
     The cosines are uncorrelated, and the k-th has a deviation of 1 / k, so a bend costs more than a

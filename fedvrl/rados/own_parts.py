@@ -55,8 +55,7 @@ class Terms(Record):
             numbers, link = fitted_labels(lead, study), link_for(lead, study)
             unit = _power_of_two(numbers.max()) if link == "log" else 1.0
             label = {"link": link, "spread": _power_of_two(numbers.std()), "unit": unit}
-        most = MOST_BAGS // (len(lead.classes or ()) if task is MULTICLASS else 1)
-        bags = BagTree.grow(one_row_each(lead).shared, least_in_a_bag(study), most, rng)
+        bags = BagTree.grow(one_row_each(lead).shared, least_in_a_bag(study), most_bags(lead), rng)
         usable = tuple(str(name) for name in lead.shared if name in lead.features)
         return cls.model_validate({"bags": bags, "usable": usable, **label})
 
@@ -81,6 +80,12 @@ def least_in_a_bag(study: Study) -> int:
     return max(
         study.privacy.min_group, math.ceil(_LEAST_A_BAG / min(study.privacy.epsilon, 1)) * noisy
     )
+
+
+def most_bags(lead: PartyTable) -> int:
+    """Each bag takes a ciphertext for each score."""
+    classes = len(lead.classes or ())
+    return MOST_BAGS // (classes if classes > 2 else 1)
 
 
 def one_row_each(table: PartyTable) -> PartyTable:

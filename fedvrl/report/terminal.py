@@ -41,7 +41,9 @@ def render(results: StoredResults) -> RenderableType:
     lines += _skipped(results.skipped)
     lines += [Text(plain(note), "dim") for note in (*results.reading_notes, *results.notes)]
     answer = _line(f"{verdict.answer.capitalize()}. ", verdict.reason, _COLOURS[verdict.answer])
-    lines += [Text(), answer]
+    titles = "With linkage: ", "Without: "
+    both = [_line(t, r.sentence) for t, r in zip(titles, Findings(results).routes, strict=False)]
+    lines += [Text(), *both, *[Text()] * bool(both), answer]
     return Group(*lines)
 
 

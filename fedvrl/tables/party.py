@@ -88,6 +88,11 @@ class PartyTable:
         """The features with a row for each of the file's."""
         return self.features if self.unmerged is None else self.unmerged
 
+    @cached_property
+    def columns(self) -> pd.DataFrame:
+        """All that a model may read: the features, and at a partner the shared columns too."""
+        return self.with_shared(self.shared.columns).features
+
     def with_shared(self, names: Collection[object]) -> Self:
         """With these shared columns among its features, as the lead has them."""
         added = [name for name in self.shared if name in names and name not in self.features]

@@ -60,7 +60,7 @@ class HoldoutSplit:
             apart = load_evaluation(study, tables)
             self.held_out = apart[study.lead]
             everyone = np.ones(len(self.held_out), dtype=np.bool_)
-            frames = {name: table.features for name, table in apart.items()}
+            frames = {name: table.columns for name, table in apart.items()}
             self.measured = JoinedRows(everyone, frames, dict.fromkeys(study.names[1:], everyone))
         else:
             self._held = np.flatnonzero(tables[study.lead].held_out)
@@ -175,7 +175,7 @@ class HoldoutSplit:
         links = link_of[self._held]
         return JoinedRows(
             links >= 0,
-            {n: t.features.iloc[join[n][links[links >= 0]]] for n, t in self.tables.items()},
+            {n: t.columns.iloc[join[n][links[links >= 0]]] for n, t in self.tables.items()},
             {n: join[n][links[links >= 0]] != ABSENT for n in self.study.names[1:]},
         )
 

@@ -17,7 +17,10 @@ from fedvrl.study.sections import Names, Number, Section, Source, Value, Whole
 from fedvrl.study.toml import explain, read_toml
 from simulations.data.datasets import is_public
 
-AXES = ("wrong_links", "typos", "overlap", "shared_noise", "label_noise", "parties", "epsilon")
+AXES = (
+    *("wrong_links", "typos", "overlap", "shared_noise", "label_noise"),
+    *("parties", "shared_columns", "epsilon"),
+)
 STUDY_KEYS = (
     *("holdout", "basis", "ridge", "proportions", "coordinator"),
     *("linkage", "privacy", "columns"),
@@ -52,6 +55,7 @@ class Condition:
     label_noise: float
     parties: int
     seed: int
+    shared_columns: int | None = None
 
 
 class Setup(Section):
@@ -78,6 +82,8 @@ class Grid(Section):
     shared_noise: Values[Share] = (0.0,)
     label_noise: Values[Share] = (0.0,)
     parties: Values[Annotated[Whole, Field(ge=2, le=MAX_PARTIES)]] = (2,)
+    shared_columns: Values[Annotated[Whole, Field(ge=0)] | None] = (None,)
+    """So many of the shared columns, from the first. The others are then the lead's alone."""
     epsilon: Values[Annotated[Number, Field(gt=0)]] = (1.0,)
     methods: Values[str] = ("local", "ideal", "linked", "dp-linked", "rados", "dp-rados")
     seeds: Values[Annotated[Whole, Field(ge=0, lt=2**63)]] = (0, 1, 2, 3, 4)
@@ -93,8 +99,9 @@ class Grid(Section):
         return tuple(method.name for method in choose_methods(methods))
 
     def conditions(self) -> Iterator[Condition]:
-        axes = (getattr(self, axis) for axis in AXES if axis != "epsilon")
-        return (Condition(*values) for values in product(*axes, self.seeds))
+        axes = {axis: getattr(self, axis) for axis in AXES if axis != "epsilon"}
+        axes["seed"] = self.seeds
+        return (Condition(**dict(zip(axes, each, strict=True))) for each in product(*axes.values()))
 
 
 class SweepPlan(Section):

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,12 @@ from fedvrl import progress
 from fedvrl.crypto.cores import core_count
 from fedvrl.errors import InputError
 from fedvrl.files import make_folder, saving, set_aside
-from fedvrl.methods import method_named, names
+from fedvrl.methods import Need, method_named, names
 from fedvrl.tables.io.writing import write_csv
+from simulations.sweeps.figures import draw
 from simulations.sweeps.plan import AXES, Condition, SweepPlan
 from simulations.sweeps.runs import PreparedSweep, RunFigures, SweepRun, measure, this_code
-from simulations.sweeps.summary import best_methods, draw, summarise
+from simulations.sweeps.summary import best_methods, summarise
 from simulations.sweeps.workers import on_ray, on_this_machine
 
 log = logging.getLogger("fedvrl.sweep")
@@ -45,8 +47,11 @@ def sweep(
     prepared = PreparedSweep.of(SweepPlan.load(plan), Path(data) if data else None)
     grid = prepared.plan.grid
     kept = Path(out) / "runs"
-    cells = [(c, e, m) for c in grid.conditions() for e in grid.epsilon for m in grid.methods]
-    paths = {run: kept / f"{prepared.name_of(run)}.json" for run in (_run(*cell) for cell in cells)}
+    cells = {
+        (condition, epsilon, method): _run(prepared, condition, epsilon, method)
+        for condition, epsilon, method in product(grid.conditions(), grid.epsilon, grid.methods)
+    }
+    paths = {run: kept / f"{prepared.name_of(run)}.json" for run in cells.values()}
     scores = _finished(paths)
     if any(score.format < 3 for score in scores.values()):
         prepared = prepared.as_released()
@@ -69,7 +74,7 @@ def sweep(
                 advance(len(measured))
 
     _report_skipped({run: scores[run] for run in paths})
-    table = _tidy(cells, scores)
+    table = _tidy(cells, scores, len(prepared.setup.shared or ()))
     summary = summarise(table)
     with saving(table):
         write_csv(table, Path(out) / "results.csv")
@@ -85,6 +90,11 @@ def _check(prepared: PreparedSweep) -> None:
     study = prepared.study(replace(next(grid.conditions()), parties=max(grid.parties)))
     if any(grid.shared_noise) and not study.shared:
         raise InputError("shared_noise needs shared columns. List them as shared under [sweep].")
+    listed = len(prepared.setup.shared or ())
+    if (most := max(count or 0 for count in grid.shared_columns)) > listed:
+        raise InputError(
+            f"shared_columns goes up to {most}, and shared under [sweep] has {listed}. List more."
+        )
 
 
 def _finished(paths: Mapping[SweepRun, Path]) -> dict[SweepRun, RunFigures]:
@@ -115,8 +125,10 @@ def _finished(paths: Mapping[SweepRun, Path]) -> dict[SweepRun, RunFigures]:
     return scores
 
 
-def _run(condition: Condition, epsilon: float, method: str) -> SweepRun:
-    return SweepRun(condition, method, epsilon if method_named(method).private else None)
+def _run(prepared: PreparedSweep, condition: Condition, epsilon: float, name: str) -> SweepRun:
+    method = method_named(name)
+    noisy = method.private or (Need.BAGS in method.needs and prepared.setup.labels == "lead")
+    return SweepRun(condition, name, epsilon if noisy else None)
 
 
 def _tasks(runs: Sequence[SweepRun]) -> list[list[SweepRun]]:
@@ -137,13 +149,16 @@ def _report_skipped(scores: Mapping[SweepRun, RunFigures]) -> None:
 
 
 def _tidy(
-    cells: Sequence[tuple[Condition, float, str]], scores: Mapping[SweepRun, RunFigures]
+    cells: Mapping[tuple[Condition, float, str], SweepRun],
+    scores: Mapping[SweepRun, RunFigures],
+    shared: int,
 ) -> pd.DataFrame:
     table = pd.DataFrame(
         {**asdict(condition), "epsilon": epsilon, "method": method}
-        | scores[_run(condition, epsilon, method)].model_dump(exclude={"format"})
-        for condition, epsilon, method in cells
+        | scores[run].model_dump(exclude={"format"})
+        for (condition, epsilon, method), run in cells.items()
     )
+    table["shared_columns"] = table["shared_columns"].astype("Int64").fillna(shared).astype(int)
     texts = ["rival", "skipped", "made_by"]
     figures = [name for name in RunFigures.model_fields if name not in ("format", *texts)]
     types = dict.fromkeys(figures, "float64") | {"links": "Int64"}

@@ -113,7 +113,10 @@ class PreparedSweep:
         return replace(self, plan=self.plan.model_copy(update={"study": study}))
 
     def name_of(self, run: SweepRun) -> str:
-        return hashlib.sha256((self.digest + json.dumps(asdict(run))).encode()).hexdigest()[:32]
+        fields = asdict(run)
+        if run.condition.shared_columns is None:  # the names of stored runs lack that axis
+            del fields["condition"]["shared_columns"]
+        return hashlib.sha256((self.digest + json.dumps(fields)).encode()).hexdigest()[:32]
 
     def study(self, condition: Condition) -> Study:
         """The table as parties' files, with noise on the partners' copies of what they share."""
@@ -136,8 +139,12 @@ class PreparedSweep:
                 name: known for name, known in study.columns.items() if not find(name, given)
             }
             changes["columns"] = assumed | given
+        shared = changes["shared"] = study.shared[: condition.shared_columns]
+        unshared = list(study.shared[len(shared) :])
         parties = {
-            name: party.model_copy(update={"data": _noisy(study, name, condition)})
+            name: party.model_copy(
+                update={"data": _noisy(study, name, condition).drop(columns=unshared)}
+            )
             for name, party in study.parties.items()
             if name != study.lead
         }

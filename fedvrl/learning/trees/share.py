@@ -55,7 +55,7 @@ class TreeShare(SummedPart):
 
     def inputs(self, table: PartyTable, *, unseen: bool = False) -> pd.DataFrame:
         """Its people may be those whom the lead holds out, and its trees know their labels."""
-        frame = table.with_shared(self.trees.features.columns).features
+        frame = table.columns
         return frame.assign(**{_FOLD: folds_of(table)}) if unseen and not self.leads else frame
 
     def share(self, frame: pd.DataFrame) -> Floats:
