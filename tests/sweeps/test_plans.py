@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from simulations.sweeps.figures import _colours
 from simulations.sweeps.plan import AXES, Condition, Grid, SweepPlan
 from simulations.sweeps.running import sweep
 from simulations.sweeps.runs import PreparedSweep
-from simulations.sweeps.summary import _colours, best_methods, summarise
+from simulations.sweeps.summary import best_methods, summarise
 
 
 @pytest.mark.parametrize(
