@@ -27,7 +27,7 @@ from fedvrl.messages.payload import S, decode, encode
 from fedvrl.rados import own_parts, stacking
 from fedvrl.rados.bag_model import noisy_proportions
 from fedvrl.rados.own_parts import OwnPart, Terms
-from fedvrl.rados.stacking import PartOutline
+from fedvrl.rados.stacking import Pair, PartOutline
 from fedvrl.records import FloatVector, Record
 
 _UNIT = 1 << 20  # rados are scaled to a length of this, so their product is a cosine
@@ -54,7 +54,7 @@ class EncryptedRados(Record):
 
 class Outlined(Record):
     outline: PartOutline
-    cosines: dict[str, float]
+    cosines: dict[str, Pair]
 
 
 class Weight(Record):
@@ -103,9 +103,9 @@ def fit_part(session: Session, request: FitPart) -> bytes:
         return b""
     public = draw_key(session, "rados", request.bits)
     kinds = {study.parties[name].labels for name in later}
-    encryptor = paillier.Encryptor(private_key(session, "rados"), len(kinds) * len(own.rados))
+    encryptor = paillier.Encryptor(private_key(session, "rados"), len(kinds) * own.rados.size)
     labelled, unlabelled = (
-        encryptor.encrypt(_whole(values).tolist()).tobytes() if kind in kinds else b""
+        encryptor.encrypt(_whole(values.ravel()).tolist()).tobytes() if kind in kinds else b""
         for kind, values in ((True, own.rados), (False, own.errors))
     )
     sent = EncryptedRados(key=public, labelled=labelled, unlabelled=unlabelled)
@@ -115,18 +115,17 @@ def fit_part(session: Session, request: FitPart) -> bytes:
 @handles
 def multiply_rados(session: Session, request: MultiplyRados) -> dict[str, bytes]:
     """The blur keeps the product's low digits from telling of any one bag."""
-    study, own, products = session.study, _whole(session.recall(OwnPart).rados), {}
+    study, products = session.study, {}
+    own = np.column_stack([_whole(each) for each in stacking.layers(session.recall(OwnPart).rados)])
     if tuple(request.rados) != stacking.multiplied_by(study, session.name):
         raise Refusal("These are not the parties whose rados it multiplies.")
     for name, sealed in request.rados.items():
         sent = session.open_for_all(f"rados of {name}", sealed, EncryptedRados)
         key = accepted_key(session, sent.key)
         data = sent.labelled if study.parties[session.name].labels else sent.unlabelled
-        product = weighted_sums(
-            key, paillier.ciphertexts_from_bytes(key, data, own.shape), own[:, None]
-        )
-        blur = generator(session.own_key(f"blur/{name}")).normal(0, _BLUR * _UNIT**2)
-        blurred = paillier.add_hiding(key, product, [round(blur)])
+        product = weighted_sums(key, paillier.ciphertexts_from_bytes(key, data, (len(own),)), own)
+        blur = generator(session.own_key(f"blur/{name}")).normal(0, _BLUR * _UNIT**2, len(product))
+        blurred = paillier.add_hiding(key, product, blur.astype(np.int64).tolist())
         products[name] = session.seal_for(name, "product", blurred.tobytes())
     return products
 
@@ -166,16 +165,21 @@ def keep_part(session: Session, request: KeepPart) -> None:
 
 
 def _outlined(session: Session, products: dict[str, bytes]) -> Outlined:
-    study, cosines = session.study, {}
+    """A product is of all its rados with one layer of the other's, and so with its own alike."""
+    study, own, cosines = session.study, session.recall(OwnPart), {}
     for name in study.names:
         if session.name in stacking.multiplied_by(study, name):
             key = private_key(session, "rados")
             data = session.open_from(name, "product", products.get(name, b""))
-            product = paillier.decrypt(key, paillier.ciphertexts_from_bytes(key.public, data, (1,)))
-            if abs(whole := paillier.signed(key.public, product)[0]) > 2 * _UNIT**2:
+            residues = paillier.decrypt(
+                key, paillier.ciphertexts_from_bytes(key.public, data, (2,))
+            )
+            if max(map(abs, wholes := paillier.signed(key.public, residues))) > 2 * _UNIT**2:
                 raise MalformedMessage(f"{name}'s product is impossible.")
-            cosines[name] = round(whole / _UNIT**2, 2)
-    return Outlined(outline=session.recall(OwnPart).outline, cosines=cosines)
+            lengths = stacking.lengths_of(own.rados if study.parties[name].labels else own.errors)
+            found = np.array(wholes) / _UNIT**2 * np.linalg.norm(lengths) / (lengths + 1e-200)
+            cosines[name] = tuple(found.clip(-1, 1).round(2).tolist())
+    return Outlined(outline=own.outline, cosines=cosines)
 
 
 def _whole(rados: Floats) -> Int64s:

@@ -11,7 +11,7 @@ from fedvrl.records import Record
 _BAGS = "How the lead cuts the shared columns into groups, and roughly its people in each"
 _PROPORTIONS = "For a partner without labels, each group's share of positives, with noise"
 _RADOS = "For each group, the sum of what its trees know beyond the label"
-_PRODUCTS = "One number for each earlier party: how their sums for the groups go together"
+_PRODUCTS = "Two numbers for each earlier party: how their sums for the groups go together"
 _OUTLINE = "How much its part of the score varies, between people and between groups"
 
 
@@ -72,7 +72,7 @@ class OutlinePart(Step[bytes], need=Need.BAGS, by=Role.PARTNER, back_end=BackEnd
         Protection.SEALED,
         _PRODUCTS,
         receiver="A partner with labels: how its sums for the groups go with each later partner's, "
-        "as one blurred number.",
+        "as two blurred numbers.",
     )
     returns = Disclosure("part-outline", Protection.SEALED, _OUTLINE)
 

@@ -20,8 +20,8 @@ from fedvrl.names import find
 from fedvrl.rados import stacking
 from fedvrl.rados.bag_model import coarse_codes, fit_to_bags
 from fedvrl.rados.bags import MOST_BAGS, BagTree
-from fedvrl.rados.stacking import PartOutline
-from fedvrl.records import FloatVector, Record
+from fedvrl.rados.stacking import Pair, PartOutline
+from fedvrl.records import FloatMatrix, FloatVector, Record
 from fedvrl.study import Study
 from fedvrl.tables.parsing.cells import canonical
 from fedvrl.tables.party import PartyTable
@@ -29,6 +29,7 @@ from fedvrl.tables.party import PartyTable
 _LEAST_A_BAG = 10
 _OTHER_UNITS = 4  # a label whose deviation differs from the lead's by this factor
 _SLOPES = np.linspace(0, 1, 11)
+_ONE_FOLD = 0.8  # one fold's trees may have this slope where the mean of all four is calibrated
 
 
 class Terms(Record):
@@ -68,9 +69,8 @@ class OwnPart(Record):
     """
 
     outline: PartOutline
-    bags: int
-    rados: FloatVector
-    errors: FloatVector = np.zeros(0)
+    rados: FloatMatrix
+    errors: FloatMatrix = np.zeros((0, 1))
     scores: FloatVector = np.zeros(0)
 
 
@@ -98,7 +98,8 @@ def with_labels(table: PartyTable, study: Study, terms: Terms) -> tuple[TreeShar
     if not leads:
         table = _labelled_as_the_lead(table, study, terms)
         folds = folds_of(table) if len(table.identifiers.columns) else None
-    members = terms.bags.members(table.shared)
+    members, least = terms.bags.members(table.shared), study.privacy.min_group
+    counts = terms.bags.counts(members)
     table = table.with_shared(_usable(table, study, terms))
     trees, unseen = LocalTrees.train(table, study, terms.link, folds)
     common = trees.rough(table, study)
@@ -107,7 +108,7 @@ def with_labels(table: PartyTable, study: Study, terms: Terms) -> tuple[TreeShar
     slope = 1.0 if leads else _own_slope(table, study, start, whole - start, terms.link)
     part, targets = slope * (whole - start), _targets(table, study, terms.link)
     rest, explained = stacking.given_label(part, targets, start)
-    rados = stacking.rados_of(terms.bags, members, rest)
+    rados = stacking.rados_of(counts, terms.bags.sums(members, rest), least)
     outline = PartOutline.of(
         float(np.sqrt(rest.var(axis=0).sum())),
         rados,
@@ -125,10 +126,12 @@ def with_labels(table: PartyTable, study: Study, terms: Terms) -> tuple[TreeShar
         furthest=furthest,
         softplus=Softplus(width=terms.unit * (terms.link == "log")) if amount else None,
     )
-    own = OwnPart(outline=outline, bags=len(terms.bags), rados=rados)
+    own = OwnPart(outline=outline, rados=rados)
     if not leads or all(party.labels for party in study.parties.values()):
         return share, own
-    errors = stacking.rados_of(terms.bags, members, targets - probability(whole))
+    errors = stacking.rados_of(
+        counts, terms.bags.sums(members, targets - probability(whole)), least
+    )
     scores = np.quantile(whole, (np.arange(500) + 0.5) / 500)
     return share, own.model_copy(update={"errors": errors, "scores": scores})
 
@@ -140,28 +143,29 @@ def from_proportions(
     members, epsilon = bags.members(table.shared), study.privacy.epsilon
     coded = coarse_codes(table, study)
     part, left_out = fit_to_bags(*coded, bags, members, proportions, epsilon, usable)
-    share, rados = TreeShare(trees=part), left_out * np.sqrt(bags.counts(members))
+    share, counts = TreeShare(trees=part), bags.counts(members)
+    rados = stacking.rados_of(counts, (left_out * counts)[:, None], study.privacy.min_group)
     spread = float(share.share(share.inputs(table)).std())
     outline = PartOutline.of(spread, rados, bags.overlap(members))
-    return share, OwnPart(outline=outline, bags=len(bags), rados=rados)
+    return share, OwnPart(outline=outline, rados=rados)
 
 
 def weights_of(
     study: Study,
     lead: OwnPart,
     outlines: Mapping[str, PartOutline],
-    cosines: Mapping[tuple[str, str], float],
+    cosines: Mapping[tuple[str, str], Pair],
 ) -> tuple[dict[str, float], float]:
     """At the lead: each party's weight, and its own offset."""
     labelled = {name: own for name, own in outlines.items() if study.parties[name].labels}
-    weights = stacking.labelled_weights(labelled, cosines, lead.bags)
+    weights = stacking.labelled_weights(labelled, cosines, len(lead.rados))
     if len(labelled) == len(outlines):
         return weights, 0.0
-    chances, errors = probability(lead.scores), float(np.linalg.norm(lead.errors))
+    chances, errors = probability(lead.scores), stacking.lengths_of(lead.errors)
     information = float(np.mean(chances * (1 - chances)))
     alone = {
         name: stacking.unlabelled_weight(
-            own, errors, cosines[study.lead, name], lead.bags, information
+            own, errors, cosines[study.lead, name], len(lead.rados), information
         )
         for name, own in outlines.items()
         if name not in labelled
@@ -222,7 +226,8 @@ def _own_slope(table: PartyTable, study: Study, start: Floats, part: Floats, lin
         each = np.exp(scores) - labels * scores if link == "log" else task.loss(labels, scores)
         return float(each.sum())
 
-    return float(_SLOPES[np.argmin([loss(squeezed(start + each * part)) for each in _SLOPES])])
+    best = _SLOPES[np.argmin([loss(squeezed(start + each * part)) for each in _SLOPES])]
+    return min(float(best) / _ONE_FOLD, 1.0)
 
 
 def _power_of_two(value: float) -> float:

@@ -12,42 +12,46 @@ from itertools import combinations
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from pydantic import Field
 
-from fedvrl.arrays import Floats, Int64s
+from fedvrl.arrays import Floats
 from fedvrl.learning.metrics import probability
-from fedvrl.rados.bags import BagTree
 from fedvrl.records import Record
 from fedvrl.study import Study
 
 _REPEATED, _REPEATED_DOUBT = 0.5, 0.3  # how much of the weaker of two parts the other repeats
-_KIND_DOUBT = 0.3  # how far the correlation between kinds of bag is from that between people
+_KIND_DOUBT = 0.4  # how far the correlation between kinds of bag is from that between people
 _LEAST_ERROR = 0.03
 _LEAST_BAGS = 20  # with fewer, the lead's errors in them say nothing of a bag model's weight
 _STEP = 0.02
+_NEIGHBOURS = 4
+
+
+Pair = tuple[float, float]
+"""A figure for each of the two ``layers``."""
 
 
 class PartOutline(Record):
     """What the lead is told of a part, to two digits.
 
     ``spread`` is its deviation given the label and the shared columns, and for a number
-    ``explained`` is that of the rest. ``length`` is the root of the sum of its ``rados``' squares.
+    ``explained`` is that of the rest. ``lengths`` are the Euclidean ones of its rados' ``layers``.
     """
 
     spread: float = Field(ge=0)
     explained: float = Field(default=0.0, ge=0)
-    length: float = Field(ge=0)
+    lengths: Pair
     overlap: float = Field(ge=0, le=1)
 
     @classmethod
     def of(cls, spread: float, rados: Floats, overlap: float, explained: float = 0.0) -> Self:
-        figures = {"spread": spread, "explained": explained, "length": np.linalg.norm(rados)}
-        rounded = {name: float(f"{figure:.2g}") for name, figure in figures.items()}
-        return cls(**rounded, overlap=round(overlap, 1))
-
-    def sampling(self, bags: int) -> float:
-        """The share of its rados' variance that comes from who happens to be in each bag."""
-        return min(1.0, max(bags - 2, 0) * self.spread**2 / max(self.length**2, 1e-300))
+        fine, coarse, spread, explained = (
+            float(f"{figure:.2g}") for figure in (*lengths_of(rados), spread, explained)
+        )
+        return cls(
+            spread=spread, explained=explained, lengths=(fine, coarse), overlap=round(overlap, 1)
+        )
 
 
 def multiplied_by(study: Study, party: str) -> tuple[str, ...]:
@@ -59,9 +63,35 @@ def multiplied_by(study: Study, party: str) -> tuple[str, ...]:
     return tuple(n for n in study.names[: study.names.index(party)] if study.parties[n].labels)
 
 
-def rados_of(bags: BagTree, members: Int64s, values: Floats) -> Floats:
-    """Each bag's sum of ``values``, (rows, scores), over the root of its size: flat."""
-    return np.ravel(bags.sums(members, values) / np.sqrt(bags.counts(members).clip(1))[:, None])
+def rados_of(counts: Floats, sums: Floats, least: int) -> Floats:
+    """(bags, scores): each bag's ``sums`` over the root of its count.
+
+    Bags of fewer than ``least`` rows count only if there are so many of them, or a figure about
+    all the bags could be one person's.
+    """
+    small = (counts > 0) & (counts < least)
+    shown = ~small | (np.count_nonzero(small) >= least)
+    return np.asarray(sums * (shown / np.sqrt(counts.clip(1)))[:, None])
+
+
+def layers(rados: Floats) -> Floats:
+    """(2, bags times scores), orthogonal: how neighbouring bags differ, and their means.
+
+    Neighbours are of nearly one kind, so the first layer is mostly about who is in them.
+    """
+    groups = np.arange(len(rados)) // _NEIGHBOURS
+    means = pd.DataFrame(rados).groupby(groups).transform("mean").to_numpy()
+    return np.array([(rados - means).ravel(), means.ravel()])
+
+
+def lengths_of(rados: Floats) -> Floats:
+    return np.asarray(np.linalg.norm(layers(rados), axis=1))
+
+
+def _freedom(bags: int) -> Floats:
+    """Of each layer. The mean and the shared columns' score take one from each."""
+    groups = -(-bags // _NEIGHBOURS)
+    return np.array([bags - groups - 1, groups - 1], np.float64).clip(0)
 
 
 def given_label(part: Floats, targets: Floats, common: Floats) -> tuple[Floats, float]:
@@ -77,23 +107,30 @@ def given_label(part: Floats, targets: Floats, common: Floats) -> tuple[Floats, 
     return rest, float(np.sqrt(max(part.var(axis=0).sum() - rest.var(axis=0).sum(), 0)))
 
 
-def correlation(a: PartOutline, b: PartOutline, cosine: float, bags: int) -> float:
-    """Of two labelled parts given the label: the posterior mean, from their rados' ``cosine``."""
+def correlation(a: PartOutline, b: PartOutline, cosines: Pair, bags: int) -> float:
+    """Of two labelled parts given the label: the posterior mean, from their rados' ``cosines``.
+
+    A layer varies by who is in each bag, which shows the correlation as far as the people overlap,
+    and by the kind of bag, which only hints at it.
+    """
     if not (weaker := min(a.spread, b.spread)):
         return 0.0
-    prior = _REPEATED * weaker / max(a.spread, b.spread)
-    if bags < 3:
-        return prior
-    sampling = np.array([a.sampling(bags), b.sampling(bags)])
-    kind = np.sqrt((1 - sampling).prod())
-    shown = a.overlap * b.overlap * np.sqrt(sampling.prod()) + kind
-    error = 1 / (bags - 2) + (_KIND_DOUBT * kind) ** 2 + _LEAST_ERROR**2
-    gain = _REPEATED_DOUBT**2 * shown / ((_REPEATED_DOUBT * shown) ** 2 + error)
-    return float(np.clip(prior + gain * (cosine - shown * prior), -0.3, 0.95))
+    prior, freedom = _REPEATED * weaker / max(a.spread, b.spread), _freedom(bags)
+    sampling = np.array(
+        [
+            (freedom * each.spread**2 / (np.square(each.lengths) + 1e-300)).clip(0, 1)
+            for each in (a, b)
+        ]
+    )
+    kind = np.sqrt((1 - sampling).prod(axis=0))
+    shown = a.overlap * b.overlap * np.sqrt(sampling.prod(axis=0)) + kind
+    precision = freedom / (1 + freedom * ((_KIND_DOUBT * kind) ** 2 + _LEAST_ERROR**2))
+    moved = precision @ (shown * (cosines - shown * prior))
+    return float(np.clip(prior + moved / (_REPEATED_DOUBT**-2 + precision @ shown**2), -0.3, 0.95))
 
 
 def labelled_weights(
-    outlines: Mapping[str, PartOutline], cosines: Mapping[tuple[str, str], float], bags: int
+    outlines: Mapping[str, PartOutline], cosines: Mapping[tuple[str, str], Pair], bags: int
 ) -> dict[str, float]:
     """Weights, none negative, for parts that are each calibrated alone. The lead's is first.
 
@@ -106,8 +143,8 @@ def labelled_weights(
     spreads, explained = np.array([(part.spread, part.explained) for part in parts]).T
     within = np.eye(len(parts))
     for i, j in combinations(range(len(parts)), 2):
-        cosine = cosines[names[i], names[j]]
-        within[i, j] = within[j, i] = correlation(parts[i], parts[j], cosine, bags)
+        pair = cosines[names[i], names[j]]
+        within[i, j] = within[j, i] = correlation(parts[i], parts[j], pair, bags)
     values, vectors = np.linalg.eigh(within)
     root = np.vstack([np.sqrt(values.clip(0.05))[:, None] * vectors.T * spreads, explained])
     weights = nnls(root, np.linalg.lstsq(root.T, (root**2).sum(axis=0))[0])[0]
@@ -118,24 +155,23 @@ def labelled_weights(
 
 
 def unlabelled_weight(
-    part: PartOutline, errors: float, cosine: float, bags: int, information: float
+    part: PartOutline, errors: Floats, cosines: Pair, bags: int, information: float
 ) -> float:
     """The weight of a bag model beside the lead's trees: a posterior mean.
 
     A part that is very sure of itself has likely taken credit for the lead's columns, so the prior
-    falls with its spread. The evidence is one Newton step: the product of its rados with those of
-    the lead's errors, whose length is ``errors``, over the ``information``, the mean of p (1 - p).
+    falls with its spread. Each layer's evidence is one Newton step: the product of the part's rados
+    with those of the lead's ``errors``, given by their lengths, over the ``information``, which is
+    the mean of p (1 - p).
     """
     if not part.spread:
         return 0.0
-    prior = 1 / np.sqrt(1 + 4 * part.spread**2)
-    if bags < _LEAST_BAGS or not part.overlap or not part.length * errors:
-        return float(prior)
-    scale = part.length * errors / (bags * part.overlap * information * part.spread**2)
-    doubt = (0.6 * prior) ** 2
-    return float(
-        np.clip(prior + doubt / (doubt + scale**2 / bags) * (cosine * scale - prior), 0, 1)
-    )
+    prior, freedom = 1 / np.sqrt(1 + 4 * part.spread**2), _freedom(bags)
+    lengths = errors * part.lengths
+    freedom *= (freedom >= _LEAST_BAGS) & (lengths > 0)
+    shown = freedom * part.overlap * information * part.spread**2 / np.where(freedom, lengths, 1)
+    moved = freedom @ (shown * (cosines - shown * prior))
+    return float(np.clip(prior + moved / ((0.6 * prior) ** -2 + freedom @ shown**2), 0, 1))
 
 
 def shared_out(weights: Mapping[str, float], others: int) -> dict[str, float]:

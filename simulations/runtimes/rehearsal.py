@@ -99,6 +99,10 @@ def prepare_roles(
     records, asked = [method_named(method) for method in methods], choose_engine(engine)
     plans = [Plan.unchecked(study, method, asked) for method in records]
     engines = {engine, SHARES.name, *(each.engine.name for each in plans)}  # shares evaluate
+    noisy = sum(bool(each.noise or each.label_noise) for each in plans)
+    spending = (
+        1 << max(noisy - 1, 0).bit_length()
+    )  # a power of two, so that no rounding falls short
     for name, own in keys.items():
         _, public = own.save(root / name)
         shutil.copy(public, root / COORDINATOR)
@@ -116,8 +120,8 @@ def prepare_roles(
             "evaluation": True,
             "two_party": study.coordinator is not None,
             "budget": {
-                "epsilon": study.privacy.epsilon,
-                "delta": study.privacy.delta,
+                "epsilon": study.privacy.epsilon * spending,
+                "delta": study.privacy.delta * spending,
                 "scored_rows": _ALL_ROWS * scoring,
             },
             "peers": {peer: theirs.fingerprint for peer, theirs in keys.items() if peer != name},
