@@ -9,19 +9,16 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fedvrl.arrays import Bools, Floats, Int64s, Integers
-from fedvrl.crypto.sharing.backend import Backend
-from fedvrl.crypto.sharing.circuit import Secret, stack
-from fedvrl.errors import MalformedMessage
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import uneven
 from fedvrl.learning.amounts import ScoreOutline, Softplus, is_amount
-from fedvrl.learning.joint import GRID, Cause, JointPart, Received, Scoring, in_steps
+from fedvrl.learning.joint import Cause
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import LinearFit, fit_task, stacked
+from fedvrl.learning.summed import SummedPart
 from fedvrl.learning.tasks import (
     BINARY,
     MULTICLASS,
-    REGRESSION,
     Targets,
     Task,
     task_named,
@@ -32,7 +29,6 @@ from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
 _CHUNK_ROWS = 1 << 14
-_FINEST = 2.0**-15  # of the furthest that a partner can move a predicted number
 _SAMPLE = 50_000  # rows on which the sharpness is measured
 _CLEARLY = 0.98  # of the loss
 _Z_95 = 1.959963984540054
@@ -52,24 +48,19 @@ class Coefficient(BaseModel):
     standard_error: float | None = Field(default=None, ge=0)
 
 
-class Scorer(JointPart):
+class Scorer(SummedPart):
     """One party's share of a linear score: ``intercept`` plus its terms times their coefficients.
 
     Scores are (rows,), or (rows, classes) where there is an intercept for each class. ``means`` are
-    those of the encoded terms in training, from which contributions are measured. If the label is
-    a number that is never negative, the lead's ``softplus`` makes a prediction of the whole score.
-    The lead's ``substitutes`` are what it adds in place of each partner that is absent: a
-    coefficient for each term, and then an intercept.
-
-    In scoring, a partner's words are its rounded share of the row's scores. If reasons are asked
-    for, a place for each partner follows, with its contributions and then their codes.
+    those of the encoded terms in training, from which contributions are measured. The lead's
+    ``substitutes`` are what it adds in place of each partner that is absent: a coefficient for each
+    term, and then an intercept.
     """
 
     intercept: float | tuple[float, ...]
     coefficients: tuple[Coefficient, ...]
     features: Features
     means: tuple[float, ...] | None = None
-    softplus: Softplus | None = None
     substitutes: tuple[tuple[float | tuple[float, ...], ...], ...] = ()
 
     @model_validator(mode="after")
@@ -151,9 +142,6 @@ class Scorer(JointPart):
         """As a model by itself."""
         return self.finished(self.share(frame))
 
-    def finished(self, sums: Floats) -> Floats:
-        return self.softplus(sums) if self.softplus else sums
-
     def share(self, frame: pd.DataFrame) -> Floats:
         return self._line(self.features.encode(frame), self.values, np.asarray(self.intercept))
 
@@ -181,11 +169,6 @@ class Scorer(JointPart):
         return self.model_copy(update={"means": tuple(means.tolist())})
 
     @classmethod
-    def joined_scores(cls, parts: Sequence[Self], frames: Sequence[pd.DataFrame]) -> Floats:
-        shares = [part.share(frame) for part, frame in zip(parts, frames, strict=True)]
-        return parts[0].finished(np.sum(shares, axis=0))
-
-    @classmethod
     def partial_scores(
         cls, parts: Sequence[Self], frames: Sequence[pd.DataFrame], present: Bools
     ) -> Floats:
@@ -208,51 +191,8 @@ class Scorer(JointPart):
     def outputs(self) -> int:
         return int(np.size(self.intercept))
 
-    def width(self, asked: Scoring) -> int:
-        return self.outputs * (1 + len(asked.partners) * 2 * _reasons(asked))
-
-    def partner_words(self, frame: pd.DataFrame, asked: Scoring, party: str, named: bool) -> Int64s:
-        """It takes no finer step from the lead than its own part needs."""
-        words, finest = super().partner_words(frame, asked, party, named), GRID
-        if asked.task is REGRESSION:
-            finest = float(abs(self.weights) @ [t.bound for t in self.features.terms]) * _FINEST
-        shares, reasons = self._places(words, asked)
-        shares[:] = in_steps(self.share(frame), asked.step, finest).reshape(shares.shape)
-        if not _reasons(asked):
-            return words
-        (sizes, codes), moved = reasons[asked.partners.index(party)], self.own_cause(frame).moved
-        if named:  # its columns are numbered from 1, and none that lowers a score is told
-            top = np.argsort(-moved, axis=2, kind="stable")[:, :, : asked.reasons]
-            moved = np.maximum(np.take_along_axis(moved, top, axis=2), 0)
-            codes[:, :, : top.shape[2]] = (top + 1) * (moved > 0)
-        else:
-            moved = moved.sum(axis=2, keepdims=True)
-        sizes[:, :, : moved.shape[2]] = in_steps(moved, asked.step, finest)
-        return words
-
-    def lead_scores(self, frame: pd.DataFrame, received: Received) -> tuple[Floats, Floats]:
-        own, (shares, _) = self.share(frame), self._places(received.sums, received.asked)
-        added = shares.reshape(own.shape).astype(np.float64) * received.asked.step
-        scores = self.finished(own + added)
-        if self.softplus and received.linked.any():
-            added = scores - self.softplus(own + added[received.linked].mean())
-        return scores, added
-
-    def circuit_columns(self, frame: pd.DataFrame, asked: Scoring, party: str) -> Integers:
-        words = self.partner_words(frame, asked, party, False)
-        return words if party in asked.partners else words[:, :0]
-
-    def circuit_start(self, frame: pd.DataFrame, step: float) -> tuple[Floats, float, float | None]:
-        own = self.share(frame).reshape(len(frame), -1)
-        if not (softplus := self.softplus):
-            return own, step, None
-        return softplus.line(own), step * softplus.slope, softplus.width
-
-    @classmethod
-    def secret_steps(
-        cls, backend: Backend, layout: str, columns: Sequence[Secret], prefix: str
-    ) -> Secret:
-        return stack(columns).sum(axis=0)
+    def reach(self) -> float:
+        return float(abs(self.weights) @ [term.bound for term in self.features.terms])
 
     def own_cause(self, frame: pd.DataFrame) -> Cause:
         """Without ``means``, contributions are measured from the average of these rows."""
@@ -264,23 +204,8 @@ class Scorer(JointPart):
             moved[:, :, column] = (encoded[:, terms] - means[terms]) @ weights[:, terms].T
         return Cause.of(moved, self.features.columns)
 
-    def partner_causes(self, received: Received, added: Floats) -> list[Cause]:
-        causes, asked = [], received.asked
-        shares, reasons = self._places(received.sums, asked)
-        if not _reasons(asked):  # each partner's share is centred, so their sum is the cause
-            return super().partner_causes(received, shares.astype(np.float64) * asked.step)
-        for party, (sizes, codes) in zip(asked.partners, reasons, strict=True):
-            names = [party, *(f"{party}.{column}" for column in received.columns.get(party, ()))]
-            if ((codes < 0) | (codes >= len(names))).any():
-                raise MalformedMessage(f"{party} gave a reason that is none of its columns.")
-            causes.append(Cause(sizes * asked.step, codes, names))
-        return causes
-
     def reason_names(self) -> tuple[str, ...]:
         return self.features.columns
-
-    def rounding(self, step: float) -> str:
-        return f" Each partner's part of it is rounded to a grid of {step:g}."
 
     def summary(self, task: Task, classes: Sequence[str] | None) -> pd.DataFrame:
         table = pd.DataFrame({"term": [each.term for each in self.coefficients]})
@@ -296,17 +221,6 @@ class Scorer(JointPart):
         with np.errstate(over="ignore"):
             odds = np.exp([value, low, high])
         return table.assign(odds_ratio=odds[0], odds_ratio_low=odds[1], odds_ratio_high=odds[2])
-
-    def _places(self, words: Int64s, asked: Scoring) -> tuple[Int64s, Int64s]:
-        """Views of the words: (rows, scores), and (partners, 2, rows, scores, reasons)."""
-        outputs = self.outputs
-        shape = len(words), len(asked.partners), 2, outputs, _reasons(asked)
-        return words[:, :outputs], np.moveaxis(words[:, outputs:].reshape(shape), 0, 2)
-
-
-def _reasons(asked: Scoring) -> int:
-    """How many a partner sends. A second sum over the partners would show which are present."""
-    return 0 if asked.any_partner and len(asked.partners) == 1 else asked.reasons
 
 
 def fit_rows(

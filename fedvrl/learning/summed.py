@@ -49,7 +49,7 @@ class SummedPart(JointPart):
         return parts[0].finished(np.sum(shares, axis=0))
 
     def width(self, asked: Scoring) -> int:
-        return self.outputs * (1 + len(asked.partners) * 2 * asked.reasons)
+        return self.outputs * (1 + len(asked.partners) * 2 * _reasons(asked))
 
     def partner_words(self, frame: pd.DataFrame, asked: Scoring, party: str, named: bool) -> Int64s:
         """It takes no finer step from the lead than its own part needs."""
@@ -57,7 +57,7 @@ class SummedPart(JointPart):
         finest = self.reach() * _FINEST if asked.task is REGRESSION else GRID
         shares, reasons = self._places(words, asked)
         shares[:] = in_steps(self.share(frame), step, finest).reshape(shares.shape)
-        if not asked.reasons:
+        if not _reasons(asked):
             return words
         (sizes, codes), moved = reasons[asked.partners.index(party)], self.own_cause(frame).moved
         if named:  # its columns are numbered from 1, and none that lowers a score is told
@@ -95,7 +95,10 @@ class SummedPart(JointPart):
 
     def partner_causes(self, received: Received, added: Floats) -> list[Cause]:
         causes, asked = [], received.asked
-        _, reasons = self._places(received.sums, asked)
+        shares, reasons = self._places(received.sums, asked)
+        if not _reasons(asked):  # each partner's share is centred, so their sum is the cause
+            moved = shares.astype(np.float64) * self.step(asked.step)
+            return super().partner_causes(received, moved)
         for party, (sizes, codes) in zip(asked.partners, reasons, strict=True):
             names = [party, *(f"{party}.{column}" for column in received.columns.get(party, ()))]
             if ((codes < 0) | (codes >= len(names))).any():
@@ -109,5 +112,10 @@ class SummedPart(JointPart):
     def _places(self, words: Int64s, asked: Scoring) -> tuple[Int64s, Int64s]:
         """Views of the words: (rows, scores), and (partners, 2, rows, scores, reasons)."""
         outputs = self.outputs
-        shape = len(words), len(asked.partners), 2, outputs, asked.reasons
+        shape = len(words), len(asked.partners), 2, outputs, _reasons(asked)
         return words[:, :outputs], np.moveaxis(words[:, outputs:].reshape(shape), 0, 2)
+
+
+def _reasons(asked: Scoring) -> int:
+    """How many a partner sends. A second sum over the partners would show which are present."""
+    return 0 if asked.any_partner and len(asked.partners) == 1 else asked.reasons

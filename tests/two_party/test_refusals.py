@@ -66,7 +66,7 @@ def test_every_other_method_is_refused_with_a_remedy(tmp_path):
         engine = methods.engine_for(
             methods.method_named(name), methods.PAILLIER, weighted=False
         ).name
-        with pytest.raises(Refusal, match=r"insurer declined: .*Use linked, linked-trees or dp"):
+        with pytest.raises(Refusal, match=r"insurer declined: .*Use linked, linked-trees, rados-t"):
             ask(tmp_path, ProposeKeys(), name, engine)
 
 

@@ -6,7 +6,8 @@ the four. So it costs no refit, and every training row has a score from trees th
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, Self
@@ -110,8 +111,6 @@ def cross_validated(
 
     A person's rows are in one fold, which may be ``given``. The rows' order makes no difference.
     """
-    from sklearn.exceptions import ConvergenceWarning
-
     order = examples.in_order()
     dealt = _folds(examples.people[order], examples.labels[order], seed)
     fold_of = dealt if given is None else given[order]
@@ -119,8 +118,7 @@ def cross_validated(
     folds = [fold for fold in folds if len(fold.tested)]
     sizes = LEAVES if len(order) >= _ROWS_FOR_LARGE_TREES else LEAVES[:1]
     trials = [_Fit(folds[0], leaves) for leaves in sizes]
-    with without_native_threads(), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # a poor trend gets no share
+    with _quietly():
         first = trials[np.argmin(list(on_all_cores(lambda fit: _grow([fit]).min(), trials)))]
         fits = [first, *(_Fit(fold, first.leaves) for fold in folds[1:])]
         rounds = int(_grow(fits).argmin())
@@ -129,6 +127,15 @@ def cross_validated(
     for fold, forest in zip(folds, forests, strict=True):
         scores[fold.tested] = forest.score(examples.codes[fold.tested])
     return forests, scores
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    from sklearn.exceptions import ConvergenceWarning
+
+    with without_native_threads(), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # a poor trend gets no share
+        yield
 
 
 def _with_trend(folds: Sequence["_Fold"], forests: Sequence[Forest]) -> tuple[Forest, ...]:
@@ -330,17 +337,20 @@ class LocalTrees(Record):
         return trees, trees._predicted(unseen)
 
     def rough(self, table: PartyTable, study: Study) -> Self:
-        """A few small trees on the study's shared columns alone, at a small part of the cost."""
-        shared = tuple(c for c in self.features.codings if c.column in table.shared)
-        examples = Examples.of(table, study, features := Features(codings=shared), self.link)
-        order = examples.in_order()
-        fit = _Fit(_Fold(examples, order, order[:1], study.seed), _ROUGH_LEAVES, _ROUGH_RATE)
-        with without_native_threads():
-            fit.extend(rounds := _ROUGH_ROUNDS if shared else 1)
-        forests = (fit.forest(rounds * bool(shared)),)
-        return type(self)(features=features, forests=forests, link=self.link)._adding_up(
-            table, study
+        """A few small trees on the study's shared columns alone, from one fold, which is quick."""
+        features = Features(
+            codings=tuple(c for c in self.features.codings if c.column in table.shared)
         )
+        examples = Examples.of(table, study, features, self.link)
+        order = examples.in_order()
+        tested = _folds(examples.people[order], examples.labels[order], study.seed) == 0
+        fold = _Fold(examples, order[~tested], order[tested], study.seed)
+        fit = _Fit(fold, _ROUGH_LEAVES, _ROUGH_RATE)
+        with _quietly():
+            rounds = int(np.argmin(fit.extend(_ROUGH_ROUNDS))) * bool(features.codings)
+            forests = _with_trend([fold], [fit.forest(rounds)])
+        trees = type(self)(features=features, forests=forests, link=self.link)
+        return trees._adding_up(table, study)
 
     def _adding_up(self, table: PartyTable, study: Study) -> Self:
         if self.link != "log":
