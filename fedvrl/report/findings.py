@@ -1,25 +1,15 @@
 """What the report says about a set of results, before any markup."""
 
 from dataclasses import dataclass
-from fedvrl.evaluation.quality import Gain
-from fedvrl.evaluation.results import MethodResult
-from fedvrl.evaluation.results import StoredResults
-from fedvrl.evaluation.value import Advice
-from fedvrl.evaluation.value import advice
-from fedvrl.methods import LINKED
-from fedvrl.methods import LOCAL
-from fedvrl.methods import choose_engine
-from fedvrl.methods import method_named
-from fedvrl.report.charts import Axis
-from fedvrl.report.charts import whisker
-from fedvrl.report.routes import Route
-from fedvrl.report.routes import routes
-from fedvrl.report.words import advice_sentences
-from fedvrl.report.words import listed
-from fedvrl.report.words import percent
-from fedvrl.report.words import signed
-from fedvrl.report.words import title
 from functools import cached_property
+
+from fedvrl.evaluation.quality import Gain
+from fedvrl.evaluation.results import MethodResult, StoredResults
+from fedvrl.evaluation.value import Advice, advice
+from fedvrl.methods import LINKED, LOCAL, choose_engine, method_named
+from fedvrl.report.charts import Axis, whisker
+from fedvrl.report.routes import Route, routes
+from fedvrl.report.words import advice_sentences, listed, percent, signed, title
 
 
 @dataclass(frozen=True)
