@@ -87,8 +87,8 @@ class PartyReading(PartyProposal[ColumnGuess]):
     @cached_property
     def times(self) -> dict[str, Floats]:
         """The days of each column of dates, but those that say something of a person."""
-        headers = [c.header for c in self.columns if not (c.meaning or c.parts)]
-        return other_dates(self.reader, zip(headers, headers, strict=True))
+        typed = {c.header: c.values for c in self.columns if not (c.meaning or c.parts)}
+        return other_dates(self.reader, {header: header for header in typed}, typed)
 
 
 P = TypeVar("P", bound=PartyProposal[Any])
@@ -155,7 +155,7 @@ def summary(proposal: Proposal[Any]) -> list[str]:
         f"Shared columns: {', '.join(proposal.shared) or 'none found'}",
     ]
     if alone := len(proposal.parties) == 1:  # what is in common is not known yet
-        lines = lines[:1]
+        lines = [lines[0].replace("Identifiers", "Could be linked on")]
     if proposal.task != "binary":
         lines.insert(0, f"Task: {proposal.task}")
     lines += [f"Sampling weight: {proposal.weight}"] * bool(proposal.weight)

@@ -86,6 +86,7 @@ def propose_alone(
     _place_own_columns(proposal, party, set())
     _history(proposal, party)
     _finish(proposal, party)
+    proposal.identifiers += [column.header for column in party.columns if column.is_key]
     return proposal
 
 

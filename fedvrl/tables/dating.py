@@ -1,10 +1,12 @@
 """Reading the dates of a party's rows: the one that the study names, and any others."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 
 from fedvrl.arrays import Floats
@@ -18,6 +20,7 @@ from fedvrl.tables.parsing.conventions import MOSTLY
 
 _SAMPLE = 200
 _MONTHS_AFTER_THE_FIRST = {r"^\d{4}([.,]0*)?$": 11, r"(?i)q[1-4]": 2}
+_HAS_A_YEAR = r"(^|[^\d.,])(19|20)\d\d|\d[-/.]\d+[-/.]\d|\pL{3}[-/. ]?\d\d"
 _OF_YEARS = re.compile(r"year|yr|jahr|ann[eé]e|a[nñ]n?o\b|jaar", re.IGNORECASE)
 
 
@@ -57,23 +60,42 @@ def row_days(study: Study, party: str, reader: ColumnReader, header: str) -> Flo
     return days
 
 
-def other_dates(reader: ColumnReader, columns: Iterable[tuple[str, str]]) -> dict[str, Floats]:
-    """The days of those that hold dates, birth dates aside, from their names and headers.
+def other_dates(
+    reader: ColumnReader, headers: Mapping[str, str], typed: Mapping[str, "pd.Series[Any]"]
+) -> dict[str, Floats]:
+    """By name, the days of those ``headers`` that hold dates, birth dates aside.
 
-    It adds no note, and passes over a column that cannot be read.
+    Some are ``typed`` already. It adds no note, and passes over a column that cannot be read.
     """
     sheet, found = reader.sheet, {}
     some = sheet.frame.iloc[:: 1 + len(sheet.frame) // _SAMPLE]
     trial, whole = (ColumnReader(replace(sheet, frame=f, notes=[])) for f in (some, sheet.frame))
-    for name, header in columns:
-        form = reader.forms.get(header)
-        if dates.is_of_birth(name) or (form and form.kind == "category"):
+    for name, header in headers.items():
+        form, own = reader.forms.get(header), typed.get(header)
+        if dates.is_of_birth(name):
             continue
-        if (form and form.kind == "date") or _days(trial, header) is not None:
+        if form and form.kind == "number" and own is not None and _are_amounts(own.to_numpy()):
+            continue
+        if (form and form.kind == "date") or _may_be_dates(trial, header):
             whole.trained, whole.spans = reader.forms, reader.spans
             if (days := _days(whole, header)) is not None:
                 found[name] = days
     return found
+
+
+def _are_amounts(values: Floats) -> bool:
+    """A quick way past most numbers: no year, month or day is written as they are."""
+    some = values[:: 1 + len(values) // _SAMPLE]
+    some = some[~np.isnan(some)]
+    return bool(np.sum((some >= 1900) & (some % 1 == 0)) <= len(some) / 2)
+
+
+def _may_be_dates(some: ColumnReader, header: str) -> bool:
+    text = cells.present(cells.written(some.sheet.frame[header])).drop_null()
+    if cells.matches(text, _HAS_A_YEAR).sum() <= len(text) / 2:
+        return False
+    days = _days(some, header)
+    return days is not None and bool(np.isfinite(days).sum() > len(text) / 2)
 
 
 def _days(reader: ColumnReader, header: str) -> Floats | None:

@@ -25,7 +25,7 @@ _LONGER, _SHORTER = 1.02, 0.9
 class History(Record):
     """The date that tells a person's rows apart, with its ``first`` and ``last`` day.
 
-    A few stray rows may be earlier. Rows that are all dated the 1st stand for their whole months.
+    A few stray rows may be earlier. Rows all dated the 1st stand for whole months, or years.
     """
 
     column: str = Field(max_length=1000)
@@ -47,7 +47,7 @@ class History(Record):
         days = np.floor(days[~np.isnan(days)])
         months, last = month_of(days), days.max()
         if (days == first_day(months)).all():
-            last = first_day(months + 1).max() - 1
+            last = first_day(months + (1 if (months % 12).any() else 12)).max() - 1
         return cls(column=column, first=np.quantile(days, _STRAYS, method="lower"), last=last)
 
     def overtakes(self, days: Floats) -> bool:

@@ -219,7 +219,9 @@ def _read_columns(
         for key, parts in roles.identifiers.items()
     }
     if study.label and not (sheet.per_cell or sheet.released or study.parties[name].time):
-        dated = dating.other_dates(reader, roles.others.items())
+        dated = dating.other_dates(
+            reader, roles.others, {h: typed[k] for k, h in headers.items() if k in typed}
+        )
         times = dated | {key: numbers for key, numbers in times.items() if not find(key, dated)}
     table = PartyTable(
         name=name,

@@ -9,6 +9,7 @@ import pytest
 
 from fedvrl import InputError, Model, compare, predict, train
 from fedvrl.learning.joint import GRID
+from fedvrl.linkage.patterns import complete
 from fedvrl.methods import known
 from fedvrl.plan import plan
 from simulations.federation import Federation, linked_rows
@@ -46,7 +47,7 @@ def test_training_and_scoring_join_as_pandas_does(method, engine, window, settin
     federation, strategy, outcome = trained(study, tmp_path, method, engine)
     tables = {name: party.table for name, party in federation.parties.items()}
 
-    rows = linked_rows(study, tables, strategy)
+    rows = complete(linked_rows(study, tables, strategy))
     used = tables["telco"].features.iloc[rows["telco"]].set_index(tables["bank"].ids[rows["bank"]])
     expected = joined.set_index("loan")[FEATURES]
     pd.testing.assert_frame_equal(used.sort_index(), expected.sort_index(), check_names=False)
@@ -54,7 +55,12 @@ def test_training_and_scoring_join_as_pandas_does(method, engine, window, settin
         assert outcome.linkage["partners"]["telco"]["people"] == joined.key.nunique()
 
     scores = predict(study, tmp_path).set_index("id")
-    assert set(scores.index[scores.linked]) == set(joined.loan)
+    if "shop" in study.names:  # whom the telco meets later is scored as one whom it never meets
+        others = panel.statements.assign(key="X" + panel.statements.key)
+        never = predict(study, tmp_path, {"telco": others}).set_index("id").drop(joined.loan)
+        assert scores.linked.all() and scores.score[never.index].equals(never.score)
+    else:
+        assert set(scores.index[scores.linked]) == set(joined.loan)
     plain = Model.load(tmp_path).decision_function(joined.merge(panel.shop[["key", "visits"]]))
     assert scores.score[joined.loan].to_numpy() == pytest.approx(plain, abs=2 * GRID)
 
@@ -126,6 +132,28 @@ def test_many_dates_of_a_few_people_are_too_few_links(settings, tmp_path):
     study = replace(panel, loans=loans.assign(loan=loans.index)).study(**settings)
     with pytest.raises(InputError, match="too few links"):
         trained(study, tmp_path)
+
+
+@slow
+@pytest.mark.parametrize("settings", [{}, TWO])
+def test_a_level_of_a_few_linked_people_is_merged_however_many_dates_they_have(settings):
+    panel = Panel.of(400, months=12, window=None)
+    linked = panel.joined.key.drop_duplicates()
+    few = panel.statements[panel.statements.key.isin(linked)].sort_values("day").key.unique()[:4]
+    strangers = panel.statements.key[~panel.statements.key.isin(panel.loans.key)]
+    plan = np.where(panel.statements.key.str[-1] < "5", "basic", "plus")
+    plan = np.where(panel.statements.key.isin([*few, *strangers]), "rare", plan)
+    dates = pd.DataFrame({"opened": pd.date_range("2022-03-01", periods=10, freq="MS")})
+    again = panel.loans[panel.loans.key.isin(few)].drop(columns="opened").merge(dates, how="cross")
+    loans = pd.concat([panel.loans, again], ignore_index=True)
+    panel = replace(
+        panel, loans=loans.assign(loan=loans.index), statements=panel.statements.assign(plan=plan)
+    )
+    model = train(panel.study(**settings), engine="paillier" if settings else "shares")
+    row = panel.joined.head(1)
+    scores = {each: model.decision_function(row.assign(plan=each))[0] for each in set(plan)}
+    assert scores["basic"] != scores["plus"]
+    assert min(abs(scores["rare"] - scores[each]) for each in ("basic", "plus")) < 1e-9
 
 
 def test_what_cannot_honour_the_dates_is_refused():
