@@ -29,8 +29,9 @@ def values_of(
 
 
 def _value(gain: Gain) -> Value:
+    """The interval reaches up to zero at least, since a model could ignore what harms it."""
     reach = half_width(gain)
-    return Value(value=gain.value, low=gain.value - reach, high=gain.value + reach)
+    return Value(value=gain.value, low=gain.value - reach, high=max(gain.value + reach, 0.0))
 
 
 def to_drop(verdict: Verdict, values: Values, evaluation: Evaluation) -> tuple[str, ...]:
