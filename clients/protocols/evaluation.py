@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from clients.assessment import is_enough, noisy_figures, own_figures, own_leaks
 from clients.party import log
@@ -21,7 +22,7 @@ from fedvrl.crypto.sharing.program import Listing
 from fedvrl.errors import Refusal
 from fedvrl.evaluation import leaks
 from fedvrl.evaluation.assessor import OwnModels, own_models
-from fedvrl.evaluation.columns import ColumnSet, column_sets, redrawn
+from fedvrl.evaluation.columns import ColumnSet, column_sets, redrawn, with_columns
 from fedvrl.evaluation.on_shares.between_two import evaluation_schedule
 from fedvrl.evaluation.on_shares.circuit import (
     EVALUATING,
@@ -108,7 +109,7 @@ def prepare_columns(session: Session, request: PrepareColumns) -> PreparedColumn
         unseen = joint.inputs(session.table, unseen=True)
         blocks.append(own := joint.circuit_columns(unseen, asked, session.name))
         kind = getattr(joint, "kind", None)
-        removed = list(_removals(session, part, asked, own))
+        removed = list(_removals(session, part, asked, unseen, own))
         replacing += [columns for _, columns in removed]
         models.append(
             ModelColumns(
@@ -131,15 +132,15 @@ def prepare_columns(session: Session, request: PrepareColumns) -> PreparedColumn
 
 
 def _removals(
-    session: Session, part: ModelPart, asked: Scoring, own: Integers
+    session: Session, part: ModelPart, asked: Scoring, frame: pd.DataFrame, own: Integers
 ) -> Iterator[tuple[Removal, Integers]]:
     """Each way to take something of a partner's away, and the columns that replace its ``own``."""
     table, study = session.table, session.study
     place = study.names.index(session.name)
 
     def without(columns: ColumnSet) -> Integers:
-        drawn = redrawn(table, columns, study.seed)
-        return part.joint.circuit_columns(drawn.features, asked, session.name)
+        drawn = with_columns(frame, redrawn(table, columns, study.seed))
+        return part.joint.circuit_columns(drawn, asked, session.name)
 
     if place and part.any_partner:
         yield Removal(party=place, places=(), whole=True), own[:, :0]

@@ -5,7 +5,6 @@ and the draw is a hash of the person, so a simulation and real nodes make the sa
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -37,17 +36,22 @@ def column_sets(features: pd.DataFrame) -> tuple[ColumnSet, ...]:
     return (*((name,) for name in names), *(each for each in sets if len(each) > 1))
 
 
-def redrawn(table: PartyTable, columns: Sequence[str], seed: int) -> PartyTable:
-    """The table with these ``columns`` of each row taken from one random row."""
+def redrawn(table: PartyTable, columns: Sequence[str], seed: int) -> pd.DataFrame:
+    """For each of the table's rows, these ``columns`` of one random row."""
     own = table.features[list(columns)]
     who = pd.DataFrame({"id": table.ids}) if table.identifiers.empty else table.identifiers
     keys = pd.concat([who.add_prefix("identifier "), own], axis=1).add_prefix(f"{seed} ")
     places = (row_hashes(keys) >> np.uint64(11)) / 2.0**53 * len(own)
     donors = own.sort_values(list(columns)).iloc[places.astype(np.int64)] if columns else own
-    frame = table.features.copy(deep=False)
-    for name, column in donors.items():
+    return donors.set_axis(own.index)
+
+
+def with_columns(frame: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
+    """The frame with those of its columns that ``other`` has, row for row."""
+    frame = frame.copy(deep=False)
+    for name, column in other.items():
         frame[name] = column.array
-    return replace(table, features=frame)
+    return frame
 
 
 def _binned(column: "pd.Series[Any]", bins: int) -> Int64s:

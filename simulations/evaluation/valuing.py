@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.arrays import Floats
-from fedvrl.evaluation.columns import ColumnSet, column_sets, redrawn
+from fedvrl.evaluation.columns import ColumnSet, column_sets, redrawn, with_columns
 from fedvrl.evaluation.quality import Gain, Values
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.evaluation.value import values_of
@@ -54,10 +54,9 @@ class Valuer:
         )
 
     def _redrawn(self, partner: str, columns: ColumnSet) -> dict[str, pd.DataFrame]:
-        frame = self.served.frames[partner].copy(deep=False)
-        drawn = redrawn(self._tables[partner], columns, self.study.seed).features
-        frame[list(columns)] = drawn.loc[frame.index, list(columns)].set_axis(frame.index)
-        return self.served.frames | {partner: frame}
+        frame = self.served.frames[partner]
+        drawn = redrawn(self._tables[partner], columns, self.study.seed).loc[frame.index]
+        return self.served.frames | {partner: with_columns(frame, drawn)}
 
     @cached_property
     def _sets(self) -> list[tuple[str, ColumnSet]]:

@@ -68,13 +68,11 @@ def test_columns_that_repeat_each_other_form_a_set_whatever_their_types():
 def test_a_persons_redrawn_cell_is_anothers_whatever_the_order_of_the_rows():
     table = load_party(partnership(2000), "telco")
     order, columns = np.random.default_rng(0).permutation(len(table)), ["arrears", "reminders"]
-    drawn = redrawn(table, columns, 0).features
-    assert redrawn(table.take(order), columns, 0).features.equals(
-        drawn.take(order).reset_index(drop=True)
-    )
+    drawn = redrawn(table, columns, 0)
+    assert redrawn(table.take(order), columns, 0).equals(drawn.take(order).reset_index(drop=True))
     assert abs(drawn["arrears"].corr(table.features["arrears"])) < 0.1
     assert drawn["arrears"].corr(drawn["reminders"]) > 0.95
-    assert drawn["tenure"].equals(table.features["tenure"])
+    assert drawn["arrears"].isin(table.features["arrears"]).all()
 
 
 def test_a_columns_value_is_opened_with_noise_that_its_interval_allows_for():
@@ -111,13 +109,23 @@ def test_columns_are_valued_only_on_request_and_with_consent(tmp_path):
 
 @pytest.mark.slow
 def test_the_report_says_whom_to_sign_with_and_values_a_set_together():
-    results = compare(partnership(8000), "linked", engine="clear", value="columns")
+    study = partnership(8000)
+    results = compare(study, "linked", engine="clear", value="columns")
     assert results.verdict.drop == ("shop", "gym")
     assert "Sign with telco. Drop " in report_page(results).partition("<nav")[0]
     assert results.value.parties["gym"].coverage == pytest.approx(0.35, abs=0.03)
     together = results.value.sets["telco.arrears + telco.reminders"].value
-    assert together > sum(
-        results.value.columns[f"telco.{c}"].value for c in ("arrears", "reminders")
+    telco = study.parties["telco"].model_copy(update={"ignore": ("reminders",)})
+    once = compare(
+        study.replace(parties=study.parties | {"telco": telco}),
+        "linked",
+        engine="clear",
+        value="columns",
+    )
+    alone = once.value.columns["telco.arrears"]
+    assert alone.low < together < alone.high
+    assert (
+        min(results.value.columns[f"telco.{c}"].high for c in ("arrears", "reminders")) < alone.low
     )
     assert "Columns that repeat each other each look cheap" in str(results)
 
@@ -148,6 +156,23 @@ def test_real_parties_get_the_simulations_values(tmp_path, method, partners, coo
     assert largest_gap(found, plain) < 0.003
     for name, partner in plain.parties.items():
         assert found.parties[name].coverage == pytest.approx(partner.coverage, abs=0.01)
+
+
+@pytest.mark.slow
+def test_a_model_that_needs_every_partner_is_valued_by_redrawing_each(tmp_path):
+    study = partnership(8000, partners=("telco", "gym"))
+    labels = study.parties["bank"].data[["code", "default"]]
+    parties = {
+        name: {"data": spec.data if spec.labels else spec.data.merge(labels), "labels": True}
+        for name, spec in study.parties.items()
+    }
+    study = study.replace(parties=parties)
+    plain = compare(study, "rados-trees", engine="clear", value="columns").value
+    for found in plain, on_nodes(study, "rados-trees", tmp_path):
+        assert abs(found.parties["gym"].value) < 0.004 < 0.02 < found.parties["telco"].value
+        assert (
+            abs(found.columns["telco.handset"].value) < 0.004 < found.columns["telco.tenure"].value
+        )
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ links. Besides the table it takes stored arrays, whose names begin with whose th
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial, reduce
+from functools import lru_cache, partial, reduce
 from itertools import accumulate
 
 import numpy as np
@@ -21,8 +21,10 @@ from fedvrl.crypto.sharing.program import Listing, Program
 from fedvrl.crypto.sharing.steps import Operation, Shape
 from fedvrl.evaluation.on_shares.design import (
     DECILES,
+    LOSS_NOISE,
     MOST_LOGIT_STEPS,
     MOST_NUMBER_STEPS,
+    MOST_WEIGHT,
     NOISE_UNIT,
     OPENED_UNIT,
     OWN_DIRECTIONS,
@@ -53,6 +55,7 @@ from fedvrl.evaluation.on_shares.measures import (
     whole,
 )
 from fedvrl.evaluation.on_shares.screen import screen
+from fedvrl.evaluation.on_shares.secret_groups import SecretGroups
 from fedvrl.learning.parts import kind_named
 from fedvrl.learning.tasks import BINARY, REGRESSION, task_named
 
@@ -62,9 +65,7 @@ EVALUATING = "evaluating"
 KNOWN, NOISE = "known/", "noise/"
 WORD_BYTES = 8
 
-_LOSS_NOISE = {"log_loss": 2, "mae": 2}  # what a badly scored person adds, where that is over 1
 _DECILE_DITHER = 128  # the deciles' edges move by up to one part in so many
-_MOST_WEIGHT = 16  # of a row, in people: ``LeadView.one_person`` keeps it under 14
 _LEAST_SHIFT = 25  # in steps: bins are still fine that far from their centre
 _CELLS_AT_ONCE = 200_000  # rows times scores, which bounds the memory and each round's messages
 
@@ -119,23 +120,15 @@ class _Evaluation:
         self.measure = MEASURES[design.task](backend, labels, self.centres[0])
         self.joint_measures: list[Measure] = []
         self.scopes = {
-            rows: Scope(backend, labels, *(each.within(_MOST_WEIGHT, signed=False) for each in own))
+            rows: Scope(backend, labels, *(each.within(MOST_WEIGHT, signed=False) for each in own))
             for rows, own in (
                 ("joined", (weights * self.linked, sides * self.linked)),
                 ("all", (weights, sides)),
             )
         }
-        self.groups = [self._group(number) for number in range(sum(design.groups))]
+        self.groups = SecretGroups(design, self.scopes["all"], self.linked, self.known, self.people)
         self.headlines: dict[Column, Headline] = {}
         self._earlier = self.linked
-
-    def _group(self, number: int) -> Scope:
-        rows = _bits(self.known("scored groups", sum(self.design.groups), self.design.rows))
-        whole = self.scopes["all"]
-        own = (rows[number] * each for each in (whole.weights, whole.side_weights))
-        return Scope(
-            self.backend, whole.labels, *(x.within(_MOST_WEIGHT, signed=False) for x in own)
-        )
 
     def known(self, name: str, *shape: int) -> Secret:
         return self.backend.stored(KNOWN + name, shape).read_as(UNITS.get(name, 1))
@@ -166,7 +159,7 @@ class _Evaluation:
             own, joint, served = self._scores(number)
             added, rows = joint - own, on_links
             if served is not self.linked:
-                weights = (on_links.weights * served).within(_MOST_WEIGHT, signed=False)
+                weights = (on_links.weights * served).within(MOST_WEIGHT, signed=False)
                 rows = replace(on_links, weights=weights)
             usual = rows.mean(added)
             sums = [joint, added + rows.mean(own), own + usual]
@@ -187,49 +180,8 @@ class _Evaluation:
             readings = self.joint_measures[number].readings(deployed.after(self._earlier))
             for name, figures in self._summaries(readings):
                 yield f"{number} {name}", figures
-            if self.groups:
-                yield from self._group_totals(number, deployed, readings)
-        if self.groups:
-            linked, (figures, shares) = self._linked_by_group, self._opens_groups
-            noisy = rescale(linked + self.people(linked.shape, design.group_noise), OPENED_UNIT)
-            yield from {
-                "groups linked": shares * noisy,
-                "groups told": stack([figures, shares]),
-            }.items()
-
-    def _group_totals(
-        self, number: int, deployed: Secret, readings: Readings
-    ) -> Iterator[tuple[str, Secret]]:
-        values = {**readings.losses, "predicted": readings.predicted}
-        if self.task is BINARY:
-            del values["error"]
-            values["selection_rate"] = is_negative(-deployed[0], 16)
-        totals = self._by_group(stack(list(values.values())), 64)
-        noise = self.people(totals.shape, self.design.group_noise)
-        noise *= np.c_[[_LOSS_NOISE.get(name, 1) for name in values]]
-        told = self._opens_groups[0] * rescale(totals + noise, OPENED_UNIT)
-        return ((f"{number} groups {name}", told[at]) for at, name in enumerate(values))
-
-    def _by_group(self, values: Secret, most: float) -> Secret:
-        """From (values, rows) to their weighted totals, (values, groups)."""
-        members = _bits(self.known("groups", len(self.groups), self.design.rows))
-        weighted = values * self.scopes["all"].weights
-        return self.backend.totals(members, weighted, most * self.design.rows).T
-
-    @cached_property
-    def _linked_by_group(self) -> Secret:
-        return self._by_group(self.linked[None], 2)[0]
-
-    @cached_property
-    def _opens_groups(self) -> tuple[Secret, Secret]:
-        """For each group, whether its column's figures are opened, and whether its shares are."""
-        linked, columns = self._linked_by_group, np.array(self.design.group_columns)
-        limits = self.known("group limits", 3, len(columns))
-        blurred = rescale(linked + self.people(linked.shape, 1), limits.unit)
-        beyond = is_negative(((blurred - limits) * np.c_[[1, 1, -1]]).integers, 32)
-        faults = stack([beyond[0], beyond[1] + beyond[2]]) @ (columns == columns[:, None])
-        told = _bits(is_negative(faults - 1, 8))
-        return told[0], told[1]
+            yield from self.groups.totals(number, deployed, readings)
+        yield from self.groups.linked()
 
     def _predictions(self, number: int, sums: list[Secret]) -> list[Secret]:
         """A number passes through the lead's softplus: a floor, and a bend that rounds it off."""
@@ -311,8 +263,8 @@ class _Evaluation:
         columns = [column, column._replace(rows="all")][: 1 + everywhere]
         scopes, own = [self.scopes[str(each.rows)] for each in columns], column.scores == "rival"
         if column.scores == "joint" or (own and not column.number):
-            columns += [column._replace(rows=number) for number in range(len(self.groups))]
-            scopes += self.groups
+            columns += [column._replace(rows=number) for number in range(len(self.groups.scopes))]
+            scopes += self.groups.scopes
         of_own = own or column.scores in ("blend", "own blend")
         measure = self.measure if of_own else self.joint_measures[column.number]
         found = measure.headlines(scores.after(self._earlier), scopes, ties, own)
@@ -342,7 +294,7 @@ class _Evaluation:
         for rows, scope in self.scopes.items():
             for name, losses in readings.losses.items():
                 total = losses[None] @ scope.weights
-                yield f"{rows} mean {name}", self.noisy_total(total, _LOSS_NOISE.get(name, 1))
+                yield f"{rows} mean {name}", self.noisy_total(total, LOSS_NOISE.get(name, 1))
             if rows == "joined" or self.task is BINARY:
                 yield f"{rows} deciles", self._deciles(cells, readings, scope)
 
@@ -418,13 +370,7 @@ class _Evaluation:
             "errors": errors + blur * self.noise("uniform", errors.shape),
             "people": people + self.noise("uniform", people.shape),
         }
-        if not self.groups:
-            return figures
-        told = concatenate([self._opens_groups[0], self.backend.constant([1])])
-        told = _bits(told[[c.ours.rows if isinstance(c.ours.rows, int) else -1 for c in listed]])
-        return {
-            name: x * (told[opened] if name == "values" else told) for name, x in figures.items()
-        }
+        return self.groups.withheld(figures)
 
     def _spread(self, influences: Secret) -> tuple[Secret, Secret]:
         """As ``Estimate.of``: the standard errors' logarithms, and one over the people."""

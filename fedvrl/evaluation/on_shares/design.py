@@ -56,6 +56,12 @@ UNITS = {
 RARITY_WEIGHT = 3
 """For its noise, a figure is taken to rest on at most one in so many of the linked cases."""
 
+LOSS_NOISE = {"log_loss": 2, "mae": 2}
+"""What a badly scored person adds to a total, where that is over 1."""
+
+MOST_WEIGHT = 16
+"""Of a row, in people: ``LeadView.one_person`` keeps it under 14."""
+
 NOISE_UNIT, OPENED_UNIT = 2**20, 2**16
 
 _EVEN_STEPS = 25
@@ -194,11 +200,6 @@ class EvaluationDesign(Record):
     def group_noise(self) -> float:
         """The same for a group's total. More columns tell no more of a person than one does."""
         return noise_people(self.rows, len(self.groups))
-
-    @property
-    def group_columns(self) -> list[int]:
-        """The column of each group."""
-        return [column for column, count in enumerate(self.groups) for _ in range(count)]
 
     @property
     def least_people(self) -> int:

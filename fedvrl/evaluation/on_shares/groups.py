@@ -1,9 +1,4 @@
-"""Figures by group on shares: the lead's inputs, and what it makes of the opened numbers.
-
-The lead knows who is in each group, so only the joint models' figures and the shares linked are
-secret. They are opened a column at a time. The shares stay shut if any group has nearly all or
-none linked, and the models' figures if any has nearly none, since they would be the lead's own.
-"""
+"""Figures by group on shares: the lead's inputs, and what it makes of the opened numbers."""
 
 import math
 from collections.abc import Mapping
