@@ -118,7 +118,8 @@ class Forecast:
         if not all(p.engine.protects for p in self.plans):
             hidden = "Readable, row by row"
         by_shared = self.links and find_linker(study.linkage.method).reads_features
-        groups = bool(needs & (Need.BLOCKS | Need.NOISY_SUMS))
+        groups = bool(needs & (Need.BLOCKS | Need.BAGS | Need.NOISY_SUMS))
+        cuts = Need.BAGS in needs and self.party == study.lead
         yield Fields(
             "To find the same person at another party",
             list(map(str, table.shared if by_shared else table.identifiers)) * self.links,
@@ -127,7 +128,7 @@ class Forecast:
         yield Fields(
             "To put people in groups",
             list(map(str, table.shared)) * groups,
-            f"Only as a code for each group, or in {totals}",
+            f"Only as {'the bounds of' if cuts else 'a code for'} each group, or in {totals}",
         )
         features = [str(name) for name in table.features if name != PERSON_ROWS]
         yield Fields("For the model to learn from", features, hidden)
