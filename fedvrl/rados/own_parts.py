@@ -28,6 +28,7 @@ from fedvrl.tables.party import PartyTable
 
 _LEAST_A_BAG = 10
 _OTHER_UNITS = 4  # a label whose deviation differs from the lead's by this factor
+_WIDER = 1.4  # or is only so much larger, as it is in pounds beside kilograms
 _SLOPES = np.linspace(0, 1, 11)
 _ONE_FOLD = 0.8  # one fold's trees may have this slope where the mean of all four is calibrated
 
@@ -55,7 +56,7 @@ class Terms(Record):
         elif task is REGRESSION:
             numbers, link = fitted_labels(lead, study), link_for(lead, study)
             unit = _power_of_two(numbers.max()) if link == "log" else 1.0
-            label = {"link": link, "spread": _power_of_two(numbers.std()), "unit": unit}
+            label = {"link": link, "spread": _roughly(numbers.std()), "unit": unit}
         bags = BagTree.grow(one_row_each(lead).shared, least_in_a_bag(study), most_bags(lead), rng)
         usable = tuple(str(name) for name in lead.shared if name in lead.features)
         return cls.model_validate({"bags": bags, "usable": usable, **label})
@@ -106,6 +107,9 @@ def with_labels(table: PartyTable, study: Study, terms: Terms) -> tuple[TreeShar
     start = common.sums(table.features)
     whole = (np.log(unseen) if terms.link == "log" else unseen).reshape(start.shape)
     slope = 1.0 if leads else _own_slope(table, study, start, whole - start, terms.link)
+    if table.classes is None and terms.link != "log":  # a logarithm's part has no units
+        ratio = _spread_ratio(table, study, terms)
+        slope /= ratio if ratio > _WIDER else 1
     part, targets = slope * (whole - start), _targets(table, study, terms.link)
     rest, explained = stacking.given_label(part, targets, start)
     rados = stacking.rados_of(counts, terms.bags.sums(members, rest), least)
@@ -192,7 +196,7 @@ def _labelled_as_the_lead(table: PartyTable, study: Study, terms: Terms) -> Part
             problem = "mostly has classes that the lead lacks"
         table = replace(table, labels=labels, classes=terms.classes).take(labels >= 0)
     elif table.classes is None:
-        ratio = fitted_labels(table, study).std() / (terms.spread / 2**0.5)
+        ratio = _spread_ratio(table, study, terms)
         if not 1 / _OTHER_UNITS < ratio < _OTHER_UNITS:
             problem = f"varies far {'more' if ratio > 1 else 'less'} than the lead's"
         elif terms.link == "log":
@@ -204,6 +208,10 @@ def _labelled_as_the_lead(table: PartyTable, study: Study, terms: Terms) -> Part
             code="other-label",
         )
     return table
+
+
+def _spread_ratio(table: PartyTable, study: Study, terms: Terms) -> float:
+    return float(fitted_labels(table, study).std() / terms.spread)
 
 
 def _targets(table: PartyTable, study: Study, link: Link) -> Floats:
@@ -228,6 +236,11 @@ def _own_slope(table: PartyTable, study: Study, start: Floats, part: Floats, lin
 
     best = _SLOPES[np.argmin([loss(squeezed(start + each * part)) for each in _SLOPES])]
     return min(float(best) / _ONE_FOLD, 1.0)
+
+
+def _roughly(value: float) -> float:
+    """To within a tenth, on a fixed grid."""
+    return 2.0 ** (round(4 * math.log2(value)) / 4) if value > 0 else 1.0
 
 
 def _power_of_two(value: float) -> float:

@@ -177,6 +177,15 @@ def test_a_number_is_predicted_in_its_units_and_keeps_its_total(kind):
     assert np.polyfit(found, new["mean"], 1)[0] == pytest.approx(1, abs=0.2)
 
 
+@pytest.mark.slow
+def test_a_label_in_pounds_beside_one_in_kilograms_does_not_inflate_the_part():
+    frame = people(2000).assign(y=lambda own: own["odds"] + own["noise"])
+    study = dealt(frame, {"p": ["b", "c"]}, task="regression")
+    theirs = study.parties["p"].data.assign(y=lambda own: 2.2 * own["y"])
+    study = study.replace(parties=study.parties | {"p": {"data": theirs, "labels": True}})
+    assert r2_score(NEW["odds"], train(study, "rados-trees").predict(NEW)) > 0.85
+
+
 def with_classes(frame, seed=0):
     grade = np.digitize(
         frame["odds"] + np.random.default_rng(seed).logistic(size=len(frame)), [-2, 0, 2]
