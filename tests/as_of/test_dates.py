@@ -83,6 +83,7 @@ def test_a_row_without_a_real_date_is_never_joined():
     ("changes", "message"),
     [
         ({"opened": [3, 4]}, '"opened" in .* holds no dates, and as_of'),
+        ({"opened": ["2024.02", "2024.03"]}, '"opened" in .* holds no dates, and as_of'),
         ({"days": ["a", "b"]}, '"day" in .* holds no dates, and time'),
         ({"days": ["01/02/2024", "01/03/2024"]}, "the day or the month first"),
         ({"study": {"as_of": "openned"}}, r'as_of under \[study\] names. Did you mean "opened"'),

@@ -161,7 +161,8 @@ def century_around(low: float, high: float) -> int:
 
 def from_periods(numbers: Floats) -> Floats:
     """The first day of years and months such as 2024 and 202401; NaN for any other number."""
-    return np.fmin(from_digits(numbers * 100 + 1), from_digits(numbers * 1e4 + 101))
+    whole = np.where(numbers % 1 == 0, numbers, np.nan)
+    return np.fmin(from_digits(whole * 100 + 1), from_digits(whole * 1e4 + 101))
 
 
 def from_digits(numbers: Floats) -> Floats:
