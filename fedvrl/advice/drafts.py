@@ -3,6 +3,7 @@
 A draft goes to whoever merges it with the others, so it has no cell, and no hash or range of any.
 """
 
+import re
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -75,6 +76,11 @@ class Draft(FileLayout):
     def of(cls, proposal: Proposal[PartyReading], positive: str | None, folder: Path) -> Self:
         """From a proposal for one party, to be kept in ``folder``."""
         [party] = proposal.parties
+        if sum(map(_is_headed_by_a_cell, party.columns)) >= max(2, len(party.columns) / 4):
+            raise InputError(
+                f"The headers of {party.sheet.name} look like a row of data, which a draft would "
+                "show to whoever gets it. Add a header row to the file."
+            )
         kinds = {column.header: _kind_of(proposal, party, column) for column in party.columns}
         if proposal.label:
             kinds[proposal.label] = ColumnKind(
@@ -163,6 +169,23 @@ class DraftedColumn:
     def joined_with(self, surname: "DraftedColumn") -> "DraftedColumn":
         kind = ColumnKind(holds="text", means="name", words=2)
         return DraftedColumn("name", kind, (self.header, surname.header))
+
+
+def _is_headed_by_a_cell(column: ColumnGuess) -> bool:
+    """Whether its header is one of its values, or a number, date or address of their form.
+
+    A year or a column's number is a usual header.
+    """
+
+    def form(text: str) -> str:
+        return re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "9", text))
+
+    header, some = column.header.casefold(), column.text.head(_SAMPLE).str.casefold()
+    if re.fullmatch(r"\d{1,4}", header):
+        return False
+    if re.search(r"[\d@]", header):
+        return form(header) in map(form, some.head(100))
+    return bool((some == header).any())
 
 
 def _kind_of(proposal: Proposal[PartyReading], party: PartyReading, c: ColumnGuess) -> ColumnKind:

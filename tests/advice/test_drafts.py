@@ -168,3 +168,12 @@ def test_a_mistake_with_drafts_gets_one_message(written, cli, tmp_path):
         ran = cli("init", *arguments, "--out", tmp_path / "new.toml")
         assert ran.status == 2 and message in " ".join(ran.err.split())
     assert "fedvrl init --merge" in " ".join(cli("check", a).err.split())
+
+
+@pytest.mark.parametrize("headers", [False, [*"0123"], ["2021", "2022", "x1", "2024-01"]])
+def test_a_file_without_a_header_gets_no_draft_of_its_first_person(cli, tmp_path, headers):
+    table = pd.DataFrame({"given": GIVEN, "born": BORN, "area": AREA, "sex": SEX})
+    table.to_csv(tmp_path / "a.csv", index=False, header=headers)
+    ran = cli("init", tmp_path / "a.csv", "--party", "a", "--out", tmp_path)
+    assert (tmp_path / "a.draft.toml").exists() == bool(headers)
+    assert ("look like a row of data" in ran.err) != bool(headers)
