@@ -3,12 +3,14 @@
 Each deal draws the shared columns at random, splits the others between two parties, and holds out
 a quarter of the rows. The gain is that of scikit-learn's default boosted trees on the lead's rows
 with all the columns, over the same trees on the lead's columns. With --copies the partner's columns
-are the lead's with noise, so there is nothing to gain. The CPU time is set beside that of
-local-trees at each party.
+are the lead's with noise, so there is nothing to gain. The CPU time of the run, from the
+greeting to the stored parts, is set beside that of local-trees at each party.
 """
 
 import argparse
 import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -16,10 +18,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from benchmarks.trees_accuracy import AMOUNTS, CLASSES, LARGE, table_for
-from fedvrl import Study, train
+from fedvrl import Model, Study
 from fedvrl.learning.tasks import task_named
 from fedvrl.learning.trees.local import LocalTrees
-from fedvrl.linkage.loading import load_party
+from simulations.federation import Federation, load_tables
+from strategies import strategy_for
 
 
 def noisy_copy(column: pd.Series, noise: float, rng: np.random.Generator) -> pd.Series:
@@ -67,12 +70,17 @@ def measure(name: str, seed: int, options: argparse.Namespace) -> dict[str, floa
             },
         )
 
-    began = time.process_time()
-    model = train(study_with(everywhere), "rados-trees")
-    between, study = time.process_time(), study_with(True)
-    for party in study.names:
-        LocalTrees.train(load_party(study, party).with_shared(shared), study)
-    cpu = (between - began) / (time.process_time() - between)
+    study = study_with(True)
+    tables = [table.with_shared(shared) for table in load_tables(study).values()]
+    with TemporaryDirectory() as folder:
+        federation = Federation(trained := study_with(everywhere), Path(folder))
+        began = time.process_time()
+        federation.run(strategy_for(trained, "rados-trees"))
+        between = time.process_time()
+        for table in tables:
+            LocalTrees.train(table, study)
+        cpu = (between - began) / (time.process_time() - between)
+        model = Model.load(folder)
 
     task, truth = task_named(options.task), label[new].to_numpy()
     if options.task != "regression":

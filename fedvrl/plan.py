@@ -30,6 +30,7 @@ from fedvrl.methods import (
     LINKED_TREES,
     PAILLIER,
     RADOS,
+    RADOS_TREES,
     SHARES,
     BackEnd,
     Engine,
@@ -53,7 +54,7 @@ _FEWEST_BAGS = 4
 _SOLVED_BLIND = LINKED, LINKED_LABELS, RADOS, DRL
 """Any other method that needs the moments is a user's own, and may read them."""
 
-_TAKE_ANY_PARTNER = LINKED, LINKED_LABELS, LINKED_TREES, LINKED_LOGISTIC
+_TAKE_ANY_PARTNER = LINKED, LINKED_LABELS, LINKED_TREES, LINKED_LOGISTIC, RADOS_TREES
 
 _USE_A_THIRD = "remove coordinator under [study] and let a third organisation coordinate"
 
@@ -319,8 +320,11 @@ def two_party_methods(study: Study) -> tuple[str, ...]:
     """The methods that a lead may coordinate itself."""
     return names(
         lambda method: (
-            Need.OBLIVIOUS in method.needs
-            or (_trusts_nobody(method) and study.task in method.tasks and not study.as_of)
+            (
+                Need.OBLIVIOUS in method.needs
+                or (_trusts_nobody(method) and study.task in method.tasks)
+            )
+            and not (study.as_of and _blind_to_dates(method))
         )
     )
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import from_json, to_json
 
 from fedvrl.errors import InputError
 from fedvrl.files import write_file
@@ -30,7 +31,7 @@ class Stored(BaseModel):
     def write(self, path: Path, *, private: bool = False) -> None:
         text = self.model_dump_json(indent=2)
         if self.checksummed:
-            checksum = _checksum(json.loads(text))
+            checksum = _checksum(from_json(text))
             text = text.removesuffix("\n}") + f',\n  "{_CHECKSUM}": "{checksum}"\n}}'
         write_file(path, text + "\n", private=private)
 
@@ -50,7 +51,7 @@ class Stored(BaseModel):
             if cls.checksummed and _CHECKSUM in values:
                 if values.pop(_CHECKSUM) != _checksum(values):
                     raise ValueError("does not match its checksum")
-                text = json.dumps(values).encode()
+                text = to_json(values)
             return cls.model_validate_json(text)
         except (ValidationError, ValueError, KeyError, TypeError, AttributeError):
             raise InputError(f"{path} is damaged, or is no {cls.what}. {cls.remedy}") from None

@@ -1,7 +1,6 @@
 """A party's steps in ``rados-trees``: its own trees, its rados over the lead's bags, its weight."""
 
 import numpy as np
-from pydantic import Field
 
 from clients.protocols.models import save_part
 from clients.protocols.opening import accepted_key, draw_key, private_key
@@ -26,7 +25,7 @@ from fedvrl.messages.bags import (
 from fedvrl.messages.payload import S, decode, encode
 from fedvrl.rados import own_parts, stacking
 from fedvrl.rados.bag_model import noisy_proportions
-from fedvrl.rados.own_parts import OwnPart, Terms
+from fedvrl.rados.own_parts import OwnPart, Terms, Weight
 from fedvrl.rados.stacking import Pair, PartOutline
 from fedvrl.records import FloatVector, Record
 
@@ -55,11 +54,6 @@ class EncryptedRados(Record):
 class Outlined(Record):
     outline: PartOutline
     cosines: dict[str, Pair]
-
-
-class Weight(Record):
-    value: float = Field(ge=0)
-    offset: float = 0.0
 
 
 @handles
@@ -143,13 +137,11 @@ def weigh_parts(session: Session, request: WeighParts) -> Weighed:
     }
     cosines = {(a, b): cosine for a, own in told.items() for b, cosine in own.cosines.items()}
     outlines = {name: own.outline for name, own in told.items()}
-    weights, offset = own_parts.weights_of(
-        session.study, session.recall(OwnPart), outlines, cosines
-    )
-    session.keep(Weight(value=weights[lead], offset=offset))
+    weights = own_parts.weights_of(session.study, session.recall(OwnPart), outlines, cosines)
+    session.keep(weights[lead])
     return Weighed(
-        weights={name: _seal(session, name, Weight(value=weights[name])) for name in partners},
-        unused=tuple(name for name in partners if not weights[name]),
+        weights={name: _seal(session, name, weights[name]) for name in partners},
+        unused=tuple(name for name in partners if not weights[name].value),
     )
 
 
@@ -160,7 +152,11 @@ def keep_part(session: Session, request: KeepPart) -> None:
     else:
         weight = _open(session, session.study.lead, request.weight, Weight)
     share = TreeShare.model_validate_json(session.recall(KeptShare).json_text)
-    weighed = {"weight": share.weight * weight.value, "offset": weight.offset}
+    weighed = {
+        "weight": share.weight * weight.value,
+        "offset": weight.offset,
+        "substitutes": weight.substitutes,
+    }
     save_part(session, share.model_copy(update=weighed), None)
 
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from fedvrl.arrays import Bools, Floats
 from fedvrl.errors import InputError
 from fedvrl.learning.parts import PART_SUFFIX, ModelPart
-from fedvrl.learning.scorer import Scorer
+from fedvrl.learning.summed import SummedPart
 from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, Task, task_named
 from fedvrl.linkage.loading import open_for_scoring
 from fedvrl.names import find, fold
@@ -176,10 +176,10 @@ class Model:
         if (marks := self._partial(present)) is None:
             shares = {name: part.joint.share(frames[name]) for name, part in self.parts.items()}
             return {name: share for name, share in shares.items() if share is not None}
-        joints = [part.joint for part in self.parts.values() if isinstance(part.joint, Scorer)]
+        joints = [part.joint for part in self.parts.values() if isinstance(part.joint, SummedPart)]
         if not (joints and self._lead.any_partner):
             return {}
-        found = Scorer.partial_shares(joints, [frames[name] for name in self.parts], marks)
+        found = SummedPart.partial_shares(joints, [frames[name] for name in self.parts], marks)
         return dict(zip(self.parts, found, strict=True))
 
     def _partial(self, present: Present | None) -> Bools | None:

@@ -168,25 +168,6 @@ class Scorer(SummedPart):
         means = self.features.encode(frame.iloc[:_CHUNK_ROWS]).mean(axis=0)
         return self.model_copy(update={"means": tuple(means.tolist())})
 
-    @classmethod
-    def partial_scores(
-        cls, parts: Sequence[Self], frames: Sequence[pd.DataFrame], present: Bools
-    ) -> Floats:
-        return parts[0].finished(np.sum(cls.partial_shares(parts, frames, present), axis=0))
-
-    @classmethod
-    def partial_shares(
-        cls, parts: Sequence[Self], frames: Sequence[pd.DataFrame], present: Bools
-    ) -> list[Floats]:
-        """Each party's share. The lead's includes its substitutes, and an absent partner's is 0."""
-        shares = [parts[0].share(frames[0])]
-        for part, frame, rows in zip(parts[1:], frames[1:], present.T, strict=True):
-            shares.append(np.zeros(shares[0].shape))
-            shares[-1][rows] = part.share(frame[rows])
-        if (instead := parts[0].substitute_scores(frames[0])) is not None:
-            shares[0] += (instead * ~present[:, :, None]).sum(axis=1).reshape(shares[0].shape)
-        return shares
-
     @property
     def outputs(self) -> int:
         return int(np.size(self.intercept))

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.arrays import Bools, Floats, Int64s, Integers
 from fedvrl.crypto.sharing.backend import Backend
 from fedvrl.crypto.sharing.circuit import Secret, stack
 from fedvrl.errors import MalformedMessage
@@ -47,6 +47,25 @@ class SummedPart(JointPart):
     def joined_scores(cls, parts: Sequence[Self], frames: Sequence[pd.DataFrame]) -> Floats:
         shares = [part.share(frame) for part, frame in zip(parts, frames, strict=True)]
         return parts[0].finished(np.sum(shares, axis=0))
+
+    @classmethod
+    def partial_scores(
+        cls, parts: Sequence[Self], frames: Sequence[pd.DataFrame], present: Bools
+    ) -> Floats:
+        return parts[0].finished(np.sum(cls.partial_shares(parts, frames, present), axis=0))
+
+    @classmethod
+    def partial_shares(
+        cls, parts: Sequence[Self], frames: Sequence[pd.DataFrame], present: Bools
+    ) -> list[Floats]:
+        """Each party's share. The lead's includes its substitutes, and an absent partner's is 0."""
+        shares = [parts[0].share(frames[0])]
+        for part, frame, rows in zip(parts[1:], frames[1:], present.T, strict=True):
+            shares.append(np.zeros(shares[0].shape))
+            shares[-1][rows] = part.share(frame[rows])
+        if (instead := parts[0].substitute_scores(frames[0])) is not None:
+            shares[0] += (instead * ~present[:, :, None]).sum(axis=1).reshape(shares[0].shape)
+        return shares
 
     def width(self, asked: Scoring) -> int:
         return self.outputs * (1 + len(asked.partners) * 2 * _reasons(asked))

@@ -89,8 +89,7 @@ GROUPS = Caution(
 BAGS = Caution(
     "In rados-trees, only the label proportions are differentially private.",
     "Their noise hides any one person's label from a partner without labels. The groups' bounds "
-    "and rough sizes, and the few rounded figures that give the weights, have no such guarantee. "
-    "A partner's trees learn its own labels, so its part of a score hints at that person's label.",
+    "and rough sizes, and the few rounded figures that give the weights, have no such guarantee.",
 )
 OWN_TOTALS = Caution(
     "In rados, each party shows exact totals over its own table.",

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from fedvrl.arrays import Floats
+from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.errors import PublicInputError
 from fedvrl.learning.amounts import Softplus
 from fedvrl.learning.metrics import probability
 from fedvrl.learning.tasks import MULTICLASS, REGRESSION, task_named
 from fedvrl.learning.trees.local import Link, LocalTrees, fitted_labels, link_for, squeezed
-from fedvrl.learning.trees.share import TreeShare, folds_of
+from fedvrl.learning.trees.share import TreeShare, crowded_cells, dealt, folds_of
 from fedvrl.names import find
 from fedvrl.rados import stacking
 from fedvrl.rados.bag_model import coarse_codes, fit_to_bags
@@ -29,8 +29,7 @@ from fedvrl.tables.party import PartyTable
 _LEAST_A_BAG = 10
 _OTHER_UNITS = 4  # a label whose deviation differs from the lead's by this factor
 _WIDER = 1.4  # or is only so much larger, as it is in pounds beside kilograms
-_SLOPES = np.linspace(0, 1, 11)
-_ONE_FOLD = 0.8  # one fold's trees may have this slope where the mean of all four is calibrated
+_SLOPES = np.linspace(0, 1.2, 25)
 
 
 class Terms(Record):
@@ -75,6 +74,14 @@ class OwnPart(Record):
     scores: FloatVector = np.zeros(0)
 
 
+class Weight(Record):
+    """Of a party's part. Only the lead's has the other fields of its ``TreeShare``."""
+
+    value: float = Field(ge=0)
+    offset: float = 0.0
+    substitutes: tuple[tuple[float, float], ...] = ()
+
+
 def least_in_a_bag(study: Study) -> int:
     """A bag whose count gets noise needs enough people to outweigh it."""
     noisy = not all(party.labels for party in study.parties.values())
@@ -95,14 +102,16 @@ def one_row_each(table: PartyTable) -> PartyTable:
 
 def with_labels(table: PartyTable, study: Study, terms: Terms) -> tuple[TreeShare, OwnPart]:
     """Boost trees, and describe their part by its scores of rows that they did not see."""
-    leads, folds = table.name == study.lead, None
-    if not leads:
-        table = _labelled_as_the_lead(table, study, terms)
-        folds = folds_of(table) if len(table.identifiers.columns) else None
-    members, least = terms.bags.members(table.shared), study.privacy.min_group
-    counts = terms.bags.counts(members)
-    table = table.with_shared(_usable(table, study, terms))
-    trees, unseen = LocalTrees.train(table, study, terms.link, folds)
+    leads, least = table.name == study.lead, study.privacy.min_group
+    table = table if leads else _labelled_as_the_lead(table, study, terms)
+    counts = terms.bags.counts(members := terms.bags.members(table.shared))
+    own, table, crowded = table, table.with_shared(_usable(table, study, terms)), tuple[int, ...]()
+
+    def folds(codes: Integers) -> Int64s:
+        nonlocal crowded
+        return dealt(codes, crowded := crowded_cells(codes, least), folds_of(own))
+
+    trees, unseen = LocalTrees.train(table, study, terms.link, None if leads else folds)
     common = trees.rough(table, study)
     start = common.sums(table.features)
     whole = (np.log(unseen) if terms.link == "log" else unseen).reshape(start.shape)
@@ -124,20 +133,22 @@ def with_labels(table: PartyTable, study: Study, terms: Terms) -> tuple[TreeShar
     share = TreeShare(
         trees=trees,
         common=common,
+        shared=terms.usable,
         leads=leads,
         weight=slope,
         unit=terms.unit,
         furthest=furthest,
+        crowded=crowded,
         softplus=Softplus(width=terms.unit * (terms.link == "log")) if amount else None,
     )
-    own = OwnPart(outline=outline, rados=rados)
+    described = OwnPart(outline=outline, rados=rados)
     if not leads or all(party.labels for party in study.parties.values()):
-        return share, own
+        return share, described
     errors = stacking.rados_of(
         counts, terms.bags.sums(members, targets - probability(whole)), least
     )
     scores = np.quantile(whole, (np.arange(500) + 0.5) / 500)
-    return share, own.model_copy(update={"errors": errors, "scores": scores})
+    return share, described.model_copy(update={"errors": errors, "scores": scores})
 
 
 def from_proportions(
@@ -147,7 +158,7 @@ def from_proportions(
     members, epsilon = bags.members(table.shared), study.privacy.epsilon
     coded = coarse_codes(table, study)
     part, left_out = fit_to_bags(*coded, bags, members, proportions, epsilon, usable)
-    share, counts = TreeShare(trees=part), bags.counts(members)
+    share, counts = TreeShare(trees=part, shared=terms.usable), bags.counts(members)
     rados = stacking.rados_of(counts, (left_out * counts)[:, None], study.privacy.min_group)
     spread = float(share.share(share.inputs(table)).std())
     outline = PartOutline.of(spread, rados, bags.overlap(members))
@@ -159,25 +170,40 @@ def weights_of(
     lead: OwnPart,
     outlines: Mapping[str, PartOutline],
     cosines: Mapping[tuple[str, str], Pair],
-) -> tuple[dict[str, float], float]:
-    """At the lead: each party's weight, and its own offset."""
+) -> dict[str, Weight]:
+    """At the lead: each party's weight."""
     labelled = {name: own for name, own in outlines.items() if study.parties[name].labels}
-    weights = stacking.labelled_weights(labelled, cosines, len(lead.rados))
-    if len(labelled) == len(outlines):
-        return weights, 0.0
+    weights, repeats = stacking.labelled_weights(labelled, cosines, len(lead.rados))
+    offsets = dict[str, float]()
+    if len(labelled) < len(outlines):
+        unlabelled = {name: own for name, own in outlines.items() if name not in labelled}
+        others = sum(weight > 0 for name, weight in weights.items() if name != study.lead)
+        found = _bag_weights(
+            lead, unlabelled, {n: cosines[study.lead, n] for n in unlabelled}, others
+        )
+        offsets = {
+            n: stacking.offset_for(lead.scores, w * outlines[n].spread) for n, w in found.items()
+        }
+        weights |= found
+    substitutes = tuple((repeats.get(n, 0.0), -offsets.get(n, 0.0)) for n in study.names[1:])
+    ours = Weight(
+        value=weights[study.lead],
+        offset=sum(offsets.values()),
+        substitutes=substitutes if len(substitutes) > 1 else (),
+    )
+    return {name: Weight(value=weights[name]) for name in study.names} | {study.lead: ours}
+
+
+def _bag_weights(
+    lead: OwnPart, outlines: Mapping[str, PartOutline], cosines: Mapping[str, Pair], others: int
+) -> dict[str, float]:
     chances, errors = probability(lead.scores), stacking.lengths_of(lead.errors)
     information = float(np.mean(chances * (1 - chances)))
     alone = {
-        name: stacking.unlabelled_weight(
-            own, errors, cosines[study.lead, name], len(lead.rados), information
-        )
+        name: stacking.unlabelled_weight(own, errors, cosines[name], len(lead.rados), information)
         for name, own in outlines.items()
-        if name not in labelled
     }
-    others = sum(weight > 0 for name, weight in weights.items() if name != study.lead)
-    weights |= stacking.shared_out(alone, others)
-    spreads = [weights[name] * outlines[name].spread for name in alone]
-    return weights, stacking.offset_for(lead.scores, spreads)
+    return stacking.shared_out(alone, others)
 
 
 def _usable(table: PartyTable, study: Study, terms: Terms) -> list[str]:
@@ -234,8 +260,7 @@ def _own_slope(table: PartyTable, study: Study, start: Floats, part: Floats, lin
         each = np.exp(scores) - labels * scores if link == "log" else task.loss(labels, scores)
         return float(each.sum())
 
-    best = _SLOPES[np.argmin([loss(squeezed(start + each * part)) for each in _SLOPES])]
-    return min(float(best) / _ONE_FOLD, 1.0)
+    return float(_SLOPES[np.argmin([loss(squeezed(start + each * part)) for each in _SLOPES])])
 
 
 def _roughly(value: float) -> float:

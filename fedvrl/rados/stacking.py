@@ -7,7 +7,7 @@ and so do the people who happen to be in a bag at both parties. The priors below
 public tables.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import combinations
 from typing import Self
 
@@ -20,7 +20,7 @@ from fedvrl.learning.metrics import probability
 from fedvrl.records import Record
 from fedvrl.study import Study
 
-_REPEATED, _REPEATED_DOUBT = 0.5, 0.3  # how much of the weaker of two parts the other repeats
+_REPEATED, _REPEATED_DOUBT = 0.4, 0.35  # how much of the weaker of two parts the other repeats
 _KIND_DOUBT = 0.4  # how far the correlation between kinds of bag is from that between people
 _LEAST_ERROR = 0.03
 _LEAST_BAGS = 20  # with fewer, the lead's errors in them say nothing of a bag model's weight
@@ -131,11 +131,13 @@ def correlation(a: PartOutline, b: PartOutline, cosines: Pair, bags: int) -> flo
 
 def labelled_weights(
     outlines: Mapping[str, PartOutline], cosines: Mapping[tuple[str, str], Pair], bags: int
-) -> dict[str, float]:
+) -> tuple[dict[str, float], dict[str, float]]:
     """Weights, none negative, for parts that are each calibrated alone. The lead's is first.
 
     With C the parts' covariance, they solve C w = diag C: for log-odds by discriminant analysis,
     where C is that given the label, and for a number by least squares, where it is the whole.
+
+    Also how much of the lead's part each weighted part repeats, which stands in for it if absent.
     """
     from scipy.optimize import nnls
 
@@ -151,7 +153,9 @@ def labelled_weights(
     weights = np.rint(weights / _STEP) * _STEP
     if not weights[1:].any() or not spreads[0]:
         weights[0] = 1.0
-    return dict(zip(names, weights.tolist(), strict=True))
+    repeats = weights * (root[:, 0] @ root) / max(float(root[:, 0] @ root[:, 0]), 1e-300)
+    by_name = (dict(zip(names, each.tolist(), strict=True)) for each in (weights, repeats))
+    return next(by_name), next(by_name)
 
 
 def unlabelled_weight(
@@ -181,11 +185,11 @@ def shared_out(weights: Mapping[str, float], others: int) -> dict[str, float]:
     return {name: round(weight * factor / _STEP) * _STEP for name, weight in weights.items()}
 
 
-def offset_for(scores: Floats, spreads: Sequence[float]) -> float:
-    """What keeps the mean probability of these log-odds, once centred parts are added to them."""
+def offset_for(scores: Floats, spread: float) -> float:
+    """What keeps the mean probability of these log-odds, once a centred part is added to them."""
     from scipy.optimize import brentq
 
-    if not (spread := float(np.linalg.norm(spreads))):
+    if not spread:
         return 0.0
     points, shares = np.polynomial.hermite_e.hermegauss(9)
 

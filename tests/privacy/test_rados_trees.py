@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from clients.protocols.bags import EncryptedRados, Outlined, Proportions, Weight
+from clients.protocols.bags import EncryptedRados, Outlined, Proportions
 from clients.session import Session
 from fedvrl.messages.payload import decode
-from fedvrl.rados.own_parts import Terms
+from fedvrl.rados.own_parts import Terms, Weight
 from simulations import split
 from simulations.federation import Federation
 from strategies import strategy_for

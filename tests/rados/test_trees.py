@@ -11,7 +11,6 @@ from clients.policy.accounts import Accounts
 from fedvrl import InputError, Model, Study, compare, predict, train
 from fedvrl.advice.review import review
 from fedvrl.errors import Refusal
-from fedvrl.linkage.loading import load_party
 from fedvrl.messages.bags import CutBags
 from fedvrl.messages.opening import Hello
 from fedvrl.privacy.ledger import Budget, Ledger
@@ -101,7 +100,7 @@ def test_independent_parts_add_up_and_a_repeated_one_counts_once():
             name: PartOutline(spread=spread, lengths=(21 * spread, 12 * spread), overlap=1)
             for name, spread in zip("ab", spreads, strict=True)
         }
-        return list(labelled_weights(outlines, {("a", "b"): (cosine, cosine)}, 600).values())
+        return list(labelled_weights(outlines, {("a", "b"): (cosine, cosine)}, 600)[0].values())
 
     assert weights((1, 1), 0) == pytest.approx([1, 1], abs=0.03)
     assert weights((1, 1), 1) == pytest.approx([0.5, 0.5], abs=0.03)
@@ -256,25 +255,69 @@ def test_scoring_across_the_parties_gives_the_stored_models_scores(tmp_path, tas
     assert {"own", "p"} <= set(scores["reason_1"])
 
 
-@pytest.mark.slow
-def test_a_real_partner_earns_nothing_by_having_the_held_out_peoples_labels(tmp_path):
-    """Its trees learn single people's labels from columns of noise, and must not score by them."""
+def memorable():
+    """Trees learn single people's labels from so many columns of noise. Also their true chances."""
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(4000, 12))).add_prefix("x")
-    signal = frame["x0"] + np.sin(3 * frame["x1"]) * frame["x2"] + frame["x3"] * frame["x4"]
-    frame["y"] = (rng.random(4000) < expit(signal)).astype(int)
-    own = {"lead": ["x0"], "p": list(frame.columns[1:-1])}
+    chances = expit(frame["x0"] + np.sin(3 * frame["x1"]) * frame["x2"] + frame["x3"] * frame["x4"])
+    own = {"lead": ["x0"], "p": list(frame.columns[1:])}
+    return frame.assign(y=(rng.random(4000) < chances).astype(int)), own, chances
+
+
+@pytest.mark.slow
+def test_a_partners_share_of_a_score_tells_nothing_of_its_label_for_that_person():
+    frame, own, chances = memorable()
+    parties = {
+        name: {"data": frame[["y", *columns]], "labels": True} for name, columns in own.items()
+    }
+    part = train(Study(label="y", holdout=0, parties=parties), "rados-trees").parts["p"].joint
+    again = np.random.default_rng(1).random(len(frame)) < chances
+    share, by_all_folds = part.share(frame), part.trees.score(frame)
+    assert roc_auc_score(frame["y"], by_all_folds) > roc_auc_score(again, by_all_folds) + 0.1
+    assert roc_auc_score(frame["y"], share) == pytest.approx(roc_auc_score(again, share), abs=0.025)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("crowded", [False, True], ids=["lone rows", "cells of a dozen"])
+def test_a_real_partner_earns_nothing_by_having_the_held_out_peoples_labels(tmp_path, crowded):
+    frame, own, _ = memorable()
+    if crowded:
+        frame = frame[["x0", "y"]].join(frame[["x1", "x2"]].rank(pct=True).mul(17.99) // 1)
+        own["p"] = ["x1", "x2"]
     study = split(frame, "y", parties=own, labels="all", typos=0, overlap=1)
     federation = Federation(study, tmp_path)  # as on real nodes, the partner trains on everyone
     federation.run(strategy_for(study, "rados-trees"))
     found = federation.run(EvaluationStrategy(study, ["local", "rados-trees"])).value
-    measured = found.qualities["rados-trees"].auc
-    held = study.parties["lead"].data[load_party(study, "lead").held_out]
-    joined = held.merge(study.parties["p"].data[["entity", *own["p"]]], on="entity")
-    flattered = roc_auc_score(joined["y"], Model.load(tmp_path).decision_function(joined))
     honest = compare(study, "rados-trees").methods["rados-trees"].auc
-    assert flattered > honest + 0.1
-    assert measured == pytest.approx(honest, abs=0.025)  # two trainings differ by about 0.015
+    # Two trainings differ by about 0.015, and scoring by all the folds would add 0.1.
+    assert found.qualities["rados-trees"].auc == pytest.approx(honest, abs=0.025)
+
+
+@pytest.mark.slow
+def test_it_uses_whichever_partners_know_the_person(tmp_path):
+    frame = people(3000)[["age", "wealth", "own", "again", "b", "noise", "y"]]
+    own = {"lead": ["own"], "copy": ["again"], "good": ["b"], "gym": ["noise"]}
+    study = split(
+        frame, "y", shared=["age", "wealth"], parties=own, labels="all", typos=0, overlap=1
+    )
+    few = {
+        n: {**dict(study.parties[n]), "data": study.parties[n].data[:1000]} for n in ("copy", "gym")
+    }
+    study = study.replace(parties=study.parties | few, linkage={"method": "exact"})
+    model = train(study, "rados-trees", out=tmp_path)
+    gain, slope = judged(model, NEW.assign(again=np.nan, noise=np.nan))
+    assert gain > 0.06
+    assert 0.85 < slope < 1.3
+    joined = study.parties["lead"].data
+    for name in study.names[1:]:
+        joined = joined.merge(study.parties[name].data[["entity", *own[name]]], "left", "entity")
+    missed = predict(study, tmp_path)["score"] - model.decision_function(joined)
+    assert missed.abs().max() < 0.021
+    federation = Federation(study, tmp_path)
+    found = federation.run(EvaluationStrategy(study, ["local", "rados-trees"])).value
+    held = joined[federation.parties["lead"].table.held_out]
+    expected = roc_auc_score(held["y"], model.decision_function(held))
+    assert found.qualities["rados-trees"].auc_deployed == pytest.approx(expected, abs=0.005)
 
 
 def test_only_the_lead_is_charged_and_only_for_proportions(tmp_path):

@@ -6,7 +6,7 @@ the four. So it costs no refit, and every training row has a score from trees th
 """
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -38,7 +38,7 @@ from fedvrl.records import Record
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
-FOLDS = 4
+FOLDS, NO_FOLD = 4, -1
 LEAVES = (6, 31)
 MOST_ROUNDS = 400
 
@@ -50,6 +50,9 @@ _LARGE_LEVEL, _MOST_LARGE_LEVELS = 50, 100
 
 _BINS, _LEVELS = 240, 2000  # the most for one column
 _ROUGH_ROUNDS, _ROUGH_LEAVES, _ROUGH_RATE = 20, 8, 0.3
+
+Dealer = Callable[[Integers], Int64s]
+"""From the rows' codes to their folds."""
 
 Link = Literal["identity", "floor", "log"]
 
@@ -324,13 +327,15 @@ class LocalTrees(Record):
 
     @classmethod
     def train(
-        cls, table: PartyTable, study: Study, link: Link | None = None, folds: Int64s | None = None
+        cls, table: PartyTable, study: Study, link: Link | None = None, folds: Dealer | None = None
     ) -> tuple[Self, Floats]:
         """The trees, and each row's score from those that did not see it."""
         link, cuts = link or link_for(table, study), partial(quantile_cuts, bins=_BINS)
         features = Features.for_trees(table, study, cuts=cuts, levels=_LEVELS)
         examples = Examples.of(table, study, features, link)
-        forests, unseen = cross_validated(examples, study.seed, folds)
+        forests, unseen = cross_validated(
+            examples, study.seed, folds(examples.codes) if folds else None
+        )
         trees = cls(features=features, forests=forests, link=link)._adding_up(table, study)
         if link == "log":
             unseen += _log_offset(unseen, table, study)
@@ -359,13 +364,20 @@ class LocalTrees(Record):
         forests = tuple(f.model_copy(update={"base": (f.base[0] + offset,)}) for f in self.forests)
         return self.model_copy(update={"forests": forests})
 
-    def sums(self, frame: pd.DataFrame, folds: Int64s | None = None) -> Floats:
-        """(rows, scores) before the link. With ``folds``, each row has only that fold's forest."""
-        codes = self.features.codes(frame)
-        each = np.array([forest.score(codes) for forest in self.forests])
-        if folds is None:
-            return np.asarray(each.sum(axis=0) / len(each))
-        return np.asarray(each[folds % len(each), np.arange(len(codes))])
+    def sums(self, frame: pd.DataFrame, folds: Dealer | None = None) -> Floats:
+        """(rows, scores) before the link. A row with a fold has only the forest that lacks it."""
+        return self._mean(Forest.score, frame, folds)
+
+    def _mean(
+        self, of: Callable[[Forest, Integers], Floats], frame: pd.DataFrame, folds: Dealer | None
+    ) -> Floats:
+        codes, count = self.features.codes(frame), len(self.forests)
+        own = folds(codes) if folds else np.full(len(codes), NO_FOLD)
+        total = np.zeros((len(codes), *of(self.forests[0], codes[:0]).shape[1:]))
+        for place, forest in enumerate(self.forests):
+            rows = (own == NO_FOLD) | (own % count == place)
+            total[rows] += of(forest, codes[rows])
+        return (total.T / np.where(own == NO_FOLD, count, 1)).T
 
     def score(self, frame: pd.DataFrame) -> Floats:
         return self._predicted(self.sums(frame))
@@ -375,10 +387,9 @@ class LocalTrees(Record):
             return squeezed(sums)
         return squeezed(np.exp(sums) if self.link == "log" else sums.clip(0))
 
-    def moves(self, frame: pd.DataFrame) -> Floats:
+    def moves(self, frame: pd.DataFrame, folds: Dealer | None = None) -> Floats:
         """(rows, scores, columns): what each of ``features.columns`` adds to the ``sums``."""
-        codes = self.features.codes(frame)
-        return np.asarray(np.mean([each.contributions(codes) for each in self.forests], axis=0))
+        return self._mean(Forest.contributions, frame, folds)
 
     def contributions(self, frame: pd.DataFrame) -> Floats:
         """The ``moves``, in the units of a score."""

@@ -1,25 +1,48 @@
 """The model of ``rados-trees``: each party's own trees, less what the shared columns say."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
-from fedvrl.arrays import Floats, Int64s
+from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.features.encoding import Features
 from fedvrl.learning.joint import GRID, Cause, Received
 from fedvrl.learning.summed import SummedPart
-from fedvrl.learning.trees.local import FOLDS, LocalTrees, squeezed
+from fedvrl.learning.trees.local import FOLDS, NO_FOLD, Dealer, LocalTrees, squeezed
+from fedvrl.linkage.key_parts import mixed
 from fedvrl.tables.party import PartyTable
 
 _FOLD = "\0fold"  # a column that no file has
 
 
 def folds_of(table: PartyTable) -> Int64s:
-    """Each row's fold, which follows from its own cells and so is found again in a later export."""
-    cells = pd.concat([table.identifiers, table.features], axis=1)
-    hashes = pd.util.hash_pandas_object(cells, index=False).to_numpy()
-    return (hashes % np.uint64(FOLDS)).astype(np.int64)
+    """A fold for each of a table's people, which is found again in a later export."""
+    who = table.identifiers if len(table.identifiers.columns) else pd.DataFrame({"id": table.ids})
+    hashes = pd.util.hash_pandas_object(pd.concat([who, table.features], axis=1), index=False)
+    return (hashes.to_numpy() % np.uint64(FOLDS)).astype(np.int64)
+
+
+def cells_of(codes: Integers) -> Int64s:
+    """A hash of each row's codes. Stored models rest on it."""
+    hashes = np.zeros(len(codes), np.uint64)
+    for column in codes.T:
+        hashes = mixed(hashes + column.astype(np.uint64) + np.uint64(1))
+    return (hashes >> np.uint64(12)).astype(np.int64)
+
+
+def crowded_cells(codes: Integers, least: int) -> tuple[int, ...]:
+    cells, counts = np.unique(cells_of(codes), return_counts=True)
+    return tuple(cells[counts >= least].tolist())
+
+
+def dealt(codes: Integers, crowded: Sequence[int], otherwise: Int64s | int) -> Int64s:
+    """A row's fold follows from its codes, unless many rows have those."""
+    cells = cells_of(codes)
+    return np.where(np.isin(cells, crowded), otherwise, cells % FOLDS)
 
 
 class TreeShare(SummedPart):
@@ -28,17 +51,24 @@ class TreeShare(SummedPart):
     A partner's share is its part times ``weight``. The lead's share also has ``common`` itself, and
     the ``offset``. Where the trees give the logarithm of an amount, shares are in that amount's
     units: ``unit`` of them for each 1 of the logarithm, on which the lead's softplus is nearly an
-    exponential. ``furthest`` is roughly the largest share of a training row.
+    exponential. ``furthest`` is roughly the largest share of a training row. For each partner that
+    is absent the lead adds one of its ``substitutes``: a weight on its own part, and an offset.
+
+    A partner's trees know its people's labels, which a score must not give away. So a row is scored
+    by the one forest that saw no row with its codes, unless its cell is among the ``crowded``.
     """
 
     kind: Literal["summed-trees"] = "summed-trees"
     trees: LocalTrees
     common: LocalTrees | None = None
+    shared: tuple[str, ...] = ()
     leads: bool = False
     weight: float = Field(default=1.0, ge=0)
     offset: float = 0.0
     unit: float = Field(default=1.0, gt=0)
     furthest: float = Field(default=1.0, ge=0)
+    crowded: tuple[int, ...] = ()
+    substitutes: tuple[tuple[float, float], ...] = ()
 
     @model_validator(mode="after")
     def _common_is_a_part(self) -> Self:
@@ -50,22 +80,38 @@ class TreeShare(SummedPart):
         return self
 
     @property
+    def features(self) -> Features:
+        """Of the columns that are not ``shared``."""
+        codings = self.trees.features.codings
+        return Features(codings=tuple(c for c in codings if c.column not in self.shared))
+
+    @property
     def outputs(self) -> int:
         return len(self.trees.forests[0].base)
 
     def inputs(self, table: PartyTable, *, unseen: bool = False) -> pd.DataFrame:
-        """Its people may be those whom the lead holds out, and its trees know their labels."""
+        """Its people may be those whom the lead holds out, so ``unseen`` crowds get folds too."""
         frame = table.columns
         return frame.assign(**{_FOLD: folds_of(table)}) if unseen and not self.leads else frame
 
     def share(self, frame: pd.DataFrame) -> Floats:
-        folds = frame[_FOLD].to_numpy() if _FOLD in frame else None
-        sums = self.weight * self.trees.sums(frame, folds) + self.offset
+        sums = self.weight * self.trees.sums(frame, self._folds(frame)) + self.offset
         if self.common:
             sums += (self.leads - self.weight) * self.common.sums(frame)
         if self.softplus and self.softplus.width:
             return squeezed(self.softplus.inverse(np.exp(sums)))
         return squeezed(self.unit * sums)
+
+    def _folds(self, frame: pd.DataFrame) -> Dealer | None:
+        own = frame[_FOLD].to_numpy() if _FOLD in frame else NO_FOLD
+        return None if self.leads else partial(dealt, crowded=self.crowded, otherwise=own)
+
+    def substitute_scores(self, frame: pd.DataFrame) -> Floats | None:
+        if not (self.substitutes and self.common):
+            return None
+        part = (self.trees.sums(frame) - self.common.sums(frame))[:, None]
+        weights, offsets = np.array(self.substitutes).T[:, :, None]
+        return np.asarray(self.unit * (weights * part + offsets))
 
     def reach(self) -> float:
         return self.furthest
@@ -86,7 +132,10 @@ class TreeShare(SummedPart):
         return scores, added
 
     def own_cause(self, frame: pd.DataFrame) -> Cause:
-        columns, moved = self.trees.features.columns, self.weight * self.trees.moves(frame)
+        columns, moved = (
+            self.trees.features.columns,
+            self.weight * self.trees.moves(frame, self._folds(frame)),
+        )
         if self.common:
             places = [columns.index(name) for name in self.common.features.columns]
             moved[:, :, places] += (self.leads - self.weight) * self.common.moves(frame)
