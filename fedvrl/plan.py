@@ -15,7 +15,12 @@ from fedvrl.costs import Cost, PartySize
 from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
 from fedvrl.join.dp.budget import NoiseBudget, require_private_study
-from fedvrl.join.small_groups import LINKS_PER_COLUMN, expected_groups, require_links
+from fedvrl.join.small_groups import (
+    LINKS_PER_COLUMN,
+    expected_groups,
+    require_links,
+    require_partner_links,
+)
 from fedvrl.learning.logistic import require_size
 from fedvrl.learning.logistic_table import require_no_wild_value, unclipped
 from fedvrl.learning.tasks import BINARY, MULTICLASS, task_named
@@ -199,11 +204,22 @@ class Plan:
                 people = size.table.people
                 columns += len(expected_groups(label.matrix, label.terms, people, counted, least))
         terms = sum(len(size.features.terms) for size in sizes.values())
-        if links >= LINKS_PER_COLUMN * (columns + terms):
+        if links >= LINKS_PER_COLUMN * (columns + terms + self.any_partner):
             return  # however few terms are merged, so no table need be encoded
-        for size in sizes.values():
-            own, people = size.features.terms, size.table.people
-            columns += len(expected_groups(size.encoded, own, people, counted, least))
+        apart, ours = self.any_partner and self.solver is not Solver.OPEN, self.study.lead
+        most = dict.fromkeys(sizes, links)
+        if apart and ours in sizes:  # each partner brings its own links
+            most = {name: min(size.people, sizes[ours].people) for name, size in sizes.items()}
+            links = most[ours] = min(most[ours], sum(most.values()) - most[ours]) or links
+        for name, size in sizes.items():
+            own, people, counted = (
+                size.features.terms,
+                size.table.people,
+                rounded_down(most[name], 2 * least),
+            )
+            columns += (kept := len(expected_groups(size.encoded, own, people, counted, least)))
+            if apart and name != ours:
+                require_partner_links(name, most[name], kept + 1, least)
         require_links(links, columns, least)
 
     def require_between_two(self, terms: int, links: int, left_out: int = 0) -> None:

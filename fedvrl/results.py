@@ -107,7 +107,7 @@ class Results(StoredResults):
     def to_frame(self) -> pd.DataFrame:
         """One row for each method that ran, from the highest ``net_gain``, the verdict's figure.
 
-        ``gain`` is over ``local``, on the rows that every party has. Regression and multiclass
+        ``gain`` is over ``local``, on the rows that a partner has. Regression and multiclass
         add their ``metrics``.
         """
         rows = {

@@ -170,7 +170,9 @@ def linked_sums(run: Run, models: tuple[str, ...]) -> Protocol[LinkedSums]:
     for model in models:
         yield from strategy_class(model).score(run, links)
     columns = {name: offers[name].columns for name in run.names[1:]}
-    return LinkedSums(words=words, positions=positions, columns=columns, apart=apart)
+    return LinkedSums(
+        words=words, positions=positions, quarters=links.quarters, columns=columns, apart=apart
+    )
 
 
 def _refuse_look_alikes(study: Study, models: tuple[str, ...]) -> None:

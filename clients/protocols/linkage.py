@@ -204,7 +204,9 @@ def for_match_keys(session: Session, settings: LinkSettings) -> tuple[KeyLinker,
         expect(bool(settings.calibrations))
     if not settings.identifiers:
         raise PublicInputError("There is nothing to link on: every identifier is blank.")
-    return KeyLinker().fitted(settings.identifiers), steps.prepare(session.table, settings)
+    linker = KeyLinker().fitted(settings.identifiers)
+    linker = linker.at_the_lead() if session.is_lead else linker
+    return linker, steps.prepare(session.table, settings)
 
 
 def by_person_and_month(

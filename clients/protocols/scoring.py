@@ -135,6 +135,9 @@ def keep_scores(session: Session, request: DeliverScores) -> None:
     [part], scoring = scored_parts(session), session.party.scoring
     assert scoring and scoring.deliver
     frame = part.score_table(session.table, *_received(session, [part], request.sums))
+    match = np.zeros(len(frame))
+    match[request.sums.positions[session.name]] = request.sums.quarters / 4
+    frame.insert(list(frame).index("linked") + 1, "match", match)
     scoring.deliver(frame.take(np.argsort(session.scoring_order)).reset_index(drop=True))
     session.end()
 

@@ -61,7 +61,7 @@ def own_models(study: Study, training: PartyTable, held_out: PartyTable) -> OwnM
 class Assessor:
     """Measures every method on the same rows.
 
-    ``scored`` marks those of the ``held_out`` rows that every party has, and ``linked`` those that
+    ``scored`` marks those of the ``held_out`` rows that a partner has, and ``linked`` those that
     the real linkage joins, if that is known. Each decile and each step of a curve has at least
     ``least`` people. No share linked is given of ``groups`` with under ``min_group`` on a side.
     """

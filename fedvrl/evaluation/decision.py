@@ -239,7 +239,7 @@ class _Judge:
         gain = max(gains, key=lambda gain: gain.value)
         reached = f"{coverage:.1%} of the held-out rows were linked"
         valuable = evidence.is_worthwhile(gain) and (evaluation.cases or 0) >= LEAST_CASES
-        there = f" Where every party has the person, the gain is {gain.value:+z.3f}." * valuable
+        there = f" Where a partner has the person, the gain is {gain.value:+z.3f}." * valuable
         if coverage < _HIGH_COVERAGE * overlap and (valuable or evidence.true_join):
             return "linkage", (
                 f"The linkage falls short: {reached}, though partners have {overlap:.1%}.{there}"
@@ -251,13 +251,13 @@ class _Judge:
             ruled_out = all(each.value + half_width(each) < evidence.min_gain for each in gains)
             if ruled_out or (coverage >= _HIGH_COVERAGE and not evidence.undecided):
                 return "columns", (
-                    "The partners' columns fall short: even where every party has the person, the "
+                    "The partners' columns fall short: even where a partner has the person, the "
                     f"gain is {gain.value:+z.3f}."
                 )
             if not evidence.undecided:
                 return None, (
                     f"The rows do not show whether columns or coverage fall short: {reached}, and "
-                    f"where every party has the person the gain is {_with_interval(gain)}."
+                    f"where a partner has the person the gain is {_with_interval(gain)}."
                 )
         if coverage < 1 - _HIGH_COVERAGE and (evaluation.cases or 0) < LEAST_CASES:
             return "coverage", f"The partners' coverage falls short: {reached}."
@@ -323,7 +323,7 @@ class _Judge:
         return Verdict(
             answer="cannot tell",
             method=self.best,
-            reason=f"Where every party has the person, {self.best} gains "
+            reason=f"Where a partner has the person, {self.best} gains "
             f"{_with_interval(evidence.measured(self.best))} in {self.task.metric_title} over "
             f"{self._baseline()}. But a joint model scores only people who can be linked, and "
             "these rows could not be. Name identifiers under [linkage], or give a joined table "

@@ -86,7 +86,7 @@ class Evidence:
         return self.deployed[name].value - self.optimism(name)
 
     def measured(self, name: str) -> Gain:
-        """A method's gain on the rows that every party has."""
+        """A method's gain on the rows that a partner has."""
         return self.methods[name].gains[self.baseline]
 
     @cached_property

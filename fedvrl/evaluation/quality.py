@@ -141,7 +141,7 @@ class Values(Figures):
 class MethodFigures(Figures):
     """A method's figures. Those that its task lacks are None or empty.
 
-    The measured figures are on the held-out rows that every party has. The deployed ones are on
+    The measured figures are on the held-out rows that a partner has. The deployed ones are on
     all the lead's held-out rows, as scoring would serve them; ``segments`` has those for the
     "linked" and the "unlinked" rows apart. ``gain`` and ``gain_deployed`` are over ``local``;
     ``gains`` and ``gains_deployed`` are over each of the lead's own models. ``added`` is what the

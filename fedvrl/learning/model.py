@@ -159,7 +159,7 @@ class Model:
             return joints[0].joined_scores(joints, own)
         scores, any_partner = np.array(self.unlinked_scores(own[0])), self._lead.any_partner
         if (rows := marks.any(axis=1) if any_partner else marks.all(axis=1)).any():
-            own = [frame.loc[rows] for frame in own]
+            own = [frame.iloc[np.flatnonzero(rows)] for frame in own]
             scores[rows] = (
                 joints[0].partial_scores(joints, own, marks[rows])
                 if any_partner

@@ -57,7 +57,8 @@ class Pairs:
     """Row ``lead[i]`` of the lead is row ``partner[i]`` of one partner.
 
     ``precision`` is an estimate made without the truth, and ``rough`` says that little is behind
-    it. ``doubtful`` says that the automatic threshold may have cost many true links.
+    it. ``doubtful`` says that the automatic threshold may have cost many true links. ``relatives``
+    is False where the linker looked for signs of them, and found none.
     ``calibration`` is handed back to the linker when it links new rows.
     """
 
@@ -70,6 +71,7 @@ class Pairs:
     calibration: dict[str, float] = field(default_factory=dict)
     blocked: bool = False
     doubtful: bool = False
+    relatives: bool | None = None
 
     @classmethod
     def none(cls) -> Self:

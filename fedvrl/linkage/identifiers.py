@@ -77,7 +77,8 @@ class Identifier(Record):
     only equality counts. ``free_text`` is the only identifier, and keeps its spaces. ``lists``
     numbers the lists of ``any_of`` that hold the column. A row sends so many match ``keys``; or,
     with 0, all those of ``parts``. A cell holds up to ``several`` values, or with 0 no list. The
-    parties in ``epochs`` have dates as counts.
+    parties in ``epochs`` have dates as counts. The ``personal`` column tells relatives apart. With
+    no training to show how noisy the files are, the keys of a household are ``all_guarded``.
     """
 
     column: str
@@ -98,17 +99,26 @@ class Identifier(Record):
     keys: int = Field(default=0, ge=0, le=MOST_KEYS)
     several: int = Field(default=0, ge=0, le=MOST_VALUES)
     epochs: dict[str, Epoch] = Field(default_factory=dict)
+    personal: bool = False
+    all_guarded: bool = False
+
+
+def most_values(identifiers: Sequence[Identifier]) -> int:
+    """A row has the plan's match keys once for each value of its longest list."""
+    return max(1, *(identifier.several for identifier in identifiers))
 
 
 class LinkSettings(Record):
     """What is needed, with the key, to link new rows as the training rows were linked.
 
     Training adds the linker's ``calibrations``, one for each partner. ``scales`` is for
-    ``cosine``: the lead's means and spreads, sealed under the key, in hexadecimal.
+    ``cosine``: the lead's means and spreads, sealed under the key, in hexadecimal. The ``lead``
+    is named where a column is personal, since its match keys then differ from a partner's.
     """
 
     format: Format = FORMAT
     method: str
+    lead: str = ""
     identifiers: tuple[Identifier, ...] = ()
     scales: str = Field(default="", pattern=r"^([0-9a-f]{2})*$")
     calibrations: dict[str, dict[str, float]] = Field(default_factory=dict)

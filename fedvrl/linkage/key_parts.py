@@ -80,9 +80,11 @@ _DIGITS = (
     *("first-half", "last-half", "first-thirds", "last-thirds", "sorted"),
     *_turned(0b00001111, 0b01110111, 0b00100101),
 )
+LONG_DATE_PARTS = ("year-month", "year-day", "month-day", "sorted", *_turned(0b00111111))
+"""Two different dates seldom have one of these in common."""
+
 _DATES = (
-    *("year", "year-month", "year-day", "month-day", "sorted"),
-    *_turned(0b00111111),
+    *("year", *LONG_DATE_PARTS),
     *_named("right", (0b00110011, 0b00110101, 0b00011011, 0b00101110)),
 )
 _WORDS = (

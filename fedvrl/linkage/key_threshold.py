@@ -62,13 +62,15 @@ class Choice(NamedTuple):
     doubtful: bool
 
 
-def choose(lead: Encodings, partner: Encodings, found: Int64s) -> Choice:
-    """``found`` counts the pairs across the files."""
+def choose(lead: Encodings, partner: Encodings, found: Int64s, unseen: float = 0) -> Choice:
+    """``found`` counts the pairs across the files. The decoys miss ``unseen`` pairs to each."""
     keys = len(found) - 1
     taken = _at_least(found) - found / 2
     free = (len(lead) - taken) * (len(partner) - taken)
     kinds = zip(lead.strangers, partner.strangers, strict=False)
-    alike, *shuffled = [_chance(files, keys) for files in kinds] or [np.zeros(keys + 1)]
+    alike, *shuffled = [_chance(files, keys) * (1 + unseen) for files in kinds] or [
+        np.zeros(keys + 1)
+    ]
     chance, least = alike, int(np.ceil(_BEYOND_DOUBT * keys))
     false = alike * free
     if _stands_out(found, false):

@@ -105,6 +105,10 @@ class Linker(ABC):
         """The linker to use for these identifiers, if its encodings depend on them."""
         return self
 
+    def at_the_lead(self) -> "Linker":
+        """The linker for the lead's file, if that is encoded otherwise than a partner's."""
+        return self
+
     @abstractmethod
     def encode(
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes

@@ -125,9 +125,16 @@ class Links:
         return float(np.mean(self.scores < least)) if len(self) else 0.0
 
     @property
+    def quarters(self) -> Int64s:
+        """Each link's strength as the lead is told it: 4 for equal identifiers, and else 1 to 3."""
+        shares = self.scores / find_linker(self.settings.method).score_of_equals
+        return np.where(shares >= 1, 4, np.clip(np.ceil(3 * shares), 1, 3)).astype(np.int64)
+
+    @property
     def caveat(self) -> str:
         """What ``estimated_precision`` cannot see; empty if there is nothing to say."""
-        if self.estimated_precision is None or not self.inexact:
+        signs = any(pair.relatives is not False for pair in self.pairs.values())
+        if self.estimated_precision is None or not (self.inexact and signs):
             return ""
         return (
             "The estimate counts strangers who look alike by chance. It cannot see twins, or other "

@@ -5,13 +5,15 @@ So it learns how many keys a pair shares, and neither which keys nor how common 
 """
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from itertools import zip_longest
+from typing import Self
 
 import numpy as np
 
-from fedvrl.linkage import fixed_keys, key_threshold, row_keys, tokens
+from fedvrl.linkage import fixed_keys, key_threshold, relatives, row_keys, tokens
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs
-from fedvrl.linkage.identifiers import CleanCells, Identifier
+from fedvrl.linkage.identifiers import CleanCells, Identifier, most_values
 from fedvrl.linkage.key_matching import one_to_one, shared_keys, sole_best
 from fedvrl.linkage.key_parts import WHOLE
 from fedvrl.linkage.key_plan import plan_keys
@@ -33,8 +35,16 @@ class KeyLinker(Linker):
     serves_two_parties = True
     score_of_equals = 0.7
 
-    def __init__(self, words: int = 1, candidates: int = 1) -> None:
-        self.words, self.candidates = words, candidates
+    def __init__(
+        self, keys: int = 1, candidates: int = 1, spare: int = 0, unguarded: int = 0
+    ) -> None:
+        self.keys, self.words, self.candidates = keys, keys + spare, candidates
+        self.unguarded, self.unseen, self.is_lead = unguarded, 0.0, False
+
+    def at_the_lead(self) -> Self:
+        linker = copy(self)
+        linker.is_lead = True
+        return linker
 
     @property
     def words_of_new_rows(self) -> int:
@@ -47,7 +57,9 @@ class KeyLinker(Linker):
             return fixed_keys.plan_keys(columns, identifiers)
         if not identifiers or _is_whole(identifiers) or identifiers[0].free_text:
             return [() for _ in identifiers]
-        return plan_keys(columns, identifiers, _PLANNED * identifiers[0].keys)
+        count = _PLANNED * identifiers[0].keys
+        plan = relatives.with_keys_for_movers(plan_keys(columns, identifiers, count), identifiers)
+        return [parts[:count] for parts in plan]
 
     def planned(
         self, identifiers: Sequence[Identifier], proposed: Mapping[str, tuple[str, ...]]
@@ -56,7 +68,7 @@ class KeyLinker(Linker):
         most, first = identifiers[0].keys, identifiers[0]
         keys = usable_keys(identifiers, proposed)
         keys = keys[: _PLANNED * most] if most else keys or [{i.column: WHOLE for i in identifiers}]
-        if (values := row_keys.most_values(identifiers)) > 1:
+        if (values := most_values(identifiers)) > 1:
             keys = keys or [{i.column: WHOLE for i in identifiers}]
         count = min(most, values * len(keys) + 1)
         count = most if first.free_text and not first.must_agree else count
@@ -70,12 +82,16 @@ class KeyLinker(Linker):
             return self
         row_keys.require_known(identifiers)
         if identifiers[0].keys:
-            return KeyLinker(identifiers[0].keys, row_keys.candidate_count(identifiers))
+            guards = relatives.spare_count(identifiers), relatives.unguarded_count(identifiers)
+            linker = KeyLinker(identifiers[0].keys, row_keys.candidate_count(identifiers), *guards)
+            if guards[0] and any(i.personal and i.kind == "date" for i in identifiers):
+                linker.unseen = relatives.BY_SPARES
+            return linker
         return FixedKeyLinker(len(identifiers[0].parts), len(identifiers[0].parts))
 
     def of_file(self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier]) -> FileKeys:
         """Under no key yet, as is ``of_new_rows``. Between two parties they are blinded."""
-        return row_keys.of_file(columns, identifiers)
+        return row_keys.of_file(columns, identifiers, lead=self.is_lead)
 
     def of_new_rows(
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier]
@@ -96,20 +112,27 @@ class KeyLinker(Linker):
 
     def match(self, lead: Encodings, partner: Encodings, threshold: float | None) -> Pairs:
         pairs = one_to_one(shared_keys(lead.codes, partner.codes), len(lead))
-        found = np.bincount(pairs.counts, minlength=self.words + 1)
-        least, for_new_rows, false, doubtful = key_threshold.choose(lead, partner, found)
+        found = np.bincount(pairs.counts.clip(max=self.keys), minlength=self.keys + 1)
+        least, for_new_rows, false, doubtful = key_threshold.choose(
+            lead, partner, found, self.unseen
+        )
+        apart = relatives.keep_apart(found, false, least, self.unguarded)
+        least, for_new_rows = apart.least, max(for_new_rows, apart.for_new_rows)
         if threshold is not None:
             least = for_new_rows = self._keys(threshold)
         left, right, shared = pairs.take(pairs.counts >= least)
         return Pairs(
             left,
             right,
-            shared / self.words,
-            threshold=least / self.words if least <= self.words else None,
-            precision=1 - float(false[least:].sum()) / len(left) if len(left) else None,
+            shared / self.keys,
+            threshold=least / self.keys if least <= self.keys else None,
+            precision=1 - false[least:].sum() / (1 + self.unseen) / len(left)
+            if len(left)
+            else None,
             rough=len(left) < ENOUGH_LINKS,
             doubtful=doubtful and threshold is None,
-            calibration={"threshold": for_new_rows / self.words},
+            relatives=apart.relatives or relatives.may_be_twins(found, least, lead, partner),
+            calibration={"threshold": for_new_rows / self.keys},
         )
 
     def match_new(self, new: Encodings, partner: Encodings, trained: Mapping[str, float]) -> Pairs:
@@ -117,13 +140,13 @@ class KeyLinker(Linker):
         least = self._least_alone(partner) if given is None else self._keys(given)
         pairs = sole_best(tokens.look_up(new.codes, partner.codes))
         left, right, shared = pairs.take(pairs.counts >= least)
-        return Pairs(left, right, shared / self.words, least / self.words)
+        return Pairs(left, right, shared / self.keys, least / self.keys)
 
     def _least_alone(self, partner: Encodings) -> int:
-        return key_threshold.least_alone(partner, self.words)
+        return key_threshold.least_alone(partner, self.keys)
 
     def _keys(self, threshold: float) -> int:
-        return max(1, int(np.ceil(threshold * self.words - 1e-9)))
+        return max(1, int(np.ceil(threshold * self.keys - 1e-9)))
 
 
 def _is_whole(identifiers: Sequence[Identifier]) -> bool:

@@ -9,11 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedvrl.arrays import Bools, Int64s
 from fedvrl.errors import PublicInputError
+from fedvrl.linkage import relatives
 from fedvrl.linkage.encodings import Codes, Strangers
-from fedvrl.linkage.identifiers import CleanCells, Identifier
+from fedvrl.linkage.identifiers import CleanCells, Identifier, most_values
 from fedvrl.linkage.key_matching import Shared, one_to_one, repeats
 from fedvrl.linkage.key_parts import ColumnParts, is_part, mixed, whole_rows
 from fedvrl.linkage.key_plan import needed_bits
@@ -38,21 +40,24 @@ class FileKeys:
     strangers: tuple[Strangers, ...] = ()
 
 
-def of_file(columns: Sequence[CleanCells], identifiers: Sequence[Identifier]) -> FileKeys:
+def of_file(
+    columns: Sequence[CleanCells], identifiers: Sequence[Identifier], *, lead: bool = False
+) -> FileKeys:
     """The keys that each of a file's people sends, and how alike its strangers are."""
     keys, whole = identifiers[0].keys, whole_rows(columns, identifiers)
     people = int(np.count_nonzero(whole))
     if _is_text(identifiers):
         words, room = _of_text(columns[0], identifiers), keys // _FOR_EQUAL_TEXTS
-        sent, *strangers = _first_unique(words, words > 0, keys - room, people)
+        sent, _, *strangers = _first_unique(words, words > 0, keys - room, people)
         sent = np.pad(sent, ((0, 0), (0, room)))
     else:
         parts, needed = _Parts(columns, identifiers), needed_bits(people)
         own = [cells.index for cells in columns]
-        sent, *strangers = _first_unique(*parts.of_rows(needed), keys, people)
+        sent, places, *strangers = _first_unique(*parts.of_rows(needed), keys, people)
+        sent = np.hstack([sent, parts.spares(sent, places, lead=lead)])
         rng, order = np.random.default_rng(0), np.argsort(whole)[len(whole) - people :]
         apart = [values[rng.permutation(order)[:_SHUFFLED]] for values in own]
-        strangers.append(_first_unique(*parts.rare(apart, needed), keys, len(apart[0]))[1])
+        strangers.append(_first_unique(*parts.rare(apart, needed), keys, len(apart[0]))[2])
     whole = whole * ~repeats(whole).again
     for place in range(keys):  # so that equal rows share many, however few they had
         free = np.flatnonzero(sent[:, place] == 0)
@@ -65,7 +70,12 @@ def of_new_rows(columns: Sequence[CleanCells], identifiers: Sequence[Identifier]
     if _is_text(identifiers):
         words = _of_text(columns[0], identifiers)
     else:
-        words = _Parts(columns, identifiers).of_rows(0)[0]
+        parts = _Parts(columns, identifiers)
+        words = parts.of_rows(0)[0]
+        if guards := parts.guards:
+            values = columns[guards.column].index[:, None]
+            spares = guards.spares(words[:, guards.places], guards.places, values, lead=True)
+            words = np.hstack([words, spares])
     whole = whole_rows(columns, identifiers)
     copies = [_copy(whole, number) for number in range(_copies(identifiers))]
     words = np.sort(np.column_stack([words, *copies]), axis=1)
@@ -80,12 +90,7 @@ def candidate_count(identifiers: Sequence[Identifier]) -> int:
         if _is_text(identifiers)
         else len(identifiers[0].parts) * most_values(identifiers)
     )
-    return own + _copies(identifiers)
-
-
-def most_values(identifiers: Sequence[Identifier]) -> int:
-    """A row has the plan's keys once for each value of its longest list."""
-    return max(1, *(identifier.several for identifier in identifiers))
+    return own + len(relatives.guarded_keys(identifiers)) + _copies(identifiers)
 
 
 def _is_text(identifiers: Sequence[Identifier]) -> bool:
@@ -114,7 +119,10 @@ class _Parts:
     def __init__(self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier]) -> None:
         require_known(identifiers)
         self._count, self._columns = len(identifiers[0].parts), columns
-        self._parts = []
+        self._spares = relatives.spare_count(identifiers)
+        self.guards = relatives.Guards(columns, identifiers) if self._spares else None
+        self._guarded = relatives.guarded_keys(identifiers)[:: most_values(identifiers)]
+        self._values, self._parts = most_values(identifiers), []
         for place, (cells, identifier) in enumerate(zip(columns, identifiers, strict=True)):
             parts = ColumnParts(cells, identifier)
             for name in sorted(set(identifier.parts) - {""}):
@@ -151,8 +159,27 @@ class _Parts:
                 for key in takers:
                     sums[key] += its_hashes
                     bits[key] += its_bits
+            if self.guards:
+                added = self.guards.added(self._guarded[:, None], values[self.guards.column][some])
+                sums[self._guarded // self._values] += added
             words[some], rare[some] = (sums * (bits[:, 1] >= needed)).T, (bits[:, 0] >= needed).T
         return words, rare
+
+    def spares(self, sent: Codes, places: NDArray[np.int16], *, lead: bool) -> Codes:
+        """For each row's first guarded keys, which had these ``places`` among its candidates."""
+        spares = np.zeros((len(sent), self._spares), np.uint64)
+        if not (guards := self.guards):
+            return spares
+        is_guarded = np.isin(np.arange(self._count * self._values), guards.places)
+        for start in range(0, len(sent), _AT_ONCE):
+            some = slice(start, start + _AT_ONCE)
+            marked = is_guarded[places[some]] & (sent[some] > 0)
+            nth = np.cumsum(marked, axis=1, dtype=np.int16) - 1
+            rows, at = np.nonzero(marked & (nth < self._spares))
+            values = self._columns[guards.column].index[some][rows]
+            own = sent[some][rows, at], places[some][rows, at].astype(np.int64)
+            spares[some][rows, nth[rows, at]] = guards.spares(*own, values, lead=lead)
+        return np.asarray(spares * ~repeats(spares).again)
 
 
 def require_known(identifiers: Sequence[Identifier]) -> None:
@@ -164,19 +191,22 @@ def require_known(identifiers: Sequence[Identifier]) -> None:
         )
 
 
-def _first_unique(words: Codes, rare: Bools, keys: int, people: int) -> tuple[Codes, Strangers]:
-    """Each row's first ``keys`` that are rare and its own; and the decoys.
+def _first_unique(
+    words: Codes, rare: Bools, keys: int, people: int
+) -> tuple[Codes, NDArray[np.int16], Strangers]:
+    """Each row's first ``keys`` that are rare and its own, their places, and the decoys.
 
     Two rows that have a key to themselves would both have sent it, were they in different files.
     """
     (rows, width), found = words.shape, repeats(words)
     usable, sent = rare & ~found.again, np.zeros((rows, keys), np.uint64)
-    early = usable.copy()
+    early, places = usable.copy(), np.zeros(sent.shape, np.int16)
     early.ravel()[found.twice] = True
     for start in range(0, rows, _AT_ONCE):
         some = slice(start, start + _AT_ONCE)
         first = usable[some] & (np.cumsum(usable[some], axis=1, dtype=np.int16) <= keys)
-        sent[some][np.arange(keys) < first.sum(axis=1)[:, None]] = words[some][first]
+        filled = np.arange(keys) < first.sum(axis=1)[:, None]
+        sent[some][filled], places[some][filled] = words[some][first], np.nonzero(first)[1]
         early[some] = np.cumsum(early[some], axis=1, dtype=np.int16) <= keys
     holders = found.twice // max(1, width)
     kept = early.ravel()[found.twice].all(axis=0) & (holders[0] != holders[1])
@@ -190,4 +220,4 @@ def _first_unique(words: Codes, rare: Bools, keys: int, people: int) -> tuple[Co
     for turn in range(_DRAWS):
         counts = one_to_one(decoys.take((lots + turn / _DRAWS) % 1 <= share), 0).counts
         pairs += np.bincount(counts, minlength=keys + 1) / _DRAWS
-    return sent, Strangers(people=people, pairs=tuple(pairs.tolist()))
+    return sent, places, Strangers(people=people, pairs=tuple(pairs.tolist()))

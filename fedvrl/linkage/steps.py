@@ -20,6 +20,7 @@ from fedvrl.linkage.identifiers import FORMAT, CleanCells, Format, Identifier, L
 from fedvrl.linkage.key_plan import keys_a_row
 from fedvrl.linkage.linker import Linker, can_link, find_linker, linker_name
 from fedvrl.linkage.links import Links, assemble, cautions
+from fedvrl.linkage.relatives import personal_column
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
@@ -114,7 +115,8 @@ def agree(
             warnings.append(problem)
         identifiers = _with_keys(identifiers, study, format) if linker.proposes else identifiers
         identifiers = linker.planned(identifiers, proposed)
-    settings = LinkSettings(format=format, method=method, identifiers=identifiers)
+    lead = study.lead if any(i.personal for i in identifiers) else ""
+    settings = LinkSettings(format=format, method=method, lead=lead, identifiers=identifiers)
     if study.linkage.threshold == "auto" and given_threshold(study, settings):
         warnings.append(
             f'"{identifiers[0].column}" is the only identifier, and one that is nearly the same is '
@@ -130,9 +132,14 @@ def _with_keys(
     """With the most match keys that a row may send. Earlier formats have fixed keys."""
     if format < 3:
         return tuple(identifiers)
-    two = bool(study.coordinator)
+    two, personal = bool(study.coordinator), personal_column(identifiers)
     return tuple(
-        i.model_copy(update={"keys": keys_a_row(2**i.size, two, text=i.free_text)})
+        i.model_copy(
+            update={
+                "keys": keys_a_row(2**i.size, two, text=i.free_text),
+                "personal": i.column == personal,
+            }
+        )
         for i in identifiers
     )
 
@@ -141,7 +148,10 @@ def for_new_rows(settings: LinkSettings, study: Study) -> LinkSettings:
     """Settings that link each of the lead's rows on its own, with no training to go by."""
     given = given_threshold(study, settings)
     calibration = {} if given is None else {"threshold": given}
-    return settings.model_copy(update={"calibrations": dict.fromkeys(study.names[1:], calibration)})
+    guarded = {"all_guarded": any(i.personal for i in settings.identifiers)}
+    identifiers = tuple(i.model_copy(update=guarded) for i in settings.identifiers)
+    calibrations = dict.fromkeys(study.names[1:], calibration)
+    return settings.model_copy(update={"identifiers": identifiers, "calibrations": calibrations})
 
 
 def prepare(table: PartyTable, settings: LinkSettings) -> Prepared:
@@ -154,6 +164,7 @@ def encode(
 ) -> EncodedRows:
     """A party's second step. All the rows of a person get one encoding."""
     linker, identifiers = _fitted_linker(settings), settings.identifiers
+    linker = linker.at_the_lead() if table.name == settings.lead else linker
     table = without_snapshots(table)
     with progress.step(f"Encoding {table.name}'s identifiers"):
         prepared = prepare(table, settings)

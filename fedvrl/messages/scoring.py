@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from fedvrl.linkage.encodings import Decoys
@@ -99,10 +100,14 @@ class MaskParts(Step[WordMatrix], need=SCORING, by=Role.PARTNER):
 
 
 class LinkedSums(Record):
-    """For each link: the partners' masked parts added up, and every party's shuffled position."""
+    """For each link: the partners' masked parts added up, and every party's shuffled position.
+
+    ``quarters`` is its strength, from 1 to 4.
+    """
 
     words: WordMatrix
     positions: dict[str, IntVector]
+    quarters: IntVector
     columns: dict[str, tuple[str, ...]] = {}
     apart: bool = False
 
@@ -111,6 +116,8 @@ class LinkedSums(Record):
         for rows in self.positions.values():
             if len(rows) != len(self.words) or ((rows < 0) | (rows >= _MOST_POSITIONS)).any():
                 raise ValueError("needs a position at each party for each link")
+        if len(self.quarters) != len(self.words) or not np.isin(self.quarters, range(1, 5)).all():
+            raise ValueError("needs a strength for each link")
         return self
 
 
@@ -121,10 +128,10 @@ class DeliverScores(Step[None], need=SCORING, by=Role.LEAD, back_end=BackEnd.ANY
         "deliver-scores",
         Protection.FOR_THE_LEAD,
         "Which of its rows were linked, and the partners' share of each score",
-        receiver="Which of its people are linked, but not to which partners, and the sum of the "
-        "partners' shares of each one's score.\nIf it asked for reasons, and every partner "
-        "consents: each partner's share on its own, and so whom it knows; or the columns that "
-        "raised the score most, and by how much.",
+        receiver="Which of its people are linked and roughly how closely, but not to which "
+        "partners; and the sum of the partners' shares of each one's score.\nIf it asked for "
+        "reasons, and every partner consents: each partner's share on its own, and so whom it "
+        "knows; or the columns that raised the score most, and by how much.",
     )
 
     sums: LinkedSums

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.leaks import classes, unlinked, wild_cells
+from benchmarks.leaks import classes, small_partner, unlinked, wild_cells
 from fedvrl.join.lone_rows import without_lone_rows
 from fedvrl.join.small_groups import links_to_keep
 
@@ -79,3 +79,8 @@ def test_a_persons_links_go_together_and_the_other_partys_shuffle_decides_whose(
     one, other = kept(0), kept(1)
     assert (one == one[:, :1]).all() and (~one[:, 0]).sum() == 49
     assert (~one & ~other)[:, 0].sum() < 25  # 12 by chance
+
+
+def test_a_small_partner_is_not_told_its_one_positive():
+    [finding] = small_partner.measure(quick=True)
+    assert finding.unprotected == 1 and finding.by_default is None

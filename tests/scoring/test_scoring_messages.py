@@ -133,7 +133,8 @@ def test_a_lead_with_no_rows_to_score_says_so():
 def sums(bank=(0,), insurer=(0,), models=1):
     positions = {"bank": np.array(bank), "insurer": np.array(insurer)}
     words = np.zeros((len(bank), models), np.uint64)
-    return DeliverScores(sums=LinkedSums(words=words, positions=positions))
+    quarters = np.full(len(bank), 4)
+    return DeliverScores(sums=LinkedSums(words=words, positions=positions, quarters=quarters))
 
 
 @pytest.mark.parametrize(

@@ -239,16 +239,22 @@ class TreeDesign:
         """(trees, depth, candidates): the cuts that each level chooses from, drawn in public.
 
         A column's chance grows as the root of its cuts, and a party's as the root of its columns'.
-        So neither a yes/no column nor a small partner is crowded out.
+        So neither a yes/no column nor a small partner is crowded out. More partners get more
+        candidates, and their presence is always among them.
         """
         chances = []
         for widths in map(np.array, self.widths):
             chances.append(np.repeat(widths**-0.5, widths) / np.sqrt(np.sqrt(widths).sum()))
         wide = sum(map(len, self.widths)) > _WIDE
-        drawn = min(self.cuts, _CANDIDATES * (1 + wide))
+        partners = len(self.widths) - 1
+        drawn = (
+            _CANDIDATES * (1 + max(wide, min(partners - 1, 2) / 2)) + partners * self.any_partner
+        )
         draws = words(seeded_key(self.seed, "candidate cuts"), self.count * self.depth * self.cuts)
         waits = -np.log((draws + 0.5) / 2.0**64).reshape(self.count, self.depth, self.cuts)
-        return np.argsort(waits / np.concatenate(chances), kind="stable")[..., :drawn].copy()
+        if self.any_partner:
+            waits[..., np.cumsum(list(map(sum, self.widths)))[1:] - 1] = 0
+        return np.argsort(waits / np.concatenate(chances), kind="stable")[..., : int(drawn)].copy()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,195 @@
+"""Keeping a person's relatives from passing for that person, with match keys.
+
+Relatives share a surname, an address and a phone, and a son may share the whole name. What tells
+them apart is the *personal* column: the date of birth, or failing that the given name. So a key
+that takes too little of that column is *guarded*. It matches only where a part of the column agrees
+too, which a typo often leaves, or where one of the two rows is blank there:
+
+    row                 the key's word       its spare word
+    the lead's          with the part        for the partner's blanks
+    the partner's       with the part        for the lead's blanks
+    a blank one         for two blanks       the other side's
+
+Two rows share one of these words at most, so whoever matches still sees only a count of keys.
+A sixth of the keys stay unguarded, since true pairs can differ plainly too. Pairs that share no
+more than those, weak pairs, are linked only in files whose other errors account for them.
+"""
+
+import re
+import zlib
+from collections.abc import Sequence
+from itertools import islice, product
+from typing import NamedTuple
+
+import numpy as np
+
+from fedvrl.arrays import Floats, Int64s
+from fedvrl.linkage.encodings import Codes, Encodings
+from fedvrl.linkage.identifiers import CleanCells, Identifier, most_values
+from fedvrl.linkage.key_parts import LONG_DATE_PARTS, WHOLE, ColumnParts, mixed
+from fedvrl.tables.parsing import normalise
+
+_BIRTH = re.compile(r"birth|born|dob|geb|naiss|naci|nasc")
+_GIVEN = re.compile(r"given|first|fore|christian|^fname|vorname|prenom|nombre|voornaam")
+_NEARLY_WHOLE = {"name": (WHOLE, "sorted", "first-6"), "date": (WHOLE, *LONG_DATE_PARTS[-3:])}
+_OF_A_NAME = ("first-3", "last-3", "sorted", "four-0", "four-1", "four-2")
+
+_KEYS_A_SPARE, _KEYS_AN_UNGUARDED = 3, 6
+_FOR_LEAD, _FOR_PARTNER, _BOTH_BLANK = mixed(np.arange(1, 4, dtype=np.uint64))
+
+BY_SPARES = 0.15
+"""Strangers who share only a spare word make no decoy. Under a date, which is often blank, they are
+about so many to each that does."""
+
+_EQUAL = 0.7
+"""A pair with a smaller share of the keys has an error of some kind."""
+
+_WEAK_A_POOR, _WEAK_BY_NOISE = 1.3, 1.7
+"""Errors alone give at most so many weak pairs to each with up to twice their keys; and so many to
+each other pair, times e^3 / (1 - e), where a share e of those have an error."""
+
+_NOISY, _MANY_WEAK = 0.55, 0.1
+"""With a larger share in error, no weak pair is dropped; with so many weak, no new row's is."""
+
+_ENOUGH = 20  # links, to tell how often they have errors
+_KEYS_A_TWINS, _FEW, _RARE, _BUNCHED = 6, 5, 0.005, 0.7
+
+
+def personal_column(identifiers: Sequence[Identifier]) -> str | None:
+    """A date, by choice one of birth; else a given name. None if one must agree already."""
+    headers = {i.column: normalise.text(i.column) for i in identifiers}
+    dates = [i for i in identifiers if i.kind == "date"]
+    found = [i for i in dates if _BIRTH.search(headers[i.column])] or dates
+    found += [i for i in identifiers if i.kind == "name" and _GIVEN.search(headers[i.column])]
+    if len(identifiers) < 2 or not found or found[0].must_agree or found[0].several > 1:
+        return None
+    return found[0].column
+
+
+def with_keys_for_movers(
+    plan: Sequence[tuple[str, ...]], identifiers: Sequence[Identifier]
+) -> list[tuple[str, ...]]:
+    """The ``plan``, by column, with enough keys of just the names and the date of birth in front.
+
+    Somebody with a new address and phone shares only those, and must share more than a relative.
+    """
+    own = [i.kind == "name" or i.personal for i in identifiers]
+    keys = list(zip(*plan, strict=True))
+    if not any(i.personal and i.kind == "date" for i in identifiers) or not 1 < sum(own) < len(own):
+        return list(plan)
+    options = [
+        ("",) if not kept else (WHOLE,) if i.must_agree or i.whole else _NEARLY_WHOLE[i.kind]
+        for i, kept in zip(identifiers, own, strict=True)
+    ]
+    usable = [
+        key for key in keys if all(kept or not part for part, kept in zip(key, own, strict=True))
+    ]
+    wanted = -(-identifiers[0].keys // _KEYS_AN_UNGUARDED) + 1
+    lacking = wanted - len(set(usable) & set(keys[: identifiers[0].keys])) // 2
+    added = list(islice((key for key in product(*options) if key not in keys), max(lacking, 0)))
+    return [tuple(parts) for parts in zip(*added, *keys, strict=True)] or list(plan)
+
+
+def spare_count(identifiers: Sequence[Identifier]) -> int:
+    """How many spare words follow the keys of a file's row."""
+    return min(-(-identifiers[0].keys // _KEYS_A_SPARE), len(guarded_keys(identifiers)))
+
+
+def guarded_keys(identifiers: Sequence[Identifier]) -> Int64s:
+    """Their places among a row's candidates, which have each key for each value of a list."""
+    values = most_values(identifiers)
+    keys = np.array(_household_keys(identifiers)[unguarded_count(identifiers) :], np.int64)
+    return (keys[:, None] * values + np.arange(values)).ravel()
+
+
+def unguarded_count(identifiers: Sequence[Identifier]) -> int:
+    """The most keys that two relatives share, but for chance."""
+    if identifiers[0].all_guarded:
+        return 0
+    return min(-(-identifiers[0].keys // _KEYS_AN_UNGUARDED), len(_household_keys(identifiers)))
+
+
+def _household_keys(identifiers: Sequence[Identifier]) -> list[int]:
+    """Those of the plan that take too little of the personal column to tell relatives apart."""
+    for identifier in identifiers:
+        if identifier.personal:
+            telling = {WHOLE, "first-6", *_guards(identifier)}
+            return [key for key, part in enumerate(identifier.parts) if part not in telling]
+    return []
+
+
+def _guards(identifier: Identifier) -> tuple[str, ...]:
+    return LONG_DATE_PARTS if identifier.kind == "date" else _OF_A_NAME
+
+
+class Guards:
+    """What a guard adds to a key's word. Each key of the plan has one part of the column for it."""
+
+    def __init__(self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier]) -> None:
+        place = [identifier.personal for identifier in identifiers].index(True)
+        parts, names = ColumnParts(columns[place], identifiers[place]), _guards(identifiers[place])
+        hashes = np.array([mixed(parts.hashes(name)) for name in names])
+        self.column, self.places = place, guarded_keys(identifiers)
+        self._added = np.where(hashes == 0, _BOTH_BLANK, hashes)
+        # Keys that differ only in which name they take must match when the names are swapped.
+        taken = zip(*(identifier.parts for identifier in identifiers), strict=True)
+        choices = [zlib.crc32(" ".join(sorted(key)).encode()) % len(names) for key in taken]
+        self._choices = np.repeat(choices, most_values(identifiers))
+
+    def added(self, places: Int64s, values: Int64s) -> Codes:
+        """For the candidates at these ``places``, of rows with these ``values`` of the column."""
+        return np.asarray(self._added[self._choices[places], values])
+
+    def spares(self, words: Codes, places: Int64s, values: Int64s, *, lead: bool) -> Codes:
+        """From guarded ``words``."""
+        added = self.added(places, values)
+        side = np.where((added == _BOTH_BLANK) == lead, _FOR_LEAD, _FOR_PARTNER)
+        return np.asarray((words - added + side) * (words > 0))
+
+
+class Apart(NamedTuple):
+    """The ``least`` keys of a link, and those of a new row's. Some pairs may be ``relatives``."""
+
+    least: int
+    for_new_rows: int
+    relatives: bool
+
+
+def keep_apart(found: Int64s, false: Floats, least: int, unguarded: int) -> Apart:
+    """``found`` counts the pairs by their keys, and ``false`` the strangers among them.
+
+    Typos and plain differences come from the same clerks, so the first bound the second. A newcomer
+    may be anybody's relative, whatever training showed.
+    """
+    true, line = np.maximum(found - false, 0), unguarded + 1
+    if least >= line:
+        return Apart(least, least, False)
+    ends = least, line, 2 * line, max(2 * line, int(_EQUAL * len(found)))
+    _, weak, poor, fair, equal = (each.sum() for each in np.split(true, ends))
+    errors = (poor + fair) / max(poor + fair + equal, 1)
+    if errors > _NOISY:
+        return Apart(least, least, False)
+    by_noise = _WEAK_BY_NOISE * errors**3 / (1 - errors) * (poor + fair + equal)
+    if poor + fair + equal >= _ENOUGH and weak > max(
+        _WEAK_A_POOR * poor, by_noise + 2 * by_noise**0.5
+    ):
+        return Apart(line, line, weak > _FEW + poor)
+    return Apart(least, least if weak > _MANY_WEAK * true[least:].sum() else line, False)
+
+
+def may_be_twins(found: Int64s, least: int, lead: Encodings, partner: Encodings) -> bool:
+    """Whether there is a sign of twins among the links.
+
+    Either a file has many pairs of people who share far more keys than strangers do; or the links
+    that are not equal nearly all lack about as many keys, where typos would lack a few or many.
+    """
+    keys = len(found) - 1
+    close = max(least, keys // _KEYS_A_TWINS)
+    for file in lead, partner:
+        if len(file.strangers) == 2:
+            alike, shuffled = (sum(each.pairs[close:]) for each in file.strangers)
+            if alike > _FEW + 3 * shuffled + _RARE * len(file):
+                return True
+    inexact = found[least : int(_EQUAL * len(found))]
+    bands = np.convolve(np.append(inexact, 0), np.ones(1 + keys // _KEYS_A_TWINS))
+    return bool(bands.max() > _FEW + _BUNCHED * inexact.sum())
