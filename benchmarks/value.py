@@ -1,12 +1,12 @@
 """The value of partners and columns: python -m benchmarks.value [noise] [ranks] [nodes]
 
 "noise" values a partner of pure noise over many seeds. "ranks" sets the columns' values beside
-scikit-learn's permutation importance. "nodes" sets the real protocol's beside the simulation's.
+scikit-learn's permutation importance. "nodes" sets the real protocol's beside those of the same
+model in the clear, and then beside a simulation's, for three seeds.
 """
 
 import argparse
 import os
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -20,7 +20,9 @@ from benchmarks.evaluation import Trained
 from fedvrl import Model, Study
 from fedvrl.evaluation.quality import Value, Values
 from simulations import compare, split
+from simulations.evaluation.holdout import HoldoutSplit
 from simulations.evaluation.valuing import Valuer
+from simulations.federation import load_tables
 from strategies import EvaluationStrategy
 
 TABLES = ("adult", "credit_default", "magic_gamma", "phishing", "wine_quality_white", "splice")
@@ -108,6 +110,28 @@ def on_nodes(study: Study, method: str, folder: Path) -> Values:
     return figures.qualities[method].value or Values()
 
 
+def in_the_clear(study: Study, folder: Path) -> Values:
+    """What a simulation would make of the model in ``folder``."""
+    rows, model = HoldoutSplit(study, load_tables(study)), Model.load(folder)
+    assert (served := rows.deployed)
+    unlinked = model.unlinked_scores(rows.held_out.features)
+    deployed = unlinked.copy()
+    deployed[served.found] = model.joint_scores(served.frames, served.present)
+    return Valuer(rows, served, columns=True).values(model, deployed, unlinked)
+
+
+def gaps_on_nodes(study: Study, method: str, *, two: bool) -> tuple[float, float]:
+    """From the same model valued in the clear, and from a simulation, which trains its own."""
+    simulated = compare(study, method, engine="clear", value="columns").value
+    with TemporaryDirectory() as folder:
+        found = on_nodes(
+            study.replace(coordinator=study.lead if two else None), method, Path(folder)
+        )
+        return largest_gap(found, in_the_clear(study, Path(folder) / method)), largest_gap(
+            found, simulated
+        )
+
+
 def largest_gap(ours: Values, theirs: Values) -> float:
     left, right = (dict[str, Value](v.parties) | v.columns | v.sets for v in (ours, theirs))
     assert left.keys() == right.keys()
@@ -132,19 +156,12 @@ def main() -> None:
             for name, some in [*both.groupby(level=0), ("all", both)]:
                 rank = spearmanr(some["ours"], some["theirs"]).statistic
                 print(f"{method}, {name}: {rank:.2f} over {len(some)} columns", flush=True)
-        for partners, two in [(PARTNERS, False), (("telco",), False), (("telco",), True)] * (
-            "nodes" in options.parts
-        ):
-            study = partnership(options.people, 0, partners)
-            plain = compare(study, method, engine="clear", value="columns").value
-            with TemporaryDirectory() as folder:
-                study, began = (
-                    study.replace(coordinator="bank" if two else None),
-                    time.process_time(),
-                )
-                gap = largest_gap(on_nodes(study, method, Path(folder)), plain)
-            seconds, where = time.process_time() - began, "between two" if two else "coordinator"
-            print(f"{method}, {'+'.join(partners)}, {where}: gap {gap:.4f}, {seconds:.0f} CPU s")
+        if "nodes" in options.parts:
+            for partners, two in (PARTNERS, False), (("telco",), False), (("telco",), True):
+                studies = {str(n): partnership(options.people, n, partners) for n in range(3)}
+                gaps = [gaps_on_nodes(study, method, two=two) for study in studies.values()]
+                where = "between two" if two else f"{len(partners)} partners and a coordinator"
+                print(f"{method}, {where}: {np.round(gaps, 4).T.tolist()}", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from benchmarks.evaluation import Trained, made_up, made_up_scores, opened_by_th
 from benchmarks.value import (
     PARTNERS,
     beside_scikit_learn,
+    in_the_clear,
     largest_gap,
     noise_partner,
     on_nodes,
@@ -153,6 +154,7 @@ def test_real_parties_get_the_simulations_values(tmp_path, method, partners, coo
     study = partnership(10_000, 0, partners)
     plain = compare(study, method, engine="clear", value="columns").value
     found = on_nodes(study.replace(coordinator=coordinator), method, tmp_path)
+    assert largest_gap(found, in_the_clear(study, tmp_path / method)) < 0.003
     assert largest_gap(found, plain) < 0.003
     for name, partner in plain.parties.items():
         assert found.parties[name].coverage == pytest.approx(partner.coverage, abs=0.01)
