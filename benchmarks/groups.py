@@ -73,7 +73,7 @@ def main() -> None:
         for people in 500, 2500:
             for case in ["unrelated"] + ["kept", "widened"] * (task is not MULTICLASS):
                 plain = alarms(task, people, case, options.trials)
-                noisy = alarms(task, people, case, options.trials // 2, on_shares=True)
+                noisy = alarms(task, people, case, options.trials // 5, on_shares=True)
                 print(
                     f"| {task.name} | {people:,} | {case} | {plain:.1%} | {noisy:.0%} |", flush=True
                 )

@@ -144,7 +144,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=os.environ.get("FEDVRL_DATA"))
     parser.add_argument("--methods", default="linked,linked-trees")
     parser.add_argument("--people", type=int, default=10_000)
-    parser.add_argument("--seeds", type=int, default=40)
+    parser.add_argument("--seeds", type=int, default=20)
     options = parser.parse_args()
     for method in options.methods.split(","):
         if "noise" in options.parts:
