@@ -113,7 +113,8 @@ def on_nodes(study: Study, method: str, folder: Path) -> Values:
 def in_the_clear(study: Study, folder: Path) -> Values:
     """What a simulation would make of the model in ``folder``."""
     rows, model = HoldoutSplit(study, load_tables(study)), Model.load(folder)
-    assert (served := rows.deployed)
+    served = rows.deployed
+    assert served
     unlinked = model.unlinked_scores(rows.held_out.features)
     deployed = unlinked.copy()
     deployed[served.found] = model.joint_scores(served.frames, served.present)

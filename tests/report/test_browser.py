@@ -46,8 +46,8 @@ def test_the_report_opens_offline_asks_for_nothing_and_fits(tab, tmp_path, resul
 def test_each_gain_is_drawn_in_its_place(tab, tmp_path):
     everything().save(tmp_path)
     tab.open(tmp_path / "report.html", 1280)
-    zero, _ = tab.value(SIZES_OF.format(".zero"))[0]
-    drawn = [x - zero for x, _ in tab.value(SIZES_OF.format(".measured circle"))]
+    zero, _ = tab.value(SIZES_OF.format(".gains .zero"))[0]
+    drawn = [x - zero for x, _ in tab.value(SIZES_OF.format(".gains .measured circle"))]
     baseline, methods = everything().verdict.baseline, everything().methods
     gains = [ran.gains[baseline].value for name, ran in methods.items() if name != baseline]
     assert max(drawn) > 20

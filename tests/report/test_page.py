@@ -59,8 +59,9 @@ def test_the_verdict_comes_first_and_every_figure_is_the_measured_one():
     linked = results.methods["linked"]
     assert f"Recall{percent(linked.linkage['recall'])}" in text
     assert linked.facts["diagnostics"]["sentences"][0] in text
-    for party, lost in results.methods[results.verdict.method].contributions.items():
-        assert f"{party}{signed(lost)}" in text
+    for party in "insurer", "telco":
+        lost = results.value.parties[party]
+        assert f"{signed(lost.value)}{signed(lost.low)} to {signed(lost.high)}" in text
 
 
 def test_it_says_when_the_leads_own_trees_win_and_only_then():
@@ -135,7 +136,7 @@ def test_baselines_alone_and_unscored_runs_still_make_a_report():
 def test_a_coordinators_results_show_the_evaluation_and_claim_no_guarantee():
     text = text_of(as_on_nodes())
     assert "Run on separate nodes" in text
-    assert "insurer + telco" in text
+    assert "What each model loses without each partner" in text
     assert "score, and not who was linked" in text
     assert "people every partner knows" not in text
     assert "telco's rows also served linked and evaluation" in text
