@@ -17,6 +17,7 @@ from fedvrl.report.words import plain
 
 
 def init_command(
+    context: typer.Context,
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="One table a party, or one draft.")
     ],
@@ -33,9 +34,11 @@ def init_command(
         bool, typer.Option("--merge", help="The files are the parties' drafts: join them.")
     ] = False,
     out: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The file to write (study.toml), or its folder."),
-    ] = None,
+        Path,
+        typer.Option(
+            metavar="FILE", help="The file to write, or its folder. A draft: NAME.draft.toml."
+        ),
+    ] = Path("study.toml"),
     force: Annotated[bool, typer.Option("--force", help="Replace that file.")] = False,
 ) -> None:
     """Look at the parties' files, or at their drafts, and write a commented study."""
@@ -45,8 +48,10 @@ def init_command(
 
     if party is not None and (merge or len(files) > 1):
         raise InputError("--party drafts from one table. Join the drafts afterwards, with --merge.")
-    if out is None or out.is_dir() or not out.suffix:
-        out = (out or Path()) / (f"{party}.draft.toml" if party else "study.toml")
+    if getattr(context.get_parameter_source("out"), "name", "") == "DEFAULT":
+        out = out.parent
+    if out.is_dir() or not out.suffix:
+        out = out / (f"{party}.draft.toml" if party else "study.toml")
     if out.resolve() in {file.resolve() for file in files}:
         raise InputError(f"{out} is one of the files given. Give --out another .toml file.")
     if out.exists() and not force:
