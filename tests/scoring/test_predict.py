@@ -30,7 +30,7 @@ pytestmark = pytest.mark.slow  # whole runs, from tables to results
 def test_linked_rows_get_the_joint_model_and_the_rest_the_local_one(method, linkage, parties):
     case = trained(method, linkage, parties)
     scores = predict(case.study, case.folder, {"bank": case.rows("bank").drop(columns="default")})
-    assert list(scores.columns) == ["id", "score", "probability", "linked"]
+    assert list(scores.columns) == ["id", "score", "probability", "linked", "match"]
     assert scores["id"].tolist() == case.joined["no"].tolist()
     linked = scores["linked"].to_numpy()
     assert linked[:KNOWN].all()
@@ -101,10 +101,10 @@ def test_unseen_categories_blanks_and_extremes_are_scored_as_the_whole_model_doe
     np.testing.assert_allclose(scores["score"], case.model.decision_function(odd), atol=GRID / 2)
 
 
-def test_a_person_whom_one_of_two_partners_lacks_gets_the_local_model():
+def test_a_person_whom_one_of_two_partners_lacks_is_linked_all_the_same():
     case = trained(parties=3)
     data = {"bank": case.rows("bank").head(2), "telco": case.rows("telco").drop(index=0)}
-    assert predict(case.study, case.folder, data)["linked"].tolist() == [False, True]
+    assert predict(case.study, case.folder, data)["linked"].tolist() == [True, True]
 
 
 def test_parts_of_two_trainings_are_refused(tmp_path):
