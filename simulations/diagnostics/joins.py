@@ -81,7 +81,8 @@ class Joins:
         """A party's wrong rows among some links, as a permutation of those links.
 
         A link that took a row from outside them has no place in a permutation. It is flagged,
-        and the chain of errors that ends in it is closed into a cycle.
+        and the chain of errors that ends in it is closed into a cycle. So is a link that took
+        the same row as another, as those of a person with several rows do.
         """
         true, linked = self.true[party, links], self.linked[party, links]
         owner = np.full(len(self.matrices[party]) + 1, -1)
@@ -89,11 +90,13 @@ class Joins:
         owner[true[wrong]] = wrong
         partner = np.arange(len(true))
         partner[wrong] = owner[linked[wrong]]
-        outside = partner < 0
+        outside, walked = partner < 0, np.zeros(len(true), np.bool_)
         for start in np.setdiff1d(wrong, partner[wrong]):
-            end = start
-            while partner[end] >= 0:
+            end, walked[start] = start, True
+            while partner[end] >= 0 and not walked[partner[end]]:
                 end = partner[end]
+                walked[end] = True
+            outside[end] |= partner[end] >= 0
             partner[end] = start
         return partner, outside
 
