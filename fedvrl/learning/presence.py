@@ -26,6 +26,7 @@ from fedvrl.learning.tasks import Task, task_named
 from fedvrl.study import Study
 
 _PRIOR_ROWS = 20  # what the whole table counts for, beside the rows of one pattern
+_RIDGE_ROWS = 1
 _UNSEEN = 1e-9  # the weight of a pattern that training did not have
 _NEARLY_ALL = 0.1  # a partner that lacks less than this share is more and more like any party
 _TINY = 1e-9
@@ -107,9 +108,10 @@ def by_pattern(first: FirstFit, axes: Sequence[Floats], totals: PatternSums) -> 
 class _Law:
     """The second moments of all the axes, the centred labels and a constant, in any pattern.
 
-    Those of the lead's ``own`` columns are known for each pattern. A partner's axes are a linear
-    function of these, by ``loadings``, plus a ``residual``. Both are estimated where the partner is
-    present, and taken to be the same in every pattern.
+    Those of each partner's presence and of the lead's ``own`` columns are known for each pattern.
+    A partner's axes are a linear function of these, by ``loadings``, plus a ``residual``. Both are
+    estimated where the partner is present, and taken to be the same in every pattern. Without the
+    presences, what one of them says of the label would be put down to another partner's columns.
     """
 
     seen: Bools
@@ -123,22 +125,33 @@ class _Law:
     @classmethod
     def of(cls, first: FirstFit, axes: Floats, owners: Int64s, totals: PatternSums) -> Self:
         moments, seen = first.moments, totals.patterns
-        whole, marks = _second_moments(moments, axes), np.s_[len(axes) :]
-        whose = np.pad(owners, (0, len(moments) + 1))
+        marks, flags = np.s_[len(axes) :], seen.shape[1]
+        presences = np.eye(len(axes) + flags)[:, marks]
+        whole = _second_moments(moments, np.hstack([presences, np.pad(axes, ((0, flags), (0, 0)))]))
+        whose = np.pad(owners, (flags, len(moments) + 1))
         lead, count = whose == 0, max(moments[0].count, 1)
         coverage = np.append(1, moments[0].mean[marks])
         both = np.pad(moments[0].covariance[marks, marks], (1, 0)) + np.outer(coverage, coverage)
 
         centring = np.eye(lead.sum())
         centring[-1 - len(moments) : -1, -1] = [-each.label_mean for each in moments]
-        sums = centring @ totals.sums @ centring.T / max(totals.sums[:, -1, -1].sum(), _TINY)
+        lifts = np.tile(centring[:, flags:], (len(seen), 1, 1))
+        lifts[:, :flags, -1] = seen
+        sums = lifts @ totals.sums @ lifts.swapaxes(1, 2) / max(totals.sums[:, -1, -1].sum(), _TINY)
         shares, overall = sums[:, -1, -1], whole[np.ix_(lead, lead)]
         sums = sums + shares[:, None, None] * (overall - sums.sum(axis=0))  # if they are a sample's
 
+        prior, flagged = _PRIOR_ROWS / count, np.diag(np.arange(len(overall)) < flags)
+
         def among(*partners: int) -> Floats:
+            """With a ridge on the presences, which may hardly vary there."""
             rows = seen[:, np.subtract(partners, 1)].all(axis=1)
             share = shares[rows].sum()
-            return np.asarray(sums[rows].sum(axis=0) / share if share else overall)
+            return np.asarray(
+                (sums[rows].sum(axis=0) + _RIDGE_ROWS / count * flagged) / share
+                if share
+                else overall
+            )
 
         loadings, residual = np.eye(len(whose))[:, lead], np.zeros(whole.shape)
         partners = range(1, len(coverage))
@@ -158,11 +171,11 @@ class _Law:
             loadings[own] = _shrunk(
                 loadings[own], residual[np.ix_(own, own)], among(p), len(moments), by_chance
             )
-        prior = _PRIOR_ROWS / count
         each = np.vstack([(sums + prior * overall) / (shares + prior)[:, None, None], [overall]])
         uncentring = np.eye(len(whose))
         uncentring[np.ix_(lead, lead)] = np.linalg.inv(centring)
-        return cls(seen, shares, each, uncentring @ loadings, residual, coverage, count)
+        loadings = (uncentring @ loadings)[flags:]
+        return cls(seen, shares, each, loadings, residual[flags:, flags:], coverage, count)
 
     def patterns(self) -> list[tuple[Bools, float, Floats]]:
         """Each with its share. Everybody's pattern follows, and that with each one absent."""

@@ -235,3 +235,12 @@ def test_the_evaluation_on_shares_measures_each_model_by_its_own_rule(tmp_path, 
     found = federation.run(EvaluationStrategy(study, ["local", method])).value.qualities[method]
     assert found.auc_deployed == pytest.approx(plain.auc_deployed, abs=0.006)
     assert found.auc == pytest.approx(plain.auc, abs=0.006)
+
+
+def test_what_one_partners_presence_says_is_not_put_down_to_anothers_columns(tmp_path):
+    table = people(3000, "regression")
+    table["y"] += 100 * table["shop.linked"]
+    model, _ = fitted(study_of(table, "regression"), tmp_path, "clear")
+    errors = (table.y - model.predict(table))[marks(table).any(axis=1)]
+    by_pattern = errors.groupby([table[f"{name}.linked"] for name in COLUMNS])
+    assert (by_pattern.mean().abs() < 3 * by_pattern.sem()).all()
