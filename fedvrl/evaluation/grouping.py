@@ -39,12 +39,14 @@ def cut_into_groups(
     """Levels are pooled, the smallest first, until all is safe. A lone group is left out.
 
     A joint model scores a group that is not ``linked`` as the lead's own does, which would show.
-    So where the links are known, such a group is pooled too.
+    So where the links are known, such a group is pooled too. A pool with one large level in it is
+    named after that level, or a few blanks would leave no group called "female".
     """
     found, earlier, people = Groups(), list[Int64s](), person_shares(sample)
     for column, values in () if columns is None else columns.items():
         declared = study.column(str(column))
         codes, names = _levels(values, declared.cuts if declared else None)
+        large = np.bincount(levels := codes.copy(), people) >= least - 1e-6
         while len(np.unique(codes)) > 1 and len(
             unsafe := _to_pool(codes, people, least, linked, earlier)
         ):
@@ -55,7 +57,10 @@ def cut_into_groups(
         if len(kept := np.unique(codes)) > 1:
             earlier.append(codes)
             ordered = np.roll(kept, -int(kept[0] == _POOL))
-            found[str(column)] = {[*names, OTHER][code]: codes == code for code in ordered}
+            pooled = [names[code] for code in np.unique(levels[codes == _POOL]) if large[code]]
+            pool = f"{pooled[0]} + {OTHER}" if len(pooled) == 1 and pooled != [OTHER] else OTHER
+            pool += "*" * (pool in (names[code] for code in kept if code != _POOL))
+            found[str(column)] = {[*names, pool][code]: codes == code for code in ordered}
     return found
 
 
@@ -108,7 +113,7 @@ def _levels(column: "pd.Series[Any]", cuts: Sequence[float] | None) -> tuple[Int
         said = list(map(cells.number_text, edges))
         between = (f"{low} to under {high}" for low, high in pairwise(said))
         names = [f"under {said[0]}", *between, f"{said[-1]} and over"]
-    return np.where(codes < 0, len(names), codes), [*names, BLANK]
+    return np.where(codes < 0, len(names), codes), [*names, BLANK + "*" * (BLANK in names)]
 
 
 def _quartiles(values: Floats) -> list[float]:

@@ -81,7 +81,7 @@ def test_the_figures_are_scikit_learns(hard):
 
 def test_a_small_group_cannot_be_had_by_subtraction_from_everybody():
     found = groups_of(kind=["a"] * 100 + ["b"] * 40 + ["c"] * 30 + ["rare"] * 3)
-    assert sizes(found["kind"]) == {"a": 100, "b": 40, OTHER: 33}
+    assert sizes(found["kind"]) == {"a": 100, "b": 40, f"c + {OTHER}": 33}
     assert groups_of(kind=["a"] * 100 + ["rare"] * 3) == {}
 
 
@@ -100,10 +100,15 @@ def test_no_small_set_is_the_difference_of_two_columns_groups(seed):
     assert min(apart - {0}) >= 10
 
 
+def test_a_level_with_the_name_of_the_pool_or_of_the_blanks_loses_no_group():
+    found = groups_of(kind=[OTHER] * 50 + ["(blank)"] * 40 + [None] * 30 + list("abcdefghijkl"))
+    assert sizes(found["kind"]) == {OTHER: 50, "(blank)": 40, "(blank)*": 30, f"{OTHER}*": 12}
+
+
 def test_people_are_counted_and_not_rows():
     rows = LabelledRows(BINARY, np.ones(90), np.ones(90), np.r_[np.arange(60), [60] * 30])
     frame = pd.DataFrame({"kind": ["a"] * 35 + ["b"] * 25 + ["one person"] * 30})
-    assert sizes(cut_into_groups(STUDY, frame, rows, 10)["kind"]) == {"a": 35, OTHER: 55}
+    assert sizes(cut_into_groups(STUDY, frame, rows, 10)["kind"]) == {"a": 35, f"b + {OTHER}": 55}
 
 
 def test_many_numbers_are_cut_into_bands_and_blanks_are_a_group():
