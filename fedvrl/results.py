@@ -22,7 +22,7 @@ from fedvrl.evaluation.results import (
 )
 from fedvrl.evaluation.value import advice, to_drop
 from fedvrl.files import write_file
-from fedvrl.learning.tasks import BINARY, task_named
+from fedvrl.learning.tasks import BINARY, Task, task_named
 from fedvrl.methods import method_named
 from fedvrl.report.page import notebook_summary, report_page
 from fedvrl.report.terminal import as_text
@@ -78,7 +78,7 @@ class Results(StoredResults):
         widened = [gap_sentence(gap, task_named(study.task)) for gap in best.gaps]
         said += _withheld(study, best) if best.gains_deployed else []
         if not (isinstance(evaluation, str) or leaks):  # a leak makes all else look cheap
-            verdict = _with_advice(verdict, values, evaluation)
+            verdict = _with_advice(verdict, values, evaluation, task_named(study.task))
         said += [REPEATED_COLUMNS] * bool(values.columns)
         return cls(
             value=values,
@@ -146,9 +146,9 @@ class Results(StoredResults):
         return warnings + notebook_summary(self)
 
 
-def _with_advice(verdict: Verdict, values: Values, evaluation: Evaluation) -> Verdict:
+def _with_advice(verdict: Verdict, values: Values, evaluation: Evaluation, task: Task) -> Verdict:
     verdict = verdict.model_copy(update={"drop": to_drop(verdict, values, evaluation)})
-    grounds = f"{verdict.grounds} {advice_sentences(advice(verdict, values))}".rstrip()
+    grounds = f"{verdict.grounds} {advice_sentences(advice(verdict, values, task))}".rstrip()
     return verdict.model_copy(update={"reason": " ".join([grounds, *verdict.caveats])})
 
 

@@ -8,8 +8,13 @@ from fedvrl.evaluation.columns import ColumnSet
 from fedvrl.evaluation.evidence import LEAST_CASES, half_width
 from fedvrl.evaluation.quality import Gain, PartnerValue, Value, Values
 from fedvrl.evaluation.results import Evaluation, Verdict
+from fedvrl.learning.tasks import REGRESSION, Task
 
 Advice = Literal["sign", "drop", "undecided"]
+
+_LEAST_SUM = {True: 0.75, False: 0.5}
+"""The share of the gain that the values of partners with news of their own add up to, at least, in
+R² and in AUC. Two copies of one partner have a half of it in R², and less in AUC."""
 
 
 def values_of(
@@ -54,11 +59,20 @@ def to_drop(verdict: Verdict, values: Values, evaluation: Evaluation) -> tuple[s
     return tuple(name for name in values.parties if name in dropped)
 
 
-def advice(verdict: Verdict, values: Values) -> dict[str, Advice]:
-    """For each partner, the most valuable first."""
-    found = dict[str, Advice]()
+def repeat_each_other(verdict: Verdict, values: Values, task: Task) -> bool:
+    """Whether the partners' values add up to so little of the gain that some must overlap."""
+    total = sum(max(each.value, 0) for each in values.parties.values())
+    return bool(verdict.gain and total < _LEAST_SUM[task is REGRESSION] * verdict.gain.value)
+
+
+def advice(verdict: Verdict, values: Values, task: Task) -> dict[str, Advice]:
+    """For each partner, the most valuable first.
+
+    A model shares its weight out between two copies, and so misses either, though one would do.
+    """
+    found, distinct = dict[str, Advice](), not repeat_each_other(verdict, values, task)
     for name, each in sorted(values.parties.items(), key=lambda item: -item[1].value):
-        clear = not found or (each.low > 0 and each.value >= (verdict.min_gain or 0.0))
+        clear = not found or (distinct and each.low > 0 and each.value >= (verdict.min_gain or 0.0))
         signed = clear and verdict.answer == "worth it"
         found[name] = "drop" if name in verdict.drop else "sign" if signed else "undecided"
     return found

@@ -237,7 +237,7 @@ class Findings:
 
     @property
     def advice(self) -> dict[str, Advice]:
-        return advice(self.results.verdict, self.results.value)
+        return advice(self.results.verdict, self.results.value, self.results.task)
 
     @property
     def contributions(self) -> dict[str, float]:

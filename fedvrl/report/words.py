@@ -64,9 +64,8 @@ def advice_sentences(advice: Mapping[str, str]) -> str:
         drop
         and f"Drop {drop}: the model loses too little without {'them' if ' ' in drop else 'it'}.",
         sign and undecided and f"The case for {undecided} is open.",
-        drop
-        and undecided
-        and "Partners that repeat each other each look cheap, so compare again with the rest.",
+        undecided
+        and "Partners that repeat each other each look cheap, so compare again with fewer.",
     ]
     return " ".join(filter(None, sentences))
 

@@ -20,26 +20,27 @@ from benchmarks.value import (
 from fedvrl import InputError, compare
 from fedvrl.evaluation.columns import column_sets, redrawn
 from fedvrl.evaluation.quality import PartnerValue, Values
-from fedvrl.evaluation.results import Evaluation, Verdict
+from fedvrl.evaluation.results import DeployedGain, Evaluation, Verdict
 from fedvrl.evaluation.value import advice, to_drop
-from fedvrl.learning.tasks import BINARY
+from fedvrl.learning.tasks import BINARY, REGRESSION
 from fedvrl.linkage.loading import load_party
 from fedvrl.report.page import report_page
 from simulations import split
 from strategies import EvaluationStrategy
 
 
-def advised(answer="worth it", cases=500, **partners):
+def advised(answer="worth it", cases=500, gain=None, task=BINARY, **partners):
     parties = {
         name: PartnerValue(value=value, low=value - reach, high=value + reach, coverage=0.5)
         for name, (value, reach) in partners.items()
     }
     verdict, values = (
-        Verdict(answer=answer, method="linked", reason="", min_gain=0.01),
+        Verdict(answer=answer, method="linked", reason="", min_gain=0.01, gain=gain),
         Values(parties=parties),
     )
     rows = Evaluation(rows=1000, positives=cases, held_out=2000, joined_by="truth", cases=cases)
-    return advice(verdict.model_copy(update={"drop": to_drop(verdict, values, rows)}), values)
+    verdict = verdict.model_copy(update={"drop": to_drop(verdict, values, rows)})
+    return advice(verdict, values, task)
 
 
 def test_cheap_partners_are_dropped_unless_they_may_be_dear_together():
@@ -48,6 +49,16 @@ def test_cheap_partners_are_dropped_unless_they_may_be_dear_together():
     twins = advised(a=(0.05, 0.01), b=(0.006, 0.002), c=(0.005, 0.002))
     assert twins == {"a": "sign", "b": "undecided", "c": "drop"}
     assert advised(a=(0.002, 0.001), b=(0.001, 0.001)) == {"a": "sign", "b": "drop"}
+
+
+@pytest.mark.parametrize(
+    ("task", "copy", "own"), [(BINARY, 0.016, 0.035), (REGRESSION, 0.025, 0.05)]
+)
+def test_of_two_copies_only_one_is_signed(task, copy, own):
+    gain = DeployedGain(value=0.1, low=0.08, high=0.12)
+    for value, second in (copy, "undecided"), (own, "sign"):
+        found = advised(gain=gain, task=task, a=(value, 0.005), b=(value, 0.005))
+        assert found == {"a": "sign", "b": second}
 
 
 def test_the_advice_follows_the_answer_and_needs_enough_cases():
