@@ -128,8 +128,9 @@ class DeliverScores(Step[None], need=SCORING, by=Role.LEAD, back_end=BackEnd.ANY
         "deliver-scores",
         Protection.FOR_THE_LEAD,
         "Which of its rows were linked, and the partners' share of each score",
-        receiver="Which of its people are linked and roughly how closely, but not to which "
-        "partners; and the sum of the partners' shares of each one's score.\nIf it asked for "
+        receiver="Which of its people are linked and roughly how closely, and the sum of the "
+        "partners' shares of each one's score. Of several partners, two scores of one person can "
+        "show which know that person.\nIf it asked for "
         "reasons, and every partner consents: each partner's share on its own, and so whom it "
         "knows; or the columns that raised the score most, and by how much.",
     )
