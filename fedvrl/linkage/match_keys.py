@@ -40,6 +40,7 @@ class KeyLinker(Linker):
     ) -> None:
         self.keys, self.words, self.candidates = keys, keys + spare, candidates
         self.unguarded, self.unseen, self.is_lead = unguarded, 0.0, False
+        self.blind_to_relatives = False
 
     def at_the_lead(self) -> Self:
         linker = copy(self)
@@ -86,6 +87,7 @@ class KeyLinker(Linker):
             linker = KeyLinker(identifiers[0].keys, row_keys.candidate_count(identifiers), *guards)
             if guards[0] and any(i.personal and i.kind == "date" for i in identifiers):
                 linker.unseen = relatives.BY_SPARES
+            linker.blind_to_relatives = relatives.cannot_be_seen(identifiers)
             return linker
         return FixedKeyLinker(len(identifiers[0].parts), len(identifiers[0].parts))
 
@@ -121,6 +123,7 @@ class KeyLinker(Linker):
         if threshold is not None:
             least = for_new_rows = self._keys(threshold)
         left, right, shared = pairs.take(pairs.counts >= least)
+        signs = apart.relatives or relatives.may_be_twins(found, least, lead, partner)
         return Pairs(
             left,
             right,
@@ -131,7 +134,7 @@ class KeyLinker(Linker):
             else None,
             rough=len(left) < ENOUGH_LINKS,
             doubtful=doubtful and threshold is None,
-            relatives=apart.relatives or relatives.may_be_twins(found, least, lead, partner),
+            relatives=None if self.blind_to_relatives and not signs else signs,
             calibration={"threshold": for_new_rows / self.keys},
         )
 

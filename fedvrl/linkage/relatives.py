@@ -31,6 +31,7 @@ from fedvrl.tables.parsing import normalise
 
 _BIRTH = re.compile(r"birth|born|dob|geb|naiss|naci|nasc")
 _GIVEN = re.compile(r"given|first|fore|christian|^fname|vorname|prenom|nombre|voornaam")
+_FAMILY = re.compile(r"surname|last|family|^lname|nachname|familien|apellido|achternaam|cognome")
 _NEARLY_WHOLE = {"name": (WHOLE, "sorted", "first-6"), "date": (WHOLE, *LONG_DATE_PARTS[-3:])}
 _OF_A_NAME = ("first-3", "last-3", "sorted", "four-0", "four-1", "four-2")
 
@@ -60,10 +61,20 @@ def personal_column(identifiers: Sequence[Identifier]) -> str | None:
     headers = {i.column: normalise.text(i.column) for i in identifiers}
     dates = [i for i in identifiers if i.kind == "date"]
     found = [i for i in dates if _BIRTH.search(headers[i.column])] or dates
-    found += [i for i in identifiers if i.kind == "name" and _GIVEN.search(headers[i.column])]
+    names = [i for i in identifiers if i.kind == "name"]
+    found += [i for i in names if _GIVEN.search(headers[i.column])]
+    others = [i for i in names if not _FAMILY.search(headers[i.column])]
+    if len(names) == 2 and len(others) == 1 and re.search("name|^fn$", headers[others[0].column]):
+        found += others
     if len(identifiers) < 2 or not found or found[0].must_agree or found[0].several > 1:
         return None
     return found[0].column
+
+
+def cannot_be_seen(identifiers: Sequence[Identifier]) -> bool:
+    """Whether the identifiers name people, and no column keeps a household's members apart."""
+    named = len(identifiers) > 1 and any(i.kind == "name" for i in identifiers)
+    return named and not any(i.personal or i.must_agree for i in identifiers)
 
 
 def with_keys_for_movers(

@@ -111,3 +111,12 @@ def test_typos_alone_are_no_sign_of_twins():
         "twins"
         in cases.link(cases.only(relatives.households(1500, ("twin",), 0.1, 0), FOUR)).caveat
     )
+
+
+@pytest.mark.slow
+def test_a_given_name_is_known_by_the_surname_beside_it_and_a_full_name_gets_the_caveat():
+    apart = files(("given_name", "surname", "phone"), 0.05)
+    renamed = tuple(file.rename(columns={"given_name": "name"}) for file in apart)
+    assert relatives.linked(renamed, newcomers=False)["spouse"] <= 0.15
+    whole = tuple(file.assign(name=file["name"] + " " + file.pop("surname")) for file in renamed)
+    assert "relatives" in cases.link(whole).caveat
