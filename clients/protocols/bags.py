@@ -58,22 +58,16 @@ class Outlined(Record):
 
 @handles
 def cut_bags(session: Session, request: CutBags) -> CutBagsReply:
-    study, table = session.study, own_parts.one_row_each(session.table)
+    study, proportions = session.study, dict[str, bytes]()
     session.plan.require_bags(session.table)
     terms = Terms.of(session.table, study, generator(session.own_key("bag sizes")))
-    proportions = {}
-    if unlabelled := [name for name in study.names if not study.parties[name].labels]:
-        assert table.labels is not None
-        members, seed = (
-            terms.bags.members(table.shared),
-            session.noise_seed(session.own_key("noise")),
-        )
-        shares = noisy_proportions(
-            terms.bags, members, table.labels > 0, study.privacy.epsilon, seed
-        )
-        proportions = {
-            name: _seal(session, name, Proportions(shares=shares)) for name in unlabelled
-        }
+    if epsilon := session.plan.label_noise:
+        people, seed = own_parts.one_row_each(session.table), session.own_key("noise")
+        assert people.labels is not None
+        members, positive = terms.bags.members(people.shared), people.labels > 0
+        shares = noisy_proportions(terms.bags, members, positive, epsilon, session.noise_seed(seed))
+        for name in [name for name, party in study.parties.items() if not party.labels]:
+            proportions[name] = _seal(session, name, Proportions(shares=shares))
     sealed = session.seal_for_all("bags", terms)
     return CutBagsReply(bags=sealed, count=len(terms.bags), proportions=proportions)
 

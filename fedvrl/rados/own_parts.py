@@ -105,15 +105,14 @@ def with_labels(table: PartyTable, study: Study, terms: Terms) -> tuple[TreeShar
     leads, least = table.name == study.lead, study.privacy.min_group
     table = table if leads else _labelled_as_the_lead(table, study, terms)
     counts = terms.bags.counts(members := terms.bags.members(table.shared))
-    own, table, crowded = table, table.with_shared(_usable(table, study, terms)), tuple[int, ...]()
+    used = table.with_shared(_usable(table, study, terms))
 
     def folds(codes: Integers) -> Int64s:
-        nonlocal crowded
-        return dealt(codes, crowded := crowded_cells(codes, least), folds_of(own))
+        return dealt(codes, crowded_cells(codes, least), folds_of(table))
 
-    trees, unseen = LocalTrees.train(table, study, terms.link, None if leads else folds)
-    common = trees.rough(table, study)
-    start = common.sums(table.features)
+    trees, unseen = LocalTrees.train(used, study, terms.link, None if leads else folds)
+    common = trees.rough(used, study)
+    start = common.sums(used.features)
     whole = (np.log(unseen) if terms.link == "log" else unseen).reshape(start.shape)
     slope = 1.0 if leads else _own_slope(table, study, start, whole - start, terms.link)
     if table.classes is None and terms.link != "log":  # a logarithm's part has no units
@@ -138,7 +137,7 @@ def with_labels(table: PartyTable, study: Study, terms: Terms) -> tuple[TreeShar
         weight=slope,
         unit=terms.unit,
         furthest=furthest,
-        crowded=crowded,
+        crowded=() if leads else crowded_cells(trees.features.codes(used.features), least),
         softplus=Softplus(width=terms.unit * (terms.link == "log")) if amount else None,
     )
     described = OwnPart(outline=outline, rados=rados)
@@ -245,9 +244,8 @@ def _targets(table: PartyTable, study: Study, link: Link) -> Floats:
     labels = fitted_labels(table, study)
     if len(table.classes or ()) > 2:
         return np.asarray(np.eye(len(table.classes or ()))[labels])
-    return np.asarray(np.log(labels + labels.mean() / 4) if link == "log" else labels, float)[
-        :, None
-    ]
+    scaled = np.log(labels + labels.mean() / 4) if link == "log" else labels
+    return scaled.astype(np.float64)[:, None]
 
 
 def _own_slope(table: PartyTable, study: Study, start: Floats, part: Floats, link: Link) -> float:
