@@ -205,7 +205,7 @@ class StandardiseDesign(Step[None], need=LINKED_LOGISTIC):
     """
 
     disclosure = Disclosure(
-        "standardise-design",
+        "standardise-with-presence",
         Protection.TOTALS,
         "Roughly the most rows that one person has at the lead; whether some links lack it",
     )

@@ -165,6 +165,7 @@ class ReportFigures(Step[HeldOutFigures], need=EVALUATION, back_end=BackEnd.ANY,
         "report-figures",
         Protection.NO_DATA,
         "A request for the figures",
+        coordinator="If the study has groups: summary figures for each of them, by name.",
         receiver="How well each model did on its held-out people as a group, and roughly how many "
         "were linked, with noise; and whether any of a partner's columns gives the label away. "
         "No person's score, and not who was linked.\nIf the study has groups: the same for each "
@@ -176,8 +177,7 @@ class ReportFigures(Step[HeldOutFigures], need=EVALUATION, back_end=BackEnd.ANY,
         "held-out-figures",
         Protection.TOTALS,
         "How well each model did on the held-out rows, as summary figures",
-        coordinator="How many rows were held out, and summary figures for each model and for each "
-        "of the lead's groups, by name.",
+        coordinator="How many rows were held out, and summary figures for each model.",
     )
 
     own: tuple[MethodName, ...]

@@ -7,6 +7,19 @@ from fedvrl.privacy.disclosure import Disclosure, Protection
 
 RETIRED = (
     Disclosure(
+        "deliver-scores",
+        Protection.FOR_THE_LEAD,
+        "Which of its rows were linked, and the partners' share of each score",
+        receiver="Which of its people every partner knows, and the sum of the partners' shares of "
+        "each one's score.\nIf it asked for reasons: each partner's share on its own; or, from "
+        "a partner that consents, the columns that raised the score most, and by how much.",
+    ),
+    Disclosure(
+        "standardise-design",
+        Protection.TOTALS,
+        "Roughly the most rows that one person has at the lead",
+    ),
+    Disclosure(
         "assess-scores",
         Protection.FOR_THE_LEAD,
         "Which held-out rows were linked, and the partners' share of each score",

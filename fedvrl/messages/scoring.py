@@ -125,7 +125,7 @@ class DeliverScores(Step[None], need=SCORING, by=Role.LEAD, back_end=BackEnd.ANY
     """To the lead, which keeps the scores."""
 
     disclosure = Disclosure(
-        "deliver-scores",
+        "deliver-scores-and-matches",
         Protection.FOR_THE_LEAD,
         "Which of its rows were linked, and the partners' share of each score",
         receiver="Which of its people are linked and roughly how closely, and the sum of the "

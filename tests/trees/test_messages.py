@@ -178,7 +178,7 @@ def test_only_the_lead_is_opened_anything_and_only_what_is_declared(tmp_path):
         "insurer": 0,
         "telco": 0,
     }  # and whether shares are damaged
-    assert kinds == circuit | {"deliver-scores", "close-scoring"}
+    assert kinds == circuit | {"deliver-scores-and-matches", "close-scoring"}
 
 
 def test_no_messages_size_depends_on_a_label(tmp_path):
