@@ -166,13 +166,18 @@ def test_real_parties_get_the_simulations_values(tmp_path, method, partners, coo
     plain = compare(study, method, engine="clear", value="columns").value
     found = on_nodes(study.replace(coordinator=coordinator), method, tmp_path)
     assert largest_gap(found, in_the_clear(study, tmp_path / method)) < 0.003
-    assert largest_gap(found, plain) < 0.003
+    if method == "linked":
+        assert largest_gap(found, plain) < 0.003
+    for kind in "parties", "columns", "sets":  # no two trainings grow the same trees
+        for name, simulated in getattr(plain, kind).items():
+            reach = max(0.003, simulated.high - simulated.value)
+            assert getattr(found, kind)[name].value == pytest.approx(simulated.value, abs=reach)
     for name, partner in plain.parties.items():
         assert found.parties[name].coverage == pytest.approx(partner.coverage, abs=0.01)
 
 
 @pytest.mark.slow
-def test_a_model_that_needs_every_partner_is_valued_by_redrawing_each(tmp_path):
+def test_a_partners_own_trees_are_valued_by_folds_that_saw_none_of_the_held_out(tmp_path):
     study = partnership(8000, partners=("telco", "gym"))
     labels = study.parties["bank"].data[["code", "default"]]
     parties = {

@@ -90,9 +90,12 @@ class TreeShare(SummedPart):
         return len(self.trees.forests[0].base)
 
     def inputs(self, table: PartyTable, *, unseen: bool = False) -> pd.DataFrame:
-        """Its people may be those whom the lead holds out, so ``unseen`` crowds get folds too."""
+        """The lead may hold out any of its people, so ``unseen`` pins each row's training fold."""
         frame = table.columns
-        return frame.assign(**{_FOLD: folds_of(table)}) if unseen and not self.leads else frame
+        if self.leads or not unseen:
+            return frame
+        folds = dealt(self.trees.features.codes(frame), self.crowded, folds_of(table))
+        return frame.assign(**{_FOLD: folds})
 
     def share(self, frame: pd.DataFrame) -> Floats:
         sums = self.weight * self.trees.sums(frame, self._folds(frame)) + self.offset
@@ -103,8 +106,9 @@ class TreeShare(SummedPart):
         return squeezed(self.unit * sums)
 
     def _folds(self, frame: pd.DataFrame) -> Dealer | None:
-        own = frame[_FOLD].to_numpy() if _FOLD in frame else NO_FOLD
-        return None if self.leads else partial(dealt, crowded=self.crowded, otherwise=own)
+        if _FOLD in frame:
+            return lambda _: frame[_FOLD].to_numpy()
+        return None if self.leads else partial(dealt, crowded=self.crowded, otherwise=NO_FOLD)
 
     def substitute_scores(self, frame: pd.DataFrame) -> Floats | None:
         if not (self.substitutes and self.common):
