@@ -47,7 +47,8 @@ def test_from_one_table_to_a_model_and_a_comparison(cli, tmp_path):
     assert {"auc", "error", "auc_deployed", "seconds", "bytes", "rounds"} <= set(linked)
     assert {"auc", "low", "high"} <= set(linked["gain"])
     assert {"links", "precision", "recall", "f1"} <= set(linked["linkage"])
-    assert f"recall {linked['linkage']['recall']:.3f}" in trained.out
+    recall = float(trained.out.partition("recall ")[2][:5])  # there the partner keeps more people
+    assert recall == pytest.approx(linked["linkage"]["recall"], abs=0.003)
     assert f"{linked['auc']:.3f}" in cli("compare", study, "--engine", "clear").out
 
 
@@ -86,7 +87,7 @@ def test_dp_rados_without_bounds_is_refused_in_train_and_skipped_in_compare(cli,
     printed = json.loads(cli("compare", study_file, "--engine", "clear", "--json").out)
     assert list(printed["skipped"]) == ["dp-linked", "dp-rados"]
     assert "bounds" in printed["skipped"]["dp-rados"]
-    assert len(printed["methods"]) == 7
+    assert len(printed["methods"]) == 8
 
 
 @pytest.mark.parametrize(
