@@ -22,6 +22,7 @@ from fedvrl.messages.scoring import MOST_REASONS
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 from fedvrl.tables.profile import TableProfile
+from fedvrl.versions import Versions
 
 log = logging.getLogger("fedvrl.party")
 
@@ -65,7 +66,7 @@ class Party:
     ``on_reply`` gets the run's id and the kind and size of each payload before it leaves.
     Without a ``scoring``, it scores from ``model_dir`` and ``table``, and brings no new rows.
     ``workspace`` holds a run's large values between rounds. It is None where the process that
-    answers may change from round to round.
+    answers may change from round to round. Only a real party has ``versions``.
     """
 
     study: Study
@@ -78,6 +79,7 @@ class Party:
     on_reply: Callable[[str, str, int], None] | None = None
     on_run: Callable[[Hello], None] | None = None
     scoring: ScoringContext | None = None
+    versions: Versions | None = None
     workspace: dict[str, object] | None = field(default_factory=dict, repr=False)
     _scoring: tuple[bytes, PartyTable, Int64s] | None = field(default=None, init=False, repr=False)
     _shuffled: tuple[bytes, PartyTable] | None = field(default=None, init=False, repr=False)

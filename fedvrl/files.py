@@ -62,6 +62,11 @@ def write_file(path: Path, content: str | bytes, *, private: bool = False) -> No
         stream.write(content.encode() if isinstance(content, str) else content)
 
 
+def copy_file(file: Path, to: Path) -> None:
+    """Atomically, and as private as it is."""
+    write_file(to, file.read_bytes(), private=is_private(file))
+
+
 def set_aside(path: Path) -> Path | None:
     """Make way for a new ``path``: an earlier one gets its time (UTC) put into its name."""
     try:

@@ -33,8 +33,9 @@ def predict(
     """Score each of the lead's rows by the scoring protocol, with the parts in folder ``model``.
 
     ``data`` gives a party a file or DataFrame in place of the study's. No label is needed. The
-    columns are ``id``, ``score`` (log-odds), ``probability``, ``linked`` and ``match``, the link's
-    strength. An unlinked row gets the lead's own model. A number or a class is in ``prediction``.
+    columns are ``id``, ``score`` (log-odds), ``probability``, ``linked``, ``match`` (the link's
+    strength) and ``model`` (its version's id). An unlinked row gets the lead's own model. A number
+    or a class is in ``prediction``.
     ``reasons`` adds ``reason_1`` and so on: the lead's column or the partner that raised it most.
     """
     if not isinstance(model, str | os.PathLike):

@@ -12,9 +12,11 @@ from fedvrl.advice import pitfalls
 from fedvrl.files import make_folder
 from fedvrl.learning.model import Model
 from fedvrl.study import Study
+from fedvrl.versions import VERSIONS, not_in_use
 from simulations.comparison import open_study
 from simulations.evaluation.truth import has_truth, linkage_accuracy
 from simulations.federation import Federation, linked_rows, log_notes
+from simulations.promotion import keep_version
 from strategies import strategy_for
 from strategies.outcome import Outcome
 from strategies.protocols.models import Trained
@@ -33,17 +35,20 @@ def train(
     """Run a federated method on the rows that the lead does not hold out.
 
     ``method`` is a name, or a strategy class of your own. With ``out``, the model's parts and
-    keys are kept in that folder.
+    keys are kept in that folder, as a version. A retraining that is worse than the model in use
+    there is returned all the same, but does not replace it.
     """
     name = method if isinstance(method, str) else name_of(method)
     with TemporaryDirectory(prefix="fedvrl-") as scratch:
         folder = Path(scratch if out is None else out)
-        train_into(open_study(study), name, engine, folder)
-        return Model.load(folder)
+        outcome = train_into(open_study(study), name, engine, folder, measure=out is not None)
+        return Model.load(folder / VERSIONS / outcome.run_id)
 
 
-def train_into(study: Study, method: str, engine: str, folder: Path) -> Outcome[Trained]:
-    """A model already in ``folder`` is replaced only once every party has its new part."""
+def train_into(
+    study: Study, method: str, engine: str, folder: Path, *, measure: bool = True
+) -> Outcome[Trained]:
+    """Once every party has its new part, keep that as a version, and use it unless it is worse."""
     strategy = strategy_for(study, method, engine)
     # Its first file makes it, in the last round, so a run that is killed earlier leaves nothing.
     draft = make_folder(folder) / f".training-{secrets.token_hex(4)}"
@@ -56,12 +61,14 @@ def train_into(study: Study, method: str, engine: str, folder: Path) -> Outcome[
             log.warning("%s", warning)
         with progress.step(f"Training {method}"):
             outcome = federation.run(strategy)
-        for path in draft.iterdir():
-            path.replace(folder / path.name)
+        objection = keep_version(study, tables if measure else None, draft, folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     for warning in outcome.warnings:
         log.warning("%s", warning)
+    outcome.facts.update({"version": outcome.run_id, "in_use": not objection})
+    if objection:
+        log.warning("%s", not_in_use(objection, f"models --out {folder}", outcome.run_id))
     if outcome.linkage and has_truth(tables):
         training = {name: table.take(~table.held_out) for name, table in tables.items()}
         if rows := linked_rows(study, training, strategy):

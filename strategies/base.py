@@ -21,10 +21,10 @@ from flwr.serverapp.strategy import Strategy
 from fedvrl import progress
 from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.errors import InputError, MalformedMessage, PublicInputError, RunError
-from fedvrl.messages.models import KeepModels
+from fedvrl.messages.models import RollCall
 from fedvrl.messages.opening import MESSAGE_TYPE, Declined, Greeting, Hello
 from fedvrl.messages.payload import Payload, decode, encode
-from fedvrl.messages.steps import Step
+from fedvrl.messages.steps import R, Step
 from fedvrl.methods import choose_engine, method_named
 from fedvrl.plan import plan
 from fedvrl.privacy.disclosure import COORDINATOR, Entry
@@ -35,7 +35,8 @@ from strategies.protocols.housekeeping import (
     ask_nodes,
     checked_reply,
     find_parties,
-    unfinished_changes,
+    keeping,
+    settling,
 )
 from strategies.rounds import Protocol, Round, Run, T
 
@@ -49,6 +50,9 @@ class ProtocolStrategy(Strategy, Generic[T]):
 
     key_bits = KEY_BITS
     """The size of Paillier keys. Real parties refuse smaller ones."""
+
+    use_new = False
+    """Whether ``start`` puts its model into use even in place of another, unmeasured."""
 
     def __init__(self, study: Study, method: str, engine: str = "paillier") -> None:
         self.study = study
@@ -131,22 +135,31 @@ class ProtocolStrategy(Strategy, Generic[T]):
         """Flower's entry point: wait for the parties' nodes, run, and have them keep the model.
 
         The protocol fixes the rounds and needs no initial model, so only ``timeout`` is used: for
-        the wait, and for each round.
+        the wait, and for each round. The model goes into use if there is none, or with ``use_new``.
         """
         self.summary()
         if isinstance(grid, StandaloneGrid):  # it has its nodes, and its maker keeps the models
             return ProtocolResult.of(self.run(grid, timeout=timeout))
         nodes, holdings = find_parties(grid, self.study, timeout)
 
-        def keep(runs: dict[str, str]) -> None:
-            request = KeepModels(study=self.study.digest(), runs=runs)
-            ask_nodes(grid, nodes, dict.fromkeys(nodes, request), timeout)
+        def ask_all(request: Step[R]) -> dict[str, R]:
+            return ask_nodes(grid, nodes, dict.fromkeys(nodes, request), timeout)
 
-        if unfinished := unfinished_changes(holdings):
-            keep(unfinished)
+        if unfinished := settling(self.study, holdings):
+            ask_all(unfinished)
+            holdings = ask_all(RollCall(study=self.study.digest()))
         outcome = self.run(grid, timeout=timeout, nodes=nodes)
         if self.plan.method.federated:
-            keep({self.method: outcome.run_id})
+            use = self.use_new or self.method not in holdings[self.study.lead].kept
+            ask_all(keeping(self.study, self.method, outcome.run_id, use=use))
+            if not use:
+                log.warning(
+                    "The new %s model is kept as version %s, but is NOT in use, since nothing "
+                    "measured it beside the one that is. To replace that one unmeasured, set the "
+                    "strategy's use_new = True.",
+                    self.method,
+                    outcome.run_id,
+                )
         return ProtocolResult.of(outcome)
 
     def configure_train(

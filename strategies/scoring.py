@@ -5,8 +5,7 @@ rows were linked, and the sum of the partners' rounded parts. A partner learns h
 the lead brought.
 """
 
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -93,10 +92,18 @@ class EvaluationStrategy(ProtocolStrategy[HeldOutFigures]):
 
     It runs on shares, and the lead gets only noisy figures. ``local`` and ``local-trees`` take
     nothing from a partner. With ``value="columns"``, the columns of each partner that consents to
-    it are valued.
+    it are valued. ``challengers`` and ``champions`` are those of ``OpenScoring``.
     """
 
-    def __init__(self, study: Study, methods: str | Iterable[str], value: str = "parties") -> None:
+    def __init__(
+        self,
+        study: Study,
+        methods: str | Iterable[str],
+        value: str = "parties",
+        challengers: Mapping[str, str] = {},
+        champions: Iterable[str] = (),
+    ) -> None:
+        self.challengers, self.champions = dict(challengers), tuple(champions)
         self.values_columns = values_columns(value)
         self.methods = tuple(m.name for m in choose_methods(methods, lambda m: not m.ideal))
         joint = tuple(name for name in self.methods if method_named(name).federated)
@@ -125,8 +132,14 @@ class EvaluationStrategy(ProtocolStrategy[HeldOutFigures]):
     def _measure(
         self, run: Run
     ) -> Protocol[tuple[tuple[Leak, ...], dict[str, tuple[ColumnSet, ...]]]]:
+        opening = OpenScoring(
+            models=self.joint,
+            rows="held-out",
+            challengers=self.challengers,
+            champions=self.champions,
+        )
         offers, sizes = yield from together(
-            _open(run, self.joint, "held-out"), ask_one(run.lead, ScoreOwnModels())
+            _open(run, opening), ask_one(run.lead, ScoreOwnModels())
         )
         if not sizes.rivals:
             return (), {}
@@ -141,10 +154,8 @@ def _engine(study: Study, model: str) -> str:
     return (OBLIVIOUS if study.coordinator and engine is SHARES else engine).name
 
 
-def _open(
-    run: Run, models: tuple[str, ...], rows: Literal["new", "held-out"]
-) -> Protocol[dict[str, ScoringOffer]]:
-    offers = yield from ask_all(run, OpenScoring(models=models, rows=rows))
+def _open(run: Run, opening: OpenScoring) -> Protocol[dict[str, ScoringOffer]]:
+    offers = yield from ask_all(run, opening)
     offer = offers[run.lead]
     for name in run.names[1:]:
         if offers[name].trainings != offer.trainings:
@@ -158,7 +169,7 @@ def _open(
 
 def linked_sums(run: Run, models: tuple[str, ...]) -> Protocol[LinkedSums]:
     """Link the lead's rows and add up the partners' parts, then run each model's own protocol."""
-    offers = yield from _open(run, models, "new")
+    offers = yield from _open(run, OpenScoring(models=models, rows="new"))
     offer = offers[run.lead]
     if offer.link_format == FORMAT:  # an earlier release's model keeps its links
         _refuse_look_alikes(run.study, models)

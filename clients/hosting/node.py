@@ -54,7 +54,8 @@ def run_party(
 
     ``keys`` is the folder with ``NAME.secret`` and ``coordinator.crt``, and by default the
     consent file ``NAME.consent.toml``. The result lists the folders, one for each method
-    trained, that now hold this party's part of a model. A run that fails raises ``RunError``.
+    trained, that now hold this party's part of a model: ``out/METHOD``, or ``out/versions/ID`` if
+    it did not go into use. A run that fails raises ``RunError``.
     ``out`` also gets the party's privacy sheet, and at the lead the results and the report.
 
     In a scoring run the lead scores the rows of ``data``, and writes ``out/scores.csv``, after

@@ -11,6 +11,7 @@ from clients.hosting.models import ModelStore
 from clients.party import Party, log_failure
 from clients.policy.accounts import Accounts
 from clients.policy.consent import UNPROTECTED
+from clients.protocols.evaluation import can_measure
 from clients.protocols.housekeeping import Housekeeper
 from clients.protocols.opening import require_same_study
 from clients.registry import load_handlers
@@ -44,12 +45,12 @@ class Worker:
         assert party.consent.ledger
         sent_log = party.model_dir / f"{party.name}.sent.log"
         self.accounts = Accounts(party.study, party.name, party.consent.ledger, sent_log)
-        self.store = ModelStore(party.model_dir, party.name, source)
+        self.store = ModelStore(party.model_dir, party.study, party.name, source)
         self.housekeeper = Housekeeper(party.study, self.store)
         self.own_error: FedvrlError | None = None
         self.only_scores_data = False
         self._run, self._party, self._read = ConfigRecord(), party, read
-        party.model_dir = self.store.draft
+        party.model_dir, party.versions = self.store.draft, self.store.versions
         party.on_run, party.on_reply = self._open_run, self._sending
         party.on_failure = self._note_failure
         load_handlers()
@@ -95,7 +96,14 @@ class Worker:
                     "Leave data out, and name the file to train on in the node's study."
                 )
             self.load(instead=not request.scores)
+            return self._before_training()
         return self.housekeeper.answer(request)
+
+    def _before_training(self) -> Holdings:
+        holdings = self.store.holdings()
+        parts = {method: self.store.whole_part(self.store.out / method) for method in holdings.kept}
+        measurable = {m: can_measure(self._party, part) for m, part in parts.items() if part}
+        return holdings.model_copy(update={"measurable": measurable})
 
     def _sending(self, run_id: str, kind: str, size: int) -> None:
         if run_id and kind != Declined.kind:

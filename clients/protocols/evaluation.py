@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from clients.assessment import is_enough, noisy_figures, own_figures, own_leaks
-from clients.party import log
+from clients.party import Party, log
 from clients.protocols.circuit import install, opened_by
 from clients.protocols.join import JoinPlan
 from clients.protocols.join.shares import table_inputs
@@ -19,7 +19,7 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Integers
 from fedvrl.crypto.sharing.program import Listing
-from fedvrl.errors import Refusal
+from fedvrl.errors import FedvrlError, Refusal
 from fedvrl.evaluation import leaks
 from fedvrl.evaluation.assessor import OwnModels, own_models
 from fedvrl.evaluation.columns import ColumnSet, column_sets, redrawn, with_columns
@@ -34,6 +34,7 @@ from fedvrl.evaluation.on_shares.circuit import (
 from fedvrl.evaluation.on_shares.design import COLUMN, EvaluationDesign, Removal, stored_prefix
 from fedvrl.evaluation.on_shares.figures import OpenedFigures
 from fedvrl.evaluation.on_shares.inputs import KnownScores, LeadView, tamed
+from fedvrl.evaluation.promotion import objection
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.joint import Scoring, in_steps
 from fedvrl.learning.parts import ModelPart
@@ -58,6 +59,7 @@ from fedvrl.records import FloatMatrix, Record
 from fedvrl.tables.party import PartyTable
 
 _VIEW = "lead's view"
+_TRIED_ROWS = 100
 
 
 class OwnScores(Record):
@@ -103,13 +105,15 @@ def prepare_columns(session: Session, request: PrepareColumns) -> PreparedColumn
     frame, task = session.table.features, task_named(study.task)
     allowed = request.value_columns and session.consent.reveal_value and not session.is_lead
     session.keep(ValuedColumns(allowed=allowed, sets=column_sets(frame) if allowed else ()))
-    blocks, models, replacing = [np.ones((len(frame), 1), np.int8)], [], list[Integers]()
+    blocks, replacing = [np.ones((len(frame), 1), np.int8)], list[Integers]()
+    models = list[ModelColumns]()
     for part, step in zip(parts, session.recall(ScoringTicket).steps, strict=True):
         asked, joint = Scoring(task, study.names[1:], step, 0), part.joint
         unseen = joint.inputs(session.table, unseen=True)
         blocks.append(own := joint.circuit_columns(unseen, asked, session.name))
         kind = getattr(joint, "kind", None)
-        removed = list(_removals(session, part, asked, unseen, own))
+        is_valued = len(models) < len(session.recall(OpenScoring).models)  # no champion is
+        removed = list(_removals(session, part, asked, unseen, own)) if is_valued else []
         replacing += [columns for _, columns in removed]
         models.append(
             ModelColumns(
@@ -199,7 +203,9 @@ def report_figures(session: Session, request: ReportFigures) -> HeldOutFigures:
     if opened and opened.enough_linked:
         figures = noisy_figures(study, opened, request.own, models, request.columns)
         leaking = own_leaks(study, _training(session)) + figures.leaks
-        figures = figures.model_copy(update={"leaks": leaking})
+        figures = figures.model_copy(
+            update={"leaks": leaking, "objections": _judge(session, opened)}
+        )
     else:
         table = session.party.table
         held_out = table.take(table.held_out)
@@ -218,6 +224,43 @@ def name_leaks(session: Session, request: NameLeaks) -> tuple[leaks.Leak, ...]:
     for leak in found.values():
         log.warning("%s", leak)
     return tuple(found.values())
+
+
+def _judge(session: Session, opened: OpenedFigures) -> dict[str, str]:
+    """At a real lead: note each new version's figures, and set it against any champion."""
+    if (versions := session.party.versions) is None:
+        return {}
+    parts, models = scored_parts(session), session.recall(OpenScoring).models
+    standings = [opened.standing(number, session.table) for number in range(len(parts))]
+    objections = {}
+    for part, standing in zip(parts[: len(models)], standings, strict=False):
+        versions.record(part.model, standing)
+    for part, standing in list(zip(parts, standings, strict=True))[len(models) :]:
+        old, new = versions.find(part.model), standings[models.index(part.method)]
+        assert old
+        flattered = old.may_have_seen(session.study)
+        objections[part.method] = objection(new, standing, old.figures, flattered=flattered)
+    return objections
+
+
+def can_measure(party: Party, part: ModelPart) -> bool:
+    """Whether an earlier model can be evaluated on the party's study and table as they are now."""
+    study, table = party.study, party.table
+    if party.consent.only_private or part.label != study.label:
+        return False
+    if party.name == study.lead and part.classes != table.classes:
+        return False
+    some = table.take(np.arange(min(len(table), _TRIED_ROWS)))
+    asked = Scoring(task_named(study.task), study.names[1:], part.step, 0)
+    try:
+        part.check_fits(study)
+        part.joint.circuit_columns(part.joint.inputs(some, unseen=True), asked, party.name)
+        if party.name == study.lead:
+            part.joint.circuit_start(some.features, part.step)
+            part.unlinked_scores(some.features)
+    except FedvrlError:
+        return False
+    return True
 
 
 def _training(session: Session) -> PartyTable:

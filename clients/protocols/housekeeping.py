@@ -16,6 +16,7 @@ from fedvrl.messages.models import (
     Holdings,
     Housekeeping,
     KeepModels,
+    PrepareModels,
     RollCall,
 )
 from fedvrl.report.page import party_sheet
@@ -41,8 +42,11 @@ class Housekeeper:
         require_same_study(self.study, request.study)
         if isinstance(request, RollCall):
             return self.store.holdings()
+        if isinstance(request, PrepareModels):
+            self.store.prepare_versions(request.runs)
+            return None
         if isinstance(request, KeepModels):
-            self.store.keep(request.runs)
+            self.store.keep(request.runs, request.aside)
             return None
         try:
             if isinstance(request, DeliverSheet):

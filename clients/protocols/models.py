@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -120,16 +121,29 @@ def save_part(session: Session, joint: JointPart, linkage: LinkSettings | None) 
     session.end()
 
 
+def scored_folders(session: Session) -> list[tuple[str, Path]]:
+    """In a scoring run: the method of each model that is scored with, and where its part is."""
+    opened, party = session.recall(OpenScoring), session.party
+    methods = (*opened.models, *opened.champions)
+    folders = [party.folder_of(choose_federated(method).name) for method in methods]
+    for method, run in opened.challengers.items():
+        if party.versions is None:
+            raise Refusal("It keeps no versions of its models.")
+        folders[methods.index(method)] = party.versions.folder(run)
+    return list(zip(methods, folders, strict=True))
+
+
 def scored_parts(session: Session) -> list[ModelPart]:
     """In a scoring run: this party's part of each model that is scored with."""
     parts = []
-    for method in session.recall(OpenScoring).models:
-        folder = session.party.folder_of(choose_federated(method).name)
+    for method, folder in scored_folders(session):
         part = ModelPart.load(folder, session.name)
         if part.method != method:
             raise InputError(f"{folder} holds a {part.method} model, where {method} was asked for.")
         part.check_fits(session.study)
         parts.append(part)
+    if len({part.model for part in parts}) < len(parts):  # copies would average the noise out
+        raise Refusal("The run names one model twice.")
     if parts:  # before anything is charged. The rows are linked as the first model's were
         session.consent.check_linker(parts[0].linker(session.study))
     return parts

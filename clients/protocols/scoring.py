@@ -13,7 +13,7 @@ from clients.protocols.linkage import (
     first_rows,
     for_match_keys,
 )
-from clients.protocols.models import scored_parts
+from clients.protocols.models import scored_folders, scored_parts
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Int64s
@@ -72,7 +72,7 @@ def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
     if not parts:
         return ScoringOffer(trainings=())
     first, trainings = parts[0], tuple(part.model for part in parts)
-    folder, simulated = session.party.folder_of(first.method), session.party.seed is not None
+    (_, folder), simulated = scored_folders(session)[0], session.party.seed is not None
     session.use_key("encodings", load_encoding_key(folder, first, allow_seeded=simulated))
     if not session.is_lead:
         columns = first.joint.reason_names() if session.consent.reveal_reasons else ()
@@ -138,6 +138,7 @@ def keep_scores(session: Session, request: DeliverScores) -> None:
     match = np.zeros(len(frame))
     match[request.sums.positions[session.name]] = request.sums.quarters / 4
     frame.insert(list(frame).index("linked") + 1, "match", match)
+    frame.insert(list(frame).index("match") + 1, "model", part.model)
     scoring.deliver(frame.take(np.argsort(session.scoring_order)).reset_index(drop=True))
     session.end()
 
@@ -222,8 +223,7 @@ def partner_keys(session: Session, settings: LinkSettings) -> tuple[int, Int64s,
     The settings must be its model's, unless that was trained without linkage.
     """
     if not session.has(KeyProposal):
-        method = session.recall(OpenScoring).models[0]
-        expect(settings == ModelPart.load(session.party.folder_of(method), session.name).linkage)
+        expect(settings == scored_parts(session)[0].linkage)
     linker, prepared = for_match_keys(session, settings)
     keys = linker.of_file(prepared.columns, settings.identifiers)
     return linker.candidates, *by_person_and_month(session, prepared.people, keys)

@@ -14,6 +14,7 @@ from fedvrl.cli.deciding import check_command, compare_command, init_command, sp
 from fedvrl.cli.models import link_command, predict_command, train_command
 from fedvrl.cli.nodes import coordinator_command, keygen_command, party_command, rehearse_command
 from fedvrl.cli.research import reproduce_command, sweep_command
+from fedvrl.cli.versions import models_command
 from fedvrl.errors import FedvrlError
 from fedvrl.lazy import ROLES, require_unshadowed
 from fedvrl.offline import stay_offline
@@ -27,6 +28,7 @@ _SECTIONS: dict[str, list[Callable[..., None]]] = {
         coordinator_command,
         party_command,
         rehearse_command,
+        models_command,
     ],
     "Research": [sweep_command, reproduce_command],
 }

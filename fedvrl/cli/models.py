@@ -99,6 +99,7 @@ def train_command(
     from fedvrl.report.terminal import linkage_sentence
     from fedvrl.report.words import byte_size
     from fedvrl.study import Study
+    from fedvrl.versions import VERSIONS
     from simulations.training import train_into
 
     agreed = Study.load(study)
@@ -113,8 +114,9 @@ def train_command(
         lines.append(linkage_sentence(outcome.linkage))
     if agreed.holdout or agreed.holdout_from:
         lines.append(f"{agreed.lead}'s held-out rows were not used. To use all, set holdout = 0.")
+    folder = out if outcome.facts["in_use"] else out / VERSIONS / outcome.run_id
     lines += [
-        f"Wrote a part and a private key for each of {', '.join(agreed.names)} in {out}.",
+        f"Wrote a part and a private key for each of {', '.join(agreed.names)} in {folder}.",
         f"A simulation: its keys, shuffles and noise follow from seed {agreed.seed}.",
     ]
     console.say(*lines)

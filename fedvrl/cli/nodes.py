@@ -34,6 +34,13 @@ Score = Annotated[
     str | None,
     typer.Option(metavar="M", help="Score the lead's new rows with this method's model."),
 ]
+Use = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ID",
+        help="Put this version into use at every party. With `new`: what this run trains.",
+    ),
+]
 Keys = Annotated[Path, typer.Option(metavar="DIR", help="The folder with this role's key files.")]
 Timeout = Annotated[
     float, typer.Option(min=1, metavar="SECONDS", help="The silence after which a role is missing.")
@@ -128,18 +135,19 @@ def coordinator_command(
     timeout: Timeout = DEFAULT_TIMEOUT,
     wait: Wait = DEFAULT_WAIT,
     value: console.Valued = "parties",
+    use: Use = None,
 ) -> None:
     """Coordinate a study between parties on other machines. Reads no data file.
 
-    With neither `--methods` nor `--score`, it runs local and linked. After a failure, the same
-    command goes on from the methods that had finished.
+    With no `--methods`, `--score` or `--use ID`, it runs local and linked. After a failure, the
+    same command goes on from the methods that had finished.
     """
     with _running_a_node():
         from fedvrl.deployment.network import Address
         from fedvrl.study import Study
         from strategies.hosting.run_plan import RunPlan
 
-        plan = RunPlan.asked(Study.load(study), methods, engine, score, value)
+        plan = RunPlan.asked(Study.load(study), methods, engine, score, value, use)
         if out is not None:
             make_folder(out)
         _coordinate(plan, keys, Address.parse(listen), timeout, wait, out, as_json)
@@ -179,6 +187,7 @@ def party_command(
     engine: RealEngine = "",
     score: Score = None,
     value: console.Valued = "",
+    use: Use = None,
 ) -> None:
     """Take part in a study, beside your own file. Needs only an outgoing connection.
 
@@ -187,8 +196,10 @@ def party_command(
     """
     if (connect is None) == (listen is None):
         raise InputError("Give --connect HOST, the coordinator; or, to host the run, --listen.")
-    if connect and (methods or engine or score or value):
-        raise InputError("Only the coordinator chooses --methods, --engine, --score and --value.")
+    if connect and (methods or engine or score or value or use):
+        raise InputError(
+            "Only the coordinator chooses --methods, --engine, --score, --value and --use."
+        )
     with _running_a_node():
         from clients.hosting.node import connection_of, open_worker, take_part
         from fedvrl.study import Study
@@ -200,7 +211,7 @@ def party_command(
             from strategies.hosting.run_plan import RunPlan
 
             plan, address = (
-                RunPlan.asked(agreed, methods, engine, score, value),
+                RunPlan.asked(agreed, methods, engine, score, value, use),
                 Address.parse(str(listen)),
             )
             if agreed.coordinator != name:
@@ -252,9 +263,10 @@ def _coordinate(
         coordinator.wait_for_parties(wait)
         results = plan.follow(coordinator, journal)
         afterwards.callback(console.show_results, results, as_json)
-        if out and not lead:
-            afterwards.callback(results.save, out)
-        share_results(coordinator, study, results)
+        if plan.reports:
+            if out and not lead:
+                afterwards.callback(results.save, out)
+            share_results(coordinator, study, results)
     if lead and lead.housekeeper.unsaved:
         raise lead.housekeeper.unsaved
     journal.remove()

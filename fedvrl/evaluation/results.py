@@ -43,6 +43,7 @@ class RunFacts(TypedDict, total=False):
     Programs read it from ``Results`` by key, hence the typed dictionaries.
     ``terms_a_row`` is roughly how much the partners fitted to labels of their own.
     ``diagnostics`` is ``simulations.diagnostics.wrong_links.Diagnostics``.
+    On real nodes the model is kept as a ``version``, which may not be ``in_use``.
     """
 
     rows: dict[str, int]
@@ -58,6 +59,8 @@ class RunFacts(TypedDict, total=False):
     cells: dict[str, int]
     noise_ridge: dict[str, float]
     diagnostics: dict[str, JsonValue]
+    version: str
+    in_use: bool
 
 
 class DeployedGain(Figures):

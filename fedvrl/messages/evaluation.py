@@ -123,6 +123,8 @@ class HeldOutFigures(Record):
 
     ``skipped`` says why a method has none. With too few rows there is no ``evaluation``.
     The lead lists its own ``leaks``, and has ``suspicions`` that only a partner can put a name to.
+    ``objections`` has each new model that was measured beside the one in use: why it must not
+    replace that one, or nothing if it may.
     """
 
     qualities: dict[str, Quality] = {}
@@ -130,6 +132,7 @@ class HeldOutFigures(Record):
     skipped: dict[str, str] = {}
     leaks: tuple[Leak, ...] = ()
     suspicions: dict[str, Suspicion] = {}
+    objections: dict[str, str] = {}
 
 
 class SealHistory(Step[bytes], need=EVALUATION, back_end=BackEnd.ANY, by=Role.PARTNER):
@@ -165,13 +168,15 @@ class ReportFigures(Step[HeldOutFigures], need=EVALUATION, back_end=BackEnd.ANY,
         "report-figures",
         Protection.NO_DATA,
         "A request for the figures",
-        coordinator="If the study has groups: summary figures for each of them, by name.",
+        coordinator="If the study has groups: summary figures for each of them, by name.\n"
+        "After a retraining: how the model in use does now, and did when it was new.",
         receiver="How well each model did on its held-out people as a group, and roughly how many "
         "were linked, with noise; and whether any of a partner's columns gives the label away. "
         "No person's score, and not who was linked.\nIf the study has groups: the same for each "
         "group, unless that would show one of which nearly all or none are linked.\nWhat each "
         "model loses without each partner, and roughly how many each knows, with noise. If it "
-        "asks, and a partner consents: the same for each of that partner's columns, by name.",
+        "asks, and a partner consents: the same for each of that partner's columns, by name.\n"
+        "After a retraining: the same of the model in use, as one more model.",
     )
     returns = Disclosure(
         "held-out-figures",

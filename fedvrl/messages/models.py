@@ -100,13 +100,17 @@ class ShiftUnlinked(Step[None], need=Need.UNLINKED, by=Role.LEAD):
 class Holdings(Record):
     """For each method, the run that made its part in use, and any part that waits to replace it.
 
-    ``current`` names those of these runs since which its file and settings have not changed.
+    ``versions`` has the method of every run that it keeps, and ``current`` names the runs since
+    which its file and settings have not changed. Before a training, ``measurable`` has each method
+    whose part in use is sound, and says whether that can score the party's table as it is now.
     """
 
     party: str = Field(max_length=200)
     kept: dict[MethodName, RunId] = {}
     pending: dict[MethodName, RunId] = {}
+    versions: dict[RunId, MethodName] = {}
     current: tuple[RunId, ...] = ()
+    measurable: dict[MethodName, bool] = {}
 
 
 class RollCall(Step[Holdings], need=Need.NOTHING):
@@ -115,7 +119,8 @@ class RollCall(Step[Holdings], need=Need.NOTHING):
     disclosure = routine("roll-call", "A request to say who it is")
     returns = routine(
         "holdings",
-        "Its name, the runs whose model parts it has, and whether its file has changed since",
+        "Its name, the runs whose model parts it has, whether its file has changed since, and "
+        "whether those in use can still score it",
     )
 
     study: StudyDigest
@@ -123,13 +128,28 @@ class RollCall(Step[Holdings], need=Need.NOTHING):
     scores: bool = False
 
 
-class KeepModels(Step[None], need=Need.NOTHING):
-    """Every party has a part from these runs. Any other pending part is dropped."""
+class PrepareModels(Step[None], need=Need.NOTHING):
+    """Make these versions pending: the first phase of a change to them."""
 
-    disclosure = routine("keep-models", "The runs whose model parts are to be put into use")
+    disclosure = routine("prepare-models", "The kept versions that are about to be put into use")
 
     study: StudyDigest
     runs: dict[MethodName, RunId]
+
+
+class KeepModels(Step[None], need=Need.NOTHING):
+    """Every party has a part from these ``runs``, and from those that are only kept ``aside``.
+
+    Any other pending part is dropped.
+    """
+
+    disclosure = routine(
+        "keep-models", "The runs whose model parts are to be kept, and which of them go into use"
+    )
+
+    study: StudyDigest
+    runs: dict[MethodName, RunId]
+    aside: dict[MethodName, RunId] = {}
 
 
 class DeliverSheet(Step[None], need=Need.NOTHING):
@@ -160,5 +180,5 @@ class DeliverReport(Step[None], need=Need.NOTHING):
     results: bytes
 
 
-Housekeeping = RollCall | KeepModels | DeliverSheet | DeliverReport
+Housekeeping = RollCall | PrepareModels | KeepModels | DeliverSheet | DeliverReport
 """A request that belongs to no run, and ends any that is open."""

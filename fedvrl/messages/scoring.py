@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from fedvrl.linkage.encodings import Decoys
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings
-from fedvrl.messages.opening import MethodName
+from fedvrl.messages.opening import MethodName, RunId
 from fedvrl.messages.steps import Role, Step
 from fedvrl.methods import SCORING, BackEnd, Need
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
@@ -52,7 +52,11 @@ class ScoringOffer(Record):
 
 
 class OpenScoring(Step[ScoringOffer], need=Need.SCORES, back_end=BackEnd.ANY):
-    """The methods whose models to use. Rows are linked as the first one's training did."""
+    """The methods whose models to use. Rows are linked as the first one's training did.
+
+    An evaluation may name ``challengers``, versions to measure in place of those in use. The models
+    in use of the ``champions`` are then measured too, after all the others.
+    """
 
     disclosure = routine("open-scoring", "Which models to score with")
     returns = Disclosure(
@@ -64,13 +68,19 @@ class OpenScoring(Step[ScoringOffer], need=Need.SCORES, back_end=BackEnd.ANY):
 
     models: tuple[MethodName, ...] = Field(max_length=100)
     rows: Literal["new", "held-out"]
+    challengers: dict[MethodName, RunId] = {}
+    champions: tuple[MethodName, ...] = ()
 
     @model_validator(mode="after")
     def _each_model_once_and_one_for_new_rows(self) -> Self:
         if self.rows == "new" and len(self.models) != 1:
             raise ValueError("needs one model for new rows")
-        if len(set(self.models)) < len(self.models):  # its copies would average the noise out
-            raise ValueError("names a model twice")
+        for named in self.models, self.champions:
+            if len(set(named)) < len(named):  # its copies would average the noise out
+                raise ValueError("names a model twice")
+        measured = self.models if self.rows == "held-out" else ()
+        if not set(self.champions) <= self.challengers.keys() <= set(measured):
+            raise ValueError("compares versions only of the models that it evaluates")
         return self
 
 

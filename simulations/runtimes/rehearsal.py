@@ -6,7 +6,8 @@ import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,12 +17,15 @@ from fedvrl.deployment.credentials import CERTIFICATE, PartyKeys, make_certifica
 from fedvrl.deployment.network import Address
 from fedvrl.deployment.processes import child, in_background
 from fedvrl.errors import InputError, RunError
-from fedvrl.files import is_private, make_folder, saving, write_file
+from fedvrl.files import copy_file, make_folder, saving, write_file
+from fedvrl.linkage.linker import can_link
 from fedvrl.methods import SHARES, choose_engine, method_named
 from fedvrl.plan import Plan
 from fedvrl.privacy.disclosure import COORDINATOR
 from fedvrl.results import Results
 from fedvrl.study import Study
+from fedvrl.versions import VERSIONS, Versions
+from simulations.promotion import champion
 from strategies.hosting.coordinator import coordinate
 from strategies.hosting.reporting import share_results
 from strategies.hosting.run_plan import RunPlan
@@ -47,7 +51,7 @@ def rehearse(
 
     ``out`` gets the results, each party's log and privacy sheet, and all the model parts in a
     folder a method. With ``score``, that method's model then scores the lead's file, or its entry
-    in ``data``.
+    in ``data``. The models already in ``out`` are kept, and replaced by the rule of a simulation.
     """
     plan = RunPlan.of(Study.load(study_file), methods, engine, score, value)
     study, new_rows = plan.study, _new_rows(plan, data or {})
@@ -58,6 +62,8 @@ def rehearse(
         joint = [method for method in map(method_named, plan.methods) if method.federated]
         private = bool(joint) and all(method.private for method in joint) and not plan.score
         prepare_roles(study, root, plan.methods, engine, scoring=not private)
+        if out is not None:
+            plan = _over_earlier_models(plan, out, root, measured=not private)
         with coordinate(study, root / COORDINATOR, LOOPBACK, timeout=_TIMEOUT) as coordinator:
             parties = [
                 children.enter_context(
@@ -187,6 +193,22 @@ def _new_rows(plan: RunPlan, data: Mapping[str, Path]) -> dict[str, Path]:
     return {study.lead: own, **data}
 
 
+def _over_earlier_models(plan: RunPlan, out: Path, root: Path, *, measured: bool) -> RunPlan:
+    """Hand each party its models in use. Only a retraining that can be measured must beat one."""
+    study, outright = plan.study, []
+    measured = measured and can_link(study) and bool(study.holdout or study.holdout_from)
+    for method in plan.methods:
+        for own in Versions.of_all(out):
+            own.add(out / method)
+        if not (measured and (version := champion(out, out / method, study, method))):
+            outright.append(method)
+            continue
+        for name, folder in product(study.names, (Path(method), Path(VERSIONS, version.id))):
+            for file in (out / folder).glob(f"{name}.*"):
+                copy_file(file, root / name / "out" / folder / file.name)
+    return replace(plan, outright=tuple(outright), promoted_by=f"models --out {out}")
+
+
 def _relay(name: str, lines: Iterable[str]) -> list[str]:
     said = []
     for line in lines:
@@ -202,5 +224,4 @@ def _collect(folders: Iterable[Path], out: Path) -> None:
     for folder in folders:
         for file in folder.rglob("*"):
             if file.is_file() and not file.relative_to(folder).parts[0].startswith("."):
-                private = is_private(file)
-                write_file(out / file.relative_to(folder), file.read_bytes(), private=private)
+                copy_file(file, out / file.relative_to(folder))

@@ -41,12 +41,14 @@ class _JournalFile(Stored):
     methods: tuple[str, ...]
     finished: dict[str, Finished]
     evaluated: Results | None
+    promoting: dict[str, str] = {}
 
 
 class Journal:
     """Keeps that note in ``folder``; with none, nothing is kept. ``study`` is a digest.
 
     A study that names no linker has the digest of one that names ``clk``, so that is noted too.
+    ``promoting`` has the versions that the evaluation chose, until they are in use.
     """
 
     def __init__(
@@ -60,6 +62,7 @@ class Journal:
         )
         self.finished: dict[str, Finished] = {}
         self.evaluated: Results | None = None
+        self.promoting: dict[str, str] = {}
 
     def resume(self, holdings: Mapping[str, Holdings]) -> None:
         """Take over each method whose part every party still has, from its file as it is now."""
@@ -80,7 +83,7 @@ class Journal:
                 self.finished[name] = done
                 log.info("%s had finished, as %s notes, and is not repeated.", name, self._path)
         if earlier.methods == self._methods and self.finished and self.finished == earlier.finished:
-            self.evaluated = earlier.evaluated
+            self.evaluated, self.promoting = earlier.evaluated, earlier.promoting
 
     def write(self) -> None:
         if self._path is None:
@@ -93,6 +96,7 @@ class Journal:
                 methods=self._methods,
                 finished=self.finished,
                 evaluated=self.evaluated,
+                promoting=self.promoting,
             ).write(self._path)
         except InputError as error:
             log.warning("If this run fails, it will have to start from the beginning. %s", error)

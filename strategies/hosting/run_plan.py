@@ -1,40 +1,56 @@
 """What one run of the coordinator does: train some methods, evaluate them, score new rows."""
 
 import logging
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from fedvrl import progress
 from fedvrl.deployment import DEFAULT_METHODS
 from fedvrl.errors import InputError, PublicInputError, Refusal
+from fedvrl.evaluation.promotion import UNMEASURED
 from fedvrl.evaluation.results import MethodResult
 from fedvrl.messages.evaluation import HeldOutFigures
-from fedvrl.messages.models import Holdings, KeepModels, RollCall
+from fedvrl.messages.models import Holdings, RollCall
 from fedvrl.methods import choose_engine, choose_methods, method_named, values_columns
 from fedvrl.privacy.disclosure import Entry
 from fedvrl.results import Results
 from fedvrl.study import Study
 from strategies.hosting.journal import Finished, Journal
 from strategies.hosting.parties import Parties
+from strategies.hosting.promotion import change_over, version_named, with_version
 from strategies.hosting.reporting import in_view_of, may_have_sent_data
-from strategies.protocols.housekeeping import unfinished_changes
+from strategies.protocols.housekeeping import champions, keeping, settling
 from strategies.scoring import EvaluationStrategy, ScoringStrategy
 from strategies.trials import Trials
 
 log = logging.getLogger("fedvrl.coordinator")
 
+_NEW = "new"
+_UNFIT = (
+    "The model in use cannot be measured beside it: a party's columns, the label, the parties or "
+    "the linker have changed."
+)
+
 
 @dataclass(frozen=True)
 class RunPlan:
-    """``score`` names the method whose model scores the lead's new rows, after any training."""
+    """``score`` names the method whose model scores the lead's new rows, after any training.
+
+    ``use`` names a version to put into use first. The new models of the methods in ``outright`` go
+    into use whatever their figures. ``promoted_by`` is the command that takes ``--use``, if it is
+    not the usual one.
+    """
 
     study: Study
     methods: tuple[str, ...]
     engine: str = "paillier"
     score: str | None = None
     value: str = "parties"
+    use: str | None = None
+    outright: tuple[str, ...] = ()
+    promoted_by: str = ""
 
     @classmethod
     def of(
@@ -71,10 +87,26 @@ class RunPlan:
         engine: str | None,
         score: str | None,
         value: str | None = None,
+        use: str | None = None,
     ) -> Self:
         """With the defaults of a coordinator's options."""
-        methods = methods or ("" if score else DEFAULT_METHODS)
-        return cls.of(study, methods, engine or cls.engine, score, value or cls.value)
+        if use not in (None, _NEW):
+            if methods:
+                raise InputError(
+                    "--use ID trains nothing, so it takes no --methods. To use what a run trains, "
+                    f"whatever its figures, give --use {_NEW}."
+                )
+            return replace(
+                cls.of(study, "", cls.engine, score) if score else cls(study, ()), use=use
+            )
+        methods = methods or ("" if score and not use else DEFAULT_METHODS)
+        plan = cls.of(study, methods, engine or cls.engine, score, value or cls.value)
+        return replace(plan, outright=plan.methods) if use else plan
+
+    @property
+    def reports(self) -> bool:
+        """A mere change of version leaves the earlier results and privacy sheets as they are."""
+        return bool(self.methods or self.score)
 
     def journal(self, folder: Path | None) -> Journal:
         return Journal(
@@ -95,22 +127,29 @@ class RunPlan:
         """A method that the study cannot support is skipped. A party's refusal ends the run."""
         journal = journal or self.journal(None)
         holdings = holdings or parties.ask_all(self.roll_call)
+        if unfinished := settling(self.study, holdings):
+            parties.ask_all(unfinished)
+            holdings = parties.ask_all(self.roll_call)
         journal.resume(holdings)
-        resumed = {name: done.run for name, done in journal.finished.items()}
-        if resumed or any(party.pending for party in holdings.values()):
-            self._keep(parties, unfinished_changes(holdings) | resumed)
         if (results := journal.evaluated) is None:
-            trials = Trials(self.study, self.engine, parties)
-            self._train(trials, parties, journal)
-            trained = {name: done.result for name, done in journal.finished.items()}
-            results = self._evaluate(trials, trained)
-            if results.evaluation:  # which the partners have paid for
-                journal.evaluated = results
-                journal.write()
+            results = self._train_and_judge(parties, journal, holdings)
+        if journal.promoting:
+            change_over(parties, self.study, journal.promoting)
+            journal.promoting = {}
+            journal.write()
+        if self.use is not None:
+            method, run = version_named(self.use, holdings)
+            change_over(parties, self.study, {method: run})
+            note = f"Version {run} of {method} is in use at every party."
+            results = results.model_copy(update={"notes": (note,)})
         if self.score:
+            ran = results.methods.get(self.score, MethodResult())
+            if held_back := ran.facts.get("in_use") is False:  # now, since the old one may not fit
+                log.warning("%s", ran.warnings[-1])
             with progress.step(f"Scoring with the {self.score} model"):
                 scored = parties.run(ScoringStrategy(self.study, model=self.score))
             note = f"{self.study.lead} has its scores; {scored.value:,} of its rows were linked."
+            note += " They are from the model in use, and not from the new one." * held_back
             changes = {
                 "scoring": (*results.scoring, *scored.transcript),
                 "notes": (*results.notes, note, *scored.warnings),
@@ -129,8 +168,45 @@ class RunPlan:
         agreed = self.study.replace(linkage={"method": linker}).agreed()
         return results.model_copy(update={"study": agreed})
 
-    def _train(self, trials: Trials, parties: Parties, journal: Journal) -> None:
-        """Each model is put into use as soon as it is trained. If none can be, that is an error."""
+    def _train_and_judge(
+        self, parties: Parties, journal: Journal, holdings: Mapping[str, Holdings]
+    ) -> Results:
+        """The journal is left with the new versions that have earned their use."""
+        trials, used = Trials(self.study, self.engine, parties), holdings[self.study.lead].kept
+        rivals = {
+            m: ok for m, ok in champions(self.study, holdings).items() if m not in self.outright
+        }
+        resumed = {m: done.run for m, done in journal.finished.items()}
+        waiting = {m: run for m, run in resumed.items() if m not in rivals}
+        change_over(parties, self.study, waiting)
+        self._train(trials, parties, journal, rivals)
+        runs = {m: done.run for m, done in journal.finished.items()}
+        challengers = {m: run for m, run in runs.items() if m in rivals and used[m] != run}
+        trained = {name: done.result for name, done in journal.finished.items()}
+        measurable = [method for method in challengers if rivals[method]]
+        results, judged = self._evaluate(trials, trained, challengers, measurable)
+        unfit = _UNFIT if results.evaluation else UNMEASURED
+        objections = {m: judged.get(m, UNMEASURED if rivals[m] else unfit) for m in challengers}
+        host = self.study.coordinator and f"party STUDY --name {self.study.lead} --listen HOST"
+        command = self.promoted_by or host or "coordinator STUDY"
+        methods = results.methods | {
+            m: with_version(results.methods[m], run, objections.get(m, ""), command)
+            for m, run in runs.items()
+        }
+        results = results.model_copy(update={"methods": methods})
+        journal.promoting = {m: run for m, run in challengers.items() if not objections[m]}
+        if results.evaluation:  # which the partners have paid for
+            journal.evaluated = results
+            journal.write()
+        return results
+
+    def _train(
+        self, trials: Trials, parties: Parties, journal: Journal, rivals: Collection[str]
+    ) -> None:
+        """Each model is kept as soon as it is trained, and used unless ``rivals`` has its method.
+
+        If none can be trained, that is an error.
+        """
         federated = [method for method in map(method_named, self.methods) if method.federated]
         for method in [method for method in federated if method.name not in journal.finished]:
             name = method.name
@@ -140,22 +216,25 @@ class RunPlan:
                 _, outcome = trained
                 journal.finished[name] = Finished(run=outcome.run_id, result=outcome.result(None))
                 journal.write()
-                self._keep(parties, {name: outcome.run_id})
+                parties.ask_all(keeping(self.study, name, outcome.run_id, use=name not in rivals))
             elif len(trials.skipped) == len(federated):
                 raise trials.skipped[name]
             else:
                 log.warning("Skipped %s: %s", name, trials.skipped[name])
 
-    def _keep(self, parties: Parties, runs: dict[str, str]) -> None:
-        parties.ask_all(KeepModels(study=self.study.digest(), runs=runs))
-
-    def _evaluate(self, trials: Trials, trained: dict[str, MethodResult]) -> Results:
-        """Parties may refuse this, and their models are no worse for it."""
+    def _evaluate(
+        self,
+        trials: Trials,
+        trained: dict[str, MethodResult],
+        challengers: Mapping[str, str],
+        measurable: Iterable[str],
+    ) -> tuple[Results, dict[str, str]]:
+        """Parties may refuse this. Beside the results are the lead's ``objections``."""
         wanted, outcome = [method for method in self.methods if method not in trials.skipped], None
         why = "No rows are held out: set holdout in the study."
         scoring: tuple[Entry, ...] = ()
         if wanted and (self.study.holdout or self.study.holdout_from):
-            strategy = EvaluationStrategy(self.study, wanted, self.value)
+            strategy = EvaluationStrategy(self.study, wanted, self.value, challengers, measurable)
             try:
                 with progress.step("Measuring on the held-out rows"):
                     outcome = trials.parties.run(strategy)
@@ -180,7 +259,7 @@ class RunPlan:
         if self.study.evaluation is not None:
             notes.append("The evaluation table is for simulations, and was not used.")
         trials.skipped |= {n: PublicInputError(r) for n, r in unscored.items() if n not in methods}
-        return trials.results(
+        results = trials.results(
             methods,
             figures.evaluation or (why if wanted else "Nothing was trained."),
             (*notes, *(outcome.warnings if outcome else ())),
@@ -188,3 +267,4 @@ class RunPlan:
             scoring=scoring,
             leaks=figures.leaks,
         )
+        return results, figures.objections

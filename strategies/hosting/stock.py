@@ -16,8 +16,8 @@ from strategies.hosting.run_plan import RunPlan
 from strategies.protocols.housekeeping import find_parties
 
 server_app = ServerApp()
-"""Its run config has ``study`` and ``out``, and may have ``methods``, ``engine``, ``score`` and
-``wait``. They mean what they do for ``fedvrl coordinator``."""
+"""Its run config has ``study`` and ``out``, and may have ``methods``, ``engine``, ``score``,
+``use`` and ``wait``. They mean what they do for ``fedvrl coordinator``."""
 
 
 @server_app.main()
@@ -35,14 +35,17 @@ def _coordinate(grid: Grid, config: dict[str, str]) -> None:
     if not {"study", "out"} <= config.keys():
         raise InputError("The run config needs study and out: whole paths on the SuperLink's host.")
     study, out = Study.load(config["study"]), make_folder(Path(config["out"]))
-    plan = RunPlan.asked(study, *map(config.get, ("methods", "engine", "score", "value")))
-    for earlier in RESULTS_FILE, REPORT_FILE:  # flwr run exits with 0 even after a failure
-        set_aside(out / earlier)
+    plan = RunPlan.asked(study, *map(config.get, ("methods", "engine", "score", "value", "use")))
+    for earlier in (RESULTS_FILE, REPORT_FILE) * plan.reports:
+        set_aside(out / earlier)  # flwr run exits with 0 even after a failure
     journal = plan.journal(out)
     wait = float(config.get("wait", DEFAULT_WAIT))
     nodes, holdings = find_parties(grid, study, wait, plan.roll_call)
     parties = Parties(grid, nodes)
     results = plan.follow(parties, journal, holdings)
+    if not plan.reports:
+        print(*results.notes)
+        return
     print(results)
     try:
         share_results(parties, study, results)

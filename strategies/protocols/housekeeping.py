@@ -2,7 +2,7 @@
 
 A party stores its new part beside the one in use before it says that it has it, and changes over
 only when told that every party has done so: a two-phase commit. Whoever dies in the middle, a
-part that any party has changed over to is still at all the others, for ``unfinished_changes``.
+part that any party has changed over to is still at all the others, for ``settling``.
 """
 
 import time
@@ -12,7 +12,7 @@ from flwr.app import Array, ArrayRecord, Message, RecordDict
 from flwr.serverapp import Grid
 
 from fedvrl.errors import MalformedMessage, PublicInputError, Refusal, RunError
-from fedvrl.messages.models import Holdings, RollCall
+from fedvrl.messages.models import Holdings, KeepModels, RollCall
 from fedvrl.messages.opening import MESSAGE_TYPE, Declined
 from fedvrl.messages.payload import Payload, decode, encode
 from fedvrl.messages.steps import R, Step
@@ -71,19 +71,45 @@ def ask_nodes(
     }
 
 
-def unfinished_changes(holdings: Mapping[str, Holdings]) -> dict[str, str]:
-    """For each method, the run whose part some parties use while it still waits at the others."""
-    return {
-        method: run
-        for party in holdings.values()
-        for method, run in party.pending.items()
-        if held_by_all(holdings, method, run)
-        and any(other.kept.get(method) == run for other in holdings.values())
-    }
+def settling(study: Study, holdings: Mapping[str, Holdings]) -> KeepModels | None:
+    """What ends an interrupted change, if there is one.
+
+    A part that some parties use while it still waits at the others goes into use. One that all have
+    and none uses is kept as a version.
+    """
+    waiting = {pair for party in holdings.values() for pair in party.pending.items()}
+    runs, aside = dict[str, str](), dict[str, str]()
+    for method, run in sorted(waiting):
+        states = [(p.kept.get(method), p.pending.get(method)) for p in holdings.values()]
+        if all(run in state for state in states) and any(run == used for used, _ in states):
+            runs[method] = run
+        elif held_by_all(holdings, method, run):
+            aside[method] = run
+    return KeepModels(study=study.digest(), runs=runs, aside=aside) if waiting else None
+
+
+def champions(study: Study, holdings: Mapping[str, Holdings]) -> dict[str, bool]:
+    """The methods that have a model in use, and whether that can be measured beside a new one.
+
+    One that fits the study at the lead, but of which a partner has lost its part, is no model.
+    """
+    lead, found = holdings[study.lead], {}
+    for method, fits in lead.measurable.items():
+        run, parties = lead.kept[method], holdings.values()
+        whole = all(p.kept.get(method) == run and method in p.measurable for p in parties)
+        if whole or not fits:
+            found[method] = whole and all(p.measurable[method] for p in parties)
+    return found
+
+
+def keeping(study: Study, method: str, run: str, *, use: bool) -> KeepModels:
+    """The second phase of a training: its model becomes a version, and with ``use`` is used."""
+    new = {method: run}
+    return KeepModels(study=study.digest(), runs=new if use else {}, aside={} if use else new)
 
 
 def held_by_all(holdings: Mapping[str, Holdings], method: str, run: str) -> bool:
-    return all(run in (p.kept.get(method), p.pending.get(method)) for p in holdings.values())
+    return all(run in p.versions or run == p.pending.get(method) for p in holdings.values())
 
 
 def _message(node: int, request: Step[R]) -> Message:

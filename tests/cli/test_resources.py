@@ -120,7 +120,7 @@ def test_sigterm_leaves_no_draft_and_the_earlier_model(cli, tmp_path, monkeypatc
     out, run = tmp_path / "out", Federation.run
     command = ["train", tmp_path / "study.toml", "--engine", "clear", "--out", out]
     cli(*command)
-    earlier = {file: file.read_bytes() for file in out.iterdir()}
+    earlier = {file: file.read_bytes() for file in out.rglob("*.*")}
 
     def stopped_at_the_last_moment(federation, strategy):
         assert not list(out.glob(".training-*"))  # so that SIGKILL leaves none either, until now
@@ -130,7 +130,7 @@ def test_sigterm_leaves_no_draft_and_the_earlier_model(cli, tmp_path, monkeypatc
 
     monkeypatch.setattr(Federation, "run", stopped_at_the_last_moment)
     assert cli(*command).status == 128 + signal.SIGTERM
-    assert {file: file.read_bytes() for file in out.iterdir()} == earlier
+    assert {file: file.read_bytes() for file in out.rglob("*.*")} == earlier
 
 
 def test_sigterm_ends_a_node_as_a_failed_run(cli, tmp_path, monkeypatch):

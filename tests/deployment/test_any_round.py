@@ -51,8 +51,8 @@ class FailingGrid(InProcessGrid):
     def sit(self, strategy):
         return self.parties.run(strategy)
 
-    def follow(self, methods, journal=None):
-        plan = RunPlan(self.study, tuple(filter(None, methods.split(","))), "shares")
+    def follow(self, methods, journal=None, **options):
+        plan = RunPlan(self.study, tuple(filter(None, methods.split(","))), "shares", **options)
         return plan.follow(self.parties, plan.journal(journal))
 
 
@@ -101,7 +101,7 @@ def test_a_death_in_any_round_keeps_the_last_model_and_the_ledger(tmp_path, meth
     FailingGrid(study, tmp_path).follow("")  # every party has a new part, but none was told so
     assert runs_in_use(tmp_path, method) == earlier
     assert not list(tmp_path.glob("*/out/.*/pending/*"))
-    FailingGrid(study, tmp_path).follow(method)
+    FailingGrid(study, tmp_path).follow(method, outright=(method,))
     assert len(runs_in_use(tmp_path, method) - earlier) == 1
 
 
@@ -111,7 +111,9 @@ def test_a_death_at_the_last_confirmation_is_mended_by_whatever_runs_next(tmp_pa
     (whole := FailingGrid(study, tmp_path)).follow("linked")
     old = runs_in_use(tmp_path, "linked")
     with pytest.raises((Killed, RunError)):
-        FailingGrid(study, tmp_path, victim, whole.round, early=True).follow("linked")
+        FailingGrid(study, tmp_path, victim, whole.round, early=True).follow(
+            "linked", outright=("linked",)
+        )
     [new] = runs_in_use(tmp_path, "linked") - old
     assert runs_in_use(tmp_path, "linked") == {new, *old}
     FailingGrid(study, tmp_path).follow("")
@@ -132,7 +134,7 @@ def test_a_party_that_dies_between_two_files_of_its_part_finishes_on_starting(
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
         patch.setattr(models, "_move", dying)
-        FailingGrid(study, tmp_path).follow("linked")
+        FailingGrid(study, tmp_path).follow("linked", outright=("linked",))
     FailingGrid(study, tmp_path).follow("")
     [new] = runs_in_use(tmp_path, "linked")
     assert new not in old
@@ -152,7 +154,9 @@ def test_starting_again_repeats_nothing_that_had_finished_unless_something_chang
     used, first = charged(both)
     assert used == ["linked", "dp-rados", "evaluation"]
     assert charged(both) == ([], first)
-    (tmp_path / "insurer/out/linked/insurer.part.json").unlink()
+    for part in (tmp_path / "insurer/out").rglob("*.part.json"):
+        if ModelPart.read(part).method == "linked":
+            part.unlink()
     assert charged(both)[0] == ["linked", "evaluation"]
     assert charged(both, "another file")[0] == used
     assert charged("dp-rados", "another file")[0] == used[1:]  # or linked's use would go untold

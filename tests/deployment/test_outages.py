@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -110,7 +111,7 @@ def test_trees_between_two_outlast_outages_and_a_second_run_repeats_no_message(
         coordinator.wait_for_parties(120, lambda: [p.result() for p in parties if p.done()])
         before = len(relay.made)
         plan.follow(coordinator)
-        plan.follow(coordinator)
+        replace(plan, outright=plan.methods).follow(coordinator)
         assert len(relay.made) - before >= 3
         cuts.clear()
         coordinator.finish()

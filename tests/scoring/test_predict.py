@@ -30,7 +30,7 @@ pytestmark = pytest.mark.slow  # whole runs, from tables to results
 def test_linked_rows_get_the_joint_model_and_the_rest_the_local_one(method, linkage, parties):
     case = trained(method, linkage, parties)
     scores = predict(case.study, case.folder, {"bank": case.rows("bank").drop(columns="default")})
-    assert list(scores.columns) == ["id", "score", "probability", "linked", "match"]
+    assert list(scores.columns) == ["id", "score", "probability", "linked", "match", "model"]
     assert scores["id"].tolist() == case.joined["no"].tolist()
     linked = scores["linked"].to_numpy()
     assert linked[:KNOWN].all()

@@ -135,7 +135,8 @@ def test_a_failed_training_leaves_the_earlier_model(study, tmp_path):
     with pytest.raises(InputError):
         train(study.replace(columns={}), "dp-rados", out=tmp_path)
     assert Model.load(tmp_path).parts == before.parts
-    assert len(list(tmp_path.iterdir())) == 4
+    assert len(list(tmp_path.glob("*.*"))) == 4
+    assert len(list(tmp_path.glob("versions/*"))) == 1
 
 
 def test_the_built_in_parties_have_five_thousand_rows_and_no_common_id():

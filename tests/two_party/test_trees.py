@@ -139,7 +139,7 @@ def test_the_partner_holds_the_links_to_its_own_minimum(tmp_path):
 @pytest.mark.slow
 def test_shares_from_two_trainings_open_nothing(trained, tmp_path):
     study, folder = trained[:2]
-    for path in folder.iterdir():
+    for path in folder.glob("*.*"):
         (tmp_path / path.name).write_bytes(path.read_bytes())
     stored = json.loads((path := tmp_path / "insurer.part.json").read_text())
     stored["joint"]["shares"]["leaves"] = stored["joint"]["shares"]["leaves"].swapcase()

@@ -23,6 +23,7 @@ from fedvrl.evaluation.on_shares.design import (
 )
 from fedvrl.evaluation.on_shares.groups import from_headline, is_scored, noisy_reading
 from fedvrl.evaluation.on_shares.inputs import LeadView
+from fedvrl.evaluation.promotion import Standing
 from fedvrl.evaluation.quality import Gain, Quality, Segment, Values, calibration
 from fedvrl.evaluation.results import Evaluation
 from fedvrl.evaluation.sample import LabelledRows, group_figures
@@ -30,6 +31,7 @@ from fedvrl.evaluation.value import values_of
 from fedvrl.learning.metrics import Estimate
 from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION
 from fedvrl.methods import LOCAL
+from fedvrl.tables.party import PartyTable
 
 _PRIOR_VARIANCE = 4  # of a row's being linked: wide, since whole kinds of people go together
 _DIGITS = 4
@@ -158,6 +160,12 @@ class OpenedFigures:
             value=self._values(number, parties, columns),
             **self._groups(number),
         )
+
+    def standing(self, number: int, table: PartyTable) -> Standing:
+        """What decides whether the joint model of this number is used. ``table`` has the rows."""
+        deployed, best = Column("all", "joint", number), next(iter(self.view.rivals))
+        value, gains = self._headline(deployed), self._gains(deployed)
+        return Standing.of(table, self.rows, value, gains, self.view.own.scores[best])
 
     def _values(
         self, number: int, parties: Sequence[str], columns: Mapping[str, Sequence[ColumnSet]]
