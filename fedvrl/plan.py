@@ -152,6 +152,8 @@ class Plan:
         the smallest table is linked.
         """
         study, needs = self.study, self.method.needs
+        if not (sizes := self._in_use(sizes)):
+            return
         terms = sum(len(size.features.terms) for size in sizes.values())
         columns = {name: size.columns for name, size in sizes.items()}
         if self.method is LINKED_LOGISTIC:
@@ -195,13 +197,19 @@ class Plan:
         """
         opens_totals = not self.method.flexible or Need.MOMENTS in self.method.needs
         exact = self.method.linked and not self.method.private
-        if not (exact and opens_totals):
+        partners = len(self.study.names) - 1 - len(self.left_out(sizes))
+        if not (exact and opens_totals and (sizes := self._in_use(sizes))):
             return
         links, least = min(size.people for size in sizes.values()), self.study.privacy.min_group
-        columns, counted = int(bool(self.study.weight)), rounded_down(links, 2 * least)
+        labelled = links
+        if self.any_partner and self.solver is not Solver.OPEN:  # the lead and its largest partner
+            theirs = [size.people for name, size in sizes.items() if name != self.study.lead]
+            labelled = max(theirs or [links])
+        columns = int(bool(self.study.weight))
         for size in sizes.values():
             if label := size.label:
                 people = size.table.people
+                counted = rounded_down(min(labelled, size.people), 2 * least)
                 columns += len(expected_groups(label.matrix, label.terms, people, counted, least))
         terms = sum(len(size.features.terms) for size in sizes.values())
         if links >= LINKS_PER_COLUMN * (columns + terms + self.any_partner):
@@ -217,10 +225,22 @@ class Plan:
                 size.table.people,
                 rounded_down(most[name], 2 * least),
             )
-            columns += (kept := len(expected_groups(size.encoded, own, people, counted, least)))
-            if apart and name != ours:
+            kept = len(expected_groups(size.encoded, own, people, counted, least))
+            if not apart or name == ours or most[name] >= LINKS_PER_COLUMN * (kept + 1):
+                columns += kept
+            elif not (partners := partners - 1):  # the others are left out too
                 require_partner_links(name, most[name], kept + 1, least)
         require_links(links, columns, least)
+
+    def left_out(self, sizes: Mapping[str, PartySize]) -> list[str]:
+        """The partners whose files are too short for the run to use, if it can do without them."""
+        partners, least = self.study.names[1:], 2 * self.study.privacy.min_group
+        short = [name for name in partners if name in sizes and sizes[name].people < least]
+        goes_on = self.any_partner and self.method.linked and len(short) < len(partners)
+        return short if goes_on else []
+
+    def _in_use(self, sizes: Mapping[str, PartySize]) -> dict[str, PartySize]:
+        return {name: size for name, size in sizes.items() if name not in self.left_out(sizes)}
 
     def require_between_two(self, terms: int, links: int, left_out: int = 0) -> None:
         """Refuse too few ``links`` for the ``terms``, the label and a constant."""

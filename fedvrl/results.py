@@ -39,6 +39,12 @@ _FRAME_TYPES = {
     "rounds": "int64",
 }
 
+_GROUPS_ON_SHARES = (
+    " On real nodes a group must also stand out of the noise that hides each person, which grows "
+    "with the number of columns. Hold out more rows, or list fewer groups under [study]: the "
+    "first have priority."
+)
+_UNEVEN_WEIGHTS = " The noise must hide the heaviest people, so capping the weights helps too."
 _ON_SHARES = (
     "No held-out row's score or link was opened. Figures that depend on the links have noise, "
     "which their intervals allow for, and counts of linked rows are estimates."
@@ -76,9 +82,11 @@ class Results(StoredResults):
         best = methods.get(verdict.method or "", MethodResult())
         values = best.value or Values()
         widened = [gap_sentence(gap, task_named(study.task)) for gap in best.gaps]
-        said += _withheld(study, best) if best.gains_deployed else []
+        if best.gains_deployed and not isinstance(evaluation, str):
+            said += _withheld(study, best, evaluation.on_shares)
         if not (isinstance(evaluation, str) or leaks):  # a leak makes all else look cheap
-            verdict = _with_advice(verdict, values, evaluation, task_named(study.task))
+            drop = to_drop(verdict, values, evaluation, best.facts.get("left_out", ()))
+            verdict = _with_advice(verdict, values, drop, task_named(study.task))
         said += [REPEATED_COLUMNS] * bool(values.columns)
         return cls(
             value=values,
@@ -146,13 +154,13 @@ class Results(StoredResults):
         return warnings + notebook_summary(self)
 
 
-def _with_advice(verdict: Verdict, values: Values, evaluation: Evaluation, task: Task) -> Verdict:
-    verdict = verdict.model_copy(update={"drop": to_drop(verdict, values, evaluation)})
+def _with_advice(verdict: Verdict, values: Values, drop: tuple[str, ...], task: Task) -> Verdict:
+    verdict = verdict.model_copy(update={"drop": drop})
     grounds = f"{verdict.grounds} {advice_sentences(advice(verdict, values, task))}".rstrip()
     return verdict.model_copy(update={"reason": " ".join([grounds, *verdict.caveats])})
 
 
-def _withheld(study: Study, best: MethodResult) -> list[str]:
+def _withheld(study: Study, best: MethodResult, on_shares: bool) -> list[str]:
     """Why figures by group are missing, where they are."""
     notes = []
     for column in study.groups:
@@ -161,6 +169,8 @@ def _withheld(study: Study, best: MethodResult) -> list[str]:
             notes.append(
                 f"There are no results by {column}: it has no two groups that are large enough, "
                 "have linked people, and differ enough from those of the other columns."
+                + _GROUPS_ON_SHARES * on_shares
+                + _UNEVEN_WEIGHTS * bool(on_shares and study.weight)
             )
         elif any(group.predicted is None for group in groups):
             notes.append(

@@ -9,19 +9,28 @@ import numpy as np
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.circuit import TABLE
-from fedvrl.errors import RunError
+from fedvrl.errors import InputError, RunError
 from fedvrl.features.terms import AMOUNT, CLASS, CONSTANT, LABEL, Term
 from fedvrl.join.copies import one_link_a_person
 from fedvrl.join.one_time_pad import Digits
+from fedvrl.join.small_groups import require_partner_links
 from fedvrl.learning.moments import GRAM, LEARNER, PAD, SQUARES, Moments, weighted_moments
 from fedvrl.linkage.as_of import people_in
-from fedvrl.linkage.patterns import people_of, without_rare_patterns
+from fedvrl.linkage.counts import rounded_down
+from fedvrl.linkage.patterns import ABSENT, people_of, without, without_rare_patterns
 from fedvrl.messages.join import JoinShape
 from fedvrl.messages.solve import WeighMoments, WeighPadded
 from fedvrl.methods import CLEAR, PAILLIER, SHARES
 from strategies.protocols.blind import agree_rotation, rotate
 from strategies.protocols.circuit import run_circuit
-from strategies.protocols.join import CircuitJoin, ClearJoin, Join, MergePlan, thinned
+from strategies.protocols.join import (
+    CircuitJoin,
+    ClearJoin,
+    Join,
+    MergePlan,
+    leave_out_unfit,
+    thinned,
+)
 from strategies.protocols.join.paillier import PaillierJoin
 from strategies.protocols.join.shares import SharesJoin
 from strategies.rounds import Protocol, Run, ask_all, together
@@ -77,7 +86,7 @@ class HiddenTable:
     def moments_by_label(self) -> Protocol[list[Moments]]:
         """Those moments, under any weights, for the label or for each of ``classes``.
 
-        If the plan takes ``any_partner``, each partner's presence follows the features.
+        If the plan takes ``any_partner``, the presence of each partner in use follows the features.
         """
         if not self.join.run.plan.weighs_moments:
             return self._by_label(Moments.from_gram, (yield from self.gram()), None)
@@ -177,6 +186,39 @@ def hidden_join(
     linked runs. Once the run secret is shared, this takes at most two rounds. Padding
     takes the table to no more than ``most`` rows.
     """
+    if _leave_out_small_partners(run, rows):
+        rows = without(rows, run.left_out)
+    trained, left_out = _to_train_on(run, shapes, rows, merge_small)
+    while _leave_out_small_partners(run, trained):
+        trained, left_out = _to_train_on(run, shapes, without(rows, run.left_out), merge_small)
+    join = _JOINS[run.plan.engine](run, shapes, trained, most)
+    return HiddenTable(join, (yield from join.plan(merge_small, left_out)))
+
+
+def _leave_out_small_partners(run: Run, rows: Mapping[str, Int64s]) -> bool:
+    """Those that the number of their links rules out, before anything is counted among them."""
+    if not run.plan.any_partner:
+        return False
+    least, whose = run.study.privacy.min_group, people_in(rows, run.snapshots)
+    distinct, wanted = one_link_a_person(whose.values()), {g.party: g.min_links for g in run.roster}
+
+    def require(name: str) -> None:
+        people = int(np.count_nonzero(rows[name][distinct] != ABSENT))
+        require_partner_links(name, people, 0, least)
+        if rounded_down(people, 2 * least) < wanted[name]:
+            raise InputError(
+                f"There are too few links with {name}: it needs {wanted[name]} (min_links in its "
+                "consent).",
+                code="too-few-links",
+            )
+
+    return leave_out_unfit(run, require)
+
+
+def _to_train_on(
+    run: Run, shapes: Mapping[str, JoinShape], rows: Mapping[str, Int64s], merge_small: bool
+) -> tuple[Mapping[str, Int64s], int]:
+    """The links, and how many people were left out to hide a party's few unlinked ones."""
     left_out = 0
     if merge_small and run.linkage:  # the parties will get coefficients without noise
         people = {name: file["people"] for name, file in run.linkage["files"].items()}
@@ -185,8 +227,7 @@ def hidden_join(
         whose = people_in(rows, run.snapshots).values()
         left_out = len(one_link_a_person(own[~kept] for own in whose))
         rows = _in_common_patterns(run, {name: own[kept] for name, own in rows.items()})
-    join = _JOINS[run.plan.engine](run, shapes, rows, most)
-    return HiddenTable(join, (yield from join.plan(merge_small, left_out)))
+    return rows, left_out
 
 
 def _in_common_patterns(run: Run, rows: Mapping[str, Int64s]) -> Mapping[str, Int64s]:

@@ -36,7 +36,7 @@ class Run:
 
     ``facts``, ``linkage`` and ``warnings`` go into the results, which every party may see.
     In linked training ``rows_a_person`` is that of the links, and sets how far a join is padded.
-    With ``any_partner``, a link needs only one partner.
+    With ``any_partner``, a link needs only one partner, and those ``left_out`` are in none.
     ``snapshots`` is that of the links too: one person's snapshots count as one person.
     """
 
@@ -49,6 +49,7 @@ class Run:
     warnings: list[str] = field(default_factory=list)
     rows_a_person: Int64s | None = None
     any_partner: bool = field(init=False)
+    left_out: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         self.any_partner = self.plan.any_partner
@@ -71,6 +72,18 @@ class Run:
     @property
     def lead(self) -> str:
         return self.study.lead
+
+    @property
+    def partners(self) -> tuple[str, ...]:
+        """Those that the model uses."""
+        return tuple(name for name in self.names[1:] if name not in self.left_out)
+
+    def leave_out(self, reasons: Mapping[str, str]) -> None:
+        """Go on without these partners."""
+        self.left_out += tuple(reasons)
+        if self.left_out:
+            self.facts["left_out"] = list(self.left_out)
+        self.warn(*(f"{name} was left out of the model. {why}" for name, why in reasons.items()))
 
     def warn(self, *messages: str) -> None:
         self.warnings = list(dict.fromkeys([*self.warnings, *messages]))

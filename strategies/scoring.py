@@ -215,6 +215,7 @@ def _added_up(run: Run, offer: ScoringOffer, parts: MaskParts) -> Protocol[_Sums
         ask({name: parts.model_copy(update={"seed": seeds.get(name)}) for name in partners}),
         link(run, settings=offer.linkage, new_rows=True, format=offer.link_format),
     )
+    links = links.without(offer.left_out)
     rows, positions = dict(links.rows), dict(links.rows)
     for name in partners:
         count, width = masked[name].shape

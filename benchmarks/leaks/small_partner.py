@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.leaks import Finding
-from fedvrl import InputError, Model, Study
+from fedvrl import Model, Study
 from simulations.federation import Federation
 from strategies import strategy_for
 
@@ -23,10 +23,7 @@ def measure(quick: bool = False) -> list[Finding]:
     seeds = range(2 if quick else 20)
     with patch("strategies.protocols.join.require_partner_labels"):
         unprotected = float(np.mean([_named_rightly(seed) for seed in seeds]))
-    try:
-        by_default: float | None = float(np.mean([_named_rightly(seed) for seed in seeds]))
-    except InputError:
-        by_default = None
+    by_default = float(np.mean([_named_rightly(seed) for seed in seeds]))
     attack = "6: the one positive among a small partner's links"
     return [Finding(attack, "share named rightly", unprotected, by_default, 1 / KNOWN)]
 
@@ -52,4 +49,4 @@ def _named_rightly(seed: int) -> bool:
     with TemporaryDirectory() as folder:
         Federation(study, Path(folder)).run(strategy_for(study, "linked", "shares"))
         scores = Model.load(folder).parts["gym"].joint.share(gym)
-    return bool(np.argmax(scores) == 0)
+    return bool(scores[0] > scores[1:].max())

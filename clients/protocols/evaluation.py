@@ -120,6 +120,7 @@ def prepare_columns(session: Session, request: PrepareColumns) -> PreparedColumn
                 kind=kind,
                 layout=joint.circuit_layout(),
                 any_partner=part.any_partner,
+                left_out=tuple(map(study.names.index, part.left_out)),
                 width=own.shape[1],
                 removals=tuple(removal for removal, _ in removed),
             )

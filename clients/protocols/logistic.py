@@ -45,7 +45,8 @@ def prepare_design(session: Session, request: PrepareDesign) -> DesignShape:
     """Encode the columns that the small-group step counts. The rest are zeros until it is done."""
     table, binary = session.table, task_named(session.study.task) is BINARY
     features = session.features = logistic_table.unclipped(session.features, table, session.study)
-    logistic_table.require_no_wild_value(features, table, session.study.privacy.min_group)
+    if session.is_lead or not session.plan.any_partner:  # or else once it is known to be used
+        logistic_table.require_no_wild_value(features, table, session.study.privacy.min_group)
     terms = [*features.terms, CONSTANT]
     if session.is_lead:
         _, _, *more = logistic_table.lead_columns(table)
@@ -72,12 +73,15 @@ def standardise_design(session: Session, request: StandardiseDesign) -> None:
     own, plan, table = session.recall(JoinInput), session.recall(JoinPlan), session.table
     if session.is_lead and request.depth != logistic_table.person_depth(table):
         raise Refusal("The rows of a person are not counted as it said.")
-    width = len(session.features.terms)
+    width, least = len(session.features.terms), session.study.privacy.min_group
+    used = session.name not in plan.left_out
+    if used and session.plan.any_partner and not session.is_lead:
+        logistic_table.require_no_wild_value(session.features, table, least)
     groups = tuple(group for group in plan.groups if group[0] < width)
     terms, scaling = logistic_table.standardised_design(
         own.matrix[:, :width], own.terms[:width], groups
     )
-    rest = [np.full(len(table), logistic_table.TERM_UNIT * request.presence)]
+    rest = [np.full(len(table), logistic_table.TERM_UNIT * (used and request.presence))]
     if session.is_lead:
         rest = logistic_table.lead_columns(table)
     session.keep(own.model_copy(update={"matrix": np.column_stack([terms, *rest])}))

@@ -109,6 +109,7 @@ def save_part(session: Session, joint: JointPart, linkage: LinkSettings | None) 
         classes=session.table.classes if session.is_lead else None,
         joint=joint,
         any_partner=session.plan.any_partner,
+        left_out=session.recall(JoinPlan).left_out if session.has(JoinPlan) else (),
         local=local,
         step=step,
         linkage=linkage,

@@ -93,6 +93,7 @@ def _own_greeting(session: Session) -> Greeting:
         public_key=session.party.identity.public_key,
         nonce=session.recall(OwnSecret).nonce,
         only_private=session.consent.only_private,
+        min_links=session.consent.min_links,
     )
 
 

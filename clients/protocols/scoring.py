@@ -89,6 +89,7 @@ def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
         linkage=first.linkage,
         link_format=link_format(first.format),
         any_partner=first.any_partner,
+        left_out=first.left_out,
         substitutes=first.joint.outputs * bool(getattr(first.joint, "substitutes", ())),
         rows=ticket.rows,
         ticket=session.seal_for_all(_TICKET, ticket),

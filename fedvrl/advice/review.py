@@ -89,7 +89,7 @@ def review(
             outlooks[method.name] = Outlook(_explained(refusal, study, tables))
             continue
         outlooks[method.name] = Outlook(
-            None, _doubt(made, sizes), _remark(made), _costs(made, sizes)
+            None, _doubt(made, sizes), _remark(made, sizes), _costs(made, sizes)
         )
         if made.solver is Solver.APART and study.lead in training:
             shared += shared_columns.outlook(study, training)
@@ -128,8 +128,10 @@ def _costs(made: Plan, sizes: Mapping[str, PartySize]) -> dict[str, Cost]:
     return {engine: cost for engine, cost in costs.items() if cost}
 
 
-def _remark(made: Plan) -> str:
+def _remark(made: Plan, sizes: Mapping[str, PartySize]) -> str:
     study, parties = made.study, made.study.parties.values()
+    if short := made.left_out(sizes):
+        return f"runs, but leaves out {' and '.join(short)}, for too few people to train on."
     if not made.method.linkage_free:
         return ""
     if not (can_link(study) or study.evaluation is not None or all(p.truth for p in parties)):

@@ -48,6 +48,7 @@ class RunFacts(TypedDict, total=False):
 
     rows: dict[str, int]
     linker: str
+    left_out: list[str]
     ridge: float
     small_groups: SmallGroups
     trees: TreeFacts

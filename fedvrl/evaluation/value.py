@@ -1,7 +1,7 @@
 """What each partner and column is worth to a model, and which partners to sign with."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal
 
 from fedvrl.evaluation.columns import ColumnSet
@@ -39,21 +39,28 @@ def _value(gain: Gain) -> Value:
     return Value(value=gain.value, low=gain.value - reach, high=max(gain.value + reach, 0.0))
 
 
-def to_drop(verdict: Verdict, values: Values, evaluation: Evaluation) -> tuple[str, ...]:
-    """The partners that are cheap each, and still cheap together; but never the best of them.
+def to_drop(
+    verdict: Verdict, values: Values, evaluation: Evaluation, left_out: Collection[str] = ()
+) -> tuple[str, ...]:
+    """Those ``left_out`` of the model, and others but the best that are cheap, even together.
 
     Partners that repeat each other each look cheap. A value is about the squared size of the part
     of the score that is lost, so the root of several partners' is at most the sum of their roots.
+    Where no gain is shown and even the best may be worth nothing, their order is chance.
     """
     if verdict.answer == "not worth it":
         return tuple(values.parties)
-    if (evaluation.cases or 0) < LEAST_CASES:
-        return ()
-    dropped, roots, least = [], 0.0, verdict.min_gain or 0.0
-    for name, each in sorted(values.parties.items(), key=lambda item: item[1].value)[:-1]:
+    dropped, roots, least = list(left_out), 0.0, verdict.min_gain or 0.0
+
+    def cheap(each: Value) -> bool:
+        return each.high < least or (each.low <= 0 and each.value <= least / 2)
+
+    used = {name: each for name, each in values.parties.items() if name not in left_out}
+    ranked = sorted(used.items(), key=lambda item: item[1].value)
+    by_chance = verdict.answer != "worth it" and all(v.low <= 0 and cheap(v) for v in used.values())
+    for name, each in () if by_chance or (evaluation.cases or 0) < LEAST_CASES else ranked[:-1]:
         root = math.sqrt(max(each.value, 0))
-        cheap = each.high < least or (each.low <= 0 and each.value <= least / 2)
-        if cheap and (roots + root) ** 2 <= least:
+        if cheap(each) and (roots + root) ** 2 <= least:
             dropped.append(name)
             roots += root
     return tuple(name for name in values.parties if name in dropped)
@@ -72,7 +79,8 @@ def advice(verdict: Verdict, values: Values, task: Task) -> dict[str, Advice]:
     """
     found, distinct = dict[str, Advice](), not repeat_each_other(verdict, values, task)
     for name, each in sorted(values.parties.items(), key=lambda item: -item[1].value):
-        clear = not found or (distinct and each.low > 0 and each.value >= (verdict.min_gain or 0.0))
+        first = set(found.values()) <= {"drop"}
+        clear = first or (distinct and each.low > 0 and each.value >= (verdict.min_gain or 0.0))
         signed = clear and verdict.answer == "worth it"
         found[name] = "drop" if name in verdict.drop else "sign" if signed else "undecided"
     return found

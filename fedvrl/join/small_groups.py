@@ -251,8 +251,7 @@ def require_partner_links(partner: str, links: int, columns: int, min_group: int
     if links < (needed := max(1, 2 * min_group, LINKS_PER_COLUMN * columns)):
         raise InputError(
             f"There are too few links with {partner}: it needs at least {needed} people in "
-            f"training, or the model could give their rows away. {_MORE_LINKS}, or leave {partner} "
-            "out of the study.",
+            f"training, or the model could give their rows away. {_MORE_LINKS}.",
             code="too-few-links",
         )
 
@@ -278,8 +277,23 @@ def require_partner_labels(
     if _group(term, max(counts), links) < min_group:
         raise InputError(
             f"Fewer than min_group = {min_group} of the people linked with {partner} differ from "
-            f"the others in their label, and the model could give them away. {_MORE_LINKS}; leave "
-            f"{partner} out of the study; or use linked-trees.",
+            f"the others in their label, and the model could give them away. {_MORE_LINKS}, or use "
+            "linked-trees.",
+            code="small-group",
+        )
+
+
+def require_partner_classes(partner: str, counts: Int64s, most: Int64s, min_group: int) -> None:
+    """Classes are pooled by their fewest at any partner, which must not cost more than it brings.
+
+    ``counts`` are of its linked people in each class, and ``most`` the largest at any partner.
+    """
+    small = counts < min_group
+    pools = np.count_nonzero(~small) + (counts[small].sum() >= min_group)
+    if pools < 2 or most[small & (most >= min_group)].sum() > counts.sum():
+        raise InputError(
+            f"Too many classes have fewer than min_group = {min_group} of the people linked with "
+            f"{partner}, and the model could give them away. {_MORE_LINKS}, or use linked-trees.",
             code="small-group",
         )
 

@@ -155,7 +155,7 @@ class Model:
         anything. A row that is not linked by the model's rule gets the lead's own score.
         """
         joints, own = [part.joint for part in self.parts.values()], [frames[n] for n in self.parts]
-        if (marks := self._partial(present)) is None:
+        if (marks := self._partial(present, len(own[0]))) is None:
             return joints[0].joined_scores(joints, own)
         scores, any_partner = np.array(self.unlinked_scores(own[0])), self._lead.any_partner
         if (rows := marks.any(axis=1) if any_partner else marks.all(axis=1)).any():
@@ -173,7 +173,7 @@ class Model:
 
     def part_scores(self, frames: Frames, present: Present | None = None) -> dict[str, Floats]:
         """Each party's share of the score. Empty, if the score is no sum over the parties."""
-        if (marks := self._partial(present)) is None:
+        if (marks := self._partial(present, len(frames[self._lead.party]))) is None:
             shares = {name: part.joint.share(frames[name]) for name, part in self.parts.items()}
             return {name: share for name, share in shares.items() if share is not None}
         joints = [part.joint for part in self.parts.values() if isinstance(part.joint, SummedPart)]
@@ -182,10 +182,12 @@ class Model:
         found = SummedPart.partial_shares(joints, [frames[name] for name in self.parts], marks)
         return dict(zip(self.parts, found, strict=True))
 
-    def _partial(self, present: Present | None) -> Bools | None:
+    def _partial(self, present: Present | None, rows: int) -> Bools | None:
         """(rows, partners), unless every partner knows every row."""
-        marks = present and np.column_stack([present[name] for name in self._lead.parties[1:]])
-        return marks if isinstance(marks, np.ndarray) and not marks.all() else None
+        partners = self._lead.parties[1:]
+        present = present or dict.fromkeys(partners, np.ones(rows, np.bool_))
+        marks = np.column_stack([present[n] & (n not in self._lead.left_out) for n in partners])
+        return None if marks.all() else marks
 
     def coefficients(self) -> pd.DataFrame:
         """Party, term and coefficient: the score for each of the column's own units."""

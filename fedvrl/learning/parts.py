@@ -45,6 +45,7 @@ class ModelPart(Stored):
     and no ``profile``. In scoring, partners round their shares to the lead's ``step``.
     ``key_checksum`` is that of the key which is kept beside the part. With ``any_partner`` the
     model scores whoever one partner knows; without it, only those whom every partner knows.
+    A partner that was ``left_out`` of training for too few links counts as knowing nobody.
     """
 
     what: ClassVar[str] = "model part"
@@ -61,6 +62,7 @@ class ModelPart(Stored):
     classes: tuple[str, ...] | None = None
     joint: SerializeAsAny[JointPart]
     any_partner: bool = False
+    left_out: tuple[str, ...] = ()
     local: Scorer | None = None
     linkage: LinkSettings | None = None
     profile: TableProfile | None = None

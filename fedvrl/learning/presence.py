@@ -73,6 +73,13 @@ class Mixture(NamedTuple):
         fits = [self.fits[place] for place in at]
         return Mixture([own[:, at] for own in self.weights], self.substitutes[:, :, at], fits)
 
+    def among(self, used: Sequence[bool]) -> "Mixture":
+        """For all the parties, where it is of those ``used``. The others have no axes."""
+        own, none = iter(self.weights), self.weights[0][:0]
+        substitutes = np.zeros((len(used) - 1, *self.substitutes.shape[1:]))
+        substitutes[list(used[1:])] = self.substitutes
+        return Mixture([next(own) if each else none for each in used], substitutes, self.fits)
+
 
 def orthonormal(directions: Floats) -> Floats:
     """A party's axes: an orthonormal basis of the span of these columns."""

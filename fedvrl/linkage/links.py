@@ -1,6 +1,6 @@
 """From each partner's pairs to the links across all the parties, and how far to trust them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NotRequired, Self
 
@@ -14,7 +14,7 @@ from fedvrl.linkage.encodings import EncodedRows, Encodings, Pairs, byte_order, 
 from fedvrl.linkage.format1 import preparation
 from fedvrl.linkage.identifiers import LinkSettings, combinations
 from fedvrl.linkage.linker import find_linker
-from fedvrl.linkage.patterns import ABSENT, complete, people_of, presence
+from fedvrl.linkage.patterns import ABSENT, complete, people_of, presence, without
 
 Match = Callable[[str, Encodings, Encodings], Pairs]
 """Pairs the lead's encodings with those of the partner named."""
@@ -105,6 +105,18 @@ class Links:
         if (kept := presence(self.rows).all(axis=1)).all():
             return self
         return replace(self, rows=complete(self.rows), scores=self.scores[kept])
+
+    def without(self, partners: Collection[str]) -> Self:
+        """As if these partners knew nobody."""
+        if not partners:
+            return self
+        rows = without(self.rows, partners)
+        pairs = {name: Pairs.none() if name in partners else p for name, p in self.pairs.items()}
+        ours = next(iter(rows.values()))
+        scores = np.full(self.counts[next(iter(rows))]["rows"], np.inf)
+        for pair in pairs.values():
+            scores[pair.lead] = np.minimum(scores[pair.lead], pair.scores)
+        return replace(self, rows=rows, scores=scores[ours], pairs=pairs)
 
     @property
     def estimated_precision(self) -> float | None:

@@ -4,7 +4,7 @@
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -26,6 +26,13 @@ def complete(rows: Mapping[str, Int64s]) -> dict[str, Int64s]:
     """The links that every partner is in."""
     kept = presence(rows).all(axis=1)
     return {name: own[kept] for name, own in rows.items()}
+
+
+def without(rows: Mapping[str, Int64s], partners: Collection[str]) -> dict[str, Int64s]:
+    """The links that remain if these partners know nobody."""
+    left = {n: np.full_like(own, ABSENT) if n in partners else own for n, own in rows.items()}
+    kept = presence(left).any(axis=1)
+    return {name: own[kept] for name, own in left.items()}
 
 
 def people_of(rows: Mapping[str, Int64s]) -> Int64s:

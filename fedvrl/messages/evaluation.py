@@ -67,6 +67,7 @@ class ModelColumns(Record):
     kind: str | None
     layout: str
     any_partner: bool = False
+    left_out: tuple[int, ...] = ()
     width: int = Field(ge=0)
     removals: tuple[Removal, ...] = ()
 

@@ -145,7 +145,7 @@ class BeginJoin(Step[JoinBegun], need=Need.JOIN | Need.SCORES):
     """``merge_small`` asks for the small-group step. The counts are as in ``JoinDimensions``.
 
     Where partners may be absent in training, ``counted`` is how many of the people are the
-    receiver's, rounded down.
+    receiver's, rounded down. It is zero for a partner that is left out of the model.
     """
 
     disclosure = Disclosure(
@@ -168,18 +168,19 @@ class BeginJoin(Step[JoinBegun], need=Need.JOIN | Need.SCORES):
 
 
 class AcceptPlan(Step[None], need=Need.JOIN | Need.SCORES):
-    """The receiver's own merges and drops, and every party's sealed outline."""
+    """The receiver's own merges and drops, every party's sealed outline, and who is left out."""
 
     disclosure = Disclosure(
         "accept-plan",
         Protection.TOTALS,
         "Which of its own categories are too small and must be merged or dropped; the other "
-        "parties' table sizes",
+        "parties' table sizes; which partners have too few links to be used",
         receiver="The other parties' table sizes.\n{small_groups}",
     )
 
     groups: tuple[tuple[int, ...], ...]
     outlines: dict[str, bytes]
+    left_out: tuple[str, ...] = ()
 
 
 # On the clear engine, which protects nothing.

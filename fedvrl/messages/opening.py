@@ -24,12 +24,14 @@ class Greeting(Record):
     """A party's name, its public keys, and a nonce that ties signatures to this run.
 
     A party that allows ``only_private`` methods serves no evaluation, so no rows are held out.
+    One of several partners is left out of a model if it has fewer links than its ``min_links``.
     """
 
     party: str = Field(max_length=200)
     public_key: bytes = Field(min_length=64, max_length=64)
     nonce: Key
     only_private: bool = False
+    min_links: int = Field(default=0, ge=0)
 
 
 class Hello(Step[Greeting], need=EVERY_RUN, back_end=BackEnd.ANY):

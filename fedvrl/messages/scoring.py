@@ -37,7 +37,7 @@ class ScoringOffer(Record):
     The lead adds the number of its ``rows``, and its sealed ``ticket``. A partner that lets
     reasons name its ``columns`` lists them, and says whether its share may be told ``apart``.
     The lead says whether the model takes ``any_partner``, and how many numbers it ``substitutes``
-    for an absent one.
+    for an absent one, and which were ``left_out`` of it.
     """
 
     trainings: tuple[_Training, ...]
@@ -46,6 +46,7 @@ class ScoringOffer(Record):
     columns: tuple[str, ...] = ()
     apart: bool = False
     any_partner: bool = False
+    left_out: tuple[str, ...] = ()
     substitutes: int = Field(default=0, ge=0)
     rows: int = Field(default=0, ge=0)
     ticket: bytes = Field(default=b"", max_length=10_000)

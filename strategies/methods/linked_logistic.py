@@ -1,13 +1,13 @@
 """``linked-logistic``: maximum likelihood on the hidden join, with standard errors."""
 
-from collections.abc import Mapping
+from itertools import compress
 
 import numpy as np
 
-from fedvrl.arrays import Int64s
+from fedvrl.arrays import Bools
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.learning.logistic import Problem, program
-from fedvrl.linkage.patterns import distinct_patterns, presence
+from fedvrl.linkage.patterns import distinct_patterns
 from fedvrl.messages.circuit import KeepEstimates, PrepareDesign, StandardiseDesign
 from fedvrl.methods import LINKED_LOGISTIC
 from fedvrl.study import Study
@@ -39,8 +39,10 @@ class LogisticStrategy(LinkedStrategy):
         table, _ = yield from together(joining, calibrate_unlinked(run, links))
 
         steps = program(Problem.of(run.study, table.join.outlines, lead.depth))
-        marked = zip(run.names, [False, *_presence_terms(table.join.rows)], strict=True)
-        planned = ask({n: StandardiseDesign(depth=lead.depth, presence=own) for n, own in marked})
+        marked = set(compress(run.partners, _presence_terms(table.join.present)))
+        planned = ask(
+            {n: StandardiseDesign(depth=lead.depth, presence=n in marked) for n in run.names}
+        )
         inputs = {TABLE: (yield from table.part(planned))}
         yield from run_circuit(run, run.method.name, steps, inputs, doing="Fitting on shares")
 
@@ -56,8 +58,8 @@ class LogisticStrategy(LinkedStrategy):
         return Trained.already_kept()
 
 
-def _presence_terms(rows: Mapping[str, Int64s]) -> list[bool]:
+def _presence_terms(present: Bools) -> list[bool]:
     """Whether each partner's presence gets a coefficient: not if the earlier ones' settle it."""
-    design = np.pad(distinct_patterns(presence(rows))[0], ((0, 0), (1, 0)), constant_values=True)
-    ranks = [np.linalg.matrix_rank(1.0 * design[:, : at + 1]) for at in range(len(rows))]
+    design = np.pad(distinct_patterns(present)[0], ((0, 0), (1, 0)), constant_values=True)
+    ranks = [np.linalg.matrix_rank(1.0 * design[:, : at + 1]) for at in range(design.shape[1])]
     return [bool(rise) for rise in np.diff(ranks)]

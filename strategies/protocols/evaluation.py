@@ -75,7 +75,8 @@ def measure_on_shares(
         name: JoinShape(rows=prepared[name].rows, terms=(COLUMN,) * count, word_bytes=WORD_BYTES)
         for name, count in zip(run.names, design.terms, strict=True)
     }
-    join = _LeftJoin(run, shapes, links)
+    unused = set.intersection(*(set(model.left_out) for model in design.models))
+    join = _LeftJoin(run, shapes, links.without([run.names[place] for place in unused]))
     table = HiddenTable(join, (yield from join.plan(merge_small=False)))
     inputs = {TABLE: (yield from table.part(ask_all(run, PlanEvaluation(design=design))))}
     program = evaluation_program(design, run.lead)
@@ -149,6 +150,7 @@ def _design(run: Run, prepared: Mapping[str, PreparedColumns], sizes: OwnSizes) 
             kind=model.kind,
             layout=model.layout,
             any_partner=model.any_partner,
+            left_out=model.left_out,
             widths=tuple(prepared[name].models[number].width for name in run.names),
             removals=tuple(r for name in run.names for r in prepared[name].models[number].removals),
         )

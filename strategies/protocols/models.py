@@ -17,6 +17,7 @@ from fedvrl.learning.unlinked import COLUMNS, shifts_from
 from fedvrl.linkage.counts import rounded_down
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.links import Links
+from fedvrl.linkage.patterns import without
 from fedvrl.messages.models import DeliverModel, MaskResiduals, ShiftUnlinked, SumMask
 from fedvrl.methods import Need
 from strategies.protocols.join import expect_shape
@@ -121,7 +122,7 @@ def calibrate_unlinked(run: Run, links: Links) -> Protocol[None]:
     count, width = len(dealt.words) // 2, dealt.words.shape[1]
     if not width or width % COLUMNS:
         raise MalformedMessage(f"{lead} did not send a residual for each shift.")
-    left_out = np.isin(np.arange(count), links.rows[lead])
+    left_out = np.isin(np.arange(count), without(links.rows, run.left_out)[lead])
     left_out |= (too_few := np.count_nonzero(~left_out) < least)
     rows = np.arange(count) + count * left_out  # a blank stands in for each
     positions = np.sort(permutation(seed, len(dealt.words))[rows])

@@ -1,6 +1,7 @@
 """The coordinator's steps for a linear model that uses whichever partners know a person."""
 
 from collections.abc import Mapping
+from itertools import compress
 
 import numpy as np
 
@@ -31,7 +32,7 @@ from strategies.rounds import Protocol, Run, ask, ask_one
 def fit_blind(table: HiddenTable) -> Protocol[dict[str, KeepMixture]]:
     """What each party is to keep, once each has shown its part of a first fit, rotated."""
     join, run = table.join, table.join.run
-    moments, partners = (yield from table.rotated_moments()), len(run.names) - 1
+    moments, partners = (yield from table.rotated_moments()), len(run.partners)
     solution, bounded = yield from solve_rotated(join, moments, partners)
     shares, _ = yield from unrotate(join, solution.directions[:-partners])
     shown = yield from ask({name: ShowAxes(shares=shares[name]) for name in run.names})
@@ -39,11 +40,10 @@ def fit_blind(table: HiddenTable) -> Protocol[dict[str, KeepMixture]]:
     for name, own in shown.items():
         expect_shape(name, own.shape, (len(features), min(own.shape[1], 2 * len(moments))))
     axes, sharpness = [own[features] for own in shown.values()], join.shapes[run.lead].sharpness
-    first = FirstFit(
-        moments, solution, table.widths, task_named(run.study.task), sharpness, bounded
-    )
+    widths = list(compress(table.widths, used := _used(run)))
+    first = FirstFit(moments, solution, widths, task_named(run.study.task), sharpness, bounded)
     sums = yield from _pattern_sums(table, first, axes[0].shape[1])
-    mixture = by_pattern(first, axes, sums).unpooled(table.classes)
+    mixture = by_pattern(first, [*compress(axes, used)], sums).unpooled(table.classes).among(used)
     run.facts["ridge"], intercept = solution.ridge, np.asarray(stacked(mixture.fits)[1])
     kept = {
         name: KeepMixture(weights=weights, intercept=(0.0 * intercept).tolist())
@@ -68,15 +68,23 @@ def fit_open(table: HiddenTable) -> Protocol[Trained]:
     run, shapes, merging = table.join.run, table.join.shapes, table.merging
     marked = merging @ np.concatenate([uneven(s.feature_terms) for s in shapes.values()]) > 0
     moments, sharpness = (yield from table.moments_by_label()), shapes[run.lead].sharpness
-    fit = OpenFit.of(moments, table.widths, marked, run.study, sharpness)
+    widths = list(compress(table.widths, used := _used(run)))
+    fit = OpenFit.of(moments, widths, marked, run.study, sharpness)
     ends = np.cumsum([len(shape.feature_terms) for shape in shapes.values()])[:-1]
     blocks = [block[block.any(axis=1)] for block in np.split(merging, ends, axis=1)]
+    raw = dict(zip(compress(shapes, used), fit.raw_axes(), strict=True))
+    raw |= dict.fromkeys(run.left_out, np.zeros((1, 0)))
     axes = {
-        name: np.vstack([block.T @ own[:-1], own[-1:]])
-        for name, block, own in zip(shapes, blocks, fit.raw_axes(), strict=True)
+        name: np.vstack([block.T @ raw[name][:-1], raw[name][-1:]])
+        for name, block in zip(shapes, blocks, strict=True)
     }
     sums = yield from _pattern_sums(table, fit.first, fit.axes[0].shape[1], axes[run.lead])
-    return Trained.from_mixture(by_pattern(fit.first, fit.axes, sums).unpooled(table.classes), axes)
+    mixture = by_pattern(fit.first, fit.axes, sums).unpooled(table.classes)
+    return Trained.from_mixture(mixture.among(used), axes)
+
+
+def _used(run: Run) -> list[bool]:
+    return [name not in run.left_out for name in run.names]
 
 
 def _pattern_sums(
@@ -84,14 +92,14 @@ def _pattern_sums(
 ) -> Protocol[PatternSums]:
     """Two rounds. A pattern with too few people among the rows that the lead took gets zeros."""
     run, rows, shape = table.join.run, table.join.rows, table.join.shapes[table.join.run.lead]
-    patterns, numbers = distinct_patterns(presence(rows))
+    patterns, numbers = distinct_patterns(table.join.present)
     own, people = rows[run.lead], people_of(people_in(rows, run.snapshots))
 
     def groups(taken: int) -> Bools:
         used = own < taken
         sizes = head_counts(numbers[used], people[used], len(patterns))
         used &= sizes[numbers] >= 2 * run.study.privacy.min_group
-        choice = np.zeros((taken, most_patterns(patterns.shape[1])), np.bool_)
+        choice = np.zeros((taken, most_patterns(len(run.names) - 1)), np.bool_)
         choice[own[used], numbers[used]] = True
         return choice
 

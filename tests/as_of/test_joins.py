@@ -10,6 +10,8 @@ import pytest
 from fedvrl import InputError, Model, compare, predict, train
 from fedvrl.learning.joint import GRID
 from fedvrl.linkage.patterns import complete
+from fedvrl.messages.join import AcceptPlan
+from fedvrl.messages.payload import encode
 from fedvrl.methods import known
 from fedvrl.plan import plan
 from simulations.federation import Federation, linked_rows
@@ -86,6 +88,13 @@ def test_the_model_is_least_squares_on_the_pandas_join(settings):
     assert model.decision_function(joined) == pytest.approx(fitted, abs=0.01)
 
 
+def _size_but_for_small_groups(sent):
+    """Which of its terms are merged or dropped follows from the snapshots that are linked."""
+    if isinstance(sent.payload, AcceptPlan):
+        return len(encode(sent.payload.model_copy(update={"groups": ()})))
+    return len(sent.data)
+
+
 @pytest.mark.parametrize("settings", [{}, pytest.param(TWO, marks=slow)])
 def test_the_partners_view_is_the_same_whatever_the_leads_dates(settings, tmp_path):
     """Everybody is known throughout, so the same people link. Masked bytes have only a size."""
@@ -100,7 +109,7 @@ def test_the_partners_view_is_the_same_whatever_the_leads_dates(settings, tmp_pa
         )
         federation, _, _ = trained(study, tmp_path, "linked-trees" if settings else "linked")
         seen = [s for s in federation.sent if "telco" in (s.sender, s.receiver)]
-        views.append([(s.payload.kind, len(s.data)) for s in seen])
+        views.append([(s.payload.kind, _size_but_for_small_groups(s)) for s in seen])
         codes = [s.payload.months["telco"] for s in federation.sent if _are_codes(s, "bank")]
         for code in np.unique(codes):
             assert not any(code.tobytes() in s.data for s in seen if s.receiver == "telco")

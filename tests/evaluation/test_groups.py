@@ -1,5 +1,6 @@
 """Results by group: against scikit-learn, on shares, and what they must not show."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -11,6 +12,8 @@ from benchmarks.evaluation import Joint, Trained, made_up, made_up_scores, opene
 from benchmarks.groups import adult, alarms, by_group
 from fedvrl import InputError, compare
 from fedvrl.evaluation.grouping import OTHER, cut_into_groups
+from fedvrl.evaluation.on_shares.design import noise_people
+from fedvrl.evaluation.on_shares.inputs import LeadView, tamed
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION
 from fedvrl.linkage.loading import load_party
@@ -155,6 +158,17 @@ def test_on_shares_they_are_the_plain_ones_within_the_noise(task):
         for field in "coverage", "predicted", "selection_rate":
             assert getattr(ours, field) == pytest.approx(getattr(theirs, field), abs=0.04)
         assert ours.metrics == pytest.approx({k: theirs.metrics[k] for k in ours.metrics}, abs=0.08)
+
+
+def test_uneven_weights_cost_the_last_columns_and_not_all_of_them():
+    rows, own, _ = made_up_scores(BINARY, 1000)
+    rng = np.random.default_rng(0)
+    rows = tamed(replace(rows, weights=rng.lognormal(size=1000)), 10)
+    columns = pd.DataFrame({name: rng.choice(["f", "m"], 1000) for name in "abcdefgh"})
+    view = LeadView(rows, own, ()).by(STUDY, columns)
+    assert 0 < len(view.groups) < 8 and list(view.groups) == list(columns)[: len(view.groups)]
+    noise = noise_people(1000, len(view.groups)) * view.weight_unit
+    assert all(rows.weights @ members > 8 * noise for members in view.groups["a"].values())
 
 
 def test_a_gap_is_reported_where_it_widens_and_seldom_elsewhere():

@@ -1,6 +1,7 @@
 """A model uses whichever partners know the person, in training, scoring and evaluation."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,10 @@ from scipy.special import expit
 
 from clients.party import ScoringContext
 from fedvrl import InputError, Model, Study, compare, predict
+from fedvrl.advice.review import review
+from fedvrl.evaluation.quality import PartnerValue, Values
+from fedvrl.evaluation.results import Evaluation, Verdict
+from fedvrl.evaluation.value import to_drop
 from fedvrl.linkage.patterns import ABSENT, presence, without_rare_patterns
 from fedvrl.messages.join import BeginJoin
 from fedvrl.messages.scoring import DeliverScores
@@ -175,23 +180,127 @@ def test_no_party_is_sent_which_partners_know_a_person(tmp_path):
             assert abs(np.unpackbits(choice.view(np.uint8)).mean() - 0.5) < 0.02
 
 
-@pytest.mark.parametrize("method", ["linked", "linked-logistic", "linked-trees"])
-def test_a_partner_that_knows_three_people_is_refused_by_name(tmp_path, method):
-    table = people(200)
-    strangers = people(200, seed=1).assign(key=lambda t: "S" + t.key, **{"gym.linked": True})
-    study = study_of(table.assign(**{"gym.linked": table.index < 3}))
-    gym = pd.concat([study.parties["gym"].data, strangers[["key", "visits"]]])
-    study = study.replace(parties={**study.parties, "gym": {"data": gym}})
-    with pytest.raises(InputError, match="too few links with gym"):
-        fitted(study, tmp_path, "clear", method)
+def knowing(table, name, known, task="binary", **settings):
+    """A study in which this partner has only those of the lead's people, and many strangers."""
+    table[f"{name}.linked"] = known
+    study = study_of(table, task, **settings)
+    strangers = people(200, seed=1).assign(key=lambda t: "S" + t.key)[["key", *COLUMNS[name]]]
+    own = pd.concat([study.parties[name].data, strangers])
+    return study.replace(parties={**study.parties, name: {"data": own}})
 
 
-@pytest.mark.parametrize("method", ["linked", "linked-logistic"])
-def test_a_partner_whose_people_nearly_all_have_one_label_is_refused(tmp_path, method):
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+def assert_is_left_out(name, table, study, folder):
+    model = Model.load(folder)
+    assert {part.left_out for part in model.parts.values()} == {(name,)}
+    scores, scored = model.decision_function(table), predict(study, folder)
+    others = table.assign(**{f"{name}.linked": False})
+    np.testing.assert_array_equal(scores, model.decision_function(others))
+    assert (scored.linked == marks(others).any(axis=1)).all()
+    if study.task == "binary":
+        np.testing.assert_allclose(scored.score, scores, atol=0.0151)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "method", "engine", "settings"),
+    [
+        ("telco", 3, "linked", "shares", {}),
+        slow("gym", 0, "linked", "paillier", {}),
+        slow("gym", 3, "linked", "clear", {"privacy": {"blind_solve": False}}),
+        slow("telco", 0, "linked-logistic", "shares", {}),
+        slow("telco", 3, "linked-trees", "shares", {"trees": {"count": 3, "depth": 2}}),
+    ],
+)
+def test_a_partner_with_too_few_links_is_left_out(tmp_path, name, count, method, engine, settings):
     table = people(400)
-    table["gym.linked"] &= (table.y == 0) | (table.index < 10)
-    with pytest.raises(InputError, match="linked with gym differ from the others"):
-        fitted(study_of(table), tmp_path, "shares", method)
+    study = knowing(table, name, table.index < count, **settings)
+    _, training = fitted(study, tmp_path, engine, method)
+    model = assert_is_left_out(name, table, study, tmp_path)
+    assert 0 in [e.payload.counted for e in training.sent if isinstance(e.payload, BeginJoin)]
+    if method != "linked-trees":
+        assert not model.parts[name].joint.share(table).any()
+        rest = study.replace(parties={n: p for n, p in study.parties.items() if n != name})
+        due = fitted(rest, tmp_path / "rest", "clear", method)[0].decision_function(table)
+        known = np.delete(marks(table), list(COLUMNS).index(name), axis=1).any(axis=1)
+        np.testing.assert_allclose(model.decision_function(table)[known], due[known], atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("task", "method", "engine"),
+    [
+        ("binary", "linked", "clear"),
+        slow("binary", "linked", "paillier"),
+        slow("binary", "linked-logistic", "shares"),
+        slow("multiclass", "linked", "shares"),
+    ],
+)
+def test_a_partner_whose_people_nearly_all_have_one_label_is_left_out(
+    tmp_path, task, method, engine
+):
+    table = people(400, task)
+    known = table["telco.linked"] & ((table.y == 0) | (table.index < 10))
+    study = knowing(table, "telco", known, task, partners=("telco", "shop"))
+    fitted(study, tmp_path, engine, method)
+    model = assert_is_left_out("telco", table.assign(**{"gym.linked": False}), study, tmp_path)
+    assert not model.parts["telco"].joint.share(table).any()
+    assert model.parts["shop"].joint.share(table).any()
+
+
+@pytest.mark.slow
+def test_a_partner_with_too_many_columns_for_its_links_is_left_out(tmp_path):
+    table = people(400)
+    table["gym.linked"] = table.index < 70
+    table = table.join(pd.DataFrame(np.random.default_rng(1).random((400, 40))).add_prefix("x"))
+    study = study_of(table)
+    gym = table[:70].filter(regex="^(key|x)")
+    study = study.replace(parties={**study.parties, "gym": {"data": gym}})
+    assert not review(study, None, "linked", "clear").methods["linked"].doubt
+    fitted(study, tmp_path)
+    assert_is_left_out("gym", table, study, tmp_path)
+
+
+def test_a_partner_under_its_own_min_links_is_left_out_until_none_is_left(tmp_path):
+    federation = Federation(study := study_of(people(300)), tmp_path)
+
+    def run(*strict):
+        for party in map(federation.parties.get, strict):
+            party.consent = replace(party.consent, min_links=290)
+        return federation.run(strategy_for(study, "linked", "clear"))
+
+    assert any("gym was left out" in each and "min_links" in each for each in run("gym").warnings)
+    with pytest.raises(InputError, match=r"too few links with telco.* with shop.* with gym"):
+        run("telco", "shop")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("few", ["links", "of one label"])
+def test_a_useless_candidate_does_not_cost_the_answer(tmp_path, few):
+    table = people(3000)
+    known = table.index < 12 if few == "links" else (table.index < 150) & (table.y == 0)
+    study = knowing(table, "gym", known, holdout=0.3, partners=("gym", "telco"))
+    results = compare(study, ["local", "linked"], engine="clear")
+    assert (results.verdict.answer, results.verdict.drop) == ("worth it", ("gym",))
+    assert results.value.parties["gym"].value == 0
+    federation = Federation(study, tmp_path)
+    federation.run(strategy_for(study, "linked", "clear"))
+    for party in federation.parties.values():
+        party.scoring = ScoringContext(lambda _: tmp_path)
+    found = federation.run(EvaluationStrategy(study, ["local", "linked"])).value.qualities["linked"]
+    assert found.auc_deployed == pytest.approx(results.methods["linked"].auc_deployed, abs=0.006)
+    assert found.value.parties["gym"].value == pytest.approx(0, abs=1e-4)
+
+
+@pytest.mark.parametrize("method", ["linked", slow("linked-logistic")])
+def test_check_and_the_run_both_leave_out_a_short_file(tmp_path, method):
+    table = people(300)
+    study = study_of(table.assign(**{"gym.linked": table.index < 12}))
+    outlook = review(study, None, method, "clear").methods[method]
+    assert not (outlook.refusal or outlook.doubt) and "leaves out gym" in outlook.remark
+    assert fitted(study, tmp_path, "clear", method)[0].parts["bank"].left_out == ("gym",)
 
 
 def test_a_class_that_is_rare_at_one_partner_is_pooled(tmp_path):
@@ -244,3 +353,18 @@ def test_what_one_partners_presence_says_is_not_put_down_to_anothers_columns(tmp
     errors = (table.y - model.predict(table))[marks(table).any(axis=1)]
     by_pattern = errors.groupby([table[f"{name}.linked"] for name in COLUMNS])
     assert (by_pattern.mean().abs() < 3 * by_pattern.sem()).all()
+
+
+def test_where_every_partner_may_be_worth_nothing_none_is_picked_to_drop():
+    def dropped(answer, left_out=(), **values):
+        each = {
+            n: PartnerValue(value=v, low=v - 0.01, high=v + 0.01, coverage=1)
+            for n, v in values.items()
+        }
+        verdict = Verdict(answer=answer, method="linked", reason="", min_gain=0.01)
+        rows = Evaluation(rows=1000, positives=500, held_out=2000, joined_by="truth", cases=500)
+        return to_drop(verdict, Values(parties=each), rows, left_out)
+
+    assert dropped("cannot tell", weak=0.0029, noise=0.003) == ()
+    assert dropped("cannot tell", good=0.009, noise=0.003) == ("noise",)
+    assert dropped("cannot tell", ["tiny"], weak=-0.001, tiny=0) == ("tiny",)

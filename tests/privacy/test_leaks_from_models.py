@@ -83,4 +83,4 @@ def test_a_persons_links_go_together_and_the_other_partys_shuffle_decides_whose(
 
 def test_a_small_partner_is_not_told_its_one_positive():
     [finding] = small_partner.measure(quick=True)
-    assert finding.unprotected == 1 and finding.by_default is None
+    assert finding.unprotected == 1 and finding.by_default == 0

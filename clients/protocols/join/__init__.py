@@ -137,6 +137,7 @@ class JoinChecks(Record):
 class JoinPlan(Record):
     groups: Groups
     outlines: tuple[JoinDimensions, ...]
+    left_out: tuple[str, ...] = ()
 
 
 @handles
@@ -164,11 +165,12 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
         raise Refusal("In this run a row may be in one link at most.")
     check_bounds(own.matrix, own.terms)
     checks: tuple[small_groups.Check, ...] = ()
-    if session.method.linked:
+    used = session.is_lead or request.counted != 0  # or else it accepts only a plan without it
+    if session.method.linked and used:
         session.consent.check_links(people)
-    if exact and people < 2 * min_group:
+    if exact and used and people < 2 * min_group:
         raise Refusal(f"{people} links are too few for min_group = {min_group}.")
-    if request.merge_small:
+    if request.merge_small and used:
         checks = small_groups.needed_checks(
             own.matrix, own.terms, people, min_group, label=any_partner
         )
@@ -195,7 +197,17 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
 def accept_plan(session: Session, request: AcceptPlan) -> None:
     begun, names = session.recall(JoinChecks), session.study.names
     checked = [check.term for check in begun.checks]
-    small_groups.check_groups(request.groups, session.recall(JoinInput).terms, checked)
+    if request.left_out and not (
+        session.plan.any_partner and set(request.left_out) < set(names[1:])
+    ):
+        raise Refusal("Only some of several partners can be left out of a model.")
+    if session.name in request.left_out:
+        if request.groups:
+            raise MalformedMessage("A partner that is left out keeps none of its terms.")
+    elif session.recall(BeginJoin).counted == 0:
+        raise Refusal("It was told that it has no links, and yet is not left out of the model.")
+    else:
+        small_groups.check_groups(request.groups, session.recall(JoinInput).terms, checked)
     if set(request.outlines) != set(names):
         raise MalformedMessage("The plan of the join does not have one outline for each party.")
     outlines = tuple(
@@ -206,8 +218,8 @@ def accept_plan(session: Session, request: AcceptPlan) -> None:
     counts = told.links, told.people, told.blanks, told.absent
     if any((each.links, each.people, each.blanks, each.absent) != counts for each in outlines):
         raise Refusal("The parties were told different numbers of links.")
-    session.keep(JoinPlan(groups=request.groups, outlines=outlines))
-    if told.merge_small and Need.MOMENTS in session.method.needs:
+    session.keep(JoinPlan(groups=request.groups, outlines=outlines, left_out=request.left_out))
+    if request.groups and told.merge_small and Need.MOMENTS in session.method.needs:
         own, least = session.recall(JoinInput), session.study.privacy.min_group
         width = len(own.shape.feature_terms)
         matrix = without_lone_rows(own.matrix, request.groups, width, least, own.people)

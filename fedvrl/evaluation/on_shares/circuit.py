@@ -210,13 +210,13 @@ class _Evaluation:
         The work for a ``removal`` waits its turn, which bounds the memory.
         """
         design, model = self.design, self.design.models[number]
-        table, absent = self.backend.table, None
+        table, absent = self.backend.table, set(model.left_out)
         if removal is not None:
             table, taken = table.after(self._earlier), model.removals[removal]
-            absent = taken.party if taken.whole and model.any_partner else None
-        present = [bit * 0 if at == absent else bit for at, bit in enumerate(self.present, 1)]
+            absent |= {taken.party} if taken.whole and model.any_partner else set()
+        present = [bit * 0 if at in absent else bit for at, bit in enumerate(self.present, 1)]
         columns = [
-            table[rows] * 0 if party == absent else table[rows]
+            table[rows] * 0 if party in absent else table[rows]
             for party, rows in enumerate(design.columns_of(number, removal))
             if len(rows)
         ]
@@ -228,7 +228,7 @@ class _Evaluation:
         if self.task is REGRESSION:
             added = (added * self.known("worth", len(design.models))[number]).to(1)
         if model.any_partner or len(present) == 1:
-            served = self.linked if absent is None else _any(present)
+            served = _any(present) if absent else self.linked
         else:
             served = reduce(lambda a, b: _bits(a * b), present)
         return kind.secret_scores(start[number]), kind.secret_scores(start[number] + added), served

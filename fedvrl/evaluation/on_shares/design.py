@@ -88,11 +88,13 @@ class ModelShape(Record):
     """A model's ``kind``, what is public of it, and how many columns each party joins for it.
 
     It scores the rows that ``any_partner`` knows, or else only those that all of them know.
+    The parties at the places ``left_out`` count as knowing nobody.
     """
 
     kind: str | None
     layout: str
     any_partner: bool = False
+    left_out: tuple[int, ...] = ()
     widths: tuple[int, ...]
     removals: tuple[Removal, ...] = ()
 

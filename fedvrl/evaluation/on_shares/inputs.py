@@ -101,13 +101,20 @@ class LeadView:
     min_group: int = 1
 
     def by(self, study: Study, columns: pd.DataFrame | None) -> Self:
-        """With the groups of these columns, each large enough to stand out of the noise."""
+        """With the groups of these columns, each large enough to stand out of the noise.
+
+        The noise grows with the number of columns, so it takes as many as then keep their groups.
+        """
         if columns is None:
             return self
-        noise, min_group = noise_people(len(self.rows), columns.shape[1]), study.privacy.min_group
+        min_group, groups = study.privacy.min_group, Groups()
         each = self.rows.weights.sum() / self.weight_unit / self.rows.head_count
-        least = max(min_group, math.ceil(_GROUP_SIGNAL * noise / each))
-        groups = cut_into_groups(study, columns, self.rows, least)
+        for count in range(columns.shape[1], 0, -1):
+            least = math.ceil(_GROUP_SIGNAL * noise_people(len(self.rows), count) / each)
+            groups = cut_into_groups(study, columns, self.rows, max(min_group, least))
+            if len(groups) >= count:
+                groups = dict(list(groups.items())[:count])
+                break
         return replace(self, groups=groups, min_group=min_group)
 
     @cached_property

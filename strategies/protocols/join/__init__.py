@@ -10,8 +10,8 @@ import numpy as np
 from fedvrl.arrays import Bools, Floats, Int64s, Integers
 from fedvrl.crypto.randomness import Words, fresh_key
 from fedvrl.crypto.sharing.roles import signed
-from fedvrl.errors import MalformedMessage
-from fedvrl.features.terms import CLASS, Groups, JoinDimensions, ungrouped
+from fedvrl.errors import InputError, MalformedMessage
+from fedvrl.features.terms import CLASS, Groups, JoinDimensions, Term, ungrouped
 from fedvrl.join.clear import joined_gram, linked_rows
 from fedvrl.join.copies import one_link_a_person
 from fedvrl.join.one_time_pad import Digits
@@ -22,12 +22,13 @@ from fedvrl.join.small_groups import (
     plan_groups,
     require_common_links,
     require_links,
+    require_partner_classes,
     require_partner_labels,
     require_partner_links,
 )
 from fedvrl.linkage.as_of import people_in
 from fedvrl.linkage.counts import padded_links, rounded_down
-from fedvrl.linkage.patterns import ABSENT, complete, presence
+from fedvrl.linkage.patterns import ABSENT, presence
 from fedvrl.messages.join import AcceptPlan, BeginJoin, JoinShape, PrepareRows, ShowMarks, ShowRows
 from fedvrl.messages.presence import MaskOwnRows, Totalled, TotalMask
 from fedvrl.methods import Solver
@@ -47,15 +48,25 @@ class MergePlan:
 
     groups: dict[str, Groups]
     outlines: dict[str, bytes]
+    left_out: tuple[str, ...] = ()
 
     def deliver(self) -> Protocol[None]:
         """One round, which an engine's first requests for rows may share."""
         yield from ask(
             {
-                name: AcceptPlan(groups=groups, outlines=self.outlines)
+                name: AcceptPlan(groups=groups, outlines=self.outlines, left_out=self.left_out)
                 for name, groups in self.groups.items()
             }
         )
+
+
+@dataclass(frozen=True)
+class _LabelCounts:
+    """Of the lead's checks on its label's ``term``, at these ``places``, at each partner."""
+
+    term: Term
+    places: list[int]
+    counts: dict[str, Int64s]
 
 
 class Join(ABC):
@@ -103,8 +114,8 @@ class Join(ABC):
             absent = min(self.links, -(-most // quarter) * quarter)
         if run.plan.any_partner and run.plan.solver is Solver.OPEN:
             # Any two parties' moments are opened, so a group must be large where all are present.
-            everywhere = complete({name: own[distinct] for name, own in self.rows.items()})
-            self.counted = {name: self._rounded(own) for name, own in everywhere.items()}
+            everywhere = distinct[self.present[distinct].all(axis=1)]
+            self.counted = {name: self._rounded(own[everywhere]) for name, own in self.rows.items()}
         self.outlines = tuple(
             JoinDimensions(
                 links=self.links,
@@ -117,6 +128,11 @@ class Join(ABC):
             )
             for shape in self.shapes.values()
         )
+
+    @property
+    def present(self) -> Bools:
+        """(links, the partners that the model uses)."""
+        return presence({name: self.rows[name] for name in (self.run.lead, *self.run.partners)})
 
     @abstractmethod
     def begin(self, merge_small: bool) -> Protocol[None]:
@@ -142,7 +158,7 @@ class Join(ABC):
         run, min_group = self.run, self.run.study.privacy.min_group
         if merge_small:
             require_links(self.people, 0, min_group, left_out)
-        self._require_each_partner({})
+        self._require_common_links({})
         yield from share_secret(run)
         told = self.outlines[0].model_dump(include={"links", "people", "blanks", "absent"})
         sizes = {name: len(own) for name, own in self.counted.items() if run.plan.any_partner}
@@ -154,16 +170,25 @@ class Join(ABC):
         groups = {name: ungrouped(shape.terms) for name, shape in self.shapes.items()}
         if merge_small:
             checks = {name: len(reply.checked) for name, reply in begun.items() if reply.checked}
-            counted, fewest = yield from together(
+            counted, labels = yield from together(
                 self.count(checks), self._count_labels(begun[run.lead].checked)
             )
-            for place, count in fewest.items():
-                counted[run.lead][place] = min(count, counted[run.lead][place])
-            for name, counts in counted.items():
-                terms, own = self.shapes[name].terms, begun[name]
-                groups[name] = plan_groups(
-                    terms, own.checked, counts, len(self.counted[name]), min_group, own.members
-                )
+
+            def planned(name: str) -> Groups:
+                terms, own, links = self.shapes[name].terms, begun[name], len(self.counted[name])
+                return plan_groups(terms, own.checked, counted[name], links, min_group, own.members)
+
+            groups |= {name: planned(name) for name in counted if name != run.lead}
+            if run.plan.any_partner:
+                leave_out_unfit(run, lambda name: self._require_partner(name, groups[name], labels))
+            if labels and labels.term == CLASS:
+                fewest = np.min([labels.counts[name] for name in run.partners], axis=0).tolist()
+                for place, count in zip(labels.places, fewest, strict=True):
+                    counted[run.lead][place] = min(count, counted[run.lead][place])
+            if run.lead in counted:
+                groups[run.lead] = planned(run.lead)
+        groups |= dict.fromkeys(run.left_out, ())
+        if merge_small:
             columns = sum(
                 self.shapes[name].terms[group[0]].kind != "constant"
                 for name in groups
@@ -173,42 +198,43 @@ class Join(ABC):
                 require_links(self.people, columns, min_group, left_out)
             else:
                 require_links(self.people + left_out, columns, min_group)
-            self._require_each_partner(groups)
+            self._require_common_links(groups)
             self._report(groups)
-        return MergePlan(groups, {name: reply.outline for name, reply in begun.items()})
+        outlines = {name: reply.outline for name, reply in begun.items()}
+        return MergePlan(groups, outlines, run.left_out)
 
     def _rounded(self, rows: Int64s) -> Int64s:
         known: Int64s = rows[rows != ABSENT]
         return known[: rounded_down(len(known), 2 * self.run.study.privacy.min_group)]
 
-    def _require_each_partner(self, groups: Mapping[str, Groups]) -> None:
+    def _require_partner(self, name: str, groups: Groups, labels: _LabelCounts | None) -> None:
         """Where links need one partner, each must have enough of its own for its ``groups``."""
-        run, least = self.run, self.run.study.privacy.min_group
-        if not run.plan.any_partner:
-            return
-        for name in run.names[1:]:
-            people = np.count_nonzero(self.rows[name][self._distinct] != ABSENT)
-            require_partner_links(name, int(people), len(groups.get(name, ())), least)
-        if run.plan.solver is Solver.OPEN:
-            everywhere = presence(self.rows)[self._distinct].all(axis=1)
-            require_common_links(int(everywhere.sum()), sum(map(len, groups.values())), least)
+        people = int(np.count_nonzero(self.rows[name][self._distinct] != ABSENT))
+        require_partner_links(name, people, len(groups), least := self.run.study.privacy.min_group)
+        if labels and labels.term == CLASS:
+            most = np.max(list(labels.counts.values()), axis=0)
+            require_partner_classes(name, labels.counts[name], most, least)
+        elif labels:
+            require_partner_labels(name, labels.term, labels.counts[name].tolist(), people, least)
 
-    def _count_labels(self, checked: Sequence[int]) -> Protocol[dict[int, int]]:
-        """Check the label among each partner's people. Classes are pooled by their fewest there."""
+    def _require_common_links(self, groups: Mapping[str, Groups]) -> None:
+        if self.run.plan.any_partner and self.run.plan.solver is Solver.OPEN:
+            everywhere = int(self.present[self._distinct].all(axis=1).sum())
+            columns = sum(map(len, groups.values()))
+            require_common_links(everywhere, columns, self.run.study.privacy.min_group)
+
+    def _count_labels(self, checked: Sequence[int]) -> Protocol[_LabelCounts | None]:
         run, lead = self.run, self.shapes[self.run.lead]
         terms = dict(enumerate(lead.terms))
         places = [at for at, term in enumerate(checked) if term in terms and not terms[term].column]
         if not (run.plan.any_partner and places):
-            return {}
+            return None
         known = np.zeros((lead.rows, len(run.names) - 1), np.bool_)
         known[self.rows[run.lead][self._distinct]] = presence(self.rows)[self._distinct]
         counts = yield from lead_totals(run, "labels", lambda taken: known[:taken])
         expect_shape(run.lead, counts.shape, (known.shape[1], len(places)))
-        if (term := terms[checked[places[0]]]) == CLASS:
-            return dict(zip(places, counts.min(axis=0).tolist(), strict=True))
-        for name, own, people in zip(run.names[1:], counts, known.sum(axis=0), strict=True):
-            require_partner_labels(name, term, own.tolist(), people, run.study.privacy.min_group)
-        return {}
+        each = dict(zip(run.names[1:], counts, strict=True))
+        return _LabelCounts(terms[checked[places[0]]], places, each)
 
     def kept(self, plan: MergePlan) -> Int64s:
         """Where the kept columns lie among all the parties' terms."""
@@ -220,7 +246,7 @@ class Join(ABC):
         """The results may be shown to every party, so they get totals and no party's plan."""
         kept = [group for own in groups.values() for group in own]
         merged = sum(len(group) for group in kept if len(group) > 1)
-        dropped = sum(len(shape.terms) for shape in self.shapes.values()) - sum(map(len, kept))
+        dropped = sum(len(self.shapes[n].terms) for n in groups if groups[n]) - sum(map(len, kept))
         self.run.facts["small_groups"] = {"merged": merged, "dropped": dropped}
 
 
@@ -230,6 +256,20 @@ class CircuitJoin(Join):
     @abstractmethod
     def part(self) -> Protocol[Words]:
         """The coordinator's part of Z': (terms, links), with the same zeros as the moments."""
+
+
+def leave_out_unfit(run: Run, require: Callable[[str], None]) -> bool:
+    """Go on without the partners that ``require`` refuses, if any. With none left, the run ends."""
+    refusals = {}
+    for name in run.partners:
+        try:
+            require(name)
+        except InputError as refusal:
+            refusals[name] = refusal
+    if len(refusals) == len(run.partners):
+        raise InputError(" ".join(map(str, refusals.values())), refusals[run.partners[0]].code)
+    run.leave_out({name: str(refusal) for name, refusal in refusals.items()})
+    return bool(refusals)
 
 
 def thinned(
