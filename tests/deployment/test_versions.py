@@ -215,6 +215,26 @@ def test_flowers_entry_point_replaces_a_model_only_if_told_to(in_use, tmp_path, 
     assert runs_in_use(tmp_path, "linked") == {run}
 
 
+def test_a_third_party_needs_a_choice_and_its_broken_export_is_then_caught(in_use, tmp_path):
+    study, of_two = in_use
+    bank = pd.read_csv(tmp_path / "bank.csv")
+    calls = 2 * bank["default"] + np.random.default_rng(2).normal(size=len(bank)).round(2)
+    bank[["person", "band"]].assign(calls=calls).to_csv(tmp_path / "telco.csv", index=False)
+    three = study.replace(parties={**study.parties, "telco": {"data": tmp_path / "telco.csv"}})
+    for file in tmp_path.glob("*/*.secret"):
+        file.unlink()
+    prepare_roles(three, tmp_path, ["linked"], "shares")
+    first = trained(three, tmp_path)
+    assert "cannot be measured beside it" in first.warnings[-1]
+    with pytest.raises(InputError, match="not at telco"):
+        FailingGrid(three, tmp_path).follow("", use=of_two)
+    FailingGrid(three, tmp_path).follow("", use=version_of(first))
+    good = version_of(trained(three, tmp_path))
+    misalign(tmp_path / "telco.csv", "calls")
+    assert "clearly below" in trained(three, tmp_path).warnings[-1]
+    assert runs_in_use(tmp_path, "linked") == {good}
+
+
 def test_between_two_parties_the_rule_is_the_same(tmp_path):
     write_study(tmp_path, rows=1000, holdout=0.25)
     insurer = pd.read_csv(tmp_path / "insurer.csv")
