@@ -24,6 +24,7 @@ from fedvrl.learning.tasks import Targets
 from fedvrl.learning.trees.programs import likely_design, start_seconds, trees_cost
 from fedvrl.linkage.encodings import WORDS
 from fedvrl.linkage.key_plan import keys_a_row
+from fedvrl.linkage.relatives import most_spares
 from fedvrl.linkage.schema import describe_column
 from fedvrl.methods import LINKED_TREES
 from fedvrl.study.definition import Study
@@ -112,7 +113,8 @@ def link_words(study: Study, table: PartyTable) -> int:
         if kind in ("code", "phone", "email"):
             return 1
         text = kind in ("text", "organisation", "address")
-    return keys_a_row(len(table), bool(study.coordinator), text=text)
+    keys = keys_a_row(len(table), bool(study.coordinator), text=text)
+    return keys + (most_spares(keys) if len(linkage.identifiers) > 1 else 0)
 
 
 def _words(sizes: Mapping[str, PartySize]) -> int:

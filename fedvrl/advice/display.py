@@ -179,6 +179,6 @@ def _mode_lines(study: Study) -> list[str]:
         lines.append(
             f'With coordinator = "{study.lead}" under [study] none is needed. Only {allowed} could '
             "then run. Linking is by match keys, which find slightly fewer of the "
-            "mistyped people, and take about 6 ms of CPU for each row of either file."
+            "mistyped people, and take about 7 ms of CPU for each row of either file."
         )
     return lines

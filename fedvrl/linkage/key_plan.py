@@ -6,16 +6,17 @@ are drawn, each is tried on the file and on a damaged copy, and the best are tak
 """
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 
 import numpy as np
 
 from fedvrl.arrays import Bools, Floats, Int64s
+from fedvrl.linkage import relatives
 from fedvrl.linkage.encodings import MOST_KEYS, Codes
 from fedvrl.linkage.identifiers import CleanCells, Identifier
-from fedvrl.linkage.key_parts import WHOLE, Bits, ColumnParts, parts_of, whole_rows
+from fedvrl.linkage.key_parts import WHOLE, Bits, ColumnParts, whole_rows
 
 _MARGIN = 5.0
 """The bits beyond log2(people) that a row's values must have for a key to be used."""
@@ -110,8 +111,39 @@ def plan_keys(
         alone, strangers = _tried(key, needed, rows)
         survives[place] = alone[damaged] & (sum(part.kept for part in key) >= wanted)
         costs[place] = _COST * strangers * len(damaged)
-    taken = [{p.column: p.name for p in candidates[at]} for at in _best(survives, costs, count)]
-    return [tuple(key.get(place, "") for key in taken) for place in range(len(columns))]
+    named = [{part.column: part.name for part in key} for key in candidates]
+    keys = [tuple(key.get(place, "") for place in range(len(columns))) for key in named]
+    # Allowing for guards favours parts of one column, so strangers share several keys at once.
+    # That is worth it only where a row has too few keys to waste any.
+    few = identifiers[0].keys < MOST_KEYS
+    guards = _guards(keys, options, identifiers, damaged) if few else {}
+    taken = _best(survives, costs, count, guards, relatives.most_unguarded(identifiers))
+    return [tuple(keys[at][place] for at in taken) for place in range(len(columns))]
+
+
+def _guards(
+    keys: Sequence[tuple[str, ...]],
+    options: Sequence[Sequence[_Part]],
+    identifiers: Sequence[Identifier],
+    damaged: Int64s,
+) -> dict[int, Bools]:
+    """For each key that a household shares, the damaged rows that would pass its guard.
+
+    A blank passes, by a spare word, and a lost cell is taken for one.
+    """
+    for place, identifier in enumerate(identifiers):
+        if identifier.personal:
+            lost = np.all([part.kept == -np.inf for part in options[place]], axis=0)
+            passed = {
+                part.name: (part.kept > -np.inf) | lost | (part.hashes[damaged] == 0)
+                for part in options[place]
+            }
+            return {
+                at: passed.get(relatives.guard_of(key, identifier), passed[WHOLE])
+                for at, key in enumerate(keys)
+                if not relatives.tells(key[place], identifier)
+            }
+    return {}
 
 
 def _parts(
@@ -127,7 +159,7 @@ def _parts(
     values = [parts.cells.values[value] for value in held[damaged[mistyped]].tolist()]
     copies = mistyped_copies(values, identifier, rng)
     copied, found = ColumnParts(CleanCells(copies, np.arange(len(copies))), identifier), []
-    for name in parts_of(identifier):
+    for name in relatives.parts_to_plan(identifier, parts.cells):
         of_values = parts.hashes(name)
         hashes, bits = of_values[held], parts.rarity(of_values)[0][held]
         typical = float(np.median(bits[hashes > 0])) if hashes.any() else 0.0
@@ -201,10 +233,13 @@ def _tried(key: _Key, needed: float, rows: int) -> tuple[Bools, float]:
     return alone, float(2 * (len(twice) + min(1.0, expected)) * rows / len(bits) ** 2)
 
 
-def _best(survives: Bools, costs: Floats, count: int) -> list[int]:
+def _best(
+    survives: Bools, costs: Floats, count: int, guards: Mapping[int, Bools], unguarded: int
+) -> list[int]:
     """Greedily, the rows of ``survives`` (candidates, damaged rows). A k-th key is worth 1 / k^2.
 
-    A candidate's gain can only fall, so only the one that leads is worked out again.
+    A candidate's gain can only fall, so only the one that leads is worked out again. Of the keys
+    that have ``guards``, all but the first ``unguarded`` survive only where the guard does.
     """
     chosen: list[int] = []
     survivors = np.zeros(survives.shape[1])
@@ -212,13 +247,15 @@ def _best(survives: Bools, costs: Floats, count: int) -> list[int]:
     queue = sorted(zip((costs - survives.sum(axis=1)).tolist(), range(len(costs)), strict=True))
     while queue and len(chosen) < count:
         best = heapq.heappop(queue)[1]
-        loss = float(costs[best] - worth @ survives[best])
+        kept = survives[best] & guards[best] if best in guards and unguarded < 1 else survives[best]
+        loss = float(costs[best] - worth @ kept)
         if loss >= 0:
             continue
         if queue and loss > queue[0][0]:
             heapq.heappush(queue, (loss, best))
         else:
             chosen.append(best)
-            survivors += survives[best]
+            unguarded -= best in guards
+            survivors += kept
             worth = (1 + survivors) ** -2
     return chosen

@@ -40,6 +40,7 @@ class KeyLinker(Linker):
     ) -> None:
         self.keys, self.words, self.candidates = keys, keys + spare, candidates
         self.unguarded, self.unseen, self.is_lead = unguarded, 0.0, False
+        self.personal_kind = "name"
         self.blind_to_relatives = False
 
     def at_the_lead(self) -> Self:
@@ -85,8 +86,9 @@ class KeyLinker(Linker):
         if identifiers[0].keys:
             guards = relatives.spare_count(identifiers), relatives.unguarded_count(identifiers)
             linker = KeyLinker(identifiers[0].keys, row_keys.candidate_count(identifiers), *guards)
-            if guards[0] and any(i.personal and i.kind == "date" for i in identifiers):
-                linker.unseen = relatives.BY_SPARES
+            if any(i.personal and i.kind == "date" for i in identifiers):
+                linker.personal_kind = "date"
+                linker.unseen = relatives.BY_SPARES if guards[0] else 0.0
             linker.blind_to_relatives = relatives.cannot_be_seen(identifiers)
             return linker
         return FixedKeyLinker(len(identifiers[0].parts), len(identifiers[0].parts))
@@ -118,7 +120,7 @@ class KeyLinker(Linker):
         least, for_new_rows, false, doubtful = key_threshold.choose(
             lead, partner, found, self.unseen
         )
-        apart = relatives.keep_apart(found, false, least, self.unguarded)
+        apart = relatives.keep_apart(found, false, least, self.unguarded, self.personal_kind)
         least, for_new_rows = apart.least, max(for_new_rows, apart.for_new_rows)
         if threshold is not None:
             least = for_new_rows = self._keys(threshold)

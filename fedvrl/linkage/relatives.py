@@ -11,7 +11,7 @@ too, which a typo often leaves, or where one of the two rows is blank there:
     a blank one         for two blanks       the other side's
 
 Two rows share one of these words at most, so whoever matches still sees only a count of keys.
-A sixth of the keys stay unguarded, since true pairs can differ plainly too. Pairs that share no
+An eighth of the keys stay unguarded, since true pairs can differ plainly too. Pairs that share no
 more than those, weak pairs, are linked only in files whose other errors account for them.
 """
 
@@ -24,9 +24,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fedvrl.arrays import Floats, Int64s
+from fedvrl.linkage.dates import UNKNOWN
 from fedvrl.linkage.encodings import Codes, Encodings
 from fedvrl.linkage.identifiers import CleanCells, Identifier, most_values
-from fedvrl.linkage.key_parts import LONG_DATE_PARTS, WHOLE, ColumnParts, mixed
+from fedvrl.linkage.key_parts import LONG_DATE_PARTS, WHOLE, ColumnParts, mixed, parts_of
 from fedvrl.tables.parsing import normalise
 
 _BIRTH = re.compile(r"birth|born|dob|geb|naiss|naci|nasc")
@@ -35,7 +36,10 @@ _FAMILY = re.compile(r"surname|last|family|^lname|nachname|familien|apellido|ach
 _NEARLY_WHOLE = {"name": (WHOLE, "sorted", "first-6"), "date": (WHOLE, *LONG_DATE_PARTS[-3:])}
 _OF_A_NAME = ("first-3", "last-3", "sorted", "four-0", "four-1", "four-2")
 
-_KEYS_A_SPARE, _KEYS_AN_UNGUARDED = 3, 6
+_KEYS_AN_UNGUARDED, _LEAST_UNGUARDED = 8, 5
+_KEYS_A_SPARE, _WITHOUT_SPARES = 3, 14
+"""A row with few keys has fewer spares to each, since words are dear where keys are few."""
+
 _FOR_LEAD, _FOR_PARTNER, _BOTH_BLANK = mixed(np.arange(1, 4, dtype=np.uint64))
 
 BY_SPARES = 0.15
@@ -45,12 +49,15 @@ about so many to each that does."""
 _EQUAL = 0.7
 """A pair with a smaller share of the keys has an error of some kind."""
 
-_WEAK_A_POOR, _WEAK_BY_NOISE = 1.3, 1.7
-"""Errors alone give at most so many weak pairs to each with up to twice their keys; and so many to
-each other pair, times e^3 / (1 - e), where a share e of those have an error."""
+_WEAK_AN_ERROR, _CLEAR = 0.17, 1.5
+"""So many of the errors leave a column plainly different. Relatives must stand out from those by
+so many standard errors."""
 
-_NOISY, _MANY_WEAK = 0.55, 0.1
-"""With a larger share in error, no weak pair is dropped; with so many weak, no new row's is."""
+_WEAK_BY_NOISE = {"date": 20, "name": 50}
+"""Errors that pile up make this share of weak pairs, times the cube of the share of poor ones."""
+
+_NOISY, _MANY_WEAK = 0.55, {"date": 0.06, "name": 0.1}
+"""With a larger share of the links in error, or weak, a new row's weak pair is kept too."""
 
 _ENOUGH = 20  # links, to tell how often they have errors
 _KEYS_A_TWINS, _FEW, _RARE, _BUNCHED = 6, 5, 0.005, 0.7
@@ -95,7 +102,7 @@ def with_keys_for_movers(
     usable = [
         key for key in keys if all(kept or not part for part, kept in zip(key, own, strict=True))
     ]
-    wanted = -(-identifiers[0].keys // _KEYS_AN_UNGUARDED) + 1
+    wanted = most_unguarded(identifiers) + 1
     lacking = wanted - len(set(usable) & set(keys[: identifiers[0].keys])) // 2
     added = list(islice((key for key in product(*options) if key not in keys), max(lacking, 0)))
     return [tuple(parts) for parts in zip(*added, *keys, strict=True)] or list(plan)
@@ -103,7 +110,15 @@ def with_keys_for_movers(
 
 def spare_count(identifiers: Sequence[Identifier]) -> int:
     """How many spare words follow the keys of a file's row."""
-    return min(-(-identifiers[0].keys // _KEYS_A_SPARE), len(guarded_keys(identifiers)))
+    return min(most_spares(identifiers[0].keys), len(guarded_keys(identifiers)))
+
+
+def most_spares(keys: int) -> int:
+    return max(_LEAST_UNGUARDED + 1, (keys - _WITHOUT_SPARES) // _KEYS_A_SPARE)
+
+
+def most_unguarded(identifiers: Sequence[Identifier]) -> int:
+    return max(_LEAST_UNGUARDED, identifiers[0].keys // _KEYS_AN_UNGUARDED)
 
 
 def guarded_keys(identifiers: Sequence[Identifier]) -> Int64s:
@@ -117,16 +132,34 @@ def unguarded_count(identifiers: Sequence[Identifier]) -> int:
     """The most keys that two relatives share, but for chance."""
     if identifiers[0].all_guarded:
         return 0
-    return min(-(-identifiers[0].keys // _KEYS_AN_UNGUARDED), len(_household_keys(identifiers)))
+    return min(most_unguarded(identifiers), len(_household_keys(identifiers)))
 
 
 def _household_keys(identifiers: Sequence[Identifier]) -> list[int]:
     """Those of the plan that take too little of the personal column to tell relatives apart."""
     for identifier in identifiers:
         if identifier.personal:
-            telling = {WHOLE, "first-6", *_guards(identifier)}
-            return [key for key, part in enumerate(identifier.parts) if part not in telling]
+            return [k for k, part in enumerate(identifier.parts) if not tells(part, identifier)]
     return []
+
+
+def tells(part: str, personal: Identifier) -> bool:
+    """Whether this part of the personal column is long enough to tell relatives apart."""
+    return part in (WHOLE, "first-6", *_guards(personal))
+
+
+def parts_to_plan(identifier: Identifier, cells: CleanCells) -> Sequence[str]:
+    """A short part of the personal column is of no use beside a guard, unless a year is bare."""
+    if not identifier.personal:
+        return parts_of(identifier)
+    bare = any(value.endswith(UNKNOWN) for value in cells.values)
+    return [p for p in parts_of(identifier) if tells(p, identifier) or (bare and p == "year")]
+
+
+def guard_of(key: Sequence[str], personal: Identifier) -> str:
+    """Keys that differ only in which name they take have the same, since names get swapped."""
+    names = _guards(personal)
+    return names[zlib.crc32(" ".join(sorted(key)).encode()) % len(names)]
 
 
 def _guards(identifier: Identifier) -> tuple[str, ...]:
@@ -142,9 +175,8 @@ class Guards:
         hashes = np.array([mixed(parts.hashes(name)) for name in names])
         self.column, self.places = place, guarded_keys(identifiers)
         self._added = np.where(hashes == 0, _BOTH_BLANK, hashes)
-        # Keys that differ only in which name they take must match when the names are swapped.
         taken = zip(*(identifier.parts for identifier in identifiers), strict=True)
-        choices = [zlib.crc32(" ".join(sorted(key)).encode()) % len(names) for key in taken]
+        choices = [names.index(guard_of(key, identifiers[place])) for key in taken]
         self._choices = np.repeat(choices, most_values(identifiers))
 
     def added(self, places: Int64s, values: Int64s) -> Codes:
@@ -166,26 +198,25 @@ class Apart(NamedTuple):
     relatives: bool
 
 
-def keep_apart(found: Int64s, false: Floats, least: int, unguarded: int) -> Apart:
+def keep_apart(found: Int64s, false: Floats, least: int, unguarded: int, kind: str) -> Apart:
     """``found`` counts the pairs by their keys, and ``false`` the strangers among them.
 
-    Typos and plain differences come from the same clerks, so the first bound the second. A newcomer
-    may be anybody's relative, whatever training showed.
+    Typos and plain differences come from the same clerks, so the first bound the second: by all the
+    pairs with an error, and by the *poor* ones, which have up to twice a weak pair's keys. That
+    depends on the ``kind`` of the personal column. A newcomer may be anybody's relative, whatever
+    training showed.
     """
     true, line = np.maximum(found - false, 0), unguarded + 1
     if least >= line:
         return Apart(least, least, False)
     ends = least, line, 2 * line, max(2 * line, int(_EQUAL * len(found)))
     _, weak, poor, fair, equal = (each.sum() for each in np.split(true, ends))
-    errors = (poor + fair) / max(poor + fair + equal, 1)
-    if errors > _NOISY:
-        return Apart(least, least, False)
-    by_noise = _WEAK_BY_NOISE * errors**3 / (1 - errors) * (poor + fair + equal)
-    if poor + fair + equal >= _ENOUGH and weak > max(
-        _WEAK_A_POOR * poor, by_noise + 2 * by_noise**0.5
-    ):
-        return Apart(line, line, weak > _FEW + poor)
-    return Apart(least, least if weak > _MANY_WEAK * true[least:].sum() else line, False)
+    errors, links = poor + fair, max(poor + fair + equal, 1)
+    explained = _WEAK_AN_ERROR * errors + _WEAK_BY_NOISE[kind] * poor**3 / links**2
+    if links >= _ENOUGH and weak > explained + _CLEAR * np.sqrt(explained):
+        return Apart(line, line, bool(weak > _FEW + poor))
+    is_noisy = errors > _NOISY * links or weak > _MANY_WEAK[kind] * (weak + links)
+    return Apart(least, least if is_noisy else line, False)
 
 
 def may_be_twins(found: Int64s, least: int, lead: Encodings, partner: Encodings) -> bool:

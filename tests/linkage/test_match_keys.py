@@ -46,7 +46,7 @@ def test_the_coordinator_sees_no_repeat_no_blank_and_no_keys_number(linked):
     for table in tables.values():
         sent = steps.encode(table, settings, cases.KEY, within_classes=False)
         codes = sent.codes
-        assert codes.shape == (600, 128 + 43)  # the keys, and the spare words for blanks
+        assert codes.shape == (600, 128 + 38)  # the keys, and the spare words for blanks
         assert len(np.unique(codes)) == codes.size
         assert (codes[:, 1:] > codes[:, :-1]).all()
 

@@ -35,6 +35,13 @@ def test_nor_among_typos(columns, newcomers, between_two):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("columns", relatives.COLUMNS.values(), ids=relatives.COLUMNS)
+def test_nor_in_training_with_an_error_in_a_fifth_of_the_cells(columns):
+    found = relatives.linked(files(columns, 0.2), newcomers=False)
+    assert found["both"] > 0.9 and found.drop("both").max() <= 0.15
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("newcomers", [False, True])
 @pytest.mark.parametrize("change", ["blank here", "blank there", "typo", "day and month", "move"])
 def test_a_birth_date_that_is_missing_or_mistyped_and_a_new_address_still_link(change, newcomers):
