@@ -220,3 +220,16 @@ def test_a_skip_reason_that_may_quote_a_cell_stays_out_of_the_page(monkeypatch):
     assert "Bloggs" not in html
     assert "Skipped rados." in html
     assert "linked run needs at least" in html or "One class of the label" in html
+
+
+def test_the_best_method_without_linkage_stands_beside_the_best_with():
+    results = compare(studies.study(labels="all"), "linked,rados,rados-trees", engine="clear")
+    free = max(("rados", "rados-trees"), key=lambda name: results.methods[name].net_gain.value)
+    section = Page(report_page(results)).text.partition("With linkage, or without?")[2]
+    printed = " ".join(str(results).split())
+    for name, title in ("linked", "With linkage"), (free, "Without"):
+        ran = results.methods[name]
+        assert f"{title}: {name} gains {ran.net_gain.value:+.3f}" in printed
+        assert signed(ran.net_gain.value) in section[:900]
+        assert f"{ran.rounds} rounds" in section[:900]
+    assert "With linkage" not in str(compare(studies.study(), "linked", engine="clear"))

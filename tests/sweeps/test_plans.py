@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from simulations.sweeps.figures import _colours
+from simulations.sweeps.figures import _colours, _crossing
 from simulations.sweeps.plan import AXES, Condition, Grid, SweepPlan
 from simulations.sweeps.running import sweep
 from simulations.sweeps.runs import PreparedSweep
@@ -23,6 +23,7 @@ from simulations.sweeps.summary import best_methods, summarise
         ("[grid]\nmethods = ['rado']", 'Did you mean "rados"'),
         ("[grid]\nlabel_noise = 0.1", 'labels = "all"'),
         ("[grid]\nparties = [2, 9]", "fewer parties"),
+        ("[grid]\nshared_columns = 3", "List more"),
         ("holds = { a = ['w'], b = ['x'] }\n[grid]\nparties = 3", "already fixes the parties"),
         ("holds = { a = ['w'] }", "needs 2 to"),
         ("[study]\nseed = 1", "key of [study]"),
@@ -148,3 +149,29 @@ def test_trees_between_two_parties_are_swept_and_repeat(write_plan, tmp_path):
     first, second = (sweep(plan, tmp_path / out).set_index("method") for out in "ab")
     assert first.gain["linked-trees"] > 0.1 and "third organisation" in first.skipped["rados"]
     pd.testing.assert_frame_equal(first, second)
+
+
+def test_columns_that_are_no_longer_shared_stay_with_the_lead(write_plan):
+    prepared = PreparedSweep.of(SweepPlan.load(write_plan("")), None)
+    whole = next(prepared.plan.grid.conditions())
+    study = prepared.study(replace(whole, shared_columns=1))
+    assert (prepared.study(whole).shared, study.shared) == (("age", "town"), ("age",))
+    assert ["town" in party.data for party in study.parties.values()] == [True, False]
+
+
+def test_the_map_sets_each_kinds_best_method_against_the_others():
+    gains = {"linked": (0.02, 0.0), "linked-trees": (0.05, 0.01), "rados-trees": (0.03, 0.02)}
+    table = pd.DataFrame(
+        dict.fromkeys(AXES, 0.0)
+        | {"wrong_links": wrong, "seed": seed, "method": method, "rival": "local", "gain": 0.0}
+        | {"net_gain": own[wrong] + seed / 1e4}
+        for method, own in gains.items()
+        for wrong in (0, 1)
+        for seed in (0, 1)
+    )
+    [panel] = _crossing(table, ["wrong_links"]).axes
+    tiles = ["linked\n+0.050\n+0.030", "linkage-free\n+0.010\n+0.020"]
+    assert [
+        text.get_text() for text in sorted(panel.texts, key=lambda t: t.get_position())
+    ] == tiles
+    assert _crossing(table[table["method"] != "rados-trees"], ["wrong_links"]) is None
