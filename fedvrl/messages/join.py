@@ -171,7 +171,7 @@ class AcceptPlan(Step[None], need=Need.JOIN | Need.SCORES):
     """The receiver's own merges and drops, every party's sealed outline, and who is left out."""
 
     disclosure = Disclosure(
-        "accept-plan",
+        "accept-join-plan",
         Protection.TOTALS,
         "Which of its own categories are too small and must be merged or dropped; the other "
         "parties' table sizes; which partners have too few links to be used",

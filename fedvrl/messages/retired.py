@@ -7,6 +7,13 @@ from fedvrl.privacy.disclosure import Disclosure, Protection
 
 RETIRED = (
     Disclosure(
+        "accept-plan",
+        Protection.TOTALS,
+        "Which of its own categories are too small and must be merged or dropped; the other "
+        "parties' table sizes",
+        receiver="The other parties' table sizes.\n{small_groups}",
+    ),
+    Disclosure(
         "deliver-scores",
         Protection.FOR_THE_LEAD,
         "Which of its rows were linked, and the partners' share of each score",

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from fedvrl import Model
+from fedvrl import Model, Study
+from simulations.training import train_into
 from tests import studies
 
 
@@ -47,8 +48,8 @@ def test_from_one_table_to_a_model_and_a_comparison(cli, tmp_path):
     assert {"auc", "error", "auc_deployed", "seconds", "bytes", "rounds"} <= set(linked)
     assert {"auc", "low", "high"} <= set(linked["gain"])
     assert {"links", "precision", "recall", "f1"} <= set(linked["linkage"])
-    recall = float(trained.out.partition("recall ")[2][:5])  # there the partner keeps more people
-    assert recall == pytest.approx(linked["linkage"]["recall"], abs=0.003)
+    again = train_into(Study.load(study), "linked", "clear", tmp_path / "again").linkage
+    assert f"recall {again['recall']:.3f}" in trained.out
     assert f"{linked['auc']:.3f}" in cli("compare", study, "--engine", "clear").out
 
 
