@@ -80,7 +80,7 @@ def test_the_table_holds_what_compare_gives(whole, table_file):
         assert table.loc[(0.7, 5, 1, method), "auc"] == pytest.approx(result.auc, abs=1e-6)
     assert table.loc[(0.7, 0.5, 1, "dp-rados"), "auc"] != table.loc[(0.7, 5, 1, "dp-rados"), "auc"]
     plots = {path.stem for path in whole.glob("*.png")}
-    assert plots == {"gain_by_typos", "gain_by_epsilon", "best_method"}
+    assert plots == {"gain_by_typos", "gain_by_epsilon", "best_method", "linkage_or_not"}
 
 
 @posix
