@@ -5,9 +5,10 @@ import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import roc_auc_score
 
+from fedvrl.learning.trees.cross_validation import CodedColumn, _inputs
 from fedvrl.learning.trees.design import quantile_cuts
 from fedvrl.learning.trees.forest import Forest, TreeInput, tree_of
-from fedvrl.learning.trees.local import CodedColumn, LocalTrees, _inputs
+from fedvrl.learning.trees.local import LocalTrees
 from fedvrl.linkage.loading import load_party
 from tests.trees.tables import people, study_of
 

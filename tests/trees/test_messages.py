@@ -12,7 +12,7 @@ from fedvrl.crypto.sharing.program import Lane
 from fedvrl.crypto.sharing.roles import CoordinatorEvaluator, HelperEvaluator, Purpose, Streams
 from fedvrl.crypto.sharing.steps import Operation
 from fedvrl.errors import Refusal
-from fedvrl.learning.trees import local
+from fedvrl.learning.trees import cross_validation
 from fedvrl.messages.circuit import DrawCircuitKey, FinishCircuit, KeepTrees, PlanTrees, TakeStep
 from fedvrl.messages.join import MultiplyShares, PrepareRows, SeededShare, ShowRows
 from fedvrl.messages.models import DeliverModel
@@ -29,8 +29,8 @@ FRAME = people(400)
 @pytest.fixture(autouse=True)
 def brief_start(monkeypatch):
     """The lead's own trees are in no message's size."""
-    monkeypatch.setattr(local, "_FIRST_ROUNDS", 1)
-    monkeypatch.setattr(local, "MOST_ROUNDS", 1)
+    monkeypatch.setattr(cross_validation, "_FIRST_ROUNDS", 1)
+    monkeypatch.setattr(cross_validation, "MOST_ROUNDS", 1)
 
 
 def small_study(label=FRAME.a + FRAME.c + FRAME.noise > 0, known=280):

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from fedvrl.crypto.cores import without_native_threads
-from fedvrl.learning.trees.local import CodedColumn, Examples, cross_validated
+from fedvrl.learning.trees.cross_validation import CodedColumn, Examples, cross_validated
 
 
 def threads(api):

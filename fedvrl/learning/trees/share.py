@@ -12,7 +12,8 @@ from fedvrl.arrays import Floats, Int64s, Integers
 from fedvrl.features.encoding import Features
 from fedvrl.learning.joint import GRID, Cause, Received
 from fedvrl.learning.summed import SummedPart
-from fedvrl.learning.trees.local import FOLDS, NO_FOLD, Dealer, LocalTrees, squeezed
+from fedvrl.learning.trees.cross_validation import FOLDS
+from fedvrl.learning.trees.local import NO_FOLD, Dealer, LocalTrees, squeezed
 from fedvrl.linkage.key_parts import mixed
 from fedvrl.tables.party import PartyTable
 
