@@ -240,7 +240,8 @@ class Plan:
         return short if goes_on else []
 
     def _in_use(self, sizes: Mapping[str, PartySize]) -> dict[str, PartySize]:
-        return {name: size for name, size in sizes.items() if name not in self.left_out(sizes)}
+        left_out = self.left_out(sizes)
+        return {name: size for name, size in sizes.items() if name not in left_out}
 
     def require_between_two(self, terms: int, links: int, left_out: int = 0) -> None:
         """Refuse too few ``links`` for the ``terms``, the label and a constant."""

@@ -110,14 +110,8 @@ def _map(table: pd.DataFrame, varied: list[str]) -> Figure:
             best, gain = cell["best"], f"{cell['net_gain']:+.3f}"
             _tile(axes, place, best, colours.get(best, "grey"), gain, clear=cell["clear"])
         _label_tiles(axes, ticks, ys, title)
-    figure.suptitle(held, fontsize=10)
-    figure.supylabel("epsilon", fontsize=10)
-    figure.supxlabel(
-        f"{_TITLES[across]}\n\nEach tile has the net gain in AUC over the lead's best model.\n"
-        f"{_PALE}",
-        fontsize=9,
-    )
-    return figure
+    tiles = "the net gain in AUC over the lead's best model"
+    return _captioned(figure, held, across, "epsilon", tiles)
 
 
 def _crossing(table: pd.DataFrame, varied: list[str]) -> Figure | None:
@@ -151,13 +145,17 @@ def _crossing(table: pd.DataFrame, varied: list[str]) -> Figure | None:
         _tile(axes, place, best, colours[best], figures, clear=cell["clear"])
     for axes, count in zip(places, counts, strict=True):
         _label_tiles(axes, [f"{x:g}" for x in xs], ys, f"shared columns: {count}")
-    figure.suptitle(held, fontsize=10)
-    figure.supylabel("overlap", fontsize=10)
-    figure.supxlabel(
-        f"{_TITLES[across]}\n\nEach tile has the winner, then the net gain in AUC of the best "
-        f"linked method, then of the best linkage-free one.\n{_PALE}",
-        fontsize=9,
+    tiles = (
+        "the winner, then the net gain in AUC of the best linked method, then of the best "
+        "linkage-free one"
     )
+    return _captioned(figure, held, across, "overlap", tiles)
+
+
+def _captioned(figure: Figure, held: str, across: str, upward: str, tiles: str) -> Figure:
+    figure.suptitle(held, fontsize=10)
+    figure.supylabel(upward, fontsize=10)
+    figure.supxlabel(f"{_TITLES[across]}\n\nEach tile has {tiles}.\n{_PALE}", fontsize=9)
     return figure
 
 
