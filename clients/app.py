@@ -10,7 +10,7 @@ from clients.party import Party
 from clients.registry import load_handlers, serve
 from clients.session import Session
 from fedvrl import progress
-from fedvrl.errors import InputError, Refusal
+from fedvrl.errors import ChangedData, InputError, Refusal
 from fedvrl.messages.models import Holdings, Housekeeping, RollCall
 from fedvrl.messages.opening import MESSAGE_TYPE, Declined, Hello
 from fedvrl.messages.payload import Payload, decode, encode
@@ -100,6 +100,11 @@ def _declined(party: str, error: Exception) -> Declined:
 def _public_reason(error: Exception) -> str:
     if isinstance(error, Refusal):
         return str(error)[:20_000]
+    if isinstance(error, ChangedData):
+        return (
+            "Its export was refused, because it has clearly changed since training. Its own "
+            "screen says how, and what to do."
+        )
     if isinstance(error, InputError):
         return "Its own file or settings cannot be used. Its own screen says why."
     return "It failed while answering. Its own screen says how."

@@ -6,7 +6,7 @@ from fedvrl.lazy import exports
 
 if TYPE_CHECKING:
     from clients.hosting.node import run_party
-    from fedvrl.errors import FedvrlError, InputError, RunError
+    from fedvrl.errors import ChangedData, FedvrlError, InputError, RunError
     from fedvrl.learning.model import Model
     from fedvrl.results import Results
     from fedvrl.study import Study
@@ -19,6 +19,7 @@ else:
     __getattr__ = exports(
         __name__,
         {
+            "ChangedData": "fedvrl.errors",
             "FedvrlError": "fedvrl.errors",
             "InputError": "fedvrl.errors",
             "RunError": "fedvrl.errors",
@@ -35,6 +36,7 @@ else:
     )
 
 __all__ = [
+    "ChangedData",
     "FedvrlError",
     "InputError",
     "Model",

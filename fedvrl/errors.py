@@ -27,6 +27,10 @@ class InputError(FedvrlError):
     exit_status = 2
 
 
+class ChangedData(InputError):
+    """Rows to score have clearly changed since training. The text names columns, and no cell."""
+
+
 class RunError(FedvrlError):
     """A run that started could not finish: a role is missing, or a check failed."""
 

@@ -29,6 +29,7 @@ def predict(
     data: Mapping[str, Source] | None = None,
     *,
     reasons: int = 0,
+    accept_changes: bool = False,
 ) -> pd.DataFrame:
     """Score each of the lead's rows by the scoring protocol, with the parts in folder ``model``.
 
@@ -37,6 +38,7 @@ def predict(
     strength) and ``model`` (its version's id). An unlinked row gets the lead's own model. A number
     or a class is in ``prediction``.
     ``reasons`` adds ``reason_1`` and so on: the lead's column or the partner that raised it most.
+    Data that has clearly changed since training raises ``ChangedData``, unless ``accept_changes``.
     """
     if not isinstance(model, str | os.PathLike):
         raise InputError("Scoring needs the model's keys too. Give the folder of train(..., out=).")
@@ -50,8 +52,8 @@ def predict(
     strategy = ScoringStrategy(agreed, trained.method)
     with progress.step("Reading the tables"):
         tables = {
-            name: open_for_scoring(agreed, name, given.get(name))(trained.parts[name].profile)
-            for name in agreed.names
+            name: open_for_scoring(agreed, name, given.get(name), accept_changes)(part.profile)
+            for name, part in trained.parts.items()
         }
     log_notes(tables.values())
     delivered: list[pd.DataFrame] = []

@@ -41,7 +41,7 @@ def page() -> str:
 
 def _order(name: str) -> tuple[bool, bool, str]:
     """Functions, then classes, then errors."""
-    return name.endswith("Error"), name[0].isupper(), name
+    return name.endswith(("Error", "ChangedData")), name[0].isupper(), name
 
 
 def _entry(name: str, value: Any) -> Iterator[str]:

@@ -49,6 +49,7 @@ def run_party(
     timeout: float = DEFAULT_TIMEOUT,
     wait: float = DEFAULT_WAIT,
     reasons: int = 0,
+    accept_changes: bool = False,
 ) -> list[Path]:
     """Serve the study as party ``name`` until the coordinator at ``connect`` has finished.
 
@@ -62,10 +63,13 @@ def run_party(
     renaming any earlier one. A partner looks them up in its ``data``, or else in the study's file.
     ``reasons`` adds that many to each of the lead's scores, as in ``predict``. If the
     coordinator only trains, ``data`` is what the party trains on, in place of the study's file.
+    With ``accept_changes`` it scores even data that has clearly changed since training.
     """
     agreed = study if isinstance(study, Study) else Study.load(study)
     with closing(connection_of(agreed, name, Path(keys), connect, timeout)) as connection:
-        worker = open_worker(agreed, name, keys, consent, out, data, reasons=reasons)
+        worker = open_worker(
+            agreed, name, keys, consent, out, data, reasons=reasons, accept_changes=accept_changes
+        )
         take_part(worker, connection, wait)
     return worker.store.kept
 
@@ -88,6 +92,7 @@ def open_worker(
     data: PathLike | pd.DataFrame | None = None,
     *,
     reasons: int = 0,
+    accept_changes: bool = False,
     resident: bool = True,
 ) -> Worker:
     """Read the party's keys, consent and table. A ``resident`` worker lasts for whole runs.
@@ -104,7 +109,8 @@ def open_worker(
     log.info("Its ledger is %s. %s", rules.ledger.path, spent)
     folder = make_folder(Path(out))
     files = _Files(study, name, data, identity if rules.only_private else None, resident)
-    scoring = _scoring_context(study, name, folder, None if rules.only_private else data, reasons)
+    to_score = None if rules.only_private else data
+    scoring = _scoring_context(study, name, folder, to_score, reasons, accept_changes)
     party = Party(study, _no_rows(name), identity, rules, folder, scoring=scoring)
     party.workspace = {} if resident else None
     worker = Worker(party, read=files.read)
@@ -194,7 +200,12 @@ def _digest(study: Study, name: str, data: PathLike | pd.DataFrame | None, *, pu
 
 
 def _scoring_context(
-    study: Study, name: str, out: Path, data: PathLike | pd.DataFrame | None, reasons: int
+    study: Study,
+    name: str,
+    out: Path,
+    data: PathLike | pd.DataFrame | None,
+    reasons: int,
+    accept_changes: bool,
 ) -> ScoringContext:
     def deliver(scores: pd.DataFrame) -> None:
         if earlier := set_aside(out / "scores.csv"):
@@ -203,12 +214,12 @@ def _scoring_context(
         log.info("The scores are in %s.", out / "scores.csv")
 
     def rows(profile: TableProfile | None) -> PartyTable:
-        table = (opened or open_for_scoring(study, name))(profile)
+        table = (opened or open_for_scoring(study, name, None, accept_changes))(profile)
         for note in table.notes:
             log.warning("%s", note)
         return table
 
-    opened = None if data is None else open_for_scoring(study, name, data)
+    opened = None if data is None else open_for_scoring(study, name, data, accept_changes)
     gets_scores = opened is not None and name == study.lead
     if reasons and not gets_scores:
         raise InputError("Only the lead asks for reasons, and with the rows to score in --data.")

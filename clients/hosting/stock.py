@@ -11,7 +11,8 @@ from fedvrl.study import Study
 
 client_app = ClientApp()
 """Its node config has ``study`` and ``party``, and may have ``keys``, ``consent``, ``out``,
-``data`` and ``reasons``, as for ``fedvrl party``. The run config is never read."""
+``data``, ``reasons`` and ``accept-changes``, as for ``fedvrl party``. The run config is never
+read."""
 
 
 @client_app.train(STEP)
@@ -25,7 +26,10 @@ def step(message: Message, context: Context) -> Message:
             raise InputError('The node config needs study="PATH", beside party.')
         given = {key: config[key] for key in ("keys", "consent", "out", "data") if key in config}
         study, reasons = Study.load(config["study"]), int(config.get("reasons", 0))
-        worker = open_worker(study, config["party"], **given, reasons=reasons, resident=False)
+        accept = config.get("accept-changes", config.get("accept_changes", "")).lower() == "true"
+        worker = open_worker(
+            study, config["party"], **given, reasons=reasons, accept_changes=accept, resident=False
+        )
     except Exception as error:  # Flower would send the text, which may quote a cell
         note_failure(error)
         return declining(message, config["party"], error)

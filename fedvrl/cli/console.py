@@ -205,6 +205,12 @@ Valued = Annotated[
     str,
     typer.Option(metavar="parties|columns", help="Value each partner, or each of its columns too."),
 ]
+AcceptChanges = Annotated[
+    bool,
+    typer.Option(
+        "--accept-changes", help="Score even data that has clearly changed since training."
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Positive = Annotated[
     str | None, typer.Option(metavar="V", help="The label's value that means yes.")

@@ -135,6 +135,7 @@ def predict_command(
     reasons: Annotated[
         int, typer.Option(metavar="N", help="Add N columns that name what raised each score most.")
     ] = 0,
+    accept_changes: console.AcceptChanges = False,
 ) -> None:
     """Score the lead's rows across the parties, in a simulation. No label is needed."""
     from fedvrl.learning.parts import ModelPart
@@ -144,7 +145,7 @@ def predict_command(
 
     agreed, files = Study.load(study), party_files(data or [])
     prepare_csv(out, [study, *files.values(), *(party.data for party in agreed.parties.values())])
-    scores = predict(agreed, model, files, reasons=reasons)
+    scores = predict(agreed, model, files, reasons=reasons, accept_changes=accept_changes)
     write_csv(scores, out)
     linked = int(scores["linked"].sum())
     if not linked:

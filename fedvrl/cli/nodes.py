@@ -188,6 +188,7 @@ def party_command(
     score: Score = None,
     value: console.Valued = "",
     use: Use = None,
+    accept_changes: console.AcceptChanges = False,
 ) -> None:
     """Take part in a study, beside your own file. Needs only an outgoing connection.
 
@@ -205,7 +206,17 @@ def party_command(
         from fedvrl.study import Study
 
         agreed = Study.load(study)
-        opening = partial(open_worker, agreed, name, keys, consent, out, data, reasons=reasons)
+        opening = partial(
+            open_worker,
+            agreed,
+            name,
+            keys,
+            consent,
+            out,
+            data,
+            reasons=reasons,
+            accept_changes=accept_changes,
+        )
         if connect is None:
             from fedvrl.deployment.network import Address
             from strategies.hosting.run_plan import RunPlan
@@ -287,12 +298,15 @@ def rehearse_command(
     ] = None,
     value: console.Valued = "parties",
     as_json: AsJson = False,
+    accept_changes: console.AcceptChanges = False,
 ) -> None:
     """Try a real deployment on this machine: separate processes, TLS and throw-away keys."""
     with _running_a_node():
         from simulations.runtimes.rehearsal import rehearse
 
         console.run_and_show(
-            lambda: rehearse(study, methods, engine, out, score, party_files(data or []), value),
+            lambda: rehearse(
+                study, methods, engine, out, score, party_files(data or []), value, accept_changes
+            ),
             lambda results: console.show_results(results, as_json),
         )

@@ -108,7 +108,7 @@ class Model:
         ``valid_until``.
         """
         study.party(party)
-        table = open_for_scoring(study, party, data)(self.parts[party].profile)
+        table = open_for_scoring(study, party, data, accept_changes=True)(self.parts[party].profile)
         merged = table.features.combine_first(table.identifiers)
         if table.calendar is None or table.months is None:
             return merged

@@ -6,6 +6,7 @@ from functools import partial
 
 import pandas as pd
 
+from fedvrl.errors import ChangedData
 from fedvrl.linkage.people import find_people, one_row_each
 from fedvrl.study import Study
 from fedvrl.tables.io.reading import Source
@@ -69,12 +70,13 @@ def by_person(study: Study, table: PartyTable, trained: TableProfile | None = No
 
 
 def open_for_scoring(
-    study: Study, party: str, data: Source | None = None
+    study: Study, party: str, data: Source | None = None, accept_changes: bool = False
 ) -> Callable[[TableProfile | None], PartyTable]:
     """Open the party's table, or ``data``, to be read later as a model's training rows were.
 
-    The table's ``notes`` name each column that has changed. A model with no profile was trained
-    on rows as they stood, so a partner's are not merged for it.
+    Reading raises ``ChangedData`` if the rows have clearly changed, unless ``accept_changes``. The
+    table's ``notes`` name any other change. A model with no profile was trained on rows as they
+    stood, so a partner's are not merged for it.
     """
     open_file = partial(PartyFile, study, party, data, training=False, use_truth=False)
     file = open_file()
@@ -86,8 +88,13 @@ def open_for_scoring(
         table = source.rows_to_score(known.forms, known.spans, known.sizes)
         if profile and profile.merged:
             table = by_person(study, table, profile)
-        if profile:
-            profile.require_levels(table.features, party, study)
+        try:
+            known.require_levels(table.features, party, study)
+        except ChangedData as error:
+            if not accept_changes:
+                raise ChangedData(
+                    f"{error} To score it as it is, give --accept-changes (accept_changes=True)."
+                ) from None
         changes = profile.changes(table) if profile and profile.features else blank_columns(table)
         lines = (*changes, *known.later_totals(study, table))
         return replace(table, notes=(*table.notes, *(f"{party}: {line}" for line in lines)))

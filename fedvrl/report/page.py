@@ -1,7 +1,8 @@
 """Results as one HTML page that needs no other file, no script and no network."""
 
+from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -51,6 +52,14 @@ def notebook_summary(results: StoredResults) -> str:
 def forecast_sheet(sheet: "Forecast") -> str:
     """A party's privacy sheet before a run, as one page that loads nothing."""
     return _environment().get_template("forecast.j2").render(sheet=sheet)
+
+
+def watch_page(days: Sequence[Any], party: str, least: int) -> str:
+    """The lead's record of its scorings, with the latest model and day first."""
+    models: dict[str, list[Any]] = {}
+    for day in reversed(days):
+        models.setdefault(day.model, []).append(day)
+    return _environment().get_template("watch.j2").render(models=models, party=party, least=least)
 
 
 def _render(template: str, results: StoredResults, **more: object) -> str:

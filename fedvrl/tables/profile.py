@@ -1,6 +1,6 @@
 """What a model remembers of a party's table, so that scoring notices a changed export."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from scipy.special import bdtrc, chdtrc, xlogy
 
 from fedvrl.arrays import Int64s
-from fedvrl.errors import PublicInputError
+from fedvrl.errors import ChangedData, PublicInputError
 from fedvrl.names import find
 from fedvrl.records import Record
 from fedvrl.study import Study
@@ -71,6 +71,20 @@ class ColumnProfile(Record):
         # A cut has a bin of its own, as a value that many rows have must.
         places = np.searchsorted(self.cuts, known) + np.searchsorted(self.cuts, known, "right")
         return np.bincount(places, minlength=2 * len(self.cuts) + 1)
+
+    def tally(self, column: "pd.Series[Any]") -> Int64s:
+        """The cells in each bin, and last the blank ones."""
+        alike = cells.holds_numbers(column) == (self.cuts is not None)
+        counts = self._tally(column if alike else column.iloc[:0])
+        return np.append(counts, len(column) - counts.sum())
+
+    def drift(self, tally: Sequence[int]) -> float:
+        """The population stability index against training, less what chance gives so few rows."""
+        counts = np.array([[*self.counts, self.blank], tally])
+        counts = counts[:, counts.any(axis=0)]
+        p, q = (counts + 0.5) / (counts + 0.5).sum(axis=1, keepdims=True)
+        by_chance = (len(p) - 1) * (1 / counts.sum(axis=1)).sum()
+        return max(0.0, float((p - q) @ np.log(p / q) - by_chance))
 
     def went_blank(self, column: "pd.Series[Any]") -> str | None:
         then = np.array([self.blank, sum(self.counts)])
@@ -251,7 +265,7 @@ class TableProfile(Record):
             else:
                 continue
             if renamed:
-                raise PublicInputError(
+                raise ChangedData(
                     f"A level of {quote(name)} at {party} seems to be renamed: one that the "
                     "model knows is gone, and blanks or an unknown value have come. Write the "
                     f"column as in training, {remedy}."

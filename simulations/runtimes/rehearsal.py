@@ -46,6 +46,7 @@ def rehearse(
     score: str | None = None,
     data: Mapping[str, Path] | None = None,
     value: str = "parties",
+    accept_changes: bool = False,
 ) -> Results:
     """Run the real commands over TLS, with throw-away keys, consents and ledgers.
 
@@ -68,7 +69,12 @@ def rehearse(
             parties = [
                 children.enter_context(
                     party_process(
-                        study_file, name, root / name, coordinator.address, data=new_rows.get(name)
+                        study_file,
+                        name,
+                        root / name,
+                        coordinator.address,
+                        data=new_rows.get(name),
+                        accept_changes=accept_changes,
                     )
                 )
                 for name in study.names
@@ -161,6 +167,7 @@ def party_process(
     *,
     timeout: float = _TIMEOUT,
     data: Path | None = None,
+    accept_changes: bool = False,
 ) -> Iterator[PartyProcess]:
     """``fedvrl party``, with its keys in ``folder`` and its output in ``folder/out``."""
     options = {
@@ -172,6 +179,7 @@ def party_process(
         "data": data,
     }
     arguments = [f"--{option}={value}" for option, value in options.items() if value]
+    arguments += ["--accept-changes"] * accept_changes
     with child("fedvrl", ["party", *arguments, str(study_file.absolute())]) as (process, lines):
         yield PartyProcess(name, process, in_background(lambda: _relay(name, lines)))
 
