@@ -6,19 +6,16 @@ u-coordinate, as in X25519 (RFC 7748), and arrays of points have shape (..., 32)
 """
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import prod
 
 import gmpy2
 import numpy as np
-from nacl.bindings import (
-    crypto_core_ed25519_add,
-    crypto_core_ed25519_from_uniform,
-    crypto_scalarmult,
-)
+from nacl.bindings import crypto_scalarmult
 from nacl.exceptions import CryptoError
 from numpy.typing import NDArray
 
+from fedvrl import progress
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.cores import in_batches
 from fedvrl.errors import MalformedMessage
@@ -28,46 +25,46 @@ Digests = NDArray[np.uint64]
 
 POINT_BYTES = 32
 
-_PRIME = gmpy2.mpz(2**255 - 19)
+_PRIME, _A = gmpy2.mpz(2**255 - 19), gmpy2.mpz(486662)
 _ORDER = 2**252 + 27742317777372353535851937790883648493
-_BATCH = 2048
+_BATCH, _WORTH_THREADS = 2048, 128
 
 
 def hash_to_curve(values: NDArray[np.uint64], domain: bytes) -> Points:
-    """A point of prime order for each word: a random oracle, built as in RFC 9380, section 3.
+    """A point for each word: Elligator 2 of its SHA-256, as in RFC 9380, section 6.7.1.
 
-    One Elligator 2 map reaches only half of the points, so the two halves of a SHA-512 are each
-    mapped, with the cofactor cleared, and the results are added. libsodium gives the point in
-    Edwards form, and u = (1 + y) / (1 - y).
+    The map reaches only half of the points, and leaves the cofactor in. So a point must never be
+    shown before it is blinded, which clears the cofactor. Half is then as good as all: the map can
+    be inverted, so a reduction from DDH draws a point again until it is among that half.
     """
-
-    def mapped(value: bytes, _: int) -> bytes:
-        digest = hashlib.sha512(domain + value).digest()
-        first, second = map(crypto_core_ed25519_from_uniform, (digest[:32], digest[32:]))
-        return crypto_core_ed25519_add(first, second)
-
-    edwards = _each(mapped, values.astype("<u8").tobytes(), 8, values.shape, "Hashing to the curve")
-    edwards[..., -1] &= 0x7F  # the sign of x
-    data, points = edwards.tobytes(), bytearray()
-    for at in range(0, len(data), POINT_BYTES):
-        y = int.from_bytes(data[at : at + POINT_BYTES], "little")
-        points += int((1 + y) * gmpy2.invert(1 - y, _PRIME) % _PRIME).to_bytes(32, "little")
-    return np.frombuffer(points, np.uint8).reshape(edwards.shape)
+    data, points = values.astype("<u8").tobytes(), bytearray()
+    with progress.step("Hashing to the curve"):
+        for at in range(0, len(data), 8):
+            r = gmpy2.mpz.from_bytes(hashlib.sha256(domain + data[at : at + 8]).digest(), "little")
+            u = -_A * gmpy2.invert(1 + 2 * r * r, _PRIME) % _PRIME
+            on_twist = gmpy2.jacobi(u * (u * (u + _A) + 1), _PRIME) < 0
+            points += ((u, -u - _A)[on_twist] % _PRIME).to_bytes(POINT_BYTES, "little")
+    return np.frombuffer(points, np.uint8).reshape(*values.shape, POINT_BYTES)
 
 
 def blind(points: Points, secret: bytes | Sequence[bytes], doing: str = "Blinding") -> Points:
     """Each point raised to the ``secret``; or each row of points to a secret of its own."""
-    shape = points.shape[:-1]
+    data, count = points.tobytes(), prod(points.shape[:-1])
     secrets = [secret] if isinstance(secret, bytes) else secret
-    share = prod(shape) // max(1, len(secrets))
+    share = count // max(1, len(secrets))
 
-    def raised(point: bytes, place: int) -> bytes:
-        return crypto_scalarmult(secrets[place // share], point)
+    def raised(span: slice) -> bytes:
+        return b"".join(
+            crypto_scalarmult(secrets[at // share], data[at * POINT_BYTES : (at + 1) * POINT_BYTES])
+            for at in range(span.start, span.stop)
+        )
 
     try:
-        return _each(raised, points.tobytes(), POINT_BYTES, shape, doing)
+        few = count < _WORTH_THREADS
+        done = [raised(slice(0, count))] if few else in_batches(raised, count, _BATCH, doing)
     except CryptoError:
         raise MalformedMessage("A value sent as a point of the curve has a small order.") from None
+    return np.frombuffer(bytearray().join(done), np.uint8).reshape(points.shape)
 
 
 def inverse(secret: bytes) -> bytes:
@@ -109,14 +106,3 @@ def points_from_bytes(data: bytes, *shape: int) -> Points:
         raise MalformedMessage(
             "A list of points is not of the length that the run needs."
         ) from None
-
-
-def _each(
-    work: Callable[[bytes, int], bytes], data: bytes, size: int, shape: tuple[int, ...], doing: str
-) -> Points:
-    def batch(span: slice) -> bytes:
-        places = range(span.start, span.stop)
-        return b"".join([work(data[at * size : (at + 1) * size], at) for at in places])
-
-    done = bytearray().join(in_batches(batch, prod(shape), _BATCH, doing))
-    return np.frombuffer(done, np.uint8).reshape(*shape, POINT_BYTES)

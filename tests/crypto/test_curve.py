@@ -12,11 +12,14 @@ A, B = (hashlib.sha256(name).digest() for name in (b"a", b"b"))
 POINTS = curve.hash_to_curve(np.arange(40, dtype=np.uint64).reshape(10, 4), b"test")
 
 
-def test_a_point_is_the_sum_of_two_maps_and_libsodium_accepts_its_order():
-    for number, point in enumerate(POINTS.reshape(-1, 32)):
-        hashed = hashlib.sha512(b"test" + number.to_bytes(8, "little")).digest()
-        halves = map(bindings.crypto_core_ed25519_from_uniform, (hashed[:32], hashed[32:]))
-        edwards = bindings.crypto_core_ed25519_add(*halves)
+def test_a_point_is_libsodiums_elligator_map_before_its_cofactor_is_cleared():
+    eight_t = 2**254 + 8 * 12345
+    secret, t = (scalar.to_bytes(32, "little") for scalar in (eight_t, eight_t // 8))
+    for number, point in enumerate(curve.blind(POINTS, secret).reshape(-1, 32)):
+        hashed = hashlib.sha256(b"test" + number.to_bytes(8, "little")).digest()
+        r = (int.from_bytes(hashed, "little") % (2**255 - 19)).to_bytes(32, "little")
+        cleared = bindings.crypto_core_ed25519_from_uniform(r)
+        edwards = bindings.crypto_scalarmult_ed25519_noclamp(t, cleared)
         assert point.tobytes() == bindings.crypto_sign_ed25519_pk_to_curve25519(edwards)
 
 
