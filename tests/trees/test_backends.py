@@ -111,11 +111,8 @@ class RouteFrontier(Frontier):
 class RouteBackend(Backend):
     """Other partitions, and another argmax: a running maximum."""
 
-    def partition(self):
-        return Routes(self.constant(np.ones(self.rows, int)))
-
     def frontier(self, values):
-        return RouteFrontier(self.partition(), values)
+        return RouteFrontier(Routes(self.constant(np.ones(self.rows, int))), values)
 
     def argmax(self, scores):
         log2, one_hot = scores.log2, np.eye(scores.log2.shape[1], dtype=int)
@@ -157,15 +154,15 @@ def test_the_same_learner_trains_and_scores_on_either_back_end(kind):
 
 
 @pytest.mark.parametrize("kind", [IndicatorBackend, RouteBackend])
-def test_a_grown_partition_divides_further_and_sums_and_spreads_by_node(kind):
+def test_a_grown_partition_sums_and_spreads_by_node(kind):
     cuts = np.random.default_rng(0).integers(0, 2, (3, 50))
     backend = kind(4, *cuts.shape)
     bits, nodes = Bits(backend.table), backend.frontier([backend.table[2]])
     nodes.histogram([bits[np.array([0])]])
     nodes.divide(Bits(backend.constant([[1]])))
-    rows = nodes.partitions()[0].divide(
-        Bits(backend.constant([[1, 0], [0, 1]])), bits[np.array([1, 2])]
-    )
+    nodes.histogram([bits[np.array([1, 2])]])
+    nodes.divide(Bits(backend.constant([[1, 0], [0, 1]])))
+    [rows] = nodes.partitions()
     backend.keep("sums", rows.sums(backend.constant([np.arange(50)])))
     backend.keep("spread", rows.spread(backend.constant([[0, 1, 2, 3]])))
     found = run_in_clear(Program(backend), {TABLE: cuts})

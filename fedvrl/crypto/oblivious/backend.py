@@ -20,6 +20,7 @@ from fedvrl.crypto.oblivious.transfers import Channel, Exchange, Transfers
 from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.backend import Backend, Bits, Frontier, Partition, TotallingFrontier
 from fedvrl.crypto.sharing.circuit import Secret, stack
+from fedvrl.crypto.sharing.functions import where
 from fedvrl.crypto.sharing.kernels import Bytes
 from fedvrl.crypto.sharing.steps import bits_below
 
@@ -43,11 +44,34 @@ class TwoPartyBackend(Backend, TwoPartyCircuit):
         ones = self.constant(np.ones((1, rows), np.int64)) if self.real is None else self.real
         self._everyone = _Nodes.root(self, ones)
 
-    def partition(self) -> Partition:
-        return _Routes(self, (), self._everyone)
-
     def frontier(self, values: Sequence[Secret]) -> Frontier:
         return _RoutesFrontier(self, values, _Routes(self, (), self._everyone))
+
+    def leaf_sums(self, choices: Bits, candidates: Int64s, cuts: Bits, leaves: Secret) -> Secret:
+        """Each row's bit at the root halves its tree, and the leaves with it, level by level."""
+        values = leaves.transpose(2, 1, 0)[..., None]
+        for passes in self._paths(choices, candidates, cuts):
+            values = where(passes, values[0::2], values[1::2])
+        return values[0].sum(axis=1)
+
+    def _paths(self, choices: Bits, candidates: Int64s, cuts: Bits) -> list[Secret]:
+        """For each level, (trees, rows): whether a row passes the cut of the node that it is in."""
+        trees, depth, count = candidates.shape
+        nodes, shape = 2**depth - 1, (trees, self.rows)
+        drawn = cuts.first + candidates.repeat(2 ** np.arange(depth), axis=1)
+        size = trees * nodes * count * (self.rows // 4 + 16)
+        deciding = Gadget(partial(_decide, cuts=drawn, rows=self.rows), 1, size)
+        operands = [self.packed(cuts.values), self.chosen(choices.values)]
+        path = [self.gadget("decide", shape, operands, deciding)]
+        path[0].step.public = drawn  # for the digest
+        while nodes := nodes // 2:
+            halving = Gadget(partial(_subtree, nodes=nodes), 1, 2 * trees * self.rows)
+            path.append(self.gadget("subtree", shape, [self.chosen(path[-1]), path[-1]], halving))
+        return [passes.within(2, signed=False) for passes in path]
+
+    def packed(self, bits: Secret) -> Secret:
+        made: Secret = self.once("pack", bits, partial(self.local, "pack", (), _packed, bits))
+        return made
 
     def totals(self, marks: Secret, values: Secret, bound: float) -> Secret:
         if self.rows < _WORTH_ENCRYPTING:
@@ -145,13 +169,15 @@ class _Routes(Partition):
     members: _Nodes
 
     def divide(self, choices: Bits, cuts: Bits) -> "_Routes":
+        """By each node's one-hot choice, (nodes, candidates), among cuts, (candidates, rows)."""
         backend, (nodes, count) = self.backend, choices.values.shape
         whole, chosen = _chosen_from(cuts.values)
-        packed = backend.once("pack", whole, partial(backend.local, "pack", (), _packed, whole))
         size = backend.rows * (nodes * count // 4 + 2 * len(self.path))
         routing = Gadget(partial(_route, cuts=chosen, rows=backend.rows), 1 + len(self.path), size)
         earlier = (backend.chosen(each) for each in (choices.values, *self.path))
-        passes = backend.gadget("route", (backend.rows,), [packed, *earlier], routing)
+        passes = backend.gadget(
+            "route", (backend.rows,), [backend.packed(whole), *earlier], routing
+        )
         passes.step.public = chosen  # for the digest
         passes = passes.within(2, signed=False)
         return _Routes(backend, (*self.path, passes), self.members.divided(passes))
@@ -167,7 +193,7 @@ class _Routes(Partition):
             passing, failing = rows[: len(rows) // 2], rows[len(rows) // 2 :]
             kept = failing if real is None or len(failing) > 1 else failing * real
             rows = (passing - failing) * passes + kept
-        return rows[0] if self.path else rows[0] * self.members.values
+        return rows[0]
 
 
 class _RoutesFrontier(TotallingFrontier):
@@ -208,20 +234,55 @@ def _packed(words: Words) -> Words:
     return np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8))).view(np.uint64)
 
 
+def _outcomes(channel: Channel, offered: Words, choices: Transfers, rows: int) -> Exchange[Bytes]:
+    """XOR shares of whether each row passes each node's cut, as (..., nodes, rows).
+
+    Each node's choice selects the bits of one of the cuts ``offered``: (..., nodes, cuts, words).
+    """
+    selected = yield from channel.times(choices, offered.reshape(-1, offered.shape[-1]), xor=True)
+    by_node = np.bitwise_xor.reduce(selected.reshape(offered.shape), axis=-2)
+    return np.unpackbits(by_node.view(np.uint8), axis=-1, count=rows, bitorder="little")
+
+
+def _fields(bits: Sequence[Bytes]) -> Words:
+    """Several bits in one word, the first of them lowest."""
+    fields = np.zeros(bits[0].shape, np.min_scalar_type((1 << len(bits)) - 1))
+    for place, own in enumerate(bits):
+        fields |= own.astype(fields.dtype, copy=False) << place
+    return fields
+
+
+def _decide(
+    channel: Channel, packed: Words, choices: Transfers, cuts: Int64s, rows: int
+) -> Exchange[Words]:
+    """(trees, rows): the ``_outcomes`` at a tree's nodes, in preorder from the lowest bit."""
+    bits = yield from _outcomes(channel, packed[cuts], choices, rows)
+    return _fields([bits[:, node] for node in _preorder(range(bits.shape[1]))])
+
+
+def _preorder(nodes: range) -> list[int]:
+    return [nodes[0], *_preorder(nodes[1::2]), *_preorder(nodes[2::2])] if nodes else []
+
+
+def _subtree(channel: Channel, passed: Transfers, fields: Words, nodes: int) -> Exchange[Words]:
+    """The outcomes at the ``nodes`` of the subtree to which the root sends each row."""
+    low = (1 << nodes) - 1
+    failing = (fields >> 1 + nodes).astype(np.min_scalar_type(low))
+    gaps = (fields >> 1 & low).astype(failing.dtype) ^ failing
+    moved = yield from channel.times(passed, gaps.reshape(-1, 1), xor=True)
+    return np.asarray(failing ^ moved.reshape(gaps.shape) & low)
+
+
 def _route(
     channel: Channel, packed: Words, choices: Transfers, *path: Transfers, cuts: Int64s, rows: int
-) -> Exchange[Bytes]:
+) -> Exchange[Words]:
     """XOR shares of whether each row passes its own node's cut. Only products may read them.
 
-    Each node's choice selects one cut's bits. Each row then halves the nodes' bits by its path.
+    Each row halves the ``_outcomes`` at the level's nodes by its path.
     """
     nodes = len(choices.bits) // len(cuts)
-    selected = yield from channel.times(choices, np.tile(packed[cuts], (nodes, 1)), xor=True)
-    by_node = np.bitwise_xor.reduce(selected.reshape(nodes, len(cuts), -1), axis=1)
-    bits = np.unpackbits(by_node.view(np.uint8), axis=1, count=rows, bitorder="little")
-    fields = np.zeros(rows, np.min_scalar_type((1 << nodes) - 1))
-    for node, own in enumerate(bits):
-        fields |= own.astype(fields.dtype, copy=False) << node
+    bits = yield from _outcomes(channel, packed[np.tile(cuts, (nodes, 1))], choices, rows)
+    fields = _fields(list(bits))
     for passed in reversed(path):
         nodes //= 2
         low = (1 << nodes) - 1

@@ -182,6 +182,8 @@ def _as_broadcast(
     if name.startswith("dot"):
         return x, y, int(name.split()[1]) % max(len(x.shape), len(y.shape))
     y = y if rows is None else y[rows]
+    if name == "matmuls":
+        return x[..., None], y[:, None], 2
     return (x[:, None], y[None], 2) if name == "add_inner" else (x[:, :, None], y[None], 1)
 
 

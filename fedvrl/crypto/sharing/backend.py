@@ -80,10 +80,6 @@ class Partition(ABC):
     """
 
     @abstractmethod
-    def divide(self, choices: Bits, cuts: Bits) -> "Partition":
-        """By each node's one-hot choice, (nodes, candidates), among cuts, (candidates, rows)."""
-
-    @abstractmethod
     def sums(self, values: Secret) -> Secret:
         """Add up each node's rows: from (columns, rows) to (columns, nodes)."""
 
@@ -147,12 +143,26 @@ class Backend(Circuit, ABC):
         self._table_bits = min(max(rows.bit_length() - 1, _FEWEST_BITS), _MOST_BITS)
 
     @abstractmethod
-    def partition(self) -> Partition:
-        """All the rows, in one node."""
-
-    @abstractmethod
     def frontier(self, values: Sequence[Secret]) -> Frontier:
         """The root of a tree for each vector of values."""
+
+    def leaf_sums(self, choices: Bits, candidates: Int64s, cuts: Bits, leaves: Secret) -> Secret:
+        """(outputs, rows): the leaves that each row reaches, added up over trees side by side.
+
+        ``choices`` is (trees, inner nodes, candidates): each node's one-hot choice among the cuts
+        that ``candidates``, (trees, depth, candidates), names for its level. ``leaves`` is (trees,
+        outputs, leaves). Nodes are listed level by level, as ``Partition`` does.
+        """
+        nodes = self.constant(np.ones((len(leaves), 1, self.rows), np.int64))
+        for drawn in candidates.swapaxes(0, 1):
+            width = nodes.shape[1]
+            own = choices.values[:, width - 1 : 2 * width - 1]
+            passes = own.matmuls(cuts.values, cuts.first + drawn)
+            parents, passed = nodes, passes if width == 1 else nodes * passes
+            nodes = parents.split(passed, axis=1)
+        values = leaves.reshape(len(leaves), -1, 2, width).transpose(1, 2, 0, 3)
+        last = _Siblings(parents.reshape(-1, self.rows), passed.reshape(-1, self.rows))
+        return last.spread(values.reshape(len(values), -1))
 
     def totals(self, marks: Secret, values: Secret, bound: float) -> Secret:
         """``marks @ values.T``, for marks of 1 and 0, and totals that are under ``bound`` in size.
@@ -219,27 +229,8 @@ class IndicatorBackend(Backend):
         super().__init__(word_bytes, terms, rows)
         self._ones = self.constant(np.ones(rows, np.int64)) if mark is None else self.table[mark]
 
-    def partition(self) -> Partition:
-        return _Indicators(self._ones[None])
-
     def frontier(self, values: Sequence[Secret]) -> Frontier:
         return _IndicatorFrontier(values, self._ones)
-
-
-@dataclass(frozen=True)
-class _Indicators(Partition):
-    nodes: Secret  # (nodes, rows)
-
-    def divide(self, choices: Bits, cuts: Bits) -> Partition:
-        passes = choices.values @ cuts.values
-        passed = passes if len(passes) == 1 else self.nodes * passes  # a root has every row
-        return _Indicators(self.nodes.split(passed, axis=0))
-
-    def sums(self, values: Secret) -> Secret:
-        return values @ self.nodes.T
-
-    def spread(self, values: Secret) -> Secret:
-        return values @ self.nodes
 
 
 @dataclass(frozen=True)
@@ -252,11 +243,8 @@ class _Siblings(Partition):
     parents: Secret
     passed: Secret
 
-    def divide(self, choices: Bits, cuts: Bits) -> Partition:
-        return _Indicators(self.parents.split(self.passed, axis=0)).divide(choices, cuts)
-
     def sums(self, values: Secret) -> Secret:
-        return _Indicators(self.parents).sums(values).split(values @ self.passed.T, axis=1)
+        return (values @ self.parents.T).split(values @ self.passed.T, axis=1)
 
     def spread(self, values: Secret) -> Secret:
         passing, failing = values[:, : len(self.parents)], values[:, len(self.parents) :]

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fedvrl.arrays import Floats
+from fedvrl.arrays import Floats, Int64s
 from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing import kernels
 from fedvrl.crypto.sharing.steps import LookupGrid, Operation, Output, Shape, Step
@@ -236,6 +236,13 @@ class Secret:
         base = replace(right, step=step)
         return self._product(kernel.__name__, shape, base, partial(kernel, rows=rows), rows)
 
+    def matmuls(self, other: "Secret", rows: Int64s) -> "Secret":
+        """``self[k] @ other[rows[k]]`` for every k, in one step and with no copy of the rows."""
+        if len(self.shape) != 3 or rows.shape != self.shape[::2]:
+            raise ValueError("needs a row of the other for each column of each matrix")
+        add = partial(kernels.add_matmuls, rows=rows)
+        return self._product("matmuls", (*self.shape[:2], other.shape[1]), other, add, rows)
+
     def dot(self, other: "Secret", axis: int) -> "Secret":
         """``(self * other).sum(axis)``, at the cost of the sums alone."""
         shape = _without(_broadcast(self.shape, other.shape), axis)
@@ -280,6 +287,10 @@ class Secret:
         if self.step.name == "transpose":
             return replace(self, step=self.step.operands[0])
         return self._rearranged("transpose", self.shape[::-1], np.transpose)
+
+    def transpose(self, *axes: int) -> "Secret":
+        shape = tuple(self.shape[axis] for axis in axes)
+        return self._rearranged(f"axes {axes}", shape, lambda x: x.transpose(axes))
 
     def reshape(self, *shape: int) -> "Secret":
         known = math.prod(size for size in shape if size >= 0)

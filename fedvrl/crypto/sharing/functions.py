@@ -28,6 +28,15 @@ def is_negative(x: Secret, bits: int | None = None) -> Secret:
     return _without_low_bits(x, low).lookup(integers(bits - low) < 0, low)
 
 
+def excesses(x: Secret, bits: int) -> Secret:
+    """Flags: all are 0 if no integer passes 2^bits in size, and not if one is twice that.
+
+    It takes one round, since windows of the word that overlap can be read side by side.
+    """
+    top, beyond = 8 * x.circuit.dtype.itemsize - _DIGIT, abs(integers(_DIGIT)) > 1
+    return concatenate([x.lookup(beyond, at) for at in (*range(bits, top, _DIGIT - 2), top)])
+
+
 def where(condition: Secret, a: Secret, b: Secret) -> Secret:
     """For a condition of 1 or 0."""
     return b + condition * (a - b)

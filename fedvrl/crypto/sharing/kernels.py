@@ -31,7 +31,12 @@ def add_matmul(left: Words, right: Words, out: Words, rows: Int64s | None = None
     if right.shape[1] < _LONG <= left.shape[1] or (rows is None and not _by_rows(right)):
         add_inner(left, (right if rows is None else right[rows]).T, out)
     else:
-        compiled(_add_combinations)(_frozen(left), _frozen(right), _chosen(right, rows), out)
+        add_matmuls(left[None], right, out[None], _chosen(right, rows)[None])
+
+
+def add_matmuls(left: Words, right: Words, out: Words, rows: Int64s) -> None:
+    """``out[k] += left[k] @ right[rows[k]]``, for every k."""
+    compiled(_add_combinations)(_frozen(left), _frozen(right), _frozen(rows), out)
 
 
 def add_inner(left: Words, right: Words, out: Words, rows: Int64s | None = None) -> None:
@@ -109,26 +114,28 @@ def _add_inner_products(
 
 
 def _add_combinations(
-    left: Words, right: Words, rows: Int64s, out: Words
+    lefts: Words, right: Words, chosen: Int64s, outs: Words
 ) -> None:  # pragma: no cover (compiled)
-    """Four rows of ``right`` at a time go into each row of ``out``."""
-    word, whole = out.dtype.type, len(rows) - len(rows) % 4
-    for start in range(0, out.shape[1], _IN_CACHE):
-        stop = start + _IN_CACHE
-        for j in range(0, whole, 4):
-            b0, b1 = right[rows[j], start:stop], right[rows[j + 1], start:stop]
-            b2, b3 = right[rows[j + 2], start:stop], right[rows[j + 3], start:stop]
-            for i in range(len(left)):
-                a0, a1, a2, a3 = left[i, j], left[i, j + 1], left[i, j + 2], left[i, j + 3]
-                sums = out[i, start:stop]
-                for k in range(len(sums)):
-                    sums[k] = word(sums[k] + a0 * b0[k] + a1 * b1[k] + a2 * b2[k] + a3 * b3[k])
-        for j in range(whole, len(rows)):
-            b0 = right[rows[j], start:stop]
-            for i in range(len(left)):
-                a0, sums = left[i, j], out[i, start:stop]
-                for k in range(len(sums)):
-                    sums[k] = word(sums[k] + a0 * b0[k])
+    """Four rows of ``right`` at a time go into each row of an output."""
+    word, whole = outs.dtype.type, chosen.shape[1] - chosen.shape[1] % 4
+    for at in range(len(outs)):
+        left, rows, out = lefts[at], chosen[at], outs[at]
+        for start in range(0, out.shape[1], _IN_CACHE):
+            stop = start + _IN_CACHE
+            for j in range(0, whole, 4):
+                b0, b1 = right[rows[j], start:stop], right[rows[j + 1], start:stop]
+                b2, b3 = right[rows[j + 2], start:stop], right[rows[j + 3], start:stop]
+                for i in range(len(left)):
+                    a0, a1, a2, a3 = left[i, j], left[i, j + 1], left[i, j + 2], left[i, j + 3]
+                    sums = out[i, start:stop]
+                    for k in range(len(sums)):
+                        sums[k] = word(sums[k] + a0 * b0[k] + a1 * b1[k] + a2 * b2[k] + a3 * b3[k])
+            for j in range(whole, len(rows)):
+                b0 = right[rows[j], start:stop]
+                for i in range(len(left)):
+                    a0, sums = left[i, j], out[i, start:stop]
+                    for k in range(len(sums)):
+                        sums[k] = word(sums[k] + a0 * b0[k])
 
 
 def _add_multiples(left: Words, right: Words, out: Words) -> None:  # pragma: no cover (compiled)

@@ -21,7 +21,7 @@ from fedvrl.learning.trees.design import TrainingTable, TreeDesign
 from fedvrl.learning.trees.leaves import LeafSolver
 
 _STALE = 3
-_SCORED_AT_ONCE = 500_000  # rows times trees
+_SIDE_BY_SIDE, _SCORED_AT_ONCE = 50_000, 500_000  # rows times trees: in a step, and in a round
 
 
 @dataclass(frozen=True)
@@ -89,15 +89,15 @@ def predict(backend: Backend, forest: SecretForest, candidates: Int64s, cuts: Bi
     """(outputs, rows): the sum of the leaves that each row reaches, from its ``cuts``."""
     places = np.arange(candidates.shape[2])[:, None]
     one_hot = forest.splits.within(len(places), signed=False).apply(lambda split: split == places)
+    one_hot = one_hot.transpose(1, 2, 0)
     scores = earlier = backend.constant(0, forest.leaves.unit)
-    for tree, levels in enumerate(candidates):
-        if tree % max(1, _SCORED_AT_ONCE // backend.rows) == 0:
+    together = max(1, _SIDE_BY_SIDE // backend.rows)
+    for group, first in enumerate(range(0, len(candidates), together)):
+        if group % max(1, _SCORED_AT_ONCE // (together * backend.rows)) == 0:
             earlier = scores  # the next trees wait for these, which bounds the memory
-        rows, first = backend.partition(), 0
-        for drawn in levels:
-            choices = one_hot[:, tree, first : 2 * first + 1].T.after(earlier)
-            rows, first = rows.divide(Bits(choices), cuts[drawn]), 2 * first + 1
-        scores = scores + rows.spread(forest.leaves[tree])
+        trees = slice(first, first + together)
+        choices = Bits(one_hot[trees].after(earlier))
+        scores = scores + backend.leaf_sums(choices, candidates[trees], cuts, forest.leaves[trees])
     return scores
 
 

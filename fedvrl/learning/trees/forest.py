@@ -1,6 +1,8 @@
 """Boosted trees and their smooth trend, as numbers that JSON holds and that score by themselves."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -16,6 +18,7 @@ LEAF = -1
 LossName = Literal["log_loss", "squared_error", "poisson"]
 
 _RIDGE = 10.0
+_ROWS_AT_ONCE = 1 << 10
 
 
 class TreeInput(Record):
@@ -71,23 +74,29 @@ class Forest(Record):
                 raise ValueError("needs a trend on its own columns' codes, for each score")
         return self
 
+    @cached_property
+    def _arrays(self) -> "_Arrays":
+        return _Arrays.of(self.trees, self.inputs, self.trend)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copy = super().model_copy(update=update, deep=deep)
+        vars(copy).pop("_arrays", None)  # they are those of the fields that were replaced
+        return copy
+
     def score(self, codes: Integers) -> Floats:
         """(rows, scores), from each column's codes."""
-        scores = np.tile(np.array(self.base), (len(codes), 1))
-        add_leaves(self.trees, input_matrix(self.inputs, codes), scores)
-        for column, adds in self.trend.items():
-            scores += np.array(adds)[codes[:, column]]
+        scores, arrays = np.tile(np.array(self.base), (len(codes), 1)), self._arrays
+        arrays.add_leaves(arrays.matrix(codes), scores)
+        for column, adds in arrays.trend.items():
+            scores += adds[codes[:, column]]
         return scores
 
     def contributions(self, codes: Integers) -> Floats:
         """(rows, scores, columns): how far each column's trend and splits moved a score."""
-        moved = np.zeros((len(codes), len(self.base), codes.shape[1]))
-        matrix = input_matrix(self.inputs, codes)
-        columns = np.array([each.column for each in self.inputs], np.int64)
-        for tree in self.trees:
-            compiled(_add_moves)(*_arrays(tree), matrix, columns, moved[:, tree.output])
-        for column, adds in self.trend.items():
-            moved[:, :, column] += np.array(adds)[codes[:, column]]
+        moved, arrays = np.zeros((len(codes), len(self.base), codes.shape[1])), self._arrays
+        compiled(_add_moves)(*arrays.nodes, arrays.matrix(codes), arrays.columns, False, moved)
+        for column, adds in arrays.trend.items():
+            moved[:, :, column] += adds[codes[:, column]]
         return moved
 
     def blended(self, trend: Self, share: float) -> Self:
@@ -106,20 +115,58 @@ class Forest(Record):
         )
 
 
+@dataclass(frozen=True, eq=False)
+class _Arrays:
+    """A forest laid out for scoring. Its trees' ``nodes`` and inputs' values are end to end."""
+
+    nodes: tuple[Int64s, Int64s, Int64s, Floats, Int64s, Floats]
+    columns: Int64s
+    starts: Int64s
+    values: Floats
+    trend: dict[int, Floats]
+
+    @classmethod
+    def of(
+        cls, trees: Sequence[Tree], inputs: Sequence[TreeInput], trend: Mapping[int, Any]
+    ) -> Self:
+        def joined(records: Sequence[Record], field: str, dtype: type) -> NDArray[Any]:
+            return np.array([x for each in records for x in getattr(each, field)], dtype)
+
+        nodes = (
+            np.cumsum([0, *(len(tree.inputs) for tree in trees)])[:-1],
+            np.array([tree.output for tree in trees], np.int64),
+            joined(trees, "inputs", np.int64),
+            joined(trees, "thresholds", np.float64),
+            joined(trees, "right", np.int64),
+            joined(trees, "values", np.float64),
+        )
+        return cls(
+            nodes,
+            columns=np.array([each.column for each in inputs], np.int64),
+            starts=np.cumsum([0, *(len(each.values) for each in inputs)])[:-1],
+            values=joined(inputs, "values", np.float64),
+            trend={column: np.array(adds) for column, adds in trend.items()},
+        )
+
+    def matrix(self, codes: Integers) -> Floats:
+        matrix = np.empty((len(codes), len(self.columns)))
+        for first in range(0, len(codes), _ROWS_AT_ONCE):
+            some = slice(first, first + _ROWS_AT_ONCE)
+            matrix[some] = self.values[codes[some, self.columns] + self.starts]
+        return matrix
+
+    def add_leaves(self, matrix: Floats, scores: Floats) -> None:
+        """The moves along a row's path add up to its leaf less the root."""
+        one_column = np.zeros(matrix.shape[1], np.int64)
+        compiled(_add_moves)(*self.nodes, matrix, one_column, True, scores[:, :, None])
+
+
 def input_matrix(inputs: Sequence[TreeInput], codes: Integers) -> Floats:
-    matrix = np.empty((len(codes), len(inputs)))
-    for place, each in enumerate(inputs):
-        matrix[:, place] = np.array(each.values)[codes[:, each.column]]
-    return matrix
+    return _Arrays.of((), inputs, {}).matrix(codes)
 
 
 def add_leaves(trees: Sequence[Tree], matrix: Floats, scores: Floats) -> None:
-    """The moves along a row's path add up to its leaf less the root."""
-    one_column = np.zeros(matrix.shape[1], np.int64)
-    for tree in trees:
-        score = scores[:, tree.output : tree.output + 1]
-        score += tree.values[0]
-        compiled(_add_moves)(*_arrays(tree), matrix, one_column, score)
+    _Arrays.of(trees, (), {}).add_leaves(matrix, scores)
 
 
 def tree_of(nodes: NDArray[Any], output: int) -> Tree:
@@ -138,26 +185,29 @@ def tree_of(nodes: NDArray[Any], output: int) -> Tree:
     )
 
 
-def _arrays(tree: Tree) -> tuple[Int64s, Floats, Int64s, Floats]:
-    inputs, right = np.array(tree.inputs, np.int64), np.array(tree.right, np.int64)
-    return inputs, np.array(tree.thresholds), right, np.array(tree.values)
-
-
 def _add_moves(
+    roots: Int64s,
+    outputs: Int64s,
     inputs: Int64s,
     thresholds: Floats,
     right: Int64s,
     values: Floats,
     matrix: Floats,
     columns: Int64s,
+    with_roots: bool,
     moved: Floats,
 ) -> None:  # pragma: no cover (compiled)
-    for row in range(len(matrix)):
-        node = 0
-        while inputs[node] != LEAF:
-            child = node + 1 if matrix[row, inputs[node]] <= thresholds[node] else right[node]
-            moved[row, columns[inputs[node]]] += values[child] - values[node]
-            node = child
+    for tree, root in enumerate(roots):
+        own = moved[:, outputs[tree]]
+        for row in range(len(matrix)):
+            node = root
+            if with_roots:
+                own[row, 0] += values[root]
+            while inputs[node] != LEAF:
+                passes = matrix[row, inputs[node]] <= thresholds[node]
+                child = node + 1 if passes else root + right[node]
+                own[row, columns[inputs[node]]] += values[child] - values[node]
+                node = child
 
 
 def fit_trend(

@@ -1,12 +1,17 @@
 """The circuits of ``linked-trees``: their back end, what they keep and open, and their cost."""
 
+import math
 from collections.abc import Mapping
 from functools import lru_cache
 
+import numpy as np
+
+from fedvrl.crypto.randomness import seeded_key, words
 from fedvrl.crypto.sharing.backend import Backend, Bits, IndicatorBackend
 from fedvrl.crypto.sharing.circuit import Secret, concatenate
-from fedvrl.crypto.sharing.functions import is_negative, rescale, round_to
+from fedvrl.crypto.sharing.functions import excesses, rescale, round_to
 from fedvrl.crypto.sharing.program import Program
+from fedvrl.crypto.sharing.steps import integers
 from fedvrl.learning.joint import GRID
 from fedvrl.learning.trees.boosting import SecretForest, boost, predict
 from fedvrl.learning.trees.design import (
@@ -28,6 +33,8 @@ DAMAGED = "damaged"
 MOST_LEAF = 4 * SCORE_UNIT
 """No trained leaf comes near this, and shares that do not belong together add up far beyond it."""
 
+_NEAR_BITS = 10  # a leaf is looked up to within so many
+
 _SECONDS_A_BYTE, _SECONDS_A_STEP, _SECONDS_A_CELL = 8e-9, 4e-4, 1.5e-5
 _SECONDS_AT_LEAST = 2  # of the lead's own trees
 
@@ -47,7 +54,7 @@ def keep_forest(backend: Backend, design: TreeDesign) -> None:
     backend.keep(LEAVES, forest.leaves)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=64)  # a service scores batches of every small size
 def scoring_program(layout: TreeLayout, links: int, lead: str) -> Program:
     """The lead gets ``STEPS``, (outputs, links): the trees' sum, rounded to the grid.
 
@@ -55,20 +62,30 @@ def scoring_program(layout: TreeLayout, links: int, lead: str) -> Program:
     """
     backend = IndicatorBackend(layout.word_bytes, layout.cuts, links)
     forest = stored_forest(backend, layout)
-    intact = is_intact(backend, forest, layout, lead)
-    steps = tree_steps(backend, forest, layout, Bits(backend.table))
-    backend.open(STEPS, steps * intact, to=lead)
+    leaves = forest.leaves * is_intact(backend, forest, layout, lead)
+    steps = tree_steps(backend, SecretForest(forest.splits, leaves), layout, Bits(backend.table))
+    backend.open(STEPS, steps, to=lead)
     return Program(backend)
 
 
 def is_intact(backend: Backend, forest: SecretForest, layout: TreeLayout, lead: str) -> Secret:
-    """1 if the stored shares add up to trees. Else 0, and the lead is told they are ``DAMAGED``."""
-    splits, leaves = forest.splits.reshape(-1), forest.leaves.integers.reshape(-1)
-    room = [splits, layout.drawn.shape[2] - 1 - splits, MOST_LEAF + leaves, MOST_LEAF - leaves]
-    outside = is_negative(concatenate(room), 8 * layout.word_bytes)
-    damaged = is_negative(-outside[None].sum(axis=1), 24)
+    """1 if the stored shares add up to trees. Else 0, and the lead is told they are ``DAMAGED``.
+
+    A look-up takes from each split and leaf what a sound one could be. What is left is checked in
+    sums, which one stray word always spoils, and several do but for a chance. That is four rounds.
+    """
+    splits, count = forest.splits.reshape(-1), layout.drawn.shape[2]
+    splits -= splits.within(count, signed=False).apply(lambda split: split * (split < count))
+    odd = words(seeded_key(0, "sums of splits"), len(splits)) | np.uint64(1)
+
+    leaves, near = forest.leaves.integers.reshape(-1), integers(8) * 2**_NEAR_BITS
+    leaves -= leaves.lookup(near + (abs(near) > MOST_LEAF) * 2 ** (_NEAR_BITS + 7), _NEAR_BITS)
+    sums = leaves.reshape(math.gcd(len(leaves), 32), -1).sum(axis=0)
+
+    found = concatenate([excesses((splits @ odd)[None], 0), excesses(sums, _NEAR_BITS + 5)])
+    damaged = found[None].sum(axis=1).within(len(found) + 1, signed=False).apply(lambda n: n > 0)
     backend.open(DAMAGED, damaged, to=lead)
-    return 1 - damaged
+    return (1 - damaged).within(2, signed=False)
 
 
 def tree_steps(backend: Backend, forest: SecretForest, layout: TreeLayout, cuts: Bits) -> Secret:
