@@ -16,15 +16,21 @@ def shared(plain, word_bytes, seed=0):
     ]
 
 
-def run(circuit, inputs, on_the_way=lambda flight, side, arrays: arrays, seed=0):
-    """The integers of every output. ``on_the_way`` sees, and may change, what a side receives."""
+def run(circuit, inputs, on_the_way=lambda flight, side, arrays: arrays, seed=0, supplies=None):
+    """The integers of every output. ``on_the_way`` sees, and may change, what a side receives.
+
+    ``supplies`` is a list of each side's earlier transfers, which gets those that are left.
+    """
+    supplies = supplies or [None, None]
     schedule = circuit.schedule(("lead", "partner"))
     machines = [
-        Machine(schedule, side, seeded_key(seed, side), dict(inputs[side])) for side in (0, 1)
+        Machine(schedule, side, seeded_key(seed, side), dict(inputs[side]), supplies[side])
+        for side in (0, 1)
     ]
     sent = [[], []]
     while sent[0] is not None:
         sent = [m.advance(on_the_way(m.flight, m.side, sent[1 - m.side])) for m in machines]
     assert machines[0].flight == schedule.flights
+    supplies[:] = [m.supply for m in machines]
     names = (output.name for output in schedule.outputs)
     return {n: signed(*(m.results[n] for m in machines if n in m.results)) for n in names}

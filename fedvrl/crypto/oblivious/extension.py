@@ -9,6 +9,7 @@ chooser has a random bit c and the key Q xor c delta. Neither learns the other's
 
 import hashlib
 from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
@@ -43,15 +44,21 @@ class Chooser:
 
     def __init__(self, draw: Draw) -> None:
         self._scalar, self._seeds = _scalar(draw), draw(DIGITS * VALUES * SEED).reshape(-1, SEED)
-        self._streams, self._rows = [_stream(seed.tobytes()) for seed in self._seeds], _Rows()
         self.point = _array(sodium.crypto_scalarmult_ed25519_base_noclamp(self._scalar))
+        self._rows = _Rows()
+
+    @cached_property
+    def _streams(self) -> list[CipherContext]:
+        return [_stream(seed.tobytes()) for seed in self._seeds]
 
     def locked_seeds(self, points: Bytes) -> Bytes:
         """Each seed once for each bit of its value, under the base transfer's key for that bit."""
         own, locked = self.point.tobytes(), np.empty((BASE, VALUES, SEED), np.uint8)
+        times = partial(_on_curve, sodium.crypto_scalarmult_ed25519_noclamp, self._scalar)
+        square = times(own)
         for place, point in enumerate(map(bytes, points.reshape(BASE, POINT))):
-            other = _on_curve(sodium.crypto_core_ed25519_sub, point, own)
-            locks = [_locks(place, own, point, self._scalar, each) for each in (point, other)]
+            other = sodium.crypto_core_ed25519_sub(shared := times(point), square)
+            locks = [_locks(place, own, point, each) for each in (shared, other)]
             locked[place] = np.where(_HAS_BIT[place % DIGIT_BITS, :, None], locks[1], locks[0])
         return locked ^ self._seeds.reshape(DIGITS, VALUES, SEED).repeat(DIGIT_BITS, axis=0)
 
@@ -75,7 +82,8 @@ class Sender:
             scalar = _scalar(draw)
             plain = sodium.crypto_scalarmult_ed25519_base_noclamp(scalar)
             points.append((_on_curve(sodium.crypto_core_ed25519_add, theirs, plain), plain)[bit])
-            self._locks.append(_locks(place, theirs, points[-1], scalar, theirs))
+            shared = _on_curve(sodium.crypto_scalarmult_ed25519_noclamp, scalar, theirs)
+            self._locks.append(_locks(place, theirs, points[-1], shared))
         self.points = _array(b"".join(points))
 
     def unlock(self, locked: Bytes) -> None:
@@ -130,9 +138,8 @@ def _on_curve(operation: Callable[[bytes, bytes], bytes], first: bytes, second: 
         raise MalformedMessage("A value sent as a point is not in the curve's group.") from None
 
 
-def _locks(place: int, first: bytes, second: bytes, scalar: bytes, point: bytes) -> Bytes:
+def _locks(place: int, first: bytes, second: bytes, shared: bytes) -> Bytes:
     """(values, seed): one-time pads, from a base transfer's two points and a shared one."""
-    shared = _on_curve(sodium.crypto_scalarmult_ed25519_noclamp, scalar, point)
     digest = hashlib.shake_256(b"fedvrl/base transfer" + bytes([place]) + first + second + shared)
     return _array(digest.digest(VALUES * SEED)).reshape(VALUES, SEED)
 

@@ -17,7 +17,8 @@ from fedvrl.crypto.cores import on_all_cores
 from fedvrl.crypto.oblivious import extension
 from fedvrl.crypto.oblivious.arithmetic import shifted
 from fedvrl.crypto.oblivious.extension import BATCH, CORRECTION_BYTES, Chooser, Sender
-from fedvrl.crypto.oblivious.transfers import Channel, Exchange, Transfers, received
+from fedvrl.crypto.oblivious.supply import Supply
+from fedvrl.crypto.oblivious.transfers import NOTHING, Channel, Exchange, received
 from fedvrl.crypto.randomness import Stream, Words
 from fedvrl.crypto.sharing.circuit import Circuit
 from fedvrl.crypto.sharing.kernels import Bytes
@@ -96,13 +97,17 @@ class Schedule(Listing):
         gadget = self.gadgets.get(step.number)
         return bool(gadget and gadget.ahead and step.number not in self._placed)
 
-    def batches(self) -> list[list[int]]:
-        """For each flight and chooser, how many batches of transfers the next flight needs made."""
+    def batches(self, ready: Sequence[int] = (0, 0)) -> list[list[int]]:
+        """For each flight and chooser, how many batches of transfers the next flight needs made.
+
+        Each chooser begins with so many transfers ``ready``, which are less than a batch.
+        """
         needed = np.zeros((self.flights + 1, 2), np.int64)
         for flight, steps in self.starts.items():
             for gadget in (self.gadgets[step.number] for step in steps):
                 needed[flight, list(gadget.choosers)] += gadget.transfers
-        made: list[list[int]] = np.diff(-(-needed.cumsum(axis=0) // BATCH), axis=0).tolist()
+        lacking = needed.cumsum(axis=0) - ready
+        made: list[list[int]] = np.diff(-(-lacking // BATCH), axis=0).tolist()
         return made
 
 
@@ -112,16 +117,26 @@ class Machine:
     ``inputs`` has its share of each input or stored array, and whatever a gadget reads as its own.
     The machine takes them out. Call ``advance`` with the other party's last flight, at first with
     nothing, until it returns None. ``results`` then has what it was opened, and its kept shares.
+
+    Its ``supply`` may then go to one later machine. If the other party's has its counterpart, the
+    two need no base transfers.
     """
 
-    def __init__(self, schedule: Schedule, side: int, key: bytes, inputs: dict[str, Any]) -> None:
+    supply: Supply
+
+    def __init__(
+        self,
+        schedule: Schedule,
+        side: int,
+        key: bytes,
+        inputs: dict[str, Any],
+        earlier: Supply | None = None,
+    ) -> None:
         self.schedule, self.side, self.inputs, self.flight = schedule, side, inputs, 0
         self.results: dict[str, Words] = {}
         self._secret, self._readers = Stream(key), schedule.readers.copy()
         self._values: dict[int, Any] = {}
-        self._offered, self._chosen = (_Pool(np.empty((0, 2), np.uint64)) for _ in range(2))
-        self._choices = _Pool(np.empty(0, np.uint8))
-        self._protocol = self._run()
+        self._protocol = self._run(earlier)
 
     def advance(self, arrays: Sequence[Bytes]) -> list[Bytes] | None:
         try:
@@ -132,37 +147,50 @@ class Machine:
         self.flight += 1
         return [as_bytes(array) for array in sent]
 
-    def _run(self) -> Exchange[None]:
+    def _set_up(self, earlier: Supply | None) -> Exchange[tuple[list[list[int]], Bytes]]:
+        """Three flights, whichever the supply. Returns its batches, and the first correction."""
         setup = Channel(self.side, 0, b"", self._secret, None)
 
         def draw(count: int) -> Bytes:
             return setup.random((count,), np.uint8)
 
-        chooser, batches = Chooser(draw), self.schedule.batches()
-        [point] = yield from _flight([chooser.point])
-        self._sender = Sender(draw, received(point, (extension.POINT,), np.uint8))
-        [points] = yield from _flight([self._sender.points])
+        chooser, name = Chooser(draw), np.frombuffer(earlier.name if earlier else b"", np.uint8)
+        point, their_name = yield from _flight([chooser.point, name])
         both = (chooser.point.tobytes(), point.tobytes())[:: 1 - 2 * self.side]
         self._salt = hashlib.sha256(b"".join(both) + self.schedule.digest).digest()
-        locked = chooser.locked_seeds(received(points, self._sender.points.shape, np.uint8))
-        made = self._extend(chooser, batches[_SETUP - 1][self.side])
+        if earlier and earlier.name and np.array_equal(name, their_name):
+            self.supply, locked = earlier, NOTHING
+            yield from _flight([NOTHING])
+        else:
+            sender = Sender(draw, received(point, (extension.POINT,), np.uint8))
+            [points] = yield from _flight([sender.points])
+            locked = chooser.locked_seeds(received(points, sender.points.shape, np.uint8))
+            self.supply = Supply(chooser, sender)
+        batches = self.schedule.batches(self.supply.open()[:: 1 - 2 * self.side])
+        made = self.supply.extend(batches[_SETUP - 1][self.side])
         theirs, correction = yield from _flight([locked, made])
-        self._sender.unlock(received(theirs, locked.shape, np.uint8))
+        if locked.size:
+            self.supply.sender.unlock(received(theirs, locked.shape, np.uint8))
+        return batches, correction
 
+    def _run(self, earlier: Supply | None) -> Exchange[None]:
+        batches, correction = yield from self._set_up(earlier)
+        supply = self.supply
         running: list[_Task] = []
         for flight in range(_SETUP, self.schedule.flights):
-            self._correct(correction, batches[flight - 1][1 - self.side])
+            supply.correct(correction, batches[flight - 1][1 - self.side])
             running = self._resumed(running)
             running += self._resumed([self._task(s) for s in self.schedule.starts.get(flight, ())])
             if flight == self.schedule.flights - 1:
                 break
             sent = [array for task in running for array in task.arrays]
-            made = self._extend(chooser, batches[flight][self.side])
+            made = supply.extend(batches[flight][self.side])
             *arrays, correction = yield from _flight([*sent, made])
             stream = iter(arrays)
             for task in running:
                 task.arrays = [next(stream) for _ in task.arrays]
         yield from self._open()
+        supply.close(self._salt)
 
     def _open(self) -> Exchange[None]:
         outputs, own = self.schedule.outputs, self.schedule.names[self.side]
@@ -175,28 +203,11 @@ class Machine:
                 shares[output.name] = np.asarray(share + received(theirs, share.shape, share.dtype))
         self.results = shares
 
-    def _extend(self, chooser: Chooser, batches: int) -> Bytes:
-        corrections = np.empty((batches, CORRECTION_BYTES), np.uint8)
-        rooms = self._chosen.more(batches), self._choices.more(batches)
-        for keys, choices, correction in zip(*rooms, corrections, strict=True):
-            chooser.extend(keys, choices, correction)
-        return corrections
-
-    def _correct(self, corrections: Bytes, batches: int) -> None:
-        corrections = received(corrections, (batches, CORRECTION_BYTES), np.uint8)
-        for keys, correction in zip(self._offered.more(batches), corrections, strict=True):
-            self._sender.extend(keys, correction)
-
     def _task(self, step: Step) -> "_Task":
         gadget, transfers = self.schedule.gadgets[step.number], None
-        if count := gadget.transfers:
+        if gadget.transfers:
             chooses, offers = (side in gadget.choosers for side in (self.side, 1 - self.side))
-            transfers = Transfers(
-                bits=self._choices.take(count) if chooses else np.zeros(count, np.uint8),
-                delta=self._sender.delta,
-                offered=self._offered.take(count) if offers else None,
-                chosen=self._chosen.take(count) if chooses else None,
-            )
+            transfers = self.supply.take(gadget.transfers, chooses=chooses, offers=offers)
         channel = Channel(self.side, step.number, self._salt, self._secret, transfers)
         return _Task(step, gadget.run(channel, *map(self._take, step.operands)), gadget.threaded)
 
@@ -268,22 +279,3 @@ def _flight(arrays: list[NDArray[Any]]) -> Exchange[list[Bytes]]:
     if len(theirs) != count:
         raise MalformedMessage("A message does not hold the arrays that this step needs.")
     return theirs
-
-
-@dataclass
-class _Pool:
-    """One part of the transfers that are ready, and that no step has had."""
-
-    unused: NDArray[Any]
-
-    def more(self, batches: int) -> NDArray[Any]:
-        """Room for so many more batches, to be filled in."""
-        left, each = self.unused, self.unused.shape[1:]
-        if batches:
-            self.unused = np.empty((len(left) + batches * BATCH, *each), left.dtype)
-            self.unused[: len(left)] = left
-        return self.unused[len(left) :].reshape(batches, BATCH, *each)
-
-    def take(self, count: int) -> NDArray[Any]:
-        taken, self.unused = self.unused[:count], self.unused[count:]
-        return taken
