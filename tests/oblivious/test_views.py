@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from fedvrl.crypto.oblivious import arithmetic, lattice, machine, transfers
+from fedvrl.crypto.oblivious import arithmetic, lattice, machine, supply, transfers
 from fedvrl.crypto.oblivious.backend import TwoPartyBackend
 from fedvrl.crypto.oblivious.transfers import Channel
 from fedvrl.crypto.randomness import Stream
@@ -111,8 +111,8 @@ def test_a_mask_that_is_taken_out_is_found(monkeypatch, without):
 
         monkeypatch.setattr(transfers.Product, "_pads", none)
     else:
-        take = machine._Pool.take
-        monkeypatch.setattr(machine._Pool, "take", lambda *given: 0 * take(*given))
+        take = supply._Pool.take
+        monkeypatch.setattr(supply._Pool, "take", lambda *given: 0 * take(*given))
     assert not_uniform(views(monkeypatch, world(0)[1])[0])
 
 
@@ -159,7 +159,7 @@ def test_a_guess_of_a_vector_can_be_checked_against_its_hash_only_without_the_bl
     monkeypatch, blinded
 ):
     if not blinded:
-        monkeypatch.setattr(lattice, "_ternary", lambda _, shape: np.zeros(shape, np.int32))
+        monkeypatch.setattr(lattice, "ternary", lambda _, shape: np.zeros(shape, np.int32))
     vector = np.random.default_rng(0).integers(0, 2**32, (1, 5000), np.uint32)
     [sent], [guessed] = (next(lattice.hash_vectors(channel(n), vector)) for n in (1, 2))
     assert (np.mean(sent[..., -1] == guessed[..., -1]) > 0.99) != blinded
@@ -168,8 +168,8 @@ def test_a_guess_of_a_vector_can_be_checked_against_its_hash_only_without_the_bl
 @pytest.mark.parametrize("own_keys", [True, False])
 def test_two_columns_differ_visibly_only_under_one_key(monkeypatch, own_keys):
     if not own_keys:
-        draw = lattice._ternary
-        monkeypatch.setattr(lattice, "_ternary", lambda *given: draw(*given)[[0, 0]])
+        draw = lattice.ternary
+        monkeypatch.setattr(lattice, "ternary", lambda *given: draw(*given)[[0, 0]])
     columns = np.random.default_rng(0).integers(0, 2, (2, 4096), np.uint32)
     high, _ = next(lattice.encrypt(channel(1), columns))
     gaps = (high[0] - high[1] + np.uint64(1 << 31)).view(np.int64)[::2] >> 32
@@ -179,11 +179,9 @@ def test_two_columns_differ_visibly_only_under_one_key(monkeypatch, own_keys):
 @pytest.mark.parametrize("noisy", [True, False])
 def test_a_ciphertext_is_a_function_of_its_key_only_without_the_noise(monkeypatch, noisy):
     """Exact equations in the key are what the hardness of ring-LWE does not cover."""
-    monkeypatch.setattr(
-        lattice, "_ternary", lambda _, shape: np.resize(np.int32([1, 0, -1]), shape)
-    )
+    monkeypatch.setattr(lattice, "ternary", lambda _, shape: np.resize(np.int32([1, 0, -1]), shape))
     if not noisy:
-        monkeypatch.setattr(lattice, "_noise", lambda _, size: np.zeros(size, np.int32))
+        monkeypatch.setattr(lattice, "noise", lambda _, size: np.zeros(size, np.int32))
     first, second = (next(lattice.encrypt(channel(n), np.zeros((1, 9), np.uint32))) for n in (1, 2))
     assert np.array_equal(first[1], second[1]) != noisy
 
@@ -191,6 +189,6 @@ def test_a_ciphertext_is_a_function_of_its_key_only_without_the_noise(monkeypatc
 def test_the_parameters_are_within_the_standard():
     """The Homomorphic Encryption Standard's 128 bits, for ternary keys and a deviation of 3.2."""
     assert lattice.DEGREE == 4096 and lattice.MODULUS < 2**109
-    assert lattice._noise(channel(1), 10**5).std() == pytest.approx(3.24, abs=0.03)
-    keys = lattice._ternary(channel(1), (10, 4096))
+    assert lattice.noise(channel(1), 10**5).std() == pytest.approx(3.24, abs=0.03)
+    keys = lattice.ternary(channel(1), (10, 4096))
     assert chisquare(np.bincount(keys.ravel() + 1)).pvalue > 1e-6 and np.ptp(keys) == 2

@@ -81,7 +81,7 @@ def encrypt(
         (count, laid[0].size * (side in senders)) for side in (channel.side, 1 - channel.side)
     ]
     high, low = np.empty(shapes[0], np.uint64), np.empty(shapes[0], np.uint16)
-    keys = _ternary(channel, (count, DEGREE * (channel.side in senders)))
+    keys = ternary(channel, (count, DEGREE * (channel.side in senders)))
     if high.size:
         _encrypt(channel, keys, laid, high, low)
     theirs = yield [high, low]
@@ -100,7 +100,7 @@ def hash_vectors(
     laid, limbs = np.zeros((count, 0), np.int32), np.zeros((count, 0, 4), np.uint16)
     if channel.side in senders:
         laid = _laid_out(vectors, 4).view(np.int32)
-        laid[:, :, -1] = _ternary(channel, (count, DEGREE))
+        laid[:, :, -1] = ternary(channel, (count, DEGREE))
         limbs = _hashes(channel, laid).view(np.uint16).reshape(count, DEGREE, 4)
     [theirs] = yield [limbs[:, :, 1:].copy()]
     limbs = np.zeros((count, DEGREE * (1 - channel.side in senders), 4), np.uint16)
@@ -157,7 +157,7 @@ def _encrypt(
             .reshape(len(column), -1)
             .T
         )
-        added = {0: _noise(channel, len(column)), bits: limbs[0].copy()}
+        added = {0: noise(channel, len(column)), bits: limbs[0].copy()}
         if bits > 32:
             added[32] = limbs[1] + (limbs[0] < 0)
         _fractions(products, added, high[at], low[at])
@@ -172,7 +172,7 @@ def _hashes(channel: Channel, laid: Small) -> NDArray[np.uint64]:
         _transform(own.ravel(), prime, inverse=True)
     size = sums[0].size
     high, low = np.empty(size, np.uint64), np.empty(size, np.uint16)
-    _fractions(sums.reshape(-1, size), {0: _noise(channel, size)}, high, low)
+    _fractions(sums.reshape(-1, size), {0: noise(channel, size)}, high, low)
     return np.ascontiguousarray((high + np.uint64(1 << 15)).reshape(DEGREE, -1).T)
 
 
@@ -188,11 +188,11 @@ def _laid_out(values: Words | Small, word_bytes: int) -> NDArray[Any]:
     return laid
 
 
-def _ternary(channel: Channel, shape: tuple[int, int]) -> Small:
+def ternary(channel: Channel, shape: tuple[int, ...]) -> Small:
     return np.asarray((channel.random(shape, np.uint32) % 3).view(np.int32) - 1)
 
 
-def _noise(channel: Channel, size: int) -> Small:
+def noise(channel: Channel, size: int) -> Small:
     heads, tails = np.bitwise_count(channel.random((2, size), np.uint32) & _COINS)
     return np.asarray(heads.astype(np.int32) - tails)
 
