@@ -157,9 +157,10 @@ def prepare_scored_cuts(session: Session, request: PrepareScoredCuts) -> ScoredC
     """Encode the rows as the model's cuts. A partner has none until its cap has been charged."""
     session.consent.check_trees()
     part = scored_part(session, TreePart)
+    cuts = part.cuts(session.table.features)
     prepared = JoinInput(
-        matrix=part.cuts(session.table.features),
-        terms=_terms(part),
+        matrix=np.pad(cuts, ((0, 0), (int(session.is_lead), 0)), constant_values=1),
+        terms=(CONSTANT,) * session.is_lead + _terms(part),
         word_bytes=part.layout.word_bytes,
         opens_no_totals=True,
     )

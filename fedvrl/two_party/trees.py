@@ -7,15 +7,12 @@ import numpy as np
 from fedvrl.arrays import Integers
 from fedvrl.crypto.oblivious.backend import TwoPartyBackend
 from fedvrl.crypto.oblivious.machine import Schedule
-from fedvrl.crypto.sharing.backend import Bits
 from fedvrl.crypto.sharing.circuit import concatenate
 from fedvrl.learning.trees.design import TreeDesign, TreeLayout
 from fedvrl.learning.trees.programs import (
     ROW_STEPS,
-    is_intact,
     keep_forest,
-    stored_forest,
-    tree_steps,
+    open_scores,
 )
 from fedvrl.two_party.counts import LinkCounts
 from fedvrl.two_party.join import ObliviousJoin
@@ -52,9 +49,7 @@ def scoring_schedule(
     widths = (1,) * lead_cuts, (1,) * (layout.cuts - lead_cuts)
     join = ObliviousJoin(rows[0], *rows, widths, reuses=True)
     backend = TwoPartyBackend(layout.word_bytes, layout.cuts + 1, rows[0], join=join.known_rows)
-    table, forest = backend.table, stored_forest(backend, layout)
-    cuts = Bits(concatenate([table[:lead_cuts], table[lead_cuts + 1 :]]))
-    linked = table[lead_cuts].within(2, signed=False)
-    shown = (linked * is_intact(backend, forest, layout, names[0])).within(2, signed=False)
-    backend.open(ROW_STEPS, tree_steps(backend, forest, layout, cuts) * shown, to=names[0])
+    table = backend.table
+    parts = table[lead_cuts : lead_cuts + 1], table[:lead_cuts], table[lead_cuts + 1 :]
+    open_scores(backend, layout, concatenate(parts), names[0], ROW_STEPS)
     return backend.schedule(names)

@@ -92,7 +92,7 @@ class TreesStrategy(TrainingStrategy):
             return None
         prepared = yield from ask_all(run, PrepareScoredCuts())
         shapes, layout = {name: p.shape for name, p in prepared.items()}, prepared[run.lead].layout
-        if sum(len(shape.terms) for shape in shapes.values()) != layout.cuts:
+        if sum(len(shape.terms) for shape in shapes.values()) != 1 + layout.cuts:
             raise MalformedMessage("The parties' cuts are not those that the trees were grown on.")
         table = yield from hidden_join(run, shapes, links.rows, merge_small=False)
         inputs = {TABLE: (yield from table.part())}

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from fedvrl.crypto.oblivious.backend import TwoPartyBackend
-from fedvrl.crypto.sharing.backend import Bits
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.crypto.sharing.twin import run_in_clear
 from fedvrl.learning.trees import boosting
@@ -16,11 +15,9 @@ from fedvrl.learning.trees.programs import (
     MOST_LEAF,
     SPLITS,
     STEPS,
-    is_intact,
+    open_scores,
     scoring_program,
-    stored_forest,
     stored_shapes,
-    tree_steps,
 )
 from tests.oblivious import both
 from tests.sharing.three_roles import run_on_shares
@@ -42,15 +39,17 @@ def random_trees(rows, count=7, depth=4, outputs=1, word_bytes=4, candidates=18)
     shapes = stored_shapes(layout)
     leaves = rng.integers(-MOST_LEAF, MOST_LEAF, shapes[LEAVES])
     leaves.flat[:2] = -MOST_LEAF, MOST_LEAF
-    splits, table = rng.integers(0, candidates, shapes[SPLITS]), rng.integers(0, 2, (CUTS, rows))
+    splits, table = (
+        rng.integers(0, candidates, shapes[SPLITS]),
+        rng.integers(0, 2, (1 + CUTS, rows)),
+    )
+    table[0] = np.arange(rows) != 2  # whether it is linked
     return layout, {SPLITS: splits, LEAVES: leaves, TABLE: table}
 
 
 def between_two(layout, rows):
-    backend = TwoPartyBackend(layout.word_bytes, CUTS, rows)
-    forest = stored_forest(backend, layout)
-    steps = tree_steps(backend, forest, layout, Bits(backend.table))
-    backend.open(STEPS, steps * is_intact(backend, forest, layout, "lead"), to="lead")
+    backend = TwoPartyBackend(layout.word_bytes, 1 + CUTS, rows)
+    open_scores(backend, layout, backend.table, "lead")
     return backend
 
 
@@ -60,14 +59,14 @@ def between_two(layout, rows):
 def test_every_back_end_gives_the_plain_sums(rows, depth, outputs, word_bytes, monkeypatch):
     monkeypatch.setattr(boosting, "_SIDE_BY_SIDE", 210)  # so that 70 rows take three groups
     layout, plain = random_trees(rows, 7, depth, outputs, word_bytes)
-    sums = tree_sums(layout.drawn, plain[SPLITS], plain[LEAVES], plain[TABLE].T).T
+    sums = tree_sums(layout.drawn, plain[SPLITS], plain[LEAVES], plain[TABLE][1:].T).T
     program = scoring_program(layout, rows, "lead")
     for found in (
         run_in_clear(program, plain),
         run_on_shares(program, plain, bytes(32))[0],
         both.run(between_two(layout, rows), both.shared(plain, word_bytes)),
     ):
-        np.testing.assert_array_equal(found[STEPS], (sums + 32) // 64 * 64)
+        np.testing.assert_array_equal(found[STEPS], (sums + 32) // 64 * 64 * plain[TABLE][0])
         assert not found[DAMAGED].any()
 
 
@@ -77,7 +76,7 @@ def test_a_small_batch_takes_few_steps_and_rounds_however_many_trees(rows):
     program = scoring_program(layout, rows, "lead")
     schedule = between_two(layout, rows).schedule(("lead", "partner"))
     assert len(program.steps) < 100 and len(schedule.steps) < 150
-    assert sum(map(bool, map(program.bytes_up, range(len(program.rounds))))) == 8
+    assert sum(map(bool, map(program.bytes_up, range(len(program.rounds))))) == 9
     assert schedule.flights == 24
 
 

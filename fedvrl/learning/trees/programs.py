@@ -55,17 +55,24 @@ def keep_forest(backend: Backend, design: TreeDesign) -> None:
 
 
 @lru_cache(maxsize=64)  # a service scores batches of every small size
-def scoring_program(layout: TreeLayout, links: int, lead: str) -> Program:
-    """The lead gets ``STEPS``, (outputs, links): the trees' sum, rounded to the grid.
-
-    If the shares do not add up to trees, it gets only that they are ``DAMAGED``.
-    """
-    backend = IndicatorBackend(layout.word_bytes, layout.cuts, links)
-    forest = stored_forest(backend, layout)
-    leaves = forest.leaves * is_intact(backend, forest, layout, lead)
-    steps = tree_steps(backend, SecretForest(forest.splits, leaves), layout, Bits(backend.table))
-    backend.open(STEPS, steps, to=lead)
+def scoring_program(layout: TreeLayout, rows: int, lead: str) -> Program:
+    """``open_scores`` for three roles. Only the lowest bit of each word of the table is a share."""
+    backend = IndicatorBackend(layout.word_bytes, 1 + layout.cuts, rows)
+    open_scores(backend, layout, backend.table.lookup([0, 1]), lead)
     return Program(backend)
+
+
+def open_scores(
+    backend: Backend, layout: TreeLayout, table: Secret, lead: str, name: str = STEPS
+) -> None:
+    """The lead gets ``STEPS``, (outputs, rows): the trees' rounded sum, or zeros if unlinked.
+
+    For each row, ``table`` has a bit that says whether it is linked, and then all its cuts. If the
+    shares do not add up to trees, the lead gets only that they are ``DAMAGED``.
+    """
+    forest, linked = stored_forest(backend, layout), table[0].within(2, signed=False)
+    shown = (linked * is_intact(backend, forest, layout, lead)).within(2, signed=False)
+    backend.open(name, tree_steps(backend, forest, layout, Bits(table, 1)) * shown, to=lead)
 
 
 def is_intact(backend: Backend, forest: SecretForest, layout: TreeLayout, lead: str) -> Secret:
