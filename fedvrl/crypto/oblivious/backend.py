@@ -56,16 +56,16 @@ class TwoPartyBackend(Backend, TwoPartyCircuit):
 
     def _paths(self, choices: Bits, candidates: Int64s, cuts: Bits) -> list[Secret]:
         """For each level, (trees, rows): whether a row passes the cut of the node that it is in."""
-        trees, depth, count = candidates.shape
-        nodes, shape = 2**depth - 1, (trees, self.rows)
+        (trees, depth, count), rows = candidates.shape, cuts.values.shape[1]
+        nodes, shape = 2**depth - 1, (trees, rows)
         drawn = cuts.first + candidates.repeat(2 ** np.arange(depth), axis=1)
-        size = trees * nodes * count * (self.rows // 4 + 16)
-        deciding = Gadget(partial(_decide, cuts=drawn, rows=self.rows), 1, size)
+        size = trees * nodes * count * (rows // 4 + 16)
+        deciding = Gadget(partial(_decide, cuts=drawn, rows=rows), 1, size)
         operands = [self.packed(cuts.values), self.chosen(choices.values)]
         path = [self.gadget("decide", shape, operands, deciding)]
         path[0].step.public = drawn  # for the digest
         while nodes := nodes // 2:
-            halving = Gadget(partial(_subtree, nodes=nodes), 1, 2 * trees * self.rows)
+            halving = Gadget(partial(_subtree, nodes=nodes), 1, 2 * trees * rows)
             path.append(self.gadget("subtree", shape, [self.chosen(path[-1]), path[-1]], halving))
         return [passes.within(2, signed=False) for passes in path]
 

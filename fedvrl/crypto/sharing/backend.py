@@ -153,7 +153,8 @@ class Backend(Circuit, ABC):
         that ``candidates``, (trees, depth, candidates), names for its level. ``leaves`` is (trees,
         outputs, leaves). Nodes are listed level by level, as ``Partition`` does.
         """
-        nodes = self.constant(np.ones((len(leaves), 1, self.rows), np.int64))
+        rows = cuts.values.shape[1]
+        nodes = self.constant(np.ones((len(leaves), 1, rows), np.int64))
         for drawn in candidates.swapaxes(0, 1):
             width = nodes.shape[1]
             own = choices.values[:, width - 1 : 2 * width - 1]
@@ -161,7 +162,7 @@ class Backend(Circuit, ABC):
             parents, passed = nodes, passes if width == 1 else nodes * passes
             nodes = parents.split(passed, axis=1)
         values = leaves.reshape(len(leaves), -1, 2, width).transpose(1, 2, 0, 3)
-        last = _Siblings(parents.reshape(-1, self.rows), passed.reshape(-1, self.rows))
+        last = _Siblings(parents.reshape(-1, rows), passed.reshape(-1, rows))
         return last.spread(values.reshape(len(values), -1))
 
     def totals(self, marks: Secret, values: Secret, bound: float) -> Secret:
@@ -180,7 +181,7 @@ class Backend(Circuit, ABC):
         log2 = scores.log2.T
         if len(log2) == 1:
             return Bits(self.constant(np.ones(log2.shape, np.int64)).T)
-        earlier, later, games = _all_pairs(len(log2))
+        earlier, later, games = all_pairs(len(log2))
         later_wins = (log2[earlier] - log2[later]).within(scores.octaves).apply(lambda x: x < 0)
         losses = concatenate([later_wins, 1 - later_wins])[games].sum(axis=0)
         return Bits(losses.within(len(log2), signed=False).apply(lambda count: count == 0).T)
@@ -214,11 +215,11 @@ class Backend(Circuit, ABC):
 
 
 @cache
-def _all_pairs(count: int) -> tuple[Int64s, Int64s, Int64s]:
+def all_pairs(count: int) -> tuple[Int64s, Int64s, Int64s]:
     """Each pair's two members, and where each member stands among those."""
     earlier, later = np.triu_indices(count, 1)
     places = np.argsort(np.concatenate([earlier, later]), kind="stable")
-    return earlier, later, places.reshape(count, -1).T
+    return earlier, later, places.reshape(count, count - 1).T
 
 
 class IndicatorBackend(Backend):

@@ -236,12 +236,16 @@ class Secret:
         base = replace(right, step=step)
         return self._product(kernel.__name__, shape, base, partial(kernel, rows=rows), rows)
 
-    def matmuls(self, other: "Secret", rows: Int64s) -> "Secret":
+    def matmuls(self, other: "Operand", rows: Int64s) -> "Secret":
         """``self[k] @ other[rows[k]]`` for every k, in one step and with no copy of the rows."""
         if len(self.shape) != 3 or rows.shape != self.shape[::2]:
             raise ValueError("needs a row of the other for each column of each matrix")
-        add = partial(kernels.add_matmuls, rows=rows)
-        return self._product("matmuls", (*self.shape[:2], other.shape[1]), other, add, rows)
+        right = other if isinstance(other, Secret) else self.circuit.words(other)
+        shape, add = (*self.shape[:2], right.shape[1]), partial(kernels.add_matmuls, rows=rows)
+        if isinstance(right, Secret):
+            return self._product("matmuls", shape, right, add, rows)
+        taken = right[rows]
+        return self._linear("times each", shape, lambda x: x @ taken, taken)
 
     def dot(self, other: "Secret", axis: int) -> "Secret":
         """``(self * other).sum(axis)``, at the cost of the sums alone."""

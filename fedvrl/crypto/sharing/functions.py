@@ -18,14 +18,14 @@ _HEADROOM = 1.02  # rounding may lift an eigenvalue a little past 1
 _FACTOR_UNIT = 256
 
 
-def is_negative(x: Secret, bits: int | None = None) -> Secret:
+def is_negative(x: Secret, bits: int | None = None, *, zeros: int = 0) -> Secret:
     """1 or 0, exactly, over the range of x; or for integers of so many ``bits``, with the sign.
 
-    It takes a round for every 8 bits.
+    It takes a round for every 8 bits, but for any lowest that are known to be ``zeros``.
     """
     bits = bits or bits_below(x.bound, x.unit) + 1
     low = max(0, bits - _DIGIT)
-    return _without_low_bits(x, low).lookup(integers(bits - low) < 0, low)
+    return _without_low_bits(x, low, zeros).lookup(integers(bits - low) < 0, low)
 
 
 def excesses(x: Secret, bits: int) -> Secret:
@@ -123,8 +123,8 @@ def solve(matrix: Secret, right: Secret, rounds: int, error: float) -> tuple[Sec
     return both[:, size:], both[:, :size]
 
 
-def _without_low_bits(x: Secret, bits: int) -> Secret:
-    for done in range(0, bits, _DIGIT):
+def _without_low_bits(x: Secret, bits: int, zeros: int = 0) -> Secret:
+    for done in range(zeros, bits, _DIGIT):
         digits = np.arange(1 << min(_DIGIT, bits - done)) << done
         x = x - x.circuit.lookup(x, digits, done, x.unit)
     return x

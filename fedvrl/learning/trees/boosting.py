@@ -87,18 +87,23 @@ def grow(
 
 def predict(backend: Backend, forest: SecretForest, candidates: Int64s, cuts: Bits) -> Secret:
     """(outputs, rows): the sum of the leaves that each row reaches, from its ``cuts``."""
-    places = np.arange(candidates.shape[2])[:, None]
-    one_hot = forest.splits.within(len(places), signed=False).apply(lambda split: split == places)
-    one_hot = one_hot.transpose(1, 2, 0)
+    one_hot, rows = one_hot_splits(forest, candidates), cuts.values.shape[1]
     scores = earlier = backend.constant(0, forest.leaves.unit)
-    together = max(1, _SIDE_BY_SIDE // backend.rows)
+    together = max(1, _SIDE_BY_SIDE // rows)
     for group, first in enumerate(range(0, len(candidates), together)):
-        if group % max(1, _SCORED_AT_ONCE // (together * backend.rows)) == 0:
+        if group % max(1, _SCORED_AT_ONCE // (together * rows)) == 0:
             earlier = scores  # the next trees wait for these, which bounds the memory
         trees = slice(first, first + together)
         choices = Bits(one_hot[trees].after(earlier))
         scores = scores + backend.leaf_sums(choices, candidates[trees], cuts, forest.leaves[trees])
     return scores
+
+
+def one_hot_splits(forest: SecretForest, candidates: Int64s) -> Secret:
+    """(trees, inner nodes, candidates)."""
+    places = np.arange(candidates.shape[2])[:, None]
+    one_hot = forest.splits.within(len(places), signed=False).apply(lambda split: split == places)
+    return one_hot.transpose(1, 2, 0)
 
 
 def _derivatives(design: TreeDesign, scores: Secret, targets: Secret) -> Secret:

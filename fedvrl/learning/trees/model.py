@@ -51,9 +51,11 @@ from fedvrl.learning.trees.programs import (
     stored_shapes,
     tree_steps,
 )
+from fedvrl.learning.trees.reasons import Causes, ReasonPlan, in_whole_steps, typical_rows
 from fedvrl.records import Record
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
+from fedvrl.tables.profile import TableProfile
 
 _LARGE_LOSS = 0.4  # the least dispersion, in largest residuals: one alone then earns no leaf
 _ROWS_AT_ONCE = 1 << 14
@@ -122,6 +124,20 @@ class Start(Record):
 
     def unlinked_scores(self, own: Floats) -> Floats:
         return self.linked_scores(own, np.array(self.unlinked))
+
+    def joint_units(self, frame: pd.DataFrame, rise: float) -> tuple[Floats, Floats]:
+        """As leaves would add them: its trees' moves, and what raises each row's score by ``rise``.
+
+        Under a log link a leaf is nearly a logarithm, as a move is. With classes, a logit that
+        gains on the mean of all gains a little more on the others.
+        """
+        moves = self.trees.moves(frame)
+        if (classes := moves.shape[1]) > 1:
+            more = classes / (classes - 1)
+            return more * (moves - moves.mean(axis=1, keepdims=True)), np.array([[more * rise]])
+        own = self.trees.score(frame)
+        enough = (self.sums(own + rise) - self.sums(own)) / self.spread
+        return moves if self.trees.link == "log" else moves / self.spread, enough
 
     def shifted(self, shifts: Floats) -> Self:
         """With ``shifts`` added to the log-odds of the unlinked, or in the label's units."""
@@ -290,9 +306,37 @@ class TreePart(JointPart):
         return log_odds.apply(lambda steps: -np.logaddexp(0, -steps * GRID) / GRID)
 
     def own_cause(self, frame: pd.DataFrame) -> Cause:
-        """Only the lead has any contributions: those to its own trees."""
+        """Only the lead has any contributions in the clear: those to its own trees."""
         trees = self._start.trees
         return Cause.of(trees.contributions(frame), trees.features.columns)
+
+    @property
+    def causes(self) -> Causes:
+        """A cause for each of its ``_columns``."""
+        widths = dict(zip(self.features.columns, cut_widths(self.features), strict=False))
+        may_be_absent = self.turned is not None
+        return Causes(
+            widths=tuple(widths.get(column, 0) for column in self._columns),
+            cuts=sum(cut_widths(self.features, presence=may_be_absent)),
+            may_be_absent=may_be_absent,
+        )
+
+    @property
+    def _columns(self) -> tuple[str, ...]:
+        """Those that have cuts, and then any that only the lead's own trees use."""
+        more = self.start.trees.features.columns if self.start else ()
+        return tuple(dict.fromkeys((*self.features.columns, *more)))
+
+    def typical_cuts(self, profile: TableProfile | None) -> NDArray[np.int8]:
+        """This party's rows of the circuit's ``TYPICAL``."""
+        return self.cuts(typical_rows(profile, self.features.columns)).T
+
+    def own_moves(self, frame: pd.DataFrame, plan: ReasonPlan, least: float) -> Int64s:
+        """At the lead: the circuit's ``OWN_MOVES``, if a reason must raise a score by ``least``."""
+        trees, moves = self._start.trees, np.zeros((len(frame), self.outputs, plan.causes))
+        places = [self._columns.index(column) for column in trees.features.columns]
+        moves[:, :, places], enough = self._start.joint_units(frame, least)
+        return in_whole_steps((moves - enough[:, :, None]).T)
 
 
 def tree_sums(candidates: Int64s, splits: Int64s, leaves: Int64s, cuts: Integers) -> Int64s:

@@ -21,6 +21,7 @@ from fedvrl.learning.trees.design import (
     coarse_features,
     cut_widths,
 )
+from fedvrl.learning.trees.reasons import REASONS, ReasonPlan, top_reasons
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
@@ -55,24 +56,36 @@ def keep_forest(backend: Backend, design: TreeDesign) -> None:
 
 
 @lru_cache(maxsize=64)  # a service scores batches of every small size
-def scoring_program(layout: TreeLayout, rows: int, lead: str) -> Program:
+def scoring_program(
+    layout: TreeLayout, rows: int, lead: str, reasons: ReasonPlan | None = None
+) -> Program:
     """``open_scores`` for three roles. Only the lowest bit of each word of the table is a share."""
     backend = IndicatorBackend(layout.word_bytes, 1 + layout.cuts, rows)
-    open_scores(backend, layout, backend.table.lookup([0, 1]), lead)
+    open_scores(backend, layout, backend.table.lookup([0, 1]), lead, reasons=reasons)
     return Program(backend)
 
 
 def open_scores(
-    backend: Backend, layout: TreeLayout, table: Secret, lead: str, name: str = STEPS
+    backend: Backend,
+    layout: TreeLayout,
+    table: Secret,
+    lead: str,
+    name: str = STEPS,
+    *,
+    reasons: ReasonPlan | None = None,
 ) -> None:
     """The lead gets ``STEPS``, (outputs, rows): the trees' rounded sum, or zeros if unlinked.
 
     For each row, ``table`` has a bit that says whether it is linked, and then all its cuts. If the
-    shares do not add up to trees, the lead gets only that they are ``DAMAGED``.
+    shares do not add up to trees, the lead gets only that they are ``DAMAGED``. With ``reasons``
+    it also gets ``REASONS``, a linked row's ``top_reasons``.
     """
     forest, linked = stored_forest(backend, layout), table[0].within(2, signed=False)
     shown = (linked * is_intact(backend, forest, layout, lead)).within(2, signed=False)
     backend.open(name, tree_steps(backend, forest, layout, Bits(table, 1)) * shown, to=lead)
+    if reasons:
+        codes = top_reasons(backend, forest, layout, Bits(table, 1), reasons)
+        backend.open(REASONS, codes * shown, to=lead)
 
 
 def is_intact(backend: Backend, forest: SecretForest, layout: TreeLayout, lead: str) -> Secret:
