@@ -47,8 +47,7 @@ def on_all_cores(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     from ending until all their work was done, which can take hours.
     """
     tasks = list(items)
-    count = min(core_count(), len(tasks))
-    if count <= 1:
+    if len(tasks) <= 1 or (count := min(core_count(), len(tasks))) == 1:
         yield from map(work, tasks)
         return
     results = deque(Future[R]() for _ in tasks)
