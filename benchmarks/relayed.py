@@ -35,8 +35,8 @@ def relayed(
             children.enter_context(
                 party_process(
                     *(study_file, name, root / name, relay.address),
+                    {"data": study.parties[name].data if name == study.lead else None},
                     timeout=DEFAULT_TIMEOUT,
-                    data=study.parties[name].data if name == study.lead else None,
                 )
             )
             for name in study.names

@@ -5,18 +5,19 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from clients.desk import Desk
+from clients.export import AtHand, Export
 from clients.policy.consent import Consent
-from fedvrl.arrays import Int64s
 from fedvrl.crypto.identity import Identity
-from fedvrl.crypto.randomness import permutation
+from fedvrl.crypto.randomness import fresh_key, permutation
 from fedvrl.errors import FedvrlError, InputError
 from fedvrl.evaluation.on_shares.inputs import held_out_people
 from fedvrl.join.dp.rows import one_row_a_person
-from fedvrl.learning.parts import ModelPart
 from fedvrl.messages.opening import Hello
 from fedvrl.messages.scoring import MOST_REASONS
 from fedvrl.study import Study
@@ -25,6 +26,8 @@ from fedvrl.tables.profile import TableProfile
 from fedvrl.versions import Versions
 
 log = logging.getLogger("fedvrl.party")
+
+NEW_EXPORT = "It is loading a new export."
 
 
 def log_failure(error: Exception) -> None:
@@ -44,13 +47,20 @@ class ScoringContext:
     ``models`` gives the folder that holds the party's part of a method's model.
     ``rows`` reads the lead's rows to score, or the rows in which a partner looks them up, by the
     model's profile. A partner without it uses its training table.
-    ``deliver`` takes the lead's scores, each with so many ``reasons``.
+    ``deliver`` takes the lead's scores, each with so many ``reasons``. In a service the lead's rows
+    come from its ``desk`` instead, and the scores go there.
+
+    A partner's index outlives a run only if it has a ``source``, a digest of what ``rows`` reads,
+    and a ``note_key`` to seal the index's secrets with.
     """
 
     models: Callable[[str], Path]
     rows: Callable[[TableProfile | None], PartyTable] | None = None
     deliver: Callable[[pd.DataFrame], None] | None = None
     reasons: int = 0
+    desk: Desk | None = None
+    source: Callable[[], str] | None = None
+    note_key: Callable[[], bytes] = fresh_key
 
     def __post_init__(self) -> None:
         if not (isinstance(self.reasons, int) and 0 <= self.reasons <= MOST_REASONS):
@@ -67,6 +77,10 @@ class Party:
     Without a ``scoring``, it scores from ``model_dir`` and ``table``, and brings no new rows.
     ``workspace`` holds a run's large values between rounds. It is None where the process that
     answers may change from round to round. Only a real party has ``versions``.
+
+    A partner's file had the digest ``checked`` when the scoring was opened. If it changes in a
+    service, the partner can ``make_ahead`` the slow parts of the ``next_export``'s index, and then
+    ``reopens`` the service.
     """
 
     study: Study
@@ -81,7 +95,13 @@ class Party:
     scoring: ScoringContext | None = None
     versions: Versions | None = None
     workspace: dict[str, object] | None = field(default_factory=dict, repr=False)
-    _scoring: tuple[bytes, PartyTable, Int64s] | None = field(default=None, init=False, repr=False)
+    at_hand: AtHand = field(default_factory=AtHand, init=False, repr=False)
+    export: Export | None = field(default=None, init=False, repr=False)
+    next_export: Export | None = field(default=None, init=False, repr=False)
+    checked: str = field(default="", init=False)
+    reopens: bool = field(default=False, init=False)
+    _refused: tuple[object, InputError] | None = field(default=None, init=False, repr=False)
+    make_ahead: Callable[[Export], dict[object, Any]] | None = field(default=None, init=False)
     _shuffled: tuple[bytes, PartyTable] | None = field(default=None, init=False, repr=False)
     _people: tuple[bytes, PartyTable] | None = field(default=None, init=False, repr=False)
 
@@ -118,17 +138,40 @@ class Party:
             self._people = shuffle_key, held_out_people(self.table, shuffle_key, between_two=two)
         return self._people[1]
 
-    def scoring_rows(
-        self, run: bytes, shuffle_key: bytes, *, model: str | None
-    ) -> tuple[PartyTable, Int64s]:
-        """The rows of a scoring run, read once and shuffled, and each one's place before that.
+    def rows_to_score(self, profile: TableProfile | None) -> PartyTable:
+        return self.scoring.rows(profile) if self.scoring and self.scoring.rows else self.table
 
-        They are new rows for the method ``model``, or without one a partner's own table.
-        """
-        if self._scoring is None or self._scoring[0] != run:
-            table = self.table
-            if model and self.scoring and self.scoring.rows:
-                table = self.scoring.rows(ModelPart.load(self.folder_of(model), self.name).profile)
-            order = permutation(shuffle_key, len(table))
-            self._scoring = run, table.take(order), order
-        return self._scoring[1:]
+    def note_key(self) -> bytes:
+        return self.scoring.note_key() if self.scoring else fresh_key()
+
+    def source(self) -> str:
+        return self.scoring.source() if self.scoring and self.scoring.source else ""
+
+    def newest_export(self, profile: TableProfile | None, secret: bytes) -> Export:
+        """Its file as it is now. One that was got ready for this model keeps its own secret."""
+        ready, self.next_export, self.reopens = self.next_export, None, False
+        self.checked = self.source()
+        if ready is None or (ready.digest, ready.profile) != (self.checked, profile):
+            ready = self.unread_export(profile, self.checked, secret)
+        self.export = ready
+        return ready
+
+    def export_of(self, profile: TableProfile | None, digest: str, secret: bytes) -> Export:
+        if self.export is None or (self.export.digest, self.export.secret) != (digest, secret):
+            self.export = self.unread_export(profile, digest, secret)
+        return self.export
+
+    def unread_export(self, profile: TableProfile | None, digest: str, secret: bytes) -> Export:
+        def read() -> PartyTable:
+            if digest and self._refused and self._refused[0] == (digest, profile):
+                raise self._refused[1].with_traceback(None)
+            try:
+                table = self.rows_to_score(profile)
+            except InputError as error:  # a service need not read it again each time that it opens
+                self._refused = (digest, profile), type(error)(str(error), error.code)
+                raise
+            if self.source() != digest:
+                raise InputError(f"{self.name}'s file changed while it was read. Start again.")
+            return table
+
+        return Export(digest, profile, secret, read)

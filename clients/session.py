@@ -8,11 +8,13 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from flwr.app import Array, ArrayRecord
 
+from clients.export import AtHand, Export, Shuffled
 from clients.party import Party
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import Refusal
 from fedvrl.features.encoding import Features
+from fedvrl.messages.index import IndexNote
 from fedvrl.messages.opening import Greeting, Hello
 from fedvrl.messages.payload import S, decode, encode, wire_name
 from fedvrl.messages.scoring import OpenScoring, ScoringTicket
@@ -20,6 +22,7 @@ from fedvrl.methods import EVALUATION, Method, Need, choose_engine, choose_feder
 from fedvrl.plan import Plan
 from fedvrl.records import Key, Record
 from fedvrl.tables.party import PartyTable
+from fedvrl.tables.profile import TableProfile
 
 _NONCE_BYTES = 12
 
@@ -41,6 +44,13 @@ class Roster(Record):
     greetings: tuple[Greeting, ...]
 
 
+class Opening(Record):
+    """What a scoring had kept before its first batch, and the number of the batch under way."""
+
+    kept: tuple[str, ...]
+    batch: int
+
+
 class Session:
     """What a handler works with. ``keep`` and ``recall`` carry payloads from round to round."""
 
@@ -51,11 +61,13 @@ class Session:
         self.consent = party.consent
         self._memory = memory
         self._plan: Plan | None = None
+        self.batch = self.recall(Opening).batch if self.has(Opening) else 0
         self.hold_out_if_evaluated()
 
     def hold_out_if_evaluated(self) -> None:
         """The lead trains on all its rows once it knows that some party serves no evaluation."""
-        if self.has(Roster) and any(each.only_private for each in self.recall(Roster).greetings):
+        greetings = self.recall(Roster).greetings if self.has(Roster) and not self.batch else ()
+        if any(each.only_private for each in greetings):
             self.party.hold_nothing_out()
 
     def keep(self, payload: Record, slot: str = "") -> None:
@@ -76,7 +88,20 @@ class Session:
     def end(self) -> None:
         """Forget the run, its secrets included. Only a new greeting is served after this."""
         self._memory.clear()
-        self._plan = None
+        self._plan, self.batch = None, 0
+        self.party.at_hand = AtHand()
+        if self.party.workspace:
+            self.party.workspace.clear()
+
+    def begin_batch(self, number: int) -> None:
+        """Forget the last batch, and take new keys. Every step can then be served once more."""
+        if number <= self.batch:
+            raise Refusal("A batch came out of order, or came again.")
+        kept = self.recall(Opening).kept if self.batch else tuple(self._memory)
+        for place in self._memory.keys() - set(kept):
+            del self._memory[place]
+        self.keep(Opening(kept=kept, batch=number))
+        self.batch = number
         if self.party.workspace:
             self.party.workspace.clear()
 
@@ -103,7 +128,7 @@ class Session:
 
     @property
     def table(self) -> PartyTable:
-        """The training rows, or in a scoring run the rows to score, shuffled afresh."""
+        """The training rows; or in a scoring the lead's batch, or a partner's export. Shuffled."""
         if self.method is EVALUATION and self.is_lead:
             return self.party.held_out_people(self.own_key("held-out people"))
         if Need.SCORES in self.method.needs:
@@ -129,14 +154,14 @@ class Session:
         self.keep(features)
 
     def own_key(self, purpose: str) -> bytes:
-        """A key for this run that no other role has. In a simulation it follows from the seed."""
-        return derive_key(self.recall(OwnSecret).key, purpose)
+        """A key for this run or batch that no other role has. A simulation's follows its seed."""
+        return derive_key(self.recall(OwnSecret).key, self._in_batch(purpose))
 
     def key(self, purpose: str) -> bytes:
-        """A key for this run that every party has and the coordinator lacks."""
+        """A key for this run or batch that every party has and the coordinator lacks."""
         if self.has(RunSecret, purpose):
             return self.recall(RunSecret, purpose).key
-        return derive_key(self.recall(RunSecret).key, purpose)
+        return derive_key(self.recall(RunSecret).key, self._in_batch(purpose))
 
     def noise_seed(self, key: bytes) -> int | None:
         """In a simulation, a seed that follows from ``key``. A real party draws fresh noise."""
@@ -166,13 +191,34 @@ class Session:
             raise Refusal(f'The sealed "{purpose}" was changed on its way.') from None
         return decode(plaintext, kind)
 
-    def _scoring_rows(self) -> tuple[PartyTable, Int64s]:
-        if not self.is_lead:  # nothing of a partner's leaves before its cap is charged
+    @property
+    def at_hand(self) -> AtHand:
+        if self.party.at_hand.run != (run := self.recall(OwnSecret).nonce):
+            self.party.at_hand = AtHand(run)
+        return self.party.at_hand
+
+    @property
+    def export(self) -> Export:
+        """At a partner, in a scoring, once it has found room under its cap."""
+        note = self.recall(IndexNote)
+        return self.party.export_of(self._profile(), note.export, note.secret)
+
+    def _scoring_rows(self) -> Shuffled:
+        if self.method is EVALUATION:  # nothing of a partner's leaves before it is charged
             self.recall(ScoringTicket)
-        opened, run = self.recall(OpenScoring), self.recall(OwnSecret).nonce
-        new = opened.models if opened.rows == "new" else ()
-        model = choose_federated(new[0]).name if new else None
-        return self.party.scoring_rows(run, self.own_key("shuffle"), model=model)
+            return self.at_hand.shuffled(self.party.table, self.own_key("shuffle"))
+        if not self.is_lead:
+            return self.export.shuffled
+        if (at_hand := self.at_hand).new_rows is None:
+            at_hand.new_rows = self.party.rows_to_score(self._profile())
+        return at_hand.shuffled(at_hand.new_rows, self.own_key("shuffle"))
+
+    def _profile(self) -> TableProfile | None:
+        method = choose_federated(self.recall(OpenScoring).models[0]).name
+        return self.at_hand.part(self.party.folder_of(method), self.name).profile
+
+    def _in_batch(self, purpose: str) -> str:
+        return f"batch {self.batch}/{purpose}" if self.batch else purpose
 
     def _cipher(self, purpose: str) -> AESGCM:
         return AESGCM(self.key(f"sealed/{purpose}"))
@@ -184,7 +230,7 @@ class Session:
         if peer not in keys:
             raise Refusal("A request names a party that is not in the study.")
         run = hashlib.sha256(encode(self.hello) + encode(roster)).digest()
-        return keys[peer], run + purpose.encode()
+        return keys[peer], run + self._in_batch(purpose).encode()
 
 
 def _place(kind: type[Record], slot: str) -> str:

@@ -51,6 +51,8 @@ class ProtocolStrategy(Strategy, Generic[T]):
     key_bits = KEY_BITS
     """The size of Paillier keys. Real parties refuse smaller ones."""
 
+    logs_rounds = True
+
     use_new = False
     """Whether ``start`` puts its model into use even in place of another, unmeasured."""
 
@@ -228,7 +230,8 @@ class ProtocolStrategy(Strategy, Generic[T]):
 
     def _exchange(self, grid: Grid, number: int, timeout: float | None) -> None:
         kinds = ", ".join(dict.fromkeys(request.kind for _, request in self._unsent))
-        log.info("%s, round %d: %s", self.method, number, kinds)
+        if self.logs_rounds:
+            log.info("%s, round %d: %s", self.method, number, kinds)
         with progress.step(f"Round {number}: {kinds}"):
             messages = self.configure_train(number, ArrayRecord(), ConfigRecord(), grid)
             self.aggregate_train(number, grid.send_and_receive(messages, timeout=timeout))

@@ -1,39 +1,39 @@
-"""Scoring across parties: link the lead's rows, and add up the partners' masked parts for it.
+"""Scoring across parties: look the lead's rows up in the index, and add up the parts for it.
 
 The coordinator learns the encodings and which of them matched. The lead learns which of its
 rows were linked, and the sum of the partners' rounded parts. A partner learns how many rows
 the lead brought.
 """
 
-from collections.abc import Iterable, Mapping
-
-import numpy as np
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import count
 
 from fedvrl.arrays import Int64s
 from fedvrl.crypto import curve
-from fedvrl.crypto.randomness import Words, fresh_key, permutation
-from fedvrl.errors import InputError, MalformedMessage
+from fedvrl.crypto.randomness import Words
+from fedvrl.errors import InputError
 from fedvrl.evaluation.columns import ColumnSet
 from fedvrl.evaluation.leaks import Leak
 from fedvrl.learning.joint import add_linked
-from fedvrl.linkage.identifiers import FORMAT, LinkSettings
+from fedvrl.linkage.identifiers import FORMAT
+from fedvrl.linkage.index import look_up
 from fedvrl.linkage.linker import can_link, find_linker
 from fedvrl.linkage.links import Links
-from fedvrl.linkage.match_keys import KeyLinker
-from fedvrl.linkage.patterns import ABSENT, components
 from fedvrl.linkage.tokens import numbered
 from fedvrl.messages.evaluation import HeldOutFigures, NameLeaks, ReportFigures, ScoreOwnModels
+from fedvrl.messages.index import UseIndex
 from fedvrl.messages.scoring import (
     AnswerQueries,
-    BlindQueries,
+    BlindBatch,
+    ChargeBatch,
     CloseScoring,
     DeliverScores,
     LinkedSums,
-    MaskParts,
     OpenPads,
     OpenScoring,
-    PadParts,
     ScoringOffer,
+    TakeBatch,
     UnblindQueries,
 )
 from fedvrl.methods import (
@@ -52,8 +52,10 @@ from fedvrl.methods import (
 from fedvrl.study import Study
 from fedvrl.two_party.alignment import PadChoice
 from strategies.base import ProtocolStrategy
+from strategies.index import Index, IndexStore
 from strategies.protocols.evaluation import find_later_rows, measure_on_shares, valued_columns
-from strategies.protocols.linkage import agree_on_keys, link, match_words, share_calendars
+from strategies.protocols.index import current_index
+from strategies.protocols.linkage import as_encodings, link, share_calendars
 from strategies.protocols.opening import share_secret
 from strategies.protocols.presence import substitutes
 from strategies.rounds import Protocol, Run, ask, ask_all, ask_one, together
@@ -69,22 +71,94 @@ NO_IDENTIFIERS = (
 )
 
 
+@dataclass(frozen=True)
+class Opened:
+    """What every batch of a scoring is scored with."""
+
+    model: str
+    offer: ScoringOffer
+    index: Index
+
+
 class ScoringStrategy(ProtocolStrategy[int]):
     """Scores the lead's new rows with the model that the method ``model`` trained.
 
     The scores stay with the lead. The outcome's value is the number of rows that were linked.
+    The partners' tables are sent only if the ``store`` has no current index of them.
     """
 
-    def __init__(self, study: Study, model: str = "linked") -> None:
-        self.model = choose_federated(model).name
+    serves = False
+
+    def __init__(
+        self, study: Study, model: str = "linked", store: IndexStore | None = None
+    ) -> None:
+        self.model, self.store = choose_federated(model).name, store or IndexStore()
         super().__init__(study, SCORING.name, _engine(study, self.model))
         if not can_link(study):
             raise InputError(NO_IDENTIFIERS)
 
     def protocol(self, run: Run) -> Protocol[int]:
-        _, sums = yield from together(share_secret(run), linked_sums(run, (self.model,)))
+        opened, using = yield from self.open(run)
+        _, sums = yield from together(using, _batch(run, opened, 1))
         yield from together(ask_one(run.lead, DeliverScores(sums=sums)), dismiss_partners(run))
         return len(sums.words)
+
+    def open(self, run: Run) -> Protocol[tuple[Opened, Protocol[None]]]:
+        """The last step is left to the caller, so that it can share a round."""
+        _, found = yield from together(share_secret(run), self._find_index(run))
+        yield from share_calendars(run)
+        return found
+
+    def _find_index(self, run: Run) -> Protocol[tuple[Opened, Protocol[None]]]:
+        opening = OpenScoring(models=(self.model,), rows="new", serves=self.serves)
+        offers = yield from _open(run, opening)
+        offer, partners = offers[run.lead], run.names[1:]
+        if offer.link_format == FORMAT:  # an earlier release's model keeps its links
+            _refuse_look_alikes(run.study, opening.models)
+        run.any_partner, apart = offer.any_partner, all(offers[name].apart for name in partners)
+        index, outdated = yield from current_index(run, self.model, offer, apart, self.store)
+        using = UseIndex(
+            settings=index.settings,
+            bits=max((each.bits for each in index.people.values()), default=0),
+            ids={name: index.partners[name].id for name in partners},
+            columns={name: offers[name].columns for name in partners},
+            apart=apart,
+            outdated=outdated,
+        )
+        return Opened(self.model, offer, index), ask_one(run.lead, using)
+
+
+class ServingStrategy(ScoringStrategy):
+    """Scores one batch of the lead's requests after another, until a role leaves or refuses.
+
+    ``on_open`` is called once it can score.
+    """
+
+    serves = True
+    on_open: Callable[[], None] = staticmethod(lambda: None)
+
+    def __init__(
+        self, study: Study, model: str = "linked", store: IndexStore | None = None
+    ) -> None:
+        super().__init__(study, model, store)
+        if find_linker(study.linkage.method).reads_features:
+            raise InputError(
+                f'method = "{study.linkage.method}" under [linkage] compares each row with all of '
+                "a partner's, so it cannot be served. Train with identifiers and method = "
+                '"keys" there, or score in batches with --score.'
+            )
+
+    def protocol(self, run: Run) -> Protocol[int]:
+        opened, last = yield from self.open(run)
+        yield from last
+        self.on_open()
+        self.logs_rounds, sums = False, (yield from _batch(run, opened, 1))
+        for number in count(2):
+            self.transcript.clear()
+            run.warnings.clear()
+            delivery = ask_one(run.lead, DeliverScores(sums=sums))
+            _, sums = yield from together(delivery, _batch(run, opened, number))
+        raise AssertionError
 
 
 class EvaluationStrategy(ProtocolStrategy[HeldOutFigures]):
@@ -167,25 +241,6 @@ def _open(run: Run, opening: OpenScoring) -> Protocol[dict[str, ScoringOffer]]:
     return offers
 
 
-def linked_sums(run: Run, models: tuple[str, ...]) -> Protocol[LinkedSums]:
-    """Link the lead's rows and add up the partners' parts, then run each model's own protocol."""
-    offers = yield from _open(run, OpenScoring(models=models, rows="new"))
-    offer = offers[run.lead]
-    if offer.link_format == FORMAT:  # an earlier release's model keeps its links
-        _refuse_look_alikes(run.study, models)
-    summing = _looked_up if run.plan.back_end is BackEnd.TWO_PARTIES else _added_up
-    apart = all(offers[name].apart for name in run.names[1:])
-    run.any_partner, parts = offer.any_partner, MaskParts(ticket=offer.ticket, apart=apart)
-    words, links, positions = yield from summing(run, offer, parts)
-    run.warn(*links.warnings)
-    for model in models:
-        yield from strategy_class(model).score(run, links)
-    columns = {name: offers[name].columns for name in run.names[1:]}
-    return LinkedSums(
-        words=words, positions=positions, quarters=links.quarters, columns=columns, apart=apart
-    )
-
-
 def _refuse_look_alikes(study: Study, models: tuple[str, ...]) -> None:
     """Only a model that learnt from such pairs knows how little a look-alike's columns say."""
     for method in map(
@@ -204,61 +259,49 @@ def dismiss_partners(run: Run) -> Protocol[object]:
     return ask(dict.fromkeys(run.names[1:], CloseScoring()))
 
 
-def _added_up(run: Run, offer: ScoringOffer, parts: MaskParts) -> Protocol[_Sums]:
-    """Each partner is asked for its parts first, so a spent cap stops its encodings too.
+def _batch(run: Run, opened: Opened, number: int) -> Protocol[LinkedSums]:
+    """Link a batch, add up the partners' parts for it, and run the model's own protocol."""
+    summing = _looked_up if run.plan.back_end is BackEnd.TWO_PARTIES else _added_up
+    words, links, positions = yield from summing(run, opened, number)
+    run.warn(*links.warnings)
+    yield from strategy_class(opened.model).score(run, links)
+    return LinkedSums(words=words, positions=positions, quarters=links.quarters)
 
-    An absent partner gives a blank row, the same one to all the rows of a person.
-    """
-    partners = run.names[1:]
-    seeds = {name: fresh_key() for name in partners if run.any_partner}
-    masked, links = yield from together(
-        ask({name: parts.model_copy(update={"seed": seeds.get(name)}) for name in partners}),
-        link(run, settings=offer.linkage, new_rows=True, format=offer.link_format),
-    )
+
+def _added_up(run: Run, opened: Opened, number: int) -> Protocol[_Sums]:
+    partners, offer, index = run.names[1:], opened.offer, opened.index
+    batch = yield from ask_one(run.lead, TakeBatch(number=number))
+    yield from ask(dict.fromkeys(partners, ChargeBatch(number=number, ticket=batch.ticket)))
+    if index.settings and batch.encodings:
+        links = look_up(run.study, index.settings, batch.encodings, index.people)
+        links = links if run.any_partner else links.complete()
+    else:
+        links = yield from link(
+            run, settings=offer.linkage, new_rows=True, format=offer.link_format
+        )
     links = links.without(offer.left_out)
-    rows, positions = dict(links.rows), dict(links.rows)
-    for name in partners:
-        count, width = masked[name].shape
-        own = count - offer.rows * run.any_partner
-        if width != masked[partners[0]].shape[1] or links.rows[name].max(initial=-1) >= own:
-            raise MalformedMessage(f"{name} did not send a part for each of its rows and models.")
-        if run.any_partner and len(links):
-            blanks = own + components(*(links.rows[each] for each in partners))
-            rows[name] = np.where(rows[name] == ABSENT, blanks, rows[name])
-            positions[name] = permutation(seeds[name], count)[rows[name]]
-    words = add_linked((masked[name], rows[name]) for name in partners)
-    if count := min(offer.substitutes, words.shape[1]):
-        words[:, :count] += yield from substitutes(run, links.rows, offer.rows, count)
-    return words, links, positions
+    rows = index.rows_of(links)
+    words = add_linked((index.partners[name].parts, rows[name]) for name in partners)
+    if outputs := min(offer.substitutes, words.shape[1]):
+        words[:, :outputs] += yield from substitutes(run, links.rows, batch.rows, outputs)
+    positions = {name: index.partners[name].positions(rows[name]) for name in partners}
+    return words, links, {run.lead: links.rows[run.lead], **positions}
 
 
-def _looked_up(run: Run, offer: ScoringOffer, parts: MaskParts) -> Protocol[_Sums]:
-    """Between two parties. The partner's parts come first, so a spent cap stops all the rest."""
-    lead, partner = run.names
-    padded, (settings, queries) = yield from together(
-        ask_one(partner, PadParts(parts=parts)),
-        _queries(run, offer),
+def _looked_up(run: Run, opened: Opened, number: int) -> Protocol[_Sums]:
+    """Between two parties, the lead finds its rows in the index by their blinded match keys."""
+    (lead, partner), index = run.names, opened.index
+    assert index.settings
+    batch = yield from ask_one(lead, BlindBatch(number=number))
+    _, answers = yield from together(
+        ask_one(partner, ChargeBatch(number=number, ticket=batch.ticket)),
+        ask_one(partner, AnswerQueries(points=batch.points)),
     )
-    answers = yield from ask_one(partner, AnswerQueries(settings=settings, points=queries))
-    if len(answers.words) != len(padded):
-        raise MalformedMessage(f"{partner} did not send a part for each of its rows.")
-    candidates = KeyLinker().fitted(settings.identifiers).candidates
-    unblinding = UnblindQueries(points=answers.points, keys=candidates)
-    ours = yield from ask_one(lead, unblinding)
-    files = {lead: (numbered(ours), ()), partner: (answers.words, answers.strangers)}
-    links = match_words(run, settings, files)
+    keys = yield from ask_one(lead, UnblindQueries(points=answers))
+    ours = as_encodings(run, numbered(keys), ()).model_copy(update={"buckets": keys.ravel()})
+    links, padded = look_up(run.study, index.settings, ours, index.people), index.partners[partner]
 
-    choice = PadChoice.of(links.rows[partner], offer.rows)
-    opened = yield from ask_one(partner, OpenPads(points=choice.asked.tobytes()))
-    pads = choice.pads(curve.points_from_bytes(opened, offer.rows), padded.shape[1])
-    return padded[links.rows[partner]] - pads, links, dict(links.rows)
-
-
-def _queries(run: Run, offer: ScoringOffer) -> Protocol[tuple[LinkSettings, bytes]]:
-    """The lead's blinded match keys. A model trained without linkage has no settings for them."""
-    settings = offer.linkage or (
-        yield from agree_on_keys(run, new_rows=True, format=offer.link_format)
-    )
-    yield from share_calendars(run)
-    blinded = yield from ask_one(run.lead, BlindQueries(settings=settings))
-    return settings, blinded
+    choice = PadChoice.of(links.rows[partner], batch.rows)
+    answer = yield from ask_one(partner, OpenPads(points=choice.asked.tobytes()))
+    pads = choice.pads(curve.points_from_bytes(answer, batch.rows), padded.parts.shape[1])
+    return padded.parts[links.rows[partner]] - pads, links, dict(links.rows)

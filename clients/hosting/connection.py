@@ -58,10 +58,12 @@ class Connection:
         self._trusted = certificate.public_bytes(serialization.Encoding.PEM).decode()
         self._client = client_for(address, self._trusted)
         self._closed, self._answered_at = threading.Event(), 0.0
+        self.has_served, self.last_status = False, Status(phase="waiting")
 
     def reach(self, seconds: float) -> None:
         """Wait until the coordinator is there and accepts this party, or say why it never will."""
         deadline, in_use_since, told, challenge = time.monotonic() + seconds, None, False, ""
+        self._credential, self._closed = "", threading.Event()
         while True:
             try:
                 answer = self._post(network.HEARTBEAT)
@@ -93,7 +95,7 @@ class Connection:
                     or time.monotonic() - in_use_since >= _KEY_IN_USE_SECONDS
                 ):
                     raise RunError(_why_refused(answer.status_code, self.address))
-            time.sleep(_BEAT_SECONDS / 2)
+            time.sleep(_RETRY_SECONDS)
 
     def leaving_afterwards(self) -> AbstractContextManager[None]:
         """Tell the coordinator when the block ends, or this process does."""
@@ -102,10 +104,10 @@ class Connection:
     def serve(self, answer: Callable[[Objects], Objects]) -> None:
         """Answer each message once, until the run is over. ``follow`` judges the outages."""
         channel, patience = Channel(), network.HOLD_SECONDS + 3 * _ANSWER_SECONDS
-        failing_since = None
-        while not self._closed.is_set():
+        failing_since, closed, credential = None, self._closed, self._credential
+        while not closed.is_set():  # a later sign-in has a channel of its own
             try:
-                response = self._post(network.EXCHANGE, channel.packet(), patience)
+                response = self._post(network.EXCHANGE, channel.packet(), patience, credential)
             except Outage as outage:
                 failing_since = failing_since or time.monotonic()
                 if time.monotonic() - failing_since > 2 * (self.timeout + patience):
@@ -116,19 +118,25 @@ class Connection:
                 time.sleep(_RETRY_SECONDS)
                 continue
             failing_since = None
-            if _status(response).is_final:
+            if closed.is_set() or self._heard(response).is_final:
                 return
             if (message := channel.accept(response.content)) is not None:
                 channel.post(answer(message))
 
-    def follow(self, serving: Future[None]) -> Status:
-        """Send heartbeats until the coordinator says how it ended, however long an answer takes."""
+    def follow(
+        self, serving: Future[None], hear: Callable[[Status | None], None] = lambda status: None
+    ) -> Status:
+        """Send heartbeats until the coordinator says how it ended, however long an answer takes.
+
+        ``hear`` gets each answer, or None for one that did not come. It may raise, to leave.
+        """
         shown, silent_since = None, None
         while True:
             asked_at, stopped = time.monotonic(), serving.done()
             try:
                 status = self.heartbeat()
             except Outage:
+                hear(None)
                 if silent_since is None:
                     silent_since = time.monotonic()
                     log.info("Lost the coordinator. Trying again for %g seconds.", self.timeout)
@@ -144,6 +152,7 @@ class Connection:
                 log.info("The coordinator is back.")
             if status.is_final:
                 return status
+            hear(status)
             if stopped:  # and not because the coordinator has gone
                 serving.result()
             if shown is None:  # the first status is older than this party's arrival
@@ -155,25 +164,36 @@ class Connection:
     def heartbeat(self) -> Status:
         """Ask for the run's status. A dead connection is given up in time to try another."""
         patience = min(_ANSWER_SECONDS, max(self.timeout / 3, 1))
-        return _status(self._post(network.HEARTBEAT, patience=patience))
+        return self._heard(self._post(network.HEARTBEAT, patience=patience))
 
     def confirm_the_end(self) -> None:
         """Say that the end was heard. There is no retry, since the coordinator may be gone."""
         with suppress(Outage):
             self._post(network.CONFIRM)
 
-    def close(self) -> None:
+    def stop_serving(self) -> None:
         self._closed.set()
+
+    def close(self) -> None:
+        self.stop_serving()
         self._client.close()
 
+    def _heard(self, response: httpx.Response) -> Status:
+        self.last_status = status = _status(response)
+        self.has_served |= status.phase == "serving"
+        return status
+
     def _post(
-        self, route: str, body: bytes = b"", patience: float = _ANSWER_SECONDS
+        self, route: str, body: bytes = b"", patience: float = _ANSWER_SECONDS, credential: str = ""
     ) -> httpx.Response:
         try:
             response = self._client.post(
                 route,
                 content=(body[at : at + _WRITE_BYTES] for at in range(0, len(body), _WRITE_BYTES)),
-                headers={"authorization": self._credential, "content-length": str(len(body))},
+                headers={
+                    "authorization": credential or self._credential,
+                    "content-length": str(len(body)),
+                },
                 timeout=httpx.Timeout(patience, connect=min(patience, _ANSWER_SECONDS)),
             )
         except httpx.TransportError as error:

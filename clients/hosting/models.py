@@ -43,7 +43,10 @@ class ModelStore:
     kept: list[Path] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
-        self.versions, self._root = Versions(self.out, self.party), _root(self.out, self.party)
+        self.versions, self._root = (
+            Versions(self.out, self.party),
+            store_folder(self.out, self.party),
+        )
         self.draft = self._root / "draft"
         self._pending, self._keeping = self._root / "pending", self._root / "keeping"
         self.discard_draft()
@@ -140,11 +143,11 @@ class ModelStore:
 
 def changing_over(versions: Versions) -> set[str]:
     """The runs to which an interrupted change may still take this party. Others may use them."""
-    folders = _root(versions.out, versions.party).glob("*/*/")
+    folders = store_folder(versions.out, versions.party).glob("*/*/")
     return {part.model for folder in folders if (part := versions.part_in(folder))}
 
 
-def _root(out: Path, party: str) -> Path:
+def store_folder(out: Path, party: str) -> Path:
     return out / f".{party}.store"
 
 

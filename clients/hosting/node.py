@@ -2,18 +2,24 @@
 
 import hashlib
 import logging
+import math
 import os
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from clients.hosting.connection import Connection
+from clients.hosting.exports import ExportFile, ExportWatch
 from clients.hosting.flower import ResidentNode
+from clients.hosting.models import store_folder
+from clients.hosting.scoring import ONLY_THE_LEAD, lead_context, partner_context
 from clients.hosting.worker import Worker
-from clients.party import Party, ScoringContext
+from clients.party import Party
 from clients.policy.consent import load_consent
 from fedvrl import progress
 from fedvrl.advice import pitfalls
@@ -22,15 +28,14 @@ from fedvrl.crypto.identity import Identity, fingerprint
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.deployment import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from fedvrl.deployment.credentials import PartyKeys, certificate_fingerprint, load_certificate
-from fedvrl.deployment.network import Address
+from fedvrl.deployment.network import Address, without_remedy
 from fedvrl.deployment.processes import in_background
-from fedvrl.errors import InputError, RunError
-from fedvrl.files import make_folder, set_aside
-from fedvrl.linkage.loading import load_party, open_for_scoring
+from fedvrl.errors import FedvrlError, InputError, RunError
+from fedvrl.files import make_folder
+from fedvrl.linkage.loading import load_party
 from fedvrl.study import Study
-from fedvrl.tables.io.writing import write_csv
+from fedvrl.tables.io.reading import Source
 from fedvrl.tables.party import PartyTable
-from fedvrl.tables.profile import TableProfile
 
 log = logging.getLogger("fedvrl.party")
 
@@ -93,11 +98,13 @@ def open_worker(
     *,
     reasons: int = 0,
     accept_changes: bool = False,
+    serves: bool = False,
     resident: bool = True,
 ) -> Worker:
     """Read the party's keys, consent and table. A ``resident`` worker lasts for whole runs.
 
     With ``data``, which file it trains on, if any, is known only from the coordinator's roll call.
+    A lead that ``serves`` has a desk for requests.
     """
     study.party(name)
     identity = PartyKeys.load(Path(keys), name).identity
@@ -110,12 +117,21 @@ def open_worker(
     folder = make_folder(Path(out))
     files = _Files(study, name, data, identity if rules.only_private else None, resident)
     to_score = None if rules.only_private else data
-    scoring = _scoring_context(study, name, folder, to_score, reasons, accept_changes)
+    file = _export_file(study, name, to_score, accept_changes, folder)
+    if name == study.lead:
+        scoring = lead_context(study, folder, to_score, reasons, accept_changes, serves=serves)
+    elif reasons or serves:
+        raise InputError(ONLY_THE_LEAD if reasons else "Only the lead answers requests with --api.")
+    else:
+        scoring = partner_context(study, name, folder, to_score, accept_changes, file)
     party = Party(study, _no_rows(name), identity, rules, folder, scoring=scoring)
     party.workspace = {} if resident else None
     worker = Worker(party, read=files.read)
+    worker.exports = None if name == study.lead else ExportWatch(party, file)
     if rules.only_private:  # it never scores
         worker.load(instead=True)
+    elif resident and (serves or file.was_read):  # it is read only if a run needs it
+        pass
     elif data is None or (not resident and files.has_own):
         worker.load(instead=False)
     worker.only_scores_data = not (resident or rules.only_private or data is None)
@@ -165,17 +181,52 @@ class _Files:
 
 
 def take_part(worker: Worker, connection: Connection, wait: float) -> None:
-    """Connect, and answer the coordinator until the run ends. Raise if it failed."""
-    connection.reach(wait)
-    log.info("Connected to the coordinator at %s.", connection.address)
-    with connection.leaving_afterwards():
-        with progress.step("Taking part"):  # or a log gets a line for each round's step
-            node = ResidentNode(worker.answer)
-            ending = connection.follow(in_background(lambda: connection.serve(node.answer)))
-        connection.confirm_the_end()
-    log_spending(worker)
-    if ending.phase == "failed":
-        raise worker.own_error or RunError(f"The run failed. {ending.text}")
+    """Connect, and answer the coordinator until the run ends. Raise if it failed.
+
+    A party to a service comes back after every failure, however long the coordinator takes.
+    """
+    while True:
+        connection.reach(wait)
+        log.info("Connected to the coordinator at %s.", connection.address)
+        try:
+            return _follow(worker, connection)
+        except FedvrlError as error:
+            if not (connection.has_served or connection.last_status.serves):
+                raise
+            log.warning("%s The service waits.", without_remedy(str(error)))
+            wait = math.inf
+
+
+@contextmanager
+def attending(worker: Worker) -> Iterator[None]:
+    """When the block ends, requests that are waiting are told why."""
+    reason = "The service has ended."
+    try:
+        yield
+    except FedvrlError as error:
+        reason = without_remedy(str(error))
+        raise
+    finally:
+        if worker.desk:
+            worker.desk.close(reason)
+        worker.save()
+
+
+def _follow(worker: Worker, connection: Connection) -> None:
+    with connection.leaving_afterwards(), progress.step("Taking part"):  # not a step each round
+        node = ResidentNode(worker.answer)
+        serving = in_background(lambda: connection.serve(node.answer))
+        with attending(worker):
+            try:
+                ending = connection.follow(serving, worker.hear)
+            finally:
+                connection.stop_serving()
+            connection.confirm_the_end()
+            if not ending.serves:
+                log_spending(worker)
+            if ending.phase == "failed":
+                failed = "" if ending.serves else "The run failed. "
+                raise worker.own_error or RunError(failed + ending.text)
     if worker.housekeeper.unsaved:
         raise worker.housekeeper.unsaved
 
@@ -199,28 +250,14 @@ def _digest(study: Study, name: str, data: PathLike | pd.DataFrame | None, *, pu
     return digest.hexdigest()
 
 
-def _scoring_context(
-    study: Study,
-    name: str,
-    out: Path,
-    data: PathLike | pd.DataFrame | None,
-    reasons: int,
-    accept_changes: bool,
-) -> ScoringContext:
-    def deliver(scores: pd.DataFrame) -> None:
-        if earlier := set_aside(out / "scores.csv"):
-            log.info("The earlier scores are now in %s.", earlier)
-        write_csv(scores, out / "scores.csv", private=True)
-        log.info("The scores are in %s.", out / "scores.csv")
+def _export_file(
+    study: Study, name: str, data: Source | None, accept_changes: bool, out: Path
+) -> ExportFile:
+    """Another release may read the same file otherwise."""
 
-    def rows(profile: TableProfile | None) -> PartyTable:
-        table = (opened or open_for_scoring(study, name, None, accept_changes))(profile)
-        for note in table.notes:
-            log.warning("%s", note)
-        return table
+    def digest() -> str:
+        return f"{_digest(study, name, data, public=False)} {accept_changes} {version('fedvrl')}"
 
-    opened = None if data is None else open_for_scoring(study, name, data, accept_changes)
-    gets_scores = opened is not None and name == study.lead
-    if reasons and not gets_scores:
-        raise InputError("Only the lead asks for reasons, and with the rows to score in --data.")
-    return ScoringContext(out.joinpath, rows, deliver if gets_scores else None, reasons)
+    source = study.party(name).data if data is None else data
+    path = None if isinstance(source, pd.DataFrame) else Path(source)
+    return ExportFile(path, digest, store_folder(out, name) / "index.key")

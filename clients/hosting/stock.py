@@ -28,7 +28,13 @@ def step(message: Message, context: Context) -> Message:
         study, reasons = Study.load(config["study"]), int(config.get("reasons", 0))
         accept = config.get("accept-changes", config.get("accept_changes", "")).lower() == "true"
         worker = open_worker(
-            study, config["party"], **given, reasons=reasons, accept_changes=accept, resident=False
+            study,
+            config["party"],
+            **given,
+            reasons=reasons,
+            accept_changes=accept,
+            serves=False,
+            resident=False,
         )
     except Exception as error:  # Flower would send the text, which may quote a cell
         note_failure(error)

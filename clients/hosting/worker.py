@@ -1,14 +1,19 @@
 """The resident worker: it answers every message with the installed ClientApp."""
 
 import logging
+import math
+import threading
+import time
 from collections.abc import Callable
 from typing import cast
 
 from flwr.app import ConfigRecord, Context, Error, Message
 
 from clients.app import party_app
+from clients.desk import CLOSED, Desk
+from clients.hosting.exports import ExportWatch
 from clients.hosting.models import ModelStore
-from clients.party import Party, log_failure
+from clients.party import NEW_EXPORT, Party, log_failure
 from clients.policy.accounts import Accounts
 from clients.policy.consent import UNPROTECTED
 from clients.protocols.evaluation import can_measure
@@ -16,7 +21,8 @@ from clients.protocols.housekeeping import Housekeeper
 from clients.protocols.opening import require_same_study
 from clients.registry import load_handlers
 from fedvrl.crypto.paillier.keypair import KEY_BITS
-from fedvrl.errors import FedvrlError, InputError, PublicInputError, Refusal
+from fedvrl.deployment.network import Status
+from fedvrl.errors import FedvrlError, InputError, PublicInputError, Refusal, RunError
 from fedvrl.messages.models import Holdings, Housekeeping, RollCall
 from fedvrl.messages.opening import Declined, Hello
 from fedvrl.methods import SCORING, choose_engine
@@ -24,6 +30,8 @@ from fedvrl.resources import shortage
 from fedvrl.tables.party import PartyTable
 
 log = logging.getLogger("fedvrl.party")
+
+_SAVING_SECONDS, _IDLE_SECONDS = 60.0, 1.0
 
 
 class Worker:
@@ -49,6 +57,8 @@ class Worker:
         self.housekeeper = Housekeeper(party.study, self.store)
         self.own_error: FedvrlError | None = None
         self.only_scores_data = False
+        self.exports: ExportWatch | None = None
+        self.answered_at, self._saved_at, self._turn = 0.0, time.monotonic(), threading.Lock()
         self._run, self._party, self._read = ConfigRecord(), party, read
         party.model_dir, party.versions = self.store.draft, self.store.versions
         party.on_run, party.on_reply = self._open_run, self._sending
@@ -62,7 +72,38 @@ class Worker:
             self._party.table, self.store.source = self._read(instead)
             self._read = None
 
+    @property
+    def desk(self) -> Desk | None:
+        return self._party.scoring.desk if self._party.scoring else None
+
+    def hear(self, status: Status | None) -> None:
+        """Called about once a second. A partner leaves a service, between batches, to reopen it."""
+        if desk := self.desk:
+            desk.hear(status)
+        if time.monotonic() - self._saved_at > _SAVING_SECONDS:
+            self._saved_at = time.monotonic()
+            self.save()
+        if self.exports and status and status.phase == "serving":
+            self.exports.look()
+            if self._party.reopens and time.monotonic() - self.answered_at > _IDLE_SECONDS:
+                raise RunError(NEW_EXPORT)
+
+    def save(self) -> None:
+        """Write what a service has only counted so far."""
+        self.accounts.flush()
+        if desk := self.desk:
+            desk.save()
+
     def answer(self, message: Message, context: Context) -> Message:
+        """An answer to a coordinator that has gone may still be under way, and is waited for."""
+        with self._turn:
+            self.answered_at = math.inf
+            try:
+                return self._answer(message, context)
+            finally:
+                self.answered_at = time.monotonic()
+
+    def _answer(self, message: Message, context: Context) -> Message:
         self._run = context.state.config_records.get("run", ConfigRecord())
         self.accounts.restore(cast(bytes | None, self._run.get("accounts")))
         try:
@@ -119,7 +160,8 @@ class Worker:
 def note_failure(error: Exception) -> FedvrlError | None:
     """Log it, without any cell. The result is an error that this party alone can mend."""
     if isinstance(error, Refusal):
-        log.warning("Declined a request. %s", error)
+        if error.code != CLOSED:
+            log.warning("Declined a request. %s", error)
     elif own := error if isinstance(error, InputError) else shortage(error):
         log.warning("%s", own)
         return own

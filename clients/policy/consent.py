@@ -212,12 +212,14 @@ class Consent:
                 "partners'. To allow that, its consent needs reveal_share = true."
             )
 
+    def check_scoring(self, hello: Hello, numbers: int) -> None:
+        if self.ledger:
+            self.ledger.check(_scoring(hello, numbers))
+
     def charge_scoring(self, hello: Hello, numbers: int) -> None:
         """Count the ``numbers`` that the lead will get against the cap, before any leaves."""
         if self.ledger:
-            self.ledger.charge(
-                Use(run=hello.run_id, study=hello.study, method=SCORING.name, scored_rows=numbers)
-            )
+            self.ledger.charge(_scoring(hello, numbers), continues=True)
 
     def charge_evaluation(self, hello: Hello, scores: int) -> None:
         """At a partner, before anything leaves: one evaluation, or else its hidden ``scores``."""
@@ -225,6 +227,10 @@ class Consent:
             cost = {"evaluations": 1} if self.evaluation else {"scored_rows": scores}
             use = Use(run=hello.run_id, study=hello.study, method=EVALUATION.name)
             self.ledger.charge(use.model_copy(update=cost))
+
+
+def _scoring(hello: Hello, numbers: int) -> Use:
+    return Use(run=hello.run_id, study=hello.study, method=SCORING.name, scored_rows=numbers)
 
 
 def _listed(names: Collection[str]) -> str:

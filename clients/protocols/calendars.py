@@ -9,8 +9,10 @@ from fedvrl.evaluation.future_rows import future_rows, uncut_history
 from fedvrl.evaluation.leaks import Leak
 from fedvrl.linkage.as_of import snapshot_months
 from fedvrl.messages.evaluation import CompareHistories, SealHistory
+from fedvrl.messages.index import IndexNote
 from fedvrl.messages.linkage import AcceptCalendars, SealCalendar
 from fedvrl.messages.payload import decode, encode
+from fedvrl.messages.scoring import OpenScoring
 from fedvrl.methods import SCORING
 from fedvrl.tables.history import History
 from fedvrl.tables.months import Calendar
@@ -20,7 +22,8 @@ _CALENDAR, _HISTORY = "calendar", "history"
 
 @handles
 def seal_calendar(session: Session, request: SealCalendar) -> bytes:
-    if (calendar := session.table.calendar) is None:
+    indexed = session.method is SCORING
+    if (calendar := (session.recall(IndexNote) if indexed else session.table).calendar) is None:
         raise Refusal("Its rows are not joined as of a date.")
     return session.seal_for(session.study.lead, _CALENDAR, encode(calendar))
 
@@ -28,12 +31,15 @@ def seal_calendar(session: Session, request: SealCalendar) -> bytes:
 @handles
 def accept_calendars(session: Session, request: AcceptCalendars) -> None:
     """What the calendars show of the lead's own dates goes to its log, and to nobody else."""
-    if set(request.sealed) != set(session.study.timed) or session.table.months is None:
+    if set(request.sealed) != set(session.study.timed):
         raise MalformedMessage("The calendars are not those of the partners with time.")
+    tells = session.party.seed is None  # a simulation has its warnings
+    if session.method is SCORING:
+        tells = not session.recall(OpenScoring).serves
     for name, sealed in request.sealed.items():
         session.keep(calendar := decode(session.open_from(name, _CALENDAR, sealed), Calendar), name)
-        if session.party.seed is None or session.method is SCORING:  # a simulation has its warnings
-            for caution in calendar.cautions(session.table.months, session.name, name):
+        if tells and (months := session.table.months) is not None:
+            for caution in calendar.cautions(months, session.name, name):
                 log.warning("%s", caution)
 
 

@@ -11,15 +11,21 @@ from clients.protocols.linkage import (
     first_rows,
     for_match_keys,
     lead_shuffle,
+    partner_keys,
+    require_own_match_keys,
 )
-from clients.protocols.scoring import partner_keys
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.crypto import curve
 from fedvrl.evaluation.on_shares.between_two import distinct_queries
 from fedvrl.linkage.as_of import dated_keys, person_months
-from fedvrl.messages.evaluation import BlindedPeople, BlindHeldOut, ShuffleHeldOut, UnblindHeldOut
-from fedvrl.messages.scoring import AnsweredQueries
+from fedvrl.messages.evaluation import (
+    AnsweredQueries,
+    BlindedPeople,
+    BlindHeldOut,
+    ShuffleHeldOut,
+    UnblindHeldOut,
+)
 from fedvrl.records import WordMatrix
 from fedvrl.two_party import alignment
 
@@ -43,7 +49,8 @@ def blind_held_out(session: Session, request: BlindHeldOut) -> BlindedPeople:
 def shuffle_held_out(session: Session, request: ShuffleHeldOut) -> AnsweredQueries:
     count, secret = request.asked.people, session.own_key(_KEYS)
     session.consent.check_held_out(count)
-    width, people, keys = partner_keys(session, request.settings)
+    require_own_match_keys(session, request.settings)
+    width, people, keys = partner_keys(session.table, request.settings)
     asked = curve.points_from_bytes(request.asked.points, count, width)
     session.keep(KeptPeople(people=people, keys=width))
     session.keep(KeptOtherSide(people=count))

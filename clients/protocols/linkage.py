@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from clients.protocols.calendars import calendars, own_months
+from clients.protocols.models import scored_parts
 from clients.protocols.opening import private_key, relayed_key
 from clients.registry import handles
 from clients.session import Session
@@ -37,6 +38,7 @@ from fedvrl.messages.linkage import (
 )
 from fedvrl.methods import Need
 from fedvrl.records import IntVector, Record, WordMatrix
+from fedvrl.tables.party import PartyTable
 from fedvrl.two_party import alignment
 
 
@@ -52,16 +54,23 @@ def describe_identifiers(session: Session, request: DescribeIdentifiers) -> tupl
 
 @handles
 def encode_identifiers(session: Session, request: EncodeIdentifiers) -> EncodedRows:
-    settings, agreed = request.settings, session.study.linkage
+    require_agreed(session, request.settings)
+    return own_encodings(session, request.settings)
+
+
+def require_agreed(session: Session, settings: LinkSettings) -> None:
     _expect_protocol(session, LinkProtocol.ENCODINGS, settings.format)
     if settings.method != (own := linker_name(session.study, settings.format)):
         raise Refusal(f'Its study links by "{own}". Give every role the same study file.')
     columns = [identifier.column for identifier in settings.identifiers]
     expect(len(set(columns)) == len(columns))
-    expect(schema.asks_only_for_agreed_hashes(settings.identifiers, agreed))
-    key = session.key("encodings")
-    sent = steps.encode(session.table, settings, key, within_classes=_within_classes(session))
-    return as_of.with_months(sent, session.table, calendars(session), session.key("months"))
+    expect(schema.asks_only_for_agreed_hashes(settings.identifiers, session.study.linkage))
+
+
+def own_encodings(session: Session, settings: LinkSettings, bits: int = 0) -> EncodedRows:
+    table, key, within = session.table, session.key("encodings"), _within_classes(session)
+    sent = steps.encode(table, settings, key, within_classes=within, bits=bits)
+    return as_of.with_months(sent, table, calendars(session), session.key("months"))
 
 
 @handles
@@ -162,7 +171,7 @@ def blind_keys(session: Session, request: BlindKeys) -> BlindedKeys:
     linker, prepared = for_match_keys(session, request.settings)
     session.keep(request)
     keys = linker.of_file(prepared.columns, request.settings.identifiers)
-    people, keys = by_person_and_month(session, prepared.people, keys)
+    people, keys = by_person_and_month(own_months(session), prepared.people, keys)
     session.keep(KeptPeople(people=people, keys=keys.words.shape[1]))
     doing = f"{session.name} blinds its match keys"
     points = alignment.blind_rows(alignment.key_points(keys.words), session.own_key(_KEYS), doing)
@@ -188,7 +197,30 @@ def reblind_keys(session: Session, request: ReblindKeys) -> WordMatrix:
 
 
 def for_match_keys(session: Session, settings: LinkSettings) -> tuple[KeyLinker, Prepared]:
-    """The linker, and what it makes keys of. A partner makes only keys that it proposed."""
+    """The linker, and what it makes keys of."""
+    _require_match_keys(session, settings)
+    linker = KeyLinker().fitted(settings.identifiers)
+    linker = linker.at_the_lead() if session.is_lead else linker
+    return linker, steps.prepare(session.table, settings)
+
+
+def require_own_match_keys(session: Session, settings: LinkSettings) -> None:
+    """For new rows, the settings must be its model's, unless that was trained without linkage."""
+    if not session.has(KeyProposal):
+        expect(settings == scored_parts(session)[0].linkage)
+    _require_match_keys(session, settings)
+
+
+def partner_keys(table: PartyTable, settings: LinkSettings) -> tuple[int, Int64s, FileKeys]:
+    """How many keys a query has, each row's person, and each person's keys."""
+    linker, prepared = KeyLinker().fitted(settings.identifiers), steps.prepare(table, settings)
+    keys = linker.of_file(prepared.columns, settings.identifiers)
+    months = as_of.snapshot_months(table, {}).get(table.name)
+    return linker.candidates, *by_person_and_month(months, prepared.people, keys)
+
+
+def _require_match_keys(session: Session, settings: LinkSettings) -> None:
+    """A partner makes only keys that it proposed."""
     steps.check_study(session.study)
     _expect_protocol(session, LinkProtocol.ENCODINGS, settings.format)
     expect(settings.method == session.study.linkage.method)
@@ -204,16 +236,13 @@ def for_match_keys(session: Session, settings: LinkSettings) -> tuple[KeyLinker,
         expect(bool(settings.calibrations))
     if not settings.identifiers:
         raise PublicInputError("There is nothing to link on: every identifier is blank.")
-    linker = KeyLinker().fitted(settings.identifiers)
-    linker = linker.at_the_lead() if session.is_lead else linker
-    return linker, steps.prepare(session.table, settings)
 
 
 def by_person_and_month(
-    session: Session, people: Int64s, keys: FileKeys
+    months: Int64s | None, people: Int64s, keys: FileKeys
 ) -> tuple[Int64s, FileKeys]:
     """Under ``as_of``, a person in each month takes the place of a person, with keys for it."""
-    if (months := own_months(session)) is None:
+    if months is None:
         return people, keys
     firsts = first_rows(units := as_of.person_months(people, months))
     return units, replace(keys, words=as_of.dated_keys(keys.words[people[firsts]], months[firsts]))

@@ -138,7 +138,7 @@ def scored_parts(session: Session) -> list[ModelPart]:
     """In a scoring run: this party's part of each model that is scored with."""
     parts = []
     for method, folder in scored_folders(session):
-        part = ModelPart.load(folder, session.name)
+        part = session.at_hand.part(folder, session.name)
         if part.method != method:
             raise InputError(f"{folder} holds a {part.method} model, where {method} was asked for.")
         part.check_fits(session.study)

@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from threading import Event
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -20,6 +21,8 @@ from fedvrl.resources import shortage
 if TYPE_CHECKING:
     from clients.hosting.worker import Worker
     from fedvrl.deployment.network import Address
+    from fedvrl.results import Results
+    from strategies.hosting.coordinator import Coordinator
     from strategies.hosting.run_plan import RunPlan
 
 DEPLOYED_METHODS = names(lambda method: not method.ideal)
@@ -33,6 +36,14 @@ RealEngine = Annotated[
 Score = Annotated[
     str | None,
     typer.Option(metavar="M", help="Score the lead's new rows with this method's model."),
+]
+Serve = Annotated[
+    str | None,
+    typer.Option(metavar="M", help="Stay up, and score the lead's requests with this model."),
+]
+Api = Annotated[
+    str | None,
+    typer.Option(metavar="HOST[:PORT]", help="With `--serve`: where the lead answers requests."),
 ]
 Use = Annotated[
     str | None,
@@ -51,16 +62,21 @@ Wait = Annotated[
 
 
 @contextmanager
-def _running_a_node() -> Iterator[None]:
-    """Log each step of the block, and end it with one message on Ctrl-C or SIGTERM."""
+def _running_a_node() -> Iterator[Event]:
+    """Log each step of the block, and end it with one message on Ctrl-C or SIGTERM.
+
+    Once the block has set the event, it is a service, for which that is the usual end.
+    """
     from fedvrl.deployment.processes import exit_without_waiting
 
     console.show_log(logging.INFO)
     try:
-        yield
+        yield (serving := Event())
     except (KeyboardInterrupt, SystemExit):  # main turns SIGTERM into SystemExit
-        exit_without_waiting(RunError.exit_status)
-        raise RunError("Stopped before the run had finished.") from None
+        exit_without_waiting(0 if serving.is_set() else RunError.exit_status)
+        if not serving.is_set():
+            raise RunError("Stopped before the run had finished.") from None
+        console.tell("Stopped serving.")
     except Exception as error:
         known = error if isinstance(error, FedvrlError) else shortage(error)
         exit_without_waiting((known or RunError).exit_status)
@@ -136,21 +152,22 @@ def coordinator_command(
     wait: Wait = DEFAULT_WAIT,
     value: console.Valued = "parties",
     use: Use = None,
+    serve: Serve = None,
 ) -> None:
     """Coordinate a study between parties on other machines. Reads no data file.
 
-    With no `--methods`, `--score` or `--use ID`, it runs local and linked. After a failure, the
-    same command goes on from the methods that had finished.
+    With no `--methods`, `--score`, `--serve` or `--use ID`, it runs local and linked. After a
+    failure, the same command goes on from the methods that had finished.
     """
-    with _running_a_node():
+    with _running_a_node() as serving:
         from fedvrl.deployment.network import Address
         from fedvrl.study import Study
         from strategies.hosting.run_plan import RunPlan
 
-        plan = RunPlan.asked(Study.load(study), methods, engine, score, value, use)
+        plan = RunPlan.asked(Study.load(study), methods, engine, score, value, use, serve)
         if out is not None:
             make_folder(out)
-        _coordinate(plan, keys, Address.parse(listen), timeout, wait, out, as_json)
+        _coordinate(plan, keys, Address.parse(listen), timeout, wait, out, as_json, serving)
 
 
 def party_command(
@@ -189,6 +206,14 @@ def party_command(
     value: console.Valued = "",
     use: Use = None,
     accept_changes: console.AcceptChanges = False,
+    serve: Serve = None,
+    api: Api = None,
+    api_cert: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The API's TLS certificate, as PEM.")
+    ] = None,
+    api_key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The key of that certificate.")
+    ] = None,
 ) -> None:
     """Take part in a study, beside your own file. Needs only an outgoing connection.
 
@@ -197,32 +222,37 @@ def party_command(
     """
     if (connect is None) == (listen is None):
         raise InputError("Give --connect HOST, the coordinator; or, to host the run, --listen.")
-    if connect and (methods or engine or score or value or use):
+    if connect and (methods or engine or score or value or use or serve):
         raise InputError(
-            "Only the coordinator chooses --methods, --engine, --score, --value and --use."
+            "Only the coordinator chooses --methods, --engine, --score, --serve, --value and --use."
         )
-    with _running_a_node():
+    if (listen and bool(serve) != bool(api)) or ((api_cert or api_key) and not api):
+        raise InputError(
+            "A service needs --serve METHOD where it is hosted, and --api at the lead."
+        )
+    with _running_a_node() as serving, ExitStack() as stack:
+        from clients.hosting.front import Front
         from clients.hosting.node import connection_of, open_worker, take_part
         from fedvrl.study import Study
 
         agreed = Study.load(study)
-        opening = partial(
-            open_worker,
-            agreed,
-            name,
-            keys,
-            consent,
-            out,
-            data,
-            reasons=reasons,
-            accept_changes=accept_changes,
-        )
+        front = Front.of(api, api_cert, api_key) if api else None
+
+        def opening() -> "Worker":
+            options: dict[str, Any] = {"reasons": reasons, "accept_changes": accept_changes}
+            worker = open_worker(
+                agreed, name, keys, consent, out, data, **options, serves=bool(api)
+            )
+            if front and worker.desk:
+                stack.enter_context(front.answering(worker.desk, out))
+            return worker
+
         if connect is None:
             from fedvrl.deployment.network import Address
             from strategies.hosting.run_plan import RunPlan
 
             plan, address = (
-                RunPlan.asked(agreed, methods, engine, score, value, use),
+                RunPlan.asked(agreed, methods, engine, score, value, use, serve),
                 Address.parse(str(listen)),
             )
             if agreed.coordinator != name:
@@ -232,13 +262,15 @@ def party_command(
                     "under [study]."
                 )
             # The file is read before anybody can connect, since an error in it may quote a cell.
-            _coordinate(plan, keys, address, timeout, wait, out, as_json, lead=opening())
+            _coordinate(plan, keys, address, timeout, wait, out, as_json, serving, lead=opening())
             return
         with closing(connection_of(agreed, name, keys, connect, timeout)) as connection:
             worker = opening()
             try:
                 take_part(worker, connection, wait)
             finally:
+                if connection.has_served:
+                    serving.set()
                 if worker.housekeeper.results:
                     console.show_results(worker.housekeeper.results, as_json)
 
@@ -251,6 +283,7 @@ def _coordinate(
     wait: float,
     out: Path | None,
     as_json: bool,
+    serving: Event,
     lead: "Worker | None" = None,
 ) -> None:
     """Run the plan. Once there are results they are printed and saved, whatever else fails.
@@ -258,29 +291,45 @@ def _coordinate(
     If the ``lead`` hosts the run, its node is served in this process, and saves the results.
     """
     from clients.hosting.flower import ResidentNode
-    from clients.hosting.node import log_spending
-    from strategies.hosting.coordinator import coordinate
+    from clients.hosting.node import attending, log_spending
     from strategies.hosting.reporting import share_results
+    from strategies.hosting.service import run_coordinator
+    from strategies.index import IndexStore
 
+    plan = replace(plan, store=IndexStore((out or keys) / "index"))
     study, journal = plan.study, plan.journal(out or keys)
-    here = study.lead if lead else None
-    with (
-        ExitStack() as afterwards,
-        coordinate(study, keys, listen, timeout=timeout, here=here) as coordinator,
-    ):
-        if lead:
-            afterwards.callback(log_spending, lead)
-            coordinator.host(study.lead, ResidentNode(lead.answer).answer)
+
+    def attend(coordinator: "Coordinator") -> AbstractContextManager[None]:
+        if not lead:
+            return nullcontext()
+        coordinator.on_status = lead.hear
+        coordinator.host(study.lead, ResidentNode(lead.answer).answer)
+        return attending(lead)
+
+    def begin(coordinator: "Coordinator") -> None:
         coordinator.wait_for_parties(wait)
         results = plan.follow(coordinator, journal)
-        afterwards.callback(console.show_results, results, as_json)
+        if plan.reports or not plan.serve or results.notes:
+            afterwards.callback(console.show_results, results, as_json)
         if plan.reports:
             if out and not lead:
                 afterwards.callback(results.save, out)
             share_results(coordinator, study, results)
-    if lead and lead.housekeeper.unsaved:
-        raise lead.housekeeper.unsaved
-    journal.remove()
+        if plan.serve:
+            conclude()
+            serving.set()
+
+    def conclude() -> None:
+        afterwards.close()
+        if lead and lead.housekeeper.unsaved:
+            raise lead.housekeeper.unsaved
+        journal.remove()
+
+    with ExitStack() as afterwards:
+        if lead:
+            afterwards.callback(log_spending, lead)
+        run_coordinator(plan, keys, listen, timeout, begin, attend, study.lead if lead else None)
+        conclude()
 
 
 def rehearse_command(
@@ -290,7 +339,9 @@ def rehearse_command(
     score: Score = None,
     data: Annotated[
         list[str] | None,
-        typer.Option(metavar="PARTY=FILE", help="For `--score`, in place of the study's file."),
+        typer.Option(
+            metavar="PARTY=FILE", help="For `--score` or `--serve`, in place of the study's file."
+        ),
     ] = None,
     out: Annotated[
         Path | None,
@@ -299,14 +350,22 @@ def rehearse_command(
     value: console.Valued = "parties",
     as_json: AsJson = False,
     accept_changes: console.AcceptChanges = False,
+    serve: Serve = None,
+    api: Api = None,
 ) -> None:
     """Try a real deployment on this machine: separate processes, TLS and throw-away keys."""
-    with _running_a_node():
-        from simulations.runtimes.rehearsal import rehearse
+    with _running_a_node() as serving:
+        from simulations.runtimes.rehearsal import Service, rehearse
 
+        def show(results: "Results") -> None:
+            console.show_results(results, as_json)
+            if serve:
+                serving.set()
+
+        files, service = party_files(data or []), Service.asked(serve, api, out, show)
         console.run_and_show(
             lambda: rehearse(
-                study, methods, engine, out, score, party_files(data or []), value, accept_changes
+                study, methods, engine, out, score, files, value, accept_changes, service
             ),
-            lambda results: console.show_results(results, as_json),
+            show,
         )

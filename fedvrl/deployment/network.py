@@ -18,9 +18,18 @@ LEAVE = "/fedvrl/1/leave"
 ROUTES = (EXCHANGE, HEARTBEAT, CONFIRM, LEAVE)
 
 HOLD_SECONDS = 10.0
+SILENT_SECONDS = 3.0
+"""In a service, a role that is silent for so long is away, and requests are turned down."""
 STATUS_HEADER = "fedvrl-status"
 CHALLENGE_HEADER = "fedvrl-challenge"
 _MAX_STATUS_CHARACTERS = 4000
+
+Phase = Literal["waiting", "running", "serving", "finished", "failed"]
+
+
+def without_remedy(reason: str) -> str:
+    """Why a run broke off, for a service, whose roles need not be started again."""
+    return reason.removesuffix(" Start every role again.")
 
 
 class Address(NamedTuple):
@@ -28,11 +37,11 @@ class Address(NamedTuple):
     port: int
 
     @classmethod
-    def parse(cls, text: str) -> Self:
+    def parse(cls, text: str, port: int = DEFAULT_PORT) -> Self:
         match = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9._-]+))(?::([0-9]{1,5}))?", text)
         if not match or int(match[3] or 0) > 65535:
             raise InputError(f'"{text}" is no address. Write HOST, HOST:PORT or [IPV6]:PORT.')
-        return cls(match[1] or match[2], int(match[3] or DEFAULT_PORT))
+        return cls(match[1] or match[2], int(match[3] or port))
 
     @property
     def is_loopback(self) -> bool:
@@ -43,12 +52,17 @@ class Address(NamedTuple):
 
 
 class Status(BaseModel):
-    """Only nodes that have signed in are told it."""
+    """Only nodes that have signed in are told it.
+
+    A coordinator that ``serves`` listens again after a failure. ``away`` says who has gone quiet.
+    """
 
     model_config = ConfigDict(frozen=True)
 
-    phase: Literal["waiting", "running", "finished", "failed"]
+    phase: Phase
     text: str = ""
+    serves: bool = False
+    away: str = ""
 
     @property
     def is_final(self) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.arrays import Bools, Floats, Int64s, Integers
-from fedvrl.crypto.randomness import Words, derive_key, words
+from fedvrl.crypto.randomness import Mask, Words
 from fedvrl.crypto.sharing.backend import Backend
 from fedvrl.crypto.sharing.circuit import Secret
 from fedvrl.errors import Refusal
@@ -249,16 +249,16 @@ def in_steps(parts: Floats, step: float, finest: float = 0.0) -> Int64s:
     return np.asarray(np.clip(steps, -_MOST_STEPS, _MOST_STEPS), np.int64)
 
 
-def mask_parts(steps: Int64s, key: bytes, party: str, order: Int64s | None = None) -> Words:
+def mask_parts(steps: Int64s, key: bytes, order: Int64s | None = None) -> Words:
     """At a partner: mask the parts of all its rows, as it does not know which are linked.
 
     Where it may be absent, blank rows follow, and the masks are used in an ``order`` that the lead
     does not know. The lead then cannot tell a blank's position from a person's.
     """
+    mask = Mask(key, steps.shape[1], 8)
     if order is None:
-        return steps.view(np.uint64) + _masks(key, party, *steps.shape)
-    steps = np.pad(steps, ((0, len(order) - len(steps)), (0, 0)))
-    return steps.view(np.uint64) + _masks(key, party, *steps.shape)[order]
+        return steps.view(np.uint64) + mask.span(slice(0, len(steps)))
+    return np.pad(steps, ((0, len(order) - len(steps)), (0, 0))).view(np.uint64) + mask.take(order)
 
 
 def add_linked(masked: Iterable[tuple[Words, Int64s]]) -> Words:
@@ -266,12 +266,8 @@ def add_linked(masked: Iterable[tuple[Words, Int64s]]) -> Words:
     return np.asarray(np.sum([part[rows] for part, rows in masked], axis=0, dtype=np.uint64))
 
 
-def unmask_sums(sums: Words, key: bytes, positions: Mapping[str, Int64s]) -> Int64s:
-    """At the lead: the partners' rounded parts, added up, for each link."""
-    for party, rows in positions.items():
-        sums = sums - _masks(key, party, int(rows.max(initial=-1)) + 1, sums.shape[1])[rows]
+def unmask_sums(sums: Words, masks: Iterable[tuple[bytes, Int64s]]) -> Int64s:
+    """At the lead: each link's sum of rounded parts, given each partner's key and positions."""
+    for key, positions in masks:
+        sums = sums - Mask(key, sums.shape[1], 8).take(positions)
     return sums.view(np.int64)
-
-
-def _masks(key: bytes, party: str, rows: int, width: int) -> Words:
-    return words(derive_key(key, party), rows * width).reshape(rows, width)

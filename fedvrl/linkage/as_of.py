@@ -45,15 +45,18 @@ def with_months(
     return sent.model_copy(update={"months": codes, "snapshots": whose})
 
 
-def at_their_dates(pairs: Pairs, lead: EncodedRows, partner: EncodedRows, name: str) -> Pairs:
-    """At the coordinator: with a snapshot in each person's place, and no pair that has none."""
-    if partner.snapshots is None and name not in lead.months:
+def at_their_dates(
+    pairs: Pairs, lead: EncodedRows, whose: Int64s | None, months: Mapping[str, Int64s], name: str
+) -> Pairs:
+    """At the coordinator: with a snapshot in each person's place, and no pair that has none.
+
+    ``whose`` and ``months`` are the partner's ``snapshots`` and their months.
+    """
+    if whose is None and name not in lead.months:
         return pairs
-    if partner.snapshots is None or name not in lead.months or name not in partner.months:
+    if whose is None or name not in lead.months or name not in months:
         raise MalformedMessage(f"The encodings lack the months by which {name} is joined.")
-    found = _places(
-        (partner.snapshots, partner.months[name]), (pairs.partner, lead.months[name][pairs.lead])
-    )
+    found = _places((whose, months[name]), (pairs.partner, lead.months[name][pairs.lead]))
     known = found >= 0
     return replace(pairs, lead=pairs.lead[known], partner=found[known], scores=pairs.scores[known])
 

@@ -1,6 +1,6 @@
 """What a party gives the coordinator to link on, and what a linker makes of two of them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Self
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt, model_validator
 
 from fedvrl.arrays import Bools, Floats, Int64s
-from fedvrl.records import IntVector, Record, WordMatrix
+from fedvrl.records import IntVector, Record, WordMatrix, WordVector
 
 BITS = 1024
 """The length of a Bloom filter."""
@@ -40,16 +40,22 @@ class Encodings:
     ``codes`` is (rows, words); a row of zeros has nothing to link on. Rows that the party takes
     for one person have the same number in ``people``. ``strangers`` is for match keys.
     ``guards`` is (rows, columns that must agree): a keyed hash of
-    each value, or 0 for a blank.
+    each value, or 0 for a blank. New rows may name the ``buckets`` of an index that their keys
+    are in.
     """
 
     codes: Codes
     people: Int64s
     strangers: Decoys = ()
     guards: Codes | None = None
+    buckets: Codes | None = None
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    def take(self, rows: Int64s | slice) -> Self:
+        guards = None if self.guards is None else self.guards[rows]
+        return replace(self, codes=self.codes[rows], people=self.people[rows], guards=guards)
 
 
 @dataclass(frozen=True)
@@ -109,9 +115,9 @@ class EncodedRows(Record):
 
     Duplicates have the same number in ``people``. ``ranks`` orders the rows whose ``codes`` are
     equal. ``classes`` are the labels, sent in ``linked-labels`` alone. Rows with one number in
-    ``owners`` are surely one person's, and share a link. ``guards`` and ``strangers`` are those of
-    ``Encodings``. ``placeholders`` counts the rows that have one, and ``thin`` those with too
-    little to link on.
+    ``owners`` are surely one person's, and share a link. ``guards``, ``strangers`` and ``buckets``
+    are those of ``Encodings``. ``placeholders`` counts the rows that have one, and ``thin`` those
+    with too little to link on.
 
     Under ``as_of`` the lead has, by partner, a code of each row's month in ``months``. A partner
     with ``time`` sends an entry for each person, and for each snapshot its month's code and, in
@@ -125,6 +131,7 @@ class EncodedRows(Record):
     owners: IntVector | None = None
     guards: WordMatrix | None = None
     strangers: Decoys = ()
+    buckets: WordVector | None = None
     placeholders: NonNegativeInt = 0
     thin: NonNegativeInt = 0
     months: dict[str, IntVector] = {}

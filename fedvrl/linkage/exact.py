@@ -38,6 +38,9 @@ class ExactLinker(Linker):
         codes[2 * filled <= len(columns)] = 0
         return codes
 
+    def filed_under(self, codes: Codes) -> Codes:
+        return codes[:, ::2]
+
     def match(self, lead: Encodings, partner: Encodings, threshold: float | None) -> Pairs:
         """Of rows that are equal within a file, the first is linked."""
         every = self.match_new(lead, partner, {})
@@ -92,6 +95,9 @@ class AnyOfLinker(Linker):
             needed = [cells[n].filled for n in cells if values[n] or place in identifiers[n].lists]
             parts.append(part * np.all(needed, axis=0)[..., None])
         return np.hstack(parts)
+
+    def filed_under(self, codes: Codes) -> Codes:
+        return codes[:, ::2]
 
     def match(self, lead: Encodings, partner: Encodings, threshold: float | None) -> Pairs:
         """Of the lead's people, too, only one gets a partner's row."""

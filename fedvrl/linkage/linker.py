@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from enum import Enum, auto
 from importlib.metadata import EntryPoint, entry_points
 from pkgutil import resolve_name
@@ -12,6 +13,7 @@ import numpy as np
 from fedvrl.arrays import Int64s
 from fedvrl.errors import PublicInputError, did_you_mean
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs
+from fedvrl.linkage.filing import Filed
 from fedvrl.linkage.identifiers import CleanCells, Format, Identifier
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
@@ -52,6 +54,9 @@ class Linker(ABC):
 
     encodes_whole_files: bool = False
     """Whether a partner needs ``encode_people`` in scoring as well."""
+
+    looks_up_by_buckets: bool = False
+    """Whether its ``encode_new`` names buckets, and its ``match_filed`` reads no ``codes``."""
 
     proposes: bool = False
     """Whether it has a ``propose``, which the first partner calls on its own file."""
@@ -139,6 +144,32 @@ class Linker(ABC):
         Several new rows may have one partner. By default they are matched as in training.
         """
         return self.match(new, partner, trained.get("threshold"))
+
+    def encode_new(
+        self,
+        columns: Sequence[CleanCells],
+        identifiers: Sequence[Identifier],
+        key: bytes,
+        bits: int,
+    ) -> Encodings:
+        """``encode`` for the lead's rows in a scoring. An index's buckets have so many ``bits``."""
+        codes = self.encode(columns, identifiers, key)
+        return Encodings(codes, np.arange(len(codes)))
+
+    def filed_under(self, codes: Codes) -> Codes | None:
+        """(rows, words), if two rows can link only where they share one of those words."""
+        return None
+
+    def match_filed(
+        self, new: Encodings, partner: Encodings, filed: Filed | None, trained: Mapping[str, float]
+    ) -> Pairs:
+        """``match_new``, among only those of the partner's rows that are ``filed`` alike."""
+        if filed is None or (words := self.filed_under(new.codes)) is None:
+            return self.match_new(new, partner, trained)
+        if not len(rows := filed.holding(words)):
+            return Pairs.none()
+        pairs = self.match_new(new, partner.take(rows), trained)
+        return replace(pairs, partner=rows[pairs.partner])
 
 
 def register_linker(name: str, linker: Linker) -> None:

@@ -202,37 +202,57 @@ def rounded_facts(facts: LinkageFacts, lead: str) -> LinkageFacts:
     return told
 
 
+def counted(file: EncodedRows) -> tuple[Int64s, FileFacts, Int64s]:
+    """The rows that can be linked, in an order of their content; the counts; each person's rows."""
+    order = byte_order(file.codes, file.ranks)
+    order = order[np.asarray(file.codes.any(axis=1))[order]]
+    sizes = np.bincount(order if file.owners is None else file.owners[order])
+    facts = FileFacts(
+        rows=len(file.codes),
+        blank=max(0, len(file.codes) - len(order) - file.thin),
+        identical=int(repeats(file.codes[order]).sum()),
+        duplicates=len(order) - int(np.count_nonzero(np.bincount(file.people[order]))),
+        people=int(np.count_nonzero(sizes)),
+        thin=file.thin,
+        placeholders=file.placeholders,
+    )
+    return order, facts, sizes[sizes > 0]
+
+
 def assemble(files: Mapping[str, EncodedRows], match: Match, settings: LinkSettings) -> Links:
     """Match the lead, who is first, with each partner, and keep the rows linked to any of them."""
     lead, *partners = files
     orders, counts, sizes = {}, {}, {}
     for name, file in files.items():
-        order = byte_order(file.codes, file.ranks)
-        orders[name] = order = order[np.asarray(file.codes.any(axis=1))[order]]
-        owners = order if file.owners is None else file.owners[order]
-        sizes[name] = np.bincount(owners)
-        counts[name] = FileFacts(
-            rows=len(file.codes),
-            blank=max(0, len(file.codes) - len(order) - file.thin),
-            identical=int(repeats(file.codes[order]).sum()),
-            duplicates=len(order) - int(np.count_nonzero(np.bincount(file.people[order]))),
-            people=int(np.count_nonzero(sizes[name])),
-            thin=file.thin,
-            placeholders=file.placeholders,
-        )
-    is_training = not settings.calibrations
-    if not is_training:  # each new row is linked on its own
+        orders[name], counts[name], sizes[name] = counted(file)
+    if settings.calibrations:  # each new row is linked on its own
         files = {**files, lead: files[lead].model_copy(update={"owners": None})}
     pairs = {name: _match_classes(files, orders, lead, name, match) for name in partners}
-    pairs = {name: at_their_dates(p, files[lead], files[name], name) for name, p in pairs.items()}
+    pairs = {
+        name: at_their_dates(p, files[lead], files[name].snapshots, files[name].months, name)
+        for name, p in pairs.items()
+    }
+    snapshots = {n: file.snapshots for n, file in files.items() if file.snapshots is not None}
+    return from_pairs(pairs, orders[lead], sizes[lead], counts, snapshots, settings)
 
-    found = np.full((len(partners), len(files[lead].codes)), ABSENT)
-    scores = np.full(len(files[lead].codes), np.inf)
+
+def from_pairs(
+    pairs: dict[str, Pairs],
+    order: Int64s,
+    sizes: Int64s,
+    counts: dict[str, FileFacts],
+    snapshots: dict[str, Int64s],
+    settings: LinkSettings,
+) -> Links:
+    """``order`` and ``sizes`` are the lead's, as ``counted`` gives them."""
+    lead, *partners = counts
+    found = np.full((len(partners), counts[lead]["rows"]), ABSENT)
+    scores = np.full(counts[lead]["rows"], np.inf)
     for place, pair in enumerate(pairs.values()):
         found[place, pair.lead] = pair.partner
         scores[pair.lead] = np.minimum(scores[pair.lead], pair.scores)
-    linked = orders[lead][found.max(axis=0)[orders[lead]] != ABSENT]
-    if is_training:
+    linked = order[found.max(axis=0)[order] != ABSENT]
+    if not settings.calibrations:
         learned = {
             name: ({} if p.threshold is None else {"threshold": p.threshold}) | p.calibration
             for name, p in pairs.items()
@@ -245,8 +265,8 @@ def assemble(files: Mapping[str, EncodedRows], match: Match, settings: LinkSetti
         rough=any(pair.rough for pair in pairs.values()),
         counts=counts,
         pairs=pairs,
-        rows_a_person=-np.sort(-sizes[lead][sizes[lead] > 0]),
-        snapshots={n: file.snapshots for n, file in files.items() if file.snapshots is not None},
+        rows_a_person=-np.sort(-sizes),
+        snapshots=snapshots,
     )
 
 
@@ -263,9 +283,9 @@ def _match_classes(
     """
     parts = []
     for label in (None,) if files[lead].classes is None else (-1, 1):
-        ours, theirs = (_ClassRows.of(files[party], orders[party], label) for party in (lead, name))
+        ours, theirs = (PeopleRows.of(files[party], orders[party], label) for party in (lead, name))
         if len(ours.rows) and len(theirs.rows):
-            parts.append(_for_every_row(match(name, ours.people, theirs.people), ours, theirs))
+            parts.append(for_every_row(match(name, ours.people, theirs.people), ours, theirs))
     if not parts:
         return Pairs.none()
     largest = max(parts, key=lambda part: len(part.scores))
@@ -283,7 +303,7 @@ def _match_classes(
 
 
 @dataclass(frozen=True)
-class _ClassRows:
+class PeopleRows:
     """A file's ``rows`` of one class. ``rows[i]`` belongs to ``people[whose[i]]``."""
 
     rows: Int64s
@@ -299,11 +319,13 @@ class _ClassRows:
             whose = combinations([file.owners[rows]])
             firsts = rows[np.unique(whose, return_index=True)[1]]
         guards = None if file.guards is None else file.guards[firsts]
-        people = Encodings(file.codes[firsts], file.people[firsts], file.strangers, guards)
+        people = Encodings(
+            file.codes[firsts], file.people[firsts], file.strangers, guards, file.buckets
+        )
         return cls(rows, whose, firsts, people)
 
 
-def _for_every_row(pairs: Pairs, ours: _ClassRows, theirs: _ClassRows) -> Pairs:
+def for_every_row(pairs: Pairs, ours: PeopleRows, theirs: PeopleRows) -> Pairs:
     """From pairs of people to pairs of rows, without those that differ where they must agree."""
     kept = np.arange(len(pairs.lead))
     if ours.people.guards is not None and theirs.people.guards is not None:

@@ -13,8 +13,9 @@ import numpy as np
 
 from fedvrl.linkage import fixed_keys, key_threshold, relatives, row_keys, tokens
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs
+from fedvrl.linkage.filing import Filed
 from fedvrl.linkage.identifiers import CleanCells, Identifier, most_values
-from fedvrl.linkage.key_matching import one_to_one, shared_keys, sole_best
+from fedvrl.linkage.key_matching import Shared, one_to_one, shared_keys, sole_best
 from fedvrl.linkage.key_parts import WHOLE
 from fedvrl.linkage.key_plan import plan_keys
 from fedvrl.linkage.linker import Linker
@@ -31,6 +32,7 @@ class KeyLinker(Linker):
     checks_agreement = True
     encodes_whole_files = True
     links_lists = True
+    looks_up_by_buckets = True
     proposes = True
     serves_two_parties = True
     score_of_equals = 0.7
@@ -105,7 +107,20 @@ class KeyLinker(Linker):
     def encode(
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
     ) -> Codes:
-        return tokens.of_new_rows(self.of_new_rows(columns, identifiers), key)
+        return self.encode_new(columns, identifiers, key, 0).codes
+
+    def encode_new(
+        self,
+        columns: Sequence[CleanCells],
+        identifiers: Sequence[Identifier],
+        key: bytes,
+        bits: int,
+    ) -> Encodings:
+        codes, buckets = tokens.of_new_rows(self.of_new_rows(columns, identifiers), key, bits)
+        return Encodings(codes, np.arange(len(codes)), buckets=buckets)
+
+    def filed_under(self, codes: Codes) -> Codes:
+        return codes
 
     def encode_people(
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
@@ -141,9 +156,21 @@ class KeyLinker(Linker):
         )
 
     def match_new(self, new: Encodings, partner: Encodings, trained: Mapping[str, float]) -> Pairs:
+        return self.match_filed(new, partner, None, trained)
+
+    def match_filed(
+        self, new: Encodings, partner: Encodings, filed: Filed | None, trained: Mapping[str, float]
+    ) -> Pairs:
         given = trained.get("threshold")
         least = self._least_alone(partner) if given is None else self._keys(given)
-        pairs = sole_best(tokens.look_up(new.codes, partner.codes))
+        if filed is None or new.buckets is None:
+            ours, places = tokens.look_up(new.codes, partner.codes.ravel())
+            theirs = places // partner.codes.shape[1]
+        else:
+            words, holders = filed.within(new.buckets)
+            ours, places = tokens.look_up(new.codes, words)
+            theirs = holders[places]
+        pairs = sole_best(Shared.of(ours, theirs))
         left, right, shared = pairs.take(pairs.counts >= least)
         return Pairs(left, right, shared / self.keys, least / self.keys)
 

@@ -24,6 +24,8 @@ from fedvrl.linkage.relatives import personal_column
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
+TRAINED_WITHOUT = "The model was trained without {}. Use the study that it was trained with."
+
 _HOW_WRITTEN = ("orders", "century", "epochs", "years", "counts", "several")
 
 
@@ -160,10 +162,13 @@ def prepare(table: PartyTable, settings: LinkSettings) -> Prepared:
 
 
 def encode(
-    table: PartyTable, settings: LinkSettings, key: bytes, *, within_classes: bool
+    table: PartyTable, settings: LinkSettings, key: bytes, *, within_classes: bool, bits: int = 0
 ) -> EncodedRows:
-    """A party's second step. All the rows of a person get one encoding."""
-    linker, identifiers = _fitted_linker(settings), settings.identifiers
+    """A party's second step. All the rows of a person get one encoding.
+
+    New rows name their buckets in an index by so many ``bits``.
+    """
+    linker, identifiers = fitted_linker(settings), settings.identifiers
     linker = linker.at_the_lead() if table.name == settings.lead else linker
     table = without_snapshots(table)
     with progress.step(f"Encoding {table.name}'s identifiers"):
@@ -174,7 +179,9 @@ def encode(
             encoded = Encodings(
                 np.zeros((count, _words(settings, table.name)), np.uint64), np.arange(count)
             )
-        elif settings.are_new(table.name) or (trained and not linker.encodes_whole_files):
+        elif settings.are_new(table.name):
+            encoded = linker.encode_new(columns, identifiers, key, bits)
+        elif trained and not linker.encodes_whole_files:
             # Duplicates matter only where a threshold is still to be found.
             encoded = Encodings(linker.encode(columns, identifiers, key), np.arange(count))
         else:
@@ -185,19 +192,18 @@ def encode(
         thin = prepared.thin
         if linker.encodes_whole_files:  # it leaves out the people whom nothing sets apart
             thin += int(np.sum((~codes.any(axis=1) & ~prepared.blank)[people]))
-        rows = slice(None) if count == len(table) else people
-        guards = None if guards is None else guards[rows]
-        encoded = Encodings(codes[rows], encoded.people[rows], encoded.strangers, guards)
+        encoded = replace(encoded, codes=codes, guards=guards)
+        encoded = encoded if count == len(table) else encoded.take(people)
     sent = for_sending(table, encoded, key, within_classes=within_classes, owners=people)
     return sent.model_copy(update={"thin": thin, "placeholders": prepared.placeholders})
 
 
-def _fitted_linker(settings: LinkSettings) -> Linker:
+def fitted_linker(settings: LinkSettings) -> Linker:
     return find_linker(settings.method).fitted(settings.identifiers)
 
 
 def _words(settings: LinkSettings, party: str) -> int:
-    linker = _fitted_linker(settings)
+    linker = fitted_linker(settings)
     return linker.words_of_new_rows if settings.are_new(party) else linker.words
 
 
@@ -220,6 +226,7 @@ def for_sending(
         owners=None if owners is None or owners.max(initial=-1) + 1 == len(owners) else owners,
         guards=encoded.guards,
         strangers=encoded.strangers,
+        buckets=encoded.buckets,
     )
 
 
@@ -230,14 +237,17 @@ def match(
     warnings: Sequence[str] = (),
 ) -> Links:
     """The coordinator's second step. With a training's ``settings`` it links new rows."""
-    linker = _fitted_linker(settings)
     for name, file in files.items():
-        guards = 0 if file.guards is None else file.guards.shape[1]
-        if (file.codes.shape[1], guards) != (_words(settings, name), len(_must_agree(settings))):
-            raise MalformedMessage(f"{name} sent encodings of the wrong length.")
-
+        require_fitting(name, file, settings)
     with progress.step("Linking"):
-        return match_with(dict.fromkeys(files, linker), study, settings, files, warnings)
+        linkers = dict.fromkeys(files, fitted_linker(settings))
+        return match_with(linkers, study, settings, files, warnings)
+
+
+def require_fitting(name: str, file: EncodedRows, settings: LinkSettings) -> None:
+    guards = 0 if file.guards is None else file.guards.shape[1]
+    if (file.codes.shape[1], guards) != (_words(settings, name), len(_must_agree(settings))):
+        raise MalformedMessage(f"{name} sent encodings of the wrong length.")
 
 
 def match_with(
@@ -253,24 +263,26 @@ def match_with(
         if not settings.calibrations:
             return linkers[name].match(lead, partner, given_threshold(study, settings))
         if name not in settings.calibrations:
-            raise PublicInputError(
-                f"The model was trained without {name}. Use the study that it was trained with."
-            )
+            raise PublicInputError(TRAINED_WITHOUT.format(name))
         return linkers[name].match_new(lead, partner, settings.calibrations[name])
 
-    links = assemble(files, match_partner, settings)
-    found = cautions(links, is_training=not settings.calibrations)
-    if settings.method != study.linkage.method:
+    links = replace(assemble(files, match_partner, settings), warnings=tuple(warnings))
+    return with_cautions(links, study, is_training=not settings.calibrations)
+
+
+def with_cautions(links: Links, study: Study, *, is_training: bool = False) -> Links:
+    found = cautions(links, is_training=is_training)
+    if links.settings.method != study.linkage.method:
         found.append(
             "The model links by Bloom filters, as it was trained to, and they can show the "
             "coordinator people's names. Train it again to link by match keys."
         )
-    return replace(links, warnings=(*warnings, *found))
+    return replace(links, warnings=(*links.warnings, *found))
 
 
 def _must_agree(settings: LinkSettings) -> list[int]:
     """The places of the columns that must agree, unless the linker sees to that."""
-    if _fitted_linker(settings).checks_agreement:
+    if fitted_linker(settings).checks_agreement:
         return []
     return [place for place, found in enumerate(settings.identifiers) if found.must_agree]
 

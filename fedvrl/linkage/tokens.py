@@ -2,7 +2,8 @@
 
 A file's token is AES of its key. New rows may share keys, and each must link as it would alone, so
 they send an encrypted multimap (Cash et al., 2014): holder j of token t sends F(nonce, t, j). Only
-whoever is given t by a partner can find those words, or tell that they are related.
+whoever is given t by a partner can find those words, or tell that they are related. So that a
+look-up need not try every token of a large index, a batch also names the buckets to try.
 """
 
 import hashlib
@@ -14,7 +15,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.linkage.encodings import Codes
-from fedvrl.linkage.key_matching import Shared
+from fedvrl.linkage.filing import buckets_of
 
 _AT_ONCE = 1 << 20
 
@@ -34,10 +35,16 @@ def of_file(words: Codes, key: bytes) -> Codes:
     return tokens
 
 
-def of_new_rows(words: Codes, key: bytes) -> Codes:
-    """``numbered``, in which the keys that rows lack pass for one more common key."""
-    tokens = _prf(derive_key(key, "match keys"), words, np.uint64(0))
-    return numbered(tokens) * words.any(axis=1, keepdims=True)
+def of_new_rows(words: Codes, key: bytes, bits: int) -> tuple[Codes, Codes]:
+    """``numbered``, and the buckets of all the rows together.
+
+    In the first, the keys that rows lack pass for one more common key. In the second, filler that
+    follows from the row takes their place.
+    """
+    tokens = _prf(key := derive_key(key, "match keys"), words, np.uint64(0))
+    own = np.broadcast_to(words.max(axis=1, initial=0, keepdims=True), words.shape)
+    filler = _prf(key, own, np.arange(1, 1 + words.shape[1], dtype=np.uint64)) if bits else tokens
+    return numbered(tokens) * (own[:, :1] > 0), buckets_of(np.where(words, tokens, filler), bits)
 
 
 def numbered(tokens: Codes) -> Codes:
@@ -52,21 +59,19 @@ def numbered(tokens: Codes) -> Codes:
     return np.column_stack([np.repeat(np.frombuffer(nonce, "<u8"), len(words)), words])
 
 
-def look_up(new: Codes, file: Codes) -> Shared:
-    """The keys that ``numbered`` rows have in common with a file's tokens."""
+def look_up(new: Codes, file: Codes) -> tuple[Int64s, Int64s]:
+    """For each key that a ``numbered`` row has in a list of tokens: the row, and the place."""
     nonce, words = new[0, :1].astype("<u8").tobytes(), pd.Index(new[:, 1:].ravel())
     owners = np.flatnonzero(~words.duplicated()) // (new.shape[1] - 1)
-    words, flat = words.unique(), file.ravel()
-    left: list[Int64s] = []
-    right: list[Int64s] = []
-    for start in range(0, file.size, _AT_ONCE):
-        places, number = np.arange(start, min(start + _AT_ONCE, file.size)), 0
+    words, left, right = words.unique(), [owners[:0]], [owners[:0]]
+    for start in range(0, len(file), _AT_ONCE):
+        places, number = np.arange(start, min(start + _AT_ONCE, len(file))), 0
         while len(places):
-            found = words.get_indexer(pd.Index(_prf(2 * nonce, flat[places], np.uint64(number))))
+            found = words.get_indexer(pd.Index(_prf(2 * nonce, file[places], np.uint64(number))))
             places, number = places[found >= 0], number + 1
             left.append(owners[found[found >= 0]])
-            right.append(places // file.shape[1])
-    return Shared.of(np.concatenate(left), np.concatenate(right))
+            right.append(places)
+    return np.concatenate(left), np.concatenate(right)
 
 
 def _prf(key: bytes, words: Codes, numbers: Codes | np.uint64) -> Codes:

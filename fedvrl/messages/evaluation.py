@@ -9,9 +9,9 @@ from fedvrl.evaluation.leaks import Leak, ProbeKind
 from fedvrl.evaluation.on_shares.design import EvaluationDesign, GroupCounts, Removal
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import Evaluation
+from fedvrl.linkage.encodings import Decoys
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.opening import MethodName
-from fedvrl.messages.scoring import AnsweredQueries
 from fedvrl.messages.steps import Role, Step
 from fedvrl.methods import EVALUATION, BackEnd
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
@@ -210,6 +210,14 @@ class NameLeaks(Step[tuple[Leak, ...]], need=EVALUATION, back_end=BackEnd.ANY, b
 
 
 # Between two parties, the lead matches a list of its held-out people that its partner shuffles.
+
+
+class AnsweredQueries(Record):
+    """``words`` are the partner's own match keys under its secret: (rows, keys)."""
+
+    points: bytes
+    words: WordMatrix
+    strangers: Decoys
 
 
 class BlindedPeople(Record):

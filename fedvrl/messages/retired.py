@@ -3,9 +3,29 @@
 A message that comes to reveal less or more gets a new name, and its old disclosure is kept here.
 """
 
-from fedvrl.privacy.disclosure import Disclosure, Protection
+from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
 RETIRED = (
+    Disclosure(
+        "mask-parts",
+        Protection.SEALED,
+        "How many rows the lead brings, and which models it uses",
+        receiver="How many rows the lead scored, and not which.",
+    ),
+    Disclosure(
+        "pad-parts",
+        Protection.TOTALS,
+        "How many rows the lead brings, and which models it uses",
+        receiver="How many rows the lead scored, and not which, nor how many it knows.",
+    ),
+    Disclosure("masked-parts", Protection.MASKED, "Its share of the score for each of its rows"),
+    routine("blind-queries", "Which match keys to use"),
+    Disclosure(
+        "answered-queries",
+        Protection.ENCRYPTED,
+        "The lead's match keys and its own, blinded by a secret that it draws for this run",
+        coordinator="The partner's number of rows, and how many pairs of them share a match key.",
+    ),
     Disclosure(
         "accept-plan",
         Protection.TOTALS,

@@ -5,16 +5,16 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from fedvrl.linkage.encodings import Decoys
+from fedvrl.linkage.encodings import EncodedRows
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings
+from fedvrl.messages.index import MOST_PLACES
 from fedvrl.messages.opening import MethodName, RunId
 from fedvrl.messages.steps import Role, Step
 from fedvrl.methods import SCORING, BackEnd, Need
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
-from fedvrl.records import IntVector, Key, Record, WordMatrix
+from fedvrl.records import IntVector, Record, WordMatrix
 
 MOST_REASONS = 10
-_MOST_POSITIONS = 1 << 26
 
 _Training = Annotated[str, Field(max_length=200)]
 
@@ -56,7 +56,8 @@ class OpenScoring(Step[ScoringOffer], need=Need.SCORES, back_end=BackEnd.ANY):
     """The methods whose models to use. Rows are linked as the first one's training did.
 
     An evaluation may name ``challengers``, versions to measure in place of those in use. The models
-    in use of the ``champions`` are then measured too, after all the others.
+    in use of the ``champions`` are then measured too, after all the others. A run that ``serves``
+    scores one batch after another, until it is ended.
     """
 
     disclosure = routine("open-scoring", "Which models to score with")
@@ -71,6 +72,7 @@ class OpenScoring(Step[ScoringOffer], need=Need.SCORES, back_end=BackEnd.ANY):
     rows: Literal["new", "held-out"]
     challengers: dict[MethodName, RunId] = {}
     champions: tuple[MethodName, ...] = ()
+    serves: bool = False
 
     @model_validator(mode="after")
     def _each_model_once_and_one_for_new_rows(self) -> Self:
@@ -85,29 +87,43 @@ class OpenScoring(Step[ScoringOffer], need=Need.SCORES, back_end=BackEnd.ANY):
         return self
 
 
-_MASKED_PARTS = Disclosure(
-    "masked-parts", Protection.MASKED, "Its share of the score for each of its rows"
-)
+class Batch(Record):
+    """The lead's ``ticket`` for so many ``rows``, and their ``encodings`` if they link by such."""
+
+    rows: int = Field(ge=0)
+    ticket: bytes = Field(max_length=10_000)
+    encodings: EncodedRows | None = None
 
 
-class MaskParts(Step[WordMatrix], need=SCORING, by=Role.PARTNER):
-    """Returns a partner's rounded part of each of its rows' scores, under masks.
+class TakeBatch(Step[Batch], need=SCORING, by=Role.LEAD, once_for=("number",)):
+    """In a service, the lead answers when it has rows to score."""
 
-    A row has each model's scores, and then any reasons. Those have a place for each partner only
-    if every partner lets its share be told ``apart``. If the model takes any partner, a blank
-    row follows for each of the lead's, and ``seed`` orders the masks.
-    """
+    disclosure = routine("take-batch", "A request for the next rows to score")
+    returns = Disclosure(
+        "batch",
+        Protection.PSEUDONYMS,
+        "A scrambled code of each row to score, and in which parts of the index to look for them",
+        coordinator="A scrambled code for each row that is scored, and which of the partners' "
+        "anonymous rows it matches. So it can tell when the same person comes again.",
+    )
+
+    number: int = Field(ge=1)
+
+
+class ChargeBatch(
+    Step[None], need=SCORING, back_end=BackEnd.ANY, by=Role.PARTNER, once_for=("number",)
+):
+    """The partner answers once the batch is in its ledger."""
 
     disclosure = Disclosure(
-        "mask-parts",
+        "charge-batch",
         Protection.SEALED,
-        "How many rows the lead brings, and which models it uses",
-        receiver="How many rows the lead scored, and not which.",
+        "How many rows the lead scores",
+        receiver="When the lead scored and how many rows, and not which.",
     )
-    returns = _MASKED_PARTS
+
+    number: int = Field(ge=1)
     ticket: bytes = Field(max_length=10_000)
-    apart: bool = False
-    seed: Key | None = None
 
 
 class LinkedSums(Record):
@@ -119,13 +135,11 @@ class LinkedSums(Record):
     words: WordMatrix
     positions: dict[str, IntVector]
     quarters: IntVector
-    columns: dict[str, tuple[str, ...]] = {}
-    apart: bool = False
 
     @model_validator(mode="after")
     def _one_position_a_link(self) -> Self:
         for rows in self.positions.values():
-            if len(rows) != len(self.words) or ((rows < 0) | (rows >= _MOST_POSITIONS)).any():
+            if len(rows) != len(self.words) or ((rows < 0) | (rows >= 2 * MOST_PLACES)).any():
                 raise ValueError("needs a position at each party for each link")
         if len(self.quarters) != len(self.words) or not np.isin(self.quarters, range(1, 5)).all():
             raise ValueError("needs a strength for each link")
@@ -156,53 +170,41 @@ class CloseScoring(Step[None], need=Need.SCORES, back_end=BackEnd.ANY):
 # Between two parties, the lead looks its rows up at its partner.
 
 
-class PadParts(Step[WordMatrix], need=SCORING, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER):
-    """Its masked parts, each row under a further pad that the lead lacks."""
+class BlindedBatch(Record):
+    """``points`` has each row's candidate match keys."""
 
-    disclosure = Disclosure(
-        "pad-parts",
-        Protection.TOTALS,
-        "How many rows the lead brings, and which models it uses",
-        receiver="How many rows the lead scored, and not which, nor how many it knows.",
-    )
-    returns = _MASKED_PARTS
-
-    parts: MaskParts
+    rows: int = Field(ge=0)
+    ticket: bytes = Field(max_length=10_000)
+    points: bytes
 
 
-class BlindQueries(Step[bytes], need=SCORING, back_end=BackEnd.TWO_PARTIES, by=Role.LEAD):
-    disclosure = routine("blind-queries", "Which match keys to use")
+class BlindBatch(
+    Step[BlindedBatch],
+    need=SCORING,
+    back_end=BackEnd.TWO_PARTIES,
+    by=Role.LEAD,
+    once_for=("number",),
+):
+    disclosure = routine("blind-batch", "A request for the next rows to score")
     returns = Disclosure(
         "blinded-queries",
         Protection.ENCRYPTED,
         "The match keys of the rows to score, each row blinded by a secret of its own",
     )
 
-    settings: LinkSettings
+    number: int = Field(ge=1)
 
 
-class AnsweredQueries(Record):
-    """``words`` are the partner's own match keys under its secret: (rows, keys)."""
-
-    points: bytes
-    words: WordMatrix
-    strangers: Decoys
-
-
-class AnswerQueries(
-    Step[AnsweredQueries], need=SCORING, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER
-):
+class AnswerQueries(Step[bytes], need=SCORING, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER):
     disclosure = Disclosure(
         "answer-queries", Protection.ENCRYPTED, "The blinded match keys of the lead's rows"
     )
     returns = Disclosure(
-        "answered-queries",
+        "evaluated-queries",
         Protection.ENCRYPTED,
-        "The lead's match keys and its own, blinded by a secret that it draws for this run",
-        coordinator="The partner's number of rows, and how many pairs of them share a match key.",
+        "The lead's match keys, blinded by the secret of its index too",
     )
 
-    settings: LinkSettings
     points: bytes
 
 
@@ -219,7 +221,6 @@ class UnblindQueries(Step[WordMatrix], need=SCORING, back_end=BackEnd.TWO_PARTIE
     )
 
     points: bytes
-    keys: int = Field(ge=1)
 
 
 class OpenPads(Step[bytes], need=SCORING, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER):

@@ -80,13 +80,21 @@ class Ledger:
         """Refuse a use that the budget cannot cover, and record nothing."""
         self._afford(self.uses(), use)
 
-    def charge(self, use: Use) -> None:
-        """Refuse, or return once the use is on disk. There are no refunds."""
+    def charge(self, use: Use, *, continues: bool = False) -> None:
+        """Refuse, or return once the use is on disk. There are no refunds.
+
+        If it ``continues`` a run, its ``scored_rows`` are added to that run's entry.
+        """
         with self._locked():
             earlier = self.uses()
             self._afford(earlier, use)
+            uses, runs = [*earlier, use], [(each.run, each.method) for each in earlier]
+            if continues and (use.run, use.method) in runs:
+                first = uses[at := runs.index((use.run, use.method))]
+                total = first.scored_rows + uses.pop().scored_rows
+                uses[at] = first.model_copy(update={"scored_rows": total})
             # Writing replaces a file, and would replace a link to a shared ledger with a copy.
-            _LedgerFile(uses=(*earlier, use)).write(self.path.resolve(), private=True)
+            _LedgerFile(uses=tuple(uses)).write(self.path.resolve(), private=True)
         if earlier and not use.private and all(before.private for before in earlier):
             logging.getLogger("fedvrl.party").warning(
                 "These rows now serve %s, which ends their differential privacy guarantee.",

@@ -1,6 +1,6 @@
 """Results as one HTML page that needs no other file, no script and no network."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +60,11 @@ def watch_page(days: Sequence[Any], party: str, least: int) -> str:
     for day in reversed(days):
         models.setdefault(day.model, []).append(day)
     return _environment().get_template("watch.j2").render(models=models, party=party, least=least)
+
+
+def api_page(schema: Mapping[str, Any]) -> str:
+    """An OpenAPI schema as a page that loads nothing."""
+    return _environment().get_template("api.j2").render(api=schema)
 
 
 def _render(template: str, results: StoredResults, **more: object) -> str:

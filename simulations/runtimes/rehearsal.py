@@ -3,16 +3,18 @@
 import logging
 import shutil
 import subprocess
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Self
 
 import tomli_w
 
+from clients.hosting.front import TOKEN, api_token
 from fedvrl.deployment.credentials import CERTIFICATE, PartyKeys, make_certificate
 from fedvrl.deployment.network import Address
 from fedvrl.deployment.processes import child, in_background
@@ -26,9 +28,10 @@ from fedvrl.results import Results
 from fedvrl.study import Study
 from fedvrl.versions import VERSIONS, Versions
 from simulations.promotion import champion
-from strategies.hosting.coordinator import coordinate
+from strategies.hosting.coordinator import Coordinator
 from strategies.hosting.reporting import share_results
 from strategies.hosting.run_plan import RunPlan
+from strategies.hosting.service import run_coordinator
 
 log = logging.getLogger("fedvrl.rehearsal")
 
@@ -36,6 +39,34 @@ LOOPBACK = Address("127.0.0.1", 0)
 
 _TIMEOUT = 300.0  # the roles compete for one machine, and a party that dies is seen to leave
 _ALL_ROWS = 10**12
+
+
+@dataclass(frozen=True)
+class Service:
+    """The ``method`` that a rehearsal serves at ``api``, once ``on_results`` has had those."""
+
+    method: str
+    api: str
+    on_results: Callable[[Results], None]
+
+    @classmethod
+    def asked(
+        cls,
+        method: str | None,
+        api: str | None,
+        out: Path | None,
+        on_results: Callable[[Results], None],
+    ) -> Self | None:
+        if not (method or api):
+            return None
+        if not (method and api and out):
+            raise InputError(
+                "To rehearse a service, give --serve METHOD, --api 127.0.0.1:PORT, and --out DIR "
+                "for its token."
+            )
+        if not Address.parse(api).is_loopback:
+            raise InputError("A rehearsal answers only on this machine. Give --api 127.0.0.1:PORT.")
+        return cls(method, api, on_results)
 
 
 def rehearse(
@@ -47,56 +78,65 @@ def rehearse(
     data: Mapping[str, Path] | None = None,
     value: str = "parties",
     accept_changes: bool = False,
+    service: Service | None = None,
 ) -> Results:
     """Run the real commands over TLS, with throw-away keys, consents and ledgers.
 
     ``out`` gets the results, each party's log and privacy sheet, and all the model parts in a
     folder a method. With ``score``, that method's model then scores the lead's file, or its entry
     in ``data``. The models already in ``out`` are kept, and replaced by the rule of a simulation.
+    With a ``service``, this lasts until it is interrupted.
     """
-    plan = RunPlan.of(Study.load(study_file), methods, engine, score, value)
+    serve = service.method if service else None
+    plan = RunPlan.of(Study.load(study_file), methods, engine, score, value, serve)
     study, new_rows = plan.study, _new_rows(plan, data or {})
+    parties, found = list[PartyProcess](), list[Results]()
     if out is not None:
         make_folder(out)
-    with TemporaryDirectory(prefix="fedvrl-rehearsal-") as scratch, ExitStack() as children:
-        root = Path(scratch)
+
+    def check() -> None:
+        for party in parties:
+            party.raise_if_failed()
+
+    def collect() -> None:
+        if out is not None:
+            with saving(found[0]):
+                _collect((root / name / "out" for name in study.names), out)
+                found[0].save(out)
+
+    def begin(coordinator: Coordinator) -> None:
+        for name in study.names:
+            api = service.api if service and name == study.lead else None
+            options = {"data": new_rows.get(name), "api": api, "accept-changes": accept_changes}
+            process = party_process(study_file, name, root / name, coordinator.address, options)
+            parties.append(children.enter_context(process))
+        coordinator.wait_for_parties(check=check)
+        results = plan.follow(coordinator)
+        share_results(coordinator, study, results)
+        notes = [*results.notes, "This was a rehearsal: its keys and ledgers were thrown away."]
+        found.append(results.model_copy(update={"notes": tuple(notes)}))
+        if service and out:
+            collect()
+            service.on_results(found[0])
+            log.info("The API is at http://%s, and its token in %s.", service.api, out / TOKEN)
+
+    with ExitStack() as stack:
+        root = Path(stack.enter_context(TemporaryDirectory(prefix="fedvrl-rehearsal-")))
         joint = [method for method in map(method_named, plan.methods) if method.federated]
-        private = bool(joint) and all(method.private for method in joint) and not plan.score
+        private = bool(joint) and all(m.private for m in joint) and not (plan.score or serve)
         prepare_roles(study, root, plan.methods, engine, scoring=not private)
         if out is not None:
             plan = _over_earlier_models(plan, out, root, measured=not private)
-        with coordinate(study, root / COORDINATOR, LOOPBACK, timeout=_TIMEOUT) as coordinator:
-            parties = [
-                children.enter_context(
-                    party_process(
-                        study_file,
-                        name,
-                        root / name,
-                        coordinator.address,
-                        data=new_rows.get(name),
-                        accept_changes=accept_changes,
-                    )
-                )
-                for name in study.names
-            ]
-
-            def check() -> None:
-                for party in parties:
-                    party.raise_if_failed()
-
-            coordinator.wait_for_parties(check=check)
-            results = plan.follow(coordinator)
-            share_results(coordinator, study, results)
+        if service and out:
+            write_file(root / study.lead / "out" / TOKEN, api_token(out), private=True)
+            stack.callback(lambda: collect() if found else None)  # the watch, once they have ended
+        children = stack.enter_context(ExitStack())
+        run_coordinator(plan, root / COORDINATOR, LOOPBACK, _TIMEOUT, begin, check=check)
         for party in parties:
             party.process.wait()
         check()
-        notes = [*results.notes, "This was a rehearsal: its keys and ledgers were thrown away."]
-        results = results.model_copy(update={"notes": tuple(notes)})
-        if out is not None:
-            with saving(results):
-                _collect((root / name / "out" for name in study.names), out)
-                results.save(out)
-    return results
+        collect()
+    return found[0]
 
 
 def prepare_roles(
@@ -164,41 +204,33 @@ def party_process(
     name: str,
     folder: Path,
     address: Address,
+    more: Mapping[str, object] = {},
     *,
     timeout: float = _TIMEOUT,
-    data: Path | None = None,
-    accept_changes: bool = False,
 ) -> Iterator[PartyProcess]:
-    """``fedvrl party``, with its keys in ``folder`` and its output in ``folder/out``."""
-    options = {
-        "name": name,
-        "connect": address,
-        "keys": folder,
-        "out": folder / "out",
-        "timeout": timeout,
-        "data": data,
-    }
-    arguments = [f"--{option}={value}" for option, value in options.items() if value]
-    arguments += ["--accept-changes"] * accept_changes
+    """``fedvrl party`` with ``more`` options. Its keys and its output are in ``folder``."""
+    own = {"name": name, "connect": address, "keys": folder, "out": folder / "out"}
+    options = {**own, "timeout": timeout, **more}
+    arguments = [f"--{key}" + f"={v}" * (v is not True) for key, v in options.items() if v]
     with child("fedvrl", ["party", *arguments, str(study_file.absolute())]) as (process, lines):
         yield PartyProcess(name, process, in_background(lambda: _relay(name, lines)))
 
 
 def _new_rows(plan: RunPlan, data: Mapping[str, Path]) -> dict[str, Path]:
     study = plan.study
-    if plan.score is None:
+    if (method := plan.score or plan.serve) is None:
         if data:
             raise InputError("--data names rows to score, so it needs --score METHOD.")
         return {}
-    if plan.score not in plan.methods:
+    if method not in plan.methods:
         raise InputError(
-            f"A rehearsal scores with a model that it trains. Add {plan.score} to --methods."
+            f"A rehearsal scores with a model that it trains. Add {method} to --methods."
         )
     for name in data:
         study.party(name)
     own = study.parties[study.lead].data
     assert isinstance(own, Path)
-    return {study.lead: own, **data}
+    return {study.lead: own, **data} if plan.score else dict(data)
 
 
 def _over_earlier_models(plan: RunPlan, out: Path, root: Path, *, measured: bool) -> RunPlan:

@@ -12,8 +12,11 @@ from pathlib import Path
 from fedvrl import progress
 from fedvrl.deployment import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from fedvrl.deployment.channel import Objects
-from fedvrl.deployment.credentials import load_certificate, load_node_key
-from fedvrl.deployment.network import Address, Status
+from fedvrl.deployment.credentials import (
+    load_certificate,
+    load_node_key,
+)
+from fedvrl.deployment.network import SILENT_SECONDS, Address, Phase, Status
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import FedvrlError, RunError
 from fedvrl.messages.steps import R, Step
@@ -21,7 +24,7 @@ from fedvrl.study import Study
 from strategies.base import ProtocolStrategy
 from strategies.hosting.grid import NetworkGrid
 from strategies.hosting.parties import Parties
-from strategies.hosting.server import CoordinatorServer, Member, listening
+from strategies.hosting.server import CoordinatorServer, Member, listening_for_parties
 from strategies.outcome import Outcome
 from strategies.rounds import T
 
@@ -37,13 +40,17 @@ class PartyMissing(RunError):
 
 
 class Coordinator(Parties):
-    """Made by ``coordinate``. ``address`` is where it listens."""
+    """Made by ``coordinate``. ``address`` is where it listens.
+
+    If it ``serves``, the parties come back after a failure. ``on_status`` hears what they would.
+    """
 
     def __init__(
         self, server: CoordinatorServer, nodes: Mapping[str, int], address: Address, timeout: float
     ) -> None:
         super().__init__(server.grid, nodes)
-        self.address = address
+        self.address, self.serves = address, False
+        self.on_status: Callable[[Status], None] = lambda status: None
         self._hosted: Future[None] | None = None
         self._server, self._timeout = server, timeout
         # A party is last heard a moment before an outage, and calls again a moment after it.
@@ -67,9 +74,9 @@ class Coordinator(Parties):
                     log.info("%s %s.", member.name, "is connected" if present else "has left")
             absent = [member for member in members if member.name not in before]
             if not absent:
-                self._server.status = Status(phase="running", text=f"Connected: {_names(members)}.")
+                self.announce("running", f"Connected: {_names(members)}.")
                 return
-            self._server.status = Status(phase="waiting", text=f"Waiting for {_names(absent)}.")
+            self.announce("waiting", f"Waiting for {_names(absent)}.")
             if time.monotonic() > deadline:
                 raise PartyMissing(
                     f"{_names(absent)} did not connect within {seconds:g} seconds. "
@@ -77,8 +84,18 @@ class Coordinator(Parties):
                 )
             time.sleep(_TICK_SECONDS)
 
+    def announce(self, phase: Phase, text: str) -> None:
+        if not self._server.status.is_final:
+            self._server.status = Status(phase=phase, text=text, serves=self.serves)
+
+    def pause(self, seconds: float) -> None:
+        """It ends early, as a run would, if a party leaves."""
+        self._watching(partial(time.sleep, seconds), lambda: "between runs")
+
     def run(self, strategy: ProtocolStrategy[T]) -> Outcome[T]:
         def when() -> str:
+            if self.serves:
+                return "during the service"
             number = max((entry.round for entry in strategy.transcript), default=1)
             return f"in round {number} of {strategy.method}"
 
@@ -112,11 +129,19 @@ class Coordinator(Parties):
                     quiet ^= {member.name}
                     news = "has gone quiet. Waiting for it" if member.name in quiet else "is back"
                     log.info("%s %s.", member.name, news)
+            if self.serves:
+                away = _names([member for member in members if member.silence > SILENT_SECONDS])
+                self._server.away = away and f"No answer from {away}."
+                self.on_status(self._server.told)
 
     def finish(self) -> None:
         """Tell the parties that all went well, as leaving ``coordinate`` does."""
         if not self._server.status.is_final:
             self._end(Status(phase="finished"))
+
+    def fail(self, error: BaseException) -> None:
+        if not self._server.status.is_final:
+            self._end(Status(phase="failed", text=public_reason(error), serves=self.serves))
 
     def _end(self, status: Status) -> None:
         """Announce the final status, and wait until the parties have heard it."""
@@ -154,18 +179,18 @@ def coordinate(
     nodes = dict(zip(study.names, grid.get_node_ids(), strict=True))
     members = [Member(n, node, load_node_key(keys, n)) for n, node in nodes.items() if n != here]
     server = CoordinatorServer(grid, members, load_certificate(keys))
-    with listening(server, listen, keys) as address:
+    with listening_for_parties(server, listen, keys) as address:
         coordinator = Coordinator(server, nodes, address, timeout)
         log.info("Listening on %s for %s.", address, _names(server.members))
         try:
             yield coordinator
         except BaseException as error:
-            coordinator._end(Status(phase="failed", text=_public_reason(error)))
+            coordinator.fail(error)
             raise
         coordinator.finish()
 
 
-def _public_reason(error: BaseException) -> str:
+def public_reason(error: BaseException) -> str:
     if isinstance(error, FedvrlError):
         return str(error)
     if isinstance(error, KeyboardInterrupt | SystemExit):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -21,8 +21,9 @@ from strategies.hosting.journal import Finished, Journal
 from strategies.hosting.parties import Parties
 from strategies.hosting.promotion import change_over, version_named, with_version
 from strategies.hosting.reporting import in_view_of, may_have_sent_data
+from strategies.index import IndexStore
 from strategies.protocols.housekeeping import champions, keeping, settling
-from strategies.scoring import EvaluationStrategy, ScoringStrategy
+from strategies.scoring import EvaluationStrategy, ScoringStrategy, ServingStrategy
 from strategies.trials import Trials
 
 log = logging.getLogger("fedvrl.coordinator")
@@ -40,7 +41,7 @@ class RunPlan:
 
     ``use`` names a version to put into use first. The new models of the methods in ``outright`` go
     into use whatever their figures. ``promoted_by`` is the command that takes ``--use``, if it is
-    not the usual one.
+    not the usual one. The model of the method ``serve`` is served once all that is done.
     """
 
     study: Study
@@ -51,6 +52,8 @@ class RunPlan:
     use: str | None = None
     outright: tuple[str, ...] = ()
     promoted_by: str = ""
+    serve: str | None = None
+    store: IndexStore = field(default_factory=IndexStore, compare=False)
 
     @classmethod
     def of(
@@ -60,11 +63,12 @@ class RunPlan:
         engine: str,
         score: str | None = None,
         value: str = "parties",
+        serve: str | None = None,
     ) -> Self:
         """Check the choices, before anyone is kept waiting."""
         study.require_label()
         values_columns(value)
-        chosen = choose_methods(methods) if methods or not score else ()
+        chosen = choose_methods(methods) if methods or not (score or serve) else ()
         for method in chosen:
             if method.ideal:
                 raise InputError(
@@ -77,7 +81,10 @@ class RunPlan:
             )
         if score:
             ScoringStrategy(study, score)  # refuses a study whose rows cannot be linked
-        return cls(study, tuple(method.name for method in chosen), engine, score, value)
+        if score and serve:
+            raise InputError("Give --score for a file of rows or --serve for requests, not both.")
+        serve = serve and ServingStrategy(study, serve).model
+        return cls(study, tuple(m.name for m in chosen), engine, score, value, serve=serve)
 
     @classmethod
     def asked(
@@ -88,6 +95,7 @@ class RunPlan:
         score: str | None,
         value: str | None = None,
         use: str | None = None,
+        serve: str | None = None,
     ) -> Self:
         """With the defaults of a coordinator's options."""
         if use not in (None, _NEW):
@@ -96,11 +104,11 @@ class RunPlan:
                     "--use ID trains nothing, so it takes no --methods. To use what a run trains, "
                     f"whatever its figures, give --use {_NEW}."
                 )
-            return replace(
-                cls.of(study, "", cls.engine, score) if score else cls(study, ()), use=use
-            )
-        methods = methods or ("" if score and not use else DEFAULT_METHODS)
-        plan = cls.of(study, methods, engine or cls.engine, score, value or cls.value)
+            if not (score or serve):
+                return cls(study, (), use=use)
+            return replace(cls.of(study, "", cls.engine, score, serve=serve), use=use)
+        methods = methods or ("" if (score or serve) and not use else DEFAULT_METHODS)
+        plan = cls.of(study, methods, engine or cls.engine, score, value or cls.value, serve)
         return replace(plan, outright=plan.methods) if use else plan
 
     @property
@@ -115,8 +123,18 @@ class RunPlan:
 
     @property
     def roll_call(self) -> RollCall:
-        digest = self.study.digest()
-        return RollCall(study=digest, trains=bool(self.methods), scores=bool(self.score))
+        scores = bool(self.score or self.serve)
+        return RollCall(study=self.study.digest(), trains=bool(self.methods), scores=scores)
+
+    def settle(
+        self, parties: Parties, holdings: Mapping[str, Holdings] | None = None
+    ) -> Mapping[str, Holdings]:
+        """Call the roll, and finish any change of models that was cut off."""
+        holdings = holdings or parties.ask_all(self.roll_call)
+        if unfinished := settling(self.study, holdings):
+            parties.ask_all(unfinished)
+            return parties.ask_all(self.roll_call)
+        return holdings
 
     def follow(
         self,
@@ -126,11 +144,7 @@ class RunPlan:
     ) -> Results:
         """A method that the study cannot support is skipped. A party's refusal ends the run."""
         journal = journal or self.journal(None)
-        holdings = holdings or parties.ask_all(self.roll_call)
-        if unfinished := settling(self.study, holdings):
-            parties.ask_all(unfinished)
-            holdings = parties.ask_all(self.roll_call)
-        journal.resume(holdings)
+        journal.resume(holdings := self.settle(parties, holdings))
         if (results := journal.evaluated) is None:
             results = self._train_and_judge(parties, journal, holdings)
         if journal.promoting:
@@ -147,7 +161,7 @@ class RunPlan:
             if held_back := ran.facts.get("in_use") is False:  # now, since the old one may not fit
                 log.warning("%s", ran.warnings[-1])
             with progress.step(f"Scoring with the {self.score} model"):
-                scored = parties.run(ScoringStrategy(self.study, model=self.score))
+                scored = parties.run(ScoringStrategy(self.study, self.score, self.store))
             note = f"{self.study.lead} has its scores; {scored.value:,} of its rows were linked."
             note += " They are from the model in use, and not from the new one." * held_back
             changes = {

@@ -1,19 +1,14 @@
 """The coordinator's HTTPS server: one port, TLS 1.3, four routes, and registered keys only."""
 
 import asyncio
-import errno
 import logging
 import secrets
-import socket
-import ssl
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from pathlib import Path
 
-import uvicorn
 from cryptography import x509
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -27,10 +22,9 @@ from fedvrl.deployment.credentials import (
     claimed_key_id,
     is_genuine,
     key_id,
-    warn_if_exposed,
 )
+from fedvrl.deployment.listening import listening, tls
 from fedvrl.deployment.network import Address, Status
-from fedvrl.deployment.processes import in_background
 from fedvrl.errors import InputError, MalformedMessage
 from strategies.hosting.grid import NetworkGrid
 
@@ -38,8 +32,6 @@ log = logging.getLogger("fedvrl.coordinator")
 
 REJOIN_SECONDS = 10.0
 """After this much silence, another process with the party's key may sign in."""
-
-_NO_SUCH_ADDRESS = (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL, errno.EPROTONOSUPPORT)
 
 
 @dataclass
@@ -75,7 +67,11 @@ class CoordinatorServer:
         if len(self._by_key) < len(members):
             raise InputError("Two parties have the same public key. Each must make its own.")
         self.failure: MemoryError | None = None
-        self._warned_of_stranger = False
+        self._warned_of_stranger, self.away = False, ""
+
+    @property
+    def told(self) -> Status:
+        return self.status.model_copy(update={"away": self.away}) if self.away else self.status
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -107,7 +103,7 @@ class CoordinatorServer:
             member.heard_the_end = self.status.is_final
         elif route == network.LEAVE:
             member.gone = "it left"
-        return Response(packet, headers={network.STATUS_HEADER: self.status.to_header()})
+        return Response(packet, headers={network.STATUS_HEADER: self.told.to_header()})
 
     def _admit(self, credential: str) -> Member | HTTPStatus:
         """A party's place is held by one process, and passes to another only before the run."""
@@ -150,72 +146,9 @@ class CoordinatorServer:
         return mailbox.channel.packet()
 
 
-@contextmanager
-def listening(server: CoordinatorServer, address: Address, keys: Path) -> Iterator[Address]:
-    """Run the server on a thread. Port 0 stands for a free port, which the result names."""
-    config = uvicorn.Config(
-        server,
-        interface="asgi3",
-        http="h11",  # httptools would keep headers of any size, from anybody
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        log_level=logging.CRITICAL,
-        server_header=False,
-        proxy_headers=False,
-        timeout_keep_alive=75,
-        timeout_graceful_shutdown=1,
-    )
-    config.load()
-    config.ssl = _tls(keys)
-    uvicorn_server = uvicorn.Server(config)
-    with ExitStack() as stack:
-        try:
-            ports = [stack.enter_context(port) for port in _sockets(address)]
-        except OSError as error:
-            raise InputError(
-                f"Cannot listen on {address}: {error.strerror}. "
-                "Choose another address with --listen."
-            ) from None
-        for port in ports:  # or a small answer waits 40 ms
-            port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        bound = Address(address.host, ports[0].getsockname()[1])
-        serving = in_background(lambda: uvicorn_server.run(ports))
-        try:
-            yield bound
-        finally:
-            uvicorn_server.should_exit = uvicorn_server.force_exit = True
-            with suppress(TimeoutError):
-                serving.result(timeout=3)
-
-
-def _sockets(address: Address) -> Iterator[socket.socket]:
-    """One for each address of the host, IPv4 and IPv6. Either wildcard means every address."""
-    host, port = None if address.host in ("0.0.0.0", "::") else address.host, address.port
-    found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
-    places = list(dict.fromkeys((family, place) for family, *_, place in found))
-    lacking = 0
-    for family, place in places:
-        try:
-            opened = socket.create_server((place[0], port, *place[2:]), family=family)
-        except OSError as error:  # a machine may have only one of the two
-            lacking += 1
-            if error.errno not in _NO_SUCH_ADDRESS or lacking == len(places):
-                raise
-        else:
-            port = opened.getsockname()[1]
-            yield opened
-
-
-def _tls(keys: Path) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.minimum_version = ssl.TLSVersion.TLSv1_3
-    try:
-        context.load_cert_chain(keys / CERTIFICATE, keys / COORDINATOR_SECRET)
-    except OSError:
-        raise InputError(
-            f"{keys / COORDINATOR_SECRET} is missing, or is not the key of {CERTIFICATE}. "
-            "Make both with: fedvrl keygen coordinator --host HOST"
-        ) from None
-    warn_if_exposed(keys / COORDINATOR_SECRET)
-    return context
+def listening_for_parties(
+    server: CoordinatorServer, address: Address, keys: Path
+) -> AbstractContextManager[Address]:
+    remedy = "Make both with: fedvrl keygen coordinator --host HOST"
+    context = tls(keys / CERTIFICATE, keys / COORDINATOR_SECRET, remedy)
+    return listening(server, address, context, "--listen")

@@ -181,14 +181,24 @@ def match_words(
 ) -> Links:
     """Link as a third organisation would, from each party's words and count of strangers."""
     theirs, alike = files[run.names[1]]
-    each = len(theirs) / alike[0].people if run.study.as_of and alike and alike[0].people else 1
-    encoded = {
-        name: EncodedRows(
-            codes=words,
-            people=np.arange(len(words)),
-            ranks=np.zeros(len(words), np.int64),
-            strangers=strangers_of_a_month(strangers, each),
-        )
-        for name, (words, strangers) in files.items()
-    }
+    each = _snapshots_a_person(run, theirs, alike)
+    encoded = {name: _encoded(words, alike, each) for name, (words, alike) in files.items()}
     return steps.match(run.study, settings, encoded)
+
+
+def as_encodings(run: Run, words: Digests, strangers: Decoys) -> EncodedRows:
+    """One party's blinded match keys, as a third organisation would have been sent them."""
+    return _encoded(words, strangers, _snapshots_a_person(run, words, strangers))
+
+
+def _snapshots_a_person(run: Run, words: Digests, alike: Decoys) -> float:
+    return len(words) / alike[0].people if run.study.as_of and alike and alike[0].people else 1
+
+
+def _encoded(words: Digests, strangers: Decoys, snapshots_a_person: float) -> EncodedRows:
+    return EncodedRows(
+        codes=words,
+        people=np.arange(len(words)),
+        ranks=np.zeros(len(words), np.int64),
+        strangers=strangers_of_a_month(strangers, snapshots_a_person),
+    )

@@ -11,10 +11,11 @@ from clients.hosting.worker import Worker
 from clients.party import ScoringContext
 from fedvrl.errors import InputError, Refusal
 from fedvrl.learning.parts import ModelPart
+from fedvrl.messages.index import CheckIndex
 from fedvrl.messages.join import BeginJoin
 from fedvrl.messages.linkage import DescribeIdentifiers, EncodeIdentifiers
 from fedvrl.messages.models import DeliverModel
-from fedvrl.messages.scoring import MaskParts, OpenScoring
+from fedvrl.messages.scoring import OpenScoring
 from fedvrl.methods import DP_RADOS, EVALUATION, SCORING
 from fedvrl.plan import plan
 from simulations import train
@@ -24,7 +25,7 @@ from strategies.base import ProtocolStrategy
 from strategies.protocols.opening import share_secret
 from strategies.protocols.rados import form_blocks
 from strategies.rounds import ask_all, ask_one
-from strategies.scoring import EvaluationStrategy
+from strategies.scoring import EvaluationStrategy, ScoringStrategy
 from tests import studies
 from tests.deployment.stage import amend_consent, model_files, real_party, staged
 
@@ -117,12 +118,7 @@ def test_scoring_no_rows_is_not_free(tmp_path):
     nobody = bank.table.take(bank.table.held_out)
     bank.scoring = ScoringContext(bank.scoring.models, lambda _: nobody, print)
 
-    def empty(run):
-        yield from share_secret(run)
-        offers = yield from ask_all(run, OpenScoring(models=("linked",), rows="new"))
-        yield from ask_one("insurer", MaskParts(ticket=offers["bank"].ticket))
-
-    nodes.follow(SCORING.name, empty)
+    nodes.follow(SCORING.name, ScoringStrategy(nodes.study).protocol)
     assert nodes.uses("insurer")[1:] == [(SCORING.name, 1)]
 
 
@@ -131,14 +127,14 @@ def test_scoring_no_rows_is_not_free(tmp_path):
     [
         (SCORING, "held-out", "Held-out rows are measured in an evaluation"),
         (EVALUATION, "new", "and new ones in a scoring"),
-        (EVALUATION, "held-out", '"mask-parts" is no part of'),
+        (EVALUATION, "held-out", '"check-index" is no part of'),
     ],
 )
 def test_an_evaluation_cannot_be_turned_into_a_scoring(tmp_path, method, rows, why):
     def straying(run):
         yield from share_secret(run)
         yield from ask_one("insurer", OpenScoring(models=("linked",) * (rows == "new"), rows=rows))
-        yield from ask_one("insurer", MaskParts(ticket=b""))
+        yield from ask_one("insurer", CheckIndex(ticket=b""))
 
     with pytest.raises(Refusal, match=why):
         Nodes(tmp_path).follow(method.name, straying)

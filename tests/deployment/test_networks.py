@@ -15,7 +15,7 @@ from fedvrl.deployment.network import Address
 from fedvrl.deployment.proxies import proxy_for
 from fedvrl.errors import InputError, RunError
 from strategies.hosting.grid import NetworkGrid
-from strategies.hosting.server import CoordinatorServer, Member, listening
+from strategies.hosting.server import CoordinatorServer, Member, listening_for_parties
 
 KEY = PartyKeys.generate("bank").node_key
 FAR = Address("coordinator.invalid", 9443)
@@ -92,7 +92,7 @@ def test_the_coordinator_is_reached_by_ipv4_and_ipv6(environment, tmp_path, wild
     seats = zip(hosts, grid.get_node_ids(), keys, strict=True)
     members = [Member(host, node, public_pem(key.public_key())) for host, node, key in seats]
     server = CoordinatorServer(grid, members, certificate)
-    with listening(server, Address(wildcard, 0), tmp_path) as address:
+    with listening_for_parties(server, Address(wildcard, 0), tmp_path) as address:
         for host, key in zip(hosts, keys, strict=True):
             connection = Connection(Address(host, address.port), certificate, key, 1)
             connection.reach(5)
@@ -128,7 +128,7 @@ def test_a_socks_proxy_is_used(environment, tmp_path, scheme, greeting, message)
     member = Member("bank", *grid.get_node_ids(), public_pem(KEY.public_key()))
     server = CoordinatorServer(grid, [member], certificate)
     with (
-        listening(server, Address("127.0.0.1", 0), tmp_path) as address,
+        listening_for_parties(server, Address("127.0.0.1", 0), tmp_path) as address,
         socketserver.TCPServer(("127.0.0.1", 0), Relay) as proxy,
     ):
         threading.Thread(target=proxy.handle_request, daemon=True).start()

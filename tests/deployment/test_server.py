@@ -9,7 +9,7 @@ import pytest
 from fedvrl.deployment import network
 from fedvrl.deployment.credentials import PartyKeys, make_certificate, public_pem, sign_in
 from strategies.hosting.grid import NetworkGrid
-from strategies.hosting.server import CoordinatorServer, Member, listening
+from strategies.hosting.server import CoordinatorServer, Member, listening_for_parties
 
 KEYS = {name: PartyKeys.generate(name).node_key for name in ("bank", "insurer")}
 
@@ -92,7 +92,7 @@ def test_a_body_must_state_a_length_within_the_limit(server, certificate):
 def test_headers_past_the_limit_are_not_taken_in(server, tmp_path):
     trust = ssl.create_default_context(cafile=tmp_path / "coordinator.crt")
     with (
-        listening(server, network.Address("127.0.0.1", 0), tmp_path) as address,
+        listening_for_parties(server, network.Address("127.0.0.1", 0), tmp_path) as address,
         httpx.Client(verify=trust, trust_env=False, timeout=60) as client,
     ):
 

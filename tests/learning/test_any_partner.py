@@ -15,6 +15,7 @@ from fedvrl.evaluation.quality import PartnerValue, Values
 from fedvrl.evaluation.results import Evaluation, Verdict
 from fedvrl.evaluation.value import to_drop
 from fedvrl.linkage.patterns import ABSENT, presence, without_rare_patterns
+from fedvrl.messages.index import IndexParts
 from fedvrl.messages.join import BeginJoin
 from fedvrl.messages.scoring import DeliverScores
 from simulations.federation import Federation
@@ -171,10 +172,11 @@ def test_no_party_is_sent_which_partners_know_a_person(tmp_path):
     strategy = ScoringStrategy(study)
     scoring.run(strategy)
     [sums] = [each.payload.sums for each in scoring.sent if isinstance(each.payload, DeliverScores)]
+    [blanks] = {e.payload.blanks for e in scoring.sent if isinstance(e.payload, IndexParts)}
     for name in COLUMNS:  # a blank's position is as distinct and as uniform as a person's
         positions, size = sums.positions[name], len(tables[name])
         assert len(set(positions)) == len(positions)
-        assert abs(np.mean(positions < size) - size / (size + len(table))) < 0.1
+        assert abs(np.mean(positions < size) - size / (size + blanks)) < 0.1
     for sent in training.sent + scoring.sent:
         if (choice := getattr(sent.payload, "choice", None)) is not None:
             assert abs(np.unpackbits(choice.view(np.uint8)).mean() - 0.5) < 0.02

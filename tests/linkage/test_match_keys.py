@@ -126,8 +126,10 @@ def test_shared_keys_are_counted_as_a_plain_loop_counts_them(monkeypatch):
     rng = np.random.default_rng(0)
     file, other = (1 + rng.permutation(200)[:100].reshape(20, 5).astype(np.uint64) for _ in "ab")
     new = 1 + np.array([rng.permutation(200)[:7] for _ in range(30)], np.uint64)
-    sent = tokens.of_new_rows(new, cases.KEY), tokens.of_file(file, cases.KEY)
-    for rows, found in (other, shared_keys(other, file)), (new, tokens.look_up(*sent)):
+    codes, theirs = tokens.of_new_rows(new, cases.KEY, 0)[0], tokens.of_file(file, cases.KEY)
+    ours, places = tokens.look_up(codes, theirs.ravel())
+    looked_up = Shared.of(ours, places // file.shape[1])
+    for rows, found in (other, shared_keys(other, file)), (new, looked_up):
         plain = {(i, j, len({*a} & {*b})) for i, a in enumerate(rows) for j, b in enumerate(file)}
         assert set(zip(*found, strict=True)) == {pair for pair in plain if pair[2]}
     assert (repeats(new).again == (np.bincount(new.ravel().astype(int))[new] > 1)).all()

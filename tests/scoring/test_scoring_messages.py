@@ -13,28 +13,28 @@ from scipy.stats import chisquare
 from fedvrl.errors import Refusal
 from fedvrl.learning.joint import GRID, add_linked, in_steps, mask_parts, unmask_sums
 from fedvrl.linkage.encodings import EncodedRows
-from fedvrl.messages.scoring import DeliverScores, LinkedSums, MaskParts, OpenScoring
-from fedvrl.methods import SCORING
+from fedvrl.messages.index import CheckIndex, IndexParts
+from fedvrl.messages.scoring import ChargeBatch, DeliverScores, LinkedSums, TakeBatch
 from fedvrl.privacy.ledger import Budget, Ledger
 from simulations.federation import Federation
-from strategies.base import ProtocolStrategy
-from strategies.protocols.opening import share_secret
-from strategies.rounds import ask_all, ask_one
+from strategies.rounds import ask_one
 from strategies.scoring import ScoringStrategy
 from tests.scoring.trained import KNOWN, PEOPLE, sent, trained
 
 
 @given(arrays(np.float64, (3, 6, 2), elements=st.floats(-1e6, 1e6)), st.data())
 def test_unmasking_gives_the_sum_of_the_rounded_parts(parts, data):
-    key, names = bytes(32), ["a", "b", "c"]
+    names = ["a", "b", "c"]
+    keys = {name: name.encode() * 32 for name in names}
     links = data.draw(st.integers(0, 8))
     at = {name: data.draw(arrays(np.int64, links, elements=st.integers(0, 5))) for name in names}
     masked = [
-        (mask_parts(in_steps(part, GRID), key, n), at[n])
+        (mask_parts(in_steps(part, GRID), keys[n]), at[n])
         for n, part in zip(names, parts, strict=True)
     ]
     plain = sum(np.round(part[at[n]] / GRID) * GRID for n, part in zip(names, parts, strict=True))
-    np.testing.assert_allclose(unmask_sums(add_linked(masked), key, at) * GRID, plain, atol=1e-8)
+    masks = [(keys[name], at[name]) for name in names]
+    np.testing.assert_allclose(unmask_sums(add_linked(masked), masks) * GRID, plain, atol=1e-8)
 
 
 def real_run(case, **data):
@@ -51,9 +51,9 @@ def test_equal_parts_look_uniform_and_no_mask_serves_twice():
         "telco": case.rows("telco").assign(calls=0.0),
     }
     words = [
-        message.payload.value.ravel()
+        message.payload.words.ravel()
         for _ in range(2)
-        for message in sent(real_run(case, **alike), MaskParts.Reply)
+        for message in sent(real_run(case, **alike), IndexParts.Reply)
     ]
     assert len(words) == 4
     # Without its lowest bytes, a word is its mask whatever the part.
@@ -65,9 +65,14 @@ def test_the_lead_gets_one_sum_a_linked_row_and_no_single_partners_part():
     _, federation = trained(parties=3).watch()
     [delivery] = sent(federation, DeliverScores)
     assert (delivery.receiver, delivery.payload.sums.words.shape) == ("bank", (KNOWN, 1))
-    parts = np.concatenate([message.payload.value for message in sent(federation, MaskParts.Reply)])
+    parts = np.concatenate(
+        [message.payload.words for message in sent(federation, IndexParts.Reply)]
+    )
     assert not np.isin(delivery.payload.sums.words, parts).any()
-    assert {message.sender for message in sent(federation, MaskParts.Reply)} == {"insurer", "telco"}
+    assert {message.sender for message in sent(federation, IndexParts.Reply)} == {
+        "insurer",
+        "telco",
+    }
 
 
 def test_a_partner_is_sent_the_same_whoever_is_scored_and_whether_they_link():
@@ -81,7 +86,7 @@ def test_a_partner_is_sent_the_same_whoever_is_scored_and_whether_they_link():
     assert inbox(0) == inbox(KNOWN)
     assert [kind for kind, _ in inbox(0)] == [
         *["hello", "open-scoring", "accept-secret"],
-        *["mask-parts", "encode-identifiers", "close-scoring"],
+        *["check-index", "index-people", "index-parts", "charge-batch", "close-scoring"],
     ]
 
 
@@ -140,9 +145,12 @@ def sums(bank=(0,), insurer=(0,), models=1):
 @pytest.mark.parametrize(
     ("requests", "reason"),
     [
-        (lambda t: [("insurer", MaskParts(ticket=t[:-1] + bytes([t[-1] ^ 1])))], "changed"),
-        (lambda t: [("insurer", MaskParts(ticket=t))] * 2, "only once"),
-        (lambda t: [("bank", MaskParts(ticket=t))], "Only a partner"),
+        (lambda t: [("insurer", ChargeBatch(number=1, ticket=t + b"?"))], "changed"),
+        (lambda t: [("insurer", ChargeBatch(number=2, ticket=t))], "changed"),
+        (lambda t: [("insurer", ChargeBatch(number=1, ticket=t))] * 2, "only once"),
+        (lambda t: [("insurer", CheckIndex(ticket=t))], "only once"),
+        (lambda t: [("bank", ChargeBatch(number=1, ticket=t))], "Only a partner"),
+        (lambda t: [("bank", TakeBatch(number=2))], "no part of the protocol"),
         (lambda t: [("insurer", sums())], "Only the lead"),
         (lambda t: [("bank", sums(bank=[PEOPLE]))], "did not bring"),
         (lambda t: [("bank", sums(bank=[1, 1], insurer=[0, 1]))], "twice"),
@@ -150,13 +158,14 @@ def sums(bank=(0,), insurer=(0,), models=1):
     ],
 )
 def test_requests_beyond_the_protocol_are_refused(requests, reason):
-    class Straying(ProtocolStrategy):
+    class Straying(ScoringStrategy):
         def protocol(self, run):
-            yield from share_secret(run)
-            offers = yield from ask_all(run, OpenScoring(models=("linked",), rows="new"))
-            for party, request in requests(offers["bank"].ticket):
+            _, using = yield from self.open(run)
+            yield from using
+            batch = yield from ask_one("bank", TakeBatch(number=1))
+            for party, request in requests(batch.ticket):
                 yield from ask_one(party, request)
 
     case = trained()
     with pytest.raises(Refusal, match=reason):
-        case.federation([]).run(Straying(case.study, SCORING.name))
+        case.federation([]).run(Straying(case.study))

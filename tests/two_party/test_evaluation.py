@@ -12,8 +12,9 @@ from fedvrl.errors import Refusal
 from fedvrl.evaluation.on_shares.between_two import distinct_queries
 from fedvrl.evaluation.on_shares.inputs import LeadView
 from fedvrl.messages.evaluation import PlanEvaluation
+from fedvrl.messages.index import IndexParts
 from fedvrl.messages.oblivious import TakeTurn
-from fedvrl.messages.scoring import AnswerQueries, MaskParts, OpenPads, PadParts
+from fedvrl.messages.scoring import AnswerQueries, OpenPads
 from fedvrl.methods import EVALUATION, PAILLIER, choose_methods
 from fedvrl.privacy import cautions
 from fedvrl.report.forecast import Forecast
@@ -86,7 +87,7 @@ def straying(study, kind, change):
 @pytest.mark.parametrize(
     "step",
     [
-        PadParts(parts=MaskParts(ticket=b"")),
+        IndexParts(),
         AnswerQueries.model_construct(points=b""),
         OpenPads(points=b""),
     ],
@@ -114,7 +115,7 @@ def test_the_sheet_foretells_it(trained):
     assert {cautions.EVALUATION, cautions.LATTICE} <= set(sheet.limits)
     assert any("held-out people are linked" in line for line in sheet.knowledge["lead, also"])
     kinds = {entry.kind for entry in sheet.transcripts[EVALUATION.name]}
-    assert TakeTurn.kind in kinds and not kinds & {"pad-parts", "accept-counts"}
+    assert TakeTurn.kind in kinds and not kinds & {"index-parts", "accept-counts"}
 
 
 class Nodes:

@@ -11,11 +11,11 @@ from clients.policy.consent import load_consent
 from fedvrl import InputError, Study, methods
 from fedvrl.errors import Refusal
 from fedvrl.linkage.identifiers import LinkSettings
+from fedvrl.messages.index import IndexPeople
 from fedvrl.messages.join import PrepareRows
 from fedvrl.messages.linkage import BlindKeys, DescribeIdentifiers, EncodeIdentifiers, ProposeKeys
 from fedvrl.messages.models import DeliverModel
 from fedvrl.messages.ridge import KeepCoefficients, SumSquares
-from fedvrl.messages.scoring import MaskParts
 from fedvrl.plan import Plan, plan, two_party_methods
 from fedvrl.two_party.line import Line
 from simulations.federation import Federation
@@ -90,7 +90,7 @@ def test_unsafe_settings_are_refused(changes, method, engine, reason, tmp_path):
         ("linked", EncodeIdentifiers(settings=LinkSettings(method="keys"))),
         ("linked", PrepareRows()),
         ("scoring", EncodeIdentifiers(settings=LinkSettings(method="keys"))),
-        ("scoring", MaskParts(ticket=b"")),
+        ("scoring", IndexPeople(settings=LinkSettings(method="keys"))),
     ],
 )
 def test_requests_that_count_on_a_third_organisation_are_refused(method, request_, tmp_path):

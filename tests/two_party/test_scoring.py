@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from clients.party import ScoringContext
-from clients.protocols import scoring as handlers
+from clients.protocols import index as handlers
 from fedvrl import Model, compare
 from fedvrl.learning.joint import GRID
 from fedvrl.linkage.loading import load_party
@@ -48,12 +48,12 @@ def test_scores_are_the_joined_models_and_the_partner_sees_no_repeat(trained):
 @pytest.mark.parametrize("padded", [True, False])
 def test_the_run_secret_opens_no_other_rows_part(trained, padded, monkeypatch):
     study, folder = trained
-    seen, plain = [], handlers.send_masked_parts
-    monkeypatch.setattr(handlers, "send_masked_parts", lambda *a: seen.append(plain(*a)) or seen[0])
+    seen, plain = [], handlers.mask_parts
+    monkeypatch.setattr(handlers, "mask_parts", lambda *a: seen.append(plain(*a)) or seen[0].copy())
     if not padded:
         monkeypatch.setattr(alignment, "row_pads", lambda *shape: np.zeros(shape[:2], np.uint64))
     _, sent = score(study, folder, study.parties["bank"].data.iloc[:5])
-    readable = sent["masked-parts"].value == seen[0]
+    readable = sent["indexed-parts"].words == seen[0]
     assert readable.mean() == (0 if padded else 1)
 
 

@@ -1,0 +1,57 @@
+"""Words in sorted order, each with the row that holds it, so that a look-up costs by the query."""
+
+from typing import Self
+
+import numpy as np
+
+from fedvrl.arrays import Int64s
+from fedvrl.linkage.encodings import Codes
+from fedvrl.records import IndexVector, Record, WordVector
+
+BUCKET = 256
+"""The fewest words that a bucket holds on average."""
+
+
+class Filed(Record):
+    words: WordVector
+    holders: IndexVector
+
+    @classmethod
+    def of(cls, words: Codes) -> Self:
+        """From (rows, words)."""
+        order = np.argsort(words, axis=None)
+        holders = (order // max(1, words.shape[1])).astype(np.uint32)
+        return cls(words=words.ravel()[order], holders=holders)
+
+    @property
+    def bits(self) -> int:
+        """How many leading bits of a word name its bucket."""
+        return max(0, (len(self.words) // BUCKET).bit_length() - 1)
+
+    def holding(self, words: Codes) -> Int64s:
+        """The rows that hold any of these words, in order. Zeros are passed over."""
+        wanted = np.unique(words[words != 0])
+        return np.unique(self._between(wanted, wanted)[1])
+
+    def within(self, buckets: Codes) -> tuple[Codes, Int64s]:
+        """The words that share a bucket with any of these, and their rows."""
+        rest = _rest(self.bits)
+        firsts = np.unique(buckets & ~rest)
+        return self._between(firsts, firsts | rest)
+
+    def _between(self, firsts: Codes, lasts: Codes) -> tuple[Codes, Int64s]:
+        starts = np.searchsorted(self.words, firsts)
+        sizes = np.searchsorted(self.words, lasts, "right") - starts
+        if sizes.sum() == len(self.words):
+            return self.words, self.holders.astype(np.int64)
+        places = np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
+        return self.words[places], self.holders[places].astype(np.int64)
+
+
+def buckets_of(words: Codes, bits: int) -> Codes:
+    """The different values of the words' leading ``bits``, with zeros for the rest."""
+    return np.unique(words & ~_rest(bits))
+
+
+def _rest(bits: int) -> np.uint64:
+    return np.uint64((1 << 64 - bits) - 1)
