@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from fedvrl.arrays import Int64s
+from fedvrl.crypto.oblivious.supply import Supply
 from fedvrl.crypto.randomness import derive_key, permutation
 from fedvrl.learning.parts import ModelPart
 from fedvrl.tables.party import PartyTable
@@ -61,6 +62,7 @@ class AtHand:
     run: bytes = b""
     parts: dict[Path, ModelPart] = field(default_factory=dict)
     new_rows: PartyTable | None = None
+    transfers: Supply | None = None
     _last: tuple[PartyTable, bytes, Shuffled] | None = None
 
     def part(self, folder: Path, party: str) -> ModelPart:

@@ -43,6 +43,7 @@ IndexVector = Annotated[NDArray[np.uint32], ArrayOf(np.uint32, 1)]
 WordVector = Annotated[NDArray[np.uint64], ArrayOf(np.uint64, 1)]
 WordMatrix = Annotated[NDArray[np.uint64], ArrayOf(np.uint64, 2)]
 BoolMatrix = Annotated[Bools, ArrayOf(np.bool_, 2)]
+ShortMatrix = Annotated[NDArray[np.uint16], ArrayOf(np.uint16, 2)]
 ByteMatrix = Annotated[NDArray[np.uint8], ArrayOf(np.uint8, 2)]
 Key = Annotated[bytes, Field(min_length=32, max_length=32)]
 

@@ -20,6 +20,7 @@ from fedvrl.linkage.identifiers import LinkSettings, Profile
 from fedvrl.linkage.index import FileIndex
 from fedvrl.linkage.links import Links
 from fedvrl.linkage.patterns import ABSENT, components
+from fedvrl.messages.index import StoredBits
 from fedvrl.messages.payload import decode, encode
 from fedvrl.records import IntVector, Key, Record, WordMatrix
 
@@ -39,6 +40,7 @@ class PartnerIndex(Record):
     note: bytes
     rows: int
     parts: WordMatrix
+    bits: StoredBits | None
     places: IntVector | None
     people: FileIndex | None
     profiles: tuple[Profile, ...] | None

@@ -264,7 +264,7 @@ def _batch(run: Run, opened: Opened, number: int) -> Protocol[LinkedSums]:
     summing = _looked_up if run.plan.back_end is BackEnd.TWO_PARTIES else _added_up
     words, links, positions = yield from summing(run, opened, number)
     run.warn(*links.warnings)
-    yield from strategy_class(opened.model).score(run, links)
+    yield from strategy_class(opened.model).score(run, opened.index, links)
     return LinkedSums(words=words, positions=positions, quarters=links.quarters)
 
 

@@ -12,6 +12,7 @@ from fedvrl.messages.models import DeliverModel
 from fedvrl.methods import Engine, Method, choose, choose_federated, register
 from fedvrl.study import Study
 from strategies.base import ProtocolStrategy
+from strategies.index import Index
 from strategies.protocols.models import Trained, deliver_model
 from strategies.rounds import Protocol, Run
 
@@ -42,7 +43,7 @@ class TrainingStrategy(ProtocolStrategy[Trained]):
         """The rounds from the greeting to the model."""
 
     @staticmethod
-    def score(run: Run, links: Links) -> Protocol[None]:
+    def score(run: Run, index: Index, links: Links) -> Protocol[None]:
         """The model's own rounds in a scoring run, once the rows are linked."""
         yield from ()
 

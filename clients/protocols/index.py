@@ -20,6 +20,7 @@ from clients.protocols.linkage import (
 )
 from clients.protocols.models import scored_parts
 from clients.protocols.scoring import MONTHS, OPENING, accept_ticket, asked_of, mask_key, pad_key
+from clients.protocols.stored_bits import stored_bits
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.crypto import curve
@@ -114,11 +115,12 @@ def index_parts(session: Session, request: IndexParts) -> IndexedParts:
     masked = mask_parts(parts, mask_key(session, note.id), order)
     if session.plan.back_end is BackEnd.TWO_PARTIES:  # the lead can make the masks
         masked += alignment.row_pads(len(masked), masked.shape[1], pad_key(note))
+    bits = stored_bits(session, part.joint, asked, order) if part.joint.joins_bits else None
     if session.recall(OpenScoring).serves:
         session.export.release()
     nonce = secrets.token_bytes(_NONCE_BYTES)
     sealed = nonce + _cipher(session).encrypt(nonce, encode(note), None)
-    return IndexedParts(words=masked, id=note.id, note=sealed)
+    return IndexedParts(words=masked, bits=bits, id=note.id, note=sealed)
 
 
 def _numbers_a_row(session: Session, part: ModelPart, ticket: ScoringTicket, *, apart: bool) -> int:

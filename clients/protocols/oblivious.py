@@ -41,6 +41,8 @@ def take_turn(session: Session, request: TakeTurn) -> Flights:
     sent = [machine.advance(arrays) for arrays in [()] * (number == side) + list(request.flights)]
     if sent[-1] is None:
         del workspace[name]
+        if session.batch:  # the next one then needs no base transfers
+            session.at_hand.transfers = machine.supply
         keep_outputs(session, name, machine.results)
     return tuple(tuple(arrays) for arrays in sent if arrays is not None)
 
@@ -52,7 +54,8 @@ def _new_machine(session: Session, request: TakeTurn) -> Machine:
         raise Refusal(OTHER_STEPS.format(request.learner))
     simulated = session.party.seed is not None
     key = session.own_key(f"machine/{request.learner}") if simulated else fresh_key()
-    return Machine(schedule, request.number, key, inputs(session))
+    earlier, session.at_hand.transfers = session.at_hand.transfers, None
+    return Machine(schedule, request.number, key, inputs(session), earlier)
 
 
 @handles

@@ -11,6 +11,7 @@ from clients.protocols.join.shares import table_inputs
 from clients.protocols.linkage import expect, expect_own_settings
 from clients.protocols.models import OwnScores, save_part, scored_part, unlinked_shifts
 from clients.protocols.oblivious import join_inputs
+from clients.protocols.stored_bits import helper_inputs, inputs_between_two, padded_bits
 from clients.registry import handles
 from clients.session import Session
 from fedvrl import progress
@@ -24,7 +25,6 @@ from fedvrl.learning.trees.design import (
     REPEATS_BOUND,
     START_BOUND,
     TreeDesign,
-    TreeLayout,
     coarse_features,
     common_cuts,
     cut_matrix,
@@ -42,24 +42,20 @@ from fedvrl.learning.trees.programs import (
 from fedvrl.learning.unlinked import units
 from fedvrl.messages.circuit import (
     KeepTrees,
+    PadCuts,
     PlanTrees,
     PrepareCuts,
-    PrepareScoredCuts,
-    ScoredCuts,
 )
 from fedvrl.messages.join import JoinInput, JoinShape
 from fedvrl.messages.oblivious import (
     AgreeOnCuts,
     CutOutline,
     OutlineCuts,
-    PairScoredRows,
-    ScoredTrees,
 )
 from fedvrl.messages.scoring import ScoringTicket
 from fedvrl.methods import SCORING, BackEnd
-from fedvrl.records import Record
+from fedvrl.records import ByteMatrix, Record
 from fedvrl.two_party.counts import LinkCounts
-from fedvrl.two_party.join import LEAD_ROWS, PAIRS, PARTNER_ROWS
 from fedvrl.two_party.trees import blank_row, scoring_schedule, training_schedule
 
 
@@ -153,28 +149,9 @@ def keep_trees(session: Session, request: KeepTrees) -> None:
 
 
 @handles
-def prepare_scored_cuts(session: Session, request: PrepareScoredCuts) -> ScoredCuts:
-    """Encode the rows as the model's cuts. A partner has none until its cap has been charged."""
-    session.consent.check_trees()
+def pad_cuts(session: Session, request: PadCuts) -> ByteMatrix:
     part = scored_part(session, TreePart)
-    cuts = part.cuts(session.table.features)
-    prepared = JoinInput(
-        matrix=np.pad(cuts, ((0, 0), (int(session.is_lead), 0)), constant_values=1),
-        terms=(CONSTANT,) * session.is_lead + _terms(part),
-        word_bytes=part.layout.word_bytes,
-        opens_no_totals=True,
-    )
-    session.keep(prepared)
-    session.keep(part.layout)
-    return ScoredCuts(shape=prepared.shape, layout=part.layout)
-
-
-@handles
-def pair_scored_rows(session: Session, request: PairScoredRows) -> ScoredTrees:
-    pairs, part = request.pairs, scored_part(session, TreePart)
-    expect(len(pairs) == len(session.table) and pairs.max(initial=-1) < request.partner_rows)
-    session.keep(request)
-    return ScoredTrees(layout=part.layout, lead_cuts=sum(cut_widths(part.features)))
+    return padded_bits(session, request, part.cuts(session.table.features), part.layout.cuts)
 
 
 def _between_two(session: Session) -> bool:
@@ -205,26 +182,26 @@ def _training_inputs(session: Session) -> dict[str, Any]:
 
 
 def _scoring_program(session: Session) -> Listing:
+    """For all the lead's rows, linked or not. A partner has a ticket only once it has charged."""
+    rows, part = session.recall(ScoringTicket).rows, scored_part(session, TreePart)
+    expect(session.method is SCORING)
+    session.consent.check_trees(session.plan.engine)
     if not _between_two(session):
-        links = session.recall(JoinPlan).outlines[0].links
-        return scoring_program(session.recall(TreeLayout), links, session.study.lead)
-    expect(session.method is SCORING)  # only then has the partner charged for its ticket's rows
-    part, scored = scored_part(session, TreePart), session.recall(ScoringTicket).rows
-    cuts, theirs = sum(cut_widths(part.features)), len(session.table)
-    if session.is_lead:
-        theirs = session.recall(PairScoredRows).partner_rows
-    lead_cuts = cuts if session.is_lead else part.layout.cuts - cuts
-    return scoring_schedule(part.layout, lead_cuts, (scored, theirs), session.study.names)
+        return scoring_program(part.layout, rows, session.study.lead)
+    return scoring_schedule(part.layout, _partner_cuts(session, part), rows, session.study.names)
 
 
 def _scoring_inputs(session: Session) -> dict[str, Any]:
     part = scored_part(session, TreePart)
     if not _between_two(session):
-        return table_inputs(session) | part.words()
-    cuts = part.cuts(session.table.features)
-    if not session.is_lead:
-        return {PARTNER_ROWS: cuts, **part.words()}
-    return {LEAD_ROWS: cuts, PAIRS: session.recall(PairScoredRows).pairs, **part.words()}
+        return helper_inputs(session, part.layout.cuts, part.layout.word_bytes) | part.words()
+    own = part.cuts(session.table.features) if session.is_lead else None
+    return inputs_between_two(session, own, _partner_cuts(session, part)) | part.words()
+
+
+def _partner_cuts(session: Session, part: TreePart) -> int:
+    own = sum(_widths(part))
+    return part.layout.cuts - own if session.is_lead else own
 
 
 install(GROWING_TREES, _training_program, _training_inputs)
@@ -235,7 +212,7 @@ def _widths(cuts: OwnCuts | TreePart) -> tuple[int, ...]:
     return cut_widths(cuts.features, presence=cuts.turned is not None)
 
 
-def _terms(cuts: OwnCuts | TreePart) -> tuple[Term, ...]:
+def _terms(cuts: OwnCuts) -> tuple[Term, ...]:
     widths = zip((*cuts.features.columns, ""), _widths(cuts), strict=False)
     return sum(((Term(column=name, kind="indicator", bound=1),) * n for name, n in widths), ())
 

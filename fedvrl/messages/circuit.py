@@ -9,14 +9,13 @@ import numpy as np
 from pydantic import Field
 
 from fedvrl.crypto.sharing.kernels import Bytes
-from fedvrl.learning.trees.design import TreeLayout
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.messages.join import JOIN_SHAPE, JoinShape
 from fedvrl.messages.opening import SealedKey
 from fedvrl.messages.steps import Role, Step
 from fedvrl.methods import LINKED_LOGISTIC, LINKED_TREES, SCORING, SHARES, BackEnd, Need
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
-from fedvrl.records import ArrayOf, Key, Record
+from fedvrl.records import ArrayOf, ByteMatrix, IntVector, Key, Record
 
 _IN_CIRCUITS = Need.CIRCUIT | Need.SCORES | Need.MOMENTS  # weighted moments are a circuit
 
@@ -148,24 +147,23 @@ class KeepTrees(Step[None], need=LINKED_TREES, back_end=BackEnd.ANY):
     linkage: LinkSettings
 
 
-class ScoredCuts(Record):
-    """``layout`` lets the coordinator, which stores nothing of a model, list the steps."""
+class PadCuts(Step[ByteMatrix], need=SCORING, engine=SHARES, by=Role.LEAD):
+    """``linked`` are rows of its batch. Each partner has so many ``cuts`` at its ``places``."""
 
-    shape: JoinShape
-    layout: TreeLayout
-
-
-class PrepareScoredCuts(Step[ScoredCuts], need=SCORING, engine=SHARES):
-    disclosure = routine(
-        "prepare-scored-cuts",
-        "A request to turn the rows to score into the model's yes/no cuts",
+    disclosure = Disclosure(
+        "pad-cuts",
+        Protection.FOR_THE_LEAD,
+        "Which of its rows to score were linked, and to which places of the index",
     )
     returns = Disclosure(
-        "scored-cuts",
-        Protection.TOTALS,
-        "Its number of rows and of cuts, and the public draws that the trees chose from",
-        coordinator="Each party's number of rows, and its column names.",
+        "padded-cuts",
+        Protection.MASKED,
+        "The yes/no cuts of its rows to score, and the masks of their links' stored cuts",
     )
+
+    linked: IntVector
+    places: dict[str, IntVector]
+    cuts: dict[str, Annotated[int, Field(ge=1)]]
 
 
 # Around the circuit of linked-logistic.

@@ -8,7 +8,7 @@ from fedvrl.messages.linkage import EncodeIdentifiers
 from fedvrl.messages.steps import Role, Step
 from fedvrl.methods import SCORING, BackEnd
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
-from fedvrl.records import Key, Record, WordMatrix
+from fedvrl.records import ByteMatrix, Key, Record, ShortMatrix, WordMatrix
 from fedvrl.tables.months import Calendar
 
 MOST_PLACES = 1 << 28
@@ -90,10 +90,24 @@ class IndexBlindly(Step[BlindedIndex], need=SCORING, back_end=BackEnd.TWO_PARTIE
     settings: LinkSettings
 
 
+class StoredBits(Record):
+    """A partner's rows of so many ``bits``, for a model whose circuit has this ``layout``.
+
+    They are masked. Between two they are encrypted, and ``seed`` and ``samples`` are a public key.
+    """
+
+    rows: ByteMatrix
+    bits: int = Field(ge=1)
+    layout: str
+    seed: bytes = b""
+    samples: ShortMatrix | None = None
+
+
 class IndexedParts(Record):
     """A row of ``words`` has a model's scores and then any reasons. The ``id`` keys their masks."""
 
     words: WordMatrix
+    bits: StoredBits | None = None
     id: Key
     note: bytes
 
@@ -112,7 +126,8 @@ class IndexParts(Step[IndexedParts], need=SCORING, back_end=BackEnd.ANY, by=Role
     returns = Disclosure(
         "indexed-parts",
         Protection.MASKED,
-        "Its share of the score for each of its rows, which the coordinator stores",
+        "Its share of the score for each of its rows, or for trees each row's yes/no cuts, which "
+        "the coordinator stores",
     )
 
     blanks: int = Field(default=0, ge=0, le=MOST_PLACES)

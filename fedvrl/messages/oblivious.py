@@ -2,12 +2,12 @@
 
 from pydantic import Field
 
-from fedvrl.learning.trees.design import TreeDesign, TreeLayout
+from fedvrl.learning.trees.design import TreeDesign
 from fedvrl.messages.circuit import CutWidths, LearnerName, RawWords
 from fedvrl.messages.steps import Role, Step
 from fedvrl.methods import LINKED_TREES, OBLIVIOUS, SCORING, BackEnd, Need
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
-from fedvrl.records import IntVector, Key, Record
+from fedvrl.records import ByteMatrix, IntVector, Key, Record, ShortMatrix
 from fedvrl.study import Study
 from fedvrl.two_party.counts import LinkCounts
 
@@ -140,26 +140,15 @@ class AgreeOnCuts(Step[None], need=LINKED_TREES, engine=OBLIVIOUS, back_end=_TWO
         return TreeDesign.of(study, counts.padded, widths, lead.outputs, lead.log_link)
 
 
-class ScoredTrees(Record):
-    """What lets the coordinator, which stores nothing of a model, list the steps."""
-
-    layout: TreeLayout
-    lead_cuts: int = Field(ge=1)
-
-
-class PairScoredRows(
-    Step[ScoredTrees], need=SCORING, engine=OBLIVIOUS, back_end=_TWO, by=Role.LEAD
-):
-    """For each row to score: a place in the partner's shuffled list, or -1."""
+class ChooseRows(Step[None], need=SCORING, engine=OBLIVIOUS, back_end=_TWO, by=Role.LEAD):
+    """The rows of its batch that are ``linked``, and a ``Choice`` of a stored row for every one."""
 
     disclosure = Disclosure(
-        "pair-scored-rows", Protection.FOR_THE_LEAD, "Which of its rows to score were linked"
-    )
-    returns = Disclosure(
-        "scored-trees",
-        Protection.TOTALS,
-        "Its number of cuts, and the public draws that the trees chose from",
+        "choose-rows",
+        Protection.FOR_THE_LEAD,
+        "Which of its rows to score were linked, and their links' encrypted cuts",
     )
 
-    pairs: IntVector
-    partner_rows: int = Field(ge=1)
+    linked: IntVector
+    blinded: ShortMatrix
+    quarters: ByteMatrix

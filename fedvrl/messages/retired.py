@@ -6,6 +6,23 @@ A message that comes to reveal less or more gets a new name, and its old disclos
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
 RETIRED = (
+    routine(
+        "prepare-scored-cuts", "A request to turn the rows to score into the model's yes/no cuts"
+    ),
+    Disclosure(
+        "scored-cuts",
+        Protection.TOTALS,
+        "Its number of rows and of cuts, and the public draws that the trees chose from",
+        coordinator="Each party's number of rows, and its column names.",
+    ),
+    Disclosure(
+        "pair-scored-rows", Protection.FOR_THE_LEAD, "Which of its rows to score were linked"
+    ),
+    Disclosure(
+        "scored-trees",
+        Protection.TOTALS,
+        "Its number of cuts, and the public draws that the trees chose from",
+    ),
     Disclosure(
         "mask-parts",
         Protection.SEALED,

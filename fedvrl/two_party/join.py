@@ -48,7 +48,7 @@ class ObliviousJoin:
     """All that is public of a join. ``widths`` has the bits of each party's columns.
 
     The list that was matched has ``people`` places. Without ``copies`` those are the lead's
-    ``rows`` in order. With ``reuses``, a partner's row may be paired with several of them.
+    ``rows`` in order.
     """
 
     rows: int
@@ -56,7 +56,6 @@ class ObliviousJoin:
     partner_rows: int
     widths: tuple[tuple[int, ...], tuple[int, ...]]
     copies: bool = False
-    reuses: bool = False
 
     def linked_rows(self, circuit: TwoPartyCircuit, least: int, padded: int, count: int) -> Secret:
         """(terms, ``count``): a random choice of the links and blanks, which are ``padded`` in all.
@@ -84,28 +83,7 @@ class ObliviousJoin:
     def all_rows(self, circuit: TwoPartyCircuit) -> Secret:
         """(terms, rows): the lead's columns, a 1 where it is linked, and the partner's or zeros."""
         theirs = self.partner_columns(circuit, circuit.private(PARTNER_ROWS))
-        return concatenate([self._own_columns(circuit), theirs])
-
-    def known_rows(self, circuit: TwoPartyCircuit) -> Secret:
-        """As ``all_rows``, where the lead knows its links and every column is 0 or 1.
-
-        ``PAIRS`` is then in the order of its rows. Only each word's lowest bit is a share.
-        """
-        bits = _bits(self._at_pairs(circuit), 1 + sum(self.widths[PARTNER]))
-        theirs = circuit.local("widen", bits.shape, lambda own: own.astype(circuit.dtype), bits)
-        return concatenate([self._own_columns(circuit), theirs])
-
-    def _own_columns(self, circuit: TwoPartyCircuit) -> Secret:
-        shape = len(self.widths[LEAD]), self.rows
-
-        def share(matrix: Integers | None) -> Words:
-            return (
-                np.zeros(shape, circuit.dtype) if matrix is None else matrix.T.astype(circuit.dtype)
-            )
-
-        return circuit.blurred(
-            circuit.local("own columns", shape, share, circuit.private(LEAD_ROWS))
-        )
+        return concatenate([lead_columns(circuit, len(self.widths[LEAD]), self.rows), theirs])
 
     def linked_people(self, circuit: TwoPartyCircuit) -> Secret:
         """(1, people): a 1 for each of the lead's people who is linked."""
@@ -131,13 +109,13 @@ class ObliviousJoin:
             rows, _at_owner(circuit.private(PLACES), np.argsort), self.people, PARTNER
         )
         pairs = _at_owner(circuit.private(PAIRS), partial(_inverted, count=self.partner_rows))
-        return _bits(_paired(rows, pairs, self.partner_rows, reuses=False), 1 + bits)
+        return _bits(_paired(rows, pairs, self.partner_rows), 1 + bits)
 
     def _at_pairs(self, circuit: TwoPartyCircuit, matrix: Secret | None = None) -> Secret:
         """Step 1. A partner's row begins with a 1."""
         matrix = circuit.private(PARTNER_ROWS) if matrix is None else matrix
         rows = _packed(circuit, matrix, self.partner_rows, self.widths[PARTNER], marked=True)
-        return _paired(rows, circuit.private(PAIRS), self.people, reuses=self.reuses)
+        return _paired(rows, circuit.private(PAIRS), self.people)
 
     def _beside_the_lead(self, circuit: TwoPartyCircuit, matrix: Secret | None = None) -> Secret:
         """Steps 1 and 2."""
@@ -146,13 +124,22 @@ class ObliviousJoin:
         return _copied(rows, circuit.private(PEOPLE), self.rows) if self.copies else rows
 
 
-def _paired(rows: Secret, pairs: Secret, count: int, *, reuses: bool) -> Secret:
+def lead_columns(circuit: TwoPartyCircuit, columns: int, rows: int) -> Secret:
+    """Shares of the lead's matrix, as (columns, rows)."""
+
+    def share(matrix: Integers | None) -> Words:
+        if matrix is None:
+            return np.zeros((columns, rows), circuit.dtype)
+        return matrix.T.astype(circuit.dtype)
+
+    own = circuit.private(LEAD_ROWS)
+    return circuit.blurred(circuit.local("own columns", (columns, rows), share, own))
+
+
+def _paired(rows: Secret, pairs: Secret, count: int) -> Secret:
     """The row that the lead names for each of ``count`` places, or zeros where it names -1."""
-    if reuses:
-        rows = _copied(rows, _at_owner(pairs, partial(np.maximum, 0)), count)
-    else:
-        filled = partial(_filled, size=max(count, len(rows)))
-        rows = network.select(rows, _at_owner(pairs, filled), count, LEAD)
+    filled = partial(_filled, size=max(count, len(rows)))
+    rows = network.select(rows, _at_owner(pairs, filled), count, LEAD)
     return network.masked(rows, _at_owner(pairs, lambda own: own >= 0), LEAD)
 
 

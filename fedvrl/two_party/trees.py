@@ -1,4 +1,4 @@
-"""The circuits of ``linked-trees`` between two parties. Each begins with the oblivious join."""
+"""The circuits of ``linked-trees`` between two parties."""
 
 from functools import lru_cache, partial
 
@@ -6,16 +6,20 @@ import numpy as np
 
 from fedvrl.arrays import Integers
 from fedvrl.crypto.oblivious.backend import TwoPartyBackend
+from fedvrl.crypto.oblivious.circuit import TwoPartyCircuit
 from fedvrl.crypto.oblivious.machine import Schedule
-from fedvrl.crypto.sharing.circuit import concatenate
+from fedvrl.crypto.oblivious.stored_rows import shared_bits
+from fedvrl.crypto.sharing.circuit import Secret, concatenate
 from fedvrl.learning.trees.design import TreeDesign, TreeLayout
 from fedvrl.learning.trees.programs import (
-    ROW_STEPS,
     keep_forest,
     open_scores,
 )
 from fedvrl.two_party.counts import LinkCounts
-from fedvrl.two_party.join import ObliviousJoin
+from fedvrl.two_party.join import lead_columns
+
+STORED_ROWS = "stored rows"
+"""In scoring, the lead's input of that name is its ``Choice``, and the partner's its ``RowKey``."""
 
 
 @lru_cache(maxsize=2)
@@ -38,18 +42,18 @@ def blank_row(matrix: Integers, design: TreeDesign) -> Integers:
     return blank
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=64)  # a service scores batches of every small size
 def scoring_schedule(
-    layout: TreeLayout, lead_cuts: int, rows: tuple[int, int], names: tuple[str, ...]
+    layout: TreeLayout, partner_cuts: int, rows: int, names: tuple[str, ...]
 ) -> Schedule:
-    """The lead gets ``ROW_STEPS``: the trees' rounded sum for each linked row, and else zeros.
+    """``open_scores`` on the lead's ``marked`` rows, and the stored rows that it chose for them."""
 
-    The table has all its ``rows``, so the partner does not learn how many are linked.
-    """
-    widths = (1,) * lead_cuts, (1,) * (layout.cuts - lead_cuts)
-    join = ObliviousJoin(rows[0], *rows, widths, reuses=True)
-    backend = TwoPartyBackend(layout.word_bytes, layout.cuts + 1, rows[0], join=join.known_rows)
-    table = backend.table
-    parts = table[lead_cuts : lead_cuts + 1], table[:lead_cuts], table[lead_cuts + 1 :]
-    open_scores(backend, layout, concatenate(parts), names[0], ROW_STEPS)
+    def table(circuit: TwoPartyCircuit) -> Secret:
+        own = lead_columns(circuit, 1 + layout.cuts - partner_cuts, rows)
+        bits = shared_bits(circuit, circuit.private(STORED_ROWS), rows, partner_cuts)
+        theirs = circuit.local("widen", bits.shape, lambda own: own.astype(circuit.dtype), bits)
+        return concatenate([own, theirs])
+
+    backend = TwoPartyBackend(layout.word_bytes, 1 + layout.cuts, rows, join=table)
+    open_scores(backend, layout, backend.table, names[0])
     return backend.schedule(names)

@@ -7,12 +7,14 @@ import numpy as np
 
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.oblivious.machine import Schedule
-from fedvrl.crypto.randomness import Words, permutation, seeded_key
+from fedvrl.crypto.oblivious.stored_rows import DIMENSION, Choice, PublicKey, stored_bytes
+from fedvrl.crypto.randomness import Words, fresh_key, permutation, seeded_key
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.errors import MalformedMessage
 from fedvrl.join.small_groups import require_links
-from fedvrl.learning.trees.design import TreeDesign, has_log_link
+from fedvrl.join.stored_bits import coordinator_part, packed_bytes
+from fedvrl.learning.trees.design import TreeDesign, TreeLayout, has_log_link
 from fedvrl.learning.trees.programs import (
     GROWING_TREES,
     SCORING_TREES,
@@ -20,12 +22,14 @@ from fedvrl.learning.trees.programs import (
     training_program,
 )
 from fedvrl.linkage.links import Links
-from fedvrl.messages.circuit import KeepTrees, PlanTrees, PrepareCuts, PrepareScoredCuts
+from fedvrl.messages.circuit import KeepTrees, PadCuts, PlanTrees, PrepareCuts
+from fedvrl.messages.index import StoredBits
 from fedvrl.messages.join import JoinShape
-from fedvrl.messages.oblivious import AgreeOnCuts, OutlineCuts, PairScoredRows
+from fedvrl.messages.oblivious import AgreeOnCuts, ChooseRows, OutlineCuts
 from fedvrl.methods import DP_RADOS, LINKED_TREES, SHARES, BackEnd
 from fedvrl.two_party.trees import scoring_schedule, training_schedule
 from strategies.hidden_table import hidden_join
+from strategies.index import Index
 from strategies.methods.linked import link_and_prepare, note_links
 from strategies.methods.two_party import AnonymousLinks
 from strategies.protocols.circuit import run_circuit
@@ -84,21 +88,15 @@ class TreesStrategy(TrainingStrategy):
         return links
 
     @staticmethod
-    def score(run: Run, links: Links) -> Protocol[None]:
-        """The lead ends with what the trees add to each linked row's score."""
-        if run.plan.back_end is BackEnd.TWO_PARTIES:
-            return (yield from _score_between_two(run, links))
-        if not len(links):
-            return None
-        prepared = yield from ask_all(run, PrepareScoredCuts())
-        shapes, layout = {name: p.shape for name, p in prepared.items()}, prepared[run.lead].layout
-        if sum(len(shape.terms) for shape in shapes.values()) != 1 + layout.cuts:
-            raise MalformedMessage("The parties' cuts are not those that the trees were grown on.")
-        table = yield from hidden_join(run, shapes, links.rows, merge_small=False)
-        inputs = {TABLE: (yield from table.part())}
-        program = scoring_program(layout, len(links), run.lead)
-        yield from run_circuit(run, SCORING_TREES, program, inputs, doing=_SCORING)
-        return None
+    def score(run: Run, index: Index, links: Links) -> Protocol[None]:
+        """The lead ends with what the trees add to each linked row's score.
+
+        The circuit has all its rows, even with no link, so that no partner can count the links.
+        """
+        if count := links.counts[run.lead]["rows"]:
+            between_two = run.plan.back_end is BackEnd.TWO_PARTIES
+            scoring = _score_between_two if between_two else _score_with_a_third
+            yield from scoring(run, index, links, count)
 
 
 def _grow(
@@ -108,14 +106,44 @@ def _grow(
     return run_circuit(run, GROWING_TREES, program, inputs, doing=f"Growing {design.count} trees")
 
 
-def _score_between_two(run: Run, links: Links) -> Protocol[None]:
-    """Even with no link, so that the partner cannot tell."""
-    scored, theirs = (links.counts[name]["rows"] for name in run.names)
-    if scored and theirs:
-        pairing = PairScoredRows(pairs=paired(run, links, scored), partner_rows=theirs)
-        trees = yield from ask_one(run.lead, pairing)
-        schedule = scoring_schedule(trees.layout, trees.lead_cuts, (scored, theirs), run.names)
-        yield from run_circuit(run, SCORING_TREES, schedule, {}, doing=_SCORING)
+def _score_with_a_third(run: Run, index: Index, links: Links, count: int) -> Protocol[object]:
+    """The table is made in the round in which the helpers get their key."""
+    (layout, stored), rows, linked = _stored(index), index.rows_of(links), links.rows[run.lead]
+    program, inputs = scoring_program(layout, count, run.lead), dict[str, Words]()
+
+    def table() -> Protocol[None]:
+        places = {name: index.partners[name].positions(rows[name]) for name in stored}
+        cuts, bits = {name: own.bits for name, own in stored.items()}, 1 + layout.cuts
+        sent = yield from ask_one(run.lead, PadCuts(linked=linked, places=places, cuts=cuts))
+        if sent.shape != (count, packed_bytes(bits)):
+            raise MalformedMessage(f"{run.lead} did not send the cuts of each row of its batch.")
+        theirs = [(stored[name].rows[rows[name]], cuts[name]) for name in run.names[1:]]
+        inputs[TABLE] = coordinator_part(sent, linked, theirs, bits, program.dtype)
+
+    return together(table(), run_circuit(run, SCORING_TREES, program, inputs, doing=_SCORING))
+
+
+def _score_between_two(run: Run, index: Index, links: Links, count: int) -> Protocol[object]:
+    layout, stored = _stored(index)
+    own = stored[partner := run.names[1]]
+    if own.samples is None or own.samples.shape != (DIMENSION, own.bits):
+        raise MalformedMessage(f"{partner} did not send the public key of its stored cuts.")
+    key, places = PublicKey(own.seed, own.samples), paired(run, links, count)
+    choice = Choice.of(key, own.rows, places, fresh_key())
+    choosing = ask_one(run.lead, ChooseRows(linked=links.rows[run.lead], **vars(choice)))
+    schedule = scoring_schedule(layout, own.bits, count, run.names)
+    return together(choosing, run_circuit(run, SCORING_TREES, schedule, {}, doing=_SCORING))
+
+
+def _stored(index: Index) -> tuple[TreeLayout, dict[str, StoredBits]]:
+    """What is public of the trees, and each partner's stored cuts."""
+    stored = {}
+    for name, own in index.partners.items():
+        width = packed_bytes if own.bits and own.bits.samples is None else stored_bytes
+        if own.bits is None or own.bits.rows.shape != (len(own.parts), width(own.bits.bits)):
+            raise MalformedMessage(f"{name} did not send the cuts of each of its rows.")
+        stored[name], layout = own.bits, own.bits.layout
+    return TreeLayout.model_validate_json(layout), stored
 
 
 def _design(run: Run, shapes: Mapping[str, JoinShape], links: int) -> TreeDesign:

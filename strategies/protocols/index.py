@@ -106,6 +106,7 @@ def _made(
             note=own.note,
             rows=rows,
             parts=own.words,
+            bits=own.bits,
             places=permutation(seeds[name], count) if seeds else None,
             people=people.get(name),
             profiles=described.get(name),

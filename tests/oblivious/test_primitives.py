@@ -102,16 +102,14 @@ def test_totals_and_picked_entries_are_the_plain_ones(rows):
     np.testing.assert_allclose(found["totals"], plain["hot"][0] @ plain["v"].T, atol=bound / 2**24)
 
 
-def case(copies, reuses, people=37, partner=29):
+def case(copies, people=37, partner=29):
     rng = np.random.default_rng(1)
     person = np.sort(np.r_[:people, rng.integers(0, people, 20 * copies)])
     theirs = np.column_stack([rng.integers(0, 2, (partner, 40)), np.arange(partner) - 9])
     ours = np.column_stack([np.arange(len(person)) + 1, rng.integers(0, 2, (len(person), 3))])
     pair, places = np.full(people, -1), rng.permutation(people)
-    pair[rng.permutation(people)[:21]] = rng.choice(partner, 21, replace=reuses)
-    join = ObliviousJoin(
-        len(person), people, partner, ((9, 1, 1, 1), (1,) * 40 + (7,)), copies, reuses
-    )
+    pair[rng.permutation(people)[:21]] = rng.choice(partner, 21, replace=False)
+    join = ObliviousJoin(len(person), people, partner, ((9, 1, 1, 1), (1,) * 40 + (7,)), copies)
     inputs = [
         {LEAD_ROWS: ours, PAIRS: pair[np.argsort(places)], PEOPLE: person},
         {PARTNER_ROWS: theirs, PLACES: places},
@@ -120,9 +118,9 @@ def case(copies, reuses, people=37, partner=29):
     return join, inputs, np.column_stack([ours, linked, theirs[pair[person]] * linked[:, None]])
 
 
-@pytest.mark.parametrize(("copies", "reuses"), [(False, False), (True, True)])
-def test_every_row_of_the_lead_gets_its_partners_columns_or_zeros(copies, reuses):
-    (join, inputs, due), circuit = case(copies, reuses), TwoPartyCircuit(8)
+@pytest.mark.parametrize("copies", [False, True])
+def test_every_row_of_the_lead_gets_its_partners_columns_or_zeros(copies):
+    (join, inputs, due), circuit = case(copies), TwoPartyCircuit(8)
     circuit.keep("table", join.all_rows(circuit))
     np.testing.assert_array_equal(run(circuit, inputs)["table"].T, due)
 
@@ -131,7 +129,7 @@ def test_every_row_of_the_lead_gets_its_partners_columns_or_zeros(copies, reuses
     ("copies", "least", "count"), [(False, 20, 45), (True, 20, 45), (True, 9, 12)]
 )
 def test_the_table_for_training_has_the_links_and_blanks(copies, least, count):
-    (join, inputs, due), circuit = case(copies, False), TwoPartyCircuit(4)
+    (join, inputs, due), circuit = case(copies), TwoPartyCircuit(4)
     inputs[0][LEAD_ROWS] = np.vstack([inputs[0][LEAD_ROWS], [0, 1, 0, 0]])
     circuit.keep("table", join.linked_rows(circuit, least, 45, count))
     found, links = run(circuit, inputs)["table"].T, np.delete(due[due[:, 4] == 1], 4, axis=1)

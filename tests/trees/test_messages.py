@@ -68,7 +68,9 @@ def worked_out(monkeypatch):
 
     def at_coordinator(self, step, lane, words):
         keep(self, step, lane, words)
-        if step.operation.takes_a_round or step.operation is Operation.INPUT:
+        if step.operation is Operation.INPUT and words.max() == 1:  # a table of bits
+            found["the coordinator's part"].append(np.packbits(words))
+        elif step.operation.takes_a_round or step.operation is Operation.INPUT:
             found["the coordinator's part"].append(words)
 
     monkeypatch.setattr(HelperEvaluator, "_set", at_helper)
@@ -174,11 +176,11 @@ def test_only_the_lead_is_opened_anything_and_only_what_is_declared(tmp_path):
     assert opened(trained(tmp_path))[0] == {"bank": 0, "insurer": 0, "telco": 0}
     sizes, kinds = opened(scored(tmp_path))
     assert sizes == {
-        "bank": 4 * 280 + 4,
+        "bank": 4 * len(FRAME) + 4,
         "insurer": 0,
         "telco": 0,
     }  # and whether shares are damaged
-    assert kinds == circuit | {"deliver-scores-and-matches", "close-scoring"}
+    assert kinds == circuit | {"padded-cuts", "deliver-scores-and-matches", "close-scoring"}
 
 
 def test_no_messages_size_depends_on_a_label(tmp_path):

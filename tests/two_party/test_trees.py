@@ -15,7 +15,7 @@ from clients.protocols.circuit import opened_by
 from fedvrl import Model, compare, predict, train
 from fedvrl.advice.review import review
 from fedvrl.errors import InputError, Refusal
-from fedvrl.learning.trees.programs import ROW_STEPS
+from fedvrl.learning.trees.programs import STEPS
 from fedvrl.linkage.loading import load_party
 from fedvrl.privacy import cautions
 from fedvrl.report.sheet import limits
@@ -85,7 +85,7 @@ def test_scores_are_the_opened_models_and_the_partner_cannot_count_the_links(tra
             scores.linked, model.decision_function(rows), model.unlinked_scores(rows)
         )
         np.testing.assert_array_equal(scores.score, expected)
-    assert np.count_nonzero(opened[0][ROW_STEPS]) == 11
+    assert np.count_nonzero(opened[0][STEPS]) == 11
     assert views[0] == views[1]
 
 

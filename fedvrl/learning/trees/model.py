@@ -16,7 +16,7 @@ from fedvrl.crypto.sharing.circuit import Secret, concatenate
 from fedvrl.crypto.sharing.functions import clamp
 from fedvrl.crypto.sharing.logarithms import LOG_UNIT
 from fedvrl.crypto.sharing.roles import signed
-from fedvrl.errors import InputError, MalformedMessage, PublicInputError
+from fedvrl.errors import InputError, PublicInputError
 from fedvrl.features.encoding import Features
 from fedvrl.learning.amounts import Softplus
 from fedvrl.learning.joint import GRID, Cause, JointPart, Received, Scoring
@@ -43,7 +43,6 @@ from fedvrl.learning.trees.programs import (
     DAMAGED,
     LEAVES,
     MOST_LEAF,
-    ROW_STEPS,
     SCORING_TREES,
     SPLITS,
     STEPS,
@@ -265,9 +264,7 @@ class TreePart(JointPart):
             opened = received.opened(SCORING_TREES)
             if opened[DAMAGED].any():
                 raise PublicInputError(_DAMAGED)
-            steps = opened[STEPS] if STEPS in opened else opened[ROW_STEPS][:, rows]
-            if steps.shape[1] != len(rows):
-                raise MalformedMessage("The trees did not score one row for each link.")
+            steps = opened[STEPS][:, rows]
             scores[rows] = start.linked_scores(own[rows], steps.T / SCORE_UNIT)
         return scores, scores - start.linked_scores(own, np.zeros(self.layout.outputs))
 

@@ -28,7 +28,7 @@ from fedvrl.tables.party import PartyTable
 GROWING_TREES, SCORING_TREES = "growing trees", "scoring with trees"
 """The names of the two circuits."""
 
-SPLITS, LEAVES, STEPS, ROW_STEPS = "splits", "leaves", "steps", "steps of every row"
+SPLITS, LEAVES, STEPS = "splits", "leaves", "steps"
 DAMAGED = "damaged"
 
 MOST_LEAF = 4 * SCORE_UNIT
@@ -70,7 +70,6 @@ def open_scores(
     layout: TreeLayout,
     table: Secret,
     lead: str,
-    name: str = STEPS,
     *,
     reasons: ReasonPlan | None = None,
 ) -> None:
@@ -82,7 +81,7 @@ def open_scores(
     """
     forest, linked = stored_forest(backend, layout), table[0].within(2, signed=False)
     shown = (linked * is_intact(backend, forest, layout, lead)).within(2, signed=False)
-    backend.open(name, tree_steps(backend, forest, layout, Bits(table, 1)) * shown, to=lead)
+    backend.open(STEPS, tree_steps(backend, forest, layout, Bits(table, 1)) * shown, to=lead)
     if reasons:
         codes = top_reasons(backend, forest, layout, Bits(table, 1), reasons)
         backend.open(REASONS, codes * shown, to=lead)
