@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedvrl.arrays import Int64s
-from fedvrl.crypto.cores import on_all_cores
+from fedvrl.crypto.cores import compiled, on_all_cores
 from fedvrl.crypto.randomness import Stream, Words
 from fedvrl.crypto.sharing import kernels
 from fedvrl.crypto.sharing.kernels import Bytes
@@ -167,8 +167,7 @@ class CoordinatorEvaluator(Evaluator):
 
     def _second_query(self, step: Step) -> Bytes:
         query = self._query(self._with_first, step)
-        place = (self._rescaled(step).reshape(-1) & (8 * query.shape[1] - 1)).astype(np.intp)
-        query[np.arange(len(query)), place >> 3] ^= (1 << (place & 7)).astype(np.uint8)
+        compiled(_flip_bits)(query, np.ravel(self._rescaled(step)))
         return query
 
 
@@ -254,6 +253,13 @@ class HelperEvaluator(Evaluator):
         masks, queries = mask.reshape(outputs, len(turns)), query.reshape(len(turns), size // 8)
         answer ^= kernels.retrieve(table, turns, masks, queries).reshape(step.shape)
         return mask, answer
+
+
+def _flip_bits(queries: Bytes, places: Words) -> None:  # pragma: no cover (compiled)
+    last = 8 * queries.shape[1] - 1
+    for entry in range(len(queries)):
+        place = np.int64(places[entry]) & last
+        queries[entry, place >> 3] ^= 1 << (place & 7)
 
 
 def table_of(step: Step) -> Words:
