@@ -35,8 +35,8 @@ def predict(
 
     ``data`` gives a party a file or DataFrame in place of the study's. No label is needed. The
     columns are ``id``, ``score`` (log-odds), ``probability``, ``linked``, ``match`` (the link's
-    strength) and ``model`` (its version's id). An unlinked row gets the lead's own model. A number
-    or a class is in ``prediction``.
+    strength), ``model`` (its version's id) and ``outside`` (columns far outside training). An
+    unlinked row gets the lead's own model. A number or a class is in ``prediction``.
     ``reasons`` adds ``reason_1`` and so on: the lead's column or the partner that raised it most.
     Data that has clearly changed since training raises ``ChangedData``, unless ``accept_changes``.
     """

@@ -113,7 +113,7 @@ def save_part(session: Session, joint: JointPart, linkage: LinkSettings | None) 
         local=local,
         step=step,
         linkage=linkage,
-        profile=TableProfile.of(session.table, private=session.method.private),
+        profile=TableProfile.of(session.table, study, private=session.method.private),
         key_checksum=key_checksum(session.key("encodings")),
     )
     seeded = session.party.seed is not None

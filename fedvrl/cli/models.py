@@ -148,8 +148,6 @@ def predict_command(
     scores = predict(agreed, model, files, reasons=reasons, accept_changes=accept_changes)
     write_csv(scores, out)
     linked = int(scores["linked"].sum())
-    if not linked:
-        console.warn(f"No row was linked, so every score is from {agreed.lead}'s local model.")
     part = ModelPart.load(model, agreed.lead)
     console.say(
         f"Wrote {out}. Rows scored: {len(scores):,}, of which {linked:,} by the joint model and "

@@ -156,7 +156,7 @@ class Features(Record):
             if isinstance(coding, Levels):
                 keep = (*filter(None, coding.levels), *coding.stand_ins)
                 values = cells.categories(frame[header], keep)
-                if (strangers := coding.strangers(values)) > _FEW_STRANGERS * len(frame):
+                if (strangers := coding.strangers(values)) > max(1, _FEW_STRANGERS * len(frame)):
                     _log.warning(
                         "%s has a value that the model does not know in %s. It counts as the "
                         "commonest value: check that the column is coded as in training.",

@@ -95,7 +95,10 @@ class ModelPart(Stored):
         return scores, added
 
     def score_table(self, table: PartyTable, received: Received) -> pd.DataFrame:
-        """What ``predict`` across the parties gives for each of the lead's rows."""
+        """What ``predict`` across the parties gives for each of the lead's rows.
+
+        ``outside`` names the columns in which a row lies far outside training.
+        """
         frame, task, linked = table.features, received.asked.task, received.linked
         scores, added = self.lead_scores(frame, received)
         expected = task.expected(scores)
@@ -105,7 +108,8 @@ class ModelPart(Stored):
             columns |= {f"probability_{name}": expected[:, at] for at, name in enumerate(classes)}
         else:
             columns = {"score": scores, "probability" if task is BINARY else "prediction": expected}
-        scored = pd.DataFrame({"id": table.ids, **columns, "linked": linked})
+        outside = self.profile.outside(frame) if self.profile else [""] * len(frame)
+        scored = pd.DataFrame({"id": table.ids, **columns, "linked": linked, "outside": outside})
         if not (count := received.asked.reasons):
             return scored
         causes = [self.joint.own_cause(frame)]

@@ -20,6 +20,8 @@ Match = Callable[[str, Encodings, Encodings], Pairs]
 """Pairs the lead's encodings with those of the partner named."""
 
 _HARDLY_ANY = 0.01
+_FEW_IN_A_BATCH, _ENOUGH_TO_TELL = 0.1, 20
+"""A few strangers are normal in scoring."""
 _MANY_IDENTICAL = 0.2
 _LOW_PRECISION = 0.8
 
@@ -377,10 +379,17 @@ def cautions(links: Links, *, is_training: bool) -> list[str]:
             "same way, add an identifier, or set a threshold under [linkage]."
         )
     lead, *partners = links.counts
-    for name in partners if is_training and len(links) else partners[:1]:
-        count = len(links.pairs[name].scores) if is_training else len(links)
+    scored = links.counts[lead]["rows"]
+    if not is_training and scored >= _ENOUGH_TO_TELL and len(links) < _FEW_IN_A_BATCH * scored:
+        said.append(
+            f"Only {len(links):,} of {scored:,} rows could be linked, and the others have {lead}'s "
+            "own score. If more should be known, check that the identifiers are written as in "
+            "training."
+        )
+    for name in (partners if len(links) else partners[:1]) if is_training else ():
+        count = len(links.pairs[name].scores)
         smallest = min(links.counts[party]["rows"] for party in (lead, name))
-        if not count or (is_training and count < _HARDLY_ANY * smallest):
+        if not count or count < _HARDLY_ANY * smallest:
             how_many = f"Under {_HARDLY_ANY:.0%} of {smallest:,} rows" if count else "No rows"
             whom = f" with {name}" if len(links) and len(partners) > 1 else ""
             said.append(

@@ -6,13 +6,13 @@ from functools import partial
 
 import pandas as pd
 
-from fedvrl.errors import ChangedData
 from fedvrl.linkage.people import find_people, one_row_each
 from fedvrl.study import Study
+from fedvrl.tables.changes import changes, refusal
 from fedvrl.tables.io.reading import Source
 from fedvrl.tables.party import PartyTable, aggregated
 from fedvrl.tables.party_file import PartyFile
-from fedvrl.tables.profile import TableProfile, blank_columns
+from fedvrl.tables.profile import TableProfile
 from fedvrl.tables.snapshots import snapshots
 
 
@@ -88,15 +88,10 @@ def open_for_scoring(
         table = source.rows_to_score(known.forms, known.spans, known.sizes)
         if profile and profile.merged:
             table = by_person(study, table, profile)
-        try:
-            known.require_levels(table.features, party, study)
-        except ChangedData as error:
-            if not accept_changes:
-                raise ChangedData(
-                    f"{error} To score it as it is, give --accept-changes (accept_changes=True)."
-                ) from None
-        changes = profile.changes(table) if profile and profile.features else blank_columns(table)
-        lines = (*changes, *known.later_totals(study, table))
+        found = list(changes(known, table, study))
+        if not accept_changes and (clear := [each.text for each in found if each.clear]):
+            raise refusal(party, clear)
+        lines = (*(each.text for each in found), *known.later_totals(study, table))
         return replace(table, notes=(*table.notes, *(f"{party}: {line}" for line in lines)))
 
     return read

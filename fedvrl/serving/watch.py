@@ -192,13 +192,12 @@ class Watch(Collector):
             return
         features, scores = (pd.concat(frames) for frames in zip(*waiting, strict=True))
         watched = scores["prediction" if self._part.task == "regression" else "probability"]
-        marked = int((scores["outside"] != "").sum()) if "outside" in scores else 0
         new = Day(
             day=day,
             model=self._part.model,
             rows=len(scores),
             linked=int(scores["linked"].sum()),
-            marked=marked,
+            marked=int((scores["outside"] != "").sum()),
         )
         self._too_few.append((features, watched))
         if sum(len(each) for _, each in self._too_few) >= LEAST_ROWS:

@@ -43,7 +43,9 @@ class Trained:
 
     def federation(self, delivered, **data):
         tables = {
-            name: open_for_scoring(self.study, name, data.get(name))(part.profile)
+            name: open_for_scoring(self.study, name, data.get(name), accept_changes=True)(
+                part.profile
+            )
             for name, part in self.model.parts.items()
         }
         return scoring_federation(self.study, self.folder, tables, delivered.append, record=True)

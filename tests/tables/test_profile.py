@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedvrl import predict, train
+from fedvrl import ChangedData, predict, train
 from fedvrl.features.encoding import Features
 from fedvrl.linkage.loading import load_party, open_for_scoring
 from fedvrl.tables.profile import TableProfile
@@ -24,7 +24,7 @@ def changes():
         customers(1000), bank={"id": "customer_no"}, linkage={"identifiers": IDENTIFIERS}
     )
     profile = trained(study)
-    return lambda rows: open_for_scoring(study, "bank", rows)(profile).notes
+    return lambda rows: open_for_scoring(study, "bank", rows, accept_changes=True)(profile).notes
 
 
 @pytest.mark.parametrize(
@@ -59,9 +59,9 @@ def test_more_of_the_same_people_raise_no_warning(changes, rows):
     [
         ("income", lambda c: None, "is blank in 100%"),
         ("income", lambda c: c.where(c.index % 2 == 0), "is blank in 50%"),
-        ("income", lambda c: c / 1000, "values are below nearly all"),
-        ("income", lambda c: c * 0, "shifted far"),
-        ("rate", lambda c: c * 100, "values are above nearly all"),
+        ("income", lambda c: c / 1000, "times smaller"),
+        ("income", lambda c: c * 0, "far outside"),
+        ("rate", lambda c: c * 100, "times larger"),
         ("balance", lambda c: c + 8000, "shifted far"),
         ("opened", lambda c: c - pd.Timedelta(days=2000), "shifted far"),
         ("sex", lambda c: c.where(c.index % 9 > 0, "x"), "that training lacked in 7 rows"),
@@ -82,9 +82,9 @@ def test_a_changed_column_is_named_and_no_other(changes, column, change, told):
 def test_a_partner_is_merged_for_scoring_only_if_it_was_for_training():
     rows = monthly(0).drop(columns=["row", "y"])
     study, once = study_by_key(rows), rows.drop_duplicates("key")
-    fewer = open_for_scoring(study, "insurer", once)(trained(study, "insurer"))
+    fewer = open_for_scoring(study, "insurer", once, True)(trained(study, "insurer"))
     assert (fewer.features["person_rows"] == 1).all()
-    assert '"person_rows" has shifted far' in fewer.notes[0]
+    assert "shrunk from 1,098 rows to 300" in fewer.notes[0]
     assert len(open_for_scoring(study, "insurer")(trained(study, "insurer", data=once))) == 300
     private = trained(study, "insurer", public=True)
     assert private == TableProfile(reading=2, merged=False)
@@ -109,5 +109,7 @@ def test_a_stored_model_scores_with_its_profile(tmp_path, caplog):
     plain = joined.assign(income=income[small.index])
     np.testing.assert_allclose(scores["score"], model.decision_function(plain), atol=0.01)
     assert (model.decision_function(joined) == model.decision_function(plain)).all()
-    predict(study, tmp_path, {"bank": lead.assign(income="")})
+    with pytest.raises(ChangedData, match=r'"income" is blank .* --accept-changes'):
+        predict(study, tmp_path, {"bank": lead.assign(income="")})
+    predict(study, tmp_path, {"bank": lead.assign(income="")}, accept_changes=True)
     assert 'bank: "income" is blank in 100% of the rows' in caplog.text

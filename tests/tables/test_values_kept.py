@@ -28,13 +28,13 @@ def read(data, name="x", public=False, **settings):
     return load_party(study(data, **settings), "insurer", public=public).features[name]
 
 
-def scored(training, batch, *, private=False, **settings):
+def scored(training, batch, *, private=False, accept_changes=True, **settings):
     """The batch's table, as a model of the training rows reads it."""
     agreed = study(training, **settings)
     profile = TableProfile.of(load_party(agreed, "insurer"), private=private)
     profile = TableProfile.model_validate_json(profile.model_dump_json())
     batch = pd.DataFrame({"x": batch}) if isinstance(batch, list | np.ndarray) else batch
-    return open_for_scoring(agreed, "insurer", batch)(profile)
+    return open_for_scoring(agreed, "insurer", batch, accept_changes)(profile)
 
 
 @pytest.mark.parametrize(
@@ -299,17 +299,13 @@ def test_a_renamed_level_stops_the_scoring(levels, rows, private):
         0.02 if levels > 4 else 0.1,
         *[(0.98 if levels > 4 else 0.9) / (levels - 1)] * (levels - 1),
     ]
-    training, batch = (troubles.drawn(n, names, n, shares) for n in (2000, rows))
+    training, batch = (troubles.drawn(n, names, n, shares) for n in (rows + 100, rows))
     settings = {"private": private, "columns": {"x": {"categories": names}} if private else {}}
+    settings["accept_changes"] = False
     assert scored(training, batch, **settings).notes == ()
     with pytest.raises(InputError, match='level of "x" at insurer seems to be renamed') as raised:
         scored(training, [value.replace("level 0", "secret") for value in batch], **settings)
     assert "secret" not in str(raised.value)
-
-
-def test_a_batch_of_one_level_is_scored_with_a_warning():
-    training = troubles.drawn(11, ["a", "b", "c"])
-    assert '"x"' in scored(training, ["a"] * 200).notes[0]
 
 
 def test_a_model_of_an_earlier_release_reads_its_rows_as_it_did(tmp_path):
@@ -336,11 +332,12 @@ def test_a_word_for_nothing_is_a_level_beside_blanks(levels, word):
     assert scored(cells, [word]).features["x"].isna().all() == ("a" in levels)
 
 
-def test_a_level_that_went_blank_stops_the_scoring_and_one_that_is_left_out_does_not():
+def test_a_level_that_went_blank_is_told_from_one_that_is_left_out():
     training, batch = (troubles.drawn(n, ["a", "b", "c", ""], 600) for n in (21, 22))
     with pytest.raises(InputError, match="seems to be renamed"):
-        scored(training, [value.replace("c", "") for value in batch])
-    assert len(scored(training, [value for value in batch if value != "c"])) > 400
+        scored(training, [value.replace("c", "") for value in batch], accept_changes=False)
+    with pytest.raises(InputError, match="has vanished"):
+        scored(training, [value for value in batch if value != "c"], accept_changes=False)
 
 
 def test_numbers_with_one_unit_are_numbers():

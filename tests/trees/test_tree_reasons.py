@@ -20,7 +20,8 @@ from fedvrl.learning.trees.reasons import (
     ReasonPlan,
     typical_rows,
 )
-from fedvrl.tables.profile import ColumnProfile, TableProfile
+from fedvrl.tables.column_profile import ColumnProfile
+from fedvrl.tables.profile import TableProfile
 from tests.oblivious import both
 from tests.sharing.three_roles import run_on_shares
 from tests.trees.test_side_by_side import CUTS, random_trees

@@ -24,7 +24,8 @@ from fedvrl.learning.joint import GRID
 from fedvrl.learning.trees.boosting import SecretForest, one_hot_splits, predict
 from fedvrl.learning.trees.design import SCORE_UNIT, TreeLayout
 from fedvrl.records import Record
-from fedvrl.tables.profile import ColumnProfile, TableProfile
+from fedvrl.tables.column_profile import ColumnProfile
+from fedvrl.tables.profile import TableProfile
 
 TYPICAL, OWN_MOVES, REASONS = "typical rows", "own moves", "reasons"
 """The circuit's two further inputs, and what it opens."""

@@ -1,0 +1,223 @@
+"""Whether a table's columns still lie in the right rows, as they do not after one was sorted alone.
+
+Each column keeps its values then, so only two things can show it. Columns that went together in
+training no longer do. Or the same people are back, but each with somebody else's values.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+from scipy.sparse.csgraph import connected_components
+from scipy.special import chdtr
+
+from fedvrl.arrays import Floats, Int64s
+from fedvrl.records import Record
+from fedvrl.tables.column_profile import CHANCE, ColumnProfile
+from fedvrl.tables.parsing import cells
+from fedvrl.tables.party import PartyTable
+
+Columns = Mapping[str, ColumnProfile]
+Signal = tuple[str, int]
+"""A column, and which of its levels is held; or 0 for a number's rank, or an identifier's year."""
+
+LEAST_ROWS = 100
+_SAMPLE = 20_000
+_MOST_COLUMNS = 100
+_LEVELS = 3
+_STRONG, _PAIRS_A_COLUMN = 0.25, 3
+_SURE = 4
+"""Standard errors."""
+_A_BUCKET, _LEAST_BUCKETS, _MOST_BUCKETS = 20, 16, 256
+_LAGS = (-3, -2, -1, 1, 2, 3)
+
+
+class Pair(Record):
+    """Two signals' ``correlation`` in training, less two standard errors; and that of one row."""
+
+    first: Signal
+    second: Signal
+    correlation: float
+    spread: float
+
+
+def strongest_pairs(table: PartyTable, columns: Columns) -> tuple[Pair, ...]:
+    """Each column's strongest ties to the others, and to the years in the identifiers."""
+    signals: list[Signal] = [
+        (name, level)
+        for name in [*dict.fromkeys([*table.identifiers.columns, *columns])][:_MOST_COLUMNS]
+        for level in range(min(_LEVELS, len(columns[name].levels)) or 1 if name in columns else 1)
+    ]
+    if len(table) < LEAST_ROWS or not signals:
+        return ()
+    values = _standardised(table, columns, signals)
+    rows = values.shape[1]
+    together = values @ values.T / rows
+    spread = np.sqrt(np.maximum(values**2 @ values.T**2 / rows - together**2, 1))
+    strong = (np.abs(together) >= _STRONG) & (np.abs(together) * rows**0.5 > 1.5 * _SURE * spread)
+    at_least = together - 2 * np.sign(together) * spread / rows**0.5
+    found = np.argwhere(np.triu(strong, 1))
+    kept: dict[tuple[str, str], Pair] = {}
+    counts = dict.fromkeys((name for name, _ in signals), 0)
+    for i, j in found[np.argsort(-np.abs(together / spread)[*found.T], kind="stable")]:
+        a, b = names = signals[i][0], signals[j][0]
+        wanted = min(counts[a], counts[b]) < _PAIRS_A_COLUMN and (a in columns or b in columns)
+        if wanted and a != b and names not in kept:
+            kept[names] = Pair(
+                first=signals[i],
+                second=signals[j],
+                correlation=round(at_least[i, j], 2),
+                spread=round(spread[i, j], 1),
+            )
+            counts[a], counts[b] = counts[a] + 1, counts[b] + 1
+    return tuple(kept.values())
+
+
+def come_apart(
+    pairs: Collection[Pair], table: PartyTable, columns: Columns, steady: Collection[str]
+) -> list[str]:
+    """The columns that have lost their ties to a larger group, directly and through any other.
+
+    Only ties between ``steady`` columns can count as lost, since selection weakens the others.
+    """
+    pairs = [pair for pair in pairs if pair.first[0] in steady and pair.second[0] in steady]
+    if len(table) < LEAST_ROWS or not pairs:
+        return []
+    signals = list(dict.fromkeys(signal for pair in pairs for signal in (pair.first, pair.second)))
+    values = dict(zip(signals, _standardised(table, columns, signals), strict=True))
+    names = list(dict.fromkeys(name for name, _ in signals))
+    tied, lost = np.zeros((2, len(names), len(names)), bool)
+    for pair in pairs:
+        products = values[pair.first] * values[pair.second] * np.sign(pair.correlation)
+        now, then, error = products.mean(), abs(pair.correlation), len(products) ** -0.5
+        at = names.index(pair.first[0]), names.index(pair.second[0])
+        tied[at] = abs(now) > max(_SURE * error, then / 5)
+        lost[at] = not tied[at] and now + _SURE * error * pair.spread < 0.8 * then
+    groups = connected_components(tied, directed=False)[1]
+    sizes, adrift = np.bincount(groups)[groups], set()
+    for a, b in np.argwhere(lost & (groups[:, None] != groups)):
+        adrift |= {groups[at] for at in (a, b) if sizes[at] == min(sizes[a], sizes[b])}
+    return [name for name, group in zip(names, groups, strict=True) if group in adrift]
+
+
+def _standardised(table: PartyTable, columns: Columns, signals: Collection[Signal]) -> Floats:
+    """(signals, rows) of a sample, each with mean 0 and variance 1, or all 0."""
+    some, found = slice(None, None, 1 + len(table) // _SAMPLE), []
+    for name, level in signals:
+        if name not in columns:
+            text = cells.written(table.identifiers[name].iloc[some])
+            year = pc.struct_field(pc.extract_regex(text, r"(?:^|\D)(?P<y>(?:19|20)\d\d)"), "y")
+            values = np.array(year.cast("float64"))
+            known = ~np.isnan(values)
+            found.append(
+                np.where(known, values - values[known].mean(), 0)
+                if known.mean() > 0.5
+                else 0.0 * known
+            )
+        elif (then := columns[name]).cuts is None:
+            found.append(then.bins(table.features[name].iloc[some]) == level)
+        else:
+            found.append(_ranks(then)[then.bins(table.features[name].iloc[some])])
+    return _scaled(np.array(found, np.float64))
+
+
+def _scaled(values: Floats) -> Floats:
+    values = values - values.mean(axis=-1, keepdims=True)
+    return np.asarray(values / np.maximum(values.std(axis=-1, keepdims=True), 1e-9))
+
+
+def _ranks(then: ColumnProfile) -> Floats:
+    """For each bin, the share of training's cells below it, less a half. A blank gets 0."""
+    shares = np.array(then.counts) / max(1, sum(then.counts))
+    return np.append(shares.cumsum() - shares / 2 - 0.5, 0)
+
+
+class Sketch(Record):
+    """A count sketch (Charikar, Chen and Farach-Colton 2002) of who had which values.
+
+    A hash of the identifiers gives each of a ``share`` of the people a bucket and a sign. A bucket
+    holds some twenty or more, and only its sums are kept: of the signs, and of the signs times each
+    column's ranks. Two exports' sums correlate as far as the same people have the same values.
+    """
+
+    share: float
+    people: tuple[int, ...]
+    columns: dict[str, tuple[int, ...]]
+
+    @classmethod
+    def of(cls, table: PartyTable, columns: Columns) -> Self | None:
+        if len(table) < _A_BUCKET * _LEAST_BUCKETS or table.identifiers.empty:
+            return None
+        share = min(1, _SAMPLE / len(pd.unique(table.people)))
+        rows, hashes = _sampled(table, share)
+        if (buckets := min(_MOST_BUCKETS, len(rows) // _A_BUCKET)) < _LEAST_BUCKETS:
+            return None
+        sums = {}
+        for name, then in list(columns.items())[:_MOST_COLUMNS]:
+            ranks = _scaled(_ranks(then)[then.bins(table.features[name].take(rows))])
+            # Clipped, so that the one holder of a rare value does not stand out.
+            sums[name] = tuple(map(round, _sums(hashes, buckets, ranks.clip(-2, 2))))
+        people = tuple(map(round, _sums(hashes, buckets, np.ones(len(rows)))))
+        return cls(share=share, people=people, columns=sums)
+
+    def mixed_up(
+        self, table: PartyTable, columns: Columns, tallies: Mapping[str, Int64s]
+    ) -> tuple[list[str], bool]:
+        """The columns that give training's people each other's values; and if none has their own.
+
+        Values may change freely from month to month. So a column is named only on proof that they
+        have merely moved: they are found a few rows up or down, or their counts are nearer to
+        training's than those of new values could be.
+        """
+        (rows, hashes), buckets = _sampled(table, self.share), len(self.people)
+        sure = np.tanh((_SURE + 0.5) / (buckets - 3) ** 0.5)
+
+        def likeness(then: tuple[int, ...], values: Floats) -> float:
+            now = _sums(hashes, buckets, values)
+            return float(_scaled(np.array(then, np.float64)) @ _scaled(now)) / buckets
+
+        if not len(rows) or (back := likeness(self.people, np.ones(len(rows)))) < sure:
+            return [], False
+        moved, others = [], {}
+        names = [n for n in tallies if np.count_nonzero(self.columns.get(n, ())) > buckets / 2]
+        for name in names:
+            then, sums = columns[name], self.columns[name]
+            places = (rows + np.array([0, *_LAGS])[:, None]) % len(table)
+            ranks = _ranks(then)[then.bins(table.features[name].take(places.ravel()))]
+            own, *near = _scaled(ranks.reshape(places.shape)).clip(-2, 2)
+            if (kept := likeness(sums, own)) > 0.8 * back:
+                continue
+            unlike_own = (other for other in near if abs((own * other).mean()) < 0.1)
+            if any(likeness(sums, other) > max(sure, back / 4) for other in unlike_own):
+                moved.append(name)
+            elif kept < back / 2:
+                statistic, freedom = then.g_test(tallies[name])
+                # Small counts can be equal by chance, so each counts as a half apart.
+                least = sum(0.125 / count for count in (*then.counts, then.blank) if count)
+                others[name] = freedom, statistic + least
+        if others and chdtr(*np.sum(list(others.values()), axis=0)) < CHANCE:
+            return [*moved, *others], False
+        moved += [name for name, test in others.items() if chdtr(*test) < CHANCE]
+        return moved, len(others) == len(names) > 1
+
+
+def _sampled(table: PartyTable, share: float) -> tuple[Int64s, Int64s]:
+    """The first row of each of a ``share`` of the people, and the hash of their identifiers."""
+    frame = table.identifiers
+    text = pc.ascii_lower(
+        cells.joined(cells.written(frame[name]) for name in sorted(frame.columns))
+    )
+    hashes = pd.util.hash_array(
+        np.array(text, object), hash_key="fedvrl's sketch.", categorize=False
+    )
+    rows = np.flatnonzero(hashes >> np.uint64(32) < share * 2**32)
+    low, first = np.unique(hashes[rows] & np.uint64(2**32 - 1), return_index=True)
+    return rows[first], low.astype(np.int64)
+
+
+def _sums(hashes: Int64s, buckets: int, values: Floats) -> Floats:
+    return np.bincount((hashes >> 1) % buckets, values * (2 * (hashes & 1) - 1), buckets).astype(
+        np.float64
+    )
