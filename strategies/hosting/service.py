@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
+from fedvrl import progress
 from fedvrl.deployment.network import Address, without_remedy
 from fedvrl.errors import FedvrlError
 from strategies.hosting.coordinator import Coordinator, PartyMissing, coordinate
@@ -51,7 +52,8 @@ def run_coordinator(
         strategy = ServingStrategy(plan.study, str(plan.serve), plan.store)
         strategy.on_open = announce
         try:
-            coordinator.run(strategy)
+            with progress.step("Opening the service"):  # so that no round is shown as a step
+                coordinator.run(strategy)
         except FedvrlError as error:
             coordinator.serves = has_scored or isinstance(error, PartyMissing)
             raise
