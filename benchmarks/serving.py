@@ -150,13 +150,13 @@ def measure(nodes: Deployment, method: str, times: int, compare: bool) -> None:
     with nodes.running("--serve", method):
         nodes.wait_until_healthy()
         warm = time.perf_counter() - began
-    size = (nodes.out(nodes.host) / "index" / f"{method}.index").stat().st_size
+    size = next((nodes.out(nodes.host) / "index").glob(f"{method}.*")).stat().st_size
     print(
         f"{method}\n  one applicant  {median:.0f} ms, and {high:.0f} ms at the 95th percentile "
         f"(target: {TARGET_MS[method, bool(nodes.study.coordinator)]}), which is {high / bare:.0f} "
         f"times a bare HTTPS request's {bare:.2f} ms\n"
-        f"  {CROWD} clients     {many:.0f} a second, {many / one:.1f} times one client's {one:.0f}\n"
-        f"  starting       {cold:.0f} s, or {warm:.0f} s with the stored index of {size / 1e6:.0f} MB"
+        f"  {CROWD} clients     {many:.0f} a second, {many / one:.1f} times one's {one:.0f}\n"
+        f"  starting       {cold:.0f} s, or {warm:.0f} s with its index of {size / 1e6:.0f} MB"
         f"\n  linked         {np.mean([a['linked'] for a in answers.values()]):.1%}",
         flush=True,
     )

@@ -60,7 +60,7 @@ class ScoringContext:
     reasons: int = 0
     desk: Desk | None = None
     source: Callable[[], str] | None = None
-    note_key: Callable[[], bytes] = fresh_key
+    note_key: Callable[[], bytes] | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.reasons, int) and 0 <= self.reasons <= MOST_REASONS):
@@ -78,9 +78,9 @@ class Party:
     ``workspace`` holds a run's large values between rounds. It is None where the process that
     answers may change from round to round. Only a real party has ``versions``.
 
-    A partner's file had the digest ``checked`` when the scoring was opened. If it changes in a
-    service, the partner can ``make_ahead`` the slow parts of the ``next_export``'s index, and then
-    ``reopens`` the service.
+    A partner's file had the digest ``checked`` when the scoring was ``opened_under`` a note key.
+    If it changes in a service, the partner can ``make_ahead`` the slow parts of the index of the
+    ``next_export``, and then ``reopens`` the service.
     """
 
     study: Study
@@ -100,6 +100,8 @@ class Party:
     next_export: Export | None = field(default=None, init=False, repr=False)
     checked: str = field(default="", init=False)
     reopens: bool = field(default=False, init=False)
+    _note_key: bytes = field(default_factory=fresh_key, init=False, repr=False)
+    opened_under: bytes = field(default=b"", init=False, repr=False)
     _refused: tuple[object, InputError] | None = field(default=None, init=False, repr=False)
     make_ahead: Callable[[Export], dict[object, Any]] | None = field(default=None, init=False)
     _shuffled: tuple[bytes, PartyTable] | None = field(default=None, init=False, repr=False)
@@ -142,7 +144,12 @@ class Party:
         return self.scoring.rows(profile) if self.scoring and self.scoring.rows else self.table
 
     def note_key(self) -> bytes:
-        return self.scoring.note_key() if self.scoring else fresh_key()
+        return self.scoring.note_key() if self.scoring and self.scoring.note_key else self._note_key
+
+    @property
+    def must_reopen(self) -> bool:
+        """Whether a newer export is ready, or somebody has been erased since the opening."""
+        return self.reopens or self.opened_under not in (b"", self.note_key())
 
     def source(self) -> str:
         return self.scoring.source() if self.scoring and self.scoring.source else ""
@@ -150,7 +157,7 @@ class Party:
     def newest_export(self, profile: TableProfile | None, secret: bytes) -> Export:
         """Its file as it is now. One that was got ready for this model keeps its own secret."""
         ready, self.next_export, self.reopens = self.next_export, None, False
-        self.checked = self.source()
+        self.opened_under, self.checked = self.note_key(), self.source()
         if ready is None or (ready.digest, ready.profile) != (self.checked, profile):
             ready = self.unread_export(profile, self.checked, secret)
         self.export = ready

@@ -1,26 +1,35 @@
 """Score new rows across the parties, in this process."""
 
+import hashlib
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from clients.party import ScoringContext
 from fedvrl import progress
+from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
 from fedvrl.learning.model import Model
 from fedvrl.linkage.loading import open_for_scoring
 from fedvrl.methods import choose
 from fedvrl.study import Study
+from fedvrl.tables.digest import export_digest
 from fedvrl.tables.io.reading import Source
 from fedvrl.tables.party import PartyTable
 from simulations.comparison import open_study
 from simulations.federation import Federation, log_notes
+from strategies.index import IndexStore
 from strategies.scoring import ScoringStrategy
+
+INDEX_FOLDER = ".index"
+
+_WORTH_KEEPING = 500_000  # bytes of the partners' files
 
 
 def predict(
@@ -49,20 +58,52 @@ def predict(
     trained = Model.load(folder)
     for part in trained.parts.values():
         part.check_fits(agreed)
-    strategy = ScoringStrategy(agreed, trained.method)
-    with progress.step("Reading the tables"):
-        tables = {
-            name: open_for_scoring(agreed, name, given.get(name), accept_changes)(part.profile)
-            for name, part in trained.parts.items()
-        }
-    log_notes(tables.values())
     delivered: list[pd.DataFrame] = []
+
+    def read(name: str) -> PartyTable:
+        table = open_for_scoring(agreed, name, given.get(name), accept_changes)
+        log_notes([found := table(trained.parts[name].profile)])
+        return found
+
+    with progress.step("Reading the tables"):
+        digests = _of_large_files(agreed, given, accept_changes)
+        tables = {n: PartyTable.empty(n) if n in digests else read(n) for n in agreed.names}
     federation = scoring_federation(agreed, folder, tables, delivered.append, reasons=reasons)
+    key = hashlib.sha256(" ".join(digests.values()).encode()).digest()
+    for name, digest in digests.items():
+        federation.parties[name].scoring = _indexed(folder, partial(read, name), digest, key)
+    store = IndexStore(folder / INDEX_FOLDER, key) if digests else None
+    strategy = ScoringStrategy(agreed, trained.method, store)
     with progress.step("Scoring"), _each_warning_once():
         outcome = federation.run(strategy)
     for warning in outcome.warnings:
         logging.getLogger("fedvrl.predict").warning("%s", warning)
     return delivered[0]
+
+
+def _of_large_files(
+    study: Study, given: Mapping[str, Source], accept_changes: bool
+) -> dict[str, str]:
+    """The digest of each partner's file, if they are worth an index that is kept.
+
+    That index is encrypted under the digests, so it shows nothing to one who lacks the files.
+    """
+    sources, size = {name: given.get(name, study.party(name).data) for name in study.names[1:]}, 0
+    for source in sources.values():
+        if not (isinstance(source, str | os.PathLike) and Path(source).is_file()):
+            return {}
+        size += Path(source).stat().st_size
+    large = sources if size >= _WORTH_KEEPING else {}
+    return {name: export_digest(study, name, file, accept_changes) for name, file in large.items()}
+
+
+def _indexed(
+    folder: Path, read: Callable[[], PartyTable], digest: str, key: bytes
+) -> ScoringContext:
+    notes = derive_key(key, "notes")
+    return ScoringContext(
+        lambda _: folder, lambda _: read(), source=lambda: digest, note_key=lambda: notes
+    )
 
 
 @contextmanager

@@ -3,17 +3,21 @@
 It holds pseudonyms and masked rows, and none of their keys.
 """
 
+import hashlib
+import hmac
 import logging
-import zlib
-from collections.abc import Callable
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from fedvrl.arrays import Int64s
+from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.files import replacing
 from fedvrl.linkage.identifiers import LinkSettings, Profile
@@ -26,7 +30,7 @@ from fedvrl.records import IntVector, Key, Record, WordMatrix
 
 log = logging.getLogger("fedvrl.coordinator")
 
-_CHECK_BYTES = 4
+_CHECK_BYTES = 16
 
 
 class PartnerIndex(Record):
@@ -89,44 +93,61 @@ class IndexStore:
     """The index of each method's model, in memory and, with a ``folder``, on disk.
 
     A file that is damaged or of another format counts as absent, since the partners can make
-    another. ``cipher`` encrypts and decrypts the files.
+    another. With a ``key`` the files are encrypted.
     """
 
     folder: Path | None = None
-    cipher: Callable[[bytes], bytes] = lambda data: data
+    key: bytes = field(default=b"", repr=False)
+    _epoch: str = "0"
     _held: dict[str, Index] = field(default_factory=dict, repr=False)
+
+    def begin_epoch(self, erasures: Sequence[str]) -> None:
+        """Delete every index that was made before a partner's latest erasure."""
+        epoch = hashlib.sha256(" ".join(erasures).encode()).hexdigest()[:8]
+        if epoch != self._epoch:
+            self._epoch, self._held = epoch, {}
+        for file in self.folder.glob("*.????????.index") if self.folder else ():
+            if file.suffixes[-2] != f".{epoch}":
+                file.unlink(missing_ok=True)
 
     def get(self, method: str) -> Index | None:
         if method not in self._held and self.folder:
-            try:
-                with self._path(method).open("rb") as file:
-                    check, data = file.read(_CHECK_BYTES), self.cipher(file.read())
-                if check == _check(data):
+            with (
+                suppress(OSError, ValueError, MalformedMessage),
+                self._path(method).open("rb") as file,
+            ):
+                check = file.read(_CHECK_BYTES)
+                if check == self._check(data := self._ciphered(check, file.read())):
                     self._held[method] = decode(data, Index)
-            except (OSError, MalformedMessage):
-                return None
         return self._held.get(method)
 
     def put(self, method: str, index: Index) -> None:
         self._held[method] = index
         if not self.folder:
             return
-        data = encode(index)
+        check = self._check(data := encode(index))
         try:
             with replacing(self._path(method), private=True) as file:
-                file.writelines([_check(data), self.cipher(data)])
+                file.writelines([check, self._ciphered(check, data)])
         except InputError as error:
             log.warning("The index is not stored, so the next scoring makes it again. %s", error)
 
     def drop(self, method: str) -> None:
         self._held.pop(method, None)
         if self.folder:
-            self._path(method).unlink(missing_ok=True)
+            with suppress(OSError):
+                self._path(method).unlink()
 
     def _path(self, method: str) -> Path:
         assert self.folder
-        return self.folder / f"{method}.index"
+        return self.folder / f"{method}.{self._epoch}.index"
 
+    def _check(self, data: bytes) -> bytes:
+        return hmac.digest(self.key, data, "sha256")[:_CHECK_BYTES]
 
-def _check(data: bytes) -> bytes:
-    return zlib.crc32(data).to_bytes(_CHECK_BYTES)
+    def _ciphered(self, check: bytes, data: bytes) -> bytes:
+        """The check is the counter's start, as in SIV mode. The cipher is its own inverse."""
+        if not self.key:
+            return data
+        cipher = Cipher(algorithms.AES(derive_key(self.key, "index")), modes.CTR(check))
+        return cipher.encryptor().update(data)

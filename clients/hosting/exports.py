@@ -2,20 +2,25 @@
 
 import logging
 import time
-from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import ClassVar
 
+import pandas as pd
 from pydantic import Field
 
+from clients.hosting.models import store_folder
 from clients.party import Party, log_failure
 from fedvrl.crypto.randomness import fresh_key
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import InputError
 from fedvrl.stored import Stored
+from fedvrl.study import Study
+from fedvrl.tables.digest import export_digest
+from fedvrl.tables.erased import Erased
+from fedvrl.tables.io.reading import Source
 
 log = logging.getLogger("fedvrl.party")
 
@@ -23,52 +28,67 @@ _SETTLED_SECONDS = 1.0
 
 
 class IndexKey(Stored):
-    """The ``key`` seals the secrets of the party's indexes. ``usable`` is the last export read."""
+    """The ``key`` seals the secrets of the party's indexes, and lasts until the next erasure.
+
+    ``usable`` is the digest of the last export that was read.
+    """
 
     what: ClassVar[str] = "index key"
     remedy: ClassVar[str] = "Remove it, and the next scoring makes the index again."
 
-    key: str = Field(
-        default_factory=lambda: fresh_key().hex(), pattern=r"^[0-9a-f]{64}$", repr=False
-    )
+    key: str = Field(pattern=r"^[0-9a-f]{64}$", repr=False)
+    epoch: str
     usable: str = ""
 
 
-@dataclass
-class ExportFile:
-    """``path`` is None for a DataFrame. ``kept`` is where its ``IndexKey`` is."""
+def index_key_file(out: Path, party: str) -> Path:
+    return store_folder(out, party) / "index.key"
 
-    path: Path | None
-    digest_now: Callable[[], str]
-    kept: Path
-    _digested: tuple[object, str] | None = field(default=None, init=False)
+
+class ExportFile:
+    """The study's file, or ``data`` in its place."""
+
+    def __init__(
+        self, study: Study, name: str, data: Source | None, accept_changes: bool, out: Path
+    ) -> None:
+        self._spec, self._kept = study.party(name), index_key_file(out, name)
+        source = self._spec.data if data is None else data
+        self._path = None if isinstance(source, pd.DataFrame) else Path(source)
+        digest = partial(export_digest, study, name, data, accept_changes)
+        self._digest_at = lru_cache(1)(lambda stamp: digest())
+        self._epoch_at = lru_cache(1)(lambda stamp: Erased.of(self._spec).epoch)
 
     def stamp(self) -> object:
-        """It changes when the file does."""
-        with suppress(OSError):
-            if self.path:
-                found = self.path.stat()
-                return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
-        return None
+        """It changes when the file does, or the list of erased people."""
+        return _stamp(self._path), _stamp(self._spec.erased)
 
     def digest(self) -> str:
-        stamp = self.stamp()
-        if self._digested is None or self._digested[0] != stamp:
-            self._digested = stamp, self.digest_now()
-        return self._digested[1]
+        return self._digest_at(self.stamp())
 
     def note_key(self) -> bytes:
-        if not self.kept.exists():
-            IndexKey().write(self.kept, private=True)
-        return bytes.fromhex(IndexKey.read(self.kept).key)
+        return bytes.fromhex(self._key().key)
 
     def mark_read(self) -> None:
-        IndexKey(key=self.note_key().hex(), usable=self.digest()).write(self.kept, private=True)
+        self._key().model_copy(update={"usable": self.digest()}).write(self._kept, private=True)
 
     @property
     def was_read(self) -> bool:
         """If so, there is probably an index of it, and no need to read it to find errors."""
-        return self.kept.exists() and IndexKey.read(self.kept).usable == self.digest()
+        return self._kept.exists() and self._key().usable == self.digest()
+
+    def _key(self) -> IndexKey:
+        epoch = self._epoch_at(_stamp(self._spec.erased))
+        if not self._kept.exists() or (kept := IndexKey.read(self._kept)).epoch != epoch:
+            (kept := IndexKey(key=fresh_key().hex(), epoch=epoch)).write(self._kept, private=True)
+        return kept
+
+
+def _stamp(path: Path | None) -> object:
+    with suppress(OSError):
+        if path:
+            found = path.stat()
+            return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+    return None
 
 
 class ExportWatch:
@@ -81,6 +101,8 @@ class ExportWatch:
 
     def look(self) -> None:
         """A file that is still being written is left until it has settled."""
+        if self._party.must_reopen:
+            return
         if (stamp := self._file.stamp()) != self._seen:
             self._seen, self._since = stamp, time.monotonic()
         settled = time.monotonic() - self._since > _SETTLED_SECONDS

@@ -14,6 +14,7 @@ from fedvrl.learning.parts import ModelPart, load_encoding_key
 from fedvrl.messages.models import Holdings
 from fedvrl.stored import Stored
 from fedvrl.study import Study
+from fedvrl.tables.erased import Erased
 from fedvrl.versions import Versions, writing
 
 log = logging.getLogger("fedvrl.party")
@@ -87,6 +88,7 @@ class ModelStore:
             kept={f.name: run for run, f in self.versions.in_use().items() if f != self.out},
             pending={f.name: run for f in self._pending.glob("*") if (run := self._run_in(f))},
             versions={version.id: version.method for version in self.versions.all()},
+            erasures=Erased.of(self.study.party(self.party)).epoch,
             current=tuple(r.run for r in receipts if r.source == self.source),
         )
 

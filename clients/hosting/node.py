@@ -1,22 +1,18 @@
 """A party on its own machine."""
 
-import hashlib
 import logging
 import math
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from clients.hosting.connection import Connection
 from clients.hosting.exports import ExportFile, ExportWatch
 from clients.hosting.flower import ResidentNode
-from clients.hosting.models import store_folder
 from clients.hosting.scoring import ONLY_THE_LEAD, lead_context, partner_context
 from clients.hosting.worker import Worker
 from clients.party import Party
@@ -34,7 +30,7 @@ from fedvrl.errors import FedvrlError, InputError, RunError
 from fedvrl.files import make_folder
 from fedvrl.linkage.loading import load_party
 from fedvrl.study import Study
-from fedvrl.tables.io.reading import Source
+from fedvrl.tables.digest import source_digest
 from fedvrl.tables.party import PartyTable
 
 log = logging.getLogger("fedvrl.party")
@@ -117,14 +113,14 @@ def open_worker(
     folder = make_folder(Path(out))
     files = _Files(study, name, data, identity if rules.only_private else None, resident)
     to_score = None if rules.only_private else data
-    file = _export_file(study, name, to_score, accept_changes, folder)
+    file = ExportFile(study, name, to_score, accept_changes, folder)
     if name == study.lead:
         scoring = lead_context(study, folder, to_score, reasons, accept_changes, serves=serves)
     elif reasons or serves:
         raise InputError(ONLY_THE_LEAD if reasons else "Only the lead answers requests with --api.")
     else:
         scoring = partner_context(study, name, folder, to_score, accept_changes, file)
-    party = Party(study, _no_rows(name), identity, rules, folder, scoring=scoring)
+    party = Party(study, PartyTable.empty(name), identity, rules, folder, scoring=scoring)
     party.workspace = {} if resident else None
     worker = Worker(party, read=files.read)
     worker.exports = None if name == study.lead else ExportWatch(party, file)
@@ -136,11 +132,6 @@ def open_worker(
         worker.load(instead=False)
     worker.only_scores_data = not (resident or rules.only_private or data is None)
     return worker
-
-
-def _no_rows(name: str) -> PartyTable:
-    nothing = pd.DataFrame()
-    return PartyTable(name, np.zeros(0), nothing, nothing, nothing, None, None, np.zeros(0, bool))
 
 
 @dataclass(frozen=True)
@@ -163,9 +154,9 @@ class _Files:
         study, name, public = self.study, self.name, self.private is not None
         data = self.data if instead else None
         with progress.step("Reading the table"):
-            source = _digest(study, name, data, public=public)
+            source = source_digest(study, name, data, public=public)
             table = load_party(study, name, data=data, public=public, use_truth=False)
-            if source != _digest(study, name, data, public=public):
+            if source != source_digest(study, name, data, public=public):
                 raise InputError(f"{name}'s file changed while it was read. Start again.")
         if self.data is not None:
             log.info("%s trains on %s.", name, "its --data" if instead else "the study's file")
@@ -235,29 +226,3 @@ def log_spending(worker: Worker) -> None:
     accounts = worker.accounts
     spent = accounts.ledger.summary(of_lead=accounts.party == accounts.study.lead)
     log.info("What it sent is listed in %s. %s", accounts.sent_log, spent)
-
-
-def _digest(study: Study, name: str, data: PathLike | pd.DataFrame | None, *, public: bool) -> str:
-    """Hash the party's file and settings. An unreadable file is left for ``load_party``."""
-    spec = study.party(name)
-    settings = f"{study.digest()} {public} {spec.model_dump_json(exclude={'data'})}"
-    digest, source = hashlib.sha256(settings.encode()), spec.data if data is None else data
-    if isinstance(source, pd.DataFrame):
-        digest.update(source.to_csv().encode(errors="replace"))
-    else:
-        with suppress(OSError), Path(source).open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
-
-
-def _export_file(
-    study: Study, name: str, data: Source | None, accept_changes: bool, out: Path
-) -> ExportFile:
-    """Another release may read the same file otherwise."""
-
-    def digest() -> str:
-        return f"{_digest(study, name, data, public=False)} {accept_changes} {version('fedvrl')}"
-
-    source = study.party(name).data if data is None else data
-    path = None if isinstance(source, pd.DataFrame) else Path(source)
-    return ExportFile(path, digest, store_folder(out, name) / "index.key")

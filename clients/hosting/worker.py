@@ -85,7 +85,7 @@ class Worker:
             self.save()
         if self.exports and status and status.phase == "serving":
             self.exports.look()
-            if self._party.reopens and time.monotonic() - self.answered_at > _IDLE_SECONDS:
+            if self._party.must_reopen and time.monotonic() - self.answered_at > _IDLE_SECONDS:
                 raise RunError(NEW_EXPORT)
 
     def save(self) -> None:

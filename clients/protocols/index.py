@@ -69,7 +69,7 @@ def check_index(session: Session, request: CheckIndex) -> IndexState:
         secret=export.secret,
         numbers=numbers,
     )
-    stored = _opened(session, request.note)
+    stored = _opened(session, request.note) if export.digest else None
     if stored is None or stored.terms != new.terms:
         session.keep(new)
         return IndexState(current=False)
@@ -200,4 +200,4 @@ def _opened(session: Session, sealed: bytes) -> IndexNote | None:
 
 
 def _cipher(session: Session) -> AESGCM:
-    return AESGCM(session.party.note_key())
+    return AESGCM(session.party.opened_under or session.party.note_key())

@@ -160,7 +160,7 @@ def charge_batch(session: Session, request: ChargeBatch) -> None:
     """Every number that the lead gets from this party counts. A batch of no rows counts as one."""
     note = session.recall(IndexNote)
     expect(bool(note.id))
-    if session.party.reopens:
+    if session.party.must_reopen:
         raise Refusal(NEW_EXPORT, code=CLOSED)
     session.begin_batch(request.number)
     rows = accept_ticket(session, request.ticket, scored_parts(session)).rows

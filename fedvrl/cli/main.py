@@ -11,6 +11,7 @@ import typer
 
 from fedvrl.cli.console import escape_unencodable, flush_output, out, progress_bars, show_log, tell
 from fedvrl.cli.deciding import check_command, compare_command, init_command, split_command
+from fedvrl.cli.erasure import erase_command
 from fedvrl.cli.models import link_command, predict_command, train_command
 from fedvrl.cli.nodes import coordinator_command, keygen_command, party_command, rehearse_command
 from fedvrl.cli.research import reproduce_command, sweep_command
@@ -29,6 +30,7 @@ _SECTIONS: dict[str, list[Callable[..., None]]] = {
         party_command,
         rehearse_command,
         models_command,
+        erase_command,
     ],
     "Research": [sweep_command, reproduce_command],
 }

@@ -103,6 +103,7 @@ class Holdings(Record):
     ``versions`` has the method of every run that it keeps, and ``current`` names the runs since
     which its file and settings have not changed. Before a training, ``measurable`` has each method
     whose part in use is sound, and says whether that can score the party's table as it is now.
+    ``erasures`` changes whenever the party erases somebody.
     """
 
     party: str = Field(max_length=200)
@@ -111,6 +112,7 @@ class Holdings(Record):
     versions: dict[RunId, MethodName] = {}
     current: tuple[RunId, ...] = ()
     measurable: dict[MethodName, bool] = {}
+    erasures: str = Field(default="", max_length=64)
 
 
 class RollCall(Step[Holdings], need=Need.NOTHING):

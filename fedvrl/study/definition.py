@@ -101,7 +101,10 @@ class Study(Section):
         parties = settings.get("parties")
         holders = [(settings, "evaluation")]
         if isinstance(parties, dict):
-            holders += [(party, "data") for party in parties.values() if isinstance(party, dict)]
+            for name, party in parties.items():
+                if isinstance(party, dict):
+                    party.setdefault("erased", f"{name}.erased.json")
+                    holders += [(party, "data"), (party, "erased")]
         for holder, key in holders:
             if isinstance(holder.get(key), str) and holder[key].strip():
                 holder[key] = path.parent.absolute() / os.path.expanduser(holder[key])  # noqa: PTH111

@@ -290,6 +290,7 @@ class PartySpec(FileLayout):
     until: Cutoff = None
     time: Name | None = None
     window: Whole | None = Field(None, ge=1, le=1200)
+    erased: Path | None = Field(None, exclude=True, repr=False)
 
     def source_of(self, feature: str) -> str | None:
         """The column that ``aggregate`` makes this feature from, if it keeps that one's range."""

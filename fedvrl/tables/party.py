@@ -71,6 +71,12 @@ class PartyTable:
     times: Mapping[str, Floats] = field(default_factory=dict, repr=False)
     totalled: Totalled | None = field(default=None, repr=False)
 
+    @classmethod
+    def empty(cls, name: str) -> Self:
+        """For a party whose file has not been read."""
+        nothing = pd.DataFrame()
+        return cls(name, np.zeros(0), nothing, nothing, nothing, None, None, np.zeros(0, bool))
+
     def __post_init__(self) -> None:
         if not len(self.people):
             object.__setattr__(self, "people", np.arange(len(self.ids)))

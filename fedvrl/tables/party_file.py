@@ -12,6 +12,7 @@ from fedvrl.names import find
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS, FileLayout
 from fedvrl.tables import choosing, dating, id_columns
+from fedvrl.tables.erased import Erased
 from fedvrl.tables.io.reading import Source, read_sheet
 from fedvrl.tables.io.sheet import Sheet, quote
 from fedvrl.tables.months import month_of
@@ -27,7 +28,8 @@ from fedvrl.tables.roles import Roles, assign_roles, expected_headers
 class PartyFile:
     """A party's file, or ``data`` in its place, read into cells. Its columns have no types yet.
 
-    A file that is not for ``training`` may lack the columns that only training reads.
+    A file that is not for ``training`` may lack the columns that only training reads. People who
+    were erased are left out, but not of the lead's rows to score: somebody may apply again.
     """
 
     def __init__(
@@ -49,22 +51,24 @@ class PartyFile:
         roles = assign_roles(study, name, sheet, training=training, use_truth=use_truth)
         if not len(sheet.frame) and not per_cell:
             raise InputError(f"{sheet.name} has a header but no rows. Check how it was exported.")
+        if (training or name != study.lead) and (erased := Erased.of(spec)).people:
+            sheet.frame = sheet.frame[~erased.among(sheet)]
         for column, header in roles.shared.items():
             if listed := find(column, spec.recode):
                 recoded = cells.recoded(sheet.frame[header], spec.recode[listed])
                 sheet.frame = sheet.frame.copy(deep=False)
                 sheet.frame[header] = cells.series(recoded).array
-        self._study, self._name, self._roles = study, name, roles
-        self._reader = ColumnReader(sheet)
+        self._study, self._name, self.roles = study, name, roles
+        self.sheet, self._reader = sheet, ColumnReader(sheet)
 
     def rows(self) -> PartyTable:
         """The rows as they stand, with no labels. A study with no label needs no features."""
-        roles = self._roles if self._study.label else replace(self._roles, features={})
+        roles = self.roles if self._study.label else replace(self.roles, features={})
         return _read_columns(self._study, self._name, self._reader, roles)
 
     def with_labels(self, table: PartyTable) -> PartyTable:
         """``rows()`` with their labels, and at the lead with some of the people held out."""
-        study, reader, roles = self._study, self._reader, self._roles
+        study, reader, roles = self._study, self._reader, self.roles
         if roles.holdout_from:
             table = replace(
                 table, held_out=choosing.held_out_from(study, reader, roles.holdout_from)
@@ -90,7 +94,7 @@ class PartyFile:
         ``spans`` has the days between which most of a column's dates lay, and ``sizes`` how large
         its numbers were.
         """
-        sheet, roles = self._reader.sheet, self._roles
+        sheet, roles = self._reader.sheet, self.roles
         reader = ColumnReader(replace(sheet, notes=[*sheet.notes]))
         if self._name == self._study.lead:
             roles = replace(roles, until=None, person=None, others={})

@@ -129,8 +129,9 @@ class RunPlan:
     def settle(
         self, parties: Parties, holdings: Mapping[str, Holdings] | None = None
     ) -> Mapping[str, Holdings]:
-        """Call the roll, and finish any change of models that was cut off."""
+        """Call the roll, delete what was erased, and finish a change of models that broke off."""
         holdings = holdings or parties.ask_all(self.roll_call)
+        self.store.begin_epoch([holdings[name].erasures for name in self.study.names[1:]])
         if unfinished := settling(self.study, holdings):
             parties.ask_all(unfinished)
             return parties.ask_all(self.roll_call)

@@ -1,0 +1,91 @@
+"""What each role is sent in a service, read off the messages."""
+
+
+import numpy as np
+import pytest
+from scipy.stats import chisquare
+
+from clients.party import ScoringContext
+from fedvrl.messages.scoring import DeliverScores, TakeBatch
+from simulations.federation import Federation
+from tests.scoring.trained import KNOWN, sent, trained
+from tests.serving.served import serving
+from tests.two_party import pair
+
+
+def blobs(value):
+    """Every array and byte string in a payload's fields."""
+    if isinstance(value, np.ndarray | bytes):
+        return [bytes(value)]
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else ()
+    return [blob for each in inner for blob in blobs(each)]
+
+
+@pytest.fixture(
+    params=[
+        ("linked", False),
+        ("linked", True),
+        pytest.param(("linked-trees", False), marks=pytest.mark.slow),
+        pytest.param(("linked-trees", True), marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def case(request, tmp_path):
+    """A service, and the rows of two people whom the partner knows and of a stranger."""
+    method, two = request.param
+    if two:
+        study = pair.study(300, 220)
+        pair.train(study, tmp_path, method)
+        federation, rows = Federation(study, tmp_path, record=True), [100, 200, 0]
+        federation.parties["bank"].scoring = ScoringContext(lambda _: tmp_path)
+    else:
+        study, rows = trained(method, "keys", 3).study, [0, 1, KNOWN]
+        federation = trained(method, "keys", 3).unseeded([])
+    with serving(federation, method, tmp_path) as service:
+        yield service, [study.parties["bank"].data.iloc[[row]] for row in rows]
+
+
+def test_a_partner_cannot_tell_who_was_asked_about_or_that_somebody_came_again(case):
+    service, (one, other, stranger) = case
+    for _ in range(9):  # so that the batches' numbers are of one length
+        service.post(one)
+    views, linked, seen = [], [], []
+    for rows in one, one, other, stranger:
+        before = len(service.federation.sent)
+        linked.append(service.post(rows).json()["predictions"][0]["linked"])
+        views.append(service.kinds("insurer", before))
+        got = [
+            each.payload for each in service.federation.sent[before:] if each.receiver == "insurer"
+        ]
+        # A circuit's digest is public, and the same for every batch of one size.
+        seen += blobs(tuple(each.model_dump(exclude={"digest"}) for each in got))
+    assert linked == [True, True, True, False] and all(view == views[0] for view in views)
+    data = b"".join(blob[: len(blob) // 16 * 16] for blob in seen if not blob.startswith(b"FVRL"))
+    blocks = np.frombuffer(data, "V16")
+    assert len(np.unique(blocks)) == len(blocks) > 20
+    assert chisquare(np.bincount(np.frombuffer(data, np.uint8) >> 4)).pvalue > 1e-9
+
+
+def test_an_absent_partners_place_is_as_steady_as_a_present_ones(tmp_path):
+    case = trained(linkage="keys", parties=3)
+    rows = case.rows("bank")[:20]
+    telco = case.rows("telco").drop(index=range(10))
+    with serving(case.unseeded([], telco=telco), "linked", tmp_path) as service:
+        for some in rows, rows[5:15]:
+            service.post(some)
+        first, again = (
+            each.payload.sums.positions for each in sent(service.federation, DeliverScores)
+        )
+    for name in "insurer", "telco":
+        assert len(set(first[name])) == 20 and len(set(first[name]) & set(again[name])) == 10
+
+
+def test_the_coordinator_sees_no_key_that_two_strangers_share(tmp_path):
+    case = trained(linkage="keys", parties=3)
+    stranger = case.rows("bank").iloc[[KNOWN]]
+    with serving(case.unseeded([]), "linked", tmp_path) as service:
+        for rows in stranger, stranger.assign(postcode="99999"):
+            service.post(rows)
+        one, other = (each.payload.encodings for each in sent(service.federation, TakeBatch.Reply))
+    assert not np.isin(one.codes, other.codes).any()
+    assert not (one.buckets << np.uint64(9)).any()  # 800 rows of 128 keys fill 2^8 buckets
