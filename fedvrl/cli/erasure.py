@@ -34,7 +34,7 @@ def erase_command(
     from clients.hosting.exports import index_key_file
     from fedvrl.serving.erasure import erase
     from fedvrl.study import Study
-    from fedvrl.tables.io.sheet import counted
+    from fedvrl.tables.io.sheet import counted, listing
     from simulations.prediction import INDEX_FOLDER
 
     pairs = [pair.partition("=") for pair in where or ()]
@@ -59,3 +59,8 @@ def erase_command(
         *lines,
         "Your own file is unchanged. The models keep what they learnt until they are retrained.",
     )
+    if done.alike:
+        console.warn(
+            f"{counted(len(done.alike), 'other row')} with nearly the same identifiers will stay: "
+            f"{spec.id or 'number'} {listing(done.alike)}. Erase any that is this person's too."
+        )

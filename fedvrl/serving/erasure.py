@@ -19,13 +19,19 @@ from fedvrl.tables.io.writing import write_csv
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.party_file import PartyFile
 
+_MOST_COMPARED = 20
+
 
 @dataclass(frozen=True)
 class Erasure:
-    """How many ``rows`` of the party's table are left out, and how many ``scores`` were deleted."""
+    """How many ``rows`` of the party's table are left out, and how many ``scores`` were deleted.
+
+    The rows with the ids in ``alike`` stay. They may be the person's too, or a relative's.
+    """
 
     rows: int
     scores: int
+    alike: list[str]
 
 
 def erase(
@@ -45,10 +51,10 @@ def erase(
     spec = study.party(name)
     assert spec.erased
     with FileLock(spec.erased.with_name(f".{spec.erased.name}.lock")):
-        listed, marks, ids = Erased.of(spec), list[Mark](), list[str]()
+        listed, marks, ids, alike = Erased.of(spec), list[Mark](), list[str](), list[str]()
         is_lead = name == study.lead
         if where and (not is_lead or Path(str(data or spec.data)).exists()):
-            marks, ids = _marks(study, name, listed, where, data, several=several)
+            marks, ids, alike = _marks(study, name, listed, where, data, several=several)
         rows, by_id = len(ids), spec.id and len(where) == 1 and find(spec.id, where)
         if is_lead and by_id:  # an applicant need not be in the table that trained
             ids.append(where[by_id])
@@ -60,7 +66,7 @@ def erase(
                 "or was erased before, leave out --where."
             )
         listed.adding(marks).write(spec.erased, private=True)
-    return Erasure(rows, scores)
+    return Erasure(rows, scores, alike)
 
 
 def _marks(
@@ -71,8 +77,8 @@ def _marks(
     data: Path | None,
     *,
     several: bool,
-) -> tuple[list[Mark], list[str]]:
-    """What recognises the person in a later export, and the ids of the person's rows."""
+) -> tuple[list[Mark], list[str], list[str]]:
+    """What recognises the person in a later export, and the ids of their rows and of like ones."""
     file = PartyFile(study, name, data, training=False, use_truth=False)
     table, roles = file.rows(), file.roles
     frame, headers = file.sheet.frame, [*map(str, file.sheet.frame)]
@@ -99,7 +105,16 @@ def _marks(
         )
         theirs = set(hashes[own & (2 * filled > len(columns))]) - set(hashes[~own])
         marks += [Mark(columns=tuple(columns), hash=str(each)) for each in sorted(theirs)]
-    return marks, table.ids[own].tolist()
+    return marks, table.ids[own].tolist(), table.ids[_nearly(table.identifiers, own)].tolist()
+
+
+def _nearly(identifiers: pd.DataFrame, own: Bools) -> Bools:
+    """The other rows that agree with one of these in all but one of three or more identifiers."""
+    folded, near = identifiers.apply(lambda column: column.str.lower()), np.zeros_like(own)
+    for _, row in folded[own].drop_duplicates().head(_MOST_COMPARED).iterrows():
+        agreeing = (folded == row.where(row != "")).sum(axis=1).to_numpy()
+        near |= agreeing >= max(2, len(row) - 1)
+    return near & ~own
 
 
 def _delete_scores(out: Path, listed: Erased, ids: list[str]) -> int:

@@ -46,9 +46,9 @@ def serving(federation, method, folder):
     assert not running.done(), running.exception()
     desk._heard_at = math.inf  # there are no heartbeats here
     running.add_done_callback(lambda ended: desk.close(str(ended.exception())))
-    with TestClient(scoring_api(desk, TOKEN), headers={"Authorization": f"Bearer {TOKEN}"}) as http:
-        try:
-            yield Served(desk, http, federation)
-        finally:
-            desk.close("Over.")
-            running.exception(10)
+    http = TestClient(scoring_api(desk, TOKEN), headers={"Authorization": f"Bearer {TOKEN}"})
+    try:
+        yield Served(desk, http, federation)
+    finally:
+        desk.close("Over.")
+        running.exception(10)

@@ -12,9 +12,10 @@ from strategies.index import Index, IndexStore
 
 @pytest.fixture
 def folder(tmp_path):
-    """The telco has customer 7 twice, once under another number and without a postcode."""
+    """The telco has customer 7 again under another number, and a twin of theirs."""
     people = invent(200, 0).assign(no=[f"{n:04}" for n in range(200)], x=range(200))
-    again = people[7:8].assign(no="A-900", postcode="")
+    again = people.iloc[[7, 7]].assign(no=["A-900", "A-901"], x=[7, 200])
+    again.iloc[1, 0] = "Zebulon"
     parties = {
         "bank": {"data": people.assign(y=[0, 1] * 100), "labels": True, "id": "no"},
         "telco": {"data": pd.concat([people, again]).assign(plan="gold"), "id": "no"},
@@ -29,17 +30,18 @@ def erase(folder, name, *options):
     return ended.value.code
 
 
-def test_all_of_a_persons_rows_leave_this_export_and_later_ones(folder):
+def test_all_of_a_persons_rows_leave_this_export_and_later_ones(folder, capsys):
     study, before = Study.load(folder), (folder / "telco.csv").read_bytes()
     digest, file = source_digest(study, "telco", None), pd.read_csv(folder / "telco.csv", dtype=str)
     assert erase(folder, "telco", "--where", "No=7") == 0
+    assert 'will stay: no "A-901"' in capsys.readouterr().err
     assert (folder / "telco.csv").read_bytes() == before != b""
     assert source_digest(study, "telco", None) != digest
-    assert len(load_party(study, "telco")) == 199 and len(load_party(study, "bank")) == 200
-    renumbered = file.assign(no=range(1000, 1201), surname=file["surname"].str.upper())
+    assert len(load_party(study, "telco")) == 200 and len(load_party(study, "bank")) == 200
+    renumbered = file.assign(no=range(1000, 1202), surname=file["surname"].str.upper())
     for export in None, renumbered:
         left = open_for_scoring(study, "telco", export)(None).features["x"]
-        assert sorted(left) == [n for n in range(200) if n != 7]
+        assert sorted(left) == [n for n in range(201) if n != 7]
     listed = (folder / "telco.erased.json").read_text().lower()
     assert not [cell for cell in file.loc[7, list(IDENTIFIERS)] if cell.lower() in listed]
 
@@ -48,7 +50,7 @@ def test_all_of_a_persons_rows_leave_this_export_and_later_ones(folder):
     ("where", "says"),
     [
         ("no=5000", "No row has those values"),
-        ("plan=gold", "rows of 200 people"),
+        ("plan=gold", "rows of 201 people"),
         ("nr=7", 'no column "nr"'),
         ("no=", "COLUMN=VALUE"),
     ],

@@ -61,9 +61,9 @@ def test_a_look_up_gives_the_links_of_the_whole_file(linkage):
         assert np.array_equal(found.scores, whole.scores) and (len(found) or len(rows) == 1)
 
 
-@pytest.mark.parametrize("method", ["linked", "rados"])
+@pytest.mark.parametrize("method", ["linked", pytest.param("rados", marks=pytest.mark.slow)])
 def test_a_stored_index_serves_until_its_export_its_terms_or_its_file_change(method, tmp_path):
-    case = trained(method, "keys")
+    case = trained(method, "exact" if method == "linked" else "keys")
 
     def sends_its_table(export="a", reasons=0, rows=slice(5)):
         federation = case.federation(delivered := [], bank=case.rows("bank")[rows])
@@ -83,7 +83,7 @@ def test_a_stored_index_serves_until_its_export_its_terms_or_its_file_change(met
 
 
 def test_predict_keeps_an_index_that_only_the_partners_file_opens(tmp_path, monkeypatch):
-    case, export = trained(linkage="keys"), tmp_path / "insurer.csv"
+    case, export = trained(), tmp_path / "insurer.csv"
     for file in case.folder.glob("*.*"):
         (tmp_path / file.name).write_bytes(file.read_bytes())
     case.rows("insurer").to_csv(export, index=False)

@@ -1,6 +1,5 @@
 """What each role is sent in a service, read off the messages."""
 
-
 import numpy as np
 import pytest
 from scipy.stats import chisquare
@@ -8,6 +7,7 @@ from scipy.stats import chisquare
 from clients.party import ScoringContext
 from fedvrl.messages.scoring import DeliverScores, TakeBatch
 from simulations.federation import Federation
+from strategies import strategy_for
 from tests.scoring.trained import KNOWN, sent, trained
 from tests.serving.served import serving
 from tests.two_party import pair
@@ -35,7 +35,10 @@ def case(request, tmp_path):
     method, two = request.param
     if two:
         study = pair.study(300, 220)
-        pair.train(study, tmp_path, method)
+        if method == "linked":
+            pair.train(study, tmp_path)
+        else:
+            Federation(study, tmp_path).run(strategy_for(study, method))
         federation, rows = Federation(study, tmp_path, record=True), [100, 200, 0]
         federation.parties["bank"].scoring = ScoringContext(lambda _: tmp_path)
     else:
