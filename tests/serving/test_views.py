@@ -31,38 +31,35 @@ def blobs(value):
     ids=str,
 )
 def case(request, tmp_path):
-    """A service, and the rows of two people whom the partner knows and of a stranger."""
+    """What starts a service, and the rows of two people whom the partner knows and a stranger."""
     method, two = request.param
-    if two:
-        study = pair.study(300, 220)
-        if method == "linked":
-            pair.train(study, tmp_path)
-        else:
-            Federation(study, tmp_path).run(strategy_for(study, method))
-        federation, rows = Federation(study, tmp_path, record=True), [100, 200, 0]
+    study, rows = (pair.study(300, 220), [100, 200, 0]) if two else (None, [0, 1, KNOWN])
+    if two and method == "linked":
+        pair.train(study, tmp_path)
+    elif two:
+        Federation(study, tmp_path).run(strategy_for(study, method))
+
+    def started():
+        if not two:
+            return serving(trained(method, "keys", 3).unseeded([]), method, tmp_path)
+        federation = Federation(study, tmp_path, record=True)
         federation.parties["bank"].scoring = ScoringContext(lambda _: tmp_path)
-    else:
-        study, rows = trained(method, "keys", 3).study, [0, 1, KNOWN]
-        federation = trained(method, "keys", 3).unseeded([])
-    with serving(federation, method, tmp_path) as service:
-        yield service, [study.parties["bank"].data.iloc[[row]] for row in rows]
+        return serving(federation, method, tmp_path)
+
+    people = (study or trained(method, "keys", 3).study).parties["bank"].data
+    return started, [people.iloc[[row]] for row in rows]
 
 
 def test_a_partner_cannot_tell_who_was_asked_about_or_that_somebody_came_again(case):
-    service, (one, other, stranger) = case
-    for _ in range(9):  # so that the batches' numbers are of one length
-        service.post(one)
-    views, linked, seen = [], [], []
-    for rows in one, one, other, stranger:
-        before = len(service.federation.sent)
-        linked.append(service.post(rows).json()["predictions"][0]["linked"])
-        views.append(service.kinds("insurer", before))
-        got = [
-            each.payload for each in service.federation.sent[before:] if each.receiver == "insurer"
-        ]
-        # A circuit's digest is public, and the same for every batch of one size.
-        seen += blobs(tuple(each.model_dump(exclude={"digest"}) for each in got))
-    assert linked == [True, True, True, False] and all(view == views[0] for view in views)
+    (started, (one, other, stranger)), views, linked = case, [], []
+    for requests in [other, stranger, stranger, one], [one] * 4:
+        with started() as service:
+            before = len(service.federation.sent)
+            linked += [service.post(rows).json()["predictions"][0]["linked"] for rows in requests]
+            views.append(service.kinds("insurer", before))
+    assert linked == [True, False, False, *[True] * 5] and views[0] == views[1]
+    got = [each.payload for each in service.federation.sent[before:] if each.receiver == "insurer"]
+    seen = blobs(tuple(each.model_dump(exclude={"digest"}) for each in got))  # that is public
     data = b"".join(blob[: len(blob) // 16 * 16] for blob in seen if not blob.startswith(b"FVRL"))
     blocks = np.frombuffer(data, "V16")
     assert len(np.unique(blocks)) == len(blocks) > 20
