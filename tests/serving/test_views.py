@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.stats import chisquare
+from scipy.stats import chi2_contingency
 
 from clients.party import ScoringContext
 from fedvrl.messages.scoring import DeliverScores, TakeBatch
@@ -51,19 +51,19 @@ def case(request, tmp_path):
 
 
 def test_a_partner_cannot_tell_who_was_asked_about_or_that_somebody_came_again(case):
-    (started, (one, other, stranger)), views, linked = case, [], []
+    (started, (one, other, stranger)), views, linked, counts = case, [], [], []
     for requests in [other, stranger, stranger, one], [one] * 4:
         with started() as service:
             before = len(service.federation.sent)
             linked += [service.post(rows).json()["predictions"][0]["linked"] for rows in requests]
-            views.append(service.kinds("insurer", before))
+        views.append(service.kinds("insurer", before))
+        got = [s.payload for s in service.federation.sent[before:] if s.receiver == "insurer"]
+        seen = blobs(tuple(each.model_dump(exclude={"digest"}) for each in got))  # that is public
+        data = b"".join(blob[: len(blob) // 16 * 16] for blob in seen)
+        assert len(np.unique(np.frombuffer(data, "V16"))) == len(data) // 16 > 20
+        counts.append(np.bincount(np.frombuffer(data, np.uint8) >> 4))
     assert linked == [True, False, False, *[True] * 5] and views[0] == views[1]
-    got = [each.payload for each in service.federation.sent[before:] if each.receiver == "insurer"]
-    seen = blobs(tuple(each.model_dump(exclude={"digest"}) for each in got))  # that is public
-    data = b"".join(blob[: len(blob) // 16 * 16] for blob in seen if not blob.startswith(b"FVRL"))
-    blocks = np.frombuffer(data, "V16")
-    assert len(np.unique(blocks)) == len(blocks) > 20
-    assert chisquare(np.bincount(np.frombuffer(data, np.uint8) >> 4)).pvalue > 1e-9
+    assert chi2_contingency(counts).pvalue > 1e-9
 
 
 def test_an_absent_partners_place_is_as_steady_as_a_present_ones(tmp_path):
