@@ -38,6 +38,7 @@ class Run:
     In linked training ``rows_a_person`` is that of the links, and sets how far a join is padded.
     With ``any_partner``, a link needs only one partner, and those ``left_out`` are in none.
     ``snapshots`` is that of the links too: one person's snapshots count as one person.
+    In scoring, each score gets so many ``reasons`` that tell the partners apart.
     """
 
     plan: Plan
@@ -50,6 +51,7 @@ class Run:
     rows_a_person: Int64s | None = None
     any_partner: bool = field(init=False)
     left_out: tuple[str, ...] = ()
+    reasons: int = 0
 
     def __post_init__(self) -> None:
         self.any_partner = self.plan.any_partner

@@ -116,6 +116,7 @@ class ScoringStrategy(ProtocolStrategy[int]):
         if offer.link_format == FORMAT:  # an earlier release's model keeps its links
             _refuse_look_alikes(run.study, opening.models)
         run.any_partner, apart = offer.any_partner, all(offers[name].apart for name in partners)
+        run.reasons = offer.reasons * apart
         index, outdated = yield from current_index(run, self.model, offer, apart, self.store)
         using = UseIndex(
             settings=index.settings,

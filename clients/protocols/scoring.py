@@ -78,7 +78,9 @@ def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
         session.use_key(MONTHS, derive_key(key, MONTHS))
     if not session.is_lead:
         columns = first.joint.reason_names() if session.consent.reveal_reasons else ()
-        return ScoringOffer(trainings=trainings, columns=columns, apart=session.consent.shows_share)
+        consent = session.consent  # where no share stands alone, any reason tells of its columns
+        apart = consent.reveal_reasons if first.joint.mixes_parties else consent.shows_share
+        return ScoringOffer(trainings=trainings, columns=columns, apart=apart)
     ticket = ScoringTicket(
         rows=0 if request.serves else len(session.table),
         trainings=trainings,
@@ -94,6 +96,7 @@ def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
         left_out=first.left_out,
         substitutes=first.joint.outputs * bool(getattr(first.joint, "substitutes", ())),
         rows=ticket.rows,
+        reasons=ticket.reasons,
         ticket=session.seal_for_all(_TICKET, ticket),
     )
 

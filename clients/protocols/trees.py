@@ -11,6 +11,7 @@ from clients.protocols.join.shares import table_inputs
 from clients.protocols.linkage import expect, expect_own_settings
 from clients.protocols.models import OwnScores, save_part, scored_part, unlinked_shifts
 from clients.protocols.oblivious import join_inputs
+from clients.protocols.reasons import planned_reasons, reason_inputs
 from clients.protocols.stored_bits import helper_inputs, inputs_between_two, padded_bits
 from clients.registry import handles
 from clients.session import Session
@@ -186,17 +187,19 @@ def _scoring_program(session: Session) -> Listing:
     rows, part = session.recall(ScoringTicket).rows, scored_part(session, TreePart)
     expect(session.method is SCORING)
     session.consent.check_trees(session.plan.engine)
+    names, reasons = session.study.names, planned_reasons(session)
     if not _between_two(session):
-        return scoring_program(part.layout, rows, session.study.lead)
-    return scoring_schedule(part.layout, _partner_cuts(session, part), rows, session.study.names)
+        return scoring_program(part.layout, rows, names[0], reasons)
+    return scoring_schedule(part.layout, _partner_cuts(session, part), rows, names, reasons)
 
 
 def _scoring_inputs(session: Session) -> dict[str, Any]:
     part = scored_part(session, TreePart)
+    inputs = part.words() | reason_inputs(session)
     if not _between_two(session):
-        return helper_inputs(session, part.layout.cuts, part.layout.word_bytes) | part.words()
+        return helper_inputs(session, part.layout.cuts, part.layout.word_bytes) | inputs
     own = part.cuts(session.table.features) if session.is_lead else None
-    return inputs_between_two(session, own, _partner_cuts(session, part)) | part.words()
+    return inputs_between_two(session, own, _partner_cuts(session, part)) | inputs
 
 
 def _partner_cuts(session: Session, part: TreePart) -> int:

@@ -83,6 +83,8 @@ class JointPart(Record, ABC):
     kinds: ClassVar[dict[str, type["JointPart"]]] = {}
     joins_bits: ClassVar[bool] = False
     """Whether its ``circuit_columns`` are all 0 or 1."""
+    mixes_parties: ClassVar[bool] = False
+    """Whether what one party's column adds to a score depends on another party's."""
 
     @classmethod
     def __pydantic_init_subclass__(cls, **keywords: Any) -> None:

@@ -34,10 +34,10 @@ class ScoringTicket(Record):
 class ScoringOffer(Record):
     """Which training each of a party's model parts is from, and how that training linked rows.
 
-    The lead adds the number of its ``rows``, and its sealed ``ticket``. A partner that lets
-    reasons name its ``columns`` lists them, and says whether its share may be told ``apart``.
-    The lead says whether the model takes ``any_partner``, and how many numbers it ``substitutes``
-    for an absent one, and which were ``left_out`` of it.
+    The lead adds the numbers of its ``rows`` and ``reasons``, and its sealed ``ticket``. A partner
+    that lets reasons name its ``columns`` lists them, and says whether its share may be told
+    ``apart``. The lead says whether the model takes ``any_partner``, how many numbers it
+    ``substitutes`` for an absent one, and which were ``left_out`` of it.
     """
 
     trainings: tuple[_Training, ...]
@@ -49,6 +49,7 @@ class ScoringOffer(Record):
     left_out: tuple[str, ...] = ()
     substitutes: int = Field(default=0, ge=0)
     rows: int = Field(default=0, ge=0)
+    reasons: int = Field(default=0, ge=0, le=MOST_REASONS)
     ticket: bytes = Field(default=b"", max_length=10_000)
 
 
@@ -64,8 +65,9 @@ class OpenScoring(Step[ScoringOffer], need=Need.SCORES, back_end=BackEnd.ANY):
     returns = Disclosure(
         "scoring-offer",
         Protection.TOTALS,
-        "Which training its model is from; from the lead, also how many rows it brings and how "
-        "they are to be linked; from a partner that consents to reasons, its column names",
+        "Which training its model is from; from the lead, also how many rows it brings, how "
+        "they are to be linked and how many reasons it wants; from a partner that consents to "
+        "reasons, its column names",
     )
 
     models: tuple[MethodName, ...] = Field(max_length=100)

@@ -15,6 +15,7 @@ from fedvrl.learning.trees.programs import (
     keep_forest,
     open_scores,
 )
+from fedvrl.learning.trees.reasons import ReasonPlan
 from fedvrl.two_party.counts import LinkCounts
 from fedvrl.two_party.join import lead_columns
 
@@ -44,7 +45,11 @@ def blank_row(matrix: Integers, design: TreeDesign) -> Integers:
 
 @lru_cache(maxsize=64)  # a service scores batches of every small size
 def scoring_schedule(
-    layout: TreeLayout, partner_cuts: int, rows: int, names: tuple[str, ...]
+    layout: TreeLayout,
+    partner_cuts: int,
+    rows: int,
+    names: tuple[str, ...],
+    reasons: ReasonPlan | None = None,
 ) -> Schedule:
     """``open_scores`` on the lead's ``marked`` rows, and the stored rows that it chose for them."""
 
@@ -55,5 +60,5 @@ def scoring_schedule(
         return concatenate([own, theirs])
 
     backend = TwoPartyBackend(layout.word_bytes, 1 + layout.cuts, rows, join=table)
-    open_scores(backend, layout, backend.table, names[0])
+    open_scores(backend, layout, backend.table, names[0], reasons=reasons)
     return backend.schedule(names)

@@ -37,6 +37,7 @@ from strategies.protocols.linkage import match_blindly
 from strategies.protocols.models import Trained, calibrate_unlinked
 from strategies.protocols.oblivious import agree_on_join, calibrate_between_two, paired
 from strategies.protocols.opening import share_secret
+from strategies.protocols.reasons import plan_reasons
 from strategies.rounds import Protocol, Run, ask_all, ask_one, together
 from strategies.training import TrainingStrategy
 
@@ -106,10 +107,11 @@ def _grow(
     return run_circuit(run, GROWING_TREES, program, inputs, doing=f"Growing {design.count} trees")
 
 
-def _score_with_a_third(run: Run, index: Index, links: Links, count: int) -> Protocol[object]:
+def _score_with_a_third(run: Run, index: Index, links: Links, count: int) -> Protocol[None]:
     """The table is made in the round in which the helpers get their key."""
     (layout, stored), rows, linked = _stored(index), index.rows_of(links), links.rows[run.lead]
-    program, inputs = scoring_program(layout, count, run.lead), dict[str, Words]()
+    reasons, inputs = yield from plan_reasons(run, layout.word_bytes)
+    program = scoring_program(layout, count, run.lead, reasons)
 
     def table() -> Protocol[None]:
         places = {name: index.partners[name].positions(rows[name]) for name in stored}
@@ -120,10 +122,10 @@ def _score_with_a_third(run: Run, index: Index, links: Links, count: int) -> Pro
         theirs = [(stored[name].rows[rows[name]], cuts[name]) for name in run.names[1:]]
         inputs[TABLE] = coordinator_part(sent, linked, theirs, bits, program.dtype)
 
-    return together(table(), run_circuit(run, SCORING_TREES, program, inputs, doing=_SCORING))
+    yield from together(table(), run_circuit(run, SCORING_TREES, program, inputs, doing=_SCORING))
 
 
-def _score_between_two(run: Run, index: Index, links: Links, count: int) -> Protocol[object]:
+def _score_between_two(run: Run, index: Index, links: Links, count: int) -> Protocol[None]:
     layout, stored = _stored(index)
     own = stored[partner := run.names[1]]
     if own.samples is None or own.samples.shape != (DIMENSION, own.bits):
@@ -131,8 +133,9 @@ def _score_between_two(run: Run, index: Index, links: Links, count: int) -> Prot
     key, places = PublicKey(own.seed, own.samples), paired(run, links, count)
     choice = Choice.of(key, own.rows, places, fresh_key())
     choosing = ask_one(run.lead, ChooseRows(linked=links.rows[run.lead], **vars(choice)))
-    schedule = scoring_schedule(layout, own.bits, count, run.names)
-    return together(choosing, run_circuit(run, SCORING_TREES, schedule, {}, doing=_SCORING))
+    reasons, _ = yield from plan_reasons(run, layout.word_bytes)
+    schedule = scoring_schedule(layout, own.bits, count, run.names, reasons)
+    yield from together(choosing, run_circuit(run, SCORING_TREES, schedule, {}, doing=_SCORING))
 
 
 def _stored(index: Index) -> tuple[TreeLayout, dict[str, StoredBits]]:

@@ -1,12 +1,16 @@
 """A model stored by a release keeps its scores, its links and its reasons."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from fedvrl import Model, Study
+from fedvrl.linkage.loading import open_for_scoring
 from simulations import predict
+from simulations.prediction import scoring_federation
+from strategies.scoring import ScoringStrategy
 from tests.released.observed import joined_outputs, new_rows
 
 GOLDEN = Path(__file__).with_name("golden")
@@ -37,6 +41,20 @@ def test_new_rows_get_the_released_links_scores_and_reasons(golden, name):
     if has_reasons:
         released = pd.read_csv(folder / "reasons.csv", dtype=str).fillna("")
         assert scores[released.columns].fillna("").to_dict("list") == released.to_dict("list")
+
+
+@pytest.mark.parametrize("name", ["trees", "trees-three-parties"])
+def test_released_trees_can_name_their_partners_columns(golden, name):
+    study, delivered = Study.load((folder := golden / "3e56b28/models" / name) / "study.toml"), []
+    files, parts = new_rows(study), Model.load(folder).parts
+    tables = {n: open_for_scoring(study, n, files.get(n))(parts[n].profile) for n in parts}
+    federation = scoring_federation(study, folder, tables, delivered.append, reasons=2)
+    for party in federation.parties.values():
+        party.consent = replace(party.consent, reveal_reasons=True)
+    federation.run(ScoringStrategy(study, "linked-trees"))
+    assert_same(delivered[0], folder / "scores.csv")
+    given = set(delivered[0].reason_1)
+    assert "insurer.claims" in given and not given & {"insurer", "insurer + telco"}
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -110,6 +110,7 @@ def test_typical_rows_have_the_training_shares_of_numbers_levels_and_blanks():
             "level": pd.Series(
                 rng.choice(["a", "b", None], 4000, p=[0.75, 0.125, 0.125]), dtype="str"
             ),
+            "late": rng.choice([0, 1, 2], 4000, p=[0.75, 0.125, 0.125]),
             "blank": np.nan,
         }
     )
@@ -117,7 +118,8 @@ def test_typical_rows_have_the_training_shares_of_numbers_levels_and_blanks():
         merged=False, features={n: ColumnProfile.of(c) for n, c in frame.items()}
     )
     rows = typical_rows(profile, [*frame, "unprofiled"])
-    np.testing.assert_allclose(np.sort(rows.even), np.arange(0.5, 16) / 16, atol=0.03)
-    assert rows["mostly zero"].value_counts().to_dict() == {0: 8, 1: 4}
-    assert rows.level.value_counts().to_dict() == {"a": 12, "b": 2}
+    np.testing.assert_allclose(np.sort(rows.even), np.arange(0.5, 32) / 32, atol=0.03)
+    assert rows["mostly zero"].value_counts().to_dict() == {0: 16, 1: 8}
+    assert rows.late.value_counts().to_dict() == {0: 24, 1: 4, 2: 4}
+    assert rows.level.value_counts().to_dict() == {"a": 24, "b": 4}
     assert rows[["blank", "unprofiled"]].isna().all(axis=None)

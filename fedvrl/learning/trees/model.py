@@ -16,7 +16,7 @@ from fedvrl.crypto.sharing.circuit import Secret, concatenate
 from fedvrl.crypto.sharing.functions import clamp
 from fedvrl.crypto.sharing.logarithms import LOG_UNIT
 from fedvrl.crypto.sharing.roles import signed
-from fedvrl.errors import InputError, PublicInputError
+from fedvrl.errors import InputError, MalformedMessage, PublicInputError
 from fedvrl.features.encoding import Features
 from fedvrl.learning.amounts import Softplus
 from fedvrl.learning.joint import GRID, Cause, JointPart, Received, Scoring
@@ -50,7 +50,7 @@ from fedvrl.learning.trees.programs import (
     stored_shapes,
     tree_steps,
 )
-from fedvrl.learning.trees.reasons import Causes, ReasonPlan, in_whole_steps, typical_rows
+from fedvrl.learning.trees.reasons import REASONS, Causes, ReasonPlan, in_whole_steps, typical_rows
 from fedvrl.records import Record
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
@@ -127,14 +127,15 @@ class Start(Record):
     def joint_units(self, frame: pd.DataFrame, rise: float) -> tuple[Floats, Floats]:
         """As leaves would add them: its trees' moves, and what raises each row's score by ``rise``.
 
-        Under a log link a leaf is nearly a logarithm, as a move is. With classes, a logit that
-        gains on the mean of all gains a little more on the others.
+        Under a log link a leaf is nearly a logarithm, as a move is. A class's leaf is its log-odds
+        against the rest, so its logit's move counts less the rest's, weighted by their chances.
         """
-        moves = self.trees.moves(frame)
-        if (classes := moves.shape[1]) > 1:
-            more = classes / (classes - 1)
-            return more * (moves - moves.mean(axis=1, keepdims=True)), np.array([[more * rise]])
-        own = self.trees.score(frame)
+        from scipy.special import softmax
+
+        moves, own = self.trees.moves(frame), self.trees.score(frame)
+        if own.ndim == 2:
+            rest = softmax(np.where(np.eye(own.shape[1]), -np.inf, own[:, None]), axis=2)
+            return moves - rest @ moves, np.full(own.shape, rise)
         enough = (self.sums(own + rise) - self.sums(own)) / self.spread
         return moves if self.trees.link == "log" else moves / self.spread, enough
 
@@ -183,6 +184,7 @@ class TreePart(JointPart):
     """
 
     joins_bits: ClassVar[bool] = True
+    mixes_parties: ClassVar[bool] = True
 
     kind: Literal["trees"] = "trees"
     features: Features
@@ -307,22 +309,34 @@ class TreePart(JointPart):
         trees = self._start.trees
         return Cause.of(trees.contributions(frame), trees.features.columns)
 
+    def partner_causes(self, received: Received, added: Floats) -> list[Cause]:
+        """Any reasons that the circuit ranked are a linked row's only ones, blanks included."""
+        opened = received.opened(SCORING_TREES) if received.linked.any() else {}
+        if REASONS not in opened:
+            return super().partner_causes(received, added)
+        names, codes = ["", *self.reason_names()], opened[REASONS].T
+        for party in received.asked.partners:
+            names += [f"{party}.{column}" for column in received.columns.get(party, ())]
+        if ((codes < 0) | (codes >= len(names))).any():
+            raise MalformedMessage("The trees gave a reason that is none of the parties' columns.")
+        first = np.where(received.linked, np.inf, 0)[:, None, None]
+        return [Cause(np.broadcast_to(first, codes.shape), codes, names)]
+
+    def reason_names(self) -> tuple[str, ...]:
+        """The columns that have cuts, and then any that only the lead's own trees use."""
+        more = self.start.trees.features.columns if self.start else ()
+        return tuple(dict.fromkeys((*self.features.columns, *more)))
+
     @property
     def causes(self) -> Causes:
-        """A cause for each of its ``_columns``."""
+        """A cause for each of its ``reason_names``."""
         widths = dict(zip(self.features.columns, cut_widths(self.features), strict=False))
         may_be_absent = self.turned is not None
         return Causes(
-            widths=tuple(widths.get(column, 0) for column in self._columns),
+            widths=tuple(widths.get(column, 0) for column in self.reason_names()),
             cuts=sum(cut_widths(self.features, presence=may_be_absent)),
             may_be_absent=may_be_absent,
         )
-
-    @property
-    def _columns(self) -> tuple[str, ...]:
-        """Those that have cuts, and then any that only the lead's own trees use."""
-        more = self.start.trees.features.columns if self.start else ()
-        return tuple(dict.fromkeys((*self.features.columns, *more)))
 
     def typical_cuts(self, profile: TableProfile | None) -> NDArray[np.int8]:
         """This party's rows of the circuit's ``TYPICAL``."""
@@ -331,7 +345,7 @@ class TreePart(JointPart):
     def own_moves(self, frame: pd.DataFrame, plan: ReasonPlan, least: float) -> Int64s:
         """At the lead: the circuit's ``OWN_MOVES``, if a reason must raise a score by ``least``."""
         trees, moves = self._start.trees, np.zeros((len(frame), self.outputs, plan.causes))
-        places = [self._columns.index(column) for column in trees.features.columns]
+        places = [self.reason_names().index(column) for column in trees.features.columns]
         moves[:, :, places], enough = self._start.joint_units(frame, least)
         return in_whole_steps((moves - enough[:, :, None]).T)
 

@@ -30,7 +30,7 @@ from fedvrl.tables.profile import TableProfile
 TYPICAL, OWN_MOVES, REASONS = "typical rows", "own moves", "reasons"
 """The circuit's two further inputs, and what it opens."""
 
-TYPICAL_ROWS = 16
+TYPICAL_ROWS = 32
 
 _MOST_STEPS = 8000  # of the lead's input: a gap between two causes then has room in ``_GAP_BITS``
 _GAP_BITS = 16
@@ -65,6 +65,10 @@ class ReasonPlan(Record):
     def causes(self) -> int:
         return sum(len(party.widths) for party in self.parties)
 
+    @property
+    def cuts(self) -> int:
+        return sum(party.cuts for party in self.parties)
+
     def members(self) -> Int64s:
         """(cuts, causes) of 1 and 0."""
         causes, first = [], 0
@@ -96,9 +100,14 @@ def _cells_at(column: ColumnProfile, shares: Floats) -> "Floats | pd.Series[str]
         ends = np.cumsum([*levels.values(), column.blank])
         cells = np.array([*levels, None])[np.searchsorted(ends, shares * ends[-1])]
         return pd.Series(cells, dtype="str")
-    ends = np.cumsum(column.counts)  # a cut's own bin lies between two of these
+    if not column.cuts:
+        return np.full(len(shares), np.nan)
+    ends, cuts = np.cumsum(column.counts), np.repeat(column.cuts, 2)  # each cut has a bin too
     ranks = shares * (ends[-1] + column.blank)
-    known = np.interp(ranks, ends[:-1], np.repeat(column.cuts, 2)) if column.cuts else np.nan
+    if (cuts % 1).any():
+        known = np.interp(ranks, ends[:-1], cuts)
+    else:  # of whole numbers, those between two cuts are neither of them
+        known = np.rint(np.interp(ranks, ends[:-1], cuts + np.resize([-0.499, 0.499], len(cuts))))
     return np.where(ranks < ends[-1], known, np.nan)
 
 
