@@ -272,11 +272,13 @@ def _batch(run: Run, opened: Opened, number: int) -> Protocol[LinkedSums]:
 def _added_up(run: Run, opened: Opened, number: int) -> Protocol[_Sums]:
     partners, offer, index = run.names[1:], opened.offer, opened.index
     batch = yield from ask_one(run.lead, TakeBatch(number=number))
-    yield from ask(dict.fromkeys(partners, ChargeBatch(number=number, ticket=batch.ticket)))
-    if index.settings and batch.encodings:
+    charging = ask(dict.fromkeys(partners, ChargeBatch(number=number, ticket=batch.ticket)))
+    if index.settings and batch.encodings:  # first, so that no partner can time the look-up
         links = look_up(run.study, index.settings, batch.encodings, index.people)
         links = links if run.any_partner else links.complete()
+        yield from charging
     else:
+        yield from charging
         links = yield from link(
             run, settings=offer.linkage, new_rows=True, format=offer.link_format
         )
