@@ -20,6 +20,7 @@ from fedvrl.linkage.loading import open_for_scoring
 from fedvrl.methods import choose
 from fedvrl.study import Study
 from fedvrl.tables.digest import export_digest
+from fedvrl.tables.io.folders import files_of
 from fedvrl.tables.io.reading import Source
 from fedvrl.tables.party import PartyTable
 from simulations.comparison import open_study
@@ -90,9 +91,9 @@ def _of_large_files(
     """
     sources, size = {name: given.get(name, study.party(name).data) for name in study.names[1:]}, 0
     for source in sources.values():
-        if not (isinstance(source, str | os.PathLike) and Path(source).is_file()):
+        if not (isinstance(source, str | os.PathLike) and Path(source).exists()):
             return {}
-        size += Path(source).stat().st_size
+        size += sum(file.stat().st_size for file in files_of(Path(source)))
     large = sources if size >= _WORTH_KEEPING else {}
     return {name: export_digest(study, name, file, accept_changes) for name, file in large.items()}
 

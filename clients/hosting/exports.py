@@ -20,6 +20,7 @@ from fedvrl.stored import Stored
 from fedvrl.study import Study
 from fedvrl.tables.digest import export_digest
 from fedvrl.tables.erased import Erased
+from fedvrl.tables.io.folders import files_of
 from fedvrl.tables.io.reading import Source
 
 log = logging.getLogger("fedvrl.party")
@@ -86,8 +87,8 @@ class ExportFile:
 def _stamp(path: Path | None) -> object:
     with suppress(OSError):
         if path:
-            found = path.stat()
-            return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+            found = ((file, file.stat()) for file in files_of(path))
+            return tuple((f, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for f, s in found)
     return None
 
 

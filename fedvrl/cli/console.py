@@ -231,8 +231,10 @@ def comma_list(text: str) -> list[str]:
 
 def prepare_csv(out: Path, inputs: Iterable[object]) -> None:
     """Make the folder of ``--out``, unless it would replace an input or not open as CSV."""
-    if out.is_dir() or out.resolve() in [p.resolve() for p in inputs if isinstance(p, Path)]:
-        raise InputError(f"--out {out} is a folder or an input. Name a new file.")
+    read = {path.resolve() for path in inputs if isinstance(path, Path)}
+    tables = {path for path in read if not (path / "study.toml").exists()}
+    if out.is_dir() or out.resolve() in read or tables & set(out.resolve().parents):
+        raise InputError(f"--out {out} is a folder or an input, or lies in one. Name a new file.")
     if out.suffix.lower() in (".xlsx", ".xls", ".parquet"):
         raise InputError(f"--out is written as CSV. Name it {out.with_suffix('.csv')}.")
     make_folder(out.parent)

@@ -79,7 +79,7 @@ def _marks(
     several: bool,
 ) -> tuple[list[Mark], list[str], list[str]]:
     """What recognises the person in a later export, and the ids of their rows and of like ones."""
-    file = PartyFile(study, name, data, training=False, use_truth=False)
+    file = PartyFile(study, name, data, training=False, use_truth=False, also=where)
     table, roles = file.rows(), file.roles
     frame, headers = file.sheet.frame, [*map(str, file.sheet.frame)]
     for column in where:

@@ -20,7 +20,6 @@ from fedvrl.tables.parsing.conventions import MOSTLY
 
 _SAMPLE = 200
 _MONTHS_AFTER_THE_FIRST = {r"^\d{4}([.,]0*)?$": 11, r"(?i)q[1-4]": 2}
-_HAS_A_YEAR = r"(^|[^\d.,])(19|20)\d\d|\d[-/.]\d+[-/.]\d|\pL{3}[-/. ]?\d\d"
 _OF_YEARS = re.compile(r"year|yr|jahr|ann[eé]e|a[nñ]n?o\b|jaar", re.IGNORECASE)
 
 
@@ -92,7 +91,7 @@ def _are_amounts(values: Floats) -> bool:
 
 def _may_be_dates(some: ColumnReader, header: str) -> bool:
     text = cells.present(cells.written(some.sheet.frame[header])).drop_null()
-    if cells.matches(text, _HAS_A_YEAR).sum() <= len(text) / 2:
+    if cells.matches(text, dates.HAS_A_YEAR).sum() <= len(text) / 2:
         return False
     days = _days(some, header)
     return days is not None and bool(np.isfinite(days).sum() > len(text) / 2)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from fedvrl.study import Study
 from fedvrl.tables.erased import Erased
+from fedvrl.tables.io.folders import files_of
 from fedvrl.tables.io.reading import Source
 
 
@@ -20,8 +21,10 @@ def source_digest(study: Study, name: str, data: Source | None, *, public: bool 
     if isinstance(source := spec.data if data is None else data, pd.DataFrame):
         digest.update(source.to_csv().encode(errors="replace"))
     else:
-        with suppress(OSError), Path(source).open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
+        for path in files_of(folder := Path(source)):
+            with suppress(OSError), path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+                digest.update(b"" if path == folder else bytes(path.parent.relative_to(folder)))
     return digest.hexdigest()
 
 

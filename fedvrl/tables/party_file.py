@@ -1,6 +1,6 @@
 """Reading a party's file into its table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +22,7 @@ from fedvrl.tables.parsing.columns import ColumnReader
 from fedvrl.tables.parsing.forms import READING, Form
 from fedvrl.tables.parsing.stand_ins import numbers_of
 from fedvrl.tables.party import PartyTable
-from fedvrl.tables.roles import Roles, assign_roles, expected_headers
+from fedvrl.tables.roles import Roles, assign_roles, expected_headers, is_unused
 
 
 class PartyFile:
@@ -30,6 +30,7 @@ class PartyFile:
 
     A file that is not for ``training`` may lack the columns that only training reads. People who
     were erased are left out, but not of the lead's rows to score: somebody may apply again.
+    ``also`` names columns to read that the study has no use for.
     """
 
     def __init__(
@@ -42,16 +43,25 @@ class PartyFile:
         use_truth: bool,
         per_cell: bool = False,
         released: bool = False,
+        also: Iterable[str] = (),
     ) -> None:
         spec, expected = study.party(name), expected_headers(study, name)
         source = spec.data if data is None else data
+        erased = Erased.of(spec)
+        marked = [*also, *{name for marks in erased.people for m in marks for name in m.columns}]
         sheet = read_sheet(
-            source, spec, party=name, expected=expected, per_cell=per_cell, released=released
+            source,
+            spec,
+            party=name,
+            expected=expected,
+            per_cell=per_cell,
+            released=released,
+            unused=lambda header: is_unused(study, name, header) and not find(header, marked),
         )
         roles = assign_roles(study, name, sheet, training=training, use_truth=use_truth)
         if not len(sheet.frame) and not per_cell:
             raise InputError(f"{sheet.name} has a header but no rows. Check how it was exported.")
-        if (training or name != study.lead) and (erased := Erased.of(spec)).people:
+        if (training or name != study.lead) and erased.people:
             sheet.frame = sheet.frame[~erased.among(sheet)]
         for column, header in roles.shared.items():
             if listed := find(column, spec.recode):

@@ -1,5 +1,6 @@
 """Which of a table's columns plays which part in a study."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -45,6 +46,16 @@ def expected_headers(study: Study, party: str) -> list[str]:
     own = [spec.id, spec.truth, spec.person, *spec.rename, *spec.ignore, *(spec.features or ())]
     own += [study.label, study.as_of, spec.time, *spec.aggregate, *(spec.until or ())]
     return [*study.shared, *study.linkage.identifiers, *filter(None, own)]
+
+
+def is_unused(study: Study, party: str, header: str) -> bool:
+    """Whether the study gives this column no role, not even that of a feature."""
+    spec = study.parties[party]
+    named = [*(Counter(expected_headers(study, party)) - Counter(spec.ignore)), *study.groups]
+    named += filter(None, [study.weight, study.baseline, *(study.holdout_from or ())])
+    return not find(header, named) and (
+        spec.features is not None or bool(find(header, spec.ignore))
+    )
 
 
 def assign_roles(

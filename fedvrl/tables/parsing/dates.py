@@ -19,6 +19,7 @@ from fedvrl.tables.parsing.cells import Text, flags, matches
 
 Order = Literal["day-first", "month-first"]
 
+HAS_A_YEAR = r"(^|[^\d.,])(19|20)\d\d|\d[-/.]\d+[-/.]\d|\pL{3}[-/. ]?\d\d"
 FIRST_SHORT_YEAR = 1940
 """Unless its column shows otherwise, a year of two digits lies in the century from this one."""
 
