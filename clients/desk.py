@@ -178,7 +178,9 @@ class Desk:
         rows = [row for request in requests for row in request.rows]
         frame = pd.DataFrame(rows, columns=list(requests[0].columns), dtype=object)
         study = self.study
-        table = open_for_scoring(study, study.lead, frame, accept_changes)(self.part.profile)
+        table = open_for_scoring(study, study.lead, frame, accept_changes, unrelated=True)(
+            self.part.profile
+        )
         if len(table) != len(rows) or any({*row} <= {None, ""} for row in rows):
             raise InputError("A row is empty, or is no person's. Leave it out.")
         return table

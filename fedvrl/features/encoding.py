@@ -33,7 +33,7 @@ from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS
 from fedvrl.study.toml import toml_key
 from fedvrl.tables.io.sheet import Sheet, counted, listing, quote
-from fedvrl.tables.parsing import cells
+from fedvrl.tables.parsing import cells, numbers
 from fedvrl.tables.parsing.columns import ColumnReader
 from fedvrl.tables.parsing.forms import Form
 from fedvrl.tables.party import PartyTable
@@ -137,7 +137,8 @@ class Features(Record):
 
     def _read(self, frame: pd.DataFrame) -> Iterator[tuple[Coding, Any]]:
         """Each coding with its column: numbers, or canonical text."""
-        frame = frame.rename(columns=str)
+        if frame.columns.inferred_type != "string":
+            frame = frame.rename(columns=str)
         if PERSON_ROWS in self.columns and not find(PERSON_ROWS, frame.columns):
             frame = frame.assign(**{PERSON_ROWS: np.nan})  # the model made it, so nobody owes it
         headers = list(frame.columns)
@@ -163,6 +164,10 @@ class Features(Record):
                         quote(header),
                         counted(strangers, "row"),
                     )
+            elif not (coding.stand_ins or coding.dates) and cells.holds_numbers(
+                held := frame[header]
+            ):
+                values = numbers.finite(held.to_numpy(np.float64, na_value=np.nan))
             else:
                 values = reader.numeric(header, coding.stand_ins, is_date=coding.dates)
             if reader.sheet.notes:  # they quote cells, which a log must not

@@ -90,7 +90,7 @@ class ModelPart(Stored):
     def lead_scores(self, frame: pd.DataFrame, received: Received) -> tuple[Floats, Floats]:
         """At the end of a scoring run: each row's score, and what the partners added to it."""
         scores, added = self.joint.lead_scores(frame, received)
-        if self.local:
+        if self.local and not received.linked.all():
             scores[~received.linked] = self.local.score(frame)[~received.linked]
         return scores, added
 

@@ -1,7 +1,8 @@
 """A file's identifiers made ready to encode: no placeholders, and one record for each person."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -67,11 +68,19 @@ class Cleaned:
 
 
 def clean(
-    frame: pd.DataFrame, identifiers: Sequence[Identifier], party: str, people: Int64s | None
+    frame: pd.DataFrame,
+    identifiers: Sequence[Identifier],
+    party: str,
+    people: Int64s | None,
+    *,
+    alone: bool = False,
 ) -> Cleaned:
-    """There must be a row and an identifier."""
-    columns = [standardise(frame[i.column], i, party) for i in identifiers]
-    suspects = kinds.find_placeholders(columns, [i.kind for i in identifiers], people)
+    """There must be a row and an identifier. If ``alone``, no row has a say in another's."""
+    columns = [standardise(frame[i.column], i, party, alone=alone) for i in identifiers]
+    if alone:
+        suspects = list(map(kinds.listed_placeholders, columns))
+    else:
+        suspects = kinds.find_placeholders(columns, [i.kind for i in identifiers], people)
     pairs = list(zip(columns, suspects, strict=True))
     marked = np.array([found.placeholder[cells.index] for cells, found in pairs])
     informative = np.array([cells.filled & ~found.common[cells.index] for cells, found in pairs])
@@ -79,10 +88,13 @@ def clean(
     return Cleaned(identifiers, columns, informative & ~marked, marked)
 
 
-def standardise(column: "pd.Series[str]", identifier: Identifier, party: str) -> CleanCells:
+def standardise(
+    column: "pd.Series[str]", identifier: Identifier, party: str, *, alone: bool = False
+) -> CleanCells:
     """A party's column in the agreed spelling."""
     cells = CleanCells.of(column)
     values, spell = cells.values, normalise.text
+    groups = [[value] for value in values] if alone else [values]
     match identifier.kind:
         case "date":
             order = identifier.orders.get(party, "ymd")
@@ -93,9 +105,11 @@ def standardise(column: "pd.Series[str]", identifier: Identifier, party: str) ->
                 dates.canonical(values, order, century=century, day_month=day_month)
             )
         case "phone":
-            return cells.respelled(spelling.spell_phones(values, identifier.country))
+            spelled = (spelling.spell_phones(group, identifier.country) for group in groups)
+            return cells.respelled([*chain(*spelled)])
         case kind if kind == "code" or identifier.kept is not None:
-            return cells.respelled(spelling.spell_codes(values, identifier.kept))
+            spelled = (spelling.spell_codes(group, identifier.kept) for group in groups)
+            return cells.respelled([*chain(*spelled)])
         case "email":
             spell = spelling.spell_email
         case "organisation":
@@ -123,6 +137,15 @@ def _require_as_trained(column: "pd.Series[str]", identifier: Identifier, party:
             f'"{identifier.column}" at {party} {found}, unlike in training, and few rows would '
             "link. Export it as it was then, or train again."
         )
+
+
+def _doubtful_cells(column: "pd.Series[str]", identifier: Identifier) -> Iterator["pd.Series[str]"]:
+    """Each cell by itself that may be a list, or a count of days."""
+    for value in set(column.tolist()):
+        if several.may_be_a_list(value) or (
+            identifier.kind == "date" and day_counts.may_be_a_count(value)
+        ):
+            yield pd.Series([value], dtype="str", name=column.name)
 
 
 def _vote(cells: CleanCells, people: Int64s) -> Int64s:
@@ -210,24 +233,28 @@ class Preparation:
         if not (identifiers and len(table)):
             columns = [CleanCells([], np.empty(0, np.int64)) for _ in identifiers]
             return Prepared(columns, people, np.ones(people.max(initial=-1) + 1, bool))
-        frame = table.identifiers
+        frame, alone = table.identifiers, table.unrelated
         for identifier in identifiers if settings.calibrations and settings.format > 2 else ():
-            _require_as_trained(frame[identifier.column], identifier, table.name)
+            column = frame[identifier.column]
+            for judged in _doubtful_cells(column, identifier) if alone else [column]:
+                _require_as_trained(judged, identifier, table.name)
         split = {
             i.column: several.apart(frame[i.column], i.several) for i in identifiers if i.several
         }
         first = frame.assign(**{name: values[0] for name, values in split.items()})
-        for i in identifiers if settings.format > 2 else ():
+        for i in identifiers if settings.format > 2 and not alone else ():
             if i.kind == "date" and not i.century and table.name not in i.epochs:
                 first[i.column] = day_counts.with_zeros(first[i.column])
-        cleaned = clean(first, identifiers, table.name, known)
+        cleaned = clean(first, identifiers, table.name, known, alone=alone)
         records = cleaned.by_person(people)
         columns, enough = records.columns, records.identifiable
         kept = np.where(enough, np.arange(len(enough)), -1)
         columns = [cells if enough.all() else cells.take(kept) for cells in columns]
         for place, identifier in enumerate(identifiers):
             if later := [
-                clean(nth.to_frame(), [identifier], table.name, known).by_person(people).columns[0]
+                clean(nth.to_frame(), [identifier], table.name, known, alone=alone)
+                .by_person(people)
+                .columns[0]
                 for nth in split.get(identifier.column, [])[1:]
             ]:
                 columns[place] = several.together([columns[place], *(c.take(kept) for c in later)])

@@ -4,6 +4,7 @@ The counts alone may fit two epochs. The one is taken under which the party's ye
 of the others, so each party tells three deciles of its years.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any
@@ -28,6 +29,8 @@ _EARLIEST = -90 * _YEAR
 _SOME = 0.1
 _NEAR = 3
 _MOSTLY = 0.9
+_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?")
+_COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 
 
 def describe(column: "pd.Series[str]", profile: Profile) -> dict[str, Any]:
@@ -62,6 +65,11 @@ def may_be_counts(column: "pd.Series[str]", profile: Profile) -> bool:
     if np.isfinite(counts).mean() < _MOSTLY or some.str.fullmatch(r"\d{5}(\.0)?").mean() > _MOSTLY:
         return False
     return not _are_spelled(counts[np.isfinite(counts)], profile)
+
+
+def may_be_a_count(value: str) -> bool:
+    """Whether it is a number, and no date such as 19900403."""
+    return bool(_NUMBER.fullmatch(value)) and not _COMPACT.fullmatch(value)
 
 
 def with_zeros(column: "pd.Series[str]") -> "pd.Series[str]":

@@ -145,7 +145,7 @@ class CleanCells:
 
     @classmethod
     def of(cls, column: "pd.Series[str]") -> Self:
-        index, values = pd.factorize(column.fillna(""))
+        index, values = pd.factorize(column.fillna("") if column.hasnans else column)
         return cls(values.tolist(), index.astype(np.int64, copy=False))
 
     def respelled(self, values: list[str]) -> Self:

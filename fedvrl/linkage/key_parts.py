@@ -6,7 +6,7 @@ These hashes have no key, and never leave the party. Stored models name the part
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ Bits = NDArray[np.float32]
 
 WHOLE = "whole"
 LONGEST = 200
+_WORTH_MERGING = 50
 
 
 def _ends(head: int, tail: int) -> Callable[[str], str]:
@@ -117,9 +118,18 @@ def is_part(name: str) -> bool:
 
 def mixed(words: Codes) -> Codes:
     """The finaliser of SplitMix64: a bijection that scatters the bits, and keeps 0."""
-    words = (words ^ words >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    words = (words ^ words >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return words ^ words >> np.uint64(31)
+    words = (words ^ words >> _SHIFTS[0]) * _FACTORS[0]
+    words = (words ^ words >> _SHIFTS[1]) * _FACTORS[1]
+    return words ^ words >> _SHIFTS[2]
+
+
+_SHIFTS = tuple(map(np.uint64, (30, 27, 31)))
+_FACTORS = tuple(map(np.uint64, (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)))
+
+
+@lru_cache(maxsize=2**12)
+def _salt(name: str) -> np.uint64:
+    return np.uint64(hashed([name], "")[0])
 
 
 def hashed(texts: Sequence[str], purpose: str) -> Codes:
@@ -141,24 +151,27 @@ class ColumnParts:
         self.cells, self._is_date = cells, identifier.kind == "date"
         swappable = identifier.kind == "name" and not identifier.must_agree
         self._column = "" if swappable else identifier.column
+        self._placed: dict[str, tuple[Codes, NDArray[np.uint8]]] = {}
+        self._grams: dict[int, tuple[Codes, Bools]] = {}
 
     def hashes(self, name: str) -> Codes:
         """One part of each value, or 0. Names get swapped, so theirs hash alike in any column."""
         values, purpose = self.cells.values, f"{name}/{self._column}"
         if not (drawn := _DRAWN.fullmatch(name)):
-            cut = CleanCells(values, np.arange(len(values))).respelled(
-                [CUTS[name](value) if value else "" for value in values]
-            )
+            parts = [CUTS[name](value) if value else "" for value in values]
+            if len(parts) < _WORTH_MERGING:
+                return hashed(parts, purpose)
+            cut = CleanCells(values, np.arange(len(values))).respelled(parts)
             return hashed(cut.values, purpose)[cut.index]
         kind, number = drawn[1], int(drawn[2])
-        salt = hashed([name], "")[0]
+        salt = _salt(name)
         if kind in ("left", "right"):
             found = self._masked(number, kind)
         elif kind == "pairs":
             found = self._least("pair", salt) + self._least("pair", ~salt)
         else:
             found = self._least(kind, salt)
-        return np.asarray(mixed(found ^ hashed([purpose], "")[0]) * self._complete)
+        return np.asarray(mixed(found ^ _salt(purpose)) * self._complete)
 
     @cached_property
     def _complete(self) -> Bools:
@@ -178,12 +191,18 @@ class ColumnParts:
         return np.repeat(starts[1:], np.diff(starts)) - 1 - np.arange(len(characters))
 
     def _masked(self, mask: int, side: str) -> Codes:
-        (characters, starts), places = self._characters, self._before_the_end - 1
-        if side == "left":
-            places = np.arange(len(characters)) - np.repeat(starts[:-1], np.diff(starts)) - 1
-        placed = mixed(characters + (places.astype(np.uint64) << np.uint64(32)))
-        taken = (mask >> places % 8 & 1 > 0) & (characters != ord(" "))
-        return np.add.reduceat(placed * taken, starts[:-1])
+        characters, starts = self._characters
+        if side not in self._placed:
+            places = self._before_the_end - 1
+            if side == "left":
+                places = np.arange(len(characters)) - np.repeat(starts[:-1], np.diff(starts)) - 1
+            words = mixed(characters + (places.astype(np.uint64) << np.uint64(32)))
+            self._placed[side] = (
+                words * (characters != ord(" ")),
+                (1 << places % 8).astype(np.uint8),
+            )
+        words, bits = self._placed[side]
+        return np.add.reduceat(words * (bits & (mask & 255) > 0), starts[:-1])
 
     def _least(self, kind: str, salt: np.uint64) -> Codes:
         """The min-hash of each value's grams or words."""
@@ -191,14 +210,20 @@ class ColumnParts:
             words, starts = self._words
             return np.minimum.reduceat(mixed(words ^ salt), starts[:-1])
         (characters, starts), size = self._characters, {"pair": 2, "three": 3, "four": 4}[kind]
-        grams = np.zeros(len(characters), np.uint64)
-        for shift in range(size):
-            inside = np.roll(characters, -shift) * (self._before_the_end >= shift)
-            grams = grams * np.uint64(0x110001) + inside
+        if size not in self._grams:
+            grams, padded = (
+                np.zeros_like(characters),
+                np.append(characters, characters[:1].repeat(3)),
+            )
+            for shift in range(size):
+                inside = padded[shift : shift + len(grams)] * (self._before_the_end >= shift)
+                grams = grams * np.uint64(0x110001) + inside
+            short = self._before_the_end < size - 1
+            short[starts[:-1]] = False
+            self._grams[size] = grams, short
+        grams, short = self._grams[size]
         grams = mixed(grams ^ salt)
-        short = self._before_the_end < size - 1
-        short[starts[:-1]] = False
-        grams[short] = np.iinfo(np.uint64).max
+        grams[short] = 2**64 - 1
         return np.minimum.reduceat(grams, starts[:-1])
 
     @cached_property

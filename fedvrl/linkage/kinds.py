@@ -192,7 +192,7 @@ def find_placeholders(
         )
         rows = cells.counts
         placeholder = (common & personal) | (2 * np.bincount(cells.index, nobody, len(real)) > rows)
-        placeholder |= np.fromiter(map(NEVER_REAL.fullmatch, map(str.lower, cells.values)), bool)
+        placeholder |= listed_placeholders(cells).placeholder
         if "0" in cells.values and np.median(cells.lengths) > _SERIAL_DIGITS:
             placeholder[cells.values.index("0")] = True  # a code of zeros, once they are dropped
         seen = rows if len(columns) == 1 and people is None else counts
@@ -201,6 +201,12 @@ def find_placeholders(
                 placeholder[place] |= personal or seen[place] > _most_expected(seen, 1)
         found.append(SuspectValues(placeholder & real, common & ~placeholder))
     return found
+
+
+def listed_placeholders(cells: CleanCells) -> SuspectValues:
+    """Those that a value shows by itself."""
+    found = np.fromiter((v and NEVER_REAL.fullmatch(v.lower()) for v in cells.values), bool)
+    return SuspectValues(found, np.zeros_like(found))
 
 
 def people_with(values: Int64s, people: Int64s, size: int = 0) -> Int64s:

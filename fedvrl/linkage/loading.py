@@ -70,13 +70,22 @@ def by_person(study: Study, table: PartyTable, trained: TableProfile | None = No
 
 
 def open_for_scoring(
-    study: Study, party: str, data: Source | None = None, accept_changes: bool = False
+    study: Study,
+    party: str,
+    data: Source | None = None,
+    accept_changes: bool = False,
+    *,
+    unrelated: bool = False,
 ) -> Callable[[TableProfile | None], PartyTable]:
     """Open the party's table, or ``data``, to be read later as a model's training rows were.
 
     Reading raises ``ChangedData`` if the rows have clearly changed, unless ``accept_changes``. The
     table's ``notes`` name any other change. A model with no profile was trained on rows as they
     stood, so a partner's are not merged for it.
+
+    ``unrelated`` is for the rows of requests. Each is read and linked exactly as it would be alone,
+    so a cell such as 01/02/2024 is read as in training, whatever the other rows prove. Changes that
+    are accepted are not looked for.
     """
     open_file = partial(PartyFile, study, party, data, training=False, use_truth=False)
     file = open_file()
@@ -85,9 +94,11 @@ def open_for_scoring(
         released = profile is None or profile.reading == 1
         source = open_file(released=True) if released else file
         known = profile or TableProfile(merged=False)
-        table = source.rows_to_score(known.forms, known.spans, known.sizes)
+        table = source.rows_to_score(known.forms, known.spans, known.sizes, unrelated=unrelated)
         if profile and profile.merged:
             table = by_person(study, table, profile)
+        if unrelated and accept_changes:
+            return table
         found = list(changes(known, table, study))
         if not accept_changes and (clear := [each.text for each in found if each.clear]):
             raise refusal(party, clear)

@@ -18,6 +18,7 @@ more than those, weak pairs, are linked only in files whose other errors account
 import re
 import zlib
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -139,7 +140,8 @@ def _household_keys(identifiers: Sequence[Identifier]) -> list[int]:
     """Those of the plan that take too little of the personal column to tell relatives apart."""
     for identifier in identifiers:
         if identifier.personal:
-            return [k for k, part in enumerate(identifier.parts) if not tells(part, identifier)]
+            short = {part for part in set(identifier.parts) if not tells(part, identifier)}
+            return [k for k, part in enumerate(identifier.parts) if part in short]
     return []
 
 
@@ -159,7 +161,12 @@ def parts_to_plan(identifier: Identifier, cells: CleanCells) -> Sequence[str]:
 def guard_of(key: Sequence[str], personal: Identifier) -> str:
     """Keys that differ only in which name they take have the same, since names get swapped."""
     names = _guards(personal)
-    return names[zlib.crc32(" ".join(sorted(key)).encode()) % len(names)]
+    return names[_guard_number(tuple(key)) % len(names)]
+
+
+@lru_cache(maxsize=2**12)
+def _guard_number(key: tuple[str, ...]) -> int:
+    return zlib.crc32(" ".join(sorted(key)).encode())
 
 
 def _guards(identifier: Identifier) -> tuple[str, ...]:
@@ -176,7 +183,7 @@ class Guards:
         self.column, self.places = place, guarded_keys(identifiers)
         self._added = np.where(hashes == 0, _BOTH_BLANK, hashes)
         taken = zip(*(identifier.parts for identifier in identifiers), strict=True)
-        choices = [names.index(guard_of(key, identifiers[place])) for key in taken]
+        choices = [_guard_number(key) % len(names) for key in taken]
         self._choices = np.repeat(choices, most_values(identifiers))
 
     def added(self, places: Int64s, values: Int64s) -> Codes:

@@ -21,7 +21,7 @@ from fedvrl.linkage.key_parts import ColumnParts, is_part, mixed, whole_rows
 from fedvrl.linkage.key_plan import needed_bits
 from fedvrl.linkage.text_keys import text_keys
 
-_AT_ONCE = 1 << 14
+_AT_ONCE, _FEW_ROWS = 1 << 14, 200
 _SHUFFLED = 50_000
 _FOR_TEXT, _MOST_FOR_TEXT = 8, 512
 """A text has this many candidates for each key that is sent, up to the second number."""
@@ -70,15 +70,15 @@ def of_new_rows(columns: Sequence[CleanCells], identifiers: Sequence[Identifier]
     if _is_text(identifiers):
         words = _of_text(columns[0], identifiers)
     else:
-        parts = _Parts(columns, identifiers)
+        parts = _Parts(columns, identifiers, counted=False)
         words = parts.of_rows(0)[0]
         if guards := parts.guards:
             values = columns[guards.column].index[:, None]
             spares = guards.spares(words[:, guards.places], guards.places, values, lead=True)
             words = np.hstack([words, spares])
     whole = whole_rows(columns, identifiers)
-    copies = [_copy(whole, number) for number in range(_copies(identifiers))]
-    words = np.sort(np.column_stack([words, *copies]), axis=1)
+    copies = _copy(whole[:, None], np.arange(_copies(identifiers)))
+    words = np.sort(np.hstack([words, copies]), axis=1)
     words[:, 1:] *= words[:, 1:] != words[:, :-1]
     return words
 
@@ -109,26 +109,42 @@ def _copies(identifiers: Sequence[Identifier]) -> int:
     return -(-identifiers[0].keys // 2)
 
 
-def _copy(whole: Codes, number: int) -> Codes:
-    return np.asarray(mixed(mixed(whole) + np.uint64(number)) * (whole > 0))
+def _copy(whole: Codes, number: int | Int64s) -> Codes:
+    return np.asarray(mixed(mixed(whole) + np.asarray(number, np.uint64)) * (whole > 0))
 
 
 class _Parts:
-    """The parts that the plan's keys take, of each column's distinct values."""
+    """The parts that the plan's keys take, of each column's distinct values.
 
-    def __init__(self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier]) -> None:
+    Unless they are ``counted``, every part that is not blank passes for rare.
+    """
+
+    def __init__(
+        self,
+        columns: Sequence[CleanCells],
+        identifiers: Sequence[Identifier],
+        *,
+        counted: bool = True,
+    ) -> None:
         require_known(identifiers)
         self._count, self._columns = len(identifiers[0].parts), columns
         self._spares = relatives.spare_count(identifiers)
         self.guards = relatives.Guards(columns, identifiers) if self._spares else None
         self._guarded = relatives.guarded_keys(identifiers)[:: most_values(identifiers)]
         self._values, self._parts = most_values(identifiers), []
-        for place, (cells, identifier) in enumerate(zip(columns, identifiers, strict=True)):
+        for cells, identifier in zip(columns, identifiers, strict=True):
             parts = ColumnParts(cells, identifier)
-            for name in sorted(set(identifier.parts) - {""}):
-                takers = [key for key, part in enumerate(identifier.parts) if part == name]
-                hashes = parts.hashes(name)
-                self._parts.append((place, takers, hashes, parts.rarity(hashes)))
+            numbers = {name: n for n, name in enumerate(sorted({"", *identifier.parts}))}
+            hashes = np.zeros((len(numbers), len(cells.values)), np.uint64)
+            bits = np.zeros((len(numbers), 2, len(cells.values)), np.float32)
+            for name, number in list(numbers.items())[1:]:
+                hashes[number] = parts.hashes(name)
+                if counted:
+                    bits[number] = parts.rarity(hashes[number])
+            np.copyto(bits[1:], -np.inf, where=hashes[1:, None] == 0)
+            self._parts.append(
+                (np.array([numbers[n] for n in identifier.parts], int), hashes, bits)
+            )
 
     def of_rows(self, needed: float) -> tuple[Codes, Bools]:
         """``rare`` for the file's rows, with each key for each of a list's values in turn."""
@@ -153,12 +169,18 @@ class _Parts:
             some = slice(start, start + _AT_ONCE)
             sums = np.zeros(words[some].shape[::-1], np.uint64)
             bits = np.zeros((self._count, 2, len(words[some])), np.float32)
-            for column, takers, hashes, rarity in self._parts:
-                held = values[column][some]
-                its_hashes, its_bits = hashes[held], rarity.take(held, axis=1)
-                for key in takers:
-                    sums[key] += its_hashes
-                    bits[key] += its_bits
+            for held, (taken, hashes, rarity) in zip(values, self._parts, strict=True):
+                its_hashes, its_bits = (
+                    hashes.take(held[some], axis=1),
+                    rarity.take(held[some], axis=2),
+                )
+                if len(words[some]) < _FEW_ROWS:  # all the keys at once, at the price of a copy
+                    sums += its_hashes[taken]
+                    bits += its_bits[taken]
+                    continue
+                for key in np.flatnonzero(taken):
+                    sums[key] += its_hashes[taken[key]]
+                    bits[key] += its_bits[taken[key]]
             if self.guards:
                 added = self.guards.added(self._guarded[:, None], values[self.guards.column][some])
                 sums[self._guarded // self._values] += added
@@ -184,7 +206,9 @@ class _Parts:
 
 def require_known(identifiers: Sequence[Identifier]) -> None:
     counts = {(len(identifier.parts), identifier.keys) for identifier in identifiers}
-    if len(counts) != 1 or not all(is_part(part) for i in identifiers for part in i.parts if part):
+    if len(counts) != 1 or not all(
+        map(is_part, set().union(*(i.parts for i in identifiers)) - {""})
+    ):
         raise PublicInputError(
             "The match keys are damaged, or are from a newer fedvrl. Install the same "
             "release for every role, and train again."

@@ -12,6 +12,7 @@ from fedvrl.tables.parsing import lists, normalise
 
 _DELIMITERS = r"[;|,/\n]"
 _SPACED = r"\d{9} +\+?\d{9}|@\S+ +\S+@"
+_MARKED = re.compile(f"{_DELIMITERS}|{_SPACED}")
 _ONE_VALUE = re.compile(r".*\w@\w.*|(\D*\d){6}.*")
 _WHOLE_NUMBER = re.compile(r".*\w@\w.*|(\D*\d){9}.*")
 _SHORT_CODE = re.compile(r"(?=\S*\d)\S{4,}")
@@ -27,6 +28,10 @@ def values_in(cell: str) -> list[str]:
         if not (codes or all(map(one.fullmatch, found))):
             return [cell]
     return [value for value in found if not NEVER_REAL.fullmatch(normalise.text(value))]
+
+
+def may_be_a_list(cell: str) -> bool:
+    return bool(re.match(lists.BRACKETED, cell) or (_MARKED.search(cell) and values_in(cell)[1:]))
 
 
 def most_in(column: "pd.Series[str]") -> int:

@@ -28,7 +28,7 @@ def read_days(reader: ColumnReader, header: str, missing: Sequence[str]) -> Floa
     sheet = reader.sheet
     days = reader.known(header, missing, is_date=True)
     plain = cells.matches(cells.written(sheet.frame[header]), r"^-?\d{1,7}([.,]\d*)?$")
-    if sheet.per_cell or sheet.released or (plain | np.isnan(days)).all():
+    if sheet.per_cell or sheet.released or sheet.unrelated or (plain | np.isnan(days)).all():
         return np.where(plain, dates.from_periods(days), days)
     return days
 

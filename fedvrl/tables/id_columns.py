@@ -29,7 +29,7 @@ def identifier(sheet: Sheet, headers: Sequence[str], missing: Sequence[str]) -> 
     """The cells under ``headers`` as one text, with "" for a blank or a stand-in."""
     parts = [_present(sheet, header, missing) for header in headers]
     if not (sheet.released or sheet.per_cell):
-        parts = list(map(_local_days, parts))
+        parts = list(map(_each_local_day if sheet.unrelated else _local_days, parts))
     whole = cells.joined(parts)
     return pc.fill_null(stand_ins.blanked(whole, missing if len(headers) > 1 else ()), "")
 
@@ -41,7 +41,7 @@ def _present(sheet: Sheet, header: str, missing: Sequence[str]) -> Text:
     )
     if sheet.released:
         return text
-    rounded = _rounded(column, text, by_others=not sheet.per_cell)
+    rounded = _rounded(column, text, by_others=not (sheet.per_cell or sheet.unrelated))
     if not rounded.any():
         return text
     # As a spreadsheet shows it, which is how all else knows a number that has lost digits.
@@ -58,8 +58,7 @@ def _rounded(column: "pd.Series[Any]", text: Text, *, by_others: bool) -> Bools:
         limit = 2.0 ** (24 if getattr(column.dtype, "itemsize", 8) == 4 else 53)
         sizes = np.abs(column.to_numpy(np.float64, na_value=np.nan))
         return np.asarray((sizes > limit) & cells.flags(text.is_valid()))
-    long = cells.flags(pc.greater(pc.binary_length(text), 15))
-    if by_others and long.sum() >= _ENOUGH:
+    if by_others and (long := cells.flags(pc.greater(pc.binary_length(text), 15))).sum() >= _ENOUGH:
         long &= cells.matches(text, r"^(\d{17,38}|9[1-9]\d{14})(\.0*)?$")
         some = {Decimal(value) for value in text.filter(long)[:500].to_pylist()}
         exact = [float(value) for value in some if Decimal(float(value)) == value]
@@ -93,6 +92,13 @@ def _local_days(text: Text) -> Text:
     later = (days + pd.Timedelta(days=1).as_unit("s")).to_numpy("datetime64[D]").astype(str)
     later = np.where(days.isna(), stamps[0][evening], later)
     return pc.replace_with_mask(text, pa.array(evening), pa.array(later, text.type))
+
+
+def _each_local_day(text: Text) -> Text:
+    values = text.to_pylist()
+    timed = {value for value in values if value and ":" in value}
+    days = {value: _local_days(pa.array([value], text.type))[0].as_py() for value in timed}
+    return pa.array([days.get(value, value) for value in values], text.type) if days else text
 
 
 def people(sheet: Sheet, header: str, missing: Sequence[str]) -> Int64s:

@@ -44,6 +44,7 @@ class PartyTable:
     Under ``as_of``, ``months`` has the month of each of the lead's rows. A partner with ``time``
     has a ``calendar``, and each of its rows is a person's snapshot for that month. ``times`` has
     the days of a file's columns of dates, and ``totalled`` the time that merged rows ran over.
+    The ``unrelated`` rows of a scoring have no say in how each other are read or linked.
     """
 
     name: str
@@ -70,6 +71,7 @@ class PartyTable:
     calendar: Calendar | None = field(default=None, repr=False)
     times: Mapping[str, Floats] = field(default_factory=dict, repr=False)
     totalled: Totalled | None = field(default=None, repr=False)
+    unrelated: bool = field(default=False, repr=False)
 
     @classmethod
     def empty(cls, name: str) -> Self:

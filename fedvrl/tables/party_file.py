@@ -98,6 +98,8 @@ class PartyFile:
         trained: Mapping[str, Form],
         spans: Mapping[str, tuple[float, float]] = {},
         sizes: Mapping[str, float] = {},
+        *,
+        unrelated: bool = False,
     ) -> PartyTable:
         """The rows as they stand, typed as in training. With any forms, only those are read.
 
@@ -105,7 +107,7 @@ class PartyFile:
         its numbers were.
         """
         sheet, roles = self._reader.sheet, self.roles
-        reader = ColumnReader(replace(sheet, notes=[*sheet.notes]))
+        reader = ColumnReader(replace(sheet, notes=[*sheet.notes], unrelated=unrelated))
         if self._name == self._study.lead:
             roles = replace(roles, until=None, person=None, others={})
         if trained:
@@ -232,7 +234,8 @@ def _read_columns(
         key: cells.series(id_columns.identifier(sheet, parts, study.missing(key)))
         for key, parts in roles.identifiers.items()
     }
-    if study.label and not (sheet.per_cell or sheet.released or study.parties[name].time):
+    undated = sheet.per_cell or sheet.released or study.parties[name].time
+    if study.label and roles.others and not undated:
         dated = dating.other_dates(
             reader, roles.others, {h: typed[k] for k, h in headers.items() if k in typed}
         )
@@ -242,11 +245,12 @@ def _read_columns(
         ids=ids,
         features=pd.DataFrame({key: typed[key] for key in features}, index=index, copy=False),
         shared=pd.DataFrame({key: typed[key] for key in roles.shared}, index=index, copy=False),
-        identifiers=pd.DataFrame(identifiers, index=index),
+        identifiers=pd.DataFrame(identifiers, index=index, copy=False),
         labels=None,
         truth=id_columns.truth(sheet, roles.truth, name) if roles.truth else None,
         held_out=np.zeros(len(index), dtype=bool),
         per_cell=sheet.per_cell,
+        unrelated=sheet.unrelated,
         months=months,
         times=times,
         forms=forms | {key: reader.forms[header] for key, header in headers.items()},

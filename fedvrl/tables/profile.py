@@ -1,6 +1,7 @@
 """What a model remembers of a party's table, so that scoring notices a changed export."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -85,7 +86,7 @@ class TableProfile(Record):
             sketch=Sketch.of(table, features),
         )
 
-    @property
+    @cached_property
     def spans(self) -> dict[str, tuple[float, float]]:
         """The days between which most of each column's dates lay, far dates aside."""
         dated = {name for name, form in self.forms.items() if form.kind == "date"}
@@ -95,7 +96,7 @@ class TableProfile(Record):
         }
         return {name: (cuts[0], cuts[-1]) for name, cuts in near.items() if cuts and name in dated}
 
-    @property
+    @cached_property
     def sizes(self) -> dict[str, float]:
         """Roughly how far from zero each column's numbers were."""
         cuts = {name: np.abs(column.cuts or ()) for name, column in self.features.items()}

@@ -257,4 +257,5 @@ def name_columns(sheet: Sheet, names: Sequence[str]) -> None:
         sheet.note(
             f"several columns are called {listing(sorted(sheet.repeated))}; the later get (2)."
         )
-    sheet.frame = sheet.frame.iloc[:, list(kept.values())].set_axis(list(kept), axis=1)
+    if list(kept) != sheet.frame.columns.tolist():
+        sheet.frame = sheet.frame.iloc[:, list(kept.values())].set_axis(list(kept), axis=1)

@@ -22,6 +22,7 @@ class Sheet:
     ``per_cell``, as differential privacy needs, no cell's reading may depend on another row.
     Without it, ``pinned`` gathers the settings that such a read would need in the study.
     A ``released`` sheet is for a model that an earlier release stored, and is read as it was then.
+    Each of the ``unrelated`` rows of a scoring is read as it would be if it came alone.
     """
 
     name: str
@@ -29,6 +30,7 @@ class Sheet:
     section: str = "its party in the study"
     per_cell: bool = False
     released: bool = False
+    unrelated: bool = False
     frame: pd.DataFrame = field(default_factory=pd.DataFrame)
     separator: str | None = None
     repeated: set[str] = field(default_factory=set)

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime, time
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,6 +38,7 @@ MARKS = frozenset(
 """Other tools' marks for missing, such as Stata's .a. Among categories each is a level."""
 
 _SAMPLE = 2000
+_TEXT = pd.StringDtype(na_value=np.nan)
 _PERSONAL_NAMES = ("Na", "Nan", "Nat", "Nil", "Null")
 _PADDING = " \t\r\n\x00\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)", re.ASCII)
@@ -117,12 +119,18 @@ def present(
 
     Among ``names``, Nan and Null with a capital are people. With ``marks``, the ``MARKS`` go too.
     """
-    listed = MISSING | MARKS if marks else MISSING
-    spellings = pa.array(sorted(listed - set(keep) | {""}), pa.large_string())
-    missing = pc.is_in(pc.ascii_lower(text), spellings)
+    missing = pc.is_in(pc.ascii_lower(text), _spellings(frozenset(keep), marks))
+    if not pc.any(missing).as_py():
+        return text
     if names:
         missing = pc.and_not(missing, pc.is_in(text, pa.array(_PERSONAL_NAMES, pa.large_string())))
-    return pc.if_else(missing, None, text) if pc.any(missing).as_py() else text
+    return pc.if_else(missing, None, text)
+
+
+@lru_cache
+def _spellings(kept: frozenset[str], marks: bool) -> Text:
+    listed = MISSING | MARKS if marks else MISSING
+    return pa.array(sorted(listed - kept | {""}), pa.large_string())
 
 
 def sample(column: "pd.Series[Any]") -> Text:
@@ -216,4 +224,4 @@ def flags(mask: Any) -> Bools:
 
 def series(text: Text) -> "pd.Series[str]":
     """Text as a pandas column, without a copy."""
-    return pd.Series(pd.array(text, dtype="str"))
+    return pd.Series(pd.array(text, dtype=_TEXT), copy=False)

@@ -13,7 +13,7 @@ from fedvrl.arrays import Bools, Floats
 from fedvrl.errors import PublicInputError
 from fedvrl.study.sections import Column
 from fedvrl.tables.io.sheet import Sheet, counted, quote
-from fedvrl.tables.parsing import cells, codes, dates, epochs, numbers, stand_ins, units
+from fedvrl.tables.parsing import cells, codes, dates, epochs, numbers, settled, stand_ins, units
 from fedvrl.tables.parsing.conventions import MOSTLY, Conventions, DistinctValues, spread
 from fedvrl.tables.parsing.forms import READING, Form
 
@@ -109,19 +109,46 @@ class ColumnReader:
     def numeric(self, name: str, missing: Sequence[str] = (), *, is_date: bool = False) -> Floats:
         """The column as numbers, whatever it looks like. Other cells are missing, with a note."""
 
-        def read(name: str) -> Floats | None:
-            values = self._numbers(name, "any")
-            if is_date and values is not None:
-                written_out = self.forms[name].kind == "date"
-                self._found(name, kind="date")
-                days, values = self._from_digits(name, values)
-                if not written_out and name in self.spans and not self._as_released(name):
-                    values = self._counts_as_days(name, values)
-                return np.where(np.isnan(days), values, days)
-            return values
-
-        values = self._apart_from_stand_ins(name, missing, read)
+        read = self._each_alone if self.sheet.unrelated else self._together
+        values = self._apart_from_stand_ins(name, missing, lambda name: read(name, is_date))
         assert values is not None
+        return values
+
+    def _together(self, name: str, is_date: bool) -> Floats:
+        values = self._numbers(name, "any")
+        assert values is not None
+        if not is_date:
+            return values
+        written_out = self.forms[name].kind == "date"
+        self._found(name, kind="date")
+        days, values = self._from_digits(name, values)
+        if not written_out and name in self.spans and not self._as_released(name):
+            values = self._counts_as_days(name, values)
+        return np.where(np.isnan(days), values, days)
+
+    def _each_alone(self, name: str, is_date: bool) -> Floats:
+        """Each cell as it is read in a table of only its row."""
+        frame, layout = self.sheet.frame, self.sheet.layout
+        held = frame[name].tolist()
+        values, rest = settled.plain(held, is_date=is_date)
+        self.forms[name] = Form("date" if is_date else "number", reading=READING)
+        if not rest.any():
+            return values
+        form = self.trained.get(name, self.forms[name])
+        form = replace(
+            form, decimal=layout.decimal or form.decimal, order=layout.dates or form.order
+        )
+        as_trained = layout.model_copy(update={"decimal": form.decimal, "dates": form.order})
+        sure = rest & [settled.by_form(cell, form, is_date=is_date) for cell in held]
+        groups = [([row], layout) for row in np.flatnonzero(rest & ~sure).tolist()]
+        for rows, its_layout in groups + [(np.flatnonzero(sure).tolist(), as_trained)] * bool(
+            sure.any()
+        ):
+            reader = replace(
+                self, sheet=replace(self.sheet, frame=frame.take(rows), layout=its_layout)
+            )
+            reader._declared = self._declared
+            values[rows] = reader._together(name, is_date)
         return values
 
     def known(self, name: str, missing: Sequence[str], *, is_date: bool = False) -> Floats:

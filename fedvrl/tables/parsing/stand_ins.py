@@ -1,6 +1,7 @@
 """Cells that the study lists under ``missing``: codes such as -9 that stand in for "unknown"."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,18 +21,26 @@ _ENDS_OF_THE_CALENDAR = (-719162, LAST_DAY)
 
 def numbers_of(missing: Sequence[str]) -> Floats:
     """What each stand-in is in a numeric column. A word gets a number that no cell will hold."""
-    if not missing:
-        return np.zeros(0)
+    return _numbers_of(tuple(missing)).copy() if missing else np.zeros(0)
+
+
+@lru_cache
+def _numbers_of(missing: tuple[str, ...]) -> Floats:
     text = pa.array(missing, pa.large_string())
     values = NumberReadings.of(text).values(".")
     values = np.where(np.isnan(values), DateReadings.of(text).values("day-first"), values)
     return np.where(np.isnan(values), _WORD * np.arange(1, len(missing) + 1), values)
 
 
+@lru_cache
+def _days_of(missing: tuple[str, ...]) -> tuple[float, ...]:
+    listed = DateReadings.of(pa.array(missing, pa.large_string()))
+    return tuple(listed.day_first[listed.readable])
+
+
 def with_whole_days(days: Floats, missing: Sequence[str]) -> Floats:
     """Any time on a stand-in's day is that stand-in, and at the calendar's ends in any zone."""
-    listed = DateReadings.of(pa.array(missing, pa.large_string()))
-    for day in listed.day_first[listed.readable]:
+    for day in _days_of(tuple(missing)):
         slack = day in _ENDS_OF_THE_CALENDAR
         days = np.where((day - slack <= days) & (days < day + 1 + slack), day, days)
     return days
@@ -66,5 +75,5 @@ def blanked(text: Text, missing: Sequence[str]) -> Text:
         return found
 
     listed = pa.array(missing, pa.large_string())
-    days = (dated := DateReadings.of(listed)).day_first[dated.readable]
+    days = _days_of(tuple(missing))
     return pc.if_else(pc.fill_null(cells.on_distinct(text, is_listed), False), None, text)
