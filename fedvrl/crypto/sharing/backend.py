@@ -159,11 +159,8 @@ class Backend(Circuit, ABC):
             width = nodes.shape[1]
             own = choices.values[:, width - 1 : 2 * width - 1]
             passes = own.matmuls(cuts.values, cuts.first + drawn)
-            parents, passed = nodes, passes if width == 1 else nodes * passes
-            nodes = parents.split(passed, axis=1)
-        values = leaves.reshape(len(leaves), -1, 2, width).transpose(1, 2, 0, 3)
-        last = _Siblings(parents.reshape(-1, rows), passed.reshape(-1, rows))
-        return last.spread(values.reshape(len(values), -1))
+            nodes = nodes.split(passes if width == 1 else nodes * passes, axis=1)
+        return leaves.transpose(1, 0, 2).reshape(leaves.shape[1], -1) @ nodes.reshape(-1, rows)
 
     def totals(self, marks: Secret, values: Secret, bound: float) -> Secret:
         """``marks @ values.T``, for marks of 1 and 0, and totals that are under ``bound`` in size.

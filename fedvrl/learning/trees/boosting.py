@@ -21,7 +21,7 @@ from fedvrl.learning.trees.design import TrainingTable, TreeDesign
 from fedvrl.learning.trees.leaves import LeafSolver
 
 _STALE = 3
-_SIDE_BY_SIDE, _SCORED_AT_ONCE = 50_000, 500_000  # rows times trees: in a step, and in a round
+_SIDE_BY_SIDE, _SCORED_AT_ONCE = 50_000, 400_000  # rows times trees: in a step, and in a round
 
 
 @dataclass(frozen=True)
