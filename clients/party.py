@@ -48,7 +48,8 @@ class ScoringContext:
     ``rows`` reads the lead's rows to score, or the rows in which a partner looks them up, by the
     model's profile. A partner without it uses its training table.
     ``deliver`` takes the lead's scores, each with so many ``reasons``. In a service the lead's rows
-    come from its ``desk`` instead, and the scores go there.
+    come from its ``desk`` instead, and the scores go there. Otherwise a batch is added to any
+    watch in the folder ``watch_in``.
 
     A partner's index outlives a run only if it has a ``source``, a digest of what ``rows`` reads,
     and a ``note_key`` to seal the index's secrets with.
@@ -61,6 +62,7 @@ class ScoringContext:
     desk: Desk | None = None
     source: Callable[[], str] | None = None
     note_key: Callable[[], bytes] | None = None
+    watch_in: Path | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.reasons, int) and 0 <= self.reasons <= MOST_REASONS):

@@ -14,6 +14,7 @@ from fedvrl.files import set_aside
 from fedvrl.linkage.loading import open_for_scoring
 from fedvrl.study import Study
 from fedvrl.tables.io.reading import Source
+from fedvrl.tables.io.sheet import counted
 from fedvrl.tables.io.writing import write_csv
 from fedvrl.tables.party import PartyTable
 from fedvrl.tables.profile import TableProfile
@@ -38,13 +39,16 @@ def lead_context(
         if earlier := set_aside(out / "scores.csv"):
             log.info("The earlier scores are now in %s.", earlier)
         write_csv(scores, out / "scores.csv", private=True)
-        log.info("The scores are in %s.", out / "scores.csv")
+        linked = f"{scores['linked'].sum():,} of {counted(len(scores), 'row')} linked"
+        log.info("The scores are in %s, with %s.", out / "scores.csv", linked)
 
     if reasons and data is None and not serves:
         raise InputError(ONLY_THE_LEAD)
     rows = _reader(study, study.lead, data, accept_changes, now=data is not None)
     desk = Desk(study, out, accept_changes) if serves else None
-    return ScoringContext(out.joinpath, rows, None if data is None else deliver, reasons, desk)
+    return ScoringContext(
+        out.joinpath, rows, None if data is None else deliver, reasons, desk, watch_in=out
+    )
 
 
 def partner_context(

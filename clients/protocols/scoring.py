@@ -41,6 +41,7 @@ from fedvrl.messages.scoring import (
 )
 from fedvrl.methods import EVALUATION
 from fedvrl.records import Record, WordMatrix
+from fedvrl.serving.watch import record_batch
 from fedvrl.two_party import alignment
 
 T = TypeVar("T")
@@ -184,6 +185,8 @@ def keep_scores(session: Session, request: DeliverScores) -> None:
         return desk.deliver(frame)
     assert scoring and scoring.deliver
     scoring.deliver(frame)
+    if scoring.watch_in:
+        record_batch(scoring.watch_in, part, table, frame)
     return session.end()
 
 

@@ -17,7 +17,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from fedvrl.errors import InputError
-from fedvrl.files import make_folder, set_aside
+from fedvrl.files import make_folder, set_aside, write_file
 from fedvrl.learning.parts import ModelPart
 from fedvrl.records import Record
 from fedvrl.report.page import watch_page
@@ -244,6 +244,17 @@ class Watch(Collector):
         except InputError:
             log.warning("%s cannot be read, so it begins anew. See %s.", path, set_aside(path))
             return ()
+
+
+def record_batch(folder: Path, part: ModelPart, table: PartyTable, scores: pd.DataFrame) -> None:
+    """Add a scored file to the record, and write the page. The scores count even if this fails."""
+    try:
+        watch = Watch.open(folder, part)
+        watch.add(table, scores)
+        watch.save()
+        write_file(folder / PAGE, watch.page(), private=True)
+    except (InputError, OSError) as error:
+        log.warning("The watch was not brought up to date. %s", error)
 
 
 def _today() -> date:

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from fedvrl.errors import ChangedData
 from fedvrl.study import Study
@@ -20,7 +19,7 @@ from fedvrl.tables.in_step import LEAST_ROWS, come_apart
 from fedvrl.tables.io.sheet import counted, listing, quote
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.party import PartyTable
-from fedvrl.tables.profile import TableProfile, file_rows
+from fedvrl.tables.profile import TableProfile, file_rows, people_in
 
 _FAR = 0.5
 """A population stability index: twice the usual mark of a major shift."""
@@ -56,7 +55,7 @@ def changes(profile: TableProfile, table: PartyTable, study: Study) -> Iterator[
     trained = next(iter(profile.features.values())).rows
     pool = Pool(max(_POOL, _LEAST_POOL / max(1, trained)))
     if table.name != study.lead:
-        people = len(pd.unique(table.people)) if profile.people else len(table)
+        people = people_in(table) if profile.people else len(table)
         sizes = {
             "people": (profile.people or trained, people),
             "rows": (profile.file_rows or 0, file_rows(table) or 0),
@@ -99,17 +98,20 @@ def _of_columns(profile: TableProfile, table: PartyTable, pool: Pool) -> Iterato
         if (then := profile.identifiers.get(str(name))) and then.rows
     ]
     odd = [c for c in features if c.chance < 0.01 or c.then.levels or c.then.outside(c.now).any()]
+    # A longer history gives more rows a person, and with them greater counts and sums.
+    longer = any(c.name == PERSON_ROWS and c.moved for c in odd)
+    totals = {c.name for c in odd if longer and c.name.endswith((PERSON_ROWS, "_sum", "_count"))}
 
     def broken_given(pool: Pool) -> dict[str, str]:
         found = {c.name: faults.of_identifier(c, pool) for c in identifiers if c.moved}
         found |= {c.name: faults.of_feature(c, table.name, pool) for c in odd}
-        return {name: text for name, text in found.items() if text and name != PERSON_ROWS}
+        return {name: text for name, text in found.items() if text and name not in totals}
 
     broken = broken_given(pool)
     if pool.times and any(c.moved > 0.15 and not c.dates and c.name not in broken for c in odd):
         pool = Pool(10 * pool.times, selected=True)
         broken = broken and broken_given(pool)
-    if slipped := faults.slipped(odd, broken, pool):
+    if slipped := faults.slipped([c for c in odd if c.name not in totals], broken, pool):
         have = "have" if len(slipped) > 1 else "has"
         said = f"{listing(slipped)} {have} another column's values, as if under the wrong header."
         yield Change(said, True)

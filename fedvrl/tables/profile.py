@@ -80,7 +80,7 @@ class TableProfile(Record):
             identifiers={
                 str(name): ColumnProfile.of_identifier(c) for name, c in table.identifiers.items()
             },
-            people=len(pd.unique(table.people)),
+            people=people_in(table),
             file_rows=file_rows(table),
             pairs=strongest_pairs(table, features),
             sketch=Sketch.of(table, features),
@@ -166,6 +166,13 @@ class TableProfile(Record):
                 for row in np.flatnonzero(then.outside(column)):
                     named[row] += f", {name}" if named[row] else str(name)
         return named
+
+
+def people_in(table: PartyTable) -> int:
+    """Of snapshots, in the fullest month: an export need only have the months that are asked of."""
+    if table.calendar and table.months is not None and len(table):
+        return int(np.bincount(table.months - table.months.min()).max())
+    return len(pd.unique(table.people))
 
 
 def file_rows(table: PartyTable) -> int | None:

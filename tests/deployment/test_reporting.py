@@ -91,6 +91,8 @@ def test_scoring_again_keeps_every_earlier_file_of_scores_and_the_report(trained
         "scores.csv": 7,
     }
     assert not any(file.stat().st_mode & 0o077 for file in out.glob("scores*"))
+    assert sum(day["rows"] for day in json.loads((out / "watch.json").read_text())["days"]) == 18
+    assert "Rows scored" in (out / "watch.html").read_text()
     assert "reason_1" in pd.read_csv(out / "scores.csv")
     assert Results.load(out) == for_lead(study, results)
     assert len(list(out.glob("bank.privacy*.html"))) == 4

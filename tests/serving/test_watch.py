@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from fedvrl.linkage.loading import open_for_scoring
 from fedvrl.serving import watch as module
-from fedvrl.serving.watch import LEAST_ROWS, RECORD, Watch
+from fedvrl.serving.watch import LEAST_ROWS, RECORD, Watch, record_batch
 from tests.scoring.trained import trained
 
 
@@ -63,6 +63,19 @@ def test_only_the_column_that_moved_has_drifted(part, tmp_path):
     assert drift.pop("income") > 0.5
     assert max(drift.values()) < 0.05
     assert "<b>75%</b>" in watch.page()
+
+
+def test_a_number_s_predictions_keep_the_bins_of_the_first_batch(part, tmp_path):
+    part, (table, scores) = (
+        part.model_copy(update={"task": "regression", "step": 2}),
+        batch(part, 40),
+    )
+    for middle in 5000, 5300:
+        record_batch(
+            tmp_path, part, table, scores.assign(prediction=middle + scores["probability"])
+        )
+    [day] = Watch.open(tmp_path, part).days()
+    assert (day.edges[7:9], day.scores[8:12], day.mean) == ((5000, 5100), (40, 0, 0, 40), 5150.5)
 
 
 def test_the_record_describes_nobody(part, tmp_path):

@@ -121,6 +121,23 @@ def test_honest_rows_are_read(profiles, party, rows):
     assert len(open_for_scoring(STUDY, party, rows)(profiles[party])) == len(rows)
 
 
+@pytest.mark.parametrize("window", [None, 2])
+def test_a_partner_s_history_may_be_longer_or_shorter(window):
+    def export(first, last):  # a third of the people leave each month, and others come
+        months = (
+            NOW[100 * n * bool(window) :][:300].assign(day=np.datetime64("2024-01") + n)
+            for n in range(first, last)
+        )
+        return pd.concat(months)[[*IDENTIFIERS, "day", "spend"]]
+
+    telco = {"data": export(0, 9 if window else 2), "time": "day", "aggregate": {"spend": "sum"}}
+    parties = {"bank": {"data": THEN, "labels": True}, "telco": telco | {"window": window}}
+    study = Study(label="y", as_of="joined", linkage=STUDY.linkage, parties=parties)
+    profile = TableProfile.of(load_party(study, "telco"), study)
+    later = export(7, 9) if window else export(0, 30)
+    assert len(open_for_scoring(study, "telco", later)(profile))
+
+
 def test_a_profile_has_no_value_that_is_one_person_s(profiles):
     stored = profiles["telco"].model_dump_json()
     numbers = {float(number) for number in re.findall(r"\d+\.\d+", stored)}
