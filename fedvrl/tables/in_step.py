@@ -56,6 +56,7 @@ def strongest_pairs(table: PartyTable, columns: Columns) -> tuple[Pair, ...]:
     rows = values.shape[1]
     together = values @ values.T / rows
     spread = np.sqrt(np.maximum(values**2 @ values.T**2 / rows - together**2, 1))
+    rows = _independent(table)
     strong = (np.abs(together) >= _STRONG) & (np.abs(together) * rows**0.5 > 1.5 * _SURE * spread)
     at_least = together - 2 * np.sign(together) * spread / rows**0.5
     found = np.argwhere(np.triu(strong, 1))
@@ -89,9 +90,10 @@ def come_apart(
     values = dict(zip(signals, _standardised(table, columns, signals), strict=True))
     names = list(dict.fromkeys(name for name, _ in signals))
     tied, lost = np.zeros((2, len(names), len(names)), bool)
+    error = _independent(table) ** -0.5
     for pair in pairs:
         products = values[pair.first] * values[pair.second] * np.sign(pair.correlation)
-        now, then, error = products.mean(), abs(pair.correlation), len(products) ** -0.5
+        now, then = products.mean(), abs(pair.correlation)
         at = names.index(pair.first[0]), names.index(pair.second[0])
         tied[at] = abs(now) > max(_SURE * error, then / 5)
         lost[at] = not tied[at] and now + _SURE * error * pair.spread < 0.8 * then
@@ -100,6 +102,11 @@ def come_apart(
     for a, b in np.argwhere(lost & (groups[:, None] != groups)):
         adrift |= {groups[at] for at in (a, b) if sizes[at] == min(sizes[a], sizes[b])}
     return [name for name, group in zip(names, groups, strict=True) if group in adrift]
+
+
+def _independent(table: PartyTable) -> int:
+    """How many people the sample has. A person's rows are much alike, and count as one."""
+    return len(pd.unique(table.people[:: 1 + len(table) // _SAMPLE]))
 
 
 def _standardised(table: PartyTable, columns: Columns, signals: Collection[Signal]) -> Floats:
@@ -151,15 +158,14 @@ class Sketch(Record):
         if len(table) < _A_BUCKET * _LEAST_BUCKETS or table.identifiers.empty:
             return None
         share = min(1, _SAMPLE / len(pd.unique(table.people)))
-        rows, hashes = _sampled(table, share)
-        if (buckets := min(_MOST_BUCKETS, len(rows) // _A_BUCKET)) < _LEAST_BUCKETS:
+        rows, whose, hashes = _sampled(table, share)
+        if (buckets := min(_MOST_BUCKETS, len(hashes) // _A_BUCKET)) < _LEAST_BUCKETS:
             return None
         sums = {}
         for name, then in list(columns.items())[:_MOST_COLUMNS]:
-            ranks = _scaled(_ranks(then)[then.bins(table.features[name].take(rows))])
-            # Clipped, so that the one holder of a rare value does not stand out.
-            sums[name] = tuple(map(round, _sums(hashes, buckets, ranks.clip(-2, 2))))
-        people = tuple(map(round, _sums(hashes, buckets, np.ones(len(rows)))))
+            ranks = _ranks(then)[then.bins(table.features[name].take(rows))]
+            sums[name] = tuple(map(round, _sums(hashes, buckets, _by_person(ranks, whose))))
+        people = tuple(map(round, _sums(hashes, buckets, np.ones(len(hashes)))))
         return cls(share=share, people=people, columns=sums)
 
     def mixed_up(
@@ -171,14 +177,14 @@ class Sketch(Record):
         have merely moved: they are found a few rows up or down, or their counts are nearer to
         training's than those of new values could be.
         """
-        (rows, hashes), buckets = _sampled(table, self.share), len(self.people)
+        (rows, whose, hashes), buckets = _sampled(table, self.share), len(self.people)
         sure = np.tanh((_SURE + 0.5) / (buckets - 3) ** 0.5)
 
         def likeness(then: tuple[int, ...], values: Floats) -> float:
             now = _sums(hashes, buckets, values)
             return float(_scaled(np.array(then, np.float64)) @ _scaled(now)) / buckets
 
-        if not len(rows) or (back := likeness(self.people, np.ones(len(rows)))) < sure:
+        if not len(rows) or (back := likeness(self.people, np.ones(len(hashes)))) < sure:
             return [], False
         moved, others = [], {}
         names = [n for n in tallies if np.count_nonzero(self.columns.get(n, ())) > buckets / 2]
@@ -186,7 +192,7 @@ class Sketch(Record):
             then, sums = columns[name], self.columns[name]
             places = (rows + np.array([0, *_LAGS])[:, None]) % len(table)
             ranks = _ranks(then)[then.bins(table.features[name].take(places.ravel()))]
-            own, *near = _scaled(ranks.reshape(places.shape)).clip(-2, 2)
+            own, *near = (_by_person(each, whose) for each in ranks.reshape(places.shape))
             if (kept := likeness(sums, own)) > 0.8 * back:
                 continue
             unlike_own = (other for other in near if abs((own * other).mean()) < 0.1)
@@ -203,8 +209,8 @@ class Sketch(Record):
         return moved, len(others) == len(names) > 1
 
 
-def _sampled(table: PartyTable, share: float) -> tuple[Int64s, Int64s]:
-    """The first row of each of a ``share`` of the people, and the hash of their identifiers."""
+def _sampled(table: PartyTable, share: float) -> tuple[Int64s, Int64s, Int64s]:
+    """The rows of a ``share`` of the people, whose each is, and the hashes of their identifiers."""
     frame = table.identifiers
     text = pc.ascii_lower(
         cells.joined(cells.written(frame[name]) for name in sorted(frame.columns))
@@ -213,8 +219,13 @@ def _sampled(table: PartyTable, share: float) -> tuple[Int64s, Int64s]:
         np.array(text, object), hash_key="fedvrl's sketch.", categorize=False
     )
     rows = np.flatnonzero(hashes >> np.uint64(32) < share * 2**32)
-    low, first = np.unique(hashes[rows] & np.uint64(2**32 - 1), return_index=True)
-    return rows[first], low.astype(np.int64)
+    low, whose = np.unique(hashes[rows] & np.uint64(2**32 - 1), return_inverse=True)
+    return rows, whose, low.astype(np.int64)
+
+
+def _by_person(ranks: Floats, whose: Int64s) -> Floats:
+    """Each one's mean, clipped so that the only holder of a rare value does not stand out."""
+    return _scaled(np.bincount(whose, ranks) / np.bincount(whose)).clip(-2, 2)
 
 
 def _sums(hashes: Int64s, buckets: int, values: Floats) -> Floats:

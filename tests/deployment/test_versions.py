@@ -10,7 +10,7 @@ import pytest
 
 from clients import run_party
 from clients.party import ScoringContext
-from fedvrl import Model
+from fedvrl import ChangedData, Model
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import InputError, Refusal, RunError
 from fedvrl.linkage.loading import load_party, open_for_scoring
@@ -286,7 +286,9 @@ def test_a_simulation_keeps_every_model_and_uses_a_retraining_only_if_it_is_good
     ran = cli("train", tmp_path / "study.toml", "--engine", "clear", "--out", out)
     bad = Versions(out, "bank").all()[-1].id
     assert f"fedvrl models --out {out} --use {bad}" in ran.err
-    assert set(predict(study, out)["model"]) == {good}
+    with pytest.raises(ChangedData, match='"claims" are out of step'):
+        predict(study, out)
+    assert set(predict(study, out, accept_changes=True)["model"]) == {good}
     assert cli("models", "--out", out, "--use", bad).status == 0
     assert run_of(Model.load(out)) == bad
     chosen = train(study.replace(holdout=0), "rados", engine="clear", out=out)

@@ -38,7 +38,7 @@ def test_a_number_is_least_squares_and_is_scored_in_its_own_units(tmp_path, scal
     due = LinearRegression().fit(design(known), known.y).predict(design(known))
     np.testing.assert_allclose(model.predict(known), due, atol=1e-3 * scale)
     scores = predict(study, tmp_path)
-    assert list(scores) == ["id", "score", "prediction", "linked", "match", "model"]
+    assert list(scores) == ["id", "score", "prediction", "linked", "match", "model", "outside"]
     np.testing.assert_allclose(scores.prediction[table.known], due, atol=0.005 * table.y.std())
 
 

@@ -30,7 +30,15 @@ pytestmark = pytest.mark.slow  # whole runs, from tables to results
 def test_linked_rows_get_the_joint_model_and_the_rest_the_local_one(method, linkage, parties):
     case = trained(method, linkage, parties)
     scores = predict(case.study, case.folder, {"bank": case.rows("bank").drop(columns="default")})
-    assert list(scores.columns) == ["id", "score", "probability", "linked", "match", "model"]
+    assert list(scores.columns) == [
+        "id",
+        "score",
+        "probability",
+        "linked",
+        "match",
+        "model",
+        "outside",
+    ]
     assert scores["id"].tolist() == case.joined["no"].tolist()
     linked = scores["linked"].to_numpy()
     assert linked[:KNOWN].all()
@@ -96,7 +104,7 @@ def test_unseen_categories_blanks_and_extremes_are_scored_as_the_whole_model_doe
         job="pilot", cover=["gold", None, "basic"], income=[1e9, None, 0], claims=[None, -1e9, 0]
     )
     data = {name: odd[case.rows(name).columns] for name in case.study.names}
-    scores = predict(case.study, case.folder, data)
+    scores = predict(case.study, case.folder, data, accept_changes=True)
     assert scores["linked"].all()
     np.testing.assert_allclose(scores["score"], case.model.decision_function(odd), atol=GRID / 2)
 

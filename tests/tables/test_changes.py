@@ -138,6 +138,13 @@ def test_a_partner_s_history_may_be_longer_or_shorter(window):
     assert len(open_for_scoring(study, "telco", later)(profile))
 
 
+def test_a_person_s_several_rows_may_come_in_any_order():
+    loans = pd.concat([THEN, NOW.assign(**THEN[list(IDENTIFIERS)])], ignore_index=True)
+    table = load_party(STUDY, "bank", data=loans.assign(y=loans.index % 2))
+    profile = TableProfile.of(table)
+    assert open_for_scoring(STUDY, "bank", loans[::-1])(profile).notes == ()
+
+
 def test_a_profile_has_no_value_that_is_one_person_s(profiles):
     stored = profiles["telco"].model_dump_json()
     numbers = {float(number) for number in re.findall(r"\d+\.\d+", stored)}

@@ -1,5 +1,7 @@
 """Troubles that users of other tools reported, from the files to the links and the scores."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -101,7 +103,9 @@ def test_clean_public_tables_raise_no_alarm(public_data):
         assert table.notes == (), path.name
         numeric = pd.read_csv(path, na_values="?").select_dtypes("number").shape[1]
         assert table.features.select_dtypes("number").shape[1] == numeric, path.name
+        profile = TableProfile.of(table)
         for rows in 1, 30, 300, len(frame) // 2:
             batch = frame[-min(rows, len(frame) // 2) :]
-            notes = open_for_scoring(study, "insurer", batch)(TableProfile.of(table)).notes
-            assert not [note for note in notes if "shifted far" not in note], (path.name, rows)
+            notes = open_for_scoring(study, "insurer", batch, rows <= 300)(profile).notes
+            alarms = [note for note in notes if not re.search("shifted far|rows are gone", note)]
+            assert not alarms, (path.name, rows)
