@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from clients.desk import CLOSED, Desk
-from clients.party import NEW_EXPORT, log, log_failure
+from clients.party import NEW_EXPORT, Party, log, log_failure
 from clients.protocols.calendars import own_months
 from clients.protocols.circuit import opened_by
 from clients.protocols.linkage import expect, for_match_keys, own_encodings, require_agreed
@@ -89,6 +89,8 @@ def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
         reasons=scoring.reasons if scoring and new else 0,
     )
     session.keep(ticket, OPENING * new)
+    if request.serves and ticket.reasons and not first.joint.is_centred:
+        session.at_hand.parts[folder] = _centred(session.party, first)
     return ScoringOffer(
         trainings=trainings,
         linkage=first.linkage,
@@ -100,6 +102,19 @@ def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
         reasons=ticket.reasons,
         ticket=session.seal_for_all(_TICKET, ticket),
     )
+
+
+def _centred(party: Party, part: ModelPart) -> ModelPart:
+    """Without averages of its own, a request's reasons would rest on whatever came with it."""
+    try:
+        rows = party.rows_to_score(part.profile).features.sample(frac=1, random_state=0)
+    except InputError as error:
+        raise InputError(
+            "This model keeps no averages to measure reasons from, so it needs typical rows, in "
+            f"the study's file or in --data. {error}"
+        ) from None
+    local = part.local and part.local.centred_on(rows)
+    return part.model_copy(update={"joint": part.joint.centred_on(rows), "local": local})
 
 
 def accept_ticket(
@@ -167,8 +182,10 @@ def charge_batch(session: Session, request: ChargeBatch) -> None:
     if session.party.must_reopen:
         raise Refusal(NEW_EXPORT, code=CLOSED)
     session.begin_batch(request.number)
-    rows = accept_ticket(session, request.ticket, scored_parts(session)).rows
-    session.consent.charge_scoring(session.hello, max(1, rows) * note.numbers)
+    ticket = accept_ticket(session, request.ticket, scored_parts(session))
+    if ticket.reasons != session.recall(ScoringTicket, OPENING).reasons:  # which set a row's price
+        raise Refusal("A batch asks for other reasons than the scoring was opened with.")
+    session.consent.charge_scoring(session.hello, max(1, ticket.rows) * note.numbers)
 
 
 @handles

@@ -193,6 +193,11 @@ class JointPart(Record, ABC):
         """At the lead: the scores, from the sums of the parties' shares."""
         return sums
 
+    @property
+    def is_centred(self) -> bool:
+        """Whether a row's contributions are the same whatever rows are scored with it."""
+        return True
+
     def centred_on(self, frame: pd.DataFrame) -> Self:
         """With its contributions measured from the average of these training rows."""
         return self

@@ -163,6 +163,10 @@ class Scorer(SummedPart):
                 scores[rows, column] += (np.ascontiguousarray(encoded[rows]) * own).sum(axis=1)
         return scores.reshape(len(encoded), *intercept.shape)
 
+    @property
+    def is_centred(self) -> bool:
+        return self.means is not None
+
     def centred_on(self, frame: pd.DataFrame) -> Self:
         """With the ``means`` of the first of these rows, which are shuffled."""
         means = self.features.encode(frame.iloc[:_CHUNK_ROWS]).mean(axis=0)

@@ -1,4 +1,5 @@
 import logging
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from clients.desk import MOST_ROWS, MOST_WAITING, Busy
 from clients.hosting.api import MOST_BYTES
 from clients.hosting.front import Front, api_token
+from clients.session import Session
 from fedvrl import predict
 from fedvrl.deployment.network import Status
 from fedvrl.errors import InputError
@@ -152,3 +154,36 @@ def test_the_api_needs_tls_beyond_this_machine_and_keeps_its_token(tmp_path):
     (tmp_path / "api.token").write_text("\n")
     with pytest.raises(InputError, match="20 or more"):
         api_token(tmp_path)
+
+
+def test_a_model_without_averages_measures_reasons_from_the_leads_file(tmp_path):
+    case = trained(**CASE)
+    for name, part in case.model.parts.items():
+        shutil.copy(case.folder / f"{name}.key", tmp_path)
+        bare = {
+            field: own.model_copy(update={"means": None})
+            for field in ("joint", "local")
+            if (own := getattr(part, field))
+        }
+        part.model_copy(update=bare).save(tmp_path)
+    federation, some = case.federation([]), slice(KNOWN - 2, KNOWN + 2)
+    for party in federation.parties.values():
+        party.scoring = replace(party.scoring, models=lambda _: tmp_path, reasons=2)
+    rows, reasons = case.rows("bank"), ["reason_1", "reason_2"]
+    expected = predict(case.study, tmp_path, {"bank": rows}, reasons=2)[some][reasons]
+    with serving(federation, "linked", tmp_path) as service:
+        alone = [service.post(rows[some][n : n + 1]).json()["predictions"][0] for n in range(4)]
+    assert pd.DataFrame(alone)[reasons].values.tolist() == expected.values.tolist()
+    assert "income" in expected.values
+
+
+def test_a_batch_gets_no_more_reasons_than_its_rows_were_priced_for(tmp_path, rows, monkeypatch):
+    def greedy(session, purpose, ticket):
+        more = {"reasons": 3} if session.batch else {}
+        return seal(session, purpose, ticket.model_copy(update=more))
+
+    seal = Session.seal_for_all
+    with serving(trained(**CASE).federation([]), "linked", tmp_path) as service:
+        monkeypatch.setattr(Session, "seal_for_all", greedy)
+        answer = service.post(rows)
+    assert answer.status_code == 503 and "other reasons" in answer.json()["message"]
