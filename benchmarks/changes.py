@@ -168,7 +168,7 @@ def trials(table: Halves) -> Iterator[tuple[str, str, str | None]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=10)
     parser.add_argument("--tables", help="by default, all that are in the folder")
     parser.add_argument("--show", action="store_true", help="print each wrong refusal")
     options = parser.parse_args()

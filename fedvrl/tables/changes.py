@@ -108,7 +108,7 @@ def _of_columns(profile: TableProfile, table: PartyTable, pool: Pool) -> Iterato
         return {name: text for name, text in found.items() if text and name not in totals}
 
     broken = broken_given(pool)
-    if pool.times and any(c.moved > 0.15 and not c.dates and c.name not in broken for c in odd):
+    if pool.times and any(c.shows_a_selection and c.name not in broken for c in odd):
         pool = Pool(10 * pool.times, selected=True)
         broken = broken and broken_given(pool)
     if slipped := faults.slipped([c for c in odd if c.name not in totals], broken, pool):

@@ -65,6 +65,13 @@ class Compared:
         return self.then.lost_and_gained(self.now)
 
     @property
+    def shows_a_selection(self) -> bool:
+        """Whether it has moved much, or lacks a whole part of its values. Dates always do."""
+        absent = np.array([*self.then.counts, self.then.blank])[self.tally == 0].sum()
+        lacking = self.moved and absent / self.then.rows * len(self.now) > GROUP
+        return bool(self.moved > 0.15 or lacking) and not self.dates
+
+    @property
     def has_few_values(self) -> bool:
         return bool(np.count_nonzero(self.then.counts) <= _FEW_VALUES)
 
@@ -122,7 +129,9 @@ def slipped(columns: Sequence[Compared], broken: Collection[str], pool: Pool) ->
         return swapped or in_a_chain or name in broken or other in broken
 
     found = [name for name in sources if any(confirmed(name, other) for other in sources[name])]
-    return found if len(found) > 1 or broken else []
+    # A selection moves many columns, and two of them may then pass for each other.
+    by_chance = pool.times and len(sources.keys() - {*found, *broken}) > len(found)
+    return found if broken or (len(found) > 1 and not by_chance) else []
 
 
 def _emptied(column: Compared, pool: Pool) -> str | None:

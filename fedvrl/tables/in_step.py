@@ -186,6 +186,7 @@ class Sketch(Record):
 
         if not len(rows) or (back := likeness(self.people, np.ones(len(hashes)))) < sure:
             return [], False
+        clearly_less = np.tanh(np.arctanh(min(back, 0.999)) - _SURE * (2 / (buckets - 3)) ** 0.5)
         moved, others = [], {}
         names = [n for n in tallies if np.count_nonzero(self.columns.get(n, ())) > buckets / 2]
         for name in names:
@@ -198,7 +199,7 @@ class Sketch(Record):
             unlike_own = (other for other in near if abs((own * other).mean()) < 0.1)
             if any(likeness(sums, other) > max(sure, back / 4) for other in unlike_own):
                 moved.append(name)
-            elif kept < back / 2:
+            elif kept < min(back / 2, clearly_less):
                 statistic, freedom = then.g_test(tallies[name])
                 # Small counts can be equal by chance, so each counts as a half apart.
                 least = sum(0.125 / count for count in (*then.counts, then.blank) if count)
