@@ -21,6 +21,7 @@ SPEED = (
     "linkage_speed",
     "linkage_scale",
     "scale",
+    "one_applicant",
     "deployment",
 )
 
