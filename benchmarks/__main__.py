@@ -22,6 +22,7 @@ SPEED = (
     "linkage_scale",
     "scale",
     "large_partner",
+    "one_applicant",
     "deployment",
 )
 
