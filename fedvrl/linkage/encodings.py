@@ -17,6 +17,8 @@ WORDS = BITS // 64
 
 MOST_KEYS = 128
 
+_AT_ONCE = 1 << 15
+
 Codes = NDArray[np.uint64]
 
 
@@ -89,24 +91,39 @@ def may_link(ours: Codes, theirs: Codes) -> Bools:
     return np.asarray(((ours == theirs) | (ours == 0) | (theirs == 0)).all(axis=1))
 
 
+def nearly_sorted(words: Codes) -> tuple[Int64s, Int64s]:
+    """An order of the words by their leading bits, and the places in it at which those are tied.
+
+    Each word's last bits make way for its number, since a sort is far faster than an argsort.
+    """
+    last = np.uint64((1 << len(words).bit_length()) - 1)
+    packed, tied = np.empty(len(words), np.uint64), np.zeros(len(words) + 1, np.bool_)
+    pieces = [slice(start, start + _AT_ONCE) for start in range(0, len(words), _AT_ONCE)]
+    for some in pieces:
+        packed[some] = words[some] & ~last | np.arange(*some.indices(len(words)), dtype=np.uint64)
+    packed.sort()
+    for some in pieces:
+        tied[1:-1][some] = packed[1:][some] ^ packed[:-1][some] <= last
+    packed &= last
+    return packed.view(np.int64), np.flatnonzero(tied[1:] | tied[:-1])
+
+
 def byte_order(codes: Codes, ranks: Int64s | None = None) -> Int64s:
     """An order of the rows that depends on their content alone; equal rows by their ``ranks``."""
-    order = np.argsort(codes[:, 0])
-    first = codes[order, 0]
-    tied = np.zeros(len(order) + 1, bool)
-    tied[1:-1] = first[1:] == first[:-1]
-    places = np.flatnonzero(tied[1:] | tied[:-1])
-    rows = order[places]
-    rows = np.sort(rows) if ranks is None else rows[np.argsort(ranks[rows], kind="stable")]
+    order, places = nearly_sorted(codes[:, 0])
+    rows = np.sort(order[places])
+    rows = rows if ranks is None else rows[np.argsort(ranks[rows], kind="stable")]
     whole = np.ascontiguousarray(codes[rows], ">u8").view(f"V{8 * codes.shape[1]}").ravel()
     order[places] = rows[np.argsort(whole, kind="stable")]
     return order
 
 
-def repeats(ordered: Codes) -> Bools:
-    """Which rows equal the one before."""
-    same = np.zeros(len(ordered), bool)
-    same[1:] = (ordered[1:] == ordered[:-1]).all(axis=1)
+def repeats(codes: Codes, order: Int64s | None = None) -> Bools:
+    """Which rows equal the one before, as they stand or in this ``order``."""
+    order = np.arange(len(codes)) if order is None else order
+    first, same = codes[order, 0], np.zeros(len(order), bool)
+    places = 1 + np.flatnonzero(first[1:] == first[:-1])
+    same[places] = (codes[order[places]] == codes[order[places - 1]]).all(axis=1)
     return same
 
 

@@ -50,7 +50,7 @@ class ExactLinker(Linker):
     def match_new(self, new: Encodings, partner: Encodings, trained: Mapping[str, float]) -> Pairs:
         pool = np.concatenate([partner.codes, new.codes])
         order = byte_order(pool)
-        starts = ~repeats(pool[order])
+        starts = ~repeats(pool, order)
         first_equal = order[starts][np.cumsum(starts) - 1]
         found = (order >= len(partner)) & (first_equal < len(partner))
         return Pairs(order[found] - len(partner), first_equal[found], np.ones(found.sum()))

@@ -5,11 +5,13 @@ from typing import Self
 import numpy as np
 
 from fedvrl.arrays import Int64s
-from fedvrl.linkage.encodings import Codes
+from fedvrl.linkage.encodings import Codes, nearly_sorted
 from fedvrl.records import IndexVector, Record, WordVector
 
 BUCKET = 256
 """The fewest words that a bucket holds on average."""
+
+_AT_ONCE = 1 << 16
 
 
 class Filed(Record):
@@ -19,9 +21,14 @@ class Filed(Record):
     @classmethod
     def of(cls, words: Codes) -> Self:
         """From (rows, words)."""
-        order = np.argsort(words, axis=None)
-        holders = (order // max(1, words.shape[1])).astype(np.uint32)
-        return cls(words=words.ravel()[order], holders=holders)
+        flat = words.ravel()
+        order, tied = nearly_sorted(flat)
+        order[tied] = order[tied][np.argsort(flat[order[tied]])]
+        holders, ordered = np.empty(len(flat), np.uint32), order.view(np.uint64)
+        for start in range(0, len(flat), _AT_ONCE):  # the words take the place of their order
+            some = slice(start, start + _AT_ONCE)
+            holders[some], ordered[some] = order[some] // words.shape[1], flat.take(order[some])
+        return cls(words=ordered, holders=holders)
 
     @property
     def bits(self) -> int:

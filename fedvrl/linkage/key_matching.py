@@ -6,7 +6,7 @@ import numpy as np
 
 from fedvrl.arrays import Bools, Int64s
 from fedvrl.crypto.cores import on_all_cores
-from fedvrl.linkage.encodings import Codes
+from fedvrl.linkage.encodings import Codes, nearly_sorted
 
 _AT_ONCE = 1 << 21
 _MOST_GROUPS = 64
@@ -44,13 +44,14 @@ def repeats(words: Codes) -> Repeats:
     """Zeros are passed over. The words are sorted in groups, by their last bits."""
     flat, again = words.ravel(), np.zeros(words.size, np.bool_)
     groups = min(1 << (flat.size // _AT_ONCE).bit_length(), _MOST_GROUPS)
-    group_of = flat.astype(np.uint8) % np.uint8(groups)
-    group_of[flat == 0] = groups
+    group_of = flat.astype(np.uint8) & np.uint8(groups - 1)
+    group_of |= (flat == 0) * np.uint8(groups)
 
     def within(group: int) -> tuple[Int64s, int]:
         places = np.flatnonzero(group_of == group)
-        own = flat[places]
-        order = np.argsort(own)
+        order, tied = nearly_sorted(flat[places])
+        places = places[order[tied]]
+        order = np.argsort(own := flat[places])
         places, own = places[order], own[order]
         starts = np.flatnonzero(np.append(True, own[1:] != own[:-1]))
         sizes = np.diff(starts, append=len(places))

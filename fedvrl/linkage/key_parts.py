@@ -144,18 +144,22 @@ def hashed(texts: Sequence[str], purpose: str) -> Codes:
     return np.frombuffer(digests, "<u8")
 
 
+def column_hashed_as(identifier: Identifier) -> str:
+    """Names get swapped, so their parts hash alike in any column."""
+    return "" if identifier.kind == "name" and not identifier.must_agree else identifier.column
+
+
 class ColumnParts:
     """The parts of a column's distinct values."""
 
     def __init__(self, cells: CleanCells, identifier: Identifier) -> None:
         self.cells, self._is_date = cells, identifier.kind == "date"
-        swappable = identifier.kind == "name" and not identifier.must_agree
-        self._column = "" if swappable else identifier.column
+        self._column = column_hashed_as(identifier)
         self._placed: dict[str, tuple[Codes, NDArray[np.uint8]]] = {}
         self._grams: dict[int, tuple[Codes, Bools]] = {}
 
     def hashes(self, name: str) -> Codes:
-        """One part of each value, or 0. Names get swapped, so theirs hash alike in any column."""
+        """One part of each value, or 0."""
         values, purpose = self.cells.values, f"{name}/{self._column}"
         if not (drawn := _DRAWN.fullmatch(name)):
             parts = [CUTS[name](value) if value else "" for value in values]

@@ -212,7 +212,7 @@ def counted(file: EncodedRows) -> tuple[Int64s, FileFacts, Int64s]:
     facts = FileFacts(
         rows=len(file.codes),
         blank=max(0, len(file.codes) - len(order) - file.thin),
-        identical=int(repeats(file.codes[order]).sum()),
+        identical=int(repeats(file.codes, order).sum()),
         duplicates=len(order) - int(np.count_nonzero(np.bincount(file.people[order]))),
         people=int(np.count_nonzero(sizes)),
         thin=file.thin,

@@ -126,7 +126,7 @@ class KeyLinker(Linker):
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
     ) -> Encodings:
         keys = self.of_file(columns, identifiers)
-        codes = tokens.of_file(keys.words, key)
+        codes = tokens.of_file(keys.words, key, out=keys.words)
         return Encodings(codes, np.arange(len(codes)), strangers=keys.strangers)
 
     def match(self, lead: Encodings, partner: Encodings, threshold: float | None) -> Pairs:

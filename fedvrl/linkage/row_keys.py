@@ -5,23 +5,29 @@ no other row has and that are rare enough by the file's own counts. So a rare na
 keys, which survive typos, and a common one must climb to longer ones.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fedvrl import progress
 from fedvrl.arrays import Bools, Int64s
+from fedvrl.crypto.cores import on_all_cores
 from fedvrl.errors import PublicInputError
 from fedvrl.linkage import relatives
 from fedvrl.linkage.encodings import Codes, Strangers
 from fedvrl.linkage.identifiers import CleanCells, Identifier, most_values
-from fedvrl.linkage.key_matching import Shared, one_to_one, repeats
-from fedvrl.linkage.key_parts import ColumnParts, is_part, mixed, whole_rows
+from fedvrl.linkage.key_choice import Candidates, Choice
+from fedvrl.linkage.key_matching import repeats
+from fedvrl.linkage.key_parts import Bits, ColumnParts, column_hashed_as, is_part, mixed, whole_rows
 from fedvrl.linkage.key_plan import needed_bits
 from fedvrl.linkage.text_keys import text_keys
 
-_AT_ONCE, _FEW_ROWS = 1 << 14, 200
+_WORDS_AT_ONCE, _ROWS_AT_ONCE, _FEW_ROWS = 1 << 20, 1 << 12, 200
 _SHUFFLED = 50_000
 _FOR_TEXT, _MOST_FOR_TEXT = 8, 512
 """A text has this many candidates for each key that is sent, up to the second number."""
@@ -29,7 +35,8 @@ _FOR_TEXT, _MOST_FOR_TEXT = 8, 512
 _FOR_EQUAL_TEXTS = 3
 """One in so many of a text's keys is of all of it, since each file has other pairs to itself."""
 
-_THINNING, _DRAWS = 2.0, 4
+_Held = Sequence[Sequence[Int64s]]
+"""For each place in a list, and each column: the number of each row's value."""
 
 
 @dataclass(frozen=True)
@@ -45,23 +52,34 @@ def of_file(
 ) -> FileKeys:
     """The keys that each of a file's people sends, and how alike its strangers are."""
     keys, whole = identifiers[0].keys, whole_rows(columns, identifiers)
-    people = int(np.count_nonzero(whole))
+    people, parts, spares = int(np.count_nonzero(whole)), None, 0
     if _is_text(identifiers):
-        words, room = _of_text(columns[0], identifiers), keys // _FOR_EQUAL_TEXTS
-        sent, _, *strangers = _first_unique(words, words > 0, keys - room, people)
-        sent = np.pad(sent, ((0, 0), (0, room)))
+        words, chosen = _of_text(columns[0], identifiers).T, keys - keys // _FOR_EQUAL_TEXTS
+        every = [np.arange(len(words))]
+        own = Candidates(len(whole), every, lambda _: (words, words > 0), lambda s: words[:, s])
+        choice = Choice(own, chosen)
+        strangers = [choice.strangers(people)]
     else:
-        parts, needed = _Parts(columns, identifiers), needed_bits(people)
-        own = [cells.index for cells in columns]
-        sent, places, *strangers = _first_unique(*parts.of_rows(needed), keys, people)
-        sent = np.hstack([sent, parts.spares(sent, places, lead=lead)])
+        parts, needed, chosen = _Parts(columns, identifiers), needed_bits(people), keys
+        choice, spares = Choice(parts.candidates(parts.held, needed), keys), parts.spare_count
         rng, order = np.random.default_rng(0), np.argsort(whole)[len(whole) - people :]
-        apart = [values[rng.permutation(order)[:_SHUFFLED]] for values in own]
-        strangers.append(_first_unique(*parts.rare(apart, needed), keys, len(apart[0]))[2])
-    whole = whole * ~repeats(whole).again
-    for place in range(keys):  # so that equal rows share many, however few they had
-        free = np.flatnonzero(sent[:, place] == 0)
-        sent[free, place] = _copy(whole[free], keys - 1 - place)
+        apart = [cells.index[rng.permutation(order)[:_SHUFFLED]] for cells in columns]
+        shuffled = Choice(parts.candidates([apart], needed), keys)
+        strangers = [choice.strangers(people), shuffled.strangers(len(apart[0]))]
+    whole, sent = whole * ~repeats(whole).again, np.zeros((len(whole), keys + spares), np.uint64)
+
+    def fill(some: slice) -> None:
+        sent[some, :chosen], places = choice.of(some)
+        if parts:
+            sent[some, keys:] = parts.spares(some, sent[some, :keys], places, lead=lead)
+        # Keys of the whole row fill the rest, so that equal rows share many, however few they had.
+        rows, free = np.divmod(np.flatnonzero(sent[some, :keys] == 0), keys)
+        sent[some][rows, free] = _copy(whole[some][rows], keys - 1 - free)
+
+    with progress.step("Choosing match keys", len(choice.batches)) as advance:
+        for _ in on_all_cores(fill, choice.batches):
+            advance(1)
+    sent[:, keys:] *= ~repeats(sent[:, keys:]).again
     return FileKeys(sent, tuple(strangers))
 
 
@@ -71,7 +89,7 @@ def of_new_rows(columns: Sequence[CleanCells], identifiers: Sequence[Identifier]
         words = _of_text(columns[0], identifiers)
     else:
         parts = _Parts(columns, identifiers, counted=False)
-        words = parts.of_rows(0)[0]
+        words = parts.rare(parts.held, np.arange(len(identifiers[0].parts)), 0)[0].T
         if guards := parts.guards:
             values = columns[guards.column].index[:, None]
             spares = guards.spares(words[:, guards.places], guards.places, values, lead=True)
@@ -128,11 +146,18 @@ class _Parts:
     ) -> None:
         require_known(identifiers)
         self._count, self._columns = len(identifiers[0].parts), columns
-        self._spares = relatives.spare_count(identifiers)
-        self.guards = relatives.Guards(columns, identifiers) if self._spares else None
-        self._guarded = relatives.guarded_keys(identifiers)[:: most_values(identifiers)]
-        self._values, self._parts = most_values(identifiers), []
-        for cells, identifier in zip(columns, identifiers, strict=True):
+        self.spare_count, self._values = (
+            relatives.spare_count(identifiers),
+            most_values(identifiers),
+        )
+        self.guards = relatives.Guards(columns, identifiers) if self.spare_count else None
+        self._is_guarded = np.zeros(self._count * self._values, np.bool_)
+        self._is_guarded[relatives.guarded_keys(identifiers)] = True
+        values = range(1 + max(len(cells.more) for cells in columns))
+        self.held = [[cells.nth(n) for cells in columns] for n in values]
+        self._identifiers, self._taken = identifiers, np.zeros((len(columns), self._count), int)
+        self._hashes, self._bits = list[Codes](), list[Bits]()
+        for cells, identifier, taken in zip(columns, identifiers, self._taken, strict=True):
             parts = ColumnParts(cells, identifier)
             numbers = {name: n for n, name in enumerate(sorted({"", *identifier.parts}))}
             hashes = np.zeros((len(numbers), len(cells.values)), np.uint64)
@@ -142,66 +167,83 @@ class _Parts:
                 if counted:
                     bits[number] = parts.rarity(hashes[number])
             np.copyto(bits[1:], -np.inf, where=hashes[1:, None] == 0)
-            self._parts.append(
-                (np.array([numbers[n] for n in identifier.parts], int), hashes, bits)
-            )
+            taken[:] = [numbers[name] for name in identifier.parts]
+            self._hashes.append(hashes)
+            self._bits.append(bits)
 
-    def of_rows(self, needed: float) -> tuple[Codes, Bools]:
-        """``rare`` for the file's rows, with each key for each of a list's values in turn."""
-        places = range(1 + max(len(cells.more) for cells in self._columns))
-        each = [self.rare([cells.nth(n) for cells in self._columns], needed) for n in places]
-        if len(each) == 1:
-            return each[0]
-        words, rare = (np.stack(arrays, axis=2) for arrays in zip(*each, strict=True))
-        for n in places[1:]:
-            words[..., n] *= (words[..., :n] != words[..., n, None]).all(axis=2)
-        return words.reshape(len(words), -1), (rare & (words > 0)).reshape(len(words), -1)
+    def candidates(self, held: _Held, needed: float) -> Candidates:
+        """Two keys can give one word only if they take the same parts, as swapped names do."""
+        rows, each, groups = len(held[0][0]), len(held), [list[int]()]
+        alike, hashed_as = defaultdict(list), [*map(column_hashed_as, self._identifiers)]
+        for key, names in enumerate(zip(*(i.parts for i in self._identifiers), strict=True)):
+            alike[frozenset(p for p in zip(names, hashed_as, strict=True) if p[0])].append(key)
+        for keys in alike.values():
+            if groups[-1] and (len(groups[-1]) + len(keys)) * each * rows > _WORDS_AT_ONCE:
+                groups.append([])
+            groups[-1] += keys
 
-    def rare(self, values: Sequence[Int64s], needed: float) -> tuple[Codes, Bools]:
-        """For rows with these values of each column: the keys, and which are rare enough.
+        def of(some: slice) -> Codes:
+            words = [self._words([v[some] for v in own], np.arange(self._count)) for own in held]
+            return np.stack(words, axis=1).reshape(self._count * each, words[0].shape[1])
+
+        places = [
+            (np.array(keys, int)[:, None] * each + np.arange(each)).ravel() for keys in groups
+        ]
+        return Candidates(rows, places, lambda at: self.rare(held, at[::each] // each, needed), of)
+
+    def rare(self, held: _Held, keys: Int64s, needed: float) -> tuple[Codes, Bools]:
+        """(places, rows): these keys, for each of a list's values in turn, and which are rare.
 
         A key is 0 unless it would be rare enough with one holder fewer, as a stranger's is.
         """
-        rows = len(values[0])
-        words = np.empty((rows, self._count), np.uint64)
+        rows, count = len(held[0][0]), max(_ROWS_AT_ONCE, _WORDS_AT_ONCE // 16 // max(1, len(keys)))
+        words = np.empty((len(keys), len(held), rows), np.uint64)
         rare = np.empty(words.shape, np.bool_)
-        for start in range(0, rows, _AT_ONCE):
-            some = slice(start, start + _AT_ONCE)
-            sums = np.zeros(words[some].shape[::-1], np.uint64)
-            bits = np.zeros((self._count, 2, len(words[some])), np.float32)
-            for held, (taken, hashes, rarity) in zip(values, self._parts, strict=True):
-                its_hashes, its_bits = (
-                    hashes.take(held[some], axis=1),
-                    rarity.take(held[some], axis=2),
-                )
-                if len(words[some]) < _FEW_ROWS:  # all the keys at once, at the price of a copy
-                    sums += its_hashes[taken]
-                    bits += its_bits[taken]
-                    continue
-                for key in np.flatnonzero(taken):
-                    sums[key] += its_hashes[taken[key]]
-                    bits[key] += its_bits[taken[key]]
-            if self.guards:
-                added = self.guards.added(self._guarded[:, None], values[self.guards.column][some])
-                sums[self._guarded // self._values] += added
-            words[some], rare[some] = (sums * (bits[:, 1] >= needed)).T, (bits[:, 0] >= needed).T
-        return words, rare
+        for start, (n, own) in product(range(0, rows, count), enumerate(held)):
+            some = slice(start, start + count)
+            values = [each[some] for each in own]
+            bits = self._sums(self._bits, values, keys)
+            made = self._words(values, keys) * (bits[:, 1] >= needed)
+            if n:
+                made *= (words[:, :n, some] != made[:, None]).all(axis=1)
+            words[:, n, some], rare[:, n, some] = made, (bits[:, 0] >= needed) & (made > 0)
+        return words.reshape(len(keys) * len(held), rows), rare.reshape(len(keys) * len(held), rows)
 
-    def spares(self, sent: Codes, places: NDArray[np.int16], *, lead: bool) -> Codes:
-        """For each row's first guarded keys, which had these ``places`` among its candidates."""
-        spares = np.zeros((len(sent), self._spares), np.uint64)
-        if not (guards := self.guards):
-            return spares
-        is_guarded = np.isin(np.arange(self._count * self._values), guards.places)
-        for start in range(0, len(sent), _AT_ONCE):
-            some = slice(start, start + _AT_ONCE)
-            marked = is_guarded[places[some]] & (sent[some] > 0)
-            nth = np.cumsum(marked, axis=1, dtype=np.int16) - 1
-            rows, at = np.nonzero(marked & (nth < self._spares))
+    def _words(self, values: Sequence[Int64s], keys: Int64s) -> Codes:
+        sums = self._sums(self._hashes, values, keys)
+        if self.guards:
+            guarded = np.flatnonzero(self._is_guarded[keys * self._values])
+            places = keys[guarded, None] * self._values
+            sums[guarded] += self.guards.added(places, values[self.guards.column])
+        return sums
+
+    def _sums(
+        self, tables: Sequence[NDArray[Any]], values: Sequence[Int64s], keys: Int64s
+    ) -> NDArray[Any]:
+        """Over the columns, of what each key takes from a table of (parts, ..., values)."""
+        sums = np.zeros((len(keys), *tables[0].shape[1:-1], len(values[0])), tables[0].dtype)
+        for table, held, taken in zip(tables, values, self._taken[:, keys], strict=True):
+            if len(held) < _FEW_ROWS:  # all the keys at once, at the price of a copy
+                sums += table.take(held, axis=-1)[taken]
+                continue
+            for number in set(taken.tolist()) - {0}:
+                part = table[number].take(held, axis=-1)
+                for key in np.flatnonzero(taken == number):
+                    sums[key] += part
+        return sums
+
+    def spares(self, some: slice, sent: Codes, places: Int64s, *, lead: bool) -> Codes:
+        """For ``some`` rows' first guarded keys, which had these ``places`` as candidates."""
+        spares = np.zeros((len(sent), self.spare_count), np.uint64)
+        if guards := self.guards:
+            marked = self._is_guarded.take(places) & (sent > 0)
+            nth = np.cumsum(marked, axis=1, dtype=np.int16)
+            at = np.flatnonzero(marked & (nth <= self.spare_count))
+            rows = at // sent.shape[1]
             values = self._columns[guards.column].index[some][rows]
-            own = sent[some][rows, at], places[some][rows, at].astype(np.int64)
-            spares[some][rows, nth[rows, at]] = guards.spares(*own, values, lead=lead)
-        return np.asarray(spares * ~repeats(spares).again)
+            own = guards.spares(sent.take(at), places.take(at), values, lead=lead)
+            spares[rows, nth.take(at) - 1] = own
+        return spares
 
 
 def require_known(identifiers: Sequence[Identifier]) -> None:
@@ -213,35 +255,3 @@ def require_known(identifiers: Sequence[Identifier]) -> None:
             "The match keys are damaged, or are from a newer fedvrl. Install the same "
             "release for every role, and train again."
         )
-
-
-def _first_unique(
-    words: Codes, rare: Bools, keys: int, people: int
-) -> tuple[Codes, NDArray[np.int16], Strangers]:
-    """Each row's first ``keys`` that are rare and its own, their places, and the decoys.
-
-    Two rows that have a key to themselves would both have sent it, were they in different files.
-    """
-    (rows, width), found = words.shape, repeats(words)
-    usable, sent = rare & ~found.again, np.zeros((rows, keys), np.uint64)
-    early, places = usable.copy(), np.zeros(sent.shape, np.int16)
-    early.ravel()[found.twice] = True
-    for start in range(0, rows, _AT_ONCE):
-        some = slice(start, start + _AT_ONCE)
-        first = usable[some] & (np.cumsum(usable[some], axis=1, dtype=np.int16) <= keys)
-        filled = np.arange(keys) < first.sum(axis=1)[:, None]
-        sent[some][filled], places[some][filled] = words[some][first], np.nonzero(first)[1]
-        early[some] = np.cumsum(early[some], axis=1, dtype=np.int16) <= keys
-    holders = found.twice // max(1, width)
-    kept = early.ravel()[found.twice].all(axis=0) & (holders[0] != holders[1])
-    decoys = Shared.of(*holders[:, kept])
-    # No third row of the other file may have their keys either. By Good and Turing, it holds a key
-    # that was seen twice 3 n3 / n2 times. Those who have one of a pair's keys often lack another.
-    lots = words.max(axis=1, initial=0)
-    share = np.exp(-_THINNING * found.thrice / max(1, len(kept)))
-    lots = mixed(lots[decoys.left] + lots[decoys.right]) / 2.0**64
-    pairs = np.zeros(keys + 1)
-    for turn in range(_DRAWS):
-        counts = one_to_one(decoys.take((lots + turn / _DRAWS) % 1 <= share), 0).counts
-        pairs += np.bincount(counts, minlength=keys + 1) / _DRAWS
-    return sent, places, Strangers(people=people, pairs=tuple(pairs.tolist()))

@@ -187,7 +187,7 @@ def encode(
         else:
             encoded = linker.encode_people(columns, identifiers, key)
         codes, guards = encoded.codes, _agreement_hashes(columns, settings, key)
-        if prepared.blank.any():  # a plug-in may well encode a row of blanks
+        if codes[prepared.blank].any():  # a plug-in may well encode a row of blanks
             codes = codes * ~prepared.blank[:, None]
         thin = prepared.thin
         if linker.encodes_whole_files:  # it leaves out the people whom nothing sets apart
@@ -305,7 +305,7 @@ def _ranks(table: PartyTable, codes: Codes, key: bytes) -> Int64s:
     nothing about who is who even where the parties have the same ids.
     """
     order = byte_order(codes)
-    later = repeats(codes[order])
+    later = repeats(codes, order)
     tied = later | np.roll(later, -1)
     rows, starts = order[tied], ~later[tied]
     key = derive_key(key, f"ties/{table.name}")

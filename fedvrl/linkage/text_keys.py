@@ -38,7 +38,7 @@ def atoms(phrase: str) -> set[str]:
 
 def text_keys(texts: Sequence[str], count: int) -> Codes:
     """(texts, count): each one's keys, the lowest first, and then zeros."""
-    keys = np.zeros((len(texts), count), np.uint64)
+    keys = np.zeros((count, len(texts)), np.uint64).T  # repeats are sought place by place
     by_length = np.argsort([len(text) for text in texts])
 
     def fill(start: int) -> None:

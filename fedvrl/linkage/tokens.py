@@ -13,25 +13,34 @@ import pandas as pd
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from fedvrl.arrays import Int64s
+from fedvrl.crypto.cores import on_all_cores
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.linkage.encodings import Codes
 from fedvrl.linkage.filing import buckets_of
 
-_AT_ONCE = 1 << 20
+_AT_ONCE, _IN_THE_CACHE = 1 << 20, 1 << 13
 
 
-def of_file(words: Codes, key: bytes) -> Codes:
+def of_file(words: Codes, key: bytes, out: Codes | None = None) -> Codes:
     """Each row sorted, with filler for the keys that it lacks. A row with none stays zeros.
 
     The filler follows from the file. It matches nothing, unless both have the very same file.
+    ``out`` may be the ``words`` themselves.
     """
-    tokens = _prf(derive_key(key, "match keys"), words, np.uint64(0))
-    rows, places = np.nonzero((words == 0) & words.any(axis=1, keepdims=True))
-    own = words.max(axis=1, initial=0)
+    own, tokens = words.max(axis=1, initial=0), np.empty_like(words) if out is None else out
     secret = derive_key(key + hashlib.sha256(np.sort(own).tobytes()).digest(), "filler")
-    tokens[rows, places] = _prf(secret, own[rows], places.astype(np.uint64))
-    tokens.sort(axis=1)
-    tokens[own == 0] = 0
+    key, count = derive_key(key, "match keys"), max(1, _AT_ONCE // max(1, words.shape[1]))
+
+    def fill(start: int) -> None:
+        some = slice(start, start + count)
+        rows, places = np.divmod(np.flatnonzero(words[some] == 0), words.shape[1])
+        made = _prf(key, words[some], np.uint64(0))
+        made[rows, places] = _prf(secret, own[some][rows], places.astype(np.uint64))
+        made.sort(axis=1)
+        made[own[some] == 0] = 0
+        tokens[some] = made
+
+    list(on_all_cores(fill, range(0, len(words), count)))
     return tokens
 
 
@@ -79,8 +88,8 @@ def _prf(key: bytes, words: Codes, numbers: Codes | np.uint64) -> Codes:
     encryptor = Cipher(algorithms.AES(key), modes.ECB()).encryptor()
     flat, seconds = words.ravel(), np.broadcast_to(numbers, words.shape).reshape(-1)
     done = np.empty(words.size, np.uint64)
-    for start in range(0, words.size, _AT_ONCE):
-        some = slice(start, start + _AT_ONCE)
+    for start in range(0, words.size, _IN_THE_CACHE):
+        some = slice(start, start + _IN_THE_CACHE)
         blocks = np.column_stack([flat[some], seconds[some]]).astype("<u8", copy=False)
         done[some] = np.frombuffer(encryptor.update(blocks.tobytes()), "<u8")[::2]
     return done.reshape(words.shape)
