@@ -19,9 +19,10 @@ from fedvrl.crypto.residues import PRIMES
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import CONSTANT, JoinDimensions, Term
 from fedvrl.join.layout import Layout
-from fedvrl.join.shares import word_bytes
+from fedvrl.join.shares import selection_bytes, word_bytes
 from fedvrl.learning.tasks import Targets
-from fedvrl.learning.trees.programs import likely_design, start_seconds, trees_cost
+from fedvrl.learning.trees.design import TreeDesign
+from fedvrl.learning.trees.programs import growing_cost, likely_design, start_seconds
 from fedvrl.linkage.encodings import WORDS
 from fedvrl.linkage.key_plan import keys_a_row
 from fedvrl.linkage.relatives import most_spares
@@ -43,6 +44,7 @@ _DECRYPTION = 0.016  # with its mask
 _KEY = 1.5
 _LINKING_A_ROW = 1e-4
 _SHARING_A_CELL = 1e-7
+_CUTTING_A_CUT, _SELECTING_A_BYTE = 5e-9, 5e-9
 _BLIND_CELL = 3e-6
 _BLIND_PRODUCT = 3e-9
 _RING_PRODUCT = 3e-9
@@ -124,8 +126,12 @@ def _words(sizes: Mapping[str, PartySize]) -> int:
 def of_trees(study: Study, sizes: Mapping[str, PartySize]) -> Cost:
     tables = {name: size.table for name, size in sizes.items()}
     if not study.coordinator:
-        seconds, traffic = trees_cost(study, tables, min(size.rows for size in sizes.values()))
-        return _with_linkage(seconds, traffic, sizes)
+        design = likely_design(study, tables, min(size.rows for size in sizes.values()))
+        seconds, traffic = growing_cost(design)
+        sent = selection_bytes(outlines := _cut_dimensions(design, sizes))
+        seconds += _CUTTING_A_CUT * sum(own.rows * len(own.bits) for own in outlines)
+        seconds += _SELECTING_A_BYTE * sent + start_seconds(tables[study.lead], design)
+        return _with_linkage(seconds, traffic + sent, sizes)
     design = likely_design(study, tables, (counts := likely_counts(sizes)).padded)
     schedule = training_schedule(design, counts, study.names)
     return of_schedule(schedule, counts, sizes, start_seconds(tables[study.lead], design))
@@ -200,6 +206,20 @@ def _with_linkage(seconds: float, traffic: int, sizes: Mapping[str, PartySize]) 
     rows = sum(size.rows for size in sizes.values())
     words = _words(sizes)
     return Cost((1 + rows * _LINKING_A_ROW + seconds) / core_count(), rows * 8 * words + traffic)
+
+
+def _cut_dimensions(design: TreeDesign, sizes: Mapping[str, PartySize]) -> list[JoinDimensions]:
+    firsts = [design.first_cut] + [0] * (len(sizes) - 1)
+    return [
+        JoinDimensions(
+            links=design.rows,
+            rows=len(size.table),
+            bounds=(1,) * (first + cuts),
+            word_bytes=design.word_bytes,
+            bits=tuple(range(first, first + cuts)),
+        )
+        for size, first, cuts in zip(sizes.values(), firsts, map(sum, design.widths), strict=True)
+    ]
 
 
 def _dimensions(sizes: Mapping[str, PartySize]) -> list[JoinDimensions]:

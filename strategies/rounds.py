@@ -98,18 +98,6 @@ def ask_each(requests: Iterable[tuple[str, Step[R]]]) -> Protocol[list[R]]:
     return replies
 
 
-def ask_batches(batches: Iterable[tuple[str, Iterable[Step[R]]]]) -> Protocol[list[list[R]]]:
-    """One round, with a list of replies for each (party, requests)."""
-    listed: Round = []
-    sizes = []
-    for party, requests in batches:
-        before = len(listed)
-        listed.extend((party, request) for request in requests)
-        sizes.append(len(listed) - before)
-    replies = (yield listed) if listed else []
-    return [_take(replies, size) for size in sizes]
-
-
 def ask(requests: Mapping[str, Step[R]]) -> Protocol[dict[str, R]]:
     """One round, with one request for each party named."""
     replies = yield from ask_each(requests.items())

@@ -1,7 +1,7 @@
 """A party's steps in an evaluation on shares, which opens no row's score and no link."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -68,6 +68,11 @@ class OwnScores(Record):
     scores: dict[str, FloatMatrix]
 
 
+class _Block(NamedTuple):
+    columns: Integers
+    are_cuts: bool = False
+
+
 @handles
 def score_own_models(session: Session, request: ScoreOwnModels) -> OwnSizes:
     study, table = session.study, session.table
@@ -105,16 +110,20 @@ def prepare_columns(session: Session, request: PrepareColumns) -> PreparedColumn
     frame, task = session.table.features, task_named(study.task)
     allowed = request.value_columns and session.consent.reveal_value and not session.is_lead
     session.keep(ValuedColumns(allowed=allowed, sets=column_sets(frame) if allowed else ()))
-    blocks, replacing = [np.ones((len(frame), 1), np.int8)], list[Integers]()
+    blocks, replacing = [_Block(np.ones((len(frame), 1), np.int8))], list[_Block]()
     models = list[ModelColumns]()
     for part, step in zip(parts, session.recall(ScoringTicket).steps, strict=True):
         asked, joint = Scoring(task, study.names[1:], step, 0), part.joint
         unseen = joint.inputs(session.table, unseen=True)
-        blocks.append(own := joint.circuit_columns(unseen, asked, session.name))
+        own, are_cuts = (
+            joint.circuit_columns(unseen, asked, session.name),
+            isinstance(joint, TreePart),
+        )
+        blocks.append(_Block(own, are_cuts))
         kind = getattr(joint, "kind", None)
         is_valued = len(models) < len(session.recall(OpenScoring).models)  # no champion is
         removed = list(_removals(session, part, asked, unseen, own)) if is_valued else []
-        replacing += [columns for _, columns in removed]
+        replacing += [_Block(columns, are_cuts) for _, columns in removed]
         models.append(
             ModelColumns(
                 kind=kind,
@@ -126,14 +135,31 @@ def prepare_columns(session: Session, request: PrepareColumns) -> PreparedColumn
             )
         )
     probes = [] if session.is_lead else leaks.probes(study, session.name, frame)
-    blocks += replacing + [probe.values[:, None] for probe in probes]
-    matrix = np.clip(np.hstack(blocks, dtype=np.int32), -COLUMN.bound, COLUMN.bound)
-    matrix = np.pad(matrix, ((0, int(not session.is_lead)), (0, 0)))
-    terms = (COLUMN,) * matrix.shape[1]
-    session.keep(JoinInput(matrix=matrix, terms=terms, word_bytes=WORD_BYTES, opens_no_totals=True))
-    kinds = tuple(probe.kind for probe in probes)
-    session.keep(prepared := PreparedColumns(rows=len(matrix), models=tuple(models), probes=kinds))
+    blocks += replacing + [_Block(probe.values[:, None]) for probe in probes]
+    session.keep(joined := _side_by_side(blocks, blanks=int(not session.is_lead)))
+    prepared = PreparedColumns(
+        rows=len(joined.matrix),
+        models=tuple(models),
+        probes=tuple(probe.kind for probe in probes),
+        bits=joined.bits,
+    )
+    session.keep(prepared)
     return prepared
+
+
+def _side_by_side(blocks: list[_Block], blanks: int) -> JoinInput:
+    numbers = np.hstack([each.columns for each in blocks if not each.are_cuts], dtype=np.int32)
+    cuts = [each.columns for each in blocks if each.are_cuts]
+    is_cut = [each.are_cuts for each in blocks for _ in each.columns.T]
+    padding = (0, blanks), (0, 0)
+    return JoinInput(
+        matrix=np.pad(np.clip(numbers, -COLUMN.bound, COLUMN.bound), padding),
+        terms=(COLUMN,) * len(is_cut),
+        word_bytes=WORD_BYTES,
+        opens_no_totals=True,
+        bits=tuple(np.flatnonzero(is_cut).tolist()),
+        packed=np.pad(np.packbits(np.hstack(cuts), axis=1), padding) if cuts else None,
+    )
 
 
 def _removals(
@@ -312,7 +338,7 @@ def _inputs(session: Session) -> dict[str, Any]:
     stored = {name: own.astype(program.dtype) for name, own in {**inputs, **shares}.items()}
     if not session.study.coordinator:
         return stored | table_inputs(session)
-    matrix = session.recall(JoinInput).matrix  # this join brings its own marks and blanks
+    matrix = session.recall(JoinInput).rows()  # this join brings its own marks and blanks
     return stored | join_inputs(session, matrix if session.is_lead else matrix[:-1, 1:])
 
 

@@ -235,7 +235,7 @@ def mask_residuals(session: Session, request: MaskResiduals) -> MaskedResiduals:
 def sum_mask(session: Session, request: SumMask) -> WordMatrix:
     _expect_join(session)
     dealt = decode(session.open_from(session.study.lead, _PURPOSE, request.key), ResidualsMask)
-    use_positions(np.zeros(dealt.rows, bool), request.positions, dealt.rows // 2)
+    use_positions(request.positions, dealt.rows // 2, dealt.rows)
     total: WordMatrix = dealt.mask.take(request.positions).sum(axis=0, keepdims=True)
     return total + noise(session.own_key(_PURPOSE), dealt.mask.width // COLUMNS).view(np.uint64)
 

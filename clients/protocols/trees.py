@@ -28,9 +28,9 @@ from fedvrl.learning.trees.design import (
     TreeDesign,
     coarse_features,
     common_cuts,
-    cut_matrix,
     cut_widths,
     has_log_link,
+    packed_cuts,
     word_bytes,
 )
 from fedvrl.learning.trees.model import Start, TreePart
@@ -80,22 +80,26 @@ def prepare_cuts(session: Session, request: PrepareCuts) -> JoinShape:
     may_be_absent = session.plan.any_partner and not session.is_lead
     turned = common_cuts(features, table.features) if may_be_absent else None
     session.keep(cuts := OwnCuts(features=features, turned=turned))
-    matrix: NDArray[np.int8 | np.int16] = cut_matrix(features, table.features, turned)
+    matrix: NDArray[np.int8 | np.int16] = np.empty((len(table), 0), np.int8)
     terms = _terms(cuts)
     if session.is_lead:
         with progress.step(f"{session.name} trains its own trees"):
-            start, columns, scores = Start.train(table, study)
+            start, matrix, scores = Start.train(table, study)
         session.keep(OwnStart(start=start.model_dump_json().encode()))
         session.keep(OwnScores(scores=scores))
         outputs, weights = len(start.unlinked), [_numbers(MOST_WEIGHT)] * bool(study.weight)
         label = Term(column="", kind="label", bound=AMOUNT_UNIT if start.trees.link == "log" else 1)
         own = [_numbers(START_BOUND)] * outputs + [label] * outputs + [_numbers(REPEATS_BOUND)]
         terms = (*own, CONSTANT, *weights, *terms)
-        matrix = np.hstack([columns, matrix])
-    size = word_bytes(study)
-    session.keep(
-        prepared := JoinInput(matrix=matrix, terms=terms, word_bytes=size, opens_no_totals=True)
+    prepared = JoinInput(
+        matrix=matrix,
+        terms=terms,
+        word_bytes=word_bytes(study),
+        opens_no_totals=True,
+        bits=tuple(range(matrix.shape[1], len(terms))),
+        packed=packed_cuts(features, table.features, turned),
     )
+    session.keep(prepared)
     return prepared.shape
 
 
@@ -176,7 +180,7 @@ def _training_program(session: Session) -> Listing:
 def _training_inputs(session: Session) -> dict[str, Any]:
     if not _between_two(session):
         return table_inputs(session)
-    matrix = session.recall(JoinInput).matrix
+    matrix = session.recall(JoinInput).rows()
     session.forget(JoinInput)
     blank = blank_row(matrix, _design(session)) if session.is_lead else None
     return join_inputs(session, matrix, blank=blank)

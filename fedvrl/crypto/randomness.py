@@ -20,6 +20,7 @@ Words = NDArray[np.unsignedinteger[Any]]
 
 _BLOCK = 16
 _ZEROS = memoryview(bytes(1 << 17))
+_MOST_SORTED, _FEISTEL_ROUNDS = 1 << 17, 16
 
 
 def fresh_key() -> bytes:
@@ -78,6 +79,36 @@ def permutation(key: bytes, count: int) -> Int64s:
     if (tagged[1:] ^ tagged[:-1] <= low).any():  # the high bits leave a tie
         return np.argsort(draws)
     return np.asarray(tagged & low, dtype=np.int64)
+
+
+def shuffled(key: bytes, count: int, places: Int64s) -> Int64s:
+    """Where a secret shuffle of ``range(count)`` takes these places. Memory does not follow count.
+
+    A short range is shuffled whole. A long one is enciphered by a Feistel network, whose round
+    functions are tables of uniform words, again and again until it is in range (cycle walking:
+    Black and Rogaway, 2002).
+    """
+    if count <= _MOST_SORTED:
+        return permutation(key, count)[places]
+    bits = (count - 1).bit_length()
+    low, high = bits // 2, bits - bits // 2
+    tables = Stream(key).read(0, (_FEISTEL_ROUNDS // 2, 2, 1 << high), np.dtype("<u4"))
+
+    def enciphered(numbers: Int64s) -> Int64s:
+        left, right = numbers >> low, numbers & (1 << low) - 1
+        for of_right, of_left in tables:
+            left += of_right.take(right)
+            left &= (1 << high) - 1
+            right += of_left.take(left)
+            right &= (1 << low) - 1
+        return left << low | right
+
+    found = enciphered(places)
+    outside = np.flatnonzero(found >= count)
+    while len(outside):
+        found[outside] = enciphered(found[outside])
+        outside = outside[found[outside] >= count]
+    return found
 
 
 def generator(key: bytes) -> np.random.Generator:

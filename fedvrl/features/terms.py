@@ -58,6 +58,7 @@ class JoinDimensions(Record):
     Up to ``blanks`` of the ``links`` are padding, and join rows of zeros. ``people`` says that a
     partner's row may be in several links, and that those are of at least so many people.
     A partner may be ``absent`` from up to so many, padding included, and has a row of zeros there.
+    The columns at the places ``bits`` are cuts, which may travel packed.
     """
 
     links: int = Field(ge=0)
@@ -67,6 +68,7 @@ class JoinDimensions(Record):
     people: int | None = Field(default=None, ge=0)
     blanks: int = Field(default=0, ge=0)
     absent: int = Field(default=0, ge=0)
+    bits: tuple[int, ...] = ()
 
 
 class Standardisation(Record):

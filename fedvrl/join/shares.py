@@ -10,8 +10,9 @@ helpers. They share a key, and from it a uniform matrix W of the joined table's 
 3. The coordinator splits R = R1 + R2. Helper i returns W'Ri + Ri'W, the first adds W'W, and a
    sharing of zero hides each. The coordinator adds R'R, and has Z'Z.
 
-Matrices travel in pieces of rows, of at most ``PIECE_BYTES`` each. Sums are never answered piece
-by piece, which would show the coordinator the moments or the counts of a part of the links.
+Matrices travel in pieces of rows, of at most ``PIECE_BYTES`` each, and ``ROUND_BYTES`` a round.
+Sums are never answered piece by piece, which would show the coordinator the moments or the counts
+of a part of the links. Cuts may travel as bits: see :mod:`fedvrl.join.parts`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -21,10 +22,12 @@ import numpy as np
 from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.crypto.cores import on_all_cores, spans
 from fedvrl.crypto.randomness import Mask, Words, derive_key
-from fedvrl.crypto.sharing.kernels import ring_gram, ring_product
+from fedvrl.crypto.sharing.kernels import Bytes, ring_gram, ring_product
 from fedvrl.errors import MalformedMessage
 from fedvrl.features.terms import JoinDimensions, Term
+from fedvrl.join.parts import Part, flipped, minus, packing_pays, signed_by, unpacked, widened
 from fedvrl.join.small_groups import VALUES_PER_TERM
+from fedvrl.join.stored_bits import packed_bytes
 
 COUNT_BYTES = 4
 """The word size for small-group counts."""
@@ -32,9 +35,13 @@ COUNT_BYTES = 4
 PIECE_BYTES = 16 << 20
 """The most that one payload holds of a matrix."""
 
+ROUND_BYTES = 64 << 20
+"""The most that one round holds of a matrix."""
+
 BATCH_ROWS = 4096
 """The most rows that a core works on at once."""
 
+_LEAST_ROW_BYTES = 32  # of a dealt row, whose position takes several words to work out
 _ONE_CORE = 256  # rows too few to be worth threads
 
 
@@ -58,8 +65,29 @@ def mark_pieces(rows: int, terms: Sequence[Term]) -> list[slice]:
     return cut(rows, checks * COUNT_BYTES)
 
 
-def row_pieces(outlines: Sequence[JoinDimensions], owner: int) -> list[slice]:
-    return cut(dealt_rows(outlines, owner), len(outlines[owner].bounds) * word_bytes(outlines))
+def row_pieces(part: Part) -> list[slice]:
+    return cut(part.rows, max(part.row_bytes, _LEAST_ROW_BYTES * part.packed))
+
+
+def parts_of(outlines: Sequence[JoinDimensions], owner: int) -> list[Part]:
+    """The owner's matrix whole; or, where that sends less, its other columns and then its bits."""
+    own, rows, size = outlines[owner], dealt_rows(outlines, owner), word_bytes(outlines)
+    pays = packing_pays(rows * (1 + is_copied(outlines, owner)), own.links, size)
+    bits = own.bits if pays else ()
+    others = tuple(sorted(set(range(len(own.bounds))) - set(bits)))
+    both = Part(owner, others, rows, size), Part(owner, bits, rows, size, packed=True)
+    return [part for part in both if part.columns]
+
+
+def selection_bytes(outlines: Sequence[JoinDimensions]) -> int:
+    """What steps 1 and 2 send, with any copying."""
+    sent, links = 0, outlines[0].links
+    for owner in range(len(outlines)):
+        for part in parts_of(outlines, owner):
+            sent += part.rows * (part.row_bytes + is_copied(outlines, owner) * (part.row_bytes + 8))
+            words = len(part.columns) * part.word_bytes
+            sent += links * (8 + words + part.packed * (words + part.row_bytes))
+    return sent
 
 
 def is_copied(outlines: Sequence[JoinDimensions], owner: int) -> bool:
@@ -90,6 +118,11 @@ def helper_of(owner: int) -> int:
     return 1 if owner == 0 else 0
 
 
+def selector_of(outlines: Sequence[JoinDimensions], owner: int) -> int:
+    """The helper that selects an owner's linked rows. Copied rows were last dealt by the lead."""
+    return helper_of(0 if is_copied(outlines, owner) else owner)
+
+
 def helpers_masks(key: bytes, outlines: Sequence[JoinDimensions]) -> list[Mask]:
     """W, as an independent block of columns for each owner."""
     return [
@@ -107,10 +140,10 @@ def common_part(key: bytes, outlines: Sequence[JoinDimensions]) -> Words:
     return part
 
 
-def own_part(linked: Words, changes: Sequence[Words], part: Words) -> None:
-    """At the coordinator: write one piece of R', where R is ``linked`` plus the changes."""
-    for span in spans(len(linked), _ONE_CORE):
-        part[:, span] = (np.hstack([change[span] for change in changes]) + linked[span]).T
+def own_part(rest: Words, part: Words) -> None:
+    """At the coordinator: write one piece of R'."""
+    for span in spans(len(rest), _ONE_CORE):
+        part[:, span] = rest[span].T
 
 
 def deal(matrix: Integers | Bools | Words, mask: Mask, order: Int64s) -> Words:
@@ -119,56 +152,102 @@ def deal(matrix: Integers | Bools | Words, mask: Mask, order: Int64s) -> Words:
 
     def work(span: slice) -> Words:
         dealt[span] = matrix[span]
-        return np.subtract(dealt[span], mask.take(order[span]), out=dealt[span])
+        minus(mask.dtype)(dealt[span], mask.take(order[span]), out=dealt[span])
+        return dealt[span]
 
     list(_batches(len(matrix), work))
     return dealt
 
 
-def use_positions(used: Bools, positions: Int64s, links: int) -> Bools:
-    """``used`` and the positions: one new row for each link, so that no sum is over fewer."""
-    within = not len(positions) or 0 <= positions.min() <= positions.max() < len(used)
-    if len(positions) == links and within:
-        after = used.copy()
-        after[positions] = True
-        if np.count_nonzero(after) == np.count_nonzero(used) + links:
+def use_positions(positions: Int64s, links: int, rows: int, used: Bytes | None = None) -> Bytes:
+    """``used``, a bit a row, with the positions: a new row for each link, or a sum has fewer."""
+    after = np.zeros(packed_bytes(rows), np.uint8) if used is None else used.copy()
+    ranked = np.sort(positions)
+    if len(ranked) == links and (not links or 0 <= ranked[0] <= ranked[-1] < rows):
+        at, bits = ranked >> 3, (1 << (ranked & 7)).astype(np.uint8)
+        if np.diff(ranked).all() and not (after[at] & bits).any():
+            np.add.at(after, at, bits)
             return after
     raise MalformedMessage("The positions to keep are not one distinct row for each link.")
 
 
-def exchange_mask(old: Mask, positions: Int64s, new: Mask, piece: slice) -> Words:
+def exchange_mask(old: Mask, positions: Int64s, new: Mask, part: Part, piece: slice) -> Words:
     """Step 2, at a helper: T[positions] - W, for one piece of the links."""
-    change = np.empty((len(positions), old.width), old.dtype)
 
-    def work(span: slice) -> Words:
-        common = new.span(_within(piece, span))
-        return np.subtract(old.take(positions[span]), common, out=change[span])
+    def terms(span: slice) -> tuple[Words, Words]:
+        return old.take(positions[span]), new.span(_within(piece, span))[:, part.places()]
 
-    list(_batches(len(positions), work))
-    return change
+    return _difference(part, piece, terms)
 
 
-def place_rows(columns: Words, dealt: Words, links: Int64s) -> None:
-    """Step 2, at the coordinator: copy dealt row i to row ``links[i]``, unless that is -1."""
-    row = np.dtype((np.void, dealt.shape[1] * dealt.itemsize))  # moves a row as one item
-    target, source = columns.view(row)[:, 0], dealt.view(row)[:, 0]
-    linked = links >= 0
-    target[links[linked]] = source if linked.all() else source[linked]
+def mask_as_words(
+    old: Mask, positions: Int64s, seed: bytes, key: bytes, part: Part, piece: slice
+) -> Words:
+    """The same for a packed part: a - V, where V follows from the helpers' ``key``."""
+
+    def terms(span: slice) -> tuple[Words, Words]:
+        links = _within(piece, span)
+        bits = unpacked(flipped(old.take(positions[span]), seed, links), len(part.columns))
+        return bits.view(np.uint8), _between(key, part).span(links)
+
+    return _difference(part, piece, terms)
 
 
-def split_rest(linked: Words, changes: Sequence[Words], first: Mask, piece: slice) -> Words:
-    """Step 3, at the coordinator: one piece's R'R, where R is ``linked`` plus the changes.
+def signed_mask(bits: Bytes, key: bytes, new: Mask, part: Part, piece: slice) -> Words:
+    """And at the other helper: s V - W, for the coordinator's flipped ``bits``."""
 
-    ``linked`` becomes R2 = R - R1, where R1 is the mask ``first``.
+    def terms(span: slice) -> tuple[Words, Words]:
+        links = _within(piece, span)
+        signed = signed_by(bits[span], _between(key, part).span(links))
+        return signed, new.span(links)[:, part.places()]
+
+    return _difference(part, piece, terms)
+
+
+def add_changes(
+    rest: Words, start: int, part: Part, linked: Words, changes: Sequence[Words]
+) -> None:
+    """Step 2, at the coordinator: write a part's columns of one piece of R.
+
+    The owner's columns begin at ``start``. ``linked`` has the dealt rows, flipped if packed.
     """
 
     def work(span: slice) -> Words:
-        rest = np.hstack([change[span] for change in changes])
-        rest += linked[span]
-        np.subtract(rest, first.span(_within(piece, span)), out=linked[span])
-        return ring_gram(rest)
+        own, *answers = (each[span] for each in (linked, *changes))
+        if not part.packed and isinstance(places := part.places(start), slice):
+            np.add(own, answers[0], out=rest[span, places])
+        else:
+            whole = widened(own, *answers) if part.packed else own + answers[0]
+            rest[span, part.places(start)] = whole
+        return rest[span]
 
-    return sum(_batches(len(linked), work), np.zeros((first.width, first.width), first.dtype))
+    list(_batches(len(rest), work))
+
+
+class PickedRows:
+    """At the coordinator: the ``wanted`` rows of a matrix that arrives in pieces."""
+
+    def __init__(self, wanted: Int64s, like: Mask) -> None:
+        self._wanted, self._order = wanted, np.argsort(wanted)
+        self.rows: Words = np.empty((len(wanted), like.width), like.dtype)
+
+    def take_from(self, words: Words, piece: slice) -> None:
+        ends = np.searchsorted(self._wanted, [piece.start, piece.stop], sorter=self._order)
+        places = self._order[slice(*ends)]
+        taken = self._wanted[places] - piece.start
+        is_all = np.array_equal(taken, np.arange(len(words)))  # which spares a copy
+        self.rows[places] = words if is_all else words.take(taken, axis=0)
+
+
+def split_rest(rest: Words, first: Mask, piece: slice) -> Words:
+    """Step 3, at the coordinator: one piece's R'R. R becomes R2 = R - R1, with R1 ``first``."""
+
+    def work(span: slice) -> Words:
+        product = ring_gram(rest[span])
+        rest[span] -= first.span(_within(piece, span))
+        return product
+
+    return sum(_batches(len(rest), work), np.zeros((first.width, first.width), first.dtype))
 
 
 def zero_share(helper: int, key: bytes, outlines: Sequence[JoinDimensions]) -> Words:
@@ -205,6 +284,22 @@ def sum_rows(take: Callable[[Int64s], Words], rows: Int64s, width: int) -> Words
         return total
 
     return sum(_batches(len(rows), work), zeros)
+
+
+def _between(key: bytes, part: Part) -> Mask:
+    return Mask(derive_key(key, f"bits/{part.owner}"), len(part.columns), part.word_bytes)
+
+
+def _difference(part: Part, piece: slice, terms: Callable[[slice], tuple[Words, Words]]) -> Words:
+    """The first of two ``terms`` less the second, for a part's columns in a piece of the links."""
+    words = np.empty((piece.stop - piece.start, len(part.columns)), f"<u{part.word_bytes}")
+
+    def work(span: slice) -> Words:
+        first, second = terms(span)
+        return np.subtract(first, second, out=words[span])
+
+    list(_batches(len(words), work))
+    return words
 
 
 def _batches(rows: int, work: Callable[[slice], Words]) -> Iterator[Words]:

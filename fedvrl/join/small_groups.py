@@ -9,7 +9,7 @@ Counts are of people: here ``links`` and the linked rows are one for each person
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -92,21 +92,20 @@ def marks_by_person(
 
 
 def members(
-    marked: Bools,
-    terms: Sequence[Term],
-    checks: Sequence[Check],
-    people: Int64s | None,
-    min_group: int,
+    marked: Iterable[Bools], terms: Sequence[Term], checks: Sequence[Check], min_group: int
 ) -> tuple[int, ...]:
     """For each check, how many of the party's people its group has, up to ``2 * min_group``.
 
     A term that is kept has ``min_group`` linked members. If the party had hardly more, it would
     learn that they are all linked. So a term is kept only if the party has twice as many.
+    ``marked`` has one row of each person, in batches.
     """
-    if people is not None and checks:
-        marked = marked[np.unique(people, return_index=True)[1]]
-    counts = zip(checks, np.count_nonzero(marked, axis=0).tolist(), strict=True)
-    return tuple(min(_group(terms[c.term], n, len(marked)), 2 * min_group) for c, n in counts)
+    totals, people = np.zeros(len(checks), np.int64), 0
+    for batch in marked:
+        totals += np.count_nonzero(batch, axis=0)
+        people += len(batch)
+    counts = zip(checks, totals.tolist(), strict=True)
+    return tuple(min(_group(terms[c.term], n, people), 2 * min_group) for c, n in counts)
 
 
 def _group(term: Term, count: int, among: int) -> int:
@@ -184,7 +183,7 @@ def expected_groups(
     firsts = np.unique(people, return_index=True)[1]
     marked = marks_by_person(matrix, terms, checks, people)[firsts]
     counts = marked.sum(axis=0) * links // len(firsts)
-    checked, own = [check.term for check in checks], members(marked, terms, checks, None, min_group)
+    checked, own = [check.term for check in checks], members([marked], terms, checks, min_group)
     return plan_groups(terms, checked, counts.tolist(), links, min_group, own)
 
 

@@ -73,11 +73,15 @@ class ModelColumns(Record):
 
 
 class PreparedColumns(Record):
-    """A partner's ``rows`` include a blank one, which stands in for everybody whom it lacks."""
+    """A partner's ``rows`` include a blank one, which stands in for everybody whom it lacks.
+
+    Its columns at the places ``bits`` are the cuts of trees.
+    """
 
     rows: int = Field(ge=1)
     models: tuple[ModelColumns, ...]
     probes: tuple[ProbeKind, ...] = ()
+    bits: tuple[int, ...] = ()
 
 
 class PrepareColumns(Step[PreparedColumns], need=EVALUATION, back_end=BackEnd.ANY):

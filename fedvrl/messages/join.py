@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from fedvrl.arrays import Integers
 from fedvrl.crypto.randomness import Words
 from fedvrl.features.terms import LabelUnits, Term, WordBytes
 from fedvrl.messages.opening import DECRYPTED, ColumnName, PublishedKey, SealedKey
 from fedvrl.messages.steps import Step
 from fedvrl.methods import CLEAR, LINKED_TREES, PAILLIER, SHARES, Need, Solver
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
-from fedvrl.records import ArrayOf, BoolMatrix, IntMatrix, IntVector, Key, Record
+from fedvrl.records import ArrayOf, BoolMatrix, ByteMatrix, IntMatrix, IntVector, Key, Record
 
 if TYPE_CHECKING:
     from fedvrl.plan import Plan
@@ -32,6 +33,13 @@ class JoinShape(Record):
     label_units: LabelUnits | None = None
     sharpness: float = Field(default=1.0, gt=0, le=1)
     weight_effect: float = Field(default=1.0, gt=0)
+    bits: tuple[int, ...] = ()
+
+    @model_validator(mode="after")
+    def _bits_are_terms(self) -> Self:
+        if list(self.bits) != sorted(set(self.bits) & set(range(len(self.terms)))):
+            raise ValueError("needs the places of its bits among its terms, in order")
+        return self
 
     @property
     def feature_terms(self) -> tuple[Term, ...]:
@@ -52,8 +60,9 @@ JOIN_SHAPE = Disclosure(
 class JoinInput(Record):
     """A party's matrix for the hidden join. It is kept between rounds, not sent.
 
-    A matrix that ``opens_no_totals`` has no small-group step. With ``people``, that step counts
-    each person for the rarest value in any of their rows.
+    With ``people``, the small-group step counts each person for the rarest value in any of their
+    rows. A matrix that ``opens_no_totals`` has no such step. It may keep its cuts, the terms at the
+    places ``bits``, apart from the other columns and ``packed`` eight to a byte.
     """
 
     matrix: IntMatrix
@@ -61,16 +70,32 @@ class JoinInput(Record):
     word_bytes: WordBytes = None
     opens_no_totals: bool = False
     people: IntVector | None = None
+    bits: tuple[int, ...] = ()
+    packed: ByteMatrix | None = None
 
     @model_validator(mode="after")
     def _one_term_a_column(self) -> Self:
-        if self.matrix.shape[1] != len(self.terms):
+        if self.matrix.shape[1] + len(self.bits) != len(self.terms):
             raise ValueError("needs one term for each column")
         return self
 
     @property
     def shape(self) -> JoinShape:
-        return JoinShape(rows=len(self.matrix), terms=self.terms, word_bytes=self.word_bytes)
+        rows = len(self.matrix)
+        return JoinShape(rows=rows, terms=self.terms, word_bytes=self.word_bytes, bits=self.bits)
+
+    @property
+    def others(self) -> list[int]:
+        """The places of the terms in ``matrix``."""
+        return sorted(set(range(len(self.terms))) - set(self.bits))
+
+    def rows(self, piece: slice = slice(None)) -> Integers:
+        """With a column for every term."""
+        if self.packed is None:
+            return self.matrix[piece]
+        bits = np.unpackbits(self.packed[piece], axis=1, count=len(self.bits)).view(np.int8)
+        both, order = np.hstack([self.matrix[piece], bits]), np.argsort([*self.others, *self.bits])
+        return both if (np.diff(order) > 0).all() else both.take(order, axis=1)
 
 
 class PrepareRows(Step[JoinShape], need=Need.LINKS, solver=Solver.OPEN | Solver.BLIND):
@@ -277,8 +302,8 @@ class DecryptPadded(Step[bytes], solver=Solver.BLIND, engine=PAILLIER):
     ciphertexts: bytes
 
 
-# On the shares engine. A step with a ``piece`` is taken once for each piece of its matrix, in order
-# and in one round.
+# On the shares engine. A step with a ``piece`` is taken once for each piece of its matrix, in
+# order. With ``packed``, the matrix is the owner's cuts, as bits.
 
 
 RingMatrix = Annotated[Words, ArrayOf(np.unsignedinteger, 2)]
@@ -311,12 +336,13 @@ class DealMarks(Step[SealedShares], need=Need.LINKS, engine=SHARES, once_for=("p
 
 
 class DealRows(
-    Step[SealedShares], need=Need.JOIN | Need.SCORES, engine=SHARES, once_for=("piece",)
+    Step[SealedShares], need=Need.JOIN | Need.SCORES, engine=SHARES, once_for=("piece", "packed")
 ):
     disclosure = routine("deal-rows", "A request to mask its {rows}, and a random seed")
     returns = _SEALED_SHARES
     seed: Key
     piece: Piece
+    packed: bool = False
 
 
 _RING_SHARE = Disclosure(
@@ -350,7 +376,10 @@ class SumMarks(
 
 
 class CopyRows(
-    Step[SealedShares], need=Need.JOIN | Need.SCORES, engine=SHARES, once_for=("piece", "owner")
+    Step[SealedShares],
+    need=Need.JOIN | Need.SCORES,
+    engine=SHARES,
+    once_for=("piece", "owner", "packed"),
 ):
     """Deal the running sums of these rows of the mask on a partner's matrix."""
 
@@ -366,12 +395,19 @@ class CopyRows(
     positions: IntVector
     seed: Key
     piece: Piece
+    packed: bool = False
 
 
 class SelectRows(
-    Step[RingMatrix], need=Need.JOIN | Need.SCORES, engine=SHARES, once_for=("piece", "owner")
+    Step[RingMatrix],
+    need=Need.JOIN | Need.SCORES,
+    engine=SHARES,
+    once_for=("piece", "owner", "packed"),
 ):
-    """Return these rows of the mask on the owner's matrix, less the helpers' own mask."""
+    """Return these rows of the mask on the owner's matrix, less the helpers' own mask.
+
+    Packed bits are first flipped by the stream of the seed ``flips``.
+    """
 
     disclosure = Disclosure(
         "select-rows",
@@ -383,6 +419,26 @@ class SelectRows(
     owner: str
     key: SealedKey
     positions: IntVector
+    piece: Piece
+    flips: Key | None = None
+
+    @property
+    def packed(self) -> bool:
+        return self.flips is not None
+
+
+class WidenBits(
+    Step[RingMatrix], need=Need.JOIN | Need.SCORES, engine=SHARES, once_for=("piece", "owner")
+):
+    """At the helper that lacks the owner's mask: the words that turn linked bits into shares."""
+
+    disclosure = Disclosure(
+        "widen-bits", Protection.MASKED, "The yes/no cuts of the joined table, flipped at random"
+    )
+    returns = _RING_SHARE
+
+    owner: str
+    bits: ByteMatrix
     piece: Piece
 
 

@@ -35,10 +35,12 @@ class InProcessGrid(StandaloneGrid):
     def _cross(self, message: Message) -> Message:
         """A new message that shares nothing with the old but its immutable bytes."""
         content = RecordDict()
-        for name, record in message.content.array_records.items():
-            content[name] = ArrayRecord(
-                {key: Array(a.dtype, a.shape, a.stype, bytes(a.data)) for key, a in record.items()}
-            )
+        # Flower's view ``array_records`` is a reference cycle, which would keep the bytes alive.
+        for name, record in message.content.items():
+            if isinstance(record, ArrayRecord):
+                content[name] = ArrayRecord(
+                    {k: Array(a.dtype, a.shape, a.stype, bytes(a.data)) for k, a in record.items()}
+                )
         crossed = Message(content=content, metadata=copy(message.metadata))  # type: ignore[call-overload]
         if self._tap:
             self._tap(crossed)

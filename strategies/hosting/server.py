@@ -15,7 +15,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from fedvrl.deployment import network
-from fedvrl.deployment.channel import MAX_PACKET_BYTES
+from fedvrl.deployment.channel import MAX_PACKET_BYTES, MessageTooLarge
 from fedvrl.deployment.credentials import (
     CERTIFICATE,
     COORDINATOR_SECRET,
@@ -26,6 +26,7 @@ from fedvrl.deployment.credentials import (
 from fedvrl.deployment.listening import listening, tls
 from fedvrl.deployment.network import Address, Status
 from fedvrl.errors import InputError, MalformedMessage
+from fedvrl.messages.payload import MAX_BYTES
 from strategies.hosting.grid import NetworkGrid
 
 log = logging.getLogger("fedvrl.coordinator")
@@ -96,6 +97,9 @@ class CoordinatorServer:
         if route == network.EXCHANGE:
             try:
                 packet = await self._exchange(member, await request.body())
+            except MessageTooLarge:
+                member.gone = f"it announced a message past the limit of {MAX_BYTES >> 30} GiB"
+                return Response(status_code=HTTPStatus.BAD_REQUEST)
             except MalformedMessage:
                 member.gone = "it sent a damaged packet"
                 return Response(status_code=HTTPStatus.BAD_REQUEST)

@@ -72,7 +72,12 @@ def measure_on_shares(
     )
     design = _design(run, prepared, sizes)
     shapes = {
-        name: JoinShape(rows=prepared[name].rows, terms=(COLUMN,) * count, word_bytes=WORD_BYTES)
+        name: JoinShape(
+            rows=prepared[name].rows,
+            terms=(COLUMN,) * count,
+            word_bytes=WORD_BYTES,
+            bits=prepared[name].bits,
+        )
         for name, count in zip(run.names, design.terms, strict=True)
     }
     unused = set.intersection(*(set(model.left_out) for model in design.models))

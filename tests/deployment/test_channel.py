@@ -39,6 +39,30 @@ def test_no_packet_is_larger_than_the_gate_takes():
     assert 5 << 20 < len(sender.packet()) <= channel.MAX_PACKET_BYTES
 
 
+def test_a_message_past_the_limit_is_refused_at_its_first_piece(monkeypatch):
+    monkeypatch.setattr(channel, "_PIECE_BYTES", 40)
+    sender, receiver, message = Channel(), Channel(), {str(n): bytes(30) for n in range(9)}
+    sender.post(message)
+    monkeypatch.setattr(channel, "MAX_BYTES", 200)
+    with pytest.raises(channel.MessageTooLarge, match="past the limit"):
+        receiver.accept(sender.packet())
+    with pytest.raises(channel.MessageTooLarge):
+        receiver.post(message)
+    assert receiver.is_idle
+
+
+@pytest.mark.parametrize("announced", [0, 50, 1000])
+def test_a_message_must_be_of_the_size_that_it_announced(monkeypatch, announced):
+    monkeypatch.setattr(channel, "_PIECE_BYTES", 40)
+    sender, receiver = Channel(), Channel()
+    sender.post({str(n): bytes(30) for n in range(3)})
+    with pytest.raises(MalformedMessage, match="size that it announced"):
+        receiver.accept(sender.packet()[:-8] + announced.to_bytes(8, "little"))
+        for _ in range(2):
+            sender.accept(receiver.packet())
+            receiver.accept(sender.packet())
+
+
 def test_a_packet_that_is_damaged_or_out_of_turn_is_refused():
     sender = Channel()
     sender.post({"a": b"content"})

@@ -70,7 +70,7 @@ class Join:
         self.rows = {name: np.asarray(r, np.int64) for name, r in zip(names, rows, strict=True)}
         self.merge_small, self.log, self.rounds = merge_small, [], 0
         self.tamper = lambda party, payload: payload
-        method = "linked" if merge_small else "rados"
+        method = "linked" if merge_small or inputs[0].opens_no_totals else "rados"
         hello = Hello(
             run_id="0" * 32,
             study=study.digest(),

@@ -106,7 +106,7 @@ def test_the_lead_cannot_tell_the_spare_rows_from_the_partners_own(monkeypatch):
     heavy = [30] + [1] * 29
     assert longest_run_of_spare_rows(ran("shares", heavy)) < 29
     for role in ("strategies", "clients"):  # planted: masks in plain order
-        monkeypatch.setattr(f"{role}.protocols.join.shares.permutation", lambda _, n: np.arange(n))
+        monkeypatch.setattr(f"{role}.protocols.join.shares.shuffled", lambda _, n, at: at)
     assert longest_run_of_spare_rows(ran("shares", heavy)) == 29
 
 

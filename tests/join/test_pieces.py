@@ -1,6 +1,7 @@
 """The shares engine's matrices travel in pieces, which must show no more than the whole did."""
 
 import tracemalloc
+from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
@@ -53,6 +54,20 @@ def test_pieces_give_the_same_moments_and_plan_in_the_same_rounds():
     assert joined.gram.tolist() == expected.gram.tolist() and joined.groups == expected.groups
     assert len(joined.gram) == 9 and join.rounds - 2 == 5
     assert all(len(join.exchanges(kind, "b")) > 2 for kind in IN_PIECES)
+
+
+def test_a_round_holds_a_bounded_part_of_a_matrix_and_the_result_is_the_same(monkeypatch):
+    monkeypatch.setattr(shares, "ROUND_BYTES", PIECE)
+    join, rounds = guarded(), Counter()
+
+    def count(party, payload):
+        if isinstance(payload, IN_PIECES):
+            rounds[join.rounds, party, type(payload), getattr(payload, "owner", "")] += 1
+        return payload
+
+    joined, expected = join.run(count), guarded("clear").run()
+    assert joined.gram.tolist() == expected.gram.tolist() and joined.groups == expected.groups
+    assert set(rounds.values()) == {1} and {key[2] for key in rounds} == set(IN_PIECES)
 
 
 def test_no_payload_is_larger_than_a_piece():

@@ -146,7 +146,7 @@ def test_whichever_rows_are_linked_no_small_group_is_left(seed, links, min_group
     checks = needed_checks(matrix, terms, links, min_group)
     checked = [check.term for check in checks]
     counts = marks(matrix, checks)[linked].sum(axis=0).tolist()
-    own = members(marks(matrix, checks), terms, checks, None, min_group)
+    own = members(np.array_split(marks(matrix, checks), 3), terms, checks, min_group)
     groups = plan_groups(terms, checked, counts, links, min_group, own)
     check_groups(groups, terms, checked)
     merged = merge(matrix, groups)[linked]

@@ -3,6 +3,7 @@
 The clear engine's two steps are here too. Each engine that protects has a module of its own.
 """
 
+from collections.abc import Iterator
 from dataclasses import asdict
 
 import numpy as np
@@ -163,7 +164,7 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
         raise Refusal("The small-group step belongs to linked runs without noise, and no other.")
     if request.people is not None and not (exact or Need.SCORES in session.method.needs):
         raise Refusal("In this run a row may be in one link at most.")
-    check_bounds(own.matrix, own.terms)
+    check_bounds(own.matrix, [own.terms[at] for at in own.others])
     checks: tuple[small_groups.Check, ...] = ()
     used = session.is_lead or request.counted != 0  # or else it accepts only a plan without it
     if session.method.linked and used:
@@ -185,11 +186,12 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
         people=request.people,
         blanks=request.blanks,
         absent=request.absent,
+        bits=own.bits,
     )
     return JoinBegun(
         outline=session.seal_for_all(f"outline/{session.name}", outline),
         checked=tuple(check.term for check in checks),
-        members=small_groups.members(own_marks(session), own.terms, checks, own.people, min_group),
+        members=small_groups.members(_marks_of_people(session), own.terms, checks, min_group),
     )
 
 
@@ -223,12 +225,26 @@ def accept_plan(session: Session, request: AcceptPlan) -> None:
         own, least = session.recall(JoinInput), session.study.privacy.min_group
         width = len(own.shape.feature_terms)
         matrix = without_lone_rows(own.matrix, request.groups, width, least, own.people)
-        session.keep(own := own.model_copy(update={"matrix": matrix}))
+        if matrix is not own.matrix:
+            session.keep(own := own.model_copy(update={"matrix": matrix}))
         if session.is_lead and session.plan.any_partner:
             session.keep(own, LEADS_ROWS)
 
 
-def own_marks(session: Session, rows: slice = slice(None)) -> Bools:
+def _marks_of_people(session: Session) -> Iterator[Bools]:
+    """Of each person's first row, in batches."""
+    own = session.recall(JoinInput)
+    if not session.recall(JoinChecks).checks:
+        return
+    people = own.people
+    firsts = (
+        np.arange(len(own.matrix)) if people is None else np.unique(people, return_index=True)[1]
+    )
+    for rows in np.array_split(firsts, 1 + own.matrix.size // _CELLS_AT_ONCE):
+        yield own_marks(session, rows)
+
+
+def own_marks(session: Session, rows: slice | Int64s = slice(None)) -> Bools:
     """Shape (rows, checks): the rows that each small-group check counts."""
     own, checks = session.recall(JoinInput), session.recall(JoinChecks).checks
     if own.people is None or not session.is_lead or session.recall(BeginJoin).people is None:
@@ -238,7 +254,7 @@ def own_marks(session: Session, rows: slice = slice(None)) -> Bools:
 
 def own_rows(session: Session) -> Integers:
     """The matrix to join, once its small groups are merged."""
-    return merge(session.recall(JoinInput).matrix, session.recall(JoinPlan).groups)
+    return merge(session.recall(JoinInput).rows(), session.recall(JoinPlan).groups)
 
 
 @handles

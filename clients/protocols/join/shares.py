@@ -5,6 +5,7 @@ differences of rows. For the same reason, all the pieces of a matrix use one ord
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -13,12 +14,15 @@ from clients.protocols.join import JoinChecks, JoinPlan, moment_noise, own_marks
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Bools, Int64s, Integers
-from fedvrl.crypto.randomness import Mask, Words, fresh_key, permutation
+from fedvrl.crypto.randomness import Mask, Words, fresh_key, shuffled
 from fedvrl.crypto.sharing.circuit import TABLE
+from fedvrl.crypto.sharing.kernels import Bytes
 from fedvrl.errors import MalformedMessage, Refusal
+from fedvrl.features.terms import Groups, merge
 from fedvrl.join import shares as steps
-from fedvrl.join.copies import dealt_piece
+from fedvrl.join.copies import dealt_piece, running_sums
 from fedvrl.join.one_time_pad import pad_words
+from fedvrl.join.parts import Part, groups_among, kept_bits
 from fedvrl.messages.join import (
     CopyRows,
     DealMarks,
@@ -31,10 +35,11 @@ from fedvrl.messages.join import (
     SeededShare,
     SelectRows,
     SumMarks,
+    WidenBits,
 )
 from fedvrl.messages.payload import decode, encode
 from fedvrl.methods import Solver
-from fedvrl.records import ArrayOf, IntVector, Key, Record
+from fedvrl.records import ArrayOf, Key, Record
 
 
 class HelpersKey(Record):
@@ -57,14 +62,14 @@ class Dealing(Record):
 
     mask: Mask
     seed: Key
-    order: IntVector
+    rows: int
     sealed: bytes
 
 
 class UsedPositions(Record):
-    """Kept by a helper: the rows of an owner's mask that it has been asked for."""
+    """Kept by a helper: the rows of an owner's mask that it has been asked for, a bit each."""
 
-    used: Annotated[Bools, ArrayOf(np.bool_, 1)]
+    used: Annotated[Bytes, ArrayOf(np.uint8, 1)]
 
 
 class RunningShare(Record):
@@ -96,64 +101,82 @@ def deal_marks(session: Session, request: DealMarks) -> SealedShares:
 def sum_marks(session: Session, request: SumMarks) -> RingMatrix:
     dealt = _open_mask(session, request.owner, "marks", request.key)
     session.recall(JoinChecks)  # only once it has agreed to the join
-    steps.use_positions(np.zeros(dealt.rows, bool), request.positions, dealt.counted)
+    steps.use_positions(request.positions, dealt.counted, dealt.rows)
     return steps.sum_rows(dealt.mask.take, request.positions, dealt.mask.width)
 
 
 @handles
 def deal_rows(session: Session, request: DealRows) -> SealedShares:
-    plan, me = session.recall(JoinPlan), session.study.names.index(session.name)
-    pieces = steps.row_pieces(plan.outlines, me)
-    piece = _next_piece(session, "rows", request.piece, pieces)
-    matrix, last = session.recall(JoinInput).matrix, piece == pieces[-1]
+    plan, part = session.recall(JoinPlan), _part(session, session.name, request.packed)
+    pieces = steps.row_pieces(part)
+    piece = _next_piece(session, part.name, request.piece, pieces)
+    own, last = session.recall(JoinInput), piece == pieces[-1]
     if not request.piece:
-        helpers = HelpersKey(key=fresh_key()) if session.is_lead else None
-        if helpers:
-            session.keep(helpers)
-        mask = Mask(fresh_key(), matrix.shape[1], steps.word_bytes(plan.outlines))
-        dealt = DealtMask(mask=mask, rows=pieces[-1].stop, helpers=helpers)
-        _begin_dealing(session, "rows", dealt, request.seed)
-    if last:
+        if session.is_lead and not session.has(HelpersKey):
+            session.keep(HelpersKey(key=fresh_key()))
+        helpers = session.recall(HelpersKey) if session.is_lead else None
+        dealt = DealtMask(mask=part.mask(fresh_key()), rows=part.rows, helpers=helpers)
+        _begin_dealing(session, part.name, dealt, request.seed)
+    parts = steps.parts_of(plan.outlines, part.owner)
+    if all(_served(session, each.name) == len(steps.row_pieces(each)) for each in parts):
         session.forget(JoinInput)
-    copied = steps.is_copied(plan.outlines, me)
-    rows = dealt_piece(matrix, plan.groups, piece, copied=copied)
-    return _deal(session, "rows", rows, request.seed, piece, last=last)
+    copied = steps.is_copied(plan.outlines, part.owner)
+    rows = dealt_piece(partial(_merged, own, plan.groups, part), piece, copied=copied)
+    return _deal(session, part.name, rows, request.seed, piece, last=last)
 
 
 @handles
 def copy_rows(session: Session, request: CopyRows) -> SealedShares:
     """The sums leave under a new mask, whose key goes to the other helper."""
-    dealt = _open_mask(session, request.owner, "rows", request.key)
-    outlines, owner = session.recall(JoinPlan).outlines, session.study.names.index(request.owner)
-    if not steps.is_copied(outlines, owner):
+    part = _part(session, request.owner, request.packed)
+    dealt = _open_mask(session, request.owner, part.name, request.key)
+    if not steps.is_copied(session.recall(JoinPlan).outlines, part.owner):
         raise Refusal("In this join no row is in more than one link.")
-    what, pieces = f"copies/{request.owner}", steps.row_pieces(outlines, owner)
+    what, pieces = _copies(request.owner, part), steps.row_pieces(part)
     piece = _next_piece(session, what, request.piece, pieces)
     _use_positions(session, what, dealt, request.positions, piece)
-    sums = np.cumsum(dealt.mask.take(request.positions), axis=0, dtype=dealt.mask.dtype)
-    if request.piece:
-        sums += session.recall(RunningShare, what).words
-    else:
+    if not request.piece:
         mask = replace(dealt.mask, key=fresh_key())
         _begin_dealing(session, what, DealtMask(mask=mask, rows=dealt.rows), request.seed)
+    before = session.recall(RunningShare, what).words if request.piece else None
+    sums = running_sums(dealt.mask.take(request.positions), before)
     session.keep(RunningShare(words=sums[-1:]), what)
     return _deal(session, what, sums, request.seed, piece, last=piece == pieces[-1])
 
 
 @handles
 def select_rows(session: Session, request: SelectRows) -> RingMatrix:
-    outlines, owner, names = session.recall(JoinPlan).outlines, request.owner, session.study.names
-    if owner in names and steps.is_copied(outlines, names.index(owner)):
-        dealt = _open_mask(session, session.study.lead, f"copies/{owner}", request.key)
+    outlines, owner = session.recall(JoinPlan).outlines, request.owner
+    part, positions = _part(session, owner, request.packed), request.positions
+    if steps.is_copied(outlines, part.owner):
+        dealt = _open_mask(session, session.study.lead, _copies(owner, part), request.key)
     else:
-        dealt = _open_mask(session, owner, "rows", request.key)
-    piece = _next_piece(session, f"positions/{owner}", request.piece, steps.link_pieces(outlines))
-    _use_positions(session, owner, dealt, request.positions, piece)
+        dealt = _open_mask(session, owner, part.name, request.key)
+    what = f"positions/{part.name}/{owner}"
+    piece = _next_piece(session, what, request.piece, steps.link_pieces(outlines))
+    _use_positions(session, what, dealt, positions, piece)
     if dealt.helpers and owner == session.study.lead:
         session.keep(dealt.helpers)
-    masks = steps.helpers_masks(session.recall(HelpersKey).key, outlines)
-    new = masks[names.index(owner)]
-    return steps.exchange_mask(dealt.mask, request.positions, new, piece)
+    key = session.recall(HelpersKey).key
+    if request.flips is not None:
+        return steps.mask_as_words(dealt.mask, positions, request.flips, key, part, piece)
+    new = steps.helpers_masks(key, outlines)[part.owner]
+    return steps.exchange_mask(dealt.mask, positions, new, part, piece)
+
+
+@handles
+def widen_bits(session: Session, request: WidenBits) -> RingMatrix:
+    """Only one helper answers: a second answer under the same W would give W away."""
+    outlines, part = session.recall(JoinPlan).outlines, _part(session, request.owner, packed=True)
+    if session.study.names.index(session.name) != 1 - steps.selector_of(outlines, part.owner):
+        raise Refusal("It is not the helper that turns these bits into words.")
+    pieces = steps.link_pieces(outlines)
+    piece = _next_piece(session, f"widened/{request.owner}", request.piece, pieces)
+    if request.bits.shape != (piece.stop - piece.start, part.row_bytes):
+        raise MalformedMessage("The coordinator's bits are not of the size that was due.")
+    key = session.recall(HelpersKey).key
+    new = steps.helpers_masks(key, outlines)[part.owner]
+    return steps.signed_mask(request.bits, key, new, part, piece)
 
 
 @handles
@@ -208,9 +231,36 @@ def table_inputs(session: Session) -> dict[str, Words]:
     return {TABLE: steps.common_part(key, outlines)}
 
 
+def _part(session: Session, owner: str, packed: bool) -> Part:
+    outlines, names = session.recall(JoinPlan).outlines, session.study.names
+    if owner not in names:
+        raise Refusal("A request names a party that is not in the study.")
+    for part in steps.parts_of(outlines, names.index(owner)):
+        if part.packed == packed:
+            return part
+    raise Refusal(f"In this join {owner} deals no {'packed bits' if packed else 'words'}.")
+
+
+def _merged(own: JoinInput, groups: Groups, part: Part, rows: slice) -> Integers | Words:
+    """These rows of one part of its matrix, once the small groups are merged."""
+    if part.packed:
+        assert own.packed is not None
+        return kept_bits(own.packed[rows], groups, part.columns)
+    columns = own.rows(rows) if len(part.columns) == len(own.terms) else own.matrix[rows]
+    return merge(columns, groups_among(groups, part.columns))
+
+
+def _copies(owner: str, part: Part) -> str:
+    return f"copies of bits/{owner}" if part.packed else f"copies/{owner}"
+
+
+def _served(session: Session, what: str) -> int:
+    return session.recall(PiecesServed, what).count if session.has(PiecesServed, what) else 0
+
+
 def _next_piece(session: Session, what: str, asked: int, pieces: list[slice]) -> slice:
     """The rows of the piece asked for, which must be the next one."""
-    due = session.recall(PiecesServed, what).count if session.has(PiecesServed, what) else 0
+    due = _served(session, what)
     if asked != due or asked >= len(pieces):
         raise Refusal(f"It serves the {len(pieces)} pieces of this matrix in order, and no other.")
     session.keep(PiecesServed(count=due + 1), what)
@@ -221,8 +271,7 @@ def _begin_dealing(session: Session, what: str, dealt: DealtMask, seed: bytes) -
     names = session.study.names
     helper = names[steps.helper_of(names.index(session.name))]
     sealed = session.seal_for(helper, f"mask/{what}", encode(dealt))
-    order = permutation(seed, dealt.rows)
-    session.keep(Dealing(mask=dealt.mask, seed=seed, order=order, sealed=sealed), what)
+    session.keep(Dealing(mask=dealt.mask, seed=seed, rows=dealt.rows, sealed=sealed), what)
 
 
 def _deal(
@@ -239,15 +288,16 @@ def _deal(
         raise Refusal("The pieces of one matrix were asked for with different seeds.")
     if last:
         session.forget(Dealing, what)
-    words = steps.deal(rows, dealing.mask, dealing.order[piece])
+    order = shuffled(seed, dealing.rows, np.arange(piece.start, piece.start + len(rows)))
+    words = steps.deal(rows, dealing.mask, order)
     return SealedShares(words=words, key=dealing.sealed)
 
 
 def _use_positions(
     session: Session, what: str, dealt: DealtMask, positions: Int64s, piece: slice
 ) -> None:
-    used = session.recall(UsedPositions, what).used if piece.start else np.zeros(dealt.rows, bool)
-    used = steps.use_positions(used, positions, piece.stop - piece.start)
+    used = session.recall(UsedPositions, what).used if piece.start else None
+    used = steps.use_positions(positions, piece.stop - piece.start, dealt.rows, used)
     session.keep(UsedPositions(used=used), what)
 
 

@@ -145,12 +145,8 @@ def start_seconds(lead: PartyTable, design: TreeDesign) -> float:
     return (_SECONDS_AT_LEAST + _SECONDS_A_CELL * float(lead.features.size)) * design.outputs
 
 
-def trees_cost(study: Study, training: Mapping[str, PartyTable], links: int) -> tuple[float, int]:
-    """All roles' CPU seconds, within a factor of two or so, and bytes sent, after linkage."""
-    design = likely_design(study, training, links)
-    program, widths = training_program(design), zip(study.names, design.widths, strict=True)
-    dealt = sum(len(training[name]) * sum(own) for name, own in widths)
-    traffic = program.traffic + (dealt + design.rows * design.cuts) * design.word_bytes
-    own_trees = start_seconds(training[study.lead], design)
-    seconds = own_trees + _SECONDS_A_BYTE * traffic + _SECONDS_A_STEP * len(program.steps)
-    return seconds, traffic
+def growing_cost(design: TreeDesign) -> tuple[float, int]:
+    """All roles' CPU seconds, within a factor of two or so, and bytes sent, after the join."""
+    program = training_program(design)
+    seconds = _SECONDS_A_BYTE * program.traffic + _SECONDS_A_STEP * len(program.steps)
+    return seconds, program.traffic

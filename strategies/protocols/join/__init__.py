@@ -125,6 +125,7 @@ class Join(ABC):
                 people=told if copies else None,
                 blanks=blanks,
                 absent=absent,
+                bits=shape.bits,
             )
             for shape in self.shapes.values()
         )
