@@ -13,6 +13,7 @@ from clients.export import Export
 from clients.party import log
 from clients.protocols.linkage import (
     expect,
+    first_message,
     first_rows,
     partner_keys,
     require_agreed,
@@ -89,7 +90,7 @@ def index_people(session: Session, request: IndexPeople) -> EncodedRows:
     require_agreed(session, request.settings)
     found = _people(session, request.settings)
     assert isinstance(found, EncodedRows)
-    return found
+    return first_message(session, found, request.settings)
 
 
 @handles

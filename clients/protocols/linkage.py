@@ -16,7 +16,7 @@ from fedvrl.crypto.paillier.arithmetic import Encryptor
 from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.crypto.randomness import permutation
 from fedvrl.errors import PublicInputError, Refusal
-from fedvrl.linkage import as_of, cosine, schema, steps
+from fedvrl.linkage import as_of, cosine, schema, sifting, steps
 from fedvrl.linkage.cleaning import Prepared
 from fedvrl.linkage.encodings import EncodedRows
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings, Profile
@@ -35,11 +35,14 @@ from fedvrl.messages.linkage import (
     MultiplyVectors,
     ProposeKeys,
     ReblindKeys,
+    SendEncodings,
 )
 from fedvrl.methods import Need
 from fedvrl.records import IntVector, Record, WordMatrix
 from fedvrl.tables.party import PartyTable
 from fedvrl.two_party import alignment
+
+_PIECE = "encodings/"
 
 
 class KeptVectorCount(Record):
@@ -55,7 +58,27 @@ def describe_identifiers(session: Session, request: DescribeIdentifiers) -> tupl
 @handles
 def encode_identifiers(session: Session, request: EncodeIdentifiers) -> EncodedRows:
     require_agreed(session, request.settings)
-    return own_encodings(session, request.settings)
+    return first_message(session, own_encodings(session, request.settings), request.settings)
+
+
+def first_message(session: Session, sent: EncodedRows, settings: LinkSettings) -> EncodedRows:
+    """A large partner holds back all but each row's first words, if it has somewhere to."""
+    workspace, pieces = session.party.workspace, sifting.pieces(*sent.codes.shape)
+    if session.is_lead or workspace is None or len(pieces) < 2:
+        return sent
+    if not steps.may_come_in_pieces(settings):
+        return sent
+    for number, some in enumerate(pieces):
+        workspace[f"{_PIECE}{number}"] = sent.codes[some, sifting.HEAD :]
+    return sent.model_copy(update={"codes": sent.codes[:, : sifting.HEAD]})
+
+
+@handles
+def send_encodings(session: Session, request: SendEncodings) -> WordMatrix:
+    piece = (session.party.workspace or {}).pop(f"{_PIECE}{request.piece}", None)
+    if not isinstance(piece, np.ndarray):
+        raise Refusal("A request came out of order: it holds no such piece of its encodings.")
+    return piece
 
 
 def require_agreed(session: Session, settings: LinkSettings) -> None:

@@ -43,7 +43,7 @@ class Encodings:
     for one person have the same number in ``people``. ``strangers`` is for match keys.
     ``guards`` is (rows, columns that must agree): a keyed hash of
     each value, or 0 for a blank. New rows may name the ``buckets`` of an index that their keys
-    are in.
+    are in. So many ``others`` of a partner's people were sifted out, since they cannot link.
     """
 
     codes: Codes
@@ -51,6 +51,7 @@ class Encodings:
     strangers: Decoys = ()
     guards: Codes | None = None
     buckets: Codes | None = None
+    others: int = 0
 
     def __len__(self) -> int:
         return len(self.codes)

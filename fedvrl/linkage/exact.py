@@ -24,6 +24,7 @@ class ExactLinker(Linker):
     words = 2
     checks_agreement = True
     links_lists = True
+    sifts = True
 
     def fitted(self, identifiers: Sequence[Identifier]) -> Linker:
         return (
@@ -65,6 +66,7 @@ class AnyOfLinker(Linker):
     """
 
     checks_agreement = True
+    sifts = True
 
     def __init__(self, identifiers: Sequence[Identifier]) -> None:
         lists = max((place + 1 for i in identifiers for place in i.lists), default=0)

@@ -58,6 +58,12 @@ class Linker(ABC):
     looks_up_by_buckets: bool = False
     """Whether its ``encode_new`` names buckets, and its ``match_filed`` reads no ``codes``."""
 
+    sifts: bool = False
+    """Whether ``match`` needs only the partner's rows, if any, that are filed like the lead's."""
+
+    sends_pieces: bool = False
+    """Whether a large partner sends in pieces. A row's first two words must tell it from others."""
+
     proposes: bool = False
     """Whether it has a ``propose``, which the first partner calls on its own file."""
 

@@ -15,6 +15,7 @@ from fedvrl.linkage.format1 import preparation
 from fedvrl.linkage.identifiers import LinkSettings, combinations
 from fedvrl.linkage.linker import find_linker
 from fedvrl.linkage.patterns import ABSENT, complete, people_of, presence, without
+from fedvrl.linkage.sifting import Sifted
 
 Match = Callable[[str, Encodings, Encodings], Pairs]
 """Pairs the lead's encodings with those of the partner named."""
@@ -221,15 +222,26 @@ def counted(file: EncodedRows) -> tuple[Int64s, FileFacts, Int64s]:
     return order, facts, sizes[sizes > 0]
 
 
-def assemble(files: Mapping[str, EncodedRows], match: Match, settings: LinkSettings) -> Links:
-    """Match the lead, who is first, with each partner, and keep the rows linked to any of them."""
+def assemble(
+    files: Mapping[str, EncodedRows],
+    match: Match,
+    settings: LinkSettings,
+    sifted: Mapping[str, Sifted],
+) -> Links:
+    """Match the lead, who is first, with each partner, and keep the rows linked to any of them.
+
+    The file of a partner that has been ``sifted`` needs only the first words of its codes.
+    """
     lead, *partners = files
     orders, counts, sizes = {}, {}, {}
     for name, file in files.items():
         orders[name], counts[name], sizes[name] = counted(file)
     if settings.calibrations:  # each new row is linked on its own
         files = {**files, lead: files[lead].model_copy(update={"owners": None})}
-    pairs = {name: _match_classes(files, orders, lead, name, match) for name in partners}
+    pairs = {
+        name: _match_classes(files, orders, lead, name, match, sifted.get(name))
+        for name in partners
+    }
     pairs = {
         name: at_their_dates(p, files[lead], files[name].snapshots, files[name].months, name)
         for name, p in pairs.items()
@@ -278,6 +290,7 @@ def _match_classes(
     lead: str,
     name: str,
     match: Match,
+    sifted: Sifted | None,
 ) -> Pairs:
     """The pairs of each class, or else of all rows, by their places in the files.
 
@@ -285,7 +298,8 @@ def _match_classes(
     """
     parts = []
     for label in (None,) if files[lead].classes is None else (-1, 1):
-        ours, theirs = (PeopleRows.of(files[party], orders[party], label) for party in (lead, name))
+        ours = PeopleRows.of(files[lead], orders[lead], label)
+        theirs = PeopleRows.of(files[name], orders[name], label, sifted)
         if len(ours.rows) and len(theirs.rows):
             parts.append(for_every_row(match(name, ours.people, theirs.people), ours, theirs))
     if not parts:
@@ -306,7 +320,10 @@ def _match_classes(
 
 @dataclass(frozen=True)
 class PeopleRows:
-    """A file's ``rows`` of one class. ``rows[i]`` belongs to ``people[whose[i]]``."""
+    """A file's ``rows`` of one class. ``rows[i]`` belongs to ``people[whose[i]]``.
+
+    Of a partner that was sifted, ``people`` and their ``firsts`` are only those who may link.
+    """
 
     rows: Int64s
     whose: Int64s
@@ -314,16 +331,23 @@ class PeopleRows:
     people: Encodings
 
     @classmethod
-    def of(cls, file: EncodedRows, order: Int64s, label: int | None) -> Self:
+    def of(
+        cls, file: EncodedRows, order: Int64s, label: int | None, sifted: Sifted | None = None
+    ) -> Self:
         rows = order if file.classes is None else order[file.classes[order] == label]
         whose, firsts = np.arange(len(rows)), rows
         if file.owners is not None:
             whose = combinations([file.owners[rows]])
             firsts = rows[np.unique(whose, return_index=True)[1]]
+        everyone = len(firsts)
+        if sifted is None:
+            codes = file.codes[firsts]
+        else:
+            firsts = firsts[np.isin(firsts, sifted.rows, kind="table")]
+            codes = sifted.codes[np.searchsorted(sifted.rows, firsts)]
         guards = None if file.guards is None else file.guards[firsts]
-        people = Encodings(
-            file.codes[firsts], file.people[firsts], file.strangers, guards, file.buckets
-        )
+        others = everyone - len(firsts)
+        people = Encodings(codes, file.people[firsts], file.strangers, guards, file.buckets, others)
         return cls(rows, whose, firsts, people)
 
 

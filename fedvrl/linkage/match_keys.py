@@ -6,11 +6,13 @@ So it learns how many keys a pair shares, and neither which keys nor how common 
 
 from collections.abc import Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Self
 
 import numpy as np
 
+from fedvrl import progress
 from fedvrl.linkage import fixed_keys, key_threshold, relatives, row_keys, tokens
 from fedvrl.linkage.encodings import Codes, Encodings, Pairs
 from fedvrl.linkage.filing import Filed
@@ -34,7 +36,9 @@ class KeyLinker(Linker):
     links_lists = True
     looks_up_by_buckets = True
     proposes = True
+    sends_pieces = True
     serves_two_parties = True
+    sifts = True
     score_of_equals = 0.7
 
     def __init__(
@@ -97,7 +101,8 @@ class KeyLinker(Linker):
 
     def of_file(self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier]) -> FileKeys:
         """Under no key yet, as is ``of_new_rows``. Between two parties they are blinded."""
-        return row_keys.of_file(columns, identifiers, lead=self.is_lead)
+        with progress.step("Making match keys"):
+            return row_keys.of_file(columns, identifiers, lead=self.is_lead)
 
     def of_new_rows(
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier]
@@ -131,6 +136,8 @@ class KeyLinker(Linker):
 
     def match(self, lead: Encodings, partner: Encodings, threshold: float | None) -> Pairs:
         pairs = one_to_one(shared_keys(lead.codes, partner.codes), len(lead))
+        # The threshold goes by the number of all the partner's people, and reads no codes.
+        partner = replace(partner, codes=np.empty((len(partner) + partner.others, 0), np.uint64))
         found = np.bincount(pairs.counts.clip(max=self.keys), minlength=self.keys + 1)
         least, for_new_rows, false, doubtful = key_threshold.choose(
             lead, partner, found, self.unseen

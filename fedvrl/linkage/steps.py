@@ -21,6 +21,7 @@ from fedvrl.linkage.key_plan import keys_a_row
 from fedvrl.linkage.linker import Linker, can_link, find_linker, linker_name
 from fedvrl.linkage.links import Links, assemble, cautions
 from fedvrl.linkage.relatives import personal_column
+from fedvrl.linkage.sifting import HEAD, Sieve, Sifted
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
@@ -235,18 +236,43 @@ def match(
     settings: LinkSettings,
     files: Mapping[str, EncodedRows],
     warnings: Sequence[str] = (),
+    sifted: Mapping[str, Sifted] | None = None,
 ) -> Links:
-    """The coordinator's second step. With a training's ``settings`` it links new rows."""
+    """The coordinator's second step. With a training's ``settings`` it links new rows.
+
+    The partners that came in pieces have been ``sifted`` already.
+    """
+    sifted = dict(sifted or {})
     for name, file in files.items():
-        require_fitting(name, file, settings)
+        require_fitting(name, file, settings, heads=name in sifted)
     with progress.step("Linking"):
+        lead, *partners = files
+        whole = [name for name in partners if name not in sifted]
+        if whole and (sieve := sieve_of(files[lead], settings)):
+            sifted |= {name: sieve.sift(files[name].codes) for name in whole}
+            del sieve
         linkers = dict.fromkeys(files, fitted_linker(settings))
-        return match_with(linkers, study, settings, files, warnings)
+        return match_with(linkers, study, settings, files, warnings, sifted)
 
 
-def require_fitting(name: str, file: EncodedRows, settings: LinkSettings) -> None:
+def sieve_of(lead: EncodedRows, settings: LinkSettings) -> Sieve | None:
+    """None if the linker needs all of a partner's rows, as it does for new rows."""
+    linker = fitted_linker(settings)
+    usable = linker.sifts and not settings.calibrations
+    return Sieve(lead.codes, linker.filed_under) if usable else None
+
+
+def may_come_in_pieces(settings: LinkSettings) -> bool:
+    linker = fitted_linker(settings)
+    return linker.sends_pieces and linker.words > HEAD
+
+
+def require_fitting(
+    name: str, file: EncodedRows, settings: LinkSettings, *, heads: bool = False
+) -> None:
+    words = HEAD if heads else _words(settings, name)
     guards = 0 if file.guards is None else file.guards.shape[1]
-    if (file.codes.shape[1], guards) != (_words(settings, name), len(_must_agree(settings))):
+    if (file.codes.shape[1], guards) != (words, len(_must_agree(settings))):
         raise MalformedMessage(f"{name} sent encodings of the wrong length.")
 
 
@@ -256,6 +282,7 @@ def match_with(
     settings: LinkSettings,
     files: Mapping[str, EncodedRows],
     warnings: Sequence[str] = (),
+    sifted: Mapping[str, Sifted] | None = None,
 ) -> Links:
     """Match each partner's file by its linker, and add what a user should know of the links."""
 
@@ -266,7 +293,9 @@ def match_with(
             raise PublicInputError(TRAINED_WITHOUT.format(name))
         return linkers[name].match_new(lead, partner, settings.calibrations[name])
 
-    links = replace(assemble(files, match_partner, settings), warnings=tuple(warnings))
+    links = replace(
+        assemble(files, match_partner, settings, sifted or {}), warnings=tuple(warnings)
+    )
     return with_cautions(links, study, is_training=not settings.calibrations)
 
 

@@ -50,6 +50,25 @@ class EncodeIdentifiers(
     settings: LinkSettings
 
 
+class SendEncodings(
+    Step[WordMatrix],
+    need=Need.LINKS | Need.SCORES,
+    by=Role.PARTNER,
+    only_if=_linked_by(LinkProtocol.ENCODINGS),
+    once_for=("piece",),
+):
+    """A large partner has sent the first words of each encoding. The rest follow, by rows."""
+
+    disclosure = routine("send-encodings", "A request for the next piece of its scrambled codes")
+    returns = Disclosure(
+        "encoded-piece",
+        Protection.PSEUDONYMS,
+        "The rest of the scrambled codes of some of its people, if its table is large",
+    )
+
+    piece: int = Field(ge=0)
+
+
 def _as_of(plan: Any) -> bool:
     return bool(plan.study.as_of)
 

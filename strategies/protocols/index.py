@@ -15,7 +15,7 @@ from fedvrl.messages.linkage import DescribeIdentifiers, ProposeKeys
 from fedvrl.messages.scoring import ScoringOffer
 from fedvrl.methods import BackEnd
 from strategies.index import Index, IndexStore, PartnerIndex
-from strategies.protocols.linkage import as_encodings
+from strategies.protocols.linkage import as_encodings, made_whole
 from strategies.rounds import Protocol, Run, ask, ask_one
 
 _Profiles = dict[str, tuple[Profile, ...]]
@@ -116,6 +116,7 @@ def _made(
 
 def _encodings(run: Run, settings: LinkSettings) -> Protocol[Mapping[str, EncodedRows]]:
     if run.plan.back_end is not BackEnd.TWO_PARTIES:
-        return (yield from ask(dict.fromkeys(run.names[1:], IndexPeople(settings=settings))))
+        files = yield from ask(dict.fromkeys(run.names[1:], IndexPeople(settings=settings)))
+        return (yield from made_whole(run, settings, files))
     blinded = yield from ask_one(run.names[1], IndexBlindly(settings=settings))
     return {run.names[1]: as_encodings(run, blinded.words, blinded.strangers)}

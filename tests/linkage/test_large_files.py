@@ -1,17 +1,28 @@
 """A file is worked on in pieces. Stored models link by its keys, so no piece may change them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from benchmarks import linkage_cases as cases
-from fedvrl.linkage import relatives, row_keys, steps, tokens
+from fedvrl.errors import MalformedMessage, RunError
+from fedvrl.linkage import relatives, row_keys, sifting, steps, tokens
 from fedvrl.linkage.encodings import Strangers, byte_order
 from fedvrl.linkage.filing import Filed
 from fedvrl.linkage.identifiers import most_values
 from fedvrl.linkage.key_matching import Shared, one_to_one, repeats
 from fedvrl.linkage.key_parts import ColumnParts, mixed, whole_rows
 from fedvrl.linkage.key_plan import needed_bits
+from fedvrl.messages.linkage import SendEncodings
+from simulations.federation import Federation, load_tables
+from strategies.rounds import ask_one
+from strategies.scoring import ScoringStrategy
+from tests.linkage.test_protocol import Linking
+from tests.scoring.trained import trained
+
+NAMES = ["given_name", "surname", "date_of_birth"]
 
 
 def plain_repeats(words):
@@ -126,7 +137,9 @@ def study_of(files, **linkage):
     return study.replace(parties=parties)
 
 
-@pytest.fixture(scope="module", params=FILES)
+@pytest.fixture(
+    scope="module", params=["people", "text", "id", pytest.param("lists", marks=pytest.mark.slow)]
+)
 def agreed(request):
     tables = cases.tables_of(study := study_of(FILES[request.param](), method="keys"))
     settings, _ = steps.agree(study, {n: steps.describe(t, study) for n, t in tables.items()})
@@ -166,3 +179,87 @@ def test_words_that_differ_only_in_their_last_bits_are_told_apart(monkeypatch):
     filed = Filed.of(words)
     assert np.array_equal(filed.words, np.sort(words, axis=None))
     assert (words[filed.holders] == filed.words[:, None]).any(axis=1).all()
+
+
+def outcome(links):
+    rows = {name: own.tolist() for name, own in links.rows.items()}
+    return rows, links.scores.tolist(), links.facts(), links.settings, links.warnings
+
+
+@pytest.mark.parametrize("overlap", [0.3, 0])
+@pytest.mark.parametrize(
+    "linkage",
+    [{}, {"method": "exact"}, {"method": "exact", "any_of": [["surname", "postcode"], NAMES]}],
+    ids=str,
+)
+def test_sifting_a_partner_changes_no_link_and_no_count(linkage, overlap, monkeypatch):
+    files = cases.with_duplicates(cases.generated(100, overlap))
+    if "any_of" in linkage:
+        files = cases.only(files, [*NAMES, "postcode"])
+    tables = cases.tables_of(study := cases.study_of(files, **linkage))
+    settings, _ = steps.agree(study, {n: steps.describe(t, study) for n, t in tables.items()})
+    sent = {
+        n: steps.encode(t, settings, cases.KEY, within_classes=True) for n, t in labelled(tables)
+    }
+    monkeypatch.setattr(sifting, "_AT_ONCE", 50)
+    assert len(steps.sieve_of(sent["a"], settings).sift(sent["b"].codes).rows) < 60
+    sifted = steps.match(study, settings, sent)
+    monkeypatch.setattr(steps, "sieve_of", lambda *_: None)
+    assert outcome(sifted) == outcome(steps.match(study, settings, sent))
+    assert len(sifted) >= 10 * overlap
+
+
+def labelled(tables):
+    return [(n, replace(t, labels=1 - 2 * (np.arange(len(t)) % 9 == 0))) for n, t in tables.items()]
+
+
+@pytest.fixture(scope="module")
+def two_partners():
+    lead, partner = cases.generated(60)
+    study = cases.study_of((lead, partner, partner[:25]))
+    return study, load_tables(study)
+
+
+def linked(two_partners, folder, *, resident=True):
+    federation = Federation(two_partners[0], folder, two_partners[1], record=True)
+    for party in federation.parties.values():
+        party.workspace = {} if resident else None
+    federation.run(strategy := Linking(two_partners[0]))
+    assert not any(party.workspace for party in federation.parties.values())
+    pieces = [m for m in federation.sent if m.payload.kind == "encoded-piece"]
+    return outcome(strategy.links), [(m.sender, len(m.payload.value)) for m in pieces]
+
+
+def test_large_partners_send_pieces_and_get_the_same_links(two_partners, tmp_path, monkeypatch):
+    whole, pieces = linked(two_partners, tmp_path)
+    assert len(whole[1]) > 10 and not pieces
+    monkeypatch.setattr(sifting, "WORDS_A_PIECE", 24 * steps.fitted_linker(whole[3]).words)
+    found, pieces = linked(two_partners, tmp_path)
+    assert found == whole
+    assert sorted(pieces) == [("b", 12), ("b", 24), ("b", 24), ("c", 1), ("c", 24)]
+    assert linked(two_partners, tmp_path, resident=False) == (whole, [])
+
+
+def test_a_piece_is_served_only_if_it_is_due_and_must_fit(two_partners, tmp_path, monkeypatch):
+    class Early(Linking):
+        def protocol(self, run):
+            yield from ask_one("b", SendEncodings(piece=0))
+
+    study, tables = two_partners
+    with pytest.raises(RunError, match="no such piece"):
+        Federation(study, tmp_path, tables).run(Early(study))
+    monkeypatch.setattr(sifting, "WORDS_A_PIECE", 3000)
+    monkeypatch.setattr(SendEncodings, "value_of", lambda message: message.value[1:])
+    with pytest.raises(MalformedMessage, match="piece of encodings of the wrong size"):
+        linked(two_partners, tmp_path)
+
+
+@pytest.mark.slow
+def test_an_index_that_came_in_pieces_gives_the_same_scores(monkeypatch):
+    case, scores = trained("linked", "keys"), []
+    for words in sifting.WORDS_A_PIECE, 5000:
+        monkeypatch.setattr(sifting, "WORDS_A_PIECE", words)
+        federation = case.federation(scores, bank=case.rows("bank"))
+        federation.run(ScoringStrategy(case.study, "linked"))
+        assert any(m.payload.kind == "encoded-piece" for m in federation.sent) == (words == 5000)
+    pd.testing.assert_frame_equal(*scores)
