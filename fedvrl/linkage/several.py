@@ -39,7 +39,9 @@ def most_in(column: "pd.Series[str]") -> int:
 
     Codes that always have the same number of pieces are one code each, such as branch|account.
     """
-    marked = column[column.str.contains(f"{_DELIMITERS}|{_SPACED}|{lists.BRACKETED}")]
+    distinct = column.drop_duplicates()
+    signs = distinct.str.contains(f"{_DELIMITERS}|{_SPACED}|{lists.BRACKETED}")
+    marked = column[column.isin(distinct[signs])]
     filled = int((column != "").sum())
     if len(marked) <= _SOME * filled:
         return 0
