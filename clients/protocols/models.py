@@ -24,6 +24,7 @@ from fedvrl.learning.scorer import Scorer
 from fedvrl.learning.tasks import MULTICLASS, REGRESSION, clip_outliers, task_named
 from fedvrl.learning.unlinked import COLUMNS, noise, residuals, units
 from fedvrl.linkage.identifiers import LinkSettings
+from fedvrl.linkage.people import placeholders_in
 from fedvrl.messages.models import (
     DeliverModel,
     MaskedResiduals,
@@ -113,13 +114,22 @@ def save_part(session: Session, joint: JointPart, linkage: LinkSettings | None) 
         local=local,
         step=step,
         linkage=linkage,
-        profile=TableProfile.of(session.table, study, private=session.method.private),
+        profile=_profile(session),
         key_checksum=key_checksum(session.key("encodings")),
     )
     seeded = session.party.seed is not None
     save_encoding_key(session.party.model_dir, part, session.key("encodings"), seeded=seeded)
     part.save(session.party.model_dir)
     session.end()
+
+
+def _profile(session: Session) -> TableProfile:
+    table, study = session.table, session.study
+    profile = TableProfile.of(table, study, private=session.method.private)
+    if not (session.is_lead and profile.identifiers):
+        return profile
+    found = placeholders_in(table.identifiers, study.linkage, table.people)
+    return profile.model_copy(update={"placeholders": found})
 
 
 def scored_folders(session: Session) -> list[tuple[str, Path]]:

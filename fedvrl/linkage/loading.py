@@ -6,7 +6,7 @@ from functools import partial
 
 import pandas as pd
 
-from fedvrl.linkage.people import find_people, one_row_each
+from fedvrl.linkage.people import find_people, one_row_each, without_placeholders
 from fedvrl.study import Study
 from fedvrl.tables.changes import changes, refusal
 from fedvrl.tables.io.reading import Source
@@ -97,9 +97,10 @@ def open_for_scoring(
         table = source.rows_to_score(known.forms, known.spans, known.sizes, unrelated=unrelated)
         if profile and profile.merged:
             table = by_person(study, table, profile)
-        if unrelated and accept_changes:
-            return table
-        found = list(changes(known, table, study))
+        found = [] if unrelated and accept_changes else list(changes(known, table, study))
+        if known.placeholders:
+            identifiers = without_placeholders(table.identifiers, known.placeholders)
+            table = replace(table, identifiers=identifiers)
         if not accept_changes and (clear := [each.text for each in found if each.clear]):
             raise refusal(party, clear)
         lines = (*(each.text for each in found), *known.later_totals(study, table))

@@ -4,7 +4,7 @@ Rows are merged only where that is sure: a partner's merged rows mix their featu
 get one link.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ _WORTH_A_ROUND = 0.005
 """The share of a file that a round must merge for another to follow."""
 
 _LIKELIER_TWO = 0.5
-_NAMED = 3
+_NAMED, _MOST_KEPT = 3, 20
 
 
 def find_people(identifiers: pd.DataFrame, linkage: Linkage) -> Int64s:
@@ -93,6 +93,32 @@ def identifier_notes(
             "strangers, and will not be linked."
         )
     return notes
+
+
+def placeholders_in(
+    identifiers: pd.DataFrame, linkage: Linkage, people: Int64s
+) -> dict[str, tuple[str, ...]]:
+    """Each column's commonest placeholders, which a lone row could not show to be such."""
+    cleaned, found = _clean_alone(identifiers, linkage, people), {}
+    for identifier, marked in (
+        zip(cleaned.identifiers, cleaned.placeholders, strict=True) if cleaned else ()
+    ):
+        if marked.any():
+            counts = _bare(identifiers[identifier.column][marked]).value_counts()
+            found[identifier.column] = tuple(sorted(counts.index[:_MOST_KEPT]))
+    return found
+
+
+def without_placeholders(
+    identifiers: pd.DataFrame, known: Mapping[str, Sequence[str]]
+) -> pd.DataFrame:
+    present = (name for name in known if name in identifiers)
+    blanked = {n: identifiers[n].mask(_bare(identifiers[n]).isin(known[n]), "") for n in present}
+    return identifiers.assign(**blanked)
+
+
+def _bare(column: "pd.Series[str]") -> "pd.Series[str]":
+    return column.str.lower().str.lstrip("0")
 
 
 def _clean_alone(frame: pd.DataFrame, linkage: Linkage, people: Int64s | None) -> Cleaned | None:

@@ -43,6 +43,8 @@ _KEYS_A_SPARE, _WITHOUT_SPARES = 3, 14
 
 _FOR_LEAD, _FOR_PARTNER, _BOTH_BLANK = mixed(np.arange(1, 4, dtype=np.uint64))
 
+_MANY_WEAK = 0.15
+
 BY_SPARES = 0.15
 """Strangers who share only a spare word make no decoy. Under a date, which is often blank, they are
 about so many to each that does."""
@@ -56,9 +58,6 @@ so many standard errors."""
 
 _WEAK_BY_NOISE = {"date": 20, "name": 50}
 """Errors that pile up make this share of weak pairs, times the cube of the share of poor ones."""
-
-_NOISY, _MANY_WEAK = 0.55, {"date": 0.06, "name": 0.1}
-"""With a larger share of the links in error, or weak, a new row's weak pair is kept too."""
 
 _ENOUGH = 20  # links, to tell how often they have errors
 _KEYS_A_TWINS, _FEW, _RARE, _BUNCHED = 6, 5, 0.005, 0.7
@@ -211,7 +210,7 @@ def keep_apart(found: Int64s, false: Floats, least: int, unguarded: int, kind: s
     Typos and plain differences come from the same clerks, so the first bound the second: by all the
     pairs with an error, and by the *poor* ones, which have up to twice a weak pair's keys. That
     depends on the ``kind`` of the personal column. A newcomer may be anybody's relative, whatever
-    training showed.
+    training showed, so its weak pair is kept only if linking could hardly do without such pairs.
     """
     true, line = np.maximum(found - false, 0), unguarded + 1
     if least >= line:
@@ -222,8 +221,7 @@ def keep_apart(found: Int64s, false: Floats, least: int, unguarded: int, kind: s
     explained = _WEAK_AN_ERROR * errors + _WEAK_BY_NOISE[kind] * poor**3 / links**2
     if links >= _ENOUGH and weak > explained + _CLEAR * np.sqrt(explained):
         return Apart(line, line, bool(weak > _FEW + poor))
-    is_noisy = errors > _NOISY * links or weak > _MANY_WEAK[kind] * (weak + links)
-    return Apart(least, least if is_noisy else line, False)
+    return Apart(least, least if weak > _MANY_WEAK * (weak + links) else line, False)
 
 
 def may_be_twins(found: Int64s, least: int, lead: Encodings, partner: Encodings) -> bool:

@@ -32,7 +32,7 @@ class TableProfile(Record):
     ``merged`` says that the party's rows became one a person, and ``counted`` that they were
     counted. A table that was read for differential privacy leaves nothing here of its rows.
     ``reading`` is the version of the rules by which it was read. Earlier releases kept no
-    ``people``, ``file_rows``, ``pairs`` or ``sketch``.
+    ``people``, ``file_rows``, ``pairs`` or ``sketch``, nor the lead's ``placeholders``.
 
     A table that was joined as of dates has its ``last_month``, and a partner's its ``window``.
     Otherwise ``totalled`` has any time that a partner's counts and sums ran over.
@@ -51,6 +51,7 @@ class TableProfile(Record):
     file_rows: int | None = None
     pairs: tuple[Pair, ...] = ()
     sketch: Sketch | None = None
+    placeholders: dict[str, tuple[str, ...]] = {}
 
     @classmethod
     def of(cls, table: PartyTable, study: Study | None = None, *, private: bool = False) -> Self:

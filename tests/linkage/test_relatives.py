@@ -42,6 +42,12 @@ def test_nor_in_training_with_an_error_in_a_fifth_of_the_cells(columns):
 
 
 @pytest.mark.slow
+def test_a_newcomer_gets_no_relatives_row_after_a_noisy_training():
+    found = relatives.linked(files(typos=0.2), newcomers=True, between_two=True)
+    assert found["spouse"] <= 0.15 and found["sibling"] <= 0.15
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("newcomers", [False, True])
 @pytest.mark.parametrize("change", ["blank here", "blank there", "typo", "day and month", "move"])
 def test_a_birth_date_that_is_missing_or_mistyped_and_a_new_address_still_link(change, newcomers):

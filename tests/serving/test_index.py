@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 
 from benchmarks import linkage_cases as cases
-from fedvrl import Study, predict
+from fedvrl import Study, predict, train
 from fedvrl.linkage import steps
 from fedvrl.linkage.filing import Filed, buckets_of
 from fedvrl.linkage.index import FileIndex, look_up
-from fedvrl.linkage.loading import load_party
+from fedvrl.linkage.loading import load_party, open_for_scoring
 from fedvrl.linkage.plain import link_tables
 from fedvrl.messages.index import IndexParts
 from simulations import prediction
@@ -98,3 +98,15 @@ def test_predict_keeps_an_index_that_only_the_partners_file_opens(tmp_path, monk
         predict(case.study, tmp_path, {"insurer": export})["linked"].sum()
         == first["linked"].sum() - 1
     )
+
+
+def test_a_placeholder_of_training_is_a_blank_in_a_lone_row():
+    people = invent(600, 1).assign(x=np.arange(600) % 7, y=[0, 1] * 300)
+    ours = people.assign(
+        date_of_birth=people["date_of_birth"].mask(people.index < 60, "1955-05-05")
+    )
+    parties = {"bank": {"data": ours, "labels": True}, "telco": {"data": people.drop(columns="y")}}
+    study = Study(label="y", linkage={"identifiers": IDENTIFIERS}, parties=parties)
+    profile = train(study, engine="clear").parts["bank"].profile
+    read = [open_for_scoring(study, "bank", ours.iloc[[at]])(profile) for at in (0, 60)]
+    assert [t.identifiers["date_of_birth"][0] for t in read] == ["", people["date_of_birth"][60]]
