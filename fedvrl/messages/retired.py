@@ -6,6 +6,12 @@ A message that comes to reveal less or more gets a new name, and its old disclos
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 
 RETIRED = (
+    Disclosure(
+        "scoring-offer",
+        Protection.TOTALS,
+        "Which training its model is from; from the lead, also how many rows it brings and how "
+        "they are to be linked; from a partner that consents to reasons, its column names",
+    ),
     routine(
         "prepare-scored-cuts", "A request to turn the rows to score into the model's yes/no cuts"
     ),

@@ -63,7 +63,7 @@ class OpenScoring(Step[ScoringOffer], need=Need.SCORES, back_end=BackEnd.ANY):
 
     disclosure = routine("open-scoring", "Which models to score with")
     returns = Disclosure(
-        "scoring-offer",
+        "scoring-terms",
         Protection.TOTALS,
         "Which training its model is from; from the lead, also how many rows it brings, how "
         "they are to be linked and how many reasons it wants; from a partner that consents to "

@@ -150,7 +150,7 @@ def test_evaluations_need_no_scored_rows_and_are_capped_whatever_their_id(tmp_pa
     with pytest.raises(Refusal, match=r"insurer declined: .* needs evaluations = 1, and 0 is left"):
         nodes.run(again)
     sent = {entry.kind for entry in again.transcript if entry.sender == "insurer"}
-    assert sent == {"greeting", "scoring-offer", "done", "declined"}
+    assert sent == {"greeting", "scoring-terms", "done", "declined"}
 
 
 def test_a_consent_that_does_not_name_evaluation_pays_for_it_as_for_scoring(tmp_path):

@@ -125,7 +125,7 @@ def test_the_cap_counts_the_leads_rows_and_stops_parts_and_encodings(tmp_path):
     with pytest.raises(Refusal, match="insurer declined: Its budget is spent"):
         federation.run(ScoringStrategy(case.study))
     kinds = {m.payload.kind for m in federation.sent if m.sender == "insurer"}
-    assert kinds == {"greeting", "scoring-offer", "done", "declined"}
+    assert kinds == {"greeting", "scoring-terms", "done", "declined"}
     assert len(delivered) == 1
 
 

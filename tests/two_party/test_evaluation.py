@@ -159,7 +159,7 @@ def test_real_parties_need_no_scored_rows_and_cap_their_evaluations(tmp_path):
     assert nodes.uses == [("linked-trees", 0), (EVALUATION.name, 0)]
     with pytest.raises(Refusal, match=r"needs evaluations = 1, and 0 is left"):
         nodes.evaluate()
-    assert nodes.sent == {"greeting", "scoring-offer", "done", "declined"}
+    assert nodes.sent == {"greeting", "scoring-terms", "done", "declined"}
 
 
 @pytest.mark.slow
