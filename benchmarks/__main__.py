@@ -24,6 +24,7 @@ SPEED = (
     "large_partner",
     "one_applicant",
     "deployment",
+    "serving",
 )
 
 

@@ -171,7 +171,7 @@ def soak(nodes: Deployment, method: str, requests: int, clients: int = 8) -> Non
     rows, export = applicants(nodes.root), Path(str(nodes.study.party("telco").data))
     first = export.read_bytes()
     table = pd.read_csv(export, dtype=str)
-    table[f"x{2 * COLUMNS - 1}"] = np.roll(table[f"x{2 * COLUMNS - 1}"], 1)
+    table[table.columns[-1]] = (table.iloc[:, -1].astype(float) + 0.1).round(4)
     table.to_csv(later := export.with_name("later.csv"), index=False)
     expected = [predicted(nodes, method)]
     shutil.copy(later, export)
