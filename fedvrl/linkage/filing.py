@@ -3,10 +3,13 @@
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedvrl.arrays import Int64s
 from fedvrl.linkage.encodings import Codes, nearly_sorted
 from fedvrl.records import IndexVector, Record, WordVector
+
+Holders = NDArray[np.uint32]
 
 BUCKET = 256
 """The fewest words that a bucket holds on average."""
@@ -38,21 +41,26 @@ class Filed(Record):
     def holding(self, words: Codes) -> Int64s:
         """The rows that hold any of these words, in order. Zeros are passed over."""
         wanted = np.unique(words[words != 0])
-        return np.unique(self._between(wanted, wanted)[1])
+        return np.unique(self._between(wanted, wanted)[1]).astype(np.int64)
 
-    def within(self, buckets: Codes) -> tuple[Codes, Int64s]:
+    def within(self, buckets: Codes) -> tuple[Codes, Holders]:
         """The words that share a bucket with any of these, and their rows."""
         rest = _rest(self.bits)
         firsts = np.unique(buckets & ~rest)
         return self._between(firsts, firsts | rest)
 
-    def _between(self, firsts: Codes, lasts: Codes) -> tuple[Codes, Int64s]:
-        starts = np.searchsorted(self.words, firsts)
-        sizes = np.searchsorted(self.words, lasts, "right") - starts
-        if sizes.sum() == len(self.words):
-            return self.words, self.holders.astype(np.int64)
-        places = np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
-        return self.words[places], self.holders[places].astype(np.int64)
+    def _between(self, firsts: Codes, lasts: Codes) -> tuple[Codes, Holders]:
+        starts, ends = (
+            np.searchsorted(self.words, firsts),
+            np.searchsorted(self.words, lasts, "right"),
+        )
+        if np.sum(ends - starts) == len(self.words):
+            return self.words, self.holders
+        runs = [slice(0), *map(slice, starts.tolist(), ends.tolist())]
+        return (
+            np.concatenate([self.words[run] for run in runs]),
+            np.concatenate([self.holders[run] for run in runs]),
+        )
 
 
 def buckets_of(words: Codes, bits: int) -> Codes:

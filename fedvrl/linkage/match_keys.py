@@ -176,7 +176,7 @@ class KeyLinker(Linker):
         else:
             words, holders = filed.within(new.buckets)
             ours, places = tokens.look_up(new.codes, words)
-            theirs = holders[places]
+            theirs = holders[places].astype(np.int64)
         pairs = sole_best(Shared.of(ours, theirs))
         left, right, shared = pairs.take(pairs.counts >= least)
         return Pairs(left, right, shared / self.keys, least / self.keys)

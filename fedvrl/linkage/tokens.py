@@ -73,8 +73,13 @@ def look_up(new: Codes, file: Codes) -> tuple[Int64s, Int64s]:
     nonce, words = new[0, :1].astype("<u8").tobytes(), pd.Index(new[:, 1:].ravel())
     owners = np.flatnonzero(~words.duplicated()) // (new.shape[1] - 1)
     words, left, right = words.unique(), [owners[:0]], [owners[:0]]
+    shift = np.uint64(60 - len(words).bit_length())
+    sent = np.zeros(1 << 64 - int(shift), np.bool_)  # by their first bits, which few others have
+    sent[(words.to_numpy() >> shift).view(np.int64)] = True
     for start in range(0, len(file), _AT_ONCE):
-        places, number = np.arange(start, min(start + _AT_ONCE, len(file))), 0
+        firsts = _prf(2 * nonce, file[start : start + _AT_ONCE], np.uint64(0))
+        firsts >>= shift
+        places, number = start + np.flatnonzero(sent.take(firsts.view(np.int64))), 0
         while len(places):
             found = words.get_indexer(pd.Index(_prf(2 * nonce, file[places], np.uint64(number))))
             places, number = places[found >= 0], number + 1
@@ -88,8 +93,11 @@ def _prf(key: bytes, words: Codes, numbers: Codes | np.uint64) -> Codes:
     encryptor = Cipher(algorithms.AES(key), modes.ECB()).encryptor()
     flat, seconds = words.ravel(), np.broadcast_to(numbers, words.shape).reshape(-1)
     done = np.empty(words.size, np.uint64)
+    blocks, hashed = np.empty((2, min(words.size, _IN_THE_CACHE) + 1, 2), "<u8")
     for start in range(0, words.size, _IN_THE_CACHE):
         some = slice(start, start + _IN_THE_CACHE)
-        blocks = np.column_stack([flat[some], seconds[some]]).astype("<u8", copy=False)
-        done[some] = np.frombuffer(encryptor.update(blocks.tobytes()), "<u8")[::2]
+        own = blocks[: len(flat[some])]
+        own[:, 0], own[:, 1] = flat[some], seconds[some]
+        encryptor.update_into(own.data.cast("B"), hashed.data.cast("B"))
+        done[some] = hashed[: len(own), 0]
     return done.reshape(words.shape)
