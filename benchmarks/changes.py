@@ -18,7 +18,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
 from fedvrl import ChangedData, Study
-from fedvrl.linkage.loading import load_party, open_for_scoring
+from fedvrl.linkage.loading import load_party
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from fedvrl.tables.profile import TableProfile
 from simulations.data.datasets import catalogue, data_folder
 from simulations.data.people import IDENTIFIERS, invent, mistype

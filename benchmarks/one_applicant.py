@@ -16,8 +16,8 @@ from benchmarks.tables import customers
 from fedvrl import Study, train
 from fedvrl.learning.joint import Received, Scoring
 from fedvrl.learning.tasks import BINARY
-from fedvrl.linkage import steps
-from fedvrl.linkage.loading import open_for_scoring
+from fedvrl.linkage import sending
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from simulations.data.people import IDENTIFIERS
 
 TARGET_MS = 12
@@ -54,7 +54,7 @@ def stages() -> Callable[[int], dict[str, Callable[[], object]]]:
         received = Received(asked, np.flatnonzero(linked), linked, sums, {}, lambda _: {})
         return {
             "read": read,
-            "keys": lambda: steps.encode(table, settings, bytes(32), within_classes=False),
+            "keys": lambda: sending.encode(table, settings, bytes(32), within_classes=False),
             "scores": lambda: part.score_table(table, received),
         }
 

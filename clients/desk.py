@@ -15,7 +15,7 @@ import pandas as pd
 from fedvrl.deployment.network import SILENT_SECONDS, Status
 from fedvrl.errors import InputError, Refusal
 from fedvrl.learning.parts import ModelPart
-from fedvrl.linkage.loading import open_for_scoring
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from fedvrl.serving.watch import Watch
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable

@@ -14,13 +14,14 @@ from clients.desk import Desk
 from clients.export import AtHand, Export
 from clients.policy.consent import Consent
 from fedvrl.crypto.identity import Identity
-from fedvrl.crypto.randomness import fresh_key, permutation
+from fedvrl.crypto.randomness import fresh_key
 from fedvrl.errors import FedvrlError, InputError
 from fedvrl.evaluation.on_shares.inputs import held_out_people
 from fedvrl.join.dp.rows import one_row_a_person
 from fedvrl.messages.opening import Hello
 from fedvrl.messages.scoring import MOST_REASONS
 from fedvrl.study import Study
+from fedvrl.tables.batches import Table, not_held_out
 from fedvrl.tables.party import PartyTable
 from fedvrl.tables.profile import TableProfile
 from fedvrl.versions import Versions
@@ -86,7 +87,7 @@ class Party:
     """
 
     study: Study
-    table: PartyTable
+    table: Table
     identity: Identity
     consent: Consent
     model_dir: Path
@@ -106,7 +107,7 @@ class Party:
     opened_under: bytes = field(default=b"", init=False, repr=False)
     _refused: tuple[object, InputError] | None = field(default=None, init=False, repr=False)
     make_ahead: Callable[[Export], dict[object, Any]] | None = field(default=None, init=False)
-    _shuffled: tuple[bytes, PartyTable] | None = field(default=None, init=False, repr=False)
+    _shuffled: tuple[bytes, Table] | None = field(default=None, init=False, repr=False)
     _people: tuple[bytes, PartyTable] | None = field(default=None, init=False, repr=False)
 
     @property
@@ -114,21 +115,21 @@ class Party:
         return self.table.name
 
     def hold_nothing_out(self) -> None:
-        if self.table.held_out.any():
+        if isinstance(self.table, PartyTable) and self.table.held_out.any():
             self.table = replace(self.table, held_out=np.zeros_like(self.table.held_out))
             self._shuffled = self._people = None
 
-    def training_rows(self, shuffle_key: bytes) -> PartyTable:
+    def training_rows(self, shuffle_key: bytes) -> Table:
         """The rows that are not held out, in the order that the key gives."""
         if self._shuffled is None or self._shuffled[0] != shuffle_key:
-            rows = np.flatnonzero(~self.table.held_out)
-            self._shuffled = shuffle_key, self.table.take(rows[permutation(shuffle_key, len(rows))])
+            self._shuffled = shuffle_key, not_held_out(self.table).shuffled(shuffle_key)
         return self._shuffled[1]
 
     def training_people(self, shuffle_key: bytes) -> PartyTable:
         """For a private linked run: a row for each person, whatever their features and label."""
         if self._people is None or self._people[0] != shuffle_key:
-            self._people = shuffle_key, one_row_a_person(self.study, self.table, shuffle_key)
+            table = self.table.in_memory()
+            self._people = shuffle_key, one_row_a_person(self.study, table, shuffle_key)
         return self._people[1]
 
     def folder_of(self, method: str) -> Path:
@@ -138,12 +139,14 @@ class Party:
     def held_out_people(self, shuffle_key: bytes) -> PartyTable:
         """At the lead: the rows of an evaluation on shares."""
         if self._people is None or self._people[0] != shuffle_key:
-            two = bool(self.study.coordinator)
-            self._people = shuffle_key, held_out_people(self.table, shuffle_key, between_two=two)
+            two, table = bool(self.study.coordinator), self.table.in_memory()
+            self._people = shuffle_key, held_out_people(table, shuffle_key, between_two=two)
         return self._people[1]
 
     def rows_to_score(self, profile: TableProfile | None) -> PartyTable:
-        return self.scoring.rows(profile) if self.scoring and self.scoring.rows else self.table
+        if self.scoring and self.scoring.rows:
+            return self.scoring.rows(profile)
+        return self.table.in_memory()
 
     def note_key(self) -> bytes:
         return self.scoring.note_key() if self.scoring and self.scoring.note_key else self._note_key

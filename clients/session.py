@@ -21,6 +21,7 @@ from fedvrl.messages.scoring import OpenScoring, ScoringTicket
 from fedvrl.methods import EVALUATION, Method, Need, choose_engine, choose_federated, method_named
 from fedvrl.plan import Plan
 from fedvrl.records import Key, Record
+from fedvrl.tables.batches import Table
 from fedvrl.tables.party import PartyTable
 from fedvrl.tables.profile import TableProfile
 
@@ -127,15 +128,23 @@ class Session:
         return self.name == self.study.lead
 
     @property
-    def table(self) -> PartyTable:
+    def rows(self) -> Table:
         """The training rows; or in a scoring the lead's batch, or a partner's export. Shuffled."""
         if self.method is EVALUATION and self.is_lead:
             return self.party.held_out_people(self.own_key("held-out people"))
+        if self.method is EVALUATION:  # nothing of a partner's leaves before it is charged
+            self.recall(ScoringTicket)
+            return self.party.training_rows(self.own_key("shuffle"))
         if Need.SCORES in self.method.needs:
             return self._scoring_rows()[0]
         if Need.NOISY_MOMENTS in self.method.needs:
             return self.party.training_people(self.own_key("shuffle"))
         return self.party.training_rows(self.own_key("shuffle"))
+
+    @property
+    def table(self) -> PartyTable:
+        """All the ``rows`` at once. A step that a large partner serves must use their batches."""
+        return self.rows.in_memory()
 
     @property
     def scoring_order(self) -> Int64s:
@@ -146,7 +155,7 @@ class Session:
     def features(self) -> Features:
         """The encoding that the model will use: fitted to the training rows, unless set."""
         if not self.has(Features):
-            self.features = Features.of(self.table, self.study)
+            self.features = Features.of(self.rows.sample, self.study)
         return self.recall(Features)
 
     @features.setter
@@ -204,9 +213,6 @@ class Session:
         return self.party.export_of(self._profile(), note.export, note.secret)
 
     def _scoring_rows(self) -> Shuffled:
-        if self.method is EVALUATION:  # nothing of a partner's leaves before it is charged
-            self.recall(ScoringTicket)
-            return self.at_hand.shuffled(self.party.table, self.own_key("shuffle"))
         if not self.is_lead:
             return self.export.shuffled
         if (at_hand := self.at_hand).new_rows is None:

@@ -25,7 +25,7 @@ from fedvrl.linkage.plain import link_tables
 from fedvrl.messages.payload import Payload, decode
 from fedvrl.privacy.disclosure import COORDINATOR
 from fedvrl.study import Study
-from fedvrl.tables.party import PartyTable
+from fedvrl.tables.batches import Table
 from fedvrl.two_party.alignment import SHUFFLE
 from simulations.runtimes.grid import InProcessGrid
 from strategies.base import ProtocolStrategy
@@ -49,31 +49,32 @@ class Sent:
         return decode(self.data, Payload)
 
 
-def load_tables(study: Study) -> dict[str, PartyTable]:
+def load_tables(study: Study) -> dict[str, Table]:
     return {name: load_party(study, name) for name in study.names}
 
 
-def log_notes(tables: Iterable[PartyTable]) -> None:
+def log_notes(tables: Iterable[Table]) -> None:
     """Tell the user what reading skipped or assumed, where no results carry it."""
     for table in tables:
         for note in table.notes:
             logging.getLogger("fedvrl.tables").warning("%s", note)
 
 
-def simulated_party(study: Study, table: PartyTable, model_dir: Path) -> Party:
+def simulated_party(study: Study, table: Table, model_dir: Path) -> Party:
     """A party that consents to everything and takes its randomness from the study's seed."""
     keys = b"".join(seeded_key(study.seed, f"{table.name}/{use}") for use in ("seal", "sign"))
     identity = Identity.from_private_bytes(keys)
     return Party(study, table, identity, Consent.to_everything(), model_dir, study.seed)
 
 
-def simulated_order(study: Study, training: PartyTable) -> Int64s:
+def simulated_order(study: Study, training: Table, rows: Int64s | None = None) -> Int64s:
     """The row at each position after a simulated party's shuffle, which the seed gives away."""
-    return permutation(derive_key(seeded_key(study.seed, training.name), "shuffle"), len(training))
+    key = derive_key(seeded_key(study.seed, training.name), "shuffle")
+    return training.before_shuffle(key, np.arange(len(training)) if rows is None else rows)
 
 
 def linked_rows(
-    study: Study, training: Mapping[str, PartyTable], strategy: ProtocolStrategy[Any]
+    study: Study, training: Mapping[str, Table], strategy: ProtocolStrategy[Any]
 ) -> dict[str, Int64s] | None:
     """The links of a simulated run that has ended, as rows of the parties' training tables.
 
@@ -88,13 +89,16 @@ def linked_rows(
     return links.rows if strategy.outcome and strategy.outcome.linkage == links.facts() else None
 
 
-def unshuffled(study: Study, training: Mapping[str, PartyTable], links: Links) -> dict[str, Int64s]:
+def unshuffled(study: Study, training: Mapping[str, Table], links: Links) -> dict[str, Int64s]:
     """A simulated run's links, as rows of the parties' training tables."""
-    orders = {name: simulated_order(study, table) for name, table in training.items()}
     if not isinstance(links, AnonymousLinks):
-        return {n: np.append(order, ABSENT)[links.rows[n]] for n, order in orders.items()}
+        found = {name: links.rows[name].copy() for name in training}
+        for name, rows in found.items():
+            rows[rows != ABSENT] = simulated_order(study, training[name], rows[rows != ABSENT])
+        return found
+    orders = {name: simulated_order(study, table) for name, table in training.items()}
     lead, partner = study.names
-    calendars = {name: table.calendar for name, table in training.items() if table.calendar}
+    calendars = {name: t.sample.calendar for name, t in training.items() if t.sample.calendar}
     ours, theirs = (
         person_months(pd.factorize(t.people)[0], snapshot_months(t, calendars).get(partner))
         for t in (training[name].take(orders[name]) for name in study.names)
@@ -121,7 +125,7 @@ class Federation:
         self,
         study: Study,
         model_dir: Path,
-        tables: Mapping[str, PartyTable] | None = None,
+        tables: Mapping[str, Table] | None = None,
         *,
         record: bool = False,
     ) -> None:

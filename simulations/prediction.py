@@ -16,7 +16,7 @@ from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
 from fedvrl.learning.model import Model
-from fedvrl.linkage.loading import open_for_scoring
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from fedvrl.methods import choose
 from fedvrl.study import Study
 from fedvrl.tables.digest import export_digest
@@ -137,7 +137,7 @@ def scoring_federation(
     """Parties that bring ``tables`` to a scoring, and have their model parts in ``folder``."""
     federation = Federation(study, folder, tables, record=record)
     for party in federation.parties.values():
-        party.scoring = _context(folder, party.table, deliver, reasons)
+        party.scoring = _context(folder, party.table.in_memory(), deliver, reasons)
     return federation
 
 

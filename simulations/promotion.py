@@ -25,6 +25,7 @@ from fedvrl.linkage.patterns import ABSENT
 from fedvrl.linkage.plain import link_tables
 from fedvrl.methods import LOCAL
 from fedvrl.study import Study
+from fedvrl.tables.batches import Table
 from fedvrl.tables.party import PartyTable
 from fedvrl.versions import Version, Versions, use_in_one_folder
 from simulations.federation import simulated_encoding_key
@@ -40,14 +41,12 @@ def champion(out: Path, home: Path, study: Study, method: str) -> Version | None
     return version if fits and version.study in (None, study.agreed()) else None
 
 
-def keep_version(
-    study: Study, tables: Mapping[str, PartyTable] | None, draft: Path, out: Path
-) -> str:
+def keep_version(study: Study, tables: Mapping[str, Table] | None, draft: Path, out: Path) -> str:
     """Keep the model in ``draft``, measured on any ``tables``. Say why it is not used, if not."""
     model, figures = Model.load(draft), None
     old = champion(out, out, study, model.method)
     why = UNMEASURED if old and old.figures else ""
-    if tables and tables[study.lead].held_out.any():
+    if tables and tables[study.lead].in_memory().held_out.any():
         with progress.step("Measuring on the held-out rows"), suppress(InputError):
             sample = _HeldOut.linked(study, tables, model)
             figures = sample.standing(model)
@@ -85,16 +84,20 @@ class _HeldOut:
     own: Floats
 
     @classmethod
-    def linked(cls, study: Study, tables: Mapping[str, PartyTable], model: Model) -> Self:
+    def linked(cls, study: Study, tables: Mapping[str, Table], model: Model) -> Self:
         key, lead = simulated_encoding_key(study), model.parts[study.lead]
-        held = held_out_people(tables[study.lead], key)
+        held = held_out_people(tables[study.lead].in_memory(), key)
         if not len(held) or not task_named(study.task).can_be_scored(np.asarray(held.labels)):
             raise InputError("Too few rows are held out.")
         tables, rows = {**tables, study.lead: held}, LabelledRows.of(model.task, held)
         links = link_tables(
             tables, study, key, settings=lead.linkage, new_rows=True, any_partner=True
         )
-        return cls(tables, rows, links.rows, model.unlinked_scores(held.features))
+        known, join = {study.lead: held}, {**links.rows}
+        for name in study.names[1:]:  # of a partner, only the rows that are linked
+            known[name] = tables[name].take(join[name].clip(0))
+            join[name] = np.where(join[name] == ABSENT, ABSENT, np.arange(len(links)))
+        return cls(known, rows, join, model.unlinked_scores(held.features))
 
     def standing(self, model: Model) -> Standing:
         lead, *partners = model.parts

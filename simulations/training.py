@@ -12,6 +12,7 @@ from fedvrl.advice import pitfalls
 from fedvrl.files import make_folder
 from fedvrl.learning.model import Model
 from fedvrl.study import Study
+from fedvrl.tables.batches import not_held_out
 from fedvrl.versions import VERSIONS, not_in_use
 from simulations.comparison import open_study
 from simulations.evaluation.truth import has_truth, linkage_accuracy
@@ -57,7 +58,7 @@ def train_into(
             federation = Federation(study, draft)
         tables = {name: party.table for name, party in federation.parties.items()}
         log_notes(tables.values())
-        for warning in pitfalls.warnings(study, tables):
+        for warning in pitfalls.warnings(study, {name: t.sample for name, t in tables.items()}):
             log.warning("%s", warning)
         with progress.step(f"Training {method}"):
             outcome = federation.run(strategy)
@@ -69,8 +70,10 @@ def train_into(
     outcome.facts.update({"version": outcome.run_id, "in_use": not objection})
     if objection:
         log.warning("%s", not_in_use(objection, f"models --out {folder}", outcome.run_id))
-    if outcome.linkage and has_truth(tables):
-        training = {name: table.take(~table.held_out) for name, table in tables.items()}
+    if outcome.linkage and has_truth({name: table.sample for name, table in tables.items()}):
+        training = {name: not_held_out(table) for name, table in tables.items()}
         if rows := linked_rows(study, training, strategy):
-            outcome.linkage.update(linkage_accuracy(training, rows))
+            outcome.linkage.update(
+                linkage_accuracy({name: t.in_memory() for name, t in training.items()}, rows)
+            )
     return outcome

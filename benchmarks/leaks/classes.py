@@ -16,7 +16,7 @@ from benchmarks.leaks import Finding
 from clients.policy.consent import Consent
 from fedvrl import Study, train
 from fedvrl.errors import Refusal
-from fedvrl.linkage.loading import open_for_scoring
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from simulations.prediction import scoring_federation
 from strategies import ScoringStrategy
 

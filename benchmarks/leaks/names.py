@@ -15,7 +15,7 @@ from sklearn.preprocessing import normalize
 
 from benchmarks import linkage_cases as cases
 from benchmarks.leaks import Finding
-from fedvrl.linkage import steps
+from fedvrl.linkage import sending
 from fedvrl.linkage.encodings import WORDS, EncodedRows
 from fedvrl.messages.linkage import EncodeIdentifiers
 from simulations.federation import Federation, load_tables, simulated_order
@@ -46,7 +46,7 @@ def _named(files: cases.Files, directory: pd.DataFrame, **linkage: object) -> fl
     settings = next(p.settings for _, p in seen if isinstance(p, EncodeIdentifiers))
     codes = next(p.codes for name, p in seen if name == "b" and isinstance(p, EncodedRows))
     public = cases.tables_of(cases.study_of((directory, directory), **linkage))["b"]
-    own = steps.encode(public, settings, _OWN_KEY, within_classes=False).codes
+    own = sending.encode(public, settings, _OWN_KEY, within_classes=False).codes
     guessed = np.asarray(public.truth)[_aligned(_components(codes), _components(own))]
     truth = np.asarray(tables["b"].truth)[simulated_order(study, tables["b"])]
     return float(np.mean(guessed == truth))

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -20,7 +20,7 @@ from clients.policy.consent import load_consent
 from fedvrl import progress
 from fedvrl.advice import pitfalls
 from fedvrl.advice.misreading import require_readable
-from fedvrl.crypto.identity import Identity, fingerprint
+from fedvrl.crypto.identity import fingerprint
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.deployment import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from fedvrl.deployment.credentials import PartyKeys, certificate_fingerprint, load_certificate
@@ -30,6 +30,7 @@ from fedvrl.errors import FedvrlError, InputError, RunError
 from fedvrl.files import make_folder
 from fedvrl.linkage.loading import load_party
 from fedvrl.study import Study
+from fedvrl.tables.batches import Table
 from fedvrl.tables.digest import source_digest
 from fedvrl.tables.party import PartyTable
 
@@ -111,7 +112,7 @@ def open_worker(
     spent = rules.ledger.summary(of_lead=name == study.lead)
     log.info("Its ledger is %s. %s", rules.ledger.path, spent)
     folder = make_folder(Path(out))
-    files = _Files(study, name, data, identity if rules.only_private else None, resident)
+    files = _Files(study, name, data, identity.private_bytes()[:32], rules.only_private, resident)
     to_score = None if rules.only_private else data
     file = ExportFile(study, name, to_score, accept_changes, folder)
     if name == study.lead:
@@ -136,12 +137,13 @@ def open_worker(
 
 @dataclass(frozen=True)
 class _Files:
-    """The study's file, and any ``data``. A differentially private party gives its identity."""
+    """The study's file, and any ``data``. A ``private`` party serves differential privacy."""
 
     study: Study
     name: str
     data: PathLike | pd.DataFrame | None
-    private: Identity | None
+    secret: bytes = field(repr=False)
+    private: bool
     warns: bool
 
     @property
@@ -149,13 +151,13 @@ class _Files:
         own = self.study.party(self.name).data
         return not isinstance(own, Path) or own.exists()
 
-    def read(self, instead: bool) -> tuple[PartyTable, str]:
+    def read(self, instead: bool) -> tuple[Table, str]:
         """The training table, from ``data`` if that is to serve ``instead``, and its digest."""
-        study, name, public = self.study, self.name, self.private is not None
-        data = self.data if instead else None
+        study, name, public = self.study, self.name, self.private
+        data, key = self.data if instead else None, derive_key(self.secret, "order of its people")
         with progress.step("Reading the table"):
             source = source_digest(study, name, data, public=public)
-            table = load_party(study, name, data=data, public=public, use_truth=False)
+            table = load_party(study, name, data=data, public=public, use_truth=False, key=key)
             if source != source_digest(study, name, data, public=public):
                 raise InputError(f"{name}'s file changed while it was read. Start again.")
         if self.data is not None:
@@ -163,10 +165,10 @@ class _Files:
         for note in table.notes:
             log.warning("%s", note)
         if self.private:  # the same file must get the same answer, or restarts would add up
-            seed = derive_key(self.private.private_bytes()[:32], f"misreading/{source}")
+            seed = derive_key(self.secret, f"misreading/{source}")
             require_readable(study, name, data, int.from_bytes(seed[:4]))
         with suppress(*[Exception] * public):  # no cell may stop a private party
-            for warning in pitfalls.warnings(study, {name: table}) if self.warns else ():
+            for warning in pitfalls.warnings(study, {name: table.sample}) if self.warns else ():
                 log.warning("%s", warning)
         return table, source
 

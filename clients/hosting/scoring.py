@@ -11,7 +11,7 @@ from clients.hosting.exports import ExportFile
 from clients.party import ScoringContext
 from fedvrl.errors import InputError
 from fedvrl.files import set_aside
-from fedvrl.linkage.loading import open_for_scoring
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from fedvrl.study import Study
 from fedvrl.tables.io.reading import Source
 from fedvrl.tables.io.sheet import counted

@@ -27,7 +27,7 @@ from fedvrl.messages.models import Holdings, Housekeeping, RollCall
 from fedvrl.messages.opening import Declined, Hello
 from fedvrl.methods import SCORING, choose_engine
 from fedvrl.resources import shortage
-from fedvrl.tables.party import PartyTable
+from fedvrl.tables.batches import Table
 
 log = logging.getLogger("fedvrl.party")
 
@@ -47,7 +47,7 @@ class Worker:
         self,
         party: Party,
         source: str = "",
-        read: Callable[[bool], tuple[PartyTable, str]] | None = None,
+        read: Callable[[bool], tuple[Table, str]] | None = None,
     ) -> None:
         _require_real(party)
         assert party.consent.ledger

@@ -55,7 +55,7 @@ def compare_histories(session: Session, request: CompareHistories) -> tuple[Leak
         name: decode(session.open_from(name, _HISTORY, sealed), History)
         for name, sealed in request.sealed.items()
     }
-    return tuple(future_rows(session.study, session.party.table, histories))
+    return tuple(future_rows(session.study, session.party.table.sample, histories))
 
 
 def calendars(session: Session) -> dict[str, Calendar]:

@@ -56,6 +56,7 @@ from fedvrl.messages.evaluation import (
 from fedvrl.messages.join import JoinInput
 from fedvrl.messages.scoring import OpenScoring, ScoringTicket
 from fedvrl.records import FloatMatrix, Record
+from fedvrl.tables.batches import not_held_out
 from fedvrl.tables.party import PartyTable
 
 _VIEW = "lead's view"
@@ -234,7 +235,7 @@ def report_figures(session: Session, request: ReportFigures) -> HeldOutFigures:
             update={"leaks": leaking, "objections": _judge(session, opened)}
         )
     else:
-        table = session.party.table
+        table = session.party.table.in_memory()
         held_out = table.take(table.held_out)
         figures = own_figures(study, _training(session), held_out, request.own, models)
     session.end()
@@ -272,7 +273,7 @@ def _judge(session: Session, opened: OpenedFigures) -> dict[str, str]:
 
 def can_measure(party: Party, part: ModelPart) -> bool:
     """Whether an earlier model can be evaluated on the party's study and table as they are now."""
-    study, table = party.study, party.table
+    study, table = party.study, party.table.sample
     if party.consent.only_private or part.label != study.label:
         return False
     if party.name == study.lead and part.classes != table.classes:
@@ -291,7 +292,7 @@ def can_measure(party: Party, part: ModelPart) -> bool:
 
 
 def _training(session: Session) -> PartyTable:
-    return session.party.table.take(~session.party.table.held_out)
+    return not_held_out(session.party.table).in_memory()
 
 
 def _view(session: Session) -> LeadView:

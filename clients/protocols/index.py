@@ -29,10 +29,11 @@ from fedvrl.crypto.randomness import derive_key, fresh_key, permutation, words
 from fedvrl.errors import InputError
 from fedvrl.learning.joint import mask_parts
 from fedvrl.learning.parts import ModelPart
-from fedvrl.linkage import as_of, steps
+from fedvrl.linkage import as_of, sending
 from fedvrl.linkage.encodings import EncodedRows
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.match_keys import KeyLinker
+from fedvrl.linkage.pieces import InPieces
 from fedvrl.messages.index import (
     BlindedIndex,
     CheckIndex,
@@ -90,7 +91,7 @@ def index_people(session: Session, request: IndexPeople) -> EncodedRows:
     require_agreed(session, request.settings)
     found = _people(session, request.settings)
     assert isinstance(found, EncodedRows)
-    return first_message(session, found, request.settings)
+    return first_message(session, InPieces.of([found], len(found.codes)))
 
 
 @handles
@@ -175,7 +176,7 @@ def _maker(
 
 
 def _encoded(settings: LinkSettings, key: bytes, months: bytes, export: Export) -> EncodedRows:
-    sent = steps.encode(export.table, settings, key, within_classes=False)
+    sent = sending.encode(export.table, settings, key, within_classes=False)
     return as_of.with_months(sent, export.table, {}, months)
 
 

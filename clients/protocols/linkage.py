@@ -1,6 +1,8 @@
 """A party's side of linkage: on identifiers, by cosine, or blindly between two parties."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,13 +18,15 @@ from fedvrl.crypto.paillier.arithmetic import Encryptor
 from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.crypto.randomness import permutation
 from fedvrl.errors import PublicInputError, Refusal
-from fedvrl.linkage import as_of, cosine, schema, sifting, steps
+from fedvrl.linkage import as_of, cosine, schema, steps
 from fedvrl.linkage.cleaning import Prepared
 from fedvrl.linkage.encodings import EncodedRows
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings, Profile
 from fedvrl.linkage.linker import LinkProtocol, find_linker, linker_name
 from fedvrl.linkage.match_keys import KeyLinker, usable_keys
+from fedvrl.linkage.pieces import EncodedPiece, InPieces
 from fedvrl.linkage.row_keys import FileKeys
+from fedvrl.linkage.sending import encode, encode_in_pieces, prepare
 from fedvrl.messages.linkage import (
     BlindedKeys,
     BlindKeys,
@@ -42,7 +46,12 @@ from fedvrl.records import IntVector, Record, WordMatrix
 from fedvrl.tables.party import PartyTable
 from fedvrl.two_party import alignment
 
-_PIECE = "encodings/"
+_PIECES = "encodings"
+
+
+class _Unsent(NamedTuple):
+    pieces: Iterator[tuple[int, EncodedRows]]
+    entries: int
 
 
 class KeptVectorCount(Record):
@@ -52,33 +61,38 @@ class KeptVectorCount(Record):
 @handles
 def describe_identifiers(session: Session, request: DescribeIdentifiers) -> tuple[Profile, ...]:
     _expect_protocol(session, LinkProtocol.ENCODINGS, request.format)
-    return steps.describe(session.table, session.study, request.format)
+    return steps.describe(session.rows, session.study, request.format)
 
 
 @handles
 def encode_identifiers(session: Session, request: EncodeIdentifiers) -> EncodedRows:
     require_agreed(session, request.settings)
-    return first_message(session, own_encodings(session, request.settings), request.settings)
+    if session.is_lead:
+        return own_encodings(session, request.settings)
+    table, key, within = session.rows, session.key("encodings"), _within_classes(session)
+    head, pieces = encode_in_pieces(table, request.settings, key, within_classes=within)
+    head = as_of.with_months(head, table.sample, calendars(session), session.key("months"))
+    return first_message(session, InPieces(head, pieces))
 
 
-def first_message(session: Session, sent: EncodedRows, settings: LinkSettings) -> EncodedRows:
-    """A large partner holds back all but each row's first words, if it has somewhere to."""
-    workspace, pieces = session.party.workspace, sifting.pieces(*sent.codes.shape)
-    if session.is_lead or workspace is None or len(pieces) < 2:
-        return sent
-    if not steps.may_come_in_pieces(settings):
-        return sent
-    for number, some in enumerate(pieces):
-        workspace[f"{_PIECE}{number}"] = sent.codes[some, sifting.HEAD :]
-    return sent.model_copy(update={"codes": sent.codes[:, : sifting.HEAD]})
+def first_message(session: Session, sent: InPieces) -> EncodedRows:
+    """A large partner holds its encodings back, if it has somewhere to."""
+    if session.party.workspace is None or not sent.head.later:
+        return sent.whole()
+    session.party.workspace[_PIECES] = _Unsent(enumerate(sent.pieces), sent.head.later)
+    return sent.head
 
 
 @handles
-def send_encodings(session: Session, request: SendEncodings) -> WordMatrix:
-    piece = (session.party.workspace or {}).pop(f"{_PIECE}{request.piece}", None)
-    if not isinstance(piece, np.ndarray):
-        raise Refusal("A request came out of order: it holds no such piece of its encodings.")
-    return piece
+def send_encodings(session: Session, request: SendEncodings) -> EncodedPiece:
+    workspace = session.party.workspace
+    if workspace and isinstance(unsent := workspace.pop(_PIECES, None), _Unsent):
+        number, piece = next(unsent.pieces)
+        if number == request.piece:
+            if left := unsent.entries - len(piece.codes):
+                workspace[_PIECES] = _Unsent(unsent.pieces, left)
+            return EncodedPiece.of(piece)
+    raise Refusal("A request came out of order: it holds no such piece of its encodings.")
 
 
 def require_agreed(session: Session, settings: LinkSettings) -> None:
@@ -92,7 +106,7 @@ def require_agreed(session: Session, settings: LinkSettings) -> None:
 
 def own_encodings(session: Session, settings: LinkSettings, bits: int = 0) -> EncodedRows:
     table, key, within = session.table, session.key("encodings"), _within_classes(session)
-    sent = steps.encode(table, settings, key, within_classes=within, bits=bits)
+    sent = encode(table, settings, key, within_classes=within, bits=bits)
     return as_of.with_months(sent, table, calendars(session), session.key("months"))
 
 
@@ -183,7 +197,7 @@ class KeptOtherSide(Record):
 @handles
 def propose_keys(session: Session, request: ProposeKeys) -> tuple[Profile, ...]:
     _expect_protocol(session, LinkProtocol.ENCODINGS, request.format)
-    profiles = steps.describe(session.table, session.study, request.format)
+    profiles = steps.describe(session.rows, session.study, request.format)
     session.keep(KeyProposal(profiles=profiles))
     return profiles
 
@@ -224,7 +238,7 @@ def for_match_keys(session: Session, settings: LinkSettings) -> tuple[KeyLinker,
     _require_match_keys(session, settings)
     linker = KeyLinker().fitted(settings.identifiers)
     linker = linker.at_the_lead() if session.is_lead else linker
-    return linker, steps.prepare(session.table, settings)
+    return linker, prepare(session.table, settings)
 
 
 def require_own_match_keys(session: Session, settings: LinkSettings) -> None:
@@ -236,7 +250,7 @@ def require_own_match_keys(session: Session, settings: LinkSettings) -> None:
 
 def partner_keys(table: PartyTable, settings: LinkSettings) -> tuple[int, Int64s, FileKeys]:
     """How many keys a query has, each row's person, and each person's keys."""
-    linker, prepared = KeyLinker().fitted(settings.identifiers), steps.prepare(table, settings)
+    linker, prepared = KeyLinker().fitted(settings.identifiers), prepare(table, settings)
     keys = linker.of_file(prepared.columns, settings.identifiers)
     months = as_of.snapshot_months(table, {}).get(table.name)
     return linker.candidates, *by_person_and_month(months, prepared.people, keys)

@@ -193,7 +193,7 @@ def _local_model(session: Session) -> Scorer:
         return local.shifted(shifts.reshape(np.shape(local.intercept)))
     if not session.method.private:
         return Scorer.train(session.table, session.study)
-    if len(table := session.party.training_rows(session.own_key("shuffle"))):
+    if len(table := session.party.training_rows(session.own_key("shuffle")).in_memory()):
         with suppress(Exception):
             return Scorer.train(table, session.study)
     log.warning("No local model could be fitted, so people whom no partner knows all score alike.")

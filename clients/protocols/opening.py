@@ -168,7 +168,7 @@ def guarantee_status(session: Session) -> tuple[bool, bool]:
     consent, seeded = session.consent, session.party.seed is not None
     past = [use.method for use in consent.ledger.uses()] if consent.ledger else []
     links = any(method_named(name).linked for name in (*consent.methods, *past))
-    alone = session.party.table.per_cell and consent.serves_only_privately()
+    alone = session.party.table.sample.per_cell and consent.serves_only_privately()
     alone = alone and (session.method.linked or not links)
     if not (alone or seeded):
         log.warning(

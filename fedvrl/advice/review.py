@@ -58,7 +58,7 @@ def review(
         chosen = known(lambda m: (m.by_default or Need.CIRCUIT in m.needs) and not m.alone)
     find_linker(study.linkage.method)
     tables = {
-        n: load_party(study, n, need_label=bool(study.label))
+        n: load_party(study, n, need_label=bool(study.label)).in_memory()
         for n in ([party] if party else study.names)
     }
     training = {name: table.take(~table.held_out) for name, table in tables.items()}

@@ -42,7 +42,7 @@ def link_command(
         raise InputError(f'"{_SCORE}" heads a column of the links. Give that party another name.')
     prepare_csv(out, [study, *(party.data for party in agreed.parties.values())])
 
-    tables = {name: load_party(agreed, name, need_label=False) for name in agreed.names}
+    tables = {name: load_party(agreed, name, need_label=False).in_memory() for name in agreed.names}
     links = link_tables(tables, agreed, simulated_encoding_key(agreed))
     order = links.rows[agreed.lead].argsort()
     ids = {name: table.ids[links.rows[name][order]] for name, table in tables.items()}

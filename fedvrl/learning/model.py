@@ -15,7 +15,7 @@ from fedvrl.errors import InputError
 from fedvrl.learning.parts import PART_SUFFIX, ModelPart
 from fedvrl.learning.summed import SummedPart
 from fedvrl.learning.tasks import BINARY, MULTICLASS, REGRESSION, Task, task_named
-from fedvrl.linkage.loading import open_for_scoring
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from fedvrl.names import find, fold
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS

@@ -27,13 +27,14 @@ class Cleaned:
     """Columns in the agreed spelling, with placeholders blank.
 
     ``informative`` is (columns, rows): the cells that help to tell people apart. ``placeholders``
-    has the cells that were made blank, in the same shape.
+    has the cells that were made blank, in the same shape, and ``suspects`` the values behind both.
     """
 
     identifiers: Sequence[Identifier]
     columns: list[CleanCells]
     informative: Bools
     placeholders: Bools
+    suspects: Sequence[kinds.Suspects] = ()
 
     @property
     def blank(self) -> Bools:
@@ -74,18 +75,25 @@ def clean(
     people: Int64s | None,
     *,
     alone: bool = False,
+    known: Sequence[kinds.Suspects] = (),
 ) -> Cleaned:
-    """There must be a row and an identifier. If ``alone``, no row has a say in another's."""
+    """There must be a row and an identifier. If ``alone``, no row has a say in another's.
+
+    In a batch, the placeholders are those ``known`` from the table's sample.
+    """
     columns = [standardise(frame[i.column], i, party, alone=alone) for i in identifiers]
     if alone:
         suspects = list(map(kinds.listed_placeholders, columns))
+    elif known:
+        suspects = list(map(kinds.Suspects.among, known, columns))
     else:
         suspects = kinds.find_placeholders(columns, [i.kind for i in identifiers], people)
     pairs = list(zip(columns, suspects, strict=True))
     marked = np.array([found.placeholder[cells.index] for cells, found in pairs])
     informative = np.array([cells.filled & ~found.common[cells.index] for cells, found in pairs])
     columns = [cells.without(found.placeholder) for cells, found in pairs]
-    return Cleaned(identifiers, columns, informative & ~marked, marked)
+    known = known or [kinds.Suspects.of(*pair) for pair in pairs]
+    return Cleaned(identifiers, columns, informative & ~marked, marked, known)
 
 
 def standardise(
@@ -183,6 +191,7 @@ class Prepared:
     blank: Bools
     thin: int = 0
     placeholders: int = 0
+    suspects: Sequence[kinds.Suspects] = ()
 
 
 class Preparation:
@@ -218,10 +227,17 @@ class Preparation:
         """Numbered as they come, so that a number says nothing. None if each row stands alone."""
         if settings.are_new(table.name):
             return None
+        if (np.diff(table.people) > 0).all():
+            return np.arange(len(table))
         return combinations([table.people])
 
-    def prepare(self, table: PartyTable, settings: LinkSettings) -> Prepared:
-        """Spell the identifiers as agreed, and blank the placeholders and the rows too thin."""
+    def prepare(
+        self, table: PartyTable, settings: LinkSettings, suspects: Sequence[kinds.Suspects] = ()
+    ) -> Prepared:
+        """Spell the identifiers as agreed, and blank the placeholders and the rows too thin.
+
+        A batch is given the ``suspects`` of its table's sample.
+        """
         identifiers, known = settings.identifiers, self.people(table, settings)
         people = np.arange(len(table)) if known is None else known
         for identifier in identifiers:
@@ -245,14 +261,15 @@ class Preparation:
         for i in identifiers if settings.format > 2 and not alone else ():
             if i.kind == "date" and not i.century and table.name not in i.epochs:
                 first[i.column] = day_counts.with_zeros(first[i.column])
-        cleaned = clean(first, identifiers, table.name, known, alone=alone)
+        cleaned = clean(first, identifiers, table.name, known, alone=alone, known=suspects)
         records = cleaned.by_person(people)
         columns, enough = records.columns, records.identifiable
         kept = np.where(enough, np.arange(len(enough)), -1)
         columns = [cells if enough.all() else cells.take(kept) for cells in columns]
         for place, identifier in enumerate(identifiers):
+            own = suspects[place : place + 1]
             if later := [
-                clean(nth.to_frame(), [identifier], table.name, known, alone=alone)
+                clean(nth.to_frame(), [identifier], table.name, known, alone=alone, known=own)
                 .by_person(people)
                 .columns[0]
                 for nth in split.get(identifier.column, [])[1:]
@@ -260,4 +277,5 @@ class Preparation:
                 columns[place] = several.together([columns[place], *(c.take(kept) for c in later)])
         blank = np.all([~cells.filled for cells in columns], axis=0)
         thin = int(np.sum((~enough & ~records.blank)[people]))
-        return Prepared(columns, people, blank, thin, int(cleaned.placeholders.any(axis=0).sum()))
+        marked = int(cleaned.placeholders.any(axis=0).sum())
+        return Prepared(columns, people, blank, thin, marked, cleaned.suspects)

@@ -22,7 +22,8 @@ from fedvrl.linkage.encodings import Codes, EncodedRows, Encodings, Pairs
 from fedvrl.linkage.identifiers import CleanCells, Identifier, LinkSettings, combinations
 from fedvrl.linkage.linker import Linker, LinkProtocol
 from fedvrl.linkage.links import Links
-from fedvrl.linkage.steps import for_new_rows, for_sending, match_with
+from fedvrl.linkage.sending import for_sending
+from fedvrl.linkage.steps import for_new_rows, match_with
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 

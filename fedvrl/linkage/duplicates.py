@@ -23,7 +23,7 @@ from fedvrl.linkage.encodings import Codes, byte_order
 from fedvrl.linkage.identifiers import CleanCells
 
 _PASSES = 24
-_TRIAL_ROWS = 15_000
+TRIAL_ROWS = 15_000
 _LEAST_PARTS = 4
 _LEAST_IN_TRIAL = 3
 _CANDIDATES = 3
@@ -174,9 +174,13 @@ def _search(
 
     if least_share is not None and (trial := _trial_rows(columns)) is not None:
         found = len(pairs_of(trial[among[trial]])[0])
-        if found < _LEAST_IN_TRIAL or found <= least_share * len(trial):
+        if not are_worth_merging(found, len(trial), least_share):
             return np.arange(len(among))
     return groups(*pairs_of(np.flatnonzero(among)), len(among))
+
+
+def are_worth_merging(found: int, tried: int, least_share: float = _WORTH_MERGING) -> bool:
+    return found >= _LEAST_IN_TRIAL and found > least_share * tried
 
 
 def _trial_rows(columns: Sequence[CleanCells]) -> Int64s | None:
@@ -186,12 +190,12 @@ def _trial_rows(columns: Sequence[CleanCells]) -> Int64s | None:
     sample of rows, it has about the same share of duplicates as the whole.
     """
     cells = max(columns, key=lambda cells: len(cells.values))
-    parts = len(cells.index) // _TRIAL_ROWS
+    parts = len(cells.index) // TRIAL_ROWS
     if parts < _LEAST_PARTS:
         return None
     chosen = pd.util.hash_array(np.array(cells.values, object), categorize=False) % parts == 0
     rows = np.flatnonzero(chosen[cells.index] & cells.filled)
-    return rows if len(rows) > _TRIAL_ROWS / 2 else None
+    return rows if len(rows) > TRIAL_ROWS / 2 else None
 
 
 def groups(left: Int64s, right: Int64s, rows: int) -> Int64s:

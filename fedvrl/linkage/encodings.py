@@ -135,7 +135,7 @@ class EncodedRows(Record):
     equal. ``classes`` are the labels, sent in ``linked-labels`` alone. Rows with one number in
     ``owners`` are surely one person's, and share a link. ``guards``, ``strangers`` and ``buckets``
     are those of ``Encodings``. ``placeholders`` counts the rows that have one, and ``thin`` those
-    with too little to link on.
+    with too little to link on. A large partner's entries all follow ``later``, in pieces.
 
     Under ``as_of`` the lead has, by partner, a code of each row's month in ``months``. A partner
     with ``time`` sends an entry for each person, and for each snapshot its month's code and, in
@@ -154,6 +154,7 @@ class EncodedRows(Record):
     thin: NonNegativeInt = 0
     months: dict[str, IntVector] = {}
     snapshots: IntVector | None = None
+    later: int = Field(default=0, ge=0, lt=2**31)
 
     @model_validator(mode="after")
     def _one_entry_a_row(self) -> Self:
@@ -167,10 +168,12 @@ class EncodedRows(Record):
             raise ValueError("needs a class of -1 or 1 for each encoding")
         if self.guards is not None and len(self.guards) != rows:
             raise ValueError("needs guards for each encoding")
+        if rows and self.later:
+            raise ValueError("needs all its entries now, or all later")
         dated = np.arange(rows) if self.snapshots is None else self.snapshots
-        if np.any((dated < 0) | (dated >= rows)) or {*map(len, self.months.values())} - {
-            len(dated)
-        }:
+        if np.any((dated < 0) | (dated >= rows + self.later)) or {
+            *map(len, self.months.values())
+        } - {len(dated)}:
             raise ValueError("needs a month and a person for each row or snapshot")
         if max(self.placeholders, self.thin) > rows:
             raise ValueError("counts more rows than it has")

@@ -23,6 +23,7 @@ class ExactLinker(Linker):
 
     words = 2
     checks_agreement = True
+    encodes_batches = True
     links_lists = True
     sifts = True
 
@@ -66,6 +67,7 @@ class AnyOfLinker(Linker):
     """
 
     checks_agreement = True
+    encodes_batches = True
     sifts = True
 
     def __init__(self, identifiers: Sequence[Identifier]) -> None:

@@ -48,9 +48,11 @@ class Format1(Preparation):
     def people(self, table: PartyTable, settings: LinkSettings) -> None:
         return None
 
-    def prepare(self, table: PartyTable, settings: LinkSettings) -> Prepared:
+    def prepare(
+        self, table: PartyTable, settings: LinkSettings, suspects: Sequence[kinds.Suspects] = ()
+    ) -> Prepared:
         """What today's format would blank is only counted, for the warning."""
-        today = super().prepare(table, settings)
+        today = super().prepare(table, settings, suspects)
         columns = [
             _spelled(table.identifiers[i.column], i, table.name) for i in settings.identifiers
         ]

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from fedvrl.errors import MalformedMessage, PublicInputError
-from fedvrl.linkage import steps
+from fedvrl.linkage import sending, steps
 from fedvrl.linkage.as_of import at_their_dates
 from fedvrl.linkage.encodings import Decoys, EncodedRows, Encodings, Pairs
 from fedvrl.linkage.filing import Filed
@@ -42,7 +42,7 @@ class FileIndex(Record):
     @classmethod
     def of(cls, name: str, file: EncodedRows, settings: LinkSettings) -> Self:
         steps.require_fitting(name, file, settings)
-        linker, (order, facts, _) = steps.fitted_linker(settings), counted(file)
+        linker, (order, facts, _) = sending.fitted_linker(settings), counted(file)
         own = PeopleRows.of(file, order, None)
         codes, whose = own.people.codes, file.snapshots
         words = linker.filed_under(codes)
@@ -84,7 +84,7 @@ def look_up(
 ) -> Links:
     """Link each of the lead's ``new`` rows on its own."""
     steps.require_fitting(study.lead, new, settings)
-    linker, (order, facts, sizes) = steps.fitted_linker(settings), counted(new)
+    linker, (order, facts, sizes) = sending.fitted_linker(settings), counted(new)
     if linker.looks_up_by_buckets and len(order) and new.buckets is None:
         raise MalformedMessage(f"{study.lead} did not say where to look its rows up.")
     ours, pairs = PeopleRows.of(new.model_copy(update={"owners": None}), order, None), {}

@@ -1,7 +1,7 @@
 """Which of its candidates each row of a file sends: the first that are rare, and its own.
 
 All the candidates of all the rows are never held at once. Repeats are found among a few keys at a
-time, which leaves two bits of each candidate. The rows then choose a batch at a time.
+time, which leaves two bits of each candidate. The rows then choose a few thousand at a time.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,91 +14,129 @@ from fedvrl import progress
 from fedvrl.arrays import Bools, Int64s
 from fedvrl.crypto.cores import on_all_cores
 from fedvrl.linkage.encodings import Codes, Strangers
-from fedvrl.linkage.key_matching import Shared, one_to_one, repeats
+from fedvrl.linkage.key_matching import Shared, one_to_one, repeats_across
 from fedvrl.linkage.key_parts import mixed
+from fedvrl.spool import Kept, Spool
 
 _ROWS_AT_ONCE = 1 << 13
 """A multiple of eight, since the rows' bits are packed."""
 
 _THINNING, _DRAWS = 2.0, 4
 
+Bits = NDArray[np.uint8]
+
 
 class Candidates(NamedTuple):
-    """Each of so many ``rows`` has a word, or 0, at each of some places.
+    """Each of a batch's so many ``rows`` has a word, or 0, at each of some places.
 
-    ``groups`` divide the places so that no word can be in two groups. ``at`` gives a group's words
-    and which of them are rare enough, as (places, rows). ``of`` gives all the words of some rows in
-    that shape, and need not blank those that are too common.
+    ``at`` gives the words at some places and which of them are rare enough, as (places, rows).
     """
 
     rows: int
-    groups: Sequence[Int64s]
     at: Callable[[Int64s], tuple[Codes, Bools]]
-    of: Callable[[slice], Codes]
+
+
+def slices(rows: int) -> list[slice]:
+    """The runs of a batch's rows that choose together."""
+    return [slice(n, min(n + _ROWS_AT_ONCE, rows)) for n in range(0, rows, _ROWS_AT_ONCE)]
 
 
 class Choice:
-    """Each row's first ``keys`` that are rare and that no other row has."""
+    """Each row's first ``keys`` that are rare and that no other row of any batch has.
 
-    def __init__(self, candidates: Candidates, keys: int) -> None:
-        rows, groups = candidates.rows, candidates.groups
-        self._of, self._keys, self._width = candidates.of, keys, sum(map(len, groups))
-        self.batches = [slice(n, n + _ROWS_AT_ONCE) for n in range(0, rows, _ROWS_AT_ONCE)]
-        self._usable, self._early = np.zeros((2, self._width, -(-rows // 8)), np.uint8)
-        self._lots, self._thrice = np.zeros(rows, np.uint64), 0
-        self._twice = [np.empty((2, 2, 0), np.int32)]
+    ``groups`` divide the places so that no word can be in two groups.
+    """
 
-        def survey(places: Int64s) -> tuple[Codes, Int64s, int]:
-            words, rare = candidates.at(places)
-            found = repeats(words)
-            usable, (at, holders) = rare & ~found.again, np.divmod(found.twice, max(1, rows))
-            self._usable[places] = np.packbits(usable, axis=1)
-            usable[at, holders] = True
-            self._early[places] = np.packbits(usable, axis=1)
-            return words.max(axis=0, initial=0), np.array([places[at], holders]), found.thrice
-
-        with progress.step("Finding the match keys that repeat", len(groups)) as advance:
-            for most, twice, thrice in on_all_cores(survey, groups):
-                np.maximum(self._lots, most, out=self._lots)
-                self._twice.append(twice.astype(np.int32))
+    def __init__(self, batches: Sequence[Candidates], groups: Sequence[Int64s], keys: int) -> None:
+        self._batches, self._keys, self._groups = batches, keys, [g for g in groups if len(g)]
+        self._starts = np.cumsum([0, *(batch.rows for batch in batches)])
+        self._lots = np.zeros(self._starts[-1] * bool(self._groups), np.uint64)
+        self._spool, self._marks, self._thrice = Spool(), list[list[Kept]](), 0
+        self._twice = list[NDArray[np.int32]]()
+        each = on_all_cores if len(batches) == 1 else map  # or else the batches share the cores
+        with progress.step("Finding the match keys that repeat", len(self._groups)) as advance:
+            for marks, twice, thrice, most in each(self._survey, self._groups):
+                for start, own in zip(self._starts, most, strict=False):
+                    lots = self._lots[start : start + len(own)]
+                    np.maximum(lots, own, out=lots)
+                self._marks.append(marks)
+                self._twice.append(twice)
                 self._thrice += thrice
                 advance(1)
 
-    def of(self, some: slice) -> tuple[Codes, Int64s]:
-        """For one of the ``batches``: the keys, with 0 for those lacking, and their places."""
-        usable, count = self._marked(self._usable, some)
-        rows, places = np.divmod(np.flatnonzero((usable & (count <= self._keys)).T), self._width)
+    def _survey(self, places: Int64s) -> tuple[list[Kept], NDArray[np.int32], int, list[Codes]]:
+        """Each batch's marks; the places and holders of the words seen twice; and the lots."""
+        rare, most = dict[int, Bits](), dict[int, Codes]()
+
+        def words(at: int) -> Codes:
+            own, marked = self._batches[at].at(places)
+            rare[at], most[at] = np.packbits(marked, axis=1), own.max(axis=0)
+            return own
+
+        sizes = np.diff(self._starts)
+        found = repeats_across(words, (len(places) * sizes).tolist())
+        batch = np.searchsorted(len(places) * self._starts, found.twice, "right") - 1
+        at, holders = np.divmod(found.twice - len(places) * self._starts[batch], sizes[batch])
+        order = np.argsort(batch.astype(np.uint16), axis=None, kind="stable")
+        ends, marks = np.cumsum(np.bincount(batch.ravel(), minlength=len(sizes))), []
+        for number, own in enumerate(np.split(order, ends[:-1])):
+            early = found.again_in(number).reshape(len(places), -1)
+            usable = rare[number] & ~np.packbits(early, axis=1)
+            early[:] = False
+            early[at.take(own), holders.take(own)] = True
+            marks.append(self._spool.keep(np.array([usable, usable | np.packbits(early, axis=1)])))
+        twice = np.array([places[at], holders + self._starts[batch]], np.int32)
+        return marks, twice, found.thrice, [most[number] for number in range(len(sizes))]
+
+    def usable(self, batch: int, *, early: bool = False) -> Bits:
+        """(places, rows), packed. The ``early`` include those that just two rows have."""
+        shape = sum(map(len, self._groups)), -(-self._batches[batch].rows // 8)
+        bits = np.zeros(shape, np.uint8)
+        for places, marks in zip(self._groups, self._marks, strict=True):
+            bits[places] = marks[batch][int(early)]
+        return bits
+
+    def of(self, usable: Bits, some: slice, words: Codes) -> tuple[Codes, Int64s]:
+        """From ``some`` rows' candidates: the keys, with 0 for those lacking, and their places."""
+        marked, count = _marked(usable, some)
+        rows, places = np.divmod(np.flatnonzero((marked & (count <= self._keys)).T), len(usable))
         filled = np.arange(self._keys) < count.max(axis=0, initial=0)[:, None]
         sent, at = np.zeros(filled.shape, np.uint64), np.zeros(filled.shape, np.int64)
-        sent[filled], at[filled] = self._of(some).take(places * len(sent) + rows), places
+        sent[filled], at[filled] = words.take(places * len(sent) + rows), places
         return sent, at
 
     def strangers(self, people: int) -> Strangers:
         """Two rows that have a key to themselves would both have sent it from different files."""
-        reach = np.empty(len(self._lots), np.int16)
-        for some in self.batches:
-            reach[some] = np.sum(self._marked(self._early, some)[1] <= self._keys, axis=0)
-        pairs_of_keys = [
-            holders[:, (places < reach[holders]).all(axis=0) & (holders[0] != holders[1])]
-            for places, holders in self._twice
-        ]
-        decoys = Shared.of(*np.sort(np.hstack(pairs_of_keys), axis=0).astype(np.int64))
-        # No third row of the other file may have their keys either. By Good and Turing, it holds a
-        # key that was seen twice 3 n3 / n2 times. Who has one of a pair's often lacks another.
-        twice = sum(each.shape[2] for each in self._twice)
-        share = np.exp(-_THINNING * self._thrice / max(1, twice))
-        lots = mixed(self._lots[decoys.left] + self._lots[decoys.right]) / 2.0**64
         pairs = np.zeros(self._keys + 1)
-        for turn in range(_DRAWS):
-            counts = one_to_one(decoys.take((lots + turn / _DRAWS) % 1 <= share), 0).counts
-            pairs += np.bincount(counts, minlength=self._keys + 1) / _DRAWS
+        if twice := sum(each.shape[2] for each in self._twice):
+            reach = np.concatenate([*on_all_cores(self._reach, range(len(self._batches)))])
+            pairs_of_keys = [
+                holders[:, (places < reach[holders]).all(axis=0) & (holders[0] != holders[1])]
+                for places, holders in self._twice
+            ]
+            decoys = Shared.of(*np.sort(np.hstack(pairs_of_keys), axis=0).astype(np.int64))
+            # No third row of the other file may have their keys either. By Good and Turing, it
+            # holds a key seen twice 3 n3 / n2 times. Who has one of a pair's often lacks another.
+            share = np.exp(-_THINNING * self._thrice / twice)
+            lots = mixed(self._lots[decoys.left] + self._lots[decoys.right]) / 2.0**64
+            for turn in range(_DRAWS):
+                counts = one_to_one(decoys.take((lots + turn / _DRAWS) % 1 <= share), 0).counts
+                pairs += np.bincount(counts, minlength=self._keys + 1) / _DRAWS
         return Strangers(people=people, pairs=tuple(pairs.tolist()))
 
-    def _marked(self, bits: NDArray[np.uint8], some: slice) -> tuple[Bools, NDArray[np.int16]]:
-        """(places, rows): the bits of a batch, and how many of a row's are set up to each place."""
-        own = bits[:, some.start // 8 : some.stop // 8]
-        marked = np.unpackbits(own, axis=1, count=len(self._lots[some])).view(np.bool_)
-        count = marked.astype(np.int16)
-        for place in range(1, len(count)):  # several times as fast as cumsum
-            count[place] += count[place - 1]
-        return marked, count
+    def _reach(self, batch: int) -> NDArray[np.int16]:
+        early, rows = self.usable(batch, early=True), self._batches[batch].rows
+        reach = np.empty(rows, np.int16)
+        for some in slices(rows):
+            reach[some] = np.sum(_marked(early, some)[1] <= self._keys, axis=0)
+        return reach
+
+
+def _marked(bits: Bits, some: slice) -> tuple[Bools, NDArray[np.int16]]:
+    """(places, rows): the bits of some rows, and how many of a row's are set up to each place."""
+    own = bits[:, some.start // 8 : -(-some.stop // 8)]
+    marked = np.unpackbits(own, axis=1, count=some.stop - some.start).view(np.bool_)
+    count = marked.astype(np.int16)
+    for place in range(1, len(count)):  # several times as fast as cumsum
+        count[place] += count[place - 1]
+    return marked, count

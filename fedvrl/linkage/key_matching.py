@@ -1,15 +1,20 @@
 """Which rows have match keys in common."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedvrl.arrays import Bools, Int64s
 from fedvrl.crypto.cores import on_all_cores
 from fedvrl.linkage.encodings import Codes, nearly_sorted
+from fedvrl.machine import means
 
 _AT_ONCE = 1 << 21
 _MOST_GROUPS = 64
+_BYTES_A_WORD = 24
 
 
 class Shared(NamedTuple):
@@ -61,6 +66,62 @@ def repeats(words: Codes) -> Repeats:
 
     twice, thrice = zip(*on_all_cores(within, range(groups)), strict=True)
     return Repeats(again.reshape(words.shape), np.hstack(twice), sum(thrice))
+
+
+@dataclass(frozen=True)
+class RepeatsAcross:
+    """As ``Repeats``, among blocks of these ``sizes``. Places count through all the blocks."""
+
+    sizes: Sequence[int]
+    again: Sequence[NDArray[np.uint8]]
+    twice: Int64s
+    thrice: int
+
+    def again_in(self, block: int) -> Bools:
+        return np.unpackbits(self.again[block], count=self.sizes[block]).view(np.bool_)
+
+
+def repeats_across(block: Callable[[int], Codes], sizes: Sequence[int]) -> RepeatsAcross:
+    """If the words do not all fit in memory, each ``block`` is asked for several times."""
+    starts = np.cumsum([0, *sizes])
+    shares = max(1, -(-int(starts[-1]) * _BYTES_A_WORD // means().for_one_step))
+    again = [np.zeros(-(-size // 8), np.uint8) for size in sizes]
+    twice, thrice = list[Int64s](), 0
+    for share in range(shares):
+        words, places, ends = _share(block, starts, share, shares)
+        found = repeats(words)
+        del words
+        for at, own in enumerate(np.split(found.again, ends[1:-1])):
+            if places is not None:
+                chosen, own = places[ends[at] : ends[at + 1]][own], np.zeros(sizes[at], np.bool_)
+                own[chosen] = True
+            again[at] |= np.packbits(own)
+        blocks = np.searchsorted(ends, found.twice, "right") - 1
+        twice.append(found.twice if places is None else starts[blocks] + places[found.twice])
+        thrice += found.thrice
+    return RepeatsAcross(sizes, again, np.hstack(twice), thrice)
+
+
+def _share(
+    block: Callable[[int], Codes], starts: Int64s, share: int, shares: int
+) -> tuple[Codes, NDArray[np.uint32] | None, Int64s]:
+    """The words of one share, each one's place in its block, and where each block's words start."""
+    count = len(starts) - 1
+    if shares == count == 1:
+        return block(0).ravel(), None, starts
+    if shares == 1:
+        words = np.empty(starts[-1], np.uint64)
+        blocks = np.split(words, starts[1:-1])
+        list(on_all_cores(lambda at: np.copyto(blocks[at], block(at).ravel()), range(count)))
+        return words, None, starts
+
+    def chosen(at: int) -> tuple[Codes, NDArray[np.uint32]]:
+        flat = block(at).ravel()
+        places = np.flatnonzero(((flat >> 32) * shares >> 32 == share) & (flat > 0))
+        return flat[places], places.astype(np.uint32)
+
+    own, places = zip(*on_all_cores(chosen, range(count)), strict=True)
+    return np.concatenate(own), np.concatenate(places), np.cumsum([0, *map(len, own)])
 
 
 def shared_keys(left: Codes, right: Codes) -> Shared:

@@ -22,6 +22,7 @@ Bits = NDArray[np.float32]
 WHOLE = "whole"
 LONGEST = 200
 _WORTH_MERGING = 50
+_NOTHING = bytes(8)
 
 
 def _ends(head: int, tail: int) -> Callable[[str], str]:
@@ -135,12 +136,11 @@ def _salt(name: str) -> np.uint64:
 def hashed(texts: Sequence[str], purpose: str) -> Codes:
     """A word for each text, and 0 for an empty one."""
     salt = hashlib.blake2s(purpose.encode(), digest_size=8).digest()
-    digests = b"".join(
-        [
-            hashlib.blake2s(t.encode(), digest_size=8, salt=salt).digest() if t else bytes(8)
-            for t in texts
-        ]
-    )
+    salted, digests = hashlib.blake2s(digest_size=8, salt=salt).copy, bytearray()
+    for text in texts:
+        digest = salted()
+        digest.update(text.encode())
+        digests += digest.digest() if text else _NOTHING
     return np.frombuffer(digests, "<u8")
 
 
@@ -162,6 +162,8 @@ class ColumnParts:
         """One part of each value, or 0."""
         values, purpose = self.cells.values, f"{name}/{self._column}"
         if not (drawn := _DRAWN.fullmatch(name)):
+            if name == WHOLE:
+                return hashed(values, purpose)
             parts = [CUTS[name](value) if value else "" for value in values]
             if len(parts) < _WORTH_MERGING:
                 return hashed(parts, purpose)
@@ -237,22 +239,35 @@ class ColumnParts:
         return words, np.cumsum([0, *map(len, split)])
 
     def rarity(self, hashes: Codes) -> Bits:
-        """(2, values): the bits of each value's part, and those it would have with a holder fewer.
-
-        A part with c holders among n has log2(n / (c - 1 + a)) bits. By Good and Turing,
-        a = (2 n2 + 1) / (n1 + 1) is how often a part that was seen once is to be expected again.
-        A blank has minus infinity.
-        """
-        index = pd.factorize(hashes)[0]
-        holders = np.bincount(index, self._counts * (hashes > 0))
-        unseen = min(1.0, (2 * np.sum(holders == 2) + 1) / (np.sum(holders == 1) + 1))
-        others = np.maximum(holders - np.array([[1], [2]]), 0) + unseen
-        bits = np.log2(max(1, holders.sum()) / others).astype(np.float32)[:, index]
-        return np.where(hashes > 0, bits, np.float32(-np.inf))
+        return Rarity(hashes, self._counts).bits(hashes)
 
     @cached_property
     def _counts(self) -> Int64s:
         return self.cells.counts
+
+
+class Rarity:
+    """How rare one part is, from its ``hashes`` in values with these ``counts``.
+
+    A part with c holders among n has log2(n / (c - 1 + a)) bits. By Good and Turing,
+    a = (2 n2 + 1) / (n1 + 1) is how often a part that was seen once is to be expected again.
+    If the values were ``sampled``, one holder fewer in the file would change nothing.
+    """
+
+    def __init__(self, hashes: Codes, counts: Int64s, *, sampled: bool = False) -> None:
+        index, distinct = pd.factorize(hashes)
+        holders = np.bincount(index, counts * (hashes > 0))
+        unseen = min(1.0, (2 * np.sum(holders == 2) + 1) / (np.sum(holders == 1) + 1))
+        several = holders > 1
+        fewer = np.array([[1], [2 - sampled]])
+        others = np.maximum(np.append(holders[several], 1) - fewer, 0) + unseen
+        self._known = pd.Index(distinct[several])
+        self._bits = np.log2(max(1, holders.sum()) / others).astype(np.float32)
+
+    def bits(self, hashes: Codes) -> Bits:
+        """(2, values): each part's bits, and those with a holder fewer. A blank's are -inf."""
+        bits = self._bits.take(self._known.get_indexer(pd.Index(hashes, copy=False)), axis=1)
+        return np.where(hashes > 0, bits, np.float32(-np.inf))
 
 
 def whole_rows(columns: Sequence[CleanCells], identifiers: Sequence[Identifier]) -> Codes:

@@ -83,9 +83,11 @@ def plan_keys(
 ) -> list[tuple[str, ...]]:
     """For each column, the part that each of up to ``count`` keys takes of it, or "".
 
-    The best key comes first. Row order plays no part.
+    The best key comes first. Row order plays no part. The columns may be a sample of a file of the
+    identifiers' ``size``.
     """
     rng, rows = np.random.default_rng(0), len(columns[0].index)
+    rows = rows if round(np.log2(rows)) >= identifiers[0].size else 2 ** identifiers[0].size
     every = [ColumnParts(c, i) for c, i in zip(columns, identifiers, strict=True)]
     sample = np.argsort(whole_rows(columns, identifiers))[:_SAMPLE]
     damaged = np.arange(min(_DAMAGED, _LEAST_EFFORT + 2 * rows)) % len(sample)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -165,6 +166,29 @@ class SuspectValues:
     common: Bools
 
 
+@dataclass(frozen=True)
+class Suspects:
+    """The values that were marked in a sample of a column, by which its batches are marked."""
+
+    placeholders: frozenset[str]
+    common: frozenset[str]
+
+    @classmethod
+    def of(cls, cells: CleanCells, found: SuspectValues) -> Self:
+        marked = found.placeholder, found.common
+        return cls(*(frozenset(cells.values[at] for at in np.flatnonzero(m)) for m in marked))
+
+    def among(self, cells: CleanCells) -> SuspectValues:
+        placeholder, common = (
+            np.fromiter(map(known.__contains__, cells.values), bool, len(cells.values))
+            if known
+            else np.zeros(len(cells.values), bool)
+            for known in (self.placeholders, self.common)
+        )
+        placeholder |= listed_placeholders(cells).placeholder
+        return SuspectValues(placeholder, common & ~placeholder)
+
+
 def find_placeholders(
     columns: Sequence[CleanCells], kinds: Sequence[Kind], people: Int64s | None
 ) -> list[SuspectValues]:
@@ -205,7 +229,7 @@ def find_placeholders(
 
 def listed_placeholders(cells: CleanCells) -> SuspectValues:
     """Those that a value shows by itself."""
-    found = np.fromiter((v and NEVER_REAL.fullmatch(v.lower()) for v in cells.values), bool)
+    found = np.fromiter(map(NEVER_REAL.fullmatch, map(str.lower, cells.values)), bool)
     return SuspectValues(found, np.zeros_like(found))
 
 

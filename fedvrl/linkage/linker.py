@@ -1,18 +1,18 @@
 """The interface of a linkage method, and how a study's ``method`` finds its linker."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from importlib.metadata import EntryPoint, entry_points
 from pkgutil import resolve_name
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from fedvrl.arrays import Int64s
 from fedvrl.errors import PublicInputError, did_you_mean
-from fedvrl.linkage.encodings import Codes, Encodings, Pairs
+from fedvrl.linkage.encodings import Codes, Decoys, Encodings, Pairs
 from fedvrl.linkage.filing import Filed
 from fedvrl.linkage.identifiers import CleanCells, Format, Identifier
 from fedvrl.study import Study
@@ -61,8 +61,8 @@ class Linker(ABC):
     sifts: bool = False
     """Whether ``match`` needs only the partner's rows, if any, that are filed like the lead's."""
 
-    sends_pieces: bool = False
-    """Whether a large partner sends in pieces. A row's first two words must tell it from others."""
+    encodes_batches: bool = False
+    """Whether a large partner may use ``of_batch`` and ``of_batches``, and so need not fit."""
 
     proposes: bool = False
     """Whether it has a ``propose``, which the first partner calls on its own file."""
@@ -137,6 +137,22 @@ class Linker(ABC):
         people: Int64s = np.arange(len(codes))
         return Encodings(codes, people)
 
+    def of_batch(
+        self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
+    ) -> Any:
+        """All that needs no other batch. It may run in another process."""
+        return self.encode(columns, identifiers, key)
+
+    def of_batches(
+        self,
+        batches: Iterable[Any],
+        sample: Sequence[CleanCells],
+        identifiers: Sequence[Identifier],
+        key: bytes,
+    ) -> tuple[Iterable[Codes], Decoys]:
+        """Each batch's codes, from what ``of_batch`` gave; and the file's ``strangers``."""
+        return batches, ()
+
     @abstractmethod
     def match(self, lead: Encodings, partner: Encodings, threshold: float | None) -> Pairs:
         """One-to-one pairs. ``threshold`` is None for ``"auto"``.
@@ -165,6 +181,16 @@ class Linker(ABC):
     def filed_under(self, codes: Codes) -> Codes | None:
         """(rows, words), if two rows can link only where they share one of those words."""
         return None
+
+    def sifted_by(self, lead: Codes, *, new: bool) -> tuple[Codes, Callable[[Codes], Codes]]:
+        """The ``lead``'s words, one of which a partner's row needs; and how to get that row's."""
+
+        def words(codes: Codes) -> Codes:
+            filed = self.filed_under(codes)
+            assert filed is not None
+            return filed
+
+        return words(lead), words
 
     def match_filed(
         self, new: Encodings, partner: Encodings, filed: Filed | None, trained: Mapping[str, float]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NotRequired, Self
+from typing import NamedTuple, NotRequired, Self
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -15,7 +15,6 @@ from fedvrl.linkage.format1 import preparation
 from fedvrl.linkage.identifiers import LinkSettings, combinations
 from fedvrl.linkage.linker import find_linker
 from fedvrl.linkage.patterns import ABSENT, complete, people_of, presence, without
-from fedvrl.linkage.sifting import Sifted
 
 Match = Callable[[str, Encodings, Encodings], Pairs]
 """Pairs the lead's encodings with those of the partner named."""
@@ -42,6 +41,18 @@ class FileFacts(TypedDict):
     people: NotRequired[int]
     thin: NotRequired[int]
     placeholders: NotRequired[int]
+
+
+class Sifted(NamedTuple):
+    """The ``file`` of those ``rows`` of a partner's that may link, and counts of all its rows.
+
+    ``people`` has the number that could have been linked, in each class and under None in all.
+    """
+
+    file: EncodedRows
+    rows: Int64s
+    facts: FileFacts
+    people: dict[int | None, int]
 
 
 class PartnerFacts(TypedDict):
@@ -230,12 +241,14 @@ def assemble(
 ) -> Links:
     """Match the lead, who is first, with each partner, and keep the rows linked to any of them.
 
-    The file of a partner that has been ``sifted`` needs only the first words of its codes.
+    What was ``sifted`` of a partner stands for its file.
     """
     lead, *partners = files
+    files = {**files} | {name: own.file for name, own in sifted.items()}
     orders, counts, sizes = {}, {}, {}
     for name, file in files.items():
         orders[name], counts[name], sizes[name] = counted(file)
+    counts |= {name: own.facts for name, own in sifted.items()}
     if settings.calibrations:  # each new row is linked on its own
         files = {**files, lead: files[lead].model_copy(update={"owners": None})}
     pairs = {
@@ -300,7 +313,7 @@ def _match_classes(
     for label in (None,) if files[lead].classes is None else (-1, 1):
         ours = PeopleRows.of(files[lead], orders[lead], label)
         theirs = PeopleRows.of(files[name], orders[name], label, sifted)
-        if len(ours.rows) and len(theirs.rows):
+        if len(ours.rows) and len(theirs.rows) + theirs.people.others:
             parts.append(for_every_row(match(name, ours.people, theirs.people), ours, theirs))
     if not parts:
         return Pairs.none()
@@ -322,7 +335,7 @@ def _match_classes(
 class PeopleRows:
     """A file's ``rows`` of one class. ``rows[i]`` belongs to ``people[whose[i]]``.
 
-    Of a partner that was sifted, ``people`` and their ``firsts`` are only those who may link.
+    Of a partner that was sifted, ``firsts`` are places in its whole file.
     """
 
     rows: Int64s
@@ -339,15 +352,11 @@ class PeopleRows:
         if file.owners is not None:
             whose = combinations([file.owners[rows]])
             firsts = rows[np.unique(whose, return_index=True)[1]]
-        everyone = len(firsts)
-        if sifted is None:
-            codes = file.codes[firsts]
-        else:
-            firsts = firsts[np.isin(firsts, sifted.rows, kind="table")]
-            codes = sifted.codes[np.searchsorted(sifted.rows, firsts)]
         guards = None if file.guards is None else file.guards[firsts]
-        others = everyone - len(firsts)
-        people = Encodings(codes, file.people[firsts], file.strangers, guards, file.buckets, others)
+        others = sifted.people[label] - len(firsts) if sifted else 0
+        codes, alike = file.codes[firsts], file.people[firsts]
+        people = Encodings(codes, alike, file.strangers, guards, file.buckets, others)
+        firsts = sifted.rows[firsts] if sifted else firsts
         return cls(rows, whose, firsts, people)
 
 

@@ -1,18 +1,23 @@
 """Loading a party's table: read its file, then find which of its rows are one person's."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import pandas as pd
 
-from fedvrl.linkage.people import find_people, one_row_each, without_placeholders
+from fedvrl.crypto.randomness import seeded_key
+from fedvrl.linkage.large_loading import load_batches
+from fedvrl.linkage.people import find_people, one_row_each
 from fedvrl.study import Study
-from fedvrl.tables.changes import changes, refusal
-from fedvrl.tables.io.reading import Source
+from fedvrl.tables.batches import Table
+from fedvrl.tables.io.reading import Source, stacked
+from fedvrl.tables.io.sheet import Sheet, sample_rows
 from fedvrl.tables.party import PartyTable, aggregated
-from fedvrl.tables.party_file import PartyFile
+from fedvrl.tables.party_file import PartyFile, scan_party
 from fedvrl.tables.profile import TableProfile
+from fedvrl.tables.scanning import Sampled
 from fedvrl.tables.snapshots import snapshots
 
 
@@ -24,7 +29,8 @@ def load_party(
     need_label: bool = True,
     public: bool = False,
     use_truth: bool = True,
-) -> PartyTable:
+    key: bytes | None = None,
+) -> Table:
     """Read a party's table, or ``data`` in its place.
 
     A partner's rows become one a person, or with ``time`` one a person and month. Without
@@ -32,16 +38,44 @@ def load_party(
     ``public`` each row is read on its own, none is merged and no cell's value raises an error, as
     differential privacy needs. Without ``use_truth`` the truth column is not read, and may be
     absent.
+
+    A large partner's people are put in an order that follows from its secret ``key``. A
+    simulation's follows from the seed.
     """
     if need_label:
         study.require_label()
-    file = PartyFile(study, name, data, training=need_label, use_truth=use_truth, per_cell=public)
+    spec = study.party(name)
+    labelled = need_label and spec.labels and name not in study.timed
+    whole = name == study.lead or public or labelled or name in study.timed
+    scan = partial(scan_party, study, name, data, whole=whole, per_cell=public)
+    open_file = partial(
+        PartyFile, study, name, training=need_label, use_truth=use_truth, per_cell=public
+    )
+    if isinstance(found := _whole_or_sampled(scan()), Sampled):
+        like = TableProfile.of(sample := open_file(found.sheet).rows(), study)
+
+        def read(sheet: Sheet) -> PartyTable:
+            return open_file(sheet).rows_to_score(like.forms, like.spans, like.sizes)
+
+        return load_batches(study, found, sample, scan(), read, key or seeded_key(study.seed, name))
+    file = open_file(found)
     table = file.rows() if need_label else replace(file.rows(), months=None)
     if name == study.lead and not public:  # first, since whole people are held out
         table = by_person(study, table)
-    if need_label and study.parties[name].labels and name not in study.timed:
+    if labelled:
         table = file.with_labels(table)
     return table if public or name == study.lead else by_person(study, table)
+
+
+def _whole_or_sampled(sheets: Iterator[Sheet]) -> Sheet | Sampled:
+    """All the rows, if they are no more than a sample would have, or come as one batch."""
+    first = [next(sheets)]
+    size = sample_rows(first[0].frame.shape[1])
+    for sheet in sheets:
+        first.append(sheet)
+        if sum(len(each.frame) for each in first) > size:
+            return Sampled.of(chain(first, sheets), size)
+    return stacked(first)
 
 
 def by_person(study: Study, table: PartyTable, trained: TableProfile | None = None) -> PartyTable:
@@ -67,43 +101,3 @@ def by_person(study: Study, table: PartyTable, trained: TableProfile | None = No
     if merged.calendar:
         identifiers = identifiers.take(merged.people).reset_index(drop=True)
     return replace(merged, identifiers=identifiers)
-
-
-def open_for_scoring(
-    study: Study,
-    party: str,
-    data: Source | None = None,
-    accept_changes: bool = False,
-    *,
-    unrelated: bool = False,
-) -> Callable[[TableProfile | None], PartyTable]:
-    """Open the party's table, or ``data``, to be read later as a model's training rows were.
-
-    Reading raises ``ChangedData`` if the rows have clearly changed, unless ``accept_changes``. The
-    table's ``notes`` name any other change. A model with no profile was trained on rows as they
-    stood, so a partner's are not merged for it.
-
-    ``unrelated`` is for the rows of requests. Each is read and linked exactly as it would be alone,
-    so a cell such as 01/02/2024 is read as in training, whatever the other rows prove. Changes that
-    are accepted are not looked for.
-    """
-    open_file = partial(PartyFile, study, party, data, training=False, use_truth=False)
-    file = open_file()
-
-    def read(profile: TableProfile | None) -> PartyTable:
-        released = profile is None or profile.reading == 1
-        source = open_file(released=True) if released else file
-        known = profile or TableProfile(merged=False)
-        table = source.rows_to_score(known.forms, known.spans, known.sizes, unrelated=unrelated)
-        if profile and profile.merged:
-            table = by_person(study, table, profile)
-        found = [] if unrelated and accept_changes else list(changes(known, table, study))
-        if known.placeholders:
-            identifiers = without_placeholders(table.identifiers, known.placeholders)
-            table = replace(table, identifiers=identifiers)
-        if not accept_changes and (clear := [each.text for each in found if each.clear]):
-            raise refusal(party, clear)
-        lines = (*(each.text for each in found), *known.later_totals(study, table))
-        return replace(table, notes=(*table.notes, *(f"{party}: {line}" for line in lines)))
-
-    return read

@@ -4,7 +4,7 @@ Whoever matches sees pseudorandom tokens, none of them twice in a message, sorte
 So it learns how many keys a pair shares, and neither which keys nor how common any value is.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import zip_longest
@@ -14,14 +14,15 @@ import numpy as np
 
 from fedvrl import progress
 from fedvrl.linkage import fixed_keys, key_threshold, relatives, row_keys, tokens
-from fedvrl.linkage.encodings import Codes, Encodings, Pairs
+from fedvrl.linkage.candidates import require_known
+from fedvrl.linkage.encodings import Codes, Decoys, Encodings, Pairs
 from fedvrl.linkage.filing import Filed
 from fedvrl.linkage.identifiers import CleanCells, Identifier, most_values
 from fedvrl.linkage.key_matching import Shared, one_to_one, shared_keys, sole_best
 from fedvrl.linkage.key_parts import WHOLE
 from fedvrl.linkage.key_plan import plan_keys
 from fedvrl.linkage.linker import Linker
-from fedvrl.linkage.row_keys import FileKeys
+from fedvrl.linkage.row_keys import FileKeys, Hashed
 from fedvrl.linkage.threshold import ENOUGH_LINKS
 
 _PLANNED = 2
@@ -32,11 +33,11 @@ class KeyLinker(Linker):
     """A pair's score is the share of a row's keys that it has in common."""
 
     checks_agreement = True
+    encodes_batches = True
     encodes_whole_files = True
     links_lists = True
     looks_up_by_buckets = True
     proposes = True
-    sends_pieces = True
     serves_two_parties = True
     sifts = True
     score_of_equals = 0.7
@@ -88,7 +89,7 @@ class KeyLinker(Linker):
     def fitted(self, identifiers: Sequence[Identifier]) -> "KeyLinker":
         if not identifiers:
             return self
-        row_keys.require_known(identifiers)
+        require_known(identifiers)
         if identifiers[0].keys:
             guards = relatives.spare_count(identifiers), relatives.unguarded_count(identifiers)
             linker = KeyLinker(identifiers[0].keys, row_keys.candidate_count(identifiers), *guards)
@@ -134,10 +135,27 @@ class KeyLinker(Linker):
         codes = tokens.of_file(keys.words, key, out=keys.words)
         return Encodings(codes, np.arange(len(codes)), strangers=keys.strangers)
 
+    def of_batch(
+        self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier], key: bytes
+    ) -> Hashed:
+        return row_keys.of_batch(columns, identifiers)
+
+    def of_batches(
+        self,
+        batches: Iterable[Hashed],
+        sample: Sequence[CleanCells],
+        identifiers: Sequence[Identifier],
+        key: bytes,
+    ) -> tuple[Iterable[Codes], Decoys]:
+        words, strangers = row_keys.of_batches(batches, sample, identifiers, lead=self.is_lead)
+        return (tokens.of_file(own, key, out=own) for own in words), strangers
+
+    def sifted_by(self, lead: Codes, *, new: bool) -> tuple[Codes, Callable[[Codes], Codes]]:
+        return tokens.first_holders(lead) if new else super().sifted_by(lead, new=new)
+
     def match(self, lead: Encodings, partner: Encodings, threshold: float | None) -> Pairs:
         pairs = one_to_one(shared_keys(lead.codes, partner.codes), len(lead))
-        # The threshold goes by the number of all the partner's people, and reads no codes.
-        partner = replace(partner, codes=np.empty((len(partner) + partner.others, 0), np.uint64))
+        partner = _everybody(partner)
         found = np.bincount(pairs.counts.clip(max=self.keys), minlength=self.keys + 1)
         least, for_new_rows, false, doubtful = key_threshold.choose(
             lead, partner, found, self.unseen
@@ -169,7 +187,7 @@ class KeyLinker(Linker):
         self, new: Encodings, partner: Encodings, filed: Filed | None, trained: Mapping[str, float]
     ) -> Pairs:
         given = trained.get("threshold")
-        least = self._least_alone(partner) if given is None else self._keys(given)
+        least = self._least_alone(_everybody(partner)) if given is None else self._keys(given)
         if filed is None or new.buckets is None:
             ours, places = tokens.look_up(new.codes, partner.codes.ravel())
             theirs = places // partner.codes.shape[1]
@@ -186,6 +204,11 @@ class KeyLinker(Linker):
 
     def _keys(self, threshold: float) -> int:
         return max(1, int(np.ceil(threshold * self.keys - 1e-9)))
+
+
+def _everybody(partner: Encodings) -> Encodings:
+    """A threshold goes by the number of all the partner's people, and reads no codes."""
+    return replace(partner, codes=np.empty((len(partner) + partner.others, 0), np.uint64))
 
 
 def _is_whole(identifiers: Sequence[Identifier]) -> bool:
@@ -210,6 +233,8 @@ def usable_keys(
 
 class FixedKeyLinker(KeyLinker):
     """Scores the models of earlier releases, in which every row sends all the plan's keys."""
+
+    encodes_batches = False
 
     def of_new_rows(
         self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier]

@@ -12,14 +12,14 @@ import pandas as pd
 from fedvrl.arrays import Bools, Int64s
 from fedvrl.linkage import duplicates, schema, spelling
 from fedvrl.linkage.cleaning import Cleaned, clean
-from fedvrl.linkage.identifiers import CleanCells, combinations
+from fedvrl.linkage.identifiers import CleanCells, Identifier, combinations
 from fedvrl.study.sections import Linkage
 
 _ROUNDS = 3
 _WORTH_A_ROUND = 0.005
 """The share of a file that a round must merge for another to follow."""
 
-_LIKELIER_TWO = 0.5
+LIKELIER_TWO = 0.5
 _NAMED, _MOST_KEPT = 3, 20
 
 
@@ -28,13 +28,13 @@ def find_people(identifiers: pd.DataFrame, linkage: Linkage) -> Int64s:
 
     A row with too little to tell it from strangers is a person of its own.
     """
-    cleaned = _clean_alone(identifiers, linkage, None)
+    cleaned = clean_alone(identifiers, linkage, None)
     if cleaned is None:
         return np.arange(len(identifiers))
     forgiving = not linkage.exact and not cleaned.identifiers[0].whole
     people = combinations([cells.index for cells in cleaned.columns])
     apart = ~cleaned.identifiable
-    if forgiving and any(identifier.kind == "name" for identifier in cleaned.identifiers):
+    if has_namesakes(cleaned.identifiers, linkage):
         apart |= _equal_by_chance(cleaned.columns, people)
     people = combinations([people, np.where(apart, np.arange(len(apart)) + 1, 0)])
     if len(cleaned.columns) == 1:
@@ -51,6 +51,18 @@ def find_people(identifiers: pd.DataFrame, linkage: Linkage) -> Int64s:
     return people
 
 
+def has_namesakes(identifiers: Sequence[Identifier], linkage: Linkage) -> bool:
+    """Whether two rows with the same identifiers may be two people."""
+    forgiving = not linkage.exact and not identifiers[0].whole
+    return forgiving and any(identifier.kind == "name" for identifier in identifiers)
+
+
+def key_columns(identifiers: pd.DataFrame, linkage: Linkage) -> list[str]:
+    """Those in which letter case, punctuation or leading zeros may tell two people apart."""
+    cleaned = clean_alone(identifiers, linkage, None)
+    return [i.column for i in cleaned.identifiers if i.kept is not None] if cleaned else []
+
+
 def one_row_each(identifiers: pd.DataFrame, people: Int64s, linkage: Linkage) -> pd.DataFrame:
     """Row ``p`` has person ``p``'s commonest real value of each column, as the file spells it."""
     if len(people) == people.max(initial=-1) + 1 or not len(identifiers.columns):
@@ -60,7 +72,7 @@ def one_row_each(identifiers: pd.DataFrame, people: Int64s, linkage: Linkage) ->
     first = np.unique(people, return_index=True)[1]
     chosen = dict.fromkeys(identifiers.columns, first)
     spellings = combinations([people, *(pd.factorize(c)[0] + 1 for _, c in identifiers.items())])
-    if spellings.max() >= len(first) and (cleaned := _clean_alone(identifiers, linkage, people)):
+    if spellings.max() >= len(first) and (cleaned := clean_alone(identifiers, linkage, people)):
         for identifier, rows in zip(cleaned.identifiers, cleaned.sources(people), strict=True):
             chosen[identifier.column] = np.where(rows < 0, first, rows)
     return pd.DataFrame({name: identifiers[name].array.take(rows) for name, rows in chosen.items()})
@@ -70,7 +82,7 @@ def identifier_notes(
     identifiers: pd.DataFrame, linkage: Linkage, people: Int64s | None = None
 ) -> list[str]:
     """What the linkage will leave out of this file. They quote cells, so they stay at the party."""
-    cleaned = _clean_alone(identifiers, linkage, people)
+    cleaned = clean_alone(identifiers, linkage, people)
     if cleaned is None:
         return []
     notes = []
@@ -99,7 +111,7 @@ def placeholders_in(
     identifiers: pd.DataFrame, linkage: Linkage, people: Int64s
 ) -> dict[str, tuple[str, ...]]:
     """Each column's commonest placeholders, which a lone row could not show to be such."""
-    cleaned, found = _clean_alone(identifiers, linkage, people), {}
+    cleaned, found = clean_alone(identifiers, linkage, people), {}
     for identifier, marked in (
         zip(cleaned.identifiers, cleaned.placeholders, strict=True) if cleaned else ()
     ):
@@ -121,7 +133,7 @@ def _bare(column: "pd.Series[str]") -> "pd.Series[str]":
     return column.str.lower().str.lstrip("0")
 
 
-def _clean_alone(frame: pd.DataFrame, linkage: Linkage, people: Int64s | None) -> Cleaned | None:
+def clean_alone(frame: pd.DataFrame, linkage: Linkage, people: Int64s | None) -> Cleaned | None:
     """The file under the rules that it would agree on with itself, which refuse nothing."""
     profiles = [
         p.model_copy(update={"rounded": False}) for p in schema.describe(frame, linkage, people)
@@ -137,7 +149,7 @@ def _equal_by_chance(columns: Sequence[CleanCells], alike: Int64s) -> Bools:
     for cells in columns:
         others = np.bincount(cells.index[once], minlength=len(cells.values)) - 1
         expected *= np.where(cells.filled, others[cells.index] / len(once), 1)
-    return expected > _LIKELIER_TWO
+    return expected > LIKELIER_TWO
 
 
 def _joined_by_keys(records: Cleaned) -> Int64s:

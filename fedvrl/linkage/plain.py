@@ -7,12 +7,13 @@ from fedvrl.linkage.as_of import with_months
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.linker import LinkProtocol, find_linker
 from fedvrl.linkage.links import Links
+from fedvrl.linkage.sending import encode, encode_in_pieces
 from fedvrl.study import Study
-from fedvrl.tables.party import PartyTable
+from fedvrl.tables.batches import Table
 
 
 def link_tables(
-    tables: Mapping[str, PartyTable],
+    tables: Mapping[str, Table],
     study: Study,
     key: bytes,
     *,
@@ -26,11 +27,13 @@ def link_tables(
     With a training's ``settings``, or with ``new_rows``, each of the lead's is linked on its own.
     """
     steps.check_study(study, within_classes=within_classes)
-    tables = {name: tables[name] for name in study.names}
+    tables, lead = {name: tables[name] for name in study.names}, tables[study.lead].in_memory()
     if find_linker((settings or study.linkage).method).protocol is LinkProtocol.COSINES:
-        scales = settings.scales if settings else cosine.seal_scales(tables[study.lead], study, key)
+        scales = settings.scales if settings else cosine.seal_scales(lead, study, key)
         vectors = {
-            name: cosine.vectors(table, study, scales, key, within_classes=within_classes)
+            name: cosine.vectors(
+                table.in_memory(), study, scales, key, within_classes=within_classes
+            )
             for name, table in tables.items()
         }
         ours = vectors[study.lead].distinct
@@ -42,11 +45,16 @@ def link_tables(
     if settings is None:
         described = {name: steps.describe(table, study) for name, table in tables.items()}
         settings, warnings = steps.agree(study, described, new_rows=new_rows)
-    files = {
-        name: steps.encode(table, settings, key, within_classes=within_classes)
-        for name, table in tables.items()
-    }
-    calendars = {name: table.calendar for name, table in tables.items() if table.calendar}
-    files = {name: with_months(file, tables[name], calendars, key) for name, file in files.items()}
-    links = steps.match(study, settings, files, warnings)
+    calendars = {name: t.sample.calendar for name, t in tables.items() if t.sample.calendar}
+    sent = encode(lead, settings, key, within_classes=within_classes)
+    files, sifted = {study.lead: sent}, {}
+    for name in study.names[1:]:
+        file = encode_in_pieces(tables[name], settings, key, within_classes=within_classes)
+        file = file._replace(head=with_months(file.head, tables[name].sample, calendars, key))
+        if file.head.later and (sieve := steps.sieve_of(sent, settings)):
+            files[name], sifted[name] = file.head, steps.sift(sieve, file)
+        else:
+            files[name] = file.whole()
+    files[study.lead] = with_months(sent, lead, calendars, key)
+    links = steps.match(study, settings, files, warnings, sifted)
     return links if any_partner else links.complete()

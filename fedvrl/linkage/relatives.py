@@ -17,10 +17,11 @@ more than those, weak pairs, are linked only in files whose other errors account
 
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
 from functools import lru_cache
 from itertools import islice, product
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from fedvrl.linkage.dates import UNKNOWN
 from fedvrl.linkage.encodings import Codes, Encodings
 from fedvrl.linkage.identifiers import CleanCells, Identifier, most_values
 from fedvrl.linkage.key_parts import LONG_DATE_PARTS, WHOLE, ColumnParts, mixed, parts_of
+from fedvrl.spool import Kept
 from fedvrl.tables.parsing import normalise
 
 _BIRTH = re.compile(r"birth|born|dob|geb|naiss|naci|nasc")
@@ -180,14 +182,27 @@ class Guards:
         parts, names = ColumnParts(columns[place], identifiers[place]), _guards(identifiers[place])
         hashes = np.array([mixed(parts.hashes(name)) for name in names])
         self.column, self.places = place, guarded_keys(identifiers)
-        self._added = np.where(hashes == 0, _BOTH_BLANK, hashes)
+        self.spare_count, count = spare_count(identifiers), len(identifiers[0].parts)
+        self.are_guarded = np.isin(np.arange(count * most_values(identifiers)), self.places)
+        self._added: Kept = np.where(hashes == 0, _BOTH_BLANK, hashes)
         taken = zip(*(identifier.parts for identifier in identifiers), strict=True)
         choices = [_guard_number(key) % len(names) for key in taken]
         self._choices = np.repeat(choices, most_values(identifiers))
 
     def added(self, places: Int64s, values: Int64s) -> Codes:
         """For the candidates at these ``places``, of rows with these ``values`` of the column."""
-        return np.asarray(self._added[self._choices[places], values])
+        return np.asarray(self._added[:][self._choices[places], values])
+
+    def of_keys(self, places: Int64s, values: Int64s) -> Codes:
+        """The same as (places, values), reading only the parts that it needs."""
+        parts, which = np.unique(self._choices[places], return_inverse=True)
+        added = [self._added[part].take(values) for part in parts.tolist()]
+        return np.array(added, np.uint64).reshape(len(parts), len(values))[which]
+
+    def with_table(self, change: Callable[[Kept], Kept]) -> Self:
+        guards = copy(self)
+        guards._added = change(self._added)
+        return guards
 
     def spares(self, words: Codes, places: Int64s, values: Int64s, *, lead: bool) -> Codes:
         """From guarded ``words``."""

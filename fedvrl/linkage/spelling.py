@@ -93,9 +93,14 @@ def spell_codes(values: Sequence[str], kept: Collection[Detail] | None) -> list[
     return [key if counts[key] == 1 else "" for key in folded]
 
 
+def with_details(values: Sequence[str]) -> list[str]:
+    """Keys with nothing undone but what a tool did to a number."""
+    return _fold_all(restored(values)[0], _DETAILS)
+
+
 def details(values: Sequence[str]) -> tuple[tuple[Detail, ...], tuple[Detail, ...]]:
     """The details that these keys are written with, and those that it takes to tell them apart."""
-    plain = list(set(_fold_all(restored(values)[0], _DETAILS)) - {""})
+    plain = list(set(with_details(values)) - {""})
     joined = "".join(plain)
     uses = {
         "case": joined.lower() != joined != joined.upper(),

@@ -1,29 +1,29 @@
-"""Linkage by encodings as four plain functions: two for a party, two for the coordinator."""
+"""Linkage by encodings as plain functions: describe, agree and match.
 
-import hashlib
+Between the last two, each party encodes its rows (:mod:`fedvrl.linkage.sending`).
+"""
+
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from fedvrl import progress
-from fedvrl.arrays import Int64s
-from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import MalformedMessage, PublicInputError
 from fedvrl.linkage import schema
 from fedvrl.linkage.as_of import without_snapshots
-from fedvrl.linkage.cleaning import Prepared
-from fedvrl.linkage.encodings import Codes, EncodedRows, Encodings, Pairs, byte_order, repeats
-from fedvrl.linkage.exact import hashes
+from fedvrl.linkage.encodings import EncodedRows, Encodings, Pairs
 from fedvrl.linkage.format1 import preparation
-from fedvrl.linkage.identifiers import FORMAT, CleanCells, Format, Identifier, LinkSettings, Profile
+from fedvrl.linkage.identifiers import FORMAT, Format, Identifier, LinkSettings, Profile
 from fedvrl.linkage.key_plan import keys_a_row
 from fedvrl.linkage.linker import Linker, can_link, find_linker, linker_name
-from fedvrl.linkage.links import Links, assemble, cautions
+from fedvrl.linkage.links import Links, Sifted, assemble, cautions
+from fedvrl.linkage.pieces import InPieces, is_plain
 from fedvrl.linkage.relatives import personal_column
-from fedvrl.linkage.sifting import HEAD, Sieve, Sifted
+from fedvrl.linkage.sending import fitted_linker, must_agree, prepare, words_of
+from fedvrl.linkage.sifting import Sieve, Sifting
 from fedvrl.study import Study
-from fedvrl.tables.party import PartyTable
+from fedvrl.tables.batches import Table
 
 TRAINED_WITHOUT = "The model was trained without {}. Use the study that it was trained with."
 
@@ -64,10 +64,13 @@ def given_threshold(study: Study, settings: LinkSettings) -> float | None:
     return find_linker(settings.method).fixed_threshold(settings.identifiers)
 
 
-def describe(table: PartyTable, study: Study, format: Format = FORMAT) -> tuple[Profile, ...]:
+def describe(rows: Table, study: Study, format: Format = FORMAT) -> tuple[Profile, ...]:
     """A party's first step: a profile of each identifier, with the parts that it proposes."""
-    linkage, table = study.linkage, without_snapshots(table)
+    linkage = study.linkage
+    table = without_snapshots(rows.sample if format == FORMAT else rows.in_memory())
     profiles = preparation(format).describe(table, linkage)
+    if len(rows.sample) < len(rows) and format == FORMAT:
+        profiles = [own.model_copy(update={"size": round(np.log2(len(rows)))}) for own in profiles]
     linker = find_linker(linker_name(study, format))
     if linker.proposes and table.name == study.names[1] and len(table):
         own = schema.agree(linkage, {table.name: profiles})[0]
@@ -157,80 +160,6 @@ def for_new_rows(settings: LinkSettings, study: Study) -> LinkSettings:
     return settings.model_copy(update={"identifiers": identifiers, "calibrations": calibrations})
 
 
-def prepare(table: PartyTable, settings: LinkSettings) -> Prepared:
-    """The identifiers in the agreed spelling, with one record for each person."""
-    return preparation(settings.format).prepare(table, settings)
-
-
-def encode(
-    table: PartyTable, settings: LinkSettings, key: bytes, *, within_classes: bool, bits: int = 0
-) -> EncodedRows:
-    """A party's second step. All the rows of a person get one encoding.
-
-    New rows name their buckets in an index by so many ``bits``.
-    """
-    linker, identifiers = fitted_linker(settings), settings.identifiers
-    linker = linker.at_the_lead() if table.name == settings.lead else linker
-    table = without_snapshots(table)
-    with progress.step(f"Encoding {table.name}'s identifiers"):
-        prepared = prepare(table, settings)
-        columns, people = prepared.columns, prepared.people
-        count, trained = people.max(initial=-1) + 1, settings.calibrations.get(table.name)
-        if not (identifiers and count):
-            encoded = Encodings(
-                np.zeros((count, _words(settings, table.name)), np.uint64), np.arange(count)
-            )
-        elif settings.are_new(table.name):
-            encoded = linker.encode_new(columns, identifiers, key, bits)
-        elif trained and not linker.encodes_whole_files:
-            # Duplicates matter only where a threshold is still to be found.
-            encoded = Encodings(linker.encode(columns, identifiers, key), np.arange(count))
-        else:
-            encoded = linker.encode_people(columns, identifiers, key)
-        codes, guards = encoded.codes, _agreement_hashes(columns, settings, key)
-        if codes[prepared.blank].any():  # a plug-in may well encode a row of blanks
-            codes = codes * ~prepared.blank[:, None]
-        thin = prepared.thin
-        if linker.encodes_whole_files:  # it leaves out the people whom nothing sets apart
-            thin += int(np.sum((~codes.any(axis=1) & ~prepared.blank)[people]))
-        encoded = replace(encoded, codes=codes, guards=guards)
-        encoded = encoded if count == len(table) else encoded.take(people)
-    sent = for_sending(table, encoded, key, within_classes=within_classes, owners=people)
-    return sent.model_copy(update={"thin": thin, "placeholders": prepared.placeholders})
-
-
-def fitted_linker(settings: LinkSettings) -> Linker:
-    return find_linker(settings.method).fitted(settings.identifiers)
-
-
-def _words(settings: LinkSettings, party: str) -> int:
-    linker = fitted_linker(settings)
-    return linker.words_of_new_rows if settings.are_new(party) else linker.words
-
-
-def for_sending(
-    table: PartyTable,
-    encoded: Encodings,
-    key: bytes,
-    *,
-    within_classes: bool,
-    owners: Int64s | None = None,
-) -> EncodedRows:
-    """Add what the coordinator needs to break ties, and the labels if it links within classes."""
-    if within_classes and table.labels is None:
-        raise PublicInputError(f"linked-labels needs labels, and {table.name} has none.")
-    return EncodedRows(
-        codes=encoded.codes,
-        people=encoded.people,
-        ranks=_ranks(table, encoded.codes, key),
-        classes=np.asarray(table.labels, np.int64) if within_classes else None,
-        owners=None if owners is None or owners.max(initial=-1) + 1 == len(owners) else owners,
-        guards=encoded.guards,
-        strangers=encoded.strangers,
-        buckets=encoded.buckets,
-    )
-
-
 def match(
     study: Study,
     settings: LinkSettings,
@@ -242,37 +171,36 @@ def match(
 
     The partners that came in pieces have been ``sifted`` already.
     """
-    sifted = dict(sifted or {})
+    sifted, (lead, *partners) = dict(sifted or {}), files
     for name, file in files.items():
-        require_fitting(name, file, settings, heads=name in sifted)
+        require_fitting(name, file, settings)
     with progress.step("Linking"):
-        lead, *partners = files
-        whole = [name for name in partners if name not in sifted]
-        if whole and (sieve := sieve_of(files[lead], settings)):
-            sifted |= {name: sieve.sift(files[name].codes) for name in whole}
+        whole = [name for name in partners if name not in sifted and is_plain(files[name])]
+        if whole and not settings.calibrations and (sieve := sieve_of(files[lead], settings)):
+            sifted |= {name: sift(sieve, InPieces.cut_from(files[name])) for name in whole}
             del sieve
         linkers = dict.fromkeys(files, fitted_linker(settings))
         return match_with(linkers, study, settings, files, warnings, sifted)
 
 
 def sieve_of(lead: EncodedRows, settings: LinkSettings) -> Sieve | None:
-    """None if the linker needs all of a partner's rows, as it does for new rows."""
-    linker = fitted_linker(settings)
-    usable = linker.sifts and not settings.calibrations
-    return Sieve(lead.codes, linker.filed_under) if usable else None
+    """None if the linker needs all of a partner's rows."""
+    linker, usable = fitted_linker(settings), lead.codes.any(axis=1)
+    if not (linker.sifts and usable.any()):
+        return None
+    return Sieve(*linker.sifted_by(lead.codes[usable], new=bool(settings.calibrations)))
 
 
-def may_come_in_pieces(settings: LinkSettings) -> bool:
-    linker = fitted_linker(settings)
-    return linker.sends_pieces and linker.words > HEAD
+def sift(sieve: Sieve, file: InPieces) -> Sifted:
+    sifting = Sifting(sieve, file.head)
+    for piece in file.pieces:
+        sifting.add(piece)
+    return sifting.result()
 
 
-def require_fitting(
-    name: str, file: EncodedRows, settings: LinkSettings, *, heads: bool = False
-) -> None:
-    words = HEAD if heads else _words(settings, name)
+def require_fitting(name: str, file: EncodedRows, settings: LinkSettings) -> None:
     guards = 0 if file.guards is None else file.guards.shape[1]
-    if (file.codes.shape[1], guards) != (words, len(_must_agree(settings))):
+    if (file.codes.shape[1], guards) != (words_of(settings, name), len(must_agree(settings))):
         raise MalformedMessage(f"{name} sent encodings of the wrong length.")
 
 
@@ -307,43 +235,3 @@ def with_cautions(links: Links, study: Study, *, is_training: bool = False) -> L
             "coordinator people's names. Train it again to link by match keys."
         )
     return replace(links, warnings=(*links.warnings, *found))
-
-
-def _must_agree(settings: LinkSettings) -> list[int]:
-    """The places of the columns that must agree, unless the linker sees to that."""
-    if fitted_linker(settings).checks_agreement:
-        return []
-    return [place for place, found in enumerate(settings.identifiers) if found.must_agree]
-
-
-def _agreement_hashes(
-    columns: Sequence[CleanCells], settings: LinkSettings, key: bytes
-) -> Codes | None:
-    guards = [
-        hashes([columns[n]], [settings.identifiers[n]], derive_key(key, f"must agree/{n}"), 1)
-        * columns[n].filled[:, None]
-        for n in _must_agree(settings)
-    ]
-    return np.hstack(guards) if guards else None
-
-
-def _ranks(table: PartyTable, codes: Codes, key: bytes) -> Int64s:
-    """Number the rows that share an encoding, by a keyed hash of their ids.
-
-    A shuffle does not change that order. Each party has a hash of its own, so the order says
-    nothing about who is who even where the parties have the same ids.
-    """
-    order = byte_order(codes)
-    later = repeats(codes, order)
-    tied = later | np.roll(later, -1)
-    rows, starts = order[tied], ~later[tied]
-    key = derive_key(key, f"ties/{table.name}")
-    lots = b"".join(
-        hashlib.blake2s(str(id_).encode(), key=key, digest_size=8).digest()
-        for id_ in table.ids[rows]
-    )
-    groups = np.cumsum(starts) - 1
-    ranks = np.zeros(len(codes), np.int64)
-    drawn = rows[np.lexsort((np.frombuffer(lots, "<u8"), groups))]
-    ranks[drawn] = np.arange(len(rows)) - np.flatnonzero(starts)[groups]
-    return ranks

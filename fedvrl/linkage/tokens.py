@@ -7,6 +7,8 @@ look-up need not try every token of a large index, a batch also names the bucket
 """
 
 import hashlib
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -68,6 +70,11 @@ def numbered(tokens: Codes) -> Codes:
     return np.column_stack([np.repeat(np.frombuffer(nonce, "<u8"), len(words)), words])
 
 
+def first_holders(new: Codes) -> tuple[Codes, Callable[[Codes], Codes]]:
+    """The words of ``numbered`` rows, and how to get the word of a token's first holder there."""
+    return new[:, 1:], partial(keyed, key=2 * new[0, :1].astype("<u8").tobytes())
+
+
 def look_up(new: Codes, file: Codes) -> tuple[Int64s, Int64s]:
     """For each key that a ``numbered`` row has in a list of tokens: the row, and the place."""
     nonce, words = new[0, :1].astype("<u8").tobytes(), pd.Index(new[:, 1:].ravel())
@@ -86,6 +93,11 @@ def look_up(new: Codes, file: Codes) -> tuple[Int64s, Int64s]:
             left.append(owners[found[found >= 0]])
             right.append(places)
     return np.concatenate(left), np.concatenate(right)
+
+
+def keyed(words: Codes, key: bytes) -> Codes:
+    """A pseudorandom word for each."""
+    return _prf(key, words, np.uint64(0))
 
 
 def _prf(key: bytes, words: Codes, numbers: Codes | np.uint64) -> Codes:

@@ -8,6 +8,7 @@ from pydantic import Field
 from fedvrl.linkage.encodings import Decoys, EncodedRows
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings, Profile
 from fedvrl.linkage.linker import LinkProtocol, find_linker
+from fedvrl.linkage.pieces import EncodedPiece
 from fedvrl.messages.opening import DECRYPTED, PublishedKey
 from fedvrl.messages.steps import Role, Step
 from fedvrl.methods import BackEnd, Need
@@ -51,19 +52,19 @@ class EncodeIdentifiers(
 
 
 class SendEncodings(
-    Step[WordMatrix],
+    Step[EncodedPiece],
     need=Need.LINKS | Need.SCORES,
     by=Role.PARTNER,
     only_if=_linked_by(LinkProtocol.ENCODINGS),
     once_for=("piece",),
 ):
-    """A large partner has sent the first words of each encoding. The rest follow, by rows."""
+    """A large partner has sent only the number of its encodings. They follow, in order."""
 
     disclosure = routine("send-encodings", "A request for the next piece of its scrambled codes")
     returns = Disclosure(
         "encoded-piece",
         Protection.PSEUDONYMS,
-        "The rest of the scrambled codes of some of its people, if its table is large",
+        "The scrambled codes of some of its people, if its table is large",
     )
 
     piece: int = Field(ge=0)

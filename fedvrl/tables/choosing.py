@@ -96,7 +96,7 @@ def rows_before(
     """The rows known to come before ``until``, and their times. A partner's are put in order."""
     sheet, rule = reader.sheet, study.parties[party].until or {}
     times, end = _against(study, reader, header, rule, "until")
-    if not sheet.per_cell and not (times < end).any():
+    if not (sheet.per_cell or sheet.partial or (times < end).any()):
         raise InputError(
             f"until under {sheet.section} leaves no row of {sheet.name}. Choose a date or number "
             f"after the first {quote(header)}, in place of {_value(rule)}."
@@ -127,7 +127,7 @@ def _against(
     times = (read_days if is_date else ColumnReader.known)(reader, header, study.missing(name))
     if header in reader.date_columns and not is_date and not sheet.per_cell:
         limit = dates.from_digits(np.array([limit]))[0]
-    if is_date and not sheet.per_cell and np.isnan(times).all():
+    if is_date and not (sheet.per_cell or sheet.partial) and np.isnan(times).all():
         raise InputError(
             f"{key} has a date, but {quote(header)} in {sheet.name} holds no dates. Give it a "
             "number, or write the column as 2024-01-31."

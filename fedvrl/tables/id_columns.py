@@ -102,13 +102,19 @@ def _each_local_day(text: Text) -> Text:
 
 
 def people(sheet: Sheet, header: str, missing: Sequence[str]) -> Int64s:
-    """One number for each value of ``person``, as written. A blank is a person of its own."""
+    """One number for each value of ``person``, as written. A blank is a person of its own.
+
+    In a batch the number is a hash, and a blank has 0.
+    """
     text = _present(sheet, header, missing)
     if _note_rounded(sheet, header, text) and not (sheet.per_cell or sheet.released):
         raise PublicInputError(
             f"{quote(header)} has lost digits, as in 1.23E+15, so person would merge strangers. "
             "Export the column again from its source, as text."
         )
+    if sheet.partial:  # the other batches must give a person the same number
+        hashes = pd.util.hash_array(np.array(text.fill_null(""), object), categorize=False)
+        return np.asarray(hashes.view(np.int64) * cells.flags(text.is_valid()))
     numbers = pd.factorize(cells.series(text))[0].astype(np.int64)
     if blank := int((numbers < 0).sum()):
         numbers[numbers < 0] = numbers.max() + 1 + np.arange(blank)
@@ -119,10 +125,10 @@ def people(sheet: Sheet, header: str, missing: Sequence[str]) -> Int64s:
 def ids(sheet: Sheet, header: str | None) -> NDArray[Any]:
     """As the file spells them, or else the rows' numbers."""
     if header is None:
-        text = cells.written(pd.Series(np.arange(1, len(sheet.frame) + 1)))
+        text = cells.written(pd.Series(sheet.before + np.arange(1, len(sheet.frame) + 1)))
     else:
         text = pc.fill_null(cells.written(sheet.frame[header]), "")
-        if repeats := len(text) - len(pc.unique(text)):
+        if not sheet.partial and (repeats := len(text) - len(pc.unique(text))):
             sheet.note(
                 f"the id {quote(header)} repeats an earlier one in {counted(repeats, 'row')}."
             )
@@ -140,12 +146,12 @@ def code(sheet: Sheet, header: str, missing: Sequence[str] = ()) -> Text:
 
 
 def truth(sheet: Sheet, header: str, party: str) -> NDArray[Any]:
-    """Canonical text, in which a blank equals no other."""
+    """Canonical text, which has no capital. So a blank equals no other."""
     key = code(sheet, header)
     _note_rounded(sheet, header, key)
     truth = np.array(key, dtype=object)
     blank = np.flatnonzero(cells.flags(key.is_null()))
-    truth[blank] = [f"Unknown {party} {row}" for row in blank]  # canonical text has no capital
+    truth[blank] = [f"Unknown {party} {row}" for row in sheet.before + blank]
     if len(blank):
         sheet.note(f"the truth {quote(header)} is blank in {counted(len(blank), 'row')}.")
     return truth

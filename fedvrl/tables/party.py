@@ -1,15 +1,16 @@
 """One party's table, with each column in its role; and a partner's rows as one a person."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from fedvrl.arrays import Bools, Floats, Int64s
+from fedvrl.crypto.randomness import permutation
 from fedvrl.errors import InputError
 from fedvrl.names import find
 from fedvrl.study import Study
@@ -20,6 +21,10 @@ from fedvrl.tables.months import Calendar
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.forms import READING, Form
 from fedvrl.tables.parsing.stand_ins import numbers_of
+
+Field = Literal["ids", "features", "shared", "identifiers", "labels", "truth", "times"]
+FIELDS: tuple[Field, ...] = get_args(Field)
+"""What a partner's table has for each row."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +134,27 @@ class PartyTable:
             unmerged=None,
         )
 
+    # As a table of one batch. ``BatchedTable`` says what each of these is for.
+
+    @property
+    def sample(self) -> Self:
+        return self
+
+    def batches(self, *fields: Field) -> Iterator[Self]:
+        yield self
+
+    def keeping(self, mask: Bools) -> Self:
+        return self.take(mask)
+
+    def shuffled(self, key: bytes) -> Self:
+        return self.take(permutation(key, len(self)))
+
+    def before_shuffle(self, key: bytes, rows: Int64s) -> Int64s:
+        return permutation(key, len(self))[rows]
+
+    def in_memory(self) -> Self:
+        return self
+
 
 def aggregated(
     study: Study,
@@ -165,9 +191,7 @@ def aggregated(
     shared = {
         key: _summary(c, people, "mode", study.missing(str(key))) for key, c in table.shared.items()
     }
-    by = quote(spec.person) if spec.person else "their identifiers"
-    note = f"{table.name}: {len(table):,} rows are {len(first):,} people by {by}, one row each now."
-    notes = [note] * repeats
+    notes = [merged_note(study, table.name, len(table), len(first))] * repeats
     if not recent.all():
         notes.append(
             f"{table.name}: counts and sums leave out the {np.sum(~recent):,} earliest rows, so "
@@ -186,6 +210,11 @@ def aggregated(
         merged=True,
         unmerged=table.features,
     )
+
+
+def merged_note(study: Study, party: str, rows: int, people: int) -> str:
+    by = quote(person) if (person := study.parties[party].person) else "their identifiers"
+    return f"{party}: {rows:,} rows are {people:,} people by {by}, one row each now."
 
 
 def _features(

@@ -1,6 +1,6 @@
 """Reading a party's file into its table."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS, FileLayout
 from fedvrl.tables import choosing, dating, id_columns
 from fedvrl.tables.erased import Erased
-from fedvrl.tables.io.reading import Source, read_sheet
+from fedvrl.tables.io.reading import Source, read_sheet, scan_sheet
 from fedvrl.tables.io.sheet import Sheet, quote
 from fedvrl.tables.months import month_of
 from fedvrl.tables.outcomes import with_outcomes
@@ -23,6 +23,32 @@ from fedvrl.tables.parsing.forms import READING, Form
 from fedvrl.tables.parsing.stand_ins import numbers_of
 from fedvrl.tables.party import PartyTable
 from fedvrl.tables.roles import Roles, assign_roles, expected_headers, is_unused
+
+
+def scan_party(
+    study: Study,
+    name: str,
+    data: Source | None,
+    *,
+    whole: bool = False,
+    per_cell: bool = False,
+    released: bool = False,
+    also: Iterable[str] = (),
+) -> Iterator[Sheet]:
+    """A party's file, or ``data`` in its place, in batches unless it is wanted ``whole``."""
+    spec = study.party(name)
+    erased = (name for marks in Erased.of(spec).people for m in marks for name in m.columns)
+    marked = [*also, *set(erased)]
+    return scan_sheet(
+        spec.data if data is None else data,
+        spec,
+        whole=whole,
+        party=name,
+        expected=expected_headers(study, name),
+        per_cell=per_cell,
+        released=released,
+        unused=lambda header: is_unused(study, name, header) and not find(header, marked),
+    )
 
 
 class PartyFile:
@@ -37,7 +63,7 @@ class PartyFile:
         self,
         study: Study,
         name: str,
-        data: Source | None,
+        data: Source | Sheet | None,
         *,
         training: bool,
         use_truth: bool,
@@ -45,19 +71,13 @@ class PartyFile:
         released: bool = False,
         also: Iterable[str] = (),
     ) -> None:
-        spec, expected = study.party(name), expected_headers(study, name)
-        source = spec.data if data is None else data
-        erased = Erased.of(spec)
-        marked = [*also, *{name for marks in erased.people for m in marks for name in m.columns}]
-        sheet = read_sheet(
-            source,
-            spec,
-            party=name,
-            expected=expected,
-            per_cell=per_cell,
-            released=released,
-            unused=lambda header: is_unused(study, name, header) and not find(header, marked),
-        )
+        spec, erased = study.party(name), Erased.of(study.party(name))
+        if isinstance(data, Sheet):
+            sheet = replace(data, notes=[*data.notes])
+        else:
+            [sheet] = scan_party(
+                study, name, data, whole=True, per_cell=per_cell, released=released, also=also
+            )
         roles = assign_roles(study, name, sheet, training=training, use_truth=use_truth)
         if not len(sheet.frame) and not per_cell:
             raise InputError(f"{sheet.name} has a header but no rows. Check how it was exported.")
@@ -73,8 +93,11 @@ class PartyFile:
 
     def rows(self) -> PartyTable:
         """The rows as they stand, with no labels. A study with no label needs no features."""
-        roles = self.roles if self._study.label else replace(self.roles, features={})
-        return _read_columns(self._study, self._name, self._reader, roles)
+        return _read_columns(self._study, self._name, self._reader, self._used)
+
+    @property
+    def _used(self) -> Roles:
+        return self.roles if self._study.label else replace(self.roles, features={})
 
     def with_labels(self, table: PartyTable) -> PartyTable:
         """``rows()`` with their labels, and at the lead with some of the people held out."""
@@ -106,7 +129,7 @@ class PartyFile:
         ``spans`` has the days between which most of a column's dates lay, and ``sizes`` how large
         its numbers were.
         """
-        sheet, roles = self._reader.sheet, self.roles
+        sheet, roles = self._reader.sheet, self._used if self.sheet.partial else self.roles
         reader = ColumnReader(replace(sheet, notes=[*sheet.notes], unrelated=unrelated))
         if self._name == self._study.lead:
             roles = replace(roles, until=None, person=None, others={})

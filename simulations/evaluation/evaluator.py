@@ -60,7 +60,7 @@ def evaluate(
     """
     study.require_label()
     with progress.step("Reading the tables"):
-        tables = load_tables(study)
+        tables = {name: table.in_memory() for name, table in load_tables(study).items()}
     split = HoldoutSplit(study, tables)
     with TemporaryDirectory(prefix="fedvrl-") as folder:
         chosen = [*map(method_named, methods), *[BASELINE] * bool(study.baseline)]

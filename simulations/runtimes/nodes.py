@@ -116,7 +116,7 @@ def _assigned(run_id: int, node_id: int) -> Party:
     assignment = NodeAssignment.read(notes / f"{node_id}.json")
     study = Study.load(assignment.study)
     table = training_rows(
-        load_party(study, assignment.party), np.array(assignment.kept, dtype=np.int64)
+        load_party(study, assignment.party).in_memory(), np.array(assignment.kept, dtype=np.int64)
     )
     party = simulated_party(study, table, assignment.model_dir)
 

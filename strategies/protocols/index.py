@@ -117,6 +117,6 @@ def _made(
 def _encodings(run: Run, settings: LinkSettings) -> Protocol[Mapping[str, EncodedRows]]:
     if run.plan.back_end is not BackEnd.TWO_PARTIES:
         files = yield from ask(dict.fromkeys(run.names[1:], IndexPeople(settings=settings)))
-        return (yield from made_whole(run, settings, files))
+        return (yield from made_whole(files))
     blinded = yield from ask_one(run.names[1], IndexBlindly(settings=settings))
     return {run.names[1]: as_encodings(run, blinded.words, blinded.strangers)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import count as numbers
 
 import numpy as np
 
@@ -11,13 +12,14 @@ from fedvrl.crypto.curve import Digests
 from fedvrl.crypto.paillier import arithmetic as paillier
 from fedvrl.crypto.paillier.keypair import PublicKey
 from fedvrl.errors import MalformedMessage
-from fedvrl.linkage import cosine, sifting, steps
+from fedvrl.linkage import cosine, steps
 from fedvrl.linkage.as_of import strangers_of_a_month
-from fedvrl.linkage.encodings import Codes, Decoys, EncodedRows
+from fedvrl.linkage.encodings import Decoys, EncodedRows
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings
 from fedvrl.linkage.linker import LinkProtocol, find_linker
-from fedvrl.linkage.links import Links
-from fedvrl.linkage.sifting import Sifted
+from fedvrl.linkage.links import Links, Sifted
+from fedvrl.linkage.pieces import InPieces
+from fedvrl.linkage.sifting import Sifting
 from fedvrl.messages.linkage import (
     AcceptCalendars,
     BlindKeys,
@@ -72,7 +74,7 @@ def _by_encodings(
     _check_classes(run, files)
     sifted = yield from _sifted(run, settings, files)
     if not sifted:
-        files = yield from made_whole(run, settings, files)
+        files = yield from made_whole(files)
     links = steps.match(run.study, settings, files, warnings, sifted)
     if set(links.snapshots) != set(run.study.timed):
         raise MalformedMessage("The partners that sent snapshots are not those with time.")
@@ -84,65 +86,40 @@ def _sifted(
     run: Run, settings: LinkSettings, files: Mapping[str, EncodedRows]
 ) -> Protocol[dict[str, Sifted]]:
     """Of the partners that send in pieces, the rows that may link; unless all are needed."""
-    kept: dict[str, list[Sifted]] = {name: [] for name in _in_pieces(run, settings, files)}
-    steps.require_fitting(run.lead, files[run.lead], settings)
-    if not (kept and (sieve := steps.sieve_of(files[run.lead], settings))):
+    for name, file in files.items():
+        steps.require_fitting(name, file, settings)
+    if files[run.lead].later:
+        raise MalformedMessage(f"{run.lead} did not send its encodings.")
+    large = [name for name, file in files.items() if file.later]
+    if not (large and (sieve := steps.sieve_of(files[run.lead], settings))):
         return {}
-
-    def keep(name: str, some: slice, codes: Codes) -> None:
-        kept[name].append(sieve.sift(codes, some.start))
-
-    yield from _receive(run, settings, files, keep)
-    return {name: Sifted.joined(parts) for name, parts in kept.items()}
+    sifting = {name: Sifting(sieve, files[name]) for name in large}
+    yield from receive(files, lambda name, piece: sifting[name].add(piece))
+    return {name: own.result() for name, own in sifting.items()}
 
 
-def made_whole(
-    run: Run, settings: LinkSettings, files: Mapping[str, EncodedRows]
-) -> Protocol[dict[str, EncodedRows]]:
-    """The ``files`` with all their words, which take more rounds if a partner is large."""
-    words = steps.fitted_linker(settings).words
-    whole = {
-        name: np.empty((len(files[name].codes), words), np.uint64)
-        for name in _in_pieces(run, settings, files)
-    }
-    yield from _receive(run, settings, files, lambda n, some, own: np.copyto(whole[n][some], own))
-    return {**files} | {n: files[n].model_copy(update={"codes": own}) for n, own in whole.items()}
+def made_whole(files: Mapping[str, EncodedRows]) -> Protocol[dict[str, EncodedRows]]:
+    """The ``files`` with all their entries, which take more rounds if a partner is large."""
+    pieces: dict[str, list[EncodedRows]] = {name: [] for name in files}
+    yield from receive(files, lambda name, piece: pieces[name].append(piece))
+    return {name: InPieces(file, pieces.pop(name)).whole() for name, file in files.items()}
 
 
-def _in_pieces(
-    run: Run, settings: LinkSettings, files: Mapping[str, EncodedRows]
-) -> dict[str, list[slice]]:
-    """The pieces still to come of each partner that has sent only the first words of its rows."""
-    return {
-        name: sifting.pieces(len(file.codes), steps.fitted_linker(settings).words)
-        for name, file in files.items()
-        if name != run.lead and len(file.codes) and file.codes.shape[1] == sifting.HEAD
-        if steps.may_come_in_pieces(settings)
-    }
-
-
-def _receive(
-    run: Run,
-    settings: LinkSettings,
-    files: Mapping[str, EncodedRows],
-    take: Callable[[str, slice, Codes], None],
+def receive(
+    files: Mapping[str, EncodedRows], take: Callable[[str, EncodedRows], None]
 ) -> Protocol[None]:
-    """A round for each piece of the largest partner. ``take`` is given its rows' whole codes."""
-    if not (pieces := _in_pieces(run, settings, files)):
+    """A round for each piece of the largest partner."""
+    if not (left := {name: file.later for name, file in files.items() if file.later}):
         return
-    rest, rounds = (
-        steps.fitted_linker(settings).words - sifting.HEAD,
-        max(map(len, pieces.values())),
-    )
-    with progress.step("Receiving the encodings", rounds) as advance:
-        for piece in range(rounds):
-            due = {name: own[piece] for name, own in pieces.items() if piece < len(own)}
-            sent = yield from ask(dict.fromkeys(due, SendEncodings(piece=piece)))
-            for name, some in due.items():
-                if sent[name].shape != (some.stop - some.start, rest):
-                    raise MalformedMessage(f"{name} sent a piece of encodings of the wrong size.")
-                take(name, some, np.hstack([files[name].codes[some], sent.pop(name)]))
-            advance(1)
+    with progress.step("Receiving the encodings", sum(left.values())) as advance:
+        for number in numbers():
+            if not (due := [name for name, entries in left.items() if entries]):
+                return
+            sent = yield from ask(dict.fromkeys(due, SendEncodings(piece=number)))
+            for name in due:
+                take(name, piece := sent.pop(name).after(files[name], left[name], name))
+                left[name] -= len(piece.codes)
+                advance(len(piece.codes))
 
 
 def share_calendars(run: Run) -> Protocol[None]:

@@ -8,8 +8,9 @@ import pytest
 
 from fedvrl import InputError, Study, compare, predict, train
 from fedvrl.advice import pitfalls
-from fedvrl.linkage.loading import load_party, open_for_scoring
+from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.plain import link_tables
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from fedvrl.tables.profile import TableProfile
 from simulations.federation import load_tables
 from tests.as_of.panel import FEATURES, Panel

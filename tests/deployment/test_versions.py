@@ -13,7 +13,8 @@ from clients.party import ScoringContext
 from fedvrl import ChangedData, Model
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import InputError, Refusal, RunError
-from fedvrl.linkage.loading import load_party, open_for_scoring
+from fedvrl.linkage.loading import load_party
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from fedvrl.messages.scoring import OpenScoring
 from fedvrl.study import Study
 from fedvrl.versions import Versions

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks import linkage_cases as cases
 from fedvrl.errors import MalformedMessage, RunError
-from fedvrl.linkage import relatives, row_keys, sifting, steps, tokens
+from fedvrl.linkage import candidates, pieces, relatives, row_keys, sending, sifting, steps, tokens
 from fedvrl.linkage.encodings import Strangers, byte_order
 from fedvrl.linkage.filing import Filed
 from fedvrl.linkage.identifiers import most_values
@@ -151,19 +151,19 @@ def agreed(request):
 
 def test_a_file_sends_the_keys_of_the_plain_rule_in_pieces_of_any_size(agreed, monkeypatch):
     _, tables, settings = agreed
-    columns, identifiers = steps.prepare(tables["b"], settings).columns, settings.identifiers
-    whole = steps.encode(tables["b"], settings, cases.KEY, within_classes=False)
+    columns, identifiers = sending.prepare(tables["b"], settings).columns, settings.identifiers
+    whole = sending.encode(tables["b"], settings, cases.KEY, within_classes=False)
     for lead in False, True:
         words, strangers = plain_keys(columns, identifiers, lead)
         own = row_keys.of_file(columns, identifiers, lead=lead)
         assert np.array_equal(own.words, words)
         assert own.strangers == strangers
-        monkeypatch.setattr(row_keys, "_WORDS_AT_ONCE", 1)
-        monkeypatch.setattr(row_keys, "_ROWS_AT_ONCE", 201)
+        monkeypatch.setattr(candidates, "_WORDS_AT_ONCE", 1)
+        monkeypatch.setattr(candidates, "_ROWS_AT_ONCE", 201)
         monkeypatch.setattr("fedvrl.linkage.key_choice._ROWS_AT_ONCE", 72)
     monkeypatch.setattr(tokens, "_AT_ONCE", 2000)
-    pieces = steps.encode(tables["b"], settings, cases.KEY, within_classes=False)
-    assert np.array_equal(pieces.codes, whole.codes)
+    again = sending.encode(tables["b"], settings, cases.KEY, within_classes=False)
+    assert np.array_equal(again.codes, whole.codes)
 
 
 def test_words_that_differ_only_in_their_last_bits_are_told_apart(monkeypatch):
@@ -199,10 +199,10 @@ def test_sifting_a_partner_changes_no_link_and_no_count(linkage, overlap, monkey
     tables = cases.tables_of(study := cases.study_of(files, **linkage))
     settings, _ = steps.agree(study, {n: steps.describe(t, study) for n, t in tables.items()})
     sent = {
-        n: steps.encode(t, settings, cases.KEY, within_classes=True) for n, t in labelled(tables)
+        n: sending.encode(t, settings, cases.KEY, within_classes=True) for n, t in labelled(tables)
     }
     monkeypatch.setattr(sifting, "_AT_ONCE", 50)
-    assert len(steps.sieve_of(sent["a"], settings).sift(sent["b"].codes).rows) < 60
+    assert steps.sieve_of(sent["a"], settings).passes(sent["b"].codes).sum() < 60
     sifted = steps.match(study, settings, sent)
     monkeypatch.setattr(steps, "sieve_of", lambda *_: None)
     assert outcome(sifted) == outcome(steps.match(study, settings, sent))
@@ -226,17 +226,17 @@ def linked(two_partners, folder, *, resident=True):
         party.workspace = {} if resident else None
     federation.run(strategy := Linking(two_partners[0]))
     assert not any(party.workspace for party in federation.parties.values())
-    pieces = [m for m in federation.sent if m.payload.kind == "encoded-piece"]
-    return outcome(strategy.links), [(m.sender, len(m.payload.value)) for m in pieces]
+    sent = [m for m in federation.sent if m.payload.kind == "encoded-piece"]
+    return outcome(strategy.links), [(m.sender, len(m.payload.codes)) for m in sent]
 
 
 def test_large_partners_send_pieces_and_get_the_same_links(two_partners, tmp_path, monkeypatch):
-    whole, pieces = linked(two_partners, tmp_path)
-    assert len(whole[1]) > 10 and not pieces
-    monkeypatch.setattr(sifting, "WORDS_A_PIECE", 24 * steps.fitted_linker(whole[3]).words)
-    found, pieces = linked(two_partners, tmp_path)
+    whole, sent = linked(two_partners, tmp_path)
+    assert len(whole[1]) > 10 and not sent
+    monkeypatch.setattr(pieces, "WORDS_A_PIECE", 24 * sending.fitted_linker(whole[3]).words)
+    found, sent = linked(two_partners, tmp_path)
     assert found == whole
-    assert sorted(pieces) == [("b", 12), ("b", 24), ("b", 24), ("c", 1), ("c", 24)]
+    assert sorted(sent) == [("b", 12), ("b", 24), ("b", 24), ("c", 1), ("c", 24)]
     assert linked(two_partners, tmp_path, resident=False) == (whole, [])
 
 
@@ -248,8 +248,10 @@ def test_a_piece_is_served_only_if_it_is_due_and_must_fit(two_partners, tmp_path
     study, tables = two_partners
     with pytest.raises(RunError, match="no such piece"):
         Federation(study, tmp_path, tables).run(Early(study))
-    monkeypatch.setattr(sifting, "WORDS_A_PIECE", 3000)
-    monkeypatch.setattr(SendEncodings, "value_of", lambda message: message.value[1:])
+    monkeypatch.setattr(pieces, "WORDS_A_PIECE", 3000)
+    monkeypatch.setattr(
+        SendEncodings, "value_of", lambda m: pieces.EncodedPiece(codes=m.codes[:, 1:])
+    )
     with pytest.raises(MalformedMessage, match="piece of encodings of the wrong size"):
         linked(two_partners, tmp_path)
 
@@ -257,8 +259,8 @@ def test_a_piece_is_served_only_if_it_is_due_and_must_fit(two_partners, tmp_path
 @pytest.mark.slow
 def test_an_index_that_came_in_pieces_gives_the_same_scores(monkeypatch):
     case, scores = trained("linked", "keys"), []
-    for words in sifting.WORDS_A_PIECE, 5000:
-        monkeypatch.setattr(sifting, "WORDS_A_PIECE", words)
+    for words in pieces.WORDS_A_PIECE, 5000:
+        monkeypatch.setattr(pieces, "WORDS_A_PIECE", words)
         federation = case.federation(scores, bank=case.rows("bank"))
         federation.run(ScoringStrategy(case.study, "linked"))
         assert any(m.payload.kind == "encoded-piece" for m in federation.sent) == (words == 5000)

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks import linkage_cases as cases
 from fedvrl import InputError
-from fedvrl.linkage import steps, tokens
+from fedvrl.linkage import sending, tokens
 from fedvrl.linkage.identifiers import CleanCells, Identifier
 from fedvrl.linkage.key_matching import Shared, one_to_one, repeats, shared_keys
 from fedvrl.linkage.key_parts import CUTS, ColumnParts, hashed, mixed
@@ -44,7 +44,7 @@ def test_the_coordinator_sees_no_repeat_no_blank_and_no_keys_number(linked):
     _, _, tables, links = linked
     settings = links.settings.model_copy(update={"calibrations": {}})
     for table in tables.values():
-        sent = steps.encode(table, settings, cases.KEY, within_classes=False)
+        sent = sending.encode(table, settings, cases.KEY, within_classes=False)
         codes = sent.codes
         assert codes.shape == (600, 128 + 38)  # the keys, and the spare words for blanks
         assert len(np.unique(codes)) == codes.size
@@ -56,7 +56,7 @@ def test_new_rows_send_no_word_twice_in_a_batch_or_in_two(linked):
     batches = np.repeat(np.arange(100), 2), np.arange(101)
     words = np.vstack(
         [
-            steps.encode(
+            sending.encode(
                 tables["a"].take(rows), links.settings, cases.KEY, within_classes=False
             ).codes
             for rows in batches

@@ -8,7 +8,7 @@ import pytest
 from benchmarks import linkage_cases as cases
 from benchmarks import relatives
 from fedvrl import predict, train
-from fedvrl.linkage import steps
+from fedvrl.linkage import sending
 from fedvrl.linkage.plain import link_tables
 
 FOUR = relatives.COLUMNS["birth date, postcode"]
@@ -79,7 +79,7 @@ def test_no_word_repeats_where_birth_dates_are_blank_or_a_household_is_in_one_fi
     tables, settings = cases.tables_of(cases.study_of(together)), cases.link(together).settings
     trained = settings.model_copy(update={"calibrations": {}})
     for table in tables.values():
-        codes = steps.encode(table, trained, cases.KEY, within_classes=False).codes
+        codes = sending.encode(table, trained, cases.KEY, within_classes=False).codes
         codes = np.unique(codes[codes.any(axis=1)], axis=0)
         assert len(np.unique(codes)) == codes.size and (np.diff(codes.argsort(axis=1)) == 1).all()
 

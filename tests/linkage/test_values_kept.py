@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from fedvrl.errors import InputError
-from fedvrl.linkage import steps
+from fedvrl.linkage import sending, steps
 from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.plain import link_tables
 from fedvrl.study import Study
@@ -132,8 +132,8 @@ def test_scoring_refuses_lists_and_counts_that_training_lacked():
     settings = steps.for_new_rows(link_tables(tables, study, KEY).settings, study)
     for change, told in ({"phone": held}, "holds lists"), ({"dob": born + 3653}, "holds counts"):
         with pytest.raises(InputError, match=told):
-            steps.prepare(tables_of(plain, plain.assign(**change))[0]["b"], settings)
-    assert not steps.prepare(
+            sending.prepare(tables_of(plain, plain.assign(**change))[0]["b"], settings)
+    assert not sending.prepare(
         tables_of(plain, plain.assign(dob=born + 25569))[0]["b"], settings
     ).thin
 

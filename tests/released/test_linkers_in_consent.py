@@ -10,7 +10,7 @@ from clients.policy.consent import load_consent
 from fedvrl import InputError, Model, Study
 from fedvrl.errors import Refusal
 from fedvrl.linkage.encodings import EncodedRows
-from fedvrl.linkage.loading import open_for_scoring
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from simulations.federation import Federation
 from simulations.prediction import scoring_federation
 from strategies import LinkedStrategy, ScoringStrategy

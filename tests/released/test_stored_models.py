@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from fedvrl import Model, Study
-from fedvrl.linkage.loading import open_for_scoring
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from simulations import predict
 from simulations.prediction import scoring_federation
 from strategies.scoring import ScoringStrategy

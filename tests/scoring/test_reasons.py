@@ -9,7 +9,7 @@ import pytest
 from fedvrl import predict
 from fedvrl.errors import InputError, Refusal
 from fedvrl.learning.joint import unmask_sums
-from fedvrl.linkage.loading import open_for_scoring
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from fedvrl.messages.payload import encode
 from fedvrl.privacy.ledger import Budget, Ledger
 from simulations.prediction import scoring_federation

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl import Model, Study
-from fedvrl.linkage.loading import open_for_scoring
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from simulations.data.people import IDENTIFIERS, invent
 from simulations.federation import Federation
 from simulations.prediction import scoring_federation

@@ -3,7 +3,8 @@ import pytest
 
 from fedvrl import Study
 from fedvrl.cli.main import main
-from fedvrl.linkage.loading import load_party, open_for_scoring
+from fedvrl.linkage.loading import load_party
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from fedvrl.tables.digest import source_digest
 from simulations.data.people import IDENTIFIERS, invent
 from simulations.data.splitting import save_study

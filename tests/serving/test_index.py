@@ -4,11 +4,12 @@ import pytest
 
 from benchmarks import linkage_cases as cases
 from fedvrl import Study, predict, train
-from fedvrl.linkage import steps
+from fedvrl.linkage import sending, steps
 from fedvrl.linkage.filing import Filed, buckets_of
 from fedvrl.linkage.index import FileIndex, look_up
-from fedvrl.linkage.loading import load_party, open_for_scoring
+from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.plain import link_tables
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from fedvrl.messages.index import IndexParts
 from simulations import prediction
 from simulations.data.people import IDENTIFIERS, invent, mistype
@@ -48,11 +49,11 @@ def test_a_look_up_gives_the_links_of_the_whole_file(linkage):
     )
     tables = {name: load_party(study, name, need_label=False) for name in frames}
     settings = link_tables(tables, study, cases.KEY).settings
-    theirs = steps.encode(tables["telco"], settings, cases.KEY, within_classes=False)
+    theirs = sending.encode(tables["telco"], settings, cases.KEY, within_classes=False)
     index = FileIndex.of("telco", theirs, settings)
     for rows in np.arange(500), np.array([0]), np.array([100, 100, 101, 300]):
         batch = tables["bank"].take(rows)
-        ours = steps.encode(batch, settings, cases.KEY, within_classes=False, bits=index.bits)
+        ours = sending.encode(batch, settings, cases.KEY, within_classes=False, bits=index.bits)
         whole = steps.match(study, settings, {"bank": ours, "telco": theirs})
         found = look_up(study, settings, ours, {"telco": index})
         assert {n: r.tolist() for n, r in found.rows.items()} == {

@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 
 from fedvrl import InputError, Study
-from fedvrl.linkage import steps
-from fedvrl.linkage.loading import load_party, open_for_scoring
+from fedvrl.linkage import sending, steps
+from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.row_keys import of_new_rows
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from fedvrl.tables.parsing.cells import spell
 from fedvrl.tables.profile import TableProfile
 from simulations.data.people import invent
@@ -77,7 +78,7 @@ def read(request):
 
     def rows_of(data, **options):
         table = open_for_scoring(study, "bank", data, True, **options)(profile)
-        keys = of_new_rows(steps.prepare(table, settings).columns, settings.identifiers)
+        keys = of_new_rows(sending.prepare(table, settings).columns, settings.identifiers)
         return [
             repr((table.ids[n], table.features.iloc[n].tolist(), keys[n].tolist()))
             for n in range(len(table))

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from fedvrl.linkage.loading import open_for_scoring
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from fedvrl.serving import watch as module
 from fedvrl.serving.watch import LEAST_ROWS, RECORD, Watch, record_batch
 from tests.scoring.trained import trained

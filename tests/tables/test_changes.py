@@ -10,7 +10,8 @@ import pytest
 
 from clients.app import _declined
 from fedvrl import ChangedData, Study, predict
-from fedvrl.linkage.loading import load_party, open_for_scoring
+from fedvrl.linkage.loading import load_party
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from fedvrl.tables.profile import TableProfile
 from simulations.data.people import IDENTIFIERS, invent
 from tests.scoring import trained

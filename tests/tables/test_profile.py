@@ -6,7 +6,8 @@ import pytest
 
 from fedvrl import ChangedData, predict, train
 from fedvrl.features.encoding import Features
-from fedvrl.linkage.loading import load_party, open_for_scoring
+from fedvrl.linkage.loading import load_party
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from fedvrl.tables.profile import TableProfile
 from tests.tables.customers import IDENTIFIERS, customers, study_of
 from tests.tables.test_people import monthly

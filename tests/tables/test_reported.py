@@ -8,8 +8,9 @@ import pytest
 
 from fedvrl import Study, predict, train
 from fedvrl.errors import FedvrlError
-from fedvrl.linkage.loading import load_party, open_for_scoring
+from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.plain import link_tables
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from fedvrl.tables.io.reading import read_table
 from fedvrl.tables.profile import TableProfile
 from tests.tables import troubles

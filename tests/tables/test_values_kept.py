@@ -11,7 +11,8 @@ from fedvrl.advice.proposal import draft
 from fedvrl.advice.proposing import propose
 from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
-from fedvrl.linkage.loading import load_party, open_for_scoring
+from fedvrl.linkage.loading import load_party
+from fedvrl.linkage.rows_to_score import open_for_scoring
 from fedvrl.study import Study
 from fedvrl.tables.io.reading import read_table
 from fedvrl.tables.profile import TableProfile

@@ -1,9 +1,9 @@
 """Reading a table from a file, a folder or a DataFrame. The content decides the format."""
 
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -20,7 +20,14 @@ from fedvrl.tables.io.delimited import read_delimited
 from fedvrl.tables.io.folders import partition_of, parts_of
 from fedvrl.tables.io.header import check_size, clean_names, name_columns
 from fedvrl.tables.io.parquet import Unread, read_parquet
-from fedvrl.tables.io.sheet import MAX_BYTES, Sheet, listing, too_large
+from fedvrl.tables.io.sheet import (
+    MAX_BATCHED_ROWS,
+    MAX_BYTES,
+    Sheet,
+    batch_rows,
+    listing,
+    too_large,
+)
 from fedvrl.tables.io.workbook import read_workbook
 from fedvrl.tables.parsing import cells, lists
 from fedvrl.tables.parsing.columns import ColumnReader
@@ -48,19 +55,26 @@ def read_table(
     return pd.DataFrame(columns, index=pd.RangeIndex(len(sheet.frame)), copy=False)
 
 
-def read_sheet(
+def read_sheet(source: Source, layout: FileLayout | None = None, **how: Any) -> Sheet:
+    """All the cells below the header, untyped. The options are those of ``scan_sheet``."""
+    return next(scan_sheet(source, layout, whole=True, **how))
+
+
+def scan_sheet(
     source: Source,
     layout: FileLayout | None = None,
     *,
+    whole: bool = False,
     party: str | None = None,
     expected: Collection[str] = (),
     per_cell: bool = False,
     released: bool = False,
     unused: Callable[[str], bool] = lambda header: False,
-) -> Sheet:
-    """The cells below the header, untyped. ``party`` is named in the remedies that are offered.
+) -> Iterator[Sheet]:
+    """The table in batches, of which the last may be short; or in one, if it is wanted ``whole``.
 
-    A column that is ``unused`` may be left blank.
+    ``party`` is named in the remedies that are offered. A column that is ``unused`` may be left
+    blank.
     """
     own = f"{party}'s table" if party else "The table"
     sheet = Sheet(
@@ -69,51 +83,96 @@ def read_sheet(
     sheet.per_cell, sheet.released = per_cell, released
     if party:
         sheet.section = f"[parties.{party}]"
+    reading = _Reading(expected, Unread() if released else Unread(unused), whole)
     if isinstance(source, pd.DataFrame):
-        _adopt(source, sheet)
-        return sheet
-    unread = Unread() if released else Unread(unused)
-    if Path(source).is_dir():
-        _read_folder(Path(source), sheet, expected, unread)
+        check_size(sheet, len(source) * whole)
+        parts: Iterable[Sheet] = [_adopted(source, sheet)]
     else:
-        _read_file(Path(source), sheet, expected, unread)
-    return sheet
+        path = Path(source)
+        parts = reading.folder(path, sheet) if path.is_dir() else reading.file(path, sheet)
+    return _in_batches(parts, whole)
 
 
-def _read_file(path: Path, sheet: Sheet, expected: Collection[str], unread: Unread) -> None:
-    with _opened(path) as file:
-        if _is_parquet(start := file.read(8)) and file.seekable():
-            return _adopt(read_parquet(pa.PythonFile(file), sheet, unread), sheet)
-        if path.stat().st_size > MAX_BYTES:
-            raise too_large(sheet)
-        content = unpacked(start + file.read(), sheet)
-    if _is_parquet(content):
-        return _adopt(read_parquet(pa.BufferReader(content), sheet, unread), sheet)
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return read_workbook(content, sheet, expected)
-    return read_delimited(content, sheet, expected)
+def _in_batches(parts: Iterable[Sheet], whole: bool) -> Iterator[Sheet]:
+    held, rows, done = list[Sheet](), 0, 0
+    for part in parts:
+        held.append(part)
+        rows += len(part.frame)
+        check_size(part, rows * whole)
+        if done + rows > MAX_BATCHED_ROWS:
+            raise InputError(f"{part.name} has over {MAX_BATCHED_ROWS:,} rows. Export fewer.")
+        while not whole and rows > (size := batch_rows(part.frame.shape[1])):
+            sheet = stacked(held)
+            yield replace(sheet, frame=sheet.frame.iloc[:size], before=done)
+            held = [replace(sheet, frame=sheet.frame.iloc[size:], notes=[])]
+            rows, done = rows - size, done + size
+    yield replace(stacked(held), before=done)
 
 
-def _read_folder(folder: Path, sheet: Sheet, expected: Collection[str], unread: Unread) -> None:
-    """Each file is read as it would be alone. The rows are numbered through all of them."""
-    parts: list[Sheet] = []
-    for file in parts_of(folder):
-        name = f"{sheet.name}/{file.relative_to(folder).as_posix()}"
-        part = replace(sheet, name=name, notes=[], pinned={})
-        _read_file(file, part, expected, unread)
-        for column, value in partition_of(file, folder).items():
-            if not find(column, map(str, part.frame)):
-                part.frame[column] = pd.Series(value, part.frame.index, "str")
-        parts.append(part := _headed_as(parts[0], part) if parts else part)
-        check_size(sheet, sum(len(each.frame) for each in parts))
-        sheet.notes += part.notes[: max(0, _MOST_NOTES - len(sheet.notes))]
-        sheet.pinned |= part.pinned
-        sheet.repeated |= part.repeated
+def stacked(parts: Sequence[Sheet]) -> Sheet:
+    """Parts of one table as one. Their rows keep their numbers."""
+    if len(parts) == 1:
+        return parts[0]
     frames = [part.frame for part in parts if len(part.frame)] or [parts[0].frame]
-    frame = pd.DataFrame(
-        {name: _stacked([f[name] for f in frames]) for name in frames[0]}, copy=False
+    columns = {name: _stacked([frame[name] for frame in frames]) for name in frames[0]}
+    index = frames[0].index.append([frame.index for frame in frames[1:]])
+    return replace(
+        parts[-1],
+        frame=pd.DataFrame(columns, copy=False).set_axis(index),
+        notes=list(dict.fromkeys(note for part in parts for note in part.notes))[:_MOST_NOTES],
+        pinned={key: value for part in parts for key, value in part.pinned.items()},
+        repeated={name for part in parts for name in part.repeated},
     )
-    sheet.frame, sheet.separator = frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), part.separator
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """Each method gives some parts of a table, in order, and leaves its ``sheet`` as it is."""
+
+    expected: Collection[str]
+    unread: Unread
+    whole: bool
+
+    def file(self, path: Path, sheet: Sheet) -> Iterator[Sheet]:
+        sheet = replace(sheet, notes=[], pinned={})
+        with _opened(path) as file:
+            if _is_parquet(start := file.read(8)) and file.seekable():
+                yield from self._parquet(pa.PythonFile(file), sheet)
+                return
+            if path.stat().st_size > MAX_BYTES:
+                raise too_large(sheet)
+            content = unpacked(start + file.read(), sheet)
+        if _is_parquet(content):
+            yield from self._parquet(pa.BufferReader(content), sheet)
+            return
+        is_workbook = content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+        (read_workbook if is_workbook else read_delimited)(content, sheet, self.expected)
+        del content
+        yield sheet
+
+    def folder(self, folder: Path, sheet: Sheet) -> Iterator[Sheet]:
+        """Each file is read as it would be alone. The rows are numbered through all of them."""
+        first, done = None, 0
+        for file in parts_of(folder):
+            name = f"{sheet.name}/{file.relative_to(folder).as_posix()}"
+            for part in self.file(file, replace(sheet, name=name)):
+                for column, value in partition_of(file, folder).items():
+                    if not find(column, map(str, part.frame)):
+                        part.frame[column] = pd.Series(value, part.frame.index, "str")
+                first = first or replace(part, frame=part.frame.iloc[:0].copy())
+                frame = _headed_as(first, part).frame
+                yield replace(part, name=sheet.name, frame=_numbered(frame, done))
+                done += len(frame)
+
+    def _parquet(self, source: pa.NativeFile, sheet: Sheet) -> Iterator[Sheet]:
+        done = 0
+        for frame in read_parquet(source, sheet, self.unread, whole=self.whole):
+            yield _adopted(frame, replace(sheet, notes=[*sheet.notes]), done)
+            done += len(frame)
+
+
+def _numbered(frame: pd.DataFrame, before: int) -> pd.DataFrame:
+    return frame.set_axis(pd.RangeIndex(before + 1, before + len(frame) + 1))
 
 
 def _headed_as(first: Sheet, part: Sheet) -> Sheet:
@@ -156,12 +215,12 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
         yield file
 
 
-def _adopt(frame: pd.DataFrame, sheet: Sheet) -> None:
+def _adopted(frame: pd.DataFrame, sheet: Sheet, before: int = 0) -> Sheet:
     """Take a DataFrame's rows as they are. A named index counts as a column."""
-    check_size(sheet, *frame.shape)
+    check_size(sheet, columns=frame.shape[1])
     if named := [n for n in frame.index.names if n is not None and n not in frame.columns]:
         frame = frame.reset_index(named)
-    sheet.frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+    sheet.frame = _numbered(frame, before)
     for position, (_, column) in enumerate(sheet.frame.items()):
         if column.dtype == object or isinstance(column.dtype, pd.ArrowDtype):
             kinds = set(map(type, column.tolist()))
@@ -173,6 +232,7 @@ def _adopt(frame: pd.DataFrame, sheet: Sheet) -> None:
                 sheet.frame.isetitem(position, np.array(listed, object))
     names = [" ".join(map(str, n)) if isinstance(n, tuple) else n for n in frame.columns]
     name_columns(sheet, clean_names(names))
+    return sheet
 
 
 def _tidied(reader: ColumnReader, name: str) -> Any:

@@ -10,7 +10,13 @@ from fedvrl.study.sections import FileLayout
 
 MAX_BYTES = 4 * 2**30
 MAX_ROWS = 20_000_000
+"""Those two are for a table that is held whole."""
+
+MAX_BATCHED_ROWS = 2**31 - 1
 MAX_COLUMNS = 5_000
+
+_SAMPLE_ROWS = _BATCH_ROWS = 1 << 18
+_FULL_WIDTH, _MOST_FEWER = 64, 8
 
 
 @dataclass
@@ -23,6 +29,7 @@ class Sheet:
     Without it, ``pinned`` gathers the settings that such a read would need in the study.
     A ``released`` sheet is for a model that an earlier release stored, and is read as it was then.
     Each of the ``unrelated`` rows of a scoring is read as it would be if it came alone.
+    A ``partial`` sheet is one batch of a table, with so many rows ``before`` it.
     """
 
     name: str
@@ -31,6 +38,8 @@ class Sheet:
     per_cell: bool = False
     released: bool = False
     unrelated: bool = False
+    partial: bool = False
+    before: int = 0
     frame: pd.DataFrame = field(default_factory=pd.DataFrame)
     separator: str | None = None
     repeated: set[str] = field(default_factory=set)
@@ -44,6 +53,15 @@ class Sheet:
     def setting(self, line: str) -> str:
         """The remedy of adding ``line`` to the study."""
         return f"add {line} under {self.section}"
+
+
+def sample_rows(columns: int) -> int:
+    """A table of more rows is worked on in batches, and fitted on a sample of so many."""
+    return _SAMPLE_ROWS // min(_MOST_FEWER, 1 + columns // _FULL_WIDTH)
+
+
+def batch_rows(columns: int) -> int:
+    return _BATCH_ROWS // min(_MOST_FEWER, 1 + columns // _FULL_WIDTH)
 
 
 def too_large(sheet: Sheet) -> InputError:

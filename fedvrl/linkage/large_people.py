@@ -1,0 +1,179 @@
+"""Which rows of a large file are one person's. The rows are sorted so that those come together.
+
+Each row gets a *lot*: a keyed hash of its ``person``, or of its cleaned identifiers. The key is the
+party's own, so the order of the lots is a secret shuffle of the people. Records that differ by a
+typo are looked for only if a trial shows some, and then among those that agree in one column.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fedvrl import progress
+from fedvrl.arrays import Bools, Floats, Int64s
+from fedvrl.linkage import duplicates, spelling
+from fedvrl.linkage.cleaning import Cleaned, clean
+from fedvrl.linkage.encodings import Codes
+from fedvrl.linkage.identifiers import CleanCells, Identifier, combinations
+from fedvrl.linkage.key_parts import mixed
+from fedvrl.linkage.kinds import Suspects
+from fedvrl.linkage.people import LIKELIER_TWO, clean_alone, find_people, has_namesakes
+from fedvrl.study.sections import Linkage
+from fedvrl.tables.batches import Batch, from_arrow
+from fedvrl.tables.party import PartyTable
+from fedvrl.tables.sorting import rebatched, sorted_by
+from fedvrl.workers import on_workers
+
+LOT, ALONE = "lot", "alone"
+"""Columns beside a table's own. A row that is ``ALONE`` is a person of its own."""
+
+_BLOCKING_COLUMNS = 3
+
+
+class Marks(NamedTuple):
+    """For each row: a hash of who it is, or 0 if nothing says; and whether it is in the trial."""
+
+    hashes: Codes
+    tried: Bools
+
+
+@dataclass(frozen=True)
+class Recogniser:
+    """How a sample of a file of so many ``rows`` was cleaned, and how common its values were.
+
+    ``varied`` has the places of the columns, the most varied first.
+    """
+
+    linkage: Linkage
+    rows: int
+    identifiers: Sequence[Identifier]
+    suspects: Sequence[Suspects]
+    varied: Sequence[int]
+    shares: Sequence["pd.Series[float]"]
+
+    @classmethod
+    def of(cls, sample: pd.DataFrame, linkage: Linkage, rows: int) -> Self | None:
+        """None if there is nothing to tell people by."""
+        if (cleaned := clean_alone(sample, linkage, None)) is None:
+            return None
+        # All spellings of a key come together, and ``people_of`` then tells them apart.
+        whole_file = {"size": round(np.log2(rows)), "kept": None}
+        folded = [
+            i.model_copy(update=whole_file | {"kind": i.kind if i.kept is None else "code"})
+            for i in cleaned.identifiers
+        ]
+        cleaned = clean(sample, folded, "", None)
+        varied = np.argsort([-len(cells.values) for cells in cleaned.columns], kind="stable")
+        shares = _shares(cleaned) if has_namesakes(folded, linkage) else []
+        return cls(linkage, rows, folded, cleaned.suspects, varied.tolist(), shares)
+
+    def marks(self, frame: pd.DataFrame) -> Marks:
+        if not len(frame):
+            return Marks(np.zeros(0, np.uint64), np.zeros(0, np.bool_))
+        cleaned = self._cleaned(frame)
+        words = [_words(cells, at) for at, cells in enumerate(cleaned.columns)]
+        known = cleaned.identifiable
+        if self.shares:
+            expected = np.full(len(frame), float(self.rows))
+            for cells, own, shares in zip(cleaned.columns, words, self.shares, strict=True):
+                others = shares.reindex(own, fill_value=0).to_numpy()
+                expected *= np.where(own > 0, others, 1)[cells.index]
+            known &= expected <= LIKELIER_TWO
+        rows = [own[cells.index] for own, cells in zip(words, cleaned.columns, strict=True)]
+        most_varied, parts = rows[self.varied[0]], max(1, self.rows // duplicates.TRIAL_ROWS)
+        tried = (most_varied % np.uint64(parts) == 0) & (most_varied > 0) & (len(rows) > 1)
+        return Marks(mixed(np.sum(rows, axis=0)) * known, tried & known)
+
+    def blocks(self, column: int, frame: pd.DataFrame) -> Codes:
+        """A hash of each row's value in one column, or 0."""
+        cells = self._cleaned(frame, [column]).columns[0]
+        return _words(cells, column)[cells.index]
+
+    def _cleaned(self, frame: pd.DataFrame, places: Iterable[int] | None = None) -> Cleaned:
+        places = range(len(self.identifiers)) if places is None else list(places)
+        identifiers = [self.identifiers[at] for at in places]
+        return clean(frame, identifiers, "", None, known=[self.suspects[at] for at in places])
+
+
+def _words(cells: CleanCells, column: int) -> Codes:
+    values = np.array(cells.values, object)
+    hashes = pd.util.hash_array(values, hash_key=f"person {column:9}", categorize=False)
+    return np.asarray(hashes * (values != ""))
+
+
+def _shares(cleaned: Cleaned) -> list["pd.Series[float]"]:
+    """For each column, by the hash of a value: the share of the other people who have it."""
+    once = np.unique(combinations([c.index for c in cleaned.columns]), return_index=True)[1]
+    found = []
+    for at, cells in enumerate(cleaned.columns):
+        others: Floats = (np.bincount(cells.index[once], minlength=len(cells.values)) - 1) / len(
+            once
+        )
+        found.append(pd.Series(others, _words(cells, at))[others > 0])
+    return found
+
+
+def people_of(rows: "pa.Table", frame: pd.DataFrame, keys: Iterable[str]) -> Int64s:
+    """Of a sorted batch, as they come. ``keys`` that differ in a detail are two people's."""
+    lots, alone = rows[LOT].to_numpy(), rows[ALONE].to_numpy()
+    runs = np.cumsum(np.append(False, (lots[1:] != lots[:-1]) | alone[1:] | alone[:-1]))
+    spelled = [
+        (cells := CleanCells.of(frame[name])).respelled(spelling.with_details(cells.values)).index
+        for name in keys
+    ]
+    return combinations([runs, *spelled])
+
+
+def has_repeats(rows: "pa.Table") -> bool:
+    lots = rows[LOT].to_numpy()[~rows[ALONE].to_numpy()]
+    return bool((lots[1:] == lots[:-1]).any())
+
+
+def has_duplicates(trial: pd.DataFrame, marks: Codes, linkage: Linkage) -> bool:
+    """Whether enough of the trial's different records are one person's to search them all."""
+    records = trial.take(np.unique(marks, return_index=True)[1]).reset_index(drop=True)
+    found = len(records) - len(np.unique(find_people(records, linkage))) if len(records) else 0
+    return duplicates.are_worth_merging(found, len(records))
+
+
+def merged_lots(
+    stored: Sequence[Batch], like: PartyTable, recogniser: Recogniser, size: int
+) -> "pd.Series[int]":
+    """By lot, for the people who have several records: the least lot of the same person."""
+    pairs, columns = [np.empty((2, 0), np.uint64)], recogniser.varied[:_BLOCKING_COLUMNS]
+    total = len(columns) * sum(map(len, stored))
+    with progress.step(f"Looking for {like.name}'s duplicates", total) as advance:
+        for column in columns:
+            records = on_workers(partial(_blocked, recogniser, column, like), _records(stored))
+            blocks = rebatched(sorted_by(["block", LOT], records), size, by="block")
+            for rows, found in on_workers(partial(_pairs, recogniser.linkage, like), blocks):
+                pairs.append(found)
+                advance(rows)
+    lots, places = np.unique(np.hstack(pairs), return_inverse=True)
+    left, right = places.reshape(2, -1)
+    groups = duplicates.groups(left, right, len(lots))
+    return pd.Series(lots, lots).groupby(groups).transform("min")
+
+
+def _records(stored: Iterable[Batch]) -> Iterator["pa.Table"]:
+    for batch in stored:
+        rows = batch.read(["identifiers", LOT, ALONE])
+        lots = rows[LOT].to_numpy()
+        yield rows.filter(np.append(True, lots[1:] != lots[:-1]) & ~rows[ALONE].to_numpy())
+
+
+def _blocked(recogniser: Recogniser, column: int, like: PartyTable, rows: "pa.Table") -> "pa.Table":
+    frame = from_arrow(rows, like).identifiers
+    blocks = recogniser.blocks(column, frame) if len(rows) else np.zeros(0, np.uint64)
+    return rows.append_column("block", pa.array(blocks)).filter(blocks > 0)
+
+
+def _pairs(linkage: Linkage, like: PartyTable, rows: "pa.Table") -> tuple[int, Codes]:
+    people, lots = find_people(from_arrow(rows, like).identifiers, linkage), rows[LOT].to_numpy()
+    firsts = lots[np.unique(people, return_index=True)[1]][people]
+    return len(rows), np.array([lots, firsts])[:, lots != firsts]

@@ -1,0 +1,225 @@
+"""What a party sends to be linked: an encoding of each row, a batch at a time."""
+
+import hashlib
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fedvrl import progress
+from fedvrl.arrays import Int64s
+from fedvrl.crypto.randomness import derive_key
+from fedvrl.errors import PublicInputError
+from fedvrl.linkage.as_of import without_snapshots
+from fedvrl.linkage.cleaning import Prepared
+from fedvrl.linkage.encodings import Codes, EncodedRows, Encodings, byte_order, repeats
+from fedvrl.linkage.exact import hashes
+from fedvrl.linkage.format1 import preparation
+from fedvrl.linkage.identifiers import FORMAT, CleanCells, LinkSettings
+from fedvrl.linkage.kinds import Suspects
+from fedvrl.linkage.linker import Linker, find_linker
+from fedvrl.linkage.pieces import InPieces
+from fedvrl.spool import Kept, Spool
+from fedvrl.tables.batches import BatchedTable, Table
+from fedvrl.tables.party import PartyTable
+from fedvrl.workers import on_workers
+
+
+class _Besides(NamedTuple):
+    """What some people's encodings need besides their codes."""
+
+    blank: Kept
+    guards: Kept | None
+    thin: int
+    placeholders: int
+
+
+def fitted_linker(settings: LinkSettings) -> Linker:
+    return find_linker(settings.method).fitted(settings.identifiers)
+
+
+def words_of(settings: LinkSettings, party: str) -> int:
+    linker = fitted_linker(settings)
+    return linker.words_of_new_rows if settings.are_new(party) else linker.words
+
+
+def must_agree(settings: LinkSettings) -> list[int]:
+    """The places of the columns that must agree, unless the linker sees to that."""
+    if fitted_linker(settings).checks_agreement:
+        return []
+    return [place for place, found in enumerate(settings.identifiers) if found.must_agree]
+
+
+def prepare(
+    table: PartyTable, settings: LinkSettings, suspects: Sequence[Suspects] = ()
+) -> Prepared:
+    """The identifiers in the agreed spelling, with one record for each person."""
+    return preparation(settings.format).prepare(table, settings, suspects)
+
+
+def encode(
+    table: PartyTable, settings: LinkSettings, key: bytes, *, within_classes: bool, bits: int = 0
+) -> EncodedRows:
+    """All the rows of a person get one encoding.
+
+    New rows name their buckets in an index by so many ``bits``.
+    """
+    linker, identifiers = fitted_linker(settings), settings.identifiers
+    linker = linker.at_the_lead() if table.name == settings.lead else linker
+    table = without_snapshots(table)
+    with progress.step(f"Encoding {table.name}'s identifiers"):
+        prepared = prepare(table, settings)
+        columns, people = prepared.columns, prepared.people
+        count, trained = people.max(initial=-1) + 1, settings.calibrations.get(table.name)
+        if not (identifiers and count):
+            encoded = Encodings(
+                np.zeros((count, words_of(settings, table.name)), np.uint64), np.arange(count)
+            )
+        elif settings.are_new(table.name):
+            encoded = linker.encode_new(columns, identifiers, key, bits)
+        elif trained and not linker.encodes_whole_files:
+            # Duplicates matter only where a threshold is still to be found.
+            encoded = Encodings(linker.encode(columns, identifiers, key), np.arange(count))
+        else:
+            encoded = linker.encode_people(columns, identifiers, key)
+        besides = _besides(prepared, settings, key)
+        return _sent(table, people, encoded, besides, linker, key, within_classes)
+
+
+def encode_in_pieces(
+    table: Table, settings: LinkSettings, key: bytes, *, within_classes: bool
+) -> InPieces:
+    """``encode`` for a partner. Later pieces are made only as they are asked for."""
+    in_batches = settings.format == FORMAT and fitted_linker(settings).encodes_batches
+    if isinstance(table, BatchedTable) and settings.identifiers and in_batches:
+        return InPieces.of(_of_batches(table, settings, key, within_classes), len(table))
+    sent = encode(table.in_memory(), settings, key, within_classes=within_classes)
+    return InPieces.of([sent], len(sent.codes))
+
+
+def hashed_batches(
+    table: BatchedTable, settings: LinkSettings, key: bytes, suspects: Sequence[Suspects]
+) -> Iterator[tuple[Any, _Besides]]:
+    """The linker's ``of_batch`` of each, on the party's workers."""
+    work = partial(_of_batch, settings, key, suspects)
+    return on_workers(work, table.batches("identifiers"))
+
+
+def _of_batch(
+    settings: LinkSettings, key: bytes, suspects: Sequence[Suspects], table: PartyTable
+) -> tuple[Any, _Besides]:
+    prepared = prepare(table, settings, suspects)
+    made = fitted_linker(settings).of_batch(prepared.columns, settings.identifiers, key)
+    return made, _besides(prepared, settings, key)
+
+
+def _of_batches(
+    table: BatchedTable, settings: LinkSettings, key: bytes, within_classes: bool
+) -> Iterator[EncodedRows]:
+    linker, sample = fitted_linker(settings), prepare(table.sample, settings)
+    waiting, spool = deque[_Besides](), Spool()
+
+    def batches(advance: progress.Advance) -> Iterator[Any]:
+        for made, own in hashed_batches(table, settings, key, sample.suspects):
+            guards = None if own.guards is None else spool.keep(own.guards[:])
+            waiting.append(own._replace(blank=spool.keep(own.blank[:]), guards=guards))
+            advance(len(own.blank))
+            yield made
+
+    with progress.step(f"Encoding {table.name}'s identifiers", len(table)) as advance:
+        codes, strangers = linker.of_batches(
+            batches(advance), sample.columns, settings.identifiers, key
+        )
+    # Only equal codes need the ids, and a whole file's keys are never equal.
+    tables = (
+        table.batches("labels") if linker.encodes_whole_files else table.batches("labels", "ids")
+    )
+    for own, batch in zip(codes, tables, strict=True):
+        encoded = Encodings(own, people := np.arange(len(own)), strangers)
+        yield _sent(batch, people, encoded, waiting.popleft(), linker, key, within_classes)
+
+
+def _besides(prepared: Prepared, settings: LinkSettings, key: bytes) -> _Besides:
+    guards = _agreement_hashes(prepared.columns, settings, key)
+    return _Besides(prepared.blank, guards, prepared.thin, prepared.placeholders)
+
+
+def _sent(
+    table: PartyTable,
+    people: Int64s,
+    encoded: Encodings,
+    besides: _Besides,
+    linker: Linker,
+    key: bytes,
+    within_classes: bool,
+) -> EncodedRows:
+    """From the encodings of the ``people`` to those of their rows."""
+    codes, blank, thin = encoded.codes, besides.blank[:], besides.thin
+    if codes[blank].any():  # a plug-in may well encode a row of blanks
+        codes = codes * ~blank[:, None]
+    if linker.encodes_whole_files:  # it leaves out the people whom nothing sets apart
+        thin += int(np.sum((~codes.any(axis=1) & ~blank)[people]))
+    guards = None if besides.guards is None else besides.guards[:]
+    encoded = replace(encoded, codes=codes, guards=guards)
+    encoded = encoded if len(codes) == len(table) else encoded.take(people)
+    sent = for_sending(table, encoded, key, within_classes=within_classes, owners=people)
+    return sent.model_copy(update={"thin": thin, "placeholders": besides.placeholders})
+
+
+def for_sending(
+    table: PartyTable,
+    encoded: Encodings,
+    key: bytes,
+    *,
+    within_classes: bool,
+    owners: Int64s | None = None,
+) -> EncodedRows:
+    """Add what the coordinator needs to break ties, and the labels if it links within classes."""
+    if within_classes and table.labels is None:
+        raise PublicInputError(f"linked-labels needs labels, and {table.name} has none.")
+    return EncodedRows(
+        codes=encoded.codes,
+        people=encoded.people,
+        ranks=_ranks(table, encoded.codes, key),
+        classes=np.asarray(table.labels, np.int64) if within_classes else None,
+        owners=None if owners is None or owners.max(initial=-1) + 1 == len(owners) else owners,
+        guards=encoded.guards,
+        strangers=encoded.strangers,
+        buckets=encoded.buckets,
+    )
+
+
+def _agreement_hashes(
+    columns: Sequence[CleanCells], settings: LinkSettings, key: bytes
+) -> Codes | None:
+    guards = [
+        hashes([columns[n]], [settings.identifiers[n]], derive_key(key, f"must agree/{n}"), 1)
+        * columns[n].filled[:, None]
+        for n in must_agree(settings)
+    ]
+    return np.hstack(guards) if guards else None
+
+
+def _ranks(table: PartyTable, codes: Codes, key: bytes) -> Int64s:
+    """Number the rows that share an encoding, by a keyed hash of their ids.
+
+    A shuffle does not change that order. Each party has a hash of its own, so the order says
+    nothing about who is who even where the parties have the same ids.
+    """
+    order = byte_order(codes)
+    later = repeats(codes, order)
+    tied = later | np.roll(later, -1)
+    rows, starts = order[tied], ~later[tied]
+    key = derive_key(key, f"ties/{table.name}")
+    lots = b"".join(
+        hashlib.blake2s(str(id_).encode(), key=key, digest_size=8).digest()
+        for id_ in table.ids[rows]
+    )
+    groups = np.cumsum(starts) - 1
+    ranks = np.zeros(len(codes), np.int64)
+    drawn = rows[np.lexsort((np.frombuffer(lots, "<u8"), groups))]
+    ranks[drawn] = np.arange(len(rows)) - np.flatnonzero(starts)[groups]
+    return ranks

@@ -1,0 +1,233 @@
+"""A partner's table as a sequence of batches. A ``PartyTable`` is the case of one batch.
+
+A step that is given a ``Table`` fits what it needs on the ``sample``, and then applies that to each
+of the ``batches``. Neither the sample nor the batches depend on the memory, or on how the rows were
+divided among files.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fedvrl.arrays import Bools, Int64s
+from fedvrl.crypto.randomness import derive_key, permutation
+from fedvrl.errors import InputError
+from fedvrl.machine import means
+from fedvrl.spool import Kept, Spool
+from fedvrl.tables.parsing import cells
+from fedvrl.tables.party import FIELDS, Field, PartyTable
+
+_FRAMES: tuple[Field, ...] = ("features", "shared", "identifiers", "times")
+_COPIES = 2
+"""A whole table takes about so many times the memory of its columns."""
+
+
+def to_arrow(table: PartyTable) -> "pa.Table":
+    """A column ``FIELD/N`` for each of the table's."""
+    columns: dict[str, Any] = {"ids/": pa.array(table.ids, pa.large_string())}
+    if table.truth is not None:
+        columns["truth/"] = pa.array(table.truth, pa.large_string())
+    if table.labels is not None:
+        columns["labels/"] = table.labels
+    for name in _FRAMES:
+        for at, (_, column) in enumerate(pd.DataFrame(getattr(table, name), copy=False).items()):
+            numbers = cells.holds_numbers(column)
+            own = column.to_numpy(np.float64) if numbers else pa.array(column, pa.large_string())
+            columns[f"{name}/{at}"] = own
+    return pa.table(columns)
+
+
+def from_arrow(rows: "pa.Table", like: PartyTable, first: int = 0) -> PartyTable:
+    """The fields that ``rows`` lack are left empty. Its people are numbered from ``first``."""
+    present, index = set(rows.column_names), pd.RangeIndex(len(rows))
+
+    def frame(name: Field) -> pd.DataFrame:
+        headers = getattr(like, name) if f"{name}/0" in present else ()
+        own = {header: rows[f"{name}/{at}"] for at, header in enumerate(headers)}
+        return pd.DataFrame({h: _column(cells) for h, cells in own.items()}, index, copy=False)
+
+    def vector(name: Field) -> NDArray[Any] | None:
+        return rows[f"{name}/"].to_numpy() if f"{name}/" in present else None
+
+    ids = vector("ids")
+    return replace(
+        like,
+        ids=np.broadcast_to(np.array("", object), len(rows)) if ids is None else ids,
+        features=frame("features"),
+        shared=frame("shared"),
+        identifiers=frame("identifiers"),
+        times={str(name): days.to_numpy() for name, days in frame("times").items()},
+        labels=vector("labels"),
+        truth=vector("truth"),
+        held_out=np.zeros(len(rows), np.bool_),
+        people=np.arange(first, first + len(rows)),
+    )
+
+
+def _column(cells_: "pa.ChunkedArray") -> Any:
+    return cells_.to_numpy() if pa.types.is_floating(cells_.type) else cells.series(cells_)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows in a spool, with each field's columns apart. It may stand for only those ``kept``."""
+
+    count: int
+    fields: dict[str, Kept] = field(repr=False)
+    kept: NDArray[np.uint8] | None = field(default=None, repr=False)
+
+    @classmethod
+    def all_of(cls, tables: Iterable["pa.Table"]) -> list[Self]:
+        spool, batches = Spool(), []
+        for table in tables:
+            names: dict[str, list[str]] = {}
+            for name in table.column_names:
+                names.setdefault(name.partition("/")[0], []).append(name)
+            fields = {of: spool.keep(_serialised(table.select(own))) for of, own in names.items()}
+            batches.append(cls(len(table), fields))
+        return batches
+
+    def __len__(self) -> int:
+        return self.count if self.kept is None else int(np.bitwise_count(self.kept).sum())
+
+    @property
+    def places(self) -> Int64s:
+        """Of its rows among those in the spool."""
+        if self.kept is None:
+            return np.arange(self.count)
+        return np.flatnonzero(np.unpackbits(self.kept, count=self.count))
+
+    def read(self, fields: Collection[str] = (), rows: Int64s | None = None) -> "pa.Table":
+        """By default all the fields, and all the rows."""
+        if self.kept is not None:
+            rows = self.places if rows is None else self.places[rows]
+        columns = {"count": pa.nulls(self.count)}  # so that a table of no field has a length
+        for name in self.fields.keys() & (fields or self.fields):
+            own = pa.ipc.open_stream(pa.py_buffer(self.fields[name][:])).read_all()
+            columns |= zip(own.column_names, own.columns, strict=True)
+        table = pa.table(dict(sorted(columns.items())))
+        return (table if rows is None else table.take(rows)).drop_columns("count")
+
+    def keeping(self, mask: Bools) -> Self:
+        kept = np.zeros(self.count, np.bool_)
+        kept[self.places[mask]] = True
+        return self if mask.all() else replace(self, kept=np.packbits(kept))
+
+
+def _serialised(table: "pa.Table") -> NDArray[np.uint8]:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table.combine_chunks())
+    return np.frombuffer(sink.getvalue().to_pybytes(), np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class BatchedTable:
+    """One row a person, in an order that follows from a secret of the party's.
+
+    So its first rows are a random sample, and a batch needs only to be shuffled in itself. ``like``
+    has no rows, and all else that a ``PartyTable`` has.
+    """
+
+    like: PartyTable
+    stored: Sequence[Batch] = field(repr=False)
+    sample_size: int
+    shuffle: bytes = field(default=b"", repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.like.name
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.like.notes
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """The first row of each batch, and then the number of rows."""
+        return [0, *np.cumsum([len(batch) for batch in self.stored]).tolist()]
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+    @cached_property
+    def sample(self) -> PartyTable:
+        """The same people, however it is shuffled."""
+        return replace(self, shuffle=b"").take(np.arange(min(len(self), self.sample_size)))
+
+    def batches(self, *fields: Field) -> Iterator[PartyTable]:
+        """With only these ``fields``, if any are named: a step should not pay for the others."""
+        for at, batch in enumerate(self.stored):
+            if len(batch):
+                rows = batch.read(fields or FIELDS, self._order(at))
+                yield from_arrow(rows, self.like, self.starts[at])
+
+    def take(self, rows: Int64s) -> PartyTable:
+        """The table of these positions, in their order. It must fit in memory."""
+        order, parts = np.argsort(rows, kind="stable"), []
+        for at, own in self._by_batch(rows[order]):
+            parts.append(self.stored[at].read(FIELDS, self._unshuffled(at, own)))
+        taken = pa.concat_tables(parts or [self.stored[0].read(FIELDS, rows)])
+        return replace(from_arrow(taken.take(np.argsort(order)), self.like), people=rows)
+
+    def keeping(self, mask: Bools) -> Self:
+        """The rows that are marked. It must not have been shuffled."""
+        assert not self.shuffle
+        masks = np.split(mask, self.starts[1:-1])
+        return replace(self, stored=[*map(Batch.keeping, self.stored, masks)])
+
+    def shuffled(self, key: bytes) -> Self:
+        assert not self.shuffle
+        return replace(self, shuffle=key)
+
+    def before_shuffle(self, key: bytes, rows: Int64s) -> Int64s:
+        """Where these rows of ``shuffled(key)`` are in this table."""
+        shuffled, order, places = self.shuffled(key), np.argsort(rows), np.empty_like(rows)
+        parts = self._by_batch(rows[order])
+        found = [self.starts[at] + shuffled._unshuffled(at, own) for at, own in parts]
+        places[order] = np.concatenate([rows[:0], *found])
+        return places
+
+    def in_memory(self) -> PartyTable:
+        """For a step that needs all the rows at once."""
+        return self._whole
+
+    @cached_property
+    def _whole(self) -> PartyTable:
+        size = _COPIES * sum(len(own) for batch in self.stored for own in batch.fields.values())
+        if size > (room := means()).for_one_step:
+            needed = size * room.memory // room.for_one_step
+            raise InputError(
+                f"This step needs all of {self.name}'s {len(self):,} rows in memory at once. Give "
+                f"--memory {needed // 10**9 + 1}GB or more, or export fewer rows or columns."
+            )
+        rows = [batch.read(FIELDS, self._order(at)) for at, batch in enumerate(self.stored)]
+        return from_arrow(pa.concat_tables(rows), self.like)
+
+    def _order(self, at: int) -> Int64s | None:
+        if not self.shuffle:
+            return None
+        return permutation(derive_key(self.shuffle, f"batch {at}"), len(self.stored[at]))
+
+    def _unshuffled(self, at: int, rows: Int64s) -> Int64s:
+        return rows if (order := self._order(at)) is None else order[rows]
+
+    def _by_batch(self, ascending: Int64s) -> Iterator[tuple[int, Int64s]]:
+        parts = np.split(ascending, np.searchsorted(ascending, self.starts[1:-1]))
+        return ((at, own - self.starts[at]) for at, own in enumerate(parts) if len(own))
+
+
+Table = PartyTable | BatchedTable
+
+
+def not_held_out(table: Table) -> Table:
+    """Only the lead holds rows out, and its table is one batch."""
+    if isinstance(table, PartyTable) and table.held_out.any():
+        return table.take(~table.held_out)
+    return table

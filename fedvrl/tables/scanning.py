@@ -1,0 +1,75 @@
+"""Reading a partner's file a batch at a time, with the types that a sample of it shows."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from fedvrl import progress
+from fedvrl.tables.choosing import Hashes
+from fedvrl.tables.io.reading import stacked
+from fedvrl.tables.io.sheet import Sheet
+from fedvrl.tables.parsing import cells
+from fedvrl.workers import in_threads
+
+_MOST_NOTES = 20
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """A ``sheet`` with some of a file's so many ``rows``. They keep their numbers."""
+
+    sheet: Sheet
+    rows: int
+
+    @classmethod
+    def of(cls, sheets: Iterable[Sheet], size: int) -> Self:
+        """The rows with the least hashes, in the order of those. So file order plays no part."""
+        parts, lots, rows, most = list[Sheet](), np.empty(0, np.uint64), 0, np.uint64(2**64 - 1)
+
+        def least() -> tuple[Sheet, Hashes]:
+            order, sheet = np.argsort(lots, kind="stable")[:size], stacked(parts)
+            return replace(sheet, frame=sheet.frame.take(order)), lots[order]
+
+        with progress.step("Sampling the rows"):
+            for sheet, hashes in in_threads(lambda sheet: (sheet, _hashes(sheet.frame)), sheets):
+                rows, chosen = rows + len(hashes), np.flatnonzero(hashes <= most)
+                parts.append(replace(sheet, frame=sheet.frame.take(chosen)))
+                if len(lots := np.append(lots, hashes[chosen])) > 2 * size:
+                    sheet, lots = least()
+                    parts, most = [sheet], lots[-1]
+        sheet = least()[0]
+        return cls(replace(sheet, name=f"A sample of {sheet.name}"), rows)
+
+
+def _hashes(frame: pd.DataFrame) -> Hashes:
+    """Of each row's cells. Equal rows are told apart, or they would all be drawn or none."""
+    columns = {
+        name: column.astype(np.float64) if cells.holds_numbers(column) else column
+        for name, column in sorted(frame.items(), key=lambda item: str(item[0]))
+    }
+    own = pd.util.hash_pandas_object(pd.DataFrame(columns, copy=False), False, categorize=False)
+    if (np.diff(np.sort(own)) == 0).any():
+        return pd.util.hash_array(own.to_numpy() + own.groupby(own).cumcount().to_numpy(np.uint64))
+    return pd.util.hash_array(own.to_numpy())
+
+
+class Notes:
+    """What was noted of a file's batches: the first note of each kind."""
+
+    def __init__(self) -> None:
+        self._kinds: dict[str, str] = {}
+
+    def add(self, sheet: Sheet, notes: Iterable[str]) -> None:
+        for note in notes:
+            if len(self._kinds) < _MOST_NOTES:
+                kind = re.sub(
+                    r"[\d,]+ \w+|such as .*?(?= in |$)", "", note.removeprefix(sheet.name)
+                )
+                self._kinds.setdefault(kind, note)
+
+    def said(self) -> tuple[str, ...]:
+        return tuple(self._kinds.values())
