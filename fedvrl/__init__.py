@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from clients.hosting.node import run_party
     from fedvrl.errors import ChangedData, FedvrlError, InputError, RunError
     from fedvrl.learning.model import Model
+    from fedvrl.machine import limits
     from fedvrl.results import Results
     from fedvrl.study import Study
     from simulations.comparison import compare
@@ -26,6 +27,7 @@ else:
             "Model": "fedvrl.learning.model",
             "Results": "fedvrl.results",
             "Study": "fedvrl.study",
+            "limits": "fedvrl.machine",
             "run_party": "clients.hosting.node",
             "compare": "simulations.comparison",
             "predict": "simulations.prediction",
@@ -44,6 +46,7 @@ __all__ = [
     "RunError",
     "Study",
     "compare",
+    "limits",
     "predict",
     "run_party",
     "split",

@@ -1,12 +1,17 @@
 """What a command may use: so much memory, and any Ray cluster of its role's own."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
-import psutil
+from fedvrl.errors import InputError
 
+LEAST_MEMORY = 10**9
+"""For one process, whose libraries take half of it."""
+
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _IN_SPOOLS, _FOR_ONE_STEP = 8, 4
 
 
@@ -44,6 +49,61 @@ def using(given: Means) -> Iterator[None]:
         _given.remove(given)
 
 
+@contextmanager
+def limits(memory: int | str | None = None, ray: str | None = None) -> Iterator[None]:
+    """Set what fedvrl may use inside a ``with`` block, in all of this process's threads.
+
+    ``memory`` is a size such as ``"4GB"``, or a number of bytes, for this process and its workers
+    together. The default is half of the machine's, or of its container's. A partner's rows that do
+    not fit wait in the temporary folder. ``ray`` is the address of a running Ray cluster,
+    ``HOST:PORT`` or ``ray://HOST:PORT``, for the heavy steps on a large table. It is sent rows and
+    keys, so it must be your own.
+    """
+    outer = means()
+    with using(Means(outer.memory if memory is None else _bytes_in(memory), ray or outer.ray)):
+        yield
+
+
+def share_of_each(processes: int) -> int:
+    """The memory for each of so many roles' ``processes``, which divide this command's."""
+    if means().memory != _default().memory:
+        _require_enough(means().memory, processes)
+    return max(LEAST_MEMORY, means().memory // processes)
+
+
+def _bytes_in(size: int | str) -> int:
+    from pydantic import ByteSize, TypeAdapter, ValidationError
+
+    try:
+        memory = int(TypeAdapter(ByteSize).validate_python(size))
+    except ValidationError:
+        raise InputError(f'--memory takes a size such as 4GB or 1500MB, not "{size}".') from None
+    _require_enough(memory, 1)
+    return memory
+
+
+def _require_enough(memory: int, processes: int) -> None:
+    if memory < (least := processes * LEAST_MEMORY):
+        whom = f" for {processes} roles, each in a process of its own" * (processes > 1)
+        raise InputError(
+            f"That is too little memory{whom}. Give --memory {least / 1e9:g}GB or more."
+        )
+
+
 @cache
 def _default() -> Means:
-    return Means(psutil.virtual_memory().total // 2)
+    import psutil
+
+    return Means(min([psutil.virtual_memory().total, *_container_limits()]) // 2)
+
+
+def _container_limits() -> Iterator[int]:
+    """Of this process's control group and those above it, in either version of cgroups."""
+    with suppress(OSError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            if not controllers or "memory" in controllers.split(","):
+                for folder in (own := Path(group.lstrip("/")), *own.parents):
+                    with suppress(OSError, ValueError):  # not mounted here, or "max"
+                        yield int((_CGROUPS / controllers / folder / name).read_text())

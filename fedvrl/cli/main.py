@@ -3,8 +3,9 @@
 import inspect
 import sys
 from collections.abc import Callable, Sequence
+from functools import wraps
 from importlib.metadata import version
-from typing import Annotated, get_args
+from typing import Annotated, Any, get_args
 
 import click
 import typer
@@ -18,6 +19,7 @@ from fedvrl.cli.research import reproduce_command, sweep_command
 from fedvrl.cli.versions import models_command
 from fedvrl.errors import FedvrlError
 from fedvrl.lazy import ROLES, require_unshadowed
+from fedvrl.machine import limits
 from fedvrl.offline import stay_offline
 from fedvrl.resources import shortage, unwinding_on_sigterm
 
@@ -34,6 +36,21 @@ _SECTIONS: dict[str, list[Callable[..., None]]] = {
     ],
     "Research": [sweep_command, reproduce_command],
 }
+
+_ON_LARGE_TABLES = ("link", "train", "compare", "predict", "party", "coordinator")
+_LIMITS = {
+    "memory": (
+        (*_ON_LARGE_TABLES, "check", "rehearse"),
+        "SIZE",
+        "The most memory to use in all, such as 4GB. Default: half of the machine's.",
+    ),
+    "ray": (
+        _ON_LARGE_TABLES,
+        "ADDRESS",
+        "Your own Ray cluster, for the heavy steps on a large table. Default: the local cores.",
+    ),
+}
+"""For each argument of ``limits``: the commands that have it as an option, and its help."""
 
 
 def _show_version(asked: bool) -> None:
@@ -67,7 +84,24 @@ def build_app() -> click.Command:
     program = typer.main.get_group(app)
     for command in program.commands.values():
         _describe_arguments(command)
+        _add_limits(command)
     return program
+
+
+def _add_limits(command: click.Command) -> None:
+    own = {name: told for name, (takers, *told) in _LIMITS.items() if command.name in takers}
+    if not own or (run := command.callback) is None:
+        return
+    for name, (metavar, text) in own.items():
+        option = typer.core.TyperOption(param_decls=[f"--{name}"], metavar=metavar, help=text)
+        command.params.append(option)
+
+    @wraps(run)
+    def run_within_limits(**options: Any) -> None:
+        with limits(**{name: options.pop(name) for name in own}):
+            run(**options)
+
+    command.callback = run_within_limits
 
 
 def _describe_arguments(command: click.Command) -> None:

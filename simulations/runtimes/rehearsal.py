@@ -21,6 +21,7 @@ from fedvrl.deployment.processes import child, in_background
 from fedvrl.errors import InputError, RunError
 from fedvrl.files import copy_file, make_folder, saving, write_file
 from fedvrl.linkage.linker import can_link
+from fedvrl.machine import Means, share_of_each, using
 from fedvrl.methods import SHARES, choose_engine, method_named
 from fedvrl.plan import Plan
 from fedvrl.privacy.disclosure import COORDINATOR
@@ -90,6 +91,7 @@ def rehearse(
     serve = service.method if service else None
     plan = RunPlan.of(Study.load(study_file), methods, engine, score, value, serve)
     study, new_rows = plan.study, _new_rows(plan, data or {})
+    share = Means(share_of_each(len(study.names) + 1))
     parties, found = list[PartyProcess](), list[Results]()
     if out is not None:
         make_folder(out)
@@ -120,7 +122,7 @@ def rehearse(
             service.on_results(found[0])
             log.info("The API is at http://%s, and its token in %s.", service.api, out / TOKEN)
 
-    with ExitStack() as stack:
+    with using(share), ExitStack() as stack:
         root = Path(stack.enter_context(TemporaryDirectory(prefix="fedvrl-rehearsal-")))
         joint = [method for method in map(method_named, plan.methods) if method.federated]
         private = bool(joint) and all(m.private for m in joint) and not (plan.score or serve)
@@ -208,9 +210,12 @@ def party_process(
     *,
     timeout: float = _TIMEOUT,
 ) -> Iterator[PartyProcess]:
-    """``fedvrl party`` with ``more`` options. Its keys and its output are in ``folder``."""
+    """``fedvrl party`` with ``more`` options. Its keys and its output are in ``folder``.
+
+    It may use as much memory as this process.
+    """
     own = {"name": name, "connect": address, "keys": folder, "out": folder / "out"}
-    options = {**own, "timeout": timeout, **more}
+    options = {**own, "timeout": timeout, "memory": share_of_each(1), **more}
     arguments = [f"--{key}" + f"={v}" * (v is not True) for key, v in options.items() if v]
     with child("fedvrl", ["party", *arguments, str(study_file.absolute())]) as (process, lines):
         yield PartyProcess(name, process, in_background(lambda: _relay(name, lines)))

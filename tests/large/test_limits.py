@@ -1,0 +1,66 @@
+"""What a command may use: ``--memory``, and ``fedvrl.limits``."""
+
+import pytest
+
+import fedvrl
+from fedvrl import machine
+from fedvrl.errors import InputError
+from fedvrl.machine import means, share_of_each
+from fedvrl.study import Study
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["check"],
+        ["compare"],
+        ["rehearse"],
+        ["coordinator"],
+        ["link", "--out", "links.csv"],
+        ["train", "--out", "model"],
+        ["predict", "--model", "model", "--out", "scores.csv"],
+        ["party", "--name", "a", "--connect", "localhost"],
+    ],
+)
+def test_a_command_runs_within_the_memory_given(cli, monkeypatch, command):
+    def load(*_):
+        raise InputError(f"It may use {means().memory} bytes.")
+
+    monkeypatch.setattr(Study, "load", load)
+    monkeypatch.setattr("fedvrl.deployment.processes.exit_without_waiting", lambda _: None)
+    before = means()
+    assert "It may use 1610612736 bytes" in cli(*command, "study.toml", "--memory", "1.5GiB").err
+    assert means() == before
+
+
+@pytest.mark.parametrize(
+    ("size", "reason"), [("4", "Give --memory 1GB or more"), ("lots", 'such as 4GB .*not "lots"')]
+)
+def test_a_size_that_cannot_work_is_refused(size, reason):
+    with pytest.raises(InputError, match=reason), fedvrl.limits(memory=size):
+        pass
+
+
+def test_the_roles_of_a_rehearsal_divide_the_memory():
+    with fedvrl.limits("6GB"), fedvrl.limits():
+        assert share_of_each(3) == 2 * 10**9
+        with pytest.raises(InputError, match=r"for 7 roles.* --memory 7GB"):
+            share_of_each(7)
+    assert share_of_each(10**6) == machine.LEAST_MEMORY  # a default is never refused
+
+
+@pytest.mark.parametrize(
+    ("own", "files"),
+    [
+        ("0::/pod/job", {"pod/memory.max": 4096, "pod/job/memory.max": "max"}),
+        ("0::/", {"memory.max": 4096}),
+        ("5:cpu:/\n4:memory:/docker/abc", {"memory/memory.limit_in_bytes": 4096}),
+    ],
+)
+def test_the_default_is_half_of_a_containers_limit(tmp_path, monkeypatch, own, files):
+    for name, text in {"own": own, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(machine, "_OWN_CGROUPS", tmp_path / "own")
+    assert machine._default.__wrapped__().memory == 2048
