@@ -17,6 +17,7 @@ from fedvrl.linkage.encodings import Codes, Strangers
 from fedvrl.linkage.key_matching import Shared, one_to_one, repeats_across
 from fedvrl.linkage.key_parts import mixed
 from fedvrl.spool import Kept, Spool
+from fedvrl.workers import in_threads
 
 _ROWS_AT_ONCE = 1 << 13
 """A multiple of eight, since the rows' bits are packed."""
@@ -53,9 +54,8 @@ class Choice:
         self._lots = np.zeros(self._starts[-1] * bool(self._groups), np.uint64)
         self._spool, self._marks, self._thrice = Spool(), list[list[Kept]](), 0
         self._twice = list[NDArray[np.int32]]()
-        each = on_all_cores if len(batches) == 1 else map  # or else the batches share the cores
         with progress.step("Finding the match keys that repeat", len(self._groups)) as advance:
-            for marks, twice, thrice, most in each(self._survey, self._groups):
+            for marks, twice, thrice, most in in_threads(self._survey, self._groups):
                 for start, own in zip(self._starts, most, strict=False):
                     lots = self._lots[start : start + len(own)]
                     np.maximum(lots, own, out=lots)
@@ -74,7 +74,7 @@ class Choice:
             return own
 
         sizes = np.diff(self._starts)
-        found = repeats_across(words, (len(places) * sizes).tolist())
+        found = repeats_across(words, (len(places) * sizes).tolist(), parallel=False)
         batch = np.searchsorted(len(places) * self._starts, found.twice, "right") - 1
         at, holders = np.divmod(found.twice - len(places) * self._starts[batch], sizes[batch])
         order = np.argsort(batch.astype(np.uint16), axis=None, kind="stable")

@@ -1,5 +1,6 @@
 """Which rows have match keys in common."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedvrl.arrays import Bools, Int64s
-from fedvrl.crypto.cores import on_all_cores
+from fedvrl.crypto.cores import compiled
 from fedvrl.linkage.encodings import Codes, nearly_sorted
 from fedvrl.machine import means
+from fedvrl.workers import in_threads, worker_count
 
-_AT_ONCE = 1 << 21
-_MOST_GROUPS = 64
-_BYTES_A_WORD = 24
+_FEW_WORDS = 1 << 21
+_BYTES_A_WORD = 12
 
 
 class Shared(NamedTuple):
@@ -46,26 +47,44 @@ class Repeats(NamedTuple):
 
 
 def repeats(words: Codes) -> Repeats:
-    """Zeros are passed over. The words are sorted in groups, by their last bits."""
+    """Zeros are passed over. Of many words, only those that a filter suspects are sorted."""
     flat, again = words.ravel(), np.zeros(words.size, np.bool_)
-    groups = min(1 << (flat.size // _AT_ONCE).bit_length(), _MOST_GROUPS)
-    group_of = flat.astype(np.uint8) & np.uint8(groups - 1)
-    group_of |= (flat == 0) * np.uint8(groups)
+    if flat.size > _FEW_WORDS:
+        compiled(_suspect)(flat, np.zeros(flat.size // 2, np.uint64), again)
+        places = np.flatnonzero(again)
+        again[places] = False
+    else:
+        places = np.flatnonzero(flat)
+    order, tied = nearly_sorted(flat[places])
+    places = places[order[tied]]
+    order = np.argsort(own := flat[places])
+    places, own = places[order], own[order]
+    starts = np.flatnonzero(np.append(True, own[1:] != own[:-1]))
+    sizes = np.diff(starts, append=len(places))
+    again[places[np.repeat(sizes > 1, sizes)]] = True
+    one, other = places[starts[sizes == 2]], places[starts[sizes == 2] + 1]
+    twice = np.array([np.minimum(one, other), np.maximum(one, other)])
+    return Repeats(again.reshape(words.shape), twice, int(np.sum(sizes == 3)))
 
-    def within(group: int) -> tuple[Int64s, int]:
-        places = np.flatnonzero(group_of == group)
-        order, tied = nearly_sorted(flat[places])
-        places = places[order[tied]]
-        order = np.argsort(own := flat[places])
-        places, own = places[order], own[order]
-        starts = np.flatnonzero(np.append(True, own[1:] != own[:-1]))
-        sizes = np.diff(starts, append=len(places))
-        again[places[np.repeat(sizes > 1, sizes)]] = True
-        one, other = places[starts[sizes == 2]], places[starts[sizes == 2] + 1]
-        return np.array([np.minimum(one, other), np.maximum(one, other)]), int(np.sum(sizes == 3))
 
-    twice, thrice = zip(*on_all_cores(within, range(groups)), strict=True)
-    return Repeats(again.reshape(words.shape), np.hstack(twice), sum(thrice))
+def _suspect(words: Codes, blocks: Codes, suspected: Bools) -> None:
+    """Mark every word that repeats, and about one other in two hundred.
+
+    It is a blocked Bloom filter in two layers. A word has three bits in the low half of a block,
+    and sets them in the high half too if it finds them all set. No branch waits for the memory.
+    """
+    one, half, low, count = np.uint64(1), np.uint64(32), np.uint64(31), np.uint64(len(blocks))
+    for turn in range(2):
+        for at in range(len(words)):
+            word = words[at]
+            block = (word >> half) * count >> half
+            bits = one << (word & low) | one << (word >> np.uint64(5) & low)
+            bits |= one << (word >> np.uint64(10) & low)
+            held = blocks[block]
+            if turn:
+                suspected[at] = (held >> half & bits == bits) & (word > 0)
+            else:
+                blocks[block] = held | bits | (bits << half) * np.uint64(held & bits == bits)
 
 
 @dataclass(frozen=True)
@@ -81,24 +100,35 @@ class RepeatsAcross:
         return np.unpackbits(self.again[block], count=self.sizes[block]).view(np.bool_)
 
 
-def repeats_across(block: Callable[[int], Codes], sizes: Sequence[int]) -> RepeatsAcross:
-    """If the words do not all fit in memory, each ``block`` is asked for several times."""
+def repeats_across(
+    block: Callable[[int], Codes], sizes: Sequence[int], *, parallel: bool = True
+) -> RepeatsAcross:
+    """If the words do not all fit in memory, each ``block`` is asked for several times.
+
+    A caller that keeps all the workers busy itself must not ask for it in ``parallel``.
+    """
     starts = np.cumsum([0, *sizes])
-    shares = max(1, -(-int(starts[-1]) * _BYTES_A_WORD // means().for_one_step))
+    filled = int(starts[-1]) * _BYTES_A_WORD * worker_count() / means().for_one_step
+    shares = 1 if filled <= 1 else math.ceil(2 * filled)  # a share needs its places too
     again = [np.zeros(-(-size // 8), np.uint8) for size in sizes]
-    twice, thrice = list[Int64s](), 0
-    for share in range(shares):
+
+    def within(share: int) -> tuple[list[NDArray[np.uint8]], Int64s, int]:
         words, places, ends = _share(block, starts, share, shares)
-        found = repeats(words)
-        del words
+        found, marks = repeats(words), []
         for at, own in enumerate(np.split(found.again, ends[1:-1])):
             if places is not None:
                 chosen, own = places[ends[at] : ends[at + 1]][own], np.zeros(sizes[at], np.bool_)
                 own[chosen] = True
-            again[at] |= np.packbits(own)
+            marks.append(np.packbits(own))
         blocks = np.searchsorted(ends, found.twice, "right") - 1
-        twice.append(found.twice if places is None else starts[blocks] + places[found.twice])
-        thrice += found.thrice
+        twice = found.twice if places is None else starts[blocks] + places[found.twice]
+        return marks, twice, found.thrice
+
+    twice, thrice = list[Int64s](), 0
+    for marks, own, more in (in_threads if shares > 1 and parallel else map)(within, range(shares)):
+        again = [*map(np.bitwise_or, again, marks)]
+        twice.append(own)
+        thrice += more
     return RepeatsAcross(sizes, again, np.hstack(twice), thrice)
 
 
@@ -111,16 +141,20 @@ def _share(
         return block(0).ravel(), None, starts
     if shares == 1:
         words = np.empty(starts[-1], np.uint64)
-        blocks = np.split(words, starts[1:-1])
-        list(on_all_cores(lambda at: np.copyto(blocks[at], block(at).ravel()), range(count)))
+        for at, room in enumerate(np.split(words, starts[1:-1])):
+            room[:] = block(at).ravel()
         return words, None, starts
+
+    low, high = ((n << 16) // shares for n in (share, share + 1))
 
     def chosen(at: int) -> tuple[Codes, NDArray[np.uint32]]:
         flat = block(at).ravel()
-        places = np.flatnonzero(((flat >> 32) * shares >> 32 == share) & (flat > 0))
+        middles = flat.view(np.uint16)[1::4] - np.uint16(low)  # bits that the filter does not use
+        places = np.flatnonzero(middles < high - low)
+        places = places[flat[places] > 0]
         return flat[places], places.astype(np.uint32)
 
-    own, places = zip(*on_all_cores(chosen, range(count)), strict=True)
+    own, places = zip(*map(chosen, range(count)), strict=True)
     return np.concatenate(own), np.concatenate(places), np.cumsum([0, *map(len, own)])
 
 

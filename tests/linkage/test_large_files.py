@@ -166,8 +166,10 @@ def test_a_file_sends_the_keys_of_the_plain_rule_in_pieces_of_any_size(agreed, m
     assert np.array_equal(again.codes, whole.codes)
 
 
-def test_words_that_differ_only_in_their_last_bits_are_told_apart(monkeypatch):
-    for module in "encodings", "filing", "key_matching":
+@pytest.mark.parametrize("few", [64, 1000])
+def test_words_that_differ_only_in_their_last_bits_are_told_apart(few, monkeypatch):
+    monkeypatch.setattr("fedvrl.linkage.key_matching._FEW_WORDS", few)
+    for module in "encodings", "filing":
         monkeypatch.setattr(f"fedvrl.linkage.{module}._AT_ONCE", 64)
     rng = np.random.default_rng(0)
     words = rng.integers(300, size=(200, 3), dtype=np.uint64) << np.uint64(55)
