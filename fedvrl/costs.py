@@ -55,7 +55,7 @@ _BYTES_A_KEY = 36
 
 @dataclass(frozen=True)
 class PartySize:
-    """A party's training rows, their encoding, and how many ``rows`` a comparison would use."""
+    """A party's training rows, or some of many. A comparison would use so many ``rows``."""
 
     table: PartyTable
     features: Features
@@ -104,8 +104,8 @@ def between_two(study: Study, sizes: Mapping[str, PartySize]) -> Cost:
     return of_schedule(ridge_schedule(design, study.names), counts, sizes)
 
 
-def link_words(study: Study, table: PartyTable) -> int:
-    """About how many words, or match keys, a row of this table sends to be linked."""
+def link_words(study: Study, table: PartyTable, rows: int) -> int:
+    """About how many words, or match keys, a row of a table of so many sends to be linked."""
     linkage, text = study.linkage, False
     if linkage.method != "keys":
         return WORDS
@@ -115,7 +115,7 @@ def link_words(study: Study, table: PartyTable) -> int:
         if kind in ("code", "phone", "email"):
             return 1
         text = kind in ("text", "organisation", "address")
-    keys = keys_a_row(len(table), bool(study.coordinator), text=text)
+    keys = keys_a_row(rows, bool(study.coordinator), text=text)
     return keys + (most_spares(keys) if len(linkage.identifiers) > 1 else 0)
 
 
@@ -213,7 +213,7 @@ def _cut_dimensions(design: TreeDesign, sizes: Mapping[str, PartySize]) -> list[
     return [
         JoinDimensions(
             links=design.rows,
-            rows=len(size.table),
+            rows=max(size.rows, len(size.table)),
             bounds=(1,) * (first + cuts),
             word_bytes=design.word_bytes,
             bits=tuple(range(first, first + cuts)),

@@ -61,7 +61,7 @@ def compare(
             agreed,
             chosen,
             engine,
-            lambda t, folder: Federation(agreed, folder, t.training),
+            lambda t, folder: Federation(agreed, folder, t.all_training),
             "local",
             None if out is None else scores.append,
             value,

@@ -11,6 +11,7 @@ from fedvrl import progress
 from fedvrl.advice import pitfalls
 from fedvrl.files import make_folder
 from fedvrl.learning.model import Model
+from fedvrl.linkage.excerpts import Excerpts
 from fedvrl.study import Study
 from fedvrl.tables.batches import not_held_out
 from fedvrl.versions import VERSIONS, not_in_use
@@ -58,7 +59,7 @@ def train_into(
             federation = Federation(study, draft)
         tables = {name: party.table for name, party in federation.parties.items()}
         log_notes(tables.values())
-        for warning in pitfalls.warnings(study, {name: t.sample for name, t in tables.items()}):
+        for warning in pitfalls.warnings(study, Excerpts.of(tables, study.lead).tables):
             log.warning("%s", warning)
         with progress.step(f"Training {method}"):
             outcome = federation.run(strategy)
@@ -70,10 +71,8 @@ def train_into(
     outcome.facts.update({"version": outcome.run_id, "in_use": not objection})
     if objection:
         log.warning("%s", not_in_use(objection, f"models --out {folder}", outcome.run_id))
-    if outcome.linkage and has_truth({name: table.sample for name, table in tables.items()}):
+    if outcome.linkage and has_truth(tables):
         training = {name: not_held_out(table) for name, table in tables.items()}
         if rows := linked_rows(study, training, strategy):
-            outcome.linkage.update(
-                linkage_accuracy({name: t.in_memory() for name, t in training.items()}, rows)
-            )
+            outcome.linkage.update(linkage_accuracy(training, rows))
     return outcome

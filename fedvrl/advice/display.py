@@ -73,10 +73,12 @@ def _verdict(outlook: Outlook) -> str:
 def _understood(review: Review, table: PartyTable) -> Iterator[tuple[str, str]]:
     study, features = review.study, review.features[table.name]
     spec = study.parties[table.name]
-    held = int(table.held_out.sum())
-    yield "rows", f"{len(table):,}" + (f", of which {held:,} are held out" if held else "")
+    held, rows = int(table.held_out.sum()), review.rows[table.name]
+    yield "rows", f"{rows:,}" + (f", of which {held:,} are held out" if held else "")
     if spec.person or study.linkage.identifiers:
-        yield "a person", _people(study, table)
+        yield "a person", _people(study, table, whole=rows == len(table))
+    if rows > len(table):
+        yield "checked", f"{len(table):,} of the rows, which the counts below are of"
     if table.labels is not None:
         yield "label", f"{study.label}: {_label(study, table, table.labels)}"
     months = f"the {counted(spec.window, 'month')}" if spec.window else "all the months"
@@ -110,9 +112,11 @@ def _understood(review: Review, table: PartyTable) -> Iterator[tuple[str, str]]:
         yield "model", f"{terms} from {columns}"
 
 
-def _people(study: Study, table: PartyTable) -> str:
+def _people(study: Study, table: PartyTable, *, whole: bool) -> str:
     person, rows = study.parties[table.name].person, len(table.file_features)
     rule = f"rows with the same {person or 'identifiers'}"
+    if not whole:
+        return f"{rule}, made one row each"
     if (people := len(np.unique(table.people))) == rows:
         return f"{rule}; nobody has several"
     together = "linked" if study.holdout_from else "linked and held out"

@@ -10,6 +10,7 @@ from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
 from fedvrl.join.dp.solving import too_few_rows
 from fedvrl.learning.tasks import Targets
+from fedvrl.linkage.excerpts import Excerpts
 from fedvrl.linkage.linker import can_link, find_linker
 from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.steps import check_study
@@ -39,6 +40,7 @@ class Outlook:
 class Review:
     study: Study
     tables: dict[str, PartyTable]
+    rows: dict[str, int]
     features: dict[str, Features]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
@@ -57,10 +59,10 @@ def review(
     if methods is None:
         chosen = known(lambda m: (m.by_default or Need.CIRCUIT in m.needs) and not m.alone)
     find_linker(study.linkage.method)
-    tables = {
-        n: load_party(study, n, need_label=bool(study.label)).in_memory()
-        for n in ([party] if party else study.names)
-    }
+    names = [party] if party else study.names
+    whole = {name: load_party(study, name, need_label=bool(study.label)) for name in names}
+    tables = Excerpts.of(whole, study.lead).tables
+    rows = {name: len(table) for name, table in whole.items()}
     training = {name: table.take(~table.held_out) for name, table in tables.items()}
     features = {name: Features.of(table, study) for name, table in training.items()}
     notes = [note for table in tables.values() for note in table.notes]
@@ -68,7 +70,9 @@ def review(
     if party is None and study.evaluation is not None and study.label:
         notes += load_evaluation(study, tables)[study.lead].notes
     if not study.label:
-        return Review(study, tables, features, tuple(notes), tuple(warnings), _unlabelled(study))
+        return Review(
+            study, tables, rows, features, tuple(notes), tuple(warnings), _unlabelled(study)
+        )
     # A comparison keeps held-out people out of every party's rows, and the lead's show how many.
     share = 1 - (tables[study.lead].held_out.mean() if study.lead in tables else study.holdout)
     sizes = {
@@ -76,8 +80,8 @@ def review(
             table,
             features[name],
             Targets.of(table, study) if name == study.lead else None,
-            round(share * len(tables[name])),
-            link_words(study, table),
+            round(share * rows[name]),
+            link_words(study, table, rows[name]),
         )
         for name, table in training.items()
     }
@@ -96,7 +100,9 @@ def review(
         if made.solver is Solver.NOISY:
             people = round(share * min(len(set(table.people)) for table in tables.values()))
             warnings += too_few_rows(study, {n: s.columns for n, s in sizes.items()}, people)
-    return Review(study, tables, features, tuple(notes), tuple(warnings), outlooks, tuple(shared))
+    return Review(
+        study, tables, rows, features, tuple(notes), tuple(warnings), outlooks, tuple(shared)
+    )
 
 
 def _unlabelled(study: Study) -> dict[str, Outlook]:

@@ -33,7 +33,7 @@ def link_command(
     from fedvrl.linkage.steps import check_study
     from fedvrl.study import Study
     from fedvrl.tables.io.writing import write_csv
-    from simulations.evaluation.truth import linkage_accuracy
+    from simulations.evaluation.truth import has_truth, linkage_accuracy
     from simulations.federation import simulated_encoding_key
 
     agreed = Study.load(study)
@@ -42,10 +42,10 @@ def link_command(
         raise InputError(f'"{_SCORE}" heads a column of the links. Give that party another name.')
     prepare_csv(out, [study, *(party.data for party in agreed.parties.values())])
 
-    tables = {name: load_party(agreed, name, need_label=False).in_memory() for name in agreed.names}
+    tables = {name: load_party(agreed, name, need_label=False) for name in agreed.names}
     links = link_tables(tables, agreed, simulated_encoding_key(agreed))
     order = links.rows[agreed.lead].argsort()
-    ids = {name: table.ids[links.rows[name][order]] for name, table in tables.items()}
+    ids = {name: table.take(links.rows[name][order]).ids for name, table in tables.items()}
     write_csv(pd.DataFrame({**ids, _SCORE: links.scores[order].round(4)}), out)
 
     for note in (*(note for table in tables.values() for note in table.notes), *links.warnings):
@@ -53,7 +53,7 @@ def link_command(
     lines = _describe_links(links)
     if links.caveat:
         lines.append(links.caveat)
-    if len(links) and all(table.truth is not None for table in tables.values()):
+    if len(links) and has_truth(tables):
         truth = "Against the truth: precision {precision:.3f}, recall {recall:.3f}, F1 {f1:.3f}."
         lines.append(truth.format(**linkage_accuracy(tables, links.rows)))
     lines.append(f"Wrote {out}. A simulation: its key follows from seed {agreed.seed}.")

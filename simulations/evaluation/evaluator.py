@@ -20,6 +20,7 @@ from fedvrl.evaluation.results import MethodResult, PartySummary, RunFacts
 from fedvrl.evaluation.sample import LabelledRows
 from fedvrl.learning.model import Model
 from fedvrl.learning.scorer import Scorer
+from fedvrl.linkage.excerpts import Excerpts
 from fedvrl.linkage.links import LinkageFacts
 from fedvrl.linkage.patterns import complete
 from fedvrl.methods import (
@@ -60,8 +61,9 @@ def evaluate(
     """
     study.require_label()
     with progress.step("Reading the tables"):
-        tables = {name: table.in_memory() for name, table in load_tables(study).items()}
-    split = HoldoutSplit(study, tables)
+        whole = load_tables(study)
+    split = HoldoutSplit(study, whole)
+    tables = split.tables
     with TemporaryDirectory(prefix="fedvrl-") as folder:
         chosen = [*map(method_named, methods), *[BASELINE] * bool(study.baseline)]
         trials = Trials(study, engine, runtime_for(split, Path(folder)))
@@ -83,7 +85,7 @@ def evaluate(
         parties={
             name: PartySummary(
                 labels=table.labels is not None,
-                rows=len(table),
+                rows=len(whole[name]),
                 columns=tuple(map(str, table.features.columns)),
             )
             for name, table in tables.items()
@@ -183,12 +185,14 @@ class _Evaluator:
         return quality.model_copy(update={"value": value})
 
     def _against_truth(self, strategy: ProtocolStrategy[Any]) -> tuple[LinkageFacts, RunFacts]:
-        training, facts = self.split.training, RunFacts()
+        training, facts = self.split.all_training, RunFacts()
         if (rows := linked_rows(self.study, training, strategy)) is None:
             return {}, facts
-        if diagnostics := diagnose_links(training, complete(rows), self.study):
+        excerpts = Excerpts.of(training, self.study.lead, rows)
+        tables, rows = excerpts.tables, excerpts.within(rows)
+        if diagnostics := diagnose_links(tables, complete(rows), self.study):
             facts["diagnostics"] = diagnostics.model_dump(mode="json")
-        return linkage_accuracy(training, rows), facts
+        return linkage_accuracy(tables, rows), facts
 
 
 def _notes(

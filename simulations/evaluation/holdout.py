@@ -14,13 +14,15 @@ from fedvrl.errors import InputError
 from fedvrl.evaluation.results import JoinedBy
 from fedvrl.learning.tasks import BINARY, LEAST_OF_A_CLASS, Labels, task_named
 from fedvrl.linkage.as_of import people_in
+from fedvrl.linkage.excerpts import Excerpts, Join
 from fedvrl.linkage.linker import can_link
 from fedvrl.linkage.patterns import ABSENT, components
 from fedvrl.linkage.plain import link_tables
 from fedvrl.study import Study
+from fedvrl.tables.batches import Table
 from fedvrl.tables.party import PartyTable
 from fedvrl.tables.party_file import load_evaluation
-from simulations.evaluation.truth import Join, has_truth, people, true_join
+from simulations.evaluation.truth import has_truth, people, true_join
 from simulations.federation import simulated_encoding_key
 
 
@@ -43,16 +45,23 @@ def training_rows(table: PartyTable, kept: Int64s) -> PartyTable:
 class HoldoutSplit:
     """Splits a study's rows into those that train and those that score.
 
-    ``kept`` has each party's training rows: no held-out person is among them. ``measured``
+    ``training`` has each party's training rows: no held-out person is among them. ``measured``
     joins the lead's ``held_out`` rows by the truth, or else by the linkage; it is None, and
     ``obstacle`` says why, if too few can be joined. ``returning`` counts the lead's rows that
     neither train nor score, since another row of their person is held out. ``join`` pairs all the
     rows in the same way. A row is joined if any partner knows it.
+
+    Of a large partner, ``tables``, ``training`` and all that refers to them have only an excerpt.
+    The parties train on ``all_training``.
     """
 
-    def __init__(self, study: Study, tables: Mapping[str, PartyTable]) -> None:
-        self.study, self.tables = study, tables
-        self.kept = {name: np.arange(len(table)) for name, table in tables.items()}
+    def __init__(self, study: Study, whole: Mapping[str, Table]) -> None:
+        self.study, self._whole = study, whole
+        large = any(len(table.sample) < len(table) for table in whole.values())
+        links = self._all_links if large and study.evaluation is None else None
+        self._excerpts = Excerpts.of(whole, study.lead, links if isinstance(links, dict) else None)
+        self.tables = tables = self._excerpts.tables
+        self._kept = {name: np.arange(len(table)) for name, table in tables.items()}
         self.measured: JoinedRows | None = None
         self.task, self.obstacle, self.returning = task_named(study.task), "", 0
         self.join: Join | None = None
@@ -68,7 +77,19 @@ class HoldoutSplit:
         self._check_held_out()
         if study.evaluation is None:
             self._withhold()
-        self.training = {name: training_rows(t, self.kept[name]) for name, t in tables.items()}
+        self.training = {name: training_rows(t, self._kept[name]) for name, t in tables.items()}
+
+    @cached_property
+    def all_training(self) -> dict[str, Table]:
+        large = self._excerpts.places
+        return {**self.training} | {n: self._whole[n].keeping(self.kept(n)) for n in large}
+
+    def kept(self, party: str) -> Bools:
+        """Which of all the party's rows train."""
+        kept = np.ones(len(self._whole[party]), np.bool_)
+        places = self._excerpts.places.get(party, np.arange(len(self.tables[party])))
+        kept[np.delete(places, self._kept[party])] = False
+        return kept
 
     @property
     def labels(self) -> Labels:
@@ -95,12 +116,17 @@ class HoldoutSplit:
             return self.measured
         return None if isinstance(self._links, InputError) else self._join(self._links)
 
-    @cached_property
+    @property
     def _links(self) -> Join | InputError:
+        links = self._all_links
+        return links if isinstance(links, InputError) else self._excerpts.within(links)
+
+    @cached_property
+    def _all_links(self) -> Join | InputError:
         try:
             with progress.step("Linking the held-out rows"):
                 key = simulated_encoding_key(self.study)
-                return link_tables(self.tables, self.study, key, any_partner=True).rows
+                return link_tables(self._whole, self.study, key, any_partner=True).rows
         except InputError as error:
             return error
 
@@ -139,8 +165,8 @@ class HoldoutSplit:
         self.held_out = replace(self.held_out, people=person[self._held])
         unseen = np.isin(person, person[self._held])
         theirs = np.setdiff1d(known[lead][unseen], [-1])
-        self.kept = {name: np.flatnonzero(~np.isin(known[name], theirs)) for name in self.tables}
-        self.kept[lead] = np.flatnonzero(~unseen)
+        self._kept = {name: np.flatnonzero(~np.isin(known[name], theirs)) for name in self.tables}
+        self._kept[lead] = np.flatnonzero(~unseen)
         self.returning = int(unseen.sum()) - len(self._held)
         labels = self.tables[lead].labels
         if self.returning and labels is not None and not self.task.can_be_scored(labels[~unseen]):

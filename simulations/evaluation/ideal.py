@@ -15,11 +15,12 @@ from fedvrl.learning.presence import OpenFit, PatternSums, by_pattern
 from fedvrl.learning.scorer import Scorer, fit_rows, moments_of, sharpness
 from fedvrl.learning.tasks import Targets, task_named, whole_weights
 from fedvrl.learning.trees.local import local_trees
+from fedvrl.linkage.excerpts import Join
 from fedvrl.linkage.patterns import distinct_patterns, presence
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 from simulations.evaluation.holdout import HoldoutSplit, JoinedRows
-from simulations.evaluation.truth import Join, true_join
+from simulations.evaluation.truth import true_join
 from strategies.protocols.models import Trained
 
 

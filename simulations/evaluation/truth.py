@@ -7,16 +7,15 @@ import pandas as pd
 
 from fedvrl.arrays import Int64s
 from fedvrl.linkage.as_of import rows_as_of
+from fedvrl.linkage.excerpts import Excerpts, Join
 from fedvrl.linkage.links import LinkageFacts
 from fedvrl.linkage.patterns import ABSENT, complete, presence
+from fedvrl.tables.batches import Table
 from fedvrl.tables.party import PartyTable
 
-Join = dict[str, Int64s]
-"""For each party, its row in each joined row."""
 
-
-def has_truth(tables: Mapping[str, PartyTable]) -> bool:
-    return all(table.truth is not None for table in tables.values())
+def has_truth(tables: Mapping[str, Table]) -> bool:
+    return all(table.sample.truth is not None for table in tables.values())
 
 
 def people(tables: Mapping[str, PartyTable]) -> dict[str, Int64s]:
@@ -46,12 +45,14 @@ def true_join(tables: Mapping[str, PartyTable], *, any_partner: bool = False) ->
     return {name: own[kept] for name, own in rows.items()} if any_partner else complete(rows)
 
 
-def linkage_accuracy(tables: Mapping[str, PartyTable], links: Join) -> LinkageFacts:
+def linkage_accuracy(whole: Mapping[str, Table], links: Join) -> LinkageFacts:
     """Precision over links, recall over people, and F1. A right link has one person's rows.
 
     Where some partners are absent, each partner's part of a link counts as one.
     """
-    lead, *partners = tables
+    lead, *partners = whole
+    excerpts = Excerpts.of(whole, lead, links)
+    tables, links = excerpts.tables, excerpts.within(links)
     apart = not presence(links).all()
     counts = np.zeros(4)
     for names in [(lead, name) for name in partners] if apart else [(lead, *partners)]:

@@ -72,7 +72,7 @@ class SimulatedNodes:
         self._grid, self._notes = grid, notes
         self._nodes = dict(zip(names, _wait_for_nodes(grid, len(names)), strict=False))
         for name, node in self._nodes.items():
-            kept = split.kept[name].tolist()
+            kept = np.flatnonzero(split.kept(name)).tolist()
             assignment = NodeAssignment(
                 study=study_file, party=name, kept=kept, model_dir=model_dir
             )
