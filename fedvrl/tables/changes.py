@@ -13,6 +13,7 @@ from fedvrl.errors import ChangedData
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS
 from fedvrl.tables import faults
+from fedvrl.tables.batches import Table
 from fedvrl.tables.column_profile import CHANCE, GROUP, RENAMED, shapes, top_share
 from fedvrl.tables.faults import Compared, Pool
 from fedvrl.tables.in_step import LEAST_ROWS, come_apart
@@ -47,10 +48,10 @@ def refusal(party: str, clear: Sequence[str]) -> ChangedData:
     )
 
 
-def changes(profile: TableProfile, table: PartyTable, study: Study) -> Iterator[Change]:
+def changes(profile: TableProfile, table: Table, study: Study) -> Iterator[Change]:
     """At most one for each column. A few rows are too few to tell, and cost nothing."""
     if not profile.features:
-        yield from _without_counts(profile, table, study)
+        yield from _without_counts(profile, table.sample, study)
         return
     trained = next(iter(profile.features.values())).rows
     pool = Pool(max(_POOL, _LEAST_POOL / max(1, trained)))
@@ -86,7 +87,8 @@ def _without_counts(profile: TableProfile, table: PartyTable, study: Study) -> I
                 yield Change(f"{said} {remedy}", True)
 
 
-def _of_columns(profile: TableProfile, table: PartyTable, pool: Pool) -> Iterator[Change]:
+def _of_columns(profile: TableProfile, rows: Table, pool: Pool) -> Iterator[Change]:
+    table = rows.sample
     features = [
         Compared(str(name), then, column, name in table.dates)
         for name, column in table.features.items()
@@ -117,7 +119,7 @@ def _of_columns(profile: TableProfile, table: PartyTable, pool: Pool) -> Iterato
         yield Change(said, True)
     yield from (Change(text, True) for name, text in broken.items() if name not in slipped)
     if not (told := {*broken, *slipped}) and len(table) >= LEAST_ROWS:
-        yield from _out_of_step(profile, table, features, identifiers, pool)
+        yield from _out_of_step(profile, rows, features, identifiers, pool)
     doubts = [_doubt(c) for c in odd if c.name not in told]
     doubts += [_doubt_of_identifier(c, table) for c in identifiers if c.name not in told]
     yield from map(Change, filter(None, doubts))
@@ -125,19 +127,17 @@ def _of_columns(profile: TableProfile, table: PartyTable, pool: Pool) -> Iterato
 
 def _out_of_step(
     profile: TableProfile,
-    table: PartyTable,
+    table: Table,
     features: Sequence[Compared],
     identifiers: Sequence[Compared],
     pool: Pool,
 ) -> Iterator[Change]:
-    tallies = {column.name: column.tally for column in features}
+    columns = {column.name: column.then for column in features}
     steady = {c.name for c in (*features, *identifiers) if c.moved < 0.1 and not pool.selected}
-    moved, all_new = (
-        profile.sketch.mixed_up(table, profile.features, tallies) if profile.sketch else ([], False)
-    )
+    moved, all_new = profile.sketch.mixed_up(table, columns) if profile.sketch else ([], False)
     if moved:
         how = "the identifiers: people have each other's values"
-    elif moved := come_apart(profile.pairs, table, profile.features, steady):
+    elif moved := come_apart(profile.pairs, table.sample, profile.features, steady):
         how = "other columns: what went together in training no longer does"
     elif all_new:
         yield Change(

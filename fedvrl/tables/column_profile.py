@@ -30,6 +30,7 @@ _NOT_BY_CHANCE = 3
 _SAMPLE = 20_000
 _YEARS_OF_USE = 10 * 365
 _NONE = np.zeros(0)
+_UP_TO = np.less, np.less_equal
 
 
 class ColumnProfile(Record):
@@ -132,7 +133,11 @@ class ColumnProfile(Record):
 
     def tally(self, column: "pd.Series[Any]") -> Int64s:
         """The cells in each bin, and last the blank ones."""
-        return np.bincount(self.bins(column), minlength=self._bins + 1)
+        if self.cuts is None or not self.is_like(column):
+            return np.bincount(self.bins(column), minlength=self._bins + 1)
+        numbers = column.to_numpy(np.float64)
+        below = (np.count_nonzero(of(numbers, cut)) for cut in self.cuts for of in _UP_TO)
+        return np.diff([0, *below, np.count_nonzero(~np.isnan(numbers)), len(numbers)])
 
     def g_test(self, tally: Int64s) -> tuple[float, int]:
         """The G statistic of these counts against training's, and its degrees of freedom."""

@@ -4,20 +4,26 @@ Each column keeps its values then, so only two things can show it. Columns that 
 training no longer do. Or the same people are back, but each with somebody else's values.
 """
 
-from collections.abc import Collection, Mapping
-from typing import Self
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from functools import cache, partial
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtr
 
 from fedvrl.arrays import Floats, Int64s
 from fedvrl.records import Record
+from fedvrl.tables.batches import Table
 from fedvrl.tables.column_profile import CHANCE, ColumnProfile
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.party import PartyTable
+from fedvrl.workers import in_threads
 
 Columns = Mapping[str, ColumnProfile]
 Signal = tuple[str, int]
@@ -32,6 +38,8 @@ _SURE = 4
 """Standard errors."""
 _A_BUCKET, _LEAST_BUCKETS, _MOST_BUCKETS = 20, 16, 256
 _LAGS = (-3, -2, -1, 1, 2, 3)
+_FILE_ROW = "row"
+"""A large table's batches keep each row's number in the file, unless its rows were merged."""
 
 
 class Pair(Record):
@@ -147,37 +155,42 @@ class Sketch(Record):
     A hash of the identifiers gives each of a ``share`` of the people a bucket and a sign. A bucket
     holds some twenty or more, and only its sums are kept: of the signs, and of the signs times each
     column's ranks. Two exports' sums correlate as far as the same people have the same values.
+
+    ``tallies`` count all of a large table's rows, where its columns' profiles count a sample.
     """
 
     share: float
     people: tuple[int, ...]
     columns: dict[str, tuple[int, ...]]
+    tallies: dict[str, tuple[int, ...]] = {}
 
     @classmethod
-    def of(cls, table: PartyTable, columns: Columns) -> Self | None:
-        if len(table) < _A_BUCKET * _LEAST_BUCKETS or table.identifiers.empty:
+    def of(cls, table: Table, columns: Columns) -> Self | None:
+        if len(table) < _A_BUCKET * _LEAST_BUCKETS or table.sample.identifiers.empty:
             return None
-        share = min(1, _SAMPLE / len(pd.unique(table.people)))
-        rows, whose, hashes = _sampled(table, share)
+        small = isinstance(table, PartyTable)
+        share = min(1, _SAMPLE / (len(pd.unique(table.sample.people)) if small else len(table)))
+        columns = dict(list(columns.items())[:_MOST_COLUMNS])
+        _, whose, hashes, features, tallies = _surveyed(table, share, {} if small else columns)
         if (buckets := min(_MOST_BUCKETS, len(hashes) // _A_BUCKET)) < _LEAST_BUCKETS:
             return None
         sums = {}
-        for name, then in list(columns.items())[:_MOST_COLUMNS]:
-            ranks = _ranks(then)[then.bins(table.features[name].take(rows))]
+        for name, then in columns.items():
+            ranks = _ranks(then)[then.bins(features[name])]
             sums[name] = tuple(map(round, _sums(hashes, buckets, _by_person(ranks, whose))))
         people = tuple(map(round, _sums(hashes, buckets, np.ones(len(hashes)))))
-        return cls(share=share, people=people, columns=sums)
+        counts = {name: tuple(tally.tolist()) for name, tally in tallies.items()}
+        return cls(share=share, people=people, columns=sums, tallies=counts)
 
-    def mixed_up(
-        self, table: PartyTable, columns: Columns, tallies: Mapping[str, Int64s]
-    ) -> tuple[list[str], bool]:
+    def mixed_up(self, table: Table, columns: Columns) -> tuple[list[str], bool]:
         """The columns that give training's people each other's values; and if none has their own.
 
         Values may change freely from month to month. So a column is named only on proof that they
         have merely moved: they are found a few rows up or down, or their counts are nearer to
         training's than those of new values could be.
         """
-        (rows, whose, hashes), buckets = _sampled(table, self.share), len(self.people)
+        rows, whose, hashes, features, tallies = _surveyed(table, self.share, columns)
+        buckets = len(self.people)
         sure = np.tanh((_SURE + 0.5) / (buckets - 3) ** 0.5)
 
         def likeness(then: tuple[int, ...], values: Floats) -> float:
@@ -189,17 +202,19 @@ class Sketch(Record):
         clearly_less = np.tanh(np.arctanh(min(back, 0.999)) - _SURE * (2 / (buckets - 3)) ** 0.5)
         moved, others = [], {}
         names = [n for n in tallies if np.count_nonzero(self.columns.get(n, ())) > buckets / 2]
+        nearby = cache(partial(_nearby, table, rows))
         for name in names:
             then, sums = columns[name], self.columns[name]
-            places = (rows + np.array([0, *_LAGS])[:, None]) % len(table)
-            ranks = _ranks(then)[then.bins(table.features[name].take(places.ravel()))]
-            own, *near = (_by_person(each, whose) for each in ranks.reshape(places.shape))
+            own = _by_person(_ranks(then)[then.bins(features[name])], whose)
             if (kept := likeness(sums, own)) > 0.8 * back:
                 continue
+            near = (_by_person(_ranks(then)[then.bins(each[name])], whose) for each in nearby())
             unlike_own = (other for other in near if abs((own * other).mean()) < 0.1)
             if any(likeness(sums, other) > max(sure, back / 4) for other in unlike_own):
                 moved.append(name)
             elif kept < min(back / 2, clearly_less):
+                if whole := self.tallies.get(name):
+                    then = then.model_copy(update={"counts": whole[:-1], "blank": whole[-1]})
                 statistic, freedom = then.g_test(tallies[name])
                 # Small counts can be equal by chance, so each counts as a half apart.
                 least = sum(0.125 / count for count in (*then.counts, then.blank) if count)
@@ -210,18 +225,90 @@ class Sketch(Record):
         return moved, len(others) == len(names) > 1
 
 
-def _sampled(table: PartyTable, share: float) -> tuple[Int64s, Int64s, Int64s]:
-    """The rows of a ``share`` of the people, whose each is, and the hashes of their identifiers."""
-    frame = table.identifiers
-    text = pc.ascii_lower(
-        cells.joined(cells.written(frame[name]) for name in sorted(frame.columns))
-    )
+class _Survey(NamedTuple):
+    """The ``rows`` of some people, ``whose`` each is, and the ``hashes`` of their identifiers.
+
+    ``features`` are those of these rows, and ``tallies`` are of all the rows.
+    """
+
+    rows: Int64s
+    whose: Int64s
+    hashes: Int64s
+    features: pd.DataFrame
+    tallies: dict[str, Int64s]
+
+
+def _surveyed(table: Table, share: float, tallied: Columns) -> _Survey:
+    """In one pass. The ``share`` of the people is the same in every export."""
+
+    def of_batch(
+        batch: PartyTable,
+    ) -> tuple[int, Int64s, NDArray[np.object_], pd.DataFrame, list[Int64s]]:
+        frame = batch.identifiers
+        text = pc.ascii_lower(cells.joined(cells.written(frame[n]) for n in sorted(frame.columns)))
+        rows = np.arange(len(batch)) if share == 1 else np.flatnonzero(_lots(text) < share * 2**32)
+        tallies = [then.tally(batch.features[name]) for name, then in tallied.items()]
+        return (
+            len(batch),
+            rows,
+            np.array(text.take(rows), object),
+            batch.features.take(rows),
+            tallies,
+        )
+
+    table = table if isinstance(table, PartyTable) else replace(table, shuffle=b"")
+    found = in_threads(of_batch, table.batches("features", "identifiers"))
+    sizes, rows, texts, features, tallies = zip(*found, strict=True)
     hashes = pd.util.hash_array(
-        np.array(text, object), hash_key="fedvrl's sketch.", categorize=False
+        np.concatenate(texts), hash_key="fedvrl's sketch.", categorize=False
     )
-    rows = np.flatnonzero(hashes >> np.uint64(32) < share * 2**32)
-    low, whose = np.unique(hashes[rows] & np.uint64(2**32 - 1), return_inverse=True)
-    return rows, whose, low.astype(np.int64)
+    low, whose = np.unique(hashes & np.uint64(2**32 - 1), return_inverse=True)
+    return _Survey(
+        np.concatenate([*map(np.add, rows, np.cumsum([0, *sizes]))]),
+        whose,
+        low.astype(np.int64),
+        pd.concat(features, ignore_index=True),
+        {name: np.sum([own[at] for own in tallies], axis=0) for at, name in enumerate(tallied)},
+    )
+
+
+def _lots(text: "pa.Array | pa.ChunkedArray") -> NDArray[np.uint64]:
+    """A quick hash of 32 bits for each text, eight bytes at a time and with no Python string."""
+    text = pa.chunked_array(text if isinstance(text, pa.ChunkedArray) else [text])
+    text = text.fill_null("").cast(pa.large_binary()).combine_chunks()
+    _, offsets, data = text.buffers()
+    ends = np.frombuffer(offsets, np.int64)[text.offset :][: len(text) + 1]
+    padded = np.append(np.frombuffer(data or b"", np.uint8), np.zeros(8, np.uint8))
+    words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+    masks = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
+    lots, rows, at = np.zeros(len(text), np.uint64), np.arange(len(text)), ends[:-1]
+    while len(rows):
+        left = ends[rows + 1] - at
+        own = (lots[rows] ^ words[at] & masks[np.minimum(left, 8)]) * np.uint64(0x9E3779B97F4A7C15)
+        lots[rows] = (own ^ own >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
+        rows, at = rows[left > 8], at[left > 8] + 8
+    return lots >> np.uint64(32)
+
+
+def _nearby(table: Table, rows: Int64s) -> list[pd.DataFrame]:
+    """For each lag, the features that lie so far from these rows in the file, if that is known."""
+    if isinstance(table, PartyTable):
+        return [table.features.take((rows + lag) % len(table)) for lag in _LAGS]
+    if _FILE_ROW not in table.stored[0].fields:
+        return []
+
+    def numbers() -> Iterator[tuple[int, Int64s]]:
+        own = (batch.read([_FILE_ROW])[_FILE_ROW].to_numpy() for batch in table.stored)
+        return zip(table.starts, own, strict=False)
+
+    own = [each[rows[(at <= rows) & (rows < at + len(each))] - at] for at, each in numbers()]
+    wanted, where = np.unique(np.concatenate(own) + np.array(_LAGS)[:, None], return_inverse=True)
+    places = np.zeros(len(wanted), np.int64)
+    for at, each in numbers():
+        among = np.flatnonzero(np.isin(each, wanted))
+        places[np.searchsorted(wanted, each[among])] = at + among
+    features = replace(table, shuffle=b"").take(places).features
+    return [features.take(each) for each in where.reshape(len(_LAGS), -1)]
 
 
 def _by_person(ranks: Floats, whose: Int64s) -> Floats:

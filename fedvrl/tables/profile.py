@@ -12,6 +12,7 @@ from fedvrl.names import find
 from fedvrl.records import Record
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS
+from fedvrl.tables.batches import Table
 from fedvrl.tables.column_profile import RENAMED, ColumnProfile
 from fedvrl.tables.history import Totalled
 from fedvrl.tables.in_step import Pair, Sketch, strongest_pairs
@@ -54,8 +55,12 @@ class TableProfile(Record):
     placeholders: dict[str, tuple[str, ...]] = {}
 
     @classmethod
-    def of(cls, table: PartyTable, study: Study | None = None, *, private: bool = False) -> Self:
-        """From the rows that trained. For a ``private`` model, no column is profiled."""
+    def of(cls, rows: Table, study: Study | None = None, *, private: bool = False) -> Self:
+        """From the rows that trained. For a ``private`` model, no column is profiled.
+
+        A large table's columns are profiled on its sample.
+        """
+        table = rows.sample
         counted = PERSON_ROWS in table.features
         forms = {} if table.per_cell else dict(table.forms)
         if private or table.per_cell:
@@ -81,10 +86,10 @@ class TableProfile(Record):
             identifiers={
                 str(name): ColumnProfile.of_identifier(c) for name, c in table.identifiers.items()
             },
-            people=people_in(table),
-            file_rows=file_rows(table),
+            people=people_in(rows),
+            file_rows=file_rows(rows),
             pairs=strongest_pairs(table, features),
-            sketch=Sketch.of(table, features),
+            sketch=Sketch.of(rows, features),
         )
 
     @cached_property
@@ -169,14 +174,17 @@ class TableProfile(Record):
         return named
 
 
-def people_in(table: PartyTable) -> int:
+def people_in(table: Table) -> int:
     """Of snapshots, in the fullest month: an export need only have the months that are asked of."""
+    if not isinstance(table, PartyTable):
+        return len(table)
     if table.calendar and table.months is not None and len(table):
         return int(np.bincount(table.months - table.months.min()).max())
     return len(pd.unique(table.people))
 
 
-def file_rows(table: PartyTable) -> int | None:
+def file_rows(table: Table) -> int | None:
     """The rows that a partner's people had before they were merged, if it counted them."""
-    counted = PERSON_ROWS in table.features and table.merged and not table.calendar
-    return int(table.features[PERSON_ROWS].sum()) if counted else None
+    if not (PERSON_ROWS in (some := table.sample).features and some.merged and not some.calendar):
+        return None
+    return sum(int(batch.features[PERSON_ROWS].sum()) for batch in table.batches("features"))
