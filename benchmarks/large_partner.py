@@ -1,22 +1,24 @@
 """A small lead against a large partner, from Parquet to a model: python -m benchmarks.large_partner
 
 Half of the lead's people are at the partner. Each party has 12 columns. The files are written once,
-and ``fedvrl train`` runs in a process of its own, start-up and reading included.
+and ``fedvrl train`` runs in a process of its own, start-up and reading included. Its peak memory is
+the sum over that process and its workers.
+
+Twenty million: --rows 20000000        A hundred million: --rows 100000000 --clean-id --memory 8GB
 """
 
 import argparse
 import os
-import resource
 import runpy
-import subprocess
 import sys
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
-COLUMNS, TYPOS, ROWS_A_FILE = 12, 0.1, 250_000
+COLUMNS, TYPOS, ROWS_A_FILE, MOST_IN_ONE_FILE = 12, 0.1, 250_000, 5_000_000
 NAMES = ["given_name", "surname", "date_of_birth", "postcode"]
 JOIN = ("deal-marks", "sum-marks", "deal-rows", "copy-rows", "select-rows", "widen-bits")
 
@@ -67,7 +69,8 @@ def write_files(folder: Path, lead: int, rows: int, clean_id: bool) -> None:
         part = pa.Table.from_pandas(typed.join(table[["entity", *theirs]]), preserve_index=False)
         pq.write_table(part, folder / "partner" / f"part-{first // ROWS_A_FILE:05}.parquet")
         single = single or pq.ParquetWriter(folder / "partner.parquet", part.schema)
-        single.write_table(part)
+        if rows <= MOST_IN_ONE_FILE:
+            single.write_table(part)
     single.close()
     identifiers = ["code"] if clean_id else NAMES
     whole = pd.concat(leads).sample(frac=1, random_state=0)[[*identifiers, "entity", "y", *ours]]
@@ -76,7 +79,7 @@ def write_files(folder: Path, lead: int, rows: int, clean_id: bool) -> None:
         (folder / f"{name}.toml").write_text(STUDY.format(identifiers=identifiers, partner=partner))
 
 
-def train(study: str, method: str, began: float, common: int) -> None:
+def train(study: str, flags: list[str], began: float, common: int) -> None:
     """In the child: run the command, and then look at the run that it made."""
     import numpy as np
 
@@ -90,17 +93,14 @@ def train(study: str, method: str, began: float, common: int) -> None:
 
     Federation.run = watched
     with TemporaryDirectory() as out:
-        sys.argv = ["fedvrl", "train", study, "--method", method, "--engine", "shares"]
+        sys.argv = ["fedvrl", "train", study, *flags, "--engine", "shares"]
         sys.argv += ["--out", str(Path(out, "model"))]
         try:
             runpy.run_module("fedvrl", run_name="__main__")
         except SystemExit as end:
             if end.code:
                 raise
-    seconds, usage = time.time() - began, resource.getrusage(resource.RUSAGE_SELF)
-    print(f"\nWall time {seconds:.1f} s, CPU time {usage.ru_utime + usage.ru_stime:.1f} s")
-    print(f"Peak memory {usage.ru_maxrss * 1024 / 1e9:.2f} GB")
-
+    print(f"\nWall time {time.time() - began:.1f} s")
     federation, strategy, outcome = next(each for each in runs if each[2].linkage)
     tables = {name: party.table for name, party in federation.parties.items()}
     rows, rounds = len(tables["partner"]), [e.round for e in outcome.transcript if e.kind in JOIN]
@@ -112,8 +112,38 @@ def train(study: str, method: str, began: float, common: int) -> None:
     for stage, sent in stages.items():
         print(f"  {stage}: {sent / rows:,.1f} ({sent / 1e6:,.0f} MB)")
     links = linked_rows(strategy.study, tables, strategy)
-    ours, theirs = (tables[name].ids[links[name]].astype(str) for name in tables)
+    ours, theirs = (tables[name].take(links[name]).ids.astype(str) for name in tables)
     print(f"Linkage F1 {2 * np.count_nonzero(ours == theirs) / (len(ours) + common):.4f}")
+
+
+def watched(command: list[str], **how) -> int:
+    import psutil
+
+    child, peak, cpu = psutil.Popen(command, **how), 0, {}
+    while child.poll() is None:
+        with suppress(psutil.Error):
+            family = [child, *child.children(recursive=True)]
+            peak = max(peak, sum(each.memory_info().rss for each in family))
+            cpu |= {each.pid: sum(each.cpu_times()[:2]) for each in family}
+        time.sleep(0.1)
+    print(f"CPU time {sum(cpu.values()):.1f} s, peak memory {peak / 1e9:.2f} GB", flush=True)
+    return child.returncode
+
+
+def yardstick(folder: Path, memory: str) -> None:
+    """What DuckDB needs to hash each ID, and to write the rows, or only the IDs, sorted by that."""
+    import duckdb
+
+    for what, columns in ("rows", "*"), ("IDs", "code"):
+        with TemporaryDirectory() as out:
+            engine = duckdb.connect(config={"memory_limit": memory, "temp_directory": out})
+            engine.execute("SET enable_progress_bar = false")
+            began, rows = time.time(), engine.read_parquet(str(folder / "partner" / "*.parquet"))
+            rows.project(f"hash(code) AS key, {columns}").order("key").write_parquet(
+                f"{out}/sorted"
+            )
+            print(f"DuckDB sorts the {what} in {time.time() - began:.1f} s", flush=True)
+            engine.close()
 
 
 def main() -> None:
@@ -123,6 +153,7 @@ def main() -> None:
     parser.add_argument("--clean-id", action="store_true", help="link on an ID, not on names")
     parser.add_argument("--folder", type=Path, default=Path(gettempdir(), "fedvrl-large-partner"))
     parser.add_argument("--method", default="linked-trees")
+    parser.add_argument("--memory", default="4GB")
     parser.add_argument("--python", help="of another installed release, which gets single files")
     options = parser.parse_args()
     sizes = options.lead, options.rows
@@ -133,11 +164,15 @@ def main() -> None:
         with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts from its parent's
             pool.submit(write_files, folder, *sizes, options.clean_id).result()
     study = folder / ("single.toml" if options.python else "study.toml")
-    arguments = str(study), options.method, time.time(), min(options.lead // 2, options.rows)
+    flags = ["--method", options.method, *["--memory", options.memory] * (not options.python)]
+    arguments = str(study), flags, time.time(), min(options.lead // 2, options.rows)
     code = f"import runpy; runpy.run_path({__file__!r})['train'](*{arguments!r})"
     elsewhere = {"cwd": folder, "env": os.environ | {"PYTHONPATH": ""}} if options.python else {}
     command = [options.python or sys.executable, "-c", code]
-    sys.exit(subprocess.run(command, check=False, **elsewhere).returncode)
+    if status := watched(command, **elsewhere):
+        sys.exit(status)
+    if options.clean_id:
+        yardstick(folder, options.memory)
 
 
 if __name__ == "__main__":

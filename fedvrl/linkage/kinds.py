@@ -11,11 +11,13 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.linkage import dates, spelling
 from fedvrl.linkage.identifiers import CleanCells, Kind, combinations
 from fedvrl.tables.parsing import normalise
+from fedvrl.tables.parsing.cells import matches
 
 _SAMPLE = 1000
 _SMALL_SAMPLE = 200
@@ -31,7 +33,8 @@ NEVER_REAL = re.compile(
     r"(unknown|unk|not ?(known|given|provided|available|applicable|stated|supplied)|missing|none"
     r"|no ?(e?mail|name|phone|address)|noreply|redacted|withheld|refused|anonymous|dummy|tbc|tbd"
     r"|unbekannt|inconnue?|desconocid[oa]|onbekend|sconosciuto|x{3,})(@.*)?"
-    r"|(\d)\5{7,}|123456789[0]?|987654321[0]?|99991231"
+    r"|0{8,}|1{8,}|2{8,}|3{8,}|4{8,}|5{8,}|6{8,}|7{8,}|8{8,}|9{8,}"
+    r"|123456789[0]?|987654321[0]?|99991231"
     # MD5, SHA-1 and SHA-256 of nothing
     r"|(d41d8cd98f00b204|da39a3ee5e6b4b0d|e3b0c44298fc1c14)[0-9a-f]+"
 )
@@ -229,7 +232,10 @@ def find_placeholders(
 
 def listed_placeholders(cells: CleanCells) -> SuspectValues:
     """Those that a value shows by itself."""
-    found = np.fromiter(map(NEVER_REAL.fullmatch, map(str.lower, cells.values)), bool)
+    if len(cells.values) > _SAMPLE:  # Arrow matches far faster, once it has compiled the pattern
+        found = matches(pa.array(cells.values, pa.string()), rf"(?i)^(?:{NEVER_REAL.pattern})$")
+    else:
+        found = np.fromiter(map(NEVER_REAL.fullmatch, map(str.lower, cells.values)), bool)
     return SuspectValues(found, np.zeros_like(found))
 
 
