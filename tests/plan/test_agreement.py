@@ -1,6 +1,7 @@
 """``fedvrl check`` and a real run agree on whether a method can run, on randomly drawn studies."""
 
 from collections import Counter
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -105,6 +106,7 @@ def refusal_of_run(study, tables, method, engine, folder):
     return None
 
 
+@cache
 def checked(seed):
     case = drawn(seed)
     study = study_of(case, seed)
