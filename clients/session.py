@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 from dataclasses import replace
+from typing import cast
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -75,16 +76,31 @@ class Session:
         data = encode(payload)
         self._memory[_place(type(payload), slot)] = Array("uint8", (len(data),), "fedvrl", data)
 
+    def hold(self, payload: Record, slot: str = "") -> None:
+        """Keep something large as it is, in the workspace. Without one, it is copied as ever."""
+        if self.party.workspace is None:
+            self.keep(payload, slot)
+        else:
+            self._memory.pop(place := _place(type(payload), slot), None)
+            self.party.workspace[place] = payload
+
     def has(self, kind: type[Record], slot: str = "") -> bool:
-        return _place(kind, slot) in self._memory
+        return _place(kind, slot) in self._memory or _place(kind, slot) in self._held
 
     def recall(self, kind: type[S], slot: str = "") -> S:
         if not self.has(kind, slot):
             raise Refusal(f'A request came out of order: this run has no "{wire_name(kind)}" yet.')
-        return decode(self._memory[_place(kind, slot)].data, kind)
+        if (place := _place(kind, slot)) in self._memory:
+            return decode(self._memory[place].data, kind)
+        return cast(S, self._held[place])
 
     def forget(self, kind: type[Record], slot: str = "") -> None:
-        del self._memory[_place(kind, slot)]
+        self._memory.pop(_place(kind, slot), None)
+        self._held.pop(_place(kind, slot), None)
+
+    @property
+    def _held(self) -> dict[str, object]:
+        return self.party.workspace or {}
 
     def end(self) -> None:
         """Forget the run, its secrets included. Only a new greeting is served after this."""

@@ -65,23 +65,25 @@ def survey_terms(session: Session, request: SurveyTerms) -> bytes:
     marked = uneven(terms) if session.method.linked else [term.bound == 1 for term in terms]
     kinds = [Kind.BINARY if mark else Kind.NUMBER for mark in marked]
     groups = tuple(group for group in plan.groups if group[0] < len(terms))
-    varies = own.matrix.min(axis=0) < own.matrix.max(axis=0)
+    varies = own.matrix[:].min(axis=0) < own.matrix[:].max(axis=0)
     if Need.RADOS in session.method.needs:
         kinds = [Kind.APART if term.column in study.shared else Kind.NUMBER for term in terms]
         scaling = drl_scaling(own.terms, plan.outlines[0].links)
     elif Need.OWN_MOMENTS in session.method.needs:
         moments, rows = session.recall(OwnMoments), len(session.table)
         scaling, standard, fits = rados_scaling(
-            own.matrix, own.terms, moments, study.shared, rows, lead=session.is_lead
+            own.matrix[:], own.terms, moments, study.shared, rows, lead=session.is_lead
         )
         varies = np.diag(moments.covariance) > 0
         if not session.is_lead:  # under the lead's mix of classes, no term keeps a 0/1 variance
             kinds = [Kind.NUMBER] * len(terms)
         session.keep(standard)
     else:
-        standard = own_standardisation(own.matrix[:, : len(terms)], groups)
+        standard = own_standardisation(own.matrix[:][:, : len(terms)], groups)
         session.keep(standard)
-        weight = own.matrix[:, -2].mean() if session.is_lead and session.plan.weighs_moments else 1
+        weight = (
+            own.matrix[:][:, -2].mean() if session.is_lead and session.plan.weighs_moments else 1
+        )
         matrix = linked_scaling(own.terms, plan.groups, standard)
         scaling = OwnScaling(matrix=matrix, size=plan.outlines[0].links * weight)
     session.keep(scaling)

@@ -45,7 +45,7 @@ def accept_calendars(session: Session, request: AcceptCalendars) -> None:
 
 @handles
 def seal_history(session: Session, request: SealHistory) -> bytes:
-    history = uncut_history(session.study, session.table)
+    history = uncut_history(session.study, session.rows.sample)
     return session.seal_for(session.study.lead, _HISTORY, encode(history)) if history else b""
 
 

@@ -79,7 +79,7 @@ def standardise_design(session: Session, request: StandardiseDesign) -> None:
         logistic_table.require_no_wild_value(session.features, table, least)
     groups = tuple(group for group in plan.groups if group[0] < width)
     terms, scaling = logistic_table.standardised_design(
-        own.matrix[:, :width], own.terms[:width], groups
+        own.matrix[:][:, :width], own.terms[:width], groups
     )
     rest = [np.full(len(table), logistic_table.TERM_UNIT * (used and request.presence))]
     if session.is_lead:

@@ -89,7 +89,7 @@ def save_part(session: Session, joint: JointPart, linkage: LinkSettings | None) 
 
     The lead also keeps a linear model for people whom no partner knows, unless ``joint`` has one.
     """
-    study, hello, table = session.study, session.hello, session.table
+    study, hello, table = session.study, session.hello, session.rows.sample
     local, step = None, GRID
     if session.is_lead and not joint.scores_unlinked:
         local = _local_model(session)
@@ -107,7 +107,7 @@ def save_part(session: Session, joint: JointPart, linkage: LinkSettings | None) 
         parties=study.names,
         label=study.label,
         task=study.task,
-        classes=session.table.classes if session.is_lead else None,
+        classes=table.classes if session.is_lead else None,
         joint=joint,
         any_partner=session.plan.any_partner,
         left_out=session.recall(JoinPlan).left_out if session.has(JoinPlan) else (),
@@ -124,7 +124,7 @@ def save_part(session: Session, joint: JointPart, linkage: LinkSettings | None) 
 
 
 def _profile(session: Session) -> TableProfile:
-    table, study = session.table, session.study
+    table, study = session.rows.sample, session.study
     profile = TableProfile.of(table, study, private=session.method.private)
     if not (session.is_lead and profile.identifiers):
         return profile

@@ -157,7 +157,7 @@ def name_columns(session: Session, request: NameColumns) -> tuple[ColumnName, ..
 
 
 def own_columns(session: Session) -> tuple[str, ...]:
-    return tuple(session.table.features.columns)
+    return tuple(session.rows.sample.features.columns)
 
 
 def guarantee_status(session: Session) -> tuple[bool, bool]:

@@ -148,8 +148,8 @@ def _joined_rows(session: Session) -> tuple[Integers, list[int], Int64s]:
     """The lead's rows as it joined them, the places of its kept labels, and its weights."""
     own, groups = session.recall(JoinInput, LEADS_ROWS), session.recall(JoinPlan).groups
     others = [at for at, term in enumerate(own.terms) if term.column or term in (WEIGHT, CONSTANT)]
-    weights = own.matrix[:, -2 if WEIGHT in own.terms else -1].astype(np.int64)
-    return merge(own.matrix, groups), [g[0] for g in groups if g[0] not in others], weights
+    weights = own.matrix[:][:, -2 if WEIGHT in own.terms else -1].astype(np.int64)
+    return merge(own.matrix[:], groups), [g[0] for g in groups if g[0] not in others], weights
 
 
 def _own_model(session: Session) -> Floats:

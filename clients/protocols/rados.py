@@ -106,7 +106,7 @@ def show_own_moments(session: Session, request: ShowOwnMoments) -> OwnMoments:
 def show_rados(session: Session, request: ShowRados) -> LockedRados:
     names = session.study.names
     keys = [session.key(f"rado locks/{name}") for name in names]
-    rows = session.recall(JoinInput).matrix.astype(np.int64)
+    rows = session.recall(JoinInput).matrix[:].astype(np.int64)
     return lock(rows, session.recall(_OwnBlocks).names, keys, names.index(session.name))
 
 

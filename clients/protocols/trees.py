@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clients.protocols.circuit import install, kept_by
-from clients.protocols.join import JoinPlan
+from clients.protocols.join import JoinPlan, keep_input
 from clients.protocols.join.shares import table_inputs
 from clients.protocols.linkage import expect, expect_own_settings
 from clients.protocols.models import OwnScores, save_part, scored_part, unlinked_shifts
@@ -20,6 +20,7 @@ from fedvrl.crypto.sharing.program import Listing
 from fedvrl.errors import Refusal
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import CONSTANT, Term
+from fedvrl.join.tall import tall_of
 from fedvrl.learning.trees.design import (
     AMOUNT_UNIT,
     MOST_WEIGHT,
@@ -75,12 +76,13 @@ class OwnStart(Record):
 
 @handles
 def prepare_cuts(session: Session, request: PrepareCuts) -> JoinShape:
-    table, study = session.table, session.study
+    rows, study = session.rows, session.study
+    table = rows.sample  # of the lead's, that is all
     features = coarse_features(table, study)
     may_be_absent = session.plan.any_partner and not session.is_lead
     turned = common_cuts(features, table.features) if may_be_absent else None
     session.keep(cuts := OwnCuts(features=features, turned=turned))
-    matrix: NDArray[np.int8 | np.int16] = np.empty((len(table), 0), np.int8)
+    matrix: NDArray[np.int8 | np.int16] = np.empty((len(rows), 0), np.int8)
     terms = _terms(cuts)
     if session.is_lead:
         with progress.step(f"{session.name} trains its own trees"):
@@ -97,9 +99,11 @@ def prepare_cuts(session: Session, request: PrepareCuts) -> JoinShape:
         word_bytes=word_bytes(study),
         opens_no_totals=True,
         bits=tuple(range(matrix.shape[1], len(terms))),
-        packed=packed_cuts(features, table.features, turned),
+        packed=tall_of(
+            rows, lambda batch: packed_cuts(features, batch.features, turned), "Cutting the columns"
+        ),
     )
-    session.keep(prepared)
+    keep_input(session, prepared)
     return prepared.shape
 
 

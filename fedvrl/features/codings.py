@@ -34,6 +34,7 @@ Cutter = Callable[[Floats, int], tuple[float, ...]]
 
 BINS = 8
 _ROWS_A_BIN = 30
+_IN_CACHE = 1 << 16
 
 
 class _Coding(Record):
@@ -168,8 +169,20 @@ class Binned(_OneHot, _OfNumbers):
 
     def codes(self, values: Floats) -> Integers:
         values, places = self._apart(values)
-        index = np.where(np.isnan(values), self.missing, np.searchsorted(self.cuts, values))
+        index = np.where(np.isnan(values), self.missing, _bins(self.cuts, values))
         return np.where(places < 0, index, max(len(self.cuts), self.missing) + 1 + places)
+
+
+def _bins(cuts: tuple[float, ...], values: Floats) -> Integers:
+    """For many values and few cuts, comparing with every cut is faster than a binary search."""
+    if len(values) < 4096 or len(cuts) > 64:
+        return np.searchsorted(cuts, values)
+    bins = np.zeros(len(values), np.int8)
+    for start in range(0, len(values), _IN_CACHE):
+        some, own = values[start : start + _IN_CACHE], bins[start : start + _IN_CACHE]
+        for cut in cuts:
+            own += (some > cut).view(np.int8)
+    return bins.astype(np.int16)
 
 
 class Levels(_OneHot):

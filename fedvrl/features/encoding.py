@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from fedvrl.arrays import Floats
+from fedvrl.arrays import Floats, Integers
 from fedvrl.errors import InputError
 from fedvrl.features.codings import (
     Coding,
@@ -130,10 +130,15 @@ class Features(Record):
     def codes(self, frame: pd.DataFrame) -> Encoded:
         """(rows, columns): which of its column's terms each cell sets. For bins and levels only."""
         matrix = np.zeros((len(frame), len(self.codings)), dtype=np.int16)
-        for at, (coding, values) in enumerate(self._read(frame)):
-            assert not isinstance(coding, Scaled)
-            matrix[:, at] = coding.codes(values)
+        for at, codes in enumerate(self.each_codes(frame)):
+            matrix[:, at] = codes
         return matrix
+
+    def each_codes(self, frame: pd.DataFrame) -> Iterator[Integers]:
+        """The same, a column at a time."""
+        for coding, values in self._read(frame):
+            assert not isinstance(coding, Scaled)
+            yield coding.codes(values)
 
     def _read(self, frame: pd.DataFrame) -> Iterator[tuple[Coding, Any]]:
         """Each coding with its column: numbers, or canonical text."""

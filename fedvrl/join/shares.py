@@ -160,8 +160,11 @@ def deal(matrix: Integers | Bools | Words, mask: Mask, order: Int64s) -> Words:
 
 
 def use_positions(positions: Int64s, links: int, rows: int, used: Bytes | None = None) -> Bytes:
-    """``used``, a bit a row, with the positions: a new row for each link, or a sum has fewer."""
-    after = np.zeros(packed_bytes(rows), np.uint8) if used is None else used.copy()
+    """``used``, a bit a row, with the positions: a new row for each link, or a sum has fewer.
+
+    It is changed in place, if it can be.
+    """
+    after = np.zeros(packed_bytes(rows), np.uint8) if used is None else np.require(used, None, "W")
     ranked = np.sort(positions)
     if len(ranked) == links and (not links or 0 <= ranked[0] <= ranked[-1] < rows):
         at, bits = ranked >> 3, (1 << (ranked & 7)).astype(np.uint8)

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from fedvrl.arrays import Integers
@@ -13,6 +14,7 @@ from fedvrl.messages.steps import Step
 from fedvrl.methods import CLEAR, LINKED_TREES, PAILLIER, SHARES, Need, Solver
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 from fedvrl.records import ArrayOf, BoolMatrix, ByteMatrix, IntMatrix, IntVector, Key, Record
+from fedvrl.spool import Blocks
 
 if TYPE_CHECKING:
     from fedvrl.plan import Plan
@@ -57,21 +59,27 @@ JOIN_SHAPE = Disclosure(
 )
 
 
+class _ArrayOrBlocks(ArrayOf):
+    def _check(self, value: object) -> Any:
+        return value if isinstance(value, Blocks) else super()._check(value)
+
+
 class JoinInput(Record):
     """A party's matrix for the hidden join. It is kept between rounds, not sent.
 
     With ``people``, the small-group step counts each person for the rarest value in any of their
     rows. A matrix that ``opens_no_totals`` has no such step. It may keep its cuts, the terms at the
-    places ``bits``, apart from the other columns and ``packed`` eight to a byte.
+    places ``bits``, apart from the other columns and ``packed`` eight to a byte. A large partner's
+    rows are in ``Blocks``.
     """
 
-    matrix: IntMatrix
+    matrix: Annotated[Integers | Blocks, _ArrayOrBlocks(np.signedinteger, 2)]
     terms: tuple[Term, ...]
     word_bytes: WordBytes = None
     opens_no_totals: bool = False
     people: IntVector | None = None
     bits: tuple[int, ...] = ()
-    packed: ByteMatrix | None = None
+    packed: Annotated[NDArray[np.uint8] | Blocks, _ArrayOrBlocks(np.uint8, 2)] | None = None
 
     @model_validator(mode="after")
     def _one_term_a_column(self) -> Self:
@@ -83,6 +91,14 @@ class JoinInput(Record):
     def shape(self) -> JoinShape:
         rows = len(self.matrix)
         return JoinShape(rows=rows, terms=self.terms, word_bytes=self.word_bytes, bits=self.bits)
+
+    @property
+    def is_large(self) -> bool:
+        return isinstance(self.matrix, Blocks) or isinstance(self.packed, Blocks)
+
+    def whole(self) -> Self:
+        packed = None if self.packed is None else self.packed[:]
+        return self.model_copy(update={"matrix": self.matrix[:], "packed": packed})
 
     @property
     def others(self) -> list[int]:

@@ -53,6 +53,14 @@ LEADS_ROWS = "lead's rows"
 _CELLS_AT_ONCE = 1 << 23
 
 
+def keep_input(session: Session, own: JoinInput) -> None:
+    """A large partner's blocks stay where they are, unless its process may change."""
+    if own.is_large and session.party.workspace is not None:
+        session.hold(own)
+    else:
+        session.keep(own.whole())
+
+
 @handles
 def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
     if session.method.private:
@@ -164,7 +172,7 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
         raise Refusal("The small-group step belongs to linked runs without noise, and no other.")
     if request.people is not None and not (exact or Need.SCORES in session.method.needs):
         raise Refusal("In this run a row may be in one link at most.")
-    check_bounds(own.matrix, [own.terms[at] for at in own.others])
+    check_bounds(own.matrix[:], [own.terms[at] for at in own.others])
     checks: tuple[small_groups.Check, ...] = ()
     used = session.is_lead or request.counted != 0  # or else it accepts only a plan without it
     if session.method.linked and used:
@@ -173,7 +181,7 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
         raise Refusal(f"{people} links are too few for min_group = {min_group}.")
     if request.merge_small and used:
         checks = small_groups.needed_checks(
-            own.matrix, own.terms, people, min_group, label=any_partner
+            own.matrix[:], own.terms, people, min_group, label=any_partner
         )
     session.keep(JoinChecks(people=people, checks=checks))
     session.keep(request)
@@ -224,8 +232,8 @@ def accept_plan(session: Session, request: AcceptPlan) -> None:
     if request.groups and told.merge_small and Need.MOMENTS in session.method.needs:
         own, least = session.recall(JoinInput), session.study.privacy.min_group
         width = len(own.shape.feature_terms)
-        matrix = without_lone_rows(own.matrix, request.groups, width, least, own.people)
-        if matrix is not own.matrix:
+        matrix = without_lone_rows(whole := own.matrix[:], request.groups, width, least, own.people)
+        if matrix is not whole:
             session.keep(own := own.model_copy(update={"matrix": matrix}))
         if session.is_lead and session.plan.any_partner:
             session.keep(own, LEADS_ROWS)
@@ -240,7 +248,7 @@ def _marks_of_people(session: Session) -> Iterator[Bools]:
     firsts = (
         np.arange(len(own.matrix)) if people is None else np.unique(people, return_index=True)[1]
     )
-    for rows in np.array_split(firsts, 1 + own.matrix.size // _CELLS_AT_ONCE):
+    for rows in np.array_split(firsts, 1 + own.matrix[:].size // _CELLS_AT_ONCE):
         yield own_marks(session, rows)
 
 
@@ -248,8 +256,8 @@ def own_marks(session: Session, rows: slice | Int64s = slice(None)) -> Bools:
     """Shape (rows, checks): the rows that each small-group check counts."""
     own, checks = session.recall(JoinInput), session.recall(JoinChecks).checks
     if own.people is None or not session.is_lead or session.recall(BeginJoin).people is None:
-        return small_groups.marks(own.matrix[rows], checks)
-    return small_groups.marks_by_person(own.matrix, own.terms, checks, own.people)[rows]
+        return small_groups.marks(own.matrix[:][rows], checks)
+    return small_groups.marks_by_person(own.matrix[:], own.terms, checks, own.people)[rows]
 
 
 def own_rows(session: Session) -> Integers:

@@ -41,6 +41,8 @@ from fedvrl.messages.payload import decode, encode
 from fedvrl.methods import Solver
 from fedvrl.records import ArrayOf, Key, Record
 
+_WORTH_HOLDING = 1 << 20
+
 
 class HelpersKey(Record):
     """Known to the two helpers alone. The first draws it, and seals it with its own mask."""
@@ -298,7 +300,8 @@ def _use_positions(
 ) -> None:
     used = session.recall(UsedPositions, what).used if piece.start else None
     used = steps.use_positions(positions, piece.stop - piece.start, dealt.rows, used)
-    session.keep(UsedPositions(used=used), what)
+    keep = session.hold if len(used) > _WORTH_HOLDING else session.keep
+    keep(UsedPositions(used=used), what)
 
 
 def _open_mask(session: Session, dealer: str, what: str, sealed: bytes) -> DealtMask:

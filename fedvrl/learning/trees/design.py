@@ -5,7 +5,7 @@ role derives the same steps from a ``TreeDesign``.
 """
 
 import base64
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Literal, Self
@@ -15,7 +15,6 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from fedvrl import progress
 from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.crypto.randomness import Words, seeded_key, words
 from fedvrl.crypto.sharing.backend import Bits
@@ -47,7 +46,6 @@ START_BOUND, REPEATS_BOUND = MOST_START * START_UNIT, MOST_EFFECT_OCTAVES * LOG_
 _WIDE = 40  # columns, past which a level draws twice the candidates
 _CANDIDATES = 16
 _MOST_CELLS = 120_000_000  # of the joined table, at four bytes each
-_CUTS_AT_ONCE = 1 << 23
 _NARROW_CAPACITY = 2**30 * WEIGHT_UNIT // MOST_WEIGHT  # were only the heaviest rows linked
 _NARROW_UNITS = 1 << 7, 1 << 12  # the least and the most, of a weighted gradient in four bytes
 _ROWS_A_TREE, _FEWEST_TREES = 10, 6
@@ -413,9 +411,23 @@ def cut_matrix(
 def packed_cuts(
     features: Features, frame: pd.DataFrame, turned: Sequence[int] | None = None
 ) -> NDArray[np.uint8]:
-    """``cut_matrix`` with eight cuts to a byte. It is never held whole."""
-    batches = _cut_batches(features, frame, turned)
-    return np.vstack([np.packbits(cuts.view(np.uint8), axis=1) for cuts in batches])
+    """``cut_matrix`` with eight cuts to a byte. Each cell's code looks up its column's bits."""
+    width = sum(cut_widths(features, presence=turned is not None))
+
+    def as_words(bits: Bools, start: int) -> NDArray[np.uint64]:
+        """(words, rows), of rows of bits that begin at the cut ``start``."""
+        placed = np.pad(bits, ((0, 0), (start, width - start - bits.shape[1] + -width % 64)))
+        return np.ascontiguousarray(np.packbits(placed, axis=1)).view(np.uint64).T.copy()
+
+    flips = np.isin(np.arange(width), [] if turned is None else [*turned, width - 1])
+    whole, start = as_words(flips[None], 0).repeat(len(frame), axis=1), 0
+    for coding, codes in zip(features.codings, features.each_codes(frame), strict=True):
+        passes = _passes(coding)
+        for word, of_code in zip(whole, as_words(passes.T, start), strict=True):
+            if of_code.any():
+                word ^= of_code.take(codes)
+        start += len(passes)
+    return np.ascontiguousarray(whole.T.copy().view(np.uint8)[:, : -(-width // 8)])
 
 
 def common_cuts(features: Features, frame: pd.DataFrame) -> tuple[int, ...]:
@@ -423,18 +435,10 @@ def common_cuts(features: Features, frame: pd.DataFrame) -> tuple[int, ...]:
 
     An absent partner's row passes no cut. It then goes with the majority, as a median row would.
     """
-    passing = sum(cuts.sum(axis=0) for cuts in _cut_batches(features, frame, None))
-    return tuple(np.flatnonzero(2 * passing > len(frame)).tolist())
-
-
-def _cut_batches(
-    features: Features, frame: pd.DataFrame, turned: Sequence[int] | None
-) -> Iterator[NDArray[np.int8]]:
-    step = max(1, _CUTS_AT_ONCE // sum(cut_widths(features)))
-    with progress.step("Cutting the columns", len(frame)) as advance:
-        for start in range(0, max(1, len(frame)), step):
-            yield cut_matrix(features, rows := frame.iloc[start : start + step], turned)
-            advance(len(rows))
+    passing = []
+    for coding, codes in zip(features.codings, features.each_codes(frame), strict=True):
+        passing += (_passes(coding) @ np.bincount(codes, minlength=len(coding.terms()))).tolist()
+    return tuple(at for at, count in enumerate(passing) if 2 * count > len(frame))
 
 
 def _passes(coding: Coding) -> Bools:
