@@ -1,5 +1,6 @@
 """Importing fedvrl's own modules only when they are used."""
 
+import hashlib
 import importlib
 import importlib.util
 import pkgutil
@@ -48,3 +49,13 @@ def load_all(package: str) -> None:
     """Import each module of a package whose modules register what they define."""
     for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
         importlib.import_module(module.name)
+
+
+@cache
+def source_hash() -> str:
+    """Of all the packages' source: a clone can change while its version does not."""
+    root, source = Path(__file__).parents[1], hashlib.sha256()
+    for package in "fedvrl", *ROLES:
+        for path in sorted((root / package).rglob("*.py")):
+            source.update(path.read_bytes())
+    return source.hexdigest()[:8]

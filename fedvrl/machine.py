@@ -1,11 +1,12 @@
 """What a command may use: so much memory, and any Ray cluster of its role's own."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from fedvrl.cluster import Cluster, joined
 from fedvrl.errors import InputError
 
 LEAST_MEMORY = 10**9
@@ -20,7 +21,7 @@ class Means:
     """``memory`` is in bytes, for all the command's processes together."""
 
     memory: int
-    ray: str | None = None
+    cluster: Cluster | None = None
 
     @property
     def for_spools(self) -> int:
@@ -60,7 +61,9 @@ def limits(memory: int | str | None = None, ray: str | None = None) -> Iterator[
     keys, so it must be your own.
     """
     outer = means()
-    with using(Means(outer.memory if memory is None else _bytes_in(memory), ray or outer.ray)):
+    size, cluster = outer.memory if memory is None else _bytes_in(memory), outer.cluster
+    is_new = ray is not None and not (cluster and cluster.address == ray)
+    with joined(str(ray)) if is_new else nullcontext(cluster) as own, using(Means(size, own)):
         yield
 
 

@@ -21,7 +21,7 @@ def shortage(error: BaseException) -> FedvrlError | None:
     ):
         return RunError(
             "This machine has run out of memory. Use fewer rows or columns, or give fedvrl more "
-            "memory. fedvrl check estimates what a study needs."
+            "memory, and no --memory above what is free. fedvrl check estimates what a study needs."
         )
     if isinstance(error, OSError) and error.errno in (*DISK_FULL, errno.EROFS):
         return InputError(

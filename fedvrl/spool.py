@@ -15,7 +15,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from fedvrl.files import DISK_FULL
 from fedvrl.machine import means
+from fedvrl.scratch import disk_full, scratch_folder
 
 _lock, _in_memory = threading.RLock(), [0]
 
@@ -59,8 +61,17 @@ class Spool:
                 _count(array.nbytes)
                 weakref.finalize(array, _count, -array.nbytes)
                 return array
+        try:
+            return self._write(array)
+        except OSError as error:
+            if error.errno in DISK_FULL:
+                raise disk_full() from None
+            raise
+
+    def _write(self, array: NDArray[Any]) -> OnDisk:
+        with _lock:
             if self._file is None:
-                self._file = TemporaryFile(prefix="fedvrl-", buffering=0)  # noqa: SIM115
+                self._file = TemporaryFile(dir=scratch_folder(), buffering=0)  # noqa: SIM115
                 weakref.finalize(self, self._file.close)
             offset, self._size = self._size, self._size + array.nbytes
         data, done = _bytes_of(np.ascontiguousarray(array)), 0

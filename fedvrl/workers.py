@@ -1,17 +1,27 @@
 """Running a step on each batch of a large table, in order, with only a few under way at once."""
 
+import os
+import signal
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
+from fedvrl.cluster import Task
 from fedvrl.crypto.cores import core_count
+from fedvrl.errors import InputError
 from fedvrl.machine import means
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _MEMORY_A_WORKER = 3 << 29
+_MEMORY_A_TASK = 1 << 26
+"""What this process holds of a task on Ray: its batch, and then its result."""
+
 _IDLE_SECONDS = 10
 
 
@@ -23,14 +33,40 @@ def worker_count() -> int:
 def on_workers(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """``map(work, items)`` in other processes of this role's, for work that is mostly Python.
 
-    ``work`` must depend on nothing but its argument, and should take and give little.
+    They are on its Ray cluster, if it has one. ``work`` must depend on nothing but its argument,
+    since it may be run again, and should take and give little.
     """
-    if (count := worker_count()) == 1:
-        return map(work, items)
+    if cluster := means().cluster:
+        ahead = max(1, min(2 * cluster.cpus(), means().for_one_step // _MEMORY_A_TASK))
+        return _in_order(partial(cluster.submit, work), items, ahead)
+    return map(work, items) if (count := worker_count()) == 1 else _on_cores(work, items, count)
+
+
+def _on_cores(work: Callable[[T], R], items: Iterable[T], count: int) -> Iterator[R]:
     from joblib.externals.loky import get_reusable_executor
 
-    pool = get_reusable_executor(count, timeout=_IDLE_SECONDS)
-    return _in_order(lambda item: pool.submit(work, item), items, count)
+    pool = get_reusable_executor(
+        count, timeout=_IDLE_SECONDS, initializer=end_with, initargs=(os.getpid(),)
+    )
+    try:
+        yield from _in_order(partial(pool.submit, work), items, count)
+    except BrokenExecutor:
+        raise InputError(
+            "A worker process was killed, perhaps for want of memory. Give a --memory that this "
+            "machine has free."
+        ) from None
+
+
+def end_with(parent: int) -> None:
+    """Let this worker end with its ``parent``, even if that is killed, and leave Ctrl-C to it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def in_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
@@ -39,8 +75,10 @@ def in_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         yield from _in_order(lambda item: pool.submit(work, item), items, count)
 
 
-def _in_order(submit: Callable[[T], Future[R]], items: Iterable[T], ahead: int) -> Iterator[R]:
-    pending = deque[Future[R]]()
+def _in_order(
+    submit: Callable[[T], Future[R] | Task[R]], items: Iterable[T], ahead: int
+) -> Iterator[R]:
+    pending = deque[Future[R] | Task[R]]()
     try:
         for item in items:
             pending.append(submit(item))

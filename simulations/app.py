@@ -16,6 +16,7 @@ from fedvrl.errors import FedvrlError
 from fedvrl.evaluation.results import REPORT_FILE, RESULTS_FILE
 from fedvrl.files import make_folder
 from fedvrl.methods import choose_engine, choose_methods
+from fedvrl.offline import inside_ray_home
 from fedvrl.results import Results
 from fedvrl.study import Study
 from simulations.data.demo import demo_study
@@ -23,7 +24,6 @@ from simulations.data.splitting import STUDY_FILE, save_study
 from simulations.evaluation.evaluator import evaluate
 from simulations.federation import Federation
 from simulations.runtimes.nodes import SimulatedNodes, assigned_party, notes_folder
-from simulations.runtimes.ray_home import inside_ray_home
 
 _HOME = Path.home()
 

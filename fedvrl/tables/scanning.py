@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl import progress
+from fedvrl.scratch import require_room
 from fedvrl.tables.choosing import Hashes
 from fedvrl.tables.io.reading import stacked
 from fedvrl.tables.io.sheet import Sheet
@@ -16,6 +17,8 @@ from fedvrl.tables.parsing import cells
 from fedvrl.workers import in_threads
 
 _MOST_NOTES = 20
+_COPIES, _ADDED_BYTES = 2, 40
+"""The rows lie on disk as sorted runs and then as batches, each with its lot and its number."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,16 @@ class Sampled:
                     sheet, lots = least()
                     parts, most = [sheet], lots[-1]
         sheet = least()[0]
-        return cls(replace(sheet, name=f"A sample of {sheet.name}"), rows)
+        sampled = cls(replace(sheet, name=f"A sample of {sheet.name}"), rows)
+        sampled.require_room()
+        return sampled
+
+    def require_room(self, for_keys: int = 0) -> None:
+        """In the temporary folder, for all the rows, and later so many bytes ``for_keys`` each."""
+        frame, name = self.sheet.frame, self.sheet.name.removeprefix("A sample of ")
+        row = int(frame.memory_usage(index=False).sum()) // len(frame) + _ADDED_BYTES
+        size = self.rows * max(_COPIES * row, row + for_keys)
+        require_room(size, f"The {self.rows:,} rows of {name}")
 
 
 def _hashes(frame: pd.DataFrame) -> Hashes:

@@ -1,22 +1,30 @@
 """Sorting more rows than fit in memory, by DuckDB, and cutting rows into batches."""
 
+import os
+import threading
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
 from contextvars import copy_context
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from fedvrl.errors import InputError
+from fedvrl.files import DISK_FULL
 from fedvrl.machine import means
+from fedvrl.scratch import disk_full, private_folder
 from fedvrl.workers import worker_count
+
+T = TypeVar("T")
 
 _OFFLINE: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
 }
 _ROWS_FETCHED = 1 << 16
+_NO_ROOM = (*map(os.strerror, DISK_FULL), "max_temp_directory_size")
 
 
 def sorted_by(columns: Sequence[str], tables: Iterable["pa.Table"]) -> Iterator["pa.Table"]:
@@ -25,34 +33,60 @@ def sorted_by(columns: Sequence[str], tables: Iterable["pa.Table"]) -> Iterator[
 
     rest, failures, context = iter(tables), list[BaseException](), copy_context()
     first = [next(rest)]
-    schema = first[0].schema
+    schema, stopped = first[0].schema, threading.Event()
 
     def source() -> Iterator["pa.RecordBatch"]:
         """DuckDB reads this in a thread of its own, and would keep only the text of an error."""
         try:
             while (table := first.pop() if first else context.run(next, rest, None)) is not None:
                 yield from table.to_batches()
-        except BaseException as error:
+                if stopped.is_set():
+                    raise InterruptedError
+        except Exception as error:
             failures.append(error)
             raise RuntimeError from None
 
-    limits: dict[str, Any] = {"memory_limit": f"{means().for_one_step}B", "threads": worker_count()}
+    def ordered() -> Iterator["pa.RecordBatch"]:
+        stream = pa.RecordBatchReader.from_batches(schema, source()).__arrow_c_stream__()
+        keys = ", ".join(f'"{name}"' for name in columns if name in schema.names)
+        yield from engine.from_arrow(stream).order(keys).to_arrow_reader(_ROWS_FETCHED)
+
+    own: dict[str, Any] = {"memory_limit": f"{means().for_one_step}B", "threads": worker_count()}
     with (
-        TemporaryDirectory(prefix="fedvrl-") as folder,
-        closing(duckdb.connect(config=_OFFLINE | limits | {"temp_directory": folder})) as engine,
+        private_folder() as folder,
+        closing(duckdb.connect(config=_OFFLINE | own | {"temp_directory": str(folder)})) as engine,
+        ThreadPoolExecutor(1) as apart,
     ):
         engine.execute("SET enable_progress_bar = false")
-        stream = pa.RecordBatchReader.from_batches(schema, source()).__arrow_c_stream__()
         try:
-            ordered = engine.from_arrow(stream).order(
-                ", ".join(f'"{name}"' for name in columns if name in schema.names)
-            )
-            for batch in ordered.to_arrow_reader(_ROWS_FETCHED):
+            for batch in _hearing_signals(ordered(), apart):
                 yield pa.Table.from_batches([batch]).rename_columns(schema.names).cast(schema)
-        except (duckdb.Error, OSError):
-            if failures:
-                raise failures[0] from None
-            raise
+        except (duckdb.Error, OSError) as error:
+            raise failures[0] if failures else _explained(error) from None
+        finally:
+            stopped.set()
+            engine.interrupt()
+
+
+def _hearing_signals(items: Iterator[T], apart: Executor) -> Iterator[T]:
+    """The main thread must wait outside DuckDB, or Ctrl-C would wait for the whole sort."""
+    if threading.current_thread() is not threading.main_thread():
+        yield from items
+        return
+    while (item := apart.submit(next, items, None).result()) is not None:
+        yield item
+
+
+def _explained(error: Exception) -> Exception:
+    """Once it is fetching, DuckDB tells what it has run out of only in words."""
+    if any(words in str(error) for words in _NO_ROOM):
+        return disk_full()
+    if "Out of Memory" in str(error):
+        more = -(-2 * means().memory // 10**9)
+        return InputError(
+            f"There is too little memory to sort the rows. Give --memory {more}GB or more."
+        )
+    return error
 
 
 def rebatched(tables: Iterable["pa.Table"], rows: int, by: str = "") -> Iterator["pa.Table"]:

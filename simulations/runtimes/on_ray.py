@@ -10,6 +10,7 @@ import secrets
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,15 +22,17 @@ from flwr.app import Context, Message, RecordDict
 from clients.app import party_app
 from clients.hosting.flower import ResidentNode
 from fedvrl import progress
+from fedvrl.cluster import INSTALL_RAY
 from fedvrl.deployment.processes import child
 from fedvrl.errors import InputError, RunError
 from fedvrl.evaluation.results import RESULTS_FILE, SCORES_FILE
+from fedvrl.machine import Means, means, share_of_each, using
+from fedvrl.offline import inside_ray_home
 from fedvrl.results import Results
 from fedvrl.study import Study
 from simulations.app import evaluate_on_grid
 from simulations.data.splitting import STUDY_FILE, save_study
 from simulations.runtimes.nodes import Failure, resident_party
-from simulations.runtimes.ray_home import INSTALL_RAY, inside_ray_home
 from strategies.hosting.flower import FIRST_NODE, StandaloneGrid, envelope, reply_from, to_objects
 
 _FAILURE_FILE = "failure.json"
@@ -44,12 +47,15 @@ def evaluate_on_ray(
 ) -> Results:
     if importlib.util.find_spec("ray") is None:
         raise InputError(f"The ray runtime is not installed. {INSTALL_RAY}, or use the local one.")
+    if means().cluster:
+        raise InputError("--runtime ray starts a cluster of its own. Give either that or --ray.")
+    share = str(share_of_each(len(study.names) + 1))
     with TemporaryDirectory(prefix="fedvrl-") as scratch:
         folder = Path(scratch).resolve()
         save_study(study, folder)
         with (
             progress.step("Comparing on Ray"),
-            child(__name__, [str(folder), engine, value, *methods]) as (_, lines),
+            child(__name__, [share, str(folder), engine, value, *methods]) as (_, lines),
         ):
             last = deque(lines, maxlen=1)
         Failure.raise_if_left(folder / _FAILURE_FILE)
@@ -60,7 +66,9 @@ def evaluate_on_ray(
 
 
 class RayNode(ResidentNode):
-    def __init__(self, run_id: int, node_id: int) -> None:
+    def __init__(self, run_id: int, node_id: int, memory: int) -> None:
+        self._limits = ExitStack()  # for as long as the actor lives
+        self._limits.enter_context(using(Means(memory)))
         context = Context(run_id, node_id, {}, RecordDict(), {})
         super().__init__(party_app(resident_party), context)
 
@@ -73,7 +81,9 @@ class RayGrid(StandaloneGrid):
 
         super().__init__(range(FIRST_NODE, FIRST_NODE + size))
         actor = ray.remote(num_cpus=0)(RayNode)  # there may be more parties than cores
-        self._actors = {node: actor.remote(run_id, node) for node in self.get_node_ids()}
+        self._actors = {
+            node: actor.remote(run_id, node, means().memory) for node in self.get_node_ids()
+        }
         self._due: dict[str, tuple[Any, Message]] = {}
 
     def send(self, message: Message, message_id: str) -> None:
@@ -112,5 +122,5 @@ def _simulate(folder: Path, engine: str, value: str, methods: tuple[str, ...]) -
 
 
 if __name__ == "__main__":
-    with inside_ray_home():
-        _simulate(Path(sys.argv[1]), sys.argv[2], sys.argv[3], tuple(sys.argv[4:]))
+    with inside_ray_home(), using(Means(int(sys.argv[1]))):
+        _simulate(Path(sys.argv[2]), sys.argv[3], sys.argv[4], tuple(sys.argv[5:]))

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from fedvrl.crypto.randomness import generator, seeded_key
 from fedvrl.errors import FedvrlError, InputError
 from fedvrl.evaluation.results import MethodResult
-from fedvrl.lazy import ROLES
+from fedvrl.lazy import source_hash
 from fedvrl.names import find
 from fedvrl.stored import Stored
 from fedvrl.study import Study
@@ -37,12 +37,7 @@ _NAMING = "0.1.0"
 
 @cache
 def this_code() -> str:
-    """The version, and a hash of the source: a clone can change while its version does not."""
-    root, source = Path(__file__).parents[2], hashlib.sha256()
-    for package in "fedvrl", *ROLES:
-        for path in sorted((root / package).rglob("*.py")):
-            source.update(path.read_bytes())
-    return f"{version('fedvrl')}+{source.hexdigest()[:8]}"
+    return f"{version('fedvrl')}+{source_hash()}"
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,8 @@ from clients.hosting.stock import client_app
 from fedvrl import Model, Results, Study
 from fedvrl.errors import InputError, Refusal, RunError
 from fedvrl.learning.parts import ModelPart
+from fedvrl.offline import inside_ray_home
 from simulations.runtimes.grid import InProcessGrid
-from simulations.runtimes.ray_home import inside_ray_home
 from simulations.training import train
 from strategies import LinkedStrategy, strategy_for
 from strategies.hosting.reporting import for_lead

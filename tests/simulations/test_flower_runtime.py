@@ -14,9 +14,9 @@ import pandas as pd
 import pytest
 
 from fedvrl import Results
+from fedvrl.offline import inside_ray_home
 from simulations import compare
 from simulations.data.splitting import save_study
-from simulations.runtimes.ray_home import inside_ray_home
 from tests import studies
 
 pytest.importorskip("ray", reason="needs the extra: simulation")

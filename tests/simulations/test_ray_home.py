@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from simulations.runtimes.ray_home import inside_ray_home
+from fedvrl.offline import inside_ray_home
 
 CHILD = """
 import os, pathlib

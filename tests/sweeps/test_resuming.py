@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 import pandas as pd
 import pytest
 
+from fedvrl.offline import inside_ray_home
 from simulations import compare, split
-from simulations.runtimes.ray_home import inside_ray_home
 from simulations.sweeps import running, runs
 from simulations.sweeps.running import sweep
 
