@@ -24,7 +24,11 @@ INSTALL_RAY = 'Run pip install "flwr[simulation]~=1.42.0"'
 _VERSIONS = "Each of its machines needs this version of Python, Ray and fedvrl."
 _FORKING = "Its head can fail so at random unless it is started with GRPC_ENABLE_FORK_SUPPORT=0."
 _PORTS = "Give the head's own port, 6379 by default, or ray:// and its client port, 10001."
-_FEW_TRIES = {"RAY_NUM_REDIS_GET_RETRIES": "1", "RAY_py_gcs_connect_timeout_s": "5"}
+_DEFAULTS = {
+    "RAY_NUM_REDIS_GET_RETRIES": "1",  # or a port that is not Ray's would be tried for minutes
+    "RAY_py_gcs_connect_timeout_s": "5",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # silences a tip about GPUs
+}
 _MEMORY_A_TASK = 10**9
 _RETRIES = 5
 _PATIENCE_SECONDS = 60
@@ -37,7 +41,7 @@ def joined(address: str) -> Iterator["Cluster"]:
         raise InputError(f"--ray needs Ray. {INSTALL_RAY}.")
     host = _answering_host(address)
     with inside_ray_home():
-        os.environ.update(_FEW_TRIES | os.environ.copy())
+        os.environ.update(_DEFAULTS | os.environ.copy())
         if host != "localhost" and not host.startswith("127."):
             os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "1"  # its workers must reach us
         import ray
