@@ -1,100 +1,102 @@
 """A row's candidate match keys. They follow from the row and the plan alone."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedvrl.arrays import Bools, Int64s
+from fedvrl.arrays import Bools, Int64s, Integers
+from fedvrl.crypto.cores import compiled
 from fedvrl.errors import PublicInputError
 from fedvrl.linkage import relatives
 from fedvrl.linkage.encodings import Codes
 from fedvrl.linkage.identifiers import CleanCells, Identifier, most_values
-from fedvrl.linkage.key_parts import ColumnParts, Rarity, column_hashed_as, is_part
+from fedvrl.linkage.key_parts import Bits, ColumnParts, Rarity, column_hashed_as, is_part
 from fedvrl.spool import Kept, Spool
 
-_WORDS_AT_ONCE, _ROWS_AT_ONCE, _FEW_ROWS = 1 << 20, 1 << 12, 200
-
-Rarities = Sequence[Sequence[Rarity]]
-"""For each column, and each of its parts."""
+_WORDS_AT_ONCE = 1 << 20
+_NONE = -1
 
 
 @dataclass(frozen=True)
 class Parts:
     """The parts that the plan's keys take, of each column's distinct values in some rows.
 
-    ``held`` has, for each place in a list and each column, the number of each row's value. Of each
-    column, ``hashes`` is (parts, values) and ``bits`` is (parts, 2, values), with the first part
-    standing for none. ``taken`` is (columns, keys).
+    ``held`` has, for each place in a list and each column, the number of each row's value. The
+    ``hashes`` of one part of all a column's values follow each other, from one of ``starts`` to the
+    next, and so do their ``bits``, which are (hashes, 2). ``taken`` is (keys, columns): the number
+    of the part, or -1. Any guards are the parts of one more column, and have no bits.
     """
 
     identifiers: Sequence[Identifier]
     held: Sequence[Sequence[Kept]]
     taken: Int64s
-    hashes: Sequence[Kept]
+    starts: Int64s
+    hashes: Kept
     guards: relatives.Guards | None
-    bits: Sequence[Kept] = ()
+    bits: Kept | None = None
 
     @classmethod
     def of(cls, columns: Sequence[CleanCells], identifiers: Sequence[Identifier]) -> Self:
         require_known(identifiers)
-        taken, tables = np.zeros((len(columns), len(identifiers[0].parts)), np.int64), []
-        for cells, identifier, own in zip(columns, identifiers, taken, strict=True):
-            parts, names = ColumnParts(cells, identifier), sorted({"", *identifier.parts})
-            tables.append(np.zeros((len(names), len(cells.values)), np.uint64))
-            for number, name in enumerate(names[1:], 1):
-                tables[-1][number] = parts.hashes(name)
-            own[:] = [names.index(name) for name in identifier.parts]
-        values = range(1 + max(len(cells.more) for cells in columns))
+        taken, tables = list[Int64s](), list[Codes]()
+        for cells, identifier in zip(columns, identifiers, strict=True):
+            parts, names = ColumnParts(cells, identifier), sorted(set(identifier.parts) - {""})
+            numbers = {"": _NONE} | {name: n for n, name in enumerate(names, len(tables))}
+            taken.append(np.array([numbers[name] for name in identifier.parts], np.int64))
+            tables += map(parts.hashes, names)
+        guards, values = None, range(1 + max(len(cells.more) for cells in columns))
+        if relatives.spare_count(identifiers):
+            guards, each = relatives.Guards(columns, identifiers), most_values(identifiers)
+            taken.append(np.where(guards.are_guarded, len(tables) + guards.choices, _NONE)[::each])
+            tables += list(guards.table[:])
         held = [[cells.nth(n).astype(np.int32) for cells in columns] for n in values]
-        guards = (
-            relatives.Guards(columns, identifiers) if relatives.spare_count(identifiers) else None
+        starts, hashes = np.cumsum([0, *map(len, tables)]), [np.zeros(0, np.uint64), *tables]
+        return cls(
+            identifiers, held, np.array(taken).T.copy(), starts, np.concatenate(hashes), guards
         )
-        return cls(identifiers, held, taken, tables, guards)
 
     @property
     def rows(self) -> int:
         return len(self.held[0][0])
 
-    def rarities(self, columns: Sequence[CleanCells], *, sampled: bool) -> Rarities:
-        """By these rows, which are a whole file, or else were ``sampled`` from one."""
-        counts = [cells.counts for cells in columns]
-        return [
-            [Rarity(part, own, sampled=sampled) for part in table[1:]]
-            for table, own in zip(self.hashes, counts, strict=True)
-        ]
+    def rarities(self, columns: Sequence[CleanCells], *, sampled: bool) -> list[Rarity]:
+        """Of each part, by these rows, which are a whole file or else were ``sampled`` from one."""
+        found = []
+        for cells, taken in zip(columns, self.taken.T, strict=False):
+            counts, parts = cells.counts, np.unique(taken[taken != _NONE])
+            found += [Rarity(self.hashes[self._of(n)], counts, sampled=sampled) for n in parts]
+        return found
 
-    def weighed(self, rarities: Rarities | None) -> Self:
+    def weighed(self, rarities: Sequence[Rarity] = ()) -> Self:
         """With its ``bits``. With no ``rarities``, every part that is not blank passes for rare."""
-        tables = []
-        for column, table in enumerate(self.hashes):
-            hashes = table[:]
-            bits = np.zeros((len(hashes), 2, hashes.shape[1]), np.float32)
-            for number, rarity in enumerate(rarities[column] if rarities else (), 1):
-                bits[number] = rarity.bits(hashes[number])
-            np.copyto(bits[1:], -np.inf, where=hashes[1:, None] == 0)
-            tables.append(bits)
-        return replace(self, bits=tables)
+        hashes = self.hashes[:]
+        bits = np.zeros((len(hashes), 2), np.float32)
+        for part, rarity in enumerate(rarities):
+            bits[self._of(part)] = rarity.bits(hashes[self._of(part)]).T
+        bits[hashes == 0] = -np.inf
+        return replace(self, bits=bits)
 
     def spooled(self, spool: Spool) -> Self:
         return self._each_array(lambda array: spool.keep(array[:]))
 
     def loaded(self) -> Self:
-        """For ``words`` and ``spares``, which read no bits."""
-        return replace(self, bits=())._each_array(lambda array: array[:])
+        return self._each_array(lambda array: array[:])
 
-    def _each_array(self, change: Any) -> Self:
+    def _each_array(self, change: Callable[[Kept], Kept]) -> Self:
         return replace(
             self,
             held=[[*map(change, own)] for own in self.held],
-            hashes=[*map(change, self.hashes)],
-            bits=[*map(change, self.bits)],
+            hashes=change(self.hashes),
+            bits=None if self.bits is None else change(self.bits),
             guards=self.guards and self.guards.with_table(change),
         )
+
+    def _of(self, part: int) -> slice:
+        return slice(*self.starts[part : part + 2].tolist())
 
     def groups(self, rows: int) -> list[Int64s]:
         """Of the places in a file of so many ``rows``, such that no word can be in two groups.
@@ -111,69 +113,38 @@ class Parts:
             groups[-1] += keys
         return [(np.array(keys, int)[:, None] * each + np.arange(each)).ravel() for keys in groups]
 
-    def rare(self, places: Int64s, needed: float) -> tuple[Codes, Bools]:
+    def rare(self, places: Int64s, needed: float, some: slice = slice(None)) -> tuple[Codes, Bools]:
         """(places, rows): some keys, for each of a list's values in turn, and which are rare.
 
         A key is 0 unless it would be rare enough with one holder fewer, as a stranger's is.
         """
-        rows, keys = self.rows, places[:: len(self.held)] // len(self.held)
-        count = max(_ROWS_AT_ONCE, _WORDS_AT_ONCE // 16 // max(1, len(keys)))
-        words = np.empty((len(keys), len(self.held), rows), np.uint64)
-        rare, own = np.empty(words.shape, np.bool_), self._only(keys)
-        for start, (n, held) in product(range(0, rows, count), enumerate(self.held)):
-            some = slice(start, start + count)
-            values = [each[some].astype(np.intp) for each in held]
-            bits = own._sums(own.bits, values, keys)
-            made = own._words(values, keys) * (bits[:, 1] >= needed)
+        each = len(self.held)
+        taken, rows = self.taken[places[::each] // each], len(range(self.rows)[some])
+        hashes, bits, firsts = self._tables(taken)
+        words = np.empty((each, len(taken), rows), np.uint64)
+        rare, held = np.empty(words.shape, np.bool_), np.empty((taken.shape[1], rows), np.int32)
+        for n, own in enumerate(self.held):
+            columns = [*own, *([own[self.guards.column]] if self.guards else [])]
+            for at in np.flatnonzero((taken != _NONE).any(axis=0)).tolist():
+                held[at] = columns[at][some]
+            compiled(_add_up)(hashes, bits, firsts, held, np.float32(needed), words[n], rare[n])
             if n:
-                made *= (words[:, :n, some] != made[:, None]).all(axis=1)
-            words[:, n, some], rare[:, n, some] = made, (bits[:, 0] >= needed) & (made > 0)
-        return words.reshape(len(places), rows), rare.reshape(len(places), rows)
+                words[n] *= (words[:n] != words[n]).all(axis=0)
+                rare[n] &= words[n] > 0
+        shape = len(places), rows
+        return words.swapaxes(0, 1).reshape(shape), rare.swapaxes(0, 1).reshape(shape)
 
-    def words(self, some: slice) -> Codes:
-        """(places, rows): all of these rows' candidates, common or not."""
-        keys, each = np.arange(self.taken.shape[1]), len(self.held)
-        words = [self._words([v[some].astype(np.intp) for v in own], keys) for own in self.held]
-        return np.stack(words, axis=1).reshape(len(keys) * each, words[0].shape[1])
+    def _tables(self, taken: Int64s) -> tuple[Codes, Bits, Int64s]:
+        """The hashes, the bits, and where each part starts. From a disk, only those ``taken``."""
+        assert self.bits is not None
+        if isinstance(self.hashes, np.ndarray) and isinstance(self.bits, np.ndarray):
+            return self.hashes, self.bits, np.where(taken == _NONE, _NONE, self.starts[taken])
+        parts = np.unique(taken[taken != _NONE])
+        hashes, bits = ([own[self._of(n)] for n in parts] for own in (self.hashes, self.bits))
+        firsts = np.cumsum([0, *map(len, hashes)])[np.searchsorted(parts, taken)]
+        return np.concatenate(hashes), np.concatenate(bits), np.where(taken == _NONE, _NONE, firsts)
 
-    def _only(self, keys: Int64s) -> Self:
-        """With just the parts that these keys take read back, if they are on disk."""
-        if all(isinstance(table, np.ndarray) for table in (*self.hashes, *self.bits)):
-            return self
-        taken, hashes, bits = self.taken.copy(), list[Codes](), list[Any]()
-        for column, own in enumerate(self.taken[:, keys]):
-            numbers = np.union1d(own, [0])
-            taken[column, keys] = np.searchsorted(numbers, own)
-            for tables, read in (self.hashes, hashes), (self.bits, bits):
-                read.append(
-                    np.zeros((len(numbers), *tables[column].shape[1:]), tables[column].dtype)
-                )
-                for place, number in enumerate(numbers[1:].tolist(), 1):
-                    read[-1][place] = tables[column][number]
-        return replace(self, taken=taken, hashes=hashes, bits=bits)
-
-    def _words(self, values: Sequence[Int64s], keys: Int64s) -> Codes:
-        sums = self._sums(self.hashes, values, keys)
-        if self.guards:
-            places = keys * most_values(self.identifiers)
-            guarded = np.flatnonzero(self.guards.are_guarded[places])
-            sums[guarded] += self.guards.of_keys(places[guarded], values[self.guards.column])
-        return sums
-
-    def _sums(self, tables: Sequence[Kept], values: Sequence[Int64s], keys: Int64s) -> NDArray[Any]:
-        """Over the columns, of what each key takes from a table of (parts, ..., values)."""
-        sums = np.zeros((len(keys), *tables[0].shape[1:-1], len(values[0])), tables[0].dtype)
-        for table, held, taken in zip(tables, values, self.taken[:, keys], strict=True):
-            if len(held) < _FEW_ROWS:  # all the keys at once, at the price of a copy
-                sums += table[:].take(held, axis=-1)[taken]
-                continue
-            for number in set(taken.tolist()) - {0}:
-                part = table[number].take(held, axis=-1)
-                for key in np.flatnonzero(taken == number):
-                    sums[key] += part
-        return sums
-
-    def spares(self, some: slice, sent: Codes, places: Int64s, *, lead: bool) -> Codes:
+    def spares(self, some: slice, sent: Codes, places: Integers, *, lead: bool) -> Codes:
         """For ``some`` rows' first guarded keys, which had these ``places`` as candidates."""
         spares = np.zeros((len(sent), self.guards.spare_count if self.guards else 0), np.uint64)
         if guards := self.guards:
@@ -185,6 +156,29 @@ class Parts:
             own = guards.spares(sent.take(at), places.take(at), values, lead=lead)
             spares[rows, nth.take(at) - 1] = own
         return spares
+
+
+def _add_up(
+    hashes: Codes,
+    bits: Bits,
+    firsts: Int64s,
+    held: NDArray[np.int32],
+    needed: np.float32,
+    words: Codes,
+    rare: Bools,
+) -> None:
+    """For each key and row: the sum of its parts' hashes, and whether their bits are enough."""
+    for key in range(len(firsts)):
+        columns = np.flatnonzero(firsts[key] != _NONE)
+        for row in range(held.shape[1]):
+            word, own, fewer = np.uint64(0), np.float32(0), np.float32(0)
+            for column in columns:
+                at = np.uint64(firsts[key, column] + held[column, row])
+                word += hashes[at]
+                own += bits[at, 0]
+                fewer += bits[at, 1]
+            words[key, row] = word * np.uint64(fewer >= needed)
+            rare[key, row] = (own >= needed) & (fewer >= needed) & (word > 0)
 
 
 def require_known(identifiers: Sequence[Identifier]) -> None:

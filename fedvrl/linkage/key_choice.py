@@ -11,16 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedvrl import progress
-from fedvrl.arrays import Bools, Int64s
-from fedvrl.crypto.cores import on_all_cores
+from fedvrl.arrays import Bools, Int64s, Integers
+from fedvrl.crypto.cores import compiled, on_all_cores
 from fedvrl.linkage.encodings import Codes, Strangers
 from fedvrl.linkage.key_matching import Shared, one_to_one, repeats_across
 from fedvrl.linkage.key_parts import mixed
 from fedvrl.spool import Kept, Spool
 from fedvrl.workers import in_threads
 
-_ROWS_AT_ONCE = 1 << 13
-"""A multiple of eight, since the rows' bits are packed."""
+_ROWS_AT_ONCE = 2000
+"""Their candidates stay in the cache, and a power of two would crowd a few of its lines."""
 
 _THINNING, _DRAWS = 2.0, 4
 
@@ -96,14 +96,12 @@ class Choice:
             bits[places] = marks[batch][int(early)]
         return bits
 
-    def of(self, usable: Bits, some: slice, words: Codes) -> tuple[Codes, Int64s]:
+    def of(self, usable: Bits, some: slice, words: Codes) -> tuple[Codes, Integers]:
         """From ``some`` rows' candidates: the keys, with 0 for those lacking, and their places."""
-        marked, count = _marked(usable, some)
-        rows, places = np.divmod(np.flatnonzero((marked & (count <= self._keys)).T), len(usable))
-        filled = np.arange(self._keys) < count.max(axis=0, initial=0)[:, None]
-        sent, at = np.zeros(filled.shape, np.uint64), np.zeros(filled.shape, np.int64)
-        sent[filled], at[filled] = words.take(places * len(sent) + rows), places
-        return sent, at
+        shape = some.stop - some.start, self._keys
+        sent, places = np.zeros(shape, np.uint64), np.zeros(shape, np.int16)
+        compiled(_first_usable)(usable, some.start, np.ascontiguousarray(words), sent, places)
+        return sent, places
 
     def strangers(self, people: int) -> Strangers:
         """Two rows that have a key to themselves would both have sent it from different files."""
@@ -125,18 +123,27 @@ class Choice:
         return Strangers(people=people, pairs=tuple(pairs.tolist()))
 
     def _reach(self, batch: int) -> NDArray[np.int16]:
-        early, rows = self.usable(batch, early=True), self._batches[batch].rows
-        reach = np.empty(rows, np.int16)
-        for some in slices(rows):
-            reach[some] = np.sum(_marked(early, some)[1] <= self._keys, axis=0)
+        reach = np.zeros(self._batches[batch].rows, np.int16)
+        compiled(_within_reach)(self.usable(batch, early=True), self._keys, reach)
         return reach
 
 
-def _marked(bits: Bits, some: slice) -> tuple[Bools, NDArray[np.int16]]:
-    """(places, rows): the bits of some rows, and how many of a row's are set up to each place."""
-    own = bits[:, some.start // 8 : -(-some.stop // 8)]
-    marked = np.unpackbits(own, axis=1, count=some.stop - some.start).view(np.bool_)
-    count = marked.astype(np.int16)
-    for place in range(1, len(count)):  # several times as fast as cumsum
-        count[place] += count[place - 1]
-    return marked, count
+def _first_usable(usable: Bits, first: int, words: Codes, sent: Codes, places: Integers) -> None:
+    """For the rows from the ``first`` on. No branch depends on a bit, which would be slow."""
+    own, at = np.zeros(len(usable) + 1, np.uint64), np.zeros(len(usable) + 1, np.int16)
+    for row in range(len(sent)):
+        count, byte, bit = 0, (first + row) >> 3, 7 - ((first + row) & 7)
+        for place in range(len(usable)):
+            own[count], at[count] = words[place, row], place
+            count += usable[place, byte] >> bit & 1
+        for key in range(min(count, sent.shape[1])):
+            sent[row, key], places[row, key] = own[key], at[key]
+
+
+def _within_reach(marks: Bits, keys: int, reach: Integers) -> None:
+    """For each row, the number of places up to which it has no more than so many marks."""
+    counts = np.zeros(len(reach), np.int16)
+    for place in range(len(marks)):
+        for row in range(len(reach)):
+            counts[row] += marks[place, row >> 3] >> 7 - (row & 7) & 1
+            reach[row] += counts[row] <= keys

@@ -65,14 +65,16 @@ def key_columns(identifiers: pd.DataFrame, linkage: Linkage) -> list[str]:
 
 def one_row_each(identifiers: pd.DataFrame, people: Int64s, linkage: Linkage) -> pd.DataFrame:
     """Row ``p`` has person ``p``'s commonest real value of each column, as the file spells it."""
-    if len(people) == people.max(initial=-1) + 1 or not len(identifiers.columns):
-        return identifiers.take(np.unique(people, return_index=True)[1]).reset_index(drop=True)
+    first = np.unique(people, return_index=True)[1]
+    later = np.flatnonzero(first[people] != np.arange(len(people)))
+    again, before = (identifiers.take(rows) for rows in (later, first[people[later]]))
+    if again.equals(before.set_axis(again.index)):
+        return identifiers.take(first).reset_index(drop=True)
     order = np.argsort(pd.util.hash_pandas_object(identifiers, index=False).to_numpy())
     identifiers, people = identifiers.take(order), people[order]
     first = np.unique(people, return_index=True)[1]
     chosen = dict.fromkeys(identifiers.columns, first)
-    spellings = combinations([people, *(pd.factorize(c)[0] + 1 for _, c in identifiers.items())])
-    if spellings.max() >= len(first) and (cleaned := clean_alone(identifiers, linkage, people)):
+    if cleaned := clean_alone(identifiers, linkage, people):
         for identifier, rows in zip(cleaned.identifiers, cleaned.sources(people), strict=True):
             chosen[identifier.column] = np.where(rows < 0, first, rows)
     return pd.DataFrame({name: identifiers[name].array.take(rows) for name, rows in chosen.items()})

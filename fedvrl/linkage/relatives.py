@@ -184,24 +184,18 @@ class Guards:
         self.column, self.places = place, guarded_keys(identifiers)
         self.spare_count, count = spare_count(identifiers), len(identifiers[0].parts)
         self.are_guarded = np.isin(np.arange(count * most_values(identifiers)), self.places)
-        self._added: Kept = np.where(hashes == 0, _BOTH_BLANK, hashes)
+        self.table: Kept = np.where(hashes == 0, _BOTH_BLANK, hashes)
         taken = zip(*(identifier.parts for identifier in identifiers), strict=True)
         choices = [_guard_number(key) % len(names) for key in taken]
-        self._choices = np.repeat(choices, most_values(identifiers))
+        self.choices = np.repeat(choices, most_values(identifiers))
 
     def added(self, places: Int64s, values: Int64s) -> Codes:
         """For the candidates at these ``places``, of rows with these ``values`` of the column."""
-        return np.asarray(self._added[:][self._choices[places], values])
-
-    def of_keys(self, places: Int64s, values: Int64s) -> Codes:
-        """The same as (places, values), reading only the parts that it needs."""
-        parts, which = np.unique(self._choices[places], return_inverse=True)
-        added = [self._added[part].take(values) for part in parts.tolist()]
-        return np.array(added, np.uint64).reshape(len(parts), len(values))[which]
+        return np.asarray(self.table[:][self.choices[places], values])
 
     def with_table(self, change: Callable[[Kept], Kept]) -> Self:
         guards = copy(self)
-        guards._added = change(self._added)
+        guards.table = change(self.table)
         return guards
 
     def spares(self, words: Codes, places: Int64s, values: Int64s, *, lead: bool) -> Codes:

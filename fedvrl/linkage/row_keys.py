@@ -17,12 +17,12 @@ from fedvrl import progress
 from fedvrl.arrays import Bools, Int64s
 from fedvrl.crypto.cores import on_all_cores
 from fedvrl.linkage import relatives
-from fedvrl.linkage.candidates import Parts, Rarities
+from fedvrl.linkage.candidates import Parts
 from fedvrl.linkage.encodings import Codes, Strangers
 from fedvrl.linkage.identifiers import CleanCells, Identifier, most_values
 from fedvrl.linkage.key_choice import Candidates, Choice, slices
 from fedvrl.linkage.key_matching import repeats_across
-from fedvrl.linkage.key_parts import mixed, whole_rows
+from fedvrl.linkage.key_parts import Rarity, mixed, whole_rows
 from fedvrl.linkage.key_plan import needed_bits
 from fedvrl.linkage.text_keys import text_keys
 from fedvrl.spool import Kept, Spool
@@ -76,7 +76,7 @@ def of_batches(
 ) -> tuple[Iterator[Codes], tuple[Strangers, ...]]:
     """``of_file``, a batch at a time. With no ``batches``, the ``sample`` is the whole file."""
     own, spool, keys = of_batch(sample, identifiers), Spool(), identifiers[0].keys
-    rarities = own.parts.rarities(sample, sampled=batches is not None) if own.parts else None
+    rarities = own.parts.rarities(sample, sampled=batches is not None) if own.parts else []
     kept = [_spooled(each, rarities, spool) for each in ([own] if batches is None else batches)]
     people = sum(int(np.count_nonzero(each.whole[:])) for each in kept)
     needed, sizes = needed_bits(people), [len(each.whole) for each in kept]
@@ -106,7 +106,7 @@ def of_batches(
     return words(), tuple(strangers)
 
 
-def _spooled(batch: Hashed, rarities: Rarities | None, spool: Spool) -> Hashed:
+def _spooled(batch: Hashed, rarities: Sequence[Rarity], spool: Spool) -> Hashed:
     return Hashed(
         spool.keep(batch.whole[:]),
         batch.parts and batch.parts.weighed(rarities).spooled(spool),
@@ -121,7 +121,7 @@ def _rare(batch: Hashed, needed: float, places: Int64s) -> tuple[Codes, Bools]:
     return (words := batch.text[:]), words > 0
 
 
-def _of_shuffled(sample: Hashed, rarities: Rarities | None, needed: float, keys: int) -> Strangers:
+def _of_shuffled(sample: Hashed, rarities: Sequence[Rarity], needed: float, keys: int) -> Strangers:
     """How alike strangers would be if the columns had nothing to do with each other."""
     whole, rng = sample.whole[:], np.random.default_rng(0)
     order = np.argsort(whole)[len(whole) - np.count_nonzero(whole) :]
@@ -143,9 +143,11 @@ def _chosen(
     sent = np.zeros((len(whole), keys), np.uint64)
     spares = np.zeros((len(whole), parts.guards.spare_count if parts and parts.guards else 0), "u8")
 
+    every = np.arange(len(usable))
+
     def fill(some: slice) -> int:
         if parts:
-            sent[some], places = choice.of(usable, some, parts.words(some))
+            sent[some], places = choice.of(usable, some, parts.rare(every, 0, some)[0])
             spares[some] = parts.spares(some, sent[some], places, lead=lead)
         elif text is not None:
             chosen = choice.of(usable, some, text[:, some])[0]
@@ -165,7 +167,7 @@ def of_new_rows(columns: Sequence[CleanCells], identifiers: Sequence[Identifier]
     if _is_text(identifiers):
         words = _of_text(columns[0], identifiers)
     else:
-        parts = Parts.of(columns, identifiers).weighed(None)
+        parts = Parts.of(columns, identifiers).weighed()
         words = parts.rare(np.arange(len(identifiers[0].parts) * len(parts.held)), 0)[0].T
         if guards := parts.guards:
             values = columns[guards.column].index[:, None]

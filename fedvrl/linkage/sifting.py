@@ -6,14 +6,13 @@ from typing import cast
 
 import numpy as np
 
-from fedvrl.arrays import Bools, Int64s
-from fedvrl.crypto.cores import on_all_cores
+from fedvrl.arrays import Bools
+from fedvrl.crypto.cores import compiled, on_all_cores
 from fedvrl.linkage.encodings import Codes, EncodedRows
 from fedvrl.linkage.links import FileFacts, Sifted, counted
 from fedvrl.linkage.pieces import joined, runs, some_of
 
 _AT_ONCE = 1 << 17
-_TWO_BITS = np.array([1 << one | 1 << other for one in range(64) for other in range(64)], np.uint64)
 
 
 class Sieve:
@@ -23,26 +22,39 @@ class Sieve:
     """
 
     def __init__(self, words: Codes, of: Callable[[Codes], Codes]) -> None:
-        self._of, bits = of, max(1, words.size.bit_length())
-        self._shift, self._blocks = np.uint64(64 - bits), np.zeros(1 << bits, np.uint64)
-        for some in runs(words, _AT_ONCE):
-            np.bitwise_or.at(self._blocks, *self._bits(words[some].ravel()))
+        self._of, self._blocks = of, np.zeros(1 + words.size, np.uint64)
+        compiled(_filter)(self._blocks, np.array(words, order="C"), np.zeros(0, np.bool_))
 
     def passes(self, codes: Codes) -> Bools:
-        def of_run(some: slice) -> Bools:
-            blocks, bits = self._bits(words := self._of(codes[some]))
-            return np.asarray(
-                ((self._blocks.take(blocks) & bits == bits) & (words > 0)).any(axis=1)
-            )
+        passed = np.zeros(len(codes), np.bool_)
 
-        passed = on_all_cores(of_run, runs(codes, _AT_ONCE))
-        return np.concatenate([np.zeros(0, np.bool_), *passed])
+        def of_run(some: slice) -> None:
+            words = np.array(self._of(codes[some]), order="C")
+            compiled(_filter)(self._blocks, words, passed[some])
 
-    def _bits(self, words: Codes) -> tuple[Int64s, Codes]:
-        """A word is a hash already. Its start names a block, and its end four bits of that."""
-        last = words.view(np.int64)
-        bits = _TWO_BITS.take(last & 4095) | _TWO_BITS.take(last >> 12 & 4095)
-        return (words >> self._shift).view(np.int64), bits
+        list(on_all_cores(of_run, runs(codes, _AT_ONCE)))
+        return passed
+
+
+def _filter(blocks: Codes, words: Codes, passed: Bools) -> None:
+    """Mark the rows that have ``passed``; or, with no room for that, add their words.
+
+    A word is a hash already. Its start names a block, and its end four bits of that.
+    """
+    one, six, last, half = np.uint64(1), np.uint64(6), np.uint64(63), np.uint64(32)
+    for row in range(len(words)):
+        found = False
+        for word in words[row]:
+            block, bits, rest = (word >> half) * np.uint64(len(blocks)) >> half, np.uint64(0), word
+            for _ in range(4):
+                bits |= one << (rest & last)
+                rest >>= six
+            if len(passed):
+                found |= (blocks[block] & bits == bits) & (word > 0)
+            else:
+                blocks[block] |= bits
+        if len(passed):
+            passed[row] = found
 
 
 class Sifting:

@@ -27,6 +27,7 @@ from fedvrl.tables.batches import Table
 
 TRAINED_WITHOUT = "The model was trained without {}. Use the study that it was trained with."
 
+_WORTH_SIFTING = 1 << 20
 _HOW_WRITTEN = ("orders", "century", "epochs", "years", "counts", "several")
 
 
@@ -175,7 +176,8 @@ def match(
     for name, file in files.items():
         require_fitting(name, file, settings)
     with progress.step("Linking"):
-        whole = [name for name in partners if name not in sifted and is_plain(files[name])]
+        large = (name for name in partners if files[name].codes.size > _WORTH_SIFTING)
+        whole = [name for name in large if is_plain(files[name])]
         if whole and not settings.calibrations and (sieve := sieve_of(files[lead], settings)):
             sifted |= {name: sift(sieve, InPieces.cut_from(files[name])) for name in whole}
             del sieve

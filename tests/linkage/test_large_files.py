@@ -159,8 +159,7 @@ def test_a_file_sends_the_keys_of_the_plain_rule_in_pieces_of_any_size(agreed, m
         assert np.array_equal(own.words, words)
         assert own.strangers == strangers
         monkeypatch.setattr(candidates, "_WORDS_AT_ONCE", 1)
-        monkeypatch.setattr(candidates, "_ROWS_AT_ONCE", 201)
-        monkeypatch.setattr("fedvrl.linkage.key_choice._ROWS_AT_ONCE", 72)
+        monkeypatch.setattr("fedvrl.linkage.key_choice._ROWS_AT_ONCE", 75)
     monkeypatch.setattr(tokens, "_AT_ONCE", 2000)
     again = sending.encode(tables["b"], settings, cases.KEY, within_classes=False)
     assert np.array_equal(again.codes, whole.codes)
@@ -204,6 +203,7 @@ def test_sifting_a_partner_changes_no_link_and_no_count(linkage, overlap, monkey
         n: sending.encode(t, settings, cases.KEY, within_classes=True) for n, t in labelled(tables)
     }
     monkeypatch.setattr(sifting, "_AT_ONCE", 50)
+    monkeypatch.setattr(steps, "_WORTH_SIFTING", 0)
     assert steps.sieve_of(sent["a"], settings).passes(sent["b"].codes).sum() < 60
     sifted = steps.match(study, settings, sent)
     monkeypatch.setattr(steps, "sieve_of", lambda *_: None)

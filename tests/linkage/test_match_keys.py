@@ -121,7 +121,7 @@ def test_one_free_text_links_firms_and_hardly_any_strangers():
 
 
 def test_shared_keys_are_counted_as_a_plain_loop_counts_them(monkeypatch):
-    monkeypatch.setattr("fedvrl.linkage.key_matching._AT_ONCE", 16)
+    monkeypatch.setattr("fedvrl.linkage.key_matching._FEW_WORDS", 16)
     monkeypatch.setattr(tokens, "_AT_ONCE", 16)
     rng = np.random.default_rng(0)
     file, other = (1 + rng.permutation(200)[:100].reshape(20, 5).astype(np.uint64) for _ in "ab")
