@@ -29,6 +29,7 @@ from fedvrl.join.blind import (
     rados_scaling,
 )
 from fedvrl.join.one_time_pad import Digits
+from fedvrl.join.tall import blocks_of, extremes
 from fedvrl.messages.blind import (
     AcceptRotation,
     Dealt,
@@ -65,7 +66,7 @@ def survey_terms(session: Session, request: SurveyTerms) -> bytes:
     marked = uneven(terms) if session.method.linked else [term.bound == 1 for term in terms]
     kinds = [Kind.BINARY if mark else Kind.NUMBER for mark in marked]
     groups = tuple(group for group in plan.groups if group[0] < len(terms))
-    varies = own.matrix[:].min(axis=0) < own.matrix[:].max(axis=0)
+    varies = np.less(*extremes(blocks_of(own.matrix)))
     if Need.RADOS in session.method.needs:
         kinds = [Kind.APART if term.column in study.shared else Kind.NUMBER for term in terms]
         scaling = drl_scaling(own.terms, plan.outlines[0].links)
@@ -79,7 +80,7 @@ def survey_terms(session: Session, request: SurveyTerms) -> bytes:
             kinds = [Kind.NUMBER] * len(terms)
         session.keep(standard)
     else:
-        standard = own_standardisation(own.matrix[:][:, : len(terms)], groups)
+        standard = own_standardisation(own.matrix, groups, len(terms))
         session.keep(standard)
         weight = (
             own.matrix[:][:, -2].mean() if session.is_lead and session.plan.weighs_moments else 1

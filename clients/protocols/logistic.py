@@ -4,13 +4,15 @@ import numpy as np
 
 from clients.party import log
 from clients.protocols.circuit import install, opened_by
-from clients.protocols.join import JoinPlan
+from clients.protocols.join import JoinPlan, keep_input
 from clients.protocols.join.shares import table_inputs
 from clients.protocols.models import save_part
 from clients.registry import handles
 from clients.session import Session
+from fedvrl.arrays import Integers
 from fedvrl.errors import Refusal
 from fedvrl.features.terms import CONSTANT, LABEL, Term, ungrouped
+from fedvrl.join.tall import mapped, tall_of
 from fedvrl.learning import logistic, logistic_table
 from fedvrl.learning.logistic import Estimates, Problem
 from fedvrl.learning.logistic_table import DesignScaling
@@ -26,6 +28,7 @@ from fedvrl.messages.circuit import (
 from fedvrl.messages.join import JoinInput
 from fedvrl.methods import LINKED_LOGISTIC
 from fedvrl.tables.io.sheet import listing
+from fedvrl.tables.party import PartyTable
 
 _UNIT = "label unit"
 _UNCOUNTED = Term(column="", kind="block", bound=1)
@@ -43,22 +46,27 @@ install(LINKED_LOGISTIC.name, lambda session: logistic.program(_problem(session)
 @handles
 def prepare_design(session: Session, request: PrepareDesign) -> DesignShape:
     """Encode the columns that the small-group step counts. The rest are zeros until it is done."""
-    table, binary = session.table, task_named(session.study.task) is BINARY
-    features = session.features = logistic_table.unclipped(session.features, table, session.study)
+    rows, table, study = session.rows, session.rows.sample, session.study
+    binary = task_named(study.task) is BINARY
+    features = session.features = logistic_table.unclipped(session.features, rows, study)
     if session.is_lead or not session.plan.any_partner:  # or else once it is known to be used
-        logistic_table.require_no_wild_value(features, table, session.study.privacy.min_group)
+        logistic_table.require_no_wild_value(features, rows, study.privacy.min_group)
     terms = [*features.terms, CONSTANT]
     if session.is_lead:
         _, _, *more = logistic_table.lead_columns(table)
         terms += [LABEL if binary else _UNCOUNTED, *[_UNCOUNTED] * len(more)]
-    matrix = np.zeros((len(table), len(terms)), np.int16)
-    matrix[:, : len(features.terms)] = features.encode(table.features)
-    if LABEL in terms and table.labels is not None:
-        matrix[:, terms.index(LABEL)] = table.labels
+
+    def encoded(batch: PartyTable) -> Integers:
+        matrix = np.zeros((len(batch), len(terms)), np.int16)
+        matrix[:, : len(features.terms)] = features.encode(batch.features)
+        if LABEL in terms and batch.labels is not None:
+            matrix[:, terms.index(LABEL)] = batch.labels
+        return matrix
+
+    matrix = tall_of(rows, encoded, f"{session.name} encodes its columns")
     people = table.people if session.is_lead or table.calendar else None
-    session.keep(
-        prepared := JoinInput(matrix=matrix, terms=tuple(terms), word_bytes=8, people=people)
-    )
+    prepared = JoinInput(matrix=matrix, terms=tuple(terms), word_bytes=8, people=people)
+    keep_input(session, prepared)
     if not session.is_lead:
         return DesignShape(shape=prepared.shape)
     unit = LabelUnit(value=logistic_table.label_scale(table)[1])
@@ -70,21 +78,23 @@ def prepare_design(session: Session, request: PrepareDesign) -> DesignShape:
 
 @handles
 def standardise_design(session: Session, request: StandardiseDesign) -> None:
-    own, plan, table = session.recall(JoinInput), session.recall(JoinPlan), session.table
+    own, plan, table = session.recall(JoinInput), session.recall(JoinPlan), session.rows.sample
     if session.is_lead and request.depth != logistic_table.person_depth(table):
         raise Refusal("The rows of a person are not counted as it said.")
     width, least = len(session.features.terms), session.study.privacy.min_group
     used = session.name not in plan.left_out
     if used and session.plan.any_partner and not session.is_lead:
-        logistic_table.require_no_wild_value(session.features, table, least)
+        logistic_table.require_no_wild_value(session.features, session.rows, least)
     groups = tuple(group for group in plan.groups if group[0] < width)
-    terms, scaling = logistic_table.standardised_design(
-        own.matrix[:][:, :width], own.terms[:width], groups
-    )
-    rest = [np.full(len(table), logistic_table.TERM_UNIT * (used and request.presence))]
-    if session.is_lead:
-        rest = logistic_table.lead_columns(table)
-    session.keep(own.model_copy(update={"matrix": np.column_stack([terms, *rest])}))
+    terms, scaling = logistic_table.standardised_design(own.matrix, own.terms[:width], groups)
+
+    def design(rows: Integers) -> Integers:
+        rest = [np.full(len(rows), logistic_table.TERM_UNIT * (used and request.presence))]
+        if session.is_lead:  # whose table is one batch
+            rest = logistic_table.lead_columns(table)
+        return np.column_stack([terms(rows), *rest]).astype(np.int32)
+
+    keep_input(session, own.model_copy(update={"matrix": mapped(own.matrix, design)}))
     session.keep(plan.model_copy(update={"groups": ungrouped(own.terms)}))
     session.keep(scaling)
     session.keep(request)

@@ -125,7 +125,7 @@ def save_part(session: Session, joint: JointPart, linkage: LinkSettings | None) 
 
 def _profile(session: Session) -> TableProfile:
     table, study = session.rows.sample, session.study
-    profile = TableProfile.of(table, study, private=session.method.private)
+    profile = TableProfile.of(session.rows, study, private=session.method.private)
     if not (session.is_lead and profile.identifiers):
         return profile
     found = placeholders_in(table.identifiers, study.linkage, table.people)

@@ -25,6 +25,7 @@ from fedvrl.features.codings import FULL_SCALE
 from fedvrl.features.terms import Groups, JoinDimensions, Standardisation, Term
 from fedvrl.join.one_time_pad import Digits
 from fedvrl.join.shares import cut
+from fedvrl.join.tall import Tall, blocks_of, mean_and_variance
 from fedvrl.rados.blocks import SCALE, spread_of
 from fedvrl.rados.completion import (
     OwnMoments,
@@ -97,11 +98,9 @@ class OwnScaling(Record):
     block: OwnBlock | None = None
 
 
-def own_standardisation(matrix: Integers, groups: Groups) -> Standardisation:
-    """Of a table's terms. Levels that are merged have the spread of their sum."""
-    mean = matrix.sum(axis=0, dtype=np.int64) / len(matrix)
-    squares = np.einsum("ij,ij->j", matrix, matrix, dtype=np.int64) / len(matrix)
-    variances = squares - mean**2
+def own_standardisation(matrix: Tall, groups: Groups, width: int | None = None) -> Standardisation:
+    """Of a table's first ``width`` terms. Levels that are merged have the spread of their sum."""
+    mean, variances = mean_and_variance(block[:, :width] for block in blocks_of(matrix))
     for group in (list(group) for group in groups if len(group) > 1):
         variances[group] = mean[group].sum() * (1 - mean[group].sum())
     return Standardisation(mean=mean, spread=spread_of(variances))

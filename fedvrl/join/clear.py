@@ -6,11 +6,12 @@ import numpy as np
 
 from fedvrl.arrays import Int64s, Integers
 from fedvrl.features.terms import Term
+from fedvrl.join.tall import Tall, blocks_of, extremes
 from fedvrl.linkage.patterns import ABSENT
 
 LARGEST_MOMENT = 2**63 - 1
 
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE, _CELLS_A_PIECE = 4096, 1 << 24
 _EXACT_IN_FLOATS = 2**53
 
 
@@ -34,16 +35,24 @@ def joined_gram(matrices: Sequence[Integers], rows: Sequence[Int64s]) -> Int64s:
     return gram
 
 
-def check_bounds(matrix: Integers, terms: Sequence[Term]) -> None:
+def shown_pieces(rows: int, terms: int) -> list[slice]:
+    """A party shows its rows, or their marks, a piece a round."""
+    step = max(1, _CELLS_A_PIECE // terms)
+    return [slice(at, min(at + step, rows)) for at in range(0, max(1, rows), step)]
+
+
+def check_bounds(matrix: Tall, terms: Sequence[Term]) -> None:
     """Every engine relies on the terms' bounds, and on every moment fitting 64 bits.
 
     By Cauchy-Schwarz, no moment exceeds the largest sum of squares of any party's column.
     """
-    bounds = np.array([term.bound for term in terms])
-    low, high = matrix.min(axis=0, initial=0), matrix.max(axis=0, initial=0)
+    if not (len(matrix) and terms):
+        return
+    bounds, (low, high) = np.array([term.bound for term in terms]), extremes(blocks_of(matrix))
     if (low < -bounds).any() or (high > bounds).any():
         raise ValueError("a column of the matrix to join exceeds the bound of its term")
-    for column, term in zip(matrix.T, terms, strict=True):
-        doubtful = len(matrix) * term.bound**2 > LARGEST_MOMENT
-        if doubtful and sum(value * value for value in column.tolist()) > LARGEST_MOMENT:
-            raise ValueError("a column of the matrix to join has a sum of squares past 63 bits")
+    for at, largest in enumerate(np.maximum(-low, high).tolist()):
+        if len(matrix) * largest**2 > LARGEST_MOMENT:
+            values = (value for block in blocks_of(matrix) for value in block[:, at].tolist())
+            if sum(value * value for value in values) > LARGEST_MOMENT:
+                raise ValueError("a column of the matrix to join has a sum of squares past 63 bits")

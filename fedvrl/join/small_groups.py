@@ -13,10 +13,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.features.terms import CLASS, Groups, Term
+from fedvrl.join.tall import Tall, blocks_of
 from fedvrl.linkage.patterns import ABSENT, people_of
 
 LINKS_PER_COLUMN = 2
@@ -37,7 +39,7 @@ class Check:
 
 
 def needed_checks(
-    matrix: Integers, terms: Sequence[Term], links: int, min_group: int, *, label: bool = False
+    matrix: Tall, terms: Sequence[Term], links: int, min_group: int, *, label: bool = False
 ) -> tuple[Check, ...]:
     """The counts that the number of links does not settle, in the order of their terms.
 
@@ -45,16 +47,16 @@ def needed_checks(
     rows that differ from it, whichever rows were linked. With ``label``, no count of the label is
     settled, since it is also counted among each partner's links.
     """
-    checks = []
+    checks, tallies = [], _tallies(matrix, terms)
     for index, term in enumerate(terms):
         most = 0 if label and not term.column else links - min_group
         if term.kind in _NUMBERS:
-            counts = np.bincount(np.add(matrix[:, index], term.bound, dtype=np.intp))
+            counts = tallies[index]
             common = np.flatnonzero(counts > max(most, 0))
-            common = common[np.argsort(-counts[common], kind="stable")[:VALUES_PER_TERM]]
+            common = common[np.argsort(~counts[common], kind="stable")[:VALUES_PER_TERM]]
             checks += [Check(index, int(value) - term.bound) for value in common]
         elif term.kind in ("level", "indicator", "label"):
-            ones = np.count_nonzero(matrix[:, index] == 1)
+            ones = int(tallies[index][0])
             if max(ones, len(matrix) - ones) > most:
                 checks.append(Check(index, 1))
     unsettled = {check.term for check in checks}
@@ -62,6 +64,19 @@ def needed_checks(
         if unsettled.intersection(levels):
             checks += [Check(index, 1) for index in levels if index not in unsettled]
     return tuple(sorted(checks, key=lambda check: check.term))
+
+
+def _tallies(matrix: Tall, terms: Sequence[Term]) -> list[NDArray[np.uint32]]:
+    """For a number, the rows with each value from the least on. For another term, those with 1."""
+    tallies = [np.zeros(1 + 2 * t.bound * (t.kind in _NUMBERS), np.uint32) for t in terms]
+    for block in blocks_of(matrix):
+        for tally, term, column in zip(tallies, terms, block.T, strict=True):
+            if term.kind in _NUMBERS:
+                counts = np.bincount(np.add(column, term.bound, dtype=np.intp))
+                tally[: len(counts)] += counts.astype(np.uint32)
+            else:
+                tally += np.uint32(np.count_nonzero(column == 1))
+    return tallies
 
 
 def marks(matrix: Integers, checks: Sequence[Check]) -> Bools:

@@ -1,6 +1,6 @@
 """A party's columns of the table on which ``logistic`` fits, and what must hold of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,8 +9,10 @@ from fedvrl.errors import PublicInputError
 from fedvrl.features.codings import Scaled
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import Groups, Term, merge
+from fedvrl.join.tall import Tall, blocks_of, extremes, mean_and_variance
 from fedvrl.records import FloatVector, IntVector, Record
 from fedvrl.study import Study
+from fedvrl.tables.batches import Table
 from fedvrl.tables.io.sheet import listing
 from fedvrl.tables.parsing.stand_ins import numbers_of
 from fedvrl.tables.party import PartyTable
@@ -37,38 +39,45 @@ class DesignScaling(Record):
         return np.where(self.columns < 0, unused, (values / self.spread)[self.columns])
 
 
-def unclipped(features: Features, table: PartyTable, study: Study) -> Features:
+def unclipped(features: Features, table: Table, study: Study) -> Features:
     """With each number over its whole range, unless that is declared: clipping would bias it."""
-    codings = []
-    for coding in features.codings:
-        declared = study.column(coding.column)
-        if (
-            isinstance(coding, Scaled)
-            and coding.low < coding.high
-            and not coding.knots
-            and not (declared and declared.bounds)
-        ):
-            values = table.features[coding.column].dropna().to_numpy(np.float64)
+    ends = {  # of each batch, the two least values and the greatest
+        coding.column: list[float]()
+        for coding in features.codings
+        if isinstance(coding, Scaled)
+        and coding.low < coding.high
+        and not coding.knots
+        and not ((declared := study.column(coding.column)) and declared.bounds)
+    }
+    for batch in table.batches("features") if ends else ():
+        for coding in (coding for coding in features.codings if coding.column in ends):
+            values = batch.features[coding.column].dropna().to_numpy(np.float64)
             values = np.setdiff1d(values, numbers_of(coding.stand_ins))
-            whole = {
-                "low": float(values[0]),
-                "high": float(values[-1]),
-                "two_valued": len(values) == 2,
-            }
-            coding = coding.model_copy(update=whole)
-        codings.append(coding)
-    return Features(codings=tuple(codings))
+            ends[coding.column] += [*values[:2].tolist(), *values[-1:].tolist()]
+    whole = {
+        name: {"low": min(own), "high": max(own), "two_valued": len(set(own)) == 2}
+        for name, own in ends.items()
+    }
+    return Features(
+        codings=tuple(c.model_copy(update=whole.get(c.column)) for c in features.codings)
+    )
 
 
 def standardised_design(
-    matrix: Integers, terms: Sequence[Term], groups: Groups
-) -> tuple[Int64s, DesignScaling]:
-    """A party's columns of the table, and their scaling, once small groups have been merged.
+    matrix: Tall, terms: Sequence[Term], groups: Groups
+) -> tuple[Callable[[Integers], Int64s], DesignScaling]:
+    """From rows of ``matrix`` to a party's columns of the table, and their scaling.
+
+    The ``terms`` are the matrix's first, and their small groups are merged.
 
     A column's commonest level is left out, so that the others' odds ratios are against it.
     """
-    merged = merge(matrix, groups).astype(np.float64)
-    mean, spread = merged.mean(axis=0), merged.std(axis=0)
+
+    def merged(rows: Integers) -> Integers:
+        return merge(rows[:, : len(terms)], groups)
+
+    mean, variance = mean_and_variance(map(merged, blocks_of(matrix)))
+    spread = np.sqrt(variance)
     references: dict[str, int] = {}
     for first in sorted((group[0] for group in groups), key=lambda first: -mean[first]):
         if terms[first].kind == "level":
@@ -86,22 +95,34 @@ def standardised_design(
     mean = (
         np.where(two_valued, np.rint(mean * TERM_UNIT / spread) * spread / TERM_UNIT, mean) * used
     )
-    table = np.rint((merged - mean) * (used * TERM_UNIT / spread)).astype(np.int64)
-    spans = np.ptp(table, axis=0) / TERM_UNIT
-    return table, DesignScaling(columns=columns, mean=mean, spread=spread, spans=spans)
+
+    def scaled(values: Integers) -> Int64s:
+        return np.asarray(np.rint((values - mean) * (used * TERM_UNIT / spread)), np.int64)
+
+    low, high = map(scaled, extremes(map(merged, blocks_of(matrix))))
+    spans = (high - low) / TERM_UNIT
+    scaling = DesignScaling(columns=columns, mean=mean, spread=spread, spans=spans)
+    return lambda rows: scaled(merged(rows)), scaling
 
 
-def require_no_wild_value(features: Features, table: PartyTable, min_group: int) -> None:
+def require_no_wild_value(features: Features, table: Table, min_group: int) -> None:
     """Refuse a number that a few rows dominate. Its estimate would tell those people's labels.
 
     The circuit checks the linked rows. This check needs no link, so it can name the columns.
     """
-    encoded = features.encode(table.features)
-    wild = [
-        term.column
-        for term, column in zip(features.terms, encoded.T, strict=True)
-        if term.kind == "numeric" and (_shares_of_variance(column) ** 2).sum() * min_group > 1
-    ]
+    numeric = [at for at, term in enumerate(features.terms) if term.kind == "numeric"]
+    centres, powers = np.zeros(len(numeric)), np.zeros((len(numeric), 4))
+    for number, batch in enumerate(table.batches("features") if numeric else ()):
+        encoded = features.encode(batch.features)
+        for row, at in enumerate(numeric):
+            if not number:  # sums of powers are accurate about a point near the mean
+                centres[row] = encoded[:, at].mean()
+            squares = (apart := encoded[:, at] - centres[row]) ** 2
+            powers[row] += apart.sum(), squares.sum(), squares @ apart, squares @ squares
+    m1, m2, m3, m4 = powers.T / len(table)
+    second, fourth = m2 - m1**2, m4 - 4 * m3 * m1 + 6 * m2 * m1**2 - 3 * m1**4
+    dominated = fourth * min_group > len(table) * second**2
+    wild = [features.terms[numeric[row]].column for row in np.flatnonzero(dominated)]
     if wild:
         raise PublicInputError(
             f"At {table.name}, a few rows have most of the variance of {listing(wild)}. They "
@@ -109,11 +130,6 @@ def require_no_wild_value(features: Features, table: PartyTable, min_group: int)
             "mark such values as missing, or give the column narrower bounds.",
             code="wild-value",
         )
-
-
-def _shares_of_variance(values: Floats | Integers) -> Floats:
-    squares = (values - values.mean()) ** 2
-    return np.asarray(squares / (squares.sum() or 1.0))
 
 
 def label_scale(table: PartyTable) -> tuple[float, float]:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _OPENED = Solver.OPEN | Solver.NOISY
 
+Piece = Annotated[int, Field(ge=0)]
+
 
 def counts_small_groups(plan: "Plan") -> bool:
     """Only linked training that gives out exact coefficients has the small-group step."""
@@ -227,15 +229,20 @@ class AcceptPlan(Step[None], need=Need.JOIN | Need.SCORES):
 # On the clear engine, which protects nothing.
 
 
-class ShowMarks(Step[BoolMatrix], need=Need.LINKS, engine=CLEAR):
+class ShowMarks(Step[BoolMatrix], need=Need.LINKS, engine=CLEAR, once_for=("piece",)):
     disclosure = routine("show-marks", "A request for its category marks")
     returns = Disclosure(
         "clear-marks", Protection.NONE, "For each of its rows, which categories it is in"
     )
 
+    piece: Piece = 0
+
 
 class ShowRows(
-    Step[IntMatrix], need=Need.MOMENTS | Need.NOISY_MOMENTS | Need.CIRCUIT, engine=CLEAR
+    Step[IntMatrix],
+    need=Need.MOMENTS | Need.NOISY_MOMENTS | Need.CIRCUIT,
+    engine=CLEAR,
+    once_for=("piece",),
 ):
     disclosure = routine("show-rows", "A request for its {rows}")
     returns = Disclosure(
@@ -245,6 +252,8 @@ class ShowRows(
         coordinator="Everything that the model is learned from, with no encryption.",
         opens_moments=True,
     )
+
+    piece: Piece = 0
 
 
 # On the paillier engine.
@@ -323,7 +332,6 @@ class DecryptPadded(Step[bytes], solver=Solver.BLIND, engine=PAILLIER):
 
 
 RingMatrix = Annotated[Words, ArrayOf(np.unsignedinteger, 2)]
-Piece = Annotated[int, Field(ge=0)]
 
 
 class SealedShares(Record):

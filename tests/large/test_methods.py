@@ -5,10 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fedvrl.join import shares
+from fedvrl.errors import FedvrlError, InputError
+from fedvrl.features.encoding import Features
+from fedvrl.features.terms import Term, ungrouped
+from fedvrl.join import clear, shares
+from fedvrl.join.lone_rows import without_lone_rows
+from fedvrl.join.small_groups import Check, needed_checks
+from fedvrl.learning.logistic_table import require_no_wild_value, unclipped
 from fedvrl.learning.model import Model
 from fedvrl.learning.trees.design import coarse_features, common_cuts, cut_matrix, packed_cuts
-from fedvrl.tables.batches import BatchedTable
+from fedvrl.machine import Means
+from fedvrl.spool import Blocks
+from fedvrl.tables.batches import Batch, BatchedTable, to_arrow
 from fedvrl.tables.party import PartyTable
 from simulations.federation import Federation, load_tables
 from strategies import strategy_for
@@ -31,7 +39,7 @@ def scores(study, tables, method, engine, folder, *, resident=True):
 def assert_as_whole(study, method, engine, folder, within=1e-6, **how):
     """The sample is made the whole table, and the rows are not shuffled, so that all is equal."""
     with in_batches(batch=170), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shares, "PIECE_BYTES", 4000)
+        patch.setattr(shares, "PIECE_BYTES", 12_000)
         tables = load_tables(study)
         for name in study.names[1:]:
             assert len(tables[name].stored) > 2
@@ -62,3 +70,59 @@ def test_trees(tmp_path):
     study = studies.study(900)
     study = study.model_copy(update={"trees": study.trees.model_copy(update={"count": 3})})
     assert_as_whole(study, "linked-trees", "shares", tmp_path, 0.02)
+
+
+@pytest.mark.parametrize(
+    ("method", "engine", "parties", "resident"),
+    [
+        ("linked", "shares", 3, True),
+        ("linked", "clear", 2, False),
+        ("linked-logistic", "clear", 2, True),
+    ],
+)
+def test_linear_models(method, engine, parties, resident, tmp_path, monkeypatch):
+    monkeypatch.setattr(clear, "_CELLS_A_PIECE", 2000)
+    study = studies.study(900, parties=parties)
+    assert_as_whole(study, method, engine, tmp_path, 0.01, resident=resident)
+
+
+def in_blocks(matrix):
+    return Blocks(np.split(matrix, [130, 131, 400]))
+
+
+def test_small_groups_and_lone_rows_are_those_of_all_the_rows():
+    rng = np.random.default_rng(0)
+    flag, number = rng.integers(2, size=600), rng.integers(-99, 100, size=600)
+    number[380:] = 7
+    matrix = np.column_stack([flag, flag, number]).astype(np.int16)
+    matrix[550, 1] ^= 1
+    terms = [Term(column="f", kind="indicator", bound=1)] * 2
+    terms += [Term(column="n", kind="numeric", bound=99)]
+    assert needed_checks(in_blocks(matrix), terms, 200, 10)[-1] == Check(2, 7)
+    found = without_lone_rows(in_blocks(matrix), ungrouped(terms), 3, 10)[:]
+    assert np.flatnonzero((found != matrix).any(axis=1)).tolist() == [550]
+    np.testing.assert_array_equal(found[550], matrix[0])
+    matrix[599, 2] = 100
+    with pytest.raises(ValueError, match="exceeds the bound"):
+        clear.check_bounds(in_blocks(matrix), terms)
+
+
+def test_a_wild_value_outside_the_sample_is_found():
+    with in_batches():
+        table = load_tables(study := studies.study(900))["insurer"]
+    study = study.model_copy(update={"basis": "linear", "columns": {}})
+    whole, features = table.in_memory(), Features.of(table.sample, study)
+    require_no_wild_value(unclipped(features, table, study), table, 10)
+    wild = whole.features.assign(x3=np.append(whole.features["x3"][:-1], 1e5))
+    rows = to_arrow(replace(whole, features=wild))
+    table = replace(table, stored=Batch.all_of([rows[:450], rows[450:]]))
+    with pytest.raises(InputError, match='variance of "x3"'):
+        require_no_wild_value(unclipped(features, table, study), table, 10)
+
+
+def test_paillier_refuses_more_rows_than_it_can_encrypt(tmp_path, monkeypatch):
+    with in_batches():
+        tables = load_tables(study := studies.study(900))
+    monkeypatch.setattr("clients.protocols.join.means", lambda: Means(10**6))
+    with pytest.raises(FedvrlError, match=r"too many rows to encrypt.*--engine shares"):
+        scores(study, tables, "linked", "paillier", tmp_path)

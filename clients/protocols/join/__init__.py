@@ -11,9 +11,9 @@ import numpy as np
 from clients.protocols.opening import guarantee_status, own_columns
 from clients.registry import handles
 from clients.session import Session
-from fedvrl import progress
 from fedvrl.arrays import Bools, Int64s, Integers
-from fedvrl.errors import MalformedMessage, Refusal
+from fedvrl.crypto.paillier.keypair import KEY_BITS
+from fedvrl.errors import MalformedMessage, PublicInputError, Refusal
 from fedvrl.features.terms import (
     CONSTANT,
     WEIGHT,
@@ -24,12 +24,14 @@ from fedvrl.features.terms import (
     merge,
 )
 from fedvrl.join import small_groups
-from fedvrl.join.clear import check_bounds
+from fedvrl.join.clear import check_bounds, shown_pieces
 from fedvrl.join.dp.budget import NoiseBudget
 from fedvrl.join.dp.rows import RowScaling
 from fedvrl.join.lone_rows import without_lone_rows
+from fedvrl.join.tall import blocks_of, tall_of
 from fedvrl.learning.scorer import sharpness
 from fedvrl.learning.tasks import Targets, weight_effect, whole_weights
+from fedvrl.machine import means
 from fedvrl.messages.join import (
     AcceptPlan,
     BeginJoin,
@@ -44,13 +46,17 @@ from fedvrl.messages.join import (
     ShowNoise,
     ShowRows,
 )
+from fedvrl.messages.payload import MAX_BYTES
 from fedvrl.methods import Need, Solver
 from fedvrl.records import BoolMatrix, IntMatrix, Record
+from fedvrl.tables.batches import BatchedTable
+from fedvrl.tables.party import PartyTable
 
 LEADS_ROWS = "lead's rows"
 """The slot in which the lead keeps its matrix after the join, to total it by pattern."""
 
 _CELLS_AT_ONCE = 1 << 23
+_USUAL_SLOT = 48  # bits of a plaintext for each term
 
 
 def keep_input(session: Session, own: JoinInput) -> None:
@@ -65,24 +71,28 @@ def keep_input(session: Session, own: JoinInput) -> None:
 def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
     if session.method.private:
         raise Refusal("A private run joins clipped rows, and no others.")
-    table, features, study = session.table, session.features, session.study
+    table, features, study = session.rows.sample, session.features, session.study
     width = len(features.terms)
     targets = Targets.of(table, study) if session.is_lead else None
     weighted = session.plan.weighs_moments
     leads = (*targets.terms, *[WEIGHT] * weighted) if targets else ()
     terms = (*features.terms, *leads, CONSTANT)
     narrow = all(term.bound == 1 for term in terms)
-    matrix = np.ones((len(table), len(terms)), np.int8 if narrow else np.int16)
-    step = _CELLS_AT_ONCE // len(terms)
-    with progress.step(f"{session.name} encodes its columns", len(table)) as advance:
-        for start in range(0, len(table), step):
-            rows = table.features.iloc[start : start + step]
+    _require_room_to_encrypt(session, len(terms))
+
+    def encoded(batch: PartyTable) -> Integers:
+        matrix = np.ones((len(batch), len(terms)), np.int8 if narrow else np.int16)
+        step = _CELLS_AT_ONCE // len(terms)
+        for start in range(0, len(batch), step):
+            rows = batch.features.iloc[start : start + step]
             matrix[start : start + step, :width] = features.encode(rows)
-            advance(len(rows))
-    if targets:
-        matrix[:, width : width + len(targets.terms)] = targets.matrix
-    if WEIGHT in terms and table.weights is not None:
-        matrix[:, -2] = whole_weights(table.weights, study.privacy.min_group)
+        if targets:  # the lead's table is one batch
+            matrix[:, width : width + len(targets.terms)] = targets.matrix
+        if WEIGHT in terms and batch.weights is not None:
+            matrix[:, -2] = whole_weights(batch.weights, study.privacy.min_group)
+        return matrix
+
+    matrix = tall_of(session.rows, encoded, f"{session.name} encodes its columns")
     word_bytes: WordBytes = 8 if weighted or Need.CIRCUIT in session.method.needs else None
     prepared = JoinInput(
         matrix=matrix,
@@ -90,7 +100,7 @@ def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
         word_bytes=word_bytes,
         people=table.people if session.is_lead or table.calendar else None,
     )
-    session.keep(prepared)
+    keep_input(session, prepared)
     if not targets:
         return prepared.shape
     of_label = {
@@ -99,6 +109,18 @@ def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
         "weight_effect": weight_effect(table),
     }
     return prepared.shape.model_copy(update=of_label)
+
+
+def _require_room_to_encrypt(session: Session, terms: int) -> None:
+    """Under Paillier a party sends all its rows twice, in one message."""
+    if session.plan.engine.encrypts and isinstance(rows := session.rows, BatchedTable):
+        size = len(rows) * 2 * -(-terms * _USUAL_SLOT // KEY_BITS) * KEY_BITS // 4
+        if size > min(means().memory // 2, MAX_BYTES):
+            raise PublicInputError(
+                f"{session.name} has too many rows to encrypt them all in its memory. Use --engine "
+                "shares, which takes them a piece at a time.",
+                code="engine",
+            )
 
 
 @handles
@@ -172,7 +194,7 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
         raise Refusal("The small-group step belongs to linked runs without noise, and no other.")
     if request.people is not None and not (exact or Need.SCORES in session.method.needs):
         raise Refusal("In this run a row may be in one link at most.")
-    check_bounds(own.matrix[:], [own.terms[at] for at in own.others])
+    check_bounds(own.matrix, [own.terms[at] for at in own.others])
     checks: tuple[small_groups.Check, ...] = ()
     used = session.is_lead or request.counted != 0  # or else it accepts only a plan without it
     if session.method.linked and used:
@@ -181,7 +203,7 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
         raise Refusal(f"{people} links are too few for min_group = {min_group}.")
     if request.merge_small and used:
         checks = small_groups.needed_checks(
-            own.matrix[:], own.terms, people, min_group, label=any_partner
+            own.matrix, own.terms, people, min_group, label=any_partner
         )
     session.keep(JoinChecks(people=people, checks=checks))
     session.keep(request)
@@ -232,9 +254,9 @@ def accept_plan(session: Session, request: AcceptPlan) -> None:
     if request.groups and told.merge_small and Need.MOMENTS in session.method.needs:
         own, least = session.recall(JoinInput), session.study.privacy.min_group
         width = len(own.shape.feature_terms)
-        matrix = without_lone_rows(whole := own.matrix[:], request.groups, width, least, own.people)
-        if matrix is not whole:
-            session.keep(own := own.model_copy(update={"matrix": matrix}))
+        matrix = without_lone_rows(own.matrix, request.groups, width, least, own.people)
+        if matrix is not own.matrix:
+            keep_input(session, own := own.model_copy(update={"matrix": matrix}))
         if session.is_lead and session.plan.any_partner:
             session.keep(own, LEADS_ROWS)
 
@@ -244,10 +266,11 @@ def _marks_of_people(session: Session) -> Iterator[Bools]:
     own = session.recall(JoinInput)
     if not session.recall(JoinChecks).checks:
         return
-    people = own.people
-    firsts = (
-        np.arange(len(own.matrix)) if people is None else np.unique(people, return_index=True)[1]
-    )
+    if own.people is None:
+        checks = session.recall(JoinChecks).checks
+        yield from (small_groups.marks(b, checks) for b in blocks_of(own.matrix, _CELLS_AT_ONCE))
+        return
+    firsts = np.unique(own.people, return_index=True)[1]
     for rows in np.array_split(firsts, 1 + own.matrix[:].size // _CELLS_AT_ONCE):
         yield own_marks(session, rows)
 
@@ -256,20 +279,28 @@ def own_marks(session: Session, rows: slice | Int64s = slice(None)) -> Bools:
     """Shape (rows, checks): the rows that each small-group check counts."""
     own, checks = session.recall(JoinInput), session.recall(JoinChecks).checks
     if own.people is None or not session.is_lead or session.recall(BeginJoin).people is None:
-        return small_groups.marks(own.matrix[:][rows], checks)
+        some = own.matrix[rows] if isinstance(rows, slice) else own.matrix[:][rows]
+        return small_groups.marks(some, checks)
     return small_groups.marks_by_person(own.matrix[:], own.terms, checks, own.people)[rows]
 
 
-def own_rows(session: Session) -> Integers:
+def own_rows(session: Session, rows: slice = slice(None)) -> Integers:
     """The matrix to join, once its small groups are merged."""
-    return merge(session.recall(JoinInput).rows(), session.recall(JoinPlan).groups)
+    return merge(session.recall(JoinInput).rows(rows), session.recall(JoinPlan).groups)
 
 
 @handles
 def show_marks(session: Session, request: ShowMarks) -> BoolMatrix:
-    return own_marks(session)
+    return own_marks(session, _shown(session, request.piece))
 
 
 @handles
 def show_rows(session: Session, request: ShowRows) -> IntMatrix:
-    return own_rows(session)
+    return own_rows(session, _shown(session, request.piece))
+
+
+def _shown(session: Session, piece: int) -> slice:
+    own = session.recall(JoinInput)
+    if piece >= len(pieces := shown_pieces(len(own.matrix), len(own.terms))):
+        raise Refusal(f"Its matrix has {len(pieces)} pieces, and no other.")
+    return pieces[piece]

@@ -4,15 +4,17 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedvrl.arrays import Bools, Floats, Int64s, Integers
 from fedvrl.crypto.randomness import Words, fresh_key
 from fedvrl.crypto.sharing.roles import signed
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.features.terms import CLASS, Groups, JoinDimensions, Term, ungrouped
-from fedvrl.join.clear import joined_gram, linked_rows
+from fedvrl.join.clear import joined_gram, shown_pieces
 from fedvrl.join.copies import one_link_a_person
 from fedvrl.join.one_time_pad import Digits
 from fedvrl.join.selection import by_group, second_share
@@ -31,6 +33,7 @@ from fedvrl.linkage.counts import padded_links, rounded_down
 from fedvrl.linkage.patterns import ABSENT, presence
 from fedvrl.messages.join import AcceptPlan, BeginJoin, JoinShape, PrepareRows, ShowMarks, ShowRows
 from fedvrl.messages.presence import MaskOwnRows, Totalled, TotalMask
+from fedvrl.messages.steps import Step
 from fedvrl.methods import Solver
 from strategies.protocols.opening import share_secret
 from strategies.rounds import Protocol, Run, ask, ask_all, ask_one, together
@@ -337,22 +340,35 @@ class ClearJoin(CircuitJoin):
         yield from ()
 
     def count(self, checks: Mapping[str, int]) -> Protocol[dict[str, list[int]]]:
-        shown = yield from ask(dict.fromkeys(checks, ShowMarks()))
-        for name, reply in shown.items():
-            expect_shape(name, reply.shape, (self.shapes[name].rows, checks[name]))
-        return {name: shown[name][self.counted[name]].sum(axis=0).tolist() for name in checks}
+        each = (self._shown(n, ShowMarks, size, self.counted[n]) for n, size in checks.items())
+        shown = zip(checks, (yield from together(*each)), strict=True)
+        return {name: marks.sum(axis=0).tolist() for name, marks in shown}
 
     def moments(self) -> Protocol[Int64s]:
-        return joined_gram((yield from self._matrices()), list(self.rows.values()))
+        linked = yield from self._linked()
+        return joined_gram(linked, [np.arange(len(own)) for own in linked])
 
     def part(self) -> Protocol[Words]:
-        linked = zip((yield from self._matrices()), self.rows.values(), strict=True)
-        joined = np.hstack([linked_rows(matrix, rows) for matrix, rows in linked])
+        joined = np.hstack((yield from self._linked()))
         joined = np.pad(joined, ((0, self.links - len(joined)), (0, 0)))
         return joined.T.astype(f"<u{word_bytes(self.outlines)}", order="C")
 
-    def _matrices(self) -> Protocol[list[Integers]]:
-        shown = yield from ask_all(self.run, ShowRows())
-        for name, shape in self.shapes.items():
-            expect_shape(name, shown[name].shape, (shape.rows, len(shape.terms)))
-        return list(shown.values())
+    def _linked(self) -> Protocol[list[Integers]]:
+        each = (
+            self._shown(n, ShowRows, len(s.terms), self.rows[n]) for n, s in self.shapes.items()
+        )
+        return list((yield from together(*each)))
+
+    def _shown(
+        self, name: str, step: type[ShowMarks | ShowRows], width: int, rows: Int64s
+    ) -> Protocol[NDArray[Any]]:
+        """These rows of what a party shows, with zeros where it is absent."""
+        found, shape = np.zeros((len(rows), width), np.bool_), self.shapes[name]
+        for index, piece in enumerate(shown_pieces(shape.rows, len(shape.terms))):
+            request: Step[Any] = step(piece=index)
+            shown = yield from ask_one(name, request)
+            expect_shape(name, shown.shape, (piece.stop - piece.start, width))
+            found = found.astype(np.result_type(found, shown), copy=False)
+            inside = (piece.start <= rows) & (rows < piece.stop)
+            found[inside] = shown[rows[inside] - piece.start]
+        return found
