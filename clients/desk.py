@@ -183,7 +183,7 @@ class Desk:
         )
         if len(table) != len(rows) or any({*row} <= {None, ""} for row in rows):
             raise InputError("A row is empty, or is no person's. Leave it out.")
-        return table
+        return table.in_memory()
 
 
 def _is_wanted(request: _Request) -> bool:

@@ -10,6 +10,7 @@ from fedvrl.arrays import Int64s
 from fedvrl.crypto.oblivious.supply import Supply
 from fedvrl.crypto.randomness import derive_key, permutation
 from fedvrl.learning.parts import ModelPart
+from fedvrl.tables.batches import Table
 from fedvrl.tables.party import PartyTable
 from fedvrl.tables.profile import TableProfile
 
@@ -17,11 +18,6 @@ T = TypeVar("T")
 
 Shuffled = tuple[PartyTable, Int64s]
 """A table, and the place that each of its rows had before the shuffle."""
-
-
-def shuffled(table: PartyTable, key: bytes) -> Shuffled:
-    order = permutation(key, len(table))
-    return table.take(order) if len(order) > 1 else table, order
 
 
 @dataclass
@@ -34,16 +30,13 @@ class Export:
     digest: str
     profile: TableProfile | None = field(repr=False)
     secret: bytes = field(repr=False)
-    read: Callable[[], PartyTable]
+    read: Callable[[bytes], Table]
     ahead: dict[object, Any] = field(default_factory=dict, repr=False)
 
     @cached_property
-    def shuffled(self) -> Shuffled:
-        return shuffled(self.read(), derive_key(self.secret, "order"))
-
-    @property
-    def table(self) -> PartyTable:
-        return self.shuffled[0]
+    def table(self) -> Table:
+        """In an order that follows from the ``secret``, however often it is read."""
+        return self.read(derive_key(self.secret, "lots")).shuffled(derive_key(self.secret, "order"))
 
     def made(self, name: object, make: Callable[[], T]) -> T:
         """What was made ahead under this name, once; or else what ``make`` gives now."""
@@ -51,7 +44,7 @@ class Export:
 
     def release(self) -> None:
         """Free the table, which a service would otherwise hold for ever."""
-        vars(self).pop("shuffled", None)
+        vars(self).pop("table", None)
         self.ahead.clear()
 
 
@@ -72,5 +65,6 @@ class AtHand:
 
     def shuffled(self, table: PartyTable, key: bytes) -> Shuffled:
         if self._last is None or self._last[0] is not table or self._last[1] != key:
-            self._last = table, key, shuffled(table, key)
+            order = permutation(key, len(table))
+            self._last = table, key, (table.take(order) if len(order) > 1 else table, order)
         return self._last[2]

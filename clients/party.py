@@ -47,7 +47,8 @@ class ScoringContext:
 
     ``models`` gives the folder that holds the party's part of a method's model.
     ``rows`` reads the lead's rows to score, or the rows in which a partner looks them up, by the
-    model's profile. A partner without it uses its training table.
+    model's profile. A partner without it uses its training table. One that may be large has
+    ``keyed_rows`` in its place, which also takes the secret that orders its people.
     ``deliver`` takes the lead's scores, each with so many ``reasons``. In a service the lead's rows
     come from its ``desk`` instead, and the scores go there. Otherwise a batch is added to any
     watch in the folder ``watch_in``.
@@ -57,13 +58,14 @@ class ScoringContext:
     """
 
     models: Callable[[str], Path]
-    rows: Callable[[TableProfile | None], PartyTable] | None = None
+    rows: Callable[[TableProfile | None], Table] | None = None
     deliver: Callable[[pd.DataFrame], None] | None = None
     reasons: int = 0
     desk: Desk | None = None
     source: Callable[[], str] | None = None
     note_key: Callable[[], bytes] | None = None
     watch_in: Path | None = None
+    keyed_rows: Callable[[TableProfile | None, bytes], Table] | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.reasons, int) and 0 <= self.reasons <= MOST_REASONS):
@@ -144,9 +146,12 @@ class Party:
         return self._people[1]
 
     def rows_to_score(self, profile: TableProfile | None) -> PartyTable:
-        if self.scoring and self.scoring.rows:
-            return self.scoring.rows(profile)
-        return self.table.in_memory()
+        return self._read(profile, b"").in_memory()
+
+    def _read(self, profile: TableProfile | None, key: bytes) -> Table:
+        if self.scoring and self.scoring.keyed_rows:
+            return self.scoring.keyed_rows(profile, key)
+        return self.scoring.rows(profile) if self.scoring and self.scoring.rows else self.table
 
     def note_key(self) -> bytes:
         return self.scoring.note_key() if self.scoring and self.scoring.note_key else self._note_key
@@ -174,11 +179,11 @@ class Party:
         return self.export
 
     def unread_export(self, profile: TableProfile | None, digest: str, secret: bytes) -> Export:
-        def read() -> PartyTable:
+        def read(key: bytes) -> Table:
             if digest and self._refused and self._refused[0] == (digest, profile):
                 raise self._refused[1].with_traceback(None)
             try:
-                table = self.rows_to_score(profile)
+                table = self._read(profile, key)
             except InputError as error:  # a service need not read it again each time that it opens
                 self._refused = (digest, profile), type(error)(str(error), error.code)
                 raise

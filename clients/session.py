@@ -152,7 +152,7 @@ class Session:
             self.recall(ScoringTicket)
             return self.party.training_rows(self.own_key("shuffle"))
         if Need.SCORES in self.method.needs:
-            return self._scoring_rows()[0]
+            return self._scoring_rows()[0] if self.is_lead else self.export.table
         if Need.NOISY_MOMENTS in self.method.needs:
             return self.party.training_people(self.own_key("shuffle"))
         return self.party.training_rows(self.own_key("shuffle"))
@@ -164,7 +164,7 @@ class Session:
 
     @property
     def scoring_order(self) -> Int64s:
-        """In a scoring run, the place that each row of ``table`` had before the shuffle."""
+        """At a scoring's lead, the place that each row of ``table`` had before the shuffle."""
         return self._scoring_rows()[1]
 
     @property
@@ -229,8 +229,6 @@ class Session:
         return self.party.export_of(self._profile(), note.export, note.secret)
 
     def _scoring_rows(self) -> Shuffled:
-        if not self.is_lead:
-            return self.export.shuffled
         if (at_hand := self.at_hand).new_rows is None:
             at_hand.new_rows = self.party.rows_to_score(self._profile())
         return at_hand.shuffled(at_hand.new_rows, self.own_key("shuffle"))

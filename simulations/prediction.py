@@ -12,13 +12,14 @@ import pandas as pd
 
 from clients.party import ScoringContext
 from fedvrl import progress
-from fedvrl.crypto.randomness import derive_key
+from fedvrl.crypto.randomness import derive_key, seeded_key
 from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
 from fedvrl.learning.model import Model
 from fedvrl.linkage.rows_to_score import open_for_scoring
 from fedvrl.methods import choose
 from fedvrl.study import Study
+from fedvrl.tables.batches import Table
 from fedvrl.tables.digest import export_digest
 from fedvrl.tables.io.folders import files_of
 from fedvrl.tables.io.reading import Source
@@ -61,9 +62,10 @@ def predict(
         part.check_fits(agreed)
     delivered: list[pd.DataFrame] = []
 
-    def read(name: str) -> PartyTable:
+    def read(name: str, key: bytes = b"") -> Table:
         table = open_for_scoring(agreed, name, given.get(name), accept_changes)
-        log_notes([found := table(trained.parts[name].profile)])
+        found = table(trained.parts[name].profile, key or seeded_key(agreed.seed, name))
+        log_notes([found])
         return found
 
     with progress.step("Reading the tables"):
@@ -99,11 +101,14 @@ def _of_large_files(
 
 
 def _indexed(
-    folder: Path, read: Callable[[], PartyTable], digest: str, key: bytes
+    folder: Path, read: Callable[[bytes], Table], digest: str, key: bytes
 ) -> ScoringContext:
     notes = derive_key(key, "notes")
     return ScoringContext(
-        lambda _: folder, lambda _: read(), source=lambda: digest, note_key=lambda: notes
+        lambda _: folder,
+        source=lambda: digest,
+        note_key=lambda: notes,
+        keyed_rows=lambda _, secret: read(secret),
     )
 
 
@@ -128,7 +133,7 @@ def _each_warning_once() -> Iterator[None]:
 def scoring_federation(
     study: Study,
     folder: Path,
-    tables: Mapping[str, PartyTable],
+    tables: Mapping[str, Table],
     deliver: Callable[[pd.DataFrame], None],
     *,
     record: bool = False,
@@ -137,11 +142,11 @@ def scoring_federation(
     """Parties that bring ``tables`` to a scoring, and have their model parts in ``folder``."""
     federation = Federation(study, folder, tables, record=record)
     for party in federation.parties.values():
-        party.scoring = _context(folder, party.table.in_memory(), deliver, reasons)
+        party.scoring = _context(folder, party.table, deliver, reasons)
     return federation
 
 
 def _context(
-    folder: Path, table: PartyTable, deliver: Callable[[pd.DataFrame], None], reasons: int
+    folder: Path, table: Table, deliver: Callable[[pd.DataFrame], None], reasons: int
 ) -> ScoringContext:
     return ScoringContext(lambda _: folder, lambda _: table, deliver, reasons)

@@ -4,65 +4,71 @@ It holds pseudonyms and masked rows, and none of their keys.
 """
 
 import hashlib
-import hmac
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from fedvrl.arrays import Int64s
-from fedvrl.crypto.randomness import derive_key
+from fedvrl.crypto.randomness import shuffled
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.files import replacing
 from fedvrl.linkage.identifiers import LinkSettings, Profile
 from fedvrl.linkage.index import FileIndex
 from fedvrl.linkage.links import Links
 from fedvrl.linkage.patterns import ABSENT, components
-from fedvrl.messages.index import StoredBits
-from fedvrl.messages.payload import decode, encode
-from fedvrl.records import IntVector, Key, Record, WordMatrix
+from fedvrl.linkage.tall import Rows
+from fedvrl.messages.index import BitLayout
+from fedvrl.records import Key, Record
+from fedvrl.serving.paged import read_paged, write_paged
 
 log = logging.getLogger("fedvrl.coordinator")
 
-_CHECK_BYTES = 16
+
+class StoredBits(BitLayout):
+    rows: Rows
 
 
 class PartnerIndex(Record):
     """``parts`` has its own ``rows`` and then any blank ones. ``note`` is sealed to the partner.
 
-    Where it may be absent, the lead is told a row's entry in ``places``. ``profiles`` describe
+    Where it may be absent, the lead is told a row's place in the shuffle that the ``seed`` gives.
+    ``profiles`` describe
     its identifiers, for a model that was trained without linkage.
     """
 
     id: Key
     note: bytes
     rows: int
-    parts: WordMatrix
+    parts: Rows
     bits: StoredBits | None
-    places: IntVector | None
+    seed: Key | None
     people: FileIndex | None
     profiles: tuple[Profile, ...] | None
 
     def positions(self, rows: Int64s) -> Int64s:
-        return rows if self.places is None else self.places[rows]
+        return rows if self.seed is None else shuffled(self.seed, len(self.parts), rows)
 
 
 class Index(Record):
     """Without ``settings`` rows are linked by a protocol with the partners, not looked up."""
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     settings: LinkSettings | None
     partners: dict[str, PartnerIndex]
 
     @cached_property
     def people(self) -> dict[str, FileIndex]:
         return {name: own.people for name, own in self.partners.items() if own.people}
+
+    @property
+    def ids(self) -> dict[str, bytes]:
+        return {name: own.id for name, own in self.partners.items()}
 
     def rows_of(self, links: Links) -> dict[str, Int64s]:
         """Each partner's row in each link. An absent partner gives a blank one.
@@ -90,7 +96,8 @@ class Index(Record):
 
 @dataclass
 class IndexStore:
-    """The index of each method's model, in memory and, with a ``folder``, on disk.
+    """The index of each method's model. With a ``folder`` it is stored, and a large one is read
+    from its file as it is needed.
 
     A file that is damaged or of another format counts as absent, since the partners can make
     another. With a ``key`` the files are encrypted.
@@ -111,26 +118,25 @@ class IndexStore:
                 file.unlink(missing_ok=True)
 
     def get(self, method: str) -> Index | None:
-        if method not in self._held and self.folder:
-            with (
-                suppress(OSError, ValueError, MalformedMessage),
-                self._path(method).open("rb") as file,
-            ):
-                check = file.read(_CHECK_BYTES)
-                if check == self._check(data := self._ciphered(check, file.read())):
-                    self._held[method] = decode(data, Index)
+        if method not in self._held and (stored := self._stored(method)):
+            self._held[method] = stored
         return self._held.get(method)
 
-    def put(self, method: str, index: Index) -> None:
+    def put(self, method: str, index: Index) -> Index:
+        """What to use in its place: the same, read from its file if that could be written."""
+        if self.folder:
+            try:
+                with replacing(self._path(method), private=True) as file:
+                    write_paged(file, index, self.key)
+            except InputError as error:
+                log.warning(
+                    "The index is not stored, so the next scoring makes it again. %s", error
+                )
+            else:  # unless another process has just put its own there
+                stored = self._stored(method)
+                index = stored if stored and stored.ids == index.ids else index
         self._held[method] = index
-        if not self.folder:
-            return
-        check = self._check(data := encode(index))
-        try:
-            with replacing(self._path(method), private=True) as file:
-                file.writelines([check, self._ciphered(check, data)])
-        except InputError as error:
-            log.warning("The index is not stored, so the next scoring makes it again. %s", error)
+        return index
 
     def drop(self, method: str) -> None:
         self._held.pop(method, None)
@@ -142,12 +148,16 @@ class IndexStore:
         assert self.folder
         return self.folder / f"{method}.{self._epoch}.index"
 
-    def _check(self, data: bytes) -> bytes:
-        return hmac.digest(self.key, data, "sha256")[:_CHECK_BYTES]
+    def _stored(self, method: str) -> Index | None:
+        if self.folder:
+            with suppress(OSError, ValueError, MalformedMessage, InputError):
+                damaged = partial(self._damaged, method)
+                return read_paged(self._path(method), Index, self.key, damaged)
+        return None
 
-    def _ciphered(self, check: bytes, data: bytes) -> bytes:
-        """The check is the counter's start, as in SIV mode. The cipher is its own inverse."""
-        if not self.key:
-            return data
-        cipher = Cipher(algorithms.AES(derive_key(self.key, "index")), modes.CTR(check))
-        return cipher.encryptor().update(data)
+    def _damaged(self, method: str) -> Exception:
+        self.drop(method)
+        return InputError(
+            f"The index in {self.folder} is damaged, and has been removed. Score again, and the "
+            "partners make another."
+        )

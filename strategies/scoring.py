@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import count
 
+import numpy as np
+
 from fedvrl.arrays import Int64s
 from fedvrl.crypto import curve
 from fedvrl.crypto.randomness import Words
@@ -121,7 +123,7 @@ class ScoringStrategy(ProtocolStrategy[int]):
         using = UseIndex(
             settings=index.settings,
             bits=max((each.bits for each in index.people.values()), default=0),
-            ids={name: index.partners[name].id for name in partners},
+            ids=index.ids,
             columns={name: offers[name].columns for name in partners},
             apart=apart,
             outdated=outdated,
@@ -284,7 +286,8 @@ def _added_up(run: Run, opened: Opened, number: int) -> Protocol[_Sums]:
         )
     links = links.without(offer.left_out)
     rows = index.rows_of(links)
-    words = add_linked((index.partners[name].parts, rows[name]) for name in partners)
+    every = np.arange(len(links))
+    words = add_linked((index.partners[name].parts[rows[name]], every) for name in partners)
     if outputs := min(offer.substitutes, words.shape[1]):
         words[:, :outputs] += yield from substitutes(run, links.rows, batch.rows, outputs)
     positions = {name: index.partners[name].positions(rows[name]) for name in partners}

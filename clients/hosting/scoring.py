@@ -1,7 +1,6 @@
 """What a real party brings to a scoring: its rows or requests, and the place for the scores."""
 
 import logging
-from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -11,19 +10,17 @@ from clients.hosting.exports import ExportFile
 from clients.party import ScoringContext
 from fedvrl.errors import InputError
 from fedvrl.files import set_aside
-from fedvrl.linkage.rows_to_score import open_for_scoring
+from fedvrl.linkage.rows_to_score import Reader, open_for_scoring
 from fedvrl.study import Study
+from fedvrl.tables.batches import Table
 from fedvrl.tables.io.reading import Source
 from fedvrl.tables.io.sheet import counted
 from fedvrl.tables.io.writing import write_csv
-from fedvrl.tables.party import PartyTable
 from fedvrl.tables.profile import TableProfile
 
 log = logging.getLogger("fedvrl.party")
 
 ONLY_THE_LEAD = "Only the lead asks for reasons, and with the rows to score in --data, or --api."
-
-_Read = Callable[[TableProfile | None], PartyTable]
 
 
 def lead_context(
@@ -54,22 +51,22 @@ def lead_context(
 def partner_context(
     study: Study, name: str, out: Path, data: Source | None, accept_changes: bool, file: ExportFile
 ) -> ScoringContext:
-    def rows(profile: TableProfile | None) -> PartyTable:
-        table = read(profile)
+    def rows(profile: TableProfile | None, key: bytes = b"") -> Table:
+        table = read(profile, key)
         file.mark_read()
         return table
 
     read = _reader(study, name, data, accept_changes, now=False)
     if data is not None and not file.was_read:  # to find its errors before anybody is kept waiting
         open_for_scoring(study, name, data)
-    return ScoringContext(out.joinpath, rows, source=file.digest, note_key=file.note_key)
+    return ScoringContext(out.joinpath, keyed_rows=rows, source=file.digest, note_key=file.note_key)
 
 
 def _reader(
     study: Study, name: str, data: Source | None, accept_changes: bool, *, now: bool
-) -> _Read:
-    def rows(profile: TableProfile | None) -> PartyTable:
-        table = (opened or open_for_scoring(study, name, data, accept_changes))(profile)
+) -> Reader:
+    def rows(profile: TableProfile | None, key: bytes = b"") -> Table:
+        table = (opened or open_for_scoring(study, name, data, accept_changes))(profile, key)
         for note in table.notes:
             log.warning("%s", note)
         return table

@@ -4,6 +4,8 @@ As in scoring, the partner's secret turns each of the lead's match keys into a w
 shuffles the lead's people, who are all under one secret of the lead's.
 """
 
+import numpy as np
+
 from clients.protocols.calendars import own_months
 from clients.protocols.linkage import (
     KeptOtherSide,
@@ -19,6 +21,7 @@ from clients.session import Session
 from fedvrl.crypto import curve
 from fedvrl.evaluation.on_shares.between_two import distinct_queries
 from fedvrl.linkage.as_of import dated_keys, person_months
+from fedvrl.linkage.match_keys import KeyLinker
 from fedvrl.messages.evaluation import (
     AnsweredQueries,
     BlindedPeople,
@@ -41,7 +44,7 @@ def blind_held_out(session: Session, request: BlindHeldOut) -> BlindedPeople:
     asked, people = distinct_queries(dated_keys(keys, months), units)
     session.keep(KeptPeople(people=people, keys=linker.candidates))
     doing = f"{session.name} blinds its match keys"
-    points = alignment.blind_rows(alignment.key_points(asked), session.own_key(_KEYS), doing)
+    points = alignment.blinded_keys(asked, session.own_key(_KEYS), doing)
     return BlindedPeople(people=len(asked), points=points.tobytes())
 
 
@@ -50,14 +53,15 @@ def shuffle_held_out(session: Session, request: ShuffleHeldOut) -> AnsweredQueri
     count, secret = request.asked.people, session.own_key(_KEYS)
     session.consent.check_held_out(count)
     require_own_match_keys(session, request.settings)
-    width, people, keys = partner_keys(session.table, request.settings)
+    width = KeyLinker().fitted(request.settings.identifiers).candidates
     asked = curve.points_from_bytes(request.asked.points, count, width)
-    session.keep(KeptPeople(people=people, keys=width))
+    keys, doing = partner_keys(session.rows, request.settings), f"{session.name} blinds match keys"
+    session.keep(KeptPeople(people=keys.each_rows_person, keys=width))
     session.keep(KeptOtherSide(people=count))
-    doing = f"{session.name} blinds match keys"
+    shuffled = asked[lead_shuffle(session, count)]
     return AnsweredQueries(
-        points=alignment.blind_rows(asked[lead_shuffle(session, count)], secret, doing).tobytes(),
-        words=alignment.comparable(curve.blind(alignment.key_points(keys.words), secret, doing)),
+        points=alignment.blinded_points(shuffled, secret, doing).tobytes(),
+        words=np.vstack([alignment.key_words(own, secret, doing) for own in keys.pieces]),
         strangers=keys.strangers,
     )
 
@@ -68,4 +72,4 @@ def unblind_held_out(session: Session, request: UnblindHeldOut) -> WordMatrix:
     points = curve.points_from_bytes(request.points, len(first_rows(own.people)), own.keys)
     session.keep(KeptOtherSide(people=request.partner_people))
     doing = f"{session.name} unblinds its match keys"
-    return alignment.comparable(curve.blind(points, secret, doing))
+    return alignment.reblinded(points, secret, doing)

@@ -2,8 +2,10 @@
 
 import hashlib
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import starmap
+from typing import NamedTuple
 
 import numpy as np
 from cryptography.exceptions import InvalidTag
@@ -15,6 +17,8 @@ from clients.protocols.linkage import (
     expect,
     first_message,
     first_rows,
+    hold_back,
+    next_piece,
     partner_keys,
     require_agreed,
     require_own_match_keys,
@@ -24,13 +28,14 @@ from clients.protocols.scoring import MONTHS, OPENING, accept_ticket, asked_of, 
 from clients.protocols.stored_bits import stored_bits
 from clients.registry import handles
 from clients.session import Session
-from fedvrl.crypto import curve
-from fedvrl.crypto.randomness import derive_key, fresh_key, permutation, words
+from fedvrl.arrays import Int64s
+from fedvrl.crypto.curve import Digests
+from fedvrl.crypto.randomness import derive_key, fresh_key, shuffled
 from fedvrl.errors import InputError
 from fedvrl.learning.joint import mask_parts
 from fedvrl.learning.parts import ModelPart
 from fedvrl.linkage import as_of, sending
-from fedvrl.linkage.encodings import EncodedRows
+from fedvrl.linkage.encodings import Decoys, EncodedRows
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.match_keys import KeyLinker
 from fedvrl.linkage.pieces import InPieces
@@ -43,13 +48,27 @@ from fedvrl.messages.index import (
     IndexParts,
     IndexPeople,
     IndexState,
+    PartsPiece,
+    SendBlindedIndex,
+    SendParts,
 )
 from fedvrl.messages.payload import decode, encode
 from fedvrl.messages.scoring import OpenScoring, ScoringTicket
 from fedvrl.methods import BackEnd
+from fedvrl.records import WordMatrix
+from fedvrl.spool import Blocks
+from fedvrl.tables.batches import Table
+from fedvrl.tables.party import PartyTable
 from fedvrl.two_party import alignment
 
 _NONCE_BYTES = 12
+_BLANKS = 1 << 20
+
+
+class _Blinded(NamedTuple):
+    pieces: Iterator[Digests]
+    rows: int
+    strangers: Decoys
 
 
 @handles
@@ -90,39 +109,79 @@ def check_index(session: Session, request: CheckIndex) -> IndexState:
 def index_people(session: Session, request: IndexPeople) -> EncodedRows:
     require_agreed(session, request.settings)
     found = _people(session, request.settings)
-    assert isinstance(found, EncodedRows)
-    return first_message(session, InPieces.of([found], len(found.codes)))
+    assert isinstance(found, InPieces)
+    return first_message(session, found)
 
 
 @handles
 def index_blindly(session: Session, request: IndexBlindly) -> BlindedIndex:
     require_own_match_keys(session, request.settings)
     found = _people(session, request.settings)
-    assert isinstance(found, BlindedIndex)
-    return found
+    assert isinstance(found, _Blinded)
+    first = next(found.pieces)
+    hold_back(session, SendBlindedIndex, found.pieces, later := found.rows - len(first))
+    return BlindedIndex(words=first, strangers=found.strangers, later=later)
+
+
+@handles
+def send_blinded_index(session: Session, request: SendBlindedIndex) -> WordMatrix:
+    return next_piece(session, request.kind, request.piece)
 
 
 @handles
 def index_parts(session: Session, request: IndexParts) -> IndexedParts:
     """Each index has an id of its own, so that no mask or pad serves twice."""
-    [part], table = scored_parts(session), session.table
+    [part], table = scored_parts(session), session.rows
     apart, named = _telling(session)
     asked = asked_of(session, part, session.recall(ScoringTicket, OPENING), apart=apart)
     called = session.name if apart else asked.partners[0]
-    parts = part.joint.partner_words(part.joint.inputs(table), asked, called, named)
     expect((request.seed is not None) == part.any_partner)
-    order = permutation(request.seed, len(parts) + request.blanks) if request.seed else None
-    found = {"id": fresh_key(), "calendar": table.calendar, "warnings": table.notes}
+    found = {"id": fresh_key(), "calendar": table.sample.calendar, "warnings": table.notes}
     _keep(session, note := session.recall(IndexNote).model_copy(update=found))
-    masked = mask_parts(parts, mask_key(session, note.id), order)
-    if session.plan.back_end is BackEnd.TWO_PARTIES:  # the lead can make the masks
-        masked += alignment.row_pads(len(masked), masked.shape[1], pad_key(note))
-    bits = stored_bits(session, part.joint, asked, order) if part.joint.joins_bits else None
+    bits, hidden = (
+        stored_bits(session, part.joint, asked) if part.joint.joins_bits else (None, None)
+    )
+    key, two = mask_key(session, note.id), session.plan.back_end is BackEnd.TWO_PARTIES
+    count = len(table) + request.blanks * part.any_partner
+
+    def piece(batch: PartyTable, rows: Int64s) -> PartsPiece:
+        places = shuffled(request.seed, count, rows) if request.seed else rows
+        frame = part.joint.inputs(batch)
+        masked = mask_parts(part.joint.partner_words(frame, asked, called, named), key, places)
+        if two:  # the lead can make the masks
+            masked += alignment.row_pads(rows, masked.shape[1], pad_key(note))
+        return PartsPiece(words=masked, cuts=hidden and hidden(frame, int(rows[:1].sum()), places))
+
+    whole = session.party.workspace is None
+    batches = _with_blanks(
+        table.in_memory() if whole else table, count, count if whole else _BLANKS
+    )
+    pieces = starmap(piece, batches)
+    first = next(pieces)
+    hold_back(session, SendParts, pieces, later := count - len(first.words))
     if session.recall(OpenScoring).serves:
         session.export.release()
     nonce = secrets.token_bytes(_NONCE_BYTES)
     sealed = nonce + _cipher(session).encrypt(nonce, encode(note), None)
-    return IndexedParts(words=masked, bits=bits, id=note.id, note=sealed)
+    return IndexedParts(**dict(first), bits=bits, id=note.id, note=sealed, later=later)
+
+
+@handles
+def send_parts(session: Session, request: SendParts) -> PartsPiece:
+    piece: PartsPiece = next_piece(session, request.kind, request.piece, lambda p: len(p.words))
+    return piece
+
+
+def _with_blanks(table: Table, count: int, most: int) -> Iterator[tuple[PartyTable, Int64s]]:
+    """Each batch with its rows' numbers. Blanks follow up to ``count``, the ``most`` at a time."""
+    start = 0
+    for batch in table.batches("features", "shared"):
+        stop = start + len(batch)
+        stop = min(count, stop + most) if stop == len(table) else stop
+        yield batch, np.arange(start, stop)
+        start = stop
+    for first in range(start, count, most):
+        yield table.take(np.arange(0)), np.arange(first, min(count, first + most))
 
 
 def _numbers_a_row(session: Session, part: ModelPart, ticket: ScoringTicket, *, apart: bool) -> int:
@@ -155,10 +214,10 @@ def _keep(session: Session, note: IndexNote) -> None:
     session.keep(note)
     if note.settings:
         make = _maker(session, LinkSettings.model_validate_json(note.settings))
-        session.party.make_ahead = lambda export: {note.settings: make(export)}
+        session.party.make_ahead = lambda export: {note.settings: _ahead(make(export))}
 
 
-def _people(session: Session, settings: LinkSettings) -> EncodedRows | BlindedIndex:
+def _people(session: Session, settings: LinkSettings) -> InPieces | _Blinded:
     told = settings.model_dump_json().encode()
     two = session.plan.back_end is BackEnd.TWO_PARTIES
     candidates = KeyLinker().fitted(settings.identifiers).candidates if two else 0
@@ -167,30 +226,33 @@ def _people(session: Session, settings: LinkSettings) -> EncodedRows | BlindedIn
     return session.export.made(told, partial(_maker(session, settings), session.export))
 
 
-def _maker(
-    session: Session, settings: LinkSettings
-) -> Callable[[Export], EncodedRows | BlindedIndex]:
+def _maker(session: Session, settings: LinkSettings) -> Callable[[Export], InPieces | _Blinded]:
     if session.plan.back_end is BackEnd.TWO_PARTIES:
         return partial(_blinded, settings)
     return partial(_encoded, settings, session.key("encodings"), session.key(MONTHS))
 
 
-def _encoded(settings: LinkSettings, key: bytes, months: bytes, export: Export) -> EncodedRows:
-    sent = sending.encode(export.table, settings, key, within_classes=False)
-    return as_of.with_months(sent, export.table, {}, months)
+def _encoded(settings: LinkSettings, key: bytes, months: bytes, export: Export) -> InPieces:
+    head, pieces = sending.encode_in_pieces(export.table, settings, key, within_classes=False)
+    return InPieces(as_of.with_months(head, export.table.sample, {}, months), pieces)
 
 
-def _blinded(settings: LinkSettings, export: Export) -> BlindedIndex:
-    """A person's keys are in their first row. Random words stand for those that a row lacks."""
-    table = export.table
-    _, people, keys = partner_keys(table, settings)
-    own = np.zeros((len(people), keys.words.shape[1]), np.uint64)
-    own[first_rows(people)] = keys.words
-    blinded = words(fresh_key(), own.size).reshape(own.shape)
-    points, doing = alignment.key_points(own[own != 0][:, None]), f"{table.name} blinds match keys"
-    secret = derive_key(export.secret, "match keys")
-    blinded[own != 0] = alignment.comparable(curve.blind(points, secret, doing))[:, 0]
-    return BlindedIndex(words=np.sort(blinded, axis=1), strangers=keys.strangers)
+def _blinded(settings: LinkSettings, export: Export) -> _Blinded:
+    """A person's keys are in their first row."""
+    pieces, _, strangers, whose = partner_keys(table := export.table, settings)
+    if whose is not None:
+        [keys] = pieces
+        own = np.zeros((len(whose), keys.shape[1]), np.uint64)
+        own[first_rows(whose)] = keys
+        pieces = iter([own])
+    secret, doing = derive_key(export.secret, "match keys"), f"{table.name} blinds match keys"
+    blinded = (alignment.indexed_keys(own, secret, doing) for own in pieces)
+    return _Blinded(blinded, len(table), strangers)
+
+
+def _ahead(made: InPieces | _Blinded) -> InPieces | _Blinded:
+    """Blinding is too slow to leave until a piece is asked for."""
+    return made._replace(pieces=iter(Blocks(made.pieces))) if isinstance(made, _Blinded) else made
 
 
 def _opened(session: Session, sealed: bytes) -> IndexNote | None:

@@ -1,8 +1,8 @@
 """A party's side of linkage: on identifiers, by cosine, or blindly between two parties."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from clients.protocols.models import scored_parts
 from clients.protocols.opening import private_key, relayed_key
 from clients.registry import handles
 from clients.session import Session
+from fedvrl import progress
 from fedvrl.arrays import Int64s
 from fedvrl.crypto import curve
 from fedvrl.crypto.paillier import arithmetic as paillier
@@ -18,15 +19,15 @@ from fedvrl.crypto.paillier.arithmetic import Encryptor
 from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.crypto.randomness import permutation
 from fedvrl.errors import PublicInputError, Refusal
-from fedvrl.linkage import as_of, cosine, schema, steps
+from fedvrl.linkage import as_of, cosine, row_keys, schema, steps
 from fedvrl.linkage.cleaning import Prepared
-from fedvrl.linkage.encodings import EncodedRows
+from fedvrl.linkage.encodings import Codes, Decoys, EncodedRows
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings, Profile
 from fedvrl.linkage.linker import LinkProtocol, find_linker, linker_name
 from fedvrl.linkage.match_keys import KeyLinker, usable_keys
-from fedvrl.linkage.pieces import EncodedPiece, InPieces
+from fedvrl.linkage.pieces import EncodedPiece, InPieces, runs
 from fedvrl.linkage.row_keys import FileKeys
-from fedvrl.linkage.sending import encode, encode_in_pieces, prepare
+from fedvrl.linkage.sending import encode, encode_in_pieces, hashed_batches, prepare
 from fedvrl.messages.linkage import (
     BlindedKeys,
     BlindKeys,
@@ -41,17 +42,18 @@ from fedvrl.messages.linkage import (
     ReblindKeys,
     SendEncodings,
 )
+from fedvrl.messages.steps import Step
 from fedvrl.methods import Need
 from fedvrl.records import IntVector, Record, WordMatrix
-from fedvrl.tables.party import PartyTable
+from fedvrl.tables.batches import BatchedTable, Table
 from fedvrl.two_party import alignment
 
-_PIECES = "encodings"
+T = TypeVar("T")
 
 
 class _Unsent(NamedTuple):
-    pieces: Iterator[tuple[int, EncodedRows]]
-    entries: int
+    pieces: Iterator[tuple[int, Any]]
+    rows: int
 
 
 class KeptVectorCount(Record):
@@ -79,20 +81,32 @@ def first_message(session: Session, sent: InPieces) -> EncodedRows:
     """A large partner holds its encodings back, if it has somewhere to."""
     if session.party.workspace is None or not sent.head.later:
         return sent.whole()
-    session.party.workspace[_PIECES] = _Unsent(enumerate(sent.pieces), sent.head.later)
+    hold_back(session, SendEncodings, map(EncodedPiece.of, sent.pieces), sent.head.later)
     return sent.head
 
 
 @handles
 def send_encodings(session: Session, request: SendEncodings) -> EncodedPiece:
+    piece: EncodedPiece = next_piece(session, request.kind, request.piece, lambda p: len(p.codes))
+    return piece
+
+
+def hold_back(session: Session, step: type[Step[T]], pieces: Iterable[T], rows: int) -> None:
+    """Keep ``pieces`` of so many ``rows`` in all, each made when this ``step`` asks for it."""
+    if rows:
+        assert session.party.workspace is not None
+        session.party.workspace[step.kind] = _Unsent(enumerate(pieces), rows)
+
+
+def next_piece(session: Session, kind: str, wanted: int, rows: Callable[[T], int] = len) -> T:  # type: ignore[assignment]
     workspace = session.party.workspace
-    if workspace and isinstance(unsent := workspace.pop(_PIECES, None), _Unsent):
+    if workspace and isinstance(unsent := workspace.pop(kind, None), _Unsent):
         number, piece = next(unsent.pieces)
-        if number == request.piece:
-            if left := unsent.entries - len(piece.codes):
-                workspace[_PIECES] = _Unsent(unsent.pieces, left)
-            return EncodedPiece.of(piece)
-    raise Refusal("A request came out of order: it holds no such piece of its encodings.")
+        if number == wanted:
+            if left := unsent.rows - rows(piece):
+                workspace[kind] = _Unsent(unsent.pieces, left)
+            return cast(T, piece)
+    raise Refusal("A request came out of order: it holds no such piece.")
 
 
 def require_agreed(session: Session, settings: LinkSettings) -> None:
@@ -248,12 +262,37 @@ def require_own_match_keys(session: Session, settings: LinkSettings) -> None:
     _require_match_keys(session, settings)
 
 
-def partner_keys(table: PartyTable, settings: LinkSettings) -> tuple[int, Int64s, FileKeys]:
-    """How many keys a query has, each row's person, and each person's keys."""
-    linker, prepared = KeyLinker().fitted(settings.identifiers), prepare(table, settings)
-    keys = linker.of_file(prepared.columns, settings.identifiers)
+class KeysInPieces(NamedTuple):
+    """The match keys of so many ``people``, (people, keys) in each piece, and each row's person.
+
+    A large table has one row a person, and so no ``whose``.
+    """
+
+    pieces: Iterator[Codes]
+    people: int
+    strangers: Decoys
+    whose: Int64s | None
+
+    @property
+    def each_rows_person(self) -> Int64s:
+        return np.arange(self.people) if self.whose is None else self.whose
+
+
+def partner_keys(table: Table, settings: LinkSettings) -> KeysInPieces:
+    linker, identifiers = KeyLinker().fitted(settings.identifiers), settings.identifiers
+    if isinstance(table, BatchedTable) and linker.encodes_batches and settings.format == FORMAT:
+        sample = prepare(table.sample, settings)
+        hashed = (made for made, _ in hashed_batches(table, settings, b"", sample.suspects))
+        with progress.step(f"Making {table.name}'s match keys"):
+            words, strangers = row_keys.of_batches(hashed, sample.columns, identifiers)
+        pieces = (own[some] for own in words for some in runs(own, alignment.KEYS_A_PIECE))
+        return KeysInPieces(pieces, len(table), strangers, None)
+    prepared = prepare(table := table.in_memory(), settings)
     months = as_of.snapshot_months(table, {}).get(table.name)
-    return linker.candidates, *by_person_and_month(months, prepared.people, keys)
+    people, keys = by_person_and_month(
+        months, prepared.people, linker.of_file(prepared.columns, identifiers)
+    )
+    return KeysInPieces(iter([keys.words]), len(keys.words), keys.strangers, people)
 
 
 def _require_match_keys(session: Session, settings: LinkSettings) -> None:

@@ -274,7 +274,7 @@ def answer_queries(session: Session, request: AnswerQueries) -> bytes:
     rows, note = session.recall(ScoringTicket).rows, session.recall(IndexNote)
     asked = curve.points_from_bytes(request.points, rows, note.candidates)
     secret, doing = derive_key(note.secret, "match keys"), f"{session.name} blinds match keys"
-    return alignment.blind_rows(asked, secret, doing).tobytes()
+    return alignment.blinded_points(asked, secret, doing).tobytes()
 
 
 @handles

@@ -1,9 +1,11 @@
 """A partner's rows of bits in the index, and each party's part of the table that they become."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from clients.protocols.scoring import mask_key
 from clients.registry import handles
@@ -17,7 +19,7 @@ from fedvrl.errors import MalformedMessage
 from fedvrl.join import stored_bits as masking
 from fedvrl.learning.joint import JointPart, Scoring
 from fedvrl.messages.circuit import PadCuts
-from fedvrl.messages.index import MOST_PLACES, IndexNote, StoredBits, UseIndex
+from fedvrl.messages.index import MOST_PLACES, BitLayout, IndexNote, UseIndex
 from fedvrl.messages.oblivious import ChooseRows
 from fedvrl.messages.scoring import ScoringTicket
 from fedvrl.methods import BackEnd
@@ -29,24 +31,34 @@ _PAD = "pad of the table"
 
 
 def stored_bits(
-    session: Session, joint: JointPart, asked: Scoring, order: Int64s | None
-) -> StoredBits:
-    """At a partner, for its index. With an ``order`` of the masks, blank rows follow its own."""
+    session: Session, joint: JointPart, asked: Scoring
+) -> tuple[BitLayout, Callable[[pd.DataFrame, int, Int64s], Bytes]]:
+    """At a partner, for its index: the layout, and how to hide a frame's rows.
+
+    That takes the number of the first row, and the masks' places. Any further ones get blank rows.
+    """
     session.consent.check_trees(session.plan.engine)
-    frame, note = joint.inputs(session.table), session.recall(IndexNote)
-    places = np.arange(len(frame)) if order is None else order
     columns = partial(joint.circuit_columns, asked=asked, party=session.name)
-    bits, pieces = columns(frame[:0]).shape[1], []
-    two, key = session.plan.back_end is BackEnd.TWO_PARTIES, _row_key(note, bits)
-    for start in range(0, max(1, len(places)), _ROWS_AT_ONCE):
-        some = places[start : start + _ROWS_AT_ONCE]
-        rows = columns(frame[start : start + _ROWS_AT_ONCE])
-        rows = np.pad(rows, ((0, len(some) - len(rows)), (0, 0)))
-        pieces.append(
-            key.encrypt(rows, start) if two else masking.masked(rows, _key(session, note.id), some)
-        )
+    bits, note = (
+        columns(joint.inputs(session.rows.take(np.arange(0)))).shape[1],
+        session.recall(IndexNote),
+    )
+    two = session.plan.back_end is BackEnd.TWO_PARTIES
+    key, masks = _row_key(note, bits), _key(session, note.id)
+
+    def hidden(frame: pd.DataFrame, first: int, places: Int64s) -> Bytes:
+        pieces = []
+        for start in range(0, max(1, len(places)), _ROWS_AT_ONCE):
+            some = places[start : start + _ROWS_AT_ONCE]
+            rows = columns(frame[start : start + _ROWS_AT_ONCE])
+            rows = np.pad(rows, ((0, len(some) - len(rows)), (0, 0)))
+            pieces.append(
+                key.encrypt(rows, first + start) if two else masking.masked(rows, masks, some)
+            )
+        return np.vstack(pieces)
+
     public = vars(key.public()) if two else {}
-    return StoredBits(rows=np.vstack(pieces), bits=bits, layout=joint.circuit_layout(), **public)
+    return BitLayout(bits=bits, layout=joint.circuit_layout(), **public), hidden
 
 
 def padded_bits(session: Session, request: PadCuts, own: Integers, bits: int) -> Bytes:

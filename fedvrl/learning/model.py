@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from fedvrl.arrays import Bools, Floats
+from fedvrl.crypto.randomness import seeded_key
 from fedvrl.errors import InputError
 from fedvrl.learning.parts import PART_SUFFIX, ModelPart
 from fedvrl.learning.summed import SummedPart
@@ -108,7 +109,8 @@ class Model:
         ``valid_until``.
         """
         study.party(party)
-        table = open_for_scoring(study, party, data, accept_changes=True)(self.parts[party].profile)
+        read = open_for_scoring(study, party, data, accept_changes=True)
+        table = read(self.parts[party].profile, seeded_key(study.seed, party)).in_memory()
         merged = table.features.combine_first(table.identifiers)
         if table.calendar is None or table.months is None:
             return merged

@@ -3,61 +3,52 @@
 A look-up gives the links that matching against the whole file would.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Self
+from functools import cache, cached_property
+from typing import cast
 
 import numpy as np
 
+from fedvrl.arrays import Int64s
 from fedvrl.errors import MalformedMessage, PublicInputError
 from fedvrl.linkage import sending, steps
 from fedvrl.linkage.as_of import at_their_dates
-from fedvrl.linkage.encodings import Decoys, EncodedRows, Encodings, Pairs
-from fedvrl.linkage.filing import Filed
+from fedvrl.linkage.encodings import Decoys, EncodedRows, Encodings, Pairs, byte_order
+from fedvrl.linkage.filing import Filed, Filing
 from fedvrl.linkage.identifiers import LinkSettings
+from fedvrl.linkage.key_parts import mixed
 from fedvrl.linkage.linker import Linker
 from fedvrl.linkage.links import FileFacts, Links, PeopleRows, counted, for_every_row, from_pairs
-from fedvrl.records import IntVector, Record, WordMatrix
+from fedvrl.linkage.pieces import joined
+from fedvrl.linkage.sifting import Sieve
+from fedvrl.linkage.tall import Rows, Tall
+from fedvrl.records import IntVector, Record
 from fedvrl.study import Study
 
 
 class FileIndex(Record):
     """An entry for each person who can be linked, as in ``Encodings``, and the row of each.
 
-    ``codes`` has no columns where ``filed`` holds all of them. ``snapshots`` files each snapshot
-    under its person's row plus one, and ``months`` has the code of each one's month.
+    It has no ``codes``, ``people`` or ``ranks`` where ``filed`` holds all that a linker reads.
+    ``whose`` has the row of each snapshot's person, and ``months`` the code of each one's month.
     """
 
     facts: FileFacts
-    rows: IntVector
-    codes: WordMatrix
-    people: IntVector
+    rows: Rows
     strangers: Decoys
-    guards: WordMatrix | None
     filed: Filed | None
-    snapshots: Filed | None = None
+    codes: Rows | None = None
+    people: Rows | None = None
+    ranks: Rows | None = None
+    guards: Rows | None = None
     whose: IntVector | None = None
     months: dict[str, IntVector] = {}
 
     @classmethod
-    def of(cls, name: str, file: EncodedRows, settings: LinkSettings) -> Self:
-        steps.require_fitting(name, file, settings)
-        linker, (order, facts, _) = sending.fitted_linker(settings), counted(file)
-        own = PeopleRows.of(file, order, None)
-        codes, whose = own.people.codes, file.snapshots
-        words = linker.filed_under(codes)
-        return cls(
-            facts=facts,
-            rows=own.firsts,
-            codes=codes[:, :0] if linker.looks_up_by_buckets else codes,
-            people=own.people.people,
-            strangers=file.strangers,
-            guards=own.people.guards,
-            filed=None if words is None else Filed.of(words),
-            snapshots=None if whose is None else Filed.of(whose.astype(np.uint64)[:, None] + 1),
-            whose=whose,
-            months=file.months,
-        )
+    def of(cls, name: str, file: EncodedRows, settings: LinkSettings) -> "FileIndex":
+        return Indexing(name, file, settings).result()
 
     @property
     def bits(self) -> int:
@@ -66,17 +57,98 @@ class FileIndex(Record):
     def pairs(self, linker: Linker, ours: PeopleRows, trained: Mapping[str, float]) -> Pairs:
         if not (len(ours.rows) and len(self.rows)):
             return Pairs.none()
-        people = Encodings(self.codes, self.people, self.strangers, self.guards)
-        found = linker.match_filed(ours.people, people, self.filed, trained)
-        return for_every_row(found, ours, PeopleRows(self.rows, self.rows[:0], self.rows, people))
+        found = self._matched(linker, ours.people, trained)
+        entries, places = found.partner, np.arange(len(found.partner))
+        guards = None if self.guards is None else self.guards[entries]
+        people = Encodings(np.empty((len(entries), 0), np.uint64), places, guards=guards)
+        theirs = PeopleRows(places, places, self.rows[entries], people)
+        return for_every_row(replace(found, partner=places), ours, theirs)
+
+    def _matched(self, linker: Linker, new: Encodings, trained: Mapping[str, float]) -> Pairs:
+        if self.filed is None:
+            return linker.match_filed(new, self._everybody, None, trained)
+        if linker.looks_up_by_buckets:
+            sieve, count = (
+                cache(lambda: Sieve(*linker.sifted_by(new.codes, new=True))),
+                len(self.rows),
+            )
+            filed = self.filed.keeping(lambda words: sieve().passes(words[:, None]))
+            unread = np.empty((count, 0), np.uint64), np.broadcast_to(np.int64(0), count)
+            theirs = Encodings(*unread, self.strangers)
+            return linker.match_filed(new, theirs, filed if linker.sifts else self.filed, trained)
+        words = linker.filed_under(new.codes)
+        assert not (words is None or self.codes is None or self.ranks is None)
+        if not len(entries := self.filed.holding(words)):
+            return Pairs.none()
+        entries = entries[byte_order(self.codes[entries], self.ranks[entries])]
+        found = linker.match_filed(new, self._encodings(entries), None, trained)
+        return replace(found, partner=entries[found.partner])
+
+    @cached_property
+    def _everybody(self) -> Encodings:
+        return self._encodings(slice(None))
+
+    def _encodings(self, entries: Int64s | slice) -> Encodings:
+        assert self.codes is not None and self.people is not None
+        guards = None if self.guards is None else self.guards[entries]
+        return Encodings(self.codes[entries], self.people[entries], self.strangers, guards)
+
+    @cached_property
+    def _snapshots(self) -> Filed:
+        assert self.whose is not None
+        return Filed.of(mixed(self.whose.astype(np.uint64)[:, None] + np.uint64(1)))
 
     def at_their_dates(self, pairs: Pairs, lead: EncodedRows, name: str) -> Pairs:
-        if self.snapshots is None or self.whose is None:
+        if self.whose is None:
             return at_their_dates(pairs, lead, None, {}, name)
-        some = self.snapshots.holding(pairs.partner.astype(np.uint64) + 1)
+        some = self._snapshots.holding(mixed(pairs.partner.astype(np.uint64) + np.uint64(1)))
         months = {party: own[some] for party, own in self.months.items()}
         dated = at_their_dates(pairs, lead, self.whose[some], months, name)
         return replace(dated, partner=some[dated.partner])
+
+
+class Indexing:
+    """Takes the pieces of a file that began with this ``head``, and holds few of them in memory."""
+
+    def __init__(self, name: str, head: EncodedRows, settings: LinkSettings) -> None:
+        steps.require_fitting(name, head, settings)
+        self._head, self._linker = head, sending.fitted_linker(settings)
+        self._arrays, self._facts = defaultdict[str, Tall](Tall), Counter[str]()
+        self._filing: Filing | None = None
+        self._waiting: list[EncodedRows] = []
+
+    def add(self, piece: EncodedRows) -> None:
+        """A linker that does not sift needs the whole file, in the order of its encodings."""
+        (self._file if self._linker.sifts else self._waiting.append)(piece)
+
+    def result(self) -> FileIndex:
+        if not self._arrays:
+            self._file(joined(self._head, self._waiting) if self._waiting else self._head)
+        return FileIndex(
+            facts=cast(FileFacts, dict(self._facts)),
+            strangers=self._head.strangers,
+            filed=self._filing and self._filing.filed(),
+            whose=self._head.snapshots,
+            months=self._head.months,
+            **{name: own.simplest() for name, own in self._arrays.items()},
+        )
+
+    def _file(self, piece: EncodedRows) -> None:
+        order, facts, _ = counted(piece)
+        own, start = PeopleRows.of(piece, order, None), self._facts["rows"]
+        codes, first = own.people.codes, len(self._arrays["rows"])
+        if (words := self._linker.filed_under(codes)) is not None:
+            self._filing, usable = self._filing or Filing(), words != 0
+            entries = np.arange(first, first + len(words), dtype=np.uint32)
+            self._filing.add(words[usable], entries.repeat(usable.sum(axis=1)))
+        arrays = {"rows": start + own.firsts, "guards": own.people.guards}
+        if words is None or not self._linker.looks_up_by_buckets:
+            people, ranks = start + own.people.people, piece.ranks[own.firsts]
+            arrays |= {"codes": codes, "people": people, "ranks": ranks}
+        for name, array in arrays.items():
+            if array is not None:
+                self._arrays[name].add(array)
+        self._facts.update(cast(dict[str, int], facts))
 
 
 def look_up(

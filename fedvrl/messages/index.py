@@ -11,7 +11,7 @@ from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 from fedvrl.records import ByteMatrix, Key, Record, ShortMatrix, WordMatrix
 from fedvrl.tables.months import Calendar
 
-MOST_PLACES = 1 << 28
+MOST_PLACES = 1 << 32
 
 
 class IndexNote(Record):
@@ -72,10 +72,14 @@ class IndexPeople(Step[EncodedRows], need=SCORING, by=Role.PARTNER):
 
 
 class BlindedIndex(Record):
-    """``words`` are the partner's match keys under its secret: (rows, keys)."""
+    """``words`` are the partner's match keys under its secret: (rows, keys).
+
+    A large partner has so many more rows to send ``later``.
+    """
 
     words: WordMatrix
     strangers: Decoys
+    later: int = Field(default=0, ge=0, lt=2**31)
 
 
 class IndexBlindly(Step[BlindedIndex], need=SCORING, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER):
@@ -90,26 +94,49 @@ class IndexBlindly(Step[BlindedIndex], need=SCORING, back_end=BackEnd.TWO_PARTIE
     settings: LinkSettings
 
 
-class StoredBits(Record):
-    """A partner's rows of so many ``bits``, for a model whose circuit has this ``layout``.
+class SendBlindedIndex(
+    Step[WordMatrix],
+    need=SCORING,
+    back_end=BackEnd.TWO_PARTIES,
+    by=Role.PARTNER,
+    once_for=("piece",),
+):
+    disclosure = routine("send-blinded-index", "A request for the next piece of its blinded keys")
+    returns = Disclosure(
+        "blinded-index-piece",
+        Protection.ENCRYPTED,
+        "The blinded match keys of more of its people, if its table is large",
+    )
+
+    piece: int = Field(ge=0)
+
+
+class BitLayout(Record):
+    """Of a partner's rows of so many ``bits``, for a model whose circuit has this ``layout``.
 
     They are masked. Between two they are encrypted, and ``seed`` and ``samples`` are a public key.
     """
 
-    rows: ByteMatrix
     bits: int = Field(ge=1)
     layout: str
     seed: bytes = b""
     samples: ShortMatrix | None = None
 
 
-class IndexedParts(Record):
-    """A row of ``words`` has a model's scores and then any reasons. The ``id`` keys their masks."""
+class PartsPiece(Record):
+    """A row of ``words`` has a model's scores and then any reasons. Trees have ``cuts`` too."""
 
     words: WordMatrix
-    bits: StoredBits | None = None
+    cuts: ByteMatrix | None = None
+
+
+class IndexedParts(PartsPiece):
+    """The ``id`` keys the masks. A large partner has so many more rows to send ``later``."""
+
+    bits: BitLayout | None = None
     id: Key
     note: bytes
+    later: int = Field(default=0, ge=0, le=2 * MOST_PLACES)
 
 
 class IndexParts(Step[IndexedParts], need=SCORING, back_end=BackEnd.ANY, by=Role.PARTNER):
@@ -132,6 +159,19 @@ class IndexParts(Step[IndexedParts], need=SCORING, back_end=BackEnd.ANY, by=Role
 
     blanks: int = Field(default=0, ge=0, le=MOST_PLACES)
     seed: Key | None = None
+
+
+class SendParts(
+    Step[PartsPiece], need=SCORING, back_end=BackEnd.ANY, by=Role.PARTNER, once_for=("piece",)
+):
+    disclosure = routine("send-parts", "A request for the next piece of its shares of the scores")
+    returns = Disclosure(
+        "parts-piece",
+        Protection.MASKED,
+        "Its share of the score, or the yes/no cuts, for more of its rows, if its table is large",
+    )
+
+    piece: int = Field(ge=0)
 
 
 class UseIndex(Step[None], need=SCORING, back_end=BackEnd.ANY, by=Role.LEAD):

@@ -23,13 +23,12 @@ from fedvrl.learning.trees.programs import (
 )
 from fedvrl.linkage.links import Links
 from fedvrl.messages.circuit import KeepTrees, PadCuts, PlanTrees, PrepareCuts
-from fedvrl.messages.index import StoredBits
 from fedvrl.messages.join import JoinShape
 from fedvrl.messages.oblivious import AgreeOnCuts, ChooseRows, OutlineCuts
 from fedvrl.methods import DP_RADOS, LINKED_TREES, SHARES, BackEnd
 from fedvrl.two_party.trees import scoring_schedule, training_schedule
 from strategies.hidden_table import hidden_join
-from strategies.index import Index
+from strategies.index import Index, StoredBits
 from strategies.methods.linked import link_and_prepare, note_links
 from strategies.methods.two_party import AnonymousLinks
 from strategies.protocols.circuit import run_circuit
@@ -131,7 +130,7 @@ def _score_between_two(run: Run, index: Index, links: Links, count: int) -> Prot
     if own.samples is None or own.samples.shape != (DIMENSION, own.bits):
         raise MalformedMessage(f"{partner} did not send the public key of its stored cuts.")
     key, places = PublicKey(own.seed, own.samples), paired(run, links, count)
-    choice = Choice.of(key, own.rows, places, fresh_key())
+    choice = Choice.of(key, own.rows, places, fresh_key())  # type: ignore[arg-type]
     choosing = ask_one(run.lead, ChooseRows(linked=links.rows[run.lead], **vars(choice)))
     reasons, _ = yield from plan_reasons(run, layout.word_bytes)
     schedule = scoring_schedule(layout, own.bits, count, run.names, reasons)

@@ -1,21 +1,28 @@
 """Finding that the stored index is still current, or else making one."""
 
-from collections.abc import Mapping
-
 from fedvrl import progress
-from fedvrl.crypto.randomness import fresh_key, permutation
+from fedvrl.crypto.curve import Digests
+from fedvrl.crypto.randomness import fresh_key
 from fedvrl.errors import MalformedMessage
 from fedvrl.linkage import steps
-from fedvrl.linkage.encodings import EncodedRows
 from fedvrl.linkage.identifiers import LinkSettings, Profile
-from fedvrl.linkage.index import FileIndex
+from fedvrl.linkage.index import FileIndex, Indexing
 from fedvrl.linkage.linker import LinkProtocol, find_linker
-from fedvrl.messages.index import CheckIndex, IndexBlindly, IndexParts, IndexPeople
+from fedvrl.linkage.tall import Tall
+from fedvrl.messages.index import (
+    CheckIndex,
+    IndexBlindly,
+    IndexParts,
+    IndexPeople,
+    PartsPiece,
+    SendBlindedIndex,
+    SendParts,
+)
 from fedvrl.messages.linkage import DescribeIdentifiers, ProposeKeys
 from fedvrl.messages.scoring import ScoringOffer
 from fedvrl.methods import BackEnd
-from strategies.index import Index, IndexStore, PartnerIndex
-from strategies.protocols.linkage import as_encodings, made_whole
+from strategies.index import Index, IndexStore, PartnerIndex, StoredBits
+from strategies.protocols.linkage import as_encodings, in_pieces, receive
 from strategies.rounds import Protocol, Run, ask, ask_one
 
 _Profiles = dict[str, tuple[Profile, ...]]
@@ -46,8 +53,9 @@ def current_index(
     del index
     store.drop(method)
     settings = yield from _settings(run, offer, described, {})
-    store.put(method, made := (yield from _made(run, settings, described)))
-    return made, ()
+    made = yield from _made(run, settings, described)
+    with progress.step("Storing the index"):
+        return store.put(method, made), ()
 
 
 def _settings(
@@ -84,39 +92,75 @@ def _made(
 
     An index with no ``settings`` serves once, and has one for each row that is ``scored``.
     """
-    partners, people, sizes = run.names[1:], {}, {}
-    for name, file in ((yield from _encodings(run, settings)) if settings else {}).items():
-        assert settings
-        if (file.snapshots is not None) != (name in run.study.timed and not run.study.coordinator):
-            raise MalformedMessage("The partners that sent snapshots are not those with time.")
-        with progress.step(f"Indexing {name}'s rows"):
-            people[name] = FileIndex.of(name, file, settings)
-        sizes[name] = len(file.codes if file.snapshots is None else file.snapshots)
+    partners, people = run.names[1:], (yield from _people(run, settings)) if settings else {}
+    sizes = {
+        n: own.facts["rows"] if own.whose is None else len(own.whose) for n, own in people.items()
+    }
     blanks = (1 << sum(sizes.values()).bit_length() if settings else scored) * run.any_partner
     seeds = {name: fresh_key() for name in partners if run.any_partner}
     sent = yield from ask({n: IndexParts(blanks=blanks, seed=seeds.get(n)) for n in partners})
-    indexes = {}
-    for name, own in sent.items():
-        count, width = own.words.shape
-        rows = count - blanks
-        if width != sent[partners[0]].words.shape[1] or rows != sizes.get(name, rows):
+    parts, cuts = {name: Tall() for name in sent}, {name: Tall() for name in sent}
+
+    def take(name: str, piece: PartsPiece) -> int:
+        first, rows = sent[name], len(piece.words)
+        due = (
+            (rows, sent[partners[0]].words.shape[1]),
+            first.cuts is not None and (rows, first.cuts.shape[1]),
+        )
+        if (piece.words.shape, piece.cuts is not None and piece.cuts.shape) != due:
             raise MalformedMessage(f"{name} did not send a part for each of its rows.")
-        indexes[name] = PartnerIndex(
+        parts[name].add(piece.words)
+        if piece.cuts is not None:
+            cuts[name].add(piece.cuts)
+        return rows
+
+    for name, own in sent.items():
+        rows = take(name, own) + own.later - blanks
+        if rows != sizes.get(name, max(0, rows)) or (own.bits is None) != (own.cuts is None):
+            raise MalformedMessage(f"{name} did not send a part for each of its rows.")
+    later = {name: own.later for name, own in sent.items()}
+    yield from in_pieces("Receiving the parts of the scores", later, SendParts, take)
+    indexes = {
+        name: PartnerIndex(
             id=own.id,
             note=own.note,
-            rows=rows,
-            parts=own.words,
-            bits=own.bits,
-            places=permutation(seeds[name], count) if seeds else None,
+            rows=len(parts[name]) - blanks,
+            parts=parts[name].simplest(),
+            bits=StoredBits(**dict(own.bits), rows=cuts[name].simplest()) if own.bits else None,
+            seed=seeds.get(name),
             people=people.get(name),
             profiles=described.get(name),
         )
+        for name, own in sent.items()
+    }
     return Index(settings=settings, partners=indexes)
 
 
-def _encodings(run: Run, settings: LinkSettings) -> Protocol[Mapping[str, EncodedRows]]:
-    if run.plan.back_end is not BackEnd.TWO_PARTIES:
-        files = yield from ask(dict.fromkeys(run.names[1:], IndexPeople(settings=settings)))
-        return (yield from made_whole(files))
-    blinded = yield from ask_one(run.names[1], IndexBlindly(settings=settings))
-    return {run.names[1]: as_encodings(run, blinded.words, blinded.strangers)}
+def _people(run: Run, settings: LinkSettings) -> Protocol[dict[str, FileIndex]]:
+    if run.plan.back_end is BackEnd.TWO_PARTIES:
+        indexing = {run.names[1]: (yield from _blinded(run, settings))}
+    else:
+        heads = yield from ask(dict.fromkeys(run.names[1:], IndexPeople(settings=settings)))
+        if any((own.snapshots is not None) != (n in run.study.timed) for n, own in heads.items()):
+            raise MalformedMessage("The partners that sent snapshots are not those with time.")
+        indexing = {name: Indexing(name, head, settings) for name, head in heads.items()}
+        yield from receive(heads, lambda name, piece: indexing[name].add(piece))
+    with progress.step("Indexing the partners' rows"):
+        return {name: own.result() for name, own in indexing.items()}
+
+
+def _blinded(run: Run, settings: LinkSettings) -> Protocol[Indexing]:
+    first = yield from ask_one(partner := run.names[1], IndexBlindly(settings=settings))
+    rows = len(first.words) + first.later
+    head = as_encodings(run, first.words, first.strangers, rows)
+    (indexing := Indexing(partner, head, settings)).add(head)
+
+    def take(name: str, words: Digests) -> int:
+        steps.require_fitting(name, piece := as_encodings(run, words, ()), settings)
+        indexing.add(piece)
+        return len(words)
+
+    yield from in_pieces(
+        "Receiving the blinded keys", {partner: first.later}, SendBlindedIndex, take
+    )
+    return indexing

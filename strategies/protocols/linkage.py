@@ -18,7 +18,7 @@ from fedvrl.linkage.encodings import Decoys, EncodedRows
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings
 from fedvrl.linkage.linker import LinkProtocol, find_linker
 from fedvrl.linkage.links import Links, Sifted
-from fedvrl.linkage.pieces import InPieces
+from fedvrl.linkage.pieces import EncodedPiece, InPieces
 from fedvrl.linkage.sifting import Sifting
 from fedvrl.messages.linkage import (
     AcceptCalendars,
@@ -35,6 +35,7 @@ from fedvrl.messages.linkage import (
     SealCalendar,
     SendEncodings,
 )
+from fedvrl.messages.steps import R, Step
 from fedvrl.methods import Need
 from strategies.protocols.opening import publish_keys
 from strategies.rounds import Protocol, Run, ask, ask_all, ask_one, together
@@ -108,18 +109,34 @@ def made_whole(files: Mapping[str, EncodedRows]) -> Protocol[dict[str, EncodedRo
 def receive(
     files: Mapping[str, EncodedRows], take: Callable[[str, EncodedRows], None]
 ) -> Protocol[None]:
-    """A round for each piece of the largest partner."""
-    if not (left := {name: file.later for name, file in files.items() if file.later}):
+    left = {name: file.later for name, file in files.items()}
+
+    def checked(name: str, sent: EncodedPiece) -> int:
+        take(name, piece := sent.after(files[name], left[name], name))
+        return len(piece.codes)
+
+    return in_pieces("Receiving the encodings", left, SendEncodings, checked)
+
+
+def in_pieces(
+    doing: str, left: dict[str, int], step: Callable[..., Step[R]], take: Callable[[str, R], int]
+) -> Protocol[None]:
+    """A round for each piece of the largest partner. ``left`` counts down the rows of each.
+
+    ``take`` gives the number of rows in a piece.
+    """
+    if not any(left.values()):
         return
-    with progress.step("Receiving the encodings", sum(left.values())) as advance:
+    with progress.step(doing, sum(left.values())) as advance:
         for number in numbers():
-            if not (due := [name for name, entries in left.items() if entries]):
+            if not (due := [name for name, rows in left.items() if rows]):
                 return
-            sent = yield from ask(dict.fromkeys(due, SendEncodings(piece=number)))
+            sent = yield from ask(dict.fromkeys(due, step(piece=number)))
             for name in due:
-                take(name, piece := sent.pop(name).after(files[name], left[name], name))
-                left[name] -= len(piece.codes)
-                advance(len(piece.codes))
+                if not 0 < (rows := take(name, sent.pop(name))) <= left[name]:
+                    raise MalformedMessage(f"{name} sent a piece of the wrong size.")
+                left[name] -= rows
+                advance(rows)
 
 
 def share_calendars(run: Run) -> Protocol[None]:
@@ -228,18 +245,21 @@ def match_words(
 ) -> Links:
     """Link as a third organisation would, from each party's words and count of strangers."""
     theirs, alike = files[run.names[1]]
-    each = _snapshots_a_person(run, theirs, alike)
+    each = _snapshots_a_person(run, len(theirs), alike)
     encoded = {name: _encoded(words, alike, each) for name, (words, alike) in files.items()}
     return steps.match(run.study, settings, encoded)
 
 
-def as_encodings(run: Run, words: Digests, strangers: Decoys) -> EncodedRows:
-    """One party's blinded match keys, as a third organisation would have been sent them."""
-    return _encoded(words, strangers, _snapshots_a_person(run, words, strangers))
+def as_encodings(run: Run, words: Digests, strangers: Decoys, rows: int = 0) -> EncodedRows:
+    """One party's blinded match keys, as a third organisation would have been sent them.
+
+    They may be the first piece of so many ``rows``.
+    """
+    return _encoded(words, strangers, _snapshots_a_person(run, rows or len(words), strangers))
 
 
-def _snapshots_a_person(run: Run, words: Digests, alike: Decoys) -> float:
-    return len(words) / alike[0].people if run.study.as_of and alike and alike[0].people else 1
+def _snapshots_a_person(run: Run, rows: int, alike: Decoys) -> float:
+    return rows / alike[0].people if run.study.as_of and alike and alike[0].people else 1
 
 
 def _encoded(words: Digests, strangers: Decoys, snapshots_a_person: float) -> EncodedRows:

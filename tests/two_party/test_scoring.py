@@ -51,7 +51,9 @@ def test_the_run_secret_opens_no_other_rows_part(trained, padded, monkeypatch):
     seen, plain = [], handlers.mask_parts
     monkeypatch.setattr(handlers, "mask_parts", lambda *a: seen.append(plain(*a)) or seen[0].copy())
     if not padded:
-        monkeypatch.setattr(alignment, "row_pads", lambda *shape: np.zeros(shape[:2], np.uint64))
+        monkeypatch.setattr(
+            alignment, "row_pads", lambda rows, width, _: np.zeros((len(rows), width), np.uint64)
+        )
     _, sent = score(study, folder, study.parties["bank"].data.iloc[:5])
     readable = sent["indexed-parts"].words == seen[0]
     assert readable.mean() == (0 if padded else 1)
