@@ -1,6 +1,6 @@
 """A party's steps in an evaluation on shares, which opens no row's score and no link."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from clients.assessment import is_enough, noisy_figures, own_figures, own_leaks
 from clients.party import Party, log
 from clients.protocols.circuit import install, opened_by
-from clients.protocols.join import JoinPlan
+from clients.protocols.join import JoinPlan, keep_input
 from clients.protocols.join.shares import table_inputs
 from clients.protocols.linkage import KeptOtherSide, KeptPeople, first_rows
 from clients.protocols.models import scored_parts
@@ -56,8 +56,10 @@ from fedvrl.messages.evaluation import (
 from fedvrl.messages.join import JoinInput
 from fedvrl.messages.scoring import OpenScoring, ScoringTicket
 from fedvrl.records import FloatMatrix, Record
-from fedvrl.tables.batches import not_held_out
+from fedvrl.spool import Blocks, Kept, Spool
+from fedvrl.tables.batches import BatchedTable, not_held_out
 from fedvrl.tables.party import PartyTable
+from fedvrl.workers import in_threads
 
 _VIEW = "lead's view"
 _TRIED_ROWS = 100
@@ -108,36 +110,21 @@ def prepare_columns(session: Session, request: PrepareColumns) -> PreparedColumn
         rows = accept_ticket(session, request.ticket, parts).rows
         numbers = sum(part.joint.outputs for part in parts)
         session.consent.charge_evaluation(session.hello, max(1, rows) * max(1, numbers))
-    frame, task = session.table.features, task_named(study.task)
+    table, blanks = session.rows, int(not session.is_lead)
+    frame = table.sample.features
     allowed = request.value_columns and session.consent.reveal_value and not session.is_lead
     session.keep(ValuedColumns(allowed=allowed, sets=column_sets(frame) if allowed else ()))
-    blocks, replacing = [_Block(np.ones((len(frame), 1), np.int8))], list[_Block]()
-    models = list[ModelColumns]()
-    for part, step in zip(parts, session.recall(ScoringTicket).steps, strict=True):
-        asked, joint = Scoring(task, study.names[1:], step, 0), part.joint
-        unseen = joint.inputs(session.table, unseen=True)
-        own, are_cuts = (
-            joint.circuit_columns(unseen, asked, session.name),
-            isinstance(joint, TreePart),
-        )
-        blocks.append(_Block(own, are_cuts))
-        kind = getattr(joint, "kind", None)
-        is_valued = len(models) < len(session.recall(OpenScoring).models)  # no champion is
-        removed = list(_removals(session, part, asked, unseen, own)) if is_valued else []
-        replacing += [_Block(columns, are_cuts) for _, columns in removed]
-        models.append(
-            ModelColumns(
-                kind=kind,
-                layout=joint.circuit_layout(),
-                any_partner=part.any_partner,
-                left_out=tuple(map(study.names.index, part.left_out)),
-                width=own.shape[1],
-                removals=tuple(removal for removal, _ in removed),
-            )
-        )
     probes = [] if session.is_lead else leaks.probes(study, session.name, frame)
-    blocks += replacing + [_Block(probe.values[:, None]) for probe in probes]
-    session.keep(joined := _side_by_side(blocks, blanks=int(not session.is_lead)))
+    blocks, models = _model_columns(session, parts, table.sample)
+    joined = _side_by_side(blocks + [_Block(probe.values[:, None]) for probe in probes], blanks)
+
+    def of_batch(batch: PartyTable) -> JoinInput:
+        blocks = _model_columns(session, parts, batch, models)[0]
+        return _side_by_side(blocks + [_Block(p.of(batch.features)[:, None]) for p in probes], 0)
+
+    if isinstance(table, BatchedTable):
+        joined = _stacked(in_threads(of_batch, table.batches()), joined)
+    keep_input(session, joined)
     prepared = PreparedColumns(
         rows=len(joined.matrix),
         models=tuple(models),
@@ -146,6 +133,59 @@ def prepare_columns(session: Session, request: PrepareColumns) -> PreparedColumn
     )
     session.keep(prepared)
     return prepared
+
+
+def _model_columns(
+    session: Session,
+    parts: list[ModelPart],
+    table: PartyTable,
+    settled: Sequence[ModelColumns] = (),
+) -> tuple[list[_Block], list[ModelColumns]]:
+    """A mark, each model's columns, and then those of the removals.
+
+    Which of its columns a removal replaces is ``settled`` on the sample, for all the batches.
+    """
+    study, steps = session.study, session.recall(ScoringTicket).steps
+    blocks, replacing = [_Block(np.ones((len(table), 1), np.int8))], list[_Block]()
+    models = list[ModelColumns]()
+    for number, (part, step) in enumerate(zip(parts, steps, strict=True)):
+        asked, joint = Scoring(task_named(study.task), study.names[1:], step, 0), part.joint
+        unseen, are_cuts = joint.inputs(table, unseen=True), isinstance(joint, TreePart)
+        blocks.append(_Block(own := joint.circuit_columns(unseen, asked, session.name), are_cuts))
+        is_valued = number < len(session.recall(OpenScoring).models)  # no champion is
+        removals = list[Removal]()
+        for removal, other in (
+            _removals(session, part, asked, table, unseen, own) if is_valued else ()
+        ):
+            removals.append(settled[number].removals[len(removals)] if settled else removal)
+            replacing.append(_Block(other[:, list(removals[-1].places)], are_cuts))
+        models.append(
+            ModelColumns(
+                kind=getattr(joint, "kind", None),
+                layout=joint.circuit_layout(),
+                any_partner=part.any_partner,
+                left_out=tuple(map(study.names.index, part.left_out)),
+                width=own.shape[1],
+                removals=tuple(removals),
+            )
+        )
+    return blocks + replacing, models
+
+
+def _stacked(batches: Iterable[JoinInput], like: JoinInput) -> JoinInput:
+    """A large partner's rows, and then the blank one with which ``like`` ends."""
+    spool, cuts = Spool(), list[Kept]()
+
+    def numbers() -> Iterator[Integers]:
+        for batch in batches:
+            cuts.extend([] if batch.packed is None else [spool.keep(batch.packed[:])])
+            yield batch.matrix[:]
+        yield like.matrix[-1:].copy()
+
+    both = {"matrix": Blocks(numbers())}
+    if like.packed is not None:
+        both["packed"] = Blocks(own[:] for own in (*cuts, like.packed[-1:].copy()))
+    return like.model_copy(update=both)
 
 
 def _side_by_side(blocks: list[_Block], blanks: int) -> JoinInput:
@@ -164,24 +204,29 @@ def _side_by_side(blocks: list[_Block], blanks: int) -> JoinInput:
 
 
 def _removals(
-    session: Session, part: ModelPart, asked: Scoring, frame: pd.DataFrame, own: Integers
+    session: Session,
+    part: ModelPart,
+    asked: Scoring,
+    table: PartyTable,
+    frame: pd.DataFrame,
+    own: Integers,
 ) -> Iterator[tuple[Removal, Integers]]:
-    """Each way to take something of a partner's away, and the columns that replace its ``own``."""
-    table, study = session.table, session.study
+    """Each way to take something of a partner's away, and what its ``own`` columns then are."""
+    study = session.study
     place = study.names.index(session.name)
 
     def without(columns: ColumnSet) -> Integers:
-        drawn = with_columns(frame, redrawn(table, columns, study.seed))
+        drawn = with_columns(frame, redrawn(table, columns, study.seed, session.rows.sample))
         return part.joint.circuit_columns(drawn, asked, session.name)
 
     if place and part.any_partner:
-        yield Removal(party=place, places=(), whole=True), own[:, :0]
+        yield Removal(party=place, places=(), whole=True), own
     elif place and len(study.names) > 2:
         every = tuple(range(own.shape[1]))
         yield Removal(party=place, places=every, whole=True), without(tuple(table.features.columns))
     for columns in session.recall(ValuedColumns).sets:
         changed = np.flatnonzero(((other := without(columns)) != own).any(axis=0))
-        yield Removal(party=place, places=tuple(changed.tolist())), other[:, changed]
+        yield Removal(party=place, places=tuple(changed.tolist())), other
 
 
 @handles
@@ -246,7 +291,7 @@ def report_figures(session: Session, request: ReportFigures) -> HeldOutFigures:
 def name_leaks(session: Session, request: NameLeaks) -> tuple[leaks.Leak, ...]:
     if not (suspected := request.suspicion.probes):
         return ()
-    probes = leaks.probes(session.study, session.name, session.table.features)
+    probes = leaks.probes(session.study, session.name, session.rows.sample.features)
     named = [probe for number, probe in enumerate(probes) if number in suspected]
     found = {probe.column: probe.leak_at(session.name) for probe in reversed(named)}
     for leak in found.values():

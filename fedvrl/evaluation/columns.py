@@ -36,13 +36,16 @@ def column_sets(features: pd.DataFrame) -> tuple[ColumnSet, ...]:
     return (*((name,) for name in names), *(each for each in sets if len(each) > 1))
 
 
-def redrawn(table: PartyTable, columns: Sequence[str], seed: int) -> pd.DataFrame:
-    """For each of the table's rows, these ``columns`` of one random row."""
+def redrawn(
+    table: PartyTable, columns: Sequence[str], seed: int, among: PartyTable | None = None
+) -> pd.DataFrame:
+    """For each of the table's rows, these ``columns`` of one random row, by default of its own."""
     own = table.features[list(columns)]
     who = pd.DataFrame({"id": table.ids}) if table.identifiers.empty else table.identifiers
     keys = pd.concat([who.add_prefix("identifier "), own], axis=1).add_prefix(f"{seed} ")
-    places = (row_hashes(keys) >> np.uint64(11)) / 2.0**53 * len(own)
-    donors = own.sort_values(list(columns)).iloc[places.astype(np.int64)] if columns else own
+    pool = own if among is None else among.features[list(columns)]
+    places = (row_hashes(keys) >> np.uint64(11)) / 2.0**53 * len(pool)
+    donors = pool.sort_values(list(columns)).iloc[places.astype(np.int64)] if columns else own
     return donors.set_axis(own.index)
 
 

@@ -4,7 +4,8 @@ The rules look at *probes*: whether a cell is filled, whether it has one common 
 They need only each probe's totals on the two *sides* of a label, so they also run on shares.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from fedvrl.tables.io.sheet import quote
 from fedvrl.tables.parsing import cells
 
 ProbeKind = Literal["filled", "stand-in", "seldom", "value", "rank"]
+_Read = Callable[["pd.Series[Any]"], Any]
 
 LEAK_AUC = 0.98
 LEAST_ROWS = 20
@@ -89,11 +91,18 @@ class Leak(Figures):
 
 
 class Probe(NamedTuple):
-    """``values`` are 0 or 1 for each row, or ranks from 0 to ``RANK_UNIT``."""
+    """``values`` are 0 or 1 for each row, or ranks from 0 to ``RANK_UNIT``.
+
+    ``read`` gives the same for other cells of the column.
+    """
 
     column: str
     kind: ProbeKind
     values: Integers
+    read: _Read
+
+    def of(self, features: pd.DataFrame) -> Integers:
+        return np.asarray(self.read(features[self.column]), np.int16)
 
     def leak_at(self, party: str) -> Leak:
         why = {
@@ -117,32 +126,50 @@ def known_in_advance(study: Study, party: str, feature: str) -> bool:
 def probes(study: Study, party: str, features: pd.DataFrame) -> list[Probe]:
     """Those of each feature that is not known in advance."""
     return [
-        Probe(str(name), kind, np.asarray(values, np.int16))
+        Probe(str(name), kind, values, read)
         for name, column in features.items()
         if not known_in_advance(study, party, str(name))
-        for kind, values in _probes(column)
+        for kind, read in _probes(column)
+        for values in [np.asarray(read(column), np.int16)]
         if kind == "rank" or LEAST_ROWS <= values.sum() <= len(values) - LEAST_ROWS
     ]
 
 
-def _probes(column: "pd.Series[Any]") -> Iterator[tuple[ProbeKind, "pd.Series[Any]"]]:
+def _probes(column: "pd.Series[Any]") -> Iterator[tuple[ProbeKind, _Read]]:
     """Among many values, one that a tenth of the rows share may stand in for a blank, like 0."""
-    yield "filled", column.notna()
+    yield "filled", pd.Series.notna
     if column.notna().mean() < _SELDOM:
-        yield "seldom", column.notna()
+        yield "seldom", pd.Series.notna
     counts, numeric = column.value_counts(), cells.holds_numbers(column)
     if len(counts) > _MANY_VALUES and counts.iloc[0] >= 0.1 * len(column):
-        yield "stand-in", (unusual := column.notna() & (column != counts.index[0]))
-        if unusual.mean() < _SELDOM:
+
+        def unusual(own: "pd.Series[Any]") -> Any:
+            return own.notna() & (own != counts.index[0])
+
+        yield "stand-in", unusual
+        if unusual(column).mean() < _SELDOM:
             yield "seldom", unusual
     elif len(counts) > 1 and not (numeric and len(counts) > _MANY_VALUES):
         for value in counts.index[
             : 1 if len(counts) == 2 and column.notna().all() else _MOST_VALUES
         ]:
-            yield "value", column.isin([value])
+            yield "value", partial(pd.Series.isin, values=[value])
     if numeric and len(counts) > 2:
-        ranks = (column.rank() - 0.5) / column.count()
-        yield "rank", (ranks.fillna(0.5) * RANK_UNIT).round()
+        yield "rank", _ranks(counts.sort_index())
+
+
+def _ranks(counts: "pd.Series[int]") -> _Read:
+    """From how often each number occurs. Another number ranks as the next below it."""
+    middles = (counts.cumsum() - counts / 2).to_numpy(np.float64) / counts.sum()
+    ranks, firsts = np.unique(np.rint(middles * RANK_UNIT), return_index=True)
+    starts = counts.index.to_numpy(np.float64)[firsts[1:]]
+
+    def read(column: "pd.Series[Any]") -> Floats:
+        values = column.to_numpy(np.float64, na_value=np.nan)
+        found = ranks[np.searchsorted(starts, values, side="right")]
+        return np.where(np.isnan(values), RANK_UNIT / 2, found)
+
+    return read
 
 
 def side_count(task: str) -> int:

@@ -1,5 +1,6 @@
 """A partner in batches trains the model that its rows give whole, and is never held whole."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +21,7 @@ from fedvrl.tables.batches import Batch, BatchedTable, to_arrow
 from fedvrl.tables.party import PartyTable
 from simulations.federation import Federation, load_tables
 from strategies import strategy_for
+from strategies.scoring import EvaluationStrategy
 from tests import studies
 from tests.large.cases import in_batches
 
@@ -30,13 +32,12 @@ def scores(study, tables, method, engine, folder, *, resident=True):
     federation = Federation(study, folder, tables)
     for party in federation.parties.values():
         party.workspace = {} if resident else None
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(BatchedTable, "in_memory", None)
-        federation.run(strategy_for(study, method, engine))
+    federation.run(strategy_for(study, method, engine))
     return Model.load(folder).decision_function(JOINED)
 
 
-def assert_as_whole(study, method, engine, folder, within=1e-6, **how):
+@contextmanager
+def both_ways(study):
     """The sample is made the whole table, and the rows are not shuffled, so that all is equal."""
     with in_batches(batch=170), pytest.MonkeyPatch.context() as patch:
         patch.setattr(shares, "PIECE_BYTES", 12_000)
@@ -47,7 +48,13 @@ def assert_as_whole(study, method, engine, folder, within=1e-6, **how):
         whole = {name: table.in_memory() for name, table in tables.items()}
         for kind in BatchedTable, PartyTable:
             patch.setattr(kind, "shuffled", lambda table, key: table)
-        found = scores(study, tables, method, engine, folder / "batches", **how)
+        patch.setattr(BatchedTable, "in_memory", None)
+        yield tables, whole
+
+
+def assert_as_whole(study, method, engine, folder, within=1e-6, **how):
+    with both_ways(study) as (tables, whole):
+        found = scores(study, tables, method, engine, folder / method, **how)
         due = scores(study, whole, method, engine, folder / "whole")
     assert np.corrcoef(due, JOINED["x2"])[0, 1] > 0.2
     np.testing.assert_allclose(found, due, atol=within)
@@ -66,10 +73,25 @@ def test_packed_cuts_are_the_cuts():
     assert turned == tuple(np.flatnonzero(cuts.mean(axis=0) > 0.5))
 
 
-def test_trees(tmp_path):
+def test_trees_and_their_evaluation(tmp_path, monkeypatch):
     study = studies.study(900)
     study = study.model_copy(update={"trees": study.trees.model_copy(update={"count": 3})})
     assert_as_whole(study, "linked-trees", "shares", tmp_path, 0.02)
+    joined = []
+
+    def stop(session, own):
+        if not session.is_lead:
+            joined.append(own.rows())
+            raise InputError("Enough.")
+
+    monkeypatch.setattr("clients.protocols.evaluation.keep_input", stop)
+    with both_ways(study) as both:
+        for tables in both:
+            federation = Federation(study, tmp_path / "whole", tables)
+            with pytest.raises(InputError, match="Enough"):
+                federation.run(EvaluationStrategy(study, "linked-trees", "columns"))
+    assert joined[0].shape[1] > 80
+    np.testing.assert_array_equal(*joined)
 
 
 @pytest.mark.parametrize(
