@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from importlib.util import find_spec
@@ -27,6 +28,7 @@ _PORTS = "Give the head's own port, 6379 by default, or ray:// and its client po
 _DEFAULTS = {
     "RAY_NUM_REDIS_GET_RETRIES": "1",  # or a port that is not Ray's would be tried for minutes
     "RAY_py_gcs_connect_timeout_s": "5",
+    "RAY_BACKEND_LOG_LEVEL": "error",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # silences a tip about GPUs
 }
 _MEMORY_A_TASK = 10**9
@@ -50,7 +52,8 @@ def joined(address: str) -> Iterator["Cluster"]:
             raise InputError("This process is already in a Ray cluster. Call ray.shutdown() first.")
         cluster, on_sigterm = Cluster(address), signal.getsignal(signal.SIGTERM)
         try:
-            with cluster.explaining_failures():
+            with cluster.explaining_failures(), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Ray Client connection timed out")
                 ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False)
         except BaseException:
             ray.shutdown()
@@ -116,7 +119,7 @@ class Cluster:
             elif "client server failed" in cause:
                 remedy = _FORKING
             else:
-                remedy = _PORTS if "GCS" in str(error) or "timeout" in cause else _VERSIONS
+                remedy = _PORTS if "connect" in cause.lower() else _VERSIONS
             said = f"The Ray cluster at {self.address} failed: {cause.rstrip('.')}. {remedy} {more}"
             raise RunError(said.rstrip()) from error
 

@@ -45,6 +45,7 @@ err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 _FREE_REPEATS = 3
 _REPEAT_SECONDS = 30
 _BRIEF_SECONDS = 1
+_SPEED_SECONDS = 600  # Rich's half a minute may not hold two batches, and then it shows no time
 
 
 def say(*lines: str) -> None:
@@ -157,7 +158,7 @@ class _Bars(Progress):
 
 @contextmanager
 def progress_bars() -> Iterator[None]:
-    """Show the steps under way as bars; away from a terminal, the outermost ones as lines."""
+    """Show the steps under way as bars; in a log, the outermost and the long ones as lines."""
     bars = _Bars(
         SpinnerColumn(),
         TextColumn("{task.description}", markup=False),
@@ -166,6 +167,7 @@ def progress_bars() -> Iterator[None]:
         TimeRemainingColumn(),
         console=err,
         transient=True,
+        speed_estimate_period=_SPEED_SECONDS,
         redirect_stdout=False,
         disable=not err.is_terminal,
     )
@@ -180,11 +182,13 @@ def progress_bars() -> Iterator[None]:
         task = bars.add_task("  " * depth + plain(description), total=total)
         if depth == 0 and not bars.disable:
             bars.start()
-        token = inside.set(depth + 1)
+        outer = inside.get()
+        inside.set(depth + 1)
         try:
-            yield lambda done: bars.advance(task, done)
+            lines = progress.in_lines(description, total, tell)
+            yield lines if bars.disable else lambda done: bars.advance(task, done)
         finally:
-            inside.reset(token)
+            inside.set(outer)  # not by a token: a generator's step may end in another thread
             bars.remove_task(task)
             if depth == 0 and not bars.disable:
                 bars.stop()

@@ -37,8 +37,9 @@ class Sampled:
             order, sheet = np.argsort(lots, kind="stable")[:size], stacked(parts)
             return replace(sheet, frame=sheet.frame.take(order)), lots[order]
 
-        with progress.step("Sampling the rows"):
+        with progress.step_by_share("Sampling the rows") as reach:
             for sheet, hashes in in_threads(lambda sheet: (sheet, _hashes(sheet.frame)), sheets):
+                reach(sheet.share_read)
                 rows, chosen = rows + len(hashes), np.flatnonzero(hashes <= most)
                 parts.append(replace(sheet, frame=sheet.frame.take(chosen)))
                 if len(lots := np.append(lots, hashes[chosen])) > 2 * size:

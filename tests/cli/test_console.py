@@ -2,12 +2,15 @@ import io
 import logging
 import time
 from contextvars import copy_context
+from types import SimpleNamespace
 
+import pyarrow as pa
 from rich.console import Console
 
 from fedvrl import progress
 from fedvrl.cli import console
 from fedvrl.cli.console import progress_bars, show_log
+from fedvrl.tables.sorting import sorted_by
 
 
 def test_a_log_gets_only_outermost_steps_even_from_work_that_outlives_its_step(capsys):
@@ -56,3 +59,26 @@ def test_a_log_gets_a_few_lines_for_many_like_rounds_and_every_other_line(capsys
     lines = capsys.readouterr().err.splitlines()
     assert lines[:5] == [f"round {number}: take-step" for number in (0, 1, 2, 122, 242)]
     assert len(lines) == 5 + 10
+
+
+def test_a_log_gets_the_time_left_of_a_long_step_twice_a_minute(capsys, caplog, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+
+    def sort():
+        def tables():  # which DuckDB reads in a thread of its own
+            for number in range(1, 9):
+                clock[0] += 10
+                reach(number / 8)
+                yield pa.table({"n": [number]})
+
+        with progress.step("Reading"), progress.step_by_share("Sorting") as reach:
+            list(sorted_by(["n"], tables()))
+
+    lines = ["Sorting: 37% done, about 0:00:50 left.", "Sorting: 75% done, about 0:00:20 left."]
+    with progress_bars():
+        sort()
+    assert capsys.readouterr().err.splitlines() == ["Reading ...", *lines]
+    with caplog.at_level(logging.INFO, "fedvrl"):
+        sort()
+    assert caplog.messages == lines

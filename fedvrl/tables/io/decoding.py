@@ -8,8 +8,12 @@ import lzma
 import re
 import zipfile
 import zlib
-from contextlib import suppress
-from itertools import islice
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
 from typing import IO
 
 import chardet
@@ -36,6 +40,10 @@ _STREAMS = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY&SY": bz2.open, rb"\xfd7zXZ": lz
 _WESTERN = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
 _SETTING = 'encoding = "cp1250" (or the right one)'
 _CHUNK = 2**22
+_PIECE_BYTES, _LONGEST_LINE = 2**24, 2**28
+
+Pieces = Callable[[Sheet], Iterator[bytes]]
+"""Gives a file's unpacked bytes from the start, each time that it is called."""
 
 
 def unpacked(content: bytes, sheet: Sheet) -> bytes:
@@ -43,8 +51,8 @@ def unpacked(content: bytes, sheet: Sheet) -> bytes:
 
     The size is found before anything is kept, so an archive past the limit takes no memory.
     """
-    try:
-        if (stream := _opened(content, sheet)) is None:
+    with _undamaged(sheet):
+        if (stream := _opened(io.BytesIO(content), sheet)) is None:
             return content
         while stream.read(_CHUNK):
             if stream.tell() > MAX_BYTES:
@@ -52,22 +60,42 @@ def unpacked(content: bytes, sheet: Sheet) -> bytes:
         size = stream.tell()
         stream.seek(0)
         content = stream.read(size)
-        if _opened(content, sheet):  # also measures a workbook that was packed once more
+        if _opened(io.BytesIO(content), sheet):  # also measures a workbook that was packed again
             raise InputError(f"{sheet.name} holds another archive. Unpack the table.")
         return content
+
+
+def unpacked_pieces(file: IO[bytes], sheet: Sheet, size: int = 0) -> Iterator[bytes]:
+    """The same of a file of any size, so many bytes at a time."""
+    with _undamaged(sheet):
+        if (stream := _opened(file, sheet, whole=False)) is None:
+            (stream := file).seek(0)
+        yield from iter(partial(stream.read, size or _PIECE_BYTES), b"")
+
+
+def is_archive(start: bytes) -> bool:
+    return any(re.match(mark, start) for mark in (rb"PK\x03\x04", *_STREAMS))
+
+
+@contextmanager
+def _undamaged(sheet: Sheet) -> Iterator[None]:
+    try:
+        yield
     except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile):
         raise InputError(
             f"{sheet.name} is damaged, cut short or locked with a password. Copy or save it again."
         ) from None
 
 
-def _opened(content: bytes, sheet: Sheet) -> IO[bytes] | None:
+def _opened(file: IO[bytes], sheet: Sheet, *, whole: bool = True) -> IO[bytes] | None:
     """The packed table as a stream. A workbook is a zip archive too, and is only measured."""
-    if not content.startswith(b"PK\x03\x04"):
-        opener = next((o for mark, o in _STREAMS.items() if re.match(mark, content)), None)
-        return opener and opener(io.BytesIO(content))  # type: ignore[operator]
-    archive = zipfile.ZipFile(io.BytesIO(content))
-    if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+    start = file.read(16)
+    file.seek(0)
+    if not start.startswith(b"PK\x03\x04"):
+        opener = next((o for mark, o in _STREAMS.items() if re.match(mark, start)), None)
+        return opener and opener(file)  # type: ignore[operator]
+    archive = zipfile.ZipFile(file)
+    if whole and sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
         raise too_large(sheet)  # zipfile gives no more of a member than this size
     names = [n for n in archive.namelist() if not re.search(r"/$|^__MACOSX|\.DS_Store$", n)]
     if "[Content_Types].xml" in names:
@@ -79,40 +107,83 @@ def _opened(content: bytes, sheet: Sheet) -> IO[bytes] | None:
     return archive.open(names[0])
 
 
-def as_utf8(content: bytes, sheet: Sheet) -> bytes:
-    """The text as UTF-8, without a byte-order mark and with line feeds for line ends."""
-    encoding = sheet.layout.encoding or (_announced if sheet.per_cell else _guessed)(content)
+def encoding_of(raw: Pieces, sheet: Sheet) -> str:
+    """One for the whole file, with a note that shows some of its words if it is a guess."""
+    again = partial(raw, replace(sheet))
+    if encoding := sheet.layout.encoding:
+        return encoding
+    encoding = _announced(next(again(), b""))
+    if not sheet.per_cell and not (encoding := _guessed(again, encoding, sheet)).startswith("utf"):
+        sheet.pinned["encoding"] = encoding
+        texts = (
+            piece.decode() for piece in as_utf8(again(), encoding, sheet) if not piece.isascii()
+        )
+        words = (w[0] for t in texts for w in re.finditer(r"\w{0,20}[^\x00-\x7f]\w{0,20}", t))
+        shown = listing(dict.fromkeys(islice(words, 100)))
+        sheet.note(f"read as {encoding}, which gives {shown}. If wrong, {sheet.setting(_SETTING)}.")
+    return encoding
+
+
+def as_utf8(pieces: Iterator[bytes], encoding: str, sheet: Sheet) -> Iterator[bytes]:
+    """The text as UTF-8, without a byte-order mark and with line feeds for line ends.
+
+    There is a piece, and each but the last ends a line.
+    """
     try:
-        if not (encoding == "utf-8" and content.isascii()):
-            text = (_decoded_by_line if sheet.per_cell else _decoded)(content, encoding, sheet)
-            content = text.encode(errors="replace").replace(codecs.BOM_UTF8, b"")
+        for piece in _at_line_ends(_recoded(pieces, encoding, sheet), sheet):
+            if b"\r" in piece:
+                piece = (
+                    piece.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+                )
+            yield piece.rstrip(b"\x00\x1a")
     except (LookupError, UnicodeError):
         raise InputError(
             f"{sheet.name} cannot be read as {encoding} text, or is not a table. Save it as CSV in "
             f"UTF-8, or {sheet.setting(_SETTING)}."
         ) from None
-    if b"\r" in content:
-        content = content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return content.rstrip(b"\x00\x1a")
 
 
-def _decoded(content: bytes, encoding: str, sheet: Sheet) -> str:
-    """The text, with a note that shows some of its words if the encoding is a guess."""
-    text = content.decode(encoding)
-    if not (sheet.layout.encoding or encoding.startswith("utf")):
-        sheet.pinned["encoding"] = encoding
-        words = islice(re.finditer(r"\w{0,20}[^\x00-\x7f]\w{0,20}", text), 100)
-        shown = listing(dict.fromkeys(word[0] for word in words))
-        sheet.note(f"read as {encoding}, which gives {shown}. If wrong, {sheet.setting(_SETTING)}.")
-    return text
+def _at_line_ends(pieces: Iterator[bytes], sheet: Sheet) -> Iterator[bytes]:
+    held = next(pieces, b"")
+    for piece in pieces:
+        if end := max(held.rfind(b"\n"), held.rstrip(b"\r").rfind(b"\r")) + 1:
+            yield held[:end]
+        elif len(held) > _LONGEST_LINE:
+            raise InputError(
+                f"{sheet.name} has a line of over {_LONGEST_LINE >> 20} MiB, so it is not a table. "
+                "Save it as CSV or Parquet."
+            )
+        held = held[end:] + piece
+    yield held
 
 
-def _decoded_by_line(content: bytes, encoding: str, sheet: Sheet) -> str:
-    """No byte stops the reading or reaches another line. By default, a stray one is Western."""
+def _recoded(pieces: Iterator[bytes], encoding: str, sheet: Sheet) -> Iterator[bytes]:
+    """In a private read, no byte stops the reading or reaches another line."""
     is_wide = len("\n\n".encode(encoding)) - len("\n".encode(encoding)) > 1
-    lines = [content] if is_wide else content.splitlines(keepends=True)
+    if (codec := codecs.lookup(encoding).name) in ("utf-16", "utf-32"):  # it may lack the mark
+        pieces = chain([first := next(pieces, b"")], pieces)
+        codec += "-be" if first.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)) else "-le"
     errors = "replace" if is_wide or sheet.layout.encoding else "surrogateescape"
-    text = "".join(line.decode(encoding, errors) for line in lines)
+    decoder = codecs.getincrementaldecoder(codec)(errors if sheet.per_cell else "strict")
+    by_line = sheet.per_cell and not is_wide
+
+    def encoded(text: str) -> bytes:
+        text = _mended(text, encoding, errors, sheet) if sheet.per_cell else text
+        return text.encode(errors="replace").replace(codecs.BOM_UTF8, b"")
+
+    for piece in _at_line_ends(pieces, sheet) if by_line or codec == "utf-8" else pieces:
+        if codec == "utf-8" and piece.isascii():
+            yield piece
+        elif by_line:
+            yield encoded("".join(own.decode(codec, errors) for own in piece.splitlines(True)))
+        else:
+            yield encoded(decoder.decode(piece))
+    if rest := decoder.decode(b"", final=True):
+        yield encoded(rest)
+
+
+def _mended(text: str, encoding: str, errors: str, sheet: Sheet) -> str:
+    """By default, a stray byte is Western."""
     if not text.isascii() and re.search("[\udc80-\udcff\ufffd]", text):
         how = "marked as unreadable" if errors == "replace" else "read as cp1252"
         sheet.note(
@@ -128,17 +199,19 @@ def _announced(content: bytes) -> str:
     return next((name for name, start in _STARTS.items() if re.match(start, content)), "utf-8")
 
 
-def _guessed(content: bytes) -> str:
-    """The announced encoding if the text is valid in it, or else chardet's guess.
+def _guessed(raw: Callable[[], Iterator[bytes]], announced: str, sheet: Sheet) -> str:
+    """The ``announced`` encoding if the text is valid in it, or else chardet's guess.
 
     chardet knows prose and weighs 16 kB, so it gets the words of the lines with accents, each once.
     """
-    announced = _announced(content)
     with suppress(UnicodeDecodeError):
-        if content.isascii() or content.decode(announced):
-            return announced
-    lines = b"".join(islice((line for line in io.BytesIO(content) if not line.isascii()), 2000))
-    words = b",".join(dict.fromkeys(re.findall(rb"[\0-\x08\x40-\xff]+", lines))) + b","
+        if not all(piece.isascii() for piece in raw()):
+            deque(codecs.iterdecode(raw(), announced), maxlen=0)
+        return announced
+    pieces = (piece for piece in _at_line_ends(raw(), sheet) if not piece.isascii())
+    lines = islice((line for p in pieces for line in io.BytesIO(p) if not line.isascii()), 2000)
+    found = (word for line in lines for word in re.findall(rb"[\0-\x08\x40-\xff]+", line))
+    words = b",".join(dict.fromkeys(found)) + b","
     guesses = chardet.detect_all(
         words, ignore_threshold=True, include_encodings=_CANDIDATES, compat_names=False
     )

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
-from itertools import zip_longest
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ HEAD_ROWS = 200
 """How many of a file's first rows are searched for the header."""
 
 Row = Sequence[str]
+Frames = Callable[[], Iterable[pd.DataFrame]]
 _TITLE_ROWS = 30
 _TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum|summe|gesamt|totale|totaal)\b.{0,20}", re.I)
 _REMARK = re.compile(r"[#*(`]|(notes?|sources?|end of|exported|generated|printed|page)\b|.*©", re.I)
@@ -153,27 +154,70 @@ def _is_better_header(lower: Row, upper: Row) -> bool:
 
 def tidy(sheet: Sheet, names: Sequence[str]) -> None:
     """Name the columns of ``sheet.frame``, and take out the rows and columns that are not data."""
-    frame = sheet.frame
-    check_size(sheet, len(frame))
-    names = clean_names([*names, *[""] * (frame.shape[1] - len(names))])
-    empty = _rows_where(frame, lambda _, text: cells.present(text).is_null())
-    headers = _rows_where(frame, lambda at, text: pc.equal(pc.fill_null(text, ""), names[at]))
-    keep = np.ones(len(frame), dtype=bool)
-    keep[empty] = keep[headers] = False
-    if inside := int((empty < np.flatnonzero(keep).max(initial=0)).sum()):
+    whole = [sheet.frame]
+    names = _all_names(names, sheet.frame)
+    sheet.frame = next(_data_rows(sheet, names, whole, lambda: whole))
+    name_columns(sheet, names)
+
+
+def tidied(
+    sheet: Sheet, names: Sequence[str], frames: Iterator[pd.DataFrame], again: Frames
+) -> Iterator[Sheet]:
+    """``tidy`` for a table that comes as ``frames``. Its last part has all the notes.
+
+    A column with no name, or a last row that may be a total, has them all read ``again``.
+    """
+    if len(first := list(islice(frames, 2))) == 1:
+        sheet.frame = first[0]
+        tidy(sheet, names)
+        yield sheet
+        return
+    names = _all_names(names, first[0])
+    named, aside = replace(sheet, notes=[]), replace(sheet, notes=[])
+    kept = _kept_columns(named, names, lambda: _data_rows(aside, names, again(), again))
+    for frame in _data_rows(sheet, names, chain(first, frames), again):
+        frame = frame.iloc[:, list(kept.values())].set_axis(list(kept), axis=1)
+        yield (part := replace(sheet, frame=frame, notes=[*sheet.notes], repeated=named.repeated))
+    yield replace(part, frame=frame.iloc[:0].copy(), notes=[*sheet.notes, *named.notes])
+
+
+def _all_names(names: Sequence[str], frame: pd.DataFrame) -> list[str]:
+    return clean_names([*names, *[""] * (frame.shape[1] - len(names))])
+
+
+def _data_rows(
+    sheet: Sheet, names: Sequence[str], frames: Iterable[pd.DataFrame], again: Frames
+) -> Iterator[pd.DataFrame]:
+    """As many frames. The last rows of each wait for the next, since they may be the footer."""
+    held: pd.DataFrame | None = None
+    blank = inside = repeated = 0
+    for frame in frames:
+        check_size(sheet, len(frame))
+        empty = _rows_where(frame, lambda _, text: cells.present(text).is_null())
+        headers = _rows_where(frame, lambda at, text: pc.equal(pc.fill_null(text, ""), names[at]))
+        keep = np.ones(len(frame), dtype=bool)
+        keep[empty] = keep[headers] = False
+        if keep.any():
+            inside = blank + int((empty < np.flatnonzero(keep)[-1]).sum())
+        blank, repeated = blank + len(empty), repeated + len(np.setdiff1d(headers, empty))
+        frame = frame if keep.all() else frame[keep]
+        if held is not None:
+            yield held.iloc[:-HEAD_ROWS]
+            frame = pd.concat([held.iloc[-HEAD_ROWS:], frame])
+        held = frame
+    assert held is not None
+    if inside:
         sheet.note(f"skipped {counted(inside, 'empty row')}.")
-    if repeated := len(np.setdiff1d(headers, empty)):
+    if repeated:
         sheet.note(f"skipped {counted(repeated, 'repeated header row')}.")
-    for row, first in _footer(sheet, np.flatnonzero(keep)[-HEAD_ROWS:]):
-        keep[row] = sheet.per_cell  # a footer is known by the rows around it
-        place = f"row {frame.index[row]}, {quote(first)},"
+    for row, first in (footer := _footer(held.iloc[-HEAD_ROWS:], again)):
+        place = f"row {row}, {quote(first)},"
         sheet.note(
             f"{place} is read as data. If it is a total, remove it: it is not one person's."
-            if sheet.per_cell
+            if sheet.per_cell  # a footer is known by the rows around it
             else f"skipped {place} below the data."
         )
-    sheet.frame = frame if keep.all() else frame[keep]
-    name_columns(sheet, names)
+    yield held.iloc[: -len(footer)] if footer and not sheet.per_cell else held
 
 
 def _rows_where(frame: pd.DataFrame, test: Callable[[int, cells.Text], Any]) -> Integers:
@@ -187,11 +231,11 @@ def _rows_where(frame: pd.DataFrame, test: Callable[[int, cells.Text], Any]) -> 
     return rows
 
 
-def _footer(sheet: Sheet, rows: Integers) -> list[tuple[int, str]]:
-    """The totals and remarks that end ``rows``, the last rows that are not empty."""
-    if len(rows) < 2:
+def _footer(last: pd.DataFrame, frames: Frames) -> list[tuple[int, str]]:
+    """The totals and remarks that end the ``last`` rows that are not empty, with their numbers."""
+    if len(rows := last.index) < 2:
         return []
-    tail = sheet.frame.take(rows).to_numpy(dtype=object)
+    tail = last.to_numpy(dtype=object)
     spelled = [[(cells.spell(cell) or "").strip() for cell in row] for row in tail]
     filled = np.array([sum(map(bool, values)) for values in spelled])
     usual = np.median(filled)
@@ -201,18 +245,18 @@ def _footer(sheet: Sheet, rows: Integers) -> list[tuple[int, str]]:
         position, first = next(((i, v) for i, v in enumerate(spelled[at]) if v), (0, ""))
         past_a_gap = at > last_full and rows[at] - rows[last_full] > at - last_full
         prose = filled[at] == 1 < filled.max() and (_REMARK.match(first) or len(first.split()) > 3)
-        if not (past_a_gap or prose or _is_total(sheet, rows[at], position, spelled[at])):
+        if not (past_a_gap or prose or _is_total(last.iloc[at], position, spelled[at], frames)):
             break
         found.append((int(rows[at]), first))
     return found
 
 
-def _is_total(sheet: Sheet, row: int, position: int, values: list[str]) -> bool:
+def _is_total(row: "pd.Series[Any]", position: int, values: list[str], frames: Frames) -> bool:
     """A row that says Total, holds nothing else but numbers, and is not one of many such."""
     if not _TOTAL.fullmatch(values[position]) or _words(values[position + 1 :]).any():
         return False
-    above = sheet.frame.iloc[:row, position]
-    return bool((above == sheet.frame.iloc[row, position]).sum() == 0)
+    above = (frame.iloc[:, position][frame.index < row.name] for frame in frames())
+    return not any((column == row.iloc[position]).any() for column in above)
 
 
 def clean_names(names: Sequence[object]) -> list[str]:
@@ -227,21 +271,24 @@ def name_columns(sheet: Sheet, names: Sequence[str]) -> None:
 
     In a private read they always go, or one cell could add a column.
     """
+    kept = _kept_columns(sheet, names, lambda: [sheet.frame])
+    if list(kept) != sheet.frame.columns.tolist():
+        sheet.frame = sheet.frame.iloc[:, list(kept.values())].set_axis(list(kept), axis=1)
+
+
+def _kept_columns(sheet: Sheet, names: Sequence[str], frames: Frames) -> dict[str, int]:
+    """The position of each, by its name."""
     kept: dict[str, int] = {}
     seen: Counter[str] = Counter()
+    filled, is_numbered = _survey([at for at, name in enumerate(names) if not name], frames)
     for position, name in enumerate(names):
         if not name:
-            text = cells.present(cells.written(sheet.frame.iloc[:, position]))
-            if text.null_count == len(text):
+            if position not in filled:
                 continue
             if sheet.per_cell:
                 sheet.note(f"column {position + 1} has no header, and is left out. Give it one.")
                 continue
-            if (
-                not position
-                and cells.matches(text, r"^\d+$").all()
-                and len(text.unique()) == len(text)
-            ):
+            if not position and is_numbered:
                 sheet.note("skipped the first column, which has no name and numbers the rows.")
                 continue
             name = f"column {position + 1}"
@@ -257,5 +304,20 @@ def name_columns(sheet: Sheet, names: Sequence[str]) -> None:
         sheet.note(
             f"several columns are called {listing(sorted(sheet.repeated))}; the later get (2)."
         )
-    if list(kept) != sheet.frame.columns.tolist():
-        sheet.frame = sheet.frame.iloc[:, list(kept.values())].set_axis(list(kept), axis=1)
+    return kept
+
+
+def _survey(nameless: list[int], frames: Frames) -> tuple[set[int], bool]:
+    """Which of these columns have a cell, and whether the table's first numbers its rows."""
+    filled, hashes, is_numbered = set(), [np.empty(0, np.uint64)], 0 in nameless
+    for frame in frames() if nameless else ():
+        for position in nameless:
+            text = cells.present(cells.written(frame.iloc[:, position]))
+            if text.null_count < len(text):
+                filled.add(position)
+            if not position and is_numbered:
+                is_numbered = bool(cells.matches(text, r"^\d+$").all())
+                own = text.to_numpy(zero_copy_only=False)
+                hashes.append(pd.util.hash_array(own, categorize=False))
+    (ordered := np.concatenate(hashes)).sort()
+    return filled, is_numbered and not (ordered[1:] == ordered[:-1]).any()

@@ -63,8 +63,11 @@ def read_parquet(
             for name in blank:
                 nothing = pa.nulls(len(table), pa.dictionary(pa.int8(), pa.string()))
                 table = table.add_column(names.index(name), name, nothing)
+            sheet.share_read = (done + len(table)) / max(1, about.num_rows)
             yield _with_index(_as_frame(table, sheet), file.schema_arrow, done)
             done += len(table)
+    except MemoryError:  # pyarrow's is an ArrowException too
+        raise
     except (pa.ArrowException, OSError, ValueError):
         raise InputError(
             f"{sheet.name} is a Parquet file that is damaged or cut short. Copy it again."

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,7 +16,7 @@ import pyarrow as pa
 from fedvrl.errors import InputError, did_you_mean
 from fedvrl.names import find
 from fedvrl.study.sections import FileLayout
-from fedvrl.tables.io.decoding import unpacked
+from fedvrl.tables.io.decoding import is_archive, unpacked, unpacked_pieces
 from fedvrl.tables.io.delimited import read_delimited
 from fedvrl.tables.io.folders import partition_of, parts_of
 from fedvrl.tables.io.header import check_size, clean_names, name_columns
@@ -35,6 +36,7 @@ from fedvrl.tables.parsing.columns import ColumnReader
 Source = str | os.PathLike[str] | pd.DataFrame
 
 _MOST_NOTES = 10
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _CODE = r"^0\d+$|^\d{16,}$"  # as a number it would lose its zeros or its last digits
 
 
@@ -103,7 +105,8 @@ def _in_batches(parts: Iterable[Sheet], whole: bool) -> Iterator[Sheet]:
             raise InputError(f"{part.name} has over {MAX_BATCHED_ROWS:,} rows. Export fewer.")
         while not whole and rows > (size := batch_rows(part.frame.shape[1])):
             sheet = stacked(held)
-            yield replace(sheet, frame=sheet.frame.iloc[:size], before=done)
+            share = sheet.share_read * (done + size) / (done + rows)
+            yield replace(sheet, frame=sheet.frame.iloc[:size], before=done, share_read=share)
             held = [replace(sheet, frame=sheet.frame.iloc[size:], notes=[])]
             rows, done = rows - size, done + size
     yield replace(stacked(held), before=done)
@@ -139,21 +142,28 @@ class _Reading:
             if _is_parquet(start := file.read(8)) and file.seekable():
                 yield from self._parquet(pa.PythonFile(file), sheet)
                 return
+            if not self.whole and file.seekable() and _is_text(path, sheet):
+                yield from read_delimited(partial(_pieces, path), sheet, self.expected)
+                return
             if path.stat().st_size > MAX_BYTES:
                 raise too_large(sheet)
             content = unpacked(start + file.read(), sheet)
         if _is_parquet(content):
             yield from self._parquet(pa.BufferReader(content), sheet)
-            return
-        is_workbook = content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
-        (read_workbook if is_workbook else read_delimited)(content, sheet, self.expected)
-        del content
-        yield sheet
+        elif content.startswith(_WORKBOOKS):
+            read_workbook(content, sheet, self.expected)
+            yield sheet
+        else:
+            parts = list(read_delimited(lambda _: iter([content]), sheet, self.expected))
+            content = b""
+            yield from parts
 
     def folder(self, folder: Path, sheet: Sheet) -> Iterator[Sheet]:
         """Each file is read as it would be alone. The rows are numbered through all of them."""
-        first, done = None, 0
-        for file in parts_of(folder):
+        first, done, read = None, 0, 0.0
+        sizes = {file: file.stat().st_size for file in parts_of(folder)}
+        total = sum(sizes.values())
+        for file, size in sizes.items():
             name = f"{sheet.name}/{file.relative_to(folder).as_posix()}"
             for part in self.file(file, replace(sheet, name=name)):
                 for column, value in partition_of(file, folder).items():
@@ -161,8 +171,10 @@ class _Reading:
                         part.frame[column] = pd.Series(value, part.frame.index, "str")
                 first = first or replace(part, frame=part.frame.iloc[:0].copy())
                 frame = _headed_as(first, part).frame
-                yield replace(part, name=sheet.name, frame=_numbered(frame, done))
+                share = (read + size * part.share_read) / total
+                yield replace(part, name=sheet.name, frame=_numbered(frame, done), share_read=share)
                 done += len(frame)
+            read += size
 
     def _parquet(self, source: pa.NativeFile, sheet: Sheet) -> Iterator[Sheet]:
         done = 0
@@ -196,6 +208,20 @@ def _stacked(columns: list["pd.Series[Any]"]) -> "pd.Series[Any]":
 
 def _is_parquet(content: bytes) -> bool:
     return content.startswith(b"PAR1") and b"\x15" in content[:8]
+
+
+def _is_text(path: Path, sheet: Sheet) -> bool:
+    with _opened(path) as file:
+        start = next(unpacked_pieces(file, sheet, 16), b"")
+    return not (_is_parquet(start) or is_archive(start) or start.startswith(_WORKBOOKS))
+
+
+def _pieces(path: Path, sheet: Sheet) -> Iterator[bytes]:
+    with _opened(path) as file:
+        size = os.fstat(file.fileno()).st_size
+        for piece in unpacked_pieces(file, sheet):
+            sheet.share_read = file.tell() / max(1, size, file.tell())
+            yield piece
 
 
 @contextmanager

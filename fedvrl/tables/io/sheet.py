@@ -29,7 +29,8 @@ class Sheet:
     Without it, ``pinned`` gathers the settings that such a read would need in the study.
     A ``released`` sheet is for a model that an earlier release stored, and is read as it was then.
     Each of the ``unrelated`` rows of a scoring is read as it would be if it came alone.
-    A ``partial`` sheet is one batch of a table, with so many rows ``before`` it.
+    A ``partial`` sheet is one batch of a table, with so many rows ``before`` it. ``share_read`` is
+    about how far through its files the reading has come.
     """
 
     name: str
@@ -40,6 +41,7 @@ class Sheet:
     unrelated: bool = False
     partial: bool = False
     before: int = 0
+    share_read: float = 1
     frame: pd.DataFrame = field(default_factory=pd.DataFrame)
     separator: str | None = None
     repeated: set[str] = field(default_factory=set)
@@ -66,8 +68,8 @@ def batch_rows(columns: int) -> int:
 
 def too_large(sheet: Sheet) -> InputError:
     return InputError(
-        f"{sheet.name} holds more than {MAX_BYTES // 2**30} GiB, which is the limit for a table. "
-        "Export fewer columns or rows, or save it as Parquet."
+        f"{sheet.name} holds more than {MAX_BYTES // 2**30} GiB, which is the limit for a table "
+        "that is held whole. Export fewer columns or rows, or save it as Parquet."
     )
 
 
