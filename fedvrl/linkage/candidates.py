@@ -53,7 +53,7 @@ class Parts:
             guards, each = relatives.Guards(columns, identifiers), most_values(identifiers)
             taken.append(np.where(guards.are_guarded, len(tables) + guards.choices, _NONE)[::each])
             tables += list(guards.table[:])
-        held = [[cells.nth(n).astype(np.int32) for cells in columns] for n in values]
+        held = [[cells.nth(n).astype(np.uint32) for cells in columns] for n in values]
         starts, hashes = np.cumsum([0, *map(len, tables)]), [np.zeros(0, np.uint64), *tables]
         return cls(
             identifiers, held, np.array(taken).T.copy(), starts, np.concatenate(hashes), guards
@@ -122,7 +122,7 @@ class Parts:
         taken, rows = self.taken[places[::each] // each], len(range(self.rows)[some])
         hashes, bits, firsts = self._tables(taken)
         words = np.empty((each, len(taken), rows), np.uint64)
-        rare, held = np.empty(words.shape, np.bool_), np.empty((taken.shape[1], rows), np.int32)
+        rare, held = np.empty(words.shape, np.bool_), np.empty((taken.shape[1], rows), np.uint32)
         for n, own in enumerate(self.held):
             columns = [*own, *([own[self.guards.column]] if self.guards else [])]
             for at in np.flatnonzero((taken != _NONE).any(axis=0)).tolist():
@@ -162,23 +162,30 @@ def _add_up(
     hashes: Codes,
     bits: Bits,
     firsts: Int64s,
-    held: NDArray[np.int32],
+    held: NDArray[np.uint32],
     needed: np.float32,
     words: Codes,
     rare: Bools,
 ) -> None:
     """For each key and row: the sum of its parts' hashes, and whether their bits are enough."""
+    rows = held.shape[1]
+    own, fewer = np.empty(rows, np.float32), np.empty(rows, np.float32)
     for key in range(len(firsts)):
-        columns = np.flatnonzero(firsts[key] != _NONE)
-        for row in range(held.shape[1]):
-            word, own, fewer = np.uint64(0), np.float32(0), np.float32(0)
-            for column in columns:
-                at = np.uint64(firsts[key, column] + held[column, row])
-                word += hashes[at]
-                own += bits[at, 0]
-                fewer += bits[at, 1]
-            words[key, row] = word * np.uint64(fewer >= needed)
-            rare[key, row] = (own >= needed) & (fewer >= needed) & (word > 0)
+        sums, marks = words[key], rare[key]
+        sums[:] = 0
+        own[:] = fewer[:] = 0
+        for column in range(len(held)):
+            first = firsts[key, column]
+            if first != _NONE:
+                values, part, weights = held[column], hashes[first:], bits[first:]
+                for row in range(rows):
+                    sums[row] += part[values[row]]
+                for row in range(rows if needed > -np.inf else 0):
+                    own[row] += weights[values[row], 0]
+                    fewer[row] += weights[values[row], 1]
+        for row in range(rows):
+            sums[row] *= np.uint64(fewer[row] >= needed)
+            marks[row] = (own[row] >= needed) & (sums[row] > 0)
 
 
 def require_known(identifiers: Sequence[Identifier]) -> None:

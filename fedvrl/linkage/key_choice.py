@@ -19,8 +19,8 @@ from fedvrl.linkage.key_parts import mixed
 from fedvrl.spool import Kept, Spool
 from fedvrl.workers import in_threads
 
-_ROWS_AT_ONCE = 2000
-"""Their candidates stay in the cache, and a power of two would crowd a few of its lines."""
+_ROWS_AT_ONCE = 10_000
+"""With a power of two, their candidates would crowd a few lines of the cache."""
 
 _THINNING, _DRAWS = 2.0, 4
 

@@ -14,7 +14,7 @@ from fedvrl.linkage.encodings import Codes, nearly_sorted
 from fedvrl.machine import means
 from fedvrl.workers import in_threads, worker_count
 
-_FEW_WORDS = 1 << 21
+_FEW_WORDS = 1 << 18
 _BYTES_A_WORD = 12
 
 

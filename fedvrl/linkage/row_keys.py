@@ -147,7 +147,7 @@ def _chosen(
 
     def fill(some: slice) -> int:
         if parts:
-            sent[some], places = choice.of(usable, some, parts.rare(every, 0, some)[0])
+            sent[some], places = choice.of(usable, some, parts.rare(every, -np.inf, some)[0])
             spares[some] = parts.spares(some, sent[some], places, lead=lead)
         elif text is not None:
             chosen = choice.of(usable, some, text[:, some])[0]
