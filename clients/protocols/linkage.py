@@ -40,13 +40,16 @@ from fedvrl.messages.linkage import (
     MultiplyVectors,
     ProposeKeys,
     ReblindKeys,
+    ReblindPiece,
+    SendBlindedKeys,
     SendEncodings,
 )
 from fedvrl.messages.steps import Step
-from fedvrl.methods import Need
+from fedvrl.methods import Need, Solver
 from fedvrl.records import IntVector, Record, WordMatrix
 from fedvrl.tables.batches import BatchedTable, Table
 from fedvrl.two_party import alignment
+from fedvrl.two_party.join import require_room
 
 T = TypeVar("T")
 
@@ -91,7 +94,7 @@ def send_encodings(session: Session, request: SendEncodings) -> EncodedPiece:
     return piece
 
 
-def hold_back(session: Session, step: type[Step[T]], pieces: Iterable[T], rows: int) -> None:
+def hold_back(session: Session, step: type[Step[Any]], pieces: Iterable[Any], rows: int) -> None:
     """Keep ``pieces`` of so many ``rows`` in all, each made when this ``step`` asks for it."""
     if rows:
         assert session.party.workspace is not None
@@ -211,6 +214,12 @@ class KeptOtherSide(Record):
 @handles
 def propose_keys(session: Session, request: ProposeKeys) -> tuple[Profile, ...]:
     _expect_protocol(session, LinkProtocol.ENCODINGS, request.format)
+    if Need.LINKS in session.method.needs and isinstance(table := session.rows, BatchedTable):
+        ridge = session.plan.solver is Solver.MIXED
+        terms = session.features.terms if ridge else table.like.features.columns
+        _require_room(session, len(table), len(terms))
+        if ridge:  # it needs the whole table, and a refusal must come before the blinding
+            table.in_memory()
     profiles = steps.describe(session.rows, session.study, request.format)
     session.keep(KeyProposal(profiles=profiles))
     return profiles
@@ -219,32 +228,66 @@ def propose_keys(session: Session, request: ProposeKeys) -> tuple[Profile, ...]:
 @handles
 def blind_keys(session: Session, request: BlindKeys) -> BlindedKeys:
     expect(not request.settings.calibrations)
-    linker, prepared = for_match_keys(session, request.settings)
+    _require_match_keys(session, request.settings)
     session.keep(request)
-    keys = linker.of_file(prepared.columns, request.settings.identifiers)
-    people, keys = by_person_and_month(own_months(session), prepared.people, keys)
-    session.keep(KeptPeople(people=people, keys=keys.words.shape[1]))
-    doing = f"{session.name} blinds its match keys"
-    points = alignment.blind_rows(alignment.key_points(keys.words), session.own_key(_KEYS), doing)
+    keys = (
+        _lead_keys(session, request.settings)
+        if session.is_lead
+        else partner_keys(session.rows, request.settings)
+    )
+    secret, doing = session.own_key(_KEYS), f"{session.name} blinds its match keys"
+    pieces = (alignment.blinded_keys(own, secret, doing) for own in keys.pieces)
+    first, people = next(pieces), keys.each_rows_person
+    session.keep(KeptPeople(people=people, keys=first.shape[1]))
+    hold_back(session, SendBlindedKeys, pieces, later := keys.people - len(first))
     return BlindedKeys(
-        points=points.tobytes(), rows=len(people), people=len(points), strangers=keys.strangers
+        points=first.tobytes(),
+        rows=len(people),
+        people=keys.people,
+        strangers=keys.strangers,
+        later=later,
     )
 
 
 @handles
+def send_blinded_keys(session: Session, request: SendBlindedKeys) -> bytes:
+    points: curve.Points = next_piece(session, request.kind, request.piece)
+    return points.tobytes()
+
+
+@handles
 def reblind_keys(session: Session, request: ReblindKeys) -> WordMatrix:
+    """The partner must shuffle all the lead's people together, so those never come in pieces."""
+    expect(session.is_lead or not request.later)
     points = curve.points_from_bytes(request.points, -1, session.recall(KeptPeople).keys)
-    if len(points) < session.consent.min_links:  # the count of links would tell of each of them
+    people = len(points) + request.later
+    if people < session.consent.min_links:  # the count of links would tell of each of them
         raise Refusal(
-            f"The other party has {len(points)} people to train on, and it needs "
+            f"The other party has {people} people to train on, and it needs "
             f"{session.consent.min_links} links (min_links in its consent)."
         )
-    session.keep(KeptOtherSide(people=len(points)))
+    if request.later:
+        _require_room(session, people, 0)
+    session.keep(KeptOtherSide(people=people))
     if not session.is_lead:
-        points = points[lead_shuffle(session, len(points))]
+        points = points[lead_shuffle(session, people)]
+    return _reblinded(session, points)
+
+
+@handles
+def reblind_piece(session: Session, request: ReblindPiece) -> WordMatrix:
+    expect(session.has(KeptOtherSide))
+    keys = session.recall(KeptPeople).keys
+    return _reblinded(session, curve.points_from_bytes(request.points, -1, keys))
+
+
+def _reblinded(session: Session, points: curve.Points) -> WordMatrix:
     doing = f"{session.name} blinds the other's match keys"
-    blinded = curve.blind(points, session.own_key(_KEYS), doing)
-    return alignment.comparable(blinded)
+    return alignment.reblinded(points, session.own_key(_KEYS), doing)
+
+
+def _require_room(session: Session, rows: int, terms: int) -> None:
+    require_room(session.study.names[1], rows, terms, ridge=session.plan.solver is Solver.MIXED)
 
 
 def for_match_keys(session: Session, settings: LinkSettings) -> tuple[KeyLinker, Prepared]:
@@ -278,6 +321,18 @@ class KeysInPieces(NamedTuple):
         return np.arange(self.people) if self.whose is None else self.whose
 
 
+def _lead_keys(session: Session, settings: LinkSettings) -> KeysInPieces:
+    return _in_one_piece(*for_match_keys(session, settings), settings, own_months(session))
+
+
+def _in_one_piece(
+    linker: KeyLinker, prepared: Prepared, settings: LinkSettings, months: Int64s | None
+) -> KeysInPieces:
+    keys = linker.of_file(prepared.columns, settings.identifiers)
+    people, keys = by_person_and_month(months, prepared.people, keys)
+    return KeysInPieces(iter([keys.words]), len(keys.words), keys.strangers, people)
+
+
 def partner_keys(table: Table, settings: LinkSettings) -> KeysInPieces:
     linker, identifiers = KeyLinker().fitted(settings.identifiers), settings.identifiers
     if isinstance(table, BatchedTable) and linker.encodes_batches and settings.format == FORMAT:
@@ -287,12 +342,9 @@ def partner_keys(table: Table, settings: LinkSettings) -> KeysInPieces:
             words, strangers = row_keys.of_batches(hashed, sample.columns, identifiers)
         pieces = (own[some] for own in words for some in runs(own, alignment.KEYS_A_PIECE))
         return KeysInPieces(pieces, len(table), strangers, None)
-    prepared = prepare(table := table.in_memory(), settings)
+    table = table.in_memory()
     months = as_of.snapshot_months(table, {}).get(table.name)
-    people, keys = by_person_and_month(
-        months, prepared.people, linker.of_file(prepared.columns, identifiers)
-    )
-    return KeysInPieces(iter([keys.words]), len(keys.words), keys.strangers, people)
+    return _in_one_piece(linker, prepare(table, settings), settings, months)
 
 
 def _require_match_keys(session: Session, settings: LinkSettings) -> None:

@@ -203,12 +203,13 @@ class ProposeKeys(
 
 
 class BlindedKeys(Record):
-    """``points`` is (people, keys)."""
+    """``points`` is (people, keys), but for so many of a large partner's who follow ``later``."""
 
     points: bytes
     rows: int = Field(ge=0, lt=1 << 30)
     people: int = Field(ge=0, lt=1 << 30)
     strangers: Decoys
+    later: int = Field(default=0, ge=0, lt=1 << 30)
 
 
 class BlindKeys(Step[BlindedKeys], need=Need.LINKS, back_end=BackEnd.TWO_PARTIES):
@@ -239,4 +240,36 @@ class ReblindKeys(Step[WordMatrix], need=Need.LINKS, back_end=BackEnd.TWO_PARTIE
         "Not which of its own rows those are.",
     )
 
+    points: bytes
+    later: int = Field(default=0, ge=0, lt=1 << 30)
+
+
+class SendBlindedKeys(
+    Step[bytes], need=Need.LINKS, back_end=BackEnd.TWO_PARTIES, by=Role.PARTNER, once_for=("piece",)
+):
+    disclosure = routine("send-blinded-keys", "A request for the next piece of its match keys")
+    returns = Disclosure(
+        "blinded-keys-piece",
+        Protection.ENCRYPTED,
+        "The blinded match keys of more of its people, if its table is large",
+    )
+
+    piece: int = Field(ge=0)
+
+
+class ReblindPiece(
+    Step[WordMatrix],
+    need=Need.LINKS,
+    back_end=BackEnd.TWO_PARTIES,
+    by=Role.LEAD,
+    once_for=("piece",),
+):
+    disclosure = Disclosure(
+        "reblind-piece", Protection.ENCRYPTED, "More of a large partner's blinded match keys"
+    )
+    returns = Disclosure(
+        "reblinded-piece", Protection.ANONYMOUS, "Those match keys, blinded by both parties"
+    )
+
+    piece: int = Field(ge=0)
     points: bytes

@@ -28,8 +28,9 @@ from fedvrl.crypto.oblivious.transfers import NOTHING, Channel, Exchange, receiv
 from fedvrl.crypto.randomness import Words, permutation
 from fedvrl.crypto.sharing.circuit import Secret, concatenate
 from fedvrl.crypto.sharing.functions import is_negative
-from fedvrl.errors import MalformedMessage
+from fedvrl.errors import MalformedMessage, PublicInputError
 from fedvrl.join.copies import Slots
+from fedvrl.machine import means
 
 LEAD, PARTNER = 0, 1
 
@@ -41,6 +42,21 @@ PLACES = "places"
 """The partner's input: the place to which it shuffled each of the lead's people."""
 PEOPLE = "people"
 """The lead's input, where it has ``copies``: the person of each of its rows."""
+
+_FOR_THE_RIDGE, _FOR_TREES = (1200, 64), (300, 32)
+"""About the bytes that a circuit holds for a row of the partner's, and for each term in it."""
+_BESIDES = 10**9
+
+
+def require_room(partner: str, rows: int, terms: int, *, ridge: bool) -> None:
+    """Both parties hold shares of all the partner's rows, so neither can join more than fit."""
+    a_row, a_term = _FOR_THE_RIDGE if ridge else _FOR_TREES
+    if (needed := _BESIDES + rows * (a_row + a_term * terms)) > means().memory:
+        raise PublicInputError(
+            f"Between two parties the join holds all of {partner}'s {rows:,} people in memory, at "
+            f"both. Give --memory {-(-needed // 10**9)}GB or more, or export fewer rows. With a "
+            "third organisation as the coordinator, they need not fit."
+        )
 
 
 @dataclass(frozen=True)

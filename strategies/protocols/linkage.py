@@ -8,7 +8,7 @@ import numpy as np
 
 from fedvrl import progress
 from fedvrl.arrays import Int64s
-from fedvrl.crypto.curve import Digests
+from fedvrl.crypto.curve import POINT_BYTES, Digests
 from fedvrl.crypto.paillier import arithmetic as paillier
 from fedvrl.crypto.paillier.keypair import PublicKey
 from fedvrl.errors import MalformedMessage
@@ -18,7 +18,7 @@ from fedvrl.linkage.encodings import Decoys, EncodedRows
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings
 from fedvrl.linkage.linker import LinkProtocol, find_linker
 from fedvrl.linkage.links import Links, Sifted
-from fedvrl.linkage.pieces import EncodedPiece, InPieces
+from fedvrl.linkage.pieces import EncodedPiece, InPieces, some_of
 from fedvrl.linkage.sifting import Sifting
 from fedvrl.messages.linkage import (
     AcceptCalendars,
@@ -32,13 +32,17 @@ from fedvrl.messages.linkage import (
     MultiplyVectors,
     ProposeKeys,
     ReblindKeys,
+    ReblindPiece,
     SealCalendar,
+    SendBlindedKeys,
     SendEncodings,
 )
 from fedvrl.messages.steps import R, Step
 from fedvrl.methods import Need
 from strategies.protocols.opening import publish_keys
 from strategies.rounds import Protocol, Run, ask, ask_all, ask_one, together
+
+_NOT_ANNOUNCED = "The match keys are not those of the people announced."
 
 
 def link(
@@ -226,18 +230,58 @@ def agree_on_keys(
 
 
 def match_blindly(run: Run) -> Protocol[Matched]:
-    """Three rounds. Each party blinds its own keys, and then the other's."""
+    """Three rounds. Each party blinds its own keys, and then the other's.
+
+    A large partner's take a round more for each piece, and only those that may link are kept.
+    """
     lead, partner = run.names
     settings = yield from agree_on_keys(run)
     yield from share_calendars(run)
     once = yield from ask_all(run, BlindKeys(settings=settings))
     other = {lead: partner, partner: lead}
-    twice = yield from ask({name: ReblindKeys(points=once[other[name]].points) for name in other})
+    twice = yield from ask(
+        {
+            name: ReblindKeys(points=once[of].points, later=once[of].later)
+            for name, of in other.items()
+        }
+    )
     files = {name: (twice[other[name]], once[name].strangers) for name in other}
-    if any(len(files[name][0]) != once[name].people for name in other):
-        raise MalformedMessage("The match keys are not those of the people announced.")
-    links = match_words(run, settings, files)
+    if any(len(files[name][0]) + once[name].later != once[name].people for name in other):
+        raise MalformedMessage(_NOT_ANNOUNCED)
+    if once[partner].later:
+        links = yield from _match_pieces(run, settings, files, once[partner].later)
+    else:
+        links = match_words(run, settings, files)
     return Matched(links, {n: once[n].rows for n in other}, {n: once[n].people for n in other})
+
+
+def _match_pieces(
+    run: Run, settings: LinkSettings, files: Mapping[str, tuple[Digests, Decoys]], left: int
+) -> Protocol[Links]:
+    """The partner blinds each piece while the lead blinds the one before."""
+    lead, partner = run.names
+    encoded = {name: _encoded(words, alike, 1) for name, (words, alike) in files.items()}
+    if (sieve := steps.sieve_of(encoded[lead], settings)) is None:
+        raise MalformedMessage(_NOT_ANNOUNCED)
+    sifting = Sifting(sieve, some_of(encoded[partner], np.arange(0)))
+    sifting.add(encoded[partner])
+    row_bytes = POINT_BYTES * encoded[partner].codes.shape[1]
+    with progress.step(f"Matching {partner}'s keys", left) as advance:
+        points = yield from ask_one(partner, SendBlindedKeys(piece=0))
+        for number in numbers():
+            if not 0 < (rows := len(points) // row_bytes) <= left:
+                raise MalformedMessage(_NOT_ANNOUNCED)
+            left -= rows
+            words, sent = yield from together(
+                ask_one(lead, ReblindPiece(piece=number, points=points)),
+                ask({partner: SendBlindedKeys(piece=number + 1)} if left else {}),
+            )
+            sifting.add(_encoded(words, (), 1))
+            advance(rows)
+            if not left:
+                break
+            points = sent[partner]
+    return steps.match(run.study, settings, encoded, sifted={partner: sifting.result()})
 
 
 def match_words(
