@@ -21,7 +21,7 @@ from fedvrl.join.dp.rows import one_row_a_person
 from fedvrl.messages.opening import Hello
 from fedvrl.messages.scoring import MOST_REASONS
 from fedvrl.study import Study
-from fedvrl.tables.batches import Table, not_held_out
+from fedvrl.tables.batches import BatchedTable, Table, not_held_out
 from fedvrl.tables.party import PartyTable
 from fedvrl.tables.profile import TableProfile
 from fedvrl.versions import Versions
@@ -130,7 +130,8 @@ class Party:
     def training_people(self, shuffle_key: bytes) -> PartyTable:
         """For a private linked run: a row for each person, whatever their features and label."""
         if self._people is None or self._people[0] != shuffle_key:
-            table = self.table.in_memory()
+            table = self.table.unfiltered() if isinstance(self.table, BatchedTable) else self.table
+            table = table.in_memory()
             self._people = shuffle_key, one_row_a_person(self.study, table, shuffle_key)
         return self._people[1]
 

@@ -22,7 +22,7 @@ from fedvrl.messages.scoring import OpenScoring, ScoringTicket
 from fedvrl.methods import EVALUATION, Method, Need, choose_engine, choose_federated, method_named
 from fedvrl.plan import Plan
 from fedvrl.records import Key, Record
-from fedvrl.tables.batches import Table
+from fedvrl.tables.batches import BatchedTable, Table
 from fedvrl.tables.party import PartyTable
 from fedvrl.tables.profile import TableProfile
 
@@ -161,6 +161,11 @@ class Session:
     def table(self) -> PartyTable:
         """All the ``rows`` at once. A step that a large partner serves must use their batches."""
         return self.rows.in_memory()
+
+    @property
+    def in_blocks(self) -> PartyTable:
+        """The ``rows`` that form rados. Every check on small groups is made on exactly these."""
+        return rows.larger_sample if isinstance(rows := self.rows, BatchedTable) else rows
 
     @property
     def scoring_order(self) -> Int64s:

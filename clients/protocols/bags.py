@@ -74,7 +74,7 @@ def cut_bags(session: Session, request: CutBags) -> CutBagsReply:
 
 @handles
 def fit_part(session: Session, request: FitPart) -> bytes:
-    study, table = session.study, session.table
+    study, table = session.study, session.rows.sample
     session.plan.require_bags(table)
     terms = session.open_for_all("bags", request.bags, Terms)
     if study.parties[session.name].labels:

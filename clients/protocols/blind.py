@@ -71,7 +71,7 @@ def survey_terms(session: Session, request: SurveyTerms) -> bytes:
         kinds = [Kind.APART if term.column in study.shared else Kind.NUMBER for term in terms]
         scaling = drl_scaling(own.terms, plan.outlines[0].links)
     elif Need.OWN_MOMENTS in session.method.needs:
-        moments, rows = session.recall(OwnMoments), len(session.table)
+        moments, rows = session.recall(OwnMoments), len(session.in_blocks)
         scaling, standard, fits = rados_scaling(
             own.matrix[:], own.terms, moments, study.shared, rows, lead=session.is_lead
         )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from clients.party import log
 from clients.protocols.blind import own_weights
 from clients.protocols.models import MergedTerms
 from clients.protocols.opening import guarantee_status, own_columns, private_key, relayed_key
@@ -73,13 +74,17 @@ class EstimatedLabels(Record):
 
 @handles
 def seal_rules(session: Session, request: ChooseRules) -> bytes:
-    rules = choose_rules(session.table.shared, session.study, refine=setting(session).refined)
+    rules = choose_rules(session.in_blocks.shared, session.study, refine=setting(session).refined)
     return session.seal_for_all("block rules", BlockRules(rules=rules))
 
 
 @handles
 def form_blocks(session: Session, request: FormBlocks) -> FormedBlocks:
     x, y = encoded(session), _labels(session)
+    if len(x) < len(session.rows):
+        log.warning(
+            "%s forms its rados from a random %s of its people.", session.name, f"{len(x):,}"
+        )
     splits = open_splits(session, request.rules)
     names = [term.column for term in session.features.terms]
     form = _rado_rows if setting(session).published else _completion_rows
@@ -139,9 +144,9 @@ def setting(session: Session) -> Setting:
 
 def encoded(session: Session) -> Integers:
     """The training rows' terms, unless they cannot form blocks."""
-    session.plan.require_blocks(session.table, session.features)
+    session.plan.require_blocks(session.in_blocks, session.features)
     smallest = session.study.privacy.min_group
-    x = session.features.encode(session.table.features)
+    x = session.features.encode(session.in_blocks.features)
     for column, term in zip(x.T, session.features.terms, strict=True):
         # Declared bounds keep a number that all but a few rows share, and its sums mark those.
         if term.kind == "numeric":
@@ -153,15 +158,15 @@ def encoded(session: Session) -> Integers:
 
 def open_splits(session: Session, sealed: bytes) -> list[Split]:
     rules = session.open_for_all("block rules", sealed, BlockRules).rules
-    return [apply_rule(session.table.shared, rule) for rule in rules]
+    return [apply_rule(session.in_blocks.shared, rule) for rule in rules]
 
 
 def grow_keyed(
     session: Session, splits: Sequence[Split], purpose: str, labels: Integers | None = None
 ) -> tuple[Blocks, KeyedTree]:
     """Blocks by the shared columns; by ``labels`` first, if given."""
-    rows = len(session.table) if labels is None else len(labels)
-    smallest = max(session.study.privacy.min_group, len(session.table) // _MOST_BLOCKS)
+    rows = len(session.in_blocks) if labels is None else len(labels)
+    smallest = max(session.study.privacy.min_group, len(session.in_blocks) // _MOST_BLOCKS)
     by_class = [] if labels is None else [Split.of(labels)]
     floors = [session.study.privacy.min_group] * len(by_class) + [smallest] * len(splits)
     return keyed(grow([*by_class, *splits], rows, floors), session.key(f"tokens/{purpose}"))
@@ -169,7 +174,7 @@ def grow_keyed(
 
 def _labels(session: Session) -> Integers | None:
     if session.name not in setting(session).unlabelled:
-        return session.table.labels
+        return session.in_blocks.labels
     if setting(session).labels_rows:
         labels = session.recall(EstimatedLabels).labels
         if has_both_classes(labels, session.study.privacy.min_group):
@@ -288,7 +293,7 @@ def form_bags(session: Session, request: FormBags) -> FormedBags:
     x = encoded(session)
     bags, tree = grow_keyed(session, open_splits(session, request.rules), "bags")
     if session.is_lead:
-        y = session.table.labels
+        y = session.in_blocks.labels
         assert y is not None
         weights = _fixed(node_weights(bags, x, y, own.estimator))
         proportions = np.clip((1 + bags.means(y[:, None])[:, 0]) / 2, 0, 1)
@@ -389,4 +394,4 @@ def release_sums(session: Session, request: ReleaseSums) -> NoisyRelease:
     session.features = design.features
     seeded, alone = guarantee_status(session)
     seed = session.noise_seed(session.own_key("noise"))
-    return NoisyRelease(values=design.release(session.table, seed), seeded=seeded, alone=alone)
+    return NoisyRelease(values=design.release(session.rows, seed), seeded=seeded, alone=alone)

@@ -1,23 +1,27 @@
 """Loading a party's table: read its file, then find which of its rows are one person's."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from fedvrl.arrays import Bools
 from fedvrl.crypto.randomness import seeded_key
 from fedvrl.linkage.large_loading import load_batches
 from fedvrl.linkage.people import find_people, one_row_each
 from fedvrl.study import Study
-from fedvrl.tables.batches import Table
+from fedvrl.tables.batches import Batch, BatchedTable, Table, to_arrow
 from fedvrl.tables.io.reading import Source, stacked
 from fedvrl.tables.io.sheet import Sheet, sample_rows
+from fedvrl.tables.outcomes import labels_like
 from fedvrl.tables.party import PartyTable, aggregated
 from fedvrl.tables.party_file import PartyFile, scan_party
 from fedvrl.tables.profile import TableProfile
-from fedvrl.tables.scanning import Sampled
+from fedvrl.tables.scanning import Notes, Sampled
 from fedvrl.tables.snapshots import snapshots
 
 
@@ -46,16 +50,25 @@ def load_party(
         study.require_label()
     spec = study.party(name)
     labelled = need_label and spec.labels and name not in study.timed
-    whole = name == study.lead or public or labelled or name in study.timed
+    merges_later = public and bool(spec.person or spec.aggregate)
+    whole = name == study.lead or merges_later or name in study.timed
     scan = partial(scan_party, study, name, data, whole=whole, per_cell=public)
     open_file = partial(
         PartyFile, study, name, training=need_label, use_truth=use_truth, per_cell=public
     )
-    if isinstance(found := _whole_or_sampled(scan()), Sampled):
-        like = TableProfile.of(sample := open_file(found.sheet).rows(), study)
+    alone = _whole_or_per_cell(study, scan(), open_file, labelled) if public else None
+    if isinstance(alone, BatchedTable):
+        return alone
+    if isinstance(found := alone or _whole_or_sampled(scan(whole=whole or public)), Sampled):
+        file, labels = open_file(found.sheet), None
+        like = TableProfile.of(sample := file.rows(), study)
+        if labelled and file.roles.label:
+            sample = file.with_labels(sample)
+            labels = labels_like(study, file.sheet, file.roles.label)
 
         def read(sheet: Sheet) -> PartyTable:
-            return open_file(sheet).rows_to_score(like.forms, like.spans, like.sizes)
+            own = open_file(sheet)
+            return own.rows_to_score(like.forms, like.spans, like.sizes, labelled=labels)
 
         return load_batches(study, found, sample, scan(), read, key or seeded_key(study.seed, name))
     file = open_file(found)
@@ -65,6 +78,36 @@ def load_party(
     if labelled:
         table = file.with_labels(table)
     return table if public or name == study.lead else by_person(study, table)
+
+
+def _whole_or_per_cell(
+    study: Study, sheets: Iterator[Sheet], open_file: Callable[[Sheet], PartyFile], labelled: bool
+) -> Sheet | BatchedTable | None:
+    """Under differential privacy each batch is read by itself, and nothing is learnt from a sample.
+
+    The rows stay unmerged, and in the file's order. None if the table must be read whole, since
+    batches might differ on the type of a column that is not declared.
+    """
+    first = next(sheets)
+    if (second := next(sheets, None)) is None:
+        return first
+    if not all(map(study.column, (roles := open_file(first).roles).features | roles.shared)):
+        return None
+    usable, notes, like = list[Bools](), Notes(), list[PartyTable]()
+
+    def tables() -> Iterator["pa.Table"]:
+        for sheet in chain([first, second], sheets):
+            table = (file := open_file(sheet)).rows()
+            table = file.with_labels(table) if labelled else table
+            notes.add(sheet, table.notes)
+            like[:] = like or [table.take(np.arange(0))]
+            every = table if table.whole is None else table.whole
+            usable.append(np.isin(every.people, table.people))
+            yield to_arrow(every)
+
+    stored = [batch.keeping(usable.pop(0)) for batch in Batch.all_of(tables())]
+    size = sample_rows(first.frame.shape[1])
+    return BatchedTable(replace(like[0], notes=notes.said()), stored, size)
 
 
 def _whole_or_sampled(sheets: Iterator[Sheet]) -> Sheet | Sampled:

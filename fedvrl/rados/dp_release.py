@@ -37,8 +37,8 @@ from fedvrl.names import find
 from fedvrl.privacy.gaussian import add_noise, noise_scale
 from fedvrl.privacy.guarantee import public_features, require_public_knowledge
 from fedvrl.study import Column, Study
+from fedvrl.tables.batches import Table
 from fedvrl.tables.parsing.cells import levels as levels_of
-from fedvrl.tables.party import PartyTable
 
 MOST_LEVELS = 64
 """Beyond this many, levels that are declared next to each other share a corner."""
@@ -333,17 +333,18 @@ class Design:
         defining = [find(name, self.cells.bins) is not None for name in self.features.columns]
         return np.where(np.array(defining, dtype=np.bool_)[owners], -1, owners)
 
-    def exact(self, table: PartyTable) -> Floats:
+    def exact(self, table: Table) -> Floats:
         """The sum over the rows, before noise. It must never leave the party."""
         total = np.zeros(self.layout.size)
         chunk = 1 + _CHUNK_CELLS // (1 + len(self.features.terms))
-        for start in range(0, len(table), chunk):
-            rows = table.take(np.arange(start, min(start + chunk, len(table))))
-            encoded = self.features.encode(rows.features)
-            total += statistics(self.layout, encoded, self.cells.locate(rows.shared), rows.labels)
+        for batch in table.batches("features", "shared", "labels"):
+            for start in range(0, len(batch), chunk):
+                rows = batch.take(np.arange(start, min(start + chunk, len(batch))))
+                encoded, cells = self.features.encode(rows.features), self.cells.locate(rows.shared)
+                total += statistics(self.layout, encoded, cells, rows.labels)
         return total
 
-    def release(self, table: PartyTable, seed: int | None = None) -> Floats:
+    def release(self, table: Table, seed: int | None = None) -> Floats:
         """(epsilon, delta)-differentially private for ``table``, unless there is a ``seed``."""
         privacy = self.study.privacy
         return add_noise(self.exact(table), privacy.epsilon, privacy.delta, seed)

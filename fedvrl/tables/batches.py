@@ -24,6 +24,7 @@ from fedvrl.tables.parsing import cells
 from fedvrl.tables.party import FIELDS, Field, PartyTable
 
 _FRAMES: tuple[Field, ...] = ("features", "shared", "identifiers", "times")
+_SAMPLES = 4
 _COPIES = 2
 """A whole table takes about so many times the memory of its columns."""
 
@@ -132,7 +133,8 @@ class BatchedTable:
     """One row a person, in an order that follows from a secret of the party's.
 
     So its first rows are a random sample, and a batch needs only to be shuffled in itself. ``like``
-    has no rows, and all else that a ``PartyTable`` has.
+    has no rows, and all else that a ``PartyTable`` has. A ``per_cell`` table alone is unmerged and
+    in the file's order: nothing may be fitted on its sample.
     """
 
     like: PartyTable
@@ -161,6 +163,11 @@ class BatchedTable:
         """The same people, however it is shuffled."""
         return replace(self, shuffle=b"").take(np.arange(min(len(self), self.sample_size)))
 
+    @cached_property
+    def larger_sample(self) -> PartyTable:
+        """For a step that adds up all the rows that it is given, and needs them at once."""
+        return replace(self, sample_size=_SAMPLES * self.sample_size).sample
+
     def batches(self, *fields: Field) -> Iterator[PartyTable]:
         """With only these ``fields``, if any are named: a step should not pay for the others."""
         for at, batch in enumerate(self.stored):
@@ -181,6 +188,10 @@ class BatchedTable:
         assert not self.shuffle
         masks = np.split(mask, self.starts[1:-1])
         return replace(self, stored=[*map(Batch.keeping, self.stored, masks)])
+
+    def unfiltered(self) -> Self:
+        """With the rows that were not kept, such as those of a ``per_cell`` table with no label."""
+        return replace(self, stored=[replace(batch, kept=None) for batch in self.stored])
 
     def shuffled(self, key: bytes) -> Self:
         assert not self.shuffle

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
@@ -15,6 +15,7 @@ from fedvrl.arrays import Bools, Floats
 from fedvrl.errors import InputError, did_you_mean
 from fedvrl.study import Study
 from fedvrl.study.sections import RARER, UNDECIDED, TaskName
+from fedvrl.tables.io.reading import stacked
 from fedvrl.tables.io.sheet import Sheet, counted, listing, quote
 from fedvrl.tables.parsing import cells, numbers, stand_ins
 from fedvrl.tables.parsing.columns import ColumnReader
@@ -93,6 +94,32 @@ def with_outcomes(
         table, labels=labels.values, classes=labels.classes, weights=weights, baseline=scores
     )
     return table if usable.all() else replace(table.take(usable), whole=table)
+
+
+def labels_like(
+    study: Study, sample: Sheet, label: str
+) -> Callable[[PartyTable, Sheet], PartyTable]:
+    """For a large partner: give a batch the labels in its sheet, and keep the rows that have one.
+
+    A batch may hold one class only, so its labels are read together with the ``sample``'s.
+    """
+    declared, task = study.column(study.label), study.task
+    first = ColumnReader(sample := replace(sample, frame=sample.frame[[label]], notes=[]))
+    classes = declared.categories if declared else None
+    positive, missing = _spelled_out(study, sample, label, classes)
+    classes = read_label(first, label, task, positive, missing, classes).classes
+
+    def labelled(table: PartyTable, sheet: Sheet) -> PartyTable:
+        both = stacked([sample, replace(sheet, frame=sheet.frame[[label]])])
+        both.notes, own = [], slice(len(sample.frame), None)
+        blanks = (*missing, *(undecided(both, label, positive) if UNDECIDED in missing else ()))
+        found = read_label(ColumnReader(both, first.forms), label, task, positive, blanks, classes)
+        _note_left_out(sheet, ~found.known[own], f"label in {quote(label)}")
+        table = replace(table, labels=found.values[own], classes=classes)
+        table = replace(table, notes=(*table.notes, *both.notes, *sheet.notes))
+        return table if found.known[own].all() else table.take(found.known[own])
+
+    return labelled
 
 
 def _spelled_out(

@@ -1,6 +1,6 @@
 """Reading a party's file into its table."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -123,11 +123,12 @@ class PartyFile:
         sizes: Mapping[str, float] = {},
         *,
         unrelated: bool = False,
+        labelled: Callable[[PartyTable, Sheet], PartyTable] | None = None,
     ) -> PartyTable:
         """The rows as they stand, typed as in training. With any forms, only those are read.
 
         ``spans`` has the days between which most of a column's dates lay, and ``sizes`` how large
-        its numbers were.
+        its numbers were. A batch that trains may then be ``labelled`` from its sheet.
         """
         sheet, roles = self._reader.sheet, self._used if self.sheet.partial else self.roles
         reader = ColumnReader(replace(sheet, notes=[*sheet.notes], unrelated=unrelated))
@@ -141,7 +142,8 @@ class PartyFile:
             reader.trained = {h: trained[key] for key, h in headers.items() if key in trained}
             reader.spans = {h: spans[key] for key, h in headers.items() if key in spans}
             reader.sizes = {h: sizes[key] for key, h in headers.items() if key in sizes}
-        return _read_columns(self._study, self._name, reader, roles, trained)
+        table = _read_columns(self._study, self._name, reader, roles, trained)
+        return labelled(table, reader.sheet) if labelled else table
 
 
 def load_evaluation(study: Study, tables: Mapping[str, PartyTable]) -> dict[str, PartyTable]:

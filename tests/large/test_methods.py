@@ -98,13 +98,15 @@ def test_trees_and_their_evaluation(tmp_path, monkeypatch):
     ("method", "engine", "parties", "resident"),
     [
         ("linked", "shares", 3, True),
-        ("linked", "clear", 2, False),
         ("linked-logistic", "clear", 2, True),
+        ("linked-labels", "clear", 2, False),
+        ("rados", "clear", 2, False),
+        ("rados-trees", "paillier", 2, False),
     ],
 )
 def test_linear_models(method, engine, parties, resident, tmp_path, monkeypatch):
     monkeypatch.setattr(clear, "_CELLS_A_PIECE", 2000)
-    study = studies.study(900, parties=parties)
+    study = studies.study(900, parties=parties, labels="lead" if resident else "all")
     assert_as_whole(study, method, engine, tmp_path, 0.01, resident=resident)
 
 
