@@ -159,7 +159,7 @@ def index_parts(session: Session, request: IndexParts) -> IndexedParts:
     pieces = starmap(piece, batches)
     first = next(pieces)
     hold_back(session, SendParts, pieces, later := count - len(first.words))
-    if session.recall(OpenScoring).serves:
+    if note.settings:  # its rows are looked up in the index from now on
         session.export.release()
     nonce = secrets.token_bytes(_NONCE_BYTES)
     sealed = nonce + _cipher(session).encrypt(nonce, encode(note), None)
