@@ -56,7 +56,7 @@ def seconds(work, items) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=800_000, help="of the partner")
+    parser.add_argument("--rows", type=int, default=480_000, help="of the partner")
     parser.add_argument("--batches", type=int, default=8)
     asked, cores = parser.parse_args(), sorted(os.sched_getaffinity(0))
     if len(cores) < 2:

@@ -28,7 +28,6 @@ _PORTS = "Give the head's own port, 6379 by default, or ray:// and its client po
 _DEFAULTS = {
     "RAY_NUM_REDIS_GET_RETRIES": "1",  # or a port that is not Ray's would be tried for minutes
     "RAY_py_gcs_connect_timeout_s": "5",
-    "RAY_BACKEND_LOG_LEVEL": "error",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # silences a tip about GPUs
 }
 _MEMORY_A_TASK = 10**9

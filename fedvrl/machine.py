@@ -9,8 +9,8 @@ from pathlib import Path
 from fedvrl.cluster import Cluster, joined
 from fedvrl.errors import InputError
 
-LEAST_MEMORY = 10**9
-"""For one process, whose libraries take half of it."""
+LEAST_MEMORY = 2 * 10**9
+"""For one process. Its libraries, a sample and the batches under way take up to 1.5 GB anyway."""
 
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _IN_SPOOLS, _FOR_ONE_STEP = 8, 4
@@ -80,7 +80,7 @@ def _bytes_in(size: int | str) -> int:
     try:
         memory = int(TypeAdapter(ByteSize).validate_python(size))
     except ValidationError:
-        raise InputError(f'--memory takes a size such as 4GB or 1500MB, not "{size}".') from None
+        raise InputError(f'--memory takes a size such as 4GB or 2500MB, not "{size}".') from None
     _require_enough(memory, 1)
     return memory
 

@@ -29,12 +29,12 @@ def test_a_command_runs_within_the_memory_given(cli, monkeypatch, command):
     monkeypatch.setattr(Study, "load", load)
     monkeypatch.setattr("fedvrl.deployment.processes.exit_without_waiting", lambda _: None)
     before = means()
-    assert "It may use 1610612736 bytes" in cli(*command, "study.toml", "--memory", "1.5GiB").err
+    assert "It may use 2684354560 bytes" in cli(*command, "study.toml", "--memory", "2.5GiB").err
     assert means() == before
 
 
 @pytest.mark.parametrize(
-    ("size", "reason"), [("4", "Give --memory 1GB or more"), ("lots", 'such as 4GB .*not "lots"')]
+    ("size", "reason"), [("1GB", "Give --memory 2GB or more"), ("lots", 'such as 4GB .*not "lots"')]
 )
 def test_a_size_that_cannot_work_is_refused(size, reason):
     with pytest.raises(InputError, match=reason), fedvrl.limits(memory=size):
@@ -44,7 +44,7 @@ def test_a_size_that_cannot_work_is_refused(size, reason):
 def test_the_roles_of_a_rehearsal_divide_the_memory():
     with fedvrl.limits("6GB"), fedvrl.limits():
         assert share_of_each(3) == 2 * 10**9
-        with pytest.raises(InputError, match=r"for 7 roles.* --memory 7GB"):
+        with pytest.raises(InputError, match=r"for 7 roles.* --memory 14GB"):
             share_of_each(7)
     assert share_of_each(10**6) == machine.LEAST_MEMORY  # a default is never refused
 
