@@ -35,6 +35,10 @@ _RETRIES = 5
 _PATIENCE_SECONDS = 60
 
 
+class ClusterError(RunError):
+    """The text names the cluster, so it is for the role that owns it."""
+
+
 @contextmanager
 def joined(address: str) -> Iterator["Cluster"]:
     """Join the cluster at ``address`` for the block, and leave it running."""
@@ -81,7 +85,7 @@ class Cluster:
         with self.explaining_failures():
             alive = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
         if not (found := {node: own for node, own in alive.items() if own.get("CPU", 0) >= 1}):
-            raise RunError(
+            raise ClusterError(
                 f"The Ray cluster at {self.address} has no node with a CPU. Start one, or leave "
                 "out --ray to use this machine."
             )
@@ -120,7 +124,7 @@ class Cluster:
             else:
                 remedy = _PORTS if "connect" in cause.lower() else _VERSIONS
             said = f"The Ray cluster at {self.address} failed: {cause.rstrip('.')}. {remedy} {more}"
-            raise RunError(said.rstrip()) from error
+            raise ClusterError(said.rstrip()) from error
 
     def _submit(self, work: Callable[[T], R], item: T, **options: object) -> "Task[R]":
         from ray import cloudpickle
@@ -201,7 +205,7 @@ def _answering_host(address: str) -> str:
     try:
         socket.create_connection((host, port), timeout=10).close()
     except OSError as error:
-        raise RunError(
+        raise ClusterError(
             f"Nothing answers at {address}: {error.strerror or error}. Check that the Ray cluster "
             "is up, or leave out --ray to use this machine."
         ) from error

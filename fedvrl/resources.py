@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from fedvrl.cluster import ClusterError
 from fedvrl.errors import FedvrlError, InputError, RunError
 from fedvrl.files import DISK_FULL
 
@@ -15,6 +16,8 @@ _NO_MEMORY = ("can't start new thread", "failed to map segment", "cannot allocat
 
 def shortage(error: BaseException) -> FedvrlError | None:
     """The message for a failure that the machine caused, if this is one. It quotes no cell."""
+    if isinstance(error, ClusterError):
+        return error
     if isinstance(error, MemoryError) or (
         isinstance(error, OSError | ImportError | RuntimeError)
         and any(words in str(error).lower() for words in _NO_MEMORY)

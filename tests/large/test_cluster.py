@@ -11,6 +11,7 @@ import pytest
 import fedvrl
 from benchmarks import linkage_cases as cases
 from benchmarks.local_cluster import local_cluster
+from clients.hosting.worker import note_failure
 from fedvrl import cluster
 from fedvrl.errors import InputError
 from fedvrl.learning.parts import ModelPart
@@ -31,6 +32,7 @@ def test_a_missing_extra_and_a_wrong_address_are_told_at_once(cli, monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         done = cli("compare", "--ray", f"127.0.0.1:{deaf.getsockname()[1]}")
     assert (done.status, "Nothing answers" in done.err) == (1, True)
+    assert note_failure(lost := cluster.ClusterError("It has no node.")) is lost  # at a party
 
 
 def study():

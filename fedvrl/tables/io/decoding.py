@@ -10,7 +10,7 @@ import zipfile
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -18,6 +18,7 @@ from typing import IO
 
 import chardet
 
+from fedvrl import progress
 from fedvrl.errors import InputError
 from fedvrl.tables.io.sheet import MAX_BYTES, Sheet, listing, too_large
 
@@ -40,7 +41,7 @@ _STREAMS = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY&SY": bz2.open, rb"\xfd7zXZ": lz
 _WESTERN = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
 _SETTING = 'encoding = "cp1250" (or the right one)'
 _CHUNK = 2**22
-_PIECE_BYTES, _LONGEST_LINE = 2**24, 2**28
+_PIECE_BYTES, _LONGEST_LINE = 2**23, 2**28
 
 Pieces = Callable[[Sheet], Iterator[bytes]]
 """Gives a file's unpacked bytes from the start, each time that it is called."""
@@ -107,9 +108,21 @@ def _opened(file: IO[bytes], sheet: Sheet, *, whole: bool = True) -> IO[bytes] |
     return archive.open(names[0])
 
 
+def looked_through(raw: Pieces, sheet: Sheet) -> Iterator[bytes]:
+    """For a further pass over the file, which is a step of its own if there are several pieces."""
+    aside, reach = replace(sheet), None
+    with ExitStack() as stack:
+        for at, piece in enumerate(raw(aside)):
+            if at == 1:
+                reach = stack.enter_context(progress.step_by_share(f"Looking through {sheet.name}"))
+            if reach:
+                reach(aside.share_read)
+            yield piece
+
+
 def encoding_of(raw: Pieces, sheet: Sheet) -> str:
     """One for the whole file, with a note that shows some of its words if it is a guess."""
-    again = partial(raw, replace(sheet))
+    again = partial(looked_through, raw, sheet)
     if encoding := sheet.layout.encoding:
         return encoding
     encoding = _announced(next(again(), b""))

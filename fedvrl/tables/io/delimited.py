@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from fedvrl.errors import InputError
-from fedvrl.tables.io.decoding import Pieces, as_utf8, encoding_of
+from fedvrl.tables.io.decoding import Pieces, as_utf8, encoding_of, looked_through
 from fedvrl.tables.io.header import (
     HEAD_ROWS,
     Header,
@@ -106,7 +106,7 @@ def read_delimited(raw: Pieces, sheet: Sheet, expected: Collection[str]) -> Iter
 
     def again() -> Iterator[pd.DataFrame]:
         aside = replace(sheet, notes=[])
-        pieces = as_utf8(raw(aside), encoding, aside)
+        pieces = as_utf8(looked_through(raw, sheet), encoding, aside)
         return _Body(dialect, header, rows, aside).frames(chain([_start(pieces)[skipped:]], pieces))
 
     with _refusing_long_cells(sheet):
