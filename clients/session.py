@@ -77,7 +77,7 @@ class Session:
         self._memory[_place(type(payload), slot)] = Array("uint8", (len(data),), "fedvrl", data)
 
     def hold(self, payload: Record, slot: str = "") -> None:
-        """Keep something large as it is, in the workspace. Without one, it is copied as ever."""
+        """Keep something large as it is, in the workspace. Without one, this is ``keep``."""
         if self.party.workspace is None:
             self.keep(payload, slot)
         else:

@@ -28,8 +28,8 @@ from fedvrl.join.blind import (
     own_standardisation,
     rados_scaling,
 )
+from fedvrl.join.matrices import blocks_of, extremes
 from fedvrl.join.one_time_pad import Digits
-from fedvrl.join.tall import blocks_of, extremes
 from fedvrl.messages.blind import (
     AcceptRotation,
     Dealt,

@@ -12,7 +12,7 @@ from clients.session import Session
 from fedvrl.arrays import Integers
 from fedvrl.errors import Refusal
 from fedvrl.features.terms import CONSTANT, LABEL, Term, ungrouped
-from fedvrl.join.tall import mapped, tall_of
+from fedvrl.join.matrices import mapped, matrix_of
 from fedvrl.learning import logistic, logistic_table
 from fedvrl.learning.logistic import Estimates, Problem
 from fedvrl.learning.logistic_table import DesignScaling
@@ -63,7 +63,7 @@ def prepare_design(session: Session, request: PrepareDesign) -> DesignShape:
             matrix[:, terms.index(LABEL)] = batch.labels
         return matrix
 
-    matrix = tall_of(rows, encoded, f"{session.name} encodes its columns")
+    matrix = matrix_of(rows, encoded, f"{session.name} encodes its columns")
     people = table.people if session.is_lead or table.calendar else None
     prepared = JoinInput(matrix=matrix, terms=tuple(terms), word_bytes=8, people=people)
     keep_input(session, prepared)

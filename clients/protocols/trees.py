@@ -20,7 +20,7 @@ from fedvrl.crypto.sharing.program import Listing
 from fedvrl.errors import Refusal
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import CONSTANT, Term
-from fedvrl.join.tall import tall_of
+from fedvrl.join.matrices import matrix_of
 from fedvrl.learning.trees.design import (
     AMOUNT_UNIT,
     MOST_WEIGHT,
@@ -99,7 +99,7 @@ def prepare_cuts(session: Session, request: PrepareCuts) -> JoinShape:
         word_bytes=word_bytes(study),
         opens_no_totals=True,
         bits=tuple(range(matrix.shape[1], len(terms))),
-        packed=tall_of(
+        packed=matrix_of(
             rows, lambda batch: packed_cuts(features, batch.features, turned), "Cutting the columns"
         ),
     )

@@ -23,9 +23,9 @@ from fedvrl.crypto.randomness import derive_key, normal_matrix
 from fedvrl.crypto.residues import PRIMES, Residues, Ring
 from fedvrl.features.codings import FULL_SCALE
 from fedvrl.features.terms import Groups, JoinDimensions, Standardisation, Term
+from fedvrl.join.matrices import Matrix, blocks_of, mean_and_variance
 from fedvrl.join.one_time_pad import Digits
 from fedvrl.join.shares import cut
-from fedvrl.join.tall import Tall, blocks_of, mean_and_variance
 from fedvrl.rados.blocks import SCALE, spread_of
 from fedvrl.rados.completion import (
     OwnMoments,
@@ -98,7 +98,9 @@ class OwnScaling(Record):
     block: OwnBlock | None = None
 
 
-def own_standardisation(matrix: Tall, groups: Groups, width: int | None = None) -> Standardisation:
+def own_standardisation(
+    matrix: Matrix, groups: Groups, width: int | None = None
+) -> Standardisation:
     """Of a table's first ``width`` terms. Levels that are merged have the spread of their sum."""
     mean, variances = mean_and_variance(block[:, :width] for block in blocks_of(matrix))
     for group in (list(group) for group in groups if len(group) > 1):

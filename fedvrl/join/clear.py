@@ -6,7 +6,7 @@ import numpy as np
 
 from fedvrl.arrays import Int64s, Integers
 from fedvrl.features.terms import Term
-from fedvrl.join.tall import Tall, blocks_of, extremes
+from fedvrl.join.matrices import Matrix, blocks_of, extremes
 from fedvrl.linkage.patterns import ABSENT
 
 LARGEST_MOMENT = 2**63 - 1
@@ -41,7 +41,7 @@ def shown_pieces(rows: int, terms: int) -> list[slice]:
     return [slice(at, min(at + step, rows)) for at in range(0, max(1, rows), step)]
 
 
-def check_bounds(matrix: Tall, terms: Sequence[Term]) -> None:
+def check_bounds(matrix: Matrix, terms: Sequence[Term]) -> None:
     """Every engine relies on the terms' bounds, and on every moment fitting 64 bits.
 
     By Cauchy-Schwarz, no moment exceeds the largest sum of squares of any party's column.

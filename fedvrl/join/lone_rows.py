@@ -12,19 +12,19 @@ import numpy as np
 
 from fedvrl.arrays import Int64s, Integers
 from fedvrl.features.terms import Groups, merge
-from fedvrl.join.tall import Tall, blocks_of, extremes, mapped
+from fedvrl.join.matrices import Matrix, blocks_of, extremes, mapped
 
 _CELLS_AT_ONCE = 1 << 17
 _PASSES = 5
 _NEGLIGIBLE = 0.02  # what all the directions that are not looked at may add to a leverage
 _COLLINEAR = 1e-11
 
-Matrix = TypeVar("Matrix", bound=Tall)
+Same = TypeVar("Same", bound=Matrix)
 
 
 def without_lone_rows(
-    matrix: Matrix, groups: Groups, width: int, min_group: int, people: Int64s | None = None
-) -> Matrix:
+    matrix: Same, groups: Groups, width: int, min_group: int, people: Int64s | None = None
+) -> Same:
     """With the first ``width`` terms of each such row replaced by those of an ordinary one.
 
     The rows must be in random order. Replacing one can leave another alone, so it is repeated.
@@ -36,11 +36,11 @@ def without_lone_rows(
         lone = _lone(matrix, lambda rows: merge(rows[:, :width], own), person, min_group)
         if not len(lone):
             break
-        matrix = cast(Matrix, _replaced(matrix, lone, width))
+        matrix = cast(Same, _replaced(matrix, lone, width))
     return matrix
 
 
-def _replaced(matrix: Tall, lone: Int64s, width: int) -> Tall:
+def _replaced(matrix: Matrix, lone: Int64s, width: int) -> Matrix:
     head, done = matrix[: 2 * len(lone)], 0
     ordinary = head[np.resize(np.setdiff1d(np.arange(len(head)), lone), len(lone)), :width]
 
@@ -55,7 +55,7 @@ def _replaced(matrix: Tall, lone: Int64s, width: int) -> Tall:
 
 
 def _lone(
-    matrix: Tall, terms: Callable[[Integers], Integers], person: Int64s | None, min_group: int
+    matrix: Matrix, terms: Callable[[Integers], Integers], person: Int64s | None, min_group: int
 ) -> Int64s:
     """The rows of each person who has too large a share of the variance of some combination.
 

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.features.terms import CLASS, Groups, Term
-from fedvrl.join.tall import Tall, blocks_of
+from fedvrl.join.matrices import Matrix, blocks_of
 from fedvrl.linkage.patterns import ABSENT, people_of
 
 LINKS_PER_COLUMN = 2
@@ -39,7 +39,7 @@ class Check:
 
 
 def needed_checks(
-    matrix: Tall, terms: Sequence[Term], links: int, min_group: int, *, label: bool = False
+    matrix: Matrix, terms: Sequence[Term], links: int, min_group: int, *, label: bool = False
 ) -> tuple[Check, ...]:
     """The counts that the number of links does not settle, in the order of their terms.
 
@@ -66,7 +66,7 @@ def needed_checks(
     return tuple(sorted(checks, key=lambda check: check.term))
 
 
-def _tallies(matrix: Tall, terms: Sequence[Term]) -> list[NDArray[np.uint32]]:
+def _tallies(matrix: Matrix, terms: Sequence[Term]) -> list[NDArray[np.uint32]]:
     """For a number, the rows with each value from the least on. For another term, those with 1."""
     tallies = [np.zeros(1 + 2 * t.bound * (t.kind in _NUMBERS), np.uint32) for t in terms]
     for block in blocks_of(matrix):

@@ -9,7 +9,7 @@ from fedvrl.errors import PublicInputError
 from fedvrl.features.codings import Scaled
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import Groups, Term, merge
-from fedvrl.join.tall import Tall, blocks_of, extremes, mean_and_variance
+from fedvrl.join.matrices import Matrix, blocks_of, extremes, mean_and_variance
 from fedvrl.records import FloatVector, IntVector, Record
 from fedvrl.study import Study
 from fedvrl.tables.batches import Table
@@ -41,7 +41,7 @@ class DesignScaling(Record):
 
 def unclipped(features: Features, table: Table, study: Study) -> Features:
     """With each number over its whole range, unless that is declared: clipping would bias it."""
-    ends = {  # of each batch, the two least values and the greatest
+    ends = {  # of each batch, the least value, the greatest, and any one between
         coding.column: list[float]()
         for coding in features.codings
         if isinstance(coding, Scaled)
@@ -52,8 +52,9 @@ def unclipped(features: Features, table: Table, study: Study) -> Features:
     for batch in table.batches("features") if ends else ():
         for coding in (coding for coding in features.codings if coding.column in ends):
             values = batch.features[coding.column].dropna().to_numpy(np.float64)
-            values = np.setdiff1d(values, numbers_of(coding.stand_ins))
-            ends[coding.column] += [*values[:2].tolist(), *values[-1:].tolist()]
+            if len(values := values[~np.isin(values, numbers_of(coding.stand_ins))]):
+                low, high = float(values.min()), float(values.max())
+                ends[coding.column] += [low, high, *values[(low < values) & (values < high)][:1]]
     whole = {
         name: {"low": min(own), "high": max(own), "two_valued": len(set(own)) == 2}
         for name, own in ends.items()
@@ -64,7 +65,7 @@ def unclipped(features: Features, table: Table, study: Study) -> Features:
 
 
 def standardised_design(
-    matrix: Tall, terms: Sequence[Term], groups: Groups
+    matrix: Matrix, terms: Sequence[Term], groups: Groups
 ) -> tuple[Callable[[Integers], Int64s], DesignScaling]:
     """From rows of ``matrix`` to a party's columns of the table, and their scaling.
 

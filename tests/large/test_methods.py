@@ -73,25 +73,26 @@ def test_packed_cuts_are_the_cuts():
     assert turned == tuple(np.flatnonzero(cuts.mean(axis=0) > 0.5))
 
 
-def test_trees_and_their_evaluation(tmp_path, monkeypatch):
+def test_trees_and_their_evaluation(tmp_path):
     study = studies.study(900)
     study = study.model_copy(update={"trees": study.trees.model_copy(update={"count": 3})})
     assert_as_whole(study, "linked-trees", "shares", tmp_path, 0.02)
-    joined = []
-
-    def stop(session, own):
-        if not session.is_lead:
-            joined.append(own.rows())
-            raise InputError("Enough.")
-
-    monkeypatch.setattr("clients.protocols.evaluation.keep_input", stop)
     with both_ways(study) as both:
-        for tables in both:
-            federation = Federation(study, tmp_path / "whole", tables)
-            with pytest.raises(InputError, match="Enough"):
-                federation.run(EvaluationStrategy(study, "linked-trees", "columns"))
-    assert joined[0].shape[1] > 80
-    np.testing.assert_array_equal(*joined)
+        runs = [Federation(study, tmp_path / "whole", tables) for tables in both]
+        found, due = (run.run(EvaluationStrategy(study, "linked-trees", "columns")) for run in runs)
+    assert found.value.qualities == due.value.qualities
+    assert due.value.qualities["linked-trees"].auc > 0.6
+
+
+@pytest.mark.parametrize("method", ["linked", "rados"])
+def test_a_model_from_a_sample_does_not_depend_on_the_batches(method, tmp_path, monkeypatch):
+    monkeypatch.setattr(BatchedTable, "in_memory", None)
+    study, found = studies.study(900, labels="all"), []
+    for batch in 170, 401:
+        with in_batches(sample=150, batch=batch):
+            found.append(scores(study, load_tables(study), method, "clear", tmp_path / str(batch)))
+    assert np.corrcoef(found[0], JOINED["x2"])[0, 1] > 0.2
+    np.testing.assert_allclose(*found, atol=0.01)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +101,6 @@ def test_trees_and_their_evaluation(tmp_path, monkeypatch):
         ("linked", "shares", 3, True),
         ("linked-logistic", "clear", 2, True),
         ("linked-labels", "clear", 2, False),
-        ("rados", "clear", 2, False),
         ("rados-trees", "paillier", 2, False),
     ],
 )

@@ -28,7 +28,7 @@ from fedvrl.join.clear import check_bounds, shown_pieces
 from fedvrl.join.dp.budget import NoiseBudget
 from fedvrl.join.dp.rows import RowScaling
 from fedvrl.join.lone_rows import without_lone_rows
-from fedvrl.join.tall import blocks_of, tall_of
+from fedvrl.join.matrices import blocks_of, matrix_of
 from fedvrl.learning.scorer import sharpness
 from fedvrl.learning.tasks import Targets, weight_effect, whole_weights
 from fedvrl.machine import means
@@ -92,7 +92,7 @@ def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
             matrix[:, -2] = whole_weights(batch.weights, study.privacy.min_group)
         return matrix
 
-    matrix = tall_of(session.rows, encoded, f"{session.name} encodes its columns")
+    matrix = matrix_of(session.rows, encoded, f"{session.name} encodes its columns")
     word_bytes: WordBytes = 8 if weighted or Need.CIRCUIT in session.method.needs else None
     prepared = JoinInput(
         matrix=matrix,

@@ -13,12 +13,12 @@ from fedvrl.tables.batches import Table
 from fedvrl.tables.party import Field, PartyTable
 from fedvrl.workers import in_threads
 
-Tall = NDArray[Any] | Blocks
+Matrix = NDArray[Any] | Blocks
 
 
-def tall_of(
+def matrix_of(
     table: Table, work: Callable[[PartyTable], NDArray[Any]], doing: str, *fields: Field
-) -> Tall:
+) -> Matrix:
     """What ``work`` makes of each batch, from its features and any other ``fields``."""
 
     def blocks() -> Iterator[NDArray[Any]]:
@@ -30,13 +30,13 @@ def tall_of(
         return work(table) if isinstance(table, PartyTable) else Blocks(blocks())
 
 
-def blocks_of(matrix: Tall, cells: int | None = None) -> Iterator[NDArray[Any]]:
+def blocks_of(matrix: Matrix, cells: int | None = None) -> Iterator[NDArray[Any]]:
     """In order, and cut to about so many ``cells`` if that is given."""
     for block in matrix if isinstance(matrix, Blocks) else [matrix]:
         yield from np.array_split(block, 1 + block.size // cells) if cells else [block]
 
 
-def mapped(matrix: Tall, work: Callable[[NDArray[Any]], NDArray[Any]]) -> Tall:
+def mapped(matrix: Matrix, work: Callable[[NDArray[Any]], NDArray[Any]]) -> Matrix:
     """``work`` gets the blocks in order."""
     return Blocks(map(work, matrix)) if isinstance(matrix, Blocks) else work(matrix)
 
