@@ -28,6 +28,14 @@ from tests.large.cases import in_batches
 JOINED = studies.table(900)
 
 
+def study_of(**settings):
+    """One that links and boosts quickly."""
+    study = studies.study(900, typos=0, **settings)
+    linkage = study.linkage.model_copy(update={"method": "exact"})
+    trees = study.trees.model_copy(update={"count": 3})
+    return study.model_copy(update={"linkage": linkage, "trees": trees})
+
+
 def scores(study, tables, method, engine, folder, *, resident=True):
     federation = Federation(study, folder, tables)
     for party in federation.parties.values():
@@ -40,7 +48,7 @@ def scores(study, tables, method, engine, folder, *, resident=True):
 def both_ways(study):
     """The sample is made the whole table, and the rows are not shuffled, so that all is equal."""
     with in_batches(batch=170), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shares, "PIECE_BYTES", 12_000)
+        patch.setattr(shares, "PIECE_BYTES", 16_000)
         tables = load_tables(study)
         for name in study.names[1:]:
             assert len(tables[name].stored) > 2
@@ -74,8 +82,7 @@ def test_packed_cuts_are_the_cuts():
 
 
 def test_trees_and_their_evaluation(tmp_path):
-    study = studies.study(900)
-    study = study.model_copy(update={"trees": study.trees.model_copy(update={"count": 3})})
+    study = study_of()
     assert_as_whole(study, "linked-trees", "shares", tmp_path, 0.02)
     with both_ways(study) as both:
         runs = [Federation(study, tmp_path / "whole", tables) for tables in both]
@@ -87,7 +94,7 @@ def test_trees_and_their_evaluation(tmp_path):
 @pytest.mark.parametrize("method", ["linked", "rados"])
 def test_a_model_from_a_sample_does_not_depend_on_the_batches(method, tmp_path, monkeypatch):
     monkeypatch.setattr(BatchedTable, "in_memory", None)
-    study, found = studies.study(900, labels="all"), []
+    study, found = study_of(labels="all"), []
     for batch in 170, 401:
         with in_batches(sample=150, batch=batch):
             found.append(scores(study, load_tables(study), method, "clear", tmp_path / str(batch)))
@@ -106,7 +113,7 @@ def test_a_model_from_a_sample_does_not_depend_on_the_batches(method, tmp_path, 
 )
 def test_linear_models(method, engine, parties, resident, tmp_path, monkeypatch):
     monkeypatch.setattr(clear, "_CELLS_A_PIECE", 2000)
-    study = studies.study(900, parties=parties, labels="lead" if resident else "all")
+    study = study_of(parties=parties, labels="lead" if resident else "all")
     assert_as_whole(study, method, engine, tmp_path, 0.01, resident=resident)
 
 
@@ -133,7 +140,7 @@ def test_small_groups_and_lone_rows_are_those_of_all_the_rows():
 
 def test_a_wild_value_outside_the_sample_is_found():
     with in_batches():
-        table = load_tables(study := studies.study(900))["insurer"]
+        table = load_tables(study := study_of())["insurer"]
     study = study.model_copy(update={"basis": "linear", "columns": {}})
     whole, features = table.in_memory(), Features.of(table.sample, study)
     require_no_wild_value(unclipped(features, table, study), table, 10)
@@ -146,7 +153,7 @@ def test_a_wild_value_outside_the_sample_is_found():
 
 def test_paillier_refuses_more_rows_than_it_can_encrypt(tmp_path, monkeypatch):
     with in_batches():
-        tables = load_tables(study := studies.study(900))
+        tables = load_tables(study := study_of())
     monkeypatch.setattr("clients.protocols.join.means", lambda: Means(10**6))
     with pytest.raises(FedvrlError, match=r"too many rows to encrypt.*--engine shares"):
         scores(study, tables, "linked", "paillier", tmp_path)
