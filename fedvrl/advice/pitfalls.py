@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from fedvrl.advice import wild_values
 from fedvrl.advice.column_guess import (
@@ -215,6 +216,8 @@ def of_parties(study: Study, tables: Mapping[str, PartyTable]) -> Iterator[str]:
         if study.evaluation is not None and not len(rows):
             continue  # the study is meant for parties with nobody in common
         for name in study.linkage.identifiers:
+            if _any_equal(lead.identifiers[name], partner.identifiers[name]):
+                continue
             ours, theirs = (_vocabulary(table.identifiers[name]) for table in (lead, partner))
             if ours and theirs and not ours & theirs:
                 yield (
@@ -287,6 +290,10 @@ def _distinct(column: "pd.Series[str]") -> set[str]:
 def _identity(identifiers: pd.DataFrame) -> "pd.Series[Any]":
     folded = {name: cells.series(cells.categories(column)) for name, column in identifiers.items()}
     return pd.util.hash_pandas_object(pd.DataFrame(folded).dropna(how="all"), index=False)
+
+
+def _any_equal(ours: "pd.Series[str]", theirs: "pd.Series[str]") -> bool:
+    return bool(pc.any(pc.is_in(cells.written(theirs), cells.written(ours[ours != ""]))).as_py())
 
 
 def _vocabulary(column: "pd.Series[str]") -> set[str]:

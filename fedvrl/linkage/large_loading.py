@@ -30,6 +30,7 @@ from fedvrl.workers import in_threads, on_workers
 
 Read = Callable[[Sheet], PartyTable]
 
+_BYTES_FOR_KEYS = 800
 _ROW, _TIME = "row", "time"
 """A person's rows keep the order of ``until``, and then the file's, for the statistic ``last``."""
 
@@ -50,6 +51,8 @@ def load_batches(
     name, width = sample.name, sampled.sheet.frame.shape[1]
     like, size, person = sample.take(np.arange(0)), batch_rows(width), study.parties[name].person
     recogniser = None if person else Recogniser.of(sample.identifiers, study.linkage, sampled.rows)
+    if recogniser and study.linkage.method == "keys" and not recogniser.identifiers[0].whole:
+        sampled.require_room(for_keys=_BYTES_FOR_KEYS)
     scan = _Scan(study, like, derive_key(key, "lots"), recogniser)
     scan.notes.add(sampled.sheet, sample.notes)
     with progress.step(f"Reading and sorting {name}'s rows", 2 * sampled.rows) as advance:

@@ -77,5 +77,7 @@ class Sifting:
 
     def result(self) -> Sifted:
         facts = cast(FileFacts, dict(self._facts))
+        # One piece counts the thin rows of its whole batch.
+        facts["blank"] = max(0, facts["rows"] - self._people[None] - facts["thin"])
         file = joined(self._head, self._kept)
         return Sifted(file, np.concatenate(self._rows), facts, dict(self._people))

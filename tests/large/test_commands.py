@@ -69,3 +69,8 @@ def test_link_writes_the_same_file(cli, tmp_path):
         assert cli("link", tmp_path / "study.toml", "--out", tmp_path / "batched.csv").status == 0
     assert len(pd.read_csv(tmp_path / "whole.csv")) == LEADS - 100
     assert (tmp_path / "batched.csv").read_text() == (tmp_path / "whole.csv").read_text()
+
+
+def test_ids_in_common_are_seen_wherever_they_sort(monkeypatch):
+    monkeypatch.setattr("fedvrl.advice.pitfalls._SAMPLE", 50)
+    assert not any("in common" in said for said in review(study_of(), methods="local").warnings)

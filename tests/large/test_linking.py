@@ -69,3 +69,11 @@ def test_a_run_sends_no_word_twice_and_links_as_in_the_clear(processes, tmp_path
     words = np.concatenate(sent).ravel()
     assert len(sent) > 5 and sum(map(len, sent)) == len(tables["b"])
     assert len(np.unique(words[words > 0])) == np.count_nonzero(words)
+
+
+def test_thin_rows_are_not_counted_as_blank_when_a_batch_takes_several_pieces(monkeypatch):
+    lead, partner = cases.generated(700)
+    partner.loc[::10, ["surname", "date_of_birth", "postcode"]] = ""
+    monkeypatch.setattr(pieces, "WORDS_A_PIECE", 10_000)
+    counts = linked(cases.study_of((lead[::2], partner)))[2]["files"]["b"]
+    assert counts["blank"] < 3 and counts["thin"] > 60
