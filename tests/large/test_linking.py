@@ -76,4 +76,4 @@ def test_thin_rows_are_not_counted_as_blank_when_a_batch_takes_several_pieces(mo
     partner.loc[::10, ["surname", "date_of_birth", "postcode"]] = ""
     monkeypatch.setattr(pieces, "WORDS_A_PIECE", 10_000)
     counts = linked(cases.study_of((lead[::2], partner)))[2]["files"]["b"]
-    assert counts["blank"] < 3 and counts["thin"] > 60
+    assert counts["blank"] == (partner.iloc[:, 1:] == "").all(axis=1).sum() < counts["thin"] - 50
