@@ -217,14 +217,17 @@ def rounded_facts(facts: LinkageFacts, lead: str) -> LinkageFacts:
 
 
 def counted(file: EncodedRows) -> tuple[Int64s, FileFacts, Int64s]:
-    """The rows that can be linked, in an order of their content; the counts; each person's rows."""
+    """The rows that can be linked, in an order of their content; the counts; each person's rows.
+
+    In a piece of a file, the ranks show the rows that are identical to another piece's.
+    """
     order = byte_order(file.codes, file.ranks)
     order = order[np.asarray(file.codes.any(axis=1))[order]]
     sizes = np.bincount(order if file.owners is None else file.owners[order])
     facts = FileFacts(
         rows=len(file.codes),
         blank=max(0, len(file.codes) - len(order) - file.thin),
-        identical=int(repeats(file.codes, order).sum()),
+        identical=int(np.sum(repeats(file.codes, order) | (file.ranks[order] > 0))),
         duplicates=len(order) - int(np.count_nonzero(np.bincount(file.people[order]))),
         people=int(np.count_nonzero(sizes)),
         thin=file.thin,

@@ -39,6 +39,10 @@ class EncodedPiece(Record):
         shapes = [None if own is None else (count, *own.shape[1:]) for own in due]
         if [None if own is None else own.shape for own in ours] != shapes or not 0 < count <= left:
             raise MalformedMessage(f"{sender} sent a piece of encodings of the wrong size.")
+        unlabelled = self.classes is not None and (abs(self.classes) != 1).any()
+        unranked = ((ranks < 0) | (ranks >= head.later)).any()
+        if unlabelled or unranked or max(self.placeholders, self.thin) > left:
+            raise MalformedMessage(f"{sender} sent a piece of encodings with impossible numbers.")
         fields: dict[str, Any] = dict(self) | {"people": np.arange(count), "ranks": ranks}
         return EncodedRows.model_construct(**fields)
 

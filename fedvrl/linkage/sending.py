@@ -19,6 +19,7 @@ from fedvrl.linkage.encodings import Codes, EncodedRows, Encodings, byte_order, 
 from fedvrl.linkage.exact import hashes
 from fedvrl.linkage.format1 import preparation
 from fedvrl.linkage.identifiers import FORMAT, CleanCells, LinkSettings
+from fedvrl.linkage.key_matching import repeats_across
 from fedvrl.linkage.kinds import Suspects
 from fedvrl.linkage.linker import Linker, find_linker
 from fedvrl.linkage.pieces import InPieces
@@ -133,13 +134,14 @@ def _of_batches(
         codes, strangers = linker.of_batches(
             batches(advance), sample.columns, settings.identifiers, key
         )
-    # Only equal codes need the ids, and a whole file's keys are never equal.
-    tables = (
-        table.batches("labels") if linker.encodes_whole_files else table.batches("labels", "ids")
-    )
-    for own, batch in zip(codes, tables, strict=True):
+        ranks = None  # a whole file's keys are never equal
+        if not linker.encodes_whole_files:
+            kept = list(map(spool.keep, codes))
+            codes, ranks = (own[:] for own in kept), _ranks_across(table, kept, key)
+    for own, batch in zip(codes, table.batches("labels"), strict=True):
         encoded = Encodings(own, people := np.arange(len(own)), strangers)
-        yield _sent(batch, people, encoded, waiting.popleft(), linker, key, within_classes)
+        sent = _sent(batch, people, encoded, waiting.popleft(), linker, key, within_classes)
+        yield sent if ranks is None else sent.model_copy(update={"ranks": next(ranks)})
 
 
 def _besides(prepared: Prepared, settings: LinkSettings, key: bytes) -> _Besides:
@@ -213,13 +215,38 @@ def _ranks(table: PartyTable, codes: Codes, key: bytes) -> Int64s:
     later = repeats(codes, order)
     tied = later | np.roll(later, -1)
     rows, starts = order[tied], ~later[tied]
-    key = derive_key(key, f"ties/{table.name}")
-    lots = b"".join(
-        hashlib.blake2s(str(id_).encode(), key=key, digest_size=8).digest()
-        for id_ in table.ids[rows]
-    )
-    groups = np.cumsum(starts) - 1
     ranks = np.zeros(len(codes), np.int64)
-    drawn = rows[np.lexsort((np.frombuffer(lots, "<u8"), groups))]
-    ranks[drawn] = np.arange(len(rows)) - np.flatnonzero(starts)[groups]
+    ranks[rows] = _places(np.cumsum(starts), _lots(table, rows, key))
     return ranks
+
+
+def _ranks_across(table: BatchedTable, codes: Sequence[Kept], key: bytes) -> Iterator[Int64s]:
+    """``_ranks`` for each batch, among the rows of them all. Blank rows need none."""
+
+    def words(at: int) -> Codes:
+        return np.asarray(codes[at][:].sum(axis=1))
+
+    found = repeats_across(words, sizes := [len(own) for own in codes])
+    tied = [np.flatnonzero(found.again_in(at)) for at in range(len(sizes))]
+    places = np.zeros(0, np.int64)
+    if any(map(len, tied)):
+        lots = map(partial(_lots, key=key), table.batches("ids"), tied)
+        groups = [words(at)[rows] for at, rows in enumerate(tied)]
+        places = _places(np.concatenate(groups), np.concatenate([*lots]))
+    for size, rows in zip(sizes, tied, strict=True):
+        ranks = np.zeros(size, np.int64)
+        ranks[rows], places = places[: len(rows)], places[len(rows) :]
+        yield ranks
+
+
+def _lots(table: PartyTable, rows: Int64s, key: bytes) -> Codes:
+    keyed = partial(hashlib.blake2s, key=derive_key(key, f"ties/{table.name}"), digest_size=8)
+    lots = b"".join(keyed(str(id_).encode()).digest() for id_ in table.ids[rows])
+    return np.frombuffer(lots, "<u8")
+
+
+def _places(groups: Int64s | Codes, lots: Codes) -> Int64s:
+    """Of each lot among those of its group."""
+    order, places = np.lexsort((lots, groups)), np.empty(len(lots), np.int64)
+    places[order] = np.arange(len(lots)) - np.searchsorted(groups[order], groups[order])
+    return places
