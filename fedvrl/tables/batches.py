@@ -132,9 +132,9 @@ def _serialised(table: "pa.Table") -> NDArray[np.uint8]:
 class BatchedTable:
     """One row a person, in an order that follows from a secret of the party's.
 
-    So its first rows are a random sample, and a batch needs only to be shuffled in itself. ``like``
-    has no rows, and all else that a ``PartyTable`` has. A ``per_cell`` table alone is unmerged and
-    in the file's order: nothing may be fitted on its sample.
+    So its first rows are a random sample, and a ``shuffle`` need only move whole batches, and the
+    rows within each. ``like`` has no rows, and all else that a ``PartyTable`` has. A ``per_cell``
+    table alone is unmerged and in the file's order: nothing may be fitted on its sample.
     """
 
     like: PartyTable
@@ -151,9 +151,17 @@ class BatchedTable:
         return self.like.notes
 
     @cached_property
+    def _turns(self) -> list[int]:
+        """The places in ``stored`` of the batches, as they come."""
+        count = len(self.stored)
+        if not self.shuffle:
+            return [*range(count)]
+        return [*map(int, permutation(derive_key(self.shuffle, "batches"), count))]
+
+    @cached_property
     def starts(self) -> list[int]:
-        """The first row of each batch, and then the number of rows."""
-        return [0, *np.cumsum([len(batch) for batch in self.stored]).tolist()]
+        """The first row of each batch as they come, and then the number of rows."""
+        return [0, *np.cumsum([len(self.stored[at]) for at in self._turns]).tolist()]
 
     def __len__(self) -> int:
         return self.starts[-1]
@@ -170,10 +178,9 @@ class BatchedTable:
 
     def batches(self, *fields: Field) -> Iterator[PartyTable]:
         """With only these ``fields``, if any are named: a step should not pay for the others."""
-        for at, batch in enumerate(self.stored):
-            if len(batch):
-                rows = batch.read(fields or FIELDS, self._order(at))
-                yield from_arrow(rows, self.like, self.starts[at])
+        for at, start in zip(self._turns, self.starts, strict=False):
+            if len(batch := self.stored[at]):
+                yield from_arrow(batch.read(fields or FIELDS, self._order(at)), self.like, start)
 
     def take(self, rows: Int64s) -> PartyTable:
         """The table of these positions, in their order. It must fit in memory."""
@@ -200,7 +207,7 @@ class BatchedTable:
     def before_shuffle(self, key: bytes, rows: Int64s) -> Int64s:
         """Where these rows of ``shuffled(key)`` are in this table."""
         shuffled, order, places = self.shuffled(key), np.argsort(rows), np.empty_like(rows)
-        parts = self._by_batch(rows[order])
+        parts = shuffled._by_batch(rows[order])
         found = [self.starts[at] + shuffled._unshuffled(at, own) for at, own in parts]
         places[order] = np.concatenate([rows[:0], *found])
         return places
@@ -218,7 +225,7 @@ class BatchedTable:
                 f"This step needs all of {self.name}'s {len(self):,} rows in memory at once. Give "
                 f"--memory {needed // 10**9 + 1}GB or more, or export fewer rows or columns."
             )
-        rows = [batch.read(FIELDS, self._order(at)) for at, batch in enumerate(self.stored)]
+        rows = [self.stored[at].read(FIELDS, self._order(at)) for at in self._turns]
         return from_arrow(pa.concat_tables(rows), self.like)
 
     def _order(self, at: int) -> Int64s | None:
@@ -230,8 +237,10 @@ class BatchedTable:
         return rows if (order := self._order(at)) is None else order[rows]
 
     def _by_batch(self, ascending: Int64s) -> Iterator[tuple[int, Int64s]]:
+        """Each batch's place in ``stored``, and the rows' places in that batch."""
         parts = np.split(ascending, np.searchsorted(ascending, self.starts[1:-1]))
-        return ((at, own - self.starts[at]) for at, own in enumerate(parts) if len(own))
+        each = zip(self._turns, self.starts, parts, strict=False)
+        return ((at, own - start) for at, start, own in each if len(own))
 
 
 Table = PartyTable | BatchedTable

@@ -296,10 +296,11 @@ def _nearby(table: Table, rows: Int64s) -> list[pd.DataFrame]:
         return [table.features.take((rows + lag) % len(table)) for lag in _LAGS]
     if _FILE_ROW not in table.stored[0].fields:
         return []
+    unshuffled = replace(table, shuffle=b"")
 
     def numbers() -> Iterator[tuple[int, Int64s]]:
         own = (batch.read([_FILE_ROW])[_FILE_ROW].to_numpy() for batch in table.stored)
-        return zip(table.starts, own, strict=False)
+        return zip(unshuffled.starts, own, strict=False)
 
     own = [each[rows[(at <= rows) & (rows < at + len(each))] - at] for at, each in numbers()]
     wanted, where = np.unique(np.concatenate(own) + np.array(_LAGS)[:, None], return_inverse=True)
@@ -307,7 +308,7 @@ def _nearby(table: Table, rows: Int64s) -> list[pd.DataFrame]:
     for at, each in numbers():
         among = np.flatnonzero(np.isin(each, wanted))
         places[np.searchsorted(wanted, each[among])] = at + among
-    features = replace(table, shuffle=b"").take(places).features
+    features = unshuffled.take(places).features
     return [features.take(each) for each in where.reshape(len(_LAGS), -1)]
 
 
