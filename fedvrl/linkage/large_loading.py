@@ -1,13 +1,15 @@
 """Loading a partner's table of several batches: type it, sort it, and merge its people."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from fedvrl import progress
 from fedvrl.arrays import Bools, Int64s
@@ -17,6 +19,7 @@ from fedvrl.linkage import large_people, tokens
 from fedvrl.linkage.encodings import Codes
 from fedvrl.linkage.large_people import ALONE, LOT, Marks, Recogniser
 from fedvrl.linkage.people import key_columns, one_row_each
+from fedvrl.names import find
 from fedvrl.study import Study
 from fedvrl.tables.batches import Batch, BatchedTable, Table, from_arrow, to_arrow
 from fedvrl.tables.choosing import row_hashes
@@ -59,6 +62,10 @@ def load_batches(
         stored = _sorted(scan.rows(sheets, read, advance), size, advance)
     if not stored:
         raise InputError(f"No row of {name}'s file is left to use. Check until in its section.")
+    if recogniser and (recounted := recogniser.recounted(scan.counted(), sample.identifiers)):
+        scan = _Scan(study, like, scan.key, recogniser := recounted, scan.notes)
+        with progress.step(f"Sorting {name}'s rows again", sum(map(len, stored))) as advance:
+            stored = _sorted(scan.again(stored), size, advance)
     if recogniser and large_people.has_duplicates(*scan.trial(), study.linkage):
         merged = large_people.merged_lots(stored, like, recogniser, size)
         with progress.step(f"Sorting {name}'s rows again", sum(map(len, stored))) as advance:
@@ -83,6 +90,7 @@ class _Scan:
     recogniser: Recogniser | None
     notes: Notes = field(default_factory=Notes)
     _tried: list[tuple[pd.DataFrame, Codes]] = field(default_factory=list, repr=False)
+    _counted: list[Codes] = field(default_factory=list, repr=False)
 
     def rows(
         self, sheets: Iterable[Sheet], read: Read, advance: progress.Advance
@@ -92,20 +100,39 @@ class _Scan:
             sheet = replace(sheet, name=f"{sheet.name}, rows {first:,} to {last:,}", partial=True)
             return sheet, read(sheet)
 
-        waiting, done = deque[PartyTable](), 0
-
         def tables() -> Iterator[PartyTable]:
             for sheet, table in in_threads(typed, sheets):
                 self.notes.add(sheet, table.notes)
                 advance(len(sheet.frame))
+                yield table
+
+        done = 0
+        for table, hashes in self._marked(tables()):
+            yield _with(self._in_order(table, done), self._lots(table, hashes))
+            done += len(table)
+
+    def again(self, stored: Sequence[Batch]) -> Iterator["pa.Table"]:
+        """Rows that another scan gave their lots."""
+        tables = (from_arrow(batch.read(), self.like) for batch in stored)
+        for batch, (table, hashes) in zip(stored, self._marked(tables), strict=True):
+            yield _with(batch.read(), self._lots(table, hashes))
+
+    def _marked(self, tables: Iterable[PartyTable]) -> Iterator[tuple[PartyTable, Codes]]:
+        waiting = deque[PartyTable]()
+
+        def passing() -> Iterator[PartyTable]:
+            for table in tables:
                 waiting.append(table)
                 yield table
 
-        for marks in self._marks(tables()):
+        for marks in self._marks(passing()):
             table = waiting.popleft()
             self._tried.append((table.identifiers[marks.tried], marks.hashes[marks.tried]))
-            yield self._with_lots(table, marks.hashes, done)
-            done += len(table)
+            self._counted.append(marks.counted)
+            yield table, marks.hashes
+
+    def counted(self) -> Codes:
+        return np.concatenate(self._counted)
 
     def trial(self) -> tuple[pd.DataFrame, Codes]:
         frames, hashes = zip(*self._tried, strict=True)
@@ -117,16 +144,16 @@ class _Scan:
         named = bool(self.study.parties[self.like.name].person)
         return (Marks(t.people.view(np.uint64) * named, np.zeros(len(t), bool)) for t in tables)
 
-    def _with_lots(self, table: PartyTable, hashes: Codes, first: int) -> "pa.Table":
+    def _lots(self, table: PartyTable, hashes: Codes) -> dict[str, NDArray[Any]]:
+        return {LOT: tokens.keyed(self._own_hashes(table, hashes), self.key), ALONE: hashes == 0}
+
+    def _in_order(self, table: PartyTable, first: int) -> "pa.Table":
         times = {n: table.times.get(n, np.full(len(table), np.nan)) for n in self.like.times}
-        columns = {LOT: tokens.keyed(self._own_hashes(table, hashes), self.key), ALONE: hashes == 0}
-        columns[_ROW] = np.arange(first, first + len(table))
-        if until := self.study.parties[table.name].until:
-            columns[_TIME] = next(
-                (table.times[n] for n in until if n in table.times), columns[_ROW]
-            )
-        rows = to_arrow(replace(table, times=times))
-        return pa.table(dict(zip(rows.column_names, rows.columns, strict=True)) | columns)
+        columns: dict[str, NDArray[Any]] = {_ROW: np.arange(first, first + len(table))}
+        for name in self.study.parties[table.name].until or ():
+            if spelled := find(name, table.times):
+                columns[_TIME] = table.times[spelled]
+        return _with(to_arrow(replace(table, times=times)), columns)
 
     @staticmethod
     def _own_hashes(table: PartyTable, hashes: Codes) -> Codes:
@@ -139,6 +166,10 @@ class _Scan:
         own[again] += pd.util.hash_array(rows.ids[again], categorize=False)
         hashes[alone] = own
         return hashes
+
+
+def _with(rows: "pa.Table", columns: dict[str, NDArray[Any]]) -> "pa.Table":
+    return pa.table(dict(zip(rows.column_names, rows.columns, strict=True)) | columns)
 
 
 def _sorted(tables: Iterator["pa.Table"], size: int, advance: progress.Advance) -> list[Batch]:

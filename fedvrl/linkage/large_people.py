@@ -6,7 +6,7 @@ typo are looked for only if a trial shows some, and then among those that agree 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -33,24 +33,31 @@ LOT, ALONE = "lot", "alone"
 """Columns beside a table's own. A row that is ``ALONE`` is a person of its own."""
 
 _BLOCKING_COLUMNS = 3
+_MOSTLY = 0.8
 
 
 class Marks(NamedTuple):
-    """For each row: a hash of who it is, or 0 if nothing says; and whether it is in the trial."""
+    """For each row: a hash of who it is, or 0 if nothing says; and whether it is in the trial.
+
+    ``counted`` has a hash of a few of the different records, the same few in every batch.
+    """
 
     hashes: Codes
     tried: Bools
+    counted: Codes = np.zeros(0, np.uint64)
 
 
 @dataclass(frozen=True)
 class Recogniser:
     """How a sample of a file of so many ``rows`` was cleaned, and how common its values were.
 
-    ``varied`` has the places of the columns, the most varied first.
+    ``varied`` has the places of the columns, the most varied first. The file has so many different
+    ``records``: as many as rows, until they are counted.
     """
 
     linkage: Linkage
     rows: int
+    records: int
     identifiers: Sequence[Identifier]
     suspects: Sequence[Suspects]
     varied: Sequence[int]
@@ -70,7 +77,24 @@ class Recogniser:
         cleaned = clean(sample, folded, "", None)
         varied = np.argsort([-len(cells.values) for cells in cleaned.columns], kind="stable")
         shares = _shares(cleaned) if has_namesakes(folded, linkage) else []
-        return cls(linkage, rows, folded, cleaned.suspects, varied.tolist(), shares)
+        return cls(linkage, rows, rows, folded, cleaned.suspects, varied.tolist(), shares)
+
+    def recounted(self, counted: Codes, sample: pd.DataFrame) -> Self | None:
+        """By what all the marks have ``counted``; None if the ``sample`` is judged as before.
+
+        Among few people with many rows each, less is needed to tell one from the others.
+        """
+        records = max(1, len(np.unique(counted))) * self._parts
+        if records > _MOSTLY * self.rows:
+            return None
+        size = {"size": round(np.log2(records))}
+        identifiers = [each.model_copy(update=size) for each in self.identifiers]
+        own = replace(self, records=records, identifiers=identifiers)
+        return None if (own.marks(sample).hashes == self.marks(sample).hashes).all() else own
+
+    @property
+    def _parts(self) -> int:
+        return max(1, self.rows // duplicates.TRIAL_ROWS)
 
     def marks(self, frame: pd.DataFrame) -> Marks:
         if not len(frame):
@@ -79,15 +103,16 @@ class Recogniser:
         words = [_words(cells, at) for at, cells in enumerate(cleaned.columns)]
         known = cleaned.identifiable
         if self.shares:
-            expected = np.full(len(frame), float(self.rows))
+            expected = np.full(len(frame), float(self.records))
             for cells, own, shares in zip(cleaned.columns, words, self.shares, strict=True):
                 others = shares.reindex(own, fill_value=0).to_numpy()
                 expected *= np.where(own > 0, others, 1)[cells.index]
             known &= expected <= LIKELIER_TWO
         rows = [own[cells.index] for own, cells in zip(words, cleaned.columns, strict=True)]
-        most_varied, parts = rows[self.varied[0]], max(1, self.rows // duplicates.TRIAL_ROWS)
-        tried = (most_varied % np.uint64(parts) == 0) & (most_varied > 0) & (len(rows) > 1)
-        return Marks(mixed(np.sum(rows, axis=0)) * known, tried & known)
+        most_varied, parts = rows[self.varied[0]], np.uint64(self._parts)
+        tried = (most_varied % parts == 0) & (most_varied > 0) & (len(rows) > 1)
+        hashes = mixed(np.sum(rows, axis=0))
+        return Marks(hashes * known, tried & known, np.unique(hashes[hashes % parts == 0]))
 
     def blocks(self, column: int, frame: pd.DataFrame) -> Codes:
         """A hash of each row's value in one column, or 0."""
@@ -144,7 +169,10 @@ def has_duplicates(trial: pd.DataFrame, marks: Codes, linkage: Linkage) -> bool:
 def merged_lots(
     stored: Sequence[Batch], like: PartyTable, recogniser: Recogniser, size: int
 ) -> "pd.Series[int]":
-    """By lot, for the people who have several records: the least lot of the same person."""
+    """By lot, for the people who have several records: one new lot for the person.
+
+    It is a hash of their least, which itself would bring such people to the front.
+    """
     pairs, columns = [np.empty((2, 0), np.uint64)], recogniser.varied[:_BLOCKING_COLUMNS]
     total = len(columns) * sum(map(len, stored))
     with progress.step(f"Looking for {like.name}'s duplicates", total) as advance:
@@ -157,7 +185,8 @@ def merged_lots(
     lots, places = np.unique(np.hstack(pairs), return_inverse=True)
     left, right = places.reshape(2, -1)
     groups = duplicates.groups(left, right, len(lots))
-    return pd.Series(lots, lots).groupby(groups).transform("min")
+    least = pd.Series(lots).groupby(groups).transform("min")
+    return pd.Series(mixed(least.to_numpy(np.uint64, copy=True)), lots)
 
 
 def _records(stored: Iterable[Batch]) -> Iterator["pa.Table"]:

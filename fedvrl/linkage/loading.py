@@ -59,7 +59,7 @@ def load_party(
     alone = _whole_or_per_cell(study, scan(), open_file, labelled) if public else None
     if isinstance(alone, BatchedTable):
         return alone
-    if isinstance(found := alone or _whole_or_sampled(scan(whole=whole or public)), Sampled):
+    if isinstance(found := alone or whole_or_sampled(scan(whole=whole or public)), Sampled):
         file, labels = open_file(found.sheet), None
         like = TableProfile.of(sample := file.rows(), study)
         if labelled and file.roles.label:
@@ -110,7 +110,7 @@ def _whole_or_per_cell(
     return BatchedTable(replace(like[0], notes=notes.said()), stored, size)
 
 
-def _whole_or_sampled(sheets: Iterator[Sheet]) -> Sheet | Sampled:
+def whole_or_sampled(sheets: Iterator[Sheet]) -> Sheet | Sampled:
     """All the rows, if they are no more than a sample would have, or come as one batch."""
     first = [next(sheets)]
     size = sample_rows(first[0].frame.shape[1])

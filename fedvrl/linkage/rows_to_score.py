@@ -7,7 +7,7 @@ from typing import Protocol
 
 from fedvrl.crypto.randomness import fresh_key
 from fedvrl.linkage.large_loading import load_batches
-from fedvrl.linkage.loading import _whole_or_sampled, by_person
+from fedvrl.linkage.loading import by_person, whole_or_sampled
 from fedvrl.linkage.people import without_placeholders
 from fedvrl.study import Study
 from fedvrl.tables.batches import Table
@@ -47,7 +47,7 @@ def open_for_scoring(
     """
     open_file = partial(PartyFile, study, party, training=False, use_truth=False)
     scan = partial(scan_party, study, party, data, whole=party in (study.lead, *study.timed))
-    opened = _whole_or_sampled(scan())
+    opened = whole_or_sampled(scan())
     file = open_file(opened.sheet if isinstance(opened, Sampled) else opened)
 
     def read(profile: TableProfile | None, key: bytes = b"") -> Table:
