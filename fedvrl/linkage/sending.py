@@ -216,7 +216,7 @@ def _ranks(table: PartyTable, codes: Codes, key: bytes) -> Int64s:
     tied = later | np.roll(later, -1)
     rows, starts = order[tied], ~later[tied]
     ranks = np.zeros(len(codes), np.int64)
-    ranks[rows] = _places(np.cumsum(starts), _lots(table, rows, key))
+    ranks[rows] = _places(np.cumsum(starts, dtype=np.int64), _lots(table, rows, key))
     return ranks
 
 
