@@ -21,7 +21,7 @@ from fedvrl.join.dp.rows import one_row_a_person
 from fedvrl.messages.opening import Hello
 from fedvrl.messages.scoring import MOST_REASONS
 from fedvrl.study import Study
-from fedvrl.tables.batches import BatchedTable, Table, not_held_out
+from fedvrl.tables.batches import Table, not_held_out
 from fedvrl.tables.party import PartyTable
 from fedvrl.tables.profile import TableProfile
 from fedvrl.versions import Versions
@@ -110,7 +110,7 @@ class Party:
     _refused: tuple[object, InputError] | None = field(default=None, init=False, repr=False)
     make_ahead: Callable[[Export], dict[object, Any]] | None = field(default=None, init=False)
     _shuffled: tuple[bytes, Table] | None = field(default=None, init=False, repr=False)
-    _people: tuple[bytes, PartyTable] | None = field(default=None, init=False, repr=False)
+    _people: tuple[bytes, Table] | None = field(default=None, init=False, repr=False)
 
     @property
     def name(self) -> str:
@@ -127,12 +127,10 @@ class Party:
             self._shuffled = shuffle_key, not_held_out(self.table).shuffled(shuffle_key)
         return self._shuffled[1]
 
-    def training_people(self, shuffle_key: bytes) -> PartyTable:
+    def training_people(self, shuffle_key: bytes) -> Table:
         """For a private linked run: a row for each person, whatever their features and label."""
         if self._people is None or self._people[0] != shuffle_key:
-            table = self.table.unfiltered() if isinstance(self.table, BatchedTable) else self.table
-            table = table.in_memory()
-            self._people = shuffle_key, one_row_a_person(self.study, table, shuffle_key)
+            self._people = shuffle_key, one_row_a_person(self.study, self.table, shuffle_key)
         return self._people[1]
 
     def folder_of(self, method: str) -> Path:
@@ -144,7 +142,7 @@ class Party:
         if self._people is None or self._people[0] != shuffle_key:
             two, table = bool(self.study.coordinator), self.table.in_memory()
             self._people = shuffle_key, held_out_people(table, shuffle_key, between_two=two)
-        return self._people[1]
+        return self._people[1].in_memory()
 
     def rows_to_score(self, profile: TableProfile | None) -> PartyTable:
         return self._read(profile, b"").in_memory()

@@ -5,7 +5,8 @@ quietly. It stays away instead, and the others see that. So the decision is itse
 private: a trouble is a count that one row moves by at most 1, and the worst gets Laplace noise.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +17,8 @@ from fedvrl.arrays import Bools
 from fedvrl.errors import InputError
 from fedvrl.study import Study
 from fedvrl.study.sections import Column
-from fedvrl.tables.io.reading import Source, read_sheet
-from fedvrl.tables.io.sheet import quote
+from fedvrl.tables.io.reading import Source, scan_sheet
+from fedvrl.tables.io.sheet import Sheet, quote
 from fedvrl.tables.outcomes import read_label
 from fedvrl.tables.parsing import cells, stand_ins
 from fedvrl.tables.parsing.columns import ColumnReader
@@ -43,6 +44,14 @@ class Trouble(NamedTuple):
     message: str
 
 
+class _Tally(NamedTuple):
+    """One batch's ``counts``. ``excess`` takes the file's number of rows, and their totals."""
+
+    message: str
+    counts: list[int]
+    excess: Callable[..., float]
+
+
 def epsilon_of(study: Study) -> float:
     """What starting, or staying away, can show of one row."""
     return min(study.privacy.epsilon, 1.0) / 2
@@ -63,15 +72,31 @@ def require_readable(study: Study, party: str, data: Source | None, seed: int) -
         )
 
 
-def _troubles(study: Study, party: str, data: Source | None, margin: float) -> Iterator[Trouble]:
+def _troubles(study: Study, party: str, data: Source | None, margin: float) -> list[Trouble]:
     spec, expected = study.party(party), expected_headers(study, party)
-    source = spec.data if data is None else data
-    sheet = read_sheet(source, spec, party=party, expected=expected, per_cell=True)
+    source, rows, totals = spec.data if data is None else data, 0, dict[str, _Tally]()
+    for sheet in scan_sheet(source, spec, party=party, expected=expected, per_cell=True):
+        rows += len(sheet.frame)
+        for own in _tallies(study, party, sheet, margin):
+            before = totals[own.message].counts if own.message in totals else 0
+            totals[own.message] = own._replace(counts=np.add(own.counts, before).tolist())
+    return [Trouble(t.excess(rows, *t.counts), t.message) for t in totals.values()]
+
+
+def _tallies(study: Study, party: str, sheet: Sheet, margin: float) -> Iterator[_Tally]:
+    spec = study.party(party)
     roles = assign_roles(study, party, sheet, training=True, use_truth=False)
     reader, headers = ColumnReader(sheet), roles.features | roles.shared
 
-    def beyond(rows: "Bools | pd.Series[Any]", share: float = LARGE_SHARE) -> float:
-        return float(rows.sum() - share * len(rows) - margin)
+    def beyond(share: float, rows: int, count: int) -> float:
+        return count - share * rows - margin
+
+    def too_few(rows: int, *counts: int) -> float:
+        return min(margin, _LEAST_CLASS * rows) - min(counts)
+
+    def unset(share: float, rows: int, misread: int, telling: int, texts: int) -> float:
+        excess = min(beyond(LARGE_SHARE, rows, misread), beyond(share, rows, telling))
+        return excess if texts else -np.inf
 
     def filled(name: str, header: str) -> cells.Text:
         return cells.present(
@@ -82,16 +107,16 @@ def _troubles(study: Study, party: str, data: Source | None, margin: float) -> I
         headers[study.label] = roles.label
         known = filled(study.label, roles.label).drop_null()
         blank = f"The label {quote(roles.label)} is blank in nearly every row. Check the export."
-        yield Trouble(min(margin, _LEAST_CLASS * len(sheet.frame)) - len(known), blank)
+        yield _Tally(blank, [len(known)], too_few)
     elif roles.label and spec.labels and study.task == "binary":
         missing, subject = study.missing(study.label), f"The label {quote(roles.label)}"
         labels = read_label(reader, roles.label, "binary", study.positive, missing)
         remedy = "Check positive under [study], and missing for the label under [columns]."
-        rarer = min((labels.values[labels.known] == sign).sum() for sign in (1, -1))
-        least = min(margin, _LEAST_CLASS * len(labels.known))
-        yield Trouble(least - rarer, f"{subject} is read as one class, or nearly. {remedy}")
+        classes = [(labels.values[labels.known] == sign).sum() for sign in (1, -1)]
+        yield _Tally(f"{subject} is read as one class, or nearly. {remedy}", classes, too_few)
         unread = cells.flags(filled(study.label, roles.label).is_valid()) & ~labels.known
-        yield Trouble(beyond(unread), f"{subject} is neither yes nor no in many rows. {remedy}")
+        said = f"{subject} is neither yes nor no in many rows. {remedy}"
+        yield _Tally(said, [unread.sum()], partial(beyond, LARGE_SHARE))
 
     for name, header in headers.items():
         if (declared := study.column(name)) is None or name in spec.recode:
@@ -99,15 +124,15 @@ def _troubles(study: Study, party: str, data: Source | None, margin: float) -> I
         text, subject = filled(name, header), quote(name)
         values = known_values(study, name, reader.typed(header, declared, study.missing(name)))
         for rows, share, what in _unread(declared, values, cells.flags(text.is_valid())):
-            yield Trouble(beyond(rows, share), f"{subject} {what}. Check it against [columns].")
-        if not declared.numeric or sheet.frame[header].dtype.kind != "O":
-            continue
-        for key, value, misread, telling, share in _SETTINGS:
+            said = f"{subject} {what}. Check it against [columns]."
+            yield _Tally(said, [rows.sum()], partial(beyond, share))
+        is_text = sheet.frame[header].dtype.kind == "O"  # in any batch, as it is then in the whole
+        for key, value, misread, telling, share in _SETTINGS if declared.numeric else ():
             if not getattr(spec, key):
-                shown = beyond(cells.matches(text, telling), share)
+                counts = [cells.matches(text, pattern).sum() for pattern in (misread, telling)]
                 line = sheet.setting(f'{key} = "{value}"')
-                excess = min(beyond(cells.matches(text, misread)), shown)
-                yield Trouble(excess, f"{subject} is misread in many rows: {line}.")
+                said = f"{subject} is misread in many rows: {line}."
+                yield _Tally(said, [*counts, is_text], partial(unset, share))
 
 
 def _unread(

@@ -21,6 +21,7 @@ from fedvrl.linkage.large_people import ALONE, LOT, Marks, Recogniser
 from fedvrl.linkage.people import key_columns, one_row_each
 from fedvrl.names import find
 from fedvrl.study import Study
+from fedvrl.study.sections import PERSON_ROWS
 from fedvrl.tables.batches import Batch, BatchedTable, Table, from_arrow, to_arrow
 from fedvrl.tables.choosing import row_hashes
 from fedvrl.tables.history import Totalled
@@ -91,6 +92,7 @@ class _Scan:
     notes: Notes = field(default_factory=Notes)
     _tried: list[tuple[pd.DataFrame, Codes]] = field(default_factory=list, repr=False)
     _counted: list[Codes] = field(default_factory=list, repr=False)
+    _done: int = 0
 
     def rows(
         self, sheets: Iterable[Sheet], read: Read, advance: progress.Advance
@@ -136,7 +138,8 @@ class _Scan:
 
     def trial(self) -> tuple[pd.DataFrame, Codes]:
         frames, hashes = zip(*self._tried, strict=True)
-        return pd.concat(frames, ignore_index=True), np.concatenate(hashes)
+        order = np.argsort(row_hashes(frame := pd.concat(frames, ignore_index=True)))
+        return frame.take(order), np.concatenate(hashes)[order]
 
     def _marks(self, tables: Iterable[PartyTable]) -> Iterator[Marks]:
         if self.recogniser:
@@ -153,13 +156,17 @@ class _Scan:
         for name in self.study.parties[table.name].until or ():
             if spelled := find(name, table.times):
                 columns[_TIME] = table.times[spelled]
+        if table.per_cell:  # the file's order may follow a feature
+            columns[_TIME] = row_hashes(table.identifiers)
         return _with(to_arrow(replace(table, times=times)), columns)
 
-    @staticmethod
-    def _own_hashes(table: PartyTable, hashes: Codes) -> Codes:
+    def _own_hashes(self, table: PartyTable, hashes: Codes) -> Codes:
         """A row of nobody in particular goes by all its cells, and equal ones by their ids."""
+        first, self._done = self._done, self._done + len(table)
         if not (alone := hashes == 0).any():
             return hashes
+        if table.per_cell:  # no feature may decide its place
+            return np.where(alone, np.arange(first, first + len(table), dtype=np.uint64), hashes)
         rows, hashes = table.take(alone), hashes.copy()
         own = row_hashes(rows.columns) + row_hashes(rows.identifiers)
         again: Bools = pd.Index(own).duplicated(keep=False)
@@ -196,6 +203,7 @@ def _one_row_each(
     doubtful = [b for b in rows.stored if large_people.has_repeats(b.read([LOT, ALONE]))]
     repeats = any(_people(batch.read(), like, keys).max() < len(batch) - 1 for batch in doubtful)
     count = trained.counted if trained else repeats and bool(study.label)
+    count = bool(find(PERSON_ROWS, study.columns)) if like.per_cell else count
     if not (repeats or count or spec.aggregate):
         return rows
     merge = partial(_merged, study, like, keys, count, trained.totalled if trained else None)

@@ -13,8 +13,9 @@ from fedvrl.arrays import Bools
 from fedvrl.crypto.randomness import seeded_key
 from fedvrl.linkage.large_loading import load_batches
 from fedvrl.linkage.people import find_people, one_row_each
+from fedvrl.linkage.private_loading import require_room_for, with_person
 from fedvrl.study import Study
-from fedvrl.tables.batches import Batch, BatchedTable, Table, to_arrow
+from fedvrl.tables.batches import Batch, BatchedTable, Table
 from fedvrl.tables.io.reading import Source, stacked
 from fedvrl.tables.io.sheet import Sheet, sample_rows
 from fedvrl.tables.outcomes import labels_like
@@ -50,13 +51,13 @@ def load_party(
         study.require_label()
     spec = study.party(name)
     labelled = need_label and spec.labels and name not in study.timed
-    merges_later = public and bool(spec.person or spec.aggregate)
+    merges_later = public and bool(spec.aggregate)
     whole = name == study.lead or merges_later or name in study.timed
     scan = partial(scan_party, study, name, data, whole=whole, per_cell=public)
     open_file = partial(
         PartyFile, study, name, training=need_label, use_truth=use_truth, per_cell=public
     )
-    alone = _whole_or_per_cell(study, scan(), open_file, labelled) if public else None
+    alone = _whole_or_per_cell(study, scan, open_file, labelled) if public else None
     if isinstance(alone, BatchedTable):
         return alone
     if isinstance(found := alone or whole_or_sampled(scan(whole=whole or public)), Sampled):
@@ -81,29 +82,34 @@ def load_party(
 
 
 def _whole_or_per_cell(
-    study: Study, sheets: Iterator[Sheet], open_file: Callable[[Sheet], PartyFile], labelled: bool
+    study: Study,
+    scan: Callable[[], Iterator[Sheet]],
+    open_file: Callable[[Sheet], PartyFile],
+    labelled: bool,
 ) -> Sheet | BatchedTable | None:
     """Under differential privacy each batch is read by itself, and nothing is learnt from a sample.
 
     The rows stay unmerged, and in the file's order. None if the table must be read whole, since
     batches might differ on the type of a column that is not declared.
     """
-    first = next(sheets)
+    first = next(sheets := scan())
     if (second := next(sheets, None)) is None:
         return first
     if not all(map(study.column, (roles := open_file(first).roles).features | roles.shared)):
         return None
+    require_room_for(study, open_file(first), sum(len(sheet.frame) for sheet in scan()))
     usable, notes, like = list[Bools](), Notes(), list[PartyTable]()
 
     def tables() -> Iterator["pa.Table"]:
         for sheet in chain([first, second], sheets):
             table = (file := open_file(sheet)).rows()
+            table = replace(table, people=np.arange(len(table)))
             table = file.with_labels(table) if labelled else table
             notes.add(sheet, table.notes)
             like[:] = like or [table.take(np.arange(0))]
             every = table if table.whole is None else table.whole
             usable.append(np.isin(every.people, table.people))
-            yield to_arrow(every)
+            yield with_person(study, file, every)
 
     stored = [batch.keeping(usable.pop(0)) for batch in Batch.all_of(tables())]
     size = sample_rows(first.frame.shape[1])

@@ -86,5 +86,6 @@ def test_private_batches_give_the_sums_and_the_people_of_the_whole(tmp_path):
         found.append((sums, simulated_party(study, table, tmp_path).training_people(bytes(32))))
     (sums, people), (due, everybody) = found
     np.testing.assert_allclose(sums, due, atol=1e-9)
+    people, everybody = (t.take(np.argsort(t.ids)) for t in (people, everybody))
     assert people.per_cell and people.ids.tolist() == everybody.ids.tolist() and len(people) == 450
     pd.testing.assert_frame_equal(people.features, everybody.features)

@@ -5,6 +5,7 @@ The clear engine's two steps are here too. Each engine that protects has a modul
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 
@@ -128,12 +129,14 @@ def clip_rows(session: Session, request: ClipRows) -> ClippedRows:
     told = request.columns
     if set(told) != set(session.study.names) or told[session.name] != own_columns(session):
         raise Refusal("The columns that it was told of are not those of the parties.")
-    budget, table = NoiseBudget.of(session.study, request.columns), session.table
+    budget, table = NoiseBudget.of(session.study, request.columns), session.rows
+    _require_room_to_encrypt(session, len(terms := budget.terms(session.name)))
     scaling = RowScaling.of(budget, table, session.noise_seed(session.own_key("noise")))
     session.features = budget.features[session.name]
     session.keep(request)
     session.keep(Standardisation(mean=scaling.mean, spread=scaling.spread))
-    session.keep(JoinInput(matrix=scaling.matrix(budget, table), terms=budget.terms(session.name)))
+    matrix = matrix_of(table, partial(scaling.matrix, budget), f"{session.name} clips its rows")
+    keep_input(session, JoinInput(matrix=matrix, terms=terms))
     seeded, alone = guarantee_status(session)
     label = scaling.label and NoisyLabel(**asdict(scaling.label))
     return ClippedRows(rows=len(table), label=label, seeded=seeded, alone=alone)

@@ -18,8 +18,10 @@ from fedvrl.features.encoding import Features
 from fedvrl.join.dp.budget import CONSTANT_SHARE, LABEL_SHARE, LENGTH, NoiseBudget
 from fedvrl.learning.tasks import REGRESSION, task_named
 from fedvrl.linkage.loading import by_person
+from fedvrl.linkage.private_loading import private_people, unmerged
 from fedvrl.privacy.gaussian import gaussian_noise
 from fedvrl.study import Study
+from fedvrl.tables.batches import BatchedTable, Table
 from fedvrl.tables.party import PartyTable
 
 _CELLS_AT_ONCE = 1 << 22
@@ -56,7 +58,7 @@ class RowScaling:
     label: LabelScale | None
 
     @classmethod
-    def of(cls, budget: NoiseBudget, table: PartyTable, seed: int | None = None) -> Self:
+    def of(cls, budget: NoiseBudget, table: Table, seed: int | None = None) -> Self:
         features, rows = budget.features[table.name], max(len(table), 1)
         exact, sensitivity = own_sums(budget, table)
         noise = budget.scaling_deviation * sensitivity
@@ -101,18 +103,22 @@ _LABEL = math.floor(LENGTH * math.sqrt(LABEL_SHARE))
 CONSTANT = math.floor(LENGTH * math.sqrt(CONSTANT_SHARE))
 
 
-def one_row_a_person(study: Study, table: PartyTable, key: bytes) -> PartyTable:
+def one_row_a_person(study: Study, table: Table, key: bytes) -> Table:
     """The rows to link, in the key's order. No feature or label decides which they are.
 
     A partner's rows of one person are merged, and of the lead's one is drawn at random.
     """
+    if isinstance(table, BatchedTable):
+        if len(table := table.unfiltered()) > table.sample_size:
+            return private_people(study, table, key)
+        table = unmerged(table)
     table = table if table.whole is None else table.whole
     rows = by_person(study, table.take(~table.held_out))
     order = permutation(key, len(rows))
     return rows.take(order[np.sort(np.unique(rows.people[order], return_index=True)[1])])
 
 
-def own_sums(budget: NoiseBudget, table: PartyTable) -> tuple[Floats, float]:
+def own_sums(budget: NoiseBudget, table: Table) -> tuple[Floats, float]:
     """The sums that the scales come from, and how far replacing one row can move them.
 
     A number x in [-1, 1] adds x and x^2, or 1 if it is blank, and so moves them by 2 at most. A
@@ -121,13 +127,14 @@ def own_sums(budget: NoiseBudget, table: PartyTable) -> tuple[Floats, float]:
     features = budget.features[table.name]
     numeric, bounds = _numeric(features), _bounds(features)
     sums = np.zeros(len(numeric) + numeric.sum())
-    for _, encoded in _encoded(features, table):
-        values = encoded / bounds
-        sums += np.append(values.sum(axis=0), (values[:, numeric] ** 2).sum(axis=0))
+    for batch in table.batches("features"):
+        for _, encoded in _encoded(features, batch):
+            values = encoded / bounds
+            sums += np.append(values.sum(axis=0), (values[:, numeric] ** 2).sum(axis=0))
     squared = 2 * len(features.columns) + 2 * int(numeric.sum())
     if table.name == budget.study.lead:
         middle, half = _label_range(budget.study)
-        y = (_labels(budget.study, table) - middle) / half
+        y = (_labels(budget.study, table.in_memory()) - middle) / half
         sums = np.append(sums, [np.nansum(y), np.nansum(y**2), np.isnan(y).sum()])
         squared += 4
     return sums, math.sqrt(squared)
