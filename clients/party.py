@@ -20,6 +20,7 @@ from fedvrl.evaluation.on_shares.inputs import held_out_people
 from fedvrl.join.dp.rows import one_row_a_person
 from fedvrl.messages.opening import Hello
 from fedvrl.messages.scoring import MOST_REASONS
+from fedvrl.serving.kept_keys import KeptKeys
 from fedvrl.study import Study
 from fedvrl.tables.batches import Table, not_held_out
 from fedvrl.tables.party import PartyTable
@@ -100,6 +101,7 @@ class Party:
     scoring: ScoringContext | None = None
     versions: Versions | None = None
     workspace: dict[str, object] | None = field(default_factory=dict, repr=False)
+    kept_keys: KeptKeys | None = field(default=None, init=False, repr=False)
     at_hand: AtHand = field(default_factory=AtHand, init=False, repr=False)
     export: Export | None = field(default=None, init=False, repr=False)
     next_export: Export | None = field(default=None, init=False, repr=False)

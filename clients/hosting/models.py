@@ -153,6 +153,10 @@ def store_folder(out: Path, party: str) -> Path:
     return out / f".{party}.store"
 
 
+def checkpoint_folder(out: Path, party: str) -> Path:
+    return store_folder(out, party) / "checkpoint"
+
+
 def _move(file: Path, folder: Path) -> None:
     """By a copy, which is on the disk before the original goes, and may cross file systems."""
     copy_file(file, folder / file.name)

@@ -13,6 +13,7 @@ import pandas as pd
 from clients.hosting.connection import Connection
 from clients.hosting.exports import ExportFile, ExportWatch
 from clients.hosting.flower import ResidentNode
+from clients.hosting.models import checkpoint_folder
 from clients.hosting.scoring import ONLY_THE_LEAD, lead_context, partner_context
 from clients.hosting.worker import Worker
 from clients.party import Party
@@ -29,8 +30,10 @@ from fedvrl.deployment.processes import in_background
 from fedvrl.errors import FedvrlError, InputError, RunError
 from fedvrl.files import make_folder
 from fedvrl.linkage.loading import load_party
+from fedvrl.serving.checkpoint import Checkpoint
+from fedvrl.serving.kept_keys import KeptKeys
 from fedvrl.study import Study
-from fedvrl.tables.batches import Table
+from fedvrl.tables.batches import BatchedTable, Table
 from fedvrl.tables.digest import source_digest
 from fedvrl.tables.party import PartyTable
 
@@ -112,7 +115,9 @@ def open_worker(
     spent = rules.ledger.summary(of_lead=name == study.lead)
     log.info("Its ledger is %s. %s", rules.ledger.path, spent)
     folder = make_folder(Path(out))
-    files = _Files(study, name, data, identity.private_bytes()[:32], rules.only_private, resident)
+    files = _Files(
+        study, name, data, identity.private_bytes()[:32], rules.only_private, resident, folder
+    )
     to_score = None if rules.only_private else data
     file = ExportFile(study, name, to_score, accept_changes, folder)
     if name == study.lead:
@@ -144,22 +149,37 @@ class _Files:
     data: PathLike | pd.DataFrame | None
     secret: bytes = field(repr=False)
     private: bool
-    warns: bool
+    resident: bool
+    out: Path
 
     @property
     def has_own(self) -> bool:
         own = self.study.party(self.name).data
         return not isinstance(own, Path) or own.exists()
 
-    def read(self, instead: bool) -> tuple[Table, str]:
-        """The training table, from ``data`` if that is to serve ``instead``, and its digest."""
+    def read(self, instead: bool) -> tuple[Table, str, KeptKeys | None]:
+        """The training table, from ``data`` if that is to serve ``instead``, and its digest.
+
+        A large table is kept for a restart, as its match keys will be.
+        """
         study, name, public = self.study, self.name, self.private
         data, key = self.data if instead else None, derive_key(self.secret, "order of its people")
+        keeps, keys = self.resident and not public, None
         with progress.step("Reading the table"):
             source = source_digest(study, name, data, public=public)
-            table = load_party(study, name, data=data, public=public, use_truth=False, key=key)
-            if source != source_digest(study, name, data, public=public):
-                raise InputError(f"{name}'s file changed while it was read. Start again.")
+            made_from = f"{source} {study.linkage.method}"  # the digest may name another linker
+            checkpoint = Checkpoint.of(checkpoint_folder(self.out, name), key, made_from)
+            table: Table | None = checkpoint.table()
+            if table is None:
+                table = load_party(study, name, data=data, public=public, use_truth=False, key=key)
+                if source != source_digest(study, name, data, public=public):
+                    raise InputError(f"{name}'s file changed while it was read. Start again.")
+                if keeps and isinstance(table, BatchedTable):
+                    checkpoint.keep(table)
+            else:
+                log.info("%s's file is unchanged, so it uses the table that it kept.", name)
+        if keeps and isinstance(table, BatchedTable):
+            keys = KeptKeys(table, checkpoint)
         if self.data is not None:
             log.info("%s trains on %s.", name, "its --data" if instead else "the study's file")
         for note in table.notes:
@@ -168,9 +188,9 @@ class _Files:
             seed = derive_key(self.secret, f"misreading/{source}")
             require_readable(study, name, data, int.from_bytes(seed[:4]))
         with suppress(*[Exception] * public):  # no cell may stop a private party
-            for warning in pitfalls.warnings(study, {name: table.sample}) if self.warns else ():
+            for warning in pitfalls.warnings(study, {name: table.sample}) if self.resident else ():
                 log.warning("%s", warning)
-        return table, source
+        return table, source, keys
 
 
 def take_part(worker: Worker, connection: Connection, wait: float) -> None:
@@ -220,6 +240,7 @@ def _follow(worker: Worker, connection: Connection) -> None:
             if ending.phase == "failed":
                 failed = "" if ending.serves else "The run failed. "
                 raise worker.own_error or RunError(failed + ending.text)
+    worker.remove_checkpoint()
     if worker.housekeeper.unsaved:
         raise worker.housekeeper.unsaved
 

@@ -12,7 +12,7 @@ from flwr.app import ConfigRecord, Context, Error, Message
 from clients.app import party_app
 from clients.desk import CLOSED, Desk
 from clients.hosting.exports import ExportWatch
-from clients.hosting.models import ModelStore
+from clients.hosting.models import ModelStore, checkpoint_folder
 from clients.party import NEW_EXPORT, Party, log_failure
 from clients.policy.accounts import Accounts
 from clients.policy.consent import UNPROTECTED
@@ -27,6 +27,8 @@ from fedvrl.messages.models import Holdings, Housekeeping, RollCall
 from fedvrl.messages.opening import Declined, Hello
 from fedvrl.methods import SCORING, choose_engine
 from fedvrl.resources import shortage
+from fedvrl.serving.checkpoint import remove_checkpoint
+from fedvrl.serving.kept_keys import KeptKeys
 from fedvrl.tables.batches import Table
 
 log = logging.getLogger("fedvrl.party")
@@ -47,7 +49,7 @@ class Worker:
         self,
         party: Party,
         source: str = "",
-        read: Callable[[bool], tuple[Table, str]] | None = None,
+        read: Callable[[bool], tuple[Table, str, KeptKeys | None]] | None = None,
     ) -> None:
         _require_real(party)
         assert party.consent.ledger
@@ -69,8 +71,12 @@ class Worker:
     def load(self, *, instead: bool) -> None:
         """Read the training table, once: the study's file, or the party's ``data`` ``instead``."""
         if self._read:
-            self._party.table, self.store.source = self._read(instead)
+            self._party.table, self.store.source, self._party.kept_keys = self._read(instead)
             self._read = None
+
+    def remove_checkpoint(self) -> None:
+        """Once the run has ended well, or has gone on to serve."""
+        remove_checkpoint(checkpoint_folder(self.store.out, self.store.party))
 
     @property
     def desk(self) -> Desk | None:
@@ -84,6 +90,7 @@ class Worker:
             self._saved_at = time.monotonic()
             self.save()
         if self.exports and status and status.phase == "serving":
+            self.remove_checkpoint()
             self.exports.look()
             if self._party.must_reopen and time.monotonic() - self.answered_at > _IDLE_SECONDS:
                 raise RunError(NEW_EXPORT)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -27,7 +28,14 @@ from fedvrl.linkage.linker import LinkProtocol, find_linker, linker_name
 from fedvrl.linkage.match_keys import KeyLinker, usable_keys
 from fedvrl.linkage.pieces import EncodedPiece, InPieces, runs
 from fedvrl.linkage.row_keys import FileKeys
-from fedvrl.linkage.sending import encode, encode_in_pieces, hashed_batches, prepare
+from fedvrl.linkage.sending import (
+    Chosen,
+    encode,
+    encode_chosen,
+    encode_in_pieces,
+    hashed_batches,
+    prepare,
+)
 from fedvrl.messages.linkage import (
     BlindedKeys,
     BlindKeys,
@@ -75,9 +83,17 @@ def encode_identifiers(session: Session, request: EncodeIdentifiers) -> EncodedR
     if session.is_lead:
         return own_encodings(session, request.settings)
     table, key, within = session.rows, session.key("encodings"), _within_classes(session)
-    head, pieces = encode_in_pieces(table, request.settings, key, within_classes=within)
+    if chosen := _kept_keys(session, request.settings):
+        head, pieces = encode_chosen(table, chosen, request.settings, key, within)
+    else:
+        head, pieces = encode_in_pieces(table, request.settings, key, within_classes=within)
     head = as_of.with_months(head, table.sample, calendars(session), session.key("months"))
     return first_message(session, InPieces(head, pieces))
+
+
+def _kept_keys(session: Session, settings: LinkSettings) -> Iterator[Chosen] | None:
+    kept = session.party.kept_keys
+    return kept.of(session.rows, settings) if kept else None
 
 
 def first_message(session: Session, sent: InPieces) -> EncodedRows:
@@ -233,7 +249,7 @@ def blind_keys(session: Session, request: BlindKeys) -> BlindedKeys:
     keys = (
         _lead_keys(session, request.settings)
         if session.is_lead
-        else partner_keys(session.rows, request.settings)
+        else partner_keys(session.rows, request.settings, _kept_keys(session, request.settings))
     )
     secret, doing = session.own_key(_KEYS), f"{session.name} blinds its match keys"
     pieces = (alignment.blinded_keys(own, secret, doing) for own in keys.pieces)
@@ -333,13 +349,19 @@ def _in_one_piece(
     return KeysInPieces(iter([keys.words]), len(keys.words), keys.strangers, people)
 
 
-def partner_keys(table: Table, settings: LinkSettings) -> KeysInPieces:
+def partner_keys(
+    table: Table, settings: LinkSettings, chosen: Iterator[Chosen] | None = None
+) -> KeysInPieces:
     linker, identifiers = KeyLinker().fitted(settings.identifiers), settings.identifiers
     if isinstance(table, BatchedTable) and linker.encodes_batches and settings.format == FORMAT:
-        sample = prepare(table.sample, settings)
-        hashed = (made for made, _ in hashed_batches(table, settings, b"", sample.suspects))
-        with progress.step(f"Making {table.name}'s match keys"):
-            words, strangers = row_keys.of_batches(hashed, sample.columns, identifiers)
+        if chosen:
+            strangers = (first := next(chosen)).strangers
+            words: Iterator[Codes] = (own.words for own in chain([first], chosen))
+        else:
+            sample = prepare(table.sample, settings)
+            hashed = (made for made, _ in hashed_batches(table, settings, b"", sample.suspects))
+            with progress.step(f"Making {table.name}'s match keys"):
+                words, strangers = row_keys.of_batches(hashed, sample.columns, identifiers)
         pieces = (own[some] for own in words for some in runs(own, alignment.KEYS_A_PIECE))
         return KeysInPieces(pieces, len(table), strangers, None)
     table = table.in_memory()

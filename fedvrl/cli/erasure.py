@@ -32,6 +32,8 @@ def erase_command(
     no `--where`, it only ends the stored indexes.
     """
     from clients.hosting.exports import index_key_file
+    from clients.hosting.models import checkpoint_folder
+    from fedvrl.serving.checkpoint import remove_checkpoint
     from fedvrl.serving.erasure import erase
     from fedvrl.study import Study
     from fedvrl.tables.io.sheet import counted, listing
@@ -45,6 +47,7 @@ def erase_command(
     done, spec = erase(agreed, name, cells, out, data, several=several), agreed.party(name)
     for file in (index_key_file(out, name), *out.glob(f"**/{INDEX_FOLDER}/*.index")):
         file.unlink(missing_ok=True)
+    remove_checkpoint(checkpoint_folder(out, name))
     lines = [f"{counted(done.rows, 'row')} of {name}'s table will be left out, by {spec.erased}."]
     if name != agreed.lead:
         lines.append(

@@ -13,9 +13,10 @@ from fedvrl import progress
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import PublicInputError
+from fedvrl.linkage import tokens
 from fedvrl.linkage.as_of import without_snapshots
 from fedvrl.linkage.cleaning import Prepared
-from fedvrl.linkage.encodings import Codes, EncodedRows, Encodings, byte_order, repeats
+from fedvrl.linkage.encodings import Codes, Decoys, EncodedRows, Encodings, byte_order, repeats
 from fedvrl.linkage.exact import hashes
 from fedvrl.linkage.format1 import preparation
 from fedvrl.linkage.identifiers import FORMAT, CleanCells, LinkSettings
@@ -36,6 +37,16 @@ class _Besides(NamedTuple):
     guards: Kept | None
     thin: int
     placeholders: int
+
+
+class Chosen(NamedTuple):
+    """A batch's match keys under no key yet, and what is sent with them."""
+
+    words: Codes
+    blank: Kept
+    thin: int
+    placeholders: int
+    strangers: Decoys
 
 
 def fitted_linker(settings: LinkSettings) -> Linker:
@@ -99,6 +110,20 @@ def encode_in_pieces(
         return InPieces.of(_of_batches(table, settings, key, within_classes), len(table))
     sent = encode(table.in_memory(), settings, key, within_classes=within_classes)
     return InPieces.of([sent], len(sent.codes))
+
+
+def encode_chosen(
+    table: Table, chosen: Iterator[Chosen], settings: LinkSettings, key: bytes, within_classes: bool
+) -> InPieces:
+    """``encode_in_pieces``, from the match keys of each batch."""
+
+    def sent(batch: PartyTable, own: Chosen) -> EncodedRows:
+        codes, people = tokens.of_file(own.words, key, out=own.words), np.arange(len(batch))
+        encoded, linker = Encodings(codes, people, own.strangers), fitted_linker(settings)
+        besides = _Besides(own.blank, None, own.thin, own.placeholders)
+        return _sent(batch, people, encoded, besides, linker, key, within_classes)
+
+    return InPieces.of(map(sent, table.batches("labels"), chosen), len(table))
 
 
 def hashed_batches(
