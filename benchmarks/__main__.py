@@ -22,6 +22,7 @@ SPEED = (
     "linkage_scale",
     "scale",
     "large_partner",
+    "ray_workers",
     "one_applicant",
     "deployment",
     "serving",

@@ -7,7 +7,6 @@ import math
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from tempfile import TemporaryFile
 from typing import Any, BinaryIO
@@ -84,31 +83,6 @@ class Spool:
         done = 0
         while done < len(room):
             done += os.preadv(self._file.fileno(), [room[done:]], offset + done)
-
-
-class Blocks:
-    """A tall array, made and read a block of rows at a time. There must be a block."""
-
-    def __init__(self, blocks: Iterable[NDArray[Any]]) -> None:
-        self._blocks = list(map(Spool().keep, blocks))
-        self._starts = np.cumsum([0, *map(len, self._blocks)]).tolist()
-        self.shape = self._starts[-1], *self._blocks[0].shape[1:]
-        self.dtype = self._blocks[0].dtype
-
-    def __len__(self) -> int:
-        return int(self._starts[-1])
-
-    def __iter__(self) -> Iterator[NDArray[Any]]:
-        return (block[:] for block in self._blocks)
-
-    def __getitem__(self, rows: slice) -> NDArray[Any]:
-        start, stop, _ = rows.indices(len(self))
-        parts = [
-            block[max(0, start - first) : stop - first]
-            for block, first in zip(self._blocks, self._starts, strict=False)
-            if first < stop and start < first + len(block)
-        ]
-        return parts[0] if len(parts) == 1 else np.concatenate([self._blocks[0][:0], *parts])
 
 
 def _count(size: int) -> None:

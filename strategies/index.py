@@ -22,10 +22,10 @@ from fedvrl.linkage.identifiers import LinkSettings, Profile
 from fedvrl.linkage.index import FileIndex
 from fedvrl.linkage.links import Links
 from fedvrl.linkage.patterns import ABSENT, components
-from fedvrl.linkage.tall import Rows
 from fedvrl.messages.index import BitLayout
 from fedvrl.records import Key, Record
 from fedvrl.serving.paged import read_paged, write_paged
+from fedvrl.tall import Rows
 
 log = logging.getLogger("fedvrl.coordinator")
 

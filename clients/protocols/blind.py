@@ -28,7 +28,6 @@ from fedvrl.join.blind import (
     own_standardisation,
     rados_scaling,
 )
-from fedvrl.join.matrices import blocks_of, extremes
 from fedvrl.join.one_time_pad import Digits
 from fedvrl.messages.blind import (
     AcceptRotation,
@@ -48,6 +47,7 @@ from fedvrl.messages.payload import decode, encode
 from fedvrl.methods import Need
 from fedvrl.rados.completion import OwnMoments, best_strength
 from fedvrl.records import Record
+from fedvrl.tables.matrices import blocks_of, extremes
 
 _ROTATION, _WEIGHTS = "rotation", "weights"
 

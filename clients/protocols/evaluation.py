@@ -56,9 +56,10 @@ from fedvrl.messages.evaluation import (
 from fedvrl.messages.join import JoinInput
 from fedvrl.messages.scoring import OpenScoring, ScoringTicket
 from fedvrl.records import FloatMatrix, Record
-from fedvrl.spool import Blocks, Kept, Spool
+from fedvrl.spool import Kept, Spool
 from fedvrl.tables.batches import BatchedTable, not_held_out
 from fedvrl.tables.party import PartyTable
+from fedvrl.tall import Tall
 from fedvrl.workers import in_threads
 
 _VIEW = "lead's view"
@@ -182,9 +183,9 @@ def _stacked(batches: Iterable[JoinInput], like: JoinInput) -> JoinInput:
             yield batch.matrix[:]
         yield like.matrix[-1:].copy()
 
-    both = {"matrix": Blocks(numbers())}
+    both = {"matrix": Tall.of(numbers())}
     if like.packed is not None:
-        both["packed"] = Blocks(own[:] for own in (*cuts, like.packed[-1:].copy()))
+        both["packed"] = Tall.of(own[:] for own in (*cuts, like.packed[-1:].copy()))
     return like.model_copy(update=both)
 
 

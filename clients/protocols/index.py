@@ -56,9 +56,9 @@ from fedvrl.messages.payload import decode, encode
 from fedvrl.messages.scoring import OpenScoring, ScoringTicket
 from fedvrl.methods import BackEnd
 from fedvrl.records import WordMatrix
-from fedvrl.spool import Blocks
 from fedvrl.tables.batches import Table
 from fedvrl.tables.party import PartyTable
+from fedvrl.tall import Tall
 from fedvrl.two_party import alignment
 
 _NONCE_BYTES = 12
@@ -252,7 +252,7 @@ def _blinded(settings: LinkSettings, export: Export) -> _Blinded:
 
 def _ahead(made: InPieces | _Blinded) -> InPieces | _Blinded:
     """Blinding is too slow to leave until a piece is asked for."""
-    return made._replace(pieces=iter(Blocks(made.pieces))) if isinstance(made, _Blinded) else made
+    return made._replace(pieces=iter(Tall.of(made.pieces))) if isinstance(made, _Blinded) else made
 
 
 def _opened(session: Session, sealed: bytes) -> IndexNote | None:

@@ -12,7 +12,6 @@ from clients.session import Session
 from fedvrl.arrays import Integers
 from fedvrl.errors import Refusal
 from fedvrl.features.terms import CONSTANT, LABEL, Term, ungrouped
-from fedvrl.join.matrices import mapped, matrix_of
 from fedvrl.learning import logistic, logistic_table
 from fedvrl.learning.logistic import Estimates, Problem
 from fedvrl.learning.logistic_table import DesignScaling
@@ -28,6 +27,7 @@ from fedvrl.messages.circuit import (
 from fedvrl.messages.join import JoinInput
 from fedvrl.methods import LINKED_LOGISTIC
 from fedvrl.tables.io.sheet import listing
+from fedvrl.tables.matrices import mapped, matrix_of
 from fedvrl.tables.party import PartyTable
 
 _UNIT = "label unit"

@@ -20,7 +20,6 @@ from fedvrl.crypto.sharing.program import Listing
 from fedvrl.errors import Refusal
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import CONSTANT, Term
-from fedvrl.join.matrices import matrix_of
 from fedvrl.learning.trees.design import (
     AMOUNT_UNIT,
     MOST_WEIGHT,
@@ -57,6 +56,7 @@ from fedvrl.messages.oblivious import (
 from fedvrl.messages.scoring import ScoringTicket
 from fedvrl.methods import SCORING, BackEnd
 from fedvrl.records import ByteMatrix, Record
+from fedvrl.tables.matrices import matrix_of
 from fedvrl.two_party.counts import LinkCounts
 from fedvrl.two_party.trees import blank_row, scoring_schedule, training_schedule
 

@@ -23,7 +23,6 @@ from fedvrl.crypto.randomness import derive_key, normal_matrix
 from fedvrl.crypto.residues import PRIMES, Residues, Ring
 from fedvrl.features.codings import FULL_SCALE
 from fedvrl.features.terms import Groups, JoinDimensions, Standardisation, Term
-from fedvrl.join.matrices import Matrix, blocks_of, mean_and_variance
 from fedvrl.join.one_time_pad import Digits
 from fedvrl.join.shares import cut
 from fedvrl.rados.blocks import SCALE, spread_of
@@ -35,6 +34,7 @@ from fedvrl.rados.completion import (
     strength_fits,
 )
 from fedvrl.records import FloatMatrix, FloatVector, IntMatrix, Record
+from fedvrl.tables.matrices import Matrix, blocks_of, mean_and_variance
 
 ROTATION_UNIT = 2.0**48
 SOLUTION_UNIT = 2.0**44

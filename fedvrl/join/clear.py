@@ -6,8 +6,8 @@ import numpy as np
 
 from fedvrl.arrays import Int64s, Integers
 from fedvrl.features.terms import Term
-from fedvrl.join.matrices import Matrix, blocks_of, extremes
 from fedvrl.linkage.patterns import ABSENT
+from fedvrl.tables.matrices import Matrix, blocks_of, extremes
 
 LARGEST_MOMENT = 2**63 - 1
 

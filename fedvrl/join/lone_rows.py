@@ -12,7 +12,7 @@ import numpy as np
 
 from fedvrl.arrays import Int64s, Integers
 from fedvrl.features.terms import Groups, merge
-from fedvrl.join.matrices import Matrix, blocks_of, extremes, mapped
+from fedvrl.tables.matrices import Matrix, blocks_of, extremes, mapped
 
 _CELLS_AT_ONCE = 1 << 17
 _PASSES = 5

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.errors import InputError, MalformedMessage
 from fedvrl.features.terms import CLASS, Groups, Term
-from fedvrl.join.matrices import Matrix, blocks_of
 from fedvrl.linkage.patterns import ABSENT, people_of
+from fedvrl.tables.matrices import Matrix, blocks_of
 
 LINKS_PER_COLUMN = 2
 VALUES_PER_TERM = 8

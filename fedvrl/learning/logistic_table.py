@@ -9,11 +9,11 @@ from fedvrl.errors import PublicInputError
 from fedvrl.features.codings import Scaled
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import Groups, Term, merge
-from fedvrl.join.matrices import Matrix, blocks_of, extremes, mean_and_variance
 from fedvrl.records import FloatVector, IntVector, Record
 from fedvrl.study import Study
 from fedvrl.tables.batches import Table
 from fedvrl.tables.io.sheet import listing
+from fedvrl.tables.matrices import Matrix, blocks_of, extremes, mean_and_variance
 from fedvrl.tables.parsing.stand_ins import numbers_of
 from fedvrl.tables.party import PartyTable
 

@@ -9,9 +9,9 @@ from pydantic import Field
 
 from fedvrl.arrays import Bools, Int64s
 from fedvrl.linkage.encodings import Codes, nearly_sorted
-from fedvrl.linkage.tall import Rows, Tall, between
 from fedvrl.records import IntVector, Record
 from fedvrl.spool import Kept, Spool
+from fedvrl.tall import Rows, Tall, between
 
 Holders = NDArray[np.uint32]
 

@@ -23,9 +23,9 @@ from fedvrl.linkage.linker import Linker
 from fedvrl.linkage.links import FileFacts, Links, PeopleRows, counted, for_every_row, from_pairs
 from fedvrl.linkage.pieces import joined
 from fedvrl.linkage.sifting import Sieve
-from fedvrl.linkage.tall import Rows, Tall
 from fedvrl.records import IntVector, Record
 from fedvrl.study import Study
+from fedvrl.tall import Rows, Tall
 
 
 class FileIndex(Record):

@@ -18,7 +18,7 @@ from fedvrl.errors import InputError
 from fedvrl.linkage import large_people, tokens
 from fedvrl.linkage.encodings import Codes
 from fedvrl.linkage.large_people import ALONE, LOT, Marks, Recogniser
-from fedvrl.linkage.people import key_columns, one_row_each
+from fedvrl.linkage.people import one_row_each
 from fedvrl.names import find
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS
@@ -73,7 +73,7 @@ def load_batches(
             stored = _sorted((_relotted(batch.read(), merged) for batch in stored), size, advance)
         keys: list[str] = []
     else:
-        keys = [] if person else key_columns(sample.identifiers, study.linkage)
+        keys = recogniser.keys if recogniser else []
     like = replace(like, notes=scan.notes.said(), merged=True)
     table = _one_row_each(
         study, BatchedTable(like, stored, sample_rows(width)), keys, size, trained

@@ -22,7 +22,7 @@ from fedvrl.linkage.encodings import Codes
 from fedvrl.linkage.identifiers import CleanCells, Identifier, combinations
 from fedvrl.linkage.key_parts import mixed
 from fedvrl.linkage.kinds import Suspects
-from fedvrl.linkage.people import LIKELIER_TWO, clean_alone, find_people, has_namesakes
+from fedvrl.linkage.people import LIKELIER_TWO, find_people, has_namesakes, own_rules
 from fedvrl.study.sections import Linkage
 from fedvrl.tables.batches import Batch, from_arrow
 from fedvrl.tables.party import PartyTable
@@ -52,7 +52,8 @@ class Recogniser:
     """How a sample of a file of so many ``rows`` was cleaned, and how common its values were.
 
     ``varied`` has the places of the columns, the most varied first. The file has so many different
-    ``records``: as many as rows, until they are counted.
+    ``records``: as many as rows, until they are counted. In its ``keys``, letter case, punctuation
+    or leading zeros may tell two people apart.
     """
 
     linkage: Linkage
@@ -62,22 +63,24 @@ class Recogniser:
     suspects: Sequence[Suspects]
     varied: Sequence[int]
     shares: Sequence["pd.Series[float]"]
+    keys: list[str]
 
     @classmethod
     def of(cls, sample: pd.DataFrame, linkage: Linkage, rows: int) -> Self | None:
         """None if there is nothing to tell people by."""
-        if (cleaned := clean_alone(sample, linkage, None)) is None:
+        if not (rules := own_rules(sample, linkage, None)):
             return None
         # All spellings of a key come together, and ``people_of`` then tells them apart.
         whole_file = {"size": round(np.log2(rows)), "kept": None}
         folded = [
             i.model_copy(update=whole_file | {"kind": i.kind if i.kept is None else "code"})
-            for i in cleaned.identifiers
+            for i in rules
         ]
         cleaned = clean(sample, folded, "", None)
         varied = np.argsort([-len(cells.values) for cells in cleaned.columns], kind="stable")
         shares = _shares(cleaned) if has_namesakes(folded, linkage) else []
-        return cls(linkage, rows, rows, folded, cleaned.suspects, varied.tolist(), shares)
+        keys = [i.column for i in rules if i.kept is not None]
+        return cls(linkage, rows, rows, folded, cleaned.suspects, varied.tolist(), shares, keys)
 
     def recounted(self, counted: Codes, sample: pd.DataFrame) -> Self | None:
         """By what all the marks have ``counted``; None if the ``sample`` is judged as before.

@@ -28,7 +28,7 @@ def find_people(identifiers: pd.DataFrame, linkage: Linkage) -> Int64s:
 
     A row with too little to tell it from strangers is a person of its own.
     """
-    cleaned = clean_alone(identifiers, linkage, None)
+    cleaned = _clean_alone(identifiers, linkage, None)
     if cleaned is None:
         return np.arange(len(identifiers))
     forgiving = not linkage.exact and not cleaned.identifiers[0].whole
@@ -57,12 +57,6 @@ def has_namesakes(identifiers: Sequence[Identifier], linkage: Linkage) -> bool:
     return forgiving and any(identifier.kind == "name" for identifier in identifiers)
 
 
-def key_columns(identifiers: pd.DataFrame, linkage: Linkage) -> list[str]:
-    """Those in which letter case, punctuation or leading zeros may tell two people apart."""
-    cleaned = clean_alone(identifiers, linkage, None)
-    return [i.column for i in cleaned.identifiers if i.kept is not None] if cleaned else []
-
-
 def one_row_each(identifiers: pd.DataFrame, people: Int64s, linkage: Linkage) -> pd.DataFrame:
     """Row ``p`` has person ``p``'s commonest real value of each column, as the file spells it."""
     first = np.unique(people, return_index=True)[1]
@@ -74,7 +68,7 @@ def one_row_each(identifiers: pd.DataFrame, people: Int64s, linkage: Linkage) ->
     identifiers, people = identifiers.take(order), people[order]
     first = np.unique(people, return_index=True)[1]
     chosen = dict.fromkeys(identifiers.columns, first)
-    if cleaned := clean_alone(identifiers, linkage, people):
+    if cleaned := _clean_alone(identifiers, linkage, people):
         for identifier, rows in zip(cleaned.identifiers, cleaned.sources(people), strict=True):
             chosen[identifier.column] = np.where(rows < 0, first, rows)
     return pd.DataFrame({name: identifiers[name].array.take(rows) for name, rows in chosen.items()})
@@ -84,7 +78,7 @@ def identifier_notes(
     identifiers: pd.DataFrame, linkage: Linkage, people: Int64s | None = None
 ) -> list[str]:
     """What the linkage will leave out of this file. They quote cells, so they stay at the party."""
-    cleaned = clean_alone(identifiers, linkage, people)
+    cleaned = _clean_alone(identifiers, linkage, people)
     if cleaned is None:
         return []
     notes = []
@@ -113,7 +107,7 @@ def placeholders_in(
     identifiers: pd.DataFrame, linkage: Linkage, people: Int64s
 ) -> dict[str, tuple[str, ...]]:
     """Each column's commonest placeholders, which a lone row could not show to be such."""
-    cleaned, found = clean_alone(identifiers, linkage, people), {}
+    cleaned, found = _clean_alone(identifiers, linkage, people), {}
     for identifier, marked in (
         zip(cleaned.identifiers, cleaned.placeholders, strict=True) if cleaned else ()
     ):
@@ -135,12 +129,18 @@ def _bare(column: "pd.Series[str]") -> "pd.Series[str]":
     return column.str.lower().str.lstrip("0")
 
 
-def clean_alone(frame: pd.DataFrame, linkage: Linkage, people: Int64s | None) -> Cleaned | None:
-    """The file under the rules that it would agree on with itself, which refuse nothing."""
+def own_rules(
+    frame: pd.DataFrame, linkage: Linkage, people: Int64s | None
+) -> tuple[Identifier, ...]:
+    """Those that the file would agree on with itself, which refuse nothing."""
     profiles = [
         p.model_copy(update={"rounded": False}) for p in schema.describe(frame, linkage, people)
     ]
-    identifiers, _ = schema.agree(linkage, {"": profiles})
+    return schema.agree(linkage, {"": profiles})[0]
+
+
+def _clean_alone(frame: pd.DataFrame, linkage: Linkage, people: Int64s | None) -> Cleaned | None:
+    identifiers = own_rules(frame, linkage, people)
     return clean(frame, identifiers, "", people) if identifiers else None
 
 

@@ -14,7 +14,7 @@ from fedvrl.messages.steps import Step
 from fedvrl.methods import CLEAR, LINKED_TREES, PAILLIER, SHARES, Need, Solver
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 from fedvrl.records import ArrayOf, BoolMatrix, ByteMatrix, IntMatrix, IntVector, Key, Record
-from fedvrl.spool import Blocks
+from fedvrl.tall import Tall
 
 if TYPE_CHECKING:
     from fedvrl.plan import Plan
@@ -61,9 +61,9 @@ JOIN_SHAPE = Disclosure(
 )
 
 
-class _ArrayOrBlocks(ArrayOf):
+class _ArrayOrTall(ArrayOf):
     def _check(self, value: object) -> Any:
-        return value if isinstance(value, Blocks) else super()._check(value)
+        return value if isinstance(value, Tall) else super()._check(value)
 
 
 class JoinInput(Record):
@@ -72,16 +72,16 @@ class JoinInput(Record):
     With ``people``, the small-group step counts each person for the rarest value in any of their
     rows. A matrix that ``opens_no_totals`` has no such step. It may keep its cuts, the terms at the
     places ``bits``, apart from the other columns and ``packed`` eight to a byte. A large partner's
-    rows are in ``Blocks``.
+    rows are in ``Tall``.
     """
 
-    matrix: Annotated[Integers | Blocks, _ArrayOrBlocks(np.signedinteger, 2)]
+    matrix: Annotated[Integers | Tall, _ArrayOrTall(np.signedinteger, 2)]
     terms: tuple[Term, ...]
     word_bytes: WordBytes = None
     opens_no_totals: bool = False
     people: IntVector | None = None
     bits: tuple[int, ...] = ()
-    packed: Annotated[NDArray[np.uint8] | Blocks, _ArrayOrBlocks(np.uint8, 2)] | None = None
+    packed: Annotated[NDArray[np.uint8] | Tall, _ArrayOrTall(np.uint8, 2)] | None = None
 
     @model_validator(mode="after")
     def _one_term_a_column(self) -> Self:
@@ -96,7 +96,7 @@ class JoinInput(Record):
 
     @property
     def is_large(self) -> bool:
-        return isinstance(self.matrix, Blocks) or isinstance(self.packed, Blocks)
+        return isinstance(self.matrix, Tall) or isinstance(self.packed, Tall)
 
     def whole(self) -> Self:
         packed = None if self.packed is None else self.packed[:]

@@ -19,13 +19,13 @@ import pyarrow as pa
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import FedvrlError, InputError
 from fedvrl.files import replacing
-from fedvrl.linkage.tall import ROWS_AT_ONCE, Rows, Tall
 from fedvrl.records import Record
 from fedvrl.serving.paged import read_paged, write_paged
 from fedvrl.tables.batches import Batch, BatchedTable, from_arrow, to_arrow
 from fedvrl.tables.history import Totalled
 from fedvrl.tables.parsing.forms import Form
 from fedvrl.tables.party import PartyTable
+from fedvrl.tall import ROWS_AT_ONCE, Rows, Tall
 
 log = logging.getLogger("fedvrl.party")
 

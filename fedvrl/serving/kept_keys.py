@@ -19,10 +19,10 @@ from fedvrl.linkage.encodings import Codes, Decoys
 from fedvrl.linkage.identifiers import FORMAT, LinkSettings
 from fedvrl.linkage.match_keys import KeyLinker
 from fedvrl.linkage.sending import Chosen, fitted_linker, hashed_batches, prepare
-from fedvrl.linkage.tall import Rows, Tall
 from fedvrl.serving.checkpoint import Arrays, Checkpoint
 from fedvrl.spool import Spool
 from fedvrl.tables.batches import BatchedTable, Table
+from fedvrl.tall import Rows, Tall
 
 _KEYS = "keys"
 

@@ -20,9 +20,9 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from numpy.typing import NDArray
 
 from fedvrl.crypto.randomness import derive_key, fresh_key
-from fedvrl.linkage.tall import ROWS_AT_ONCE, Tall
 from fedvrl.messages.payload import S, decode, encode
 from fedvrl.records import Record
+from fedvrl.tall import ROWS_AT_ONCE, Tall
 
 _MAGIC, _SALT, _PAGE, _TAG = b"fedvrl pages 1\n", 32, 8192, 16
 _HEAD, _FOOT, _FOOT_PAGE = len(_MAGIC) + _SALT, 16 + _TAG, 2**64

@@ -8,7 +8,6 @@ from fedvrl.linkage import steps
 from fedvrl.linkage.identifiers import LinkSettings, Profile
 from fedvrl.linkage.index import FileIndex, Indexing
 from fedvrl.linkage.linker import LinkProtocol, find_linker
-from fedvrl.linkage.tall import Tall
 from fedvrl.messages.index import (
     CheckIndex,
     IndexBlindly,
@@ -21,6 +20,7 @@ from fedvrl.messages.index import (
 from fedvrl.messages.linkage import DescribeIdentifiers, ProposeKeys
 from fedvrl.messages.scoring import ScoringOffer
 from fedvrl.methods import BackEnd
+from fedvrl.tall import Tall
 from strategies.index import Index, IndexStore, PartnerIndex, StoredBits
 from strategies.protocols.linkage import as_encodings, in_pieces, receive
 from strategies.rounds import Protocol, Run, ask, ask_one

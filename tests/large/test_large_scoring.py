@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from clients.protocols import index as partners_side
-from fedvrl import Study, predict, train
+from fedvrl import Study, predict, tall, train
 from fedvrl.errors import InputError, PublicInputError
-from fedvrl.linkage import filing, tall
+from fedvrl.linkage import filing
 from fedvrl.linkage.filing import Filing, buckets_of
 from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.rows_to_score import open_for_scoring

@@ -8,8 +8,9 @@ from fedvrl import Study
 from fedvrl.errors import InputError
 from fedvrl.linkage.loading import load_party
 from fedvrl.machine import Means, using
-from fedvrl.spool import Blocks, OnDisk, Spool
+from fedvrl.spool import OnDisk, Spool
 from fedvrl.tables.batches import BatchedTable
+from fedvrl.tall import Tall
 from simulations.data.people import IDENTIFIERS, invent, mistype
 from tests.large.cases import in_batches
 
@@ -163,7 +164,7 @@ def test_a_table_that_does_not_fit_is_not_loaded_whole():
 def test_a_spool_gives_back_what_it_kept():
     array = np.arange(60, dtype=np.int16).reshape(10, 3, 2)
     with in_batches():
-        kept, blocks = Spool().keep(array.transpose(0, 2, 1)), Blocks(np.split(array, [3, 3, 7]))
+        kept, blocks = Spool().keep(array.transpose(0, 2, 1)), Tall.of(np.split(array, [3, 3, 7]))
     assert isinstance(kept, OnDisk)
     assert np.array_equal(kept[4], array[4].T)
     for rows in slice(None), slice(2, 8), slice(4, 5), slice(9, 30), slice(12, 14):

@@ -16,9 +16,9 @@ from fedvrl.learning.logistic_table import require_no_wild_value, unclipped
 from fedvrl.learning.model import Model
 from fedvrl.learning.trees.design import coarse_features, common_cuts, cut_matrix, packed_cuts
 from fedvrl.machine import Means
-from fedvrl.spool import Blocks
 from fedvrl.tables.batches import Batch, BatchedTable, to_arrow
 from fedvrl.tables.party import PartyTable
+from fedvrl.tall import Tall
 from simulations.federation import Federation, load_tables
 from strategies import strategy_for
 from strategies.scoring import EvaluationStrategy
@@ -118,7 +118,7 @@ def test_linear_models(method, engine, parties, resident, tmp_path, monkeypatch)
 
 
 def in_blocks(matrix):
-    return Blocks(np.split(matrix, [130, 131, 400]))
+    return Tall.of(np.split(matrix, [130, 131, 400]))
 
 
 def test_small_groups_and_lone_rows_are_those_of_all_the_rows():

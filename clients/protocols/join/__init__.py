@@ -29,7 +29,6 @@ from fedvrl.join.clear import check_bounds, shown_pieces
 from fedvrl.join.dp.budget import NoiseBudget
 from fedvrl.join.dp.rows import RowScaling
 from fedvrl.join.lone_rows import without_lone_rows
-from fedvrl.join.matrices import blocks_of, matrix_of
 from fedvrl.learning.scorer import sharpness
 from fedvrl.learning.tasks import Targets, weight_effect, whole_weights
 from fedvrl.machine import means
@@ -51,6 +50,7 @@ from fedvrl.messages.payload import MAX_BYTES
 from fedvrl.methods import Need, Solver
 from fedvrl.records import BoolMatrix, IntMatrix, Record
 from fedvrl.tables.batches import BatchedTable
+from fedvrl.tables.matrices import blocks_of, matrix_of
 from fedvrl.tables.party import PartyTable
 
 LEADS_ROWS = "lead's rows"

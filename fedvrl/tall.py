@@ -2,9 +2,9 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +36,14 @@ class Tall:
         self._parts, self._spool = [*parts], Spool()
         self._starts: list[int] = np.cumsum([0, *(part.shape[0] for part in parts)]).tolist()
 
+    @classmethod
+    def of(cls, blocks: Iterable[NDArray[Any]]) -> Self:
+        """Spooled as they come. There must be one."""
+        tall = cls()
+        for block in blocks:
+            tall.add(block)
+        return tall
+
     def add(self, rows: NDArray[Any]) -> None:
         self._parts.append(self._spool.keep(rows))
         self._starts.append(len(self) + len(rows))
@@ -55,6 +63,10 @@ class Tall:
 
     def __len__(self) -> int:
         return self._starts[-1]
+
+    def __iter__(self) -> Iterator[NDArray[Any]]:
+        """Its parts."""
+        return (part[:] for part in self._parts)
 
     def __getitem__(self, rows: slice | Int64s) -> NDArray[Any]:
         if not isinstance(rows, slice):

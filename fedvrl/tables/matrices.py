@@ -1,4 +1,4 @@
-"""A party's matrix, a row for each of its table's: an array, or a large partner's ``Blocks``."""
+"""A party's matrix, a row for each of its table's: an array, or a large partner's ``Tall``."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from fedvrl import progress
 from fedvrl.arrays import Floats, Int64s, Integers
-from fedvrl.spool import Blocks
 from fedvrl.tables.batches import Table
 from fedvrl.tables.party import Field, PartyTable
+from fedvrl.tall import Tall
 from fedvrl.workers import in_threads
 
-Matrix = NDArray[Any] | Blocks
+Matrix = NDArray[Any] | Tall
 
 
 def matrix_of(
@@ -27,18 +27,18 @@ def matrix_of(
             yield block
 
     with progress.step(doing, len(table)) as advance:
-        return work(table) if isinstance(table, PartyTable) else Blocks(blocks())
+        return work(table) if isinstance(table, PartyTable) else Tall.of(blocks())
 
 
 def blocks_of(matrix: Matrix, cells: int | None = None) -> Iterator[NDArray[Any]]:
     """In order, and cut to about so many ``cells`` if that is given."""
-    for block in matrix if isinstance(matrix, Blocks) else [matrix]:
+    for block in matrix if isinstance(matrix, Tall) else [matrix]:
         yield from np.array_split(block, 1 + block.size // cells) if cells else [block]
 
 
 def mapped(matrix: Matrix, work: Callable[[NDArray[Any]], NDArray[Any]]) -> Matrix:
     """``work`` gets the blocks in order."""
-    return Blocks(map(work, matrix)) if isinstance(matrix, Blocks) else work(matrix)
+    return Tall.of(map(work, matrix)) if isinstance(matrix, Tall) else work(matrix)
 
 
 def extremes(blocks: Iterable[Integers]) -> tuple[Int64s, Int64s]:
