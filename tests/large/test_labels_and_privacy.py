@@ -89,3 +89,14 @@ def test_private_batches_give_the_sums_and_the_people_of_the_whole(tmp_path):
     people, everybody = (t.take(np.argsort(t.ids)) for t in (people, everybody))
     assert people.per_cell and people.ids.tolist() == everybody.ids.tolist() and len(people) == 450
     pd.testing.assert_frame_equal(people.features, everybody.features)
+
+
+def test_a_private_row_does_not_decide_whether_two_files_types_are_mixed(tmp_path):
+    rows = partner(450).assign(y=1).drop(columns="since")
+    rows[200:].assign(rate=0.3).to_parquet(tmp_path / "b.parquet", index=False)
+    study = study_of(tmp_path, columns=COLUMNS | {"rate": {"categories": ["0.1", "0.3"]}})
+    for count, batch in (150, 150), (151, 150), (150, 400), (151, 400):
+        rows[:count].assign(rate=np.float32(0.1)).to_parquet(tmp_path / "a.parquet", index=False)
+        with in_batches(batch=batch):
+            table = load_party(study, "telco", public=True).in_memory()
+        assert table.features["rate"].tolist() == ["0.1"] * count + ["0.3"] * 250

@@ -96,8 +96,14 @@ def scan_sheet(
 
 
 def _in_batches(parts: Iterable[Sheet], whole: bool) -> Iterator[Sheet]:
-    held, rows, done = list[Sheet](), 0, 0
+    """``per_cell``, types are not mixed: where a batch ends would decide how its cells are read."""
+    held, rows, done, types = list[Sheet](), 0, 0, list[Any]()
     for part in parts:
+        if part.per_cell and not whole and len(part.frame):
+            if rows and [*part.frame.dtypes] != types:
+                yield replace(stacked(held), before=done)
+                held, rows, done = [], 0, done + rows
+            types = [*part.frame.dtypes]
         held.append(part)
         rows += len(part.frame)
         check_size(part, rows * whole)
