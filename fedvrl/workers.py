@@ -6,8 +6,10 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from typing import TypeVar
 
 from fedvrl.cluster import Task
@@ -42,14 +44,30 @@ def on_workers(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     return map(work, items) if (count := worker_count()) == 1 else _on_cores(work, items, count)
 
 
-def _on_cores(work: Callable[[T], R], items: Iterable[T], count: int) -> Iterator[R]:
+def start_workers(module: str) -> None:
+    """Let the local workers start and import a ``module``, while this process does other work."""
+    if not means().cluster and (count := worker_count()) > 1:
+        with suppress(BrokenExecutor):
+            for _ in range(count):
+                _pool(count).submit(_import, module)
+
+
+def _import(module: str) -> None:
+    import_module(module)
+
+
+def _pool(count: int) -> Executor:
     from joblib.externals.loky import get_reusable_executor
 
-    pool = get_reusable_executor(
+    pool: Executor = get_reusable_executor(
         count, timeout=_IDLE_SECONDS, initializer=end_with, initargs=(os.getpid(),)
     )
+    return pool
+
+
+def _on_cores(work: Callable[[T], R], items: Iterable[T], count: int) -> Iterator[R]:
     try:
-        yield from _in_order(partial(pool.submit, work), items, count)
+        yield from _in_order(partial(_pool(count).submit, work), items, count)
     except BrokenExecutor:
         raise InputError(
             "A worker process was killed, perhaps for want of memory. Give a --memory that this "

@@ -24,6 +24,7 @@ from fedvrl.tables.party_file import PartyFile, scan_party
 from fedvrl.tables.profile import TableProfile
 from fedvrl.tables.scanning import Notes, Sampled
 from fedvrl.tables.snapshots import snapshots
+from fedvrl.workers import start_workers
 
 
 def load_party(
@@ -123,7 +124,9 @@ def whole_or_sampled(sheets: Iterator[Sheet]) -> Sheet | Sampled:
     for sheet in sheets:
         first.append(sheet)
         if sum(len(each.frame) for each in first) > size:
-            return Sampled.of(chain(first, sheets), size)
+            sampled = Sampled.of(chain(first, sheets), size)
+            start_workers(__name__)
+            return sampled
     return stacked(first)
 
 

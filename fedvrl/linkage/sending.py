@@ -27,7 +27,7 @@ from fedvrl.linkage.pieces import InPieces
 from fedvrl.spool import Kept, Spool
 from fedvrl.tables.batches import BatchedTable, Table
 from fedvrl.tables.party import PartyTable
-from fedvrl.workers import on_workers
+from fedvrl.workers import on_workers, start_workers
 
 
 class _Besides(NamedTuple):
@@ -145,6 +145,7 @@ def _of_batch(
 def _of_batches(
     table: BatchedTable, settings: LinkSettings, key: bytes, within_classes: bool
 ) -> Iterator[EncodedRows]:
+    start_workers(__name__)
     linker, sample = fitted_linker(settings), prepare(table.sample, settings)
     waiting, spool = deque[_Besides](), Spool()
 
