@@ -16,9 +16,9 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/python $(PYTEST) -m "not slow"
 
-# The system and accuracy tests.
+# The system and accuracy tests. Many wait for other processes, so a third runs beside two.
 test-slow: $(VENV)/.installed-dev
-	$(BIN)/python $(PYTEST) -m slow
+	$(BIN)/python $(PYTEST) -n 3 -m slow
 
 test-all: $(VENV)/.installed-dev
 	$(BIN)/python $(PYTEST)
