@@ -59,8 +59,10 @@ def train_into(
             federation = Federation(study, draft)
         tables = {name: party.table for name, party in federation.parties.items()}
         log_notes(tables.values())
-        for warning in pitfalls.warnings(study, Excerpts.of(tables, study.lead).tables):
+        excerpts = Excerpts.of(tables, study.lead, sampled=pitfalls.ENOUGH_ROWS)
+        for warning in pitfalls.warnings(study, excerpts.tables):
             log.warning("%s", warning)
+        del excerpts
         with progress.step(f"Training {method}"):
             outcome = federation.run(strategy)
         objection = keep_version(study, tables if measure else None, draft, folder)

@@ -43,7 +43,7 @@ from fedvrl.tables.party import PartyTable
 from fedvrl.tables.party_file import load_evaluation
 
 FEW_OF_A_CLASS = 50
-_SAMPLE = 50_000
+ENOUGH_ROWS = 50_000
 
 _MORE_THAN_NAMESAKES = 0.1
 
@@ -202,8 +202,8 @@ def of_parties(study: Study, tables: Mapping[str, PartyTable]) -> Iterator[str]:
         by_truth = lead.truth is not None and partner.truth is not None
         overlap = by_truth or len(rows) > _MORE_THAN_NAMESAKES * min(len(lead), len(partner))
         for name in study.shared:
-            ours_known = lead.shared[name].iloc[rows[:_SAMPLE]]
-            theirs_known = partner.shared[name].iloc[partners_rows[:_SAMPLE]]
+            ours_known = lead.shared[name].iloc[rows[:ENOUGH_ROWS]]
+            theirs_known = partner.shared[name].iloc[partners_rows[:ENOUGH_ROWS]]
             if miscoded := list(_coded_differently(name, lead, partner)):
                 yield from miscoded
             elif overlap and agreement(ours_known, theirs_known) < UNRELATED:
@@ -298,7 +298,7 @@ def _any_equal(ours: "pd.Series[str]", theirs: "pd.Series[str]") -> bool:
 
 def _vocabulary(column: "pd.Series[str]") -> set[str]:
     """The words of a column. Digits are kept apart from it in pairs, as dates are respelled."""
-    values = spelling.restored(column.drop_duplicates().sort_values().head(_SAMPLE).tolist())[0]
+    values = spelling.restored(column.drop_duplicates().sort_values().head(ENOUGH_ROWS).tolist())[0]
     found = {normalise.code(word) for value in values for word in (value, *normalise.words(value))}
     years = {
         part for word in found if len(word) == 8 and word.isdigit() for part in (word[:4], word[4:])

@@ -33,16 +33,20 @@ class Excerpts:
 
     @classmethod
     def of(
-        cls, tables: Mapping[str, Table], lead: str, join: Mapping[str, Int64s] | None = None
+        cls,
+        tables: Mapping[str, Table],
+        lead: str,
+        join: Mapping[str, Int64s] | None = None,
+        sampled: int | None = None,
     ) -> Self:
         """Its sample, the rows in the ``join``, and those of the ``lead``'s people by the truth.
 
-        With neither a join nor a truth, equal identifiers stand in.
+        With neither a join nor a truth, equal identifiers stand in. Fewer rows may be ``sampled``.
         """
         ours, places = tables[lead].in_memory() if lead in tables else None, {}
         for name, table in tables.items():
             if isinstance(table, BatchedTable):
-                rows = [np.arange(len(table.sample)), *([join[name]] if join else [])]
+                rows = [np.arange(len(table.sample))[:sampled], *([join[name]] if join else [])]
                 if ours is not None and (_have_truth(ours, table.sample) or not join):
                     rows += _of_the_same_people(ours, table)
                 places[name] = np.setdiff1d(np.concatenate(rows), [ABSENT])

@@ -26,6 +26,9 @@ from fedvrl.tables.scanning import Notes, Sampled
 from fedvrl.tables.snapshots import snapshots
 from fedvrl.workers import start_workers
 
+_PROFILED = 20_000
+"""The rows from which a batch is told how large a column's numbers are, and when its dates lie."""
+
 
 def load_party(
     study: Study,
@@ -63,7 +66,8 @@ def load_party(
         return alone
     if isinstance(found := alone or whole_or_sampled(scan(whole=whole or public)), Sampled):
         file, labels = open_file(found.sheet), None
-        like = TableProfile.of(sample := file.rows(), study)
+        sample = file.rows()
+        like = TableProfile.of(sample.take(np.arange(len(sample))[:_PROFILED]), study)
         if labelled and file.roles.label:
             sample = file.with_labels(sample)
             labels = labels_like(study, file.sheet, file.roles.label)

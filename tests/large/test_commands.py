@@ -72,5 +72,5 @@ def test_link_writes_the_same_file(cli, tmp_path):
 
 
 def test_ids_in_common_are_seen_wherever_they_sort(monkeypatch):
-    monkeypatch.setattr("fedvrl.advice.pitfalls._SAMPLE", 50)
+    monkeypatch.setattr("fedvrl.advice.pitfalls.ENOUGH_ROWS", 50)
     assert not any("in common" in said for said in review(study_of(), methods="local").warnings)
