@@ -66,8 +66,9 @@ def _pool(count: int) -> Executor:
 
 
 def _on_cores(work: Callable[[T], R], items: Iterable[T], count: int) -> Iterator[R]:
+    pool = _pool(count)
     try:
-        yield from _in_order(partial(_pool(count).submit, work), items, count)
+        yield from _in_order(lambda item: pool.submit(work, item), items, count)
     except BrokenExecutor:
         raise InputError(
             "A worker process was killed, perhaps for want of memory. Give a --memory that this "
