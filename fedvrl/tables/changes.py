@@ -134,7 +134,8 @@ def _out_of_step(
 ) -> Iterator[Change]:
     columns = {column.name: column.then for column in features}
     steady = {c.name for c in (*features, *identifiers) if c.moved < 0.1 and not pool.selected}
-    moved, all_new = profile.sketch.mixed_up(table, columns) if profile.sketch else ([], False)
+    sketch = None if table.sample.identifiers.empty else profile.sketch
+    moved, all_new = sketch.mixed_up(table, columns) if sketch else ([], False)
     if moved:
         how = "the identifiers: people have each other's values"
     elif moved := come_apart(profile.pairs, table.sample, profile.features, steady):
