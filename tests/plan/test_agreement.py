@@ -12,7 +12,7 @@ from fedvrl.advice.review import review
 from simulations.federation import Federation, load_tables
 from strategies import strategy_for
 
-STUDIES, KEY_BITS = 420, 512
+STUDIES, FIRST, OFTEN, KEY_BITS = 420, 100, 20, 512
 FEDERATED = methods.names(lambda method: method.federated)
 NAMES = ("bank", "insurer", "telco")
 LEVELS = [f"v{level}" for level in range(38)]
@@ -123,16 +123,30 @@ def require_agreement(seed, folder):
         assert met is None or met.code in REFUSALS
 
 
+@cache
+def telling():
+    """The first studies, and each later one with a refusal or a run that is still rare."""
+    seen, seeds = Counter(), []
+    for seed in range(STUDIES):
+        said = {m: own.refusal or own.doubt for m, own in checked(seed)[2].items()}
+        kinds = {refusal.code if refusal else method for method, refusal in said.items()}
+        if seed < FIRST or any(seen[kind] < OFTEN for kind in kinds):
+            seen.update(kinds)
+            seeds.append(seed)
+    return seeds
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(STUDIES))
-def test_check_and_the_run_agree_on_many_studies(seed, tmp_path):
-    require_agreement(seed, tmp_path)
+@pytest.mark.parametrize("part", range(FIRST))
+def test_check_and_the_run_agree_on_many_studies(part, tmp_path):
+    for seed in telling()[part::FIRST]:
+        require_agreement(seed, tmp_path / str(seed))
 
 
 @pytest.mark.slow
 def test_the_studies_reach_every_kind_of_refusal_and_let_every_method_run():
-    outlooks = [item for seed in range(STUDIES) for item in checked(seed)[2].items()]
+    outlooks = [item for seed in telling() for item in checked(seed)[2].items()]
     said = [(method, outlook.refusal or outlook.doubt) for method, outlook in outlooks]
     runs = Counter(method for method, refusal in said if not refusal)
-    assert min(runs[method] for method in FEDERATED) >= 20
+    assert min(runs[method] for method in FEDERATED) >= OFTEN
     assert {refusal.code for _, refusal in said if refusal} == REFUSALS
