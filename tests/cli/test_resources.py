@@ -14,6 +14,7 @@ import pytest
 from simulations.federation import Federation
 from strategies.hosting.coordinator import Coordinator
 from tests.deployment.stage import staged, write_study
+from tests.full_disk import files_of_at_most
 
 resource = pytest.importorskip("resource")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="sets Linux's limits")
@@ -31,17 +32,6 @@ main(sys.argv[1:])
 def errors(text):
     assert "Traceback" not in text and "Exception ignored" not in text
     return [line for line in text.splitlines() if line.startswith("Error: ")]
-
-
-@contextmanager
-def files_of_at_most(size):
-    """To a program, this is a disk that fills up."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 @contextmanager

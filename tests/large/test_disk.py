@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
@@ -21,6 +20,7 @@ from fedvrl.linkage.loading import load_party
 from fedvrl.machine import Means, using
 from fedvrl.spool import Spool
 from fedvrl.tables.sorting import sorted_by
+from tests.full_disk import files_of_at_most
 from tests.large.cases import in_batches
 from tests.large.test_loading import partner, study_of
 
@@ -49,16 +49,6 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     return tmp_path
-
-
-@contextmanager
-def files_of_at_most(size):
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def sort(memory):
