@@ -192,7 +192,7 @@ def _relotted(rows: "pa.Table", merged: "pd.Series[int]") -> "pa.Table":
     lots = rows[LOT].to_numpy()
     at = merged.index.get_indexer(pd.Index(lots))
     lots = np.where(at < 0, lots, np.append(merged.to_numpy(), lots[:1])[at])
-    return rows.set_column(rows.column_names.index(LOT), LOT, pa.array(lots))
+    return _with(rows, {LOT: lots})
 
 
 def _one_row_each(

@@ -15,14 +15,20 @@ import pandas as pd
 import pyarrow as pa
 
 from fedvrl import progress
-from fedvrl.arrays import Bools, Floats, Int64s
+from fedvrl.arrays import Bools, Int64s
 from fedvrl.linkage import duplicates, spelling
 from fedvrl.linkage.cleaning import Cleaned, clean
 from fedvrl.linkage.encodings import Codes
 from fedvrl.linkage.identifiers import CleanCells, Identifier, combinations
 from fedvrl.linkage.key_parts import mixed
 from fedvrl.linkage.kinds import Suspects
-from fedvrl.linkage.people import LIKELIER_TWO, find_people, has_namesakes, own_rules
+from fedvrl.linkage.people import (
+    LIKELIER_TWO,
+    find_people,
+    has_namesakes,
+    own_rules,
+    shares_of_others,
+)
 from fedvrl.study.sections import Linkage
 from fedvrl.tables.batches import Batch, from_arrow
 from fedvrl.tables.party import PartyTable
@@ -136,14 +142,9 @@ def _words(cells: CleanCells, column: int) -> Codes:
 
 def _shares(cleaned: Cleaned) -> list["pd.Series[float]"]:
     """For each column, by the hash of a value: the share of the other people who have it."""
-    once = np.unique(combinations([c.index for c in cleaned.columns]), return_index=True)[1]
-    found = []
-    for at, cells in enumerate(cleaned.columns):
-        others: Floats = (np.bincount(cells.index[once], minlength=len(cells.values)) - 1) / len(
-            once
-        )
-        found.append(pd.Series(others, _words(cells, at))[others > 0])
-    return found
+    columns = cleaned.columns
+    shares = shares_of_others(columns, combinations([cells.index for cells in columns]))
+    return [pd.Series(own, _words(columns[at], at))[own > 0] for at, own in enumerate(shares)]
 
 
 def people_of(rows: "pa.Table", frame: pd.DataFrame, keys: Iterable[str]) -> Int64s:

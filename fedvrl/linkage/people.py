@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from fedvrl.arrays import Bools, Int64s
+from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.linkage import duplicates, schema, spelling
 from fedvrl.linkage.cleaning import Cleaned, clean
 from fedvrl.linkage.identifiers import CleanCells, Identifier, combinations
@@ -144,13 +144,17 @@ def _clean_alone(frame: pd.DataFrame, linkage: Linkage, people: Int64s | None) -
     return clean(frame, identifiers, "", people) if identifiers else None
 
 
+def shares_of_others(columns: Sequence[CleanCells], alike: Int64s) -> list[Floats]:
+    """For each column and value: the share of the other different records that have it."""
+    once = np.unique(alike, return_index=True)[1]
+    return [(np.bincount(c.index[once], minlength=len(c.values)) - 1) / len(once) for c in columns]
+
+
 def _equal_by_chance(columns: Sequence[CleanCells], alike: Int64s) -> Bools:
     """Rows whose values are all so common that strangers are likely to have them too."""
-    once = np.unique(alike, return_index=True)[1]
-    expected = np.full(len(alike), float(len(once)))
-    for cells in columns:
-        others = np.bincount(cells.index[once], minlength=len(cells.values)) - 1
-        expected *= np.where(cells.filled, others[cells.index] / len(once), 1)
+    expected = np.full(len(alike), float(np.count_nonzero(np.bincount(alike))))
+    for cells, others in zip(columns, shares_of_others(columns, alike), strict=True):
+        expected *= np.where(cells.filled, others[cells.index], 1)
     return expected > LIKELIER_TWO
 
 

@@ -21,7 +21,7 @@ from fedvrl.errors import FedvrlError, InputError
 from fedvrl.files import replacing
 from fedvrl.records import Record
 from fedvrl.serving.paged import read_paged, write_paged
-from fedvrl.tables.batches import Batch, BatchedTable, from_arrow, to_arrow
+from fedvrl.tables.batches import FRAMES, Batch, BatchedTable, from_arrow, to_arrow
 from fedvrl.tables.history import Totalled
 from fedvrl.tables.parsing.forms import Form
 from fedvrl.tables.party import PartyTable
@@ -30,7 +30,6 @@ from fedvrl.tall import ROWS_AT_ONCE, Rows, Tall
 log = logging.getLogger("fedvrl.party")
 
 _TABLE, _FORMAT = "table", 1
-_FRAMES = "features", "shared", "identifiers", "times"
 _SPARE_BYTES_A_ROW = 1000
 """What the rest of the run may need of the same disk."""
 
@@ -102,7 +101,7 @@ class Checkpoint:
                 for name, own in batch.fields.items()
             },
             traits=_Traits(**{name: getattr(like, name) for name in _Traits.model_fields}),
-            headers={name: tuple(getattr(like, name)) for name in _FRAMES},
+            headers={name: tuple(getattr(like, name)) for name in FRAMES},
             arrow_schema=to_arrow(like).schema.serialize().to_pybytes(),
             counts=tuple(batch.count for batch in stored),
             sample_size=table.sample_size,

@@ -23,7 +23,7 @@ from fedvrl.spool import Kept, Spool
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.party import FIELDS, Field, PartyTable
 
-_FRAMES: tuple[Field, ...] = ("features", "shared", "identifiers", "times")
+FRAMES: tuple[Field, ...] = ("features", "shared", "identifiers", "times")
 _SAMPLES = 4
 _COPIES = 2
 """A whole table takes about so many times the memory of its columns."""
@@ -36,7 +36,7 @@ def to_arrow(table: PartyTable) -> "pa.Table":
         columns["truth/"] = pa.array(table.truth, pa.large_string())
     if table.labels is not None:
         columns["labels/"] = table.labels
-    for name in _FRAMES:
+    for name in FRAMES:
         for at, (_, column) in enumerate(pd.DataFrame(getattr(table, name), copy=False).items()):
             numbers = cells.holds_numbers(column)
             own = column.to_numpy(np.float64) if numbers else pa.array(column, pa.large_string())
