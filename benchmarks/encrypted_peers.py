@@ -1,4 +1,8 @@
-"""Beside phe, HEU and FATE, all with 2048-bit keys: python -m benchmarks.encrypted_peers"""
+"""Beside phe, HEU and FATE, all with 2048-bit keys: python -m benchmarks.encrypted_peers
+
+The product is W' Enc(M) for 16-bit matrices, whose rows neither peer packs. FATE runs its
+coordinated logistic regression in full batches on aligned rows, and needs many epochs.
+"""
 
 import argparse
 import os

@@ -1,4 +1,9 @@
-"""How well the default linkage does, with no truth and no tuning. About three minutes."""
+"""How well the default linkage does, with no truth and no tuning. About three minutes.
+
+The public files are FEBRL 4 (Christen), anonlink's tutorial data (CSIRO Data61), a cut of Splink's
+historical figures (UK Ministry of Justice) and abt-buy (Koepcke, Thor and Rahm). The defaults were
+chosen with them in view. The generated people and firms are from a seed that was not.
+"""
 
 import argparse
 import os

@@ -1,6 +1,10 @@
 """The index that a coordinator keeps of the partners' tables, and its file.
 
 It holds pseudonyms and masked rows, and none of their keys.
+
+Whatever grows with a partner's table is sent once for each model and export: its encodings, and
+each row's part of the score under a mask from the model's key. A note that the partner sealed to
+itself tells it later whether the index is current. A look-up reads only the pages that it needs.
 """
 
 import hashlib

@@ -2,6 +2,10 @@
 
 Each case's figures are kept in --cache, and the verdict is drawn from them anew at each run. So a
 run can be resumed, and a change in the rule needs no training. Empty it when a learner changes.
+
+A verdict is wrong if the judge's deployed gain, on every row that did not train, is on the other
+side of min_gain by however little. The rule's margins were chosen on seeds 0 to 7, so measure it
+with --seeds 8 9 10 11.
 """
 
 import argparse

@@ -269,22 +269,38 @@ class _ConsentFile(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     format: Literal[1] = 1
+    """The version of this file's format."""
     methods: list[str] = []
+    """The federated methods that the party serves."""
     engines: list[str] = ["paillier"]
+    """Add ``shares`` for trees, logistic regression, weights, or evaluating three parties."""
     linkers: list[str] = list(SAFE_LINKERS)
+    """The linkers that it serves. ``clk`` and ``cosine`` can show names or values."""
     min_links: int = Field(default=100, ge=0)
+    """It refuses, or as one of several partners is left out, with fewer linked people."""
     min_key_bits: int = Field(default=KEY_BITS, ge=KEY_BITS)
+    """It refuses smaller Paillier keys. This cannot be lowered."""
     reveal_proportions: bool = False
+    """The lead allows a run that shows a partner each block's share of positives."""
     two_party: bool = False
+    """A partner allows the lead to be the coordinator too."""
     reveal_reasons: bool = False
+    """A partner lets a score's reasons name its columns."""
     reveal_share: bool = False
+    """One of several partners lets reasons name it on its own."""
     reveal_value: bool = False
+    """A partner lets ``--value columns`` name and value its columns."""
     reveal_moments: bool = False
+    """It allows ``blind_solve = false``, and a learner of your own."""
     score_classes: bool = False
+    """A partner allows scoring with a multiclass model."""
     evaluation: bool | None = None
+    """It lets the lead measure models. If unset, that is charged to ``scored_rows``."""
     ledger: str | None = None
+    """The ledger's path from this file's folder, by default ``NAME.ledger``."""
     budget: Budget = Budget()
     peers: dict[str, str] = {}
+    """Each other party's fingerprint."""
 
 
 def load_consent(path: Path, study: Study, name: str) -> Consent:

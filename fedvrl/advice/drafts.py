@@ -33,7 +33,11 @@ _RARE = 0.005
 
 
 class ColumnKind(Section):
-    """What a column holds; docs/reference/checks.md explains each key."""
+    """What a column holds, and no cell of it.
+
+    ``means`` is what it seems to be, and ``like`` its kind as an identifier. ``levels`` and
+    ``bits`` say how varied it is, and ``letters``, ``digits`` and ``words`` how long a value is.
+    """
 
     holds: Literal["numbers", "dates", "text"]
     means: str | None = None

@@ -4,6 +4,10 @@
 2. The coordinator lays them out in the multiplier's row order, with zeros at the unlinked rows.
 3. The multiplier raises them to each of its columns.
 4. The coordinator masks the results, the key's holder decrypts, and the coordinator unmasks.
+
+Every row of step 2 and every result of step 3 gets fresh randomness, or it would mark the links or
+confirm a guess of a column. The mask of step 4 has full-length randomness, since the holder can
+recover a ciphertext's randomness and could test guesses of which rows were summed.
 """
 
 from collections.abc import Mapping, Sequence

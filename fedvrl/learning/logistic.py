@@ -3,6 +3,10 @@
 The table has each party's terms, standardised by that party. The lead's are followed by the
 label, and where needed by a weight and a number for the person. The circuit reveals to each
 party its own coefficients, their variances, and two figures that say whether they converged.
+
+The number of steps is fixed, so the rounds show nothing of the data. Each system is solved by the
+Newton-Schulz iteration, which needs only products. If a linked person's leverage is over 1 /
+sqrt(min_group) above the average, every estimate is opened as zero.
 """
 
 import math

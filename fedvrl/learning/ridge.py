@@ -1,4 +1,11 @@
-"""From moments to the calibrated linear model of each task, with no pass over the rows."""
+"""From moments to the calibrated linear model of each task, with no pass over the rows.
+
+The ridge minimises mean (y - theta x - b)^2 + ridge |theta|^2 on standardised columns, as does
+every Taylor loss up to a factor. "auto" takes the least generalised cross-validation error. Two
+moments do not fix a score's law, so log-odds assume one: normal within each class for numbers, and
+beta for levels. Classes get a discriminant analysis of the fitted values (Hastie, Tibshirani and
+Buja, 1994).
+"""
 
 import math
 from collections.abc import Sequence

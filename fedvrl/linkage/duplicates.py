@@ -4,6 +4,9 @@ Only the party can tell, because it sees the columns apart: a duplicate is close
 where a relative is equal in some and unlike in others. There are two standards of proof. *Sure*
 duplicates are merged into one person. *Probable* ones stay apart, and are marked so that the
 coordinator, which judges from pairs within a file how alike strangers get, leaves them out.
+
+Each record is compared with its three nearest. The columns' chances that strangers are as close are
+combined by Fisher's method, and cut at a false discovery rate (Benjamini and Hochberg).
 """
 
 from collections.abc import Callable, Sequence

@@ -1,7 +1,6 @@
 """What a message holds, what protects it and what it reveals; and the transcript of those sent.
 
-Every message declares this. The privacy sheet, a party's log and the threat model's table are
-made from those declarations.
+Every message declares this. The privacy sheet and a party's log are made from that.
 """
 
 from dataclasses import KW_ONLY, dataclass

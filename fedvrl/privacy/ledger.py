@@ -29,9 +29,14 @@ class Budget(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
 
     epsilon: float = Field(default=0.0, ge=0)
+    """For all private runs, and at the lead for the label proportions of ``rados-trees``."""
     delta: float = Field(default=0.0, ge=0, lt=1)
+    """For all private runs."""
     scored_rows: int = Field(default=0, ge=0)
+    """A partner counts each row once for each model, class and column that a reason may name. At
+    the lead it is no cap: 0 refuses scoring, and any other number allows it."""
     evaluations: int = Field(default=10, ge=0)
+    """How many a partner serves. Each run of the coordinator that trains is one."""
 
 
 class Use(BaseModel):

@@ -63,22 +63,39 @@ class Study(Section):
     )
 
     label: Name = ""
+    """The column to predict. A study for ``link`` alone needs none."""
     task: TaskName = "binary"
+    """Whether the label is yes or no, a number, or one of up to 50 classes."""
     positive: Value | None = None
+    """The label's value that means yes, unless it is spelled like 1, yes or true."""
     shared: Names = ()
+    """Columns that all parties hold. The linkage-free methods group rows by them."""
     holdout: Number = Field(0.25, ge=0, lt=1)
+    """The share of the lead's people kept for evaluation. ``compare`` needs some."""
     holdout_from: Cutoff = None
+    """``{ opened = 2024-01-01 }`` holds out the rows from that date on instead."""
     as_of: Name | None = None
+    """The lead's date on which each row's prediction is made, for a point-in-time join."""
     evaluation: Source | None = Field(None, repr=False)
+    """In a simulation with nobody in common, a joined table to score on."""
     seed: Whole = Field(0, ge=0, lt=2**63)
+    """Fixes the hold-out, and in a simulation everything else that is random."""
     basis: Literal["auto", "linear", "binned"] = "auto"
+    """How a number becomes terms: a spline if it is wild, always one term, or up to 8 bins."""
     ridge: AutoOrNumber = "auto"
+    """The penalty on the coefficients."""
     proportions: Literal["auto", "off", "mean-map", "laplacian", "alternating"] = "auto"
+    """How a partner without labels uses the lead's label proportions."""
     weight: Name | None = None
+    """The lead's column of sampling weights. Linkage-free and private methods refuse it."""
     baseline: Name | None = None
+    """The lead's column with the score that it uses today. It is not for multiclass."""
     groups: Annotated[Names, ONE_OR_MORE] = ()
+    """The lead's columns to report results by."""
     min_gain: Number = Field(0.01, ge=0, lt=1)
+    """The least deployed gain that is worth a partnership, in AUC or R²."""
     coordinator: str | None = None
+    """The lead's name, if it hosts the run for two parties with no third."""
     trees: TreeSettings = TreeSettings()
     linkage: Linkage = Linkage()
     privacy: Privacy = Privacy()

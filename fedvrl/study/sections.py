@@ -145,11 +145,17 @@ class Linkage(Section):
     dumped_if_set = ("must_agree", "any_of")
 
     method: str = "keys"
+    """``keys``, ``exact``, ``clk``, ``cosine`` or a linker of your own."""
     identifiers: Names = ()
+    """Columns that every party has and that tell people apart."""
     threshold: AutoOrNumber = "auto"
+    """The least score of a link, such as its share of match keys. It needs ``method``."""
     kinds: dict[Name, IdentifierKind] = {}
+    """``{ born = "date" }`` says what an identifier holds, in place of a guess."""
     must_agree: Names = ()
+    """Identifiers that may not differ in a link."""
     any_of: tuple[Names, ...] = ()
+    """For ``exact``: lists of columns, of which any one links if all its columns agree."""
 
     @property
     def names_method(self) -> bool:
@@ -186,12 +192,16 @@ class Linkage(Section):
 
 
 class Privacy(Section):
-    """``[privacy]``: the budget of ``dp-rados``, and the protections of the other methods."""
+    """``[privacy]``: the budget of the private methods, and the protections of the others."""
 
     epsilon: Number = Field(1.0, gt=0)
+    """The budget of one differentially private run."""
     delta: Number = Field(1e-6, gt=0, lt=1)
+    """The delta of that guarantee. Keep it well under 1 / rows."""
     min_group: Whole = Field(10, ge=1)
+    """No block, level or bin with fewer rows is told apart."""
     blind_solve: bool = True
+    """Solve without opening the joined moments. ``false`` needs ``reveal_moments``."""
 
     @property
     def asks_for_blind_solve(self) -> bool:
@@ -200,28 +210,33 @@ class Privacy(Section):
 
 
 class TreeSettings(Section):
-    """``[trees]``: the size of ``linked-trees``. Linked rows past ``max_rows`` are sampled."""
+    """``[trees]``: the size of ``linked-trees``."""
 
     count: Whole = Field(80, ge=1, le=2000)
+    """The number of trees, at most one for 10 links. Regression and multiclass grow twice that."""
     depth: Whole = Field(4, ge=1, le=6)
+    """Their depth, up to 6."""
     max_rows: Whole = Field(200_000, ge=100)
+    """Linked rows past this are sampled."""
 
 
 class Column(Section):
-    """One entry of ``[columns]``: public knowledge. Dates are held as days since 1970.
-
-    ``missing`` lists stand-ins for "unknown". ``known_in_advance`` says that the column predicts
-    the label suspiciously well, and is really known before it. These two may stand alone.
-    """
+    """One entry of ``[columns]``: public knowledge about a column, for every party that has it."""
 
     dumped_if_set = ("missing", "known_in_advance")
 
     bounds: tuple[Position, Position] | None = None
+    """The column holds numbers or dates, and is clipped to this range."""
     cuts: tuple[Position, ...] | None = None
+    """The edges of its bins, for blocks, groups and differential privacy."""
     categories: Values | None = None
+    """The column holds these levels, even if they look like numbers. Others are pooled."""
     dates: bool = False
+    """The bounds and cuts are days since 1970. Writing them as dates sets this."""
     missing: Annotated[Values, ONE_OR_MORE] = ()
+    """Stand-ins for "unknown", such as -9. In a feature each is a level of its own."""
     known_in_advance: bool = False
+    """The column seems to give the label away, but is really known before it."""
 
     @model_validator(mode="before")
     @classmethod
@@ -265,11 +280,17 @@ class FileLayout(Section):
     """How a file was saved. Each key is needed only where the file itself leaves it open."""
 
     sheet: str | None = None
+    """The sheet of a workbook."""
     header_row: Whole | None = Field(None, ge=1)
+    """The header's row, counted from 1."""
     separator: str | None = Field(None, min_length=1, max_length=1)
+    """The character between cells."""
     encoding: str | None = None
+    """A Python codec, such as ``cp1250``."""
     decimal: Literal[".", ","] | None = None
+    """Settles cells such as ``1.234``."""
     dates: Literal["day-first", "month-first"] | None = None
+    """Settles features such as ``01/02/2024``."""
 
 
 class PartySpec(FileLayout):
@@ -278,19 +299,33 @@ class PartySpec(FileLayout):
     dumped_if_set = ("person", "aggregate", "until", "time", "window")
 
     data: Source = Field(repr=False)
+    """The party's table: a file, or a folder of them."""
     labels: bool = False
+    """Whether it has the label. The first party that does is the lead."""
     id: Name | None = None
+    """The column that names rows in output files. It never leaves the party."""
     truth: Name | None = None
+    """In a simulation, a column whose equal values mean the same person."""
     rename: dict[Name, Name] = {}
+    """``{ DOB = "born" }``. Several columns renamed to one identifier are joined."""
     recode: dict[Name, dict[Value, Value]] = Field({}, repr=False)
+    """``{ sex = { female = "f" } }`` turns a shared column's codes into the lead's."""
     ignore: Names = ()
+    """Columns to leave out."""
     features: Names | None = None
+    """The columns to use, in place of all that have no other role."""
     person: Name | None = None
+    """The column that says which rows are one person's. By default the identifiers do."""
     aggregate: dict[Name, Annotated[tuple[Statistic, ...], ONE_OR_MORE]] = {}
+    """``{ balance = ["max"] }`` merges a partner's rows of a person into ``balance_max``."""
     until: Cutoff = None
+    """``{ month = 2024-01-01 }`` uses only earlier rows. It limits a partner's scoring too."""
     time: Name | None = None
+    """The date of each of a partner's rows, for ``as_of``."""
     window: Whole | None = Field(None, ge=1, le=1200)
+    """How many months before ``as_of`` count. By default all do."""
     erased: Path | None = Field(None, exclude=True, repr=False)
+    """The list of erased people, by default ``NAME.erased.json``."""
 
     def source_of(self, feature: str) -> str | None:
         """The column that ``aggregate`` makes this feature from, if it keeps that one's range."""

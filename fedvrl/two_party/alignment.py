@@ -1,4 +1,11 @@
-"""Blinded match keys, by which two parties alone match their people, and the pads of a scoring."""
+"""Blinded match keys, by which two parties alone match their people, and the pads of a scoring.
+
+The lead sends H(k)^a for its keys, and the partner H(k)^b. The partner shuffles the lead's people,
+raises their points to b, and sorts them within each person. The lead raises the partner's to a, and
+matches. No key repeats in a file, so under DDH each list looks random, and the lead's view is a
+graph between anonymous rows with a count on each edge. In scoring the lead blinds each row with a
+new secret, and asks blindly for one pad H(j)^t a row, with a dummy for an unlinked one.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -2,6 +2,8 @@
 
 The paper's theory is for two parties who hold the same people, so that a wrong linkage is a
 permutation. The measurements are made for any linkage; a bound is given only where it holds.
+
+They need a far heavier ridge than anyone trains with, so the bounds are usually null.
 """
 
 from collections.abc import Mapping, Sequence

@@ -62,31 +62,48 @@ class Setup(Section):
     """``[sweep]``: the table and its roles, as for ``fedvrl split``."""
 
     table: Source
+    """A file, or a public table's name, which brings its own label and shared columns."""
     label: str | None = None
+    """The column to predict."""
     positive: Value | None = None
+    """Its value that means yes."""
     shared: Names | None = None
+    """Columns that every party holds."""
     ignore: Names = ()
+    """Columns to leave out."""
     holds: dict[str, Names] | None = None
     """Each party's own columns, the lead first. Without it, each seed deals them at random."""
     labels: Literal["lead", "all"] = "lead"
+    """Who has the label."""
     rows: Whole | None = Field(None, ge=1)
+    """Use a fixed random sample of so many rows."""
     engine: str = "clear"
+    """The encrypted engines give the same models, more slowly."""
 
 
 class Grid(Section):
     """``[grid]``: every combination is run. A single value may stand for a list of one."""
 
     wrong_links: Values[Share] = (0.0,)
+    """The share of a partner's rows that carry another row's identifiers."""
     typos: Values[Share] = (0.1,)
+    """The share of a partner's identifier cells with an error."""
     overlap: Values[Share] = (1.0,)
+    """The share of each party's people whom the others have too."""
     shared_noise: Values[Share] = (0.0,)
+    """The chance that a partner's shared cell moves to a nearby value."""
     label_noise: Values[Share] = (0.0,)
+    """Exchanged labels at a partner, as a share of the rows. It needs ``labels = "all"``."""
     parties: Values[Annotated[Whole, Field(ge=2, le=MAX_PARTIES)]] = (2,)
+    """How many parties there are, unless ``holds`` says."""
     shared_columns: Values[Annotated[Whole, Field(ge=0)] | None] = (None,)
     """So many of the shared columns, from the first. The others are then the lead's alone."""
     epsilon: Values[Annotated[Number, Field(gt=0)]] = (1.0,)
+    """The budget of the private methods, and of the proportions in ``rados-trees``."""
     methods: Values[str] = ("local", "ideal", "linked", "dp-linked", "rados", "dp-rados")
+    """Any methods of ``fedvrl compare``."""
     seeds: Values[Annotated[Whole, Field(ge=0, lt=2**63)]] = (0, 1, 2, 3, 4)
+    """A count, or a list. A seed draws the people, the errors, the hold-out and the noise."""
 
     @field_validator("seeds", mode="before")
     @classmethod

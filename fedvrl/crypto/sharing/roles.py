@@ -7,6 +7,10 @@ helper. All that a role receives is masked by a stream of the key that it lacks,
 - the first helper receives nothing;
 - the second receives r - r0, and queries that differ in one bit from the first helper's;
 - the coordinator receives two answers under a pad, which combine to the result less a new w.
+
+For a product, helper i works out p_i = wx ry_i + rx_i wy. The first returns p_0 + wx wy - w + z,
+the second p_1 - z, and the coordinator adds rx ry. A look-up is a two-server retrieval of entry r
+from the table turned by w. A role that is opened a result should be taken to know its rounding.
 """
 
 import math

@@ -1,6 +1,10 @@
 """The paper's experiment: its domains with their published errors, and one fold of one domain.
 
 A fold splits the columns between two parties, adds noise, links in every way, and boosts.
+
+These are our choices: ten stratified folds, each with a new deal of the columns; standardised
+columns; and the first party's copy of the shared ones. The published errors look like single deals,
+and the deal decides what a bad linkage can damage, so ours differ from them.
 """
 
 import tomllib
