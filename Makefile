@@ -7,10 +7,16 @@ PYTEST := -m pytest -q -n 2 --dist loadfile
 # The dev install compiles no module ahead, which is slow, so those in use must be kept compiled.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-all test-lowest lint wheel-check bench
+.PHONY: demo flower test test-slow test-all test-lowest lint wheel-check bench
 
 demo: $(VENV)/.installed
 	$(BIN)/fedvrl compare
+
+# The comparison under `flwr run`. CONFIG is its run config, APP another app's folder, and NODES
+# the number of parties.
+flower: $(VENV)/.installed-simulation
+	$(BIN)/python -m tools.flower_run $(or $(APP),.) $(if $(CONFIG),--run-config "$(CONFIG)") \
+		--federation-config "num-supernodes=$(or $(NODES),2) client-resources-num-cpus=1"
 
 # The quick suite, which has all the privacy and cryptography tests.
 test: $(VENV)/.installed-dev
@@ -54,6 +60,10 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e .
 	@touch $@
 
+$(VENV)/.installed-simulation: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e '.[simulation]'
+	@touch $@ $(VENV)/.installed
+
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --no-compile -e '.[simulation,dev]'
-	@touch $@ $(VENV)/.installed
+	@touch $@ $(VENV)/.installed $(VENV)/.installed-simulation

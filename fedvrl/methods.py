@@ -349,3 +349,5 @@ RADOBOOST = register(Method(
     cautions=(cautions.GROUPS,),
 ))
 # fmt: on
+
+BUILT_IN = frozenset(_methods)

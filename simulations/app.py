@@ -2,20 +2,24 @@
 
 import atexit
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 from flwr.app import Context
+from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 
 from clients.app import party_app
+from clients.party import Party
+from fedvrl import progress
 from fedvrl.errors import FedvrlError
 from fedvrl.evaluation.results import REPORT_FILE, RESULTS_FILE
 from fedvrl.files import make_folder
-from fedvrl.methods import choose_engine, choose_methods
+from fedvrl.methods import choose_engine
 from fedvrl.offline import inside_ray_home
 from fedvrl.results import Results
 from fedvrl.study import Study
@@ -24,8 +28,10 @@ from simulations.data.splitting import STUDY_FILE, save_study
 from simulations.evaluation.evaluator import evaluate
 from simulations.federation import Federation
 from simulations.runtimes.nodes import SimulatedNodes, assigned_party, notes_folder
+from strategies.training import Methods, method_names
 
 _HOME = Path.home()
+_under_way: list[str] = []
 
 if Path(sys.argv[0]).stem == "flwr-simulation":
     # Flower's simulation process loads this module, and then starts Ray.
@@ -33,31 +39,65 @@ if Path(sys.argv[0]).stem == "flwr-simulation":
     _until_exit.enter_context(inside_ray_home())
     atexit.register(_until_exit.close)
 
-server_app = ServerApp()
-client_app = party_app(assigned_party)
+
+class Apps(NamedTuple):
+    server: ServerApp
+    client: ClientApp
 
 
-@server_app.main()
-def evaluator(grid: Grid, context: Context) -> None:
+def comparison_apps(methods: Methods = None) -> Apps:
+    """The apps that compare ``methods``: names, or strategy classes of your own.
+
+    Call it at the top level of the module that defines those classes. The run config may have
+    ``study``, ``engine``, ``out``, and other ``methods``.
+    """
+    app, usual = ServerApp(), method_names(methods)
+
+    @app.main()
+    def evaluator(grid: Grid, context: Context) -> None:
+        try:
+            with progress.shown_by(_in_lines):
+                _compare(grid, context, usual)
+        except FedvrlError as error:
+            print(f"Error: {error}")
+
+    def party(context: Context) -> Party:
+        method_names(methods)  # a node's process must know the classes too
+        return assigned_party(context)
+
+    return Apps(app, party_app(party))
+
+
+apps = comparison_apps()
+
+
+def _compare(grid: Grid, context: Context, usual: tuple[str, ...]) -> None:
     """Flower exits with 0 whatever happens here, so a failed run leaves no results or report."""
     study, methods, engine, out = (
         str(context.run_config.get(key, "")) for key in ("study", "methods", "engine", "out")
     )
+    folder = make_folder(_path(out or "fedvrl-results"))
+    for earlier in (folder / RESULTS_FILE, folder / REPORT_FILE):
+        if earlier.exists():
+            earlier.replace(earlier.with_stem(f"{earlier.stem}.previous"))
+    chosen, engine = method_names(methods or usual), choose_engine(engine or "paillier").name
+    results = evaluate_on_grid(
+        grid, context.run_id, _path(study) if study else None, chosen, engine
+    )
+    results.save(folder)
+    print(f"{results}\nWrote {folder / REPORT_FILE} and {folder / RESULTS_FILE}.")
+
+
+@contextmanager
+def _in_lines(description: str, total: int | None) -> Iterator[progress.Advance]:
+    """The outermost steps, and the long ones' time left, in what ``flwr run --stream`` shows."""
+    if not _under_way:
+        print(f"{description} ...")
+    _under_way.append(description)
     try:
-        folder = make_folder(_path(out or "fedvrl-results"))
-        for earlier in (folder / RESULTS_FILE, folder / REPORT_FILE):
-            if earlier.exists():
-                earlier.replace(earlier.with_stem(f"{earlier.stem}.previous"))
-        chosen = tuple(method.name for method in choose_methods(methods or None))
-        engine = choose_engine(engine or "paillier").name
-        results = evaluate_on_grid(
-            grid, context.run_id, _path(study) if study else None, chosen, engine
-        )
-        results.save(folder)
-    except FedvrlError as error:
-        print(f"Error: {error}")
-    else:
-        print(f"{results}\nWrote {folder / RESULTS_FILE}.")
+        yield progress.in_lines(description, total, print)
+    finally:
+        _under_way.remove(description)
 
 
 def evaluate_on_grid(

@@ -1,7 +1,6 @@
 """Which way of learning together is worth it?"""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -9,21 +8,21 @@ import pandas as pd
 from fedvrl.errors import InputError
 from fedvrl.evaluation.results import SCORES_FILE
 from fedvrl.files import make_folder, saving
-from fedvrl.methods import choose, choose_engine, choose_methods, values_columns
+from fedvrl.methods import BUILT_IN, choose, choose_engine, values_columns
 from fedvrl.results import Results
 from fedvrl.study import Study
 from fedvrl.tables.io.writing import write_csv
 from simulations.data.demo import demo_study
 from simulations.evaluation.evaluator import evaluate
 from simulations.federation import Federation
-from strategies.training import TrainingStrategy, name_of
+from strategies.training import Methods, method_names
 
 RUNTIMES = ("local", "ray")
 
 
 def compare(
     study: Study | str | os.PathLike[str] | None = None,
-    methods: str | Iterable[str | type[TrainingStrategy]] | None = None,
+    methods: Methods = None,
     *,
     engine: str = "paillier",
     runtime: str = "local",
@@ -37,17 +36,12 @@ def compare(
     ``skipped``. With ``out``, the results, the report and the held-out scores are written to that
     folder. Each partner is valued; with ``value="columns"``, each of its columns is too.
     """
-    if not (methods is None or isinstance(methods, str)):
-        given = [methods] if isinstance(methods, type) else list(methods)
-        if runtime == "ray" and not all(isinstance(method, str) for method in given):
-            raise InputError('A strategy class runs in this process only. Use runtime="local".')
-        listed: str | list[str] | None = [m if isinstance(m, str) else name_of(m) for m in given]
-    else:
-        listed = methods
-    chosen = tuple(method.name for method in choose_methods(listed))
+    chosen = method_names(methods)
     choose_engine(engine)
     values_columns(value)
     choose(runtime, RUNTIMES, "runtime")
+    if runtime == "ray" and not BUILT_IN.issuperset(chosen):
+        raise InputError('A strategy class runs in this process only. Use runtime="local".')
     agreed = open_study(study)
     if out is not None:
         make_folder(Path(out))

@@ -2,6 +2,7 @@
 
 import re
 from abc import abstractmethod
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import ClassVar
 
@@ -9,7 +10,7 @@ from fedvrl.errors import InputError
 from fedvrl.lazy import load_all
 from fedvrl.linkage.links import Links
 from fedvrl.messages.models import DeliverModel
-from fedvrl.methods import Engine, Method, choose, choose_federated, register
+from fedvrl.methods import Engine, Method, choose, choose_federated, choose_methods, register
 from fedvrl.study import Study
 from strategies.base import ProtocolStrategy
 from strategies.index import Index
@@ -62,6 +63,17 @@ def strategy_for(study: Study, method: str, engine: str = "paillier") -> Trainin
 def strategy_class(method: str) -> type[TrainingStrategy]:
     load_all("strategies.methods")
     return _strategies[choose_federated(method)]
+
+
+Methods = str | Iterable[str | type[TrainingStrategy]] | None
+
+
+def method_names(methods: Methods) -> tuple[str, ...]:
+    """Those of a comparison, from text, or from names and classes. None is the default."""
+    given = [methods] if isinstance(methods, type) else methods
+    if given is None or isinstance(given, str):
+        return tuple(method.name for method in choose_methods(given))
+    return method_names(",".join(m if isinstance(m, str) else name_of(m) for m in given))
 
 
 def name_of(strategy: object) -> str:

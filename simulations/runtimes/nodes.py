@@ -138,7 +138,7 @@ def _wait_for_nodes(grid: Grid, count: int) -> list[int]:
         if time.monotonic() > deadline:
             raise InputError(
                 f"The study has {count} parties, and Flower started {len(nodes)} nodes. "
-                f'Add --federation-config "num-supernodes={count}".'
+                f'Add --federation-config "num-supernodes={count}" (to make: NODES={count}).'
             )
         time.sleep(0.1)
     return nodes

@@ -1,25 +1,30 @@
 """Flower's real simulation runtime gives the in-process results, and stays on this machine."""
 
 import os
-import signal
 import socket
 import subprocess
+import sys
 import sysconfig
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from importlib import import_module
+from io import BytesIO
 from pathlib import Path
+from zipfile import ZipFile
 
-import httpx
 import pandas as pd
 import pytest
+from flwr.cli.build import build_fab_from_disk
+from flwr.cli.config_utils import load_and_validate
 
 from fedvrl import Results
-from fedvrl.offline import inside_ray_home
 from simulations import compare
 from simulations.data.splitting import save_study
 from tests import studies
 
 pytest.importorskip("ray", reason="needs the extra: simulation")
+
+publish = import_module("flwr.cli.app_cmd.publish")  # its package has a function of that name
 
 PROJECT = Path(__file__).parents[2]
 
@@ -56,30 +61,9 @@ def hosts_contacted(tmp_path, monkeypatch):
     return lambda: set(log.read_text().split()) if log.exists() else set()
 
 
-@contextmanager
-def superlink(environment):
-    """What ``flwr run`` would start and leave running, started here so that it can be stopped."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
-    environment["FLWR_LOCAL_SUPERLINK_HTTP_API_PORT"] = port
-    command = ["flower-superlink", "--insecure", "--simulation", "--host", "127.0.0.1"]
-    process = subprocess.Popen([*command, "--port", port], env=environment, start_new_session=True)
-    try:
-        for _ in range(600):
-            assert process.poll() is None
-            with suppress(httpx.HTTPError):
-                if httpx.get(f"http://127.0.0.1:{port}/health").is_success:
-                    break
-            time.sleep(0.2)
-        else:
-            pytest.fail("the SuperLink did not start")
-        yield
-    finally:
-        os.killpg(process.pid, signal.SIGTERM)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(15)
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+def flower_run(app, config):
+    command = [sys.executable, "-m", "tools.flower_run", app, "--run-config", config]
+    return subprocess.run(command, cwd=PROJECT, capture_output=True, text=True, timeout=400)
 
 
 def survivors(mark):
@@ -107,9 +91,9 @@ def test_flwr_run_writes_the_in_process_results(tmp_path, hosts_contacted):
     study = save_study(studies.study().replace(trees={"count": 2, "depth": 2}), tmp_path)
     methods = "local,linked,linked-trees,dp-rados"
     config = f"study='{tmp_path / 'study.toml'}' out='{tmp_path / 'out'}' methods='{methods}'"
-    with inside_ray_home(), superlink(environment := dict(os.environ)):
-        command = ["flwr", "run", ".", "--stream", "--run-config", config]
-        subprocess.run(command, cwd=PROJECT, env=environment, check=True, timeout=400)
+    done = flower_run(".", config)
+    assert done.returncode == 0, done.stdout
+    assert done.stdout.index("Trying linked-trees ...") < done.stdout.index("Predicting")
     found = Results.load(tmp_path / "out")
     assert (found.runtime, found.engine, found.skipped) == ("ray", "paillier", {})
     assert "linked-trees" in found.methods
@@ -117,6 +101,27 @@ def test_flwr_run_writes_the_in_process_results(tmp_path, hosts_contacted):
     assert "127.0.0.1" in hosts_contacted()
     assert hosts_contacted() <= OWN
     assert survivors(tmp_path) == []
+
+
+@pytest.mark.slow
+def test_flwr_run_compares_a_strategy_of_the_users_own(tmp_path, hosts_contacted):
+    save_study(studies.study(), tmp_path)
+    done = flower_run("examples/own-strategy", f"study='{tmp_path}/study.toml' out='{tmp_path}'")
+    assert done.returncode == 0, done.stdout
+    found = Results.load(tmp_path).methods
+    assert found["local"].auc < found["heavy-ridge"].auc != found["linked"].auc
+    assert hosts_contacted() <= OWN
+
+
+@pytest.mark.parametrize("app", [".", "examples/flower-app"])
+def test_the_bundles_pass_flowers_checks_for_publishing(app):
+    config, warnings = load_and_validate(PROJECT / app / "pyproject.toml", check_module=False)
+    assert (warnings, config["tool"]["flwr"]["app"]["fab-format-version"]) == ([], 1)
+    publish._validate_description(config["project"]["description"])
+    with ZipFile(BytesIO(build_fab_from_disk(PROJECT / app))) as bundle:
+        names = set(bundle.namelist())
+    assert "LICENSE" in names and len(names) < 7
+    publish._validate_files([PROJECT / app / name for name in names if name[0] != "."])
 
 
 @pytest.mark.slow

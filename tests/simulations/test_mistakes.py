@@ -10,7 +10,7 @@ from fedvrl import InputError, Study
 from fedvrl.linkage.loading import load_party
 from fedvrl.report.page import report_page
 from simulations import compare, predict, split, train
-from simulations.app import evaluator
+from simulations.app import apps
 from tests import studies
 
 pytestmark = pytest.mark.slow  # whole runs, from tables to results
@@ -135,7 +135,7 @@ def test_a_wrong_argument_gets_its_remedy(call, message):
 def test_a_failed_flwr_run_leaves_no_earlier_report_to_pass_for_its_own(tmp_path, capsys):
     for name in ("results.json", "report.html"):
         (tmp_path / name).write_text("earlier")
-    evaluator(None, SimpleNamespace(run_config={"methods": "lnked", "out": str(tmp_path)}))
+    apps.server(None, SimpleNamespace(run_config={"methods": "lnked", "out": str(tmp_path)}))
     assert "Error:" in capsys.readouterr().out
     left = {path.name for path in tmp_path.iterdir()}
     assert left == {"results.previous.json", "report.previous.html"}
