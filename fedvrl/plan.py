@@ -174,7 +174,7 @@ class Plan:
         if self.solver is Solver.NOISY:
             require_public_knowledge(study, columns, shared=False)
         if self.solver is Solver.NOISY and len(sizes) == len(study.names):
-            NoiseBudget.of(study, columns)
+            NoiseBudget.forecast(study, columns)
         if linker := self.linker:
             for size in sizes.values():
                 linker.require_table(size.table, study)

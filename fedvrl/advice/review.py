@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from fedvrl.advice import pitfalls, shared_columns
 from fedvrl.costs import Cost, PartySize, link_words
+from fedvrl.crypto.cores import without_native_threads
 from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
 from fedvrl.join.dp.solving import too_few_rows
@@ -96,7 +97,8 @@ def review(
             None, _doubt(made, sizes), _remark(made, sizes), _costs(made, sizes)
         )
         if made.solver is Solver.APART and study.lead in training:
-            shared += shared_columns.outlook(study, training)
+            with without_native_threads():
+                shared += shared_columns.outlook(study, training)
         if made.solver is Solver.NOISY:
             people = round(share * min(len(set(table.people)) for table in tables.values()))
             warnings += too_few_rows(study, {n: s.columns for n, s in sizes.items()}, people)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from fedvrl.arrays import Floats
 from fedvrl.features.stand_ins import spelled, stand_ins
@@ -58,9 +57,8 @@ def heavy_tail(values: Floats, least: int, bounds: tuple[float, float] | None = 
     known = known[:: 1 + len(known) // _SAMPLE]
     if len(np.unique(known)) < _MANY_VALUES:
         return False
-    return bool(
-        np.corrcoef(known / np.abs(known).max(), rankdata(known))[0, 1] ** 2 < _LEAST_LINEAR
-    )
+    ranks = pd.Series(known).rank()
+    return bool(np.corrcoef(known / np.abs(known).max(), ranks)[0, 1] ** 2 < _LEAST_LINEAR)
 
 
 def known_values(study: Study, name: str, column: "pd.Series[Any]") -> "pd.Series[Any]":

@@ -1,5 +1,7 @@
 """The ``fedvrl`` program. Commands import what is heavy only when they run."""
 
+import atexit
+import gc
 import inspect
 import sys
 from collections.abc import Callable, Sequence
@@ -37,6 +39,7 @@ _SECTIONS: dict[str, list[Callable[..., None]]] = {
     "Research": [sweep_command, reproduce_command],
 }
 
+_OBJECTS_A_COLLECTION = 50_000  # at Python's 700, a sixth of a short command goes on collecting
 _ON_LARGE_TABLES = ("link", "train", "compare", "predict", "party", "coordinator")
 _LIMITS = {
     "memory": (
@@ -115,6 +118,8 @@ def _describe_arguments(command: click.Command) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Exit with 0, with 2 for bad input, or with 1 for a failed run."""
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    atexit.register(gc.freeze)
     stay_offline()
     escape_unencodable()
     show_log()

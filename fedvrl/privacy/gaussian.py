@@ -5,6 +5,7 @@ epsilon is large or delta tiny, so every scale is checked here against the exact
 """
 
 import math
+from bisect import bisect
 from functools import lru_cache
 from typing import Any
 
@@ -33,6 +34,14 @@ def exact_delta(epsilon: float, scale: float) -> float:
 def noise_scale(epsilon: float, delta: float) -> float:
     """The standard deviation of the noise: 4.22 at epsilon = 1 and delta = 1e-6."""
     return math.sqrt(_mechanism(epsilon, delta, None).variance(0))
+
+
+@lru_cache
+def least_scale(epsilon: float, delta: float) -> float:
+    """``noise_scale`` within 0.2%, for advice: diffprivlib takes most of a second to import."""
+    epsilon, steps = min(epsilon, _LARGEST_EPSILON), range(-10_000, 100_000)
+    at = bisect(steps, False, key=lambda step: exact_delta(epsilon, 1.001**step) <= delta)
+    return 1.001 ** (steps.start + at)
 
 
 def add_noise(exact: Floats, epsilon: float, delta: float, seed: int | None = None) -> Floats:

@@ -34,7 +34,7 @@ from fedvrl.arrays import Bools, Floats, Int64s, Integers
 from fedvrl.features.encoding import MAX_TERMS, Features
 from fedvrl.features.terms import Term
 from fedvrl.names import find
-from fedvrl.privacy.gaussian import add_noise, noise_scale
+from fedvrl.privacy.gaussian import add_noise, least_scale
 from fedvrl.privacy.guarantee import public_features, require_public_knowledge
 from fedvrl.study import Column, Study
 from fedvrl.tables.batches import Table
@@ -243,7 +243,7 @@ def statistics(
 
 def affordable_cells(epsilon: float, delta: float) -> int:
     """Each cell gets the same noise however few rows it has, so a small budget wants few."""
-    return min(max(int(_CELLS_AT_UNIT_NOISE / noise_scale(epsilon, delta)), 1), MOST_CELLS)
+    return min(max(int(_CELLS_AT_UNIT_NOISE / least_scale(epsilon, delta)), 1), MOST_CELLS)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,12 @@ TOP = 32767
 NUMBER = 0  # in place of a column's count of levels
 
 
+@pytest.mark.parametrize("epsilon", [0.01, 0.3, 1, 8])
+@pytest.mark.parametrize("delta", [1e-3, 1e-6, 1e-10])
+def test_the_scale_that_advice_uses_is_the_calibrated_one(epsilon, delta):
+    assert gaussian.least_scale(epsilon, delta) == pytest.approx(noise_scale(epsilon, delta), 2e-3)
+
+
 def terms_of(columns):
     terms = []
     for index, levels in enumerate(columns):

@@ -159,11 +159,10 @@ class LeadView:
     @cached_property
     def tallies(self) -> Floats:
         """(``TALLIES``, rows). From their linked totals the lead estimates who tends to link."""
-        from scipy.stats import rankdata
-
         rows, count = self.rows, len(self.rows)
         cases, others = rows.weights * rows.cases, rows.weights * ~rows.cases
-        trend = rankdata(rows.task.reliability(rows.labels, self._best)[0]) / count - 0.5
+        ranks = pd.Series(rows.task.reliability(rows.labels, self._best)[0]).rank()
+        trend = ranks.to_numpy() / count - 0.5
         number = self._labels[0] / STEPS_A_DEVIATION * (rows.task is REGRESSION)
         people = 1 / np.bincount(self._person)[self._person]
         sizes = np.ones(count) * (self.depth > 0)  # else it would be a second count of the people

@@ -12,7 +12,7 @@ coordinator faces both shares, and a party at least one, but its own rows are no
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -23,7 +23,7 @@ from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import Term
 from fedvrl.learning.tasks import REGRESSION, task_named
-from fedvrl.privacy.gaussian import gaussian_noise, noise_scale
+from fedvrl.privacy.gaussian import gaussian_noise, least_scale, noise_scale
 from fedvrl.privacy.guarantee import public_features, require_public_knowledge
 from fedvrl.study import Study
 from fedvrl.study.toml import toml_key
@@ -52,13 +52,18 @@ class NoiseBudget:
 
     study: Study
     features: dict[str, Features]
+    calibrate: Callable[[float, float], float] = noise_scale
 
     @classmethod
     def of(cls, study: Study, columns: Mapping[str, Sequence[str]]) -> Self:
+        return cls(study, cls.forecast(study, columns).features)
+
+    @classmethod
+    def forecast(cls, study: Study, columns: Mapping[str, Sequence[str]]) -> Self:
+        """The same, with the noise estimated, for checks and advice."""
         require_public_knowledge(study, columns, shared=False)
-        budget = cls(
-            study, {n: public_features(study, columns[n], MOST_TERMS) for n in study.names}
-        )
+        features = {name: public_features(study, columns[name], MOST_TERMS) for name in study.names}
+        budget = cls(study, features, least_scale)
         if budget.bound > 1 << 24:
             raise PublicInputError(
                 "epsilon is too small for any model. Raise it under [privacy].", code="epsilon"
@@ -130,7 +135,7 @@ class NoiseBudget:
     def _scale(self, share: float) -> float:
         """Gaussian mechanisms compose exactly, by adding 1 / noise^2 (Dong, Roth and Su 2022)."""
         privacy = self.study.privacy
-        return noise_scale(privacy.epsilon, privacy.delta) / math.sqrt(share)
+        return self.calibrate(privacy.epsilon, privacy.delta) / math.sqrt(share)
 
 
 def require_private_study(study: Study) -> None:

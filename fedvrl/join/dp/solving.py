@@ -133,7 +133,7 @@ def too_few_rows(study: Study, columns: Mapping[str, Sequence[str]], rows: int) 
     """
     known = {name: columns.get(name, next(iter(columns.values()))) for name in study.names}
     with suppress(InputError):  # it cannot run, which check says in its own place
-        return linked_warnings(NoiseBudget.of(study, known), max(rows, 1))
+        return linked_warnings(NoiseBudget.forecast(study, known), max(rows, 1))
     return []
 
 
