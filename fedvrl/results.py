@@ -65,7 +65,6 @@ class Results(StoredResults):
         **fields: Any,
     ) -> Self:
         """Add the verdict and its notes. A text for ``evaluation`` says why there was none."""
-        scored = [name for name, result in methods.items() if result.gain]
         if isinstance(evaluation, str):
             verdict, said = Verdict(answer="cannot tell", method=None, reason=evaluation), []
         else:
@@ -73,7 +72,7 @@ class Results(StoredResults):
             by_linkage = "The held-out rows were joined by the linkage, errors and all."
             said = [by_linkage] * (evaluation.joined_by == "linkage")
             said += [_ON_SHARES] * evaluation.on_shares
-        if any(method_named(name).linkage_free for name in scored):
+        if verdict.method and method_named(verdict.method).linkage_free:
             said.append(
                 "A linkage-free model still needs a person's columns from every party to score "
                 "them."

@@ -21,6 +21,7 @@ from flwr.serverapp.strategy import Strategy
 from fedvrl import progress
 from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.errors import InputError, MalformedMessage, PublicInputError, RunError
+from fedvrl.messages.knowledge import stage_of
 from fedvrl.messages.models import RollCall
 from fedvrl.messages.opening import MESSAGE_TYPE, Declined, Greeting, Hello
 from fedvrl.messages.payload import Payload, decode, encode
@@ -51,8 +52,6 @@ class ProtocolStrategy(Strategy, Generic[T]):
     key_bits = KEY_BITS
     """The size of Paillier keys. Real parties refuse smaller ones."""
 
-    logs_rounds = True
-
     use_new = False
     """Whether ``start`` puts its model into use even in place of another, unmeasured."""
 
@@ -67,6 +66,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
         self._unsent: list[tuple[int, Step[Any]]] = []
         self._asked: list[tuple[int, type[Step[Any]]]] = []
         self._replies: list[Any] = []
+        self._stages: set[str] = set()
 
     @property
     def own_learner(self) -> bool:
@@ -229,10 +229,14 @@ class ProtocolStrategy(Strategy, Generic[T]):
         return replies
 
     def _exchange(self, grid: Grid, number: int, timeout: float | None) -> None:
-        kinds = ", ".join(dict.fromkeys(request.kind for _, request in self._unsent))
-        if self.logs_rounds:
-            log.info("%s, round %d: %s", self.method, number, kinds)
-        with progress.step(f"Round {number}: {kinds}"):
+        kinds = dict.fromkeys(request.kind for _, request in self._unsent)
+        log.debug("%s, round %d: %s", self.method, number, ", ".join(kinds))
+        stages = [stage for stage in map(stage_of, kinds) if stage]
+        for stage in stages:
+            if stage not in self._stages:
+                self._stages.add(stage)
+                log.info("%s: %s.", self.method, stage)
+        with progress.step(f"Round {number}: {stages[-1] if stages else self.method}"):
             messages = self.configure_train(number, ArrayRecord(), ConfigRecord(), grid)
             self.aggregate_train(number, grid.send_and_receive(messages, timeout=timeout))
 

@@ -155,7 +155,7 @@ class ServingStrategy(ScoringStrategy):
         opened, last = yield from self.open(run)
         yield from last
         self.on_open()
-        self.logs_rounds, sums = False, (yield from _batch(run, opened, 1))
+        sums = yield from _batch(run, opened, 1)
         for number in count(2):
             self.transcript.clear()
             run.warnings.clear()

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from fedvrl.errors import InputError
 from fedvrl.files import make_folder
 from fedvrl.messages.evaluation import PrepareColumns
-from fedvrl.messages.knowledge import describe
+from fedvrl.messages.knowledge import describe, stage_of
 from fedvrl.messages.opening import (
     Declined,
     Hello,
@@ -58,6 +58,7 @@ class Accounts:
     _hello: Hello | None = field(default=None, init=False)
     _due: Use | None = field(default=None, init=False)
     _lines: int = field(default=0, init=False)
+    _stages: set[str] = field(default_factory=set, init=False)
     _tally: dict[tuple[str, str], tuple[int, int]] = field(default_factory=dict, init=False)
     _counting: threading.Lock = field(default_factory=threading.Lock, init=False)
 
@@ -77,6 +78,7 @@ class Accounts:
         )
         self.ledger.check(use)
         self._hello, self._due, self._lines = hello, use, 0
+        self._stages = {stage_of(hello.kind)}
         log.info("Joining a run of %s.", hello.method)
 
     def sending(self, run_id: str, kind: str, size: int) -> None:
@@ -92,7 +94,9 @@ class Accounts:
                 self._tally[run_id, kind] = count + 1, total + size
         else:
             self._append(_line(run_id, method, kind, size))
-            log.info("Sending %s (%s bytes).", kind, f"{size:,}")
+        if method != "-" and (stage := stage_of(kind)) and stage not in self._stages:
+            self._stages.add(stage)
+            log.info("%s: %s.", method, stage)
 
     def flush(self) -> None:
         with self._counting:

@@ -8,9 +8,7 @@ import io
 import json
 import logging
 import os
-import re
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -42,8 +40,6 @@ T = TypeVar("T")
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
-_FREE_REPEATS = 3
-_REPEAT_SECONDS = 30
 _BRIEF_SECONDS = 1
 _SPEED_SECONDS = 600  # Rich's half a minute may not hold two batches, and then it shows no time
 
@@ -109,31 +105,13 @@ def escape_unencodable() -> None:
 
 
 class _LogLines(logging.Handler):
-    """Prints log records, and thins out those that differ only in their numbers, as rounds do."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._counts: Counter[str] = Counter()
-        self._shown_at: dict[str, float] = {}
-
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.ERROR:
             tell(record.getMessage(), "Error: ", "bold red")
         elif record.levelno >= logging.WARNING:
             warn(record.getMessage())
-        elif self._is_due(record):
+        else:
             tell(record.getMessage())
-
-    def _is_due(self, record: logging.LogRecord) -> bool:
-        words, numbers = re.subn(r"(?<=[ (])\d[\d,]*", "", record.getMessage())
-        self._counts[words] += bool(numbers)
-        if (
-            self._counts[words] > _FREE_REPEATS
-            and record.created < self._shown_at[words] + _REPEAT_SECONDS
-        ):
-            return False
-        self._shown_at[words] = record.created
-        return True
 
 
 def show_log(level: int = logging.WARNING) -> None:

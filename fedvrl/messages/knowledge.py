@@ -8,7 +8,7 @@ from fedvrl.lazy import load_all
 from fedvrl.messages.join import counts_small_groups
 from fedvrl.messages.payload import Payload
 from fedvrl.messages.retired import RETIRED
-from fedvrl.messages.steps import Role, Step
+from fedvrl.messages.steps import DONE, Role, Step
 from fedvrl.methods import Need, method_named
 from fedvrl.privacy.disclosure import COORDINATOR, Disclosure, Entry, Protection
 
@@ -40,6 +40,25 @@ _OF_GROUPS = {
     "a rotation).",
     "small_groups": "",
 }
+_STAGES = {
+    "opening": "agreeing on the run",
+    "linkage": "linking the records",
+    "index": "indexing the partners' tables",
+    "join": "joining the hidden rows",
+    "rados": "summing over groups of rows",
+    "bags": "fitting each party's part",
+    "evaluation": "measuring the models",
+    **dict.fromkeys(("blind", "presence", "ridge", "solve"), "solving for the model"),
+    **dict.fromkeys(("circuit", "oblivious"), "computing on secret shares"),
+    **dict.fromkeys(("scoring", "reasons"), "scoring"),
+    "models": "finishing the model",
+}
+
+
+def stage_of(kind: str) -> str:
+    """In a user's words, what a run is doing when it sends this kind. Empty if that cannot tell."""
+    module = "" if kind == DONE.kind else getattr(Payload.kinds.get(kind), "__module__", "")
+    return _STAGES.get(module.removeprefix("fedvrl.messages.").partition(".")[0], "")
 
 
 def disclosures() -> dict[str, Disclosure]:

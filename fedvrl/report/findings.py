@@ -1,12 +1,13 @@
 """What the report says about a set of results, before any markup."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 from fedvrl.evaluation.quality import Gain
 from fedvrl.evaluation.results import MethodResult, StoredResults
 from fedvrl.evaluation.value import Advice, advice
-from fedvrl.methods import LINKED, LOCAL, choose_engine, method_named
+from fedvrl.methods import LINKED, LOCAL, Method, Need, choose_engine, method_named
 from fedvrl.report.charts import Axis, whisker
 from fedvrl.report.routes import Route, routes
 from fedvrl.report.words import advice_sentences, listed, percent, signed, title
@@ -252,16 +253,37 @@ class Findings:
 
     @property
     def settings(self) -> dict[str, object]:
-        """The agreed settings that have a value, under their names in the study file."""
-        flat: dict[str, object] = {}
-        for key, value in self.results.study.items():
+        """The settings that this run used, under their names in the study file."""
+        results, flat = self.results, dict[str, object]()
+        for key, value in results.study.items():
             if key in ("linkage", "privacy") and isinstance(value, dict):
                 flat |= {f"{key}.{inner}": setting for inner, setting in value.items()}
             elif key not in ("parties", "columns", "holdout_from"):
                 flat[key] = self.held_out if key == "holdout" else value
-        flat["min_gain"] = self.results.verdict.min_gain
-        flat["engine"] = self.results.engine
-        return {key: _shown(value) for key, value in flat.items() if value not in (None, [], {})}
+        flat |= {"min_gain": results.verdict.min_gain, "engine": results.engine}
+        ran = [method_named(name) for name in results.methods]
+        used = {key: any(map(uses, ran)) for key, uses in _USED_BY.items()}
+        used["linkage"] |= bool(results.evaluation and results.evaluation.joined_by == "linkage")
+        used["proportions"] &= not all(party.labels for party in results.parties.values())
+        return {
+            key: _shown(value)
+            for key, value in flat.items()
+            if value not in (None, [], {}) and used.get(key, used.get(key.split(".")[0], True))
+        }
+
+
+_USED_BY: dict[str, Callable[[Method], bool]] = {
+    "basis": lambda method: not method.flexible,
+    "ridge": lambda method: not method.flexible,
+    "proportions": lambda method: method.linkage_free and not method.flexible,
+    "trees": lambda method: method.flexible and method.linked,
+    "engine": lambda method: bool(method.engines),
+    "linkage": lambda method: method.linked,
+    "privacy.epsilon": lambda method: method.private or Need.BAGS in method.needs,
+    "privacy.delta": lambda method: method.private,
+    "privacy.blind_solve": lambda method: Need.MOMENTS in method.needs,
+}
+"""The methods that read a setting. Every run uses the settings that are not here."""
 
 
 def _shown(value: object) -> str:

@@ -21,12 +21,16 @@ _COLOURS = {"worth it": "bold green", "not worth it": "bold red", "cannot tell":
 
 def render(results: StoredResults) -> RenderableType:
     verdict = results.verdict
-    lines = [_line("", _heading(results)), _table(results) if results.methods else Text()]
+    answer = _line(f"{verdict.answer.capitalize()}. ", verdict.reason, _COLOURS[verdict.answer])
+    lines = [answer, Text(), _line("", _heading(results))]
+    lines.append(_table(results) if results.methods else Text())
     if results.verdict.gain:
         lines.append(Text(f"Gains are as deployed, over {verdict.baseline}.", "dim"))
     if len(results.value.parties) > 1 or results.value.columns:
         lines.append(_values(results))
     lines += [_groups(results, column) for column in results.groups]
+    titles, routes = ("With linkage: ", "Without: "), Findings(results).routes
+    lines += [_line(title, route.sentence) for title, route in zip(titles, routes, strict=False)]
     linking: dict[str, list[str]] = {}
     for name, result in results.methods.items():
         if result.linkage:
@@ -40,10 +44,6 @@ def render(results: StoredResults) -> RenderableType:
         lines += [_line(f"{name}: ", warning, "yellow") for warning in result.warnings]
     lines += _skipped(results.skipped)
     lines += [Text(plain(note), "dim") for note in (*results.reading_notes, *results.notes)]
-    answer = _line(f"{verdict.answer.capitalize()}. ", verdict.reason, _COLOURS[verdict.answer])
-    titles = "With linkage: ", "Without: "
-    both = [_line(t, r.sentence) for t, r in zip(titles, Findings(results).routes, strict=False)]
-    lines += [Text(), *both, *[Text()] * bool(both), answer]
     return Group(*lines)
 
 
@@ -68,7 +68,8 @@ def _guarantees(method: str, facts: RunFacts, simulated: bool) -> list[str]:
     parties = list(facts.get("privacy", {}).values())
     if simulated and parties:
         where = "in all" if method_named(method).linked else "at each party"
-        return ["noise for epsilon {epsilon:g}, delta {delta:g} {}.".format(where, **parties[0])]
+        budget = "epsilon {epsilon:g}, delta {delta:g}".format(**parties[0])
+        return [f"noise for {budget} {where}. Simulated noise is seeded, and protects nobody."]
     return [party["statement"] for party in parties]
 
 

@@ -209,7 +209,4 @@ def _notes(
     if not asked.protects and any(method_named(name).federated for name in ran):
         alike = "models as good" if study.coordinator else "the same models"
         notes.append(f"The clear engine encrypts nothing. The other engines give {alike}.")
-    notes.append(
-        f"A simulation protects nobody: its secrets and noise follow from seed {study.seed}."
-    )
     return tuple(notes)

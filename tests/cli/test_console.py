@@ -9,7 +9,7 @@ from rich.console import Console
 
 from fedvrl import progress
 from fedvrl.cli import console
-from fedvrl.cli.console import progress_bars, show_log
+from fedvrl.cli.console import progress_bars
 from fedvrl.tables.sorting import sorted_by
 
 
@@ -43,22 +43,6 @@ def test_a_terminal_shows_a_lasting_step_with_its_time_left_and_no_brief_one(mon
                 time.sleep(0.02)
     assert "Growing" in screen.getvalue() and "0:00:50" in screen.getvalue()
     assert "Round" not in screen.getvalue()
-
-
-def test_a_log_gets_a_few_lines_for_many_like_rounds_and_every_other_line(capsys):
-    def say(text, second, level=logging.INFO):
-        record = logging.makeLogRecord({"msg": text, "levelno": level, "created": second})
-        logging.getLogger("fedvrl").handle(record)
-
-    show_log()
-    for number in range(280):
-        say(f"round {number}: take-step", number / 4)
-    for number in range(5):
-        say(f"clinic-{number} is connected.", 70)
-        say(f"row {number} is odd", 70, logging.WARNING)
-    lines = capsys.readouterr().err.splitlines()
-    assert lines[:5] == [f"round {number}: take-step" for number in (0, 1, 2, 122, 242)]
-    assert len(lines) == 5 + 10
 
 
 def test_a_log_gets_the_time_left_of_a_long_step_twice_a_minute(capsys, caplog, monkeypatch):

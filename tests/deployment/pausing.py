@@ -11,9 +11,10 @@ def pause(record):
     if record.getMessage().startswith(sys.argv[1]):
         print("Paused", flush=True)
         threading.Event().wait()
-    return True
+    return record.levelno > logging.DEBUG
 
 
 if __name__ == "__main__":
-    logging.getLogger("fedvrl.coordinator").addFilter(pause)
+    (log := logging.getLogger("fedvrl.coordinator")).addFilter(pause)
+    log.setLevel(logging.DEBUG)
     main(sys.argv[2:])

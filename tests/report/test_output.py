@@ -1,0 +1,46 @@
+"""A run says its answer first, and only the caveats, stages and settings that apply to it."""
+
+import logging
+
+import pytest
+
+from fedvrl import compare, train
+from fedvrl.messages.knowledge import disclosures, stage_of
+from fedvrl.messages.steps import DONE, Step
+from fedvrl.report.findings import Findings
+from tests import studies
+
+
+@pytest.fixture(scope="module")
+def linked():
+    return compare(studies.study(), "local,linked,rados", engine="shares")
+
+
+def test_the_answer_comes_first(linked):
+    assert str(linked).startswith(f"{linked.verdict.answer.capitalize()}. ")
+
+
+def test_a_plain_run_has_no_caveat(linked):
+    assert (linked.verdict.method, linked.notes) == ("linked", ())
+
+
+def test_the_report_shows_only_the_settings_that_were_used(linked):
+    shown = set(Findings(linked).settings)
+    assert {"linkage.method", "engine", "privacy.blind_solve", "proportions"} <= shown
+    assert not shown & {"privacy.epsilon", "privacy.delta"}
+    private = set(Findings(compare(studies.study(), "local,dp-rados")).settings)
+    assert {"privacy.epsilon", "privacy.delta"} <= private
+    assert not private & {"linkage.method", "engine", "privacy.blind_solve"}
+
+
+def test_the_log_names_each_stage_once_and_no_message(caplog):
+    with caplog.at_level(logging.INFO, "fedvrl.coordinator"):
+        train(studies.study(), "linked", engine="shares")
+    said = [r.getMessage() for r in caplog.records if r.name == "fedvrl.coordinator"]
+    assert len(said) == len(set(said)) < 8
+    assert said.index("linked: linking the records.") < said.index("linked: solving for the model.")
+
+
+def test_every_step_has_a_stage():
+    ours = [Step.kinds[kind] for kind in disclosures() if kind != DONE.kind]
+    assert [m for m in ours if m.__module__.startswith("fedvrl.") and not stage_of(m.kind)] == []
