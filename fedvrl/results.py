@@ -144,13 +144,13 @@ class Results(StoredResults):
         return frame.sort_values("net_gain", ascending=False, kind="stable")
 
     def __repr__(self) -> str:
-        return "".join(f"Warning: {plain(text)}\n" for text in self.warnings) + as_text(self)
+        return as_text(self) + "".join(f"\nWarning: {plain(text)}" for text in self.warnings)
 
     __str__ = __repr__
 
     def _repr_html_(self) -> str:
         warnings = "".join(f"<p><b>Warning:</b> {escape(text)}</p>" for text in self.warnings)
-        return warnings + notebook_summary(self)
+        return notebook_summary(self) + warnings
 
 
 def _with_advice(verdict: Verdict, values: Values, drop: tuple[str, ...], task: Task) -> Verdict:

@@ -13,7 +13,7 @@ from tests import studies
 
 @pytest.fixture(scope="module")
 def linked():
-    return compare(studies.study(), "local,linked,rados", engine="shares")
+    return compare(studies.study(2000), "local,linked,rados", engine="shares")
 
 
 def test_the_answer_comes_first(linked):
