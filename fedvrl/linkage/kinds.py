@@ -42,7 +42,7 @@ _SELDOM_REAL = re.compile(
     r"0|(.)\1{2,}|1234(5(6(78?)?)?)?|test(@.*)?|(0001|1753|1800|1900|1901|1970)0101|1899123[01]"
 )
 _LEAST_VALUES = 20
-_LEAST_PEOPLE = 10
+LEAST_PEOPLE = 10
 _FAR_ABOVE = 4
 _REPEATS_ARE_USUAL = 0.2
 _LARGE_CUSTOMER = 10
@@ -207,13 +207,12 @@ def find_placeholders(
     repeats = people_with(alike, np.arange(len(alike)) if people is None else people)
     filled = np.sum([cells.filled for cells in columns], axis=0)
     repeats[alike[filled < min(2, len(columns))]] = 0
-    usual = np.sum(repeats > 1) > _REPEATS_ARE_USUAL * np.sum(repeats > 0)
-    nobody = (repeats > _most_expected(repeats, _LARGE_CUSTOMER if usual else _FAR_ABOVE))[alike]
+    nobody = (repeats > most_rows(np.bincount(repeats)))[alike]
     found = []
     for cells, kind in zip(columns, kinds, strict=True):
         real = cells.lengths > 0
         counts = people_with(cells.index, alike if people is None else people, len(real)) * real
-        common = counts > _most_expected(counts, _FAR_ABOVE)
+        common = counts > most_expected(np.bincount(counts))
         personal = kind in ("date", "phone", "email") or (
             kind == "code" and 2 ** round(collision_entropy(counts[~common])) >= counts.sum()
         )
@@ -225,7 +224,7 @@ def find_placeholders(
         seen = rows if len(columns) == 1 and people is None else counts
         for place in np.flatnonzero(seen > max(2, 2 * np.median(seen[real]) if real.any() else 0)):
             if _SELDOM_REAL.fullmatch(cells.values[place]):
-                placeholder[place] |= personal or seen[place] > _most_expected(seen, 1)
+                placeholder[place] |= personal or seen[place] > most_expected(np.bincount(seen), 1)
         found.append(SuspectValues(placeholder & real, common & ~placeholder))
     return found
 
@@ -249,15 +248,21 @@ def people_with(values: Int64s, people: Int64s, size: int = 0) -> Int64s:
     return np.bincount(values, minlength=size)
 
 
-def _most_expected(counts: Int64s, times: float) -> float:
+def most_rows(tally: Int64s) -> float:
+    """That one person may have. ``tally[n]`` is the number of different records with n rows."""
+    usual = tally[2:].sum() > _REPEATS_ARE_USUAL * tally[1:].sum()
+    return most_expected(tally, _LARGE_CUSTOMER if usual else _FAR_ABOVE)
+
+
+def most_expected(tally: Int64s, times: float = _FAR_ABOVE) -> float:
     """``times`` the count of the commonest value, if the counts went on by Zipf's law.
 
-    The law is fitted to two ranks that lie below any placeholders.
+    ``tally[n]`` values have the count n. The law is fitted to two ranks below any placeholders.
     """
-    ranked = np.sort(counts[counts > 0])[::-1]
-    if len(ranked) < _LEAST_VALUES:
+    if (values := int(tally[1:].sum())) < _LEAST_VALUES:
         return np.inf
-    high = max(5, len(ranked) // 100)
-    low = min(10 * high, len(ranked) // 2)
-    slope = np.log(ranked[high] / ranked[low]) / np.log(low / high)
-    return max(_LEAST_PEOPLE - 1, times * float(ranked[high] * high**slope))
+    high = max(5, values // 100)
+    low = min(10 * high, values // 2)
+    at_high, at_low = len(tally) - 1 - np.searchsorted(tally[::-1].cumsum(), [high, low], "right")
+    slope = np.log(at_high / at_low) / np.log(low / high)
+    return max(LEAST_PEOPLE - 1, times * float(at_high * high**slope))

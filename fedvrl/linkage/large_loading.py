@@ -1,7 +1,7 @@
 """Loading a partner's table of several batches: type it, sort it, and merge its people."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import InputError
 from fedvrl.linkage import large_people, tokens
 from fedvrl.linkage.encodings import Codes
-from fedvrl.linkage.large_people import ALONE, LOT, Marks, Recogniser
+from fedvrl.linkage.large_people import ALONE, LOT, Crowds, Marks, Recogniser
 from fedvrl.linkage.people import one_row_each
 from fedvrl.names import find
 from fedvrl.study import Study
@@ -35,8 +35,14 @@ from fedvrl.workers import in_threads, on_workers
 Read = Callable[[Sheet], PartyTable]
 
 _BYTES_FOR_KEYS = 800
-_ROW, _TIME = "row", "time"
-"""A person's rows keep the order of ``until``, and then the file's, for the statistic ``last``."""
+_ROW, _TIME, _WHO = "row", "time", "who"
+"""A person's rows keep the order of ``until``, and then the file's, for the statistic ``last``.
+That may follow a feature, so a ``per_cell`` table's go by their identifiers until merged."""
+
+_CROWDED = (
+    "an identifier that far too many rows have is taken for a placeholder, and left blank. If that "
+    "is one real person, name the column that says so as person."
+)
 
 
 def load_batches(
@@ -63,17 +69,22 @@ def load_batches(
         stored = _sorted(scan.rows(sheets, read, advance), size, advance)
     if not stored:
         raise InputError(f"No row of {name}'s file is left to use. Check until in its section.")
+
+    def again(tables: Iterator["pa.Table"]) -> list[Batch]:
+        with progress.step(f"Sorting {name}'s rows again", sum(map(len, stored))) as advance:
+            return _sorted(tables, size, advance)
+
     if recogniser and (recounted := recogniser.recounted(scan.counted(), sample.identifiers)):
         scan = _Scan(study, like, scan.key, recogniser := recounted, scan.notes)
-        with progress.step(f"Sorting {name}'s rows again", sum(map(len, stored))) as advance:
-            stored = _sorted(scan.again(stored), size, advance)
+        stored = again(scan.lotted(batch.read() for batch in stored))
+    if recogniser and (crowds := Crowds.of(stored, like, recogniser, size)):
+        scan = _Scan(study, like, scan.key, recogniser, scan.notes)
+        stored = again(scan.lotted(crowds.blanked(batch.read(), like) for batch in stored))
+        scan.notes.add(sampled.sheet, [f"{name}: {_CROWDED}"])
+    keys = recogniser.keys if recogniser else []
     if recogniser and large_people.has_duplicates(*scan.trial(), study.linkage):
-        merged = large_people.merged_lots(stored, like, recogniser, size)
-        with progress.step(f"Sorting {name}'s rows again", sum(map(len, stored))) as advance:
-            stored = _sorted((_relotted(batch.read(), merged) for batch in stored), size, advance)
-        keys: list[str] = []
-    else:
-        keys = recogniser.keys if recogniser else []
+        merged, keys = large_people.merged_lots(stored, like, recogniser, size), []
+        stored = again(_relotted(batch.read(), merged) for batch in stored)
     like = replace(like, notes=scan.notes.said(), merged=True)
     table = _one_row_each(
         study, BatchedTable(like, stored, sample_rows(width)), keys, size, trained
@@ -102,36 +113,34 @@ class _Scan:
             sheet = replace(sheet, name=f"{sheet.name}, rows {first:,} to {last:,}", partial=True)
             return sheet, read(sheet)
 
-        def tables() -> Iterator[PartyTable]:
+        def numbered() -> Iterator[tuple["pa.Table", PartyTable]]:
+            done = 0
             for sheet, table in in_threads(typed, sheets):
                 self.notes.add(sheet, table.notes)
                 advance(len(sheet.frame))
-                yield table
+                yield self._in_order(table, done), table
+                done += len(table)
 
-        done = 0
-        for table, hashes in self._marked(tables()):
-            yield _with(self._in_order(table, done), self._lots(table, hashes))
-            done += len(table)
+        return self._lotted(numbered())
 
-    def again(self, stored: Sequence[Batch]) -> Iterator["pa.Table"]:
+    def lotted(self, batches: Iterable["pa.Table"]) -> Iterator["pa.Table"]:
         """Rows that another scan gave their lots."""
-        tables = (from_arrow(batch.read(), self.like) for batch in stored)
-        for batch, (table, hashes) in zip(stored, self._marked(tables), strict=True):
-            yield _with(batch.read(), self._lots(table, hashes))
+        return self._lotted((rows, from_arrow(rows, self.like)) for rows in batches)
 
-    def _marked(self, tables: Iterable[PartyTable]) -> Iterator[tuple[PartyTable, Codes]]:
-        waiting = deque[PartyTable]()
+    def _lotted(self, batches: Iterable[tuple["pa.Table", PartyTable]]) -> Iterator["pa.Table"]:
+        waiting = deque[tuple["pa.Table", PartyTable]]()
 
         def passing() -> Iterator[PartyTable]:
-            for table in tables:
-                waiting.append(table)
-                yield table
+            for both in batches:
+                waiting.append(both)
+                yield both[1]
 
-        for marks in self._marks(passing()):
-            table = waiting.popleft()
-            self._tried.append((table.identifiers[marks.tried], marks.hashes[marks.tried]))
-            self._counted.append(marks.counted)
-            yield table, marks.hashes
+        for hashes, tried, counted in self._marks(passing()):
+            rows, table = waiting.popleft()
+            self._tried.append((table.identifiers[tried], hashes[tried]))
+            self._counted.append(counted)
+            lots = tokens.keyed(self._own_hashes(table, hashes), self.key)
+            yield _with(rows, {LOT: lots, ALONE: hashes == 0})
 
     def counted(self) -> Codes:
         return np.concatenate(self._counted)
@@ -147,17 +156,14 @@ class _Scan:
         named = bool(self.study.parties[self.like.name].person)
         return (Marks(t.people.view(np.uint64) * named, np.zeros(len(t), bool)) for t in tables)
 
-    def _lots(self, table: PartyTable, hashes: Codes) -> dict[str, NDArray[Any]]:
-        return {LOT: tokens.keyed(self._own_hashes(table, hashes), self.key), ALONE: hashes == 0}
-
     def _in_order(self, table: PartyTable, first: int) -> "pa.Table":
         times = {n: table.times.get(n, np.full(len(table), np.nan)) for n in self.like.times}
         columns: dict[str, NDArray[Any]] = {_ROW: np.arange(first, first + len(table))}
         for name in self.study.parties[table.name].until or ():
             if spelled := find(name, table.times):
                 columns[_TIME] = table.times[spelled]
-        if table.per_cell:  # the file's order may follow a feature
-            columns[_TIME] = row_hashes(table.identifiers)
+        if table.per_cell:
+            columns[_WHO] = row_hashes(table.identifiers)
         return _with(to_arrow(replace(table, times=times)), columns)
 
     def _own_hashes(self, table: PartyTable, hashes: Codes) -> Codes:
@@ -181,7 +187,7 @@ def _with(rows: "pa.Table", columns: dict[str, NDArray[Any]]) -> "pa.Table":
 
 def _sorted(tables: Iterator["pa.Table"], size: int, advance: progress.Advance) -> list[Batch]:
     def counted() -> Iterator["pa.Table"]:
-        for table in rebatched(sorted_by([LOT, _TIME, _ROW], tables), size, by=LOT):
+        for table in rebatched(sorted_by([LOT, _WHO, _TIME, _ROW], tables), size, by=LOT):
             advance(len(table))
             yield table
 
@@ -237,6 +243,9 @@ def _merged(
     """A batch with one row a person, and the same with no rows."""
     table = from_arrow(rows, like)
     people = large_people.people_of(rows, table.identifiers, keys)
+    if like.per_cell:
+        order = np.lexsort([rows[name] for name in (_ROW, _TIME) if name in rows.column_names])
+        table, people = table.take(order), people[order]
     merged = replace(aggregated(study, table, people, count, totalled), times={})
     merged = replace(merged, identifiers=one_row_each(table.identifiers, people, study.linkage))
     return to_arrow(merged), merged.take(np.arange(0))

@@ -5,7 +5,7 @@ party's own, so the order of the lots is a secret shuffle of the people. Records
 typo are looked for only if a trial shows some, and then among those that agree in one column.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Self
@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fedvrl import progress
 from fedvrl.arrays import Bools, Int64s
@@ -21,7 +22,7 @@ from fedvrl.linkage.cleaning import Cleaned, clean
 from fedvrl.linkage.encodings import Codes
 from fedvrl.linkage.identifiers import CleanCells, Identifier, combinations
 from fedvrl.linkage.key_parts import mixed
-from fedvrl.linkage.kinds import Suspects
+from fedvrl.linkage.kinds import LEAST_PEOPLE, Suspects, most_expected, most_rows
 from fedvrl.linkage.people import (
     LIKELIER_TWO,
     find_people,
@@ -158,8 +159,63 @@ def people_of(rows: "pa.Table", frame: pd.DataFrame, keys: Iterable[str]) -> Int
     return combinations([runs, *spelled])
 
 
+@dataclass(frozen=True)
+class Crowds:
+    """The placeholders that only the whole file's counts show, by the rules of a small file.
+
+    ``lots`` are records with more rows than any person has. ``values`` has, by the place of a key
+    such as a phone number, the hashes of those that far too many different records have.
+    """
+
+    recogniser: Recogniser
+    lots: Codes
+    values: dict[int, Codes]
+
+    @classmethod
+    def of(cls, stored: Sequence[Batch], like: PartyTable, by: Recogniser, size: int) -> Self:
+        lots, values = (batch.read([LOT, ALONE]) for batch in stored), {}
+        for at, own in enumerate(by.identifiers if len(by.identifiers) > 1 else ()):
+            if own.kind in ("phone", "email") or (
+                own.kind == "code" and own.information > own.size
+            ):
+                records = on_workers(partial(_blocked, by, at, like), _records(stored))
+                ordered = sorted_by(["block"], (rows.select(["block"]) for rows in records))
+                runs = (rows["block"].to_numpy() for rows in rebatched(ordered, size, by="block"))
+                values[at] = _too_common(runs, most_expected)
+        return cls(by, _too_common(map(_known_lots, lots), most_rows), values)
+
+    def __bool__(self) -> bool:
+        return any(map(len, [self.lots, *self.values.values()]))
+
+    def blanked(self, rows: "pa.Table", like: PartyTable) -> "pa.Table":
+        table, nobody = from_arrow(rows, like), np.isin(rows[LOT].to_numpy(), self.lots)
+        for at, own in enumerate(self.recogniser.identifiers):
+            name, blank = f"identifiers/{like.identifiers.columns.get_loc(own.column)}", nobody
+            if len(values := self.values.get(at, ())):
+                blank = blank | np.isin(self.recogniser.blocks(at, table.identifiers), values)
+            cells = pc.if_else(blank, "", rows[name])
+            rows = rows.set_column(rows.column_names.index(name), name, cells)
+        return rows
+
+
+def _too_common(batches: Iterable[Codes], most: Callable[[Int64s], float]) -> Codes:
+    """Of sorted hashes, in batches that part no run: those counted over ``most`` of their tally."""
+    tally, repeated, counts = pd.Series([0]), [np.zeros(0, np.uint64)], [np.zeros(0, np.int64)]
+    for hashes in filter(len, batches):
+        starts = np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1]))
+        own = np.diff(starts, append=len(hashes))
+        tally = tally.add(pd.Series(np.bincount(own)), fill_value=0)
+        repeated.append(hashes[starts[own >= LEAST_PEOPLE]])
+        counts.append(own[own >= LEAST_PEOPLE])
+    return np.concatenate(repeated)[np.concatenate(counts) > most(tally.to_numpy(np.int64))]
+
+
+def _known_lots(rows: "pa.Table") -> Codes:
+    return np.asarray(rows[LOT].to_numpy()[~rows[ALONE].to_numpy()])
+
+
 def has_repeats(rows: "pa.Table") -> bool:
-    lots = rows[LOT].to_numpy()[~rows[ALONE].to_numpy()]
+    lots = _known_lots(rows)
     return bool((lots[1:] == lots[:-1]).any())
 
 

@@ -14,6 +14,7 @@ from fedvrl.crypto.randomness import seeded_key
 from fedvrl.linkage.large_loading import load_batches
 from fedvrl.linkage.people import find_people, one_row_each
 from fedvrl.linkage.private_loading import require_room_for, with_person
+from fedvrl.names import find
 from fedvrl.study import Study
 from fedvrl.tables.batches import Batch, BatchedTable, Table
 from fedvrl.tables.io.reading import Source, stacked
@@ -55,16 +56,17 @@ def load_party(
         study.require_label()
     spec = study.party(name)
     labelled = need_label and spec.labels and name not in study.timed
-    merges_later = public and bool(spec.aggregate)
-    whole = name == study.lead or merges_later or name in study.timed
+    whole = name == study.lead or name in study.timed
     scan = partial(scan_party, study, name, data, whole=whole, per_cell=public)
     open_file = partial(
         PartyFile, study, name, training=need_label, use_truth=use_truth, per_cell=public
     )
-    alone = _whole_or_per_cell(study, scan, open_file, labelled) if public else None
-    if isinstance(alone, BatchedTable):
-        return alone
-    if isinstance(found := alone or whole_or_sampled(scan(whole=whole or public)), Sampled):
+    found = (
+        _whole_or_per_cell(study, scan, open_file, labelled) if public else whole_or_sampled(scan())
+    )
+    if isinstance(found, BatchedTable):
+        return found
+    if isinstance(found, Sampled):
         file, labels = open_file(found.sheet), None
         sample = file.rows()
         like = TableProfile.of(sample.take(np.arange(len(sample))[:_PROFILED]), study)
@@ -91,24 +93,23 @@ def _whole_or_per_cell(
     scan: Callable[[], Iterator[Sheet]],
     open_file: Callable[[Sheet], PartyFile],
     labelled: bool,
-) -> Sheet | BatchedTable | None:
+) -> Sheet | BatchedTable:
     """Under differential privacy each batch is read by itself, and nothing is learnt from a sample.
 
-    The rows stay unmerged, and in the file's order. None if the table must be read whole, since
-    batches might differ on the type of a column that is not declared.
+    The rows stay unmerged, and in the file's order. Batches might differ on the type of a column
+    that is neither declared nor aggregated. No private method reads one, so it is left blank.
     """
     first = next(sheets := scan())
     if (second := next(sheets, None)) is None:
         return first
-    if not all(map(study.column, (roles := open_file(first).roles).features | roles.shared)):
-        return None
     require_room_for(study, open_file(first), sum(len(sheet.frame) for sheet in scan()))
     usable, notes, like = list[Bools](), Notes(), list[PartyTable]()
 
     def tables() -> Iterator["pa.Table"]:
         for sheet in chain([first, second], sheets):
             table = (file := open_file(sheet)).rows()
-            table = replace(table, people=np.arange(len(table)))
+            features, shared = (_declared(study, table, f) for f in (table.features, table.shared))
+            table = replace(table, features=features, shared=shared, people=np.arange(len(table)))
             table = file.with_labels(table) if labelled else table
             notes.add(sheet, table.notes)
             like[:] = like or [table.take(np.arange(0))]
@@ -119,6 +120,12 @@ def _whole_or_per_cell(
     stored = [batch.keeping(usable.pop(0)) for batch in Batch.all_of(tables())]
     size = sample_rows(first.frame.shape[1])
     return BatchedTable(replace(like[0], notes=notes.said()), stored, size)
+
+
+def _declared(study: Study, table: PartyTable, frame: pd.DataFrame) -> pd.DataFrame:
+    asked = study.parties[table.name].aggregate
+    unread = [name for name in map(str, frame) if not (study.column(name) or find(name, asked))]
+    return frame.assign(**dict.fromkeys(unread, np.nan))
 
 
 def whole_or_sampled(sheets: Iterator[Sheet]) -> Sheet | Sampled:

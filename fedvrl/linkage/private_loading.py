@@ -29,8 +29,8 @@ _CELL_BYTES, _TEXT_BYTES = 8, 16
 def require_room_for(study: Study, file: PartyFile, rows: int) -> None:
     """For so many rows of this file. Their size is reckoned from the study, and from no cell."""
     roles = file.roles
-    declared = filter(None, map(study.column, [*roles.features, *roles.shared]))
-    texts = [max((len(str(c)) for c in each.categories or ()), default=0) for each in declared]
+    levels = [c and c.categories for c in map(study.column, [*roles.features, *roles.shared])]
+    texts = [max((len(str(level)) for level in own or ()), default=0) for own in levels]
     texts += [_TEXT_BYTES] * (1 + len(roles.identifiers))
     size = sum(texts) + _CELL_BYTES * (len(texts) + bool(roles.label) + bool(roles.person))
     require_room(rows * size, f"The {rows:,} rows of {file.sheet.name}")

@@ -252,9 +252,22 @@ def _read_columns(
             features += [key] * (key in roles.features)
     if sheet.per_cell:  # the type that a statistic needs must not be left to the rows
         for key, statistics in study.parties[name].aggregate.items():
-            if {"mean", "min", "max", "sum"} & set(statistics) and not study.column(key):
-                key = find(key, typed) or key
-                typed[key] = pd.Series(reader.numeric(headers[key], study.missing(key)))
+            if not study.column(key) and (own_key := find(key, typed)):
+                made_of = filter(
+                    None, (study.column(f"{key}_{s}") for s in statistics if s != "count")
+                )
+                header, missing, levels = headers[own_key], study.missing(key), list[str]()
+                numeric = bool({"mean", "min", "max", "sum"} & set(statistics))
+                for column in made_of:
+                    numeric, levels = (
+                        numeric or column.numeric,
+                        [*levels, *cells.levels(column.categories or ())],
+                    )
+                typed[own_key] = (
+                    pd.Series(reader.numeric(header, missing))
+                    if numeric
+                    else cells.series(cells.categories(sheet.frame[header], [*missing, *levels]))
+                )
     identifiers = {
         key: cells.series(id_columns.identifier(sheet, parts, study.missing(key)))
         for key, parts in roles.identifiers.items()

@@ -1,14 +1,15 @@
 """Reading a partner's file a batch at a time, with the types that a sample of it shows."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from fedvrl import progress
+from fedvrl.arrays import Int64s
 from fedvrl.scratch import require_room
 from fedvrl.tables.choosing import Hashes
 from fedvrl.tables.io.reading import stacked
@@ -17,6 +18,9 @@ from fedvrl.tables.parsing import cells
 from fedvrl.workers import in_threads
 
 _MOST_NOTES = 20
+_ANY, _SELDOM = np.uint64(2**64 - 1), 256
+"""The greatest hash. A column is seldom filled if fewer than one row in so many has it."""
+
 _COPIES, _ADDED_BYTES = 2, 40
 """The rows lie on disk as sorted runs and then as batches, each with its lot and its number."""
 
@@ -30,21 +34,35 @@ class Sampled:
 
     @classmethod
     def of(cls, sheets: Iterable[Sheet], size: int) -> Self:
-        """The rows with the least hashes, in the order of those. So file order plays no part."""
-        parts, lots, rows, most = list[Sheet](), np.empty(0, np.uint64), 0, np.uint64(2**64 - 1)
+        """The rows with the least hashes, in the order of those. So file order plays no part.
+
+        The sample decides each column's type, so a column that is seldom filled adds the first
+        rows in which it is.
+        """
+        parts, lots, rows, held = list[Sheet](), np.empty(0, np.uint64), 0, size
+        most, most_filled = _ANY, dict[Hashable, np.uint64]()
 
         def least() -> tuple[Sheet, Hashes]:
-            order, sheet = np.argsort(lots, kind="stable")[:size], stacked(parts)
-            return replace(sheet, frame=sheet.frame.take(order)), lots[order]
+            order, sheet = np.argsort(lots, kind="stable"), stacked(parts)
+            kept, wanted = np.arange(len(order)) < size, max(1, size // max(_SELDOM, width))
+            for name, column in sheet.frame.items():
+                found = _filled(column.take(order[: 4 * wanted]))
+                found = (found if len(found) >= wanted else _filled(column.take(order)))[:wanted]
+                kept[found] = True
+                most_filled[name] = lots[order[found[-1]]] if len(found) == wanted else _ANY
+            return replace(sheet, frame=sheet.frame.take(order[kept])), lots[order[kept]]
 
         with progress.step_by_share("Sampling the rows") as reach:
             for sheet, hashes in in_threads(lambda sheet: (sheet, _hashes(sheet.frame)), sheets):
                 reach(sheet.share_read)
-                rows, chosen = rows + len(hashes), np.flatnonzero(hashes <= most)
-                parts.append(replace(sheet, frame=sheet.frame.take(chosen)))
-                if len(lots := np.append(lots, hashes[chosen])) > 2 * size:
+                rows, chosen, width = rows + len(hashes), hashes <= most, sheet.frame.shape[1]
+                for name in (name for name, own in most_filled.items() if own > most):
+                    found = _filled(sheet.frame[name])
+                    chosen[found[hashes[found] <= most_filled[name]]] = True
+                parts.append(replace(sheet, frame=sheet.frame[chosen]))
+                if len(lots := np.append(lots, hashes[chosen])) > held + size:
                     sheet, lots = least()
-                    parts, most = [sheet], lots[-1]
+                    parts, most, held = [sheet], lots[size - 1], len(lots)
         sheet = least()[0]
         sampled = cls(replace(sheet, name=f"A sample of {sheet.name}"), rows)
         sampled.require_room()
@@ -56,6 +74,13 @@ class Sampled:
         row = int(frame.memory_usage(index=False).sum()) // len(frame) + _ADDED_BYTES
         size = self.rows * max(_COPIES * row, row + for_keys)
         require_room(size, f"The {self.rows:,} rows of {name}")
+
+
+def _filled(column: "pd.Series[Any]") -> Int64s:
+    filled = column.notna().to_numpy()
+    if cells.holds_text(column) and filled.any():
+        filled = cells.flags(cells.present(cells.written(column)).is_valid())
+    return np.flatnonzero(filled)
 
 
 def _hashes(frame: pd.DataFrame) -> Hashes:

@@ -148,3 +148,19 @@ def test_the_room_on_disk_is_reckoned_from_the_number_of_rows_alone(monkeypatch)
         load(frame, needed)
         with pytest.raises(InputError, match=r"700 rows .* temporary folder"):
             load(frame, needed - 1)
+
+
+def test_aggregates_and_undeclared_columns_need_no_whole_table(monkeypatch):
+    frame = rows().assign(who=np.arange(ROWS) % 450, year=2022 - np.arange(ROWS) % 7)
+    frame["cover"] = frame["cover"].mask(frame.index < 300, frame["no"])  # numbers in some batches
+    frame["code"] = frame["code"].str.lower().mask(frame.index > 450, frame["code"])
+    made = {f"claims_{name}": {"bounds": [0, 99]} for name in ("sum", "last", "count")}
+    own = {"aggregate": {"claims": ["sum", "last", "count"]}, "until": {"year": 2023}}
+    study = study_of(frame, columns={"income": COLUMNS["income"], **made}, person="who", **own)
+    whole = people_of(study)
+    with in_batches(), monkeypatch.context() as patch:
+        patch.setattr(BatchedTable, "in_memory", None)
+        found = people_of(study)
+    assert isinstance(found, BatchedTable)
+    tables = [t.features[[*made]].set_axis(t.ids).sort_index() for t in (found.in_memory(), whole)]
+    pd.testing.assert_frame_equal(*tables)

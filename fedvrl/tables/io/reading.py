@@ -177,6 +177,7 @@ class _Reading:
                         part.frame[column] = pd.Series(value, part.frame.index, "str")
                 first = first or replace(part, frame=part.frame.iloc[:0].copy())
                 frame = _headed_as(first, part).frame
+                frame = _as_objects(frame) if self.whole and sheet.per_cell else frame
                 share = (read + size * part.share_read) / total
                 yield replace(part, name=sheet.name, frame=_numbered(frame, done), share_read=share)
                 done += len(frame)
@@ -191,6 +192,12 @@ class _Reading:
 
 def _numbered(frame: pd.DataFrame, before: int) -> pd.DataFrame:
     return frame.set_axis(pd.RangeIndex(before + 1, before + len(frame) + 1))
+
+
+def _as_objects(frame: pd.DataFrame) -> pd.DataFrame:
+    """Each cell keeps its own type, which then no other file's can change when they are stacked."""
+    held = {name: c.to_numpy() if c.dtype == np.float32 else c for name, c in frame.items()}
+    return pd.DataFrame({n: pd.Series([*c], frame.index, object) for n, c in held.items()})
 
 
 def _headed_as(first: Sheet, part: Sheet) -> Sheet:
