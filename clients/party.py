@@ -22,7 +22,7 @@ from fedvrl.messages.opening import Hello
 from fedvrl.messages.scoring import MOST_REASONS
 from fedvrl.serving.kept_keys import KeptKeys
 from fedvrl.study import Study
-from fedvrl.tables.batches import Table, not_held_out
+from fedvrl.tables.batches import Table, mixed, not_held_out
 from fedvrl.tables.party import PartyTable
 from fedvrl.tables.profile import TableProfile
 from fedvrl.versions import Versions
@@ -126,7 +126,9 @@ class Party:
     def training_rows(self, shuffle_key: bytes) -> Table:
         """The rows that are not held out, in the order that the key gives."""
         if self._shuffled is None or self._shuffled[0] != shuffle_key:
-            self._shuffled = shuffle_key, not_held_out(self.table).shuffled(shuffle_key)
+            table, two = not_held_out(self.table), self.study.coordinator
+            rows = mixed(table, shuffle_key) if two else table.shuffled(shuffle_key)
+            self._shuffled = shuffle_key, rows
         return self._shuffled[1]
 
     def training_people(self, shuffle_key: bytes) -> Table:

@@ -62,6 +62,8 @@ class PartySize:
     label: Targets | None
     rows: int
     link_words: int = WORDS
+    in_batches: int = 0
+    """All the people of a large partner."""
 
     @property
     def columns(self) -> list[str]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from fedvrl import costs
 from fedvrl.costs import Cost, PartySize
+from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
 from fedvrl.join.dp.budget import NoiseBudget, require_private_study
@@ -27,6 +28,7 @@ from fedvrl.learning.tasks import BINARY, MULTICLASS, task_named
 from fedvrl.linkage.counts import rounded_down
 from fedvrl.linkage.linker import Linker, find_linker
 from fedvrl.linkage.steps import check_study
+from fedvrl.machine import means
 from fedvrl.methods import (
     DRL,
     LINKED,
@@ -55,6 +57,8 @@ from fedvrl.two_party.table import free_terms
 LEAST_PARTNER_TERMS = 3
 LARGEST_TWO_PARTY_RIDGE = 10.0
 _FEWEST_BAGS = 4
+_MOST_ENCRYPTED = 16 << 30  # bytes, which one message can hold
+_USUAL_SLOT = 48  # bits of a plaintext for each term
 
 _SOLVED_BLIND = LINKED, LINKED_LABELS, RADOS, DRL
 """Any other method that needs the moments is a user's own, and may read them."""
@@ -175,6 +179,9 @@ class Plan:
             require_public_knowledge(study, columns, shared=False)
         if self.solver is Solver.NOISY and len(sizes) == len(study.names):
             NoiseBudget.forecast(study, columns)
+        if self.solver in Solver.OPEN | Solver.BLIND | Solver.NOISY and self.method.linked:
+            for name, size in sizes.items():
+                self.require_encryptable(name, size.in_batches, len(size.terms) + 1)
         if linker := self.linker:
             for size in sizes.values():
                 linker.require_table(size.table, study)
@@ -242,6 +249,16 @@ class Plan:
     def _in_use(self, sizes: Mapping[str, PartySize]) -> dict[str, PartySize]:
         left_out = self.left_out(sizes)
         return {name: size for name, size in sizes.items() if name not in left_out}
+
+    def require_encryptable(self, party: str, rows: int, terms: int) -> None:
+        """Under Paillier a large partner sends all its ``rows`` twice, in one message."""
+        size = rows * 2 * -(-terms * _USUAL_SLOT // KEY_BITS) * KEY_BITS // 4
+        if self.engine.encrypts and size > min(means().memory // 2, _MOST_ENCRYPTED):
+            raise PublicInputError(
+                f"{party} has too many rows to encrypt them all in its memory. Use --engine "
+                "shares, which takes them a piece at a time.",
+                code="engine",
+            )
 
     def require_between_two(self, terms: int, links: int, left_out: int = 0) -> None:
         """Refuse too few ``links`` for the ``terms``, the label and a constant."""

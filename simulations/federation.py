@@ -25,7 +25,7 @@ from fedvrl.linkage.plain import link_tables
 from fedvrl.messages.payload import Payload, decode
 from fedvrl.privacy.disclosure import COORDINATOR
 from fedvrl.study import Study
-from fedvrl.tables.batches import Table
+from fedvrl.tables.batches import BatchedTable, Table
 from fedvrl.two_party.alignment import SHUFFLE
 from simulations.runtimes.grid import InProcessGrid
 from strategies.base import ProtocolStrategy
@@ -70,7 +70,10 @@ def simulated_party(study: Study, table: Table, model_dir: Path) -> Party:
 def simulated_order(study: Study, training: Table, rows: Int64s | None = None) -> Int64s:
     """The row at each position after a simulated party's shuffle, which the seed gives away."""
     key = derive_key(seeded_key(study.seed, training.name), "shuffle")
-    return training.before_shuffle(key, np.arange(len(training)) if rows is None else rows)
+    rows = np.arange(len(training)) if rows is None else rows
+    if study.coordinator:
+        return permutation(key, len(training))[rows]
+    return training.before_shuffle(key, rows)
 
 
 def linked_rows(
@@ -99,10 +102,15 @@ def unshuffled(study: Study, training: Mapping[str, Table], links: Links) -> dic
     orders = {name: simulated_order(study, table) for name, table in training.items()}
     lead, partner = study.names
     calendars = {name: t.sample.calendar for name, t in training.items() if t.sample.calendar}
-    ours, theirs = (
-        person_months(pd.factorize(t.people)[0], snapshot_months(t, calendars).get(partner))
-        for t in (training[name].take(orders[name]) for name in study.names)
-    )
+
+    def people_of(table: Table) -> Int64s:
+        if isinstance(table, BatchedTable):
+            return np.arange(len(table))
+        table = table.take(orders[table.name])
+        months = snapshot_months(table, calendars).get(partner)
+        return person_months(pd.factorize(table.people)[0], months)
+
+    ours, theirs = (people_of(training[name]) for name in study.names)
     shuffle = permutation(derive_key(seeded_key(study.seed, partner), SHUFFLE), int(ours.max()) + 1)
     known = np.full(len(shuffle), -1)
     known[shuffle[links.rows[lead]]] = np.unique(theirs, return_index=True)[1][links.rows[partner]]

@@ -11,7 +11,7 @@ from clients.party import Party, log
 from clients.protocols.circuit import install, opened_by
 from clients.protocols.join import JoinPlan, keep_input
 from clients.protocols.join.shares import table_inputs
-from clients.protocols.linkage import KeptOtherSide, KeptPeople, first_rows
+from clients.protocols.matching import KeptOtherSide, KeptPeople, first_rows
 from clients.protocols.models import scored_parts
 from clients.protocols.oblivious import join_inputs
 from clients.protocols.scoring import accept_ticket
@@ -385,8 +385,12 @@ def _inputs(session: Session) -> dict[str, Any]:
     stored = {name: own.astype(program.dtype) for name, own in {**inputs, **shares}.items()}
     if not session.study.coordinator:
         return stored | table_inputs(session)
-    matrix = session.recall(JoinInput).rows()  # this join brings its own marks and blanks
-    return stored | join_inputs(session, matrix if session.is_lead else matrix[:-1, 1:])
+    rows, count = session.recall(JoinInput).rows, len(session.rows)
+
+    def bare(span: slice) -> Integers:  # this join brings its own marks and blanks
+        return rows(slice(*span.indices(count)[:2]))[:, 1:]
+
+    return stored | join_inputs(session, rows if session.is_lead else bare)
 
 
 install(EVALUATING, _program, _inputs)

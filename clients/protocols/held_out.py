@@ -7,7 +7,7 @@ shuffles the lead's people, who are all under one secret of the lead's.
 import numpy as np
 
 from clients.protocols.calendars import own_months
-from clients.protocols.linkage import (
+from clients.protocols.matching import (
     KeptOtherSide,
     KeptPeople,
     first_rows,

@@ -13,17 +13,10 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from clients.export import Export
 from clients.party import log
-from clients.protocols.linkage import (
-    expect,
-    first_message,
-    first_rows,
-    hold_back,
-    next_piece,
-    partner_keys,
-    require_agreed,
-    require_own_match_keys,
-)
+from clients.protocols.linkage import expect, first_message, require_agreed
+from clients.protocols.matching import first_rows, partner_keys, require_own_match_keys
 from clients.protocols.models import scored_parts
+from clients.protocols.pieces import hold_back, next_piece
 from clients.protocols.scoring import MONTHS, OPENING, accept_ticket, asked_of, mask_key, pad_key
 from clients.protocols.stored_bits import stored_bits
 from clients.registry import handles

@@ -4,12 +4,20 @@ A circuit's machine lives only in the party's process. It is never stored, so no
 use a random number twice.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from clients.protocols.circuit import OTHER_STEPS, installed, keep_outputs
-from clients.protocols.linkage import KeptOtherSide, KeptPeople, expect, first_rows, lead_shuffle
+from clients.protocols.linkage import expect
+from clients.protocols.matching import (
+    KeptOtherSide,
+    KeptPeople,
+    first_rows,
+    is_in_order,
+    lead_shuffle,
+)
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Integers
@@ -96,14 +104,23 @@ def _accept(session: Session, counts: LinkCounts) -> None:
 
 
 def join_inputs(
-    session: Session, matrix: Integers, *, of_people: bool = False, blank: Integers | None = None
+    session: Session,
+    rows: Integers | Callable[[slice], Integers],
+    *,
+    of_people: bool = False,
+    blank: Integers | None = None,
 ) -> dict[str, Any]:
     """This party's inputs to ``LinkCounts.join``, from a row for each of its table's, or people.
+
+    The ``rows`` may come as a function of a slice, so that a large partner never holds them all.
 
     A partner brings one row of each person. Where the lead has no more, its rows too are put in the
     order of its people. For ``linked_rows`` it gives the ``blank`` row.
     """
     counts, people = session.recall(LinkCounts), session.recall(KeptPeople).people
+    if not session.is_lead and is_in_order(people):
+        return order_inputs(session) | {PARTNER_ROWS: rows}
+    matrix = rows(slice(None)) if callable(rows) else rows
     if not of_people and (not session.is_lead or counts.rows == counts.people):
         matrix = matrix[first_rows(people)]
     matrix = matrix if blank is None else np.vstack([matrix, blank])

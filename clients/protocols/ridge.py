@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from clients.protocols.circuit import install, opened_by
-from clients.protocols.linkage import KeptPeople, expect, expect_own_settings
+from clients.protocols.linkage import expect
+from clients.protocols.matching import KeptPeople, expect_own_settings
 from clients.protocols.models import MergedTerms, keep_model
 from clients.protocols.oblivious import order_inputs
 from clients.registry import handles
@@ -23,6 +24,7 @@ from fedvrl.messages.ridge import (
     SumSquares,
     TermOutline,
 )
+from fedvrl.tables.matrices import matrix_of
 from fedvrl.two_party.counts import LinkCounts
 from fedvrl.two_party.line import Line, LinkedTotals, Solved, sums_of_squares
 from fedvrl.two_party.ridge import (
@@ -42,7 +44,7 @@ from fedvrl.two_party.table import WEIGHT_UNIT, OwnRows, row_weights
 
 @handles
 def outline_terms(session: Session, request: OutlineTerms) -> TermOutline:
-    terms, table = session.features.terms, session.table
+    terms, table = session.features.terms, session.rows.sample
     outline = TermOutline(terms=len(terms), uneven=int(uneven(terms).sum()))
     if not session.is_lead:
         session.plan.require_partner_terms(len(terms))
@@ -118,9 +120,11 @@ def _theta(session: Session) -> Floats:
 
 
 def _own_rows(session: Session) -> OwnRows:
-    table, features, design = session.table, session.features, _design(session)
+    table, features, design = session.rows.sample, session.features, _design(session)
     people, least = session.recall(KeptPeople).people, design.min_group
-    own = features.encode(table.features), features.terms, people, design.counts.linked, least
+    doing = f"{session.name} encodes its columns"
+    encoded = matrix_of(session.rows, lambda batch: features.encode(batch.features), doing)
+    own = encoded, features.terms, people, design.counts.linked, least
     persons = table.people if session.study.as_of else None
     if not session.is_lead:
         return OwnRows(*own, require_terms=session.plan.require_partner_terms, persons=persons)

@@ -10,7 +10,8 @@ from clients.desk import CLOSED, Desk
 from clients.party import NEW_EXPORT, Party, log, log_failure
 from clients.protocols.calendars import own_months
 from clients.protocols.circuit import opened_by
-from clients.protocols.linkage import expect, for_match_keys, own_encodings, require_agreed
+from clients.protocols.linkage import expect, own_encodings, require_agreed
+from clients.protocols.matching import for_match_keys
 from clients.protocols.models import scored_folders, scored_parts
 from clients.registry import handles
 from clients.session import Session

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from clients.protocols.circuit import install, kept_by
 from clients.protocols.join import JoinPlan, keep_input
 from clients.protocols.join.shares import table_inputs
-from clients.protocols.linkage import expect, expect_own_settings
+from clients.protocols.linkage import expect
+from clients.protocols.matching import expect_own_settings
 from clients.protocols.models import OwnScores, save_part, scored_part, unlinked_shifts
 from clients.protocols.oblivious import join_inputs
 from clients.protocols.reasons import planned_reasons, reason_inputs
@@ -184,10 +185,10 @@ def _training_program(session: Session) -> Listing:
 def _training_inputs(session: Session) -> dict[str, Any]:
     if not _between_two(session):
         return table_inputs(session)
-    matrix = session.recall(JoinInput).rows()
+    rows = session.recall(JoinInput).rows
     session.forget(JoinInput)
-    blank = blank_row(matrix, _design(session)) if session.is_lead else None
-    return join_inputs(session, matrix, blank=blank)
+    blank = blank_row(rows(slice(1)), _design(session)) if session.is_lead else None
+    return join_inputs(session, rows, blank=blank)
 
 
 def _scoring_program(session: Session) -> Listing:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from clients.protocols.circuit import install, opened_by
-from clients.protocols.linkage import KeptPeople
+from clients.protocols.matching import KeptPeople
 from clients.protocols.models import own_residuals
 from clients.protocols.oblivious import join_inputs
 from clients.registry import handles

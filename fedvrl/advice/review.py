@@ -83,6 +83,7 @@ def review(
             Targets.of(table, study) if name == study.lead else None,
             round(share * rows[name]),
             link_words(study, table, rows[name]),
+            rows[name] * (len(whole[name].sample) < rows[name]),
         )
         for name, table in training.items()
     }

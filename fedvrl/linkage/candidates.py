@@ -50,9 +50,11 @@ class Parts:
             tables += map(parts.hashes, names)
         guards, values = None, range(1 + max(len(cells.more) for cells in columns))
         if relatives.spare_count(identifiers):
-            guards, each = relatives.Guards(columns, identifiers), most_values(identifiers)
+            guards, each = relatives.Guards(identifiers), most_values(identifiers)
             taken.append(np.where(guards.are_guarded, len(tables) + guards.choices, _NONE)[::each])
-            tables += list(guards.table[:])
+            tables += list(
+                guards.table(ColumnParts(columns[guards.column], identifiers[guards.column]))
+            )
         held = [[cells.nth(n).astype(np.uint32) for cells in columns] for n in values]
         starts, hashes = np.cumsum([0, *map(len, tables)]), [np.zeros(0, np.uint64), *tables]
         return cls(
@@ -62,6 +64,13 @@ class Parts:
     @property
     def rows(self) -> int:
         return len(self.held[0][0])
+
+    @property
+    def guard_table(self) -> Codes:
+        """The end of ``hashes``."""
+        assert self.guards
+        count = len(self.guards.names)
+        return self.hashes[int(self.starts[-1 - count]) :].reshape(count, -1)
 
     def rarities(self, columns: Sequence[CleanCells], *, sampled: bool) -> list[Rarity]:
         """Of each part, by these rows, which are a whole file or else were ``sampled`` from one."""
@@ -92,7 +101,6 @@ class Parts:
             held=[[*map(change, own)] for own in self.held],
             hashes=change(self.hashes),
             bits=None if self.bits is None else change(self.bits),
-            guards=self.guards and self.guards.with_table(change),
         )
 
     def _of(self, part: int) -> slice:
@@ -153,7 +161,7 @@ class Parts:
             at = np.flatnonzero(marked & (nth <= spares.shape[1]))
             rows = at // sent.shape[1]
             values = self.held[0][guards.column][some][rows]
-            own = guards.spares(sent.take(at), places.take(at), values, lead=lead)
+            own = guards.spares(self.guard_table, sent.take(at), places.take(at), values, lead=lead)
             spares[rows, nth.take(at) - 1] = own
         return spares
 

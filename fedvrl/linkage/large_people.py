@@ -207,7 +207,7 @@ def _too_common(batches: Iterable[Codes], most: Callable[[Int64s], float]) -> Co
         tally = tally.add(pd.Series(np.bincount(own)), fill_value=0)
         repeated.append(hashes[starts[own >= LEAST_PEOPLE]])
         counts.append(own[own >= LEAST_PEOPLE])
-    return np.concatenate(repeated)[np.concatenate(counts) > most(tally.to_numpy(np.int64))]
+    return np.concatenate(repeated)[np.concatenate(counts) > most(np.asarray(tally, np.int64))]
 
 
 def _known_lots(rows: "pa.Table") -> Codes:

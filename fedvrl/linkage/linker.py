@@ -153,6 +153,10 @@ class Linker(ABC):
         """Each batch's codes, from what ``of_batch`` gave; and the file's ``strangers``."""
         return batches, ()
 
+    def as_sent(self, codes: Codes, key: bytes) -> Codes:
+        """A batch's codes from ``of_batches``, if those were under no ``key`` yet."""
+        return codes
+
     @abstractmethod
     def match(self, lead: Encodings, partner: Encodings, threshold: float | None) -> Pairs:
         """One-to-one pairs. ``threshold`` is None for ``"auto"``.

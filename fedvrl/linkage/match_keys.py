@@ -147,8 +147,10 @@ class KeyLinker(Linker):
         identifiers: Sequence[Identifier],
         key: bytes,
     ) -> tuple[Iterable[Codes], Decoys]:
-        words, strangers = row_keys.of_batches(batches, sample, identifiers, lead=self.is_lead)
-        return (tokens.of_file(own, key, out=own) for own in words), strangers
+        return row_keys.of_batches(batches, sample, identifiers, lead=self.is_lead)
+
+    def as_sent(self, codes: Codes, key: bytes) -> Codes:
+        return tokens.of_file(codes, key, out=codes)
 
     def sifted_by(self, lead: Codes, *, new: bool) -> tuple[Codes, Callable[[Codes], Codes]]:
         return tokens.first_holders(lead) if new else super().sifted_by(lead, new=new)

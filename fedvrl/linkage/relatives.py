@@ -17,11 +17,10 @@ more than those, weak pairs, are linked only in files whose other errors account
 
 import re
 import zlib
-from collections.abc import Callable, Sequence
-from copy import copy
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice, product
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,7 +29,6 @@ from fedvrl.linkage.dates import UNKNOWN
 from fedvrl.linkage.encodings import Codes, Encodings
 from fedvrl.linkage.identifiers import CleanCells, Identifier, most_values
 from fedvrl.linkage.key_parts import LONG_DATE_PARTS, WHOLE, ColumnParts, mixed, parts_of
-from fedvrl.spool import Kept
 from fedvrl.tables.parsing import normalise
 
 _BIRTH = re.compile(r"birth|born|dob|geb|naiss|naci|nasc")
@@ -177,30 +175,26 @@ def _guards(identifier: Identifier) -> tuple[str, ...]:
 class Guards:
     """What a guard adds to a key's word. Each key of the plan has one part of the column for it."""
 
-    def __init__(self, columns: Sequence[CleanCells], identifiers: Sequence[Identifier]) -> None:
+    def __init__(self, identifiers: Sequence[Identifier]) -> None:
         place = [identifier.personal for identifier in identifiers].index(True)
-        parts, names = ColumnParts(columns[place], identifiers[place]), _guards(identifiers[place])
-        hashes = np.array([mixed(parts.hashes(name)) for name in names])
+        self.names = _guards(identifiers[place])
         self.column, self.places = place, guarded_keys(identifiers)
         self.spare_count, count = spare_count(identifiers), len(identifiers[0].parts)
         self.are_guarded = np.isin(np.arange(count * most_values(identifiers)), self.places)
-        self.table: Kept = np.where(hashes == 0, _BOTH_BLANK, hashes)
         taken = zip(*(identifier.parts for identifier in identifiers), strict=True)
-        choices = [_guard_number(key) % len(names) for key in taken]
+        choices = [_guard_number(key) % len(self.names) for key in taken]
         self.choices = np.repeat(choices, most_values(identifiers))
 
-    def added(self, places: Int64s, values: Int64s) -> Codes:
-        """For the candidates at these ``places``, of rows with these ``values`` of the column."""
-        return np.asarray(self.table[:][self.choices[places], values])
+    def table(self, parts: ColumnParts) -> Codes:
+        """(guards, the column's values)."""
+        hashes = np.array([mixed(parts.hashes(name)) for name in self.names])
+        return np.where(hashes == 0, _BOTH_BLANK, hashes)
 
-    def with_table(self, change: Callable[[Kept], Kept]) -> Self:
-        guards = copy(self)
-        guards.table = change(self.table)
-        return guards
-
-    def spares(self, words: Codes, places: Int64s, values: Int64s, *, lead: bool) -> Codes:
-        """From guarded ``words``."""
-        added = self.added(places, values)
+    def spares(
+        self, table: Codes, words: Codes, places: Int64s, values: Int64s, *, lead: bool
+    ) -> Codes:
+        """From guarded ``words``: the candidates at these ``places``, of rows with ``values``."""
+        added = table[self.choices[places], values]
         side = np.where((added == _BOTH_BLANK) == lead, _FOR_LEAD, _FOR_PARTNER)
         return np.asarray((words - added + side) * (words > 0))
 

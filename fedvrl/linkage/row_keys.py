@@ -171,7 +171,9 @@ def of_new_rows(columns: Sequence[CleanCells], identifiers: Sequence[Identifier]
         words = parts.rare(np.arange(len(identifiers[0].parts) * len(parts.held)), 0)[0].T
         if guards := parts.guards:
             values = columns[guards.column].index[:, None]
-            spares = guards.spares(words[:, guards.places], guards.places, values, lead=True)
+            spares = guards.spares(
+                parts.guard_table, words[:, guards.places], guards.places, values, lead=True
+            )
             words = np.hstack([words, spares])
     whole = whole_rows(columns, identifiers)
     copies = _copy(whole[:, None], np.arange(_copies(identifiers)))

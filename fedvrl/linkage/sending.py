@@ -1,8 +1,7 @@
 """What a party sends to be linked: an encoding of each row, a batch at a time."""
 
 import hashlib
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,7 +12,6 @@ from fedvrl import progress
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import PublicInputError
-from fedvrl.linkage import tokens
 from fedvrl.linkage.as_of import without_snapshots
 from fedvrl.linkage.cleaning import Prepared
 from fedvrl.linkage.encodings import Codes, Decoys, EncodedRows, Encodings, byte_order, repeats
@@ -30,7 +28,7 @@ from fedvrl.tables.party import PartyTable
 from fedvrl.workers import on_workers, start_workers
 
 
-class _Besides(NamedTuple):
+class Besides(NamedTuple):
     """What some people's encodings need besides their codes."""
 
     blank: Kept
@@ -39,13 +37,11 @@ class _Besides(NamedTuple):
     placeholders: int
 
 
-class Chosen(NamedTuple):
-    """A batch's match keys under no key yet, and what is sent with them."""
+class BatchCodes(NamedTuple):
+    """For each batch of a table: the linker's ``codes``, and what is sent ``besides``."""
 
-    words: Codes
-    blank: Kept
-    thin: int
-    placeholders: int
+    codes: Iterable[Kept]
+    besides: Iterable[Besides]
     strangers: Decoys
 
 
@@ -102,84 +98,72 @@ def encode(
 
 
 def encode_in_pieces(
-    table: Table, settings: LinkSettings, key: bytes, *, within_classes: bool
+    table: Table,
+    settings: LinkSettings,
+    key: bytes,
+    *,
+    within_classes: bool,
+    kept: BatchCodes | None = None,
 ) -> InPieces:
-    """``encode`` for a partner. Later pieces are made only as they are asked for."""
-    in_batches = settings.format == FORMAT and fitted_linker(settings).encodes_batches
-    if isinstance(table, BatchedTable) and settings.identifiers and in_batches:
-        return InPieces.of(_of_batches(table, settings, key, within_classes), len(table))
-    sent = encode(table.in_memory(), settings, key, within_classes=within_classes)
-    return InPieces.of([sent], len(sent.codes))
+    """``encode`` for a partner, who may have ``kept`` its codes. Pieces are made as asked for."""
+    if not (isinstance(table, BatchedTable) and takes_batches(settings)):
+        sent = encode(table.in_memory(), settings, key, within_classes=within_classes)
+        return InPieces.of([sent], len(sent.codes))
+    linker, ranks = fitted_linker(settings), None
+    codes, besides, strangers = kept or batch_codes(table, settings, key)
+    if not linker.encodes_whole_files:  # whose keys are never equal
+        ranks = _ranks_across(table, codes := list(codes), key)
+
+    def of_batch(batch: PartyTable, own: Kept, others: Besides) -> EncodedRows:
+        encoded = Encodings(linker.as_sent(own[:], key), people := np.arange(len(own)), strangers)
+        sent = _sent(batch, people, encoded, others, linker, key, within_classes)
+        return sent if ranks is None else sent.model_copy(update={"ranks": next(ranks)})
+
+    return InPieces.of(map(of_batch, table.batches("labels"), codes, besides), len(table))
 
 
-def encode_chosen(
-    table: Table, chosen: Iterator[Chosen], settings: LinkSettings, key: bytes, within_classes: bool
-) -> InPieces:
-    """``encode_in_pieces``, from the match keys of each batch."""
-
-    def sent(batch: PartyTable, own: Chosen) -> EncodedRows:
-        codes, people = tokens.of_file(own.words, key, out=own.words), np.arange(len(batch))
-        encoded, linker = Encodings(codes, people, own.strangers), fitted_linker(settings)
-        besides = _Besides(own.blank, None, own.thin, own.placeholders)
-        return _sent(batch, people, encoded, besides, linker, key, within_classes)
-
-    return InPieces.of(map(sent, table.batches("labels"), chosen), len(table))
+def takes_batches(settings: LinkSettings) -> bool:
+    current = bool(settings.identifiers) and settings.format == FORMAT
+    return current and fitted_linker(settings).encodes_batches
 
 
-def hashed_batches(
-    table: BatchedTable, settings: LinkSettings, key: bytes, suspects: Sequence[Suspects]
-) -> Iterator[tuple[Any, _Besides]]:
-    """The linker's ``of_batch`` of each, on the party's workers."""
-    work = partial(_of_batch, settings, key, suspects)
-    return on_workers(work, table.batches("identifiers"))
+def batch_codes(table: BatchedTable, settings: LinkSettings, key: bytes = b"") -> BatchCodes:
+    """The slow step, on the party's workers. Match keys need no ``key`` before ``as_sent``."""
+    start_workers(__name__)
+    linker, sample = fitted_linker(settings), prepare(table.sample, settings)
+    work, besides, spool = partial(_of_batch, settings, key, sample.suspects), [], Spool()
+
+    def batches() -> Iterator[Any]:
+        for made, own in on_workers(work, table.batches("identifiers")):
+            guards = None if own.guards is None else spool.keep(own.guards[:])
+            besides.append(own._replace(blank=spool.keep(own.blank[:]), guards=guards))
+            advance(len(own.blank))
+            yield made
+
+    with progress.step(f"Encoding {table.name}'s identifiers", len(table)) as advance:
+        codes, strangers = linker.of_batches(batches(), sample.columns, settings.identifiers, key)
+        kept = codes if linker.encodes_whole_files else [*map(spool.keep, codes)]
+        return BatchCodes(kept, besides, strangers)
 
 
 def _of_batch(
     settings: LinkSettings, key: bytes, suspects: Sequence[Suspects], table: PartyTable
-) -> tuple[Any, _Besides]:
+) -> tuple[Any, Besides]:
     prepared = prepare(table, settings, suspects)
     made = fitted_linker(settings).of_batch(prepared.columns, settings.identifiers, key)
     return made, _besides(prepared, settings, key)
 
 
-def _of_batches(
-    table: BatchedTable, settings: LinkSettings, key: bytes, within_classes: bool
-) -> Iterator[EncodedRows]:
-    start_workers(__name__)
-    linker, sample = fitted_linker(settings), prepare(table.sample, settings)
-    waiting, spool = deque[_Besides](), Spool()
-
-    def batches(advance: progress.Advance) -> Iterator[Any]:
-        for made, own in hashed_batches(table, settings, key, sample.suspects):
-            guards = None if own.guards is None else spool.keep(own.guards[:])
-            waiting.append(own._replace(blank=spool.keep(own.blank[:]), guards=guards))
-            advance(len(own.blank))
-            yield made
-
-    with progress.step(f"Encoding {table.name}'s identifiers", len(table)) as advance:
-        codes, strangers = linker.of_batches(
-            batches(advance), sample.columns, settings.identifiers, key
-        )
-        ranks = None  # a whole file's keys are never equal
-        if not linker.encodes_whole_files:
-            kept = list(map(spool.keep, codes))
-            codes, ranks = (own[:] for own in kept), _ranks_across(table, kept, key)
-    for own, batch in zip(codes, table.batches("labels"), strict=True):
-        encoded = Encodings(own, people := np.arange(len(own)), strangers)
-        sent = _sent(batch, people, encoded, waiting.popleft(), linker, key, within_classes)
-        yield sent if ranks is None else sent.model_copy(update={"ranks": next(ranks)})
-
-
-def _besides(prepared: Prepared, settings: LinkSettings, key: bytes) -> _Besides:
+def _besides(prepared: Prepared, settings: LinkSettings, key: bytes) -> Besides:
     guards = _agreement_hashes(prepared.columns, settings, key)
-    return _Besides(prepared.blank, guards, prepared.thin, prepared.placeholders)
+    return Besides(prepared.blank, guards, prepared.thin, prepared.placeholders)
 
 
 def _sent(
     table: PartyTable,
     people: Int64s,
     encoded: Encodings,
-    besides: _Besides,
+    besides: Besides,
     linker: Linker,
     key: bytes,
     within_classes: bool,

@@ -5,22 +5,20 @@ new shuffle.
 """
 
 import hashlib
-from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fedvrl import progress
-from fedvrl.linkage import row_keys
 from fedvrl.linkage.encodings import Codes, Decoys
-from fedvrl.linkage.identifiers import FORMAT, LinkSettings
+from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.match_keys import KeyLinker
-from fedvrl.linkage.sending import Chosen, fitted_linker, hashed_batches, prepare
+from fedvrl.linkage.sending import BatchCodes, Besides, batch_codes, fitted_linker, takes_batches
 from fedvrl.serving.checkpoint import Arrays, Checkpoint
-from fedvrl.spool import Spool
+from fedvrl.spool import Kept
 from fedvrl.tables.batches import BatchedTable, Table
 from fedvrl.tall import Rows, Tall
 
@@ -39,11 +37,11 @@ class _NextWords:
 
     dtype = np.dtype(np.uint64)
 
-    def __init__(self, batches: Iterator[Codes], size: int) -> None:
+    def __init__(self, batches: Iterator[Kept], size: int) -> None:
         self._batches, self._words, self.shape = batches, np.zeros(0, self.dtype), (size,)
 
     def __getitem__(self, some: slice) -> Codes:
-        words = self._words if some.start else next(self._batches).reshape(self.shape)
+        words = self._words if some.start else next(self._batches)[:].reshape(self.shape)
         self._words = words if some.stop < len(words) else np.zeros(0, self.dtype)
         return words[some]
 
@@ -55,12 +53,12 @@ class KeptKeys:
     table: BatchedTable
     checkpoint: Checkpoint
 
-    def of(self, rows: Table, settings: LinkSettings) -> Iterator[Chosen] | None:
+    def of(self, rows: Table, settings: LinkSettings) -> BatchCodes | None:
         """For each batch, if ``rows`` are the table shuffled and their match keys can be kept."""
         table, linker = self.table, fitted_linker(settings)
         if not (isinstance(rows, BatchedTable) and rows.like is table.like and rows.shuffle):
             return None
-        by_keys = type(linker) is KeyLinker and settings.identifiers and settings.format == FORMAT
+        by_keys = type(linker) is KeyLinker and takes_batches(settings)
         if not by_keys or len(rows) != len(table):
             return None
         made_by = hashlib.sha256(settings.model_dump_json().encode()).hexdigest()
@@ -71,29 +69,18 @@ class KeptKeys:
         return None if keys is None else self._shuffled(keys, rows)
 
     def _chosen(self, settings: LinkSettings, width: int) -> _Keys:
-        table, spool, arrays = self.table, Spool(), dict[str, Rows]()
-        sample, counts = prepare(table.sample, settings), list[tuple[int, int]]()
+        codes, besides, strangers = batch_codes(self.table, settings)
+        words, arrays, counts = iter(codes), dict[str, Rows](), []
+        for at, own in enumerate(besides):
+            arrays[f"{at}/blank"] = Tall(own.blank)
+            arrays[f"{at}/words"] = Tall(_NextWords(words, len(own.blank) * width))
+            counts.append((own.thin, own.placeholders))
+        return _Keys(arrays=arrays, counts=tuple(counts), strangers=strangers)
 
-        def batches(advance: progress.Advance) -> Iterator[row_keys.Hashed]:
-            for made, own in hashed_batches(table, settings, b"", sample.suspects):
-                arrays[f"{len(counts)}/blank"] = Tall(spool.keep(own.blank[:]))
-                counts.append((own.thin, own.placeholders))
-                advance(len(own.blank))
-                yield made
+    def _shuffled(self, keys: _Keys, rows: BatchedTable) -> BatchCodes:
+        def each(name: str, *shape: int) -> Iterator[tuple[int, NDArray[Any]]]:
+            for at, order in rows.orders():
+                yield at, keys.arrays[f"{at}/{name}"][:].reshape(len(order), *shape)[order]
 
-        with progress.step(f"Making {table.name}'s match keys", len(table)) as advance:
-            found = row_keys.of_batches(batches(advance), sample.columns, settings.identifiers)
-        for at, batch in enumerate(table.stored):
-            arrays[f"{at}/words"] = Tall(_NextWords(found[0], len(batch) * width))
-        return _Keys(arrays=arrays, counts=tuple(counts), strangers=found[1])
-
-    def _shuffled(self, keys: _Keys, rows: BatchedTable) -> Iterator[Chosen]:
-        starts = self.table.starts
-        for first, last in pairwise(rows.starts):
-            places = self.table.before_shuffle(rows.shuffle, np.arange(first, last))
-            at = bisect_right(starts, places[0]) - 1
-            words, blank = (
-                keys.arrays[f"{at}/{name}"][:].reshape(len(places), *shape)[places - starts[at]]
-                for name, shape in (("words", [-1]), ("blank", []))
-            )
-            yield Chosen(words, blank, *keys.counts[at], keys.strangers)
+        besides = (Besides(blank, None, *keys.counts[at]) for at, blank in each("blank"))
+        return BatchCodes((words for _, words in each("words", -1)), besides, keys.strangers)

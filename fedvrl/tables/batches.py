@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fedvrl import progress
 from fedvrl.arrays import Bools, Int64s
 from fedvrl.crypto.randomness import derive_key, permutation
 from fedvrl.errors import InputError
@@ -22,6 +23,7 @@ from fedvrl.machine import means
 from fedvrl.spool import Kept, Spool
 from fedvrl.tables.parsing import cells
 from fedvrl.tables.party import FIELDS, Field, PartyTable
+from fedvrl.tables.sorting import rebatched, sorted_by
 
 FRAMES: tuple[Field, ...] = ("features", "shared", "identifiers", "times")
 _SAMPLES = 4
@@ -141,6 +143,7 @@ class BatchedTable:
     stored: Sequence[Batch] = field(repr=False)
     sample_size: int
     shuffle: bytes = field(default=b"", repr=False)
+    unmixed: "BatchedTable | None" = field(default=None, repr=False)
 
     @property
     def name(self) -> str:
@@ -169,7 +172,8 @@ class BatchedTable:
     @cached_property
     def sample(self) -> PartyTable:
         """The same people, however it is shuffled."""
-        return replace(self, shuffle=b"").take(np.arange(min(len(self), self.sample_size)))
+        table = self.unmixed or replace(self, shuffle=b"")
+        return table.take(np.arange(min(len(self), self.sample_size)))
 
     @cached_property
     def larger_sample(self) -> PartyTable:
@@ -212,6 +216,10 @@ class BatchedTable:
         places[order] = np.concatenate([rows[:0], *found])
         return places
 
+    def orders(self) -> Iterator[tuple[int, Int64s]]:
+        """Each batch's place in ``stored`` as they come, and the order of its rows."""
+        return ((at, self._unshuffled(at, np.arange(len(self.stored[at])))) for at in self._turns)
+
     def in_memory(self) -> PartyTable:
         """For a step that needs all the rows at once."""
         return self._whole
@@ -244,6 +252,23 @@ class BatchedTable:
 
 
 Table = PartyTable | BatchedTable
+
+
+def mixed(table: Table, key: bytes) -> Table:
+    """In the order ``permutation(key)``, for which a large table is sorted again.
+
+    ``shuffled`` leaves the same people together in every run. A lead that matches the rows itself
+    would see its number of links in each of those groups, and could compare them between runs.
+    """
+    if isinstance(table, PartyTable) or table.like.per_cell:
+        return table.shuffled(key)
+    places = np.split(np.argsort(permutation(key, len(table))), table.starts[1:-1])
+    each = zip(table.stored, places, strict=True)
+    rows = (batch.read(FIELDS).append_column("place", pa.array(own)) for batch, own in each)
+    with progress.step(f"Shuffling {table.name}'s rows"):
+        batches = rebatched(sorted_by(["place"], rows), table.stored[0].count)
+        stored = Batch.all_of(own.drop_columns("place") for own in batches)
+    return replace(table, stored=stored, unmixed=table)
 
 
 def not_held_out(table: Table) -> Table:

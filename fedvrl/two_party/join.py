@@ -11,12 +11,16 @@ a list of its own people that the partner shuffled, so it knows pairs and recogn
 
 A party that steers is sent only pads, and the other only masked choices. What the lead is shown in
 step 3 is a uniform choice of a public number of places.
+
+Of a far larger partner, step 1 first takes a public number of *slots* from each run of rows, one
+run after the other. The rows are in a uniform order, so the links of a run fit its slots.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,14 +32,14 @@ from fedvrl.crypto.oblivious.transfers import NOTHING, Channel, Exchange, receiv
 from fedvrl.crypto.randomness import Words, permutation
 from fedvrl.crypto.sharing.circuit import Secret, concatenate
 from fedvrl.crypto.sharing.functions import is_negative
-from fedvrl.errors import MalformedMessage, PublicInputError
+from fedvrl.errors import MalformedMessage
 from fedvrl.join.copies import Slots
-from fedvrl.machine import means
 
 LEAD, PARTNER = 0, 1
 
 LEAD_ROWS, PARTNER_ROWS = "lead's rows", "partner's rows"
-"""Each party's input of that name is its matrix. For training, the lead's ends with a blank row."""
+"""Each party's input of that name is its matrix. For training, the lead's ends with a blank row.
+The partner's may be a function that gives a slice of its rows."""
 PAIRS = "pairs"
 """The lead's input: for each place in the list of its people, a partner's row, or -1."""
 PLACES = "places"
@@ -43,20 +47,14 @@ PLACES = "places"
 PEOPLE = "people"
 """The lead's input, where it has ``copies``: the person of each of its rows."""
 
-_FOR_THE_RIDGE, _FOR_TREES = (1200, 64), (300, 32)
-"""About the bytes that a circuit holds for a row of the partner's, and for each term in it."""
-_BESIDES = 10**9
+ROWS_A_RUN = 1 << 18
+_SAFETY = 40 * math.log(2)
+"""A run's links outnumber its slots in one join of 2^40."""
 
 
-def require_room(partner: str, rows: int, terms: int, *, ridge: bool) -> None:
-    """Both parties hold shares of all the partner's rows, so neither can join more than fit."""
-    a_row, a_term = _FOR_THE_RIDGE if ridge else _FOR_TREES
-    if (needed := _BESIDES + rows * (a_row + a_term * terms)) > means().memory:
-        raise PublicInputError(
-            f"Between two parties the join holds all of {partner}'s {rows:,} people in memory, at "
-            f"both. Give --memory {-(-needed // 10**9)}GB or more, or export fewer rows. With a "
-            "third organisation as the coordinator, they need not fit."
-        )
+class Run(NamedTuple):
+    rows: slice
+    slots: slice
 
 
 @dataclass(frozen=True)
@@ -73,27 +71,46 @@ class ObliviousJoin:
     widths: tuple[tuple[int, ...], tuple[int, ...]]
     copies: bool = False
 
+    @cached_property
+    def runs(self) -> list[Run]:
+        """None unless they halve the rows. The slots follow from Bernstein's inequality."""
+        starts = range(0, self.partner_rows, ROWS_A_RUN)
+        mean, tail = self.people * ROWS_A_RUN / self.partner_rows, _SAFETY + math.log(len(starts))
+        each = math.ceil(mean + tail / 3 + math.sqrt(tail**2 / 9 + 2 * mean * tail))
+        runs, slots = [], 0
+        for start in starts:
+            stop = min(start + ROWS_A_RUN, self.partner_rows)
+            runs.append(
+                Run(slice(start, stop), slice(slots, slots := slots + min(each, stop - start)))
+            )
+        return runs if len(runs) > 1 and 2 * slots < self.partner_rows else []
+
+    @property
+    def spans(self) -> list[slice]:
+        """The partner's rows that are worked on at once."""
+        return [run.rows for run in self.runs] or [slice(0, self.partner_rows)]
+
     def linked_rows(self, circuit: TwoPartyCircuit, least: int, padded: int, count: int) -> Secret:
         """(terms, ``count``): a random choice of the links and blanks, which are ``padded`` in all.
 
         There must be ``least`` links or more.
         """
         theirs, blanks = self._beside_the_lead(circuit), padded - least
-        linked = network.as_words(_bits(theirs, 1), [1]).sum(axis=1)
+        linked = network.as_words(bits_of(theirs, 1), [1]).sum(axis=1)
         needed = (
             is_negative(linked + (np.arange(blanks) - padded), padded.bit_length() + 1)
             if blanks
             else linked[:0]
         )
         shape = self.rows + blanks, theirs.shape[1] + network.row_words(self.widths[LEAD])
-        own = _packed(circuit, circuit.private(LEAD_ROWS), self.rows + 1, self.widths[LEAD])
+        own = _packed(circuit.private(LEAD_ROWS), slice(0, self.rows + 1), self.widths[LEAD])
         rows = circuit.local("side by side", shape, _side_by_side, theirs, own, needed)
         order = circuit.gadget("shuffle", (), (), Gadget(partial(_shuffle, count=len(rows))))
         rows = network.select(rows, order, len(rows), PARTNER)
         showing = Gadget(partial(_marked, padded=padded, count=count), 1, len(rows) // 8)
         rows = network.select(rows, circuit.gadget("show marks", (), [rows], showing), count, LEAD)
-        ours = _bits(rows[:, theirs.shape[1] :], sum(self.widths[LEAD]))
-        bits = concatenate([ours, _bits(rows, 1 + sum(self.widths[PARTNER]))[1:]])
+        ours = bits_of(rows[:, theirs.shape[1] :], sum(self.widths[LEAD]))
+        bits = concatenate([ours, bits_of(rows, 1 + sum(self.widths[PARTNER]))[1:]])
         return network.as_words(bits, sum(self.widths, ()))
 
     def all_rows(self, circuit: TwoPartyCircuit) -> Secret:
@@ -112,32 +129,94 @@ class ObliviousJoin:
     def partner_columns(self, circuit: TwoPartyCircuit, matrix: Secret) -> Secret:
         """The end of ``all_rows``, from a ``matrix`` that only the partner has."""
         widths = (1, *self.widths[PARTNER])
-        return network.as_words(_bits(self._beside_the_lead(circuit, matrix), sum(widths)), widths)
+        return network.as_words(
+            bits_of(self._beside_the_lead(circuit, matrix), sum(widths)), widths
+        )
 
-    def beside_the_partner(self, circuit: TwoPartyCircuit, matrix: Secret, bits: int) -> Secret:
+    def beside_the_partner(
+        self, circuit: TwoPartyCircuit, matrix: Secret, bits: int
+    ) -> list[Secret]:
         """Steps 1 and 2 backwards, for a ``matrix`` with a number for each of the lead's people.
 
-        For each of the partner's rows this gives XOR shares of whether it is linked, and of that
-        number's ``bits``.
+        For each of the ``spans`` this gives packed rows: whether the partner's row is linked, and
+        that number's ``bits``.
         """
-        rows = _packed(circuit, matrix, self.people, (bits,), marked=True)
+        rows = _packed(matrix, slice(0, self.people), (bits,), marked=True)
         rows = network.select(
             rows, _at_owner(circuit.private(PLACES), np.argsort), self.people, PARTNER
         )
-        pairs = _at_owner(circuit.private(PAIRS), partial(_inverted, count=self.partner_rows))
-        return _bits(_paired(rows, pairs, self.partner_rows), 1 + bits)
+        count, found = self.runs[-1].slots.stop if self.runs else self.partner_rows, list[Secret]()
+        rows = _paired(
+            rows, _at_owner(self._slots(circuit), partial(_inverted, count=count)), count
+        )
+        for run in self.runs:  # a slot with no link has zeros, as has a place past the slots
+            sources = _at_owner(circuit.private(PAIRS), partial(_out_of_slots, run))
+            found.append(
+                network.select(after(rows[run.slots], *found[-1:]), sources, _count(run.rows), LEAD)
+            )
+        return found or [rows]
 
     def _at_pairs(self, circuit: TwoPartyCircuit, matrix: Secret | None = None) -> Secret:
         """Step 1. A partner's row begins with a 1."""
         matrix = circuit.private(PARTNER_ROWS) if matrix is None else matrix
-        rows = _packed(circuit, matrix, self.partner_rows, self.widths[PARTNER], marked=True)
-        return _paired(rows, circuit.private(PAIRS), self.people)
+        packed, found = partial(_packed, widths=self.widths[PARTNER], marked=True), list[Secret]()
+        for run in self.runs:
+            rows = packed(after(matrix, *found[-1:]), run.rows)
+            sources = _at_owner(circuit.private(PAIRS), partial(_into_slots, run))
+            rows = network.select(rows, sources, _count(run.slots), LEAD)
+            found.append(_local(rows, rows.shape, np.copy))  # a view would hold the whole run
+        rows = concatenate(found) if found else packed(matrix, self.spans[0])
+        return _paired(rows, self._slots(circuit), self.people)
+
+    def _slots(self, circuit: TwoPartyCircuit) -> Secret:
+        """``PAIRS``, with slots in place of the partner's rows if there are runs."""
+
+        def slots(pairs: Int64s) -> Int64s:
+            found = pairs.copy()
+            for run in self.runs:
+                places = _linked_in(run, pairs)
+                found[places] = run.slots.start + np.arange(len(places))
+            return found
+
+        return _at_owner(circuit.private(PAIRS), slots)
 
     def _beside_the_lead(self, circuit: TwoPartyCircuit, matrix: Secret | None = None) -> Secret:
         """Steps 1 and 2."""
         rows = self._at_pairs(circuit, matrix)
         rows = network.select(rows, circuit.private(PLACES), self.people, PARTNER)
         return _copied(rows, circuit.private(PEOPLE), self.rows) if self.copies else rows
+
+
+def after(secret: Secret, *earlier: Secret) -> Secret:
+    """The same value, of which nothing is made until the ``earlier`` ones are ready."""
+    assert isinstance(secret.circuit, TwoPartyCircuit)
+    if not earlier:
+        return secret
+    return secret.circuit.local("after", secret.shape, lambda own, *_: own, secret, *earlier)
+
+
+def _count(span: slice) -> int:
+    return int(span.stop - span.start)
+
+
+def _linked_in(run: Run, pairs: Int64s) -> Int64s:
+    """The places whose pair is in this run. They take its slots in order."""
+    places = np.flatnonzero((pairs >= run.rows.start) & (pairs < run.rows.stop))
+    if len(places) > _count(run.slots):
+        raise MalformedMessage("The partner's rows are not in a random order.")
+    return places
+
+
+def _into_slots(run: Run, pairs: Int64s) -> Int64s:
+    """The run's row for each of its slots."""
+    rows = pairs[_linked_in(run, pairs)] - run.rows.start
+    return _filled(np.append(rows, np.full(_count(run.slots) - len(rows), -1)), _count(run.rows))
+
+
+def _out_of_slots(run: Run, pairs: Int64s) -> Int64s:
+    """The slot for each of the run's rows."""
+    rows = pairs[_linked_in(run, pairs)] - run.rows.start
+    return _filled(_inverted(rows, _count(run.rows)), _count(run.rows))
 
 
 def lead_columns(circuit: TwoPartyCircuit, columns: int, rows: int) -> Secret:
@@ -165,27 +244,21 @@ def _inverted(pairs: Int64s, count: int) -> Int64s:
     return places
 
 
-def _packed(
-    circuit: TwoPartyCircuit,
-    own: Secret,
-    rows: int,
-    widths: tuple[int, ...],
-    *,
-    marked: bool = False,
-) -> Secret:
+def _packed(own: Secret, rows: slice, widths: tuple[int, ...], *, marked: bool = False) -> Secret:
     widths = (1,) * marked + widths
-    shape = rows, network.row_words(widths)
+    shape = _count(rows), network.row_words(widths)
 
-    def share(matrix: Integers | None) -> Words:
-        if matrix is None:
+    def share(whole: Integers | Callable[[slice], Integers] | None) -> Words:
+        if whole is None:
             return np.zeros(shape, np.uint32)
+        matrix = whole(rows) if callable(whole) else whole[rows]
         matrix = np.pad(matrix, ((0, 0), (int(marked), 0)), constant_values=1)
         return network.packed_rows(matrix, widths)
 
-    return circuit.local("pack rows", shape, share, own)
+    return _local(own, shape, share)
 
 
-def _bits(rows: Secret, count: int) -> Secret:
+def bits_of(rows: Secret, count: int) -> Secret:
     return _local(rows, (count, len(rows)), partial(network.unpacked_bits, count=count))
 
 

@@ -13,7 +13,7 @@ rows. With S, they are as blurred as in the covariance of twice as many draws as
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Literal
 
 import numpy as np
@@ -29,7 +29,7 @@ from fedvrl.crypto.sharing.circuit import Secret, concatenate
 from fedvrl.crypto.sharing.functions import is_negative, rescale, symmetric
 from fedvrl.errors import RunError
 from fedvrl.two_party.counts import LinkCounts
-from fedvrl.two_party.join import LEAD, PARTNER
+from fedvrl.two_party.join import LEAD, PARTNER, after, bits_of
 from fedvrl.two_party.table import CELL_BITS, CELL_UNIT, CHECKS_A_TERM, OwnRows, ScaledRows
 
 SOLVING = "solving between two"
@@ -103,26 +103,33 @@ def ridge_schedule(design: RidgeDesign, names: tuple[str, ...]) -> Schedule:
     join = design.counts.join((), (CELL_BITS,) * design.terms[PARTNER])
     width, dated = design.heaviest.bit_length(), design.counts.fewest is not None
     weights = lead.has(lambda rows: rows.marked_weights(width), own)
-    bits = join.beside_the_partner(circuit, weights, width + dated)
-    words = as_words(bits, (1,) * len(bits))
-    counted = words[-1:] if dated else words[:1]
-    bits, words = bits[: 1 + width], words[: 1 + width]
+    beside = [
+        *zip(join.spans, join.beside_the_partner(circuit, weights, width + dated), strict=True)
+    ]
+    sums: list[Secret] = []
+    for span, rows in beside:
+        bits = bits_of(after(rows, *sums), 1 + width + dated)
+        words = as_words(bits, (1,) * len(bits))
+        counted = _counted(
+            design, partner, after(own, *sums), words[-1:] if dated else words[:1], span
+        )
+        weight = (words[1 : 1 + width].sum(axis=1) @ 2 ** np.arange(width)[:, None])[None]
+        sums = [sums[0] + counted, sums[1] + weight] if sums else [counted, weight]
 
-    linked, scaled = (join.linked_people(circuit), counted), []
-    for side, name, marks, terms in zip((lead, partner), names, linked, design.terms, strict=True):
-        checks = CHECKS_A_TERM * (terms + (side is lead))
-        counts = side.times(side.has(OwnRows.marks, own, shape=(checks,)), 1, marks * UNIT)
+    linked, scaled = (_counted(design, lead, own, join.linked_people(circuit)), sums[0]), []
+    for side, name, counts in zip((lead, partner), names, linked, strict=True):
         room = counts[:, 0].read_as(UNIT).to(4) - (design.min_group - 0.5)
         small = is_negative(room.within(design.counts.padded + design.min_group + 1))
         circuit.open(SMALL[side.side], small, to=name)
         scaled.append(side.has(OwnRows.scaled, own, side.learns(small)))
 
-    cells = partner.has(ScaledRows.cells, scaled[PARTNER])
-    theirs = join.partner_columns(circuit, cells)
-    ours = _lead_products(design, lead, scaled[LEAD], theirs)
-    block = _partner_block(design, partner, scaled[PARTNER], bits[1:])
-    total = (words[1:].sum(axis=1) @ 2 ** np.arange(len(words) - 1)[:, None])[None]
-    system = _system(design, ours, block, total)
+    theirs = join.partner_columns(circuit, partner.has(lambda rows: rows.cells, scaled[PARTNER]))
+    ours, block = _lead_products(design, lead, scaled[LEAD], theirs), list[Secret]()
+    for span, rows in beside:
+        matrix = partner.has(partial(_rows_of, span), after(scaled[PARTNER], *block))
+        more = _partner_block(design, partner, matrix, bits_of(after(rows, *block), 1 + width)[1:])
+        block = [block[0] + more if block else more]
+    system = _system(design, ours, block[0], sums[1])
     if design.calibrates:
         deviations = np.divide(design.deviations, design.divisor)
         noise = partner.shares(
@@ -170,6 +177,19 @@ def solve_mixed(system: Floats) -> Floats:
     return np.asarray(np.linalg.solve((matrix + matrix.T) / 2, system[:, -1]))
 
 
+def _counted(
+    design: RidgeDesign, side: Side, own: Secret, linked: Secret, span: slice = slice(None)
+) -> Secret:
+    """How many of the people in each of that side's groups are ``linked``."""
+    checks = CHECKS_A_TERM * (design.terms[side.side] + (side.side == LEAD))
+    marks = side.has(lambda rows: rows.marks(span), own, shape=(checks,))
+    return side.times(marks, 1, linked * UNIT)
+
+
+def _rows_of(span: slice, scaled: ScaledRows) -> Floats:
+    return scaled.matrix[span]
+
+
 def _lead_products(design: RidgeDesign, lead: Side, scaled: Secret, theirs: Secret) -> Secret:
     """The lead's weighted terms, constant and label, times every unknown's column."""
     width, unit = design.terms[LEAD] + 1, UNIT**2 / _VECTOR_UNIT / design.divisor
@@ -179,13 +199,13 @@ def _lead_products(design: RidgeDesign, lead: Side, scaled: Secret, theirs: Secr
     return lead.times(vectors, _VECTOR_UNIT, columns) / design.divisor
 
 
-def _partner_block(design: RidgeDesign, partner: Side, scaled: Secret, bits: Secret) -> Secret:
+def _partner_block(design: RidgeDesign, partner: Side, matrix: Secret, bits: Secret) -> Secret:
     """The partner's terms times themselves, under weights that are given as their ``bits``."""
-    shape = design.terms[PARTNER], design.counts.partner_people
+    shape = design.terms[PARTNER], bits.shape[1]
     unit = UNIT**2 / CELL_UNIT / design.divisor / design.unit
-    own = partner.shares(shape, unit, lambda rows: rows.matrix.T, scaled)
+    own = partner.shares(shape, unit, np.transpose, matrix)
     parts = [own * bits[at].within(2, signed=False) * 2**at for at in range(len(bits))]
-    vectors = partner.has(lambda rows: rows.matrix.T, scaled, shape=shape[:1])
+    vectors = partner.has(np.transpose, matrix, shape=shape[:1])
     return partner.times(vectors, CELL_UNIT, sum(parts[1:], parts[0])) / (
         design.divisor * design.unit
     )

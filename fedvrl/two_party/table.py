@@ -2,18 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from fedvrl.arrays import Floats, Int64s, Integers
+from fedvrl.arrays import Bools, Floats, Int64s, Integers
 from fedvrl.errors import PublicInputError
 from fedvrl.features.terms import Groups, Standardisation, Term, merge
 from fedvrl.join.blind import own_standardisation
 from fedvrl.join.lone_rows import without_lone_rows
 from fedvrl.join.small_groups import plan_groups
 from fedvrl.learning.tasks import whole_weights
+from fedvrl.tables.matrices import Matrix, blocks_of, mapped, mean_and_variance
 from fedvrl.tables.party import PartyTable
+from fedvrl.tall import ROWS_AT_ONCE, Tall
 
 CHECKS_A_TERM = 2
 WEIGHT_UNIT = 1 << 10
@@ -30,17 +35,17 @@ class ScaledRows:
     The lead's terms are followed by a constant and the label, and its ``weights`` average 1.
     """
 
-    matrix: Floats
+    matrix: Matrix
     weights: Floats | None
     scaling: Standardisation
     groups: Groups
 
-    def cells(self) -> Integers:
-        return np.rint(self.matrix * CELL_UNIT).astype(np.int32)
+    def cells(self, span: slice) -> Integers:
+        return np.asarray(np.rint(self.matrix[span] * CELL_UNIT), np.int32)
 
     def weighted(self) -> Floats:
         assert self.weights is not None
-        return np.asarray(self.matrix.T * self.weights)
+        return np.asarray(self.matrix[:].T * self.weights)
 
 
 @dataclass(frozen=True)
@@ -49,10 +54,10 @@ class OwnRows:
 
     Only the lead has ``labels``, and whole ``weights`` with the mean ``unit``. ``require_terms``
     may refuse the number of terms that are left. Under ``as_of`` each of ``people`` is a person in
-    one month, and ``persons`` numbers each row's real person.
+    one month, and ``persons`` numbers each row's real person. A ``Tall`` has a row a person.
     """
 
-    encoded: Integers
+    encoded: Matrix
     terms: Sequence[Term]
     people: Int64s
     linked: int
@@ -63,9 +68,13 @@ class OwnRows:
     require_terms: Callable[[int], object] = int
     persons: Int64s | None = None
 
-    @property
+    @cached_property
     def firsts(self) -> Int64s:
         return np.unique(self.people, return_index=True)[1]
+
+    @cached_property
+    def _of_people(self) -> Matrix:
+        return self.encoded if isinstance(self.encoded, Tall) else self.encoded[self.firsts]
 
     @property
     def person_weights(self) -> Int64s:
@@ -85,7 +94,7 @@ class OwnRows:
             np.average((self.labels - mean) ** 2, weights=self.weights)
         ) ** 0.5 or 1.0
 
-    def marks(self) -> Integers:
+    def marks(self, span: slice = slice(None)) -> Integers:
         """(checks, people): the groups that must have ``min_group`` linked members.
 
         For each term and the label they are who lacks the commonest value, and who the next. For
@@ -98,29 +107,47 @@ class OwnRows:
         No real person counts twice. The lead marks one month of each in a group. The partner marks
         all its snapshots, and counts those that are linked to the lead's ``marked_weights``.
         """
-        firsts, least, marks = self.firsts, self.min_group, []
-        for column in (
-            *self.encoded[firsts].T,
-            *([] if self.labels is None else [self.labels[firsts]]),
-        ):
-            values, counts = np.unique(column, return_counts=True)
-            commonest = np.resize(values[np.argsort(-counts, kind="stable")], CHECKS_A_TERM)
+        marks = []
+        for column, (commonest, counted) in zip(self._columns(span), self._checks, strict=True):
             groups = column != commonest[:, None]
-            once, unlinked = groups, len(firsts) - self.linked
-            if self.persons is not None:
-                again = [pd.Index(2 * self.persons[firsts] + own).duplicated() for own in groups]
-                once, unlinked = groups & ~np.array(again), len(firsts)
-            sizes = once.sum(axis=1)
-            scarce = (sizes < 2 * least) & (unlinked > sizes - least)
-            marks.append((groups if self.labels is None else once) & ~scarce.any())
-        return np.concatenate(marks or [np.zeros((0, len(firsts)))]).astype(np.int8)
+            marks.append((groups if self.labels is None else self._once(groups)) & counted)
+        return np.concatenate(marks or [np.zeros((0, len(self._of_people[span])))]).astype(np.int8)
+
+    def _columns(self, span: slice) -> list[NDArray[Any]]:
+        labels = [] if self.labels is None else [self.labels[self.firsts][span]]
+        return [*self._of_people[span].T, *labels]
+
+    def _once(self, groups: Bools) -> Bools:
+        if self.persons is None:
+            return groups
+        again = [pd.Index(2 * self.persons[self.firsts] + own).duplicated() for own in groups]
+        return np.asarray(groups & ~np.array(again))
+
+    @cached_property
+    def _checks(self) -> list[tuple[NDArray[Any], bool]]:
+        """For each column: its commonest values, and whether their groups are counted."""
+        people, least, checks = len(self._of_people), self.min_group, []
+        tallies = dict[int, "pd.Series[float]"]()
+        for start in range(0, people, ROWS_AT_ONCE):
+            for at, column in enumerate(self._columns(slice(start, start + ROWS_AT_ONCE))):
+                own = pd.Series(*np.unique(column, return_counts=True)[::-1])
+                tallies[at] = tallies[at].add(own, fill_value=0) if start else own
+        dated = None if self.persons is None else self._columns(slice(None))
+        for at, tally in tallies.items():
+            top = np.resize(np.argsort(-tally.to_numpy(), kind="stable"), CHECKS_A_TERM)
+            commonest, sizes = tally.index.to_numpy()[top], people - tally.to_numpy()[top]
+            if dated:
+                sizes = self._once(dated[at] != commonest[:, None]).sum(axis=1)
+            unlinked = people if dated else people - self.linked
+            checks.append((commonest, not np.any((sizes < 2 * least) & (unlinked > sizes - least))))
+        return checks
 
     def groups(self, small: Floats | Integers) -> Groups:
         """From whether each of the ``marks`` has too few linked members.
 
         Small levels join the smallest of the others.
         """
-        least, people = self.min_group, len(firsts := self.firsts)
+        least, people = self.min_group, len(self._of_people)
         few = small.reshape(-1, CHECKS_A_TERM).max(axis=1) > 0
         if few[len(self.terms) :].any():
             raise PublicInputError(
@@ -129,7 +156,7 @@ class OwnRows:
                 'identifiers and the overlap with "fedvrl link".',
                 code="small-group",
             )
-        ones = np.count_nonzero(self.encoded[firsts], axis=0)
+        ones = np.sum([np.count_nonzero(b, axis=0) for b in blocks_of(self._of_people)], axis=0)
         counts = [  # that stand in for the hidden ones
             people * bool(lacks) if term.kind == "numeric" else 0 if lacks else int(count)
             for term, lacks, count in zip(self.terms, few, ones, strict=False)
@@ -142,14 +169,19 @@ class OwnRows:
         groups, width = self.groups(small), len(self.terms)
         self.require_terms(free_terms(self.terms, groups))
         whose = self.people if self.persons is None else self.persons
-        encoded = without_lone_rows(self.encoded, groups, width, self.min_group, whose)
-        scaling, merged = own_standardisation(encoded, groups), merge(encoded, groups)
-        most = (2 ** (CELL_BITS - 1) - 1) / CELL_UNIT
-        matrix = ((merged - merged.mean(axis=0)) / scaling.spread).clip(-most, most)
+        large = isinstance(self.encoded, Tall)
+        encoded = without_lone_rows(
+            self.encoded, groups, width, self.min_group, None if large else whose
+        )
+        scaling, most = own_standardisation(encoded, groups), (2 ** (CELL_BITS - 1) - 1) / CELL_UNIT
+        centre = mean_and_variance(merge(block, groups) for block in blocks_of(encoded))[0]
+        matrix = mapped(
+            encoded, lambda own: ((merge(own, groups) - centre) / scaling.spread).clip(-most, most)
+        )
         if self.labels is None or self.weights is None:
-            return ScaledRows(matrix[self.firsts], None, scaling, groups)
+            return ScaledRows(matrix if large else matrix[self.firsts], None, scaling, groups)
         mean, spread = self.label_scale
-        matrix = np.column_stack([matrix, np.ones(len(matrix)), (self.labels - mean) / spread])
+        matrix = np.column_stack([matrix[:], np.ones(len(matrix)), (self.labels - mean) / spread])
         order = self.firsts if len(self.firsts) == len(matrix) else slice(None)
         return ScaledRows(matrix[order], self.weights[order] / self.unit, scaling, groups)
 

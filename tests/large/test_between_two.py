@@ -1,38 +1,85 @@
 """Between two parties, a partner in batches is matched in pieces, and as if it were whole."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from fedvrl import Model, train
+from fedvrl import Model, Study
 from fedvrl.crypto import curve
-from fedvrl.errors import FedvrlError
-from fedvrl.machine import Means, using
-from fedvrl.two_party import alignment, join
+from fedvrl.crypto.oblivious.circuit import TwoPartyCircuit
+from fedvrl.crypto.oblivious.machine import Machine
+from fedvrl.tables.batches import BatchedTable
+from fedvrl.two_party import alignment, join, ridge, table
+from simulations.federation import linked_rows, load_tables, simulated_party
 from tests.large.cases import in_batches
+from tests.large.test_loading import partner, study_of
+from tests.oblivious.test_primitives import case, run
 from tests.two_party import pair
 
-STUDY = pair.study(500, 300)
+
+def wide_partner():
+    """With ten times the lead's people."""
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(3000, 4)), columns=[*"abcd"]).assign(
+        code=[f"C{n:06}" for n in range(3000)],
+        level=rng.choice([*"xyz"], 3000, p=[0.6, 0.39, 0.01]),
+    )
+    rows["y"] = (rows["a"] + rows["b"] + rng.normal(size=3000) > 0).astype(int)
+    rows["no"] = rows["code"]
+    own = {"bank": rows[["code", "no", "a", "y"]][::10], "insurer": rows.drop(columns=["a", "y"])}
+    parties = {n: {"data": d, "truth": "no", "labels": n == "bank"} for n, d in own.items()}
+    return Study(
+        parties=parties,
+        label="y",
+        holdout=0,
+        coordinator="bank",
+        basis="linear",
+        linkage={"identifiers": ["code"]},
+    ), rows
 
 
 @pytest.mark.slow
-def test_pieces_give_the_links_and_the_model_of_a_plain_join(tmp_path, monkeypatch):
-    plain = train(pair.with_a_third(STUDY), engine="clear")
-    monkeypatch.setattr(alignment, "KEYS_A_PIECE", 120)
-    with in_batches(sample=490, batch=200):
-        run = pair.train(STUDY, tmp_path)
-    assert [sent.payload.kind for sent in run.federation.sent].count("reblinded-piece") == 4
-    assert run.outcome.linkage["links"] == 300
-    joined = pair.studies.table(300)
-    found = Model.load(tmp_path).decision_function(joined)
-    assert np.corrcoef(found, plain.decision_function(joined))[0, 1] > 0.995
+def test_runs_of_rows_give_the_model_of_the_whole(tmp_path, monkeypatch):
+    study, rows = wide_partner()
+    pair.train(study, tmp_path / "whole")
+    monkeypatch.setattr(alignment, "KEYS_A_PIECE", 700)
+    monkeypatch.setattr(join, "ROWS_A_RUN", 1024)
+    monkeypatch.setattr(table, "ROWS_AT_ONCE", 900)
+    monkeypatch.setattr(BatchedTable, "in_memory", None)
+    ridge.ridge_schedule.cache_clear()
+    assert len(join.ObliviousJoin(300, 300, 3000, ((), ())).runs) == 3
+    with in_batches(sample=2990, batch=800):
+        done = pair.train(study, tmp_path / "runs")
+    tables = {name: party.table for name, party in done.federation.parties.items()}
+    links = linked_rows(study, tables, done.strategy)
+    ours, theirs = (tables[name].take(links[name]).truth.tolist() for name in study.names)
+    assert ours == theirs and len(ours) == 300
+    found = [Model.load(tmp_path / name).decision_function(rows) for name in ("whole", "runs")]
+    np.testing.assert_allclose(*found, atol=0.02)
+    assert np.corrcoef(found[1], rows["b"])[0, 1] > 0.5
 
 
-def test_a_join_that_cannot_fit_is_refused_before_any_blinding(tmp_path, monkeypatch):
-    monkeypatch.setattr(join, "_FOR_THE_RIDGE", (10**7, 0))
-    monkeypatch.setattr(curve, "blind", None)
-    refusal = pytest.raises(FedvrlError, match=r"insurer's 500 people in memory.* --memory 6GB")
-    with in_batches(sample=490, batch=200), using(Means(5 * 10**9)), refusal:
-        pair.train(STUDY, tmp_path)
+def test_a_join_holds_one_run_at_a_time(monkeypatch):
+    monkeypatch.setattr(join, "ROWS_A_RUN", 256)
+    (oblivious, inputs, due), circuit, asked = case(True, partner=1400), TwoPartyCircuit(8), []
+    matrix, flights, advance = inputs[1][join.PARTNER_ROWS] % 60, [], Machine.advance
+    due[:, -1] %= 60
+    monkeypatch.setattr(Machine, "advance", lambda *a: flights.append(0) or advance(*a))
+    inputs[1][join.PARTNER_ROWS] = lambda span: asked.append(len(flights)) or matrix[span]
+    circuit.keep("table", oblivious.all_rows(circuit))
+    np.testing.assert_array_equal(run(circuit, inputs)["table"].T, due)
+    assert len(set(asked)) == 6
+
+
+def test_no_people_stay_together_from_run_to_run(tmp_path):
+    with in_batches():
+        study = study_of(partner()).replace(coordinator="bank")
+        rows = load_tables(study)["telco"]
+    party = simulated_party(study, rows, tmp_path)
+    one, other = (party.training_rows(bytes([key]) * 32) for key in (1, 2))
+    first = set(next(one.batches("ids")).ids)
+    assert all(0 < len(first & set(batch.ids)) < 50 for batch in other.batches("ids"))
+    assert one.sample.ids.tolist() == rows.sample.ids.tolist()
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ import signal
 import socket
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -16,6 +17,7 @@ from fedvrl import cluster
 from fedvrl.errors import InputError
 from fedvrl.learning.parts import ModelPart
 from fedvrl.machine import means
+from fedvrl.two_party import alignment
 from fedvrl.workers import on_workers
 from simulations.training import train_into
 from tests.large.cases import in_batches
@@ -70,6 +72,8 @@ def dying_once(work, mark):
 def test_two_nodes_give_the_local_links_and_model_and_outlast_a_worker(tmp_path, monkeypatch):
     pytest.importorskip("ray")
     links, weights = linked(study(), batch=400), model(tmp_path / "local")
+    keys = np.arange(1, 91, dtype=np.uint64).reshape(-1, 3)
+    words = alignment.key_words(keys, bytes(range(32)), "")
     submit, mark, sent = cluster.Cluster.submit, tmp_path / "killed", []
 
     def fatal(self, work, item):
@@ -89,6 +93,11 @@ def test_two_nodes_give_the_local_links_and_model_and_outlast_a_worker(tmp_path,
             assert linked(study(), batch=400) == links
             assert mark.exists() and len(sent) > 2
             assert model(tmp_path / "on-ray") == weights
+            with monkeypatch.context() as here:
+                here.setattr(alignment, "_WORTH_WORKERS", 0)
+                here.setattr(alignment, "_A_TASK", 21)
+                here.setattr(alignment.curve, "blind", None)  # in this process
+                assert (alignment.key_words(keys, bytes(range(32)), "") == words).all()
             squares = on_workers(lambda n: time.sleep(0.1) or n * n, range(9))
             assert next(squares) == 0
             kill_node()

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from fedvrl.advice.review import review
 from fedvrl.errors import FedvrlError, InputError
 from fedvrl.features.encoding import Features
 from fedvrl.features.terms import Term, ungrouped
@@ -151,9 +152,14 @@ def test_a_wild_value_outside_the_sample_is_found():
         require_no_wild_value(unclipped(features, table, study), table, 10)
 
 
-def test_paillier_refuses_more_rows_than_it_can_encrypt(tmp_path, monkeypatch):
+def test_check_and_the_run_refuse_more_rows_than_paillier_can_encrypt(tmp_path, monkeypatch):
+    monkeypatch.setattr("fedvrl.plan.means", lambda: Means(10**6))
+    monkeypatch.setattr("fedvrl.linkage.sending.batch_codes", None)
     with in_batches():
         tables = load_tables(study := study_of())
-    monkeypatch.setattr("clients.protocols.join.means", lambda: Means(10**6))
-    with pytest.raises(FedvrlError, match=r"too many rows to encrypt.*--engine shares"):
+        outlooks = [
+            review(study, None, "linked", e).methods["linked"] for e in ("paillier", "shares")
+        ]
+    with pytest.raises(FedvrlError, match=r"too many rows to encrypt.*--engine shares") as refused:
         scores(study, tables, "linked", "paillier", tmp_path)
+    assert str(outlooks[0].refusal) in str(refused.value) and not outlooks[1].refusal

@@ -12,14 +12,13 @@ import pytest
 
 from benchmarks import linkage_cases as cases
 from clients.hosting import node
-from clients.protocols.linkage import partner_keys
 from fedvrl.deployment.network import Status
 from fedvrl.errors import InputError, RunError
 from fedvrl.files import is_private
 from fedvrl.learning.parts import ModelPart
 from fedvrl.linkage import loading, row_keys
 from fedvrl.linkage.plain import link_tables
-from fedvrl.linkage.sending import encode_chosen, encode_in_pieces
+from fedvrl.linkage.sending import encode_in_pieces
 from fedvrl.serving import checkpoint, paged
 from fedvrl.serving.checkpoint import Checkpoint
 from fedvrl.serving.kept_keys import KeptKeys
@@ -130,13 +129,12 @@ def test_kept_keys_are_sent_as_fresh_ones_under_any_key_and_shuffle(tmp_path, do
         table, key = kept.table(), bytes([run]) * 32
         rows, keys = table.shuffled(key), KeptKeys(table, kept)
         done.clear()
-        sent = encode_chosen(rows, keys.of(rows, settings), settings, key, False).whole()
+        sent = encode_in_pieces(
+            rows, settings, key, within_classes=False, kept=keys.of(rows, settings)
+        ).whole()
         assert done == ["keys"] * (run == 1) and sent.thin
         due = encode_in_pieces(rows, settings, key, within_classes=False).whole()
         np.testing.assert_equal(sent.model_dump(), due.model_dump())
-    own, due = partner_keys(rows, settings, keys.of(rows, settings)), partner_keys(rows, settings)
-    np.testing.assert_equal([*own.pieces], [*due.pieces])
-    assert own.strangers == due.strangers
     done.clear()
     monkeypatch.setattr(checkpoint, "write_paged", on_a_full_disk)
     assert keys.of(rows, settings.model_copy(update={"lead": "another"})) is None

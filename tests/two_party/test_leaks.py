@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from clients.protocols import linkage, oblivious
+from clients.protocols import matching, oblivious
 from clients.registry import load_handlers
 from fedvrl import Study
 from fedvrl.crypto import curve
@@ -107,7 +107,7 @@ def lead_by_the_system(view):
 
 
 def no_shuffle(patch):
-    for module in linkage, oblivious:
+    for module in matching, oblivious:
         patch.setattr(module, "lead_shuffle", lambda _, rows: np.arange(rows))
 
 

@@ -13,8 +13,7 @@ from clients.protocols.opening import guarantee_status, own_columns
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Bools, Int64s, Integers
-from fedvrl.crypto.paillier.keypair import KEY_BITS
-from fedvrl.errors import MalformedMessage, PublicInputError, Refusal
+from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.features.terms import (
     CONSTANT,
     WEIGHT,
@@ -31,7 +30,6 @@ from fedvrl.join.dp.rows import RowScaling
 from fedvrl.join.lone_rows import without_lone_rows
 from fedvrl.learning.scorer import sharpness
 from fedvrl.learning.tasks import Targets, weight_effect, whole_weights
-from fedvrl.machine import means
 from fedvrl.messages.join import (
     AcceptPlan,
     BeginJoin,
@@ -46,7 +44,6 @@ from fedvrl.messages.join import (
     ShowNoise,
     ShowRows,
 )
-from fedvrl.messages.payload import MAX_BYTES
 from fedvrl.methods import Need, Solver
 from fedvrl.records import BoolMatrix, IntMatrix, Record
 from fedvrl.tables.batches import BatchedTable
@@ -57,7 +54,6 @@ LEADS_ROWS = "lead's rows"
 """The slot in which the lead keeps its matrix after the join, to total it by pattern."""
 
 _CELLS_AT_ONCE = 1 << 23
-_USUAL_SLOT = 48  # bits of a plaintext for each term
 
 
 def keep_input(session: Session, own: JoinInput) -> None:
@@ -113,15 +109,8 @@ def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
 
 
 def _require_room_to_encrypt(session: Session, terms: int) -> None:
-    """Under Paillier a party sends all its rows twice, in one message."""
-    if session.plan.engine.encrypts and isinstance(rows := session.rows, BatchedTable):
-        size = len(rows) * 2 * -(-terms * _USUAL_SLOT // KEY_BITS) * KEY_BITS // 4
-        if size > min(means().memory // 2, MAX_BYTES):
-            raise PublicInputError(
-                f"{session.name} has too many rows to encrypt them all in its memory. Use --engine "
-                "shares, which takes them a piece at a time.",
-                code="engine",
-            )
+    if isinstance(rows := session.party.table, BatchedTable):
+        session.plan.require_encryptable(session.name, len(rows), terms)
 
 
 @handles
