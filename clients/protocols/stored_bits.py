@@ -61,13 +61,13 @@ def stored_bits(
     return BitLayout(bits=bits, layout=joint.circuit_layout(), **public), hidden
 
 
-def padded_bits(session: Session, request: PadCuts, own: Integers, bits: int) -> Bytes:
+def padded_bits(session: Session, request: PadCuts, own: masking.Block, bits: int) -> Bytes:
     """At the lead, for the coordinator. With the partners', a row has so many ``bits``."""
     ids, partners, places = session.recall(UseIndex).ids, session.study.names[1:], request.places
     if (
         not set(places) == set(request.cuts) == set(partners)
-        or own.shape[1] + sum(request.cuts.values()) != bits
-        or not _are_among(request.linked, len(own))
+        or own[1] + sum(request.cuts.values()) != bits
+        or not _are_among(request.linked, len(own[0]))
         or not all(len(at) == len(request.linked) for at in places.values())
         or not all(_are_among(at, MOST_PLACES) for at in places.values())
     ):

@@ -161,7 +161,8 @@ def keep_trees(session: Session, request: KeepTrees) -> None:
 @handles
 def pad_cuts(session: Session, request: PadCuts) -> ByteMatrix:
     part = scored_part(session, TreePart)
-    return padded_bits(session, request, part.cuts(session.table.features), part.layout.cuts)
+    own = packed_cuts(part.features, session.table.features), sum(_widths(part))
+    return padded_bits(session, request, own, part.layout.cuts)
 
 
 def _between_two(session: Session) -> bool:

@@ -3,20 +3,25 @@
 1. Once for each index, a partner packs its rows and masks each by XOR. The lead has the key.
 2. For a batch, the lead is told the places of its links. It lays those masks beside its own bits,
    and sends all that under a fresh pad, which both helpers can make.
-3. The coordinator adds the stored rows, and has the table XOR the pad. As the r and the w of a
-   value on shares, those two add up to the table in their lowest bit, which a look-up reads.
+3. The coordinator adds the stored rows, and has the table XOR the pad. Those two are the r and the
+   w of packed bits on shares.
 
 So the second helper's part depends on no row. The table begins with a bit that marks the links.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from fedvrl.arrays import Int64s, Integers
 from fedvrl.crypto.randomness import Mask, Words
-from fedvrl.crypto.sharing.kernels import Bytes
+from fedvrl.crypto.sharing.kernels import Bytes, pack
+
+Block = tuple[Bytes, int]
+"""Packed rows, and the bits in each."""
+
+_ROWS_AT_ONCE = 1 << 12
 
 
 def packed_bytes(bits: int) -> int:
@@ -33,26 +38,25 @@ def masked(rows: Integers | Bytes, key: bytes, places: Int64s) -> Bytes:
     return np.asarray(np.packbits(rows, axis=1) ^ masks(key, places, rows.shape[1]))
 
 
-def lead_part(
-    own: Integers, linked: Int64s, of_links: Iterable[tuple[Bytes, int]], pad: bytes
-) -> Bytes:
-    """Step 2. ``of_links`` has, for each partner, the ``masks`` of the links and a row's bits."""
-    table = np.hstack([marked(own, linked), _spread(of_links, linked, len(own))])
-    return masked(table, pad, np.arange(len(own)))
+def lead_part(own: Block, linked: Int64s, of_links: Iterable[Block], pad: bytes) -> Bytes:
+    """Step 2. ``of_links`` has, for each partner, the ``masks`` of the links."""
+    rows = np.arange(len(own[0]))
+    marks = np.packbits(np.isin(rows, linked)[:, None], axis=1)
+    table = _side_by_side([(marks, 1), own, *_spread(of_links, linked, len(rows))])
+    return np.asarray(table ^ masks(pad, rows, 8 * table.shape[1]))
 
 
 def coordinator_part(
-    sent: Bytes, linked: Int64s, of_links: Sequence[tuple[Bytes, int]], bits: int, dtype: DTypeLike
+    sent: Bytes, linked: Int64s, of_links: Sequence[Block], bits: int, dtype: DTypeLike
 ) -> Words:
-    """Step 3: (bits, rows), from each partner's stored rows of the links."""
-    table, theirs = np.unpackbits(sent, axis=1, count=bits), _spread(of_links, linked, len(sent))
-    table[:, bits - theirs.shape[1] :] ^= theirs
-    return np.ascontiguousarray(table.T).astype(dtype)
+    """Step 3, from each partner's stored rows of the links."""
+    leads = np.zeros_like(sent), bits - sum(count for _, count in of_links)
+    stored = _side_by_side([leads, *_spread(of_links, linked, len(sent))])
+    return _transposed(sent ^ stored, bits, dtype)
 
 
 def helpers_part(pad: bytes, rows: int, bits: int, dtype: DTypeLike) -> Words:
-    packed = np.ascontiguousarray(masks(pad, np.arange(rows), bits).T)
-    return np.unpackbits(packed, axis=0, count=bits).astype(dtype)
+    return _transposed(masks(pad, np.arange(rows), bits), bits, dtype)
 
 
 def marked(own: Integers, linked: Int64s) -> Bytes:
@@ -60,9 +64,24 @@ def marked(own: Integers, linked: Int64s) -> Bytes:
     return np.column_stack([np.isin(np.arange(len(own)), linked), own]).astype(np.uint8)
 
 
-def _spread(of_links: Iterable[tuple[Bytes, int]], linked: Int64s, rows: int) -> Bytes:
-    """The partners' bits side by side in the rows that are ``linked``, and zeros in the others."""
-    bits = np.hstack([np.unpackbits(packed, axis=1, count=count) for packed, count in of_links])
-    table = np.zeros((rows, bits.shape[1]), np.uint8)
-    table[linked] = bits
-    return table
+def _spread(of_links: Iterable[Block], linked: Int64s, rows: int) -> Iterator[Block]:
+    """Each in the rows that are ``linked``, with zeros in the others."""
+    for packed, count in of_links:
+        table = np.zeros((rows, packed.shape[1]), np.uint8)
+        table[linked] = packed
+        yield table, count
+
+
+def _side_by_side(blocks: Sequence[Block]) -> Bytes:
+    return np.vstack([np.packbits(piece, axis=1) for piece in _unpacked(blocks)])
+
+
+def _transposed(table: Bytes, bits: int, dtype: DTypeLike) -> Words:
+    """(bits, rows), packed as a circuit takes it."""
+    return np.hstack([pack(piece.T, np.dtype(dtype)) for piece in _unpacked([(table, bits)])])
+
+
+def _unpacked(blocks: Sequence[Block]) -> Iterator[Bytes]:
+    for first in range(0, len(blocks[0][0]), _ROWS_AT_ONCE):
+        some = slice(first, first + _ROWS_AT_ONCE)
+        yield np.hstack([np.unpackbits(rows[some], axis=1, count=count) for rows, count in blocks])

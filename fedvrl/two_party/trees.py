@@ -9,6 +9,7 @@ from fedvrl.crypto.oblivious.backend import TwoPartyBackend
 from fedvrl.crypto.oblivious.circuit import TwoPartyCircuit
 from fedvrl.crypto.oblivious.machine import Schedule
 from fedvrl.crypto.oblivious.stored_rows import shared_bits
+from fedvrl.crypto.sharing.backend import Bits
 from fedvrl.crypto.sharing.circuit import Secret, concatenate
 from fedvrl.learning.trees.design import TreeDesign, TreeLayout
 from fedvrl.learning.trees.programs import (
@@ -60,5 +61,5 @@ def scoring_schedule(
         return concatenate([own, theirs])
 
     backend = TwoPartyBackend(layout.word_bytes, 1 + layout.cuts, rows, join=table)
-    open_scores(backend, layout, backend.table, names[0], reasons=reasons)
+    open_scores(backend, layout, Bits(backend.table, 1), names[0], reasons=reasons)
     return backend.schedule(names)

@@ -15,7 +15,13 @@ from fedvrl.join.lone_rows import without_lone_rows
 from fedvrl.join.small_groups import Check, needed_checks
 from fedvrl.learning.logistic_table import require_no_wild_value, unclipped
 from fedvrl.learning.model import Model
-from fedvrl.learning.trees.design import coarse_features, common_cuts, cut_matrix, packed_cuts
+from fedvrl.learning.trees.design import (
+    _passes,
+    coarse_features,
+    common_cuts,
+    cut_matrix,
+    packed_cuts,
+)
 from fedvrl.machine import Means
 from fedvrl.tables.batches import Batch, BatchedTable, to_arrow
 from fedvrl.tables.party import PartyTable
@@ -74,10 +80,18 @@ def test_packed_cuts_are_the_cuts():
     table = load_tables(study)["insurer"]
     wide = table.features.join([table.features.add_suffix(n).shift(3) for n in "abc"])
     features = coarse_features(replace(table, features=wide), study)
-    halves, turned = (wide[:2500], wide[2500:]), common_cuts(features, wide)
-    for own in turned, None:
-        cuts = np.vstack([cut_matrix(features, half, own) for half in halves])
-        np.testing.assert_array_equal(packed_cuts(features, wide, own), np.packbits(cuts, axis=1))
+    turned, coded = (
+        common_cuts(features, wide),
+        zip(features.codings, features.codes(wide).T, strict=True),
+    )
+    cuts = np.hstack([_passes(coding).T[codes] for coding, codes in coded])
+    np.testing.assert_array_equal(cut_matrix(features, wide), cuts)
+    with_presence = np.c_[
+        cuts ^ np.isin(np.arange(cuts.shape[1]), turned), np.ones(len(cuts), bool)
+    ]
+    np.testing.assert_array_equal(
+        packed_cuts(features, wide, turned), np.packbits(with_presence, 1)
+    )
     assert len(cuts) > 4096 and cuts.shape[1] > 64
     assert turned == tuple(np.flatnonzero(cuts.mean(axis=0) > 0.5))
 

@@ -15,7 +15,8 @@ def run_on_shares(program, inputs, key):
         name: rng.integers(0, np.iinfo(program.dtype).max, x.shape, program.dtype)
         for name, x in plain.items()
     }
-    r = {name: np.subtract(x, w[name]) for name, x in plain.items()}
+    packed = {step.name for step in program.steps if step.packed}
+    r = {n: x ^ w[n] if n in packed else np.subtract(x, w[n]) for n, x in plain.items()}
     with_first, sent = fresh_key(), 0
     coordinator = CoordinatorEvaluator(program, {n: r[n] for n in r.keys() - stored}, with_first)
     first = HelperEvaluator(program, dict(w), key, with_first)

@@ -11,6 +11,7 @@ from clients.party import ScoringContext
 from fedvrl import Model
 from fedvrl.crypto.oblivious.extension import BASE, POINT
 from fedvrl.crypto.oblivious.stored_rows import DIMENSION
+from fedvrl.crypto.sharing.kernels import unpack
 from fedvrl.errors import FedvrlError, Refusal
 from fedvrl.join import stored_bits
 from fedvrl.learning.trees import cross_validation
@@ -113,9 +114,9 @@ def test_scores_are_the_models_and_a_partner_sees_the_same_whoever_is_asked_abou
         shares.append(shares_for(sent, "insurer"))
     assert views[0] == views[1] == views[2]
     cuts = 1 + trained.model.parts["bank"].joint.layout.cuts
-    for arrays in shares:  # the blinded choices, or the queries that read the table's bits
-        [table] = [a for a in arrays if a.size == 12 * (2 * DIMENSION if trained.two else cuts)]
-        by_row = table.reshape(12, -1) if trained.two else table.reshape(-1, 12).T
+    for arrays in shares:  # the blinded choices, or the half of the table's bits, a word a cut
+        [table] = [a for a in arrays if a.size == (24 * DIMENSION if trained.two else 4 * cuts)]
+        by_row = table.reshape(12, -1) if trained.two else table.reshape(-1, 4).T
         assert is_uniform(by_row) and is_uniform(np.diff(by_row, axis=0))
 
 
@@ -129,15 +130,18 @@ def test_the_index_holds_only_uniform_rows_blank_ones_too(trained):
 @pytest.mark.parametrize("padded", [True, False])
 def test_the_coordinator_cannot_read_a_row_that_it_has_looked_up(with_a_third, padded, monkeypatch):
     """Twelve copies of one row look unrelated, once it has added the stored cuts to the lead's."""
-    tables, part, masked = [], stored_bits.coordinator_part, stored_bits.masked
+    tables, part, masks = [], stored_bits.coordinator_part, stored_bits.masks
     monkeypatch.setattr(
         "strategies.methods.trees.coordinator_part",
         lambda *given: tables.append(part(*given)) or tables[-1],
     )
     if not padded:
-        monkeypatch.setattr(stored_bits, "masked", lambda rows, key, at: masked(rows, key, 0 * at))
+        monkeypatch.setattr(
+            stored_bits, "masks", lambda key, at, bits: masks(key, at * 0 + at[0], bits)
+        )
     with_a_third.score([150] * 12)
-    differing = (tables[0][:, 1:] != tables[0][:, :1]).mean()
+    table = unpack(tables[0], 12)
+    differing = (table[:, 1:] != table[:, :1]).mean()
     assert differing == (pytest.approx(0.5, abs=0.08) if padded else 0)
 
 

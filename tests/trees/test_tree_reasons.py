@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from fedvrl.crypto.oblivious.backend import TwoPartyBackend
+from fedvrl.crypto.sharing.backend import Bits
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.crypto.sharing.twin import run_in_clear
 from fedvrl.learning.trees import reasons
@@ -24,7 +25,7 @@ from fedvrl.tables.column_profile import ColumnProfile
 from fedvrl.tables.profile import TableProfile
 from tests.oblivious import both
 from tests.sharing.three_roles import run_on_shares
-from tests.trees.test_side_by_side import CUTS, random_trees
+from tests.trees.test_side_by_side import CUTS, random_trees, with_packed_table
 
 
 def credited(drawn, splits, leaves, cuts, typical):
@@ -56,13 +57,13 @@ def credited(drawn, splits, leaves, cuts, typical):
 
 @pytest.mark.parametrize(
     ("rows", "depth", "outputs", "word_bytes", "count"),
-    [(1, 4, 1, 4, 3), (25, 3, 3, 8, 2), (9, 1, 1, 4, 10)],
+    [(1, 4, 1, 4, 3), (70, 3, 3, 8, 2), (9, 1, 1, 4, 10)],
 )
 def test_every_back_end_ranks_the_plain_contributions(
     rows, depth, outputs, word_bytes, count, monkeypatch
 ):
     monkeypatch.setattr(reasons, "_RANKED_TOGETHER", 6)  # so that the last group has one cause
-    monkeypatch.setattr(reasons, "_CELLS_AT_ONCE", 250)  # and 25 rows take several turns
+    monkeypatch.setattr(reasons, "_CELLS_AT_ONCE", 250)  # and 70 rows take two turns
     (layout, plain), rng = (
         random_trees(rows, 9, depth, outputs, word_bytes),
         np.random.default_rng(0),
@@ -91,14 +92,15 @@ def test_every_back_end_ranks_the_plain_contributions(
 
     program = scoring_program.__wrapped__(layout, rows, "lead", plan)
     backend = TwoPartyBackend(word_bytes, 1 + CUTS, rows)
-    open_scores(backend, layout, backend.table, "lead", reasons=plan)
+    open_scores(backend, layout, Bits(backend.table, 1), "lead", reasons=plan)
+    narrow = with_packed_table(plain, program)
     for found in (
-        run_in_clear(program, plain),
-        run_on_shares(program, plain, bytes(32))[0],
+        run_in_clear(program, narrow),
+        run_on_shares(program, narrow, bytes(32))[0],
         both.run(backend, both.shared(plain, word_bytes)),
     ):
         np.testing.assert_array_equal(found[REASONS], due)
-    assert not run_in_clear(program, plain | {LEAVES: plain[LEAVES] + 2**20})[REASONS].any()
+    assert not run_in_clear(program, narrow | {LEAVES: plain[LEAVES] + 2**20})[REASONS].any()
 
 
 def test_typical_rows_have_the_training_shares_of_numbers_levels_and_blanks():

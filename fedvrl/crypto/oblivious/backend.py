@@ -219,15 +219,6 @@ class _RoutesFrontier(TotallingFrontier):
         return [rows for _, rows in self._trees]
 
 
-def _chosen_from(columns: Secret) -> tuple[Secret, Int64s]:
-    """The array that these rows were taken from, and their places in it."""
-    step = columns.step
-    if step.name != "take":
-        return columns, np.arange(len(columns))
-    assert step.public is not None
-    return Secret(columns.circuit, step.operands[0], columns.ready), step.public
-
-
 def _packed(words: Words) -> Words:
     """The lowest bits of additive shares are XOR shares. There are 64 rows to a word."""
     bits = np.packbits(words.astype(np.uint8) & 1, axis=1, bitorder="little")
@@ -271,6 +262,11 @@ def _subtree(channel: Channel, passed: Transfers, fields: Words, nodes: int) -> 
     gaps = (fields >> 1 & low).astype(failing.dtype) ^ failing
     moved = yield from channel.times(passed, gaps.reshape(-1, 1), xor=True)
     return np.asarray(failing ^ moved.reshape(gaps.shape) & low)
+
+
+def _chosen_from(columns: Secret) -> tuple[Secret, Int64s]:
+    whole, chosen = columns.taken_from()
+    return whole, np.arange(len(columns)) if chosen is None else chosen
 
 
 def _route(

@@ -9,11 +9,12 @@ the clear (``twin.py``) or by three roles (``roles.py``).
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
 from fedvrl.arrays import Int64s
+from fedvrl.crypto.sharing import bits
 from fedvrl.crypto.sharing.circuit import TABLE, Circuit, Secret, concatenate, stack
 from fedvrl.crypto.sharing.logarithms import (
     Logarithmic,
@@ -22,10 +23,12 @@ from fedvrl.crypto.sharing.logarithms import (
     narrow_step,
     wide_log,
 )
+from fedvrl.crypto.sharing.steps import packed_shape
 
 _ROUGH_UNIT, _MEAN_UNIT = 6, 64  # the integer for a factor of 2: to compare, and to divide
 _FINER = 8  # a mean's unit over that of its values
 _FEWEST_BITS, _MOST_BITS = 10, 14  # of a table that is read once for each node or cut
+_SEARCHED = 50_000  # rows: a tree's cuts are chosen on no fewer, and on no fewer than half
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,34 @@ class Bits:
     def nonzero(self) -> Secret:
         """Where each row has its only 1."""
         return self.values @ np.arange(self.values.shape[1])
+
+    def row(self, place: int) -> Secret:
+        return self.values[self.first + place].within(2, signed=False)
+
+    def columns(self, some: slice, after: Secret) -> "Bits":
+        """They wait until ``after`` exists, and must begin at a multiple of 64."""
+        return Bits(self.values[:, some].after(after), self.first)
+
+    @cached_property
+    def packed(self) -> Secret:
+        """All of ``values``."""
+        return bits.packed(self.values)
+
+
+class PackedBits(Bits):
+    """``count`` columns of bits, which become words only where those are needed."""
+
+    def __init__(self, packed: Secret, count: int, first: int = 0) -> None:
+        super().__init__(bits.widened(packed, count), first)
+        vars(self)["packed"] = packed
+
+    def row(self, place: int) -> Secret:
+        return bits.widened(self.packed[self.first + place], self.values.shape[1])
+
+    def columns(self, some: slice, after: Secret) -> "Bits":
+        start, stop, _ = some.indices(self.values.shape[1])
+        words = slice(*(packed_shape((at,), after.circuit.dtype)[0] for at in (start, stop)))
+        return PackedBits(self.packed[:, words].after(after), stop - start, self.first)
 
 
 @dataclass(frozen=True)
@@ -111,8 +142,8 @@ class TotallingFrontier(Frontier):
     """One that has each child's totals from its parent's histogram, and not from the rows."""
 
     def __init__(self, values: Sequence[Secret], ones: Secret) -> None:
-        self._like, count = values[0], ones.sum()
-        roots = [stack([each.integers.sum(), count]) for each in values]
+        self._like, rows = values[0], ones.sum().refreshed()
+        roots = [stack([each.integers.sum(), rows]) for each in values]
         self._totals = stack(roots).T[:, :, None]
 
     @abstractmethod
@@ -128,10 +159,10 @@ class TotallingFrontier(Frontier):
         return Histogram(self._sums, self._totals.reshape(2, -1), self._like)
 
     def divide(self, choices: Bits) -> None:
-        count, candidates = len(self._cuts), choices.values.shape[1]
-        passed = self._sums.dot(choices.values, axis=2).reshape(2, count, -1)
+        trees, candidates = len(self._cuts), choices.values.shape[1]
+        passed = self._sums.dot(choices.values, axis=2).reshape(2, trees, -1)
         self._totals = self._totals.split(passed, axis=2)
-        self._divide(choices.values.reshape(count, -1, candidates), self._cuts)
+        self._divide(choices.values.reshape(trees, -1, candidates), self._cuts)
 
 
 class Backend(Circuit, ABC):
@@ -153,13 +184,12 @@ class Backend(Circuit, ABC):
         that ``candidates``, (trees, depth, candidates), names for its level. ``leaves`` is (trees,
         outputs, leaves). Nodes are listed level by level, as ``Partition`` does.
         """
-        rows = cuts.values.shape[1]
-        nodes = self.constant(np.ones((len(leaves), 1, rows), np.int64))
-        for drawn in candidates.swapaxes(0, 1):
-            width = nodes.shape[1]
-            own = choices.values[:, width - 1 : 2 * width - 1]
-            passes = own.matmuls(cuts.values, cuts.first + drawn)
-            nodes = nodes.split(passes if width == 1 else nodes * passes, axis=1)
+        rows, sides = cuts.values.shape[1], []
+        everybody = bits.ones(self)
+        for level, drawn in enumerate(candidates.swapaxes(0, 1)):
+            own = choices.values[:, 2**level - 1 : 2 ** (level + 1) - 1]
+            sides.append(bits.divided(everybody, bits.chosen(own, cuts.packed, cuts.first + drawn)))
+        nodes = bits.widened(_on_all_sides(sides), rows)
         return leaves.transpose(1, 0, 2).reshape(leaves.shape[1], -1) @ nodes.reshape(-1, rows)
 
     def totals(self, marks: Secret, values: Secret, bound: float) -> Secret:
@@ -185,12 +215,12 @@ class Backend(Circuit, ABC):
 
     def means(self, histogram: Histogram) -> Secret:
         """Each node's mean value. A sum larger in size than the table's rows gives a wrong one."""
-        like, bits = histogram.like, self._table_bits
+        like, size = histogram.like, self._table_bits
         sums = histogram.nodes[0].within(self.rows * like.unit)
-        numerator = Logarithmic(narrow_log(sums, bits + 1, _MEAN_UNIT, sign=True), carry_sign=True)
+        numerator = Logarithmic(narrow_log(sums, size + 1, _MEAN_UNIT, sign=True), carry_sign=True)
         counts = histogram.nodes[1].within(self.rows + 1, signed=False)
-        quotient = numerator / Logarithmic(narrow_log(counts, bits, _MEAN_UNIT))
-        scale, unit = narrow_step(sums, bits + 1) / narrow_step(counts, bits), _FINER * like.unit
+        quotient = numerator / Logarithmic(narrow_log(counts, size, _MEAN_UNIT))
+        scale, unit = narrow_step(sums, size + 1) / narrow_step(counts, size), _FINER * like.unit
         most = like.bound * unit
         return quotient.apply(lambda q: np.clip(_FINER * scale * q, -most, most)).read_as(unit)
 
@@ -207,8 +237,17 @@ class Backend(Circuit, ABC):
 
     def rough_log(self, x: Secret, *, power: int = 1, plus: float = 0) -> Logarithmic:
         """(|x| + ``plus``)^power times some public factor, to about an eighth: for ``argmax``."""
-        bits = _FEWEST_BITS if plus else self._table_bits  # ``plus`` hides the detail near zero
-        return Logarithmic(narrow_log(x, bits, power * _ROUGH_UNIT, plus).read_as(_ROUGH_UNIT))
+        size = _FEWEST_BITS if plus else self._table_bits  # ``plus`` hides the detail near zero
+        return Logarithmic(narrow_log(x, size, power * _ROUGH_UNIT, plus).read_as(_ROUGH_UNIT))
+
+
+def _on_all_sides(sides: Sequence[Secret]) -> Secret:
+    """The rows that meet each level's condition for a node. Each is packed (trees, nodes, rows)."""
+    if not (half := len(sides) // 2):
+        return sides[0]
+    upper, lower = _on_all_sides(sides[:half]), _on_all_sides(sides[half:])
+    trees, nodes, words = sides[half - 1].shape
+    return bits.both(upper.reshape(trees, 1, nodes, words), lower.reshape(trees, -1, nodes, words))
 
 
 @cache
@@ -220,52 +259,89 @@ def all_pairs(count: int) -> tuple[Int64s, Int64s, Int64s]:
 
 
 class IndicatorBackend(Backend):
-    """A node is a vector of 1 and 0 over the rows, so every sum over nodes is a matrix product."""
+    """A node is a vector of 1 and 0 over the rows, so every sum over nodes is a matrix product.
+
+    Rows find their nodes as packed bits. In a long table, trees that grow side by side choose
+    their cuts on its first rows or on its last, by turns. Their partitions have all the rows.
+    """
 
     def __init__(self, word_bytes: int, terms: int, rows: int, mark: int | None = None) -> None:
         """Rows whose term ``mark`` is 0 are in no node. Their cuts and values must be 0 too."""
         super().__init__(word_bytes, terms, rows)
         self._ones = self.constant(np.ones(rows, np.int64)) if mark is None else self.table[mark]
+        self._packed, self._frontiers = bits.packed(self.table), 0
 
     def frontier(self, values: Sequence[Secret]) -> Frontier:
-        return _IndicatorFrontier(values, self._ones)
+        """The cuts must be rows of the table."""
+        spare = max(0, min(self.rows - _SEARCHED, self.rows // 2))
+        first = spare * (self._frontiers.bit_count() % 2)  # no period, as the classes' turns have
+        self._frontiers += 1
+        searched = slice(first, first + self.rows - spare)
+        return _IndicatorFrontier(values, self._ones, self._packed, searched)
 
 
 @dataclass(frozen=True)
 class _Siblings(Partition):
-    """2m nodes, as their m parents and the part of each that passed.
+    """2m nodes, as their m parents and the part of each that passed; or the rows that did.
 
-    Writing them all out would take as long as using them.
+    For a few columns of values, a product by those rows sends less than the m parts would.
     """
 
     parents: Secret
     passed: Secret
+    any_passed: Secret
 
     def sums(self, values: Secret) -> Secret:
-        return (values @ self.parents.T).split(values @ self.passed.T, axis=1)
+        if len(values) > 2 or len(self.parents) <= 2:
+            return values.inner(self.parents).split(values.inner(self.passed), axis=1)
+        passing = (values * self.any_passed).inner(self.parents)
+        return values.inner(self.parents).split(passing, axis=1)
 
     def spread(self, values: Secret) -> Secret:
-        passing, failing = values[:, : len(self.parents)], values[:, len(self.parents) :]
-        if len(values) > 1:  # each column of each product is sent
+        if len(values) > 1 or len(self.parents) <= 2:
             return values @ self.parents.split(self.passed, axis=0)
-        return (passing - failing) @ self.passed + failing @ self.parents
+        passing, failing = values[:, : len(self.parents)], values[:, len(self.parents) :]
+        return ((passing - failing) @ self.parents) * self.any_passed + failing @ self.parents
+
+
+@dataclass(frozen=True)
+class _Nodes:
+    """One tree's deepest, as packed bits and as words; and its searched values in each of them."""
+
+    packed: Secret
+    rows: Secret
+    values: Secret
 
 
 class _IndicatorFrontier(TotallingFrontier):
-    """Each tree is (2, nodes, rows): a node's values, with zeros outside it; and its indicator."""
-
-    def __init__(self, values: Sequence[Secret], ones: Secret) -> None:
-        super().__init__(values, ones)
-        self._trees = [stack([each.integers, ones])[:, None] for each in values]
+    def __init__(
+        self, values: Sequence[Secret], ones: Secret, table: Secret, searched: slice
+    ) -> None:
+        self._values = [each[searched] for each in values]
+        super().__init__(self._values, ones[searched])
+        self._table, self._searched, root = table, searched, bits.packed(ones[None, None])
+        self._trees = [_Nodes(root, ones[None], each.integers[None]) for each in self._values]
 
     def _passing(self, cuts: Sequence[Bits]) -> list[Secret]:
-        pairs = zip(self._trees, cuts, strict=True)
-        sums = [tree.reshape(-1, tree.shape[2]) @ own.values.T for tree, own in pairs]
-        return [each.reshape(2, -1, each.shape[1]) for each in sums]
+        return [
+            stack([each.inner(own.values, self._searched) for each in (tree.values, tree.rows)])
+            for tree, own in zip(self._trees, cuts, strict=True)
+        ]
 
     def _divide(self, choices: Secret, cuts: Sequence[Bits]) -> None:
-        self._routes = [(tree, choices[k] @ cuts[k].values) for k, tree in enumerate(self._trees)]
-        self._trees = [tree.split(tree * passes, axis=1) for tree, passes in self._routes]
+        self._partitions: list[Partition] = []
+        for k, (tree, own) in enumerate(zip(self._trees, cuts, strict=True)):
+            (nodes, rows), drawn = tree.rows.shape, np.array([own.values.taken_from()[1]])
+            passes = bits.chosen(choices[k : k + 1], self._table, drawn)
+            part = bits.both(tree.packed, passes) if nodes > 1 else passes
+            passed = bits.widened(part, rows)[0]
+            any_passed = bits.widened(bits.within_any(tree.packed, passes), rows)[0]
+            self._partitions.append(_Siblings(tree.rows, passed, any_passed))
+            self._trees[k] = _Nodes(
+                bits.divided(tree.packed, part),
+                tree.rows.split(passed, axis=0),
+                tree.values.split(passed[:, self._searched] * self._values[k].integers, axis=0),
+            )
 
     def partitions(self) -> list[Partition]:
-        return [_Siblings(tree[1], tree[1] * passes) for tree, passes in self._routes]
+        return self._partitions

@@ -227,14 +227,25 @@ class Secret:
         shape = _product_shape(self.shape, right.shape)
         if not isinstance(right, Secret):
             return self._linear("times", shape, lambda x: kernels.matmul(x, right), right)
-        # Neither a transpose nor a choice of rows is copied: the kernels read through them.
-        step, kernel, rows = right.step, kernels.add_matmul, None
-        if step.name == "transpose":
-            step, kernel = step.operands[0], kernels.add_inner
-        if step.name == "take":
-            step, rows = step.operands[0], step.public
-        base = replace(right, step=step)
-        return self._product(kernel.__name__, shape, base, partial(kernel, rows=rows), rows)
+        if right.step.name == "transpose":
+            return self.inner(right.T)
+        base, rows = right.taken_from()
+        return self._product(
+            "add_matmul", shape, base, partial(kernels.add_matmul, rows=rows), rows
+        )
+
+    def inner(self, other: "Secret", among: slice = slice(0, None)) -> "Secret":
+        """``self @ other.T``, over some columns only. ``self`` has all of them, or just those."""
+        base, rows = other.taken_from()
+        name = "add_inner" + f" {among}" * (among.stop is not None)
+        add = partial(kernels.add_inner, rows=rows, among=among)
+        return self._product(name, (len(self), len(other)), base, add, rows)
+
+    def taken_from(self) -> tuple["Secret", Int64s | None]:
+        """The matrix that these rows were chosen from, if any, and which. That spares a copy."""
+        if self.step.name != "take":
+            return self, None
+        return replace(self, step=self.step.operands[0]), self.step.public
 
     def matmuls(self, other: "Operand", rows: Int64s) -> "Secret":
         """``self[k] @ other[rows[k]]`` for every k, in one step and with no copy of the rows."""

@@ -39,11 +39,16 @@ def add_matmuls(left: Words, right: Words, out: Words, rows: Int64s) -> None:
     compiled(_add_combinations)(_frozen(left), _frozen(right), _frozen(rows), out)
 
 
-def add_inner(left: Words, right: Words, out: Words, rows: Int64s | None = None) -> None:
-    """``out += left @ right[rows].T``."""
-    chosen = _chosen(right, rows)
+def add_inner(
+    left: Words, right: Words, out: Words, rows: Int64s | None = None, among: slice = slice(0, None)
+) -> None:
+    """``out += left[:, among] @ right[rows, among].T``. A shorter ``left`` is already so cut."""
+    chosen, (first, end, _) = _chosen(right, rows), among.indices(right.shape[1])
+    skipped = first * (left.shape[1] == right.shape[1])
     sums = np.zeros((len(left) + 1, len(chosen) + 3), left.dtype)
-    compiled(_add_inner_products)(_frozen(left), _frozen(right), chosen, sums)
+    compiled(_add_inner_products)(
+        _frozen(left), _frozen(right), chosen, skipped, first, end - first, sums
+    )
     out += sums[:-1, :-3]
 
 
@@ -74,6 +79,32 @@ def retrieve(table: Words, turns: Words, masks: Words, queries: Bytes) -> Words:
     return out
 
 
+def pack(values: NDArray[Any], dtype: np.dtype[Any]) -> Words:
+    """The lowest bits, along the last axis."""
+    lowest = values.astype(np.uint8, order="C")
+    lowest &= 1
+    bits = np.packbits(lowest, axis=-1, bitorder="little")
+    size = bits.shape[-1]
+    whole = np.zeros((*bits.shape[:-1], size + -size % dtype.itemsize), np.uint8)
+    whole[..., :size] = bits
+    return whole.view(dtype)
+
+
+def unpack(bits: Words, count: int) -> Bytes:
+    return np.unpackbits(_frozen(bits).view(np.uint8), axis=-1, count=count, bitorder="little")
+
+
+def xor_chosen(choices: Words, bits: Words, out: Words, rows: Int64s) -> None:
+    """``add_matmuls`` modulo 2, where ``bits`` and ``out`` are packed."""
+    compiled(_xor_chosen)(_frozen(choices), _frozen(bits), _frozen(rows), out)
+
+
+def xor_retrieved(shares: Words, masks: Words, first: bool, out: Words) -> None:
+    """As ``retrieve``: two servers' XOR is a bit less its mask, from their packed shares of it."""
+    asked = unpack(shares, out.shape[-1]).ravel()
+    compiled(_xor_retrieved)(asked, masks.ravel(), out.dtype.type(first), out.reshape(-1))
+
+
 def _by_rows(words: Words) -> bool:
     return words.strides[1] <= words.strides[0]
 
@@ -90,18 +121,24 @@ def _frozen(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _add_inner_products(
-    left: Words, right: Words, rows: Int64s, out: Words
+    left: Words, right: Words, rows: Int64s, skipped: int, first: int, count: int, out: Words
 ) -> None:  # pragma: no cover (compiled)
     """Tiles of 2 x 4 sums stay in registers. ``out`` has room for the tiles that overhang."""
     word, last = out.dtype.type, len(rows) - 1
-    for start in range(0, left.shape[1], _IN_CACHE):
-        stop = start + _IN_CACHE
+    for done in range(0, count, _IN_CACHE):
+        size = min(_IN_CACHE, count - done)
+        start, stop, at, end = (
+            first + done,
+            first + done + size,
+            skipped + done,
+            skipped + done + size,
+        )
         for j in range(0, len(rows), 4):
             b0, b1 = right[rows[j], start:stop], right[rows[min(j + 1, last)], start:stop]
             b2 = right[rows[min(j + 2, last)], start:stop]
             b3 = right[rows[min(j + 3, last)], start:stop]
             for i in range(0, len(left), 2):
-                a0, a1 = left[i, start:stop], left[min(i + 1, len(left) - 1), start:stop]
+                a0, a1 = left[i, at:end], left[min(i + 1, len(left) - 1), at:end]
                 s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = word(0)
                 for k in range(len(a0)):
                     s0, t0 = word(s0 + a0[k] * b0[k]), word(t0 + a1[k] * b0[k])
@@ -144,6 +181,28 @@ def _add_multiples(left: Words, right: Words, out: Words) -> None:  # pragma: no
         factors, sums = left[i], out[i]
         for k in range(len(sums)):
             sums[k] = word(sums[k] + factors[k] * right[k])
+
+
+def _xor_chosen(
+    choices: Words, bits: Words, rows: Int64s, outs: Words
+) -> None:  # pragma: no cover (compiled)
+    word = outs.dtype.type
+    for at in range(len(outs)):
+        for i in range(outs.shape[1]):
+            out = outs[at, i]
+            for j in range(rows.shape[1]):
+                row, taken = bits[rows[at, j]], word(word(0) - (choices[at, i, j] & word(1)))
+                for k in range(len(out)):
+                    out[k] ^= row[k] & taken
+
+
+def _xor_retrieved(
+    shares: Bytes, masks: Words, first: Any, out: Words
+) -> None:  # pragma: no cover (compiled)
+    word = out.dtype.type
+    for k in range(len(out)):
+        zero, one = word(word(0) - masks[k]), word(word(1) - masks[k])
+        out[k] ^= word(word((zero ^ one) * word(shares[k])) ^ word(zero * first))
 
 
 def _retrieve(

@@ -12,7 +12,7 @@ from enum import IntEnum
 from functools import cached_property
 
 from fedvrl.crypto.sharing.circuit import Circuit
-from fedvrl.crypto.sharing.steps import Operation, Output, Step
+from fedvrl.crypto.sharing.steps import Operation, Output, Step, packed_shape
 
 
 class Lane(IntEnum):
@@ -49,7 +49,7 @@ class Instruction:
         if lane is Lane.MASK and step.operation.takes_a_round:
             return []
         lanes = [lane]
-        if step.operation is Operation.PRODUCT:
+        if step.operation.multiplies:
             lanes.append(Lane.HALF)
         if step.shift and lane is Lane.PART:
             lanes.append(Lane.MASK)
@@ -137,6 +137,8 @@ class Program(Listing):
             elif instruction.asks and step.operation is Operation.LOOKUP:
                 assert step.public is not None
                 sizes.append(math.prod(step.operands[0].shape) * step.public.shape[-1] // 8)
+            elif instruction.asks and step.operation is Operation.WIDEN:
+                sizes.append(math.prod(packed_shape(step.shape, self.dtype)) * self.dtype.itemsize)
         return sizes
 
     def bytes_up(self, number: int) -> list[int]:

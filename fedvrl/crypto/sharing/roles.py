@@ -5,7 +5,7 @@ star. The helpers have a key that the coordinator lacks, and the coordinator has
 helper. All that a role receives is masked by a stream of the key that it lacks, each used once:
 
 - the first helper receives nothing;
-- the second receives r - r0, and queries that differ in one bit from the first helper's;
+- the second receives r - r0, and the first helper's queries XOR something of the coordinator's;
 - the coordinator receives two answers under a pad, which combine to the result less a new w.
 
 For a product, helper i works out p_i = wx ry_i + rx_i wy. The first returns p_0 + wx wy - w + z,
@@ -28,7 +28,7 @@ from fedvrl.crypto.randomness import Stream, Words
 from fedvrl.crypto.sharing import kernels
 from fedvrl.crypto.sharing.kernels import Bytes
 from fedvrl.crypto.sharing.program import Instruction, Lane, Listing, Program, Slot
-from fedvrl.crypto.sharing.steps import Operation, Output, Shape, Step
+from fedvrl.crypto.sharing.steps import Operation, Output, Shape, Step, packed_shape
 from fedvrl.errors import MalformedMessage
 
 T = TypeVar("T")
@@ -116,6 +116,10 @@ class Evaluator:
         return np.asarray(np.negative((self._offset(step) - mask) >> step.shift))
 
     def _query(self, streams: Streams, step: Step) -> Bytes:
+        if step.operation is Operation.WIDEN:
+            return streams.draw(
+                step, Purpose.QUERY, packed_shape(step.shape, self.dtype), self.dtype
+            )
         shape = math.prod(step.operands[0].shape), table_of(step).shape[1] // 8
         return streams.draw(step, Purpose.QUERY, shape, np.dtype(np.uint8))
 
@@ -138,9 +142,9 @@ class CoordinatorEvaluator(Evaluator):
             step = instruction.step
             if instruction.deals:
                 half = self._draw(self._with_first, step, Purpose.HALF)
-                sent.append(as_bytes(np.subtract(self.part(step), half, out=half)))
+                sent.append(as_bytes(step.ring[1](self.part(step), half, out=half)))
             elif instruction.asks:
-                if step.operation is Operation.LOOKUP:
+                if step.operation.retrieves:
                     sent.append(as_bytes(self._second_query(step)))
                 self._asked.append((step, [self.part(operand) for operand in step.operands]))
             elif instruction.lane is Lane.PART and step.operation is Operation.RESCALE:
@@ -160,8 +164,10 @@ class CoordinatorEvaluator(Evaluator):
 
     def _combined(self, step: Step, operands: list[Words], *answers: Bytes) -> Words:
         a, b = (answer.view(self.dtype).reshape(step.shape) for answer in answers)
-        part = np.asarray(a ^ b if step.operation is Operation.LOOKUP else a + b)
-        if step.operation is Operation.PRODUCT:
+        if step.operation.retrieves:
+            return np.asarray(a ^ b)
+        part = np.asarray(step.ring[0](a, b))
+        if step.operation.multiplies:
             self._product(step, operands[0], operands[1], part)
         return part
 
@@ -171,7 +177,10 @@ class CoordinatorEvaluator(Evaluator):
 
     def _second_query(self, step: Step) -> Bytes:
         query = self._query(self._with_first, step)
-        compiled(_flip_bits)(query, np.ravel(self._rescaled(step)))
+        if step.operation is Operation.WIDEN:
+            self._product(step, self.part(step.operands[0]), self.part(step.operands[1]), query)
+        else:
+            compiled(_flip_bits)(query, np.ravel(self._rescaled(step)))
         return query
 
 
@@ -220,11 +229,13 @@ class HelperEvaluator(Evaluator):
         if step.operation is Operation.STORED:
             return partial(self._shared, step, [self._local(step, Lane.PART, has_constants=False)])
         parts = [self.part(operand) for operand in step.operands]
-        if step.operation is Operation.PRODUCT:
-            halves = [self.part(operand, Lane.HALF) for operand in step.operands]
-            return partial(self._shared, step, parts + halves)
-        query = None if self._with_coordinator else next(received)
-        return partial(self._retrieved, step, parts[0], query)
+        if step.operation.multiplies:
+            parts += [self.part(operand, Lane.HALF) for operand in step.operands]
+        if not step.operation.retrieves:
+            return partial(self._shared, step, parts)
+        return partial(
+            self._retrieved, step, parts, None if self._with_coordinator else next(received)
+        )
 
     def _mask_and_pad(self, step: Step) -> tuple[Words, Words]:
         mask = self._draw(self._common, step, Purpose.MASK)
@@ -233,25 +244,36 @@ class HelperEvaluator(Evaluator):
     def _shared(self, step: Step, held: list[Words]) -> tuple[Words, Words]:
         """The two answers add up to x y - rx ry, or to a stored value, less the new w."""
         (mask, answer), first = self._mask_and_pad(step), self._with_coordinator is not None
+        add, subtract = step.ring
         if first:
-            answer -= mask
-        else:
+            subtract(answer, mask, out=answer)
+        elif add is np.add:
             np.negative(answer, out=answer)
         if step.operation is Operation.STORED:
             return mask, np.add(answer, held[0], out=answer)
-        wx, wy, rx, ry = held
-        if first and wx.size < wy.size:  # it adds wx wy, by way of the smaller operand
-            rx = rx + wx
-        elif first:
-            ry = ry + wy
-        return mask, self._product(step, rx, wy, self._product(step, wx, ry, answer))
+        return mask, self._cross_terms(step, held, answer, add)
 
-    def _retrieved(self, step: Step, part: Words, query: Bytes | None) -> tuple[Words, Words]:
-        """The two answers' XOR is the entry of the table less the new w."""
-        mask, answer = self._mask_and_pad(step)
+    def _cross_terms(self, step: Step, held: list[Words], onto: Words, add: np.ufunc) -> Words:
+        """The two helpers' add up to x y - rx ry."""
+        wx, wy, rx, ry = held
+        if self._with_coordinator and wx.size < wy.size:  # it adds wx wy, by the smaller operand
+            rx = add(rx, wx)
+        elif self._with_coordinator:
+            ry = add(ry, wy)
+        return self._product(step, rx, wy, self._product(step, wx, ry, onto))
+
+    def _retrieved(self, step: Step, held: list[Words], query: Bytes | None) -> tuple[Words, Words]:
+        """The two answers' XOR is the entry of the table, or the bit, less the new w."""
+        (mask, answer), part, first = self._mask_and_pad(step), held[0], query is None
         if query is None:
             assert self._with_coordinator is not None
             query = self._query(self._with_coordinator, step)
+        if step.operation is Operation.WIDEN:  # the two queries' XOR is rx ry
+            bits = query.view(self.dtype).reshape(packed_shape(step.shape, self.dtype)).copy()
+            kernels.xor_retrieved(
+                self._cross_terms(step, held, bits, np.bitwise_xor), mask, first, answer
+            )
+            return mask, answer
         outputs, size = (table := table_of(step)).shape
         turns = (self._rescaled_mask(step, part) if step.shift else part).reshape(-1) & (size - 1)
         masks, queries = mask.reshape(outputs, len(turns)), query.reshape(len(turns), size // 8)

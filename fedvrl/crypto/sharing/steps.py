@@ -23,10 +23,20 @@ class Operation(Enum):
     STORED = "stored"
     PRODUCT = "product"
     LOOKUP = "lookup"
+    AND = "and"  # a product of packed bits
+    WIDEN = "widen"  # the same, with a word for each bit of the result
 
     @cached_property
     def takes_a_round(self) -> bool:
-        return self in (Operation.STORED, Operation.PRODUCT, Operation.LOOKUP)
+        return self is Operation.STORED or self.multiplies or self.retrieves
+
+    @cached_property
+    def multiplies(self) -> bool:
+        return self in (Operation.PRODUCT, Operation.AND, Operation.WIDEN)
+
+    @cached_property
+    def retrieves(self) -> bool:
+        return self in (Operation.LOOKUP, Operation.WIDEN)
 
 
 @dataclass(eq=False, slots=True)
@@ -49,6 +59,14 @@ class Step:
     function: Callable[..., Any] | None = field(default=None, repr=False)
     public: NDArray[Any] | None = field(default=None, repr=False)
     shift: int = 0
+    packed: bool = False  # an input of bits, whose shares combine by XOR
+
+    @property
+    def ring(self) -> tuple[np.ufunc, np.ufunc]:
+        """How shares of an input or a product are added and subtracted."""
+        if self.packed or self.operation is Operation.AND:
+            return np.bitwise_xor, np.bitwise_xor
+        return np.add, np.subtract
 
 
 @dataclass(frozen=True)
@@ -58,6 +76,11 @@ class Output:
     name: str
     step: Step
     to: str | None
+
+
+def packed_shape(shape: Shape, dtype: np.dtype[Any]) -> Shape:
+    """Of the words that hold so many bits, packed along the last axis."""
+    return *shape[:-1], -(-shape[-1] // (8 * dtype.itemsize))
 
 
 class LookupGrid(NamedTuple):

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import Words
+from fedvrl.crypto.sharing.kernels import unpack
 from fedvrl.crypto.sharing.program import Lane, Program
 from fedvrl.crypto.sharing.roles import Evaluator, Purpose, Streams, residues, signed
-from fedvrl.crypto.sharing.steps import Operation, Step
+from fedvrl.crypto.sharing.steps import Operation, Step, packed_shape
 
 
 def run_in_clear(
@@ -39,7 +40,11 @@ class _Twin(Evaluator):
                 self._set(step, lane, self._value(step) if lane is Lane.PART else self._mask(step))
 
     def _value(self, step: Step) -> Words:
-        if step.operation is Operation.PRODUCT:
+        if step.operation is Operation.WIDEN:
+            bits = np.zeros(packed_shape(step.shape, self.dtype), self.dtype)
+            self._product(step, self.part(step.operands[0]), self.part(step.operands[1]), bits)
+            return unpack(bits, step.shape[-1]).astype(self.dtype)
+        if step.operation.multiplies:
             return self._product(step, *map(self.part, step.operands))
         if step.operation is Operation.RESCALE:
             return self._rounded(step).astype(self.dtype)

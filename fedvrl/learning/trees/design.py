@@ -397,15 +397,8 @@ def cut_matrix(
 
     A partner that may be absent has some cuts ``turned`` round, and a last one that all rows pass.
     """
-    matrix = np.zeros((len(frame), sum(cut_widths(features, presence=turned is not None))), np.int8)
-    start = 0
-    for coding, codes in zip(features.codings, features.codes(frame).T, strict=True):
-        passes = _passes(coding)
-        matrix[:, start : start + len(passes)] = passes.T[codes]
-        start += len(passes)
-    if turned is not None:
-        matrix[:, [*turned, -1]] ^= 1
-    return matrix
+    width = sum(cut_widths(features, presence=turned is not None))
+    return np.unpackbits(packed_cuts(features, frame, turned), axis=1, count=width).view(np.int8)
 
 
 def packed_cuts(

@@ -7,8 +7,9 @@ from functools import lru_cache
 import numpy as np
 
 from fedvrl.crypto.randomness import seeded_key, words
-from fedvrl.crypto.sharing.backend import Backend, Bits, IndicatorBackend
-from fedvrl.crypto.sharing.circuit import Secret, concatenate
+from fedvrl.crypto.sharing.backend import Backend, Bits, IndicatorBackend, PackedBits
+from fedvrl.crypto.sharing.bits import packed_input
+from fedvrl.crypto.sharing.circuit import TABLE, Secret, concatenate
 from fedvrl.crypto.sharing.functions import excesses, rescale, round_to
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.crypto.sharing.steps import integers
@@ -34,6 +35,7 @@ DAMAGED = "damaged"
 MOST_LEAF = 4 * SCORE_UNIT
 """No trained leaf comes near this, and shares that do not belong together add up far beyond it."""
 
+_ROWS_AT_ONCE = 1 << 16  # that are scored: each piece waits for the last, which bounds the memory
 _NEAR_BITS = 10  # a leaf is looked up to within so many
 
 _SECONDS_A_BYTE, _SECONDS_A_STEP, _SECONDS_A_CELL = 8e-9, 4e-4, 1.5e-5
@@ -59,31 +61,32 @@ def keep_forest(backend: Backend, design: TreeDesign) -> None:
 def scoring_program(
     layout: TreeLayout, rows: int, lead: str, reasons: ReasonPlan | None = None
 ) -> Program:
-    """``open_scores`` for three roles. Only the lowest bit of each word of the table is a share."""
+    """``open_scores`` for three roles. The table is of packed bits."""
     backend = IndicatorBackend(layout.word_bytes, 1 + layout.cuts, rows)
-    open_scores(backend, layout, backend.table.lookup([0, 1]), lead, reasons=reasons)
+    table = PackedBits(packed_input(backend, TABLE, 1 + layout.cuts, rows), rows, 1)
+    open_scores(backend, layout, table, lead, reasons=reasons)
     return Program(backend)
 
 
 def open_scores(
     backend: Backend,
     layout: TreeLayout,
-    table: Secret,
+    cuts: Bits,
     lead: str,
     *,
     reasons: ReasonPlan | None = None,
 ) -> None:
     """The lead gets ``STEPS``, (outputs, rows): the trees' rounded sum, or zeros if unlinked.
 
-    For each row, ``table`` has a bit that says whether it is linked, and then all its cuts. If the
+    Just before the first of the ``cuts`` comes a bit that says whether a row is linked. If the
     shares do not add up to trees, the lead gets only that they are ``DAMAGED``. With ``reasons``
     it also gets ``REASONS``, a linked row's ``top_reasons``.
     """
-    forest, linked = stored_forest(backend, layout), table[0].within(2, signed=False)
+    forest, linked = stored_forest(backend, layout), cuts.row(-1)
     shown = (linked * is_intact(backend, forest, layout, lead)).within(2, signed=False)
-    backend.open(STEPS, tree_steps(backend, forest, layout, Bits(table, 1)) * shown, to=lead)
+    backend.open(STEPS, tree_steps(backend, forest, layout, cuts) * shown, to=lead)
     if reasons:
-        codes = top_reasons(backend, forest, layout, Bits(table, 1), reasons)
+        codes = top_reasons(backend, forest, layout, cuts, reasons)
         backend.open(REASONS, codes * shown, to=lead)
 
 
@@ -109,7 +112,13 @@ def is_intact(backend: Backend, forest: SecretForest, layout: TreeLayout, lead: 
 
 def tree_steps(backend: Backend, forest: SecretForest, layout: TreeLayout, cuts: Bits) -> Secret:
     """(outputs, rows): what the trees add to each row's score, rounded to the grid."""
-    return round_to(predict(backend, forest, layout.drawn, cuts), GRID)
+    if (rows := cuts.values.shape[1]) <= _ROWS_AT_ONCE:
+        return round_to(predict(backend, forest, layout.drawn, cuts), GRID)
+    sums = [forest.leaves]
+    for first in range(0, rows, _ROWS_AT_ONCE):
+        some = cuts.columns(slice(first, first + _ROWS_AT_ONCE), sums[-1])
+        sums.append(predict(backend, forest, layout.drawn, some))
+    return round_to(concatenate(sums[1:], axis=1), GRID)
 
 
 def stored_forest(backend: Backend, layout: TreeLayout, prefix: str = "") -> SecretForest:

@@ -128,11 +128,11 @@ def top_reasons(
     typical = backend.input(TYPICAL, (layout.cuts, TYPICAL_ROWS))
     own = backend.stored(OWN_MOVES, (*shape, backend.rows)).read_as(round(1 / GRID))
     credits = SecretForest(forest.splits, _credits(forest, layout.drawn, typical, plan.members()))
-    together, ranked = max(1, _CELLS_AT_ONCE // (plan.causes * layout.outputs)), list[Secret]()
+    together = 64 * max(1, _CELLS_AT_ONCE // (64 * plan.causes * layout.outputs))
+    ranked = list[Secret]()
     for first in range(0, backend.rows, together):
-        some = cuts.values[cuts.first :, first : first + together]
-        some = some.after(ranked[-1]) if ranked else some
-        moves = predict(backend, credits, layout.drawn, Bits(some)).reshape(*shape, -1)
+        some = cuts.columns(slice(first, first + together), ranked[-1] if ranked else typical)
+        moves = predict(backend, credits, layout.drawn, some).reshape(*shape, -1)
         steps = round_to(_where_present(moves, some, plan), GRID)
         ranked.append(_highest(backend, steps + own[..., first : first + together], plan.count))
     return concatenate(ranked, axis=2)
@@ -158,12 +158,12 @@ def _credits(forest: SecretForest, drawn: Int64s, typical: Secret, members: Int6
     return total.read_as(SCORE_UNIT * TYPICAL_ROWS)
 
 
-def _where_present(moves: Secret, cuts: Secret, plan: ReasonPlan) -> Secret:
+def _where_present(moves: Secret, cuts: Bits, plan: ReasonPlan) -> Secret:
     """A partner that does not know a person gives no reason."""
     parts, first, end = [], 0, 0
     for party in plan.parties:
         own, end = moves[first : first + len(party.widths)], end + party.cuts
-        parts.append(own * cuts[end - 1].within(2, signed=False) if party.may_be_absent else own)
+        parts.append(own * cuts.row(end - 1) if party.may_be_absent else own)
         first += len(party.widths)
     return concatenate(parts)
 
