@@ -32,7 +32,9 @@ def gaps(ordered: Floats, min_group: int) -> Int64s:
     widths = ordered[places] - ordered[places - 1]
     found: list[int] = []
     start, stop = 0, len(ordered)  # of the rest
-    for at in np.argsort(-widths, kind="stable")[: 2 * least + 2 * _MOST_GAPS]:
+    tried = 2 * least + 2 * _MOST_GAPS
+    wide = np.flatnonzero(widths >= np.sort(widths)[-tried:].min(initial=np.inf))
+    for at in wide[np.argsort(-widths[wide], kind="stable")[:tried]]:
         place = int(places[at])
         if not start + least <= place <= stop - least:
             continue

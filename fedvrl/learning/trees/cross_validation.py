@@ -93,12 +93,7 @@ def cross_validated(
     with _quietly():
         first = trials[np.argmin(list(on_all_cores(lambda fit: _grow([fit]).min(), trials)))]
         fits = [first, *(_Fit(fold, first.leaves) for fold in folds[1:])]
-        rounds = int(_grow(fits).argmin())
-        forests = _with_trend(folds, [fit.forest(rounds) for fit in fits])
-    scores = np.empty((len(order), examples.outputs))
-    for fold, forest in zip(folds, forests, strict=True):
-        scores[fold.tested] = forest.score(examples.codes[fold.tested])
-    return forests, scores
+        return _with_trend(fits, int(_grow(fits).argmin()))
 
 
 def roughly_fitted(examples: Examples, seed: int) -> tuple[Forest, ...]:
@@ -109,7 +104,7 @@ def roughly_fitted(examples: Examples, seed: int) -> tuple[Forest, ...]:
     fit = _Fit(fold, _ROUGH_LEAVES, _ROUGH_RATE)
     with _quietly():
         rounds = int(np.argmin(fit.extend(_ROUGH_ROUNDS))) * bool(examples.columns)
-        return _with_trend([fold], [fit.forest(rounds)])
+        return _with_trend([fit], rounds)[0]
 
 
 @contextmanager
@@ -121,16 +116,26 @@ def _quietly() -> Iterator[None]:
         yield
 
 
-def _with_trend(folds: Sequence["_Fold"], forests: Sequence[Forest]) -> tuple[Forest, ...]:
+def _with_trend(fits: Sequence["_Fit"], rounds: int) -> tuple[tuple[Forest, ...], Floats]:
+    """The forests of so many rounds, blended with their trends; and the tested rows' scores."""
+    folds, forests = [fit.fold for fit in fits], [fit.forest(rounds) for fit in fits]
+    examples = folds[0].examples
+
+    def tested(each: Sequence[Forest]) -> Floats:
+        scores = np.zeros((len(examples.codes), examples.outputs))
+        for fold, forest in zip(folds, each, strict=True):
+            scores[fold.tested] = forest.score(examples.codes[fold.tested])
+        return scores
+
+    own = tested(forests)
     if not forests[0].inputs:
-        return tuple(forests)
+        return tuple(forests), own
     shares, trends = np.linspace(0, 1, 11), list(on_all_cores(_Fold.trend, folds))
-    losses = np.zeros(len(shares))
-    for fold, *both in zip(folds, forests, trends, strict=True):
-        trees, trend = (each.score(fold.examples.codes[fold.tested]) for each in both)
-        losses += [fold.loss(trees + share * (trend - trees)) for share in shares]
-    share = float(shares[losses.argmin()])
-    return tuple(own.blended(trend, share) for own, trend in zip(forests, trends, strict=True))
+    moves = tested(trends) - own
+    losses = [sum(f.loss(own[f.tested] + s * moves[f.tested]) for f in folds) for s in shares]
+    share = float(shares[np.argmin(losses)])
+    blends = (forest.blended(trend, share) for forest, trend in zip(forests, trends, strict=True))
+    return tuple(blends), own + share * moves
 
 
 def _folds(people: Int64s, labels: NDArray[Any], seed: int) -> Int64s:
@@ -167,6 +172,7 @@ class _Fold:
         if not self.inputs:  # nothing to split on, which leaves the mean
             self.matrix = np.zeros((len(self.matrix), 1))
         self.labels = np.append(labels, absent)
+        self.bins: tuple[Any, NDArray[np.uint8]] | None = None
         weighted = examples.weights is not None or len(absent)
         self.weights = np.append(weights, np.full(len(absent), 0.5)) if weighted else None
 
@@ -182,7 +188,10 @@ class _Fold:
             return float(self.tested_weights @ (np.exp(scores) - targets * (1 + excess))[:, 0])
         if not classes:
             return float(self.tested_weights @ (scores - targets)[:, 0] ** 2)
-        total = np.logaddexp.reduce(scores, axis=1, initial=0 if classes == 2 else -np.inf)
+        if classes == 2:
+            total = np.maximum(scores[:, 0], 0) + np.log1p(np.exp(-abs(scores[:, 0])))
+        else:
+            total = np.logaddexp.reduce(scores, axis=1)
         return float(self.tested_weights @ (total - (targets * scores).sum(axis=1)))
 
 
@@ -210,10 +219,20 @@ class _Fit:
             random_state=fold.seed % 2**32,
         )
 
+    def _binned(self, *given: Any, **named: Any) -> NDArray[np.uint8]:
+        """scikit-learn would bin the fold's matrix again for each fit, which is a third of it."""
+        model, fold = self._model, self.fold
+        if fold.bins is None:
+            fold.bins = model._bin_mapper, type(model)._bin_data(model, *given, **named)
+        model._bin_mapper, matrix = fold.bins
+        return matrix
+
     def extend(self, rounds: int) -> list[float]:
         fold = self.fold
         if rounds >= len(self.losses):
+            self._model._bin_data = self._binned
             self._model.set_params(max_iter=rounds).fit(fold.matrix, fold.labels, fold.weights)
+            del self._model._bin_data  # a cycle would keep the fold in memory
         if not self.losses:
             self._scores = np.tile(self._model._baseline_prediction, (len(fold.tested), 1))
             self.losses.append(fold.loss(self._scores))

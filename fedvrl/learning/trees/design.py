@@ -5,6 +5,7 @@ role derives the same steps from a ``TreeDesign``.
 """
 
 import base64
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -362,12 +363,13 @@ def quantile_cuts(values: Floats, min_group: int, bins: int) -> tuple[float, ...
     else:
         wanted = np.searchsorted(rank - share / 2, np.arange(1, bins) * rank[-1] / bins) - 1
     tails = len(values) * _TAILS[: int(np.searchsorted(_TAILS, 0.75 / bins)) * (bins >= 8)]
-    ends = np.rint([*gaps(np.sort(values), min_group), *tails, *len(values) - tails])
+    ends = np.rint([*gaps(distinct.repeat(counts), min_group), *tails, *len(values) - tails])
     edges = [0, len(values)]
     for edge in below[np.append(np.searchsorted(below, ends), wanted[wanted >= 0])].tolist():
-        if min(abs(edge - other) for other in edges) >= max(1, min_group):
-            edges.append(edge)
-    return tuple(distinct[np.searchsorted(below, sorted(edges)[1:-1])].tolist())
+        at = bisect_left(edges, edge, 1)
+        if min(edge - edges[at - 1], edges[at] - edge) >= max(1, min_group):
+            edges.insert(at, edge)
+    return tuple(distinct[np.searchsorted(below, edges[1:-1])].tolist())
 
 
 def ordered_terms(coding: Coding) -> int:

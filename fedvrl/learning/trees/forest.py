@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from pydantic import model_validator
 
@@ -250,8 +251,11 @@ def _rank_terms(column: Floats, values: Floats) -> tuple[Floats, Floats]:
     """Two centred terms for each cell of the column, and for each of ``values``."""
     from scipy.special import ndtri
 
-    distinct, place, counts = np.unique(column, return_inverse=True, return_counts=True)
+    place, distinct = pd.factorize(column, sort=True)
+    counts = np.bincount(place)
     ranks = (np.cumsum(counts) - counts / 2) / len(column)
     terms = np.array([ndtri(ranks), np.sqrt(12) * ranks])
     terms -= (terms @ counts / len(column))[:, None]
-    return terms.T[place], np.column_stack([np.interp(values, distinct, term) for term in terms])
+    return terms.T.take(place, axis=0), np.column_stack(
+        [np.interp(values, distinct, term) for term in terms]
+    )
