@@ -311,7 +311,7 @@ DP_LINKED = register(Method(
 ))
 LINKED_LABELS = register(Method(
     name="linked-labels", title="Private linkage by class",
-    meaning="The same, matching people only within each class.",
+    meaning="As linked, but people are matched only within each class.",
     needs=_LINKED | Need.CLASSES, tasks=("binary",), engines=ENGINES, spends=Spends.GUARANTEE,
     flexible=False, by_default=False, cautions=(cautions.CLASSES,),
 ))

@@ -80,9 +80,3 @@ def test_a_file_that_hides_one_of_our_packages_is_named_and_not_run(tmp_path, fi
         [sys.executable, "-c", statement], cwd=tmp_path, capture_output=True, text=True
     )
     assert f"{tmp_path / Path(file).parts[0]} hides the package" in ran.stderr.splitlines()[-1]
-
-
-def test_the_page_of_messages_is_that_of_their_declarations():
-    from tools import disclosures
-
-    assert disclosures.PAGE.read_text("utf-8") == disclosures.page(), "python -m tools.disclosures"

@@ -1,4 +1,4 @@
-"""Write docs/reference/api.md from the docstrings: python -m tools.api_reference
+"""The page of the Python API, from the docstrings.
 
 The page follows each package's ``__all__``, and names no internal module, so moving code does
 not change it.
@@ -8,19 +8,15 @@ import importlib
 import inspect
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-PAGE = Path(__file__).parents[1] / "docs/reference/api.md"
 PACKAGES = ("fedvrl", "simulations", "clients", "strategies", "fedvrl.linkage", "fedvrl.rados")
 INTRODUCTION = """\
 # Python API
 
-<!-- Made from the docstrings by `python -m tools.api_reference`. Edit those, and run it again. -->
-
-These names keep working in later releases. Types are in the source's annotations."""
+These names keep working in later releases. `help()` has each one's whole docstring and types."""
 
 
 def page() -> str:
@@ -34,7 +30,7 @@ def page() -> str:
             parts += [f"As above: {', '.join(f'[`{n}`](#{n.lower()})' for n in repeated)}."]
         for name, value in exported.items():
             if name not in repeated:
-                parts += _entry(name, value)
+                parts += _entry(name, value, brief=package != PACKAGES[0])
         described.update(map(id, exported.values()))
     return "\n\n".join(part for part in parts if part) + "\n"
 
@@ -44,48 +40,38 @@ def _order(name: str) -> tuple[bool, bool, str]:
     return name.endswith(("Error", "ChangedData")), name[0].isupper(), name
 
 
-def _entry(name: str, value: Any) -> Iterator[str]:
+def _entry(name: str, value: Any, *, brief: bool) -> Iterator[str]:
+    """A ``brief`` entry has only its docstring's first paragraph, and its members' names."""
     yield f"### `{name}`"
     if inspect.isclass(value) and issubclass(value, Exception):
         yield f"A subclass of `{value.__base__.__name__}`."
-    elif callable(value):
-        yield f"```text\n{_call(name, value)}\n```"
-    yield _prose(value.__doc__)
+    elif not (inspect.isclass(value) and issubclass(value, BaseModel)):
+        yield f"`{_call(name, value)}`"
+    yield prose(value.__doc__).split("\n\n")[0] if brief else prose(value.__doc__)
     if inspect.isclass(value):
-        yield "\n".join(_members(value))
+        yield "\n".join(_members(value, brief=brief))
 
 
-def _members(owner: type) -> Iterator[str]:
+def _members(owner: type, *, brief: bool) -> Iterator[str]:
     for name, member in vars(owner).items():
         only_overrides = not member.__doc__ and hasattr(owner.__base__, name)
         if name.startswith("_") or only_overrides:
             continue
-        if isinstance(member, property):
-            call = name
-        elif inspect.isroutine(member):
-            call = _call(name, getattr(owner, name))
-        else:
-            continue
-        prose = " ".join(_prose(member.__doc__).split())
-        yield f"- `{call}`: {prose}" if prose else f"- `{call}`"
+        if isinstance(member, property) or inspect.isroutine(member):
+            plain = brief or isinstance(member, property)
+            call = name if plain else _call(name, getattr(owner, name))
+            summary = "" if brief else prose(member.__doc__).split("\n\n")[0]
+            yield f"- `{call}`: {summary}" if summary else f"- `{call}`"
 
 
 def _call(name: str, value: Any) -> str:
-    """How it is called, with any plain defaults. One parameter a line if that is long."""
-    if inspect.isclass(value) and issubclass(value, BaseModel):
-        fields = value.model_fields
-        shown = ["*", *(key if f.is_required() else f"{key}=..." for key, f in fields.items())]
-    else:
-        parameters = [
-            parameter.replace(annotation=parameter.empty, default=_default(parameter.default))
-            for parameter in inspect.signature(value).parameters.values()
-            if parameter.name != "self"
-        ]
-        shown = str(inspect.Signature(parameters))[1:-1].replace("Ellipsis", "...").split(", ")
-    call = f"{name}({', '.join(shown)})"
-    if len(call) <= 100:
-        return call
-    return f"{name}(\n" + "".join(f"    {parameter},\n" for parameter in shown) + ")"
+    """How it is called, with any plain defaults."""
+    parameters = [
+        parameter.replace(annotation=parameter.empty, default=_default(parameter.default))
+        for parameter in inspect.signature(value).parameters.values()
+        if parameter.name != "self"
+    ]
+    return name + str(inspect.Signature(parameters)).replace("Ellipsis", "...")
 
 
 def _default(value: object) -> object:
@@ -93,9 +79,5 @@ def _default(value: object) -> object:
     return value if plain or value is inspect.Parameter.empty else ...
 
 
-def _prose(docstring: str | None) -> str:
+def prose(docstring: str | None) -> str:
     return re.sub(r"``(.+?)``", r"`\1`", inspect.cleandoc(docstring or ""), flags=re.DOTALL)
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")

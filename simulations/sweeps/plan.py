@@ -135,7 +135,7 @@ class SweepPlan(Section):
             source, folder, text = "The sweep", Path(), dict(given)
         elif isinstance(given, str | os.PathLike):
             source, folder = str(given), Path(given).parent
-            text = read_toml(Path(given), "sweep file", "docs/guides/sweeps.md shows one.")
+            text = read_toml(Path(given), "sweep file", "docs/guides/experiments.md shows one.")
         else:
             raise InputError(f"A sweep is a file's path or a dict, not a {type(given).__name__}.")
         try:

@@ -224,5 +224,5 @@ def test_flowers_internals_are_only_in_the_files_that_the_docs_name():
         for file in (PROJECT / package).rglob("*.py")
         if re.search(r"flwr\.\w", re.sub(public, "", file.read_text("utf-8")))
     }
-    section = (PROJECT / "docs/how-it-works/hosting.md").read_text().split("internals\n")[1]
-    assert users == set(re.findall(r"`(\S+\.py)`", section))
+    section = (PROJECT / "docs/how-it-works/architecture.md").read_text().split("internals\n")[1]
+    assert users == set(re.findall(r"`(\S+\.py)`", section.partition("\n#")[0]))

@@ -1,10 +1,6 @@
-"""The code of the README and the tutorial runs, and that of the other pages can be loaded."""
+"""The README, every guide and the notebook run as they are written. See reader.py for how."""
 
-import ast
-import doctest
-import re
-import shlex
-import tomllib
+import json
 from pathlib import Path
 
 import pandas as pd
@@ -12,85 +8,97 @@ import pytest
 
 from fedvrl import Results
 from simulations.data.demo import demo_study
+from simulations.data.splitting import save_study
 from tests.docs.pages import PAGES, README, ROOT, code
+from tests.docs.reader import Reader
 
 pytestmark = pytest.mark.slow  # whole runs, from tables to results
+
+GUIDES = ROOT / "docs/guides"
+ON_NODES = {
+    GUIDES / "two-parties.md": ("bank", "insurer"),
+    GUIDES / "deployment.md": ("coordinator", "bank", "insurer"),
+}
+SIMULATED = [p for p in PAGES if p not in ON_NODES and code(p, "sh", "python")]
 
 
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
 
 
 @pytest.fixture(scope="module")
-def exports():
+def tables():
     """A few hundred of the demo's people, with no common ID."""
-    tables = (party.data for party in demo_study().parties.values())
-    return [table.query("entity < 400").drop(columns="entity") for table in tables]
+    demo = {name: party.data.query("entity < 560") for name, party in demo_study().parties.items()}
+    own = demo["insurer"].columns.difference(demo["bank"].columns)
+    joined = demo["bank"].merge(demo["insurer"][["entity", *own]]).drop(columns="entity")
+    apart = {name: table.drop(columns="entity") for name, table in demo.items()}
+    apart["insurer"]["record"] = [f"insurer-{row}" for row in range(len(apart["insurer"]))]
+    return apart | {"joined": joined, "applicants": joined[apart["bank"].columns[:-1]].head(5)}
 
 
-def figures(printed):
-    """Each method's row up to its error, and the verdict: what no engine or machine changes."""
-    rows = re.findall(r"(?m)^ *([a-z-]+ +0\.\d{3} .*?\d%)", printed)
-    verdict = printed.strip().split("\n\n")[-1]
-    return [" ".join(text.split()) for text in (*rows, verdict)]
+def write_files(tables, page):
+    """What the pages take the reader to have."""
+    bank, study = tables["bank"], demo_study()
+    if page.name == "results.md":
+        bank = bank.assign(current_score=bank["credit_used"])
+    parties = {
+        "bank": {"data": bank, "labels": True, "id": "record"},
+        "insurer": {"data": tables["insurer"], "id": "record"},
+    }
+    save_study(study.replace(parties=parties), Path.cwd())
+    bank.to_excel("bank.xlsx", index=False)
+    tables["applicants"].to_csv("applicants.csv", index=False)
+    loans = tables["joined"].drop(columns=["record", *study.linkage.identifiers])
+    loans.to_csv("loans.csv", index=False)
+    if "fedvrl init" in "".join(code(page, "sh")):
+        Path("study.toml").unlink()
 
 
-def test_the_demo_prints_the_readmes_figures(cli):
-    (shown,) = code(README, "text")
-    assert len(figures(shown)) > 3
-    assert figures(cli("compare", "--engine", "clear").out) == figures(shown)
+@pytest.mark.parametrize("page", SIMULATED, ids=lambda page: page.name)
+def test_a_page_runs(page, cli, tables, request, monkeypatch):
+    write_files(tables, page)
+    if page.name == "experiments.md":
+        monkeypatch.setenv("FEDVRL_DATA", str(request.getfixturevalue("public_data")))
+    Reader(cli, dict(tables)).follow(page)
+    if "--out results" in page.read_text("utf-8"):
+        assert Results.load("results").methods["linked"].auc > 0.5
+        assert Path("results/report.html").is_file()
 
 
-def test_the_readmes_commands_lead_from_two_files_to_a_report(cli, exports):
-    exports[0].to_excel("bank.xlsx", index=False)
-    exports[1].to_csv("insurer.csv", index=False)
-    for line in "".join(code(README, "sh")).splitlines():
-        if line.startswith("fedvrl "):
-            _, command, *arguments = shlex.split(line, comments=True)
-            cheaper = ["--engine", "shares"] if command == "compare" else []
-            ran = cli(command, *arguments, *cheaper)
-            assert ran.status == 0, ran.err
-    assert Results.load("results").methods["linked"].auc > 0.5
+@pytest.mark.parametrize("page", ON_NODES, ids=lambda page: page.name)
+def test_a_guide_leads_from_separate_files_to_a_verdict_and_to_scores(page, cli, tables):
+    for role in ON_NODES[page]:
+        Path(role).mkdir()
+    for file in ("bank/bank", "bank/applicants", "insurer/insurer"):
+        tables[Path(file).name].to_csv(f"{file}.csv", index=False)
+    reader = Reader(cli, {}, ON_NODES[page])
+    reader.follow(page)
+    results = Results.load("bank/out")
+    assert results.evaluation.on_shares and not results.skipped
+    if "answer" in reader.names:
+        scores = pd.DataFrame(reader.names["answer"].json()["predictions"])
+    else:
+        scores = pd.read_csv("bank/out/scores.csv")
+    assert len(scores) == 5 and scores["linked"].sum() >= 4
+
+
+def test_the_demo_gives_the_verdict_in_the_readmes_picture(cli):
+    assert "docs/report.png" in README.read_text("utf-8")
+    assert cli("compare", "--methods", "linked", "--engine", "clear", "--out", "demo").status == 0
+    verdict = Results.load("demo").verdict
+    assert (verdict.answer, verdict.method) == ("worth it", "linked")
+    assert verdict.gain.value == pytest.approx(0.036, abs=0.002)
+
+
+def test_the_notebook_has_no_outputs_and_leads_to_a_verdict():
+    cells = json.loads((ROOT / "examples/verdict.ipynb").read_text("utf-8"))["cells"]
+    names = {}
+    for cell in cells:
+        if cell["cell_type"] == "code":
+            assert (cell["outputs"], cell["execution_count"]) == ([], None)
+            exec("".join(cell["source"]), names)
+    assert names["results"].verdict.answer == "worth it"
     assert Path("results/report.html").is_file()
-
-
-def test_the_readmes_python_compares_two_data_frames(exports):
-    bank, insurer = (
-        table.assign(name=table["given_name"] + " " + table["surname"])
-        .rename(columns={"date_of_birth": "born"})
-        .drop(columns=["record", "given_name", "surname", "postcode"])
-        for table in exports
-    )
-    names = {"bank": bank, "insurer": insurer}
-    exec("".join(code(README, "python")), names)
-    assert names["results"].methods["linked"].auc > 0.5
-
-
-def test_the_tutorial_runs_on_a_sample_of_its_table(public_data, tmp_path, monkeypatch):
-    """The figures that it shows need the whole table: its own doctest command checks those."""
-    table = pd.read_csv(next(public_data.rglob("credit_default.csv*")), nrows=1500)
-    table.to_csv("credit_default.csv", index=False)
-    monkeypatch.setenv("FEDVRL_DATA", str(tmp_path))
-    names = {}
-    for block in code(ROOT / "docs/guides/tutorial.md", "pycon"):
-        for example in doctest.DocTestParser().get_examples(block):
-            exec(example.source, names)
-    assert Results.load("results").methods["linked"].auc > 0.6
-    assert names["model"].predict_proba(names["joined"]).shape[1] == 2
-
-
-def test_the_rado_example_runs_on_arrays():
-    names = {}
-    exec("".join(code(ROOT / "docs/how-it-works/linkage-free.md", "python")), names)
-    assert (((names["x"] @ names["theta"]) > 0) == (names["y"] > 0)).mean() > 0.8
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_examples_parse_and_their_imports_work(page):
-    for block in code(page, "toml"):
-        tomllib.loads(block)
-    for block in code(page, "python"):
-        for statement in ast.parse(block).body:
-            if isinstance(statement, ast.Import | ast.ImportFrom):
-                exec(ast.unparse(statement), {})

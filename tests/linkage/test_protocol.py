@@ -187,8 +187,8 @@ def test_a_party_that_agreed_to_exact_serves_no_other_linkage(tmp_path, request_
 
 
 def test_the_manuals_own_linker_runs_in_the_protocol(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/guides/own-linker.md").read_text()
-    exec(manual.split("```python")[1].split("```")[0], {})
+    manual = (Path(__file__).parents[2] / "docs/guides/flower.md").read_text()
+    exec(manual.split("## A linker of")[1].split("```python")[1].split("```")[0], {})
     rows, _ = run(cases.study_of(FILES, method="initials"), tmp_path)
     assert len(rows["a"]) > len(cases.link(FILES, method="exact"))
     assert list(FILES[0]["entity"][rows["a"]]) == list(FILES[1]["entity"][rows["b"]])
