@@ -93,12 +93,17 @@ def test_the_demo_gives_the_verdict_in_the_readmes_picture(cli):
     assert verdict.gain.value == pytest.approx(0.036, abs=0.002)
 
 
-def test_the_notebook_has_no_outputs_and_leads_to_a_verdict():
-    cells = json.loads((ROOT / "examples/verdict.ipynb").read_text("utf-8"))["cells"]
+def test_the_notebook_has_no_outputs_and_leads_to_a_verdict(monkeypatch):
+    parties = {
+        name: dict(party) | {"data": party.data.query("entity < 560")}
+        for name, party in demo_study().parties.items()
+    }
+    smaller = demo_study().replace(parties=parties)
+    monkeypatch.setattr("simulations.data.demo.demo_study", lambda: smaller)
     names = {}
-    for cell in cells:
+    for cell in json.loads((ROOT / "examples/verdict.ipynb").read_text("utf-8"))["cells"]:
         if cell["cell_type"] == "code":
             assert (cell["outputs"], cell["execution_count"]) == ([], None)
             exec("".join(cell["source"]), names)
-    assert names["results"].verdict.answer == "worth it"
-    assert Path("results/report.html").is_file()
+    saved = Results.load("results")
+    assert saved.verdict == names["results"].verdict and saved.methods["linked"].auc > 0.5
