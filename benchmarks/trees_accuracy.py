@@ -7,6 +7,7 @@ the lead's. It runs on the clear engine, which gives the model that shares does.
 """
 
 import argparse
+import sys
 
 import numpy as np
 import pandas as pd
@@ -108,7 +109,7 @@ def main() -> None:
     for seed in range(options.splits):
         for name in options.tables or names:
             found.append([name, *measure(name, seed, options)])
-            print(f"{name:20}", *(f"{figure:.4f}" for figure in found[-1][1:]), flush=True)
+            print(f"{name:20}", *(f"{figure:.4f}" for figure in found[-1][1:]), file=sys.stderr)
     columns = ["table", "lead", "joined", "local-trees", "linked-trees"]
     figures = pd.DataFrame(found, columns=columns + ["with a third"] * options.two_parties)
     print(figures.groupby("table").mean().round(4))

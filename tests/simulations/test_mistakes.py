@@ -33,7 +33,7 @@ def test_a_partners_leak_reaches_the_verdict_and_the_page():
     results = compare(leaky, "local,linked", engine="clear")
     assert 'given away by "<written off>" at insurer' in results.verdict.reason
     assert "Caution: the label is given away" in report_page(results)
-    assert repr(results).startswith("Warning: insurer")
+    assert "\nWarning: insurer" in repr(results)
     assert "<written off>" not in results._repr_html_()
 
 

@@ -1,0 +1,180 @@
+"""Every command and Python entry point, for each method and mode, on a table and one ten times it.
+
+The tables are generated anew from --seed, with skewed numbers, blanks, categories and a curve in
+the label. Four in five of a party's people are at the other, with a typo in a tenth of their
+identifiers. A command runs in a new process, start-up included; Python is timed with fedvrl
+already imported. Memory is what the large run adds, over all its processes. The engine is shares
+unless an entry names another. Between two parties the files have a clean ID.
+"""
+
+import argparse
+import logging
+import re
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import chdir, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+import psutil
+
+import fedvrl
+from fedvrl.methods import Need, known
+from simulations.data.splitting import save_study
+
+MOST_GROWTH = 12
+SWEEP = """sweep = { table = "table.csv", label = "y" }
+grid = { methods = ["local", "linked"], seeds = 2 }"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    command: str | None
+    python: Callable[[], object] | None = None
+
+
+def table(rows: int, seed: int) -> pd.DataFrame:
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, 16))
+    kinds = rng.zipf(1.5, (rows, 4)) % [4, 9, 30, 6]
+    risk = x.sum(axis=1) / 3 + abs(x[:, 1]) * (x[:, 0] > 0) + (kinds == 2).sum(axis=1) / 2
+    x[:, ::3] = np.exp(x[:, ::3])
+    numbers = pd.DataFrame(x.round(3)).add_prefix("x").mask(rng.random(x.shape) < 0.03)
+    levels = pd.DataFrame(np.char.add("kind ", kinds.astype(str))).add_prefix("c")
+    common = {"age": rng.integers(18, 90, rows), "zone": rng.choice(list("ABCDEF"), rows)}
+    return numbers.join(levels).assign(**common, y=(risk + rng.logistic(size=rows) > 2) * 1)
+
+
+def write_studies(rows: int, seed: int) -> None:
+    """In this folder: a study with labels at the lead, one with labels at both, one between two."""
+    (frame := table(round(rows * 1.2), seed)).to_csv("table.csv", index=False)
+    Path("sweep.toml").write_text(SWEEP)
+    split = partial(fedvrl.split, frame, "y", shared=["age", "zone"], seed=seed)
+    for labels in "lead", "all":
+        study = split(labels=labels, out=labels)
+    clean = split(typos=0)
+    by_id = {
+        name: {"data": party.data.drop(columns=[*study.linkage.identifiers, party.id])}
+        | {"labels": party.labels}
+        for name, party in clean.parties.items()
+    }
+    alone = {"coordinator": clean.lead, "linkage": {"identifiers": ["entity"]}, "parties": by_id}
+    save_study(fedvrl.Study(**{**dict(clean), **alone}), Path("two"))
+
+
+def entries() -> Iterator[Entry]:
+    study = "lead/study.toml"
+    split = partial(fedvrl.split, "table.csv", "y")
+    yield Entry("split", "split table.csv --label y --out dealt", split)
+    yield Entry("init", "init lead/a.csv lead/b.csv --label y --force")
+    yield Entry("check", f"check {study}")
+    yield Entry("link", f"link {study} --out links.csv")
+    for method in known(lambda method: method.federated):
+        folder = "all" if Need.CLASSES in method.needs or Need.RADOS in method.needs else "lead"
+        yield from trained(method.name, folder, "shares", method.name)
+    for name in "linked", "dp-linked":
+        yield next(trained(name, "lead", "paillier", f"{name}, paillier"))
+    for method in known(lambda method: method.federated and Need.OBLIVIOUS in method.needs):
+        yield from trained(method.name, "two", "shares", f"{method.name}, two")
+    compare = partial(fedvrl.compare, study, engine="shares", out="results")
+    yield Entry("compare", f"compare {study} --engine shares --out results", compare)
+    yield Entry("compare, paillier", f"compare {study}")
+    yield Entry("Results.load", None, lambda: str(fedvrl.Results.load("results")))
+    model = "lead-linked-trees-shares"
+    yield Entry("Model.predict", None, partial(scored_in_the_clear, model))
+    yield Entry("rehearse", f"rehearse {study} --engine shares --methods local,linked,linked-trees")
+    yield Entry("sweep", "sweep sweep.toml --out swept", lambda: fedvrl.sweep("sweep.toml", "py"))
+    yield Entry("models", f"models --out {model}")
+    yield Entry("erase", f"erase {study} --name b --out {model}")
+    yield Entry("keygen", "keygen a")
+
+
+def trained(method: str, folder: str, engine: str, name: str) -> Iterator[Entry]:
+    study, model = f"{folder}/study.toml", f"{folder}-{method}-{engine}"
+    yield Entry(
+        f"train {name}",
+        f"train {study} --method {method} --engine {engine} --out {model}",
+        partial(fedvrl.train, study, method, engine=engine, out=f"py-{model}"),
+    )
+    yield Entry(
+        f"predict {name}",
+        f"predict {study} --model {model} --out scores.csv",
+        partial(fedvrl.predict, study, f"py-{model}"),
+    )
+
+
+def scored_in_the_clear(model: str) -> None:
+    fedvrl.Model.load(model).predict(pd.read_csv("table.csv"))
+
+
+def run_command(arguments: str) -> None:
+    command = [sys.executable, "-m", "fedvrl", *arguments.split()]
+    if (done := subprocess.run(command, capture_output=True, text=True, check=False)).returncode:
+        sys.exit(f"fedvrl {arguments}\n{done.stderr}")
+
+
+def held() -> int:
+    """The bytes in memory of this process and its descendants."""
+    with suppress(psutil.Error):
+        own = psutil.Process()
+        return sum(each.memory_info().rss for each in (own, *own.children(recursive=True)))
+    return 0
+
+
+def measure(work: Callable[[], object]) -> tuple[float, float]:
+    """Seconds, and the gigabytes that it added at its peak."""
+    seen, done = [held()], threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.1):
+            seen.append(held())
+
+    threading.Thread(target=watch, daemon=True).start()
+    began = time.perf_counter()
+    work()
+    done.set()
+    return time.perf_counter() - began, (max(seen) - seen[0]) / 1e9
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=3000, help="at each party, in the small study")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--only", default="", help="a regular expression for the entries' names")
+    options = parser.parse_args()
+    logging.getLogger("fedvrl").setLevel(logging.ERROR)
+    sizes, growths = (options.rows, 10 * options.rows), {}
+    print("Seconds for {:,} and {:,} rows, their ratio, and GB:".format(*sizes))
+    print(f"{'':29}{'command':^25}{'Python':^25}")
+    with TemporaryDirectory() as small, TemporaryDirectory() as large:
+        for rows, folder in zip(sizes, (small, large), strict=True):
+            with chdir(folder):
+                write_studies(rows, options.seed)
+        fedvrl.compare(engine="shares")  # imports everything, and loads the compiled loops
+        for entry in (entry for entry in entries() if re.search(options.only, entry.name)):
+            line = f"{entry.name:29}"
+            command = entry.command and partial(run_command, entry.command)
+            for door, work in ("command", command), ("Python", entry.python):
+                found = []
+                for folder in (small, large) if work else ():
+                    with chdir(folder):
+                        found.append(measure(work))
+                if found:
+                    (a, _), (b, gigabytes) = found
+                    growths[f"{entry.name} ({door})"] = b / a
+                line += f"{a:6.1f}{b:6.1f}{b / a:6.1f}x{gigabytes:5.1f} " if found else " " * 25
+            print(line.rstrip(), flush=True)
+    worst = max(growths, key=growths.__getitem__)
+    print(f"The most growth: {growths[worst]:.1f} times, in {worst} (at most {MOST_GROWTH}).")
+
+
+if __name__ == "__main__":
+    main()
