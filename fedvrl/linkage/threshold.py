@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from fedvrl.arrays import Bools, Floats, Int64s
 
@@ -184,5 +183,7 @@ def _best_cut(cross: Matching, decoys: Matching, false: Floats) -> tuple[float, 
 
 
 def _density(scores: Floats, weights: Floats, width: float) -> Floats:
+    from scipy.ndimage import gaussian_filter1d
+
     counts = np.histogram(scores, len(_EDGES) - 1, (_EDGES[0], _EDGES[-1]), weights=weights)[0]
     return np.asarray(gaussian_filter1d(counts.astype(float), width / _STEP))

@@ -185,11 +185,11 @@ def _posterior(
     Both are zero if the columns more likely do not matter than do.
     """
     from scipy.linalg import cho_factor, cho_solve
-    from scipy.spatial.distance import cdist
 
     rate = float(np.clip(shares @ sizes / sizes.sum(), 1 / sizes.sum(), 1 - 1 / sizes.sum()))
-    smooth = np.exp(-cdist(common, common, "sqeuclidean") / (2 * _LENGTH**2))
-    rest = 10 + _ADDITIVE * common @ common.T + _SMOOTH * smooth + _ROUGH * np.eye(len(shares))
+    squares = np.diag(products := common @ common.T)
+    smooth = np.exp((2 * products - np.add.outer(squares, squares)) / (2 * _LENGTH**2))
+    rest = 10 + _ADDITIVE * products + _SMOOTH * smooth + _ROUGH * np.eye(len(shares))
     columns, moved = own @ own.T, np.zeros(len(shares))
     for _ in range(_NEWTON_STEPS):
         fitted = probability(np.log(rate / (1 - rate)) + moved)
