@@ -22,7 +22,7 @@ from fedvrl.messages.scoring import OpenScoring, ScoringTicket
 from fedvrl.methods import EVALUATION, Method, Need, choose_engine, choose_federated, method_named
 from fedvrl.plan import Plan
 from fedvrl.records import Key, Record
-from fedvrl.tables.batches import BatchedTable, Table
+from fedvrl.tables.batches import BatchedTable, Table, column_of
 from fedvrl.tables.party import PartyTable
 from fedvrl.tables.profile import TableProfile
 
@@ -161,6 +161,11 @@ class Session:
     def table(self) -> PartyTable:
         """All the ``rows`` at once. A step that a large partner serves must use their batches."""
         return self.rows.in_memory()
+
+    @property
+    def people(self) -> Int64s | None:
+        """The person of each of the ``rows``, if one may have several."""
+        return column_of(self.rows, "people") if self.is_lead or self.rows.sample.calendar else None
 
     @property
     def in_blocks(self) -> PartyTable:

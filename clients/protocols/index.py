@@ -227,7 +227,7 @@ def _maker(session: Session, settings: LinkSettings) -> Callable[[Export], InPie
 
 def _encoded(settings: LinkSettings, key: bytes, months: bytes, export: Export) -> InPieces:
     head, pieces = sending.encode_in_pieces(export.table, settings, key, within_classes=False)
-    return InPieces(as_of.with_months(head, export.table.sample, {}, months), pieces)
+    return InPieces(as_of.with_months(head, export.table, {}, months), pieces)
 
 
 def _blinded(settings: LinkSettings, export: Export) -> _Blinded:

@@ -50,7 +50,7 @@ def encode_identifiers(session: Session, request: EncodeIdentifiers) -> EncodedR
     table, key, within = session.rows, session.key("encodings"), _within_classes(session)
     kept = keys.of(table, request.settings) if (keys := session.party.kept_keys) else None
     head, pieces = encode_in_pieces(table, request.settings, key, within_classes=within, kept=kept)
-    head = as_of.with_months(head, table.sample, calendars(session), session.key("months"))
+    head = as_of.with_months(head, table, calendars(session), session.key("months"))
     return first_message(session, InPieces(head, pieces))
 
 

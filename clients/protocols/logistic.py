@@ -64,8 +64,7 @@ def prepare_design(session: Session, request: PrepareDesign) -> DesignShape:
         return matrix
 
     matrix = matrix_of(rows, encoded, f"{session.name} encodes its columns")
-    people = table.people if session.is_lead or table.calendar else None
-    prepared = JoinInput(matrix=matrix, terms=tuple(terms), word_bytes=8, people=people)
+    prepared = JoinInput(matrix=matrix, terms=tuple(terms), word_bytes=8, people=session.people)
     keep_input(session, prepared)
     if not session.is_lead:
         return DesignShape(shape=prepared.shape)

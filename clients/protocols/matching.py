@@ -39,6 +39,7 @@ from fedvrl.messages.linkage import (
 )
 from fedvrl.records import IntVector, Record, WordMatrix
 from fedvrl.tables.batches import BatchedTable, Table
+from fedvrl.tall import Tall
 from fedvrl.two_party import alignment
 
 _KEYS = "match keys"
@@ -173,8 +174,12 @@ def _in_one_piece(
 
 def partner_keys(table: Table, settings: LinkSettings) -> KeysInPieces:
     if isinstance(table, BatchedTable) and takes_batches(settings):
-        codes, _, strangers = batch_codes(table, settings)
-        words = (own[:] for own in codes)
+        codes, _, strangers = batch_codes(as_of.without_snapshots(table), settings)
+        words: Iterator[Codes] = (own[:] for own in codes)
+        if table.like.calendar:
+            keys, whose = Tall.of(words), np.split(as_of.whose_snapshots(table), table.starts[1:-1])
+            each = zip(filter(len, whose), table.batches("months"), strict=True)
+            words = (as_of.dated_keys(keys[own], batch.months) for own, batch in each)
         pieces = (own[some] for own in words for some in runs(own, alignment.KEYS_A_PIECE))
         return KeysInPieces(pieces, len(table), strangers, None)
     table, linker = table.in_memory(), KeyLinker().fitted(settings.identifiers)

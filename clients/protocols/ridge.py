@@ -125,7 +125,7 @@ def _own_rows(session: Session) -> OwnRows:
     doing = f"{session.name} encodes its columns"
     encoded = matrix_of(session.rows, lambda batch: features.encode(batch.features), doing)
     own = encoded, features.terms, people, design.counts.linked, least
-    persons = table.people if session.study.as_of else None
+    persons = session.people if session.study.as_of else None
     if not session.is_lead:
         return OwnRows(*own, require_terms=session.plan.require_partner_terms, persons=persons)
     labels = table.labels if design.calibrates else capped_labels(table, session.study)

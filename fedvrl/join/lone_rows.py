@@ -82,6 +82,6 @@ def _lone(
     totals, sizes = np.bincount(person, np.concatenate([*leverages])), np.bincount(person)
     limits = spare + a_row * sizes
     for suspect in np.flatnonzero((totals > limits) & (sizes > 1)):  # a total is only a bound
-        own = terms(matrix[:][person == suspect])
+        own = terms(matrix[np.flatnonzero(person == suspect)])
         totals[suspect] = np.linalg.norm((own - mean) @ whitening, 2) ** 2
     return np.flatnonzero((totals > limits)[person])

@@ -9,6 +9,7 @@ dates is linked.
 import hmac
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,31 +18,46 @@ from fedvrl.arrays import Int64s
 from fedvrl.errors import MalformedMessage
 from fedvrl.linkage.encodings import Codes, Decoys, EncodedRows, Pairs
 from fedvrl.linkage.identifiers import combinations
+from fedvrl.tables.batches import BatchedTable, Table, column_of
 from fedvrl.tables.months import NO_MONTH, Calendar
 from fedvrl.tables.party import PartyTable
 
+Same = TypeVar("Same", PartyTable, BatchedTable, Table)
 
-def without_snapshots(table: PartyTable) -> PartyTable:
+
+def without_snapshots(table: Same) -> Same:
     """Of snapshots, which repeat a person's identifiers. Any other table is left alone."""
-    return table.take(~pd.Index(table.people).duplicated()) if table.calendar else table
+    if isinstance(table, PartyTable):
+        return table.take(~pd.Index(table.people).duplicated()) if table.calendar else table
+    if not table.like.calendar:
+        return table
+    plain = table.unmixed or replace(table, shuffle=b"")
+    firsts = plain.keeping(np.diff(column_of(plain, "people"), prepend=-1) != 0)
+    return firsts.shuffled(table.shuffle)
 
 
-def snapshot_months(table: PartyTable, calendars: Mapping[str, Calendar]) -> dict[str, Int64s]:
+def whose_snapshots(table: Table) -> Int64s:
+    """The row in ``without_snapshots`` of each one's person."""
+    people = pd.Index(column_of(without_snapshots(table), "people"))
+    return np.asarray(people.get_indexer(pd.Index(column_of(table, "people"))), np.int64)
+
+
+def snapshot_months(rows: Table, calendars: Mapping[str, Calendar]) -> dict[str, Int64s]:
     """By partner: the month of each of its own snapshots, or of the one for each lead's row."""
-    if table.months is None:
+    if (table := rows.sample).months is None:
         return {}
     if table.calendar:
-        return {table.name: table.months}
+        return {table.name: column_of(rows, "months")}
     return {name: calendar.snapshot_for(table.months) for name, calendar in calendars.items()}
 
 
 def with_months(
-    sent: EncodedRows, table: PartyTable, calendars: Mapping[str, Calendar], key: bytes
+    sent: EncodedRows, table: Table, calendars: Mapping[str, Calendar], key: bytes
 ) -> EncodedRows:
     """A party's encodings, with the codes of its months under a ``key`` of this run."""
     months = snapshot_months(table, calendars)
     codes = {name: _codes(own, key + name.encode()) for name, own in months.items()}
-    whose = combinations([table.people]) if table.calendar else None
+    whose = whose_snapshots(table) if table.sample.calendar else None
     return sent.model_copy(update={"months": codes, "snapshots": whose})
 
 
@@ -114,7 +130,8 @@ def _codes(months: Int64s, key: bytes) -> Int64s:
 
 
 def _places(among: tuple[Int64s, Int64s], wanted: tuple[Int64s, Int64s]) -> Int64s:
-    index = pd.MultiIndex.from_arrays(among)
+    rows = np.flatnonzero(np.isin(among[0], wanted[0]))
+    index = pd.MultiIndex.from_arrays([own[rows] for own in among])
     if not index.is_unique:
         raise MalformedMessage("A person has two snapshots for one month.")
-    return np.asarray(index.get_indexer(pd.MultiIndex.from_arrays(wanted)), np.int64)
+    return np.append(rows, -1)[index.get_indexer(pd.MultiIndex.from_arrays(wanted))]

@@ -26,15 +26,18 @@ from fedvrl.tables.batches import Batch, BatchedTable, Table, from_arrow, to_arr
 from fedvrl.tables.choosing import row_hashes
 from fedvrl.tables.history import Totalled
 from fedvrl.tables.io.sheet import Sheet, batch_rows, sample_rows
+from fedvrl.tables.months import Calendar, month_of
 from fedvrl.tables.party import PartyTable, aggregated, merged_note
 from fedvrl.tables.profile import TableProfile
 from fedvrl.tables.scanning import Notes, Sampled
+from fedvrl.tables.snapshots import snapshots, snapshots_note
 from fedvrl.tables.sorting import rebatched, sorted_by
 from fedvrl.workers import in_threads, on_workers
 
 Read = Callable[[Sheet], PartyTable]
 
 _BYTES_FOR_KEYS = 800
+_PEOPLE = "people/"
 _ROW, _TIME, _WHO = "row", "time", "who"
 """A person's rows keep the order of ``until``, and then the file's, for the statistic ``last``.
 That may follow a feature, so a ``per_cell`` table's go by their identifiers until merged."""
@@ -159,7 +162,8 @@ class _Scan:
     def _in_order(self, table: PartyTable, first: int) -> "pa.Table":
         times = {n: table.times.get(n, np.full(len(table), np.nan)) for n in self.like.times}
         columns: dict[str, NDArray[Any]] = {_ROW: np.arange(first, first + len(table))}
-        for name in self.study.parties[table.name].until or ():
+        spec = self.study.parties[table.name]
+        for name in [spec.time] if spec.time else spec.until or ():
             if spelled := find(name, table.times):
                 columns[_TIME] = table.times[spelled]
         if table.per_cell:
@@ -210,22 +214,43 @@ def _one_row_each(
     repeats = any(_people(batch.read(), like, keys).max() < len(batch) - 1 for batch in doubtful)
     count = trained.counted if trained else repeats and bool(study.label)
     count = bool(find(PERSON_ROWS, study.columns)) if like.per_cell else count
-    if not (repeats or count or spec.aggregate):
+    batches: Iterable[pa.Table] = (batch.read() for batch in rows.stored)
+    calendar = None
+    if like.months is not None:
+        count, calendar = trained.counted if trained else repeats, _calendar(rows, spec.window)
+        batches = rebatched(batches, max(1, size // _swelling(rows, calendar)), by=LOT)
+    elif not (repeats or count or spec.aggregate):
         return rows
-    merge = partial(_merged, study, like, keys, count, trained.totalled if trained else None)
-    first: list[PartyTable] = []
+    merge = partial(
+        _merged, study, like, keys, count, trained.totalled if trained else None, calendar
+    )
+    first, people = list[PartyTable](), 0
 
     def tables(advance: progress.Advance) -> Iterator["pa.Table"]:
-        done = on_workers(merge, (batch.read() for batch in rows.stored))
-        for batch, (table, outline) in zip(rows.stored, done, strict=True):
+        nonlocal people
+        for table, outline, (read, found) in on_workers(merge, batches):
             first[:] = first or [outline]
-            advance(len(batch))
-            yield table
+            yield _with(table, {_PEOPLE: table[_PEOPLE].to_numpy() + people}) if calendar else table
+            people += found
+            advance(read)
 
     with progress.step(f"Merging the rows of {rows.name}'s people", len(rows)) as advance:
-        stored = Batch.all_of(rebatched(tables(advance), size))
-    note = [merged_note(study, rows.name, len(rows), sum(map(len, stored)))] * repeats
-    return replace(rows, like=replace(first[0], notes=(*like.notes, *note)), stored=stored)
+        stored = Batch.all_of(rebatched(tables(advance), size, by=_PEOPLE * bool(calendar)))
+    notes = [merged_note(study, rows.name, len(rows), people)] * repeats
+    if calendar:
+        notes = [snapshots_note(rows.name, len(rows), people, sum(map(len, stored)), calendar)]
+    return replace(rows, like=replace(first[0], notes=(*like.notes, *notes)), stored=stored)
+
+
+def _calendar(rows: BatchedTable, window: int | None) -> Calendar:
+    filled = [np.unique(month_of(batch.read([_TIME])[_TIME].to_numpy())) for batch in rows.stored]
+    return Calendar(filled=tuple(np.unique(np.concatenate(filled)).tolist()), window=window)
+
+
+def _swelling(rows: BatchedTable, calendar: Calendar) -> int:
+    """About how many snapshots a row gives at most."""
+    lots, months = rows.stored[0].read([LOT])[LOT].to_numpy(), len(calendar.snapshots)
+    return max(1, min(calendar.window or months, months * len(np.unique(lots)) // len(lots)))
 
 
 def _people(rows: "pa.Table", like: PartyTable, keys: list[str]) -> Int64s:
@@ -238,14 +263,35 @@ def _merged(
     keys: list[str],
     count: bool,
     totalled: Totalled | None,
+    calendar: Calendar | None,
     rows: "pa.Table",
-) -> tuple["pa.Table", PartyTable]:
-    """A batch with one row a person, and the same with no rows."""
+) -> tuple["pa.Table", PartyTable, tuple[int, int]]:
+    """A batch's ``merged_rows``, the same with no rows, and its numbers of rows and of people."""
     table = from_arrow(rows, like)
     people = large_people.people_of(rows, table.identifiers, keys)
-    if like.per_cell:
+    if like.per_cell or calendar:
         order = np.lexsort([rows[name] for name in (_ROW, _TIME) if name in rows.column_names])
+        table = replace(table, months=month_of(rows[_TIME].to_numpy())) if calendar else table
         table, people = table.take(order), people[order]
-    merged = replace(aggregated(study, table, people, count, totalled), times={})
-    merged = replace(merged, identifiers=one_row_each(table.identifiers, people, study.linkage))
-    return to_arrow(merged), merged.take(np.arange(0))
+    merged = replace(merged_rows(study, table, people, count, totalled, calendar), times={})
+    merged = merged.take(np.argsort(merged.people, kind="stable")) if calendar else merged
+    return to_arrow(merged), merged.take(np.arange(0)), (len(rows), int(people.max()) + 1)
+
+
+def merged_rows(
+    study: Study,
+    table: PartyTable,
+    people: Int64s,
+    count: bool | None,
+    totalled: Totalled | None,
+    calendar: Calendar | None = None,
+) -> PartyTable:
+    """A partner's rows ``aggregated``, or as ``snapshots``, with each person's best identifiers."""
+    if table.months is not None:
+        merged = snapshots(study, table, people, count, calendar)
+    elif len(merged := aggregated(study, table, people, count, totalled)) == len(table):
+        return merged
+    identifiers = one_row_each(table.identifiers, people, study.linkage)
+    if merged.calendar:
+        identifiers = identifiers.take(merged.people).reset_index(drop=True)
+    return replace(merged, identifiers=identifiers)

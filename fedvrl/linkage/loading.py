@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from fedvrl.arrays import Bools
 from fedvrl.crypto.randomness import seeded_key
-from fedvrl.linkage.large_loading import load_batches
-from fedvrl.linkage.people import find_people, one_row_each
+from fedvrl.linkage.large_loading import load_batches, merged_rows
+from fedvrl.linkage.people import find_people
 from fedvrl.linkage.private_loading import require_room_for, with_person
 from fedvrl.names import find
 from fedvrl.study import Study
@@ -20,11 +20,10 @@ from fedvrl.tables.batches import Batch, BatchedTable, Table
 from fedvrl.tables.io.reading import Source, stacked
 from fedvrl.tables.io.sheet import Sheet, sample_rows
 from fedvrl.tables.outcomes import labels_like
-from fedvrl.tables.party import PartyTable, aggregated
+from fedvrl.tables.party import PartyTable
 from fedvrl.tables.party_file import PartyFile, scan_party
 from fedvrl.tables.profile import TableProfile
 from fedvrl.tables.scanning import Notes, Sampled
-from fedvrl.tables.snapshots import snapshots
 from fedvrl.workers import start_workers
 
 _PROFILED = 20_000
@@ -56,8 +55,7 @@ def load_party(
         study.require_label()
     spec = study.party(name)
     labelled = need_label and spec.labels and name not in study.timed
-    whole = name == study.lead or name in study.timed
-    scan = partial(scan_party, study, name, data, whole=whole, per_cell=public)
+    scan = partial(scan_party, study, name, data, whole=name == study.lead, per_cell=public)
     open_file = partial(
         PartyFile, study, name, training=need_label, use_truth=use_truth, per_cell=public
     )
@@ -68,7 +66,7 @@ def load_party(
         return found
     if isinstance(found, Sampled):
         file, labels = open_file(found.sheet), None
-        sample = file.rows()
+        sample = file.rows() if need_label else replace(file.rows(), months=None)
         like = TableProfile.of(sample.take(np.arange(len(sample))[:_PROFILED]), study)
         if labelled and file.roles.label:
             sample = file.with_labels(sample)
@@ -156,11 +154,4 @@ def by_person(study: Study, table: PartyTable, trained: TableProfile | None = No
     if is_lead:
         return replace(table, people=people)
     count, totalled = (trained.counted, trained.totalled) if trained else (None, None)
-    if table.months is not None:
-        merged = snapshots(study, table, people, count)
-    elif len(merged := aggregated(study, table, people, count, totalled)) == len(table):
-        return merged
-    identifiers = one_row_each(table.identifiers, people, study.linkage)
-    if merged.calendar:
-        identifiers = identifiers.take(merged.people).reset_index(drop=True)
-    return replace(merged, identifiers=identifiers)
+    return merged_rows(study, table, people, count, totalled)

@@ -50,7 +50,7 @@ def link_tables(
     files, sifted = {study.lead: sent}, {}
     for name in study.names[1:]:
         file = encode_in_pieces(tables[name], settings, key, within_classes=within_classes)
-        file = file._replace(head=with_months(file.head, tables[name].sample, calendars, key))
+        file = file._replace(head=with_months(file.head, tables[name], calendars, key))
         if file.head.later and (sieve := steps.sieve_of(sent, settings)):
             files[name], sifted[name] = file.head, steps.sift(sieve, file)
         else:

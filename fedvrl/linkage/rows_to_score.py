@@ -38,15 +38,15 @@ def open_for_scoring(
 
     Reading raises ``ChangedData`` if the rows have clearly changed, unless ``accept_changes``. The
     table's ``notes`` name any other change. A model with no profile was trained on rows as they
-    stood, so a partner's are not merged for it. A large partner's come in batches, unless it has
-    ``time`` or the model is an earlier release's.
+    stood, so a partner's are not merged for it. A large partner's come in batches, unless the
+    model is an earlier release's.
 
     ``unrelated`` is for the rows of requests. Each is read and linked exactly as it would be alone,
     so a cell such as 01/02/2024 is read as in training, whatever the other rows prove. Changes that
     are accepted are not looked for.
     """
     open_file = partial(PartyFile, study, party, training=False, use_truth=False)
-    scan = partial(scan_party, study, party, data, whole=party in (study.lead, *study.timed))
+    scan = partial(scan_party, study, party, data, whole=party == study.lead)
     opened = whole_or_sampled(scan())
     file = open_file(opened.sheet if isinstance(opened, Sampled) else opened)
 

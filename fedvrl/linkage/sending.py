@@ -109,7 +109,7 @@ def encode_in_pieces(
     if not (isinstance(table, BatchedTable) and takes_batches(settings)):
         sent = encode(table.in_memory(), settings, key, within_classes=within_classes)
         return InPieces.of([sent], len(sent.codes))
-    linker, ranks = fitted_linker(settings), None
+    table, linker, ranks = without_snapshots(table), fitted_linker(settings), None
     codes, besides, strangers = kept or batch_codes(table, settings, key)
     if not linker.encodes_whole_files:  # whose keys are never equal
         ranks = _ranks_across(table, codes := list(codes), key)

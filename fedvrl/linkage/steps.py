@@ -68,7 +68,8 @@ def given_threshold(study: Study, settings: LinkSettings) -> float | None:
 def describe(rows: Table, study: Study, format: Format = FORMAT) -> tuple[Profile, ...]:
     """A party's first step: a profile of each identifier, with the parts that it proposes."""
     linkage = study.linkage
-    table = without_snapshots(rows.sample if format == FORMAT else rows.in_memory())
+    rows = without_snapshots(rows)
+    table = rows.sample if format == FORMAT else rows.in_memory()
     profiles = preparation(format).describe(table, linkage)
     if len(rows.sample) < len(rows) and format == FORMAT:
         profiles = [own.model_copy(update={"size": round(np.log2(len(rows)))}) for own in profiles]

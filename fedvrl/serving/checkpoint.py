@@ -23,13 +23,14 @@ from fedvrl.records import Record
 from fedvrl.serving.paged import read_paged, write_paged
 from fedvrl.tables.batches import FRAMES, Batch, BatchedTable, from_arrow, to_arrow
 from fedvrl.tables.history import Totalled
+from fedvrl.tables.months import Calendar
 from fedvrl.tables.parsing.forms import Form
 from fedvrl.tables.party import PartyTable
 from fedvrl.tall import ROWS_AT_ONCE, Rows, Tall
 
 log = logging.getLogger("fedvrl.party")
 
-_TABLE, _FORMAT = "table", 1
+_TABLE, _FORMAT = "table", 2
 _SPARE_BYTES_A_ROW = 1000
 """What the rest of the run may need of the same disk."""
 
@@ -53,6 +54,7 @@ class _Traits(Record):
     pinned: dict[str, str | int]
     merged: bool
     totalled: Totalled | None
+    calendar: Calendar | None
 
 
 class _Table(Arrays):

@@ -59,7 +59,7 @@ class KeptKeys:
         if not (isinstance(rows, BatchedTable) and rows.like is table.like and rows.shuffle):
             return None
         by_keys = type(linker) is KeyLinker and takes_batches(settings)
-        if not by_keys or len(rows) != len(table):
+        if not by_keys or table.like.calendar or len(rows) != len(table):
             return None
         made_by = hashlib.sha256(settings.model_dump_json().encode()).hexdigest()
         keys = self.checkpoint.read(_KEYS, _Keys, made_by)

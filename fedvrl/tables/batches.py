@@ -8,7 +8,7 @@ divided among files.
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -38,6 +38,8 @@ def to_arrow(table: PartyTable) -> "pa.Table":
         columns["truth/"] = pa.array(table.truth, pa.large_string())
     if table.labels is not None:
         columns["labels/"] = table.labels
+    if table.calendar:
+        columns |= {"months/": table.months, "people/": table.people}
     for name in FRAMES:
         for at, (_, column) in enumerate(pd.DataFrame(getattr(table, name), copy=False).items()):
             numbers = cells.holds_numbers(column)
@@ -47,7 +49,7 @@ def to_arrow(table: PartyTable) -> "pa.Table":
 
 
 def from_arrow(rows: "pa.Table", like: PartyTable, first: int = 0) -> PartyTable:
-    """The fields that ``rows`` lack are left empty. Its people are numbered from ``first``."""
+    """The fields that ``rows`` lack are left empty, and their people numbered from ``first``."""
     present, index = set(rows.column_names), pd.RangeIndex(len(rows))
 
     def frame(name: Field) -> pd.DataFrame:
@@ -58,7 +60,7 @@ def from_arrow(rows: "pa.Table", like: PartyTable, first: int = 0) -> PartyTable
     def vector(name: Field) -> NDArray[Any] | None:
         return rows[f"{name}/"].to_numpy() if f"{name}/" in present else None
 
-    ids = vector("ids")
+    ids, people = vector("ids"), vector("people")
     return replace(
         like,
         ids=np.broadcast_to(np.array("", object), len(rows)) if ids is None else ids,
@@ -69,7 +71,8 @@ def from_arrow(rows: "pa.Table", like: PartyTable, first: int = 0) -> PartyTable
         labels=vector("labels"),
         truth=vector("truth"),
         held_out=np.zeros(len(rows), np.bool_),
-        people=np.arange(first, first + len(rows)),
+        people=np.arange(first, first + len(rows)) if people is None else people,
+        months=vector("months"),
     )
 
 
@@ -136,7 +139,8 @@ class BatchedTable:
 
     So its first rows are a random sample, and a ``shuffle`` need only move whole batches, and the
     rows within each. ``like`` has no rows, and all else that a ``PartyTable`` has. A ``per_cell``
-    table alone is unmerged and in the file's order: nothing may be fitted on its sample.
+    table alone is unmerged and in the file's order: nothing may be fitted on its sample. One with
+    a calendar has each person's snapshots together.
     """
 
     like: PartyTable
@@ -192,7 +196,8 @@ class BatchedTable:
         for at, own in self._by_batch(rows[order]):
             parts.append(self.stored[at].read(FIELDS, self._unshuffled(at, own)))
         taken = pa.concat_tables(parts or [self.stored[0].read(FIELDS, rows)])
-        return replace(from_arrow(taken.take(np.argsort(order)), self.like), people=rows)
+        table = from_arrow(taken.take(np.argsort(order)), self.like)
+        return table if table.calendar else replace(table, people=rows)
 
     def keeping(self, mask: Bools) -> Self:
         """The rows that are marked. It must not have been shuffled."""
@@ -269,6 +274,11 @@ def mixed(table: Table, key: bytes) -> Table:
         batches = rebatched(sorted_by(["place"], rows), table.stored[0].count)
         stored = Batch.all_of(own.drop_columns("place") for own in batches)
     return replace(table, stored=stored, unmixed=table)
+
+
+def column_of(table: Table, name: Literal["months", "people"]) -> Int64s:
+    """Of all the rows."""
+    return np.concatenate([getattr(batch, name) for batch in table.batches(name)])
 
 
 def not_held_out(table: Table) -> Table:

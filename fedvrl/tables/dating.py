@@ -44,7 +44,7 @@ def row_days(study: Study, party: str, reader: ColumnReader, header: str) -> Flo
     if (declared := study.column(name)) and declared.dates and declared.bounds:
         reader.spans[header] = declared.bounds
     days = real_days(read_days(reader, header, study.missing(name)))
-    if np.isnan(days).all() and not sheet.per_cell:
+    if np.isnan(days).all() and not (sheet.per_cell or sheet.partial):
         raise InputError(
             f"{quote(header)} in {sheet.name} holds no dates, and {key} names it. Write it as "
             "2024-01-31 or 2024-01, or name another column."

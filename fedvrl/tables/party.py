@@ -22,9 +22,11 @@ from fedvrl.tables.parsing import cells
 from fedvrl.tables.parsing.forms import READING, Form
 from fedvrl.tables.parsing.stand_ins import numbers_of
 
-Field = Literal["ids", "features", "shared", "identifiers", "labels", "truth", "times"]
+Field = Literal[
+    "ids", "features", "shared", "identifiers", "labels", "truth", "times", "months", "people"
+]
 FIELDS: tuple[Field, ...] = get_args(Field)
-"""What a partner's table has for each row."""
+"""What a partner's table has for each row. A large one keeps the last two only for snapshots."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -227,7 +227,8 @@ def _read_columns(
         days = dating.row_days(study, name, reader, roles.date)
         if name != study.lead:
             rows = np.argsort(days, kind="stable")[: np.count_nonzero(~np.isnan(days))]
-            sheet.frame, ids, days, times = sheet.frame.take(rows), ids[rows], days[rows], {}
+            sheet.frame, ids, days = sheet.frame.take(rows), ids[rows], days[rows]
+            times = {str(study.parties[name].time): days} if sheet.partial else {}  # to sort by
         months = month_of(days)
     forms = {key: reader.forms[header] for key, header in _cutting(study, name, roles).items()}
     index = pd.RangeIndex(len(sheet.frame))

@@ -12,7 +12,7 @@ from fedvrl.names import find
 from fedvrl.records import Record
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS
-from fedvrl.tables.batches import Table
+from fedvrl.tables.batches import Table, column_of
 from fedvrl.tables.column_profile import RENAMED, ColumnProfile
 from fedvrl.tables.history import Totalled
 from fedvrl.tables.in_step import Pair, Sketch, strongest_pairs
@@ -176,11 +176,9 @@ class TableProfile(Record):
 
 def people_in(table: Table) -> int:
     """Of snapshots, in the fullest month: an export need only have the months that are asked of."""
-    if not isinstance(table, PartyTable):
-        return len(table)
-    if table.calendar and table.months is not None and len(table):
-        return int(np.bincount(table.months - table.months.min()).max())
-    return len(pd.unique(table.people))
+    if table.sample.calendar and len(table):
+        return int(np.bincount(column_of(table, "months")).max())
+    return len(pd.unique(table.people)) if isinstance(table, PartyTable) else len(table)
 
 
 def file_rows(table: Table) -> int | None:

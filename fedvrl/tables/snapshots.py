@@ -13,15 +13,21 @@ from fedvrl.tables.months import Calendar, spelled
 from fedvrl.tables.party import PartyTable, aggregated
 
 
-def snapshots(study: Study, table: PartyTable, people: Int64s, count: bool | None) -> PartyTable:
+def snapshots(
+    study: Study,
+    table: PartyTable,
+    people: Int64s,
+    count: bool | None,
+    calendar: Calendar | None = None,
+) -> PartyTable:
     """Each is ``aggregated`` from a person's rows in the window before its month.
 
     Somebody with no such row has no snapshot, and so is not linked at that date. The table's rows
-    must be in the order of time.
+    must be in the order of time. A batch is given its table's ``calendar``.
     """
     assert table.months is not None
     window = study.parties[table.name].window
-    calendar = Calendar(filled=tuple(np.unique(table.months).tolist()), window=window)
+    calendar = calendar or Calendar(filled=tuple(np.unique(table.months).tolist()), window=window)
     count = not pd.Index(people).is_unique if count is None else count
     months = calendar.snapshots
     ends = np.searchsorted(table.months, months)
@@ -39,10 +45,7 @@ def snapshots(study: Study, table: PartyTable, people: Int64s, count: bool | Non
         parts.append(aggregated(study, bare.take(np.arange(rows.start, rows.stop)), own, count))
         whose.append(who)
     firsts, person = np.unique(people, return_index=True)[1], np.concatenate(whose)
-    note = (
-        f"{table.name}: {len(table):,} rows of {len(firsts):,} people are {len(person):,} "
-        f"snapshots now, for the months from {spelled(months[0])} on."
-    )
+    note = snapshots_note(table.name, len(table), len(firsts), len(person), calendar)
     return replace(
         table.take(firsts[person]),
         features=pd.concat([part.features for part in parts], ignore_index=True),
@@ -55,4 +58,11 @@ def snapshots(study: Study, table: PartyTable, people: Int64s, count: bool | Non
         notes=(*table.notes, note),
         merged=True,
         unmerged=table.features,
+    )
+
+
+def snapshots_note(party: str, rows: int, people: int, count: int, calendar: Calendar) -> str:
+    return (
+        f"{party}: {rows:,} rows of {people:,} people are {count:,} snapshots now, for the months "
+        f"from {spelled(calendar.snapshots[0])} on."
     )

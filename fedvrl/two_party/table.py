@@ -126,21 +126,26 @@ class OwnRows:
     @cached_property
     def _checks(self) -> list[tuple[NDArray[Any], bool]]:
         """For each column: its commonest values, and whether their groups are counted."""
-        people, least, checks = len(self._of_people), self.min_group, []
+        people, least = len(self._of_people), self.min_group
         tallies = dict[int, "pd.Series[float]"]()
-        for start in range(0, people, ROWS_AT_ONCE):
-            for at, column in enumerate(self._columns(slice(start, start + ROWS_AT_ONCE))):
+        spans = [slice(start, start + ROWS_AT_ONCE) for start in range(0, people, ROWS_AT_ONCE)]
+        for span in spans:
+            for at, column in enumerate(self._columns(span)):
                 own = pd.Series(*np.unique(column, return_counts=True)[::-1])
-                tallies[at] = tallies[at].add(own, fill_value=0) if start else own
-        dated = None if self.persons is None else self._columns(slice(None))
-        for at, tally in tallies.items():
-            top = np.resize(np.argsort(-tally.to_numpy(), kind="stable"), CHECKS_A_TERM)
-            commonest, sizes = tally.index.to_numpy()[top], people - tally.to_numpy()[top]
-            if dated:
-                sizes = self._once(dated[at] != commonest[:, None]).sum(axis=1)
-            unlinked = people if dated else people - self.linked
-            checks.append((commonest, not np.any((sizes < 2 * least) & (unlinked > sizes - least))))
-        return checks
+                tallies[at] = tallies[at].add(own, fill_value=0) if span.start else own
+        tops = [t.sort_values(ascending=False, kind="stable").index for t in tallies.values()]
+        values = [np.resize(top, CHECKS_A_TERM) for top in tops]
+        members = [
+            [set[int]() for _ in own] for own in values
+        ]  # enough to show that none is scarce
+        for span in spans:
+            persons = (self.people if self.persons is None else self.persons)[self.firsts[span]]
+            for column, commonest, groups in zip(self._columns(span), values, members, strict=True):
+                for value, group in zip(commonest, groups, strict=True):
+                    group.update(pd.unique(persons[column != value])[: 2 * least].tolist())
+        unlinked = people - self.linked * (self.persons is None)
+        scarce = [any(len(g) < min(2 * least, unlinked + least) for g in own) for own in members]
+        return [(commonest, not few) for commonest, few in zip(values, scarce, strict=True)]
 
     def groups(self, small: Floats | Integers) -> Groups:
         """From whether each of the ``marks`` has too few linked members.
@@ -171,7 +176,7 @@ class OwnRows:
         whose = self.people if self.persons is None else self.persons
         large = isinstance(self.encoded, Tall)
         encoded = without_lone_rows(
-            self.encoded, groups, width, self.min_group, None if large else whose
+            self.encoded, groups, width, self.min_group, self.persons if large else whose
         )
         scaling, most = own_standardisation(encoded, groups), (2 ** (CELL_BITS - 1) - 1) / CELL_UNIT
         centre = mean_and_variance(merge(block, groups) for block in blocks_of(encoded))[0]

@@ -260,7 +260,8 @@ def _match_pieces(
 ) -> Protocol[Links]:
     """The partner blinds each piece while the lead blinds the one before."""
     lead, partner = run.names
-    encoded = {name: _encoded(words, alike, 1) for name, (words, alike) in files.items()}
+    each = _snapshots_a_person(run, len(files[partner][0]) + left, files[partner][1])
+    encoded = {name: _encoded(words, alike, each) for name, (words, alike) in files.items()}
     if (sieve := steps.sieve_of(encoded[lead], settings)) is None:
         raise MalformedMessage(_NOT_ANNOUNCED)
     sifting = Sifting(sieve, some_of(encoded[partner], np.arange(0)))

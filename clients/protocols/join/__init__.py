@@ -95,7 +95,7 @@ def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
         matrix=matrix,
         terms=terms,
         word_bytes=word_bytes,
-        people=table.people if session.is_lead or table.calendar else None,
+        people=session.people,
     )
     keep_input(session, prepared)
     if not targets:
@@ -263,7 +263,7 @@ def _marks_of_people(session: Session) -> Iterator[Bools]:
         yield from (small_groups.marks(b, checks) for b in blocks_of(own.matrix, _CELLS_AT_ONCE))
         return
     firsts = np.unique(own.people, return_index=True)[1]
-    for rows in np.array_split(firsts, 1 + own.matrix[:].size // _CELLS_AT_ONCE):
+    for rows in np.array_split(firsts, 1 + len(firsts) * len(own.terms) // _CELLS_AT_ONCE):
         yield own_marks(session, rows)
 
 
@@ -271,8 +271,7 @@ def own_marks(session: Session, rows: slice | Int64s = slice(None)) -> Bools:
     """Shape (rows, checks): the rows that each small-group check counts."""
     own, checks = session.recall(JoinInput), session.recall(JoinChecks).checks
     if own.people is None or not session.is_lead or session.recall(BeginJoin).people is None:
-        some = own.matrix[rows] if isinstance(rows, slice) else own.matrix[:][rows]
-        return small_groups.marks(some, checks)
+        return small_groups.marks(own.matrix[rows], checks)
     return small_groups.marks_by_person(own.matrix[:], own.terms, checks, own.people)[rows]
 
 
