@@ -83,7 +83,7 @@ def fit_part(session: Session, request: FitPart) -> bytes:
         shares = _open(session, study.lead, request.proportions, Proportions).shares
         if len(shares) != len(terms.bags):
             raise MalformedMessage("There is not one proportion for each bag.")
-        share, own = own_parts.from_proportions(table, study, terms, shares)
+        share, own = own_parts.from_proportions(session.rows, study, terms, shares)
     session.keep(own)
     session.keep(KeptShare(json_text=share.model_dump_json().encode()))
     later = [n for n in study.names if session.name in stacking.multiplied_by(study, n)]

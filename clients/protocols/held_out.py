@@ -13,7 +13,7 @@ from clients.protocols.matching import (
     first_rows,
     for_match_keys,
     lead_shuffle,
-    partner_keys,
+    match_keys,
     require_own_match_keys,
 )
 from clients.registry import handles
@@ -55,7 +55,7 @@ def shuffle_held_out(session: Session, request: ShuffleHeldOut) -> AnsweredQueri
     require_own_match_keys(session, request.settings)
     width = KeyLinker().fitted(request.settings.identifiers).candidates
     asked = curve.points_from_bytes(request.asked.points, count, width)
-    keys, doing = partner_keys(session.rows, request.settings), f"{session.name} blinds match keys"
+    keys, doing = match_keys(session.rows, request.settings), f"{session.name} blinds match keys"
     session.keep(KeptPeople(people=keys.each_rows_person, keys=width))
     session.keep(KeptOtherSide(people=count))
     shuffled = asked[lead_shuffle(session, count)]

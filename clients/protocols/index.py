@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from clients.export import Export
 from clients.party import log
 from clients.protocols.linkage import expect, first_message, require_agreed
-from clients.protocols.matching import first_rows, partner_keys, require_own_match_keys
+from clients.protocols.matching import first_rows, match_keys, require_own_match_keys
 from clients.protocols.models import scored_parts
 from clients.protocols.pieces import hold_back, next_piece
 from clients.protocols.scoring import MONTHS, OPENING, accept_ticket, asked_of, mask_key, pad_key
@@ -232,7 +232,7 @@ def _encoded(settings: LinkSettings, key: bytes, months: bytes, export: Export) 
 
 def _blinded(settings: LinkSettings, export: Export) -> _Blinded:
     """A person's keys are in their first row."""
-    pieces, _, strangers, whose = partner_keys(table := export.table, settings)
+    pieces, _, strangers, whose = match_keys(table := export.table, settings)
     if whose is not None:
         [keys] = pieces
         own = np.zeros((len(whose), keys.shape[1]), np.uint64)

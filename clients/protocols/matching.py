@@ -1,12 +1,11 @@
 """Between two parties: matching its people with the other's on blinded match keys."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from clients.protocols.calendars import own_months
+from clients.protocols.calendars import calendars
 from clients.protocols.linkage import expect, expect_protocol
 from clients.protocols.models import scored_parts
 from clients.protocols.pieces import hold_back, next_piece
@@ -23,7 +22,6 @@ from fedvrl.linkage.identifiers import LinkSettings, Profile
 from fedvrl.linkage.linker import LinkProtocol
 from fedvrl.linkage.match_keys import KeyLinker, usable_keys
 from fedvrl.linkage.pieces import runs
-from fedvrl.linkage.row_keys import FileKeys
 from fedvrl.linkage.sending import (
     batch_codes,
     prepare,
@@ -39,6 +37,7 @@ from fedvrl.messages.linkage import (
 )
 from fedvrl.records import IntVector, Record, WordMatrix
 from fedvrl.tables.batches import BatchedTable, Table
+from fedvrl.tables.months import Calendar
 from fedvrl.tall import Tall
 from fedvrl.two_party import alignment
 
@@ -75,11 +74,7 @@ def blind_keys(session: Session, request: BlindKeys) -> BlindedKeys:
     expect(not request.settings.calibrations)
     _require_match_keys(session, request.settings)
     session.keep(request)
-    keys = (
-        _lead_keys(session, request.settings)
-        if session.is_lead
-        else partner_keys(session.rows, request.settings)
-    )
+    keys = match_keys(session.rows, request.settings, calendars(session), lead=session.is_lead)
     secret, doing = session.own_key(_KEYS), f"{session.name} blinds its match keys"
     pieces = (alignment.blinded_keys(own, secret, doing) for own in keys.pieces)
     first, people = next(pieces), keys.each_rows_person
@@ -160,22 +155,13 @@ class KeysInPieces(NamedTuple):
         return np.arange(self.people) if self.whose is None else self.whose
 
 
-def _lead_keys(session: Session, settings: LinkSettings) -> KeysInPieces:
-    return _in_one_piece(*for_match_keys(session, settings), settings, own_months(session))
-
-
-def _in_one_piece(
-    linker: KeyLinker, prepared: Prepared, settings: LinkSettings, months: Int64s | None
+def match_keys(
+    table: Table, settings: LinkSettings, sent: Mapping[str, Calendar] = {}, *, lead: bool = False
 ) -> KeysInPieces:
-    keys = linker.of_file(prepared.columns, settings.identifiers)
-    people, keys = by_person_and_month(months, prepared.people, keys)
-    return KeysInPieces(iter([keys.words]), len(keys.words), keys.strangers, people)
-
-
-def partner_keys(table: Table, settings: LinkSettings) -> KeysInPieces:
+    """Under ``as_of`` a person in each month has keys, by any calendar that was ``sent``."""
     if isinstance(table, BatchedTable) and takes_batches(settings):
-        codes, _, strangers = batch_codes(as_of.without_snapshots(table), settings)
-        words: Iterator[Codes] = (own[:] for own in codes)
+        kept, _, strangers = batch_codes(as_of.without_snapshots(table), settings)
+        words: Iterator[Codes] = (own[:] for own in kept)
         if table.like.calendar:
             keys, whose = Tall.of(words), np.split(as_of.whose_snapshots(table), table.starts[1:-1])
             each = zip(filter(len, whose), table.batches("months"), strict=True)
@@ -183,8 +169,13 @@ def partner_keys(table: Table, settings: LinkSettings) -> KeysInPieces:
         pieces = (own[some] for own in words for some in runs(own, alignment.KEYS_A_PIECE))
         return KeysInPieces(pieces, len(table), strangers, None)
     table, linker = table.in_memory(), KeyLinker().fitted(settings.identifiers)
-    months = as_of.snapshot_months(table, {}).get(table.name)
-    return _in_one_piece(linker, prepare(table, settings), settings, months)
+    linker, prepared = linker.at_the_lead() if lead else linker, prepare(table, settings)
+    made, people = linker.of_file(prepared.columns, settings.identifiers), prepared.people
+    codes = made.words
+    for months in as_of.snapshot_months(table, sent).values():
+        firsts = first_rows(people := as_of.person_months(prepared.people, months))
+        codes = as_of.dated_keys(made.words[prepared.people[firsts]], months[firsts])
+    return KeysInPieces(iter([codes]), len(codes), made.strangers, people)
 
 
 def _require_match_keys(session: Session, settings: LinkSettings) -> None:
@@ -204,16 +195,6 @@ def _require_match_keys(session: Session, settings: LinkSettings) -> None:
         expect(bool(settings.calibrations))
     if not settings.identifiers:
         raise PublicInputError("There is nothing to link on: every identifier is blank.")
-
-
-def by_person_and_month(
-    months: Int64s | None, people: Int64s, keys: FileKeys
-) -> tuple[Int64s, FileKeys]:
-    """Under ``as_of``, a person in each month takes the place of a person, with keys for it."""
-    if months is None:
-        return people, keys
-    firsts = first_rows(units := as_of.person_months(people, months))
-    return units, replace(keys, words=as_of.dated_keys(keys.words[people[firsts]], months[firsts]))
 
 
 def first_rows(people: Int64s) -> Int64s:

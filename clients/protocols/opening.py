@@ -23,6 +23,7 @@ from fedvrl.methods import EVALUATION, OBLIVIOUS, choose_engine, method_named
 from fedvrl.plan import Plan, plan
 from fedvrl.records import Record
 from fedvrl.study import Study
+from fedvrl.tables.batches import BatchedTable
 
 _PURPOSE = "run secret"
 _OTHER_STUDY = (
@@ -59,6 +60,9 @@ def greet(session: Session, request: Hello) -> Greeting:
             "another for each message. Start it with fedvrl party.",
             code="not-resident",
         )
+    table = session.party.table
+    if method.linked and session.party.workspace is None and isinstance(table, BatchedTable):
+        table.require_memory()  # such a node can hold no piece back
     if session.party.on_run:
         session.party.on_run(request)
     seed = session.party.seed

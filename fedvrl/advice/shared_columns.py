@@ -76,11 +76,11 @@ class _Trial:
         self.frame = lead.columns
         features, codes = coarse_codes(lead, study)
         self.codings = dict(zip(features.columns, features.codings, strict=True))
-        self.codes = dict(zip(features.columns, codes.T, strict=True))
+        self.codes = dict(zip(features.columns, codes[:].T, strict=True))
         own = [column for column in self.codes if column not in lead.shared]
         self.own = sorted(own, key=lambda c: -_told(self.codes[c], self.labels))[:_MOST_COLUMNS]
         used = [*self.own, *(column for column in self.codes if column in lead.shared)]
-        terms = [terms_of(self.codings[c], self.codes[c])[self.codes[c]] for c in used]
+        terms = [terms_of(self.codings[c], np.bincount(self.codes[c]))[self.codes[c]] for c in used]
         self.column = np.repeat(used, [each.shape[1] for each in terms])
         self.terms = np.column_stack([np.zeros((len(lead), 0)), *terms])
         self.gram = self.terms.T @ self.terms

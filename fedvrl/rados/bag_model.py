@@ -14,7 +14,7 @@ from typing import Self
 
 import numpy as np
 
-from fedvrl.arrays import Bools, Floats, Int64s, Integers
+from fedvrl.arrays import Bools, Floats, Int64s
 from fedvrl.features.codings import Coding
 from fedvrl.features.encoding import Features
 from fedvrl.learning.metrics import probability
@@ -23,7 +23,8 @@ from fedvrl.learning.trees.forest import Forest, TreeInput
 from fedvrl.learning.trees.local import LocalTrees
 from fedvrl.rados.bags import BagTree
 from fedvrl.study import Study
-from fedvrl.tables.party import PartyTable
+from fedvrl.tables.batches import Table
+from fedvrl.tables.matrices import Matrix, blocks_of, matrix_of
 
 _BINS, _LEVELS, _WAVES = 32, 30, 4
 _STRENGTHS = (0.0, 1.0, 4.0)  # prior variances of all that the party's columns add to the log-odds
@@ -67,15 +68,21 @@ class BaggedTable:
     means: Floats
 
     @classmethod
-    def of(cls, features: Features, codes: Integers, bags: BagTree, members: Int64s) -> Self:
+    def of(cls, features: Features, codes: Matrix, bags: BagTree, members: Int64s) -> Self:
         is_shared = np.isin(features.columns, [axis.rule.column for axis in bags.axes])
         scales = np.where(is_shared, 1, max(1, int((~is_shared).sum())) ** -0.5)
         counts, tables, sums, variances = bags.counts(members), [], [], []
-        for coding, code, scale in zip(features.codings, codes.T, scales, strict=True):
-            tables.append(table := scale * terms_of(coding, code))
-            cells = np.bincount(members * len(table) + code, minlength=len(bags) * len(table))
-            sums.append(cells.reshape(len(bags), -1) @ table)
-            variances.append(np.bincount(code, minlength=len(table)) @ table**2 / len(code))
+        widths, done = [len(coding.terms()) for coding in features.codings], 0
+        tallies = [np.zeros(len(bags) * width, np.int64) for width in widths]
+        for block in blocks_of(codes):
+            own, done = members[done : done + len(block)], done + len(block)
+            for tally, width, code in zip(tallies, widths, block.T, strict=True):
+                tally += np.bincount(own * width + code, minlength=len(tally))
+        for coding, tally, scale in zip(features.codings, tallies, scales, strict=True):
+            rows = (cells := tally.reshape(len(bags), -1)).sum(axis=0)
+            tables.append(table := scale * terms_of(coding, rows))
+            sums.append(cells @ table)
+            variances.append(rows @ table**2 / len(members))
         column = np.repeat(np.arange(len(tables)), [table.shape[1] for table in tables])
         filled = counts > 0
         means = np.hstack([np.zeros((len(bags), 0)), *sums])[filled] / counts[filled, None]
@@ -104,17 +111,19 @@ class BaggedTable:
         return LocalTrees(features=features, forests=(forest,))
 
 
-def coarse_codes(table: PartyTable, study: Study) -> tuple[Features, Integers]:
+def coarse_codes(table: Table, study: Study) -> tuple[Features, Matrix]:
     """The table's own and shared columns, in the bins and levels that a bag model uses."""
-    table = table.with_shared(table.shared.columns)
-    cuts = partial(quantile_cuts, bins=_BINS)
-    features = Features.for_trees(table, study, cuts=cuts, levels=_LEVELS)
-    return features, features.codes(table.features)
+    sample, cuts = table.sample, partial(quantile_cuts, bins=_BINS)
+    features = Features.for_trees(
+        sample.with_shared(sample.shared), study, cuts=cuts, levels=_LEVELS
+    )
+    doing = f"{table.name} bins its columns"
+    return features, matrix_of(table, lambda batch: features.codes(batch.columns), doing, "shared")
 
 
 def fit_to_bags(
     features: Features,
-    codes: Integers,
+    codes: Matrix,
     bags: BagTree,
     members: Int64s,
     proportions: Floats,
@@ -145,14 +154,14 @@ def fit_to_bags(
     return table.as_trees(weights), left_out
 
 
-def terms_of(coding: Coding, codes: Integers) -> Floats:
+def terms_of(coding: Coding, counts: Int64s) -> Floats:
     """(codes, terms), centred: a flag for each level, and cosines of a number's rank.
 
     The cosines are uncorrelated, and the k-th has a deviation of 1 / k, so a bend costs more than a
-    trend. The flags together vary about as much as the cosines.
+    trend. The flags together vary about as much as the cosines. ``counts`` has each code's rows.
     """
     count, ordered = len(coding.terms()), ordered_terms(coding)
-    shares = np.bincount(codes, minlength=count) / len(codes)
+    shares = np.pad(counts, (0, count - len(counts))) / counts.sum()
     flags = np.eye(count)[:, ordered:] - shares[ordered:]
     flags *= 1.2 / np.sqrt(max(float(shares[ordered:] @ (1 - shares[ordered:])), 0.1))
     known = shares[:ordered]

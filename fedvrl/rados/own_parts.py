@@ -23,6 +23,7 @@ from fedvrl.rados.bags import MOST_BAGS, BagTree
 from fedvrl.rados.stacking import Pair, PartOutline
 from fedvrl.records import FloatMatrix, FloatVector, Record
 from fedvrl.study import Study
+from fedvrl.tables.batches import Table
 from fedvrl.tables.parsing.cells import canonical
 from fedvrl.tables.party import PartyTable
 
@@ -151,11 +152,12 @@ def with_labels(table: PartyTable, study: Study, terms: Terms) -> tuple[TreeShar
 
 
 def from_proportions(
-    table: PartyTable, study: Study, terms: Terms, proportions: Floats
+    rows: Table, study: Study, terms: Terms, proportions: Floats
 ) -> tuple[TreeShare, OwnPart]:
-    bags, usable = terms.bags, _usable(table, study, terms)
-    members, epsilon = bags.members(table.shared), study.privacy.epsilon
-    coded = coarse_codes(table, study)
+    """All of a large partner's ``rows`` are counted in the bags."""
+    bags, usable = terms.bags, _usable(table := rows.sample, study, terms)
+    members = np.concatenate([bags.members(batch.shared) for batch in rows.batches("shared")])
+    coded, epsilon = coarse_codes(rows, study), study.privacy.epsilon
     part, left_out = fit_to_bags(*coded, bags, members, proportions, epsilon, usable)
     share, counts = TreeShare(trees=part, shared=terms.usable), bags.counts(members)
     rados = stacking.rados_of(counts, (left_out * counts)[:, None], study.privacy.min_group)

@@ -1,7 +1,7 @@
 """What a large partner keeps on disk until its run ends well, so that a restart need not repeat it.
 
-Each file is encrypted under a key that follows from all that it was made from. One that is out of
-date therefore looks damaged, and either is removed and made afresh.
+Each file is encrypted under a key that follows from all that it was made from, fedvrl's own source
+included. One that is out of date therefore looks damaged, and either is removed and made afresh.
 """
 
 import logging
@@ -9,7 +9,6 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -19,6 +18,7 @@ import pyarrow as pa
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.errors import FedvrlError, InputError
 from fedvrl.files import replacing
+from fedvrl.lazy import source_hash
 from fedvrl.records import Record
 from fedvrl.serving.paged import read_paged, write_paged
 from fedvrl.tables.batches import FRAMES, Batch, BatchedTable, from_arrow, to_arrow
@@ -75,7 +75,7 @@ class Checkpoint:
     @classmethod
     def of(cls, folder: Path, order: bytes, source: str) -> Self:
         """For the table with the digest ``source``, and the secret that gives its ``order``."""
-        return cls(folder, derive_key(order, f"checkpoint {_FORMAT}/{version('fedvrl')}/{source}"))
+        return cls(folder, derive_key(order, f"checkpoint {_FORMAT}/{source_hash()}/{source}"))
 
     def table(self) -> BatchedTable | None:
         """If there is none to use, all that is in the folder is removed."""

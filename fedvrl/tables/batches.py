@@ -229,8 +229,8 @@ class BatchedTable:
         """For a step that needs all the rows at once."""
         return self._whole
 
-    @cached_property
-    def _whole(self) -> PartyTable:
+    def require_memory(self) -> None:
+        """Refuse a table that cannot be ``in_memory``."""
         size = _COPIES * sum(len(own) for batch in self.stored for own in batch.fields.values())
         if size > (room := means()).for_one_step:
             needed = size * room.memory // room.for_one_step
@@ -238,6 +238,10 @@ class BatchedTable:
                 f"This step needs all of {self.name}'s {len(self):,} rows in memory at once. Give "
                 f"--memory {needed // 10**9 + 1}GB or more, or export fewer rows or columns."
             )
+
+    @cached_property
+    def _whole(self) -> PartyTable:
+        self.require_memory()
         rows = [self.stored[at].read(FIELDS, self._order(at)) for at in self._turns]
         return from_arrow(pa.concat_tables(rows), self.like)
 

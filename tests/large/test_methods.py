@@ -23,6 +23,8 @@ from fedvrl.learning.trees.design import (
     packed_cuts,
 )
 from fedvrl.machine import Means
+from fedvrl.rados import own_parts
+from fedvrl.rados.bag_model import BaggedTable, coarse_codes
 from fedvrl.tables.batches import Batch, BatchedTable, to_arrow
 from fedvrl.tables.party import PartyTable
 from fedvrl.tall import Tall
@@ -132,6 +134,21 @@ def test_linear_models(method, engine, parties, resident, tmp_path, monkeypatch)
     assert_as_whole(study, method, engine, tmp_path, 0.01, resident=resident)
 
 
+def test_bags_count_the_rows_beyond_the_sample():
+    with in_batches(sample=200):
+        tables = load_tables(study := study_of())
+    terms = own_parts.Terms.of(tables["bank"].in_memory(), study, np.random.default_rng(0))
+    rows, shares = tables["insurer"], np.full(len(terms.bags), 0.5)
+    found, due = (
+        own_parts.from_proportions(t, study, terms, shares)[1] for t in (rows, rows.in_memory())
+    )
+    assert found.outline.overlap == due.outline.overlap
+    features, codes = coarse_codes(rows, study)
+    members = terms.bags.members(rows.in_memory().shared)
+    found, due = (BaggedTable.of(features, own, terms.bags, members) for own in (codes, codes[:]))
+    assert found.counts.sum() == len(rows) > 200 and np.array_equal(found.means, due.means)
+
+
 def in_blocks(matrix):
     return Tall.of(np.split(matrix, [130, 131, 400]))
 
@@ -177,3 +194,11 @@ def test_check_and_the_run_refuse_more_rows_than_paillier_can_encrypt(tmp_path, 
     with pytest.raises(FedvrlError, match=r"too many rows to encrypt.*--engine shares") as refused:
         scores(study, tables, "linked", "paillier", tmp_path)
     assert str(outlooks[0].refusal) in str(refused.value) and not outlooks[1].refusal
+
+
+def test_a_node_that_holds_nothing_back_refuses_too_large_a_table_at_once(tmp_path, monkeypatch):
+    with in_batches():
+        tables = load_tables(study := study_of())
+    monkeypatch.setattr("fedvrl.tables.batches.means", lambda: Means(10**4))
+    with pytest.raises(FedvrlError, match="rows in memory at once"):
+        scores(study, tables, "linked", "shares", tmp_path, resident=False)

@@ -154,7 +154,7 @@ def test_a_change_causes_a_fresh_load(what, study, tmp_path, done, cli, monkeypa
         assert cli("erase", tmp_path / "study.toml", *options).status == 0
         assert not files(tmp_path)
     elif what == "version":
-        monkeypatch.setattr(checkpoint, "version", lambda _: "99")
+        monkeypatch.setattr(checkpoint, "source_hash", lambda: "another")
     else:
         flipped = before[:99] + bytes([before[99] ^ 1]) + before[100:]
         kept.write_bytes(flipped if what == "damage" else before[:20])
