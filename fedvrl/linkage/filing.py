@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 
@@ -133,7 +134,7 @@ def _firsts(bits: int) -> Codes:
 
 def buckets_of(words: Codes, bits: int) -> Codes:
     """The different values of the words' leading ``bits``, with zeros for the rest."""
-    return np.unique(words & ~_rest(bits))
+    return np.sort(pd.unique((words & ~_rest(bits)).ravel()))
 
 
 def _rest(bits: int) -> np.uint64:

@@ -11,11 +11,11 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import pandas as pd
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from numpy.typing import NDArray
 
 from fedvrl.arrays import Int64s
-from fedvrl.crypto.cores import on_all_cores
+from fedvrl.crypto.cores import compiled, on_all_cores
 from fedvrl.crypto.randomness import derive_key
 from fedvrl.linkage.encodings import Codes
 from fedvrl.linkage.filing import buckets_of
@@ -53,21 +53,22 @@ def of_new_rows(words: Codes, key: bytes, bits: int) -> tuple[Codes, Codes]:
     follows from the row takes their place.
     """
     tokens = _prf(key := derive_key(key, "match keys"), words, np.uint64(0))
-    own = np.broadcast_to(words.max(axis=1, initial=0, keepdims=True), words.shape)
-    filler = _prf(key, own, np.arange(1, 1 + words.shape[1], dtype=np.uint64)) if bits else tokens
-    return numbered(tokens) * (own[:, :1] > 0), buckets_of(np.where(words, tokens, filler), bits)
+    sent, own = numbered(tokens), words.max(axis=1, initial=0, keepdims=True)
+    sent[own[:, 0] == 0] = 0
+    if bits:
+        rows, places = np.nonzero(words == 0)
+        tokens[rows, places] = _prf(key, own[rows, 0], places.astype(np.uint64) + np.uint64(1))
+    return sent, buckets_of(tokens, bits)
 
 
 def numbered(tokens: Codes) -> Codes:
     """(rows, 1 + tokens): the nonce, which follows from the batch, then the row's words sorted."""
-    nonce = hashlib.sha256(tokens.tobytes()).digest()[:8]
-    order = np.argsort(tokens, axis=None)
-    ordered, places = tokens.ravel()[order], np.arange(tokens.size)
-    firsts = np.maximum.accumulate(places * np.append(True, ordered[1:] != ordered[:-1]))
-    numbers = np.empty(tokens.size, np.uint64)
-    numbers[order] = places - firsts
-    words = np.sort(_prf(2 * nonce, tokens, numbers.reshape(tokens.shape)), axis=1)
-    return np.column_stack([np.repeat(np.frombuffer(nonce, "<u8"), len(words)), words])
+    nonce = hashlib.sha256(np.ascontiguousarray(tokens)).digest()[:8]
+    sent = np.empty((len(tokens), 1 + tokens.shape[1]), np.uint64)
+    sent[:, 0] = np.frombuffer(nonce, "<u8")
+    sent[:, 1:] = _prf(2 * nonce, tokens, _Table(tokens).earlier.reshape(tokens.shape))
+    sent[:, 1:].sort(axis=1)
+    return sent
 
 
 def first_holders(new: Codes) -> tuple[Codes, Callable[[Codes], Codes]]:
@@ -77,22 +78,48 @@ def first_holders(new: Codes) -> tuple[Codes, Callable[[Codes], Codes]]:
 
 def look_up(new: Codes, file: Codes) -> tuple[Int64s, Int64s]:
     """For each key that a ``numbered`` row has in a list of tokens: the row, and the place."""
-    nonce, words = new[0, :1].astype("<u8").tobytes(), pd.Index(new[:, 1:].ravel())
-    owners = np.flatnonzero(~words.duplicated()) // (new.shape[1] - 1)
-    words, left, right = words.unique(), [owners[:0]], [owners[:0]]
-    shift = np.uint64(60 - len(words).bit_length())
-    sent = np.zeros(1 << 64 - int(shift), np.bool_)  # by their first bits, which few others have
-    sent[(words.to_numpy() >> shift).view(np.int64)] = True
+    nonce, sent = new[0, :1].astype("<u8").tobytes(), _Table(new[:, 1:])
+    left, right = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
     for start in range(0, len(file), _AT_ONCE):
-        firsts = _prf(2 * nonce, file[start : start + _AT_ONCE], np.uint64(0))
-        firsts >>= shift
-        places, number = start + np.flatnonzero(sent.take(firsts.view(np.int64))), 0
+        places, number = np.arange(start, min(start + _AT_ONCE, len(file))), 0
         while len(places):
-            found = words.get_indexer(pd.Index(_prf(2 * nonce, file[places], np.uint64(number))))
+            found = sent.places(_prf(2 * nonce, file[places], np.uint64(number)))
             places, number = places[found >= 0], number + 1
-            left.append(owners[found[found >= 0]])
+            left.append(found[found >= 0] // (new.shape[1] - 1))
             right.append(places)
     return np.concatenate(left), np.concatenate(right)
+
+
+class _Table:
+    """A hash table of pseudorandom words. ``earlier`` counts each one's equals before it."""
+
+    def __init__(self, words: Codes) -> None:
+        self._words, self._slots = words.flatten(), np.full(1 + 2 * words.size, -1, np.int32)
+        self.earlier = self._visit(self._words, adds=True).view(np.uint32)
+
+    def places(self, words: Codes) -> Int64s:
+        """The flat place of each, or -1."""
+        return self._visit(words, adds=False).astype(np.int64)
+
+    def _visit(self, words: Codes, *, adds: bool) -> NDArray[np.int32]:
+        found = np.empty(len(words), np.int32)
+        compiled(_probe)(self._words, self._slots, words, found, adds)
+        return found
+
+
+def _probe(
+    held: Codes, slots: NDArray[np.int32], words: Codes, found: NDArray[np.int32], adds: bool
+) -> None:
+    """Linear probing from the slot that a word's first bits name."""
+    half = np.uint64(32)
+    for at, word in enumerate(words):
+        slot = np.int64((word >> half) * np.uint64(len(slots)) >> half)
+        while slots[slot] >= 0 and held[slots[slot]] != word:
+            slot = slot + 1 if slot + 1 < len(slots) else np.int64(0)
+        found[at] = slots[slot]
+        if adds:
+            found[at] = 0 if found[at] < 0 else found[found[at]] + 1
+            slots[slot] = at
 
 
 def keyed(words: Codes, key: bytes) -> Codes:
@@ -100,7 +127,7 @@ def keyed(words: Codes, key: bytes) -> Codes:
     return _prf(key, words, np.uint64(0))
 
 
-def _prf(key: bytes, words: Codes, numbers: Codes | np.uint64) -> Codes:
+def _prf(key: bytes, words: Codes, numbers: Codes | NDArray[np.uint32] | np.uint64) -> Codes:
     """Half of AES of each word with its number."""
     encryptor = Cipher(algorithms.AES(key), modes.ECB()).encryptor()
     flat, seconds = words.ravel(), np.broadcast_to(numbers, words.shape).reshape(-1)
