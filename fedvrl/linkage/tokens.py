@@ -63,7 +63,7 @@ def of_new_rows(words: Codes, key: bytes, bits: int) -> tuple[Codes, Codes]:
 
 def numbered(tokens: Codes) -> Codes:
     """(rows, 1 + tokens): the nonce, which follows from the batch, then the row's words sorted."""
-    nonce = hashlib.sha256(np.ascontiguousarray(tokens)).digest()[:8]
+    nonce = hashlib.sha256(np.ascontiguousarray(tokens).data).digest()[:8]
     sent = np.empty((len(tokens), 1 + tokens.shape[1]), np.uint64)
     sent[:, 0] = np.frombuffer(nonce, "<u8")
     sent[:, 1:] = _prf(2 * nonce, tokens, _Table(tokens).earlier.reshape(tokens.shape))
