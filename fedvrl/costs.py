@@ -34,6 +34,7 @@ from fedvrl.two_party.counts import LinkCounts
 from fedvrl.two_party.ridge import RidgeDesign, ridge_schedule
 from fedvrl.two_party.table import WEIGHT_UNIT
 from fedvrl.two_party.trees import training_schedule
+from fedvrl.two_party.unlinked import summing_schedule
 
 SLOW_SECONDS = 300
 
@@ -62,8 +63,7 @@ class PartySize:
     label: Targets | None
     rows: int
     link_words: int = WORDS
-    in_batches: int = 0
-    """All the people of a large partner."""
+    is_large: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -155,11 +155,12 @@ def likely_counts(sizes: Mapping[str, PartySize]) -> LinkCounts:
 def of_schedule(
     schedule: Schedule, counts: LinkCounts, sizes: Mapping[str, PartySize], besides: float = 0
 ) -> Cost:
-    """A blind matching, a circuit between two parties, and CPU seconds ``besides``."""
+    """A blind matching, a circuit between two parties, its calibration, and seconds ``besides``."""
     keys = _words(sizes) * (counts.people + counts.partner_people)
-    seconds = _OBLIVIOUS_BYTE * schedule.traffic + _OBLIVIOUS_STEP * len(schedule.steps)
-    seconds += _BLINDING_A_KEY * keys + besides
-    return Cost(seconds / core_count(), schedule.traffic + _BYTES_A_KEY * keys)
+    both = schedule, summing_schedule(counts, 1, schedule.names)
+    traffic, steps = sum(own.traffic for own in both), sum(len(own.steps) for own in both)
+    seconds = _OBLIVIOUS_BYTE * traffic + _OBLIVIOUS_STEP * steps + _BLINDING_A_KEY * keys + besides
+    return Cost(seconds / core_count(), traffic + _BYTES_A_KEY * keys)
 
 
 OF_CIRCUITS = {LINKED_TREES: of_trees}

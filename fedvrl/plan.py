@@ -181,7 +181,7 @@ class Plan:
             NoiseBudget.forecast(study, columns)
         if self.solver in Solver.OPEN | Solver.BLIND | Solver.NOISY and self.method.linked:
             for name, size in sizes.items():
-                self.require_encryptable(name, size.in_batches, len(size.terms) + 1)
+                self.require_encryptable(name, size.rows * size.is_large, len(size.terms) + 1)
         if linker := self.linker:
             for size in sizes.values():
                 linker.require_table(size.table, study)

@@ -76,14 +76,15 @@ def review(
         )
     # A comparison keeps held-out people out of every party's rows, and the lead's show how many.
     share = 1 - (tables[study.lead].held_out.mean() if study.lead in tables else study.holdout)
+    large = [name for name in names if len(whole[name].sample) < rows[name]]
     sizes = {
         name: PartySize(
             table,
             features[name],
             Targets.of(table, study) if name == study.lead else None,
-            round(share * rows[name]),
+            rows[name] if name in large else round(share * rows[name]),
             link_words(study, table, rows[name]),
-            rows[name] * (len(whole[name].sample) < rows[name]),
+            name in large,
         )
         for name, table in training.items()
     }
