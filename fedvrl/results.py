@@ -117,26 +117,7 @@ class Results(StoredResults):
         ``gain`` is over ``local``, on the rows that a partner has. Regression and multiclass
         add their ``metrics``.
         """
-        rows = {
-            name: {
-                "net_gain": result.net_gain and result.net_gain.value,
-                "net_gain_low": result.net_gain and result.net_gain.low,
-                "net_gain_high": result.net_gain and result.net_gain.high,
-                "auc": result.auc,
-                "error": result.error,
-                "gain": result.gain and result.gain.value,
-                "gain_low": result.gain and result.gain.low,
-                "gain_high": result.gain and result.gain.high,
-                "auc_deployed": result.auc_deployed,
-                "links": (result.linkage or {}).get("links"),
-                "linkage_f1": (result.linkage or {}).get("f1"),
-                "seconds": result.seconds,
-                "bytes": result.bytes,
-                "rounds": result.rounds,
-                **result.metrics,
-            }
-            for name, result in self.methods.items()
-        }
+        rows = {name: result.row() for name, result in self.methods.items()}
         more = [key for ran in self.methods.values() for key in ran.metrics]
         types = _FRAME_TYPES | dict.fromkeys([] if self.task is BINARY else more, "float64")
         frame = pd.DataFrame.from_dict(rows, orient="index").reindex(columns=list(types))

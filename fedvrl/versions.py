@@ -184,6 +184,16 @@ class Versions:
         return {}
 
 
+def champion(out: Path, home: Path, study: Study, method: str) -> Version | None:
+    """The version in use in ``home``, if a training of ``method`` on ``study`` repeats it."""
+    own = Versions(out, study.lead)
+    part = own.part_in(home)
+    if not (part and (version := own.find(part.model)) and version.method == method):
+        return None
+    fits = (part.parties, part.label, part.task) == (study.names, study.label, study.task)
+    return version if fits and version.study in (None, study.agreed()) else None
+
+
 def named(given: str, runs: Collection[str], where: str) -> str:
     """The one id that begins with ``given``."""
     start = given.strip().lower()

@@ -26,7 +26,6 @@ from fedvrl.study import Study
 from simulations.data.demo import demo_study
 from simulations.data.splitting import STUDY_FILE, save_study
 from simulations.evaluation.evaluator import evaluate
-from simulations.federation import Federation
 from simulations.runtimes.nodes import SimulatedNodes, assigned_party, notes_folder
 from strategies.training import Methods, method_names
 
@@ -112,18 +111,9 @@ def evaluate_on_grid(
     with notes_folder(run_id) as notes:
         study = Study.load(study_file) if study_file else save_study(demo_study(), notes)
         nodes = partial(SimulatedNodes, grid, notes, study_file or notes / STUDY_FILE)
-        if study.coordinator:  # a circuit between two must stay in one process, and Ray's do not
-            results = evaluate(
-                study,
-                methods,
-                engine,
-                lambda t, to: Federation(study, to, t.training),
-                "local",
-                keep_scores,
-                value,
-            )
-        else:
-            results = evaluate(study, methods, engine, nodes, "ray", keep_scores, value)
+        # A circuit between two must stay in one process, and Ray's do not.
+        on_ray = None if study.coordinator else nodes
+        results = evaluate(study, methods, engine, keep_scores, value, on_ray)
     return results.model_copy(update={"synthetic": study_file is None})
 
 

@@ -14,7 +14,6 @@ from fedvrl.study import Study
 from fedvrl.tables.io.writing import write_csv
 from simulations.data.demo import demo_study
 from simulations.evaluation.evaluator import evaluate
-from simulations.federation import Federation
 from strategies.training import Methods, method_names
 
 RUNTIMES = ("local", "ray")
@@ -51,15 +50,7 @@ def compare(
 
         results = evaluate_on_ray(agreed, chosen, engine, scores.append, value)
     else:
-        results = evaluate(
-            agreed,
-            chosen,
-            engine,
-            lambda t, folder: Federation(agreed, folder, t.all_training),
-            "local",
-            None if out is None else scores.append,
-            value,
-        )
+        results = evaluate(agreed, chosen, engine, None if out is None else scores.append, value)
     results = results.model_copy(update={"synthetic": study is None})
     if out is not None:
         with saving(results):

@@ -1,14 +1,16 @@
 """All the roles of a study in one process."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from flwr.app import Message
+from flwr.app import Array, ArrayRecord, Context, Message, RecordDict
+from flwr.clientapp import ClientApp
 
 from clients.app import party_app
 from clients.party import Party
@@ -27,13 +29,13 @@ from fedvrl.privacy.disclosure import COORDINATOR
 from fedvrl.study import Study
 from fedvrl.tables.batches import BatchedTable, Table
 from fedvrl.two_party.alignment import SHUFFLE
-from simulations.runtimes.grid import InProcessGrid
 from strategies.base import ProtocolStrategy
+from strategies.hosting.flower import FIRST_NODE, StandaloneGrid
 from strategies.methods.two_party import AnonymousLinks
 from strategies.outcome import Outcome
 from strategies.rounds import T
 
-_FIRST_NODE = 2  # node 1 is Flower's name for the server
+Tap = Callable[[Message], None]
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,42 @@ def simulated_encoding_key(study: Study) -> bytes:
     return derive_key(derive_key(seeded_key(study.seed, study.lead), "run secret"), "encodings")
 
 
+class InProcessGrid(StandaloneGrid):
+    """A Flower Grid of nodes in this process. Each has its own context, and only bytes cross.
+
+    ``tap`` sees every message as it crosses, in both directions.
+    """
+
+    def __init__(self, apps: Mapping[int, ClientApp], tap: Tap | None = None) -> None:
+        super().__init__(apps)
+        self._nodes = {
+            node: (app, Context(1, node, {}, RecordDict(), {})) for node, app in apps.items()
+        }
+        self._tap = tap
+        self._replies: dict[str, Message] = {}
+
+    def send(self, message: Message, message_id: str) -> None:
+        app, context = self._nodes[message.metadata.dst_node_id]
+        self._replies[message_id] = self._cross(app(self._cross(message), context))
+
+    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
+        return [self._replies.pop(sent) for sent in message_ids if sent in self._replies]
+
+    def _cross(self, message: Message) -> Message:
+        """A new message that shares nothing with the old but its immutable bytes."""
+        content = RecordDict()
+        # Flower's view ``array_records`` is a reference cycle, which would keep the bytes alive.
+        for name, record in message.content.items():
+            if isinstance(record, ArrayRecord):
+                content[name] = ArrayRecord(
+                    {k: Array(a.dtype, a.shape, a.stype, bytes(a.data)) for k, a in record.items()}
+                )
+        crossed = Message(content=content, metadata=copy(message.metadata))  # type: ignore[call-overload]
+        if self._tap:
+            self._tap(crossed)
+        return crossed  # type: ignore[no-any-return]
+
+
 class Federation:
     """Runs strategies against a study's parties, which write their parts to ``model_dir``.
 
@@ -143,7 +181,7 @@ class Federation:
             name: simulated_party(study, table, model_dir)
             for name, table in (tables or load_tables(study)).items()
         }
-        self._names = dict(enumerate(self.parties, _FIRST_NODE))
+        self._names = dict(enumerate(self.parties, FIRST_NODE))
         self._failures: list[Exception] = []
         for party in self.parties.values():
             party.on_failure = self._failures.append
@@ -153,12 +191,16 @@ class Federation:
         )
 
     def run(self, strategy: ProtocolStrategy[T]) -> Outcome[T]:
-        """One person plays every role here, so a party's failure is raised in full."""
+        """One person plays every role here, so a party's failure is raised in full.
+
+        Only a refusal reaches the coordinator whole, and then with the party's name.
+        """
         self._failures.clear()
         try:
             return strategy.run(self.grid)
         except Exception as error:
-            raise fullest_account(error, self._failures) from None
+            own = (failure for failure in self._failures if not isinstance(failure, Refusal))
+            raise next(own, error) from None
 
     def _record(self, message: Message) -> None:
         sender, receiver = (
@@ -167,8 +209,3 @@ class Federation:
         )
         for record in message.content.array_records.values():
             self.sent.extend(Sent(sender, receiver, array.data) for array in record.values())
-
-
-def fullest_account(at_coordinator: Exception, at_parties: list[Exception]) -> Exception:
-    """A refusal reaches the coordinator whole, with the party's name; other errors do not."""
-    return next((error for error in at_parties if not isinstance(error, Refusal)), at_coordinator)

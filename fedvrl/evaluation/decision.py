@@ -12,14 +12,7 @@ from fedvrl.evaluation.evidence import (
 )
 from fedvrl.evaluation.leaks import Leak
 from fedvrl.evaluation.quality import Gain
-from fedvrl.evaluation.results import (
-    Answer,
-    DeployedGain,
-    Evaluation,
-    MethodResult,
-    Shortfall,
-    Verdict,
-)
+from fedvrl.evaluation.results import Answer, Evaluation, MethodResult, Shortfall, Verdict
 from fedvrl.learning.tasks import BINARY, task_named
 from fedvrl.methods import BASELINE, LINKED_TREES, LOCAL_TREES, Method, method_named
 from fedvrl.study import Study
@@ -121,7 +114,7 @@ class _Judge:
             method=self.best,
             reason=" ".join(filter(None, [measured, why, lacking, linkage_free, private])),
             baseline=evidence.baseline,
-            gain=DeployedGain(value=gain.value, low=gain.low, high=gain.high),
+            gain=gain.in_brief,
             min_gain=evidence.min_gain,
             shortfall=shortfall,
             without_linkage=kept,

@@ -13,6 +13,14 @@ class Figures(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
+class Value(Figures):
+    """A gain in AUC or R² as deployed, or the loss without something, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
 class Gain(Figures):
     """A difference in AUC, or in R² for regression, on the same rows, with its 95% interval.
 
@@ -44,6 +52,10 @@ class Gain(Figures):
             standard_error=gain.standard_error,
             effective_people=round(gain.effective, 1),
         )
+
+    @property
+    def in_brief(self) -> Value:
+        return Value(value=self.value, low=self.low, high=self.high)
 
 
 class Group(Figures):
@@ -114,14 +126,6 @@ class Gap(Figures):
     groups: tuple[str, str]
     baseline: tuple[float, float]
     joint: tuple[float, float]
-
-
-class Value(Figures):
-    """The AUC or R² that a model loses, as deployed, without something. The interval is 95%."""
-
-    value: float
-    low: float
-    high: float
 
 
 class PartnerValue(Value):

@@ -1,13 +1,13 @@
 """What ``results.json`` holds. ``fedvrl.results`` assembles and shows it."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import JsonValue, model_validator
 from typing_extensions import TypedDict
 
 from fedvrl.evaluation.leaks import Leak
-from fedvrl.evaluation.quality import Figures, Gain, Gap, GroupFigures, MethodFigures, Values
+from fedvrl.evaluation.quality import Figures, Gain, Gap, GroupFigures, MethodFigures, Value, Values
 from fedvrl.learning.tasks import BINARY, Task, task_named
 from fedvrl.linkage.links import LinkageFacts
 from fedvrl.methods import LOCAL
@@ -64,14 +64,6 @@ class RunFacts(TypedDict, total=False):
     in_use: bool
 
 
-class DeployedGain(Figures):
-    """A deployed gain over the verdict's baseline, with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-
 class Verdict(Figures):
     """Whether the partnership is worth it, by the rule in ``fedvrl.evaluation.decision``.
 
@@ -87,7 +79,7 @@ class Verdict(Figures):
     method: str | None
     reason: str
     baseline: str | None = None
-    gain: DeployedGain | None = None
+    gain: Value | None = None
     min_gain: float | None = None
     shortfall: Shortfall | None = None
     without_linkage: float | None = None
@@ -112,7 +104,7 @@ class MethodResult(MethodFigures):
     ``net_gain`` is the verdict's figure: as deployed, over the best of the lead's own models.
     """
 
-    net_gain: DeployedGain | None = None
+    net_gain: Value | None = None
     gain: Gain | None = None
     seconds: float = 0.0
     bytes: int = 0
@@ -121,6 +113,18 @@ class MethodResult(MethodFigures):
     facts: RunFacts = {}
     warnings: tuple[str, ...] = ()
     transcript: tuple[Entry, ...] = ()
+
+    def row(self) -> dict[str, Any]:
+        """Its main figures, by their columns in a table of methods or of a sweep's runs."""
+        row = self.model_dump(
+            include={"auc", "error", "auc_deployed", "seconds", "bytes", "rounds"}
+        )
+        for name, gain in ("net_gain", self.net_gain), ("gain", self.gain):
+            if gain:
+                row |= {name: gain.value, f"{name}_low": gain.low, f"{name}_high": gain.high}
+        linkage = self.linkage or {}
+        row |= {f"linkage_{name}": linkage.get(name) for name in ("precision", "recall", "f1")}
+        return row | {"links": linkage.get("links")} | self.metrics
 
 
 class PartySummary(Figures):
@@ -194,8 +198,7 @@ class StoredResults(Stored):
         rival = self.verdict.baseline or LOCAL.name
         for name, result in self.methods.items():
             gain = result.gains_deployed.get(rival) if result.gains else result.gain_deployed
-            net = gain and DeployedGain(value=gain.value, low=gain.low, high=gain.high)
-            self.methods[name] = result.model_copy(update={"net_gain": net})
+            self.methods[name] = result.model_copy(update={"net_gain": gain and gain.in_brief})
         return self
 
     @property

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from fedvrl.evaluation.results import DeployedGain, MethodResult, StoredResults
+from fedvrl.evaluation.quality import Value
+from fedvrl.evaluation.results import MethodResult, StoredResults
 from fedvrl.methods import Method, Need, method_named
 from fedvrl.report.words import byte_size, duration
 
@@ -11,7 +12,7 @@ from fedvrl.report.words import byte_size, duration
 class Route:
     method: Method
     ran: MethodResult
-    gain: DeployedGain
+    gain: Value
     shows: str
 
     @property

@@ -72,7 +72,6 @@ class PublicTable:
         return download(self)
 
     def found_in(self, folder: Path) -> Path | None:
-        """The table's file in a folder, if it is there."""
         places = (folder, folder / "uci")
         paths = (place / f"{self.name}{end}" for place in places for end in (".csv", ".csv.gz"))
         return next((path for path in paths if path.is_file()), None)
@@ -111,7 +110,6 @@ class PublicTable:
 
 @cache
 def catalogue() -> Mapping[str, PublicTable]:
-    """Every public table, by its name."""
     entries = tomllib.loads(files("simulations.data").joinpath("datasets.toml").read_text("utf-8"))
     for entry in entries.values():
         entry.update({key: tuple(value) for key, value in entry.items() if isinstance(value, list)})
@@ -119,7 +117,6 @@ def catalogue() -> Mapping[str, PublicTable]:
 
 
 def is_public(name: str) -> bool:
-    """Whether ``public_table`` knows this name."""
     return name.casefold() in _by_any_name()
 
 

@@ -78,7 +78,7 @@ def split(
     if seed < 0:
         raise InputError(f"The seed must be 0 or more, not {seed}.")
     ignore = [ignore] if isinstance(ignore, str) else list(ignore)
-    frame, title, label = _open(table, label, positive, task, data, ignore)
+    frame, title, label = _open(table, label, positive, task, Path(data) if data else None, ignore)
     sheet = Sheet(title, frame=frame)
     task = choose_task(sheet, label, positive, task)
     found = read_label(
@@ -140,7 +140,7 @@ def _open(
     label: str | None,
     positive: str | float | None,
     task: str | None,
-    data: str | os.PathLike[str] | None,
+    data: Path | None,
     ignore: list[str],
 ) -> tuple[pd.DataFrame, str, str]:
     """The table, its name for messages and its label's header. A public table amends ``ignore``."""
@@ -151,22 +151,15 @@ def _open(
             f"Expected a DataFrame, a path or a public table's name, not a {type(table).__name__}."
         )
     elif _means_a_public_table(table):
-        public, folder = public_table(str(table)), Path(data) if data else None
-        log.info("%s", public.credit)
-        title = public.name
-        usual = positive is None and task in (None, "binary")
-        if usual and (label is None or find(label, [public.label])):
-            frame, label = read_table(public.load(folder)), public.label
-            ignore[:] = [name for name in ignore if not find(name, public.ignore)]
-        else:
-            frame, label = read_table(public.locate(folder)), label or public.label
-            ignore += [name for name in public.ignore if not find(name, [label])]
+        public = public_table(str(table))
+        title, label = public.name, label or public.label
+        as_published = positive is not None or task not in (None, "binary")
+        frame, ignore[:] = public.open_for(label, ignore, data, as_published=as_published)
+        frame = read_table(frame)
     else:
         notes: list[str] = []
-        frame, title = (
-            read_table(table, expected=[label] if label else [], notes=notes),
-            Path(table).name,
-        )
+        frame = read_table(table, expected=[label] if label else [], notes=notes)
+        title = Path(table).name
         for note in notes:
             log.warning("%s", note)
     if label is None:

@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,11 +15,14 @@ from fedvrl.advice import pitfalls
 from fedvrl.arrays import Floats
 from fedvrl.errors import PublicInputError
 from fedvrl.evaluation.assessor import Assessor, own_models
+from fedvrl.evaluation.columns import ColumnSet, column_sets, redrawn, with_columns
 from fedvrl.evaluation.grouping import cut_into_groups
-from fedvrl.evaluation.quality import Quality
+from fedvrl.evaluation.quality import Gain, Quality, Values
 from fedvrl.evaluation.results import MethodResult, PartySummary, RunFacts
 from fedvrl.evaluation.sample import LabelledRows
-from fedvrl.learning.model import Model
+from fedvrl.evaluation.value import values_of
+from fedvrl.learning.metrics import Estimate
+from fedvrl.learning.model import Frames, Model, Present
 from fedvrl.learning.scorer import Scorer
 from fedvrl.linkage.excerpts import Excerpts
 from fedvrl.linkage.links import LinkageFacts
@@ -36,12 +40,13 @@ from fedvrl.methods import (
 from fedvrl.results import Results
 from fedvrl.study import Study
 from fedvrl.tables.io.sheet import counted
+from fedvrl.tables.party import PartyTable
+from fedvrl.tables.party_file import load_evaluation
 from simulations.diagnostics.wrong_links import diagnose_links
 from simulations.evaluation.holdout import HoldoutSplit, JoinedRows, score_table
 from simulations.evaluation.ideal import ideal, ideal_trees
 from simulations.evaluation.truth import has_truth, linkage_accuracy
-from simulations.evaluation.valuing import Valuer
-from simulations.federation import linked_rows, load_tables
+from simulations.federation import Federation, linked_rows, load_tables
 from strategies.base import ProtocolStrategy
 from strategies.trials import Runtime, Trials
 
@@ -50,24 +55,25 @@ def evaluate(
     study: Study,
     methods: Sequence[str],
     engine: str,
-    runtime_for: Callable[[HoldoutSplit, Path], Runtime],
-    runtime: Literal["local", "ray"],
     keep_scores: Callable[[pd.DataFrame], object] | None = None,
     value: str = "parties",
+    on_ray: Callable[[HoldoutSplit, Path], Runtime] | None = None,
 ) -> Results:
-    """``runtime_for`` starts the parties, which write their model parts to the folder given.
+    """``keep_scores`` is handed each held-out row's id, label and scores.
 
-    ``keep_scores`` is handed each held-out row's id, label and scores.
+    The parties run in this process, unless ``on_ray`` starts them, with a folder for their parts.
     """
     study.require_label()
     with progress.step("Reading the tables"):
         whole = load_tables(study)
     split = HoldoutSplit(study, whole)
     tables = split.tables
-    with TemporaryDirectory(prefix="fedvrl-") as folder:
+    with TemporaryDirectory(prefix="fedvrl-") as scratch:
         chosen = [*map(method_named, methods), *[BASELINE] * bool(study.baseline)]
-        trials = Trials(study, engine, runtime_for(split, Path(folder)))
-        evaluator = _Evaluator(split, chosen, trials, Path(folder), value)
+        folder = Path(scratch)
+        parties = on_ray(split, folder) if on_ray else Federation(study, folder, split.all_training)
+        trials = Trials(study, engine, parties)
+        evaluator = _Evaluator(split, chosen, trials, folder, value)
         ran = {
             method.name: result
             for method in sorted(chosen, key=lambda method: not method.alone)
@@ -90,7 +96,7 @@ def evaluate(
             )
             for name, table in tables.items()
         },
-        runtime=runtime,
+        runtime="ray" if on_ray else "local",
         reading_notes=tuple(note for table in tables.values() for note in table.notes),
         warnings=warnings,
         leaks=leaks,
@@ -193,6 +199,58 @@ class _Evaluator:
         if diagnostics := diagnose_links(tables, complete(rows), self.study):
             facts["diagnostics"] = diagnostics.model_dump(mode="json")
         return linkage_accuracy(tables, rows), facts
+
+
+class Valuer:
+    """What a model loses without each partner and column. The real linkage joins ``served``."""
+
+    def __init__(self, split: HoldoutSplit, served: JoinedRows, *, columns: bool) -> None:
+        self.split, self.study, self.served, self.columns = split, split.study, served, columns
+        self.sample = LabelledRows.of(split.task, split.held_out)
+
+    def values(self, model: Model, deployed: Floats, unlinked: Floats) -> Values:
+        """``deployed`` are its scores of the held-out rows, and ``unlinked`` those with no link."""
+        sample, served, partners = self.sample, self.served, self.study.names[1:]
+        whole, influences = sample.influences(deployed)
+
+        def lost(frames: Frames | None, present: Present = served.present) -> Gain:
+            scores = np.array(unlinked)
+            if frames and served.found.any():
+                scores[served.found] = model.joint_scores(frames, present)
+            rest, others = sample.influences(scores)
+            loss = Estimate.of(whole - rest, influences - others, sample.people)
+            return Gain.of(loss, sample.task)
+
+        def without(partner: str) -> Gain:
+            if len(partners) == 1:
+                return lost(None)
+            if model.parts[partner].any_partner:
+                nobody = np.zeros_like(served.present[partner])
+                return lost(served.frames, served.present | {partner: nobody})
+            return lost(self._redrawn(partner, tuple(self._tables[partner].features.columns)))
+
+        weights = sample.weights[served.found] / sample.weights.sum()
+        return values_of(
+            {name: without(name) for name in partners},
+            {name: min(float(weights @ served.present[name]), 1.0) for name in partners},
+            {each: lost(self._redrawn(*each)) for each in self._sets},
+        )
+
+    def _redrawn(self, partner: str, columns: ColumnSet) -> dict[str, pd.DataFrame]:
+        frame = self.served.frames[partner]
+        drawn = redrawn(self._tables[partner], columns, self.study.seed).loc[frame.index]
+        return self.served.frames | {partner: with_columns(frame, drawn)}
+
+    @cached_property
+    def _sets(self) -> list[tuple[str, ColumnSet]]:
+        partners = self.study.names[1:] if self.columns else ()
+        return [(n, each) for n in partners for each in column_sets(self._tables[n].features)]
+
+    @cached_property
+    def _tables(self) -> Mapping[str, PartyTable]:
+        """Those that the joined rows were taken from."""
+        tables = self.split.tables
+        return tables if self.study.evaluation is None else load_evaluation(self.study, tables)
 
 
 def _notes(

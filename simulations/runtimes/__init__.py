@@ -1,1 +1,1 @@
-"""Where simulated roles run: in this process, on Ray, or as a rehearsal."""
+"""Where simulated roles run outside this process: on Ray, or as a rehearsal."""

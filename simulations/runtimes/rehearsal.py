@@ -27,8 +27,7 @@ from fedvrl.plan import Plan
 from fedvrl.privacy.disclosure import COORDINATOR
 from fedvrl.results import Results
 from fedvrl.study import Study
-from fedvrl.versions import VERSIONS, Versions
-from simulations.promotion import champion
+from fedvrl.versions import VERSIONS, Versions, champion
 from strategies.hosting.coordinator import Coordinator
 from strategies.hosting.reporting import share_results
 from strategies.hosting.run_plan import RunPlan

@@ -3,7 +3,8 @@
 import logging
 import os
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, as_completed
 from contextlib import closing
 from dataclasses import asdict, replace
 from itertools import product
@@ -13,18 +14,25 @@ from typing import Any
 import pandas as pd
 
 from fedvrl import progress
+from fedvrl.cluster import joined
 from fedvrl.crypto.cores import core_count
-from fedvrl.errors import InputError
+from fedvrl.errors import InputError, RunError
 from fedvrl.files import make_folder, saving, set_aside
 from fedvrl.methods import Need, method_named, names
 from fedvrl.tables.io.writing import write_csv
+from fedvrl.workers import end_with
 from simulations.sweeps.figures import draw
 from simulations.sweeps.plan import AXES, Condition, SweepPlan
 from simulations.sweeps.runs import PreparedSweep, RunFigures, SweepRun, measure, this_code
 from simulations.sweeps.summary import best_methods, summarise
-from simulations.sweeps.workers import on_ray, on_this_machine
 
 log = logging.getLogger("fedvrl.sweep")
+
+Task = list[SweepRun]
+Measured = Generator[dict[SweepRun, RunFigures]]
+"""The figures of each task, as it finishes."""
+
+_RESUME = "Finished runs are kept: give the same command again to go on."
 
 
 def sweep(
@@ -60,9 +68,9 @@ def sweep(
 
     if tasks := _tasks([run for run in paths if run not in scores]):
         done = (
-            on_this_machine(measure, prepared, tasks, workers or core_count())
+            _on_this_machine(prepared, tasks, workers or core_count())
             if ray is None
-            else on_ray(measure, prepared, tasks, ray)
+            else _on_ray(prepared, tasks, ray)
         )
         title = f"Running {len(paths) - len(scores):,} of {len(paths):,} runs"
         with progress.step(title, len(paths) - len(scores)) as advance, closing(done):
@@ -82,6 +90,39 @@ def sweep(
         write_csv(best_methods(table), Path(out) / "best.csv")
         draw(table, summary, Path(out))
     return table
+
+
+def _on_this_machine(prepared: PreparedSweep, tasks: Sequence[Task], workers: int) -> Measured:
+    """Worker processes end with this one, even if it is killed."""
+    if min(workers, len(tasks)) <= 1:
+        yield from (measure(prepared, task) for task in tasks)
+        return
+    from joblib.externals.loky import ProcessPoolExecutor  # needs no main guard in a script
+
+    pool = ProcessPoolExecutor(
+        min(workers, len(tasks)), initializer=end_with, initargs=(os.getpid(),)
+    )
+    try:
+        for future in as_completed([pool.submit(measure, prepared, task) for task in tasks]):
+            yield future.result()
+    except BrokenExecutor as error:
+        raise RunError(
+            f"A worker was killed, perhaps for want of memory: try fewer --workers. {_RESUME}"
+        ) from error
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _on_ray(prepared: PreparedSweep, tasks: Sequence[Task], address: str) -> Measured:
+    """Join the cluster at ``address``, and leave it running. The table is sent to it once."""
+    with joined(address) as cluster, cluster.explaining_failures(_RESUME):
+        import ray
+
+        remote, stored = ray.remote(num_cpus=1)(measure), ray.put(prepared)
+        waiting = [remote.remote(stored, task) for task in tasks]
+        while waiting:
+            done, waiting = ray.wait(waiting)
+            yield ray.get(done[0])
 
 
 def _check(prepared: PreparedSweep) -> None:
@@ -131,7 +172,7 @@ def _run(prepared: PreparedSweep, condition: Condition, epsilon: float, name: st
     return SweepRun(condition, name, epsilon if noisy else None)
 
 
-def _tasks(runs: Sequence[SweepRun]) -> list[list[SweepRun]]:
+def _tasks(runs: Sequence[SweepRun]) -> list[Task]:
     """Runs that can share one split of the table go together."""
     tasks = defaultdict(list)
     for run in runs:

@@ -170,25 +170,9 @@ def _scores(study: Study, methods: Sequence[str], engine: str) -> dict[str, RunF
 
 
 def _score(result: MethodResult, rival: str) -> RunFigures:
-    gain, net, linkage = result.gain, result.net_gain, result.linkage or {}
-    assert gain is not None  # a simulation scores all that it trains
-    figures = {
-        "net_gain": net and net.value,
-        "net_gain_low": net and net.low,
-        "net_gain_high": net and net.high,
-        "auc": result.auc,
-        "error": result.error,
-        "auc_deployed": result.auc_deployed,
-        "gain": gain.value,
-        "gain_low": gain.low,
-        "gain_high": gain.high,
-        "links": linkage.get("links"),
-        **{f"linkage_{name}": linkage.get(name) for name in ("precision", "recall", "f1")},
-    }
-    return RunFigures.model_validate(
-        {name: round(x, 6) for name, x in figures.items() if isinstance(x, int | float)}
-        | {"rival": rival}
-    )
+    known = {name: x for name, x in result.row().items() if name in RunFigures.model_fields}
+    figures = {name: round(x, 6) for name, x in known.items() if x is not None}
+    return RunFigures(**figures, rival=rival)
 
 
 def _open(setup: Setup, data: Path | None) -> tuple[pd.DataFrame, Setup]:

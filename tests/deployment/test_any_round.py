@@ -10,7 +10,7 @@ from fedvrl.learning.parts import ModelPart
 from fedvrl.messages.models import RollCall
 from fedvrl.report.page import party_sheet
 from fedvrl.report.sheet import promises, run_sheets
-from simulations.runtimes.grid import InProcessGrid
+from simulations.federation import InProcessGrid
 from strategies import strategy_for
 from strategies.hosting.parties import Parties
 from strategies.hosting.reporting import for_sheet

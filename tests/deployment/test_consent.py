@@ -19,7 +19,7 @@ from fedvrl.messages.scoring import OpenScoring
 from fedvrl.methods import DP_RADOS, EVALUATION, SCORING
 from fedvrl.plan import plan
 from simulations import train
-from simulations.runtimes.grid import InProcessGrid
+from simulations.federation import InProcessGrid
 from strategies import strategy_for
 from strategies.base import ProtocolStrategy
 from strategies.protocols.opening import share_secret

@@ -11,7 +11,7 @@ from fedvrl import Results
 from fedvrl.errors import Refusal
 from fedvrl.messages.models import DeliverReport
 from fedvrl.messages.payload import Payload, decode
-from simulations.runtimes.grid import InProcessGrid
+from simulations.federation import InProcessGrid
 from strategies.hosting.parties import Parties
 from strategies.hosting.reporting import for_lead, share_results
 from strategies.hosting.run_plan import RunPlan

@@ -20,7 +20,7 @@ from fedvrl import Model, Results, Study
 from fedvrl.errors import InputError, Refusal, RunError
 from fedvrl.learning.parts import ModelPart
 from fedvrl.offline import inside_ray_home
-from simulations.runtimes.grid import InProcessGrid
+from simulations.federation import InProcessGrid
 from simulations.training import train
 from strategies import LinkedStrategy, strategy_for
 from strategies.hosting.reporting import for_lead

@@ -19,8 +19,8 @@ from benchmarks.value import (
 )
 from fedvrl import InputError, compare
 from fedvrl.evaluation.columns import column_sets, redrawn
-from fedvrl.evaluation.quality import PartnerValue, Values
-from fedvrl.evaluation.results import DeployedGain, Evaluation, Verdict
+from fedvrl.evaluation.quality import PartnerValue, Value, Values
+from fedvrl.evaluation.results import Evaluation, Verdict
 from fedvrl.evaluation.value import advice, to_drop
 from fedvrl.learning.tasks import BINARY, REGRESSION
 from fedvrl.linkage.loading import load_party
@@ -55,7 +55,7 @@ def test_cheap_partners_are_dropped_unless_they_may_be_dear_together():
     ("task", "copy", "own"), [(BINARY, 0.016, 0.035), (REGRESSION, 0.025, 0.05)]
 )
 def test_of_two_copies_only_one_is_signed(task, copy, own):
-    gain = DeployedGain(value=0.1, low=0.08, high=0.12)
+    gain = Value(value=0.1, low=0.08, high=0.12)
     for value, second in (copy, "undecided"), (own, "sign"):
         found = advised(gain=gain, task=task, a=(value, 0.005), b=(value, 0.005))
         assert found == {"a": "sign", "b": second}

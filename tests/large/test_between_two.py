@@ -1,5 +1,7 @@
 """Between two parties, a partner in batches is matched in pieces, and as if it were whole."""
 
+import secrets
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,9 +10,12 @@ from fedvrl import Model, Study
 from fedvrl.crypto import curve
 from fedvrl.crypto.oblivious.circuit import TwoPartyCircuit
 from fedvrl.crypto.oblivious.machine import Machine
+from fedvrl.errors import PublicInputError
 from fedvrl.tables.batches import BatchedTable
 from fedvrl.two_party import alignment, join, ridge, table
-from simulations.federation import linked_rows, load_tables, simulated_party
+from simulations.app import evaluate_on_grid
+from simulations.data.splitting import STUDY_FILE, save_study
+from simulations.federation import Federation, linked_rows, load_tables, simulated_party
 from tests.large.cases import in_batches
 from tests.large.test_loading import partner, study_of
 from tests.oblivious.test_primitives import case, run
@@ -57,6 +62,20 @@ def test_runs_of_rows_give_the_model_of_the_whole(tmp_path, monkeypatch):
     found = [Model.load(tmp_path / name).decision_function(rows) for name in ("whole", "runs")]
     np.testing.assert_allclose(*found, atol=0.02)
     assert np.corrcoef(found[1], rows["b"])[0, 1] > 0.5
+
+
+def test_under_flower_the_partner_trains_on_all_its_rows(tmp_path, monkeypatch):
+    def run(federation, strategy):
+        sizes.append(len(federation.parties["insurer"].table))
+        raise PublicInputError("That is far enough.")
+
+    sizes = []
+    monkeypatch.setattr(Federation, "run", run)
+    save_study(wide_partner()[0].replace(holdout=0.25), tmp_path)
+    with in_batches(batch=800):
+        study_file, run_id = tmp_path / STUDY_FILE, secrets.randbits(63)
+        results = evaluate_on_grid(None, run_id, study_file, ("linked",), "paillier")
+    assert sizes == [3000 - results.evaluation.held_out]
 
 
 def test_a_join_holds_one_run_at_a_time(monkeypatch):

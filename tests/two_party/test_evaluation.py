@@ -19,7 +19,7 @@ from fedvrl.methods import EVALUATION, PAILLIER, choose_methods
 from fedvrl.privacy import cautions
 from fedvrl.report.forecast import Forecast
 from fedvrl.study.sections import Linkage
-from simulations.runtimes.grid import InProcessGrid
+from simulations.federation import InProcessGrid
 from simulations.runtimes.rehearsal import prepare_roles
 from strategies import EvaluationStrategy, strategy_for
 from tests.deployment.stage import amend_consent, real_party, write_study
