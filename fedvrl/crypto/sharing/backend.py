@@ -74,7 +74,8 @@ class PackedBits(Bits):
     def columns(self, some: slice, after: Secret) -> "Bits":
         start, stop, _ = some.indices(self.values.shape[1])
         words = slice(*(packed_shape((at,), after.circuit.dtype)[0] for at in (start, stop)))
-        return PackedBits(self.packed[:, words].after(after), stop - start, self.first)
+        copied = concatenate([self.packed[:, words]])  # once, and not by each kernel that reads it
+        return PackedBits(copied.after(after), stop - start, self.first)
 
 
 @dataclass(frozen=True)

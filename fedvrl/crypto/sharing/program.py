@@ -57,6 +57,7 @@ class Instruction:
 
 
 _WORKED_OUT = (Operation.LINEAR, Operation.CONSTANT)
+_VIEWS = "index", "reshape", "axes", "transpose"  # steps that take no memory of their own
 
 
 class Listing:
@@ -144,6 +145,19 @@ class Program(Listing):
     def bytes_up(self, number: int) -> list[int]:
         """The size of each array that either helper returns in a round."""
         return [self.bytes_of(each.step) for each in self.rounds[number] if each.asks]
+
+    @cached_property
+    def held(self) -> int:
+        """The most bytes that a helper holds between two rounds. The coordinator holds half."""
+        sizes, total, most = dict[Slot, int](), 0, 0
+        for instructions in self.rounds:
+            for each in instructions:
+                if each.lane is not Lane.MASK and not each.step.name.startswith(_VIEWS):
+                    sizes[each.step.number, each.lane] = size = self.bytes_of(each.step)
+                    total += size
+                total -= sum(sizes.pop(slot, 0) for slot in each.forget)
+            most = max(most, total)
+        return most
 
     @property
     def traffic(self) -> int:

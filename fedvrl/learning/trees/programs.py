@@ -35,7 +35,7 @@ DAMAGED = "damaged"
 MOST_LEAF = 4 * SCORE_UNIT
 """No trained leaf comes near this, and shares that do not belong together add up far beyond it."""
 
-_ROWS_AT_ONCE = 1 << 16  # that are scored: each piece waits for the last, which bounds the memory
+_ROWS_AT_ONCE = 1 << 15  # that are scored: each piece waits for the last, which bounds the memory
 _NEAR_BITS = 10  # a leaf is looked up to within so many
 
 _SECONDS_A_BYTE, _SECONDS_A_STEP, _SECONDS_A_CELL = 8e-9, 4e-4, 1.5e-5
@@ -112,13 +112,12 @@ def is_intact(backend: Backend, forest: SecretForest, layout: TreeLayout, lead: 
 
 def tree_steps(backend: Backend, forest: SecretForest, layout: TreeLayout, cuts: Bits) -> Secret:
     """(outputs, rows): what the trees add to each row's score, rounded to the grid."""
-    if (rows := cuts.values.shape[1]) <= _ROWS_AT_ONCE:
-        return round_to(predict(backend, forest, layout.drawn, cuts), GRID)
-    sums = [forest.leaves]
+    rows, steps = cuts.values.shape[1], list[Secret]()
     for first in range(0, rows, _ROWS_AT_ONCE):
-        some = cuts.columns(slice(first, first + _ROWS_AT_ONCE), sums[-1])
-        sums.append(predict(backend, forest, layout.drawn, some))
-    return round_to(concatenate(sums[1:], axis=1), GRID)
+        piece, before = slice(first, first + _ROWS_AT_ONCE), steps[-1] if steps else cuts.values
+        some = cuts.columns(piece, before) if rows > _ROWS_AT_ONCE else cuts
+        steps.append(round_to(predict(backend, forest, layout.drawn, some), GRID))
+    return concatenate(steps, axis=1) if len(steps) > 1 else steps[0]
 
 
 def stored_forest(backend: Backend, layout: TreeLayout, prefix: str = "") -> SecretForest:
