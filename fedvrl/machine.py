@@ -7,21 +7,26 @@ from functools import cache
 from pathlib import Path
 
 from fedvrl.cluster import Cluster, joined
-from fedvrl.errors import InputError
+from fedvrl.errors import InputError, PublicInputError
 
 LEAST_MEMORY = 2 * 10**9
 """For one process. Its libraries, a sample and the batches under way take up to 1.5 GB anyway."""
 
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_LIBRARIES = 5 * 10**8
 _IN_SPOOLS, _FOR_ONE_STEP = 8, 4
 
 
 @dataclass(frozen=True)
 class Means:
-    """``memory`` is in bytes, for all the command's processes together."""
+    """``memory`` is in bytes, for all the command's processes together.
+
+    With ``all_roles``, this process plays the coordinator and every party.
+    """
 
     memory: int
     cluster: Cluster | None = None
+    all_roles: bool = False
 
     @property
     def for_spools(self) -> int:
@@ -72,6 +77,15 @@ def share_of_each(processes: int) -> int:
     if means().memory != _default().memory:
         _require_enough(means().memory, processes)
     return max(LEAST_MEMORY, means().memory // processes)
+
+
+def require_memory(size: int, work: str, remedy: str) -> None:
+    """Refuse ``work`` that holds so many bytes at once, if they cannot fit beside the libraries."""
+    if (needed := _LIBRARIES + size) > max(LEAST_MEMORY, means().memory):
+        raise PublicInputError(
+            f"{work} needs about {needed / 1e9:.1f} GB of memory. Give --memory "
+            f"{-(-needed * 11 // 10**10)}GB or more, or {remedy}."
+        )
 
 
 def _bytes_in(size: int | str) -> int:

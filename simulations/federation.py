@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from fedvrl.linkage.links import Links
 from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.patterns import ABSENT
 from fedvrl.linkage.plain import link_tables
+from fedvrl.machine import means, using
 from fedvrl.messages.payload import Payload, decode
 from fedvrl.privacy.disclosure import COORDINATOR
 from fedvrl.study import Study
@@ -197,7 +198,8 @@ class Federation:
         """
         self._failures.clear()
         try:
-            return strategy.run(self.grid)
+            with using(replace(means(), all_roles=True)):
+                return strategy.run(self.grid)
         except Exception as error:
             own = (failure for failure in self._failures if not isinstance(failure, Refusal))
             raise next(own, error) from None

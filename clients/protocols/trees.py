@@ -38,6 +38,7 @@ from fedvrl.learning.trees.model import Start, TreePart
 from fedvrl.learning.trees.programs import (
     GROWING_TREES,
     SCORING_TREES,
+    require_room_to_grow,
     scoring_program,
     training_program,
 )
@@ -121,6 +122,8 @@ def plan_trees(session: Session, request: PlanTrees) -> None:
         or request.widths[study.names.index(session.name)] != _widths(session.recall(OwnCuts))
     ):
         raise Refusal("The plan of the trees is not that of the table which was joined.")
+    if session.name in study.names[:2]:
+        require_room_to_grow(design, outlines[0].rows, session.plan.back_end)
 
 
 @handles

@@ -18,6 +18,8 @@ from fedvrl.learning.trees.design import TreeDesign, TreeLayout, has_log_link
 from fedvrl.learning.trees.programs import (
     GROWING_TREES,
     SCORING_TREES,
+    require_room_to_grow,
+    require_room_to_score,
     scoring_program,
     training_program,
 )
@@ -65,6 +67,7 @@ class TreesStrategy(TrainingStrategy):
         joining = hidden_join(run, shapes, _sampled(run, most, links), merge_small=False, most=most)
         table, _ = yield from together(joining, calibrate_unlinked(run, links))
         design = _design(run, shapes, table.join.links)
+        require_room_to_grow(design, shapes[run.lead].rows, run.plan.back_end)
         run.facts["rows"] = {name: shape.rows for name, shape in shapes.items()}
         plan = PlanTrees(widths=design.widths, outputs=design.outputs)
         inputs = {TABLE: (yield from together(table.part(), ask_all(run, plan)))[0]}
@@ -109,6 +112,7 @@ def _grow(
 def _score_with_a_third(run: Run, index: Index, links: Links, count: int) -> Protocol[None]:
     """The table is made in the round in which the helpers get their key."""
     (layout, stored), rows, linked = _stored(index), index.rows_of(links), links.rows[run.lead]
+    require_room_to_score(count, layout.cuts // 2)
     reasons, inputs = yield from plan_reasons(run, layout.word_bytes)
     program = scoring_program(layout, count, run.lead, reasons)
 
@@ -129,6 +133,7 @@ def _score_between_two(run: Run, index: Index, links: Links, count: int) -> Prot
     own = stored[partner := run.names[1]]
     if own.samples is None or own.samples.shape != (DIMENSION, own.bits):
         raise MalformedMessage(f"{partner} did not send the public key of its stored cuts.")
+    require_room_to_score(count, layout.cuts * layout.word_bytes)
     key, places = PublicKey(own.seed, own.samples), paired(run, links, count)
     choice = Choice.of(key, own.rows, places, fresh_key())  # type: ignore[arg-type]
     choosing = ask_one(run.lead, ChooseRows(linked=links.rows[run.lead], **vars(choice)))

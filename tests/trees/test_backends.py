@@ -7,6 +7,7 @@ import re
 import numpy as np
 import pytest
 
+from fedvrl.crypto.sharing import backend as backends
 from fedvrl.crypto.sharing.backend import (
     Backend,
     Bits,
@@ -23,6 +24,7 @@ from fedvrl.learning.trees import boosting, leaves
 from fedvrl.learning.trees.design import SCORE_UNIT, START_UNIT, TreeDesign
 from fedvrl.learning.trees.model import tree_sums
 from fedvrl.learning.trees.programs import training_program
+from tests.sharing.three_roles import run_on_shares
 
 ROLES = re.compile(r"\b(coordinator|helper|lead)s?(\b|_)", re.IGNORECASE)
 INTEGER_LEVEL = re.compile(r"shift|bits|bit_length|BITS|lookup|read_as|refreshed|IndicatorBackend")
@@ -169,6 +171,39 @@ def test_a_grown_partition_sums_and_spreads_by_node(kind):
     node = 1 - cuts[0] + 2 * (1 - np.where(cuts[0], cuts[1], cuts[2]))
     assert found["spread"][0].tolist() == node.tolist()
     assert found["sums"][0].tolist() == np.bincount(node, np.arange(50)).tolist()
+
+
+@pytest.mark.parametrize(("word_bytes", "columns"), [(4, 1), (8, 3)])
+def test_a_long_table_is_searched_by_halves_and_partitioned_whole(word_bytes, columns, monkeypatch):
+    monkeypatch.setattr(backends, "_SEARCHED", 100)
+    rows, rng = 2500, np.random.default_rng(0)
+    table = np.vstack([rng.integers(0, 2, (6, rows)), rng.integers(-99, 99, (columns, rows))])
+    backend, due = IndicatorBackend(word_bytes, *table.shape), {}
+    for turn, half in enumerate([slice(1250), slice(1250, None)]):
+        nodes, node = backend.frontier([backend.table[6]]), np.zeros(rows, int)
+        for level in range(3):
+            drawn, choices = rng.permutation(6)[:4], rng.integers(0, 4, 2**level)
+            histogram = nodes.histogram([Bits(backend.table)[drawn]])
+            backend.keep(f"passing {turn} {level}", histogram.passing)
+            members = np.eye(2**level, dtype=int)[node].T[:, half]
+            both = np.array([members * table[6, half], members])
+            due[f"passing {turn} {level}"] = both @ table[drawn, half].T
+            nodes.divide(Bits(backend.constant(np.eye(4, dtype=int)[choices])))
+            node += (1 - table[drawn[choices[node]], np.arange(rows)]) << level
+        [partition], values = nodes.partitions(), rng.integers(-99, 99, (columns, 8))
+        backend.keep(f"sums {turn}", partition.sums(backend.table[6:]))
+        backend.keep(f"spread {turn}", partition.spread(backend.constant(values)))
+        due[f"sums {turn}"], due[f"spread {turn}"] = table[6:] @ np.eye(8)[node], values[:, node]
+    program, inputs = Program(backend), {TABLE: table}
+    np.testing.assert_equal(run_in_clear(program, inputs), due)
+    np.testing.assert_equal(run_on_shares(program, inputs, bytes(32))[0], due)
+
+
+def test_a_hundred_thousand_rows_take_few_bytes_and_rounds():
+    """The join sends two words for each cut besides."""
+    design = TreeDesign(100_000, ((23,) * 12,) * 2, 1, True, False, count=80, depth=4, seed=0)
+    program = training_program(design)
+    assert program.traffic / design.rows + 8 * design.cuts < 24_900 and len(program.rounds) <= 317
 
 
 @pytest.mark.parametrize(("classifies", "weighted"), [(True, False), (False, False), (True, True)])

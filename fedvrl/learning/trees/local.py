@@ -20,15 +20,15 @@ from fedvrl.learning.trees.cross_validation import (
     roughly_fitted,
 )
 from fedvrl.learning.trees.design import ordered_terms, quantile_cuts
-from fedvrl.learning.trees.forest import (
-    Forest,
-)
+from fedvrl.learning.trees.forest import Forest
+from fedvrl.machine import require_memory
 from fedvrl.records import Record
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
 NO_FOLD = -1
 
+_BYTES_A_CELL = 110  # in the table and its folds
 _BINS, _LEVELS = 240, 2000  # the most for one column
 
 Dealer = Callable[[Integers], Int64s]
@@ -63,6 +63,8 @@ class LocalTrees(Record):
         cls, table: PartyTable, study: Study, link: Link | None = None, folds: Dealer | None = None
     ) -> tuple[Self, Floats]:
         """The trees, and each row's score from those that did not see it."""
+        size = _BYTES_A_CELL * table.features.size
+        require_memory(size, f"Fitting {table.name}'s own trees", "export fewer rows or columns")
         link, cuts = link or link_for(table, study), partial(quantile_cuts, bins=_BINS)
         features = Features.for_trees(table, study, cuts=cuts, levels=_LEVELS)
         examples = _examples(table, study, features, link)

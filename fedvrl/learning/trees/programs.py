@@ -23,6 +23,8 @@ from fedvrl.learning.trees.design import (
     cut_widths,
 )
 from fedvrl.learning.trees.reasons import REASONS, ReasonPlan, top_reasons
+from fedvrl.machine import means, require_memory
+from fedvrl.methods import BackEnd
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
 
@@ -39,6 +41,8 @@ _ROWS_AT_ONCE = 1 << 15  # that are scored: each piece waits for the last, which
 _NEAR_BITS = 10  # a leaf is looked up to within so many
 
 _SECONDS_A_BYTE, _SECONDS_A_STEP, _SECONDS_A_CELL = 8e-9, 4e-4, 1.5e-5
+_BYTES_A_CELL = 85  # of the parties' tables, with what is left of fitting on them
+_BYTES_A_ROW = 250  # that is scored: its keys, its link and its scores
 _SECONDS_AT_LEAST = 2  # of the lead's own trees
 
 
@@ -112,12 +116,14 @@ def is_intact(backend: Backend, forest: SecretForest, layout: TreeLayout, lead: 
 
 def tree_steps(backend: Backend, forest: SecretForest, layout: TreeLayout, cuts: Bits) -> Secret:
     """(outputs, rows): what the trees add to each row's score, rounded to the grid."""
-    rows, steps = cuts.values.shape[1], list[Secret]()
+    if (rows := cuts.values.shape[1]) <= _ROWS_AT_ONCE:
+        return round_to(predict(backend, forest, layout.drawn, cuts), GRID)
+    steps = [cuts.values]
     for first in range(0, rows, _ROWS_AT_ONCE):
-        piece, before = slice(first, first + _ROWS_AT_ONCE), steps[-1] if steps else cuts.values
-        some = cuts.columns(piece, before) if rows > _ROWS_AT_ONCE else cuts
-        steps.append(round_to(predict(backend, forest, layout.drawn, some), GRID))
-    return concatenate(steps, axis=1) if len(steps) > 1 else steps[0]
+        some = cuts.columns(slice(first, first + _ROWS_AT_ONCE), steps[-1])
+        # Without a product of its own, each tree's part of the sum would be held for a later one.
+        steps.append(tree_steps(backend, forest, layout, some) * backend.constant(1))
+    return concatenate(steps[1:], axis=1)
 
 
 def stored_forest(backend: Backend, layout: TreeLayout, prefix: str = "") -> SecretForest:
@@ -146,6 +152,23 @@ def likely_design(study: Study, training: Mapping[str, PartyTable], links: int) 
     )
     classes = len(training[study.lead].classes or ())
     return TreeDesign.of(study, max(1, links), widths, classes if classes > 2 else 1, False)
+
+
+def require_room_to_grow(design: TreeDesign, lead_rows: int, back_end: BackEnd) -> None:
+    """For a helper, or for all three roles if they share this process."""
+    held, columns = training_program(design).held, sum(map(len, design.widths))
+    of_all = (1 if back_end is BackEnd.PLAIN else 5) * held // 2
+    require_memory(
+        of_all + _BYTES_A_CELL * lead_rows * columns if means().all_roles else min(held, of_all),
+        f"Growing trees on {design.rows:,} rows of {design.cuts:,} cuts",
+        "lower max_rows under [trees], or ignore some columns",
+    )
+
+
+def require_room_to_score(rows: int, row_bytes: int) -> None:
+    """The table of a batch is held whole, and twice over if the roles share this process."""
+    size = rows * (_BYTES_A_ROW + row_bytes) * (1 + means().all_roles)
+    require_memory(size, f"Scoring {rows:,} rows at once", "score them in several files")
 
 
 def start_seconds(lead: PartyTable, design: TreeDesign) -> float:
