@@ -40,14 +40,12 @@ class ModelStore:
     out: Path
     study: Study
     party: str
-    source: str
+    source: str = ""
     kept: list[Path] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
-        self.versions, self._root = (
-            Versions(self.out, self.party),
-            store_folder(self.out, self.party),
-        )
+        self.versions = Versions(self.out, self.party)
+        self._root = store_folder(self.out, self.party)
         self.draft = self._root / "draft"
         self._pending, self._keeping = self._root / "pending", self._root / "keeping"
         self.discard_draft()

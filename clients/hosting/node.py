@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from clients.desk import Desk
 from clients.hosting.connection import Connection
 from clients.hosting.exports import ExportFile, ExportWatch
 from clients.hosting.flower import ResidentNode
 from clients.hosting.models import checkpoint_folder
-from clients.hosting.scoring import ONLY_THE_LEAD, lead_context, partner_context
 from clients.hosting.worker import Worker
-from clients.party import Party
+from clients.party import Party, ScoringContext
 from clients.policy.consent import load_consent
 from fedvrl import progress
 from fedvrl.advice import pitfalls
@@ -28,18 +28,25 @@ from fedvrl.deployment.credentials import PartyKeys, certificate_fingerprint, lo
 from fedvrl.deployment.network import Address, without_remedy
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import FedvrlError, InputError, RunError
-from fedvrl.files import make_folder
+from fedvrl.files import make_folder, set_aside
 from fedvrl.linkage.loading import load_party
+from fedvrl.linkage.rows_to_score import Reader, open_for_scoring
 from fedvrl.serving.checkpoint import Checkpoint
 from fedvrl.serving.kept_keys import KeptKeys
 from fedvrl.study import Study
 from fedvrl.tables.batches import BatchedTable, Table
 from fedvrl.tables.digest import source_digest
+from fedvrl.tables.io.reading import Source
+from fedvrl.tables.io.sheet import counted
+from fedvrl.tables.io.writing import write_csv
 from fedvrl.tables.party import PartyTable
+from fedvrl.tables.profile import TableProfile
 
 log = logging.getLogger("fedvrl.party")
 
 PathLike = str | os.PathLike[str]
+
+_ONLY_THE_LEAD = "Only the lead asks for reasons, and with the rows to score in --data, or --api."
 
 
 def run_party(
@@ -121,11 +128,13 @@ def open_worker(
     to_score = None if rules.only_private else data
     file = ExportFile(study, name, to_score, accept_changes, folder)
     if name == study.lead:
-        scoring = lead_context(study, folder, to_score, reasons, accept_changes, serves=serves)
+        scoring = _lead_context(study, folder, to_score, reasons, accept_changes, serves=serves)
     elif reasons or serves:
-        raise InputError(ONLY_THE_LEAD if reasons else "Only the lead answers requests with --api.")
+        raise InputError(
+            _ONLY_THE_LEAD if reasons else "Only the lead answers requests with --api."
+        )
     else:
-        scoring = partner_context(study, name, folder, to_score, accept_changes, file)
+        scoring = _partner_context(study, name, folder, to_score, accept_changes, file)
     party = Party(study, PartyTable.empty(name), identity, rules, folder, scoring=scoring)
     party.workspace = {} if resident else None
     worker = Worker(party, read=files.read)
@@ -191,6 +200,58 @@ class _Files:
             for warning in pitfalls.warnings(study, {name: table.sample}) if self.resident else ():
                 log.warning("%s", warning)
         return table, source, keys
+
+
+def _lead_context(
+    study: Study,
+    out: Path,
+    data: Source | None,
+    reasons: int,
+    accept_changes: bool,
+    *,
+    serves: bool,
+) -> ScoringContext:
+    def deliver(scores: pd.DataFrame) -> None:
+        if earlier := set_aside(out / "scores.csv"):
+            log.info("The earlier scores are now in %s.", earlier)
+        write_csv(scores, out / "scores.csv", private=True)
+        linked = f"{scores['linked'].sum():,} of {counted(len(scores), 'row')} linked"
+        log.info("The scores are in %s, with %s.", out / "scores.csv", linked)
+
+    if reasons and data is None and not serves:
+        raise InputError(_ONLY_THE_LEAD)
+    rows = _reader(study, study.lead, data, accept_changes, now=data is not None)
+    desk = Desk(study, out, accept_changes) if serves else None
+    return ScoringContext(
+        out.joinpath, rows, None if data is None else deliver, reasons, desk, watch_in=out
+    )
+
+
+def _partner_context(
+    study: Study, name: str, out: Path, data: Source | None, accept_changes: bool, file: ExportFile
+) -> ScoringContext:
+    def rows(profile: TableProfile | None, key: bytes = b"") -> Table:
+        table = read(profile, key)
+        file.mark_read()
+        return table
+
+    read = _reader(study, name, data, accept_changes, now=False)
+    if data is not None and not file.was_read:  # to find its errors before anybody is kept waiting
+        open_for_scoring(study, name, data)
+    return ScoringContext(out.joinpath, keyed_rows=rows, source=file.digest, note_key=file.note_key)
+
+
+def _reader(
+    study: Study, name: str, data: Source | None, accept_changes: bool, *, now: bool
+) -> Reader:
+    def rows(profile: TableProfile | None, key: bytes = b"") -> Table:
+        table = (opened or open_for_scoring(study, name, data, accept_changes))(profile, key)
+        for note in table.notes:
+            log.warning("%s", note)
+        return table
+
+    opened = open_for_scoring(study, name, data, accept_changes) if now else None
+    return rows
 
 
 def take_part(worker: Worker, connection: Connection, wait: float) -> None:

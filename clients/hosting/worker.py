@@ -40,22 +40,19 @@ class Worker:
     """Keeps the party's books, and its models in a folder a method under ``party.model_dir``.
 
     All that it must remember between messages is in the node's context or on disk, so each
-    message may come to a new Worker. ``source`` is a digest of what the table was read from.
+    message may come to a new Worker.
     ``own_error`` is the trouble with the party's own files or machine that ended the last run.
     With ``read``, the party has no table until ``load``.
     """
 
     def __init__(
-        self,
-        party: Party,
-        source: str = "",
-        read: Callable[[bool], tuple[Table, str, KeptKeys | None]] | None = None,
+        self, party: Party, read: Callable[[bool], tuple[Table, str, KeptKeys | None]] | None = None
     ) -> None:
         _require_real(party)
         assert party.consent.ledger
         sent_log = party.model_dir / f"{party.name}.sent.log"
         self.accounts = Accounts(party.study, party.name, party.consent.ledger, sent_log)
-        self.store = ModelStore(party.model_dir, party.study, party.name, source)
+        self.store = ModelStore(party.model_dir, party.study, party.name)
         self.housekeeper = Housekeeper(party.study, self.store)
         self.own_error: FedvrlError | None = None
         self.only_scores_data = False

@@ -12,12 +12,7 @@ from fedvrl.errors import InputError
 from fedvrl.files import make_folder
 from fedvrl.messages.evaluation import PrepareColumns
 from fedvrl.messages.knowledge import describe, stage_of
-from fedvrl.messages.opening import (
-    Declined,
-    Hello,
-    NameColumns,
-    SealSecret,
-)
+from fedvrl.messages.opening import Declined, Hello, NameColumns, SealSecret
 from fedvrl.messages.scoring import OpenScoring
 from fedvrl.messages.steps import DONE
 from fedvrl.methods import SCORING, choose_engine, method_named

@@ -130,10 +130,8 @@ def _columns(frame: pd.DataFrame) -> "list[tuple[str, pd.Series[Any]]]":
 def _few_of_a_class(study: Study, table: PartyTable) -> Iterator[str]:
     assert table.labels is not None
     parts = {"training": ~np.isin(table.people, table.people[table.held_out])}
-    if table.name == study.lead and study.evaluation is None:
+    if table.name == study.lead and study.evaluation is None and study.holds_out:
         parts["held-out"] = table.held_out
-        if not study.holdout and not study.holdout_from:
-            del parts["held-out"]
     labels = table.labels
     if study.task == "binary":
         kinds = {"positives": labels > 0, "negatives": labels < 0}

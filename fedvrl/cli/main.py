@@ -14,11 +14,10 @@ import typer
 
 from fedvrl.cli.console import escape_unencodable, flush_output, out, progress_bars, show_log, tell
 from fedvrl.cli.deciding import check_command, compare_command, init_command, split_command
-from fedvrl.cli.erasure import erase_command
 from fedvrl.cli.models import link_command, predict_command, train_command
 from fedvrl.cli.nodes import coordinator_command, keygen_command, party_command, rehearse_command
 from fedvrl.cli.research import reproduce_command, sweep_command
-from fedvrl.cli.versions import models_command
+from fedvrl.cli.upkeep import erase_command, models_command
 from fedvrl.errors import FedvrlError
 from fedvrl.lazy import ROLES, require_unshadowed
 from fedvrl.machine import limits

@@ -112,7 +112,7 @@ def train_command(
         lines.append(f"It ran on the {used} engine: {engine} cannot serve it.")
     if outcome.linkage:
         lines.append(linkage_sentence(outcome.linkage))
-    if agreed.holdout or agreed.holdout_from:
+    if agreed.holds_out:
         lines.append(f"{agreed.lead}'s held-out rows were not used. To use all, set holdout = 0.")
     folder = out if outcome.facts["in_use"] else out / VERSIONS / outcome.run_id
     lines += [

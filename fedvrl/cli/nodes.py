@@ -251,10 +251,8 @@ def party_command(
             from fedvrl.deployment.network import Address
             from strategies.hosting.run_plan import RunPlan
 
-            plan, address = (
-                RunPlan.asked(agreed, methods, engine, score, value, use, serve),
-                Address.parse(str(listen)),
-            )
+            plan = RunPlan.asked(agreed, methods, engine, score, value, use, serve)
+            address = Address.parse(str(listen))
             if agreed.coordinator != name:
                 raise InputError(
                     f"The study does not name {name} as its coordinator, so it needs --connect. "

@@ -101,8 +101,7 @@ class Forecast:
 
     @property
     def evaluates(self) -> bool:
-        study = self.study
-        return bool(study.holdout or study.holdout_from) and not self.private
+        return self.study.holds_out and not self.private
 
     @property
     def private(self) -> bool:

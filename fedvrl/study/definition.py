@@ -149,6 +149,10 @@ class Study(Section):
         return (self.lead, *(name for name in self.parties if name != self.lead))
 
     @property
+    def holds_out(self) -> bool:
+        return bool(self.holdout or self.holdout_from)
+
+    @property
     def timed(self) -> tuple[str, ...]:
         """The partners whose rows are joined as of each of the lead's dates."""
         return tuple(name for name in self.names if self.parties[name].time)

@@ -240,7 +240,7 @@ def _new_rows(plan: RunPlan, data: Mapping[str, Path]) -> dict[str, Path]:
 def _over_earlier_models(plan: RunPlan, out: Path, root: Path, *, measured: bool) -> RunPlan:
     """Hand each party its models in use. Only a retraining that can be measured must beat one."""
     study, outright = plan.study, []
-    measured = measured and can_link(study) and bool(study.holdout or study.holdout_from)
+    measured = measured and can_link(study) and study.holds_out
     for method in plan.methods:
         for own in Versions.of_all(out):
             own.add(out / method)

@@ -12,10 +12,7 @@ from pathlib import Path
 from fedvrl import progress
 from fedvrl.deployment import DEFAULT_TIMEOUT, DEFAULT_WAIT
 from fedvrl.deployment.channel import Objects
-from fedvrl.deployment.credentials import (
-    load_certificate,
-    load_node_key,
-)
+from fedvrl.deployment.credentials import load_certificate, load_node_key
 from fedvrl.deployment.network import SILENT_SECONDS, Address, Phase, Status
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import FedvrlError, RunError
@@ -136,15 +133,15 @@ class Coordinator(Parties):
 
     def finish(self) -> None:
         """Tell the parties that all went well, as leaving ``coordinate`` does."""
-        if not self._server.status.is_final:
-            self._end(Status(phase="finished"))
+        self._end(Status(phase="finished"))
 
     def fail(self, error: BaseException) -> None:
-        if not self._server.status.is_final:
-            self._end(Status(phase="failed", text=public_reason(error), serves=self.serves))
+        self._end(Status(phase="failed", text=public_reason(error), serves=self.serves))
 
     def _end(self, status: Status) -> None:
-        """Announce the final status, and wait until the parties have heard it."""
+        """Announce the final status, once, and wait until the parties have heard it."""
+        if self._server.status.is_final:
+            return
         self._server.status, members = status, self._server.members
         self._server.grid.close()
         finished = status.phase == "finished"

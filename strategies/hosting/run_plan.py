@@ -10,16 +10,16 @@ from fedvrl import progress
 from fedvrl.deployment import DEFAULT_METHODS
 from fedvrl.errors import InputError, PublicInputError, Refusal
 from fedvrl.evaluation.promotion import UNMEASURED
-from fedvrl.evaluation.results import MethodResult
+from fedvrl.evaluation.results import MethodResult, RunFacts
 from fedvrl.messages.evaluation import HeldOutFigures
-from fedvrl.messages.models import Holdings, RollCall
+from fedvrl.messages.models import Holdings, KeepModels, PrepareModels, RollCall
 from fedvrl.methods import choose_engine, choose_methods, method_named, values_columns
 from fedvrl.privacy.disclosure import Entry
 from fedvrl.results import Results
 from fedvrl.study import Study
+from fedvrl.versions import named, not_in_use
 from strategies.hosting.journal import Finished, Journal
 from strategies.hosting.parties import Parties
-from strategies.hosting.promotion import change_over, version_named, with_version
 from strategies.hosting.reporting import in_view_of, may_have_sent_data
 from strategies.index import IndexStore
 from strategies.protocols.housekeeping import champions, keeping, settling
@@ -117,9 +117,7 @@ class RunPlan:
         return bool(self.methods or self.score)
 
     def journal(self, folder: Path | None) -> Journal:
-        return Journal(
-            folder, self.study.digest(), self.engine, self.methods, self.study.linkage.method
-        )
+        return Journal.open(folder, self.study, self.engine, self.methods)
 
     @property
     def roll_call(self) -> RollCall:
@@ -149,12 +147,12 @@ class RunPlan:
         if (results := journal.evaluated) is None:
             results = self._train_and_judge(parties, journal, holdings)
         if journal.promoting:
-            change_over(parties, self.study, journal.promoting)
+            _change_over(parties, self.study, journal.promoting)
             journal.promoting = {}
-            journal.write()
+            journal.save()
         if self.use is not None:
-            method, run = version_named(self.use, holdings)
-            change_over(parties, self.study, {method: run})
+            method, run = _version_named(self.use, holdings)
+            _change_over(parties, self.study, {method: run})
             note = f"Version {run} of {method} is in use at every party."
             results = results.model_copy(update={"notes": (note,)})
         if self.score:
@@ -193,7 +191,7 @@ class RunPlan:
         }
         resumed = {m: done.run for m, done in journal.finished.items()}
         waiting = {m: run for m, run in resumed.items() if m not in rivals}
-        change_over(parties, self.study, waiting)
+        _change_over(parties, self.study, waiting)
         self._train(trials, parties, journal, rivals)
         runs = {m: done.run for m, done in journal.finished.items()}
         challengers = {m: run for m, run in runs.items() if m in rivals and used[m] != run}
@@ -205,14 +203,14 @@ class RunPlan:
         host = self.study.coordinator and f"party STUDY --name {self.study.lead} --listen HOST"
         command = self.promoted_by or host or "coordinator STUDY"
         methods = results.methods | {
-            m: with_version(results.methods[m], run, objections.get(m, ""), command)
+            m: _with_version(results.methods[m], run, objections.get(m, ""), command)
             for m, run in runs.items()
         }
         results = results.model_copy(update={"methods": methods})
         journal.promoting = {m: run for m, run in challengers.items() if not objections[m]}
         if results.evaluation:  # which the partners have paid for
             journal.evaluated = results
-            journal.write()
+            journal.save()
         return results
 
     def _train(
@@ -230,7 +228,7 @@ class RunPlan:
             if trained:
                 _, outcome = trained
                 journal.finished[name] = Finished(run=outcome.run_id, result=outcome.result(None))
-                journal.write()
+                journal.save()
                 parties.ask_all(keeping(self.study, name, outcome.run_id, use=name not in rivals))
             elif len(trials.skipped) == len(federated):
                 raise trials.skipped[name]
@@ -248,7 +246,7 @@ class RunPlan:
         wanted, outcome = [method for method in self.methods if method not in trials.skipped], None
         why = "No rows are held out: set holdout in the study."
         scoring: tuple[Entry, ...] = ()
-        if wanted and (self.study.holdout or self.study.holdout_from):
+        if wanted and self.study.holds_out:
             strategy = EvaluationStrategy(self.study, wanted, self.value, challengers, measurable)
             try:
                 with progress.step("Measuring on the held-out rows"):
@@ -283,3 +281,29 @@ class RunPlan:
             leaks=figures.leaks,
         )
         return results, figures.objections
+
+
+def _change_over(parties: Parties, study: Study, runs: dict[str, str]) -> None:
+    """Put these versions into use at all the parties, or at none."""
+    if runs:
+        parties.ask_all(PrepareModels(study=study.digest(), runs=runs))
+        parties.ask_all(KeepModels(study=study.digest(), runs=runs))
+
+
+def _version_named(given: str, holdings: Mapping[str, Holdings]) -> tuple[str, str]:
+    """The method and the run of a version that every party has."""
+    methods = {run: m for party in holdings.values() for run, m in party.versions.items()}
+    run = named(given, methods, "at any party")
+    if lacking := [name for name, party in holdings.items() if run not in party.versions]:
+        raise PublicInputError(
+            f"Nothing was changed, since version {run} is not at {', '.join(lacking)}. Choose one "
+            "that every party has, with the study that it was trained with."
+        )
+    return methods[run], run
+
+
+def _with_version(result: MethodResult, run: str, objection: str, command: str) -> MethodResult:
+    """A trained method's result, which says whether its model is in use, and if not, why."""
+    facts: RunFacts = {**result.facts, "version": run, "in_use": not objection}
+    warnings = (*result.warnings, *[not_in_use(objection, command, run)] * bool(objection))
+    return result.model_copy(update={"facts": facts, "warnings": warnings})
