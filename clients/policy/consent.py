@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from fedvrl.crypto.identity import fingerprint
 from fedvrl.crypto.paillier.keypair import KEY_BITS
@@ -32,7 +32,7 @@ from fedvrl.methods import (
 from fedvrl.plan import Plan
 from fedvrl.privacy.ledger import Budget, Ledger, Use
 from fedvrl.study import Study
-from fedvrl.study.toml import explain, read_toml
+from fedvrl.study.toml import explaining, read_toml
 
 _OTHER_ENGINE = 'It has not consented to the "{}" engine. It allows: {}.'
 UNPROTECTED = 'The "{}" engine protects nothing, so no real party serves it.'
@@ -307,7 +307,8 @@ def load_consent(path: Path, study: Study, name: str) -> Consent:
     """Read party ``name``'s consent. Its ledger is ``NAME.ledger`` beside the file, unless set."""
     study.party(name)
     text = read_toml(path, "consent file", "fedvrl keygen writes one for you to fill in.")
-    try:
+    sections = {"": _ConsentFile.model_fields, "budget": Budget.model_fields, "peers": {}}
+    with explaining(path, sections):
         stated = _ConsentFile.model_validate(text)
         for engine in map(choose_engine, stated.engines):
             if not engine.protects:
@@ -331,28 +332,15 @@ def load_consent(path: Path, study: Study, name: str) -> Consent:
                     "with noise. That needs a total epsilon under [budget]."
                 )
         budget = stated.budget.model_copy(update={} if stated.evaluation else {"evaluations": 0})
+        converted = {"format", "methods", "engines", "linkers", "peers", "ledger", "budget"}
         return Consent(
             methods=frozenset(method.name for method in methods),
             engines=frozenset(stated.engines),
             linkers=tuple(stated.linkers),
             pinned={peer: _pin(stated, peer) for peer in study.names if peer != name},
-            min_key_bits=stated.min_key_bits,
-            min_links=stated.min_links,
-            reveal_proportions=stated.reveal_proportions,
-            two_party=stated.two_party,
-            reveal_reasons=stated.reveal_reasons,
-            reveal_share=stated.reveal_share,
-            reveal_value=stated.reveal_value,
-            reveal_moments=stated.reveal_moments,
-            score_classes=stated.score_classes,
-            evaluation=stated.evaluation,
             ledger=Ledger(path.parent / (stated.ledger or f"{name}.ledger"), budget),
+            **stated.model_dump(exclude=converted),
         )
-    except ValidationError as error:
-        sections = {"": _ConsentFile.model_fields, "budget": Budget.model_fields, "peers": {}}
-        raise InputError(f"{path}: {explain(error, sections)}") from None
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _pin(stated: _ConsentFile, peer: str) -> str:

@@ -23,7 +23,6 @@ from fedvrl.advice.column_guess import (
     uniqueness,
 )
 from fedvrl.advice.proposal import Described, PartyProposal, PartyReading, Proposal
-from fedvrl.advice.timing import tells_rows_apart
 from fedvrl.arrays import Int64s
 from fedvrl.names import find, skeleton
 from fedvrl.tables.parsing import cells
@@ -247,7 +246,7 @@ def place_common_columns(proposal: Proposal[PartyReading]) -> set[ColumnGuess]:
         if a.distinct > 1 and all(a in match.pairs for match in matches)
     ]
     if proposal.label:  # to link on a partner's time would join each row to its own month
-        common = [g for g in common if not any(map(tells_rows_apart, partners, g[1:]))]
+        common = [g for g in common if not any(map(PartyReading.tells_rows_apart, partners, g[1:]))]
     codes = [group for group in common if all(column.is_key for column in group)]
     evidence = [group for group in common if group not in codes]
     places = range(1, len(proposal.parties))

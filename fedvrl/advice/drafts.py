@@ -10,22 +10,26 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from fedvrl.advice.column_guess import ColumnGuess
 from fedvrl.advice.common_columns import MOST_SHARED_VALUES, SEX_CODINGS
 from fedvrl.advice.proposal import PartyReading, Proposal, path_from
-from fedvrl.advice.timing import decision_dates, history_by
 from fedvrl.errors import InputError
 from fedvrl.names import find
 from fedvrl.study.definition import check_party_name
 from fedvrl.study.sections import FileLayout, Section, TaskName, days
-from fedvrl.study.toml import explain, read_toml, toml_key, toml_value
+from fedvrl.study.toml import explaining, read_toml, toml_text
 from fedvrl.tables.outcomes import choose_task, suggest_positive, undecided
 
 FORMAT = 1
 
 _HOW_TO_WRITE_ONE = "Each party writes its own with `fedvrl init FILE --party NAME`."
+_HEADING = """\
+# One party's draft of a study. It has headers and kinds, and no cell of the table.
+# Read it over, and send it to whoever runs `fedvrl init --merge`.
+
+"""
 _SAMPLE = 20_000
 _YEAR = 365.25
 _FEW_LABELS = 12
@@ -102,7 +106,7 @@ class Draft(FileLayout):
                 "person": party.person,
                 "weight": proposal.weight,
                 "time": party.time,
-                "dates_to_go_by": decision_dates(party),
+                "dates_to_go_by": party.decision_dates(),
                 "columns": kinds,
                 **party.layout,
             }
@@ -118,32 +122,17 @@ class Draft(FileLayout):
             raise InputError(
                 f"{path} has format {found}, and this fedvrl reads up to {FORMAT}. Upgrade fedvrl."
             )
-        try:
+        keys = {"draft": cls.model_fields, "columns.NAME": ColumnKind.model_fields}
+        with explaining(path, keys, "draft"):
             draft = cls.model_validate(own | document)
             check_party_name(draft.party)
-        except ValidationError as error:
-            keys = {"draft": cls.model_fields, "columns.NAME": ColumnKind.model_fields}
-            raise InputError(f"{path}: {explain(error, keys, 'draft')}") from None
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
         return draft
 
     def to_toml(self) -> str:
         own = self.model_dump(exclude_defaults=True)
         columns = own.pop("columns")
         own = dict.fromkeys(("format", "party", "data")) | own
-        lines = [
-            "# One party's draft of a study. It has headers and kinds, and no cell of the table.",
-            "# Read it over, and send it to whoever runs `fedvrl init --merge`.",
-            "",
-        ]
-        for title, keys in ("draft", own), ("columns", columns):
-            lines += [
-                f"[{title}]",
-                *(f"{toml_key(k)} = {toml_value(v)}" for k, v in keys.items()),
-                "",
-            ]
-        return "\n".join(lines)
+        return _HEADING + toml_text({"draft": own, "columns": columns})
 
 
 @dataclass(eq=False)
@@ -210,7 +199,7 @@ def _kind_of(proposal: Proposal[PartyReading], party: PartyReading, c: ColumnGue
     elif c.is_key or c.kind:
         facts |= _shape(c)
     if c.is_key:
-        history = history_by(party, [c])
+        history = party.history_by([c])
         facts |= {
             "key": "serial" if _is_serial(c) else "code",
             "dated_by": history and history.column,

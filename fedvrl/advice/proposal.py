@@ -4,11 +4,14 @@ All parties read that file, so it quotes no cell but the stand-ins for "unknown"
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+import pandas as pd
 
 from fedvrl.advice.column_guess import PERSONAL, ColumnGuess, says_no_decision
 from fedvrl.arrays import Floats
@@ -16,9 +19,12 @@ from fedvrl.names import find
 from fedvrl.study.sections import TaskName
 from fedvrl.study.toml import toml_key, toml_value
 from fedvrl.tables.dating import other_dates
+from fedvrl.tables.history import History
 from fedvrl.tables.io.sheet import Sheet, counted
 from fedvrl.tables.outcomes import Labels
 from fedvrl.tables.parsing.columns import ColumnReader
+
+_FILLED = 0.95
 
 
 class Described(Protocol):
@@ -89,6 +95,35 @@ class PartyReading(PartyProposal[ColumnGuess]):
         """The days of each column of dates, but those that say something of a person."""
         typed = {c.header: c.values for c in self.columns if not (c.meaning or c.parts)}
         return other_dates(self.reader, {header: header for header in typed}, typed)
+
+    def history_by(self, naming: Sequence[ColumnGuess]) -> History | None:
+        """The date that differs most among the rows which are equal in these columns, if any does."""
+        if not (naming and self.times):
+            return None
+        named = pd.DataFrame({at: column.values for at, column in enumerate(naming)})
+        people = named.groupby(list(named), dropna=False).ngroup().to_numpy()
+        alone = len(people) + np.arange(len(people))
+        return History.of(self.times, np.where(named.isna().all(axis=1), alone, people))
+
+    def tells_rows_apart(self, column: ColumnGuess) -> bool:
+        """Whether it dates a person's rows, whichever columns turn out to name the person."""
+        namings = [self.personal] if self.personal else [[c] for c in self.columns if c.is_key]
+        found = (self.history_by(naming) for naming in namings if column.header in self.times)
+        return any(history and history.column == column.header for history in found)
+
+    def decision_dates(self, history: History | None = None) -> list[str]:
+        """At the lead: the dates on which its predictions may be made, the likeliest first.
+
+        Of two the earlier is safer: it may lose a partner's rows, where the later may leak them.
+        Most rows must come after the start of the partner's ``history``.
+        """
+        usable = {
+            name: (says_no_decision(name), np.nanmedian(days))
+            for name, days in self.times.items()
+            if np.isfinite(days).mean() >= _FILLED
+            and (history is None or np.nanmedian(days) > history.first)
+        }
+        return sorted(usable, key=usable.__getitem__)
 
 
 P = TypeVar("P", bound=PartyProposal[Any])

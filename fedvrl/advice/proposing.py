@@ -16,7 +16,6 @@ from fedvrl.advice.column_guess import (
 )
 from fedvrl.advice.common_columns import join_names, place_common_columns
 from fedvrl.advice.proposal import PartyReading, Proposal
-from fedvrl.advice.timing import decision_dates, history_by
 from fedvrl.errors import InputError, did_you_mean
 from fedvrl.evaluation.leaks import LEAK_AUC, auc_alone
 from fedvrl.features.stand_ins import spelled, stand_ins
@@ -63,7 +62,7 @@ def propose(
         _place_own_columns(proposal, party, placed)
     lead, *partners = proposal.parties
     if label and (histories := [h for party in partners if (h := _history(proposal, party))]):
-        proposal.date_by(decision_dates(lead, min(histories, key=lambda history: history.first)))
+        proposal.date_by(lead.decision_dates(min(histories, key=lambda history: history.first)))
     for party in parties:
         _finish(proposal, party)
     return proposal
@@ -149,11 +148,7 @@ def _with_labels(
     for party in holders:
         try:
             party.labels = read_label(
-                party.reader,
-                headers[party.name] or "",
-                proposal.task,
-                proposal.positive,
-                missing,
+                party.reader, headers[party.name] or "", proposal.task, proposal.positive, missing
             )
         except InputError as error:
             if party is lead:
@@ -244,7 +239,7 @@ def _identifiers(proposal: Proposal[PartyReading], party: PartyReading) -> list[
 
 def _history(proposal: Proposal[PartyReading], party: PartyReading) -> History | None:
     named = [c for c in party.columns if c.header == party.person] or _identifiers(proposal, party)
-    history = history_by(party, named)
+    history = party.history_by(named)
     party.time = history.column if history else None
     return history
 

@@ -33,7 +33,14 @@ from fedvrl.study.sections import (
     Value,
     Whole,
 )
-from fedvrl.study.toml import explain, home_of, read_toml, toml_key, toml_value
+from fedvrl.study.toml import (
+    explain,
+    explaining,
+    home_of,
+    read_toml,
+    toml_key,
+    toml_text,
+)
 
 MAX_PARTIES = 16
 _SECTIONS = ("linkage", "privacy", "trees", "columns", "parties")
@@ -125,10 +132,8 @@ class Study(Section):
         for holder, key in holders:
             if isinstance(holder.get(key), str) and holder[key].strip():
                 holder[key] = path.parent.absolute() / os.path.expanduser(holder[key])  # noqa: PTH111
-        try:
+        with explaining(path, _KEYS):
             return cls(**settings)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
 
     @property
     def lead(self) -> str:
@@ -236,11 +241,7 @@ class Study(Section):
         for name, party in self.parties.items():
             keys = party.model_dump(exclude_defaults=True, exclude={"data"})
             sections[f"parties.{toml_key(name)}"] = {"data": relative(party.data), **keys}
-        return "\n".join(
-            f"[{title}]\n" + "".join(f"{toml_key(k)} = {toml_value(v)}\n" for k, v in keys.items())
-            for title, keys in sections.items()
-            if keys
-        )
+        return toml_text(sections)
 
     @model_validator(mode="after")
     def _a_threshold_has_its_method(self) -> Self:

@@ -3,7 +3,8 @@
 import re
 import tomllib
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,17 @@ def home_of(key: str, sections: Sections) -> str:
     return "" if home is None else f" It belongs {f'under [{home}]' if home else 'at the top'}."
 
 
+@contextmanager
+def explaining(source: object, sections: Sections, top: str = "") -> Iterator[None]:
+    """Raise any fault that the block finds in a file as one message, which names its ``source``."""
+    try:
+        yield
+    except ValidationError as error:
+        raise InputError(f"{source}: {explain(error, sections, top)}") from None
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
 def explain(error: ValidationError, sections: Sections, top: str = "") -> str:
     """The first fault, in the file's terms. A misspelled key comes before the one it left out.
 
@@ -92,6 +104,15 @@ def explain(error: ValidationError, sections: Sections, top: str = "") -> str:
         r"^(Value error,|Input|String) ", "", fault["msg"]
     )
     return f"{f'{key} {where}' if key and section else key or f'[{section}]'} {problem}."
+
+
+def toml_text(sections: Mapping[str, Mapping[str, Any]]) -> str:
+    """Each section that has any keys, with a line for each."""
+    return "\n".join(
+        f"[{title}]\n" + "".join(f"{toml_key(k)} = {toml_value(v)}\n" for k, v in keys.items())
+        for title, keys in sections.items()
+        if keys
+    )
 
 
 def toml_key(name: str) -> str:

@@ -8,13 +8,13 @@ from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from fedvrl.errors import InputError
 from fedvrl.methods import Need, choose, choose_engine, choose_methods, method_named
 from fedvrl.study.definition import MAX_PARTIES
 from fedvrl.study.sections import Names, Number, Section, Source, Value, Whole
-from fedvrl.study.toml import explain, read_toml
+from fedvrl.study.toml import explaining, read_toml
 from simulations.data.datasets import is_public
 
 AXES = (
@@ -138,14 +138,10 @@ class SweepPlan(Section):
             text = read_toml(Path(given), "sweep file", "docs/guides/experiments.md shows one.")
         else:
             raise InputError(f"A sweep is a file's path or a dict, not a {type(given).__name__}.")
-        try:
+        sections = {"sweep": Setup.model_fields, "grid": Grid.model_fields, "study": STUDY_KEYS}
+        with explaining(source, sections):
             plan = cls.model_validate({"sweep": {}, **text})
             plan._check()
-        except ValidationError as error:
-            sections = {"sweep": Setup.model_fields, "grid": Grid.model_fields, "study": STUDY_KEYS}
-            raise InputError(f"{source}: {explain(error, sections)}") from None
-        except InputError as error:
-            raise InputError(f"{source}: {error}") from None
         if plan.sweep.holds is not None:
             grid = plan.grid.model_copy(update={"parties": (len(plan.sweep.holds),)})
             plan = plan.model_copy(update={"grid": grid})
