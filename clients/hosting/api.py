@@ -28,7 +28,7 @@ from clients.desk import (
     Unavailable,
 )
 from fedvrl.errors import InputError
-from fedvrl.report.page import api_page
+from fedvrl.report.page import page
 
 MOST_BYTES = 2 << 20
 MOST_COLUMNS = 2000
@@ -151,7 +151,7 @@ def scoring_api(desk: Desk, token: str) -> ASGIApp:
 
     @app.get("/docs", include_in_schema=False)
     def docs() -> Response:
-        return HTMLResponse(api_page(app.openapi()))
+        return HTMLResponse(page("api", api=app.openapi()))
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         """No body is read before the token is checked."""

@@ -5,8 +5,7 @@ from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Int64s
 from fedvrl.errors import MalformedMessage, Refusal
-from fedvrl.evaluation.future_rows import future_rows, uncut_history
-from fedvrl.evaluation.leaks import Leak
+from fedvrl.evaluation.leaks import Leak, future_rows, uncut_history
 from fedvrl.linkage.as_of import snapshot_months
 from fedvrl.messages.evaluation import CompareHistories, SealHistory
 from fedvrl.messages.index import IndexNote

@@ -23,8 +23,7 @@ from fedvrl.advice.column_guess import (
 from fedvrl.advice.common_columns import equal_rows
 from fedvrl.arrays import Int64s
 from fedvrl.errors import InputError
-from fedvrl.evaluation.future_rows import future_rows, uncut_history
-from fedvrl.evaluation.leaks import Leak, find_leaks, presence_leaks
+from fedvrl.evaluation.leaks import Leak, find_leaks, future_rows, presence_leaks, uncut_history
 from fedvrl.features.codings import Levels
 from fedvrl.features.encoding import Features
 from fedvrl.linkage import spelling

@@ -99,12 +99,12 @@ def check_command(
     console.out.print(render(found))
     if sheet and party:
         from fedvrl.report.forecast import Forecast
-        from fedvrl.report.page import forecast_sheet
+        from fedvrl.report.page import page
 
         agreed.require_label()
         chosen = choose_methods(methods or DEFAULT_METHODS)
         forecast = Forecast.of(agreed, found.tables[party], chosen, choose_engine(engine))
-        write_file(sheet, forecast_sheet(forecast))
+        write_file(sheet, page("forecast", sheet=forecast))
         covered = ", ".join(forecast.transcripts)
         said = f"Wrote {sheet}, for {covered}. To cover other methods, name them with --methods."
         console.out.print(plain(said), soft_wrap=True)

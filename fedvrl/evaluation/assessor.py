@@ -129,7 +129,7 @@ class Assessor:
         figures = self._measured(measured) | {"gains": gains, "gain": gains[LOCAL.name]}
         if deployed is not None:
             gains = _gains(self.held_out, deployed, self._rivals_deployed)
-            overall = self._overall(self.held_out, deployed)
+            overall = self.held_out.metrics(deployed, lift=self.least == 1)
             figures |= {
                 "auc_deployed": overall.get("auc"),
                 "gain_deployed": gains[LOCAL.name],
@@ -165,14 +165,9 @@ class Assessor:
             part = self.held_out.take(rows)
             segments[name] = Segment(
                 **group_figures(self.held_out, deployed, rows),
-                metrics=self._overall(part, deployed[rows]),
+                metrics=part.metrics(deployed[rows], lift=self.least == 1),
             )
         return segments
-
-    def _overall(self, sample: LabelledRows, scores: Floats) -> dict[str, float]:
-        """The metrics of all of ``sample``. Where groups must be large, the lift is left out."""
-        found = sample.metrics(scores) if sample.task.can_be_scored(sample.labels) else {}
-        return {key: value for key, value in found.items() if self.least == 1 or key != "lift_10"}
 
     @cached_property
     def _joined(self) -> LabelledRows:
@@ -184,8 +179,7 @@ class Assessor:
 
     @cached_property
     def _rivals_measured(self) -> dict[str, tuple[float, Floats]]:
-        scores = self.own.scores
-        return {n: self._joined.influences(scores[n][self.scored]) for n in self.own.scores}
+        return {n: self._joined.influences(x[self.scored]) for n, x in self.own.scores.items()}
 
     @cached_property
     def _rivals_deployed(self) -> dict[str, tuple[float, Floats]]:

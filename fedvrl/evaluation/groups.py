@@ -83,7 +83,7 @@ def own_figures(sample: LabelledRows, rows: Bools, own: Floats) -> GroupFigures:
         rows=len(group),
         effective_people=round(group.effective_size, 1),
         observed=None if task is MULTICLASS else group.mean(outcomes),
-        baseline_metrics=_metrics(group, own[rows]),
+        baseline_metrics=group.metrics(own[rows], lift=False),
         **means,
     )
 
@@ -126,7 +126,7 @@ def _reading(
         change = mean_of(group, after - before[name]).standard_error
         pairs[name] = Pair(mean_of(group, before[name]), mean_of(group, after), change)
     found: dict[str, Any] = {name: pair.joint.value for name, pair in pairs.items()}
-    found |= {"metrics": _metrics(group, joint), "coverage": coverage}
+    found |= {"metrics": group.metrics(joint, lift=False), "coverage": coverage}
     if found["metrics"]:
         found["gain"] = Gain.of(gain := group.gain(joint, own), task)
         if is_testable(group):
@@ -139,12 +139,6 @@ def is_testable(group: LabelledRows) -> bool:
     """Whether the standard error of its headline figure can be trusted."""
     sides = [group.cases] if group.task is REGRESSION else [group.cases, ~group.cases]
     return min(group.take(side).effective_size for side in sides) >= _LEAST_TESTED
-
-
-def _metrics(group: LabelledRows, scores: Floats) -> dict[str, float]:
-    """Without the lift, which is a figure of only a tenth of the group."""
-    found = group.metrics(scores) if group.task.can_be_scored(group.labels) else {}
-    return {name: value for name, value in found.items() if name != "lift_10"}
 
 
 def with_gaps(task: Task, readings: Mapping[str, Mapping[str, Reading]]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ The rules look at *probes*: whether a cell is filled, whether it has one common 
 They need only each probe's totals on the two *sides* of a label, so they also run on shares.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, Literal, NamedTuple, Self
 
@@ -19,8 +19,10 @@ from fedvrl.names import find
 from fedvrl.study import Study
 from fedvrl.study.sections import PERSON_ROWS, TaskName
 from fedvrl.study.toml import toml_key, toml_value
+from fedvrl.tables.history import History
 from fedvrl.tables.io.sheet import quote
 from fedvrl.tables.parsing import cells
+from fedvrl.tables.party import PartyTable
 
 ProbeKind = Literal["filled", "stand-in", "seldom", "value", "rank"]
 _Read = Callable[["pd.Series[Any]"], Any]
@@ -247,6 +249,33 @@ def presence_leaks(
     if not found or known_in_advance(study, study.names[1], PERSON_ROWS):
         return ()
     return (Leak(party=party, column=PERSON_ROWS, why=_PRESENCE),)
+
+
+def uncut_history(study: Study, partner: PartyTable) -> History | None:
+    """That of a partner without ``time``, unless the study says that its dates do no harm."""
+    history = partner.totalled.history if partner.totalled else None
+    return None if history and known_in_advance(study, partner.name, history.column) else history
+
+
+def future_rows(study: Study, lead: PartyTable, histories: Mapping[str, History]) -> Iterator[Leak]:
+    """A leak for each partner with uncut rows from on or after some date of the lead's rows.
+
+    An ``until`` is trusted against dates that mostly precede the partner's rows, as that of
+    becoming a customer does. Under ``as_of`` only that date counts.
+    """
+    named = find(study.as_of or next(iter(study.holdout_from or ()), ""), lead.times)
+    times = {named: lead.times[named]} if named and study.as_of else lead.times
+    for party, history in histories.items():
+        trusted = study.parties[party].until and not study.as_of
+        overtaken = {
+            name: (name == named, history.share_within(days))
+            for name, days in times.items()
+            if history.overtakes(days) and not (trusted and np.nanmedian(days) < history.first)
+        }
+        if overtaken:
+            yield Leak.of_later_rows(
+                party, history.column, max(overtaken, key=overtaken.__getitem__)
+            )
 
 
 def auc_alone(column: "pd.Series[Any]", labels: Any, task: TaskName) -> tuple[float, bool]:

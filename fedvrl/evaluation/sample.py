@@ -64,8 +64,12 @@ class LabelledRows:
     def headline(self, scores: Floats) -> float:
         return self.task.headline(self.labels, scores, self.weights)
 
-    def metrics(self, scores: Floats) -> dict[str, float]:
-        return self.task.metrics(self.labels, scores, self.weights)
+    def metrics(self, scores: Floats, *, lift: bool = True) -> dict[str, float]:
+        """Empty if the labels differ too little. The ``lift`` is of only a tenth of the rows."""
+        if not self.task.can_be_scored(self.labels):
+            return {}
+        found = self.task.metrics(self.labels, scores, self.weights)
+        return {name: value for name, value in found.items() if lift or name != "lift_10"}
 
     def influences(self, scores: Floats) -> tuple[float, Floats]:
         return self.task.influences(self.labels, scores, self.weights)

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from fedvrl.evaluation.columns import ColumnSet
 from fedvrl.evaluation.leaks import Leak, ProbeKind
-from fedvrl.evaluation.on_shares.design import EvaluationDesign, GroupCounts, Removal
+from fedvrl.evaluation.on_shares.design import EvaluationDesign, GroupCounts, ModelOutline, Removal
 from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import Evaluation
 from fedvrl.linkage.encodings import Decoys
@@ -61,13 +61,9 @@ class ListColumns(Step[ValuedColumns], need=EVALUATION, back_end=BackEnd.ANY, by
     )
 
 
-class ModelColumns(Record):
-    """What is public of one model, and how many columns a party joins for it."""
+class ModelColumns(ModelOutline):
+    """With how many columns one party joins for it."""
 
-    kind: str | None
-    layout: str
-    any_partner: bool = False
-    left_out: tuple[int, ...] = ()
     width: int = Field(ge=0)
     removals: tuple[Removal, ...] = ()
 

@@ -4,13 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from fedvrl.evaluation.quality import Gain
+from fedvrl.evaluation.quality import Gain, Value
 from fedvrl.evaluation.results import MethodResult, StoredResults
 from fedvrl.evaluation.value import Advice, advice
 from fedvrl.methods import LINKED, LOCAL, Method, Need, choose_engine, method_named
 from fedvrl.report.charts import Axis, whisker
-from fedvrl.report.routes import Route, routes
-from fedvrl.report.words import advice_sentences, listed, percent, signed, title
+from fedvrl.report.words import (
+    advice_sentences,
+    byte_size,
+    duration,
+    listed,
+    percent,
+    signed,
+    title,
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,22 @@ class Trade:
     epsilon: float | None
     gain: Gain
     kept: float | None
+
+
+@dataclass(frozen=True)
+class Route:
+    method: Method
+    ran: MethodResult
+    gain: Value
+    shows: str
+
+    @property
+    def sentence(self) -> str:
+        cost = f"{duration(self.ran.seconds)}, {byte_size(self.ran.bytes)}"
+        return (
+            f"{self.method.name} gains {self.gain.value:+z.3f} ({cost}, {self.ran.rounds} rounds). "
+            f"{self.shows}"
+        )
 
 
 @dataclass(frozen=True)
@@ -187,7 +210,24 @@ class Findings:
 
     @cached_property
     def routes(self) -> tuple[Route, ...]:
-        return routes(self.results)
+        """The linked one and the linkage-free one, or none if either is lacking.
+
+        Methods with noise buy something else with their loss, so they meet only each other.
+        """
+        found = [
+            Route(method, ran, ran.net_gain, _shows(method, self.results))
+            for name, ran in self.results.methods.items()
+            if (method := method_named(name)).federated and ran.net_gain
+        ]
+        for private in False, True:
+            alike = sorted(
+                (route for route in found if route.method.private == private),
+                key=lambda route: route.gain.value,
+            )
+            best = {route.method.linked: route for route in alike}
+            if len(best) == 2:
+                return best[True], best[False]
+        return ()
 
     @property
     def trade(self) -> list[Trade]:
@@ -284,6 +324,24 @@ _USED_BY: dict[str, Callable[[Method], bool]] = {
     "privacy.blind_solve": lambda method: Need.MOMENTS in method.needs,
 }
 """The methods that read a setting. Every run uses the settings that are not here."""
+
+
+def _shows(method: Method, results: StoredResults) -> str:
+    """In short. The privacy sheet has every message."""
+    lead, hosted = results.lead, bool(results.study.get("coordinator"))
+    host = lead if hosted else "The coordinator"
+    if method.linked:
+        seen = "how many people match, and not who" if hosted else "which scrambled people match"
+        return f"Every party's identifiers leave it, scrambled. {host} learns {seen}."
+    if Need.BAGS not in method.needs:
+        sums = "noisy" if method.private else "exact"
+        return f"No identifier leaves a party. {host} learns from {sums} sums over groups."
+    unlabelled = not all(party.labels for party in results.parties.values())
+    noisy = " and, with noise, their shares of positives" * unlabelled
+    return (
+        f"No identifier or row leaves a party. Partners learn {lead}'s groups{noisy}, and {lead} a "
+        "few rounded figures about each partner's model."
+    )
 
 
 def _shown(value: object) -> str:

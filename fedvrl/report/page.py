@@ -1,8 +1,8 @@
 """Results as one HTML page that needs no other file, no script and no network."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -15,9 +15,6 @@ from fedvrl.report import charts, words
 from fedvrl.report.findings import Findings
 from fedvrl.report.sheet import limits, promises, run_sheets
 from fedvrl.report.words import byte_size, skip_reason
-
-if TYPE_CHECKING:
-    from fedvrl.report.forecast import Forecast
 
 
 def report_page(results: StoredResults) -> str:
@@ -49,27 +46,20 @@ def notebook_summary(results: StoredResults) -> str:
     return _render("summary", results)
 
 
-def forecast_sheet(sheet: "Forecast") -> str:
-    """A party's privacy sheet before a run, as one page that loads nothing."""
-    return _environment().get_template("forecast.j2").render(sheet=sheet)
-
-
 def watch_page(days: Sequence[Any], party: str, least: int) -> str:
     """The lead's record of its scorings, with the latest model and day first."""
     models: dict[str, list[Any]] = {}
     for day in reversed(days):
         models.setdefault(day.model, []).append(day)
-    return _environment().get_template("watch.j2").render(models=models, party=party, least=least)
+    return page("watch", models=models, party=party, least=least)
 
 
-def api_page(schema: Mapping[str, Any]) -> str:
-    """An OpenAPI schema as a page that loads nothing."""
-    return _environment().get_template("api.j2").render(api=schema)
+def page(template: str, **values: object) -> str:
+    return _environment().get_template(f"{template}.j2").render(**values)
 
 
 def _render(template: str, results: StoredResults, **more: object) -> str:
-    page = _environment().get_template(f"{template}.j2")
-    return page.render(results=results, found=Findings(results), lead=results.lead, **more)
+    return page(template, results=results, found=Findings(results), lead=results.lead, **more)
 
 
 @cache

@@ -98,12 +98,10 @@ def _heading(results: StoredResults) -> str:
 
 
 def _table(results: StoredResults) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 0, 0, 1))
-    table.add_column("Method", no_wrap=True)
     found, numeric = Findings(results), results.task is REGRESSION
-    titles = ["R²" if numeric else "AUC", "Deployed", "Gain (95% interval)"]
-    for title in *titles, "RMSE" if numeric else "Error", "Time", "Traffic":
-        table.add_column(title, justify="right", overflow="fold")
+    metric, loss = ("R²", "RMSE") if numeric else ("AUC", "Error")
+    table = _headed("Method", [metric, "Deployed", "Gain (95% interval)", loss, "Time", "Traffic"])
+    table.columns[0].no_wrap = True
     for name, result in results.methods.items():
         measured, deployed = found.gains(name)
         gain = deployed if results.verdict.gain else measured

@@ -14,7 +14,7 @@ from fedvrl.evaluation.columns import ColumnSet
 from fedvrl.evaluation.leaks import Leak
 from fedvrl.evaluation.on_shares.between_two import anonymous_pairs, evaluation_schedule
 from fedvrl.evaluation.on_shares.circuit import EVALUATING, WORD_BYTES, evaluation_program
-from fedvrl.evaluation.on_shares.design import COLUMN, EvaluationDesign, ModelShape
+from fedvrl.evaluation.on_shares.design import COLUMN, EvaluationDesign, ModelOutline, ModelShape
 from fedvrl.linkage.links import Links
 from fedvrl.linkage.patterns import ABSENT
 from fedvrl.linkage.tokens import numbered
@@ -91,13 +91,9 @@ def measure_on_shares(
 def find_later_rows(run: Run) -> Protocol[tuple[Leak, ...]]:
     """At most two rounds, once the partners have opened their rows to the evaluation."""
     sealed = yield from ask(dict.fromkeys(run.names[1:], SealHistory()))
-    if not any(sealed.values()):
+    if not (sealed := {name: history for name, history in sealed.items() if history}):
         return ()
-    return (
-        yield from ask_one(
-            run.lead, CompareHistories(sealed={n: s for n, s in sealed.items() if s})
-        )
-    )
+    return (yield from ask_one(run.lead, CompareHistories(sealed=sealed)))
 
 
 def _between_two(
@@ -152,10 +148,7 @@ def _design(run: Run, prepared: Mapping[str, PreparedColumns], sizes: OwnSizes) 
         raise MalformedMessage("The parties did not prepare columns for the same models.")
     models = tuple(
         ModelShape(
-            kind=model.kind,
-            layout=model.layout,
-            any_partner=model.any_partner,
-            left_out=model.left_out,
+            **model.model_dump(include=set(ModelOutline.model_fields)),
             widths=tuple(prepared[name].models[number].width for name in run.names),
             removals=tuple(r for name in run.names for r in prepared[name].models[number].removals),
         )

@@ -84,8 +84,8 @@ class Removal(Record):
     whole: bool = False
 
 
-class ModelShape(Record):
-    """A model's ``kind``, what is public of it, and how many columns each party joins for it.
+class ModelOutline(Record):
+    """A model's ``kind``, and what is public of it.
 
     It scores the rows that ``any_partner`` knows, or else only those that all of them know.
     The parties at the places ``left_out`` count as knowing nobody.
@@ -95,6 +95,11 @@ class ModelShape(Record):
     layout: str
     any_partner: bool = False
     left_out: tuple[int, ...] = ()
+
+
+class ModelShape(ModelOutline):
+    """With how many columns each party joins for it."""
+
     widths: tuple[int, ...]
     removals: tuple[Removal, ...] = ()
 
