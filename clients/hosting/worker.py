@@ -40,9 +40,8 @@ class Worker:
     """Keeps the party's books, and its models in a folder a method under ``party.model_dir``.
 
     All that it must remember between messages is in the node's context or on disk, so each
-    message may come to a new Worker.
-    ``own_error`` is the trouble with the party's own files or machine that ended the last run.
-    With ``read``, the party has no table until ``load``.
+    message may come to a new Worker. ``own_error`` is the trouble with the party's own files or
+    machine that ended the last run. With ``read``, the party has no table until ``load``.
     """
 
     def __init__(

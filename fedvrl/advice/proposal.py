@@ -97,7 +97,7 @@ class PartyReading(PartyProposal[ColumnGuess]):
         return other_dates(self.reader, {header: header for header in typed}, typed)
 
     def history_by(self, naming: Sequence[ColumnGuess]) -> History | None:
-        """The date that differs most among the rows which are equal in these columns, if any does."""
+        """The date that differs most among rows that are equal in these columns, if any does."""
         if not (naming and self.times):
             return None
         named = pd.DataFrame({at: column.values for at, column in enumerate(naming)})

@@ -41,6 +41,8 @@ class Trade:
 
 @dataclass(frozen=True)
 class Route:
+    """The best method with linkage, or the best without: its gain, cost and what it shows."""
+
     method: Method
     ran: MethodResult
     gain: Value

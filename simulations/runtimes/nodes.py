@@ -26,6 +26,7 @@ from fedvrl.study import Study
 from simulations.evaluation.holdout import HoldoutSplit, training_rows
 from simulations.federation import simulated_party
 from strategies.base import ProtocolStrategy
+from strategies.hosting.parties import Parties
 from strategies.outcome import Outcome
 
 _NODE_WAIT_SECONDS = 10
@@ -62,16 +63,16 @@ class Failure(Stored):
             raise (InputError if failure.bad_input else RunError)(failure.message) from None
 
 
-class SimulatedNodes:
+class SimulatedNodes(Parties):
     """The parties of a comparison on a simulation runtime's grid."""
 
     def __init__(
         self, grid: Grid, notes: Path, study_file: Path, split: HoldoutSplit, model_dir: Path
     ) -> None:
         names = split.study.names
-        self._grid, self._notes = grid, notes
-        self._nodes = dict(zip(names, _wait_for_nodes(grid, len(names)), strict=False))
-        for name, node in self._nodes.items():
+        super().__init__(grid, dict(zip(names, _wait_for_nodes(grid, len(names)), strict=False)))
+        self._notes = notes
+        for name, node in self.nodes.items():
             kept = np.flatnonzero(split.kept(name)).tolist()
             assignment = NodeAssignment(
                 study=study_file, party=name, kept=kept, model_dir=model_dir
@@ -80,8 +81,7 @@ class SimulatedNodes:
 
     def run(self, strategy: ProtocolStrategy[Any]) -> Outcome[Any]:
         try:
-            # The runtime reports a node that dies, so one that is working may take its time.
-            return strategy.run(self._grid, timeout=None, nodes=self._nodes)
+            return super().run(strategy)
         except FedvrlError:
             Failure.raise_if_left(self._notes / "failure.json")
             raise

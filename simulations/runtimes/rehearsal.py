@@ -153,9 +153,7 @@ def prepare_roles(
     plans = [Plan.unchecked(study, method, asked) for method in records]
     engines = {engine, SHARES.name, *(each.engine.name for each in plans)}  # shares evaluate
     noisy = sum(bool(each.noise or each.label_noise) for each in plans)
-    spending = (
-        1 << max(noisy - 1, 0).bit_length()
-    )  # a power of two, so that no rounding falls short
+    spending = 1 << max(noisy - 1, 0).bit_length()  # a power of two, which no rounding shortens
     for name, own in keys.items():
         _, public = own.save(root / name)
         shutil.copy(public, root / COORDINATOR)

@@ -28,9 +28,10 @@ class Finished(BaseModel):
 
 
 class Journal(Stored):
-    """``study`` is a digest. A study that names no linker has that of one that names ``clk``, so
-    the ``linker`` is noted too. ``promoting`` has the versions that the evaluation chose, until
-    they are in use.
+    """The methods that have ``finished``, for the ``study`` of this digest.
+
+    A study that names no linker has the digest of one that names ``clk``, so that is noted too.
+    ``promoting`` has the versions that the evaluation chose, until they are in use.
     """
 
     model_config = ConfigDict(frozen=False)

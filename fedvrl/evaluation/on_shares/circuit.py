@@ -39,6 +39,7 @@ from fedvrl.evaluation.on_shares.design import (
     noise_width,
     stored_prefix,
 )
+from fedvrl.evaluation.on_shares.groups import SecretGroups
 from fedvrl.evaluation.on_shares.measures import (
     FIGURE_UNIT,
     MEASURES,
@@ -55,7 +56,6 @@ from fedvrl.evaluation.on_shares.measures import (
     whole,
 )
 from fedvrl.evaluation.on_shares.screen import screen
-from fedvrl.evaluation.on_shares.secret_groups import SecretGroups
 from fedvrl.learning.parts import kind_named
 from fedvrl.learning.tasks import BINARY, REGRESSION, task_named
 

@@ -171,9 +171,8 @@ class EvaluationDesign(Record):
     @property
     def terms(self) -> list[int]:
         """How many columns of the table are each party's."""
-        widths = [m.widths for m in self.models] + [tuple(map(len, self.probes))] * bool(
-            self.probes
-        )
+        widths = [model.widths for model in self.models]
+        widths += [tuple(map(len, self.probes))] if self.probes else []
         return [
             1 + sum(own) + sum(model.replacing(party) for model in self.models)
             for party, own in enumerate(zip(*widths, strict=True))
