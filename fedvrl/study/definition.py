@@ -155,6 +155,7 @@ class Study(Section):
 
     @property
     def holds_out(self) -> bool:
+        """Whether any of the lead's rows are kept for evaluation."""
         return bool(self.holdout or self.holdout_from)
 
     @property
