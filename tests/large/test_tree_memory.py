@@ -44,7 +44,7 @@ def test_all_roles_together_need_more_than_one():
         require_room_to_grow(design(100_000, 12), 100_000, BackEnd.THREE_ROLES)
     with using(Means(2 * 10**9, all_roles=True)):
         require_room_to_grow(design(80_000, 12), 80_000, BackEnd.THREE_ROLES)
-        with pytest.raises(InputError, match=r"about 2.1 GB .* --memory 3GB .* max_rows"):
+        with pytest.raises(InputError, match=r"about 2.2 GB .* --memory 3GB .* max_rows"):
             require_room_to_grow(design(100_000, 12), 100_000, BackEnd.THREE_ROLES)
 
 

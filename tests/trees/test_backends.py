@@ -7,7 +7,6 @@ import re
 import numpy as np
 import pytest
 
-from fedvrl.crypto.sharing import backend as backends
 from fedvrl.crypto.sharing.backend import (
     Backend,
     Bits,
@@ -174,20 +173,19 @@ def test_a_grown_partition_sums_and_spreads_by_node(kind):
 
 
 @pytest.mark.parametrize(("word_bytes", "columns"), [(4, 1), (8, 3)])
-def test_a_long_table_is_searched_by_halves_and_partitioned_whole(word_bytes, columns, monkeypatch):
-    monkeypatch.setattr(backends, "_SEARCHED", 100)
+def test_histograms_sums_and_spreads_on_shares_are_the_plain_ones(word_bytes, columns):
     rows, rng = 2500, np.random.default_rng(0)
     table = np.vstack([rng.integers(0, 2, (6, rows)), rng.integers(-99, 99, (columns, rows))])
     backend, due = IndicatorBackend(word_bytes, *table.shape), {}
-    for turn, half in enumerate([slice(1250), slice(1250, None)]):
+    for turn in range(2):
         nodes, node = backend.frontier([backend.table[6]]), np.zeros(rows, int)
         for level in range(3):
             drawn, choices = rng.permutation(6)[:4], rng.integers(0, 4, 2**level)
             histogram = nodes.histogram([Bits(backend.table)[drawn]])
             backend.keep(f"passing {turn} {level}", histogram.passing)
-            members = np.eye(2**level, dtype=int)[node].T[:, half]
-            both = np.array([members * table[6, half], members])
-            due[f"passing {turn} {level}"] = both @ table[drawn, half].T
+            members = np.eye(2**level, dtype=int)[node].T
+            both = np.array([members * table[6], members])
+            due[f"passing {turn} {level}"] = both @ table[drawn].T
             nodes.divide(Bits(backend.constant(np.eye(4, dtype=int)[choices])))
             node += (1 - table[drawn[choices[node]], np.arange(rows)]) << level
         [partition], values = nodes.partitions(), rng.integers(-99, 99, (columns, 8))
@@ -203,7 +201,7 @@ def test_a_hundred_thousand_rows_take_few_bytes_and_rounds():
     """The join sends two words for each cut besides."""
     design = TreeDesign(100_000, ((23,) * 12,) * 2, 1, True, False, count=80, depth=4, seed=0)
     program = training_program(design)
-    assert program.traffic / design.rows + 8 * design.cuts < 24_900 and len(program.rounds) <= 317
+    assert program.traffic / design.rows + 8 * design.cuts < 28_300 and len(program.rounds) <= 317
 
 
 @pytest.mark.parametrize(("classifies", "weighted"), [(True, False), (False, False), (True, True)])

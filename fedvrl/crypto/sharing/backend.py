@@ -28,7 +28,6 @@ from fedvrl.crypto.sharing.steps import packed_shape
 _ROUGH_UNIT, _MEAN_UNIT = 6, 64  # the integer for a factor of 2: to compare, and to divide
 _FINER = 8  # a mean's unit over that of its values
 _FEWEST_BITS, _MOST_BITS = 10, 14  # of a table that is read once for each node or cut
-_SEARCHED = 50_000  # rows: a tree's cuts are chosen on no fewer, and on no fewer than half
 
 
 @dataclass(frozen=True)
@@ -262,23 +261,18 @@ def all_pairs(count: int) -> tuple[Int64s, Int64s, Int64s]:
 class IndicatorBackend(Backend):
     """A node is a vector of 1 and 0 over the rows, so every sum over nodes is a matrix product.
 
-    Rows find their nodes as packed bits. In a long table, trees that grow side by side choose
-    their cuts on its first rows or on its last, by turns. Their partitions have all the rows.
+    Rows find their nodes as packed bits, which become words only where a sum needs them.
     """
 
     def __init__(self, word_bytes: int, terms: int, rows: int, mark: int | None = None) -> None:
         """Rows whose term ``mark`` is 0 are in no node. Their cuts and values must be 0 too."""
         super().__init__(word_bytes, terms, rows)
         self._ones = self.constant(np.ones(rows, np.int64)) if mark is None else self.table[mark]
-        self._packed, self._frontiers = bits.packed(self.table), 0
+        self._packed = bits.packed(self.table)
 
     def frontier(self, values: Sequence[Secret]) -> Frontier:
         """The cuts must be rows of the table."""
-        spare = max(0, min(self.rows - _SEARCHED, self.rows // 2))
-        first = spare * (self._frontiers.bit_count() % 2)  # no period, as the classes' turns have
-        self._frontiers += 1
-        searched = slice(first, first + self.rows - spare)
-        return _IndicatorFrontier(values, self._ones, self._packed, searched)
+        return _IndicatorFrontier(values, self._ones, self._packed)
 
 
 @dataclass(frozen=True)
@@ -307,7 +301,7 @@ class _Siblings(Partition):
 
 @dataclass(frozen=True)
 class _Nodes:
-    """One tree's deepest, as packed bits and as words; and its searched values in each of them."""
+    """One tree's deepest, as packed bits and as words; and its values in each of them."""
 
     packed: Secret
     rows: Secret
@@ -315,17 +309,14 @@ class _Nodes:
 
 
 class _IndicatorFrontier(TotallingFrontier):
-    def __init__(
-        self, values: Sequence[Secret], ones: Secret, table: Secret, searched: slice
-    ) -> None:
-        self._values = [each[searched] for each in values]
-        super().__init__(self._values, ones[searched])
-        self._table, self._searched, root = table, searched, bits.packed(ones[None, None])
+    def __init__(self, values: Sequence[Secret], ones: Secret, table: Secret) -> None:
+        super().__init__(values, ones)
+        self._values, self._table, root = values, table, bits.packed(ones[None, None])
         self._trees = [_Nodes(root, ones[None], each.integers[None]) for each in self._values]
 
     def _passing(self, cuts: Sequence[Bits]) -> list[Secret]:
         return [
-            stack([each.inner(own.values, self._searched) for each in (tree.values, tree.rows)])
+            stack([each.inner(own.values) for each in (tree.values, tree.rows)])
             for tree, own in zip(self._trees, cuts, strict=True)
         ]
 
@@ -341,7 +332,7 @@ class _IndicatorFrontier(TotallingFrontier):
             self._trees[k] = _Nodes(
                 bits.divided(tree.packed, part),
                 tree.rows.split(passed, axis=0),
-                tree.values.split(passed[:, self._searched] * self._values[k].integers, axis=0),
+                tree.values.split(passed * self._values[k].integers, axis=0),
             )
 
     def partitions(self) -> list[Partition]:

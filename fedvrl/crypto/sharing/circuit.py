@@ -234,12 +234,11 @@ class Secret:
             "add_matmul", shape, base, partial(kernels.add_matmul, rows=rows), rows
         )
 
-    def inner(self, other: "Secret", among: slice = slice(0, None)) -> "Secret":
-        """``self @ other.T``, over some columns only. ``self`` has all of them, or just those."""
+    def inner(self, other: "Secret") -> "Secret":
+        """``self @ other.T``, for matrices."""
         base, rows = other.taken_from()
-        name = "add_inner" + f" {among}" * (among.stop is not None)
-        add = partial(kernels.add_inner, rows=rows, among=among)
-        return self._product(name, (len(self), len(other)), base, add, rows)
+        add = partial(kernels.add_inner, rows=rows)
+        return self._product("add_inner", (len(self), len(other)), base, add, rows)
 
     def taken_from(self) -> tuple["Secret", Int64s | None]:
         """The matrix that these rows were chosen from, if any, and which. That spares a copy."""

@@ -39,16 +39,11 @@ def add_matmuls(left: Words, right: Words, out: Words, rows: Int64s) -> None:
     compiled(_add_combinations)(_frozen(left), _frozen(right), _frozen(rows), out)
 
 
-def add_inner(
-    left: Words, right: Words, out: Words, rows: Int64s | None = None, among: slice = slice(0, None)
-) -> None:
-    """``out += left[:, among] @ right[rows, among].T``. A shorter ``left`` is already so cut."""
-    chosen, (first, end, _) = _chosen(right, rows), among.indices(right.shape[1])
-    skipped = first * (left.shape[1] == right.shape[1])
+def add_inner(left: Words, right: Words, out: Words, rows: Int64s | None = None) -> None:
+    """``out += left @ right[rows].T``."""
+    chosen = _chosen(right, rows)
     sums = np.zeros((len(left) + 1, len(chosen) + 3), left.dtype)
-    compiled(_add_inner_products)(
-        _frozen(left), _frozen(right), chosen, skipped, first, end - first, sums
-    )
+    compiled(_add_inner_products)(_frozen(left), _frozen(right), chosen, sums)
     out += sums[:-1, :-3]
 
 
@@ -121,24 +116,18 @@ def _frozen(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _add_inner_products(
-    left: Words, right: Words, rows: Int64s, skipped: int, first: int, count: int, out: Words
+    left: Words, right: Words, rows: Int64s, out: Words
 ) -> None:  # pragma: no cover (compiled)
     """Tiles of 2 x 4 sums stay in registers. ``out`` has room for the tiles that overhang."""
     word, last = out.dtype.type, len(rows) - 1
-    for done in range(0, count, _IN_CACHE):
-        size = min(_IN_CACHE, count - done)
-        start, stop, at, end = (
-            first + done,
-            first + done + size,
-            skipped + done,
-            skipped + done + size,
-        )
+    for start in range(0, left.shape[1], _IN_CACHE):
+        stop = start + _IN_CACHE
         for j in range(0, len(rows), 4):
             b0, b1 = right[rows[j], start:stop], right[rows[min(j + 1, last)], start:stop]
             b2 = right[rows[min(j + 2, last)], start:stop]
             b3 = right[rows[min(j + 3, last)], start:stop]
             for i in range(0, len(left), 2):
-                a0, a1 = left[i, at:end], left[min(i + 1, len(left) - 1), at:end]
+                a0, a1 = left[i, start:stop], left[min(i + 1, len(left) - 1), start:stop]
                 s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = word(0)
                 for k in range(len(a0)):
                     s0, t0 = word(s0 + a0[k] * b0[k]), word(t0 + a1[k] * b0[k])
