@@ -63,7 +63,9 @@ def load_batches(
     """
     name, width = sample.name, sampled.sheet.frame.shape[1]
     like, size, person = sample.take(np.arange(0)), batch_rows(width), study.parties[name].person
-    recogniser = None if person else Recogniser.of(sample.identifiers, study.linkage, sampled.rows)
+    people = pd.factorize(sample.people)[0] if person else None
+    judge = Recogniser.of(sample.identifiers, study.linkage, sampled.rows, people)
+    recogniser = None if person else judge
     if recogniser and study.linkage.method == "keys" and not recogniser.identifiers[0].whole:
         sampled.require_room(for_keys=_BYTES_FOR_KEYS)
     scan = _Scan(study, like, derive_key(key, "lots"), recogniser)
@@ -80,9 +82,11 @@ def load_batches(
     if recogniser and (recounted := recogniser.recounted(scan.counted(), sample.identifiers)):
         scan = _Scan(study, like, scan.key, recogniser := recounted, scan.notes)
         stored = again(scan.lotted(batch.read() for batch in stored))
-    if recogniser and (crowds := Crowds.of(stored, like, recogniser, size)):
+    judge = recogniser or judge
+    if judge and (crowds := Crowds.of(stored, like, judge, size, named=bool(person))):
+        blanked = (crowds.blanked(batch.read(), like) for batch in stored)
         scan = _Scan(study, like, scan.key, recogniser, scan.notes)
-        stored = again(scan.lotted(crowds.blanked(batch.read(), like) for batch in stored))
+        stored = Batch.all_of(blanked) if person else again(scan.lotted(blanked))
         scan.notes.add(sampled.sheet, [f"{name}: {_CROWDED}"])
     keys = recogniser.keys if recogniser else []
     if recogniser and large_people.has_duplicates(*scan.trial(), study.linkage):

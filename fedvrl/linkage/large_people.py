@@ -73,9 +73,11 @@ class Recogniser:
     keys: list[str]
 
     @classmethod
-    def of(cls, sample: pd.DataFrame, linkage: Linkage, rows: int) -> Self | None:
-        """None if there is nothing to tell people by."""
-        if not (rules := own_rules(sample, linkage, None)):
+    def of(
+        cls, sample: pd.DataFrame, linkage: Linkage, rows: int, people: Int64s | None
+    ) -> Self | None:
+        """None if there is nothing to tell people by. ``person`` may have given the ``people``."""
+        if not (rules := own_rules(sample, linkage, people)):
             return None
         # All spellings of a key come together, and ``people_of`` then tells them apart.
         whole_file = {"size": round(np.log2(rows)), "kept": None}
@@ -83,7 +85,7 @@ class Recogniser:
             i.model_copy(update=whole_file | {"kind": i.kind if i.kept is None else "code"})
             for i in rules
         ]
-        cleaned = clean(sample, folded, "", None)
+        cleaned = clean(sample, folded, "", people)
         varied = np.argsort([-len(cells.values) for cells in cleaned.columns], kind="stable")
         shares = _shares(cleaned) if has_namesakes(folded, linkage) else []
         keys = [i.column for i in rules if i.kept is not None]
@@ -124,10 +126,13 @@ class Recogniser:
         hashes = mixed(np.sum(rows, axis=0))
         return Marks(hashes * known, tried & known, np.unique(hashes[hashes % parts == 0]))
 
-    def blocks(self, column: int, frame: pd.DataFrame) -> Codes:
-        """A hash of each row's value in one column, or 0."""
-        cells = self._cleaned(frame, [column]).columns[0]
-        return _words(cells, column)[cells.index]
+    def blocks(self, places: Sequence[int], frame: pd.DataFrame) -> Codes:
+        """A hash of each row's values in these columns. It is 0 if too few are filled."""
+        if not len(frame):
+            return np.zeros(0, np.uint64)
+        columns = zip(places, self._cleaned(frame, places).columns, strict=True)
+        words = np.array([_words(cells, at)[cells.index] for at, cells in columns])
+        return np.asarray(words.sum(axis=0) * ((words > 0).sum(axis=0) >= min(2, len(words))))
 
     def _cleaned(self, frame: pd.DataFrame, places: Iterable[int] | None = None) -> Cleaned:
         places = range(len(self.identifiers)) if places is None else list(places)
@@ -163,39 +168,57 @@ def people_of(rows: "pa.Table", frame: pd.DataFrame, keys: Iterable[str]) -> Int
 class Crowds:
     """The placeholders that only the whole file's counts show, by the rules of a small file.
 
-    ``lots`` are records with more rows than any person has. ``values`` has, by the place of a key
-    such as a phone number, the hashes of those that far too many different records have.
+    ``lots`` are records with more rows than any person has. ``values`` has, by the places of some
+    columns such as a phone number's, the hashes of the values that far too many people have.
     """
 
     recogniser: Recogniser
     lots: Codes
-    values: dict[int, Codes]
+    values: dict[tuple[int, ...], Codes]
 
     @classmethod
-    def of(cls, stored: Sequence[Batch], like: PartyTable, by: Recogniser, size: int) -> Self:
-        lots, values = (batch.read([LOT, ALONE]) for batch in stored), {}
-        for at, own in enumerate(by.identifiers if len(by.identifiers) > 1 else ()):
-            if own.kind in ("phone", "email") or (
-                own.kind == "code" and own.information > own.size
-            ):
-                records = on_workers(partial(_blocked, by, at, like), _records(stored))
-                ordered = sorted_by(["block"], (rows.select(["block"]) for rows in records))
-                runs = (rows["block"].to_numpy() for rows in rebatched(ordered, size, by="block"))
-                values[at] = _too_common(runs, most_expected)
-        return cls(by, _too_common(map(_known_lots, lots), most_rows), values)
+    def of(
+        cls, stored: Sequence[Batch], like: PartyTable, by: Recogniser, size: int, *, named: bool
+    ) -> Self:
+        """If people are ``named`` by ``person``, a lot is one person however many rows it has."""
+        every, values = tuple(range(len(by.identifiers))), {}
+        rules = {(at,): most_expected for at in every if _is_one_persons(by.identifiers[at])}
+        if named and by.linkage.method != "keys":  # equal records have no match key of their own
+            rules.setdefault(every, most_rows)
+        elif len(every) == 1:
+            rules = {}
+        for places, most in rules.items():
+            rows = _identifiers(stored) if named else _records(stored)
+            ordered = sorted_by(["block"], on_workers(partial(_held, by, places, like), rows))
+            runs = (own["block"].to_numpy() for own in rebatched(ordered, size, by="block"))
+            values[places] = _too_common(runs, most)
+        lots = () if named else (_known_lots(batch.read([LOT, ALONE])) for batch in stored)
+        return cls(by, _too_common(lots, most_rows), values)
 
     def __bool__(self) -> bool:
         return any(map(len, [self.lots, *self.values.values()]))
 
     def blanked(self, rows: "pa.Table", like: PartyTable) -> "pa.Table":
-        table, nobody = from_arrow(rows, like), np.isin(rows[LOT].to_numpy(), self.lots)
-        for at, own in enumerate(self.recogniser.identifiers):
-            name, blank = f"identifiers/{like.identifiers.columns.get_loc(own.column)}", nobody
-            if len(values := self.values.get(at, ())):
-                blank = blank | np.isin(self.recogniser.blocks(at, table.identifiers), values)
-            cells = pc.if_else(blank, "", rows[name])
+        frame, by = from_arrow(rows, like).identifiers, self.recogniser
+        blank = np.tile(np.isin(rows[LOT].to_numpy(), self.lots), (len(by.identifiers), 1))
+        for places, values in self.values.items():
+            if len(values):
+                blank[[*places]] |= np.isin(by.blocks(places, frame), values)
+        for own, marked in zip(by.identifiers, blank, strict=True):
+            name = f"identifiers/{frame.columns.get_loc(own.column)}"
+            cells = pc.if_else(marked, "", rows[name])
             rows = rows.set_column(rows.column_names.index(name), name, cells)
         return rows
+
+
+def _is_one_persons(own: Identifier) -> bool:
+    return own.kind in ("phone", "email") or (own.kind == "code" and own.information > own.size)
+
+
+def _held(by: Recogniser, places: Sequence[int], like: PartyTable, rows: "pa.Table") -> "pa.Table":
+    """A ``block`` for each different value of each lot."""
+    blocked = _blocked(by, places, like, rows)
+    return blocked.group_by([LOT, "block"], use_threads=False).aggregate([]).select(["block"])
 
 
 def _too_common(batches: Iterable[Codes], most: Callable[[Int64s], float]) -> Codes:
@@ -237,7 +260,7 @@ def merged_lots(
     total = len(columns) * sum(map(len, stored))
     with progress.step(f"Looking for {like.name}'s duplicates", total) as advance:
         for column in columns:
-            records = on_workers(partial(_blocked, recogniser, column, like), _records(stored))
+            records = on_workers(partial(_blocked, recogniser, [column], like), _records(stored))
             blocks = rebatched(sorted_by(["block", LOT], records), size, by="block")
             for rows, found in on_workers(partial(_pairs, recogniser.linkage, like), blocks):
                 pairs.append(found)
@@ -249,16 +272,20 @@ def merged_lots(
     return pd.Series(mixed(least.to_numpy(np.uint64, copy=True)), lots)
 
 
+def _identifiers(stored: Iterable[Batch]) -> Iterator["pa.Table"]:
+    return (batch.read(["identifiers", LOT, ALONE]) for batch in stored)
+
+
 def _records(stored: Iterable[Batch]) -> Iterator["pa.Table"]:
-    for batch in stored:
-        rows = batch.read(["identifiers", LOT, ALONE])
+    for rows in _identifiers(stored):
         lots = rows[LOT].to_numpy()
         yield rows.filter(np.append(True, lots[1:] != lots[:-1]) & ~rows[ALONE].to_numpy())
 
 
-def _blocked(recogniser: Recogniser, column: int, like: PartyTable, rows: "pa.Table") -> "pa.Table":
-    frame = from_arrow(rows, like).identifiers
-    blocks = recogniser.blocks(column, frame) if len(rows) else np.zeros(0, np.uint64)
+def _blocked(
+    by: Recogniser, places: Sequence[int], like: PartyTable, rows: "pa.Table"
+) -> "pa.Table":
+    blocks = by.blocks(places, from_arrow(rows, like).identifiers)
     return rows.append_column("block", pa.array(blocks)).filter(blocks > 0)
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from fedvrl import Study
 from fedvrl.linkage.loading import load_party
+from fedvrl.linkage.plain import link_tables
 from tests.large.cases import in_batches
 from tests.large.test_loading import assert_as_whole, partner, study_of
 
@@ -30,6 +31,27 @@ def test_a_rare_placeholder_in_one_key_of_several_merges_nobody():
     with in_batches(batch=2000):
         table = load_party(study, "telco")
     assert len(table) == len(load_party(study, "telco")) == 6000
+
+
+@pytest.mark.parametrize("columns", [["code"], ["code", "email"]])
+def test_a_rare_placeholder_links_no_stranger_where_people_are_named(columns):
+    data = partner(6000).assign(email=lambda d: d["code"] + "@example.org", who=np.arange(6000))
+    data.loc[:14, columns] = ["C990017", "c990017@example.org"][: len(columns)]
+    data.loc[20:49, ["who", *columns]] = data.loc[20, ["who", *columns]].tolist()  # one person
+    lead = data.loc[[0, 20, *range(100, 200)], columns].assign(y=np.arange(102) % 2)
+    parties = {
+        "bank": {"data": lead, "labels": True},
+        "telco": {"data": data[["who", *columns]], "person": "who"},
+    }
+    study = Study(label="y", linkage={"identifiers": columns, "method": "exact"}, parties=parties)
+
+    def linked():
+        tables = {name: load_party(study, name) for name in parties}
+        return sorted(link_tables(tables, study, bytes(32)).rows["bank"])
+
+    with in_batches(batch=2000):
+        found = linked()
+    assert found == linked() == [*range(1, 102)]
 
 
 @pytest.mark.parametrize("blank", [None, "NULL"])
