@@ -18,6 +18,8 @@ from fedvrl.crypto.randomness import fresh_key
 from fedvrl.errors import FedvrlError, InputError
 from fedvrl.evaluation.on_shares.inputs import held_out_people
 from fedvrl.join.dp.rows import one_row_a_person
+from fedvrl.linkage.identifiers import LinkSettings
+from fedvrl.linkage.sending import BatchCodes
 from fedvrl.messages.opening import Hello
 from fedvrl.messages.scoring import MOST_REASONS
 from fedvrl.serving.kept_keys import KeptKeys
@@ -130,6 +132,9 @@ class Party:
             rows = mixed(table, shuffle_key) if two else table.shuffled(shuffle_key)
             self._shuffled = shuffle_key, rows
         return self._shuffled[1]
+
+    def kept_codes(self, rows: Table, settings: LinkSettings) -> BatchCodes | None:
+        return self.kept_keys.of(rows, settings) if self.kept_keys else None
 
     def training_people(self, shuffle_key: bytes) -> Table:
         """For a private linked run: a row for each person, whatever their features and label."""

@@ -14,10 +14,7 @@ from fedvrl.linkage.encodings import EncodedRows
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings, Profile
 from fedvrl.linkage.linker import LinkProtocol, find_linker, linker_name
 from fedvrl.linkage.pieces import EncodedPiece, InPieces
-from fedvrl.linkage.sending import (
-    encode,
-    encode_in_pieces,
-)
+from fedvrl.linkage.sending import encode, encode_in_pieces
 from fedvrl.messages.linkage import (
     DecryptCosines,
     DescribeIdentifiers,
@@ -48,7 +45,7 @@ def encode_identifiers(session: Session, request: EncodeIdentifiers) -> EncodedR
     if session.is_lead:
         return own_encodings(session, request.settings)
     table, key, within = session.rows, session.key("encodings"), _within_classes(session)
-    kept = keys.of(table, request.settings) if (keys := session.party.kept_keys) else None
+    kept = session.party.kept_codes(table, request.settings)
     head, pieces = encode_in_pieces(table, request.settings, key, within_classes=within, kept=kept)
     head = as_of.with_months(head, table, calendars(session), session.key("months"))
     return first_message(session, InPieces(head, pieces))

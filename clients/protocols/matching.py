@@ -22,11 +22,7 @@ from fedvrl.linkage.identifiers import LinkSettings, Profile
 from fedvrl.linkage.linker import LinkProtocol
 from fedvrl.linkage.match_keys import KeyLinker, usable_keys
 from fedvrl.linkage.pieces import runs
-from fedvrl.linkage.sending import (
-    batch_codes,
-    prepare,
-    takes_batches,
-)
+from fedvrl.linkage.sending import BatchCodes, batch_codes, prepare, takes_batches
 from fedvrl.messages.linkage import (
     BlindedKeys,
     BlindKeys,
@@ -74,7 +70,9 @@ def blind_keys(session: Session, request: BlindKeys) -> BlindedKeys:
     expect(not request.settings.calibrations)
     _require_match_keys(session, request.settings)
     session.keep(request)
-    keys = match_keys(session.rows, request.settings, calendars(session), lead=session.is_lead)
+    table, settings = session.rows, request.settings
+    kept = session.party.kept_codes(table, settings)
+    keys = match_keys(table, settings, calendars(session), lead=session.is_lead, kept=kept)
     secret, doing = session.own_key(_KEYS), f"{session.name} blinds its match keys"
     pieces = (alignment.blinded_keys(own, secret, doing) for own in keys.pieces)
     first, people = next(pieces), keys.each_rows_person
@@ -156,12 +154,17 @@ class KeysInPieces(NamedTuple):
 
 
 def match_keys(
-    table: Table, settings: LinkSettings, sent: Mapping[str, Calendar] = {}, *, lead: bool = False
+    table: Table,
+    settings: LinkSettings,
+    sent: Mapping[str, Calendar] = {},
+    *,
+    lead: bool = False,
+    kept: BatchCodes | None = None,
 ) -> KeysInPieces:
     """Under ``as_of`` a person in each month has keys, by any calendar that was ``sent``."""
     if isinstance(table, BatchedTable) and takes_batches(settings):
-        kept, _, strangers = batch_codes(as_of.without_snapshots(table), settings)
-        words: Iterator[Codes] = (own[:] for own in kept)
+        chosen, _, strangers = kept or batch_codes(as_of.without_snapshots(table), settings)
+        words: Iterator[Codes] = (own[:] for own in chosen)
         if table.like.calendar:
             keys, whose = Tall.of(words), np.split(as_of.whose_snapshots(table), table.starts[1:-1])
             each = zip(filter(len, whose), table.batches("months"), strict=True)

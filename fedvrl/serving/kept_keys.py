@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from fedvrl.linkage.encodings import Codes, Decoys
@@ -19,7 +20,7 @@ from fedvrl.linkage.match_keys import KeyLinker
 from fedvrl.linkage.sending import BatchCodes, Besides, batch_codes, fitted_linker, takes_batches
 from fedvrl.serving.checkpoint import Arrays, Checkpoint
 from fedvrl.spool import Kept
-from fedvrl.tables.batches import BatchedTable, Table
+from fedvrl.tables.batches import BatchedTable, Table, permuted
 from fedvrl.tall import Rows, Tall
 
 _KEYS = "keys"
@@ -54,9 +55,9 @@ class KeptKeys:
     checkpoint: Checkpoint
 
     def of(self, rows: Table, settings: LinkSettings) -> BatchCodes | None:
-        """For each batch, if ``rows`` are the table shuffled and their match keys can be kept."""
+        """For each batch, if ``rows`` are the table in any order and its keys can be kept."""
         table, linker = self.table, fitted_linker(settings)
-        if not (isinstance(rows, BatchedTable) and rows.like is table.like and rows.shuffle):
+        if not (isinstance(rows, BatchedTable) and rows.like is table.like):
             return None
         by_keys = type(linker) is KeyLinker and takes_batches(settings)
         if not by_keys or table.like.calendar or len(rows) != len(table):
@@ -66,7 +67,11 @@ class KeptKeys:
         make, size = partial(self._chosen, settings, linker.words), 8 * linker.words * len(table)
         if keys is None and self.checkpoint.write(_KEYS, make, size, len(table), made_by):
             keys = self.checkpoint.read(_KEYS, _Keys, made_by, new=True)
-        return None if keys is None else self._shuffled(keys, rows)
+        if keys is None:
+            return None
+        if rows.mixed_by:  # between two parties, where nothing is sent besides the keys
+            return BatchCodes(self._mixed(keys, rows.mixed_by, linker.words), (), keys.strangers)
+        return self._shuffled(keys, rows)
 
     def _chosen(self, settings: LinkSettings, width: int) -> _Keys:
         codes, besides, strangers = batch_codes(self.table, settings)
@@ -76,6 +81,12 @@ class KeptKeys:
             arrays[f"{at}/words"] = Tall(_NextWords(words, len(own.blank) * width))
             counts.append((own.thin, own.placeholders))
         return _Keys(arrays=arrays, counts=tuple(counts), strangers=strangers)
+
+    def _mixed(self, keys: _Keys, key: bytes, width: int) -> Iterator[Codes]:
+        names, batches = [*map(str, range(width))], range(len(self.table.stored))
+        words = (keys.arrays[f"{at}/words"][:].reshape(-1, width) for at in batches)
+        for rows in permuted(self.table, (pa.table([*own.T], names) for own in words), key):
+            yield np.column_stack([column.to_numpy() for column in rows.columns])
 
     def _shuffled(self, keys: _Keys, rows: BatchedTable) -> BatchCodes:
         def each(name: str, *shape: int) -> Iterator[tuple[int, NDArray[Any]]]:

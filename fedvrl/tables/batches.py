@@ -148,6 +148,7 @@ class BatchedTable:
     sample_size: int
     shuffle: bytes = field(default=b"", repr=False)
     unmixed: "BatchedTable | None" = field(default=None, repr=False)
+    mixed_by: bytes = field(default=b"", repr=False)
 
     @property
     def name(self) -> str:
@@ -271,13 +272,18 @@ def mixed(table: Table, key: bytes) -> Table:
     """
     if isinstance(table, PartyTable) or table.like.per_cell:
         return table.shuffled(key)
-    places = np.split(np.argsort(permutation(key, len(table))), table.starts[1:-1])
-    each = zip(table.stored, places, strict=True)
-    rows = (batch.read(FIELDS).append_column("place", pa.array(own)) for batch, own in each)
     with progress.step(f"Shuffling {table.name}'s rows"):
-        batches = rebatched(sorted_by(["place"], rows), table.stored[0].count)
-        stored = Batch.all_of(own.drop_columns("place") for own in batches)
-    return replace(table, stored=stored, unmixed=table)
+        stored = Batch.all_of(permuted(table, (batch.read(FIELDS) for batch in table.stored), key))
+    return replace(table, stored=stored, unmixed=table, mixed_by=key)
+
+
+def permuted(table: BatchedTable, rows: Iterable["pa.Table"], key: bytes) -> Iterator["pa.Table"]:
+    """The ``rows`` that go with each of the table's batches, as those of ``mixed(table, key)``."""
+    places = np.split(np.argsort(permutation(key, len(table))), table.starts[1:-1])
+    each = zip(rows, places, strict=True)
+    placed = (own.append_column("place", pa.array(at)) for own, at in each)
+    batches = rebatched(sorted_by(["place"], placed), table.stored[0].count)
+    return (own.drop_columns("place") for own in batches)
 
 
 def column_of(table: Table, name: Literal["months", "people"]) -> Int64s:

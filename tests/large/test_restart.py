@@ -12,6 +12,7 @@ import pytest
 
 from benchmarks import linkage_cases as cases
 from clients.hosting import node
+from clients.protocols.matching import match_keys
 from fedvrl.deployment.network import Status
 from fedvrl.errors import InputError, RunError
 from fedvrl.files import is_private
@@ -23,6 +24,7 @@ from fedvrl.serving import checkpoint, paged
 from fedvrl.serving.checkpoint import Checkpoint
 from fedvrl.serving.kept_keys import KeptKeys
 from fedvrl.study import Study
+from fedvrl.tables.batches import mixed
 from simulations.federation import load_tables
 from simulations.runtimes.rehearsal import prepare_roles
 from strategies.hosting.run_plan import RunPlan
@@ -139,6 +141,21 @@ def test_kept_keys_are_sent_as_fresh_ones_under_any_key_and_shuffle(tmp_path, do
     monkeypatch.setattr(checkpoint, "write_paged", on_a_full_disk)
     assert keys.of(rows, settings.model_copy(update={"lead": "another"})) is None
     assert done == ["keys"] and [path.name for path in tmp_path.iterdir()] == ["table"]
+
+
+def test_between_two_parties_kept_keys_follow_the_rows_into_any_order(tmp_path, done):
+    lead, partner = cases.generated(700)
+    tables = load_tables(study := cases.study_of((lead[::2], partner)))
+    settings = link_tables(tables, study, cases.KEY).settings
+    (kept := Checkpoint.of(tmp_path, bytes(32), "")).keep(tables["b"])
+    for run in 1, 2:
+        rows = mixed(table := kept.table(), bytes([run]) * 32)
+        done.clear()
+        sent = match_keys(rows, settings, kept=KeptKeys(table, kept).of(rows, settings))
+        assert done == ["keys"] * (run == 1)
+        due = match_keys(rows, settings)
+        np.testing.assert_equal(np.vstack([*sent.pieces]), np.vstack([*due.pieces]))
+        assert sent.strangers == due.strangers
 
 
 @pytest.mark.parametrize("what", ["source", "erasure", "damage", "cut", "version"])
