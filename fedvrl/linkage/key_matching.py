@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedvrl.arrays import Bools, Int64s
-from fedvrl.crypto.cores import compiled
 from fedvrl.linkage.encodings import Codes, nearly_sorted
+from fedvrl.linkage.word_filter import WordFilter
 from fedvrl.machine import means
 from fedvrl.workers import in_threads, worker_count
 
-_FEW_WORDS = 1 << 18
+_FEW_WORDS, _WORDS_A_BLOCK = 1 << 18, 8
 _BYTES_A_WORD = 12
 
 
@@ -50,9 +50,9 @@ def repeats(words: Codes) -> Repeats:
     """Zeros are passed over. Of many words, only those that a filter suspects are sorted."""
     flat, again = words.ravel(), np.zeros(words.size, np.bool_)
     if flat.size > _FEW_WORDS:
-        compiled(_suspect)(flat, np.zeros(flat.size // 2, np.uint64), again)
-        places = np.flatnonzero(again)
-        again[places] = False
+        later = flat[WordFilter(flat.size // _WORDS_A_BLOCK).add(flat)]
+        (suspects := WordFilter(len(later))).add(later)  # small enough for the cache
+        places = np.flatnonzero(suspects.holds(flat))
     else:
         places = np.flatnonzero(flat)
     order, tied = nearly_sorted(flat[places])
@@ -65,26 +65,6 @@ def repeats(words: Codes) -> Repeats:
     one, other = places[starts[sizes == 2]], places[starts[sizes == 2] + 1]
     twice = np.array([np.minimum(one, other), np.maximum(one, other)])
     return Repeats(again.reshape(words.shape), twice, int(np.sum(sizes == 3)))
-
-
-def _suspect(words: Codes, blocks: Codes, suspected: Bools) -> None:
-    """Mark every word that repeats, and about one other in two hundred.
-
-    It is a blocked Bloom filter in two layers. A word has three bits in the low half of a block,
-    and sets them in the high half too if it finds them all set. No branch waits for the memory.
-    """
-    one, half, low, count = np.uint64(1), np.uint64(32), np.uint64(31), np.uint64(len(blocks))
-    for turn in range(2):
-        for at in range(len(words)):
-            word = words[at]
-            block = (word >> half) * count >> half
-            bits = one << (word & low) | one << (word >> np.uint64(5) & low)
-            bits |= one << (word >> np.uint64(10) & low)
-            held = blocks[block]
-            if turn:
-                suspected[at] = (held >> half & bits == bits) & (word > 0)
-            else:
-                blocks[block] = held | bits | (bits << half) * np.uint64(held & bits == bits)
 
 
 @dataclass(frozen=True)
@@ -149,7 +129,7 @@ def _share(
 
     def chosen(at: int) -> tuple[Codes, NDArray[np.uint32]]:
         flat = block(at).ravel()
-        middles = flat.view(np.uint16)[1::4] - np.uint16(low)  # bits that the filter does not use
+        middles = flat.view(np.uint16)[1::4] - np.uint16(low)  # bits that say little to a filter
         places = np.flatnonzero(middles < high - low)
         places = places[flat[places] > 0]
         return flat[places], places.astype(np.uint32)

@@ -7,54 +7,33 @@ from typing import cast
 import numpy as np
 
 from fedvrl.arrays import Bools
-from fedvrl.crypto.cores import compiled, on_all_cores
+from fedvrl.crypto.cores import on_all_cores
 from fedvrl.linkage.encodings import Codes, EncodedRows
 from fedvrl.linkage.links import FileFacts, Sifted, counted
 from fedvrl.linkage.pieces import joined, runs, some_of
+from fedvrl.linkage.word_filter import WordFilter
 
 _AT_ONCE = 1 << 17
 
 
 class Sieve:
-    """A blocked Bloom filter of the lead's ``words``. A partner's row has those ``of`` its codes.
+    """A filter of the lead's ``words``. A partner's row has those ``of`` its codes.
 
     It passes every row that shares one, and about one other row in a hundred.
     """
 
     def __init__(self, words: Codes, of: Callable[[Codes], Codes]) -> None:
-        self._of, self._blocks = of, np.zeros(1 + words.size, np.uint64)
-        compiled(_filter)(self._blocks, np.array(words, order="C"), np.zeros(0, np.bool_))
+        self._of, self._filter = of, WordFilter(words.size)
+        self._filter.add(words)
 
     def passes(self, codes: Codes) -> Bools:
         passed = np.zeros(len(codes), np.bool_)
 
         def of_run(some: slice) -> None:
-            words = np.array(self._of(codes[some]), order="C")
-            compiled(_filter)(self._blocks, words, passed[some])
+            passed[some] = self._filter.holds(self._of(codes[some])).any(axis=1)
 
         list(on_all_cores(of_run, runs(codes, _AT_ONCE)))
         return passed
-
-
-def _filter(blocks: Codes, words: Codes, passed: Bools) -> None:
-    """Mark the rows that have ``passed``; or, with no room for that, add their words.
-
-    A word is a hash already. Its start names a block, and its end four bits of that.
-    """
-    one, six, last, half = np.uint64(1), np.uint64(6), np.uint64(63), np.uint64(32)
-    for row in range(len(words)):
-        found = False
-        for word in words[row]:
-            block, bits, rest = (word >> half) * np.uint64(len(blocks)) >> half, np.uint64(0), word
-            for _ in range(4):
-                bits |= one << (rest & last)
-                rest >>= six
-            if len(passed):
-                found |= (blocks[block] & bits == bits) & (word > 0)
-            else:
-                blocks[block] |= bits
-        if len(passed):
-            passed[row] = found
 
 
 class Sifting:
