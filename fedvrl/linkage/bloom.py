@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from fedvrl.arrays import Int64s
 from fedvrl.crypto.randomness import derive_key
-from fedvrl.linkage import kernels
 from fedvrl.linkage.dates import UNKNOWN
 from fedvrl.linkage.encodings import BITS, WORDS, Codes
 from fedvrl.linkage.identifiers import CleanCells, Identifier
@@ -58,6 +57,8 @@ def combine(columns: Sequence[EncodedColumn]) -> Codes:
 
 
 def _encode_column(cells: CleanCells, identifier: Identifier, key: bytes) -> EncodedColumn:
+    from fedvrl.linkage import kernels  # numba is slow to import, and most loading needs none
+
     # All names hash alike, so that a given name in the surname's column still matches.
     domain = "names" if identifier.kind == "name" else f"column/{identifier.column}"
     key = derive_key(key, f"bloom/{domain}")

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -42,19 +43,21 @@ class Parts:
     @classmethod
     def of(cls, columns: Sequence[CleanCells], identifiers: Sequence[Identifier]) -> Self:
         require_known(identifiers)
-        taken, tables = list[Int64s](), list[Codes]()
+        taken, tables, guard_table = list[Int64s](), list[Codes](), list[Codes]()
+        guards = relatives.Guards(identifiers) if relatives.spare_count(identifiers) else None
         for cells, identifier in zip(columns, identifiers, strict=True):
-            parts, names = ColumnParts(cells, identifier), sorted(set(identifier.parts) - {""})
+            part = cache(ColumnParts(cells, identifier).hashes)
+            names = sorted(set(identifier.parts) - {""})
             numbers = {"": _NONE} | {name: n for n, name in enumerate(names, len(tables))}
             taken.append(np.array([numbers[name] for name in identifier.parts], np.int64))
-            tables += map(parts.hashes, names)
-        guards, values = None, range(1 + max(len(cells.more) for cells in columns))
-        if relatives.spare_count(identifiers):
-            guards, each = relatives.Guards(identifiers), most_values(identifiers)
+            tables += map(part, names)
+            if guards and identifier.personal:
+                guard_table = [*guards.table(part)]
+        if guards:
+            each = most_values(identifiers)
             taken.append(np.where(guards.are_guarded, len(tables) + guards.choices, _NONE)[::each])
-            tables += list(
-                guards.table(ColumnParts(columns[guards.column], identifiers[guards.column]))
-            )
+            tables += guard_table
+        values = range(1 + max(len(cells.more) for cells in columns))
         held = [[cells.nth(n).astype(np.uint32) for cells in columns] for n in values]
         starts, hashes = np.cumsum([0, *map(len, tables)]), [np.zeros(0, np.uint64), *tables]
         return cls(

@@ -108,6 +108,9 @@ def canonical(
     """
     spelled = []
     for value in values:
+        if century and day_month and _ISO.fullmatch(value):  # most are, and need no more
+            spelled.append(value.replace("-", ""))
+            continue
         read = parts(value, order)
         if read and not read.plausible and value.isdigit() and order != "ymd":
             compact = parts(value, "ymd")  # a stray in a column that is otherwise day first

@@ -14,16 +14,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.special import gammaincc
 
 from fedvrl.arrays import Bools, Floats, Int64s
-from fedvrl.linkage import bloom, kernels, search
+from fedvrl.linkage import bloom
 from fedvrl.linkage.bloom import EncodedColumn
 from fedvrl.linkage.cleaning import Cleaned
 from fedvrl.linkage.encodings import Codes, byte_order
 from fedvrl.linkage.identifiers import CleanCells
+from fedvrl.linkage.patterns import groups
 
 _PASSES = 24
 TRIAL_ROWS = 15_000
@@ -201,12 +200,6 @@ def _trial_rows(columns: Sequence[CleanCells]) -> Int64s | None:
     return rows if len(rows) > TRIAL_ROWS / 2 else None
 
 
-def groups(left: Int64s, right: Int64s, rows: int) -> Int64s:
-    """A number for each row, the same for rows that these pairs connect."""
-    graph = coo_array((np.ones(len(left), bool), (left, right)), shape=(rows, rows))
-    return np.asarray(connected_components(graph, directed=False)[1], np.int64)
-
-
 def _candidates(columns: list[EncodedColumn], names: Sequence[int]) -> Candidates:
     """Each row with its nearest few.
 
@@ -235,6 +228,8 @@ def _candidates(columns: list[EncodedColumn], names: Sequence[int]) -> Candidate
 
 
 def _nearest(filters: Codes) -> tuple[Int64s, Int64s]:
+    from fedvrl.linkage import search
+
     if search.needs_blocking(len(filters), 4 * len(filters)):
         both = search.pooled(filters, len(filters), blocked=True, passes=_PASSES)
         found = search.Neighbours(both.index[:, 0], both.dice[:, 0])
@@ -265,6 +260,8 @@ def _judge(
 
 
 def _dice(one: EncodedColumn, other: EncodedColumn, left: Int64s, right: Int64s) -> Floats:
+    from fedvrl.linkage import kernels
+
     dice = np.empty(len(left))
     kernels.compare(one.filters, other.filters, left, right, dice)
     return dice

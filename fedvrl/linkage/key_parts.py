@@ -7,6 +7,7 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -25,8 +26,8 @@ _WORTH_MERGING = 50
 _NOTHING = bytes(8)
 
 
-def _ends(head: int, tail: int) -> Callable[[str], str]:
-    return lambda value: value[:head] + value[max(0, len(value) - tail) :]
+def _outer_thirds(value: str) -> str:
+    return value[: -(-len(value) // 3)] + value[len(value) - len(value) // 3 :]
 
 
 def _date(*, year: bool = True, month: bool = True, day: bool = True) -> Callable[[str], str]:
@@ -40,13 +41,13 @@ def _date(*, year: bool = True, month: bool = True, day: bool = True) -> Callabl
 CUTS: dict[str, Callable[[str], str]] = {
     WHOLE: lambda value: value,
     "sorted": lambda value: "".join(sorted(value)),
-    **{f"first-{count}": _ends(count, 0) for count in (1, 2, 3, 6, 12)},
-    **{f"last-{count}": _ends(0, count) for count in (2, 3, 6, 12)},
+    **{f"first-{count}": itemgetter(slice(count)) for count in (1, 2, 3, 6, 12)},
+    **{f"last-{count}": itemgetter(slice(-count, None)) for count in (2, 3, 6, 12)},
     "first-half": lambda value: value[: -(-len(value) // 2)],
     "last-half": lambda value: value[len(value) // 2 :],
     "first-thirds": lambda value: value[: len(value) - len(value) // 3],
     "last-thirds": lambda value: value[len(value) // 3 :],
-    "outer-thirds": lambda value: _ends(-(-len(value) // 3), len(value) // 3)(value),
+    "outer-thirds": _outer_thirds,
     "first-word": lambda value: value.partition(" ")[0],
     "last-word": lambda value: value.rpartition(" ")[2],
     "sorted-words": lambda value: " ".join(sorted(value.split())),
@@ -164,11 +165,11 @@ class ColumnParts:
         if not (drawn := _DRAWN.fullmatch(name)):
             if name == WHOLE:
                 return hashed(values, purpose)
-            parts = [CUTS[name](value) if value else "" for value in values]
+            parts = list(map(CUTS[name], values))
             if len(parts) < _WORTH_MERGING:
                 return hashed(parts, purpose)
-            cut = CleanCells(values, np.arange(len(values))).respelled(parts)
-            return hashed(cut.values, purpose)[cut.index]
+            index, distinct = pd.factorize(np.array(parts, object))
+            return hashed(distinct.tolist(), purpose)[index]
         kind, number = drawn[1], int(drawn[2])
         salt = _salt(name)
         if kind in ("left", "right"):
@@ -203,10 +204,8 @@ class ColumnParts:
             if side == "left":
                 places = np.arange(len(characters)) - np.repeat(starts[:-1], np.diff(starts)) - 1
             words = mixed(characters + (places.astype(np.uint64) << np.uint64(32)))
-            self._placed[side] = (
-                words * (characters != ord(" ")),
-                (1 << places % 8).astype(np.uint8),
-            )
+            words *= characters != ord(" ")
+            self._placed[side] = words, (1 << places % 8).astype(np.uint8)
         words, bits = self._placed[side]
         return np.add.reduceat(words * (bits & (mask & 255) > 0), starts[:-1])
 
@@ -217,10 +216,8 @@ class ColumnParts:
             return np.minimum.reduceat(mixed(words ^ salt), starts[:-1])
         (characters, starts), size = self._characters, {"pair": 2, "three": 3, "four": 4}[kind]
         if size not in self._grams:
-            grams, padded = (
-                np.zeros_like(characters),
-                np.append(characters, characters[:1].repeat(3)),
-            )
+            grams = np.zeros_like(characters)
+            padded = np.append(characters, characters[:1].repeat(3))
             for shift in range(size):
                 inside = padded[shift : shift + len(grams)] * (self._before_the_end >= shift)
                 grams = grams * np.uint64(0x110001) + inside

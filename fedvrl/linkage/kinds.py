@@ -54,7 +54,7 @@ _SERIAL_DIGITS = 7
 def collision_entropy(counts: Integers) -> float:
     """-log2 of the chance that two rows agree, from how many rows have each value."""
     sizes = counts.astype(float)
-    return float(np.log2(max(1, sizes.sum()) ** 2 / (1 + sizes @ (sizes - 1))))
+    return float(np.log2(max(1, sizes.sum()) ** 2 / (1 + np.sum(sizes * (sizes - 1)))))
 
 
 @dataclass(frozen=True)
@@ -66,11 +66,13 @@ class ColumnSample:
     information: int
 
     @classmethod
-    def of(cls, column: "pd.Series[str]") -> "ColumnSample":
-        counts = column[column != ""].value_counts(sort=False)
-        spread = np.argsort(pd.util.hash_array(counts.index.to_numpy(object), categorize=False))
-        values = tuple(filter(normalise.text, counts.index[spread[:_SAMPLE]].tolist()))
-        information = round(collision_entropy(np.asarray(counts, np.int64)))
+    def of(cls, column: "pd.Series[str]", cells: CleanCells | None = None) -> "ColumnSample":
+        """The column's ``cells`` may be at hand."""
+        cells = cells or CleanCells.of(column)
+        filled = (distinct := np.array(cells.values, object)) != ""
+        spread = np.argsort(pd.util.hash_array(distinct[filled], categorize=False))
+        values = tuple(filter(normalise.text, distinct[filled][spread[:_SAMPLE]].tolist()))
+        information = round(collision_entropy(cells.counts[filled]))
         return cls(normalise.text(str(column.name)), values, information)
 
     @cached_property
@@ -93,7 +95,7 @@ def is_named_a_date(header: str) -> bool:
 
 def kind_of(column: "pd.Series[str]") -> Kind | None:
     """None for a column of blanks."""
-    sample = ColumnSample.of(column.fillna(""))
+    sample = ColumnSample.of(column)
     return kind_of_sample(sample) if sample.values else None
 
 

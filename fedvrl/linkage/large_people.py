@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from fedvrl import progress
 from fedvrl.arrays import Bools, Int64s
-from fedvrl.linkage import duplicates, spelling
+from fedvrl.linkage import duplicates, patterns, spelling
 from fedvrl.linkage.cleaning import Cleaned, clean
 from fedvrl.linkage.encodings import Codes
 from fedvrl.linkage.identifiers import CleanCells, Identifier, combinations
@@ -267,7 +267,7 @@ def merged_lots(
                 advance(rows)
     lots, places = np.unique(np.hstack(pairs), return_inverse=True)
     left, right = places.reshape(2, -1)
-    groups = duplicates.groups(left, right, len(lots))
+    groups = patterns.groups(left, right, len(lots))
     least = pd.Series(lots).groupby(groups).transform("min")
     return pd.Series(mixed(least.to_numpy(np.uint64, copy=True)), lots)
 

@@ -43,16 +43,22 @@ def people_of(rows: Mapping[str, Int64s]) -> Int64s:
 
 def components(*keys: Int64s) -> Int64s:
     """One number for all the rows that a chain of equal keys connects. A key of -1 is unknown."""
-    from scipy.sparse import coo_array, csgraph
-
     count, rows, firsts = len(keys[0]), [], []
     for key in keys:
         _, first, place = np.unique(key, return_index=True, return_inverse=True)
         rows.append(np.flatnonzero(key >= 0))
         firsts.append(first[place][key >= 0])
-    ends = np.concatenate(rows), np.concatenate(firsts)
-    graph = coo_array((np.ones(len(ends[0])), ends), shape=(count, count))
-    return np.asarray(csgraph.connected_components(graph, directed=False)[1], dtype=np.int64)
+    return groups(np.concatenate(rows), np.concatenate(firsts), count)
+
+
+def groups(left: Int64s, right: Int64s, rows: int) -> Int64s:
+    """A number for each row, the same for rows that these pairs connect."""
+    if not len(left):
+        return np.arange(rows)
+    from scipy.sparse import coo_array, csgraph
+
+    graph = coo_array((np.ones(len(left), bool), (left, right)), shape=(rows, rows))
+    return np.asarray(csgraph.connected_components(graph, directed=False)[1], np.int64)
 
 
 def distinct_patterns(present: Bools) -> tuple[Bools, Int64s]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fedvrl.arrays import Bools, Floats, Int64s
-from fedvrl.linkage import duplicates, schema, spelling
+from fedvrl.linkage import duplicates, patterns, schema, spelling
 from fedvrl.linkage.cleaning import Cleaned, clean
 from fedvrl.linkage.identifiers import CleanCells, Identifier, combinations
 from fedvrl.study.sections import Linkage
@@ -172,7 +172,7 @@ def _joined_by_keys(records: Cleaned) -> Int64s:
         keys = combinations([cells.index[rows] for cells in columns])
         left.append(rows)
         right.append(rows[np.unique(keys, return_index=True)[1]][keys])
-    joined = duplicates.groups(np.concatenate(left), np.concatenate(right), count)
+    joined = patterns.groups(np.concatenate(left), np.concatenate(right), count)
     mixed = np.zeros(count, bool)
     for cells, rows in zip(records.columns, records.sources(joined), strict=True):
         mixed[joined[cells.filled & (cells.index != cells.index[rows[joined]])]] = True

@@ -17,7 +17,7 @@ more than those, weak pairs, are linked only in files whose other errors account
 
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import islice, product
 from typing import NamedTuple
@@ -28,7 +28,7 @@ from fedvrl.arrays import Floats, Int64s
 from fedvrl.linkage.dates import UNKNOWN
 from fedvrl.linkage.encodings import Codes, Encodings
 from fedvrl.linkage.identifiers import CleanCells, Identifier, most_values
-from fedvrl.linkage.key_parts import LONG_DATE_PARTS, WHOLE, ColumnParts, mixed, parts_of
+from fedvrl.linkage.key_parts import LONG_DATE_PARTS, WHOLE, mixed, parts_of
 from fedvrl.tables.parsing import normalise
 
 _BIRTH = re.compile(r"birth|born|dob|geb|naiss|naci|nasc")
@@ -185,9 +185,9 @@ class Guards:
         choices = [_guard_number(key) % len(self.names) for key in taken]
         self.choices = np.repeat(choices, most_values(identifiers))
 
-    def table(self, parts: ColumnParts) -> Codes:
-        """(guards, the column's values)."""
-        hashes = np.array([mixed(parts.hashes(name)) for name in self.names])
+    def table(self, part: Callable[[str], Codes]) -> Codes:
+        """(guards, the column's values), from the hashes of each ``part`` of those."""
+        hashes = np.array([mixed(part(name)) for name in self.names])
         return np.where(hashes == 0, _BOTH_BLANK, hashes)
 
     def spares(

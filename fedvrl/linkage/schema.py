@@ -39,10 +39,13 @@ _OUTRANKING: tuple[Kind, ...] = ("date", "email", "phone", "organisation", "addr
 def describe(frame: pd.DataFrame, linkage: Linkage, people: Int64s | None) -> list[Profile]:
     """A profile of each identifier. It counts people, not rows, and leaves placeholders out."""
     names = linkage.identifiers
-    profiles = [describe_column(frame[name], linkage.kinds.get(name)) for name in names]
+    columns = [CleanCells.of(frame[name]) for name in names]
+    profiles = [
+        _profile(kinds.ColumnSample.of(frame[name], cells), linkage.kinds.get(name))
+        for name, cells in zip(names, columns, strict=True)
+    ]
     if not (names and len(frame)):
         return profiles
-    columns = [CleanCells.of(frame[name]) for name in names]
     suspects = kinds.find_placeholders(columns, [p.kind or "text" for p in profiles], people)
     who = combinations([cells.index for cells in columns] if people is None else [people])
     keys = _key_columns(linkage, {name: p.kind for name, p in zip(names, profiles, strict=True)})
@@ -53,13 +56,16 @@ def describe(frame: pd.DataFrame, linkage: Linkage, people: Int64s | None) -> li
             "information": round(kinds.collision_entropy(counts[real])),
             "size": round(np.log2(who.max() + 1)),
         }
-        in_words = 2 * sum(" " in value for value in cells.values) > len(cells.values)
-        if name in keys and (profiles[place].kind == "code" or not in_words):
+        if name in keys and (profiles[place].kind == "code" or not _in_words(cells.values)):
             update["used"], update["needed"] = spelling.details(
                 cells.without(found.placeholder).values
             )
         profiles[place] = profiles[place].model_copy(update=update)
     return profiles
+
+
+def _in_words(values: Sequence[str]) -> bool:
+    return 2 * sum(" " in value for value in values) > len(values)
 
 
 def agree(

@@ -127,10 +127,17 @@ class Batch:
 
 
 def _serialised(table: "pa.Table") -> NDArray[np.uint8]:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table.combine_chunks())
-    return np.frombuffer(sink.getvalue().to_pybytes(), np.uint8)
+    """Written twice, first only for its size, which spares a growing buffer and a copy."""
+
+    def write(sink: "pa.NativeFile") -> int:
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        return int(sink.tell())
+
+    table = table.combine_chunks()
+    stream = np.empty(write(pa.MockOutputStream()), np.uint8)
+    write(pa.FixedSizeBufferWriter(pa.py_buffer(stream)))
+    return stream
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtr
 
 from fedvrl.arrays import Floats, Int64s
@@ -94,6 +93,8 @@ def come_apart(
     pairs = [pair for pair in pairs if pair.first[0] in steady and pair.second[0] in steady]
     if len(table) < LEAST_ROWS or not pairs:
         return []
+    from scipy.sparse.csgraph import connected_components
+
     signals = list(dict.fromkeys(signal for pair in pairs for signal in (pair.first, pair.second)))
     values = dict(zip(signals, _standardised(table, columns, signals), strict=True))
     names = list(dict.fromkeys(name for name, _ in signals))

@@ -26,6 +26,7 @@ Frames = Callable[[], Iterable[pd.DataFrame]]
 _TITLE_ROWS = 30
 _TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum|summe|gesamt|totale|totaal)\b.{0,20}", re.I)
 _REMARK = re.compile(r"[#*(`]|(notes?|sources?|end of|exported|generated|printed|page)\b|.*©", re.I)
+_WHOLE_NUMBER, _NO_DIGIT = re.compile(r"[0-9]{1,15}"), re.compile(r"[ -/:-~]*")
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")
 
 
@@ -129,7 +130,10 @@ def _words(row: Row) -> Bools:
 
 
 def _holds_only_words(row: Row) -> bool:
-    return not _numeric(row).any()
+    """Most rows show it at a glance, which spares the parsers' fixed cost."""
+    if any(map(_WHOLE_NUMBER.fullmatch, row)):
+        return False
+    return bool(_NO_DIGIT.fullmatch("".join(row))) or not _numeric(row).any()
 
 
 def _is_second_header(row: Row, below: Sequence[Row]) -> bool:

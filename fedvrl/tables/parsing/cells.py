@@ -203,7 +203,7 @@ def joined(texts: Iterable[Text]) -> Text:
     if len(parts) == 1:
         return parts[0]
     space = pa.scalar(" ", pa.large_string())
-    return pc.utf8_trim(pc.binary_join_element_wise(*parts, space), " ")
+    return pc.ascii_trim(pc.binary_join_element_wise(*parts, space), " ")
 
 
 def on_distinct(text: Text, convert: Callable[[Text], Any]) -> Any:
