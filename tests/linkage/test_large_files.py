@@ -35,6 +35,11 @@ def plain_repeats(words):
     return times.reshape(words.shape) > 1, twice, np.sum(times == 3) // 3
 
 
+def guards_of(columns, identifiers):
+    at = (guards := relatives.Guards(identifiers)).column
+    return guards, guards.table(ColumnParts(columns[at], identifiers[at]).hashes)
+
+
 def plain_candidates(columns, identifiers, held, needed):
     """All the candidates of all the rows at once, for each of a list's values in ``held``."""
     shape = len(held[0][0]), len(identifiers[0].parts), len(held)
@@ -46,10 +51,12 @@ def plain_candidates(columns, identifiers, held, needed):
             words[:, keys] += hashes[values][:, None]
             bits[:, :, keys] += parts.rarity(hashes)[:, values][:, :, None]
     if relatives.spare_count(identifiers):
-        guards, each = relatives.Guards(columns, identifiers), most_values(identifiers)
+        (guards, table), each = guards_of(columns, identifiers), most_values(identifiers)
         for n, own in enumerate(held):
             places = guards.places[::each]
-            words[:, places // each, n] += guards.added(places, own[guards.column][:, None])
+            words[:, places // each, n] += table[
+                guards.choices[places], own[guards.column][:, None]
+            ]
     words *= bits[1] >= needed
     for n in range(1, len(held)):
         words[..., n] *= (words[..., :n] != words[..., n, None]).all(axis=2)
@@ -89,11 +96,12 @@ def plain_keys(columns, identifiers, lead):
         own = plain_candidates(columns, identifiers, held, needed_bits(people))
         sent, places, *strangers = plain_choice(*own, keys, people)
         spares = np.zeros((len(sent), relatives.spare_count(identifiers)), np.uint64)
-        guards = relatives.Guards(columns, identifiers) if spares.size else None
+        guards, table = guards_of(columns, identifiers) if spares.size else (None, None)
         for row in range(len(sent) if guards else 0):
             at = np.flatnonzero(np.isin(places[row], guards.places) & (sent[row] > 0))
             at, value = at[: spares.shape[1]], columns[guards.column].index[row]
-            spares[row, : len(at)] = guards.spares(sent[row, at], places[row, at], value, lead=lead)
+            own = guards.spares(table, sent[row, at], places[row, at], value, lead=lead)
+            spares[row, : len(at)] = own
         sent = np.hstack([sent, spares * ~plain_repeats(spares)[0]])
         rng, order = np.random.default_rng(0), np.argsort(whole)[len(whole) - people :]
         apart = [[cells.index[rng.permutation(order)] for cells in columns]]
