@@ -186,10 +186,7 @@ class ColumnProfile(Record):
         """
         if not (self.levels and self.is_like(column)):
             return 0, 0
-        then, total = (
-            dict(zip(self.levels, self.counts, strict=False)) | self.rarer,
-            sum(self.counts),
-        )
+        then = dict(zip(self.levels, self.counts, strict=False)) | self.rarer
         codes, values = _distinct(column)
         *counts, blank = np.bincount(codes, minlength=len(values) + 1).tolist()
         now = dict(zip(values, counts, strict=True))
@@ -197,7 +194,7 @@ class ColumnProfile(Record):
         lost = max((rows for level, rows in then.items() if level not in now), default=0)
         most, gained = min(self.unlisted, *then.values()), 0
         for rows, before in (max(strange, default=0), most), (sum(strange), self.unlisted):
-            share = min(1, (before + 1) / total)
+            share = min(1, (before + 1) / sum(self.counts))
             if rows >= _NOT_BY_CHANCE and bdtrc(rows - 1, sum(counts), share) < CHANCE:
                 gained = rows
         scale = len(column) / self.rows
@@ -237,9 +234,8 @@ def top_share(column: "pd.Series[str]") -> float:
     """The share of the rows that have the commonest value, blanks aside."""
     codes, values = _distinct(column.iloc[:: 1 + len(column) // _SAMPLE])
     counts = np.bincount(codes, minlength=len(values))
-    return max((int(n) for v, n in zip(values, counts, strict=False) if v), default=0) / max(
-        1, len(codes)
-    )
+    most = max((int(n) for value, n in zip(values, counts, strict=False) if value), default=0)
+    return most / max(1, len(codes))
 
 
 def _distinct(column: "pd.Series[Any]") -> tuple[Int64s, list[str]]:

@@ -43,11 +43,7 @@ class History(Record):
         further = (pd.DataFrame(times).groupby(people).nunique() - 1).clip(0).sum()
         if further.max() <= _REPEATED * len(people):
             return None
-        return cls.along(column := str(further.idxmax()), times[column])
-
-    @classmethod
-    def along(cls, column: str, days: Floats) -> Self:
-        return cls.of_counts(column, day_counts(days))
+        return cls.of_counts(column := str(further.idxmax()), day_counts(times[column]))
 
     @classmethod
     def of_counts(cls, column: str, counts: Mapping[float, int]) -> Self:

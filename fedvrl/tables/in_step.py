@@ -127,11 +127,8 @@ def _standardised(table: PartyTable, columns: Columns, signals: Collection[Signa
             year = pc.struct_field(pc.extract_regex(text, r"(?:^|\D)(?P<y>(?:19|20)\d\d)"), "y")
             values = np.array(year.cast("float64"))
             known = ~np.isnan(values)
-            found.append(
-                np.where(known, values - values[known].mean(), 0)
-                if known.mean() > 0.5
-                else 0.0 * known
-            )
+            middle = values[known].mean() if known.mean() > 0.5 else np.nan
+            found.append(np.nan_to_num(values - middle))
         elif (then := columns[name]).cuts is None:
             found.append(then.bins(table.features[name].iloc[some]) == level)
         else:
@@ -242,27 +239,18 @@ class _Survey(NamedTuple):
 def _surveyed(table: Table, share: float, tallied: Columns) -> _Survey:
     """In one pass. The ``share`` of the people is the same in every export."""
 
-    def of_batch(
-        batch: PartyTable,
-    ) -> tuple[int, Int64s, NDArray[np.object_], pd.DataFrame, list[Int64s]]:
+    def of_batch(batch: PartyTable) -> tuple[int, Int64s, cells.Text, pd.DataFrame, list[Int64s]]:
         frame = batch.identifiers
         text = pc.ascii_lower(cells.joined(cells.written(frame[n]) for n in sorted(frame.columns)))
         rows = np.arange(len(batch)) if share == 1 else np.flatnonzero(_lots(text) < share * 2**32)
         tallies = [then.tally(batch.features[name]) for name, then in tallied.items()]
-        return (
-            len(batch),
-            rows,
-            np.array(text.take(rows), object),
-            batch.features.take(rows),
-            tallies,
-        )
+        return len(batch), rows, text.take(rows), batch.features.take(rows), tallies
 
     table = table if isinstance(table, PartyTable) else replace(table, shuffle=b"")
     found = in_threads(of_batch, table.batches("features", "identifiers"))
     sizes, rows, texts, features, tallies = zip(*found, strict=True)
-    hashes = pd.util.hash_array(
-        np.concatenate(texts), hash_key="fedvrl's sketch.", categorize=False
-    )
+    people = np.concatenate([np.array(own, object) for own in texts])
+    hashes = pd.util.hash_array(people, hash_key="fedvrl's sketch.", categorize=False)
     low, whose = np.unique(hashes & np.uint64(2**32 - 1), return_inverse=True)
     return _Survey(
         np.concatenate([*map(np.add, rows, np.cumsum([0, *sizes]))]),
@@ -273,7 +261,7 @@ def _surveyed(table: Table, share: float, tallied: Columns) -> _Survey:
     )
 
 
-def _lots(text: "pa.Array | pa.ChunkedArray") -> NDArray[np.uint64]:
+def _lots(text: cells.Text) -> NDArray[np.uint64]:
     """A quick hash of 32 bits for each text, eight bytes at a time and with no Python string."""
     text = pa.chunked_array(text if isinstance(text, pa.ChunkedArray) else [text])
     text = text.fill_null("").cast(pa.large_binary()).combine_chunks()
@@ -319,6 +307,5 @@ def _by_person(ranks: Floats, whose: Int64s) -> Floats:
 
 
 def _sums(hashes: Int64s, buckets: int, values: Floats) -> Floats:
-    return np.bincount((hashes >> 1) % buckets, values * (2 * (hashes & 1) - 1), buckets).astype(
-        np.float64
-    )
+    signed = values * (2 * (hashes & 1) - 1)
+    return np.bincount((hashes >> 1) % buckets, signed, buckets).astype(np.float64)

@@ -8,7 +8,6 @@ from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fedvrl.arrays import Bools, Floats
@@ -303,10 +302,8 @@ def _filled(sheet: Sheet, name: str, keep: Sequence[str] = ()) -> cells.Text:
 
 
 def _distinct(text: cells.Text) -> tuple[list[str], NDArray[Any]]:
-    """The values, and each cell's place among them: one past the last for a blank."""
-    encoded = pc.dictionary_encode(text)
-    spelled = encoded.dictionary.to_pylist()
-    return spelled, np.array(pc.fill_null(encoded.indices, len(spelled)))
+    values, places = cells.numbered(text)
+    return values.to_pylist(), places
 
 
 def _numbers(spelled: list[str]) -> Floats:

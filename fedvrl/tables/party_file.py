@@ -1,6 +1,6 @@
 """Reading a party's file into its table."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -251,24 +251,9 @@ def _read_columns(
         else:
             typed[key] = reader.typed(header, declared, study.missing(key), own=own)
             features += [key] * (key in roles.features)
-    if sheet.per_cell:  # the type that a statistic needs must not be left to the rows
-        for key, statistics in study.parties[name].aggregate.items():
-            if not study.column(key) and (own_key := find(key, typed)):
-                made_of = filter(
-                    None, (study.column(f"{key}_{s}") for s in statistics if s != "count")
-                )
-                header, missing, levels = headers[own_key], study.missing(key), list[str]()
-                numeric = bool({"mean", "min", "max", "sum"} & set(statistics))
-                for column in made_of:
-                    numeric, levels = (
-                        numeric or column.numeric,
-                        [*levels, *cells.levels(column.categories or ())],
-                    )
-                typed[own_key] = (
-                    pd.Series(reader.numeric(header, missing))
-                    if numeric
-                    else cells.series(cells.categories(sheet.frame[header], [*missing, *levels]))
-                )
+    for key, statistics in study.parties[name].aggregate.items() if sheet.per_cell else ():
+        if not study.column(key) and (found := find(key, typed)):
+            typed[found] = _typed_for(study, key, statistics, reader, headers[found])
     identifiers = {
         key: cells.series(id_columns.identifier(sheet, parts, study.missing(key)))
         for key, parts in roles.identifiers.items()
@@ -298,6 +283,18 @@ def _read_columns(
         people = id_columns.people(sheet, roles.person, study.missing(roles.person))
         table = replace(table, people=people)
     return _with_notes(table, reader)
+
+
+def _typed_for(
+    study: Study, key: str, statistics: Sequence[str], reader: ColumnReader, header: str
+) -> "pd.Series[Any]":
+    """As its ``statistics`` need it. In a private read that must not be left to the rows."""
+    made = [c for s in statistics if s != "count" and (c := study.column(f"{key}_{s}"))]
+    if {"mean", "min", "max", "sum"} & set(statistics) or any(c.numeric for c in made):
+        return pd.Series(reader.numeric(header, study.missing(key)))
+    levels = [level for column in made for level in cells.levels(column.categories or ())]
+    keep = [*study.missing(key), *levels]
+    return cells.series(cells.categories(reader.sheet.frame[header], keep))
 
 
 def _cutting(study: Study, party: str, roles: Roles) -> dict[str, str]:

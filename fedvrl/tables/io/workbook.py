@@ -15,7 +15,7 @@ from fedvrl.errors import InputError, did_you_mean
 from fedvrl.names import find
 from fedvrl.tables.io.header import HEAD_ROWS, check_size, find_header, hits, names_columns, tidy
 from fedvrl.tables.io.sheet import Sheet, listing, quote
-from fedvrl.tables.parsing import cells, units
+from fedvrl.tables.parsing import cells, numbers
 
 MAX_CELLS = 50_000_000
 
@@ -113,7 +113,7 @@ def _cell(value: Any, number_format: str | None) -> Any:
         return value
     mask = _mask(number_format)
     if mask == "%":
-        return units.Shown(value)
+        return numbers.Shown(value)
     if not (mask and value >= 0 and value % 1 == 0):
         return value
     places = mask.count("\0")

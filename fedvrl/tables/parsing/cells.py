@@ -17,7 +17,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fedvrl.arrays import Bools
+from fedvrl.arrays import Bools, Int64s
 
 Text: TypeAlias = Any
 """A pyarrow array of strings, in which null is a missing cell."""
@@ -210,6 +210,13 @@ def on_distinct(text: Text, convert: Callable[[Text], Any]) -> Any:
     """Apply ``convert`` to the distinct values, and spread its result over the rows."""
     encoded = pc.dictionary_encode(text)
     return pa.array(convert(encoded.dictionary)).take(encoded.indices)
+
+
+def numbered(text: Text) -> tuple[Text, Int64s]:
+    """The distinct values, and each cell's place among them: one past the last for a blank."""
+    encoded = pc.dictionary_encode(text)
+    places = pc.fill_null(encoded.indices, len(encoded.dictionary))
+    return encoded.dictionary, np.array(places, np.int64)
 
 
 def matches(text: Text, pattern: str) -> Bools:

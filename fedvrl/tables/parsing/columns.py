@@ -13,7 +13,7 @@ from fedvrl.arrays import Bools, Floats
 from fedvrl.errors import PublicInputError
 from fedvrl.study.sections import Column
 from fedvrl.tables.io.sheet import Sheet, counted, quote
-from fedvrl.tables.parsing import cells, codes, dates, epochs, numbers, settled, stand_ins, units
+from fedvrl.tables.parsing import cells, codes, dates, epochs, numbers, settled, stand_ins
 from fedvrl.tables.parsing.conventions import MOSTLY, Conventions, DistinctValues, spread
 from fedvrl.tables.parsing.forms import READING, Form
 
@@ -108,7 +108,6 @@ class ColumnReader:
 
     def numeric(self, name: str, missing: Sequence[str] = (), *, is_date: bool = False) -> Floats:
         """The column as numbers, whatever it looks like. Other cells are missing, with a note."""
-
         read = self._each_alone if self.sheet.unrelated else self._together
         values = self._apart_from_stand_ins(name, missing, lambda name: read(name, is_date))
         assert values is not None
@@ -141,12 +140,10 @@ class ColumnReader:
         as_trained = layout.model_copy(update={"decimal": form.decimal, "dates": form.order})
         sure = rest & [settled.by_form(cell, form, is_date=is_date) for cell in held]
         groups = [([row], layout) for row in np.flatnonzero(rest & ~sure).tolist()]
-        for rows, its_layout in groups + [(np.flatnonzero(sure).tolist(), as_trained)] * bool(
-            sure.any()
-        ):
-            reader = replace(
-                self, sheet=replace(self.sheet, frame=frame.take(rows), layout=its_layout)
-            )
+        if sure.any():
+            groups.append((np.flatnonzero(sure).tolist(), as_trained))
+        for rows, own in groups:
+            reader = replace(self, sheet=replace(self.sheet, frame=frame.take(rows), layout=own))
             reader._declared = self._declared
             values[rows] = reader._together(name, is_date)
         return values
@@ -209,7 +206,7 @@ class ColumnReader:
         text = cells.present(cells.written(column))
         if column.dtype == object:  # a stored 1.234 among text is no 1234: write it as 1.2340
             each = column.tolist()
-            shown = np.array([isinstance(cell, units.Shown) for cell in each], dtype=bool)
+            shown = np.array([isinstance(cell, numbers.Shown) for cell in each], dtype=bool)
             stored = np.array([not isinstance(cell, str) for cell in each], dtype=bool)
             text = pc.if_else(stored, pc.replace_substring_regex(text, r"(\.\d{3})$", r"\10"), text)
         # The fast path takes a few more spellings, but only if all other cells allow it.
@@ -229,17 +226,17 @@ class ColumnReader:
         known = self.trained.get(name) or self._declared.get(name)
         unit = known.percent if known else None
         if unit is None and name in self.sizes and (typed | shown).any():
-            unit = units.percent_of(values, typed, shown, self.sizes[name])
+            unit = numbers.percent_of(values, typed, shown, self.sizes[name])
         if name not in self.trained and not self.sheet.per_cell:
-            mixed = units.percent_of(values, typed, shown) if (typed | shown).any() else None
-            unit = mixed or unit or units.usual_percent(values, typed, shown)
+            mixed = numbers.percent_of(values, typed, shown) if (typed | shown).any() else None
+            unit = mixed or unit or numbers.usual_percent(values, typed, shown)
             if mixed and (typed.any() or mixed == "points"):
                 self.sheet.note(
                     f"{quote(name)} mixes percentages with plain numbers. To fit those, 12% is "
                     f"read as {12 if mixed == 'points' else 0.12}."
                 )
         self._found(name, percent=unit)
-        return units.in_unit(values, typed, shown, unit)
+        return numbers.in_unit(values, typed, shown, unit)
 
     def _parsed(
         self, name: str, text: cells.Text, need: Literal["any", "most", "all"]
@@ -250,11 +247,9 @@ class ColumnReader:
         some = spread(text) if released else pc.unique(spread(text))
         if need != "any" and 2 * cells.matches(some, r"\d").sum() <= len(some):
             return None
-        encoded = pc.dictionary_encode(text)
-        distinct = encoded.dictionary
+        distinct, places = cells.numbered(text)
         if not (released or need == "all"):
             distinct = self._without_measure(name, distinct)
-        places = np.array(pc.fill_null(encoded.indices, len(distinct)))
         counts = np.bincount(places, minlength=len(distinct) + 1)[:-1]
         as_numbers = numbers.NumberReadings.of(distinct, durations=need != "all")
         if need == "all" and not as_numbers.readable.all():
@@ -389,8 +384,7 @@ class ColumnReader:
                 f"missing, such as {found.example(~readable)}. If the column holds categories, "
                 "declare them under [columns]."
             )
-        signs = numbers.units(found.distinct.filter(np.abs(values) > 0))
-        if not units.are_one_currency(signs):
+        if not numbers.are_one_currency(found.distinct.filter(np.abs(values) > 0)):
             problem = f"{quote(found.name)} mixes currencies. Convert its amounts to one of them."
             if not (self.sheet.per_cell or self._as_released(found.name)):
                 raise PublicInputError(problem)

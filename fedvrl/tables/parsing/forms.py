@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fedvrl.study.sections import Column
-from fedvrl.tables.parsing import dates, numbers, units
+from fedvrl.tables.parsing import dates, numbers
 from fedvrl.tables.parsing.lists import OfList
 
 READING = 2
@@ -24,7 +24,7 @@ class Form:
     decimal: numbers.Mark | None = None
     order: dates.Order | None = None
     reading: int = 1
-    percent: units.Percent | None = None
+    percent: numbers.Percent | None = None
     first_year: int | None = None
     apart: tuple[str, ...] = ()
     of_list: OfList | None = None

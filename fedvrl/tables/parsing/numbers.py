@@ -1,4 +1,4 @@
-"""Numbers as people write them: either decimal mark, thousands marks, currencies, durations."""
+"""Numbers as people write them: either decimal mark, thousands, currencies, percent, durations."""
 
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -11,6 +11,12 @@ from fedvrl.arrays import Bools, Floats
 from fedvrl.tables.parsing.cells import Text, matches
 
 Mark = Literal[".", ","]
+Percent = Literal["points", "fractions"]
+"""Whether a column holds 12% as 12 or as 0.12."""
+
+_SIGNS = {"EUR": "€", "GBP": "£", "JPY": "¥", "CNY": "¥", "INR": "₹", "PLN": "zł", "CZK": "Kč"}
+_SIGNS |= dict.fromkeys(("USD", "AUD", "CAD", "NZD", "SGD", "HKD", "MXN", "BRL"), "$")
+_SIGNS |= dict.fromkeys(("SEK", "NOK", "DKK"), "kr") | {"Rs": "₹"}
 
 _UNIT = (
     r"[A-Z]{0,2}\p{Sc}|%|\b(?:USD|EUR|GBP|CHF|JPY|CNY|AUD|CAD|NZD|INR|SEK|NOK|DKK|PLN|CZK|BRL|ZAR"
@@ -126,10 +132,46 @@ def mark_in(plain: Text) -> Mark | None:
     return "," if _holds(plain, ",") else "." if _holds(plain, ".") else None
 
 
-def units(text: Text) -> set[str]:
-    """The currency and percent signs in use; "" stands for cells with none."""
-    found = pc.struct_field(pc.extract_regex(text, f"(?P<unit>{_UNIT})"), "unit")
-    return set(pc.unique(pc.fill_null(found, "")).to_pylist())
+class Shown(float):
+    """A workbook's number in a percent format. It is the stored one: 0.12 for 12%."""
+
+
+def percent_of(values: Floats, typed: Bools, shown: Bools, usual: float = 0) -> Percent | None:
+    """The unit of the plain cells, beside those ``typed`` with a sign or ``shown`` with one.
+
+    None if there are no percentages, or neither plain cells nor their ``usual`` size.
+    """
+    sizes, signed = np.abs(values) / np.where(typed, 100, 1), typed | shown
+    plain, marked = sizes[~signed & (sizes > 0)], sizes[signed & (sizes > 0)]
+    if not ((usual or len(plain)) and len(marked)):
+        return None
+    return "points" if (usual or np.median(plain)) > 10 * np.median(marked) else "fractions"
+
+
+def usual_percent(values: Floats, typed: Bools, shown: Bools) -> Percent | None:
+    """The unit of a column that has only one kind of cell."""
+    if shown.any() or typed.any():
+        return "fractions" if shown.any() else "points"
+    sizes = np.abs(values)
+    return "fractions" if 10 * np.sum(sizes > 1) < np.sum(sizes > 0) else None
+
+
+def in_unit(values: Floats, typed: Bools, shown: Bools, unit: Percent | None) -> Floats:
+    """With no ``unit``, each cell is the number that its file holds."""
+    moved, factor = (shown, 100) if unit == "points" else (typed, 0.01)
+    if unit is None or not moved.any():
+        return values
+    return np.where(moved, np.round(values * factor, 12), values)
+
+
+def are_one_currency(text: Text) -> bool:
+    """Whether the cells' signs and codes may all stand for one currency, as $, US$ and USD do."""
+    found = pc.struct_field(pc.extract_regex(text, f"(?P<unit>{_UNIT})"), "unit").drop_null()
+    units = {unit.rstrip(".") for unit in pc.unique(found).to_pylist()} - {"%"}
+    signs = {
+        _SIGNS.get(unit) or unit.lstrip("ABCDEFGHIJKLMNOPQRSTUVWXYZ") or unit for unit in units
+    }
+    return len(signs) <= 1 and sum(len(unit) == 3 and unit.isalpha() for unit in units) <= 1
 
 
 def _holds(text: Text, character: str) -> bool:
