@@ -21,10 +21,8 @@ _CALENDAR, _HISTORY = "calendar", "history"
 
 @handles
 def seal_calendar(session: Session, request: SealCalendar) -> bytes:
-    indexed = session.method is SCORING
-    if (
-        calendar := (session.recall(IndexNote) if indexed else session.rows.sample).calendar
-    ) is None:
+    kept = session.recall(IndexNote) if session.method is SCORING else session.rows.sample
+    if (calendar := kept.calendar) is None:
         raise Refusal("Its rows are not joined as of a date.")
     return session.seal_for(session.study.lead, _CALENDAR, encode(calendar))
 

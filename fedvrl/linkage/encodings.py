@@ -171,9 +171,8 @@ class EncodedRows(Record):
         if rows and self.later:
             raise ValueError("needs all its entries now, or all later")
         dated = np.arange(rows) if self.snapshots is None else self.snapshots
-        if np.any((dated < 0) | (dated >= rows + self.later)) or {
-            *map(len, self.months.values())
-        } - {len(dated)}:
+        unequal = any(len(months) != len(dated) for months in self.months.values())
+        if unequal or np.any((dated < 0) | (dated >= rows + self.later)):
             raise ValueError("needs a month and a person for each row or snapshot")
         if max(self.placeholders, self.thin) > rows:
             raise ValueError("counts more rows than it has")

@@ -46,10 +46,6 @@ class FileIndex(Record):
     whose: IntVector | None = None
     months: dict[str, IntVector] = {}
 
-    @classmethod
-    def of(cls, name: str, file: EncodedRows, settings: LinkSettings) -> "FileIndex":
-        return Indexing(name, file, settings).result()
-
     @property
     def bits(self) -> int:
         return self.filed.bits if self.filed else 0
@@ -68,10 +64,8 @@ class FileIndex(Record):
         if self.filed is None:
             return linker.match_filed(new, self._everybody, None, trained)
         if linker.looks_up_by_buckets:
-            sieve, count = (
-                cache(lambda: Sieve(*linker.sifted_by(new.codes, new=True))),
-                len(self.rows),
-            )
+            sieve = cache(lambda: Sieve(*linker.sifted_by(new.codes, new=True)))
+            count = len(self.rows)
             filed = self.filed.keeping(lambda words: sieve().passes(words[:, None]))
             unread = np.empty((count, 0), np.uint64), np.broadcast_to(np.int64(0), count)
             theirs = Encodings(*unread, self.strangers)

@@ -68,9 +68,8 @@ def choose(lead: Encodings, partner: Encodings, found: Int64s, unseen: float = 0
     taken = _at_least(found) - found / 2
     free = (len(lead) - taken) * (len(partner) - taken)
     kinds = zip(lead.strangers, partner.strangers, strict=False)
-    alike, *shuffled = [_chance(files, keys) * (1 + unseen) for files in kinds] or [
-        np.zeros(keys + 1)
-    ]
+    chances = [_chance(files, keys) * (1 + unseen) for files in kinds]
+    alike, *shuffled = chances or [np.zeros(keys + 1)]
     chance, least = alike, int(np.ceil(_BEYOND_DOUBT * keys))
     false = alike * free
     if _stands_out(found, false):

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from enum import Enum, auto
 from importlib.metadata import EntryPoint, entry_points
 from pkgutil import resolve_name
@@ -199,13 +198,8 @@ class Linker(ABC):
     def match_filed(
         self, new: Encodings, partner: Encodings, filed: Filed | None, trained: Mapping[str, float]
     ) -> Pairs:
-        """``match_new``, among only those of the partner's rows that are ``filed`` alike."""
-        if filed is None or (words := self.filed_under(new.codes)) is None:
-            return self.match_new(new, partner, trained)
-        if not len(rows := filed.holding(words)):
-            return Pairs.none()
-        pairs = self.match_new(new, partner.take(rows), trained)
-        return replace(pairs, partner=rows[pairs.partner])
+        """``match_new``. A linker that ``looks_up_by_buckets`` is given the ``filed`` words."""
+        return self.match_new(new, partner, trained)
 
 
 def register_linker(name: str, linker: Linker) -> None:

@@ -322,15 +322,14 @@ def _match_classes(
         return Pairs.none()
     largest = max(parts, key=lambda part: len(part.scores))
     rated = [(part.precision, len(part.scores)) for part in parts if part.precision is not None]
+    mean = sum(p * n for p, n in rated) / max(1, sum(n for _, n in rated))
     return replace(
         largest,
         doubtful=any(part.doubtful for part in parts),
         lead=np.concatenate([part.lead for part in parts]),
         partner=np.concatenate([part.partner for part in parts]),
         scores=np.concatenate([part.scores for part in parts]),
-        precision=sum(p * n for p, n in rated) / max(1, sum(n for _, n in rated))
-        if rated
-        else None,
+        precision=mean if rated else None,
     )
 
 

@@ -1,29 +1,26 @@
 """Loading a party's table: read its file, then find which of its rows are one person's."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from fedvrl.arrays import Bools
 from fedvrl.crypto.randomness import seeded_key
 from fedvrl.linkage.large_loading import load_batches, merged_rows
 from fedvrl.linkage.people import find_people
-from fedvrl.linkage.private_loading import require_room_for, with_person
-from fedvrl.names import find
+from fedvrl.linkage.private_loading import whole_or_per_cell
 from fedvrl.study import Study
-from fedvrl.tables.batches import Batch, BatchedTable, Table
+from fedvrl.tables.batches import BatchedTable, Table
 from fedvrl.tables.io.reading import Source, stacked
 from fedvrl.tables.io.sheet import Sheet, sample_rows
 from fedvrl.tables.outcomes import labels_like
 from fedvrl.tables.party import PartyTable
 from fedvrl.tables.party_file import PartyFile, scan_party
 from fedvrl.tables.profile import TableProfile
-from fedvrl.tables.scanning import Notes, Sampled
+from fedvrl.tables.scanning import Sampled
 from fedvrl.workers import start_workers
 
 _PROFILED = 20_000
@@ -60,7 +57,7 @@ def load_party(
         PartyFile, study, name, training=need_label, use_truth=use_truth, per_cell=public
     )
     found = (
-        _whole_or_per_cell(study, scan, open_file, labelled) if public else whole_or_sampled(scan())
+        whole_or_per_cell(study, scan, open_file, labelled) if public else whole_or_sampled(scan())
     )
     if isinstance(found, BatchedTable):
         return found
@@ -84,46 +81,6 @@ def load_party(
     if labelled:
         table = file.with_labels(table)
     return table if public or name == study.lead else by_person(study, table)
-
-
-def _whole_or_per_cell(
-    study: Study,
-    scan: Callable[[], Iterator[Sheet]],
-    open_file: Callable[[Sheet], PartyFile],
-    labelled: bool,
-) -> Sheet | BatchedTable:
-    """Under differential privacy each batch is read by itself, and nothing is learnt from a sample.
-
-    The rows stay unmerged, and in the file's order. Batches might differ on the type of a column
-    that is neither declared nor aggregated. No private method reads one, so it is left blank.
-    """
-    first = next(sheets := scan())
-    if (second := next(sheets, None)) is None:
-        return first
-    require_room_for(study, open_file(first), sum(len(sheet.frame) for sheet in scan()))
-    usable, notes, like = list[Bools](), Notes(), list[PartyTable]()
-
-    def tables() -> Iterator["pa.Table"]:
-        for sheet in chain([first, second], sheets):
-            table = (file := open_file(sheet)).rows()
-            features, shared = (_declared(study, table, f) for f in (table.features, table.shared))
-            table = replace(table, features=features, shared=shared, people=np.arange(len(table)))
-            table = file.with_labels(table) if labelled else table
-            notes.add(sheet, table.notes)
-            like[:] = like or [table.take(np.arange(0))]
-            every = table if table.whole is None else table.whole
-            usable.append(np.isin(every.people, table.people))
-            yield with_person(study, file, every)
-
-    stored = [batch.keeping(usable.pop(0)) for batch in Batch.all_of(tables())]
-    size = sample_rows(first.frame.shape[1])
-    return BatchedTable(replace(like[0], notes=notes.said()), stored, size)
-
-
-def _declared(study: Study, table: PartyTable, frame: pd.DataFrame) -> pd.DataFrame:
-    asked = study.parties[table.name].aggregate
-    unread = [name for name in map(str, frame) if not (study.column(name) or find(name, asked))]
-    return frame.assign(**dict.fromkeys(unread, np.nan))
 
 
 def whole_or_sampled(sheets: Iterator[Sheet]) -> Sheet | Sampled:

@@ -168,14 +168,13 @@ class KeyLinker(Linker):
             least = for_new_rows = self._keys(threshold)
         left, right, shared = pairs.take(pairs.counts >= least)
         signs = apart.relatives or relatives.may_be_twins(found, least, lead, partner)
+        wrong = false[least:].sum() / (1 + self.unseen)
         return Pairs(
             left,
             right,
             shared / self.keys,
             threshold=least / self.keys if least <= self.keys else None,
-            precision=1 - false[least:].sum() / (1 + self.unseen) / len(left)
-            if len(left)
-            else None,
+            precision=1 - wrong / len(left) if len(left) else None,
             rough=len(left) < ENOUGH_LINKS,
             doubtful=doubtful and threshold is None,
             relatives=None if self.blind_to_relatives and not signs else signs,

@@ -65,11 +65,6 @@ class InPieces(NamedTuple):
         head = some_of(first[0], np.arange(0)).model_copy(update={"later": count})
         return cls(head, chain.from_iterable(map(_cut, chain(_popped(first), rest))))
 
-    @classmethod
-    def cut_from(cls, file: EncodedRows) -> Self:
-        """A plain file that is at hand, as its one piece."""
-        return cls(some_of(file, np.arange(0)), [file])
-
     def whole(self) -> EncodedRows:
         return joined(self.head, list(self.pieces)) if self.head.later else self.head
 

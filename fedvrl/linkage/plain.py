@@ -8,6 +8,7 @@ from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.linker import LinkProtocol, find_linker
 from fedvrl.linkage.links import Links
 from fedvrl.linkage.sending import encode, encode_in_pieces
+from fedvrl.linkage.sifting import sift
 from fedvrl.study import Study
 from fedvrl.tables.batches import Table
 
@@ -52,7 +53,7 @@ def link_tables(
         file = encode_in_pieces(tables[name], settings, key, within_classes=within_classes)
         file = file._replace(head=with_months(file.head, tables[name], calendars, key))
         if file.head.later and (sieve := steps.sieve_of(sent, settings)):
-            files[name], sifted[name] = file.head, steps.sift(sieve, file)
+            files[name], sifted[name] = file.head, sift(sieve, *file)
         else:
             files[name] = file.whole()
     files[study.lead] = with_months(sent, lead, calendars, key)

@@ -1,32 +1,74 @@
-"""A differentially private partner's large table: its room on disk, and its people.
+"""A differentially private partner's large table: its batches, and its people.
 
 The ordinary loader draws its sample by all of a row's cells. Here it is shown the identifiers
 alone, so no feature or label decides who is one person, who comes first or who is in a sample.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fedvrl.arrays import Int64s
+from fedvrl.arrays import Bools, Int64s
 from fedvrl.linkage.large_loading import load_batches
+from fedvrl.names import find
 from fedvrl.scratch import require_room
 from fedvrl.study import Study
 from fedvrl.tables import id_columns
 from fedvrl.tables.batches import Batch, BatchedTable, Table, from_arrow, to_arrow
-from fedvrl.tables.io.sheet import Sheet
+from fedvrl.tables.io.sheet import Sheet, sample_rows
 from fedvrl.tables.party import PartyTable
 from fedvrl.tables.party_file import PartyFile
-from fedvrl.tables.scanning import Sampled
+from fedvrl.tables.scanning import Notes, Sampled
 
 _PERSON = "person"
 _CELL_BYTES, _TEXT_BYTES = 8, 16
 
 
-def require_room_for(study: Study, file: PartyFile, rows: int) -> None:
+def whole_or_per_cell(
+    study: Study,
+    scan: Callable[[], Iterator[Sheet]],
+    open_file: Callable[[Sheet], PartyFile],
+    labelled: bool,
+) -> Sheet | BatchedTable:
+    """Under differential privacy each batch is read by itself, and nothing is learnt from a sample.
+
+    The rows stay unmerged, and in the file's order. Batches might differ on the type of a column
+    that is neither declared nor aggregated. No private method reads one, so it is left blank.
+    """
+    first = next(sheets := scan())
+    if (second := next(sheets, None)) is None:
+        return first
+    _require_room(study, open_file(first), sum(len(sheet.frame) for sheet in scan()))
+    usable, notes, like = list[Bools](), Notes(), list[PartyTable]()
+
+    def tables() -> Iterator["pa.Table"]:
+        for sheet in chain([first, second], sheets):
+            table = (file := open_file(sheet)).rows()
+            features, shared = (_declared(study, table, f) for f in (table.features, table.shared))
+            table = replace(table, features=features, shared=shared, people=np.arange(len(table)))
+            table = file.with_labels(table) if labelled else table
+            notes.add(sheet, table.notes)
+            like[:] = like or [table.take(np.arange(0))]
+            every = table if table.whole is None else table.whole
+            usable.append(np.isin(every.people, table.people))
+            yield _with_person(study, file, every)
+
+    stored = [batch.keeping(usable.pop(0)) for batch in Batch.all_of(tables())]
+    size = sample_rows(first.frame.shape[1])
+    return BatchedTable(replace(like[0], notes=notes.said()), stored, size)
+
+
+def _declared(study: Study, table: PartyTable, frame: pd.DataFrame) -> pd.DataFrame:
+    asked = study.parties[table.name].aggregate
+    unread = [name for name in map(str, frame) if not (study.column(name) or find(name, asked))]
+    return frame.assign(**dict.fromkeys(unread, np.nan))
+
+
+def _require_room(study: Study, file: PartyFile, rows: int) -> None:
     """For so many rows of this file. Their size is reckoned from the study, and from no cell."""
     roles = file.roles
     levels = [c and c.categories for c in map(study.column, [*roles.features, *roles.shared])]
@@ -36,7 +78,7 @@ def require_room_for(study: Study, file: PartyFile, rows: int) -> None:
     require_room(rows * size, f"The {rows:,} rows of {file.sheet.name}")
 
 
-def with_person(study: Study, file: PartyFile, table: PartyTable) -> "pa.Table":
+def _with_person(study: Study, file: PartyFile, table: PartyTable) -> "pa.Table":
     """All the rows that were read from one batch, with a hash of any ``person``."""
     rows = to_arrow(table)
     if not (header := file.roles.person):

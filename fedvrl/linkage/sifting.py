@@ -1,7 +1,7 @@
 """The coordinator keeps only those of a partner's encodings that may link to the lead's."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import cast
 
 import numpy as np
@@ -40,7 +40,7 @@ class Sifting:
     """Takes the pieces of a file that began with this ``head``, and counts them as they pass."""
 
     def __init__(self, sieve: Sieve, head: EncodedRows) -> None:
-        self._sieve, self._head = sieve, head
+        self._sieve, self._head = sieve, some_of(head, np.arange(0))
         self._rows, self._kept = [np.zeros(0, np.int64)], list[EncodedRows]()
         self._facts, self._people = Counter[str](), Counter[int | None]()
 
@@ -60,3 +60,10 @@ class Sifting:
         facts["blank"] = max(0, facts["rows"] - self._people[None] - facts["thin"])
         file = joined(self._head, self._kept)
         return Sifted(file, np.concatenate(self._rows), facts, dict(self._people))
+
+
+def sift(sieve: Sieve, head: EncodedRows, pieces: Iterable[EncodedRows]) -> Sifted:
+    sifting = Sifting(sieve, head)
+    for piece in pieces:
+        sifting.add(piece)
+    return sifting.result()

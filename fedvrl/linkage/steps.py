@@ -18,10 +18,10 @@ from fedvrl.linkage.identifiers import FORMAT, Format, Identifier, LinkSettings,
 from fedvrl.linkage.key_plan import keys_a_row
 from fedvrl.linkage.linker import Linker, can_link, find_linker, linker_name
 from fedvrl.linkage.links import Links, Sifted, assemble, cautions
-from fedvrl.linkage.pieces import InPieces, is_plain
+from fedvrl.linkage.pieces import is_plain
 from fedvrl.linkage.relatives import personal_column
 from fedvrl.linkage.sending import fitted_linker, must_agree, prepare, words_of
-from fedvrl.linkage.sifting import Sieve, Sifting
+from fedvrl.linkage.sifting import Sieve, sift
 from fedvrl.study import Study
 from fedvrl.tables.batches import Table
 
@@ -180,7 +180,7 @@ def match(
         large = (name for name in partners if files[name].codes.size > _WORTH_SIFTING)
         whole = [name for name in large if is_plain(files[name])]
         if whole and not settings.calibrations and (sieve := sieve_of(files[lead], settings)):
-            sifted |= {name: sift(sieve, InPieces.cut_from(files[name])) for name in whole}
+            sifted |= {name: sift(sieve, files[name], [files[name]]) for name in whole}
             del sieve
         linkers = dict.fromkeys(files, fitted_linker(settings))
         return match_with(linkers, study, settings, files, warnings, sifted)
@@ -192,13 +192,6 @@ def sieve_of(lead: EncodedRows, settings: LinkSettings) -> Sieve | None:
     if not (linker.sifts and usable.any()):
         return None
     return Sieve(*linker.sifted_by(lead.codes[usable], new=bool(settings.calibrations)))
-
-
-def sift(sieve: Sieve, file: InPieces) -> Sifted:
-    sifting = Sifting(sieve, file.head)
-    for piece in file.pieces:
-        sifting.add(piece)
-    return sifting.result()
 
 
 def require_fitting(name: str, file: EncodedRows, settings: LinkSettings) -> None:

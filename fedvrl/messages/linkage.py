@@ -20,11 +20,11 @@ def _linked_by(protocol: LinkProtocol) -> Callable[[Any], bool]:
     return lambda plan: find_linker(plan.study.linkage.method).protocol is protocol
 
 
-class DescribeIdentifiers(
-    Step[tuple[Profile, ...]],
-    need=Need.LINKS | Need.SCORES,
-    only_if=_linked_by(LinkProtocol.ENCODINGS),
-):
+_LINKING = Need.LINKS | Need.SCORES
+_BY_ENCODINGS, _BY_COSINES = _linked_by(LinkProtocol.ENCODINGS), _linked_by(LinkProtocol.COSINES)
+
+
+class DescribeIdentifiers(Step[tuple[Profile, ...]], need=_LINKING, only_if=_BY_ENCODINGS):
     disclosure = routine("describe-identifiers", "A request to describe its identifiers")
     returns = Disclosure(
         "identifier-outlines",
@@ -36,9 +36,7 @@ class DescribeIdentifiers(
     format: Format = FORMAT
 
 
-class EncodeIdentifiers(
-    Step[EncodedRows], need=Need.LINKS | Need.SCORES, only_if=_linked_by(LinkProtocol.ENCODINGS)
-):
+class EncodeIdentifiers(Step[EncodedRows], need=_LINKING, only_if=_BY_ENCODINGS):
     disclosure = routine("encode-identifiers", "How to scramble its identifiers")
     returns = Disclosure(
         "encoded-rows",
@@ -52,11 +50,7 @@ class EncodeIdentifiers(
 
 
 class SendEncodings(
-    Step[EncodedPiece],
-    need=Need.LINKS | Need.SCORES,
-    by=Role.PARTNER,
-    only_if=_linked_by(LinkProtocol.ENCODINGS),
-    once_for=("piece",),
+    Step[EncodedPiece], need=_LINKING, by=Role.PARTNER, only_if=_BY_ENCODINGS, once_for=("piece",)
 ):
     """A large partner has sent only the number of its encodings. They follow, in order."""
 
@@ -75,11 +69,7 @@ def _as_of(plan: Any) -> bool:
 
 
 class SealCalendar(
-    Step[bytes],
-    need=Need.LINKS | Need.SCORES,
-    back_end=BackEnd.ANY,
-    by=Role.PARTNER,
-    only_if=_as_of,
+    Step[bytes], need=_LINKING, back_end=BackEnd.ANY, by=Role.PARTNER, only_if=_as_of
 ):
     disclosure = routine("seal-calendar", "A request for the months that its file covers")
     returns = Disclosure(
@@ -93,7 +83,7 @@ class SealCalendar(
 
 
 class AcceptCalendars(
-    Step[None], need=Need.LINKS | Need.SCORES, back_end=BackEnd.ANY, by=Role.LEAD, only_if=_as_of
+    Step[None], need=_LINKING, back_end=BackEnd.ANY, by=Role.LEAD, only_if=_as_of
 ):
     disclosure = Disclosure(
         "accept-calendars",
@@ -114,12 +104,7 @@ class EncryptedVectors(Record):
     ciphertexts: bytes
 
 
-class EncryptVectors(
-    Step[EncryptedVectors],
-    need=Need.LINKS | Need.SCORES,
-    only_if=_linked_by(LinkProtocol.COSINES),
-    by=Role.LEAD,
-):
+class EncryptVectors(Step[EncryptedVectors], need=_LINKING, only_if=_BY_COSINES, by=Role.LEAD):
     """To the lead. Scoring gives the ``scales`` of training."""
 
     disclosure = routine("encrypt-vectors", "A request to encrypt its shared values")
@@ -140,12 +125,7 @@ class EncryptedCosines(Record):
     ciphertexts: bytes
 
 
-class MultiplyVectors(
-    Step[EncryptedCosines],
-    need=Need.LINKS | Need.SCORES,
-    only_if=_linked_by(LinkProtocol.COSINES),
-    by=Role.PARTNER,
-):
+class MultiplyVectors(Step[EncryptedCosines], need=_LINKING, only_if=_BY_COSINES, by=Role.PARTNER):
     disclosure = Disclosure(
         "multiply-vectors", Protection.ENCRYPTED, "The lead's distinct shared values"
     )
@@ -163,11 +143,7 @@ class MultiplyVectors(
 
 
 class DecryptCosines(
-    Step[bytes],
-    need=Need.LINKS | Need.SCORES,
-    only_if=_linked_by(LinkProtocol.COSINES),
-    by=Role.LEAD,
-    once_for=("partner",),
+    Step[bytes], need=_LINKING, only_if=_BY_COSINES, by=Role.LEAD, once_for=("partner",)
 ):
     """To the lead, once for each partner: these products, under the coordinator's masks."""
 
@@ -186,9 +162,7 @@ class DecryptCosines(
 # Between two parties, with the lead as the coordinator: private set intersection on match keys.
 
 
-class ProposeKeys(
-    Step[tuple[Profile, ...]], need=Need.LINKS | Need.SCORES, back_end=BackEnd.TWO_PARTIES
-):
+class ProposeKeys(Step[tuple[Profile, ...]], need=_LINKING, back_end=BackEnd.TWO_PARTIES):
     disclosure = routine("propose-keys", "A request to describe its identifiers")
     returns = Disclosure(
         "proposed-keys",

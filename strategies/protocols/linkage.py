@@ -18,7 +18,7 @@ from fedvrl.linkage.encodings import Decoys, EncodedRows
 from fedvrl.linkage.identifiers import FORMAT, Format, LinkSettings
 from fedvrl.linkage.linker import LinkProtocol, find_linker
 from fedvrl.linkage.links import Links, Sifted
-from fedvrl.linkage.pieces import EncodedPiece, InPieces, some_of
+from fedvrl.linkage.pieces import EncodedPiece, InPieces
 from fedvrl.linkage.sifting import Sifting
 from fedvrl.messages.linkage import (
     AcceptCalendars,
@@ -59,8 +59,10 @@ def link(
     Without them, new rows are linked in the model's ``format``.
     """
     steps.check_study(run.study)
-    protocol = _PROTOCOLS[find_linker(run.study.linkage.method).protocol]
-    links = yield from protocol(run, settings, new_rows, format)
+    if find_linker(run.study.linkage.method).protocol is LinkProtocol.COSINES:
+        links = yield from _by_cosines(run, settings, new_rows)
+    else:
+        links = yield from _by_encodings(run, settings, new_rows, format)
     return links if run.any_partner else links.complete()
 
 
@@ -79,7 +81,7 @@ def _by_encodings(
     _check_classes(run, files)
     sifted = yield from _sifted(run, settings, files)
     if not sifted:
-        files = yield from made_whole(files)
+        files = yield from _made_whole(files)
     links = steps.match(run.study, settings, files, warnings, sifted)
     if set(links.snapshots) != set(run.study.timed):
         raise MalformedMessage("The partners that sent snapshots are not those with time.")
@@ -103,7 +105,7 @@ def _sifted(
     return {name: own.result() for name, own in sifting.items()}
 
 
-def made_whole(files: Mapping[str, EncodedRows]) -> Protocol[dict[str, EncodedRows]]:
+def _made_whole(files: Mapping[str, EncodedRows]) -> Protocol[dict[str, EncodedRows]]:
     """The ``files`` with all their entries, which take more rounds if a partner is large."""
     pieces: dict[str, list[EncodedRows]] = {name: [] for name in files}
     yield from receive(files, lambda name, piece: pieces[name].append(piece))
@@ -149,9 +151,7 @@ def share_calendars(run: Run) -> Protocol[None]:
         yield from ask_one(run.lead, AcceptCalendars(sealed=sealed))
 
 
-def _by_cosines(
-    run: Run, settings: LinkSettings | None, new_rows: bool, format: Format
-) -> Protocol[Links]:
+def _by_cosines(run: Run, settings: LinkSettings | None, new_rows: bool) -> Protocol[Links]:
     """Three rounds: the lead encrypts, each partner multiplies, the lead decrypts under a mask."""
     keys, ours = yield from together(
         publish_keys(run, "cosine", [run.lead]),
@@ -170,9 +170,6 @@ def _by_cosines(
     return cosine.match(
         run.study, ours.scales, files, products, new_rows=new_rows or bool(settings)
     )
-
-
-_PROTOCOLS = {LinkProtocol.ENCODINGS: _by_encodings, LinkProtocol.COSINES: _by_cosines}
 
 
 def _open(
@@ -239,12 +236,8 @@ def match_blindly(run: Run) -> Protocol[Matched]:
     yield from share_calendars(run)
     once = yield from ask_all(run, BlindKeys(settings=settings))
     other = {lead: partner, partner: lead}
-    twice = yield from ask(
-        {
-            name: ReblindKeys(points=once[of].points, later=once[of].later)
-            for name, of in other.items()
-        }
-    )
+    blinded = {name: ReblindKeys(points=own.points, later=own.later) for name, own in once.items()}
+    twice = yield from ask({name: blinded[of] for name, of in other.items()})
     files = {name: (twice[other[name]], once[name].strangers) for name in other}
     if any(len(files[name][0]) + once[name].later != once[name].people for name in other):
         raise MalformedMessage(_NOT_ANNOUNCED)
@@ -260,11 +253,10 @@ def _match_pieces(
 ) -> Protocol[Links]:
     """The partner blinds each piece while the lead blinds the one before."""
     lead, partner = run.names
-    each = _snapshots_a_person(run, len(files[partner][0]) + left, files[partner][1])
-    encoded = {name: _encoded(words, alike, each) for name, (words, alike) in files.items()}
+    encoded = _both_encoded(run, files, left)
     if (sieve := steps.sieve_of(encoded[lead], settings)) is None:
         raise MalformedMessage(_NOT_ANNOUNCED)
-    sifting = Sifting(sieve, some_of(encoded[partner], np.arange(0)))
+    sifting = Sifting(sieve, encoded[partner])
     sifting.add(encoded[partner])
     row_bytes = POINT_BYTES * encoded[partner].codes.shape[1]
     with progress.step(f"Matching {partner}'s keys", left) as advance:
@@ -289,10 +281,15 @@ def match_words(
     run: Run, settings: LinkSettings, files: Mapping[str, tuple[Digests, Decoys]]
 ) -> Links:
     """Link as a third organisation would, from each party's words and count of strangers."""
+    return steps.match(run.study, settings, _both_encoded(run, files))
+
+
+def _both_encoded(
+    run: Run, files: Mapping[str, tuple[Digests, Decoys]], later: int = 0
+) -> dict[str, EncodedRows]:
     theirs, alike = files[run.names[1]]
-    each = _snapshots_a_person(run, len(theirs), alike)
-    encoded = {name: _encoded(words, alike, each) for name, (words, alike) in files.items()}
-    return steps.match(run.study, settings, encoded)
+    each = _snapshots_a_person(run, len(theirs) + later, alike)
+    return {name: _encoded(words, alike, each) for name, (words, alike) in files.items()}
 
 
 def as_encodings(run: Run, words: Digests, strangers: Decoys, rows: int = 0) -> EncodedRows:

@@ -6,7 +6,7 @@ from benchmarks import linkage_cases as cases
 from fedvrl import Study, predict, train
 from fedvrl.linkage import sending, steps
 from fedvrl.linkage.filing import Filed, buckets_of
-from fedvrl.linkage.index import FileIndex, look_up
+from fedvrl.linkage.index import Indexing, look_up
 from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.plain import link_tables
 from fedvrl.linkage.rows_to_score import open_for_scoring
@@ -50,7 +50,7 @@ def test_a_look_up_gives_the_links_of_the_whole_file(linkage):
     tables = {name: load_party(study, name, need_label=False) for name in frames}
     settings = link_tables(tables, study, cases.KEY).settings
     theirs = sending.encode(tables["telco"], settings, cases.KEY, within_classes=False)
-    index = FileIndex.of("telco", theirs, settings)
+    index = Indexing("telco", theirs, settings).result()
     for rows in np.arange(500), np.array([0]), np.array([100, 100, 101, 300]):
         batch = tables["bank"].take(rows)
         ours = sending.encode(batch, settings, cases.KEY, within_classes=False, bits=index.bits)
