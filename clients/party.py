@@ -22,7 +22,7 @@ from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.sending import BatchCodes
 from fedvrl.messages.opening import Hello
 from fedvrl.messages.scoring import MOST_REASONS
-from fedvrl.serving.kept_keys import KeptKeys
+from fedvrl.serving.checkpoint import KeptKeys
 from fedvrl.study import Study
 from fedvrl.tables.batches import Table, mixed, not_held_out
 from fedvrl.tables.party import PartyTable

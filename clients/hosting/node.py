@@ -31,8 +31,7 @@ from fedvrl.errors import FedvrlError, InputError, RunError
 from fedvrl.files import make_folder, set_aside
 from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.rows_to_score import Reader, open_for_scoring
-from fedvrl.serving.checkpoint import Checkpoint
-from fedvrl.serving.kept_keys import KeptKeys
+from fedvrl.serving.checkpoint import Checkpoint, KeptKeys
 from fedvrl.study import Study
 from fedvrl.tables.batches import BatchedTable, Table
 from fedvrl.tables.digest import source_digest

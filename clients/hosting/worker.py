@@ -27,8 +27,7 @@ from fedvrl.messages.models import Holdings, Housekeeping, RollCall
 from fedvrl.messages.opening import Declined, Hello
 from fedvrl.methods import SCORING, choose_engine
 from fedvrl.resources import shortage
-from fedvrl.serving.checkpoint import remove_checkpoint
-from fedvrl.serving.kept_keys import KeptKeys
+from fedvrl.serving.checkpoint import KeptKeys, remove_checkpoint
 from fedvrl.tables.batches import Table
 
 log = logging.getLogger("fedvrl.party")

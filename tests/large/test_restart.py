@@ -21,8 +21,7 @@ from fedvrl.linkage import loading, row_keys
 from fedvrl.linkage.plain import link_tables
 from fedvrl.linkage.sending import encode_in_pieces
 from fedvrl.serving import checkpoint, paged
-from fedvrl.serving.checkpoint import Checkpoint
-from fedvrl.serving.kept_keys import KeptKeys
+from fedvrl.serving.checkpoint import Checkpoint, KeptKeys
 from fedvrl.study import Study
 from fedvrl.tables.batches import mixed
 from simulations.federation import load_tables
