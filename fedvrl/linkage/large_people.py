@@ -182,6 +182,7 @@ class Crowds:
     ) -> Self:
         """If people are ``named`` by ``person``, a lot is one person however many rows it has."""
         every, values = tuple(range(len(by.identifiers))), {}
+        rules: dict[tuple[int, ...], Callable[[Int64s], float]]
         rules = {(at,): most_expected for at in every if _is_one_persons(by.identifiers[at])}
         if named and by.linkage.method != "keys":  # equal records have no match key of their own
             rules.setdefault(every, most_rows)
