@@ -201,7 +201,7 @@ def link(files: Files, settings: LinkSettings | None = None, **linkage: object) 
 def link_study(study: Study, settings: LinkSettings | None = None) -> Links:
     tables = tables_of(study)
     links = link_tables(tables, study, KEY, settings=settings)
-    rows = {n: tables[n].ids[rows].astype(np.int64) - 1 for n, rows in links.rows.items()}
+    rows = {n: tables[n].take(rows).ids.astype(np.int64) - 1 for n, rows in links.rows.items()}
     return replace(links, rows=rows)
 
 

@@ -14,6 +14,7 @@ from fedvrl.study import Study
 from fedvrl.tables.io.writing import write_csv
 from simulations.data.demo import demo_study
 from simulations.evaluation.evaluator import evaluate
+from simulations.restart import restartable
 from strategies.training import Methods, method_names
 
 RUNTIMES = ("local", "ray")
@@ -50,7 +51,9 @@ def compare(
 
         results = evaluate_on_ray(agreed, chosen, engine, scores.append, value)
     else:
-        results = evaluate(agreed, chosen, engine, None if out is None else scores.append, value)
+        folder, keep = (None, None) if out is None else (Path(out), scores.append)
+        with restartable(agreed, folder) as (tables, _):
+            results = evaluate(agreed, chosen, engine, keep, value, whole=tables)
     results = results.model_copy(update={"synthetic": study is None})
     if out is not None:
         with saving(results):

@@ -39,6 +39,7 @@ from fedvrl.versions import VERSIONS, Version, Versions, champion, not_in_use, u
 from simulations.comparison import open_study
 from simulations.evaluation.truth import has_truth, linkage_accuracy
 from simulations.federation import Federation, linked_rows, log_notes, simulated_encoding_key
+from simulations.restart import restartable
 from strategies import strategy_for
 from strategies.outcome import Outcome
 from strategies.protocols.models import Trained
@@ -74,20 +75,21 @@ def train_into(
     strategy = strategy_for(study, method, engine)
     # Its first file makes it, in the last round, so a run that is killed earlier leaves nothing.
     draft = make_folder(folder) / f".training-{secrets.token_hex(4)}"
-    try:
-        with progress.step("Reading the tables"):
-            federation = Federation(study, draft)
-        tables = {name: party.table for name, party in federation.parties.items()}
+    with restartable(study, folder if measure else None) as (tables, keys):
+        federation = Federation(study, draft, tables)
+        for name, kept in keys.items():
+            federation.parties[name].kept_keys = kept
         log_notes(tables.values())
         excerpts = Excerpts.of(tables, study.lead, sampled=pitfalls.ENOUGH_ROWS)
         for warning in pitfalls.warnings(study, excerpts.tables):
             log.warning("%s", warning)
         del excerpts
-        with progress.step(f"Training {method}"):
-            outcome = federation.run(strategy)
-        objection = keep_version(study, tables if measure else None, draft, folder)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        try:
+            with progress.step(f"Training {method}"):
+                outcome = federation.run(strategy)
+            objection = keep_version(study, tables if measure else None, draft, folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
     for warning in outcome.warnings:
         log.warning("%s", warning)
     outcome.facts.update({"version": outcome.run_id, "in_use": not objection})

@@ -29,12 +29,10 @@ from fedvrl.deployment.network import Address, without_remedy
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import FedvrlError, InputError, RunError
 from fedvrl.files import make_folder, set_aside
-from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.rows_to_score import Reader, open_for_scoring
-from fedvrl.serving.checkpoint import Checkpoint, KeptKeys
+from fedvrl.serving.checkpoint import KeptKeys, restored
 from fedvrl.study import Study
-from fedvrl.tables.batches import BatchedTable, Table
-from fedvrl.tables.digest import source_digest
+from fedvrl.tables.batches import Table
 from fedvrl.tables.io.reading import Source
 from fedvrl.tables.io.sheet import counted
 from fedvrl.tables.io.writing import write_csv
@@ -172,22 +170,11 @@ class _Files:
         """
         study, name, public = self.study, self.name, self.private
         data, key = self.data if instead else None, derive_key(self.secret, "order of its people")
-        keeps, keys = self.resident and not public, None
+        folder, keeps = checkpoint_folder(self.out, name), self.resident and not public
         with progress.step("Reading the table"):
-            source = source_digest(study, name, data, public=public)
-            made_from = f"{source} {study.linkage.method}"  # the digest may name another linker
-            checkpoint = Checkpoint.of(checkpoint_folder(self.out, name), key, made_from)
-            table: Table | None = checkpoint.table()
-            if table is None:
-                table = load_party(study, name, data=data, public=public, use_truth=False, key=key)
-                if source != source_digest(study, name, data, public=public):
-                    raise InputError(f"{name}'s file changed while it was read. Start again.")
-                if keeps and isinstance(table, BatchedTable):
-                    checkpoint.keep(table)
-            else:
-                log.info("%s's file is unchanged, so it uses the table that it kept.", name)
-        if keeps and isinstance(table, BatchedTable):
-            keys = KeptKeys(table, checkpoint)
+            table, source, keys = restored(
+                study, name, folder, key, data=data, public=public, keeps=keeps, use_truth=False
+            )
         if self.data is not None:
             log.info("%s trains on %s.", name, "its --data" if instead else "the study's file")
         for note in table.notes:

@@ -28,13 +28,13 @@ def link_command(
     """Link all the parties' rows in a simulation, and write who is who."""
     import pandas as pd
 
-    from fedvrl.linkage.loading import load_party
     from fedvrl.linkage.plain import link_tables
     from fedvrl.linkage.steps import check_study
     from fedvrl.study import Study
     from fedvrl.tables.io.writing import write_csv
     from simulations.evaluation.truth import has_truth, linkage_accuracy
     from simulations.federation import simulated_encoding_key
+    from simulations.restart import restartable
 
     agreed = Study.load(study)
     check_study(agreed)
@@ -42,8 +42,8 @@ def link_command(
         raise InputError(f'"{_SCORE}" heads a column of the links. Give that party another name.')
     prepare_csv(out, [study, *(party.data for party in agreed.parties.values())])
 
-    tables = {name: load_party(agreed, name, need_label=False) for name in agreed.names}
-    links = link_tables(tables, agreed, simulated_encoding_key(agreed))
+    with restartable(agreed, out.parent, need_label=False) as (tables, _):
+        links = link_tables(tables, agreed, simulated_encoding_key(agreed))
     order = links.rows[agreed.lead].argsort()
     ids = {name: table.take(links.rows[name][order]).ids for name, table in tables.items()}
     write_csv(pd.DataFrame({**ids, _SCORE: links.scores[order].round(4)}), out)

@@ -25,13 +25,17 @@ from fedvrl.files import replacing
 from fedvrl.lazy import source_hash
 from fedvrl.linkage.encodings import Codes, Decoys
 from fedvrl.linkage.identifiers import LinkSettings
+from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.match_keys import KeyLinker
 from fedvrl.linkage.sending import BatchCodes, Besides, batch_codes, fitted_linker, takes_batches
 from fedvrl.records import Record
 from fedvrl.serving.paged import read_paged, write_paged
 from fedvrl.spool import Kept
+from fedvrl.study import Study
 from fedvrl.tables.batches import FRAMES, Batch, BatchedTable, Table, from_arrow, permuted, to_arrow
+from fedvrl.tables.digest import source_digest
 from fedvrl.tables.history import Totalled
+from fedvrl.tables.io.reading import Source
 from fedvrl.tables.months import Calendar
 from fedvrl.tables.parsing.forms import Form
 from fedvrl.tables.party import PartyTable
@@ -245,3 +249,34 @@ class KeptKeys:
 
         besides = (Besides(blank, None, *keys.counts[at]) for at, blank in each("blank"))
         return BatchCodes((words for _, words in each("words", -1)), besides, keys.strangers)
+
+
+def restored(
+    study: Study,
+    name: str,
+    folder: Path,
+    key: bytes | None = None,
+    *,
+    data: Source | None = None,
+    public: bool = False,
+    keeps: bool = True,
+    **how: bool,
+) -> tuple[Table, str, KeptKeys | None]:
+    """As ``load_party``, from the checkpoint in ``folder`` if that is current; and the digest.
+
+    If it ``keeps``, a large table that had to be read is left there, as its match keys will be.
+    """
+    source = source_digest(study, name, data, public=public)
+    made_from = f"{source} {study.linkage.method} {how}"  # the digest may name another linker
+    checkpoint = Checkpoint.of(folder, key or bytes(32), made_from)
+    table: Table | None = checkpoint.table()
+    if table is None:
+        table = load_party(study, name, data=data, public=public, key=key, **how)
+        if source != source_digest(study, name, data, public=public):
+            raise InputError(f"{name}'s file changed while it was read. Start again.")
+        if keeps and isinstance(table, BatchedTable):
+            checkpoint.keep(table)
+    else:
+        log.info("%s's file is unchanged, so it uses the table that it kept.", name)
+    keys = KeptKeys(table, checkpoint) if keeps and isinstance(table, BatchedTable) else None
+    return table, source, keys

@@ -39,6 +39,7 @@ from fedvrl.methods import (
 )
 from fedvrl.results import Results
 from fedvrl.study import Study
+from fedvrl.tables.batches import Table
 from fedvrl.tables.io.sheet import counted
 from fedvrl.tables.party import PartyTable
 from fedvrl.tables.party_file import load_evaluation
@@ -58,14 +59,17 @@ def evaluate(
     keep_scores: Callable[[pd.DataFrame], object] | None = None,
     value: str = "parties",
     on_ray: Callable[[HoldoutSplit, Path], Runtime] | None = None,
+    whole: Mapping[str, Table] | None = None,
 ) -> Results:
     """``keep_scores`` is handed each held-out row's id, label and scores.
 
     The parties run in this process, unless ``on_ray`` starts them, with a folder for their parts.
+    ``whole`` has their tables, if those are read already.
     """
     study.require_label()
-    with progress.step("Reading the tables"):
-        whole = load_tables(study)
+    if whole is None:
+        with progress.step("Reading the tables"):
+            whole = load_tables(study)
     split = HoldoutSplit(study, whole)
     tables = split.tables
     with TemporaryDirectory(prefix="fedvrl-") as scratch:

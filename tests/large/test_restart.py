@@ -1,4 +1,4 @@
-"""A real partner keeps its large table and its match keys until a run ends well."""
+"""A partner keeps its large table and its match keys until a run ends well."""
 
 import errno
 import shutil
@@ -24,6 +24,7 @@ from fedvrl.serving import checkpoint, paged
 from fedvrl.serving.checkpoint import Checkpoint, KeptKeys
 from fedvrl.study import Study
 from fedvrl.tables.batches import mixed
+from simulations import restart, training
 from simulations.federation import load_tables
 from simulations.runtimes.rehearsal import prepare_roles
 from strategies.hosting.run_plan import RunPlan
@@ -97,6 +98,22 @@ def test_a_second_start_neither_reads_nor_chooses_and_gives_the_same_model(tmp_p
     for file in (tmp_path / KEPT).iterdir():
         assert is_private(file)
         assert not any(cell in file.read_bytes() for cell in (b"P000", b"p000", b"claims"))
+
+
+def test_a_simulation_goes_on_from_its_finished_stages(tmp_path, done, monkeypatch):
+    write_study(tmp_path, rows=600)
+    study = Study.load(tmp_path).replace(linkage={"method": "keys"})
+    expected = training.train(study, engine="shares").coefficients()
+    monkeypatch.setattr(restart, "_WORTH_KEEPING", 0)
+    with monkeypatch.context() as failing, pytest.raises(KeyboardInterrupt):
+        failing.setattr(training, "keep_version", MagicMock(side_effect=KeyboardInterrupt))
+        training.train(study, engine="shares", out=tmp_path / "model")
+    left = [file for file in (tmp_path / "model").rglob("*") if file.is_file()]
+    assert len(left) == 2 and not any(b"P000" in file.read_bytes() for file in left)
+    done.clear()
+    model = training.train(study, engine="shares", out=tmp_path / "model")
+    assert done == [] and not list((tmp_path / "model").glob(".*"))
+    pd.testing.assert_frame_equal(model.coefficients(), expected)
 
 
 @pytest.mark.parametrize("merged", [False, True])
