@@ -35,6 +35,7 @@ class Section(NamedTuple):
     title: str
     runs: tuple[str, ...] = ("",)
     timed: bool = True
+    module: str = ""
 
 
 SECTIONS = {
@@ -52,8 +53,11 @@ SECTIONS = {
     "shares": Section("The cost of a linear model"),
     "encrypted_peers": Section("Paillier beside other libraries"),
     "linkage_speed": Section("Linkage beside other libraries"),
-    "large_partner": Section(
-        "A large partner", ("", "--rows 20000000", "--rows 100000000 --clean-id --memory 8GB")
+    "large_partner": Section("A large partner", ("", "--rows 20000000")),
+    "largest_partner": Section(
+        "A hundred million rows",
+        ("--rows 100000000 --clean-id --memory 8GB",),
+        module="large_partner",
     ),
     "serving": Section("Serving"),
 }
@@ -76,6 +80,7 @@ def machine() -> str:
 
 def measured(name: str) -> str:
     section = SECTIONS[name]
+    name = section.module or name
     if section.timed and (busy := psutil.cpu_percent(3)) > MOST_BUSY:
         sys.exit(f"The machine is {busy:.0f}% busy. Time {name} with nothing else running.")
     text = f"## {section.title}\n\n{method_of(name)}\n\n```text\n"

@@ -95,9 +95,7 @@ def main() -> None:
         print(f"  {name}: {a:.1f} s, and scikit-learn {b:.2f} s: {a / b:.1f} times (at most 5)")
     print(f"  AUC: {auc:.4f}, and scikit-learn {theirs:.4f}")
     print(f"  {outcome.rounds - joined_at} rounds after the join (at most 320)")
-    print(
-        f"  {outcome.bytes / 1e6:,.0f} MB in all: {outcome.bytes / rows / 1e3:.1f} kB a link (at most 25)"
-    )
+    print(f"  {outcome.bytes / rows / 1e3:.1f} kB a link (at most 25)")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(f"  Peak memory of this script: {peak:.1f} GB")
     if options.secureboost:
