@@ -21,8 +21,7 @@ from fedvrl.methods import choose
 from fedvrl.study import Study
 from fedvrl.tables.batches import Table
 from fedvrl.tables.digest import export_digest
-from fedvrl.tables.io.folders import files_of
-from fedvrl.tables.io.reading import Source
+from fedvrl.tables.io.reading import Source, files_of
 from fedvrl.tables.party import PartyTable
 from simulations.comparison import open_study
 from simulations.federation import Federation, log_notes

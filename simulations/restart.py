@@ -14,7 +14,7 @@ from fedvrl.linkage.loading import load_party
 from fedvrl.serving.checkpoint import KeptKeys, remove_checkpoint, restored
 from fedvrl.study import Study
 from fedvrl.tables.batches import Table
-from fedvrl.tables.io.folders import files_of
+from fedvrl.tables.io.reading import files_of
 
 _WORTH_KEEPING = 10**9  # bytes of a partner's files, which take about a minute to load
 

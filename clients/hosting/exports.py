@@ -20,8 +20,7 @@ from fedvrl.stored import Stored
 from fedvrl.study import Study
 from fedvrl.tables.digest import export_digest
 from fedvrl.tables.erased import Erased
-from fedvrl.tables.io.folders import files_of
-from fedvrl.tables.io.reading import Source
+from fedvrl.tables.io.reading import Source, files_of
 
 log = logging.getLogger("fedvrl.party")
 

@@ -9,8 +9,7 @@ import pandas as pd
 
 from fedvrl.study import Study
 from fedvrl.tables.erased import Erased
-from fedvrl.tables.io.folders import files_of
-from fedvrl.tables.io.reading import Source
+from fedvrl.tables.io.reading import Source, files_of
 
 
 def source_digest(study: Study, name: str, data: Source | None, *, public: bool = False) -> str:

@@ -167,7 +167,7 @@ def test_a_file_sends_the_keys_of_the_plain_rule_in_pieces_of_any_size(agreed, m
         assert np.array_equal(own.words, words)
         assert own.strangers == strangers
         monkeypatch.setattr(candidates, "_WORDS_AT_ONCE", 1)
-        monkeypatch.setattr("fedvrl.linkage.key_choice._ROWS_AT_ONCE", 75)
+        monkeypatch.setattr("fedvrl.linkage.row_keys._ROWS_AT_ONCE", 75)
     monkeypatch.setattr(tokens, "_AT_ONCE", 2000)
     again = sending.encode(tables["b"], settings, cases.KEY, within_classes=False)
     assert np.array_equal(again.codes, whole.codes)

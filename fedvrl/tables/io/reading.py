@@ -1,6 +1,10 @@
-"""Reading a table from a file, a folder or a DataFrame. The content decides the format."""
+"""Reading a table from a file, a folder or a DataFrame. The content decides the format.
+
+A folder's files are one table, as Spark, Hive and Arrow write them.
+"""
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -8,6 +12,7 @@ from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -18,7 +23,6 @@ from fedvrl.names import find
 from fedvrl.study.sections import FileLayout
 from fedvrl.tables.io.decoding import is_archive, unpacked, unpacked_pieces
 from fedvrl.tables.io.delimited import read_delimited
-from fedvrl.tables.io.folders import partition_of, parts_of
 from fedvrl.tables.io.header import check_size, clean_names, name_columns
 from fedvrl.tables.io.parquet import Unread, read_parquet
 from fedvrl.tables.io.sheet import (
@@ -36,6 +40,8 @@ from fedvrl.tables.parsing.columns import ColumnReader
 Source = str | os.PathLike[str] | pd.DataFrame
 
 _MOST_NOTES = 10
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_LOGS = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi", "metadata": "an Iceberg"}
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _CODE = r"^0\d+$|^\d{16,}$"  # as a number it would lose its zeros or its last digits
 
@@ -167,12 +173,12 @@ class _Reading:
     def folder(self, folder: Path, sheet: Sheet) -> Iterator[Sheet]:
         """Each file is read as it would be alone. The rows are numbered through all of them."""
         first, done, read = None, 0, 0.0
-        sizes = {file: file.stat().st_size for file in parts_of(folder)}
+        sizes = {file: file.stat().st_size for file in _parts_of(folder)}
         total = sum(sizes.values())
         for file, size in sizes.items():
             name = f"{sheet.name}/{file.relative_to(folder).as_posix()}"
             for part in self.file(file, replace(sheet, name=name)):
-                for column, value in partition_of(file, folder).items():
+                for column, value in _partition_of(file, folder).items():
                     if not find(column, map(str, part.frame)):
                         part.frame[column] = pd.Series(value, part.frame.index, "str")
                 first = first or replace(part, frame=part.frame.iloc[:0].copy())
@@ -188,6 +194,45 @@ class _Reading:
         for frame in read_parquet(source, sheet, self.unread, whole=self.whole):
             yield _adopted(frame, replace(sheet, notes=[*sheet.notes]), done)
             done += len(frame)
+
+
+def files_of(path: Path) -> list[Path]:
+    """The file itself, or a folder's in natural order. Hidden names are not data."""
+    if not path.is_dir():
+        return [path]
+    found = []
+    for file in path.rglob("*"):
+        names = file.relative_to(path).parts
+        hidden = any(name[0] in "._~" and "=" not in name for name in names)
+        if file.is_file() and not hidden and not file.name.endswith("_$folder$"):
+            found.append(file)
+    return sorted(found, key=lambda file: (_naturally(file.relative_to(path).as_posix()), file))
+
+
+def _parts_of(folder: Path) -> list[Path]:
+    """The files that hold a folder's rows, if all its files together are the table."""
+    for name, kind in _LOGS.items():
+        if (folder / name).is_dir():
+            raise InputError(
+                f"{folder} is {kind} table, whose files also hold rows that were deleted. Export "
+                "its present rows as plain Parquet."
+            )
+    if (folder / "_temporary").is_dir():
+        raise InputError(f"{folder} has a _temporary folder. Wait until it has been written.")
+    if not (files := [file for file in files_of(folder) if file.stat().st_size]):
+        raise InputError(f"The folder {folder} holds no file with a table. Check the path.")
+    return files
+
+
+def _partition_of(file: Path, folder: Path) -> dict[str, str | None]:
+    """The cells that all a file's rows have, from folders named COLUMN=VALUE."""
+    pairs = (name.partition("=") for name in file.relative_to(folder).parts[:-1])
+    return {unquote(key): None if v == _NULL else unquote(v) for key, mark, v in pairs if mark}
+
+
+def _naturally(name: str) -> list[str | int]:
+    """So that part-2 comes before part-10."""
+    return [int(p) if at % 2 else p for at, p in enumerate(re.split(r"([0-9]+)", name))]
 
 
 def _numbered(frame: pd.DataFrame, before: int) -> pd.DataFrame:
