@@ -63,6 +63,7 @@ class Desk:
         self._waiting: deque[_Request] = deque()
         self._taken: list[_Request] = []
         self._table: PartyTable | None = None
+        self._sufficient: tuple[str, ...] | None = None
         self._closed, self._away, self._heard_at = "The service is starting.", "", 0.0
         self._crowd, self._taken_at, self._patience = 0, 0.0, 0.0
 
@@ -92,7 +93,7 @@ class Desk:
         if self.part is None or self.part.model != part.model:
             self.save()
             self.watch = Watch.open(self._folder, part)
-        self.part, self.outdated = part, outdated
+        self.part, self.outdated, self._sufficient = part, outdated, None
         self._closed, self._away, self._heard_at = "", "", time.monotonic()
 
     def close(self, reason: str) -> None:
@@ -183,7 +184,11 @@ class Desk:
         )
         if len(table) != len(rows) or any({*row} <= {None, ""} for row in rows):
             raise InputError("A row is empty, or is no person's. Leave it out.")
-        return table.in_memory()
+        whole = table.in_memory()
+        if requests[0].columns != self._sufficient:  # later, a missing one would end the service
+            self.part.unlinked_scores(whole.features[:1])
+            self._sufficient = requests[0].columns
+        return whole
 
 
 def _is_wanted(request: _Request) -> bool:
