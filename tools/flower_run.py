@@ -6,7 +6,6 @@ running that keeps its first folder and environment for all later runs.
 
 import importlib.util
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -16,17 +15,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import httpx
+import psutil
 
 from fedvrl.cluster import INSTALL_RAY
 from fedvrl.offline import inside_ray_home
 from fedvrl.resources import unwinding_on_sigterm
+
+_GRACE_SECONDS = 5
 
 
 @contextmanager
 def superlink() -> Iterator[None]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = os.environ["FLWR_LOCAL_SUPERLINK_HTTP_API_PORT"] = str(probe.getsockname()[1])
-    process = subprocess.Popen(
+    process = psutil.Popen(
         ["flower-superlink", "--insecure", "--simulation", "--host", "127.0.0.1", "--port", port],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -39,10 +41,19 @@ def superlink() -> Iterator[None]:
             time.sleep(0.2)
         yield
     finally:
-        for ending in signal.SIGTERM, signal.SIGKILL:
-            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-                os.killpg(process.pid, ending)
-                process.wait(15)
+        end_with_descendants(process)
+
+
+def end_with_descendants(process: psutil.Process) -> None:
+    """Flower starts the simulation in a session of its own, which outlives the SuperLink."""
+    left = [process]
+    with suppress(psutil.NoSuchProcess):
+        left += process.children(recursive=True)
+    for end in psutil.Process.terminate, psutil.Process.kill:
+        for each in left:
+            with suppress(psutil.NoSuchProcess):
+                end(each)
+        left = psutil.wait_procs(left, _GRACE_SECONDS)[1]
 
 
 def answers(port: str) -> bool:
@@ -75,4 +86,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit("Stopped before the run had finished.")

@@ -13,6 +13,7 @@ from pathlib import Path
 from zipfile import ZipFile
 
 import pandas as pd
+import psutil
 import pytest
 from flwr.cli.build import build_fab_from_disk
 from flwr.cli.config_utils import load_and_validate
@@ -21,6 +22,7 @@ from fedvrl import Results
 from simulations import compare
 from simulations.data.splitting import save_study
 from tests import studies
+from tools.flower_run import end_with_descendants
 
 pytest.importorskip("ray", reason="needs the extra: simulation")
 
@@ -133,3 +135,11 @@ def test_the_ray_runtime_takes_three_parties_dataframes(tmp_path, hosts_contacte
     assert_same_figures(found, compare(study, methods, engine="shares"))
     assert hosts_contacted() <= OWN
     assert survivors(tmp_path) == []
+
+
+def test_a_process_in_a_session_of_its_own_ends_with_the_superlink():
+    script = "setsid sleep 60 & echo $!; wait"
+    with psutil.Popen(["sh", "-c", script], stdout=subprocess.PIPE) as parent:
+        child = psutil.Process(int(parent.stdout.readline()))
+        end_with_descendants(parent)
+    assert not child.is_running() or child.status() == psutil.STATUS_ZOMBIE
