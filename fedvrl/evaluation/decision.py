@@ -107,7 +107,6 @@ class _Judge:
         kept, linkage_free, private = None, "", ""
         if answer == "worth it":
             kept, linkage_free = self._share_kept("without linkage", lambda m: m.linkage_free)
-            linkage_free = linkage_free or "No linkage-free method was scored to set beside it."
             private = self._share_kept("with differential privacy", lambda m: m.private)[1]
         return Verdict(
             answer=answer,

@@ -9,6 +9,7 @@ from fedvrl.evaluation.results import MethodResult, StoredResults
 from fedvrl.evaluation.value import Advice, advice
 from fedvrl.methods import LINKED, LOCAL, Method, Need, choose_engine, method_named
 from fedvrl.report.charts import Axis, whisker
+from fedvrl.report.sheet import engine_used
 from fedvrl.report.words import (
     advice_sentences,
     byte_size,
@@ -294,6 +295,16 @@ class Findings:
         return "Simulation on synthetic data" if self.results.synthetic else "Simulation"
 
     @property
+    def engines(self) -> str:
+        """Those that the methods ran on, which need not be the one that was asked for."""
+        used = {
+            engine_used(self.results, name, ran.transcript).name
+            for name, ran in self.results.methods.items()
+            if method_named(name).engines
+        }
+        return " and ".join(sorted(used))
+
+    @property
     def settings(self) -> dict[str, object]:
         """The settings that this run used, under their names in the study file."""
         results, flat = self.results, dict[str, object]()
@@ -302,7 +313,7 @@ class Findings:
                 flat |= {f"{key}.{inner}": setting for inner, setting in value.items()}
             elif key not in ("parties", "columns", "holdout_from"):
                 flat[key] = self.held_out if key == "holdout" else value
-        flat |= {"min_gain": results.verdict.min_gain, "engine": results.engine}
+        flat |= {"min_gain": results.verdict.min_gain, "engine": self.engines}
         ran = [method_named(name) for name in results.methods]
         used = {key: any(map(uses, ran)) for key, uses in _USED_BY.items()}
         used["linkage"] |= bool(results.evaluation and results.evaluation.joined_by == "linkage")

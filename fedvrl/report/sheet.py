@@ -123,6 +123,16 @@ def _uses(results: StoredResults) -> dict[str, tuple[Entry, ...]]:
     return {EVALUATION.name: entries[:first], SCORING.name: entries[first:]}
 
 
+def engine_used(results: StoredResults, method: str, transcript: Sequence[Entry]) -> Engine:
+    """The engine that was asked for, or the one that stood in for it."""
+    return engine_for(
+        method_named(method),
+        choose_engine(results.engine),
+        weighted=any(entry.kind in (WeighMoments.kind, WeighPadded.kind) for entry in transcript),
+        between_two=bool(host_of(results)),
+    )
+
+
 def host_of(results: StoredResults) -> str | None:
     """The lead, if it was the coordinator too. The sheet then treats the two as one."""
     return cast(str | None, results.study.get("coordinator"))
@@ -211,17 +221,7 @@ def limits(results: StoredResults) -> list[Caution]:
     runs = {name: ran.transcript for name, ran in results.methods.items() if ran.transcript}
     if evaluated := _uses(results)[EVALUATION.name]:
         runs[EVALUATION.name] = evaluated
-    engines = {
-        name: engine_for(
-            method_named(name),
-            choose_engine(results.engine),
-            weighted=any(
-                entry.kind in (WeighMoments.kind, WeighPadded.kind) for entry in transcript
-            ),
-            between_two=bool(host_of(results)),
-        )
-        for name, transcript in runs.items()
-    }
+    engines = {name: engine_used(results, name, sent) for name, sent in runs.items()}
     linker = cast(Mapping[str, Any], results.study).get("linkage", {}).get("method")
     return limits_of(runs, engines, linker, hosted=bool(host_of(results)), scoring=[_SCORING])
 
