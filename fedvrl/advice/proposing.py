@@ -78,8 +78,11 @@ def propose_alone(
     if label and find(label, party.sheet.frame.columns):
         proposal = _with_labels([party], label, positive, task)
     elif label:
-        hint = did_you_mean(label, party.sheet.frame.columns)
-        proposal.notes.append(f"{name} is given no labels: it has no column {quote(label)}.{hint}")
+        if hint := did_you_mean(label, party.sheet.frame.columns):
+            raise InputError(
+                f"{name} has no column {quote(label)}.{hint} If it has no label, leave --label out."
+            )
+        proposal.notes.append(f"{name} is given no labels: it has no column {quote(label)}.")
     _look_at_columns(party, proposal.label)
     proposal.identifiers = [column.header for column in party.personal]
     _place_own_columns(proposal, party, set())
@@ -194,7 +197,7 @@ def _place_own_columns(
         elif column.is_id:
             party.ignore[header] = "an ID"
         elif column.meaning in PERSONAL - {"date_of_birth"}:
-            party.ignore[header] = "identifies people, and not every party has it"
+            party.ignore[header] = "identifies people: linked on only if every party has it"
         elif column.distinct <= 1 and column.values.count() in (0, len(column.values)):
             party.ignore[header] = "the same in every row"
         elif header in party.unsettled:

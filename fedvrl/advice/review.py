@@ -1,8 +1,9 @@
 """What ``fedvrl check`` finds: how the files were understood, and what can run on them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from fedvrl.advice import pitfalls, shared_columns
 from fedvrl.costs import Cost, PartySize, link_words
@@ -16,8 +17,9 @@ from fedvrl.linkage.linker import can_link, find_linker
 from fedvrl.linkage.loading import load_party
 from fedvrl.linkage.steps import check_study
 from fedvrl.methods import ENGINES, Need, Solver, choose_engine, choose_methods, known
-from fedvrl.plan import Plan, plan
+from fedvrl.plan import Plan, plan, two_party_methods
 from fedvrl.study import Study
+from fedvrl.tables.batches import Table
 from fedvrl.tables.io.sheet import listing
 from fedvrl.tables.parsing.cells import holds_numbers
 from fedvrl.tables.party import PartyTable
@@ -59,9 +61,13 @@ def review(
     asked, chosen = choose_engine(engine), choose_methods(methods)
     if methods is None:
         chosen = known(lambda m: (m.by_default or Need.CIRCUIT in m.needs) and not m.alone)
+        if party:  # real nodes never know who is who
+            chosen = tuple(method for method in chosen if not method.ideal)
+        if study.coordinator:
+            chosen = tuple(m for m in chosen if m.ideal or m.name in two_party_methods(study))
     find_linker(study.linkage.method)
     names = [party] if party else study.names
-    whole = {name: load_party(study, name, need_label=bool(study.label)) for name in names}
+    whole = {name: _load(study, name, names) for name in names}
     tables = Excerpts.of(whole, study.lead).tables
     rows = {name: len(table) for name, table in whole.items()}
     training = {name: table.take(~table.held_out) for name, table in tables.items()}
@@ -107,6 +113,19 @@ def review(
     return Review(
         study, tables, rows, features, tuple(notes), tuple(warnings), outlooks, tuple(shared)
     )
+
+
+def _load(study: Study, name: str, checked: Sequence[str]) -> Table:
+    try:
+        return load_party(study, name, need_label=bool(study.label))
+    except InputError as error:
+        files = {each: study.party(each).data for each in checked}
+        here = [each for each, file in files.items() if not isinstance(file, Path) or file.exists()]
+        if name in here or not here:
+            raise
+        raise InputError(
+            f"{error} If {name}'s file is on another machine, add --party {here[0]}."
+        ) from None
 
 
 def _unlabelled(study: Study) -> dict[str, Outlook]:

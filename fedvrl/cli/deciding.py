@@ -62,6 +62,11 @@ def init_command(
     if party is None:
         proposal = (merging.merge if merge else proposing.propose)(files, label, positive, task)
         text, then = draft(proposal, out.parent), f"run: fedvrl check {shlex.quote(str(out))}"
+        then += " --party NAME" * merge
+        if merge and not proposal.label:
+            proposal.notes.append(
+                "No draft has a label, so the study can only link. To predict, add --label COLUMN."
+            )
     else:
         proposal = proposing.propose_alone(files[0], party, label, positive, task)
         text = Draft.of(proposal, positive, out.parent).to_toml()

@@ -108,6 +108,7 @@ def test_one_party_needs_only_its_own_file(cli, tmp_path):
     assert (alone.status, "town (30)" in alone.out, "paillier" in alone.out) == (0, True, True)
     both = cli("check", tmp_path / "study.toml")
     assert (both.status, "absent.csv" in both.err) == (2, True)
+    assert "add --party insurer" in both.err and "ideal" not in alone.out
     assert 'Did you mean "insurer"' in cli("check", tmp_path, "--party", "insurr").err
 
 
@@ -186,3 +187,15 @@ def test_a_few_namesakes_are_no_evidence_that_labels_disagree():
         parties={"bank": {"data": BANK, "labels": True}, "b": {"data": strangers, "labels": True}}
     )
     assert "different labels" not in " ".join(review(study).warnings)
+
+
+def test_two_parties_alone_are_told_only_of_their_own_methods(tmp_path):
+    study = study_of(tmp_path / "absent.csv", INSURER)
+    hosted = study.replace(coordinator=study.lead)
+    assert set(review(hosted, "insurer").methods) == {
+        "linked",
+        "linked-trees",
+        "rados-trees",
+        "dp-rados",
+    }
+    assert review(hosted, "insurer", "rados").methods["rados"].refusal

@@ -177,3 +177,15 @@ def test_a_file_without_a_header_gets_no_draft_of_its_first_person(cli, tmp_path
     ran = cli("init", tmp_path / "a.csv", "--party", "a", "--out", tmp_path)
     assert (tmp_path / "a.draft.toml").exists() == bool(headers)
     assert ("look like a row of data" in ran.err) != bool(headers)
+
+
+def test_a_mistyped_label_gets_no_draft_and_a_merge_without_one_says_so(cli, tmp_path):
+    pd.DataFrame({"given": GIVEN, "born": BORN, "Defaulted": SEX}).to_csv(
+        table := tmp_path / "a.csv", index=False
+    )
+    ran = cli("init", table, "--party", "a", "--label", "default", "--out", tmp_path)
+    assert ran.status == 2 and 'Did you mean "Defaulted"' in ran.err
+    for name in "ab":
+        assert cli("init", table, "--party", name, "--out", tmp_path).status == 0
+    ran = cli("init", "--merge", *sorted(tmp_path.glob("*.draft.toml")), "--out", tmp_path)
+    assert "No draft has a label" in ran.err and "--party NAME" in ran.out
