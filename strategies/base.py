@@ -231,7 +231,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
     def _exchange(self, grid: Grid, number: int, timeout: float | None) -> None:
         kinds = dict.fromkeys(request.kind for _, request in self._unsent)
         log.debug("%s, round %d: %s", self.method, number, ", ".join(kinds))
-        stages = [stage for stage in map(stage_of, kinds) if stage]
+        stages = [stage for kind in kinds if (stage := stage_of(kind, self.method))]
         for stage in stages:
             if stage not in self._stages:
                 self._stages.add(stage)

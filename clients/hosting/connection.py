@@ -157,7 +157,7 @@ class Connection:
                 serving.result()
             if shown is None:  # the first status is older than this party's arrival
                 shown = ""
-            elif status.text != shown:
+            elif status.text != shown and (shown or status.phase != "running"):
                 log.info("%s", shown := status.text)
             wait([serving], min(_BEAT_SECONDS, self.timeout / 4))
 

@@ -74,7 +74,8 @@ class Accounts:
         self.ledger.check(use)
         self._hello, self._due, self._lines = hello, use, 0
         self._stages = {stage_of(hello.kind)}
-        log.info("Joining a run of %s.", hello.method)
+        if self.party != self.study.coordinator:
+            log.info("Joining a run of %s.", hello.method)
 
     def sending(self, run_id: str, kind: str, size: int) -> None:
         if self._due and self._depends_on_rows(kind):
@@ -89,7 +90,9 @@ class Accounts:
                 self._tally[run_id, kind] = count + 1, total + size
         else:
             self._append(_line(run_id, method, kind, size))
-        if method != "-" and (stage := stage_of(kind)) and stage not in self._stages:
+        if method == "-" or self.party == self.study.coordinator:  # a host names the stages already
+            return
+        if (stage := stage_of(kind, method)) and stage not in self._stages:
             self._stages.add(stage)
             log.info("%s: %s.", method, stage)
 

@@ -34,7 +34,10 @@ from fedvrl.privacy.ledger import Budget, Ledger, Use
 from fedvrl.study import Study
 from fedvrl.study.toml import explaining, read_toml
 
-_OTHER_ENGINE = 'It has not consented to the "{}" engine. It allows: {}.'
+_OTHER_ENGINE = (
+    'It has not consented to the "{0}" engine. It allows: {1}. To allow that, it adds "{0}" to '
+    "engines in its consent."
+)
 UNPROTECTED = 'The "{}" engine protects nothing, so no real party serves it.'
 
 
@@ -100,8 +103,11 @@ class Consent:
             self.check_evaluation()
             return
         if hello.method not in self.methods:
+            scores = hello.method == SCORING.name
+            remedy = "sets scored_rows under [budget]" if scores else "adds it to methods"
             raise Refusal(
-                f'It has not consented to "{hello.method}". It allows: {_listed(self.methods)}.'
+                f'It has not consented to "{hello.method}". It allows: {_listed(self.methods)}. '
+                f"To allow that, it {remedy} in its consent."
             )
         engine, engines = choose_engine(hello.engine), method_named(hello.method).engines
         if engine is OBLIVIOUS:  # shares with no dealer, and linked's stand-in for Paillier

@@ -9,7 +9,7 @@ from fedvrl.messages.join import counts_small_groups
 from fedvrl.messages.payload import Payload
 from fedvrl.messages.retired import RETIRED
 from fedvrl.messages.steps import DONE, Role, Step
-from fedvrl.methods import Need, method_named
+from fedvrl.methods import EVALUATION, SCORING, Need, method_named
 from fedvrl.privacy.disclosure import COORDINATOR, Disclosure, Entry, Protection
 
 if TYPE_CHECKING:
@@ -49,16 +49,21 @@ _STAGES = {
     "bags": "fitting each party's part",
     "evaluation": "measuring the models",
     **dict.fromkeys(("blind", "presence", "ridge", "solve"), "solving for the model"),
-    **dict.fromkeys(("circuit", "oblivious"), "computing on secret shares"),
+    **dict.fromkeys(("circuit", "oblivious"), "training on secret shares"),
     **dict.fromkeys(("scoring", "reasons"), "scoring"),
     "models": "finishing the model",
 }
 
 
-def stage_of(kind: str) -> str:
+def stage_of(kind: str, method: str = "") -> str:
     """In a user's words, what a run is doing when it sends this kind. Empty if that cannot tell."""
     module = "" if kind == DONE.kind else getattr(Payload.kinds.get(kind), "__module__", "")
-    return _STAGES.get(module.removeprefix("fedvrl.messages.").partition(".")[0], "")
+    topic = module.removeprefix("fedvrl.messages.").partition(".")[0]
+    if method == SCORING.name and topic not in ("opening", "index"):
+        return ""
+    if method == EVALUATION.name and topic in _STAGES and topic != "opening":
+        topic = "evaluation"
+    return _STAGES.get(topic, "")
 
 
 def disclosures() -> dict[str, Disclosure]:

@@ -117,7 +117,8 @@ class Ledger:
         text = f"Runs in the ledger: {len(uses)}." + (
             f" Spent: {'; '.join(spent)}." if spent else ""
         )
-        if exact := sorted({use.method for use in uses if not use.private}):
+        exact = sorted({use.method for use in uses if not use.private})
+        if exact and (self.budget.epsilon or any(use.private for use in uses)):
             text += (
                 f" These rows have served {', '.join(exact)}, so no differential privacy "
                 "guarantee covers them."

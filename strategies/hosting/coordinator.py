@@ -71,7 +71,7 @@ class Coordinator(Parties):
                     log.info("%s %s.", member.name, "is connected" if present else "has left")
             absent = [member for member in members if member.name not in before]
             if not absent:
-                self.announce("running", f"Connected: {_names(members)}.")
+                self.announce("running", "Every party is connected.")
                 return
             self.announce("waiting", f"Waiting for {_names(absent)}.")
             if time.monotonic() > deadline:

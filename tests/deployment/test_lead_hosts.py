@@ -28,6 +28,7 @@ def test_the_lead_hosts_the_run_and_its_own_messages_are_no_traffic(cli, tmp_pat
         *("--keys", tmp_path / "bank", "--out", tmp_path / "bank/out", "--wait", 120),
     )
     assert ran.status == 0, ran.err
+    assert ran.err.count("Joining a run of dp-rados.") == 1  # the partner's, whose log is here too
     assert partner.result(120) == [keys / "out/dp-rados"]
     assert len(model_files(tmp_path)) == 4
     assert json.loads(ran.out) == json.loads((tmp_path / "bank/out/results.json").read_text())

@@ -130,7 +130,7 @@ def test_a_changed_study_is_refused(live):
     ("method", "engine", "reason"),
     [
         ("rados", "paillier", 'not consented to "rados"'),
-        ("linked", "shares", 'not consented to the "shares" engine'),
+        ("linked", "shares", 'adds "shares" to engines'),
         ("linked", "clear", "protects nothing"),
         ("dp-rados", "clear", "protects nothing"),
     ],

@@ -100,7 +100,7 @@ def test_a_bad_consent_is_explained(tmp_path, changes, reason):
 def test_scoring_is_a_consent_of_its_own_with_a_cap_over_all_runs(tmp_path):
     study = staged(tmp_path)
     plan = Hello(run_id="0" * 32, study=study.digest(), method="scoring", engine="paillier")
-    with pytest.raises(Refusal, match='not consented to "scoring"'):
+    with pytest.raises(Refusal, match=r'not consented to "scoring".*sets scored_rows'):
         load_consent(amend_consent(tmp_path, "bank", budget={}), study, "bank").check_run(plan)
     path = amend_consent(tmp_path, "bank", budget={"scored_rows": 100})
     load_consent(path, study, "bank").check_run(plan)

@@ -75,3 +75,8 @@ def test_the_lead_is_shown_no_cap_on_scored_rows(tmp_path):
     ledger = reopened(tmp_path, scored_rows=10)
     assert "scored_rows 0 of 10" in ledger.summary()
     assert "scored_rows" not in ledger.summary(of_lead=True)
+
+
+def test_a_party_that_never_chose_differential_privacy_is_not_told_of_it(tmp_path):
+    (ledger := reopened(tmp_path)).charge(use("linked"))
+    assert len(ledger.uses()) == 1 and "differential" not in ledger.summary()

@@ -44,3 +44,23 @@ def test_the_log_names_each_stage_once_and_no_message(caplog):
 def test_every_step_has_a_stage():
     ours = [Step.kinds[kind] for kind in disclosures() if kind != DONE.kind]
     assert [m for m in ours if m.__module__.startswith("fedvrl.") and not stage_of(m.kind)] == []
+
+
+def test_the_report_names_the_engine_that_ran_and_not_the_one_asked_for(linked):
+    trees = {"methods": {"linked-trees": linked.methods["linked"]}, "engine": "paillier"}
+    assert Findings(linked.model_copy(update=trees)).settings["engine"] == "shares"
+    hosted = trees | {"study": {**linked.study, "coordinator": linked.lead}}
+    assert Findings(linked.model_copy(update=hosted)).settings["engine"] == "oblivious"
+
+
+def test_the_verdict_does_not_speak_of_methods_that_were_not_asked_for():
+    verdict = compare(studies.study(2000), "local,linked", engine="clear").verdict
+    assert verdict.answer == "worth it" and "linkage" not in verdict.reason
+
+
+def test_an_evaluation_and_a_scoring_name_no_stage_of_training():
+    def stages(method):
+        return {stage_of(kind, method) for kind in disclosures()} - {"", "agreeing on the run"}
+
+    assert stages("evaluation") == {"measuring the models"}
+    assert stages("scoring") == {"indexing the partners' tables"}
