@@ -53,12 +53,15 @@ _STAGES = {
     **dict.fromkeys(("scoring", "reasons"), "scoring"),
     "models": "finishing the model",
 }
+_BEFORE_LINKING = ("outline-cuts", "cut-outline", "agree-on-cuts")
 
 
 def stage_of(kind: str, method: str = "") -> str:
     """In a user's words, what a run is doing when it sends this kind. Empty if that cannot tell."""
     module = "" if kind == DONE.kind else getattr(Payload.kinds.get(kind), "__module__", "")
     topic = module.removeprefix("fedvrl.messages.").partition(".")[0]
+    if kind in _BEFORE_LINKING:
+        topic = "opening"
     if method == SCORING.name and topic not in ("opening", "index"):
         return ""
     if method == EVALUATION.name and topic in _STAGES and topic != "opening":

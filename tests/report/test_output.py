@@ -64,3 +64,11 @@ def test_an_evaluation_and_a_scoring_name_no_stage_of_training():
 
     assert stages("evaluation") == {"measuring the models"}
     assert stages("scoring") == {"indexing the partners' tables"}
+
+
+def test_two_parties_link_before_they_are_said_to_train(caplog):
+    study = studies.study(400).replace(coordinator="bank", trees={"count": 1, "depth": 1})
+    with caplog.at_level(logging.INFO, "fedvrl.coordinator"):
+        train(study, "linked-trees")
+    said = [message.removeprefix("linked-trees: ") for message in caplog.messages]
+    assert said.index("linking the records.") < said.index("training on secret shares.")
