@@ -190,18 +190,43 @@ def test_histograms_sums_and_spreads_on_shares_are_the_plain_ones(word_bytes, co
             node += (1 - table[drawn[choices[node]], np.arange(rows)]) << level
         [partition], values = nodes.partitions(), rng.integers(-99, 99, (columns, 8))
         backend.keep(f"sums {turn}", partition.sums(backend.table[6:]))
-        backend.keep(f"spread {turn}", partition.spread(backend.constant(values)))
-        due[f"sums {turn}"], due[f"spread {turn}"] = table[6:] @ np.eye(8)[node], values[:, node]
+        leaves = backend.constant([24 * values, -16 * values])  # in eights, so none is rounded
+        backend.keep(f"spread {turn}", backend.spread([partition] * 2, leaves))
+        due[f"sums {turn}"], due[f"spread {turn}"] = (
+            table[6:] @ np.eye(8)[node],
+            8 * values[:, node],
+        )
     program, inputs = Program(backend), {TABLE: table}
     np.testing.assert_equal(run_in_clear(program, inputs), due)
     np.testing.assert_equal(run_on_shares(program, inputs, bytes(32))[0], due)
+
+
+@pytest.mark.parametrize("word_bytes", [4, 8])
+def test_rounded_values_send_fewer_bytes_and_keep_their_sums(word_bytes):
+    """Most values are far below what is rounded off, as a rare label's gradients are."""
+    rows, rng = 4000, np.random.default_rng(0)
+    table = np.vstack([rng.integers(0, 2, (2, rows)), np.where(rng.random(rows) < 0.01, 9000, -90)])
+
+    def sums(spare):
+        backend = IndicatorBackend(word_bytes, *table.shape, spare=spare)
+        nodes = backend.frontier([backend.table[2].refreshed()])
+        nodes.histogram([Bits(backend.table)[np.array([0])]])
+        nodes.divide(Bits(backend.constant([[1]])))
+        backend.keep("sums", nodes.histogram([Bits(backend.table)[np.array([1])]]).sums)
+        found, sent = run_on_shares(program := Program(backend), {TABLE: table}, bytes(32))
+        np.testing.assert_equal(found, run_in_clear(program, {TABLE: table}))
+        return found["sums"], sent
+
+    (exact, most), (rough, fewer) = sums(0), sums(8)
+    assert 0 < abs(rough - exact).max() < 4 * 128 * (rows / 4) ** 0.5
+    assert most - fewer >= 3 * rows
 
 
 def test_a_hundred_thousand_rows_take_few_bytes_and_rounds():
     """The join sends two words for each cut besides."""
     design = TreeDesign(100_000, ((23,) * 12,) * 2, 1, True, False, count=80, depth=4, seed=0)
     program = training_program(design)
-    assert program.traffic / design.rows + 8 * design.cuts < 28_300 and len(program.rounds) <= 317
+    assert program.traffic / design.rows + 8 * design.cuts < 25_000 and len(program.rounds) <= 303
 
 
 @pytest.mark.parametrize(("classifies", "weighted"), [(True, False), (False, False), (True, True)])

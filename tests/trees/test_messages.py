@@ -64,14 +64,16 @@ def worked_out(monkeypatch):
     def at_helper(self, step, lane, words):
         keep(self, step, lane, words)
         if lane is Lane.HALF and step.operation not in (Operation.LINEAR, Operation.CONSTANT):
-            found["a helper's two shares added"].append(self.part(step) + words)
+            found["a helper's two shares added"].append(
+                self._to_send(step, self.part(step) + words)
+            )
 
     def at_coordinator(self, step, lane, words):
         keep(self, step, lane, words)
         if step.operation is Operation.INPUT and words.max() == 1:  # a table of bits
             found["the coordinator's part"].append(np.packbits(words))
         elif step.operation.takes_a_round or step.operation is Operation.INPUT:
-            found["the coordinator's part"].append(words)
+            found["the coordinator's part"].append(self._to_send(step, words))
 
     monkeypatch.setattr(HelperEvaluator, "_set", at_helper)
     monkeypatch.setattr(CoordinatorEvaluator, "_set", at_coordinator)
@@ -88,7 +90,7 @@ def leaks(federation, worked_out):
             views["all that the coordinator sends and gets"] += arrays
             answers[sent.sender] += arrays
     pairs = zip(answers["bank"], answers["insurer"], strict=True)
-    words = [(a.view(np.uint32), b.view(np.uint32)) for a, b in pairs]
+    words = [[a[: len(a) // 4 * 4].view(np.uint32) for a in pair] for pair in pairs]
     for combine in np.add, np.subtract, np.bitwise_xor:
         views[f"the two answers' {combine.__name__}"] = [combine(a, b) for a, b in words]
     assert not views.pop(f"{COORDINATOR} to bank")

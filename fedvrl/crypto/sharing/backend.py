@@ -9,7 +9,9 @@ the clear (``twin.py``) or by three roles (``roles.py``).
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
+from operator import add
+from typing import cast
 
 import numpy as np
 
@@ -177,6 +179,13 @@ class Backend(Circuit, ABC):
     def frontier(self, values: Sequence[Secret]) -> Frontier:
         """The root of a tree for each vector of values."""
 
+    def spread(self, trees: Sequence[Partition], leaves: Secret) -> Secret:
+        """(outputs, rows): each row's ``leaves``, which are (trees, outputs, leaves), added up.
+
+        A back end may first round them at random, to eight of their integers.
+        """
+        return reduce(add, (rows.spread(leaves[tree]) for tree, rows in enumerate(trees)))
+
     def leaf_sums(self, choices: Bits, candidates: Int64s, cuts: Bits, leaves: Secret) -> Secret:
         """(outputs, rows): the leaves that each row reaches, added up over trees side by side.
 
@@ -264,15 +273,42 @@ class IndicatorBackend(Backend):
     Rows find their nodes as packed bits, which become words only where a sum needs them.
     """
 
-    def __init__(self, word_bytes: int, terms: int, rows: int, mark: int | None = None) -> None:
-        """Rows whose term ``mark`` is 0 are in no node. Their cuts and values must be 0 too."""
+    def __init__(
+        self, word_bytes: int, terms: int, rows: int, mark: int | None = None, spare: int = 0
+    ) -> None:
+        """Rows whose term ``mark`` is 0 are in no node. Their cuts and values must be 0 too.
+
+        Histograms are of values whose ``spare`` lowest bits are rounded off, at random.
+        """
         super().__init__(word_bytes, terms, rows)
         self._ones = self.constant(np.ones(rows, np.int64)) if mark is None else self.table[mark]
-        self._packed = bits.packed(self.table)
+        self._packed, self._spare = bits.packed(self.table), spare
 
     def frontier(self, values: Sequence[Secret]) -> Frontier:
         """The cuts must be rows of the table."""
-        return _IndicatorFrontier(values, self._ones, self._packed)
+        return _IndicatorFrontier(values, self._ones, self._packed, self._spare)
+
+    def spread(self, trees: Sequence[Partition], leaves: Secret) -> Secret:
+        """A product sends only its outputs, so all the trees' are added up within one."""
+        own, half = cast(Sequence[_Siblings], trees), leaves.shape[2] // 2
+        rough = _shifted(leaves, 3)
+        passing, failing = rough[:, :, :half], rough[:, :, half:]
+        sums = _for_all_trees(failing, [tree.parents for tree in own])
+        if leaves.shape[1] > 1 or half <= 2:
+            sums += _for_all_trees(passing - failing, [tree.passed for tree in own])
+        else:
+            gains = stack([(passing - failing)[k] @ tree.parents for k, tree in enumerate(own)])
+            sums += gains.dot(stack([tree.any_passed[None] for tree in own]), axis=0)
+        return (sums * 8).read_as(leaves.unit)
+
+
+def _for_all_trees(values: Secret, nodes: Sequence[Secret]) -> Secret:
+    return values.transpose(1, 0, 2).reshape(values.shape[1], -1) @ concatenate(nodes)
+
+
+def _shifted(x: Secret, places: int) -> Secret:
+    """The integers over 2^places. Where that goes wrong, multiplying them back puts it right."""
+    return x.read_as(1 << places).to(1)
 
 
 @dataclass(frozen=True)
@@ -293,10 +329,7 @@ class _Siblings(Partition):
         return values.inner(self.parents).split(passing, axis=1)
 
     def spread(self, values: Secret) -> Secret:
-        if len(values) > 1 or len(self.parents) <= 2:
-            return values @ self.parents.split(self.passed, axis=0)
-        passing, failing = values[:, : len(self.parents)], values[:, len(self.parents) :]
-        return ((passing - failing) @ self.parents) * self.any_passed + failing @ self.parents
+        return values @ self.parents.split(self.passed, axis=0)
 
 
 @dataclass(frozen=True)
@@ -309,14 +342,17 @@ class _Nodes:
 
 
 class _IndicatorFrontier(TotallingFrontier):
-    def __init__(self, values: Sequence[Secret], ones: Secret, table: Secret) -> None:
-        super().__init__(values, ones)
-        self._values, self._table, root = values, table, bits.packed(ones[None, None])
-        self._trees = [_Nodes(root, ones[None], each.integers[None]) for each in self._values]
+    def __init__(self, values: Sequence[Secret], ones: Secret, table: Secret, spare: int) -> None:
+        rough = {each: _shifted(each, spare) for each in values}
+        self._values, self._factor = [rough[each] for each in values], 1 << spare
+        whole = [(rough[x] * self._factor).read_as(x.unit).within(x.bound) for x in values]
+        super().__init__(whole, ones)
+        self._table, root = table, bits.packed(ones[None, None])
+        self._trees = [_Nodes(root, ones[None], each[None]) for each in self._values]
 
     def _passing(self, cuts: Sequence[Bits]) -> list[Secret]:
         return [
-            stack([each.inner(own.values) for each in (tree.values, tree.rows)])
+            stack([tree.values.inner(own.values) * self._factor, tree.rows.inner(own.values)])
             for tree, own in zip(self._trees, cuts, strict=True)
         ]
 
@@ -330,9 +366,9 @@ class _IndicatorFrontier(TotallingFrontier):
             any_passed = bits.widened(bits.within_any(tree.packed, passes), rows)[0]
             self._partitions.append(_Siblings(tree.rows, passed, any_passed))
             self._trees[k] = _Nodes(
-                bits.divided(tree.packed, part),
+                bits.divided(tree.packed, bits.packed(passed[None])),
                 tree.rows.split(passed, axis=0),
-                tree.values.split(passed * self._values[k].integers, axis=0),
+                tree.values.split(passed * self._values[k], axis=0),
             )
 
     def partitions(self) -> list[Partition]:

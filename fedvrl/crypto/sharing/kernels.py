@@ -89,6 +89,24 @@ def unpack(bits: Words, count: int) -> Bytes:
     return np.unpackbits(_frozen(bits).view(np.uint8), axis=-1, count=count, bitorder="little")
 
 
+def low_bytes(words: Words, width: int) -> Bytes:
+    """So many of each word's bytes: first all the lowest, and then the next."""
+    flat = _frozen(words).reshape(-1)
+    if width == flat.itemsize:
+        return flat.view(np.uint8)
+    planes = np.empty((width, len(flat)), np.uint8)
+    compiled(_take_bytes)(flat, planes)
+    return planes.reshape(-1)
+
+
+def from_low_bytes(planes: Bytes, width: int, dtype: np.dtype[Any]) -> Words:
+    if width == dtype.itemsize:
+        return planes.view(dtype)
+    words = np.zeros(len(planes) // width, dtype)
+    compiled(_put_bytes)(_frozen(planes).reshape(width, len(words)), words)
+    return words
+
+
 def xor_chosen(choices: Words, bits: Words, out: Words, rows: Int64s) -> None:
     """``add_matmuls`` modulo 2, where ``bits`` and ``out`` are packed."""
     compiled(_xor_chosen)(_frozen(choices), _frozen(bits), _frozen(rows), out)
@@ -170,6 +188,21 @@ def _add_multiples(left: Words, right: Words, out: Words) -> None:  # pragma: no
         factors, sums = left[i], out[i]
         for k in range(len(sums)):
             sums[k] = word(sums[k] + factors[k] * right[k])
+
+
+def _take_bytes(words: Words, planes: Bytes) -> None:  # pragma: no cover (compiled)
+    for at in range(len(planes)):
+        plane, shift = planes[at], words.dtype.type(8 * at)
+        for k in range(len(words)):
+            plane[k] = np.uint8(words[k] >> shift)
+
+
+def _put_bytes(planes: Bytes, words: Words) -> None:  # pragma: no cover (compiled)
+    word = words.dtype.type
+    for at in range(len(planes)):
+        plane, factor = planes[at], word(1 << 8 * at)
+        for k in range(len(words)):
+            words[k] |= word(word(plane[k]) * factor)
 
 
 def _xor_chosen(

@@ -1,7 +1,8 @@
 """A circuit laid out in rounds: what each role computes, sends and forgets in each.
 
 A value is x = w + r. Both helpers hold w, and the coordinator holds r. Where a product needs it,
-the coordinator also deals r = r0 + r1, one half to each helper.
+the coordinator also deals r = r0 + r1, one half to each helper. Of each word, only the low bytes
+that a later step reads are sent: the shares then add up to the value in those bytes alone.
 """
 
 import hashlib
@@ -10,6 +11,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
+
+import numpy as np
 
 from fedvrl.crypto.sharing.circuit import Circuit
 from fedvrl.crypto.sharing.steps import Operation, Output, Step, packed_shape
@@ -128,13 +131,27 @@ class Program(Listing):
         )
         return max(reading, default=0)
 
+    @cached_property
+    def widths(self) -> dict[Step, int]:
+        """The bytes that are sent of each of a step's words."""
+        whole = 8 * self.dtype.itemsize
+        read = {output.step: whole for output in self.outputs}
+        for step in reversed(self.steps):
+            bits = min(whole, _bits_read_by(step, read[step], whole))
+            for operand in step.operands:
+                read[operand] = max(bits, read.get(operand, 1))
+        return {step: -(-bits // 8) for step, bits in read.items()}
+
+    def _sent(self, step: Step) -> int:
+        return math.prod(step.shape) * self.widths[step]
+
     def bytes_down(self, number: int) -> list[int]:
         """The size of each array that the second helper gets in a round. The first gets none."""
         sizes = []
         for instruction in self.rounds[number]:
             step = instruction.step
             if instruction.deals:
-                sizes.append(self.bytes_of(step))
+                sizes.append(self._sent(step))
             elif instruction.asks and step.operation is Operation.LOOKUP:
                 assert step.public is not None
                 sizes.append(math.prod(step.operands[0].shape) * step.public.shape[-1] // 8)
@@ -144,7 +161,7 @@ class Program(Listing):
 
     def bytes_up(self, number: int) -> list[int]:
         """The size of each array that either helper returns in a round."""
-        return [self.bytes_of(each.step) for each in self.rounds[number] if each.asks]
+        return [self._sent(each.step) for each in self.rounds[number] if each.asks]
 
     @cached_property
     def held(self) -> int:
@@ -164,6 +181,19 @@ class Program(Listing):
         """The bytes of all the rounds' arrays."""
         numbers = range(len(self.rounds))
         return sum(sum(self.bytes_down(n)) + 2 * sum(self.bytes_up(n)) for n in numbers)
+
+
+def _bits_read_by(step: Step, own: int, whole: int) -> int:
+    """The low bits of its operands that the lowest of a step's ``own`` bits depend on."""
+    if step.operation in (Operation.AND, Operation.WIDEN):
+        return whole
+    if step.operation is Operation.LOOKUP:
+        assert step.public is not None
+        own = step.public.shape[-1].bit_length() - 1
+    elif step.name == "scale" and step.public is not None:
+        factors = int(np.bitwise_or.reduce(step.public, axis=None))
+        own -= max(0, (factors & -factors).bit_length() - 1)
+    return 1 if step.name == "pack" else own + step.shift
 
 
 def _needed_for(outputs: tuple[Output, ...]) -> list[Step]:

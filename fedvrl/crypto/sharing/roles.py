@@ -126,6 +126,13 @@ class Evaluator:
     def _draw(self, streams: Streams, step: Step, use: Purpose) -> Words:
         return streams.draw(step, use, step.shape, self.dtype)
 
+    def _to_send(self, step: Step, words: Words) -> Bytes:
+        return kernels.low_bytes(words, self.program.widths[step])
+
+    def _received(self, step: Step, sent: Bytes) -> Words:
+        words = kernels.from_low_bytes(sent, self.program.widths[step], self.dtype)
+        return words.reshape(step.shape)
+
 
 class CoordinatorEvaluator(Evaluator):
     """The coordinator's side of a program. It shares ``key`` with the first helper."""
@@ -142,7 +149,7 @@ class CoordinatorEvaluator(Evaluator):
             step = instruction.step
             if instruction.deals:
                 half = self._draw(self._with_first, step, Purpose.HALF)
-                sent.append(as_bytes(step.ring[1](self.part(step), half, out=half)))
+                sent.append(self._to_send(step, step.ring[1](self.part(step), half, out=half)))
             elif instruction.asks:
                 if step.operation.retrieves:
                     sent.append(as_bytes(self._second_query(step)))
@@ -163,7 +170,7 @@ class CoordinatorEvaluator(Evaluator):
             self._set(step, Lane.PART, part)
 
     def _combined(self, step: Step, operands: list[Words], *answers: Bytes) -> Words:
-        a, b = (answer.view(self.dtype).reshape(step.shape) for answer in answers)
+        a, b = (self._received(step, answer) for answer in answers)
         if step.operation.retrieves:
             return np.asarray(a ^ b)
         part = np.asarray(step.ring[0](a, b))
@@ -201,9 +208,10 @@ class HelperEvaluator(Evaluator):
         arrays, steps, tasks = iter(received), [], []
         for instruction in self._instructions():
             step, lane = instruction.step, instruction.lane
-            if instruction.deals:
-                half = self._draw(own, step, Purpose.HALF) if own else next(arrays).view(self.dtype)
-                self._set(step, lane, half.reshape(step.shape))
+            if instruction.deals and own:
+                self._set(step, lane, self._draw(own, step, Purpose.HALF))
+            elif instruction.deals:
+                self._set(step, lane, self._received(step, next(arrays)))
             elif instruction.asks:
                 steps.append(step)
                 tasks.append(self._task(step, arrays))
@@ -214,7 +222,7 @@ class HelperEvaluator(Evaluator):
         done = self._all_of(tasks, steps)
         for step, (mask, _) in zip(steps, done, strict=True):
             self._set(step, Lane.PART, mask)
-        return [as_bytes(answer) for _, answer in done]
+        return [self._to_send(step, answer) for step, (_, answer) in zip(steps, done, strict=True)]
 
     def kept(self, output: Output) -> Words:
         """Its share of a value that the circuit keeps."""

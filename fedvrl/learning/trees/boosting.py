@@ -41,7 +41,7 @@ def boost(backend: Backend, design: TreeDesign) -> SecretForest:
     solver = LeafSolver(backend, design, table.design_effect())
     scores, targets = table.scores_and_targets()
     of_blanks = table.blank_derivatives()
-    gradients: list[Secret] = []
+    gradients: list[list[Secret]] = []
     splits, leaves = [], []
     for first in range(0, design.count, design.trees_at_once):
         trees = range(first, min(first + design.trees_at_once, design.count))
@@ -50,7 +50,7 @@ def boost(backend: Backend, design: TreeDesign) -> SecretForest:
         derivatives = _derivatives(design, scores, targets) - of_blanks
         if design.weighted:
             derivatives = rescale(derivatives * table.weights(), design.unit)
-        gradients.append(derivatives[:outputs].within(design.most_weight))
+        gradients.append([derivatives[k].within(design.most_weight) for k in range(outputs)])
         stale = gradients[max(0, len(gradients) - 1 - _STALE)]
 
         own_gradients, candidates = [stale[turn] for turn in turns], design.candidates[trees]
@@ -58,8 +58,7 @@ def boost(backend: Backend, design: TreeDesign) -> SecretForest:
         sums = stack([rows.sums(derivatives[: 2 * outputs]) for rows in partitions])
         variance = design.loss.dispersion or solver.variance(derivatives.sum(axis=1))
         values = solver.solve(sums[:, :outputs], sums[:, outputs:], turns, variance)
-        for tree, rows in enumerate(partitions):
-            scores = scores + rows.spread(values[tree])
+        scores = scores + backend.spread(partitions, values)
         splits.append(chosen)
         leaves.append(values)
     return SecretForest(concatenate(splits), concatenate(leaves))

@@ -227,6 +227,15 @@ class TreeDesign:
         return self.row_unit * (WEIGHT_UNIT if self.weighted else 1)
 
     @property
+    def spare_bits(self) -> int:
+        """Those of a gradient that cuts can be chosen without, which saves a byte of each word.
+
+        Rounding at random to 32nds adds at most about a 32nd to the variance of a class's
+        gradients, however rare it is. A number's errors may be of any size, so they keep all.
+        """
+        return 8 * (self.classifies and self.unit >= 32 << 8)
+
+    @property
     def most_weight(self) -> float:
         return MOST_WEIGHT / WEIGHT_UNIT if self.weighted else 1
 
@@ -284,7 +293,7 @@ class TrainingTable:
         design = self.design
         at_zero = np.rint(design.loss.curves(np.zeros(1)) * design.row_unit).astype(np.int64)
         at_zero[0] *= -1
-        blanks = 1 - self.table[design.mark][None]
+        blanks = 1 - self.table[design.mark][None].refreshed()
         return (blanks * at_zero.repeat(design.outputs, axis=0)).read_as(design.row_unit)
 
     def weights(self) -> Secret:

@@ -50,7 +50,9 @@ _SECONDS_AT_LEAST = 2  # of the lead's own trees
 def training_program(design: TreeDesign) -> Program:
     """``SPLITS`` and ``LEAVES`` stay in shares, and nothing is opened."""
     terms = design.first_cut + design.cuts
-    backend = IndicatorBackend(design.word_bytes, terms, design.rows, design.mark)
+    backend = IndicatorBackend(
+        design.word_bytes, terms, design.rows, design.mark, design.spare_bits
+    )
     keep_forest(backend, design)
     return Program(backend)
 
