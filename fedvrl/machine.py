@@ -21,12 +21,14 @@ _IN_SPOOLS, _FOR_ONE_STEP = 8, 4
 class Means:
     """``memory`` is in bytes, for all the command's processes together.
 
-    With ``all_roles``, this process plays the coordinator and every party.
+    It is the default unless ``chosen``. With ``all_roles``, this process plays the coordinator and
+    every party.
     """
 
     memory: int
     cluster: Cluster | None = None
     all_roles: bool = False
+    chosen: bool = True
 
     @property
     def for_spools(self) -> int:
@@ -68,22 +70,30 @@ def limits(memory: int | str | None = None, ray: str | None = None) -> Iterator[
     outer = means()
     size, cluster = outer.memory if memory is None else _bytes_in(memory), outer.cluster
     is_new = ray is not None and not (cluster and cluster.address == ray)
-    with joined(str(ray)) if is_new else nullcontext(cluster) as own, using(Means(size, own)):
+    with (
+        joined(str(ray)) if is_new else nullcontext(cluster) as own,
+        using(Means(size, own, chosen=outer.chosen or memory is not None)),
+    ):
         yield
 
 
 def share_of_each(processes: int) -> int:
     """The memory for each of so many roles' ``processes``, which divide this command's."""
-    if means().memory != _default().memory:
+    if means().chosen:
         _require_enough(means().memory, processes)
     return max(LEAST_MEMORY, means().memory // processes)
 
 
 def require_memory(size: int, work: str, remedy: str) -> None:
-    """Refuse ``work`` that holds so many bytes at once, if they cannot fit beside the libraries."""
-    if (needed := _LIBRARIES + size) > max(LEAST_MEMORY, means().memory):
+    """Refuse ``work`` that holds so many bytes at once, if they cannot fit beside the libraries.
+
+    Such work cannot wait on disk, so with no limit given it may use the whole machine.
+    """
+    most = means().memory * (1 if means().chosen else 2)
+    if (needed := _LIBRARIES + size) > max(LEAST_MEMORY, most):
+        more = "Give --memory" if means().chosen else "Use a machine with"
         raise PublicInputError(
-            f"{work} needs about {needed / 1e9:.1f} GB of memory. Give --memory "
+            f"{work} needs about {needed / 1e9:.1f} GB of memory. {more} "
             f"{-(-needed * 11 // 10**10)}GB or more, or {remedy}."
         )
 
@@ -111,7 +121,7 @@ def _require_enough(memory: int, processes: int) -> None:
 def _default() -> Means:
     import psutil
 
-    return Means(min([psutil.virtual_memory().total, *_container_limits()]) // 2)
+    return Means(min([psutil.virtual_memory().total, *_container_limits()]) // 2, chosen=False)
 
 
 def _container_limits() -> Iterator[int]:

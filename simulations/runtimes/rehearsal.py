@@ -21,7 +21,7 @@ from fedvrl.deployment.processes import child, in_background
 from fedvrl.errors import InputError, RunError
 from fedvrl.files import copy_file, make_folder, saving, write_file
 from fedvrl.linkage.linker import can_link
-from fedvrl.machine import Means, share_of_each, using
+from fedvrl.machine import Means, means, share_of_each, using
 from fedvrl.methods import SHARES, choose_engine, method_named
 from fedvrl.plan import Plan
 from fedvrl.privacy.disclosure import COORDINATOR
@@ -90,7 +90,8 @@ def rehearse(
     serve = service.method if service else None
     plan = RunPlan.of(Study.load(study_file), methods, engine, score, value, serve)
     study, new_rows = plan.study, _new_rows(plan, data or {})
-    share = Means(share_of_each(len(study.names) + 1))
+    share = Means(share_of_each(len(study.names) + 1), chosen=means().chosen)
+    unlimited = () if means().chosen else study.names[:2]  # a helper may need more than a share
     parties, found = list[PartyProcess](), list[Results]()
     if out is not None:
         make_folder(out)
@@ -109,6 +110,7 @@ def rehearse(
         for name in study.names:
             api = service.api if service and name == study.lead else None
             options = {"data": new_rows.get(name), "api": api, "accept-changes": accept_changes}
+            options |= {"memory": None} if name in unlimited else {}
             process = party_process(study_file, name, root / name, coordinator.address, options)
             parties.append(children.enter_context(process))
         coordinator.wait_for_parties(check=check)

@@ -9,7 +9,12 @@ from fedvrl import machine
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import InputError
 from fedvrl.learning.trees.design import TreeDesign, TreeLayout
-from fedvrl.learning.trees.programs import require_room_to_grow, scoring_program, training_program
+from fedvrl.learning.trees.programs import (
+    growing_cost,
+    require_room_to_grow,
+    scoring_program,
+    training_program,
+)
 from fedvrl.machine import Means, using
 from fedvrl.methods import BackEnd
 from simulations.federation import Federation
@@ -46,6 +51,19 @@ def test_all_roles_together_need_more_than_one():
         require_room_to_grow(design(80_000, 12), 80_000, BackEnd.THREE_ROLES)
         with pytest.raises(InputError, match=r"about 2.2 GB .* --memory 3GB .* max_rows"):
             require_room_to_grow(design(100_000, 12), 100_000, BackEnd.THREE_ROLES)
+
+
+def test_with_no_limit_given_only_what_the_machine_cannot_hold_is_refused():
+    with using(Means(15 * 10**8, all_roles=True, chosen=False)):  # half of 3 GB
+        require_room_to_grow(design(100_000, 12), 100_000, BackEnd.THREE_ROLES)
+        with pytest.raises(InputError, match=r"about 3.\d GB .* a machine with 5GB"):
+            require_room_to_grow(design(200_000, 12), 200_000, BackEnd.THREE_ROLES)
+
+
+@pytest.mark.parametrize("count", [1, 80])
+def test_the_cost_of_a_few_trees_gives_that_of_all(count):
+    whole = design(20_000, 2, count)
+    assert growing_cost(whole)[1] == pytest.approx(training_program(whole).traffic, rel=0.01)
 
 
 @pytest.mark.parametrize(("room", "work"), [(10**4, "bank's own trees"), (10**6, "Growing trees")])

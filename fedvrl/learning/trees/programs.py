@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -180,6 +181,9 @@ def start_seconds(lead: PartyTable, design: TreeDesign) -> float:
 
 def growing_cost(design: TreeDesign) -> tuple[float, int]:
     """All roles' CPU seconds, within a factor of two or so, and bytes sent, after the join."""
-    program = training_program(design)
-    seconds = _SECONDS_A_BYTE * program.traffic + _SECONDS_A_STEP * len(program.steps)
-    return seconds, program.traffic
+    group = min(design.trees_at_once, design.count)  # each costs what the second does
+    one, two = (training_program(replace(design, count=k * group)) for k in (1, 2))
+    further = design.count / group - 1
+    traffic = round(one.traffic + further * (two.traffic - one.traffic))
+    steps = len(one.steps) + further * (len(two.steps) - len(one.steps))
+    return _SECONDS_A_BYTE * traffic + _SECONDS_A_STEP * steps, traffic
