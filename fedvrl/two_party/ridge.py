@@ -46,6 +46,7 @@ PRIOR_WEIGHT = 10
 
 _LEAST_RIDGE = 1e-4
 _VECTOR_UNIT = 2**14
+_COUNT_UNIT = 2**32  # each run of rows adds a rough product's error, and counts must stay exact
 _LARGEST_MOMENT = 2**11  # a quarter of what a word holds in the square of UNIT
 _DROWNING = 2**-22  # the noise on what is opened, so that it is no exact product of integers
 _NOISE = 2, 8  # on the totals, in heaviest people: a standardised label can be several times 1
@@ -118,9 +119,7 @@ def ridge_schedule(design: RidgeDesign, names: tuple[str, ...]) -> Schedule:
 
     linked, scaled = (_counted(design, lead, own, join.linked_people(circuit)), sums[0]), []
     for side, name, counts in zip((lead, partner), names, linked, strict=True):
-        room = counts[:, 0].read_as(UNIT).to(4) - (design.min_group - 0.5)
-        small = is_negative(room.within(design.counts.padded + design.min_group + 1))
-        circuit.open(SMALL[side.side], small, to=name)
+        circuit.open(SMALL[side.side], small := _are_small(design, counts), to=name)
         scaled.append(side.has(OwnRows.scaled, own, side.learns(small)))
 
     theirs = join.partner_columns(circuit, partner.has(lambda rows: rows.cells, scaled[PARTNER]))
@@ -183,7 +182,12 @@ def _counted(
     """How many of the people in each of that side's groups are ``linked``."""
     checks = CHECKS_A_TERM * (design.terms[side.side] + (side.side == LEAD))
     marks = side.has(lambda rows: rows.marks(span), own, shape=(checks,))
-    return side.times(marks, 1, linked * UNIT)
+    return side.times(marks, 1, linked * _COUNT_UNIT)[:, 0].read_as(_COUNT_UNIT)
+
+
+def _are_small(design: RidgeDesign, counts: Secret) -> Secret:
+    room = rescale(counts, 4) - (design.min_group - 0.5)
+    return is_negative(room.within(design.counts.padded + design.min_group + 1))
 
 
 def _rows_of(span: slice, scaled: ScaledRows) -> Floats:

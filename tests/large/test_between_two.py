@@ -1,6 +1,7 @@
 """Between two parties, a partner in batches is matched in pieces, and as if it were whole."""
 
 import secrets
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,11 @@ from fedvrl import Model, Study
 from fedvrl.crypto import curve
 from fedvrl.crypto.oblivious.circuit import TwoPartyCircuit
 from fedvrl.crypto.oblivious.machine import Machine
+from fedvrl.crypto.oblivious.one_sided import Side
 from fedvrl.errors import PublicInputError
 from fedvrl.tables.batches import BatchedTable
 from fedvrl.two_party import alignment, join, ridge, table
+from fedvrl.two_party.counts import LinkCounts
 from simulations.app import evaluate_on_grid
 from simulations.data.splitting import STUDY_FILE, save_study
 from simulations.federation import Federation, linked_rows, load_tables, simulated_party
@@ -88,6 +91,22 @@ def test_a_join_holds_one_run_at_a_time(monkeypatch):
     circuit.keep("table", oblivious.all_rows(circuit))
     np.testing.assert_array_equal(run(circuit, inputs)["table"].T, due)
     assert len(set(asked)) == 6
+
+
+def test_small_groups_are_counted_exactly_over_many_runs():
+    rows, least, circuit = 200, 5, TwoPartyCircuit(8)
+    counts = LinkCounts(rows=rows, people=rows, partner_people=rows, linked=rows, padded=rows)
+    design = ridge.RidgeDesign(counts, (1, 12), 1, 1, "auto", least, calibrates=False)
+    sizes = np.resize([least - 1, least], 24)
+    marks = (np.arange(rows) < sizes[:, None]).astype(np.int8)
+    side, own = Side(circuit, join.PARTNER), circuit.private(ridge.OWN)
+    linked = circuit.constant(np.ones((1, 1), np.int64))
+    first, *rest = (
+        ridge._counted(design, side, own, linked, np.s_[at : at + 1]) for at in range(rows)
+    )
+    circuit.keep("small", ridge._are_small(design, sum(rest, first)))
+    inputs = [{}, {ridge.OWN: SimpleNamespace(marks=lambda span: marks[:, span])}]
+    np.testing.assert_array_equal(run(circuit, inputs)["small"], sizes < least)
 
 
 def test_no_people_stay_together_from_run_to_run(tmp_path):
