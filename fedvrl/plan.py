@@ -1,31 +1,20 @@
-"""The plan of a run: how a method runs on a study and at what cost, or why it cannot.
+"""The plan of a run: how a method runs on a study, or why it cannot.
 
 ``fedvrl check``, the coordinator and each party derive the plan for themselves, so they agree, and
 no party relies on another role's word. Whatever comes after asks the plan, and not the study.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from fedvrl import costs
-from fedvrl.costs import Cost, PartySize
 from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.errors import PublicInputError
 from fedvrl.features.encoding import Features
-from fedvrl.join.dp.budget import NoiseBudget, require_private_study
-from fedvrl.join.small_groups import (
-    LINKS_PER_COLUMN,
-    expected_groups,
-    require_links,
-    require_partner_links,
-)
-from fedvrl.learning.logistic import require_size
-from fedvrl.learning.logistic_table import require_no_wild_value, unclipped
+from fedvrl.join.dp.budget import require_private_study
+from fedvrl.join.small_groups import require_links
 from fedvrl.learning.tasks import BINARY, MULTICLASS, task_named
-from fedvrl.linkage.counts import rounded_down
 from fedvrl.linkage.linker import Linker, find_linker
 from fedvrl.linkage.steps import check_study
 from fedvrl.machine import means
@@ -47,12 +36,9 @@ from fedvrl.methods import (
     engine_for,
     names,
 )
-from fedvrl.privacy.guarantee import require_public_knowledge
 from fedvrl.rados.blocks import Setting, has_both_classes
-from fedvrl.rados.dp_release import Design
 from fedvrl.study import Study
 from fedvrl.tables.party import PartyTable
-from fedvrl.two_party.table import free_terms
 
 LEAST_PARTNER_TERMS = 3
 LARGEST_TWO_PARTY_RIDGE = 10.0
@@ -137,118 +123,6 @@ class Plan:
         """The epsilon that the lead spends on label proportions, if a partner learns from them."""
         unlabelled = not all(party.labels for party in self.study.parties.values())
         return self.study.privacy.epsilon if Need.BAGS in self.method.needs and unlabelled else None
-
-    def cost(self, sizes: Mapping[str, PartySize]) -> Cost | None:
-        """Rough time and traffic, if the smallest table is linked whole. None if not known."""
-        if self.solver is Solver.MIXED:
-            return costs.between_two(self.study, sizes)
-        if estimate := costs.OF_CIRCUITS.get(self.method):
-            return estimate(self.study, sizes)
-        if not (self.method.linked and Need.MOMENTS in self.method.needs and self.engine.protects):
-            return None
-        estimate_of = costs.under_paillier if self.engine.encrypts else costs.on_shares
-        return estimate_of(sizes, blind=self.solver is Solver.BLIND)
-
-    def require_fit(self, sizes: Mapping[str, PartySize]) -> None:
-        """Refuse beforehand what the run would refuse on these tables, which need not be all.
-
-        The run makes the same checks as it learns each figure. These fail even if every person of
-        the smallest table is linked.
-        """
-        study, needs = self.study, self.method.needs
-        if not (sizes := self._in_use(sizes)):
-            return
-        terms = sum(len(size.features.terms) for size in sizes.values())
-        columns = {name: size.columns for name, size in sizes.items()}
-        if self.method is LINKED_LOGISTIC:
-            require_size(terms + len(study.names), max(len(s.table) for s in sizes.values()))
-            for size in sizes.values():
-                require_no_wild_value(
-                    unclipped(size.features, size.table, study), size.table, study.privacy.min_group
-                )
-        if Need.BLOCKS in needs:
-            for size in sizes.values():
-                self.require_blocks(size.table, size.features)
-        if Need.BAGS in needs:
-            for size in sizes.values():
-                self.require_bags(size.table)
-        if Need.NOISY_SUMS in needs:
-            for name in sizes:
-                Design.of(study, name, columns[name])
-        if self.solver is Solver.NOISY:
-            require_public_knowledge(study, columns, shared=False)
-        if self.solver is Solver.NOISY and len(sizes) == len(study.names):
-            NoiseBudget.forecast(study, columns)
-        if self.solver in Solver.OPEN | Solver.BLIND | Solver.NOISY and self.method.linked:
-            for name, size in sizes.items():
-                self.require_encryptable(name, size.rows * size.is_large, len(size.terms) + 1)
-        if linker := self.linker:
-            for size in sizes.values():
-                linker.require_table(size.table, study)
-        if not self.method.linked or self.method.private:
-            return
-        links, least = min(size.people for size in sizes.values()), study.privacy.min_group
-        require_links(links, 0, least)
-        if self.solver is Solver.MIXED:
-            links = rounded_down(links, 2 * least)
-            self.require_between_two(terms, links)
-            if partner := sizes.get(study.names[1]):
-                own, people = partner.features.terms, partner.table.people
-                groups = expected_groups(partner.encoded, own, people, links, least)
-                self.require_partner_terms(free_terms(own, groups))
-
-    def require_typical_links(self, sizes: Mapping[str, PartySize]) -> None:
-        """Refuse what the small-group step would, if the linked people are typical of each table.
-
-        This is a forecast. A partner may know most of the lead's rare class, and no file shows it.
-        """
-        opens_totals = not self.method.flexible or Need.MOMENTS in self.method.needs
-        exact = self.method.linked and not self.method.private
-        partners = len(self.study.names) - 1 - len(self.left_out(sizes))
-        if not (exact and opens_totals and (sizes := self._in_use(sizes))):
-            return
-        links, least = min(size.people for size in sizes.values()), self.study.privacy.min_group
-        labelled = links
-        if self.any_partner and self.solver is not Solver.OPEN:  # the lead and its largest partner
-            theirs = [size.people for name, size in sizes.items() if name != self.study.lead]
-            labelled = max(theirs or [links])
-        columns = int(bool(self.study.weight))
-        for size in sizes.values():
-            if label := size.label:
-                people = size.table.people
-                counted = rounded_down(min(labelled, size.people), 2 * least)
-                columns += len(expected_groups(label.matrix, label.terms, people, counted, least))
-        terms = sum(len(size.features.terms) for size in sizes.values())
-        if links >= LINKS_PER_COLUMN * (columns + terms + self.any_partner):
-            return  # however few terms are merged, so no table need be encoded
-        apart, ours = self.any_partner and self.solver is not Solver.OPEN, self.study.lead
-        most = dict.fromkeys(sizes, links)
-        if apart and ours in sizes:  # each partner brings its own links
-            most = {name: min(size.people, sizes[ours].people) for name, size in sizes.items()}
-            links = most[ours] = min(most[ours], sum(most.values()) - most[ours]) or links
-        for name, size in sizes.items():
-            own, people, counted = (
-                size.features.terms,
-                size.table.people,
-                rounded_down(most[name], 2 * least),
-            )
-            kept = len(expected_groups(size.encoded, own, people, counted, least))
-            if not apart or name == ours or most[name] >= LINKS_PER_COLUMN * (kept + 1):
-                columns += kept
-            elif not (partners := partners - 1):  # the others are left out too
-                require_partner_links(name, most[name], kept + 1, least)
-        require_links(links, columns, least)
-
-    def left_out(self, sizes: Mapping[str, PartySize]) -> list[str]:
-        """The partners whose files are too short for the run to use, if it can do without them."""
-        partners, least = self.study.names[1:], 2 * self.study.privacy.min_group
-        short = [name for name in partners if name in sizes and sizes[name].people < least]
-        goes_on = self.any_partner and self.method.linked and len(short) < len(partners)
-        return short if goes_on else []
-
-    def _in_use(self, sizes: Mapping[str, PartySize]) -> dict[str, PartySize]:
-        left_out = self.left_out(sizes)
-        return {name: size for name, size in sizes.items() if name not in left_out}
 
     def require_encryptable(self, party: str, rows: int, terms: int) -> None:
         """Under Paillier a large partner sends all its ``rows`` twice, in one message."""

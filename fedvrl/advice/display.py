@@ -9,8 +9,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from fedvrl.advice.costs import SLOW_SECONDS
 from fedvrl.advice.review import Outlook, Review
-from fedvrl.costs import SLOW_SECONDS
 from fedvrl.linkage.linker import SAFE_LINKERS
 from fedvrl.methods import PAILLIER, SHARES
 from fedvrl.plan import two_party_methods

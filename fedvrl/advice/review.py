@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fedvrl.advice import pitfalls, shared_columns
-from fedvrl.costs import Cost, PartySize, link_words
+from fedvrl.advice.costs import Cost, PartySize, cost_of, link_words
+from fedvrl.advice.refusals import left_out, require_fit, require_typical_links
 from fedvrl.crypto.cores import without_native_threads
 from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
@@ -97,7 +98,7 @@ def review(
     outlooks, shared = {}, list[str]()
     for method in chosen:
         try:
-            (made := plan(study, method, asked)).require_fit(sizes)
+            require_fit(made := plan(study, method, asked), sizes)
         except InputError as refusal:
             outlooks[method.name] = Outlook(_explained(refusal, study, tables))
             continue
@@ -139,7 +140,7 @@ def _unlabelled(study: Study) -> dict[str, Outlook]:
 
 def _doubt(made: Plan, sizes: Mapping[str, PartySize]) -> InputError | None:
     try:
-        made.require_typical_links(sizes)
+        require_typical_links(made, sizes)
     except InputError as likely:
         return likely
     return None
@@ -153,13 +154,13 @@ def _costs(made: Plan, sizes: Mapping[str, PartySize]) -> dict[str, Cost]:
         with suppress(InputError):
             other = plan(made.study, made.method, engine)
             plans[other.engine] = other
-    costs = {engine.name: other.cost(alike) for engine, other in plans.items() if engine.protects}
+    costs = {engine.name: cost_of(own, alike) for engine, own in plans.items() if engine.protects}
     return {engine: cost for engine, cost in costs.items() if cost}
 
 
 def _remark(made: Plan, sizes: Mapping[str, PartySize]) -> str:
     study, parties = made.study, made.study.parties.values()
-    if short := made.left_out(sizes):
+    if short := left_out(made, sizes):
         return f"runs, but leaves out {' and '.join(short)}, for too few people to train on."
     if not made.method.linkage_free:
         return ""

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from fedvrl import train
+from fedvrl.advice.costs import SLOW_SECONDS, PartySize, under_paillier
 from fedvrl.advice.review import review
-from fedvrl.costs import SLOW_SECONDS, PartySize, under_paillier
 from fedvrl.errors import InputError
 from fedvrl.features.terms import Term
 from fedvrl.study import Study
@@ -120,7 +120,7 @@ def test_the_traffic_estimate_is_near_a_real_runs():
 
 def test_shares_is_advised_when_paillier_would_be_slow(cli, tmp_path, monkeypatch):
     terms = tuple(Term(column=str(i), kind="numeric", bound=32767) for i in range(12))
-    monkeypatch.setattr("fedvrl.costs.core_count", lambda: 2)
+    monkeypatch.setattr("fedvrl.advice.costs.core_count", lambda: 2)
     features = SimpleNamespace(terms=terms, columns=range(12))
     small, large = (
         under_paillier(dict.fromkeys("ab", PartySize(None, features, None, rows)), blind=False)

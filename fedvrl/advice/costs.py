@@ -27,7 +27,8 @@ from fedvrl.linkage.encodings import WORDS
 from fedvrl.linkage.key_plan import keys_a_row
 from fedvrl.linkage.relatives import most_spares
 from fedvrl.linkage.schema import describe_column
-from fedvrl.methods import LINKED_TREES
+from fedvrl.methods import LINKED_TREES, Need, Solver
+from fedvrl.plan import Plan
 from fedvrl.study.definition import Study
 from fedvrl.tables.party import PartyTable
 from fedvrl.two_party.counts import LinkCounts
@@ -92,15 +93,23 @@ class Cost:
     bytes: int | None
 
 
+def cost_of(plan: Plan, sizes: Mapping[str, PartySize]) -> Cost | None:
+    """If the smallest table is linked whole. None if not known."""
+    if plan.solver is Solver.MIXED:
+        return between_two(plan.study, sizes)
+    if plan.method == LINKED_TREES:
+        return of_trees(plan.study, sizes)
+    if not (plan.method.linked and Need.MOMENTS in plan.method.needs and plan.engine.protects):
+        return None
+    estimate = under_paillier if plan.engine.encrypts else on_shares
+    return estimate(sizes, blind=plan.solver is Solver.BLIND)
+
+
 def between_two(study: Study, sizes: Mapping[str, PartySize]) -> Cost:
     (lead, partner), counts = sizes.values(), likely_counts(sizes)
     unit = WEIGHT_UNIT if study.weight else 1
-    heaviest = (
-        1
-        << (
-            unit * int(np.unique(lead.table.people, return_counts=True)[1].max(initial=1)) - 1
-        ).bit_length()
-    )
+    most_rows = int(np.unique(lead.table.people, return_counts=True)[1].max(initial=1))
+    heaviest = 1 << (unit * most_rows - 1).bit_length()
     terms = len(lead.features.terms), max(1, len(partner.features.terms))
     design = RidgeDesign(counts, terms, unit, heaviest, study.ridge, 1, calibrates=False)
     return of_schedule(ridge_schedule(design, study.names), counts, sizes)
@@ -161,10 +170,6 @@ def of_schedule(
     traffic, steps = sum(own.traffic for own in both), sum(len(own.steps) for own in both)
     seconds = _OBLIVIOUS_BYTE * traffic + _OBLIVIOUS_STEP * steps + _BLINDING_A_KEY * keys + besides
     return Cost(seconds / core_count(), traffic + _BYTES_A_KEY * keys)
-
-
-OF_CIRCUITS = {LINKED_TREES: of_trees}
-"""The estimate for each method whose learner is a circuit, if it has one."""
 
 
 def under_paillier(sizes: Mapping[str, PartySize], *, blind: bool) -> Cost:
