@@ -93,10 +93,8 @@ def form_blocks(session: Session, request: FormBlocks) -> FormedBlocks:
     terms = [Term(column=name, kind="block", bound=SCALE) for name in names]
     matrix = np.rint(np.clip(rows, -1, 1) * SCALE).astype(np.int64)
     if Need.RADOS | Need.JOIN in session.method.needs and session.is_lead:  # joins to B 1
-        matrix, terms = (
-            np.column_stack([matrix, np.ones(len(matrix), np.int64)]),
-            [*terms, CONSTANT],
-        )
+        matrix = np.pad(matrix, ((0, 0), (0, 1)), constant_values=1)
+        terms.append(CONSTANT)
     prepared = JoinInput(matrix=matrix, terms=tuple(terms))
     session.keep(prepared)
     return FormedBlocks(rows=len(x), tree=tree, shape=prepared.shape)

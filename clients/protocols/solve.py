@@ -8,10 +8,7 @@ from clients.session import Session
 from fedvrl.crypto.randomness import Words
 from fedvrl.crypto.sharing.program import Program
 from fedvrl.learning.moments import LEARNER, PAD, weighted_moments
-from fedvrl.messages.solve import (
-    WeighMoments,
-    WeighPadded,
-)
+from fedvrl.messages.solve import WeighMoments, WeighPadded
 from fedvrl.records import Record
 
 

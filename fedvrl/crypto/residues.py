@@ -12,17 +12,8 @@ import numpy as np
 from fedvrl.arrays import Bools, Floats, Int64s, Integers
 from fedvrl.crypto.randomness import Stream, derive_key
 
-PRIMES: tuple[int, ...] = (
-    2097143,
-    2097133,
-    2097131,
-    2097097,
-    2097091,
-    2097083,
-    2097047,
-    2097041,
-    2097031,
-)
+PRIMES: tuple[int, ...]
+PRIMES = (2097143, 2097133, 2097131, 2097097, 2097091, 2097083, 2097047, 2097041, 2097031)
 
 Residues = Int64s
 

@@ -89,22 +89,12 @@ class Problem:
     def of(cls, study: Study, outlines: Sequence[JoinDimensions], depth: int) -> Self:
         links, weighted = outlines[0].links, study.weight is not None
         lead, *others = (len(outline.bounds) for outline in outlines)
-        terms, rows = (lead - 1 - weighted - bool(depth), *others), [o.rows for o in outlines]
+        terms, rows = (lead - 1 - weighted - bool(depth), *others), tuple(o.rows for o in outlines)
         require_size(sum(terms), max(rows))
         ridge = None if study.ridge == "auto" else study.ridge
         binary = task_named(study.task) is BINARY
-        return cls(
-            study.names,
-            terms,
-            tuple(rows),
-            links,
-            binary,
-            weighted,
-            depth,
-            ridge,
-            outlines[0].blanks,
-            study.privacy.min_group,
-        )
+        blanks, least = outlines[0].blanks, study.privacy.min_group
+        return cls(study.names, terms, rows, links, binary, weighted, depth, ridge, blanks, least)
 
     @property
     def extras(self) -> int:

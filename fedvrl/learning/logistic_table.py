@@ -90,12 +90,10 @@ def standardised_design(
     used = columns == np.arange(len(terms))
     spread = np.where(used, spread, 1)
     two_valued = np.array([term.kind != "numeric" for term in terms], np.bool_)
-    spread = np.where(
-        two_valued, TERM_UNIT / np.ceil(TERM_UNIT / spread), spread
-    )  # so a step is exact
-    mean = (
-        np.where(two_valued, np.rint(mean * TERM_UNIT / spread) * spread / TERM_UNIT, mean) * used
-    )
+    # A two-valued term's step and mean are made whole numbers of the table's.
+    spread = np.where(two_valued, TERM_UNIT / np.ceil(TERM_UNIT / spread), spread)
+    whole = np.rint(mean * TERM_UNIT / spread) * spread / TERM_UNIT
+    mean = np.where(two_valued, whole, mean) * used
 
     def scaled(values: Integers) -> Int64s:
         return np.asarray(np.rint((values - mean) * (used * TERM_UNIT / spread)), np.int64)

@@ -6,13 +6,14 @@ interval for any metric.
 """
 
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fedvrl.arrays import Floats, Integers
+
+Z_95 = 1.959963984540054
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ class Estimate:
             return cls(value, 0.0)
         return cls(value, variance**0.5, float(1 / np.sum((influences**2 / variance) ** 2)))
 
-    def interval(self, level: float = 0.95) -> tuple[float, float]:
-        reach = NormalDist().inv_cdf((1 + level) / 2) * self.standard_error
+    def interval(self) -> tuple[float, float]:
+        reach = Z_95 * self.standard_error
         return self.value - reach, self.value + reach
 
 

@@ -13,6 +13,7 @@ from fedvrl.features.encoding import Features
 from fedvrl.features.terms import uneven
 from fedvrl.learning.amounts import ScoreOutline, Softplus, is_amount
 from fedvrl.learning.joint import Cause
+from fedvrl.learning.metrics import Z_95
 from fedvrl.learning.moments import Moments
 from fedvrl.learning.ridge import LinearFit, fit_task, stacked
 from fedvrl.learning.summed import SummedPart
@@ -31,7 +32,6 @@ from fedvrl.tables.party import PartyTable
 _CHUNK_ROWS = 1 << 14
 _SAMPLE = 50_000  # rows on which the sharpness is measured
 _CLEARLY = 0.98  # of the loss
-_Z_95 = 1.959963984540054
 
 
 class Coefficient(BaseModel):
@@ -199,7 +199,7 @@ class Scorer(SummedPart):
             table = table.merge(names, how="cross")
         errors = np.array([each.standard_error for each in self.coefficients], np.float64)
         value, error = self.values.ravel(), np.repeat(errors, np.size(self.intercept))
-        low, high = value - _Z_95 * error, value + _Z_95 * error
+        low, high = value - Z_95 * error, value + Z_95 * error
         table = table.assign(coefficient=value, standard_error=error, low=low, high=high)
         if task is not BINARY:
             return table

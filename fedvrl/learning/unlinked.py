@@ -35,25 +35,20 @@ FIXED_POINT = 2.0**24
 _MOST_CELLS = 1 << 20
 
 
-def rows_used(outputs: int) -> slice:
-    """Of the lead's shuffled rows, so that one small message holds their residuals."""
-    return slice(_MOST_CELLS // (COLUMNS * outputs))
-
-
 def residuals(table: PartyTable, scores: Floats, study: Study) -> Int64s:
     """At the lead: (rows used, outputs times ``COLUMNS``). Each class is set against the rest.
 
+    The first of its shuffled rows are used, as many as one small message holds.
     They are scaled so that the largest total of a person is 1.
     """
     from scipy.special import expit, logit
 
     task, labels, least = task_named(study.task), table.labels, study.privacy.min_group
     assert labels is not None
-    used = rows_used(scores.shape[1] if task is MULTICLASS else 1)
+    used = slice(_MOST_CELLS // (COLUMNS * (scores.shape[1] if task is MULTICLASS else 1)))
     if task is REGRESSION:
-        errors = ((capped_labels(table, study) - scores) / units(table, study))[
-            used, None, None
-        ] - SHIFTS
+        missed = (capped_labels(table, study) - scores) / units(table, study)
+        errors = missed[used, None, None] - SHIFTS
     elif task is BINARY:
         errors = (labels > 0)[used, None, None] - expit(scores[used, None, None] + SHIFTS)
     else:

@@ -45,11 +45,6 @@ class RadoMoments:
     gram: Floats
     total: Floats
 
-    @classmethod
-    def of(cls, rados: Floats) -> "RadoMoments":
-        """From rados of shape (count, columns)."""
-        return cls(len(rados), rados.T @ rados, rados.sum(axis=0))
-
 
 def drl(
     moments: RadoMoments, shared: Bools, gamma: float | Literal["auto"] = "auto"

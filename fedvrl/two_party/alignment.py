@@ -60,7 +60,7 @@ def reblinded(points: Points, secret: bytes, doing: str) -> Digests:
 
 
 def key_words(keys: Digests, secret: bytes, doing: str) -> Digests:
-    """Blinded, and made ``comparable``."""
+    """Put on the curve, and then as in ``reblinded``."""
     return spread(partial(_key_words, secret=secret, doing=doing), keys, doing)
 
 

@@ -90,9 +90,8 @@ class OwnRows:
         """With the weights, since the calibration expects the linked rows' mean to be near 0."""
         assert self.labels is not None
         mean = float(np.average(self.labels, weights=self.weights))
-        return mean, float(
-            np.average((self.labels - mean) ** 2, weights=self.weights)
-        ) ** 0.5 or 1.0
+        variance = float(np.average((self.labels - mean) ** 2, weights=self.weights))
+        return mean, variance**0.5 or 1.0
 
     def marks(self, span: slice = slice(None)) -> Integers:
         """(checks, people): the groups that must have ``min_group`` linked members.
@@ -135,9 +134,7 @@ class OwnRows:
                 tallies[at] = tallies[at].add(own, fill_value=0) if span.start else own
         tops = [t.sort_values(ascending=False, kind="stable").index for t in tallies.values()]
         values = [np.resize(top, CHECKS_A_TERM) for top in tops]
-        members = [
-            [set[int]() for _ in own] for own in values
-        ]  # enough to show that none is scarce
+        members = [[set[int]() for _ in own] for own in values]  # enough to rule out a scarce one
         for span in spans:
             persons = (self.people if self.persons is None else self.persons)[self.firsts[span]]
             for column, commonest, groups in zip(self._columns(span), values, members, strict=True):

@@ -95,7 +95,8 @@ def test_alternating_keeps_each_bags_proportion_and_improves_a_poor_start():
 
 def test_drl_minimises_the_penalised_square_loss_of_its_rados():
     rows = np.random.default_rng(0).normal(1, 1, (12, 4))
-    theta, gamma = drl(RadoMoments.of(rows), np.array([True, False, False, False]), 100.0)
+    moments = RadoMoments(len(rows), rows.T @ rows, rows.sum(axis=0))
+    theta, gamma = drl(moments, np.array([True, False, False, False]), 100.0)
     stacked = np.vstack([rows, np.diag(np.sqrt(12 * np.array([1, 100, 100, 100])))])
     np.testing.assert_allclose(theta, np.linalg.lstsq(stacked, np.repeat([1, 0], [12, 4]))[0])
     assert gamma == 100

@@ -91,12 +91,7 @@ def prepare_rows(session: Session, request: PrepareRows) -> JoinShape:
 
     matrix = matrix_of(session.rows, encoded, f"{session.name} encodes its columns")
     word_bytes: WordBytes = 8 if weighted or Need.CIRCUIT in session.method.needs else None
-    prepared = JoinInput(
-        matrix=matrix,
-        terms=terms,
-        word_bytes=word_bytes,
-        people=session.people,
-    )
+    prepared = JoinInput(matrix=matrix, terms=terms, word_bytes=word_bytes, people=session.people)
     keep_input(session, prepared)
     if not targets:
         return prepared.shape
@@ -165,11 +160,8 @@ class JoinPlan(Record):
 
 @handles
 def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
-    own, links, min_group = (
-        session.recall(JoinInput),
-        request.links,
-        session.study.privacy.min_group,
-    )
+    own, links = session.recall(JoinInput), request.links
+    min_group = session.study.privacy.min_group
     everybody = links - request.blanks if request.people is None else request.people
     people = everybody if request.counted is None else request.counted
     any_partner = session.plan.any_partner
@@ -177,9 +169,8 @@ def begin_join(session: Session, request: BeginJoin) -> JoinBegun:
     if (request.counted is not None) != any_partner or request.absent > most_absent:
         raise Refusal("It was not told of the partners' absence as this run's plan has it.")
     least = min(people, links - request.absent)
-    if not 0 <= people <= everybody <= links - request.blanks or (
-        links if session.is_lead else least
-    ) > len(own.matrix):
+    too_many = (links if session.is_lead else least) > len(own.matrix)
+    if too_many or not 0 <= people <= everybody <= links - request.blanks:
         raise Refusal(f"It was told of {links} links, which is more than it has rows.")
     exact = session.method.linked and not session.method.private
     if request.merge_small != (exact and not own.opens_no_totals):
@@ -255,11 +246,10 @@ def accept_plan(session: Session, request: AcceptPlan) -> None:
 
 def _marks_of_people(session: Session) -> Iterator[Bools]:
     """Of each person's first row, in batches."""
-    own = session.recall(JoinInput)
-    if not session.recall(JoinChecks).checks:
+    own, checks = session.recall(JoinInput), session.recall(JoinChecks).checks
+    if not checks:
         return
     if own.people is None:
-        checks = session.recall(JoinChecks).checks
         yield from (small_groups.marks(b, checks) for b in blocks_of(own.matrix, _CELLS_AT_ONCE))
         return
     firsts = np.unique(own.people, return_index=True)[1]

@@ -128,14 +128,8 @@ def _terms(hashed: Sequence[Hashed], columns: Sequence[tuple[Columns, int]]) -> 
     for start in range(0, len(vectors), _VECTORS_AT_ONCE):
         some = slice(start, start + _VECTORS_AT_ONCE)
         for (own, at), out in zip(columns, terms[:, some], strict=True):
-            dot(
-                vectors[some],
-                own.high[at].view(np.int64),
-                own.low[at],
-                hashes[some],
-                own.keys[at],
-                out,
-            )
+            high = own.high[at].view(np.int64)
+            dot(vectors[some], high, own.low[at], hashes[some], own.keys[at], out)
     upper, lower, with_keys = terms.T
     return np.array([upper + (lower >> 16), with_keys])
 
@@ -151,12 +145,8 @@ def _encrypt(
         for own, spectrum, (a, _), prime in zip(products, spectra, public, PRIMES, strict=True):
             compiled(_multiply)(np.repeat(spectrum[:, at], lanes), a, np.uint32(prime), own)
             _transform(own, prime, inverse=True)
-        limbs = (
-            (column * column.dtype.type(MODULUS % 2**bits))
-            .view(np.int32)
-            .reshape(len(column), -1)
-            .T
-        )
+        remainders = column * column.dtype.type(MODULUS % 2**bits)
+        limbs = remainders.view(np.int32).reshape(len(column), -1).T
         added = {0: noise(channel, len(column)), bits: limbs[0].copy()}
         if bits > 32:
             added[32] = limbs[1] + (limbs[0] < 0)
@@ -179,10 +169,8 @@ def _hashes(channel: Channel, laid: Small) -> NDArray[np.uint64]:
 def _laid_out(values: Words | Small, word_bytes: int) -> NDArray[Any]:
     count, rows = values.shape
     lanes = coefficients(rows) // DEGREE - 1
-    laid, (whole, rest) = (
-        np.zeros((count, DEGREE, lanes + 1), f"<u{word_bytes}"),
-        divmod(rows, lanes),
-    )
+    laid = np.zeros((count, DEGREE, lanes + 1), f"<u{word_bytes}")
+    whole, rest = divmod(rows, lanes)
     laid[:, :whole, :lanes] = values[:, : rows - rest].reshape(count, whole, lanes)
     laid[:, whole : whole + 1, :rest] = values[:, None, rows - rest :]
     return laid

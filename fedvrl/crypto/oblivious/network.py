@@ -70,10 +70,8 @@ def masked(rows: Secret, keep: Secret, owner: int) -> Secret:
     def work(channel: Channel, own: Words, chosen: Transfers) -> Exchange[Words]:
         return channel.times(chosen, own, xor=True)
 
-    gadget, chosen = (
-        Gadget(work, 1, 4 * len(rows) * rows.shape[1]),
-        _chosen_by(owner, keep, len(rows)),
-    )
+    gadget = Gadget(work, 1, 4 * len(rows) * rows.shape[1])
+    chosen = _chosen_by(owner, keep, len(rows))
     return _circuit(rows).gadget("mask", rows.shape, [rows, chosen], gadget)
 
 
