@@ -167,7 +167,9 @@ def test_check_knows_what_two_parties_alone_can_run():
     alone = review(study_of(coordinator="bank"))
     for method in (alone.methods["linked"], alone.methods["linked-trees"]):
         assert (method.refusal, list(method.costs)) == (None, ["oblivious"])
-    assert alone.methods["linked-logistic"].refusal.code == "two-parties"
+    assert "linked-logistic" not in alone.methods
+    named = review(study_of(coordinator="bank"), methods=["linked-logistic"])
+    assert named.methods["linked-logistic"].refusal.code == "two-parties"
 
 
 def test_check_foresees_too_many_terms_for_linked_logistic():
