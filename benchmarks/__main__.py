@@ -7,6 +7,7 @@ installed on first use, each in an environment of its own under .peers/.
 
 import ast
 import importlib.util
+import os
 import platform
 import re
 import subprocess
@@ -29,6 +30,7 @@ defaults were chosen with the public tables in view, so expect less accuracy on 
 sections read the folder in `FEDVRL_DATA`. `benchmarks/` has further measurements.
 """
 MOST_BUSY = 15  # per cent of all cores
+_BESIDE_OTHER_WORK = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # or threads spin
 
 
 class Section(NamedTuple):
@@ -41,7 +43,7 @@ class Section(NamedTuple):
 SECTIONS = {
     "trees_accuracy": Section("What linked trees keep of the gain", timed=False),
     "rados_trees": Section(
-        "What trees keep without linkage", ("--labels all", "--labels lead"), timed=False
+        "What trees keep without linkage", ("--deals 3", "--deals 3 --labels lead"), timed=False
     ),
     "private_linked": Section("What differential privacy keeps", timed=False),
     "linkage_quality": Section("Linkage accuracy", timed=False),
@@ -84,10 +86,11 @@ def measured(name: str) -> str:
     if section.timed and (busy := psutil.cpu_percent(3)) > MOST_BUSY:
         sys.exit(f"The machine is {busy:.0f}% busy. Time {name} with nothing else running.")
     text = f"## {section.title}\n\n{method_of(name)}\n\n```text\n"
+    env = os.environ | ({} if section.timed else _BESIDE_OTHER_WORK)
     for options in section.runs:
         print(called := f"$ python -m benchmarks.{name} {options}".rstrip(), flush=True)
         command = [sys.executable, "-m", f"benchmarks.{name}", *options.split()]
-        done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+        done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False, env=env)
         print(done.stdout, flush=True)
         if done.returncode:
             sys.exit(f"{name} failed, and its section is as it was.")
