@@ -20,6 +20,7 @@ from fedvrl import Model, Results, Study
 from fedvrl.errors import InputError, Refusal, RunError
 from fedvrl.learning.parts import ModelPart
 from fedvrl.offline import inside_ray_home
+from fedvrl.serving import checkpoint
 from simulations.federation import InProcessGrid
 from simulations.training import train
 from strategies import LinkedStrategy, strategy_for
@@ -148,14 +149,14 @@ def test_a_file_that_changes_between_two_messages_ends_the_run(
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_trained_on(tmp_path, monkeypatch):
-    study, load = staged(tmp_path), own_node.load_party
+    study, load = staged(tmp_path), checkpoint.load_party
 
     def overtaken(*arguments, **options):
         table = load(*arguments, **options)
         (tmp_path / "bank.csv").write_text("a new export")
         return table
 
-    monkeypatch.setattr(own_node, "load_party", overtaken)
+    monkeypatch.setattr(checkpoint, "load_party", overtaken)
     with pytest.raises(InputError, match="changed while it was read"):
         own_node.open_worker(study, "bank", tmp_path / "bank", out=tmp_path / "out")
 
