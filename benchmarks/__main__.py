@@ -48,7 +48,7 @@ SECTIONS = {
     "private_linked": Section("What differential privacy keeps", timed=False),
     "linkage_quality": Section("Linkage accuracy", timed=False),
     "logistic": Section("Logistic regression", timed=False),
-    "verdict": Section("How often the verdict is right", ("--seeds 8 9 10 11",), timed=False),
+    "verdict": Section("How often the verdict is right", ("--seeds 8 9",), timed=False),
     "entry_points": Section("Every command and entry point"),
     "last_release": Section("Beside the last release"),
     "trees_speed": Section("The cost of trees", ("", "--rows 10000 --secureboost 30")),

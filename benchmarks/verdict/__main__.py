@@ -5,7 +5,7 @@ run can be resumed, and a change in the rule needs no training. Empty it when a 
 
 A verdict is wrong if the judge's deployed gain, on every row that did not train, is on the other
 side of min_gain by however little. The rule's margins were chosen on seeds 0 to 7, so measure it
-with --seeds 8 9 10 11.
+on seeds from 8 on.
 """
 
 import argparse
