@@ -1,4 +1,4 @@
-"""Every command and Python entry point, for each method and mode, on a table and one ten times it.
+"""Every command and Python entry point, at two sizes: python -m benchmarks.entry_points
 
 The tables are generated anew from --seed, with skewed numbers, blanks, categories and a curve in
 the label. Four in five of a party's people are at the other, with a typo in a tenth of their

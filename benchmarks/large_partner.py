@@ -14,7 +14,7 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
@@ -92,7 +92,7 @@ def train(study: str, flags: list[str], began: float, common: int) -> None:
         return outcome
 
     Federation.run = watched
-    with TemporaryDirectory() as out:
+    with TemporaryDirectory() as out, redirect_stdout(sys.stderr):
         sys.argv = ["fedvrl", "train", study, *flags, "--engine", "shares"]
         sys.argv += ["--out", str(Path(out, "model"))]
         try:
@@ -100,7 +100,7 @@ def train(study: str, flags: list[str], began: float, common: int) -> None:
         except SystemExit as end:
             if end.code:
                 raise
-    print(f"\nWall time {time.time() - began:.1f} s")
+    print(f"Wall time {time.time() - began:.1f} s")
     federation, strategy, outcome = next(each for each in runs if each[2].linkage)
     tables = {name: party.table for name, party in federation.parties.items()}
     rows, rounds = len(tables["partner"]), [e.round for e in outcome.transcript if e.kind in JOIN]

@@ -1,4 +1,4 @@
-"""How well the default linkage does, with no truth and no tuning. About three minutes.
+"""The default linkage, with no truth and no tuning: python -m benchmarks.linkage_quality
 
 The public files are FEBRL 4 (Christen), anonlink's tutorial data (CSIRO Data61), a cut of Splink's
 historical figures (UK Ministry of Justice) and abt-buy (Koepcke, Thor and Rahm). The defaults were

@@ -1,4 +1,4 @@
-"""Encoding against clkhash, and all-pairs comparison against anonlink, on the same cores.
+"""Encoding beside clkhash, and comparing beside anonlink: python -m benchmarks.linkage_speed
 
 Both encoders start from one CSV file, and set as many bits. Both comparisons get the same
 filters of 1024 bits, and keep six neighbours a row.

@@ -1,4 +1,6 @@
 """``linked-logistic`` on shares beside statsmodels on the joined table.
+The last columns give the worst difference in a coefficient, in statsmodels' standard errors (SE),
+and the worst in a standard error.
 
 python -m benchmarks.logistic    (the public tables are read from FEDVRL_DATA)
 """

@@ -1,5 +1,4 @@
 """What dp-linked and dp-rados keep of linked's gain over the lead alone, with labels at the lead.
-
 python -m benchmarks.private_linked [--tables large|small|a,b] [--splits N] [--epsilons 0.5,1,3]
 
 A table's share is (method - local) / (linked - local) in AUC, each averaged over random column

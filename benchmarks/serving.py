@@ -1,5 +1,8 @@
 """A scoring service's latency, throughput and soak: python -m benchmarks.serving
 
+Each role is a process, over TLS on loopback, and the applicants come one to a request. A start is
+timed until the service is healthy, first with no index and then with the one that it stored.
+
 Between two parties: --two-parties --rows 100000
 With kills and a new export: --soak 20000 --rows 20000
 """

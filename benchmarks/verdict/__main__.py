@@ -1,11 +1,13 @@
 """The verdict beside scikit-learn's trees on the true join: python -m benchmarks.verdict
 
-Each case's figures are kept in --cache, and the verdict is drawn from them anew at each run. So a
-run can be resumed, and a change in the rule needs no training. Empty it when a learner changes.
+Eight kinds of partnership are made from each public table. The judge is the deployed gain of
+scikit-learn's trees on the true join, on every row that did not train. A verdict is wrong if that
+is on the other side of min_gain by however little. The rule's margins were chosen on seeds 0 to 7,
+so it is measured on later ones.
 
-A verdict is wrong if the judge's deployed gain, on every row that did not train, is on the other
-side of min_gain by however little. The rule's margins were chosen on seeds 0 to 7, so measure it
-on seeds from 8 on.
+Each case's figures are kept in --cache, and the verdict is drawn from them anew at each run. So a
+run can be resumed, and a change in the rule needs no training. By default the folder is a new
+one whenever the source has changed.
 """
 
 import argparse
@@ -21,6 +23,7 @@ from benchmarks.verdict.cases import KINDS, METHODS, TABLES, make_case
 from fedvrl.arrays import Floats
 from fedvrl.evaluation.decision import decide
 from fedvrl.evaluation.results import Evaluation, MethodResult
+from fedvrl.lazy import source_hash
 from fedvrl.learning.trees.local import LocalTrees
 from fedvrl.stored import Stored
 from fedvrl.study import Study
@@ -80,7 +83,7 @@ def judged(data: Path, cache: Path, table: str, kind: str, seed: int) -> dict[st
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=os.environ.get("FEDVRL_DATA"))
-    parser.add_argument("--cache", type=Path, default=Path(".verdict-cases"))
+    parser.add_argument("--cache", type=Path, default=Path(".verdict-cases", source_hash()))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3])
     parser.add_argument("--tables", nargs="+", choices=list(TABLES), default=list(TABLES))
     options = parser.parse_args()
