@@ -84,6 +84,8 @@ def test_a_consenting_partners_columns_are_named(tmp_path, method, task, host):
 def several(tmp_path_factory):
     """The insurer knows the first 450 of 600 people, and the telco the last 450."""
     table, folder = people(strangers=0), tmp_path_factory.mktemp("several")
+    both = table.income + table.claims + table.calls + (table.job == "smith")
+    table["y"] = (both > 1) * 1  # or so few trees find the telco's column only by luck
     study = study_of(table, partners=TWO, trees={"count": 12, "depth": 2})
     known = {"insurer": table[:450], "telco": table[150:]}
     parties = {name: {"data": rows[["key", *TWO[name]]]} for name, rows in known.items()}
