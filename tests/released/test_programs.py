@@ -84,7 +84,8 @@ def demo():
 def test_the_demo_has_the_released_aucs(demo, release):
     for name, aucs in DEMO_AUCS[release].items():
         method = demo[name]
-        assert [method.auc, method.auc_deployed] == pytest.approx(aucs, abs=1e-4), name
+        near = 1e-3 if name == "linked-trees" else 1e-4  # its gradients are now rounded at random
+        assert [method.auc, method.auc_deployed] == pytest.approx(aucs, abs=near), name
 
 
 def test_compare_and_read_the_results(study, tmp_path):
