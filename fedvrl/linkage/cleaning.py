@@ -10,7 +10,15 @@ import pandas as pd
 from fedvrl.arrays import Bools, Int64s
 from fedvrl.errors import PublicInputError
 from fedvrl.linkage import dates, day_counts, kinds, schema, several, spelling
-from fedvrl.linkage.identifiers import CleanCells, Identifier, LinkSettings, Profile, combinations
+from fedvrl.linkage.identifiers import (
+    FORMAT,
+    CleanCells,
+    Format,
+    Identifier,
+    LinkSettings,
+    Profile,
+    combinations,
+)
 from fedvrl.study.sections import Linkage
 from fedvrl.tables.parsing import normalise
 from fedvrl.tables.party import PartyTable
@@ -76,6 +84,7 @@ def clean(
     *,
     alone: bool = False,
     known: Sequence[kinds.Suspects] = (),
+    format: Format = FORMAT,
 ) -> Cleaned:
     """There must be a row and an identifier. If ``alone``, no row has a say in another's.
 
@@ -87,7 +96,7 @@ def clean(
     elif known:
         suspects = list(map(kinds.Suspects.among, known, columns))
     else:
-        suspects = kinds.find_placeholders(columns, [i.kind for i in identifiers], people)
+        suspects = kinds.find_placeholders(columns, [i.kind for i in identifiers], people, format)
     pairs = list(zip(columns, suspects, strict=True))
     marked = np.array([found.placeholder[cells.index] for cells, found in pairs])
     informative = np.array([cells.filled & ~found.common[cells.index] for cells, found in pairs])
@@ -261,7 +270,15 @@ class Preparation:
         for i in identifiers if settings.format > 2 and not alone else ():
             if i.kind == "date" and not i.century and table.name not in i.epochs:
                 first[i.column] = day_counts.with_zeros(first[i.column])
-        cleaned = clean(first, identifiers, table.name, known, alone=alone, known=suspects)
+        cleaned = clean(
+            first,
+            identifiers,
+            table.name,
+            known,
+            alone=alone,
+            known=suspects,
+            format=settings.format,
+        )
         records = cleaned.by_person(people)
         columns, enough = records.columns, records.identifiable
         kept = np.where(enough, np.arange(len(enough)), -1)

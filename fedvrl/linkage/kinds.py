@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from fedvrl.arrays import Bools, Int64s, Integers
 from fedvrl.linkage import dates, spelling
-from fedvrl.linkage.identifiers import CleanCells, Kind, combinations
+from fedvrl.linkage.identifiers import FORMAT, CleanCells, Format, Kind, combinations
 from fedvrl.tables.parsing import normalise
 from fedvrl.tables.parsing.cells import matches
 
@@ -49,6 +49,8 @@ _LARGE_CUSTOMER = 10
 """Where many people have several rows, one may well have far more than the others."""
 
 _SERIAL_DIGITS = 7
+_FEW = 3
+"""One or two of a placeholder's neighbours may be placeholders too, as 999998 is beside 999999."""
 
 
 def collision_entropy(counts: Integers) -> float:
@@ -195,7 +197,10 @@ class Suspects:
 
 
 def find_placeholders(
-    columns: Sequence[CleanCells], kinds: Sequence[Kind], people: Int64s | None
+    columns: Sequence[CleanCells],
+    kinds: Sequence[Kind],
+    people: Int64s | None,
+    format: Format = FORMAT,
 ) -> list[SuspectValues]:
     """Find the values that stand for "unknown" by how they behave: one value on many people.
 
@@ -226,9 +231,23 @@ def find_placeholders(
         seen = rows if len(columns) == 1 and people is None else counts
         for place in np.flatnonzero(seen > max(2, 2 * np.median(seen[real]) if real.any() else 0)):
             if _SELDOM_REAL.fullmatch(cells.values[place]):
-                placeholder[place] |= personal or seen[place] > most_expected(np.bincount(seen), 1)
+                usual = _reached_nearby(cells, place, seen) if personal and format > 2 else 0
+                placeholder[place] |= personal and seen[place] > 2 * usual
+                placeholder[place] |= seen[place] > most_expected(np.bincount(seen), 1)
         found.append(SuspectValues(placeholder & real, common & ~placeholder))
     return found
+
+
+def _reached_nearby(cells: CleanCells, place: int, counts: Int64s) -> int:
+    """The count that a few of the values reach which differ from one in its last two characters.
+
+    Chance gives a real value there about as much. Many are born on each day of January 1970, and
+    nobody in January 1900; the column's median, which typos pull down, shows neither.
+    """
+    stem, width = cells.values[place][:-2], len(cells.values[place])
+    nearby = [at for at, v in enumerate(cells.values) if v.startswith(stem) and len(v) == width]
+    others = sorted(counts[at] for at in nearby if at != place)
+    return int(others[-_FEW]) if len(others) >= _FEW else 0
 
 
 def listed_placeholders(cells: CleanCells) -> SuspectValues:

@@ -133,3 +133,34 @@ def test_the_party_itself_is_told_which_value_it_was():
     assert '"no" has a placeholder' in notes[0]
     assert '"480019273"' in notes[0]
     assert not identifier_notes(KEYED[0][["no"]], Linkage(identifiers=["no"]))
+
+
+def born(more):
+    """About ten people a day in 1969 and 1970, 18 of them on 1970-01-01; typos; and ``more``."""
+    days = np.arange("1969-01-01", "1971-01-01", dtype="datetime64[D]").astype(str)
+    counts = dict(zip(days, np.random.default_rng(0).poisson(10, len(days)), strict=True))
+    counts |= {f"17{day[2:]}": 1 for day in days} | {"1970-01-01": 18} | more
+    dates = np.repeat([*counts], [*counts.values()])
+    numbers = (np.arange(len(dates)) * 7919 + 10**8).astype(str)
+    return pd.DataFrame({"entity": numbers, "no": numbers, "date_of_birth": dates})
+
+
+@pytest.mark.parametrize(
+    "placeholders", [{}, {"1970-01-01": 40}, {"1900-01-01": 8}, {"1899-12-30": 8, "1899-12-31": 9}]
+)
+def test_a_usual_placeholder_is_real_if_the_days_beside_it_are_as_common(placeholders):
+    file = born(placeholders)
+    links = cases.link((file, file.head(300)), method="exact")
+    assert links.counts["a"]["placeholders"] == sum(placeholders.values())
+
+
+def test_a_rare_placeholder_is_found_beside_others_like_it():
+    file = KEYED[0].copy()
+    file.loc[:8, "no"] = np.repeat(["999999", "999998", "999997"], 3)
+    assert cases.link((file, KEYED[1]), method="exact").counts["a"]["placeholders"] == 3
+
+
+def test_a_model_of_format_2_still_blanks_such_a_birthday():
+    files = born({}), born({}).head(300)
+    old = cases.link(files, method="exact").settings.model_copy(update={"format": 2})
+    assert cases.link(files[::-1], old, method="exact").counts["b"]["placeholders"] == 18
