@@ -231,7 +231,7 @@ def find_placeholders(
         seen = rows if len(columns) == 1 and people is None else counts
         for place in np.flatnonzero(seen > max(2, 2 * np.median(seen[real]) if real.any() else 0)):
             if _SELDOM_REAL.fullmatch(cells.values[place]):
-                usual = _reached_nearby(cells, place, seen) if personal and format > 2 else 0
+                usual = _reached_nearby(cells, int(place), seen) if personal and format > 2 else 0
                 placeholder[place] |= personal and seen[place] > 2 * usual
                 placeholder[place] |= seen[place] > most_expected(np.bincount(seen), 1)
         found.append(SuspectValues(placeholder & real, common & ~placeholder))
