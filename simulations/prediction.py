@@ -21,7 +21,7 @@ from fedvrl.methods import choose
 from fedvrl.study import Study
 from fedvrl.tables.batches import Table
 from fedvrl.tables.digest import export_digest
-from fedvrl.tables.io.reading import Source, files_of
+from fedvrl.tables.io.reading import Source, bytes_of
 from fedvrl.tables.party import PartyTable
 from simulations.comparison import open_study
 from simulations.federation import Federation, log_notes
@@ -90,12 +90,9 @@ def _of_large_files(
 
     That index is encrypted under the digests, so it shows nothing to one who lacks the files.
     """
-    sources, size = {name: given.get(name, study.party(name).data) for name in study.names[1:]}, 0
-    for source in sources.values():
-        if not (isinstance(source, str | os.PathLike) and Path(source).exists()):
-            return {}
-        size += sum(file.stat().st_size for file in files_of(Path(source)))
-    large = sources if size >= _WORTH_KEEPING else {}
+    sources = {name: given.get(name, study.party(name).data) for name in study.names[1:]}
+    sizes = [*map(bytes_of, sources.values())]
+    large = sources if all(sizes) and sum(sizes) >= _WORTH_KEEPING else {}
     return {name: export_digest(study, name, file, accept_changes) for name, file in large.items()}
 
 

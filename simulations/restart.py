@@ -14,7 +14,7 @@ from fedvrl.linkage.loading import load_party
 from fedvrl.serving.checkpoint import KeptKeys, remove_checkpoint, restored
 from fedvrl.study import Study
 from fedvrl.tables.batches import Table
-from fedvrl.tables.io.reading import files_of
+from fedvrl.tables.io.reading import bytes_of
 
 _WORTH_KEEPING = 10**9  # bytes of a partner's files, which take about a minute to load
 
@@ -24,7 +24,7 @@ def restartable(
     study: Study, out: Path | None, *, need_label: bool = True
 ) -> Iterator[tuple[dict[str, Table], dict[str, KeptKeys | None]]]:
     """Each party's table, and what keeps its match keys. With no ``out``, nothing is kept."""
-    large = [name for name in study.names[1:] if _size(study.party(name).data) >= _WORTH_KEEPING]
+    large = [n for n in study.names[1:] if bytes_of(study.party(n).data) >= _WORTH_KEEPING]
     folders = {name: checkpoint_folder(out, name) for name in large} if out else {}
     tables, keys = dict[str, Table](), dict[str, KeptKeys | None]()
     try:
@@ -46,9 +46,3 @@ def _remove(folders: Iterable[Path]) -> None:
         remove_checkpoint(folder)
         with suppress(OSError):
             folder.parent.rmdir()
-
-
-def _size(data: object) -> int:
-    if not (isinstance(data, Path) and data.exists()):
-        return 0
-    return sum(file.stat().st_size for file in files_of(data))

@@ -209,6 +209,13 @@ def files_of(path: Path) -> list[Path]:
     return sorted(found, key=lambda file: (_naturally(file.relative_to(path).as_posix()), file))
 
 
+def bytes_of(source: object) -> int:
+    """The size of a source's files. A DataFrame, or a path with nothing at it, has none."""
+    if not (isinstance(source, str | os.PathLike) and Path(source).exists()):
+        return 0
+    return sum(file.stat().st_size for file in files_of(Path(source)))
+
+
 def _parts_of(folder: Path) -> list[Path]:
     """The files that hold a folder's rows, if all its files together are the table."""
     for name, kind in _LOGS.items():
