@@ -3,29 +3,40 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from datetime import timedelta
 
 Advance = Callable[[int], None]
-Display = Callable[[str, int | None], AbstractContextManager[Advance]]
+Display = Callable[[str, int | None, int], AbstractContextManager[Advance]]
+"""Shows a step, given its description, its total, and how many steps it lies within."""
 
 log = logging.getLogger("fedvrl.progress")
 
 _SECONDS_A_LINE, _PARTS = 30, 10_000
 
-_display: ContextVar[Display | None] = ContextVar("display", default=None)
+_shown: ContextVar[tuple[Display, list[str]] | None] = ContextVar("shown", default=None)
+"""The display, and the steps under way on it in any thread."""
+_depth = ContextVar("depth", default=0)
+"""A thread's steps stay inner ones even if it outlives the step that started it."""
 
 
 @contextmanager
 def step(description: str, total: int | None = None) -> Iterator[Advance]:
     """Announce a step of ``total`` units. Call the result with each number of units done."""
-    display = _display.get()
-    if display is None:
-        yield in_lines(description, total, log.info)
-    else:
-        with display(description, total) as advance:
+    if (shown := _shown.get()) is None:
+        yield _time_left(description, total, log.info)
+        return
+    (display, under_way), outer = shown, _depth.get()
+    depth = max(len(under_way), outer)
+    under_way.append(description)
+    _depth.set(depth + 1)
+    try:
+        with display(description, total, depth) as advance:
             yield advance
+    finally:
+        _depth.set(outer)  # not by a token: a generator's step may end in another thread
+        under_way.remove(description)
 
 
 @contextmanager
@@ -42,8 +53,19 @@ def step_by_share(description: str) -> Iterator[Callable[[float], None]]:
         yield reach
 
 
-def in_lines(description: str, total: int | None, say: Callable[[str], None]) -> Advance:
-    """Progress for a log: twice a minute, the share done and the time left."""
+def in_lines(say: Callable[[str], None]) -> Display:
+    """A display for a log: the outermost steps, and the long ones' time left."""
+
+    def display(description: str, total: int | None, depth: int) -> AbstractContextManager[Advance]:
+        if depth == 0:
+            say(f"{description} ...")
+        return nullcontext(_time_left(description, total, say))
+
+    return display
+
+
+def _time_left(description: str, total: int | None, say: Callable[[str], None]) -> Advance:
+    """Twice a minute, say the share done and the time left."""
     done, began, said = 0, (now := time.monotonic()), now
 
     def advance(more: int) -> None:
@@ -59,8 +81,8 @@ def in_lines(description: str, total: int | None, say: Callable[[str], None]) ->
 @contextmanager
 def shown_by(display: Display) -> Iterator[None]:
     """Send the steps taken inside the block to ``display``."""
-    token = _display.set(display)
+    token = _shown.set((display, []))
     try:
         yield
     finally:
-        _display.reset(token)
+        _shown.reset(token)

@@ -2,8 +2,8 @@
 
 import atexit
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -30,7 +30,6 @@ from simulations.runtimes.nodes import SimulatedNodes, assigned_party, notes_fol
 from strategies.training import Methods, method_names
 
 _HOME = Path.home()
-_under_way: list[str] = []
 
 if Path(sys.argv[0]).stem == "flwr-simulation":
     # Flower's simulation process loads this module, and then starts Ray.
@@ -55,7 +54,7 @@ def comparison_apps(methods: Methods = None) -> Apps:
     @app.main()
     def evaluator(grid: Grid, context: Context) -> None:
         try:
-            with progress.shown_by(_in_lines):
+            with progress.shown_by(progress.in_lines(print)):
                 _compare(grid, context, usual)
         except FedvrlError as error:
             print(f"Error: {error}")
@@ -85,18 +84,6 @@ def _compare(grid: Grid, context: Context, usual: tuple[str, ...]) -> None:
     )
     results.save(folder)
     print(f"{results}\nWrote {folder / REPORT_FILE} and {folder / RESULTS_FILE}.")
-
-
-@contextmanager
-def _in_lines(description: str, total: int | None) -> Iterator[progress.Advance]:
-    """The outermost steps, and the long ones' time left, in what ``flwr run --stream`` shows."""
-    if not _under_way:
-        print(f"{description} ...")
-    _under_way.append(description)
-    try:
-        yield progress.in_lines(description, total, print)
-    finally:
-        _under_way.remove(description)
 
 
 def evaluate_on_grid(

@@ -11,7 +11,6 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -147,31 +146,21 @@ def progress_bars() -> Iterator[None]:
         transient=True,
         speed_estimate_period=_SPEED_SECONDS,
         redirect_stdout=False,
-        disable=not err.is_terminal,
     )
-    # A thread's steps stay inner ones even if it outlives the step that started it.
-    inside = ContextVar("inside", default=0)
 
     @contextmanager
-    def display(description: str, total: int | None) -> Iterator[progress.Advance]:
-        depth = max(len(bars.tasks), inside.get())
-        if depth == 0 and bars.disable:
-            tell(f"{description} ...")
+    def display(description: str, total: int | None, depth: int) -> Iterator[progress.Advance]:
         task = bars.add_task("  " * depth + plain(description), total=total)
-        if depth == 0 and not bars.disable:
+        if depth == 0:
             bars.start()
-        outer = inside.get()
-        inside.set(depth + 1)
         try:
-            lines = progress.in_lines(description, total, tell)
-            yield lines if bars.disable else lambda done: bars.advance(task, done)
+            yield lambda done: bars.advance(task, done)
         finally:
-            inside.set(outer)  # not by a token: a generator's step may end in another thread
             bars.remove_task(task)
-            if depth == 0 and not bars.disable:
+            if depth == 0:
                 bars.stop()
 
-    with progress.shown_by(display):
+    with progress.shown_by(display if err.is_terminal else progress.in_lines(tell)):
         yield
 
 
