@@ -21,7 +21,7 @@ from flwr.serverapp.strategy import Strategy
 from fedvrl import progress
 from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.errors import InputError, MalformedMessage, PublicInputError, RunError
-from fedvrl.messages.knowledge import stage_of
+from fedvrl.messages.knowledge import Stages
 from fedvrl.messages.models import RollCall
 from fedvrl.messages.opening import MESSAGE_TYPE, Declined, Greeting, Hello
 from fedvrl.messages.payload import Payload, decode, encode
@@ -66,7 +66,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
         self._unsent: list[tuple[int, Step[Any]]] = []
         self._asked: list[tuple[int, type[Step[Any]]]] = []
         self._replies: list[Any] = []
-        self._stages: set[str] = set()
+        self._stages = Stages(log.info)
 
     @property
     def own_learner(self) -> bool:
@@ -231,11 +231,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
     def _exchange(self, grid: Grid, number: int, timeout: float | None) -> None:
         kinds = dict.fromkeys(request.kind for _, request in self._unsent)
         log.debug("%s, round %d: %s", self.method, number, ", ".join(kinds))
-        stages = [stage for kind in kinds if (stage := stage_of(kind, self.method))]
-        for stage in stages:
-            if stage not in self._stages:
-                self._stages.add(stage)
-                log.info("%s: %s.", self.method, stage)
+        stages = [stage for kind in kinds if (stage := self._stages.reach(kind, self.method))]
         with progress.step(f"Round {number}: {stages[-1] if stages else self.method}"):
             messages = self.configure_train(number, ArrayRecord(), ConfigRecord(), grid)
             self.aggregate_train(number, grid.send_and_receive(messages, timeout=timeout))

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from fedvrl.errors import InputError
 from fedvrl.files import make_folder
 from fedvrl.messages.evaluation import PrepareColumns
-from fedvrl.messages.knowledge import describe, stage_of
+from fedvrl.messages.knowledge import Stages, describe, stage_of
 from fedvrl.messages.opening import Declined, Hello, NameColumns, SealSecret
 from fedvrl.messages.scoring import OpenScoring
 from fedvrl.messages.steps import DONE
@@ -53,7 +53,7 @@ class Accounts:
     _hello: Hello | None = field(default=None, init=False)
     _due: Use | None = field(default=None, init=False)
     _lines: int = field(default=0, init=False)
-    _stages: set[str] = field(default_factory=set, init=False)
+    _stages: Stages = field(default_factory=lambda: Stages(log.info), init=False)
     _tally: dict[tuple[str, str], tuple[int, int]] = field(default_factory=dict, init=False)
     _counting: threading.Lock = field(default_factory=threading.Lock, init=False)
 
@@ -73,7 +73,7 @@ class Accounts:
         )
         self.ledger.check(use)
         self._hello, self._due, self._lines = hello, use, 0
-        self._stages = {stage_of(hello.kind)}
+        self._stages = Stages(log.info, stage_of(hello.kind))
         if self.party != self.study.coordinator:
             log.info("Joining a run of %s.", hello.method)
 
@@ -90,11 +90,8 @@ class Accounts:
                 self._tally[run_id, kind] = count + 1, total + size
         else:
             self._append(_line(run_id, method, kind, size))
-        if method == "-" or self.party == self.study.coordinator:  # a host names the stages already
-            return
-        if (stage := stage_of(kind, method)) and stage not in self._stages:
-            self._stages.add(stage)
-            log.info("%s: %s.", method, stage)
+        if method != "-" and self.party != self.study.coordinator:  # a host names them already
+            self._stages.reach(kind, method)
 
     def flush(self) -> None:
         with self._counting:

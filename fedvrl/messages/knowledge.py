@@ -1,6 +1,6 @@
 """What each role knows after a run, from the declarations of the messages that the run sent."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -67,6 +67,19 @@ def stage_of(kind: str, method: str = "") -> str:
     if method == EVALUATION.name and topic in _STAGES and topic != "opening":
         topic = "evaluation"
     return _STAGES.get(topic, "")
+
+
+class Stages:
+    """Tells ``say`` of each stage of a run, when it is first reached."""
+
+    def __init__(self, say: Callable[[str], None], *known: str) -> None:
+        self._say, self._said = say, {"", *known}
+
+    def reach(self, kind: str, method: str) -> str:
+        if (stage := stage_of(kind, method)) not in self._said:
+            self._said.add(stage)
+            self._say(f"{method}: {stage}.")
+        return stage
 
 
 def disclosures() -> dict[str, Disclosure]:
