@@ -26,6 +26,7 @@ from fedvrl.study import Study
 from simulations.data.demo import demo_study
 from simulations.data.splitting import STUDY_FILE, save_study
 from simulations.evaluation.evaluator import evaluate
+from simulations.restart import restartable
 from simulations.runtimes.nodes import SimulatedNodes, assigned_party, notes_folder
 from strategies.training import Methods, method_names
 
@@ -100,7 +101,8 @@ def evaluate_on_grid(
         nodes = partial(SimulatedNodes, grid, notes, study_file or notes / STUDY_FILE)
         # A circuit between two must stay in one process, and Ray's do not.
         on_ray = None if study.coordinator else nodes
-        results = evaluate(study, methods, engine, keep_scores, value, on_ray)
+        with restartable(study, None) as (tables, _):
+            results = evaluate(study, tables, methods, engine, keep_scores, value, on_ray)
     return results.model_copy(update={"synthetic": study_file is None})
 
 

@@ -53,7 +53,7 @@ def compare(
     else:
         folder, keep = (None, None) if out is None else (Path(out), scores.append)
         with restartable(agreed, folder) as (tables, _):
-            results = evaluate(agreed, chosen, engine, keep, value, whole=tables)
+            results = evaluate(agreed, tables, chosen, engine, keep, value)
     results = results.model_copy(update={"synthetic": study is None})
     if out is not None:
         with saving(results):

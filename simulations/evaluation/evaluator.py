@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,14 +14,11 @@ from fedvrl.advice import pitfalls
 from fedvrl.arrays import Floats
 from fedvrl.errors import PublicInputError
 from fedvrl.evaluation.assessor import Assessor, own_models
-from fedvrl.evaluation.columns import ColumnSet, column_sets, redrawn, with_columns
 from fedvrl.evaluation.grouping import cut_into_groups
-from fedvrl.evaluation.quality import Gain, Quality, Values
+from fedvrl.evaluation.quality import Quality
 from fedvrl.evaluation.results import MethodResult, PartySummary, RunFacts
 from fedvrl.evaluation.sample import LabelledRows
-from fedvrl.evaluation.value import values_of
-from fedvrl.learning.metrics import Estimate
-from fedvrl.learning.model import Frames, Model, Present
+from fedvrl.learning.model import Model
 from fedvrl.learning.scorer import Scorer
 from fedvrl.linkage.excerpts import Excerpts
 from fedvrl.linkage.links import LinkageFacts
@@ -41,35 +37,30 @@ from fedvrl.results import Results
 from fedvrl.study import Study
 from fedvrl.tables.batches import Table
 from fedvrl.tables.io.sheet import counted
-from fedvrl.tables.party import PartyTable
-from fedvrl.tables.party_file import load_evaluation
 from simulations.diagnostics.wrong_links import diagnose_links
 from simulations.evaluation.holdout import HoldoutSplit, JoinedRows, score_table
 from simulations.evaluation.ideal import ideal, ideal_trees
 from simulations.evaluation.truth import has_truth, linkage_accuracy
-from simulations.federation import Federation, linked_rows, load_tables
+from simulations.evaluation.valuer import Valuer
+from simulations.federation import Federation, linked_rows
 from strategies.base import ProtocolStrategy
 from strategies.trials import Runtime, Trials
 
 
 def evaluate(
     study: Study,
+    whole: Mapping[str, Table],
     methods: Sequence[str],
     engine: str,
     keep_scores: Callable[[pd.DataFrame], object] | None = None,
     value: str = "parties",
     on_ray: Callable[[HoldoutSplit, Path], Runtime] | None = None,
-    whole: Mapping[str, Table] | None = None,
 ) -> Results:
-    """``keep_scores`` is handed each held-out row's id, label and scores.
+    """``whole`` has the tables. ``keep_scores`` is handed each held-out row's id, label and scores.
 
     The parties run in this process, unless ``on_ray`` starts them, with a folder for their parts.
-    ``whole`` has their tables, if those are read already.
     """
     study.require_label()
-    if whole is None:
-        with progress.step("Reading the tables"):
-            whole = load_tables(study)
     split = HoldoutSplit(study, whole)
     tables = split.tables
     with TemporaryDirectory(prefix="fedvrl-") as scratch:
@@ -203,58 +194,6 @@ class _Evaluator:
         if diagnostics := diagnose_links(tables, complete(rows), self.study):
             facts["diagnostics"] = diagnostics.model_dump(mode="json")
         return linkage_accuracy(tables, rows), facts
-
-
-class Valuer:
-    """What a model loses without each partner and column. The real linkage joins ``served``."""
-
-    def __init__(self, split: HoldoutSplit, served: JoinedRows, *, columns: bool) -> None:
-        self.split, self.study, self.served, self.columns = split, split.study, served, columns
-        self.sample = LabelledRows.of(split.task, split.held_out)
-
-    def values(self, model: Model, deployed: Floats, unlinked: Floats) -> Values:
-        """``deployed`` are its scores of the held-out rows, and ``unlinked`` those with no link."""
-        sample, served, partners = self.sample, self.served, self.study.names[1:]
-        whole, influences = sample.influences(deployed)
-
-        def lost(frames: Frames | None, present: Present = served.present) -> Gain:
-            scores = np.array(unlinked)
-            if frames and served.found.any():
-                scores[served.found] = model.joint_scores(frames, present)
-            rest, others = sample.influences(scores)
-            loss = Estimate.of(whole - rest, influences - others, sample.people)
-            return Gain.of(loss, sample.task)
-
-        def without(partner: str) -> Gain:
-            if len(partners) == 1:
-                return lost(None)
-            if model.parts[partner].any_partner:
-                nobody = np.zeros_like(served.present[partner])
-                return lost(served.frames, served.present | {partner: nobody})
-            return lost(self._redrawn(partner, tuple(self._tables[partner].features.columns)))
-
-        weights = sample.weights[served.found] / sample.weights.sum()
-        return values_of(
-            {name: without(name) for name in partners},
-            {name: min(float(weights @ served.present[name]), 1.0) for name in partners},
-            {each: lost(self._redrawn(*each)) for each in self._sets},
-        )
-
-    def _redrawn(self, partner: str, columns: ColumnSet) -> dict[str, pd.DataFrame]:
-        frame = self.served.frames[partner]
-        drawn = redrawn(self._tables[partner], columns, self.study.seed).loc[frame.index]
-        return self.served.frames | {partner: with_columns(frame, drawn)}
-
-    @cached_property
-    def _sets(self) -> list[tuple[str, ColumnSet]]:
-        partners = self.study.names[1:] if self.columns else ()
-        return [(n, each) for n in partners for each in column_sets(self._tables[n].features)]
-
-    @cached_property
-    def _tables(self) -> Mapping[str, PartyTable]:
-        """Those that the joined rows were taken from."""
-        tables = self.split.tables
-        return tables if self.study.evaluation is None else load_evaluation(self.study, tables)
 
 
 def _notes(
