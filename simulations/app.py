@@ -4,7 +4,7 @@ import atexit
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,7 +50,8 @@ def comparison_apps(methods: Methods = None) -> Apps:
     Call it at the top level of the module that defines those classes. The run config may have
     ``study``, ``engine``, ``out``, and other ``methods``.
     """
-    app, usual = ServerApp(), method_names(methods)
+    given = methods if isinstance(methods, str | type | None) else tuple(methods)
+    app, usual = ServerApp(), _known(given)
 
     @app.main()
     def evaluator(grid: Grid, context: Context) -> None:
@@ -61,10 +62,16 @@ def comparison_apps(methods: Methods = None) -> Apps:
             print(f"Error: {error}")
 
     def party(context: Context) -> Party:
-        method_names(methods)  # a node's process must know the classes too
+        _known(given)  # a node's process must know the classes too
         return assigned_party(context)
 
     return Apps(app, party_app(party))
+
+
+@cache
+def _known(methods: Methods) -> tuple[str, ...]:
+    """Once a process: Flower sends a node a new copy of its app with each message."""
+    return method_names(methods)
 
 
 apps = comparison_apps()
