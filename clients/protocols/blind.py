@@ -3,6 +3,7 @@
 import numpy as np
 
 from clients.protocols.join import JoinPlan
+from clients.protocols.join.inputs import JoinInput
 from clients.protocols.join.paillier import join_layout, product_pads
 from clients.protocols.join.shares import moments_pad
 from clients.protocols.models import MergedTerms, keep_model
@@ -41,7 +42,6 @@ from fedvrl.messages.blind import (
     TakeStage,
     Unrotate,
 )
-from fedvrl.messages.join import JoinInput
 from fedvrl.messages.models import DeliverModel
 from fedvrl.messages.payload import decode, encode
 from fedvrl.methods import Need

@@ -10,6 +10,7 @@ from clients.assessment import is_enough, noisy_figures, own_figures, own_leaks
 from clients.party import Party, log
 from clients.protocols.circuit import install, opened_by
 from clients.protocols.join import JoinPlan, keep_input
+from clients.protocols.join.inputs import JoinInput
 from clients.protocols.join.shares import table_inputs
 from clients.protocols.matching import KeptOtherSide, KeptPeople, first_rows
 from clients.protocols.models import scored_parts
@@ -53,7 +54,6 @@ from fedvrl.messages.evaluation import (
     ScoreOwnModels,
     ValuedColumns,
 )
-from fedvrl.messages.join import JoinInput
 from fedvrl.messages.scoring import OpenScoring, ScoringTicket
 from fedvrl.records import FloatMatrix, Record
 from fedvrl.spool import Kept, Spool

@@ -5,6 +5,7 @@ import numpy as np
 from clients.party import log
 from clients.protocols.circuit import install, opened_by
 from clients.protocols.join import JoinPlan, keep_input
+from clients.protocols.join.inputs import JoinInput
 from clients.protocols.join.shares import table_inputs
 from clients.protocols.models import save_part
 from clients.registry import handles
@@ -24,7 +25,6 @@ from fedvrl.messages.circuit import (
     PrepareDesign,
     StandardiseDesign,
 )
-from fedvrl.messages.join import JoinInput
 from fedvrl.methods import LINKED_LOGISTIC
 from fedvrl.tables.io.sheet import listing
 from fedvrl.tables.matrices import mapped, matrix_of

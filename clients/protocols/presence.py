@@ -7,6 +7,7 @@ import numpy as np
 
 from clients.protocols.blind import own_weights
 from clients.protocols.join import LEADS_ROWS, JoinChecks, JoinPlan, own_marks
+from clients.protocols.join.inputs import JoinInput
 from clients.protocols.models import MergedTerms, keep_model, scored_parts
 from clients.protocols.scoring import SubstituteShares
 from clients.registry import handles
@@ -22,7 +23,6 @@ from fedvrl.learning.moments import Moments
 from fedvrl.learning.presence import orthonormal
 from fedvrl.learning.ridge import solve
 from fedvrl.linkage.patterns import most_patterns
-from fedvrl.messages.join import JoinInput
 from fedvrl.messages.models import DeliverModel
 from fedvrl.messages.payload import decode, encode
 from fedvrl.messages.presence import (

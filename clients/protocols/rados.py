@@ -6,6 +6,7 @@ import numpy as np
 
 from clients.party import log
 from clients.protocols.blind import own_weights
+from clients.protocols.join.inputs import JoinInput
 from clients.protocols.models import MergedTerms
 from clients.protocols.opening import guarantee_status, own_columns, private_key, relayed_key
 from clients.registry import handles
@@ -17,7 +18,6 @@ from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.features.terms import CONSTANT, Standardisation, Term, merge
 from fedvrl.learning.moments import Moments
-from fedvrl.messages.join import JoinInput
 from fedvrl.messages.opening import PublishedKey
 from fedvrl.messages.rados import (
     AcceptWeights,

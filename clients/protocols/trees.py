@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from clients.protocols.circuit import install, kept_by
 from clients.protocols.join import JoinPlan, keep_input
+from clients.protocols.join.inputs import JoinInput
 from clients.protocols.join.shares import table_inputs
 from clients.protocols.linkage import expect
 from clients.protocols.matching import expect_own_settings
@@ -49,7 +50,7 @@ from fedvrl.messages.circuit import (
     PlanTrees,
     PrepareCuts,
 )
-from fedvrl.messages.join import JoinInput, JoinShape
+from fedvrl.messages.join import JoinShape
 from fedvrl.messages.oblivious import (
     AgreeOnCuts,
     CutOutline,

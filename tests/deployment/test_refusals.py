@@ -14,7 +14,7 @@ from fedvrl.crypto.identity import Identity
 from fedvrl.deployment import credentials
 from fedvrl.deployment.processes import in_background
 from fedvrl.errors import Refusal, RunError
-from fedvrl.messages.join import DecryptPadded
+from fedvrl.messages.join.paillier import DecryptPadded
 from fedvrl.messages.opening import AcceptSecret, PublishKey, SealSecret
 from fedvrl.messages.steps import EVERY_RUN, Step
 from fedvrl.privacy.disclosure import Disclosure, Protection

@@ -9,12 +9,12 @@ from flwr.app import ArrayRecord
 
 from clients.party import Party
 from clients.policy.consent import Consent
+from clients.protocols.join.inputs import JoinInput
 from clients.protocols.opening import private_key
 from clients.registry import load_handlers, serve
 from clients.session import Session
 from fedvrl.crypto.identity import Identity
 from fedvrl.features.terms import Term
-from fedvrl.messages.join import JoinInput
 from fedvrl.messages.opening import Hello
 from fedvrl.messages.payload import Payload, decode, encode
 from fedvrl.methods import choose_engine, method_named

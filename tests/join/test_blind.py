@@ -15,7 +15,8 @@ from fedvrl.join.layout import Layout
 from fedvrl.join.one_time_pad import Digits, pad_plaintexts, pad_words
 from fedvrl.learning.ridge import fit
 from fedvrl.messages.blind import TakeStage
-from fedvrl.messages.join import DecryptMoments, MultiplyShares, SeededShare
+from fedvrl.messages.join.paillier import DecryptMoments
+from fedvrl.messages.join.shares import MultiplyShares, SeededShare
 from fedvrl.messages.knowledge import opens_moments
 from fedvrl.messages.models import DeliverModel
 from fedvrl.messages.rados import ShowOwnMoments

@@ -6,20 +6,15 @@ import numpy as np
 import pytest
 
 from clients.policy.consent import Consent
+from clients.protocols.join.inputs import JoinInput
 from clients.protocols.join.shares import DealtMask, table_inputs
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import InputError, MalformedMessage, Refusal
 from fedvrl.features.terms import LABEL, Term
 from fedvrl.join import paillier, shares
-from fedvrl.messages.join import (
-    BeginJoin,
-    CopyRows,
-    DealRows,
-    JoinInput,
-    MultiplyRows,
-    SelectRows,
-    SumMarks,
-)
+from fedvrl.messages.join import BeginJoin
+from fedvrl.messages.join.paillier import MultiplyRows
+from fedvrl.messages.join.shares import CopyRows, DealRows, SelectRows, SumMarks
 from fedvrl.messages.payload import decode, encode
 from strategies.hidden_table import hidden_join
 from tests.join.harness import ENGINES, Join, changing, numeric, oracle

@@ -4,10 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from clients.protocols.join.inputs import JoinInput
 from fedvrl.errors import MalformedMessage, Refusal, RunError
 from fedvrl.features.terms import Term
 from fedvrl.join.shares import BATCH_ROWS
-from fedvrl.messages.join import AcceptPlan, BeginJoin, JoinInput, ShowRows
+from fedvrl.messages.join import AcceptPlan, BeginJoin, ShowRows
 from tests.join.harness import ENGINES, Join, changing, numeric, oracle, random_case
 
 BOUNDS = {"numeric": 32767, "indicator": 1, "label": 1}

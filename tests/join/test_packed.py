@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from clients.protocols.join.inputs import JoinInput
 from clients.protocols.join.shares import DealtMask, table_inputs
 from fedvrl.crypto import randomness
 from fedvrl.crypto.sharing.circuit import TABLE
@@ -14,7 +15,7 @@ from fedvrl.join import shares
 from fedvrl.join.clear import linked_rows
 from fedvrl.join.parts import flipped, unpacked
 from fedvrl.linkage.patterns import ABSENT
-from fedvrl.messages.join import CopyRows, DealRows, JoinInput, SelectRows, WidenBits
+from fedvrl.messages.join.shares import CopyRows, DealRows, SelectRows, WidenBits
 from fedvrl.messages.payload import decode
 from strategies.hidden_table import hidden_join
 from tests.join.harness import Join, changing

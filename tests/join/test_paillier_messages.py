@@ -16,7 +16,7 @@ from fedvrl.crypto.paillier.powers import weighted_sums
 from fedvrl.errors import MalformedMessage, Refusal, RunError
 from fedvrl.features.terms import JoinDimensions
 from fedvrl.join.layout import Layout
-from fedvrl.messages.join import (
+from fedvrl.messages.join.paillier import (
     DecryptCounts,
     DecryptMoments,
     EncryptedRows,

@@ -9,18 +9,13 @@ import pytest
 
 from clients import registry
 from clients.protocols import join as rows_handler
+from clients.protocols.join.inputs import JoinInput
 from fedvrl import Model
 from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.features.terms import Term
 from fedvrl.join import shares
-from fedvrl.messages.join import (
-    DealMarks,
-    DealRows,
-    JoinInput,
-    MultiplyShares,
-    PrepareRows,
-    SelectRows,
-)
+from fedvrl.messages.join import PrepareRows
+from fedvrl.messages.join.shares import DealMarks, DealRows, MultiplyShares, SelectRows
 from simulations.federation import Federation
 from strategies import strategy_for
 from strategies.hidden_table import hidden_join

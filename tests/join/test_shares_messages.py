@@ -10,7 +10,7 @@ from clients.protocols.join.shares import DealtMask, HelpersKey
 from fedvrl.crypto.randomness import Mask
 from fedvrl.crypto.sharing.kernels import ring_gram, ring_product
 from fedvrl.errors import MalformedMessage, Refusal
-from fedvrl.messages.join import (
+from fedvrl.messages.join.shares import (
     DealMarks,
     DealRows,
     ExplicitShare,

@@ -6,10 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clients.policy.consent import Consent
+from clients.protocols.join.inputs import JoinInput
 from fedvrl.errors import InputError, MalformedMessage, Refusal
 from fedvrl.features.terms import CONSTANT, LABEL, Term, merge
 from fedvrl.join.small_groups import check_groups, marks, members, needed_checks, plan_groups
-from fedvrl.messages.join import AcceptPlan, BeginJoin, EncryptMarks, JoinBegun, JoinInput, ShowRows
+from fedvrl.messages.join import AcceptPlan, BeginJoin, JoinBegun, ShowRows
+from fedvrl.messages.join.paillier import EncryptMarks
 from fedvrl.messages.payload import encode
 from tests.join.harness import ENGINES, Join, changing, numeric, random_case
 

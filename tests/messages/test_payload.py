@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from clients.protocols.join.inputs import JoinInput
 from fedvrl.errors import MalformedMessage
 from fedvrl.features.terms import LABEL
 from fedvrl.messages import payload as wire
-from fedvrl.messages.join import JoinInput
 from fedvrl.messages.models import DeliverModel
 from fedvrl.messages.opening import Greeting, Hello, SealSecret
 from fedvrl.messages.payload import Payload, decode, encode

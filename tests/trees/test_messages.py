@@ -14,7 +14,8 @@ from fedvrl.crypto.sharing.steps import Operation
 from fedvrl.errors import Refusal
 from fedvrl.learning.trees import cross_validation
 from fedvrl.messages.circuit import DrawCircuitKey, FinishCircuit, KeepTrees, PlanTrees, TakeStep
-from fedvrl.messages.join import MultiplyShares, PrepareRows, SeededShare, ShowRows
+from fedvrl.messages.join import PrepareRows, ShowRows
+from fedvrl.messages.join.shares import MultiplyShares, SeededShare
 from fedvrl.messages.models import DeliverModel
 from fedvrl.privacy.disclosure import COORDINATOR
 from simulations.federation import Federation, load_tables

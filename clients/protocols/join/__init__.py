@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from clients.protocols.join.inputs import JoinInput
 from clients.protocols.opening import guarantee_status, own_columns
 from clients.registry import handles
 from clients.session import Session
@@ -36,7 +37,6 @@ from fedvrl.messages.join import (
     ClippedRows,
     ClipRows,
     JoinBegun,
-    JoinInput,
     JoinShape,
     NoisyLabel,
     PrepareRows,

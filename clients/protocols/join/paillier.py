@@ -12,7 +12,7 @@ from fedvrl.errors import MalformedMessage, Refusal
 from fedvrl.join import paillier as steps
 from fedvrl.join.layout import Layout, Product, count_packing
 from fedvrl.join.one_time_pad import pad_plaintexts
-from fedvrl.messages.join import (
+from fedvrl.messages.join.paillier import (
     DecryptCounts,
     DecryptMoments,
     DecryptPadded,

@@ -11,6 +11,7 @@ from typing import Annotated
 import numpy as np
 
 from clients.protocols.join import JoinChecks, JoinPlan, moment_noise, own_marks
+from clients.protocols.join.inputs import JoinInput
 from clients.registry import handles
 from clients.session import Session
 from fedvrl.arrays import Bools, Int64s, Integers
@@ -23,11 +24,10 @@ from fedvrl.join import shares as steps
 from fedvrl.join.copies import dealt_piece, running_sums
 from fedvrl.join.one_time_pad import pad_words
 from fedvrl.join.parts import Part, groups_among, kept_bits
-from fedvrl.messages.join import (
+from fedvrl.messages.join.shares import (
     CopyRows,
     DealMarks,
     DealRows,
-    JoinInput,
     MultiplyPadded,
     MultiplyShares,
     RingMatrix,

@@ -20,7 +20,7 @@ from fedvrl.crypto.paillier.keypair import PublicKey
 from fedvrl.join import paillier as steps
 from fedvrl.join.layout import Layout, Product, count_packing
 from fedvrl.join.one_time_pad import Digits
-from fedvrl.messages.join import (
+from fedvrl.messages.join.paillier import (
     DecryptCounts,
     DecryptMoments,
     DecryptPadded,

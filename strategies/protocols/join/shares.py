@@ -21,7 +21,7 @@ from fedvrl.join.copies import Slots, running_sums
 from fedvrl.join.one_time_pad import Digits
 from fedvrl.join.parts import Part, flipped, plus
 from fedvrl.linkage.patterns import ABSENT
-from fedvrl.messages.join import (
+from fedvrl.messages.join.shares import (
     CopyRows,
     DealMarks,
     DealRows,
