@@ -149,7 +149,7 @@ class ProtocolStrategy(Strategy, Generic[T]):
 
         if unfinished := settling(self.study, holdings):
             ask_all(unfinished)
-            holdings = ask_all(RollCall(study=self.study.digest()))
+            holdings = ask_all(RollCall.of(self.study))
         outcome = self.run(grid, timeout=timeout, nodes=nodes)
         if self.plan.method.federated:
             use = self.use_new or self.method not in holdings[self.study.lead].kept

@@ -129,7 +129,7 @@ class Worker:
     def _housekeep(self, request: Housekeeping) -> Holdings | None:
         self.accounts.restore(None)
         if isinstance(request, RollCall) and request.trains:  # first: the answer needs the digest
-            require_same_study(self._party.study, request.study)
+            require_same_study(self._party.study, request)
             scoring = self._party.scoring
             if scoring and scoring.reasons and not request.scores:
                 raise PublicInputError("It asks for --reasons, but the coordinator has no --score.")

@@ -39,7 +39,7 @@ class Housekeeper:
     unsaved: InputError | None = None
 
     def answer(self, request: Housekeeping) -> Holdings | None:
-        require_same_study(self.study, request.study)
+        require_same_study(self.study, request)
         if isinstance(request, RollCall):
             return self.store.holdings()
         if isinstance(request, PrepareModels):

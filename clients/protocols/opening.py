@@ -8,7 +8,9 @@ from clients.session import OwnSecret, Roster, RunSecret, Session
 from fedvrl.crypto.paillier.keypair import PrivateKey, PublicKey, generate_key
 from fedvrl.crypto.randomness import fresh_key, seeded_key
 from fedvrl.errors import PublicInputError, Refusal
+from fedvrl.messages.models import Housekeeping, RollCall
 from fedvrl.messages.opening import (
+    OTHER_STUDY,
     AcceptSecret,
     ColumnName,
     Greeting,
@@ -23,6 +25,7 @@ from fedvrl.methods import EVALUATION, OBLIVIOUS, choose_engine, method_named
 from fedvrl.plan import Plan, plan
 from fedvrl.records import Record
 from fedvrl.study import Study
+from fedvrl.study.definition import setting_digests
 from fedvrl.tables.batches import BatchedTable
 
 _PURPOSE = "run secret"
@@ -35,7 +38,7 @@ _OTHER_STUDY = (
 @handles
 def greet(session: Session, request: Hello) -> Greeting:
     session.end()
-    require_same_study(session.study, request.study)
+    require_same_study(session.study, request)
     session.consent.check_run(request)
     if request.method == EVALUATION.name:
         session.consent.check_helpers(session.study)
@@ -86,9 +89,15 @@ def accept_secret(session: Session, request: AcceptSecret) -> None:
     session.keep(RunSecret(key=session.open_from(session.study.lead, _PURPOSE, request.sealed)))
 
 
-def require_same_study(own: Study, digest: str) -> None:
-    if digest != own.digest():
-        raise Refusal(_OTHER_STUDY)
+def require_same_study(own: Study, request: Hello | Housekeeping) -> None:
+    """Which settings differ stays here, or a coordinator could guess them one at a time."""
+    if request.study == own.digest():
+        return
+    if not (isinstance(request, RollCall) and request.settings):
+        raise Refusal(_OTHER_STUDY, OTHER_STUDY)
+    differing = [name for name, its in setting_digests(own).items() if its not in request.settings]
+    log.warning("Its study and the coordinator's differ in: %s.", "; ".join(sorted(differing)))
+    raise Refusal(f"{_OTHER_STUDY} Its own screen names the settings.", OTHER_STUDY)
 
 
 def _own_greeting(session: Session) -> Greeting:

@@ -1,5 +1,7 @@
 """The steps that give each party its part of a model, and then put those parts into use."""
 
+from typing import Self
+
 from pydantic import Field
 
 from fedvrl.learning.amounts import ScoreOutline
@@ -9,6 +11,7 @@ from fedvrl.messages.steps import Role, Step
 from fedvrl.methods import BackEnd, Need, Solver
 from fedvrl.privacy.disclosure import Disclosure, Protection, routine
 from fedvrl.records import FloatVector, IntVector, Key, Record, WordMatrix
+from fedvrl.study.definition import Study, setting_digests
 
 
 class DeliverModel(
@@ -116,9 +119,14 @@ class Holdings(Record):
 
 
 class RollCall(Step[Holdings], need=Need.NOTHING):
-    """Where the coordinator says that it ``trains`` or ``scores``, a party can choose its files."""
+    """Where the coordinator says that it ``trains`` or ``scores``, a party can choose its files.
 
-    disclosure = routine("roll-call", "A request to say who it is")
+    ``settings`` let it name those in which its study differs. Only a party of the study gets them.
+    """
+
+    disclosure = routine(
+        "call-roll", "A request to say who it is, and a digest of each of the study's settings"
+    )
     returns = routine(
         "holdings",
         "Its name, the runs whose model parts it has, whether its file has changed since, and "
@@ -128,6 +136,12 @@ class RollCall(Step[Holdings], need=Need.NOTHING):
     study: StudyDigest
     trains: bool = False
     scores: bool = False
+    settings: tuple[StudyDigest, ...] = ()
+
+    @classmethod
+    def of(cls, study: Study, *, trains: bool = False, scores: bool = False) -> Self:
+        settings = tuple(sorted(setting_digests(study).values()))
+        return cls(study=study.digest(), trains=trains, scores=scores, settings=settings)
 
 
 class PrepareModels(Step[None], need=Need.NOTHING):

@@ -51,6 +51,10 @@ class Hello(Step[Greeting], need=EVERY_RUN, back_end=BackEnd.ANY):
     any_partner: bool = False
 
 
+OTHER_STUDY = "other-study"
+"""The code with which a party declines a study that is not its own."""
+
+
 class Declined(Payload):
     """Stands in for any reply. The reason holds no cell value."""
 

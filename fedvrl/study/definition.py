@@ -197,11 +197,14 @@ class Study(Section):
 
     def digest(self) -> str:
         """SHA-256 of ``agreed()``, in hexadecimal. A file keeps its digest across releases."""
+        return _hashed(self._as_digested())
+
+    def _as_digested(self) -> dict[str, Any]:
         agreed = self.agreed()
         agreed["linkage"]["method"] = self.released_linker
         agreed["privacy"]["blind_solve"] = self.privacy.asks_for_blind_solve
         agreed["basis"] = "linear" if self.basis == "auto" else self.basis
-        return hashlib.sha256(json.dumps(agreed, sort_keys=True).encode()).hexdigest()
+        return agreed
 
     @property
     def released_linker(self) -> str:
@@ -362,6 +365,23 @@ class Study(Section):
         if len({fold(name) for name in self.columns}) < len(self.columns):
             raise InputError("[columns] has two names that differ only in case. Remove one.")
         return self
+
+
+def setting_digests(study: Study) -> dict[str, str]:
+    """A short digest of each agreed setting, under its name. One setting is easy to guess."""
+    agreed = study._as_digested()
+    agreed["trees"] = study.trees.model_dump(mode="json")
+    values = {"[columns]": agreed["columns"], "the parties or their order": study.names}
+    sections = [("study", agreed, set(_KEYS["study"]))]
+    sections += [(name, agreed[name], set(_KEYS[name])) for name in ("linkage", "privacy", "trees")]
+    sections += [(f"parties.{p['name']}", p, _AGREED_OF_A_PARTY) for p in agreed["parties"]]
+    for name, section, keys in sections:
+        values |= {f"{key} under [{name}]": section.get(key) for key in keys - {*_SECTIONS}}
+    return {name: _hashed([name, value])[:16] for name, value in values.items()}
+
+
+def _hashed(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def check_party_name(name: str) -> None:

@@ -122,7 +122,7 @@ class RunPlan:
     @property
     def roll_call(self) -> RollCall:
         scores = bool(self.score or self.serve)
-        return RollCall(study=self.study.digest(), trains=bool(self.methods), scores=scores)
+        return RollCall.of(self.study, trains=bool(self.methods), scores=scores)
 
     def settle(
         self, parties: Parties, holdings: Mapping[str, Holdings] | None = None

@@ -13,7 +13,7 @@ from flwr.serverapp import Grid
 
 from fedvrl.errors import MalformedMessage, PublicInputError, Refusal, RunError
 from fedvrl.messages.models import Holdings, KeepModels, RollCall
-from fedvrl.messages.opening import MESSAGE_TYPE, Declined
+from fedvrl.messages.opening import MESSAGE_TYPE, OTHER_STUDY, Declined
 from fedvrl.messages.payload import Payload, decode, encode
 from fedvrl.messages.steps import R, Step
 from fedvrl.study import Study
@@ -28,18 +28,21 @@ def find_parties(
 
     Nodes that serve no party of the study are left alone.
     """
-    deadline, call = time.monotonic() + seconds, call or RollCall(study=study.digest())
+    deadline, call = time.monotonic() + seconds, call or RollCall.of(study)
+    to_anybody = call.model_copy(update={"settings": ()})
     asked, due = set[int](), set[str]()
     nodes: dict[str, int] = {}
     holdings: dict[str, Holdings] = {}
     while True:
         if new := set(grid.get_node_ids()) - asked:
             asked |= new
-            due.update(grid.push_messages([_message(node, call) for node in new]))
+            due.update(grid.push_messages([_message(node, to_anybody) for node in new]))
         for reply in grid.pull_messages(list(due)) if due else ():
             due.discard(reply.metadata.reply_to_message_id)
             said, node = _payload(reply), reply.metadata.src_node_id
             if isinstance(said, Holdings | Declined) and said.party in study.names:
+                if isinstance(said, Declined) and said.code == OTHER_STUDY:
+                    ask_nodes(grid, {said.party: node}, {said.party: call}, seconds)
                 holdings[said.party] = checked_reply(said.party, RollCall, said)
                 if nodes.setdefault(said.party, node) != node:
                     raise RunError(f'More than one node says that it is "{said.party}".')

@@ -10,6 +10,7 @@ import sysconfig
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import pandas as pd
 import pytest
@@ -227,3 +228,23 @@ def test_flowers_internals_are_only_in_the_files_that_the_docs_name():
     }
     section = (PROJECT / "docs/how-it-works/architecture.md").read_text().split("internals\n")[1]
     assert users == set(re.findall(r"`(\S+\.py)`", section.partition("\n#")[0]))
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"privacy": {"min_group": 77}}, "min_group under [privacy]"),
+        ({"trees": {"depth": 1}, "min_gain": 0.5}, "depth under [trees]; min_gain under [study]"),
+        ({"columns": {"age": {"bounds": [0, 9]}}}, "[columns]"),
+    ],
+)
+def test_only_a_party_learns_which_settings_differ(federation, caplog, monkeypatch, changes, named):
+    study, grid, _ = federation
+    message = MagicMock(wraps=housekeeping._message)
+    monkeypatch.setattr(housekeeping, "_message", message)
+    with pytest.raises(Refusal, match=r"bank declined: .*screen names the settings\.$") as refusal:
+        housekeeping.find_parties(grid, study.replace(**changes), 5)
+    assert f"Its study and the coordinator's differ in: {named}." in caplog.messages
+    assert "[" not in str(refusal.value)
+    sent = [(call.args[0], bool(call.args[1].settings)) for call in message.call_args_list]
+    assert sent == [(2, False), (3, False), (3, True)]  # node 2 is no party
