@@ -262,7 +262,8 @@ def attending(worker: Worker) -> Iterator[None]:
     """When the block ends, requests that are waiting are told why."""
     reason = "The service has ended."
     try:
-        yield
+        with worker.saying_once():
+            yield
     except FedvrlError as error:
         reason = without_remedy(str(error))
         raise

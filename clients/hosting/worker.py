@@ -4,7 +4,8 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import cast
 
 from flwr.app import ConfigRecord, Context, Error, Message
@@ -54,6 +55,7 @@ class Worker:
         self.housekeeper = Housekeeper(party.study, self.store)
         self.own_error: FedvrlError | None = None
         self.only_scores_data = False
+        self._held: list[FedvrlError] | None = None
         self.exports: ExportWatch | None = None
         self.answered_at, self._saved_at, self._turn = 0.0, time.monotonic(), threading.Lock()
         self._run, self._party, self._read = ConfigRecord(), party, read
@@ -90,6 +92,27 @@ class Worker:
             if self._party.must_reopen and time.monotonic() - self.answered_at > _IDLE_SECONDS:
                 raise RunError(NEW_EXPORT)
 
+    @contextmanager
+    def saying_once(self) -> Iterator[None]:
+        """Hold a failure back until the run goes on, since the error that ends one repeats it."""
+        self._held, ending = [], ""
+        try:
+            yield
+        except FedvrlError as error:
+            ending = str(error)
+            raise
+        finally:
+            self._say_held(ending)
+            self._held = None
+
+    def _say_held(self, ending: str = "") -> None:
+        """A host's refusals are all reported by the coordinator, on the same screen."""
+        hosts = self._party.name == self._party.study.coordinator
+        while self._held:
+            error = self._held.pop(0)
+            if not (str(error) in ending or (hosts and isinstance(error, Refusal))):
+                _warn(error)
+
     def save(self) -> None:
         """Write what a service has only counted so far."""
         self.accounts.flush()
@@ -100,6 +123,7 @@ class Worker:
         """An answer to a coordinator that has gone may still be under way, and is waited for."""
         with self._turn:
             self.answered_at = math.inf
+            self._say_held()
             try:
                 return self._answer(message, context)
             finally:
@@ -156,16 +180,23 @@ class Worker:
         self.accounts.sending(run_id, kind, size)
 
     def _note_failure(self, error: Exception) -> None:
-        self.own_error = note_failure(error) or self.own_error
+        say = _warn if self._held is None else self._held.append
+        self.own_error = note_failure(error, say) or self.own_error
 
 
-def note_failure(error: Exception) -> FedvrlError | None:
+def _warn(error: FedvrlError) -> None:
+    log.warning("Declined a request. %s" if isinstance(error, Refusal) else "%s", error)
+
+
+def note_failure(
+    error: Exception, say: Callable[[FedvrlError], None] = _warn
+) -> FedvrlError | None:
     """Log it, without any cell. The result is an error that this party alone can mend."""
     if isinstance(error, Refusal):
         if error.code != CLOSED:
-            log.warning("Declined a request. %s", error)
+            say(error)
     elif own := error if isinstance(error, InputError) else shortage(error):
-        log.warning("%s", own)
+        say(own)
         return own
     else:
         log_failure(error)

@@ -2,14 +2,15 @@
 
 import json
 import os
+from contextlib import suppress
 
 import pandas as pd
 import pytest
 
-from clients.hosting.node import open_worker
+from clients.hosting.node import attending, open_worker
 from fedvrl import Results
 from fedvrl.errors import Refusal
-from fedvrl.messages.models import DeliverReport
+from fedvrl.messages.models import DeliverReport, RollCall
 from fedvrl.messages.payload import Payload, decode
 from simulations.federation import InProcessGrid
 from strategies.hosting.parties import Parties
@@ -96,3 +97,20 @@ def test_scoring_again_keeps_every_earlier_file_of_scores_and_the_report(trained
     assert "reason_1" in pd.read_csv(out / "scores.csv")
     assert Results.load(out) == for_lead(study, results)
     assert len(list(out.glob("bank.privacy*.html"))) == 4
+
+
+@pytest.mark.parametrize("then", ["fails", "goes on", "ends"])
+def test_a_party_says_its_refusal_once(trained, caplog, then):
+    root, study, *_ = trained
+    worker = open_worker(study, "insurer", root / "insurer", out=root / "insurer/out")
+    party, shown = Parties(InProcessGrid({3: worker.answer}), {"insurer": 3}), ""
+    try:
+        with attending(worker):
+            with suppress(*[Refusal] * (then != "fails")):
+                party.ask_all(DeliverReport(study=study.digest(), results=b""))
+            if then == "goes on":
+                party.ask_all(RollCall.of(study))
+                assert "does not answer" in caplog.text
+    except Refusal as error:
+        shown = str(error)
+    assert (caplog.text + shown).count("does not answer") == 1
