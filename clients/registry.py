@@ -58,7 +58,7 @@ def _require_planned(session: Session, request: Step[Any]) -> None:
         )
     if not when.is_part_of(plan):
         raise Refusal(
-            f'"{kind}" is no part of a {plan.method.name} run on {plan.engine.name}, as this '
+            f'"{kind}" is no part of a {plan.method.name} run on {plan.engine.title}, as this '
             "study sets it up.",
             code="not-in-plan",
         )

@@ -76,6 +76,11 @@ class Engine:
     encrypts: bool
     cautions: tuple[Caution, ...]
 
+    @property
+    def title(self) -> str:
+        """Its name for a user, to whom shares between two parties are shares, as in a consent."""
+        return SHARES.name if self is OBLIVIOUS else self.name
+
 
 PAILLIER = Engine(name="paillier", protects=True, encrypts=True, cautions=(cautions.TWO_PARTIES,))
 SHARES = Engine(name="shares", protects=True, encrypts=False, cautions=(cautions.TWO_HELPERS,))
@@ -190,8 +195,8 @@ def values_columns(value: str) -> bool:
 
 
 def choose_engine(name: str) -> Engine:
-    engines = {engine.name: engine for engine in (*ENGINES, OBLIVIOUS)}
-    return engines[choose(name, list(engines), "engine")]
+    engines = {engine.name: engine for engine in ENGINES}
+    return OBLIVIOUS if name == OBLIVIOUS.name else engines[choose(name, list(engines), "engine")]
 
 
 def engine_for(

@@ -218,7 +218,8 @@ class ProtocolStrategy(Strategy, Generic[T]):
         return None
 
     def summary(self) -> None:
-        log.info("%s on the %s engine: %s", self.method, self.engine, ", ".join(self.study.names))
+        engine = self.plan.engine.title
+        log.info("%s on the %s engine: %s", self.method, engine, ", ".join(self.study.names))
 
     def _address(self, requests: Round) -> None:
         self._unsent = [(self._nodes[name], request) for name, request in requests]

@@ -54,7 +54,7 @@ def greet(session: Session, request: Hello) -> Greeting:
         session.consent.check_moments()
     if made.engine is not engine:
         raise Refusal(
-            f'On this study, {method.name} does not run on the "{engine.name}" engine.',
+            f'On this study, {method.name} does not run on the "{engine.title}" engine.',
             code="engine",
         )
     if engine is OBLIVIOUS and session.party.workspace is None:

@@ -171,7 +171,8 @@ def _mode_lines(study: Study) -> list[str]:
     if study.coordinator:
         return [
             f"Two parties alone: {study.lead} hosts the run, and {study.names[1]} must set "
-            f"two_party = true in its consent. Only {allowed} can run. For trees, both parties add "
+            f"two_party = true in its consent. Only {allowed} can run. They join on shares, "
+            f'which a consent to "{PAILLIER.name}" covers for linked. For trees, both parties add '
             f'"{SHARES.name}" to engines in their consents.',
             "With a third organisation to coordinate, every method could run, and more match keys "
             "would link a few more people in far less time. It must collude with neither party.",

@@ -154,7 +154,7 @@ def _costs(made: Plan, sizes: Mapping[str, PartySize]) -> dict[str, Cost]:
         with suppress(InputError):
             other = plan(made.study, made.method, engine)
             plans[other.engine] = other
-    costs = {engine.name: cost_of(own, alike) for engine, own in plans.items() if engine.protects}
+    costs = {each.title: cost_of(own, alike) for each, own in plans.items() if each.protects}
     return {engine: cost for engine, cost in costs.items() if cost}
 
 

@@ -108,7 +108,7 @@ def train_command(
         f"Trained {method} in {outcome.seconds:.1f} s, with {outcome.rounds} rounds and "
         f"{byte_size(outcome.bytes)} of traffic."
     ]
-    if (used := plan(agreed, method_named(method), choose_engine(engine)).engine.name) != engine:
+    if (used := plan(agreed, method_named(method), choose_engine(engine)).engine.title) != engine:
         lines.append(f"It ran on the {used} engine: {engine} cannot serve it.")
     if outcome.linkage:
         lines.append(linkage_sentence(outcome.linkage))

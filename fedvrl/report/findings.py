@@ -298,7 +298,7 @@ class Findings:
     def engines(self) -> str:
         """Those that the methods ran on, which need not be the one that was asked for."""
         used = {
-            engine_used(self.results, name, ran.transcript).name
+            engine_used(self.results, name, ran.transcript).title
             for name, ran in self.results.methods.items()
             if method_named(name).engines
         }

@@ -166,7 +166,7 @@ def test_check_knows_what_two_parties_alone_can_run():
     assert review(study_of(), "insurer").methods["linked-trees"].costs["shares"].bytes > 10**6
     alone = review(study_of(coordinator="bank"))
     for method in (alone.methods["linked"], alone.methods["linked-trees"]):
-        assert (method.refusal, list(method.costs)) == (None, ["oblivious"])
+        assert (method.refusal, list(method.costs)) == (None, ["shares"])
     assert "linked-logistic" not in alone.methods
     named = review(study_of(coordinator="bank"), methods=["linked-logistic"])
     assert named.methods["linked-logistic"].refusal.code == "two-parties"

@@ -50,7 +50,7 @@ def test_the_report_names_the_engine_that_ran_and_not_the_one_asked_for(linked):
     trees = {"methods": {"linked-trees": linked.methods["linked"]}, "engine": "paillier"}
     assert Findings(linked.model_copy(update=trees)).settings["engine"] == "shares"
     hosted = trees | {"study": {**linked.study, "coordinator": linked.lead}}
-    assert Findings(linked.model_copy(update=hosted)).settings["engine"] == "oblivious"
+    assert Findings(linked.model_copy(update=hosted)).settings["engine"] == "shares"
 
 
 def test_the_verdict_does_not_speak_of_methods_that_were_not_asked_for():
