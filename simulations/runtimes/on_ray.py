@@ -26,7 +26,7 @@ from fedvrl.cluster import INSTALL_RAY
 from fedvrl.deployment.processes import child
 from fedvrl.errors import InputError, RunError
 from fedvrl.evaluation.results import RESULTS_FILE, SCORES_FILE
-from fedvrl.machine import Means, means, share_of_each, using
+from fedvrl.machine import Means, limits, means, share_of_each, using
 from fedvrl.offline import inside_ray_home
 from fedvrl.results import Results
 from fedvrl.study import Study
@@ -49,7 +49,8 @@ def evaluate_on_ray(
         raise InputError(f"The ray runtime is not installed. {INSTALL_RAY}, or use the local one.")
     if means().cluster:
         raise InputError("--runtime ray starts a cluster of its own. Give either that or --ray.")
-    share = str(share_of_each(len(study.names) + 1))
+    # Only a limit that was given is divided: a share of the default would refuse what fits locally.
+    share = str(share_of_each(len(study.names) + 1)) if means().chosen else ""
     with TemporaryDirectory(prefix="fedvrl-") as scratch:
         folder = Path(scratch).resolve()
         save_study(study, folder)
@@ -66,9 +67,9 @@ def evaluate_on_ray(
 
 
 class RayNode(ResidentNode):
-    def __init__(self, run_id: int, node_id: int, memory: int) -> None:
+    def __init__(self, run_id: int, node_id: int, allowed: Means) -> None:
         self._limits = ExitStack()  # for as long as the actor lives
-        self._limits.enter_context(using(Means(memory)))
+        self._limits.enter_context(using(allowed))
         context = Context(run_id, node_id, {}, RecordDict(), {})
         super().__init__(party_app(resident_party), context)
 
@@ -81,9 +82,7 @@ class RayGrid(StandaloneGrid):
 
         super().__init__(range(FIRST_NODE, FIRST_NODE + size))
         actor = ray.remote(num_cpus=0)(RayNode)  # there may be more parties than cores
-        self._actors = {
-            node: actor.remote(run_id, node, means().memory) for node in self.get_node_ids()
-        }
+        self._actors = {node: actor.remote(run_id, node, means()) for node in self.get_node_ids()}
         self._due: dict[str, tuple[Any, Message]] = {}
 
     def send(self, message: Message, message_id: str) -> None:
@@ -122,5 +121,5 @@ def _simulate(folder: Path, engine: str, value: str, methods: tuple[str, ...]) -
 
 
 if __name__ == "__main__":
-    with inside_ray_home(), using(Means(int(sys.argv[1]))):
+    with inside_ray_home(), limits(sys.argv[1] or None):
         _simulate(Path(sys.argv[2]), sys.argv[3], sys.argv[4], tuple(sys.argv[5:]))

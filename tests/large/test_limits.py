@@ -1,5 +1,7 @@
 """What a command may use: ``--memory``, and ``fedvrl.limits``."""
 
+from unittest.mock import MagicMock
+
 import pytest
 
 import fedvrl
@@ -7,6 +9,8 @@ from fedvrl import machine
 from fedvrl.errors import InputError
 from fedvrl.machine import means, share_of_each
 from fedvrl.study import Study
+from simulations.comparison import compare
+from simulations.runtimes import on_ray
 
 
 @pytest.mark.parametrize(
@@ -64,3 +68,12 @@ def test_the_default_is_half_of_a_containers_limit(tmp_path, monkeypatch, own, f
     monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
     monkeypatch.setattr(machine, "_OWN_CGROUPS", tmp_path / "own")
     assert machine._default.__wrapped__().memory == 2048
+
+
+@pytest.mark.parametrize(("memory", "share"), [(None, ""), ("9GB", "3000000000")])
+def test_ray_divides_only_a_limit_that_was_given(monkeypatch, memory, share):
+    pytest.importorskip("ray")
+    monkeypatch.setattr(on_ray, "child", child := MagicMock(side_effect=InterruptedError))
+    with fedvrl.limits(memory), pytest.raises(InterruptedError):
+        compare(runtime="ray")
+    assert child.call_args.args[1][0] == share
