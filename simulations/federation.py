@@ -1,6 +1,5 @@
 """All the roles of a study in one process."""
 
-import logging
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
@@ -54,13 +53,6 @@ class Sent:
 
 def load_tables(study: Study) -> dict[str, Table]:
     return {name: load_party(study, name) for name in study.names}
-
-
-def log_notes(tables: Iterable[Table]) -> None:
-    """Tell the user what reading skipped or assumed, where no results carry it."""
-    for table in tables:
-        for note in table.notes:
-            logging.getLogger("fedvrl.tables").warning("%s", note)
 
 
 def simulated_party(study: Study, table: Table, model_dir: Path) -> Party:

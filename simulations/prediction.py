@@ -3,8 +3,7 @@
 import hashlib
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from fedvrl.errors import InputError
 from fedvrl.features.encoding import Features
 from fedvrl.learning.model import Model
 from fedvrl.linkage.rows_to_score import open_for_scoring
+from fedvrl.logs import each_once, log_notes
 from fedvrl.methods import choose
 from fedvrl.study import Study
 from fedvrl.tables.batches import Table
@@ -24,7 +24,7 @@ from fedvrl.tables.digest import export_digest
 from fedvrl.tables.io.reading import Source, bytes_of
 from fedvrl.tables.party import PartyTable
 from simulations.comparison import open_study
-from simulations.federation import Federation, log_notes
+from simulations.federation import Federation
 from strategies.index import IndexStore
 from strategies.scoring import ScoringStrategy
 
@@ -64,7 +64,7 @@ def predict(
     def read(name: str, key: bytes = b"") -> Table:
         table = open_for_scoring(agreed, name, given.get(name), accept_changes)
         found = table(trained.parts[name].profile, key or seeded_key(agreed.seed, name))
-        log_notes([found])
+        log_notes(found.notes)
         return found
 
     with progress.step("Reading the tables"):
@@ -76,7 +76,8 @@ def predict(
         federation.parties[name].scoring = _indexed(folder, partial(read, name), digest, key)
     store = IndexStore(folder / INDEX_FOLDER, key) if digests else None
     strategy = ScoringStrategy(agreed, trained.method, store)
-    with progress.step("Scoring"), _each_warning_once():
+    # The lead encodes its rows for the joint model and for its own, and would warn twice.
+    with progress.step("Scoring"), each_once(Features.__module__):
         outcome = federation.run(strategy)
     for warning in outcome.warnings:
         logging.getLogger("fedvrl.predict").warning("%s", warning)
@@ -106,24 +107,6 @@ def _indexed(
         note_key=lambda: notes,
         keyed_rows=lambda _, secret: read(secret),
     )
-
-
-@contextmanager
-def _each_warning_once() -> Iterator[None]:
-    """The lead encodes its rows for the joint model and for its own, and would warn twice."""
-    seen: set[str] = set()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        known = len(seen)
-        seen.add(record.getMessage())
-        return len(seen) > known
-
-    logger = logging.getLogger(Features.__module__)
-    logger.addFilter(is_new)
-    try:
-        yield
-    finally:
-        logger.removeFilter(is_new)
 
 
 def scoring_federation(

@@ -31,6 +31,7 @@ from fedvrl.learning.tasks import task_named
 from fedvrl.linkage.excerpts import Excerpts
 from fedvrl.linkage.patterns import ABSENT
 from fedvrl.linkage.plain import link_tables
+from fedvrl.logs import log_notes
 from fedvrl.methods import LOCAL
 from fedvrl.study import Study
 from fedvrl.tables.batches import Table, not_held_out
@@ -38,7 +39,7 @@ from fedvrl.tables.party import PartyTable
 from fedvrl.versions import VERSIONS, Version, Versions, champion, not_in_use, use_in_one_folder
 from simulations.comparison import open_study
 from simulations.evaluation.truth import has_truth, linkage_accuracy
-from simulations.federation import Federation, linked_rows, log_notes, simulated_encoding_key
+from simulations.federation import Federation, linked_rows, simulated_encoding_key
 from simulations.restart import restartable
 from strategies import strategy_for
 from strategies.outcome import Outcome
@@ -79,7 +80,7 @@ def train_into(
         federation = Federation(study, draft, tables)
         for name, kept in keys.items():
             federation.parties[name].kept_keys = kept
-        log_notes(tables.values())
+        log_notes(note for table in tables.values() for note in table.notes)
         excerpts = Excerpts.of(tables, study.lead, sampled=pitfalls.ENOUGH_ROWS)
         for warning in pitfalls.warnings(study, excerpts.tables):
             log.warning("%s", warning)

@@ -30,6 +30,7 @@ from fedvrl.deployment.processes import in_background
 from fedvrl.errors import FedvrlError, InputError, RunError
 from fedvrl.files import make_folder, set_aside
 from fedvrl.linkage.rows_to_score import Reader, open_for_scoring
+from fedvrl.logs import each_once, log_notes
 from fedvrl.serving.checkpoint import KeptKeys, restored
 from fedvrl.study import Study
 from fedvrl.tables.batches import Table
@@ -75,7 +76,8 @@ def run_party(
     With ``accept_changes`` it scores even data that has clearly changed since training.
     """
     agreed = study if isinstance(study, Study) else Study.load(study)
-    with closing(connection_of(agreed, name, Path(keys), connect, timeout)) as connection:
+    connection = connection_of(agreed, name, Path(keys), connect, timeout)
+    with closing(connection), each_once():
         worker = open_worker(
             agreed, name, keys, consent, out, data, reasons=reasons, accept_changes=accept_changes
         )
@@ -177,8 +179,7 @@ class _Files:
             )
         if self.data is not None:
             log.info("%s trains on %s.", name, "its --data" if instead else "the study's file")
-        for note in table.notes:
-            log.warning("%s", note)
+        log_notes(table.notes)
         if self.private:  # the same file must get the same answer, or restarts would add up
             seed = derive_key(self.secret, f"misreading/{source}")
             require_readable(study, name, data, int.from_bytes(seed[:4]))
@@ -232,8 +233,7 @@ def _reader(
 ) -> Reader:
     def rows(profile: TableProfile | None, key: bytes = b"") -> Table:
         table = (opened or open_for_scoring(study, name, data, accept_changes))(profile, key)
-        for note in table.notes:
-            log.warning("%s", note)
+        log_notes(table.notes)
         return table
 
     opened = open_for_scoring(study, name, data, accept_changes) if now else None

@@ -32,6 +32,7 @@ from fedvrl.linkage.encodings import Decoys, EncodedRows
 from fedvrl.linkage.identifiers import LinkSettings
 from fedvrl.linkage.match_keys import KeyLinker
 from fedvrl.linkage.pieces import InPieces
+from fedvrl.logs import log_notes
 from fedvrl.messages.index import (
     BlindedIndex,
     CheckIndex,
@@ -93,8 +94,7 @@ def check_index(session: Session, request: CheckIndex) -> IndexState:
         return IndexState(current=False)
     _keep(session, stored)
     party.export_of(part.profile, stored.export, stored.secret)
-    for warning in stored.warnings:
-        log.warning("%s", warning)
+    log_notes(stored.warnings)
     return IndexState(current=True, outdated=outdated)
 
 

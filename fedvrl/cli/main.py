@@ -20,6 +20,7 @@ from fedvrl.cli.research import reproduce_command, sweep_command
 from fedvrl.cli.upkeep import erase_command, models_command
 from fedvrl.errors import FedvrlError
 from fedvrl.lazy import ROLES, require_unshadowed
+from fedvrl.logs import each_once
 from fedvrl.machine import limits
 from fedvrl.offline import stay_offline
 from fedvrl.resources import shortage, unwinding_on_sigterm
@@ -123,7 +124,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     escape_unencodable()
     show_log()
     try:
-        with progress_bars(), unwinding_on_sigterm():
+        with progress_bars(), each_once(), unwinding_on_sigterm():
             try:
                 build_app().main(arguments, prog_name="fedvrl")
             except ImportError:

@@ -16,6 +16,7 @@ from fedvrl.crypto.randomness import generator, seeded_key
 from fedvrl.errors import InputError, did_you_mean
 from fedvrl.files import write_file
 from fedvrl.learning.tasks import BINARY, REGRESSION, task_named
+from fedvrl.logs import log_notes
 from fedvrl.methods import choose
 from fedvrl.names import find
 from fedvrl.study import Column, Study
@@ -160,8 +161,7 @@ def _open(
         notes: list[str] = []
         frame = read_table(table, expected=[label] if label else [], notes=notes)
         title = Path(table).name
-        for note in notes:
-            log.warning("%s", note)
+        log_notes(notes)
     if label is None:
         raise InputError("Name the column to predict: add --label COLUMN.")
     return frame, title, _headers(frame, [label], "the label", title)[0]
@@ -259,8 +259,7 @@ def _typed(frame: pd.DataFrame, title: str) -> pd.DataFrame:
             typed[name] = np.round(values * 86400).astype("datetime64[s]")
         elif values is not None:
             typed[name] = values
-    for note in sheet.notes:
-        log.warning("%s", note)
+    log_notes(sheet.notes)
     return typed
 
 

@@ -114,3 +114,18 @@ def test_a_party_says_its_refusal_once(trained, caplog, then):
     except Refusal as error:
         shown = str(error)
     assert (caplog.text + shown).count("does not answer") == 1
+
+
+def test_a_node_that_reads_its_file_twice_notes_a_title_once(tmp_path, cli, monkeypatch):
+    study, file = staged(tmp_path), tmp_path / "insurer.csv"
+    file.write_text("Claims as exported\n" + file.read_text())
+
+    def to_score(worker, *_):
+        worker.load(instead=False)
+        assert worker._party.table.notes and worker._party.scoring.keyed_rows(None, b"").notes
+
+    monkeypatch.setattr("clients.hosting.node.take_part", to_score)
+    options = "--name", study.names[1], "--keys", tmp_path / "insurer", "--out", tmp_path / "out"
+    for _ in range(2):
+        ran = cli("party", tmp_path / "study.toml", *options, "--connect", "localhost")
+        assert (ran.status, ran.err.count("above the header")) == (0, 1)
