@@ -58,8 +58,7 @@ _BEFORE_LINKING = ("outline-cuts", "cut-outline", "agree-on-cuts")
 
 def stage_of(kind: str, method: str = "") -> str:
     """In a user's words, what a run is doing when it sends this kind. Empty if that cannot tell."""
-    module = "" if kind == DONE.kind else getattr(Payload.kinds.get(kind), "__module__", "")
-    topic = module.removeprefix("fedvrl.messages.").partition(".")[0]
+    topic = "" if kind == DONE.kind else _topic(Payload.kinds.get(kind))
     if kind in _BEFORE_LINKING:
         topic = "opening"
     if method == SCORING.name and topic not in ("opening", "index"):
@@ -67,6 +66,11 @@ def stage_of(kind: str, method: str = "") -> str:
     if method == EVALUATION.name and topic in _STAGES and topic != "opening":
         topic = "evaluation"
     return _STAGES.get(topic, "")
+
+
+def _topic(message: type[Payload] | None) -> str:
+    """The module or package of ``fedvrl.messages`` that declares it."""
+    return getattr(message, "__module__", "").removeprefix("fedvrl.messages.").partition(".")[0]
 
 
 class Stages:
@@ -120,6 +124,8 @@ def planned_transcript(plan: "Plan") -> list[Entry]:
     """Every message that the plan allows, with no rounds or sizes. A run may need fewer."""
     load_all("fedvrl.messages")
     steps = [kind for kind in Payload.kinds.values() if issubclass(kind, Step) and kind is not Step]
+    topics = [*map(_topic, steps)]  # a package's steps stay together, whenever each was imported
+    steps.sort(key=lambda step: topics.index(_topic(step)))
     entries = []
     for step in (step for step in steps if step.serving.is_part_of(plan)):
         for party in plan.study.names:

@@ -197,7 +197,3 @@ class ShowRows(
     )
 
     piece: Piece = 0
-
-
-# Steps are foretold in the order of their declaration, and the engines' come next.
-from fedvrl.messages.join import paillier, shares  # noqa: E402, F401
