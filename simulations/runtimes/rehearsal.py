@@ -1,6 +1,7 @@
 """A whole deployment on one machine: this process coordinates, and each party is a child."""
 
 import logging
+import re
 import shutil
 import subprocess
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -18,7 +19,7 @@ from clients.hosting.front import TOKEN, api_token
 from fedvrl.deployment.credentials import CERTIFICATE, PartyKeys, make_certificate
 from fedvrl.deployment.network import Address
 from fedvrl.deployment.processes import child, in_background
-from fedvrl.errors import InputError, RunError
+from fedvrl.errors import InputError, Refusal, RunError
 from fedvrl.files import copy_file, make_folder, saving, write_file
 from fedvrl.linkage.linker import can_link
 from fedvrl.machine import Means, means, share_of_each, using
@@ -134,7 +135,14 @@ def rehearse(
             write_file(root / study.lead / "out" / TOKEN, api_token(out), private=True)
             stack.callback(lambda: collect() if found else None)  # the watch, once they have ended
         children = stack.enter_context(ExitStack())
-        run_coordinator(plan, root / COORDINATOR, LOOPBACK, _TIMEOUT, begin, check=check)
+        try:
+            run_coordinator(plan, root / COORDINATOR, LOOPBACK, _TIMEOUT, begin, check=check)
+        except Refusal as refusal:  # nobody sees a party's own screen, so its reason is given here
+            for party in parties:
+                if re.match(f"{party.name} declined: .*Its own screen", str(refusal)):
+                    party.process.wait(_TIMEOUT)
+                    party.raise_if_failed()
+            raise
         for party in parties:
             party.process.wait()
         check()

@@ -72,6 +72,15 @@ def test_every_method_is_evaluated_and_new_rows_are_scored(cli, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_reason_that_stays_at_a_party_is_shown_once(cli, tmp_path):
+    rows, new = write_study(tmp_path, rows=600), tmp_path / "new.csv"
+    rows.assign(claims=rows["claims"] * 1000).drop(columns="income").to_csv(new, index=False)
+    options = "--methods", "linked", "--engine", "shares", "--score", "linked"
+    ran = cli("rehearse", tmp_path / "study.toml", *options, "--data", f"insurer={new}")
+    assert (ran.status, ran.err.count("--accept-changes")) == (2, 1), ran.err
+
+
+@pytest.mark.slow
 def test_a_party_whose_file_is_missing_ends_the_rehearsal_with_its_reason(cli, tmp_path):
     write_study(tmp_path)
     (tmp_path / "insurer.csv").unlink()
