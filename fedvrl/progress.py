@@ -82,6 +82,7 @@ def _time_left(description: str, total: int | None, say: Callable[[str], None]) 
 def shown_by(display: Display) -> Iterator[None]:
     """Send the steps taken inside the block to ``display``."""
     token = _shown.set((display, []))
+    _depth.set(0)
     try:
         yield
     finally:
