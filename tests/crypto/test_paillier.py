@@ -34,7 +34,7 @@ from fedvrl.crypto.paillier.modular import (
     to_limbs,
 )
 from fedvrl.crypto.paillier.packing import Packing
-from fedvrl.crypto.paillier.powers import FixedBase, random_digits, weighted_sums
+from fedvrl.crypto.paillier.powers import Comb, FixedBase, weighted_sums
 from fedvrl.errors import MalformedMessage, Refusal, RunError
 
 
@@ -109,30 +109,48 @@ def test_plain_phe_decrypts_our_ciphertexts_and_we_decrypt_its(full_key, holder)
     assert opened(full_key, add(full_key.public, ours[2:3], theirs)) == [-8]
 
 
+def exponents_of(comb, digits):
+    return [
+        sum(
+            (int(digit) >> i & 1) << (block * comb.teeth + i) * comb.columns + column
+            for (column, block), digit in np.ndenumerate(own)
+            for i in range(comb.teeth)
+        )
+        for own in np.moveaxis(digits, 2, 0)
+    ]
+
+
 @pytest.mark.parametrize("holder", [True, False])
 @pytest.mark.parametrize("uses", [1, 300])
 def test_randomness_is_the_base_to_an_exponent_half_as_long_as_n(key, holder, uses, monkeypatch):
-    exponents = []
+    exponents, draw = [], Comb.random_digits
 
-    def watched(count, bits, window):
-        digits = random_digits(count, bits, window)
-        exponents.extend(sum(d << window * i for i, d in enumerate(r)) for r in digits.tolist())
+    def watched(comb, count):
+        exponents.extend(exponents_of(comb, digits := draw(comb, count)))
         return digits
 
-    monkeypatch.setattr("fedvrl.crypto.paillier.arithmetic.random_digits", watched)
+    monkeypatch.setattr(Comb, "random_digits", watched)
     zeros = Encryptor(key if holder else key.public, uses).zeros(64)
     assert from_limbs(zeros) == [pow(key.public.base, a, key.public.square) for a in exponents]
     assert len(set(exponents)) == 64
-    assert all({a >> bit & 1 for a in exponents} == {0, 1} for bit in range(128))
+    assert all({a >> bit & 1 for a in exponents} == {0, 1} for bit in range(key.public.bits // 2))
 
 
-@pytest.mark.parametrize("window", [1, 3, 7])
-def test_a_table_gives_the_powers_of_its_base(key, window):
-    digits = random_digits(5, 40, window)
-    digits[0], digits[1] = 0, 2**window - 1
-    exponents = [sum(d << window * i for i, d in enumerate(row)) for row in digits.tolist()]
-    powers = FixedBase(key.public.base, key.public.n, 40, window).powers(digits)
-    assert from_limbs(powers) == [pow(key.public.base, a, key.public.square) for a in exponents]
+@pytest.mark.parametrize("bits", [128, 1024, 1536, 4096])
+@pytest.mark.parametrize("uses", [0, 1, 4000, 10**8])
+def test_a_comb_has_all_the_bits_of_the_exponent_and_a_table_of_bounded_size(bits, uses):
+    comb = Comb.cheapest(bits, uses)
+    assert comb.teeth * comb.columns * comb.blocks >= bits
+    assert comb.entries <= 2**17
+
+
+@pytest.mark.parametrize("comb", [Comb(1, 1, 40), Comb(3, 5, 2), Comb(7, 16, 1), Comb(2, 16, 128)])
+def test_a_table_gives_the_powers_of_its_base(key, comb):
+    digits = comb.random_digits(5)
+    digits[..., 0], digits[..., 1] = 0, 2**comb.teeth - 1
+    powers = FixedBase(key.public.base, key.public.n, comb).powers(digits)
+    expected = [pow(key.public.base, a, key.public.square) for a in exponents_of(comb, digits)]
+    assert from_limbs(powers) == expected
 
 
 @given(st.integers(2, 2**700), st.randoms(use_true_random=False))

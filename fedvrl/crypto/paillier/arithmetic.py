@@ -22,7 +22,7 @@ from fedvrl.crypto.cores import in_batches, on_all_cores, spans
 from fedvrl.crypto.paillier.keypair import PrivateKey, PublicKey
 from fedvrl.crypto.paillier.modular import from_limbs, limb_count, multiply_into, ones, to_limbs
 from fedvrl.crypto.paillier.packing import Packing
-from fedvrl.crypto.paillier.powers import FixedBase, best_window, random_digits
+from fedvrl.crypto.paillier.powers import Comb, FixedBase
 from fedvrl.errors import MalformedMessage
 
 Ciphertexts = Limbs
@@ -40,13 +40,12 @@ class Encryptor:
     def __init__(self, key: PublicKey | PrivateKey, uses: int) -> None:
         self.key = key.public if isinstance(key, PrivateKey) else key
         self._roots = [key.p, key.q] if isinstance(key, PrivateKey) else [key.n]
-        self._bits = self.key.bits // 2
-        self._window = best_window(self._bits, uses)
-        self._tables = [FixedBase(self.key.base, r, self._bits, self._window) for r in self._roots]
+        self._comb = Comb.cheapest(self.key.bits // 2, uses)
+        self._tables = [FixedBase(self.key.base, root, self._comb) for root in self._roots]
 
     def zeros(self, count: int) -> Ciphertexts:
         """Fresh encryptions of zero, shape (count, limbs). Runs on one core."""
-        digits = random_digits(count, self._bits, self._window)
+        digits = self._comb.random_digits(count)
         parts = [table.powers(digits) for table in self._tables]
         if len(parts) == 1:
             return parts[0]

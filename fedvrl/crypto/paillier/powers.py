@@ -1,7 +1,10 @@
 """Many modular powers at once: of one base, to encrypt; and of many, for sums under encryption."""
 
 import os
+from collections.abc import Sequence
+from itertools import product
 from math import prod
+from typing import NamedTuple, Self
 
 import gmpy2
 import numpy as np
@@ -11,72 +14,99 @@ from fedvrl.crypto.cores import in_batches, on_all_cores
 from fedvrl.crypto.paillier.keypair import PublicKey
 from fedvrl.crypto.paillier.modular import divide, from_limbs, multiply_into, ones, to_limbs
 
-_WIDEST_WINDOW = 12  # a table of 180 MB for a 2048-bit key
-_BUILDING = 5  # what an entry costs to make, in uses of one
+_MOST_TEETH = _MOST_COLUMNS = 16
+_MOST_ENTRIES = 1 << 17  # a table of 67 MB for a 2048-bit key
+_BUILDING, _SQUARING = 4, 1.7  # what an entry and a squaring cost, in uses of an entry
 
 _WEIGHT_LIMIT = 2**62
 _WIDEST_DIGIT = 16
 
 
-def best_window(exponent_bits: int, uses: int) -> int:
-    """The window that makes building the table and using it ``uses`` times cheapest together."""
-    windows = range(1, _WIDEST_WINDOW + 1)
-    return min(windows, key=lambda bits: -(-exponent_bits // bits) * ((_BUILDING << bits) + uses))
+class Comb(NamedTuple):
+    """An exponent as a digit of ``teeth`` bits for each column and block (Lim and Lee, 1994).
 
+    Bit i of the digit in column c of block b is the exponent's bit (b teeth + i) columns + c.
+    The columns share one table, at the price of a squaring between each and the next.
+    """
 
-def random_digits(count: int, exponent_bits: int, window: int) -> Int64s:
-    """Uniform exponents of at least ``exponent_bits``, as (count, windows) digits, lowest first."""
-    windows = -(-exponent_bits // window)
-    draws = np.frombuffer(os.urandom(2 * count * windows), np.uint16).reshape(count, windows)
-    return draws.astype(np.int64) & ((1 << window) - 1)
+    teeth: int
+    columns: int
+    blocks: int
+
+    @classmethod
+    def cheapest(cls, exponent_bits: int, uses: int) -> Self:
+        """For building the table and using it ``uses`` times. It has the bits, or a few more."""
+        shapes = product(range(1, _MOST_TEETH + 1), range(1, _MOST_COLUMNS + 1))
+        combs = (cls(t, c, -(-exponent_bits // (t * c))) for t, c in shapes)
+        return min(
+            (comb for comb in combs if comb.entries <= _MOST_ENTRIES),
+            key=lambda c: _BUILDING * c.entries + uses * c.columns * (c.blocks + _SQUARING),
+        )
+
+    @property
+    def entries(self) -> int:
+        return self.blocks << self.teeth
+
+    def random_digits(self, count: int) -> Int64s:
+        """Uniform exponents, of shape (columns, blocks, count)."""
+        draws = np.frombuffer(os.urandom(2 * self.columns * self.blocks * count), np.uint16)
+        return draws.reshape(self.columns, self.blocks, count).astype(np.int64) % (1 << self.teeth)
 
 
 class FixedBase:
-    """The table of base^(d 2^(window i)) modulo r^2, for each window i and digit d. r is ``root``.
+    """The table of a base's powers modulo r^2, for each block and digit. r is ``root``.
 
     An entry is stored as t (1 + r u), with t and u below r. The second factors multiply by adding
-    their u, so each window costs a multiplication by a half-length t, about 0.6 of a whole one.
+    their u, so each digit costs a multiplication by a half-length t, about 0.6 of a whole one.
     """
 
-    def __init__(self, base: int, root: int, exponent_bits: int, window: int) -> None:
-        self._root, self._square, self._digits = root, root * root, 1 << window
-        windows = -(-exponent_bits // window)
+    def __init__(self, base: int, root: int, comb: Comb) -> None:
+        self._root, self._square, self._comb = root, root * root, comb
         steps = [base % self._square]
-        for _ in range(windows - 1):
-            steps.append(int(gmpy2.powmod(steps[-1], self._digits, self._square)))
-        self._t = ones(windows * self._digits, root)
+        for _ in range(comb.blocks * comb.teeth - 1):
+            steps.append(int(gmpy2.powmod(steps[-1], 1 << comb.columns, self._square)))
+        self._t = ones(comb.entries, root)
         self._u = np.empty_like(self._t)
-        each, width = np.arange(self._digits), self._t.shape[1]
+        each, width = np.arange(1 << comb.teeth), self._t.shape[1]
 
-        def fill(i: int) -> None:
-            high, low = divide(_first_powers(steps[i], self._digits, self._square), root)
-            inverses = _first_powers(int(gmpy2.invert(steps[i], root)), self._digits, root)
+        def fill(block: int) -> None:
+            own = steps[block * comb.teeth : (block + 1) * comb.teeth]
+            high, low = divide(_subset_products(own, self._square), root)
+            inverses = _subset_products([int(gmpy2.invert(step, root)) for step in own], root)
             multiply_into(inverses, each, high[:, :width], each, root)  # u = high / low
-            row = slice(i * self._digits, (i + 1) * self._digits)
-            self._t[row], self._u[row] = low, inverses
+            rows = slice(block * len(each), (block + 1) * len(each))
+            self._t[rows], self._u[rows] = low, inverses
 
-        list(on_all_cores(fill, range(windows)))
+        list(on_all_cores(fill, range(comb.blocks)))
 
     def powers(self, digits: Int64s) -> Limbs:
-        """The base to each exponent, given as (count, windows) digits. Runs on one core."""
-        windows, each = digits.shape[1], np.arange(len(digits))
-        entries = (digits + self._digits * np.arange(windows)).T
-        # Add the u in half limbs, which leaves room for the carries.
-        halves = self._u.view("<u4")[entries].sum(axis=0, dtype=np.uint64)
+        """The base to each exponent, given as (columns, blocks, count) digits. Runs on one core."""
+        (teeth, columns, blocks), each = self._comb, np.arange(digits.shape[2])
+        entries = digits[::-1] + (np.arange(blocks) << teeth)[:, None]
+        # Add the u in half limbs, which leaves room for the carries and the doubling.
+        halves = np.zeros((len(each), 2 * self._u.shape[1]), np.uint64)
+        for column in entries:
+            halves += halves + self._u.view("<u4")[column].sum(axis=0, dtype=np.uint64)
         sums = zip(from_limbs(halves[:, 0::2]), from_limbs(halves[:, 1::2]), strict=True)
         root = gmpy2.mpz(self._root)
         with gmpy2.context(allow_release_gil=False):
-            result = to_limbs((1 + (a + (b << 32)) % root * root for a, b in sums), self._square)
-        multiply_into(result, np.tile(each, windows), self._t, entries.ravel(), self._square)
+            undoubled = gmpy2.invert(1 << columns - 1, root)  # the squarings double it again
+            starts = (1 + (a + (b << 32)) * undoubled % root * root for a, b in sums)
+            result = to_limbs(starts, self._square)
+        for place, column in enumerate(entries):
+            if place:
+                multiply_into(result, each, result, each, self._square)
+            multiply_into(result, np.tile(each, blocks), self._t, column.ravel(), self._square)
         return result
 
 
-def _first_powers(base: int, count: int, modulus: int) -> Limbs:
-    powers = ones(count, modulus)
-    powers[1:] = to_limbs([base % modulus], modulus)
-    exponents = np.arange(2, count)
-    multiply_into(powers, exponents, powers, exponents - 1, modulus)
-    return powers
+def _subset_products(factors: Sequence[int], modulus: int) -> Limbs:
+    """Entry d is the product of the factors that the bits of d name."""
+    tops = np.repeat(np.arange(len(factors)), 1 << np.arange(len(factors)))
+    products = np.vstack([ones(1, modulus), to_limbs(factors, modulus)[tops]])
+    digits = np.arange(1, len(products))
+    multiply_into(products, digits, products, digits - (1 << tops), modulus)
+    return products
 
 
 def weighted_sums(
