@@ -6,13 +6,13 @@ are drawn, each is tried on the file and on a damaged copy, and the best are tak
 """
 
 import heapq
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 
 import numpy as np
 
-from fedvrl.arrays import Bools, Floats, Int64s
+from fedvrl.arrays import Bools, Int64s
 from fedvrl.linkage import relatives
 from fedvrl.linkage.encodings import MOST_KEYS, Codes
 from fedvrl.linkage.identifiers import CleanCells, Identifier
@@ -107,19 +107,21 @@ def plan_keys(
     )
     more = rng.uniform(0, _LARGER_BY, len(damaged)) * (rng.random(len(damaged)) < _LARGER)
     wanted = (needed + more).astype(np.float32)
-    survives = np.empty((len(candidates), len(damaged)), np.bool_)
-    costs = np.empty(len(candidates))
+    hoped = np.empty((len(candidates), len(damaged)), np.bool_)
     for place, key in enumerate(candidates):
-        alone, strangers = _tried(key, needed, rows)
-        survives[place] = alone[damaged] & (sum(part.kept for part in key) >= wanted)
-        costs[place] = _COST * strangers * len(damaged)
+        hoped[place] = sum(part.kept for part in key) >= wanted
+
+    def tried(place: int) -> tuple[Bools, float]:
+        alone, strangers = _tried(candidates[place], needed, rows)
+        return alone[damaged], _COST * strangers * len(damaged)
+
     named = [{part.column: part.name for part in key} for key in candidates]
     keys = [tuple(key.get(place, "") for place in range(len(columns))) for key in named]
     # Allowing for guards favours parts of one column, so strangers share several keys at once.
     # That is worth it only where a row has too few keys to waste any.
     few = identifiers[0].keys < MOST_KEYS
     guards = _guards(keys, options, identifiers, damaged) if few else {}
-    taken = _best(survives, costs, count, guards, relatives.most_unguarded(identifiers))
+    taken = _best(hoped, tried, count, guards, relatives.most_unguarded(identifiers))
     return [tuple(keys[at][place] for at in taken) for place in range(len(columns))]
 
 
@@ -236,24 +238,34 @@ def _tried(key: _Key, needed: float, rows: int) -> tuple[Bools, float]:
 
 
 def _best(
-    survives: Bools, costs: Floats, count: int, guards: Mapping[int, Bools], unguarded: int
+    survives: Bools,
+    tried: Callable[[int], tuple[Bools, float]],
+    count: int,
+    guards: Mapping[int, Bools],
+    unguarded: int,
 ) -> list[int]:
     """Greedily, the rows of ``survives`` (candidates, damaged rows). A k-th key is worth 1 / k^2.
 
-    A candidate's gain can only fall, so only the one that leads is worked out again. Of the keys
-    that have ``guards``, all but the first ``unguarded`` survive only where the guard does.
+    A candidate's gain can only fall, so only the one that leads is worked out again, or ``tried``
+    for the rows that it serves and its cost. Of the keys that have ``guards``, all but the first
+    ``unguarded`` survive only where the guard does. Of two that gain alike, the first is taken.
     """
     chosen: list[int] = []
+    costs: dict[int, float] = {}
     survivors = np.zeros(survives.shape[1])
     worth = 1 + survivors
-    queue = sorted(zip((costs - survives.sum(axis=1)).tolist(), range(len(costs)), strict=True))
+    queue = sorted(zip((-1.0 * survives.sum(axis=1)).tolist(), range(len(survives)), strict=True))
     while queue and len(chosen) < count:
         best = heapq.heappop(queue)[1]
         kept = survives[best] & guards[best] if best in guards and unguarded < 1 else survives[best]
-        loss = float(costs[best] - worth @ kept)
+        loss = float(costs.get(best, 0) - worth @ kept)
         if loss >= 0:
             continue
-        if queue and loss > queue[0][0]:
+        if queue and (loss, best) > queue[0]:
+            heapq.heappush(queue, (loss, best))
+        elif best not in costs:
+            served, costs[best] = tried(best)
+            survives[best] &= served
             heapq.heappush(queue, (loss, best))
         else:
             chosen.append(best)
