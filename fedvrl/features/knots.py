@@ -43,8 +43,10 @@ def gaps(ordered: Floats, min_group: int) -> Int64s:
         rest = ordered[start:place][::-1] if below else ordered[place:stop]
         rest = rest[: len(rest) - least + 1]
         beside = widths[max(0, at - 3) : at] if below else widths[at + 1 : at + 4]
-        if np.ptp(rest) and widths[at] > max(
-            _WIDE_GAP * rest.std(), 3 * beside.mean(), np.ptp(rest[:_NEAREST])
+        if (
+            rest[0] != rest[-1]
+            and widths[at] > max(3 * beside.mean(), np.ptp(rest[:_NEAREST]))
+            and widths[at] > _WIDE_GAP * rest.std()  # last, as it reads the whole column
         ):
             found.append(place)
             start, stop = (start, place) if below else (place, stop)

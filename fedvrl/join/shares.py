@@ -135,8 +135,10 @@ def common_part(key: bytes, outlines: Sequence[JoinDimensions]) -> Words:
     """W', as a circuit takes it: (terms, links)."""
     masks = helpers_masks(key, outlines)
     part = np.empty((joined_width(outlines), outlines[0].links), masks[0].dtype)
-    for span in spans(outlines[0].links, _ONE_CORE):
-        part[:, span] = np.hstack([mask.span(span) for mask in masks]).T
+    blocks = np.split(part, np.cumsum([mask.width for mask in masks[:-1]], dtype=np.int64))
+    for mask, block in zip(masks, blocks, strict=True):
+        for span in spans(outlines[0].links, _ONE_CORE):
+            block[:, span] = mask.span(span).T
     return part
 
 
