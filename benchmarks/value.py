@@ -20,8 +20,8 @@ from benchmarks.evaluation import Trained
 from fedvrl import Model, Study
 from fedvrl.evaluation.quality import Value, Values
 from simulations import compare, split
-from simulations.evaluation.evaluator import Valuer
 from simulations.evaluation.holdout import HoldoutSplit
+from simulations.evaluation.valuer import Valuer
 from simulations.federation import load_tables
 from strategies import EvaluationStrategy
 
