@@ -1,11 +1,14 @@
 """The lead's own trees."""
 
+import threading
+
 import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
 from sklearn.metrics import roc_auc_score
 
-from fedvrl.learning.trees.cross_validation import CodedColumn, _inputs
+from fedvrl.learning.trees.cross_validation import FOLDS, CodedColumn, _inputs
 from fedvrl.learning.trees.design import quantile_cuts
 from fedvrl.learning.trees.forest import Forest, TreeInput, tree_of
 from fedvrl.learning.trees.local import LocalTrees
@@ -105,3 +108,18 @@ def test_a_large_level_has_one_value_and_a_small_one_hides_each_rows_own_label()
     np.testing.assert_array_equal(values[:1500, 0], np.array(known.values)[code[:1500]])
     target[-1] += 1
     assert coded(target)[1][-1] == values[-1]
+
+
+def test_rows_are_binned_once_a_fold_and_outside_the_threads(monkeypatch):
+    """Binning in two threads at once loses the warning filters, and scikit-learn then complains."""
+    threads, fit = [], _BinMapper.fit
+
+    def watched(*given):
+        threads.append(threading.current_thread())
+        return fit(*given)
+
+    monkeypatch.setattr(_BinMapper, "fit", watched)
+    monkeypatch.setattr("fedvrl.crypto.cores.core_count", lambda: 2)
+    frame = people(200)
+    trained(frame, frame.a > 0)
+    assert threads == [threading.current_thread()] * FOLDS

@@ -157,6 +157,8 @@ def _grow(fits: Sequence["_Fit"]) -> Floats:
 
 class _Fold:
     def __init__(self, examples: Examples, trained: Int64s, tested: Int64s, seed: int) -> None:
+        from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
+
         self.examples, self.tested, self.seed = examples, tested, seed
         trained = trained if len(trained) else tested
         targets, codes = examples.targets(), examples.codes[trained]
@@ -172,7 +174,9 @@ class _Fold:
         if not self.inputs:  # nothing to split on, which leaves the mean
             self.matrix = np.zeros((len(self.matrix), 1))
         self.labels = np.append(labels, absent)
-        self.bins: tuple[Any, NDArray[np.uint8]] | None = None
+        # Not in the fits' threads: binning empties the process's warning filters for a moment.
+        self.bin_mapper = _BinMapper(random_state=seed % 2**32, n_threads=1)
+        self.binned: NDArray[np.uint8] = self.bin_mapper.fit_transform(self.matrix)
         weighted = examples.weights is not None or len(absent)
         self.weights = np.append(weights, np.full(len(absent), 0.5)) if weighted else None
 
@@ -219,13 +223,10 @@ class _Fit:
             random_state=fold.seed % 2**32,
         )
 
-    def _binned(self, *given: Any, **named: Any) -> NDArray[np.uint8]:
+    def _binned(self, *_given: Any, **_named: Any) -> NDArray[np.uint8]:
         """scikit-learn would bin the fold's matrix again for each fit, which is a third of it."""
-        model, fold = self._model, self.fold
-        if fold.bins is None:
-            fold.bins = model._bin_mapper, type(model)._bin_data(model, *given, **named)
-        model._bin_mapper, matrix = fold.bins
-        return matrix
+        self._model._bin_mapper = self.fold.bin_mapper
+        return self.fold.binned
 
     def extend(self, rounds: int) -> list[float]:
         fold = self.fold
