@@ -2,10 +2,10 @@
 
 import logging
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,8 @@ from fedvrl.tables.batches import Table, mixed, not_held_out
 from fedvrl.tables.party import PartyTable
 from fedvrl.tables.profile import TableProfile
 from fedvrl.versions import Versions
+
+T = TypeVar("T")
 
 log = logging.getLogger("fedvrl.party")
 
@@ -114,6 +116,7 @@ class Party:
     _refused: tuple[object, InputError] | None = field(default=None, init=False, repr=False)
     make_ahead: Callable[[Export], dict[object, Any]] | None = field(default=None, init=False)
     _shuffled: tuple[bytes, Table] | None = field(default=None, init=False, repr=False)
+    _worked_out: dict[object, object] = field(default_factory=dict, init=False, repr=False)
     _people: tuple[bytes, Table] | None = field(default=None, init=False, repr=False)
 
     @property
@@ -130,8 +133,15 @@ class Party:
         if self._shuffled is None or self._shuffled[0] != shuffle_key:
             table, two = not_held_out(self.table), self.study.coordinator
             rows = mixed(table, shuffle_key) if two else table.shuffled(shuffle_key)
-            self._shuffled = shuffle_key, rows
+            self._shuffled, self._worked_out = (shuffle_key, rows), {}
         return self._shuffled[1]
+
+    def once(self, work: Callable[..., T], rows: Table, *given: Hashable) -> T:
+        """``work(rows, study, *given)``, done once for all the methods that train on these rows."""
+        kept = self._worked_out if self._shuffled and rows is self._shuffled[1] else {}
+        if (key := (work, given)) not in kept:
+            kept[key] = work(rows, self.study, *given)
+        return cast(T, kept[key])
 
     def kept_codes(self, rows: Table, settings: LinkSettings) -> BatchCodes | None:
         return self.kept_keys.of(rows, settings) if self.kept_keys else None

@@ -36,7 +36,7 @@ class KeptVectorCount(Record):
 @handles
 def describe_identifiers(session: Session, request: DescribeIdentifiers) -> tuple[Profile, ...]:
     expect_protocol(session, LinkProtocol.ENCODINGS, request.format)
-    return steps.describe(session.rows, session.study, request.format)
+    return session.party.once(steps.describe, session.rows, request.format)
 
 
 @handles

@@ -36,6 +36,8 @@ from fedvrl.messages.payload import decode, encode
 from fedvrl.messages.scoring import OpenScoring
 from fedvrl.methods import choose_federated
 from fedvrl.records import FloatMatrix, Record, WordMatrix
+from fedvrl.study import Study
+from fedvrl.tables.batches import Table
 from fedvrl.tables.profile import TableProfile
 
 Kind = TypeVar("Kind", bound=JointPart)
@@ -114,7 +116,7 @@ def save_part(session: Session, joint: JointPart, linkage: LinkSettings | None) 
         local=local,
         step=step,
         linkage=linkage,
-        profile=_profile(session),
+        profile=session.party.once(_profile, session.rows, session.method.private),
         key_checksum=key_checksum(session.key("encodings")),
     )
     seeded = session.party.seed is not None
@@ -123,10 +125,9 @@ def save_part(session: Session, joint: JointPart, linkage: LinkSettings | None) 
     session.end()
 
 
-def _profile(session: Session) -> TableProfile:
-    table, study = session.rows.sample, session.study
-    profile = TableProfile.of(session.rows, study, private=session.method.private)
-    if not (session.is_lead and profile.identifiers):
+def _profile(rows: Table, study: Study, private: bool) -> TableProfile:
+    table, profile = rows.sample, TableProfile.of(rows, study, private=private)
+    if not (table.name == study.lead and profile.identifiers):
         return profile
     found = placeholders_in(table.identifiers, study.linkage, table.people)
     return profile.model_copy(update={"placeholders": found})

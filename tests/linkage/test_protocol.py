@@ -235,3 +235,19 @@ def test_training_with_cosine_takes_few_rounds_even_with_small_groups_to_count(
     assert "decrypt-counts" in {entry.kind for entry in strategy.outcome.transcript}
     by_pattern = (3 + blind) * (parties > 2)  # the label's counts, any axes, and the lead's totals
     assert strategy.outcome.rounds <= rounds + by_pattern
+
+
+def test_a_party_describes_its_rows_once_for_all_methods_and_again_if_they_change(tmp_path):
+    study = cases.study_of(FILES)
+    party, described = Federation(study, tmp_path).parties[study.lead], []
+
+    def describe(rows, _study):
+        described.append(rows)
+        return len(described)
+
+    def asked(key):
+        return party.once(describe, party.training_rows(key))
+
+    assert [asked(bytes(32)), asked(bytes(32)), asked(b"1" * 32)] == [1, 1, 2]
+    others = party.table.take(np.arange(50))
+    assert [party.once(describe, others), party.once(describe, others)] == [3, 4]
