@@ -4,12 +4,18 @@ The tables are generated anew from --seed, with skewed numbers, blanks, categori
 the label. Four in five of a party's people are at the other, with a typo in a tenth of their
 identifiers. A command runs in a new process, start-up included; Python is timed with fedvrl
 already imported. Memory is what the large run adds, over all its processes. The engine is shares
-unless an entry names another. Between two parties the files have a clean ID.
+unless an entry names another. Between two parties the files have a clean ID. The commands party
+and coordinator, and so run_party, are timed through rehearse, and serving has a benchmark of its
+own. reproduce has tables of a fixed size, and linkage-impact is left out without FEDVRL_DATA.
+
+Some entries, with any whose models they read: python -m benchmarks.entry_points --only REGEX
 """
 
 import argparse
 import logging
+import os
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -26,8 +32,12 @@ import pandas as pd
 import psutil
 
 import fedvrl
-from fedvrl.methods import Need, known
+from benchmarks.service import Deployment
+from fedvrl.methods import PAILLIER, Need, known
+from fedvrl.plan import two_party_methods
+from fedvrl.versions import Versions
 from simulations.data.splitting import save_study
+from simulations.runtimes.rehearsal import prepare_roles
 
 MOST_GROWTH = 12
 SWEEP = """sweep = { table = "table.csv", label = "y" }
@@ -36,9 +46,13 @@ grid = { methods = ["local", "linked"], seeds = 2 }"""
 
 @dataclass(frozen=True)
 class Entry:
+    """What comes ``before`` is not timed. One that is not ``sized`` ignores the tables."""
+
     name: str
-    command: str | None
+    command: str | Callable[[], object] | None
     python: Callable[[], object] | None = None
+    before: Callable[[], object] = lambda: None
+    sized: bool = True
 
 
 def table(rows: int, seed: int) -> pd.DataFrame:
@@ -53,7 +67,7 @@ def table(rows: int, seed: int) -> pd.DataFrame:
     return numbers.join(levels).assign(**common, y=(risk + rng.logistic(size=rows) > 2) * 1)
 
 
-def write_studies(rows: int, seed: int) -> None:
+def write_studies(rows: int, seed: int) -> fedvrl.Study:
     """In this folder: a study with labels at the lead, one with labels at both, one between two."""
     (frame := table(round(rows * 1.2), seed)).to_csv("table.csv", index=False)
     Path("sweep.toml").write_text(SWEEP)
@@ -67,34 +81,47 @@ def write_studies(rows: int, seed: int) -> None:
         for name, party in clean.parties.items()
     }
     alone = {"coordinator": clean.lead, "linkage": {"identifiers": ["entity"]}, "parties": by_id}
-    save_study(fedvrl.Study(**{**dict(clean), **alone}), Path("two"))
+    return save_study(fedvrl.Study(**{**dict(clean), **alone}), Path("two"))
 
 
-def entries() -> Iterator[Entry]:
+def entries(between_two: fedvrl.Study) -> Iterator[Entry]:
     study = "lead/study.toml"
     split = partial(fedvrl.split, "table.csv", "y")
     yield Entry("split", "split table.csv --label y --out dealt", split)
     yield Entry("init", "init lead/a.csv lead/b.csv --label y --force")
+    yield Entry("init --party", "init lead/a.csv --party a --label y --force")
     yield Entry("check", f"check {study}")
+    yield Entry("check --sheet", f"check {study} --party b --sheet sheet.html")
     yield Entry("link", f"link {study} --out links.csv")
     for method in known(lambda method: method.federated):
         folder = "all" if Need.CLASSES in method.needs or Need.RADOS in method.needs else "lead"
         yield from trained(method.name, folder, "shares", method.name)
-    for name in "linked", "dp-linked":
-        yield next(trained(name, "lead", "paillier", f"{name}, paillier"))
-    for method in known(lambda method: method.federated and Need.OBLIVIOUS in method.needs):
+        if PAILLIER in method.engines:
+            yield next(trained(method.name, folder, "paillier", f"{method.name}, paillier"))
+    for method in known(lambda m: m.federated and m.name in two_party_methods(between_two)):
         yield from trained(method.name, "two", "shares", f"{method.name}, two")
+    model = "lead-linked-trees-shares"
+    yield Entry("predict --reasons", f"predict {study} --model {model} --out why.csv --reasons 3")
     compare = partial(fedvrl.compare, study, engine="shares", out="results")
     yield Entry("compare", f"compare {study} --engine shares --out results", compare)
     yield Entry("compare, paillier", f"compare {study}")
+    linked = f"{study} --engine shares --methods local,linked"
+    yield Entry("compare --value columns", f"compare {linked} --value columns")
+    yield Entry("compare --runtime ray", f"compare {linked} --runtime ray")
     yield Entry("Results.load", None, lambda: str(fedvrl.Results.load("results")))
-    model = "lead-linked-trees-shares"
     yield Entry("Model.predict", None, partial(scored_in_the_clear, model))
     yield Entry("rehearse", f"rehearse {study} --engine shares --methods local,linked,linked-trees")
+    yield Entry("rehearse --score", f"rehearse {linked} --score linked")
+    yield Entry("rehearse, two", "rehearse two/study.toml")
+    yield Entry("coordinator --use", go_back_a_version, before=deploy_two_versions)
     yield Entry("sweep", "sweep sweep.toml --out swept", lambda: fedvrl.sweep("sweep.toml", "py"))
     yield Entry("models", f"models --out {model}")
     yield Entry("erase", f"erase {study} --name b --out {model}")
     yield Entry("keygen", "keygen a")
+    yield Entry("reproduce weak-labels", "reproduce weak-labels --domains gaussians", sized=False)
+    if os.environ.get("FEDVRL_DATA"):
+        impact = "reproduce linkage-impact --domains fertility --noise 0.3"
+        yield Entry("reproduce linkage-impact", impact, sized=False)
 
 
 def trained(method: str, folder: str, engine: str, name: str) -> Iterator[Entry]:
@@ -113,6 +140,20 @@ def trained(method: str, folder: str, engine: str, name: str) -> Iterator[Entry]
 
 def scored_in_the_clear(model: str) -> None:
     fedvrl.Model.load(model).predict(pd.read_csv("table.csv"))
+
+
+def deploy_two_versions() -> None:
+    shutil.copytree("lead", root := Path("nodes").absolute())
+    prepare_roles(fedvrl.Study.load(root), root, ["linked"], "shares")
+    for _ in range(2):
+        Deployment(root).run("--methods", "linked", "--engine", "shares", "--use", "new")
+
+
+def go_back_a_version() -> None:
+    """With each role in a process of its own."""
+    nodes = Deployment(Path("nodes").absolute())
+    [own] = Versions.of_all(nodes.out(nodes.study.lead))
+    nodes.run("--use", next(each.id for each in own.all() if each.id not in own.in_use()))
 
 
 def run_command(arguments: str) -> None:
@@ -157,23 +198,30 @@ def main() -> None:
     with TemporaryDirectory() as small, TemporaryDirectory() as large:
         for rows, folder in zip(sizes, (small, large), strict=True):
             with chdir(folder):
-                write_studies(rows, options.seed)
+                two = write_studies(rows, options.seed)
         fedvrl.compare(engine="shares")  # imports everything, and loads the compiled loops
-        for entry in (entry for entry in entries() if re.search(options.only, entry.name)):
+        for entry in (entry for entry in entries(two) if re.search(options.only, entry.name)):
             line = f"{entry.name:29}"
-            command = entry.command and partial(run_command, entry.command)
+            command, folders = entry.command, (small, large) if entry.sized else (small,)
+            command = partial(run_command, command) if isinstance(command, str) else command
             for door, work in ("command", command), ("Python", entry.python):
                 found = []
-                for folder in (small, large) if work else ():
+                for folder in folders if work else ():
                     with chdir(folder):
+                        entry.before()
                         found.append(measure(work))
-                if found:
+                cells = ""
+                if len(found) == 2:
                     (a, _), (b, gigabytes) = found
                     growths[f"{entry.name} ({door})"] = b / a
-                line += f"{a:6.1f}{b:6.1f}{b / a:6.1f}x{gigabytes:5.1f} " if found else " " * 25
+                    cells = f"{a:6.1f}{b:6.1f}{b / a:6.1f}x{gigabytes:5.1f}"
+                elif found:
+                    cells = "{:6.1f}{:18.1f}".format(*found[0])
+                line += f"{cells:25}"
             print(line.rstrip(), flush=True)
-    worst = max(growths, key=growths.__getitem__)
-    print(f"The most growth: {growths[worst]:.1f} times, in {worst} (at most {MOST_GROWTH}).")
+    if growths:
+        worst = max(growths, key=growths.__getitem__)
+        print(f"The most growth: {growths[worst]:.1f} times, in {worst} (at most {MOST_GROWTH}).")
 
 
 if __name__ == "__main__":
