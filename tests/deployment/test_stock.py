@@ -6,7 +6,6 @@ import signal
 import socket
 import subprocess
 import sys
-import sysconfig
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -29,6 +28,7 @@ from strategies.hosting.reporting import for_lead
 from strategies.hosting.run_plan import RunPlan
 from strategies.protocols import housekeeping
 from tests.deployment.stage import amend_consent, eventually, free_ports, real_party, staged
+from tests.docs.programs import prepare_children, shown
 
 PROJECT = Path(__file__).parents[2]
 
@@ -178,43 +178,35 @@ def is_listening(port):
 
 
 @contextmanager
-def running(environment, program, port, *options):
-    command = [program, "--insecure", "--host", "127.0.0.1", "--port", str(port), *options]
-    with subprocess.Popen(command, env=environment, start_new_session=True) as process:
+def running(command, port):
+    on_loopback = ["--insecure", "--host", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen([*command, *on_loopback], start_new_session=True) as process:
         try:
             yield
         finally:
             os.killpg(process.pid, signal.SIGKILL)
 
 
-def as_option(config):
-    return " ".join(f"{key}='{value}'" for key, value in config.items())
-
-
 @pytest.mark.skipif(os.name != "posix", reason="uses process groups")
 @pytest.mark.slow
-def test_a_stock_superlink_and_supernodes_train_the_in_process_model(tmp_path):
-    study, (link, *nodes) = staged(tmp_path), free_ports(3)
+def test_a_stock_superlink_and_supernodes_train_the_in_process_model(tmp_path, monkeypatch):
+    study, (link, *nodes) = staged(tmp_path, engine="paillier"), free_ports(3)
+    prepare_children(tmp_path, monkeypatch)
     with inside_ray_home(), ExitStack() as stack:
-        environment = dict(os.environ)
-        environment["PATH"] = sysconfig.get_path("scripts") + os.pathsep + environment["PATH"]
-        environment["no_proxy"] = "*"
-        (home := Path(environment["FLWR_HOME"])).mkdir()
+        (home := Path(os.environ["FLWR_HOME"])).mkdir()
         (home / "config.toml").write_text(
-            f'[superlink.test]\naddress = "127.0.0.1:{link}"\ninsecure = true\n'
+            f'[superlink.my-federation]\naddress = "127.0.0.1:{link}"\ninsecure = true\n'
         )
         offline = "--disable-runtime-dependency-installation"
-        stack.enter_context(running(environment, "flower-superlink", link, offline))
+        stack.enter_context(running(["flower-superlink", offline], link))
         for name, port in zip(study.names, nodes, strict=True):
-            options = ["--superlink", f"127.0.0.1:{link}"]
-            options += ["--node-config", as_option(node_config(tmp_path, name))]
-            stack.enter_context(running(environment, "flower-supernode", port, *options))
+            own = {"link.example:8000": f"127.0.0.1:{link}", "'bank'": f"'{name}'"}
+            own |= {"'/srv/study": f"'{tmp_path}/study", "'/srv": f"'{tmp_path / name}"}
+            stack.enter_context(running(shown("supernode", own), port))
         eventually(lambda: is_listening(link))
-        config = {"study": tmp_path / "study.toml", "out": tmp_path / "out", "engine": "shares"}
-        command = ["flwr", "run", PROJECT / "examples/flower-app", "test", "--stream"]
-        command += ["--run-config", as_option(config)]
-        subprocess.run(command, env=environment, check=True, timeout=900)
-    assert for_lead(study, Results.load(tmp_path / "out")) == Results.load(tmp_path / "bank/out")
+        subprocess.run(shown("run", {"/srv": tmp_path}), cwd=PROJECT, check=True, timeout=900)
+    results = Results.load(tmp_path / "results")
+    assert for_lead(study, results) == Results.load(tmp_path / "bank/out")
     assert_in_process_model(tmp_path, study)
 
 

@@ -6,9 +6,8 @@ under one heading run side by side. What cannot run as it stands is covered thus
 
 - Other machines, and fixed ports, become free ports on loopback.
 - To save time, a study grows few trees, and a simulation that names no engine gets ``clear``.
-- A ``make`` target must exist. CI runs the targets, and test_examples.py the demo's command.
-- The keys given to Flower's programs must be those that the app reads. The programs themselves are
-  run by tests/simulations/test_flower_runtime.py and tests/deployment/test_stock.py.
+- A line for ``make`` or Flower's programs must be one that another test takes from the page: see
+  programs.py. CI itself runs ``make test``.
 """
 
 import re
@@ -24,7 +23,7 @@ import httpx
 import tomli_w
 
 from tests.deployment.stage import eventually, free_ports
-from tests.docs.pages import ROOT
+from tests.docs.programs import is_taken
 
 FEW_TREES = {"trees": {"count": 3, "depth": 2}}
 _BLOCK = re.compile(r"```(sh|python|toml)\n(?:# (at the \w+|\S+\.toml)\n)?(.*?)```", re.DOTALL)
@@ -35,16 +34,6 @@ def _merged(old, new):
     if isinstance(old, dict) and isinstance(new, dict):
         return old | {key: _merged(old.get(key), value) for key, value in new.items()}
     return new
-
-
-def _check_flowers_keys(words, app):
-    given = set(re.findall(r"([\w-]+)='", " ".join(words)))
-    if words[0] == "flower-supernode":
-        known = re.findall(r'"([\w-]+)"', (ROOT / "clients/hosting/stock.py").read_text())
-    else:
-        project = tomllib.loads((ROOT / app / "pyproject.toml").read_text())
-        known = project["tool"]["flwr"]["app"]["config"]
-    assert given <= set(known), words
 
 
 class Reader:
@@ -116,15 +105,8 @@ class Reader:
                 ran = self.cli(*words[1:], *["--engine", "clear"] * cheaper)
             assert ran.status == 0, f"{words}: {ran.err}"
             self.fingerprints.update(re.findall(r'(?m)^ *(\w+) = "(SHA256:\S+)"$', ran.out))
-        elif words[0] == "make":
-            assert f"\n{words[1]}:" in (ROOT / "Makefile").read_text(), words
-            _check_flowers_keys(
-                words, dict(word.split("=", 1) for word in words[2:]).get("APP", ".")
-            )
-        elif words[0] in ("flwr", "flower-supernode"):
-            _check_flowers_keys(words, words[2])
-        else:
-            assert words == [".", ".venv/bin/activate"], f"nothing covers {words}"
+        elif words not in (["make", "test"], [".", ".venv/bin/activate"]):
+            assert is_taken(words), f"no test runs {words}"
 
     def _run_nodes(self, nodes, clients):
         """With no ``clients`` the run ends by itself, so its first node can save a start-up."""

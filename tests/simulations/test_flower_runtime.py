@@ -1,9 +1,10 @@
 """Flower's real simulation runtime gives the in-process results, and stays on this machine."""
 
 import os
+import re
+import shutil
 import socket
 import subprocess
-import sys
 import sysconfig
 import time
 from contextlib import suppress
@@ -22,6 +23,7 @@ from fedvrl import Results
 from simulations import compare
 from simulations.data.splitting import save_study
 from tests import studies
+from tests.docs.programs import prepare_children, shown
 from tools.flower_run import end_with_descendants
 
 pytest.importorskip("ray", reason="needs the extra: simulation")
@@ -51,21 +53,56 @@ sys.addaudithook(watch)
 """
 OWN = {"127.0.0.1", "::1", "localhost", "None", socket.gethostname()}
 
+# Loaded likewise, to save time: the demo has few people and few trees.
+SMALL_DEMO = """
+from importlib.machinery import PathFinder
+
+class SmallDemo:
+    def find_spec(name, path, target=None):
+        if name == "simulations.data.demo":
+            spec = PathFinder.find_spec(name, path)
+            load = spec.loader.exec_module
+
+            def shrunk(demo):
+                load(demo)
+                demo._PEOPLE, usual = 600, demo.demo_study
+                demo.demo_study = lambda: usual().replace(trees={"count": 2, "depth": 2})
+
+            spec.loader.exec_module = shrunk
+            return spec
+
+sys.meta_path.insert(0, SmallDemo)
+"""
+
 
 @pytest.fixture
 def hosts_contacted(tmp_path, monkeypatch):
     log = tmp_path / "hosts"
-    (tmp_path / "site").mkdir()
-    (tmp_path / "site" / "sitecustomize.py").write_text(WATCH.format(log=str(log), own=OWN))
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
-    monkeypatch.setenv("no_proxy", "*")
-    monkeypatch.setenv("PATH", sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"])
+    prepare_children(tmp_path, monkeypatch, WATCH.format(log=str(log), own=OWN) + SMALL_DEMO)
     return lambda: set(log.read_text().split()) if log.exists() else set()
 
 
-def flower_run(app, config):
-    command = [sys.executable, "-m", "tools.flower_run", app, "--run-config", config]
-    return subprocess.run(command, cwd=PROJECT, capture_output=True, text=True, timeout=400)
+@pytest.fixture
+def make(tmp_path, monkeypatch, hosts_contacted):
+    """Runs a page's line in a copy of the clone. This environment stands in for its install."""
+    clone = tmp_path / "clone"
+    shutil.copytree(PROJECT / "examples", clone / "examples")
+    for folder in ".venv", "simulations":
+        (clone / folder).mkdir()
+    for file in "Makefile", "pyproject.toml", "constraints.txt", "LICENSE", "simulations/app.py":
+        shutil.copy(PROJECT / file, clone / file)
+    monkeypatch.chdir(clone)
+    monkeypatch.setenv("MAKEFLAGS", f"BIN={sysconfig.get_path('scripts')} INSTALL=true")
+
+    def run(name):
+        words = shown(name, {"/whole/path": tmp_path})
+        done = subprocess.run(words, capture_output=True, text=True, timeout=400)
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert hosts_contacted() <= OWN
+        assert survivors(tmp_path) == []
+        return done.stdout
+
+    return run
 
 
 def survivors(mark):
@@ -89,30 +126,32 @@ def assert_same_figures(ours, theirs):
 
 
 @pytest.mark.slow
-def test_flwr_run_writes_the_in_process_results(tmp_path, hosts_contacted):
-    study = save_study(studies.study().replace(trees={"count": 2, "depth": 2}), tmp_path)
-    methods = "local,linked,linked-trees,dp-rados"
-    config = f"study='{tmp_path / 'study.toml'}' out='{tmp_path / 'out'}' methods='{methods}'"
-    done = flower_run(".", config)
-    assert done.returncode == 0, done.stdout
-    assert done.stdout.index("Trying linked-trees ...") < done.stdout.index("Predicting")
-    found = Results.load(tmp_path / "out")
-    assert (found.runtime, found.engine, found.skipped) == ("ray", "paillier", {})
-    assert "linked-trees" in found.methods
-    assert_same_figures(found, compare(study, methods))
+def test_make_flower_gives_the_figures_of_make_demo(make, hosts_contacted):
+    said = make("flower")
+    assert said.index("Trying linked-trees ...") < said.index("Predicting")
     assert "127.0.0.1" in hosts_contacted()
-    assert hosts_contacted() <= OWN
-    assert survivors(tmp_path) == []
+    found = Results.load("fedvrl-results")
+    assert (found.runtime, found.engine, found.skipped) == ("ray", "paillier", {})
+    assert {"linked", "linked-trees", "dp-rados"} <= set(found.methods)
+    figures = re.compile(r"(?m)^ ([a-z-]+) +(0\.\d{3} .*%)").findall
+    assert [name for name, _ in figures(said)] == list(found.methods)
+    assert figures(said) == figures(make("demo"))
 
 
 @pytest.mark.slow
-def test_flwr_run_compares_a_strategy_of_the_users_own(tmp_path, hosts_contacted):
-    save_study(studies.study(), tmp_path)
-    done = flower_run("examples/own-strategy", f"study='{tmp_path}/study.toml' out='{tmp_path}'")
-    assert done.returncode == 0, done.stdout
-    found = Results.load(tmp_path).methods
+def test_flwr_run_writes_the_in_process_results_of_a_users_study(make, tmp_path):
+    study = save_study(studies.study(), tmp_path)
+    make("config")
+    found = Results.load("fedvrl-results")
+    assert found.runtime == "ray"
+    assert_same_figures(found, compare(study, "local,linked"))
+
+
+@pytest.mark.slow
+def test_flwr_run_compares_a_strategy_of_the_users_own(make):
+    make("app")
+    found = Results.load("fedvrl-results").methods
     assert found["local"].auc < found["heavy-ridge"].auc != found["linked"].auc
-    assert hosts_contacted() <= OWN
 
 
 @pytest.mark.parametrize("app", [".", "examples/flower-app"])
