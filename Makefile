@@ -4,6 +4,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PYTEST := -m pytest -q -n 2 --dist loadfile
+# Workers that each start a thread for every core slow each other down.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 # The dev install compiles no module ahead, which is slow, so those in use must be kept compiled.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -20,14 +22,14 @@ flower: $(VENV)/.installed-simulation
 
 # The quick suite, which has all the privacy and cryptography tests.
 test: $(VENV)/.installed-dev
-	$(BIN)/python $(PYTEST) -m "not slow"
+	$(ONE_THREAD) $(BIN)/python $(PYTEST) -m "not slow"
 
 # The system and accuracy tests. Many wait for other processes, so a third runs beside two.
 test-slow: $(VENV)/.installed-dev
-	$(BIN)/python $(PYTEST) -n 3 -m slow
+	$(ONE_THREAD) $(BIN)/python $(PYTEST) -n 3 -m slow
 
 test-all: $(VENV)/.installed-dev
-	$(BIN)/python $(PYTEST)
+	$(ONE_THREAD) $(BIN)/python $(PYTEST)
 
 # The oldest version of each dependency that pyproject.toml allows must pass the tests too.
 test-lowest: $(VENV)/.installed
