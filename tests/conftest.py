@@ -13,6 +13,7 @@ from fedvrl.offline import stay_offline
 stay_offline()
 # A run that was started in the background ignores SIGINT, and so would the roles that tests stop.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+os.fsync = lambda descriptor: None  # only a power cut shows it, and it is a tenth of a small run
 settings.register_profile(
     "fedvrl",
     derandomize=True,
@@ -40,7 +41,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
-        gc.set_threshold(700, 10, 100)  # or freezing makes full passes frequent
+        gc.set_threshold(50_000, 10, 100)  # or freezing makes full passes frequent
         gc.enable()
 
 
