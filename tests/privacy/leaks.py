@@ -60,14 +60,28 @@ def find_leaks(federation, secrets):
             columns.append((what, column))
             needles |= dict.fromkeys(column_needles(column), what)
         needles |= dict.fromkeys(row_needles(party), "cell")
+    needles = maybe_in(b"".join(sent.data for sent in federation.sent), needles)
     leaks = set()
     for sent in federation.sent:
         payload = sent.payload
         found = {what for needle, what in needles.items() if needle in sent.data}
         for values in columns_in(payload.model_dump()):
-            found |= {what for what, column in columns if follows(values, column)}
+            found |= followed(values, columns)
         leaks |= {(what, payload.kind) for what in found}
     return leaks
+
+
+def maybe_in(data, needles):
+    """Drop most needles that ``data`` lacks, in one pass.
+
+    Wherever a needle of seven bytes or more lies, its first seven cover an aligned word of four.
+    """
+    assert min(map(len, needles)) >= 7
+    words = np.sort(np.frombuffer(data, "u4", len(data) // 4))
+    heads = b"".join(needle[at : at + 4] for needle in needles for at in range(4))
+    wanted = np.frombuffer(heads, "u4").reshape(-1, 4)
+    seen = (words.take(words.searchsorted(wanted), mode="clip") == wanted).any(axis=1)
+    return dict(itertools.compress(needles.items(), seen))
 
 
 def cell_needles(table):
@@ -135,8 +149,10 @@ def columns_in(tree):
                 yield from columns_in(item)
 
 
-def follows(values, column):
-    """Whether ``values`` are the column up to a scale, a shift and some noise."""
-    if len(values) != len(column) or not values.astype(float).std():
-        return False
-    return abs(np.corrcoef(values.astype(float), column)[0, 1]) > 0.5
+def followed(values, columns):
+    """The kinds of those ``columns`` that ``values`` are, up to a scale, a shift and some noise."""
+    alike = [(what, column) for what, column in columns if len(column) == len(values)]
+    if not alike or not values.astype(float).std():
+        return set()
+    kinds, rows = zip(*alike, strict=True)
+    return set(itertools.compress(kinds, abs(np.corrcoef(values.astype(float), rows)[0, 1:]) > 0.5))
