@@ -9,6 +9,7 @@ from fedvrl.messages.knowledge import disclosures, stage_of
 from fedvrl.messages.steps import DONE, Step
 from fedvrl.report.findings import Findings
 from tests import studies
+from tests.two_party import pair
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +68,7 @@ def test_an_evaluation_and_a_scoring_name_no_stage_of_training():
 
 
 def test_two_parties_link_before_they_are_said_to_train(caplog):
-    study = studies.study(400).replace(coordinator="bank", trees={"count": 1, "depth": 1})
+    study = pair.study(trees={"count": 1, "depth": 1})
     with caplog.at_level(logging.INFO, "fedvrl.coordinator"):
         train(study, "linked-trees")
     said = [message.removeprefix("linked-trees: ") for message in caplog.messages]

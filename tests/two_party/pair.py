@@ -38,6 +38,7 @@ def ready(study, folder):
 
 def train(study, folder):
     run = ready(study, folder)
+    run.strategy.key_bits = 512  # which only a study with a third organisation uses
     run.outcome = run.federation.run(run.strategy)
     return run
 
