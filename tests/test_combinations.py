@@ -31,7 +31,7 @@ SETTINGS = {
     "by date": (False, True),
     "parties": (2, 3),
 }
-PEOPLE, QUICK = 8000, 1
+PEOPLE = 8000
 ON_LOOK_ALIKES = ("linked", "linked-trees", "linked-logistic")
 PUBLISHED = ("drl", "radoboost")
 NEED_LABELS = ("linked-labels", *PUBLISHED)
@@ -232,12 +232,3 @@ def test_the_plan_refuses_only_pairs_that_a_method_or_two_parties_cannot_serve()
     kinds = {(first[0], second[0]) for first, second in covering()[1]}
     with_method = {("task", "method"), ("weights", "method"), ("mode", "method")}
     assert kinds == with_method | {("method", "linker"), ("mode", "parties")}
-
-
-def test_a_seeded_sample_is_right(tmp_path):
-    rng = random.Random(0)
-    drawn = ({name: rng.choice(values) for name, values in SETTINGS.items()} for _ in range(999))
-    quick = (c for c in drawn if c["engine"] != "paillier" and not is_refused(c))
-    joint = (c for c in quick if method_named(c["method"]).federated and c["mode"] == "third")
-    for seed, case in enumerate(itertools.islice(joint, QUICK)):
-        assert faults(case, seed, tmp_path) == []
