@@ -45,6 +45,7 @@ def defined(monkeypatch):
             return fit((yield from table.moments()), ridge=7.0)
 
 
+@pytest.mark.slow
 def test_it_is_compared_and_reported(tmp_path, monkeypatch):
     results = compare(studies.study(), "local,linked-shrunk", engine="shares", out=tmp_path)
     ran, page = results.methods["linked-shrunk"], (tmp_path / "report.html").read_text()

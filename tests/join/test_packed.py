@@ -155,6 +155,7 @@ def test_bits_are_widened_once_by_one_helper(join):
         joined(short)
 
 
+@pytest.mark.slow
 def test_the_joins_memory_does_not_follow_the_partners_rows(monkeypatch):
     monkeypatch.setattr(shares, "PIECE_BYTES", 1 << 19)
     monkeypatch.setattr(shares, "ROUND_BYTES", 1 << 20)

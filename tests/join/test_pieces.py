@@ -113,6 +113,7 @@ def test_a_position_may_not_return_in_a_later_piece():
         guarded().run(changing(SelectRows, positions=lambda p: np.arange(len(p))))
 
 
+@pytest.mark.slow
 def test_a_run_in_one_process_holds_little_more_than_two_masked_tables(monkeypatch, tmp_path):
     monkeypatch.setattr(shares, "PIECE_BYTES", 1 << 18)
     registry.load_handlers()

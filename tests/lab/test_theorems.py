@@ -67,6 +67,7 @@ def test_only_a_permutation_has_swaps():
         Swaps.of(np.array([1, 1, 0]))
 
 
+@pytest.mark.slow
 def test_the_bounds_hold_wherever_their_assumptions_do():
     closeness, between, within, immune = [], 0, 0, 0
     for seed in range(600):

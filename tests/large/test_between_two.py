@@ -67,6 +67,7 @@ def test_runs_of_rows_give_the_model_of_the_whole(tmp_path, monkeypatch):
     assert np.corrcoef(found[1], rows["b"])[0, 1] > 0.5
 
 
+@pytest.mark.slow
 def test_under_flower_the_partner_trains_on_all_its_rows(tmp_path, monkeypatch):
     def run(federation, strategy):
         sizes.append(len(federation.parties["insurer"].table))

@@ -39,6 +39,7 @@ def test_no_held_out_person_trains_at_the_partner(truth):
     assert set(training.in_memory().identifiers["code"]) == everybody - held
 
 
+@pytest.mark.slow
 def test_a_comparison_has_the_figures_of_the_whole_table():
     methods = ["local", "ideal", "linked"]
     whole = compare(study := study_of(), methods, engine="shares")
@@ -51,6 +52,7 @@ def test_a_comparison_has_the_figures_of_the_whole_table():
     assert np.allclose(*gains, atol=0.003, equal_nan=True) and gains[0].max() > 0.05
 
 
+@pytest.mark.slow
 def test_check_finds_a_leak_outside_the_sample_and_counts_all_the_rows():
     whole = review(study := study_of(truth=False, leak=True, coordinator="bank"))
     with in_batches(sample=20, batch=700):

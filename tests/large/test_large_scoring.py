@@ -33,7 +33,9 @@ def never_whole():
         yield
 
 
-@pytest.mark.parametrize(("linkage", "parties"), [("keys", 2), ("exact", 3)])
+@pytest.mark.parametrize(
+    ("linkage", "parties"), [pytest.param("keys", 2, marks=pytest.mark.slow), ("exact", 3)]
+)
 def test_a_stored_index_gives_the_whole_tables_scores(linkage, parties, tmp_path, monkeypatch):
     case, data = trained("linked", linkage, parties), {}
     folder = shutil.copytree(case.folder, tmp_path / "model")
@@ -51,7 +53,8 @@ def test_a_stored_index_gives_the_whole_tables_scores(linkage, parties, tmp_path
     assert file.read_bytes() == stored and 0.7 < due["linked"].mean() < 0.8
 
 
-@pytest.mark.parametrize("two", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("two", [False, True])
 def test_trees_score_from_cuts_in_pieces(two, tmp_path, monkeypatch):
     study = studies.study(700)
     own = {"trees": study.trees.model_copy(update={"count": 2})}

@@ -36,7 +36,15 @@ def linked(study, **how):
     return people(tables, links.rows), links.scores.tolist(), links.facts(), links.settings
 
 
-@pytest.mark.parametrize("kind", ["names", "id", "exact", "guarded"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param("names", marks=pytest.mark.slow),
+        "id",
+        pytest.param("exact", marks=pytest.mark.slow),
+        pytest.param("guarded", marks=pytest.mark.slow),
+    ],
+)
 def test_the_links_do_not_depend_on_the_batches_or_the_memory(kind, monkeypatch):
     study = study_of(kind)
     one = linked(study, batch=600, on_disk=False)
@@ -47,6 +55,7 @@ def test_the_links_do_not_depend_on_the_batches_or_the_memory(kind, monkeypatch)
     assert len(one[0] ^ whole) <= (0 if kind in ("id", "exact") else 0.03 * len(whole))
 
 
+@pytest.mark.slow
 def test_new_rows_link_to_batches_as_to_the_same_rows_whole():
     with in_batches():
         tables = load_tables(study := study_of("names"))

@@ -111,6 +111,7 @@ def test_a_placeholder_makes_no_person():
     assert len(assert_as_whole(study_of(data))) == ROWS
 
 
+@pytest.mark.slow
 def test_records_with_typos_are_found_in_other_batches():
     people = invent(ROWS, 1)
     data = pd.concat([people, mistype(people[:200], 0.15, 2)], ignore_index=True)

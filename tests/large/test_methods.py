@@ -98,6 +98,7 @@ def test_packed_cuts_are_the_cuts():
     assert turned == tuple(np.flatnonzero(cuts.mean(axis=0) > 0.5))
 
 
+@pytest.mark.slow
 def test_trees_and_their_evaluation(tmp_path):
     study = study_of()
     assert_as_whole(study, "linked-trees", "shares", tmp_path, 0.02)
@@ -108,7 +109,7 @@ def test_trees_and_their_evaluation(tmp_path):
     assert due.value.qualities["linked-trees"].auc > 0.6
 
 
-@pytest.mark.parametrize("method", ["linked", "rados"])
+@pytest.mark.parametrize("method", [pytest.param("linked", marks=pytest.mark.slow), "rados"])
 def test_a_model_from_a_sample_does_not_depend_on_the_batches(method, tmp_path, monkeypatch):
     monkeypatch.setattr(BatchedTable, "in_memory", None)
     study, found = study_of(labels="all"), []
@@ -123,9 +124,9 @@ def test_a_model_from_a_sample_does_not_depend_on_the_batches(method, tmp_path, 
     ("method", "engine", "parties", "resident"),
     [
         ("linked", "shares", 3, True),
-        ("linked-logistic", "clear", 2, True),
-        ("linked-labels", "clear", 2, False),
-        ("rados-trees", "paillier", 2, False),
+        pytest.param("linked-logistic", "clear", 2, True, marks=pytest.mark.slow),
+        pytest.param("linked-labels", "clear", 2, False, marks=pytest.mark.slow),
+        pytest.param("rados-trees", "paillier", 2, False, marks=pytest.mark.slow),
     ],
 )
 def test_linear_models(method, engine, parties, resident, tmp_path, monkeypatch):

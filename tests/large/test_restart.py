@@ -100,6 +100,7 @@ def test_a_second_start_neither_reads_nor_chooses_and_gives_the_same_model(tmp_p
         assert not any(cell in file.read_bytes() for cell in (b"P000", b"p000", b"claims"))
 
 
+@pytest.mark.slow
 def test_a_simulation_goes_on_from_its_finished_stages(tmp_path, done, monkeypatch):
     write_study(tmp_path, rows=600)
     study = Study.load(tmp_path).replace(linkage={"method": "keys"})
@@ -159,6 +160,7 @@ def test_kept_keys_are_sent_as_fresh_ones_under_any_key_and_shuffle(tmp_path, do
     assert done == ["keys"] and [path.name for path in tmp_path.iterdir()] == ["table"]
 
 
+@pytest.mark.slow
 def test_between_two_parties_kept_keys_follow_the_rows_into_any_order(tmp_path, done):
     lead, partner = cases.generated(700)
     tables = load_tables(study := cases.study_of((lead[::2], partner)))

@@ -33,6 +33,7 @@ def test_the_snapshots_are_those_of_the_whole_and_can_be_kept(window, tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [{"linker": "exact"}, pytest.param(TWO, marks=pytest.mark.slow)]
 )

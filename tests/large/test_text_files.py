@@ -62,7 +62,7 @@ def in_pieces(monkeypatch):
     return lambda size: monkeypatch.setattr(decoding, "_PIECE_BYTES", size)
 
 
-@pytest.mark.parametrize("per_cell", [False, True])
+@pytest.mark.parametrize("per_cell", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_the_pieces_make_no_difference(tmp_path, in_pieces, per_cell):
     tables, path = 0, tmp_path / "t"
     for seed in range(SEEDS):

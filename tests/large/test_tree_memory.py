@@ -28,6 +28,7 @@ def design(rows, columns, count=80):
     return TreeDesign(rows, ((23,) * columns,) * 2, 1, True, False, count, depth=4, seed=0)
 
 
+@pytest.mark.slow
 def test_a_program_knows_what_its_roles_hold():
     program, table = training_program(design(20_000, 2, 12)), np.zeros((96, 20_000), np.uint32)
     run_on_shares(training_program(design(100, 2, 3)), {TABLE: table[:, :100]}, bytes(32))
@@ -38,12 +39,14 @@ def test_a_program_knows_what_its_roles_hold():
     assert 2 * program.held < peak < 4 * program.held
 
 
+@pytest.mark.slow
 def test_scoring_holds_little_more_for_a_further_row_than_its_packed_cuts():
     layout = TreeLayout.of(design(1000, 12))
     few, many = (scoring_program(layout, rows, "lead").held for rows in (100_000, 300_000))
     assert (many - few) / 200_000 < 3 * layout.cuts / 8
 
 
+@pytest.mark.slow
 def test_all_roles_together_need_more_than_one():
     with using(Means(2 * 10**9)):
         require_room_to_grow(design(100_000, 12), 100_000, BackEnd.THREE_ROLES)

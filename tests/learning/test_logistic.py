@@ -94,6 +94,7 @@ def test_weights_get_the_sandwich_estimate():
     )
 
 
+@pytest.mark.slow
 def test_the_rows_of_a_person_are_one_cluster():
     rng, once = np.random.default_rng(2), people(600)
     table = once.loc[rng.permutation(once.index.repeat(rng.integers(1, 7, 600)))].reset_index(
@@ -107,6 +108,7 @@ def test_the_rows_of_a_person_are_one_cluster():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "column"),
     [

@@ -32,6 +32,7 @@ def test_the_unlinked_are_given_their_own_rate(tmp_path, method, strangers, risk
     )
 
 
+@pytest.mark.slow
 def test_so_are_their_number_and_their_classes(tmp_path):
     table = people("regression", 2000, risk=3, scale=1000)
     model, _ = fitted(study_of(table, "regression"), tmp_path / "number")
@@ -44,6 +45,7 @@ def test_so_are_their_number_and_their_classes(tmp_path):
     np.testing.assert_allclose(chances, shares, atol=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("strangers", "risk", "asked"), [(0.25, 0, True), (0.005, 9, False), (0.02, 9, True)]
 )

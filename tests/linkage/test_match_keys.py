@@ -24,6 +24,7 @@ def pairs(files, links):
     return set(zip(*(f["entity"].to_numpy()[r] for f, r in zip(files, links.rows.values()))))  # noqa: B905
 
 
+@pytest.mark.slow
 def test_mistyped_people_are_linked_and_strangers_are_not(linked):
     files, _, _, links = linked
     precision, f1 = (curve[-1] for curve in cases.accuracy(files, links))

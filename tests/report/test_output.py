@@ -17,14 +17,17 @@ def linked():
     return compare(studies.study(2000), "local,linked,rados", engine="shares")
 
 
+@pytest.mark.slow
 def test_the_answer_comes_first(linked):
     assert str(linked).startswith(f"{linked.verdict.answer.capitalize()}. ")
 
 
+@pytest.mark.slow
 def test_a_plain_run_has_no_caveat(linked):
     assert (linked.verdict.method, linked.notes) == ("linked", ())
 
 
+@pytest.mark.slow
 def test_the_report_shows_only_the_settings_that_were_used(linked):
     shown = set(Findings(linked).settings)
     assert {"linkage.method", "engine", "privacy.blind_solve", "proportions"} <= shown
@@ -47,6 +50,7 @@ def test_every_step_has_a_stage():
     assert [m for m in ours if m.__module__.startswith("fedvrl.") and not stage_of(m.kind)] == []
 
 
+@pytest.mark.slow
 def test_the_report_names_the_engine_that_ran_and_not_the_one_asked_for(linked):
     trees = {"methods": {"linked-trees": linked.methods["linked"]}, "engine": "paillier"}
     assert Findings(linked.model_copy(update=trees)).settings["engine"] == "shares"
@@ -54,6 +58,7 @@ def test_the_report_names_the_engine_that_ran_and_not_the_one_asked_for(linked):
     assert Findings(linked.model_copy(update=hosted)).settings["engine"] == "shares"
 
 
+@pytest.mark.slow
 def test_the_verdict_does_not_speak_of_methods_that_were_not_asked_for():
     verdict = compare(studies.study(2000), "local,linked", engine="clear").verdict
     assert verdict.answer == "worth it" and "linkage" not in verdict.reason

@@ -31,6 +31,7 @@ def evaluate(study, methods, parties=2):
     return federation.run(EvaluationStrategy(study, methods)).value, federation
 
 
+@pytest.mark.slow
 def test_every_method_is_measured_on_the_linked_rows_of_three_parties():
     case = trained(parties=3)
     figures, federation = evaluate(case.study, "local,local-trees,linked,rados", 3)

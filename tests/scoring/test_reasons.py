@@ -52,6 +52,7 @@ def test_a_reason_is_a_column_of_the_lead_or_a_partner_as_a_whole(tmp_path, task
     assert scores.drop(columns=REASONS).equals(predict(study, tmp_path))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("task", "scale"), [("binary", 1), ("regression", 1e-4)])
 def test_a_column_or_a_partner_that_hardly_moves_the_score_is_no_reason(tmp_path, task, scale):
     table, rng = people(task, 6000, scale=scale), np.random.default_rng(1)
@@ -91,6 +92,7 @@ def test_only_a_partner_that_consents_tells_of_its_columns(tmp_path, monkeypatch
     assert any(b"claims" in encode(message.payload) for message in federation.sent) == consents
 
 
+@pytest.mark.slow
 def test_one_row_has_the_reasons_that_it_has_among_many_and_trees_have_reasons_too(tmp_path):
     table = people()
     study = study_of(table, trees={"count": 6, "depth": 2})

@@ -156,6 +156,7 @@ def test_the_api_needs_tls_beyond_this_machine_and_keeps_its_token(tmp_path):
         api_token(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_model_without_averages_measures_reasons_from_the_leads_file(tmp_path):
     case = trained(**CASE)
     for name, part in case.model.parts.items():
@@ -189,7 +190,7 @@ def test_a_batch_gets_no_more_reasons_than_its_rows_were_priced_for(tmp_path, ro
     assert answer.status_code == 503 and "other reasons" in answer.json()["message"]
 
 
-@pytest.mark.parametrize("method", ["linked", "rados-trees"])
+@pytest.mark.parametrize("method", ["linked", pytest.param("rados-trees", marks=pytest.mark.slow)])
 def test_a_request_that_lacks_a_column_fails_alone(method, rows, tmp_path):
     with serving(trained(method, **CASE).federation([]), method, tmp_path) as service:
         for column in "income", "job", "age":

@@ -73,6 +73,7 @@ def test_noise_touches_only_the_partners_copies(write_plan):
         assert sorted(old["sick"]) == sorted(new["sick"])
 
 
+@pytest.mark.slow
 def test_a_method_that_cannot_run_is_recorded_and_the_rest_go_on(write_plan, tmp_path, caplog):
     plan = write_plan("[grid]\noverlap = 0\nseeds = 1\nmethods = ['ideal', 'linked', 'rados']")
     table = sweep(plan, tmp_path, workers=1).set_index("method")

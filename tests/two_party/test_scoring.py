@@ -59,6 +59,7 @@ def test_the_run_secret_opens_no_other_rows_part(trained, padded, monkeypatch):
     assert readable.mean() == (0 if padded else 1)
 
 
+@pytest.mark.slow
 def test_compare_treats_the_lead_and_the_coordinator_as_one(monkeypatch, tmp_path):
     study = pair.study(300, 220, holdout=0.3, lead_rows=pair.repeated)
     parties = {

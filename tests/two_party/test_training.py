@@ -61,6 +61,7 @@ def test_the_moments_fit_a_word_when_a_few_links_hold_all_of_a_columns_variance(
     assert design.least_ridge * design.expected_rows / design.divisor > 5e-5  # above the noise
 
 
+@pytest.mark.slow
 def test_making_room_for_such_moments_does_not_move_the_model(tmp_path, monkeypatch):
     pair.train(study := pair.study(), tmp_path)
     expected = scores(tmp_path)
