@@ -1,5 +1,7 @@
-"""Importing fedvrl's own modules only when they are used."""
+"""Starting quickly: fedvrl's own modules are imported only when they are used."""
 
+import atexit
+import gc
 import hashlib
 import importlib
 import importlib.util
@@ -12,9 +14,17 @@ from fedvrl.errors import InputError
 
 ROLES = ("clients", "strategies", "simulations")
 
+_OBJECTS_A_COLLECTION = 50_000  # at Python's 700, a sixth of a short command goes on collecting
+
 
 class ShadowedPackage(InputError, ImportError):
     """A file of the user's has the name of one of fedvrl's packages."""
+
+
+def collect_garbage_seldom() -> None:
+    """And not at exit. It is for a process that only fedvrl uses, before its heavy imports."""
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    atexit.register(gc.freeze)
 
 
 def exports(package: str, homes: Mapping[str, str]) -> Callable[[str], object]:

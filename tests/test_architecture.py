@@ -80,3 +80,10 @@ def test_a_file_that_hides_one_of_our_packages_is_named_and_not_run(tmp_path, fi
         [sys.executable, "-c", statement], cwd=tmp_path, capture_output=True, text=True
     )
     assert f"{tmp_path / Path(file).parts[0]} hides the package" in ran.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(("program", "changed"), [("bin/flwr-clientapp", True), ("own.py", False)])
+def test_garbage_collection_is_changed_only_in_a_process_that_is_ours(program, changed):
+    code = f"import gc, sys; sys.argv[0] = {program!r}; before = gc.get_threshold(); import clients"
+    code += f"; assert (gc.get_threshold() != before) is {changed}"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,7 +1,5 @@
 """The ``fedvrl`` program. Commands import what is heavy only when they run."""
 
-import atexit
-import gc
 import inspect
 import sys
 from collections.abc import Callable, Sequence
@@ -19,7 +17,7 @@ from fedvrl.cli.nodes import coordinator_command, keygen_command, party_command,
 from fedvrl.cli.research import reproduce_command, sweep_command
 from fedvrl.cli.upkeep import erase_command, models_command
 from fedvrl.errors import FedvrlError
-from fedvrl.lazy import ROLES, require_unshadowed
+from fedvrl.lazy import ROLES, collect_garbage_seldom, require_unshadowed
 from fedvrl.logs import each_once
 from fedvrl.machine import limits
 from fedvrl.offline import stay_offline
@@ -39,7 +37,6 @@ _SECTIONS: dict[str, list[Callable[..., None]]] = {
     "Research": [sweep_command, reproduce_command],
 }
 
-_OBJECTS_A_COLLECTION = 50_000  # at Python's 700, a sixth of a short command goes on collecting
 _ON_LARGE_TABLES = ("link", "train", "compare", "predict", "party", "coordinator")
 _LIMITS = {
     "memory": (
@@ -118,8 +115,7 @@ def _describe_arguments(command: click.Command) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Exit with 0, with 2 for bad input, or with 1 for a failed run."""
-    gc.set_threshold(_OBJECTS_A_COLLECTION)
-    atexit.register(gc.freeze)
+    collect_garbage_seldom()
     stay_offline()
     escape_unencodable()
     show_log()
