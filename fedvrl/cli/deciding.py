@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from fedvrl import progress
 from fedvrl.cli import console
 from fedvrl.cli.console import AsJson, Engine, Positive, StudyFile, TaskName, comma_list
 from fedvrl.deployment import DEFAULT_METHODS
@@ -100,7 +101,8 @@ def check_command(
     agreed = Study.load(study)
     if sheet and not party:
         raise InputError(f"A sheet is for one party. Add --party, such as --party {agreed.lead}.")
-    found = review(agreed, party, methods, engine)
+    with progress.step("Checking the files"):
+        found = review(agreed, party, methods, engine)
     console.out.print(render(found))
     if sheet and party:
         from fedvrl.report.forecast import Forecast
