@@ -79,6 +79,7 @@ def test_only_the_lead_takes_a_report_and_only_for_its_study(trained):
         parties.ask({"bank": report.model_copy(update={"study": "another"})})
 
 
+@pytest.mark.slow
 def test_scoring_again_keeps_every_earlier_file_of_scores_and_the_report(trained):
     root, study, results, _ = trained
     people, out = pd.read_csv(root / "bank.csv"), root / "bank/out"

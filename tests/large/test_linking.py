@@ -80,6 +80,7 @@ def test_a_run_sends_no_word_twice_and_links_as_in_the_clear(processes, tmp_path
     assert len(np.unique(words[words > 0])) == np.count_nonzero(words)
 
 
+@pytest.mark.slow
 def test_thin_rows_are_not_counted_as_blank_when_a_batch_takes_several_pieces(monkeypatch):
     lead, partner = cases.generated(700)
     partner.loc[::10, ["surname", "date_of_birth", "postcode"]] = ""

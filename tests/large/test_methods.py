@@ -184,6 +184,7 @@ def test_a_wild_value_outside_the_sample_is_found():
         require_no_wild_value(unclipped(features, table, study), table, 10)
 
 
+@pytest.mark.slow
 def test_check_and_the_run_refuse_more_rows_than_paillier_can_encrypt(tmp_path, monkeypatch):
     monkeypatch.setattr("fedvrl.plan.means", lambda: Means(10**6))
     monkeypatch.setattr("fedvrl.linkage.sending.batch_codes", None)

@@ -176,7 +176,16 @@ def test_between_two_parties_kept_keys_follow_the_rows_into_any_order(tmp_path, 
         assert sent.strangers == due.strangers
 
 
-@pytest.mark.parametrize("what", ["source", "erasure", "damage", "cut", "version"])
+@pytest.mark.parametrize(
+    "what",
+    [
+        pytest.param("source", marks=pytest.mark.slow),
+        "erasure",
+        pytest.param("damage", marks=pytest.mark.slow),
+        pytest.param("cut", marks=pytest.mark.slow),
+        pytest.param("version", marks=pytest.mark.slow),
+    ],
+)
 def test_a_change_causes_a_fresh_load(what, study, tmp_path, done, cli, monkeypatch):
     start(study, tmp_path)
     kept, source = tmp_path / KEPT / "table", tmp_path / "insurer.csv"

@@ -145,6 +145,7 @@ def test_circuits_score_whoever_one_partner_knows(tmp_path, method):
     np.testing.assert_allclose(scored.score, model.decision_function(table), atol=0.0151)
 
 
+@pytest.mark.slow
 def test_a_left_join_needs_no_marks_and_an_earlier_model_still_needs_every_partner(tmp_path):
     table = people(300)
     study = study_of(table)
@@ -348,6 +349,7 @@ def test_the_evaluation_on_shares_measures_each_model_by_its_own_rule(tmp_path, 
     assert found.auc == pytest.approx(plain.auc, abs=0.006)
 
 
+@pytest.mark.slow
 def test_what_one_partners_presence_says_is_not_put_down_to_anothers_columns(tmp_path):
     table = people(3000, "regression")
     table["y"] += 100 * table["shop.linked"]

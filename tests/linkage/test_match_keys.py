@@ -115,6 +115,7 @@ def test_namesakes_in_one_file_are_not_linked_and_the_user_is_told(linked):
     assert links.counts["b"]["thin"] == 2
 
 
+@pytest.mark.slow
 def test_one_free_text_links_firms_and_hardly_any_strangers():
     files, strangers = (cases.only(cases.organisations(300, n), ["company"]) for n in (0.8, 0))
     assert cases.f1(files, method="keys") > 0.93

@@ -219,7 +219,7 @@ def test_an_installed_package_adds_a_linker_by_an_entry_point(tmp_path, monkeypa
             cases.link(FILES, method=broken)
 
 
-@pytest.mark.parametrize("parties", [2, 3])
+@pytest.mark.parametrize("parties", [pytest.param(2, marks=pytest.mark.slow), 3])
 @pytest.mark.parametrize(("blind", "rounds"), [(False, 10), (True, 15)])
 def test_training_with_cosine_takes_few_rounds_even_with_small_groups_to_count(
     tmp_path, parties, blind, rounds

@@ -97,6 +97,7 @@ def with_rows(whole, bank, insurer):
     return whole.replace(parties=parties)
 
 
+@pytest.mark.slow
 def test_check_only_doubts_a_run_that_depends_on_who_is_linked():
     """A small partner knows most of the lead's rare class, which neither file shows."""
     whole = study(rows=1000, labels_everywhere=False)

@@ -40,7 +40,14 @@ def raised_most(model, table, causes):
     return drops.columns.str.replace("none", "").to_numpy()[np.argsort(-drops.to_numpy())[:, :2]]
 
 
-@pytest.mark.parametrize("task", ["binary", "regression", "multiclass"])
+@pytest.mark.parametrize(
+    "task",
+    [
+        "binary",
+        pytest.param("regression", marks=pytest.mark.slow),
+        pytest.param("multiclass", marks=pytest.mark.slow),
+    ],
+)
 def test_a_reason_is_a_column_of_the_lead_or_a_partner_as_a_whole(tmp_path, task):
     table = people(task)
     study = study_of(table, task, TWO)
