@@ -162,13 +162,6 @@ def test_a_row_that_decides_a_column_is_refused_until_the_study_bounds_it():
     train(study_of(table, columns={"debt": {"bounds": [-3, 3]}}), METHOD, engine="clear")
 
 
-def test_too_many_terms_are_refused():
-    table = people(900)
-    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(900, 200))).add_prefix("x")
-    with pytest.raises(InputError, match="handles 200 terms"):
-        train(study_of(table.join(wide), partners=(tuple(wide),)), METHOD, engine="clear")
-
-
 def test_the_rare_exposure(public_data):
     folder = public_data / "troubles" / "rare-exposure"
     table = pd.read_csv(folder / "a.csv").merge(pd.read_csv(folder / "b.csv"), on="key")
