@@ -12,7 +12,7 @@ from clients.session import Session
 from fedvrl import progress
 from fedvrl.errors import ChangedData, InputError, Refusal
 from fedvrl.messages.models import Holdings, Housekeeping, RollCall
-from fedvrl.messages.opening import MESSAGE_TYPE, Declined, Hello
+from fedvrl.messages.opening import MESSAGE_TYPE, OWN_REASON, Declined, Hello
 from fedvrl.messages.payload import Payload, decode, encode
 from fedvrl.messages.steps import Step
 
@@ -93,7 +93,7 @@ def _without_a_store(party: Party, request: Housekeeping) -> Holdings | None:
 
 def _declined(party: str, error: Exception) -> Declined:
     bad_input = isinstance(error, InputError)
-    code = error.code if isinstance(error, Refusal) else ""
+    code = error.code if isinstance(error, Refusal) else OWN_REASON
     return Declined(party=party, reason=_public_reason(error), bad_input=bad_input, code=code)
 
 

@@ -38,6 +38,9 @@ class RunError(FedvrlError):
 class Refusal(RunError):
     """A role declines a request. The text goes to the other roles, so it holds no cell value."""
 
+    party = ""
+    """At the coordinator: the party that declined, if one did."""
+
 
 class PublicInputError(Refusal, InputError):
     """Bad input whose text names only settings and columns, so that it may leave its party."""

@@ -20,7 +20,7 @@ from flwr.serverapp.strategy import Strategy
 
 from fedvrl import progress
 from fedvrl.crypto.paillier.keypair import KEY_BITS
-from fedvrl.errors import InputError, MalformedMessage, PublicInputError, RunError
+from fedvrl.errors import InputError, MalformedMessage, PublicInputError, Refusal, RunError
 from fedvrl.messages.knowledge import Stages
 from fedvrl.messages.models import RollCall
 from fedvrl.messages.opening import MESSAGE_TYPE, Declined, Greeting, Hello
@@ -108,6 +108,8 @@ class ProtocolStrategy(Strategy, Generic[T]):
                 rounds += 1
                 self._exchange(grid, rounds, timeout)
                 self._address(steps.send(self._take_replies()))
+        except Refusal:
+            raise
         except InputError as error:  # raised by a role that has no cell to quote
             raise PublicInputError(str(error), error.code) from None
         except StopIteration as stop:

@@ -54,6 +54,9 @@ class Hello(Step[Greeting], need=EVERY_RUN, back_end=BackEnd.ANY):
 OTHER_STUDY = "other-study"
 """The code with which a party declines a study that is not its own."""
 
+OWN_REASON = "own-reason"
+"""The code of a failure whose text may quote a cell, and so stays at its party."""
+
 
 class Declined(Payload):
     """Stands in for any reply. The reason holds no cell value."""

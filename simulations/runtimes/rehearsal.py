@@ -1,7 +1,6 @@
 """A whole deployment on one machine: this process coordinates, and each party is a child."""
 
 import logging
-import re
 import shutil
 import subprocess
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -23,6 +22,7 @@ from fedvrl.errors import InputError, Refusal, RunError
 from fedvrl.files import copy_file, make_folder, saving, write_file
 from fedvrl.linkage.linker import can_link
 from fedvrl.machine import Means, means, share_of_each, using
+from fedvrl.messages.opening import OWN_REASON
 from fedvrl.methods import SHARES, choose_engine, method_named
 from fedvrl.plan import Plan
 from fedvrl.privacy.disclosure import COORDINATOR
@@ -139,7 +139,7 @@ def rehearse(
             run_coordinator(plan, root / COORDINATOR, LOOPBACK, _TIMEOUT, begin, check=check)
         except Refusal as refusal:  # nobody sees a party's own screen, so its reason is given here
             for party in parties:
-                if re.match(f"{party.name} declined: .*Its own screen", str(refusal)):
+                if refusal.code == OWN_REASON and refusal.party == party.name:
                     party.process.wait(_TIMEOUT)
                     party.raise_if_failed()
             raise

@@ -136,8 +136,10 @@ def checked_reply(party: str, request: type[Step[R]], reply: Payload | None) -> 
             "connected, then run again."
         )
     if isinstance(reply, Declined):
-        refusal = PublicInputError if reply.bad_input else Refusal
-        raise refusal(f"{party} declined: {reply.reason}", reply.code)
+        kind = PublicInputError if reply.bad_input else Refusal
+        refusal = kind(f"{party} declined: {reply.reason}", reply.code)
+        refusal.party = party
+        raise refusal
     if not isinstance(reply, request.Reply):
         raise MalformedMessage(
             f'{party} answered "{request.kind}" with the wrong kind of message. Every role must '
