@@ -274,6 +274,7 @@ def _batch(run: Run, opened: Opened, number: int) -> Protocol[LinkedSums]:
 def _added_up(run: Run, opened: Opened, number: int) -> Protocol[_Sums]:
     partners, offer, index = run.names[1:], opened.offer, opened.index
     batch = yield from ask_one(run.lead, TakeBatch(number=number))
+    strategy_class(opened.model).require_room(run, index, batch.rows)
     charging = ask(dict.fromkeys(partners, ChargeBatch(number=number, ticket=batch.ticket)))
     if index.settings and batch.encodings:  # first, so that no partner can time the look-up
         links = look_up(run.study, index.settings, batch.encodings, index.people)
@@ -299,6 +300,7 @@ def _looked_up(run: Run, opened: Opened, number: int) -> Protocol[_Sums]:
     (lead, partner), index = run.names, opened.index
     assert index.settings
     batch = yield from ask_one(lead, BlindBatch(number=number))
+    strategy_class(opened.model).require_room(run, index, batch.rows)
     _, answers = yield from together(
         ask_one(partner, ChargeBatch(number=number, ticket=batch.ticket)),
         ask_one(partner, AnswerQueries(points=batch.points)),

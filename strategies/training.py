@@ -44,6 +44,10 @@ class TrainingStrategy(ProtocolStrategy[Trained]):
         """The rounds from the greeting to the model."""
 
     @staticmethod
+    def require_room(run: Run, index: Index, rows: int) -> None:
+        """Refuse more ``rows`` than ``score`` can hold, before any partner is charged for them."""
+
+    @staticmethod
     def score(run: Run, index: Index, links: Links) -> Protocol[None]:
         """The model's own rounds in a scoring run, once the rows are linked."""
         yield from ()

@@ -91,6 +91,11 @@ class TreesStrategy(TrainingStrategy):
         return links
 
     @staticmethod
+    def require_room(run: Run, index: Index, rows: int) -> None:
+        layout, two = _stored(index)[0], run.plan.back_end is BackEnd.TWO_PARTIES
+        require_room_to_score(rows, layout.cuts * layout.word_bytes if two else layout.cuts // 2)
+
+    @staticmethod
     def score(run: Run, index: Index, links: Links) -> Protocol[None]:
         """The lead ends with what the trees add to each linked row's score.
 
@@ -112,7 +117,6 @@ def _grow(
 def _score_with_a_third(run: Run, index: Index, links: Links, count: int) -> Protocol[None]:
     """The table is made in the round in which the helpers get their key."""
     (layout, stored), rows, linked = _stored(index), index.rows_of(links), links.rows[run.lead]
-    require_room_to_score(count, layout.cuts // 2)
     reasons, inputs = yield from plan_reasons(run, layout.word_bytes)
     program = scoring_program(layout, count, run.lead, reasons)
 
@@ -133,7 +137,6 @@ def _score_between_two(run: Run, index: Index, links: Links, count: int) -> Prot
     own = stored[partner := run.names[1]]
     if own.samples is None or own.samples.shape != (DIMENSION, own.bits):
         raise MalformedMessage(f"{partner} did not send the public key of its stored cuts.")
-    require_room_to_score(count, layout.cuts * layout.word_bytes)
     key, places = PublicKey(own.seed, own.samples), paired(run, links, count)
     choice = Choice.of(key, own.rows, places, fresh_key())  # type: ignore[arg-type]
     choosing = ask_one(run.lead, ChooseRows(linked=links.rows[run.lead], **vars(choice)))

@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from clients.policy.consent import Consent
 from fedvrl import machine
 from fedvrl.crypto.sharing.circuit import TABLE
 from fedvrl.errors import InputError
@@ -80,12 +81,16 @@ def test_a_run_that_cannot_fit_ends_before_a_row_is_dealt(tmp_path, monkeypatch,
     assert not any("sealed-shares" in sent.payload.kind for sent in federation.sent)
 
 
-def test_too_many_rows_to_score_are_refused(tmp_path, monkeypatch):
-    frame = people(200)
-    study = study_of(frame, frame.a + frame.c > 0, trees={"count": 2})
+@pytest.mark.parametrize("host", [None, "bank"])
+def test_too_many_rows_to_score_are_refused_before_they_are_charged(tmp_path, monkeypatch, host):
+    frame, charged = people(200), []
+    study = study_of(frame, frame.a + frame.c > 0, trees={"count": 2, "depth": 1})
+    study = study.replace(coordinator=host, linkage={"method": "keys"})
+    monkeypatch.setattr(Consent, "charge_scoring", lambda _self, _hello, n: charged.append(n))
     Federation(study, tmp_path).run(TreesStrategy(study))
     monkeypatch.setattr(machine, "_LIBRARIES", 2 * 10**9 - 50_000)
     with machine.limits("2GB"):
         assert len(predict(study, tmp_path, {"bank": frame[["code", "a", "b"]][:50]})) == 50
         with pytest.raises(InputError, match=r"Scoring 200 rows at once .* several files"):
             predict(study, tmp_path)
+    assert charged == [50]
