@@ -186,7 +186,7 @@ class Desk:
             raise InputError("A row is empty, or is no person's. Leave it out.")
         whole = table.in_memory()
         if requests[0].columns != self._sufficient:  # later, a missing one would end the service
-            self.part.unlinked_scores(whole.features[:1])
+            self.part.require_columns(whole.features)
             self._sufficient = requests[0].columns
         return whole
 

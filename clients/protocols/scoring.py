@@ -83,6 +83,8 @@ def open_scoring(session: Session, request: OpenScoring) -> ScoringOffer:
         consent = session.consent  # where no share stands alone, any reason tells of its columns
         apart = consent.reveal_reasons if first.joint.mixes_parties else consent.shows_share
         return ScoringOffer(trainings=trainings, columns=columns, apart=apart)
+    if new and not request.serves:
+        first.require_columns(session.table.features)
     ticket = ScoringTicket(
         rows=0 if request.serves else len(session.table),
         trainings=trainings,

@@ -87,6 +87,12 @@ class ModelPart(Stored):
         """At the lead: the scores of people who are not linked."""
         return self.local.score(frame) if self.local else self.joint.unlinked_scores(frame)
 
+    def require_columns(self, frame: pd.DataFrame) -> None:
+        """At the lead, before a partner is charged for rows that lack one."""
+        if len(frame):
+            self.unlinked_scores(frame[:1])
+            self.joint.share(frame[:1])  # a private model's local one may have no columns
+
     def lead_scores(self, frame: pd.DataFrame, received: Received) -> tuple[Floats, Floats]:
         """At the end of a scoring run: each row's score, and what the partners added to it."""
         scores, added = self.joint.lead_scores(frame, received)

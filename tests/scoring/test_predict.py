@@ -4,14 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from clients.policy.consent import Consent
 from fedvrl import Model
 from fedvrl.errors import InputError
 from fedvrl.learning.joint import GRID
 from fedvrl.learning.metrics import auc
+from fedvrl.learning.scorer import Scorer
 from simulations import predict, train
 from simulations.data.splitting import save_study
 from strategies.scoring import ScoringStrategy
 from tests.scoring.trained import KEY_BITS, KNOWN, trained
+from tests.trees.tables import people, study_of
 
 pytestmark = pytest.mark.slow  # whole runs, from tables to results
 
@@ -183,3 +186,17 @@ def test_bad_input_gets_one_message(cli, on_disk, tmp_path, monkeypatch, argumen
     ran = cli(*on_disk, "--out", "scores.csv", *arguments)
     assert (ran.status, complaint in ran.err) == (2, True), ran.err
     assert not (tmp_path / "scores.csv").exists()
+
+
+@pytest.mark.parametrize("method", ["linked", "dp-linked"])
+def test_no_partner_is_charged_for_a_file_that_lacks_a_column(method, tmp_path, monkeypatch):
+    frame, charged = people(300), []
+    bounds = {name: {"bounds": [-3, 3]} for name in "abc"} | {"shade": {"categories": ["red"]}}
+    study = study_of(frame, frame.a + frame.c > 0, columns=bounds, privacy={"epsilon": 50})
+    if method == "dp-linked":  # which does without a local model, if none can be fitted
+        monkeypatch.setattr(Scorer, "train", None)
+    train(study, method, engine="clear", out=tmp_path)
+    monkeypatch.setattr(Consent, "charge_scoring", lambda _self, _hello, n: charged.append(n))
+    with pytest.raises(InputError, match='lack "b"'):
+        predict(study, tmp_path, {"bank": frame[["code", "a"]]})
+    assert not charged
