@@ -80,6 +80,8 @@ class DateReadings:
     @classmethod
     def of(cls, text: Text, first_year: int = FIRST_SHORT_YEAR, *, released: bool = False) -> Self:
         """As ``released``, the year 0001 is a short one too, and zones have no names."""
+        if text.null_count == len(text):  # as in a column of numbers: compile no pattern
+            return cls(np.full(len(text), np.nan), np.full(len(text), np.nan), False, frozenset())
         text, short_years = pc.ascii_lower(text), set()
         if not released and matches(text, "|".join(_RESPELLED)).any():
             for pattern, usual in _RESPELLED.items():
