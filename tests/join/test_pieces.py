@@ -143,7 +143,7 @@ def test_a_run_in_one_process_holds_little_more_than_two_masked_tables(monkeypat
     assert peak < 2.4 * size * 2 * width * 4
 
 
-@pytest.mark.parametrize("basis", ["linear", "binned"])
+@pytest.mark.parametrize("basis", ["linear", pytest.param("binned", marks=pytest.mark.slow)])
 def test_the_model_does_not_depend_on_how_the_rows_are_cut(monkeypatch, tmp_path, basis):
     study = studies.study().replace(basis=basis)
 

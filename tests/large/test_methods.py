@@ -109,7 +109,8 @@ def test_trees_and_their_evaluation(tmp_path):
     assert due.value.qualities["linked-trees"].auc > 0.6
 
 
-@pytest.mark.parametrize("method", [pytest.param("linked", marks=pytest.mark.slow), "rados"])
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["linked", "rados"])
 def test_a_model_from_a_sample_does_not_depend_on_the_batches(method, tmp_path, monkeypatch):
     monkeypatch.setattr(BatchedTable, "in_memory", None)
     study, found = study_of(labels="all"), []

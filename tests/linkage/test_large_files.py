@@ -240,6 +240,7 @@ def linked(two_partners, folder, *, resident=True):
     return outcome(strategy.links), [(m.sender, len(m.payload.codes)) for m in sent]
 
 
+@pytest.mark.slow
 def test_large_partners_send_pieces_and_get_the_same_links(two_partners, tmp_path, monkeypatch):
     whole, sent = linked(two_partners, tmp_path)
     assert len(whole[1]) > 10 and not sent

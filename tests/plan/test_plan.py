@@ -58,7 +58,9 @@ def test_the_engine_the_back_end_and_the_solver(method, asked, changes, planned)
     [
         ("linked-logistic", {"width": "wide", "rows": 600}, "too-wide"),
         ("linked", {"lead_hosts": True, "width": "narrow"}, "too-narrow"),
-        ("linked", {"linker": "cosine", "rows": 6000}, "too-many-rows"),
+        pytest.param(
+            "linked", {"linker": "cosine", "rows": 6000}, "too-many-rows", marks=pytest.mark.slow
+        ),
     ],
 )
 def test_check_and_train_refuse_with_the_same_code(method, changes, code):

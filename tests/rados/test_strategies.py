@@ -269,6 +269,7 @@ def test_no_shared_column_still_trains(train, method):
     assert alone.part_auc("insurer") == 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_values_that_one_party_lacks_or_spells_differently(train, method):
     insurer = people(1500, 1).query("zone != 'zone 2'")

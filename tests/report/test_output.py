@@ -72,6 +72,7 @@ def test_an_evaluation_and_a_scoring_name_no_stage_of_training():
     assert stages("scoring") == {"indexing the partners' tables"}
 
 
+@pytest.mark.slow
 def test_two_parties_link_before_they_are_said_to_train(caplog):
     study = pair.study(trees={"count": 1, "depth": 1})
     with caplog.at_level(logging.INFO, "fedvrl.coordinator"):

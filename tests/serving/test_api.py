@@ -190,7 +190,8 @@ def test_a_batch_gets_no_more_reasons_than_its_rows_were_priced_for(tmp_path, ro
     assert answer.status_code == 503 and "other reasons" in answer.json()["message"]
 
 
-@pytest.mark.parametrize("method", ["linked", pytest.param("rados-trees", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["linked", "rados-trees"])
 def test_a_request_that_lacks_a_column_fails_alone(method, rows, tmp_path):
     with serving(trained(method, **CASE).federation([]), method, tmp_path) as service:
         for column in "income", "job", "age":

@@ -101,6 +101,7 @@ def test_predict_keeps_an_index_that_only_the_partners_file_opens(tmp_path, monk
     )
 
 
+@pytest.mark.slow
 def test_a_placeholder_of_training_is_a_blank_in_a_lone_row():
     people = invent(600, 1).assign(x=np.arange(600) % 7, y=[0, 1] * 300)
     ours = people.assign(

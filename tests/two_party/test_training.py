@@ -162,6 +162,7 @@ def test_six_hundred_terms_are_fitted_as_in_the_clear_in_under_sixty_rounds(tmp_
     assert np.std(model.decision_function(x) - plain) < 0.005 * plain.std()
 
 
+@pytest.mark.slow
 def test_a_lead_may_have_nothing_but_the_label(tmp_path):
     pair.train(pair.study(lead_rows=lambda bank: bank[["customer", "outcome"]]), tmp_path)
     assert np.corrcoef(scores(tmp_path), UNSEEN["x2"])[0, 1] > 0.6
