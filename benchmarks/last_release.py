@@ -24,8 +24,12 @@ COMMANDS = {"demo": (["compare"], 3, 1.0), "check": (["check", STUDY_FILE], 9, 0
 
 
 def released_python() -> Path:
-    clone = ROOT.parent
-    wanted = f"-c{clone / 'constraints.txt'}", f"git+{clone.as_uri()}@{RELEASE}"
+    """At the versions that the release pinned."""
+    clone, pins = ROOT.parent, ROOT / "release-constraints.txt"
+    ROOT.mkdir(exist_ok=True)
+    shown = ["git", "show", f"{RELEASE}:constraints.txt"]
+    pins.write_bytes(subprocess.run(shown, cwd=clone, capture_output=True, check=True).stdout)
+    wanted = f"-c{pins}", f"git+{clone.as_uri()}@{RELEASE}"
     return Peer("release", wanted).python()
 
 
