@@ -13,7 +13,6 @@ import numpy as np
 
 from fedvrl.arrays import Integers
 from fedvrl.crypto.cores import core_count
-from fedvrl.crypto.oblivious.machine import Schedule
 from fedvrl.crypto.paillier.keypair import KEY_BITS
 from fedvrl.crypto.residues import PRIMES
 from fedvrl.features.encoding import Features
@@ -31,11 +30,6 @@ from fedvrl.methods import LINKED_TREES, Need, Solver
 from fedvrl.plan import Plan
 from fedvrl.study.definition import Study
 from fedvrl.tables.party import PartyTable
-from fedvrl.two_party.counts import LinkCounts
-from fedvrl.two_party.ridge import RidgeDesign, ridge_schedule
-from fedvrl.two_party.table import WEIGHT_UNIT
-from fedvrl.two_party.trees import training_schedule
-from fedvrl.two_party.unlinked import summing_schedule
 
 SLOW_SECONDS = 300
 
@@ -50,9 +44,6 @@ _CUTTING_A_CUT, _SELECTING_A_BYTE = 5e-9, 5e-9
 _BLIND_CELL = 3e-6
 _BLIND_PRODUCT = 3e-9
 _RING_PRODUCT = 3e-9
-_BLINDING_A_KEY = 1.5e-4
-_OBLIVIOUS_BYTE, _OBLIVIOUS_STEP = 5e-9, 2e-4
-_BYTES_A_KEY = 36
 
 
 @dataclass(frozen=True)
@@ -94,25 +85,13 @@ class Cost:
 
 
 def cost_of(plan: Plan, sizes: Mapping[str, PartySize]) -> Cost | None:
-    """If the smallest table is linked whole. None if not known."""
-    if plan.solver is Solver.MIXED:
-        return between_two(plan.study, sizes)
+    """With a third organisation, if the smallest table is linked whole. None if not known."""
     if plan.method == LINKED_TREES:
         return of_trees(plan.study, sizes)
     if not (plan.method.linked and Need.MOMENTS in plan.method.needs and plan.engine.protects):
         return None
     estimate = under_paillier if plan.engine.encrypts else on_shares
     return estimate(sizes, blind=plan.solver is Solver.BLIND)
-
-
-def between_two(study: Study, sizes: Mapping[str, PartySize]) -> Cost:
-    (lead, partner), counts = sizes.values(), likely_counts(sizes)
-    unit = WEIGHT_UNIT if study.weight else 1
-    most_rows = int(np.unique(lead.table.people, return_counts=True)[1].max(initial=1))
-    heaviest = 1 << (unit * most_rows - 1).bit_length()
-    terms = len(lead.features.terms), max(1, len(partner.features.terms))
-    design = RidgeDesign(counts, terms, unit, heaviest, study.ridge, 1, calibrates=False)
-    return of_schedule(ridge_schedule(design, study.names), counts, sizes)
 
 
 def link_words(study: Study, table: PartyTable, rows: int) -> int:
@@ -130,46 +109,18 @@ def link_words(study: Study, table: PartyTable, rows: int) -> int:
     return keys + (most_spares(keys) if len(linkage.identifiers) > 1 else 0)
 
 
-def _words(sizes: Mapping[str, PartySize]) -> int:
+def most_link_words(sizes: Mapping[str, PartySize]) -> int:
     return max(sizes.values(), key=lambda size: size.rows).link_words
 
 
 def of_trees(study: Study, sizes: Mapping[str, PartySize]) -> Cost:
     tables = {name: size.table for name, size in sizes.items()}
-    if not study.coordinator:
-        design = likely_design(study, tables, min(size.rows for size in sizes.values()))
-        seconds, traffic = growing_cost(design)
-        sent = selection_bytes(outlines := _cut_dimensions(design, sizes))
-        seconds += _CUTTING_A_CUT * sum(own.rows * len(own.bits) for own in outlines)
-        seconds += _SELECTING_A_BYTE * sent + start_seconds(tables[study.lead], design)
-        return _with_linkage(seconds, traffic + sent, sizes)
-    design = likely_design(study, tables, (counts := likely_counts(sizes)).padded)
-    schedule = training_schedule(design, counts, study.names)
-    return of_schedule(schedule, counts, sizes, start_seconds(tables[study.lead], design))
-
-
-def likely_counts(sizes: Mapping[str, PartySize]) -> LinkCounts:
-    """Between two parties, if all the people of the smaller table are linked."""
-    lead, _ = sizes.values()
-    ours, theirs = (  # each snapshot is matched on its own
-        max(1, s.rows if s.table.calendar else s.rows * s.people // max(1, len(s.table)))
-        for s in sizes.values()
-    )
-    rows, linked = max(1, lead.rows), min(ours, theirs)
-    return LinkCounts(
-        rows=rows, people=ours, partner_people=theirs, linked=linked, padded=rows * linked // ours
-    )
-
-
-def of_schedule(
-    schedule: Schedule, counts: LinkCounts, sizes: Mapping[str, PartySize], besides: float = 0
-) -> Cost:
-    """A blind matching, a circuit between two parties, its calibration, and seconds ``besides``."""
-    keys = _words(sizes) * (counts.people + counts.partner_people)
-    both = schedule, summing_schedule(counts, 1, schedule.names)
-    traffic, steps = sum(own.traffic for own in both), sum(len(own.steps) for own in both)
-    seconds = _OBLIVIOUS_BYTE * traffic + _OBLIVIOUS_STEP * steps + _BLINDING_A_KEY * keys + besides
-    return Cost(seconds / core_count(), traffic + _BYTES_A_KEY * keys)
+    design = likely_design(study, tables, min(size.rows for size in sizes.values()))
+    seconds, traffic = growing_cost(design)
+    sent = selection_bytes(outlines := _cut_dimensions(design, sizes))
+    seconds += _CUTTING_A_CUT * sum(own.rows * len(own.bits) for own in outlines)
+    seconds += _SELECTING_A_BYTE * sent + start_seconds(tables[study.lead], design)
+    return _with_linkage(seconds, traffic + sent, sizes)
 
 
 def under_paillier(sizes: Mapping[str, PartySize], *, blind: bool) -> Cost:
@@ -212,7 +163,7 @@ def _blind_solve(outlines: Sequence[JoinDimensions]) -> tuple[float, int]:
 def _with_linkage(seconds: float, traffic: int, sizes: Mapping[str, PartySize]) -> Cost:
     """The whole run, from the CPU time and traffic of what follows the linkage."""
     rows = sum(size.rows for size in sizes.values())
-    words = _words(sizes)
+    words = most_link_words(sizes)
     return Cost((1 + rows * _LINKING_A_ROW + seconds) / core_count(), rows * 8 * words + traffic)
 
 

@@ -17,7 +17,6 @@ from fedvrl.methods import LINKED_LOGISTIC, Need, Solver
 from fedvrl.plan import Plan
 from fedvrl.privacy.guarantee import require_public_knowledge
 from fedvrl.rados.dp_release import Design
-from fedvrl.two_party.table import free_terms
 
 
 def require_fit(plan: Plan, sizes: Mapping[str, PartySize]) -> None:
@@ -61,6 +60,8 @@ def require_fit(plan: Plan, sizes: Mapping[str, PartySize]) -> None:
     links, least = min(size.people for size in sizes.values()), study.privacy.min_group
     require_links(links, 0, least)
     if plan.solver is Solver.MIXED:
+        from fedvrl.two_party.table import free_terms
+
         links = rounded_down(links, 2 * least)
         plan.require_between_two(terms, links)
         if partner := sizes.get(study.names[1]):

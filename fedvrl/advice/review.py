@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fedvrl.advice import pitfalls, shared_columns
-from fedvrl.advice.costs import Cost, PartySize, cost_of, link_words
+from fedvrl.advice.costs import Cost, PartySize, link_words
 from fedvrl.advice.refusals import left_out, require_fit, require_typical_links
 from fedvrl.crypto.cores import without_native_threads
 from fedvrl.errors import InputError
@@ -148,6 +148,11 @@ def _doubt(made: Plan, sizes: Mapping[str, PartySize]) -> InputError | None:
 
 def _costs(made: Plan, sizes: Mapping[str, PartySize]) -> dict[str, Cost]:
     """On every engine that protects the method's rows and can serve this study."""
+    if made.study.coordinator:  # its circuits are slow to import
+        from fedvrl.advice.two_party_costs import cost_of
+    else:
+        from fedvrl.advice.costs import cost_of
+
     alike = {name: sizes.get(name, next(iter(sizes.values()))) for name in made.study.names}
     plans = {}
     for engine in ENGINES:

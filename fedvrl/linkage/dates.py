@@ -82,6 +82,8 @@ def likely_readings(values: Sequence[str]) -> dict[Order, list[DateParts | None]
 
     Orders that read every value alike count as one. So more than one means real doubt.
     """
+    if all(_ISO.fullmatch(v) or (v.isascii() and not _DIGIT.search(v)) for v in values):
+        return {ORDERS[0]: [parts(value, ORDERS[0]) for value in values]}  # no order plays a part
     readings = {order: [parts(value, order) for value in values] for order in ORDERS}
     fits = {order: [bool(p and p.plausible) for p in read] for order, read in readings.items()}
     best = max(ORDERS, key=lambda order: sum(fits[order]))
