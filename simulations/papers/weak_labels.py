@@ -16,8 +16,9 @@ from rich import box
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
-from sklearn.linear_model import LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
+from sklearn.model_selection import GridSearchCV
 
 from fedvrl import progress
 from fedvrl.arrays import Floats, Integers
@@ -239,7 +240,8 @@ def _in_one_place(experiment: Experiment, seed: int) -> Iterator[tuple[Learner, 
     views["joined"] = "both", [name for own in experiment.own.values() for name in own]
     for view, (labels, own) in views.items():
         train, test = _standardised(experiment, [*experiment.shared, *own])
-        model = LogisticRegressionCV(Cs=[0.01, 0.1, 1], cv=3, max_iter=500).fit(train, y)
+        search = GridSearchCV(LogisticRegression(max_iter=500), {"C": [0.01, 0.1, 1]}, cv=3)
+        model = search.fit(train, y)
         yield Learner("logistic", "examples", view, labels), model.decision_function(test)
     subsets = random_subsets(len(y), min(1000, len(y) // 2), np.random.default_rng(seed))
     sums = np.vstack([rados(train, y, some) for some in np.array_split(subsets, 10)])
